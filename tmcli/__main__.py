@@ -1,0 +1,3 @@
+from tmcli.cli.app import main
+
+main()

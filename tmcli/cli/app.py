@@ -1,0 +1,99 @@
+"""The commands and their help. Nothing heavy is imported until one of them runs."""
+
+from dataclasses import dataclass
+from inspect import Signature
+from typing import Any
+
+import typer
+
+from tmcli.cli.options import parameters
+from tmcli.settings import commands
+from tmcli.settings.groups import Settings
+
+
+@dataclass(frozen=True)
+class Command:
+    name: str
+    settings: type[Settings]
+    summary: str
+    example: str
+
+
+COMMANDS = (
+    Command(
+        "baseline",
+        commands.BaselineSettings,
+        "Train a classical method: SVM, Naive Bayes, logistic regression or CRF.",
+        "tmcli baseline sample:news -o runs/svm",
+    ),
+    Command(
+        "finetune",
+        commands.FinetuneSettings,
+        "Fine-tune a pretrained encoder, or train a head on it frozen.",
+        "tmcli finetune sample:news -o runs/minilm",
+    ),
+    Command(
+        "vocab",
+        commands.VocabSettings,
+        "Build a WordPiece vocabulary from plain text.",
+        "tmcli vocab sample:corpus -o runs/vocab --vocab-size 2000",
+    ),
+    Command(
+        "pretrain",
+        commands.PretrainSettings,
+        "Pretrain a BERT on masked words and next sentences.",
+        "tmcli pretrain sample:corpus -o runs/bert --max-time 20s",
+    ),
+    Command(
+        "evaluate",
+        commands.EvaluateSettings,
+        "Score a model on labelled data, or a pretrained one on any text.",
+        "tmcli evaluate runs/svm sample:news",
+    ),
+    Command(
+        "predict",
+        commands.PredictSettings,
+        "Label or tag new texts, or fill in their masks.",
+        'tmcli predict runs/svm --text "The striker scored twice."',
+    ),
+    Command(
+        "score",
+        commands.ScoreSettings,
+        "Score the predictions of any tool.",
+        "tmcli score sample:news runs/svm/predictions/test.jsonl",
+    ),
+    Command(
+        "report",
+        commands.ReportSettings,
+        "Set runs side by side, in the terminal or as Markdown.",
+        "tmcli report runs -o report.md",
+    ),
+)
+
+app = typer.Typer(
+    help="Transfer learning on text: from Naive Bayes to BERT, on the same splits and one scorer.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+def _register(command: Command) -> None:
+    def invoke(**given: Any) -> None:
+        from tmcli.cli import actions, running
+
+        running.run(getattr(actions, command.name), command.settings, given)
+
+    declared = parameters(command.settings)
+    invoke.__signature__ = Signature(declared)  # type: ignore[attr-defined]
+    invoke.__annotations__ = {parameter.name: parameter.annotation for parameter in declared}
+    app.command(command.name, help=command.summary, epilog=f"Example: {command.example}")(invoke)
+
+
+for _command in COMMANDS:
+    _register(_command)
+
+
+def main() -> None:
+    app(prog_name="tmcli")

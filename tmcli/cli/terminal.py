@@ -1,0 +1,132 @@
+"""What reaches the terminal. Users' text is shown as text: no markup, no control codes."""
+
+import json
+import logging
+import re
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
+from rich.table import Table as RichTable
+from rich.text import Text
+
+from tmcli import progress
+from tmcli.report.table import Table
+
+_CONTROL = re.compile("[\0-\t\v-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_SECONDS_BETWEEN_LINES = 30
+_UNLIMITED_WIDTH = 1000
+
+messages = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+
+def visible(text: str) -> str:
+    """Control characters as their escapes, which also leaves JSON valid."""
+    return _CONTROL.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
+
+
+def tell(text: str, lead: str = "", style: str = "") -> None:
+    messages.print(Text.assemble((lead, style), visible(text)))
+
+
+def show_json(value: Any) -> None:
+    sys.stdout.write(json.dumps(value, indent=2) + "\n")
+
+
+def show_tables(tables: list[Table]) -> None:
+    results = Console(width=None if sys.stdout.isatty() else _UNLIMITED_WIDTH, highlight=False)
+    for table in tables:
+        grid = RichTable(
+            box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True
+        )
+        for index, name in enumerate(table.columns):
+            if index < table.text_columns:
+                grid.add_column(Text(visible(name)), overflow="fold")
+            else:
+                # A narrow terminal may wrap a heading or a name, but never cut a figure.
+                widest = max(
+                    len(part) for part in [*name.split(), *(row[index] for row in table.rows), ""]
+                )
+                grid.add_column(
+                    Text(visible(name)), justify="right", overflow="fold", min_width=min(widest, 12)
+                )
+        for row in table.rows:
+            grid.add_row(*(Text(visible(cell)) for cell in row))
+        results.print(Text(f"\n{visible(table.title)}", style="bold"), grid, sep="\n")
+        for note in table.notes:
+            results.print(Text(visible(note), style="dim"))
+
+
+class _Handler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        lead = "Warning: " if record.levelno >= logging.WARNING else ""
+        tell(record.getMessage(), lead, "bold yellow")
+
+
+@contextmanager
+def reporting() -> Iterator[None]:
+    """Show the notes, warnings and progress of the layers below."""
+    handler = _Handler()
+    progress.log.addHandler(handler)
+    progress.log.setLevel(logging.INFO)
+    progress.log.propagate = False
+    token = progress.display.set(_Bars().bar if messages.is_terminal else _lines)
+    try:
+        yield
+    finally:
+        progress.display.reset(token)
+        progress.log.removeHandler(handler)
+        progress.log.propagate = True
+
+
+class _Bars:
+    """One live display, in which bars come and go: scoring runs inside training."""
+
+    def __init__(self) -> None:
+        self._display = Progress(
+            TextColumn("{task.description}"),
+            BarColumn(bar_width=20),
+            TaskProgressColumn(),
+            TextColumn("{task.fields[status]}", markup=False),
+            TimeRemainingColumn(compact=True),
+            TextColumn("left"),
+            console=messages,
+            transient=True,
+            redirect_stdout=False,
+            refresh_per_second=2,
+            speed_estimate_period=300,
+        )
+
+    @contextmanager
+    def bar(self, title: str) -> Iterator[progress.Update]:
+        task = self._display.add_task(title, total=None, status="")
+        self._display.start()
+        try:
+            yield lambda share, status: self._display.update(
+                task, total=1, completed=share, status=status
+            )
+        finally:
+            self._display.remove_task(task)
+            if not self._display.tasks:
+                self._display.stop()
+
+
+@contextmanager
+def _lines(title: str) -> Iterator[progress.Update]:
+    """For a log file: a line now and then."""
+    told_at, told_share = time.monotonic(), 0.0
+
+    def update(share: float, status: str) -> None:
+        nonlocal told_at, told_share
+        seconds = time.monotonic() - told_at
+        if seconds > _SECONDS_BETWEEN_LINES and share > told_share:
+            left = progress.duration((1 - share) * seconds / (share - told_share))
+            tell("  ".join(filter(None, [f"{title} {share:.0%}", status, f"{left} left"])))
+            told_at, told_share = time.monotonic(), share
+
+    yield update

@@ -1,0 +1,1 @@
+"""Readers, splits and tag schemes. Knows no model."""

@@ -1,0 +1,127 @@
+"""Which column of a table is the text, and which the label. Doubt is an error, never a guess."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from tmcli.data import names
+from tmcli.data.tables import Table
+from tmcli.errors import InputError, listed
+from tmcli.settings.groups import ReadSettings
+
+
+class ColumnError(InputError):
+    """A column is missing, or its role is in doubt."""
+
+
+@dataclass(frozen=True)
+class Columns:
+    text: tuple[str, ...]
+    label: str | None = None
+    group: str | None = None
+    holds_tokens: bool = False
+
+    def __str__(self) -> str:
+        roles = {"text": " + ".join(self.text), "label": self.label, "group": self.group}
+        return ", ".join(f"{role} = {listed([name])}" for role, name in roles.items() if name)
+
+
+def choose_columns(table: Table, settings: ReadSettings, label_needed: bool = True) -> Columns:
+    """The roles. The label is None only where none is needed and no column looks like one."""
+    text = text_columns(table, settings)
+    holds_tokens = holds_lists(table, text[0])
+    group = find(table, settings.group_column, "--group-column") if settings.group_column else None
+    if settings.label_column:
+        label = find(table, settings.label_column, "--label-column")
+        if label in text:
+            raise ColumnError(f"{table.name}: {label} cannot be both text and label. Name another.")
+        return Columns(text, label, group, holds_tokens)
+    free = [column for column in table.columns if column not in (*text, group)]
+    if holds_tokens:
+        found = named(free, names.TAGS) or [name for name in free if holds_lists(table, name)]
+    else:
+        found = named(free, names.LABEL) or [name for name in free if _could_be_label(table, name)]
+        found = named(found, {"label"}) or found if table.class_names else found
+    if not found and not label_needed:
+        return Columns(text, None, group, holds_tokens)
+    if not found and len(unclaimed := [name for name in free if _could_be_text(table, name)]) == 1:
+        found = unclaimed
+    return Columns(text, _only(table, found, "label"), group, holds_tokens)
+
+
+def text_columns(table: Table, settings: ReadSettings) -> tuple[str, ...]:
+    if settings.text_column:
+        return tuple(find(table, name, "--text-column") for name in settings.text_column)
+    if not table.has_header and table.class_names:
+        return tuple(table.columns[1:])
+    tokens = [name for name in named(table.columns, names.TOKENS) if holds_lists(table, name)]
+    if tokens and settings.task != "classification":
+        return (_only(table, tokens, "text"),)
+    taken = {names.plain(name) for name in (settings.label_column, settings.group_column) if name}
+    free = [
+        name
+        for position, name in enumerate(table.columns, start=1)
+        if not {names.plain(name), str(position)} & taken
+    ]
+    found = named(free, names.TEXT)
+    if not found:
+        found = [name for name in free if _could_be_text(table, name)]
+        found = [name for name in found if not _could_be_label(table, name)] or found
+        found = [name for name in found if _has_spaces(table, name)] or found
+    return (_only(table, found, "text"),)
+
+
+def find(table: Table, wanted: str, option: str) -> str:
+    """The column with this name, or at this position from 1."""
+    if wanted in table.columns:
+        return wanted
+    if len(alike := named(table.columns, {names.plain(wanted)})) == 1:
+        return alike[0]
+    if wanted.isdecimal() and 1 <= int(wanted) <= len(table.columns):
+        return table.columns[int(wanted) - 1]
+    raise ColumnError(
+        f"{table.name} has no column {wanted!r}. Its columns are {listed(table.columns, 30)}. "
+        f"Give {option} one of these, or a position from 1."
+    )
+
+
+def named(columns: Sequence[str], usual: Collection[str]) -> list[str]:
+    return [column for column in columns if names.plain(column) in usual]
+
+
+def _only(table: Table, found: list[str], role: str) -> str:
+    if len(found) == 1:
+        return found[0]
+    if not table.sample:
+        raise InputError(f"{table.name} has no rows. Give a file with a row for each text.")
+    cause = (
+        f"{listed(found)} could each be the {role}" if found else f"no column looks like the {role}"
+    )
+    raise ColumnError(
+        f"{table.name}: {cause}. Its columns are {listed(table.columns, 30)}. "
+        f"Name the right one with --{role}-column."
+    )
+
+
+def _values(table: Table, column: str) -> list[str]:
+    cells = (row.get(column) for row in table.sample)
+    return [str(cell).strip() for cell in cells if cell is not None and str(cell).strip()]
+
+
+def holds_lists(table: Table, column: str) -> bool:
+    return any(isinstance(row.get(column), list) for row in table.sample)
+
+
+def _has_spaces(table: Table, column: str) -> bool:
+    values = _values(table, column)
+    return sum(" " in value for value in values) > len(values) / 2
+
+
+def _could_be_text(table: Table, column: str) -> bool:
+    values = _values(table, column)
+    worded = sum(any(map(str.isalpha, value)) for value in values) > len(values) / 2
+    return worded and not names.is_identifier(column) and names.plain(column) not in names.LABEL
+
+
+def _could_be_label(table: Table, column: str) -> bool:
+    values = _values(table, column)
+    return 0 < len(set(values)) <= len(values) / 2 and not names.is_identifier(column)

@@ -1,0 +1,25 @@
+"""The usual names of columns, in the form that `plain` gives."""
+
+import re
+
+TEXT = frozenset(
+    {"text", "texts", "sentence", "review", "review_text", "content", "body", "message", "tweet"}
+    | {"comment", "comment_text", "document", "description", "utterance", "query", "question"}
+)
+LABEL = frozenset(
+    {"label", "labels", "class", "category", "target", "sentiment", "topic", "intent", "tag"}
+    | {"gold", "gold_label", "polarity", "emotion", "class_index"}
+)
+TOKENS = frozenset({"tokens", "words"})
+TAGS = frozenset({"ner_tags", "tags", "ner", "labels"})
+PREDICTED = frozenset({"predicted", "prediction", "predictions", "pred", "predicted_label"})
+ALL = TEXT | LABEL | TOKENS | TAGS | PREDICTED
+
+
+def plain(name: str) -> str:
+    """A column's name without its case and spacing."""
+    return re.sub(r"[\s_-]+", "_", name.strip().casefold())
+
+
+def is_identifier(name: str) -> bool:
+    return bool(re.fullmatch(r"(.*_)?(id|idx|uuid)|index|unnamed.*", plain(name)))

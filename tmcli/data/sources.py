@@ -1,0 +1,94 @@
+"""From a DATA argument to its splits: a file, a folder, a sample or a Hub data set."""
+
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TypeVar
+
+from tmcli.data.files import suffix_of
+from tmcli.data.formats import Source, open_file
+from tmcli.data.hub import HUB_NAMES, load_hub
+from tmcli.errors import InputError, listed
+from tmcli.settings.groups import SplitSettings
+
+T = TypeVar("T")
+
+_SPLIT_NAMES = {
+    "train": "train|training",
+    "dev": "dev|devel|development|val|valid|validation|testa",
+    "test": "test|testing|testb",
+}
+_NOT_DATA = {".md", ".py", ".pl", ".sh", ".log", ".zip"}
+_SAMPLES = ("news", "ner", "corpus")
+
+
+def local_path(data: str) -> Path | None:
+    """Where the data lies on this machine, or None for a Hub set."""
+    path = Path(data).expanduser()
+    if data and path.exists():
+        return path
+    if data.startswith("hf:") or data in HUB_NAMES:
+        return None
+    if data in [f"sample:{name}" for name in _SAMPLES]:
+        package = Path(__file__).parent.parent
+        # A wheel holds the samples inside the package; a checkout holds them beside it.
+        folder = package / "samples" if (package / "samples").is_dir() else package.parent / "data"
+        return folder / data.removeprefix("sample:")
+    raise InputError(
+        f"{data} does not exist. Give a file, a folder, {listed(HUB_NAMES)}, "
+        f"{listed(f'sample:{name}' for name in _SAMPLES)} or hf:OWNER/NAME."
+    )
+
+
+def open_splits(data: str, settings: SplitSettings) -> dict[str, Source]:
+    """The splits that exist. A lone file is the train split."""
+    path = local_path(data)
+    outright = {
+        name: file for name, file in (("dev", settings.dev), ("test", settings.test)) if file
+    }
+    splits: dict[str, Source] = {}
+    if path is None:
+        splits.update(_one_each(data, load_hub(data).items()))
+        files = {}
+    elif path.is_dir():
+        files = _one_each(data, ((file.name, file) for file in data_files(path)))
+    else:
+        files = {"train": path}
+    if not (splits or files):
+        raise InputError(
+            f"{data} has no train, dev or test split. Give a file, or name the files in the "
+            "folder train.csv, dev.csv and test.csv, with the ending of their format."
+        )
+    return splits | {name: open_file(file, settings) for name, file in (files | outright).items()}
+
+
+def data_files(folder: Path) -> list[Path]:
+    """The files in a folder, but for hidden ones and notes."""
+    return [
+        file
+        for file in sorted(folder.iterdir())
+        if file.is_file()
+        and not file.name.startswith((".", "~$"))
+        and suffix_of(file) not in _NOT_DATA
+    ]
+
+
+def split_named(name: str) -> str | None:
+    """The split that a name such as `eng.testa` or `wnut17train.conll` stands for."""
+    for split, pattern in _SPLIT_NAMES.items():
+        if re.search(rf"(?<![a-z])({pattern})(?![a-z])", name.lower()):
+            return split
+    return None
+
+
+def _one_each(data: str, parts: Iterable[tuple[str, T]]) -> dict[str, T]:
+    found: dict[str, tuple[str, T]] = {}
+    for name, part in parts:
+        if split := split_named(name):
+            if split in found:
+                raise InputError(
+                    f"{data}: {found[split][0]} and {name} could each be the {split} split. "
+                    "Give the train file itself, and the others with --dev and --test."
+                )
+            found[split] = name, part
+    return {split: part for split, (_, part) in found.items()}

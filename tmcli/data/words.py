@@ -1,0 +1,30 @@
+"""Split raw text into words the way CoNLL-2003 is split, keeping each word's place."""
+
+import regex
+
+_TITLES = "Mr|Mrs|Ms|Dr|Prof|St|Jr|Sr|Gen|Gov|Sen|Rep|Rev|Lt|Col|Sgt|Capt|Mt"
+_SHORT_FORMS = "Inc|Corp|Co|Ltd|Bros|vs|Jan|Feb|Aug|Sept|Oct|Nov|Dec"
+_LETTER = r"[\w--[\p{Han}\p{Hiragana}\p{Katakana}\u200d\ufe0f]]"
+_CLITIC = r"(?i:['’](?:s|re|ve|ll|d|m))\b"
+_NOT = r"(?i:n['’]t)\b"
+_WORD = regex.compile(
+    rf"""
+    (?:https?://|www\.)\S*[\w/]
+    | \w[\w.+-]{{0,63}}@[\w-]+(?:\.[\w-]+)+
+    | (?:\p{{L}}\.){{2,}}(?:-{_LETTER}+)*              # U.S., U.S.-led
+    | (?:{_TITLES}|{_SHORT_FORMS})\.
+    | \p{{Lu}}\.(?=\ \p{{Lu}})                         # an initial
+    | {_CLITIC} | {_NOT}
+    | [@\#]?(?:(?!{_NOT}){_LETTER})+
+      (?: (?:[-&/] | (?!{_CLITIC})['’] | (?<=\d)[.,:](?=\d) | \.(?=(?:com|org|net)\b))
+          (?:(?!{_NOT}){_LETTER})+ )*                  # well-known, O'Neill, 1,200.50
+    | \.{{2,}} | -{{2,}}
+    | (?=\S)\X
+    """,
+    regex.VERBOSE | regex.VERSION1,
+)
+
+
+def word_offsets(text: str) -> list[tuple[int, int]]:
+    """The start and end of each word in `text`."""
+    return [match.span() for match in _WORD.finditer(text)]

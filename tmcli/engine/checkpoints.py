@@ -1,0 +1,40 @@
+"""One checkpoint file, replaced atomically and read without running any code from it."""
+
+import os
+import pickle
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from tmcli.errors import InputError, TrainingError
+
+
+def save_checkpoint(path: Path, state: dict[str, Any]) -> None:
+    draft = path.with_suffix(".draft")
+    try:
+        with draft.open("wb") as file:
+            torch.save(state, file)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    except (OSError, RuntimeError) as error:
+        # torch reports a failed write as a RuntimeError, with the OSError behind it.
+        cause = error.__context__ if isinstance(error.__context__, OSError) else error
+        raise TrainingError(
+            f"A checkpoint could not be written to {path.parent}: {cause}. Any earlier one is "
+            "kept. Free some space, and repeat the command with --resume."
+        ) from error
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def load_checkpoint(path: Path) -> dict[str, Any] | None:
+    if not path.exists():
+        return None
+    try:
+        return torch.load(path, map_location="cpu", weights_only=True)
+    except (pickle.UnpicklingError, RuntimeError, EOFError, OSError) as error:
+        raise InputError(
+            f"The checkpoint {path} is damaged. Start again with --overwrite."
+        ) from error

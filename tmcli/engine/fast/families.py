@@ -1,0 +1,100 @@
+"""Where each supported architecture keeps its parts.
+
+The paths are the parameter names in the published checkpoints, so they do not move between
+releases of `transformers`.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+from torch import Tensor
+
+
+@dataclass(frozen=True)
+class LayerPaths:
+    """The modules of one post-norm transformer layer, by dotted path."""
+
+    query: str
+    key: str
+    value: str
+    attention_dropout: str
+    mix: str
+    mix_dropout: str | None
+    mix_norm: str
+    expand: str
+    activation: str
+    contract: str
+    output_dropout: str
+    output_norm: str
+
+
+@dataclass(frozen=True)
+class Family:
+    """One architecture's layout."""
+
+    layers: str
+    paths: LayerPaths
+    classify: Callable[[Any, Tensor], Tensor]
+    """The stock sequence head: the model and `[CLS]` states (texts, width) to logits."""
+    has_segments: bool = True
+    positions_follow_padding: bool = False
+    """RoBERTa numbers its positions from the padding id + 1."""
+
+
+def _bert_head(model: Any, first: Tensor) -> Tensor:
+    return model.classifier(model.dropout(model.bert.pooler(first[:, None])))
+
+
+def _distilbert_head(model: Any, first: Tensor) -> Tensor:
+    return model.classifier(model.dropout(model.pre_classifier(first).relu()))
+
+
+def _roberta_head(model: Any, first: Tensor) -> Tensor:
+    return model.classifier(first[:, None])
+
+
+_BERT = Family(
+    layers="encoder.layer",
+    paths=LayerPaths(
+        query="attention.self.query",
+        key="attention.self.key",
+        value="attention.self.value",
+        attention_dropout="attention.self.dropout",
+        mix="attention.output.dense",
+        mix_dropout="attention.output.dropout",
+        mix_norm="attention.output.LayerNorm",
+        expand="intermediate.dense",
+        activation="intermediate.intermediate_act_fn",
+        contract="output.dense",
+        output_dropout="output.dropout",
+        output_norm="output.LayerNorm",
+    ),
+    classify=_bert_head,
+)
+_ROBERTA = replace(_BERT, classify=_roberta_head, positions_follow_padding=True)
+_DISTILBERT = Family(
+    layers="transformer.layer",
+    paths=LayerPaths(
+        query="attention.q_lin",
+        key="attention.k_lin",
+        value="attention.v_lin",
+        attention_dropout="attention.dropout",
+        mix="attention.out_lin",
+        mix_dropout=None,
+        mix_norm="sa_layer_norm",
+        expand="ffn.lin1",
+        activation="ffn.activation",
+        contract="ffn.lin2",
+        output_dropout="ffn.dropout",
+        output_norm="output_layer_norm",
+    ),
+    classify=_distilbert_head,
+    has_segments=False,
+)
+_FAMILIES = {"bert": _BERT, "distilbert": _DISTILBERT, "roberta": _ROBERTA, "xlm-roberta": _ROBERTA}
+
+
+def family_of(config: Any) -> Family | None:
+    """The layout for a model's configuration, or None where the packed path would not be exact."""
+    return None if getattr(config, "is_decoder", False) else _FAMILIES.get(config.model_type)

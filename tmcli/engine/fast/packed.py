@@ -1,0 +1,101 @@
+"""Run a stock model's own modules over a batch laid out as one flat row, with no padding."""
+
+from collections.abc import Sequence
+from operator import attrgetter
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from tmcli.engine.fast.attention import Layout, attend, length_groups, to_device
+from tmcli.engine.fast.dropout import add_dropped
+from tmcli.engine.fast.families import Family
+from tmcli.engine.sequences import Encoded, Ints
+
+
+class PackedEncoder:
+    """The unpadded path. Results come in input order, one row for each pick."""
+
+    path = "packed"
+
+    def __init__(self, model: Any, family: Family) -> None:
+        self.model = model
+        self._family = family
+        self._layers = [
+            SimpleNamespace(
+                **{
+                    part: path and attrgetter(path)(layer)
+                    for part, path in vars(family.paths).items()
+                }
+            )
+            for layer in attrgetter(family.layers)(model.base_model)
+        ]
+
+    def sequence_logits(self, batch: Sequence[Encoded]) -> Tensor:
+        """(sequences, labels). Each sequence picks its first position."""
+        return self._family.classify(self.model, self.states(batch))
+
+    def token_logits(self, batch: Sequence[Encoded]) -> Tensor:
+        """(picks, labels)."""
+        return self.model.classifier(self.model.dropout(self.states(batch)))
+
+    def states(self, batch: Sequence[Encoded], layers: Sequence[int] = (-1,)) -> Tensor:
+        """(picks, len(layers) * width). Layer 0 is the embeddings and -1 the last."""
+        device, heads = self.model.device, self.model.config.num_attention_heads
+        order = np.argsort([len(sequence) for sequence in batch], kind="stable")
+        ordered = [batch[index] for index in order]
+        lengths = np.array([len(sequence) for sequence in ordered])
+        counts = np.array([len(sequence.picks) for sequence in ordered])
+        groups = length_groups(lengths, heads, device)
+        tokens, picked = (Layout.of(sizes, groups, heads, device) for sizes in (lengths, counts))
+        starts = np.repeat(np.cumsum(lengths) - lengths, counts)
+        picks = to_device(np.concatenate([item.picks for item in ordered]) + starts, device)
+
+        wanted = [layer % (len(self._layers) + 1) for layer in layers]
+        hidden = self._embed(ordered)
+        kept = {}
+        for depth, layer in enumerate(self._layers[:-1]):
+            if depth in wanted:
+                kept[depth] = hidden.index_select(0, picks)
+            hidden = self._apply(layer, hidden, hidden, tokens, tokens)
+        # Nothing reads the last layer's other positions, so they serve only as keys and values.
+        last = len(self._layers)
+        kept[last - 1] = hidden.index_select(0, picks)
+        kept[last] = self._apply(self._layers[-1], kept[last - 1], hidden, picked, tokens)
+        input_order = to_device(np.argsort(np.repeat(order, counts), kind="stable"), device)
+        return torch.cat([kept[depth] for depth in wanted], dim=1).index_select(0, input_order)
+
+    def _embed(self, batch: Sequence[Encoded]) -> Tensor:
+        inputs = {
+            "input_ids": [sequence.ids for sequence in batch],
+            "position_ids": [self._positions(sequence.ids) for sequence in batch],
+        }
+        if self._family.has_segments:
+            inputs["token_type_ids"] = [sequence.segment_ids() for sequence in batch]
+        rows = {
+            name: to_device(np.concatenate(parts)[None], self.model.device)
+            for name, parts in inputs.items()
+        }
+        return self.model.base_model.embeddings(**rows).squeeze(0)
+
+    def _positions(self, ids: Ints) -> Ints:
+        if not self._family.positions_follow_padding:
+            return np.arange(len(ids))
+        padding = self.model.config.pad_token_id
+        return np.cumsum(ids != padding) * (ids != padding) + padding
+
+    def _apply(
+        self, layer: SimpleNamespace, rows: Tensor, context: Tensor, asking: Layout, asked: Layout
+    ) -> Tensor:
+        """One layer's output for `rows`, which attend to `context`."""
+        query, key, value = layer.query(rows), layer.key(context), layer.value(context)
+        attended = attend(query, key, value, asking, asked, _rate(layer.attention_dropout))
+        rows = layer.mix_norm(add_dropped(rows, layer.mix(attended), _rate(layer.mix_dropout)))
+        update = layer.contract(layer.activation(layer.expand(rows)))
+        return layer.output_norm(add_dropped(rows, update, _rate(layer.output_dropout)))
+
+
+def _rate(dropout: torch.nn.Dropout | None) -> float:
+    return dropout.p if dropout is not None and dropout.training else 0.0

@@ -1,0 +1,81 @@
+"""Parameter groups, their schedule, and AdamW with gradient clipping folded into its step."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+from torch import nn
+
+Schedule = Callable[[float], float]
+"""From the share of training that is done to the share of the peak rate."""
+
+_MAX_GRADIENT_NORM = 1.0
+
+
+def warm_up_and_decay(warm_up: float) -> Schedule:
+    return lambda done: max(0.0, min(done / warm_up, (1 - done) / (1 - warm_up)))
+
+
+@dataclass(frozen=True)
+class Group:
+    parameters: list[nn.Parameter]
+    rate: float
+    schedule: Schedule
+    weight_decay: float = 0.0
+    betas: tuple[float, float] = (0.9, 0.999)
+
+
+def decay_groups(
+    network: nn.Module,
+    rate: float,
+    schedule: Schedule,
+    weight_decay: float = 0.01,
+    betas: tuple[float, float] = (0.9, 0.999),
+) -> list[Group]:
+    """Matrices decay. Biases, norms and embeddings do not."""
+    tables = {id(part.weight) for part in network.modules() if isinstance(part, nn.Embedding)}
+    decaying: list[nn.Parameter] = []
+    others: list[nn.Parameter] = []
+    for parameter in network.parameters():
+        if parameter.requires_grad:
+            (decaying if parameter.ndim > 1 and id(parameter) not in tables else others).append(
+                parameter
+            )
+    return [
+        Group(decaying, rate, schedule, weight_decay, betas),
+        Group(others, rate, schedule, 0.0, betas),
+    ]
+
+
+class Optimiser:
+    def __init__(self, groups: list[Group]) -> None:
+        self._groups = groups
+        self.adamw = torch.optim.AdamW(
+            [
+                {
+                    "params": group.parameters,
+                    "weight_decay": group.weight_decay,
+                    "betas": group.betas,
+                }
+                for group in groups
+            ],
+            fused=True,
+        )
+
+    def step(self, done: float) -> torch.Tensor:
+        """Update the weights at this point of the schedule. Gives the gradient's norm."""
+        for group, options in zip(self._groups, self.adamw.param_groups, strict=True):
+            options["lr"] = group.rate * group.schedule(done)
+        gradients = [
+            parameter.grad
+            for group in self._groups
+            for parameter in group.parameters
+            if parameter.grad is not None
+        ]
+        norm = torch.nn.utils.get_total_norm(gradients)
+        # The fused kernel divides by `grad_scale` as it reads, which is how `GradScaler` drives
+        # it. Clipping there saves a pass over every gradient.
+        self.adamw.grad_scale = (norm / _MAX_GRADIENT_NORM).clamp(min=1.0)  # type: ignore[attr-defined]
+        self.adamw.step()
+        self.adamw.zero_grad()
+        return norm

@@ -1,0 +1,135 @@
+"""Loading and saving `transformers` models, with their failures told in a few lines."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+from safetensors import SafetensorError
+
+from tmcli.engine.fast.families import family_of
+from tmcli.errors import InputError, listed
+from tmcli.runs.record import UNFINISHED, is_run, read_run
+
+ENCODER_FOLDER = "encoder"
+_LONGEST_DEFAULT = 512
+
+
+@dataclass(frozen=True)
+class Pretrained:
+    """A model's configuration and tokenizer. Its weights are loaded apart, once they are needed."""
+
+    source: str
+    config: Any
+    tokenizer: Any
+
+    @classmethod
+    def open(cls, name: str) -> "Pretrained":
+        source = _locate(name)
+        with _explained(name):
+            config = transformers.AutoConfig.from_pretrained(source, trust_remote_code=False)
+        if config.is_encoder_decoder:
+            raise InputError(f"{name} is an encoder-decoder. Give an encoder, such as a BERT.")
+        return cls(source, config, load_tokenizer(source))
+
+    def weights(self, model_class: Any, device: torch.device) -> tuple[Any, set[str]]:
+        """The model, and the names of the parameters that the checkpoint did not have."""
+        with _explained(self.source):
+            model, report = model_class.from_pretrained(
+                self.source,
+                config=self.config,
+                dtype=torch.float32,
+                ignore_mismatched_sizes=True,
+                output_loading_info=True,
+            )
+        fresh = {*report["missing_keys"], *(entry[0] for entry in report["mismatched_keys"])}
+        prefix = "" if model.base_model is model else f"{model.base_model_prefix}."
+        if lost := sorted(key for key in fresh if key.startswith(prefix) and "pooler" not in key):
+            raise InputError(
+                f"{self.source} lacks weights of its encoder ({listed(lost, 3)}). It is damaged "
+                "or not a whole model: fetch it again, or give another."
+            )
+        return model.to(device).eval(), fresh
+
+    def max_length(self, wanted: int | None) -> int:
+        """The length to use: `wanted` if the model can take it, else its limit, up to 512."""
+        positions = getattr(self.config, "max_position_embeddings", -1)
+        family = family_of(self.config)
+        if family and family.positions_follow_padding:
+            positions -= self.config.pad_token_id + 1
+        if wanted and 0 < positions < wanted:
+            raise InputError(
+                f"--max-length is {wanted}, but this model takes {positions}. Lower it."
+            )
+        limit = self.tokenizer.model_max_length
+        return wanted or min(limit, _LONGEST_DEFAULT, positions if positions > 0 else limit)
+
+
+def load_tokenizer(name: str) -> Any:
+    with _explained(name):
+        tokenizer = transformers.AutoTokenizer.from_pretrained(
+            _locate(name), trust_remote_code=False
+        )
+    # With its files missing, a tokenizer loads all the same, holding only the special tokens.
+    if len(tokenizer) <= len(tokenizer.all_special_ids):
+        raise InputError(
+            f"{name} has no vocabulary. Copy its tokenizer.json there, or give another."
+        )
+    if tokenizer.pad_token_id is None:
+        raise InputError(
+            f"{name} has no padding token, so it is no encoder. Give a BERT-like model."
+        )
+    return tokenizer
+
+
+def save_pretrained(model: Any, tokenizer: Any, folder: Path) -> None:
+    quiet_library()
+    try:
+        model.save_pretrained(folder)
+    except SafetensorError as error:
+        raise OSError(f"{folder}: {error}") from error
+    tokenizer.save_pretrained(folder)
+
+
+def set_dropout(model: Any, rate: float) -> None:
+    """For this training only: the saved configuration keeps its own rates."""
+    for module in model.modules():
+        if isinstance(module, torch.nn.Dropout):
+            module.p = rate
+
+
+def quiet_library() -> None:
+    """Its reports of new heads and its bars would bury ours, which say what matters of them."""
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+
+
+def _locate(name: str) -> str:
+    folder = Path(name).expanduser()
+    if is_run(folder) or (folder / UNFINISHED).is_dir():
+        run = read_run(folder)
+        if (folder / ENCODER_FOLDER).is_dir():
+            return str(folder / ENCODER_FOLDER)
+        if "tokenizer.json" not in run.files:
+            raise InputError(
+                f"{name} is a {run.method} run, with no transformer. Give another model."
+            )
+    return str(folder) if folder.exists() else name
+
+
+@contextmanager
+def _explained(name: str) -> Iterator[None]:
+    quiet_library()
+    try:
+        yield
+    except (OSError, ValueError, SafetensorError) as error:
+        cause = " ".join(str(error).split("\n")[0].split())[:240]
+        remedy = (
+            "Give a whole `transformers` folder or run."
+            if Path(name).exists()
+            else "Check the path or the Hub name, and the connection. Offline, give a local folder."
+        )
+        raise InputError(f"The model {name} could not be loaded. {cause}\n{remedy}") from error

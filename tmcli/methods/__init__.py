@@ -1,0 +1,1 @@
+"""The ways of learning from labels, behind one protocol."""

@@ -1,0 +1,134 @@
+"""Sparse features: TF-IDF of words and word pairs for a text, a window of words for a tag."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import groupby, pairwise
+from typing import Any
+
+import numpy as np
+import regex
+from scipy import sparse
+
+# Scripts written without spaces go by the character, so that word pairs are character pairs.
+_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
+_TERM = regex.compile(rf"[\w--[{_UNSPACED}]]+|[{_UNSPACED}\p{{So}}\p{{Sc}}!?]", regex.VERSION1)
+
+
+def text_features(text: str) -> list[list[str]]:
+    words = _TERM.findall(text.casefold())
+    return [words + [f"{first} {second}" for first, second in pairwise(words)]]
+
+
+def window_features(tokens: Sequence[str]) -> list[list[str]]:
+    """For each word: its spelling, and the words and shapes up to two places away."""
+    words = ["<s>", "<s>", *(token.casefold() for token in tokens), "</s>", "</s>"]
+    shapes = ["<s>", "<s>", *map(_shape, tokens), "</s>", "</s>"]
+    headline = not any(map(str.islower, "".join(tokens)))
+    return [
+        [
+            *_spelling(token),
+            *(f"word{away}={words[at + away]}" for away in (-2, -1, 1, 2)),
+            *(f"shape{away}={shapes[at + away]}" for away in (-2, -1, 1, 2)),
+            *(f"end{away}={words[at + away][-3:]}" for away in (-1, 1)),
+            f"before={words[at - 1]} {words[at]}",
+            f"after={words[at]} {words[at + 1]}",
+            f"led={words[at - 1]} {shapes[at]}",
+            f"leads={shapes[at]} {words[at + 1]}",
+            f"shapes={shapes[at - 1]} {shapes[at]} {shapes[at + 1]}",
+            f"headline={headline} {shapes[at]}",
+        ]
+        for at, token in enumerate(tokens, start=2)
+    ]
+
+
+@lru_cache(maxsize=50_000)
+def _spelling(token: str) -> tuple[str, ...]:
+    word = token.casefold()
+    sizes = range(1, min(len(word), 4) + 1)
+    return (
+        f"token={token}",
+        f"word={word}",
+        f"shape={_shape(token)}",
+        *(f"prefix={token[:size]}" for size in sizes),
+        *(f"suffix={word[-size:]}" for size in sizes),
+    )
+
+
+@lru_cache(maxsize=50_000)
+def _shape(token: str) -> str:
+    """`McCoy-2` is `XxXx-d`."""
+    kinds = (
+        "X" if c.isupper() else "x" if c.isalpha() else "d" if c.isdigit() else c for c in token
+    )
+    return "".join(kind for kind, _ in groupby(kinds))
+
+
+@dataclass(frozen=True)
+class Extractor:
+    """Stored runs depend on what `names` gives, so a change needs a new entry, not an edit."""
+
+    names: Callable[[Any], list[list[str]]]
+    """An input's features, for each decision."""
+    tf_idf: bool
+
+
+EXTRACTORS = {
+    "classification": Extractor(text_features, tf_idf=True),
+    "tagging": Extractor(window_features, tf_idf=False),
+}
+
+
+@dataclass(frozen=True)
+class Features:
+    extractor: Extractor
+    columns: dict[str, int]
+    idf: np.ndarray | None = None
+
+    @classmethod
+    def learn(
+        cls, extractor: Extractor, inputs: Sequence[Any]
+    ) -> tuple["Features", sparse.csr_array]:
+        """The features that occur in `inputs`, and the matrix of those inputs."""
+        from sklearn.feature_extraction.text import TfidfTransformer
+
+        columns: dict[str, int] = {}
+        rows = (row for item in inputs for row in extractor.names(item))
+        counts = _counts(
+            ([columns.setdefault(name, len(columns)) for name in row] for row in rows), columns
+        )
+        idf = TfidfTransformer().fit(counts).idf_ if extractor.tf_idf and columns else None
+        features = cls(extractor, columns, idf)
+        return features, features._weighted(counts)
+
+    def matrix(self, inputs: Sequence[Any]) -> tuple[sparse.csr_array, list[int]]:
+        """(decisions, features), and the number of decisions in each input."""
+        sizes: list[int] = []
+
+        def rows() -> Iterator[list[int]]:
+            for item in inputs:
+                decisions = self.extractor.names(item)
+                sizes.append(len(decisions))
+                for row in decisions:
+                    yield [self.columns[name] for name in row if name in self.columns]
+
+        return self._weighted(_counts(rows(), self.columns)), sizes
+
+    def _weighted(self, counts: sparse.csr_array) -> sparse.csr_array:
+        """Sublinear TF-IDF, as scikit-learn has it. Done here, so that `predict` starts quickly."""
+        if self.idf is not None:
+            counts.data = (1 + np.log(counts.data)) * self.idf[counts.indices]
+            counts.data /= np.repeat(np.sqrt(counts.power(2).sum(axis=1)), np.diff(counts.indptr))
+        return counts
+
+
+def _counts(rows: Iterable[list[int]], columns: dict[str, int]) -> sparse.csr_array:
+    indices: list[int] = []
+    ends = [0]
+    for row in rows:
+        indices += row
+        ends.append(len(indices))
+    layout = (np.ones(len(indices)), np.array(indices, np.int32), np.array(ends, np.int32))
+    matrix = sparse.csr_array(layout, shape=(len(ends) - 1, len(columns)))
+    matrix.sum_duplicates()
+    return matrix

@@ -1,0 +1,175 @@
+"""scikit-learn's linear learners, with the regulariser chosen on the selection set."""
+
+import time
+import warnings
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy import sparse
+
+from tmcli.data.dataset import labels_of
+from tmcli.data.splits import draw
+from tmcli.errors import InputError
+from tmcli.methods.base import Fitted, Job
+from tmcli.methods.linear.features import EXTRACTORS, Features
+from tmcli.methods.linear.model import LinearModel
+from tmcli.progress import log, track
+from tmcli.settings.commands import BaselineSettings
+from tmcli.settings.groups import LoadSettings
+from tmcli.tasks.base import Decoding, Task
+
+_TRIAL_EXAMPLES = 1500
+
+
+class Linear:
+    """What the linear methods share. Each says how to get weights for one regulariser."""
+
+    grids: ClassVar[dict[str, tuple[float, ...]]]
+    """Per task, the regularisers to try. The first wins ties, and serves with no selection set."""
+
+    def __init__(self, job: Job[BaselineSettings]) -> None:
+        self.job = job
+        given, grid = job.settings.regulariser, self.grids[job.task.name]
+        self.grid = (given,) if given else grid if job.selection else grid[:1]
+        self.resolved: dict[str, Any] = {}
+
+    def learn(
+        self, features: Features, matrix: sparse.csr_array, regulariser: float
+    ) -> LinearModel:
+        raise NotImplementedError
+
+    def expected_seconds(self) -> float:
+        sample = draw(self.job.train, max(_TRIAL_EXAMPLES, len(self.job.labels)), 0, cover=True)
+        share = len(sample) / len(self.job.train)
+        selection = self.job.selection[: int(share * len(self.job.selection)) + 1]
+        trial = replace(self.job, train=sample, selection=selection, labels=labels_of(sample))
+        started = time.perf_counter()
+        type(self)(trial).fit(None)
+        return (time.perf_counter() - started) / share
+
+    def fit(self, checkpoint: Path | None) -> Fitted:
+        job = self.job
+        history: list[dict[str, Any]] = []
+        with track("Training") as show:
+            features, matrix = Features.learn(
+                EXTRACTORS[job.task.name], [e.input for e in job.train]
+            )
+            if not features.columns:
+                raise InputError("The texts hold no words to learn from. Check --text-column.")
+            held_out = features.matrix([example.input for example in job.selection])
+            best_score = -1.0
+            for tried, regulariser in enumerate(self.grid):
+                show(tried / len(self.grid), f"regulariser {regulariser:g}")
+                model = self.learn(features, matrix, regulariser)
+                score = job.selection_score(model.decode(*held_out)) if job.selection else None
+                history.append({"regulariser": regulariser, "selection_score": score})
+                if (score or 0.0) > best_score:
+                    best, best_score, self.resolved = (
+                        model,
+                        score or 0.0,
+                        {"regulariser": regulariser},
+                    )
+        return Fitted(self.finish(best, held_out[0]), history, {"features": len(features.columns)})
+
+    def finish(self, model: LinearModel, selection: sparse.csr_array) -> LinearModel:
+        return model
+
+    def targets(self) -> np.ndarray:
+        return np.concatenate(self.job.target_ids())
+
+    def from_estimator(
+        self, estimator: Any, features: Features, matrix: sparse.csr_array
+    ) -> LinearModel:
+        from sklearn.exceptions import ConvergenceWarning
+
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            estimator.fit(matrix, self.targets())
+        if any(issubclass(warning.category, ConvergenceWarning) for warning in caught):
+            log.warning(f"The learner stopped before it converged, at C = {estimator.C:g}.")
+        weights, bias = estimator.coef_, estimator.intercept_
+        if len(weights) == 1:
+            # For two classes, scikit-learn keeps only the second's lead over the first.
+            weights, bias = np.vstack([-weights, weights]) / 2, np.hstack([-bias, bias]) / 2
+        return self.model(features, weights.T, bias)
+
+    def model(self, features: Features, weights: np.ndarray, bias: np.ndarray) -> LinearModel:
+        arrays = (np.ascontiguousarray(array, np.float32) for array in (weights, bias))
+        return LinearModel(self.job.task, self.job.decoding, features, *arrays)
+
+    @staticmethod
+    def load(folder: str, task: Task, decoding: Decoding, settings: LoadSettings) -> LinearModel:
+        return LinearModel.load(Path(folder), task, decoding)
+
+
+class Svm(Linear):
+    grids: ClassVar = {"classification": (1.0, 3.0, 0.3, 10.0), "tagging": (10.0, 30.0, 3.0)}
+
+    def learn(
+        self, features: Features, matrix: sparse.csr_array, regulariser: float
+    ) -> LinearModel:
+        from sklearn.svm import LinearSVC
+
+        svm = LinearSVC(
+            C=1 / regulariser, tol=1e-3, max_iter=5000, random_state=self.job.settings.seed
+        )
+        return self.from_estimator(svm, features, matrix)
+
+    def finish(self, model: LinearModel, selection: sparse.csr_array) -> LinearModel:
+        """Margins are no logits: scale them so that their softmax fits the selection set."""
+        from scipy.optimize import minimize_scalar
+        from scipy.special import log_softmax
+
+        gold = [label for example in self.job.selection for label in example.targets]
+        right = np.array(gold, dtype=object)[:, None] == np.array(self.job.labels, dtype=object)
+        margins, right = model.scores(selection)[right.any(axis=1)], right[right.any(axis=1)]
+        if not len(right):
+            return model
+        # Softened as Platt does, or a selection set with no mistake would ask for certainty.
+        wanted = (right * len(right) + 1) / (len(right) + right.shape[1])
+        fit = minimize_scalar(
+            lambda scale: -(wanted * log_softmax(scale * margins, axis=1)).sum(), bounds=(0.1, 100)
+        )
+        return self.model(model.features, model.weights * fit.x, model.bias * fit.x)
+
+
+class Logistic(Linear):
+    grids: ClassVar = {"classification": (0.03, 0.3, 0.003), "tagging": (0.3, 1.0)}
+
+    def learn(
+        self, features: Features, matrix: sparse.csr_array, regulariser: float
+    ) -> LinearModel:
+        from sklearn.linear_model import LogisticRegression
+
+        logistic = LogisticRegression(C=1 / regulariser, solver="newton-cg", tol=1e-5, max_iter=200)
+        return self.from_estimator(logistic, features, matrix)
+
+
+class NaiveBayes(Linear):
+    grids: ClassVar = {
+        "classification": (0.1, 0.03, 0.3, 0.01, 1.0),
+        "tagging": (0.1, 0.03, 0.01, 0.3),
+    }
+
+    def learn(
+        self, features: Features, matrix: sparse.csr_array, regulariser: float
+    ) -> LinearModel:
+        from sklearn.naive_bayes import MultinomialNB
+
+        bayes = MultinomialNB(alpha=regulariser).fit(matrix, self.targets())
+        return self.model(features, bayes.feature_log_prob_.T, bayes.class_log_prior_)
+
+
+class Majority(Linear):
+    """No features: each label's probability is its share of the training labels."""
+
+    grids: ClassVar = {"classification": (), "tagging": ()}
+
+    def fit(self, checkpoint: Path | None) -> Fitted:
+        counts = np.bincount(self.targets())
+        features = Features(EXTRACTORS[self.job.task.name], {})
+        return Fitted(
+            self.model(features, np.zeros((0, len(counts))), np.log(counts / counts.sum())), []
+        )

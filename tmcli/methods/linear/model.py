@@ -1,0 +1,57 @@
+"""A weight for each feature and label: what every linear method ends as, and is stored as."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from safetensors import numpy as safetensors
+from scipy import sparse
+
+from tmcli.methods.linear.features import EXTRACTORS, Features
+from tmcli.tasks.base import Decoding, Task, per_input
+
+_NAMES, _ARRAYS = "features.json", "linear.safetensors"
+
+
+@dataclass
+class LinearModel:
+    task: Task
+    decoding: Decoding
+    features: Features
+    weights: np.ndarray
+    """(features, labels)"""
+    bias: np.ndarray
+
+    def predict(self, inputs: Sequence[Any]) -> list[Any]:
+        return self.decode(*self.features.matrix(inputs))
+
+    def scores(self, matrix: sparse.csr_array) -> np.ndarray:
+        return matrix.astype(np.float32) @ self.weights + self.bias
+
+    def decode(self, matrix: sparse.csr_array, sizes: list[int]) -> list[Any]:
+        return self.task.decode(per_input(self.scores(matrix), sizes), self.decoding)
+
+    def save(self, folder: Path) -> None:
+        arrays = {
+            "weights": self.weights,
+            "bias": self.bias,
+            "idf": self.features.idf,
+            "transitions": self.decoding.transitions,
+        }
+        present = {name: np.ascontiguousarray(a) for name, a in arrays.items() if a is not None}
+        (folder / _ARRAYS).write_bytes(safetensors.save(present))
+        (folder / _NAMES).write_text(json.dumps(list(self.features.columns)), encoding="utf-8")
+
+    @classmethod
+    def load(cls, folder: Path, task: Task, decoding: Decoding) -> "LinearModel":
+        arrays = safetensors.load_file(folder / _ARRAYS)
+        names = json.loads((folder / _NAMES).read_text(encoding="utf-8"))
+        if arrays["weights"].shape != (len(names), len(decoding.labels)):
+            raise ValueError(f"{_ARRAYS} does not match the features and labels")
+        columns = {name: column for column, name in enumerate(names)}
+        features = Features(EXTRACTORS[task.name], columns, arrays.get("idf"))
+        decoding = replace(decoding, transitions=arrays.get("transitions"))
+        return cls(task, decoding, features, arrays["weights"], arrays["bias"])

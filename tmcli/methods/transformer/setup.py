@@ -1,0 +1,64 @@
+"""What fine-tuning and freezing both do before they train."""
+
+import unicodedata
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+
+from tmcli.engine.devices import accelerator_for, pick_device
+from tmcli.engine.encoders import encoder_for
+from tmcli.engine.pretrained import Pretrained
+from tmcli.methods.base import Job
+from tmcli.methods.transformer.adapters import ADAPTERS
+from tmcli.methods.transformer.reader import Reader
+from tmcli.pretraining.coverage import coverage
+from tmcli.progress import log
+from tmcli.settings.commands import FinetuneSettings
+from tmcli.settings.groups import DeviceSettings
+from tmcli.tasks.base import Task
+
+MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+_MOST_PIECES_PER_WORD, _MOST_UNKNOWN = 1.5, 0.02
+_TEXTS_TO_JUDGE = 500
+
+
+def open_reader(
+    pretrained: Pretrained, model_class: Any, task: Task, settings: DeviceSettings
+) -> tuple[Reader, set[str]]:
+    """The reader, and the names of the parameters that were made afresh."""
+    max_length = pretrained.max_length(settings.max_length)
+    model, fresh = pretrained.weights(model_class, pick_device(settings.device))
+    tokenizer = pretrained.tokenizer
+    return Reader(encoder_for(model, tokenizer), tokenizer, ADAPTERS[task.name], max_length), fresh
+
+
+def start_from(job: Job[FinetuneSettings]) -> tuple[Pretrained, dict[str, Any]]:
+    """The model that a job names, and the settings that this resolves."""
+    settings = job.settings
+    name = settings.model or ADAPTERS[job.task.name].default_model
+    device = pick_device(settings.device)
+    pretrained = Pretrained.open(name)
+    accelerator_for(device)
+    torch.manual_seed(settings.seed)
+    step = max(1, len(job.train) // _TEXTS_TO_JUDGE)
+    warn_of_poor_fit(name, pretrained.tokenizer, [example.text for example in job.train[::step]])
+    max_length = pretrained.max_length(settings.max_length)
+    return pretrained, {"model": name, "device": device.type, "max_length": max_length}
+
+
+def warn_of_poor_fit(name: str, tokenizer: Any, texts: Sequence[str]) -> None:
+    """Judged on plain lower-case words: names, numbers and codes split in any vocabulary."""
+    words = [word for text in texts for word in text[:2000].split() if _is_plain(word)]
+    fit = coverage(tokenizer, [" ".join(words)])
+    if fit["pieces_per_word"] > _MOST_PIECES_PER_WORD or fit["unknown_rate"] > _MOST_UNKNOWN:
+        log.warning(
+            f"The vocabulary of {name} fits this text badly: {fit['pieces_per_word']:.2f} pieces a "
+            f"word, {fit['unknown_rate']:.1%} unknown. If the text is not in the model's language, "
+            f"try --model {MULTILINGUAL}."
+        )
+
+
+def _is_plain(word: str) -> bool:
+    kinds = {unicodedata.category(character) for character in word}
+    return "Lo" in kinds or kinds <= {"Ll", "Mn"}

@@ -1,0 +1,106 @@
+"""From a corpus and settings to a plan for the loop."""
+
+from functools import partial
+from typing import Any
+
+import torch
+
+from tmcli.data.corpus import Corpus
+from tmcli.engine.devices import accelerator_for, pick_device
+from tmcli.engine.encoders import tokens_per_pass
+from tmcli.engine.optimiser import decay_groups, warm_up_and_decay
+from tmcli.engine.plan import Length, Plan
+from tmcli.engine.pretrained import load_tokenizer, set_dropout
+from tmcli.errors import InputError
+from tmcli.pretraining.bert import Bert
+from tmcli.pretraining.exercises import ExerciseBatches
+from tmcli.pretraining.passages import Passages
+from tmcli.pretraining.start import new_bert, start_from_corpus
+from tmcli.pretraining.vocabulary import train_wordpiece
+from tmcli.progress import log, track
+from tmcli.settings.commands import PretrainSettings
+from tmcli.settings.fields import seconds
+
+_MAX_LENGTH, _BATCH_SIZE = 128, 32
+_EPOCHS, _FEWEST_STEPS = 3, 100
+_RATES = {"tiny": 2e-3, "mini": 1e-3, "small": 5e-4, "base": 2e-4}
+_FURTHER_RATE = 1e-4
+_WARM_UP, _BETAS = 0.06, (0.9, 0.98)
+
+
+class Pretraining:
+    def __init__(self, corpus: Corpus, settings: PretrainSettings) -> None:
+        self.settings = settings
+        device = pick_device(settings.device)
+        accelerator_for(device)
+        torch.manual_seed(settings.seed)
+        with track("Preparing") as show:
+            show(0.0, "vocabulary")
+            self.bert = _continued(settings) if settings.model else _new(corpus, settings)
+            show(0.3, "tokenising")
+            self.train, self.held_out = (
+                Passages(corpus, side, self.bert.tokenizer, self.bert.max_length)
+                for side in (False, True)
+            )
+            if not settings.model and settings.init == "corpus":
+                show(0.8, "word statistics")
+                start_from_corpus(self.bert.model, self.train)
+        model = self.bert.model.to(device)
+        set_dropout(model, settings.dropout or 0.0)
+        batch_size = settings.batch_size or _BATCH_SIZE
+        recipe = self.bert.recipe(settings.mask_rate)
+        self.batches = ExerciseBatches(self.train, recipe, batch_size, settings.seed)
+        # With only --max-time, train for all of it.
+        steps = None if settings.max_time else max(_EPOCHS * self.batches.per_epoch, _FEWEST_STEPS)
+        self.length = Length.of(settings, self.batches.per_epoch, steps)
+        self.resolved: dict[str, Any] = {
+            "device": device.type,
+            "max_length": self.bert.max_length,
+            "vocab_size": len(self.bert.tokenizer),
+            "cased": not getattr(self.bert.tokenizer, "do_lower_case", False),
+            "batch_size": batch_size,
+            "steps": self.length.steps,
+            "lr": settings.lr or (_FURTHER_RATE if settings.model else _RATES[settings.preset]),
+            "dropout": settings.dropout or 0.0,
+            "pass_tokens": settings.pass_tokens or tokens_per_pass(model),
+        } | ({"preset": None, "init": None} if settings.model else {})
+        log.info(f"Splits   train {len(self.train):,} passages, held out {len(self.held_out):,}")
+        log.info(
+            f"Model    BERT, {model.config.num_hidden_layers} layers of width "
+            f"{model.config.hidden_size}, {len(self.bert.tokenizer):,} pieces: "
+            f"{model.num_parameters() / 1e6:.1f} M parameters, on {device.type}"
+        )
+
+    def plan(self) -> Plan:
+        schedule = warm_up_and_decay(_WARM_UP)
+        return Plan(
+            network=self.bert.model,
+            loss=self.bert.loss,
+            batches=self.batches,
+            groups=decay_groups(self.bert.model, self.resolved["lr"], schedule, betas=_BETAS),
+            length=self.length,
+            seed=self.settings.seed,
+            pass_tokens=self.resolved["pass_tokens"],
+            checkpoint_seconds=seconds(self.settings.checkpoint_every, "checkpoint_every"),
+        )
+
+
+def _new(corpus: Corpus, settings: PretrainSettings) -> Bert:
+    if settings.vocab:
+        tokenizer = load_tokenizer(settings.vocab)
+        if None in (tokenizer.cls_token_id, tokenizer.sep_token_id, tokenizer.mask_token_id):
+            raise InputError(f"{settings.vocab} lacks BERT's special tokens. Use `tmcli vocab`.")
+    else:
+        documents = partial(corpus.documents, held_out=False)
+        tokenizer = train_wordpiece(documents, settings.vocab_size, settings.cased)
+    max_length = settings.max_length or _MAX_LENGTH
+    return Bert(
+        new_bert(settings.preset, tokenizer, max_length), tokenizer, max_length, not settings.no_nsp
+    )
+
+
+def _continued(settings: PretrainSettings) -> Bert:
+    bert, fresh = Bert.load(str(settings.model), settings, paired=not settings.no_nsp)
+    if any(name.startswith("cls.predictions") for name in fresh):
+        log.warning(f"{settings.model} has no trained head for masked words, so a new one is made.")
+    return bert

@@ -1,0 +1,53 @@
+"""How the lower layers tell of their work without printing: a logger and progress bars."""
+
+import logging
+import time
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextvars import ContextVar
+
+log = logging.getLogger("tmcli")
+
+Update = Callable[[float, str], None]
+"""Takes the share that is done, from 0 to 1, and a short status."""
+Display = Callable[[str], AbstractContextManager[Update]]
+
+
+def no_display(title: str) -> AbstractContextManager[Update]:
+    return nullcontext(lambda share, status: None)
+
+
+display: ContextVar[Display] = ContextVar("display", default=no_display)
+
+LONG_SECONDS = 30 * 60
+_SECONDS_TO_JUDGE = 15
+
+
+@contextmanager
+def track(title: str, shortcuts: str = "") -> Iterator[Update]:
+    """Show progress. If the work will be long, say so once and name the `shortcuts`."""
+    first: tuple[float, float] | None = None
+    judged = not shortcuts
+
+    def update(share: float, status: str) -> None:
+        nonlocal first, judged
+        # The first update is the baseline: it carries the warm-up, and any resumed share.
+        first = first or (time.monotonic(), share)
+        seconds, gained = time.monotonic() - first[0], share - first[1]
+        if not judged and seconds > _SECONDS_TO_JUDGE and gained > 0:
+            judged, left = True, (1 - share) * seconds / gained
+            if left > LONG_SECONDS:
+                log.warning(
+                    f"{title} will take about {duration(left)}. To shorten it: {shortcuts}."
+                )
+        show(share, status)
+
+    with display.get()(title) as show:
+        yield update
+
+
+def duration(seconds: float) -> str:
+    """A length of time, as a person would say it."""
+    if seconds < 120:
+        return f"{seconds:.1f} s" if seconds < 10 else f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"

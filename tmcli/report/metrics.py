@@ -1,0 +1,104 @@
+"""A metrics object as tables."""
+
+import json
+from collections.abc import Callable
+from typing import Any
+
+from tmcli.report.table import Table
+
+Metrics = dict[str, Any]
+_MOST_LABELS_IN_MATRIX, _MOST_MISTAKES = 8, 10
+
+
+def _percent(value: float) -> str:
+    return f"{100 * value:.2f}"
+
+
+_FIGURES: dict[str, tuple[str, Callable[[Any], str]]] = {
+    "accuracy": ("Accuracy %", _percent),
+    "error_rate": ("Error %", _percent),
+    "macro_f1": ("Macro F1 %", _percent),
+    "precision": ("Precision %", _percent),
+    "recall": ("Recall %", _percent),
+    "f1": ("F1 %", _percent),
+    "mlm_loss": ("MLM loss", "{:.3f}".format),
+    "mlm_accuracy": ("MLM accuracy %", _percent),
+    "nsp_accuracy": ("NSP accuracy %", _percent),
+    "pieces_per_word": ("Pieces per word", "{:.3f}".format),
+    "unknown_rate": ("Unknown %", _percent),
+    "support": ("Examples", "{:,}".format),
+    "entities": ("Entities", "{:,}".format),
+    "found": ("Found", "{:,}".format),
+    "correct": ("Correct", "{:,}".format),
+}
+_COUNTS = ("support", "entities", "found", "correct")
+
+
+def title_of(key: str) -> str:
+    return _FIGURES[key][0]
+
+
+def figure(metrics: Metrics | None, key: str) -> str:
+    value = (metrics or {}).get(key)
+    return "-" if value is None else _FIGURES[key][1](value)
+
+
+def main_figures(metrics: Metrics) -> list[str]:
+    return [key for key in _FIGURES if key in metrics and key not in _COUNTS]
+
+
+def summary(title: str, by_split: dict[str, Metrics], notes: list[str]) -> Table:
+    keys = main_figures(next(iter(by_split.values())))
+    rows = [
+        [split, f"{metrics['n']:,}", *(figure(metrics, key) for key in keys)]
+        for split, metrics in by_split.items()
+    ]
+    return Table(title, ["Split", "n", *map(title_of, keys)], rows, notes=notes)
+
+
+def details(metrics: Metrics) -> list[Table]:
+    """Everything that a metrics object holds."""
+    notes = []
+    if "sampled_from" in metrics:
+        notes.append(f"A fixed subsample of {metrics['sampled_from']:,} examples (--eval-size).")
+    if "tokens" in metrics:
+        notes.append(
+            f"{metrics['tokens']:,} tokens, {_percent(metrics['token_accuracy'])}% tagged right. "
+            f"{metrics['entities']:,} entities; {metrics['found']:,} found; "
+            f"{metrics['correct']:,} correct." + (" Strict IOB2." if metrics["strict"] else "")
+        )
+    tables = [summary("Scores", {metrics.get("split", "all"): metrics}, notes)]
+    for key, name in (("per_class", "Class"), ("per_type", "Type")):
+        if parts := metrics.get(key):
+            keys = [key for key in _FIGURES if key in next(iter(parts.values()))]
+            rows = [[label, *(figure(part, key) for key in keys)] for label, part in parts.items()]
+            tables.append(Table(f"By {name.lower()}", [name, *map(title_of, keys)], rows))
+    if "confusion" in metrics:
+        tables.append(_confusion(**metrics["confusion"]))
+    for name, result in metrics.get("extra", {}).items():
+        rows = [[key, json.dumps(value)] for key, value in (result or {}).items()]
+        tables.append(Table(name, ["Figure", "Value"], rows))
+    return tables
+
+
+def _confusion(labels: list[str], matrix: list[list[int]]) -> Table:
+    if len(labels) <= _MOST_LABELS_IN_MATRIX:
+        rows = [
+            [label, *(f"{count:,}" for count in row)]
+            for label, row in zip(labels, matrix, strict=True)
+        ]
+        return Table("Confusion", ["Gold \\ predicted", *labels], rows)
+    mistakes = [
+        (count, gold, guess)
+        for gold, row in zip(labels, matrix, strict=True)
+        for guess, count in zip(labels, row, strict=True)
+        if count and gold != guess
+    ]
+    worst = sorted(mistakes, key=lambda mistake: -mistake[0])[:_MOST_MISTAKES]
+    return Table(
+        "Commonest confusions",
+        ["Gold", "Predicted", "Examples"],
+        [[gold, guess, f"{count:,}"] for count, gold, guess in worst],
+        text_columns=2,
+        notes=["--json has the whole matrix."],
+    )

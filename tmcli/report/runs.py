@@ -1,0 +1,82 @@
+"""Runs as tables. Runs that were scored on different data never share one."""
+
+from collections import defaultdict
+
+from tmcli.progress import duration
+from tmcli.report.metrics import figure, main_figures, summary, title_of
+from tmcli.report.table import Table
+from tmcli.runs.record import Run
+
+_LOWER_IS_BETTER = {"mlm_loss", "pieces_per_word"}
+
+
+def run_summary(run: Run) -> Table | None:
+    """One run's scores, where it has any."""
+    scored = {split: metrics for split, metrics in run.metrics.items() if metrics}
+    return summary(f"{run.method} on {run.data}", scored, _sampling_notes(run)) if scored else None
+
+
+def comparison(runs: dict[str, Run]) -> list[Table]:
+    groups: dict[tuple, dict[str, Run]] = defaultdict(dict)
+    for name, run in runs.items():
+        held_out = run.splits.get("test") or run.splits.get("dev")
+        # Masked-word losses compare only on one vocabulary.
+        pieces = run.training.get("vocabulary_fingerprint")
+        groups[run.task, held_out and held_out.fingerprint, pieces][name] = run
+    return [_table(group) for group in groups.values()]
+
+
+def _table(runs: dict[str, Run]) -> Table:
+    first = next(iter(runs.values()))
+    headline, notes = first.headline_metric, _sampling_notes(first)
+    devs = {
+        run.splits["dev"].fingerprint if run.metrics.get("dev") else None for run in runs.values()
+    }
+    names = list(runs)
+    if len(runs) > 1 and len(devs) == 1 and None not in devs:
+        sign = 1 if headline in _LOWER_IS_BETTER else -1
+        names.sort(key=lambda name: sign * (runs[name].metrics["dev"] or {})[headline])
+        notes.append("Ordered by the dev score, best first.")
+    elif len(runs) > 1:
+        notes.append("Not ordered: these runs share no dev split.")
+    if first.metrics.get("test"):
+        keys = [key for key in main_figures(first.metrics["test"] or {}) if key != "error_rate"]
+        shown = [
+            ("dev", headline),
+            *(("test", key) for key in keys if key in (headline, "macro_f1")),
+        ]
+    else:
+        shown = [("dev", key) for key in main_figures(first.metrics.get("dev") or {})]
+    rows = [
+        [
+            name,
+            _method(runs[name]),
+            f"{sum(s.size for key, s in runs[name].splits.items() if key in ('train', 'selection')):,}",
+            *(figure(runs[name].metrics.get(split), key) for split, key in shown),
+            duration(runs[name].timing["train_seconds"]),
+        ]
+        for name in names
+    ]
+    scores = [f"{split.title()} {_lowered(title_of(key))}" for split, key in shown]
+    sizes = ", ".join(
+        f"{key} {s.size:,}" for key, s in first.splits.items() if key in ("dev", "test")
+    )
+    title = f"{first.task.title()}: {first.data}" + (f" ({sizes})" if sizes else "")
+    return Table(title, ["Run", "Method", "Train", *scores, "Time"], rows, 2, notes)
+
+
+def _method(run: Run) -> str:
+    origin = run.started_from.rstrip("/").rsplit("/", 1)[-1] if run.started_from else ""
+    return f"{run.method} {origin}".strip()
+
+
+def _lowered(title: str) -> str:
+    return title[0].lower() + title[1:] if title[1].islower() else title
+
+
+def _sampling_notes(run: Run) -> list[str]:
+    return [
+        f"{name.title()} is a fixed subsample of {split.sampled_from:,} examples (--eval-size)."
+        for name, split in run.splits.items()
+        if name != "train" and split.sampled_from
+    ]

@@ -1,0 +1,26 @@
+"""A table as plain cells, for the terminal and for Markdown alike."""
+
+import re
+from dataclasses import dataclass, field
+
+_MARKDOWN_SIGNS = re.compile(r"[\\`*_\[\]<>|$~&#!]")
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    columns: list[str]
+    rows: list[list[str]]
+    text_columns: int = 1
+    """How many columns at the left hold words. The others hold figures."""
+    notes: list[str] = field(default_factory=list)
+
+    def markdown(self) -> str:
+        rule = ["---" if at < self.text_columns else "---:" for at in range(len(self.columns))]
+        grid = [[*map(_escaped, self.columns)], rule, *([*map(_escaped, row)] for row in self.rows)]
+        lines = "\n".join(f"| {' | '.join(cells)} |" for cells in grid)
+        return "\n\n".join([f"## {_escaped(self.title)}", lines, *map(_escaped, self.notes)]) + "\n"
+
+
+def _escaped(text: str) -> str:
+    return _MARKDOWN_SIGNS.sub(r"\\\g<0>", " ".join(text.split()))

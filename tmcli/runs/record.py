@@ -1,0 +1,113 @@
+"""`run.json`, and the JSON files that lie beside it."""
+
+import json
+import platform
+from collections.abc import Iterable
+from contextlib import suppress
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from tmcli.errors import InputError
+
+FORMAT_VERSION = 1
+RUN_FILE = "run.json"
+UNFINISHED = "unfinished"
+_LIBRARIES = (
+    "tmcli",
+    "torch",
+    "transformers",
+    "tokenizers",
+    "accelerate",
+    "datasets",
+    "scikit-learn",
+)
+
+
+class SplitRecord(BaseModel):
+    size: int
+    fingerprint: str
+    origin: str = ""
+    sampled_from: int | None = None
+
+
+class Run(BaseModel):
+    """Everything that is known of a run without loading its model."""
+
+    model_config = ConfigDict(extra="allow")
+
+    format_version: int = FORMAT_VERSION
+    task: str
+    method: str
+    headline_metric: str
+    data: str
+    source_fingerprint: str | None = None
+    splits: dict[str, SplitRecord]
+    selection_split: str | None = None
+    labels: list[str] = []
+    started_from: str | None = None
+    requested: dict[str, Any]
+    settings: dict[str, Any]
+    metrics: dict[str, dict[str, Any] | None] = {"dev": None, "test": None}
+    timing: dict[str, float] = {}
+    training: dict[str, Any] = {}
+    versions: dict[str, str] = {}
+    files: list[str] = []
+
+    def identity(self) -> dict[str, Any]:
+        """What must be the same for one run to go on as another."""
+        splits = {f"the {name} data": split.fingerprint for name, split in self.splits.items()}
+        flags = {"--" + name.replace("_", "-"): value for name, value in self.requested.items()}
+        return {"the method": self.method} | splits | flags
+
+
+def library_versions() -> dict[str, str]:
+    versions = {"python": platform.python_version()}
+    for name in _LIBRARIES:
+        with suppress(metadata.PackageNotFoundError):
+            versions[name] = metadata.version(name)
+    return versions
+
+
+def is_run(folder: Path) -> bool:
+    return (folder / RUN_FILE).is_file()
+
+
+def read_run(folder: Path, name: str = RUN_FILE) -> Run:
+    path = folder / name
+    if not path.is_file():
+        if (folder / UNFINISHED).is_dir():
+            raise InputError(
+                f"The run in {folder} is not finished. Repeat its command with --resume."
+            )
+        raise InputError(f"{folder} is not a run: it has no {name}. Give a folder that -o made.")
+    try:
+        content = json.loads(path.read_text(encoding="utf-8"))
+        if content["format_version"] > FORMAT_VERSION:
+            raise InputError(
+                f"{folder} has format version {content['format_version']}, and this tmcli reads "
+                f"up to {FORMAT_VERSION}. Upgrade tmcli."
+            )
+        return Run.model_validate(content)
+    except (ValueError, KeyError, TypeError, ValidationError) as error:
+        raise damaged(folder, f"{name}: {error!r}") from None
+
+
+def damaged(folder: Path, cause: object) -> InputError:
+    brief = " ".join(str(cause).split())[:200]
+    return InputError(f"The run in {folder} is damaged ({brief}). Copy it again, or train it anew.")
+
+
+def write_run(path: Path, run: Run) -> None:
+    """Write it whole or not at all."""
+    draft = path.with_suffix(".draft")
+    draft.write_text(run.model_dump_json(indent=2) + "\n", encoding="utf-8")
+    draft.replace(path)
+
+
+def write_json_lines(path: Path, records: Iterable[dict[str, Any]]) -> None:
+    path.parent.mkdir(exist_ok=True)
+    with path.open("w", encoding="utf-8") as file:
+        file.writelines(json.dumps(record, ensure_ascii=False) + "\n" for record in records)

@@ -1,0 +1,1 @@
+"""Metrics. Knows no model."""

@@ -1,0 +1,47 @@
+"""Scores for tag sequences, counted as `conlleval` counts them."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+from tmcli.data.schemes import spans_of
+
+Tags = Sequence[Sequence[str]]
+
+
+def score_spans(gold: Tags, predicted: Tags, strict: bool = False) -> dict[str, Any]:
+    """An entity is correct when its type and both its ends are."""
+    entities, found, correct = Counter[str](), Counter[str](), Counter[str]()
+    tokens = same_tags = 0
+    for gold_tags, predicted_tags in zip(gold, predicted, strict=True):
+        tokens += len(gold_tags)
+        same_tags += sum(a == b for a, b in zip(gold_tags, predicted_tags, strict=True))
+        truth, guess = set(spans_of(gold_tags, strict)), set(spans_of(predicted_tags, strict))
+        for counter, spans in ((entities, truth), (found, guess), (correct, truth & guess)):
+            counter.update(span.label for span in spans)
+    return {
+        "n": len(gold),
+        **_figures(correct.total(), found.total(), entities.total()),
+        "tokens": tokens,
+        "token_accuracy": _ratio(same_tags, tokens),
+        "strict": strict,
+        "per_type": {
+            label: _figures(correct[label], found[label], entities[label])
+            for label in sorted(entities + found)
+        },
+    }
+
+
+def _figures(correct: int, found: int, entities: int) -> dict[str, float]:
+    return {
+        "precision": _ratio(correct, found),
+        "recall": _ratio(correct, entities),
+        "f1": _ratio(2 * correct, found + entities),
+        "entities": entities,
+        "found": found,
+        "correct": correct,
+    }
+
+
+def _ratio(part: int, whole: int) -> float:
+    return part / whole if whole else 0.0

@@ -1,0 +1,1 @@
+"""Every setting, declared once. Its flag, its TOML key and its entry in `run.json` follow."""

@@ -1,0 +1,164 @@
+"""The settings of each command."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from tmcli.errors import InputError
+from tmcli.settings.fields import argument, option
+from tmcli.settings.groups import (
+    DATA,
+    MODEL,
+    OUTPUT,
+    SPLITS,
+    Decode,
+    LearningSettings,
+    LoadSettings,
+    LoopSettings,
+    ReadSettings,
+    RunSettings,
+    ScoredSettings,
+    Settings,
+    SplitSettings,
+    TextSettings,
+)
+
+_DATA = "A file, a folder, ag_news, conll2003, sample:news, sample:ner or hf:OWNER/NAME."
+_MODEL = "A run folder, a transformers folder or a Hub name."
+_STRICT = "Tagging: count only entities that open with B-."
+SCORING = "Scoring"
+
+
+@dataclass(frozen=True, kw_only=True)
+class CorpusSettings(SplitSettings):
+    corpus: tuple[str, ...] = argument(
+        "Text files, folders, sample:corpus, or labelled data (its train text).",
+        "CORPUS...",
+        affects_result=False,
+    )
+    vocab_size: int = option(8192, "Most pieces in a new vocabulary.", MODEL, ge=64)
+    cased: bool = option(False, "Keep capitals in a new vocabulary.", MODEL)
+
+
+@dataclass(frozen=True, kw_only=True)
+class VocabSettings(RunSettings, CorpusSettings):
+    pass
+
+
+@dataclass(frozen=True, kw_only=True)
+class PretrainSettings(LoopSettings, CorpusSettings):
+    vocab: str | None = option(
+        None, "Folder from `tmcli vocab`. Default: build one.", MODEL, metavar="DIR"
+    )
+    preset: Literal["tiny", "mini", "small", "base"] = option("tiny", "Size of the BERT.", MODEL)
+    model: str | None = option(None, "Go on pretraining this BERT.", MODEL, metavar="MODEL")
+    init: Literal["corpus", "random"] = option(
+        "corpus", "Start from the corpus's word statistics, or at random.", MODEL
+    )
+    mask_rate: float = option(0.25, "Share of pieces to predict.", MODEL, gt=0, lt=1)
+    no_nsp: bool = option(False, "Leave out next-sentence prediction.", MODEL)
+
+    def check(self) -> None:
+        super().check()
+        if self.model and self.vocab:
+            raise InputError("--model brings its own vocabulary. Leave out --vocab.")
+        if (self.model or self.vocab) and (
+            self.cased or self.vocab_size != VocabSettings.vocab_size
+        ):
+            raise InputError(
+                "--cased and --vocab-size shape a new vocabulary, but --vocab or --model brings "
+                "one. Leave out one or the other."
+            )
+        if self.model and (self.preset, self.init) != (type(self).preset, type(self).init):
+            raise InputError(
+                "--preset and --init shape a new network. Leave them out with --model."
+            )
+
+
+@dataclass(frozen=True, kw_only=True)
+class SupervisedSettings(LearningSettings, ScoredSettings):
+    data: str = argument(_DATA, "DATA", affects_result=False)
+    train_size: int | None = option(
+        None, "The whole label budget, selection set included.", SPLITS, ge=2
+    )
+    decode: Decode = option(
+        "valid", "Tagging: the best valid sequence, or each word's best tag.", MODEL
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class BaselineSettings(SupervisedSettings):
+    method: Literal["svm", "nb", "logreg", "crf", "majority"] = option("svm", "The learner.", MODEL)
+    regulariser: float | None = option(
+        None, "1/C, or Naive Bayes' smoothing. Default: chosen on dev.", MODEL, gt=0
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class FinetuneSettings(LoopSettings, SupervisedSettings):
+    model: str | None = option(
+        None, f"{_MODEL} Default: MiniLM, or DistilBERT for tagging.", MODEL, metavar="MODEL"
+    )
+    freeze: bool = option(False, "Train only a linear head on the encoder's features.", MODEL)
+
+
+@dataclass(frozen=True, kw_only=True)
+class EvaluateSettings(LoadSettings, ScoredSettings):
+    model: str = argument(_MODEL, "MODEL")
+    data: str = argument(f"{_DATA} For a pretrained model, any corpus.", "DATA")
+    split: Literal["train", "dev", "test"] | None = option(
+        None, "Default: a lone file whole, otherwise test.", SPLITS
+    )
+    strict: bool = option(False, _STRICT, SCORING)
+    label_map: tuple[str, ...] = option(
+        (), "Rename a label of the model to the data's. Repeatable.", SCORING, metavar="OLD=NEW"
+    )
+    metric: tuple[str, ...] = option(
+        (), "Add an `evaluate` module. Repeatable.", SCORING, metavar="NAME_OR_PATH"
+    )
+    metric_arg: tuple[str, ...] = option(
+        (), "Argument for those modules, such as average=macro.", SCORING, metavar="KEY=VALUE"
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class PredictSettings(LoadSettings, TextSettings):
+    model: str = argument(_MODEL, "MODEL")
+    file: str | None = argument("Texts, a table or CoNLL; - for standard input.", "[FILE|-]", None)
+    text: tuple[str, ...] = option((), "A text to predict. Repeatable.", DATA, metavar="TEXT")
+    tokens: bool = option(False, "Tagging: the texts are words between spaces already.", DATA)
+    top_k: int | None = option(None, "Also list this many best labels or fillers.", OUTPUT, ge=1)
+    output: Path | None = option(None, "Default: standard output.", OUTPUT, short="-o")
+    format: Literal["jsonl", "conll"] | None = option(
+        None, "Default: conll for an output file named so, otherwise jsonl.", OUTPUT
+    )
+
+    def check(self) -> None:
+        super().check()
+        if bool(self.file) == bool(self.text):
+            raise InputError("Give the input in one way: a FILE, - for standard input, or --text.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScoreSettings(ReadSettings):
+    gold: str = argument("The right answers; alone, with predictions as last column.", "GOLD")
+    predicted: str | None = argument("Predictions, in the same order.", "[PREDICTED]", None)
+    strict: bool = option(False, _STRICT, SCORING)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReportSettings(Settings):
+    runs: tuple[Path, ...] = argument("Run folders, or folders that hold runs.", "RUN...")
+    output: Path | None = option(None, "Markdown file to write.", OUTPUT, short="-o")
+
+
+ALL_COMMANDS = (
+    VocabSettings,
+    PretrainSettings,
+    BaselineSettings,
+    FinetuneSettings,
+    EvaluateSettings,
+    PredictSettings,
+    ScoreSettings,
+    ReportSettings,
+)

@@ -1,0 +1,36 @@
+"""What a declaration holds. Plain dataclasses keep `--help` quick; pydantic checks the values."""
+
+import re
+from dataclasses import MISSING, field
+from typing import Any
+
+from tmcli.errors import InputError
+
+_SECONDS = {"s": 1, "m": 60, "h": 3600}
+_AMOUNT = re.compile(r"(\d+(?:\.\d+)?)([smh])")
+
+
+def option(default: Any, description: str, panel: str | None = None, **extra: Any) -> Any:
+    """A setting given by a flag.
+
+    `extra` holds bounds (`ge`, `gt`, `le`, `lt`), a `short` flag, a `metavar`, and
+    `affects_result=False` for a setting that may differ when a run is resumed.
+    """
+    return field(default=default, metadata={"description": description, "panel": panel, **extra})
+
+
+def argument(description: str, metavar: str, default: Any = MISSING, **extra: Any) -> Any:
+    """A setting given by position."""
+    return option(default, description, positional=True, metavar=metavar, **extra)
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def seconds(text: str, name: str) -> float:
+    """The length of a time such as `90s`, `10m` or `1h30m`, given for the setting `name`."""
+    total = sum(float(number) * _SECONDS[unit] for number, unit in _AMOUNT.findall(text))
+    if _AMOUNT.sub("", text) or not total:
+        raise InputError(f"{flag(name)} is {text!r}. Give a time such as 90s, 10m or 1h30m.")
+    return total

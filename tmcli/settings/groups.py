@@ -1,0 +1,148 @@
+"""Settings that several commands share."""
+
+import codecs
+from dataclasses import MISSING, dataclass
+from pathlib import Path
+from typing import Literal
+
+from tmcli.errors import InputError
+from tmcli.settings.fields import flag, option, seconds
+
+DATA, SPLITS, TRAINING, MODEL, OUTPUT = "Data", "Splits", "Training", "Model", "Output"
+
+TaskName = Literal["classification", "tagging"]
+Decode = Literal["valid", "argmax"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """The root of all groups."""
+
+    def check(self) -> None:
+        """Refuse values that are wrong in a way that no type or bound expresses."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class TextSettings(Settings):
+    text_column: tuple[str, ...] = option(
+        (), "Column with the text, by name or position. Repeat to join.", DATA, metavar="COLUMN"
+    )
+    encoding: str = option("utf-8", "Encoding of text files.", DATA, metavar="NAME")
+
+    def check(self) -> None:
+        super().check()
+        try:
+            codecs.lookup(self.encoding)
+        except LookupError:
+            raise InputError(
+                f"--encoding {self.encoding} is unknown. Try utf-8, utf-16, cp1252 or latin-1."
+            ) from None
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReadSettings(TextSettings):
+    label_column: str | None = option(
+        None, "Column with the label or the tags.", DATA, metavar="COLUMN"
+    )
+    group_column: str | None = option(
+        None, "Rows with one value here stay in one split.", DATA, metavar="COLUMN"
+    )
+    task: TaskName | None = option(None, "Default: read off the data.", DATA)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SplitSettings(ReadSettings):
+    dev: Path | None = option(None, "File with the dev split.", SPLITS, affects_result=False)
+    test: Path | None = option(None, "File with the test split.", SPLITS, affects_result=False)
+    dev_size: float | None = option(
+        None, "Share or count to cut as dev. Default: 10%, at most 1,000.", SPLITS, ge=0
+    )
+    test_size: float | None = option(
+        None, "Share or count to cut as test. Default: 20%, at most 5,000.", SPLITS, ge=0
+    )
+    split_seed: int = option(0, "Seed of the cut, and of --eval-size.", SPLITS, ge=0, lt=2**32)
+
+    def check(self) -> None:
+        super().check()
+        for name, size in (("dev_size", self.dev_size), ("test_size", self.test_size)):
+            if size and size > 1 and size % 1:
+                raise InputError(f"{flag(name)} is {size}. Give a share under 1 or a whole count.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScoredSettings(SplitSettings):
+    eval_size: int | None = option(None, "Score a fixed subsample of this size.", SPLITS, ge=1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunSettings(Settings):
+    output: Path = option(
+        MISSING, "Folder for the run.", OUTPUT, short="-o", metavar="DIR", affects_result=False
+    )
+    overwrite: bool = option(
+        False, "Replace the run in the folder, once this one is done.", OUTPUT, affects_result=False
+    )
+    resume: bool = option(
+        False, "Go on from the last checkpoint, if any.", OUTPUT, affects_result=False
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class LearningSettings(RunSettings):
+    seed: int = option(0, "Seed of training, and of --train-size.", TRAINING, ge=0, lt=2**32)
+    dry_run: bool = option(
+        False, "Show the settings and the expected time, then stop.", OUTPUT, affects_result=False
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class DeviceSettings(Settings):
+    device: Literal["auto", "cpu", "cuda", "mps"] = option(
+        "auto", "Where networks run.", MODEL, affects_result=False
+    )
+    max_length: int | None = option(
+        None, "Most pieces in one sequence. Default: the model's limit.", MODEL, ge=8
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class LoopSettings(LearningSettings, DeviceSettings):
+    epochs: float | None = option(None, "Passes over the data. Default: by size.", TRAINING, gt=0)
+    steps: int | None = option(None, "Updates, in place of --epochs.", TRAINING, ge=0)
+    max_time: str | None = option(
+        None, "Fit the schedule into this time, such as 10m.", TRAINING, metavar="TIME"
+    )
+    batch_size: int | None = option(
+        None, "Examples per update, over all devices. Default: by size.", TRAINING, ge=1
+    )
+    lr: float | None = option(None, "Peak learning rate. Default: by model.", TRAINING, gt=0)
+    dropout: float | None = option(
+        None, "Dropout rate. Default: the model's; 0 in pretraining.", TRAINING, ge=0, lt=1
+    )
+    pass_tokens: int | None = option(
+        None,
+        "Split a batch into passes of this many pieces. Default: by memory.",
+        TRAINING,
+        ge=1,
+        affects_result=False,
+    )
+    checkpoint_every: str = option(
+        "5m", "Time between checkpoints.", TRAINING, metavar="TIME", affects_result=False
+    )
+
+    def check(self) -> None:
+        super().check()
+        if self.epochs is not None and self.steps is not None:
+            raise InputError("--epochs and --steps both set the length of training. Give one.")
+        seconds(self.checkpoint_every, "checkpoint_every")
+        if self.max_time is not None:
+            seconds(self.max_time, "max_time")
+
+
+@dataclass(frozen=True, kw_only=True)
+class LoadSettings(DeviceSettings):
+    decode: Decode | None = option(
+        None,
+        "Tagging: the best valid sequence, or each word's best tag. Default: as trained.",
+        MODEL,
+    )

@@ -1,0 +1,83 @@
+"""From flags and a TOML file to checked settings, and from settings to JSON."""
+
+import difflib
+import tomllib
+from dataclasses import MISSING, fields
+from pathlib import Path
+from typing import Any, TypeVar, get_origin
+
+from pydantic import TypeAdapter, ValidationError
+
+from tmcli.errors import InputError, listed
+from tmcli.progress import log
+from tmcli.settings.commands import ALL_COMMANDS
+from tmcli.settings.fields import flag
+from tmcli.settings.groups import Settings
+
+S = TypeVar("S", bound=Settings)
+
+
+def resolve(kind: type[S], given: dict[str, Any], config: Path | None = None) -> S:
+    """Check the settings of one command. What is `given` wins over the file."""
+    from_file = _read_config(config, kind) if config else {}
+    if given.keys() & {"epochs", "steps"}:
+        from_file = {
+            key: value for key, value in from_file.items() if key not in ("epochs", "steps")
+        }
+    try:
+        settings = TypeAdapter(kind).validate_python(from_file | given)
+    except ValidationError as error:
+        problems = [_describe(kind, problem, given, config) for problem in error.errors()]
+        raise InputError("\n".join(problems)) from None
+    settings.check()
+    return settings
+
+
+def as_json(settings: Settings) -> dict[str, Any]:
+    return TypeAdapter(type(settings)).dump_python(settings, mode="json")
+
+
+def requested(settings: Settings) -> dict[str, Any]:
+    """The settings that were moved from their defaults and that bear on the result."""
+    values = as_json(settings)
+    return {
+        field.name: values[field.name]
+        for field in fields(settings)
+        if field.metadata.get("affects_result", True)
+        and getattr(settings, field.name) != field.default
+    }
+
+
+def _describe(
+    kind: type[Settings], problem: Any, given: dict[str, Any], config: Path | None
+) -> str:
+    field = next(field for field in fields(kind) if field.name == problem["loc"][0])
+    name = field.metadata["metavar"] if field.metadata.get("positional") else flag(field.name)
+    if problem["type"] == "missing" and field.default is MISSING:
+        return f"{name} is missing. {field.metadata['description']}"
+    place = name if field.name in given else f"{config}: {field.name}"
+    return f"{place} is {problem['input']!r}. {problem['msg']}."
+
+
+def _read_config(path: Path, kind: type[Settings]) -> dict[str, Any]:
+    try:
+        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise InputError(f"--config {path} cannot be read as TOML: {error}") from None
+    values = {key.replace("-", "_"): value for key, value in table.items()}
+    known = sorted({field.name for command in ALL_COMMANDS for field in fields(command)})
+    for key in values.keys() - set(known):
+        near = difflib.get_close_matches(key, known, n=1)
+        remedy = f"Did you mean {near[0]}?" if near else "The keys are the options in --help."
+        raise InputError(f"{path}: the key {key!r} is unknown. {remedy}")
+    own = {field.name: field.type for field in fields(kind)}
+    if unused := sorted(values.keys() - own.keys()):
+        log.info(f"{path}: keys for other commands, not used here: {listed(unused)}")
+    return {key: _as_typed(key, value, own[key]) for key, value in values.items() if key in own}
+
+
+def _as_typed(key: str, value: Any, annotation: Any) -> Any:
+    """Let a file say `text_column = 2` as the command line says `--text-column 2`."""
+    if get_origin(annotation) is tuple:
+        return [str(item) for item in (value if isinstance(value, list) else [value])]
+    return str(value) if key.endswith("_column") else value

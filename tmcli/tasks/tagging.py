@@ -1,0 +1,85 @@
+"""One tag for each word, read as entities."""
+
+from collections.abc import Sequence
+from itertools import accumulate
+
+import numpy as np
+
+from tmcli.data.examples import Example
+from tmcli.data.schemes import may_follow, spans_of
+from tmcli.data.words import word_offsets
+from tmcli.errors import InputError
+from tmcli.scoring.spans import Tags, score_spans
+from tmcli.tasks.base import Decoding, Metrics, RawInput, Record
+
+# Finite, so that a best path exists even for a tag set that allows none.
+_FORBIDDEN = -1e9
+
+
+class Tagging:
+    name = "tagging"
+    headline_metric = "f1"
+
+    def prepare(self, raw: RawInput) -> tuple[str, ...]:
+        text, offsets = _located(raw)
+        return tuple(text[start:end] for start, end in offsets)
+
+    def decode(self, scores: Sequence[np.ndarray], decoding: Decoding) -> list[list[str]]:
+        labels = decoding.labels
+        # The last row and column stand for the edge of the sentence, which acts as an O.
+        moves = np.zeros((len(labels) + 1, len(labels) + 1))
+        if decoding.only_valid:
+            tags, known = [*labels, "O"], set(labels)
+            moves[[[not may_follow(a, b, known) for b in tags] for a in tags]] = _FORBIDDEN
+        if decoding.transitions is not None:
+            moves[:-1, :-1] += decoding.transitions
+        return [[labels[index] for index in _best_path(words, moves)] for words in scores]
+
+    def answer(self, prediction: list[str]) -> list[str]:
+        return prediction
+
+    def gold(self, example: Example) -> list[str]:
+        return list(example.targets)
+
+    def score(self, gold: Tags, answers: Tags, strict: bool = False) -> Metrics:
+        if strict and any(tag[0] in "ESLU" for tags in (*gold, *answers) for tag in tags):
+            raise InputError("--strict is for IOB2, and these tags are BIOES or BILOU. Drop it.")
+        return score_spans(gold, answers, strict)
+
+    def record(self, raw: RawInput, prediction: list[str], top_k: int | None = None) -> Record:
+        if top_k:
+            raise InputError("--top-k lists the best labels of a text, and this model tags words.")
+        text, offsets = _located(raw)
+        entities = []
+        for label, first, after in spans_of(prediction):
+            start, end = offsets[first][0], offsets[after - 1][1]
+            entities.append({"text": text[start:end], "label": label, "start": start, "end": end})
+        tokens = [text[start:end] for start, end in offsets]
+        return {"text": text, "tokens": tokens, "tags": prediction, "entities": entities}
+
+    def classes(self, labels: Sequence[str]) -> set[str]:
+        return {label[2:] for label in labels if label != "O"}
+
+
+def _located(raw: RawInput) -> tuple[str, list[tuple[int, int]]]:
+    """The text and each word's place in it. Ready tokens are joined by single spaces."""
+    if isinstance(raw, str):
+        return raw, word_offsets(raw)
+    starts = accumulate((len(token) + 1 for token in raw), initial=0)
+    return " ".join(raw), [(at, at + len(token)) for at, token in zip(starts, raw, strict=False)]
+
+
+def _best_path(scores: np.ndarray, moves: np.ndarray) -> list[int]:
+    """Viterbi over (words, labels), with `moves[a, b]` added where b follows a."""
+    greedy = scores.argmax(axis=1).tolist()
+    if not greedy or moves[[-1, *greedy], [*greedy, -1]].min() >= moves.max():
+        return greedy
+    best, choices = moves[-1, :-1] + scores[0], []
+    for word in scores[1:]:
+        candidates = best[:, None] + moves[:-1, :-1]
+        choices.append(candidates.argmax(axis=0))
+        best = candidates.max(axis=0) + word
+    path = [int((best + moves[:-1, -1]).argmax())]
+    for previous in reversed(choices):
+        path.append(int(previous[path[-1]]))
+    return path[::-1]

@@ -1,0 +1,1 @@
+"""One module per verb: plain functions from typed settings to a result."""

@@ -1,0 +1,116 @@
+"""`tmcli evaluate`."""
+
+from dataclasses import replace
+
+from tmcli.data.columns import ColumnError
+from tmcli.data.corpus import load_corpus
+from tmcli.data.dataset import Dataset, Split, read_dataset, with_cuts, with_eval_size
+from tmcli.data.sources import local_path, open_splits
+from tmcli.errors import InputError, listed
+from tmcli.progress import log
+from tmcli.settings.commands import EvaluateSettings
+from tmcli.settings.fields import flag
+from tmcli.tasks import TASKS
+from tmcli.tasks.base import Metrics
+from tmcli.workflows.extra_metrics import ExtraMetrics
+from tmcli.workflows.labels import match_labels, renamed
+from tmcli.workflows.loading import PRETRAINING, Stored
+
+_WHOLE = "all"
+_COLUMNS = ("text_column", "label_column")
+_CUT = ("split_seed", "dev_size", "test_size")
+
+
+def evaluate(settings: EvaluateSettings) -> Metrics:
+    """Score a model on one split."""
+    path = local_path(settings.data)
+    lone = path is not None and path.is_file() and not (settings.dev or settings.test)
+    stored = Stored.find(settings.model)
+    settings = _as_trained(settings, stored, _CUT)
+    if stored.task == PRETRAINING:
+        return _evaluate_pretrained(stored, settings, lone)
+
+    split = settings.split or (_WHOLE if lone else "test")
+    try:
+        dataset = _load_split(_as_trained(settings, stored, (*_COLUMNS, "group_column")), split)
+    except ColumnError:
+        dataset = _load_split(settings, split)
+    dataset.announce()
+    if dataset.task != stored.task:
+        raise InputError(
+            f"The model does {stored.task}, and this is {dataset.task} data. Give other data."
+        )
+    if (
+        stored.run
+        and split in (_WHOLE, "train")
+        and stored.run.source_fingerprint == dataset.source_fingerprint
+    ):
+        log.warning(
+            "The model was trained on this data, so the score is too high. Add --split test."
+        )
+
+    task, examples = TASKS[stored.task], dataset.examples(split)
+    stored = replace(stored, labels=renamed(stored.labels, settings.label_map))
+    match_labels(
+        task, stored.labels, examples, settings.data, "Pair them up with --label-map OLD=NEW."
+    )
+    gold = [task.gold(example) for example in examples]
+    # Scoring the answers against themselves finds a wrong option before the slow part.
+    task.score(gold[:1], gold[:1], settings.strict)
+    extra = ExtraMetrics(settings.metric, settings.metric_arg)
+    predictions = stored.model(settings).predict([example.input for example in examples])
+    answers = [task.answer(prediction) for prediction in predictions]
+    metrics = task.score(gold, answers, settings.strict) | {"split": split}
+    if sampled_from := dataset.splits[split].sampled_from:
+        metrics["sampled_from"] = sampled_from
+    return metrics | ({"extra": extra.compute(gold, answers)} if settings.metric else {})
+
+
+def _as_trained(
+    settings: EvaluateSettings, stored: Stored, names: tuple[str, ...]
+) -> EvaluateSettings:
+    """Take options left open from the run. Another cut would score it on its training rows."""
+    asked = stored.run.requested if stored.run else {}
+    taken = {
+        name: tuple(asked[name]) if isinstance(asked[name], list) else asked[name]
+        for name in names
+        if name in asked and getattr(settings, name) == getattr(EvaluateSettings, name)
+    }
+    return replace(settings, **taken)  # type: ignore[arg-type]
+
+
+def _load_split(settings: EvaluateSettings, split: str) -> Dataset:
+    sources = open_splits(settings.data, settings)
+    if split in sources and split != "train":
+        sources = {split: sources[split]}
+    dataset = read_dataset(settings.data, sources, settings)
+    if split == _WHOLE:
+        dataset = replace(
+            dataset, splits={split: Split(dataset.examples("train"), "the whole file")}
+        )
+    elif "train" in sources:
+        dataset = with_cuts(dataset, settings)
+    if split not in dataset.splits:
+        raise InputError(
+            f"{settings.data} has no {split} split. Give --split {listed(dataset.splits)}."
+        )
+    dataset = replace(dataset, splits={split: dataset.splits[split]})
+    return with_eval_size(dataset, settings.eval_size, settings.split_seed, [split])
+
+
+def _evaluate_pretrained(stored: Stored, settings: EvaluateSettings, lone: bool) -> Metrics:
+    for name in ("metric", "label_map", "strict", "eval_size"):
+        if getattr(settings, name):
+            raise InputError(f"{flag(name)} needs labels, and this model fills in masks. Drop it.")
+    corpus = load_corpus([settings.data], settings, settings.split or (None if lone else "test"))
+    if stored.run and stored.run.source_fingerprint == corpus.fingerprint:
+        log.warning(
+            "The model was trained on this text, so the score is too good. Give other text."
+        )
+
+    from tmcli.pretraining.passages import Passages
+
+    bert = stored.bert(settings)
+    # With one document there is no other to draw an unrelated sentence from.
+    bert.paired &= corpus.size > 1
+    return bert.score(Passages(corpus, None, bert.tokenizer, bert.max_length))

@@ -1,0 +1,47 @@
+"""Matching a model's labels to the data's, by name."""
+
+from collections.abc import Sequence
+
+from tmcli.data.dataset import labels_of
+from tmcli.data.examples import Example
+from tmcli.errors import InputError, listed
+from tmcli.progress import log
+from tmcli.tasks.base import Task
+
+
+def match_labels(
+    task: Task, labels: Sequence[str], examples: Sequence[Example], place: str, remedy: str
+) -> None:
+    """Refuse labels that share no name with the examples', and warn of any that are missing."""
+    known, needed = task.classes(labels), task.classes(labels_of(examples))
+    if needed and not known & needed:
+        raise InputError(
+            f"The model's labels ({listed(sorted(known))}) share no name with those of {place} "
+            f"({listed(sorted(needed))}). {remedy}"
+        )
+    if unseen := sorted(needed - known):
+        log.warning(
+            f"Labels in {place} that the model cannot give count as errors: {listed(unseen)}."
+        )
+
+
+def renamed(labels: Sequence[str], pairs: Sequence[str]) -> list[str]:
+    """The labels after `--label-map`. Renaming an entity type renames each of its tags."""
+    mapping = {}
+    for pair in pairs:
+        old, _, new = pair.partition("=")
+        if not new or not any(old in (label, _entity_type(label)) for label in labels):
+            raise InputError(
+                f"--label-map {pair}: write OLD=NEW, with OLD one of {listed(labels)}."
+            )
+        mapping[old] = new
+    return [
+        label[:2] + mapping[kind]
+        if label not in mapping and (kind := _entity_type(label)) in mapping
+        else mapping.get(label, label)
+        for label in labels
+    ]
+
+
+def _entity_type(label: str) -> str:
+    return label[2:] if label[1:2] == "-" else ""

@@ -1,0 +1,130 @@
+"""From a MODEL argument to something that predicts."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from os import PathLike, fspath
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from safetensors import SafetensorError
+
+from tmcli.data.schemes import is_tag
+from tmcli.errors import InputError, listed
+from tmcli.methods.base import Model
+from tmcli.methods.registry import method_for
+from tmcli.runs.record import UNFINISHED, Run, damaged, is_run, read_run
+from tmcli.settings.groups import LoadSettings
+from tmcli.settings.resolve import resolve
+from tmcli.tasks import TASKS
+from tmcli.tasks.base import Decoding, RawInput, Record
+
+if TYPE_CHECKING:
+    from tmcli.pretraining.bert import Bert
+
+PRETRAINING = "pretraining"
+
+
+@dataclass(frozen=True)
+class Stored:
+    """What a model is, known before its weights are read."""
+
+    name: str
+    task: str
+    labels: list[str]
+    run: Run | None = None
+
+    @classmethod
+    def find(cls, name: str) -> "Stored":
+        folder = Path(name).expanduser()
+        if is_run(folder) or (folder / UNFINISHED).is_dir():
+            run = read_run(folder)
+            if missing := [
+                file for file in run.files if _is_model_file(file) and not (folder / file).exists()
+            ]:
+                raise damaged(folder, f"it lacks {listed(missing)}")
+            if run.task not in (*TASKS, PRETRAINING):
+                raise InputError(
+                    f"{name} holds a {run.task}, which predicts nothing. Give a model."
+                )
+            return cls(str(folder), run.task, run.labels, run)
+        if folder.exists() and not (folder / "config.json").is_file():
+            raise InputError(f"{name} is no model: it has no run.json or config.json. Give a run.")
+        from tmcli.methods.transformer.stock import describe_stock
+
+        return cls(name, *describe_stock(name))
+
+    def model(self, settings: LoadSettings) -> Model:
+        if self.task == "tagging" and not all(map(is_tag, self.labels)):
+            raise InputError(
+                f"The labels of {self.name} ({listed(self.labels)}) are not tags such as B-PER. "
+                "Rename them in its config.json, or with `evaluate --label-map`."
+            )
+        decode = settings.decode or (self.run.settings["decode"] if self.run else "valid")
+        method = method_for(self.run.method if self.run else "finetune", self.task)
+        with self._damage_named():
+            return method.load(
+                self.name, TASKS[self.task], Decoding(self.labels, decode == "valid"), settings
+            )
+
+    def bert(self, settings: LoadSettings) -> "Bert":
+        from tmcli.pretraining.bert import Bert
+
+        with self._damage_named():
+            bert, fresh = Bert.load(
+                self.name, settings, not (self.run and self.run.settings["no_nsp"])
+            )
+            if fresh:
+                raise ValueError(f"it has no trained weights for {listed(sorted(fresh), 3)}")
+        return bert
+
+    @contextmanager
+    def _damage_named(self) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, ValueError, KeyError, SafetensorError) as error:
+            if self.run:
+                raise damaged(Path(self.name), error) from error
+            raise InputError(f"{self.name} cannot be used: {error}. Give another model.") from error
+
+
+def _is_model_file(name: str) -> bool:
+    """People leave out the predictions and the history when they pass a model on."""
+    return name not in ("predictions", "history.jsonl")
+
+
+class Predictor:
+    """A loaded model. `task` and `labels` say what it does."""
+
+    def __init__(self, stored: Stored, settings: LoadSettings) -> None:
+        self.task, self.labels = stored.task, list(stored.labels)
+        self._model: Any = (
+            stored.bert(settings) if stored.task == PRETRAINING else stored.model(settings)
+        )
+
+    def predict(self, texts: str | Iterable[RawInput], top_k: int | None = None) -> list[Record]:
+        """One record for each text, as `tmcli predict` writes it. A tagger also takes token lists."""
+        inputs = [texts] if isinstance(texts, str) else list(texts)
+        for position, raw in enumerate(inputs):
+            if not isinstance(raw, str | list | tuple) or not all(
+                isinstance(part, str) for part in raw
+            ):
+                raise InputError(
+                    f"Input {position} is {listed([repr(raw)])}. Give a text or tokens."
+                )
+        if self.task == PRETRAINING:
+            return self._model.predict(
+                [raw if isinstance(raw, str) else " ".join(raw) for raw in inputs], top_k
+            )
+        task = TASKS[self.task]
+        predictions = self._model.predict([task.prepare(raw) for raw in inputs])
+        return [task.record(*pair, top_k) for pair in zip(inputs, predictions, strict=True)]
+
+
+def load(
+    model: str | PathLike[str], *, device: str = "auto", decode: str | None = None
+) -> Predictor:
+    """Open a run folder, a `transformers` folder or a Hub model."""
+    return Predictor(
+        Stored.find(fspath(model)), resolve(LoadSettings, {"device": device, "decode": decode})
+    )

@@ -1,0 +1,55 @@
+"""The steps that every command which makes a run goes through."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from tmcli.data.corpus import Corpus
+from tmcli.runs.folder import Draft, claim, is_writer
+from tmcli.runs.record import Run, SplitRecord
+from tmcli.settings.commands import CorpusSettings
+from tmcli.settings.groups import RunSettings
+from tmcli.settings.resolve import as_json, requested
+
+HISTORY_FILE = "history.jsonl"
+_ABOUT_THE_CALL = ("output", "overwrite", "resume", "dry_run")
+
+
+@dataclass(frozen=True)
+class DryRun:
+    """What a run would be, and about how long its training would take."""
+
+    settings: dict[str, Any]
+    expected_seconds: float
+
+
+def new_run(settings: RunSettings, **facts: Any) -> Run:
+    """The record of a run that is yet to be trained."""
+    values = {key: value for key, value in as_json(settings).items() if key not in _ABOUT_THE_CALL}
+    return Run(requested=requested(settings), settings=values, **facts)
+
+
+def corpus_facts(corpus: Corpus, settings: CorpusSettings) -> dict[str, Any]:
+    held_out = sum(1 for _ in corpus.documents(held_out=True))
+    sizes = {"train": corpus.size - held_out, "dev": held_out}
+    return {
+        "data": " ".join(settings.corpus),
+        "source_fingerprint": corpus.fingerprint,
+        "splits": {
+            name: SplitRecord(size=size, fingerprint=f"{corpus.fingerprint}-{name}")
+            for name, size in sizes.items()
+        },
+    }
+
+
+def produce(settings: RunSettings, run: Run, work: Callable[[Draft | None], None]) -> Run:
+    """Have `work` fill in the run and write its files. Only the writing process gets a draft."""
+    if not is_writer():
+        work(None)
+        return run
+    with claim(settings, run) as claimed:
+        if isinstance(claimed, Run):
+            return claimed
+        work(claimed)
+        claimed.publish(run)
+    return run

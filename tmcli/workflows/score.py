@@ -1,0 +1,39 @@
+"""`tmcli score`."""
+
+from tmcli.data.answers import read_apart, read_side_by_side
+from tmcli.data.dataset import labels_of
+from tmcli.errors import InputError, listed
+from tmcli.progress import log
+from tmcli.settings.commands import ScoreSettings
+from tmcli.tasks import TASKS
+from tmcli.tasks.base import Metrics
+
+
+def score(settings: ScoreSettings) -> Metrics:
+    """Score predictions that any tool made."""
+    if settings.predicted is None:
+        gold, predicted = read_side_by_side(settings.gold, settings)
+    else:
+        gold, predicted = read_apart(settings.gold, settings.predicted, settings)
+    if unlabelled := [example.line for example in gold if not all(example.targets)]:
+        log.warning(
+            f"{settings.gold}: left out {len(unlabelled):,} with no label, at line {listed(unlabelled)}."
+        )
+    pairs = [pair for pair in zip(gold, predicted, strict=True) if all(pair[0].targets)]
+    if not pairs:
+        raise InputError(f"{settings.gold} has no gold labels. Check --label-column.")
+    gold, predicted = ([pair[side] for pair in pairs] for side in (0, 1))
+    task = TASKS[gold[0].task]
+    truth, guess = (task.classes(labels_of(side)) - {""} for side in (gold, predicted))
+    log.info(f"Task     {task.name}, {len(gold):,} examples")
+    log.info(f"Labels   {len(truth)}: {listed(sorted(truth))}")
+    if task.name != predicted[0].task or (truth and guess and not truth & guess):
+        raise InputError(
+            f"The predicted labels ({listed(sorted(guess))}) share no name with the gold ones "
+            f"({listed(sorted(truth))}). Write both with the same names."
+        )
+    if blank := [example.line for example in predicted if not all(example.targets)]:
+        log.warning(f"{len(blank):,} empty predictions count as errors, at line {listed(blank)}.")
+    return task.score(
+        [task.gold(e) for e in gold], [task.gold(e) for e in predicted], settings.strict
+    )

@@ -1,0 +1,42 @@
+"""`tmcli vocab`."""
+
+import time
+from functools import partial
+
+from tmcli.data.corpus import load_corpus
+from tmcli.progress import log, track
+from tmcli.runs.folder import Draft, check_output
+from tmcli.runs.record import Run
+from tmcli.settings.commands import VocabSettings
+from tmcli.workflows.producing import corpus_facts, new_run, produce
+
+
+def vocab(settings: VocabSettings) -> Run:
+    """Train a WordPiece vocabulary, and measure it on held-out documents."""
+    check_output(settings)
+    corpus = load_corpus(settings.corpus, settings)
+    facts = corpus_facts(corpus, settings)
+    run = new_run(
+        settings, task="vocabulary", method="wordpiece", headline_metric="pieces_per_word", **facts
+    )
+    log.info("Task     vocabulary")
+    log.info(f"Splits   train {run.splits['train'].size:,}, held out {run.splits['dev'].size:,}")
+
+    def work(draft: Draft | None) -> None:
+        from tmcli.pretraining.coverage import coverage
+        from tmcli.pretraining.vocabulary import train_wordpiece
+
+        started = time.perf_counter()
+        with track("Counting and merging"):
+            documents = partial(corpus.documents, held_out=False)
+            tokenizer = train_wordpiece(documents, settings.vocab_size, settings.cased)
+        run.timing["train_seconds"] = time.perf_counter() - started
+        run.training["pieces"] = len(tokenizer)
+        if corpus.held_out_keys:
+            run.metrics["dev"] = coverage(tokenizer, corpus.documents(held_out=True))
+        else:
+            log.warning("The corpus is one document, so none is held out to measure on.")
+        if draft:
+            tokenizer.save_pretrained(draft.files)
+
+    return produce(settings, run, work)
