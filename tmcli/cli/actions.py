@@ -93,7 +93,7 @@ def _show_run(result: Run | DryRun, settings: RunSettings, as_json: bool) -> Non
         content = vars(result)
     else:
         log.info(
-            f"Trained in {duration(result.timing['train_seconds'])}. The run is in {settings.output}"
+            f"Trained in {duration(result.timing['train_seconds'])}. Saved in {settings.output}"
         )
         table, content = run_summary(result), result.model_dump()
     if as_json:

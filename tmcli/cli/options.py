@@ -3,44 +3,57 @@
 from dataclasses import MISSING, Field, fields
 from inspect import Parameter
 from pathlib import Path
+from types import GenericAlias
 from typing import Annotated, Any, get_args, get_origin
 
 import typer
 
 from tmcli.settings.fields import flag
-from tmcli.settings.groups import OUTPUT, Settings
+from tmcli.settings.groups import DATA, MODEL, OUTPUT, SCORING, SPLITS, TRAINING, Settings
 
 _METAVARS = {int: "N", float: "X", Path: "FILE"}
+_PANELS = [None, MODEL, TRAINING, SCORING, DATA, SPLITS, OUTPUT]
 
 
 def parameters(kind: type[Settings]) -> list[Parameter]:
     """All default to None, which tells a flag that was left out from one that was given."""
-    ordered = sorted(fields(kind), key=lambda field: _PANELS.index(field.metadata["panel"]))
-    return [*map(_parameter, ordered), *_SHARED]
+    return [*map(_parameter, in_help_order(kind)), *_SHARED]
 
 
-_PANELS = [None, "Model", "Training", "Scoring", "Data", "Splits", OUTPUT]
+def in_help_order(kind: type[Settings]) -> list[Field]:
+    return sorted(fields(kind), key=lambda field: _PANELS.index(field.metadata["panel"]))
+
+
+def described(field: Field) -> str:
+    description = field.metadata["description"]
+    if field.default is MISSING:
+        return description if field.metadata.get("positional") else f"{description} Required."
+    if field.default in (None, ()) or field.type is bool:
+        return description
+    return f"{description} Default: {field.default}."
+
+
+def metavar_of(field: Field) -> str | None:
+    kind: Any = next(iter(get_args(field.type)), field.type)
+    return field.metadata.get("metavar") or _METAVARS.get(kind)
 
 
 def _parameter(field: Field) -> Parameter:
     about = field.metadata
-    kind: Any = list[get_args(field.type)[0]] if get_origin(field.type) is tuple else field.type  # type: ignore[misc, valid-type]
-    description = about["description"]
+    kind: Any = field.type
+    if get_origin(kind) is tuple:
+        kind = GenericAlias(list, get_args(kind)[:1])
+    shown: dict[str, Any] = {
+        "help": described(field),
+        "metavar": metavar_of(field),
+        "show_default": False,
+    }
     if about.get("positional"):
-        info = typer.Argument(help=description, metavar=about["metavar"], show_default=False)
-        return _keyword(field.name, kind | None, info)
-    if field.default is MISSING:
-        description += " Required."
-    elif field.default not in (None, ()) and kind is not bool:
-        description += f" Default: {field.default}."
-    info = typer.Option(
-        *filter(None, [flag(field.name), about.get("short")]),
-        help=description,
-        metavar=about.get("metavar") or _METAVARS.get(next(iter(get_args(kind)), kind)),
-        rich_help_panel=about["panel"],
-        show_default=False,
+        return _keyword(field.name, kind | None, typer.Argument(**shown))
+    flags = filter(None, [flag(field.name), about.get("short")])
+    return _keyword(
+        field.name, kind | None, typer.Option(*flags, rich_help_panel=about["panel"], **shown)
     )
-    return _keyword(field.name, kind | None, info)
 
 
 def _keyword(name: str, kind: Any, info: Any) -> Parameter:

@@ -65,8 +65,9 @@ def read_apart(gold_data: str, file: str, settings: ReadSettings) -> Sides:
     for truth, guess in zip(gold, predicted, strict=True):
         if not _same_input(truth, guess):
             raise InputError(
-                f"{file}, line {guess.line} ({listed([guess.text])!r}) is not {name_of(gold_source)}, "
-                f"line {truth.line} ({listed([truth.text])!r}). Keep the order and the words alike."
+                f"{file}, line {guess.line} ({listed([guess.text])!r}) is not "
+                f"{name_of(gold_source)}, line {truth.line} ({listed([truth.text])!r}). "
+                "Keep the order and the words alike."
             )
     return gold, predicted
 

@@ -39,8 +39,8 @@ def choose_columns(table: Table, settings: ReadSettings, label_needed: bool = Tr
     if holds_tokens:
         found = named(free, names.TAGS) or [name for name in free if holds_lists(table, name)]
     else:
-        found = named(free, names.LABEL) or [name for name in free if _could_be_label(table, name)]
-        found = named(found, {"label"}) or found if table.class_names else found
+        found = named(free, names.LABEL) or [name for name in free if name in table.class_names]
+        found = found or [name for name in free if _could_be_label(table, name)]
     if not found and not label_needed:
         return Columns(text, None, group, holds_tokens)
     if not found and len(unclaimed := [name for name in free if _could_be_text(table, name)]) == 1:

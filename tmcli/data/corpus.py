@@ -127,7 +127,7 @@ def _documents(sources: dict[str, Source], settings: SplitSettings, split: str |
         dataset = with_cuts(dataset, settings)
     examples = dataset.examples(split or "train")
     log.info(
-        f"Corpus   {name}: {dataset.columns}; the text of {len(examples):,} {split or 'labelled'} examples"
+        f"Corpus   {name}: {dataset.columns}; text of {len(examples):,} {split or 'labelled'} rows"
     )
     return partial(_example_documents, examples, dataset.task == "tagging")
 
@@ -139,7 +139,7 @@ def _example_documents(examples: list[Example], join_groups: bool) -> Iterator[s
 
 
 def _text_documents(path: Path, encoding: str, one_of_many: bool = False) -> Iterator[str]:
-    """Split at WikiText titles; else a file of many is one document; else at blank lines; else by line."""
+    """By the first that applies: WikiText titles, a file among many, blank lines, lines."""
     head = list(islice(read_lines(path, encoding), 2000))
     titled = any(_WIKITEXT_TITLE.fullmatch(line) for line in head[:5])
     has_blanks = bool(re.search(r"\n\s*\n", "".join(head).strip()))

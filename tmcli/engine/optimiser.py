@@ -31,13 +31,15 @@ def decay_groups(
     schedule: Schedule,
     weight_decay: float = 0.01,
     betas: tuple[float, float] = (0.9, 0.999),
+    without: nn.Module | None = None,
 ) -> list[Group]:
     """Matrices decay. Biases, norms and embeddings do not."""
     tables = {id(part.weight) for part in network.modules() if isinstance(part, nn.Embedding)}
+    left_out = {id(parameter) for parameter in without.parameters()} if without else set()
     decaying: list[nn.Parameter] = []
     others: list[nn.Parameter] = []
     for parameter in network.parameters():
-        if parameter.requires_grad:
+        if parameter.requires_grad and id(parameter) not in left_out:
             (decaying if parameter.ndim > 1 and id(parameter) not in tables else others).append(
                 parameter
             )

@@ -1,5 +1,7 @@
 """`BertForPreTraining` on the packed path: its loss, its scores and its predictions."""
 
+import hashlib
+import json
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -49,6 +51,12 @@ class Bert:
     def save(self, folder: Path) -> None:
         self.tokenizer.model_max_length = self.max_length
         save_pretrained(self.model, self.tokenizer, folder)
+
+    def facts(self) -> dict[str, Any]:
+        """For `run.json`. Masked-word losses compare only on one vocabulary."""
+        pieces = json.dumps(self.tokenizer.get_vocab(), sort_keys=True)
+        digest = hashlib.sha256(pieces.encode()).hexdigest()[:16]
+        return {"path": self._encoder.path, "vocabulary_fingerprint": digest}
 
     def recipe(self, mask_rate: float) -> Recipe:
         return Recipe(Masker(self.tokenizer, mask_rate), self.max_length - 3, self.paired)

@@ -72,7 +72,7 @@ def _cut(passage: Passage, random: np.random.Generator) -> int:
 
 
 class Masker:
-    """BERT's recipe: of the chosen pieces, 80% are masked, 10% replaced and 10% left as they are."""
+    """BERT's recipe: of the chosen pieces, 80% are masked, 10% replaced and 10% kept."""
 
     def __init__(self, tokenizer: Any, rate: float) -> None:
         self._rate = rate

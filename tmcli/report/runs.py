@@ -51,7 +51,7 @@ def _table(runs: dict[str, Run]) -> Table:
         [
             name,
             _method(runs[name]),
-            f"{sum(s.size for key, s in runs[name].splits.items() if key in ('train', 'selection')):,}",
+            f"{_budget(runs[name]):,}",
             *(figure(runs[name].metrics.get(split), key) for split, key in shown),
             duration(runs[name].timing["train_seconds"]),
         ]
@@ -63,6 +63,10 @@ def _table(runs: dict[str, Run]) -> Table:
     )
     title = f"{first.task.title()}: {first.data}" + (f" ({sizes})" if sizes else "")
     return Table(title, ["Run", "Method", "Train", *scores, "Time"], rows, 2, notes)
+
+
+def _budget(run: Run) -> int:
+    return sum(split.size for name, split in run.splits.items() if name in ("train", "selection"))
 
 
 def _method(run: Run) -> str:

@@ -167,7 +167,7 @@ def _require_same(folder: Path, earlier: Run, request: Run) -> None:
     ]
     if differences:
         raise InputError(
-            f"The run in {folder} cannot be resumed, because this differs: {'; '.join(differences)}. "
+            f"The run in {folder} cannot be resumed. This differs: {'; '.join(differences)}. "
             "Repeat its command, or start again with --overwrite in place of --resume."
         )
 

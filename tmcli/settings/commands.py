@@ -10,6 +10,7 @@ from tmcli.settings.groups import (
     DATA,
     MODEL,
     OUTPUT,
+    SCORING,
     SPLITS,
     Decode,
     LearningSettings,
@@ -26,7 +27,6 @@ from tmcli.settings.groups import (
 _DATA = "A file, a folder, ag_news, conll2003, sample:news, sample:ner or hf:OWNER/NAME."
 _MODEL = "A run folder, a transformers folder or a Hub name."
 _STRICT = "Tagging: count only entities that open with B-."
-SCORING = "Scoring"
 
 
 @dataclass(frozen=True, kw_only=True)

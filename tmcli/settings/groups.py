@@ -8,7 +8,9 @@ from typing import Literal
 from tmcli.errors import InputError
 from tmcli.settings.fields import flag, option, seconds
 
-DATA, SPLITS, TRAINING, MODEL, OUTPUT = "Data", "Splits", "Training", "Model", "Output"
+# The panels of `--help`.
+DATA, SPLITS, MODEL = "Data", "Splits", "Model"
+TRAINING, SCORING, OUTPUT = "Training", "Scoring", "Output"
 
 TaskName = Literal["classification", "tagging"]
 Decode = Literal["valid", "argmax"]

@@ -103,7 +103,7 @@ class Predictor:
         )
 
     def predict(self, texts: str | Iterable[RawInput], top_k: int | None = None) -> list[Record]:
-        """One record for each text, as `tmcli predict` writes it. A tagger also takes token lists."""
+        """One record for each text, or list of ready tokens, as `tmcli predict` writes it."""
         inputs = [texts] if isinstance(texts, str) else list(texts)
         for position, raw in enumerate(inputs):
             if not isinstance(raw, str | list | tuple) or not all(

@@ -43,7 +43,7 @@ def pretrain(settings: PretrainSettings) -> Run | DryRun:
         )
         run.settings |= pretraining.resolved
         run.timing["train_seconds"] = state.seconds
-        run.training = state.summary() | {"path": "packed"}
+        run.training = state.summary() | pretraining.bert.facts()
         run.metrics["dev"] = pretraining.bert.score(pretraining.held_out)
         if draft:
             pretraining.bert.save(draft.files)

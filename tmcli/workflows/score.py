@@ -17,7 +17,8 @@ def score(settings: ScoreSettings) -> Metrics:
         gold, predicted = read_apart(settings.gold, settings.predicted, settings)
     if unlabelled := [example.line for example in gold if not all(example.targets)]:
         log.warning(
-            f"{settings.gold}: left out {len(unlabelled):,} with no label, at line {listed(unlabelled)}."
+            f"{settings.gold}: left out {len(unlabelled):,} with no label, "
+            f"at line {listed(unlabelled)}."
         )
     pairs = [pair for pair in zip(gold, predicted, strict=True) if all(pair[0].targets)]
     if not pairs:

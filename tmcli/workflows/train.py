@@ -80,14 +80,14 @@ def _job(dataset: Dataset, settings: SupervisedSettings) -> Job:
             f"{dataset.name}: the training data has one label only, {listed(labels)}, in column "
             f"{dataset.columns.label}. {remedy}, or name another column with --label-column."
         )
-    if (
-        len(labels) > _MOST_LABELS
-        or (len(labels) > max(20, 0.9 * sum(len(e.targets) for e in examples))
-        and not settings.train_size)
+    if len(labels) > _MOST_LABELS or (
+        len(labels) > max(20, 0.9 * sum(len(e.targets) for e in examples))
+        and not settings.train_size
     ):
         raise InputError(
             f"{dataset.name}: column {dataset.columns.label} has {len(labels):,} different values "
-            f"in {len(examples):,} examples, so it hardly holds labels. Name those with --label-column."
+            f"in {len(examples):,} examples, so it hardly holds labels. "
+            "Name those with --label-column."
         )
     for split in _SCORED:
         match_labels(

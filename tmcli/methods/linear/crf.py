@@ -18,7 +18,7 @@ _ITERATIONS = 100
 
 
 class Crf(Linear):
-    grids: ClassVar = {"tagging": (0.1, 1.0)}
+    grids: ClassVar = {"tagging": (0.5, 2.0)}
 
     def learn(
         self, features: Features, matrix: sparse.csr_array, regulariser: float

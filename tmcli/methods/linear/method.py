@@ -105,7 +105,7 @@ class Linear:
 
 
 class Svm(Linear):
-    grids: ClassVar = {"classification": (1.0, 3.0, 0.3, 10.0), "tagging": (10.0, 30.0, 3.0)}
+    grids: ClassVar = {"classification": (1.0, 3.0, 0.3, 10.0), "tagging": (5.0, 1.5, 15.0)}
 
     def learn(
         self, features: Features, matrix: sparse.csr_array, regulariser: float

@@ -32,6 +32,9 @@ class Adapter(Protocol):
     def features(self, encoder: Encoder, batch: Sequence[Encoded]) -> Tensor:
         """(picks, features), for a head on the frozen encoder."""
 
+    def head_rate(self, examples: int) -> float:
+        """The default learning rate of that head."""
+
 
 class TextAdapter:
     default_model = "sentence-transformers/all-MiniLM-L6-v2"
@@ -62,6 +65,10 @@ class TextAdapter:
         means = [part.float().mean(dim=0) for part in states.split([len(item) for item in batch])]
         return torch.nn.functional.normalize(torch.stack(means), dim=1)
 
+    def head_rate(self, examples: int) -> float:
+        """A low rate keeps the head near the classes' means, which is best with few labels."""
+        return round(min(0.05, 2.5e-4 * examples**0.5), 4)
+
 
 class WordAdapter:
     default_model = "distilbert/distilbert-base-cased"
@@ -86,6 +93,9 @@ class WordAdapter:
         """Each word's first piece in the last four layers, as in the BERT paper."""
         depth = min(4, encoder.model.config.num_hidden_layers + 1)
         return encoder.states(batch, layers=range(-depth, 0))
+
+    def head_rate(self, examples: int) -> float:
+        return 0.05
 
 
 ADAPTERS: dict[str, Adapter] = {"classification": TextAdapter(), "tagging": WordAdapter()}
@@ -113,7 +123,7 @@ def windows(words: list[list[int]], room: int) -> list[tuple[np.ndarray, np.ndar
 
 
 def _pieces(words: set[str], tokenizer: Any) -> dict[str, list[int]]:
-    """Each word's pieces as in running text. A word that gives none still needs one to be tagged."""
+    """Each word's pieces as in running text. One that gives none gets a stand-in to tag."""
     if not words:
         return {}
     # A byte-level tokenizer such as RoBERTa's marks a word's start only if a space precedes it.

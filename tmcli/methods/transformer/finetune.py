@@ -1,6 +1,5 @@
 """Fine-tuning: the whole encoder and a stock head, saved as an ordinary `transformers` folder."""
 
-import math
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
@@ -20,6 +19,7 @@ from tmcli.engine.plan import Length, Plan
 from tmcli.engine.pretrained import Pretrained, set_dropout
 from tmcli.engine.sequences import Encoded
 from tmcli.methods.base import Fitted, Job
+from tmcli.methods.transformer import defaults
 from tmcli.methods.transformer.adapters import ADAPTERS
 from tmcli.methods.transformer.reader import Reader
 from tmcli.methods.transformer.setup import open_reader, start_from
@@ -60,22 +60,6 @@ class Lesson:
         return len(self.sequence)
 
 
-def default_rate(model: nn.Module) -> float:
-    """Falls with the root of the layers' size: 1e-4 for MiniLM, 3.5e-5 for BERT-base."""
-    size = sum(part.weight.numel() for part in model.modules() if isinstance(part, nn.Linear))
-    return float(f"{min(3e-4, 1e-4 * math.sqrt(10.8e6 / size)):.2g}")
-
-
-def default_batch_size(examples: int) -> int:
-    return 8 if examples < 200 else 16 if examples < 2000 else 32
-
-
-def default_steps(examples: int, per_epoch: int) -> int:
-    """A few epochs of much data; of little, enough updates to move the weights at all."""
-    epochs = 3 if examples < 30_000 else 2
-    return per_epoch * max(epochs, min(math.ceil(120 / per_epoch), 20))
-
-
 class Finetune:
     def __init__(self, job: Job[FinetuneSettings]) -> None:
         self.job, settings = job, job.settings
@@ -87,14 +71,15 @@ class Finetune:
             set_dropout(self.network, settings.dropout)
         self.lessons = _lessons(reader.encode([example.input for example in job.train]), job)
         self.selection = reader.encode([example.input for example in job.selection])
-        batch_size = settings.batch_size or default_batch_size(len(self.lessons))
+        batch_size = settings.batch_size or defaults.batch_size(len(self.lessons))
         self.batches = Shuffled(self.lessons, batch_size, settings.seed)
         per_epoch = self.batches.per_epoch
-        self.length = Length.of(settings, per_epoch, default_steps(len(self.lessons), per_epoch))
+        self.length = Length.of(settings, per_epoch, defaults.steps(len(self.lessons), per_epoch))
+        decisions = sum(len(lesson.targets) for lesson in self.lessons)
         self.resolved |= {
             "batch_size": batch_size,
             "steps": self.length.steps,
-            "lr": settings.lr or default_rate(self.network),
+            "lr": settings.lr or defaults.rate(self.network, decisions),
             "pass_tokens": settings.pass_tokens or tokens_per_pass(self.network),
         }
         log.info(
@@ -119,11 +104,14 @@ class Finetune:
         return only_reachable_rows(self.network, [lesson.sequence for lesson in self.lessons])
 
     def plan(self) -> Plan:
+        rate, schedule = self.resolved["lr"], warm_up_and_decay(_WARM_UP)
+        head = nn.ModuleList(_head_layers(self.network))
+        groups = decay_groups(self.network, rate, schedule, without=head)
         return Plan(
             network=self.network,
             loss=self._loss,
             batches=self.batches,
-            groups=decay_groups(self.network, self.resolved["lr"], warm_up_and_decay(_WARM_UP)),
+            groups=groups + decay_groups(head, defaults.head_rate(rate), schedule),
             length=self.length,
             seed=self.job.settings.seed,
             score=self._score if self.selection else None,
@@ -159,16 +147,18 @@ def _with_new_head(pretrained: Pretrained, job: Job[FinetuneSettings]) -> Reader
     config.label2id = {label: number for number, label in enumerate(job.labels)}
     config.problem_type = None
     reader, _ = open_reader(pretrained, ADAPTERS[job.task.name].model_class, job.task, job.settings)
-    # A checkpoint's own head may have the right shape, but its rows mean other labels.
-    model = reader.encoder.model
-    body = set(model.base_model.modules())
-    output = [part for part in model.modules() if isinstance(part, nn.Linear) and part not in body][
-        -1
-    ]
-    nn.init.normal_(output.weight, std=0.02)
-    if output.bias is not None:
-        nn.init.zeros_(output.bias)
+    # A checkpoint's own head may have the right shape, but it was trained for other labels.
+    for layer in _head_layers(reader.encoder.model):
+        nn.init.normal_(layer.weight, std=0.02)
+        if layer.bias is not None:
+            nn.init.zeros_(layer.bias)
     return reader
+
+
+def _head_layers(model: Any) -> list[nn.Linear]:
+    """The layers above the encoder. BERT's pooler is one, tuned as it is to next sentences."""
+    body = {part for name, part in model.base_model.named_modules() if "pooler" not in name}
+    return [part for part in model.modules() if isinstance(part, nn.Linear) and part not in body]
 
 
 def _lessons(encoded: list[list[Encoded]], job: Job) -> list[Lesson]:

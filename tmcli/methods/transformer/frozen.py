@@ -29,7 +29,7 @@ from tmcli.tasks.base import Decoding, Task, per_input
 
 _HEAD_FILE = "head.safetensors"
 _EPOCHS, _FEWEST_STEPS = 10, 300
-_RATE, _WEIGHT_DECAY, _WARM_UP = 0.01, 0.01, 0.05
+_WARM_UP = 0.05
 _ROWS_AT_ONCE, _TRIAL_INPUTS = 8192, 64
 
 
@@ -105,7 +105,7 @@ class Frozen:
         self.resolved |= {
             "batch_size": settings.batch_size or 32,
             "steps": self.length.steps,
-            "lr": settings.lr or _RATE,
+            "lr": settings.lr or self.reader.adapter.head_rate(len(rows)),
             "dropout": settings.dropout or 0.0,
         }
         log.info(
@@ -149,9 +149,7 @@ class Frozen:
             network=head,
             loss=loss,
             batches=self.batches,
-            groups=decay_groups(
-                head, self.resolved["lr"], warm_up_and_decay(_WARM_UP), _WEIGHT_DECAY
-            ),
+            groups=decay_groups(head, self.resolved["lr"], warm_up_and_decay(_WARM_UP)),
             length=self.length,
             seed=job.settings.seed,
             score=score if job.selection else None,

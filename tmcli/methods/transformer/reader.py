@@ -38,7 +38,7 @@ class Reader:
         def run(batch: list[Encoded]) -> Sequence[Tensor]:
             return function(self.encoder, batch).cpu().split([len(item.picks) for item in batch])
 
-        rows = np.empty((0, 1), dtype)
+        rows: np.ndarray = np.empty((0, 1), dtype)
         for index, output in infer(self.encoder.model, sequences, run, title):
             if not len(rows):
                 rows = np.empty((ends[-1], output.shape[1]), dtype)

@@ -1,0 +1,112 @@
+"""Cuts and draws: stratified, repeatable, and free of leaks."""
+
+import random
+from collections import Counter
+
+import pytest
+
+from tmcli.data.corpus import load_corpus
+from tmcli.data.dataset import load_dataset, with_budget
+from tmcli.data.examples import LabelledText
+from tmcli.data.splits import cut, draw
+from tmcli.settings.groups import SplitSettings
+
+
+def unbalanced(count):
+    return [LabelledText(f"text {n}", "aaaaaaabbc"[n % 10]) for n in range(count)]
+
+
+@pytest.fixture
+def thousand(write):
+    return str(
+        write(
+            "all.csv", "text,label\n" + "".join(f"{e.text},{e.label}\n" for e in unbalanced(1000))
+        )
+    )
+
+
+def test_missing_splits_are_cut_in_proportion(thousand):
+    dataset = load_dataset(thousand, SplitSettings())
+    assert {
+        name: Counter(e.label for e in split.examples) for name, split in dataset.splits.items()
+    } == {
+        "train": {"a": 490, "b": 140, "c": 70},
+        "dev": {"a": 70, "b": 20, "c": 10},
+        "test": {"a": 140, "b": 40, "c": 20},
+    }
+
+
+def test_the_cut_is_pinned_and_follows_the_split_seed(thousand):
+    """Stored runs are scored again on it, so it may never change."""
+    test = load_dataset(thousand, SplitSettings()).examples("test")
+    assert [example.line for example in test[:6]] == [8, 9, 13, 19, 25, 27]
+    assert load_dataset(thousand, SplitSettings(split_seed=1)).examples("test") != test
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_equal_texts_and_groups_stay_on_one_side(seed):
+    rng = random.Random(seed)
+    examples = [
+        LabelledText(
+            rng.choice(["text", "TEXT "]) + f" {rng.randrange(900)}",
+            rng.choice("ab"),
+            n,
+            str(n // 3),
+        )
+        for n in range(300)
+    ]
+    kept, held = cut(examples, 60, seed)
+    assert sorted(e.line for e in kept + held) == list(range(300))
+    assert abs(len(held) - 60) <= 10
+    assert not {e.group for e in kept} & {e.group for e in held}
+    assert not {e.text.split()[1] for e in kept} & {e.text.split()[1] for e in held}
+
+
+def test_a_class_with_one_example_stays_in_train():
+    examples = [*unbalanced(20), LabelledText("alone", "rare")]
+    assert all(examples[-1] in cut(examples, 15, seed)[0] for seed in range(10))
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_smaller_draws_lie_in_larger_ones_and_cover_the_classes(seed):
+    small, middle, large = (
+        set(draw(unbalanced(500), size, seed, cover=True)) for size in (3, 40, 250)
+    )
+    assert small < middle < large
+    assert {example.label for example in small} == {"a", "b", "c"}
+
+
+def test_the_selection_set_comes_out_of_the_budget(thousand):
+    dataset = load_dataset(thousand, SplitSettings())
+    few, many = with_budget(dataset, 199, 0), with_budget(dataset, 300, 0)
+    assert (len(few.splits["train"]), few.selection_split) == (199, None)
+    assert [len(many.examples(name)) for name in ("train", many.selection_split)] == [240, 60]
+    assert many.examples("dev") == dataset.examples("dev")
+
+
+def test_a_corpus_of_labelled_data_is_its_train_text(thousand):
+    train = load_dataset(thousand, SplitSettings()).examples("train")
+    assert list(load_corpus([thousand], SplitSettings()).documents()) == [e.text for e in train]
+
+
+@pytest.mark.parametrize(
+    ("files", "documents"),
+    [
+        ({"c.txt": "One.\nTwo.\n"}, ["One.", "Two."]),
+        ({"c.txt": "One.\nTwo.\n\nThree.\n"}, ["One.\nTwo.", "Three."]),
+        (
+            {"c.raw": " \n = A = \n \n x\n = = B = = \n \n y\n = C = \n z\n"},
+            ["= A =\nx\n= = B = =\ny", "= C =\nz"],
+        ),
+        (
+            {"c.jsonl": '{"title": "T", "text": "One.\\nTwo."}\n{"title": "U", "text": "x"}'},
+            ["One.\nTwo.", "x"],
+        ),
+        ({"a.txt": "One.\n\nTwo.\n", "b/c.txt": "Three.\n"}, ["One.\nTwo.", "Three."]),
+        ({"train.txt": "One.\n", "test.txt": "Secret.\n"}, ["One."]),
+    ],
+)
+def test_documents_are_found(write, tmp_path, files, documents):
+    for name, content in files.items():
+        write(name, content)
+    assert list(load_corpus([str(tmp_path)], SplitSettings()).documents()) == documents

@@ -1,0 +1,33 @@
+"""Fine-tuning's defaults, from the size of the model and of the data."""
+
+import math
+
+from torch import nn
+
+_MINILM_WEIGHTS = 10.8e6
+_FEWEST_STEPS, _MOST_EPOCHS = 80, 20
+
+
+def rate(model: nn.Module, labels: int) -> float:
+    """Falls with the root of the layers' size: 1e-4 for MiniLM, 3.6e-5 for BERT-base.
+
+    Few labels cap it, or a small model would learn them by heart and forget the rest.
+    """
+    size = sum(part.weight.numel() for part in model.modules() if isinstance(part, nn.Linear))
+    by_model = 1e-4 * math.sqrt(_MINILM_WEIGHTS / size)
+    return float(f"{min(by_model, 1e-5 * math.sqrt(labels), 1e-3):.2g}")
+
+
+def head_rate(encoder_rate: float) -> float:
+    """The head starts from nothing. If it lags, the encoder is bent to fit a random head."""
+    return max(encoder_rate, min(10 * encoder_rate, 1e-3))
+
+
+def batch_size(examples: int) -> int:
+    return 8 if examples < 200 else 16 if examples < 2000 else 32
+
+
+def steps(examples: int, per_epoch: int) -> int:
+    """A few epochs of much data; of little, enough updates to move the weights at all."""
+    epochs = 3 if examples < 5000 else 2
+    return per_epoch * max(epochs, min(math.ceil(_FEWEST_STEPS / per_epoch), _MOST_EPOCHS))
