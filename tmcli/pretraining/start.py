@@ -59,8 +59,10 @@ def start_from_corpus(model: Any, passages: Passages) -> None:
     strength = (2 / model.config.num_hidden_layers) ** 0.5
     for layer in model.bert.encoder.layer:
         compare, carry = (torch.nn.init.orthogonal_(torch.empty(width, width)) for _ in range(2))
-        layer.attention.self.query.weight += _QUERY_KEY * compare
-        layer.attention.self.key.weight += _QUERY_KEY * compare
+        # The last layer keeps its even attention, so that `[CLS]` begins as the text's mean.
+        if layer is not model.bert.encoder.layer[-1]:
+            layer.attention.self.query.weight += _QUERY_KEY * compare
+            layer.attention.self.key.weight += _QUERY_KEY * compare
         layer.attention.self.value.weight += _VALUE_OUTPUT * carry
         layer.attention.output.dense.weight += _VALUE_OUTPUT * strength * carry.T
     model.cls.predictions.transform.dense.weight += _TRANSFORM * torch.eye(width)
