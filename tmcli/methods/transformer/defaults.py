@@ -18,9 +18,9 @@ def rate(model: nn.Module, labels: int) -> float:
     return float(f"{min(by_model, 1e-5 * math.sqrt(labels), 1e-3):.2g}")
 
 
-def head_rate(encoder_rate: float) -> float:
-    """The head starts from nothing. If it lags, the encoder is bent to fit a random head."""
-    return max(encoder_rate, min(10 * encoder_rate, 1e-3))
+def head_rate(encoder_rate: float, labels: int) -> float:
+    """Faster on few labels, or the encoder is bent to fit a head that is still random."""
+    return max(encoder_rate, min(10 * encoder_rate, 1e-3, 0.01 / math.sqrt(labels)))
 
 
 def batch_size(examples: int) -> int:

@@ -75,11 +75,11 @@ class Finetune:
         self.batches = Shuffled(self.lessons, batch_size, settings.seed)
         per_epoch = self.batches.per_epoch
         self.length = Length.of(settings, per_epoch, defaults.steps(len(self.lessons), per_epoch))
-        decisions = sum(len(lesson.targets) for lesson in self.lessons)
+        self.decisions = sum(len(lesson.targets) for lesson in self.lessons)
         self.resolved |= {
             "batch_size": batch_size,
             "steps": self.length.steps,
-            "lr": settings.lr or defaults.rate(self.network, decisions),
+            "lr": settings.lr or defaults.rate(self.network, self.decisions),
             "pass_tokens": settings.pass_tokens or tokens_per_pass(self.network),
         }
         log.info(
@@ -111,7 +111,7 @@ class Finetune:
             network=self.network,
             loss=self._loss,
             batches=self.batches,
-            groups=groups + decay_groups(head, defaults.head_rate(rate), schedule),
+            groups=groups + decay_groups(head, defaults.head_rate(rate, self.decisions), schedule),
             length=self.length,
             seed=self.job.settings.seed,
             score=self._score if self.selection else None,
