@@ -95,7 +95,11 @@ def trained(runs, request):
             command = ["baseline", "--method", method]
             if method in ("finetune", "frozen"):
                 command = ["finetune", "--model", request.getfixturevalue("bert")]
-                command += ["--freeze"] if method == "frozen" else ["--epochs", 10, "--lr", 2e-3]
+                command += (
+                    ["--freeze", "--lr", 0.3]
+                    if method == "frozen"
+                    else ["--epochs", 10, "--lr", 2e-3]
+                )
             run_cli(*command, f"sample:{data}", "-o", folder)
         return folder
 

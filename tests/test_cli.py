@@ -210,3 +210,38 @@ def test_users_text_stays_text(cli, write, tmp_path):
         assert "\x1b" not in stream
     cli("report", tmp_path / "run", "-o", tmp_path / "r.md")
     assert r"\[b\]x\|y.csv" in (tmp_path / "r.md").read_text()
+
+
+def test_labels_that_look_alike_are_pointed_out(cli, write, tmp_path):
+    rows = "".join(f"text {n},{label}\n" for n, label in enumerate(["Sport", "sport", "News"] * 5))
+    outcome = cli("baseline", write("a.csv", "text,label\n" + rows), "-o", tmp_path / "run")
+    assert "different labels: Sport and sport" in outcome.err
+
+
+def test_evaluate_refuses_a_new_cut_of_the_training_data(cli, trained, samples):
+    command = ["evaluate", trained("svm", "news"), samples / "news/train.csv"]
+    assert "would hold training examples" in cli(*command, "--split", "test", status=2).err
+    assert "--split test" not in cli(*command).err
+
+
+def test_evaluate_warns_of_a_text_that_was_pretrained_on(cli, bert):
+    assert "trained on this text" in cli("evaluate", bert, "sample:corpus").err
+    assert "trained on this text" not in cli("evaluate", bert, "sample:news").err
+
+
+def test_predict_keeps_the_empty_cells_of_a_single_column(cli, trained, write):
+    path = write("in.csv", 'text\nfirst\n""\n\n"la\nst"\n\n')
+    records = cli("predict", trained("svm", "news"), path).records
+    assert [record["text"] for record in records] == ["first", "", "", "la\nst"]
+
+
+def test_a_run_reads_as_far_as_it_did_in_training(cli, tiny_model, tmp_path):
+    options = ["--model", tiny_model("modernbert"), "--max-length", 800, "--steps", 0]
+    cli("finetune", "sample:news", *options, "-o", tmp_path)
+    assert "longer than" not in cli("predict", tmp_path, "--text", "the " * 700).err
+
+
+def test_test_texts_that_train_has_too_are_counted(cli, samples, tmp_path):
+    data = samples / "news/dev.csv"
+    outcome = cli("baseline", data, "--test", data, "--dev-size", 0, "-o", tmp_path)
+    assert "Train also has 32 of the 32 test texts" in outcome.err

@@ -155,6 +155,9 @@ def test_incomplete_rows_are_left_out_with_their_lines(write, caplog):
         ("a.jsonl", '{"tokens": ["a", "b"], "tags": ["O"]}\n', "2 tokens, 1 tags"),
         ("a.conll", "Ann B-PER\nleft\n", "line 2: expected 2 columns"),
         ("a.conll", "Ann B-PER\nleft VBD\n", "line 2: 'VBD' is not a tag"),
+        ("a.csv", "word,tag\nAnn,B-PER\nleft,O\n", "holds tags or lists"),
+        ("a.csv", "text,label\nAnn,['B-PER']\nleft,['O']\n", "holds tags or lists"),
+        ("a.json", '[{"text": "a", "label": "b"}]', "JSON array"),
         ("a.txt", "Only words here.\n", "no labels"),
         ("a.csv.gz", "not compressed", "cannot be read"),
     ],
@@ -239,3 +242,22 @@ def test_an_unreachable_hub_set_is_explained():
 def test_public_sets_load_with_no_options(real_data, name, sizes):
     dataset = load_dataset(str(real_data / name), SplitSettings())
     assert [len(split) for split in dataset.splits.values()] == sizes
+
+
+def test_a_further_split_is_never_scored_on_another_column(write):
+    folder = write("d/train.csv", "text,verified,label\na b,yes,x\n").parent
+    write("d/test.csv", "text,verified\n" + "".join(f"t {n},{n % 2}\n" for n in range(8)))
+    with pytest.raises(InputError, match="lacks the columns of the train data"):
+        read(folder)
+
+
+def test_a_test_split_with_no_labels_is_passed_over(write, caplog):
+    folder = write("d/train.csv", CLEAN).parent
+    write("d/test.csv", "text,label\nunknown,\n")
+    assert read(folder, "test") == []
+    assert "not used as the test split" in caplog.text
+
+
+def test_a_column_that_numbers_the_words_is_passed_over(write):
+    sentences = read(write("a.conll", "1 Hello O\n\n1 Ann B-PER\n2 left O\n"))
+    assert [sentence.tokens for sentence in sentences] == [("Hello",), ("Ann", "left")]

@@ -109,3 +109,10 @@ def test_a_newer_format_is_named_as_such(cli, finished):
     record = finished / "run.json"
     record.write_text(json.dumps(json.loads(record.read_text()) | {"format_version": 99}))
     assert "format version 99" in cli("report", finished, status=2).err
+
+
+def test_a_mistyped_model_costs_no_checkpoint(cli, write, tmp_path):
+    write("unfinished/lock", "")
+    checkpoint = write("unfinished/checkpoint.pt", "hours of work")
+    cli("finetune", "sample:news", "--model", "no/such", "-o", tmp_path, "--overwrite", status=2)
+    assert checkpoint.read_text() == "hours of work"

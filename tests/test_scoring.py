@@ -144,3 +144,53 @@ def test_every_figure_of_conlleval_is_reproduced(cli, real_data):
     assert ours == re.findall(
         r"\b\d[\d.]*\d|\b\d\b", (real_data / "conlleval" / "result.txt").read_text()
     )
+
+
+@pytest.mark.parametrize("name", ["y_pred", "Predicted label", "pred_label"])
+def test_a_copy_of_the_gold_column_is_never_taken_for_the_predictions(cli, write, name):
+    rows = "good,pos,neg\nbad,neg,pos\nfine,pos,neg\nawful,neg,neg\n"
+    gold = write("gold.csv", GOLD)
+    assert (
+        cli("score", gold, write("p.csv", f"text,label,{name}\n{rows}"), "--json").json["accuracy"]
+        == 0.25
+    )
+    assert (
+        "label, mine could each"
+        in cli("score", gold, write("p.csv", f"text,label,mine\n{rows}"), status=2).err
+    )
+
+
+def test_a_stored_prediction_is_never_taken_for_gold(cli, write):
+    path = write("p.jsonl", '{"tokens": ["a", "b"], "tags": ["B-X", "O"], "gold": ["O", "B-X"]}')
+    assert cli("score", path, path, "--json").json["f1"] == 0
+
+
+def test_strict_scoring_keeps_iob1_gold_entities(cli, write):
+    result = cli(
+        "score", write("o.txt", "Ann I-PER B-PER\nLee I-PER I-PER\n"), "--strict", "--json"
+    ).json
+    assert (result["entities"], result["f1"]) == (1, 1)
+
+
+@pytest.mark.parametrize(
+    ("content", "options"),
+    [
+        ("id,y_true,y_pred,correct\n1,a,a,1\n2,a,b,0\n3,b,b,1\n", []),
+        ("text,prediction,actual\nx,a,a\ny,b,a\nz,b,b\n", []),
+        ("text,true_label,bert,svm\nx,a,a,b\ny,a,b,b\nz,b,b,b\n", ["--predicted-column", "bert"]),
+    ],
+)
+def test_score_goes_by_the_header_before_the_position(cli, write, content, options):
+    result = cli("score", write("both.csv", content), *options, "--json").json
+    assert result["confusion"]["matrix"] == [[1, 1], [0, 1]]
+
+
+@pytest.mark.parametrize("header", ["true_label,bert,svm", "human,bert,svm"])
+def test_score_never_picks_between_two_systems(cli, write, header):
+    path = write("both.csv", f"{header}\na,a,a\na,b,b\nb,b,b\n")
+    assert "--predicted-column" in cli("score", path, status=2).err
+
+
+def test_score_refuses_ids_in_another_order(cli, write):
+    files = write("g.csv", "id,label\n1,a\n2,b\n"), write("p.csv", "id,label\n2,b\n1,a\n")
+    assert "line 2: id is 2" in cli("score", *files, status=2).err

@@ -103,6 +103,17 @@ def test_a_corpus_of_labelled_data_is_its_train_text(thousand):
             ["One.\nTwo.", "x"],
         ),
         ({"a.txt": "One.\n\nTwo.\n", "b/c.txt": "Three.\n"}, ["One.\nTwo.", "Three."]),
+        ({"c.txt": "One.\rTwo.\r\rThree.\r"}, ["One.\nTwo.", "Three."]),
+        ({"a/train.txt": "One.\n", "a/test.txt": "Secret.\n"}, ["One."]),
+        ({"train/a.txt": "One.\n", "test/a.txt": "Secret.\n"}, ["One."]),
+        (
+            {"train-strike.txt": "One.\n", "weather.md": "Two.\n", "README.md": "No."},
+            ["One.", "Two."],
+        ),
+        (
+            {"c.csv": "text,lang\n" + "".join(f"{n} x,en\n" for n in range(9))},
+            [f"{n} x" for n in range(9)],
+        ),
         ({"train.txt": "One.\n", "test.txt": "Secret.\n"}, ["One."]),
     ],
 )

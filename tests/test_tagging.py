@@ -79,3 +79,10 @@ def test_windows_tag_each_word_once_with_context_on_both_sides(seed):
         assert len(pieces) <= room
         assert pieces[0] == 0 or picks.min() >= room // 4 - 1
         assert pieces[-1] == lengths.sum() - 1 or picks.max() <= room - room // 4
+
+
+@pytest.mark.parametrize(("opening", "warned"), [("I-A", True), ("B-A", False)])
+def test_a_model_trained_on_iob1_is_pointed_out(caplog, opening, warned):
+    scores = np.eye(5)[[LABELS.index(tag) for tag in (opening, "I-A", "O")]]
+    TAGGING.decode([scores] * 5, Decoding(LABELS))
+    assert ("--decode argmax" in caplog.text) == warned

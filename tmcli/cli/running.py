@@ -28,6 +28,8 @@ def run(action: Callable[[Any, bool], None], kind: type[Settings], given: dict[s
     # The libraries' bars and advice would bury ours.
     for name, value in (("TRANSFORMERS_VERBOSITY", "error"), ("HF_HUB_VERBOSITY", "error")):
         os.environ.setdefault(name, value)
+    # A label that the terminal's encoding lacks is shown as an escape, and stops nothing.
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     log.disabled = not is_writer()
     settings = None
     try:

@@ -19,33 +19,44 @@ class Columns:
     label: str | None = None
     group: str | None = None
     holds_tokens: bool = False
+    unused: tuple[str, ...] = ()
 
     def __str__(self) -> str:
         roles = {"text": " + ".join(self.text), "label": self.label, "group": self.group}
-        return ", ".join(f"{role} = {listed([name])}" for role, name in roles.items() if name)
+        used = ", ".join(f"{role} = {listed([name])}" for role, name in roles.items() if name)
+        return used + (f" (not used: {listed(self.unused, 6)})" if self.unused else "")
 
 
-def choose_columns(table: Table, settings: ReadSettings, label_needed: bool = True) -> Columns:
-    """The roles. The label is None only where none is needed and no column looks like one."""
+def choose_columns(table: Table, settings: ReadSettings) -> Columns:
     text = text_columns(table, settings)
-    holds_tokens = holds_lists(table, text[0])
-    group = find(table, settings.group_column, "--group-column") if settings.group_column else None
+    group = settings.group_column and find(table, settings.group_column, "--group-column")
+    found = label_candidates(table, text, settings)
+    if not found:
+        # With few rows, no value need recur.
+        words = [name for name in table.columns if _could_be_text(table, name)]
+        found = [name for name in words if name not in (*text, group)]
+    label = _only(table, found, "label")
+    if label in text:
+        raise ColumnError(f"{table.name}: {label} cannot be both text and label. Name another.")
+    unused = tuple(name for name in table.columns if name not in (*text, label, group))
+    return Columns(text, label, group, holds_lists(table, text[0]), unused)
+
+
+def label_candidates(table: Table, text: tuple[str, ...], settings: ReadSettings) -> list[str]:
+    """The column that the user named, else those with a usual name, else those that look right."""
     if settings.label_column:
-        label = find(table, settings.label_column, "--label-column")
-        if label in text:
-            raise ColumnError(f"{table.name}: {label} cannot be both text and label. Name another.")
-        return Columns(text, label, group, holds_tokens)
+        return [find(table, settings.label_column, "--label-column")]
+    group = settings.group_column and find(table, settings.group_column, "--group-column")
     free = [column for column in table.columns if column not in (*text, group)]
-    if holds_tokens:
-        found = named(free, names.TAGS) or [name for name in free if holds_lists(table, name)]
-    else:
-        found = named(free, names.LABEL) or [name for name in free if name in table.class_names]
-        found = found or [name for name in free if _could_be_label(table, name)]
-    if not found and not label_needed:
-        return Columns(text, None, group, holds_tokens)
-    if not found and len(unclaimed := [name for name in free if _could_be_text(table, name)]) == 1:
-        found = unclaimed
-    return Columns(text, _only(table, found, "label"), group, holds_tokens)
+    if gold := named(free, names.GOLD):
+        return gold
+    if holds_lists(table, text[0]):
+        return named(free, names.TAGS) or [name for name in free if holds_lists(table, name)]
+    return (
+        named(free, names.LABEL)
+        or [name for name in free if name in table.class_names]
+        or [name for name in free if _could_be_label(table, name)]
+    )
 
 
 def text_columns(table: Table, settings: ReadSettings) -> tuple[str, ...]:
@@ -124,4 +135,4 @@ def _could_be_text(table: Table, column: str) -> bool:
 
 def _could_be_label(table: Table, column: str) -> bool:
     values = _values(table, column)
-    return 0 < len(set(values)) <= len(values) / 2 and not names.is_identifier(column)
+    return 1 < len(set(values)) <= len(values) / 2 and not names.is_identifier(column)

@@ -1,7 +1,7 @@
 """CoNLL columns: a word a line, a blank line between sentences, `-DOCSTART-` between documents."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -69,8 +69,11 @@ def read_blocks(path: Path, encoding: str) -> Iterator[Block]:
         yield block
 
 
-def word_column(block: Block) -> int:
-    """The first column, unless that only numbers the words."""
-    counted = [str(number) for number in range(len(block.rows) + 1)]
-    numbered = list(block.column(0)) in (counted[1:], counted[:-1])
-    return int(numbered and len(block.rows) > 1 and len(block.rows[0]) > 2)
+def word_column(blocks: Sequence[Block]) -> int:
+    """The first column, unless that only numbers the words of each sentence."""
+
+    def is_numbered(block: Block) -> bool:
+        counted = [str(number) for number in range(len(block.rows) + 1)]
+        return len(block.rows[0]) > 2 and list(block.column(0)) in (counted[1:], counted[:-1])
+
+    return int(all(map(is_numbered, blocks)))

@@ -9,8 +9,8 @@ from functools import partial
 from itertools import groupby, islice
 from pathlib import Path
 
-from tmcli.data.columns import choose_columns
-from tmcli.data.dataset import read_dataset, with_cuts
+from tmcli.data.columns import label_candidates, text_columns
+from tmcli.data.dataset import CUT, read_dataset, with_cuts
 from tmcli.data.examples import Example
 from tmcli.data.files import read_lines
 from tmcli.data.formats import Source, TextFile, open_file
@@ -32,8 +32,10 @@ _WIKITEXT_TITLE = re.compile(r" = [^=].* = \s*")
 class Corpus:
     parts: list[Documents]
     size: int
+    words: int
     fingerprint: str
     held_out_keys: frozenset[bytes]
+    part_fingerprints: list[str]
 
     def documents(self, held_out: bool | None = None) -> Iterator[str]:
         """All documents, or those on one side of the held-out cut."""
@@ -54,18 +56,25 @@ def load_corpus(
     # The documents with the smallest digests are held out: equal texts share a side, and a
     # vocabulary and a model built apart agree on which they are.
     smallest: list[bytes] = []
-    for text in _stream(parts):
-        digest.update(key := _key(text))
-        size, words = size + 1, words + len(text.split())
-        smallest.append(key)
-        if len(smallest) > 10 * _MOST_HELD_OUT:
-            smallest = heapq.nsmallest(_MOST_HELD_OUT, set(smallest))
+    part_fingerprints = []
+    for part in parts:
+        own = hashlib.sha256()
+        for text in _stream([part]):
+            digest.update(key := _key(text))
+            own.update(key)
+            size, words = size + 1, words + len(text.split())
+            smallest.append(key)
+            if len(smallest) > 10 * _MOST_HELD_OUT:
+                smallest = heapq.nsmallest(_MOST_HELD_OUT, set(smallest))
+        part_fingerprints.append(own.hexdigest()[:16])
     if not size:
         raise InputError(f"The corpus {listed(names)} is empty. Give files that hold text.")
     distinct = sorted(set(smallest))
     count = min(max(2, round(_HELD_OUT_SHARE * size)), _MOST_HELD_OUT, len(distinct) // 2)
     log.info(f"Size     {size:,} documents, {words:,} words")
-    return Corpus(parts, size, digest.hexdigest()[:16], frozenset(distinct[:count]))
+    return Corpus(
+        parts, size, words, digest.hexdigest()[:16], frozenset(distinct[:count]), part_fingerprints
+    )
 
 
 def _key(text: str) -> bytes:
@@ -76,33 +85,38 @@ def _stream(parts: Sequence[Documents]) -> Iterator[str]:
     return (text.strip() for part in parts for text in part() if text.strip())
 
 
-def _open(name: str, settings: SplitSettings, split: str | None) -> list[Documents]:
+def _open(
+    name: str, settings: SplitSettings, split: str | None, among: bool = False
+) -> list[Documents]:
     path = local_path(name)
-    if path and path.is_dir() and not _has_split_files(path):
-        folders = [path, *sorted(folder for folder in path.rglob("*/") if _visible(folder, path))]
-        files = [file for folder in folders for file in data_files(folder)]
-        sources = [open_file(file, settings) for file in files]
-        texts = [source.path for source in sources if isinstance(source, TextFile)]
-        if len(texts) > 1:
-            log.info(f"Corpus   {name}: {len(texts):,} text files")
-        return [
-            partial(_text_documents, source.path, settings.encoding, one_of_many=True)
-            if isinstance(source, TextFile) and len(texts) > 1
-            else _documents({"train": source}, settings, split)
-            for source in sources
-        ]
-    return [_documents(open_splits(name, settings), settings, split)]
+    if path is None or not path.is_dir() or _has_split_files(path):
+        return [_documents(open_splits(name, settings), settings, split)]
+    folders = [inner for inner in sorted(path.iterdir()) if inner.is_dir() and inner.name[0] != "."]
+    # Folders called train and test are splits, as files of those names are.
+    if any(folder.name == "train" for folder in folders):
+        folders = [folder for folder in folders if split_named(folder.name) == (split or "train")]
+    sources = [open_file(file, settings) for file in data_files(path)]
+    texts = [source for source in sources if isinstance(source, TextFile)]
+    among = among or len(texts) + len(folders) > 1
+    if texts and among:
+        log.info(f"Corpus   {name}: {len(texts):,} text files")
+    parts: list[Documents] = [
+        partial(_text_documents, source.path, settings.encoding, one_of_many=True)
+        if isinstance(source, TextFile) and among
+        else _documents({"train": source}, settings, split)
+        for source in sources
+    ]
+    return parts + [
+        part for folder in folders for part in _open(str(folder), settings, split, among)
+    ]
 
 
 def _has_split_files(folder: Path) -> bool:
     """Whether it is a data set, and not texts of which one is called `train-strike.txt`."""
     files = data_files(folder)
     splits = [split for file in files if (split := split_named(file.name))]
-    return len(splits) * 2 >= len(files) > 0 or {"train", "test"} == set(splits) - {"dev"}
-
-
-def _visible(folder: Path, root: Path) -> bool:
-    return not any(part.startswith(".") for part in folder.relative_to(root).parts)
+    several = len(set(splits)) > 1 and len(splits) * 2 >= len(files)
+    return several or any("train" in file.name.lower().split(".") for file in files)
 
 
 def _documents(sources: dict[str, Source], settings: SplitSettings, split: str | None) -> Documents:
@@ -115,12 +129,17 @@ def _documents(sources: dict[str, Source], settings: SplitSettings, split: str |
         log.info(f"Corpus   {name}: plain text")
         return partial(_text_documents, source.path, settings.encoding)
     if isinstance(source, Table):
-        columns = choose_columns(source, settings, label_needed=False)
-        if columns.label is None and not columns.holds_tokens:
-            log.info(f"Corpus   {name}: {columns}, a document a row")
+        text = text_columns(source, settings)
+        labels = label_candidates(source, text, settings)
+        if len(labels) != 1:
+            log.info(f"Corpus   {name}: text = {' + '.join(text)}, a document a row")
+            if labels and split:
+                log.warning(
+                    f"{name} is read whole. If a model will be tested on a part of it, name its "
+                    f"labels ({listed(labels)}) with --label-column, so that the part stays unseen."
+                )
             return lambda: (
-                joined_text(cells, columns.text, f"{name}, line {line}")
-                for line, cells in source.rows()
+                joined_text(cells, text, f"{name}, line {n}") for n, cells in source.rows()
             )
     dataset = read_dataset(name, sources, settings)
     if split and "train" in sources:
@@ -129,6 +148,11 @@ def _documents(sources: dict[str, Source], settings: SplitSettings, split: str |
     log.info(
         f"Corpus   {name}: {dataset.columns}; text of {len(examples):,} {split or 'labelled'} rows"
     )
+    withheld = sum(len(part) for part in dataset.splits.values() if part.origin == CUT)
+    if withheld and split == "train":
+        log.info(
+            f"         {withheld:,} stay unseen for scoring; --dev-size 0 --test-size 0 reads all"
+        )
     return partial(_example_documents, examples, dataset.task == "tagging")
 
 
@@ -142,7 +166,7 @@ def _text_documents(path: Path, encoding: str, one_of_many: bool = False) -> Ite
     """By the first that applies: WikiText titles, a file among many, blank lines, lines."""
     head = list(islice(read_lines(path, encoding), 2000))
     titled = any(_WIKITEXT_TITLE.fullmatch(line) for line in head[:5])
-    has_blanks = bool(re.search(r"\n\s*\n", "".join(head).strip()))
+    has_blanks = sum(filled for filled, _ in groupby(bool(line.strip()) for line in head)) > 1
     lines: list[str] = []
     for line in read_lines(path, encoding):
         if titled:

@@ -2,20 +2,25 @@
 
 import hashlib
 import json
+import unicodedata
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from tmcli.data.columns import Columns
+from tmcli.data import names
+from tmcli.data.columns import ColumnError, Columns, named
 from tmcli.data.examples import Example, TaggedSentence
 from tmcli.data.formats import Source
 from tmcli.data.reading import name_of, read_examples
 from tmcli.data.schemes import to_iob2
 from tmcli.data.sources import open_splits
 from tmcli.data.splits import cut, draw
+from tmcli.data.tables import Table
 from tmcli.errors import InputError, listed
 from tmcli.progress import log
 from tmcli.settings.groups import SplitSettings
 
+CUT = "cut from train"
 _CUTS = {"test": (0.2, 5000), "dev": (0.1, 1000)}
 _SELECTION_CUT = (0.2, 1000)
 _FEWEST_FOR_SELECTION = 200
@@ -59,6 +64,17 @@ class Dataset:
         log.info(f"Columns  {self.columns}")
         log.info(f"Labels   {len(labels)}: {listed(labels)}")
         log.info("Splits   " + ", ".join(f"{name} {split}" for name, split in self.splits.items()))
+        _warn_of_lookalikes(labels)
+
+
+def _warn_of_lookalikes(labels: list[str]) -> None:
+    spellings = defaultdict(list)
+    for label in labels:
+        spellings[unicodedata.normalize("NFKC", label).casefold().rstrip(".")].append(label)
+    if alike := [" and ".join(group) for group in spellings.values() if len(group) > 1]:
+        log.warning(
+            f"These count as different labels: {listed(alike)}. If they are one, mend them."
+        )
 
 
 def labels_of(examples: Sequence[Example]) -> list[str]:
@@ -79,17 +95,43 @@ def load_dataset(data: str, settings: SplitSettings) -> Dataset:
 def read_dataset(name: str, sources: dict[str, Source], settings: SplitSettings) -> Dataset:
     """The splits as their files have them."""
     splits: dict[str, Split] = {}
-    columns = []
+    columns: list[Columns] = []
     for split in (split for split in ("train", "dev", "test") if split in sources):
-        examples, chosen = read_examples(sources[split], settings)
-        splits[split] = Split(_complete(examples, name_of(sources[split])))
+        source = sources[split]
+        examples, chosen = (
+            _read_like(source, columns[0], settings) if columns else read_examples(source, settings)
+        )
+        if columns and examples and not any(any(example.targets) for example in examples):
+            log.warning(f"{name_of(source)} has no labels, so it is not used as the {split} split.")
+            continue
+        splits[split] = Split(_complete(examples, name_of(source)))
         columns.append(chosen)
     tasks = {split: part.examples[0].task for split, part in splits.items()}
     if len(set(tasks.values())) > 1:
         found = listed(f"{split} is {task}" for split, task in tasks.items())
         raise InputError(f"{name}: the splits are of different tasks: {found}. Give one kind.")
-    source = fingerprint(splits["train"].examples) if "train" in splits else None
-    return Dataset(name, next(iter(tasks.values())), columns[0], splits, source)
+    digest = fingerprint(splits["train"].examples) if "train" in splits else None
+    return Dataset(name, next(iter(tasks.values())), columns[0], splits, digest)
+
+
+def _read_like(
+    source: Source, first: Columns, settings: SplitSettings
+) -> tuple[list[Example], Columns]:
+    """A further split, with the first one's columns. Others must be plain to see, and are told."""
+    if not isinstance(source, Table) or not source.has_header:
+        return read_examples(source, settings)
+    if {*first.text, first.label} <= set(source.columns):
+        return read_examples(
+            source, replace(settings, text_column=first.text, label_column=first.label)
+        )
+    if not (settings.label_column or named(source.columns, names.LABEL | names.TAGS)):
+        raise ColumnError(
+            f"{source.name} lacks the columns of the train data ({first}). Give it the same "
+            "header. If it has no labels, give the train file alone, and this one to `predict`."
+        )
+    examples, columns = read_examples(source, settings)
+    log.info(f"Columns  {source.name}: {columns}")
+    return examples, columns
 
 
 def with_cuts(dataset: Dataset, settings: SplitSettings) -> Dataset:
@@ -113,7 +155,7 @@ def with_cuts(dataset: Dataset, settings: SplitSettings) -> Dataset:
                     f"Only {len(held)} examples could be cut as {name}, not {size}: every class "
                     f"stays in train, and equal texts and groups stay together. Give --{name} FILE."
                 )
-            splits[name] = Split(held, "cut from train")
+            splits[name] = Split(held, CUT)
     splits["train"] = Split(train)
     return replace(
         dataset,
@@ -138,11 +180,11 @@ def with_budget(dataset: Dataset, size: int | None, seed: int) -> Dataset:
     return replace(dataset, splits=splits, selection_split="selection" if selection else None)
 
 
-def with_eval_size(dataset: Dataset, size: int | None, seed: int, names: Sequence[str]) -> Dataset:
+def with_eval_size(dataset: Dataset, size: int | None, seed: int, scored: Sequence[str]) -> Dataset:
     sampled = {
         name: Split(draw(split.examples, size, seed), split.origin, len(split))
         for name, split in dataset.splits.items()
-        if name in names and size is not None and size < len(split)
+        if name in scored and size is not None and size < len(split)
     }
     return replace(dataset, splits=dataset.splits | sampled)
 

@@ -36,9 +36,8 @@ def read_delimited(path: Path, encoding: str, named: Collection[str] = ()) -> Ta
     columns = _unique(first if has_header else [""] * len(first))
 
     def rows() -> Iterator[Row]:
-        for line, cells in islice(
-            _parse(path, encoding, delimiter, quoted), titles + has_header, None
-        ):
+        parsed = _parse(path, encoding, delimiter, quoted, keep_empty=len(columns) == 1)
+        for line, cells in islice(parsed, titles + has_header, None):
             if _width(cells) > len(columns) or len(cells) < _width(first):
                 raise InputError(
                     f"{path}, line {line}: expected {len(columns)} cells, found {len(cells)}. "
@@ -52,8 +51,13 @@ def read_delimited(path: Path, encoding: str, named: Collection[str] = ()) -> Ta
     return Table(str(path), columns, rows, has_header)
 
 
-def _parse(path: Path, encoding: str, delimiter: str, quoted: bool) -> Iterator[Cells]:
-    """The rows that hold anything, each with the line on which it starts."""
+def _parse(
+    path: Path, encoding: str, delimiter: str, quoted: bool, keep_empty: bool = False
+) -> Iterator[Cells]:
+    """The rows that hold anything, each with the line on which it starts.
+
+    In a table of one column, an empty row between others is an empty cell: `keep_empty`.
+    """
     reader = csv.reader(
         read_lines(path, encoding),
         delimiter=delimiter,
@@ -61,11 +65,14 @@ def _parse(path: Path, encoding: str, delimiter: str, quoted: bool) -> Iterator[
         skipinitialspace=delimiter != "\t",
         strict=True,
     )
-    line = 1
+    line, after_last = 1, None
     try:
         for cells in reader:
             if _width(cells):
+                if keep_empty:
+                    yield from ((empty, [""]) for empty in range(after_last or line, line))
                 yield line, cells
+                after_last = reader.line_num + 1
             line = reader.line_num + 1
     except csv.Error as error:
         raise _BadQuotes(

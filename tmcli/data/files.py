@@ -46,6 +46,6 @@ def _open(path: Path, encoding: str) -> IO[str]:
 
 def _not_text(place: str, encoding: str) -> InputError:
     return InputError(
-        f"{place}: this is not {encoding} text. Save the file as UTF-8, or name its encoding "
-        "with --encoding (cp1252 and utf-16 are usual on Windows)."
+        f"{place}: this is not {encoding} text, or holds a NUL byte. Save the file as UTF-8, or "
+        "name its encoding with --encoding (cp1252 and utf-16 are usual on Windows)."
     )

@@ -6,19 +6,27 @@ TEXT = frozenset(
     {"text", "texts", "sentence", "review", "review_text", "content", "body", "message", "tweet"}
     | {"comment", "comment_text", "document", "description", "utterance", "query", "question"}
 )
-LABEL = frozenset(
+GOLD = frozenset({"gold", "gold_label", "y_true", "true", "true_label", "truth", "actual"})
+LABEL = GOLD | frozenset(
     {"label", "labels", "class", "category", "target", "sentiment", "topic", "intent", "tag"}
-    | {"gold", "gold_label", "polarity", "emotion", "class_index"}
+    | {"polarity", "emotion", "class_index"}
 )
 TOKENS = frozenset({"tokens", "words"})
 TAGS = frozenset({"ner_tags", "tags", "ner", "labels"})
-PREDICTED = frozenset({"predicted", "prediction", "predictions", "pred", "predicted_label"})
+PREDICTED = frozenset({"predicted", "prediction", "predictions", "pred", "y_pred", "y_hat"})
 ALL = TEXT | LABEL | TOKENS | TAGS | PREDICTED
 
 
 def plain(name: str) -> str:
     """A column's name without its case and spacing."""
     return re.sub(r"[\s_-]+", "_", name.strip().casefold())
+
+
+def is_prediction(name: str) -> bool:
+    """`predicted_label` is one; `pred_score` is not."""
+    words = set(plain(name).split("_"))
+    figures = {"score", "scores", "prob", "proba", "probability", "confidence"}
+    return plain(name) in PREDICTED or bool(words & PREDICTED and not words & figures)
 
 
 def is_identifier(name: str) -> bool:

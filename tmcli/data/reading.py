@@ -4,14 +4,14 @@ import math
 import re
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, islice
 from typing import Any
 
 from tmcli.data import conll
 from tmcli.data.columns import ColumnError, Columns, choose_columns
 from tmcli.data.examples import Example, LabelledText, TaggedSentence
 from tmcli.data.formats import ConllFile, Source, TextFile
-from tmcli.data.schemes import checked_tag
+from tmcli.data.schemes import checked_tag, is_tag
 from tmcli.data.tables import Table
 from tmcli.errors import InputError, listed
 from tmcli.settings.groups import ReadSettings
@@ -39,7 +39,20 @@ def read_examples(source: Source, settings: ReadSettings) -> tuple[list[Example]
             f"{source.name} holds {examples[0].task} data ({columns}), not {settings.task} data. "
             "Leave out --task, or name other columns."
         )
+    if settings.task is None and not columns.holds_tokens:
+        _refuse_tags_as_classes(examples, source.name, columns)
     return examples, columns
+
+
+def _refuse_tags_as_classes(examples: list[Example], name: str, columns: Columns) -> None:
+    labels = {example.targets[0] for example in examples} - {""}
+    tags = "O" in labels and len(labels) > 1 and all(map(is_tag, labels))
+    if tags or (labels and all(label[0] + label[-1] == "[]" for label in labels)):
+        raise InputError(
+            f"{name}: column {columns.label} holds tags or lists ({listed(sorted(labels), 3)}). "
+            "For tagging, give CoNLL columns, or JSON Lines with lists of tokens and tags. If these "
+            "are classes, add --task classification."
+        )
 
 
 def table_examples(table: Table, columns: Columns) -> Iterator[Example]:
@@ -103,10 +116,10 @@ def conll_blocks(
 ) -> tuple[Iterator[conll.Block], int, int]:
     """The sentences, with the index of the words' column and of the tags'."""
     blocks = conll.read_blocks(source.path, settings.encoding)
-    first = next(blocks, None)
-    if first is None:
+    first = list(islice(blocks, 20))
+    if not first:
         raise InputError(f"{source.path} has no sentences. Give a word and its tag on each line.")
-    width = len(first.rows[0])
+    width = len(first[0].rows[0])
 
     def index(given: str | None, default: int) -> int:
         if given and not (given.isdecimal() and 1 <= int(given) <= width):
@@ -116,7 +129,7 @@ def conll_blocks(
         return int(given) - 1 if given else default
 
     words = index(next(iter(settings.text_column), None), conll.word_column(first))
-    return chain([first], blocks), words, index(settings.label_column, width - 1)
+    return chain(first, blocks), words, index(settings.label_column, width - 1)
 
 
 def _read_conll(source: ConllFile, settings: ReadSettings) -> tuple[list[Example], Columns]:

@@ -26,7 +26,7 @@ def checked_tag(tag: str, place: str) -> str:
     if not is_tag(tag):
         raise InputError(
             f"{place}: {tag!r} is not a tag. Expected O, or a prefix and a type as in B-PER. "
-            "Mend it, or name the column of tags with --label-column."
+            "Mend it, delete the line if it is a header, or pick a column with --label-column."
         )
     return tag
 

@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TypeVar
 
-from tmcli.data.files import suffix_of
 from tmcli.data.formats import Source, open_file
 from tmcli.data.hub import HUB_NAMES, load_hub
 from tmcli.errors import InputError, listed
@@ -18,7 +17,7 @@ _SPLIT_NAMES = {
     "dev": "dev|devel|development|val|valid|validation|testa",
     "test": "test|testing|testb",
 }
-_NOT_DATA = {".md", ".py", ".pl", ".sh", ".log", ".zip"}
+_NOT_DATA = re.compile(r"\.|~\$|readme|licen[cs]e|.*\.(py|pl|sh|zip)$", re.IGNORECASE)
 _SAMPLES = ("news", "ner", "corpus")
 
 
@@ -63,13 +62,11 @@ def open_splits(data: str, settings: SplitSettings) -> dict[str, Source]:
 
 
 def data_files(folder: Path) -> list[Path]:
-    """The files in a folder, but for hidden ones and notes."""
+    """The files in a folder, but for hidden ones, scripts, a README and a licence."""
     return [
         file
         for file in sorted(folder.iterdir())
-        if file.is_file()
-        and not file.name.startswith((".", "~$"))
-        and suffix_of(file) not in _NOT_DATA
+        if file.is_file() and not _NOT_DATA.match(file.name)
     ]
 
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from random import Random
 
 from tmcli.data.examples import Example
+from tmcli.progress import log
 
 
 def cut(examples: Sequence[Example], size: int, seed: int) -> tuple[list[Example], list[Example]]:
@@ -13,6 +14,12 @@ def cut(examples: Sequence[Example], size: int, seed: int) -> tuple[list[Example
     Equal texts and the members of a group fall on one side, and every class stays in the first.
     """
     units = _linked(examples)
+    largest = max(map(len, units), default=0)
+    if size and largest > max(2 * size, len(examples) / 4):
+        log.warning(
+            f"Equal texts and groups tie {largest:,} of {len(examples):,} examples together. These "
+            "all stay in train, so what is held out may be unlike it."
+        )
     strata = [Counter(examples[i].stratum for i in unit).most_common(1)[0][0] for unit in units]
     left = Counter(example.stratum for example in examples)
     held: set[int] = set()

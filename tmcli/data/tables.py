@@ -39,6 +39,10 @@ def read_json_lines(path: Path, encoding: str) -> Table:
             if line.strip():
                 yield number, _parse_object(line, f"{path}, line {number}")
 
+    if next(read_lines(path, encoding), "").lstrip().startswith("["):
+        raise InputError(
+            f"{path} is a JSON array. Write it as JSON Lines: one object on each line."
+        )
     keys = dict.fromkeys(key for _, cells in islice(rows(), SAMPLE_ROWS) for key in cells)
     return Table(str(path), list(keys), rows)
 

@@ -78,6 +78,8 @@ def load_tokenizer(name: str) -> Any:
         raise InputError(
             f"{name} has no vocabulary. Copy its tokenizer.json there, or give another."
         )
+    if not getattr(tokenizer, "is_fast", False):
+        raise InputError(f"{name} has no fast tokenizer. Give a model with a tokenizer.json.")
     if tokenizer.pad_token_id is None:
         raise InputError(
             f"{name} has no padding token, so it is no encoder. Give a BERT-like model."
@@ -117,6 +119,9 @@ def _locate(name: str) -> str:
             raise InputError(
                 f"{name} is a {run.method} run, with no transformer. Give another model."
             )
+    beside_runs = len(folder.parts) > 1 and any(map(is_run, folder.parent.glob("*")))
+    if not folder.exists() and (beside_runs or name.startswith(("/", ".", "~"))):
+        raise InputError(f"{name} does not exist. Check the path of the model.")
     return str(folder) if folder.exists() else name
 
 

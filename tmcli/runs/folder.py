@@ -40,6 +40,7 @@ class Draft:
     """A run that is being made."""
 
     folder: Path
+    resuming: bool = False
 
     @property
     def work(self) -> Path:
@@ -53,6 +54,13 @@ class Draft:
     @property
     def checkpoint(self) -> Path:
         return self.work / "checkpoint.pt"
+
+    def begin(self, request: Run) -> Path:
+        """Gives the checkpoint's place. Only now, with all input checked, is an old one dropped."""
+        if not self.resuming:
+            _remove(self.checkpoint)
+        write_run(self.work / _REQUEST, request)
+        return self.checkpoint
 
     def publish(self, run: Run) -> None:
         """Complete the record, and put the new run in place of any old one."""
@@ -88,7 +96,7 @@ def check_output(settings: RunSettings) -> None:
         return
     if is_run(folder):
         read_run(folder)
-    elif not (draft.work / _REQUEST).exists():
+    elif not (is_run(draft.files) or (draft.work / _REQUEST).exists()):
         ours = {UNFINISHED} if (draft.work / _LOCK).exists() else set()
         names = {path.name for path in folder.iterdir()} - ours - _LEFT_BY_FILE_MANAGERS
         if names:
@@ -110,7 +118,7 @@ def check_output(settings: RunSettings) -> None:
 @contextmanager
 def claim(settings: RunSettings, request: Run) -> Iterator[Draft | Run]:
     """Hold the folder. Gives the run itself where `--resume` finds it finished."""
-    folder, draft = settings.output, Draft(settings.output)
+    folder, draft = settings.output, Draft(settings.output, settings.resume)
     made = [path for path in (folder, *folder.absolute().parents) if not path.exists()]
     draft.work.mkdir(parents=True, exist_ok=True)
     lock = FileLock(draft.work / _LOCK, blocking=False)
@@ -150,9 +158,6 @@ def _prepare(draft: Draft, settings: RunSettings, request: Run) -> Draft | Run:
             _require_same(draft.folder, finished, request)
             log.info(f"The run in {draft.folder} is finished already.")
             return finished
-    elif not settings.resume:
-        _remove(draft.checkpoint)
-    write_run(draft.work / _REQUEST, request)
     _remove(draft.files)
     draft.files.mkdir()
     return draft

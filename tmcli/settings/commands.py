@@ -143,6 +143,9 @@ class PredictSettings(LoadSettings, TextSettings):
 class ScoreSettings(ReadSettings):
     gold: str = argument("The right answers; alone, with predictions as last column.", "GOLD")
     predicted: str | None = argument("Predictions, in the same order.", "[PREDICTED]", None)
+    predicted_column: str | None = option(
+        None, "Column with the predictions.", DATA, metavar="COLUMN"
+    )
     strict: bool = option(False, _STRICT, SCORING)
 
 

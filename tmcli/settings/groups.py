@@ -57,10 +57,10 @@ class SplitSettings(ReadSettings):
     dev: Path | None = option(None, "File with the dev split.", SPLITS, affects_result=False)
     test: Path | None = option(None, "File with the test split.", SPLITS, affects_result=False)
     dev_size: float | None = option(
-        None, "Share or count to cut as dev. Default: 10%, at most 1,000.", SPLITS, ge=0
+        None, "Share or count to cut as dev. Default: 0.1, at most 1,000.", SPLITS, ge=0
     )
     test_size: float | None = option(
-        None, "Share or count to cut as test. Default: 20%, at most 5,000.", SPLITS, ge=0
+        None, "Share or count to cut as test. Default: 0.2, at most 5,000.", SPLITS, ge=0
     )
     split_seed: int = option(0, "Seed of the cut, and of --eval-size.", SPLITS, ge=0, lt=2**32)
 

@@ -9,6 +9,7 @@ from tmcli.data.examples import Example
 from tmcli.data.schemes import may_follow, spans_of
 from tmcli.data.words import word_offsets
 from tmcli.errors import InputError
+from tmcli.progress import log
 from tmcli.scoring.spans import Tags, score_spans
 from tmcli.tasks.base import Decoding, Metrics, RawInput, Record
 
@@ -33,6 +34,8 @@ class Tagging:
             moves[[[not may_follow(a, b, known) for b in tags] for a in tags]] = _FORBIDDEN
         if decoding.transitions is not None:
             moves[:-1, :-1] += decoding.transitions
+        elif decoding.only_valid:
+            _warn_of_iob1(scores, labels)
         return [[labels[index] for index in _best_path(words, moves)] for words in scores]
 
     def answer(self, prediction: list[str]) -> list[str]:
@@ -59,6 +62,18 @@ class Tagging:
 
     def classes(self, labels: Sequence[str]) -> set[str]:
         return {label[2:] for label in labels if label != "O"}
+
+
+def _warn_of_iob1(scores: Sequence[np.ndarray], labels: list[str]) -> None:
+    """A model trained on IOB1 opens its entities with I-, which valid decoding would fight."""
+    best = [[labels[index] for index in words.argmax(axis=1)] for words in scores[:500]]
+    openings = [tags[span.start] for tags in best for span in spans_of(tags)]
+    stray = sum(tag[0] == "I" and f"B{tag[1:]}" in labels for tag in openings)
+    if stray >= 3 and stray > 0.9 * len(openings):
+        log.warning(
+            "This model opens its entities with I-. If it was trained on IOB1 tags, its results "
+            "are right only with --decode argmax."
+        )
 
 
 def _located(raw: RawInput) -> tuple[str, list[tuple[int, int]]]:

@@ -4,10 +4,19 @@ from dataclasses import replace
 
 from tmcli.data.columns import ColumnError
 from tmcli.data.corpus import load_corpus
-from tmcli.data.dataset import Dataset, Split, read_dataset, with_cuts, with_eval_size
+from tmcli.data.dataset import (
+    CUT,
+    Dataset,
+    Split,
+    fingerprint,
+    read_dataset,
+    with_cuts,
+    with_eval_size,
+)
 from tmcli.data.sources import local_path, open_splits
 from tmcli.errors import InputError, listed
 from tmcli.progress import log
+from tmcli.runs.record import Run
 from tmcli.settings.commands import EvaluateSettings
 from tmcli.settings.fields import flag
 from tmcli.tasks import TASKS
@@ -26,27 +35,15 @@ def evaluate(settings: EvaluateSettings) -> Metrics:
     path = local_path(settings.data)
     lone = path is not None and path.is_file() and not (settings.dev or settings.test)
     stored = Stored.find(settings.model)
-    settings = _as_trained(settings, stored, _CUT)
     if stored.task == PRETRAINING:
-        return _evaluate_pretrained(stored, settings, lone)
+        return _evaluate_pretrained(stored, _as_trained(settings, stored, _CUT), lone)
 
     split = settings.split or (_WHOLE if lone else "test")
-    try:
-        dataset = _load_split(_as_trained(settings, stored, (*_COLUMNS, "group_column")), split)
-    except ColumnError:
-        dataset = _load_split(settings, split)
+    dataset = _load_split(settings, stored, split)
     dataset.announce()
     if dataset.task != stored.task:
         raise InputError(
             f"The model does {stored.task}, and this is {dataset.task} data. Give other data."
-        )
-    if (
-        stored.run
-        and split in (_WHOLE, "train")
-        and stored.run.source_fingerprint == dataset.source_fingerprint
-    ):
-        log.warning(
-            "The model was trained on this data, so the score is too high. Add --split test."
         )
 
     task, examples = TASKS[stored.task], dataset.examples(split)
@@ -79,23 +76,57 @@ def _as_trained(
     return replace(settings, **taken)  # type: ignore[arg-type]
 
 
-def _load_split(settings: EvaluateSettings, split: str) -> Dataset:
+def _load_split(settings: EvaluateSettings, stored: Stored, split: str) -> Dataset:
     sources = open_splits(settings.data, settings)
     if split in sources and split != "train":
         sources = {split: sources[split]}
-    dataset = read_dataset(settings.data, sources, settings)
+    try:
+        trained = _as_trained(settings, stored, _COLUMNS)
+        dataset, settings = read_dataset(settings.data, sources, trained), trained
+    except ColumnError:
+        dataset = read_dataset(settings.data, sources, settings)
+        log.warning("This data lacks the columns that the model was trained on; others are used.")
+    run = (
+        stored.run
+        if stored.run and stored.run.source_fingerprint == dataset.source_fingerprint
+        else None
+    )
     if split == _WHOLE:
         dataset = replace(
             dataset, splits={split: Split(dataset.examples("train"), "the whole file")}
         )
     elif "train" in sources:
+        if run:
+            settings = _as_trained(settings, stored, (*_CUT, "group_column"))
+            dataset = read_dataset(settings.data, sources, settings)
         dataset = with_cuts(dataset, settings)
     if split not in dataset.splits:
         raise InputError(
             f"{settings.data} has no {split} split. Give --split {listed(dataset.splits)}."
         )
     dataset = replace(dataset, splits={split: dataset.splits[split]})
+    if run:
+        _check_unseen(run, dataset, split)
     return with_eval_size(dataset, settings.eval_size, settings.split_seed, [split])
+
+
+def _check_unseen(run: Run, dataset: Dataset, split: str) -> None:
+    """Of the data that a run was trained on, only its own cuts are held out."""
+    if split in (_WHOLE, "train"):
+        was_cut = "test" in run.splits and run.splits["test"].origin == CUT
+        remedy = "Add --split test." if was_cut else "Give data that it has not seen."
+        log.warning(f"The model was trained on this data, so the score is too high. {remedy}")
+        return
+    as_scored = with_eval_size(
+        dataset, run.settings["eval_size"], run.settings["split_seed"], [split]
+    )
+    if split not in run.splits or run.splits[split].fingerprint != fingerprint(
+        as_scored.examples(split)
+    ):
+        raise InputError(
+            f"The model was trained on this data, and a {split} split cut from it now would hold "
+            "training examples. Give the data and split options of the run, or unseen data."
+        )
 
 
 def _evaluate_pretrained(stored: Stored, settings: EvaluateSettings, lone: bool) -> Metrics:
@@ -103,7 +134,8 @@ def _evaluate_pretrained(stored: Stored, settings: EvaluateSettings, lone: bool)
         if getattr(settings, name):
             raise InputError(f"{flag(name)} needs labels, and this model fills in masks. Drop it.")
     corpus = load_corpus([settings.data], settings, settings.split or (None if lone else "test"))
-    if stored.run and stored.run.source_fingerprint == corpus.fingerprint:
+    seen = stored.run.training.get("source_fingerprints", []) if stored.run else []
+    if set(seen) & set(corpus.part_fingerprints):
         log.warning(
             "The model was trained on this text, so the score is too good. Give other text."
         )

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from os import PathLike, fspath
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -64,7 +64,10 @@ class Stored:
         method = method_for(self.run.method if self.run else "finetune", self.task)
         with self._damage_named():
             return method.load(
-                self.name, TASKS[self.task], Decoding(self.labels, decode == "valid"), settings
+                self.name,
+                TASKS[self.task],
+                Decoding(self.labels, decode == "valid"),
+                self._sized(settings),
             )
 
     def bert(self, settings: LoadSettings) -> "Bert":
@@ -72,11 +75,15 @@ class Stored:
 
         with self._damage_named():
             bert, fresh = Bert.load(
-                self.name, settings, not (self.run and self.run.settings["no_nsp"])
+                self.name, self._sized(settings), not (self.run and self.run.settings["no_nsp"])
             )
             if fresh:
                 raise ValueError(f"it has no trained weights for {listed(sorted(fresh), 3)}")
         return bert
+
+    def _sized(self, settings: LoadSettings) -> LoadSettings:
+        trained = self.run.settings.get("max_length") if self.run else None
+        return replace(settings, max_length=settings.max_length or trained)
 
     @contextmanager
     def _damage_named(self) -> Iterator[None]:
@@ -104,6 +111,8 @@ class Predictor:
 
     def predict(self, texts: str | Iterable[RawInput], top_k: int | None = None) -> list[Record]:
         """One record for each text, or list of ready tokens, as `tmcli predict` writes it."""
+        if top_k is not None and top_k < 1:
+            raise InputError(f"top_k is {top_k}. Give 1 or more.")
         inputs = [texts] if isinstance(texts, str) else list(texts)
         for position, raw in enumerate(inputs):
             if not isinstance(raw, str | list | tuple) or not all(

@@ -14,6 +14,7 @@ from tmcli.settings.commands import PredictSettings
 from tmcli.settings.groups import ReadSettings
 from tmcli.tasks.base import RawInput, Record
 from tmcli.workflows.loading import Predictor, Stored
+from tmcli.workflows.writing import check_writable
 
 # Enough to sort into batches of like length, and little enough to keep memory flat.
 _CHUNK = 2048
@@ -86,6 +87,7 @@ def _check_output(settings: PredictSettings) -> None:
     output = settings.output
     if output is None:
         return
+    check_writable(output)
     if output.suffix.lower() in _NOT_WRITTEN:
         raise InputError(
             f"{output}: predictions are JSON Lines or CoNLL. Name it .jsonl or .conll."

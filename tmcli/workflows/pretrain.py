@@ -11,6 +11,8 @@ from tmcli.runs.record import Run, write_json_lines
 from tmcli.settings.commands import PretrainSettings
 from tmcli.workflows.producing import HISTORY_FILE, DryRun, corpus_facts, new_run, produce
 
+_MOST_FINGERPRINTS = 100
+
 
 def pretrain(settings: PretrainSettings) -> Run | DryRun:
     """Train a BERT on masked words and next sentences, and score it on held-out documents."""
@@ -39,11 +41,12 @@ def pretrain(settings: PretrainSettings) -> Run | DryRun:
         pretraining = Pretraining(corpus, settings)
         run.timing["setup_seconds"] = time.perf_counter() - started
         state = loop.train(
-            replace(pretraining.plan(), checkpoint=draft.checkpoint if draft else None)
+            replace(pretraining.plan(), checkpoint=draft.begin(run) if draft else None)
         )
         run.settings |= pretraining.resolved
         run.timing["train_seconds"] = state.seconds
         run.training = state.summary() | pretraining.bert.facts()
+        run.training["source_fingerprints"] = corpus.part_fingerprints[:_MOST_FINGERPRINTS]
         run.metrics["dev"] = pretraining.bert.score(pretraining.held_out)
         if draft:
             pretraining.bert.save(draft.files)

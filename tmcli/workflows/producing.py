@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from tmcli.data.corpus import Corpus
+from tmcli.progress import log
 from tmcli.runs.folder import Draft, claim, is_writer
 from tmcli.runs.record import Run, SplitRecord
 from tmcli.settings.commands import CorpusSettings
@@ -30,7 +31,13 @@ def new_run(settings: RunSettings, **facts: Any) -> Run:
 
 
 def corpus_facts(corpus: Corpus, settings: CorpusSettings) -> dict[str, Any]:
-    held_out = sum(1 for _ in corpus.documents(held_out=True))
+    lengths = [len(text.split()) for text in corpus.documents(held_out=True)]
+    held_out = len(lengths)
+    if sum(lengths) > 0.15 * corpus.words:
+        log.warning(
+            f"The {held_out} documents held out for scoring are {sum(lengths) / corpus.words:.0%} "
+            "of the text. Split the corpus into more documents to train on more of it."
+        )
     sizes = {"train": corpus.size - held_out, "dev": held_out}
     return {
         "data": " ".join(settings.corpus),

@@ -2,6 +2,8 @@
 
 from tmcli.data.answers import read_apart, read_side_by_side
 from tmcli.data.dataset import labels_of
+from tmcli.data.examples import Example, TaggedSentence
+from tmcli.data.schemes import spans_of, to_iob2
 from tmcli.errors import InputError, listed
 from tmcli.progress import log
 from tmcli.settings.commands import ScoreSettings
@@ -12,9 +14,9 @@ from tmcli.tasks.base import Metrics
 def score(settings: ScoreSettings) -> Metrics:
     """Score predictions that any tool made."""
     if settings.predicted is None:
-        gold, predicted = read_side_by_side(settings.gold, settings)
+        gold, predicted = read_side_by_side(settings)
     else:
-        gold, predicted = read_apart(settings.gold, settings.predicted, settings)
+        gold, predicted = read_apart(settings, settings.predicted)
     if unlabelled := [example.line for example in gold if not all(example.targets)]:
         log.warning(
             f"{settings.gold}: left out {len(unlabelled):,} with no label, "
@@ -35,6 +37,17 @@ def score(settings: ScoreSettings) -> Metrics:
         )
     if blank := [example.line for example in predicted if not all(example.targets)]:
         log.warning(f"{len(blank):,} empty predictions count as errors, at line {listed(blank)}.")
+    if settings.strict and task.name == "tagging":
+        gold = _for_strict(gold)
     return task.score(
         [task.gold(e) for e in gold], [task.gold(e) for e in predicted], settings.strict
     )
+
+
+def _for_strict(gold: list[Example]) -> list[Example]:
+    """Strictness is for the predictions. A gold entity counts however it opens."""
+    stray = sum(len(spans_of(e.targets)) - len(spans_of(e.targets, strict=True)) for e in gold)
+    if not stray:
+        return gold
+    log.warning(f"{stray:,} gold entities open with I-, as in IOB1. They are read as IOB2.")
+    return [TaggedSentence(tuple(e.input), to_iob2(e.targets), e.line) for e in gold]

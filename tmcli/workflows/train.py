@@ -13,6 +13,7 @@ from tmcli.data.dataset import (
     with_eval_size,
 )
 from tmcli.data.examples import Example
+from tmcli.data.splits import text_key
 from tmcli.errors import InputError, listed
 from tmcli.methods.base import Fitted, Job
 from tmcli.methods.registry import method_for
@@ -54,7 +55,7 @@ def train(name: str, settings: SupervisedSettings) -> Run | DryRun:
     def work(draft: Draft | None) -> None:
         method = method_class(job)
         started = time.perf_counter()
-        fitted = method.fit(draft.checkpoint if draft else None)
+        fitted = method.fit(draft.begin(run) if draft else None)
         run.timing["train_seconds"] = fitted.seconds or time.perf_counter() - started
         run.settings |= method.resolved
         run.started_from, run.training = method.resolved.get("model"), fitted.facts
@@ -93,7 +94,19 @@ def _job(dataset: Dataset, settings: SupervisedSettings) -> Job:
         match_labels(
             task, labels, dataset.examples(split), f"the {split} split", "Spell them alike."
         )
+    _warn_of_overlap(dataset)
     return Job(task, labels, examples, dataset.examples(dataset.selection_split), settings)
+
+
+def _warn_of_overlap(dataset: Dataset) -> None:
+    seen = {text_key(example.text) for example in dataset.examples("train")}
+    for split in _SCORED:
+        examples = dataset.examples(split)
+        if repeated := sum(text_key(example.text) in seen for example in examples):
+            log.warning(
+                f"Train also has {repeated:,} of the {len(examples):,} {split} texts "
+                f"({repeated / len(examples):.1%}), which flatters the {split} score."
+            )
 
 
 def _describe(name: str, dataset: Dataset, job: Job) -> Run:
@@ -107,7 +120,7 @@ def _describe(name: str, dataset: Dataset, job: Job) -> Run:
         for split, part in dataset.splits.items()
     }
     if not job.selection:
-        log.info("There is no selection set, so settings are fixed and the last weights are kept.")
+        log.info("There is no selection set, so nothing is tuned: the settings are fixed.")
     run = new_run(
         job.settings,
         task=job.task.name,

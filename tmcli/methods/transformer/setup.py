@@ -55,7 +55,7 @@ def warn_of_poor_fit(name: str, tokenizer: Any, texts: Sequence[str]) -> None:
         log.warning(
             f"The vocabulary of {name} fits this text badly: {fit['pieces_per_word']:.2f} pieces a "
             f"word, {fit['unknown_rate']:.1%} unknown. If the text is not in the model's language, "
-            f"try --model {MULTILINGUAL}."
+            f"try --model {MULTILINGUAL}. If the model is your own, pretrain it on such text."
         )
 
 
