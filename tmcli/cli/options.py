@@ -35,8 +35,6 @@ def described(field: Field) -> str:
 
 def metavar_of(field: Field) -> str | None:
     kind: Any = next(iter(get_args(field.type)), field.type)
-    if kind is bool:
-        return ""
     return field.metadata.get("metavar") or _METAVARS.get(kind)
 
 

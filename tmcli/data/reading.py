@@ -50,8 +50,8 @@ def _refuse_tags_as_classes(examples: list[Example], name: str, columns: Columns
     if tags or (labels and all(label[0] + label[-1] == "[]" for label in labels)):
         raise InputError(
             f"{name}: column {columns.label} holds tags or lists ({listed(sorted(labels), 3)}). "
-            "For tagging, give CoNLL columns, or JSON Lines with lists of tokens and tags. If these "
-            "are classes, add --task classification."
+            "For tagging, give CoNLL columns, or JSON Lines with lists of tokens and tags. "
+            "If these are classes, add --task classification."
         )
 
 

@@ -12,9 +12,8 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 from transformers import BertForPreTraining
 
-from tmcli.engine.devices import pick_device
+from tmcli.engine.devices import pick_device, to_device
 from tmcli.engine.encoders import encoder_for, infer
-from tmcli.engine.fast.attention import to_device
 from tmcli.engine.pretrained import Pretrained, save_pretrained
 from tmcli.engine.sequences import Encoded
 from tmcli.errors import InputError, listed

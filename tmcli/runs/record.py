@@ -14,6 +14,7 @@ from tmcli.errors import InputError
 
 FORMAT_VERSION = 1
 RUN_FILE = "run.json"
+HISTORY_FILE, PREDICTIONS_FOLDER = "history.jsonl", "predictions"
 UNFINISHED = "unfinished"
 _LIBRARIES = (
     "tmcli",

@@ -13,7 +13,15 @@ from tmcli.data.schemes import is_tag
 from tmcli.errors import InputError, listed
 from tmcli.methods.base import Model
 from tmcli.methods.registry import method_for
-from tmcli.runs.record import UNFINISHED, Run, damaged, is_run, read_run
+from tmcli.runs.record import (
+    HISTORY_FILE,
+    PREDICTIONS_FOLDER,
+    UNFINISHED,
+    Run,
+    damaged,
+    is_run,
+    read_run,
+)
 from tmcli.settings.groups import LoadSettings
 from tmcli.settings.resolve import resolve
 from tmcli.tasks import TASKS
@@ -97,7 +105,7 @@ class Stored:
 
 def _is_model_file(name: str) -> bool:
     """People leave out the predictions and the history when they pass a model on."""
-    return name not in ("predictions", "history.jsonl")
+    return name not in (PREDICTIONS_FOLDER, HISTORY_FILE)
 
 
 class Predictor:

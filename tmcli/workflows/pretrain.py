@@ -7,9 +7,9 @@ from tmcli.data.corpus import load_corpus
 from tmcli.errors import InputError
 from tmcli.progress import log
 from tmcli.runs.folder import Draft, check_output
-from tmcli.runs.record import Run, write_json_lines
+from tmcli.runs.record import HISTORY_FILE, Run, write_json_lines
 from tmcli.settings.commands import PretrainSettings
-from tmcli.workflows.producing import HISTORY_FILE, DryRun, corpus_facts, new_run, produce
+from tmcli.workflows.producing import DryRun, corpus_facts, new_run, produce
 
 _MOST_FINGERPRINTS = 100
 

@@ -12,7 +12,6 @@ from tmcli.settings.commands import CorpusSettings
 from tmcli.settings.groups import RunSettings
 from tmcli.settings.resolve import as_json, requested
 
-HISTORY_FILE = "history.jsonl"
 _ABOUT_THE_CALL = ("output", "overwrite", "resume", "dry_run")
 
 

@@ -19,12 +19,12 @@ from tmcli.methods.base import Fitted, Job
 from tmcli.methods.registry import method_for
 from tmcli.progress import log
 from tmcli.runs.folder import Draft, check_output
-from tmcli.runs.record import Run, SplitRecord, write_json_lines
+from tmcli.runs.record import HISTORY_FILE, PREDICTIONS_FOLDER, Run, SplitRecord, write_json_lines
 from tmcli.settings.commands import BaselineSettings, FinetuneSettings, SupervisedSettings
 from tmcli.tasks import TASKS
 from tmcli.tasks.base import Record, Task, score_predictions
 from tmcli.workflows.labels import match_labels
-from tmcli.workflows.producing import HISTORY_FILE, DryRun, new_run, produce
+from tmcli.workflows.producing import DryRun, new_run, produce
 
 _SCORED = ("dev", "test")
 _MOST_LABELS = 5000
@@ -64,7 +64,7 @@ def train(name: str, settings: SupervisedSettings) -> Run | DryRun:
             run.metrics[split] = score_predictions(job.task, examples, predictions)
             if draft:
                 records = _stored(job.task, examples, predictions)
-                write_json_lines(draft.files / "predictions" / f"{split}.jsonl", records)
+                write_json_lines(draft.files / PREDICTIONS_FOLDER / f"{split}.jsonl", records)
         if draft:
             fitted.model.save(draft.files)
             write_json_lines(draft.files / HISTORY_FILE, fitted.history)
@@ -81,10 +81,11 @@ def _job(dataset: Dataset, settings: SupervisedSettings) -> Job:
             f"{dataset.name}: the training data has one label only, {listed(labels)}, in column "
             f"{dataset.columns.label}. {remedy}, or name another column with --label-column."
         )
-    if len(labels) > _MOST_LABELS or (
-        len(labels) > max(20, 0.9 * sum(len(e.targets) for e in examples))
-        and not settings.train_size
-    ):
+    # A small draw is made to cover the classes, so only a whole split can be judged by its share.
+    nearly_all_differ = len(labels) > max(
+        20, 0.9 * sum(len(example.targets) for example in examples)
+    )
+    if len(labels) > _MOST_LABELS or (nearly_all_differ and not settings.train_size):
         raise InputError(
             f"{dataset.name}: column {dataset.columns.label} has {len(labels):,} different values "
             f"in {len(examples):,} examples, so it hardly holds labels. "

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 
+from tmcli.engine.devices import to_device
 from tmcli.engine.fast.dropout import keep_mask
 from tmcli.engine.sequences import Ints
 
@@ -89,14 +90,6 @@ class Layout:
         size = blocks[0].shape[-1]
         padded = torch.cat([block.reshape(-1, size) for block in blocks])
         return padded.index_select(0, self.places).view(-1, self.heads * size)
-
-
-def to_device(array: np.ndarray, device: torch.device) -> Tensor:
-    """Move an array without making the host wait for a CUDA device."""
-    tensor = torch.from_numpy(array)
-    if device.type == "cuda":
-        return tensor.pin_memory().to(device, non_blocking=True)
-    return tensor.to(device)
 
 
 def attend(

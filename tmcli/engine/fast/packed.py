@@ -9,7 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from tmcli.engine.fast.attention import Layout, attend, length_groups, to_device
+from tmcli.engine.devices import to_device
+from tmcli.engine.fast.attention import Layout, attend, length_groups
 from tmcli.engine.fast.dropout import add_dropped
 from tmcli.engine.fast.families import Family
 from tmcli.engine.sequences import Encoded, Ints

@@ -11,8 +11,8 @@ from torch import Tensor, nn
 
 from tmcli.engine import loop
 from tmcli.engine.batches import Shuffled
+from tmcli.engine.devices import to_device
 from tmcli.engine.encoders import tokens_per_pass
-from tmcli.engine.fast.attention import to_device
 from tmcli.engine.fast.rows import only_reachable_rows
 from tmcli.engine.optimiser import decay_groups, warm_up_and_decay
 from tmcli.engine.plan import Length, Plan
