@@ -25,6 +25,7 @@ LABELS = ["B-A", "B-B", "I-A", "I-B", "O"]
             '"Acme Inc. (AT&T) paid $1,200.50, or 3%..."',
             '" Acme Inc. ( AT&T ) paid $ 1,200.50 , or 3 % ... "',
         ),
+        ("He hit .596 in May.2 more", "He hit .596 in May . 2 more"),
         ("Ask @ann or a.b@example.org -- #now", "Ask @ann or a.b@example.org -- #now"),
         ("Zoe\u0308’s 👩‍🔬 in 東京!", "Zoe\u0308 ’s 👩‍🔬 in 東 京 !"),
     ],

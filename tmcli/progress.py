@@ -8,8 +8,8 @@ from contextvars import ContextVar
 
 log = logging.getLogger("tmcli")
 
-Update = Callable[[float, str], None]
-"""Takes the share that is done, from 0 to 1, and a short status."""
+Update = Callable[[float | None, str], None]
+"""Takes the share that is done, from 0 to 1 or None for a stream, and a short status."""
 Display = Callable[[str], AbstractContextManager[Update]]
 
 
@@ -29,8 +29,11 @@ def track(title: str, shortcuts: str = "") -> Iterator[Update]:
     first: tuple[float, float] | None = None
     judged = not shortcuts
 
-    def update(share: float, status: str) -> None:
+    def update(share: float | None, status: str) -> None:
         nonlocal first, judged
+        show(share, status)
+        if share is None:
+            return
         # The first update is the baseline: it carries the warm-up, and any resumed share.
         first = first or (time.monotonic(), share)
         seconds, gained = time.monotonic() - first[0], share - first[1]
@@ -40,7 +43,6 @@ def track(title: str, shortcuts: str = "") -> Iterator[Update]:
                 log.warning(
                     f"{title} will take about {duration(left)}. To shorten it: {shortcuts}."
                 )
-        show(share, status)
 
     with display.get()(title) as show:
         yield update

@@ -2,9 +2,10 @@
 
 import json
 import sys
+from collections.abc import Iterable, Iterator
 
 from tmcli.cli import terminal
-from tmcli.progress import duration, log
+from tmcli.progress import duration, log, track
 from tmcli.report.metrics import details
 from tmcli.report.runs import run_summary
 from tmcli.report.table import Table
@@ -52,7 +53,7 @@ def predict(settings: commands.PredictSettings, as_json: bool) -> None:
     records, form = predicting.predict(settings), predicting.output_format(settings)
     lines = (predicting.formatted(record, form) for record in records)
     if settings.output:
-        count = write_whole(settings.output, lines)
+        count = write_whole(settings.output, _counted(lines))
         log.info(f"Wrote {count:,} predictions to {settings.output}")
         if as_json:
             terminal.show_json({"n": count, "output": str(settings.output)})
@@ -77,6 +78,14 @@ def report(settings: commands.ReportSettings, as_json: bool) -> None:
         terminal.show_tables(result.tables)
     if settings.output:
         log.info(f"Wrote {settings.output}")
+
+
+def _counted(lines: Iterable[str]) -> Iterator[str]:
+    with track("Predicting") as show:
+        for count, line in enumerate(lines):
+            if count % 1000 == 0:
+                show(None, f"{count:,} done")
+            yield line
 
 
 def _show_run(result: Run | DryRun, settings: RunSettings, as_json: bool) -> None:

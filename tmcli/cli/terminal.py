@@ -94,7 +94,6 @@ class _Bars:
             TaskProgressColumn(),
             TextColumn("{task.fields[status]}", markup=False),
             TimeRemainingColumn(compact=True),
-            TextColumn("left"),
             console=messages,
             transient=True,
             redirect_stdout=False,
@@ -108,7 +107,7 @@ class _Bars:
         self._display.start()
         try:
             yield lambda share, status: self._display.update(
-                task, total=1, completed=share, status=status
+                task, total=None if share is None else 1, completed=share, status=status
             )
         finally:
             self._display.remove_task(task)
@@ -121,12 +120,16 @@ def _lines(title: str) -> Iterator[progress.Update]:
     """For a log file: a line now and then."""
     told_at, told_share = time.monotonic(), 0.0
 
-    def update(share: float, status: str) -> None:
+    def update(share: float | None, status: str) -> None:
         nonlocal told_at, told_share
         seconds = time.monotonic() - told_at
-        if seconds > _SECONDS_BETWEEN_LINES and share > told_share:
+        if seconds < _SECONDS_BETWEEN_LINES:
+            return
+        if share is None:
+            tell(f"{title}  {status}")
+        elif share > told_share:
             left = progress.duration((1 - share) * seconds / (share - told_share))
             tell("  ".join(filter(None, [f"{title} {share:.0%}", status, f"{left} left"])))
-            told_at, told_share = time.monotonic(), share
+        told_at, told_share = time.monotonic(), share or 0.0
 
     yield update
