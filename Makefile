@@ -14,7 +14,7 @@ TMCLI := $(BIN)/tmcli
 
 demo: .venv/installed
 	$(TMCLI) vocab sample:corpus sample:news -o $(DEMO)/vocab --overwrite
-	$(TMCLI) pretrain sample:corpus sample:news --vocab $(DEMO)/vocab --steps 300 -o $(DEMO)/bert --overwrite
+	$(TMCLI) pretrain sample:corpus sample:news --vocab $(DEMO)/vocab --steps 120 -o $(DEMO)/bert --overwrite
 	$(TMCLI) finetune sample:news --model $(DEMO)/bert -o $(DEMO)/news-bert --overwrite
 	$(TMCLI) baseline sample:news -o $(DEMO)/news-svm --overwrite
 	$(TMCLI) baseline sample:ner --method crf -o $(DEMO)/ner-crf --overwrite

@@ -26,7 +26,14 @@ run ag-corpus pretrain "$D/ag_news" --steps 0 --init corpus
 for start in bert random corpus; do
     for seed in 0 1 2; do
         run "ag-100-$start-$seed" finetune "$D/ag_news" --model "$R/ag-$start" --train-size 100 --seed $seed
+        run "ag-100-$start-frozen-$seed" finetune "$D/ag_news" --model "$R/ag-$start" --train-size 100 --seed $seed --freeze
     done
+done
+# An untrained network needs a higher rate and more steps. These were the best on dev.
+for seed in 0 1 2; do
+    tuned=(finetune "$D/ag_news" --train-size 100 --epochs 20 --seed $seed)
+    run "ag-100-random-tuned-$seed" "${tuned[@]}" --model "$R/ag-random" --lr 1e-3
+    run "ag-100-corpus-tuned-$seed" "${tuned[@]}" --model "$R/ag-corpus" --lr 3e-4
 done
 
 run wiki-vocab vocab "$D/wikipedia" --cased

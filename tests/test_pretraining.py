@@ -238,3 +238,15 @@ def test_pretraining_goes_on_from_a_run(cli, bert, tmp_path):
     corpus = ["sample:corpus", "sample:news"]
     run = cli("pretrain", *corpus, "--model", bert, "--steps", 0, "-o", tmp_path, "--json").json
     assert run["metrics"] == json.loads((bert / "run.json").read_text())["metrics"]
+
+
+@pytest.mark.parametrize(("steps", "warned"), [(2, False), (150, True)])
+def test_a_corpus_learnt_by_heart_is_pointed_out(cli, write, vocabulary, tmp_path, steps, warned):
+    lines = [
+        "The team won the final.",
+        "Shares fell on Monday.",
+        "A rocket will launch.",
+        "Talks end.",
+    ]
+    options = ["--vocab", vocabulary, "--init", "random", "--steps", steps, "-o", tmp_path / "run"]
+    assert ("by heart" in cli("pretrain", write("c.txt", "\n".join(lines)), *options).err) == warned

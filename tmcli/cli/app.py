@@ -42,7 +42,7 @@ COMMANDS = (
         "pretrain",
         commands.PretrainSettings,
         "Pretrain a BERT on masked words and next sentences.",
-        "tmcli pretrain sample:corpus -o runs/bert --max-time 20s",
+        "tmcli pretrain sample:corpus -o runs/bert --steps 120",
     ),
     Command(
         "evaluate",

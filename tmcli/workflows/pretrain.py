@@ -12,6 +12,7 @@ from tmcli.settings.commands import PretrainSettings
 from tmcli.workflows.producing import DryRun, corpus_facts, new_run, produce
 
 _MOST_FINGERPRINTS = 100
+_BY_HEART_GAP = 2.0
 
 
 def pretrain(settings: PretrainSettings) -> Run | DryRun:
@@ -47,7 +48,12 @@ def pretrain(settings: PretrainSettings) -> Run | DryRun:
         run.timing["train_seconds"] = state.seconds
         run.training = state.summary() | pretraining.bert.facts()
         run.training["source_fingerprints"] = corpus.part_fingerprints[:_MOST_FINGERPRINTS]
-        run.metrics["dev"] = pretraining.bert.score(pretraining.held_out)
+        run.metrics["dev"] = scores = pretraining.bert.score(pretraining.held_out)
+        if state.history and scores["mlm_loss"] > state.history[-1]["loss"] + _BY_HEART_GAP:
+            log.warning(
+                "The loss is far higher on held-out text than in training: the model has begun to "
+                "learn the corpus by heart. Give it more text, or train for less long."
+            )
         if draft:
             pretraining.bert.save(draft.files)
             write_json_lines(draft.files / HISTORY_FILE, state.history)
