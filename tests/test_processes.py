@@ -58,9 +58,16 @@ def test_a_killed_run_resumes_to_the_same_bytes(cli, training, tmp_path):
 
 
 @pytest.mark.parametrize("nodes", [1, 2])
-def test_two_processes_train_as_one(cli, training, nodes, tmp_path):
+def test_two_processes_train_as_one(training, nodes, tmp_path):
     command = [*training, "--steps", 8, "--dropout", 0, "--device", "cpu", "--json", "-o"]
-    alone = cli(*command, tmp_path / "one").json
+    # One thread on both sides: the thread count changes rounding, which SVD and Adam magnify.
+    options = {
+        "stdout": subprocess.PIPE,
+        "text": True,
+        "env": os.environ | {"OMP_NUM_THREADS": "1"},
+    }
+    single = subprocess.run(strings([*TMCLI, *command, tmp_path / "one"]), check=True, **options)
+    alone = json.loads(single.stdout)
     launch = [
         sys.executable,
         "-m",
@@ -74,9 +81,7 @@ def test_two_processes_train_as_one(cli, training, nodes, tmp_path):
     launched = [
         subprocess.Popen(
             strings([*launch, "--node-rank", node, "-m", "tmcli", *command, tmp_path / "two"]),
-            stdout=subprocess.PIPE,
-            text=True,
-            env=os.environ | {"OMP_NUM_THREADS": "1"},
+            **options,
         )
         for node in range(nodes)
     ]
