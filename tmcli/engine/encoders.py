@@ -19,7 +19,7 @@ S = TypeVar("S", bound=Sized)
 
 _INFERENCE_TOKENS = {"cpu": 2048}
 _ACCELERATOR_INFERENCE_TOKENS = 32768
-# Measured: a layer keeps about 20 floats of its width per token for the backward pass.
+# An estimate: a layer keeps about 20 floats of its width per token for the backward pass.
 _BYTES_PER_WIDTH = 80
 _HOST_ACTIVATION_BYTES = 2 * 2**30
 
