@@ -3,6 +3,7 @@
 import copy
 import os
 import signal
+from contextlib import nullcontext
 from dataclasses import replace
 
 import numpy as np
@@ -161,8 +162,6 @@ def test_a_full_disk_is_named_and_leaves_the_checkpoint(tmp_path):
 def test_training_only_the_reachable_rows_changes_nothing(
     cli, tiny_model, model_type, tmp_path, monkeypatch
 ):
-    from contextlib import nullcontext
-
     command = ["finetune", "sample:news", "--model", tiny_model(model_type), "--steps", 8, "--json"]
     ours = cli(*command, "-o", tmp_path / "rows").json
     monkeypatch.setattr(
@@ -177,3 +176,11 @@ def test_training_only_the_reachable_rows_changes_nothing(
     )
     moved = (saved[0][f"{model_type}.embeddings.word_embeddings.weight"] != start).any(dim=1)
     assert 100 < moved.sum() < len(moved)
+
+
+def test_a_short_run_shows_its_loss_at_every_step(monkeypatch):
+    shown = []
+    monkeypatch.setattr(loop, "track", lambda *_: nullcontext(lambda *update: shown.append(update)))
+    state = loop.train(regression(steps=4))
+    assert [share for share, _ in shown] == [0.25, 0.5, 0.75, 1]
+    assert shown[-1][1].startswith(f"loss {state.history[-1]['loss']:.3f}")

@@ -85,8 +85,9 @@ class _Loop:
                 state.seconds = clocks[0]
                 done = plan.length.share(state.steps, state.seconds)
                 self._observe(done)
-                if state.recent_losses:
-                    loss = statistics.fmean(state.recent_losses)
+                # An entry of the history takes up the recent losses, at every step of a short run.
+                if recent := state.recent_losses or [entry["loss"] for entry in state.history[-1:]]:
+                    loss = statistics.fmean(recent)
                     show(done, f"loss {loss:.3f}  {state.tokens / state.seconds:,.0f} tokens/s")
                 if any(stops) or state.seconds - saved_at >= plan.checkpoint_seconds:
                     self._save()
