@@ -12,7 +12,7 @@ from safetensors import SafetensorError
 
 from tmcli.engine.fast.families import family_of
 from tmcli.errors import InputError, listed
-from tmcli.runs.record import UNFINISHED, is_run, read_run
+from tmcli.runs.record import is_run, is_unfinished, read_run
 
 ENCODER_FOLDER = "encoder"
 _LONGEST_DEFAULT = 512
@@ -111,7 +111,7 @@ def quiet_library() -> None:
 
 def _locate(name: str) -> str:
     folder = Path(name).expanduser()
-    if is_run(folder) or (folder / UNFINISHED).is_dir():
+    if is_run(folder) or is_unfinished(folder):
         run = read_run(folder)
         if (folder / ENCODER_FOLDER).is_dir():
             return str(folder / ENCODER_FOLDER)

@@ -19,7 +19,6 @@ from tmcli.pretraining.start import new_bert, start_from_corpus
 from tmcli.pretraining.vocabulary import train_wordpiece
 from tmcli.progress import log, track
 from tmcli.settings.commands import PretrainSettings
-from tmcli.settings.fields import seconds
 
 _MAX_LENGTH, _BATCH_SIZE = 128, 32
 _EPOCHS, _FEWEST_STEPS = 3, 100
@@ -81,7 +80,7 @@ class Pretraining:
             length=self.length,
             seed=self.settings.seed,
             pass_tokens=self.resolved["pass_tokens"],
-            checkpoint_seconds=seconds(self.settings.checkpoint_every, "checkpoint_every"),
+            checkpoint_seconds=self.settings.checkpoint_seconds,
         )
 
 

@@ -11,6 +11,7 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from tmcli.errors import InputError
+from tmcli.settings.fields import flag
 
 FORMAT_VERSION = 1
 RUN_FILE = "run.json"
@@ -60,7 +61,7 @@ class Run(BaseModel):
     def identity(self) -> dict[str, Any]:
         """What must be the same for one run to go on as another."""
         splits = {f"the {name} data": split.fingerprint for name, split in self.splits.items()}
-        flags = {"--" + name.replace("_", "-"): value for name, value in self.requested.items()}
+        flags = {flag(name): value for name, value in self.requested.items()}
         return {"the method": self.method} | splits | flags
 
 
@@ -76,10 +77,14 @@ def is_run(folder: Path) -> bool:
     return (folder / RUN_FILE).is_file()
 
 
+def is_unfinished(folder: Path) -> bool:
+    return (folder / UNFINISHED).is_dir() and not is_run(folder)
+
+
 def read_run(folder: Path, name: str = RUN_FILE) -> Run:
     path = folder / name
     if not path.is_file():
-        if (folder / UNFINISHED).is_dir():
+        if is_unfinished(folder):
             raise InputError(
                 f"The run in {folder} is not finished. Repeat its command with --resume."
             )

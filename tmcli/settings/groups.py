@@ -140,6 +140,10 @@ class LoopSettings(LearningSettings, DeviceSettings):
         if self.max_time is not None:
             seconds(self.max_time, "max_time")
 
+    @property
+    def checkpoint_seconds(self) -> float:
+        return seconds(self.checkpoint_every, "checkpoint_every")
+
 
 @dataclass(frozen=True, kw_only=True)
 class LoadSettings(DeviceSettings):

@@ -98,7 +98,8 @@ def _load_split(settings: EvaluateSettings, stored: Stored, split: str) -> Datas
     elif "train" in sources:
         if run:
             settings = _as_trained(settings, stored, (*_CUT, "group_column"))
-            dataset = read_dataset(settings.data, sources, settings)
+            if settings.group_column and not dataset.columns.group:
+                dataset = read_dataset(settings.data, sources, settings)
         dataset = with_cuts(dataset, settings)
     if split not in dataset.splits:
         raise InputError(

@@ -16,10 +16,10 @@ from tmcli.methods.registry import method_for
 from tmcli.runs.record import (
     HISTORY_FILE,
     PREDICTIONS_FOLDER,
-    UNFINISHED,
     Run,
     damaged,
     is_run,
+    is_unfinished,
     read_run,
 )
 from tmcli.settings.groups import LoadSettings
@@ -45,7 +45,7 @@ class Stored:
     @classmethod
     def find(cls, name: str) -> "Stored":
         folder = Path(name).expanduser()
-        if is_run(folder) or (folder / UNFINISHED).is_dir():
+        if is_run(folder) or is_unfinished(folder):
             run = read_run(folder)
             if missing := [
                 file for file in run.files if _is_model_file(file) and not (folder / file).exists()

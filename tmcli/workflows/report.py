@@ -6,7 +6,7 @@ from tmcli.errors import InputError
 from tmcli.progress import log
 from tmcli.report.runs import comparison
 from tmcli.report.table import Table
-from tmcli.runs.record import UNFINISHED, Run, is_run, read_run
+from tmcli.runs.record import Run, is_run, is_unfinished, read_run
 from tmcli.settings.commands import ReportSettings
 from tmcli.workflows.writing import write_whole
 
@@ -28,7 +28,7 @@ def report(settings: ReportSettings) -> Report:
     for given in settings.runs:
         inside = sorted(given.iterdir()) if given.is_dir() and not is_run(given) else []
         for folder in inside:
-            if (folder / UNFINISHED).is_dir() and not is_run(folder):
+            if is_unfinished(folder):
                 log.warning(f"{folder} is left out: it is not finished.")
         if given.is_file() and len(settings.runs) > 1:
             log.warning(f"{given} is left out: it is a file, not a run.")

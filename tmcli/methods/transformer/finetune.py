@@ -25,7 +25,6 @@ from tmcli.methods.transformer.reader import Reader
 from tmcli.methods.transformer.setup import open_reader, start_from
 from tmcli.progress import log
 from tmcli.settings.commands import FinetuneSettings
-from tmcli.settings.fields import seconds
 from tmcli.settings.groups import LoadSettings
 from tmcli.tasks.base import Decoding, Task, per_input
 
@@ -116,7 +115,7 @@ class Finetune:
             seed=self.job.settings.seed,
             score=self._score if self.selection else None,
             pass_tokens=self.resolved["pass_tokens"],
-            checkpoint_seconds=seconds(self.job.settings.checkpoint_every, "checkpoint_every"),
+            checkpoint_seconds=self.job.settings.checkpoint_seconds,
         )
 
     def _loss(self, part: Sequence[Lesson], batch: Sequence[Lesson]) -> Tensor:

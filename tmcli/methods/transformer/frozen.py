@@ -23,7 +23,6 @@ from tmcli.methods.transformer.reader import Reader
 from tmcli.methods.transformer.setup import open_reader, start_from
 from tmcli.progress import log
 from tmcli.settings.commands import FinetuneSettings
-from tmcli.settings.fields import seconds
 from tmcli.settings.groups import LoadSettings
 from tmcli.tasks.base import Decoding, Task, per_input
 
@@ -154,7 +153,7 @@ class Frozen:
             seed=job.settings.seed,
             score=score if job.selection else None,
             checkpoint=checkpoint,
-            checkpoint_seconds=seconds(job.settings.checkpoint_every, "checkpoint_every"),
+            checkpoint_seconds=job.settings.checkpoint_seconds,
         )
         state = loop.train(plan)
         facts = state.summary() | {"path": self.reader.encoder.path}
