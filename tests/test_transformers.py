@@ -10,7 +10,7 @@ from safetensors.torch import load_file
 
 import tmcli
 from tmcli.engine.encoders import encoder_for
-from tmcli.engine.fast import attention
+from tmcli.engine.fast import attention, layout
 from tmcli.engine.fast.dropout import add_dropped
 from tmcli.engine.sequences import Encoded
 from tmcli.methods.transformer.adapters import ADAPTERS
@@ -48,7 +48,7 @@ def test_logits_and_gradients_equal_the_stock_models(
 ):
     if device == "cuda" and not torch.cuda.is_available():
         pytest.skip("no CUDA device")
-    monkeypatch.setitem(attention._GROUP_COST, device, 1000)
+    monkeypatch.setitem(layout._GROUP_COST, device, 1000)
     folder = tiny_model(model_type)
     model = ADAPTERS[task].model_class.from_pretrained(folder, num_labels=3).to(device).eval()
     encoder = encoder_for(model, transformers.AutoTokenizer.from_pretrained(folder))
@@ -87,11 +87,11 @@ def test_states_of_any_layer_equal_the_stock_models(tiny_model, model_type):
 
 def test_attention_with_dropout_is_the_reference_under_the_same_mask(monkeypatch):
     lengths, cpu = np.array([3, 5]), torch.device("cpu")
-    layout = attention.Layout.of(lengths, [slice(0, 2)], 2, cpu)
+    blocks = layout.Layout(lengths, [slice(0, 2)], 2, cpu)
     keep = (torch.rand(2, 2, 5, 5, generator=torch.Generator().manual_seed(0)) > 0.25).to(
         torch.uint8
     )
-    monkeypatch.setattr(attention, "keep_mask", lambda like, rate: (keep, 4 / 3))
+    monkeypatch.setattr(attention, "keep_mask", lambda like, rate: (keep.flatten(0, 1), 4 / 3))
     inputs = [torch.randn(8, 8, requires_grad=True) for _ in "qkv"]
     expected = []
     for index, rows in enumerate((slice(0, 3), slice(3, 8))):
@@ -100,7 +100,7 @@ def test_attention_with_dropout_is_the_reference_under_the_same_mask(monkeypatch
             index, :, : lengths[index], : lengths[index]
         ]
         expected.append((weights * 4 / 3 @ value).transpose(0, 1).flatten(1))
-    outputs = attention.attend(*inputs, layout, layout, 0.25), torch.cat(expected)
+    outputs = attention.attend(*inputs, blocks, blocks, 0.25), torch.cat(expected)
     torch.testing.assert_close(*outputs)
     torch.testing.assert_close(
         *(torch.autograd.grad(output.square().sum(), inputs) for output in outputs)

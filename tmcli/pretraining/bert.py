@@ -14,6 +14,7 @@ from transformers import BertForPreTraining
 
 from tmcli.engine.devices import pick_device, to_device
 from tmcli.engine.encoders import encoder_for, infer
+from tmcli.engine.fast.word_loss import summed_word_loss
 from tmcli.engine.pretrained import Pretrained, save_pretrained
 from tmcli.engine.sequences import Encoded
 from tmcli.errors import InputError, listed
@@ -61,19 +62,26 @@ class Bert:
         return Recipe(Masker(self.tokenizer, mask_rate), self.max_length - 3, self.paired)
 
     def logits(self, batch: Sequence[Encoded]) -> tuple[Tensor, Tensor]:
-        """(picks after the first, pieces) and (sequences, 2). No other position reaches a head."""
+        """(picks after the first, pieces) and (sequences, 2)."""
+        words, relations = self._below_decoder(batch)
+        return self.model.cls.predictions.decoder(words), relations
+
+    def _below_decoder(self, batch: Sequence[Encoded]) -> tuple[Tensor, Tensor]:
+        """(picks after the first, width) and (sequences, 2). No other position reaches a head."""
         states = self._encoder.states(batch)
         is_first = np.concatenate([np.arange(len(item.picks)) == 0 for item in batch])
         first, words = (
             states.index_select(0, to_device(np.flatnonzero(rows), states.device))
             for rows in (is_first, ~is_first)
         )
-        return self.model.cls(words, self.model.bert.pooler(first[:, None]))
+        heads, pooled = self.model.cls, self.model.bert.pooler(first[:, None])
+        return heads.predictions.transform(words), heads.seq_relationship(pooled)
 
     def loss(self, part: Sequence[Exercise], batch: Sequence[Exercise]) -> Tensor:
-        words, relations = self.logits([exercise.sequence for exercise in part])
+        words, relations = self._below_decoder([exercise.sequence for exercise in part])
         targets, right = (to_device(array, words.device) for array in _answers(part))
-        loss = cross_entropy(words, targets, reduction="sum") / sum(len(e.targets) for e in batch)
+        total = summed_word_loss(words, self.model.cls.predictions.decoder, targets)
+        loss = total / sum(len(exercise.targets) for exercise in batch)
         if pairs := sum(exercise.relation is not None for exercise in batch):
             loss = loss + cross_entropy(relations, right, ignore_index=-1, reduction="sum") / pairs
         return loss

@@ -1,109 +1,98 @@
 """Attention over a flat row of sequences: the only place where a packed batch is padded."""
 
-from dataclasses import dataclass
-from itertools import pairwise
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.attention.varlen import varlen_attn
 from torch.nn.functional import scaled_dot_product_attention
 
-from tmcli.engine.devices import to_device
 from tmcli.engine.fast.dropout import keep_mask
-from tmcli.engine.sequences import Ints
+from tmcli.engine.fast.layout import Layout
 
-# A further group pays for its own kernel calls once it saves this many attention scores.
-_GROUP_COST = {"cpu": 40_000}
-_ACCELERATOR_GROUP_COST = 20_000_000
-
-
-def length_groups(lengths: Ints, heads: int, device: torch.device) -> list[slice]:
-    """Cut ascending `lengths` into runs, each to be padded to its own longest."""
-    worth = _GROUP_COST.get(device.type, _ACCELERATOR_GROUP_COST) / heads
-    areas = lengths**2
-
-    def cuts(start: int, stop: int) -> list[int]:
-        saved = np.arange(1, stop - start + 1) * (areas[stop - 1] - areas[start:stop])
-        if saved.max() < worth:
-            return []
-        middle = start + int(saved.argmax()) + 1
-        return [*cuts(start, middle), middle, *cuts(middle, stop)]
-
-    return [slice(*pair) for pair in pairwise([0, *cuts(0, len(lengths)), len(lengths)])]
-
-
-class _Pad(torch.autograd.Function):
-    """A gather whose repeated rows are padding and get no gradient, so its backward is one too."""
-
-    @staticmethod
-    def forward(context: Any, rows: Tensor, sources: Tensor, places: Tensor) -> Tensor:
-        context.places = places
-        return rows.index_select(0, sources)
-
-    @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
-        return gradient.index_select(0, context.places), None, None
-
-
-@dataclass(frozen=True)
-class Layout:
-    """How the rows of a flat batch map to padded (sequences, heads, length, size) blocks."""
-
-    heads: int
-    sources: Tensor
-    """For each padded row, the flat (token, head) row that fills it."""
-    places: Tensor
-    """For each flat (token, head) row, its padded row."""
-    biases: list[Tensor]
-    """Per group (sequences, 1, 1, length): 0 at tokens and minus infinity at padding."""
-
-    @classmethod
-    def of(cls, lengths: Ints, groups: list[slice], heads: int, device: torch.device) -> "Layout":
-        starts = np.cumsum(lengths) - lengths
-        sources, real, biases = [], [], []
-        for group in groups:
-            offsets = np.arange(max(lengths[group].max(), 1))
-            present = (offsets < lengths[group, None])[:, None]
-            rows = (starts[group, None, None] + offsets) * heads + np.arange(heads)[:, None]
-            sources.append((rows * present).ravel())
-            real.append(np.broadcast_to(present, rows.shape).ravel())
-            biases.append(np.where(present, 0, -np.inf).astype(np.float32)[:, None])
-        source, filled = np.concatenate(sources), np.flatnonzero(np.concatenate(real))
-        places = np.empty_like(filled)
-        places[source[filled]] = filled
-        moved = [to_device(array, device) for array in (source, places, *biases)]
-        return cls(heads, moved[0], moved[1], moved[2:])
-
-    def pad(self, flat: Tensor) -> list[Tensor]:
-        """(tokens, width) to one (sequences, heads, length, size) block per group."""
-        size = flat.shape[1] // self.heads
-        padded = _Pad.apply(flat.reshape(-1, size), self.sources, self.places)
-        blocks = padded.split([bias.numel() * self.heads for bias in self.biases])
-        return [
-            block.view(len(bias), self.heads, -1, size)
-            for block, bias in zip(blocks, self.biases, strict=True)
-        ]
-
-    def flatten(self, blocks: list[Tensor]) -> Tensor:
-        """The inverse of `pad`."""
-        size = blocks[0].shape[-1]
-        padded = torch.cat([block.reshape(-1, size) for block in blocks])
-        return padded.index_select(0, self.places).view(-1, self.heads * size)
+_FLASH_SIZES = range(8, 257, 8)
 
 
 def attend(
     query: Tensor, key: Tensor, value: Tensor, asking: Layout, asked: Layout, dropout: float
 ) -> Tensor:
     """Attention of (queries, width) over (tokens, width), each within its own sequence."""
-    blocks = zip(asking.pad(query), asked.pad(key), asked.pad(value), asked.biases, strict=True)
-    return asking.flatten([_attend_block(q, k, v, bias, dropout) for q, k, v, bias in blocks])
+    if dropout and query.is_cpu:
+        return _WithDropout.apply(query, key, value, asking, asked, dropout)
+    # torch's variable-length kernel has no dropout, so training with it stays on padded blocks.
+    suits_flash = query.dtype == torch.bfloat16 and query.shape[1] // asked.heads in _FLASH_SIZES
+    if query.is_cuda and suits_flash and not dropout:
+        return attend_unpadded(query, key, value, asking, asked)
+    return attend_in_blocks(query, key, value, asking, asked, dropout)
 
 
-def _attend_block(query: Tensor, key: Tensor, value: Tensor, bias: Tensor, rate: float) -> Tensor:
-    if not (rate and query.is_cpu):
-        return scaled_dot_product_attention(query, key, value, bias.to(query.dtype), rate)
-    # The fused CPU kernel has no dropout, and torch's fallback draws its mask slowly.
-    scores = torch.add(bias, query @ key.mT, alpha=query.shape[-1] ** -0.5)
-    keep, scale = keep_mask(scores, rate)
-    return ((scores.softmax(-1) * keep) @ value) * scale
+def attend_unpadded(
+    query: Tensor, key: Tensor, value: Tensor, asking: Layout, asked: Layout
+) -> Tensor:
+    q, k, v = (flat.view(len(flat), asked.heads, -1) for flat in (query, key, value))
+    longest = int(asking.lengths.max()), int(asked.lengths.max())
+    attended: Any = varlen_attn(q, k, v, asking.offsets, asked.offsets, *longest)
+    return attended.flatten(1)
+
+
+def attend_in_blocks(
+    query: Tensor, key: Tensor, value: Tensor, asking: Layout, asked: Layout, dropout: float
+) -> Tensor:
+    sides = ((asking, query), (asked, key), (asked, value))
+    blocks = (layout.blocks(layout.pad(flat)) for layout, flat in sides)
+    attended = [
+        scaled_dot_product_attention(q, k, v, bias.to(q.dtype), dropout).flatten(0, 2)
+        for q, k, v, bias in zip(*blocks, asked.biases, strict=True)
+    ]
+    return asking.flatten(torch.cat(attended))
+
+
+class _WithDropout(torch.autograd.Function):
+    """The fused CPU kernel has no dropout, and autograd over its parts copies each block often."""
+
+    @staticmethod
+    def forward(
+        context: Any,
+        query: Tensor,
+        key: Tensor,
+        value: Tensor,
+        asking: Layout,
+        asked: Layout,
+        rate: float,
+    ) -> Tensor:
+        padded = [asking.pad(query), asked.pad(key), asked.pad(value)]
+        attended, weights = torch.empty_like(padded[0]), []
+        blocks = _stacks([asking, asked, asked, asking], [*padded, attended])
+        for (q, k, v, out), bias in zip(blocks, asked.biases, strict=True):
+            bias = bias.repeat_interleave(asked.heads, dim=0)[:, 0]
+            whole = torch.baddbmm(bias, q, k.mT, alpha=q.shape[-1] ** -0.5).softmax(-1)
+            keep, context.scale = keep_mask(whole, rate)
+            kept = keep.to(whole.dtype).mul_(whole)
+            out.baddbmm_(kept, v, beta=0, alpha=context.scale)
+            weights += [whole, kept]
+        context.layouts = asking, asked
+        context.save_for_backward(*padded, *weights)
+        return asking.flatten(attended)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        (asking, asked), saved = context.layouts, context.saved_tensors
+        padded, wholes, kepts = saved[:3], saved[3::2], saved[4::2]
+        layouts, wanted = [asking, asked, asked], [*map(torch.empty_like, padded)]
+        above = asking.pad(gradient).index_fill_(0, asking.padding, 0)
+        blocks = _stacks([*layouts, *layouts, asking], [*padded, *wanted, above])
+        for (q, k, v, dq, dk, dv, out), whole, kept in zip(blocks, wholes, kepts, strict=True):
+            dv.baddbmm_(kept.mT, out, beta=0, alpha=context.scale)
+            # Softmax's gradient is w * g - w * sum(w * g), and `kept` holds the mask in w * g.
+            scores = (out @ v.mT).mul_(kept)
+            scores.addcmul_(whole, scores.sum(-1, keepdim=True), value=-1)
+            scale = context.scale * q.shape[-1] ** -0.5
+            dq.baddbmm_(scores, k, beta=0, alpha=scale)
+            dk.baddbmm_(scores.mT, q, beta=0, alpha=scale)
+        return (*map(Layout.flatten, layouts, wanted), None, None, None)
+
+
+def _stacks(layouts: list[Layout], padded: list[Tensor]) -> list[list[Tensor]]:
+    """For each group, a (sequences * heads, length, size) view of each padded tensor."""
+    groups = zip(*map(Layout.blocks, layouts, padded), strict=True)
+    return [[block.flatten(0, 1) for block in blocks] for blocks in groups]

@@ -25,3 +25,13 @@ def add_dropped(residual: Tensor, update: Tensor, rate: float) -> Tensor:
         return residual + torch.nn.functional.dropout(update, rate)
     keep, scale = keep_mask(update, rate)
     return torch.addcmul(residual, update, keep, value=scale)
+
+
+class Dropout(torch.nn.Dropout):
+    """For the stock modules that call their own dropout."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        if not (self.training and self.p and input.is_cpu):
+            return super().forward(input)
+        keep, scale = keep_mask(input, self.p)
+        return input * keep.to(input.dtype).mul_(scale)

@@ -10,9 +10,10 @@ import torch
 from torch import Tensor
 
 from tmcli.engine.devices import to_device
-from tmcli.engine.fast.attention import Layout, attend, length_groups
-from tmcli.engine.fast.dropout import add_dropped
+from tmcli.engine.fast.attention import attend
+from tmcli.engine.fast.dropout import Dropout, add_dropped
 from tmcli.engine.fast.families import Family
+from tmcli.engine.fast.layout import Layout, length_groups
 from tmcli.engine.sequences import Encoded, Ints
 
 
@@ -24,6 +25,9 @@ class PackedEncoder:
     def __init__(self, model: Any, family: Family) -> None:
         self.model = model
         self._family = family
+        for owner in (model.base_model.embeddings, model):
+            if stock := getattr(owner, "dropout", None):
+                owner.dropout = Dropout(stock.p).train(stock.training)
         self._layers = [
             SimpleNamespace(
                 **{
@@ -50,7 +54,7 @@ class PackedEncoder:
         lengths = np.array([len(sequence) for sequence in ordered])
         counts = np.array([len(sequence.picks) for sequence in ordered])
         groups = length_groups(lengths, heads, device)
-        tokens, picked = (Layout.of(sizes, groups, heads, device) for sizes in (lengths, counts))
+        tokens, picked = (Layout(sizes, groups, heads, device) for sizes in (lengths, counts))
         starts = np.repeat(np.cumsum(lengths) - lengths, counts)
         picks = to_device(np.concatenate([item.picks for item in ordered]) + starts, device)
 

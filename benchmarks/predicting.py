@@ -1,0 +1,39 @@
+"""Prediction: tmcli beside `pipeline()` at its best batch size."""
+
+import csv
+import tempfile
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks import ours, stock
+from benchmarks.common import spread
+from benchmarks.turns import ROUNDS, WARM_UP, race
+
+_BATCH_SIZES = (1, 2, 4, 8, 16, 32, 64)
+_TRIAL_TEXTS, _TURNS = 64, 20
+
+
+def compare(data: Path, model: str) -> None:
+    """All of the test file. The head is untrained, which costs the same."""
+    with (data / "test.csv").open(newline="", encoding="utf-8") as file:
+        texts = [row["text"] for row in csv.DictReader(file)]
+    trial = [texts[at * _TRIAL_TEXTS :][:_TRIAL_TEXTS] for at in range(WARM_UP + 2 * ROUNDS)]
+    chunks = trial[:WARM_UP] + [part.tolist() for part in np.array_split(np.array(texts), _TURNS)]
+    with tempfile.TemporaryDirectory() as folder:
+        ours.finetuning(str(data), model).model.save(Path(folder))
+        sizes = {str(size): partial(stock.predict, folder, trial, size) for size in _BATCH_SIZES}
+        tried = race(sizes, len(trial))
+        best = int(min(tried, key=lambda size: tried[size].rounds.sum()))
+        contenders = {
+            "tmcli": partial(ours.predict, folder, chunks),
+            "pipeline": partial(stock.predict, folder, chunks, best),
+        }
+        mine, theirs = race(contenders, len(chunks)).values()
+    rate = len(texts) / ROUNDS / mine.rounds
+    print(f"tmcli: {spread(rate, 0)} texts/s, peak {mine.peak_bytes / 1e9:.2f} GB")
+    print(
+        f"  {spread(theirs.rounds / mine.rounds)} × pipeline() at batch size {best}, "
+        f"peak {theirs.peak_bytes / 1e9:.2f} GB"
+    )

@@ -1,0 +1,64 @@
+"""Pretraining `tiny`: tmcli beside `BertForPreTraining` under the Trainer."""
+
+import subprocess
+import tempfile
+from functools import partial
+from typing import Any
+
+import numpy as np
+import transformers
+
+from benchmarks import ours, stock, tricks
+from benchmarks.common import TMCLI, spread
+from benchmarks.turns import ROUNDS, WARM_UP, Turn, race
+from tmcli.pretraining.exercises import Exercise
+from tmcli.pretraining.start import new_bert
+from tmcli.settings.commands import PretrainSettings
+
+_TURNS, _STEPS_A_TURN = 15, 3
+
+
+def compare(data: str, without_tricks: bool) -> None:
+    """Both sides have the same pairs, network, share of masked words, and no dropout."""
+    steps = (WARM_UP + _TURNS) * _STEPS_A_TURN
+    with tempfile.TemporaryDirectory() as vocabulary:
+        subprocess.run([*TMCLI, "vocab", data, "-o", vocabulary], check=True, capture_output=True)
+        source = ours.pretraining(data, vocabulary).batches
+        # Even batches can be one short of the size, and the Trainer's cannot.
+        batches = [source.at(step) for step in range(steps)]
+        examples = [[*map(_as_stock, [*batch, batch[0]][: ours.BATCH_SIZE])] for batch in batches]
+        tmcli = partial(ours.pretrain, data, vocabulary, steps, _STEPS_A_TURN)
+        rivals = (
+            {f"without {name}": partial(tricks.without, name, tmcli) for name in tricks.PRETRAINING}
+            if without_tricks
+            else {"Trainer": partial(_trainer, vocabulary, examples)}
+        )
+        results = race({"tmcli": tmcli} | rivals, WARM_UP + _TURNS)
+    mine = results["tmcli"]
+    sizes = np.array([sum(map(len, batch)) for batch in batches[WARM_UP * _STEPS_A_TURN :]])
+    tokens = np.array([part.sum() for part in np.array_split(sizes, ROUNDS)])
+    print(f"tmcli: {spread(tokens / mine.rounds, 0)} tokens/s, peak {mine.peak_bytes / 1e9:.2f} GB")
+    for name in rivals:
+        ratio, peak = results[name].rounds / mine.rounds, results[name].peak_bytes
+        print(f"  {spread(ratio)} × {name}, peak {peak / 1e9:.2f} GB")
+
+
+def _as_stock(exercise: Exercise) -> dict[str, Any]:
+    """The pair before masking, which the Trainer's collator does."""
+    ids = exercise.sequence.ids.copy()
+    ids[exercise.sequence.picks[1:]] = exercise.targets
+    return {
+        "input_ids": ids.tolist(),
+        "token_type_ids": exercise.sequence.segment_ids().tolist(),
+        "next_sentence_label": exercise.relation or 0,
+    }
+
+
+def _trainer(vocabulary: str, batches: list[list[dict]], turn: Turn) -> None:
+    tokenizer = transformers.AutoTokenizer.from_pretrained(vocabulary)
+    config = new_bert("tiny", tokenizer, 128).config
+    config.hidden_dropout_prob = config.attention_probs_dropout_prob = 0.0
+    collator = transformers.DataCollatorForLanguageModeling(
+        tokenizer, mlm_probability=PretrainSettings.mask_rate
+    )
+    stock.train(transformers.BertForPreTraining(config), collator, batches, _STEPS_A_TURN, turn)
