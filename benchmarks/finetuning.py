@@ -1,6 +1,5 @@
 """Fine-tuning: tmcli beside the Trainer, and beside itself with one trick off at a time."""
 
-import random
 from functools import partial
 from typing import Any
 
@@ -10,13 +9,24 @@ import transformers
 
 from benchmarks import ours, stock, tricks
 from benchmarks.common import spread
-from benchmarks.turns import MATRIX_FLOP, ROUNDS, WARM_UP, Contender, Turn, matrix_product, race
+from benchmarks.turns import (
+    MATRIX_FLOP,
+    ROUNDS,
+    WARM_UP,
+    Contender,
+    Turn,
+    by_round,
+    matrix_product,
+    race,
+    tell,
+)
 from tmcli.methods.transformer.adapters import ADAPTERS
 from tmcli.methods.transformer.finetune import Lesson
 
 # A GPU's step is too short to time alone: the host would never run ahead of it.
 STEPS_A_TURN = 10 if torch.cuda.is_available() else 1
 _TURNS_FOR_TRICKS = 15
+_AT_ITS_BEST = "the Trainer at its best"
 # With dropout, the default on a CPU falls back to a slower form of the eager one.
 _BEST_ATTENTION = "sdpa" if torch.cuda.is_available() else "eager"
 
@@ -38,33 +48,26 @@ def compare(data: str, model: str, without_tricks: bool) -> None:
         {f"without {name}": partial(tricks.without, name, tmcli) for name in tricks.FINETUNING}
         if without_tricks
         else {
-            "Trainer, defaults": trainer(mixed, "sdpa"),
-            "Trainer at its best": trainer(grouped, _BEST_ATTENTION),
+            "the default Trainer": trainer(mixed, "sdpa"),
+            _AT_ITS_BEST: trainer(grouped, _BEST_ATTENTION),
         }
     )
     results = race({"tmcli": tmcli, "matrix": matrix_product} | rivals, WARM_UP + turns)
-    mine, ceiling = results["tmcli"], MATRIX_FLOP * turns / ROUNDS / results["matrix"].rounds
-    rounds = [
-        [lessons[i] for i in part.ravel()] for part in np.array_split(np.array(mixed), ROUNDS)
-    ]
-    tokens = np.array([sum(map(len, part)) for part in rounds])
-    useful = np.array([_useful_flop(part, method.network) for part in rounds]) / mine.rounds
-    print(f"tmcli: {spread(tokens / mine.rounds, 0)} tokens/s, peak {mine.peak_bytes / 1e9:.2f} GB")
-    for name in rivals:
-        ratio, peak = results[name].rounds / mine.rounds, results[name].peak_bytes
-        print(f"  {spread(ratio)} × {name}, peak {peak / 1e9:.2f} GB")
+    for name, result in results.items():
+        batches = grouped if name == _AT_ITS_BEST else mixed
+        result.work = by_round([sum(len(lessons[index]) for index in batch) for batch in batches])
+    tell(results["tmcli"], {name: results[name] for name in rivals}, "tokens")
+    ceiling = MATRIX_FLOP * turns / ROUNDS / results["matrix"].rounds
+    flop = by_round([_useful_flop([lessons[i] for i in batch], method.network) for batch in mixed])
     print(f"  matrix product {spread(ceiling / 1e9, 0)} GFLOP/s")
-    print(f"  useful work {spread(100 * useful / ceiling, 0)} % of that")
+    print(f"  useful work {spread(100 * flop / results['tmcli'].rounds / ceiling, 0)} % of that")
 
 
 def _mixed(grouped: list[list[int]]) -> list[list[int]]:
-    """The examples of each round, in random batches."""
-    mixed = []
-    for part in np.array_split(np.array(grouped), ROUNDS):
-        examples = part.ravel().tolist()
-        random.Random(0).shuffle(examples)
-        mixed += np.reshape(examples, part.shape).tolist()
-    return mixed
+    """The same examples in random batches."""
+    return (
+        np.random.default_rng(0).permutation(np.ravel(grouped)).reshape(len(grouped), -1).tolist()
+    )
 
 
 def _as_stock(lesson: Lesson, task: str) -> dict[str, Any]:

@@ -8,7 +8,8 @@ from typing import Any
 import tmcli
 from benchmarks.turns import Turn
 from tmcli.data.corpus import load_corpus
-from tmcli.data.dataset import labels_of, load_dataset
+from tmcli.data.dataset import labels_of
+from tmcli.data.loading import load_dataset
 from tmcli.engine import loop
 from tmcli.engine.plan import Length, Plan
 from tmcli.methods.base import Job

@@ -8,8 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks import ours, stock
-from benchmarks.common import spread
-from benchmarks.turns import ROUNDS, WARM_UP, race
+from benchmarks.turns import ROUNDS, WARM_UP, by_round, race, tell
 
 _BATCH_SIZES = (1, 2, 4, 8, 16, 32, 64)
 _TRIAL_TEXTS, _TURNS = 64, 20
@@ -31,9 +30,5 @@ def compare(data: Path, model: str) -> None:
             "pipeline": partial(stock.predict, folder, chunks, best),
         }
         mine, theirs = race(contenders, len(chunks)).values()
-    rate = len(texts) / ROUNDS / mine.rounds
-    print(f"tmcli: {spread(rate, 0)} texts/s, peak {mine.peak_bytes / 1e9:.2f} GB")
-    print(
-        f"  {spread(theirs.rounds / mine.rounds)} × pipeline() at batch size {best}, "
-        f"peak {theirs.peak_bytes / 1e9:.2f} GB"
-    )
+    mine.work = theirs.work = by_round([*map(len, chunks[WARM_UP:])])
+    tell(mine, {f"pipeline() at batch size {best}": theirs}, "texts")

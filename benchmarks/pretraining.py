@@ -5,12 +5,11 @@ import tempfile
 from functools import partial
 from typing import Any
 
-import numpy as np
 import transformers
 
 from benchmarks import ours, stock, tricks
-from benchmarks.common import TMCLI, spread
-from benchmarks.turns import ROUNDS, WARM_UP, Turn, race
+from benchmarks.common import TMCLI
+from benchmarks.turns import WARM_UP, Turn, by_round, race, tell
 from tmcli.pretraining.exercises import Exercise
 from tmcli.pretraining.start import new_bert
 from tmcli.settings.commands import PretrainSettings
@@ -31,16 +30,14 @@ def compare(data: str, without_tricks: bool) -> None:
         rivals = (
             {f"without {name}": partial(tricks.without, name, tmcli) for name in tricks.PRETRAINING}
             if without_tricks
-            else {"Trainer": partial(_trainer, vocabulary, examples)}
+            else {"the Trainer": partial(_trainer, vocabulary, examples)}
         )
         results = race({"tmcli": tmcli} | rivals, WARM_UP + _TURNS)
-    mine = results["tmcli"]
-    sizes = np.array([sum(map(len, batch)) for batch in batches[WARM_UP * _STEPS_A_TURN :]])
-    tokens = np.array([part.sum() for part in np.array_split(sizes, ROUNDS)])
-    print(f"tmcli: {spread(tokens / mine.rounds, 0)} tokens/s, peak {mine.peak_bytes / 1e9:.2f} GB")
-    for name in rivals:
-        ratio, peak = results[name].rounds / mine.rounds, results[name].peak_bytes
-        print(f"  {spread(ratio)} × {name}, peak {peak / 1e9:.2f} GB")
+    for result in results.values():
+        result.work = by_round(
+            [sum(map(len, batch)) for batch in batches[WARM_UP * _STEPS_A_TURN :]]
+        )
+    tell(results.pop("tmcli"), results, "tokens")
 
 
 def _as_stock(exercise: Exercise) -> dict[str, Any]:

@@ -8,12 +8,14 @@ import multiprocessing
 import resource
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from multiprocessing.connection import Connection
 
 import numpy as np
 import torch
+
+from benchmarks.common import spread
 
 Turn = Callable[[], None]
 """Called before each piece of work and after the last. It returns when the contender may go on."""
@@ -28,12 +30,26 @@ MATRIX_FLOP = 2 * _MATRIX_SIDE["cuda" if torch.cuda.is_available() else "cpu"] *
 class Result:
     seconds: list[float] = field(default_factory=list)
     peak_bytes: int = 0
+    work: np.ndarray = field(default_factory=lambda: np.ones(ROUNDS))
+    """The tokens or texts of each round."""
 
     @property
     def rounds(self) -> np.ndarray:
         """The seconds of each round, warm-up left out."""
-        return np.array(
-            [part.sum() for part in np.array_split(np.array(self.seconds[WARM_UP:]), ROUNDS)]
+        return by_round(self.seconds[WARM_UP:])
+
+
+def by_round(values: Sequence[float]) -> np.ndarray:
+    return np.array([part.sum() for part in np.array_split(np.array(values), ROUNDS)])
+
+
+def tell(ours: Result, rivals: dict[str, Result], unit: str) -> None:
+    rate = ours.work / ours.rounds
+    print(f"tmcli: {spread(rate, 0)} {unit}/s, peak {ours.peak_bytes / 1e9:.2f} GB")
+    for name, rival in rivals.items():
+        print(
+            f"  {spread(rate / (rival.work / rival.rounds))} × {name}; over all rounds "
+            f"{rival.rounds.sum() / ours.rounds.sum():.2f}; peak {rival.peak_bytes / 1e9:.2f} GB"
         )
 
 

@@ -212,12 +212,6 @@ def test_users_text_stays_text(cli, write, tmp_path):
     assert r"\[b\]x\|y.csv" in (tmp_path / "r.md").read_text()
 
 
-def test_labels_that_look_alike_are_pointed_out(cli, write, tmp_path):
-    rows = "".join(f"text {n},{label}\n" for n, label in enumerate(["Sport", "sport", "News"] * 5))
-    outcome = cli("baseline", write("a.csv", "text,label\n" + rows), "-o", tmp_path / "run")
-    assert "different labels: Sport and sport" in outcome.err
-
-
 def test_evaluate_refuses_a_new_cut_of_the_training_data(cli, trained, samples):
     command = ["evaluate", trained("svm", "news"), samples / "news/train.csv"]
     assert "would hold training examples" in cli(*command, "--split", "test", status=2).err

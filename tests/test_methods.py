@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import tmcli
-from tmcli.data.dataset import load_dataset
+from tmcli.data.loading import load_dataset
 from tmcli.methods.linear.features import EXTRACTORS, Features, text_features
 from tmcli.methods.registry import METHODS
 from tmcli.settings.groups import SplitSettings

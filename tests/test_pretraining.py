@@ -22,7 +22,7 @@ from tmcli.pretraining.exercises import (
 )
 from tmcli.pretraining.passages import INSIDE_WORD, Passages
 from tmcli.pretraining.vocabulary import train_wordpiece
-from tmcli.settings.groups import DeviceSettings, SplitSettings
+from tmcli.settings.groups import DeviceSettings, DocumentSettings
 
 
 @pytest.fixture(scope="module")
@@ -31,7 +31,7 @@ def tokenizer(vocabulary):
 
 
 def passages_of(data, tokenizer, max_length):
-    passages = Passages(load_corpus([data], SplitSettings()), None, tokenizer, max_length)
+    passages = Passages(load_corpus([data], DocumentSettings()), None, tokenizer, max_length)
     return passages, passages.take(range(len(passages)))
 
 
@@ -62,7 +62,7 @@ def test_the_vocabulary_is_measured_on_text_it_never_saw(cli, write, tmp_path):
 
 
 def test_passages_hold_every_piece_once(tokenizer):
-    documents = list(load_corpus(["sample:corpus"], SplitSettings()).documents())
+    documents = list(load_corpus(["sample:corpus"], DocumentSettings()).documents())
     _, passages = passages_of("sample:corpus", tokenizer, 32)
     assert max(len(passage.ids) for passage in passages) <= 29
     assert all(passage.starts[0] != INSIDE_WORD for passage in passages)

@@ -57,36 +57,46 @@ def test_a_killed_run_resumes_to_the_same_bytes(cli, training, tmp_path):
     assert not (folder / "unfinished").exists()
 
 
-@pytest.mark.parametrize("nodes", [1, 2])
-def test_two_processes_train_as_one(training, nodes, tmp_path):
-    command = [*training, "--steps", 8, "--dropout", 0, "--device", "cpu", "--json", "-o"]
-    # One thread on both sides: the thread count changes rounding, which SVD and Adam magnify.
-    options = {
-        "stdout": subprocess.PIPE,
-        "text": True,
-        "env": os.environ | {"OMP_NUM_THREADS": "1"},
-    }
-    single = subprocess.run(strings([*TMCLI, *command, tmp_path / "one"]), check=True, **options)
-    alone = json.loads(single.stdout)
-    launch = [
-        sys.executable,
-        "-m",
-        "torch.distributed.run",
-        "--nnodes",
-        nodes,
-        "--nproc-per-node",
-        2 // nodes,
-    ]
-    launch += ["--master-addr", "127.0.0.1", "--master-port", free_port()]
+# One thread on every side: the thread count changes rounding, which SVD and Adam magnify.
+CAPTURED = {"stdout": subprocess.PIPE, "text": True, "env": os.environ | {"OMP_NUM_THREADS": "1"}}
+
+
+def launch_two(launcher, *command):
+    """What two processes print, as one JSON object."""
+    port = free_port()
+    if launcher == "accelerate":
+        starts = [["accelerate.commands.launch", "--multi_gpu", "--num_processes", 2]]
+        address = ["--main_process_ip", "127.0.0.1", "--main_process_port", port]
+    else:
+        node = ["torch.distributed.run", "--nnodes", 2, "--nproc-per-node", 1, "--node-rank"]
+        starts = [[*node, rank] for rank in range(2)]
+        address = ["--master-addr", "127.0.0.1", "--master-port", port]
     launched = [
         subprocess.Popen(
-            strings([*launch, "--node-rank", node, "-m", "tmcli", *command, tmp_path / "two"]),
-            **options,
+            strings([sys.executable, "-m", *start, *address, "-m", "tmcli", *command]), **CAPTURED
         )
-        for node in range(nodes)
+        for start in starts
     ]
-    together = json.loads("".join(process.communicate(timeout=300)[0] for process in launched))
-    assert [process.returncode for process in launched] == [0] * nodes
+    try:
+        printed = "".join(process.communicate(timeout=200)[0] for process in launched)
+    finally:
+        for process in launched:
+            process.terminate()
+    assert [process.returncode for process in launched] == [0] * len(starts)
+    return json.loads(printed)
+
+
+def test_a_second_node_stops_too_when_the_run_is_finished(cli, bert, tmp_path):
+    command = ["finetune", "sample:news", "--model", bert, "--steps", 1, "--json", "-o", tmp_path]
+    finished = cli(*command).json
+    assert launch_two("two nodes", *command, "--resume") == finished
+
+
+@pytest.mark.parametrize("launcher", ["accelerate", "two nodes"])
+def test_two_processes_train_as_one(training, launcher, tmp_path):
+    command = [*training, "--steps", 8, "--dropout", 0, "--device", "cpu", "--json", "-o"]
+    single = subprocess.run(strings([*TMCLI, *command, tmp_path / "one"]), check=True, **CAPTURED)
+    alone, together = json.loads(single.stdout), launch_two(launcher, *command, tmp_path / "two")
     assert losses(tmp_path / "two") == pytest.approx(losses(tmp_path / "one"), abs=1e-4)
     saved = [load_file(tmp_path / name / "model.safetensors") for name in ("one", "two")]
     torch.testing.assert_close(*saved, atol=2e-3, rtol=0)

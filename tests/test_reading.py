@@ -1,19 +1,16 @@
 """Files to examples."""
 
-import csv
 import gzip
-import io
 import json
 from pathlib import Path
 
 import pytest
-from hypothesis import HealthCheck, given, settings
-from hypothesis import strategies as st
 
-from tmcli.data.dataset import load_dataset, read_dataset
-from tmcli.data.sources import open_splits
+from tmcli.data.loading import load_dataset
 from tmcli.errors import InputError
 from tmcli.settings.groups import SplitSettings
+
+from readers import pairs, read, table, workbook
 
 ROWS = [
     ("A fine film", "pos"),
@@ -22,24 +19,6 @@ ROWS = [
     ("Dull; long", "007"),
 ]
 CLEAN = 'text,label\nA fine film,pos\nnull,NA\n"He said ""no"", twice",pos\nDull; long,007\n'
-PROPERTY = settings(
-    derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
-)
-
-
-def read(path, split="train", **options):
-    chosen = SplitSettings(**options)
-    return read_dataset(str(path), open_splits(str(path), chosen), chosen).examples(split)
-
-
-def pairs(examples):
-    return [(example.text, example.label) for example in examples]
-
-
-def table(rows, header=("text", "label"), **dialect):
-    buffer = io.StringIO()
-    csv.writer(buffer, **dialect).writerows([header, *rows] if header else rows)
-    return buffer.getvalue()
 
 
 @pytest.mark.parametrize(
@@ -56,48 +35,21 @@ def table(rows, header=("text", "label"), **dialect):
             "a.csv",
             table([(n, b, a) for n, (a, b) in enumerate(ROWS)], header=("id", "label", "text")),
         ),
+        ("a.csv", "Reviews,exported 2024\nBy,the shop\n" + CLEAN),
+        ("a.csv", "Text\n" + CLEAN),
+        ("a.xlsx", workbook(Data=[["Reviews"], [], [" Text ", "LABEL"], *ROWS[:2], [], *ROWS[2:]])),
+        ("a.xlsx", workbook(Empty=[], Data=ROWS)),
+        ("a.json", json.dumps([{"text": a, "label": [b]} for a, b in ROWS])),
+        ("a.json", json.dumps({"data": [{"text": a, "label": b} for a, b in ROWS]}, indent=1)),
+        ("a.txt", "".join(f"__label__{b} {a}\n" for a, b in ROWS)),
         ("a.tsv", table(ROWS, delimiter="\t")),
         ("a.tsv", "".join(f"{a}\t{b}\n" for a, b in [("text", "label"), *ROWS])),
         ("a.jsonl", "".join(json.dumps({"text": a, "label": b}) + "\n" for a, b in ROWS)),
     ],
+    ids=lambda value: value if isinstance(value, str) and len(value) < 10 else "",
 )
 def test_every_spelling_of_a_table_gives_the_same_examples(write, name, content):
     assert pairs(read(write(name, content))) == ROWS
-
-
-texts = (
-    st.text(st.characters(codec="utf-8", exclude_characters="\0\ufeff"), min_size=1)
-    .map(str.strip)
-    .filter(bool)
-)
-
-
-@PROPERTY
-@given(
-    rows=st.lists(st.tuples(texts, st.sampled_from(["a", "None", "b c"])), min_size=1, max_size=8),
-    delimiter=st.sampled_from(",;"),
-    quoting=st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
-)
-def test_any_text_written_as_csv_is_read_back(write, rows, delimiter, quoting):
-    assert pairs(read(write("any.csv", table(rows, delimiter=delimiter, quoting=quoting)))) == rows
-
-
-@PROPERTY
-@given(
-    parts=st.lists(
-        st.sampled_from([*',;\t"\n\r {}[]:#', "text", "label", "O", "B-X", "1", "é", "-DOCSTART-"])
-    ),
-    name=st.sampled_from(
-        ["f.csv", "f.tsv", "f.conll", "f.txt", "f.jsonl", "f.parquet", "f.csv.gz"]
-    ),
-)
-def test_any_file_gives_examples_or_a_message_that_names_it(write, parts, name):
-    try:
-        examples = read(write(name, "".join(parts)))
-    except InputError as error:
-        assert name in str(error)
-    else:
-        assert examples
 
 
 def test_bare_quotes_in_a_tab_file_merge_no_rows(write):
@@ -157,7 +109,10 @@ def test_incomplete_rows_are_left_out_with_their_lines(write, caplog):
         ("a.conll", "Ann B-PER\nleft VBD\n", "line 2: 'VBD' is not a tag"),
         ("a.csv", "word,tag\nAnn,B-PER\nleft,O\n", "holds tags or lists"),
         ("a.csv", "text,label\nAnn,['B-PER']\nleft,['O']\n", "holds tags or lists"),
-        ("a.json", '[{"text": "a", "label": "b"}]', "JSON array"),
+        ("a.json", '[{"text": "a", "label": "b"},\n{oops}]', "line 2: bad JSON"),
+        ("a.json", '[{"text": "a", "label": "b"}, 7]', "record 2: not a JSON object"),
+        ("a.txt", "__label__a fine\n__label__a __label__b both\n", "line 2: expected one value"),
+        ("a.xlsx", "no workbook", "cannot be read as an Excel workbook"),
         ("a.txt", "Only words here.\n", "no labels"),
         ("a.csv.gz", "not compressed", "cannot be read"),
     ],

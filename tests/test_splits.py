@@ -6,10 +6,11 @@ from collections import Counter
 import pytest
 
 from tmcli.data.corpus import load_corpus
-from tmcli.data.dataset import load_dataset, with_budget
+from tmcli.data.cutting import with_budget
 from tmcli.data.examples import LabelledText
+from tmcli.data.loading import load_dataset
 from tmcli.data.splits import cut, draw
-from tmcli.settings.groups import SplitSettings
+from tmcli.settings.groups import DocumentSettings, SplitSettings
 
 
 def unbalanced(count):
@@ -86,7 +87,7 @@ def test_the_selection_set_comes_out_of_the_budget(thousand):
 
 def test_a_corpus_of_labelled_data_is_its_train_text(thousand):
     train = load_dataset(thousand, SplitSettings()).examples("train")
-    assert list(load_corpus([thousand], SplitSettings()).documents()) == [e.text for e in train]
+    assert list(load_corpus([thousand], DocumentSettings()).documents()) == [e.text for e in train]
 
 
 @pytest.mark.parametrize(
@@ -120,4 +121,4 @@ def test_a_corpus_of_labelled_data_is_its_train_text(thousand):
 def test_documents_are_found(write, tmp_path, files, documents):
     for name, content in files.items():
         write(name, content)
-    assert list(load_corpus([str(tmp_path)], SplitSettings()).documents()) == documents
+    assert list(load_corpus([str(tmp_path)], DocumentSettings()).documents()) == documents

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from tmcli.data.schemes import to_iob2
-from tmcli.methods.transformer.adapters import windows
+from tmcli.methods.transformer.windows import windows
 from tmcli.tasks import TASKS
 from tmcli.tasks.base import Decoding
 

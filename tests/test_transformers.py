@@ -10,8 +10,7 @@ from safetensors.torch import load_file
 
 import tmcli
 from tmcli.engine.encoders import encoder_for
-from tmcli.engine.fast import attention, layout
-from tmcli.engine.fast.dropout import add_dropped
+from tmcli.engine.fast import layout
 from tmcli.engine.sequences import Encoded
 from tmcli.methods.transformer.adapters import ADAPTERS
 
@@ -85,38 +84,6 @@ def test_states_of_any_layer_equal_the_stock_models(tiny_model, model_type):
     torch.testing.assert_close(ours, torch.cat(stock), atol=2e-5, rtol=1e-4)
 
 
-def test_attention_with_dropout_is_the_reference_under_the_same_mask(monkeypatch):
-    lengths, cpu = np.array([3, 5]), torch.device("cpu")
-    blocks = layout.Layout(lengths, [slice(0, 2)], 2, cpu)
-    keep = (torch.rand(2, 2, 5, 5, generator=torch.Generator().manual_seed(0)) > 0.25).to(
-        torch.uint8
-    )
-    monkeypatch.setattr(attention, "keep_mask", lambda like, rate: (keep.flatten(0, 1), 4 / 3))
-    inputs = [torch.randn(8, 8, requires_grad=True) for _ in "qkv"]
-    expected = []
-    for index, rows in enumerate((slice(0, 3), slice(3, 8))):
-        query, key, value = (flat[rows].view(-1, 2, 4).transpose(0, 1) for flat in inputs)
-        weights = (query @ key.mT / 2).softmax(-1) * keep[
-            index, :, : lengths[index], : lengths[index]
-        ]
-        expected.append((weights * 4 / 3 @ value).transpose(0, 1).flatten(1))
-    outputs = attention.attend(*inputs, blocks, blocks, 0.25), torch.cat(expected)
-    torch.testing.assert_close(*outputs)
-    torch.testing.assert_close(
-        *(torch.autograd.grad(output.square().sum(), inputs) for output in outputs)
-    )
-
-
-def test_dropout_has_its_rate_and_keeps_the_mean():
-    torch.manual_seed(0)
-    first, second = (
-        add_dropped(torch.zeros(999, 501), torch.ones(999, 501), 0.1) for _ in range(2)
-    )
-    assert float((first == 0).float().mean()) == pytest.approx(0.1, abs=0.002)
-    assert float(first.mean()) == pytest.approx(1, abs=0.003)
-    assert float(((first == 0) & (second == 0)).float().mean()) == pytest.approx(0.01, abs=0.001)
-
-
 @pytest.mark.parametrize("model_type", PACKED + PADDED)
 def test_a_fine_tuned_folder_is_a_whole_stock_model(cli, tiny_model, model_type, tmp_path):
     options = [
@@ -173,7 +140,7 @@ def test_words_are_split_as_in_running_text_by_a_byte_level_tokenizer():
     tokenizer = transformers.RobertaTokenizer(
         vocab={piece: n for n, piece in enumerate(vocabulary)}, merges=[("Ġ", "a"), ("Ġ", "b")]
     )
-    ((sequence,),) = ADAPTERS["tagging"].encode([["ab", "b"]], tokenizer, 16)
+    ((sequence,),) = ADAPTERS["tagging"].encode([["ab", "b"]], tokenizer, 16, "truncate")
     assert tokenizer.convert_ids_to_tokens(sequence.ids.tolist()) == [
         "<s>",
         "Ġa",

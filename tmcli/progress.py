@@ -19,6 +19,8 @@ def no_display(title: str) -> AbstractContextManager[Update]:
 
 display: ContextVar[Display] = ContextVar("display", default=no_display)
 
+_shares: ContextVar[dict[str, list[int]] | None] = ContextVar("shares", default=None)
+
 LONG_SECONDS = 30 * 60
 _SECONDS_TO_JUDGE = 15
 
@@ -46,6 +48,38 @@ def track(title: str, shortcuts: str = "") -> Iterator[Update]:
 
     with display.get()(title) as show:
         yield update
+
+
+@contextmanager
+def without_bars() -> Iterator[None]:
+    token = display.set(no_display)
+    try:
+        yield
+    finally:
+        display.reset(token)
+
+
+def warn_of_share(part: int, whole: int, what: str) -> None:
+    """Say that `part` of `whole` texts are `what`: at once, or at the end of `summed_shares`."""
+    if (totals := _shares.get()) is not None:
+        before = totals.get(what, [0, 0])
+        totals[what] = [before[0] + part, before[1] + whole]
+    elif part:
+        log.warning(f"{part:,} of {whole:,} texts ({part / whole:.1%}) {what}")
+
+
+@contextmanager
+def summed_shares() -> Iterator[None]:
+    """For work that comes in chunks, so that a share is told once and of the whole."""
+    totals: dict[str, list[int]] = {}
+    outer = _shares.get()
+    _shares.set(totals)
+    try:
+        yield
+    finally:
+        _shares.set(outer)
+    for what, (part, whole) in totals.items():
+        warn_of_share(part, whole, what)
 
 
 def duration(seconds: float) -> str:

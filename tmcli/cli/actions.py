@@ -1,19 +1,24 @@
 """What each command does with its checked settings: call a workflow and show the result."""
 
 import json
-import sys
-from collections.abc import Iterable, Iterator
+
+import typer
 
 from tmcli.cli import terminal
-from tmcli.progress import duration, log, track
+from tmcli.cli.running import SERIOUS_FINDING
+from tmcli.progress import duration, log
+from tmcli.report.findings import agreement_tables, finding_table, label_table
 from tmcli.report.metrics import details
 from tmcli.report.runs import run_summary
 from tmcli.report.table import Table
+from tmcli.runs.processes import is_writer
 from tmcli.runs.record import Run
 from tmcli.settings import commands
 from tmcli.settings.fields import flag
 from tmcli.settings.groups import RunSettings
 from tmcli.tasks.base import Metrics
+from tmcli.workflows import agree as agreeing
+from tmcli.workflows import check as checking
 from tmcli.workflows import evaluate as evaluating
 from tmcli.workflows import predict as predicting
 from tmcli.workflows import pretrain as pretraining
@@ -22,7 +27,6 @@ from tmcli.workflows import score as scoring
 from tmcli.workflows import train as training
 from tmcli.workflows import vocab as vocabulary
 from tmcli.workflows.producing import DryRun
-from tmcli.workflows.writing import write_whole
 
 
 def vocab(settings: commands.VocabSettings, as_json: bool) -> None:
@@ -49,23 +53,38 @@ def score(settings: commands.ScoreSettings, as_json: bool) -> None:
     _show_metrics(scoring.score(settings), as_json)
 
 
-def predict(settings: commands.PredictSettings, as_json: bool) -> None:
-    records, form = predicting.predict(settings), predicting.output_format(settings)
-    lines = (predicting.formatted(record, form) for record in records)
-    if settings.output:
-        count = write_whole(settings.output, _counted(lines))
-        log.info(f"Wrote {count:,} predictions to {settings.output}")
-        if as_json:
-            terminal.show_json({"n": count, "output": str(settings.output)})
-    elif as_json:
-        terminal.show_json({"predictions": list(records)})
+def check(settings: commands.CheckSettings, as_json: bool) -> None:
+    checkup = checking.check(settings)
+    if as_json:
+        terminal.show_json(checkup.as_json())
     else:
-        sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
-        for line in lines:
-            shown = (
-                "\t".join(map(terminal.visible, line.split("\t"))) if sys.stdout.isatty() else line
-            )
-            sys.stdout.write(shown)
+        terminal.show_tables([label_table(checkup.labels), *map(finding_table, checkup.findings)])
+        verdict = "Scores would be wrong." if checkup.serious else "Nothing serious was found."
+        unseen = not settings.output and any(finding.items for finding in checkup.findings)
+        terminal.show_tables([Table(verdict, [], [], notes=["-o FILE lists every row."] * unseen)])
+    if checkup.serious:
+        raise typer.Exit(SERIOUS_FINDING)
+
+
+def agree(settings: commands.AgreeSettings, as_json: bool) -> None:
+    result = agreeing.agree(settings)
+    if as_json:
+        terminal.show_json(result)
+    else:
+        terminal.show_tables(agreement_tables(result))
+
+
+def predict(settings: commands.PredictSettings, as_json: bool) -> None:
+    predictions = predicting.predict(settings)
+    if settings.output and is_writer():
+        predictions.write(settings.output)
+        log.info(f"Wrote {predictions.count:,} predictions to {settings.output}")
+        if as_json:
+            terminal.show_json({"n": predictions.count, "output": str(settings.output)})
+    elif as_json:
+        terminal.show_json({"predictions": list(predictions.records())})
+    else:
+        terminal.show_lines(predictions.lines())
 
 
 def report(settings: commands.ReportSettings, as_json: bool) -> None:
@@ -80,15 +99,9 @@ def report(settings: commands.ReportSettings, as_json: bool) -> None:
         log.info(f"Wrote {settings.output}")
 
 
-def _counted(lines: Iterable[str]) -> Iterator[str]:
-    with track("Predicting") as show:
-        for count, line in enumerate(lines):
-            if count % 1000 == 0:
-                show(None, f"{count:,} done")
-            yield line
-
-
 def _show_run(result: Run | DryRun, settings: RunSettings, as_json: bool) -> None:
+    if not is_writer():
+        return
     if isinstance(result, DryRun):
         rows = [
             [flag(name), json.dumps(value)]

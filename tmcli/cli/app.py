@@ -21,6 +21,12 @@ class Command:
 
 COMMANDS = (
     Command(
+        "check",
+        commands.CheckSettings,
+        "Look for leaks, duplicates, rare labels and slips. Exits 3 if scores would be wrong.",
+        "tmcli check sample:news --labels -o findings.csv",
+    ),
+    Command(
         "baseline",
         commands.BaselineSettings,
         "Train a classical method: SVM, Naive Bayes, logistic regression or CRF.",
@@ -61,6 +67,12 @@ COMMANDS = (
         commands.ScoreSettings,
         "Score the predictions of any tool.",
         "tmcli score sample:news runs/svm/predictions/test.jsonl",
+    ),
+    Command(
+        "agree",
+        commands.AgreeSettings,
+        "Measure how far annotators agree, and list where they differ.",
+        "tmcli agree first.csv second.csv -o differences.csv",
     ),
     Command(
         "report",

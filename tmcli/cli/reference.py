@@ -15,7 +15,8 @@ _OPENING = """\
 `--config FILE` ([settings in TOML](runs.md#settings-in-a-file)) and `--debug` (show tracebacks).
 
 Results go to standard output, and notes, progress and warnings to standard error. The exit status
-is 0 when done, 2 for a fault in the call or the input, 130 when interrupted, and otherwise 1.
+is 0 when done, 2 for a fault in the call or the input, 3 when `check` finds a serious problem, 130
+when interrupted, and otherwise 1.
 """
 
 

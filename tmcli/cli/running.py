@@ -14,11 +14,12 @@ import typer
 from tmcli.cli import terminal
 from tmcli.errors import InputError, TrainingError
 from tmcli.progress import log
-from tmcli.runs.folder import Draft, is_writer
+from tmcli.runs.folder import Draft
+from tmcli.runs.processes import is_writer
 from tmcli.settings.groups import RunSettings, Settings
 from tmcli.settings.resolve import resolve
 
-BAD_INPUT, FAILED, INTERRUPTED = 2, 1, 130
+FAILED, BAD_INPUT, SERIOUS_FINDING, INTERRUPTED = 1, 2, 3, 130
 
 
 def run(action: Callable[[Any, bool], None], kind: type[Settings], given: dict[str, Any]) -> None:
@@ -26,8 +27,8 @@ def run(action: Callable[[Any, bool], None], kind: type[Settings], given: dict[s
     config: Path | None = given.pop("config")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     # The libraries' bars and advice would bury ours.
-    for name, value in (("TRANSFORMERS_VERBOSITY", "error"), ("HF_HUB_VERBOSITY", "error")):
-        os.environ.setdefault(name, value)
+    for name in ("TRANSFORMERS_VERBOSITY", "HF_HUB_VERBOSITY", "TORCH_CPP_LOG_LEVEL"):
+        os.environ.setdefault(name, "error")
     # A label that the terminal's encoding lacks is shown as an escape, and stops nothing.
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     log.disabled = not is_writer()
@@ -42,6 +43,8 @@ def run(action: Callable[[Any, bool], None], kind: type[Settings], given: dict[s
         resumable = isinstance(settings, RunSettings) and Draft(settings.output).checkpoint.exists()
         terminal.tell("Interrupted." + " Repeat the command with --resume to go on." * resumable)
         raise typer.Exit(INTERRUPTED) from None
+    except typer.Exit:
+        raise
     except BrokenPipeError:
         # The reader, `head` say, has all that it wants. Python would complain again at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -57,6 +60,8 @@ def _explain(error: Exception) -> str:
         return str(error)
     if isinstance(error, OSError):
         return f"{error}. Check the disk's free space and permissions; --debug shows more."
+    if isinstance(error, MemoryError):
+        return "The machine ran out of memory. Give fewer rows or labels, or use --train-size."
     if type(error).__name__ == "OutOfMemoryError":
         return "The device ran out of memory. Lower --pass-tokens or --max-length."
     return f"{type(error).__name__}: {str(error)[:500]}\nAdd --debug to see the traceback."

@@ -5,7 +5,7 @@ import logging
 import re
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -38,6 +38,14 @@ def show_json(value: Any) -> None:
     sys.stdout.write(json.dumps(value, indent=2) + "\n")
 
 
+def show_lines(lines: Iterable[str]) -> None:
+    """As they are for a pipe, and with control characters made visible for a person."""
+    sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
+    for_person = sys.stdout.isatty()
+    for line in lines:
+        sys.stdout.write("\t".join(map(visible, line.split("\t"))) if for_person else line)
+
+
 def show_tables(tables: list[Table]) -> None:
     results = Console(width=None if sys.stdout.isatty() else _UNLIMITED_WIDTH, highlight=False)
     for table in tables:
@@ -57,7 +65,9 @@ def show_tables(tables: list[Table]) -> None:
                 )
         for row in table.rows:
             grid.add_row(*(Text(visible(cell)) for cell in row))
-        results.print(Text(f"\n{visible(table.title)}", style="bold"), grid, sep="\n")
+        results.print(Text(f"\n{visible(table.title)}", style="bold"))
+        if table.rows:
+            results.print(grid)
         for note in table.notes:
             results.print(Text(visible(note), style="dim"))
 

@@ -5,13 +5,14 @@ from tmcli.data.columns import ColumnError, find, named
 from tmcli.data.tables import Table
 from tmcli.errors import listed
 from tmcli.settings.commands import ScoreSettings
+from tmcli.settings.groups import ReadSettings
 
 _USUAL = names.LABEL | names.TAGS
 # A run's own predictions carry these, whose numbers could pass for class numbers.
 _PROVENANCE = ("line", "group")
 
 
-def gold_column(table: Table, settings: ScoreSettings) -> str | None:
+def gold_column(table: Table, settings: ReadSettings) -> str | None:
     """None where no name settles it."""
     if settings.label_column:
         return find(table, settings.label_column, "--label-column")

@@ -5,13 +5,23 @@ from pathlib import Path
 
 from tmcli.data import names
 from tmcli.data.answer_columns import both_columns, gold_column, predicted_column
-from tmcli.data.columns import Columns, holds_lists, named
+from tmcli.data.char_spans import on_shared_words
+from tmcli.data.columns import Columns, holds_tokens, named
+from tmcli.data.conll import Block
 from tmcli.data.examples import Example, LabelledText, TaggedSentence
 from tmcli.data.files import read_lines
 from tmcli.data.formats import ConllFile, Source, TextFile, open_file
-from tmcli.data.reading import conll_blocks, label_of, name_of, read_examples, table_examples
+from tmcli.data.guards import unguarded
+from tmcli.data.reading import (
+    check_one_kind_of_tag,
+    conll_blocks,
+    label_of,
+    read_examples,
+    table_examples,
+)
 from tmcli.data.schemes import is_tag
 from tmcli.data.sources import local_path, open_splits
+from tmcli.data.spellings import all_targets, one_spelling, respelt
 from tmcli.data.splits import text_key
 from tmcli.data.tables import Table
 from tmcli.errors import InputError, listed
@@ -33,20 +43,22 @@ def read_side_by_side(settings: ScoreSettings) -> Sides:
         )
         sentences = list(blocks)
         first = conll_blocks(source, settings)[2] if settings.label_column else last - 1
-        if first != last and first >= 0 and is_tag(sentences[0].rows[0][first]):
+        if first != last and _are_alike(sentences, first, last):
             log.info(f"Columns  gold = {first + 1}, predicted = {last + 1}")
             gold, predicted = (
                 [
-                    TaggedSentence(block.column(0), block.tags(at), block.lines[0])
+                    TaggedSentence(block.column(0), block.column(at), block.lines[0])
                     for block in sentences
                 ]
                 for at in (first, last)
             )
-            return list(gold), list(predicted)
+            return _checked(source, source, list(gold), list(predicted), settings)
     elif isinstance(source, Table) and len(source.columns) >= 2:
         truth, guess = both_columns(source, settings)
         log.info(f"Columns  gold = {truth}, predicted = {guess}")
-        return _column(source, truth), _column(source, guess)
+        return _checked(
+            source, source, column_answers(source, truth), column_answers(source, guess), settings
+        )
     raise InputError(
         f"{settings.gold} does not end in a column of gold labels and one of predictions. Give "
         "the predictions as a second file."
@@ -61,7 +73,7 @@ def read_apart(settings: ScoreSettings, file: str) -> Sides:
         raise InputError(f"{settings.gold} has no test split. Give the file with the gold labels.")
     ours = splits.get("test") or next(iter(splits.values()))
     column = gold_column(ours, settings) if isinstance(ours, Table) else settings.label_column
-    gold = _answers(ours, replace(settings, label_column=column))
+    gold = read_answers(ours, replace(settings, label_column=column))
 
     plain = ReadSettings(
         encoding=settings.encoding,
@@ -71,21 +83,48 @@ def read_apart(settings: ScoreSettings, file: str) -> Sides:
     theirs = open_file(Path(file), plain)
     if isinstance(theirs, Table):
         plain = replace(plain, label_column=predicted_column(theirs, settings))
-    predicted = _answers(theirs, plain)
+    predicted = read_answers(theirs, plain)
     if len(gold) != len(predicted):
         raise InputError(
-            f"{name_of(ours)} has {len(gold):,} examples and {file} has {len(predicted):,}. "
+            f"{ours.name} has {len(gold):,} examples and {file} has {len(predicted):,}. "
             "Give one prediction for each, in the same order."
         )
     if isinstance(ours, Table) and isinstance(theirs, Table):
         _check_ids(ours, theirs)
-    for truth, guess in zip(gold, predicted, strict=True):
+    for index, (truth, guess) in enumerate(zip(gold, predicted, strict=True)):
+        if isinstance(truth, TaggedSentence) and isinstance(guess, TaggedSentence):
+            truth, guess = gold[index], predicted[index] = on_shared_words([truth, guess])
         if not _same_input(truth, guess):
             raise InputError(
-                f"{file}, line {guess.line} ({listed([guess.text])!r}) is not {name_of(ours)}, "
-                f"line {truth.line} ({listed([truth.text])!r}). Keep the order and the words alike."
+                f"{theirs.places.of(guess.line)} ({listed([guess.text])!r}) is not "
+                f"{ours.places.of(truth.line)} ({listed([truth.text])!r}). "
+                "Keep the order and the words alike."
             )
-    return gold, predicted
+    return _checked(ours, theirs, gold, predicted, settings)
+
+
+def _checked(
+    ours: Source,
+    theirs: Source,
+    gold: list[Example],
+    predicted: list[Example],
+    settings: ScoreSettings,
+) -> Sides:
+    if gold and gold[0].task == "tagging":
+        check_one_kind_of_tag([(ours, gold), (theirs, predicted)])
+    spelling = one_spelling([all_targets(gold), all_targets(predicted)], settings.keep_label_case)
+    return respelt(gold, spelling), respelt(predicted, spelling)
+
+
+def _are_alike(sentences: list[Block], gold: int, predicted: int) -> bool:
+    """Whether two columns hold one kind of tag, and are not words, or two kinds of tag."""
+    if gold < 0:
+        return False
+    truth, guess = (
+        [tag for block in sentences for tag in block.column(at)] for at in (gold, predicted)
+    )
+    known = set(truth)
+    return is_tag(truth[0]) or sum(tag in known for tag in guess) > len(guess) / 2
 
 
 def _check_ids(gold: Table, predicted: Table) -> None:
@@ -93,7 +132,7 @@ def _check_ids(gold: Table, predicted: Table) -> None:
         for (_, truth), (line, guess) in zip(gold.rows(), predicted.rows(), strict=True):
             if str(truth.get(column)) != str(guess.get(column)):
                 raise InputError(
-                    f"{predicted.name}, line {line}: {column} is {guess.get(column)}, where "
+                    f"{predicted.places.of(line)}: {column} is {guess.get(column)}, where "
                     f"{gold.name} has {truth.get(column)}. Sort both files alike."
                 )
 
@@ -101,11 +140,11 @@ def _check_ids(gold: Table, predicted: Table) -> None:
 def _same_input(truth: Example, guess: Example) -> bool:
     if truth.task != guess.task or len(truth.targets) != len(guess.targets):
         return False
-    keys = text_key(truth.text), text_key(guess.text)
+    keys = text_key(unguarded(truth.text)), text_key(unguarded(guess.text))
     return not all(keys) or keys[0] == keys[1]
 
 
-def _answers(source: Source, settings: ReadSettings) -> list[Example]:
+def read_answers(source: Source, settings: ReadSettings) -> list[Example]:
     """Examples with their text where the file has any, or bare labels."""
     if isinstance(source, TextFile):
         lines = [line.strip() for line in read_lines(source.path, settings.encoding)]
@@ -116,21 +155,26 @@ def _answers(source: Source, settings: ReadSettings) -> list[Example]:
         ]
     if isinstance(source, Table) and settings.label_column and not _has_text(source, settings):
         log.info(f"Columns  {source.name}: label = {settings.label_column}")
-        return _column(source, settings.label_column)
+        return column_answers(source, settings.label_column)
     examples, columns = read_examples(source, settings)
-    log.info(f"Columns  {name_of(source)}: {columns}")
+    log.info(f"Columns  {source.name}: {columns}")
     return [*map(_without_words, examples)] if columns.text == (columns.label,) else examples
 
 
 def _has_text(table: Table, settings: ReadSettings) -> bool:
-    return bool(settings.text_column or named(table.columns, names.TEXT | names.TOKENS))
+    return bool(settings.text_column or named(table.columns, names.TEXT | names.TOKENS | {"data"}))
 
 
-def _column(table: Table, name: str) -> list[Example]:
-    if holds_lists(table, name):
+def column_answers(table: Table, name: str) -> list[Example]:
+    if holds_tokens(table, name) and not _holds_single_labels(table, name):
         tags = Columns((name,), name, holds_tokens=True)
         return [*map(_without_words, table_examples(table, tags))]
     return list(table_examples(table, Columns((), name)))
+
+
+def _holds_single_labels(table: Table, name: str) -> bool:
+    """Annotation tools write even a single label as a list."""
+    return all(len(row.get(name) or ()) < 2 for row in table.sample)
 
 
 def _without_words(example: Example) -> Example:

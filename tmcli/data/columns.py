@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from tmcli.data import names
+from tmcli.data.char_spans import is_span
 from tmcli.data.tables import Table
 from tmcli.errors import InputError, listed
 from tmcli.settings.groups import ReadSettings
@@ -19,6 +20,8 @@ class Columns:
     label: str | None = None
     group: str | None = None
     holds_tokens: bool = False
+    holds_spans: bool = False
+    group_is_named: bool = False
     unused: tuple[str, ...] = ()
 
     def __str__(self) -> str:
@@ -29,7 +32,7 @@ class Columns:
 
 def choose_columns(table: Table, settings: ReadSettings) -> Columns:
     text = text_columns(table, settings)
-    group = settings.group_column and find(table, settings.group_column, "--group-column")
+    group = _group_column(table, settings)
     found = label_candidates(table, text, settings)
     if not found:
         # With few rows, no value need recur.
@@ -39,19 +42,39 @@ def choose_columns(table: Table, settings: ReadSettings) -> Columns:
     if label in text:
         raise ColumnError(f"{table.name}: {label} cannot be both text and label. Name another.")
     unused = tuple(name for name in table.columns if name not in (*text, label, group))
-    return Columns(text, label, group, holds_lists(table, text[0]), unused)
+    return Columns(
+        text,
+        label,
+        group,
+        holds_tokens(table, text[0]),
+        _holds_spans(table, label),
+        bool(settings.group_column),
+        unused,
+    )
+
+
+def _group_column(table: Table, settings: ReadSettings) -> str | None:
+    wanted = settings.group_column
+    return find(table, wanted, "--group-column") if wanted else table.group_column
 
 
 def label_candidates(table: Table, text: tuple[str, ...], settings: ReadSettings) -> list[str]:
     """The column that the user named, else those with a usual name, else those that look right."""
     if settings.label_column:
         return [find(table, settings.label_column, "--label-column")]
-    group = settings.group_column and find(table, settings.group_column, "--group-column")
+    if table.label_columns:
+        return table.label_columns
+    group = _group_column(table, settings)
     free = [column for column in table.columns if column not in (*text, group)]
     if gold := named(free, names.GOLD):
         return gold
-    if holds_lists(table, text[0]):
-        return named(free, names.TAGS) or [name for name in free if holds_lists(table, name)]
+    if holds_tokens(table, text[0]):
+        return named(free, names.TAGS) or [name for name in free if holds_tokens(table, name)]
+    spans = [name for name in free if _holds_spans(table, name)]
+    if spans and settings.task != "classification":
+        classes = [name for name in named(free, names.LABEL) if _could_be_label(table, name)]
+        return spans + [name for name in classes if name not in spans and not settings.task]
+    free = [name for name in free if name not in spans]
     return (
         named(free, names.LABEL)
         or [name for name in free if name in table.class_names]
@@ -64,8 +87,8 @@ def text_columns(table: Table, settings: ReadSettings) -> tuple[str, ...]:
         return tuple(find(table, name, "--text-column") for name in settings.text_column)
     if not table.has_header and table.class_names:
         return tuple(table.columns[1:])
-    tokens = [name for name in named(table.columns, names.TOKENS) if holds_lists(table, name)]
-    if tokens and settings.task != "classification":
+    tokens = [name for name in named(table.columns, names.TOKENS) if holds_tokens(table, name)]
+    if tokens and settings.task != "classification" and not _spans_win(table, settings):
         return (_only(table, tokens, "text"),)
     taken = {names.plain(name) for name in (settings.label_column, settings.group_column) if name}
     free = [
@@ -115,11 +138,32 @@ def _only(table: Table, found: list[str], role: str) -> str:
 
 def _values(table: Table, column: str) -> list[str]:
     cells = (row.get(column) for row in table.sample)
-    return [str(cell).strip() for cell in cells if cell is not None and str(cell).strip()]
+    return [str(cell).strip() for cell in cells if cell not in (None, []) and str(cell).strip()]
 
 
-def holds_lists(table: Table, column: str) -> bool:
-    return any(isinstance(row.get(column), list) for row in table.sample)
+def holds_tokens(table: Table, column: str) -> bool:
+    """Whether its cells are lists of plain values: words, or their tags."""
+    lists = _lists(table, column)
+    return bool(lists) and not any(isinstance(item, dict | list) for cell in lists for item in cell)
+
+
+def _holds_spans(table: Table, column: str) -> bool:
+    lists = _lists(table, column)
+    if any(lists):
+        return any(is_span(cell[0]) for cell in lists if cell)
+    return bool(lists) and names.plain(column) in names.SPANS
+
+
+def _spans_win(table: Table, settings: ReadSettings) -> bool:
+    """Offsets count in the text, so ready tokens serve only where they have tags of their own."""
+    if settings.label_column:
+        return _holds_spans(table, find(table, settings.label_column, "--label-column"))
+    tags = [name for name in named(table.columns, names.TAGS) if holds_tokens(table, name)]
+    return not tags and any(_holds_spans(table, name) for name in table.columns)
+
+
+def _lists(table: Table, column: str) -> list[list]:
+    return [cell for row in table.sample if isinstance(cell := row.get(column), list)]
 
 
 def _has_spaces(table: Table, column: str) -> bool:
@@ -129,6 +173,8 @@ def _has_spaces(table: Table, column: str) -> bool:
 
 def _could_be_text(table: Table, column: str) -> bool:
     values = _values(table, column)
+    if any(isinstance(row.get(column), dict | list) for row in table.sample):
+        return False
     worded = sum(any(map(str.isalpha, value)) for value in values) > len(values) / 2
     return worded and not names.is_identifier(column) and names.plain(column) not in names.LABEL
 

@@ -57,11 +57,11 @@ class TaggedSentence:
     @property
     def stratum(self) -> str:
         """The first entity's type, which spreads the types evenly with few strata."""
-        return next((tag[2:] for tag in self.tags if tag != "O"), "")
+        return next((tag[2:] for tag in self.tags if tag[1:2] == "-"), "")
 
     @property
     def is_complete(self) -> bool:
-        return bool(self.tokens)
+        return bool(self.tokens) and all(self.tags)
 
 
 Example = LabelledText | TaggedSentence

@@ -1,30 +1,49 @@
 """Which reader a file needs."""
 
 from dataclasses import dataclass
-from itertools import islice
 from pathlib import Path
 
-from tmcli.data import conll
+from tmcli.data import conll, names
+from tmcli.data.class_folders import has_class_folders, read_class_folders
+from tmcli.data.conllu import is_conllu, read_conllu
 from tmcli.data.delimited import read_delimited
-from tmcli.data.files import read_lines, suffix_of
-from tmcli.data.schemes import is_tag
-from tmcli.data.tables import Table, read_json_lines, read_parquet
+from tmcli.data.excel import read_excel
+from tmcli.data.fasttext import is_fasttext, read_fasttext
+from tmcli.data.files import first_lines, read_lines, suffix_of
+from tmcli.data.grids import names_any
+from tmcli.data.json_records import read_json
+from tmcli.data.parquet import read_parquet
+from tmcli.data.places import Places
+from tmcli.data.tables import Table
 from tmcli.errors import InputError
 from tmcli.settings.groups import ReadSettings
 
+EXCEL = {".xlsx", ".xlsm"}
 _CONLL = {".conll", ".iob", ".iob2", ".bio", ".bioes"}
-_JSON_LINES = {".jsonl", ".ndjson", ".json"}
-_OTHER_PROGRAMS = {".xlsx", ".xls", ".ods", ".docx", ".pdf", ".zip"}
+_JSON = {".jsonl", ".ndjson", ".json"}
+_OTHER_PROGRAMS = {".xls", ".ods", ".numbers", ".docx", ".pdf", ".zip", ".spacy"}
+TABLES = {".csv", ".tsv", ".parquet", ".conllu", *EXCEL, *_JSON}
 
 
 @dataclass(frozen=True)
-class ConllFile:
+class PlainFile:
     path: Path
 
+    @property
+    def name(self) -> str:
+        return str(self.path)
 
-@dataclass(frozen=True)
-class TextFile:
-    path: Path
+    @property
+    def places(self) -> Places:
+        return Places(self.name)
+
+
+class ConllFile(PlainFile):
+    pass
+
+
+class TextFile(PlainFile):
+    pass
 
 
 Source = Table | ConllFile | TextFile
@@ -32,33 +51,42 @@ Source = Table | ConllFile | TextFile
 
 def open_file(path: Path, settings: ReadSettings) -> Source:
     """Tell the format by the ending where that settles it, and otherwise by the first lines."""
+    if path.is_dir() and has_class_folders(path):
+        return read_class_folders(path, settings.encoding)
     if not path.is_file():
         cause = "is not an ordinary file" if path.exists() else "does not exist"
         raise InputError(f"{path} {cause}. Check the path.")
-    suffix = suffix_of(path)
+    suffix, encoding = suffix_of(path), settings.encoding
+    asked = [*settings.text_column, settings.label_column, settings.group_column]
+    known = names.ALL | {names.plain(name) for name in asked if name and not name.isdigit()}
     if suffix in _OTHER_PROGRAMS:
-        raise InputError(f"{path}: {suffix} files are not read. Save it as CSV or plain text.")
+        raise InputError(f"{path}: {suffix} files are not read. Save it as CSV, .xlsx or JSON.")
     if suffix == ".parquet":
         return read_parquet(path)
-    if suffix in _JSON_LINES:
-        return read_json_lines(path, settings.encoding)
+    if suffix in EXCEL:
+        return read_excel(path, settings.sheet, known)
+    if suffix in _JSON:
+        return read_json(path, encoding)
     if suffix != ".csv":
-        lines = [line for line in islice(read_lines(path, settings.encoding), 300) if line.strip()]
-        if settings.task != "classification" and (suffix in _CONLL or _has_tags(lines)):
+        lines = first_lines(path, encoding, 300)
+        filled = [line for line in lines if line.strip()]
+        if suffix == ".conllu" or is_conllu(lines):
+            return read_conllu(path, encoding)
+        if is_fasttext(lines):
+            return read_fasttext(path, encoding)
+        has_header = bool(filled) and names_any(
+            filled[0].split("\t"), known - names.TAGS - names.TOKENS
+        )
+        in_columns = conll.has_entity_tags(filled) or (
+            conll.has_sentences(lines) and not has_header
+        )
+        if settings.task != "classification" and (suffix in _CONLL or in_columns):
             return ConllFile(path)
-        if suffix != ".tsv" and not (
-            lines and all("\t" in line.strip(" ").lstrip() for line in lines)
-        ):
+        if suffix != ".tsv" and not (filled and all("\t" in line.lstrip() for line in filled)):
             return ConllFile(path) if settings.task == "tagging" else TextFile(path)
-    named = [*settings.text_column, settings.label_column, settings.group_column]
-    table = read_delimited(path, settings.encoding, [name for name in named if name])
-    _name_classes(table, path.with_name("classes.txt"), settings.encoding)
+    table = read_delimited(path, encoding, known)
+    _name_classes(table, path.with_name("classes.txt"), encoding)
     return table
-
-
-def _has_tags(lines: list[str]) -> bool:
-    rows = [conll.split_columns(line) for line in lines if not conll.is_comment(line)]
-    return sum(any(map(is_tag, row[1:])) and len(row) < 12 for row in rows) > 0.8 * len(rows)
 
 
 def _name_classes(table: Table, listing: Path, encoding: str) -> None:

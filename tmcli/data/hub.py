@@ -3,7 +3,9 @@
 import re
 from functools import partial
 
-from tmcli.data.tables import Table, class_names_of
+from tmcli.data.parquet import class_names_of
+from tmcli.data.places import Places
+from tmcli.data.tables import Table
 from tmcli.errors import InputError
 
 HUB_NAMES = {
@@ -34,7 +36,7 @@ def load_hub(data: str) -> dict[str, Table]:
         ) from error
     return {
         str(name): Table(
-            f"{data} ({name})",
+            Places(f"{data} ({name})", "row"),
             split.column_names,
             partial(enumerate, split, 1),
             class_names=_UNNAMED_CLASSES.get(address["path"], {}) | class_names_of(split.features),

@@ -1,10 +1,12 @@
 """Unlabelled input for `predict`, streamed. Every row comes through, even an empty one."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-from tmcli.data.columns import holds_lists, text_columns
+from tmcli.data.columns import holds_tokens, text_columns
 from tmcli.data.files import STDIN, read_lines
 from tmcli.data.formats import ConllFile, Source, TextFile, open_file
 from tmcli.data.reading import conll_blocks, joined_text, tokens_of
@@ -12,9 +14,25 @@ from tmcli.errors import InputError, listed
 from tmcli.progress import log
 from tmcli.settings.groups import ReadSettings
 
+Input = str | tuple[str, ...]
+"""A text, or ready tokens."""
 
-def read_inputs(file: str, settings: ReadSettings) -> Iterator[str | tuple[str, ...]]:
-    """Texts, or ready tokens. The columns are checked at once, and the rows as they are read."""
+
+@dataclass(frozen=True)
+class Inputs:
+    rows: Iterator[tuple[Input, dict[str, Any]]]
+    """Each input, with all the cells of its row."""
+    columns: Callable[[], list[str]]
+    delimiter: str = ","
+
+    @classmethod
+    def bare(cls, inputs: Iterable[Input]) -> "Inputs":
+        rows = ((raw, {"text": raw if isinstance(raw, str) else " ".join(raw)}) for raw in inputs)
+        return cls(rows, lambda: ["text"])
+
+
+def read_inputs(file: str, settings: ReadSettings) -> Inputs:
+    """The columns are checked at once, and the rows as they are read."""
     path = Path(file)
     if path != STDIN and not os.path.lexists(path):
         raise InputError(
@@ -25,20 +43,33 @@ def read_inputs(file: str, settings: ReadSettings) -> Iterator[str | tuple[str, 
     source: Source = TextFile(path) if piped else open_file(path, settings)
     if isinstance(source, TextFile):
         log.info(f"Input    {'standard input' if path == STDIN else path}: a text a line")
-        return (line.rstrip("\r\n") for line in read_lines(path, settings.encoding))
+        return Inputs.bare(line.rstrip("\r\n") for line in read_lines(path, settings.encoding))
     if isinstance(source, ConllFile):
         blocks, words, _ = conll_blocks(source, settings)
         log.info(f"Input    {path}: CoNLL, words in column {words + 1}")
-        return (block.column(words) for block in blocks)
-    columns = text_columns(source, settings)
-    log.info(f"Input    {path}: text = {' + '.join(columns)}")
-    if not source.has_header:
+        return Inputs.bare(block.column(words) for block in blocks)
+    table, columns = source, text_columns(source, settings)
+    log.info(f"Input    {table.name}: text = {' + '.join(columns)}")
+    if not table.has_header:
         log.info(
             "         No header was found. If the first row is one, give its name as --text-column."
         )
-    if holds_lists(source, columns[0]):
-        return (
-            tokens_of(cells.get(columns[0]), f"{path}, line {line}")
-            for line, cells in source.rows()
-        )
-    return (joined_text(cells, columns, f"{path}, line {line}") for line, cells in source.rows())
+    has_tokens = holds_tokens(table, columns[0])
+
+    def rows() -> Iterator[tuple[Input, dict[str, Any]]]:
+        for line, cells in table.rows():
+            place = table.places.of(line)
+            raw = (
+                tokens_of(cells.get(columns[0]), place)
+                if has_tokens
+                else joined_text(cells, columns, place)
+            )
+            yield raw, cells
+
+    def every_column() -> list[str]:
+        """A JSON file may bring a new key in its last record."""
+        return [
+            *dict.fromkeys(table.columns) | {key: None for _, row in table.rows() for key in row}
+        ]
+
+    return Inputs(rows(), every_column, table.delimiter)

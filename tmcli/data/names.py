@@ -9,10 +9,11 @@ TEXT = frozenset(
 GOLD = frozenset({"gold", "gold_label", "y_true", "true", "true_label", "truth", "actual"})
 LABEL = GOLD | frozenset(
     {"label", "labels", "class", "category", "target", "sentiment", "topic", "intent", "tag"}
-    | {"polarity", "emotion", "class_index"}
+    | {"polarity", "emotion", "class_index", "accept"}
 )
 TOKENS = frozenset({"tokens", "words"})
 TAGS = frozenset({"ner_tags", "tags", "ner", "labels"})
+SPANS = frozenset({"spans", "entities", "ents"})
 PREDICTED = frozenset({"predicted", "prediction", "predictions", "pred", "y_pred", "y_hat"})
 ALL = TEXT | LABEL | TOKENS | TAGS | PREDICTED
 

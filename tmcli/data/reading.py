@@ -2,46 +2,60 @@
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain, islice
 from typing import Any
 
-from tmcli.data import conll
+from tmcli.data import conll, limits
+from tmcli.data.char_spans import tagged_words
 from tmcli.data.columns import ColumnError, Columns, choose_columns
 from tmcli.data.examples import Example, LabelledText, TaggedSentence
 from tmcli.data.formats import ConllFile, Source, TextFile
-from tmcli.data.schemes import checked_tag, is_tag
+from tmcli.data.guards import unguarded
+from tmcli.data.places import Places
+from tmcli.data.schemes import has_prefix, is_tag
 from tmcli.data.tables import Table
 from tmcli.errors import InputError, listed
+from tmcli.progress import log
 from tmcli.settings.groups import ReadSettings
 
 _WHOLE_NUMBER = re.compile(r"(-?\d+)\.0+")
-
-
-def name_of(source: Source) -> str:
-    return source.name if isinstance(source, Table) else str(source.path)
 
 
 def read_examples(source: Source, settings: ReadSettings) -> tuple[list[Example], Columns]:
     """Every row or sentence, incomplete ones too, and the columns that they came from."""
     if isinstance(source, TextFile):
         raise InputError(
-            f"{source.path} is plain text with no labels. Give a .csv, .tsv, .jsonl or .parquet "
-            "table, or CoNLL columns with tags such as B-PER."
+            f"{source.path} is plain text with no labels. Give a table (.csv, .tsv, .xlsx, .json, "
+            ".jsonl, .parquet), CoNLL columns, lines with __label__, or a folder for each class."
         )
     if isinstance(source, ConllFile):
         return _read_conll(source, settings)
     columns = choose_columns(source, settings)
-    examples = list(table_examples(source, columns))
+    examples = _with_few_labels(table_examples(source, columns), source.places, columns)
     if examples and settings.task not in (None, examples[0].task):
         raise InputError(
             f"{source.name} holds {examples[0].task} data ({columns}), not {settings.task} data. "
             "Leave out --task, or name other columns."
         )
-    if settings.task is None and not columns.holds_tokens:
+    if settings.task is None and not (columns.holds_tokens or columns.holds_spans):
         _refuse_tags_as_classes(examples, source.name, columns)
     return examples, columns
+
+
+def _with_few_labels(stream: Iterable[Example], places: Places, columns: Columns) -> list[Example]:
+    examples, labels = [], set[str]()
+    for example in stream:
+        examples.append(example)
+        labels.update(example.targets)
+        if len(labels) > limits.LABELS:
+            raise InputError(
+                f"{places.of(example.line)}: column {columns.label} has more than "
+                f"{limits.LABELS:,} different values by here, so it hardly holds labels. "
+                "Name those with --label-column."
+            )
+    return examples
 
 
 def _refuse_tags_as_classes(examples: list[Example], name: str, columns: Columns) -> None:
@@ -56,24 +70,43 @@ def _refuse_tags_as_classes(examples: list[Example], name: str, columns: Columns
 
 
 def table_examples(table: Table, columns: Columns) -> Iterator[Example]:
-    label_column = columns.label or ""
-    known = table.class_names.get(label_column)
+    known = table.class_names.get(columns.label or "")
+    split_words: list[int] = []
     for line, cells in table.rows():
-        place = f"{table.name}, line {line}"
+        place = table.places.of(line)
         group = (columns.group and text_of(cells.get(columns.group), place).strip()) or None
-        label = cells.get(label_column)
-        if not columns.holds_tokens:
-            yield LabelledText(
-                joined_text(cells, columns.text, place), label_of(label, known, place), line, group
-            )
-            continue
-        tokens = tokens_of(cells.get(columns.text[0]), place)
-        tags = tuple(checked_tag(label_of(tag, known, place), place) for tag in _list(label, place))
-        if len(tags) != len(tokens):
-            raise InputError(
-                f"{place}: {len(tokens)} tokens, {len(tags)} tags. Give each token one."
-            )
-        yield TaggedSentence(tokens, tags, line, group)
+        # Prodigy keeps the rows that were turned down, with the label that they do not have.
+        turned_down = cells.get("answer") in ("reject", "ignore") and columns.label != "answer"
+        label = None if turned_down else cells.get(columns.label or "")
+        if columns.holds_spans:
+            text = joined_text(cells, columns.text, place)
+            words, tags, split = tagged_words(text, _list(label or [], place), place)
+            split_words += [line] * split
+            tags = [""] * len(words) if turned_down else tags
+            yield TaggedSentence(tuple(words), tuple(tags), line, group)
+        elif columns.holds_tokens:
+            tokens = tokens_of(cells.get(columns.text[0]), place)
+            yield TaggedSentence(tokens, _tags(label, len(tokens), known, place), line, group)
+        else:
+            # Annotation tools write even a single label as a list.
+            label = next(iter(label), None) if isinstance(label, list) and len(label) < 2 else label
+            text = joined_text(cells, columns.text, place)
+            yield LabelledText(text, label_of(label, known, place), line, group)
+    if split_words:
+        log.warning(
+            f"{table.name}: {len(split_words):,} entity edges lie inside a word, at "
+            f"{table.places.among([*dict.fromkeys(split_words)])}. Those words are split there. "
+            "In new text they stay whole, so scores on these rows are a little high."
+        )
+
+
+def _tags(cell: Any, count: int, known: dict[str, str] | None, place: str) -> tuple[str, ...]:
+    if cell is None or cell == []:
+        return ("",) * count
+    tags = tuple(label_of(tag, known, place) for tag in _list(cell, place))
+    if len(tags) != count:
+        raise InputError(f"{place}: {count} tokens, {len(tags)} tags. Give each token one.")
+    return tags
 
 
 def joined_text(cells: dict[str, Any], columns: tuple[str, ...], place: str) -> str:
@@ -95,7 +128,7 @@ def tokens_of(cell: Any, place: str) -> tuple[str, ...]:
 
 def label_of(cell: Any, known: dict[str, str] | None, place: str) -> str:
     """A label's name. The number 1, the text "1" and 1.0 are one class."""
-    label = text_of(cell, place).strip()
+    label = unguarded(text_of(cell, place).strip())
     if whole := _WHOLE_NUMBER.fullmatch(label):
         label = whole[1]
     if known is None or not label:
@@ -116,7 +149,7 @@ def conll_blocks(
 ) -> tuple[Iterator[conll.Block], int, int]:
     """The sentences, with the index of the words' column and of the tags'."""
     blocks = conll.read_blocks(source.path, settings.encoding)
-    first = list(islice(blocks, 20))
+    first = list(islice(blocks, 200))
     if not first:
         raise InputError(f"{source.path} has no sentences. Give a word and its tag on each line.")
     width = len(first[0].rows[0])
@@ -129,17 +162,40 @@ def conll_blocks(
         return int(given) - 1 if given else default
 
     words = index(next(iter(settings.text_column), None), conll.word_column(first))
-    return chain(first, blocks), words, index(settings.label_column, width - 1)
+    return chain(first, blocks), words, index(settings.label_column, conll.tag_column(first))
 
 
 def _read_conll(source: ConllFile, settings: ReadSettings) -> tuple[list[Example], Columns]:
     if settings.group_column:
         raise ColumnError(f"{source.path}: -DOCSTART- lines group CoNLL data. Drop --group-column.")
     blocks, words, tags = conll_blocks(source, settings)
-    sentences: list[Example] = [
-        TaggedSentence(block.column(words), block.tags(tags), block.lines[0], str(block.document))
+    if words == tags:
+        raise ColumnError(
+            f"{source.path}: column {tags + 1} cannot be both word and tag. Add tags."
+        )
+    columns = Columns((str(words + 1),), str(tags + 1), holds_tokens=True)
+    stream = (
+        TaggedSentence(block.column(words), block.column(tags), block.lines[0], str(block.document))
         for block in blocks
-    ]
+    )
+    sentences = _with_few_labels(stream, source.places, columns)
     if sentences[0].group == sentences[-1].group:
         sentences = [replace(sentence, group=None) for sentence in sentences]
-    return sentences, Columns((str(words + 1),), str(tags + 1), holds_tokens=True)
+    return sentences, columns
+
+
+def check_one_kind_of_tag(sides: Sequence[tuple[Source, Sequence[Example]]]) -> None:
+    """Beside entity tags, one with no prefix is a slip, and would otherwise end span scoring."""
+    tags = {tag for _, examples in sides for example in examples for tag in example.targets}
+    if not any(has_prefix(tag) and tag[0] in "BISU" for tag in tags):
+        return
+    for source, examples in sides:
+        for example in examples:
+            for index, tag in enumerate(example.targets):
+                if tag and not is_tag(tag):
+                    place = source.places.of(example.line + index * isinstance(source, ConllFile))
+                    raise InputError(
+                        f"{place}: {tag!r} is not a tag like the others. Expected O, or a prefix "
+                        "and a type as in B-PER. Mend it, delete the line if it is a header, or "
+                        "pick a column with --label-column."
+                    )

@@ -1,11 +1,11 @@
 """Tag schemes: from IOB1, IOB2, BIOES or BILOU tags to spans, and back to IOB2."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
-from tmcli.errors import InputError
-
+SCHEMES = {"IOB2": "BIIB", "IOB1": "IIII", "BIOES": "BIES", "BILOU": "BILU"}
+"""The prefix of an entity's first, inner and last word, and of one that is a single word."""
 _TAG = re.compile(r"O|[BIESLU]-\S.*")
 _OPENS, _CLOSES = "BSU", "ESLU"
 
@@ -22,13 +22,13 @@ def is_tag(text: str) -> bool:
     return bool(_TAG.fullmatch(text))
 
 
-def checked_tag(tag: str, place: str) -> str:
-    if not is_tag(tag):
-        raise InputError(
-            f"{place}: {tag!r} is not a tag. Expected O, or a prefix and a type as in B-PER. "
-            "Mend it, delete the line if it is a header, or pick a column with --label-column."
-        )
-    return tag
+def has_prefix(text: str) -> bool:
+    return text != "O" and is_tag(text)
+
+
+def is_entity_scheme(tags: Iterable[str]) -> bool:
+    """Whether the tags mark spans. Others, such as parts of speech, each stand for one word."""
+    return all(map(is_tag, set(tags)))
 
 
 def spans_of(tags: Sequence[str], strict: bool = False) -> list[Span]:
@@ -45,10 +45,19 @@ def spans_of(tags: Sequence[str], strict: bool = False) -> list[Span]:
 
 
 def to_iob2(tags: Sequence[str]) -> tuple[str, ...]:
-    converted = ["O"] * len(tags)
-    for label, start, end in spans_of(tags):
-        converted[start:end] = [f"B-{label}"] + [f"I-{label}"] * (end - start - 1)
-    return tuple(converted)
+    return tuple(spelt(spans_of(tags), len(tags)))
+
+
+def spelt(spans: Iterable[Span], length: int, scheme: str = "IOB2") -> list[str]:
+    """The tags of `length` words, in one of the `SCHEMES`."""
+    first, inner, last, alone = list(SCHEMES[scheme])
+    tags = ["O"] * length
+    for label, start, end in spans:
+        prefixes = alone if end - start == 1 else first + inner * (end - start - 2) + last
+        if scheme == "IOB1" and start and tags[start - 1][2:] == label:
+            prefixes = "B" + prefixes[1:]
+        tags[start:end] = [f"{prefix}-{label}" for prefix in prefixes]
+    return tags
 
 
 def may_follow(previous: str, tag: str, known: Collection[str]) -> bool:

@@ -2,10 +2,14 @@
 
 import re
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
-from tmcli.data.formats import Source, open_file
+from tmcli.data.class_folders import has_class_folders
+from tmcli.data.excel import sheet_names
+from tmcli.data.files import subfolders, suffix_of, visible_files
+from tmcli.data.formats import EXCEL, Source, open_file
 from tmcli.data.hub import HUB_NAMES, load_hub
 from tmcli.errors import InputError, listed
 from tmcli.settings.groups import SplitSettings
@@ -17,7 +21,7 @@ _SPLIT_NAMES = {
     "dev": "dev|devel|development|val|valid|validation|testa",
     "test": "test|testing|testb",
 }
-_NOT_DATA = re.compile(r"\.|~\$|readme|licen[cs]e|.*\.(py|pl|sh|zip)$", re.IGNORECASE)
+_NOT_DATA = re.compile(r"readme|licen[cs]e|.*\.(py|pl|sh|zip)$", re.IGNORECASE)
 _SAMPLES = ("news", "ner", "corpus")
 
 
@@ -50,24 +54,45 @@ def open_splits(data: str, settings: SplitSettings) -> dict[str, Source]:
         splits.update(_one_each(data, load_hub(data).items()))
         files = {}
     elif path.is_dir():
-        files = _one_each(data, ((file.name, file) for file in data_files(path)))
+        files = _in_folder(data, path)
+    elif sheets := _sheet_splits(path, settings):
+        splits.update(
+            {
+                name: open_file(path, replace(settings, sheet=sheet))
+                for name, sheet in sheets.items()
+            }
+        )
+        files = {}
     else:
         files = {"train": path}
     if not (splits or files):
         raise InputError(
-            f"{data} has no train, dev or test split. Give a file, or name the files in the "
-            "folder train.csv, dev.csv and test.csv, with the ending of their format."
+            f"{data} has no train, dev or test split. Give a file, a folder for each class, or "
+            "files named train.csv, dev.csv and test.csv, with the ending of their format."
         )
     return splits | {name: open_file(file, settings) for name, file in (files | outright).items()}
 
 
+def _in_folder(data: str, folder: Path) -> dict[str, Path]:
+    """Files named after splits; or a folder for each class, in one for each split or alone."""
+    named = [inner for inner in subfolders(folder) if split_named(inner.name)]
+    nested = _one_each(data, ((inner.name, inner) for inner in named if has_class_folders(inner)))
+    files = nested or _one_each(data, ((file.name, file) for file in data_files(folder)))
+    only_splits = named == subfolders(folder)
+    return files or ({"train": folder} if has_class_folders(folder) and not only_splits else {})
+
+
+def _sheet_splits(path: Path, settings: SplitSettings) -> dict[str, str]:
+    """The sheets of a workbook, where they are named after splits."""
+    if suffix_of(path) not in EXCEL or settings.sheet:
+        return {}
+    sheets = _one_each(str(path), ((name, name) for name in sheet_names(path)))
+    return sheets if "train" in sheets and len(sheets) > 1 else {}
+
+
 def data_files(folder: Path) -> list[Path]:
     """The files in a folder, but for hidden ones, scripts, a README and a licence."""
-    return [
-        file
-        for file in sorted(folder.iterdir())
-        if file.is_file() and not _NOT_DATA.match(file.name)
-    ]
+    return [file for file in visible_files(folder) if not _NOT_DATA.match(file.name)]
 
 
 def split_named(name: str) -> str | None:

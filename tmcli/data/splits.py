@@ -20,7 +20,7 @@ def cut(examples: Sequence[Example], size: int, seed: int) -> tuple[list[Example
             f"Equal texts and groups tie {largest:,} of {len(examples):,} examples together. These "
             "all stay in train, so what is held out may be unlike it."
         )
-    strata = [Counter(examples[i].stratum for i in unit).most_common(1)[0][0] for unit in units]
+    strata = [_stratum(examples, unit) for unit in units]
     left = Counter(example.stratum for example in examples)
     held: set[int] = set()
     for index in _interleaved(strata, Random(f"cut {seed}"), start=0.5):
@@ -42,6 +42,27 @@ def draw(examples: Sequence[Example], size: int, seed: int, cover: bool = False)
     strata = [example.stratum for example in examples]
     order = _interleaved(strata, Random(f"draw {seed}"), start=0 if cover else 0.5)
     return [examples[index] for index in sorted(order[:size])]
+
+
+def folds(examples: Sequence[Example], count: int, seed: int) -> list[int]:
+    """Each example's fold: of like size and make-up, with equal texts and groups kept together."""
+    units = _linked(examples)
+    strata = [_stratum(examples, unit) for unit in units]
+    order = _interleaved(strata, Random(f"folds {seed}"), start=0.5)
+    sizes, assigned = [0] * count, [0] * len(examples)
+    by_stratum: dict[str, list[int]] = defaultdict(lambda: [0] * count)
+    for index in sorted(order, key=lambda index: -len(units[index])):
+        alike = by_stratum[strata[index]]
+        fold = min(range(count), key=lambda fold: (alike[fold], sizes[fold]))
+        alike[fold] += len(units[index])
+        sizes[fold] += len(units[index])
+        for member in units[index]:
+            assigned[member] = fold
+    return assigned
+
+
+def _stratum(examples: Sequence[Example], unit: list[int]) -> str:
+    return Counter(examples[index].stratum for index in unit).most_common(1)[0][0]
 
 
 def text_key(text: str) -> str:

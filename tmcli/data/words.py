@@ -24,6 +24,14 @@ _WORD = regex.compile(
     """,
     regex.VERBOSE | regex.VERSION1,
 )
+# Scripts written without spaces go by the character, so that word pairs are character pairs.
+_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
+_TERM = regex.compile(rf"[\w--[{_UNSPACED}]]+|[{_UNSPACED}\p{{So}}\p{{Sc}}!?]", regex.VERSION1)
+
+
+def terms(text: str) -> list[str]:
+    """The words that count for a text's content, in lower case. Stored runs depend on these."""
+    return _TERM.findall(text.casefold())
 
 
 def word_offsets(text: str) -> list[tuple[int, int]]:

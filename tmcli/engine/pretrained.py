@@ -11,7 +11,9 @@ import transformers
 from safetensors import SafetensorError
 
 from tmcli.engine.fast.families import family_of
+from tmcli.engine.hub import reachable_source
 from tmcli.errors import InputError, listed
+from tmcli.progress import log
 from tmcli.runs.record import is_run, is_unfinished, read_run
 
 ENCODER_FOLDER = "encoder"
@@ -25,15 +27,19 @@ class Pretrained:
     source: str
     config: Any
     tokenizer: Any
+    trusted: bool
+    """Whether code that comes with the model may run."""
 
     @classmethod
-    def open(cls, name: str) -> "Pretrained":
+    def open(cls, name: str, trusted: bool = False) -> "Pretrained":
         source = _locate(name)
         with _explained(name):
-            config = transformers.AutoConfig.from_pretrained(source, trust_remote_code=False)
+            config = transformers.AutoConfig.from_pretrained(source, trust_remote_code=trusted)
         if config.is_encoder_decoder:
             raise InputError(f"{name} is an encoder-decoder. Give an encoder, such as a BERT.")
-        return cls(source, config, load_tokenizer(source))
+        if getattr(config, "auto_map", None) and not trusted:
+            log.warning(f"{name} comes with code, which is not run without --trust-remote-code.")
+        return cls(source, config, load_tokenizer(source, trusted), trusted)
 
     def weights(self, model_class: Any, device: torch.device) -> tuple[Any, set[str]]:
         """The model, and the names of the parameters that the checkpoint did not have."""
@@ -44,6 +50,7 @@ class Pretrained:
                 dtype=torch.float32,
                 ignore_mismatched_sizes=True,
                 output_loading_info=True,
+                trust_remote_code=self.trusted,
             )
         fresh = {*report["missing_keys"], *(entry[0] for entry in report["mismatched_keys"])}
         prefix = "" if model.base_model is model else f"{model.base_model_prefix}."
@@ -68,10 +75,10 @@ class Pretrained:
         return wanted or min(limit, _LONGEST_DEFAULT, positions if positions > 0 else limit)
 
 
-def load_tokenizer(name: str) -> Any:
+def load_tokenizer(name: str, trusted: bool = False) -> Any:
     with _explained(name):
         tokenizer = transformers.AutoTokenizer.from_pretrained(
-            _locate(name), trust_remote_code=False
+            _locate(name), trust_remote_code=trusted
         )
     # With its files missing, a tokenizer loads all the same, holding only the special tokens.
     if len(tokenizer) <= len(tokenizer.all_special_ids):
@@ -122,7 +129,7 @@ def _locate(name: str) -> str:
     beside_runs = len(folder.parts) > 1 and any(map(is_run, folder.parent.glob("*")))
     if not folder.exists() and (beside_runs or name.startswith(("/", ".", "~"))):
         raise InputError(f"{name} does not exist. Check the path of the model.")
-    return str(folder) if folder.exists() else name
+    return str(folder) if folder.exists() else reachable_source(name)
 
 
 @contextmanager
@@ -131,6 +138,11 @@ def _explained(name: str) -> Iterator[None]:
     try:
         yield
     except (OSError, ValueError, SafetensorError) as error:
+        if "trust_remote_code" in str(error):
+            raise InputError(
+                f"{name} needs Python code of its own, which could do anything on this machine. "
+                "If you have read it or trust its authors, add --trust-remote-code."
+            ) from error
         cause = " ".join(str(error).split("\n")[0].split())[:240]
         remedy = (
             "Give a whole `transformers` folder or run."

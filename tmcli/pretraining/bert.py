@@ -14,6 +14,7 @@ from transformers import BertForPreTraining
 
 from tmcli.engine.devices import pick_device, to_device
 from tmcli.engine.encoders import encoder_for, infer
+from tmcli.engine.fast.families import family_of
 from tmcli.engine.fast.word_loss import summed_word_loss
 from tmcli.engine.pretrained import Pretrained, save_pretrained
 from tmcli.engine.sequences import Encoded
@@ -41,9 +42,11 @@ class Bert:
     @classmethod
     def load(cls, name: str, settings: DeviceSettings, paired: bool) -> tuple["Bert", set[str]]:
         """The model, and the names of the parameters that its checkpoint lacks."""
-        pretrained = Pretrained.open(name)
-        if pretrained.config.model_type != "bert":
-            raise InputError(f"{name} is a {pretrained.config.model_type} model. Give a BERT.")
+        pretrained = Pretrained.open(name, settings.trust_remote_code)
+        if pretrained.config.model_type != "bert" or not family_of(pretrained.config):
+            raise InputError(
+                f"{name} is no plain BERT, but a {pretrained.config.model_type}. Give a BERT."
+            )
         max_length = pretrained.max_length(settings.max_length)
         model, fresh = pretrained.weights(BertForPreTraining, pick_device(settings.device))
         return cls(model, pretrained.tokenizer, max_length, paired), fresh

@@ -61,7 +61,9 @@ def details(metrics: Metrics) -> list[Table]:
     notes = []
     if "sampled_from" in metrics:
         notes.append(f"A fixed subsample of {metrics['sampled_from']:,} examples (--eval-size).")
-    if "tokens" in metrics:
+    if "tokens" in metrics and "entities" not in metrics:
+        notes.append(f"Each of the {metrics['tokens']:,} words is scored by itself.")
+    elif "tokens" in metrics:
         notes.append(
             f"{metrics['tokens']:,} tokens, {_percent(metrics['token_accuracy'])}% tagged right. "
             f"{metrics['entities']:,} entities; {metrics['found']:,} found; "

@@ -22,7 +22,7 @@ def comparison(runs: dict[str, Run]) -> list[Table]:
         held_out = run.splits.get("test") or run.splits.get("dev")
         # Masked-word losses compare only on one vocabulary.
         pieces = run.training.get("vocabulary_fingerprint")
-        groups[run.task, held_out and held_out.fingerprint, pieces][name] = run
+        groups[run.task, run.headline_metric, held_out and held_out.fingerprint, pieces][name] = run
     return [_table(group) for group in groups.values()]
 
 

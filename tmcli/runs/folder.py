@@ -30,11 +30,6 @@ _LOCK, _REQUEST, _REPLACED = "lock", "request.json", "replaced.json"
 _LEFT_BY_FILE_MANAGERS = {".DS_Store", "Thumbs.db"}
 
 
-def is_writer() -> bool:
-    """Of the processes that a launcher starts, only the first touches the run folder."""
-    return os.environ.get("RANK", "0") == "0"
-
-
 @dataclass(frozen=True)
 class Draft:
     """A run that is being made."""

@@ -8,13 +8,17 @@ from tmcli.errors import InputError
 from tmcli.settings.fields import argument, option
 from tmcli.settings.groups import (
     DATA,
+    LONG,
     MODEL,
     OUTPUT,
     SCORING,
     SPLITS,
     Decode,
+    DocumentSettings,
+    EncoderSettings,
     LearningSettings,
     LoadSettings,
+    Long,
     LoopSettings,
     ReadSettings,
     RunSettings,
@@ -26,11 +30,12 @@ from tmcli.settings.groups import (
 
 _DATA = "A file, a folder, ag_news, conll2003, sample:news, sample:ner or hf:OWNER/NAME."
 _MODEL = "A run folder, a transformers folder or a Hub name."
+_TABLES = ".csv, .tsv, .xlsx or .json"
 _STRICT = "Tagging: count only entities that open with B-."
 
 
 @dataclass(frozen=True, kw_only=True)
-class CorpusSettings(SplitSettings):
+class CorpusSettings(DocumentSettings):
     corpus: tuple[str, ...] = argument(
         "Text files, folders, sample:corpus, or labelled data (its train text).",
         "CORPUS...",
@@ -100,10 +105,11 @@ class FinetuneSettings(LoopSettings, SupervisedSettings):
         None, f"{_MODEL} Default: MiniLM, or DistilBERT for tagging.", MODEL, metavar="MODEL"
     )
     freeze: bool = option(False, "Train only a linear head on the encoder's features.", MODEL)
+    long: Long = option("truncate", LONG, MODEL)
 
 
 @dataclass(frozen=True, kw_only=True)
-class EvaluateSettings(LoadSettings, ScoredSettings):
+class EvaluateSettings(LoadSettings, ScoredSettings, DocumentSettings):
     model: str = argument(_MODEL, "MODEL")
     data: str = argument(f"{_DATA} For a pretrained model, any corpus.", "DATA")
     split: Literal["train", "dev", "test"] | None = option(
@@ -128,9 +134,14 @@ class PredictSettings(LoadSettings, TextSettings):
     text: tuple[str, ...] = option((), "A text to predict. Repeatable.", DATA, metavar="TEXT")
     tokens: bool = option(False, "Tagging: the texts are words between spaces already.", DATA)
     top_k: int | None = option(None, "Also list this many best labels or fillers.", OUTPUT, ge=1)
-    output: Path | None = option(None, "Default: standard output.", OUTPUT, short="-o")
+    output: Path | None = option(
+        None,
+        "A .csv, .tsv or .xlsx file keeps the input's columns. Default: standard output.",
+        OUTPUT,
+        short="-o",
+    )
     format: Literal["jsonl", "conll"] | None = option(
-        None, "Default: conll for an output file named so, otherwise jsonl.", OUTPUT
+        None, "Default: by the output file's ending, otherwise jsonl.", OUTPUT
     )
 
     def check(self) -> None:
@@ -155,7 +166,39 @@ class ReportSettings(Settings):
     output: Path | None = option(None, "Markdown file to write.", OUTPUT, short="-o")
 
 
+@dataclass(frozen=True, kw_only=True)
+class CheckSettings(EncoderSettings, SplitSettings):
+    data: str = argument(_DATA, "DATA")
+    model: str | None = option(
+        None, "Also measure lengths and unknown pieces for this model.", MODEL, metavar="MODEL"
+    )
+    labels: bool = option(False, "Also rank the rows most likely mislabelled.", SCORING)
+    tolerance: float = option(
+        0.01, "A fault is serious from this share of a split's rows.", SCORING, ge=0, le=1
+    )
+    output: Path | None = option(None, f"Write every finding: {_TABLES}.", OUTPUT, short="-o")
+
+
+@dataclass(frozen=True, kw_only=True)
+class AgreeSettings(ReadSettings):
+    files: tuple[str, ...] = argument("A file of labels from each annotator.", "A B [C...]")
+    annotator_column: tuple[str, ...] = option(
+        (), "In a single file: one annotator's column. Repeat it.", DATA, metavar="COLUMN"
+    )
+    output: Path | None = option(None, f"Write every difference: {_TABLES}.", OUTPUT, short="-o")
+
+    def check(self) -> None:
+        super().check()
+        counts = len(self.files), len(self.annotator_column)
+        if not ((counts[0] > 1 and not counts[1]) or (counts[0] == 1 and counts[1] > 1)):
+            raise InputError(
+                "Give two files or more, or one file and --annotator-column twice or more."
+            )
+
+
 ALL_COMMANDS = (
+    CheckSettings,
+    AgreeSettings,
     VocabSettings,
     PretrainSettings,
     BaselineSettings,

@@ -1,6 +1,6 @@
 """Settings that several commands share."""
 
-import codecs
+import io
 from dataclasses import MISSING, dataclass
 from pathlib import Path
 from typing import Literal
@@ -14,6 +14,8 @@ TRAINING, SCORING, OUTPUT = "Training", "Scoring", "Output"
 
 TaskName = Literal["classification", "tagging"]
 Decode = Literal["valid", "argmax"]
+Long = Literal["truncate", "head-tail", "windows"]
+LONG = "Classification: how a text past --max-length is read."
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,12 +31,15 @@ class TextSettings(Settings):
     text_column: tuple[str, ...] = option(
         (), "Column with the text, by name or position. Repeat to join.", DATA, metavar="COLUMN"
     )
+    sheet: str | None = option(
+        None, "Sheet of an Excel file, by name or position.", DATA, metavar="NAME"
+    )
     encoding: str = option("utf-8", "Encoding of text files.", DATA, metavar="NAME")
 
     def check(self) -> None:
         super().check()
         try:
-            codecs.lookup(self.encoding)
+            io.TextIOWrapper(io.BytesIO(), self.encoding)
         except LookupError:
             raise InputError(
                 f"--encoding {self.encoding} is unknown. Try utf-8, utf-16, cp1252 or latin-1."
@@ -50,6 +55,7 @@ class ReadSettings(TextSettings):
         None, "Rows with one value here stay in one split.", DATA, metavar="COLUMN"
     )
     task: TaskName | None = option(None, "Default: read off the data.", DATA)
+    keep_label_case: bool = option(False, "Keep labels apart that differ only in case.", DATA)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,6 +75,13 @@ class SplitSettings(ReadSettings):
         for name, size in (("dev_size", self.dev_size), ("test_size", self.test_size)):
             if size and size > 1 and size % 1:
                 raise InputError(f"{flag(name)} is {size}. Give a share under 1 or a whole count.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class DocumentSettings(SplitSettings):
+    documents: Literal["line", "block", "file", "record", "wikitext"] | None = option(
+        None, "What one document of a corpus is. Default: read off the text.", DATA
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -98,12 +111,19 @@ class LearningSettings(RunSettings):
 
 
 @dataclass(frozen=True, kw_only=True)
-class DeviceSettings(Settings):
-    device: Literal["auto", "cpu", "cuda", "mps"] = option(
-        "auto", "Where networks run.", MODEL, affects_result=False
+class EncoderSettings(Settings):
+    trust_remote_code: bool = option(
+        False, "Let the model run its own Python code.", MODEL, affects_result=False
     )
     max_length: int | None = option(
         None, "Most pieces in one sequence. Default: the model's limit.", MODEL, ge=8
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class DeviceSettings(EncoderSettings):
+    device: Literal["auto", "cpu", "cuda", "mps"] = option(
+        "auto", "Where networks run.", MODEL, affects_result=False
     )
 
 
@@ -152,3 +172,4 @@ class LoadSettings(DeviceSettings):
         "Tagging: the best valid sequence, or each word's best tag. Default: as trained.",
         MODEL,
     )
+    long: Long | None = option(None, f"{LONG} Default: as trained.", MODEL)

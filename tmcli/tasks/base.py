@@ -48,6 +48,9 @@ class Task(Protocol):
     def record(self, raw: RawInput, prediction: Any, top_k: int | None = None) -> Record:
         """What `predict` writes for one input."""
 
+    def cells(self, record: Record) -> Record:
+        """The columns that a record adds to a spreadsheet."""
+
     def classes(self, labels: Sequence[str]) -> set[str]:
         """The names by which a model's labels and the data's are matched."""
 

@@ -51,5 +51,11 @@ class Classification:
             record["top"] = [{"label": name, "score": prediction[name]} for name in ranked]
         return record
 
+    def cells(self, record: Record) -> Record:
+        cells = {"predicted_label": record["label"], "predicted_score": round(record["score"], 4)}
+        if "top" in record:
+            cells["top"] = "; ".join(f"{one['label']} {one['score']:.4f}" for one in record["top"])
+        return cells
+
     def classes(self, labels: Sequence[str]) -> set[str]:
         return set(labels)

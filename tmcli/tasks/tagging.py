@@ -6,7 +6,7 @@ from itertools import accumulate
 import numpy as np
 
 from tmcli.data.examples import Example
-from tmcli.data.schemes import may_follow, spans_of
+from tmcli.data.schemes import Span, may_follow, spans_of
 from tmcli.data.words import word_offsets
 from tmcli.errors import InputError
 from tmcli.progress import log
@@ -54,11 +54,18 @@ class Tagging:
             raise InputError("--top-k lists the best labels of a text, and this model tags words.")
         text, offsets = _located(raw)
         entities = []
-        for label, first, after in spans_of(prediction):
+        for label, first, after in self.spans(prediction):
             start, end = offsets[first][0], offsets[after - 1][1]
             entities.append({"text": text[start:end], "label": label, "start": start, "end": end})
         tokens = [text[start:end] for start, end in offsets]
         return {"text": text, "tokens": tokens, "tags": prediction, "entities": entities}
+
+    def spans(self, tags: Sequence[str]) -> list[Span]:
+        return spans_of(tags)
+
+    def cells(self, record: Record) -> Record:
+        found = ("{text} [{label} {start}-{end}]".format_map(one) for one in record["entities"])
+        return {"predicted_entities": "; ".join(found)}
 
     def classes(self, labels: Sequence[str]) -> set[str]:
         return {label[2:] for label in labels if label != "O"}

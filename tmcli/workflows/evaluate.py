@@ -4,22 +4,18 @@ from dataclasses import replace
 
 from tmcli.data.columns import ColumnError
 from tmcli.data.corpus import load_corpus
-from tmcli.data.dataset import (
-    CUT,
-    Dataset,
-    Split,
-    fingerprint,
-    read_dataset,
-    with_cuts,
-    with_eval_size,
-)
+from tmcli.data.cutting import with_cuts, with_eval_size
+from tmcli.data.dataset import CUT, Dataset, fingerprint
+from tmcli.data.formats import Source
+from tmcli.data.loading import read_dataset
 from tmcli.data.sources import local_path, open_splits
+from tmcli.data.spellings import all_targets, respelt, spelt_as
 from tmcli.errors import InputError, listed
 from tmcli.progress import log
 from tmcli.runs.record import Run
 from tmcli.settings.commands import EvaluateSettings
 from tmcli.settings.fields import flag
-from tmcli.tasks import TASKS
+from tmcli.tasks import task_for
 from tmcli.tasks.base import Metrics
 from tmcli.workflows.extra_metrics import ExtraMetrics
 from tmcli.workflows.labels import match_labels, renamed
@@ -32,22 +28,26 @@ _CUT = ("split_seed", "dev_size", "test_size")
 
 def evaluate(settings: EvaluateSettings) -> Metrics:
     """Score a model on one split."""
-    path = local_path(settings.data)
-    lone = path is not None and path.is_file() and not (settings.dev or settings.test)
-    stored = Stored.find(settings.model)
+    # A mistyped path is told before a model is fetched.
+    local_path(settings.data)
+    stored = Stored.find(settings.model, settings.trust_remote_code)
     if stored.task == PRETRAINING:
-        return _evaluate_pretrained(stored, _as_trained(settings, stored, _CUT), lone)
+        return _evaluate_pretrained(stored, _as_trained(settings, stored, _CUT))
 
-    split = settings.split or (_WHOLE if lone else "test")
-    dataset = _load_split(settings, stored, split)
+    settings = _as_trained(settings, stored, ("keep_label_case",))
+    sources = open_splits(settings.data, settings)
+    split = settings.split or (_WHOLE if _is_lone(settings, sources) else "test")
+    dataset = _load_split(settings, sources, stored, split)
     dataset.announce()
     if dataset.task != stored.task:
         raise InputError(
             f"The model does {stored.task}, and this is {dataset.task} data. Give other data."
         )
 
-    task, examples = TASKS[stored.task], dataset.examples(split)
     stored = replace(stored, labels=renamed(stored.labels, settings.label_map))
+    task, examples = task_for(stored.task, stored.labels), dataset.examples(split)
+    if not settings.keep_label_case:
+        examples = respelt(examples, spelt_as(stored.labels, all_targets(examples)))
     match_labels(
         task, stored.labels, examples, settings.data, "Pair them up with --label-map OLD=NEW."
     )
@@ -76,8 +76,17 @@ def _as_trained(
     return replace(settings, **taken)  # type: ignore[arg-type]
 
 
-def _load_split(settings: EvaluateSettings, stored: Stored, split: str) -> Dataset:
-    sources = open_splits(settings.data, settings)
+def _is_lone(settings: EvaluateSettings, sources: dict[str, Source]) -> bool:
+    """Whether DATA is one file, or one folder of classes, with no splits."""
+    path = local_path(settings.data)
+    if path is None or [*sources] != ["train"]:
+        return False
+    return path.is_file() or sources["train"].name == str(path)
+
+
+def _load_split(
+    settings: EvaluateSettings, sources: dict[str, Source], stored: Stored, split: str
+) -> Dataset:
     if split in sources and split != "train":
         sources = {split: sources[split]}
     try:
@@ -93,7 +102,7 @@ def _load_split(settings: EvaluateSettings, stored: Stored, split: str) -> Datas
     )
     if split == _WHOLE:
         dataset = replace(
-            dataset, splits={split: Split(dataset.examples("train"), "the whole file")}
+            dataset, splits={split: replace(dataset.splits["train"], origin="the whole file")}
         )
     elif "train" in sources:
         if run:
@@ -130,7 +139,9 @@ def _check_unseen(run: Run, dataset: Dataset, split: str) -> None:
         )
 
 
-def _evaluate_pretrained(stored: Stored, settings: EvaluateSettings, lone: bool) -> Metrics:
+def _evaluate_pretrained(stored: Stored, settings: EvaluateSettings) -> Metrics:
+    path = local_path(settings.data)
+    lone = path is not None and path.is_file() and not (settings.dev or settings.test)
     for name in ("metric", "label_map", "strict", "eval_size"):
         if getattr(settings, name):
             raise InputError(f"{flag(name)} needs labels, and this model fills in masks. Drop it.")

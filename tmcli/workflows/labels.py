@@ -6,6 +6,7 @@ from tmcli.data.dataset import labels_of
 from tmcli.data.examples import Example
 from tmcli.errors import InputError, listed
 from tmcli.progress import log
+from tmcli.tasks import task_for
 from tmcli.tasks.base import Task
 
 
@@ -14,9 +15,12 @@ def match_labels(
 ) -> None:
     """Refuse labels that share no name with the examples', and warn of any that are missing."""
     known, needed = task.classes(labels), task.classes(labels_of(examples))
-    if needed and not known & needed:
+    other_kind = task_for(task.name, labels_of(examples)) is not task and needed != {"O"}
+    if other_kind:
+        known, needed = set(labels), set(labels_of(examples))
+    if other_kind or (needed and not known & needed):
         raise InputError(
-            f"The model's labels ({listed(sorted(known))}) share no name with those of {place} "
+            f"The model's labels ({listed(sorted(known))}) do not match those of {place} "
             f"({listed(sorted(needed))}). {remedy}"
         )
     if unseen := sorted(needed - known):

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from safetensors import SafetensorError
 
-from tmcli.data.schemes import is_tag
+from tmcli.data.schemes import has_prefix, is_entity_scheme
 from tmcli.errors import InputError, listed
 from tmcli.methods.base import Model
 from tmcli.methods.registry import method_for
@@ -24,7 +24,7 @@ from tmcli.runs.record import (
 )
 from tmcli.settings.groups import LoadSettings
 from tmcli.settings.resolve import resolve
-from tmcli.tasks import TASKS
+from tmcli.tasks import TASKS, task_for
 from tmcli.tasks.base import Decoding, RawInput, Record
 
 if TYPE_CHECKING:
@@ -43,7 +43,7 @@ class Stored:
     run: Run | None = None
 
     @classmethod
-    def find(cls, name: str) -> "Stored":
+    def find(cls, name: str, trusted: bool) -> "Stored":
         folder = Path(name).expanduser()
         if is_run(folder) or is_unfinished(folder):
             run = read_run(folder)
@@ -60,22 +60,23 @@ class Stored:
             raise InputError(f"{name} is no model: it has no run.json or config.json. Give a run.")
         from tmcli.methods.transformer.stock import describe_stock
 
-        return cls(name, *describe_stock(name))
+        return cls(name, *describe_stock(name, trusted))
 
     def model(self, settings: LoadSettings) -> Model:
-        if self.task == "tagging" and not all(map(is_tag, self.labels)):
+        prefixed = any(tag[0] in "BI" for tag in filter(has_prefix, self.labels))
+        if self.task == "tagging" and prefixed and not is_entity_scheme(self.labels):
             raise InputError(
-                f"The labels of {self.name} ({listed(self.labels)}) are not tags such as B-PER. "
+                f"The labels of {self.name} ({listed(self.labels)}) are not all tags like B-PER. "
                 "Rename them in its config.json, or with `evaluate --label-map`."
             )
-        decode = settings.decode or (self.run.settings["decode"] if self.run else "valid")
         method = method_for(self.run.method if self.run else "finetune", self.task)
         with self._damage_named():
+            decode = settings.decode or (self.run.settings["decode"] if self.run else "valid")
             return method.load(
                 self.name,
-                TASKS[self.task],
+                task_for(self.task, self.labels),
                 Decoding(self.labels, decode == "valid"),
-                self._sized(settings),
+                self._as_trained(settings),
             )
 
     def bert(self, settings: LoadSettings) -> "Bert":
@@ -83,21 +84,28 @@ class Stored:
 
         with self._damage_named():
             bert, fresh = Bert.load(
-                self.name, self._sized(settings), not (self.run and self.run.settings["no_nsp"])
+                self.name,
+                self._as_trained(settings),
+                not (self.run and self.run.settings["no_nsp"]),
             )
             if fresh:
                 raise ValueError(f"it has no trained weights for {listed(sorted(fresh), 3)}")
         return bert
 
-    def _sized(self, settings: LoadSettings) -> LoadSettings:
-        trained = self.run.settings.get("max_length") if self.run else None
-        return replace(settings, max_length=settings.max_length or trained)
+    def _as_trained(self, settings: LoadSettings) -> LoadSettings:
+        """Only how texts are read. A folder never decides whether its own code is trusted."""
+        trained = self.run.settings if self.run else {}
+        return replace(
+            settings,
+            max_length=settings.max_length or trained.get("max_length"),
+            long=settings.long or trained.get("long"),
+        )
 
     @contextmanager
     def _damage_named(self) -> Iterator[None]:
         try:
             yield
-        except (OSError, ValueError, KeyError, SafetensorError) as error:
+        except (OSError, ValueError, KeyError, TypeError, SafetensorError) as error:
             if self.run:
                 raise damaged(Path(self.name), error) from error
             raise InputError(f"{self.name} cannot be used: {error}. Give another model.") from error
@@ -133,15 +141,18 @@ class Predictor:
             return self._model.predict(
                 [raw if isinstance(raw, str) else " ".join(raw) for raw in inputs], top_k
             )
-        task = TASKS[self.task]
+        task = task_for(self.task, self.labels)
         predictions = self._model.predict([task.prepare(raw) for raw in inputs])
         return [task.record(*pair, top_k) for pair in zip(inputs, predictions, strict=True)]
 
 
 def load(
-    model: str | PathLike[str], *, device: str = "auto", decode: str | None = None
+    model: str | PathLike[str],
+    *,
+    device: str = "auto",
+    decode: str | None = None,
+    trust_remote_code: bool = False,
 ) -> Predictor:
     """Open a run folder, a `transformers` folder or a Hub model."""
-    return Predictor(
-        Stored.find(fspath(model)), resolve(LoadSettings, {"device": device, "decode": decode})
-    )
+    given = {"device": device, "decode": decode, "trust_remote_code": trust_remote_code}
+    return Predictor(Stored.find(fspath(model), trust_remote_code), resolve(LoadSettings, given))

@@ -2,64 +2,122 @@
 
 import json
 from collections.abc import Iterable, Iterator
-from itertools import islice
+from dataclasses import dataclass
+from itertools import chain, islice
 from pathlib import Path
+from typing import Any
 
 from tmcli.data.columns import ColumnError
 from tmcli.data.files import suffix_of
-from tmcli.data.inputs import read_inputs
+from tmcli.data.inputs import Inputs, read_inputs
 from tmcli.errors import InputError, listed
-from tmcli.progress import display, log, no_display
+from tmcli.progress import log, summed_shares, track, without_bars
 from tmcli.settings.commands import PredictSettings
 from tmcli.settings.groups import ReadSettings
-from tmcli.tasks.base import RawInput, Record
-from tmcli.workflows.loading import Predictor, Stored
-from tmcli.workflows.writing import check_writable
+from tmcli.tasks import task_for
+from tmcli.tasks.base import Record
+from tmcli.workflows.loading import PRETRAINING, Predictor, Stored
+from tmcli.workflows.spreadsheets import SPREADSHEETS, write_spreadsheet
+from tmcli.workflows.writing import check_writable, write_whole
 
 # Enough to sort into batches of like length, and little enough to keep memory flat.
 _CHUNK = 2048
-_NOT_WRITTEN = {".csv", ".tsv", ".xlsx", ".parquet", ".gz"}
+_NOT_WRITTEN = {".xls", ".ods", ".parquet", ".gz"}
 
 
-def predict(settings: PredictSettings) -> Iterator[Record]:
-    """One record for each input, in order. Faults in the call are raised before the first."""
-    _check_output(settings)
-    stored = Stored.find(settings.model)
-    if stored.task != "tagging" and (settings.tokens or output_format(settings) == "conll"):
+@dataclass
+class Predictions:
+    """One record for each input, in order, made as they are read."""
+
+    settings: PredictSettings
+    predictor: Predictor
+    inputs: Inputs
+    count: int = 0
+
+    def records(self) -> Iterator[Record]:
+        return (record for record, _ in self._with_cells())
+
+    def lines(self) -> Iterator[str]:
+        for record in self.records():
+            if _format(self.settings) == "jsonl":
+                yield json.dumps(record, ensure_ascii=False) + "\n"
+            else:
+                pairs = zip(record["tokens"], record["tags"], strict=True)
+                yield "".join(f"{word}\t{tag}\n" for word, tag in pairs) + "\n"
+
+    def write(self, path: Path) -> None:
+        if _format(self.settings) != "table":
+            write_whole(path, self._counted(self.lines()))
+            return
+        task, own = task_for(self.predictor.task, self.predictor.labels), self.inputs.columns()
+        made = ((task.cells(record), cells) for record, cells in self._with_cells())
+        first = list(islice(made, 1))
+        added = [_unused(name, own) for name in (first[0][0] if first else ())]
+        rows = ([*map(cells.get, own), *new.values()] for new, cells in chain(first, made))
+        write_spreadsheet(path, own + added, self._counted(rows), self.inputs.delimiter)
+
+    def _with_cells(self) -> Iterator[tuple[Record, dict[str, Any]]]:
+        split = self.settings.tokens
+        with summed_shares():
+            while chunk := list(islice(self.inputs.rows, _CHUNK)):
+                raws = [raw.split() if split and isinstance(raw, str) else raw for raw, _ in chunk]
+                # A bar for each chunk would start again and again, and fight with the results.
+                with without_bars():
+                    records = self.predictor.predict(raws, self.settings.top_k)
+                self.count += len(chunk)
+                yield from zip(records, (cells for _, cells in chunk), strict=True)
+
+    def _counted(self, rows: Iterable[Any]) -> Iterator[Any]:
+        with track("Predicting") as show:
+            for number, row in enumerate(rows):
+                if number % _CHUNK == 0:
+                    show(None, f"{self.count:,} done")
+                yield row
+
+
+def predict(settings: PredictSettings) -> Predictions:
+    """Faults in the call are raised here, before the first record is made."""
+    if settings.output:
+        check_writable(settings.output, [settings.file])
+        if settings.output.suffix.lower() in _NOT_WRITTEN:
+            raise InputError(f"{settings.output}: name it .jsonl, .conll, {listed(SPREADSHEETS)}.")
+    stored = Stored.find(settings.model, settings.trust_remote_code)
+    if stored.task != "tagging" and (settings.tokens or _format(settings) == "conll"):
         raise InputError(
             f"--tokens and CoNLL output are for tagging; this model does {stored.task}."
         )
+    if stored.task == PRETRAINING and _format(settings) == "table":
+        raise InputError("This model fills in masks, which fit no spreadsheet. Write .jsonl.")
     log.info(f"Task     {stored.task}")
     if stored.labels:
         log.info(f"Labels   {len(stored.labels)}: {listed(stored.labels)}")
     inputs = _inputs(settings, stored)
-    if settings.tokens:
-        inputs = (raw.split() if isinstance(raw, str) else raw for raw in inputs)
-    return _records(Predictor(stored, settings), inputs, settings.top_k)
+    return Predictions(settings, Predictor(stored, settings), inputs)
 
 
-def output_format(settings: PredictSettings) -> str:
-    named_conll = settings.output is not None and suffix_of(settings.output) == ".conll"
-    return settings.format or ("conll" if named_conll else "jsonl")
+def _format(settings: PredictSettings) -> str:
+    suffix = suffix_of(settings.output) if settings.output else ""
+    by_name = "table" if suffix in SPREADSHEETS else "conll" if suffix == ".conll" else "jsonl"
+    return settings.format or by_name
 
 
-def formatted(record: Record, form: str) -> str:
-    """A record as its lines of output."""
-    if form == "jsonl":
-        return json.dumps(record, ensure_ascii=False) + "\n"
-    return (
-        "".join(f"{a}\t{b}\n" for a, b in zip(record["tokens"], record["tags"], strict=True)) + "\n"
-    )
+def _unused(name: str, taken: list[str]) -> str:
+    candidates = chain([name], (f"{name}_{number}" for number in range(2, len(taken) + 3)))
+    return next(candidate for candidate in candidates if candidate not in taken)
 
 
-def _inputs(settings: PredictSettings, stored: Stored) -> Iterator[RawInput]:
+def _inputs(settings: PredictSettings, stored: Stored) -> Inputs:
     if settings.file is None:
-        return iter(settings.text)
+        return Inputs.bare(settings.text)
     trained_on = tuple(stored.run.requested.get("text_column", ())) if stored.run else ()
-    task = "classification" if stored.task != "tagging" else None
 
-    def read(columns: tuple[str, ...]) -> Iterator[RawInput]:
-        reading = ReadSettings(text_column=columns, encoding=settings.encoding, task=task)  # type: ignore[arg-type]
+    def read(columns: tuple[str, ...]) -> Inputs:
+        reading = ReadSettings(
+            text_column=columns,
+            encoding=settings.encoding,
+            sheet=settings.sheet,
+            task=None if stored.task == "tagging" else "classification",
+        )
         return read_inputs(str(settings.file), reading)
 
     if trained_on and not settings.text_column:
@@ -68,29 +126,3 @@ def _inputs(settings: PredictSettings, stored: Stored) -> Iterator[RawInput]:
         except ColumnError:
             log.warning(f"The model was trained on {listed(trained_on)}, which this file lacks.")
     return read(settings.text_column)
-
-
-def _records(
-    predictor: Predictor, inputs: Iterable[RawInput], top_k: int | None
-) -> Iterator[Record]:
-    while chunk := list(islice(inputs, _CHUNK)):
-        # A bar for each chunk would start again and again, and fight with the results.
-        token = display.set(no_display)
-        try:
-            records = predictor.predict(chunk, top_k)
-        finally:
-            display.reset(token)
-        yield from records
-
-
-def _check_output(settings: PredictSettings) -> None:
-    output = settings.output
-    if output is None:
-        return
-    check_writable(output)
-    if output.suffix.lower() in _NOT_WRITTEN:
-        raise InputError(
-            f"{output}: predictions are JSON Lines or CoNLL. Name it .jsonl or .conll."
-        )
-    if settings.file and output.resolve() == Path(settings.file).resolve():
-        raise InputError(f"{output} is the input too, and would be lost. Choose another -o.")

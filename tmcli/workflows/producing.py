@@ -1,15 +1,17 @@
 """The steps that every command which makes a run goes through."""
 
 from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any
 
 from tmcli.data.corpus import Corpus
 from tmcli.progress import log
-from tmcli.runs.folder import Draft, claim, is_writer
+from tmcli.runs.folder import Draft, claim
+from tmcli.runs.processes import is_writer, process_count
 from tmcli.runs.record import Run, SplitRecord
 from tmcli.settings.commands import CorpusSettings
-from tmcli.settings.groups import RunSettings
+from tmcli.settings.groups import DeviceSettings, RunSettings
 from tmcli.settings.resolve import as_json, requested
 
 _ABOUT_THE_CALL = ("output", "overwrite", "resume", "dry_run")
@@ -51,11 +53,27 @@ def corpus_facts(corpus: Corpus, settings: CorpusSettings) -> dict[str, Any]:
 def produce(settings: RunSettings, run: Run, work: Callable[[Draft | None], None]) -> Run:
     """Have `work` fill in the run and write its files. Only the writing process gets a draft."""
     if not is_writer():
-        work(None)
+        if _all_go_on(settings):
+            work(None)
         return run
-    with claim(settings, run) as claimed:
+    with ExitStack() as stack:
+        claimed = None
+        try:
+            claimed = stack.enter_context(claim(settings, run))
+        finally:
+            _all_go_on(settings, isinstance(claimed, Draft))
         if isinstance(claimed, Run):
             return claimed
         work(claimed)
         claimed.publish(run)
     return run
+
+
+def _all_go_on(settings: RunSettings, verdict: bool = False) -> bool:
+    """The writer's verdict. Only it sees the folder, and the others would wait for it forever."""
+    if process_count() == 1 or not isinstance(settings, DeviceSettings):
+        return verdict
+    from tmcli.engine.devices import accelerator_for, from_all, pick_device
+
+    accelerator_for(pick_device(settings.device))
+    return from_all(verdict)[0]

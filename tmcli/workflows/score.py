@@ -7,7 +7,7 @@ from tmcli.data.schemes import spans_of, to_iob2
 from tmcli.errors import InputError, listed
 from tmcli.progress import log
 from tmcli.settings.commands import ScoreSettings
-from tmcli.tasks import TASKS
+from tmcli.tasks import TASKS, task_for
 from tmcli.tasks.base import Metrics
 
 
@@ -22,11 +22,13 @@ def score(settings: ScoreSettings) -> Metrics:
             f"{settings.gold}: left out {len(unlabelled):,} with no label, "
             f"at line {listed(unlabelled)}."
         )
+    if gaps := [e.line for e in predicted if e.task == "tagging" and not all(e.targets)]:
+        raise InputError(f"Predicted tags are missing at line {listed(gaps)}. Give each word one.")
     pairs = [pair for pair in zip(gold, predicted, strict=True) if all(pair[0].targets)]
     if not pairs:
         raise InputError(f"{settings.gold} has no gold labels. Check --label-column.")
     gold, predicted = ([pair[side] for pair in pairs] for side in (0, 1))
-    task = TASKS[gold[0].task]
+    task = task_for(gold[0].task, labels_of(gold + predicted))
     truth, guess = (task.classes(labels_of(side)) - {""} for side in (gold, predicted))
     log.info(f"Task     {task.name}, {len(gold):,} examples")
     log.info(f"Labels   {len(truth)}: {listed(sorted(truth))}")
@@ -37,7 +39,7 @@ def score(settings: ScoreSettings) -> Metrics:
         )
     if blank := [example.line for example in predicted if not all(example.targets)]:
         log.warning(f"{len(blank):,} empty predictions count as errors, at line {listed(blank)}.")
-    if settings.strict and task.name == "tagging":
+    if settings.strict and task is TASKS["tagging"]:
         gold = _for_strict(gold)
     return task.score(
         [task.gold(e) for e in gold], [task.gold(e) for e in predicted], settings.strict

@@ -4,16 +4,11 @@ import time
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from tmcli.data.dataset import (
-    Dataset,
-    fingerprint,
-    labels_of,
-    load_dataset,
-    with_budget,
-    with_eval_size,
-)
+from tmcli.data.checks.overlap import overlaps
+from tmcli.data.cutting import with_budget, with_eval_size
+from tmcli.data.dataset import Dataset, fingerprint, labels_of
 from tmcli.data.examples import Example
-from tmcli.data.splits import text_key
+from tmcli.data.loading import load_dataset
 from tmcli.errors import InputError, listed
 from tmcli.methods.base import Fitted, Job
 from tmcli.methods.registry import method_for
@@ -21,13 +16,12 @@ from tmcli.progress import log
 from tmcli.runs.folder import Draft, check_output
 from tmcli.runs.record import HISTORY_FILE, PREDICTIONS_FOLDER, Run, SplitRecord, write_json_lines
 from tmcli.settings.commands import BaselineSettings, FinetuneSettings, SupervisedSettings
-from tmcli.tasks import TASKS
+from tmcli.tasks import task_for
 from tmcli.tasks.base import Record, Task, score_predictions
 from tmcli.workflows.labels import match_labels
 from tmcli.workflows.producing import DryRun, new_run, produce
 
 _SCORED = ("dev", "test")
-_MOST_LABELS = 5000
 
 
 def baseline(settings: BaselineSettings) -> Run | DryRun:
@@ -73,8 +67,9 @@ def train(name: str, settings: SupervisedSettings) -> Run | DryRun:
 
 
 def _job(dataset: Dataset, settings: SupervisedSettings) -> Job:
-    task, examples = TASKS[dataset.task], dataset.examples("train")
+    examples = dataset.examples("train")
     labels = labels_of(examples)
+    task = task_for(dataset.task, labels)
     if len(labels) < 2:
         remedy = "Raise --train-size" if settings.train_size else "Add examples of another"
         raise InputError(
@@ -85,7 +80,7 @@ def _job(dataset: Dataset, settings: SupervisedSettings) -> Job:
     nearly_all_differ = len(labels) > max(
         20, 0.9 * sum(len(example.targets) for example in examples)
     )
-    if len(labels) > _MOST_LABELS or (nearly_all_differ and not settings.train_size):
+    if nearly_all_differ and not settings.train_size:
         raise InputError(
             f"{dataset.name}: column {dataset.columns.label} has {len(labels):,} different values "
             f"in {len(examples):,} examples, so it hardly holds labels. "
@@ -100,14 +95,8 @@ def _job(dataset: Dataset, settings: SupervisedSettings) -> Job:
 
 
 def _warn_of_overlap(dataset: Dataset) -> None:
-    seen = {text_key(example.text) for example in dataset.examples("train")}
-    for split in _SCORED:
-        examples = dataset.examples(split)
-        if repeated := sum(text_key(example.text) in seen for example in examples):
-            log.warning(
-                f"Train also has {repeated:,} of the {len(examples):,} {split} texts "
-                f"({repeated / len(examples):.1%}), which flatters the {split} score."
-            )
+    for finding in overlaps(dataset, tolerance=0, earlier=("train",)):
+        log.warning(f"{finding.summary} `tmcli check` lists them.")
 
 
 def _describe(name: str, dataset: Dataset, job: Job) -> Run:

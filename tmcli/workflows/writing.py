@@ -1,35 +1,49 @@
 """Writing the file that `-o` names."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
+from tmcli.data.sources import data_files, split_named
 from tmcli.errors import InputError
 from tmcli.progress import log
 
 
-def check_writable(path: Path) -> None:
+def check_writable(path: Path, inputs: Iterable[str | Path | None] = ()) -> None:
     if path.is_dir() or not path.parent.is_dir():
         cause = "is a folder" if path.is_dir() else "is in a folder that does not exist"
         raise InputError(f"{path} {cause}. Give -o a file in an existing folder.")
+    given = [Path(name).expanduser() for name in inputs if name]
+    files = [
+        *given,
+        *(file for folder in given if folder.is_dir() for file in _split_files(folder)),
+    ]
+    if path.is_file() and any(file.exists() and path.samefile(file) for file in files):
+        raise InputError(f"{path} is the input too, and would be lost. Choose another -o.")
 
 
-def write_whole(path: Path, parts: Iterable[str]) -> int:
-    """Write all parts, or leave any file that is there as it was. Gives their number."""
+def _split_files(folder: Path) -> list[Path]:
+    return [file for file in data_files(folder) if split_named(file.name)]
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Gives the path to write to. A file that is at `path` stays until that has succeeded."""
     check_writable(path)
+    # A device or a pipe, such as /dev/null, is written to and never replaced.
+    if path.exists() and not path.is_file():
+        yield path
+        return
     if path.is_file():
         log.info(f"{path} exists, and is replaced once the new file is complete.")
-    # A device or a pipe, such as /dev/null, is written to and never replaced.
-    special = path.exists() and not path.is_file()
-    draft = path if special else path.with_name(f".{path.name}.unfinished")
-    count = 0
+    draft = path.resolve().with_name(f".{path.name}.unfinished")
     try:
-        with draft.open("w", encoding="utf-8") as file:
-            for part in parts:
-                file.write(part)
-                count += 1
-        if not special:
-            draft.replace(path.resolve())
+        yield draft
+        draft.replace(path.resolve())
     finally:
-        if not special:
-            draft.unlink(missing_ok=True)
-    return count
+        draft.unlink(missing_ok=True)
+
+
+def write_whole(path: Path, parts: Iterable[str]) -> None:
+    with replacing(path) as draft, draft.open("w", encoding="utf-8") as file:
+        file.writelines(parts)

@@ -97,4 +97,6 @@ _FAMILIES = {"bert": _BERT, "distilbert": _DISTILBERT, "roberta": _ROBERTA, "xlm
 
 def family_of(config: Any) -> Family | None:
     """The layout for a model's configuration, or None where the packed path would not be exact."""
-    return None if getattr(config, "is_decoder", False) else _FAMILIES.get(config.model_type)
+    # A model with code of its own may bear a stock name and compute something else.
+    is_plain = not (getattr(config, "is_decoder", False) or getattr(config, "auto_map", None))
+    return _FAMILIES.get(config.model_type) if is_plain else None

@@ -7,16 +7,13 @@ from itertools import groupby, pairwise
 from typing import Any
 
 import numpy as np
-import regex
 from scipy import sparse
 
-# Scripts written without spaces go by the character, so that word pairs are character pairs.
-_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
-_TERM = regex.compile(rf"[\w--[{_UNSPACED}]]+|[{_UNSPACED}\p{{So}}\p{{Sc}}!?]", regex.VERSION1)
+from tmcli.data.words import terms
 
 
 def text_features(text: str) -> list[list[str]]:
-    words = _TERM.findall(text.casefold())
+    words = terms(text)
     return [words + [f"{first} {second}" for first, second in pairwise(words)]]
 
 

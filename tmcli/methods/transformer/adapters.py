@@ -11,7 +11,10 @@ from torch import Tensor
 
 from tmcli.engine.encoders import Encoder
 from tmcli.engine.sequences import Encoded
-from tmcli.progress import log
+from tmcli.methods.transformer.windows import LONG_TEXTS, Frame, pieces_of, windows
+from tmcli.progress import warn_of_share
+from tmcli.settings.groups import Long
+from tmcli.tasks.base import per_input
 
 _FIRST = np.zeros(1, dtype=np.int64)
 _TOKENIZER_BATCH = 2000
@@ -23,8 +26,16 @@ class Adapter(Protocol):
     architecture: str
     """How the name of a stock model for this task ends."""
 
-    def encode(self, inputs: Sequence[Any], tokenizer: Any, max_length: int) -> list[list[Encoded]]:
-        """For each input, sequences whose picks are its decisions, in order."""
+    def encode(
+        self, inputs: Sequence[Any], tokenizer: Any, max_length: int, long: Long
+    ) -> list[list[Encoded]]:
+        """For each input, its windows: sequences that pick the places of its decisions."""
+
+    def targets(self, windows: list[Encoded], labels: list[int]) -> list[np.ndarray]:
+        """For each window of an input, the right label at each pick."""
+
+    def decisions(self, rows: np.ndarray, picks: list[int]) -> tuple[np.ndarray, list[int]]:
+        """From a row for each pick to a row for each decision, with their counts by input."""
 
     def logits(self, encoder: Encoder, batch: Sequence[Encoded]) -> Tensor:
         """(picks, labels), from the stock head."""
@@ -41,20 +52,30 @@ class TextAdapter:
     model_class = transformers.AutoModelForSequenceClassification
     architecture = "ForSequenceClassification"
 
-    def encode(self, inputs: Sequence[str], tokenizer: Any, max_length: int) -> list[list[Encoded]]:
-        sequences, cut = [], 0
+    def encode(
+        self, inputs: Sequence[str], tokenizer: Any, max_length: int, long: Long
+    ) -> list[list[Encoded]]:
+        frame, (parts_of, outcome) = Frame(tokenizer), LONG_TEXTS[long]
+        room, sequences, over = max_length - frame.size, [], 0
         for start in range(0, len(inputs), _TOKENIZER_BATCH):
             texts = list(inputs[start : start + _TOKENIZER_BATCH])
-            for encoding in tokenizer(texts, truncation=True, max_length=max_length).encodings:
-                segments = np.array(encoding.type_ids) if any(encoding.type_ids) else None
-                sequences.append([Encoded(np.array(encoding.ids), _FIRST, segments)])
-                cut += bool(encoding.overflowing)
-        if cut:
-            log.warning(
-                f"{cut:,} of {len(inputs):,} texts ({cut / len(inputs):.1%}) are longer than "
-                f"{max_length} pieces. The model reads only their start; see --max-length."
-            )
+            for ids in tokenizer(texts, add_special_tokens=False, verbose=False)["input_ids"]:
+                pieces = np.array(ids, dtype=np.int64)
+                parts = parts_of(pieces, room) if len(ids) > room else [pieces]
+                sequences.append(
+                    [replace(frame.around(part, _FIRST), picks=_FIRST) for part in parts]
+                )
+                over += len(ids) > room
+        warn_of_share(over, len(inputs), f"are longer than {max_length} pieces. {outcome}")
         return sequences
+
+    def targets(self, windows: list[Encoded], labels: list[int]) -> list[np.ndarray]:
+        return [np.array(labels)] * len(windows)
+
+    def decisions(self, rows: np.ndarray, picks: list[int]) -> tuple[np.ndarray, list[int]]:
+        if len(rows) > len(picks):
+            rows = np.stack([own.mean(axis=0) for own in per_input(rows, picks)])
+        return rows, [1] * len(picks)
 
     def logits(self, encoder: Encoder, batch: Sequence[Encoded]) -> Tensor:
         return encoder.sequence_logits(batch)
@@ -76,15 +97,21 @@ class WordAdapter:
     architecture = "ForTokenClassification"
 
     def encode(
-        self, inputs: Sequence[Sequence[str]], tokenizer: Any, max_length: int
+        self, inputs: Sequence[Sequence[str]], tokenizer: Any, max_length: int, long: Long
     ) -> list[list[Encoded]]:
-        pieces = _pieces({word for words in inputs for word in words}, tokenizer)
-        frame = _Frame(tokenizer)
+        pieces = pieces_of({word for words in inputs for word in words}, tokenizer)
+        frame = Frame(tokenizer)
         room = max_length - frame.size
         return [
             [frame.around(*window) for window in windows([pieces[word] for word in words], room)]
             for words in inputs
         ]
+
+    def targets(self, windows: list[Encoded], labels: list[int]) -> list[np.ndarray]:
+        return per_input(np.array(labels), [len(window.picks) for window in windows])
+
+    def decisions(self, rows: np.ndarray, picks: list[int]) -> tuple[np.ndarray, list[int]]:
+        return rows, picks
 
     def logits(self, encoder: Encoder, batch: Sequence[Encoded]) -> Tensor:
         return encoder.token_logits(batch)
@@ -99,52 +126,3 @@ class WordAdapter:
 
 
 ADAPTERS: dict[str, Adapter] = {"classification": TextAdapter(), "tagging": WordAdapter()}
-
-
-def windows(words: list[list[int]], room: int) -> list[tuple[np.ndarray, np.ndarray]]:
-    """Half-overlapping windows of pieces, each with the places of the words that it tags.
-
-    A word is tagged once, by the window whose middle is nearest, so it has context on both sides.
-    """
-    if not words:
-        return []
-    pieces, lengths = np.concatenate(words), np.array([len(word) for word in words])
-    firsts = np.cumsum(lengths) - lengths
-    if len(pieces) <= room:
-        return [(pieces, firsts)]
-    starts = np.array([*range(0, len(pieces) - room, max(1, room // 2)), len(pieces) - room])
-    middles = starts + (room - 1) / 2
-    owners = np.searchsorted((middles[:-1] + middles[1:]) / 2, firsts)
-    used, begins = np.unique(owners, return_index=True)
-    return [
-        (pieces[start : start + room], owned - start)
-        for start, owned in zip(starts[used], np.split(firsts, begins[1:]), strict=True)
-    ]
-
-
-def _pieces(words: set[str], tokenizer: Any) -> dict[str, list[int]]:
-    """Each word's pieces as in running text. One that gives none gets a stand-in to tag."""
-    if not words:
-        return {}
-    # A byte-level tokenizer such as RoBERTa's marks a word's start only if a space precedes it.
-    spaced = tokenizer([f" {word}" for word in words], add_special_tokens=False, verbose=False)
-    filler = tokenizer.mask_token_id if tokenizer.unk_token_id is None else tokenizer.unk_token_id
-    return {word: ids or [filler] for word, ids in zip(words, spaced["input_ids"], strict=True)}
-
-
-class _Frame:
-    """The special tokens that a tokenizer puts before and after a text."""
-
-    def __init__(self, tokenizer: Any) -> None:
-        probe = tokenizer("a").encodings[0]
-        inside = [at for at, sequence in enumerate(probe.sequence_ids) if sequence is not None]
-        ids, self._segments = np.array(probe.ids), np.array(probe.type_ids)
-        self._before, self._after = ids[: inside[0]], ids[inside[-1] + 1 :]
-        self.size = len(self._before) + len(self._after)
-
-    def around(self, pieces: np.ndarray, picks: np.ndarray) -> Encoded:
-        ids, segments = np.concatenate([self._before, pieces, self._after]), None
-        if self._segments.any():
-            segments = np.zeros_like(ids)
-            segments[len(ids) - len(self._after) :] = self._segments[-len(self._after) :]
-        return Encoded(ids, picks + len(self._before), segments)

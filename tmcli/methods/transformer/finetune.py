@@ -68,7 +68,7 @@ class Finetune:
         self.network = reader.encoder.model
         if settings.dropout is not None:
             set_dropout(self.network, settings.dropout)
-        self.lessons = _lessons(reader.encode([example.input for example in job.train]), job)
+        self.lessons = _lessons(reader, job)
         self.selection = reader.encode([example.input for example in job.selection])
         batch_size = settings.batch_size or defaults.batch_size(len(self.lessons))
         self.batches = Shuffled(self.lessons, batch_size, settings.seed)
@@ -131,7 +131,7 @@ class Finetune:
 
     @staticmethod
     def load(folder: str, task: Task, decoding: Decoding, settings: LoadSettings) -> FinetunedModel:
-        pretrained = Pretrained.open(folder)
+        pretrained = Pretrained.open(folder, settings.trust_remote_code)
         reader, fresh = open_reader(pretrained, ADAPTERS[task.name].model_class, task, settings)
         if fresh:
             raise ValueError(f"it has no trained weights for {', '.join(sorted(fresh))}")
@@ -160,13 +160,10 @@ def _head_layers(model: Any) -> list[nn.Linear]:
     return [part for part in model.modules() if isinstance(part, nn.Linear) and part not in body]
 
 
-def _lessons(encoded: list[list[Encoded]], job: Job) -> list[Lesson]:
+def _lessons(reader: Reader, job: Job) -> list[Lesson]:
+    encoded = reader.encode([example.input for example in job.train])
     return [
         Lesson(window, targets)
         for windows, ids in zip(encoded, job.target_ids(), strict=True)
-        for window, targets in zip(
-            windows,
-            per_input(np.array(ids), [len(window.picks) for window in windows]),
-            strict=True,
-        )
+        for window, targets in zip(windows, reader.adapter.targets(windows, ids), strict=True)
     ]

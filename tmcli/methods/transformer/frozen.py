@@ -166,5 +166,6 @@ class Frozen:
         head = safetensors.load_file(Path(folder) / _HEAD_FILE)
         if len(head["bias"]) != len(decoding.labels):
             raise ValueError(f"{_HEAD_FILE} does not match the labels")
-        reader, _ = open_reader(Pretrained.open(folder), AutoModel, task, settings)
+        pretrained = Pretrained.open(folder, settings.trust_remote_code)
+        reader, _ = open_reader(pretrained, AutoModel, task, settings)
         return FrozenModel(task, decoding, reader, head["weights"], head["bias"])

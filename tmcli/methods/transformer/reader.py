@@ -12,6 +12,7 @@ from tmcli.engine.encoders import Encoder, infer
 from tmcli.engine.pretrained import save_pretrained
 from tmcli.engine.sequences import Encoded
 from tmcli.methods.transformer.adapters import Adapter
+from tmcli.settings.groups import Long
 
 
 @dataclass(frozen=True)
@@ -20,9 +21,10 @@ class Reader:
     tokenizer: Any
     adapter: Adapter
     max_length: int
+    long: Long
 
     def encode(self, inputs: Sequence[Any]) -> list[list[Encoded]]:
-        return self.adapter.encode(inputs, self.tokenizer, self.max_length)
+        return self.adapter.encode(inputs, self.tokenizer, self.max_length, self.long)
 
     def read(
         self,
@@ -43,7 +45,8 @@ class Reader:
             if not len(rows):
                 rows = np.empty((ends[-1], output.shape[1]), dtype)
             rows[ends[index] - len(output) : ends[index]] = output
-        return rows, [sum(len(window.picks) for window in windows) for windows in encoded]
+        picks = [sum(len(window.picks) for window in windows) for windows in encoded]
+        return self.adapter.decisions(rows, picks)
 
     def save(self, folder: Path) -> None:
         # The stock tokenizer then cuts a long text where training did.

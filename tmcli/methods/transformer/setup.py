@@ -15,7 +15,7 @@ from tmcli.methods.transformer.reader import Reader
 from tmcli.pretraining.coverage import coverage
 from tmcli.progress import log
 from tmcli.settings.commands import FinetuneSettings
-from tmcli.settings.groups import DeviceSettings
+from tmcli.settings.groups import LoadSettings
 from tmcli.tasks.base import Task
 
 MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
@@ -24,13 +24,14 @@ _TEXTS_TO_JUDGE = 500
 
 
 def open_reader(
-    pretrained: Pretrained, model_class: Any, task: Task, settings: DeviceSettings
+    pretrained: Pretrained, model_class: Any, task: Task, settings: FinetuneSettings | LoadSettings
 ) -> tuple[Reader, set[str]]:
     """The reader, and the names of the parameters that were made afresh."""
     max_length = pretrained.max_length(settings.max_length)
     model, fresh = pretrained.weights(model_class, pick_device(settings.device))
     tokenizer = pretrained.tokenizer
-    return Reader(encoder_for(model, tokenizer), tokenizer, ADAPTERS[task.name], max_length), fresh
+    encoder, long = encoder_for(model, tokenizer), settings.long or "truncate"
+    return Reader(encoder, tokenizer, ADAPTERS[task.name], max_length, long), fresh
 
 
 def start_from(job: Job[FinetuneSettings]) -> tuple[Pretrained, dict[str, Any]]:
@@ -38,7 +39,7 @@ def start_from(job: Job[FinetuneSettings]) -> tuple[Pretrained, dict[str, Any]]:
     settings = job.settings
     name = settings.model or ADAPTERS[job.task.name].default_model
     device = pick_device(settings.device)
-    pretrained = Pretrained.open(name)
+    pretrained = Pretrained.open(name, settings.trust_remote_code)
     accelerator_for(device)
     torch.manual_seed(settings.seed)
     step = max(1, len(job.train) // _TEXTS_TO_JUDGE)

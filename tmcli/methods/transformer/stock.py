@@ -5,9 +5,9 @@ from tmcli.errors import InputError
 from tmcli.methods.transformer.adapters import ADAPTERS
 
 
-def describe_stock(name: str) -> tuple[str, list[str]]:
+def describe_stock(name: str, trusted: bool) -> tuple[str, list[str]]:
     """The task and the labels, in the order of the head's rows."""
-    config = Pretrained.open(name).config
+    config = Pretrained.open(name, trusted).config
     architectures = config.architectures or []
     if "BertForPreTraining" in architectures:
         return "pretraining", []

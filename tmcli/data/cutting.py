@@ -1,0 +1,80 @@
+"""From the splits that the files have to those that a run uses."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from tmcli.data.dataset import CUT, Dataset, Split
+from tmcli.data.splits import cut, draw
+from tmcli.errors import InputError, listed
+from tmcli.progress import log
+from tmcli.settings.groups import SplitSettings
+
+_CUTS = {"test": (0.2, 5000), "dev": (0.1, 1000)}
+_SELECTION_CUT = (0.2, 1000)
+_FEWEST_FOR_SELECTION = 200
+
+
+def with_cuts(dataset: Dataset, settings: SplitSettings) -> Dataset:
+    if "train" not in dataset.splits:
+        raise InputError(
+            f"{dataset.name} has only {listed(dataset.splits)}. Add a train file, or give the "
+            "file to train on."
+        )
+    splits = dict(dataset.splits)
+    train = dataset.examples("train")
+    total, places = len(train), splits["train"].places
+    for name, wanted in (("test", settings.test_size), ("dev", settings.dev_size)):
+        if name in splits:
+            if wanted is not None:
+                log.warning(f"--{name}-size is not used: the data has its own {name} split.")
+        elif wanted != 0:
+            size = _cut_size(name, wanted, total, len(train))
+            train, held = cut(train, size, settings.split_seed)
+            if len(held) < size / 2:
+                log.warning(
+                    f"Only {len(held)} examples could be cut as {name}, not {size}: every class "
+                    f"stays in train, and equal texts and groups stay together. Give --{name} FILE."
+                )
+            splits[name] = Split(held, places, CUT)
+    splits["train"] = Split(train, places)
+    return replace(
+        dataset,
+        splits={name: splits[name] for name in ("train", "dev", "test") if splits.get(name)},
+    )
+
+
+def with_budget(dataset: Dataset, size: int | None, seed: int) -> Dataset:
+    """Keep `size` training labels in all. The selection set, if any, comes out of them."""
+    if size is None:
+        return dataset
+    pool = dataset.examples("train")
+    if size > len(pool):
+        log.warning(f"--train-size is {size:,}, but train has {len(pool):,} examples. Using those.")
+    places = dataset.splits["train"].places
+    drawn = draw(pool, size, seed, cover=True)
+    share, most = _SELECTION_CUT
+    wanted = min(round(share * len(drawn)), most) if len(drawn) >= _FEWEST_FOR_SELECTION else 0
+    train, selection = cut(drawn, wanted, seed)
+    splits = dataset.splits | {"train": Split(train, places, sampled_from=len(pool))}
+    if selection:
+        splits["selection"] = Split(selection, places, "out of --train-size")
+    return replace(dataset, splits=splits, selection_split="selection" if selection else None)
+
+
+def with_eval_size(dataset: Dataset, size: int | None, seed: int, scored: Sequence[str]) -> Dataset:
+    sampled = {
+        name: Split(draw(split.examples, size, seed), split.places, split.origin, len(split))
+        for name, split in dataset.splits.items()
+        if name in scored and size is not None and size < len(split)
+    }
+    return replace(dataset, splits=dataset.splits | sampled)
+
+
+def _cut_size(name: str, wanted: float | None, total: int, left: int) -> int:
+    share, most = _CUTS[name]
+    if wanted is None:
+        return max(1, min(round(share * total), most))
+    size = max(1, round(wanted * total)) if wanted < 1 else int(wanted)
+    if size >= left:
+        raise InputError(f"--{name}-size takes {size:,} of the {left:,} examples left. Lower it.")
+    return size

@@ -1,0 +1,104 @@
+"""The one way in for labelled data."""
+
+from dataclasses import replace
+
+from tmcli.data import names
+from tmcli.data.columns import ColumnError, Columns, named
+from tmcli.data.cutting import with_cuts
+from tmcli.data.dataset import Dataset, Split, fingerprint, labels_of
+from tmcli.data.examples import Example, TaggedSentence
+from tmcli.data.formats import Source
+from tmcli.data.reading import check_one_kind_of_tag, read_examples
+from tmcli.data.schemes import is_entity_scheme, to_iob2
+from tmcli.data.sources import open_splits
+from tmcli.data.spellings import all_targets, one_spelling, respelt
+from tmcli.data.tables import Table
+from tmcli.errors import InputError, listed
+from tmcli.progress import log
+from tmcli.settings.groups import ReadSettings, SplitSettings
+
+
+def load_dataset(data: str, settings: SplitSettings) -> Dataset:
+    """Train, dev and test. Those missing are cut from train."""
+    return with_cuts(read_dataset(data, open_splits(data, settings), settings), settings)
+
+
+def read_dataset(name: str, sources: dict[str, Source], settings: SplitSettings) -> Dataset:
+    """The splits that the files have."""
+    return tidied(read_as_written(name, sources, settings), settings)
+
+
+def read_as_written(name: str, sources: dict[str, Source], settings: SplitSettings) -> Dataset:
+    """With incomplete rows, and labels and tags spelt as in the files."""
+    splits: dict[str, Split] = {}
+    columns: list[Columns] = []
+    for split in (split for split in ("train", "dev", "test") if split in sources):
+        source = sources[split]
+        examples, chosen = (
+            _read_like(source, columns[0], settings) if columns else read_examples(source, settings)
+        )
+        if columns and examples and not any(all_targets(examples)):
+            log.warning(f"{source.name} has no labels, so it is not used as the {split} split.")
+            continue
+        if not any(example.is_complete for example in examples):
+            raise InputError(
+                f"{source.name} has no row with both a text and a label. Check --text-column and "
+                "--label-column, or leave this file out."
+            )
+        splits[split] = Split(examples, source.places)
+        columns.append(chosen)
+    tasks = {split: part.examples[0].task for split, part in splits.items()}
+    if len(set(tasks.values())) > 1:
+        found = listed(f"{split} is {task}" for split, task in tasks.items())
+        raise InputError(f"{name}: the splits are of different tasks: {found}. Give one kind.")
+    if "tagging" in tasks.values():
+        check_one_kind_of_tag([(sources[split], part.examples) for split, part in splits.items()])
+    return Dataset(name, next(iter(tasks.values())), columns[0], splits)
+
+
+def tidied(dataset: Dataset, settings: ReadSettings) -> Dataset:
+    """Without incomplete rows, with one spelling for each label, and with entity tags as IOB2."""
+    complete = {name: _complete(split) for name, split in dataset.splits.items()}
+    spelling = one_spelling([*map(all_targets, complete.values())], settings.keep_label_case)
+    labels = labels_of([example for examples in complete.values() for example in examples])
+    splits = {}
+    for name, split in dataset.splits.items():
+        examples = respelt(complete[name], spelling)
+        if dataset.task == "tagging" and is_entity_scheme(labels):
+            examples = [
+                TaggedSentence(tuple(e.input), to_iob2(e.targets), e.line, e.group)
+                for e in examples
+            ]
+        splits[name] = replace(split, examples=examples)
+    digest = fingerprint(splits["train"].examples) if "train" in splits else None
+    return replace(dataset, splits=splits, source_fingerprint=digest)
+
+
+def _complete(split: Split) -> list[Example]:
+    if lines := [example.line for example in split.examples if not example.is_complete]:
+        log.warning(
+            f"{split.places.name}: left out {len(lines):,} with no text or no label, "
+            f"at {split.places.among(lines)}."
+        )
+    return [example for example in split.examples if example.is_complete]
+
+
+def _read_like(
+    source: Source, first: Columns, settings: SplitSettings
+) -> tuple[list[Example], Columns]:
+    """A further split, with the first one's columns. Others must be plain to see, and are told."""
+    if not isinstance(source, Table) or not source.has_header:
+        return read_examples(source, settings)
+    if {*first.text, first.label} <= set(source.columns):
+        return read_examples(
+            source, replace(settings, text_column=first.text, label_column=first.label)
+        )
+    usual = names.LABEL | names.TAGS | names.SPANS
+    if not (settings.label_column or source.label_columns or named(source.columns, usual)):
+        raise ColumnError(
+            f"{source.name} lacks the columns of the train data ({first}). Give it the same "
+            "header. If it has no labels, give the train file alone, and this one to `predict`."
+        )
+    examples, columns = read_examples(source, settings)
+    log.info(f"Columns  {source.name}: {columns}")
+    return examples, columns

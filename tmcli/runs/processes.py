@@ -1,0 +1,16 @@
+"""This process's place among those that `torchrun`, `accelerate launch` or MPI started."""
+
+import os
+
+
+def is_writer() -> bool:
+    """Only the first process touches the run folder and the terminal."""
+    return _from_launcher(("RANK", "PMI_RANK", "OMPI_COMM_WORLD_RANK"), 0) == 0
+
+
+def process_count() -> int:
+    return _from_launcher(("WORLD_SIZE", "PMI_SIZE", "OMPI_COMM_WORLD_SIZE"), 1)
+
+
+def _from_launcher(names: tuple[str, ...], alone: int) -> int:
+    return next((int(os.environ[name]) for name in names if name in os.environ), alone)

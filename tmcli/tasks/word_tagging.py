@@ -1,0 +1,36 @@
+"""One tag for each word, each standing for itself: parts of speech, say."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from tmcli.data.schemes import Span
+from tmcli.errors import InputError
+from tmcli.scoring.labels import score_labels
+from tmcli.scoring.spans import Tags
+from tmcli.tasks.base import Decoding, Metrics, Record
+from tmcli.tasks.tagging import Tagging
+
+
+class WordTagging(Tagging):
+    headline_metric = "accuracy"
+
+    def decode(self, scores: Sequence[np.ndarray], decoding: Decoding) -> list[list[str]]:
+        return super().decode(scores, replace(decoding, only_valid=False))
+
+    def spans(self, tags: Sequence[str]) -> list[Span]:
+        return []
+
+    def score(self, gold: Tags, answers: Tags, strict: bool = False) -> Metrics:
+        if strict:
+            raise InputError("--strict is about entities, and these tags have no prefix. Drop it.")
+        truth, guess = ([tag for tags in side for tag in tags] for side in (gold, answers))
+        return score_labels(truth, guess) | {"n": len(gold), "tokens": len(truth)}
+
+    def cells(self, record: Record) -> Record:
+        pairs = zip(record["tokens"], record["tags"], strict=True)
+        return {"predicted_tags": " ".join(f"{word}/{tag}" for word, tag in pairs)}
+
+    def classes(self, labels: Sequence[str]) -> set[str]:
+        return set(labels)

@@ -1,0 +1,126 @@
+"""`tmcli check`."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+
+from tmcli.data.checks import labels, overlap, rows
+from tmcli.data.checks.findings import Finding, Item, rows_of, share
+from tmcli.data.cutting import with_cuts
+from tmcli.data.dataset import Dataset
+from tmcli.data.loading import read_as_written, tidied
+from tmcli.data.sources import open_splits
+from tmcli.methods.linear.suspects import suspects
+from tmcli.settings.commands import CheckSettings
+from tmcli.workflows.spreadsheets import check_table_output, write_records
+
+_ORDER = ("serious", "warning", "note")
+_COLUMNS = ["severity", "finding", "file", "row", "text", "label", "detail"]
+_MOST_UNKNOWN = 0.01
+_TEXTS_AT_ONCE = 2000
+
+
+@dataclass(frozen=True)
+class Checkup:
+    task: str
+    sizes: dict[str, int]
+    labels: dict[str, Counter[str]]
+    findings: list[Finding]
+
+    @property
+    def serious(self) -> bool:
+        return any(finding.severity == "serious" for finding in self.findings)
+
+    def as_json(self) -> dict[str, Any]:
+        return vars(self) | {"serious": self.serious, "findings": [*map(asdict, self.findings)]}
+
+
+def check(settings: CheckSettings) -> Checkup:
+    """Look for what would spoil training or scores, on the splits that training would use."""
+    sources = open_splits(settings.data, settings)
+    check_table_output(settings.output, [settings.data, settings.dev, settings.test])
+    as_written = read_as_written(settings.data, sources, settings)
+    whole = tidied(as_written, settings)
+    dataset = with_cuts(whole, settings) if "train" in whole.splits else whole
+    dataset.announce()
+    findings = [
+        *overlap.overlaps(dataset, settings.tolerance),
+        *labels.ill_formed(as_written, settings.tolerance),
+        *labels.balance(dataset, settings.tolerance),
+        *rows.conflicts(whole),
+        *rows.duplicates(whole),
+        *rows.incomplete(as_written),
+        *(_fit_to_model(whole, settings) if settings.model else ()),
+        *(_mislabelled(whole, settings.split_seed) if settings.labels else ()),
+    ]
+    findings.sort(key=lambda finding: _ORDER.index(finding.severity))
+    sizes = {name: len(split) for name, split in dataset.splits.items()}
+    checkup = Checkup(dataset.task, sizes, labels.label_counts(dataset), findings)
+    if settings.output:
+        write_records(settings.output, checkup.as_json(), _COLUMNS, _table_rows(findings))
+    return checkup
+
+
+def _table_rows(findings: list[Finding]) -> Iterator[list[Any]]:
+    for finding in findings:
+        lead = [finding.severity, finding.kind]
+        yield [*lead, "", "", "", "", f"{finding.summary} {finding.remedy}"]
+        yield from ([*lead, i.file, i.row, i.text, i.label, i.detail] for i in finding.items)
+
+
+def _mislabelled(dataset: Dataset, seed: int) -> Iterator[Finding]:
+    every = rows_of(dataset.splits.values())
+    items = []
+    for suspect in suspects([example for _, example in every], seed):
+        split, example = every[suspect.example]
+        word = f" for {example.input[suspect.decision]!r}" if dataset.task == "tagging" else ""
+        items.append(Item.of(split, example, f"{suspect.suggested}{word}, by {suspect.margin:.2f}"))
+    summary = f"A model trained on the other rows disputes {share(len(items), len(every), 'rows')}."
+    remedy = (
+        "Read them from the top, where slips are likeliest; lower down the model is mostly the "
+        "one at fault. Never drop test rows because a model gets them wrong."
+    )
+    yield Finding("suspect_labels", "note", len(items), summary, remedy, items)
+
+
+def _fit_to_model(dataset: Dataset, settings: CheckSettings) -> Iterator[Finding]:
+    from tmcli.engine.pretrained import Pretrained
+
+    pretrained = Pretrained.open(str(settings.model), settings.trust_remote_code)
+    tokenizer, limit = pretrained.tokenizer, pretrained.max_length(settings.max_length)
+    every, lengths, unknown = rows_of(dataset.splits.values()), list[int](), list[int]()
+    for start in range(0, len(every), _TEXTS_AT_ONCE):
+        texts = [example.text for _, example in every[start : start + _TEXTS_AT_ONCE]]
+        for ids in tokenizer(texts, verbose=False)["input_ids"]:
+            lengths.append(len(ids))
+            unknown.append(ids.count(tokenizer.unk_token_id))
+
+    def items(counts: list[int], least: int, unit: str) -> list[Item]:
+        chosen = sorted(
+            (at for at, n in enumerate(counts) if n > least), key=lambda at: -counts[at]
+        )
+        return [Item.of(*every[at], f"{counts[at]:,} {unit}") for at in chosen]
+
+    long, (middle, high) = items(lengths, limit, "pieces"), np.percentile(lengths, [50, 95])
+    is_cut = bool(long) and dataset.task == "classification"
+    summary = (
+        f"Texts have {middle:,.0f} pieces at the median, {high:,.0f} at the 95th percentile and "
+        f"{max(lengths):,} at most. {share(len(long), len(every), 'texts')} are over {limit}."
+    )
+    remedy = (
+        "Only their start is read. Try --long head-tail or windows."
+        if is_cut
+        else "Nothing is cut."
+    )
+    yield Finding("lengths", "warning" if is_cut else "note", len(long), summary, remedy, long)
+
+    poor = sum(unknown) > _MOST_UNKNOWN * sum(lengths)
+    summary = f"{share(sum(unknown), sum(lengths), 'pieces')} are unknown to {settings.model}."
+    remedy = "Try a multilingual --model, or pretrain your own." if poor else "That is few enough."
+    found = items(unknown, 0, "unknown")
+    yield Finding(
+        "unknown_pieces", "warning" if poor else "note", sum(unknown), summary, remedy, found
+    )
