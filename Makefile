@@ -15,10 +15,9 @@ TMCLI := $(BIN)/tmcli
 demo: .venv/installed
 	$(TMCLI) vocab sample:corpus sample:news -o $(DEMO)/vocab --overwrite
 	$(TMCLI) pretrain sample:corpus sample:news --vocab $(DEMO)/vocab --steps 120 -o $(DEMO)/bert --overwrite
-	$(TMCLI) finetune sample:news --model $(DEMO)/bert -o $(DEMO)/news-bert --overwrite
-	$(TMCLI) baseline sample:news -o $(DEMO)/news-svm --overwrite
-	$(TMCLI) baseline sample:ner --method crf -o $(DEMO)/ner-crf --overwrite
-	$(TMCLI) report $(DEMO) -o $(DEMO)/report.md
+	$(TMCLI) compare sample:ner --methods majority,nb,crf -o $(DEMO)/ner --overwrite
+	$(TMCLI) compare sample:news --methods majority,nb,svm,frozen,finetune --model $(DEMO)/bert \
+		--train-sizes 8,32,all --seeds 2 -o $(DEMO)/news --overwrite
 
 test: .venv/installed
 	$(BIN)/ruff check .

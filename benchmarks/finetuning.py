@@ -31,10 +31,10 @@ _AT_ITS_BEST = "the Trainer at its best"
 _BEST_ATTENTION = "sdpa" if torch.cuda.is_available() else "eager"
 
 
-def compare(data: str, model: str, without_tricks: bool) -> None:
+def compare(data: str, model: str, batch_size: int, without_tricks: bool) -> None:
     method = ours.finetuning(data, model)
     lessons, task, config = method.lessons, method.job.task.name, method.network.config
-    grouped = stock.grouped_batches([*map(len, lessons)], ours.BATCH_SIZE, STEPS_A_TURN)
+    grouped = stock.grouped_batches([*map(len, lessons)], batch_size, STEPS_A_TURN)
     turns = _TURNS_FOR_TRICKS if without_tricks else stock.SORTED_TOGETHER
     mixed = _mixed(grouped)[: turns * STEPS_A_TURN]
     warm_up = mixed[: WARM_UP * STEPS_A_TURN]

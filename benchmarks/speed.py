@@ -12,6 +12,7 @@ CASES = ("minilm", "distilbert", "pretrain", "predict", "base")
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="+", choices=CASES, help="base needs no network or data")
+    parser.add_argument("--batch-size", type=int, default=32, help="in fine-tuning")
     parser.add_argument("--tricks", action="store_true", help="switch each trick off in turn")
     options = parser.parse_args()
     os.environ |= {"TRANSFORMERS_VERBOSITY": "error", "HF_HUB_DISABLE_PROGRESS_BARS": "1"}
@@ -22,21 +23,25 @@ def main() -> None:
     print(f"{device}, {torch.get_num_threads()} threads, torch {torch.__version__}")
     for case in options.cases:
         print(f"\n{case}")
-        _run(case, options.tricks)
+        _run(case, options.batch_size, options.tricks)
 
 
-def _run(case: str, tricks: bool) -> None:
+def _run(case: str, batch_size: int, tricks: bool) -> None:
     from benchmarks import finetuning, offline, predicting, pretraining
     from benchmarks.common import data_folder
     from tmcli.methods.transformer.adapters import TextAdapter, WordAdapter
 
     if case == "base":
         with tempfile.TemporaryDirectory() as folder:
-            finetuning.compare(*offline.make_workload(Path(folder)), tricks)
+            finetuning.compare(*offline.make_workload(Path(folder)), batch_size, tricks)
     elif case == "minilm":
-        finetuning.compare(str(data_folder() / "ag_news"), TextAdapter.default_model, tricks)
+        finetuning.compare(
+            str(data_folder() / "ag_news"), TextAdapter.default_model, batch_size, tricks
+        )
     elif case == "distilbert":
-        finetuning.compare(str(data_folder() / "conll2003"), WordAdapter.default_model, tricks)
+        finetuning.compare(
+            str(data_folder() / "conll2003"), WordAdapter.default_model, batch_size, tricks
+        )
     elif case == "predict":
         predicting.compare(data_folder() / "ag_news", TextAdapter.default_model)
     else:

@@ -41,12 +41,10 @@ FINETUNING: dict[str, dict[str, Any]] = {
     "own attention": {"tmcli.engine.fast.packed.attend": attend_in_blocks},
     "folded clipping": {"torch.nn.utils.get_total_norm": _clip_apart},
     "kept memory": {"tmcli.engine.devices.keep_freed_memory": lambda: None},
-    "huge pages": {"tmcli.engine.devices.use_huge_pages": lambda: None},
 }
 PRETRAINING: dict[str, dict[str, Any]] = {
     "loss in blocks": {"tmcli.pretraining.bert.summed_word_loss": _whole_logits},
     "kept memory": FINETUNING["kept memory"],
-    "huge pages": FINETUNING["huge pages"],
 }
 
 

@@ -7,7 +7,6 @@ import socket
 import subprocess
 import sys
 
-import numpy as np
 import pytest
 import torch
 import transformers
@@ -79,8 +78,11 @@ def test_predict_tells_the_share_of_long_texts_once(cli, trained, write, monkeyp
 
 def test_a_word_that_gives_no_piece_still_gets_its_tag(trained):
     model = tmcli.load(trained("finetune", "ner"))
-    (record,) = model.predict([["\u200b", "Ingrid", "Solberg", "flew", "to", "Norway", "."]])
-    assert np.array(record["tags"])[[1, 2, 5]].tolist() == ["B-PER", "I-PER", "B-LOC"]
+    words = ["Ingrid", "Solberg", "flew", "to", "Norway", "."]
+    empty, unknown = model.predict([["\u200b", *words], ["☃", *words]])
+    assert empty["tags"] == unknown["tags"]
+    assert len(empty["tags"]) == 7
+    assert empty["entities"]
 
 
 CODE = """

@@ -69,7 +69,7 @@ def warn_of_share(part: int, whole: int, what: str) -> None:
 
 
 @contextmanager
-def summed_shares() -> Iterator[None]:
+def summed_shares(told: bool = True) -> Iterator[None]:
     """For work that comes in chunks, so that a share is told once and of the whole."""
     totals: dict[str, list[int]] = {}
     outer = _shares.get()
@@ -78,12 +78,31 @@ def summed_shares() -> Iterator[None]:
         yield
     finally:
         _shares.set(outer)
-    for what, (part, whole) in totals.items():
+    for what, (part, whole) in totals.items() if told else ():
         warn_of_share(part, whole, what)
+
+
+class Stopwatch:
+    """Times a block, counting in any work that an earlier run did for it."""
+
+    _added = 0.0
+
+    @classmethod
+    def add(cls, seconds: float) -> None:
+        cls._added += seconds
+
+    def __enter__(self) -> "Stopwatch":
+        self._start = time.perf_counter() + Stopwatch._added
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.seconds = time.perf_counter() + Stopwatch._added - self._start
 
 
 def duration(seconds: float) -> str:
     """A length of time, as a person would say it."""
+    if seconds < 0.1:
+        return f"{seconds:.2f} s" if seconds >= 0.005 else "< 0.01 s"
     if seconds < 120:
         return f"{seconds:.1f} s" if seconds < 10 else f"{seconds:.0f} s"
     return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"

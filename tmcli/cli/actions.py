@@ -7,6 +7,8 @@ import typer
 from tmcli.cli import terminal
 from tmcli.cli.running import SERIOUS_FINDING
 from tmcli.progress import duration, log
+from tmcli.report.document import Report
+from tmcli.report.exports import as_object
 from tmcli.report.findings import agreement_tables, finding_table, label_table
 from tmcli.report.metrics import details
 from tmcli.report.runs import run_summary
@@ -19,6 +21,7 @@ from tmcli.settings.groups import RunSettings
 from tmcli.tasks.base import Metrics
 from tmcli.workflows import agree as agreeing
 from tmcli.workflows import check as checking
+from tmcli.workflows import compare as comparing
 from tmcli.workflows import evaluate as evaluating
 from tmcli.workflows import predict as predicting
 from tmcli.workflows import pretrain as pretraining
@@ -59,7 +62,11 @@ def check(settings: commands.CheckSettings, as_json: bool) -> None:
         terminal.show_json(checkup.as_json())
     else:
         terminal.show_tables([label_table(checkup.labels), *map(finding_table, checkup.findings)])
-        verdict = "Scores would be wrong." if checkup.serious else "Nothing serious was found."
+        verdict = (
+            "Scores on this data would be wrong: see the serious findings above."
+            if checkup.serious
+            else "Nothing serious was found."
+        )
         unseen = not settings.output and any(finding.items for finding in checkup.findings)
         terminal.show_tables([Table(verdict, [], [], notes=["-o FILE lists every row."] * unseen)])
     if checkup.serious:
@@ -88,15 +95,22 @@ def predict(settings: commands.PredictSettings, as_json: bool) -> None:
 
 
 def report(settings: commands.ReportSettings, as_json: bool) -> None:
-    result = reporting.report(settings)
-    if as_json:
-        terminal.show_json(
-            {"runs": [{"folder": name, **run.model_dump()} for name, run in result.runs.items()]}
-        )
+    _show_report(reporting.report(settings), as_json)
+
+
+def compare(settings: commands.CompareSettings, as_json: bool) -> None:
+    result = comparing.compare(settings)
+    if isinstance(result, DryRun):
+        _show_run(result, settings, as_json)
     else:
-        terminal.show_tables(result.tables)
-    if settings.output:
-        log.info(f"Wrote {settings.output}")
+        _show_report(result, as_json)
+
+
+def _show_report(made: Report, as_json: bool) -> None:
+    if as_json:
+        terminal.show_json(as_object(made))
+    else:
+        terminal.show_tables(made.summary())
 
 
 def _show_run(result: Run | DryRun, settings: RunSettings, as_json: bool) -> None:
@@ -106,7 +120,7 @@ def _show_run(result: Run | DryRun, settings: RunSettings, as_json: bool) -> Non
         rows = [
             [flag(name), json.dumps(value)]
             for name, value in result.settings.items()
-            if value not in (None, [])
+            if value not in (None, [], {})
         ]
         note = (
             f"Training would take about {duration(result.expected_seconds)}. Nothing was written."

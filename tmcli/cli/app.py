@@ -27,6 +27,12 @@ COMMANDS = (
         "tmcli check sample:news --labels -o findings.csv",
     ),
     Command(
+        "compare",
+        commands.CompareSettings,
+        "Train several methods on the same splits, and report which to use.",
+        "tmcli compare sample:news -o runs/news --train-sizes 16,64,all",
+    ),
+    Command(
         "baseline",
         commands.BaselineSettings,
         "Train a classical method: SVM, Naive Bayes, logistic regression or CRF.",
@@ -77,8 +83,8 @@ COMMANDS = (
     Command(
         "report",
         commands.ReportSettings,
-        "Set runs side by side, in the terminal or as Markdown.",
-        "tmcli report runs -o report.md",
+        "Set runs side by side, in the terminal, as a page or as a table.",
+        "tmcli report runs -o report.html",
     ),
 )
 

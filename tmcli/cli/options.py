@@ -21,7 +21,8 @@ def parameters(kind: type[Settings]) -> list[Parameter]:
 
 
 def in_help_order(kind: type[Settings]) -> list[Field]:
-    return sorted(fields(kind), key=lambda field: _PANELS.index(field.metadata["panel"]))
+    shown = (field for field in fields(kind) if field.metadata.get("has_flag", True))
+    return sorted(shown, key=lambda field: _PANELS.index(field.metadata["panel"]))
 
 
 def described(field: Field) -> str:

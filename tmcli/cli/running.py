@@ -16,6 +16,7 @@ from tmcli.errors import InputError, TrainingError
 from tmcli.progress import log
 from tmcli.runs.folder import Draft
 from tmcli.runs.processes import is_writer
+from tmcli.settings.commands import CompareSettings
 from tmcli.settings.groups import RunSettings, Settings
 from tmcli.settings.resolve import resolve
 
@@ -40,8 +41,12 @@ def run(action: Callable[[Any, bool], None], kind: type[Settings], given: dict[s
             action(settings, bool(as_json))
             sys.stdout.flush()
     except KeyboardInterrupt:
-        resumable = isinstance(settings, RunSettings) and Draft(settings.output).checkpoint.exists()
-        terminal.tell("Interrupted." + " Repeat the command with --resume to go on." * resumable)
+        resumable = isinstance(settings, RunSettings) and Draft(settings.output).has_checkpoint
+        advice = " Repeat the command with --resume to go on." * resumable
+        terminal.tell(
+            "Interrupted."
+            + (" Repeat the command to go on." if kind is CompareSettings else advice)
+        )
         raise typer.Exit(INTERRUPTED) from None
     except typer.Exit:
         raise

@@ -69,7 +69,7 @@ def show_tables(tables: list[Table]) -> None:
         if table.rows:
             results.print(grid)
         for note in table.notes:
-            results.print(Text(visible(note), style="dim"))
+            results.print(Text(visible(note), style="dim" if table.rows else ""))
 
 
 class _Handler(logging.Handler):

@@ -45,9 +45,15 @@ def read_side_by_side(settings: ScoreSettings) -> Sides:
         first = conll_blocks(source, settings)[2] if settings.label_column else last - 1
         if first != last and _are_alike(sentences, first, last):
             log.info(f"Columns  gold = {first + 1}, predicted = {last + 1}")
+            has_documents = sentences[0].document != sentences[-1].document
             gold, predicted = (
                 [
-                    TaggedSentence(block.column(0), block.column(at), block.lines[0])
+                    TaggedSentence(
+                        block.column(0),
+                        block.column(at),
+                        block.lines[0],
+                        str(block.document) if has_documents else None,
+                    )
                     for block in sentences
                 ]
                 for at in (first, last)

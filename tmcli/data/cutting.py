@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from tmcli.data.dataset import CUT, Dataset, Split
-from tmcli.data.splits import cut, draw
+from tmcli.data.splits import cut, draw, folds
 from tmcli.errors import InputError, listed
 from tmcli.progress import log
 from tmcli.settings.groups import SplitSettings
@@ -20,8 +20,8 @@ def with_cuts(dataset: Dataset, settings: SplitSettings) -> Dataset:
             f"{dataset.name} has only {listed(dataset.splits)}. Add a train file, or give the "
             "file to train on."
         )
-    splits = dict(dataset.splits)
-    train = dataset.examples("train")
+    splits = _in_fold(dataset, settings) if settings.fold else dict(dataset.splits)
+    train = splits["train"].examples
     total, places = len(train), splits["train"].places
     for name, wanted in (("test", settings.test_size), ("dev", settings.dev_size)):
         if name in splits:
@@ -41,6 +41,36 @@ def with_cuts(dataset: Dataset, settings: SplitSettings) -> Dataset:
         dataset,
         splits={name: splits[name] for name in ("train", "dev", "test") if splits.get(name)},
     )
+
+
+def pooled(dataset: Dataset) -> Split:
+    """Every labelled example. A file numbers its own documents, so those are told apart."""
+    examples = [
+        example
+        if example.group is None
+        or dataset.columns.group_is_named
+        or split.places is dataset.splits["train"].places
+        else replace(example, group=f"{name} {example.group}")
+        for name, split in dataset.splits.items()
+        for example in split.examples
+    ]
+    return Split(examples, dataset.splits["train"].places)
+
+
+def _in_fold(dataset: Dataset, settings: SplitSettings) -> dict[str, Split]:
+    """One fold of all labelled examples as test, and the others as train."""
+    pool, (number, count) = pooled(dataset), settings.fold_numbers()
+    assigned = folds(pool.examples, count, settings.split_seed)
+    if len(set(assigned)) < count:
+        raise InputError(
+            f"{dataset.name} has too few different texts or groups for {count} folds. Lower it."
+        )
+    train, test = (
+        [e for e, fold in zip(pool.examples, assigned, strict=True) if (fold == number - 1) == side]
+        for side in (False, True)
+    )
+    origin = f"fold {number} of {count}, over all {len(pool):,} labelled examples"
+    return {"train": Split(train, pool.places), "test": Split(test, pool.places, origin)}
 
 
 def with_budget(dataset: Dataset, size: int | None, seed: int) -> Dataset:

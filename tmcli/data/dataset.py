@@ -2,8 +2,10 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from tmcli.data.columns import Columns
 from tmcli.data.examples import Example
@@ -13,6 +15,7 @@ from tmcli.errors import listed
 from tmcli.progress import log
 
 CUT = "cut from train"
+_NO_LETTER = re.compile(r"\W+")
 
 
 @dataclass(frozen=True)
@@ -25,6 +28,16 @@ class Split:
 
     def __len__(self) -> int:
         return len(self.examples)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return fingerprint(self.examples)
+
+    @cached_property
+    def text_fingerprint(self) -> str:
+        """Of the texts' letters and digits, in any order: the same in any layout of a data set."""
+        texts = sorted(_NO_LETTER.sub("", example.text.casefold()) for example in self.examples)
+        return hashlib.sha256("\n".join(texts).encode()).hexdigest()[:16]
 
     def __str__(self) -> str:
         sample = f" of {self.sampled_from:,}" if self.sampled_from else ""
@@ -39,6 +52,8 @@ class Dataset:
     splits: dict[str, Split]
     source_fingerprint: str | None = None
     """Of the train split as it was read, before any cut."""
+    held_out_fingerprints: tuple[str, ...] = ()
+    """Of the dev and test splits that the files have themselves."""
     selection_split: str | None = "dev"
 
     def examples(self, split: str | None) -> list[Example]:

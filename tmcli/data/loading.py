@@ -5,7 +5,7 @@ from dataclasses import replace
 from tmcli.data import names
 from tmcli.data.columns import ColumnError, Columns, named
 from tmcli.data.cutting import with_cuts
-from tmcli.data.dataset import Dataset, Split, fingerprint, labels_of
+from tmcli.data.dataset import Dataset, Split, labels_of
 from tmcli.data.examples import Example, TaggedSentence
 from tmcli.data.formats import Source
 from tmcli.data.reading import check_one_kind_of_tag, read_examples
@@ -70,8 +70,11 @@ def tidied(dataset: Dataset, settings: ReadSettings) -> Dataset:
                 for e in examples
             ]
         splits[name] = replace(split, examples=examples)
-    digest = fingerprint(splits["train"].examples) if "train" in splits else None
-    return replace(dataset, splits=splits, source_fingerprint=digest)
+    digest = splits["train"].fingerprint if "train" in splits else None
+    held_out = tuple(split.text_fingerprint for name, split in splits.items() if name != "train")
+    return replace(
+        dataset, splits=splits, source_fingerprint=digest, held_out_fingerprints=held_out
+    )
 
 
 def _complete(split: Split) -> list[Example]:

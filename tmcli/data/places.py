@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import PurePath
 
 from tmcli.errors import listed
 
@@ -18,6 +19,9 @@ class Places:
 
     def of(self, number: int) -> str:
         return f"{self.name}, {self.among([number])}"
+
+    def briefly(self, number: int) -> str:
+        return f"{PurePath(self.name).name}, {self.among([number])}"
 
     def among(self, numbers: Sequence[int]) -> str:
         return f"{self.unit} {listed(map(self.position, numbers))}"

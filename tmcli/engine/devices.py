@@ -12,7 +12,7 @@ from accelerate import Accelerator
 from accelerate.utils import DistributedDataParallelKwargs
 from torch import distributed
 
-from tmcli.engine.fast.allocator import keep_freed_memory, use_huge_pages
+from tmcli.engine.fast.allocator import keep_freed_memory
 from tmcli.errors import InputError
 
 T = TypeVar("T")
@@ -31,7 +31,6 @@ def pick_device(name: str) -> torch.device:
     elif not present[name]:
         raise InputError(f"--device {name}: torch finds none on this machine. Use --device cpu.")
     keep_freed_memory()
-    use_huge_pages()
     if name == "cuda":
         return torch.device(name, int(os.environ.get("LOCAL_RANK", 0)))
     return torch.device(name)

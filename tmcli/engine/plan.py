@@ -76,5 +76,10 @@ class State:
     recent_losses: list[float] = field(default_factory=list)
     """Since the last entry of the history."""
 
+    def chosen(self, per_epoch: int) -> dict[str, Any]:
+        """Settings for as many passes over other data as led to the weights that were kept."""
+        steps = self.best_step or self.steps
+        return {"epochs": steps / per_epoch, "steps": None} if steps else {}
+
     def summary(self) -> dict[str, Any]:
         return {"steps": self.steps, "tokens": self.tokens, "best_step": self.best_step}

@@ -22,6 +22,9 @@ class Model(Protocol):
     def predict(self, inputs: Sequence[Any]) -> list[Any]:
         """One prediction of the task's kind for each input, in order."""
 
+    def scale_logits(self, factor: float) -> None:
+        """Multiply them from now on, in the saved model too."""
+
     def save(self, folder: Path) -> None:
         """Write the files that the method's `load` reads."""
 
@@ -35,6 +38,8 @@ class Job(Generic[S]):
     train: list[Example]
     selection: list[Example]
     settings: S
+    cache: Path | None = None
+    """A file in which to share work with other runs."""
 
     @property
     def decoding(self) -> Decoding:
@@ -55,6 +60,8 @@ class Fitted:
     history: list[dict[str, Any]]
     facts: dict[str, Any] = field(default_factory=dict)
     """What `run.json` keeps under `training`."""
+    chosen: dict[str, Any] = field(default_factory=dict)
+    """The settings that would repeat this training on more data, with no selection set."""
     selection_predictions: list[Any] | None = None
     """The final model's, where training made them anyway."""
     seconds: float | None = None
@@ -69,8 +76,8 @@ class Method(Protocol):
 
     def __init__(self, job: Job) -> None: ...
 
-    def expected_seconds(self) -> float:
-        """A rough time for `fit`, from a short trial."""
+    def expected_seconds(self, scored: Sequence[Any]) -> float:
+        """A rough time for `fit` and for predicting the `scored` inputs, from a short trial."""
 
     def fit(self, checkpoint: Path | None) -> Fitted:
         """Train. A method that can be interrupted keeps its progress in `checkpoint`."""

@@ -1,35 +1,72 @@
 """Which method does which task, and where its code is. Nothing is imported until it is used."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pkgutil import resolve_name
+from typing import Any
 
 from tmcli.errors import InputError, listed
 from tmcli.methods.base import Method
+from tmcli.settings.commands import BaselineSettings, FinetuneSettings, SupervisedSettings
 
-_BOTH = ("classification", "tagging")
+_TEXTS, _WORDS = ("classification",), ("tagging",)
+_BOTH = _TEXTS + _WORDS
 
 
 @dataclass(frozen=True)
 class Entry:
     location: str
     tasks: tuple[str, ...]
+    compared_on: tuple[str, ...]
+    """The tasks for which `compare` trains it unasked."""
+    settings: type[SupervisedSettings]
+    chosen_by: dict[str, Any] = field(default_factory=dict)
+    """The settings that select it in its own command."""
+    is_quick: bool = False
+    """Whether it is done before an estimate of its time would be."""
+    is_random: bool = True
+    """Whether the seed changes it on the same examples."""
+    reads_once: bool = False
+    """Whether its work is reading texts, and is shared between runs."""
 
 
+def _baseline(
+    name: str, location: str, tasks: tuple[str, ...], compared_on: tuple[str, ...], is_quick: bool
+) -> Entry:
+    place = f"tmcli.methods.linear.{location}"
+    return Entry(
+        place, tasks, compared_on, BaselineSettings, {"method": name}, is_quick, is_random=False
+    )
+
+
+# From the cheapest to the dearest, which is the order in which `compare` trains them.
 METHODS = {
-    "majority": Entry("tmcli.methods.linear.method:Majority", _BOTH),
-    "nb": Entry("tmcli.methods.linear.method:NaiveBayes", _BOTH),
-    "svm": Entry("tmcli.methods.linear.method:Svm", _BOTH),
-    "logreg": Entry("tmcli.methods.linear.method:Logistic", _BOTH),
-    "crf": Entry("tmcli.methods.linear.crf:Crf", ("tagging",)),
-    "frozen": Entry("tmcli.methods.transformer.frozen:Frozen", _BOTH),
-    "finetune": Entry("tmcli.methods.transformer.finetune:Finetune", _BOTH),
+    "majority": _baseline("majority", "method:Majority", _BOTH, _BOTH, is_quick=True),
+    "nb": _baseline("nb", "method:NaiveBayes", _BOTH, _BOTH, is_quick=True),
+    "svm": _baseline("svm", "method:Svm", _BOTH, _TEXTS, is_quick=True),
+    "logreg": _baseline("logreg", "method:Logistic", _BOTH, (), is_quick=False),
+    "crf": _baseline("crf", "crf:Crf", _WORDS, _WORDS, is_quick=False),
+    "frozen": Entry(
+        "tmcli.methods.transformer.frozen:Frozen",
+        _BOTH,
+        _BOTH,
+        FinetuneSettings,
+        {"freeze": True},
+        reads_once=True,
+    ),
+    "finetune": Entry(
+        "tmcli.methods.transformer.finetune:Finetune", _BOTH, _BOTH, FinetuneSettings
+    ),
 }
 
 
-def method_for(name: str, task: str) -> type[Method]:
+def check_task(name: str, task: str) -> None:
     if name not in METHODS:
         raise InputError(f"This tmcli does not know the method {name!r}. Upgrade tmcli.")
     if task not in METHODS[name].tasks:
         able = [other for other, entry in METHODS.items() if task in entry.tasks]
         raise InputError(f"The method {name} does not do {task}. These do: {listed(able)}.")
+
+
+def method_for(name: str, task: str) -> type[Method]:
+    check_task(name, task)
     return resolve_name(METHODS[name].location)

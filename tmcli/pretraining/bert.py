@@ -22,6 +22,7 @@ from tmcli.errors import InputError, listed
 from tmcli.pretraining.exercises import FOLLOWS, Exercise, Masker, Recipe
 from tmcli.pretraining.passages import Passages
 from tmcli.progress import log
+from tmcli.scoring.statistics import by_unit, mean_interval
 from tmcli.settings.groups import DeviceSettings
 
 SCORING_MASK_RATE = 0.15
@@ -92,14 +93,20 @@ class Bert:
     def score(self, passages: Passages) -> dict[str, Any]:
         """Under masks and pairs that depend on the passages alone, at BERT's rate of 15%."""
         recipe, random = self.recipe(SCORING_MASK_RATE), np.random.default_rng(0)
-        totals = np.zeros(5)
+        rows, documents = np.zeros((len(passages), 5)), []
         for block in np.array_split(np.arange(len(passages)), -(-len(passages) // _SCORING_POOL)):
-            exercises = recipe.exercises(passages.take(block), random)
-            totals += sum(row for _, row in infer(self.model, exercises, self._tally, "Scoring"))
-        loss, right_words, words, right_pairs, pairs = totals.tolist()
+            taken = passages.take(block)
+            documents += [passage.document for passage in taken]
+            for at, row in infer(
+                self.model, recipe.exercises(taken, random), self._tally, "Scoring"
+            ):
+                rows[block[at]] = row
+        loss, right_words, words, right_pairs, pairs = rows.sum(axis=0).tolist()
+        interval = mean_interval(by_unit(rows[:, [0, 2]], documents))
         return {
             "n": len(passages),
             "mlm_loss": loss / words,
+            "interval": interval and [*interval],
             "mlm_accuracy": right_words / words,
             "nsp_accuracy": right_pairs / pairs if pairs else None,
             "masked": int(words),

@@ -1,1 +1,1 @@
-"""Tables made from run folders alone."""
+"""Tables, charts and pages, made from run folders alone."""

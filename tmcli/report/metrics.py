@@ -53,6 +53,11 @@ def summary(title: str, by_split: dict[str, Metrics], notes: list[str]) -> Table
         [split, f"{metrics['n']:,}", *(figure(metrics, key) for key in keys)]
         for split, metrics in by_split.items()
     ]
+    if ranges := [f"{split} {_interval(m)}" for split, m in by_split.items() if m.get("interval")]:
+        headline = title_of("f1" if "f1" in keys else keys[0])
+        notes = [f"{headline}, 95% interval: {', '.join(ranges)}.", *notes]
+    if any(metrics.get("of_earlier_model") for metrics in by_split.values()):
+        notes = [*notes, "These are the scores of the model before --refit."]
     return Table(title, ["Split", "n", *map(title_of, keys)], rows, notes=notes)
 
 
@@ -70,17 +75,29 @@ def details(metrics: Metrics) -> list[Table]:
             f"{metrics['correct']:,} correct." + (" Strict IOB2." if metrics["strict"] else "")
         )
     tables = [summary("Scores", {metrics.get("split", "all"): metrics}, notes)]
-    for key, name in (("per_class", "Class"), ("per_type", "Type")):
-        if parts := metrics.get(key):
-            keys = [key for key in _FIGURES if key in next(iter(parts.values()))]
-            rows = [[label, *(figure(part, key) for key in keys)] for label, part in parts.items()]
-            tables.append(Table(f"By {name.lower()}", [name, *map(title_of, keys)], rows))
+    if metrics.get("per_class") or metrics.get("per_type"):
+        tables.append(class_table(metrics))
     if "confusion" in metrics:
         tables.append(_confusion(**metrics["confusion"]))
     for name, result in metrics.get("extra", {}).items():
         rows = [[key, json.dumps(value)] for key, value in (result or {}).items()]
         tables.append(Table(name, ["Figure", "Value"], rows))
     return tables
+
+
+def class_table(metrics: Metrics) -> Table:
+    name, parts = (
+        ("Type", metrics["per_type"]) if "per_type" in metrics else ("Class", metrics["per_class"])
+    )
+    keys = [key for key in _FIGURES if key in next(iter(parts.values()), ())]
+    rows = [[label, *(figure(part, key) for key in keys)] for label, part in parts.items()]
+    return Table(f"By {name.lower()}", [name, *map(title_of, keys)], rows)
+
+
+def _interval(metrics: Metrics) -> str:
+    """Of the headline metric."""
+    headline = next(key for key in ("accuracy", "f1", "mlm_loss") if key in metrics)
+    return " to ".join(figure({headline: end}, headline) for end in metrics["interval"])
 
 
 def _confusion(labels: list[str], matrix: list[list[int]]) -> Table:

@@ -1,4 +1,4 @@
-"""Runs as tables. Runs that were scored on different data never share one."""
+"""Runs as tables, from `run.json` alone. Those scored on different data never share one."""
 
 from collections import defaultdict
 
@@ -50,14 +50,14 @@ def _table(runs: dict[str, Run]) -> Table:
     rows = [
         [
             name,
-            _method(runs[name]),
+            method_name(runs[name]),
             f"{_budget(runs[name]):,}",
             *(figure(runs[name].metrics.get(split), key) for split, key in shown),
             duration(runs[name].timing["train_seconds"]),
         ]
         for name in names
     ]
-    scores = [f"{split.title()} {_lowered(title_of(key))}" for split, key in shown]
+    scores = [f"{split.title()} {lowered(title_of(key))}" for split, key in shown]
     sizes = ", ".join(
         f"{key} {s.size:,}" for key, s in first.splits.items() if key in ("dev", "test")
     )
@@ -69,12 +69,12 @@ def _budget(run: Run) -> int:
     return sum(split.size for name, split in run.splits.items() if name in ("train", "selection"))
 
 
-def _method(run: Run) -> str:
+def method_name(run: Run) -> str:
     origin = run.started_from.rstrip("/").rsplit("/", 1)[-1] if run.started_from else ""
     return f"{run.method} {origin}".strip()
 
 
-def _lowered(title: str) -> str:
+def lowered(title: str) -> str:
     return title[0].lower() + title[1:] if title[1].islower() else title
 
 

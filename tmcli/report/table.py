@@ -19,7 +19,12 @@ class Table:
         rule = ["---" if at < self.text_columns else "---:" for at in range(len(self.columns))]
         grid = [[*map(_escaped, self.columns)], rule, *([*map(_escaped, row)] for row in self.rows)]
         lines = "\n".join(f"| {' | '.join(cells)} |" for cells in grid)
-        return "\n\n".join([f"## {_escaped(self.title)}", lines, *map(_escaped, self.notes)]) + "\n"
+        parts = [
+            f"## {_escaped(self.title)}",
+            *[lines] * bool(self.rows),
+            *map(_escaped, self.notes),
+        ]
+        return "\n\n".join(parts) + "\n"
 
 
 def _escaped(text: str) -> str:

@@ -22,12 +22,12 @@ from tmcli.runs.record import (
     is_run,
     library_versions,
     read_run,
-    write_run,
+    write_record,
 )
 from tmcli.settings.groups import RunSettings
 
 _LOCK, _REQUEST, _REPLACED = "lock", "request.json", "replaced.json"
-_LEFT_BY_FILE_MANAGERS = {".DS_Store", "Thumbs.db"}
+LEFT_BY_FILE_MANAGERS = {".DS_Store", "Thumbs.db"}
 
 
 @dataclass(frozen=True)
@@ -50,18 +50,31 @@ class Draft:
     def checkpoint(self) -> Path:
         return self.work / "checkpoint.pt"
 
+    @staticmethod
+    def second(checkpoint: Path) -> Path:
+        """The checkpoint of a second training in the same run."""
+        return checkpoint.with_name("checkpoint-2.pt")
+
+    @property
+    def has_checkpoint(self) -> bool:
+        return self.checkpoint.exists() or self.second(self.checkpoint).exists()
+
+    def drop_checkpoints(self) -> None:
+        _remove(self.checkpoint)
+        _remove(self.second(self.checkpoint))
+
     def begin(self, request: Run) -> Path:
         """Gives the checkpoint's place. Only now, with all input checked, is an old one dropped."""
         if not self.resuming:
-            _remove(self.checkpoint)
-        write_run(self.work / _REQUEST, request)
+            self.drop_checkpoints()
+        write_record(self.work / _REQUEST, request)
         return self.checkpoint
 
     def publish(self, run: Run) -> None:
         """Complete the record, and put the new run in place of any old one."""
         run.versions = library_versions()
         run.files = sorted(path.name for path in self.files.iterdir())
-        write_run(self.files / RUN_FILE, run)
+        write_record(self.files / RUN_FILE, run)
         self.move_into_place()
 
     def move_into_place(self) -> None:
@@ -77,23 +90,27 @@ class Draft:
             replaced.unlink()
         for path in sorted(self.files.iterdir(), key=lambda path: path.name == RUN_FILE):
             if path.name == RUN_FILE:
-                _remove(self.checkpoint)
+                self.drop_checkpoints()
             path.replace(self.folder / path.name)
+
+
+def check_can_write(folder: Path) -> None:
+    existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+    if not existing.is_dir() or not os.access(existing, os.W_OK):
+        raise InputError(f"{existing} is not a folder that can be written to. Choose another -o.")
 
 
 def check_output(settings: RunSettings) -> None:
     """Refuse an output folder that holds something else. Changes nothing."""
     folder, draft = settings.output, Draft(settings.output)
-    existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
-    if not existing.is_dir() or not os.access(existing, os.W_OK):
-        raise InputError(f"{existing} is not a folder that can be written to. Choose another -o.")
+    check_can_write(folder)
     if not folder.exists():
         return
     if is_run(folder):
         read_run(folder)
     elif not (is_run(draft.files) or (draft.work / _REQUEST).exists()):
         ours = {UNFINISHED} if (draft.work / _LOCK).exists() else set()
-        names = {path.name for path in folder.iterdir()} - ours - _LEFT_BY_FILE_MANAGERS
+        names = {path.name for path in folder.iterdir()} - ours - LEFT_BY_FILE_MANAGERS
         if names:
             raise InputError(
                 f"{folder} is not a run, and holds {listed(sorted(names), 3)}. It is left as it "
@@ -103,7 +120,7 @@ def check_output(settings: RunSettings) -> None:
         return
     if is_run(folder) or is_run(draft.files):
         raise InputError(f"{folder} holds a finished run. Choose another -o, or add --overwrite.")
-    if draft.checkpoint.exists():
+    if draft.has_checkpoint:
         raise InputError(
             f"{folder} holds an unfinished run. Add --resume to go on with it, add --overwrite "
             "to start again, or choose another -o."
@@ -127,7 +144,7 @@ def claim(settings: RunSettings, request: Run) -> Iterator[Draft | Run]:
         check_output(settings)
         yield _prepare(draft, settings, request)
     finally:
-        worth_keeping = draft.checkpoint.exists() or is_run(draft.files)
+        worth_keeping = draft.has_checkpoint or is_run(draft.files)
         if not worth_keeping:
             for path in draft.work.iterdir():
                 if path.name != _LOCK:
@@ -145,12 +162,12 @@ def claim(settings: RunSettings, request: Run) -> Iterator[Draft | Run]:
 def _prepare(draft: Draft, settings: RunSettings, request: Run) -> Draft | Run:
     if is_run(draft.files):
         draft.move_into_place()
-    if settings.resume and draft.checkpoint.exists():
-        _require_same(draft.folder, read_run(draft.work, _REQUEST), request)
+    if settings.resume and draft.has_checkpoint:
+        require_same(draft.folder, read_run(draft.work, _REQUEST), request)
     elif settings.resume and is_run(draft.folder):
         finished = read_run(draft.folder)
         if not settings.overwrite or finished.identity() == request.identity():
-            _require_same(draft.folder, finished, request)
+            require_same(draft.folder, finished, request)
             log.info(f"The run in {draft.folder} is finished already.")
             return finished
     _remove(draft.files)
@@ -158,7 +175,7 @@ def _prepare(draft: Draft, settings: RunSettings, request: Run) -> Draft | Run:
     return draft
 
 
-def _require_same(folder: Path, earlier: Run, request: Run) -> None:
+def require_same(folder: Path, earlier: Run, request: Run) -> None:
     before, now = earlier.identity(), request.identity()
     differences = [
         f"{key} (was {before.get(key, 'not given')}, is {now.get(key, 'not given')})"
@@ -167,8 +184,8 @@ def _require_same(folder: Path, earlier: Run, request: Run) -> None:
     ]
     if differences:
         raise InputError(
-            f"The run in {folder} cannot be resumed. This differs: {'; '.join(differences)}. "
-            "Repeat its command, or start again with --overwrite in place of --resume."
+            f"The run in {folder} is another one. This differs: {'; '.join(differences)}. "
+            "Repeat its command, choose another -o, or start again with --overwrite alone."
         )
 
 

@@ -6,12 +6,14 @@ from collections.abc import Iterable
 from contextlib import suppress
 from importlib import metadata
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from tmcli.errors import InputError
 from tmcli.settings.fields import flag
+
+R = TypeVar("R", bound=BaseModel)
 
 FORMAT_VERSION = 1
 RUN_FILE = "run.json"
@@ -33,6 +35,8 @@ class SplitRecord(BaseModel):
     fingerprint: str
     origin: str = ""
     sampled_from: int | None = None
+    text_fingerprint: str | None = None
+    """Of test's letters before any subsample, by which a published set is known."""
 
 
 class Run(BaseModel):
@@ -43,9 +47,12 @@ class Run(BaseModel):
     format_version: int = FORMAT_VERSION
     task: str
     method: str
+    variant: str | None = None
+    """Its name in a comparison."""
     headline_metric: str
     data: str
     source_fingerprint: str | None = None
+    seen_fingerprints: list[str] = []
     splits: dict[str, SplitRecord]
     selection_split: str | None = None
     labels: list[str] = []
@@ -53,6 +60,9 @@ class Run(BaseModel):
     requested: dict[str, Any]
     settings: dict[str, Any]
     metrics: dict[str, dict[str, Any] | None] = {"dev": None, "test": None}
+    calibrated: bool = False
+    temperature: float | None = None
+    refit: dict[str, Any] | None = None
     timing: dict[str, float] = {}
     training: dict[str, Any] = {}
     versions: dict[str, str] = {}
@@ -89,15 +99,19 @@ def read_run(folder: Path, name: str = RUN_FILE) -> Run:
                 f"The run in {folder} is not finished. Repeat its command with --resume."
             )
         raise InputError(f"{folder} is not a run: it has no {name}. Give a folder that -o made.")
+    return read_record(folder, name, Run)
+
+
+def read_record(folder: Path, name: str, kind: type[R]) -> R:
     try:
-        content = json.loads(path.read_text(encoding="utf-8"))
+        content = json.loads((folder / name).read_text(encoding="utf-8"))
         if content["format_version"] > FORMAT_VERSION:
             raise InputError(
                 f"{folder} has format version {content['format_version']}, and this tmcli reads "
                 f"up to {FORMAT_VERSION}. Upgrade tmcli."
             )
-        return Run.model_validate(content)
-    except (ValueError, KeyError, TypeError, ValidationError) as error:
+        return kind.model_validate(content)
+    except (ValueError, KeyError, TypeError, RecursionError, ValidationError) as error:
         raise damaged(folder, f"{name}: {error!r}") from None
 
 
@@ -106,10 +120,10 @@ def damaged(folder: Path, cause: object) -> InputError:
     return InputError(f"The run in {folder} is damaged ({brief}). Copy it again, or train it anew.")
 
 
-def write_run(path: Path, run: Run) -> None:
+def write_record(path: Path, record: BaseModel) -> None:
     """Write it whole or not at all."""
     draft = path.with_suffix(".draft")
-    draft.write_text(run.model_dump_json(indent=2) + "\n", encoding="utf-8")
+    draft.write_text(record.model_dump_json(indent=2) + "\n", encoding="utf-8")
     draft.replace(path)
 
 
@@ -117,3 +131,14 @@ def write_json_lines(path: Path, records: Iterable[dict[str, Any]]) -> None:
     path.parent.mkdir(exist_ok=True)
     with path.open("w", encoding="utf-8") as file:
         file.writelines(json.dumps(record, ensure_ascii=False) + "\n" for record in records)
+
+
+def read_json_lines(folder: Path, name: str) -> list[dict[str, Any]] | None:
+    """None where the file was left out of the folder."""
+    if not (folder / name).is_file():
+        return None
+    try:
+        with (folder / name).open(encoding="utf-8", newline="\n") as file:
+            return json.loads(f"[{','.join(file)}]")
+    except (ValueError, RecursionError) as error:
+        raise damaged(folder, f"{name}: {error!r}") from None

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from tmcli.errors import InputError
-from tmcli.settings.fields import argument, option
+from tmcli.settings.fields import argument, option, seconds, without_flag
 from tmcli.settings.groups import (
     DATA,
     LONG,
@@ -13,7 +13,9 @@ from tmcli.settings.groups import (
     OUTPUT,
     SCORING,
     SPLITS,
+    TRAINING,
     Decode,
+    DeviceSettings,
     DocumentSettings,
     EncoderSettings,
     LearningSettings,
@@ -30,6 +32,9 @@ from tmcli.settings.groups import (
 
 _DATA = "A file, a folder, ag_news, conll2003, sample:news, sample:ner or hf:OWNER/NAME."
 _MODEL = "A run folder, a transformers folder or a Hub name."
+DEFAULT_MARGIN = 1.0
+_MARGIN = "Points that the cheapest good method may lose to the best."
+_REPORTS = ".html, .md, .tex, .json, .csv or .xlsx"
 _TABLES = ".csv, .tsv, .xlsx or .json"
 _STRICT = "Tagging: count only entities that open with B-."
 
@@ -89,6 +94,14 @@ class SupervisedSettings(LearningSettings, ScoredSettings):
     decode: Decode = option(
         "valid", "Tagging: the best valid sequence, or each word's best tag.", MODEL
     )
+    refit: bool = option(
+        False, "After scoring, train again on all labels, and save that.", TRAINING
+    )
+
+    def check(self) -> None:
+        super().check()
+        if self.refit and self.train_size:
+            raise InputError("--refit trains on all labels, and --train-size on some. Give one.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -133,6 +146,9 @@ class PredictSettings(LoadSettings, TextSettings):
     file: str | None = argument("Texts, a table or CoNLL; - for standard input.", "[FILE|-]", None)
     text: tuple[str, ...] = option((), "A text to predict. Repeatable.", DATA, metavar="TEXT")
     tokens: bool = option(False, "Tagging: the texts are words between spaces already.", DATA)
+    min_score: float | None = option(
+        None, "Classification: give no label where the probability is lower.", OUTPUT, ge=0, le=1
+    )
     top_k: int | None = option(None, "Also list this many best labels or fillers.", OUTPUT, ge=1)
     output: Path | None = option(
         None,
@@ -163,7 +179,63 @@ class ScoreSettings(ReadSettings):
 @dataclass(frozen=True, kw_only=True)
 class ReportSettings(Settings):
     runs: tuple[Path, ...] = argument("Run folders, or folders that hold runs.", "RUN...")
-    output: Path | None = option(None, "Markdown file to write.", OUTPUT, short="-o")
+    margin: float | None = option(
+        None, f"{_MARGIN} Default: {DEFAULT_MARGIN:g}.", SCORING, ge=0, le=100
+    )
+    output: Path | None = option(None, f"File to write: {_REPORTS}.", OUTPUT, short="-o")
+
+
+@dataclass(frozen=True, kw_only=True)
+class CompareSettings(LearningSettings, DeviceSettings, ScoredSettings):
+    data: str = argument(_DATA, "DATA")
+    methods: str | None = option(
+        None,
+        "Such as nb,svm,frozen,finetune:MODEL. Default: a set that suits the task.",
+        MODEL,
+        metavar="A,B",
+    )
+    model: str | None = option(
+        None, "The encoder for methods that name none.", MODEL, metavar="MODEL"
+    )
+    long: Long = option("truncate", LONG, MODEL)
+    train_sizes: str = option("all", "Label budgets, such as 32,256,all.", SPLITS, metavar="N,N")
+    seeds: int = option(1, "How many seeds to train, from --seed up.", TRAINING, ge=1, le=1000)
+    folds: int | None = option(
+        None, "Cross-validate over all labelled rows.", SPLITS, ge=2, le=1000
+    )
+    max_time: str | None = option(
+        None, "Stop after this time, and report what is done.", TRAINING, metavar="TIME"
+    )
+    refit: bool = option(False, "Train the winner again on all labels, into DIR/refit.", TRAINING)
+    margin: float = option(DEFAULT_MARGIN, _MARGIN, SCORING, ge=0, le=100)
+    report: tuple[Path, ...] = option(
+        (), f"Also write this report: {_REPORTS}. Repeatable.", OUTPUT
+    )
+    overwrite: bool = option(False, "Train every run again.", OUTPUT)
+    resume: bool = option(False, "Do only what is missing, which is also the default.", OUTPUT)
+    fold: str | None = without_flag(lambda: None)
+    variants: dict[str, dict[str, Any]] = without_flag(dict)
+
+    def sizes(self) -> list[int | None]:
+        """None stands for all."""
+        parts = [part.strip() for part in self.train_sizes.split(",")]
+        if not all(
+            part == "all" or (part.isascii() and part.isdigit() and int(part) > 1) for part in parts
+        ):
+            raise InputError(
+                f"--train-sizes is {self.train_sizes!r}. Give counts from 2 up, as in 32,256,all."
+            )
+        return [None if part == "all" else int(part) for part in parts]
+
+    def check(self) -> None:
+        super().check()
+        self.sizes()
+        if self.fold or (self.folds and self.test_size is not None):
+            raise InputError(
+                "--folds makes each fold the test split in turn. Leave out --fold and --test-size."
+            )
+        if self.max_time is not None:
+            seconds(self.max_time, "max_time")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -197,6 +269,7 @@ class AgreeSettings(ReadSettings):
 
 
 ALL_COMMANDS = (
+    CompareSettings,
     CheckSettings,
     AgreeSettings,
     VocabSettings,

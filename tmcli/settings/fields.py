@@ -1,6 +1,7 @@
 """What a declaration holds. Plain dataclasses keep `--help` quick; pydantic checks the values."""
 
 import re
+from collections.abc import Callable
 from dataclasses import MISSING, field
 from typing import Any
 
@@ -22,6 +23,11 @@ def option(default: Any, description: str, panel: str | None = None, **extra: An
 def argument(description: str, metavar: str, default: Any = MISSING, **extra: Any) -> Any:
     """A setting given by position."""
     return option(default, description, positional=True, metavar=metavar, **extra)
+
+
+def without_flag(default: Callable[[], Any]) -> Any:
+    """A setting that only a file or the program gives."""
+    return field(default_factory=default, metadata={"panel": None, "has_flag": False})
 
 
 def flag(name: str) -> str:

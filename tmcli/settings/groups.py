@@ -1,6 +1,7 @@
 """Settings that several commands share."""
 
 import io
+import re
 from dataclasses import MISSING, dataclass
 from pathlib import Path
 from typing import Literal
@@ -69,9 +70,24 @@ class SplitSettings(ReadSettings):
         None, "Share or count to cut as test. Default: 0.2, at most 5,000.", SPLITS, ge=0
     )
     split_seed: int = option(0, "Seed of the cut, and of --eval-size.", SPLITS, ge=0, lt=2**32)
+    fold: str | None = option(
+        None, "Pool all splits, and test on this fold of them, such as 2/5.", SPLITS, metavar="I/N"
+    )
+
+    def fold_numbers(self) -> tuple[int, int]:
+        numbers = re.fullmatch(r"([0-9]{1,4})/([0-9]{1,4})", self.fold or "")
+        if not (numbers and 1 <= int(numbers[1]) <= int(numbers[2]) > 1):
+            raise InputError(f"--fold is {self.fold!r}. For the second of five folds, write 2/5.")
+        return int(numbers[1]), int(numbers[2])
 
     def check(self) -> None:
         super().check()
+        if self.fold is not None:
+            self.fold_numbers()
+            if self.test_size is not None:
+                raise InputError(
+                    "With folds, each is the test split in turn. Leave out --test-size."
+                )
         for name, size in (("dev_size", self.dev_size), ("test_size", self.test_size)):
             if size and size > 1 and size % 1:
                 raise InputError(f"{flag(name)} is {size}. Give a share under 1 or a whole count.")

@@ -1,6 +1,7 @@
 """From flags and a TOML file to checked settings, and from settings to JSON."""
 
 import difflib
+import shlex
 import tomllib
 from dataclasses import MISSING, fields
 from pathlib import Path
@@ -48,6 +49,28 @@ def requested(settings: Settings) -> dict[str, Any]:
     }
 
 
+def command_line(command: str, settings: Settings) -> str:
+    """The call that gives these settings, but for any that only a file can hold."""
+    values, words = as_json(settings), ["tmcli", command]
+    for field in sorted(fields(settings), key=lambda field: not field.metadata.get("positional")):
+        value = values[field.name]
+        is_default = getattr(settings, field.name) == field.default
+        if (
+            is_default
+            or field.name in ("overwrite", "resume")
+            or not field.metadata.get("has_flag", True)
+        ):
+            continue
+        name = (
+            []
+            if field.metadata.get("positional")
+            else [field.metadata.get("short") or flag(field.name)]
+        )
+        for part in value if isinstance(value, list) else [value]:
+            words += name if part is True else [*name, str(part)]
+    return shlex.join(words)
+
+
 def _describe(
     kind: type[Settings], problem: Any, given: dict[str, Any], config: Path | None
 ) -> str:
@@ -80,4 +103,6 @@ def _as_typed(key: str, value: Any, annotation: Any) -> Any:
     """Let a file say `text_column = 2` as the command line says `--text-column 2`."""
     if get_origin(annotation) is tuple:
         return [str(item) for item in (value if isinstance(value, list) else [value])]
-    return str(value) if key.endswith("_column") else value
+    if key in ("methods", "train_sizes"):
+        return ",".join(map(str, value if isinstance(value, list) else [value]))
+    return str(value) if key.endswith("_column") or key == "sheet" else value

@@ -29,6 +29,7 @@ class Task(Protocol):
 
     name: str
     headline_metric: str
+    gives_probabilities: bool
 
     def prepare(self, raw: RawInput) -> Any:
         """A user's input in the form that `Example.input` has."""
@@ -45,8 +46,16 @@ class Task(Protocol):
     def score(self, gold: Sequence[Any], answers: Sequence[Any], strict: bool = False) -> Metrics:
         """The task's metrics object."""
 
+    def tallies(
+        self, gold: Sequence[Any], answers: Sequence[Any], strict: bool = False
+    ) -> np.ndarray:
+        """(examples, 2): each one's part of the headline metric's numerator and denominator."""
+
     def record(self, raw: RawInput, prediction: Any, top_k: int | None = None) -> Record:
         """What `predict` writes for one input."""
+
+    def recorded(self, record: Record) -> Any:
+        """The answer in a record, in the form that `gold` gives."""
 
     def cells(self, record: Record) -> Record:
         """The columns that a record adds to a spreadsheet."""
@@ -61,6 +70,18 @@ def score_predictions(
     """The one way from any method's predictions to its metrics."""
     answers = [task.answer(prediction) for prediction in predictions]
     return task.score([task.gold(example) for example in examples], answers, strict)
+
+
+def with_interval(
+    task: Task, examples: Sequence[Example], answers: Sequence[Any], metrics: Metrics
+) -> Metrics:
+    """Add the headline metric's 95% interval. A document or a group is resampled whole."""
+    from tmcli.scoring.statistics import by_unit, interval
+
+    gold = [task.gold(example) for example in examples]
+    tallies = task.tallies(gold, answers, metrics.get("strict", False))
+    units = by_unit(tallies, [example.group for example in examples])
+    return metrics | {"interval": [*interval(units)]}
 
 
 def per_input(rows: np.ndarray, sizes: Sequence[int]) -> list[np.ndarray]:

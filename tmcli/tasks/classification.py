@@ -15,6 +15,7 @@ Probabilities = dict[str, float]
 class Classification:
     name = "classification"
     headline_metric = "accuracy"
+    gives_probabilities = True
 
     def prepare(self, raw: RawInput) -> str:
         return raw if isinstance(raw, str) else " ".join(raw)
@@ -43,6 +44,11 @@ class Classification:
             raise InputError("--strict is about entity tags, and this is classification. Drop it.")
         return score_labels(gold, answers)
 
+    def tallies(
+        self, gold: Sequence[str], answers: Sequence[str], strict: bool = False
+    ) -> np.ndarray:
+        return np.array([(a == b, 1) for a, b in zip(gold, answers, strict=True)], dtype=float)
+
     def record(self, raw: RawInput, prediction: Probabilities, top_k: int | None = None) -> Record:
         label = self.answer(prediction)
         record: Record = {"text": self.prepare(raw), "label": label, "score": prediction[label]}
@@ -50,6 +56,9 @@ class Classification:
             ranked = sorted(prediction, key=prediction.__getitem__, reverse=True)[:top_k]
             record["top"] = [{"label": name, "score": prediction[name]} for name in ranked]
         return record
+
+    def recorded(self, record: Record) -> str:
+        return record["label"]
 
     def cells(self, record: Record) -> Record:
         cells = {"predicted_label": record["label"], "predicted_score": round(record["score"], 4)}

@@ -20,6 +20,7 @@ _FORBIDDEN = -1e9
 class Tagging:
     name = "tagging"
     headline_metric = "f1"
+    gives_probabilities = False
 
     def prepare(self, raw: RawInput) -> tuple[str, ...]:
         text, offsets = _located(raw)
@@ -49,6 +50,11 @@ class Tagging:
             raise InputError("--strict is for IOB2, and these tags are BIOES or BILOU. Drop it.")
         return score_spans(gold, answers, strict)
 
+    def tallies(self, gold: Tags, answers: Tags, strict: bool = False) -> np.ndarray:
+        truth, guess = ([set(spans_of(tags, strict)) for tags in side] for side in (gold, answers))
+        pairs = zip(truth, guess, strict=True)
+        return np.array([(2 * len(a & b), len(a) + len(b)) for a, b in pairs], dtype=float)
+
     def record(self, raw: RawInput, prediction: list[str], top_k: int | None = None) -> Record:
         if top_k:
             raise InputError("--top-k lists the best labels of a text, and this model tags words.")
@@ -62,6 +68,9 @@ class Tagging:
 
     def spans(self, tags: Sequence[str]) -> list[Span]:
         return spans_of(tags)
+
+    def recorded(self, record: Record) -> list[str]:
+        return record["tags"]
 
     def cells(self, record: Record) -> Record:
         found = ("{text} [{label} {start}-{end}]".format_map(one) for one in record["entities"])

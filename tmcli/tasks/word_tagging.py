@@ -28,6 +28,10 @@ class WordTagging(Tagging):
         truth, guess = ([tag for tags in side for tag in tags] for side in (gold, answers))
         return score_labels(truth, guess) | {"n": len(gold), "tokens": len(truth)}
 
+    def tallies(self, gold: Tags, answers: Tags, strict: bool = False) -> np.ndarray:
+        pairs = zip(gold, answers, strict=True)
+        return np.array([(sum(map(str.__eq__, a, b)), len(a)) for a, b in pairs], dtype=float)
+
     def cells(self, record: Record) -> Record:
         pairs = zip(record["tokens"], record["tags"], strict=True)
         return {"predicted_tags": " ".join(f"{word}/{tag}" for word, tag in pairs)}

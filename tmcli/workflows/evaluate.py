@@ -5,7 +5,7 @@ from dataclasses import replace
 from tmcli.data.columns import ColumnError
 from tmcli.data.corpus import load_corpus
 from tmcli.data.cutting import with_cuts, with_eval_size
-from tmcli.data.dataset import CUT, Dataset, fingerprint
+from tmcli.data.dataset import CUT, Dataset, Split, fingerprint
 from tmcli.data.formats import Source
 from tmcli.data.loading import read_dataset
 from tmcli.data.sources import local_path, open_splits
@@ -16,7 +16,7 @@ from tmcli.runs.record import Run
 from tmcli.settings.commands import EvaluateSettings
 from tmcli.settings.fields import flag
 from tmcli.tasks import task_for
-from tmcli.tasks.base import Metrics
+from tmcli.tasks.base import Metrics, with_interval
 from tmcli.workflows.extra_metrics import ExtraMetrics
 from tmcli.workflows.labels import match_labels, renamed
 from tmcli.workflows.loading import PRETRAINING, Stored
@@ -57,7 +57,8 @@ def evaluate(settings: EvaluateSettings) -> Metrics:
     extra = ExtraMetrics(settings.metric, settings.metric_arg)
     predictions = stored.model(settings).predict([example.input for example in examples])
     answers = [task.answer(prediction) for prediction in predictions]
-    metrics = task.score(gold, answers, settings.strict) | {"split": split}
+    metrics = with_interval(task, examples, answers, task.score(gold, answers, settings.strict))
+    metrics["split"] = split
     if sampled_from := dataset.splits[split].sampled_from:
         metrics["sampled_from"] = sampled_from
     return metrics | ({"extra": extra.compute(gold, answers)} if settings.metric else {})
@@ -87,7 +88,7 @@ def _is_lone(settings: EvaluateSettings, sources: dict[str, Source]) -> bool:
 def _load_split(
     settings: EvaluateSettings, sources: dict[str, Source], stored: Stored, split: str
 ) -> Dataset:
-    if split in sources and split != "train":
+    if split in sources and split != "train" and not settings.fold:
         sources = {split: sources[split]}
     try:
         trained = _as_trained(settings, stored, _COLUMNS)
@@ -106,7 +107,7 @@ def _load_split(
         )
     elif "train" in sources:
         if run:
-            settings = _as_trained(settings, stored, (*_CUT, "group_column"))
+            settings = _as_trained(settings, stored, (*_CUT, "group_column", "fold"))
             if settings.group_column and not dataset.columns.group:
                 dataset = read_dataset(settings.data, sources, settings)
         dataset = with_cuts(dataset, settings)
@@ -115,9 +116,18 @@ def _load_split(
             f"{settings.data} has no {split} split. Give --split {listed(dataset.splits)}."
         )
     dataset = replace(dataset, splits={split: dataset.splits[split]})
-    if run:
+    if stored.run and (stored.run.refit if run else _was_pooled(stored.run, dataset.splits[split])):
+        log.warning(
+            "The model was trained on this data, by --refit or --fold, so the score is too high. "
+            "Its run.json has the held-out scores."
+        )
+    elif run:
         _check_unseen(run, dataset, split)
     return with_eval_size(dataset, settings.eval_size, settings.split_seed, [split])
+
+
+def _was_pooled(run: Run, split: Split) -> bool:
+    return split.text_fingerprint in run.seen_fingerprints
 
 
 def _check_unseen(run: Run, dataset: Dataset, split: str) -> None:

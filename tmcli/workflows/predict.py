@@ -11,7 +11,7 @@ from tmcli.data.columns import ColumnError
 from tmcli.data.files import suffix_of
 from tmcli.data.inputs import Inputs, read_inputs
 from tmcli.errors import InputError, listed
-from tmcli.progress import log, summed_shares, track, without_bars
+from tmcli.progress import log, summed_shares, track, warn_of_share, without_bars
 from tmcli.settings.commands import PredictSettings
 from tmcli.settings.groups import ReadSettings
 from tmcli.tasks import task_for
@@ -65,6 +65,8 @@ class Predictions:
                 with without_bars():
                     records = self.predictor.predict(raws, self.settings.top_k)
                 self.count += len(chunk)
+                if self.settings.min_score is not None:
+                    records = _abstaining(records, self.settings.min_score)
                 yield from zip(records, (cells for _, cells in chunk), strict=True)
 
     def _counted(self, rows: Iterable[Any]) -> Iterator[Any]:
@@ -88,11 +90,31 @@ def predict(settings: PredictSettings) -> Predictions:
         )
     if stored.task == PRETRAINING and _format(settings) == "table":
         raise InputError("This model fills in masks, which fit no spreadsheet. Write .jsonl.")
+    if settings.min_score is not None:
+        _check_probabilities(stored)
     log.info(f"Task     {stored.task}")
     if stored.labels:
         log.info(f"Labels   {len(stored.labels)}: {listed(stored.labels)}")
     inputs = _inputs(settings, stored)
     return Predictions(settings, Predictor(stored, settings), inputs)
+
+
+def _abstaining(records: list[Record], least: float) -> list[Record]:
+    warn_of_share(
+        sum(r["score"] < least for r in records),
+        len(records),
+        f"score under {least:g}, and get no label.",
+    )
+    return [record | {"label": None} if record["score"] < least else record for record in records]
+
+
+def _check_probabilities(stored: Stored) -> None:
+    if stored.task == PRETRAINING or not task_for(stored.task, stored.labels).gives_probabilities:
+        raise InputError(f"--min-score is for classification; this model does {stored.task}.")
+    if not (stored.run and stored.run.calibrated):
+        log.warning(
+            "This model's scores are not calibrated, so --min-score is no promise of accuracy."
+        )
 
 
 def _format(settings: PredictSettings) -> str:

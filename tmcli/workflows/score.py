@@ -8,7 +8,7 @@ from tmcli.errors import InputError, listed
 from tmcli.progress import log
 from tmcli.settings.commands import ScoreSettings
 from tmcli.tasks import TASKS, task_for
-from tmcli.tasks.base import Metrics
+from tmcli.tasks.base import Metrics, with_interval
 
 
 def score(settings: ScoreSettings) -> Metrics:
@@ -41,9 +41,9 @@ def score(settings: ScoreSettings) -> Metrics:
         log.warning(f"{len(blank):,} empty predictions count as errors, at line {listed(blank)}.")
     if settings.strict and task is TASKS["tagging"]:
         gold = _for_strict(gold)
-    return task.score(
-        [task.gold(e) for e in gold], [task.gold(e) for e in predicted], settings.strict
-    )
+    answers = [task.gold(example) for example in predicted]
+    metrics = task.score([task.gold(example) for example in gold], answers, settings.strict)
+    return with_interval(task, gold, answers, metrics)
 
 
 def _for_strict(gold: list[Example]) -> list[Example]:
@@ -52,4 +52,4 @@ def _for_strict(gold: list[Example]) -> list[Example]:
     if not stray:
         return gold
     log.warning(f"{stray:,} gold entities open with I-, as in IOB1. They are read as IOB2.")
-    return [TaggedSentence(tuple(e.input), to_iob2(e.targets), e.line) for e in gold]
+    return [TaggedSentence(tuple(e.input), to_iob2(e.targets), e.line, e.group) for e in gold]

@@ -53,7 +53,7 @@ def _repeats(
                     first,
                     first.examples[match.known],
                     f"{'equal to' if is_equal else f'{match.similarity:.0%} like'} "
-                    f"{second.places.of(second.examples[match.asked].line)}",
+                    f"{second.places.briefly(second.examples[match.asked].line)}",
                 )
                 for match in best.values()
             ]

@@ -54,4 +54,6 @@ def _at_odds(rows: _Rows) -> Iterator[Item]:
     other = next(row for row in rows if row[1].targets != rows[0][1].targets)
     for split, example in rows:
         where, rival = other if example.targets == rows[0][1].targets else rows[0]
-        yield Item.of(split, example, f"{' '.join(rival.targets)} at {where.places.of(rival.line)}")
+        yield Item.of(
+            split, example, f"{' '.join(rival.targets)} at {where.places.briefly(rival.line)}"
+        )

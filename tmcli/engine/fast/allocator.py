@@ -1,9 +1,7 @@
 """Fewer page faults: each step frees and allocates a gigabyte of tensors."""
 
 import ctypes
-import os
 import platform
-from pathlib import Path
 
 _TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3
 
@@ -14,9 +12,3 @@ def keep_freed_memory() -> None:
         libc = ctypes.CDLL(None)
         libc.mallopt(_MMAP_THRESHOLD, 64 * 2**20)
         libc.mallopt(_TRIM_THRESHOLD, 2**31 - 1)
-
-
-def use_huge_pages() -> None:
-    """torch reads this when it makes its first tensor, and only on Linux."""
-    if Path("/sys/kernel/mm/transparent_hugepage").is_dir():
-        os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")

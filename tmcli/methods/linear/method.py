@@ -2,7 +2,9 @@
 
 import time
 import warnings
+from collections.abc import Sequence
 from dataclasses import replace
+from importlib import import_module
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -31,6 +33,9 @@ class Linear:
 
     def __init__(self, job: Job[BaselineSettings]) -> None:
         self.job = job
+        # Now, or the second that this takes would count as the first method's training time.
+        for part in ("feature_extraction.text", "linear_model", "naive_bayes", "svm"):
+            import_module(f"sklearn.{part}")
         given, grid = job.settings.regulariser, self.grids[job.task.name]
         self.grid = (given,) if given else grid if job.selection else grid[:1]
         self.resolved: dict[str, Any] = {}
@@ -40,7 +45,8 @@ class Linear:
     ) -> LinearModel:
         raise NotImplementedError
 
-    def expected_seconds(self) -> float:
+    def expected_seconds(self, scored: Sequence[Any]) -> float:
+        """Of the training, beside which predicting is short."""
         sample = draw(self.job.train, max(_TRIAL_EXAMPLES, len(self.job.labels)), 0, cover=True)
         share = len(sample) / len(self.job.train)
         selection = self.job.selection[: int(share * len(self.job.selection)) + 1]
@@ -71,10 +77,7 @@ class Linear:
                         score or 0.0,
                         {"regulariser": regulariser},
                     )
-        return Fitted(self.finish(best, held_out[0]), history, {"features": len(features.columns)})
-
-    def finish(self, model: LinearModel, selection: sparse.csr_array) -> LinearModel:
-        return model
+        return Fitted(best, history, {"features": len(features.columns)}, self.resolved)
 
     def targets(self) -> np.ndarray:
         return np.concatenate(self.job.target_ids())
@@ -112,27 +115,8 @@ class Svm(Linear):
     ) -> LinearModel:
         from sklearn.svm import LinearSVC
 
-        svm = LinearSVC(
-            C=1 / regulariser, tol=1e-3, max_iter=5000, random_state=self.job.settings.seed
-        )
+        svm = LinearSVC(C=1 / regulariser, tol=1e-3, max_iter=5000, random_state=0)
         return self.from_estimator(svm, features, matrix)
-
-    def finish(self, model: LinearModel, selection: sparse.csr_array) -> LinearModel:
-        """Margins are no logits: scale them so that their softmax fits the selection set."""
-        from scipy.optimize import minimize_scalar
-        from scipy.special import log_softmax
-
-        gold = [label for example in self.job.selection for label in example.targets]
-        right = np.array(gold, dtype=object)[:, None] == np.array(self.job.labels, dtype=object)
-        margins, right = model.scores(selection)[right.any(axis=1)], right[right.any(axis=1)]
-        if not len(right):
-            return model
-        # Softened as Platt does, or a selection set with no mistake would ask for certainty.
-        wanted = (right * len(right) + 1) / (len(right) + right.shape[1])
-        fit = minimize_scalar(
-            lambda scale: -(wanted * log_softmax(scale * margins, axis=1)).sum(), bounds=(0.1, 100)
-        )
-        return self.model(model.features, model.weights * fit.x, model.bias * fit.x)
 
 
 class Logistic(Linear):

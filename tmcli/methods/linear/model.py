@@ -34,6 +34,9 @@ class LinearModel:
     def decode(self, matrix: sparse.csr_array, sizes: list[int]) -> list[Any]:
         return self.task.decode(per_input(self.scores(matrix), sizes), self.decoding)
 
+    def scale_logits(self, factor: float) -> None:
+        self.weights, self.bias = self.weights * factor, self.bias * factor
+
     def save(self, folder: Path) -> None:
         arrays = {
             "weights": self.weights,

@@ -22,7 +22,7 @@ from tmcli.methods.base import Fitted, Job
 from tmcli.methods.transformer import defaults
 from tmcli.methods.transformer.adapters import ADAPTERS
 from tmcli.methods.transformer.reader import Reader
-from tmcli.methods.transformer.setup import open_reader, start_from
+from tmcli.methods.transformer.setup import open_reader, reading_seconds, start_from
 from tmcli.progress import log
 from tmcli.settings.commands import FinetuneSettings
 from tmcli.settings.groups import LoadSettings
@@ -43,6 +43,15 @@ class FinetunedModel:
     def predict_encoded(self, encoded: list[list[Encoded]]) -> list[Any]:
         logits = self.reader.read(encoded, self.reader.adapter.logits, "Predicting")
         return self.task.decode(per_input(*logits), self.decoding)
+
+    def scale_logits(self, factor: float) -> None:
+        last = [
+            layer
+            for layer in _head_layers(self.reader.encoder.model)
+            if layer.out_features == len(self.decoding.labels)
+        ][-1]
+        for parameter in last.parameters():
+            parameter.detach().mul_(factor)
 
     def save(self, folder: Path) -> None:
         self.reader.save(folder)
@@ -86,15 +95,21 @@ class Finetune:
             f"parameters, {reader.encoder.path} batches, on {self.resolved['device']}"
         )
 
-    def expected_seconds(self) -> float:
+    def expected_seconds(self, scored: Sequence[Any]) -> float:
         with self.trainable():
-            return loop.expected_seconds(self.plan())
+            plan = self.plan()
+            training = loop.expected_seconds(plan)
+        selection = [example.input for example in self.job.selection] * plan.checks
+        return training + reading_seconds(self.model.predict, [*scored, *selection])
 
     def fit(self, checkpoint: Path | None) -> Fitted:
         with self.trainable():
             state = loop.train(replace(self.plan(), checkpoint=checkpoint))
         facts = state.summary() | {"path": self.model.reader.encoder.path}
-        return Fitted(self.model, state.history, facts, state.best_extra, state.seconds)
+        chosen = state.chosen(self.batches.per_epoch) | {
+            key: self.resolved[key] for key in ("lr", "batch_size")
+        }
+        return Fitted(self.model, state.history, facts, chosen, state.best_extra, state.seconds)
 
     def trainable(self) -> AbstractContextManager[None]:
         """The network in the form that is trained."""

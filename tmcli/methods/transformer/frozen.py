@@ -1,7 +1,6 @@
 """A frozen encoder: each text is read once, and only a linear head is trained on the result."""
 
 import math
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,9 +18,9 @@ from tmcli.engine.optimiser import decay_groups, warm_up_and_decay
 from tmcli.engine.plan import Length, Plan
 from tmcli.engine.pretrained import ENCODER_FOLDER, Pretrained
 from tmcli.methods.base import Fitted, Job
-from tmcli.methods.transformer.reader import Reader
-from tmcli.methods.transformer.setup import open_reader, start_from
-from tmcli.progress import log
+from tmcli.methods.transformer.feature_store import FeatureStore
+from tmcli.methods.transformer.setup import open_reader, reading_seconds, start_from
+from tmcli.progress import Stopwatch, log
 from tmcli.settings.commands import FinetuneSettings
 from tmcli.settings.groups import LoadSettings
 from tmcli.tasks.base import Decoding, Task, per_input
@@ -29,20 +28,20 @@ from tmcli.tasks.base import Decoding, Task, per_input
 _HEAD_FILE = "head.safetensors"
 _EPOCHS, _FEWEST_STEPS = 10, 300
 _WARM_UP = 0.05
-_ROWS_AT_ONCE, _TRIAL_INPUTS = 8192, 64
+_ROWS_AT_ONCE = 8192
 
 
 @dataclass
 class FrozenModel:
     task: Task
     decoding: Decoding
-    reader: Reader
+    store: FeatureStore
     weights: np.ndarray
     """(features, labels)"""
     bias: np.ndarray
 
     def predict(self, inputs: Sequence[Any]) -> list[Any]:
-        return self.decode(*features_of(self.reader, inputs))
+        return self.decode(*self.store.features(inputs))
 
     def decode(self, features: np.ndarray, sizes: list[int]) -> list[Any]:
         logits = np.empty((len(features), len(self.bias)), np.float32)
@@ -52,16 +51,14 @@ class FrozenModel:
             logits[rows] = (block @ torch.from_numpy(self.weights)).numpy() + self.bias
         return self.task.decode(per_input(logits, sizes), self.decoding)
 
+    def scale_logits(self, factor: float) -> None:
+        self.weights, self.bias = self.weights * factor, self.bias * factor
+
     def save(self, folder: Path) -> None:
-        self.reader.save(folder / ENCODER_FOLDER)
+        self.store.reader.save(folder / ENCODER_FOLDER)
         (folder / _HEAD_FILE).write_bytes(
             safetensors.save({"weights": self.weights, "bias": self.bias})
         )
-
-
-def features_of(reader: Reader, inputs: Sequence[Any]) -> tuple[np.ndarray, list[int]]:
-    """Kept at half precision: the words of CoNLL-2003 then take 1.3 GB."""
-    return reader.read(reader.encode(inputs), reader.adapter.features, "Encoding", np.float16)
 
 
 class Head(nn.Module):
@@ -95,6 +92,7 @@ class Frozen:
         self.job, settings = job, job.settings
         pretrained, self.resolved = start_from(job)
         self.reader, _ = open_reader(pretrained, AutoModel, job.task, settings)
+        self.store = FeatureStore(self.reader, job.cache)
         # An item of a batch is an input's rows in the table of features.
         ends = np.cumsum([len(example.targets) for example in job.train]).tolist()
         rows = [range(start, end) for start, end in zip([0, *ends], ends, strict=False)]
@@ -112,25 +110,23 @@ class Frozen:
             f"on {self.resolved['device']}"
         )
 
-    def expected_seconds(self) -> float:
+    def expected_seconds(self, scored: Sequence[Any]) -> float:
         """Of the encoding, beside which the head's training is short."""
         inputs = [example.input for example in (*self.job.train, *self.job.selection)]
-        sample = inputs[:: max(1, len(inputs) // _TRIAL_INPUTS)]
-        started = time.perf_counter()
-        features_of(self.reader, sample)
-        return (time.perf_counter() - started) * len(inputs) / len(sample)
+        unread = self.store.unread([*inputs, *scored])
+        return reading_seconds(FeatureStore(self.reader).features, unread)
 
     def fit(self, checkpoint: Path | None) -> Fitted:
-        job, started = self.job, time.perf_counter()
-        features, _ = features_of(self.reader, [example.input for example in job.train])
-        selection = features_of(self.reader, [example.input for example in job.selection])
-        encoding_seconds = time.perf_counter() - started
+        job = self.job
+        with Stopwatch() as encoding:
+            features, _ = self.store.features([example.input for example in job.train])
+            selection = self.store.features([example.input for example in job.selection])
         device = self.reader.encoder.model.device
         head = Head(features, len(job.labels), self.resolved["dropout"]).to(device)
         targets = np.concatenate(job.target_ids())
 
         def model() -> FrozenModel:
-            return FrozenModel(job.task, job.decoding, self.reader, *head.folded())
+            return FrozenModel(job.task, job.decoding, self.store, *head.folded())
 
         def loss(part: Sequence[range], batch: Sequence[range]) -> Tensor:
             rows = [row for item in part for row in item]
@@ -157,9 +153,9 @@ class Frozen:
         )
         state = loop.train(plan)
         facts = state.summary() | {"path": self.reader.encoder.path}
-        return Fitted(
-            model(), state.history, facts, state.best_extra, encoding_seconds + state.seconds
-        )
+        chosen = state.chosen(self.batches.per_epoch) | {"lr": self.resolved["lr"]}
+        seconds = encoding.seconds + state.seconds
+        return Fitted(model(), state.history, facts, chosen, state.best_extra, seconds)
 
     @staticmethod
     def load(folder: str, task: Task, decoding: Decoding, settings: LoadSettings) -> FrozenModel:
@@ -168,4 +164,4 @@ class Frozen:
             raise ValueError(f"{_HEAD_FILE} does not match the labels")
         pretrained = Pretrained.open(folder, settings.trust_remote_code)
         reader, _ = open_reader(pretrained, AutoModel, task, settings)
-        return FrozenModel(task, decoding, reader, head["weights"], head["bias"])
+        return FrozenModel(task, decoding, FeatureStore(reader), head["weights"], head["bias"])

@@ -1,7 +1,7 @@
 """What fine-tuning and freezing both do before they train."""
 
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -13,14 +13,14 @@ from tmcli.methods.base import Job
 from tmcli.methods.transformer.adapters import ADAPTERS
 from tmcli.methods.transformer.reader import Reader
 from tmcli.pretraining.coverage import coverage
-from tmcli.progress import log
+from tmcli.progress import Stopwatch, log, summed_shares
 from tmcli.settings.commands import FinetuneSettings
 from tmcli.settings.groups import LoadSettings
 from tmcli.tasks.base import Task
 
 MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 _MOST_PIECES_PER_WORD, _MOST_UNKNOWN = 1.5, 0.02
-_TEXTS_TO_JUDGE = 500
+_TEXTS_TO_JUDGE, _TRIAL_INPUTS = 500, 64
 
 
 def open_reader(
@@ -46,6 +46,14 @@ def start_from(job: Job[FinetuneSettings]) -> tuple[Pretrained, dict[str, Any]]:
     warn_of_poor_fit(name, pretrained.tokenizer, [example.text for example in job.train[::step]])
     max_length = pretrained.max_length(settings.max_length)
     return pretrained, {"model": name, "device": device.type, "max_length": max_length}
+
+
+def reading_seconds(read: Callable[[Sequence[Any]], Any], inputs: Sequence[Any]) -> float:
+    """How long `read` would take on all inputs, from a few of them."""
+    sample = inputs[:: max(1, len(inputs) // _TRIAL_INPUTS)]
+    with summed_shares(told=False), Stopwatch() as watch:
+        read(sample)
+    return watch.seconds * len(inputs) / max(1, len(sample))
 
 
 def warn_of_poor_fit(name: str, tokenizer: Any, texts: Sequence[str]) -> None:

@@ -1,0 +1,101 @@
+"""A frozen encoder's features, kept on disk so that several runs read each text once."""
+
+import hashlib
+import json
+import sqlite3
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tmcli.methods.transformer.reader import Reader
+from tmcli.progress import Stopwatch, summed_shares, track, without_bars
+
+_INPUTS_AT_ONCE = 512
+_SCHEMA = (
+    "CREATE TABLE IF NOT EXISTS features (key BLOB PRIMARY KEY, rows INT, seconds REAL, data BLOB)"
+)
+
+
+@dataclass(frozen=True)
+class FeatureStore:
+    reader: Reader
+    path: Path | None = None
+    """With none, nothing is kept."""
+
+    def features(self, inputs: Sequence[Any]) -> tuple[np.ndarray, list[int]]:
+        """A row for each decision, and how many each input has.
+
+        At half precision: the words of CoNLL-2003 then take 1.3 GB.
+        """
+        if self.path is None or not inputs:
+            return self._read(inputs)
+        keys, unread = [*map(self._key, inputs)], self.unread(inputs)
+        with closing(self._open()) as store:
+            self._add(store, unread)
+            query = "SELECT rows, seconds, data FROM features WHERE key = ?"
+            sizes, seconds, blocks = zip(
+                *(store.execute(query, [key]).fetchone() for key in keys), strict=True
+            )
+        # A run's cost is what it would be alone, or the cheapest method would be the last one run.
+        fresh = {*map(self._key, unread)}
+        Stopwatch.add(
+            sum(spent for key, spent in zip(keys, seconds, strict=True) if key not in fresh)
+        )
+        return np.frombuffer(bytearray().join(blocks), np.float16).reshape(sum(sizes), -1), [*sizes]
+
+    def unread(self, inputs: Sequence[Any]) -> list[Any]:
+        if self.path is None or not self.path.exists():
+            return [*dict.fromkeys(inputs)]
+        with closing(self._open()) as store:
+            known = {key for (key,) in store.execute("SELECT key FROM features")}
+        return [item for item in dict.fromkeys(inputs) if self._key(item) not in known]
+
+    def _add(self, store: sqlite3.Connection, inputs: list[Any]) -> None:
+        with (
+            summed_shares(),
+            track("Encoding", "--train-sizes or --eval-size") as show,
+            without_bars(),
+        ):
+            for start in range(0, len(inputs), _INPUTS_AT_ONCE):
+                chunk = inputs[start : start + _INPUTS_AT_ONCE]
+                with Stopwatch() as watch:
+                    features, sizes = self._read(chunk)
+                each = watch.seconds / sum(map(len, chunk))
+                entries = [
+                    (self._key(item), len(rows), each * len(item), rows.tobytes())
+                    for item, rows in zip(chunk, np.split(features, np.cumsum(sizes)), strict=False)
+                ]
+                with store:
+                    store.executemany("INSERT INTO features VALUES (?, ?, ?, ?)", entries)
+                show((start + len(chunk)) / len(inputs), "")
+
+    def _read(self, inputs: Sequence[Any]) -> tuple[np.ndarray, list[int]]:
+        reader = self.reader
+        return reader.read(reader.encode(inputs), reader.adapter.features, "Encoding", np.float16)
+
+    def _open(self) -> sqlite3.Connection:
+        store = sqlite3.connect(str(self.path))
+        store.execute(_SCHEMA)
+        return store
+
+    def _key(self, item: Any) -> bytes:
+        return hashlib.blake2b(
+            json.dumps(item).encode(), digest_size=16, key=self._reading
+        ).digest()
+
+    @cached_property
+    def _reading(self) -> bytes:
+        """Of all that decides the features. The weights count, since a folder can be retrained."""
+        reader = self.reader
+        vocabulary = sorted(reader.tokenizer.get_vocab().items())
+        digest = hashlib.sha256(repr((reader.max_length, reader.long, vocabulary)).encode())
+        for name, weight in reader.encoder.model.named_parameters():
+            # No feature passes through the pooler, which is often made afresh at random.
+            if "pooler" not in name:
+                digest.update(weight.detach().flatten()[::101].cpu().numpy().tobytes())
+        return digest.digest()

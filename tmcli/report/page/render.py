@@ -1,0 +1,134 @@
+"""The report as one file that needs nothing else."""
+
+import json
+import re
+import shlex
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from tmcli.report.document import Report
+from tmcli.report.page.charts import charts_of, styles_of
+from tmcli.report.page.profiles import profile_of
+from tmcli.report.results import Result
+from tmcli.report.standings import title
+from tmcli.report.studies import Study
+from tmcli.report.table import Table
+from tmcli.runs.comparison import Comparison
+from tmcli.settings.fields import flag
+
+# Those that would turn the rest of a line around, or that HTML has no place for.
+_CONTROL = re.compile("[\0-\b\v-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_TRAINING_KEYS = ("model", "regulariser", "lr", "batch_size", "steps", "max_length", "device")
+
+
+def render(report: Report) -> str:
+    templates = Environment(
+        loader=PackageLoader(__package__, "templates"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=_visible,
+    )
+    studies = [
+        {
+            "title": title(study),
+            "verdict": report.verdict(study),
+            "tables": report.tables(study),
+            "has_leader": study.leader is not None,
+            "styles": styles_of(study),
+            "charts": charts_of(study),
+            "profiles": [profile_of(entry, study.leader) for entry in study.finalists],
+            "facts": [_splits(study), _settings(study)],
+        }
+        for study in report.studies
+    ]
+    commands = [*map(_repeat, report.comparisons)]
+    commands += [_command(result) for result in report.results if not result.run.variant]
+    return templates.get_template("report.html").render(
+        report=report,
+        data=", ".join(dict.fromkeys(study.run.data for study in report.studies)),
+        studies=studies,
+        warnings=[
+            *dict.fromkeys(line for record in report.comparisons for line in record.warnings)
+        ],
+        versions=sorted(
+            {f"{name} {number}" for r in report.results for name, number in r.run.versions.items()}
+        ),
+        commands=commands,
+    )
+
+
+def _visible(value: Any) -> Any:
+    is_text = isinstance(value, str) and not isinstance(value, Markup)
+    return _CONTROL.sub(lambda match: f"\\u{ord(match[0]):04x}", value) if is_text else value
+
+
+def _splits(study: Study) -> Table:
+    run = study.finalists[0].first.run
+    rows = [
+        [
+            name,
+            split.origin or ("drawn" if split.sampled_from else "as given"),
+            split.fingerprint,
+            f"{split.size:,}" + (f" of {split.sampled_from:,}" if split.sampled_from else ""),
+        ]
+        for name, split in run.splits.items()
+    ]
+    columns = (
+        f"Text: {' + '.join(run.settings['text_column'])}. Label: {run.settings['label_column']}."
+    )
+    return Table(
+        f"Splits of {study.finalists[0].first.folder.name}",
+        ["Split", "Origin", "Fingerprint", "Examples"],
+        rows,
+        3,
+        [columns],
+    )
+
+
+def _settings(study: Study) -> Table:
+    rows = []
+    for entry in study.finalists:
+        settings = entry.first.run.settings
+        shown = (
+            f"{key} {settings[key]}" for key in _TRAINING_KEYS if settings.get(key) is not None
+        )
+        rows.append([entry.name, ", ".join(shown), str(entry.first.folder)])
+    return Table(
+        "Settings at the largest budget",
+        ["Method", "Settings", "Folder"],
+        rows,
+        3,
+        ["Each run.json has them all."],
+    )
+
+
+def _repeat(record: Comparison) -> str:
+    if not record.variants:
+        return record.command
+    lines = [f"{record.command} --config variants.toml", "", "# variants.toml"]
+    for name, table in record.variants.items():
+        lines.append(f"[variants.{json.dumps(name, ensure_ascii=False)}]")
+        lines += [
+            f"{key} = {json.dumps(value, ensure_ascii=False)}" for key, value in table.items()
+        ]
+    return "\n".join(lines)
+
+
+def _command(result: Result) -> str:
+    run, settings = result.run, result.run.settings
+    verb = {"vocabulary": "vocab", "pretraining": "pretrain"}.get(run.task)
+    words = [
+        "tmcli",
+        verb or ("finetune" if "freeze" in settings else "baseline"),
+        *settings.get("corpus", [run.data]),
+    ]
+    for key, value in (
+        run.requested | {name: settings[name] for name in ("dev", "test") if settings.get(name)}
+    ).items():
+        for part in value if isinstance(value, list) else [value]:
+            words += [flag(key)] if part is True else [flag(key), str(part)]
+    return shlex.join([*words, "-o", str(result.folder)])

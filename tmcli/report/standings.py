@@ -1,0 +1,126 @@
+"""A study's standings as tables, and as plain figures."""
+
+from statistics import stdev
+from typing import Any
+
+from tmcli.progress import duration
+from tmcli.report.metrics import title_of
+from tmcli.report.results import Entry
+from tmcli.report.runs import lowered
+from tmcli.report.studies import Standing, Study
+from tmcli.report.table import Table
+from tmcli.report.verdict import p_text
+from tmcli.scoring.calibration import calibration_error
+
+_RATE = "texts_per_second"
+
+
+def figures(standing: Standing) -> dict[str, Any]:
+    """Scores are fractions."""
+    entry = standing.entry
+    seeds = [*entry.by_seed("test").values()]
+    scores, right = confidence(entry)
+    return {
+        "method": entry.name,
+        "labels": entry.labels_used,
+        "dev": entry.score("dev") if entry.fingerprint("dev") else None,
+        "test": entry.score("test"),
+        "low": entry.interval[0],
+        "high": entry.interval[1],
+        "difference": standing.gap,
+        "p_value": standing.p_value,
+        "seeds": len(seeds),
+        "seed_sd": stdev(seeds) if len(seeds) > 1 else None,
+        "calibrated": entry.first.run.calibrated,
+        "calibration_error": calibration_error(scores, right) if scores else None,
+        "train_seconds": entry.train_seconds,
+        "texts_per_second": entry.texts_per_second,
+        "model_bytes": entry.first.model_bytes,
+        "folder": str(entry.first.folder),
+    }
+
+
+def confidence(entry: Entry) -> tuple[list[float], list[bool]]:
+    """For a classifier's test predictions: each one's score, and whether it was right."""
+    records = entry.records if entry.task.gives_probabilities else []
+    return [r["score"] for r in records], [r["label"] == r["gold"] for r in records]
+
+
+def standing_tables(study: Study, brief: bool = False) -> list[Table]:
+    """The finalists, then the smaller budgets. `brief` fits a terminal."""
+    first, *others = study.standings
+    tables = [_table(study, first, title(study), brief)]
+    for standings in others:
+        tables.append(
+            _table(study, standings, f"With {standings[0].entry.labels_used:,} labels", brief)
+        )
+    tables[0].notes.extend(_notes(study, brief))
+    return tables
+
+
+def title(study: Study) -> str:
+    entry = study.entries[0]
+    folds = len(next(iter(entry.seeds.values())))
+    part = (
+        f", {folds} folds"
+        if folds > 1
+        else f", fold {study.run.requested['fold']}"
+        if entry.first.fold
+        else ""
+    )
+    return f"{study.run.task.title()}: {study.run.data} (test {len(entry.groups('test')):,}{part})"
+
+
+def _table(study: Study, standings: list[Standing], heading: str, brief: bool) -> Table:
+    rows = [figures(standing) for standing in standings]
+    metric = title_of(study.run.headline_metric)
+    columns = {
+        "Method": [row["method"] for row in rows],
+        "Labels": [f"{row['labels']:,}" for row in rows],
+        "Dev %": [_percent(row["dev"]) for row in rows],
+        "Test %" if brief else f"Test {lowered(metric)}": [_percent(row["test"]) for row in rows],
+        "95% interval": [f"{_percent(row['low'])} to {_percent(row['high'])}" for row in rows],
+        "To leader": [_percent(row["difference"], "+") for row in rows],
+        "p": [p_text(row["p_value"]) for row in rows],
+        "Seed SD": [_percent(row["seed_sd"]) for row in rows],
+        "Training": [duration(row["train_seconds"]) for row in rows],
+        "Texts/s": [f"{float(f'{row[_RATE]:.2g}'):,.0f}" * (not brief) for row in rows],
+        "Size": [_size(row["model_bytes"]) * (not brief) for row in rows],
+    }
+    filled = {name: cells for name, cells in columns.items() if any(cells)}
+    return Table(heading, [*filled], [[*cells] for cells in zip(*filled.values(), strict=True)])
+
+
+def _notes(study: Study, brief: bool) -> list[str]:
+    entries, notes = study.entries, []
+    if study.can_rank and len(entries) > 1:
+        notes.append(
+            "Ordered by dev. p is for the test difference to the first row, with Holm's correction."
+        )
+    if any(len(entry.seeds) > 1 for entry in entries) and not brief:
+        notes.append(
+            "Scores are pooled over seeds. The interval and p allow for the choice of test "
+            "examples only; Seed SD is the spread from seed to seed. "
+            "The verdict allows for both."
+        )
+    if any(entries[0].groups("test")) and not brief:
+        notes.append("Examples of one document or group are resampled together.")
+    if sampled_from := study.run.splits["test"].sampled_from:
+        notes.append(f"Test is a fixed subsample of {sampled_from:,} examples (--eval-size).")
+    if refitted := [entry.name for entry in entries if entry.first.run.refit]:
+        notes.append(f"Refitted, so the scores are an earlier model's: {', '.join(refitted)}.")
+    return notes
+
+
+def _percent(value: float | None, sign: str = "") -> str:
+    return "" if value is None else f"{100 * value:{sign}.1f}"
+
+
+def _size(count: int) -> str:
+    return (
+        f"{count / 1e6:,.0f} MB"
+        if count >= 1e7
+        else f"{count / 1e6:.1f} MB"
+        if count >= 1e5
+        else f"{count / 1e3:.1f} kB"
+    )

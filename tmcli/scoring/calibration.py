@@ -1,0 +1,50 @@
+"""Whether a classifier that says 90% is right nine times in ten, and how to make it so."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+_BINS = 10
+_SCALES = (1e-3, 1e3)
+
+
+def best_scale(log_probabilities: np.ndarray, right: np.ndarray) -> float:
+    """The factor on the logits that fits the answers best: 1 / the temperature.
+
+    `right` is (examples, labels), true at each example's label.
+    """
+    from scipy.optimize import minimize_scalar
+    from scipy.special import log_softmax
+
+    # Softened as Platt does, or a selection set with no mistake would ask for certainty.
+    wanted = (right * len(right) + 1) / (len(right) + right.shape[1])
+    fit = minimize_scalar(
+        lambda power: -(wanted * log_softmax(np.exp(power) * log_probabilities, axis=1)).sum(),
+        bounds=np.log(_SCALES),
+    )
+    return float(np.exp(fit.x))
+
+
+def reliability(scores: Sequence[float], right: Sequence[bool]) -> np.ndarray:
+    """(bins, 3): mean score, accuracy and share of the examples, in bins of about equal size."""
+    claimed = np.array(scores)
+    # Equal scores share a bin, or a model that always says the same would seem to err by chance.
+    bins = np.searchsorted(np.quantile(claimed, np.arange(1, _BINS) / _BINS), claimed)
+    members = (bins == number for number in np.unique(bins))
+    return np.array([[claimed[m].mean(), np.array(right)[m].mean(), m.mean()] for m in members])
+
+
+def calibration_error(scores: Sequence[float], right: Sequence[bool]) -> float:
+    """The mean gap between the score of the chosen label and the accuracy at that score."""
+    claimed, reached, shares = reliability(scores, right).T
+    return float(abs(claimed - reached) @ shares)
+
+
+def coverage_curve(scores: Sequence[float], right: Sequence[bool]) -> np.ndarray:
+    """(thresholds, 3), from high to low: the threshold, the share answered, the accuracy there."""
+    order = np.argsort(scores)[::-1]
+    ranked, answered = np.array(scores)[order], np.arange(1, len(order) + 1)
+    curve = np.stack(
+        [ranked, answered / len(order), np.cumsum(np.array(right)[order]) / answered], 1
+    )
+    return curve[np.append(ranked[1:] < ranked[:-1], True)]

@@ -1,0 +1,144 @@
+"""Intervals and paired tests for a score that is a ratio of sums over the examples.
+
+Accuracy is right answers over answers, and span F1 is twice the correct entities over the found and
+gold ones. A *tally* is a row of that numerator and denominator for one independent unit: an
+example, or a document.
+"""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+_RESAMPLES, _PERMUTATIONS = 2000, 9999
+_CELLS_AT_ONCE = 2_000_000
+Interval = tuple[float, float]
+
+
+def by_unit(tallies: np.ndarray, groups: Sequence[Hashable | None]) -> np.ndarray:
+    """Add up the examples of each group. One with no group is a unit by itself."""
+    units: dict[Hashable, int] = {}
+    keys = ((None, at) if group is None else (group,) for at, group in enumerate(groups))
+    numbers = [units.setdefault(key, len(units)) for key in keys]
+    summed = np.zeros((len(units), 2))
+    np.add.at(summed, numbers, tallies)
+    return summed
+
+
+def ratio(tallies: np.ndarray) -> float:
+    return float(_ratios(tallies.sum(axis=0)))
+
+
+def interval(tallies: np.ndarray) -> Interval:
+    """95%, for a score from 0 to 1: Wilson's, at the sample size that resampling implies."""
+    score, size, reach = ratio(tallies), float(len(tallies)), special.ndtri(0.975)
+    if not _is_plain(tallies):
+        variance = _resampled(tallies).var()
+        if variance > 1e-15 and 0 < score < 1:
+            size, reach = score * (1 - score) / variance * (1 - 1 / size), _reach(size - 1)
+        else:
+            size = max(1, int(np.count_nonzero(tallies[:, 1])))
+    middle = (score + reach**2 / (2 * size)) / (1 + reach**2 / size)
+    half = (
+        reach
+        * np.sqrt(score * (1 - score) / size + (reach / size) ** 2 / 4)
+        / (1 + reach**2 / size)
+    )
+    return min(score, max(0.0, float(middle - half))), max(score, min(1.0, float(middle + half)))
+
+
+def mean_interval(tallies: np.ndarray) -> Interval | None:
+    """95%, for a score with no upper bound, such as a loss. One unit gives none."""
+    if (units := len(tallies)) < 2:
+        return None
+    half = float(_reach(units - 1) * _resampled(tallies).std() * (units / (units - 1)) ** 0.5)
+    return ratio(tallies) - half, ratio(tallies) + half
+
+
+def paired_p(first: np.ndarray, second: np.ndarray) -> float:
+    """The chance of so large a difference if each unit's two results could as well be swapped.
+
+    For plain right and wrong answers this is McNemar's exact test.
+    """
+    changes = (second - first)[(first != second).any(axis=1)]
+    if _is_plain(first) and _is_plain(second):
+        fewer = min((changes[:, 0] > 0).sum(), (changes[:, 0] < 0).sum())
+        return min(1.0, 2 * float(special.bdtr(fewer, len(changes), 0.5))) if len(changes) else 1.0
+    is_exact = 2 ** min(len(changes), 30) <= _PERMUTATIONS
+    if is_exact:
+        moved = (np.arange(2 ** len(changes))[:, None] >> np.arange(len(changes)) & 1) @ changes
+    else:
+        kinds, counts = np.unique(changes, axis=0, return_counts=True)
+        random = np.random.default_rng(0)
+        blocks = _blocks(_PERMUTATIONS, len(kinds))
+        moved = np.vstack([random.binomial(counts, 0.5, (n, len(kinds))) @ kinds for n in blocks])
+    gaps = _ratios(first.sum(axis=0) + moved) - _ratios(second.sum(axis=0) - moved)
+    as_large = int((abs(gaps) >= abs(ratio(first) - ratio(second)) - 1e-12).sum())
+    return as_large / len(gaps) if is_exact else (as_large + 1) / (len(gaps) + 1)
+
+
+def holm(p_values: Sequence[float]) -> list[float]:
+    """Holm's correction for making several tests at once."""
+    order = np.argsort(p_values, kind="stable")
+    adjusted = np.empty(len(order))
+    scaled = np.array(p_values)[order] * np.arange(len(order), 0, -1)
+    adjusted[order] = np.minimum(1, np.maximum.accumulate(scaled))
+    return adjusted.tolist()
+
+
+@dataclass(frozen=True)
+class Difference:
+    value: float
+    low: float
+    high: float
+
+    @property
+    def is_clear(self) -> bool:
+        return self.low > 0 or self.high < 0
+
+
+def difference(first: np.ndarray, second: np.ndarray, by_seed: Sequence[float] = ()) -> Difference:
+    """First less second, with a 95% interval for the choice of examples and of seeds.
+
+    `by_seed` has the difference under each seed, where there are several.
+    """
+    value, units = ratio(first) - ratio(second), len(first)
+    scores = _resampled(np.hstack([first, second]))
+    # As if each had one more win: agreeing on a few examples does not prove them equal.
+    floor = 2 / max(1, first[:, 1].sum(), second[:, 1].sum()) ** 2
+    parts = [((scores[:, 0] - scores[:, 1]).var() * units / max(1, units - 1) + floor, units - 1)]
+    if len(by_seed) > 1:
+        parts.append((np.var(by_seed, ddof=1) / len(by_seed), len(by_seed) - 1))
+    variance = sum(part for part, _ in parts)
+    # Welch and Satterthwaite's degrees of freedom.
+    freedom = variance**2 / sum(part**2 / max(1, count) for part, count in parts)
+    half = float(_reach(freedom) * variance**0.5) if units > 1 else 2.0
+    return Difference(value, max(-1.0, value - half), min(1.0, value + half))
+
+
+def _is_plain(tallies: np.ndarray) -> bool:
+    return bool((tallies[:, 1] == 1).all() and np.isin(tallies[:, 0], (0, 1)).all())
+
+
+def _reach(freedom: float) -> float:
+    return float(special.stdtrit(max(1.0, freedom), 0.975))
+
+
+def _ratios(sums: np.ndarray) -> np.ndarray:
+    above, below = sums[..., 0], sums[..., 1]
+    return np.divide(above, below, out=np.zeros(below.shape), where=below > 1e-9)
+
+
+def _resampled(tallies: np.ndarray) -> np.ndarray:
+    """(resamples, systems): the scores of units that are drawn with replacement."""
+    kinds, counts = np.unique(tallies, axis=0, return_counts=True)
+    random, shares = np.random.default_rng(0), counts / len(tallies)
+    blocks = _blocks(_RESAMPLES, len(kinds))
+    sums = np.vstack([random.multinomial(len(tallies), shares, n) @ kinds for n in blocks])
+    return _ratios(sums.reshape(_RESAMPLES, -1, 2))
+
+
+def _blocks(draws: int, width: int) -> list[int]:
+    size = max(1, _CELLS_AT_ONCE // max(1, width))
+    return [min(size, draws - start) for start in range(0, draws, size)]

@@ -1,0 +1,171 @@
+"""`tmcli compare`."""
+
+import gc
+import time
+from itertools import groupby
+
+from tmcli.data.loading import read_dataset
+from tmcli.data.sources import open_splits
+from tmcli.errors import InputError, TrainingError, listed
+from tmcli.progress import duration, log
+from tmcli.report.document import Report
+from tmcli.runs.comparison import Comparison, Missing, write_comparison
+from tmcli.runs.processes import process_count
+from tmcli.runs.record import is_run, read_run
+from tmcli.settings.commands import CompareSettings
+from tmcli.settings.fields import seconds
+from tmcli.settings.resolve import as_json, command_line
+from tmcli.workflows.comparing.planning import Planned, Planner, expected_seconds
+from tmcli.workflows.comparing.supervising import Warnings, check_folder, holding, until
+from tmcli.workflows.comparing.variants import variants_of
+from tmcli.workflows.experiment import warn_of_flaws
+from tmcli.workflows.producing import DryRun
+from tmcli.workflows.report import check_report_name, gather, write_report
+from tmcli.workflows.train import run_experiment
+
+REPORT_FILE, REFIT_FOLDER = "report.html", "refit"
+_OUT_OF_TIME = "cut short by --max-time"
+
+
+def compare(settings: CompareSettings) -> Report | DryRun:
+    """Train what is missing of each method, cheapest first, and report on all of it."""
+    started = time.monotonic()
+    if process_count() > 1:
+        raise InputError("compare runs in one process. Start it without a launcher.")
+    check_folder(settings.output)
+    for path in settings.report:
+        check_report_name(path, within=settings.output)
+    source = read_dataset(settings.data, open_splits(settings.data, settings), settings)
+    comparing = _Comparing(settings, Planner(settings, source), source.task)
+    if settings.dry_run:
+        return DryRun(as_json(settings), comparing.estimate(comparing.pending))
+    deadline = started + seconds(settings.max_time, "max_time") if settings.max_time else None
+    with holding(settings.output):
+        comparing.note_down("not reached: the comparison was interrupted")
+        with until(deadline) as out_of_time:
+            comparing.train()
+        comparing.note_down(_OUT_OF_TIME)
+        if not any(map(is_run, settings.output.iterdir())):
+            reasons = listed(
+                dict.fromkeys(missing.reason for missing in comparing.missing(_OUT_OF_TIME))
+            )
+            raise TrainingError(f"No method finished: {reasons}")
+        report = gather([settings.output], settings.margin)
+        if settings.refit and not out_of_time.is_set():
+            with until(deadline) as out_of_time:
+                comparing.refit(report)
+            comparing.note_down(_OUT_OF_TIME)
+            report = gather([settings.output], settings.margin)
+        if out_of_time.is_set():
+            log.warning("The time is up. Repeat the command to go on from here.")
+        for path in (settings.output / REPORT_FILE, *settings.report):
+            write_report(report, path)
+    return report
+
+
+class _Comparing:
+    def __init__(self, settings: CompareSettings, planner: Planner, task: str) -> None:
+        self.settings, self.planner, self.warnings = settings, planner, Warnings()
+        first = planner.scored(planner.folds[0])
+        first.announce()
+        self.variants = variants_of(settings, task)
+        with self.warnings.only():
+            warn_of_flaws(first)
+            self.planned = [run for variant in self.variants for run in planner.runs(variant)]
+        self.pending = [run for run in self.planned if not run.earlier]
+        self.failures: dict[str, str] = {}
+        """By the title of the run."""
+        self.refit_is_due = settings.refit
+        done = len(self.planned) - len(self.pending)
+        names = listed((variant.name for variant in self.variants), 30)
+        log.info(f"Runs     {len(self.planned):,} of {names}" + f"; {done:,} are done" * bool(done))
+
+    def train(self) -> None:
+        for run in [run for run in self.pending if run.variant.entry.is_quick]:
+            self._train(run)
+        if slow := [run for run in self.pending if not run.variant.entry.is_quick]:
+            self.estimate(slow)
+        for run in slow:
+            if run.title not in self.failures:
+                self._train(run)
+
+    def estimate(self, pending: list[Planned]) -> float:
+        """Say how long these will take. A variant that cannot even start fails here, once."""
+        times = {}
+        for name, group in groupby(pending, lambda run: run.variant.name):
+            runs = list(group)
+            try:
+                with self.warnings.only():
+                    times[name] = expected_seconds(runs)
+            except Exception as error:
+                self._fail(name, runs, error)
+        if times:
+            each = listed(f"{name} {duration(spent)}" for name, spent in times.items())
+            log.info(f"Expected about {duration(sum(times.values()))} more: {each}")
+        return sum(times.values())
+
+    def refit(self, report: Report) -> None:
+        """The winner's settings on all labels. Its held-out run is not trained again."""
+        names = {variant.name: variant for variant in self.variants}
+        leaders = [
+            study.leader for study in report.studies if study.leader and study.leader.size is None
+        ]
+        winner = next(
+            (leader.first.run for leader in leaders if leader.first.run.variant in names), None
+        )
+        if winner is None:
+            log.warning("No method of this command leads with all labels, so none is refitted.")
+            self.refit_is_due = False
+            return
+        experiment = self.planner.refit(names[str(winner.variant)], REFIT_FOLDER)
+        folder = self.settings.output / REFIT_FOLDER
+        is_done = is_run(folder) and read_run(folder).identity() == experiment.request().identity()
+        if self.settings.overwrite or not is_done:
+            log.info(f"Refit    {winner.variant} on all labels, into {folder}")
+            with self.warnings.only():
+                run_experiment(experiment, earlier=winner)
+        self.refit_is_due = False
+
+    def missing(self, otherwise: str) -> list[Missing]:
+        runs = [
+            Missing(
+                variant=run.variant.name,
+                run=run.title,
+                reason=self.failures.get(run.title, otherwise),
+            )
+            for run in self.pending
+        ]
+        refit = [Missing(variant="refit", run="the refit", reason=otherwise)] * self.refit_is_due
+        return runs + refit
+
+    def note_down(self, why_missing: str) -> None:
+        record = Comparison(
+            command=command_line("compare", self.settings),
+            variants=self.settings.variants,
+            margin=self.settings.margin,
+            missing=self.missing(why_missing),
+            warnings=self.warnings.told,
+        )
+        write_comparison(self.settings.output, record)
+
+    def _train(self, planned: Planned) -> None:
+        try:
+            with self.warnings.only():
+                run = run_experiment(planned.experiment)
+        except Exception as error:
+            self._fail(planned.title, [planned], error)
+            return
+        finally:
+            # A network refers to itself, and would stay in memory beside the next.
+            if not planned.variant.entry.is_quick:
+                gc.collect()
+        self.pending.remove(planned)
+        score, spent = (run.metrics["dev"] or {})[run.headline_metric], run.timing["train_seconds"]
+        place = f"{len(self.planned) - len(self.pending)}/{len(self.planned)}"
+        log.info(f"{place:<8} {planned.title}: dev {100 * score:.1f}, {duration(spent)}")
+
+    def _fail(self, title: str, runs: list[Planned], error: Exception) -> None:
+        told = isinstance(error, InputError | TrainingError)
+        cause = " ".join((str(error) if told else f"{type(error).__name__}: {error}").split())[:400]
+        log.warning(f"{title} failed, and the others go on. {cause}")
+        self.failures |= dict.fromkeys((run.title for run in runs), f"failed: {cause}")

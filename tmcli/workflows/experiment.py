@@ -1,0 +1,124 @@
+"""One method on one draw of the data: all that is known of a run before it is trained."""
+
+from pathlib import Path
+from typing import Any
+
+from tmcli.data.checks.overlap import overlaps
+from tmcli.data.cutting import pooled, with_budget, with_eval_size
+from tmcli.data.dataset import Dataset, labels_of
+from tmcli.errors import InputError, listed
+from tmcli.methods.base import Job, Method
+from tmcli.methods.registry import check_task, method_for
+from tmcli.progress import log
+from tmcli.runs.record import Run, SplitRecord
+from tmcli.settings.commands import SupervisedSettings
+from tmcli.tasks import task_for
+from tmcli.workflows.labels import match_labels
+from tmcli.workflows.producing import new_run
+
+SCORED = ("dev", "test")
+
+
+def drawn(whole: Dataset, settings: SupervisedSettings) -> Dataset:
+    """The label budget and the scored subsamples."""
+    budgeted = with_budget(whole, settings.train_size, settings.seed)
+    return with_eval_size(budgeted, settings.eval_size, settings.split_seed, SCORED)
+
+
+def warn_of_flaws(dataset: Dataset) -> None:
+    labels = labels_of(dataset.examples("train"))
+    task = task_for(dataset.task, labels)
+    for split in (split for split in SCORED if split in dataset.splits):
+        match_labels(
+            task, labels, dataset.examples(split), f"the {split} split", "Spell them alike."
+        )
+    for finding in overlaps(dataset, tolerance=0, earlier=("train",)):
+        log.warning(f"{finding.summary} `tmcli check` lists them.")
+
+
+class Experiment:
+    def __init__(
+        self,
+        name: str,
+        settings: SupervisedSettings,
+        whole: Dataset,
+        dataset: Dataset,
+        variant: str | None = None,
+        cache: Path | None = None,
+    ) -> None:
+        """`whole` is the data before any draw, and `dataset` after."""
+        check_task(name, dataset.task)
+        self.name, self.settings, self.variant = name, settings, variant
+        self.whole, self.dataset = whole, dataset
+        train, selection = (dataset.examples(split) for split in ("train", dataset.selection_split))
+        labels = _checked_labels(dataset, settings)
+        self.job = Job(task_for(dataset.task, labels), labels, train, selection, settings, cache)
+
+    def method(self, job: Job | None = None) -> Method:
+        return method_for(self.name, self.dataset.task)(job or self.job)
+
+    def scored_inputs(self) -> list[Any]:
+        """Those that are predicted once training is over."""
+        splits = (split for split in SCORED if split != self.dataset.selection_split)
+        return [example.input for split in splits for example in self.dataset.examples(split)]
+
+    def job_on_all_labels(self) -> Job:
+        examples = pooled(self.whole).examples
+        return Job(self.job.task, labels_of(examples), examples, [], self.settings, self.job.cache)
+
+    def request(self) -> Run:
+        """The record of the run, with no results yet."""
+        dataset, job = self.dataset, self.job
+        splits = {
+            name: SplitRecord(
+                size=len(split),
+                fingerprint=split.fingerprint,
+                origin=split.origin,
+                sampled_from=split.sampled_from,
+                text_fingerprint=self.whole.splits[name].text_fingerprint
+                if name == "test"
+                else None,
+            )
+            for name, split in dataset.splits.items()
+        }
+        run = new_run(
+            self.settings,
+            task=job.task.name,
+            method=self.name,
+            variant=self.variant,
+            headline_metric=job.task.headline_metric,
+            data=dataset.name,
+            source_fingerprint=dataset.source_fingerprint,
+            seen_fingerprints=self._seen(),
+            splits=splits,
+            selection_split=dataset.selection_split if job.selection else None,
+            labels=job.labels,
+        )
+        columns = {"text_column": list(dataset.columns.text), "label_column": dataset.columns.label}
+        run.settings |= {"task": run.task, **columns}
+        return run
+
+    def _seen(self) -> list[str]:
+        """The files' own dev and test splits, where the stored model has trained on them."""
+        is_pooled = self.settings.fold or self.settings.refit
+        return [*self.whole.held_out_fingerprints] if is_pooled else []
+
+
+def _checked_labels(dataset: Dataset, settings: SupervisedSettings) -> list[str]:
+    examples = dataset.examples("train")
+    labels = labels_of(examples)
+    if len(labels) < 2:
+        remedy = "Raise --train-size" if settings.train_size else "Add examples of another"
+        raise InputError(
+            f"{dataset.name}: the training data has one label only, {listed(labels)}, in column "
+            f"{dataset.columns.label}. {remedy}, or name another column with --label-column."
+        )
+    # A small draw is made to cover the classes, so only a whole split can be judged by its share.
+    decisions = sum(len(example.targets) for example in examples)
+    if len(labels) > max(20, 0.9 * decisions) and not settings.train_size:
+        raise InputError(
+            f"{dataset.name}: column {dataset.columns.label} has {len(labels):,} different values "
+            f"in {len(examples):,} examples, so it hardly holds labels. "
+            "Name those with --label-column."
+        )
+    return labels
