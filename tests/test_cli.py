@@ -13,25 +13,18 @@ from tmcli.cli.reference import reference
 ROOT = Path(__file__).parent.parent
 
 
-def test_the_demo_runs_from_vocabulary_to_report(cli, tmp_path):
-    lines = re.findall(r"^\t\$\(TMCLI\) (.*)", (ROOT / "Makefile").read_text(), re.MULTILINE)
-    assert {line.split()[0] for line in lines} == {
-        "vocab",
-        "pretrain",
-        "finetune",
-        "baseline",
-        "report",
-    }
+def test_the_demo_runs_from_vocabulary_to_comparison(cli, tmp_path):
+    recipe = (ROOT / "Makefile").read_text().replace("\\\n", "").replace("$(DEMO)", str(tmp_path))
+    lines = re.findall(
+        r"^\t\$\(TMCLI\) (.*)", re.sub(r"--steps \d+", "--steps 10", recipe), re.MULTILINE
+    )
+    assert [line.split()[0] for line in lines] == ["vocab", "pretrain", "compare", "compare"]
     for line in lines:
-        cli(
-            *shlex.split(
-                re.sub(r"--steps \d+", "--steps 10", line).replace("$(DEMO)", str(tmp_path))
-            )
-        )
-    report = (tmp_path / "report.md").read_text()
-    for name, key in (("news-bert", "accuracy"), ("news-svm", "accuracy"), ("ner-crf", "f1")):
-        score = json.loads((tmp_path / name / "run.json").read_text())["metrics"]["test"][key]
-        assert re.search(rf"{name} \|.*\| {100 * score:.2f} \|", report)
+        printed = cli(*shlex.split(line)).out
+    run = json.loads((tmp_path / "news/finetune-all-seed0/run.json").read_text())
+    assert run["started_from"] == str(tmp_path / "bert")
+    assert "Verdict" in printed
+    assert "Not in this report" not in printed
 
 
 def test_the_command_reference_is_current():
@@ -187,13 +180,16 @@ def test_a_fault_late_in_the_input_leaves_the_output_file(cli, trained, write):
     assert output.read_text() == "earlier"
 
 
-def test_runs_on_different_test_data_are_never_in_one_table(cli, trained, tmp_path):
-    cli("baseline", "sample:news", "--eval-size", 20, "-o", tmp_path / "few")
-    folders = [trained("majority", "news"), tmp_path / "few", trained("svm", "news")]
-    cli("report", *folders, "-o", tmp_path / "r.md")
-    _, full, few = (tmp_path / "r.md").read_text().split("\n## ")
-    assert re.findall(r"\| (svm|majority) \|", full) == ["svm", "majority"]
-    assert re.findall(r"\| (svm|majority) \|", few) == ["svm"]
+def test_a_report_takes_any_runs_and_names_them_by_what_differs(cli, trained, bert, tmp_path):
+    cli("baseline", "sample:news", "--regulariser", 50, "-o", tmp_path / "other")
+    folders = [trained("majority", "news"), tmp_path / "other", trained("svm", "news"), bert]
+    cli("report", *folders, trained("crf", "ner"), "-o", tmp_path / "r.md")
+    cli("report", *folders, trained("crf", "ner"), "-o", tmp_path / "r.html")
+    written = (tmp_path / "r.md").read_text()
+    *svms, majority, crf = re.findall(r"^\| ((?:svm|majority|crf)[^|]*) \|", written, re.MULTILINE)
+    assert (sorted(svms), majority, crf) == (["svm", "svm --regulariser 50.0"], "majority", "crf")
+    assert "MLM loss" in written
+    assert "baseline sample:news --regulariser 50.0 -o" in (tmp_path / "r.html").read_text()
 
 
 def test_users_text_stays_text(cli, write, tmp_path):

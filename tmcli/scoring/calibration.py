@@ -17,7 +17,8 @@ def best_scale(log_probabilities: np.ndarray, right: np.ndarray) -> float:
     from scipy.special import log_softmax
 
     # Softened as Platt does, or a selection set with no mistake would ask for certainty.
-    wanted = (right * len(right) + 1) / (len(right) + right.shape[1])
+    doubt = 1 / (len(right) + 2)
+    wanted = np.where(right, 1 - doubt, doubt / (right.shape[1] - 1))
     fit = minimize_scalar(
         lambda power: -(wanted * log_softmax(np.exp(power) * log_probabilities, axis=1)).sum(),
         bounds=np.log(_SCALES),

@@ -1,0 +1,298 @@
+"""`tmcli compare`, and the options that came with it: folds, refits and calibration."""
+
+import json
+import shlex
+import signal
+import time
+from collections import Counter
+from dataclasses import replace
+
+import pytest
+
+import tmcli
+from tmcli.methods.registry import METHODS
+from tmcli.methods.transformer.reader import Reader
+from tmcli.scoring.calibration import calibration_error
+
+from readers import read, table
+
+NEWS = ["compare", "sample:news"]
+
+
+def stamps(folder):
+    return {file.parent.name: file.stat().st_mtime_ns for file in folder.glob("*/run.json")}
+
+
+def stored(folder, split="test"):
+    return [json.loads(line) for line in (folder / f"predictions/{split}.jsonl").open()]
+
+
+@pytest.mark.parametrize(
+    ("data", "methods"),
+    [
+        ("news", ["majority", "nb", "svm", "frozen", "finetune"]),
+        ("ner", ["majority", "nb", "crf", "frozen", "finetune"]),
+    ],
+)
+def test_the_default_set_runs_cheapest_first_on_the_same_draws(cli, bert, tmp_path, data, methods):
+    outcome = cli(
+        "compare", f"sample:{data}", "--model", bert, "--train-sizes", 16, "--json", "-o", tmp_path
+    )
+    made = stamps(tmp_path)
+    assert sorted(made, key=made.get) == [f"{method}-16-seed0" for method in methods]
+    assert len({json.dumps(run["splits"]) for run in outcome.json["runs"]}) == 1
+    assert outcome.err.index("Expected about") < outcome.err.index("frozen, 16 labels")
+    assert (tmp_path / "report.html").is_file()
+
+
+def test_a_result_is_the_run_that_its_own_command_makes(cli, tmp_path):
+    cli(
+        *NEWS,
+        "--methods",
+        "svm",
+        "--train-sizes",
+        "20,all",
+        "--seeds",
+        2,
+        "--eval-size",
+        30,
+        "-o",
+        tmp_path / "all",
+    )
+    alone = cli(
+        "baseline",
+        "sample:news",
+        "--train-size",
+        20,
+        "--seed",
+        1,
+        "--eval-size",
+        30,
+        "--json",
+        "-o",
+        tmp_path / "one",
+    ).json
+    inside = json.loads((tmp_path / "all/svm-20-seed1/run.json").read_text())
+    assert [inside[key] for key in ("splits", "metrics", "requested")] == [
+        alone[key] for key in ("splits", "metrics", "requested")
+    ]
+    assert set(stamps(tmp_path / "all")) == {"svm-20-seed0", "svm-20-seed1", "svm-all-seed0"}
+
+
+def test_only_what_is_missing_is_done(cli, tmp_path):
+    cli(*NEWS, "--methods", "nb", "-o", tmp_path)
+    before = stamps(tmp_path)
+    cli(*NEWS, "--methods", "nb,svm", "-o", tmp_path)
+    assert stamps(tmp_path).items() > before.items()
+    after = stamps(tmp_path)
+    assert (
+        "the test data"
+        in cli(*NEWS, "--methods", "nb", "--eval-size", 9, "-o", tmp_path, status=2).err
+    )
+    command = shlex.split(json.loads((tmp_path / "compare.json").read_text())["command"])
+    assert "2 are done" in cli(*command[1:]).err
+    assert stamps(tmp_path) == after
+    cli(*NEWS, "--methods", "nb", "--overwrite", "-o", tmp_path)
+    assert stamps(tmp_path)["nb-all-seed0"] > before["nb-all-seed0"]
+
+
+def test_a_frozen_encoder_reads_each_text_once_and_is_charged_for_all(
+    cli, bert, tmp_path, monkeypatch
+):
+    seen, encode = Counter(), Reader.encode
+
+    def slowly(reader, inputs):
+        seen.update(inputs)
+        time.sleep(0.005 * len(inputs))
+        return encode(reader, inputs)
+
+    monkeypatch.setattr(Reader, "encode", slowly)
+    monkeypatch.setattr("tmcli.workflows.compare.expected_seconds", lambda runs: 0)
+    command = [*NEWS, "--methods", f"frozen:{bert}", "--json", "-o", tmp_path / "all"]
+    cli(*command, "--train-sizes", "16,64", "--seeds", 2)
+    last = cli(*command, "--train-sizes", "all").json["runs"][-1]
+    assert (len(seen), max(seen.values())) == (240, 1)
+    assert last["timing"]["test_seconds"] > 0.004 * 48
+    alone = cli(
+        "finetune", "sample:news", "--model", bert, "--freeze", "--json", "-o", tmp_path / "one"
+    ).json
+    assert last["metrics"] == alone["metrics"]
+
+
+def test_a_method_that_fails_is_reported_and_the_others_finish(cli, tmp_path):
+    outcome = cli(*NEWS, "--methods", "finetune:no/such,nb", "--seeds", 2, "--json", "-o", tmp_path)
+    assert outcome.err.count("failed") == 1
+    assert [run["method"] for run in outcome.json["runs"]] == ["nb"]
+    assert "2 runs of finetune:no/such" in (tmp_path / "report.html").read_text()
+
+
+def test_a_time_limit_keeps_the_checkpoint_and_names_what_was_cut(
+    cli, bert, write, tmp_path, monkeypatch
+):
+    from tmcli.engine.loop import _Loop
+
+    timers, update = [], _Loop.update
+
+    class ByHand:
+        def __init__(self, seconds, action):
+            timers.append((seconds, action))
+
+        start = cancel = staticmethod(lambda: None)
+
+    def running_out(loop, step, done):
+        if step == 6:
+            timers[0][1]()
+        return update(loop, step, done)
+
+    config = write(
+        "c.toml", f'[variants.slow]\nmethod = "finetune"\nmodel = "{bert}"\nsteps = 12\n'
+    )
+    command = [*NEWS, "--methods", "nb", "--config", config, "--json", "-o", tmp_path / "all"]
+    with monkeypatch.context() as patch:
+        patch.setattr("threading.Timer", ByHand)
+        patch.setattr(_Loop, "update", running_out)
+        cut = cli(*command, "--max-time", "10m").json
+    assert 500 < timers[0][0] < 600
+    assert signal.getsignal(signal.SIGTERM) is signal.default_int_handler
+    assert cut["missing"] == [
+        {"variant": "slow", "run": "slow, all labels", "reason": "cut short by --max-time"}
+    ]
+    assert (tmp_path / "all/slow-all-seed0/unfinished/checkpoint.pt").is_file()
+    finished = cli(*command).json
+    assert (finished["missing"], finished["runs"][-1]["training"]["steps"]) == ([], 12)
+
+
+def test_a_method_added_to_the_registry_needs_no_other_change(cli, tmp_path, monkeypatch):
+    monkeypatch.setitem(METHODS, "newer", replace(METHODS["nb"], chosen_by={"regulariser": 7.0}))
+    (run,) = cli(*NEWS, "--methods", "newer", "--json", "-o", tmp_path).json["runs"]
+    assert (run["method"], run["settings"]["regulariser"]) == ("newer", 7)
+
+
+@pytest.mark.parametrize(
+    ("options", "config", "message"),
+    [
+        (["--methods", "svn"], "", "no method 'svn'"),
+        (["--methods", "crf"], "", "does not do classification"),
+        (["--methods", "svm:bert"], "", "--model is no setting of svm"),
+        (["--train-sizes", "32,lots"], "", "32,256,all"),
+        (["--dev-size", 0, "--folds", 3], "", "no dev split"),
+        (["--train-sizes", 32, "--refit"], "", "Add all"),
+        (["--report", "a.pdf"], "", ".tex"),
+        ([], '[variants.a]\nmethod = "svm"\nsplit-seed = 3', "same for every method"),
+        ([], '[variants.a]\nmethod = "svm"\nregulariser = -1', "variant a"),
+    ],
+)
+def test_a_fault_in_the_call_is_told_before_anything_is_written(
+    cli, write, tmp_path, options, config, message
+):
+    outcome = cli(
+        *NEWS, *options, "--config", write("c.toml", config), "-o", tmp_path / "all", status=2
+    )
+    assert message in outcome.err
+    assert not (tmp_path / "all").exists()
+
+
+def test_a_folder_of_other_things_is_refused(cli, write, tmp_path):
+    write("report.html", "mine")
+    assert "not a comparison" in cli(*NEWS, "-o", tmp_path, status=2).err
+
+
+def test_folds_test_every_row_once_and_keep_groups_together(cli, samples, write, tmp_path):
+    rows = [(e.text, e.label, at // 3) for at, e in enumerate(read(samples / "news"))]
+    path = write("a.csv", table(rows, ("text", "label", "who")))
+    options = ["--methods", "nb", "--folds", 4, "--group-column", "who", "--json"]
+    (result,) = cli("compare", path, *options, "-o", tmp_path / "all").json["comparisons"][0][
+        "results"
+    ]
+    folds = [stored(tmp_path / f"all/nb-all-seed0-fold{number}") for number in range(1, 5)]
+    records = [record for fold in folds for record in fold]
+    assert sorted(record["line"] for record in records) == list(range(2, 162))
+    assert sum(len({record["group"] for record in fold}) for fold in folds) == 54
+    assert result["test"] == sum(record["label"] == record["gold"] for record in records) / 160
+    again = cli(
+        "evaluate", tmp_path / "all/nb-all-seed0-fold2", path, "--split", "test", "--json"
+    ).json
+    assert again["n"] == len(folds[1])
+
+
+@pytest.mark.parametrize("option", [["--refit"], ["--fold", "1/3"]])
+def test_evaluate_warns_of_a_test_file_that_was_trained_on(cli, samples, tmp_path, option):
+    cli("baseline", "sample:news", *option, "-o", tmp_path)
+    for data in ("sample:news", samples / "news/test.csv"):
+        assert "too high" in cli("evaluate", tmp_path, data).err
+
+
+@pytest.mark.parametrize(
+    "command", [["baseline"], ["finetune", "--freeze"], ["finetune", "--epochs", 2]]
+)
+def test_a_refit_keeps_the_earlier_scores_and_learns_the_held_out_rows(
+    cli, bert, samples, write, tmp_path, command
+):
+    test = write("test.csv", table([("zebra zebra", "Only here"), ("goal", "Sports")]))
+    command = [
+        *command,
+        samples / "news/train.csv",
+        "--test",
+        test,
+        "--json",
+        *["--model", bert] * (command[0] == "finetune"),
+    ]
+    plain, refit = (
+        cli(*command, "-o", tmp_path / "a").json,
+        cli(*command, "--refit", "-o", tmp_path / "b").json,
+    )
+    assert refit["metrics"] == {
+        split: m | {"of_earlier_model": True} for split, m in plain["metrics"].items()
+    }
+    assert refit["refit"]["examples"] == 162
+    assert "Only here" in tmcli.load(tmp_path / "b").labels
+
+
+def test_compare_refits_only_its_winner_and_only_once(cli, tmp_path):
+    command = [*NEWS, "--methods", "majority,svm", "--refit", "--json", "-o", tmp_path]
+    runs = {run["folder"].rsplit("/")[-1]: run for run in cli(*command).json["runs"]}
+    assert runs["refit"]["refit"] == {
+        "examples": 240,
+        "settings": runs["svm-all-seed0"]["training"]["chosen"],
+    }
+    before = stamps(tmp_path)
+    assert len(cli(*command).json["comparisons"][0]["results"]) == 2
+    assert stamps(tmp_path) == before
+
+
+@pytest.mark.parametrize("method", ["svm", "nb", "logreg", "frozen", "finetune"])
+def test_a_saved_classifier_gives_the_calibrated_scores_of_its_run(trained, method):
+    folder = trained(method, "news")
+    run, records = json.loads((folder / "run.json").read_text()), stored(folder, "dev")
+    assert run["calibrated"]
+    assert run["temperature"] != pytest.approx(1, abs=0.01)
+    again = tmcli.load(folder).predict([record["text"] for record in records])
+    assert [r["score"] for r in again] == pytest.approx([r["score"] for r in records], abs=2e-3)
+
+
+@pytest.mark.realdata
+@pytest.mark.parametrize("method", ["svm", "nb"])
+def test_calibrated_scores_can_be_taken_at_their_word(cli, real_data, tmp_path, method):
+    cli("baseline", real_data / "ag_news_original", "--method", method, "-o", tmp_path)
+    scores, right = zip(
+        *((r["score"], r["label"] == r["gold"]) for r in stored(tmp_path)), strict=True
+    )
+    assert calibration_error(scores, right) < 0.04
+
+
+def test_predict_abstains_below_a_score_and_says_when_that_is_uncalibrated(cli, trained, tmp_path):
+    texts = [
+        "--text",
+        "The striker scored a goal in the final",
+        "--text",
+        "zzz",
+        "--min-score",
+        0.6,
+    ]
+    outcome = cli("predict", trained("svm", "news"), *texts)
+    assert [record["label"] for record in outcome.records] == ["Sports", None]
+    assert "not calibrated" not in outcome.err
+    assert not cli("baseline", "sample:news", "--train-size", 20, "--json", "-o", tmp_path).json[
+        "calibrated"
+    ]
+    assert "not calibrated" in cli("predict", tmp_path, *texts).err
