@@ -66,3 +66,9 @@ def test_tags_get_span_f1_whatever_their_format(cli, write):
 def test_bare_labels_must_be_as_many(cli, write):
     files = write("a.txt", "a\nb\n"), write("b.txt", "a\n")
     assert "differ in length" in cli("agree", *files, status=2).err
+
+
+def test_ids_tell_equal_texts_apart(cli, write):
+    rows = [(1, "ok", "a"), (2, "ok", "b"), (3, "fine", "a")]
+    files = [write(f"{step}.csv", table(rows[::step], ("id", "text", "label"))) for step in (1, -1)]
+    assert cli("agree", *files, "--json").json["kappa"] == 1

@@ -110,8 +110,8 @@ def test_evaluate_repeats_the_runs_own_cut_and_warns_of_the_whole_file(cli, samp
     assert again.json == run["metrics"]["test"] | {"split": "test"}
     whole = cli("evaluate", tmp_path, data, "--json")
     assert whole.json["n"] == 160
-    assert "trained on this data" in whole.err
-    assert "trained on this data" not in again.err
+    assert "trained on 84 of these 160" in whole.err
+    assert "trained on" not in again.err
 
 
 def test_a_class_that_the_model_never_saw_counts_as_an_error(cli, trained, write):
@@ -234,4 +234,4 @@ def test_a_run_reads_as_far_as_it_did_in_training(cli, tiny_model, tmp_path):
 def test_test_texts_that_train_has_too_are_counted(cli, samples, tmp_path):
     data = samples / "news/dev.csv"
     outcome = cli("baseline", data, "--test", data, "--dev-size", 0, "-o", tmp_path)
-    assert "Train also has 32 of the 32 test texts" in outcome.err
+    assert "32 of 32 test texts (100.0%) are also in train" in outcome.err

@@ -2,6 +2,7 @@
 
 import json
 import shlex
+import shutil
 import signal
 import time
 from collections import Counter
@@ -123,7 +124,7 @@ def test_a_method_that_fails_is_reported_and_the_others_finish(cli, tmp_path):
     outcome = cli(*NEWS, "--methods", "finetune:no/such,nb", "--seeds", 2, "--json", "-o", tmp_path)
     assert outcome.err.count("failed") == 1
     assert [run["method"] for run in outcome.json["runs"]] == ["nb"]
-    assert "2 runs of finetune:no/such" in (tmp_path / "report.html").read_text()
+    assert "finetune:no/such, 2 runs" in (tmp_path / "report.html").read_text()
 
 
 def test_a_time_limit_keeps_the_checkpoint_and_names_what_was_cut(
@@ -178,6 +179,7 @@ def test_a_method_added_to_the_registry_needs_no_other_change(cli, tmp_path, mon
         (["--dev-size", 0, "--folds", 3], "", "no dev split"),
         (["--train-sizes", 32, "--refit"], "", "Add all"),
         (["--report", "a.pdf"], "", ".tex"),
+        ([], '[variants.nb]\nmethod = "svm"', "Rename it"),
         ([], '[variants.a]\nmethod = "svm"\nsplit-seed = 3', "same for every method"),
         ([], '[variants.a]\nmethod = "svm"\nregulariser = -1', "variant a"),
     ],
@@ -190,6 +192,96 @@ def test_a_fault_in_the_call_is_told_before_anything_is_written(
     )
     assert message in outcome.err
     assert not (tmp_path / "all").exists()
+
+
+def test_a_report_never_replaces_the_data_or_a_run(cli, samples, tmp_path):
+    data = shutil.copy(samples / "news/train.csv", tmp_path)
+    command = ["compare", data, "--methods", "nb", "-o", tmp_path / "all"]
+    cli(*command)
+    for path in (data, tmp_path / "all/compare.json", tmp_path / "all/nb-all-seed0/features.json"):
+        cli(*command, "--report", path, status=2)
+        cli("report", tmp_path / "all", "-o", path, status=2)
+
+
+def test_evaluate_knows_training_texts_in_a_changed_file(cli, samples, write, tmp_path):
+    rows = [(e.text, e.label) for e in read(samples / "news")]
+    run = cli("baseline", write("a.csv", table(rows)), "--json", "-o", tmp_path / "run").json
+    changed = write("b.csv", table(sorted(rows)))
+    assert (
+        cli("evaluate", tmp_path / "run", changed, "--json").json["trained_on"]
+        == run["splits"]["train"]["size"]
+    )
+    assert "too high" in cli("evaluate", tmp_path / "run", changed, "--split", "test").err
+    assert (
+        "too high"
+        not in cli("evaluate", tmp_path / "run", tmp_path / "a.csv", "--split", "test").err
+    )
+
+
+def test_learning_nothing_is_said_and_not_shipped(cli, write, tmp_path):
+    path = write(
+        "a.csv", table((f"row{n}", "rare" if n % 12 == 0 else "usual") for n in range(240))
+    )
+    outcome = cli("compare", path, "--methods", "majority,nb", "--refit", "-o", tmp_path / "all")
+    assert "to beat always giving the commonest label" in outcome.out
+    assert not (tmp_path / "all/refit").exists()
+
+
+def test_a_run_that_two_comparisons_hold_counts_once(cli, tmp_path):
+    for name in "ab":
+        cli(*NEWS, "--methods", "nb", "-o", tmp_path / name)
+    assert len(cli("report", tmp_path, "--json").json["comparisons"][0]["results"]) == 1
+
+
+def test_a_time_that_is_already_up_is_told(cli, tmp_path):
+    assert "cut short" in cli(*NEWS, "--max-time", "0.0001s", "-o", tmp_path, status=1).err
+
+
+def test_an_interrupted_overwrite_counts_no_old_run_and_can_go_on(cli, tmp_path, monkeypatch):
+    def interrupted(*_):
+        raise KeyboardInterrupt
+
+    command = [*NEWS, "--methods", "nb,svm", "-o", tmp_path]
+    cli(*command)
+    before = stamps(tmp_path)
+    with monkeypatch.context() as patch:
+        patch.setattr("tmcli.methods.linear.method.Svm.learn", interrupted)
+        cli(*command, "--overwrite", status=130)
+    state = cli("report", tmp_path, "--json").json
+    assert [run["method"] for run in state["runs"]] == ["nb"]
+    assert [missing["variant"] for missing in state["missing"]] == ["svm"]
+    assert "1 are done" in cli(*command).err
+    assert all(stamp > before[name] for name, stamp in stamps(tmp_path).items())
+
+
+def test_a_method_with_a_fold_missing_gets_no_score(cli, tmp_path):
+    cli(*NEWS, "--methods", "nb,svm", "--folds", 3, "-o", tmp_path)
+    shutil.rmtree(tmp_path / "svm-all-seed0-fold3")
+    (study,) = cli("report", tmp_path, "--json").json["comparisons"]
+    assert [row["method"] for row in study["results"]] == ["nb"]
+    assert "svm-all-seed0-fold2" in cli("report", tmp_path).out
+
+
+def test_a_refit_has_the_scores_of_its_own_comparison_and_is_not_offered_once_stale(cli, tmp_path):
+    cli(
+        "compare",
+        "sample:ner",
+        "--methods",
+        "majority,nb",
+        "--train-sizes",
+        "32,all",
+        "-o",
+        tmp_path,
+    )
+    result = cli(
+        *NEWS, "--methods", "majority,nb", "--folds", 2, "--refit", "--json", "-o", tmp_path
+    ).json
+    (study,) = (study for study in result["comparisons"] if study["data"] == "sample:news")
+    test = json.loads((tmp_path / "refit/run.json").read_text())["metrics"]["test"]
+    assert (test["n"], test["accuracy"]) == (240, study["results"][0]["test"])
+    assert "To ship" in cli("report", tmp_path).out
+    other_cut = ["--methods", "majority,nb", "--folds", 2, "--split-seed", 1, "--overwrite"]
+    assert "To ship" not in cli(*NEWS, *other_cut, "-o", tmp_path).out
 
 
 def test_a_folder_of_other_things_is_refused(cli, write, tmp_path):

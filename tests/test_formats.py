@@ -58,6 +58,19 @@ def test_excel_cells_are_read_as_they_show_under_their_own_row_numbers(write):
     assert found == [(3, "one\r\ntwo", "1"), (5, "2024-05-01", "007")]
 
 
+def test_a_label_merged_down_is_each_rows(write):
+    rows = [("Tickets",), (), HEADER, ("one", "a"), ("two",), ("three", "b")]
+    book, buffer = openpyxl.load_workbook(io.BytesIO(workbook(Sheet=rows))), io.BytesIO()
+    for block in ("A1:B2", "B4:B5"):
+        book.active.merge_cells(block)
+    book.save(buffer)
+    assert pairs(read(write("a.xlsx", buffer.getvalue()))) == [
+        ("one", "a"),
+        ("two", "a"),
+        ("three", "b"),
+    ]
+
+
 def test_class_folders_may_lie_in_split_folders(write, tmp_path):
     for name in (
         "train/pos/1",
@@ -196,3 +209,27 @@ def test_a_file_past_a_limit_is_refused_within_two_gigabytes(write, name, conten
         check=False,
     )
     assert (done.returncode, cause in done.stderr) == (2, True), done.stderr
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "told"),
+    [
+        ("a.tsv", 'text\n"one\ntwo\nthree"\nfour\n', "join several lines into one text, at line 2"),
+        (
+            "a.csv",
+            "Hello there,greet\nGood bye,part\nSee you,part\n",
+            "line 1 is taken as the header",
+        ),
+        (
+            "a.csv",
+            "id,text\n1,one\n,\n2,two\n\n",
+            "1 wholly empty rows are not in the output, at line 3",
+        ),
+    ],
+)
+def test_a_reading_that_could_lose_a_row_is_told(cli, trained, write, name, content, told):
+    assert told in cli("predict", trained("svm", "news"), write(name, content)).err
+
+
+def test_an_answer_column_means_nothing_outside_prodigy(write):
+    assert len(read(write("a.csv", "text,label,answer\none,a,reject\n"))) == 1

@@ -24,6 +24,11 @@ def test_labels_that_differ_in_case_are_one_class_unless_kept_apart(cli, write, 
     assert cli("score", shouted, guesses, "--json").json["accuracy"] == 0.5
 
 
+def test_labels_that_only_look_alike_are_pointed_out(write, caplog):
+    assert len({e.label for e in read(write("a.csv", table([*ROWS, ("goal", "Sport.")])))}) == 3
+    assert "Sport and Sport." in caplog.text
+
+
 def test_entity_types_that_differ_in_case_make_one_span(write):
     (sentence,) = read(write("a.conll", "Ann B-PER\nLee I-Per\nand O\nBo B-PER\n"))
     assert sentence.tags == ("B-PER", "I-PER", "O", "B-PER")

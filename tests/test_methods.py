@@ -84,7 +84,7 @@ def test_nothing_is_stored_as_a_pickle(trained, method, data):
 @every_method
 def test_a_damaged_model_is_named_as_such(cli, trained, method, data, tmp_path):
     copy = shutil.copytree(trained(method, data), tmp_path / "copy")
-    weights = next(copy.glob("*.safetensors"))
+    weights = next(file for file in copy.glob("*.safetensors") if file.stem != "seen")
     weights.write_bytes(weights.read_bytes()[:20])
     assert str(copy) in cli("predict", copy, "--text", "x", status=2).err
 

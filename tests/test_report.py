@@ -95,6 +95,19 @@ def test_the_change_of_order_and_the_last_doubling_are_told(made, verdict):
     )
 
 
+def test_a_tie_is_no_change_of_order(made, verdict):
+    for size, seconds in ((50, 0.5), (100, 2)):
+        made("one", 0.9, 0.9, size=size)
+        made("other", 0.9, 0.9, seconds, size=size)
+    assert "leads or ties on dev at every budget" in verdict()
+
+
+def test_a_lead_with_more_labels_decides_nothing(made, verdict):
+    made("rich", 0.9, 0.9)
+    made("poor", 0.6, 0.6, size=24)
+    assert "but that had 24 labels, so the better method is undecided" in verdict()
+
+
 def test_a_lead_within_the_spread_over_seeds_is_undecided(made, verdict):
     for seed, (first, second) in enumerate([(0.9, 0.7), (0.7, 0.8), (0.85, 0.8)]):
         made("first", first, first, seed=seed)
@@ -155,7 +168,7 @@ def hostile(cli, tmp_path_factory):
     labels = HOSTILE + [f"a_rather_long_name_of_intent_number_{number}" for number in range(71)]
     rows = [
         (
-            f"{' '.join(HOSTILE)} w{at if random.random() < 0.7 else random.integers(77)} n{n}x{at}",
+            f"{' '.join(HOSTILE)} w{at if n % 3 else random.integers(77)} n{n}x{at}",
             label,
         )
         for at, label in enumerate(labels)

@@ -69,9 +69,9 @@ def test_a_difference_allows_for_the_spread_over_seeds():
     assert 0.88 <= np.mean(covered) < 1
 
 
-def test_agreeing_on_a_few_examples_shows_no_tie():
-    same = plain([1] * 30)
-    assert statistics.difference(same, same).low < -0.05
+@pytest.mark.parametrize("same", [plain([1] * 30), np.tile([36.0, 40.0], (10, 1))])
+def test_agreeing_on_a_few_units_shows_no_tie(same):
+    assert statistics.difference(same, same).low < -0.04
 
 
 @pytest.mark.parametrize("right", [0, 7, 30])

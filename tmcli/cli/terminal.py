@@ -20,7 +20,8 @@ from tmcli.report.table import Table
 
 _CONTROL = re.compile("[\0-\t\v-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _SECONDS_BETWEEN_LINES = 30
-_UNLIMITED_WIDTH = 1000
+_UNLIMITED_WIDTH, _NARROWEST_TEXT = 1000, 8
+_MANY_COLUMNS = 10
 
 messages = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
@@ -49,27 +50,36 @@ def show_lines(lines: Iterable[str]) -> None:
 def show_tables(tables: list[Table]) -> None:
     results = Console(width=None if sys.stdout.isatty() else _UNLIMITED_WIDTH, highlight=False)
     for table in tables:
-        grid = RichTable(
-            box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True
-        )
-        for index, name in enumerate(table.columns):
-            if index < table.text_columns:
-                grid.add_column(Text(visible(name)), overflow="fold")
-            else:
-                # A narrow terminal may wrap a heading or a name, but never cut a figure.
-                widest = max(
-                    len(part) for part in [*name.split(), *(row[index] for row in table.rows), ""]
-                )
-                grid.add_column(
-                    Text(visible(name)), justify="right", overflow="fold", min_width=min(widest, 12)
-                )
-        for row in table.rows:
-            grid.add_row(*(Text(visible(cell)) for cell in row))
         results.print(Text(f"\n{visible(table.title)}", style="bold"))
         if table.rows:
-            results.print(grid)
+            grid, narrowest = _grid(table)
+            # A narrow terminal may wrap a heading, a name or a whole row, but never cut a figure.
+            Console(width=max(results.width, narrowest), highlight=False).print(grid)
         for note in table.notes:
             results.print(Text(visible(note), style="dim" if table.rows else ""))
+
+
+def _grid(table: Table) -> tuple[RichTable, int]:
+    """With the least width that it needs."""
+    grid = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    narrowest = 0
+    for index, name in enumerate(table.columns):
+        cells = [row[index] for row in table.rows]
+        if index < table.text_columns:
+            least = min(_NARROWEST_TEXT, max(map(len, [name, *cells])))
+            grid.add_column(Text(visible(name)), overflow="fold")
+        else:
+            heading = (
+                len(name)
+                if len(table.columns) < _MANY_COLUMNS
+                else max(map(len, name.split() or [""]))
+            )
+            least = max(*map(len, cells), min(heading, 16))
+            grid.add_column(Text(visible(name)), justify="right", overflow="fold", width=least)
+        narrowest += least + 2
+    for row in table.rows:
+        grid.add_row(*(Text(visible(cell)) for cell in row))
+    return grid, narrowest - 2
 
 
 class _Handler(logging.Handler):

@@ -85,7 +85,7 @@ def _lined_up(sources: list[Source], sides: list[list[Example]]) -> list[list[Ex
 
 
 def _keys(sources: list[Source], sides: list[list[Example]]) -> list[list[Hashable]]:
-    """What makes two rows one item: their text, else an id column, else their position."""
+    """What makes two rows one item: their text, then an id column, then their position."""
     tables = [source for source in sources if isinstance(source, Table)]
     shared = (
         set.intersection(*(set(table.columns) for table in tables))
@@ -93,10 +93,20 @@ def _keys(sources: list[Source], sides: list[list[Example]]) -> list[list[Hashab
         else set()
     )
     identifier = next(filter(names.is_identifier, sorted(shared)), None)
+    ids = (
+        [[str(cells.get(identifier)) for _, cells in t.rows()] for t in tables]
+        if identifier
+        else []
+    )
     if all(any(example.text.strip() for example in side) for side in sides):
         keys = [["".join(example.text.casefold().split()) for example in side] for side in sides]
-    elif identifier:
-        keys = [[str(cells.get(identifier)) for _, cells in table.rows()] for table in tables]
+        repeated = {key for side in keys for key, count in Counter(side).items() if count > 1}
+        for side, own in zip(keys, ids, strict=False):
+            side[:] = [
+                f"{key} {at}" if key in repeated else key for key, at in zip(side, own, strict=True)
+            ]
+    elif ids:
+        keys = ids
     elif len({*map(len, sides)}) == 1:
         keys = [[""] * len(side) for side in sides]
     else:

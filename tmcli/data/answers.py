@@ -6,7 +6,7 @@ from pathlib import Path
 from tmcli.data import names
 from tmcli.data.answer_columns import both_columns, gold_column, predicted_column
 from tmcli.data.char_spans import on_shared_words
-from tmcli.data.columns import Columns, holds_tokens, named
+from tmcli.data.columns import Columns, find, holds_tokens, named
 from tmcli.data.conll import Block
 from tmcli.data.examples import Example, LabelledText, TaggedSentence
 from tmcli.data.files import read_lines
@@ -63,7 +63,11 @@ def read_side_by_side(settings: ScoreSettings) -> Sides:
         truth, guess = both_columns(source, settings)
         log.info(f"Columns  gold = {truth}, predicted = {guess}")
         return _checked(
-            source, source, column_answers(source, truth), column_answers(source, guess), settings
+            source,
+            source,
+            _column(source, truth, settings),
+            _column(source, guess, settings),
+            settings,
         )
     raise InputError(
         f"{settings.gold} does not end in a column of gold labels and one of predictions. Give "
@@ -161,7 +165,7 @@ def read_answers(source: Source, settings: ReadSettings) -> list[Example]:
         ]
     if isinstance(source, Table) and settings.label_column and not _has_text(source, settings):
         log.info(f"Columns  {source.name}: label = {settings.label_column}")
-        return column_answers(source, settings.label_column)
+        return _column(source, settings.label_column, settings)
     examples, columns = read_examples(source, settings)
     log.info(f"Columns  {source.name}: {columns}")
     return [*map(_without_words, examples)] if columns.text == (columns.label,) else examples
@@ -171,11 +175,15 @@ def _has_text(table: Table, settings: ReadSettings) -> bool:
     return bool(settings.text_column or named(table.columns, names.TEXT | names.TOKENS | {"data"}))
 
 
-def column_answers(table: Table, name: str) -> list[Example]:
+def _column(table: Table, name: str, settings: ReadSettings) -> list[Example]:
+    # A run's own predictions name each example's document, which the interval allows for.
+    group = "group" if {"gold", "line", "group"} <= set(table.columns) else None
+    if settings.group_column:
+        group = find(table, settings.group_column, "--group-column")
     if holds_tokens(table, name) and not _holds_single_labels(table, name):
-        tags = Columns((name,), name, holds_tokens=True)
+        tags = Columns((name,), name, group, holds_tokens=True)
         return [*map(_without_words, table_examples(table, tags))]
-    return list(table_examples(table, Columns((), name)))
+    return list(table_examples(table, Columns((), name, group)))
 
 
 def _holds_single_labels(table: Table, name: str) -> bool:
@@ -184,4 +192,6 @@ def _holds_single_labels(table: Table, name: str) -> bool:
 
 
 def _without_words(example: Example) -> Example:
-    return TaggedSentence(("",) * len(example.targets), example.targets, example.line)
+    return TaggedSentence(
+        ("",) * len(example.targets), example.targets, example.line, example.group
+    )

@@ -52,8 +52,6 @@ class Dataset:
     splits: dict[str, Split]
     source_fingerprint: str | None = None
     """Of the train split as it was read, before any cut."""
-    held_out_fingerprints: tuple[str, ...] = ()
-    """Of the dev and test splits that the files have themselves."""
     selection_split: str | None = "dev"
 
     def examples(self, split: str | None) -> list[Example]:

@@ -13,6 +13,7 @@ from tmcli.data.grids import MOST_TITLE_ROWS, Cells, names_any, table_of, width
 from tmcli.data.places import Places
 from tmcli.data.tables import Table
 from tmcli.errors import InputError
+from tmcli.progress import log
 
 
 class _BadQuotes(InputError):
@@ -25,7 +26,15 @@ def read_delimited(path: Path, encoding: str, known: Collection[str]) -> Table:
     quoted = delimiter != "\t" or _uses_quotes(path, encoding)
     remedy = f"Mend the row; a text that holds {delimiter!r} needs double quotes around it."
     grid = partial(_parse, path, encoding, delimiter, quoted)
-    return replace(table_of(Places(str(path)), grid, known, remedy), delimiter=delimiter)
+    table = table_of(Places(str(path)), grid, known, remedy)
+    # With one column, no tab shows whether quotes mark a cell or belong to two texts.
+    is_in_doubt = delimiter == "\t" and len(table.columns) == 1
+    if is_in_doubt and (joined := [line for line, cells in grid() if "\n" in "".join(cells)]):
+        log.warning(
+            f"{path}: quotes join several lines into one text, at {table.places.among(joined)}. "
+            "If each line is a text, name the file .txt."
+        )
+    return replace(table, delimiter=delimiter)
 
 
 def _parse(path: Path, encoding: str, delimiter: str, quoted: bool) -> Iterator[Cells]:

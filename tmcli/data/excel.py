@@ -15,6 +15,7 @@ from tmcli.data.places import Places
 from tmcli.data.tables import Table
 from tmcli.errors import InputError, listed
 
+_LARGEST_WITH_MERGED = 50_000_000
 _ESCAPED = re.compile(r"_x(?![dD][89a-fA-F])([0-9a-fA-F]{4})_")
 
 
@@ -50,15 +51,23 @@ def _workbook(path: Path) -> Iterator[Any]:
     try:
         with zipfile.ZipFile(path) as archive:
             size = sum(entry.file_size for entry in archive.infolist())
+            has_merged = size <= _LARGEST_WITH_MERGED and any(
+                b"mergeCell " in archive.read(name)
+                for name in archive.namelist()
+                if "worksheets/" in name
+            )
         if size > limits.UNPACKED_EXCEL_BYTES:
             raise InputError(
                 f"{path} unpacks to {size:,} bytes, and a workbook may have "
                 f"{limits.UNPACKED_EXCEL_BYTES:,}. Save the sheet as CSV."
             )
+        # Only the library's slow mode knows of merged cells.
         # Its warnings are about styles and other things that are not read here.
         with (
             warnings.catch_warnings(action="ignore"),
-            closing(openpyxl.load_workbook(path, read_only=True, data_only=True)) as workbook,
+            closing(
+                openpyxl.load_workbook(path, read_only=not has_merged, data_only=True)
+            ) as workbook,
         ):
             yield workbook
     except (InputError, MemoryError):
@@ -89,10 +98,23 @@ def _is_in_use(sheet: Any) -> bool:
 
 
 def _rows(sheet: Any) -> Iterator[Cells]:
-    # Some programs record a wrong size for a sheet, and the rows beyond it would be lost.
-    sheet.reset_dimensions()
+    merged_down = {}
+    if sheet.parent.read_only:
+        # Some programs record a wrong size for a sheet, and the rows beyond it would be lost.
+        sheet.reset_dimensions()
+    else:
+        merged_down = {
+            (row, block.min_col): block.start_cell
+            for block in sheet.merged_cells.ranges
+            for row in range(block.min_row, block.max_row + 1)
+        }
     for number, row in enumerate(sheet.iter_rows(min_row=1), start=1):
         cells = [*map(_as_text, row)]
+        # A label merged down beside several texts is each one's. A tall title stays one row.
+        if merged_down and width(cells):
+            cells = [
+                _as_text(merged_down.get((number, at), cell)) for at, cell in enumerate(row, 1)
+            ]
         yield number, cells[: width(cells)]
 
 

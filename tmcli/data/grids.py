@@ -7,7 +7,7 @@ from itertools import islice
 from tmcli.data import limits, names
 from tmcli.data.places import Places
 from tmcli.data.tables import SAMPLE_ROWS, Row, Table
-from tmcli.errors import InputError
+from tmcli.errors import InputError, listed
 from tmcli.progress import log
 
 Cells = tuple[int, list[str]]
@@ -30,6 +30,11 @@ def table_of(
     has_header = _is_header(first, others, known)
     columns, fewest = _unique(first if has_header else [""] * len(first)), width(first)
     repeats: set[int] = set()
+    if has_header and not names_any(first, known):
+        log.warning(
+            f"{places.of(head[titles][0])} is taken as the header: {listed(first, 4)}. If it is a "
+            "row of data, put a header above it."
+        )
 
     def rows() -> Iterator[Row]:
         filled = _filled(grid(), places, keep_empty=len(columns) == 1)
@@ -45,7 +50,16 @@ def table_of(
                 repeats.add(line)
                 log.warning(f"{places.of(line)}: left out a repeat of the header.")
 
-    return Table(places, columns, rows, has_header)
+    def empty_rows() -> list[int]:
+        empty, last = [], 0
+        for line, cells in grid() if len(columns) > 1 else ():
+            if width(cells):
+                last = line
+            else:
+                empty.append(line)
+        return [line for line in empty if head[titles][0] < line < last]
+
+    return Table(places, columns, rows, has_header, empty_rows=empty_rows)
 
 
 def width(cells: list[str]) -> int:

@@ -1,4 +1,4 @@
-"""Unlabelled input for `predict`, streamed. Every row comes through, even an empty one."""
+"""Unlabelled input for `predict`, streamed. A row with an empty text comes through too."""
 
 import os
 from collections.abc import Callable, Iterable, Iterator
@@ -65,6 +65,11 @@ def read_inputs(file: str, settings: ReadSettings) -> Inputs:
                 else joined_text(cells, columns, place)
             )
             yield raw, cells
+        if empty := table.empty_rows():
+            log.warning(
+                f"{table.name}: {len(empty):,} wholly empty rows are not in the output, "
+                f"at {table.places.among(empty)}."
+            )
 
     def every_column() -> list[str]:
         """A JSON file may bring a new key in its last record."""

@@ -23,7 +23,7 @@ def read_json(path: Path, encoding: str) -> Table:
         numbered = enumerate(_array(path, encoding), start=1)
         rows = partial(iter, [(n, _record(item, places.of(n))) for n, item in numbered])
     keys = dict.fromkeys(key for _, cells in islice(rows(), SAMPLE_ROWS) for key in cells)
-    return Table(places, list(keys), rows)
+    return Table(places, list(keys), rows, is_json=True)
 
 
 def _is_json_lines(start: str) -> bool:

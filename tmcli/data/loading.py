@@ -71,10 +71,7 @@ def tidied(dataset: Dataset, settings: ReadSettings) -> Dataset:
             ]
         splits[name] = replace(split, examples=examples)
     digest = splits["train"].fingerprint if "train" in splits else None
-    held_out = tuple(split.text_fingerprint for name, split in splits.items() if name != "train")
-    return replace(
-        dataset, splits=splits, source_fingerprint=digest, held_out_fingerprints=held_out
-    )
+    return replace(dataset, splits=splits, source_fingerprint=digest)
 
 
 def _complete(split: Split) -> list[Example]:

@@ -9,7 +9,7 @@ TEXT = frozenset(
 GOLD = frozenset({"gold", "gold_label", "y_true", "true", "true_label", "truth", "actual"})
 LABEL = GOLD | frozenset(
     {"label", "labels", "class", "category", "target", "sentiment", "topic", "intent", "tag"}
-    | {"polarity", "emotion", "class_index", "accept"}
+    | {"polarity", "emotion", "class_index", "accept", "cats"}
 )
 TOKENS = frozenset({"tokens", "words"})
 TAGS = frozenset({"ner_tags", "tags", "ner", "labels"})

@@ -72,11 +72,14 @@ def _refuse_tags_as_classes(examples: list[Example], name: str, columns: Columns
 def table_examples(table: Table, columns: Columns) -> Iterator[Example]:
     known = table.class_names.get(columns.label or "")
     split_words: list[int] = []
+    rejected: list[int] = []
     for line, cells in table.rows():
         place = table.places.of(line)
         group = (columns.group and text_of(cells.get(columns.group), place).strip()) or None
         # Prodigy keeps the rows that were turned down, with the label that they do not have.
         turned_down = cells.get("answer") in ("reject", "ignore") and columns.label != "answer"
+        turned_down &= table.is_json
+        rejected += [line] * turned_down
         label = None if turned_down else cells.get(columns.label or "")
         if columns.holds_spans:
             text = joined_text(cells, columns.text, place)
@@ -88,16 +91,31 @@ def table_examples(table: Table, columns: Columns) -> Iterator[Example]:
             tokens = tokens_of(cells.get(columns.text[0]), place)
             yield TaggedSentence(tokens, _tags(label, len(tokens), known, place), line, group)
         else:
-            # Annotation tools write even a single label as a list.
-            label = next(iter(label), None) if isinstance(label, list) and len(label) < 2 else label
+            label = _single(label, place)
             text = joined_text(cells, columns.text, place)
             yield LabelledText(text, label_of(label, known, place), line, group)
+    if rejected:
+        log.info(f"{table.name}: {len(rejected):,} rejected or ignored in Prodigy have no label.")
     if split_words:
         log.warning(
             f"{table.name}: {len(split_words):,} entity edges lie inside a word, at "
             f"{table.places.among([*dict.fromkeys(split_words)])}. Those words are split there. "
             "In new text they stay whole, so scores on these rows are a little high."
         )
+
+
+def _single(cell: Any, place: str) -> Any:
+    """Annotation tools write even one label as a list, and spaCy as a 0 or 1 for each class."""
+    if isinstance(cell, dict) and all(value in (0, 1) for value in cell.values()):
+        cell = [name for name, value in cell.items() if value]
+    if not isinstance(cell, list):
+        return cell
+    if len(cell) > 1:
+        raise InputError(
+            f"{place}: this text has several labels ({listed(cell, 4)}), and may have one. Keep "
+            "one, or name another column with --label-column."
+        )
+    return next(iter(cell), None)
 
 
 def _tags(cell: Any, count: int, known: dict[str, str] | None, place: str) -> tuple[str, ...]:

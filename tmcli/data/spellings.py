@@ -21,6 +21,7 @@ def one_spelling(sides: Sequence[Iterable[str]], keep_case: bool = False) -> dic
             name = _parts(label)[1]
             chosen.setdefault(_key(name), name)
             spellings[_key(name)][name] = None
+    _warn_of_lookalikes(chosen.values())
     alike = [" = ".join(map(repr, names)) for names in spellings.values() if len(names) > 1]
     if alike and keep_case:
         log.info(f"Kept apart, as asked: {listed(alike).replace(' = ', ' and ')}.")
@@ -61,6 +62,17 @@ def respelt(examples: Sequence[Example], names: dict[str, str]) -> list[Example]
 
 def all_targets(examples: Iterable[Example]) -> Iterable[str]:
     return (label for example in examples for label in example.targets)
+
+
+def _warn_of_lookalikes(names: Iterable[str]) -> None:
+    """A full stop or a letter's width may be a slip, or may be what tells two classes apart."""
+    groups = defaultdict(list)
+    for name in names:
+        groups[_key(unicodedata.normalize("NFKC", name)).rstrip(".") or name].append(name)
+    if alike := [" and ".join(group) for group in groups.values() if len(group) > 1]:
+        log.warning(
+            f"These count as different labels: {listed(alike)}. If they are one, mend them."
+        )
 
 
 def _parts(label: str) -> tuple[str, str]:

@@ -24,10 +24,13 @@ class Table:
     class_names: dict[str, dict[str, str]] = field(default_factory=dict)
     """For columns that hold class numbers: the name of each."""
     delimiter: str = ","
+    is_json: bool = False
     label_columns: list[str] = field(default_factory=list)
     """Where the format itself says which columns can be the label."""
     group_column: str | None = None
     """Where the format itself marks documents."""
+    empty_rows: Callable[[], list[int]] = list
+    """The rows with no cell filled, between others. `rows` passes over them."""
 
     @property
     def name(self) -> str:

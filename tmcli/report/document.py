@@ -4,6 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property
 
+from tmcli.errors import listed
 from tmcli.report.published import published_table
 from tmcli.report.results import Result
 from tmcli.report.runs import comparison
@@ -23,14 +24,18 @@ class Report:
     @cached_property
     def studies(self) -> list[Study]:
         """The largest first."""
-        found = studies_of([result for result in self.results if result.has_predictions])
+        scored = [result for result in self.results if result.has_predictions]
+        found = studies_of(scored)
         return sorted(found, key=lambda study: -sum(len(entry.results) for entry in study.entries))
 
     @cached_property
+    def others(self) -> list[Result]:
+        """Those with no test predictions to compare: vocabularies and pretrained models, say."""
+        return [r for r in self.results if not r.has_predictions and r not in self._refits]
+
+    @cached_property
     def other_tables(self) -> list[Table]:
-        """For runs with no test predictions to compare: vocabularies and pretrained models, say."""
-        others = [r for r in self.results if not r.has_predictions and r not in self._refits]
-        return comparison({str(result.folder): result.run for result in others})
+        return comparison({str(result.folder): result.run for result in self.others})
 
     @cached_property
     def caveats(self) -> list[str]:
@@ -39,12 +44,11 @@ class Report:
         for missing in (missing for record in self.comparisons for missing in record.missing):
             runs[missing.variant, missing.reason].append(missing.run)
         return [
-            f"{titles[0]}: {reason.rstrip('.')}."
-            if len(titles) == 1
-            else f"{len(titles)} runs of {variant}, from {titles[0].removeprefix(f'{variant}, ')} "
-            f"on: {reason.rstrip('.')}."
+            f"{variant}, {len(titles)} run{'s' * (len(titles) > 1)} "
+            f"({'; '.join(title.removeprefix(f'{variant}, ') for title in titles[:3])}"
+            f"{'; ...' * (len(titles) > 3)}): {reason.rstrip('.')}."
             for (variant, reason), titles in runs.items()
-        ]
+        ] + self._left_out()
 
     @cached_property
     def shipped(self) -> list[str]:
@@ -52,6 +56,7 @@ class Report:
             f"{result.folder} holds {result.run.variant}, trained again on all "
             f"{(result.run.refit or {})['examples']:,} labels. The scores are the earlier model's."
             for result in self._refits
+            if self._is_of_a_leader(result)
         ]
 
     def verdict(self, study: Study) -> list[str]:
@@ -70,6 +75,28 @@ class Report:
         notes = (("Not in this report", self.caveats), ("To ship", self.shipped))
         return tables + [Table(title, [], [], notes=lines) for title, lines in notes if lines]
 
+    def _left_out(self) -> list[str]:
+        used = {
+            r.folder for study in self.studies for entry in study.entries for r in entry.results
+        }
+        partial = [
+            r.folder.name for r in self.results if r.has_predictions and r.folder not in used
+        ]
+        stale = [result.folder for result in self._refits if not self._is_of_a_leader(result)]
+        return [f"Done, but left out until their other folds are: {listed(partial, 6)}."] * bool(
+            partial
+        ) + [
+            f"{folder} is left from an earlier comparison, and is not this winner."
+            for folder in stale
+        ]
+
+    def _is_of_a_leader(self, refit: Result) -> bool:
+        asked = {key: value for key, value in refit.run.identity().items() if key != "--refit"}
+        return any(
+            study.leader and study.leader.first.run.identity() == asked for study in self.studies
+        )
+
     @cached_property
     def _refits(self) -> list[Result]:
-        return [r for r in self.results if r.run.refit and r.run.variant and not r.has_predictions]
+        refits = [r for r in self.results if r.run.refit and r.run.variant]
+        return refits if self.comparisons else []

@@ -55,7 +55,7 @@ def as_rows(report: Report) -> tuple[list[str], list[list[Any]]]:
         for study in report.studies
         for row in _results(study)
     ]
-    for result in (result for result in report.results if not result.has_predictions):
+    for result in report.others:
         run, metric = result.run, result.run.headline_metric
         scores = {split: (metrics or {}).get(metric) for split, metrics in run.metrics.items()}
         rows.append(

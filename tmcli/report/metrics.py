@@ -56,6 +56,8 @@ def summary(title: str, by_split: dict[str, Metrics], notes: list[str]) -> Table
     if ranges := [f"{split} {_interval(m)}" for split, m in by_split.items() if m.get("interval")]:
         headline = title_of("f1" if "f1" in keys else keys[0])
         notes = [f"{headline}, 95% interval: {', '.join(ranges)}.", *notes]
+    if few := [m["interval_units"] for m in by_split.values() if "interval_units" in m]:
+        notes = [*notes, f"With only {min(few)} documents or groups, an interval is rough."]
     if any(metrics.get("of_earlier_model") for metrics in by_split.values()):
         notes = [*notes, "These are the scores of the model before --refit."]
     return Table(title, ["Split", "n", *map(title_of, keys)], rows, notes=notes)
@@ -64,6 +66,10 @@ def summary(title: str, by_split: dict[str, Metrics], notes: list[str]) -> Table
 def details(metrics: Metrics) -> list[Table]:
     """Everything that a metrics object holds."""
     notes = []
+    if "trained_on" in metrics:
+        notes.append(
+            f"Too high: the model was trained on {metrics['trained_on']:,} of these texts."
+        )
     if "sampled_from" in metrics:
         notes.append(f"A fixed subsample of {metrics['sampled_from']:,} examples (--eval-size).")
     if "tokens" in metrics and "entities" not in metrics:

@@ -39,6 +39,8 @@ def _table(runs: dict[str, Run]) -> Table:
         notes.append("Ordered by the dev score, best first.")
     elif len(runs) > 1:
         notes.append("Not ordered: these runs share no dev split.")
+    if any(run.refit for run in runs.values()):
+        notes.append("A refitted run shows the scores of the model before it.")
     if first.metrics.get("test"):
         keys = [key for key in main_figures(first.metrics["test"] or {}) if key != "error_rate"]
         shown = [

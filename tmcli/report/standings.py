@@ -11,6 +11,7 @@ from tmcli.report.studies import Standing, Study
 from tmcli.report.table import Table
 from tmcli.report.verdict import p_text
 from tmcli.scoring.calibration import calibration_error
+from tmcli.scoring.statistics import FEW_UNITS
 
 _RATE = "texts_per_second"
 
@@ -79,11 +80,14 @@ def _table(study: Study, standings: list[Standing], heading: str, brief: bool) -
         "Labels": [f"{row['labels']:,}" for row in rows],
         "Dev %": [_percent(row["dev"]) for row in rows],
         "Test %" if brief else f"Test {lowered(metric)}": [_percent(row["test"]) for row in rows],
-        "95% interval": [f"{_percent(row['low'])} to {_percent(row['high'])}" for row in rows],
-        "To leader": [_percent(row["difference"], "+") for row in rows],
+        "95% interval": [
+            f"{_percent(row['low'])}{'-' if brief else ' to '}{_percent(row['high'])}"
+            for row in rows
+        ],
+        "Gap" if brief else "To leader": [_percent(row["difference"], "+") for row in rows],
         "p": [p_text(row["p_value"]) for row in rows],
-        "Seed SD": [_percent(row["seed_sd"]) for row in rows],
-        "Training": [duration(row["train_seconds"]) for row in rows],
+        "SD" if brief else "Seed SD": [_percent(row["seed_sd"]) for row in rows],
+        "Time" if brief else "Training": [duration(row["train_seconds"]) for row in rows],
         "Texts/s": [f"{float(f'{row[_RATE]:.2g}'):,.0f}" * (not brief) for row in rows],
         "Size": [_size(row["model_bytes"]) * (not brief) for row in rows],
     }
@@ -97,16 +101,23 @@ def _notes(study: Study, brief: bool) -> list[str]:
         notes.append(
             "Ordered by dev. p is for the test difference to the first row, with Holm's correction."
         )
-    if any(len(entry.seeds) > 1 for entry in entries) and not brief:
+    has_seeds = any(len(entry.seeds) > 1 for entry in entries)
+    if has_seeds and brief:
+        notes.append("SD is the spread over seeds, which the interval and p leave out.")
+    elif has_seeds:
         notes.append(
             "Scores are pooled over seeds. The interval and p allow for the choice of test "
             "examples only; Seed SD is the spread from seed to seed. "
             "The verdict allows for both."
         )
-    if any(entries[0].groups("test")) and not brief:
+    groups = entries[0].groups("test")
+    if any(groups) and (units := len({*groups} - {None}) + groups.count(None)) < FEW_UNITS:
+        notes.append(f"Test has only {units} documents or groups, so the intervals are rough.")
+    elif any(groups) and not brief:
         notes.append("Examples of one document or group are resampled together.")
     if sampled_from := study.run.splits["test"].sampled_from:
-        notes.append(f"Test is a fixed subsample of {sampled_from:,} examples (--eval-size).")
+        which = "Each fold's test" if entries[0].first.fold else "Test"
+        notes.append(f"{which} is a fixed subsample of {sampled_from:,} examples (--eval-size).")
     if refitted := [entry.name for entry in entries if entry.first.run.refit]:
         notes.append(f"Refitted, so the scores are an earlier model's: {', '.join(refitted)}.")
     return notes

@@ -127,7 +127,10 @@ def _kind(run: Run) -> str:
 
 
 def _entries(alike: list[Result]) -> list[Entry]:
-    """One over all seeds. A seed that lacks a fold, or comes twice, stands by itself."""
+    """One over all seeds. Runs that repeat a seed, and single folds, stand by themselves.
+
+    A comparison's folds count only once all are there.
+    """
     seeds: dict[int, list[Result]] = defaultdict(list)
     for result in sorted(alike, key=lambda result: (result.run.settings["seed"], result.fold)):
         seeds[result.run.settings["seed"]].append(result)
@@ -138,7 +141,7 @@ def _entries(alike: list[Result]) -> list[Entry]:
         if len(folds) == len({result.fold for result in folds}) == count:
             entry = Entry("", {seed: folds})
             whole[entry.fingerprint("test"), entry.fingerprint("dev")][seed] = folds
-        else:
+        elif len(folds) > count or not folds[0].run.variant:
             alone += [Entry("", {seed: [result]}) for result in folds]
     return [Entry("", by_seed) for by_seed in whole.values()] + alone
 

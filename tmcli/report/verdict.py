@@ -1,7 +1,6 @@
 """The answer in plain sentences. Dev decides, and what the data cannot tell is undecided."""
 
 import math
-from itertools import pairwise
 
 from tmcli.errors import listed
 from tmcli.progress import duration
@@ -18,12 +17,15 @@ def verdict(study: Study, margin: float) -> list[str]:
     if not study.can_rank:
         return ["No winner is picked: that is done on dev, and these runs share no dev split."]
     sentences = [_best(study, leader, others)]
+    if nothing_learnt := _against_majority(study, leader):
+        sentences.append(nothing_learnt)
     if others:
         sentences.append(_cheapest(study, leader, others, margin))
     if len(contested := [budget for budget in study.budgets if len(budget) > 1]) > 1:
         sentences.append(_order(study, contested))
-    if len(curve := study.curves[leader.name]) > 1:
-        sentences.append(_doubling(study, *curve[-2:]))
+    # A budget just below the largest says nothing of a doubling.
+    if fewer := [e for e in study.curves[leader.name] if 1.4 * e.labels_used <= leader.labels_used]:
+        sentences.append(_doubling(study, fewer[-1], leader))
     return sentences
 
 
@@ -36,14 +38,12 @@ def _best(study: Study, leader: Entry, others: list[Entry]) -> str:
     if not others:
         return f"{leader.name} is the only method here. {figure}"
     second = others[0]
-    tied = [other.name for other in others if math.isclose(other.score("dev"), leader.score("dev"))]
-    opening = (
-        f"ties with {listed(tied)} on dev, and is the cheapest of them"
-        if tied
-        else "is best on dev"
-    )
+    tied = [other.name for other in others if _ties(other, leader)]
+    opening = f"ties with {listed(tied)} on dev, and wins on cost" if tied else "is best on dev"
     gap, p_value = study.difference(leader, second, "test"), study.standings[0][1].p_value
-    if gap.is_clear and p_value is not None and p_value < 0.05:
+    if second.size != leader.size:
+        outcome = f"but that had {second.labels_used:,} labels, so the better method is undecided"
+    elif gap.is_clear and p_value is not None and p_value < 0.05:
         outcome = (
             "so the lead is real"
             if gap.value > 0
@@ -54,7 +54,18 @@ def _best(study: Study, leader: Entry, others: list[Entry]) -> str:
     side = "ahead of" if gap.value > 0 else "behind" if gap.value < 0 else "from"
     return (
         f"{leader.name} {opening}. {figure} On test it is {_points(abs(gap.value))} {side} "
-        f"{second.name}, the runner-up ({_range(gap)}, p {p_text(p_value, True)}), {outcome}."
+        f"{second.name}, the runner-up "
+        f"({_range(gap)}; Holm's p {p_text(p_value, True)}), {outcome}."
+    )
+
+
+def _against_majority(study: Study, leader: Entry) -> str | None:
+    floor = next((e for e in study.finalists if e.first.run.method == "majority"), None)
+    if floor is None or len(study.finalists) == 1 or study.difference(leader, floor, "dev").low > 0:
+        return None
+    return (
+        "No method is shown on dev to beat always giving the commonest label, which reads no text. "
+        "Look at the scores for each class before you use any."
     )
 
 
@@ -64,18 +75,19 @@ def _cheapest(study: Study, leader: Entry, others: list[Entry], margin: float) -
         (e for e in others if e.train_seconds < leader.train_seconds), key=lambda e: e.train_seconds
     )
     if not cheaper:
-        return f"{leader.name} is also the cheapest to train."
+        return f"{leader.name} is the cheapest of all to train."
     gaps = {entry: study.difference(entry, leader, "dev") for entry in cheaper}
     shown = next((entry for entry in cheaper if 100 * gaps[entry].low >= -margin), None)
     before = cheaper[: cheaper.index(shown)] if shown else cheaper
     undecided = listed(
-        f"{e.name} ({_range(gaps[e])})" for e in before if 100 * gaps[e].high >= -margin
+        f"{_named(e, leader)} ({_range(gaps[e])})" for e in before if 100 * gaps[e].high >= -margin
     )
     doubt = f" For {undecided} it is undecided: the data are too few to tell." if undecided else ""
     if shown:
         return (
-            f"The cheapest method that is shown to be {within} is {shown.name}: it trains in "
-            f"{duration(shown.train_seconds)}, against {duration(leader.train_seconds)}.{doubt}"
+            f"The cheapest method that is shown to be {within} is {_named(shown, leader)}: "
+            f"it trains in {duration(shown.train_seconds)}, "
+            f"against {duration(leader.train_seconds)}.{doubt}"
         )
     return (
         f"No cheaper method is shown to be {within}.{doubt or ' Each is clearly further behind.'}"
@@ -83,32 +95,48 @@ def _cheapest(study: Study, leader: Entry, others: list[Entry], margin: float) -
 
 
 def _order(study: Study, budgets: list[list[Entry]]) -> str:
-    sentences = []
-    for before, after in pairwise(budgets):
-        old, new = before[0], after[0]
-        new_then = next((entry for entry in before if entry.name == new.name), None)
-        old_now = next((entry for entry in after if entry.name == old.name), None)
-        if old.name == new.name:
-            continue
-        change = (
-            f"{old.name} leads on dev at {old.labels_used:,} labels, "
-            f"and {new.name} from {new.labels_used:,}"
-        )
-        if new_then is None or old_now is None:
-            sentences.append(f"{change}, but not both were trained at both sizes.")
-        elif (
-            study.difference(old, new_then, "dev").is_clear
-            and study.difference(new, old_now, "dev").is_clear
-        ):
-            sentences.append(f"{change}. Both leads are clear.")
-        else:
-            sentences.append(f"{change}; the data leave that change undecided.")
-    if sentences:
-        return " ".join(["The order changes:", *sentences])
-    fewest, most = budgets[0][0], budgets[-1][0]
+    leaders = [
+        {entry.name: entry for entry in budget if _ties(entry, budget[0])} for budget in budgets
+    ]
+    span = f"from {budgets[0][0].labels_used:,} to {budgets[-1][0].labels_used:,} labels"
+    if always := [name for name in leaders[-1] if all(name in tied for tied in leaders)]:
+        has_ties = any(len(tied) > 1 for tied in leaders)
+        return f"{always[0]} leads{' or ties' * has_ties} on dev at every budget, {span}."
+    changes, holders = [], set(leaders[0])
+    for at in range(1, len(budgets)):
+        # A tie takes the lead from no one.
+        if not holders & leaders[at].keys():
+            changes.append(
+                _change(study, leaders[at - 1][min(holders)], budgets[at - 1], budgets[at])
+            )
+        holders = holders & leaders[at].keys() or set(leaders[at])
+    return " ".join(["The order changes:", *changes])
+
+
+def _change(study: Study, old: Entry, before: list[Entry], after: list[Entry]) -> str:
+    new = after[0]
+    new_then = next((entry for entry in before if entry.name == new.name), None)
+    old_now = next((entry for entry in after if entry.name == old.name), None)
+    change = (
+        f"{old.name} leads on dev at {old.labels_used:,} labels, "
+        f"and {new.name} from {new.labels_used:,}"
+    )
+    if new_then is None or old_now is None:
+        return f"{change}, but not both were trained at both sizes."
+    if all(study.difference(*pair, "dev").is_clear for pair in ((old, new_then), (new, old_now))):
+        return f"{change}. Both leads are clear."
+    return f"{change}; the data leave that change undecided."
+
+
+def _ties(first: Entry, second: Entry) -> bool:
+    return math.isclose(first.score("dev"), second.score("dev"))
+
+
+def _named(entry: Entry, leader: Entry) -> str:
     return (
-        f"{most.name} leads on dev at every budget, from {fewest.labels_used:,} "
-        f"to {most.labels_used:,} labels."
+        entry.name
+        if entry.size == leader.size
+        else f"{entry.name} with {entry.labels_used:,} labels"
     )
 
 
@@ -122,7 +150,7 @@ def _doubling(study: Study, fewer: Entry, more: Entry) -> str:
         f"{'gained' if gain.value >= 0 else 'lost'} {_points(abs(gain.value))} "
         f"on test ({_range(gain)})"
     )
-    if doublings >= 0.5 and not math.isclose(doublings, 1):
+    if not math.isclose(doublings, 1):
         sentence += f", which is {abs(100 * gain.value) / doublings:.1f} for each doubling"
     return sentence + ("." if gain.is_clear else ". Whether more labels help is undecided.")
 
@@ -138,4 +166,4 @@ def _points(value: float) -> str:
 
 
 def _range(difference: Difference) -> str:
-    return f"{100 * difference.low:+.1f} to {100 * difference.high:+.1f}"
+    return f"95% range {100 * difference.low:+.1f} to {100 * difference.high:+.1f}"

@@ -22,6 +22,8 @@ class Comparison(BaseModel):
     variants: dict[str, dict[str, Any]] = {}
     margin: float
     missing: list[Missing] = []
+    outdated: list[str] = []
+    """The runs that --overwrite has yet to replace. They stay, but no longer count."""
     warnings: list[str] = []
 
 

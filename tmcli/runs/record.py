@@ -52,7 +52,6 @@ class Run(BaseModel):
     headline_metric: str
     data: str
     source_fingerprint: str | None = None
-    seen_fingerprints: list[str] = []
     splits: dict[str, SplitRecord]
     selection_split: str | None = None
     labels: list[str] = []

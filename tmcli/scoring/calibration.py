@@ -9,21 +9,25 @@ _SCALES = (1e-3, 1e3)
 
 
 def best_scale(log_probabilities: np.ndarray, right: np.ndarray) -> float:
-    """The factor on the logits that fits the answers best: 1 / the temperature.
+    """The factor on the logits, 1 / the temperature, under which `score` best foretells a hit.
 
-    `right` is (examples, labels), true at each example's label.
+    `right` is (examples, labels), true at each example's label. Only the chosen label's
+    probability is fitted: a few far misses would otherwise make every answer seem unsure.
     """
     from scipy.optimize import minimize_scalar
-    from scipy.special import log_softmax
+    from scipy.special import log_softmax, logsumexp
 
+    order = np.argsort(-log_probabilities, axis=1, kind="stable")
+    ranked = np.take_along_axis(log_probabilities, order, axis=1)
     # Softened as Platt does, or a selection set with no mistake would ask for certainty.
     doubt = 1 / (len(right) + 2)
-    wanted = np.where(right, 1 - doubt, doubt / (right.shape[1] - 1))
-    fit = minimize_scalar(
-        lambda power: -(wanted * log_softmax(np.exp(power) * log_probabilities, axis=1)).sum(),
-        bounds=np.log(_SCALES),
-    )
-    return float(np.exp(fit.x))
+    hits = np.where(right[np.arange(len(right)), order[:, 0]], 1 - doubt, doubt)
+
+    def loss(power: float) -> float:
+        scaled = log_softmax(np.exp(power) * ranked, axis=1)
+        return -(hits @ scaled[:, 0] + (1 - hits) @ logsumexp(scaled[:, 1:], axis=1))
+
+    return float(np.exp(minimize_scalar(loss, bounds=np.log(_SCALES)).x))
 
 
 def reliability(scores: Sequence[float], right: Sequence[bool]) -> np.ndarray:

@@ -12,6 +12,8 @@ import numpy as np
 from scipy import special
 
 _RESAMPLES, _PERMUTATIONS = 2000, 9999
+FEW_UNITS = 30
+"""With fewer documents or groups, an interval covers less than it claims."""
 _CELLS_AT_ONCE = 2_000_000
 Interval = tuple[float, float]
 
@@ -106,7 +108,7 @@ def difference(first: np.ndarray, second: np.ndarray, by_seed: Sequence[float] =
     value, units = ratio(first) - ratio(second), len(first)
     scores = _resampled(np.hstack([first, second]))
     # As if each had one more win: agreeing on a few examples does not prove them equal.
-    floor = 2 / max(1, first[:, 1].sum(), second[:, 1].sum()) ** 2
+    floor = 2 / (units * max(1, first[:, 1].sum(), second[:, 1].sum()))
     parts = [((scores[:, 0] - scores[:, 1]).var() * units / max(1, units - 1) + floor, units - 1)]
     if len(by_seed) > 1:
         parts.append((np.var(by_seed, ddof=1) / len(by_seed), len(by_seed) - 1))

@@ -76,12 +76,13 @@ def with_interval(
     task: Task, examples: Sequence[Example], answers: Sequence[Any], metrics: Metrics
 ) -> Metrics:
     """Add the headline metric's 95% interval. A document or a group is resampled whole."""
-    from tmcli.scoring.statistics import by_unit, interval
+    from tmcli.scoring.statistics import FEW_UNITS, by_unit, interval
 
     gold = [task.gold(example) for example in examples]
     tallies = task.tallies(gold, answers, metrics.get("strict", False))
     units = by_unit(tallies, [example.group for example in examples])
-    return metrics | {"interval": [*interval(units)]}
+    few = {"interval_units": len(units)} if len(units) < min(FEW_UNITS, len(examples)) else {}
+    return metrics | {"interval": [*interval(units)]} | few
 
 
 def per_input(rows: np.ndarray, sizes: Sequence[int]) -> list[np.ndarray]:

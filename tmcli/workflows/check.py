@@ -19,7 +19,7 @@ from tmcli.workflows.spreadsheets import check_table_output, write_records
 
 _ORDER = ("serious", "warning", "note")
 _COLUMNS = ["severity", "finding", "file", "row", "text", "label", "detail"]
-_MOST_UNKNOWN = 0.01
+_MOST_UNKNOWN, _MOST_DISPUTED = 0.01, 0.35
 _TEXTS_AT_ONCE = 2000
 
 
@@ -77,12 +77,16 @@ def _mislabelled(dataset: Dataset, seed: int) -> Iterator[Finding]:
     for suspect in suspects([example for _, example in every], seed):
         split, example = every[suspect.example]
         word = f" for {example.input[suspect.decision]!r}" if dataset.task == "tagging" else ""
-        items.append(Item.of(split, example, f"{suspect.suggested}{word}, by {suspect.margin:.2f}"))
+        items.append(
+            Item.of(split, example, f"{suspect.suggested}{word}? Doubt {suspect.margin:.2f}")
+        )
     summary = f"A model trained on the other rows disputes {share(len(items), len(every), 'rows')}."
     remedy = (
         "Read them from the top, where slips are likeliest; lower down the model is mostly the "
         "one at fault. Never drop test rows because a model gets them wrong."
     )
+    if len(items) > _MOST_DISPUTED * len(every):
+        remedy = "That is so many that the model is too weak to judge. Try again with more rows."
     yield Finding("suspect_labels", "note", len(items), summary, remedy, items)
 
 

@@ -2,6 +2,7 @@
 
 import gc
 import time
+from functools import partial
 from itertools import groupby
 
 from tmcli.data.loading import read_dataset
@@ -9,14 +10,15 @@ from tmcli.data.sources import open_splits
 from tmcli.errors import InputError, TrainingError, listed
 from tmcli.progress import duration, log
 from tmcli.report.document import Report
+from tmcli.report.results import Entry
 from tmcli.runs.comparison import Comparison, Missing, write_comparison
 from tmcli.runs.processes import process_count
-from tmcli.runs.record import is_run, read_run
+from tmcli.runs.record import Run, is_run, read_run
 from tmcli.settings.commands import CompareSettings
 from tmcli.settings.fields import seconds
 from tmcli.settings.resolve import as_json, command_line
 from tmcli.workflows.comparing.planning import Planned, Planner, expected_seconds
-from tmcli.workflows.comparing.supervising import Warnings, check_folder, holding, until
+from tmcli.workflows.comparing.supervising import Warnings, check_folder, finishes_by, holding
 from tmcli.workflows.comparing.variants import variants_of
 from tmcli.workflows.experiment import warn_of_flaws
 from tmcli.workflows.producing import DryRun
@@ -24,7 +26,7 @@ from tmcli.workflows.report import check_report_name, gather, write_report
 from tmcli.workflows.train import run_experiment
 
 REPORT_FILE, REFIT_FOLDER = "report.html", "refit"
-_OUT_OF_TIME = "cut short by --max-time"
+_OUT_OF_TIME, _INTERRUPTED = "cut short by --max-time", "not reached before an interruption"
 
 
 def compare(settings: CompareSettings) -> Report | DryRun:
@@ -34,30 +36,29 @@ def compare(settings: CompareSettings) -> Report | DryRun:
         raise InputError("compare runs in one process. Start it without a launcher.")
     check_folder(settings.output)
     for path in settings.report:
-        check_report_name(path, within=settings.output)
+        check_report_name(path, [settings.data, settings.dev, settings.test], settings.output)
     source = read_dataset(settings.data, open_splits(settings.data, settings), settings)
     comparing = _Comparing(settings, Planner(settings, source), source.task)
     if settings.dry_run:
         return DryRun(as_json(settings), comparing.estimate(comparing.pending))
     deadline = started + seconds(settings.max_time, "max_time") if settings.max_time else None
     with holding(settings.output):
-        comparing.note_down("not reached: the comparison was interrupted")
-        with until(deadline) as out_of_time:
-            comparing.train()
+        comparing.note_down(_INTERRUPTED)
+        in_time = finishes_by(deadline, comparing.train)
         comparing.note_down(_OUT_OF_TIME)
-        if not any(map(is_run, settings.output.iterdir())):
-            reasons = listed(
-                dict.fromkeys(missing.reason for missing in comparing.missing(_OUT_OF_TIME))
+        if len(comparing.pending) == len(comparing.planned):
+            reasons = dict.fromkeys(missing.reason for missing in comparing.missing(_OUT_OF_TIME))
+            raise TrainingError(
+                f"No method finished. {' '.join(f'({reason})' for reason in reasons)}"
             )
-            raise TrainingError(f"No method finished: {reasons}")
         report = gather([settings.output], settings.margin)
-        if settings.refit and not out_of_time.is_set():
-            with until(deadline) as out_of_time:
-                comparing.refit(report)
+        if settings.refit and in_time:
+            in_time = finishes_by(deadline, partial(comparing.refit, report))
             comparing.note_down(_OUT_OF_TIME)
             report = gather([settings.output], settings.margin)
-        if out_of_time.is_set():
-            log.warning("The time is up. Repeat the command to go on from here.")
+        if not in_time:
+            again = "Repeat the command" + " without --overwrite" * settings.overwrite
+            log.warning(f"The time is up. {again} to go on from here.")
         for path in (settings.output / REPORT_FILE, *settings.report):
             write_report(report, path)
     return report
@@ -76,6 +77,9 @@ class _Comparing:
         self.failures: dict[str, str] = {}
         """By the title of the run."""
         self.refit_is_due = settings.refit
+        self.outdated = planner.outdated | {
+            run.folder.name for run in self.pending if is_run(run.folder)
+        }
         done = len(self.planned) - len(self.pending)
         names = listed((variant.name for variant in self.variants), 30)
         log.info(f"Runs     {len(self.planned):,} of {names}" + f"; {done:,} are done" * bool(done))
@@ -106,24 +110,23 @@ class _Comparing:
 
     def refit(self, report: Report) -> None:
         """The winner's settings on all labels. Its held-out run is not trained again."""
-        names = {variant.name: variant for variant in self.variants}
-        leaders = [
-            study.leader for study in report.studies if study.leader and study.leader.size is None
-        ]
-        winner = next(
-            (leader.first.run for leader in leaders if leader.first.run.variant in names), None
-        )
-        if winner is None:
+        ours = {run.folder: run.variant for run in self.planned}
+        studies = (s for s in report.studies if any(e.first.folder in ours for e in s.entries))
+        winner = next((study.leader for study in studies), None)
+        if winner is None or winner.size or winner.first.folder not in ours:
             log.warning("No method of this command leads with all labels, so none is refitted.")
-            self.refit_is_due = False
-            return
-        experiment = self.planner.refit(names[str(winner.variant)], REFIT_FOLDER)
-        folder = self.settings.output / REFIT_FOLDER
-        is_done = is_run(folder) and read_run(folder).identity() == experiment.request().identity()
-        if self.settings.overwrite or not is_done:
-            log.info(f"Refit    {winner.variant} on all labels, into {folder}")
-            with self.warnings.only():
-                run_experiment(experiment, earlier=winner)
+        elif winner.first.run.method == "majority":
+            log.warning("No method beats the commonest label on dev, so none is refitted.")
+        else:
+            experiment = self.planner.refit(ours[winner.first.folder], REFIT_FOLDER)
+            folder = experiment.settings.output
+            is_done = (
+                is_run(folder) and read_run(folder).identity() == experiment.request().identity()
+            )
+            if self.settings.overwrite or not is_done:
+                log.info(f"Refit    {winner.name} on all labels, into {folder}")
+                with self.warnings.only():
+                    run_experiment(experiment, earlier=_over_all_folds(winner))
         self.refit_is_due = False
 
     def missing(self, otherwise: str) -> list[Missing]:
@@ -144,6 +147,7 @@ class _Comparing:
             variants=self.settings.variants,
             margin=self.settings.margin,
             missing=self.missing(why_missing),
+            outdated=sorted(self.outdated),
             warnings=self.warnings.told,
         )
         write_comparison(self.settings.output, record)
@@ -160,6 +164,8 @@ class _Comparing:
             if not planned.variant.entry.is_quick:
                 gc.collect()
         self.pending.remove(planned)
+        self.outdated.discard(planned.folder.name)
+        self.note_down(_INTERRUPTED)
         score, spent = (run.metrics["dev"] or {})[run.headline_metric], run.timing["train_seconds"]
         place = f"{len(self.planned) - len(self.pending)}/{len(self.planned)}"
         log.info(f"{place:<8} {planned.title}: dev {100 * score:.1f}, {duration(spent)}")
@@ -169,3 +175,14 @@ class _Comparing:
         cause = " ".join((str(error) if told else f"{type(error).__name__}: {error}").split())[:400]
         log.warning(f"{title} failed, and the others go on. {cause}")
         self.failures |= dict.fromkeys((run.title for run in runs), f"failed: {cause}")
+
+
+def _over_all_folds(winner: Entry) -> Run:
+    """Its first run, with the test score of all folds in place of that one's."""
+    run, task, records = winner.first.run, winner.task, winner.records
+    if not winner.first.fold:
+        return run
+    test = task.score([record["gold"] for record in records], [*map(task.recorded, records)])
+    return run.model_copy(
+        update={"metrics": {"dev": None, "test": test | {"folds": winner.first.fold[1]}}}
+    )

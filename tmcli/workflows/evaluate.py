@@ -1,11 +1,13 @@
 """`tmcli evaluate`."""
 
 from dataclasses import replace
+from pathlib import Path
 
 from tmcli.data.columns import ColumnError
 from tmcli.data.corpus import load_corpus
 from tmcli.data.cutting import with_cuts, with_eval_size
-from tmcli.data.dataset import CUT, Dataset, Split, fingerprint
+from tmcli.data.dataset import CUT, Dataset, fingerprint
+from tmcli.data.examples import Example
 from tmcli.data.formats import Source
 from tmcli.data.loading import read_dataset
 from tmcli.data.sources import local_path, open_splits
@@ -13,6 +15,7 @@ from tmcli.data.spellings import all_targets, respelt, spelt_as
 from tmcli.errors import InputError, listed
 from tmcli.progress import log
 from tmcli.runs.record import Run
+from tmcli.runs.seen import count_seen
 from tmcli.settings.commands import EvaluateSettings
 from tmcli.settings.fields import flag
 from tmcli.tasks import task_for
@@ -51,6 +54,7 @@ def evaluate(settings: EvaluateSettings) -> Metrics:
     match_labels(
         task, stored.labels, examples, settings.data, "Pair them up with --label-map OLD=NEW."
     )
+    seen = _count_trained_on(stored, examples, split)
     gold = [task.gold(example) for example in examples]
     # Scoring the answers against themselves finds a wrong option before the slow part.
     task.score(gold[:1], gold[:1], settings.strict)
@@ -58,7 +62,7 @@ def evaluate(settings: EvaluateSettings) -> Metrics:
     predictions = stored.model(settings).predict([example.input for example in examples])
     answers = [task.answer(prediction) for prediction in predictions]
     metrics = with_interval(task, examples, answers, task.score(gold, answers, settings.strict))
-    metrics["split"] = split
+    metrics |= {"split": split} | ({"trained_on": seen} if seen else {})
     if sampled_from := dataset.splits[split].sampled_from:
         metrics["sampled_from"] = sampled_from
     return metrics | ({"extra": extra.compute(gold, answers)} if settings.metric else {})
@@ -116,27 +120,31 @@ def _load_split(
             f"{settings.data} has no {split} split. Give --split {listed(dataset.splits)}."
         )
     dataset = replace(dataset, splits={split: dataset.splits[split]})
-    if stored.run and (stored.run.refit if run else _was_pooled(stored.run, dataset.splits[split])):
-        log.warning(
-            "The model was trained on this data, by --refit or --fold, so the score is too high. "
-            "Its run.json has the held-out scores."
-        )
-    elif run:
-        _check_unseen(run, dataset, split)
+    if run and split not in (_WHOLE, "train"):
+        _check_cut(run, dataset, split)
     return with_eval_size(dataset, settings.eval_size, settings.split_seed, [split])
 
 
-def _was_pooled(run: Run, split: Split) -> bool:
-    return split.text_fingerprint in run.seen_fingerprints
+def _count_trained_on(stored: Stored, examples: list[Example], split: str) -> int:
+    seen = (
+        count_seen(Path(stored.name), (example.text for example in examples)) if stored.run else 0
+    )
+    if stored.run and seen:
+        was_cut = "test" in stored.run.splits and stored.run.splits["test"].origin == CUT
+        remedy = (
+            "For its own cut of an unchanged file, add --split test."
+            if was_cut and split != "test" and not stored.run.refit
+            else "Give texts that it has not seen."
+        )
+        log.warning(
+            f"The model was trained on {seen:,} of these {len(examples):,} texts "
+            f"({seen / len(examples):.1%}), so the score is too high. {remedy}"
+        )
+    return seen
 
 
-def _check_unseen(run: Run, dataset: Dataset, split: str) -> None:
+def _check_cut(run: Run, dataset: Dataset, split: str) -> None:
     """Of the data that a run was trained on, only its own cuts are held out."""
-    if split in (_WHOLE, "train"):
-        was_cut = "test" in run.splits and run.splits["test"].origin == CUT
-        remedy = "Add --split test." if was_cut else "Give data that it has not seen."
-        log.warning(f"The model was trained on this data, so the score is too high. {remedy}")
-        return
     as_scored = with_eval_size(
         dataset, run.settings["eval_size"], run.settings["split_seed"], [split]
     )

@@ -89,7 +89,6 @@ class Experiment:
             headline_metric=job.task.headline_metric,
             data=dataset.name,
             source_fingerprint=dataset.source_fingerprint,
-            seen_fingerprints=self._seen(),
             splits=splits,
             selection_split=dataset.selection_split if job.selection else None,
             labels=job.labels,
@@ -97,11 +96,6 @@ class Experiment:
         columns = {"text_column": list(dataset.columns.text), "label_column": dataset.columns.label}
         run.settings |= {"task": run.task, **columns}
         return run
-
-    def _seen(self) -> list[str]:
-        """The files' own dev and test splits, where the stored model has trained on them."""
-        is_pooled = self.settings.fold or self.settings.refit
-        return [*self.whole.held_out_fingerprints] if is_pooled else []
 
 
 def _checked_labels(dataset: Dataset, settings: SupervisedSettings) -> list[str]:

@@ -22,6 +22,7 @@ from tmcli.runs.record import (
     is_unfinished,
     read_run,
 )
+from tmcli.runs.seen import SEEN_FILE
 from tmcli.settings.groups import LoadSettings
 from tmcli.settings.resolve import resolve
 from tmcli.tasks import TASKS, task_for
@@ -113,7 +114,7 @@ class Stored:
 
 def _is_model_file(name: str) -> bool:
     """People leave out the predictions and the history when they pass a model on."""
-    return name not in (PREDICTIONS_FOLDER, HISTORY_FILE)
+    return name not in (PREDICTIONS_FOLDER, HISTORY_FILE, SEEN_FILE)
 
 
 class Predictor:

@@ -65,6 +65,8 @@ class Predictions:
                 with without_bars():
                     records = self.predictor.predict(raws, self.settings.top_k)
                 self.count += len(chunk)
+                empty = sum(not "".join(raw).strip() for raw in raws)
+                warn_of_share(empty, len(raws), "are empty, so their predictions mean nothing.")
                 if self.settings.min_score is not None:
                     records = _abstaining(records, self.settings.min_score)
                 yield from zip(records, (cells for _, cells in chunk), strict=True)

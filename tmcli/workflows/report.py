@@ -1,6 +1,6 @@
 """`tmcli report`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from tmcli.errors import InputError, listed
@@ -8,7 +8,7 @@ from tmcli.progress import log
 from tmcli.report import exports
 from tmcli.report.document import Report
 from tmcli.report.results import Result
-from tmcli.runs.comparison import read_comparison
+from tmcli.runs.comparison import COMPARISON_FILE, read_comparison
 from tmcli.runs.record import is_run, is_unfinished, read_run
 from tmcli.settings.commands import DEFAULT_MARGIN, ReportSettings
 from tmcli.workflows.spreadsheets import SPREADSHEETS, write_spreadsheet
@@ -19,20 +19,22 @@ _ENDINGS = (*exports.TEXTS, *SPREADSHEETS)
 
 def report(settings: ReportSettings) -> Report:
     """Set runs side by side, and write that to a file if asked."""
-    if settings.output:
-        check_report_name(settings.output)
     made = gather(settings.runs, settings.margin)
     if settings.output:
+        check_report_name(settings.output, [result.run.data for result in made.results])
         write_report(made, settings.output)
     return made
 
 
-def check_report_name(path: Path, within: Path | None = None) -> None:
-    """`within` is a folder that is yet to be made."""
+def check_report_name(
+    path: Path, inputs: Iterable[str | Path | None], within: Path | None = None
+) -> None:
+    """`within` is a folder that may be yet to be made."""
     if path.suffix.lower() not in _ENDINGS:
         raise InputError(f"{path}: give the report a name that ends in {listed(_ENDINGS)}.")
-    if within is None or path.parent.resolve() != within.resolve():
-        check_writable(path)
+    is_in_new_folder = within and not within.exists() and path.parent.resolve() == within.resolve()
+    if not is_in_new_folder or path.name == COMPARISON_FILE:
+        check_writable(path, inputs)
 
 
 def gather(given: Sequence[Path], margin: float | None) -> Report:
@@ -53,15 +55,26 @@ def gather(given: Sequence[Path], margin: float | None) -> Report:
                 log.warning(f"{folder} is left out: it is not finished.")
         nested = [folder for folder in inside if folder.is_dir() and read_comparison(folder)]
         pending += nested
-        for folder in [*filter(is_run, inside)] or ([] if nested or comparison else [path]):
+        outdated = comparison.outdated if comparison else []
+        current = [folder for folder in inside if is_run(folder) and folder.name not in outdated]
+        for folder in current or ([] if nested or comparison else [path]):
             folders.setdefault(folder.resolve(), folder)
     if not folders:
         raise InputError("None of these is a finished run. Give folders that -o made.")
     if margin is None:
         margin = comparisons[0].margin if comparisons else DEFAULT_MARGIN
-    return Report(
-        [Result(folder, read_run(folder)) for folder in folders.values()], comparisons, margin
-    )
+    return Report(_without_repeats(folders.values()), comparisons, margin)
+
+
+def _without_repeats(folders: Iterable[Path]) -> list[Result]:
+    """Two comparisons often hold the same run, which would be ranked against itself."""
+    results: dict[str, Result] = {}
+    for folder in folders:
+        run = read_run(folder)
+        key = repr((run.variant, run.identity(), run.metrics))
+        if (kept := results.setdefault(key, Result(folder, run))).folder != folder:
+            log.info(f"{folder} is left out: it is the same run as {kept.folder}.")
+    return [*results.values()]
 
 
 def write_report(made: Report, path: Path) -> None:

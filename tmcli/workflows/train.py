@@ -7,10 +7,11 @@ from typing import Any
 
 from tmcli.data.examples import Example
 from tmcli.data.loading import load_dataset
-from tmcli.methods.base import Fitted, Model
+from tmcli.methods.base import Fitted, Job, Model
 from tmcli.progress import Stopwatch, log
 from tmcli.runs.folder import Draft, check_output
 from tmcli.runs.record import HISTORY_FILE, PREDICTIONS_FOLDER, Run, write_json_lines
+from tmcli.runs.seen import write_seen
 from tmcli.settings.commands import BaselineSettings, FinetuneSettings, SupervisedSettings
 from tmcli.tasks.base import Record, Task, score_predictions, with_interval
 from tmcli.workflows.calibrating import calibration_scale, rescaled
@@ -72,10 +73,13 @@ def run_experiment(experiment: Experiment, earlier: Run | None = None) -> Run:
             run.training = fitted.facts | {"chosen": fitted.chosen}
             _score(experiment, fitted, run, draft)
             model = fitted.model
+        job = experiment.job
         if experiment.settings.refit:
-            model = _refit(experiment, run, checkpoint)
+            job = experiment.job_on_all_labels()
+            model = _refit(experiment, job, run, checkpoint)
         if draft:
             model.save(draft.files)
+            write_seen(draft.files, (example.text for example in job.train))
 
     return produce(experiment.settings, run, work)
 
@@ -106,9 +110,8 @@ def _score(experiment: Experiment, fitted: Fitted, run: Run, draft: Draft | None
         write_json_lines(draft.files / HISTORY_FILE, fitted.history)
 
 
-def _refit(experiment: Experiment, run: Run, checkpoint: Path | None) -> Model:
+def _refit(experiment: Experiment, job: Job, run: Run, checkpoint: Path | None) -> Model:
     """The chosen settings on every label. The run's scores stay those of the earlier model."""
-    job = experiment.job_on_all_labels()
     log.info(f"Refit    on all {len(job.train):,} labelled examples, dev and test included")
     method = experiment.method(
         replace(job, settings=replace(job.settings, **run.training["chosen"]))

@@ -7,19 +7,29 @@ from pathlib import Path
 from tmcli.data.sources import data_files, split_named
 from tmcli.errors import InputError
 from tmcli.progress import log
+from tmcli.runs.comparison import COMPARISON_FILE
+from tmcli.runs.record import RUN_FILE, is_run, read_run
 
 
 def check_writable(path: Path, inputs: Iterable[str | Path | None] = ()) -> None:
     if path.is_dir() or not path.parent.is_dir():
         cause = "is a folder" if path.is_dir() else "is in a folder that does not exist"
         raise InputError(f"{path} {cause}. Give -o a file in an existing folder.")
+    if path.name in (RUN_FILE, COMPARISON_FILE) or (path.exists() and _is_part_of_run(path)):
+        raise InputError(f"{path} is a name that runs use themselves. Choose another.")
     given = [Path(name).expanduser() for name in inputs if name]
     files = [
         *given,
         *(file for folder in given if folder.is_dir() for file in _split_files(folder)),
     ]
     if path.is_file() and any(file.exists() and path.samefile(file) for file in files):
-        raise InputError(f"{path} is the input too, and would be lost. Choose another -o.")
+        raise InputError(f"{path} is the input too, and would be lost. Choose another name.")
+
+
+def _is_part_of_run(path: Path) -> bool:
+    whole = path.resolve()
+    owned = ((part.parent, part.name) for part in (whole, whole.parent))
+    return any(is_run(folder) and name in read_run(folder).files for folder, name in owned)
 
 
 def _split_files(folder: Path) -> list[Path]:

@@ -45,7 +45,7 @@ def conflicts(dataset: Dataset) -> Iterator[Finding]:
         by_text[text_key(example.text), len(example.targets)].append((split, example))
     torn = [rows for rows in by_text.values() if len({e.targets for _, e in rows}) > 1]
     if items := [item for rows in torn for item in _at_odds(rows)]:
-        summary = f"Equal texts have different labels: {len(torn):,}, in {len(items):,} rows."
+        summary = f"{len(items):,} rows share their text with one that has another label."
         remedy = "Give each text one label. No model can be right on all of these rows."
         yield Finding("conflicts", "warning", len(torn), summary, remedy, items)
 

@@ -22,7 +22,7 @@ class Suspect(NamedTuple):
     decision: int
     suggested: str
     margin: float
-    """By how much the suggested label beats the given one."""
+    """By how much the suggested label beats the given one, plus how ill the given one fits."""
 
 
 def suspects(examples: Sequence[Example], seed: int) -> list[Suspect]:
@@ -43,7 +43,7 @@ def suspects(examples: Sequence[Example], seed: int) -> list[Suspect]:
 def _disputes(
     examples: Sequence[Example], given: np.ndarray, fold_of: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """For each decision: the best label out of fold, and its lead over the given one."""
+    """For each decision: the best label out of fold, and the doubt that falls on the given one."""
     from sklearn.svm import LinearSVC
 
     task = examples[0].task
@@ -62,8 +62,7 @@ def _disputes(
                 scores = svm.decision_function(matrix[held])
                 scores = scores if scores.ndim == 2 else np.stack([-scores, scores], axis=1)
                 own = scores[np.arange(len(scores)), np.searchsorted(svm.classes_, given[held])]
-                best[held], margins[held] = (
-                    svm.classes_[scores.argmax(axis=1)],
-                    scores.max(axis=1) - own,
-                )
+                best[held], lead = svm.classes_[scores.argmax(axis=1)], scores.max(axis=1) - own
+                # In a hard case the given label comes second. In a slip it does not fit at all.
+                margins[held] = np.where(lead > 0, lead - np.minimum(own, 0), 0)
     return best, margins

@@ -4,13 +4,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
+from pathlib import Path
 
 from tmcli.data.cutting import with_budget, with_cuts, with_eval_size
 from tmcli.data.dataset import Dataset
 from tmcli.errors import InputError
 from tmcli.methods.base import Job
 from tmcli.progress import log
-from tmcli.runs.folder import require_same
+from tmcli.runs.comparison import read_comparison
+from tmcli.runs.folder import Draft, require_same
 from tmcli.runs.record import Run, is_run, read_run
 from tmcli.settings.commands import CompareSettings
 from tmcli.workflows.comparing.variants import Variant
@@ -24,6 +26,10 @@ class Planned:
     variant: Variant
     experiment: Experiment
     title: str
+
+    @property
+    def folder(self) -> Path:
+        return self.experiment.settings.output
 
     @cached_property
     def earlier(self) -> Run | None:
@@ -39,7 +45,8 @@ class Planned:
 class Planner:
     def __init__(self, settings: CompareSettings, source: Dataset) -> None:
         self.settings, self._source = settings, source
-        count = settings.folds
+        count, earlier = settings.folds, read_comparison(settings.output)
+        self.outdated = set(earlier.outdated if earlier else ())
         self.folds = [f"{at}/{count}" for at in range(1, count + 1)] if count else [None]
         self._wholes: dict[str | None, tuple[Dataset, Dataset]] = {}
         self._draws: dict[tuple, Dataset] = {}
@@ -79,7 +86,7 @@ class Planner:
 
     def refit(self, variant: Variant, folder: str) -> Experiment:
         seed, fold = self.settings.seed, self.folds[0]
-        return self._experiment(variant, folder, seed, None, fold, refit=True, overwrite=True)
+        return self._experiment(variant, folder, seed, None, fold, refit=True)
 
     def _experiment(
         self,
@@ -88,13 +95,16 @@ class Planner:
         seed: int,
         size: int | None,
         fold: str | None,
-        **more: bool,
+        refit: bool = False,
     ) -> Experiment:
         shared, key = self.settings, (fold, size, seed if size else None)
         if key not in self._draws:
             self._draws[key] = with_budget(self.scored(fold), size, seed)
-        # Resuming drops no checkpoint, and replaces no run.
-        manner = {"resume": not shared.overwrite, "overwrite": shared.overwrite} | more
+        replaces = refit or shared.overwrite or folder in self.outdated
+        resumes = not replaces or (
+            Draft(shared.output / folder).has_checkpoint and not shared.overwrite
+        )
+        manner = {"resume": resumes, "overwrite": replaces, "refit": refit}
         settings = variant.settings(
             shared, output=shared.output / folder, seed=seed, train_size=size, fold=fold, **manner
         )

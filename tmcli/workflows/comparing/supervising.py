@@ -5,7 +5,7 @@ import logging
 import signal
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -46,32 +46,34 @@ def holding(folder: Path) -> Iterator[None]:
         lock.release()
 
 
-@contextmanager
-def until(deadline: float | None) -> Iterator[threading.Event]:
-    """End the block at this `time.monotonic` as SIGTERM would, so a network saves first.
-
-    Gives an event that tells whether that happened.
-    """
-    passed = threading.Event()
+def finishes_by(deadline: float | None, work: Callable[[], None]) -> bool:
+    """At this `time.monotonic`, stop the work as SIGTERM would: a network saves first."""
     if deadline is None:
-        yield passed
-        return
+        work()
+        return True
+    passed = threading.Event()
 
     def interrupt() -> None:
         passed.set()
         _thread.interrupt_main(signal.SIGTERM)
 
+    if (seconds := deadline - time.monotonic()) <= 0:
+        return False
+    timer = threading.Timer(seconds, interrupt)
     earlier = signal.signal(signal.SIGTERM, signal.default_int_handler)
-    timer = threading.Timer(max(0.0, deadline - time.monotonic()), interrupt)
     try:
-        timer.start()
-        yield passed
+        try:
+            timer.start()
+            work()
+        finally:
+            timer.cancel()
     except KeyboardInterrupt:
         if not passed.is_set():
             raise
+        return False
     finally:
-        timer.cancel()
         signal.signal(signal.SIGTERM, earlier)
+    return True
 
 
 class Warnings(logging.Filter):

@@ -77,6 +77,10 @@ def _checked(name: str, table: dict[str, Any], task: str) -> Variant:
             f"{name}: there is no method {method!r}. Give {listed(METHODS)}, or one with a model, "
             "as in finetune:MODEL."
         )
+    if name in METHODS and name != method:
+        raise InputError(
+            f"The variant {name} is {method}, but has another method's name. Rename it."
+        )
     check_task(method, task)
     allowed = {f.name for f in fields(METHODS[method].settings)} - _SHARED
     for key in own.keys() - allowed:
