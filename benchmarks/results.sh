@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Makes every run behind docs/results.md, in about two hours on two cores. Finished runs are kept.
+# Makes every run behind docs/results.md, in about three hours on two cores. Finished runs are kept.
 set -euo pipefail
 D=${TMCLI_DATA:?Set TMCLI_DATA to the folder of data sets that docs/results.md describes}
 R=${1:-runs/results}
@@ -43,6 +43,11 @@ for start in bert random; do
     run "conll-wiki-$start" finetune "$D/conll2003" --model "$R/wiki-$start"
     run "conll-wiki-$start-frozen" finetune "$D/conll2003" --model "$R/wiki-$start" --freeze
 done
+
+run compare-ag compare "$D/ag_news" --train-sizes 32,128,512,2048 --seeds 3 --eval-size 2000
+run compare-sst2 compare "$D/sst2" --folds 3 --train-sizes 128,1024 --eval-size 1000
+run compare-es compare "$D/conll2002_es" --model distilbert/distilbert-base-multilingual-cased \
+    --train-sizes 128,512 --eval-size 400
 
 tmcli score "$D/conlleval/output.txt"
 tmcli evaluate dslim/bert-base-NER "$D/conll2003" --decode argmax

@@ -147,7 +147,7 @@ def _lines(title: str) -> Iterator[progress.Update]:
             return
         if share is None:
             tell(f"{title}  {status}")
-        elif share > told_share:
+        elif told_share < share < 1:
             left = progress.duration((1 - share) * seconds / (share - told_share))
             tell("  ".join(filter(None, [f"{title} {share:.0%}", status, f"{left} left"])))
         told_at, told_share = time.monotonic(), share or 0.0

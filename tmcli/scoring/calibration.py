@@ -5,29 +5,32 @@ from collections.abc import Sequence
 import numpy as np
 
 _BINS = 10
-_SCALES = (1e-3, 1e3)
+_POWERS = range(-6, 7)
 
 
 def best_scale(log_probabilities: np.ndarray, right: np.ndarray) -> float:
     """The factor on the logits, 1 / the temperature, under which `score` best foretells a hit.
 
-    `right` is (examples, labels), true at each example's label. Only the chosen label's
-    probability is fitted: a few far misses would otherwise make every answer seem unsure.
+    `right` is (examples, labels), true at each example's label. The fit is by squared error: by
+    likelihood, a few wrong labels would make every answer seem unsure.
     """
     from scipy.optimize import minimize_scalar
-    from scipy.special import log_softmax, logsumexp
+    from scipy.special import softmax
 
-    order = np.argsort(-log_probabilities, axis=1, kind="stable")
-    ranked = np.take_along_axis(log_probabilities, order, axis=1)
     # Softened as Platt does, or a selection set with no mistake would ask for certainty.
     doubt = 1 / (len(right) + 2)
-    hits = np.where(right[np.arange(len(right)), order[:, 0]], 1 - doubt, doubt)
+    hits = np.where(
+        right[np.arange(len(right)), log_probabilities.argmax(axis=1)], 1 - doubt, doubt
+    )
 
-    def loss(power: float) -> float:
-        scaled = log_softmax(np.exp(power) * ranked, axis=1)
-        return -(hits @ scaled[:, 0] + (1 - hits) @ logsumexp(scaled[:, 1:], axis=1))
+    def error(power: float) -> float:
+        return np.square(
+            softmax(np.exp(power) * log_probabilities, axis=1).max(axis=1) - hits
+        ).sum()
 
-    return float(np.exp(minimize_scalar(loss, bounds=np.log(_SCALES)).x))
+    # The error is flat at both ends, where a search alone could lose its way. Ties go to 1.
+    rough = min(sorted(_POWERS, key=abs), key=error)
+    return float(np.exp(minimize_scalar(error, bounds=(rough - 1, rough + 1)).x))
 
 
 def reliability(scores: Sequence[float], right: Sequence[bool]) -> np.ndarray:

@@ -22,6 +22,7 @@ _TOKENIZER_BATCH = 2000
 
 class Adapter(Protocol):
     default_model: str
+    multilingual_model: str
     model_class: Any
     architecture: str
     """How the name of a stock model for this task ends."""
@@ -49,6 +50,7 @@ class Adapter(Protocol):
 
 class TextAdapter:
     default_model = "sentence-transformers/all-MiniLM-L6-v2"
+    multilingual_model = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
     model_class = transformers.AutoModelForSequenceClassification
     architecture = "ForSequenceClassification"
 
@@ -93,6 +95,8 @@ class TextAdapter:
 
 class WordAdapter:
     default_model = "distilbert/distilbert-base-cased"
+    # A model that was tuned to give one vector for a sentence tags words poorly.
+    multilingual_model = "distilbert/distilbert-base-multilingual-cased"
     model_class = transformers.AutoModelForTokenClassification
     architecture = "ForTokenClassification"
 

@@ -18,7 +18,6 @@ from tmcli.settings.commands import FinetuneSettings
 from tmcli.settings.groups import LoadSettings
 from tmcli.tasks.base import Task
 
-MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 _MOST_PIECES_PER_WORD, _MOST_UNKNOWN = 1.5, 0.02
 _TEXTS_TO_JUDGE, _TRIAL_INPUTS = 500, 64
 
@@ -36,14 +35,15 @@ def open_reader(
 
 def start_from(job: Job[FinetuneSettings]) -> tuple[Pretrained, dict[str, Any]]:
     """The model that a job names, and the settings that this resolves."""
-    settings = job.settings
-    name = settings.model or ADAPTERS[job.task.name].default_model
+    settings, adapter = job.settings, ADAPTERS[job.task.name]
+    name = settings.model or adapter.default_model
     device = pick_device(settings.device)
     pretrained = Pretrained.open(name, settings.trust_remote_code)
     accelerator_for(device)
     torch.manual_seed(settings.seed)
     step = max(1, len(job.train) // _TEXTS_TO_JUDGE)
-    warn_of_poor_fit(name, pretrained.tokenizer, [example.text for example in job.train[::step]])
+    texts = [example.text for example in job.train[::step]]
+    warn_of_poor_fit(name, pretrained.tokenizer, texts, adapter.multilingual_model)
     max_length = pretrained.max_length(settings.max_length)
     return pretrained, {"model": name, "device": device.type, "max_length": max_length}
 
@@ -56,7 +56,7 @@ def reading_seconds(read: Callable[[Sequence[Any]], Any], inputs: Sequence[Any])
     return watch.seconds * len(inputs) / max(1, len(sample))
 
 
-def warn_of_poor_fit(name: str, tokenizer: Any, texts: Sequence[str]) -> None:
+def warn_of_poor_fit(name: str, tokenizer: Any, texts: Sequence[str], multilingual: str) -> None:
     """Judged on plain lower-case words: names, numbers and codes split in any vocabulary."""
     words = [word for text in texts for word in text[:2000].split() if _is_plain(word)]
     fit = coverage(tokenizer, [" ".join(words)])
@@ -64,7 +64,7 @@ def warn_of_poor_fit(name: str, tokenizer: Any, texts: Sequence[str]) -> None:
         log.warning(
             f"The vocabulary of {name} fits this text badly: {fit['pieces_per_word']:.2f} pieces a "
             f"word, {fit['unknown_rate']:.1%} unknown. If the text is not in the model's language, "
-            f"try --model {MULTILINGUAL}. If the model is your own, pretrain it on such text."
+            f"try --model {multilingual}. If the model is your own, pretrain it on such text."
         )
 
 
