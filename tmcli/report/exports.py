@@ -96,7 +96,10 @@ def _markdown(report: Report) -> str:
 def _latex(report: Report) -> str:
     tables = [table for study in report.studies for table in report.tables(study)]
     return "\n".join(
-        ["% Needs \\usepackage{booktabs}.\n", *map(_latex_table, tables + report.other_tables)]
+        [
+            "% Needs \\usepackage{booktabs,adjustbox}.\n",
+            *map(_latex_table, tables + report.other_tables),
+        ]
     )
 
 
@@ -115,6 +118,7 @@ def _latex_table(table: Table) -> str:
         r"\begin{table}",
         r"\centering\footnotesize",
         rf"\caption{{{caption}}}",
+        r"\begin{adjustbox}{max width=\linewidth}",
         rf"\begin{{tabular}}{{{sides}}}",
     ]
     lines += [
@@ -124,6 +128,7 @@ def _latex_table(table: Table) -> str:
         *body,
         r"\bottomrule",
         r"\end{tabular}",
+        r"\end{adjustbox}",
         r"\end{table}",
     ]
     return "\n".join(lines) + "\n"

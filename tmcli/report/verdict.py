@@ -101,7 +101,11 @@ def _order(study: Study, budgets: list[list[Entry]]) -> str:
     span = f"from {budgets[0][0].labels_used:,} to {budgets[-1][0].labels_used:,} labels"
     if always := [name for name in leaders[-1] if all(name in tied for tied in leaders)]:
         has_ties = any(len(tied) > 1 for tied in leaders)
-        return f"{always[0]} leads{' or ties' * has_ties} on dev at every budget, {span}."
+        close = [
+            b[0].labels_used for b in budgets if not study.difference(b[0], b[1], "dev").is_clear
+        ]
+        doubt = f" At {' and '.join(f'{n:,}' for n in close)} that is undecided." if close else ""
+        return f"{always[0]} leads{' or ties' * has_ties} on dev at every budget, {span}.{doubt}"
     changes, holders = [], set(leaders[0])
     for at in range(1, len(budgets)):
         # A tie takes the lead from no one.
