@@ -40,7 +40,7 @@ def test_a_command_says_what_it_understood(cli, tmp_path):
         "train 160, dev 32, test 40 of 48",
     ):
         assert fact in outcome.err
-    assert "Test is a fixed subsample of 48" in outcome.out
+    assert "Test is a fixed subsample, out of 48" in outcome.out
 
 
 @pytest.mark.parametrize(

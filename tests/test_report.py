@@ -100,7 +100,7 @@ def test_a_tie_is_no_change_of_order(made, verdict):
         made("one", 0.9, 0.9, size=size)
         made("other", 0.9, 0.9, seconds, size=size)
     assert "leads or ties on dev at every budget" in verdict()
-    assert "At 50 and 100 that is undecided" in verdict()
+    assert "At 50 and 100, dev alone does not settle it" in verdict()
 
 
 def test_a_lead_with_more_labels_decides_nothing(made, verdict):

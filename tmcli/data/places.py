@@ -18,7 +18,7 @@ class Places:
         return self.files[number - 1] if self.files else number
 
     def of(self, number: int) -> str:
-        return f"{self.name}, {self.among([number])}"
+        return f"{self.name}, {self.unit} {self.position(number)}"
 
     def briefly(self, number: int) -> str:
         return f"{PurePath(self.name).name}, {self.among([number])}"

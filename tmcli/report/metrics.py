@@ -71,7 +71,7 @@ def details(metrics: Metrics) -> list[Table]:
             f"Too high: the model was trained on {metrics['trained_on']:,} of these texts."
         )
     if "sampled_from" in metrics:
-        notes.append(f"A fixed subsample of {metrics['sampled_from']:,} examples (--eval-size).")
+        notes.append(f"A fixed subsample, out of {metrics['sampled_from']:,} (--eval-size).")
     if "tokens" in metrics and "entities" not in metrics:
         notes.append(f"Each of the {metrics['tokens']:,} words is scored by itself.")
     elif "tokens" in metrics:

@@ -82,7 +82,7 @@ def lowered(title: str) -> str:
 
 def _sampling_notes(run: Run) -> list[str]:
     return [
-        f"{name.title()} is a fixed subsample of {split.sampled_from:,} examples (--eval-size)."
+        f"{name.title()} is a fixed subsample, out of {split.sampled_from:,} (--eval-size)."
         for name, split in run.splits.items()
         if name != "train" and split.sampled_from
     ]

@@ -117,7 +117,7 @@ def _notes(study: Study, brief: bool) -> list[str]:
         notes.append("Examples of one document or group are resampled together.")
     if sampled_from := study.run.splits["test"].sampled_from:
         which = "Each fold's test" if entries[0].first.fold else "Test"
-        notes.append(f"{which} is a fixed subsample of {sampled_from:,} examples (--eval-size).")
+        notes.append(f"{which} is a fixed subsample, out of {sampled_from:,} (--eval-size).")
     if refitted := [entry.name for entry in entries if entry.first.run.refit]:
         notes.append(f"Refitted, so the scores are an earlier model's: {', '.join(refitted)}.")
     return notes

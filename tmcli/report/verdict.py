@@ -104,7 +104,8 @@ def _order(study: Study, budgets: list[list[Entry]]) -> str:
         close = [
             b[0].labels_used for b in budgets if not study.difference(b[0], b[1], "dev").is_clear
         ]
-        doubt = f" At {' and '.join(f'{n:,}' for n in close)} that is undecided." if close else ""
+        sizes = " and ".join(f"{size:,}" for size in close)
+        doubt = f" At {sizes}, dev alone does not settle it." if close else ""
         return f"{always[0]} leads{' or ties' * has_ties} on dev at every budget, {span}.{doubt}"
     changes, holders = [], set(leaders[0])
     for at in range(1, len(budgets)):

@@ -8,14 +8,15 @@ import numpy as np
 
 def score_labels(gold: Sequence[str], predicted: Sequence[str]) -> dict[str, Any]:
     """Macro F1 is over every label on either side; the matrix has a row for each gold label."""
-    from sklearn.metrics import precision_recall_fscore_support
-
     labels = sorted({*gold, *predicted})
     index = {label: number for number, label in enumerate(labels)}
     truth, guess = ([index[label] for label in side] for side in (gold, predicted))
-    precision, recall, f1, support = precision_recall_fscore_support(truth, guess, zero_division=0)
     matrix = np.zeros((len(labels), len(labels)), dtype=int)
     np.add.at(matrix, (truth, guess), 1)
+    # Read off the matrix, since importing scikit-learn would take longer than a whole report.
+    hits, support, found = matrix.diagonal(), matrix.sum(axis=1), matrix.sum(axis=0)
+    precision, recall = hits / found.clip(min=1), hits / support.clip(min=1)
+    f1 = 2 * hits / (support + found)
     correct = int(matrix.trace())
     return {
         "n": len(gold),

@@ -4,6 +4,7 @@ import difflib
 import shlex
 import tomllib
 from dataclasses import MISSING, fields
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, get_origin
 
@@ -26,7 +27,7 @@ def resolve(kind: type[S], given: dict[str, Any], config: Path | None = None) ->
             key: value for key, value in from_file.items() if key not in ("epochs", "steps")
         }
     try:
-        settings = TypeAdapter(kind).validate_python(from_file | given)
+        settings = _adapter(kind).validate_python(from_file | given)
     except ValidationError as error:
         problems = [_describe(kind, problem, given, config) for problem in error.errors()]
         raise InputError("\n".join(problems)) from None
@@ -35,7 +36,7 @@ def resolve(kind: type[S], given: dict[str, Any], config: Path | None = None) ->
 
 
 def as_json(settings: Settings) -> dict[str, Any]:
-    return TypeAdapter(type(settings)).dump_python(settings, mode="json")
+    return _adapter(type(settings)).dump_python(settings, mode="json")
 
 
 def requested(settings: Settings) -> dict[str, Any]:
@@ -69,6 +70,11 @@ def command_line(command: str, settings: Settings) -> str:
         for part in value if isinstance(value, list) else [value]:
             words += name if part is True else [*name, str(part)]
     return shlex.join(words)
+
+
+@cache
+def _adapter(kind: type) -> TypeAdapter:
+    return TypeAdapter(kind)
 
 
 def _describe(

@@ -67,12 +67,12 @@ def compare(settings: CompareSettings) -> Report | DryRun:
 class _Comparing:
     def __init__(self, settings: CompareSettings, planner: Planner, task: str) -> None:
         self.settings, self.planner, self.warnings = settings, planner, Warnings()
-        first = planner.scored(planner.folds[0])
-        first.announce()
+        planner.scored(planner.folds[0]).announce()
         self.variants = variants_of(settings, task)
         with self.warnings.only():
-            warn_of_flaws(first)
             self.planned = [run for variant in self.variants for run in planner.runs(variant)]
+            largest = max(self.planned, key=lambda run: len(run.experiment.job.train))
+            warn_of_flaws(largest.experiment.dataset)
         self.pending = [run for run in self.planned if not run.earlier]
         self.failures: dict[str, str] = {}
         """By the title of the run."""
