@@ -102,9 +102,11 @@ def _order(study: Study, budgets: list[list[Entry]]) -> str:
     if always := [name for name in leaders[-1] if all(name in tied for tied in leaders)]:
         has_ties = any(len(tied) > 1 for tied in leaders)
         close = [
-            b[0].labels_used for b in budgets if not study.difference(b[0], b[1], "dev").is_clear
+            f"{b[0].labels_used:,}"
+            for b in budgets
+            if not study.difference(b[0], b[1], "dev").is_clear
         ]
-        sizes = " and ".join(f"{size:,}" for size in close)
+        sizes = " and ".join(filter(None, [", ".join(close[:-1]), *close[-1:]]))
         doubt = f" At {sizes}, dev alone does not settle it." if close else ""
         return f"{always[0]} leads{' or ties' * has_ties} on dev at every budget, {span}.{doubt}"
     changes, holders = [], set(leaders[0])

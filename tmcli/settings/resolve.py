@@ -3,6 +3,7 @@
 import difflib
 import shlex
 import tomllib
+from collections.abc import Callable
 from dataclasses import MISSING, fields
 from functools import cache
 from pathlib import Path
@@ -17,6 +18,8 @@ from tmcli.settings.fields import flag
 from tmcli.settings.groups import Settings
 
 S = TypeVar("S", bound=Settings)
+# Building one takes longer than using it, and a comparison asks for hundreds.
+_adapter: Callable[[type], TypeAdapter] = cache(TypeAdapter)
 
 
 def resolve(kind: type[S], given: dict[str, Any], config: Path | None = None) -> S:
@@ -70,11 +73,6 @@ def command_line(command: str, settings: Settings) -> str:
         for part in value if isinstance(value, list) else [value]:
             words += name if part is True else [*name, str(part)]
     return shlex.join(words)
-
-
-@cache
-def _adapter(kind: type) -> TypeAdapter:
-    return TypeAdapter(kind)
 
 
 def _describe(
