@@ -4,7 +4,6 @@ import time
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
-from importlib import import_module
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -34,8 +33,8 @@ class Linear:
     def __init__(self, job: Job[BaselineSettings]) -> None:
         self.job = job
         # Now, or the second that this takes would count as the first method's training time.
-        for part in ("feature_extraction.text", "linear_model", "naive_bayes", "svm"):
-            import_module(f"sklearn.{part}")
+        from sklearn import feature_extraction, linear_model, naive_bayes, svm  # noqa: F401
+
         given, grid = job.settings.regulariser, self.grids[job.task.name]
         self.grid = (given,) if given else grid if job.selection else grid[:1]
         self.resolved: dict[str, Any] = {}
