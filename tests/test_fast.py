@@ -1,4 +1,4 @@
-"""Each hand-written kernel against torch's own operations."""
+"""Each of our kernels against torch's own operations."""
 
 from itertools import pairwise
 
