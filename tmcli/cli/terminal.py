@@ -2,7 +2,6 @@
 
 import json
 import logging
-import re
 import sys
 import time
 from collections.abc import Iterable, Iterator
@@ -16,19 +15,13 @@ from rich.table import Table as RichTable
 from rich.text import Text
 
 from tmcli import progress
-from tmcli.report.table import Table
+from tmcli.report.table import Table, visible
 
-_CONTROL = re.compile("[\0-\t\v-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _SECONDS_BETWEEN_LINES = 30
 _UNLIMITED_WIDTH, _NARROWEST_TEXT = 1000, 8
 _MANY_COLUMNS = 10
 
 messages = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
-
-
-def visible(text: str) -> str:
-    """Control characters as their escapes, which also leaves JSON valid."""
-    return _CONTROL.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
 
 
 def tell(text: str, lead: str = "", style: str = "") -> None:

@@ -73,6 +73,8 @@ def read_inputs(file: str, settings: ReadSettings) -> Inputs:
 
     def every_column() -> list[str]:
         """A JSON file may bring a new key in its last record."""
+        if not table.is_json:
+            return table.columns
         return [
             *dict.fromkeys(table.columns) | {key: None for _, row in table.rows() for key in row}
         ]

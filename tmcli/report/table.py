@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass, field
 
+_CONTROL = re.compile("[\0-\t\v-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _MARKDOWN_SIGNS = re.compile(r"[\\`*_\[\]<>|$~&#!]")
 
 
@@ -34,3 +35,8 @@ def _escaped(text: str) -> str:
 def shortened(text: str, most: int = 70) -> str:
     line = " ".join(text[: 10 * most].split())
     return line if len(line) <= most else f"{line[: most - 3]}..."
+
+
+def visible(text: str) -> str:
+    """Control characters as their escapes, which also leaves JSON valid."""
+    return _CONTROL.sub(lambda match: f"\\u{ord(match[0]):04x}", text)

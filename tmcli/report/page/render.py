@@ -1,7 +1,6 @@
 """The report as one file that needs nothing else."""
 
 import json
-import re
 import shlex
 from typing import Any
 
@@ -14,12 +13,10 @@ from tmcli.report.page.profiles import profile_of
 from tmcli.report.results import Result
 from tmcli.report.standings import title
 from tmcli.report.studies import Study
-from tmcli.report.table import Table
+from tmcli.report.table import Table, visible
 from tmcli.runs.comparison import Comparison
 from tmcli.settings.fields import flag
 
-# Those that would turn the rest of a line around, or that HTML has no place for.
-_CONTROL = re.compile("[\0-\b\v-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _TRAINING_KEYS = ("model", "regulariser", "lr", "batch_size", "steps", "max_length", "device")
 
 
@@ -63,7 +60,7 @@ def render(report: Report) -> str:
 
 def _visible(value: Any) -> Any:
     is_text = isinstance(value, str) and not isinstance(value, Markup)
-    return _CONTROL.sub(lambda match: f"\\u{ord(match[0]):04x}", value) if is_text else value
+    return "\t".join(map(visible, value.split("\t"))) if is_text else value
 
 
 def _splits(study: Study) -> Table:
