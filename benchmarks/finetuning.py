@@ -21,7 +21,7 @@ from benchmarks.turns import (
     tell,
 )
 from tmcli.methods.transformer.adapters import ADAPTERS
-from tmcli.methods.transformer.finetune import Lesson
+from tmcli.methods.transformer.objectives import Lesson
 
 # A GPU's step is too short to time alone: the host would never run ahead of it.
 STEPS_A_TURN = 10 if torch.cuda.is_available() else 1

@@ -15,7 +15,8 @@ from tmcli.engine.plan import Length, Plan
 from tmcli.methods.base import Job
 from tmcli.methods.transformer.finetune import Finetune
 from tmcli.pretraining.trainer import Pretraining
-from tmcli.settings.commands import FinetuneSettings, PretrainSettings
+from tmcli.settings.pretraining import PretrainSettings
+from tmcli.settings.training import FinetuneSettings
 from tmcli.tasks import TASKS
 
 BATCH_SIZE = 32

@@ -12,7 +12,7 @@ from benchmarks.common import TMCLI
 from benchmarks.turns import WARM_UP, Turn, by_round, race, tell
 from tmcli.pretraining.exercises import Exercise
 from tmcli.pretraining.start import new_bert
-from tmcli.settings.commands import PretrainSettings
+from tmcli.settings.pretraining import PretrainSettings
 
 _TURNS, _STEPS_A_TURN = 15, 3
 

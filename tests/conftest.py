@@ -93,8 +93,9 @@ def trained(runs, request):
         folder = runs / f"{method}-{data}"
         if not folder.exists():
             command = ["baseline", "--method", method]
-            if method in ("finetune", "frozen"):
-                command = ["finetune", "--model", request.getfixturevalue("bert")]
+            if method in ("finetune", "frozen", "distill"):
+                verb = ["distill", train("svm", data)] if method == "distill" else ["finetune"]
+                command = [*verb, "--model", request.getfixturevalue("bert")]
                 command += (
                     ["--freeze", "--lr", 0.3]
                     if method == "frozen"

@@ -10,7 +10,6 @@ import torch
 from transformers import AutoTokenizer, BertForPreTraining
 
 from tmcli.data.corpus import load_corpus
-from tmcli.pretraining.bert import Bert
 from tmcli.pretraining.exercises import (
     FOLLOWS,
     UNRELATED,
@@ -20,6 +19,7 @@ from tmcli.pretraining.exercises import (
     Recipe,
     make_pairs,
 )
+from tmcli.pretraining.masked_model import MaskedModel
 from tmcli.pretraining.passages import INSIDE_WORD, Passages
 from tmcli.pretraining.vocabulary import train_wordpiece
 from tmcli.settings.groups import DeviceSettings, DocumentSettings
@@ -129,7 +129,7 @@ def test_each_epoch_has_every_passage_under_fresh_masks(tokenizer, monkeypatch):
 
 
 def test_the_loss_and_the_scores_are_the_stock_models(bert, tokenizer):
-    ours, _ = Bert.load(str(bert), DeviceSettings(device="cpu"), paired=True)
+    ours, _ = MaskedModel.load(str(bert), DeviceSettings(device="cpu"), paired=True)
     store, passages = passages_of("sample:corpus", tokenizer, 128)
     batch = ours.recipe(0.15).exercises(passages, np.random.default_rng(0))
     rows = [{"input_ids": e.sequence.ids, "token_type_ids": e.sequence.segments} for e in batch]

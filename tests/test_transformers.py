@@ -11,8 +11,9 @@ from safetensors.torch import load_file
 import tmcli
 from tmcli.engine.encoders import encoder_for
 from tmcli.engine.fast import layout
+from tmcli.engine.fast.packed import PackedEncoder
 from tmcli.engine.sequences import Encoded
-from tmcli.methods.transformer.adapters import ADAPTERS
+from tmcli.methods.transformer.adapters import ADAPTERS, Reach
 
 PACKED = ["bert", "distilbert", "roberta", "xlm-roberta"]
 PADDED = ["modernbert", "xlnet", "mpnet"]
@@ -140,7 +141,7 @@ def test_words_are_split_as_in_running_text_by_a_byte_level_tokenizer():
     tokenizer = transformers.RobertaTokenizer(
         vocab={piece: n for n, piece in enumerate(vocabulary)}, merges=[("Ġ", "a"), ("Ġ", "b")]
     )
-    ((sequence,),) = ADAPTERS["tagging"].encode([["ab", "b"]], tokenizer, 16, "truncate")
+    (sequence,) = ADAPTERS["tagging"].encode([("ab", "b")], tokenizer, Reach(16)).sequences
     assert tokenizer.convert_ids_to_tokens(sequence.ids.tolist()) == [
         "<s>",
         "Ġa",
@@ -175,9 +176,10 @@ def test_freezing_leaves_the_encoder_as_it_was(trained, bert, data):
 
 
 def test_freezing_reads_each_text_once(cli, bert, tmp_path, monkeypatch):
-    adapter, seen = type(ADAPTERS["classification"]), []
-    features = adapter.features
-    monkeypatch.setattr(adapter, "features", lambda *args: seen.extend(args[2]) or features(*args))
+    states, seen = PackedEncoder.states, []
+    monkeypatch.setattr(
+        PackedEncoder, "states", lambda *args: seen.extend(args[1]) or states(*args)
+    )
     cli("finetune", "sample:news", "--freeze", "--model", bert, "-o", tmp_path / "run")
     assert len(seen) == 240
 

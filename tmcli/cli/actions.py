@@ -18,34 +18,58 @@ from tmcli.runs.record import Run
 from tmcli.settings import commands
 from tmcli.settings.fields import flag
 from tmcli.settings.groups import RunSettings
+from tmcli.settings.pretraining import PretrainSettings, VocabSettings
+from tmcli.settings.training import (
+    BaselineSettings,
+    DistillSettings,
+    FinetuneSettings,
+    TuneSettings,
+)
 from tmcli.tasks.base import Metrics
 from tmcli.workflows import agree as agreeing
 from tmcli.workflows import check as checking
 from tmcli.workflows import compare as comparing
+from tmcli.workflows import embed as embedding
 from tmcli.workflows import evaluate as evaluating
 from tmcli.workflows import predict as predicting
 from tmcli.workflows import pretrain as pretraining
 from tmcli.workflows import report as reporting
 from tmcli.workflows import score as scoring
 from tmcli.workflows import train as training
+from tmcli.workflows import tune as tuning
 from tmcli.workflows import vocab as vocabulary
 from tmcli.workflows.producing import DryRun
 
 
-def vocab(settings: commands.VocabSettings, as_json: bool) -> None:
+def vocab(settings: VocabSettings, as_json: bool) -> None:
     _show_run(vocabulary.vocab(settings), settings, as_json)
 
 
-def pretrain(settings: commands.PretrainSettings, as_json: bool) -> None:
+def pretrain(settings: PretrainSettings, as_json: bool) -> None:
     _show_run(pretraining.pretrain(settings), settings, as_json)
 
 
-def baseline(settings: commands.BaselineSettings, as_json: bool) -> None:
+def baseline(settings: BaselineSettings, as_json: bool) -> None:
     _show_run(training.baseline(settings), settings, as_json)
 
 
-def finetune(settings: commands.FinetuneSettings, as_json: bool) -> None:
+def finetune(settings: FinetuneSettings, as_json: bool) -> None:
     _show_run(training.finetune(settings), settings, as_json)
+
+
+def distill(settings: DistillSettings, as_json: bool) -> None:
+    _show_run(training.distill(settings), settings, as_json)
+
+
+def tune(settings: TuneSettings, as_json: bool) -> None:
+    _show_run(tuning.tune(settings), settings, as_json)
+
+
+def embed(settings: commands.EmbedSettings, as_json: bool) -> None:
+    written = embedding.embed(settings)
+    log.info(f"Wrote {written['n']:,} vectors of {written['width']:,} numbers to {settings.output}")
+    if as_json:
+        terminal.show_json(written)
 
 
 def evaluate(settings: commands.EvaluateSettings, as_json: bool) -> None:

@@ -9,6 +9,13 @@ import typer
 from tmcli.cli.options import parameters
 from tmcli.settings import commands
 from tmcli.settings.groups import Settings
+from tmcli.settings.pretraining import PretrainSettings, VocabSettings
+from tmcli.settings.training import (
+    BaselineSettings,
+    DistillSettings,
+    FinetuneSettings,
+    TuneSettings,
+)
 
 
 @dataclass(frozen=True)
@@ -34,26 +41,38 @@ COMMANDS = (
     ),
     Command(
         "baseline",
-        commands.BaselineSettings,
+        BaselineSettings,
         "Train a classical method: SVM, Naive Bayes, logistic regression or CRF.",
         "tmcli baseline sample:news -o runs/svm",
     ),
     Command(
         "finetune",
-        commands.FinetuneSettings,
+        FinetuneSettings,
         "Fine-tune a pretrained encoder, or train a head on it frozen.",
         "tmcli finetune sample:news -o runs/minilm",
     ),
     Command(
+        "tune",
+        TuneSettings,
+        "Search for a method's best settings on dev, and train with them.",
+        "tmcli tune sample:news --method svm --trials 10 -o runs/tuned",
+    ),
+    Command(
+        "distill",
+        DistillSettings,
+        "Train a smaller, faster model on a trained one's probabilities.",
+        "tmcli distill runs/minilm sample:news --unlabeled sample:corpus -o runs/student",
+    ),
+    Command(
         "vocab",
-        commands.VocabSettings,
+        VocabSettings,
         "Build a WordPiece vocabulary from plain text.",
         "tmcli vocab sample:corpus -o runs/vocab --vocab-size 2000",
     ),
     Command(
         "pretrain",
-        commands.PretrainSettings,
-        "Pretrain a BERT on masked words and next sentences.",
+        PretrainSettings,
+        "Pretrain a BERT on plain text, or adapt any masked language model to it.",
         "tmcli pretrain sample:corpus -o runs/bert --steps 120",
     ),
     Command(
@@ -67,6 +86,12 @@ COMMANDS = (
         commands.PredictSettings,
         "Label or tag new texts, or fill in their masks.",
         'tmcli predict runs/svm --text "The striker scored twice."',
+    ),
+    Command(
+        "embed",
+        commands.EmbedSettings,
+        "Write an encoder's vector for each text.",
+        "tmcli embed runs/minilm texts.csv -o vectors.npy",
     ),
     Command(
         "score",

@@ -9,10 +9,20 @@ from typing import Annotated, Any, get_args, get_origin
 import typer
 
 from tmcli.settings.fields import flag
-from tmcli.settings.groups import DATA, MODEL, OUTPUT, SCORING, SPLITS, TRAINING, Settings
+from tmcli.settings.groups import (
+    DATA,
+    FROZEN,
+    MODEL,
+    OUTPUT,
+    SCORING,
+    SPLITS,
+    TRAINING,
+    TRANSFER,
+    Settings,
+)
 
 _METAVARS = {int: "N", float: "X", Path: "FILE"}
-_PANELS = [None, MODEL, TRAINING, SCORING, DATA, SPLITS, OUTPUT]
+_PANELS = [None, MODEL, TRAINING, TRANSFER, FROZEN, SCORING, DATA, SPLITS, OUTPUT]
 
 
 def parameters(kind: type[Settings]) -> list[Parameter]:
@@ -43,7 +53,9 @@ def _parameter(field: Field) -> Parameter:
     about = field.metadata
     kind: Any = field.type
     if get_origin(kind) is tuple:
-        kind = GenericAlias(list, get_args(kind)[:1])
+        # Of a name or a table, the command line takes the name.
+        item = get_args(kind)[0]
+        kind = GenericAlias(list, get_args(item)[:1] or (item,))
     shown: dict[str, Any] = {
         "help": described(field),
         "metavar": metavar_of(field),

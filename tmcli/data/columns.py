@@ -32,7 +32,7 @@ class Columns:
 
 def choose_columns(table: Table, settings: ReadSettings) -> Columns:
     text = text_columns(table, settings)
-    group = _group_column(table, settings)
+    group = group_column(table, settings)
     found = label_candidates(table, text, settings)
     if not found:
         # With few rows, no value need recur.
@@ -53,7 +53,7 @@ def choose_columns(table: Table, settings: ReadSettings) -> Columns:
     )
 
 
-def _group_column(table: Table, settings: ReadSettings) -> str | None:
+def group_column(table: Table, settings: ReadSettings) -> str | None:
     wanted = settings.group_column
     return find(table, wanted, "--group-column") if wanted else table.group_column
 
@@ -64,7 +64,7 @@ def label_candidates(table: Table, text: tuple[str, ...], settings: ReadSettings
         return [find(table, settings.label_column, "--label-column")]
     if table.label_columns:
         return table.label_columns
-    group = _group_column(table, settings)
+    group = group_column(table, settings)
     free = [column for column in table.columns if column not in (*text, group)]
     if gold := named(free, names.GOLD):
         return gold

@@ -28,14 +28,22 @@ _LINES_TO_JUDGE = 2000
 _FEWEST_IN_CLASSES, _LARGEST_EXAMPLE_BYTES = 10, 200_000
 
 
-def open_corpus(
+def open_corpus(name: str, settings: DocumentSettings, split: str | None) -> list[Documents]:
+    return [
+        part if callable(part) else _documents(part, settings, split)
+        for part in corpus_parts(name, settings, split)
+    ]
+
+
+def corpus_parts(
     name: str, settings: DocumentSettings, split: str | None, among: bool = False
-) -> list[Documents]:
+) -> list[Documents | dict[str, Source]]:
+    """Plain text as its documents, and any other data as its splits."""
     path = local_path(name)
     if path is None or not path.is_dir() or _is_data_set(path, settings):
         is_text = path and path.is_file() and _named_as_text(path, settings)
         sources = {"train": TextFile(path)} if path and is_text else open_splits(name, settings)
-        return [_documents(dict(sources), settings, split)]
+        return [_plain_or_splits(dict(sources), settings, split)]
     folders = subfolders(path)
     # Folders called train and test are splits, as files of those names are.
     if any(folder.name == "train" for folder in folders):
@@ -50,14 +58,14 @@ def open_corpus(
     if texts:
         found = listed(DESCRIPTIONS[layout] for layout in dict.fromkeys(layouts.values()))
         log.info(f"Corpus   {name}: plain text, files: {len(texts):,}; {found}")
-    parts = [
+    parts: list[Documents | dict[str, Source]] = [
         partial(_text_documents, source, settings.encoding, layouts[source])
         if isinstance(source, TextFile)
-        else _documents({"train": source}, settings, split)
+        else {"train": source}
         for source in files
     ]
     return parts + [
-        part for inner in folders for part in open_corpus(str(inner), settings, split, among)
+        part for inner in folders for part in corpus_parts(str(inner), settings, split, among)
     ]
 
 
@@ -84,9 +92,9 @@ def _is_data_set(folder: Path, settings: DocumentSettings) -> bool:
     )
 
 
-def _documents(
+def _plain_or_splits(
     sources: dict[str, Source], settings: DocumentSettings, split: str | None
-) -> Documents:
+) -> Documents | dict[str, Source]:
     source = sources.get(split or "train") or sources.get("train")
     if source is None:
         found = listed(source.name for source in sources.values())
@@ -95,7 +103,13 @@ def _documents(
         layout = _layout(source, settings, one_of_many=False)
         log.info(f"Corpus   {source.name}: plain text, {DESCRIPTIONS[layout]}")
         return partial(_text_documents, source, settings.encoding, layout)
-    records = _records(source, sources, settings, split)
+    return sources
+
+
+def _documents(
+    sources: dict[str, Source], settings: DocumentSettings, split: str | None
+) -> Documents:
+    records = _records(sources.get(split or "train") or sources["train"], sources, settings, split)
     return partial(_recut, records, settings.documents or "record")
 
 

@@ -83,5 +83,8 @@ def labels_of(examples: Sequence[Example]) -> list[str]:
 
 def fingerprint(examples: Sequence[Example]) -> str:
     """A digest of the inputs and labels in order, whatever format they came in."""
-    content = json.dumps([[example.input, example.targets] for example in examples])
-    return hashlib.sha256(content.encode()).hexdigest()[:16]
+    return digest_of([[example.input, example.targets] for example in examples])
+
+
+def digest_of(content: list) -> str:
+    return hashlib.sha256(json.dumps(content).encode()).hexdigest()[:16]

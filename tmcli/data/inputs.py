@@ -3,24 +3,27 @@
 import os
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from itertools import tee
 from pathlib import Path
 from typing import Any
 
-from tmcli.data.columns import holds_tokens, text_columns
+from tmcli.data.columns import group_column, holds_tokens, text_columns
+from tmcli.data.context import in_documents
 from tmcli.data.files import STDIN, read_lines
 from tmcli.data.formats import ConllFile, Source, TextFile, open_file
-from tmcli.data.reading import conll_blocks, joined_text, tokens_of
+from tmcli.data.reading import conll_blocks, joined_text, text_of, tokens_of
 from tmcli.errors import InputError, listed
 from tmcli.progress import log
 from tmcli.settings.groups import ReadSettings
 
 Input = str | tuple[str, ...]
 """A text, or ready tokens."""
+Row = tuple[Input, dict[str, Any]]
 
 
 @dataclass(frozen=True)
 class Inputs:
-    rows: Iterator[tuple[Input, dict[str, Any]]]
+    rows: Iterator[Row]
     """Each input, with all the cells of its row."""
     columns: Callable[[], list[str]]
     delimiter: str = ","
@@ -31,8 +34,11 @@ class Inputs:
         return cls(rows, lambda: ["text"])
 
 
-def read_inputs(file: str, settings: ReadSettings) -> Inputs:
-    """The columns are checked at once, and the rows as they are read."""
+def read_inputs(file: str, settings: ReadSettings, with_context: bool = False) -> Inputs:
+    """The columns are checked at once, and the rows as they are read.
+
+    `with_context` holds a whole document at a time, for its sentences to know.
+    """
     path = Path(file)
     if path != STDIN and not os.path.lexists(path):
         raise InputError(
@@ -41,13 +47,21 @@ def read_inputs(file: str, settings: ReadSettings) -> Inputs:
     # A pipe can be read only once, which leaves no look ahead for its format.
     piped = path == STDIN or (path.exists() and not path.is_file() and not path.is_dir())
     source: Source = TextFile(path) if piped else open_file(path, settings)
+    return inputs_of(source, settings, with_context)
+
+
+def inputs_of(source: Source, settings: ReadSettings, with_context: bool) -> Inputs:
+    """No label is looked at."""
     if isinstance(source, TextFile):
+        path = source.path
         log.info(f"Input    {'standard input' if path == STDIN else path}: a text a line")
         return Inputs.bare(line.rstrip("\r\n") for line in read_lines(path, settings.encoding))
     if isinstance(source, ConllFile):
         blocks, words, _ = conll_blocks(source, settings)
-        log.info(f"Input    {path}: CoNLL, words in column {words + 1}")
-        return Inputs.bare(block.column(words) for block in blocks)
+        log.info(f"Input    {source.name}: CoNLL, words in column {words + 1}")
+        marked = with_context and any(block.document for block in conll_blocks(source, settings)[0])
+        keyed = ((block.document if marked else None, block.column(words)) for block in blocks)
+        return Inputs.bare(in_documents(keyed))
     table, columns = source, text_columns(source, settings)
     log.info(f"Input    {table.name}: text = {' + '.join(columns)}")
     if not table.has_header:
@@ -56,7 +70,7 @@ def read_inputs(file: str, settings: ReadSettings) -> Inputs:
         )
     has_tokens = holds_tokens(table, columns[0])
 
-    def rows() -> Iterator[tuple[Input, dict[str, Any]]]:
+    def rows() -> Iterator[Row]:
         for line, cells in table.rows():
             place = table.places.of(line)
             raw = (
@@ -79,4 +93,14 @@ def read_inputs(file: str, settings: ReadSettings) -> Inputs:
             *dict.fromkeys(table.columns) | {key: None for _, row in table.rows() for key in row}
         ]
 
+    if with_context and has_tokens and (group := group_column(table, settings)):
+        return Inputs(_in_groups(rows(), group), every_column, table.delimiter)
     return Inputs(rows(), every_column, table.delimiter)
+
+
+def _in_groups(rows: Iterator[Row], column: str) -> Iterator[Row]:
+    ahead, behind = tee(rows)
+    keyed = (
+        (text_of(cells.get(column), column).strip() or None, tuple(raw)) for raw, cells in ahead
+    )
+    return zip(in_documents(keyed), (cells for _, cells in behind), strict=True)

@@ -66,8 +66,7 @@ def tidied(dataset: Dataset, settings: ReadSettings) -> Dataset:
         examples = respelt(complete[name], spelling)
         if dataset.task == "tagging" and is_entity_scheme(labels):
             examples = [
-                TaggedSentence(tuple(e.input), to_iob2(e.targets), e.line, e.group)
-                for e in examples
+                replace(e, tags=to_iob2(e.tags)) for e in examples if isinstance(e, TaggedSentence)
             ]
         splits[name] = replace(split, examples=examples)
     digest = splits["train"].fingerprint if "train" in splits else None

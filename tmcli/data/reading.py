@@ -10,6 +10,7 @@ from typing import Any
 from tmcli.data import conll, limits
 from tmcli.data.char_spans import tagged_words
 from tmcli.data.columns import ColumnError, Columns, choose_columns
+from tmcli.data.context import in_documents
 from tmcli.data.examples import Example, LabelledText, TaggedSentence
 from tmcli.data.formats import ConllFile, Source, TextFile
 from tmcli.data.guards import unguarded
@@ -41,7 +42,17 @@ def read_examples(source: Source, settings: ReadSettings) -> tuple[list[Example]
         )
     if settings.task is None and not (columns.holds_tokens or columns.holds_spans):
         _refuse_tags_as_classes(examples, source.name, columns)
-    return examples, columns
+    return _with_context(examples, [example.group for example in examples]), columns
+
+
+def _with_context(examples: list[Example], documents: list[str | None]) -> list[Example]:
+    if not (any(documents) and isinstance(examples[0], TaggedSentence)):
+        return examples
+    words = in_documents(zip(documents, (tuple(e.input) for e in examples), strict=True))
+    return [
+        TaggedSentence(tokens, example.targets, example.line, example.group)
+        for example, tokens in zip(examples, words, strict=True)
+    ]
 
 
 def _with_few_labels(stream: Iterable[Example], places: Places, columns: Columns) -> list[Example]:
@@ -197,6 +208,8 @@ def _read_conll(source: ConllFile, settings: ReadSettings) -> tuple[list[Example
         for block in blocks
     )
     sentences = _with_few_labels(stream, source.places, columns)
+    is_marked = sentences[-1].group != "0"
+    sentences = _with_context(sentences, [s.group if is_marked else None for s in sentences])
     if sentences[0].group == sentences[-1].group:
         sentences = [replace(sentence, group=None) for sentence in sentences]
     return sentences, columns

@@ -24,6 +24,7 @@ _WORD = regex.compile(
     """,
     regex.VERBOSE | regex.VERSION1,
 )
+_STOPS = {".", "!", "?", "。"}
 # Scripts written without spaces go by the character, so that word pairs are character pairs.
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 _TERM = regex.compile(rf"[\w--[{_UNSPACED}]]+|[{_UNSPACED}\p{{So}}\p{{Sc}}!?]", regex.VERSION1)
@@ -37,3 +38,13 @@ def terms(text: str) -> list[str]:
 def word_offsets(text: str) -> list[tuple[int, int]]:
     """The start and end of each word in `text`."""
     return [match.span() for match in _WORD.finditer(text)]
+
+
+def sentences(line: str) -> list[tuple[str, ...]]:
+    """The words of each. A full stop that belongs to a word, as in `Dr.`, ends none."""
+    found: list[list[str]] = [[]]
+    for word in _WORD.findall(line):
+        if found[-1] and found[-1][-1] in _STOPS and word[0].isalnum():
+            found.append([])
+        found[-1].append(word)
+    return [tuple(words) for words in found if words]

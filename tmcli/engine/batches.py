@@ -35,7 +35,36 @@ class Shuffled(Generic[T]):
         return [self._items[i] for i in epoch_order(count, self._seed, epoch)[start:stop].tolist()]
 
 
-@lru_cache(maxsize=2)
+class ByWeight(Generic[T]):
+    """Random batches of about equal weight, for items whose sizes differ widely."""
+
+    def __init__(self, items: Sequence[T], weights: Sequence[int], count: int, seed: int) -> None:
+        self.per_epoch = min(count, len(items))
+        self._items, self._weights, self._seed = items, np.array(weights), seed
+
+    def at(self, step: int) -> list[T]:
+        epoch, index = divmod(step, self.per_epoch)
+        order = epoch_order(len(self._items), self._seed, epoch)
+        ends, numbers = np.cumsum(self._weights[order]), np.arange(self.per_epoch + 1)
+        edges = np.searchsorted(ends, numbers * ends[-1] / self.per_epoch, side="right")
+        # Each edge lies past the one before, so that a heavy item leaves no batch empty.
+        edges = (
+            np.maximum.accumulate(edges - numbers).clip(max=len(order) - self.per_epoch) + numbers
+        )
+        return [self._items[i] for i in order[edges[index] : edges[index + 1]].tolist()]
+
+
+class Joined:
+    """Each step takes a batch from every source. The first sets the length of an epoch."""
+
+    def __init__(self, sources: Sequence[Batches]) -> None:
+        self.per_epoch, self._sources = sources[0].per_epoch, sources
+
+    def at(self, step: int) -> list[Sized]:
+        return [item for source in self._sources for item in source.at(step)]
+
+
+@lru_cache(maxsize=8)
 def epoch_order(count: int, seed: int, epoch: int) -> np.ndarray:
     return np.random.default_rng([seed, epoch]).permutation(count)
 

@@ -2,11 +2,13 @@
 
 import os
 import pickle
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import torch
 
+from tmcli.engine.devices import from_all
 from tmcli.errors import InputError, TrainingError
 
 
@@ -38,3 +40,13 @@ def load_checkpoint(path: Path) -> dict[str, Any] | None:
         raise InputError(
             f"The checkpoint {path} is damaged. Start again with --overwrite."
         ) from error
+
+
+def kept_or_made(path: Path | None, make: Callable[[], dict[str, Any]]) -> dict[str, Any]:
+    """A stage's result, made only if no interrupted run left it. One process has the path."""
+    if kept := from_all(path and load_checkpoint(path))[0]:
+        return kept
+    made = make()
+    if path:
+        save_checkpoint(path, made)
+    return made

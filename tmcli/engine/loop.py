@@ -36,11 +36,11 @@ def train(plan: Plan) -> State:
 
 
 def expected_seconds(plan: Plan) -> float:
-    """Time a few steps, at a rate of zero, and scale that to the plan."""
+    """Time a few steps as at the end, with nothing left frozen, and scale that to the plan."""
     loop, spans = _Loop(plan), []
     for step in range(_TRIAL_STEPS):
         started = time.perf_counter()
-        float(loop.update(step, done=0.0))
+        float(loop.update(step, done=1.0))
         spans.append(time.perf_counter() - started)
     steps, limit = plan.length.steps, plan.length.seconds or math.inf
     return limit if steps is None else min(limit, steps * statistics.mean(spans[1:]))
@@ -106,6 +106,7 @@ class _Loop:
         # Dropout depends on the step alone, so a checkpoint needs no generator's state.
         seed = np.random.SeedSequence([self.plan.seed, step, rank]).generate_state(1)[0]
         _seed_generators(int(seed), self.device)
+        self.optimiser.unfreeze(done)
         batch = self.plan.batches.at(step)
         share = batch[rank::processes]
         # A process with nothing to do must still take part in the exchange of gradients.
@@ -146,6 +147,8 @@ class _Loop:
             score, extra = self.plan.score()
             self.plan.network.train()
             state.history[-1]["selection_score"] = score
+            if self.plan.watch and done < 1:
+                self.plan.watch(score)
             if state.best_score is None or score >= state.best_score:
                 state.best_step, state.best_score, state.best_extra = state.steps, score, extra
                 weights = self.plan.network.state_dict().items() if done < 1 else ()

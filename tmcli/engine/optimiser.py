@@ -1,6 +1,6 @@
 """Parameter groups, their schedule, and AdamW with gradient clipping folded into its step."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
 import torch
@@ -10,10 +10,20 @@ Schedule = Callable[[float], float]
 """From the share of training that is done to the share of the peak rate."""
 
 _MAX_GRADIENT_NORM = 1.0
+_SLANT_CUT, _SLANT_RATIO = 0.1, 32
 
 
 def warm_up_and_decay(warm_up: float) -> Schedule:
     return lambda done: max(0.0, min(done / warm_up, (1 - done) / (1 - warm_up)))
+
+
+def slanted_triangle(done: float) -> float:
+    """ULMFiT's. The paper rounds the cut down to whole steps, which is zero under ten of them."""
+    return (1 + (_SLANT_RATIO - 1) * warm_up_and_decay(_SLANT_CUT)(done)) / _SLANT_RATIO
+
+
+def schedule_named(name: str, warm_up: float) -> Schedule:
+    return slanted_triangle if name == "slanted" else warm_up_and_decay(warm_up)
 
 
 @dataclass(frozen=True)
@@ -23,6 +33,8 @@ class Group:
     schedule: Schedule
     weight_decay: float = 0.0
     betas: tuple[float, float] = (0.9, 0.999)
+    start: float = 0.0
+    """The share of training for which it stays frozen."""
 
 
 def decay_groups(
@@ -31,15 +43,14 @@ def decay_groups(
     schedule: Schedule,
     weight_decay: float = 0.01,
     betas: tuple[float, float] = (0.9, 0.999),
-    without: nn.Module | None = None,
+    among: Collection[nn.Parameter] | None = None,
 ) -> list[Group]:
     """Matrices decay. Biases, norms and embeddings do not."""
     tables = {id(part.weight) for part in network.modules() if isinstance(part, nn.Embedding)}
-    left_out = {id(parameter) for parameter in without.parameters()} if without else set()
     decaying: list[nn.Parameter] = []
     others: list[nn.Parameter] = []
-    for parameter in network.parameters():
-        if parameter.requires_grad and id(parameter) not in left_out:
+    for parameter in network.parameters() if among is None else among:
+        if parameter.requires_grad:
             (decaying if parameter.ndim > 1 and id(parameter) not in tables else others).append(
                 parameter
             )
@@ -63,6 +74,12 @@ class Optimiser:
             ],
             fused=True,
         )
+
+    def unfreeze(self, done: float) -> None:
+        """Only the groups that have started get gradients, which shortens the backward pass."""
+        for group in self._groups:
+            for parameter in group.parameters if group.start else ():
+                parameter.requires_grad_(done >= group.start)
 
     def step(self, done: float) -> torch.Tensor:
         """Update the weights at this point of the schedule. Gives the gradient's norm."""

@@ -35,6 +35,12 @@ class PaddedEncoder:
         """(picks, labels)."""
         return self._run(batch, lambda inputs: self.model(**inputs).logits, per_token=True)
 
+    word_logits = token_logits
+
+    def word_loss(self, batch: Sequence[Encoded], targets: Tensor) -> Tensor:
+        """Summed over the picks."""
+        return torch.nn.functional.cross_entropy(self.word_logits(batch), targets, reduction="sum")
+
     def states(self, batch: Sequence[Encoded], layers: Sequence[int] = (-1,)) -> Tensor:
         """(picks, len(layers) * width). Layer 0 is the embeddings and -1 the last."""
 

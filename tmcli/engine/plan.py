@@ -49,6 +49,8 @@ class Plan:
     seed: int
     score: Callable[[], tuple[float, Any]] | None = None
     """On the selection set, higher being better, with anything to keep from the best check."""
+    watch: Callable[[float], None] | None = None
+    """Is told each score but the last."""
     pass_tokens: int | None = None
     checkpoint: Path | None = None
     checkpoint_seconds: float = math.inf

@@ -61,6 +61,15 @@ class Pretrained:
             )
         return model.to(device).eval(), fresh
 
+    def keep_layers(self, count: int) -> None:
+        """Leave the layers above the lowest `count` out of the weights that are loaded."""
+        depth = self.config.num_hidden_layers
+        if count > depth:
+            raise InputError(f"--keep-layers is {count}, but this model has {depth}. Lower it.")
+        self.config.num_hidden_layers = count
+        if getattr(self.config, "layer_types", None):
+            self.config.layer_types = self.config.layer_types[:count]
+
     def max_length(self, wanted: int | None) -> int:
         """The length to use: `wanted` if the model can take it, else its limit, up to 512."""
         positions = getattr(self.config, "max_position_embeddings", -1)

@@ -1,13 +1,15 @@
 """The one protocol that every way of learning from labels stands behind."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Generic, Protocol, TypeVar
 
+import numpy as np
+
 from tmcli.data.examples import Example
-from tmcli.settings.commands import SupervisedSettings
 from tmcli.settings.groups import LoadSettings
+from tmcli.settings.training import SupervisedSettings
 from tmcli.tasks.base import Decoding, Task, score_predictions
 
 S = TypeVar("S", bound=SupervisedSettings)
@@ -21,6 +23,9 @@ class Model(Protocol):
 
     def predict(self, inputs: Sequence[Any]) -> list[Any]:
         """One prediction of the task's kind for each input, in order."""
+
+    def logits(self, inputs: Sequence[Any]) -> list[np.ndarray]:
+        """For each input, (decisions, labels): what `predict` decodes."""
 
     def scale_logits(self, factor: float) -> None:
         """Multiply them from now on, in the saved model too."""
@@ -40,6 +45,11 @@ class Job(Generic[S]):
     settings: S
     cache: Path | None = None
     """A file in which to share work with other runs."""
+    unlabeled: Sequence[Any] = ()
+    also: Sequence["Further"] = ()
+    teacher: Model | None = None
+    watch: Callable[[float], None] | None = None
+    """Is told each selection score that more training follows, and may raise to end it."""
 
     @property
     def decoding(self) -> Decoding:
@@ -52,6 +62,15 @@ class Job(Generic[S]):
 
     def selection_score(self, predictions: Sequence[Any]) -> float:
         return score_predictions(self.task, self.selection, predictions)[self.task.headline_metric]
+
+
+@dataclass(frozen=True)
+class Further:
+    """Another task to train beside the main one. Its selection set is only reported."""
+
+    name: str
+    weight: float
+    job: Job
 
 
 @dataclass(frozen=True)

@@ -6,10 +6,27 @@ from typing import Any
 
 from tmcli.errors import InputError, listed
 from tmcli.methods.base import Method
-from tmcli.settings.commands import BaselineSettings, FinetuneSettings, SupervisedSettings
+from tmcli.settings.training import (
+    BaselineSettings,
+    DistillSettings,
+    FinetuneSettings,
+    SupervisedSettings,
+)
 
 _TEXTS, _WORDS = ("classification",), ("tagging",)
 _BOTH = _TEXTS + _WORDS
+_REGULARISED = {"regulariser": {"low": 1e-3, "high": 100.0, "log": True}}
+_HEAD = {
+    "lr": {"low": 3e-4, "high": 0.3, "log": True},
+    "epochs": [3, 10, 30],
+    "dropout": [0.0, 0.1, 0.3],
+}
+_TRAINED = {
+    "lr": {"low": 1e-5, "high": 2e-3, "log": True},
+    "epochs": [2, 3, 5],
+    "batch_size": [8, 16, 32],
+    "layer_decay": [1.0, 0.9, 0.75],
+}
 
 
 @dataclass(frozen=True)
@@ -27,14 +44,24 @@ class Entry:
     """Whether the seed changes it on the same examples."""
     reads_once: bool = False
     """Whether its work is reading texts, and is shared between runs."""
+    space: dict[str, Any] = field(default_factory=dict)
+    """What `tune` searches: for each setting its choices, or a range."""
 
 
 def _baseline(
     name: str, location: str, tasks: tuple[str, ...], compared_on: tuple[str, ...], is_quick: bool
 ) -> Entry:
     place = f"tmcli.methods.linear.{location}"
+    space = {} if name == "majority" else _REGULARISED
     return Entry(
-        place, tasks, compared_on, BaselineSettings, {"method": name}, is_quick, is_random=False
+        place,
+        tasks,
+        compared_on,
+        BaselineSettings,
+        {"method": name},
+        is_quick,
+        is_random=False,
+        space=space,
     )
 
 
@@ -52,9 +79,17 @@ METHODS = {
         FinetuneSettings,
         {"freeze": True},
         reads_once=True,
+        space=_HEAD,
     ),
     "finetune": Entry(
-        "tmcli.methods.transformer.finetune:Finetune", _BOTH, _BOTH, FinetuneSettings
+        "tmcli.methods.transformer.finetune:Finetune",
+        _BOTH,
+        _BOTH,
+        FinetuneSettings,
+        space=_TRAINED,
+    ),
+    "distill": Entry(
+        "tmcli.methods.transformer.distill:Distill", _BOTH, (), DistillSettings, space=_TRAINED
     ),
 }
 

@@ -1,7 +1,7 @@
 """Passages to exercises: pairs for next-sentence prediction, and masked words."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -27,6 +27,11 @@ class Exercise:
 
     def __len__(self) -> int:
         return len(self.sequence)
+
+    @property
+    def words(self) -> Encoded:
+        """The sequence, with only the positions to predict."""
+        return replace(self.sequence, picks=self.sequence.picks[1:])
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 import hashlib
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice, pairwise
 from typing import Any
 
@@ -21,7 +21,7 @@ _SENTENCE_BREAK = re.compile(r"\s*\n\s*|(?<=[.!?])\s+(?=[\"“(]?[^\W\da-z])|(?<
 _CHARACTERS_AT_ONCE = 500_000
 _SPECIAL_PLACES = 3
 # Part of the cache's key: raise it when the same text would give other passages.
-_LAYOUT_VERSION = 1
+_LAYOUT_VERSION = 2
 
 
 @dataclass(frozen=True)
@@ -37,11 +37,7 @@ class Passages:
     def __init__(
         self, corpus: Corpus, held_out: bool | None, tokenizer: Any, max_length: int
     ) -> None:
-        backend = Tokenizer.from_str(tokenizer.backend_tokenizer.to_str())
-        backend.no_truncation()
-        backend.no_padding()
-        # A corpus that speaks of "[MASK]" means the word.
-        backend.encode_special_tokens = True
+        backend = _backend(tokenizer)
         key = repr((_LAYOUT_VERSION, corpus.fingerprint, held_out, max_length, backend.to_str()))
 
         def rows() -> Iterator[dict[str, Any]]:
@@ -76,6 +72,27 @@ class Passages:
         ]
 
 
+class HeldPassages(list[Passage]):
+    """The passages of a few documents, in memory."""
+
+    def __init__(self, documents: Iterable[str], tokenizer: Any, max_length: int) -> None:
+        super().__init__(
+            split_documents(documents, _backend(tokenizer), max_length - _SPECIAL_PLACES)
+        )
+
+    def take(self, indices: Sequence[int] | np.ndarray) -> list[Passage]:
+        return [replace(self[at], ids=self[at].ids.astype(np.int64)) for at in indices]
+
+
+def _backend(tokenizer: Any) -> Tokenizer:
+    backend = Tokenizer.from_str(tokenizer.backend_tokenizer.to_str())
+    backend.no_truncation()
+    backend.no_padding()
+    # A corpus that speaks of "[MASK]" means the word.
+    backend.encode_special_tokens = True
+    return backend
+
+
 def split_documents(documents: Iterable[str], backend: Tokenizer, room: int) -> Iterator[Passage]:
     """Passages of at most `room` pieces that hold every piece of every document once."""
     number = 0
@@ -99,7 +116,9 @@ def _bundles(documents: Iterable[str]) -> Iterator[list[list[str]]]:
     bundle: list[list[str]] = []
     characters = 0
     for text in documents:
-        bundle.append(_SENTENCE_BREAK.split(text))
+        first, *others = _SENTENCE_BREAK.split(text)
+        # A byte-level tokenizer knows a word's start by the space before it.
+        bundle.append([first, *(f" {sentence}" for sentence in others if sentence)])
         characters += len(text)
         if characters > _CHARACTERS_AT_ONCE:
             yield bundle

@@ -12,13 +12,13 @@ from tmcli.engine.optimiser import decay_groups, warm_up_and_decay
 from tmcli.engine.plan import Length, Plan
 from tmcli.engine.pretrained import load_tokenizer, set_dropout
 from tmcli.errors import InputError
-from tmcli.pretraining.bert import Bert
 from tmcli.pretraining.exercises import ExerciseBatches
+from tmcli.pretraining.masked_model import MaskedModel, warn_of_new_head
 from tmcli.pretraining.passages import Passages
 from tmcli.pretraining.start import new_bert, start_from_corpus
 from tmcli.pretraining.vocabulary import train_wordpiece
 from tmcli.progress import log, track
-from tmcli.settings.commands import PretrainSettings
+from tmcli.settings.pretraining import PretrainSettings
 
 _MAX_LENGTH, _BATCH_SIZE = 128, 32
 _EPOCHS, _FEWEST_STEPS = 3, 100
@@ -57,15 +57,17 @@ class Pretraining:
             "max_length": self.bert.max_length,
             "vocab_size": len(self.bert.tokenizer),
             "cased": not getattr(self.bert.tokenizer, "do_lower_case", False),
+            "no_nsp": not self.bert.paired,
             "batch_size": batch_size,
             "steps": self.length.steps,
             "lr": settings.lr or (_FURTHER_RATE if settings.model else _RATES[settings.preset]),
             "dropout": settings.dropout or 0.0,
             "pass_tokens": settings.pass_tokens or tokens_per_pass(model),
         } | ({"preset": None, "init": None} if settings.model else {})
+        log.info(f"Task     pretraining: masked words{' and next sentences' * self.bert.paired}")
         log.info(f"Splits   train {len(self.train):,} passages, held out {len(self.held_out):,}")
         log.info(
-            f"Model    BERT, {model.config.num_hidden_layers} layers of width "
+            f"Model    {model.config.model_type}, {model.config.num_hidden_layers} layers of width "
             f"{model.config.hidden_size}, {len(self.bert.tokenizer):,} pieces: "
             f"{model.num_parameters() / 1e6:.1f} M parameters, on {device.type}"
         )
@@ -84,7 +86,7 @@ class Pretraining:
         )
 
 
-def _new(corpus: Corpus, settings: PretrainSettings) -> Bert:
+def _new(corpus: Corpus, settings: PretrainSettings) -> MaskedModel:
     if settings.vocab:
         tokenizer = load_tokenizer(settings.vocab)
         if None in (tokenizer.cls_token_id, tokenizer.sep_token_id, tokenizer.mask_token_id):
@@ -93,13 +95,12 @@ def _new(corpus: Corpus, settings: PretrainSettings) -> Bert:
         documents = partial(corpus.documents, held_out=False)
         tokenizer = train_wordpiece(documents, settings.vocab_size, settings.cased)
     max_length = settings.max_length or _MAX_LENGTH
-    return Bert(
+    return MaskedModel(
         new_bert(settings.preset, tokenizer, max_length), tokenizer, max_length, not settings.no_nsp
     )
 
 
-def _continued(settings: PretrainSettings) -> Bert:
-    bert, fresh = Bert.load(str(settings.model), settings, paired=not settings.no_nsp)
-    if any(name.startswith("cls.predictions") for name in fresh):
-        log.warning(f"{settings.model} has no trained head for masked words, so a new one is made.")
+def _continued(settings: PretrainSettings) -> MaskedModel:
+    bert, fresh = MaskedModel.load(str(settings.model), settings, paired=not settings.no_nsp)
+    warn_of_new_head(str(settings.model), fresh)
     return bert

@@ -8,8 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from tmcli.runs.record import HISTORY_FILE, PREDICTIONS_FOLDER, Run, damaged, read_json_lines
-from tmcli.runs.seen import SEEN_FILE
+from tmcli.runs.record import (
+    BESIDE_THE_MODEL,
+    HISTORY_FILE,
+    PREDICTIONS_FOLDER,
+    Run,
+    damaged,
+    read_json_lines,
+)
 from tmcli.scoring import statistics
 from tmcli.tasks import TASKS, task_for
 from tmcli.tasks.base import Record, Task
@@ -39,7 +45,7 @@ class Result:
 
     @property
     def model_bytes(self) -> int:
-        names = set(self.run.files) - {PREDICTIONS_FOLDER, HISTORY_FILE, SEEN_FILE}
+        names = set(self.run.files) - BESIDE_THE_MODEL
         tops = [path for path in self.folder.iterdir() if path.name in names]
         return sum(
             file.stat().st_size for top in tops for file in (top, *top.rglob("*")) if file.is_file()

@@ -5,6 +5,7 @@ from collections import defaultdict
 from tmcli.progress import duration
 from tmcli.report.metrics import figure, main_figures, summary, title_of
 from tmcli.report.table import Table
+from tmcli.report.transfer import transfer_notes
 from tmcli.runs.record import Run
 
 _LOWER_IS_BETTER = {"mlm_loss", "pieces_per_word"}
@@ -13,7 +14,8 @@ _LOWER_IS_BETTER = {"mlm_loss", "pieces_per_word"}
 def run_summary(run: Run) -> Table | None:
     """One run's scores, where it has any."""
     scored = {split: metrics for split, metrics in run.metrics.items() if metrics}
-    return summary(f"{run.method} on {run.data}", scored, _sampling_notes(run)) if scored else None
+    notes = _sampling_notes(run) + transfer_notes(run)
+    return summary(f"{run.method} on {run.data}", scored, notes) if scored else None
 
 
 def comparison(runs: dict[str, Run]) -> list[Table]:

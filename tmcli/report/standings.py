@@ -9,6 +9,7 @@ from tmcli.report.results import Entry
 from tmcli.report.runs import lowered
 from tmcli.report.studies import Standing, Study
 from tmcli.report.table import Table
+from tmcli.report.transfer import forgetting_table
 from tmcli.report.verdict import p_text
 from tmcli.scoring.calibration import calibration_error
 from tmcli.scoring.statistics import FEW_UNITS
@@ -36,6 +37,7 @@ def figures(standing: Standing) -> dict[str, Any]:
         "calibration_error": calibration_error(scores, right) if scores else None,
         "train_seconds": entry.train_seconds,
         "texts_per_second": entry.texts_per_second,
+        "trainable_parameters": entry.first.run.training.get("trainable_parameters"),
         "model_bytes": entry.first.model_bytes,
         "folder": str(entry.first.folder),
     }
@@ -56,7 +58,12 @@ def standing_tables(study: Study, brief: bool = False) -> list[Table]:
             _table(study, standings, f"With {standings[0].entry.labels_used:,} labels", brief)
         )
     tables[0].notes.extend(_notes(study, brief))
-    return tables
+    several = len(study.standings) > 1
+    runs = {
+        entry.name + f", {entry.labels_used:,} labels" * several: [r.run for r in entry.results]
+        for entry in study.entries
+    }
+    return [*tables, *filter(None, [forgetting_table(runs)])]
 
 
 def title(study: Study) -> str:
@@ -89,6 +96,7 @@ def _table(study: Study, standings: list[Standing], heading: str, brief: bool) -
         "SD" if brief else "Seed SD": [_percent(row["seed_sd"]) for row in rows],
         "Time" if brief else "Training": [duration(row["train_seconds"]) for row in rows],
         "Texts/s": [f"{float(f'{row[_RATE]:.2g}'):,.0f}" * (not brief) for row in rows],
+        "Trained": [_count(row["trainable_parameters"]) * (not brief) for row in rows],
         "Size": [_size(row["model_bytes"]) * (not brief) for row in rows],
     }
     filled = {name: cells for name, cells in columns.items() if any(cells)}
@@ -125,6 +133,10 @@ def _notes(study: Study, brief: bool) -> list[str]:
 
 def _percent(value: float | None, sign: str = "") -> str:
     return "" if value is None else f"{100 * value:{sign}.1f}"
+
+
+def _count(number: int | None) -> str:
+    return "" if number is None else f"{number / 1e6:.1f} M" if number >= 1e6 else f"{number:,}"
 
 
 def _size(count: int) -> str:

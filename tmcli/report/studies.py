@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -154,7 +155,7 @@ def _name(entries: list[Entry]) -> None:
         if not run.variant:
             rivals = [other.requested for other in runs if method_name(other) == method_name(run)]
             entry.name += "".join(
-                f" {flag(key)}" + ("" if value is True else f" {value}")
+                f" {flag(key)}" + ("" if value is True else f" {_brief(value)}")
                 for key, value in run.requested.items()
                 if key not in _OF_THE_DRAW and any(other.get(key) != value for other in rivals)
             )
@@ -162,3 +163,9 @@ def _name(entries: list[Entry]) -> None:
     twins = Counter((entry.name, entry.size) for entry in entries)
     for entry in [e for e in entries if kinds[e.name] > 1 or twins[e.name, e.size] > 1]:
         entry.name += f" ({entry.first.folder})"
+
+
+def _brief(value: Any) -> str:
+    if isinstance(value, list):
+        return " ".join(map(_brief, value))
+    return str(value.get("data", "...") if isinstance(value, dict) else value)

@@ -27,6 +27,7 @@ from tmcli.runs.record import (
 from tmcli.settings.groups import RunSettings
 
 _LOCK, _REQUEST, _REPLACED = "lock", "request.json", "replaced.json"
+_CHECKPOINTS = "checkpoint*"
 LEFT_BY_FILE_MANAGERS = {".DS_Store", "Thumbs.db"}
 
 
@@ -50,18 +51,13 @@ class Draft:
     def checkpoint(self) -> Path:
         return self.work / "checkpoint.pt"
 
-    @staticmethod
-    def second(checkpoint: Path) -> Path:
-        """The checkpoint of a second training in the same run."""
-        return checkpoint.with_name("checkpoint-2.pt")
-
     @property
     def has_checkpoint(self) -> bool:
-        return self.checkpoint.exists() or self.second(self.checkpoint).exists()
+        return any(path.suffix != ".draft" for path in self.work.glob(_CHECKPOINTS))
 
     def drop_checkpoints(self) -> None:
-        _remove(self.checkpoint)
-        _remove(self.second(self.checkpoint))
+        for path in list(self.work.glob(_CHECKPOINTS)):
+            _remove(path)
 
     def begin(self, request: Run) -> Path:
         """Gives the checkpoint's place. Only now, with all input checked, is an old one dropped."""
@@ -92,6 +88,11 @@ class Draft:
             if path.name == RUN_FILE:
                 self.drop_checkpoints()
             path.replace(self.folder / path.name)
+
+
+def further(checkpoint: Path | None, stage: str) -> Path | None:
+    """The checkpoint of a further training in the same run."""
+    return checkpoint and checkpoint.with_stem(f"{checkpoint.stem}-{stage}")
 
 
 def check_can_write(folder: Path) -> None:

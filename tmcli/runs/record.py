@@ -18,6 +18,8 @@ R = TypeVar("R", bound=BaseModel)
 FORMAT_VERSION = 1
 RUN_FILE = "run.json"
 HISTORY_FILE, PREDICTIONS_FOLDER = "history.jsonl", "predictions"
+SEEN_FILE, BEST_FILE, TRIALS_FILE = "seen.safetensors", "best.toml", "trials.jsonl"
+BESIDE_THE_MODEL = {HISTORY_FILE, PREDICTIONS_FOLDER, SEEN_FILE, BEST_FILE, TRIALS_FILE}
 UNFINISHED = "unfinished"
 _LIBRARIES = (
     "tmcli",

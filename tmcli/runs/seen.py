@@ -9,25 +9,29 @@ from safetensors import SafetensorError
 from safetensors import numpy as safetensors
 
 from tmcli.data.splits import text_key
-from tmcli.runs.record import damaged
+from tmcli.runs.record import SEEN_FILE, damaged
 
-SEEN_FILE = "seen.safetensors"
 _BYTES = 8
 
 
-def write_seen(folder: Path, texts: Iterable[str]) -> None:
-    (folder / SEEN_FILE).write_bytes(safetensors.save({"digests": np.unique(_digests(texts))}))
+def write_seen(folder: Path, texts: Iterable[str], earlier: Iterable[Path] = ()) -> None:
+    """A model has also seen what the `earlier` runs that it learnt from had seen."""
+    digests = np.unique(np.concatenate([_digests(texts), *map(_read, earlier)]))
+    (folder / SEEN_FILE).write_bytes(safetensors.save({"digests": digests}))
 
 
 def count_seen(folder: Path, texts: Iterable[str]) -> int:
-    """Zero where the file was left out of the folder."""
+    return int(np.isin(_digests(texts), _read(folder)).sum())
+
+
+def _read(folder: Path) -> np.ndarray:
+    """None where the file was left out of the folder."""
     if not (folder / SEEN_FILE).is_file():
-        return 0
+        return _digests([])
     try:
-        known = safetensors.load_file(folder / SEEN_FILE)["digests"]
+        return safetensors.load_file(folder / SEEN_FILE)["digests"]
     except (SafetensorError, KeyError) as error:
         raise damaged(folder, f"{SEEN_FILE}: {error}") from None
-    return int(np.isin(_digests(texts), known).sum())
 
 
 def _digests(texts: Iterable[str]) -> np.ndarray:

@@ -1,37 +1,45 @@
-"""The settings of each command."""
+"""The settings of the commands that use models, and the list of all commands' settings."""
 
-from dataclasses import dataclass
+from dataclasses import MISSING, dataclass
 from pathlib import Path
 from typing import Any, Literal
 
 from tmcli.errors import InputError
 from tmcli.settings.fields import argument, option, seconds, without_flag
 from tmcli.settings.groups import (
+    CONTEXT,
     DATA,
+    DATA_HELP,
     LONG,
     MODEL,
+    MODEL_HELP,
     OUTPUT,
     SCORING,
     SPLITS,
     TRAINING,
-    Decode,
+    UNLABELED,
+    Context,
     DeviceSettings,
     DocumentSettings,
     EncoderSettings,
+    FeatureSettings,
     LearningSettings,
     LoadSettings,
     Long,
-    LoopSettings,
     ReadSettings,
-    RunSettings,
     ScoredSettings,
     Settings,
     SplitSettings,
     TextSettings,
 )
+from tmcli.settings.pretraining import PretrainSettings, VocabSettings
+from tmcli.settings.training import (
+    BaselineSettings,
+    DistillSettings,
+    FinetuneSettings,
+    TuneSettings,
+)
 
-_DATA = "A file, a folder, ag_news, conll2003, sample:news, sample:ner or hf:OWNER/NAME."
-_MODEL = "A run folder, a transformers folder or a Hub name."
 DEFAULT_MARGIN = 1.0
 _MARGIN = "Points that the cheapest good method may lose to the best."
 _REPORTS = ".html, .md, .tex, .json, .csv or .xlsx"
@@ -40,91 +48,9 @@ _STRICT = "Tagging: count only entities that open with B-."
 
 
 @dataclass(frozen=True, kw_only=True)
-class CorpusSettings(DocumentSettings):
-    corpus: tuple[str, ...] = argument(
-        "Text files, folders, sample:corpus, or labelled data (its train text).",
-        "CORPUS...",
-        affects_result=False,
-    )
-    vocab_size: int = option(8192, "Most pieces in a new vocabulary.", MODEL, ge=64)
-    cased: bool = option(False, "Keep capitals in a new vocabulary.", MODEL)
-
-
-@dataclass(frozen=True, kw_only=True)
-class VocabSettings(RunSettings, CorpusSettings):
-    pass
-
-
-@dataclass(frozen=True, kw_only=True)
-class PretrainSettings(LoopSettings, CorpusSettings):
-    vocab: str | None = option(
-        None, "Folder from `tmcli vocab`. Default: build one.", MODEL, metavar="DIR"
-    )
-    preset: Literal["tiny", "mini", "small", "base"] = option("tiny", "Size of the BERT.", MODEL)
-    model: str | None = option(None, "Go on pretraining this BERT.", MODEL, metavar="MODEL")
-    init: Literal["corpus", "random"] = option(
-        "corpus", "Start from the corpus's word statistics, or at random.", MODEL
-    )
-    mask_rate: float = option(0.25, "Share of pieces to predict.", MODEL, gt=0, lt=1)
-    no_nsp: bool = option(False, "Leave out next-sentence prediction.", MODEL)
-
-    def check(self) -> None:
-        super().check()
-        if self.model and self.vocab:
-            raise InputError("--model brings its own vocabulary. Leave out --vocab.")
-        if (self.model or self.vocab) and (
-            self.cased or self.vocab_size != VocabSettings.vocab_size
-        ):
-            raise InputError(
-                "--cased and --vocab-size shape a new vocabulary, but --vocab or --model brings "
-                "one. Leave out one or the other."
-            )
-        if self.model and (self.preset, self.init) != (type(self).preset, type(self).init):
-            raise InputError(
-                "--preset and --init shape a new network. Leave them out with --model."
-            )
-
-
-@dataclass(frozen=True, kw_only=True)
-class SupervisedSettings(LearningSettings, ScoredSettings):
-    data: str = argument(_DATA, "DATA", affects_result=False)
-    train_size: int | None = option(
-        None, "The whole label budget, selection set included.", SPLITS, ge=2
-    )
-    decode: Decode = option(
-        "valid", "Tagging: the best valid sequence, or each word's best tag.", MODEL
-    )
-    refit: bool = option(
-        False, "After scoring, train again on all labels, and save that.", TRAINING
-    )
-
-    def check(self) -> None:
-        super().check()
-        if self.refit and self.train_size:
-            raise InputError("--refit trains on all labels, and --train-size on some. Give one.")
-
-
-@dataclass(frozen=True, kw_only=True)
-class BaselineSettings(SupervisedSettings):
-    method: Literal["svm", "nb", "logreg", "crf", "majority"] = option("svm", "The learner.", MODEL)
-    regulariser: float | None = option(
-        None, "1/C, or Naive Bayes' smoothing. Default: chosen on dev.", MODEL, gt=0
-    )
-
-
-@dataclass(frozen=True, kw_only=True)
-class FinetuneSettings(LoopSettings, SupervisedSettings):
-    model: str | None = option(
-        None, f"{_MODEL} Default: MiniLM, or DistilBERT for tagging.", MODEL, metavar="MODEL"
-    )
-    freeze: bool = option(False, "Train only a linear head on the encoder's features.", MODEL)
-    long: Long = option("truncate", LONG, MODEL)
-
-
-@dataclass(frozen=True, kw_only=True)
 class EvaluateSettings(LoadSettings, ScoredSettings, DocumentSettings):
-    model: str = argument(_MODEL, "MODEL")
-    data: str = argument(f"{_DATA} For a pretrained model, any corpus.", "DATA")
+    model: str = argument(MODEL_HELP, "MODEL")
+    data: str = argument(f"{DATA_HELP} For a pretrained model, any corpus.", "DATA")
     split: Literal["train", "dev", "test"] | None = option(
         None, "Default: a lone file whole, otherwise test.", SPLITS
     )
@@ -142,7 +68,7 @@ class EvaluateSettings(LoadSettings, ScoredSettings, DocumentSettings):
 
 @dataclass(frozen=True, kw_only=True)
 class PredictSettings(LoadSettings, TextSettings):
-    model: str = argument(_MODEL, "MODEL")
+    model: str = argument(MODEL_HELP, "MODEL")
     file: str | None = argument("Texts, a table or CoNLL; - for standard input.", "[FILE|-]", None)
     text: tuple[str, ...] = option((), "A text to predict. Repeatable.", DATA, metavar="TEXT")
     tokens: bool = option(False, "Tagging: the texts are words between spaces already.", DATA)
@@ -167,6 +93,14 @@ class PredictSettings(LoadSettings, TextSettings):
 
 
 @dataclass(frozen=True, kw_only=True)
+class EmbedSettings(FeatureSettings, DeviceSettings, TextSettings):
+    model: str = argument(MODEL_HELP, "MODEL")
+    file: str = argument("Texts, a table or CoNLL; - for standard input.", "FILE")
+    long: Long | None = option(None, f"{LONG} Default: as trained.", MODEL)
+    output: Path = option(MISSING, "A .npy or .parquet file.", OUTPUT, short="-o")
+
+
+@dataclass(frozen=True, kw_only=True)
 class ScoreSettings(ReadSettings):
     gold: str = argument("The right answers; alone, with predictions as last column.", "GOLD")
     predicted: str | None = argument("Predictions, in the same order.", "[PREDICTED]", None)
@@ -187,7 +121,7 @@ class ReportSettings(Settings):
 
 @dataclass(frozen=True, kw_only=True)
 class CompareSettings(LearningSettings, DeviceSettings, ScoredSettings):
-    data: str = argument(_DATA, "DATA")
+    data: str = argument(DATA_HELP, "DATA")
     methods: str | None = option(
         None,
         "Such as nb,svm,frozen,finetune:MODEL. Default: a set that suits the task.",
@@ -198,6 +132,8 @@ class CompareSettings(LearningSettings, DeviceSettings, ScoredSettings):
         None, "The encoder for methods that name none.", MODEL, metavar="MODEL"
     )
     long: Long = option("truncate", LONG, MODEL)
+    context: Context = option("sentence", CONTEXT, MODEL)
+    unlabeled: tuple[str, ...] = option((), UNLABELED, MODEL, metavar="CORPUS")
     train_sizes: str = option("all", "Label budgets, such as 32,256,all.", SPLITS, metavar="N,N")
     seeds: int = option(1, "How many seeds to train, from --seed up.", TRAINING, ge=1, le=1000)
     folds: int | None = option(
@@ -240,7 +176,7 @@ class CompareSettings(LearningSettings, DeviceSettings, ScoredSettings):
 
 @dataclass(frozen=True, kw_only=True)
 class CheckSettings(EncoderSettings, SplitSettings):
-    data: str = argument(_DATA, "DATA")
+    data: str = argument(DATA_HELP, "DATA")
     model: str | None = option(
         None, "Also measure lengths and unknown pieces for this model.", MODEL, metavar="MODEL"
     )
@@ -276,6 +212,9 @@ ALL_COMMANDS = (
     PretrainSettings,
     BaselineSettings,
     FinetuneSettings,
+    DistillSettings,
+    TuneSettings,
+    EmbedSettings,
     EvaluateSettings,
     PredictSettings,
     ScoreSettings,

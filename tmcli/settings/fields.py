@@ -1,7 +1,7 @@
 """What a declaration holds. Plain dataclasses keep `--help` quick; pydantic checks the values."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import MISSING, field
 from typing import Any
 
@@ -32,6 +32,18 @@ def without_flag(default: Callable[[], Any]) -> Any:
 
 def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
+
+
+def moved(settings: Any, names: Iterable[str]) -> list[str]:
+    """Those of the settings that are not at their defaults."""
+    return [name for name in names if getattr(settings, name) != getattr(type(settings), name)]
+
+
+def needs(settings: Any, **dependants: list[str]) -> None:
+    """Refuse a setting that would do nothing without another."""
+    for needed, names in dependants.items():
+        if not getattr(settings, needed) and (given := moved(settings, names)):
+            raise InputError(f"{flag(given[0])} does nothing without {flag(needed)}. Add that.")
 
 
 def seconds(text: str, name: str) -> float:

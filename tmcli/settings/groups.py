@@ -12,11 +12,18 @@ from tmcli.settings.fields import flag, option, seconds
 # The panels of `--help`.
 DATA, SPLITS, MODEL = "Data", "Splits", "Model"
 TRAINING, SCORING, OUTPUT = "Training", "Scoring", "Output"
+TRANSFER, FROZEN = "Transfer", "Frozen features"
 
 TaskName = Literal["classification", "tagging"]
 Decode = Literal["valid", "argmax"]
 Long = Literal["truncate", "head-tail", "windows"]
 LONG = "Classification: how a text past --max-length is read."
+Context = Literal["sentence", "document"]
+CONTEXT = "Tagging: read each sentence alone, or within its document."
+UNLABELED = "Also learn from these texts, with no labels. Repeatable."
+DATA_HELP = "A file, a folder, ag_news, conll2003, sample:news, sample:ner or hf:OWNER/NAME."
+MODEL_HELP = "A run folder, a transformers folder or a Hub name."
+Pooling = Literal["mean", "max", "cls"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -144,6 +151,27 @@ class DeviceSettings(EncoderSettings):
 
 
 @dataclass(frozen=True, kw_only=True)
+class FeatureSettings(Settings):
+    layers: str | None = option(
+        None,
+        "Layers to join, such as 3,6; 0 is the embeddings and -1 the last. Default: the last, "
+        "or the last four for tagging.",
+        FROZEN,
+        metavar="N,N",
+    )
+    pooling: Pooling | None = option(
+        None, "How a text's pieces become one vector. Default: mean.", FROZEN
+    )
+
+    def check(self) -> None:
+        super().check()
+        if self.layers is not None and not re.fullmatch(
+            r"-?[0-9]{1,4}(, *-?[0-9]{1,4})*", self.layers
+        ):
+            raise InputError(f"--layers is {self.layers!r}. Give numbers, as in 3,6 or -2,-1.")
+
+
+@dataclass(frozen=True, kw_only=True)
 class LoopSettings(LearningSettings, DeviceSettings):
     epochs: float | None = option(None, "Passes over the data. Default: by size.", TRAINING, gt=0)
     steps: int | None = option(None, "Updates, in place of --epochs.", TRAINING, ge=0)
@@ -189,3 +217,4 @@ class LoadSettings(DeviceSettings):
         MODEL,
     )
     long: Long | None = option(None, f"{LONG} Default: as trained.", MODEL)
+    context: Context | None = option(None, f"{CONTEXT} Default: as trained.", MODEL)

@@ -53,6 +53,13 @@ def requested(settings: Settings) -> dict[str, Any]:
     }
 
 
+def as_toml(values: dict[str, Any]) -> str:
+    """As `--config` reads it."""
+    import tomli_w
+
+    return tomli_w.dumps({flag(key)[2:]: value for key, value in values.items()})
+
+
 def command_line(command: str, settings: Settings) -> str:
     """The call that gives these settings, but for any that only a file can hold."""
     values, words = as_json(settings), ["tmcli", command]
@@ -97,16 +104,28 @@ def _read_config(path: Path, kind: type[Settings]) -> dict[str, Any]:
         near = difflib.get_close_matches(key, known, n=1)
         remedy = f"Did you mean {near[0]}?" if near else "The keys are the options in --help."
         raise InputError(f"{path}: the key {key!r} is unknown. {remedy}")
-    own = {field.name: field.type for field in fields(kind)}
-    if unused := sorted(values.keys() - own.keys()):
+    own = {field.name for field in fields(kind)}
+    if unused := sorted(values.keys() - own):
         log.info(f"{path}: keys for other commands, not used here: {listed(unused)}")
-    return {key: _as_typed(key, value, own[key]) for key, value in values.items() if key in own}
+    return as_typed(kind, {key: value for key, value in values.items() if key in own})
 
 
-def _as_typed(key: str, value: Any, annotation: Any) -> Any:
-    """Let a file say `text_column = 2` as the command line says `--text-column 2`."""
+def as_typed(kind: type[Settings], table: dict[str, Any]) -> dict[str, Any]:
+    """Let a file say `text-column = 2` as the command line says `--text-column 2`."""
+    types = {field.name: field.type for field in fields(kind)}
+    values = {key.replace("-", "_"): value for key, value in table.items()}
+    return {key: _typed(key, value, types.get(key)) for key, value in values.items()}
+
+
+def _typed(key: str, value: Any, annotation: Any) -> Any:
+    if value is None:
+        return None
     if get_origin(annotation) is tuple:
-        return [str(item) for item in (value if isinstance(value, list) else [value])]
-    if key in ("methods", "train_sizes"):
+        items = value if isinstance(value, list | tuple) else [value]
+        # `[also.chunks]` and `[also.parts]` say what two of `[[also]]` say.
+        if isinstance(value, dict) and all(isinstance(inner, dict) for inner in value.values()):
+            items = [*value.values()]
+        return [item if isinstance(item, dict) else str(item) for item in items]
+    if key in ("methods", "train_sizes", "layers"):
         return ",".join(map(str, value if isinstance(value, list) else [value]))
     return str(value) if key.endswith("_column") or key == "sheet" else value

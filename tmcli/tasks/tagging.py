@@ -23,6 +23,8 @@ class Tagging:
     gives_probabilities = False
 
     def prepare(self, raw: RawInput) -> tuple[str, ...]:
+        if isinstance(raw, tuple):
+            return raw
         text, offsets = _located(raw)
         return tuple(text[start:end] for start, end in offsets)
 

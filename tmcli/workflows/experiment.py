@@ -1,5 +1,6 @@
 """One method on one draw of the data: all that is known of a run before it is trained."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -7,13 +8,16 @@ from tmcli.data.checks.overlap import overlaps
 from tmcli.data.cutting import pooled, with_budget, with_eval_size
 from tmcli.data.dataset import Dataset, labels_of
 from tmcli.errors import InputError, listed
-from tmcli.methods.base import Job, Method
+from tmcli.methods.base import Job, Method, Model
 from tmcli.methods.registry import check_task, method_for
 from tmcli.progress import log
 from tmcli.runs.record import Run, SplitRecord
-from tmcli.settings.commands import SupervisedSettings
+from tmcli.settings.groups import LoadSettings
+from tmcli.settings.training import DistillSettings, SupervisedSettings, TransferSettings
 from tmcli.tasks import task_for
+from tmcli.workflows.extras import Extras, extra_splits
 from tmcli.workflows.labels import match_labels
+from tmcli.workflows.loading import Stored
 from tmcli.workflows.producing import new_run
 
 SCORED = ("dev", "test")
@@ -45,6 +49,7 @@ class Experiment:
         dataset: Dataset,
         variant: str | None = None,
         cache: Path | None = None,
+        extras: Extras | None = None,
     ) -> None:
         """`whole` is the data before any draw, and `dataset` after."""
         check_task(name, dataset.task)
@@ -53,9 +58,20 @@ class Experiment:
         train, selection = (dataset.examples(split) for split in ("train", dataset.selection_split))
         labels = _checked_labels(dataset, settings)
         self.job = Job(task_for(dataset.task, labels), labels, train, selection, settings, cache)
+        self.extras = extras or Extras(whole)
+        if isinstance(settings, TransferSettings):
+            self.job = self.extras.added_to(self.job)  # type: ignore[arg-type]
 
     def method(self, job: Job | None = None) -> Method:
-        return method_for(self.name, self.dataset.task)(job or self.job)
+        kind = method_for(self.name, self.dataset.task)
+        job = job or self.job
+        if isinstance(job.settings, DistillSettings):
+            return kind(replace(job, teacher=_teacher(job)))
+        if getattr(job.settings, "unlabeled", None):
+            from tmcli.methods.transformer.self_training import SelfTraining
+
+            return SelfTraining(kind, job)  # type: ignore[return-value]
+        return kind(job)
 
     def scored_inputs(self) -> list[Any]:
         """Those that are predicted once training is over."""
@@ -64,7 +80,7 @@ class Experiment:
 
     def job_on_all_labels(self) -> Job:
         examples = pooled(self.whole).examples
-        return Job(self.job.task, labels_of(examples), examples, [], self.settings, self.job.cache)
+        return replace(self.job, labels=labels_of(examples), train=examples, selection=[])
 
     def request(self) -> Run:
         """The record of the run, with no results yet."""
@@ -89,13 +105,33 @@ class Experiment:
             headline_metric=job.task.headline_metric,
             data=dataset.name,
             source_fingerprint=dataset.source_fingerprint,
-            splits=splits,
+            splits=splits | extra_splits(job),
             selection_split=dataset.selection_split if job.selection else None,
             labels=job.labels,
         )
         columns = {"text_column": list(dataset.columns.text), "label_column": dataset.columns.label}
         run.settings |= {"task": run.task, **columns}
         return run
+
+
+def _teacher(job: Job) -> Model:
+    settings = job.settings
+    stored = Stored.find(settings.teacher, settings.trust_remote_code)
+    if stored.task != job.task.name:
+        raise InputError(
+            f"The teacher does {stored.task}, and this is {job.task.name} data. Give a teacher "
+            "that was trained for it."
+        )
+    if missing := sorted(set(job.labels) - set(stored.labels)):
+        raise InputError(
+            f"The teacher's labels ({listed(stored.labels)}) lack {listed(missing)}, so it would "
+            "teach that those never occur. Give a teacher that was trained on such data."
+        )
+    if unused := sorted(set(stored.labels) - set(job.labels)):
+        log.warning(f"The student will not give {listed(unused)}: the training data has none.")
+    return stored.model(
+        LoadSettings(device=settings.device, trust_remote_code=settings.trust_remote_code)
+    )
 
 
 def _checked_labels(dataset: Dataset, settings: SupervisedSettings) -> list[str]:

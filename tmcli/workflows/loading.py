@@ -14,22 +14,20 @@ from tmcli.errors import InputError, listed
 from tmcli.methods.base import Model
 from tmcli.methods.registry import method_for
 from tmcli.runs.record import (
-    HISTORY_FILE,
-    PREDICTIONS_FOLDER,
+    BESIDE_THE_MODEL,
     Run,
     damaged,
     is_run,
     is_unfinished,
     read_run,
 )
-from tmcli.runs.seen import SEEN_FILE
 from tmcli.settings.groups import LoadSettings
 from tmcli.settings.resolve import resolve
 from tmcli.tasks import TASKS, task_for
 from tmcli.tasks.base import Decoding, RawInput, Record
 
 if TYPE_CHECKING:
-    from tmcli.pretraining.bert import Bert
+    from tmcli.pretraining.masked_model import MaskedModel
 
 PRETRAINING = "pretraining"
 
@@ -63,6 +61,10 @@ class Stored:
 
         return cls(name, *describe_stock(name, trusted))
 
+    @property
+    def is_encoder(self) -> bool:
+        return self.run is None or "context" in self.run.settings
+
     def model(self, settings: LoadSettings) -> Model:
         prefixed = any(tag[0] in "BI" for tag in filter(has_prefix, self.labels))
         if self.task == "tagging" and prefixed and not is_entity_scheme(self.labels):
@@ -70,6 +72,8 @@ class Stored:
                 f"The labels of {self.name} ({listed(self.labels)}) are not all tags like B-PER. "
                 "Rename them in its config.json, or with `evaluate --label-map`."
             )
+        if settings.context == "document" and not (self.task == "tagging" and self.is_encoder):
+            raise InputError("--context document is for an encoder that tags. Leave it out.")
         method = method_for(self.run.method if self.run else "finetune", self.task)
         with self._damage_named():
             decode = settings.decode or (self.run.settings["decode"] if self.run else "valid")
@@ -80,16 +84,18 @@ class Stored:
                 self._as_trained(settings),
             )
 
-    def bert(self, settings: LoadSettings) -> "Bert":
-        from tmcli.pretraining.bert import Bert
+    def bert(self, settings: LoadSettings) -> "MaskedModel":
+        from tmcli.pretraining.masked_model import MaskedModel
 
         with self._damage_named():
-            bert, fresh = Bert.load(
+            bert, fresh = MaskedModel.load(
                 self.name,
                 self._as_trained(settings),
                 not (self.run and self.run.settings["no_nsp"]),
             )
-            if fresh:
+            if fresh and not self.run and all("pooler" in k or "seq_rel" in k for k in fresh):
+                bert.paired = False
+            elif fresh:
                 raise ValueError(f"it has no trained weights for {listed(sorted(fresh), 3)}")
         return bert
 
@@ -100,6 +106,7 @@ class Stored:
             settings,
             max_length=settings.max_length or trained.get("max_length"),
             long=settings.long or trained.get("long"),
+            context=settings.context or trained.get("context"),
         )
 
     @contextmanager
@@ -114,7 +121,7 @@ class Stored:
 
 def _is_model_file(name: str) -> bool:
     """People leave out the predictions and the history when they pass a model on."""
-    return name not in (PREDICTIONS_FOLDER, HISTORY_FILE, SEEN_FILE)
+    return name not in BESIDE_THE_MODEL
 
 
 class Predictor:

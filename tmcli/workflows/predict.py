@@ -2,7 +2,8 @@
 
 import json
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -18,7 +19,7 @@ from tmcli.tasks import task_for
 from tmcli.tasks.base import Record
 from tmcli.workflows.loading import PRETRAINING, Predictor, Stored
 from tmcli.workflows.spreadsheets import SPREADSHEETS, write_spreadsheet
-from tmcli.workflows.writing import check_writable, write_whole
+from tmcli.workflows.writing import check_writable, unused_name, write_whole
 
 # Enough to sort into batches of like length, and little enough to keep memory flat.
 _CHUNK = 2048
@@ -52,7 +53,7 @@ class Predictions:
         task, own = task_for(self.predictor.task, self.predictor.labels), self.inputs.columns()
         made = ((task.cells(record), cells) for record, cells in self._with_cells())
         first = list(islice(made, 1))
-        added = [_unused(name, own) for name in (first[0][0] if first else ())]
+        added = [unused_name(name, own) for name in (first[0][0] if first else ())]
         rows = ([*map(cells.get, own), *new.values()] for new, cells in chain(first, made))
         write_spreadsheet(path, own + added, self._counted(rows), self.inputs.delimiter)
 
@@ -125,15 +126,11 @@ def _format(settings: PredictSettings) -> str:
     return settings.format or by_name
 
 
-def _unused(name: str, taken: list[str]) -> str:
-    candidates = chain([name], (f"{name}_{number}" for number in range(2, len(taken) + 3)))
-    return next(candidate for candidate in candidates if candidate not in taken)
-
-
 def _inputs(settings: PredictSettings, stored: Stored) -> Inputs:
     if settings.file is None:
         return Inputs.bare(settings.text)
-    trained_on = tuple(stored.run.requested.get("text_column", ())) if stored.run else ()
+    trained = stored.run.requested if stored.run else {}
+    trained_on = tuple(trained.get("text_column", ()))
 
     def read(columns: tuple[str, ...]) -> Inputs:
         reading = ReadSettings(
@@ -142,7 +139,12 @@ def _inputs(settings: PredictSettings, stored: Stored) -> Inputs:
             sheet=settings.sheet,
             task=None if stored.task == "tagging" else "classification",
         )
-        return read_inputs(str(settings.file), reading)
+        if (settings.context or trained.get("context")) != "document":
+            return read_inputs(str(settings.file), reading)
+        with suppress(ColumnError):
+            grouped = replace(reading, group_column=trained.get("group_column"))
+            return read_inputs(str(settings.file), grouped, with_context=True)
+        return read_inputs(str(settings.file), reading, with_context=True)
 
     if trained_on and not settings.text_column:
         try:

@@ -8,7 +8,7 @@ from tmcli.errors import InputError
 from tmcli.progress import log
 from tmcli.runs.folder import Draft, check_output
 from tmcli.runs.record import HISTORY_FILE, Run, write_json_lines
-from tmcli.settings.commands import PretrainSettings
+from tmcli.settings.pretraining import PretrainSettings
 from tmcli.workflows.producing import DryRun, corpus_facts, new_run, produce
 
 _MOST_FINGERPRINTS = 100
@@ -16,7 +16,7 @@ _BY_HEART_GAP = 2.0
 
 
 def pretrain(settings: PretrainSettings) -> Run | DryRun:
-    """Train a BERT on masked words and next sentences, and score it on held-out documents."""
+    """Train a masked language model, new or further, and score it on held-out documents."""
     check_output(settings)
     corpus = load_corpus(settings.corpus, settings)
     if len(corpus.held_out_keys) < 2:
@@ -26,9 +26,6 @@ def pretrain(settings: PretrainSettings) -> Run | DryRun:
         )
     facts = corpus_facts(corpus, settings) | {"started_from": settings.model or settings.vocab}
     run = new_run(settings, task="pretraining", method="bert", headline_metric="mlm_loss", **facts)
-    log.info(
-        f"Task     pretraining: masked words{'' if settings.no_nsp else ' and next sentences'}"
-    )
 
     from tmcli.engine import loop
     from tmcli.pretraining.trainer import Pretraining
@@ -47,6 +44,7 @@ def pretrain(settings: PretrainSettings) -> Run | DryRun:
         run.settings |= pretraining.resolved
         run.timing["train_seconds"] = state.seconds
         run.training = state.summary() | pretraining.bert.facts()
+        run.training["trainable_parameters"] = pretraining.bert.model.num_parameters()
         run.training["source_fingerprints"] = corpus.part_fingerprints[:_MOST_FINGERPRINTS]
         run.metrics["dev"] = scores = pretraining.bert.score(pretraining.held_out)
         if state.history and scores["mlm_loss"] > state.history[-1]["loss"] + _BY_HEART_GAP:

@@ -10,8 +10,8 @@ from tmcli.progress import log
 from tmcli.runs.folder import Draft, claim
 from tmcli.runs.processes import is_writer, process_count
 from tmcli.runs.record import Run, SplitRecord
-from tmcli.settings.commands import CorpusSettings
 from tmcli.settings.groups import DeviceSettings, RunSettings
+from tmcli.settings.pretraining import CorpusSettings
 from tmcli.settings.resolve import as_json, requested
 
 _ABOUT_THE_CALL = ("output", "overwrite", "resume", "dry_run")

@@ -1,4 +1,4 @@
-"""`tmcli baseline` and `tmcli finetune`: one flow for every method that learns from labels."""
+"""`tmcli baseline`, `finetune` and `distill`: one flow for every method that learns from labels."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -7,16 +7,24 @@ from typing import Any
 
 from tmcli.data.examples import Example
 from tmcli.data.loading import load_dataset
-from tmcli.methods.base import Fitted, Job, Model
+from tmcli.methods.base import Fitted, Job, Method, Model
 from tmcli.progress import Stopwatch, log
-from tmcli.runs.folder import Draft, check_output
+from tmcli.runs.folder import Draft, check_output, further
 from tmcli.runs.record import HISTORY_FILE, PREDICTIONS_FOLDER, Run, write_json_lines
 from tmcli.runs.seen import write_seen
-from tmcli.settings.commands import BaselineSettings, FinetuneSettings, SupervisedSettings
+from tmcli.settings.training import (
+    BaselineSettings,
+    DistillSettings,
+    FinetuneSettings,
+    SupervisedSettings,
+)
 from tmcli.tasks.base import Record, Task, score_predictions, with_interval
 from tmcli.workflows.calibrating import calibration_scale, rescaled
 from tmcli.workflows.experiment import SCORED, Experiment, drawn, warn_of_flaws
+from tmcli.workflows.extras import earlier_runs
 from tmcli.workflows.producing import DryRun, produce
+
+_RESULTS = ("metrics", "timing", "training", "temperature", "calibrated", "started_from")
 
 
 def baseline(settings: BaselineSettings) -> Run | DryRun:
@@ -29,13 +37,24 @@ def finetune(settings: FinetuneSettings) -> Run | DryRun:
     return _train("frozen" if settings.freeze else "finetune", settings)
 
 
-def _train(name: str, settings: SupervisedSettings) -> Run | DryRun:
-    check_output(settings)
+def distill(settings: DistillSettings) -> Run | DryRun:
+    """Train a student on a teacher's probabilities."""
+    return _train("distill", settings)
+
+
+def prepared(name: str, settings: SupervisedSettings) -> Experiment:
+    """Read the data, and say what was understood."""
     whole = load_dataset(settings.data, settings)
     dataset = drawn(whole, settings)
     dataset.announce()
     experiment = Experiment(name, settings, whole, dataset)
     warn_of_flaws(dataset)
+    return experiment
+
+
+def _train(name: str, settings: SupervisedSettings) -> Run | DryRun:
+    check_output(settings)
+    experiment = prepared(name, settings)
     if not experiment.job.selection:
         log.info("There is no selection set, so nothing is tuned: the settings are fixed.")
     if settings.dry_run:
@@ -51,37 +70,48 @@ def run_experiment(experiment: Experiment, earlier: Run | None = None) -> Run:
 
     def work(draft: Draft | None) -> None:
         if earlier:
-            for key in (
-                "metrics",
-                "timing",
-                "training",
-                "temperature",
-                "calibrated",
-                "started_from",
-            ):
+            for key in _RESULTS:
                 setattr(run, key, getattr(earlier, key))
             run.settings = earlier.settings | {"refit": True}
-            checkpoint = draft.begin(run) if draft else None
-        else:
-            method = experiment.method()
-            checkpoint = draft.begin(run) if draft else None
-            with Stopwatch() as watch:
-                fitted = method.fit(checkpoint)
-            run.timing["train_seconds"] = fitted.seconds or watch.seconds
-            run.settings |= method.resolved
-            run.started_from = method.resolved.get("model")
-            run.training = fitted.facts | {"chosen": fitted.chosen}
-            _score(experiment, fitted, run, draft)
-            model = fitted.model
-        job = experiment.job
-        if experiment.settings.refit:
-            job = experiment.job_on_all_labels()
-            model = _refit(experiment, job, run, checkpoint)
-        if draft:
-            model.save(draft.files)
-            write_seen(draft.files, (example.text for example in job.train))
+        train_into(draft, run, experiment, is_scored=earlier is not None)
 
     return produce(experiment.settings, run, work)
+
+
+def train_into(
+    draft: Draft | None, run: Run, experiment: Experiment, is_scored: bool = False, stage: str = ""
+) -> None:
+    """Fill in the run and write its files."""
+    job, method = experiment.job, None if is_scored else experiment.method()
+    forgetting = method and _forgetting(experiment, method)
+    checkpoint = draft.begin(run) if draft else None
+    checkpoint = further(checkpoint, stage) if stage else checkpoint
+    if method:
+        with Stopwatch() as watch:
+            fitted = method.fit(checkpoint)
+        run.timing["train_seconds"] = fitted.seconds or watch.seconds
+        run.settings |= method.resolved
+        run.started_from = method.resolved.get("model")
+        run.training = fitted.facts | {"chosen": fitted.chosen}
+        if forgetting:
+            run.training["forgetting"] = forgetting.measured(fitted.model)
+        _score(experiment, fitted, run, draft)
+        model = fitted.model
+    if experiment.settings.refit:
+        job = experiment.job_on_all_labels()
+        model = _refit(experiment, job, run, checkpoint)
+    if draft:
+        model.save(draft.files)
+        labelled = (e.text for one in (job, *(also.job for also in job.also)) for e in one.train)
+        write_seen(draft.files, labelled, earlier_runs(experiment.settings))
+
+
+def _forgetting(experiment: Experiment, method: Method) -> Any:
+    if not getattr(experiment.settings, "track_forgetting", False):
+        return None
+    from tmcli.workflows.forgetting import Forgetting
+
+    return Forgetting(method.resolved["model"], experiment.dataset, experiment.settings)
 
 
 def _score(experiment: Experiment, fitted: Fitted, run: Run, draft: Draft | None) -> None:
@@ -117,7 +147,7 @@ def _refit(experiment: Experiment, job: Job, run: Run, checkpoint: Path | None) 
         replace(job, settings=replace(job.settings, **run.training["chosen"]))
     )
     with Stopwatch() as watch:
-        fitted = method.fit(checkpoint and Draft.second(checkpoint))
+        fitted = method.fit(further(checkpoint, "refit"))
     if run.temperature:
         fitted.model.scale_logits(1 / run.temperature)
     run.labels, run.refit = job.labels, {"examples": len(job.train), "settings": method.resolved}

@@ -7,7 +7,7 @@ from tmcli.data.corpus import load_corpus
 from tmcli.progress import log, track
 from tmcli.runs.folder import Draft, check_output
 from tmcli.runs.record import Run
-from tmcli.settings.commands import VocabSettings
+from tmcli.settings.pretraining import VocabSettings
 from tmcli.workflows.producing import corpus_facts, new_run, produce
 
 

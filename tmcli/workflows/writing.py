@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 
 from tmcli.data.sources import data_files, split_named
@@ -57,3 +58,8 @@ def replacing(path: Path) -> Iterator[Path]:
 def write_whole(path: Path, parts: Iterable[str]) -> None:
     with replacing(path) as draft, draft.open("w", encoding="utf-8") as file:
         file.writelines(parts)
+
+
+def unused_name(name: str, taken: list[str]) -> str:
+    candidates = chain([name], (f"{name}_{number}" for number in range(2, len(taken) + 3)))
+    return next(candidate for candidate in candidates if candidate not in taken)

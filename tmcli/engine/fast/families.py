@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from torch import Tensor
+from torch.nn.functional import gelu
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,8 @@ class Family:
     paths: LayerPaths
     classify: Callable[[Any, Tensor], Tensor]
     """The stock sequence head: the model and `[CLS]` states (texts, width) to logits."""
+    below_decoder: Callable[[Any, Tensor], Tensor]
+    """The stock masked-word head, up to its product with the vocabulary."""
     has_segments: bool = True
     positions_follow_padding: bool = False
     """RoBERTa numbers its positions from the padding id + 1."""
@@ -52,6 +55,18 @@ def _distilbert_head(model: Any, first: Tensor) -> Tensor:
 
 def _roberta_head(model: Any, first: Tensor) -> Tensor:
     return model.classifier(first[:, None])
+
+
+def _bert_words(model: Any, states: Tensor) -> Tensor:
+    return model.cls.predictions.transform(states)
+
+
+def _distilbert_words(model: Any, states: Tensor) -> Tensor:
+    return model.vocab_layer_norm(model.activation(model.vocab_transform(states)))
+
+
+def _roberta_words(model: Any, states: Tensor) -> Tensor:
+    return model.lm_head.layer_norm(gelu(model.lm_head.dense(states)))
 
 
 _BERT = Family(
@@ -71,8 +86,11 @@ _BERT = Family(
         output_norm="output.LayerNorm",
     ),
     classify=_bert_head,
+    below_decoder=_bert_words,
 )
-_ROBERTA = replace(_BERT, classify=_roberta_head, positions_follow_padding=True)
+_ROBERTA = replace(
+    _BERT, classify=_roberta_head, below_decoder=_roberta_words, positions_follow_padding=True
+)
 _DISTILBERT = Family(
     layers="transformer.layer",
     paths=LayerPaths(
@@ -90,6 +108,7 @@ _DISTILBERT = Family(
         output_norm="output_layer_norm",
     ),
     classify=_distilbert_head,
+    below_decoder=_distilbert_words,
     has_segments=False,
 )
 _FAMILIES = {"bert": _BERT, "distilbert": _DISTILBERT, "roberta": _ROBERTA, "xlm-roberta": _ROBERTA}

@@ -14,6 +14,7 @@ from tmcli.engine.fast.attention import attend
 from tmcli.engine.fast.dropout import Dropout, add_dropped
 from tmcli.engine.fast.families import Family
 from tmcli.engine.fast.layout import Layout, length_groups
+from tmcli.engine.fast.word_loss import summed_word_loss
 from tmcli.engine.sequences import Encoded, Ints
 
 
@@ -28,15 +29,6 @@ class PackedEncoder:
         for owner in (model.base_model.embeddings, model):
             if stock := getattr(owner, "dropout", None):
                 owner.dropout = Dropout(stock.p).train(stock.training)
-        self._layers = [
-            SimpleNamespace(
-                **{
-                    part: path and attrgetter(path)(layer)
-                    for part, path in vars(family.paths).items()
-                }
-            )
-            for layer in attrgetter(family.layers)(model.base_model)
-        ]
 
     def sequence_logits(self, batch: Sequence[Encoded]) -> Tensor:
         """(sequences, labels). Each sequence picks its first position."""
@@ -45,6 +37,18 @@ class PackedEncoder:
     def token_logits(self, batch: Sequence[Encoded]) -> Tensor:
         """(picks, labels)."""
         return self.model.classifier(self.model.dropout(self.states(batch)))
+
+    def word_logits(self, batch: Sequence[Encoded]) -> Tensor:
+        """(picks, pieces)."""
+        return self.model.get_output_embeddings()(self._below_decoder(batch))
+
+    def word_loss(self, batch: Sequence[Encoded], targets: Tensor) -> Tensor:
+        """Summed over the picks."""
+        decoder = self.model.get_output_embeddings()
+        return summed_word_loss(self._below_decoder(batch), decoder, targets)
+
+    def _below_decoder(self, batch: Sequence[Encoded]) -> Tensor:
+        return self._family.below_decoder(self.model, self.states(batch))
 
     def states(self, batch: Sequence[Encoded], layers: Sequence[int] = (-1,)) -> Tensor:
         """(picks, len(layers) * width). Layer 0 is the embeddings and -1 the last."""
@@ -58,19 +62,28 @@ class PackedEncoder:
         starts = np.repeat(np.cumsum(lengths) - lengths, counts)
         picks = to_device(np.concatenate([item.picks for item in ordered]) + starts, device)
 
-        wanted = [layer % (len(self._layers) + 1) for layer in layers]
+        stack = self._layers()
+        wanted = [layer % (len(stack) + 1) for layer in layers]
         hidden = self._embed(ordered)
         kept = {}
-        for depth, layer in enumerate(self._layers[:-1]):
+        for depth, layer in enumerate(stack[:-1]):
             if depth in wanted:
                 kept[depth] = hidden.index_select(0, picks)
             hidden = self._apply(layer, hidden, hidden, tokens, tokens)
         # Nothing reads the last layer's other positions, so they serve only as keys and values.
-        last = len(self._layers)
+        last = len(stack)
         kept[last - 1] = hidden.index_select(0, picks)
-        kept[last] = self._apply(self._layers[-1], kept[last - 1], hidden, picked, tokens)
+        kept[last] = self._apply(stack[-1], kept[last - 1], hidden, picked, tokens)
         input_order = to_device(np.argsort(np.repeat(order, counts), kind="stable"), device)
         return torch.cat([kept[depth] for depth in wanted], dim=1).index_select(0, input_order)
+
+    def _layers(self) -> list[SimpleNamespace]:
+        """Looked up for each batch, since LoRA swaps modules in and out."""
+        paths = vars(self._family.paths).items()
+        return [
+            SimpleNamespace(**{part: path and attrgetter(path)(layer) for part, path in paths})
+            for layer in attrgetter(self._family.layers)(self.model.base_model)
+        ]
 
     def _embed(self, batch: Sequence[Encoded]) -> Tensor:
         inputs = {

@@ -17,8 +17,8 @@ from tmcli.methods.base import Fitted, Job
 from tmcli.methods.linear.features import EXTRACTORS, Features
 from tmcli.methods.linear.model import LinearModel
 from tmcli.progress import log, track
-from tmcli.settings.commands import BaselineSettings
 from tmcli.settings.groups import LoadSettings
+from tmcli.settings.training import BaselineSettings
 from tmcli.tasks.base import Decoding, Task
 
 _TRIAL_EXAMPLES = 1500
@@ -76,7 +76,9 @@ class Linear:
                         score or 0.0,
                         {"regulariser": regulariser},
                     )
-        return Fitted(best, history, {"features": len(features.columns)}, self.resolved)
+        count = best.weights.size + best.bias.size
+        facts = {"features": len(features.columns), "trainable_parameters": count}
+        return Fitted(best, history, facts, self.resolved)
 
     def targets(self) -> np.ndarray:
         return np.concatenate(self.job.target_ids())
@@ -153,6 +155,5 @@ class Majority(Linear):
     def fit(self, checkpoint: Path | None) -> Fitted:
         counts = np.bincount(self.targets())
         features = Features(EXTRACTORS[self.job.task.name], {})
-        return Fitted(
-            self.model(features, np.zeros((0, len(counts))), np.log(counts / counts.sum())), []
-        )
+        model = self.model(features, np.zeros((0, len(counts))), np.log(counts / counts.sum()))
+        return Fitted(model, [], {"trainable_parameters": len(counts)})

@@ -26,7 +26,11 @@ class LinearModel:
     bias: np.ndarray
 
     def predict(self, inputs: Sequence[Any]) -> list[Any]:
-        return self.decode(*self.features.matrix(inputs))
+        return self.task.decode(self.logits(inputs), self.decoding)
+
+    def logits(self, inputs: Sequence[Any]) -> list[np.ndarray]:
+        matrix, sizes = self.features.matrix(inputs)
+        return per_input(self.scores(matrix), sizes)
 
     def scores(self, matrix: sparse.csr_array) -> np.ndarray:
         return matrix.astype(np.float32) @ self.weights + self.bias

@@ -1,23 +1,41 @@
 """The per-task part of using an encoder: how inputs become sequences, and where labels are read."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 import numpy as np
-import torch
 import transformers
 from torch import Tensor
 
+from tmcli.data.context import Words, surroundings
 from tmcli.engine.encoders import Encoder
 from tmcli.engine.sequences import Encoded
 from tmcli.methods.transformer.windows import LONG_TEXTS, Frame, pieces_of, windows
 from tmcli.progress import warn_of_share
-from tmcli.settings.groups import Long
+from tmcli.settings.groups import Context, Long
 from tmcli.tasks.base import per_input
 
 _FIRST = np.zeros(1, dtype=np.int64)
 _TOKENIZER_BATCH = 2000
+
+
+@dataclass(frozen=True)
+class Reach:
+    """How much of an input, and of what is around it, a model reads."""
+
+    max_length: int
+    long: Long = "truncate"
+    context: Context = "sentence"
+
+
+@dataclass(frozen=True)
+class Encoding:
+    """Sequences whose picks, end to end, belong to one input after another."""
+
+    sequences: list[Encoded]
+    picks: list[int]
+    """How many each input has."""
 
 
 class Adapter(Protocol):
@@ -26,26 +44,25 @@ class Adapter(Protocol):
     model_class: Any
     architecture: str
     """How the name of a stock model for this task ends."""
+    feature_layers: int
+    """How many of the last layers a head on the frozen encoder reads."""
+    pools: bool
+    """Whether a decision is about all of an input's pieces."""
 
-    def encode(
-        self, inputs: Sequence[Any], tokenizer: Any, max_length: int, long: Long
-    ) -> list[list[Encoded]]:
-        """For each input, its windows: sequences that pick the places of its decisions."""
-
-    def targets(self, windows: list[Encoded], labels: list[int]) -> list[np.ndarray]:
-        """For each window of an input, the right label at each pick."""
+    def encode(self, inputs: Sequence[Any], tokenizer: Any, reach: Reach) -> Encoding:
+        """Sequences that pick the places of the inputs' decisions."""
 
     def decisions(self, rows: np.ndarray, picks: list[int]) -> tuple[np.ndarray, list[int]]:
         """From a row for each pick to a row for each decision, with their counts by input."""
 
+    def targets(self, rows: np.ndarray, picks: list[int]) -> np.ndarray:
+        """From a row for each decision to a row for each pick."""
+
     def logits(self, encoder: Encoder, batch: Sequence[Encoded]) -> Tensor:
         """(picks, labels), from the stock head."""
 
-    def features(self, encoder: Encoder, batch: Sequence[Encoded]) -> Tensor:
-        """(picks, features), for a head on the frozen encoder."""
-
     def head_rate(self, examples: int) -> float:
-        """The default learning rate of that head."""
+        """The default learning rate of a linear head on the frozen encoder."""
 
 
 class TextAdapter:
@@ -53,40 +70,34 @@ class TextAdapter:
     multilingual_model = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
     model_class = transformers.AutoModelForSequenceClassification
     architecture = "ForSequenceClassification"
+    feature_layers, pools = 1, True
 
-    def encode(
-        self, inputs: Sequence[str], tokenizer: Any, max_length: int, long: Long
-    ) -> list[list[Encoded]]:
-        frame, (parts_of, outcome) = Frame(tokenizer), LONG_TEXTS[long]
-        room, sequences, over = max_length - frame.size, [], 0
+    def encode(self, inputs: Sequence[str], tokenizer: Any, reach: Reach) -> Encoding:
+        frame, (parts_of, outcome) = Frame(tokenizer), LONG_TEXTS[reach.long]
+        room, encoding, over = reach.max_length - frame.size, Encoding([], []), 0
         for start in range(0, len(inputs), _TOKENIZER_BATCH):
             texts = list(inputs[start : start + _TOKENIZER_BATCH])
             for ids in tokenizer(texts, add_special_tokens=False, verbose=False)["input_ids"]:
                 pieces = np.array(ids, dtype=np.int64)
                 parts = parts_of(pieces, room) if len(ids) > room else [pieces]
-                sequences.append(
-                    [replace(frame.around(part, _FIRST), picks=_FIRST) for part in parts]
+                encoding.sequences.extend(
+                    replace(frame.around(part, _FIRST), picks=_FIRST) for part in parts
                 )
+                encoding.picks.append(len(parts))
                 over += len(ids) > room
-        warn_of_share(over, len(inputs), f"are longer than {max_length} pieces. {outcome}")
-        return sequences
-
-    def targets(self, windows: list[Encoded], labels: list[int]) -> list[np.ndarray]:
-        return [np.array(labels)] * len(windows)
+        warn_of_share(over, len(inputs), f"are longer than {reach.max_length} pieces. {outcome}")
+        return encoding
 
     def decisions(self, rows: np.ndarray, picks: list[int]) -> tuple[np.ndarray, list[int]]:
         if len(rows) > len(picks):
             rows = np.stack([own.mean(axis=0) for own in per_input(rows, picks)])
         return rows, [1] * len(picks)
 
+    def targets(self, rows: np.ndarray, picks: list[int]) -> np.ndarray:
+        return np.repeat(rows, picks)
+
     def logits(self, encoder: Encoder, batch: Sequence[Encoded]) -> Tensor:
         return encoder.sequence_logits(batch)
-
-    def features(self, encoder: Encoder, batch: Sequence[Encoded]) -> Tensor:
-        """The mean of the last layer, at unit length."""
-        states = encoder.states([replace(item, picks=np.arange(len(item))) for item in batch])
-        means = [part.float().mean(dim=0) for part in states.split([len(item) for item in batch])]
-        return torch.nn.functional.normalize(torch.stack(means), dim=1)
 
     def head_rate(self, examples: int) -> float:
         """A low rate keeps the head near the classes' means, which is best with few labels."""
@@ -99,34 +110,54 @@ class WordAdapter:
     multilingual_model = "distilbert/distilbert-base-multilingual-cased"
     model_class = transformers.AutoModelForTokenClassification
     architecture = "ForTokenClassification"
+    # As in the BERT paper.
+    feature_layers, pools = 4, False
 
-    def encode(
-        self, inputs: Sequence[Sequence[str]], tokenizer: Any, max_length: int, long: Long
-    ) -> list[list[Encoded]]:
-        pieces = pieces_of({word for words in inputs for word in words}, tokenizer)
-        frame = Frame(tokenizer)
-        room = max_length - frame.size
-        return [
-            [frame.around(*window) for window in windows([pieces[word] for word in words], room)]
-            for words in inputs
-        ]
-
-    def targets(self, windows: list[Encoded], labels: list[int]) -> list[np.ndarray]:
-        return per_input(np.array(labels), [len(window.picks) for window in windows])
+    def encode(self, inputs: Sequence[Words], tokenizer: Any, reach: Reach) -> Encoding:
+        """A word's window depends on its document alone, whichever sentences are asked for."""
+        passages = _passages(inputs, reach.context)
+        pieces = pieces_of({word for words, _ in passages for word in words}, tokenizer)
+        frame, sequences = Frame(tokenizer), []
+        for words, wanted in passages:
+            found = windows([pieces[word] for word in words], reach.max_length - frame.size)
+            shares = per_input(wanted, [len(picks) for _, picks in found])
+            sequences += [
+                frame.around(ids, picks[share])
+                for (ids, picks), share in zip(found, shares, strict=True)
+                if share.any()
+            ]
+        return Encoding(sequences, [*map(len, inputs)])
 
     def decisions(self, rows: np.ndarray, picks: list[int]) -> tuple[np.ndarray, list[int]]:
         return rows, picks
 
+    def targets(self, rows: np.ndarray, picks: list[int]) -> np.ndarray:
+        return rows
+
     def logits(self, encoder: Encoder, batch: Sequence[Encoded]) -> Tensor:
         return encoder.token_logits(batch)
 
-    def features(self, encoder: Encoder, batch: Sequence[Encoded]) -> Tensor:
-        """Each word's first piece in the last four layers, as in the BERT paper."""
-        depth = min(4, encoder.model.config.num_hidden_layers + 1)
-        return encoder.states(batch, layers=range(-depth, 0))
-
     def head_rate(self, examples: int) -> float:
         return 0.05
+
+
+def _passages(inputs: Sequence[Words], context: Context) -> list[tuple[Words, np.ndarray]]:
+    """The runs of words to read, each with a flag for the words that belong to the inputs."""
+    if context == "sentence":
+        return [(words, np.ones(len(words), bool)) for words in inputs]
+    runs: list[tuple[tuple[Words, ...], list[int]]] = []
+    for document, place in map(surroundings, inputs):
+        if runs and runs[-1][0] is document and runs[-1][1][-1] < place:
+            runs[-1][1].append(place)
+        else:
+            runs.append((document, [place]))
+    return [
+        (
+            tuple(word for words in document for word in words),
+            np.isin(np.arange(len(document)), places).repeat([*map(len, document)]),
+        )
+        for document, places in runs
+    ]
 
 
 ADAPTERS: dict[str, Adapter] = {"classification": TextAdapter(), "tagging": WordAdapter()}

@@ -4,7 +4,10 @@ import math
 
 from torch import nn
 
+from tmcli.settings.training import TransferSettings
+
 _MINILM_WEIGHTS = 10.8e6
+_LORA_FACTOR, _HIGHEST_RATE = 10, 3e-3
 _FEWEST_STEPS, _MOST_EPOCHS = 80, 20
 
 
@@ -16,6 +19,11 @@ def rate(model: nn.Module, labels: int) -> float:
     size = sum(part.weight.numel() for part in model.modules() if isinstance(part, nn.Linear))
     by_model = 1e-4 * math.sqrt(_MINILM_WEIGHTS / size)
     return float(f"{min(by_model, 1e-5 * math.sqrt(labels), 1e-3):.2g}")
+
+
+def adjusted(rate: float, settings: TransferSettings) -> float:
+    """Low-rank updates start from zero, and need larger steps to go as far."""
+    return float(f"{min(rate * (_LORA_FACTOR if settings.lora else 1), _HIGHEST_RATE):.2g}")
 
 
 def head_rate(encoder_rate: float, labels: int) -> float:

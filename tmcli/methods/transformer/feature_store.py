@@ -12,6 +12,8 @@ from typing import Any
 
 import numpy as np
 
+from tmcli.data.context import surroundings
+from tmcli.methods.transformer.features import Features
 from tmcli.methods.transformer.reader import Reader
 from tmcli.progress import Stopwatch, summed_shares, track, without_bars
 
@@ -24,11 +26,12 @@ _SCHEMA = (
 @dataclass(frozen=True)
 class FeatureStore:
     reader: Reader
+    kind: Features
     path: Path | None = None
     """With none, nothing is kept."""
 
     def features(self, inputs: Sequence[Any]) -> tuple[np.ndarray, list[int]]:
-        """A row for each decision, and how many each input has.
+        """The rows of all inputs, and how many each input has.
 
         At half precision: the words of CoNLL-2003 then take 1.3 GB.
         """
@@ -49,11 +52,12 @@ class FeatureStore:
         return np.frombuffer(bytearray().join(blocks), np.float16).reshape(sum(sizes), -1), [*sizes]
 
     def unread(self, inputs: Sequence[Any]) -> list[Any]:
-        if self.path is None or not self.path.exists():
-            return [*dict.fromkeys(inputs)]
-        with closing(self._open()) as store:
-            known = {key for (key,) in store.execute("SELECT key FROM features")}
-        return [item for item in dict.fromkeys(inputs) if self._key(item) not in known]
+        known = set()
+        if self.path is not None and self.path.exists():
+            with closing(self._open()) as store:
+                known = {key for (key,) in store.execute("SELECT key FROM features")}
+        by_key = {self._key(item): item for item in inputs}
+        return [item for key, item in by_key.items() if key not in known]
 
     def _add(self, store: sqlite3.Connection, inputs: list[Any]) -> None:
         with (
@@ -75,8 +79,7 @@ class FeatureStore:
                 show((start + len(chunk)) / len(inputs), "")
 
     def _read(self, inputs: Sequence[Any]) -> tuple[np.ndarray, list[int]]:
-        reader = self.reader
-        return reader.read(reader.encode(inputs), reader.adapter.features, "Encoding", np.float16)
+        return self.kind.read(self.reader, inputs, np.float16)
 
     def _open(self) -> sqlite3.Connection:
         store = sqlite3.connect(str(self.path))
@@ -84,8 +87,9 @@ class FeatureStore:
         return store
 
     def _key(self, item: Any) -> bytes:
+        read = surroundings(item) if self.reader.reach.context == "document" else item
         return hashlib.blake2b(
-            json.dumps(item).encode(), digest_size=16, key=self._reading
+            json.dumps(read).encode(), digest_size=16, key=self._reading
         ).digest()
 
     @cached_property
@@ -93,7 +97,7 @@ class FeatureStore:
         """Of all that decides the features. The weights count, since a folder can be retrained."""
         reader = self.reader
         vocabulary = sorted(reader.tokenizer.get_vocab().items())
-        digest = hashlib.sha256(repr((reader.max_length, reader.long, vocabulary)).encode())
+        digest = hashlib.sha256(repr((reader.reach, self.kind, vocabulary)).encode())
         for name, weight in reader.encoder.model.named_parameters():
             # No feature passes through the pooler, which is often made afresh at random.
             if "pooler" not in name:

@@ -1,8 +1,9 @@
-"""Fine-tuning: the whole encoder and a stock head, saved as an ordinary `transformers` folder."""
+"""Fine-tuning: the encoder and a stock head, saved as an ordinary `transformers` folder."""
 
-from collections.abc import Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,23 +11,33 @@ import numpy as np
 from torch import Tensor, nn
 
 from tmcli.engine import loop
-from tmcli.engine.batches import Shuffled
-from tmcli.engine.devices import to_device
+from tmcli.engine.anatomy import body_parameters, trainable_count
+from tmcli.engine.batches import Batches, Joined
 from tmcli.engine.encoders import tokens_per_pass
 from tmcli.engine.fast.rows import only_reachable_rows
-from tmcli.engine.optimiser import decay_groups, warm_up_and_decay
+from tmcli.engine.optimiser import decay_groups, schedule_named
 from tmcli.engine.plan import Length, Plan
 from tmcli.engine.pretrained import Pretrained, set_dropout
 from tmcli.engine.sequences import Encoded
 from tmcli.methods.base import Fitted, Job
 from tmcli.methods.transformer import defaults
 from tmcli.methods.transformer.adapters import ADAPTERS
+from tmcli.methods.transformer.objectives import (
+    FurtherTask,
+    Lesson,
+    MaskedWords,
+    Summed,
+    batches_of,
+    joint_loss,
+    labelled_lessons,
+)
 from tmcli.methods.transformer.reader import Reader
+from tmcli.methods.transformer.restraint import body_groups, check_restraint, restrained
 from tmcli.methods.transformer.setup import open_reader, reading_seconds, start_from
+from tmcli.methods.transformer.stock_head import output_layer, with_head
 from tmcli.progress import log
-from tmcli.settings.commands import FinetuneSettings
 from tmcli.settings.groups import LoadSettings
-from tmcli.tasks.base import Decoding, Task, per_input
+from tmcli.tasks.base import Decoding, Task
 
 _WARM_UP = 0.1
 
@@ -38,62 +49,68 @@ class FinetunedModel:
     reader: Reader
 
     def predict(self, inputs: Sequence[Any]) -> list[Any]:
-        return self.predict_encoded(self.reader.encode(inputs))
+        return self.task.decode(self.logits(inputs), self.decoding)
 
-    def predict_encoded(self, encoded: list[list[Encoded]]) -> list[Any]:
-        logits = self.reader.read(encoded, self.reader.adapter.logits, "Predicting")
-        return self.task.decode(per_input(*logits), self.decoding)
+    def logits(self, inputs: Sequence[Any]) -> list[np.ndarray]:
+        return self.reader.logits(self.reader.encode(inputs))
 
     def scale_logits(self, factor: float) -> None:
-        last = [
-            layer
-            for layer in _head_layers(self.reader.encoder.model)
-            if layer.out_features == len(self.decoding.labels)
-        ][-1]
-        for parameter in last.parameters():
+        for parameter in output_layer(self.reader.encoder.model).parameters():
             parameter.detach().mul_(factor)
 
     def save(self, folder: Path) -> None:
         self.reader.save(folder)
 
 
-@dataclass(frozen=True)
-class Lesson:
-    """A sequence, with the right label at each of its picks."""
-
-    sequence: Encoded
-    targets: np.ndarray
-
-    def __len__(self) -> int:
-        return len(self.sequence)
-
-
 class Finetune:
-    def __init__(self, job: Job[FinetuneSettings]) -> None:
+    def __init__(self, job: Job) -> None:
         self.job, settings = job, job.settings
         pretrained, self.resolved = start_from(job)
-        reader = _with_new_head(pretrained, job)
-        self.model = FinetunedModel(job.task, job.decoding, reader)
-        self.network = reader.encoder.model
-        if settings.dropout is not None:
-            set_dropout(self.network, settings.dropout)
-        self.lessons = _lessons(reader, job)
-        self.selection = reader.encode([example.input for example in job.selection])
-        batch_size = settings.batch_size or defaults.batch_size(len(self.lessons))
-        self.batches = Shuffled(self.lessons, batch_size, settings.seed)
+        self.reader, kept = with_head(pretrained, job)
+        self.model = FinetunedModel(job.task, job.decoding, self.reader)
+        self.network = self.reader.encoder.model
+        check_restraint(self.network, settings)
+        self.lessons, inputs = self.curriculum()
+        self.selection = self.reader.encode([example.input for example in job.selection])
+        items = len(self.lessons) if settings.context == "sentence" else inputs
+        batch_size = settings.batch_size or defaults.batch_size(items)
+        self.batches = batches_of(self.reader, self.lessons, items, batch_size, settings.seed)
         per_epoch = self.batches.per_epoch
-        self.length = Length.of(settings, per_epoch, defaults.steps(len(self.lessons), per_epoch))
+        self.length = Length.of(settings, per_epoch, defaults.steps(items, per_epoch))
         self.decisions = sum(len(lesson.targets) for lesson in self.lessons)
+        self.further = [
+            FurtherTask(further, self.reader, number, batch_size)
+            for number, further in enumerate(job.also, start=1)
+        ]
+        self.masked = (
+            MaskedWords(pretrained, self.reader, self.batches, len(job.also) + 1, settings.seed)
+            if settings.aux_mlm
+            else None
+        )
+        helpers = [helper.head for helper in (*self.further, self.masked) if helper]
+        self.whole = nn.ModuleList([self.network, *helpers])
+        if settings.dropout is not None:
+            set_dropout(self.whole, settings.dropout)
+        rate = defaults.rate(self.network, self.decisions)
         self.resolved |= {
             "batch_size": batch_size,
             "steps": self.length.steps,
-            "lr": settings.lr or defaults.rate(self.network, self.decisions),
+            "lr": settings.lr or defaults.adjusted(rate, settings),
             "pass_tokens": settings.pass_tokens or tokens_per_pass(self.network),
         }
+        self.facts: dict[str, Any] = {"path": self.reader.encoder.path, "kept_labels": kept}
         log.info(
             f"Model    {self.resolved['model']}: {self.network.num_parameters() / 1e6:.1f} M "
-            f"parameters, {reader.encoder.path} batches, on {self.resolved['device']}"
+            f"parameters, {self.reader.encoder.path} batches, on {self.resolved['device']}"
         )
+
+    def curriculum(self) -> tuple[list[Lesson], int]:
+        """The main task's lessons, and how many inputs they come from."""
+        return labelled_lessons(self.reader, self.job), len(self.job.train)
+
+    def summed_loss(self, sequences: list[Encoded], targets: Tensor) -> Tensor:
+        logits = self.reader.adapter.logits(self.reader.encoder, sequences)
+        return nn.functional.cross_entropy(logits, targets, reduction="sum")
 
     def expected_seconds(self, scored: Sequence[Any]) -> float:
         with self.trainable():
@@ -105,43 +122,56 @@ class Finetune:
     def fit(self, checkpoint: Path | None) -> Fitted:
         with self.trainable():
             state = loop.train(replace(self.plan(), checkpoint=checkpoint))
-        facts = state.summary() | {"path": self.model.reader.encoder.path}
+        facts = state.summary() | self.facts | {"parameters": self.network.num_parameters()}
+        if self.further:
+            facts["also"] = [task.facts() for task in self.further]
         chosen = state.chosen(self.batches.per_epoch) | {
             key: self.resolved[key] for key in ("lr", "batch_size")
         }
         return Fitted(self.model, state.history, facts, chosen, state.best_extra, state.seconds)
 
-    def trainable(self) -> AbstractContextManager[None]:
+    @contextmanager
+    def trainable(self) -> Iterator[None]:
         """The network in the form that is trained."""
-        if self.model.reader.encoder.path != "packed":
-            return nullcontext()
-        return only_reachable_rows(self.network, [lesson.sequence for lesson in self.lessons])
+        with restrained(self.network, self.job.settings), ExitStack() as stack:
+            self.facts["trainable_parameters"] = trainable_count(self.whole)
+            learns_words = self.network.get_input_embeddings().weight.requires_grad
+            # Masked words reach every row of the table.
+            if learns_words and self.reader.encoder.path == "packed" and not self.masked:
+                lessons = self.lessons + [one for task in self.further for one in task.lessons]
+                stack.enter_context(
+                    only_reachable_rows(self.network, [one.sequence for one in lessons])
+                )
+            yield
 
     def plan(self) -> Plan:
-        rate, schedule = self.resolved["lr"], warm_up_and_decay(_WARM_UP)
-        head = nn.ModuleList(_head_layers(self.network))
-        groups = decay_groups(self.network, rate, schedule, without=head)
+        settings, rate = self.job.settings, self.resolved["lr"]
+        schedule = schedule_named(settings.schedule, _WARM_UP)
+        body = set(body_parameters(self.network).values())
+        heads = [parameter for parameter in self.whole.parameters() if parameter not in body]
+        head_rate = defaults.head_rate(rate, self.decisions)
+        objectives: list[tuple[float, Summed]] = [(1.0, self.summed_loss)]
+        objectives += [(task.further.weight, task.summed) for task in self.further]
+        sources: list[Batches] = [self.batches, *(task.batches for task in self.further)]
+        if self.masked:
+            objectives.append((settings.aux_weight, self.masked.summed))
+            sources.append(self.masked)
         return Plan(
-            network=self.network,
-            loss=self._loss,
-            batches=self.batches,
-            groups=groups + decay_groups(head, defaults.head_rate(rate, self.decisions), schedule),
+            network=self.whole,
+            loss=partial(joint_loss, objectives, self.network.device),
+            batches=Joined(sources),
+            groups=body_groups(self.network, settings, rate, schedule)
+            + decay_groups(self.whole, head_rate, schedule, among=heads),
             length=self.length,
-            seed=self.job.settings.seed,
-            score=self._score if self.selection else None,
+            seed=settings.seed,
+            score=self._score if self.job.selection else None,
+            watch=self.job.watch,
             pass_tokens=self.resolved["pass_tokens"],
-            checkpoint_seconds=self.job.settings.checkpoint_seconds,
+            checkpoint_seconds=settings.checkpoint_seconds,
         )
 
-    def _loss(self, part: Sequence[Lesson], batch: Sequence[Lesson]) -> Tensor:
-        reader = self.model.reader
-        logits = reader.adapter.logits(reader.encoder, [lesson.sequence for lesson in part])
-        targets = to_device(np.concatenate([lesson.targets for lesson in part]), logits.device)
-        total = nn.functional.cross_entropy(logits, targets, reduction="sum")
-        return total / sum(len(lesson.targets) for lesson in batch)
-
     def _score(self) -> tuple[float, list[Any]]:
-        predictions = self.model.predict_encoded(self.selection)
+        predictions = self.job.task.decode(self.reader.logits(self.selection), self.job.decoding)
         return self.job.selection_score(predictions), predictions
 
     @staticmethod
@@ -153,32 +183,3 @@ class Finetune:
         if pretrained.config.num_labels != len(decoding.labels):
             raise ValueError("its head does not match its labels")
         return FinetunedModel(task, decoding, reader)
-
-
-def _with_new_head(pretrained: Pretrained, job: Job[FinetuneSettings]) -> Reader:
-    config = pretrained.config
-    config.id2label = dict(enumerate(job.labels))
-    config.label2id = {label: number for number, label in enumerate(job.labels)}
-    config.problem_type = None
-    reader, _ = open_reader(pretrained, ADAPTERS[job.task.name].model_class, job.task, job.settings)
-    # A checkpoint's own head may have the right shape, but it was trained for other labels.
-    for layer in _head_layers(reader.encoder.model):
-        nn.init.normal_(layer.weight, std=0.02)
-        if layer.bias is not None:
-            nn.init.zeros_(layer.bias)
-    return reader
-
-
-def _head_layers(model: Any) -> list[nn.Linear]:
-    """The layers above the encoder. BERT's pooler is one, tuned as it is to next sentences."""
-    body = {part for name, part in model.base_model.named_modules() if "pooler" not in name}
-    return [part for part in model.modules() if isinstance(part, nn.Linear) and part not in body]
-
-
-def _lessons(reader: Reader, job: Job) -> list[Lesson]:
-    encoded = reader.encode([example.input for example in job.train])
-    return [
-        Lesson(window, targets)
-        for windows, ids in zip(encoded, job.target_ids(), strict=True)
-        for window, targets in zip(windows, reader.adapter.targets(windows, ids), strict=True)
-    ]

@@ -1,33 +1,39 @@
-"""A frozen encoder: each text is read once, and only a linear head is trained on the result."""
+"""A frozen encoder: each text is read once, and only a head is trained on the result."""
 
-import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from safetensors import numpy as safetensors
+from safetensors import torch as safetensors
 from torch import Tensor, nn
 from transformers import AutoModel
 
 from tmcli.engine import loop
-from tmcli.engine.batches import Shuffled
-from tmcli.engine.optimiser import decay_groups, warm_up_and_decay
+from tmcli.engine.anatomy import trainable_count
+from tmcli.engine.batches import Shuffled, passes
+from tmcli.engine.devices import to_device
+from tmcli.engine.optimiser import decay_groups, schedule_named
 from tmcli.engine.plan import Length, Plan
 from tmcli.engine.pretrained import ENCODER_FOLDER, Pretrained
 from tmcli.methods.base import Fitted, Job
 from tmcli.methods.transformer.feature_store import FeatureStore
+from tmcli.methods.transformer.features import Features
+from tmcli.methods.transformer.heads import Head
+from tmcli.methods.transformer.reader import Reader
 from tmcli.methods.transformer.setup import open_reader, reading_seconds, start_from
 from tmcli.progress import Stopwatch, log
-from tmcli.settings.commands import FinetuneSettings
+from tmcli.runs.record import read_run
 from tmcli.settings.groups import LoadSettings
+from tmcli.settings.training import FinetuneSettings
 from tmcli.tasks.base import Decoding, Task, per_input
 
 _HEAD_FILE = "head.safetensors"
-_EPOCHS, _FEWEST_STEPS = 10, 300
+_EPOCHS, _FEWEST_STEPS, _BATCH_SIZE = 10, 300, 32
 _WARM_UP = 0.05
+_DEEP_RATE, _DEEP_DROPOUT = 2e-3, 0.3
 _ROWS_AT_ONCE = 8192
 
 
@@ -36,132 +42,162 @@ class FrozenModel:
     task: Task
     decoding: Decoding
     store: FeatureStore
-    weights: np.ndarray
-    """(features, labels)"""
-    bias: np.ndarray
+    head: Head
 
     def predict(self, inputs: Sequence[Any]) -> list[Any]:
-        return self.decode(*self.store.features(inputs))
+        return self.task.decode(self.logits(inputs), self.decoding)
 
-    def decode(self, features: np.ndarray, sizes: list[int]) -> list[Any]:
-        logits = np.empty((len(features), len(self.bias)), np.float32)
-        for start in range(0, len(features), _ROWS_AT_ONCE):
-            rows = slice(start, start + _ROWS_AT_ONCE)
-            block = torch.from_numpy(features[rows]).float()
-            logits[rows] = (block @ torch.from_numpy(self.weights)).numpy() + self.bias
-        return self.task.decode(per_input(logits, sizes), self.decoding)
+    def logits(self, inputs: Sequence[Any]) -> list[np.ndarray]:
+        return self.logits_of(per_input(*self.store.features(inputs)))
+
+    @torch.inference_mode()
+    def logits_of(self, features: list[np.ndarray]) -> list[np.ndarray]:
+        self.head.eval()
+        found: list[np.ndarray] = []
+        for part in passes(features, _ROWS_AT_ONCE):
+            sizes = [1 if self.reader.adapter.pools else len(rows) for rows in part]
+            nothing = np.empty((0, len(self.decoding.labels)), np.float32)
+            logits = _forward(self.head, part).cpu().numpy() if any(sizes) else nothing
+            found += per_input(logits, sizes)
+        return found
+
+    @property
+    def reader(self) -> Reader:
+        return self.store.reader
 
     def scale_logits(self, factor: float) -> None:
-        self.weights, self.bias = self.weights * factor, self.bias * factor
+        for parameter in self.head.output.parameters():
+            parameter.detach().mul_(factor)
 
     def save(self, folder: Path) -> None:
-        self.store.reader.save(folder / ENCODER_FOLDER)
-        (folder / _HEAD_FILE).write_bytes(
-            safetensors.save({"weights": self.weights, "bias": self.bias})
-        )
+        self.reader.save(folder / ENCODER_FOLDER)
+        weights = {name: w.to("cpu", copy=True) for name, w in self.head.state_dict().items()}
+        (folder / _HEAD_FILE).write_bytes(safetensors.save(weights))
 
 
-class Head(nn.Module):
-    """A linear layer on centred features of unit scale, so that one rate suits every encoder."""
+@dataclass(frozen=True)
+class _Item:
+    rows: np.ndarray
+    targets: list[int]
 
-    centre: Tensor
-
-    def __init__(self, features: np.ndarray, labels: int, dropout: float) -> None:
-        super().__init__()
-        sample = torch.from_numpy(features[:: max(1, len(features) // _ROWS_AT_ONCE)]).float()
-        self.register_buffer("centre", sample.mean(dim=0))
-        # One scale for all features keeps the encoder's geometry, which few labels cannot relearn.
-        spread = float((sample - self.centre).std(correction=0)) or 1.0
-        self.scale = 1 / (spread * math.sqrt(features.shape[1]))
-        self.dropout, self.linear = nn.Dropout(dropout), nn.Linear(features.shape[1], labels)
-        nn.init.zeros_(self.linear.weight)
-        nn.init.zeros_(self.linear.bias)
-
-    def forward(self, features: Tensor) -> Tensor:
-        return self.linear(self.dropout((features.float() - self.centre) * self.scale))
-
-    def folded(self) -> tuple[np.ndarray, np.ndarray]:
-        """Weights and a bias that give the same logits from the raw features."""
-        weights = self.linear.weight.detach().T * self.scale
-        bias = self.linear.bias.detach() - self.centre @ weights
-        return weights.contiguous().cpu().numpy(), bias.cpu().numpy()
+    def __len__(self) -> int:
+        return len(self.rows)
 
 
 class Frozen:
     def __init__(self, job: Job[FinetuneSettings]) -> None:
         self.job, settings = job, job.settings
         pretrained, self.resolved = start_from(job)
-        self.reader, _ = open_reader(pretrained, AutoModel, job.task, settings)
-        self.store = FeatureStore(self.reader, job.cache)
-        # An item of a batch is an input's rows in the table of features.
-        ends = np.cumsum([len(example.targets) for example in job.train]).tolist()
-        rows = [range(start, end) for start, end in zip([0, *ends], ends, strict=False)]
-        self.batches = Shuffled(rows, settings.batch_size or 32, settings.seed)
-        per_epoch = self.batches.per_epoch
+        if settings.keep_layers:
+            pretrained.keep_layers(settings.keep_layers)
+        reader, _ = open_reader(pretrained, AutoModel, job.task, settings)
+        self.reader, self.features = (
+            reader,
+            Features.chosen(reader, settings.layers, settings.pooling),
+        )
+        self.store = FeatureStore(reader, _read_by(settings.head, self.features), job.cache)
+        batch_size, is_linear = settings.batch_size or _BATCH_SIZE, settings.head == "linear"
+        per_epoch = -(-len(job.train) // batch_size)
         self.length = Length.of(settings, per_epoch, max(_EPOCHS * per_epoch, _FEWEST_STEPS))
+        rate = reader.adapter.head_rate(len(job.train)) if is_linear else _DEEP_RATE
+        dropout = 0.0 if is_linear else _DEEP_DROPOUT
         self.resolved |= {
-            "batch_size": settings.batch_size or 32,
+            "batch_size": batch_size,
             "steps": self.length.steps,
-            "lr": settings.lr or self.reader.adapter.head_rate(len(rows)),
-            "dropout": settings.dropout or 0.0,
+            "lr": settings.lr or rate,
+            "dropout": dropout if settings.dropout is None else settings.dropout,
+            "layers": ",".join(map(str, self.features.layers)),
+            "pooling": self.features.pooling,
         }
         log.info(
-            f"Model    {self.resolved['model']}: frozen, {self.reader.encoder.path} batches, "
-            f"on {self.resolved['device']}"
+            f"Model    {self.resolved['model']}: frozen, with a {settings.head} head, "
+            f"{reader.encoder.path} batches, on {self.resolved['device']}"
         )
 
     def expected_seconds(self, scored: Sequence[Any]) -> float:
-        """Of the encoding, beside which the head's training is short."""
-        inputs = [example.input for example in (*self.job.train, *self.job.selection)]
-        unread = self.store.unread([*inputs, *scored])
-        return reading_seconds(FeatureStore(self.reader).features, unread)
+        job, uncached = self.job, replace(self.store, path=None)
+        inputs = [example.input for example in (*job.train, *job.selection)]
+        reading = reading_seconds(uncached.features, self.store.unread([*inputs, *scored]))
+        # One batch, over and over, takes as long as any.
+        size = self.resolved["batch_size"]
+        sample = replace(job, train=job.train[:size], selection=[])
+        return reading + loop.expected_seconds(self._plan(sample, uncached)[0])
 
     def fit(self, checkpoint: Path | None) -> Fitted:
-        job = self.job
         with Stopwatch() as encoding:
-            features, _ = self.store.features([example.input for example in job.train])
-            selection = self.store.features([example.input for example in job.selection])
-        device = self.reader.encoder.model.device
-        head = Head(features, len(job.labels), self.resolved["dropout"]).to(device)
-        targets = np.concatenate(job.target_ids())
+            plan, model = self._plan(self.job, self.store)
+        state = loop.train(replace(plan, checkpoint=checkpoint))
+        trained, encoder = trainable_count(model.head), model.reader.encoder
+        facts = state.summary() | {
+            "path": encoder.path,
+            "trainable_parameters": trained,
+            "parameters": trained + encoder.model.num_parameters(),
+        }
+        chosen = state.chosen(plan.batches.per_epoch) | {"lr": self.resolved["lr"]}
+        seconds = encoding.seconds + state.seconds
+        return Fitted(model, state.history, facts, chosen, state.best_extra, seconds)
 
-        def model() -> FrozenModel:
-            return FrozenModel(job.task, job.decoding, self.store, *head.folded())
+    def _plan(self, job: Job[FinetuneSettings], store: FeatureStore) -> tuple[Plan, FrozenModel]:
+        settings, resolved = job.settings, self.resolved
+        features, sizes = store.features([example.input for example in job.train])
+        selection = per_input(*store.features([example.input for example in job.selection]))
+        items = [*map(_Item, per_input(features, sizes), job.target_ids())]
+        torch.manual_seed(settings.seed)
+        head = Head(
+            settings.head,
+            features.shape[1],
+            len(job.labels),
+            resolved["pooling"],
+            resolved["dropout"],
+        )
+        head.standardise(features)
+        model = FrozenModel(
+            job.task, job.decoding, store, head.to(store.reader.encoder.model.device)
+        )
 
-        def loss(part: Sequence[range], batch: Sequence[range]) -> Tensor:
-            rows = [row for item in part for row in item]
-            inputs, right = (
-                torch.from_numpy(array[rows]).to(device) for array in (features, targets)
-            )
-            total = nn.functional.cross_entropy(head(inputs), right, reduction="sum")
-            return total / sum(map(len, batch))
+        def loss(part: Sequence[_Item], batch: Sequence[_Item]) -> Tensor:
+            logits = _forward(head, [item.rows for item in part])
+            right = to_device(np.concatenate([item.targets for item in part]), logits.device)
+            total = nn.functional.cross_entropy(logits, right, reduction="sum")
+            return total / sum(len(item.targets) for item in batch)
 
         def score() -> tuple[float, list[Any]]:
-            predictions = model().decode(*selection)
+            predictions = job.task.decode(model.logits_of(selection), job.decoding)
             return job.selection_score(predictions), predictions
 
         plan = Plan(
             network=head,
             loss=loss,
-            batches=self.batches,
-            groups=decay_groups(head, self.resolved["lr"], warm_up_and_decay(_WARM_UP)),
+            batches=Shuffled(items, resolved["batch_size"], settings.seed),
+            groups=decay_groups(head, resolved["lr"], schedule_named(settings.schedule, _WARM_UP)),
             length=self.length,
-            seed=job.settings.seed,
+            seed=settings.seed,
             score=score if job.selection else None,
-            checkpoint=checkpoint,
-            checkpoint_seconds=job.settings.checkpoint_seconds,
+            watch=job.watch,
+            checkpoint_seconds=settings.checkpoint_seconds,
         )
-        state = loop.train(plan)
-        facts = state.summary() | {"path": self.reader.encoder.path}
-        chosen = state.chosen(self.batches.per_epoch) | {"lr": self.resolved["lr"]}
-        seconds = encoding.seconds + state.seconds
-        return Fitted(model(), state.history, facts, chosen, state.best_extra, seconds)
+        return plan, model
 
     @staticmethod
     def load(folder: str, task: Task, decoding: Decoding, settings: LoadSettings) -> FrozenModel:
-        head = safetensors.load_file(Path(folder) / _HEAD_FILE)
-        if len(head["bias"]) != len(decoding.labels):
-            raise ValueError(f"{_HEAD_FILE} does not match the labels")
+        trained = read_run(Path(folder)).settings
+        weights = safetensors.load_file(Path(folder) / _HEAD_FILE)
         pretrained = Pretrained.open(folder, settings.trust_remote_code)
         reader, _ = open_reader(pretrained, AutoModel, task, settings)
-        return FrozenModel(task, decoding, FeatureStore(reader), head["weights"], head["bias"])
+        features = Features.chosen(reader, trained["layers"], trained["pooling"])
+        head = Head(trained["head"], len(weights["centre"]), len(decoding.labels), features.pooling)
+        try:
+            head.load_state_dict(weights)
+        except RuntimeError:
+            raise ValueError(f"{_HEAD_FILE} does not match the labels and settings") from None
+        store = FeatureStore(reader, _read_by(trained["head"], features))
+        return FrozenModel(task, decoding, store, head.to(reader.encoder.model.device))
+
+
+def _read_by(head: str, features: Features) -> Features:
+    """A BiLSTM reads every piece, and pools its own states."""
+    return replace(features, pooling=None) if head == "bilstm" else features
+
+
+def _forward(head: Head, features: Sequence[np.ndarray]) -> Tensor:
+    return head(to_device(np.concatenate(features), head.centre.device), [*map(len, features)])

@@ -8,11 +8,13 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
+from tmcli.data.context import InDocument
 from tmcli.engine.encoders import Encoder, infer
 from tmcli.engine.pretrained import save_pretrained
 from tmcli.engine.sequences import Encoded
-from tmcli.methods.transformer.adapters import Adapter
-from tmcli.settings.groups import Long
+from tmcli.methods.transformer.adapters import Adapter, Encoding, Reach
+from tmcli.progress import warn_of_share
+from tmcli.tasks.base import per_input
 
 
 @dataclass(frozen=True)
@@ -20,21 +22,30 @@ class Reader:
     encoder: Encoder
     tokenizer: Any
     adapter: Adapter
-    max_length: int
-    long: Long
+    reach: Reach
 
-    def encode(self, inputs: Sequence[Any]) -> list[list[Encoded]]:
-        return self.adapter.encode(inputs, self.tokenizer, self.max_length, self.long)
+    def encode(self, inputs: Sequence[Any]) -> Encoding:
+        if self.reach.context == "document":
+            # Several sentences in one input are each other's context.
+            alone = sum(
+                not isinstance(item, InDocument) and "." not in item[:-1] for item in inputs
+            )
+            warn_of_share(alone, len(inputs), "are in no marked document, so each is read alone.")
+        return self.adapter.encode(inputs, self.tokenizer, self.reach)
+
+    def logits(self, encoding: Encoding) -> list[np.ndarray]:
+        """For each input, (decisions, labels)."""
+        rows = self.read(encoding.sequences, self.adapter.logits, "Predicting")
+        return per_input(*self.adapter.decisions(rows, encoding.picks))
 
     def read(
         self,
-        encoded: list[list[Encoded]],
+        sequences: list[Encoded],
         function: Callable[[Encoder, Sequence[Encoded]], Tensor],
         title: str,
         dtype: type = np.float32,
-    ) -> tuple[np.ndarray, list[int]]:
-        """What `function` gives for all decisions in input order, and how many each input has."""
-        sequences = [sequence for windows in encoded for sequence in windows]
+    ) -> np.ndarray:
+        """What `function` gives for each pick, in order."""
         ends = np.cumsum([len(sequence.picks) for sequence in sequences])
 
         def run(batch: list[Encoded]) -> Sequence[Tensor]:
@@ -45,11 +56,10 @@ class Reader:
             if not len(rows):
                 rows = np.empty((ends[-1], output.shape[1]), dtype)
             rows[ends[index] - len(output) : ends[index]] = output
-        picks = [sum(len(window.picks) for window in windows) for windows in encoded]
-        return self.adapter.decisions(rows, picks)
+        return rows
 
     def save(self, folder: Path) -> None:
         # The stock tokenizer then cuts a long text where training did.
-        self.tokenizer.model_max_length = self.max_length
+        self.tokenizer.model_max_length = self.reach.max_length
         self.tokenizer.backend_tokenizer.no_truncation()
         save_pretrained(self.encoder.model, self.tokenizer, folder)

@@ -6,16 +6,18 @@ from typing import Any
 
 import torch
 
+from tmcli.data.context import InDocument
 from tmcli.engine.devices import accelerator_for, pick_device
 from tmcli.engine.encoders import encoder_for
 from tmcli.engine.pretrained import Pretrained
+from tmcli.errors import InputError
 from tmcli.methods.base import Job
-from tmcli.methods.transformer.adapters import ADAPTERS
+from tmcli.methods.transformer.adapters import ADAPTERS, Reach
 from tmcli.methods.transformer.reader import Reader
 from tmcli.pretraining.coverage import coverage
 from tmcli.progress import Stopwatch, log, summed_shares
-from tmcli.settings.commands import FinetuneSettings
 from tmcli.settings.groups import LoadSettings
+from tmcli.settings.training import TransferSettings
 from tmcli.tasks.base import Task
 
 _MOST_PIECES_PER_WORD, _MOST_UNKNOWN = 1.5, 0.02
@@ -23,19 +25,21 @@ _TEXTS_TO_JUDGE, _TRIAL_INPUTS = 500, 64
 
 
 def open_reader(
-    pretrained: Pretrained, model_class: Any, task: Task, settings: FinetuneSettings | LoadSettings
+    pretrained: Pretrained, model_class: Any, task: Task, settings: TransferSettings | LoadSettings
 ) -> tuple[Reader, set[str]]:
     """The reader, and the names of the parameters that were made afresh."""
     max_length = pretrained.max_length(settings.max_length)
     model, fresh = pretrained.weights(model_class, pick_device(settings.device))
     tokenizer = pretrained.tokenizer
-    encoder, long = encoder_for(model, tokenizer), settings.long or "truncate"
-    return Reader(encoder, tokenizer, ADAPTERS[task.name], max_length, long), fresh
+    reach = Reach(max_length, settings.long or "truncate", settings.context or "sentence")
+    return Reader(encoder_for(model, tokenizer), tokenizer, ADAPTERS[task.name], reach), fresh
 
 
-def start_from(job: Job[FinetuneSettings]) -> tuple[Pretrained, dict[str, Any]]:
+def start_from(job: Job) -> tuple[Pretrained, dict[str, Any]]:
     """The model that a job names, and the settings that this resolves."""
     settings, adapter = job.settings, ADAPTERS[job.task.name]
+    if settings.context == "document":
+        _check_documents(job)
     name = settings.model or adapter.default_model
     device = pick_device(settings.device)
     pretrained = Pretrained.open(name, settings.trust_remote_code)
@@ -48,9 +52,22 @@ def start_from(job: Job[FinetuneSettings]) -> tuple[Pretrained, dict[str, Any]]:
     return pretrained, {"model": name, "device": device.type, "max_length": max_length}
 
 
+def _check_documents(job: Job) -> None:
+    if job.task.name != "tagging":
+        raise InputError("--context document is for tagging. For long texts, see --long.")
+    if not any(isinstance(example.input, InDocument) for example in job.train):
+        raise InputError(
+            "--context document needs documents, and the data marks none. Put -DOCSTART- lines "
+            "between those of a CoNLL file, or name a table's with --group-column."
+        )
+
+
 def reading_seconds(read: Callable[[Sequence[Any]], Any], inputs: Sequence[Any]) -> float:
     """How long `read` would take on all inputs, from a few of them."""
-    sample = inputs[:: max(1, len(inputs) // _TRIAL_INPUTS)]
+    # Neighbours in a document are read together, so those are tried in stretches.
+    stretch = _TRIAL_INPUTS // 4 if inputs and isinstance(inputs[0], InDocument) else 1
+    starts = range(0, len(inputs), stretch * max(1, len(inputs) // _TRIAL_INPUTS))
+    sample = [item for start in starts for item in inputs[start : start + stretch]]
     with summed_shares(told=False), Stopwatch() as watch:
         read(sample)
     return watch.seconds * len(inputs) / max(1, len(sample))

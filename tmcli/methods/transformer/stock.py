@@ -9,7 +9,7 @@ def describe_stock(name: str, trusted: bool) -> tuple[str, list[str]]:
     """The task and the labels, in the order of the head's rows."""
     config = Pretrained.open(name, trusted).config
     architectures = config.architectures or []
-    if "BertForPreTraining" in architectures:
+    if any(name == "BertForPreTraining" or name.endswith("ForMaskedLM") for name in architectures):
         return "pretraining", []
     for task, adapter in ADAPTERS.items():
         if any(architecture.endswith(adapter.architecture) for architecture in architectures):

@@ -1,6 +1,5 @@
 """The report as one file that needs nothing else."""
 
-import json
 import shlex
 from typing import Any
 
@@ -16,6 +15,7 @@ from tmcli.report.studies import Study
 from tmcli.report.table import Table, visible
 from tmcli.runs.comparison import Comparison
 from tmcli.settings.fields import flag
+from tmcli.settings.resolve import as_toml
 
 _TRAINING_KEYS = ("model", "regulariser", "lr", "batch_size", "steps", "max_length", "device")
 
@@ -106,26 +106,31 @@ def _settings(study: Study) -> Table:
 def _repeat(record: Comparison) -> str:
     if not record.variants:
         return record.command
-    lines = [f"{record.command} --config variants.toml", "", "# variants.toml"]
-    for name, table in record.variants.items():
-        lines.append(f"[variants.{json.dumps(name, ensure_ascii=False)}]")
-        lines += [
-            f"{key} = {json.dumps(value, ensure_ascii=False)}" for key, value in table.items()
-        ]
-    return "\n".join(lines)
+    return _with_file(record.command, {"variants": record.variants})
+
+
+def _with_file(command: str, tables: dict[str, Any]) -> str:
+    return f"{command} --config settings.toml\n\n# settings.toml\n{as_toml(tables).strip()}"
 
 
 def _command(result: Result) -> str:
     run, settings = result.run, result.run.settings
+    options = run.requested | {key: settings[key] for key in ("dev", "test") if settings.get(key)}
     verb = {"vocabulary": "vocab", "pretraining": "pretrain"}.get(run.task)
-    words = [
-        "tmcli",
-        verb or ("finetune" if "freeze" in settings else "baseline"),
-        *settings.get("corpus", [run.data]),
-    ]
-    for key, value in (
-        run.requested | {name: settings[name] for name in ("dev", "test") if settings.get(name)}
-    ).items():
-        for part in value if isinstance(value, list) else [value]:
+    if "tuning" in run.training:
+        words = ["tune", run.data, "--trials", str(run.training["tuning"]["trials"])]
+    elif "teacher" in options:
+        words = ["distill", options.pop("teacher"), run.data]
+    else:
+        words = [verb or ("finetune" if "freeze" in settings else "baseline")]
+        words += settings.get("corpus", [run.data])
+    tables = {}
+    for key, value in options.items():
+        parts = value if isinstance(value, list) else [value]
+        if any(isinstance(part, dict) for part in parts):
+            tables[key] = value
+            continue
+        for part in parts:
             words += [flag(key)] if part is True else [flag(key), str(part)]
-    return shlex.join([*words, "-o", str(result.folder)])
+    command = shlex.join(["tmcli", *words, "-o", str(result.folder)])
+    return _with_file(command, tables) if tables else command

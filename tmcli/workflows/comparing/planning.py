@@ -17,6 +17,7 @@ from tmcli.runs.record import Run, is_run, read_run
 from tmcli.settings.commands import CompareSettings
 from tmcli.workflows.comparing.variants import Variant
 from tmcli.workflows.experiment import SCORED, Experiment
+from tmcli.workflows.extras import Extras
 
 FEATURES_FILE = "features.sqlite"
 
@@ -50,6 +51,7 @@ class Planner:
         self.folds = [f"{at}/{count}" for at in range(1, count + 1)] if count else [None]
         self._wholes: dict[str | None, tuple[Dataset, Dataset]] = {}
         self._draws: dict[tuple, Dataset] = {}
+        self._extras: dict[str | None, Extras] = {}
         first = self.scored(self.folds[0])
         if missing := [name for name in SCORED if name not in first.splits]:
             raise InputError(
@@ -109,7 +111,10 @@ class Planner:
             shared, output=shared.output / folder, seed=seed, train_size=size, fold=fold, **manner
         )
         whole, cache = self._wholes[fold][0], shared.output / FEATURES_FILE
-        return Experiment(variant.method, settings, whole, self._draws[key], variant.name, cache)
+        extras = self._extras.setdefault(fold, Extras(whole))
+        return Experiment(
+            variant.method, settings, whole, self._draws[key], variant.name, cache, extras
+        )
 
     def _sizes(self, available: int) -> list[int | None]:
         """Ascending, with None for all."""

@@ -7,10 +7,11 @@ from typing import Any
 
 from tmcli.errors import InputError, listed
 from tmcli.methods.registry import METHODS, Entry, check_task
-from tmcli.settings.commands import CompareSettings, SupervisedSettings
+from tmcli.settings.commands import CompareSettings
 from tmcli.settings.fields import flag
 from tmcli.settings.groups import LearningSettings, ScoredSettings
-from tmcli.settings.resolve import resolve
+from tmcli.settings.resolve import as_typed, resolve
+from tmcli.settings.training import SupervisedSettings
 
 # A variant with its own data, draw or folder could not be compared with the others.
 _SHARED = {f.name for kind in (ScoredSettings, LearningSettings) for f in fields(kind)} | {
@@ -19,6 +20,8 @@ _SHARED = {f.name for kind in (ScoredSettings, LearningSettings) for f in fields
     "refit",
 }
 _NOT_PASSED_ON = {"max_time", "refit", "output", "overwrite", "resume", "dry_run", "seed"}
+_SWITCHES = ("gradual", "lora")
+"""Settings of `finetune` that may be named as methods."""
 _LONGEST_SLUG = 48
 
 
@@ -45,9 +48,13 @@ class Variant:
     def settings(self, shared: CompareSettings, **of_the_run: Any) -> SupervisedSettings:
         kind = self.entry.settings
         inherited = {f.name for f in fields(kind)} & vars(shared).keys() - _NOT_PASSED_ON
+        # The command's encoder would make a student as large as its teacher.
+        inherited -= {"model"} if self.method == "distill" else set()
         values = {name: getattr(shared, name) for name in inherited}
         try:
-            return resolve(kind, values | self.own | self.entry.chosen_by | of_the_run)
+            return resolve(
+                kind, values | as_typed(kind, self.own) | self.entry.chosen_by | of_the_run
+            )
         except InputError as error:
             raise InputError(f"The variant {self.name}: {error}") from None
 
@@ -57,32 +64,43 @@ def variants_of(settings: CompareSettings, task: str) -> list[Variant]:
     names = [name.strip() for name in (settings.methods or "").split(",") if name.strip()]
     if not names and not settings.variants:
         names = [name for name, entry in METHODS.items() if task in entry.compared_on]
-    tables = {name: _as_table(name) for name in names} | settings.variants
-    variants = [_checked(name, dict(table), task) for name, table in tables.items()]
+    tables = {name: {"method": name} for name in names} | settings.variants
+    variants = [_checked(name, table, task) for name, table in tables.items()]
     return sorted(variants, key=lambda variant: [*METHODS].index(variant.method))
 
 
-def _as_table(name: str) -> dict[str, Any]:
-    method, _, model = name.partition(":")
-    return {"method": method} | ({"model": model} if model else {})
+def method_named(name: Any, own: dict[str, Any]) -> tuple[str, dict[str, Any]]:
+    """The method behind a name such as `lora:MODEL`, with `own` and the settings in the name."""
+    method, _, model = str(name).partition(":")
+    if model:
+        own = {"teacher" if method == "distill" else "model": model} | own
+    if method in _SWITCHES:
+        method, own = "finetune", {method: True} | own
+    if method not in METHODS:
+        raise InputError(
+            f"There is no method {method!r}. Give {listed([*METHODS, *_SWITCHES], 30)}, or one "
+            "with a model, as in finetune:MODEL."
+        )
+    return "frozen" if method == "finetune" and own.get("freeze") else method, own
+
+
+def own_settings(method: str) -> set[str]:
+    """Those in which runs that are compared may differ."""
+    return {field.name for field in fields(METHODS[method].settings)} - _SHARED
 
 
 def _checked(name: str, table: dict[str, Any], task: str) -> Variant:
     own = {key.replace("-", "_"): value for key, value in table.items()}
-    method = own.pop("method", name)
-    if method == "finetune" and own.get("freeze"):
-        method = "frozen"
-    if not isinstance(method, str) or method not in METHODS:
-        raise InputError(
-            f"{name}: there is no method {method!r}. Give {listed(METHODS)}, or one with a model, "
-            "as in finetune:MODEL."
-        )
+    try:
+        method, own = method_named(own.pop("method", name), own)
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from None
     if name in METHODS and name != method:
         raise InputError(
             f"The variant {name} is {method}, but has another method's name. Rename it."
         )
     check_task(method, task)
-    allowed = {f.name for f in fields(METHODS[method].settings)} - _SHARED
+    allowed = own_settings(method)
     for key in own.keys() - allowed:
         cause = (
             "is the same for every method: give it to the command"

@@ -1,4 +1,4 @@
-"""`BertForPreTraining` on the packed path: its loss, its scores and its predictions."""
+"""A masked language model, with next sentences if it is a BERT: loss, scores and predictions."""
 
 import hashlib
 import json
@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
-from transformers import BertForPreTraining
+from transformers import MODEL_FOR_MASKED_LM_MAPPING, AutoModelForMaskedLM, BertForPreTraining
 
 from tmcli.engine.devices import pick_device, to_device
 from tmcli.engine.encoders import encoder_for, infer
@@ -20,7 +20,7 @@ from tmcli.engine.pretrained import Pretrained, save_pretrained
 from tmcli.engine.sequences import Encoded
 from tmcli.errors import InputError, listed
 from tmcli.pretraining.exercises import FOLLOWS, Exercise, Masker, Recipe
-from tmcli.pretraining.passages import Passages
+from tmcli.pretraining.passages import HeldPassages, Passages
 from tmcli.progress import log
 from tmcli.scoring.statistics import by_unit, mean_interval
 from tmcli.settings.groups import DeviceSettings
@@ -30,7 +30,28 @@ _SCORING_POOL = 4096
 _DEFAULT_FILLERS = 5
 
 
-class Bert:
+def load_with_word_head(pretrained: Pretrained, device: torch.device) -> tuple[Any, set[str]]:
+    """The model, and the names of the parameters that its checkpoint lacks."""
+    config, tokenizer = pretrained.config, pretrained.tokenizer
+    special = (tokenizer.mask_token_id, tokenizer.cls_token_id, tokenizer.sep_token_id)
+    is_known = type(config) in MODEL_FOR_MASKED_LM_MAPPING or getattr(config, "auto_map", None)
+    if None in special or not is_known or getattr(config, "is_decoder", False):
+        raise InputError(
+            f"{pretrained.source}, a {config.model_type}, is no masked language model. Give one, "
+            "such as a BERT or a RoBERTa."
+        )
+    return pretrained.weights(AutoModelForMaskedLM, device)
+
+
+def warn_of_new_head(name: str, fresh: set[str]) -> None:
+    if any("pooler" not in key and "seq_relationship" not in key for key in fresh):
+        log.warning(
+            f"{name} has no trained head for masked words, so a new one is made. Until that has "
+            "learnt, it may do the encoder more harm than good."
+        )
+
+
+class MaskedModel:
     def __init__(self, model: Any, tokenizer: Any, max_length: int, paired: bool) -> None:
         self.model, self.tokenizer, self.max_length, self.paired = (
             model,
@@ -41,15 +62,21 @@ class Bert:
         self._encoder = encoder_for(model, tokenizer)
 
     @classmethod
-    def load(cls, name: str, settings: DeviceSettings, paired: bool) -> tuple["Bert", set[str]]:
+    def load(
+        cls, name: str, settings: DeviceSettings, paired: bool
+    ) -> tuple["MaskedModel", set[str]]:
         """The model, and the names of the parameters that its checkpoint lacks."""
         pretrained = Pretrained.open(name, settings.trust_remote_code)
-        if pretrained.config.model_type != "bert" or not family_of(pretrained.config):
-            raise InputError(
-                f"{name} is no plain BERT, but a {pretrained.config.model_type}. Give a BERT."
-            )
-        max_length = pretrained.max_length(settings.max_length)
-        model, fresh = pretrained.weights(BertForPreTraining, pick_device(settings.device))
+        max_length, device = (
+            pretrained.max_length(settings.max_length),
+            pick_device(settings.device),
+        )
+        if pretrained.config.model_type == "bert" and family_of(pretrained.config):
+            model, fresh = pretrained.weights(BertForPreTraining, device)
+        else:
+            (model, fresh), paired = load_with_word_head(pretrained, device), False
+        if not paired:
+            fresh = {key for key in fresh if "pooler" not in key and "seq_relationship" not in key}
         return cls(model, pretrained.tokenizer, max_length, paired), fresh
 
     def save(self, folder: Path) -> None:
@@ -67,6 +94,10 @@ class Bert:
 
     def logits(self, batch: Sequence[Encoded]) -> tuple[Tensor, Tensor]:
         """(picks after the first, pieces) and (sequences, 2)."""
+        if not self.paired:
+            is_word = np.concatenate([np.arange(len(item.picks)) > 0 for item in batch])
+            words = self._encoder.word_logits(batch)[to_device(is_word, self.model.device)]
+            return words, words.new_zeros(len(batch), 2)
         words, relations = self._below_decoder(batch)
         return self.model.cls.predictions.decoder(words), relations
 
@@ -82,15 +113,17 @@ class Bert:
         return heads.predictions.transform(words), heads.seq_relationship(pooled)
 
     def loss(self, part: Sequence[Exercise], batch: Sequence[Exercise]) -> Tensor:
+        targets, right = (to_device(array, self.model.device) for array in _answers(part))
+        count = sum(len(exercise.targets) for exercise in batch)
+        if not self.paired:
+            return self._encoder.word_loss([exercise.words for exercise in part], targets) / count
         words, relations = self._below_decoder([exercise.sequence for exercise in part])
-        targets, right = (to_device(array, words.device) for array in _answers(part))
-        total = summed_word_loss(words, self.model.cls.predictions.decoder, targets)
-        loss = total / sum(len(exercise.targets) for exercise in batch)
+        loss = summed_word_loss(words, self.model.cls.predictions.decoder, targets) / count
         if pairs := sum(exercise.relation is not None for exercise in batch):
             loss = loss + cross_entropy(relations, right, ignore_index=-1, reduction="sum") / pairs
         return loss
 
-    def score(self, passages: Passages) -> dict[str, Any]:
+    def score(self, passages: Passages | HeldPassages) -> dict[str, Any]:
         """Under masks and pairs that depend on the passages alone, at BERT's rate of 15%."""
         recipe, random = self.recipe(SCORING_MASK_RATE), np.random.default_rng(0)
         rows, documents = np.zeros((len(passages), 5)), []
@@ -153,10 +186,10 @@ class Bert:
         return records
 
     def _encode(self, text: str) -> Encoded:
-        parts = text.split(self.tokenizer.sep_token, maxsplit=1)
+        parts = text.replace("[MASK]", self.tokenizer.mask_token).split("[SEP]", maxsplit=1)
         if len(parts) == 2 and not self.paired:
             raise InputError(
-                "This model was pretrained with --no-nsp. Leave [SEP] out of the text."
+                "This model did not learn next sentences. Leave [SEP] out of the text."
             )
         (encoding,) = self.tokenizer(*([part] for part in parts), verbose=False).encodings
         ids = np.array(encoding.ids)

@@ -1,0 +1,93 @@
+"""Distillation: fine-tuning on a teacher's probabilities, for texts with and without labels."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import cross_entropy
+
+from tmcli.engine.checkpoints import kept_or_made
+from tmcli.engine.pretrained import Pretrained
+from tmcli.engine.sequences import Encoded
+from tmcli.methods.base import Fitted, Job, Model
+from tmcli.methods.transformer.adapters import ADAPTERS
+from tmcli.methods.transformer.finetune import Finetune
+from tmcli.methods.transformer.objectives import Lesson, lessons_of
+from tmcli.methods.transformer.setup import reading_seconds
+from tmcli.progress import Stopwatch
+from tmcli.runs.folder import further
+from tmcli.settings.training import DistillSettings
+
+_NO_LABEL = -1
+_SHARE_OF_LAYERS = 3
+
+
+class Distill(Finetune):
+    """A lesson's targets are the numbers of its decisions, in the tables of labels and chances."""
+
+    def __init__(self, job: Job[DistillSettings]) -> None:
+        if job.teacher is None:
+            raise ValueError("The job has no teacher.")
+        self.teacher: Model = job.teacher
+        self.inputs = [*(example.input for example in job.train), *job.unlabeled]
+        settings = _with_student(job.settings, job.teacher)
+        super().__init__(replace(job, settings=settings))
+        self.resolved["keep_layers"] = settings.keep_layers
+
+    def curriculum(self) -> tuple[list[Lesson], int]:
+        job, device = self.job, self.network.device
+        count = len(self.inputs) if self.reader.adapter.pools else sum(map(len, self.inputs))
+        known = np.concatenate(job.target_ids())
+        self.gold = torch.tensor(np.pad(known, (0, count - len(known)), constant_values=_NO_LABEL))
+        self.gold = self.gold.to(device)
+        self.chances = torch.zeros(count, len(job.labels), device=device)
+        return lessons_of(self.reader, self.inputs, np.arange(count)), len(self.inputs)
+
+    def summed_loss(self, sequences: list[Encoded], targets: Tensor) -> Tensor:
+        """Hinton, Vinyals and Dean's (2015). The square keeps the soft part's gradient to scale."""
+        settings, gold = self.job.settings, self.gold[targets]
+        logits = self.reader.adapter.logits(self.reader.encoder, sequences)
+        soft = cross_entropy(logits / settings.temperature, self.chances[targets], reduction="none")
+        hard = cross_entropy(logits, gold, ignore_index=_NO_LABEL, reduction="none")
+        weights = (gold != _NO_LABEL) * settings.label_weight
+        return (weights * hard + (1 - weights) * settings.temperature**2 * soft).sum()
+
+    def expected_seconds(self, scored: Sequence[Any]) -> float:
+        return super().expected_seconds(scored) + reading_seconds(self.teacher.logits, self.inputs)
+
+    def fit(self, checkpoint: Path | None) -> Fitted:
+        taught = kept_or_made(further(checkpoint, "teacher"), self._ask_teacher)
+        self.chances = taught["chances"].to(self.network.device)
+        fitted = super().fit(checkpoint)
+        return replace(fitted, seconds=(fitted.seconds or 0.0) + taught["seconds"])
+
+    def _ask_teacher(self) -> dict[str, Any]:
+        teacher = self.teacher
+        with Stopwatch() as watch:
+            scores = teacher.logits(self.inputs)
+        theirs = np.array(teacher.decoding.labels)
+        logits = torch.from_numpy(np.concatenate([rows for rows in scores if len(rows)])).double()
+        chances = (logits / self.job.settings.temperature).softmax(dim=1)
+        if not (teacher.task.gives_probabilities or hasattr(teacher, "reader")):
+            # A classical tagger's scores are no logits, so only its tags are taught.
+            tags = np.concatenate(teacher.task.decode(scores, teacher.decoding))
+            chances = torch.from_numpy(tags[:, None] == theirs).double()
+        # By name. What the teacher gives to labels that the student lacks is shared out.
+        ours = chances @ torch.from_numpy(theirs[:, None] == np.array(self.job.labels)).double()
+        ours = ours / ours.sum(dim=1, keepdim=True).clamp(min=1e-300)
+        return {"chances": ours.float(), "seconds": watch.seconds}
+
+
+def _with_student(settings: DistillSettings, teacher: Model) -> DistillSettings:
+    """Unless one is named: the teacher's lowest layers, or the default encoder's."""
+    if settings.model:
+        return settings
+    is_encoder = hasattr(teacher, "reader")
+    model = settings.teacher if is_encoder else ADAPTERS[teacher.task.name].default_model
+    depth = Pretrained.open(model, settings.trust_remote_code).config.num_hidden_layers
+    layers = settings.keep_layers or max(1, depth // _SHARE_OF_LAYERS)
+    return replace(settings, model=model, keep_layers=layers)

@@ -1,0 +1,74 @@
+"""Which of an encoder's states stand for an input: from which layers, and how pooled."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from tmcli.engine.encoders import Encoder
+from tmcli.engine.sequences import Encoded
+from tmcli.errors import InputError
+from tmcli.methods.transformer.reader import Reader
+from tmcli.settings.groups import Pooling
+from tmcli.tasks.base import per_input
+
+
+@dataclass(frozen=True)
+class Features:
+    layers: tuple[int, ...]
+    pooling: Pooling | None
+    """With none, there is a row for each word of a sentence, or each piece of a text."""
+
+    @classmethod
+    def chosen(cls, reader: Reader, layers: str | None, pooling: Pooling | None) -> "Features":
+        """From `--layers` and `--pooling`, with the task's defaults."""
+        adapter, depth = reader.adapter, reader.encoder.model.config.num_hidden_layers
+        usual = range(max(0, depth + 1 - adapter.feature_layers), depth + 1)
+        numbers = [int(part) for part in layers.split(",")] if layers else usual
+        if not all(-depth - 1 <= number <= depth for number in numbers):
+            raise InputError(f"--layers is {layers}, and this model has 0 to {depth}. Give those.")
+        if pooling and not adapter.pools:
+            raise InputError("--pooling is for whole texts. A word is read at its first piece.")
+        return cls(
+            tuple(number % (depth + 1) for number in numbers),
+            (pooling or "mean") if adapter.pools else None,
+        )
+
+    def read(
+        self, reader: Reader, inputs: Sequence[Any], dtype: type = np.float32
+    ) -> tuple[np.ndarray, list[int]]:
+        """The rows, and how many each input has. A pooled row has unit length."""
+        encoding = reader.encode(inputs)
+        sequences, sizes = encoding.sequences, encoding.picks
+        if self.pooling:
+            rows = reader.read(sequences, self._pooled, "Encoding")
+            rows, sizes = reader.adapter.decisions(rows, sizes)
+            return (rows / np.linalg.norm(rows, axis=1, keepdims=True).clip(1e-12)).astype(
+                dtype
+            ), sizes
+        if reader.adapter.pools:
+            sequences = [*map(_every_piece, sequences)]
+            sizes = [int(own.sum()) for own in per_input(np.array([*map(len, sequences)]), sizes)]
+        return reader.read(sequences, self._states, "Encoding", dtype), sizes
+
+    def _states(self, encoder: Encoder, batch: Sequence[Encoded]) -> Tensor:
+        return encoder.states(batch, self.layers)
+
+    def _pooled(self, encoder: Encoder, batch: Sequence[Encoded]) -> Tensor:
+        if self.pooling != "cls":
+            batch = [*map(_every_piece, batch)]
+        sizes = [len(item.picks) for item in batch]
+        return pooled(self._states(encoder, batch).float(), sizes, self.pooling or "mean")
+
+
+def pooled(rows: Tensor, sizes: Sequence[int], pooling: Pooling) -> Tensor:
+    """From (sum(sizes), width) to (len(sizes), width)."""
+    reduce = {"mean": torch.mean, "max": torch.amax, "cls": lambda part, dim: part[0]}[pooling]
+    return torch.stack([reduce(part, 0) for part in rows.split([*sizes])])  # type: ignore[operator]
+
+
+def _every_piece(sequence: Encoded) -> Encoded:
+    return replace(sequence, picks=np.arange(len(sequence)))

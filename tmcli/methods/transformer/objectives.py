@@ -1,0 +1,148 @@
+"""What one encoder is trained for at once: its task, further tasks, and masked words."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy
+
+from tmcli.engine.batches import Batches, ByWeight, Shuffled
+from tmcli.engine.devices import to_device
+from tmcli.engine.encoders import Encoder, encoder_for
+from tmcli.engine.pretrained import Pretrained
+from tmcli.engine.sequences import Encoded
+from tmcli.methods.base import Further, Job
+from tmcli.methods.transformer.adapters import ADAPTERS
+from tmcli.methods.transformer.reader import Reader
+from tmcli.methods.transformer.stock_head import start_afresh
+from tmcli.pretraining.exercises import Masker, Pair
+from tmcli.pretraining.masked_model import SCORING_MASK_RATE, load_with_word_head, warn_of_new_head
+from tmcli.tasks.base import per_input
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """A sequence, with the right answer at each of its picks."""
+
+    sequence: Encoded
+    targets: np.ndarray
+    objective: int = 0
+
+    def __len__(self) -> int:
+        return len(self.sequence)
+
+
+Summed = Callable[[list[Encoded], Tensor], Tensor]
+"""From sequences and their targets to the sum of their losses."""
+
+
+def joint_loss(
+    objectives: Sequence[tuple[float, Summed]],
+    device: torch.device,
+    part: Sequence[Lesson],
+    batch: Sequence[Lesson],
+) -> Tensor:
+    """The part's share of the weighted sum of each objective's mean over the batch."""
+    shares = []
+    for number, (weight, summed) in enumerate(objectives):
+        if own := [lesson for lesson in part if lesson.objective == number]:
+            targets = to_device(np.concatenate([lesson.targets for lesson in own]), device)
+            count = sum(len(lesson.targets) for lesson in batch if lesson.objective == number)
+            shares.append(summed([lesson.sequence for lesson in own], targets) * (weight / count))
+    return torch.stack(shares).sum()
+
+
+def lessons_of(
+    reader: Reader, inputs: Sequence[Any], answers: np.ndarray, objective: int = 0
+) -> list[Lesson]:
+    """`answers` has an entry for each decision."""
+    encoding = reader.encode(inputs)
+    targets = reader.adapter.targets(answers, encoding.picks)
+    sizes = [len(sequence.picks) for sequence in encoding.sequences]
+    return [
+        Lesson(sequence, own, objective)
+        for sequence, own in zip(encoding.sequences, per_input(targets, sizes), strict=True)
+    ]
+
+
+def labelled_lessons(reader: Reader, job: Job, objective: int = 0) -> list[Lesson]:
+    inputs = [example.input for example in job.train]
+    return lessons_of(reader, inputs, np.concatenate(job.target_ids()), objective)
+
+
+def batches_of(reader: Reader, lessons: list[Lesson], inputs: int, size: int, seed: int) -> Batches:
+    """Documents are batched by their words: as many to a step as `size` sentences have."""
+    if reader.reach.context == "sentence":
+        return Shuffled(lessons, size, seed)
+    return ByWeight(lessons, [len(lesson.targets) for lesson in lessons], -(-inputs // size), seed)
+
+
+class FurtherTask:
+    """A linear head of its own on the shared encoder. It is dropped after training."""
+
+    def __init__(self, further: Further, shared: Reader, objective: int, batch_size: int) -> None:
+        self.further, job, model = further, further.job, shared.encoder.model
+        reach = shared.reach
+        if job.task.name != "tagging":
+            reach = replace(reach, context="sentence")
+        self.reader = replace(shared, adapter=ADAPTERS[job.task.name], reach=reach)
+        self.head = start_afresh(nn.Linear(model.config.hidden_size, len(job.labels))).to(
+            model.device
+        )
+        self.lessons = labelled_lessons(self.reader, job, objective)
+        seed = job.settings.seed + objective
+        self.batches = batches_of(self.reader, self.lessons, len(job.train), batch_size, seed)
+
+    def summed(self, sequences: list[Encoded], targets: Tensor) -> Tensor:
+        return cross_entropy(self._logits(self.reader.encoder, sequences), targets, reduction="sum")
+
+    def facts(self) -> dict[str, Any]:
+        job, score = self.further.job, None
+        if job.selection:
+            encoding = self.reader.encode([example.input for example in job.selection])
+            rows = self.reader.read(encoding.sequences, self._logits, "Scoring")
+            logits = per_input(*self.reader.adapter.decisions(rows, encoding.picks))
+            score = job.selection_score(job.task.decode(logits, job.decoding))
+        return {
+            "data": self.further.name,
+            "task": job.task.name,
+            "weight": self.further.weight,
+            "metric": job.task.headline_metric,
+            "dev": score,
+        }
+
+    def _logits(self, encoder: Encoder, sequences: Sequence[Encoded]) -> Tensor:
+        return self.head(encoder.states(sequences))
+
+
+class MaskedWords:
+    """The starting model's head for masked words, on a masked copy of each batch."""
+
+    def __init__(
+        self, pretrained: Pretrained, shared: Reader, main: Batches, objective: int, seed: int
+    ) -> None:
+        model = shared.encoder.model
+        self.head, fresh = load_with_word_head(pretrained, model.device)
+        warn_of_new_head(pretrained.source, fresh)
+        decoder = self.head.get_output_embeddings()
+        if decoder.weight is self.head.get_input_embeddings().weight:
+            decoder.weight = model.get_input_embeddings().weight
+        setattr(self.head, self.head.base_model_prefix, model.base_model)
+        self.summed = encoder_for(self.head, shared.tokenizer).word_loss
+        self._masker = Masker(shared.tokenizer, SCORING_MASK_RATE)
+        self.per_epoch, self._main, self._objective, self._seed = (
+            main.per_epoch,
+            main,
+            objective,
+            seed,
+        )
+
+    def at(self, step: int) -> list[Lesson]:
+        random = np.random.default_rng([self._seed, step, self._objective])
+        batch: Sequence[Any] = self._main.at(step)
+        texts = [lesson.sequence.ids[1:-1] for lesson in batch if len(lesson) > 2]
+        exercises = (self._masker.exercise(Pair(ids), random) for ids in texts)
+        return [Lesson(item.words, item.targets, self._objective) for item in exercises]

@@ -1,0 +1,79 @@
+"""How much of an encoder may change, how fast and when: freezing, rates by layer, and LoRA."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+from torch import nn
+
+from tmcli.engine.anatomy import body_parameters, layers_of, levels_of
+from tmcli.engine.optimiser import Group, Schedule, decay_groups
+from tmcli.errors import InputError
+from tmcli.settings.training import TransferSettings
+
+_UNFROZEN_BY = 0.5
+"""The share of training by which `--gradual` has reached the lowest layer."""
+
+
+def check_restraint(model: Any, settings: TransferSettings) -> None:
+    if _goes_by_layer(settings) or settings.lora:
+        depth = len(layers_of(model))
+        if (settings.freeze_layers or 0) >= depth:
+            raise InputError(
+                f"--freeze-layers is {settings.freeze_layers}, and this model has {depth}. Lower "
+                "it, or train only a head with --freeze."
+            )
+
+
+@contextmanager
+def restrained(model: Any, settings: TransferSettings) -> Iterator[None]:
+    """Inside, only what may change takes gradients. After, the model is a stock one again."""
+    if settings.freeze_layers is not None:
+        for level in levels_of(model)[: settings.freeze_layers + 1]:
+            for parameter in level:
+                parameter.requires_grad_(False)
+    adapted = _with_lora(model, settings) if settings.lora else None
+    yield
+    if adapted is not None:
+        adapted.merge_and_unload()
+    model.requires_grad_(True)
+
+
+def body_groups(
+    model: Any, settings: TransferSettings, rate: float, schedule: Schedule
+) -> list[Group]:
+    """`rate` is the top layer's."""
+    if not _goes_by_layer(settings):
+        return decay_groups(model, rate, schedule, among=body_parameters(model).values())
+    levels = [level for level in levels_of(model)[::-1] if any(p.requires_grad for p in level)]
+    return [
+        replace(group, start=settings.gradual * _UNFROZEN_BY * (above + 1) / len(levels))
+        for above, level in enumerate(levels)
+        for group in decay_groups(
+            model, rate * (settings.layer_decay or 1.0) ** above, schedule, among=level
+        )
+    ]
+
+
+def _goes_by_layer(settings: TransferSettings) -> bool:
+    return (
+        settings.gradual or settings.layer_decay is not None or settings.freeze_layers is not None
+    )
+
+
+def _with_lora(model: Any, settings: TransferSettings) -> Any:
+    """On every matrix of the layers that are not frozen."""
+    from peft import LoraConfig, get_peft_model
+
+    inside = set(layers_of(model)[settings.freeze_layers or 0 :].modules())
+    named = model.base_model.named_modules()
+    targets = [name for name, part in named if isinstance(part, nn.Linear) and part in inside]
+    head = set(model.parameters()) - set(body_parameters(model).values())
+    config = LoraConfig(
+        r=settings.lora_rank, lora_alpha=2 * settings.lora_rank, target_modules=targets
+    )
+    adapted = get_peft_model(model.base_model, config)
+    for parameter in head:
+        parameter.requires_grad_(True)
+    return adapted

@@ -1,0 +1,118 @@
+"""Self-training: label plain texts from the few labels, and train again on both."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from tmcli.data.examples import LabelledText
+from tmcli.engine.checkpoints import kept_or_made
+from tmcli.errors import InputError
+from tmcli.methods.base import Fitted, Job, Method
+from tmcli.methods.pseudo_labels import UNSURE, pseudo_labels
+from tmcli.methods.transformer.feature_store import FeatureStore
+from tmcli.methods.transformer.features import Features
+from tmcli.methods.transformer.setup import reading_seconds
+from tmcli.progress import Stopwatch, log
+from tmcli.runs.folder import further
+from tmcli.settings.fields import seconds
+
+_LABELS_ALONE_TIME = 0.25
+"""The share of --max-time that the first training may take."""
+
+
+class SelfTraining:
+    """The rounds train a linear model on the encoder's features, so each text is read once.
+
+    In fine-tuning, those are the features after training on the labels alone.
+    """
+
+    def __init__(self, kind: type[Method], job: Job) -> None:
+        if job.task.name != "classification":
+            raise InputError(
+                "--unlabeled self-trains classifiers. For tagging, train without it, and then: "
+                "tmcli distill RUN DATA --model RUN --unlabeled CORPUS -o DIR"
+            )
+        self.kind, self.job = kind, job
+        self.first: Any = kind(self._within(job, _LABELS_ALONE_TIME))
+        self.resolved = self.first.resolved
+
+    def expected_seconds(self, scored: Sequence[Any]) -> float:
+        job, store = self.job, self._store(self.first.reader)
+        reading = reading_seconds(replace(store, path=None).features, store.unread(job.unlabeled))
+        guessed = self._with([at % len(job.labels) for at in range(len(job.unlabeled))])
+        if job.settings.freeze:
+            return reading + self.first.expected_seconds(scored)
+        return (
+            reading + self.first.expected_seconds([]) + self.kind(guessed).expected_seconds(scored)
+        )
+
+    def fit(self, checkpoint: Path | None) -> Fitted:
+        job, alone = self.job, None
+
+        def guess() -> dict[str, Any]:
+            nonlocal alone
+            with Stopwatch() as watch:
+                alone = self.first.fit(further(checkpoint, "labels"))
+                texts = [*(example.input for example in job.train), *job.unlabeled]
+                features, _ = self._store(self.first.reader).features(texts)
+                known = [ids[0] for ids in job.target_ids()]
+                guesses = pseudo_labels(features, known, job.settings.rounds)
+            score = self._score(alone)
+            return {"guesses": torch.from_numpy(guesses), "score": score, "seconds": watch.seconds}
+
+        guessed = kept_or_made(further(checkpoint, "guesses"), guess)
+        guesses = guessed["guesses"].tolist()
+        second = self.kind(self._with(guesses))
+        fitted = second.fit(checkpoint)
+        spent, score = guessed["seconds"] + (fitted.seconds or 0.0), self._score(fitted)
+        helps = score is None or score >= guessed["score"]
+        facts = {
+            "pseudo_labels": {label: guesses.count(at) for at, label in enumerate(job.labels)},
+            "selection_score_without": guessed["score"],
+            "selection_score_with": score,
+            "kept": helps,
+        }
+        if helps:
+            self.resolved = second.resolved
+            fitted = replace(fitted, chosen={})
+        else:
+            log.warning(
+                f"Self-training lowered the selection score from {guessed['score']:.1%} to "
+                f"{score:.1%}, so the model of the labels alone is kept."
+            )
+            fitted = alone or self.kind(self._within(job, _LABELS_ALONE_TIME)).fit(None)
+            fitted = replace(fitted, chosen=fitted.chosen | {"unlabeled": ()})
+        return replace(fitted, facts=fitted.facts | {"self_training": facts}, seconds=spent)
+
+    def _with(self, guesses: list[int]) -> Job:
+        job, settings = self.job, self.job.settings
+        pairs = zip(job.unlabeled, guesses, strict=True)
+        guessed = [LabelledText(text, job.labels[at]) for text, at in pairs if at != UNSURE]
+        # Further passes would teach the encoder the wrong guesses by heart.
+        is_long = not settings.freeze and len(guessed) > max(2000, len(job.train))
+        if is_long and settings.epochs is None and settings.steps is None:
+            settings = replace(settings, epochs=1)
+        larger = replace(job, train=[*job.train, *guessed], settings=settings)
+        return self._within(larger, 1 - _LABELS_ALONE_TIME)
+
+    @staticmethod
+    def _within(job: Job, share: float) -> Job:
+        if not job.settings.max_time:
+            return job
+        limit = f"{share * seconds(job.settings.max_time, 'max_time'):.3f}s"
+        return replace(job, settings=replace(job.settings, max_time=limit))
+
+    def _store(self, reader: Any) -> FeatureStore:
+        settings = self.job.settings
+        features = Features.chosen(reader, settings.layers, settings.pooling)
+        return FeatureStore(reader, features, self.job.cache if settings.freeze else None)
+
+    def _score(self, fitted: Fitted) -> float | None:
+        if not self.job.selection:
+            return None
+        inputs = [example.input for example in self.job.selection]
+        predictions = fitted.selection_predictions or fitted.model.predict(inputs)
+        return self.job.selection_score(predictions)

@@ -1,0 +1,172 @@
+"""The settings of the commands that learn from labels."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from tmcli.errors import InputError
+from tmcli.settings.fields import argument, flag, moved, needs, option, without_flag
+from tmcli.settings.groups import (
+    CONTEXT,
+    DATA_HELP,
+    FROZEN,
+    LONG,
+    MODEL,
+    MODEL_HELP,
+    SPLITS,
+    TRAINING,
+    TRANSFER,
+    UNLABELED,
+    Context,
+    Decode,
+    FeatureSettings,
+    LearningSettings,
+    Long,
+    LoopSettings,
+    ScoredSettings,
+    Settings,
+    SplitSettings,
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SupervisedSettings(LearningSettings, ScoredSettings):
+    data: str = argument(DATA_HELP, "DATA", affects_result=False)
+    train_size: int | None = option(
+        None, "The whole label budget, selection set included.", SPLITS, ge=2
+    )
+    decode: Decode = option(
+        "valid", "Tagging: the best valid sequence, or each word's best tag.", MODEL
+    )
+    refit: bool = option(
+        False, "After scoring, train again on all labels, and save that.", TRAINING
+    )
+
+    def check(self) -> None:
+        super().check()
+        if self.refit and self.train_size:
+            raise InputError("--refit trains on all labels, and --train-size on some. Give one.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class BaselineSettings(SupervisedSettings):
+    method: Literal["svm", "nb", "logreg", "crf", "majority"] = option("svm", "The learner.", MODEL)
+    regulariser: float | None = option(
+        None, "1/C, or Naive Bayes' smoothing. Default: chosen on dev.", MODEL, gt=0
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class AlsoSettings(SplitSettings):
+    """A further task, as a table under `also` gives it."""
+
+    data: str = argument(DATA_HELP, "data")
+    weight: float = option(1.0, "Its loss counts this many times the main task's.", gt=0)
+    train_size: int | None = option(None, "How many of its examples to train on.", ge=2)
+
+
+@dataclass(frozen=True, kw_only=True)
+class TransferSettings(LoopSettings, SupervisedSettings):
+    """What `finetune` and `distill` share."""
+
+    model: str | None = option(
+        None, f"{MODEL_HELP} Default: MiniLM, or DistilBERT for tagging.", MODEL, metavar="MODEL"
+    )
+    long: Long = option("truncate", LONG, MODEL)
+    context: Context = option("sentence", CONTEXT, MODEL)
+    keep_layers: int | None = option(None, "Cut the encoder to this many layers.", MODEL, ge=1)
+    schedule: Literal["linear", "slanted"] = option(
+        "linear", "Up from zero and down again, or ULMFiT's slanted triangle.", TRAINING
+    )
+    freeze_layers: int | None = option(
+        None, "Keep the embeddings and this many lowest layers as they are.", TRANSFER, ge=0
+    )
+    gradual: bool = option(False, "Unfreeze one layer after another, from the top.", TRANSFER)
+    layer_decay: float | None = option(
+        None, "Each layer learns at this times the rate of the one above.", TRANSFER, gt=0, le=1
+    )
+    lora: bool = option(False, "Train low-rank updates, and merge them in at the end.", TRANSFER)
+    lora_rank: int = option(8, "The rank of those updates.", TRANSFER, ge=1)
+    also: tuple[str | dict[str, Any], ...] = option(
+        (), "Train a further task on the same encoder. Repeatable.", TRANSFER, metavar="DATA"
+    )
+    aux_mlm: bool = option(False, "Also predict masked words of the training texts.", TRANSFER)
+    aux_weight: float = option(0.1, "The weight of that loss.", TRANSFER, gt=0)
+    unlabeled: tuple[str, ...] = option((), UNLABELED, TRANSFER, metavar="CORPUS")
+    unlabeled_size: int = option(10_000, "Most of those texts to use.", TRANSFER, ge=1)
+
+    def check(self) -> None:
+        super().check()
+        if self.lora and self.gradual:
+            raise InputError("--lora and --gradual are two ways to limit the change. Give one.")
+        needs(self, lora=["lora_rank"], aux_mlm=["aux_weight"], unlabeled=["unlabeled_size"])
+
+
+_WHILE_TRAINED = (
+    "freeze_layers", "gradual", "layer_decay", "lora", "also", "aux_mlm", "track_forgetting",
+)  # fmt: skip
+
+
+@dataclass(frozen=True, kw_only=True)
+class FinetuneSettings(FeatureSettings, TransferSettings):
+    freeze: bool = option(False, "Train only a head on the encoder's features.", FROZEN)
+    head: Literal["linear", "mlp", "bilstm"] = option("linear", "That head.", FROZEN)
+    rounds: int = option(4, "Rounds of self-training.", TRANSFER, ge=1, le=100)
+    track_forgetting: bool = option(
+        False, "Measure what the model loses on the task that it came with.", TRANSFER
+    )
+
+    def check(self) -> None:
+        super().check()
+        needs(self, freeze=["head", "layers", "pooling"], unlabeled=["rounds"])
+        if self.freeze and (given := moved(self, _WHILE_TRAINED)):
+            raise InputError(
+                f"{flag(given[0])} is for an encoder that is trained, and --freeze trains none. "
+                "Give one of the two."
+            )
+        if self.track_forgetting and self.keep_layers:
+            raise InputError("--track-forgetting needs the whole encoder. Drop --keep-layers.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Taught(Settings):
+    teacher: str = argument(f"The model to learn from. {MODEL_HELP}", "TEACHER")
+
+
+@dataclass(frozen=True, kw_only=True)
+class DistillSettings(TransferSettings, _Taught):
+    model: str | None = option(
+        None,
+        "The student. Default: the teacher with a third of its layers.",
+        MODEL,
+        metavar="MODEL",
+    )
+    temperature: float = option(2.0, "Soften both models' probabilities by this.", TRANSFER, gt=0)
+    label_weight: float = option(
+        0.5, "How far a label counts against the teacher, where there is one.", TRANSFER, ge=0, le=1
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class TuneSettings(FinetuneSettings):
+    method: str = option("finetune", "Any method that `compare` takes.", MODEL, metavar="NAME")
+    regulariser: float | None = option(None, "Baselines: fix 1/C, or the smoothing.", MODEL, gt=0)
+    teacher: str | None = option(None, "For --method distill.", MODEL, metavar="MODEL")
+    trials: int | None = option(
+        None,
+        "How many settings to try. Default: 20, or all that --max-time allows.",
+        TRAINING,
+        ge=1,
+        affects_result=False,
+    )
+    max_time: str | None = option(
+        None,
+        "Bound the search and the last training.",
+        TRAINING,
+        metavar="TIME",
+        affects_result=False,
+    )
+    search: dict[str, Any] = without_flag(dict)
+
+    def check(self) -> None:
+        """The others are checked with the method that takes them."""
+        LoopSettings.check(self)

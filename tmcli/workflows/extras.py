@@ -1,0 +1,142 @@
+"""What a training reads besides its labelled data: plain texts, further tasks, earlier runs."""
+
+import json
+from dataclasses import dataclass, field, fields, replace
+from pathlib import Path
+from typing import Any
+
+from tmcli.data.cutting import with_budget, with_eval_size
+from tmcli.data.dataset import Dataset, digest_of, labels_of
+from tmcli.data.examples import Example
+from tmcli.data.loading import load_dataset
+from tmcli.data.unlabeled import input_key, read_unlabeled
+from tmcli.errors import InputError, listed
+from tmcli.methods.base import Further, Job
+from tmcli.progress import log
+from tmcli.runs.record import SplitRecord, is_run
+from tmcli.runs.seen import count_seen
+from tmcli.settings.groups import DocumentSettings
+from tmcli.settings.resolve import as_typed, resolve
+from tmcli.settings.training import AlsoSettings, TransferSettings
+from tmcli.tasks import task_for
+
+_MOST_SCORED = 1000
+_MOST_SEEN = 0.2
+
+
+@dataclass
+class Extras:
+    """Read once for all the runs on one cut of the data, and kept clear of its dev and test."""
+
+    whole: Dataset
+    _read: dict[str, Any] = field(default_factory=dict)
+
+    def added_to(self, job: Job[TransferSettings]) -> Job:
+        settings = job.settings
+        for folder in earlier_runs(settings):
+            self._once(self._check_unseen, str(folder))
+        labelled = {input_key(example.input) for example in (*job.train, *job.selection)}
+        texts = self._unlabeled(settings) if settings.unlabeled else []
+        unlabeled = [item for item in texts if input_key(item) not in labelled]
+        if texts and not unlabeled:
+            raise InputError(
+                f"Every text of --unlabeled {listed(settings.unlabeled)} has a label here already. "
+                "Give other texts, or keep some labels back with --train-size."
+            )
+        chosen = {input_key(example.input) for example in job.selection}
+        also = [self._further(table, settings, chosen) for table in settings.also]
+        return replace(job, unlabeled=unlabeled, also=also)
+
+    def _once(self, work: Any, *arguments: Any) -> Any:
+        key = repr((work.__name__, arguments))
+        if key not in self._read:
+            self._read[key] = work(*arguments)
+        return self._read[key]
+
+    def _held_out(self) -> set[str]:
+        return {input_key(e.input) for split in ("dev", "test") for e in self.whole.examples(split)}
+
+    def _unlabeled(self, settings: TransferSettings) -> list[Any]:
+        reading = DocumentSettings(
+            text_column=settings.text_column,
+            group_column=settings.group_column,
+            encoding=settings.encoding,
+            task=self.whole.task,  # type: ignore[arg-type]
+        )
+        return self._once(self._sample, settings.unlabeled, reading, settings.unlabeled_size)
+
+    def _sample(self, names: tuple[str, ...], reading: DocumentSettings, most: int) -> list[Any]:
+        return read_unlabeled(names, reading, self._held_out(), most)
+
+    def _further(self, table: str | dict, settings: TransferSettings, chosen: set[str]) -> Further:
+        own = _also_settings({"data": table} if isinstance(table, str) else table, settings)
+        dataset = with_budget(self._once(self._load, own), own.train_size, settings.seed)
+        scored = min(settings.eval_size or _MOST_SCORED, _MOST_SCORED)
+        dev = with_eval_size(dataset, scored, own.split_seed, ["dev"]).examples("dev")
+        examples = dataset.examples("train") + dataset.examples("selection")
+        train = [example for example in examples if input_key(example.input) not in chosen]
+        if len(labels := labels_of(train)) < 2:
+            raise InputError(f"--also {own.data} has under two labels to learn. Give other data.")
+        job = Job(task_for(dataset.task, labels), labels, train, dev, settings)
+        return Further(own.data, own.weight, job)
+
+    def _load(self, settings: AlsoSettings) -> Dataset:
+        dataset, held_out = load_dataset(settings.data, settings), self._held_out()
+        train = dataset.splits["train"]
+        kept = [example for example in train.examples if input_key(example.input) not in held_out]
+        log.info(
+            f"Also     {settings.data}: {dataset.task}, {dataset.columns}; {len(kept):,} examples"
+            + f", without {len(train) - len(kept):,} of the main dev and test texts"
+            * (len(kept) < len(train))
+        )
+        return replace(dataset, splits=dataset.splits | {"train": replace(train, examples=kept)})
+
+    def _check_unseen(self, folder: str) -> None:
+        """Texts that are in train too have a warning of their own."""
+        known = {input_key(example.input) for example in self.whole.examples("train")}
+        for split in ("test", "dev"):
+            examples = self.whole.examples(split)
+            texts = [e.text for e in examples if input_key(e.input) not in known]
+            seen = count_seen(Path(folder), texts)
+            fault = f"{folder} was trained on {seen:,} of the {len(examples):,} {split} texts"
+            if split == "test" and seen > _MOST_SEEN * len(examples):
+                raise InputError(
+                    f"{fault}, so a score on them would be wrong. Give that run's split options, "
+                    "a run without --refit, or unseen texts with --test."
+                )
+            if seen:
+                log.warning(f"{fault}, so the score on them is a little high.")
+
+
+def earlier_runs(settings: Any) -> list[Path]:
+    """Those that the model starts from or learns from."""
+    names = filter(None, (getattr(settings, key, None) for key in ("model", "teacher")))
+    return [folder for name in dict.fromkeys(names) if is_run(folder := Path(name).expanduser())]
+
+
+def extra_splits(job: Job) -> dict[str, SplitRecord]:
+    """For the run's record, by which a resumed run knows that these are still the same."""
+    splits = {f"also {n}": _as_pairs(one.job.train) for n, one in enumerate(job.also, start=1)}
+    return {
+        name: SplitRecord(size=len(content), fingerprint=digest_of(content))
+        for name, content in (splits | {"unlabeled": [*job.unlabeled]}).items()
+        if content
+    }
+
+
+def _as_pairs(examples: list[Example]) -> list[Any]:
+    return [[example.input, example.targets] for example in examples]
+
+
+def _also_settings(table: dict[str, Any], main: TransferSettings) -> AlsoSettings:
+    values, known = as_typed(AlsoSettings, table), {one.name for one in fields(AlsoSettings)}
+    try:
+        if unknown := sorted(values.keys() - known):
+            raise InputError(
+                f"{listed(unknown)} is unknown. The keys are {listed(sorted(known), 30)}."
+            )
+        return resolve(
+            AlsoSettings, {"encoding": main.encoding, "split_seed": main.split_seed} | values
+        )
+    except InputError as error:
+        raise InputError(f"also = {json.dumps(table, ensure_ascii=False)}: {error}") from None

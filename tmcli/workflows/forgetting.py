@@ -1,0 +1,89 @@
+"""How much worse an encoder has become at what it did before it was fine-tuned."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from tmcli.data.dataset import Dataset
+from tmcli.data.splits import draw
+from tmcli.engine.anatomy import body_parameters
+from tmcli.engine.pretrained import Pretrained
+from tmcli.errors import InputError
+from tmcli.pretraining.masked_model import MaskedModel
+from tmcli.pretraining.passages import HeldPassages
+from tmcli.runs.record import PREDICTIONS_FOLDER, damaged, is_run, read_json_lines, read_run
+from tmcli.settings.groups import LoadSettings
+from tmcli.tasks import TASKS
+from tmcli.workflows.loading import Stored
+
+_MOST_EXAMPLES = 1000
+
+
+class Forgetting:
+    """The starting model's own head is scored on the encoder as it was, and as it has become."""
+
+    def __init__(self, name: str, dataset: Dataset, settings: Any) -> None:
+        loading = LoadSettings(device=settings.device, trust_remote_code=settings.trust_remote_code)
+        most = settings.eval_size or _MOST_EXAMPLES
+        folder = Path(name).expanduser()
+        if is_run(folder) and read_run(folder).task in TASKS:
+            self._network, self._facts, self._score = _on_source_task(name, loading, most)
+        else:
+            self._network, self._facts, self._score = _on_masked_words(name, loading, most, dataset)
+        self._before = self._score()
+
+    @torch.no_grad()
+    def measured(self, tuned: Any) -> dict[str, Any]:
+        weights = body_parameters(tuned.reader.encoder.model)
+        for name, parameter in body_parameters(self._network).items():
+            parameter.copy_(weights[name])
+        before, after = self._before, self._score()
+        worse = after - before if self._facts["metric"] == "mlm_loss" else before - after
+        return self._facts | {"before": before, "after": after, "worsened_by": worse}
+
+
+_Probe = tuple[Any, dict[str, Any], Callable[[], float]]
+"""A network, what it is scored on, and how to score it."""
+
+
+def _on_source_task(name: str, loading: LoadSettings, most: int) -> _Probe:
+    stored = Stored.find(name, loading.trust_remote_code)
+    records = read_json_lines(Path(stored.name), f"{PREDICTIONS_FOLDER}/dev.jsonl")
+    if not (records and stored.run):
+        raise InputError(
+            f"--track-forgetting scores {name} on its own dev examples, and it has no "
+            f"{PREDICTIONS_FOLDER}/dev.jsonl. Give the whole run, or drop the option."
+        )
+    # The records hold no documents, so both scores are of sentences alone.
+    model: Any = stored.model(replace(loading, context="sentence"))
+    task, records = model.task, records[:: -(-len(records) // most)]
+    try:
+        inputs = [task.prepare(record.get("tokens", record["text"])) for record in records]
+        gold = [record["gold"] for record in records]
+    except KeyError as error:
+        raise damaged(Path(stored.name), f"its dev predictions lack {error}") from None
+
+    def score() -> float:
+        return task.score(gold, [*map(task.answer, model.predict(inputs))])[task.headline_metric]
+
+    facts = {"metric": task.headline_metric, "on": f"dev of {stored.run.data}", "n": len(records)}
+    return model.reader.encoder.model, facts, score
+
+
+def _on_masked_words(name: str, loading: LoadSettings, most: int, dataset: Dataset) -> _Probe:
+    architectures = Pretrained.open(name, loading.trust_remote_code).config.architectures
+    model, fresh = MaskedModel.load(name, loading, paired=False)
+    if fresh:
+        raise InputError(
+            f"--track-forgetting has nothing to measure: {name} ({', '.join(architectures or [])}) "
+            "is no run, and has no trained head for masked words. Give a --model that is one or "
+            "has one, such as distilbert/distilbert-base-uncased."
+        )
+    split = "dev" if dataset.examples("dev") else "train"
+    texts = [example.text for example in draw(dataset.examples(split), most, 0)]
+    passages = HeldPassages(texts, model.tokenizer, model.max_length)
+    facts = {"metric": "mlm_loss", "on": f"{split} text of {dataset.name}", "n": len(texts)}
+    return model.model, facts, lambda: model.score(passages)["mlm_loss"]
