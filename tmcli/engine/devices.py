@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
+from contextvars import ContextVar
 from functools import cache
 from typing import Any, TypeVar
 
@@ -14,13 +15,18 @@ from torch import distributed
 
 from tmcli.engine.fast.allocator import keep_freed_memory
 from tmcli.errors import InputError
+from tmcli.settings.groups import DeviceSettings
 
 T = TypeVar("T")
 R = TypeVar("R")
 
 
-def pick_device(name: str) -> torch.device:
-    """The device asked for; `auto` prefers CUDA, then Apple's MPS."""
+_in_bf16: ContextVar[bool] = ContextVar("in_bf16", default=False)
+
+
+def pick_device(settings: DeviceSettings) -> torch.device:
+    """The device asked for, with `autocast` set to its precision. `auto` prefers CUDA, then MPS."""
+    name: str = settings.device
     present = {
         "cuda": torch.cuda.is_available(),
         "mps": torch.backends.mps.is_available(),
@@ -31,6 +37,13 @@ def pick_device(name: str) -> torch.device:
     elif not present[name]:
         raise InputError(f"--device {name}: torch finds none on this machine. Use --device cpu.")
     keep_freed_memory()
+    if settings.precision == "bf16" and not _has_bf16(name):
+        raise InputError(
+            f"--precision bf16: this {name} has no instructions for it, and would be several "
+            "times slower. Leave the option out."
+        )
+    is_usual = settings.precision == "auto" and name == "cuda" and _has_bf16(name)
+    _in_bf16.set(is_usual or settings.precision == "bf16")
     if name == "cuda":
         return torch.device(name, int(os.environ.get("LOCAL_RANK", 0)))
     return torch.device(name)
@@ -40,18 +53,25 @@ def accelerator_for(device: torch.device) -> Accelerator:
     """Joins the other processes, if a launcher started any."""
     return Accelerator(
         cpu=device.type == "cpu",
-        mixed_precision="bf16" if _uses_bf16(device) else "no",
+        # Its own precision is fixed for the life of the process, and a comparison may have two.
+        mixed_precision="no",
         kwargs_handlers=[DistributedDataParallelKwargs(find_unused_parameters=True)],
     )
 
 
 def autocast(device: torch.device) -> AbstractContextManager:
-    """The precision of training, for scoring."""
-    return torch.autocast(device.type, torch.bfloat16, enabled=_uses_bf16(device))
+    """One precision for training and for scoring. The weights stay in fp32."""
+    return torch.autocast(device.type, torch.bfloat16, enabled=_in_bf16.get())
 
 
-def _uses_bf16(device: torch.device) -> bool:
-    return device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+def in_bf16() -> bool:
+    return _in_bf16.get()
+
+
+def _has_bf16(kind: str) -> bool:
+    if kind == "cpu":
+        return any(map(torch.cpu.get_capabilities().get, ("avx512_bf16", "amx_bf16", "bf16")))
+    return kind == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
 
 
 def to_device(array: np.ndarray, device: torch.device) -> torch.Tensor:

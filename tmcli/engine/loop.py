@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from tmcli.engine.batches import passes
 from tmcli.engine.checkpoints import load_checkpoint, save_checkpoint
-from tmcli.engine.devices import accelerator_for, from_all
+from tmcli.engine.devices import accelerator_for, autocast, from_all
 from tmcli.engine.optimiser import Optimiser
 from tmcli.engine.plan import Plan, State
 from tmcli.engine.signals import deferred_interrupts
@@ -47,7 +47,7 @@ def expected_seconds(plan: Plan) -> float:
 
 
 class _Objective(nn.Module):
-    """The loss as a module's `forward`, which is where `accelerate` syncs and casts."""
+    """The loss as a module's `forward`, which is where `accelerate` syncs."""
 
     def __init__(self, plan: Plan) -> None:
         super().__init__()
@@ -125,7 +125,8 @@ class _Loop:
 
     def _loss(self, part: Sequence[Any], batch: Sequence[Any]) -> Tensor:
         # Passed as a function, because DDP would search every item of a list for tensors.
-        return self.objective(lambda loss: loss(part, batch))
+        with autocast(self.device):
+            return self.objective(lambda loss: loss(part, batch))
 
     def _observe(self, done: float) -> None:
         """Keep the history, and score the network when a check is due."""

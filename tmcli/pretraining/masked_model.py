@@ -69,7 +69,7 @@ class MaskedModel:
         pretrained = Pretrained.open(name, settings.trust_remote_code)
         max_length, device = (
             pretrained.max_length(settings.max_length),
-            pick_device(settings.device),
+            pick_device(settings),
         )
         if pretrained.config.model_type == "bert" and family_of(pretrained.config):
             model, fresh = pretrained.weights(BertForPreTraining, device)

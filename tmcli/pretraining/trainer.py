@@ -30,7 +30,7 @@ _WARM_UP, _BETAS = 0.06, (0.9, 0.98)
 class Pretraining:
     def __init__(self, corpus: Corpus, settings: PretrainSettings) -> None:
         self.settings = settings
-        device = pick_device(settings.device)
+        device = pick_device(settings)
         accelerator_for(device)
         torch.manual_seed(settings.seed)
         with track("Preparing") as show:

@@ -148,6 +148,15 @@ class DeviceSettings(EncoderSettings):
     device: Literal["auto", "cpu", "cuda", "mps"] = option(
         "auto", "Where networks run.", MODEL, affects_result=False
     )
+    precision: Literal["auto", "fp32", "bf16"] = option(
+        "auto", "Of the matrix products. auto is bf16 on a CUDA card that has it.", MODEL
+    )
+
+    def on_same_device(self) -> "LoadSettings":
+        """For another model that is loaded beside this command's own."""
+        return LoadSettings(
+            device=self.device, precision=self.precision, trust_remote_code=self.trust_remote_code
+        )
 
 
 @dataclass(frozen=True, kw_only=True)

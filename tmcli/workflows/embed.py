@@ -1,6 +1,7 @@
 """`tmcli embed`."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,7 @@ from tmcli.errors import InputError
 from tmcli.progress import summed_shares, track, warn_of_share, without_bars
 from tmcli.runs.record import is_run, read_run
 from tmcli.settings.commands import EmbedSettings
-from tmcli.settings.groups import LoadSettings, ReadSettings
+from tmcli.settings.groups import ReadSettings
 from tmcli.tasks import TASKS
 from tmcli.workflows.writing import check_writable, replacing, unused_name
 
@@ -55,7 +56,7 @@ def _chunks(inputs: Inputs, settings: EmbedSettings) -> Iterator[_Chunk]:
         for name in ("long", "max_length", "layers", "pooling")
     )
     pretrained = Pretrained.open(settings.model, settings.trust_remote_code)
-    loading = LoadSettings(device=settings.device, max_length=max_length, long=long)
+    loading = replace(settings.on_same_device(), max_length=max_length, long=long)
     reader, _ = open_reader(pretrained, AutoModel, task, loading)
     features, count = Features.chosen(reader, layers, pooling), 0
     with summed_shares(), track("Encoding") as show:

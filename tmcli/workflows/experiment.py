@@ -12,7 +12,6 @@ from tmcli.methods.base import Job, Method, Model
 from tmcli.methods.registry import check_task, method_for
 from tmcli.progress import log
 from tmcli.runs.record import Run, SplitRecord
-from tmcli.settings.groups import LoadSettings
 from tmcli.settings.training import DistillSettings, SupervisedSettings, TransferSettings
 from tmcli.tasks import task_for
 from tmcli.workflows.extras import Extras, extra_splits
@@ -129,9 +128,7 @@ def _teacher(job: Job) -> Model:
         )
     if unused := sorted(set(stored.labels) - set(job.labels)):
         log.warning(f"The student will not give {listed(unused)}: the training data has none.")
-    return stored.model(
-        LoadSettings(device=settings.device, trust_remote_code=settings.trust_remote_code)
-    )
+    return stored.model(settings.on_same_device())
 
 
 def _checked_labels(dataset: Dataset, settings: SupervisedSettings) -> list[str]:

@@ -26,7 +26,7 @@ class Forgetting:
     """The starting model's own head is scored on the encoder as it was, and as it has become."""
 
     def __init__(self, name: str, dataset: Dataset, settings: Any) -> None:
-        loading = LoadSettings(device=settings.device, trust_remote_code=settings.trust_remote_code)
+        loading = settings.on_same_device()
         most = settings.eval_size or _MOST_EXAMPLES
         folder = Path(name).expanduser()
         if is_run(folder) and read_run(folder).task in TASKS:

@@ -75,5 +75,5 @@ def _all_go_on(settings: RunSettings, verdict: bool = False) -> bool:
         return verdict
     from tmcli.engine.devices import accelerator_for, from_all, pick_device
 
-    accelerator_for(pick_device(settings.device))
+    accelerator_for(pick_device(settings))
     return from_all(verdict)[0]

@@ -17,6 +17,10 @@ def attend(
     query: Tensor, key: Tensor, value: Tensor, asking: Layout, asked: Layout, dropout: float
 ) -> Tensor:
     """Attention of (queries, width) over (tokens, width), each within its own sequence."""
+    if query.is_cpu and torch.is_autocast_enabled("cpu"):
+        # In bf16 each new shape of block would have a kernel compiled for it.
+        with torch.autocast("cpu", enabled=False):
+            return attend(query.float(), key.float(), value.float(), asking, asked, dropout)
     if dropout and query.is_cpu:
         return _WithDropout.apply(query, key, value, asking, asked, dropout)
     # torch's variable-length kernel has no dropout, so training with it stays on padded blocks.

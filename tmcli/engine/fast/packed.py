@@ -14,6 +14,7 @@ from tmcli.engine.fast.attention import attend
 from tmcli.engine.fast.dropout import Dropout, add_dropped
 from tmcli.engine.fast.families import Family
 from tmcli.engine.fast.layout import Layout, length_groups
+from tmcli.engine.fast.shapes import by_rows, rounded_up
 from tmcli.engine.fast.word_loss import summed_word_loss
 from tmcli.engine.sequences import Encoded, Ints
 
@@ -108,10 +109,13 @@ class PackedEncoder:
         self, layer: SimpleNamespace, rows: Tensor, context: Tensor, asking: Layout, asked: Layout
     ) -> Tensor:
         """One layer's output for `rows`, which attend to `context`."""
-        query, key, value = layer.query(rows), layer.key(context), layer.value(context)
+        read = rounded_up(context)
+        query = layer.query(read if rows is context else rounded_up(rows))[: len(rows)]
+        key, value = (part(read)[: len(context)] for part in (layer.key, layer.value))
         attended = attend(query, key, value, asking, asked, _rate(layer.attention_dropout))
-        rows = layer.mix_norm(add_dropped(rows, layer.mix(attended), _rate(layer.mix_dropout)))
-        update = layer.contract(layer.activation(layer.expand(rows)))
+        update = by_rows(layer.mix, attended)
+        rows = layer.mix_norm(add_dropped(rows, update, _rate(layer.mix_dropout)))
+        update = by_rows(lambda rows: layer.contract(layer.activation(layer.expand(rows))), rows)
         return layer.output_norm(add_dropped(rows, update, _rate(layer.output_dropout)))
 
 

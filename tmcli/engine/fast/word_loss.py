@@ -13,7 +13,8 @@ def summed_word_loss(states: Tensor, decoder: nn.Linear, targets: Tensor) -> Ten
     """`cross_entropy(decoder(states), targets, reduction="sum")`."""
     if not states.is_cpu:
         return nn.functional.cross_entropy(decoder(states), targets, reduction="sum")
-    return _InBlocks.apply(states, decoder.weight, decoder.bias, targets)
+    with torch.autocast("cpu", enabled=False):
+        return _InBlocks.apply(states.float(), decoder.weight, decoder.bias, targets)
 
 
 class _InBlocks(torch.autograd.Function):

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from tmcli.data.context import surroundings
+from tmcli.engine.devices import in_bf16
 from tmcli.methods.transformer.features import Features
 from tmcli.methods.transformer.reader import Reader
 from tmcli.progress import Stopwatch, summed_shares, track, without_bars
@@ -97,7 +98,7 @@ class FeatureStore:
         """Of all that decides the features. The weights count, since a folder can be retrained."""
         reader = self.reader
         vocabulary = sorted(reader.tokenizer.get_vocab().items())
-        digest = hashlib.sha256(repr((reader.reach, self.kind, vocabulary)).encode())
+        digest = hashlib.sha256(repr((reader.reach, self.kind, vocabulary, in_bf16())).encode())
         for name, weight in reader.encoder.model.named_parameters():
             # No feature passes through the pooler, which is often made afresh at random.
             if "pooler" not in name:

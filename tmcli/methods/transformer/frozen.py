@@ -200,4 +200,7 @@ def _read_by(head: str, features: Features) -> Features:
 
 
 def _forward(head: Head, features: Sequence[np.ndarray]) -> Tensor:
-    return head(to_device(np.concatenate(features), head.centre.device), [*map(len, features)])
+    rows = to_device(np.concatenate(features), head.centre.device)
+    # Its products are too small to gain from bf16.
+    with torch.autocast(rows.device.type, enabled=False):
+        return head(rows, [*map(len, features)])

@@ -29,7 +29,7 @@ def open_reader(
 ) -> tuple[Reader, set[str]]:
     """The reader, and the names of the parameters that were made afresh."""
     max_length = pretrained.max_length(settings.max_length)
-    model, fresh = pretrained.weights(model_class, pick_device(settings.device))
+    model, fresh = pretrained.weights(model_class, pick_device(settings))
     tokenizer = pretrained.tokenizer
     reach = Reach(max_length, settings.long or "truncate", settings.context or "sentence")
     return Reader(encoder_for(model, tokenizer), tokenizer, ADAPTERS[task.name], reach), fresh
@@ -41,7 +41,7 @@ def start_from(job: Job) -> tuple[Pretrained, dict[str, Any]]:
     if settings.context == "document":
         _check_documents(job)
     name = settings.model or adapter.default_model
-    device = pick_device(settings.device)
+    device = pick_device(settings)
     pretrained = Pretrained.open(name, settings.trust_remote_code)
     accelerator_for(device)
     torch.manual_seed(settings.seed)

@@ -1,0 +1,98 @@
+#!/usr/bin/env bash
+# Makes the runs behind the figures of docs/transfer.md: all parts, or those that are named.
+# Finished runs are kept. PRECISION=fp32 suits a processor without bf16.
+set -euo pipefail
+D=${TMCLI_DATA:?Set TMCLI_DATA to the folder of data sets that docs/results.md describes}
+R=${RUNS:-runs/transfer}
+UNCASED=distilbert/distilbert-base-uncased
+mkdir -p "$R"
+
+run() {
+    local name=$1
+    shift
+    tmcli "$@" --precision "${PRECISION:-bf16}" -o "$R/$name" --resume
+}
+
+# The variants come on standard input.
+compare() {
+    local name=$1
+    shift
+    cat >"$R/$name.toml"
+    run "$name" compare "$@" --config "$R/$name.toml"
+}
+
+self_trained() {
+    compare "$1" "$2" --train-sizes "$3" --seeds 5 <<TOML
+[variants]
+frozen = {}
+self-trained = { method = "frozen", unlabeled = "$2" }
+TOML
+}
+
+unlabeled() {
+    PRECISION=fp32 self_trained few "$D/ag_news" 32
+}
+
+skewed() {
+    python -m benchmarks.skew "$D/ag_news" "$R/skewed-data"
+    self_trained skewed "$R/skewed-data" 100
+}
+
+bilstm_head() {
+    run conll-bilstm finetune "$D/conll2003" --freeze --head bilstm
+}
+
+student() {
+    run teacher finetune "$D/ag_news" --train-size 10000
+    run student distill "$R/teacher" "$D/ag_news" --train-size 10000 --keep-layers 1 \
+        --unlabeled "$D/ag_news" --unlabeled-size 30000
+    run untaught finetune "$D/ag_news" --train-size 10000 --keep-layers 1
+}
+
+restraint() {
+    compare restraint "$D/ag_news" --train-sizes 128 --seeds 3 --eval-size 1000 <<TOML
+[variants]
+finetune = {}
+frozen = {}
+gradual = {}
+lora = {}
+freeze-layers = { method = "finetune", freeze-layers = 3 }
+layer-decay = { method = "finetune", layer-decay = 0.8 }
+slanted = { method = "finetune", schedule = "slanted" }
+self-trained = { method = "finetune", unlabeled = "$D/ag_news", unlabeled-size = 3000 }
+TOML
+}
+
+domain() {
+    run adapted pretrain "$D/ag_news" --model $UNCASED --steps 200
+    compare domain "$D/ag_news" --train-sizes 128 --seeds 3 --eval-size 1000 --model $UNCASED <<TOML
+[variants]
+finetune = { track-forgetting = true }
+aux-mlm = { method = "finetune", aux-mlm = true, track-forgetting = true }
+adapted = { method = "finetune", model = "$R/adapted" }
+TOML
+}
+
+sequential() {
+    run conll finetune "$D/conll2003" --epochs 1
+    compare wnut "$D/wnut17" --train-sizes 500 --seeds 3 --eval-size 1000 <<TOML
+[variants]
+finetune = {}
+after-conll = { method = "finetune", model = "$R/conll", track-forgetting = true }
+TOML
+}
+
+second_task() {
+    compare chunks "$D/conll2003" --train-sizes 500 --seeds 3 --eval-size 1000 <<TOML
+[variants]
+finetune = {}
+with-chunks = { method = "finetune", also = [{ data = "$D/conll2003", label-column = 3 }] }
+TOML
+}
+
+context() {
+    run conll-document finetune "$D/conll2003" --epochs 1 --context document
+}
+
+(($#)) || set -- unlabeled skewed bilstm_head student restraint domain sequential second_task context
+for part; do "$part"; done
