@@ -33,10 +33,13 @@ class Distill(Finetune):
         if job.teacher is None:
             raise ValueError("The job has no teacher.")
         self.teacher: Model = job.teacher
+        # A classical tagger's scores are no logits, so only its tags are taught.
+        self.gives_logits = job.task.gives_probabilities or hasattr(job.teacher, "reader")
+        self.temperature = job.settings.temperature if self.gives_logits else 1.0
         self.inputs = [*(example.input for example in job.train), *job.unlabeled]
         settings = _with_student(job.settings, job.teacher)
         super().__init__(replace(job, settings=settings))
-        self.resolved["keep_layers"] = settings.keep_layers
+        self.resolved |= {"keep_layers": settings.keep_layers, "temperature": self.temperature}
 
     def curriculum(self) -> tuple[list[Lesson], int]:
         job, device = self.job, self.network.device
@@ -51,10 +54,10 @@ class Distill(Finetune):
         """Hinton, Vinyals and Dean's (2015). The square keeps the soft part's gradient to scale."""
         settings, gold = self.job.settings, self.gold[targets]
         logits = self.reader.adapter.logits(self.reader.encoder, sequences)
-        soft = cross_entropy(logits / settings.temperature, self.chances[targets], reduction="none")
+        soft = cross_entropy(logits / self.temperature, self.chances[targets], reduction="none")
         hard = cross_entropy(logits, gold, ignore_index=_NO_LABEL, reduction="none")
         weights = (gold != _NO_LABEL) * settings.label_weight
-        return (weights * hard + (1 - weights) * settings.temperature**2 * soft).sum()
+        return (weights * hard + (1 - weights) * self.temperature**2 * soft).sum()
 
     def expected_seconds(self, scored: Sequence[Any]) -> float:
         return super().expected_seconds(scored) + reading_seconds(self.teacher.logits, self.inputs)
@@ -71,9 +74,8 @@ class Distill(Finetune):
             scores = teacher.logits(self.inputs)
         theirs = np.array(teacher.decoding.labels)
         logits = torch.from_numpy(np.concatenate([rows for rows in scores if len(rows)])).double()
-        chances = (logits / self.job.settings.temperature).softmax(dim=1)
-        if not (teacher.task.gives_probabilities or hasattr(teacher, "reader")):
-            # A classical tagger's scores are no logits, so only its tags are taught.
+        chances = (logits / self.temperature).softmax(dim=1)
+        if not self.gives_logits:
             tags = np.concatenate(teacher.task.decode(scores, teacher.decoding))
             chances = torch.from_numpy(tags[:, None] == theirs).double()
         # By name. What the teacher gives to labels that the student lacks is shared out.
