@@ -1,16 +1,17 @@
 #!/usr/bin/env bash
 # Makes the runs behind the figures of docs/transfer.md: all parts, or those that are named.
-# Finished runs are kept. PRECISION=fp32 suits a processor without bf16.
+# Finished runs are kept.
 set -euo pipefail
 D=${TMCLI_DATA:?Set TMCLI_DATA to the folder of data sets that docs/results.md describes}
 R=${RUNS:-runs/transfer}
-UNCASED=distilbert/distilbert-base-uncased
+MINILM=sentence-transformers/all-MiniLM-L6-v2
+AG_SMALL=("$D/ag_news" --train-sizes 128 --seeds 3 --eval-size 1000 --dev-size 100)
 mkdir -p "$R"
 
 run() {
     local name=$1
     shift
-    tmcli "$@" --precision "${PRECISION:-bf16}" -o "$R/$name" --resume
+    tmcli "$@" -o "$R/$name" --resume
 }
 
 # The variants come on standard input.
@@ -30,7 +31,7 @@ TOML
 }
 
 unlabeled() {
-    PRECISION=fp32 self_trained few "$D/ag_news" 32
+    self_trained few "$D/ag_news" 32
 }
 
 skewed() {
@@ -50,7 +51,7 @@ student() {
 }
 
 restraint() {
-    compare restraint "$D/ag_news" --train-sizes 128 --seeds 3 --eval-size 1000 <<TOML
+    compare restraint "${AG_SMALL[@]}" <<TOML
 [variants]
 finetune = {}
 frozen = {}
@@ -64,8 +65,10 @@ TOML
 }
 
 domain() {
-    run adapted pretrain "$D/ag_news" --model $UNCASED --steps 200
-    compare domain "$D/ag_news" --train-sizes 128 --seeds 3 --eval-size 1000 --model $UNCASED <<TOML
+    run general pretrain "$D/wikipedia" --steps 2000
+    run adapted pretrain "$D/ag_news" --model "$R/general" --steps 1000 --lr 1e-3
+    compare domain "$D/ag_news" --train-sizes 128 --seeds 3 --eval-size 1000 \
+        --model "$R/general" <<TOML
 [variants]
 finetune = { track-forgetting = true }
 aux-mlm = { method = "finetune", aux-mlm = true, track-forgetting = true }
@@ -74,19 +77,19 @@ TOML
 }
 
 sequential() {
-    run conll finetune "$D/conll2003" --epochs 1
+    run conll finetune "$D/conll2003" --epochs 1 --model $MINILM --lr 3e-4
     compare wnut "$D/wnut17" --train-sizes 500 --seeds 3 --eval-size 1000 <<TOML
 [variants]
-finetune = {}
-after-conll = { method = "finetune", model = "$R/conll", track-forgetting = true }
+finetune = { model = "$MINILM", lr = 3e-4, epochs = 6 }
+after-conll = { method = "finetune", model = "$R/conll", lr = 3e-4, epochs = 6, track-forgetting = true }
 TOML
 }
 
 second_task() {
-    compare chunks "$D/conll2003" --train-sizes 500 --seeds 3 --eval-size 1000 <<TOML
+    compare chunks "$D/conll2003" --train-sizes 500 --seeds 3 --eval-size 1000 --model $MINILM <<TOML
 [variants]
-finetune = {}
-with-chunks = { method = "finetune", also = [{ data = "$D/conll2003", label-column = 3 }] }
+finetune = { lr = 3e-4, epochs = 6 }
+with-chunks = { method = "finetune", lr = 3e-4, epochs = 6, also = [{ data = "$D/conll2003", label-column = 3 }] }
 TOML
 }
 

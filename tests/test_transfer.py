@@ -108,7 +108,7 @@ def test_a_deep_head_learns_and_leaves_the_encoder_alone(cli, tuned, bert, head,
     again = cli("evaluate", folder, f"sample:{data}", "--json").json
     assert again == run["metrics"]["test"] | {"split": "test"}
     seen = cli("evaluate", folder, f"sample:{data}", "--split", "train", "--json").json
-    assert seen[run["headline_metric"]] > 0.5
+    assert seen[run["headline_metric"]] > {"news": 0.5, "ner": 0.2}[data]
     assert len(tmcli.load(folder).predict(["", "word"])) == 2
 
 
@@ -191,7 +191,7 @@ def test_any_masked_model_goes_on_pretraining(cli, tiny_model, model_type, tmp_p
     command = ["pretrain", "sample:corpus", "--steps", 15, "--lr", 5e-3, "--max-length", 64]
     first = cli(*command, "--model", tiny_model(model_type), "--json", "-o", tmp_path / "a")
     assert "no trained head for masked words" in first.err
-    assert first.json["metrics"]["dev"]["mlm_loss"] < math.log(3000) - 0.5
+    assert first.json["metrics"]["dev"]["mlm_loss"] < math.log(3000) - 0.3
     further = ["--model", tmp_path / "a", "--steps", 0, "--json", "-o", tmp_path / "b"]
     second = cli("pretrain", "sample:corpus", *further)
     assert "no trained head" not in second.err

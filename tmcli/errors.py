@@ -1,6 +1,7 @@
 """The two kinds of failure that are told to a person without a traceback."""
 
 from collections.abc import Iterable
+from importlib.util import find_spec
 
 
 class InputError(Exception):
@@ -16,3 +17,8 @@ def listed(items: Iterable[object], most: int = 12) -> str:
     names = [str(item) if len(str(item)) <= 60 else f"{str(item)[:57]}..." for item in items]
     more = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(names[:most]) + more
+
+
+def require_extra(extra: str, module: str) -> None:
+    if find_spec(module) is None:
+        raise InputError(f"This needs {module}. In tmcli's folder: pip install '.[{extra}]'")

@@ -1,6 +1,7 @@
 """What each command does with its checked settings: call a workflow and show the result."""
 
 import json
+from typing import Any
 
 import typer
 
@@ -13,9 +14,10 @@ from tmcli.report.findings import agreement_tables, finding_table, label_table
 from tmcli.report.metrics import details
 from tmcli.report.runs import run_summary
 from tmcli.report.table import Table
+from tmcli.report.words import nearest_table, question_tables
 from tmcli.runs.processes import is_writer
 from tmcli.runs.record import Run
-from tmcli.settings import commands
+from tmcli.settings import commands, vectors
 from tmcli.settings.fields import flag
 from tmcli.settings.groups import RunSettings
 from tmcli.settings.pretraining import PretrainSettings, VocabSettings
@@ -37,6 +39,7 @@ from tmcli.workflows import report as reporting
 from tmcli.workflows import score as scoring
 from tmcli.workflows import train as training
 from tmcli.workflows import tune as tuning
+from tmcli.workflows import vectors as word_vectors
 from tmcli.workflows import vocab as vocabulary
 from tmcli.workflows.producing import DryRun
 
@@ -67,9 +70,35 @@ def tune(settings: TuneSettings, as_json: bool) -> None:
 
 def embed(settings: commands.EmbedSettings, as_json: bool) -> None:
     written = embedding.embed(settings)
-    log.info(f"Wrote {written['n']:,} vectors of {written['width']:,} numbers to {settings.output}")
-    if as_json:
-        terminal.show_json(written)
+    _show_written(written, f"vectors of {written['width']:,} numbers", as_json)
+
+
+def vectors_train(settings: vectors.TrainVectorsSettings, as_json: bool) -> None:
+    _show_run(word_vectors.train(settings), settings, as_json)
+
+
+def vectors_similar(settings: vectors.SimilarSettings, as_json: bool) -> None:
+    found = word_vectors.similar(settings)
+    _show(found, [nearest_table(f"Nearest to {settings.word}", found["nearest"])], as_json)
+
+
+def vectors_analogy(settings: vectors.AnalogySettings, as_json: bool) -> None:
+    found = word_vectors.analogy(settings)
+    title = f"{settings.first} is to {settings.second} as {settings.third} is to"
+    _show(found, [nearest_table(title, found["nearest"])], as_json)
+
+
+def vectors_evaluate(settings: vectors.EvaluateVectorsSettings, as_json: bool) -> None:
+    scores = word_vectors.evaluate(settings)
+    _show(scores, question_tables(scores["files"]), as_json)
+
+
+def vectors_plot(settings: vectors.PlotSettings, as_json: bool) -> None:
+    _show_written(word_vectors.plot(settings), "words", as_json)
+
+
+def vectors_convert(settings: vectors.ConvertSettings, as_json: bool) -> None:
+    _show_written(word_vectors.convert(settings), "vectors", as_json)
 
 
 def evaluate(settings: commands.EvaluateSettings, as_json: bool) -> None:
@@ -99,19 +128,15 @@ def check(settings: commands.CheckSettings, as_json: bool) -> None:
 
 def agree(settings: commands.AgreeSettings, as_json: bool) -> None:
     result = agreeing.agree(settings)
-    if as_json:
-        terminal.show_json(result)
-    else:
-        terminal.show_tables(agreement_tables(result))
+    _show(result, agreement_tables(result), as_json)
 
 
 def predict(settings: commands.PredictSettings, as_json: bool) -> None:
     predictions = predicting.predict(settings)
     if settings.output and is_writer():
         predictions.write(settings.output)
-        log.info(f"Wrote {predictions.count:,} predictions to {settings.output}")
-        if as_json:
-            terminal.show_json({"n": predictions.count, "output": str(settings.output)})
+        written = {"n": predictions.count, "output": str(settings.output)}
+        _show_written(written, "predictions", as_json)
     elif as_json:
         terminal.show_json({"predictions": list(predictions.records())})
     else:
@@ -156,14 +181,20 @@ def _show_run(result: Run | DryRun, settings: RunSettings, as_json: bool) -> Non
             f"Trained in {duration(result.timing['train_seconds'])}. Saved in {settings.output}"
         )
         table, content = run_summary(result), result.model_dump()
-    if as_json:
-        terminal.show_json(content)
-    elif table:
-        terminal.show_tables([table])
+    _show(content, [table] if table else [], as_json)
 
 
 def _show_metrics(metrics: Metrics, as_json: bool) -> None:
+    _show(metrics, details(metrics), as_json)
+
+
+def _show_written(written: dict[str, Any], things: str, as_json: bool) -> None:
+    log.info(f"Wrote {written['n']:,} {things} to {written['output']}")
+    _show(written, [], as_json)
+
+
+def _show(content: dict[str, Any], tables: list[Table], as_json: bool) -> None:
     if as_json:
-        terminal.show_json(metrics)
-    else:
-        terminal.show_tables(details(metrics))
+        terminal.show_json(content)
+    elif tables:
+        terminal.show_tables(tables)

@@ -7,7 +7,7 @@ from typing import Any
 import typer
 
 from tmcli.cli.options import parameters
-from tmcli.settings import commands
+from tmcli.settings import commands, vectors
 from tmcli.settings.groups import Settings
 from tmcli.settings.pretraining import PretrainSettings, VocabSettings
 from tmcli.settings.training import (
@@ -42,13 +42,13 @@ COMMANDS = (
     Command(
         "baseline",
         BaselineSettings,
-        "Train a classical method: SVM, Naive Bayes, logistic regression or CRF.",
+        "Train a classical method, such as an SVM or a CRF, or a small network.",
         "tmcli baseline sample:news -o runs/svm",
     ),
     Command(
         "finetune",
         FinetuneSettings,
-        "Fine-tune a pretrained encoder, or train a head on it frozen.",
+        "Fine-tune a pretrained encoder or LSTM, or train a head on it frozen.",
         "tmcli finetune sample:news -o runs/minilm",
     ),
     Command(
@@ -72,7 +72,7 @@ COMMANDS = (
     Command(
         "pretrain",
         PretrainSettings,
-        "Pretrain a BERT on plain text, or adapt any masked language model to it.",
+        "Pretrain a BERT or a left-to-right language model on plain text, or adapt one to it.",
         "tmcli pretrain sample:corpus -o runs/bert --steps 120",
     ),
     Command(
@@ -84,7 +84,7 @@ COMMANDS = (
     Command(
         "predict",
         commands.PredictSettings,
-        "Label or tag new texts, or fill in their masks.",
+        "Label or tag new texts, fill in their masks, or list their next words.",
         'tmcli predict runs/svm --text "The striker scored twice."',
     ),
     Command(
@@ -111,6 +111,42 @@ COMMANDS = (
         "Set runs side by side, in the terminal, as a page or as a table.",
         "tmcli report runs -o report.html",
     ),
+    Command(
+        "vectors train",
+        vectors.TrainVectorsSettings,
+        "Learn word2vec vectors from plain text.",
+        "tmcli vectors train sample:corpus sample:news --min-count 2 -o runs/vectors",
+    ),
+    Command(
+        "vectors similar",
+        vectors.SimilarSettings,
+        "List the words nearest to one, by cosine.",
+        "tmcli vectors similar runs/vectors team",
+    ),
+    Command(
+        "vectors analogy",
+        vectors.AnalogySettings,
+        "A is to B as C is to what?",
+        "tmcli vectors analogy glove.6B.100d.txt man king woman",
+    ),
+    Command(
+        "vectors evaluate",
+        vectors.EvaluateVectorsSettings,
+        "Score vectors on files of analogies and of word pairs.",
+        "tmcli vectors evaluate runs/vectors questions-words.txt wordsim353.tsv",
+    ),
+    Command(
+        "vectors plot",
+        vectors.PlotSettings,
+        "Draw words as points in a plane.",
+        "tmcli vectors plot runs/vectors team market --neighbours 8 -o words.png",
+    ),
+    Command(
+        "vectors convert",
+        vectors.ConvertSettings,
+        "Write vectors in word2vec's text or binary format.",
+        "tmcli vectors convert runs/vectors -o vectors.txt",
+    ),
 )
 
 app = typer.Typer(
@@ -120,18 +156,24 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
+_GROUPS = {
+    "": app,
+    "vectors": typer.Typer(help="Train and explore word vectors.", no_args_is_help=True),
+}
+app.add_typer(_GROUPS["vectors"], name="vectors")
 
 
 def _register(command: Command) -> None:
     def invoke(**given: Any) -> None:
         from tmcli.cli import actions, running
 
-        running.run(getattr(actions, command.name), command.settings, given)
+        running.run(getattr(actions, command.name.replace(" ", "_")), command.settings, given)
 
     declared = parameters(command.settings)
     invoke.__signature__ = Signature(declared)  # type: ignore[attr-defined]
     invoke.__annotations__ = {parameter.name: parameter.annotation for parameter in declared}
-    app.command(command.name, help=command.summary, epilog=f"Example: {command.example}")(invoke)
+    group, _, name = command.name.rpartition(" ")
+    _GROUPS[group].command(name, help=command.summary, epilog=f"Example: {command.example}")(invoke)
 
 
 for _command in COMMANDS:

@@ -44,6 +44,11 @@ def described(field: Field) -> str:
     return f"{description} Default: {field.default}."
 
 
+def spelling(field: Field) -> str:
+    opposite = "/" + flag(f"no_{field.name}") if field.metadata.get("negatable") else ""
+    return flag(field.name) + opposite
+
+
 def metavar_of(field: Field) -> str | None:
     kind: Any = next(iter(get_args(field.type)), field.type)
     return field.metadata.get("metavar") or _METAVARS.get(kind)
@@ -63,7 +68,7 @@ def _parameter(field: Field) -> Parameter:
     }
     if about.get("positional"):
         return _keyword(field.name, kind | None, typer.Argument(**shown))
-    flags = filter(None, [flag(field.name), about.get("short")])
+    flags = filter(None, [spelling(field), about.get("short")])
     return _keyword(
         field.name, kind | None, typer.Option(*flags, rich_help_panel=about["panel"], **shown)
     )

@@ -5,8 +5,7 @@ from dataclasses import Field
 from typing import Literal, get_args, get_origin
 
 from tmcli.cli.app import COMMANDS
-from tmcli.cli.options import described, in_help_order, metavar_of
-from tmcli.settings.fields import flag
+from tmcli.cli.options import described, in_help_order, metavar_of, spelling
 
 _OPENING = """\
 # Commands
@@ -41,7 +40,7 @@ def _usage(field: Field) -> str:
     literals = [kind for kind in (field.type, *get_args(field.type)) if get_origin(kind) is Literal]
     value = "\\|".join(get_args(literals[0])) if literals else metavar_of(field)
     return " ".join(
-        filter(None, [about.get("short") and about["short"] + ",", flag(field.name), value])
+        filter(None, [about.get("short") and about["short"] + ",", spelling(field), value])
     )
 
 

@@ -58,7 +58,7 @@ def _digest(key: str) -> bytes:
 
 def _inputs(name: str, settings: DocumentSettings, held_out: set[str]) -> Iterator[Input | None]:
     """None stands for a held-out line, which is taken out before its text is split."""
-    for part in corpus_parts(name, settings, "train"):
+    for part in corpus_parts(name, replace(settings, task=None), "train"):
         for raw in part() if callable(part) else _rows(part["train"], settings):
             if not isinstance(raw, str):
                 yield raw if settings.task == "tagging" else " ".join(raw)

@@ -1,5 +1,7 @@
 """Split raw text into words the way CoNLL-2003 is split, keeping each word's place."""
 
+from functools import lru_cache
+
 import regex
 
 _TITLES = "Mr|Mrs|Ms|Dr|Prof|St|Jr|Sr|Gen|Gov|Sen|Rep|Rev|Lt|Col|Sgt|Capt|Mt"
@@ -30,9 +32,19 @@ _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}
 _TERM = regex.compile(rf"[\w--[{_UNSPACED}]]+|[{_UNSPACED}\p{{So}}\p{{Sc}}!?]", regex.VERSION1)
 
 
-def terms(text: str) -> list[str]:
-    """The words that count for a text's content, in lower case. Stored runs depend on these."""
-    return _TERM.findall(text.casefold())
+def terms(text: str, cased: bool = False) -> list[str]:
+    """The words that count for a text's content. Stored runs depend on these."""
+    return _TERM.findall(text if cased else text.casefold())
+
+
+def running_words(text: str, cased: bool) -> list[str]:
+    """Words and punctuation, as a language model reads them. Stored runs depend on these."""
+    return [word for chunk in text.split() for word in _words_between_spaces(chunk, cased)]
+
+
+@lru_cache(maxsize=2**17)
+def _words_between_spaces(chunk: str, cased: bool) -> tuple[str, ...]:
+    return tuple(word if cased else word.casefold() for word in _WORD.findall(chunk))
 
 
 def word_offsets(text: str) -> list[tuple[int, int]]:

@@ -1,15 +1,19 @@
-"""One checkpoint file, replaced atomically and read without running any code from it."""
+"""Checkpoints and weights: written whole or not at all, and read without running any code."""
 
 import os
 import pickle
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
+from safetensors import torch as safetensors
+from torch import nn
 
 from tmcli.engine.devices import from_all
 from tmcli.errors import InputError, TrainingError
+
+M = TypeVar("M", bound=nn.Module)
 
 
 def save_checkpoint(path: Path, state: dict[str, Any]) -> None:
@@ -50,3 +54,16 @@ def kept_or_made(path: Path | None, make: Callable[[], dict[str, Any]]) -> dict[
     if path:
         save_checkpoint(path, made)
     return made
+
+
+def save_weights(network: nn.Module, path: Path) -> None:
+    weights = {name: weight.to("cpu", copy=True) for name, weight in network.state_dict().items()}
+    path.write_bytes(safetensors.save(weights))
+
+
+def load_weights(network: M, path: Path) -> M:
+    try:
+        network.load_state_dict(safetensors.load_file(path))
+    except RuntimeError:
+        raise ValueError(f"{path.name} does not match the labels and settings") from None
+    return network.eval()

@@ -1,7 +1,7 @@
 """Parameter groups, their schedule, and AdamW with gradient clipping folded into its step."""
 
 from collections.abc import Callable, Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import nn
@@ -11,6 +11,8 @@ Schedule = Callable[[float], float]
 
 _MAX_GRADIENT_NORM = 1.0
 _SLANT_CUT, _SLANT_RATIO = 0.1, 32
+_UNFROZEN_BY = 0.5
+"""The share of training by which gradual unfreezing has reached the lowest level."""
 
 
 def warm_up_and_decay(warm_up: float) -> Schedule:
@@ -22,7 +24,7 @@ def slanted_triangle(done: float) -> float:
     return (1 + (_SLANT_RATIO - 1) * warm_up_and_decay(_SLANT_CUT)(done)) / _SLANT_RATIO
 
 
-def schedule_named(name: str, warm_up: float) -> Schedule:
+def schedule_named(name: str | None, warm_up: float) -> Schedule:
     return slanted_triangle if name == "slanted" else warm_up_and_decay(warm_up)
 
 
@@ -57,6 +59,23 @@ def decay_groups(
     return [
         Group(decaying, rate, schedule, weight_decay, betas),
         Group(others, rate, schedule, 0.0, betas),
+    ]
+
+
+def layered_groups(
+    network: nn.Module,
+    levels: list[list[nn.Parameter]],
+    rate: float,
+    decay: float,
+    gradual: bool,
+    schedule: Schedule,
+) -> list[Group]:
+    """`levels` go from the lowest up, and `rate` is the top one's."""
+    trained = [level for level in levels[::-1] if any(p.requires_grad for p in level)]
+    return [
+        replace(group, start=gradual * _UNFROZEN_BY * (above + 1) / len(trained))
+        for above, level in enumerate(trained)
+        for group in decay_groups(network, rate * decay**above, schedule, among=level)
     ]
 
 

@@ -7,10 +7,13 @@ from typing import Any
 from tmcli.errors import InputError, listed
 from tmcli.methods.base import Method
 from tmcli.settings.training import (
-    BaselineSettings,
     DistillSettings,
     FinetuneSettings,
+    LinearSettings,
+    LogisticSettings,
+    NetworkSettings,
     SupervisedSettings,
+    UlmfitSettings,
 )
 
 _TEXTS, _WORDS = ("classification",), ("tagging",)
@@ -20,6 +23,11 @@ _HEAD = {
     "lr": {"low": 3e-4, "high": 0.3, "log": True},
     "epochs": [3, 10, 30],
     "dropout": [0.0, 0.1, 0.3],
+}
+_NETWORK = {
+    "lr": {"low": 5e-4, "high": 3e-2, "log": True},
+    "epochs": [3, 8, 20],
+    "dropout": [0.1, 0.3, 0.5],
 }
 _TRAINED = {
     "lr": {"low": 1e-5, "high": 2e-3, "log": True},
@@ -57,12 +65,17 @@ def _baseline(
         place,
         tasks,
         compared_on,
-        BaselineSettings,
+        LogisticSettings if name == "logreg" else LinearSettings,
         {"method": name},
         is_quick,
         is_random=False,
         space=space,
     )
+
+
+def _network(name: str, tasks: tuple[str, ...]) -> Entry:
+    place = "tmcli.methods.networks.method:WordNetwork"
+    return Entry(place, tasks, (), NetworkSettings, {"method": name}, space=_NETWORK)
 
 
 # From the cheapest to the dearest, which is the order in which `compare` trains them.
@@ -72,6 +85,12 @@ METHODS = {
     "svm": _baseline("svm", "method:Svm", _BOTH, _TEXTS, is_quick=True),
     "logreg": _baseline("logreg", "method:Logistic", _BOTH, (), is_quick=False),
     "crf": _baseline("crf", "crf:Crf", _WORDS, _WORDS, is_quick=False),
+    "ffn": _network("ffn", _TEXTS),
+    "cnn": _network("cnn", _TEXTS),
+    "bilstm": _network("bilstm", _BOTH),
+    "ulmfit": Entry(
+        "tmcli.methods.networks.ulmfit:Ulmfit", _TEXTS, (), UlmfitSettings, space=_NETWORK
+    ),
     "frozen": Entry(
         "tmcli.methods.transformer.frozen:Frozen",
         _BOTH,

@@ -1,27 +1,30 @@
 """From a corpus and settings to a plan for the loop."""
 
+from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import torch
 
 from tmcli.data.corpus import Corpus
+from tmcli.engine import loop
 from tmcli.engine.devices import accelerator_for, pick_device
 from tmcli.engine.encoders import tokens_per_pass
 from tmcli.engine.optimiser import decay_groups, warm_up_and_decay
 from tmcli.engine.plan import Length, Plan
 from tmcli.engine.pretrained import load_tokenizer, set_dropout
 from tmcli.errors import InputError
+from tmcli.pretraining.base import Trained, usual_steps
 from tmcli.pretraining.exercises import ExerciseBatches
 from tmcli.pretraining.masked_model import MaskedModel, warn_of_new_head
 from tmcli.pretraining.passages import Passages
 from tmcli.pretraining.start import new_bert, start_from_corpus
 from tmcli.pretraining.vocabulary import train_wordpiece
 from tmcli.progress import log, track
-from tmcli.settings.pretraining import PretrainSettings
+from tmcli.settings.pretraining import PIECES, PretrainSettings
 
 _MAX_LENGTH, _BATCH_SIZE = 128, 32
-_EPOCHS, _FEWEST_STEPS = 3, 100
 _RATES = {"tiny": 2e-3, "mini": 1e-3, "small": 5e-4, "base": 2e-4}
 _FURTHER_RATE = 1e-4
 _WARM_UP, _BETAS = 0.06, (0.9, 0.98)
@@ -35,50 +38,60 @@ class Pretraining:
         torch.manual_seed(settings.seed)
         with track("Preparing") as show:
             show(0.0, "vocabulary")
-            self.bert = _continued(settings) if settings.model else _new(corpus, settings)
+            self.model = _continued(settings) if settings.model else _new(corpus, settings)
             show(0.3, "tokenising")
             self.train, self.held_out = (
-                Passages(corpus, side, self.bert.tokenizer, self.bert.max_length)
+                Passages(corpus, side, self.model.tokenizer, self.model.max_length)
                 for side in (False, True)
             )
             if not settings.model and settings.init == "corpus":
                 show(0.8, "word statistics")
-                start_from_corpus(self.bert.model, self.train)
-        model = self.bert.model.to(device)
+                start_from_corpus(self.model.model, self.train)
+        model = self.model.model.to(device)
         set_dropout(model, settings.dropout or 0.0)
         batch_size = settings.batch_size or _BATCH_SIZE
-        recipe = self.bert.recipe(settings.mask_rate)
+        recipe = self.model.recipe(settings.mask_rate)
         self.batches = ExerciseBatches(self.train, recipe, batch_size, settings.seed)
-        # With only --max-time, train for all of it.
-        steps = None if settings.max_time else max(_EPOCHS * self.batches.per_epoch, _FEWEST_STEPS)
+        steps = usual_steps(settings, self.batches.per_epoch)
         self.length = Length.of(settings, self.batches.per_epoch, steps)
         self.resolved: dict[str, Any] = {
             "device": device.type,
-            "max_length": self.bert.max_length,
-            "vocab_size": len(self.bert.tokenizer),
-            "cased": not getattr(self.bert.tokenizer, "do_lower_case", False),
-            "no_nsp": not self.bert.paired,
+            "max_length": self.model.max_length,
+            "vocab_size": len(self.model.tokenizer),
+            "cased": not getattr(self.model.tokenizer, "do_lower_case", False),
+            "no_nsp": not self.model.paired,
             "batch_size": batch_size,
             "steps": self.length.steps,
             "lr": settings.lr or (_FURTHER_RATE if settings.model else _RATES[settings.preset]),
             "dropout": settings.dropout or 0.0,
             "pass_tokens": settings.pass_tokens or tokens_per_pass(model),
         } | ({"preset": None, "init": None} if settings.model else {})
-        log.info(f"Task     pretraining: masked words{' and next sentences' * self.bert.paired}")
+        log.info(f"Task     pretraining: masked words{' and next sentences' * self.model.paired}")
         log.info(f"Splits   train {len(self.train):,} passages, held out {len(self.held_out):,}")
         log.info(
             f"Model    {model.config.model_type}, {model.config.num_hidden_layers} layers of width "
-            f"{model.config.hidden_size}, {len(self.bert.tokenizer):,} pieces: "
+            f"{model.config.hidden_size}, {len(self.model.tokenizer):,} pieces: "
             f"{model.num_parameters() / 1e6:.1f} M parameters, on {device.type}"
         )
+
+    def expected_seconds(self) -> float:
+        return loop.expected_seconds(self.plan())
+
+    def fit(self, checkpoint: Path | None) -> Trained:
+        state = loop.train(replace(self.plan(), checkpoint=checkpoint))
+        count = {"trainable_parameters": self.model.model.num_parameters()}
+        return Trained(state.seconds, state.history, state.summary() | self.model.facts() | count)
+
+    def score(self) -> dict[str, Any]:
+        return self.model.score(self.held_out)
 
     def plan(self) -> Plan:
         schedule = warm_up_and_decay(_WARM_UP)
         return Plan(
-            network=self.bert.model,
-            loss=self.bert.loss,
+            network=self.model.model,
+            loss=self.model.loss,
             batches=self.batches,
-            groups=decay_groups(self.bert.model, self.resolved["lr"], schedule, betas=_BETAS),
+            groups=decay_groups(self.model.model, self.resolved["lr"], schedule, betas=_BETAS),
             length=self.length,
             seed=self.settings.seed,
             pass_tokens=self.resolved["pass_tokens"],
@@ -93,7 +106,7 @@ def _new(corpus: Corpus, settings: PretrainSettings) -> MaskedModel:
             raise InputError(f"{settings.vocab} lacks BERT's special tokens. Use `tmcli vocab`.")
     else:
         documents = partial(corpus.documents, held_out=False)
-        tokenizer = train_wordpiece(documents, settings.vocab_size, settings.cased)
+        tokenizer = train_wordpiece(documents, settings.vocab_size or PIECES, settings.cased)
     max_length = settings.max_length or _MAX_LENGTH
     return MaskedModel(
         new_bert(settings.preset, tokenizer, max_length), tokenizer, max_length, not settings.no_nsp

@@ -24,6 +24,7 @@ _FIGURES: dict[str, tuple[str, Callable[[Any], str]]] = {
     "mlm_loss": ("MLM loss", "{:.3f}".format),
     "mlm_accuracy": ("MLM accuracy %", _percent),
     "nsp_accuracy": ("NSP accuracy %", _percent),
+    "perplexity": ("Perplexity", "{:.1f}".format),
     "pieces_per_word": ("Pieces per word", "{:.3f}".format),
     "unknown_rate": ("Unknown %", _percent),
     "support": ("Examples", "{:,}".format),
@@ -58,6 +59,8 @@ def summary(title: str, by_split: dict[str, Metrics], notes: list[str]) -> Table
         notes = [f"{headline}, 95% interval: {', '.join(ranges)}.", *notes]
     if few := [m["interval_units"] for m in by_split.values() if "interval_units" in m]:
         notes = [*notes, f"With only {min(few)} documents or groups, an interval is rough."]
+    if size := next(iter(by_split.values())).get("vocabulary_size"):
+        notes = [*notes, f"It compares only with others on the same {size:,} words."]
     if any(metrics.get("of_earlier_model") for metrics in by_split.values()):
         notes = [*notes, "These are the scores of the model before --refit."]
     return Table(title, ["Split", "n", *map(title_of, keys)], rows, notes=notes)
@@ -102,7 +105,7 @@ def class_table(metrics: Metrics) -> Table:
 
 def _interval(metrics: Metrics) -> str:
     """Of the headline metric."""
-    headline = next(key for key in ("accuracy", "f1", "mlm_loss") if key in metrics)
+    headline = next(key for key in ("accuracy", "f1", "mlm_loss", "perplexity") if key in metrics)
     return " to ".join(figure({headline: end}, headline) for end in metrics["interval"])
 
 

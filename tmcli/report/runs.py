@@ -8,7 +8,7 @@ from tmcli.report.table import Table
 from tmcli.report.transfer import transfer_notes
 from tmcli.runs.record import Run
 
-_LOWER_IS_BETTER = {"mlm_loss", "pieces_per_word"}
+_LOWER_IS_BETTER = {"mlm_loss", "perplexity", "pieces_per_word"}
 
 
 def run_summary(run: Run) -> Table | None:
@@ -22,7 +22,7 @@ def comparison(runs: dict[str, Run]) -> list[Table]:
     groups: dict[tuple, dict[str, Run]] = defaultdict(dict)
     for name, run in runs.items():
         held_out = run.splits.get("test") or run.splits.get("dev")
-        # Masked-word losses compare only on one vocabulary.
+        # Masked-word losses and perplexities compare only on one vocabulary.
         pieces = run.training.get("vocabulary_fingerprint")
         groups[run.task, run.headline_metric, held_out and held_out.fingerprint, pieces][name] = run
     return [_table(group) for group in groups.values()]

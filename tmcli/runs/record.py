@@ -2,13 +2,14 @@
 
 import json
 import platform
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from importlib import metadata
 from pathlib import Path
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError
+from safetensors import SafetensorError
 
 from tmcli.errors import InputError
 from tmcli.settings.fields import flag
@@ -21,6 +22,7 @@ HISTORY_FILE, PREDICTIONS_FOLDER = "history.jsonl", "predictions"
 SEEN_FILE, BEST_FILE, TRIALS_FILE = "seen.safetensors", "best.toml", "trials.jsonl"
 BESIDE_THE_MODEL = {HISTORY_FILE, PREDICTIONS_FOLDER, SEEN_FILE, BEST_FILE, TRIALS_FILE}
 UNFINISHED = "unfinished"
+READING_ERRORS = (OSError, ValueError, KeyError, TypeError, SafetensorError)
 _LIBRARIES = (
     "tmcli",
     "torch",
@@ -119,6 +121,15 @@ def read_record(folder: Path, name: str, kind: type[R]) -> R:
 def damaged(folder: Path, cause: object) -> InputError:
     brief = " ".join(str(cause).split())[:200]
     return InputError(f"The run in {folder} is damaged ({brief}). Copy it again, or train it anew.")
+
+
+@contextmanager
+def damage_named(folder: Path) -> Iterator[None]:
+    """Around the reading of a run's model."""
+    try:
+        yield
+    except READING_ERRORS as error:
+        raise damaged(folder, error) from error
 
 
 def write_record(path: Path, record: BaseModel) -> None:

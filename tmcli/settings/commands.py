@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from tmcli.errors import InputError
+from tmcli.settings import vectors
 from tmcli.settings.fields import argument, option, seconds, without_flag
 from tmcli.settings.groups import (
     CONTEXT,
@@ -124,12 +125,15 @@ class CompareSettings(LearningSettings, DeviceSettings, ScoredSettings):
     data: str = argument(DATA_HELP, "DATA")
     methods: str | None = option(
         None,
-        "Such as nb,svm,frozen,finetune:MODEL. Default: a set that suits the task.",
+        "Such as svm,cnn:VECTORS,frozen,finetune:MODEL. Default: a set that suits the task.",
         MODEL,
         metavar="A,B",
     )
     model: str | None = option(
         None, "The encoder for methods that name none.", MODEL, metavar="MODEL"
+    )
+    vectors: str | None = option(
+        None, "Word vectors for logreg, ffn, cnn and bilstm.", MODEL, metavar="PATH"
     )
     long: Long = option("truncate", LONG, MODEL)
     context: Context = option("sentence", CONTEXT, MODEL)
@@ -209,6 +213,10 @@ ALL_COMMANDS = (
     CheckSettings,
     AgreeSettings,
     VocabSettings,
+    vectors.TrainVectorsSettings,
+    vectors.SimilarSettings,
+    vectors.EvaluateVectorsSettings,
+    vectors.PlotSettings,
     PretrainSettings,
     BaselineSettings,
     FinetuneSettings,

@@ -14,7 +14,8 @@ _AMOUNT = re.compile(r"(\d+(?:\.\d+)?)([smh])")
 def option(default: Any, description: str, panel: str | None = None, **extra: Any) -> Any:
     """A setting given by a flag.
 
-    `extra` holds bounds (`ge`, `gt`, `le`, `lt`), a `short` flag, a `metavar`, and
+    `extra` holds bounds (`ge`, `gt`, `le`, `lt`), a `short` flag, a `metavar`,
+    `negatable=True` for a switch that also has a `--no-` form, and
     `affects_result=False` for a setting that may differ when a run is resumed.
     """
     return field(default=default, metadata={"description": description, "panel": panel, **extra})
@@ -32,6 +33,14 @@ def without_flag(default: Callable[[], Any]) -> Any:
 
 def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
+
+
+def as_words(name: str, value: Any, short: str | None = None) -> list[str]:
+    """A setting as it is typed."""
+    if isinstance(value, bool):
+        return [flag(name if value else f"no_{name}")]
+    parts = value if isinstance(value, list) else [value]
+    return [word for part in parts for word in (short or flag(name), str(part))]
 
 
 def moved(settings: Any, names: Iterable[str]) -> list[str]:

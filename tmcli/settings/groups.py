@@ -23,6 +23,9 @@ CONTEXT = "Tagging: read each sentence alone, or within its document."
 UNLABELED = "Also learn from these texts, with no labels. Repeatable."
 DATA_HELP = "A file, a folder, ag_news, conll2003, sample:news, sample:ner or hf:OWNER/NAME."
 MODEL_HELP = "A run folder, a transformers folder or a Hub name."
+CORPUS_HELP = "Text files, folders, sample:corpus, or labelled data (its train text)."
+VECTORS_HELP = "A folder from `vectors train`, or a word2vec, GloVe or .vec file."
+Schedule = Literal["linear", "slanted"]
 Pooling = Literal["mean", "max", "cls"]
 
 
@@ -35,13 +38,7 @@ class Settings:
 
 
 @dataclass(frozen=True, kw_only=True)
-class TextSettings(Settings):
-    text_column: tuple[str, ...] = option(
-        (), "Column with the text, by name or position. Repeat to join.", DATA, metavar="COLUMN"
-    )
-    sheet: str | None = option(
-        None, "Sheet of an Excel file, by name or position.", DATA, metavar="NAME"
-    )
+class EncodedSettings(Settings):
     encoding: str = option("utf-8", "Encoding of text files.", DATA, metavar="NAME")
 
     def check(self) -> None:
@@ -52,6 +49,16 @@ class TextSettings(Settings):
             raise InputError(
                 f"--encoding {self.encoding} is unknown. Try utf-8, utf-16, cp1252 or latin-1."
             ) from None
+
+
+@dataclass(frozen=True, kw_only=True)
+class TextSettings(EncodedSettings):
+    text_column: tuple[str, ...] = option(
+        (), "Column with the text, by name or position. Repeat to join.", DATA, metavar="COLUMN"
+    )
+    sheet: str | None = option(
+        None, "Sheet of an Excel file, by name or position.", DATA, metavar="NAME"
+    )
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -14,7 +14,7 @@ from pydantic import TypeAdapter, ValidationError
 from tmcli.errors import InputError, listed
 from tmcli.progress import log
 from tmcli.settings.commands import ALL_COMMANDS
-from tmcli.settings.fields import flag
+from tmcli.settings.fields import as_words, flag
 from tmcli.settings.groups import Settings
 
 S = TypeVar("S", bound=Settings)
@@ -72,13 +72,8 @@ def command_line(command: str, settings: Settings) -> str:
             or not field.metadata.get("has_flag", True)
         ):
             continue
-        name = (
-            []
-            if field.metadata.get("positional")
-            else [field.metadata.get("short") or flag(field.name)]
-        )
-        for part in value if isinstance(value, list) else [value]:
-            words += name if part is True else [*name, str(part)]
+        typed = as_words(field.name, value, field.metadata.get("short"))
+        words += typed[1::2] if field.metadata.get("positional") else typed
     return shlex.join(words)
 
 
@@ -126,6 +121,6 @@ def _typed(key: str, value: Any, annotation: Any) -> Any:
         if isinstance(value, dict) and all(isinstance(inner, dict) for inner in value.values()):
             items = [*value.values()]
         return [item if isinstance(item, dict) else str(item) for item in items]
-    if key in ("methods", "train_sizes", "layers"):
+    if key in ("methods", "train_sizes", "layers", "hidden"):
         return ",".join(map(str, value if isinstance(value, list) else [value]))
     return str(value) if key.endswith("_column") or key == "sheet" else value

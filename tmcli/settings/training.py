@@ -1,5 +1,6 @@
 """The settings of the commands that learn from labels."""
 
+import re
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -16,12 +17,14 @@ from tmcli.settings.groups import (
     TRAINING,
     TRANSFER,
     UNLABELED,
+    VECTORS_HELP,
     Context,
     Decode,
     FeatureSettings,
     LearningSettings,
     Long,
     LoopSettings,
+    Schedule,
     ScoredSettings,
     Settings,
     SplitSettings,
@@ -48,11 +51,67 @@ class SupervisedSettings(LearningSettings, ScoredSettings):
 
 
 @dataclass(frozen=True, kw_only=True)
-class BaselineSettings(SupervisedSettings):
-    method: Literal["svm", "nb", "logreg", "crf", "majority"] = option("svm", "The learner.", MODEL)
+class _Named(SupervisedSettings):
+    method: Literal["svm", "nb", "logreg", "crf", "majority", "ffn", "cnn", "bilstm"] = option(
+        "svm", "The learner.", MODEL
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class LinearSettings(_Named):
     regulariser: float | None = option(
         None, "1/C, or Naive Bayes' smoothing. Default: chosen on dev.", MODEL, gt=0
     )
+
+
+@dataclass(frozen=True, kw_only=True)
+class _OnVectors(Settings):
+    vectors: str | None = option(
+        None, f"For logreg, ffn, cnn and bilstm. {VECTORS_HELP}", MODEL, metavar="PATH"
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class LogisticSettings(_OnVectors, LinearSettings):
+    pass
+
+
+@dataclass(frozen=True, kw_only=True)
+class NetworkSettings(_OnVectors, LoopSettings, _Named):
+    freeze_vectors: bool = option(False, "Keep those vectors as they are.", MODEL)
+    dimension: int | None = option(
+        None, "Width of random embeddings. Default: 100.", MODEL, ge=1, le=10_000
+    )
+    hidden: str | None = option(
+        None, "Widths of the hidden layers, such as 256,64; 0 for none.", MODEL, metavar="N,N"
+    )
+    activation: Literal["relu", "gelu", "tanh", "sigmoid"] = option(
+        "relu", "Of those layers, in ffn and cnn.", MODEL
+    )
+
+    def check(self) -> None:
+        super().check()
+        needs(self, vectors=["freeze_vectors"])
+        if self.vectors and self.dimension:
+            raise InputError("--vectors brings its own width. Leave out --dimension.")
+        widths = r"[1-9][0-9]{0,3}(, *[1-9][0-9]{0,3})*"
+        widths += "|0" if self.method == "ffn" else ""
+        if self.hidden is not None and not re.fullmatch(widths, self.hidden):
+            raise InputError(
+                f"--hidden is {self.hidden!r}. Give widths under 10,000, as in 256,64. Only ffn "
+                "takes 0."
+            )
+        if self.method == "bilstm" and moved(self, ["activation"]):
+            raise InputError("--activation is for ffn and cnn. An LSTM has its own: leave it out.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class BaselineSettings(NetworkSettings, LinearSettings):
+    """Those of all its methods."""
+
+    def check(self) -> None:
+        """The others are checked with the method that takes them."""
+        LoopSettings.check(self)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,25 +124,48 @@ class AlsoSettings(SplitSettings):
 
 
 @dataclass(frozen=True, kw_only=True)
-class TransferSettings(LoopSettings, SupervisedSettings):
-    """What `finetune` and `distill` share."""
+class LayeredSettings(LoopSettings, SupervisedSettings):
+    """What an encoder and an LSTM share. Only the LSTM has these on by default."""
 
     model: str | None = option(
         None, f"{MODEL_HELP} Default: MiniLM, or DistilBERT for tagging.", MODEL, metavar="MODEL"
     )
-    long: Long = option("truncate", LONG, MODEL)
-    context: Context = option("sentence", CONTEXT, MODEL)
-    keep_layers: int | None = option(None, "Cut the encoder to this many layers.", MODEL, ge=1)
-    schedule: Literal["linear", "slanted"] = option(
-        "linear", "Up from zero and down again, or ULMFiT's slanted triangle.", TRAINING
+    schedule: Schedule | None = option(
+        None,
+        "Up from zero and down again, or ULMFiT's slanted triangle. Default: linear; "
+        "slanted for an LSTM.",
+        TRAINING,
     )
     freeze_layers: int | None = option(
         None, "Keep the embeddings and this many lowest layers as they are.", TRANSFER, ge=0
     )
-    gradual: bool = option(False, "Unfreeze one layer after another, from the top.", TRANSFER)
-    layer_decay: float | None = option(
-        None, "Each layer learns at this times the rate of the one above.", TRANSFER, gt=0, le=1
+    gradual: bool | None = option(
+        None,
+        "Unfreeze one layer after another, from the top. Default: only for an LSTM.",
+        TRANSFER,
+        negatable=True,
     )
+    layer_decay: float | None = option(
+        None,
+        "Each layer learns at this times the rate of the one above. Default: 1; 1/2.6 for an LSTM.",
+        TRANSFER,
+        gt=0,
+        le=1,
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class UlmfitSettings(LayeredSettings):
+    freeze: bool = option(False, "Train only the head.", FROZEN)
+
+
+@dataclass(frozen=True, kw_only=True)
+class TransferSettings(LayeredSettings):
+    """What `finetune` and `distill` share."""
+
+    long: Long = option("truncate", LONG, MODEL)
+    context: Context = option("sentence", CONTEXT, MODEL)
+    keep_layers: int | None = option(None, "Cut the encoder to this many layers.", MODEL, ge=1)
     lora: bool = option(False, "Train low-rank updates, and merge them in at the end.", TRANSFER)
     lora_rank: int = option(8, "The rank of those updates.", TRANSFER, ge=1)
     also: tuple[str | dict[str, Any], ...] = option(
@@ -147,9 +229,10 @@ class DistillSettings(TransferSettings, _Taught):
 
 
 @dataclass(frozen=True, kw_only=True)
-class TuneSettings(FinetuneSettings):
-    method: str = option("finetune", "Any method that `compare` takes.", MODEL, metavar="NAME")
-    regulariser: float | None = option(None, "Baselines: fix 1/C, or the smoothing.", MODEL, gt=0)
+class TuneSettings(FinetuneSettings, BaselineSettings):
+    method: str = option(  # type: ignore[assignment]
+        "finetune", "Any method that `compare` takes.", MODEL, metavar="NAME"
+    )
     teacher: str | None = option(None, "For --method distill.", MODEL, metavar="MODEL")
     trials: int | None = option(
         None,

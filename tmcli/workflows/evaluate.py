@@ -162,13 +162,15 @@ def _evaluate_pretrained(stored: Stored, settings: EvaluateSettings) -> Metrics:
     lone = path is not None and path.is_file() and not (settings.dev or settings.test)
     for name in ("metric", "label_map", "strict", "eval_size"):
         if getattr(settings, name):
-            raise InputError(f"{flag(name)} needs labels, and this model fills in masks. Drop it.")
+            raise InputError(f"{flag(name)} needs labels, and this model predicts words. Drop it.")
     corpus = load_corpus([settings.data], settings, settings.split or (None if lone else "test"))
     seen = stored.run.training.get("source_fingerprints", []) if stored.run else []
     if set(seen) & set(corpus.part_fingerprints):
         log.warning(
             "The model was trained on this text, so the score is too good. Give other text."
         )
+    if stored.reads_left_to_right:
+        return stored.language_model(settings).score(corpus.documents())
 
     from tmcli.pretraining.passages import Passages
 

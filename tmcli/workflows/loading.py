@@ -7,14 +7,14 @@ from os import PathLike, fspath
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from safetensors import SafetensorError
-
 from tmcli.data.schemes import has_prefix, is_entity_scheme
 from tmcli.errors import InputError, listed
 from tmcli.methods.base import Model
 from tmcli.methods.registry import method_for
+from tmcli.pretraining.left_to_right.model import ARCHITECTURES, LanguageModel
 from tmcli.runs.record import (
     BESIDE_THE_MODEL,
+    READING_ERRORS,
     Run,
     damaged,
     is_run,
@@ -52,7 +52,7 @@ class Stored:
                 raise damaged(folder, f"it lacks {listed(missing)}")
             if run.task not in (*TASKS, PRETRAINING):
                 raise InputError(
-                    f"{name} holds a {run.task}, which predicts nothing. Give a model."
+                    f"{name} is a {run.task} run, which predicts nothing. Give a model."
                 )
             return cls(str(folder), run.task, run.labels, run)
         if folder.exists() and not (folder / "config.json").is_file():
@@ -84,6 +84,14 @@ class Stored:
                 self._as_trained(settings),
             )
 
+    @property
+    def reads_left_to_right(self) -> bool:
+        return self.run is not None and self.run.method in ARCHITECTURES
+
+    def language_model(self, settings: LoadSettings) -> LanguageModel:
+        with self._damage_named():
+            return LanguageModel.load(Path(self.name), settings)
+
     def bert(self, settings: LoadSettings) -> "MaskedModel":
         from tmcli.pretraining.masked_model import MaskedModel
 
@@ -113,7 +121,7 @@ class Stored:
     def _damage_named(self) -> Iterator[None]:
         try:
             yield
-        except (OSError, ValueError, KeyError, TypeError, SafetensorError) as error:
+        except READING_ERRORS as error:
             if self.run:
                 raise damaged(Path(self.name), error) from error
             raise InputError(f"{self.name} cannot be used: {error}. Give another model.") from error
@@ -129,9 +137,8 @@ class Predictor:
 
     def __init__(self, stored: Stored, settings: LoadSettings) -> None:
         self.task, self.labels = stored.task, list(stored.labels)
-        self._model: Any = (
-            stored.bert(settings) if stored.task == PRETRAINING else stored.model(settings)
-        )
+        pretrained = stored.language_model if stored.reads_left_to_right else stored.bert
+        self._model: Any = (pretrained if stored.task == PRETRAINING else stored.model)(settings)
 
     def predict(self, texts: str | Iterable[RawInput], top_k: int | None = None) -> list[Record]:
         """One record for each text, or list of ready tokens, as `tmcli predict` writes it."""

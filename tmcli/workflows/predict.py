@@ -92,7 +92,7 @@ def predict(settings: PredictSettings) -> Predictions:
             f"--tokens and CoNLL output are for tagging; this model does {stored.task}."
         )
     if stored.task == PRETRAINING and _format(settings) == "table":
-        raise InputError("This model fills in masks, which fit no spreadsheet. Write .jsonl.")
+        raise InputError("This model predicts words, which fit no spreadsheet. Write .jsonl.")
     if settings.min_score is not None:
         _check_probabilities(stored)
     log.info(f"Task     {stored.task}")

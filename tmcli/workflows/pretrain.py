@@ -1,13 +1,18 @@
 """`tmcli pretrain`."""
 
+import math
 import time
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from pathlib import Path
+from pkgutil import resolve_name
 
 from tmcli.data.corpus import load_corpus
 from tmcli.errors import InputError
+from tmcli.pretraining.base import Trainer
 from tmcli.progress import log
 from tmcli.runs.folder import Draft, check_output
-from tmcli.runs.record import HISTORY_FILE, Run, write_json_lines
+from tmcli.runs.record import HISTORY_FILE, Run, is_run, read_run, write_json_lines
+from tmcli.settings.fields import flag, moved
 from tmcli.settings.pretraining import PretrainSettings
 from tmcli.workflows.producing import DryRun, corpus_facts, new_run, produce
 
@@ -15,45 +20,100 @@ _MOST_FINGERPRINTS = 100
 _BY_HEART_GAP = 2.0
 
 
+@dataclass(frozen=True)
+class _Architecture:
+    trainer: str
+    headline_metric: str
+    unused: tuple[str, ...]
+
+
+_OF_BERT = ("init", "mask_rate", "no_nsp")
+_OF_NETWORKS = (
+    "model",
+    "preset",
+    "epochs",
+    "steps",
+    "max_time",
+    "batch_size",
+    "lr",
+    "dropout",
+    "max_length",
+)
+_NETWORK = "left_to_right.network_trainer:NetworkTraining"
+_ARCHITECTURES = {
+    "bert": _Architecture("trainer:Pretraining", "mlm_loss", ("order",)),
+    "awd-lstm": _Architecture(_NETWORK, "perplexity", (*_OF_BERT, "order")),
+    "feedforward": _Architecture(_NETWORK, "perplexity", _OF_BERT),
+    "ngram": _Architecture("left_to_right.trainer:Counting", "perplexity", _OF_BERT + _OF_NETWORKS),
+}
+
+
 def pretrain(settings: PretrainSettings) -> Run | DryRun:
-    """Train a masked language model, new or further, and score it on held-out documents."""
+    """Train a language model, new or further, and score it on held-out documents."""
+    name = _architecture_of(settings)
+    architecture = _ARCHITECTURES[name]
+    for key in moved(settings, architecture.unused):
+        raise InputError(f"{flag(key)} does nothing for --arch {name}. Leave it out.")
     check_output(settings)
     corpus = load_corpus(settings.corpus, settings)
     if len(corpus.held_out_keys) < 2:
         raise InputError(
-            "Pretraining needs 4 different documents or more, to hold some out and to draw "
-            "unrelated sentences from. Put blank lines between documents, or give more files."
+            "Pretraining needs 4 different documents or more, since some are held out. Put blank "
+            "lines between documents, or give more files."
         )
     facts = corpus_facts(corpus, settings) | {"started_from": settings.model or settings.vocab}
-    run = new_run(settings, task="pretraining", method="bert", headline_metric="mlm_loss", **facts)
+    metric = architecture.headline_metric
+    run = new_run(settings, task="pretraining", method=name, headline_metric=metric, **facts)
+    kind: type[Trainer] = resolve_name(f"tmcli.pretraining.{architecture.trainer}")
 
-    from tmcli.engine import loop
-    from tmcli.pretraining.trainer import Pretraining
+    def prepared() -> Trainer:
+        trainer = kind(corpus, replace(settings, arch=name))  # type: ignore[arg-type]
+        run.settings |= trainer.resolved | {"arch": name}
+        return trainer
 
     if settings.dry_run:
-        trial = Pretraining(corpus, settings)
-        return DryRun(run.settings | trial.resolved, loop.expected_seconds(trial.plan()))
+        seconds = prepared().expected_seconds()
+        return DryRun(run.settings, seconds)
 
     def work(draft: Draft | None) -> None:
         started = time.perf_counter()
-        pretraining = Pretraining(corpus, settings)
+        trainer = prepared()
         run.timing["setup_seconds"] = time.perf_counter() - started
-        state = loop.train(
-            replace(pretraining.plan(), checkpoint=draft.begin(run) if draft else None)
-        )
-        run.settings |= pretraining.resolved
-        run.timing["train_seconds"] = state.seconds
-        run.training = state.summary() | pretraining.bert.facts()
-        run.training["trainable_parameters"] = pretraining.bert.model.num_parameters()
-        run.training["source_fingerprints"] = corpus.part_fingerprints[:_MOST_FINGERPRINTS]
-        run.metrics["dev"] = scores = pretraining.bert.score(pretraining.held_out)
-        if state.history and scores["mlm_loss"] > state.history[-1]["loss"] + _BY_HEART_GAP:
+        trained = trainer.fit(draft.begin(run) if draft else None)
+        run.timing["train_seconds"] = trained.seconds
+        seen = {"source_fingerprints": corpus.part_fingerprints[:_MOST_FINGERPRINTS]}
+        run.training = trained.facts | seen
+        run.metrics["dev"] = scores = trainer.score()
+        loss = math.log(scores[metric]) if metric == "perplexity" else scores[metric]
+        if trained.history and loss > trained.history[-1]["loss"] + _BY_HEART_GAP:
             log.warning(
                 "The loss is far higher on held-out text than in training: the model has begun to "
                 "learn the corpus by heart. Give it more text, or train for less long."
             )
         if draft:
-            pretraining.bert.save(draft.files)
-            write_json_lines(draft.files / HISTORY_FILE, state.history)
+            trainer.model.save(draft.files)
+            write_json_lines(draft.files / HISTORY_FILE, trained.history)
 
     return produce(settings, run, work)
+
+
+def _architecture_of(settings: PretrainSettings) -> str:
+    """The one asked for, once it is known to suit --model or --vocab."""
+    if not (source := settings.model or settings.vocab):
+        return settings.arch or "bert"
+    folder = Path(source).expanduser()
+    method = read_run(folder).method if is_run(folder) else "bert"
+    theirs = method if method in _ARCHITECTURES else "bert"
+    name = settings.arch or (theirs if settings.model else "bert")
+    if settings.model and theirs == "ngram":
+        raise InputError("An n-gram model is counted afresh. Give all the text, and no --model.")
+    if settings.model and name != theirs:
+        raise InputError(
+            f"--model {source} is no {name} from `pretrain`. Give one, or drop --arch."
+        )
+    if (name == "bert") != (theirs == "bert"):
+        raise InputError(
+            f"--vocab {source} does not suit --arch {name}: bert takes pieces from `tmcli vocab`, "
+            "and the others take the words of a run of theirs. Change it, or leave it out."
+        )
+    return name

@@ -8,10 +8,12 @@ from typing import Any
 from tmcli.data.examples import Example
 from tmcli.data.loading import load_dataset
 from tmcli.methods.base import Fitted, Job, Method, Model
+from tmcli.methods.registry import METHODS
 from tmcli.progress import Stopwatch, log
 from tmcli.runs.folder import Draft, check_output, further
 from tmcli.runs.record import HISTORY_FILE, PREDICTIONS_FOLDER, Run, write_json_lines
 from tmcli.runs.seen import write_seen
+from tmcli.settings.resolve import resolve
 from tmcli.settings.training import (
     BaselineSettings,
     DistillSettings,
@@ -20,6 +22,7 @@ from tmcli.settings.training import (
 )
 from tmcli.tasks.base import Record, Task, score_predictions, with_interval
 from tmcli.workflows.calibrating import calibration_scale, rescaled
+from tmcli.workflows.choosing import narrowed
 from tmcli.workflows.experiment import SCORED, Experiment, drawn, warn_of_flaws
 from tmcli.workflows.extras import earlier_runs
 from tmcli.workflows.producing import DryRun, produce
@@ -28,13 +31,13 @@ _RESULTS = ("metrics", "timing", "training", "temperature", "calibrated", "start
 
 
 def baseline(settings: BaselineSettings) -> Run | DryRun:
-    """Train a classical method."""
+    """Train a classical method or a small network."""
     return _train(settings.method, settings)
 
 
 def finetune(settings: FinetuneSettings) -> Run | DryRun:
-    """Train a pretrained encoder, or only a head on it."""
-    return _train("frozen" if settings.freeze else "finetune", settings)
+    """Train a pretrained encoder or LSTM, or only a head on it."""
+    return _train("finetune", settings)
 
 
 def distill(settings: DistillSettings) -> Run | DryRun:
@@ -53,6 +56,8 @@ def prepared(name: str, settings: SupervisedSettings) -> Experiment:
 
 
 def _train(name: str, settings: SupervisedSettings) -> Run | DryRun:
+    name, given = narrowed(name, settings)
+    settings = resolve(METHODS[name].settings, given)
     check_output(settings)
     experiment = prepared(name, settings)
     if not experiment.job.selection:

@@ -16,7 +16,8 @@ from tmcli.settings.fields import flag, seconds
 from tmcli.settings.groups import RunSettings
 from tmcli.settings.resolve import as_json, as_toml, as_typed, requested, resolve
 from tmcli.settings.training import SupervisedSettings, TuneSettings
-from tmcli.workflows.comparing.variants import method_named, own_settings
+from tmcli.workflows.choosing import narrowed
+from tmcli.workflows.comparing.variants import own_settings
 from tmcli.workflows.experiment import Experiment
 from tmcli.workflows.producing import DryRun, produce
 from tmcli.workflows.train import prepared, train_into
@@ -31,7 +32,7 @@ def tune(settings: TuneSettings) -> Run | DryRun:
     if process_count() > 1:
         raise InputError("tune runs in one process. Start it without a launcher.")
     check_output(settings)
-    name, fixed = _method_and_settings(settings)
+    name, fixed = narrowed(settings.method, settings, _OF_THE_SEARCH)
     base = prepared(name, resolve(METHODS[name].settings, fixed))
     if not base.job.selection:
         raise InputError(
@@ -78,22 +79,6 @@ def tune(settings: TuneSettings) -> Run | DryRun:
         (draft.files / BEST_FILE).write_text(as_toml(_repeatable(best)), encoding="utf-8")
 
     return produce(settings, run, work)
-
-
-def _method_and_settings(settings: TuneSettings) -> tuple[str, dict[str, Any]]:
-    """The method, and every setting of it that the call fixes."""
-    given = {
-        field.name: getattr(settings, field.name)
-        for field in fields(settings)
-        if field.name not in _OF_THE_SEARCH and getattr(settings, field.name) != field.default
-    }
-    name, given = method_named(settings.method, given)
-    entry = METHODS[name]
-    if foreign := sorted(given.keys() - {field.name for field in fields(entry.settings)}):
-        raise InputError(
-            f"{flag(foreign[0])} is no setting of {name}. Drop it, or change --method."
-        )
-    return name, given | entry.chosen_by
 
 
 def _space(name: str, settings: TuneSettings, fixed: dict[str, Any]) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from tmcli.data.corpus import load_corpus
 from tmcli.progress import log, track
 from tmcli.runs.folder import Draft, check_output
 from tmcli.runs.record import Run
-from tmcli.settings.pretraining import VocabSettings
+from tmcli.settings.pretraining import PIECES, VocabSettings
 from tmcli.workflows.producing import corpus_facts, new_run, produce
 
 
@@ -19,6 +19,7 @@ def vocab(settings: VocabSettings) -> Run:
     run = new_run(
         settings, task="vocabulary", method="wordpiece", headline_metric="pieces_per_word", **facts
     )
+    size = run.settings["vocab_size"] = settings.vocab_size or PIECES
     log.info("Task     vocabulary")
     log.info(f"Splits   train {run.splits['train'].size:,}, held out {run.splits['dev'].size:,}")
 
@@ -29,7 +30,7 @@ def vocab(settings: VocabSettings) -> Run:
         started = time.perf_counter()
         with track("Counting and merging"):
             documents = partial(corpus.documents, held_out=False)
-            tokenizer = train_wordpiece(documents, settings.vocab_size, settings.cased)
+            tokenizer = train_wordpiece(documents, size, settings.cased)
         run.timing["train_seconds"] = time.perf_counter() - started
         run.training["pieces"] = len(tokenizer)
         if corpus.held_out_keys:

@@ -18,7 +18,7 @@ from tmcli.methods.linear.features import EXTRACTORS, Features
 from tmcli.methods.linear.model import LinearModel
 from tmcli.progress import log, track
 from tmcli.settings.groups import LoadSettings
-from tmcli.settings.training import BaselineSettings
+from tmcli.settings.training import LinearSettings
 from tmcli.tasks.base import Decoding, Task
 
 _TRIAL_EXAMPLES = 1500
@@ -30,7 +30,7 @@ class Linear:
     grids: ClassVar[dict[str, tuple[float, ...]]]
     """Per task, the regularisers to try. The first wins ties, and serves with no selection set."""
 
-    def __init__(self, job: Job[BaselineSettings]) -> None:
+    def __init__(self, job: Job[LinearSettings]) -> None:
         self.job = job
         # Now, or the second that this takes would count as the first method's training time.
         from sklearn import feature_extraction, linear_model, naive_bayes, svm  # noqa: F401

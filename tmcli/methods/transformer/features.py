@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from tmcli.engine.encoders import Encoder
+from tmcli.engine.pooling import pooled
 from tmcli.engine.sequences import Encoded
 from tmcli.errors import InputError
 from tmcli.methods.transformer.reader import Reader
@@ -62,12 +62,6 @@ class Features:
             batch = [*map(_every_piece, batch)]
         sizes = [len(item.picks) for item in batch]
         return pooled(self._states(encoder, batch).float(), sizes, self.pooling or "mean")
-
-
-def pooled(rows: Tensor, sizes: Sequence[int], pooling: Pooling) -> Tensor:
-    """From (sum(sizes), width) to (len(sizes), width)."""
-    reduce = {"mean": torch.mean, "max": torch.amax, "cls": lambda part, dim: part[0]}[pooling]
-    return torch.stack([reduce(part, 0) for part in rows.split([*sizes])])  # type: ignore[operator]
 
 
 def _every_piece(sequence: Encoded) -> Encoded:

@@ -14,6 +14,7 @@ from transformers import AutoModel
 from tmcli.engine import loop
 from tmcli.engine.anatomy import trainable_count
 from tmcli.engine.batches import Shuffled, passes
+from tmcli.engine.checkpoints import load_weights, save_weights
 from tmcli.engine.devices import to_device
 from tmcli.engine.optimiser import decay_groups, schedule_named
 from tmcli.engine.plan import Length, Plan
@@ -71,8 +72,7 @@ class FrozenModel:
 
     def save(self, folder: Path) -> None:
         self.reader.save(folder / ENCODER_FOLDER)
-        weights = {name: w.to("cpu", copy=True) for name, w in self.head.state_dict().items()}
-        (folder / _HEAD_FILE).write_bytes(safetensors.save(weights))
+        save_weights(self.head, folder / _HEAD_FILE)
 
 
 @dataclass(frozen=True)
@@ -186,10 +186,7 @@ class Frozen:
         reader, _ = open_reader(pretrained, AutoModel, task, settings)
         features = Features.chosen(reader, trained["layers"], trained["pooling"])
         head = Head(trained["head"], len(weights["centre"]), len(decoding.labels), features.pooling)
-        try:
-            head.load_state_dict(weights)
-        except RuntimeError:
-            raise ValueError(f"{_HEAD_FILE} does not match the labels and settings") from None
+        load_weights(head, Path(folder) / _HEAD_FILE)
         store = FeatureStore(reader, _read_by(trained["head"], features))
         return FrozenModel(task, decoding, store, head.to(reader.encoder.model.device))
 

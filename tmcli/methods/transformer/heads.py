@@ -8,8 +8,8 @@ import torch
 from torch import Tensor, nn
 
 from tmcli.engine.fast.dropout import Dropout
+from tmcli.engine.pooling import pooled
 from tmcli.engine.recurrent import BiLstm
-from tmcli.methods.transformer.features import pooled
 from tmcli.settings.groups import Pooling
 
 _WIDTH, _ROWS_TO_JUDGE = 256, 8192

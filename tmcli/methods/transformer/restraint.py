@@ -2,18 +2,14 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from typing import Any
 
 from torch import nn
 
 from tmcli.engine.anatomy import body_parameters, layers_of, levels_of
-from tmcli.engine.optimiser import Group, Schedule, decay_groups
+from tmcli.engine.optimiser import Group, Schedule, decay_groups, layered_groups
 from tmcli.errors import InputError
 from tmcli.settings.training import TransferSettings
-
-_UNFROZEN_BY = 0.5
-"""The share of training by which `--gradual` has reached the lowest layer."""
 
 
 def check_restraint(model: Any, settings: TransferSettings) -> None:
@@ -46,20 +42,12 @@ def body_groups(
     """`rate` is the top layer's."""
     if not _goes_by_layer(settings):
         return decay_groups(model, rate, schedule, among=body_parameters(model).values())
-    levels = [level for level in levels_of(model)[::-1] if any(p.requires_grad for p in level)]
-    return [
-        replace(group, start=settings.gradual * _UNFROZEN_BY * (above + 1) / len(levels))
-        for above, level in enumerate(levels)
-        for group in decay_groups(
-            model, rate * (settings.layer_decay or 1.0) ** above, schedule, among=level
-        )
-    ]
+    decay, gradual = settings.layer_decay or 1.0, bool(settings.gradual)
+    return layered_groups(model, levels_of(model), rate, decay, gradual, schedule)
 
 
 def _goes_by_layer(settings: TransferSettings) -> bool:
-    return (
-        settings.gradual or settings.layer_decay is not None or settings.freeze_layers is not None
-    )
+    return bool(settings.gradual or settings.layer_decay or settings.freeze_layers is not None)
 
 
 def _with_lora(model: Any, settings: TransferSettings) -> Any:

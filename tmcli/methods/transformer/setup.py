@@ -49,7 +49,8 @@ def start_from(job: Job) -> tuple[Pretrained, dict[str, Any]]:
     texts = [example.text for example in job.train[::step]]
     warn_of_poor_fit(name, pretrained.tokenizer, texts, adapter.multilingual_model)
     max_length = pretrained.max_length(settings.max_length)
-    return pretrained, {"model": name, "device": device.type, "max_length": max_length}
+    resolved = {"model": name, "device": device.type, "max_length": max_length}
+    return pretrained, resolved | {"schedule": settings.schedule or "linear"}
 
 
 def _check_documents(job: Job) -> None:

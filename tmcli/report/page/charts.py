@@ -18,10 +18,10 @@ from tmcli.report.studies import Study
 from tmcli.scoring.calibration import coverage_curve, reliability
 
 # Okabe and Ito's colours, which colour-blind readers tell apart. Shapes say the same in grey.
-_COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#555555", "#E69F00", "#56B4E9")
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#555555", "#E69F00", "#56B4E9")
 _SHAPES = {"o": "●", "s": "■", "^": "▲", "D": "◆", "v": "▼", "P": "✚"}
 _CURVE_POINTS = 60
-_LOOK = {
+LOOK = {
     "svg.fonttype": "none",
     "svg.hashsalt": "tmcli",
     "font.size": 10,
@@ -56,13 +56,13 @@ class Chart:
 
 def styles_of(study: Study) -> dict[str, Style]:
     return {
-        entry.name: Style(_COLOURS[at % len(_COLOURS)], [*_SHAPES][at % len(_SHAPES)])
+        entry.name: Style(COLOURS[at % len(COLOURS)], [*_SHAPES][at % len(_SHAPES)])
         for at, entry in enumerate(study.finalists)
     }
 
 
 def charts_of(study: Study) -> list[Chart]:
-    with matplotlib.rc_context(_LOOK):  # type: ignore[arg-type]
+    with matplotlib.rc_context(LOOK):  # type: ignore[arg-type]
         return [
             chart
             for draw in (_by_labels, _by_cost, _training, _calibration)
@@ -72,7 +72,7 @@ def charts_of(study: Study) -> list[Chart]:
 
 def heat_map(shares: np.ndarray) -> str:
     """A confusion matrix too large for a table, its classes numbered from 1."""
-    with matplotlib.rc_context(_LOOK | {"axes.grid": False}):  # type: ignore[arg-type]
+    with matplotlib.rc_context(LOOK | {"axes.grid": False}):  # type: ignore[arg-type]
         axes, count = (
             _axes("Predicted class, by its number", "Gold class, by its number", 4.2),
             len(shares),

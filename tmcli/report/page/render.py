@@ -14,7 +14,7 @@ from tmcli.report.standings import title
 from tmcli.report.studies import Study
 from tmcli.report.table import Table, visible
 from tmcli.runs.comparison import Comparison
-from tmcli.settings.fields import flag
+from tmcli.settings.fields import as_words
 from tmcli.settings.resolve import as_toml
 
 _TRAINING_KEYS = ("model", "regulariser", "lr", "batch_size", "steps", "max_length", "device")
@@ -116,7 +116,9 @@ def _with_file(command: str, tables: dict[str, Any]) -> str:
 def _command(result: Result) -> str:
     run, settings = result.run, result.run.settings
     options = run.requested | {key: settings[key] for key in ("dev", "test") if settings.get(key)}
-    verb = {"vocabulary": "vocab", "pretraining": "pretrain"}.get(run.task)
+    verb = {"vocabulary": "vocab", "pretraining": "pretrain", "vectors": "vectors train"}.get(
+        run.task
+    )
     if "tuning" in run.training:
         words = ["tune", run.data, "--trials", str(run.training["tuning"]["trials"])]
     elif "teacher" in options:
@@ -130,7 +132,6 @@ def _command(result: Result) -> str:
         if any(isinstance(part, dict) for part in parts):
             tables[key] = value
             continue
-        for part in parts:
-            words += [flag(key)] if part is True else [flag(key), str(part)]
-    command = shlex.join(["tmcli", *words, "-o", str(result.folder)])
+        words += as_words(key, value)
+    command = shlex.join(["tmcli", *words[0].split(), *words[1:], "-o", str(result.folder)])
     return _with_file(command, tables) if tables else command

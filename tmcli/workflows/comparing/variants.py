@@ -12,6 +12,7 @@ from tmcli.settings.fields import flag
 from tmcli.settings.groups import LearningSettings, ScoredSettings
 from tmcli.settings.resolve import as_typed, resolve
 from tmcli.settings.training import SupervisedSettings
+from tmcli.workflows.choosing import method_named, names_of
 
 # A variant with its own data, draw or folder could not be compared with the others.
 _SHARED = {f.name for kind in (ScoredSettings, LearningSettings) for f in fields(kind)} | {
@@ -20,8 +21,6 @@ _SHARED = {f.name for kind in (ScoredSettings, LearningSettings) for f in fields
     "refit",
 }
 _NOT_PASSED_ON = {"max_time", "refit", "output", "overwrite", "resume", "dry_run", "seed"}
-_SWITCHES = ("gradual", "lora")
-"""Settings of `finetune` that may be named as methods."""
 _LONGEST_SLUG = 48
 
 
@@ -65,37 +64,22 @@ def variants_of(settings: CompareSettings, task: str) -> list[Variant]:
     if not names and not settings.variants:
         names = [name for name, entry in METHODS.items() if task in entry.compared_on]
     tables = {name: {"method": name} for name in names} | settings.variants
-    variants = [_checked(name, table, task) for name, table in tables.items()]
+    variants = [_checked(name, table, task, settings.model) for name, table in tables.items()]
     return sorted(variants, key=lambda variant: [*METHODS].index(variant.method))
-
-
-def method_named(name: Any, own: dict[str, Any]) -> tuple[str, dict[str, Any]]:
-    """The method behind a name such as `lora:MODEL`, with `own` and the settings in the name."""
-    method, _, model = str(name).partition(":")
-    if model:
-        own = {"teacher" if method == "distill" else "model": model} | own
-    if method in _SWITCHES:
-        method, own = "finetune", {method: True} | own
-    if method not in METHODS:
-        raise InputError(
-            f"There is no method {method!r}. Give {listed([*METHODS, *_SWITCHES], 30)}, or one "
-            "with a model, as in finetune:MODEL."
-        )
-    return "frozen" if method == "finetune" and own.get("freeze") else method, own
 
 
 def own_settings(method: str) -> set[str]:
     """Those in which runs that are compared may differ."""
-    return {field.name for field in fields(METHODS[method].settings)} - _SHARED
+    return names_of(method) - _SHARED
 
 
-def _checked(name: str, table: dict[str, Any], task: str) -> Variant:
+def _checked(name: str, table: dict[str, Any], task: str, model: str | None) -> Variant:
     own = {key.replace("-", "_"): value for key, value in table.items()}
     try:
-        method, own = method_named(own.pop("method", name), own)
+        method, own = method_named(own.pop("method", name), own, model)
     except InputError as error:
         raise InputError(f"{name}: {error}") from None
-    if name in METHODS and name != method:
+    if name in METHODS and method not in (name, "ulmfit"):
         raise InputError(
             f"The variant {name} is {method}, but has another method's name. Rename it."
         )

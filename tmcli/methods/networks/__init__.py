@@ -1,0 +1,1 @@
+"""Networks over whole words: the small baselines, and ULMFiT's classifier."""

@@ -1,0 +1,176 @@
+"""What these networks share: the model around one, and its training on the one loop."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from tmcli.engine import loop
+from tmcli.engine.anatomy import trainable_count
+from tmcli.engine.batches import Shuffled
+from tmcli.engine.devices import accelerator_for, pick_device, to_device
+from tmcli.engine.encoders import infer
+from tmcli.engine.optimiser import Group
+from tmcli.engine.plan import Length, Plan
+from tmcli.methods.base import Fitted, Job
+from tmcli.progress import Stopwatch, log, warn_of_share, without_bars
+from tmcli.tasks.base import Decoding, Task
+
+_PASS_WORDS, _TRIAL_INPUTS = 50_000, 256
+
+
+@dataclass(frozen=True)
+class Item:
+    ids: np.ndarray
+    spellings: Sequence[str] = ()
+    targets: Sequence[int] = ()
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+
+class Network(nn.Module):
+    output: nn.Linear
+
+    @property
+    def device(self) -> torch.device:
+        return self.output.weight.device
+
+    def encode(self, item: Any) -> Item:
+        raise NotImplementedError
+
+    def forward(self, batch: Sequence[Item]) -> Tensor:
+        """(decisions, labels)"""
+        raise NotImplementedError
+
+    def save(self, folder: Path) -> None:
+        raise NotImplementedError
+
+    def decisions(self, item: Item) -> int:
+        return 1
+
+    def summed_loss(self, batch: Sequence[Item], targets: Tensor) -> Tensor:
+        return nn.functional.cross_entropy(self(batch), targets, reduction="sum")
+
+    def decoding(self, plain: Decoding) -> Decoding:
+        return plain
+
+
+@dataclass
+class NetworkModel:
+    task: Task
+    decoding: Decoding
+    network: Network
+    max_length: int | None
+
+    def encode(self, inputs: Sequence[Any]) -> list[Item]:
+        items = [*map(self.network.encode, inputs)]
+        if not (most := self.max_length):
+            return items
+        outcome = f"are longer than {most} words. The model reads only their start (--max-length)."
+        warn_of_share(sum(len(item) > most for item in items), len(items), outcome)
+        return [replace(item, ids=item.ids[:most]) for item in items]
+
+    def predict(self, inputs: Sequence[Any]) -> list[Any]:
+        return self.decoded(self.encode(inputs))
+
+    def decoded(self, items: list[Item]) -> list[Any]:
+        return self.task.decode(self._logits(items), self.network.decoding(self.decoding))
+
+    def logits(self, inputs: Sequence[Any]) -> list[np.ndarray]:
+        return self._logits(self.encode(inputs))
+
+    def _logits(self, items: list[Item]) -> list[np.ndarray]:
+        def run(batch: list[Item]) -> Sequence[Tensor]:
+            return self.network(batch).split([*map(self.network.decisions, batch)])
+
+        found = [np.empty((0, len(self.decoding.labels)), np.float32)] * len(items)
+        places = [at for at, item in enumerate(items) if len(item)]
+        for index, rows in infer(self.network, [items[at] for at in places], run, "Predicting"):
+            found[places[index]] = rows
+        return found
+
+    def scale_logits(self, factor: float) -> None:
+        for parameter in self.network.output.parameters():
+            parameter.detach().mul_(factor)
+
+    def save(self, folder: Path) -> None:
+        self.network.save(folder)
+
+
+class NetworkMethod:
+    """A subclass makes the network, and says how fast and how long it learns."""
+
+    def __init__(self, job: Job) -> None:
+        self.job, settings = job, job.settings
+        device = pick_device(settings)
+        accelerator_for(device)
+        torch.manual_seed(settings.seed)
+        self.resolved: dict[str, Any] = {"device": device.type}
+        self.network = self.build().to(device)
+        self.model = NetworkModel(job.task, job.decoding, self.network, settings.max_length)
+        encoded = self.model.encode([example.input for example in job.train])
+        pairs = zip(encoded, job.target_ids(), strict=True)
+        self.items = [replace(item, targets=targets) for item, targets in pairs]
+        self.selection = self.model.encode([example.input for example in job.selection])
+        size = settings.batch_size or self.usual_batch_size()
+        self.batches = Shuffled(self.items, size, settings.seed)
+        per_epoch = self.batches.per_epoch
+        self.length = Length.of(settings, per_epoch, self.usual_steps(per_epoch))
+        self.resolved |= {"batch_size": size, "steps": self.length.steps}
+        self.trained = trainable_count(self.network)
+        log.info(f"Model    {self.trained / 1e6:.2f} M parameters to train, on {device.type}")
+
+    def build(self) -> Network:
+        raise NotImplementedError
+
+    def usual_batch_size(self) -> int:
+        raise NotImplementedError
+
+    def usual_steps(self, per_epoch: int) -> int:
+        raise NotImplementedError
+
+    def groups(self) -> list[Group]:
+        raise NotImplementedError
+
+    def expected_seconds(self, scored: Sequence[Any]) -> float:
+        plan, sample = self._plan(), self.items[:_TRIAL_INPUTS]
+        with Stopwatch() as watch, without_bars():
+            self.model.decoded(sample)
+        count = len(scored) + plan.checks * len(self.selection)
+        return loop.expected_seconds(plan) + watch.seconds * count / len(sample)
+
+    def fit(self, checkpoint: Path | None) -> Fitted:
+        state = loop.train(replace(self._plan(), checkpoint=checkpoint))
+        facts = state.summary() | {"trainable_parameters": self.trained}
+        chosen = state.chosen(self.batches.per_epoch) | {
+            key: self.resolved[key] for key in ("lr", "batch_size")
+        }
+        return Fitted(self.model, state.history, facts, chosen, state.best_extra, state.seconds)
+
+    def _plan(self) -> Plan:
+        job = self.job
+        return Plan(
+            network=self.network,
+            loss=self._loss,
+            batches=self.batches,
+            groups=self.groups(),
+            length=self.length,
+            seed=job.settings.seed,
+            score=self._score if job.selection else None,
+            watch=job.watch,
+            pass_tokens=job.settings.pass_tokens or _PASS_WORDS,
+            checkpoint_seconds=job.settings.checkpoint_seconds,
+        )
+
+    def _loss(self, part: Sequence[Item], batch: Sequence[Item]) -> Tensor:
+        targets = to_device(np.concatenate([item.targets for item in part]), self.network.device)
+        return self.network.summed_loss(part, targets) / sum(len(item.targets) for item in batch)
+
+    def _score(self) -> tuple[float, list[Any]]:
+        predictions = self.model.decoded(self.selection)
+        return self.job.selection_score(predictions), predictions

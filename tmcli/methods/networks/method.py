@@ -1,0 +1,94 @@
+"""`baseline --method ffn`, `cnn` and `bilstm`."""
+
+import math
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from tmcli.engine.devices import pick_device
+from tmcli.engine.optimiser import Group, decay_groups, warm_up_and_decay
+from tmcli.errors import InputError
+from tmcli.methods.networks import architectures
+from tmcli.methods.networks.architectures import OverWords, Shape
+from tmcli.methods.networks.base import NetworkMethod, NetworkModel
+from tmcli.methods.networks.embeddings import Embeddings
+from tmcli.methods.word_vectors import vectors_for
+from tmcli.runs.record import read_run
+from tmcli.settings.groups import LoadSettings
+from tmcli.tasks.base import Decoding, Task
+
+_DIMENSION, _WARM_UP = 100, 0.03
+_FEWEST_STEPS, _MOST_EPOCHS = 400, 40
+
+
+@dataclass(frozen=True)
+class _Recipe:
+    network: type[OverWords]
+    hidden: str
+    dropout: float
+    rate: float
+    epochs: int
+
+
+_RECIPES = {
+    ("ffn", "classification"): _Recipe(architectures.FeedForward, "256", 0.4, 3e-3, 5),
+    ("cnn", "classification"): _Recipe(architectures.Convolutional, "64", 0.4, 3e-3, 4),
+    ("bilstm", "classification"): _Recipe(architectures.AttentiveLstm, "64", 0.4, 4e-3, 4),
+    ("bilstm", "tagging"): _Recipe(architectures.Tagger, "128", 0.5, 4e-3, 15),
+}
+
+
+class WordNetwork(NetworkMethod):
+    def build(self) -> OverWords:
+        job, settings = self.job, self.job.settings
+        recipe = self.recipe = _RECIPES[settings.method, job.task.name]
+        tags = recipe.network is architectures.Tagger
+        _check_length(tags, settings.max_length)
+        counts = Counter(word for e in job.train for word in recipe.network.words_of(e.input))
+        if not counts:
+            raise InputError("The texts hold no words to learn from. Check --text-column.")
+        if settings.vectors:
+            vectors = vectors_for(settings.vectors, counts)
+            embeddings = Embeddings.pretrained(counts, vectors, settings.freeze_vectors)
+        else:
+            embeddings = Embeddings.random(counts, settings.dimension or _DIMENSION)
+            self.resolved["dimension"] = embeddings.width
+        self.resolved |= {
+            "hidden": settings.hidden or recipe.hidden,
+            "dropout": recipe.dropout if settings.dropout is None else settings.dropout,
+            "lr": settings.lr or recipe.rate,
+        }
+        letters = "".join(sorted({c for e in job.train for c in e.text})) if tags else ""
+        return recipe.network(
+            embeddings, _shape(vars(settings) | self.resolved, job.labels, letters)
+        )
+
+    def usual_batch_size(self) -> int:
+        count = len(self.items)
+        return 16 if count < 2000 else 32 if count < 20_000 else 64
+
+    def usual_steps(self, per_epoch: int) -> int:
+        enough = min(math.ceil(_FEWEST_STEPS / per_epoch), _MOST_EPOCHS)
+        return per_epoch * max(self.recipe.epochs, enough)
+
+    def groups(self) -> list[Group]:
+        return decay_groups(self.network, self.resolved["lr"], warm_up_and_decay(_WARM_UP))
+
+    @staticmethod
+    def load(folder: str, task: Task, decoding: Decoding, settings: LoadSettings) -> NetworkModel:
+        run = read_run(Path(folder))
+        kind = _RECIPES[run.method, task.name].network
+        _check_length(kind is architectures.Tagger, settings.max_length)
+        network = kind.load(Path(folder), _shape(run.settings, decoding.labels))
+        return NetworkModel(task, decoding, network.to(pick_device(settings)), settings.max_length)
+
+
+def _shape(settings: dict[str, Any], labels: list[str], letters: str = "") -> Shape:
+    hidden = [width for width in map(int, settings["hidden"].split(",")) if width]
+    return Shape(hidden, settings["activation"], settings["dropout"], len(labels), letters)
+
+
+def _check_length(tags: bool, max_length: int | None) -> None:
+    if tags and max_length:
+        raise InputError("This tagger reads a sentence whole. Leave out --max-length.")

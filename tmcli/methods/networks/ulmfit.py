@@ -1,0 +1,146 @@
+"""ULMFiT's classifier (Howard and Ruder, 2018), on a pretrained AWD-LSTM."""
+
+import math
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from tmcli.engine.checkpoints import load_weights, save_weights
+from tmcli.engine.devices import pick_device
+from tmcli.engine.encoders import infer
+from tmcli.engine.optimiser import Group, decay_groups, layered_groups, schedule_named
+from tmcli.engine.pooling import pooled
+from tmcli.errors import InputError
+from tmcli.methods.base import Job
+from tmcli.methods.networks.base import Item, Network, NetworkMethod, NetworkModel
+from tmcli.pretraining.left_to_right.lexicon import UNKNOWN, Lexicon, preceding
+from tmcli.pretraining.left_to_right.networks import WEIGHTS_FILE, AwdLstm
+from tmcli.progress import log
+from tmcli.runs.record import damage_named, is_run, read_run
+from tmcli.settings.groups import LoadSettings
+from tmcli.tasks.base import Decoding, Task
+
+_POOLINGS = ("last", "max", "mean")
+_LAYER_DECAY, _RATE, _DROPOUT, _WARM_UP = 1 / 2.6, 5e-3, 0.4, 0.1
+_EPOCHS, _FEWEST_STEPS, _MOST_EPOCHS = 4, 150, 20
+_TEXTS_TO_JUDGE, _MOST_UNKNOWN = 1000, 0.15
+
+
+class Classifier(Network):
+    """The features are standardised once. Batch norm would tie a text's loss to its batch."""
+
+    centre: Tensor
+    scale: Tensor
+
+    def __init__(self, lexicon: Lexicon, preset: str, labels: int) -> None:
+        super().__init__()
+        self.lexicon, self.body = lexicon, AwdLstm(len(lexicon), preset)
+        self.body.bias.requires_grad_(False)
+        width = len(_POOLINGS) * self.body.words.embedding_dim
+        self.register_buffer("centre", torch.zeros(width))
+        self.register_buffer("scale", torch.ones(width))
+        self.output = nn.Linear(width, labels)
+        nn.init.zeros_(self.output.weight)
+        nn.init.zeros_(self.output.bias)
+
+    def encode(self, item: str) -> Item:
+        return Item(preceding(self.lexicon.encode(item)))
+
+    def features(self, batch: Sequence[Item]) -> Tensor:
+        rows = torch.cat(self.body.states([item.ids for item in batch])).float()
+        return torch.cat([pooled(rows, [*map(len, batch)], how) for how in _POOLINGS], dim=1)
+
+    def forward(self, batch: Sequence[Item]) -> Tensor:
+        rows = (self.features(batch) - self.centre) * self.scale
+        return self.output(nn.functional.dropout(rows, self.body.dropout, self.training))
+
+    def standardise(self, items: Sequence[Item]) -> None:
+        found = infer(self, items, lambda batch: self.features(batch).unbind(), "Encoding")
+        rows = torch.from_numpy(np.stack([row for _, row in found]))
+        spreads = rows.std(dim=0, correction=0)
+        self.centre.copy_(rows.mean(dim=0))
+        self.scale.copy_(1 / ((spreads + 0.1 * spreads.mean() + 1e-6) * math.sqrt(len(spreads))))
+
+    def save(self, folder: Path) -> None:
+        self.lexicon.save(folder)
+        save_weights(self, folder / WEIGHTS_FILE)
+
+
+class Ulmfit(NetworkMethod):
+    network: Classifier
+
+    def __init__(self, job: Job) -> None:
+        super().__init__(job)
+        self.network.standardise(self.items[:: max(1, len(self.items) // _TEXTS_TO_JUDGE)])
+        unknown = (np.concatenate([item.ids for item in self.items]) == UNKNOWN).mean()
+        if unknown > _MOST_UNKNOWN:
+            log.warning(
+                f"{unknown:.0%} of the words are unknown to {job.settings.model}. Add them first: "
+                f"tmcli pretrain DATA --model {job.settings.model} -o DIR"
+            )
+
+    def build(self) -> Classifier:
+        job, settings = self.job, self.job.settings
+        folder = Path(settings.model or "").expanduser()
+        run = read_run(folder) if settings.model and is_run(folder) else None
+        if not run or run.method not in ("awd-lstm", "ulmfit"):
+            raise InputError("ulmfit needs a --model from `tmcli pretrain --arch awd-lstm`.")
+        with damage_named(folder):
+            network = Classifier(Lexicon.load(folder), run.settings["preset"], len(job.labels))
+            if run.method == "ulmfit":
+                network.body = _stored(folder, len(run.labels)).body
+            else:
+                load_weights(network.body, folder / WEIGHTS_FILE)
+        levels = _levels(network)
+        if (settings.freeze_layers or 0) >= len(levels) - 1:
+            raise InputError(
+                f"--freeze-layers is {settings.freeze_layers}, and this model has "
+                f"{len(levels) - 1}. Lower it, or train only a head with --freeze."
+            )
+        lowest = -1 if settings.freeze_layers is None else settings.freeze_layers
+        for level in levels if settings.freeze else levels[: lowest + 1]:
+            for parameter in level:
+                parameter.requires_grad_(False)
+        network.body.dropout = _DROPOUT if settings.dropout is None else settings.dropout
+        self.resolved |= {
+            "model": settings.model,
+            "preset": run.settings["preset"],
+            "lr": settings.lr or _RATE,
+            "dropout": network.body.dropout,
+            "schedule": settings.schedule or "slanted",
+            "gradual": settings.gradual is not False,
+            "layer_decay": settings.layer_decay or _LAYER_DECAY,
+        }
+        return network
+
+    def usual_batch_size(self) -> int:
+        return 16 if len(self.items) < 2000 else 32
+
+    def usual_steps(self, per_epoch: int) -> int:
+        return per_epoch * max(_EPOCHS, min(math.ceil(_FEWEST_STEPS / per_epoch), _MOST_EPOCHS))
+
+    def groups(self) -> list[Group]:
+        network, resolved = self.network, self.resolved
+        rate, decay = resolved["lr"], resolved["layer_decay"]
+        schedule = schedule_named(resolved["schedule"], _WARM_UP)
+        body = layered_groups(
+            network, _levels(network), rate * decay, decay, resolved["gradual"], schedule
+        )
+        return body + decay_groups(network.output, rate, schedule)
+
+    @staticmethod
+    def load(folder: str, task: Task, decoding: Decoding, settings: LoadSettings) -> NetworkModel:
+        network = _stored(Path(folder), len(decoding.labels)).to(pick_device(settings))
+        return NetworkModel(task, decoding, network, settings.max_length)
+
+
+def _stored(folder: Path, labels: int) -> Classifier:
+    network = Classifier(Lexicon.load(folder), read_run(folder).settings["preset"], labels)
+    return load_weights(network, folder / WEIGHTS_FILE)
+
+
+def _levels(network: Classifier) -> list[list[nn.Parameter]]:
+    return [[*part.parameters()] for part in (network.body.words, *network.body.layers)]

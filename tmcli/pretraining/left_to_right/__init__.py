@@ -1,0 +1,1 @@
+"""Language models that predict each word from those before it."""

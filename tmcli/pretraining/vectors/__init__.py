@@ -1,0 +1,1 @@
+"""Word vectors: training them, their files, and what they say of words."""

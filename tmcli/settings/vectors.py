@@ -1,0 +1,88 @@
+"""The settings of `tmcli vectors`."""
+
+from dataclasses import MISSING, dataclass
+from pathlib import Path
+from typing import Literal
+
+from tmcli.settings.fields import argument, option
+from tmcli.settings.groups import (
+    CORPUS_HELP,
+    DATA,
+    MODEL,
+    OUTPUT,
+    SCORING,
+    TRAINING,
+    VECTORS_HELP,
+    DocumentSettings,
+    EncodedSettings,
+    RunSettings,
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainVectorsSettings(RunSettings, DocumentSettings):
+    corpus: tuple[str, ...] = argument(CORPUS_HELP, "CORPUS...", affects_result=False)
+    method: Literal["skipgram", "cbow"] = option(
+        "skipgram", "Predict a word's neighbours from it, or it from them.", MODEL
+    )
+    dimension: int = option(100, "Numbers in a vector.", MODEL, ge=2, le=10_000)
+    window: int = option(5, "Neighbours on each side, at most.", MODEL, ge=1, le=10_000)
+    min_count: int = option(5, "Rarer words get no vector.", MODEL, ge=1)
+    cased: bool = option(False, "Keep capitals.", MODEL)
+    negatives: int = option(5, "k, the noise words for each true one.", TRAINING, ge=1, le=1000)
+    noise_exponent: float = option(
+        0.75, "Alpha: noise words are drawn by their count to this power.", TRAINING, ge=-2, le=2
+    )
+    subsample: float = option(
+        1e-4, "Words above this share of the text are often skipped.", TRAINING, ge=0, lt=1
+    )
+    epochs: int | None = option(
+        None, "Passes over the corpus. Default: 5, and up to 50 for a small one.", TRAINING, ge=1
+    )
+    lr: float = option(0.05, "The first learning rate.", TRAINING, gt=0, le=1)
+    seed: int = option(0, "Seed of training.", TRAINING, ge=0, lt=2**32)
+    threads: int | None = option(
+        None, "Default: all cores. Only 1 repeats exactly.", TRAINING, ge=1, le=1024
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Reading(EncodedSettings):
+    model: str = argument(VECTORS_HELP, "MODEL")
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Listing(_Reading):
+    top_k: int = option(10, "How many words to list.", OUTPUT, ge=1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SimilarSettings(_Listing):
+    word: str = argument("The word whose neighbours to list.", "WORD")
+
+
+@dataclass(frozen=True, kw_only=True)
+class AnalogySettings(_Listing):
+    first: str = argument("Such as man.", "A")
+    second: str = argument("Such as king.", "B")
+    third: str = argument("Such as woman.", "C")
+
+
+@dataclass(frozen=True, kw_only=True)
+class EvaluateVectorsSettings(_Reading):
+    files: tuple[str, ...] = argument("Four words to a line, or two and a score.", "FILE...")
+    commonest: int = option(30_000, "Analogies use only this many words.", SCORING, ge=4)
+
+
+@dataclass(frozen=True, kw_only=True)
+class PlotSettings(_Reading):
+    words: tuple[str, ...] = argument("The words to draw.", "WORD...")
+    neighbours: int = option(0, "Also draw this many near each.", DATA, ge=0, le=50)
+    output: Path = option(Path("vectors.png"), "A .png, .svg or .pdf file.", OUTPUT, short="-o")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ConvertSettings(_Reading):
+    output: Path = option(
+        MISSING, "word2vec's format: .bin for binary, .txt or .vec for text.", OUTPUT, short="-o"
+    )

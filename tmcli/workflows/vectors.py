@@ -1,0 +1,114 @@
+"""`tmcli vectors`."""
+
+from pathlib import Path
+from typing import Any
+
+from tmcli.data.corpus import load_corpus
+from tmcli.errors import InputError, listed, require_extra
+from tmcli.pretraining.vectors.evaluation import read_questions, score_questions
+from tmcli.pretraining.vectors.files import VECTORS, VECTORS_FILE, read_vectors, write_vectors
+from tmcli.progress import Stopwatch
+from tmcli.runs.folder import Draft, check_output
+from tmcli.runs.record import Run, SplitRecord
+from tmcli.settings import vectors as declared
+from tmcli.workflows.producing import new_run, produce
+from tmcli.workflows.writing import check_writable, replacing
+
+_PICTURES, _FORMATS = (".png", ".svg", ".pdf"), (".bin", ".txt", ".vec")
+
+
+def train(settings: declared.TrainVectorsSettings) -> Run:
+    """Learn from every document: no score here needs any held out."""
+    require_extra(VECTORS, "gensim")
+    check_output(settings)
+    corpus = load_corpus(settings.corpus, settings)
+    run = new_run(
+        settings,
+        task=VECTORS,
+        method=settings.method,
+        headline_metric="accuracy",
+        data=" ".join(settings.corpus),
+        source_fingerprint=corpus.fingerprint,
+        splits={"train": SplitRecord(size=corpus.size, fingerprint=corpus.fingerprint)},
+    )
+
+    def work(draft: Draft | None) -> None:
+        from tmcli.pretraining.vectors.training import train_vectors
+
+        if draft is None:
+            return
+        scratch = draft.work / "words.txt"
+        try:
+            with Stopwatch() as watch:
+                vectors, resolved, run.training = train_vectors(
+                    corpus.documents(), settings, scratch
+                )
+        finally:
+            scratch.unlink(missing_ok=True)
+        run.settings |= resolved
+        run.timing["train_seconds"] = watch.seconds
+        write_vectors(vectors, draft.files / VECTORS_FILE, binary=True)
+
+    return produce(settings, run, work)
+
+
+def similar(settings: declared.SimilarSettings) -> dict[str, Any]:
+    vectors = read_vectors(settings.model, settings.encoding)
+    return _listed(vectors.similar(settings.word, settings.top_k))
+
+
+def analogy(settings: declared.AnalogySettings) -> dict[str, Any]:
+    vectors = read_vectors(settings.model, settings.encoding)
+    words = [settings.first, settings.second, settings.third]
+    return _listed(vectors.analogy(words, settings.top_k))
+
+
+def evaluate(settings: declared.EvaluateVectorsSettings) -> dict[str, Any]:
+    tests = {
+        name: read_questions(Path(name).expanduser(), settings.encoding) for name in settings.files
+    }
+    vectors = read_vectors(settings.model, settings.encoding)
+    return {
+        "files": [
+            {"file": name} | score_questions(vectors, questions, settings.commonest)
+            for name, questions in tests.items()
+        ]
+    }
+
+
+def plot(settings: declared.PlotSettings) -> dict[str, Any]:
+    ending = _checked_ending(settings.output, _PICTURES, settings.model)
+    vectors = read_vectors(settings.model, settings.encoding)
+    given = [*dict.fromkeys(map(vectors.row_of, settings.words))]
+    groups = {row: number * bool(settings.neighbours) for number, row in enumerate(given)}
+    for row in given:
+        for word, _ in vectors.similar(vectors.words[row], settings.neighbours):
+            groups.setdefault(vectors.rows[word], groups[row])
+    if len(groups) < 2:
+        raise InputError("One word makes no picture. Give more, or add --neighbours 10.")
+
+    from tmcli.report.page.word_map import draw_words
+
+    words = [vectors.words[row] for row in groups]
+    with replacing(settings.output) as draft:
+        draw_words(words, vectors.units[[*groups]], [*groups.values()], draft, ending[1:])
+    return {"n": len(words), "output": str(settings.output)}
+
+
+def convert(settings: declared.ConvertSettings) -> dict[str, Any]:
+    ending = _checked_ending(settings.output, _FORMATS, settings.model)
+    vectors = read_vectors(settings.model, settings.encoding)
+    with replacing(settings.output) as draft:
+        write_vectors(vectors, draft, binary=ending == ".bin")
+    return {"n": len(vectors.words), "output": str(settings.output)}
+
+
+def _listed(nearest: list[tuple[str, float]]) -> dict[str, Any]:
+    return {"nearest": [{"word": word, "cosine": cosine} for word, cosine in nearest]}
+
+
+def _checked_ending(path: Path, endings: tuple[str, ...], model: str) -> str:
+    if path.suffix.lower() not in endings:
+        raise InputError(f"{path}: give -o a name that ends in one of {listed(endings)}.")
+    check_writable(path, [model])
+    return path.suffix.lower()
