@@ -86,6 +86,20 @@ def bert(runs, vocabulary):
 
 
 @pytest.fixture(scope="session")
+def lstm(runs):
+    options = ["--arch", "awd-lstm", "--steps", 40, "--batch-size", 8]
+    run_cli("pretrain", "sample:corpus", "sample:news", *options, "-o", runs / "lstm")
+    return runs / "lstm"
+
+
+@pytest.fixture(scope="session")
+def word_vectors(runs):
+    options = ["--min-count", 1, "--dimension", 24, "--threads", 1, "--subsample", 0.001]
+    run_cli("vectors", "train", "sample:corpus", "sample:news", *options, "-o", runs / "vectors")
+    return runs / "vectors"
+
+
+@pytest.fixture(scope="session")
 def trained(runs, request):
     """`trained(method, data)` is the folder of that run, trained when first asked for."""
 
@@ -93,6 +107,11 @@ def trained(runs, request):
         folder = runs / f"{method}-{data}"
         if not folder.exists():
             command = ["baseline", "--method", method]
+            if method in ("ffn", "cnn", "bilstm"):
+                command += ["--epochs", 8, "--lr", 0.02, "--hidden", 32]
+            if method == "ulmfit":
+                command = ["finetune", "--model", request.getfixturevalue("lstm")]
+                command += ["--epochs", 6, "--lr", 0.05]
             if method in ("finetune", "frozen", "distill"):
                 verb = ["distill", train("svm", data)] if method == "distill" else ["finetune"]
                 command = [*verb, "--model", request.getfixturevalue("bert")]

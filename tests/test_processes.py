@@ -28,13 +28,22 @@ def losses(folder):
     return [json.loads(line)["loss"] for line in (folder / "history.jsonl").open()]
 
 
-@pytest.fixture(params=["finetune", "pretrain"])
+@pytest.fixture
 def training(request, bert, vocabulary):
+    if request.param == "awd-lstm":
+        return ["pretrain", "sample:corpus", "--arch", "awd-lstm", "--batch-size", 4]
+    if request.param == "bilstm":
+        return ["baseline", "sample:ner", "--method", "bilstm", "--hidden", 16]
     if request.param == "finetune":
         return ["finetune", "sample:ner", "--model", bert]
     return ["pretrain", "sample:corpus", "--vocab", vocabulary, "--batch-size", 8]
 
 
+def weights_of(folder):
+    return next(path for path in folder.iterdir() if path.stem in ("model", "weights"))
+
+
+@pytest.mark.parametrize("training", ["finetune", "pretrain", "awd-lstm", "bilstm"], indirect=True)
 def test_a_killed_run_resumes_to_the_same_bytes(cli, training, tmp_path):
     command = [*training, "--steps", 60, "--device", "cpu"]
     cli(*command, "-o", tmp_path / "unbroken")
@@ -51,9 +60,7 @@ def test_a_killed_run_resumes_to_the_same_bytes(cli, training, tmp_path):
         in cli(*command, "-o", folder, "--resume", "--lr", 0.5, status=2).err
     )
     assert "Going on from step" in cli(*command, "-o", folder, "--resume").err
-    assert (folder / "model.safetensors").read_bytes() == (
-        tmp_path / "unbroken/model.safetensors"
-    ).read_bytes()
+    assert weights_of(folder).read_bytes() == weights_of(tmp_path / "unbroken").read_bytes()
     assert not (folder / "unfinished").exists()
 
 
@@ -92,13 +99,17 @@ def test_a_second_node_stops_too_when_the_run_is_finished(cli, bert, tmp_path):
     assert launch_two("two nodes", *command, "--resume") == finished
 
 
-@pytest.mark.parametrize("launcher", ["accelerate", "two nodes"])
+@pytest.mark.parametrize(
+    ("training", "launcher"),
+    [("finetune", "accelerate"), ("pretrain", "two nodes"), ("awd-lstm", "accelerate")],
+    indirect=["training"],
+)
 def test_two_processes_train_as_one(training, launcher, tmp_path):
     command = [*training, "--steps", 8, "--dropout", 0, "--device", "cpu", "--json", "-o"]
     single = subprocess.run(strings([*TMCLI, *command, tmp_path / "one"]), check=True, **CAPTURED)
     alone, together = json.loads(single.stdout), launch_two(launcher, *command, tmp_path / "two")
     assert losses(tmp_path / "two") == pytest.approx(losses(tmp_path / "one"), abs=1e-4)
-    saved = [load_file(tmp_path / name / "model.safetensors") for name in ("one", "two")]
+    saved = [load_file(weights_of(tmp_path / name)) for name in ("one", "two")]
     torch.testing.assert_close(*saved, atol=2e-3, rtol=0)
     for split, metrics in alone["metrics"].items():
         for key in ("n", "tokens", "entities", "masked", "mlm_loss") if metrics else ():

@@ -83,7 +83,7 @@ METHODS = {
     "majority": _baseline("majority", "method:Majority", _BOTH, _BOTH, is_quick=True),
     "nb": _baseline("nb", "method:NaiveBayes", _BOTH, _BOTH, is_quick=True),
     "svm": _baseline("svm", "method:Svm", _BOTH, _TEXTS, is_quick=True),
-    "logreg": _baseline("logreg", "method:Logistic", _BOTH, (), is_quick=False),
+    "logreg": _baseline("logreg", "logistic:Logistic", _BOTH, (), is_quick=False),
     "crf": _baseline("crf", "crf:Crf", _WORDS, _WORDS, is_quick=False),
     "ffn": _network("ffn", _TEXTS),
     "cnn": _network("cnn", _TEXTS),

@@ -14,6 +14,8 @@ _POOR_COVERAGE = 0.7
 
 def vectors_for(name: str, counts: Counter[str]) -> Vectors:
     """In lower case, as the words are."""
+    if not counts:
+        raise InputError("The texts hold no words to learn from. Check --text-column.")
     path = Path(name).expanduser()
     vectors = _read(name, path.stat().st_mtime_ns if path.exists() else 0)
     share = sum(count for word, count in counts.items() if word in vectors.rows) / counts.total()

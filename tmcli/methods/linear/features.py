@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import groupby, pairwise
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from scipy import sparse
@@ -67,13 +67,14 @@ class Extractor:
 
     names: Callable[[Any], list[list[str]]]
     """An input's features, for each decision."""
-    tf_idf: bool
+    weighting: Literal["count", "tf-idf", "mean"]
 
 
 EXTRACTORS = {
-    "classification": Extractor(text_features, tf_idf=True),
-    "tagging": Extractor(window_features, tf_idf=False),
+    "classification": Extractor(text_features, "tf-idf"),
+    "tagging": Extractor(window_features, "count"),
 }
+MEAN_OF_WORDS = Extractor(lambda text: [terms(text)], "mean")
 
 
 @dataclass(frozen=True)
@@ -94,7 +95,8 @@ class Features:
         counts = _counts(
             ([columns.setdefault(name, len(columns)) for name in row] for row in rows), columns
         )
-        idf = TfidfTransformer().fit(counts).idf_ if extractor.tf_idf and columns else None
+        has_idf = extractor.weighting == "tf-idf" and columns
+        idf = TfidfTransformer().fit(counts).idf_ if has_idf else None
         features = cls(extractor, columns, idf)
         return features, features._weighted(counts)
 
@@ -116,6 +118,8 @@ class Features:
         if self.idf is not None:
             counts.data = (1 + np.log(counts.data)) * self.idf[counts.indices]
             counts.data /= np.repeat(np.sqrt(counts.power(2).sum(axis=1)), np.diff(counts.indptr))
+        elif self.extractor.weighting == "mean":
+            counts.data /= np.repeat(counts.sum(axis=1), np.diff(counts.indptr))
         return counts
 
 

@@ -35,14 +35,24 @@ class Linear:
         # Now, or the second that this takes would count as the first method's training time.
         from sklearn import feature_extraction, linear_model, naive_bayes, svm  # noqa: F401
 
-        given, grid = job.settings.regulariser, self.grids[job.task.name]
+        given, grid = job.settings.regulariser, self.usual_grid()
         self.grid = (given,) if given else grid if job.selection else grid[:1]
         self.resolved: dict[str, Any] = {}
+
+    def usual_grid(self) -> tuple[float, ...]:
+        return self.grids[self.job.task.name]
+
+    def features(self) -> tuple[Features, sparse.csr_array]:
+        """With the matrix of the training inputs."""
+        return Features.learn(EXTRACTORS[self.job.task.name], [e.input for e in self.job.train])
 
     def learn(
         self, features: Features, matrix: sparse.csr_array, regulariser: float
     ) -> LinearModel:
         raise NotImplementedError
+
+    def parameter_count(self, model: LinearModel) -> int:
+        return model.weights.size + model.bias.size
 
     def expected_seconds(self, scored: Sequence[Any]) -> float:
         """Of the training, beside which predicting is short."""
@@ -58,9 +68,7 @@ class Linear:
         job = self.job
         history: list[dict[str, Any]] = []
         with track("Training") as show:
-            features, matrix = Features.learn(
-                EXTRACTORS[job.task.name], [e.input for e in job.train]
-            )
+            features, matrix = self.features()
             if not features.columns:
                 raise InputError("The texts hold no words to learn from. Check --text-column.")
             held_out = features.matrix([example.input for example in job.selection])
@@ -76,16 +84,15 @@ class Linear:
                         score or 0.0,
                         {"regulariser": regulariser},
                     )
-        count = best.weights.size + best.bias.size
+        count = self.parameter_count(best)
         facts = {"features": len(features.columns), "trainable_parameters": count}
         return Fitted(best, history, facts, self.resolved)
 
     def targets(self) -> np.ndarray:
         return np.concatenate(self.job.target_ids())
 
-    def from_estimator(
-        self, estimator: Any, features: Features, matrix: sparse.csr_array
-    ) -> LinearModel:
+    def fitted(self, estimator: Any, matrix: Any) -> tuple[np.ndarray, np.ndarray]:
+        """Its weights, as (features, labels), and its bias."""
         from sklearn.exceptions import ConvergenceWarning
 
         with warnings.catch_warnings(record=True) as caught:
@@ -97,7 +104,7 @@ class Linear:
         if len(weights) == 1:
             # For two classes, scikit-learn keeps only the second's lead over the first.
             weights, bias = np.vstack([-weights, weights]) / 2, np.hstack([-bias, bias]) / 2
-        return self.model(features, weights.T, bias)
+        return weights.T, bias
 
     def model(self, features: Features, weights: np.ndarray, bias: np.ndarray) -> LinearModel:
         arrays = (np.ascontiguousarray(array, np.float32) for array in (weights, bias))
@@ -117,19 +124,7 @@ class Svm(Linear):
         from sklearn.svm import LinearSVC
 
         svm = LinearSVC(C=1 / regulariser, tol=1e-3, max_iter=5000, random_state=0)
-        return self.from_estimator(svm, features, matrix)
-
-
-class Logistic(Linear):
-    grids: ClassVar = {"classification": (0.03, 0.3, 0.003), "tagging": (0.3, 1.0)}
-
-    def learn(
-        self, features: Features, matrix: sparse.csr_array, regulariser: float
-    ) -> LinearModel:
-        from sklearn.linear_model import LogisticRegression
-
-        logistic = LogisticRegression(C=1 / regulariser, solver="newton-cg", tol=1e-5, max_iter=200)
-        return self.from_estimator(logistic, features, matrix)
+        return self.model(features, *self.fitted(svm, matrix))
 
 
 class NaiveBayes(Linear):

@@ -10,7 +10,8 @@ import numpy as np
 from safetensors import numpy as safetensors
 from scipy import sparse
 
-from tmcli.methods.linear.features import EXTRACTORS, Features
+from tmcli.methods.linear.features import EXTRACTORS, MEAN_OF_WORDS, Features
+from tmcli.runs.record import read_run
 from tmcli.tasks.base import Decoding, Task, per_input
 
 _NAMES, _ARRAYS = "features.json", "linear.safetensors"
@@ -59,6 +60,8 @@ class LinearModel:
         if arrays["weights"].shape != (len(names), len(decoding.labels)):
             raise ValueError(f"{_ARRAYS} does not match the features and labels")
         columns = {name: column for column, name in enumerate(names)}
-        features = Features(EXTRACTORS[task.name], columns, arrays.get("idf"))
+        on_vectors = read_run(folder).settings.get("vectors")
+        extractor = MEAN_OF_WORDS if on_vectors else EXTRACTORS[task.name]
+        features = Features(extractor, columns, arrays.get("idf"))
         decoding = replace(decoding, transitions=arrays.get("transitions"))
         return cls(task, decoding, features, arrays["weights"], arrays["bias"])

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -49,7 +50,7 @@ class OverWords(Network):
         self.activation = _ACTIVATIONS[shape.activation]()
 
     @staticmethod
-    def words_of(item: str) -> list[str]:
+    def words_of(item: Any) -> list[str]:
         return terms(item)
 
     def encode(self, item: str) -> Item:

@@ -29,7 +29,7 @@ def draw_words(
     with matplotlib.rc_context(look), warnings.catch_warnings(record=True) as caught:
         figure = Figure(figsize=(8, 6), dpi=150)
         axes = figure.add_subplot(xmargin=0.15, ymargin=0.1)
-        axes.scatter(*points.T, c=colours, s=18)
+        axes.scatter(points[:, 0], points[:, 1], c=colours, s=18)
         axes.set_xlabel(f"First principal component: {shares[0]:.0%} of the variance")
         axes.set_ylabel(f"Second: {shares[1]:.0%}")
         figure.draw_without_rendering()

@@ -1,0 +1,65 @@
+"""Logistic regression, on the sparse features or on the mean of a text's word vectors."""
+
+from collections import Counter
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy import sparse
+
+from tmcli.data.words import terms
+from tmcli.errors import InputError
+from tmcli.methods.base import Job
+from tmcli.methods.linear.features import MEAN_OF_WORDS, Features
+from tmcli.methods.linear.method import Linear
+from tmcli.methods.linear.model import LinearModel
+from tmcli.methods.word_vectors import vectors_for
+
+_GRID_ON_VECTORS = (0.25, 1.0, 4.0, 0.03)
+
+
+class Logistic(Linear):
+    grids: ClassVar = {"classification": (0.03, 0.3, 0.003), "tagging": (0.3, 1.0)}
+
+    def __init__(self, job: Job) -> None:
+        self.vectors = None
+        if name := job.settings.vectors:
+            if job.task.name != "classification":
+                raise InputError(
+                    "logreg reads --vectors for whole texts only. For tags, use --method bilstm."
+                )
+            self.vectors = vectors_for(name, Counter(w for e in job.train for w in terms(e.text)))
+        super().__init__(job)
+
+    def usual_grid(self) -> tuple[float, ...]:
+        return _GRID_ON_VECTORS if self.vectors else super().usual_grid()
+
+    def features(self) -> tuple[Features, sparse.csr_array]:
+        if not self.vectors:
+            return super().features()
+        features = Features(MEAN_OF_WORDS, self.vectors.rows)
+        return features, features.matrix([example.input for example in self.job.train])[0]
+
+    def learn(
+        self, features: Features, matrix: sparse.csr_array, regulariser: float
+    ) -> LinearModel:
+        if not self.vectors:
+            return self.model(features, *self.fitted(_estimator(regulariser), matrix))
+        # On one scale, so that one regulariser suits any file. A text with no known word is at 0.
+        means = matrix[np.diff(matrix.indptr) > 0] @ self.vectors.matrix
+        centre = means.mean(axis=0)
+        spread = np.sqrt(means.var(axis=0).sum()) or 1.0
+        table = (self.vectors.matrix - centre.astype(np.float32)) / np.float32(spread)
+        weights, bias = self.fitted(_estimator(regulariser), matrix @ table)
+        # The mean is linear, so each word's own scores are all that has to be stored.
+        return self.model(features, table @ weights.astype(np.float32), bias)
+
+    def parameter_count(self, model: LinearModel) -> int:
+        if not self.vectors:
+            return super().parameter_count(model)
+        return (self.vectors.matrix.shape[1] + 1) * model.bias.size
+
+
+def _estimator(regulariser: float) -> Any:
+    from sklearn.linear_model import LogisticRegression
+
+    return LogisticRegression(C=1 / regulariser, solver="newton-cg", tol=1e-5, max_iter=200)
