@@ -1,26 +1,7 @@
 #!/usr/bin/env bash
 # Makes the runs behind the figures of docs/transfer.md: all parts, or those that are named.
-# Finished runs are kept.
-set -euo pipefail
-D=${TMCLI_DATA:?Set TMCLI_DATA to the folder of data sets that docs/results.md describes}
-R=${RUNS:-runs/transfer}
-MINILM=sentence-transformers/all-MiniLM-L6-v2
+source "$(dirname "$0")/parts.sh"
 AG_SMALL=("$D/ag_news" --train-sizes 128 --seeds 3 --eval-size 1000 --dev-size 100)
-mkdir -p "$R"
-
-run() {
-    local name=$1
-    shift
-    tmcli "$@" -o "$R/$name" --resume
-}
-
-# The variants come on standard input.
-compare() {
-    local name=$1
-    shift
-    cat >"$R/$name.toml"
-    run "$name" compare "$@" --config "$R/$name.toml"
-}
 
 self_trained() {
     compare "$1" "$2" --train-sizes "$3" --seeds 5 <<TOML
@@ -40,14 +21,14 @@ skewed() {
 }
 
 bilstm_head() {
-    run conll-bilstm finetune "$D/conll2003" --freeze --head bilstm
+    network conll-bilstm finetune "$D/conll2003" --freeze --head bilstm
 }
 
 student() {
-    run teacher finetune "$D/ag_news" --train-size 10000
-    run student distill "$R/teacher" "$D/ag_news" --train-size 10000 --keep-layers 1 \
+    network teacher finetune "$D/ag_news" --train-size 10000
+    network student distill "$R/teacher" "$D/ag_news" --train-size 10000 --keep-layers 1 \
         --unlabeled "$D/ag_news" --unlabeled-size 30000
-    run untaught finetune "$D/ag_news" --train-size 10000 --keep-layers 1
+    network untaught finetune "$D/ag_news" --train-size 10000 --keep-layers 1
 }
 
 restraint() {
@@ -65,8 +46,8 @@ TOML
 }
 
 domain() {
-    run general pretrain "$D/wikipedia" --steps 2000
-    run adapted pretrain "$D/ag_news" --model "$R/general" --steps 1000 --lr 1e-3
+    network general pretrain "$D/wikipedia" --steps 2000
+    network adapted pretrain "$D/ag_news" --model "$R/general" --steps 1000 --lr 1e-3
     compare domain "$D/ag_news" --train-sizes 128 --seeds 3 --eval-size 1000 \
         --model "$R/general" <<TOML
 [variants]
@@ -77,7 +58,7 @@ TOML
 }
 
 sequential() {
-    run conll finetune "$D/conll2003" --epochs 1 --model $MINILM --lr 3e-4
+    network conll finetune "$D/conll2003" --epochs 1 --model $MINILM --lr 3e-4
     compare wnut "$D/wnut17" --train-sizes 500 --seeds 3 --eval-size 1000 <<TOML
 [variants]
 finetune = { model = "$MINILM", lr = 3e-4, epochs = 6 }
@@ -94,7 +75,7 @@ TOML
 }
 
 context() {
-    run conll-document finetune "$D/conll2003" --epochs 1 --context document
+    network conll-document finetune "$D/conll2003" --epochs 1 --context document
 }
 
 (($#)) || set -- unlabeled skewed bilstm_head student restraint domain sequential second_task context

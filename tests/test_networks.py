@@ -13,6 +13,8 @@ import tmcli
 from tmcli.engine.pooling import attended
 from tmcli.methods.networks.layers import Convolution, crf_loss
 from tmcli.pretraining.vectors.files import read_vectors
+from tmcli.settings.groups import LoadSettings
+from tmcli.workflows.loading import Stored
 
 
 def test_a_hidden_layer_learns_the_xor_that_a_linear_model_cannot(cli, write, tmp_path):
@@ -111,10 +113,10 @@ def test_vectors_move_unless_frozen_and_stay_with_the_run(cli, word_vectors, tmp
 
 
 def test_the_tagger_reads_the_spelling_of_unknown_words(trained):
-    model = tmcli.load(trained("bilstm", "ner"))
-    named, plain = model.predict([f"She flew to {word} today ." for word in ("Zorland", "zorland")])
-    assert named["tags"][3] != "O"
-    assert plain["tags"] != named["tags"]
+    model = Stored.find(str(trained("bilstm", "ner")), False).model(LoadSettings())
+    named, plain = model.logits([["She", "saw", word] for word in ("Zorland", "zorland")])
+    outside = model.decoding.labels.index("O")
+    assert named[2].max() - named[2, outside] > plain[2].max() - plain[2, outside]
 
 
 def test_ulmfits_defaults_are_for_the_lstm_alone(trained):
@@ -124,7 +126,7 @@ def test_ulmfits_defaults_are_for_the_lstm_alone(trained):
     )
     keys = ("schedule", "gradual", "layer_decay")
     assert [ours[key] for key in keys] == ["slanted", True, pytest.approx(1 / 2.6)]
-    assert not any(berts[key] for key in keys)
+    assert [berts[key] for key in keys] == ["linear", None, None]
 
 
 @pytest.mark.parametrize(

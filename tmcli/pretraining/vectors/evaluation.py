@@ -1,7 +1,7 @@
 """Analogy and word-pair tests, read and scored without regard to case."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -41,11 +41,15 @@ def read_questions(path: Path, encoding: str) -> list[Question]:
         # The names of the columns.
         del found[0]
     for number, question in found:
-        if (question.score is not None, len(question.words)) != (are_pairs, 2 if are_pairs else 4):
+        if question.score is None if are_pairs else len(question.words) != 4:
             raise InputError(
                 f"{path}, line {number}: expected {_LAYOUTS[are_pairs]}. Mend the line."
             )
-    return [question for _, question in found]
+    # A word of an analogy may be a number, so only the whole file says which is a score.
+    return [
+        replace(one, words=one.words[:2]) if are_pairs else replace(one, score=None)
+        for _, one in found
+    ]
 
 
 def _question(line: str, section: str) -> Question:
@@ -53,7 +57,7 @@ def _question(line: str, section: str) -> Question:
     cells = [cell.strip().strip('"').casefold() for cell in line.split(separator)]
     # SimLex-999 has a word class before its score.
     score = next((number for cell in cells[2:4] if (number := _number(cell)) is not None), None)
-    return Question(cells if score is None else cells[:2], section, score)
+    return Question(cells, section, score)
 
 
 def _number(cell: str) -> float | None:
