@@ -20,7 +20,7 @@ from benchmarks.turns import (
     race,
     tell,
 )
-from tmcli.methods.transformer.adapters import ADAPTERS
+from tmcli.methods.transformer.adapters import stock_class
 from tmcli.methods.transformer.objectives import Lesson
 
 # A GPU's step is too short to time alone: the host would never run ahead of it.
@@ -80,7 +80,7 @@ def _as_stock(lesson: Lesson, task: str) -> dict[str, Any]:
 def _trainer(
     name: str, task: str, labels: int, attention: str, batches: list[list[dict]], turn: Turn
 ) -> None:
-    model = ADAPTERS[task].model_class.from_pretrained(
+    model = stock_class(task).from_pretrained(
         name, num_labels=labels, attn_implementation=attention
     )
     collator = (

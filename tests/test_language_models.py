@@ -78,8 +78,8 @@ def test_perplexities_share_a_table_only_on_one_vocabulary(cli, models, lstm, be
     folders = [*(models / arch for arch in ARCHITECTURES), tmp_path / "cased", lstm, bert]
     cli("report", *folders, "-o", tmp_path / "r.md")
     tables = [b for b in (tmp_path / "r.md").read_text().split("\n\n") if b.startswith("|")]
-    assert sorted(len(t.strip().split("\n")) - 2 for t in tables if "Perplexity" in t) == [1, 1, 3]
-    assert not any("Perplexity" in table and "MLM" in table for table in tables)
+    assert sorted(len(t.strip().split("\n")) - 2 for t in tables if "perplexity" in t) == [1, 1, 3]
+    assert not any("perplexity" in table and "MLM" in table for table in tables)
 
 
 def kneser_ney(documents, order, size):

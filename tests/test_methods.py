@@ -78,7 +78,7 @@ def test_odd_inputs_each_get_a_record(trained, method, data):
 @every_method
 def test_nothing_is_stored_as_a_pickle(trained, method, data):
     endings = {path.suffix for path in trained(method, data).rglob("*") if path.is_file()}
-    assert endings == {".json", ".jsonl", ".safetensors"}
+    assert endings == {".json", ".jsonl", ".md", ".safetensors"}
 
 
 @every_method

@@ -13,7 +13,8 @@ from tmcli.engine.encoders import encoder_for
 from tmcli.engine.fast import layout
 from tmcli.engine.fast.packed import PackedEncoder
 from tmcli.engine.sequences import Encoded
-from tmcli.methods.transformer.adapters import ADAPTERS, Reach
+from tmcli.methods.transformer.adapters import ADAPTERS, Reach, stock_class
+from tmcli.methods.transformer.splitter import Splitter
 
 PACKED = ["bert", "distilbert", "roberta", "xlm-roberta"]
 PADDED = ["modernbert", "xlnet", "mpnet"]
@@ -50,7 +51,7 @@ def test_logits_and_gradients_equal_the_stock_models(
         pytest.skip("no CUDA device")
     monkeypatch.setitem(layout._GROUP_COST, device, 1000)
     folder = tiny_model(model_type)
-    model = ADAPTERS[task].model_class.from_pretrained(folder, num_labels=3).to(device).eval()
+    model = stock_class(task).from_pretrained(folder, num_labels=3).to(device).eval()
     encoder = encoder_for(model, transformers.AutoTokenizer.from_pretrained(folder))
     assert encoder.path == ("packed" if model_type in PACKED else "padded")
     batch = random_batch(task, segments=model_type == "bert")
@@ -141,7 +142,9 @@ def test_words_are_split_as_in_running_text_by_a_byte_level_tokenizer():
     tokenizer = transformers.RobertaTokenizer(
         vocab={piece: n for n, piece in enumerate(vocabulary)}, merges=[("Ġ", "a"), ("Ġ", "b")]
     )
-    (sequence,) = ADAPTERS["tagging"].encode([("ab", "b")], tokenizer, Reach(16)).sequences
+    (sequence,) = (
+        ADAPTERS["tagging"].encode([("ab", "b")], Splitter.of(tokenizer), Reach(16)).sequences
+    )
     assert tokenizer.convert_ids_to_tokens(sequence.ids.tolist()) == [
         "<s>",
         "Ġa",

@@ -1,19 +1,51 @@
-"""Transfer learning on text. The Python API is `load`, what it returns, and `InputError`."""
+"""Transfer learning on text. `__all__` is the Python API."""
 
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from tmcli.errors import InputError
 
+__all__ = [
+    "InputError",
+    "Predictor",
+    "baseline",
+    "check",
+    "compare",
+    "distill",
+    "evaluate",
+    "explain",
+    "export",
+    "finetune",
+    "load",
+    "pretrain",
+    "serve",
+    "tune",
+    "vocab",
+]
+
 if TYPE_CHECKING:
-    from tmcli.workflows.loading import load
-
-__all__ = ["InputError", "load"]
-
-
-def __getattr__(name: str) -> Any:
+    from tmcli.api import (
+        baseline,
+        check,
+        compare,
+        distill,
+        evaluate,
+        explain,
+        export,
+        finetune,
+        pretrain,
+        serve,
+        tune,
+        vocab,
+    )
+    from tmcli.workflows.loading import Predictor, load
+else:
     # Imported on first use, so that `import tmcli` and `tmcli --help` stay instant.
-    if name == "load":
-        from tmcli.workflows.loading import load
+    def __getattr__(name: str) -> Any:
+        if name not in __all__:
+            raise AttributeError(f"module 'tmcli' has no attribute {name!r}")
+        home = "workflows.loading" if name in ("load", "Predictor") else "api"
+        return getattr(import_module(f"tmcli.{home}"), name)
 
-        return load
-    raise AttributeError(f"module 'tmcli' has no attribute {name!r}")
+    def __dir__() -> list[str]:
+        return __all__

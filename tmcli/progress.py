@@ -65,17 +65,21 @@ def warn_of_share(part: int, whole: int, what: str) -> None:
         before = totals.get(what, [0, 0])
         totals[what] = [before[0] + part, before[1] + whole]
     elif part:
-        log.warning(f"{part:,} of {whole:,} texts ({part / whole:.1%}) {what}")
+        log.warning(share_of_texts(part, whole, what))
+
+
+def share_of_texts(part: int, whole: int, what: str) -> str:
+    return f"{part:,} of {whole:,} texts ({part / whole:.1%}) {what}"
 
 
 @contextmanager
-def summed_shares(told: bool = True) -> Iterator[None]:
+def summed_shares(told: bool = True) -> Iterator[dict[str, list[int]]]:
     """For work that comes in chunks, so that a share is told once and of the whole."""
     totals: dict[str, list[int]] = {}
     outer = _shares.get()
     _shares.set(totals)
     try:
-        yield
+        yield totals
     finally:
         _shares.set(outer)
     for what, (part, whole) in totals.items() if told else ():

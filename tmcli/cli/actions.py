@@ -1,6 +1,7 @@
 """What each command does with its checked settings: call a workflow and show the result."""
 
 import json
+import sys
 from typing import Any
 
 import typer
@@ -8,6 +9,7 @@ import typer
 from tmcli.cli import terminal
 from tmcli.cli.running import SERIOUS_FINDING
 from tmcli.progress import duration, log
+from tmcli.report import explanations
 from tmcli.report.document import Report
 from tmcli.report.exports import as_object
 from tmcli.report.findings import agreement_tables, finding_table, label_table
@@ -17,7 +19,7 @@ from tmcli.report.table import Table
 from tmcli.report.words import nearest_table, question_tables
 from tmcli.runs.processes import is_writer
 from tmcli.runs.record import Run
-from tmcli.settings import commands, vectors
+from tmcli.settings import commands, shipping, vectors
 from tmcli.settings.fields import flag
 from tmcli.settings.groups import RunSettings
 from tmcli.settings.pretraining import PretrainSettings, VocabSettings
@@ -33,10 +35,13 @@ from tmcli.workflows import check as checking
 from tmcli.workflows import compare as comparing
 from tmcli.workflows import embed as embedding
 from tmcli.workflows import evaluate as evaluating
+from tmcli.workflows import explain as explaining
+from tmcli.workflows import export as exporting
 from tmcli.workflows import predict as predicting
 from tmcli.workflows import pretrain as pretraining
 from tmcli.workflows import report as reporting
 from tmcli.workflows import score as scoring
+from tmcli.workflows import serve as serving
 from tmcli.workflows import train as training
 from tmcli.workflows import tune as tuning
 from tmcli.workflows import vectors as word_vectors
@@ -141,6 +146,43 @@ def predict(settings: commands.PredictSettings, as_json: bool) -> None:
         terminal.show_json({"predictions": list(predictions.records())})
     else:
         terminal.show_lines(predictions.lines())
+
+
+def explain(settings: shipping.ExplainSettings, as_json: bool) -> None:
+    found = explaining.explain(settings)
+    if as_json:
+        terminal.show_json(found)
+        return
+    for text in found.get("texts", []):
+        if not text["explanations"]:
+            terminal.show_tables(
+                [Table("Nothing was found to explain", [], [])], [(text["text"], 0)]
+            )
+        for one in text["explanations"]:
+            table = explanations.word_table(explanations.heading(one), one["words"], settings.top_k)
+            terminal.show_tables([table], explanations.shaded(text["text"], one))
+            if settings.attention:
+                terminal.show_tables(
+                    [explanations.attention_table(one["attention"], settings.layer)]
+                )
+    tables = explanations.class_tables(found) if "classes" in found else []
+    terminal.show_tables(
+        [*tables, Table("The weights", [], [], notes=[explanations.meaning(found)])]
+    )
+
+
+def export(settings: shipping.ExportSettings, as_json: bool) -> None:
+    run = exporting.export(settings)
+    log.info(f"Saved in {settings.output}")
+    _show(run.model_dump(), [*filter(None, [run_summary(run)])], as_json)
+
+
+def serve(settings: shipping.ServeSettings, as_json: bool) -> None:
+    def ready(url: str) -> None:
+        _show({"url": url}, [], as_json)
+        sys.stdout.flush()
+
+    serving.serve(settings, ready)
 
 
 def report(settings: commands.ReportSettings, as_json: bool) -> None:

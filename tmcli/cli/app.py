@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 from inspect import Signature
-from typing import Any
+from typing import Annotated, Any
 
 import typer
 
 from tmcli.cli.options import parameters
-from tmcli.settings import commands, vectors
+from tmcli.settings import commands, shipping, vectors
 from tmcli.settings.groups import Settings
 from tmcli.settings.pretraining import PretrainSettings, VocabSettings
 from tmcli.settings.training import (
@@ -88,6 +88,24 @@ COMMANDS = (
         'tmcli predict runs/svm --text "The striker scored twice."',
     ),
     Command(
+        "explain",
+        shipping.ExplainSettings,
+        "Show which words drove a prediction, or with no text, each class's most telling ones.",
+        'tmcli explain runs/svm --text "The striker scored twice." -o why.html',
+    ),
+    Command(
+        "export",
+        shipping.ExportSettings,
+        "Write a transformer as ONNX, and check it against the original.",
+        "tmcli export runs/minilm --int8 -o runs/onnx",
+    ),
+    Command(
+        "serve",
+        shipping.ServeSettings,
+        "Answer POST /predict over HTTP. TMCLI_TOKEN, if set, is the bearer token.",
+        "tmcli serve runs/onnx --port 8000",
+    ),
+    Command(
         "embed",
         commands.EmbedSettings,
         "Write an encoder's vector for each text.",
@@ -152,7 +170,6 @@ COMMANDS = (
 app = typer.Typer(
     help="Transfer learning on text: from Naive Bayes to BERT, on the same splits and one scorer.",
     no_args_is_help=True,
-    add_completion=False,
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
@@ -161,6 +178,24 @@ _GROUPS = {
     "vectors": typer.Typer(help="Train and explore word vectors.", no_args_is_help=True),
 }
 app.add_typer(_GROUPS["vectors"], name="vectors")
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        typer.echo(f"tmcli {version('tmcli')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool,
+        typer.Option("--version", help="Show the version.", callback=_show_version, is_eager=True),
+    ] = False,
+) -> None:
+    pass
 
 
 def _register(command: Command) -> None:

@@ -15,6 +15,7 @@ from tmcli.settings.groups import (
     MODEL,
     OUTPUT,
     SCORING,
+    SERVER,
     SPLITS,
     TRAINING,
     TRANSFER,
@@ -22,7 +23,7 @@ from tmcli.settings.groups import (
 )
 
 _METAVARS = {int: "N", float: "X", Path: "FILE"}
-_PANELS = [None, MODEL, TRAINING, TRANSFER, FROZEN, SCORING, DATA, SPLITS, OUTPUT]
+_PANELS = [None, SERVER, MODEL, TRAINING, TRANSFER, FROZEN, SCORING, DATA, SPLITS, OUTPUT]
 
 
 def parameters(kind: type[Settings]) -> list[Parameter]:

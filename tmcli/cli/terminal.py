@@ -15,6 +15,7 @@ from rich.table import Table as RichTable
 from rich.text import Text
 
 from tmcli import progress
+from tmcli.report.explanations import Shaded
 from tmcli.report.table import Table, visible
 
 _SECONDS_BETWEEN_LINES = 30
@@ -40,16 +41,27 @@ def show_lines(lines: Iterable[str]) -> None:
         sys.stdout.write("\t".join(map(visible, line.split("\t"))) if for_person else line)
 
 
-def show_tables(tables: list[Table]) -> None:
+def show_tables(tables: list[Table], shaded: Shaded | None = None) -> None:
+    """`shaded` goes under the title."""
     results = Console(width=None if sys.stdout.isatty() else _UNLIMITED_WIDTH, highlight=False)
     for table in tables:
         results.print(Text(f"\n{visible(table.title)}", style="bold"))
+        if shaded:
+            results.print(
+                Text.assemble(*((visible(t), _shade(strength)) for t, strength in shaded))
+            )
         if table.rows:
             grid, narrowest = _grid(table)
             # A narrow terminal may wrap a heading, a name or a whole row, but never cut a figure.
             Console(width=max(results.width, narrowest), highlight=False).print(grid)
         for note in table.notes:
             results.print(Text(visible(note), style="dim" if table.rows else ""))
+
+
+def _shade(strength: float) -> str:
+    """Bold and underline still tell where there is no colour."""
+    colour = "bright_blue" if strength > 0 else "dark_orange underline"
+    return f"{colour} bold reverse" if abs(strength) > 0.5 else colour * (abs(strength) > 0.15)
 
 
 def _grid(table: Table) -> tuple[RichTable, int]:

@@ -37,6 +37,13 @@ def terms(text: str, cased: bool = False) -> list[str]:
     return _TERM.findall(text if cased else text.casefold())
 
 
+def term_offsets(text: str) -> list[tuple[int, int]]:
+    """Where each of `terms(text)` is. Folding the case can lengthen a letter: ß becomes ss."""
+    places = [at for at, letter in enumerate(text) for _ in letter.casefold()]
+    found = _TERM.finditer(text.casefold())
+    return [(places[match.start()], places[match.end() - 1] + 1) for match in found]
+
+
 def running_words(text: str, cased: bool) -> list[str]:
     """Words and punctuation, as a language model reads them. Stored runs depend on these."""
     return [word for chunk in text.split() for word in _words_between_spaces(chunk, cased)]

@@ -17,8 +17,10 @@ from tmcli.engine.devices import accelerator_for, autocast, from_all
 from tmcli.engine.optimiser import Optimiser
 from tmcli.engine.plan import Plan, State
 from tmcli.engine.signals import deferred_interrupts
+from tmcli.engine.tracking import tracked
 from tmcli.errors import TrainingError
 from tmcli.progress import log, track
+from tmcli.runs.folder import logs_for
 
 _HISTORY_POINTS = 100
 # Reading a loss makes the host wait for the device, so a GPU's are read in bunches.
@@ -73,7 +75,13 @@ class _Loop:
         started = time.perf_counter() - state.seconds
         saved_at, done = state.seconds, plan.length.share(state.steps, state.seconds)
         plan.network.train()
-        with deferred_interrupts() as interrupt, track("Training", _SHORTCUTS) as show:
+        is_logged = plan.log_to and self.accelerator.is_main_process
+        with (
+            deferred_interrupts() as interrupt,
+            track("Training", _SHORTCUTS) as show,
+            tracked(logs_for(plan.checkpoint) if is_logged and plan.checkpoint else None) as note,
+        ):
+            note(state.history)
             while done < 1:
                 # The rate at the middle of the step, so that neither end of a schedule is zero.
                 middle = plan.length.share(state.steps + 0.5, state.seconds)
@@ -85,6 +93,7 @@ class _Loop:
                 state.seconds = clocks[0]
                 done = plan.length.share(state.steps, state.seconds)
                 self._observe(done)
+                note(state.history)
                 # An entry of the history takes up the recent losses, at every step of a short run.
                 if recent := state.recent_losses or [entry["loss"] for entry in state.history[-1:]]:
                     loss = statistics.fmean(recent)

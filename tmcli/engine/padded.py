@@ -14,6 +14,13 @@ _GROUP_TOKENS = {"cpu": 1024}
 _ACCELERATOR_GROUP_TOKENS = 16384
 
 
+def takes_segments(model: Any, tokenizer: Any) -> bool:
+    return (
+        "token_type_ids" in inspect.signature(model.forward).parameters
+        and "token_type_ids" in tokenizer.model_input_names
+    )
+
+
 class PaddedEncoder:
     """The general path. Results come in input order, one row for each pick."""
 
@@ -22,10 +29,7 @@ class PaddedEncoder:
     def __init__(self, model: Any, tokenizer: Any) -> None:
         self.model = model
         self._tokenizer = tokenizer
-        self._takes_segments = (
-            "token_type_ids" in inspect.signature(model.forward).parameters
-            and "token_type_ids" in tokenizer.model_input_names
-        )
+        self._takes_segments = takes_segments(model, tokenizer)
 
     def sequence_logits(self, batch: Sequence[Encoded]) -> Tensor:
         """(sequences, labels)."""

@@ -54,6 +54,7 @@ class Plan:
     pass_tokens: int | None = None
     checkpoint: Path | None = None
     checkpoint_seconds: float = math.inf
+    log_to: str | None = None
 
     @property
     def checks(self) -> int:

@@ -11,10 +11,10 @@ import transformers
 from safetensors import SafetensorError
 
 from tmcli.engine.fast.families import family_of
-from tmcli.engine.hub import reachable_source
+from tmcli.engine.hub import source_of
 from tmcli.errors import InputError, listed
 from tmcli.progress import log
-from tmcli.runs.record import is_run, is_unfinished, read_run
+from tmcli.runs.record import EXPORTED, is_run, is_unfinished, read_run
 
 ENCODER_FOLDER = "encoder"
 _LONGEST_DEFAULT = 512
@@ -126,19 +126,19 @@ def quiet_library() -> None:
 
 
 def _locate(name: str) -> str:
-    folder = Path(name).expanduser()
+    source = source_of(name)
+    folder = Path(source)
     if is_run(folder) or is_unfinished(folder):
         run = read_run(folder)
         if (folder / ENCODER_FOLDER).is_dir():
             return str(folder / ENCODER_FOLDER)
+        if run.method == EXPORTED:
+            raise InputError(f"{name} is an export. Give the run that it was made from.")
         if "tokenizer.json" not in run.files:
             raise InputError(
                 f"{name} is a {run.method} run, with no transformer. Give another model."
             )
-    beside_runs = len(folder.parts) > 1 and any(map(is_run, folder.parent.glob("*")))
-    if not folder.exists() and (beside_runs or name.startswith(("/", ".", "~"))):
-        raise InputError(f"{name} does not exist. Check the path of the model.")
-    return str(folder) if folder.exists() else reachable_source(name)
+    return source
 
 
 @contextmanager

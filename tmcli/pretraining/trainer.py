@@ -96,6 +96,7 @@ class Pretraining:
             seed=self.settings.seed,
             pass_tokens=self.resolved["pass_tokens"],
             checkpoint_seconds=self.settings.checkpoint_seconds,
+            log_to=self.settings.log_to,
         )
 
 

@@ -1,6 +1,7 @@
 """Runs as tables, from `run.json` alone. Those scored on different data never share one."""
 
 from collections import defaultdict
+from typing import Any
 
 from tmcli.progress import duration
 from tmcli.report.metrics import figure, main_figures, summary, title_of
@@ -13,9 +14,31 @@ _LOWER_IS_BETTER = {"mlm_loss", "perplexity", "pieces_per_word"}
 
 def run_summary(run: Run) -> Table | None:
     """One run's scores, where it has any."""
+    if run.export:
+        return _export_table(run.export, run.headline_metric)
     scored = {split: metrics for split, metrics in run.metrics.items() if metrics}
     notes = _sampling_notes(run) + transfer_notes(run)
     return summary(f"{run.method} on {run.data}", scored, notes) if scored else None
+
+
+def _export_table(check: dict[str, Any], headline: str) -> Table:
+    before, after = check["original"], check["exported"]
+    scores = [headline] * (after[headline] is not None)
+    rows = [
+        [
+            name,
+            *(figure(side, key) for key in scores),
+            f"{side['texts_per_second']:,.0f}",
+            f"{side['bytes'] / 1e6:,.1f}",
+        ]
+        for name, side in (("original", before), ("exported", after))
+    ]
+    note = (
+        f"They give the same answer for {check['agreement']:.1%} of the texts. The export is "
+        f"{after['texts_per_second'] / before['texts_per_second']:.1f} times as fast."
+    )
+    columns = ["Model", *map(title_of, scores), "Texts/s", "MB"]
+    return Table(f"Checked on {check['n']:,} {'dev ' * len(scores)}texts", columns, rows, 1, [note])
 
 
 def comparison(runs: dict[str, Run]) -> list[Table]:

@@ -16,6 +16,8 @@ from filelock import FileLock, Timeout
 from tmcli.errors import InputError, listed
 from tmcli.progress import log
 from tmcli.runs.record import (
+    CARD_FILE,
+    LOGS_FOLDER,
     RUN_FILE,
     UNFINISHED,
     Run,
@@ -69,9 +71,18 @@ class Draft:
     def publish(self, run: Run) -> None:
         """Complete the record, and put the new run in place of any old one."""
         run.versions = library_versions()
+        self._spare_others_files()
         run.files = sorted(path.name for path in self.files.iterdir())
         write_record(self.files / RUN_FILE, run)
         self.move_into_place()
+
+    def _spare_others_files(self) -> None:
+        """A README or logs that someone put beside the old run take the place of ours."""
+        owned = read_run(self.folder).files if is_run(self.folder) else []
+        for name in (CARD_FILE, LOGS_FOLDER):
+            if name not in owned and (self.folder / name).exists() and (self.files / name).exists():
+                log.warning(f"{self.folder / name} is your own, so this run's is not written.")
+                _remove(self.files / name)
 
     def move_into_place(self) -> None:
         """Safe to repeat after a crash at any point. Files that no run wrote are left alone."""
@@ -93,6 +104,12 @@ class Draft:
 def further(checkpoint: Path | None, stage: str) -> Path | None:
     """The checkpoint of a further training in the same run."""
     return checkpoint and checkpoint.with_stem(f"{checkpoint.stem}-{stage}")
+
+
+def logs_for(checkpoint: Path) -> Path:
+    """Where the training that keeps this checkpoint writes its curves."""
+    stage = checkpoint.stem.partition("-")[2] or "train"
+    return Draft(checkpoint.parent.parent).files / LOGS_FOLDER / stage
 
 
 def check_can_write(folder: Path) -> None:

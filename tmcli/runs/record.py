@@ -20,7 +20,12 @@ FORMAT_VERSION = 1
 RUN_FILE = "run.json"
 HISTORY_FILE, PREDICTIONS_FOLDER = "history.jsonl", "predictions"
 SEEN_FILE, BEST_FILE, TRIALS_FILE = "seen.safetensors", "best.toml", "trials.jsonl"
-BESIDE_THE_MODEL = {HISTORY_FILE, PREDICTIONS_FOLDER, SEEN_FILE, BEST_FILE, TRIALS_FILE}
+CARD_FILE, LOGS_FOLDER = "README.md", "logs"
+BESIDE_THE_MODEL = {
+    HISTORY_FILE, PREDICTIONS_FOLDER, SEEN_FILE, BEST_FILE, TRIALS_FILE, CARD_FILE, LOGS_FOLDER,
+}  # fmt: skip
+EXPORTED = "onnx"
+"""The method of a folder that `export` made."""
 UNFINISHED = "unfinished"
 READING_ERRORS = (OSError, ValueError, KeyError, TypeError, SafetensorError)
 _LIBRARIES = (
@@ -66,6 +71,7 @@ class Run(BaseModel):
     calibrated: bool = False
     temperature: float | None = None
     refit: dict[str, Any] | None = None
+    export: dict[str, Any] | None = None
     timing: dict[str, float] = {}
     training: dict[str, Any] = {}
     versions: dict[str, str] = {}

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from tmcli.errors import InputError
-from tmcli.settings import vectors
+from tmcli.settings import shipping, vectors
 from tmcli.settings.fields import argument, option, seconds, without_flag
 from tmcli.settings.groups import (
     CONTEXT,
@@ -24,6 +24,7 @@ from tmcli.settings.groups import (
     DocumentSettings,
     EncoderSettings,
     FeatureSettings,
+    InputSettings,
     LearningSettings,
     LoadSettings,
     Long,
@@ -68,10 +69,7 @@ class EvaluateSettings(LoadSettings, ScoredSettings, DocumentSettings):
 
 
 @dataclass(frozen=True, kw_only=True)
-class PredictSettings(LoadSettings, TextSettings):
-    model: str = argument(MODEL_HELP, "MODEL")
-    file: str | None = argument("Texts, a table or CoNLL; - for standard input.", "[FILE|-]", None)
-    text: tuple[str, ...] = option((), "A text to predict. Repeatable.", DATA, metavar="TEXT")
+class PredictSettings(InputSettings):
     tokens: bool = option(False, "Tagging: the texts are words between spaces already.", DATA)
     min_score: float | None = option(
         None, "Classification: give no label where the probability is lower.", OUTPUT, ge=0, le=1
@@ -227,4 +225,7 @@ ALL_COMMANDS = (
     PredictSettings,
     ScoreSettings,
     ReportSettings,
+    shipping.ExplainSettings,
+    shipping.ExportSettings,
+    shipping.ServeSettings,
 )

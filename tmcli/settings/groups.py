@@ -6,13 +6,13 @@ from dataclasses import MISSING, dataclass
 from pathlib import Path
 from typing import Literal
 
-from tmcli.errors import InputError
-from tmcli.settings.fields import flag, option, seconds
+from tmcli.errors import InputError, require_extra
+from tmcli.settings.fields import argument, flag, option, seconds
 
 # The panels of `--help`.
 DATA, SPLITS, MODEL = "Data", "Splits", "Model"
 TRAINING, SCORING, OUTPUT = "Training", "Scoring", "Output"
-TRANSFER, FROZEN = "Transfer", "Frozen features"
+TRANSFER, FROZEN, SERVER = "Transfer", "Frozen features", "Server"
 
 TaskName = Literal["classification", "tagging"]
 Decode = Literal["valid", "argmax"]
@@ -211,9 +211,14 @@ class LoopSettings(LearningSettings, DeviceSettings):
     checkpoint_every: str = option(
         "5m", "Time between checkpoints.", TRAINING, metavar="TIME", affects_result=False
     )
+    log_to: Literal["tensorboard"] | None = option(
+        None, "Also write the training curves to DIR/logs.", OUTPUT, affects_result=False
+    )
 
     def check(self) -> None:
         super().check()
+        if self.log_to:
+            require_extra(self.log_to, self.log_to)
         if self.epochs is not None and self.steps is not None:
             raise InputError("--epochs and --steps both set the length of training. Give one.")
         seconds(self.checkpoint_every, "checkpoint_every")
@@ -234,3 +239,12 @@ class LoadSettings(DeviceSettings):
     )
     long: Long | None = option(None, f"{LONG} Default: as trained.", MODEL)
     context: Context | None = option(None, f"{CONTEXT} Default: as trained.", MODEL)
+
+
+@dataclass(frozen=True, kw_only=True)
+class InputSettings(LoadSettings, TextSettings):
+    model: str = argument(MODEL_HELP, "MODEL")
+    file: str | None = argument("Texts, a table or CoNLL; - for standard input.", "[FILE|-]", None)
+    text: tuple[str, ...] = option(
+        (), "A text, in place of FILE. Repeatable.", DATA, metavar="TEXT"
+    )

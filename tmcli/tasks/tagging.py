@@ -25,7 +25,7 @@ class Tagging:
     def prepare(self, raw: RawInput) -> tuple[str, ...]:
         if isinstance(raw, tuple):
             return raw
-        text, offsets = _located(raw)
+        text, offsets = located(raw)
         return tuple(text[start:end] for start, end in offsets)
 
     def decode(self, scores: Sequence[np.ndarray], decoding: Decoding) -> list[list[str]]:
@@ -60,7 +60,7 @@ class Tagging:
     def record(self, raw: RawInput, prediction: list[str], top_k: int | None = None) -> Record:
         if top_k:
             raise InputError("--top-k lists the best labels of a text, and this model tags words.")
-        text, offsets = _located(raw)
+        text, offsets = located(raw)
         entities = []
         for label, first, after in self.spans(prediction):
             start, end = offsets[first][0], offsets[after - 1][1]
@@ -94,7 +94,7 @@ def _warn_of_iob1(scores: Sequence[np.ndarray], labels: list[str]) -> None:
         )
 
 
-def _located(raw: RawInput) -> tuple[str, list[tuple[int, int]]]:
+def located(raw: RawInput) -> tuple[str, list[tuple[int, int]]]:
     """The text and each word's place in it. Ready tokens are joined by single spaces."""
     if isinstance(raw, str):
         return raw, word_offsets(raw)

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from os import PathLike, fspath
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
 from tmcli.data.schemes import has_prefix, is_entity_scheme
@@ -14,6 +15,7 @@ from tmcli.methods.registry import method_for
 from tmcli.pretraining.left_to_right.model import ARCHITECTURES, LanguageModel
 from tmcli.runs.record import (
     BESIDE_THE_MODEL,
+    EXPORTED,
     READING_ERRORS,
     Run,
     damaged,
@@ -44,6 +46,10 @@ class Stored:
     @classmethod
     def find(cls, name: str, trusted: bool) -> "Stored":
         folder = Path(name).expanduser()
+        if not folder.exists():
+            from tmcli.engine.hub import source_of
+
+            folder = Path(source_of(name))
         if is_run(folder) or is_unfinished(folder):
             run = read_run(folder)
             if missing := [
@@ -65,6 +71,10 @@ class Stored:
     def is_encoder(self) -> bool:
         return self.run is None or "context" in self.run.settings
 
+    @property
+    def is_exported(self) -> bool:
+        return self.run is not None and self.run.method == EXPORTED
+
     def model(self, settings: LoadSettings) -> Model:
         prefixed = any(tag[0] in "BI" for tag in filter(has_prefix, self.labels))
         if self.task == "tagging" and prefixed and not is_entity_scheme(self.labels):
@@ -74,7 +84,11 @@ class Stored:
             )
         if settings.context == "document" and not (self.task == "tagging" and self.is_encoder):
             raise InputError("--context document is for an encoder that tags. Leave it out.")
-        method = method_for(self.run.method if self.run else "finetune", self.task)
+        method = (
+            resolve_name("tmcli.methods.exported.model:ExportedModel")
+            if self.is_exported
+            else method_for(self.run.method if self.run else "finetune", self.task)
+        )
         with self._damage_named():
             decode = settings.decode or (self.run.settings["decode"] if self.run else "valid")
             return method.load(

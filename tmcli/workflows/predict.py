@@ -14,7 +14,7 @@ from tmcli.data.inputs import Inputs, read_inputs
 from tmcli.errors import InputError, listed
 from tmcli.progress import log, summed_shares, track, warn_of_share, without_bars
 from tmcli.settings.commands import PredictSettings
-from tmcli.settings.groups import ReadSettings
+from tmcli.settings.groups import InputSettings, ReadSettings, TextSettings
 from tmcli.tasks import task_for
 from tmcli.tasks.base import Record
 from tmcli.workflows.loading import PRETRAINING, Predictor, Stored
@@ -98,7 +98,7 @@ def predict(settings: PredictSettings) -> Predictions:
     log.info(f"Task     {stored.task}")
     if stored.labels:
         log.info(f"Labels   {len(stored.labels)}: {listed(stored.labels)}")
-    inputs = _inputs(settings, stored)
+    inputs = inputs_for(settings, stored)
     return Predictions(settings, Predictor(stored, settings), inputs)
 
 
@@ -126,9 +126,16 @@ def _format(settings: PredictSettings) -> str:
     return settings.format or by_name
 
 
-def _inputs(settings: PredictSettings, stored: Stored) -> Inputs:
+def inputs_for(settings: InputSettings, stored: Stored) -> Inputs:
     if settings.file is None:
         return Inputs.bare(settings.text)
+    return file_inputs(settings.file, settings, stored, settings.context)
+
+
+def file_inputs(
+    file: str, settings: TextSettings, stored: Stored, context: str | None = None
+) -> Inputs:
+    """Read as the model's own data was, where the file allows."""
     trained = stored.run.requested if stored.run else {}
     trained_on = tuple(trained.get("text_column", ()))
 
@@ -139,12 +146,12 @@ def _inputs(settings: PredictSettings, stored: Stored) -> Inputs:
             sheet=settings.sheet,
             task=None if stored.task == "tagging" else "classification",
         )
-        if (settings.context or trained.get("context")) != "document":
-            return read_inputs(str(settings.file), reading)
+        if (context or trained.get("context")) != "document":
+            return read_inputs(file, reading)
         with suppress(ColumnError):
             grouped = replace(reading, group_column=trained.get("group_column"))
-            return read_inputs(str(settings.file), grouped, with_context=True)
-        return read_inputs(str(settings.file), reading, with_context=True)
+            return read_inputs(file, grouped, with_context=True)
+        return read_inputs(file, reading, with_context=True)
 
     if trained_on and not settings.text_column:
         try:

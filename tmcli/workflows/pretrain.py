@@ -38,6 +38,7 @@ _OF_NETWORKS = (
     "lr",
     "dropout",
     "max_length",
+    "log_to",
 )
 _NETWORK = "left_to_right.network_trainer:NetworkTraining"
 _ARCHITECTURES = {

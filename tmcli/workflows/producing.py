@@ -7,9 +7,10 @@ from typing import Any
 
 from tmcli.data.corpus import Corpus
 from tmcli.progress import log
+from tmcli.report.card import card, has_card
 from tmcli.runs.folder import Draft, claim
 from tmcli.runs.processes import is_writer, process_count
-from tmcli.runs.record import Run, SplitRecord
+from tmcli.runs.record import CARD_FILE, Run, SplitRecord
 from tmcli.settings.groups import DeviceSettings, RunSettings
 from tmcli.settings.pretraining import CorpusSettings
 from tmcli.settings.resolve import as_json, requested
@@ -65,6 +66,9 @@ def produce(settings: RunSettings, run: Run, work: Callable[[Draft | None], None
         if isinstance(claimed, Run):
             return claimed
         work(claimed)
+        if has_card(run):
+            files = [path.name for path in claimed.files.iterdir()]
+            (claimed.files / CARD_FILE).write_text(card(run, files), encoding="utf-8")
         claimed.publish(run)
     return run
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import groupby, pairwise
+from string import ascii_lowercase
 from typing import Any, Literal
 
 import numpy as np
@@ -37,6 +38,23 @@ def window_features(tokens: Sequence[str]) -> list[list[str]]:
         ]
         for at, token in enumerate(tokens, start=2)
     ]
+
+
+_NEIGHBOURS = {
+    "before": (-1, 0),
+    "led": (-1, 0),
+    "after": (0, 1),
+    "leads": (0, 1),
+    "shapes": (-1, 0, 1),
+}
+
+
+def reach_of(name: str) -> tuple[int, ...]:
+    """Which words a feature of `window_features` is about, by their distance."""
+    kind = name.partition("=")[0]
+    return (
+        (int(kind.lstrip(ascii_lowercase)),) if kind[-1].isdigit() else _NEIGHBOURS.get(kind, (0,))
+    )
 
 
 @lru_cache(maxsize=50_000)

@@ -165,6 +165,7 @@ class NetworkMethod:
             watch=job.watch,
             pass_tokens=job.settings.pass_tokens or _PASS_WORDS,
             checkpoint_seconds=job.settings.checkpoint_seconds,
+            log_to=job.settings.log_to,
         )
 
     def _loss(self, part: Sequence[Item], batch: Sequence[Item]) -> Tensor:

@@ -2,19 +2,23 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
-import transformers
-from torch import Tensor
 
-from tmcli.data.context import Words, surroundings
-from tmcli.engine.encoders import Encoder
+from tmcli.data.context import InDocument, Words, surroundings
 from tmcli.engine.sequences import Encoded
-from tmcli.methods.transformer.windows import LONG_TEXTS, Frame, pieces_of, windows
+from tmcli.methods.transformer.splitter import Frame, Splitter
+from tmcli.methods.transformer.windows import LONG_TEXTS, windows
 from tmcli.progress import warn_of_share
 from tmcli.settings.groups import Context, Long
 from tmcli.tasks.base import per_input
+
+# Exported models use this module too, where there is no torch.
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from tmcli.engine.encoders import Encoder
 
 _FIRST = np.zeros(1, dtype=np.int64)
 _TOKENIZER_BATCH = 2000
@@ -41,7 +45,6 @@ class Encoding:
 class Adapter(Protocol):
     default_model: str
     multilingual_model: str
-    model_class: Any
     architecture: str
     """How the name of a stock model for this task ends."""
     feature_layers: int
@@ -49,7 +52,7 @@ class Adapter(Protocol):
     pools: bool
     """Whether a decision is about all of an input's pieces."""
 
-    def encode(self, inputs: Sequence[Any], tokenizer: Any, reach: Reach) -> Encoding:
+    def encode(self, inputs: Sequence[Any], splitter: Splitter, reach: Reach) -> Encoding:
         """Sequences that pick the places of the inputs' decisions."""
 
     def decisions(self, rows: np.ndarray, picks: list[int]) -> tuple[np.ndarray, list[int]]:
@@ -58,7 +61,7 @@ class Adapter(Protocol):
     def targets(self, rows: np.ndarray, picks: list[int]) -> np.ndarray:
         """From a row for each decision to a row for each pick."""
 
-    def logits(self, encoder: Encoder, batch: Sequence[Encoded]) -> Tensor:
+    def logits(self, encoder: "Encoder", batch: Sequence[Encoded]) -> "Tensor":
         """(picks, labels), from the stock head."""
 
     def head_rate(self, examples: int) -> float:
@@ -68,16 +71,14 @@ class Adapter(Protocol):
 class TextAdapter:
     default_model = "sentence-transformers/all-MiniLM-L6-v2"
     multilingual_model = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
-    model_class = transformers.AutoModelForSequenceClassification
     architecture = "ForSequenceClassification"
     feature_layers, pools = 1, True
 
-    def encode(self, inputs: Sequence[str], tokenizer: Any, reach: Reach) -> Encoding:
-        frame, (parts_of, outcome) = Frame(tokenizer), LONG_TEXTS[reach.long]
+    def encode(self, inputs: Sequence[str], splitter: Splitter, reach: Reach) -> Encoding:
+        frame, (parts_of, outcome) = Frame(splitter), LONG_TEXTS[reach.long]
         room, encoding, over = reach.max_length - frame.size, Encoding([], []), 0
         for start in range(0, len(inputs), _TOKENIZER_BATCH):
-            texts = list(inputs[start : start + _TOKENIZER_BATCH])
-            for ids in tokenizer(texts, add_special_tokens=False, verbose=False)["input_ids"]:
+            for ids in splitter.pieces(inputs[start : start + _TOKENIZER_BATCH]):
                 pieces = np.array(ids, dtype=np.int64)
                 parts = parts_of(pieces, room) if len(ids) > room else [pieces]
                 encoding.sequences.extend(
@@ -96,7 +97,7 @@ class TextAdapter:
     def targets(self, rows: np.ndarray, picks: list[int]) -> np.ndarray:
         return np.repeat(rows, picks)
 
-    def logits(self, encoder: Encoder, batch: Sequence[Encoded]) -> Tensor:
+    def logits(self, encoder: "Encoder", batch: Sequence[Encoded]) -> "Tensor":
         return encoder.sequence_logits(batch)
 
     def head_rate(self, examples: int) -> float:
@@ -108,16 +109,19 @@ class WordAdapter:
     default_model = "distilbert/distilbert-base-cased"
     # A model that was tuned to give one vector for a sentence tags words poorly.
     multilingual_model = "distilbert/distilbert-base-multilingual-cased"
-    model_class = transformers.AutoModelForTokenClassification
     architecture = "ForTokenClassification"
     # As in the BERT paper.
     feature_layers, pools = 4, False
 
-    def encode(self, inputs: Sequence[Words], tokenizer: Any, reach: Reach) -> Encoding:
+    def encode(self, inputs: Sequence[Words], splitter: Splitter, reach: Reach) -> Encoding:
         """A word's window depends on its document alone, whichever sentences are asked for."""
+        if reach.context == "document":
+            # Several sentences in one input are each other's context.
+            alone = sum(not isinstance(one, InDocument) and "." not in one[:-1] for one in inputs)
+            warn_of_share(alone, len(inputs), "are in no marked document, so each is read alone.")
         passages = _passages(inputs, reach.context)
-        pieces = pieces_of({word for words, _ in passages for word in words}, tokenizer)
-        frame, sequences = Frame(tokenizer), []
+        pieces = splitter.pieces_of({word for words, _ in passages for word in words})
+        frame, sequences = Frame(splitter), []
         for words, wanted in passages:
             found = windows([pieces[word] for word in words], reach.max_length - frame.size)
             shares = per_input(wanted, [len(picks) for _, picks in found])
@@ -134,7 +138,7 @@ class WordAdapter:
     def targets(self, rows: np.ndarray, picks: list[int]) -> np.ndarray:
         return rows
 
-    def logits(self, encoder: Encoder, batch: Sequence[Encoded]) -> Tensor:
+    def logits(self, encoder: "Encoder", batch: Sequence[Encoded]) -> "Tensor":
         return encoder.token_logits(batch)
 
     def head_rate(self, examples: int) -> float:
@@ -161,3 +165,9 @@ def _passages(inputs: Sequence[Words], context: Context) -> list[tuple[Words, np
 
 
 ADAPTERS: dict[str, Adapter] = {"classification": TextAdapter(), "tagging": WordAdapter()}
+
+
+def stock_class(task: str) -> Any:
+    import transformers
+
+    return getattr(transformers, f"AutoModel{ADAPTERS[task].architecture}")

@@ -21,7 +21,7 @@ from tmcli.engine.pretrained import Pretrained, set_dropout
 from tmcli.engine.sequences import Encoded
 from tmcli.methods.base import Fitted, Job
 from tmcli.methods.transformer import defaults
-from tmcli.methods.transformer.adapters import ADAPTERS
+from tmcli.methods.transformer.adapters import stock_class
 from tmcli.methods.transformer.objectives import (
     FurtherTask,
     Lesson,
@@ -168,6 +168,7 @@ class Finetune:
             watch=self.job.watch,
             pass_tokens=self.resolved["pass_tokens"],
             checkpoint_seconds=settings.checkpoint_seconds,
+            log_to=settings.log_to,
         )
 
     def _score(self) -> tuple[float, list[Any]]:
@@ -177,7 +178,7 @@ class Finetune:
     @staticmethod
     def load(folder: str, task: Task, decoding: Decoding, settings: LoadSettings) -> FinetunedModel:
         pretrained = Pretrained.open(folder, settings.trust_remote_code)
-        reader, fresh = open_reader(pretrained, ADAPTERS[task.name].model_class, task, settings)
+        reader, fresh = open_reader(pretrained, stock_class(task.name), task, settings)
         if fresh:
             raise ValueError(f"it has no trained weights for {', '.join(sorted(fresh))}")
         if pretrained.config.num_labels != len(decoding.labels):

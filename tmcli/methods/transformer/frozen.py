@@ -175,6 +175,7 @@ class Frozen:
             score=score if job.selection else None,
             watch=job.watch,
             checkpoint_seconds=settings.checkpoint_seconds,
+            log_to=settings.log_to,
         )
         return plan, model
 

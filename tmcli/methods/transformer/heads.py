@@ -46,10 +46,12 @@ class Head(nn.Module):
 
     def forward(self, features: Tensor, sizes: Sequence[int]) -> Tensor:
         """(decisions, labels), from the rows of several inputs and how many each has."""
-        rows = self.dropout((features.float() - self.centre) * self.scale)
-        if self.hidden:
-            rows = self.dropout(nn.functional.gelu(self.hidden(rows)))
+        rows = self.row_by_row(features)
         if self.lstm:
             rows = self.lstm(rows, sizes)
             rows = self.dropout(pooled(rows, sizes, self.pooling) if self.pooling else rows)
         return self.output(rows)
+
+    def row_by_row(self, features: Tensor) -> Tensor:
+        rows = self.dropout((features.float() - self.centre) * self.scale)
+        return self.dropout(nn.functional.gelu(self.hidden(rows))) if self.hidden else rows

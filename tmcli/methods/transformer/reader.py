@@ -8,12 +8,11 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from tmcli.data.context import InDocument
 from tmcli.engine.encoders import Encoder, infer
 from tmcli.engine.pretrained import save_pretrained
 from tmcli.engine.sequences import Encoded
 from tmcli.methods.transformer.adapters import Adapter, Encoding, Reach
-from tmcli.progress import warn_of_share
+from tmcli.methods.transformer.splitter import Splitter
 from tmcli.tasks.base import per_input
 
 
@@ -25,13 +24,7 @@ class Reader:
     reach: Reach
 
     def encode(self, inputs: Sequence[Any]) -> Encoding:
-        if self.reach.context == "document":
-            # Several sentences in one input are each other's context.
-            alone = sum(
-                not isinstance(item, InDocument) and "." not in item[:-1] for item in inputs
-            )
-            warn_of_share(alone, len(inputs), "are in no marked document, so each is read alone.")
-        return self.adapter.encode(inputs, self.tokenizer, self.reach)
+        return self.adapter.encode(inputs, Splitter.of(self.tokenizer), self.reach)
 
     def logits(self, encoding: Encoding) -> list[np.ndarray]:
         """For each input, (decisions, labels)."""

@@ -9,7 +9,7 @@ from tmcli.engine.anatomy import head_layers
 from tmcli.engine.pretrained import Pretrained
 from tmcli.errors import listed
 from tmcli.methods.base import Job
-from tmcli.methods.transformer.adapters import ADAPTERS
+from tmcli.methods.transformer.adapters import ADAPTERS, stock_class
 from tmcli.methods.transformer.reader import Reader
 from tmcli.methods.transformer.setup import open_reader
 from tmcli.progress import log
@@ -24,7 +24,7 @@ def with_head(pretrained: Pretrained, job: Job) -> tuple[Reader, list[str]]:
     if job.settings.keep_layers and job.settings.keep_layers != config.num_hidden_layers:
         pretrained.keep_layers(job.settings.keep_layers)
         rows = {}
-    reader, fresh = open_reader(pretrained, adapter.model_class, job.task, job.settings)
+    reader, fresh = open_reader(pretrained, stock_class(job.task.name), job.task, job.settings)
     model = reader.encoder.model
     kept = [] if fresh else [label for label in job.labels if label in rows]
     last = output_layer(model)

@@ -1,11 +1,8 @@
 """From pieces to sequences that fit the model."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
-
-from tmcli.engine.sequences import Encoded
 
 
 def _head(pieces: np.ndarray, room: int) -> list[np.ndarray]:
@@ -50,31 +47,3 @@ def windows(words: list[list[int]], room: int) -> list[tuple[np.ndarray, np.ndar
         (pieces[start : start + room], owned - start)
         for start, owned in zip(starts[used], np.split(firsts, begins[1:]), strict=True)
     ]
-
-
-def pieces_of(words: set[str], tokenizer: Any) -> dict[str, list[int]]:
-    """Each word's pieces as in running text. One that gives none gets a stand-in to tag."""
-    if not words:
-        return {}
-    # A byte-level tokenizer such as RoBERTa's marks a word's start only if a space precedes it.
-    spaced = tokenizer([f" {word}" for word in words], add_special_tokens=False, verbose=False)
-    filler = tokenizer.mask_token_id if tokenizer.unk_token_id is None else tokenizer.unk_token_id
-    return {word: ids or [filler] for word, ids in zip(words, spaced["input_ids"], strict=True)}
-
-
-class Frame:
-    """The special tokens that a tokenizer puts before and after a text."""
-
-    def __init__(self, tokenizer: Any) -> None:
-        probe = tokenizer("a").encodings[0]
-        inside = [at for at, sequence in enumerate(probe.sequence_ids) if sequence is not None]
-        ids, self._segments = np.array(probe.ids), np.array(probe.type_ids)
-        self._before, self._after = ids[: inside[0]], ids[inside[-1] + 1 :]
-        self.size = len(self._before) + len(self._after)
-
-    def around(self, pieces: np.ndarray, picks: np.ndarray) -> Encoded:
-        ids, segments = np.concatenate([self._before, pieces, self._after]), None
-        if self._segments.any():
-            segments = np.zeros_like(ids)
-            segments[len(ids) - len(self._after) :] = self._segments[-len(self._after) :]
-        return Encoded(ids, picks + len(self._before), segments)

@@ -58,6 +58,7 @@ class NetworkTraining(LeftToRight):
             seed=settings.seed,
             pass_tokens=settings.pass_tokens,
             checkpoint_seconds=settings.checkpoint_seconds,
+            log_to=settings.log_to,
         )
         self.resolved |= {
             "preset": preset,

@@ -3,16 +3,14 @@
 import shlex
 from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-from markupsafe import Markup
-
 from tmcli.report.document import Report
 from tmcli.report.page.charts import charts_of, styles_of
 from tmcli.report.page.profiles import profile_of
+from tmcli.report.page.templating import template
 from tmcli.report.results import Result
 from tmcli.report.standings import title
 from tmcli.report.studies import Study
-from tmcli.report.table import Table, visible
+from tmcli.report.table import Table
 from tmcli.runs.comparison import Comparison
 from tmcli.settings.fields import as_words
 from tmcli.settings.resolve import as_toml
@@ -21,14 +19,6 @@ _TRAINING_KEYS = ("model", "regulariser", "lr", "batch_size", "steps", "max_leng
 
 
 def render(report: Report) -> str:
-    templates = Environment(
-        loader=PackageLoader(__package__, "templates"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        finalize=_visible,
-    )
     studies = [
         {
             "title": title(study),
@@ -44,7 +34,7 @@ def render(report: Report) -> str:
     ]
     commands = [*map(_repeat, report.comparisons)]
     commands += [_command(result) for result in report.results if not result.run.variant]
-    return templates.get_template("report.html").render(
+    return template("report.html").render(
         report=report,
         data=", ".join(dict.fromkeys(study.run.data for study in report.studies)),
         studies=studies,
@@ -56,11 +46,6 @@ def render(report: Report) -> str:
         ),
         commands=commands,
     )
-
-
-def _visible(value: Any) -> Any:
-    is_text = isinstance(value, str) and not isinstance(value, Markup)
-    return "\t".join(map(visible, value.split("\t"))) if is_text else value
 
 
 def _splits(study: Study) -> Table:

@@ -1,0 +1,70 @@
+"""What is explained, and the words among which it is shared."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tmcli.data.context import InDocument, in_documents
+from tmcli.data.words import term_offsets, terms
+from tmcli.tasks.base import RawInput
+from tmcli.tasks.tagging import located
+
+# It has no piece in a WordPiece vocabulary, and no entry in one of words.
+_UNKNOWN_WORD = "\u200b"
+
+
+@dataclass(frozen=True)
+class Target:
+    """A text's label, an entity or a word's tag."""
+
+    label: str
+    decisions: dict[int, int]
+    """For each decision that makes it up, the index of its label."""
+
+    def margin(self, logits: np.ndarray) -> float:
+        return sum(float(lead(logits[at], label)) for at, label in self.decisions.items())
+
+
+def lead(scores: np.ndarray, label: int) -> np.ndarray:
+    """A label's score less the mean of the others, along the last axis. Only that gap decides."""
+    return scores[..., label] - np.delete(scores, label, axis=-1).mean(axis=-1)
+
+
+class TextUnits:
+    """A text's different words. One that repeats goes all at once, or its twin would stand in."""
+
+    def __init__(self, raw: RawInput) -> None:
+        self.input: Any = raw if isinstance(raw, str) else " ".join(raw)
+        self.text, places = self.input, defaultdict(list)
+        for word, span in zip(terms(self.text), term_offsets(self.text), strict=True):
+            places[word].append(span)
+        self.words, self.spans = [*places], [*places.values()]
+
+    def without(self, unit: int) -> Any:
+        edges = [0, *(edge for span in self.spans[unit] for edge in span), len(self.text)]
+        kept = zip(edges[::2], edges[1::2], strict=True)
+        return " ".join(" ".join(self.text[start:end] for start, end in kept).split())
+
+
+class WordUnits:
+    """A sentence's words. One is hidden and not removed, since each has a tag."""
+
+    def __init__(self, raw: RawInput) -> None:
+        self.text, offsets = located(raw)
+        self.words: Sequence[str] = [self.text[start:end] for start, end in offsets]
+        self.spans = [[span] for span in offsets]
+        self.input: Any = raw if isinstance(raw, tuple) else tuple(self.words)
+
+    def without(self, unit: int) -> Any:
+        words = (*self.words[:unit], _UNKNOWN_WORD, *self.words[unit + 1 :])
+        if not isinstance(self.input, InDocument):
+            return words
+        document, place = self.input.document, self.input.place
+        changed = (*document[:place], words, *document[place + 1 :])
+        return [*in_documents((0, sentence) for sentence in changed)][place]
+
+
+Units = TextUnits | WordUnits

@@ -1,0 +1,68 @@
+"""The settings of `explain`, `export` and `serve`."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from tmcli.errors import InputError
+from tmcli.settings.fields import argument, needs, option
+from tmcli.settings.groups import (
+    MODEL,
+    MODEL_HELP,
+    OUTPUT,
+    SCORING,
+    SERVER,
+    EncoderSettings,
+    InputSettings,
+    LoadSettings,
+    RunSettings,
+    TextSettings,
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExplainSettings(InputSettings):
+    label: str | None = option(
+        None, "Explain this label. Default: the predicted one.", MODEL, metavar="NAME"
+    )
+    attention: bool = option(False, "Also show where a transformer attends.", MODEL)
+    layer: int | None = option(
+        None, "List this layer's heads, from 1, in place of each layer's mean.", MODEL, ge=1
+    )
+    top_k: int = option(10, "How many words to list.", OUTPUT, ge=1)
+    output: Path | None = option(None, "Also write an .html page.", OUTPUT, short="-o")
+
+    def check(self) -> None:
+        super().check()
+        needs(self, attention=["layer"])
+        if self.file and self.text:
+            raise InputError("Give the input in one way: a FILE, - for standard input, or --text.")
+        if self.attention and not (self.file or self.text):
+            raise InputError("--attention is about a text. Give one with --text.")
+        if self.output and self.output.suffix.lower() != ".html":
+            raise InputError(f"{self.output}: name it .html. For the figures, use --json.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExportSettings(RunSettings, EncoderSettings, TextSettings):
+    model: str = argument(MODEL_HELP, "MODEL")
+    int8: bool = option(False, "Round the weights: a quarter of the size, and faster.", MODEL)
+    check_on: str | None = option(
+        None,
+        "Texts on which to check the export. Default: the run's dev split.",
+        SCORING,
+        metavar="FILE",
+        affects_result=False,
+    )
+    check_size: int = option(1000, "Most of those to use.", SCORING, ge=1, affects_result=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ServeSettings(LoadSettings):
+    model: str = argument(MODEL_HELP, "MODEL")
+    host: str = option(
+        "127.0.0.1", "Address to listen on; 0.0.0.0 for all.", SERVER, metavar="ADDRESS"
+    )
+    port: int = option(8000, "0 takes any free one.", SERVER, ge=0, le=65535)
+    max_body: int = option(1_000_000, "Most bytes in a request. More gets 413.", SERVER, ge=1)
+    max_inputs: int = option(256, "Most texts in a request. More gets 413.", SERVER, ge=1)
+    max_queue: int = option(64, "Most requests in hand at once. More get 503.", SERVER, ge=1)

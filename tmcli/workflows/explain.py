@@ -1,0 +1,132 @@
+"""`tmcli explain`."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+from tmcli.errors import InputError, listed
+from tmcli.methods.base import Model
+from tmcli.methods.explaining import classes
+from tmcli.methods.explaining.units import Target, TextUnits, Units, WordUnits
+from tmcli.methods.explaining.weights import word_weights
+from tmcli.methods.linear.model import LinearModel
+from tmcli.progress import log, summed_shares, track, warn_of_share, without_bars
+from tmcli.settings.shipping import ExplainSettings
+from tmcli.tasks import TASKS, task_for
+from tmcli.tasks.base import RawInput, Record
+from tmcli.tasks.word_tagging import WordTagging
+from tmcli.workflows.loading import Stored
+from tmcli.workflows.predict import inputs_for
+from tmcli.workflows.samples import dev_sample
+from tmcli.workflows.writing import check_writable, write_whole
+
+_DEV_TEXTS = 200
+
+
+def explain(settings: ExplainSettings) -> dict[str, Any]:
+    """The words behind each text's prediction, or with no text, behind each class."""
+    if settings.output:
+        check_writable(settings.output, [settings.file])
+    stored = Stored.find(settings.model, settings.trust_remote_code)
+    _check(settings, stored)
+    has_texts = settings.file or settings.text
+    raws = [raw for raw, _ in inputs_for(settings, stored).rows] if has_texts else []
+    model = stored.model(settings)
+    found: dict[str, Any] = {"method": "weights" if isinstance(model, LinearModel) else "occlusion"}
+    if has_texts:
+        found["texts"] = [*_explained(model, raws, settings)]
+    else:
+        found |= _of_classes(model, stored, settings)
+    if settings.output:
+        from tmcli.report.page.explanations import render
+
+        write_whole(settings.output, [render(found, settings.top_k)])
+        log.info(f"Wrote {settings.output}")
+    return found
+
+
+def _check(settings: ExplainSettings, stored: Stored) -> None:
+    if stored.task not in TASKS:
+        raise InputError("This model predicts words, not labels. Give one that classifies or tags.")
+    if settings.attention and (stored.is_exported or not stored.is_encoder):
+        raise InputError("--attention needs a transformer's own run. Give one, or leave it out.")
+    known = task_for(stored.task, stored.labels).classes(stored.labels)
+    if settings.label is not None and settings.label not in known:
+        raise InputError(f"The model has no label {settings.label}. Give {listed(sorted(known))}.")
+
+
+def _explained(
+    model: Model, raws: Sequence[RawInput], settings: ExplainSettings
+) -> Iterator[Record]:
+    kind = TextUnits if model.task.gives_probabilities else WordUnits
+    with track("Explaining", "fewer or shorter texts") as show, summed_shares():
+        for number, units in enumerate(map(kind, raws)):
+            show(number / len(raws), "")
+            warn_of_share(not units.words, 1, "have no words to explain.")
+            with without_bars():
+                (prediction,) = model.predict([units.input])
+            targets, heads = _targets(model, units, prediction, settings.label)
+            for head, target, weights in zip(
+                heads, targets, word_weights(model, units, targets), strict=True
+            ):
+                words = zip(units.words, weights.tolist(), units.spans, strict=True)
+                head["words"] = [
+                    {"word": word, "weight": weight, "spans": [*map(list, spans)]}
+                    for word, weight, spans in sorted(words, key=lambda one: -one[1])
+                ]
+                if settings.attention:
+                    head["attention"] = _attention(model, units, target, settings.layer)
+            yield {"text": units.text, "explanations": heads}
+
+
+def _targets(
+    model: Model, units: Units, prediction: Any, only: str | None
+) -> tuple[list[Target], list[Record]]:
+    """What there is to explain, and how each record begins."""
+    task: Any = model.task
+    index = model.decoding.labels.index
+    if task.gives_probabilities:
+        label = task.answer(prediction) if only is None else only
+        return [Target(label, {0: index(label)})], [{"label": label, "score": prediction[label]}]
+    spans = task.spans(prediction)
+    if isinstance(task, WordTagging):
+        spans = [(tag, at, at + 1) for at, tag in enumerate(prediction)]
+    targets, heads = [], []
+    for label, first, after in spans:
+        if only in (None, label):
+            start, end = units.spans[first][0][0], units.spans[after - 1][0][1]
+            targets.append(Target(label, {at: index(prediction[at]) for at in range(first, after)}))
+            heads.append(
+                {"label": label, "text": units.text[start:end], "start": start, "end": end}
+            )
+    return targets, heads
+
+
+def _attention(model: Model, units: Units, target: Target, layer: int | None) -> Record:
+    from tmcli.methods.explaining.attention import attention_of
+
+    found = attention_of(model, units.input, min(target.decisions))
+    if (layer or 0) > (depth := len(found["weights"])):
+        raise InputError(f"--layer is {layer}, and this model has 1 to {depth}. Give one of those.")
+    return found
+
+
+def _of_classes(model: Model, stored: Stored, settings: ExplainSettings) -> dict[str, Any]:
+    if isinstance(model, LinearModel):
+        telling, facts = classes.from_weights(model, settings.top_k), {}
+    else:
+        inputs = dev_sample(stored, _DEV_TEXTS, "Give a text to explain, with --text.").inputs
+        seen = (
+            (one["label"], word["word"], word["weight"])
+            for text in _explained(model, inputs, replace(settings, label=None))
+            for one in text["explanations"]
+            for word in one["words"]
+        )
+        names = model.task.classes(model.decoding.labels)
+        telling, facts = classes.from_texts(names, seen, settings.top_k), {"n": len(inputs)}
+    lists = {
+        name: [{"word": word, "weight": weight} for word, weight in words]
+        for name, words in telling.items()
+        if settings.label in (None, name)
+    }
+    return facts | {"classes": lists}

@@ -1,0 +1,161 @@
+"""`tmcli export`."""
+
+import shutil
+from dataclasses import asdict
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tmcli.errors import InputError, TrainingError, require_extra
+from tmcli.methods.base import Model
+from tmcli.progress import Stopwatch, log, summed_shares, track, without_bars
+from tmcli.runs.folder import Draft, check_output
+from tmcli.runs.record import EXPORTED, SEEN_FILE, Run
+from tmcli.settings.groups import LoadSettings
+from tmcli.settings.resolve import requested
+from tmcli.settings.shipping import ExportSettings
+from tmcli.tasks import TASKS
+from tmcli.workflows.loading import Stored
+from tmcli.workflows.predict import file_inputs
+from tmcli.workflows.producing import produce
+from tmcli.workflows.samples import Sample, dev_sample
+
+_EXACT_INPUTS, _MOST_LOGIT_ERROR = 32, 0.02
+_LEAST_AGREEMENT = 0.97
+
+
+def export(settings: ExportSettings) -> Run:
+    """Write a transformer as ONNX, and check that against the original."""
+    for module in ("onnxruntime", "onnx", "onnxscript"):
+        require_extra("onnx", module)
+    if settings.output.resolve() == Path(settings.model).expanduser().resolve():
+        raise InputError(f"{settings.output} is the model too, and would be lost. Give another -o.")
+    check_output(settings)
+    stored = Stored.find(settings.model, settings.trust_remote_code)
+    if stored.task not in TASKS or not stored.is_encoder or stored.is_exported:
+        raise InputError(
+            f"export takes a transformer that classifies or tags, and this is a "
+            f"{stored.run.method if stored.run else stored.task} model. `predict` and `serve` "
+            "take it as it is."
+        )
+    sample = _sample(settings, stored)
+    # On the CPU, as the export will be, so that their speeds compare.
+    loading = LoadSettings(
+        device="cpu", trust_remote_code=settings.trust_remote_code, max_length=settings.max_length
+    )
+    original: Any = stored.model(loading)
+    run = _record(settings, stored, original)
+
+    def work(draft: Draft | None) -> None:
+        if draft:
+            draft.begin(run)
+            run.export = _write_checked(draft.files, original, sample, settings.int8)
+            if (seen := Path(stored.name) / SEEN_FILE).is_file():
+                shutil.copyfile(seen, draft.files / SEEN_FILE)
+
+    return produce(settings, run, work)
+
+
+def _sample(settings: ExportSettings, stored: Stored) -> Sample:
+    if not settings.check_on:
+        remedy = "Give texts on which to check the export: --check-on FILE."
+        return dev_sample(stored, settings.check_size, remedy)
+    rows = file_inputs(settings.check_on, settings, stored).rows
+    task = TASKS[stored.task]
+    inputs = [task.prepare(raw) for raw, _ in islice(rows, settings.check_size)]
+    if not any(inputs):
+        raise InputError(f"{settings.check_on} holds no text. Give --check-on another file.")
+    return Sample(inputs)
+
+
+def _record(settings: ExportSettings, stored: Stored, original: Any) -> Run:
+    """It knows the original's data, so that `evaluate` cuts that alike. Scores are not its own."""
+    task = original.task
+    run = stored.run or Run(
+        task=task.name,
+        method=EXPORTED,
+        headline_metric=task.headline_metric,
+        data="unknown",
+        splits={},
+        labels=stored.labels,
+        requested={},
+        settings={"decode": "valid"},
+    )
+    return run.model_copy(
+        update={
+            "method": EXPORTED,
+            "variant": None,
+            "started_from": settings.model,
+            "requested": run.requested | requested(settings),
+            "settings": run.settings | asdict(original.reader.reach) | {"int8": settings.int8},
+            "metrics": {"dev": None, "test": None},
+            "timing": {"train_seconds": run.timing.get("train_seconds", 0.0)},
+            "training": {},
+        }
+    )
+
+
+def _write_checked(folder: Path, original: Any, sample: Sample, int8: bool) -> dict[str, Any]:
+    from tmcli.methods.exported.graphs import quantise, write_graphs
+    from tmcli.methods.exported.model import ExportedModel
+
+    def opened() -> Any:
+        return ExportedModel(
+            folder, original.task, original.decoding, original.reader.reach, layout
+        )
+
+    theirs, before = _tried(original, sample)
+    with track("Exporting") as show, without_bars(), summed_shares(told=False):
+        show(None, "tracing")
+        layout = write_graphs(original, folder)
+        _require_same_logits(original, opened(), sample.inputs)
+        if int8:
+            show(None, "quantising")
+            quantise(folder, layout)
+    with summed_shares(told=False):
+        ours, after = _tried(opened(), sample)
+    agreement = float(np.mean([a == b for a, b in zip(theirs, ours, strict=True)]))
+    if agreement < _LEAST_AGREEMENT:
+        log.warning(
+            f"The export answers {1 - agreement:.1%} of the texts otherwise than the original. "
+            "If that costs too much, leave out --int8."
+        )
+    weights = sum(4 * p.numel() for p in _parameters(original))
+    return {
+        "layout": asdict(layout),
+        "n": len(sample.inputs),
+        "agreement": agreement,
+        "original": before | {"bytes": weights},
+        "exported": after | {"bytes": sum(path.stat().st_size for path in folder.iterdir())},
+    }
+
+
+def _parameters(model: Any) -> list[Any]:
+    networks = [model.reader.encoder.model, *([model.head] if hasattr(model, "head") else [])]
+    return [parameter for network in networks for parameter in network.parameters()]
+
+
+def _tried(model: Model, sample: Sample) -> tuple[list[Any], dict[str, Any]]:
+    """Its answers, and its rate and score."""
+    task = model.task
+    with summed_shares(told=False):
+        model.predict(sample.inputs[:2])
+    with Stopwatch() as watch:
+        answers = [*map(task.answer, model.predict(sample.inputs))]
+    score = sample.gold and task.score(sample.gold, answers)[task.headline_metric]
+    return answers, {"texts_per_second": len(answers) / watch.seconds, task.headline_metric: score}
+
+
+def _require_same_logits(original: Model, exported: Model, inputs: list[Any]) -> None:
+    """Before any rounding. From the shortest text to the longest, as a trace may fix a length."""
+    ordered = sorted(inputs, key=len, reverse=True)
+    tried = ordered[:: -(-len(ordered) // _EXACT_INPUTS)]
+    theirs, ours = (np.concatenate(model.logits(tried)) for model in (original, exported))
+    error = np.abs(theirs - ours).max(initial=0)
+    if not error <= _MOST_LOGIT_ERROR * max(1, np.abs(theirs).max(initial=0)):
+        raise TrainingError(
+            f"The export's logits differ from the original's by up to {error:.3g}, so nothing was "
+            "written. Serve the run as it is, or `tmcli distill` it into a BERT."
+        )

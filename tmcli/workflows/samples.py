@@ -1,0 +1,34 @@
+"""Texts on which to try a model: the dev texts that its run keeps, or a file's."""
+
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from tmcli.data.context import in_documents
+from tmcli.errors import InputError
+from tmcli.runs.record import PREDICTIONS_FOLDER, damage_named, read_json_lines
+from tmcli.workflows.loading import Stored
+
+
+@dataclass(frozen=True)
+class Sample:
+    inputs: list[Any]
+    gold: list[Any] | None = None
+
+
+def dev_sample(stored: Stored, most: int, remedy: str) -> Sample:
+    """Spread over the split, which may be sorted by label. Documents are kept together."""
+    folder, run = Path(stored.name), stored.run
+    records = run and read_json_lines(folder, f"{PREDICTIONS_FOLDER}/dev.jsonl")
+    if not run or not records:
+        raise InputError(f"{stored.name} keeps no dev texts. {remedy}")
+    in_context = run.settings.get("context") == "document"
+    step = 1 if in_context else -(-len(records) // most)
+    records = [*islice(records, 0, most * step, step)]
+    with damage_named(folder):
+        inputs = [tuple(r["tokens"]) if "tokens" in r else r["text"] for r in records]
+        if in_context:
+            inputs = [*in_documents((r["group"], tuple(r["tokens"])) for r in records)]
+        # A refitted model was trained on them.
+        return Sample(inputs, None if run.refit else [record["gold"] for record in records])

@@ -1,0 +1,71 @@
+"""`tmcli serve`."""
+
+import os
+import socket
+from collections.abc import Callable
+from ipaddress import ip_address
+
+from tmcli.errors import InputError, require_extra
+from tmcli.progress import log
+from tmcli.settings.shipping import ServeSettings
+from tmcli.workflows.loading import Predictor, Stored
+
+TOKEN_VARIABLE = "TMCLI_TOKEN"
+_SECONDS_TO_FINISH = 10
+
+
+def serve(settings: ServeSettings, ready: Callable[[str], None] = lambda url: None) -> None:
+    """Answer until interrupted. `ready` is told the address, once that takes requests."""
+    for module in ("fastapi", "uvicorn"):
+        require_extra("serve", module)
+    import uvicorn
+
+    from tmcli.methods.exported.model import cores
+    from tmcli.workflows.serving.app import application
+
+    token = _token()
+    stored = Stored.find(settings.model, settings.trust_remote_code)
+    with _listening(settings) as listener:
+        # torch spreads one request over the cores by itself.
+        workers = cores() if stored.is_exported else 1
+        app = application(Predictor(stored, settings), settings, token, workers)
+        host, port = listener.getsockname()[:2]
+        if not token and not ip_address(host).is_loopback:
+            log.warning(f"Anyone who can reach this machine can use it. Set {TOKEN_VARIABLE}.")
+        url = f"http://{f'[{host}]' if ':' in host else host}:{port}"
+        log.info(f"Task     {stored.task}")
+        log.info(
+            f"Limits   {settings.max_body:,} bytes and {settings.max_inputs:,} texts a request, "
+            f"{settings.max_queue:,} requests at once; {'a' if token else 'no'} token"
+        )
+        log.info(f"Serving  {url} (Ctrl-C stops it)")
+        ready(url)
+        config = uvicorn.Config(
+            app, log_level="warning", timeout_graceful_shutdown=_SECONDS_TO_FINISH
+        )
+        uvicorn.Server(config).run([listener])
+
+
+def _token() -> str | None:
+    """An empty one is a slip in a script, and must not open the server to all."""
+    token = os.environ.get(TOKEN_VARIABLE)
+    if token is not None and not (token and all("!" <= letter <= "~" for letter in token)):
+        raise InputError(
+            f"{TOKEN_VARIABLE} is empty, or has spaces or non-ASCII. Mend or unset it."
+        )
+    return token
+
+
+def _listening(settings: ServeSettings) -> socket.socket:
+    """Opened here, so that a port in use is told before the model loads."""
+    family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
+    try:
+        listener = socket.create_server((settings.host, settings.port), family=family, backlog=2048)
+    except (OSError, TypeError) as error:
+        raise InputError(
+            f"Cannot listen on {settings.host}:{settings.port}: {error}. Give another --port or "
+            "--host."
+        ) from None
+    # Connections inherit this. Without it, each answer on a kept connection waits 40 ms.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener

@@ -1,0 +1,1 @@
+"""The web application behind `tmcli serve`."""
