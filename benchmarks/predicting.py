@@ -15,20 +15,25 @@ _TRIAL_TEXTS, _TURNS = 64, 20
 
 
 def compare(data: Path, model: str) -> None:
-    """All of the test file. The head is untrained, which costs the same."""
+    """The head is untrained, which costs the same."""
+    with tempfile.TemporaryDirectory() as folder:
+        ours.finetuning(str(data), model).model.save(Path(folder))
+        against_pipeline(data, folder, folder)
+
+
+def against_pipeline(data: Path, our_model: str, folder: str) -> None:
+    """On all of the test file. `folder` has the stock model."""
     with (data / "test.csv").open(newline="", encoding="utf-8") as file:
         texts = [row["text"] for row in csv.DictReader(file)]
     trial = [texts[at * _TRIAL_TEXTS :][:_TRIAL_TEXTS] for at in range(WARM_UP + 2 * ROUNDS)]
     chunks = trial[:WARM_UP] + [part.tolist() for part in np.array_split(np.array(texts), _TURNS)]
-    with tempfile.TemporaryDirectory() as folder:
-        ours.finetuning(str(data), model).model.save(Path(folder))
-        sizes = {str(size): partial(stock.predict, folder, trial, size) for size in _BATCH_SIZES}
-        tried = race(sizes, len(trial))
-        best = int(min(tried, key=lambda size: tried[size].rounds.sum()))
-        contenders = {
-            "tmcli": partial(ours.predict, folder, chunks),
-            "pipeline": partial(stock.predict, folder, chunks, best),
-        }
-        mine, theirs = race(contenders, len(chunks)).values()
+    sizes = {str(size): partial(stock.predict, folder, trial, size) for size in _BATCH_SIZES}
+    tried = race(sizes, len(trial))
+    best = int(min(tried, key=lambda size: tried[size].rounds.sum()))
+    contenders = {
+        "tmcli": partial(ours.predict, our_model, chunks),
+        "pipeline": partial(stock.predict, folder, chunks, best),
+    }
+    mine, theirs = race(contenders, len(chunks)).values()
     mine.work = theirs.work = by_round([*map(len, chunks[WARM_UP:])])
     tell(mine, {f"pipeline() at batch size {best}": theirs}, "texts")

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import torch
 from safetensors.torch import load_file
+from scipy.special import softmax
 
 import tmcli
 from tmcli.engine.pooling import attended
@@ -116,7 +117,7 @@ def test_the_tagger_reads_the_spelling_of_unknown_words(trained):
     model = Stored.find(str(trained("bilstm", "ner")), False).model(LoadSettings())
     named, plain = model.logits([["She", "saw", word] for word in ("Zorland", "zorland")])
     outside = model.decoding.labels.index("O")
-    assert named[2].max() - named[2, outside] > plain[2].max() - plain[2, outside]
+    assert softmax(named[2])[outside] < softmax(plain[2])[outside]
 
 
 def test_ulmfits_defaults_are_for_the_lstm_alone(trained):

@@ -231,7 +231,10 @@ def test_without_next_sentences_none_is_scored_or_predicted(cli, vocabulary, tmp
         "--json",
     ).json
     assert run["metrics"]["dev"]["nsp_accuracy"] is None
-    assert "--no-nsp" in cli("predict", tmp_path, "--text", "a [SEP] b", status=2).err
+    assert (
+        "did not learn next sentences"
+        in cli("predict", tmp_path, "--text", "a [SEP] b", status=2).err
+    )
 
 
 def test_pretraining_goes_on_from_a_run(cli, bert, tmp_path):

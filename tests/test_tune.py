@@ -39,7 +39,7 @@ def test_an_interrupted_search_goes_on_to_the_same_trials(cli, tmp_path, monkeyp
     def interrupting(*arguments):
         calls.append(1)
         if len(calls) == 3:
-            signal.raise_signal(signal.SIGINT)
+            signal.raise_signal(signal.SIGTERM)
         return score(*arguments)
 
     monkeypatch.setattr(Search, "_score", staticmethod(interrupting))

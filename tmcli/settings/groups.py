@@ -2,9 +2,9 @@
 
 import io
 import re
-from dataclasses import MISSING, dataclass
+from dataclasses import MISSING, dataclass, fields
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from tmcli.errors import InputError, require_extra
 from tmcli.settings.fields import argument, flag, option, seconds
@@ -35,6 +35,11 @@ class Settings:
 
     def check(self) -> None:
         """Refuse values that are wrong in a way that no type or bound expresses."""
+
+    @classmethod
+    def keys_for(cls, values: dict[str, Any]) -> set[str]:
+        """Those that it takes from a file which may serve other commands too."""
+        return {field.name for field in fields(cls)}
 
 
 @dataclass(frozen=True, kw_only=True)

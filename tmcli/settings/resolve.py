@@ -24,7 +24,7 @@ _adapter: Callable[[type], TypeAdapter] = cache(TypeAdapter)
 
 def resolve(kind: type[S], given: dict[str, Any], config: Path | None = None) -> S:
     """Check the settings of one command. What is `given` wins over the file."""
-    from_file = _read_config(config, kind) if config else {}
+    from_file = _read_config(config, kind, given) if config else {}
     if given.keys() & {"epochs", "steps"}:
         from_file = {
             key: value for key, value in from_file.items() if key not in ("epochs", "steps")
@@ -88,7 +88,7 @@ def _describe(
     return f"{place} is {problem['input']!r}. {problem['msg']}."
 
 
-def _read_config(path: Path, kind: type[Settings]) -> dict[str, Any]:
+def _read_config(path: Path, kind: type[Settings], given: dict[str, Any]) -> dict[str, Any]:
     try:
         table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except (OSError, ValueError) as error:
@@ -99,9 +99,9 @@ def _read_config(path: Path, kind: type[Settings]) -> dict[str, Any]:
         near = difflib.get_close_matches(key, known, n=1)
         remedy = f"Did you mean {near[0]}?" if near else "The keys are the options in --help."
         raise InputError(f"{path}: the key {key!r} is unknown. {remedy}")
-    own = {field.name for field in fields(kind)}
+    own = kind.keys_for(values | given)
     if unused := sorted(values.keys() - own):
-        log.info(f"{path}: keys for other commands, not used here: {listed(unused)}")
+        log.info(f"{path}: keys for other commands or methods, not used here: {listed(unused)}")
     return as_typed(kind, {key: value for key, value in values.items() if key in own})
 
 

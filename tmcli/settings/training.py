@@ -109,6 +109,13 @@ class NetworkSettings(_OnVectors, LoopSettings, _Named):
 class BaselineSettings(NetworkSettings, LinearSettings):
     """Those of all its methods."""
 
+    @classmethod
+    def keys_for(cls, values: dict[str, Any]) -> set[str]:
+        method = values.get("method")
+        linear = LogisticSettings if method == "logreg" else LinearSettings
+        own = NetworkSettings if method in ("ffn", "cnn", "bilstm") else linear
+        return own.keys_for(values) if cls is BaselineSettings else super().keys_for(values)
+
     def check(self) -> None:
         """The others are checked with the method that takes them."""
         LoopSettings.check(self)

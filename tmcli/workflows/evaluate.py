@@ -102,7 +102,9 @@ def _load_split(
         log.warning("This data lacks the columns that the model was trained on; others are used.")
     run = (
         stored.run
-        if stored.run and stored.run.source_fingerprint == dataset.source_fingerprint
+        if stored.run
+        and stored.run.splits
+        and stored.run.source_fingerprint == dataset.source_fingerprint
         else None
     )
     if split == _WHOLE:

@@ -58,7 +58,7 @@ def _check(settings: ExplainSettings, stored: Stored) -> None:
 def _explained(
     model: Model, raws: Sequence[RawInput], settings: ExplainSettings
 ) -> Iterator[Record]:
-    kind = TextUnits if model.task.gives_probabilities else WordUnits
+    kind: type[Units] = TextUnits if model.task.gives_probabilities else WordUnits
     with track("Explaining", "fewer or shorter texts") as show, summed_shares():
         for number, units in enumerate(map(kind, raws)):
             show(number / len(raws), "")

@@ -14,7 +14,9 @@ def summed_word_loss(states: Tensor, decoder: nn.Linear, targets: Tensor) -> Ten
     if not states.is_cpu:
         return nn.functional.cross_entropy(decoder(states), targets, reduction="sum")
     with torch.autocast("cpu", enabled=False):
-        return _InBlocks.apply(states.float(), decoder.weight, decoder.bias, targets)
+        return _InBlocks.apply(
+            states.to(decoder.weight.dtype), decoder.weight, decoder.bias, targets
+        )
 
 
 class _InBlocks(torch.autograd.Function):

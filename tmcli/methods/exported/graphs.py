@@ -14,6 +14,7 @@ from onnxscript.ir.passes.common import ClearMetadataAndDocStringPass
 from torch import Tensor, nn
 
 from tmcli.engine.padded import takes_segments
+from tmcli.engine.recurrent import BiLstm
 from tmcli.errors import InputError, listed
 from tmcli.methods.exported.model import (
     ENCODER_FILE,
@@ -58,15 +59,30 @@ class _OneInput(nn.Module):
     def forward(self, features: Tensor) -> Tensor:
         head, rows = self.head, self.head.row_by_row(features)
         if head.lstm:
-            ahead, back = (
-                head.lstm.ahead(rows[:, None])[0],
-                head.lstm.back(rows.flip(0)[:, None])[0],
-            )
-            rows = torch.cat([ahead, back.flip(0)], dim=2)[:, 0]
+            rows = _as_one_node(head.lstm, rows)
             if head.pooling:
                 ways = {"mean": rows.mean(0), "max": rows.amax(0), "cls": rows[0]}
                 rows = ways[head.pooling][None]
         return head.output(rows)
+
+
+def _as_one_node(lstm: BiLstm, rows: Tensor) -> Tensor:
+    """ONNX's own LSTM. Tracing torch's would fix the number of rows."""
+
+    def stacked(kind: str) -> Tensor:
+        # torch's gates are input, forget, cell, output; ONNX's are input, output, forget, cell.
+        sides = (getattr(side, f"{kind}_l0").chunk(4) for side in (lstm.ahead, lstm.back))
+        return torch.stack([torch.cat([i, o, f, c]) for i, f, c, o in sides])
+
+    width, bias = lstm.ahead.hidden_size, torch.cat([stacked("bias_ih"), stacked("bias_hh")], dim=1)
+    states = torch.onnx.ops.symbolic(
+        "LSTM",
+        (rows[:, None], stacked("weight_ih"), stacked("weight_hh"), bias),
+        {"direction": "bidirectional", "hidden_size": width},
+        dtype=rows.dtype,
+        shape=(rows.shape[0], 2, 1, width),
+    )
+    return states.flatten(1)
 
 
 def write_graphs(model: Any, folder: Path) -> Layout:
