@@ -101,8 +101,11 @@ def test_a_stock_folder_is_checked_on_given_texts(cli, trained, write, tmp_path)
     stock = shutil.copytree(trained("finetune", "news"), tmp_path / "stock")
     (stock / "run.json").unlink()
     assert "--check-on" in cli("export", stock, "-o", tmp_path / "onnx", status=2).err
-    texts = write("texts.txt", "A goal.\nThe bank cut its rates today.\n")
-    shown = cli("export", stock, "--check-on", texts, "-o", tmp_path / "onnx").out
+    texts = write("texts.csv", "text,note\nx,A goal.\ny,The bank cut its rates today.\n")
+    shown = cli(
+        "export", stock, "--check-on", texts, "--text-column", "note", "-o", tmp_path / "onnx"
+    ).out
+    assert [r["text"] for r in cli("predict", tmp_path / "onnx", texts).records] == ["x", "y"]
     assert "Checked on 2 texts" in shown
     scores = [cli("evaluate", m, "sample:news", "--json").json for m in (stock, tmp_path / "onnx")]
     assert scores[0] == scores[1]

@@ -152,3 +152,24 @@ def test_the_wheel_works_away_from_the_checkout(tmp_path):
     assert python("-c", "import tmcli; print(tmcli.__file__)", **away).startswith(str(tmp_path))
     python("-m", "tmcli", "compare", "sample:news", "--methods", "nb,svm", "-o", "out", **away)
     assert "svm" in (tmp_path / "out/report.html").read_text()
+
+
+def test_an_edited_card_outlives_its_run(tmp_path):
+    for _ in range(2):
+        tmcli.baseline("sample:news", tmp_path, overwrite=True)
+    (tmp_path / "README.md").write_text("Edited")
+    tmcli.baseline("sample:news", tmp_path, overwrite=True)
+    assert [path.read_text() for path in tmp_path.glob("README-*")] == ["Edited"]
+
+
+def test_a_relative_path_is_not_taken_for_a_hub_name(trained):
+    from tmcli.report.card import card
+    from tmcli.runs.record import read_run
+
+    moved = {"data": "clients/acme.csv", "started_from": "clients/model"}
+    assert "clients" not in card(read_run(trained("svm", "news")).model_copy(update=moved), [])
+
+
+def test_a_table_is_not_taken_for_its_column_names(trained):
+    with pytest.raises(tmcli.InputError, match="column of texts"):
+        tmcli.load(trained("svm", "news")).predict({"text": ["A goal."]})

@@ -286,3 +286,59 @@ def test_bf16_on_a_processor_follows_fp32(tuned, data):
         folder, _ = tuned(*options, "--aux-mlm", data=f"sample:{data}", name=precision)
         losses.append([json.loads(line)["loss"] for line in (folder / "history.jsonl").open()])
     assert losses[0] != losses[1] == pytest.approx(losses[0], abs=0.02)
+
+
+@pytest.mark.parametrize("kind", ["bert", "lstm"])
+def test_the_rates_that_reach_the_optimiser(request, tuned, monkeypatch, kind):
+    from tmcli.engine.optimiser import Optimiser
+
+    rates, step = [], Optimiser.step
+
+    def noting(self, done):
+        norm = step(self, done)
+        groups = self.adamw.param_groups
+        rates.append([g["lr"] for g in groups if any(p.requires_grad for p in g["params"])])
+        return norm
+
+    monkeypatch.setattr(Optimiser, "step", noting)
+    asked = ["--schedule", "slanted", "--gradual", "--layer-decay", 1 / 2.6] * (kind == "bert")
+    tuned(*asked, "--steps", 10, "--lr", 1e-3, model=request.getfixturevalue(kind))
+    assert [*map(max, rates)] == pytest.approx(
+        [1e-3 * slanted_triangle((n + 0.5) / 10) for n in range(10)]
+    )
+    assert len(set(rates[0])) == 1
+    assert max(rates[-1]) / min(rates[-1]) == pytest.approx(2.6 ** (2 if kind == "bert" else 3))
+
+
+def test_what_an_earlier_run_saw_is_known_through_any_chain(cli, tuned, lstm, bert, tmp_path):
+    start = ["finetune", "sample:news", "--steps", 1, "-o", tmp_path / "new", "--model"]
+    refitted, _ = tuned("--refit", "--steps", 1, model=lstm, name="lstm")
+    assert "would be wrong" in cli(*start, refitted, status=2).err
+    refitted, _ = tuned("--refit", "--steps", 1, name="bert")
+    cli("pretrain", "sample:corpus", "--model", refitted, "--steps", 1, "-o", tmp_path / "more")
+    assert "would be wrong" in cli(*start, tmp_path / "more", status=2).err
+    assert "was pretrained on" not in cli(*start, bert).err
+    assert "was pretrained on" in cli(*start, bert, "--split-seed", 1, "--overwrite").err
+    assert (
+        "labels alone"
+        in cli(
+            *start[:4], "-o", tmp_path / "few", "--model", tuned("--steps", 1)[0], "--train-size", 8
+        ).err
+    )
+
+
+def test_a_further_task_on_the_same_file_never_trains_on_its_test_rows(tuned, write):
+    from tmcli.runs.seen import count_seen
+
+    rows = "".join(
+        f"title {n},body {n} of a longer text,{'ab'[n % 2]},{'xyz'[n % 3]}\n" for n in range(60)
+    )
+    data = write("a.csv", "title,body,label,sub\n" + rows)
+    config = write(
+        "c.toml", f'[[also]]\ndata = {json.dumps(str(data))}\nlabel-column = "sub"\ndev-size = 0'
+    )
+    columns = ["--text-column", "title", "--text-column", "body"]
+    folder, run = tuned(*columns, "--config", config, "--steps", 1, data=data)
+    tested = [json.loads(line)["text"] for line in (folder / "predictions/test.jsonl").open()]
+    assert count_seen(folder, tested) == 0
+    assert run["splits"]["also 1"]["size"] == run["splits"]["train"]["size"]

@@ -81,3 +81,8 @@ def test_a_search_that_cannot_work_is_refused(cli, write, tmp_path, options, sea
     assert (
         message in cli("tune", "sample:news", *options, *config, "-o", tmp_path / "r", status=2).err
     )
+
+
+def test_a_time_too_short_for_two_trainings_is_refused(cli, tmp_path):
+    options = ["--method", "ffn", "--steps", 10**6, "--max-time", "5s", "-o", tmp_path / "run"]
+    assert "no room to search" in cli("tune", "sample:news", *options, status=2).err

@@ -2,6 +2,7 @@
 
 import json
 import re
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +19,11 @@ _HERE = "# this folder, or its name on the Hub"
 _PLACES = {
     "data", "corpus", "dev", "test", "model", "teacher", "vocab", "vectors", "unlabeled", "also",
 }  # fmt: skip
-_HUB_NAME = re.compile(r"(hf:)?\w[\w.-]*/[\w.:@-]+")
+_ALWAYS_SHOWN = {
+    "model", "arch", "preset", "hidden", "regulariser", "lr", "batch_size", "steps", "schedule",
+    "dropout", "max_length", "layers", "pooling", "seed", "split_seed", "int8",
+}  # fmt: skip
+_HUB_NAME = re.compile(r"\w[\w.-]*/[\w.-]+")
 
 
 def has_card(run: Run) -> bool:
@@ -41,10 +46,11 @@ def card(run: Run, files: list[str]) -> str:
     chosen = [
         [flag(key), value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)]
         for key, value in settings.items()
-        if value is not False and value not in (None, [], {})
+        if key in run.requested or (key in _ALWAYS_SHOWN and value is not None)
     ]
+    scores = run_summary(run)
     tables = [
-        run_summary(run),
+        replace(scores, title="Scores") if scores and not run.export else scores,
         Table("Data", ["Split", "Size"], sizes, notes=[f"From {run.data}."]),
         Table("Settings", ["Option", "Value"], chosen, 2),
     ]
@@ -67,7 +73,14 @@ def _public(value: Any) -> Any:
 
 
 def _is_on_hub(name: str) -> bool:
-    return bool(_HUB_NAME.fullmatch(name)) and not Path(name).exists()
+    """A name is told from a relative path by its having been fetched."""
+    if name.startswith("hf:"):
+        return True
+    if not _HUB_NAME.fullmatch(name) or Path(name).exists():
+        return False
+    from huggingface_hub.constants import HF_HUB_CACHE
+
+    return Path(HF_HUB_CACHE, f"models--{name.replace('/', '--')}").is_dir()
 
 
 def _front_matter(run: Run, pipeline: str, is_stock: bool) -> str:

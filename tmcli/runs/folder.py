@@ -4,6 +4,7 @@ Work in progress lies in `unfinished/`: a lock, the request, the last checkpoint
 run's files. They move up only when all are written, `run.json` last.
 """
 
+import hashlib
 import os
 import shutil
 from collections.abc import Iterator
@@ -29,7 +30,7 @@ from tmcli.runs.record import (
 from tmcli.settings.groups import RunSettings
 
 _LOCK, _REQUEST, _REPLACED = "lock", "request.json", "replaced.json"
-_CHECKPOINTS = "checkpoint*"
+_CHECKPOINTS, FEATURES_CHECKPOINT = "checkpoint*", "checkpoint-features.sqlite"
 LEFT_BY_FILE_MANAGERS = {".DS_Store", "Thumbs.db"}
 
 
@@ -72,13 +73,19 @@ class Draft:
         """Complete the record, and put the new run in place of any old one."""
         run.versions = library_versions()
         self._spare_others_files()
+        run.card_fingerprint = _fingerprint(self.files / CARD_FILE)
         run.files = sorted(path.name for path in self.files.iterdir())
         write_record(self.files / RUN_FILE, run)
         self.move_into_place()
 
     def _spare_others_files(self) -> None:
         """A README or logs that someone put beside the old run take the place of ours."""
-        owned = read_run(self.folder).files if is_run(self.folder) else []
+        old = read_run(self.folder) if is_run(self.folder) else None
+        owned, card = old.files if old else [], self.folder / CARD_FILE
+        if old and CARD_FILE in owned and _fingerprint(card) not in (None, old.card_fingerprint):
+            kept = card.with_stem(f"{card.stem}-edited-{_fingerprint(card)}")
+            shutil.copyfile(card, kept)
+            log.warning(f"You edited the old run's card, so it is kept as {kept}.")
         for name in (CARD_FILE, LOGS_FOLDER):
             if name not in owned and (self.folder / name).exists() and (self.files / name).exists():
                 log.warning(f"{self.folder / name} is your own, so this run's is not written.")
@@ -205,6 +212,10 @@ def require_same(folder: Path, earlier: Run, request: Run) -> None:
             f"The run in {folder} is another one. This differs: {'; '.join(differences)}. "
             "Repeat its command, choose another -o, or start again with --overwrite alone."
         )
+
+
+def _fingerprint(path: Path) -> str | None:
+    return hashlib.sha256(path.read_bytes()).hexdigest()[:8] if path.is_file() else None
 
 
 def _remove(path: Path) -> None:

@@ -76,6 +76,7 @@ class Run(BaseModel):
     training: dict[str, Any] = {}
     versions: dict[str, str] = {}
     files: list[str] = []
+    card_fingerprint: str | None = None
 
     def identity(self) -> dict[str, Any]:
         """What must be the same for one run to go on as another."""

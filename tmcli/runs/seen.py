@@ -1,7 +1,8 @@
 """Digests of the texts that a model trained on, to know them again in any file and any order."""
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -11,26 +12,33 @@ from safetensors import numpy as safetensors
 from tmcli.data.splits import text_key
 from tmcli.runs.record import SEEN_FILE, damaged
 
-_BYTES = 8
+_BYTES, _MOST_PLAIN = 8, 1_000_000
+LABELLED, PLAIN = "digests", "plain"
 
 
-def write_seen(folder: Path, texts: Iterable[str], earlier: Iterable[Path] = ()) -> None:
+def write_seen(
+    folder: Path, labelled: Iterable[str], earlier: Sequence[Path] = (), plain: Iterable[str] = ()
+) -> None:
     """A model has also seen what the `earlier` runs that it learnt from had seen."""
-    digests = np.unique(np.concatenate([_digests(texts), *map(_read, earlier)]))
-    (folder / SEEN_FILE).write_bytes(safetensors.save({"digests": digests}))
+    tables = {
+        kind: np.unique(np.concatenate([_digests(texts), *(_read(run, kind) for run in earlier)]))
+        for kind, texts in ((LABELLED, labelled), (PLAIN, islice(plain, _MOST_PLAIN)))
+    }
+    (folder / SEEN_FILE).write_bytes(safetensors.save(tables))
 
 
-def count_seen(folder: Path, texts: Iterable[str]) -> int:
-    return int(np.isin(_digests(texts), _read(folder)).sum())
+def count_seen(folder: Path, texts: Iterable[str], kind: str = LABELLED) -> int:
+    known = _read(folder, kind)
+    return int(np.isin(_digests(texts), known).sum()) if len(known) else 0
 
 
-def _read(folder: Path) -> np.ndarray:
-    """None where the file was left out of the folder."""
+def _read(folder: Path, kind: str) -> np.ndarray:
+    """Empty where the file was left out of the folder."""
     if not (folder / SEEN_FILE).is_file():
         return _digests([])
     try:
-        return safetensors.load_file(folder / SEEN_FILE)["digests"]
-    except (SafetensorError, KeyError) as error:
+        return safetensors.load_file(folder / SEEN_FILE).get(kind, _digests([]))
+    except SafetensorError as error:
         raise damaged(folder, f"{SEEN_FILE}: {error}") from None
 
 

@@ -217,7 +217,10 @@ class LoopSettings(LearningSettings, DeviceSettings):
         "5m", "Time between checkpoints.", TRAINING, metavar="TIME", affects_result=False
     )
     log_to: Literal["tensorboard"] | None = option(
-        None, "Also write the training curves to DIR/logs.", OUTPUT, affects_result=False
+        None,
+        "Also write the training curves, for `tensorboard --logdir DIR`.",
+        OUTPUT,
+        affects_result=False,
     )
 
     def check(self) -> None:

@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from tmcli.errors import InputError
-from tmcli.settings.fields import argument, needs, option
+from tmcli.settings.fields import argument, needs, option, without_flag
 from tmcli.settings.groups import (
     MODEL,
     MODEL_HELP,
@@ -22,7 +23,7 @@ from tmcli.settings.groups import (
 @dataclass(frozen=True, kw_only=True)
 class ExplainSettings(InputSettings):
     label: str | None = option(
-        None, "Explain this label. Default: the predicted one.", MODEL, metavar="NAME"
+        None, "Explain this label, or only entities of this type.", MODEL, metavar="NAME"
     )
     attention: bool = option(False, "Also show where a transformer attends.", MODEL)
     layer: int | None = option(
@@ -45,6 +46,7 @@ class ExplainSettings(InputSettings):
 @dataclass(frozen=True, kw_only=True)
 class ExportSettings(RunSettings, EncoderSettings, TextSettings):
     model: str = argument(MODEL_HELP, "MODEL")
+    resume: bool = without_flag(lambda: False)
     int8: bool = option(False, "Round the weights: a quarter of the size, and faster.", MODEL)
     check_on: str | None = option(
         None,
@@ -54,6 +56,15 @@ class ExportSettings(RunSettings, EncoderSettings, TextSettings):
         affects_result=False,
     )
     check_size: int = option(1000, "Most of those to use.", SCORING, ge=1, affects_result=False)
+
+    def check(self) -> None:
+        super().check()
+        if self.resume:
+            raise InputError("An export keeps no checkpoint. Drop resume, or use --overwrite.")
+
+    @classmethod
+    def keys_for(cls, values: dict[str, Any]) -> set[str]:
+        return super().keys_for(values) - {"resume"}
 
 
 @dataclass(frozen=True, kw_only=True)

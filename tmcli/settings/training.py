@@ -217,18 +217,7 @@ class FinetuneSettings(FeatureSettings, TransferSettings):
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Taught(Settings):
-    teacher: str = argument(f"The model to learn from. {MODEL_HELP}", "TEACHER")
-
-
-@dataclass(frozen=True, kw_only=True)
-class DistillSettings(TransferSettings, _Taught):
-    model: str | None = option(
-        None,
-        "The student. Default: the teacher with a third of its layers.",
-        MODEL,
-        metavar="MODEL",
-    )
+class _Softened(Settings):
     temperature: float = option(2.0, "Soften both models' probabilities by this.", TRANSFER, gt=0)
     label_weight: float = option(
         0.5, "How far a label counts against the teacher, where there is one.", TRANSFER, ge=0, le=1
@@ -236,7 +225,22 @@ class DistillSettings(TransferSettings, _Taught):
 
 
 @dataclass(frozen=True, kw_only=True)
-class TuneSettings(FinetuneSettings, BaselineSettings):
+class _Taught(Settings):
+    teacher: str = argument(f"The model to learn from. {MODEL_HELP}", "TEACHER")
+
+
+@dataclass(frozen=True, kw_only=True)
+class DistillSettings(_Softened, TransferSettings, _Taught):
+    model: str | None = option(
+        None,
+        "The student. Default: the teacher with a third of its layers.",
+        MODEL,
+        metavar="MODEL",
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class TuneSettings(_Softened, FinetuneSettings, BaselineSettings):
     method: str = option(  # type: ignore[assignment]
         "finetune", "Any method that `compare` takes.", MODEL, metavar="NAME"
     )

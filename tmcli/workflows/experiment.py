@@ -58,6 +58,7 @@ class Experiment:
         labels = _checked_labels(dataset, settings)
         self.job = Job(task_for(dataset.task, labels), labels, train, selection, settings, cache)
         self.extras = extras or Extras(whole)
+        self.extras.check_earlier_runs(self.job)
         if isinstance(settings, TransferSettings):
             self.job = self.extras.added_to(self.job)  # type: ignore[arg-type]
 

@@ -31,6 +31,8 @@ def explain(settings: ExplainSettings) -> dict[str, Any]:
     _check(settings, stored)
     has_texts = settings.file or settings.text
     raws = [raw for raw, _ in inputs_for(settings, stored).rows] if has_texts else []
+    if has_texts and not raws:
+        raise InputError(f"{settings.file} has no texts. Give a file with one in each row or line.")
     model = stored.model(settings)
     found: dict[str, Any] = {"method": "weights" if isinstance(model, LinearModel) else "occlusion"}
     if has_texts:

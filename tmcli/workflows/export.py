@@ -14,7 +14,6 @@ from tmcli.progress import Stopwatch, log, summed_shares, track, without_bars
 from tmcli.runs.folder import Draft, check_output
 from tmcli.runs.record import EXPORTED, SEEN_FILE, Run
 from tmcli.settings.groups import LoadSettings
-from tmcli.settings.resolve import requested
 from tmcli.settings.shipping import ExportSettings
 from tmcli.tasks import TASKS
 from tmcli.workflows.loading import Stored
@@ -36,8 +35,8 @@ def export(settings: ExportSettings) -> Run:
     stored = Stored.find(settings.model, settings.trust_remote_code)
     if stored.task not in TASKS or not stored.is_encoder or stored.is_exported:
         raise InputError(
-            f"export takes a transformer that classifies or tags, and this is a "
-            f"{stored.run.method if stored.run else stored.task} model. `predict` and `serve` "
+            f"export takes a transformer that classifies or tags, and this is "
+            f"{stored.run.method if stored.run else stored.task}. `predict` and `serve` "
             "take it as it is."
         )
     sample = _sample(settings, stored)
@@ -77,7 +76,7 @@ def _record(settings: ExportSettings, stored: Stored, original: Any) -> Run:
         task=task.name,
         method=EXPORTED,
         headline_metric=task.headline_metric,
-        data="unknown",
+        data="unknown data",
         splits={},
         labels=stored.labels,
         requested={},
@@ -88,7 +87,7 @@ def _record(settings: ExportSettings, stored: Stored, original: Any) -> Run:
             "method": EXPORTED,
             "variant": None,
             "started_from": settings.model,
-            "requested": run.requested | requested(settings),
+            "requested": run.requested,
             "settings": run.settings | asdict(original.reader.reach) | {"int8": settings.int8},
             "metrics": {"dev": None, "test": None},
             "timing": {"train_seconds": run.timing.get("train_seconds", 0.0)},
@@ -117,7 +116,7 @@ def _write_checked(folder: Path, original: Any, sample: Sample, int8: bool) -> d
     with summed_shares(told=False):
         ours, after = _tried(opened(), sample)
     agreement = float(np.mean([a == b for a, b in zip(theirs, ours, strict=True)]))
-    if agreement < _LEAST_AGREEMENT:
+    if int8 and agreement < _LEAST_AGREEMENT:
         log.warning(
             f"The export answers {1 - agreement:.1%} of the texts otherwise than the original. "
             "If that costs too much, leave out --int8."

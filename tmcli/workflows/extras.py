@@ -13,15 +13,14 @@ from tmcli.data.unlabeled import input_key, read_unlabeled
 from tmcli.errors import InputError, listed
 from tmcli.methods.base import Further, Job
 from tmcli.progress import log
-from tmcli.runs.record import SplitRecord, is_run
-from tmcli.runs.seen import count_seen
+from tmcli.runs.record import SplitRecord
 from tmcli.settings.groups import DocumentSettings
 from tmcli.settings.resolve import as_typed, resolve
 from tmcli.settings.training import AlsoSettings, TransferSettings
 from tmcli.tasks import task_for
+from tmcli.workflows.earlier import check_unseen, earlier_runs, warn_of_other_labels
 
 _MOST_SCORED = 1000
-_MOST_SEEN = 0.2
 
 
 @dataclass
@@ -33,8 +32,6 @@ class Extras:
 
     def added_to(self, job: Job[TransferSettings]) -> Job:
         settings = job.settings
-        for folder in earlier_runs(settings):
-            self._once(self._check_unseen, str(folder))
         labelled = {input_key(example.input) for example in (*job.train, *job.selection)}
         texts = self._unlabeled(settings) if settings.unlabeled else []
         unlabeled = [item for item in texts if input_key(item) not in labelled]
@@ -46,6 +43,15 @@ class Extras:
         chosen = {input_key(example.input) for example in job.selection}
         also = [self._further(table, settings, chosen) for table in settings.also]
         return replace(job, unlabeled=unlabeled, also=also)
+
+    def check_earlier_runs(self, job: Job) -> None:
+        for folder in earlier_runs(job.settings):
+            self._once(self._check_unseen, folder)
+            if job.settings.train_size:
+                warn_of_other_labels(folder, self.whole, job)
+
+    def _check_unseen(self, folder: Path) -> None:
+        check_unseen(folder, self.whole)
 
     def _once(self, work: Any, *arguments: Any) -> Any:
         key = repr((work.__name__, arguments))
@@ -91,28 +97,6 @@ class Extras:
         )
         return replace(dataset, splits=dataset.splits | {"train": replace(train, examples=kept)})
 
-    def _check_unseen(self, folder: str) -> None:
-        """Texts that are in train too have a warning of their own."""
-        known = {input_key(example.input) for example in self.whole.examples("train")}
-        for split in ("test", "dev"):
-            examples = self.whole.examples(split)
-            texts = [e.text for e in examples if input_key(e.input) not in known]
-            seen = count_seen(Path(folder), texts)
-            fault = f"{folder} was trained on {seen:,} of the {len(examples):,} {split} texts"
-            if split == "test" and seen > _MOST_SEEN * len(examples):
-                raise InputError(
-                    f"{fault}, so a score on them would be wrong. Give that run's split options, "
-                    "a run without --refit, or unseen texts with --test."
-                )
-            if seen:
-                log.warning(f"{fault}, so the score on them is a little high.")
-
-
-def earlier_runs(settings: Any) -> list[Path]:
-    """Those that the model starts from or learns from."""
-    names = filter(None, (getattr(settings, key, None) for key in ("model", "teacher")))
-    return [folder for name in dict.fromkeys(names) if is_run(folder := Path(name).expanduser())]
-
 
 def extra_splits(job: Job) -> dict[str, SplitRecord]:
     """For the run's record, by which a resumed run knows that these are still the same."""
@@ -135,8 +119,17 @@ def _also_settings(table: dict[str, Any], main: TransferSettings) -> AlsoSetting
             raise InputError(
                 f"{listed(unknown)} is unknown. The keys are {listed(sorted(known), 30)}."
             )
-        return resolve(
-            AlsoSettings, {"encoding": main.encoding, "split_seed": main.split_seed} | values
-        )
+        # Nothing scores a further task's test split, so none is cut.
+        usual: dict[str, Any] = {"encoding": main.encoding, "split_seed": main.split_seed}
+        usual |= {"test_size": 0} if "fold" not in values else {}
+        if (
+            Path(str(values.get("data"))).expanduser().resolve()
+            == Path(main.data).expanduser().resolve()
+        ):
+            # The main dev and test rows are known again by their text.
+            if values.setdefault("text_column", [*main.text_column]) != [*main.text_column]:
+                raise InputError("On the main data, it must read the same text. Drop text-column.")
+            usual |= {"sheet": main.sheet, "group_column": main.group_column}
+        return resolve(AlsoSettings, usual | values)
     except InputError as error:
         raise InputError(f"also = {json.dumps(table, ensure_ascii=False)}: {error}") from None

@@ -1,6 +1,6 @@
 """From a MODEL argument to something that predicts."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from os import PathLike, fspath
@@ -158,6 +158,9 @@ class Predictor:
         """One record for each text, or list of ready tokens, as `tmcli predict` writes it."""
         if top_k is not None and top_k < 1:
             raise InputError(f"top_k is {top_k}. Give 1 or more.")
+        # Going through a table or a dictionary gives its keys.
+        if isinstance(texts, Mapping) or hasattr(texts, "columns"):
+            raise InputError(f"This is a {type(texts).__name__}. Give its column of texts.")
         inputs = [texts] if isinstance(texts, str) else list(texts)
         for position, raw in enumerate(inputs):
             if not isinstance(raw, str | list | tuple) or not all(

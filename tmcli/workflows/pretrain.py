@@ -12,8 +12,10 @@ from tmcli.pretraining.base import Trainer
 from tmcli.progress import log
 from tmcli.runs.folder import Draft, check_output
 from tmcli.runs.record import HISTORY_FILE, Run, is_run, read_run, write_json_lines
+from tmcli.runs.seen import write_seen
 from tmcli.settings.fields import flag, moved
 from tmcli.settings.pretraining import PretrainSettings
+from tmcli.workflows.earlier import earlier_runs
 from tmcli.workflows.producing import DryRun, corpus_facts, new_run, produce
 
 _MOST_FINGERPRINTS = 100
@@ -94,6 +96,7 @@ def pretrain(settings: PretrainSettings) -> Run | DryRun:
         if draft:
             trainer.model.save(draft.files)
             write_json_lines(draft.files / HISTORY_FILE, trained.history)
+            write_seen(draft.files, [], earlier_runs(settings), corpus.documents(held_out=False))
 
     return produce(settings, run, work)
 

@@ -2,6 +2,7 @@
 
 import gc
 import math
+import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import count
@@ -103,7 +104,9 @@ class Search:
             if (asked := self._ask(study, ended)) is None:
                 log.info(f"No untried settings are left after {len(ended)} trials.")
                 break
-            ended.append(self._try(study, *asked, len(ended) + 1))
+            # A trial must end within half of what is left, since it may be trained again.
+            room = (seconds - Outcome(ended).seconds) / 2 if ended and seconds else math.inf
+            ended.append(self._try(study, *asked, len(ended) + 1, time.monotonic() + room))
         if not Outcome(ended).finished:
             raise TrainingError(f"No trial finished. The first: {ended[0]['error']}")
         return Outcome(ended)
@@ -129,12 +132,14 @@ class Search:
             study.tell(trial, state=TrialState.FAIL)
         return None
 
-    def _try(self, study: Any, trial: Any, values: dict[str, Any], number: int) -> dict[str, Any]:
+    def _try(
+        self, study: Any, trial: Any, values: dict[str, Any], number: int, deadline: float
+    ) -> dict[str, Any]:
         score, state, error = None, TrialState.COMPLETE, None
         with Stopwatch() as watch:
             try:
                 with self.warnings.only():
-                    score = self._score(trial, self.experiment(values))
+                    score = self._score(trial, self.experiment(values), deadline)
             except optuna.TrialPruned:
                 state = TrialState.PRUNED
             except (InputError, TrainingError) as fault:
@@ -151,12 +156,12 @@ class Search:
         return record
 
     @staticmethod
-    def _score(trial: Any, experiment: Experiment) -> float:
+    def _score(trial: Any, experiment: Experiment, deadline: float) -> float:
         job, checks = experiment.job, count()
 
         def watch(score: float) -> None:
             trial.report(score, next(checks))
-            if trial.should_prune():
+            if trial.should_prune() or time.monotonic() > deadline:
                 raise optuna.TrialPruned
 
         fitted = experiment.method(replace(job, watch=watch)).fit(None)

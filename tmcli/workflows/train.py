@@ -23,8 +23,8 @@ from tmcli.settings.training import (
 from tmcli.tasks.base import Record, Task, score_predictions, with_interval
 from tmcli.workflows.calibrating import calibration_scale, rescaled
 from tmcli.workflows.choosing import narrowed
+from tmcli.workflows.earlier import earlier_runs
 from tmcli.workflows.experiment import SCORED, Experiment, drawn, warn_of_flaws
-from tmcli.workflows.extras import earlier_runs
 from tmcli.workflows.producing import DryRun, produce
 
 _RESULTS = ("metrics", "timing", "training", "temperature", "calibrated", "started_from")

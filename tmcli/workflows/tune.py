@@ -8,8 +8,8 @@ from typing import Any
 from tmcli.data.dataset import digest_of
 from tmcli.errors import InputError, listed
 from tmcli.methods.registry import METHODS
-from tmcli.progress import log
-from tmcli.runs.folder import Draft, check_output, further
+from tmcli.progress import duration, log
+from tmcli.runs.folder import FEATURES_CHECKPOINT, Draft, check_output, further
 from tmcli.runs.processes import process_count
 from tmcli.runs.record import BEST_FILE, TRIALS_FILE, Run, write_json_lines
 from tmcli.settings.fields import flag, seconds
@@ -63,27 +63,44 @@ def tune(settings: TuneSettings) -> Run | DryRun:
         nonlocal cache
         if draft is None:
             return
-        base.method()
+        first = base.method()
+        if (
+            limit
+            and not METHODS[name].is_quick
+            and 2 * (each := first.expected_seconds([])) > limit
+        ):
+            raise InputError(
+                f"One training takes about {duration(each)}, so --max-time {settings.max_time} "
+                "leaves no room to search. Raise it, or use --train-size or --epochs."
+            )
+        del first
         journal = further(draft.begin(run), "trials") or draft.checkpoint
-        cache = journal.with_name("checkpoint-features.sqlite")
+        cache = journal.with_name(FEATURES_CHECKPOINT)
         outcome = search.run(journal, trials, limit and limit - (time.monotonic() - started))
         best = with_values(outcome.best)
         log.info(f"Best     {as_flags(outcome.best) or 'the defaults'}")
         request = best.request()
         run.settings = request.settings
         # A checkpoint from before more trials were added may be of other settings.
-        train_into(replace(draft, resuming=True), run, best, stage=digest_of([outcome.best]))
+        train_into(
+            replace(draft, resuming=True), run, best, stage=f"best-{digest_of([outcome.best])}"
+        )
         run.training["tuning"] = outcome.facts()
         run.timing["search_seconds"] = outcome.seconds
         write_json_lines(draft.files / TRIALS_FILE, outcome.trials)
         (draft.files / BEST_FILE).write_text(as_toml(_repeatable(best)), encoding="utf-8")
 
-    return produce(settings, run, work)
+    made = produce(settings, run, work)
+    if made is not run and (done := made.training["tuning"]["trials"]) < (settings.trials or 0):
+        log.warning(
+            f"That search ended after {done} trials. For more, start again with --overwrite."
+        )
+    return made
 
 
 def _space(name: str, settings: TuneSettings, fixed: dict[str, Any]) -> dict[str, Any]:
     own = {key.replace("-", "_"): value for key, value in settings.search.items()}
-    allowed = own_settings(name) - METHODS[name].chosen_by.keys()
+    allowed = own_settings(name) - METHODS[name].chosen_by.keys() - {"freeze"}
     for key in own:
         if key not in allowed:
             raise InputError(

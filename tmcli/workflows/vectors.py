@@ -10,6 +10,7 @@ from tmcli.pretraining.vectors.files import VECTORS, VECTORS_FILE, read_vectors,
 from tmcli.progress import Stopwatch
 from tmcli.runs.folder import Draft, check_output
 from tmcli.runs.record import Run, SplitRecord
+from tmcli.runs.seen import write_seen
 from tmcli.settings import vectors as declared
 from tmcli.workflows.producing import new_run, produce
 from tmcli.workflows.writing import check_writable, replacing
@@ -48,6 +49,7 @@ def train(settings: declared.TrainVectorsSettings) -> Run:
         run.settings |= resolved
         run.timing["train_seconds"] = watch.seconds
         write_vectors(vectors, draft.files / VECTORS_FILE, binary=True)
+        write_seen(draft.files, [], plain=corpus.documents())
 
     return produce(settings, run, work)
 

@@ -151,9 +151,14 @@ def _write(
 @contextmanager
 def _quietly() -> Iterator[None]:
     """The tools advise on their own insides. The check against the original is what counts."""
+    root, silent = logging.getLogger(), logging.NullHandler()
+    before = root.manager.disable
+    # With no handler there, the quantiser's first message would configure the caller's logging.
+    root.addHandler(silent)
     logging.disable(logging.WARNING)
     try:
         with warnings.catch_warnings(action="ignore"):
             yield
     finally:
-        logging.disable(logging.NOTSET)
+        logging.disable(before)
+        root.removeHandler(silent)

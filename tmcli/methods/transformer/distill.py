@@ -13,6 +13,7 @@ from torch.nn.functional import cross_entropy
 from tmcli.engine.checkpoints import kept_or_made
 from tmcli.engine.pretrained import Pretrained
 from tmcli.engine.sequences import Encoded
+from tmcli.errors import InputError
 from tmcli.methods.base import Fitted, Job, Model
 from tmcli.methods.transformer.adapters import ADAPTERS
 from tmcli.methods.transformer.finetune import Finetune
@@ -20,6 +21,7 @@ from tmcli.methods.transformer.objectives import Lesson, lessons_of
 from tmcli.methods.transformer.setup import reading_seconds
 from tmcli.progress import Stopwatch
 from tmcli.runs.folder import further
+from tmcli.settings.fields import moved
 from tmcli.settings.training import DistillSettings
 
 _NO_LABEL = -1
@@ -34,7 +36,13 @@ class Distill(Finetune):
             raise ValueError("The job has no teacher.")
         self.teacher: Model = job.teacher
         # A classical tagger's scores are no logits, so only its tags are taught.
-        self.gives_logits = job.task.gives_probabilities or hasattr(job.teacher, "reader")
+        self.gives_logits = job.task.gives_probabilities or any(
+            hasattr(job.teacher, part) for part in ("reader", "splitter")
+        )
+        if not self.gives_logits and moved(job.settings, ["temperature"]):
+            raise InputError(
+                "This teacher gives only tags, so --temperature does nothing. Drop it."
+            )
         self.temperature = job.settings.temperature if self.gives_logits else 1.0
         self.inputs = [*(example.input for example in job.train), *job.unlabeled]
         settings = _with_student(job.settings, job.teacher)
@@ -76,7 +84,7 @@ class Distill(Finetune):
         logits = torch.from_numpy(np.concatenate([rows for rows in scores if len(rows)])).double()
         chances = (logits / self.temperature).softmax(dim=1)
         if not self.gives_logits:
-            tags = np.concatenate(teacher.task.decode(scores, teacher.decoding))
+            tags = np.concatenate(teacher.predict(self.inputs))
             chances = torch.from_numpy(tags[:, None] == theirs).double()
         # By name. What the teacher gives to labels that the student lacks is shared out.
         ours = chances @ torch.from_numpy(theirs[:, None] == np.array(self.job.labels)).double()

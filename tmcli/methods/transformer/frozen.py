@@ -174,6 +174,7 @@ class Frozen:
             seed=settings.seed,
             score=score if job.selection else None,
             watch=job.watch,
+            pass_tokens=settings.pass_tokens,
             checkpoint_seconds=settings.checkpoint_seconds,
             log_to=settings.log_to,
         )

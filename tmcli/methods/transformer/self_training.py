@@ -16,7 +16,8 @@ from tmcli.methods.transformer.feature_store import FeatureStore
 from tmcli.methods.transformer.features import Features
 from tmcli.methods.transformer.setup import reading_seconds
 from tmcli.progress import Stopwatch, log
-from tmcli.runs.folder import further
+from tmcli.runs.folder import FEATURES_CHECKPOINT, further
+from tmcli.runs.processes import process_count
 from tmcli.settings.fields import seconds
 
 _LABELS_ALONE_TIME = 0.25
@@ -50,6 +51,9 @@ class SelfTraining:
         )
 
     def fit(self, checkpoint: Path | None) -> Fitted:
+        if checkpoint and self.job.settings.freeze and not self.job.cache and process_count() == 1:
+            # The guesses and the second head read the same features.
+            self.job = replace(self.job, cache=checkpoint.with_name(FEATURES_CHECKPOINT))
         job, alone = self.job, None
 
         def guess() -> dict[str, Any]:
@@ -67,7 +71,9 @@ class SelfTraining:
         guesses = guessed["guesses"].tolist()
         second = self.kind(self._with(guesses))
         fitted = second.fit(checkpoint)
-        spent, score = guessed["seconds"] + (fitted.seconds or 0.0), self._score(fitted)
+        is_read = job.settings.freeze and job.cache and fitted.history
+        more = fitted.history[-1]["seconds"] if is_read else fitted.seconds or 0.0
+        spent, score = guessed["seconds"] + more, self._score(fitted)
         helps = score is None or score >= guessed["score"]
         facts = {
             "pseudo_labels": {label: guesses.count(at) for at, label in enumerate(job.labels)},

@@ -27,6 +27,7 @@ WEIGHTS_FILE = "weights.safetensors"
 # ULMFiT's rates, as shares of the one on the recurrent weights.
 _WORDS, _INPUTS, _BETWEEN, _OUTPUTS = 0.1, 0.8, 0.6, 0.8
 _SIZE_PENALTY, _CHANGE_PENALTY = 2.0, 1.0
+_INPUT_GAIN = 5.0
 _STEPS_AT_ONCE, _ROWS_AT_ONCE = 2048, 512
 
 
@@ -120,6 +121,9 @@ class AwdLstm(WordModel):
         super().__init__(size, width)
         widths = [width, *[hidden] * (depth - 1), width]
         self.layers = nn.ModuleList(nn.LSTM(*pair) for pair in pairwise(widths))
+        # From torch's start, the words barely reach the top layer for the first hundreds of steps.
+        for layer in self.layers:
+            layer.get_parameter("weight_ih_l0").detach().mul_(_INPUT_GAIN)
 
     def forward(self, read: np.ndarray, memory: Any = None) -> tuple[Tensor, Any]:
         ids, rate, kept = to_device(read, self.device), self.dropout * self.training, []

@@ -147,6 +147,6 @@ def _answer(predictor: Predictor, question: Question) -> JSONResponse:
         with without_bars(), summed_shares(told=False) as shares:
             records = predictor.predict(question.inputs, question.top_k)
     except InputError as error:
-        raise HTTPException(422, str(error)) from None
+        raise HTTPException(422, str(error).replace("--top-k", "top_k")) from None
     told = [share_of_texts(part, whole, what) for what, (part, whole) in shares.items() if part]
     return JSONResponse(records, headers={WARNING_HEADER: " ".join(told)} if told else None)
