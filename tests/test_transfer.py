@@ -317,8 +317,8 @@ def test_what_an_earlier_run_saw_is_known_through_any_chain(cli, tuned, lstm, be
     refitted, _ = tuned("--refit", "--steps", 1, name="bert")
     cli("pretrain", "sample:corpus", "--model", refitted, "--steps", 1, "-o", tmp_path / "more")
     assert "would be wrong" in cli(*start, tmp_path / "more", status=2).err
-    assert "was pretrained on" not in cli(*start, bert).err
-    assert "was pretrained on" in cli(*start, bert, "--split-seed", 1, "--overwrite").err
+    assert "without their labels" not in cli(*start, bert).err
+    assert "without their labels" in cli(*start, bert, "--split-seed", 1, "--overwrite").err
     assert (
         "labels alone"
         in cli(
@@ -342,3 +342,25 @@ def test_a_further_task_on_the_same_file_never_trains_on_its_test_rows(tuned, wr
     tested = [json.loads(line)["text"] for line in (folder / "predictions/test.jsonl").open()]
     assert count_seen(folder, tested) == 0
     assert run["splits"]["also 1"]["size"] == run["splits"]["train"]["size"]
+
+
+def test_labels_are_matched_in_any_case(cli, tuned, trained, write, tmp_path):
+    source = trained("finetune", "news")
+    data = write("a.csv", "text,label\n" + "a b,world\nc d,sports\n" * 3)
+    options = ["--steps", 1, "--dev-size", 0, "--test-size", 0]
+    assert tuned(*options, data=data, model=source)[1]["training"]["kept_labels"] == [
+        "sports",
+        "world",
+    ]
+    student = cli("distill", source, data, *options, "--json", "-o", tmp_path / "student").json
+    assert student["labels"] == ["sports", "world"]
+
+
+def test_a_comparison_names_the_methods_that_had_help(cli, word_vectors, tmp_path):
+    command = ["compare", "sample:news", "--vectors", word_vectors, "--json", "-o", tmp_path]
+    assert "None of these" in cli(*command, "--methods", "svm", status=2).err
+    cli(*command, "--methods", "svm,logreg")
+    assert {path.parent.name for path in tmp_path.glob("*/run.json")} == {
+        "svm-all-seed0",
+        "logreg+vectors-all-seed0",
+    }

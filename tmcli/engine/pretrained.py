@@ -136,7 +136,7 @@ def _locate(name: str) -> str:
             raise InputError(f"{name} is an export. Give the run that it was made from.")
         if "tokenizer.json" not in run.files:
             raise InputError(
-                f"{name} is a {run.method} run, with no transformer. Give another model."
+                f"{name} is a run of {run.method}, with no transformer. Give another model."
             )
     return source
 

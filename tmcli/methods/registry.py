@@ -116,6 +116,8 @@ METHODS = {
 def check_task(name: str, task: str) -> None:
     if name not in METHODS:
         raise InputError(f"This tmcli does not know the method {name!r}. Upgrade tmcli.")
+    if name == "ulmfit" and task not in _TEXTS:
+        raise InputError(f"--model is an LSTM, which does not do {task}. Give an encoder.")
     if task not in METHODS[name].tasks:
         able = [other for other, entry in METHODS.items() if task in entry.tasks]
         raise InputError(f"The method {name} does not do {task}. These do: {listed(able)}.")

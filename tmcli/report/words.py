@@ -34,7 +34,9 @@ def question_tables(files: list[dict[str, Any]]) -> list[Table]:
     ]
     columns = ["File", "Scored", "Coverage %", "Accuracy %", "Spearman"]
     note = "Questions with an unknown word are not scored, so compare scores only at like coverage."
-    return [*sections, Table("Word vectors", columns, rows, notes=[note])]
+    blank = any(one.get("spearman", 0) is None for one in files)
+    notes = [note, *["A correlation needs more known pairs, with different scores."] * blank]
+    return [*sections, Table("Word vectors", columns, rows, notes=notes)]
 
 
 def _percent(share: float | None) -> str:

@@ -83,7 +83,10 @@ class NetworkSettings(_OnVectors, LoopSettings, _Named):
         None, "Width of random embeddings. Default: 100.", MODEL, ge=1, le=10_000
     )
     hidden: str | None = option(
-        None, "Widths of the hidden layers, such as 256,64; 0 for none.", MODEL, metavar="N,N"
+        None,
+        "Widths of the hidden layers, such as 256,64; in ffn, 0 for none.",
+        MODEL,
+        metavar="N,N",
     )
     activation: Literal["relu", "gelu", "tanh", "sigmoid"] = option(
         "relu", "Of those layers, in ffn and cnn.", MODEL

@@ -47,6 +47,8 @@ def narrowed(
     }
     method, given = method_named(name, given)
     for key in sorted(given.keys() - names_of(method)):
+        if method == "ulmfit":
+            raise InputError(f"--model is an LSTM, which takes no {flag(key)}. Drop it.")
         able = [other for other in METHODS if key in names_of(other)]
         raise InputError(f"{flag(key)} is no setting of {method}, only of {listed(able)}. Drop it.")
     return method, given | METHODS[method].chosen_by

@@ -39,7 +39,7 @@ def check_unseen(folder: Path, whole: Dataset) -> None:
             )
         if (read := count_seen(folder, texts, PLAIN)) > _MOST_READ * len(examples):
             log.warning(
-                f"{folder} was pretrained on {read:,} {of_all}, without their labels, which may "
+                f"{folder} was trained on {read:,} {of_all}, without their labels, which may "
                 "flatter the score. Give both commands the same split options."
             )
 

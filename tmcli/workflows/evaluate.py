@@ -13,9 +13,9 @@ from tmcli.data.loading import read_dataset
 from tmcli.data.sources import local_path, open_splits
 from tmcli.data.spellings import all_targets, respelt, spelt_as
 from tmcli.errors import InputError, listed
-from tmcli.progress import log
+from tmcli.progress import log, warn_of_share
 from tmcli.runs.record import Run
-from tmcli.runs.seen import count_seen
+from tmcli.runs.seen import PLAIN, count_seen
 from tmcli.settings.commands import EvaluateSettings
 from tmcli.settings.fields import flag
 from tmcli.tasks import task_for
@@ -141,6 +141,13 @@ def _count_trained_on(stored: Stored, examples: list[Example], split: str) -> in
         log.warning(
             f"The model was trained on {seen:,} of these {len(examples):,} texts "
             f"({seen / len(examples):.1%}), so the score is too high. {remedy}"
+        )
+    elif stored.run and stored.run.settings.get("unlabeled"):
+        read = count_seen(Path(stored.name), (example.text for example in examples), PLAIN)
+        warn_of_share(
+            read,
+            len(examples),
+            "were trained on without their labels, which may flatter the score.",
         )
     return seen
 

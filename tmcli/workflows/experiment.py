@@ -7,6 +7,7 @@ from typing import Any
 from tmcli.data.checks.overlap import overlaps
 from tmcli.data.cutting import pooled, with_budget, with_eval_size
 from tmcli.data.dataset import Dataset, labels_of
+from tmcli.data.spellings import spelt_as
 from tmcli.errors import InputError, listed
 from tmcli.methods.base import Job, Method, Model
 from tmcli.methods.registry import check_task, method_for
@@ -122,6 +123,9 @@ def _teacher(job: Job) -> Model:
             f"The teacher does {stored.task}, and this is {job.task.name} data. Give a teacher "
             "that was trained for it."
         )
+    if not settings.keep_label_case:
+        ours = {theirs: own for own, theirs in spelt_as(stored.labels, job.labels).items()}
+        stored = replace(stored, labels=[ours.get(label, label) for label in stored.labels])
     if missing := sorted(set(job.labels) - set(stored.labels)):
         raise InputError(
             f"The teacher's labels ({listed(stored.labels)}) lack {listed(missing)}, so it would "

@@ -66,6 +66,7 @@ class Outcome:
         return {
             "trials": len(self.trials),
             "pruned": sum(trial["state"] == "pruned" for trial in self.trials),
+            "failed": sum(trial["state"] == "fail" for trial in self.trials),
             "best": self.best,
             "best_score": max(trial["score"] for trial in self.finished),
             "default_score": self.trials[0]["score"],

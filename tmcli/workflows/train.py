@@ -108,7 +108,8 @@ def train_into(
     if draft:
         model.save(draft.files)
         labelled = (e.text for one in (job, *(also.job for also in job.also)) for e in one.train)
-        write_seen(draft.files, labelled, earlier_runs(experiment.settings))
+        plain = (item if isinstance(item, str) else " ".join(item) for item in job.unlabeled)
+        write_seen(draft.files, labelled, earlier_runs(experiment.settings), plain)
 
 
 def _forgetting(experiment: Experiment, method: Method) -> Any:

@@ -123,7 +123,7 @@ class NetworkMethod:
         self.length = Length.of(settings, per_epoch, self.usual_steps(per_epoch))
         self.resolved |= {"batch_size": size, "steps": self.length.steps}
         self.trained = trainable_count(self.network)
-        log.info(f"Model    {self.trained / 1e6:.2f} M parameters to train, on {device.type}")
+        log.info(f"Model    {self.trained:,} parameters to train, on {device.type}")
 
     def build(self) -> Network:
         raise NotImplementedError

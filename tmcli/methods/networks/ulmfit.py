@@ -78,8 +78,8 @@ class Ulmfit(NetworkMethod):
         unknown = (np.concatenate([item.ids for item in self.items]) == UNKNOWN).mean()
         if unknown > _MOST_UNKNOWN:
             log.warning(
-                f"{unknown:.0%} of the words are unknown to {job.settings.model}. Add them first: "
-                f"tmcli pretrain DATA --model {job.settings.model} -o DIR"
+                f"{unknown:.0%} of the words are unknown to {job.settings.model}. This adds those "
+                f"that occur twice: tmcli pretrain DATA --model {job.settings.model} -o DIR"
             )
 
     def build(self) -> Classifier:

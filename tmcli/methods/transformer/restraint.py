@@ -17,7 +17,7 @@ def check_restraint(model: Any, settings: TransferSettings) -> None:
         depth = len(layers_of(model))
         if (settings.freeze_layers or 0) >= depth:
             raise InputError(
-                f"--freeze-layers is {settings.freeze_layers}, and this model has {depth}. Lower "
+                f"--freeze-layers is {settings.freeze_layers}, which leaves none of {depth}. Lower "
                 "it, or train only a head with --freeze."
             )
 

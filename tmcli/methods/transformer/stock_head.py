@@ -5,6 +5,7 @@ from typing import Any
 import torch
 from torch import nn
 
+from tmcli.data.spellings import spelt_as
 from tmcli.engine.anatomy import head_layers
 from tmcli.engine.pretrained import Pretrained
 from tmcli.errors import listed
@@ -20,6 +21,8 @@ def with_head(pretrained: Pretrained, job: Job) -> tuple[Reader, list[str]]:
     config, adapter = pretrained.config, ADAPTERS[job.task.name]
     has_head = any(name.endswith(adapter.architecture) for name in config.architectures or [])
     rows = {str(label): row for row, label in config.id2label.items()} if has_head else {}
+    if rows and not job.settings.keep_label_case:
+        rows |= {ours: rows[theirs] for ours, theirs in spelt_as([*rows], job.labels).items()}
     # A head that read the top layer is of no use below it.
     if job.settings.keep_layers and job.settings.keep_layers != config.num_hidden_layers:
         pretrained.keep_layers(job.settings.keep_layers)

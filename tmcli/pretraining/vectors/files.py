@@ -52,7 +52,9 @@ def _gathered(path: Path, rows: Iterable[tuple[str, np.ndarray]]) -> Vectors:
             f"{path} holds no vectors. Give a file with a word and numbers on each line."
         )
     if repeated:
-        log.warning(f"{path} has {listed(repeated, 3)} more than once. The first is used.")
+        log.warning(
+            f"{path} has {listed(map(repr, repeated), 3)} more than once. The first is used."
+        )
     return Vectors([*found], np.stack([*found.values()]))
 
 

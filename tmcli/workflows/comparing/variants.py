@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 from tmcli.errors import InputError, listed
@@ -21,6 +21,7 @@ _SHARED = {f.name for kind in (ScoredSettings, LearningSettings) for f in fields
     "refit",
 }
 _NOT_PASSED_ON = {"max_time", "refit", "output", "overwrite", "resume", "dry_run", "seed"}
+_EXTRAS = ("vectors", "unlabeled")
 _LONGEST_SLUG = 48
 
 
@@ -37,7 +38,7 @@ class Variant:
     @property
     def slug(self) -> str:
         """For folders. A name that had to be changed gets a digest, so that no two are alike."""
-        if re.fullmatch(rf"[a-z0-9_-]{{1,{_LONGEST_SLUG}}}", self.name):
+        if re.fullmatch(rf"[a-z0-9_+-]{{1,{_LONGEST_SLUG}}}", self.name):
             return self.name
         method, _, model = self.name.partition(":")
         words = re.findall("[a-z0-9]+", f"{method} {model.rstrip('/').rsplit('/')[-1]}".lower())
@@ -65,7 +66,22 @@ def variants_of(settings: CompareSettings, task: str) -> list[Variant]:
         names = [name for name, entry in METHODS.items() if task in entry.compared_on]
     tables = {name: {"method": name} for name in names} | settings.variants
     variants = [_checked(name, table, task, settings.model) for name, table in tables.items()]
+    variants = [_with_extras_named(variant, settings) for variant in variants]
+    for name in _EXTRAS:
+        if getattr(settings, name) and not any(name in names_of(one.method) for one in variants):
+            able = [method for method in METHODS if name in names_of(method)]
+            raise InputError(f"None of these methods uses {flag(name)}. Add one of {listed(able)}.")
     return sorted(variants, key=lambda variant: [*METHODS].index(variant.method))
+
+
+def _with_extras_named(variant: Variant, settings: CompareSettings) -> Variant:
+    """Or a table would set a method that had help beside one that had none, and not say so."""
+    used = [
+        n
+        for n in _EXTRAS
+        if getattr(settings, n) and n in names_of(variant.method) - {*variant.own}
+    ]
+    return replace(variant, name="+".join([variant.name, *used]))
 
 
 def own_settings(method: str) -> set[str]:
