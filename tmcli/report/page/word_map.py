@@ -1,5 +1,6 @@
 """Words as points in a plane."""
 
+import math
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,13 +9,18 @@ from typing import Any
 import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.transforms import Bbox
 
 from tmcli.progress import log
 from tmcli.report.page.charts import COLOURS, LOOK
 from tmcli.report.table import visible
 
-_PLACES = [(x, y) for y in (0, 9, -9, 18, -18) for x in (5, -5)]
+_PLACES = sorted(
+    ((side * x, y) for x in (5, 20, 40, 70) for side in (1, -1) for y in range(-60, 61, 6)),
+    key=lambda offset: math.hypot(*offset),
+)
 """Where a word may stand, in points from its dot."""
+_NEAR, _DOT_PIXELS = 10, 5
 
 
 def draw_words(
@@ -33,12 +39,16 @@ def draw_words(
         axes.set_xlabel(f"First principal component: {shares[0]:.0%} of the variance")
         axes.set_ylabel(f"Second: {shares[1]:.0%}")
         figure.draw_without_rendering()
-        taken: list[Any] = []
+        dots = axes.transData.transform(points)
+        taken = [Bbox([dot - _DOT_PIXELS, dot + _DOT_PIXELS]) for dot in dots]
         for word, point, colour in zip(words, points, colours, strict=True):
             label = axes.annotate(
                 visible(word), point, (0, 0), textcoords="offset points", va="center", color=colour
             )
             taken.append(_place(label, taken))
+            if math.hypot(*label.xyann) > _NEAR:
+                line = {"arrowstyle": "-", "color": colour, "linewidth": 0.5, "shrinkA": 0}
+                axes.annotate("", point, label.xyann, textcoords="offset points", arrowprops=line)
         figure.savefig(path, format=form, bbox_inches="tight")
     if form != "svg" and any("missing from font" in str(one.message) for one in caught):
         log.warning("The font lacks some of these letters, and shows boxes. Write a .svg file.")
