@@ -47,7 +47,7 @@ TOML
 }
 
 ladder() {
-    network bert pretrain "$D/ag_news" --max-time 5m
+    network bert pretrain "$D/ag_news" --steps 2500
     compare ladder "$D/ag_news" --train-sizes 32,128,512,2048 --seeds 2 --eval-size 1000 <<TOML
 [variants]
 svm = {}

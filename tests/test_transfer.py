@@ -250,7 +250,7 @@ def test_the_bilstm_equals_torchs_on_each_sequence():
     [
         (["--freeze", "--lora"], "Give one of the two"),
         (["--head", "mlp"], "without --freeze"),
-        (["--freeze-layers", 2], "this model has 2"),
+        (["--freeze-layers", 2], "leaves none of 2"),
         (["--freeze", "--layers", 7], "has 0 to 2"),
         (["--context", "document"], "is for tagging"),
         (["--lora-rank", 4], "without --lora"),
@@ -318,7 +318,7 @@ def test_what_an_earlier_run_saw_is_known_through_any_chain(cli, tuned, lstm, be
     cli("pretrain", "sample:corpus", "--model", refitted, "--steps", 1, "-o", tmp_path / "more")
     assert "would be wrong" in cli(*start, tmp_path / "more", status=2).err
     assert "without their labels" not in cli(*start, bert).err
-    assert "without their labels" in cli(*start, bert, "--split-seed", 1, "--overwrite").err
+    assert "without their labels" in cli(*start, bert, "--fold", "1/3", "--overwrite").err
     assert (
         "labels alone"
         in cli(
