@@ -50,8 +50,8 @@ def test_an_interrupted_search_goes_on_to_the_same_trials(cli, tmp_path, monkeyp
 
 
 def test_poor_trials_of_a_network_are_pruned(cli, bert, write, tmp_path):
-    config = write("c.toml", "[search]\nlr = {low = 1e-7, high = 1e-1, log = true}\n")
-    options = ["--method", "frozen", "--model", bert, "--epochs", 4, "--trials", 12, "--json"]
+    config = write("c.toml", "[search]\ndropout = [0, 0.05, 0.1, 0.15, 0.2, 0.997, 0.998, 0.999]\n")
+    options = ["--method", "frozen", "--model", bert, "--epochs", 4, "--lr", 0.3, "--json"]
     run = cli("tune", "sample:news", *options, "--config", config, "-o", tmp_path / "run").json
     states = [state for _, state, _ in trials_of(tmp_path / "run")]
     assert run["training"]["tuning"]["pruned"] == states.count("pruned") > 0
