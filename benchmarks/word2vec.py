@@ -34,9 +34,8 @@ def main() -> None:
         ours = time.perf_counter() - bare
         questions = sorted((data_folder() / "word_eval").iterdir())
         subprocess.run([*TMCLI, "vectors", "evaluate", run, *questions], check=True)
-    print(
-        f"tmcli: {ours:.0f} s in all, {ours / (bare - started):.2f} × gensim's {bare - started:.0f} s"
-    )
+    theirs = bare - started
+    print(f"tmcli: {ours:.0f} s in all, {ours / theirs:.2f} × gensim's {theirs:.0f} s")
     print(f"Against gensim on words that are split already: {ours / (bare - split):.2f} ×")
 
 

@@ -31,7 +31,8 @@ def transfer_notes(run: Run) -> list[str]:
     if search := facts.get("tuning"):
         notes.append(
             f"The best of {search['trials']} trials ({search['pruned']} pruned, "
-            f"{search['failed']} failed), so its {run.selection_split} score is a little high. {BEST_FILE} has its settings."
+            f"{search['failed']} failed), so its {run.selection_split} score is a little high. "
+            f"{BEST_FILE} has its settings."
         )
     return notes
 

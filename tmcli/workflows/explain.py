@@ -1,6 +1,6 @@
 """`tmcli explain`."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -60,7 +60,7 @@ def _check(settings: ExplainSettings, stored: Stored) -> None:
 def _explained(
     model: Model, raws: Sequence[RawInput], settings: ExplainSettings
 ) -> Iterator[Record]:
-    kind: type[Units] = TextUnits if model.task.gives_probabilities else WordUnits
+    kind: Callable[[RawInput], Units] = TextUnits if model.task.gives_probabilities else WordUnits
     with track("Explaining", "fewer or shorter texts") as show, summed_shares():
         for number, units in enumerate(map(kind, raws)):
             show(number / len(raws), "")
