@@ -292,7 +292,7 @@ def test_bf16_on_a_processor_follows_fp32(tuned, data):
 def test_the_rates_that_reach_the_optimiser(request, tuned, monkeypatch, kind):
     from tmcli.engine.optimiser import Optimiser
 
-    rates, step = [], Optimiser.step
+    model, rates, step = request.getfixturevalue(kind), [], Optimiser.step
 
     def noting(self, done):
         norm = step(self, done)
@@ -302,7 +302,7 @@ def test_the_rates_that_reach_the_optimiser(request, tuned, monkeypatch, kind):
 
     monkeypatch.setattr(Optimiser, "step", noting)
     asked = ["--schedule", "slanted", "--gradual", "--layer-decay", 1 / 2.6] * (kind == "bert")
-    tuned(*asked, "--steps", 10, "--lr", 1e-3, model=request.getfixturevalue(kind))
+    tuned(*asked, "--steps", 10, "--lr", 1e-3, model=model)
     assert [*map(max, rates)] == pytest.approx(
         [1e-3 * slanted_triangle((n + 0.5) / 10) for n in range(10)]
     )
