@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,12 @@ def takes_segments(model: Any, tokenizer: Any) -> bool:
         "token_type_ids" in inspect.signature(model.forward).parameters
         and "token_type_ids" in tokenizer.model_input_names
     )
+
+
+def joined_states(model: Any, layers: Sequence[int], inputs: dict[str, Tensor]) -> Tensor:
+    output = model.base_model(**inputs, output_hidden_states=True)
+    states = (*output.hidden_states[:-1], output.last_hidden_state)
+    return torch.cat([states[layer] for layer in layers], dim=-1)
 
 
 class PaddedEncoder:
@@ -47,13 +54,7 @@ class PaddedEncoder:
 
     def states(self, batch: Sequence[Encoded], layers: Sequence[int] = (-1,)) -> Tensor:
         """(picks, len(layers) * width). Layer 0 is the embeddings and -1 the last."""
-
-        def forward(inputs: dict[str, Tensor]) -> Tensor:
-            output = self.model.base_model(**inputs, output_hidden_states=True)
-            states = (*output.hidden_states[:-1], output.last_hidden_state)
-            return torch.cat([states[layer] for layer in layers], dim=-1)
-
-        return self._run(batch, forward, per_token=True)
+        return self._run(batch, partial(joined_states, self.model, layers), per_token=True)
 
     def _run(
         self,

@@ -89,7 +89,7 @@ def _targets(
     index = model.decoding.labels.index
     if task.gives_probabilities:
         label = task.answer(prediction) if only is None else only
-        return [Target(label, {0: index(label)})], [{"label": label, "score": prediction[label]}]
+        return [Target({0: index(label)})], [{"label": label, "score": prediction[label]}]
     spans = task.spans(prediction)
     if isinstance(task, WordTagging):
         spans = [(tag, at, at + 1) for at, tag in enumerate(prediction)]
@@ -97,7 +97,7 @@ def _targets(
     for label, first, after in spans:
         if only in (None, label):
             start, end = units.spans[first][0][0], units.spans[after - 1][0][1]
-            targets.append(Target(label, {at: index(prediction[at]) for at in range(first, after)}))
+            targets.append(Target({at: index(prediction[at]) for at in range(first, after)}))
             heads.append(
                 {"label": label, "text": units.text[start:end], "start": start, "end": end}
             )

@@ -87,7 +87,6 @@ def _record(settings: ExportSettings, stored: Stored, original: Any) -> Run:
             "method": EXPORTED,
             "variant": None,
             "started_from": settings.model,
-            "requested": run.requested,
             "settings": run.settings | asdict(original.reader.reach) | {"int8": settings.int8},
             "metrics": {"dev": None, "test": None},
             "timing": {"train_seconds": run.timing.get("train_seconds", 0.0)},

@@ -1,4 +1,4 @@
-"""Texts on which to try a model: the dev texts that its run keeps, or a file's."""
+"""Texts on which to try a model: the dev texts that its run keeps."""
 
 from dataclasses import dataclass
 from itertools import islice

@@ -20,7 +20,6 @@ _UNKNOWN_WORD = "\u200b"
 class Target:
     """A text's label, an entity or a word's tag."""
 
-    label: str
     decisions: dict[int, int]
     """For each decision that makes it up, the index of its label."""
 

@@ -13,7 +13,7 @@ from onnxruntime.quantization import QuantType, quantize_dynamic
 from onnxscript.ir.passes.common import ClearMetadataAndDocStringPass
 from torch import Tensor, nn
 
-from tmcli.engine.padded import takes_segments
+from tmcli.engine.padded import joined_states, takes_segments
 from tmcli.engine.recurrent import BiLstm
 from tmcli.errors import InputError, listed
 from tmcli.methods.exported.model import (
@@ -44,9 +44,7 @@ class _Body(nn.Module):
         inputs = dict(zip(self.names, tensors, strict=True))
         if not self.layers:
             return self.model(**inputs).logits
-        output = self.model.base_model(**inputs, output_hidden_states=True)
-        states = (*output.hidden_states[:-1], output.last_hidden_state)
-        return torch.cat([states[layer] for layer in self.layers], dim=-1)
+        return joined_states(self.model, self.layers, inputs)
 
 
 class _OneInput(nn.Module):
