@@ -86,6 +86,58 @@ def bert(runs, vocabulary):
 
 
 @pytest.fixture(scope="session")
+def task_bert(runs):
+    """One that knows the words of the samples for the further tasks."""
+    corpus = ["sample:reviews", "sample:pairs", "sample:questions"]
+    run_cli("pretrain", *corpus, "--steps", 10, "-o", runs / "task-bert")
+    return runs / "task-bert"
+
+
+@pytest.fixture(scope="session")
+def tiny_writer(runs, samples):
+    """`tiny_writer(model_type)` is the folder of a random encoder-decoder."""
+    import torch
+    from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
+    from transformers import AutoConfig, AutoModelForSeq2SeqLM, PreTrainedTokenizerFast
+
+    sizes = {
+        "t5": {"d_kv": 16, "d_ff": 64, "num_layers": 1, "num_heads": 2, "dropout_rate": 0.0},
+        "bart": {"max_position_embeddings": 48, "forced_eos_token_id": 1, "bos_token_id": 0}
+        | {
+            f"{side}_{name}": size
+            for side in ("encoder", "decoder")
+            for name, size in (("layers", 2), ("attention_heads", 2), ("ffn_dim", 32))
+        },
+    }
+
+    def make(model_type):
+        folder = runs / f"random-{model_type}"
+        if not folder.exists():
+            words = Tokenizer(models.WordLevel(unk_token="<unk>"))
+            words.pre_tokenizer, words.decoder = pre_tokenizers.Metaspace(), decoders.Metaspace()
+            text = (samples / "translation/train.csv").read_text(encoding="utf-8")
+            trainer = trainers.WordLevelTrainer(special_tokens=["<pad>", "</s>", "<unk>"])
+            words.train_from_iterator(text.replace(",", "\n").split("\n"), trainer)
+            words.post_processor = processors.TemplateProcessing("$A </s>", None, [("</s>", 1)])
+            PreTrainedTokenizerFast(
+                tokenizer_object=words, pad_token="<pad>", eos_token="</s>", unk_token="<unk>"
+            ).save_pretrained(folder)
+            special = {"pad_token_id": 0, "eos_token_id": 1, "decoder_start_token_id": 0}
+            config = AutoConfig.for_model(
+                model_type,
+                vocab_size=words.get_vocab_size(),
+                d_model=32,
+                **special,
+                **sizes[model_type],
+            )
+            torch.manual_seed(0)
+            AutoModelForSeq2SeqLM.from_config(config).save_pretrained(folder)
+        return folder
+
+    return make
+
+
+@pytest.fixture(scope="session")
 def lstm(runs):
     options = ["--arch", "awd-lstm", "--steps", 40, "--batch-size", 8]
     run_cli("pretrain", "sample:corpus", "sample:news", *options, "-o", runs / "lstm")
@@ -112,9 +164,13 @@ def trained(runs, request):
             if method == "ulmfit":
                 command = ["finetune", "--model", request.getfixturevalue("lstm")]
                 command += ["--epochs", 6, "--lr", 0.05]
-            if method in ("finetune", "frozen", "distill"):
+            if (method, data) == ("finetune", "translation"):
+                command = ["finetune", "--model", request.getfixturevalue("tiny_writer")("t5")]
+                command += ["--epochs", 25, "--lr", 1e-2, "--dropout", 0, "--beams", 2]
+            elif method in ("finetune", "frozen", "distill"):
                 verb = ["distill", train("svm", data)] if method == "distill" else ["finetune"]
-                command = [*verb, "--model", request.getfixturevalue("bert")]
+                encoder = "bert" if data in ("news", "ner") else "task_bert"
+                command = [*verb, "--model", request.getfixturevalue(encoder)]
                 command += (
                     ["--freeze", "--lr", 0.3]
                     if method == "frozen"

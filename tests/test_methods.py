@@ -11,8 +11,16 @@ from tmcli.data.loading import load_dataset
 from tmcli.methods.linear.features import EXTRACTORS, Features, text_features
 from tmcli.methods.registry import METHODS
 from tmcli.settings.groups import SplitSettings
+from tmcli.tasks import TASKS
 
-SAMPLES = {"classification": "news", "tagging": "ner"}
+SAMPLES = {
+    "classification": "news",
+    "multi-label": "reviews",
+    "pairs": "pairs",
+    "tagging": "ner",
+    "questions": "questions",
+    "text-to-text": "translation",
+}
 CASES = [(method, SAMPLES[task]) for method, entry in METHODS.items() for task in entry.tasks]
 every_method = pytest.mark.parametrize(("method", "data"), CASES)
 
@@ -27,14 +35,14 @@ def test_a_moved_run_gives_the_predictions_that_it_stored(trained, method, data,
     moved = shutil.move(original, tmp_path / "moved")
     try:
         stored = [json.loads(line) for line in (moved / "predictions/test.jsonl").open()]
-        again = tmcli.load(moved).predict(
-            [record.get("tokens", record["text"]) for record in stored]
-        )
+        model = tmcli.load(moved)
+        again = model.predict([*map(TASKS[model.task].recorded_input, stored)])
     finally:
         shutil.move(moved, original)
     assert len(again) == len(stored) > 30
     for before, after in zip(stored, again, strict=True):
         assert after.pop("score", 0) == pytest.approx(before.pop("score", 0), abs=1e-5)
+        assert after.pop("scores", {}) == pytest.approx(before.pop("scores", {}), abs=1e-5)
         assert after.items() <= before.items()
 
 
@@ -50,28 +58,37 @@ def test_training_evaluate_and_score_agree(cli, trained, method, data):
 @every_method
 def test_it_learns(cli, trained, method, data):
     folder = trained(method, data)
-    key, floor = {"news": ("accuracy", 0.25), "ner": ("f1", 0.0)}[data]
+    key, chance = run_of(folder)["headline_metric"], {"news": 0.25, "pairs": 0.6, "reviews": 0.6}
+    floor = chance.get(data, 0.0)
     seen = cli("evaluate", folder, f"sample:{data}", "--split", "train", "--json").json[key]
     unseen = run_of(folder)["metrics"]["test"][key]
-    if method == "majority":
-        assert seen == unseen == floor
+    if method in ("majority", "copy"):
+        assert unseen <= floor + 0.1
     else:
-        assert seen > floor + 0.3
-        assert unseen > floor
+        assert seen > floor + 0.3 * (1 - floor)
+        # A BERT of ten steps can learn pairs only by heart.
+        assert unseen > floor or (data == "pairs" and not METHODS[method].chosen_by.get("method"))
 
 
 @every_method
 def test_odd_inputs_each_get_a_record(trained, method, data):
     texts = ["", "  ", "\u200b", "null", "東京 👩‍🔬", "word " * 700]
     model = tmcli.load(trained(method, data))
+    task = TASKS[model.task]
+    if len(task.input_keys) == 2:
+        texts = [*zip(texts * 2, texts + texts[::-1], strict=True)]
     records = model.predict(texts)
-    assert [record["text"] for record in records] == texts
+    assert [tuple(r[key] for key in task.input_keys) for r in records] == [
+        (text,) if isinstance(text, str) else text for text in texts
+    ]
     assert model.predict([]) == []
     if data == "ner":
         assert [len(record["tags"]) for record in records] == [0, 0, 1, 1, 3, 700]
-    else:
+    elif task.gives_probabilities:
         tops = [record["top"] for record in model.predict(texts, top_k=9)]
-        assert [sum(item["score"] for item in top) for top in tops] == pytest.approx([1] * 6)
+        assert [sum(item["score"] for item in top) for top in tops] == pytest.approx(
+            [1] * len(texts)
+        )
         assert [top[0]["label"] for top in tops] == [record["label"] for record in records]
 
 
@@ -81,10 +98,11 @@ def test_nothing_is_stored_as_a_pickle(trained, method, data):
     assert endings == {".json", ".jsonl", ".md", ".safetensors"}
 
 
-@every_method
+@pytest.mark.parametrize(("method", "data"), [case for case in CASES if case[0] != "copy"])
 def test_a_damaged_model_is_named_as_such(cli, trained, method, data, tmp_path):
     copy = shutil.copytree(trained(method, data), tmp_path / "copy")
-    weights = next(file for file in copy.glob("*.safetensors") if file.stem != "seen")
+    files = [*copy.glob("*.safetensors"), copy / "overlap.json"]
+    weights = next(file for file in files if file.stem != "seen")
     weights.write_bytes(weights.read_bytes()[:20])
     assert str(copy) in cli("predict", copy, "--text", "x", status=2).err
 

@@ -13,7 +13,8 @@ from tmcli.engine.encoders import encoder_for
 from tmcli.engine.fast import layout
 from tmcli.engine.fast.packed import PackedEncoder
 from tmcli.engine.sequences import Encoded
-from tmcli.methods.transformer.adapters import ADAPTERS, Reach, stock_class
+from tmcli.methods.transformer.adapters import ADAPTERS, stock_class
+from tmcli.methods.transformer.adapters.base import Reach
 from tmcli.methods.transformer.splitter import Splitter
 
 PACKED = ["bert", "distilbert", "roberta", "xlm-roberta"]

@@ -119,7 +119,8 @@ def check(settings: commands.CheckSettings, as_json: bool) -> None:
     if as_json:
         terminal.show_json(checkup.as_json())
     else:
-        terminal.show_tables([label_table(checkup.labels), *map(finding_table, checkup.findings)])
+        labels = [label_table(checkup.labels)] * any(checkup.labels.values())
+        terminal.show_tables([*labels, *map(finding_table, checkup.findings)])
         verdict = (
             "Scores on this data would be wrong: see the serious findings above."
             if checkup.serious

@@ -10,6 +10,7 @@ import typer
 
 from tmcli.settings.fields import flag
 from tmcli.settings.groups import (
+    ANSWERS,
     DATA,
     FROZEN,
     MODEL,
@@ -23,7 +24,7 @@ from tmcli.settings.groups import (
 )
 
 _METAVARS = {int: "N", float: "X", Path: "FILE"}
-_PANELS = [None, SERVER, MODEL, TRAINING, TRANSFER, FROZEN, SCORING, DATA, SPLITS, OUTPUT]
+_PANELS = [None, SERVER, MODEL, TRAINING, TRANSFER, FROZEN, ANSWERS, SCORING, DATA, SPLITS, OUTPUT]
 
 
 def parameters(kind: type[Settings]) -> list[Parameter]:
@@ -62,6 +63,8 @@ def _parameter(field: Field) -> Parameter:
         # Of a name or a table, the command line takes the name.
         item = get_args(kind)[0]
         kind = GenericAlias(list, get_args(item)[:1] or (item,))
+    if about.get("joined"):
+        kind = list[str]
     shown: dict[str, Any] = {
         "help": described(field),
         "metavar": metavar_of(field),

@@ -11,9 +11,10 @@ from tmcli.data.answers import read_answers
 from tmcli.data.char_spans import on_shared_words
 from tmcli.data.examples import Example, TaggedSentence
 from tmcli.data.formats import Source, open_file
+from tmcli.data.free_answers import FREE_TASKS
 from tmcli.data.places import Places
 from tmcli.data.reading import check_one_kind_of_tag
-from tmcli.data.spellings import all_targets, one_spelling, respelt
+from tmcli.data.spellings import all_labels, one_spelling, respelt
 from tmcli.data.tables import Table
 from tmcli.errors import InputError
 from tmcli.progress import log
@@ -37,11 +38,16 @@ def read_annotators(settings: AgreeSettings) -> list[Annotator]:
     sources = [open_file(Path(file), own) for file, own in zip(files, asked, strict=True)]
     sides = [_read(source, own) for source, own in zip(sources, asked, strict=True)]
     tasks = {side[0].task for side in sides}
+    if free := tasks & FREE_TASKS.keys():
+        raise InputError(
+            f"agree compares one label for each text, pair or word, and this is {min(free)} data. "
+            "Take one annotator as gold, and give both files to `tmcli score`."
+        )
     if len(tasks) > 1:
         raise InputError("Some of these files tag words and some label texts. Give one kind.")
     if "tagging" in tasks:
         check_one_kind_of_tag(list(zip(sources, sides, strict=True)))
-    spelling = one_spelling([*map(all_targets, sides)], settings.keep_label_case)
+    spelling = one_spelling([*map(all_labels, sides)], settings.keep_label_case)
     items = _lined_up(sources, [respelt(side, spelling) for side in sides])
     return [
         Annotator(name, source.places, list(examples))

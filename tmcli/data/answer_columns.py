@@ -21,6 +21,13 @@ def gold_column(table: Table, settings: ReadSettings) -> str | None:
     return found[0] if len(found) == 1 else None
 
 
+def scored_group(table: Table, settings: ReadSettings) -> str | None:
+    """A run's own predictions name each example's document, which the interval allows for."""
+    if settings.group_column:
+        return find(table, settings.group_column, "--group-column")
+    return "group" if {"gold", *_PROVENANCE} <= set(table.columns) else None
+
+
 def predicted_column(table: Table, settings: ScoreSettings, gold: str | None = None) -> str | None:
     """None where no name settles it. A column called `label` may be a copy of the gold one."""
     if settings.predicted_column:

@@ -4,24 +4,23 @@ from dataclasses import replace
 from pathlib import Path
 
 from tmcli.data import names
-from tmcli.data.answer_columns import both_columns, gold_column, predicted_column
+from tmcli.data.answer_columns import both_columns, gold_column, predicted_column, scored_group
+from tmcli.data.cells import label_of
 from tmcli.data.char_spans import on_shared_words
-from tmcli.data.columns import Columns, find, holds_tokens, named
+from tmcli.data.columns import Columns, holds_tokens, named
 from tmcli.data.conll import Block
-from tmcli.data.examples import Example, LabelledText, TaggedSentence
+from tmcli.data.examples import Example, LabelledPair, LabelledText, Pair, TaggedSentence
 from tmcli.data.files import read_lines
 from tmcli.data.formats import ConllFile, Source, TextFile, open_file
+from tmcli.data.free_answers import free_task, read_beside, read_free, read_lone
 from tmcli.data.guards import unguarded
-from tmcli.data.reading import (
-    check_one_kind_of_tag,
-    conll_blocks,
-    label_of,
-    read_examples,
-    table_examples,
-)
+from tmcli.data.layouts import task_by_names
+from tmcli.data.plausible import check_labels
+from tmcli.data.reading import check_one_kind_of_tag, conll_blocks, read_examples
+from tmcli.data.records import table_examples
 from tmcli.data.schemes import is_tag
 from tmcli.data.sources import local_path, open_splits
-from tmcli.data.spellings import all_targets, one_spelling, respelt
+from tmcli.data.spellings import all_labels, one_spelling, respelt
 from tmcli.data.splits import text_key
 from tmcli.data.tables import Table
 from tmcli.errors import InputError, listed
@@ -59,6 +58,8 @@ def read_side_by_side(settings: ScoreSettings) -> Sides:
                 for at in (first, last)
             )
             return _checked(source, source, list(gold), list(predicted), settings)
+    elif isinstance(source, Table) and (task := free_task(source, settings)):
+        return _checked(source, source, *read_beside(source, task, settings), settings)
     elif isinstance(source, Table) and len(source.columns) >= 2:
         truth, guess = both_columns(source, settings)
         log.info(f"Columns  gold = {truth}, predicted = {guess}")
@@ -82,18 +83,14 @@ def read_apart(settings: ScoreSettings, file: str) -> Sides:
     if len(splits) > 1 and "test" not in splits:
         raise InputError(f"{settings.gold} has no test split. Give the file with the gold labels.")
     ours = splits.get("test") or next(iter(splits.values()))
-    column = gold_column(ours, settings) if isinstance(ours, Table) else settings.label_column
-    gold = read_answers(ours, replace(settings, label_column=column))
-
-    plain = ReadSettings(
-        encoding=settings.encoding,
-        label_column=settings.predicted_column,
-        task="tagging" if gold and gold[0].task == "tagging" else "classification",
-    )
-    theirs = open_file(Path(file), plain)
-    if isinstance(theirs, Table):
-        plain = replace(plain, label_column=predicted_column(theirs, settings))
-    predicted = read_answers(theirs, plain)
+    theirs: Source
+    if task := free_task(ours, settings):
+        gold = read_lone(ours, task, settings)
+        theirs, predicted = read_free(Path(file), ours, gold, task, settings)
+    else:
+        column = gold_column(ours, settings) if isinstance(ours, Table) else settings.label_column
+        gold = read_answers(ours, replace(settings, label_column=column))
+        theirs, predicted = _read_labels(Path(file), gold, settings)
     if len(gold) != len(predicted):
         raise InputError(
             f"{ours.name} has {len(gold):,} examples and {file} has {len(predicted):,}. "
@@ -113,6 +110,27 @@ def read_apart(settings: ScoreSettings, file: str) -> Sides:
     return _checked(ours, theirs, gold, predicted, settings)
 
 
+def _read_labels(
+    path: Path, gold: list[Example], settings: ScoreSettings
+) -> tuple[Source, list[Example]]:
+    plain = ReadSettings(
+        encoding=settings.encoding,
+        label_column=settings.predicted_column,
+        task="tagging" if gold and gold[0].task == "tagging" else "classification",
+    )
+    theirs = open_file(path, plain)
+    if isinstance(theirs, Table):
+        plain = replace(plain, label_column=predicted_column(theirs, settings))
+    if not (gold and gold[0].task == "pairs"):
+        return theirs, read_answers(theirs, plain)
+    if isinstance(theirs, Table) and task_by_names(theirs, ReadSettings()) == "pairs":
+        return theirs, read_answers(theirs, replace(plain, task="pairs"))
+    return theirs, [
+        LabelledPair(Pair("", ""), guess.targets[0], guess.line)
+        for guess in read_answers(theirs, plain)
+    ]
+
+
 def _checked(
     ours: Source,
     theirs: Source,
@@ -120,9 +138,15 @@ def _checked(
     predicted: list[Example],
     settings: ScoreSettings,
 ) -> Sides:
+    if gold and not settings.task and gold[0].task != "tagging":
+        check_labels(
+            gold,
+            ours.name,
+            Columns((), settings.label_column or "of gold labels", task=gold[0].task),
+        )
     if gold and gold[0].task == "tagging":
         check_one_kind_of_tag([(ours, gold), (theirs, predicted)])
-    spelling = one_spelling([all_targets(gold), all_targets(predicted)], settings.keep_label_case)
+    spelling = one_spelling([all_labels(gold), all_labels(predicted)], settings.keep_label_case)
     return respelt(gold, spelling), respelt(predicted, spelling)
 
 
@@ -148,8 +172,12 @@ def _check_ids(gold: Table, predicted: Table) -> None:
 
 
 def _same_input(truth: Example, guess: Example) -> bool:
-    if truth.task != guess.task or len(truth.targets) != len(guess.targets):
+    if truth.task != guess.task:
         return False
+    if truth.task == "tagging" and len(truth.targets) != len(guess.targets):
+        return False
+    if not guess.has_input:
+        return True
     keys = text_key(unguarded(truth.text)), text_key(unguarded(guess.text))
     return not all(keys) or keys[0] == keys[1]
 
@@ -172,16 +200,18 @@ def read_answers(source: Source, settings: ReadSettings) -> list[Example]:
 
 
 def _has_text(table: Table, settings: ReadSettings) -> bool:
-    return bool(settings.text_column or named(table.columns, names.TEXT | names.TOKENS | {"data"}))
+    is_paired = task_by_names(table, settings)
+    return bool(
+        is_paired
+        or settings.text_column
+        or named(table.columns, names.TEXT | names.TOKENS | {"data"})
+    )
 
 
 def _column(table: Table, name: str, settings: ReadSettings) -> list[Example]:
-    # A run's own predictions name each example's document, which the interval allows for.
-    group = "group" if {"gold", "line", "group"} <= set(table.columns) else None
-    if settings.group_column:
-        group = find(table, settings.group_column, "--group-column")
+    group = scored_group(table, settings)
     if holds_tokens(table, name) and not _holds_single_labels(table, name):
-        tags = Columns((name,), name, group, holds_tokens=True)
+        tags = Columns((name,), name, group, "tagging", holds_tokens=True)
         return [*map(_without_words, table_examples(table, tags))]
     return list(table_examples(table, Columns((), name, group)))
 

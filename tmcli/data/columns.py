@@ -7,7 +7,7 @@ from tmcli.data import names
 from tmcli.data.char_spans import is_span
 from tmcli.data.tables import Table
 from tmcli.errors import InputError, listed
-from tmcli.settings.groups import ReadSettings
+from tmcli.settings.groups import ReadSettings, TaskName
 
 
 class ColumnError(InputError):
@@ -19,38 +19,26 @@ class Columns:
     text: tuple[str, ...]
     label: str | None = None
     group: str | None = None
+    task: TaskName = "classification"
+    pair: str | None = None
+    flags: tuple[str, ...] = ()
+    """Where each label has a column. `label` then names them all."""
+    separator: str | None = None
+    is_gold: bool = True
     holds_tokens: bool = False
     holds_spans: bool = False
     group_is_named: bool = False
     unused: tuple[str, ...] = ()
 
     def __str__(self) -> str:
-        roles = {"text": " + ".join(self.text), "label": self.label, "group": self.group}
+        roles = {
+            "text": " + ".join(self.text),
+            "pair": self.pair,
+            "label": self.label,
+            "group": self.group,
+        }
         used = ", ".join(f"{role} = {listed([name])}" for role, name in roles.items() if name)
         return used + (f" (not used: {listed(self.unused, 6)})" if self.unused else "")
-
-
-def choose_columns(table: Table, settings: ReadSettings) -> Columns:
-    text = text_columns(table, settings)
-    group = group_column(table, settings)
-    found = label_candidates(table, text, settings)
-    if not found:
-        # With few rows, no value need recur.
-        words = [name for name in table.columns if _could_be_text(table, name)]
-        found = [name for name in words if name not in (*text, group)]
-    label = _only(table, found, "label")
-    if label in text:
-        raise ColumnError(f"{table.name}: {label} cannot be both text and label. Name another.")
-    unused = tuple(name for name in table.columns if name not in (*text, label, group))
-    return Columns(
-        text,
-        label,
-        group,
-        holds_tokens(table, text[0]),
-        _holds_spans(table, label),
-        bool(settings.group_column),
-        unused,
-    )
 
 
 def group_column(table: Table, settings: ReadSettings) -> str | None:
@@ -70,15 +58,17 @@ def label_candidates(table: Table, text: tuple[str, ...], settings: ReadSettings
         return gold
     if holds_tokens(table, text[0]):
         return named(free, names.TAGS) or [name for name in free if holds_tokens(table, name)]
-    spans = [name for name in free if _holds_spans(table, name)]
-    if spans and settings.task != "classification":
-        classes = [name for name in named(free, names.LABEL) if _could_be_label(table, name)]
+    spans = [name for name in free if holds_spans(table, name)]
+    if spans and settings.task in (None, "tagging"):
+        classes = [name for name in named(free, names.LABEL) if could_be_label(table, name)]
         return spans + [name for name in classes if name not in spans and not settings.task]
     free = [name for name in free if name not in spans]
     return (
         named(free, names.LABEL)
+        or named(free, names.SEVERAL)
         or [name for name in free if name in table.class_names]
-        or [name for name in free if _could_be_label(table, name)]
+        or [name for name in free if could_be_label(table, name)]
+        or [name for name in free if holds_tokens(table, name) and not named([name], names.TOKENS)]
     )
 
 
@@ -88,20 +78,33 @@ def text_columns(table: Table, settings: ReadSettings) -> tuple[str, ...]:
     if not table.has_header and table.class_names:
         return tuple(table.columns[1:])
     tokens = [name for name in named(table.columns, names.TOKENS) if holds_tokens(table, name)]
-    if tokens and settings.task != "classification" and not _spans_win(table, settings):
-        return (_only(table, tokens, "text"),)
-    taken = {names.plain(name) for name in (settings.label_column, settings.group_column) if name}
-    free = [
+    if tokens and settings.task in (None, "tagging") and not _spans_win(table, settings):
+        return (only(table, tokens, "text"),)
+    free = free_columns(table, settings)
+    return (only(table, named(free, names.TEXT) or worded(table, free), "text"),)
+
+
+def free_columns(table: Table, settings: ReadSettings) -> list[str]:
+    """Those that no option names."""
+    asked = (
+        *settings.text_column,
+        settings.pair_column,
+        settings.label_column,
+        settings.group_column,
+    )
+    taken = {names.plain(name) for name in asked if name}
+    return [
         name
         for position, name in enumerate(table.columns, start=1)
         if not {names.plain(name), str(position)} & taken
     ]
-    found = named(free, names.TEXT)
-    if not found:
-        found = [name for name in free if _could_be_text(table, name)]
-        found = [name for name in found if not _could_be_label(table, name)] or found
-        found = [name for name in found if _has_spaces(table, name)] or found
-    return (_only(table, found, "text"),)
+
+
+def worded(table: Table, columns: Sequence[str]) -> list[str]:
+    """Those that look most like texts."""
+    found = [name for name in columns if could_be_text(table, name)]
+    found = [name for name in found if not could_be_label(table, name)] or found
+    return [name for name in found if has_spaces(table, name)] or found
 
 
 def find(table: Table, wanted: str, option: str) -> str:
@@ -122,7 +125,7 @@ def named(columns: Sequence[str], usual: Collection[str]) -> list[str]:
     return [column for column in columns if names.plain(column) in usual]
 
 
-def _only(table: Table, found: list[str], role: str) -> str:
+def only(table: Table, found: list[str], role: str) -> str:
     if len(found) == 1:
         return found[0]
     if not table.sample:
@@ -136,7 +139,7 @@ def _only(table: Table, found: list[str], role: str) -> str:
     )
 
 
-def _values(table: Table, column: str) -> list[str]:
+def values_of(table: Table, column: str) -> list[str]:
     cells = (row.get(column) for row in table.sample)
     return [str(cell).strip() for cell in cells if cell not in (None, []) and str(cell).strip()]
 
@@ -147,7 +150,7 @@ def holds_tokens(table: Table, column: str) -> bool:
     return bool(lists) and not any(isinstance(item, dict | list) for cell in lists for item in cell)
 
 
-def _holds_spans(table: Table, column: str) -> bool:
+def holds_spans(table: Table, column: str) -> bool:
     lists = _lists(table, column)
     if any(lists):
         return any(is_span(cell[0]) for cell in lists if cell)
@@ -157,28 +160,28 @@ def _holds_spans(table: Table, column: str) -> bool:
 def _spans_win(table: Table, settings: ReadSettings) -> bool:
     """Offsets count in the text, so ready tokens serve only where they have tags of their own."""
     if settings.label_column:
-        return _holds_spans(table, find(table, settings.label_column, "--label-column"))
+        return holds_spans(table, find(table, settings.label_column, "--label-column"))
     tags = [name for name in named(table.columns, names.TAGS) if holds_tokens(table, name)]
-    return not tags and any(_holds_spans(table, name) for name in table.columns)
+    return not tags and any(holds_spans(table, name) for name in table.columns)
 
 
 def _lists(table: Table, column: str) -> list[list]:
     return [cell for row in table.sample if isinstance(cell := row.get(column), list)]
 
 
-def _has_spaces(table: Table, column: str) -> bool:
-    values = _values(table, column)
+def has_spaces(table: Table, column: str) -> bool:
+    values = values_of(table, column)
     return sum(" " in value for value in values) > len(values) / 2
 
 
-def _could_be_text(table: Table, column: str) -> bool:
-    values = _values(table, column)
+def could_be_text(table: Table, column: str) -> bool:
+    values = values_of(table, column)
     if any(isinstance(row.get(column), dict | list) for row in table.sample):
         return False
     worded = sum(any(map(str.isalpha, value)) for value in values) > len(values) / 2
     return worded and not names.is_identifier(column) and names.plain(column) not in names.LABEL
 
 
-def _could_be_label(table: Table, column: str) -> bool:
-    values = _values(table, column)
+def could_be_label(table: Table, column: str) -> bool:
+    values = values_of(table, column)
     return 1 < len(set(values)) <= len(values) / 2 and not names.is_identifier(column)

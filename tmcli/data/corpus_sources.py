@@ -1,10 +1,12 @@
 """From a CORPUS argument to its documents."""
 
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from functools import partial
 from itertools import groupby
 from pathlib import Path
 
+from tmcli.data.cells import joined_text
 from tmcli.data.class_folders import has_class_folders
 from tmcli.data.columns import label_candidates, text_columns
 from tmcli.data.cutting import with_cuts
@@ -13,8 +15,9 @@ from tmcli.data.documents import DESCRIPTIONS, documents_in, layout_of
 from tmcli.data.examples import Example
 from tmcli.data.files import first_lines, read_lines, subfolders, suffix_of, visible_files
 from tmcli.data.formats import TABLES, Source, TextFile, open_file
+from tmcli.data.layouts import flags_of, task_by_names
 from tmcli.data.loading import read_dataset
-from tmcli.data.reading import joined_text
+from tmcli.data.plausible import ContinuousLabels
 from tmcli.data.sources import data_files, local_path, open_splits, split_named
 from tmcli.data.tables import Table
 from tmcli.errors import InputError, listed
@@ -117,10 +120,11 @@ def _records(
     source: Source, sources: dict[str, Source], settings: DocumentSettings, split: str | None
 ) -> Documents:
     name = source.name
-    if isinstance(source, Table):
+    if isinstance(source, Table) and not task_by_names(source, settings):
         text = text_columns(source, settings)
-        labels = label_candidates(source, text, settings)
-        if len(labels) != 1:
+        flags = flags_of(source, text, settings)
+        labels = [] if flags else label_candidates(source, text, settings)
+        if len(labels) != 1 and not flags:
             layout = DESCRIPTIONS[settings.documents or "record"]
             log.info(f"Corpus   {name}: text = {' + '.join(text)}, {layout}")
             if labels and split:
@@ -131,7 +135,11 @@ def _records(
             return lambda: (
                 joined_text(cells, text, source.places.of(n)) for n, cells in source.rows()
             )
-    dataset = read_dataset(name, sources, settings)
+    try:
+        dataset = read_dataset(name, sources, settings)
+    except ContinuousLabels as error:
+        # Nothing here trains on such labels, so their kind is no fault.
+        dataset = read_dataset(name, sources, replace(settings, task=error.task))
     if split and "train" in sources:
         dataset = with_cuts(dataset, settings)
     examples = dataset.examples(split or "train")

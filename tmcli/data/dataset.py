@@ -13,6 +13,7 @@ from tmcli.data.places import Places
 from tmcli.data.schemes import is_entity_scheme
 from tmcli.errors import listed
 from tmcli.progress import log
+from tmcli.settings.groups import TaskName
 
 CUT = "cut from train"
 _NO_LETTER = re.compile(r"\W+")
@@ -47,7 +48,7 @@ class Split:
 @dataclass(frozen=True)
 class Dataset:
     name: str
-    task: str
+    task: TaskName
     columns: Columns
     splits: dict[str, Split]
     source_fingerprint: str | None = None
@@ -65,7 +66,8 @@ class Dataset:
         log.info(f"Data     {self.name}")
         log.info(f"Task     {self.task}")
         log.info(f"Columns  {self.columns}")
-        log.info(f"Labels   {len(labels)}: {listed(labels)}")
+        if labels:
+            log.info(f"Labels   {len(labels)}: {listed(labels)}")
         log.info("Splits   " + ", ".join(f"{name} {split}" for name, split in self.splits.items()))
         if self.task == "tagging" and not is_entity_scheme(labels):
             _tell_of_word_tags(labels)
@@ -78,7 +80,7 @@ def _tell_of_word_tags(labels: list[str]) -> None:
 
 
 def labels_of(examples: Sequence[Example]) -> list[str]:
-    return sorted({label for example in examples for label in example.targets})
+    return sorted({label for example in examples for label in example.labels})
 
 
 def fingerprint(examples: Sequence[Example]) -> str:

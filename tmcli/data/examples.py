@@ -1,14 +1,63 @@
 """One labelled example of each task, as the readers give it."""
 
-from dataclasses import dataclass
-from typing import ClassVar
+import zlib
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import ClassVar, NamedTuple, Self
+
+from tmcli.settings.groups import TaskName
+
+
+class Pair(NamedTuple):
+    """Two texts that are read together: a pair, or a question and its passage."""
+
+    first: str
+    second: str
+
+
+class Answer(NamedTuple):
+    text: str
+    start: int
+
+
+class _Example:
+    """Each also has its `input`, that input's `text`, its `line` and its `group`."""
+
+    __slots__ = ()
+    task: ClassVar[TaskName]
+
+    @property
+    def targets(self) -> tuple[str, ...]:
+        """What is right: labels, tags, or every accepted answer."""
+        raise NotImplementedError
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        """The targets, where they come from a fixed set."""
+        return self.targets
+
+    @property
+    def is_labelled(self) -> bool:
+        """An empty target stands for one that is missing. No target at all is an answer."""
+        return all(self.targets)
+
+    @property
+    def has_input(self) -> bool:
+        raise NotImplementedError
+
+    @property
+    def is_complete(self) -> bool:
+        return self.has_input and self.is_labelled
+
+    def renamed(self, names: Mapping[str, str]) -> Self:
+        return self
 
 
 @dataclass(frozen=True, slots=True)
-class LabelledText:
+class LabelledText(_Example):
     """A text and its class."""
 
-    task: ClassVar[str] = "classification"
+    task: ClassVar[TaskName] = "classification"
     text: str
     label: str
     line: int = 0
@@ -20,7 +69,6 @@ class LabelledText:
 
     @property
     def targets(self) -> tuple[str, ...]:
-        """One label for each decision that a model makes."""
         return (self.label,)
 
     @property
@@ -28,15 +76,80 @@ class LabelledText:
         return self.label
 
     @property
-    def is_complete(self) -> bool:
-        return bool(self.text.strip() and self.label)
+    def has_input(self) -> bool:
+        return bool(self.text.strip())
+
+    def renamed(self, names: Mapping[str, str]) -> Self:
+        return replace(self, label=names.get(self.label, self.label))
 
 
 @dataclass(frozen=True, slots=True)
-class TaggedSentence:
+class MultiLabelledText(_Example):
+    """A text and the labels that apply to it, in sorted order. There may be none."""
+
+    task: ClassVar[TaskName] = "multi-label"
+    text: str
+    applying: tuple[str, ...]
+    line: int = 0
+    group: str | None = None
+
+    @property
+    def input(self) -> str:
+        return self.text
+
+    @property
+    def targets(self) -> tuple[str, ...]:
+        return self.applying
+
+    @property
+    def stratum(self) -> str:
+        """One of its labels. By whole sets, a rare mixture could never be held out."""
+        labels = self.applying or ("",)
+        return labels[zlib.crc32(self.text.encode()) % len(labels)]
+
+    @property
+    def has_input(self) -> bool:
+        return bool(self.text.strip())
+
+    def renamed(self, names: Mapping[str, str]) -> Self:
+        return replace(self, applying=tuple(sorted({names.get(x, x) for x in self.applying})))
+
+
+@dataclass(frozen=True, slots=True)
+class LabelledPair(_Example):
+    """Two texts and their class."""
+
+    task: ClassVar[TaskName] = "pairs"
+    input: Pair
+    label: str
+    line: int = 0
+    group: str | None = None
+
+    @property
+    def text(self) -> str:
+        return "\n".join(self.input)
+
+    @property
+    def targets(self) -> tuple[str, ...]:
+        return (self.label,)
+
+    @property
+    def stratum(self) -> str:
+        return self.label
+
+    @property
+    def has_input(self) -> bool:
+        return all(map(str.strip, self.input))
+
+    def renamed(self, names: Mapping[str, str]) -> Self:
+        return replace(self, label=names.get(self.label, self.label))
+
+
+@dataclass(frozen=True, slots=True)
+class TaggedSentence(_Example):
     """Words with a tag each. Its group is its document, where the file marks them."""
 
-    task: ClassVar[str] = "tagging"
+    task: ClassVar[TaskName] = "tagging"
     tokens: tuple[str, ...]
     tags: tuple[str, ...]
     line: int = 0
@@ -60,8 +173,73 @@ class TaggedSentence:
         return next((tag[2:] for tag in self.tags if tag[1:2] == "-"), "")
 
     @property
-    def is_complete(self) -> bool:
-        return bool(self.tokens) and all(self.tags)
+    def has_input(self) -> bool:
+        return bool(self.tokens)
+
+    def renamed(self, names: Mapping[str, str]) -> Self:
+        return replace(self, tags=tuple(names.get(tag, tag) for tag in self.tags))
 
 
-Example = LabelledText | TaggedSentence
+@dataclass(frozen=True, slots=True)
+class Question(_Example):
+    """A question and its passage, with every accepted answer there. It may have none."""
+
+    task: ClassVar[TaskName] = "questions"
+    input: Pair
+    answers: tuple[Answer, ...]
+    line: int = 0
+    group: str | None = None
+
+    @property
+    def text(self) -> str:
+        return "\n".join(self.input)
+
+    @property
+    def targets(self) -> tuple[str, ...]:
+        return tuple(answer.text for answer in self.answers)
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        return ()
+
+    @property
+    def stratum(self) -> str:
+        return "answerable" if self.answers else "unanswerable"
+
+    @property
+    def has_input(self) -> bool:
+        return all(map(str.strip, self.input))
+
+
+@dataclass(frozen=True, slots=True)
+class Rewriting(_Example):
+    """A source text, and one or more texts that it may become."""
+
+    task: ClassVar[TaskName] = "text-to-text"
+    text: str
+    references: tuple[str, ...]
+    line: int = 0
+    group: str | None = None
+
+    @property
+    def input(self) -> str:
+        return self.text
+
+    @property
+    def targets(self) -> tuple[str, ...]:
+        return self.references
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        return ()
+
+    @property
+    def stratum(self) -> str:
+        return ""
+
+    @property
+    def has_input(self) -> bool:
+        return bool(self.text.strip())
+
+
+Example = LabelledText | MultiLabelledText | LabelledPair | TaggedSentence | Question | Rewriting

@@ -57,7 +57,12 @@ def open_file(path: Path, settings: ReadSettings) -> Source:
         cause = "is not an ordinary file" if path.exists() else "does not exist"
         raise InputError(f"{path} {cause}. Check the path.")
     suffix, encoding = suffix_of(path), settings.encoding
-    asked = [*settings.text_column, settings.label_column, settings.group_column]
+    asked = [
+        *settings.text_column,
+        settings.pair_column,
+        settings.label_column,
+        settings.group_column,
+    ]
     known = names.ALL | {names.plain(name) for name in asked if name and not name.isdigit()}
     if suffix in _OTHER_PROGRAMS:
         raise InputError(f"{path}: {suffix} files are not read. Save it as CSV, .xlsx or JSON.")
@@ -80,7 +85,7 @@ def open_file(path: Path, settings: ReadSettings) -> Source:
         in_columns = conll.has_entity_tags(filled) or (
             conll.has_sentences(lines) and not has_header
         )
-        if settings.task != "classification" and (suffix in _CONLL or in_columns):
+        if settings.task in (None, "tagging") and (suffix in _CONLL or in_columns):
             return ConllFile(path)
         if suffix != ".tsv" and not (filled and all("\t" in line.lstrip() for line in filled)):
             return ConllFile(path) if settings.task == "tagging" else TextFile(path)

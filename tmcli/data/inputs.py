@@ -1,23 +1,26 @@
 """Unlabelled input for `predict`, streamed. A row with an empty text comes through too."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import tee
 from pathlib import Path
 from typing import Any
 
-from tmcli.data.columns import group_column, holds_tokens, text_columns
+from tmcli.data.cells import joined_text, text_of, tokens_of
+from tmcli.data.columns import group_column
 from tmcli.data.context import in_documents
+from tmcli.data.examples import Pair
 from tmcli.data.files import STDIN, read_lines
 from tmcli.data.formats import ConllFile, Source, TextFile, open_file
-from tmcli.data.reading import conll_blocks, joined_text, text_of, tokens_of
+from tmcli.data.layouts import input_columns
+from tmcli.data.reading import conll_blocks
 from tmcli.errors import InputError, listed
 from tmcli.progress import log
-from tmcli.settings.groups import ReadSettings
+from tmcli.settings.groups import TWO_TEXTS, ReadSettings
 
 Input = str | tuple[str, ...]
-"""A text, or ready tokens."""
+"""A text, ready tokens, or a pair of texts."""
 Row = tuple[Input, dict[str, Any]]
 
 
@@ -32,6 +35,17 @@ class Inputs:
     def bare(cls, inputs: Iterable[Input]) -> "Inputs":
         rows = ((raw, {"text": raw if isinstance(raw, str) else " ".join(raw)}) for raw in inputs)
         return cls(rows, lambda: ["text"])
+
+    @classmethod
+    def paired(cls, pairs: Iterable[Pair]) -> "Inputs":
+        columns = ["text", "text_pair"]
+        return cls(((pair, dict(zip(columns, pair, strict=True))) for pair in pairs), columns.copy)
+
+
+def is_empty(raw: str | Sequence[str], task: str) -> bool:
+    """A pair is, if either of its texts is."""
+    texts = raw if task in TWO_TEXTS and not isinstance(raw, str) else ["".join(raw)]
+    return not all(map(str.strip, texts))
 
 
 def read_inputs(file: str, settings: ReadSettings, with_context: bool = False) -> Inputs:
@@ -54,31 +68,33 @@ def inputs_of(source: Source, settings: ReadSettings, with_context: bool) -> Inp
     """No label is looked at."""
     if isinstance(source, TextFile):
         path = source.path
-        log.info(f"Input    {'standard input' if path == STDIN else path}: a text a line")
-        return Inputs.bare(line.rstrip("\r\n") for line in read_lines(path, settings.encoding))
+        name, takes_two = "standard input" if path == STDIN else path, settings.task in TWO_TEXTS
+        layout = "two texts a line, with a tab between" if takes_two else "a text a line"
+        log.info(f"Input    {name}: {layout}")
+        lines = (line.rstrip("\r\n") for line in read_lines(path, settings.encoding))
+        return Inputs.paired(_split_at_tabs(lines, str(name))) if takes_two else Inputs.bare(lines)
     if isinstance(source, ConllFile):
         blocks, words, _ = conll_blocks(source, settings)
         log.info(f"Input    {source.name}: CoNLL, words in column {words + 1}")
         marked = with_context and any(block.document for block in conll_blocks(source, settings)[0])
         keyed = ((block.document if marked else None, block.column(words)) for block in blocks)
         return Inputs.bare(in_documents(keyed))
-    table, columns = source, text_columns(source, settings)
-    log.info(f"Input    {table.name}: text = {' + '.join(columns)}")
+    table, chosen = source, input_columns(source, settings)
+    columns, has_tokens = chosen.text, chosen.holds_tokens
+    log.info(f"Input    {table.name}: {chosen}")
     if not table.has_header:
         log.info(
             "         No header was found. If the first row is one, give its name as --text-column."
         )
-    has_tokens = holds_tokens(table, columns[0])
 
     def rows() -> Iterator[Row]:
         for line, cells in table.rows():
             place = table.places.of(line)
-            raw = (
-                tokens_of(cells.get(columns[0]), place)
-                if has_tokens
-                else joined_text(cells, columns, place)
-            )
-            yield raw, cells
+            if has_tokens:
+                yield tokens_of(cells.get(columns[0]), place), cells
+                continue
+            text = joined_text(cells, columns, place)
+            yield Pair(text, text_of(cells.get(chosen.pair), place)) if chosen.pair else text, cells
         if empty := table.empty_rows():
             log.warning(
                 f"{table.name}: {len(empty):,} wholly empty rows are not in the output, "
@@ -96,6 +112,17 @@ def inputs_of(source: Source, settings: ReadSettings, with_context: bool) -> Inp
     if with_context and has_tokens and (group := group_column(table, settings)):
         return Inputs(_in_groups(rows(), group), every_column, table.delimiter)
     return Inputs(rows(), every_column, table.delimiter)
+
+
+def _split_at_tabs(lines: Iterable[str], name: str) -> Iterator[Pair]:
+    for number, line in enumerate(lines, start=1):
+        texts = line.split("\t") if line else ["", ""]
+        if len(texts) != 2:
+            raise InputError(
+                f"{name}, line {number}: this model reads two texts, and the line has "
+                f"{len(texts)}. Put one tab between them, or give a table with a column for each."
+            )
+        yield Pair(*texts)
 
 
 def _in_groups(rows: Iterator[Row], column: str) -> Iterator[Row]:

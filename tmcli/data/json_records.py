@@ -10,6 +10,7 @@ from typing import Any
 from tmcli.data import limits
 from tmcli.data.files import read_lines, read_start
 from tmcli.data.places import Places
+from tmcli.data.questions import is_squad, squad_rows
 from tmcli.data.tables import SAMPLE_ROWS, Row, Table
 from tmcli.errors import InputError
 
@@ -19,8 +20,10 @@ def read_json(path: Path, encoding: str) -> Table:
     if _is_json_lines(read_start(path, encoding, limits.LINE_CHARACTERS)):
         places, rows = Places(str(path)), partial(_line_rows, path, encoding)
     else:
-        places = Places(str(path), "record")
-        numbered = enumerate(_array(path, encoding), start=1)
+        places, records = Places(str(path), "record"), _array(path, encoding)
+        if is_squad(records):
+            places, records = Places(str(path), "question"), [*squad_rows(records, str(path))]
+        numbered = enumerate(records, start=1)
         rows = partial(iter, [(n, _record(item, places.of(n))) for n, item in numbered])
     keys = dict.fromkeys(key for _, cells in islice(rows(), SAMPLE_ROWS) for key in cells)
     return Table(places, list(keys), rows, is_json=True)
@@ -67,7 +70,7 @@ def _records_in(value: Any) -> list[Any] | None:
         and items
         and (isinstance(items[0], dict) or _is_spacy_pair(items[0]))
     ]
-    is_record = any(isinstance(value.get(key), str) for key in ("text", "data"))
+    is_record = any(isinstance(value.get(key), str) for key in ("text", "data", "question"))
     return lists[0] if len(lists) == 1 and not is_record else None
 
 

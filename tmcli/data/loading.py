@@ -11,11 +11,15 @@ from tmcli.data.formats import Source
 from tmcli.data.reading import check_one_kind_of_tag, read_examples
 from tmcli.data.schemes import is_entity_scheme, to_iob2
 from tmcli.data.sources import open_splits
-from tmcli.data.spellings import all_targets, one_spelling, respelt
+from tmcli.data.spellings import all_labels, one_spelling, respelt
 from tmcli.data.tables import Table
 from tmcli.errors import InputError, listed
 from tmcli.progress import log
+from tmcli.settings.fields import check_for_task
 from tmcli.settings.groups import ReadSettings, SplitSettings
+
+TOLD_APART = ("classification", "tagging")
+"""The tasks that any file shows by itself."""
 
 
 def load_dataset(data: str, settings: SplitSettings) -> Dataset:
@@ -37,7 +41,7 @@ def read_as_written(name: str, sources: dict[str, Source], settings: SplitSettin
         examples, chosen = (
             _read_like(source, columns[0], settings) if columns else read_examples(source, settings)
         )
-        if columns and examples and not any(all_targets(examples)):
+        if columns and examples and not any(any(example.targets) for example in examples):
             log.warning(f"{source.name} has no labels, so it is not used as the {split} split.")
             continue
         if not any(example.is_complete for example in examples):
@@ -50,16 +54,20 @@ def read_as_written(name: str, sources: dict[str, Source], settings: SplitSettin
     tasks = {split: part.examples[0].task for split, part in splits.items()}
     if len(set(tasks.values())) > 1:
         found = listed(f"{split} is {task}" for split, task in tasks.items())
-        raise InputError(f"{name}: the splits are of different tasks: {found}. Give one kind.")
+        raise InputError(
+            f"{name}: the splits are of different tasks: {found}. "
+            "Give one kind, or name it with --task."
+        )
     if "tagging" in tasks.values():
         check_one_kind_of_tag([(sources[split], part.examples) for split, part in splits.items()])
+    check_for_task(settings, columns[0].task)
     return Dataset(name, next(iter(tasks.values())), columns[0], splits)
 
 
 def tidied(dataset: Dataset, settings: ReadSettings) -> Dataset:
     """Without incomplete rows, with one spelling for each label, and with entity tags as IOB2."""
     complete = {name: _complete(split) for name, split in dataset.splits.items()}
-    spelling = one_spelling([*map(all_targets, complete.values())], settings.keep_label_case)
+    spelling = one_spelling([*map(all_labels, complete.values())], settings.keep_label_case)
     labels = labels_of([example for examples in complete.values() for example in examples])
     splits = {}
     for name, split in dataset.splits.items():
@@ -86,13 +94,16 @@ def _read_like(
     source: Source, first: Columns, settings: SplitSettings
 ) -> tuple[list[Example], Columns]:
     """A further split, with the first one's columns. Others must be plain to see, and are told."""
+    # A few rows with one label each do not show that several may apply.
+    settings = settings if first.task in TOLD_APART else replace(settings, task=first.task)
     if not isinstance(source, Table) or not source.has_header:
         return read_examples(source, settings)
-    if {*first.text, first.label} <= set(source.columns):
-        return read_examples(
-            source, replace(settings, text_column=first.text, label_column=first.label)
+    if {*first.text, *(first.flags or [first.label]), first.pair} - {None} <= set(source.columns):
+        alike = replace(
+            settings, text_column=first.text, pair_column=first.pair, label_column=first.label
         )
-    usual = names.LABEL | names.TAGS | names.SPANS
+        return read_examples(source, alike)
+    usual = names.LABEL | names.TAGS | names.SPANS | names.ANSWER | names.TARGET
     if not (settings.label_column or source.label_columns or named(source.columns, usual)):
         raise ColumnError(
             f"{source.name} lacks the columns of the train data ({first}). Give it the same "

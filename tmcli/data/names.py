@@ -15,7 +15,30 @@ TOKENS = frozenset({"tokens", "words"})
 TAGS = frozenset({"ner_tags", "tags", "ner", "labels"})
 SPANS = frozenset({"spans", "entities", "ents"})
 PREDICTED = frozenset({"predicted", "prediction", "predictions", "pred", "y_pred", "y_hat"})
-ALL = TEXT | LABEL | TOKENS | TAGS | PREDICTED
+SEVERAL = frozenset({"tags", "categories", "topics", "classes", "emotions", "genres", "intents"})
+QUESTION, PASSAGE = frozenset({"question"}), frozenset({"context", "passage", "paragraph"})
+ANSWER = frozenset({"answer", "answers", "answer_text"})
+PAIRS = (
+    ("premise", "hypothesis"),
+    ("text", "text_pair"),
+    ("question", "sentence"),
+    ("#1_string", "#2_string"),
+    *(
+        (f"{stem}{first}", f"{stem}{second}")
+        for stem in ("sentence", "text", "question")
+        for first, second in (("1", "2"), ("_1", "_2"), ("_a", "_b"))
+    ),
+)
+SOURCE_AND_TARGET = (
+    ("source", "target"),
+    ("src", "tgt"),
+    ("input", "output"),
+    ("source_text", "target_text"),
+    ("input_text", "target_text"),
+)
+SOURCE = frozenset(source for source, _ in SOURCE_AND_TARGET)
+TARGET = frozenset(target for _, target in SOURCE_AND_TARGET)
+ALL = TEXT.union(LABEL, TOKENS, TAGS, PREDICTED, PASSAGE, ANSWER, SOURCE, TARGET, *PAIRS)
 
 
 def plain(name: str) -> str:

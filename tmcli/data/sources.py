@@ -22,7 +22,7 @@ _SPLIT_NAMES = {
     "test": "test|testing|testb",
 }
 _NOT_DATA = re.compile(r"readme|licen[cs]e|.*\.(py|pl|sh|zip)$", re.IGNORECASE)
-_SAMPLES = ("news", "ner", "corpus")
+_SAMPLES = ("news", "ner", "reviews", "pairs", "questions", "translation", "corpus")
 
 
 def local_path(data: str) -> Path | None:

@@ -3,9 +3,8 @@
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 
-from tmcli.data.examples import Example, LabelledText
+from tmcli.data.examples import Example
 from tmcli.data.schemes import has_prefix
 from tmcli.errors import listed
 from tmcli.progress import log
@@ -50,18 +49,11 @@ def spelt_as(known: Sequence[str], labels: Iterable[str]) -> dict[str, str]:
 
 
 def respelt(examples: Sequence[Example], names: dict[str, str]) -> list[Example]:
-    if not names:
-        return list(examples)
-    return [
-        replace(example, label=names.get(example.label, example.label))
-        if isinstance(example, LabelledText)
-        else replace(example, tags=tuple(names.get(tag, tag) for tag in example.tags))
-        for example in examples
-    ]
+    return [example.renamed(names) for example in examples] if names else list(examples)
 
 
-def all_targets(examples: Iterable[Example]) -> Iterable[str]:
-    return (label for example in examples for label in example.targets)
+def all_labels(examples: Iterable[Example]) -> Iterable[str]:
+    return (label for example in examples for label in example.labels)
 
 
 def _warn_of_lookalikes(names: Iterable[str]) -> None:

@@ -1,6 +1,7 @@
 """Split raw text into words the way CoNLL-2003 is split, keeping each word's place."""
 
 from functools import lru_cache
+from itertools import islice
 
 import regex
 
@@ -37,6 +38,11 @@ def terms(text: str, cased: bool = False) -> list[str]:
     return _TERM.findall(text if cased else text.casefold())
 
 
+def unspaced_share(text: str) -> float:
+    """The share of its letters that are of a script written without spaces."""
+    return len(regex.findall(f"[{_UNSPACED}]", text)) / max(1, sum(map(str.isalpha, text)))
+
+
 def term_offsets(text: str) -> list[tuple[int, int]]:
     """Where each of `terms(text)` is. Folding the case can lengthen a letter: ß becomes ss."""
     places = [at for at, letter in enumerate(text) for _ in letter.casefold()]
@@ -57,6 +63,13 @@ def _words_between_spaces(chunk: str, cased: bool) -> tuple[str, ...]:
 def word_offsets(text: str) -> list[tuple[int, int]]:
     """The start and end of each word in `text`."""
     return [match.span() for match in _WORD.finditer(text)]
+
+
+def sentence_offsets(text: str) -> list[tuple[int, int]]:
+    """The start and end of each of `sentences(text)`."""
+    words = iter(word_offsets(text))
+    runs = ([*islice(words, len(sentence))] for sentence in sentences(text))
+    return [(run[0][0], run[-1][1]) for run in runs]
 
 
 def sentences(line: str) -> list[tuple[str, ...]]:

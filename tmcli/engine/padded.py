@@ -48,6 +48,15 @@ class PaddedEncoder:
 
     word_logits = token_logits
 
+    def span_logits(self, batch: Sequence[Encoded]) -> Tensor:
+        """(picks, 2): for the start of an answer, and for its end."""
+
+        def both(inputs: dict[str, Tensor]) -> Tensor:
+            output = self.model(**inputs)
+            return torch.stack([output.start_logits, output.end_logits], dim=-1)
+
+        return self._run(batch, both, per_token=True)
+
     def word_loss(self, batch: Sequence[Encoded], targets: Tensor) -> Tensor:
         """Summed over the picks."""
         return torch.nn.functional.cross_entropy(self.word_logits(batch), targets, reduction="sum")
@@ -65,7 +74,7 @@ class PaddedEncoder:
         rows = {}
         budget = _GROUP_TOKENS.get(self.model.device.type, _ACCELERATOR_GROUP_TOKENS)
         for group in batches_by_length(batch, budget):
-            outputs = forward(self._padded([batch[index] for index in group]))
+            outputs = forward(self.padded([batch[index] for index in group]))
             for index, output in zip(group, outputs, strict=True):
                 if not per_token:
                     rows[index] = output[None]
@@ -78,7 +87,7 @@ class PaddedEncoder:
     def _pads_left(self) -> bool:
         return self._tokenizer.padding_side == "left"
 
-    def _padded(self, group: Sequence[Encoded]) -> dict[str, Tensor]:
+    def padded(self, group: Sequence[Encoded]) -> dict[str, Tensor]:
         width = max(map(len, group))
 
         def block(rows: list[np.ndarray], fill: int) -> Tensor:

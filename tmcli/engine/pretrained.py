@@ -31,15 +31,23 @@ class Pretrained:
     """Whether code that comes with the model may run."""
 
     @classmethod
-    def open(cls, name: str, trusted: bool = False) -> "Pretrained":
+    def open(cls, name: str, trusted: bool = False, writes: bool | None = False) -> "Pretrained":
+        """`writes` is whether it must be an encoder-decoder. With None, it may be either."""
         source = _locate(name)
         with _explained(name):
             config = transformers.AutoConfig.from_pretrained(source, trust_remote_code=trusted)
-        if config.is_encoder_decoder:
-            raise InputError(f"{name} is an encoder-decoder. Give an encoder, such as a BERT.")
+        if config.is_encoder_decoder and writes is False:
+            raise InputError(
+                f"{name} is an encoder-decoder, which is for text-to-text. Give an encoder, such "
+                "as a BERT."
+            )
+        if writes and not config.is_encoder_decoder:
+            raise InputError(f"{name} writes no text. Give an encoder-decoder, such as a T5.")
         if getattr(config, "auto_map", None) and not trusted:
             log.warning(f"{name} comes with code, which is not run without --trust-remote-code.")
-        return cls(source, config, load_tokenizer(source, trusted), trusted)
+        # Only an encoder needs to know where each piece lies in the text.
+        tokenizer = load_tokenizer(source, trusted, must_be_fast=not config.is_encoder_decoder)
+        return cls(source, config, tokenizer, trusted)
 
     def weights(self, model_class: Any, device: torch.device) -> tuple[Any, set[str]]:
         """The model, and the names of the parameters that the checkpoint did not have."""
@@ -84,7 +92,7 @@ class Pretrained:
         return wanted or min(limit, _LONGEST_DEFAULT, positions if positions > 0 else limit)
 
 
-def load_tokenizer(name: str, trusted: bool = False) -> Any:
+def load_tokenizer(name: str, trusted: bool = False, must_be_fast: bool = True) -> Any:
     with _explained(name):
         tokenizer = transformers.AutoTokenizer.from_pretrained(
             _locate(name), trust_remote_code=trusted
@@ -94,7 +102,7 @@ def load_tokenizer(name: str, trusted: bool = False) -> Any:
         raise InputError(
             f"{name} has no vocabulary. Copy its tokenizer.json there, or give another."
         )
-    if not getattr(tokenizer, "is_fast", False):
+    if must_be_fast and not getattr(tokenizer, "is_fast", False):
         raise InputError(f"{name} has no fast tokenizer. Give a model with a tokenizer.json.")
     if tokenizer.pad_token_id is None:
         raise InputError(
@@ -134,7 +142,7 @@ def _locate(name: str) -> str:
             return str(folder / ENCODER_FOLDER)
         if run.method == EXPORTED:
             raise InputError(f"{name} is an export. Give the run that it was made from.")
-        if "tokenizer.json" not in run.files:
+        if "tokenizer_config.json" not in run.files:
             raise InputError(
                 f"{name} is a run of {run.method}, with no transformer. Give another model."
             )

@@ -1,7 +1,9 @@
 """The one protocol that every way of learning from labels stands behind."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Generic, Protocol, TypeVar
 
@@ -10,7 +12,7 @@ import numpy as np
 from tmcli.data.examples import Example
 from tmcli.settings.groups import LoadSettings
 from tmcli.settings.training import SupervisedSettings
-from tmcli.tasks.base import Decoding, Task, score_predictions
+from tmcli.tasks.base import Decoding, Task
 
 S = TypeVar("S", bound=SupervisedSettings)
 
@@ -24,14 +26,18 @@ class Model(Protocol):
     def predict(self, inputs: Sequence[Any]) -> list[Any]:
         """One prediction of the task's kind for each input, in order."""
 
+    def save(self, folder: Path) -> None:
+        """Write the files that the method's `load` reads."""
+
+
+class LabelModel(Model, Protocol):
+    """One for a task that has labels."""
+
     def logits(self, inputs: Sequence[Any]) -> list[np.ndarray]:
         """For each input, (decisions, labels): what `predict` decodes."""
 
     def scale_logits(self, factor: float) -> None:
         """Multiply them from now on, in the saved model too."""
-
-    def save(self, folder: Path) -> None:
-        """Write the files that the method's `load` reads."""
 
 
 @dataclass(frozen=True)
@@ -47,21 +53,39 @@ class Job(Generic[S]):
     """A file in which to share work with other runs."""
     unlabeled: Sequence[Any] = ()
     also: Sequence["Further"] = ()
-    teacher: Model | None = None
+    teacher: LabelModel | None = None
     watch: Callable[[float], None] | None = None
     """Is told each selection score that more training follows, and may raise to end it."""
 
-    @property
+    @cached_property
     def decoding(self) -> Decoding:
-        return Decoding(self.labels, only_valid=self.settings.decode == "valid")
+        thresholds = self.task.first_thresholds(self.train)
+        return Decoding(self.labels, self.settings.decode == "valid", thresholds=thresholds)
 
-    def target_ids(self) -> list[list[int]]:
-        """For each training example, the index of the right label in each decision."""
+    def target_ids(self) -> list[np.ndarray]:
+        """For each training example and decision: the right label, or a 0 or 1 for each label."""
         index = {label: number for number, label in enumerate(self.labels)}
-        return [[index[label] for label in example.targets] for example in self.train]
+        return [self.task.target_ids(example, index) for example in self.train]
+
+    @cached_property
+    def label_counts(self) -> np.ndarray:
+        counts = Counter(label for example in self.train for label in example.labels)
+        return np.array([counts[label] for label in self.labels])
+
+    @property
+    def class_weights(self) -> np.ndarray | None:
+        """Their mean over the training examples is 1."""
+        counts = self.label_counts
+        return counts.sum() / (len(counts) * counts) if self.settings.class_weight else None
+
+    @property
+    def prior_logits(self) -> np.ndarray:
+        """Where any number of labels may apply: the log odds of each, from its share alone."""
+        return np.log((self.label_counts + 0.5) / (len(self.train) - self.label_counts + 0.5))
 
     def selection_score(self, predictions: Sequence[Any]) -> float:
-        return score_predictions(self.task, self.selection, predictions)[self.task.headline_metric]
+        gold = [*map(self.task.gold, self.selection)]
+        return self.task.selection_score(gold, predictions, self.decoding)
 
 
 @dataclass(frozen=True)

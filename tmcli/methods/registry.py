@@ -7,17 +7,17 @@ from typing import Any
 from tmcli.errors import InputError, listed
 from tmcli.methods.base import Method
 from tmcli.settings.training import (
+    BASELINE_SETTINGS,
     DistillSettings,
     FinetuneSettings,
-    LinearSettings,
-    LogisticSettings,
-    NetworkSettings,
     SupervisedSettings,
     UlmfitSettings,
 )
 
-_TEXTS, _WORDS = ("classification",), ("tagging",)
-_BOTH = _TEXTS + _WORDS
+_TEXTS, _PAIRS, _WORDS = ("classification", "multi-label"), ("pairs",), ("tagging",)
+_QUESTIONS, _REWRITING = ("questions",), ("text-to-text",)
+_LABELS = _TEXTS + _PAIRS + _WORDS
+_ALL = _LABELS + _QUESTIONS + _REWRITING
 _REGULARISED = {"regulariser": {"low": 1e-3, "high": 100.0, "log": True}}
 _HEAD = {
     "lr": {"low": 3e-4, "high": 0.3, "log": True},
@@ -46,6 +46,8 @@ class Entry:
     settings: type[SupervisedSettings]
     chosen_by: dict[str, Any] = field(default_factory=dict)
     """The settings that select it in its own command."""
+    called: str | None = None
+    """What a message calls it, where it is not chosen by its name."""
     is_quick: bool = False
     """Whether it is done before an estimate of its time would be."""
     is_random: bool = True
@@ -65,50 +67,75 @@ def _baseline(
         place,
         tasks,
         compared_on,
-        LogisticSettings if name == "logreg" else LinearSettings,
+        BASELINE_SETTINGS[name],
         {"method": name},
-        is_quick,
+        is_quick=is_quick,
         is_random=False,
         space=space,
     )
 
 
+def _rule(name: str, kind: str, tasks: tuple[str, ...]) -> Entry:
+    place = f"tmcli.methods.rules:{kind}"
+    return Entry(
+        place,
+        tasks,
+        tasks,
+        BASELINE_SETTINGS[name],
+        {"method": name},
+        is_quick=True,
+        is_random=False,
+    )
+
+
 def _network(name: str, tasks: tuple[str, ...]) -> Entry:
     place = "tmcli.methods.networks.method:WordNetwork"
-    return Entry(place, tasks, (), NetworkSettings, {"method": name}, space=_NETWORK)
+    return Entry(place, tasks, (), BASELINE_SETTINGS[name], {"method": name}, space=_NETWORK)
 
 
 # From the cheapest to the dearest, which is the order in which `compare` trains them.
 METHODS = {
-    "majority": _baseline("majority", "method:Majority", _BOTH, _BOTH, is_quick=True),
-    "nb": _baseline("nb", "method:NaiveBayes", _BOTH, _BOTH, is_quick=True),
-    "svm": _baseline("svm", "method:Svm", _BOTH, _TEXTS, is_quick=True),
-    "logreg": _baseline("logreg", "logistic:Logistic", _BOTH, (), is_quick=False),
+    "majority": _baseline("majority", "method:Majority", _LABELS, _LABELS, is_quick=True),
+    "copy": _rule("copy", "Copy", _REWRITING),
+    "overlap": _rule("overlap", "Overlap", _QUESTIONS),
+    "nb": _baseline("nb", "method:NaiveBayes", _LABELS, _LABELS, is_quick=True),
+    "svm": _baseline("svm", "method:Svm", _LABELS, _TEXTS + _PAIRS, is_quick=True),
+    "logreg": _baseline("logreg", "logistic:Logistic", _LABELS, (), is_quick=False),
     "crf": _baseline("crf", "crf:Crf", _WORDS, _WORDS, is_quick=False),
     "ffn": _network("ffn", _TEXTS),
     "cnn": _network("cnn", _TEXTS),
-    "bilstm": _network("bilstm", _BOTH),
+    "bilstm": _network("bilstm", _TEXTS + _WORDS),
     "ulmfit": Entry(
-        "tmcli.methods.networks.ulmfit:Ulmfit", _TEXTS, (), UlmfitSettings, space=_NETWORK
+        "tmcli.methods.networks.ulmfit:Ulmfit",
+        _TEXTS,
+        (),
+        UlmfitSettings,
+        called="--model is an LSTM, which",
+        space=_NETWORK,
     ),
     "frozen": Entry(
         "tmcli.methods.transformer.frozen:Frozen",
-        _BOTH,
-        _BOTH,
+        _LABELS,
+        _LABELS,
         FinetuneSettings,
         {"freeze": True},
+        called="A frozen encoder",
         reads_once=True,
         space=_HEAD,
     ),
     "finetune": Entry(
         "tmcli.methods.transformer.finetune:Finetune",
-        _BOTH,
-        _BOTH,
+        _ALL,
+        _ALL,
         FinetuneSettings,
         space=_TRAINED,
     ),
     "distill": Entry(
-        "tmcli.methods.transformer.distill:Distill", _BOTH, (), DistillSettings, space=_TRAINED
+        "tmcli.methods.transformer.distill:Distill",
+        ("classification", *_PAIRS, *_WORDS),
+        (),
+        DistillSettings,
+        space=_TRAINED,
     ),
 }
 
@@ -116,11 +143,17 @@ METHODS = {
 def check_task(name: str, task: str) -> None:
     if name not in METHODS:
         raise InputError(f"This tmcli does not know the method {name!r}. Upgrade tmcli.")
-    if name == "ulmfit" and task not in _TEXTS:
-        raise InputError(f"--model is an LSTM, which does not do {task}. Give an encoder.")
     if task not in METHODS[name].tasks:
         able = [other for other, entry in METHODS.items() if task in entry.tasks]
-        raise InputError(f"The method {name} does not do {task}. These do: {listed(able)}.")
+        raise InputError(f"{called(name)} does not do {task}. These do: {listed(able)}.")
+
+
+def called(name: str) -> str:
+    return METHODS[name].called or f"The method {name}"
+
+
+def usual_baseline(task: str) -> str:
+    return next(name for name in ("svm", "overlap", "copy") if task in METHODS[name].tasks)
 
 
 def method_for(name: str, task: str) -> type[Method]:

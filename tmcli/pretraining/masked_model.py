@@ -13,9 +13,10 @@ from torch.nn.functional import cross_entropy
 from transformers import MODEL_FOR_MASKED_LM_MAPPING, AutoModelForMaskedLM, BertForPreTraining
 
 from tmcli.engine.devices import pick_device, to_device
-from tmcli.engine.encoders import encoder_for, infer
+from tmcli.engine.encoders import encoder_for
 from tmcli.engine.fast.families import family_of
 from tmcli.engine.fast.word_loss import summed_word_loss
+from tmcli.engine.inference import infer
 from tmcli.engine.pretrained import Pretrained, save_pretrained
 from tmcli.engine.sequences import Encoded
 from tmcli.errors import InputError, listed

@@ -13,15 +13,28 @@ from tmcli.report.table import Table
 from tmcli.runs.record import EXPORTED, Run
 from tmcli.settings.fields import flag
 
-_PIPELINES = {"classification": "text-classification", "tagging": "token-classification"}
+_PIPELINES = {
+    **dict.fromkeys(("classification", "multi-label", "pairs"), "text-classification"),
+    "tagging": "token-classification",
+    "questions": "question-answering",
+    "text-to-text": "text-generation",
+}
+_STOCK_OPTIONS = {
+    "classification": "",
+    "multi-label": ", top_k=None",
+    "pairs": "",
+    "tagging": ', aggregation_strategy="simple"',
+}
+"""For the tasks for which `transformers` has a pipeline."""
 _TEXT = "Ingrid Solberg flew to Norway."
+_PAIRS = {"pairs": [_TEXT, "She took a plane."], "questions": ["Where did she fly?", _TEXT]}
 _HERE = "# this folder, or its name on the Hub"
 _PLACES = {
     "data", "corpus", "dev", "test", "model", "teacher", "vocab", "vectors", "unlabeled", "also",
 }  # fmt: skip
 _ALWAYS_SHOWN = {
     "model", "arch", "preset", "hidden", "regulariser", "lr", "batch_size", "steps", "schedule",
-    "dropout", "max_length", "layers", "pooling", "seed", "split_seed", "int8",
+    "dropout", "max_length", "layers", "pooling", "seed", "split_seed", "int8", "beams",
 }  # fmt: skip
 _HUB_NAME = re.compile(r"\w[\w.-]*/[\w.-]+")
 
@@ -108,7 +121,9 @@ def _front_matter(run: Run, pipeline: str, is_stock: bool) -> str:
 
 
 def _usage(run: Run, pipeline: str, is_stock: bool) -> str:
-    text = json.dumps("The team won the [MASK]." if pipeline == "fill-mask" else _TEXT)
+    text = json.dumps(
+        "The team won the [MASK]." if pipeline == "fill-mask" else _PAIRS.get(run.task, _TEXT)
+    )
     lines = [
         "import tmcli",
         "",
@@ -116,9 +131,10 @@ def _usage(run: Run, pipeline: str, is_stock: bool) -> str:
         f"print(model.predict([{text}]))",
     ]
     parts = ["## Use\n", _code(lines)]
-    if is_stock and run.task in _PIPELINES:
-        joined = ', aggregation_strategy="simple"' * (run.task == "tagging")
-        call = f'print(pipeline("{pipeline}", model="."{joined})({text}))'
+    if is_stock and run.task in _STOCK_OPTIONS:
+        if run.task in _PAIRS:
+            text = json.dumps(dict(zip(("text", "text_pair"), _PAIRS[run.task], strict=True)))
+        call = f'print(pipeline("{pipeline}", model="."{_STOCK_OPTIONS[run.task]})({text}))'
         parts += [
             "It is also an ordinary `transformers` model. That library treats long texts and "
             "tags in its own way, so its answers can differ.\n",

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from tmcli.report.table import Table
@@ -17,10 +18,14 @@ def _percent(value: float) -> str:
 _FIGURES: dict[str, tuple[str, Callable[[Any], str]]] = {
     "accuracy": ("Accuracy %", _percent),
     "error_rate": ("Error %", _percent),
+    "micro_f1": ("Micro F1 %", _percent),
     "macro_f1": ("Macro F1 %", _percent),
     "precision": ("Precision %", _percent),
     "recall": ("Recall %", _percent),
+    "exact_match": ("Exact match %", _percent),
     "f1": ("F1 %", _percent),
+    "bleu": ("BLEU", _percent),
+    "chrf": ("chrF", _percent),
     "mlm_loss": ("MLM loss", "{:.3f}".format),
     "mlm_accuracy": ("MLM accuracy %", _percent),
     "nsp_accuracy": ("NSP accuracy %", _percent),
@@ -32,6 +37,7 @@ _FIGURES: dict[str, tuple[str, Callable[[Any], str]]] = {
     "found": ("Found", "{:,}".format),
     "correct": ("Correct", "{:,}".format),
 }
+_HEADLINES = ("accuracy", "micro_f1", "f1", "bleu", "mlm_loss", "perplexity")
 _COUNTS = ("support", "entities", "found", "correct")
 
 
@@ -55,7 +61,7 @@ def summary(title: str, by_split: dict[str, Metrics], notes: list[str]) -> Table
         for split, metrics in by_split.items()
     ]
     if ranges := [f"{split} {_interval(m)}" for split, m in by_split.items() if m.get("interval")]:
-        headline = title_of("f1" if "f1" in keys else keys[0])
+        headline = title_of(_headline(next(iter(by_split.values()))))
         notes = [f"{headline}, 95% interval: {', '.join(ranges)}.", *notes]
     if few := [m["interval_units"] for m in by_split.values() if "interval_units" in m]:
         notes = [*notes, f"With only {min(few)} documents or groups, an interval is rough."]
@@ -83,7 +89,16 @@ def details(metrics: Metrics) -> list[Table]:
             f"{metrics['entities']:,} entities; {metrics['found']:,} found; "
             f"{metrics['correct']:,} correct." + (" Strict IOB2." if metrics["strict"] else "")
         )
+    if "unanswerable" in metrics and not metrics["unanswered"]:
+        notes.append(
+            "Some questions have no answer, but each got one. If the model was trained to give "
+            "none, use it with --unanswerable."
+        )
+    notes += [f"{title_of(key)}: {made}" for key, made in metrics.get("signatures", {}).items()]
     tables = [summary("Scores", {metrics.get("split", "all"): metrics}, notes)]
+    if kinds := {key: part for key, part in metrics.items() if key.endswith("answerable")}:
+        table = summary("By kind of question", kinds, [])
+        tables.append(replace(table, columns=["Kind", *table.columns[1:]]))
     if metrics.get("per_class") or metrics.get("per_type"):
         tables.append(class_table(metrics))
     if "confusion" in metrics:
@@ -103,9 +118,12 @@ def class_table(metrics: Metrics) -> Table:
     return Table(f"By {name.lower()}", [name, *map(title_of, keys)], rows)
 
 
+def _headline(metrics: Metrics) -> str:
+    return metrics.get("interval_of") or next(key for key in _HEADLINES if key in metrics)
+
+
 def _interval(metrics: Metrics) -> str:
-    """Of the headline metric."""
-    headline = next(key for key in ("accuracy", "f1", "mlm_loss", "perplexity") if key in metrics)
+    headline = _headline(metrics)
     return " to ".join(figure({headline: end}, headline) for end in metrics["interval"])
 
 

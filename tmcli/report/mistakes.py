@@ -7,9 +7,13 @@ from dataclasses import dataclass
 from tmcli.data.schemes import Span, is_entity_scheme, spans_of
 from tmcli.report.results import Entry
 from tmcli.report.table import shortened
-from tmcli.tasks.base import Record
+from tmcli.tasks.base import Record, Task
 
 ERROR_KINDS = ("missed", "spurious", "wrong type", "wrong boundary")
+_SIDES = (
+    "only this is right", "only the leader is right", "this is closer", "the leader is closer",
+    "both are right", "both are wrong",
+)  # fmt: skip
 _SHOWN, _CHARACTERS, _CONTEXT_WORDS = 6, 240, 14
 
 Marked = list[tuple[str, str, bool]]
@@ -52,52 +56,67 @@ def type_confusions(records: list[Record]) -> Counter[tuple[str, str]]:
 
 
 def mistakes(entry: Entry) -> list[Case]:
-    """A classifier's most confident ones. A tagger's first of each kind."""
-    wrong = [r for r in entry.records if entry.task.recorded(r) != r["gold"]]
-    if entry.task.gives_probabilities:
-        worst = sorted(wrong, key=lambda record: -record["score"])[:_SHOWN]
-        return [_case(r, "", [("Gold", r["gold"]), ("Predicted", _said(r))]) for r in worst]
+    """The worst, and of those the most confident. For a tagger, the first of each kind."""
+    task = entry.task
+    credits = [(task.credit(r["gold"], task.recorded(r)), r) for r in entry.records]
+    wrong = sorted(
+        (one for one in credits if one[0] < 1), key=lambda one: (one[0], -one[1].get("score", 0))
+    )
     chosen: dict[str, list[Record]] = {}
-    for record in wrong:
-        has_spans = is_entity_scheme(record["gold"] + record["tags"])
+    for _, record in wrong:
+        has_spans = "tags" in record and is_entity_scheme(record["gold"] + record["tags"])
         errors = span_errors(record["gold"], record["tags"]) if has_spans else []
         if errors or not has_spans:
             chosen.setdefault(errors[0][0] if errors else "", []).append(record)
     return [
-        _case(record, kind, [("Gold", record["gold"]), ("Predicted", record["tags"])])
+        _case(task, kind, {"Predicted": record})
         for kind, records in sorted(chosen.items())
         for record in records[: max(2, _SHOWN // len(chosen))]
     ]
 
 
 def disagreements(entry: Entry, leader: Entry) -> tuple[Counter[str], list[Case]]:
-    """By who is right, and a few of each."""
-    sides: dict[str, list[Case]] = {
-        "only this is right": [],
-        "only the leader is right": [],
-        "both are wrong": [],
-    }
-    counts: Counter[str] = Counter(dict.fromkeys(sides, 0))
+    """By whose answer is better, and a few of each."""
+    task, sides = entry.task, dict[str, list[tuple[Record, Record]]]()
     for ours, theirs in zip(entry.records, leader.records, strict=True):
-        answers = [entry.task.recorded(record) for record in (ours, theirs)]
+        answers = [task.recorded(record) for record in (ours, theirs)]
         if answers[0] != answers[1]:
-            side = [*sides][[*answers, ours["gold"]].index(ours["gold"])]
-            counts[side] += 1
-            if counts[side] <= _SHOWN // len(sides):
-                said = [("Gold", ours["gold"]), ("This", _said(ours)), ("Leader", _said(theirs))]
-                sides[side].append(_case(ours, side, said))
-    return counts, [case for cases in sides.values() for case in cases]
+            side = _side(*(task.credit(ours["gold"], answer) for answer in answers))
+            sides.setdefault(side, []).append((ours, theirs))
+    order = sorted(sides, key=_SIDES.index)
+    cases = [
+        _case(task, side, {"This": ours, "Leader": theirs})
+        for side in order
+        for ours, theirs in sides[side][: 1 if len(sides) > 3 else 2]
+    ]
+    return Counter({side: len(sides[side]) for side in order}), cases
 
 
-def _said(record: Record) -> str | list[str]:
-    return record["tags"] if "tags" in record else f"{record['label']} ({record['score']:.0%})"
+def _side(ours: float, theirs: float) -> str:
+    if ours == theirs:
+        return _SIDES[4 + (ours < 1)]
+    return _SIDES[2 * (max(ours, theirs) < 1) + (theirs > ours)]
 
 
-def _case(record: Record, kind: str, answers: list[tuple[str, str | list[str]]]) -> Case:
-    if "tokens" not in record:
-        return Case(
-            shortened(record["text"], _CHARACTERS), [(who, str(said)) for who, said in answers]
-        )
+def _case(task: Task, kind: str, records: dict[str, Record]) -> Case:
+    """From each party's record of one example."""
+    record = next(iter(records.values()))
+    answers = [("Gold", record["gold"]), *((who, task.recorded(r)) for who, r in records.items())]
+    if "tokens" in record:
+        return _tagged(record, kind, answers)
+    scores = ["", *(f" ({r['score']:.0%})" if "score" in r else "" for r in records.values())]
+    return Case(
+        "\n".join(shortened(record[key], _CHARACTERS) for key in task.input_keys),
+        [(who, _worded(said) + score) for (who, said), score in zip(answers, scores, strict=True)],
+    )
+
+
+def _worded(answer: str | list[str]) -> str:
+    text = answer if isinstance(answer, str) else "; ".join(dict.fromkeys(answer))
+    return shortened(text, _CHARACTERS) or "(none)"
+
+
+def _tagged(record: Record, kind: str, answers: list[tuple[str, list[str]]]) -> Case:
     has_spans = is_entity_scheme(tag for _, tags in answers for tag in tags)
     spans = [
         spans_of(tags) if has_spans else [Span(tag, at, at + 1) for at, tag in enumerate(tags)]

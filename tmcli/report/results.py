@@ -80,7 +80,9 @@ class Entry:
 
     @cached_property
     def task(self) -> Task:
-        return task_for(self.first.run.task, self.first.run.labels)
+        return task_for(
+            self.first.run.task, self.first.run.labels, self.first.run.settings.get("select_by")
+        )
 
     @property
     def size(self) -> int | None:
@@ -123,19 +125,22 @@ class Entry:
         return self._read[split][1]
 
     def mean_tallies(self, split: str) -> np.ndarray:
-        return np.mean([*self.tallies(split).values()], axis=0)
+        return np.mean(statistics.widened([*self.tallies(split).values()]), axis=0)
 
     def score(self, split: str) -> float:
-        return statistics.ratio(self.mean_tallies(split))
+        return statistics.ratio(self.mean_tallies(split), self.task.measure)
 
     def by_seed(self, split: str) -> dict[int, float]:
-        return {seed: statistics.ratio(rows) for seed, rows in self.tallies(split).items()}
+        return {
+            seed: statistics.ratio(rows, self.task.measure)
+            for seed, rows in self.tallies(split).items()
+        }
 
     @cached_property
     def interval(self) -> statistics.Interval:
         """Of the test score, for the choice of test examples alone."""
         return statistics.interval(
-            statistics.by_unit(self.mean_tallies("test"), self.groups("test"))
+            statistics.by_unit(self.mean_tallies("test"), self.groups("test")), self.task.measure
         )
 
     @cached_property
@@ -154,5 +159,6 @@ class Entry:
         # One text can be in the dev split of several folds, and is still one example.
         recurs = split == "dev" and len(folds) > 1
         return tallies, [
-            r.get("group") or (f"text {r['text']}" if recurs else None) for r in records
+            r.get("group") or (f"text {self.task.recorded_input(r)}" if recurs else None)
+            for r in records
         ]

@@ -70,7 +70,7 @@ def _table(runs: dict[str, Run]) -> Table:
         keys = [key for key in main_figures(first.metrics["test"] or {}) if key != "error_rate"]
         shown = [
             ("dev", headline),
-            *(("test", key) for key in keys if key in (headline, "macro_f1")),
+            *(("test", key) for key in keys if key in (headline, "macro_f1", "chrf")),
         ]
     else:
         shown = [("dev", key) for key in main_figures(first.metrics.get("dev") or {})]

@@ -87,13 +87,16 @@ class Study:
             gaps = [ours[seed] - theirs[seed] for seed in shared]
         else:
             gaps = [a - b for a in ours.values() for b in theirs.values()]
-        return statistics.difference(*self._units(first, second, split), gaps)
+        return statistics.difference(*self._units(first, second, split), gaps, first.task.measure)
 
     def _tested(self, entries: list[Entry]) -> list[Standing]:
         if not self.can_rank:
             return [*map(Standing, entries)]
         leader, *others = entries
-        raw = [statistics.paired_p(*self._units(other, leader, "test")) for other in others]
+        raw = [
+            statistics.paired_p(*self._units(other, leader, "test"), leader.task.measure)
+            for other in others
+        ]
         return [Standing(leader)] + [
             Standing(other, other.score("test") - leader.score("test"), p_value)
             for other, p_value in zip(others, statistics.holm(raw), strict=True)
@@ -101,7 +104,9 @@ class Study:
 
     def _units(self, first: Entry, second: Entry, split: str) -> tuple[np.ndarray, np.ndarray]:
         groups = min(first.groups(split), second.groups(split), key=lambda own: own.count(None))
-        one, other = (statistics.by_unit(e.mean_tallies(split), groups) for e in (first, second))
+        one, other = statistics.widened(
+            [statistics.by_unit(e.mean_tallies(split), groups) for e in (first, second)]
+        )
         return one, other
 
 

@@ -8,7 +8,13 @@ from tmcli.report.results import Entry
 from tmcli.report.studies import Study
 from tmcli.scoring.statistics import Difference
 
-METRIC_NAMES = {"accuracy": "accuracy", "f1": "F1"}
+METRIC_NAMES = {
+    "accuracy": "accuracy",
+    "f1": "F1",
+    "micro_f1": "micro F1",
+    "macro_f1": "macro F1",
+    "bleu": "BLEU",
+}
 
 
 def verdict(study: Study, margin: float) -> list[str]:
@@ -31,9 +37,11 @@ def verdict(study: Study, margin: float) -> list[str]:
 
 def _best(study: Study, leader: Entry, others: list[Entry]) -> str:
     metric, (low, high) = METRIC_NAMES[study.run.headline_metric], leader.interval
+    unit = "" if metric == "BLEU" else "%"
     figure = (
         f"With {leader.labels_used:,} labels, its test {metric} is "
-        f"{100 * leader.score('test'):.1f}% (95% interval {100 * low:.1f} to {100 * high:.1f})."
+        f"{100 * leader.score('test'):.1f}{unit} "
+        f"(95% interval {100 * low:.1f} to {100 * high:.1f})."
     )
     if not others:
         return f"{leader.name} is the only method here. {figure}"

@@ -70,6 +70,7 @@ class Run(BaseModel):
     metrics: dict[str, dict[str, Any] | None] = {"dev": None, "test": None}
     calibrated: bool = False
     temperature: float | None = None
+    thresholds: dict[str, Any] | None = None
     refit: dict[str, Any] | None = None
     export: dict[str, Any] | None = None
     timing: dict[str, float] = {}

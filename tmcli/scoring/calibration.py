@@ -1,6 +1,6 @@
 """Whether a classifier that says 90% is right nine times in ten, and how to make it so."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -14,7 +14,6 @@ def best_scale(log_probabilities: np.ndarray, right: np.ndarray) -> float:
     `right` is (examples, labels), true at each example's label. The fit is by squared error: by
     likelihood, a few wrong labels would make every answer seem unsure.
     """
-    from scipy.optimize import minimize_scalar
     from scipy.special import softmax
 
     # Softened as Platt does, or a selection set with no mistake would ask for certainty.
@@ -27,6 +26,25 @@ def best_scale(log_probabilities: np.ndarray, right: np.ndarray) -> float:
         return np.square(
             softmax(np.exp(power) * log_probabilities, axis=1).max(axis=1) - hits
         ).sum()
+
+    return _least(error)
+
+
+def best_sigmoid_scale(logits: np.ndarray, right: np.ndarray) -> float:
+    """The same for labels that are each given or not, by the squared error of all of them."""
+    from scipy.special import expit
+
+    doubt = 1 / (len(right) + 2)
+    hits = np.where(right, 1 - doubt, doubt)
+
+    def error(power: float) -> float:
+        return np.square(expit(np.exp(power) * logits) - hits).sum()
+
+    return _least(error)
+
+
+def _least(error: Callable[[float], float]) -> float:
+    from scipy.optimize import minimize_scalar
 
     # The error is flat at both ends, where a search alone could lose its way. Ties go to 1.
     rough = min(sorted(_POWERS, key=abs), key=error)

@@ -1,21 +1,34 @@
-"""Intervals and paired tests for a score that is a ratio of sums over the examples.
+"""Intervals and paired tests for a score that is made from sums over the examples.
 
-Accuracy is right answers over answers, and span F1 is twice the correct entities over the found and
-gold ones. A *tally* is a row of that numerator and denominator for one independent unit: an
-example, or a document.
+A *tally* is a row of counts for one independent unit: an example, or a document. A *measure* turns
+their sums into the score. Most are ratios: accuracy is right answers over answers, and span F1 is
+twice the correct entities over the found and gold ones. Macro F1 and BLEU take more columns.
 """
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
+from statistics import NormalDist
 
 import numpy as np
-from scipy import special
 
 _RESAMPLES, _PERMUTATIONS = 2000, 9999
 FEW_UNITS = 30
 """With fewer documents or groups, an interval covers less than it claims."""
 _CELLS_AT_ONCE = 2_000_000
 Interval = tuple[float, float]
+Measure = Callable[[np.ndarray], np.ndarray]
+"""From sums (..., columns) to scores (...)."""
+
+
+def ratios(sums: np.ndarray) -> np.ndarray:
+    above, below = sums[..., 0], sums[..., 1]
+    return np.divide(above, below, out=np.zeros(below.shape), where=below > 1e-9)
+
+
+def widened(tallies: Sequence[np.ndarray]) -> list[np.ndarray]:
+    """Of one width. A system has further columns for the labels that it alone gives."""
+    width = max(own.shape[1] for own in tallies)
+    return [np.pad(own, ((0, 0), (0, width - own.shape[1]))) for own in tallies]
 
 
 def by_unit(tallies: np.ndarray, groups: Sequence[Hashable | None]) -> np.ndarray:
@@ -23,24 +36,24 @@ def by_unit(tallies: np.ndarray, groups: Sequence[Hashable | None]) -> np.ndarra
     units: dict[Hashable, int] = {}
     keys = ((None, at) if group is None else (group,) for at, group in enumerate(groups))
     numbers = [units.setdefault(key, len(units)) for key in keys]
-    summed = np.zeros((len(units), 2))
+    summed = np.zeros((len(units), tallies.shape[1]))
     np.add.at(summed, numbers, tallies)
     return summed
 
 
-def ratio(tallies: np.ndarray) -> float:
-    return float(_ratios(tallies.sum(axis=0)))
+def ratio(tallies: np.ndarray, measure: Measure = ratios) -> float:
+    return float(measure(tallies.sum(axis=0)))
 
 
-def interval(tallies: np.ndarray) -> Interval:
+def interval(tallies: np.ndarray, measure: Measure = ratios) -> Interval:
     """95%, for a score from 0 to 1: Wilson's, at the sample size that resampling implies."""
-    score, size, reach = ratio(tallies), float(len(tallies)), special.ndtri(0.975)
+    score, size, reach = ratio(tallies, measure), float(len(tallies)), NormalDist().inv_cdf(0.975)
     if not _is_plain(tallies):
-        variance = _resampled(tallies).var()
+        variance = _resampled([tallies], measure).var()
         if variance > 1e-15 and 0 < score < 1:
             size, reach = score * (1 - score) / variance * (1 - 1 / size), _reach(size - 1)
         else:
-            size = max(1, int(np.count_nonzero(tallies[:, 1])))
+            size = max(1, int(np.count_nonzero(tallies[:, 1:].any(axis=1))))
     middle = (score + reach**2 / (2 * size)) / (1 + reach**2 / size)
     half = (
         reach
@@ -54,15 +67,19 @@ def mean_interval(tallies: np.ndarray) -> Interval | None:
     """95%, for a score with no upper bound, such as a loss. One unit gives none."""
     if (units := len(tallies)) < 2:
         return None
-    half = float(_reach(units - 1) * _resampled(tallies).std() * (units / (units - 1)) ** 0.5)
+    half = float(
+        _reach(units - 1) * _resampled([tallies], ratios).std() * (units / (units - 1)) ** 0.5
+    )
     return ratio(tallies) - half, ratio(tallies) + half
 
 
-def paired_p(first: np.ndarray, second: np.ndarray) -> float:
+def paired_p(first: np.ndarray, second: np.ndarray, measure: Measure = ratios) -> float:
     """The chance of so large a difference if each unit's two results could as well be swapped.
 
     For plain right and wrong answers this is McNemar's exact test.
     """
+    from scipy import special
+
     changes = (second - first)[(first != second).any(axis=1)]
     if _is_plain(first) and _is_plain(second):
         fewer = min((changes[:, 0] > 0).sum(), (changes[:, 0] < 0).sum())
@@ -75,8 +92,8 @@ def paired_p(first: np.ndarray, second: np.ndarray) -> float:
         random = np.random.default_rng(0)
         blocks = _blocks(_PERMUTATIONS, len(kinds))
         moved = np.vstack([random.binomial(counts, 0.5, (n, len(kinds))) @ kinds for n in blocks])
-    gaps = _ratios(first.sum(axis=0) + moved) - _ratios(second.sum(axis=0) - moved)
-    as_large = int((abs(gaps) >= abs(ratio(first) - ratio(second)) - 1e-12).sum())
+    gaps = measure(first.sum(axis=0) + moved) - measure(second.sum(axis=0) - moved)
+    as_large = int((abs(gaps) >= abs(ratio(first, measure) - ratio(second, measure)) - 1e-12).sum())
     return as_large / len(gaps) if is_exact else (as_large + 1) / (len(gaps) + 1)
 
 
@@ -100,15 +117,18 @@ class Difference:
         return self.low > 0 or self.high < 0
 
 
-def difference(first: np.ndarray, second: np.ndarray, by_seed: Sequence[float] = ()) -> Difference:
+def difference(
+    first: np.ndarray, second: np.ndarray, by_seed: Sequence[float] = (), measure: Measure = ratios
+) -> Difference:
     """First less second, with a 95% interval for the choice of examples and of seeds.
 
     `by_seed` has the difference under each seed, where there are several.
     """
-    value, units = ratio(first) - ratio(second), len(first)
-    scores = _resampled(np.hstack([first, second]))
+    value, units = ratio(first, measure) - ratio(second, measure), len(first)
+    scores = _resampled([first, second], measure)
     # As if each had one more win: agreeing on a few examples does not prove them equal.
-    floor = 2 / (units * max(1, first[:, 1].sum(), second[:, 1].sum()))
+    size = max(first[:, 1].sum(), second[:, 1].sum()) if first.shape[1] == 2 else units
+    floor = 2 / (units * max(1, size))
     parts = [((scores[:, 0] - scores[:, 1]).var() * units / max(1, units - 1) + floor, units - 1)]
     if len(by_seed) > 1:
         parts.append((np.var(by_seed, ddof=1) / len(by_seed), len(by_seed) - 1))
@@ -120,25 +140,27 @@ def difference(first: np.ndarray, second: np.ndarray, by_seed: Sequence[float] =
 
 
 def _is_plain(tallies: np.ndarray) -> bool:
-    return bool((tallies[:, 1] == 1).all() and np.isin(tallies[:, 0], (0, 1)).all())
+    return bool(
+        tallies.shape[1] == 2
+        and (tallies[:, 1] == 1).all()
+        and np.isin(tallies[:, 0], (0, 1)).all()
+    )
 
 
 def _reach(freedom: float) -> float:
+    from scipy import special
+
     return float(special.stdtrit(max(1.0, freedom), 0.975))
 
 
-def _ratios(sums: np.ndarray) -> np.ndarray:
-    above, below = sums[..., 0], sums[..., 1]
-    return np.divide(above, below, out=np.zeros(below.shape), where=below > 1e-9)
-
-
-def _resampled(tallies: np.ndarray) -> np.ndarray:
+def _resampled(systems: Sequence[np.ndarray], measure: Measure) -> np.ndarray:
     """(resamples, systems): the scores of units that are drawn with replacement."""
+    tallies = np.hstack(systems)
     kinds, counts = np.unique(tallies, axis=0, return_counts=True)
     random, shares = np.random.default_rng(0), counts / len(tallies)
     blocks = _blocks(_RESAMPLES, len(kinds))
     sums = np.vstack([random.multinomial(len(tallies), shares, n) @ kinds for n in blocks])
-    return _ratios(sums.reshape(_RESAMPLES, -1, 2))
+    return measure(sums.reshape(_RESAMPLES, len(systems), -1))
 
 
 def _blocks(draws: int, width: int) -> list[int]:

@@ -19,6 +19,8 @@ from tmcli.settings.groups import (
     SPLITS,
     TRAINING,
     UNLABELED,
+    AnswerSettings,
+    BalanceSettings,
     Context,
     DeviceSettings,
     DocumentSettings,
@@ -72,7 +74,11 @@ class EvaluateSettings(LoadSettings, ScoredSettings, DocumentSettings):
 class PredictSettings(InputSettings):
     tokens: bool = option(False, "Tagging: the texts are words between spaces already.", DATA)
     min_score: float | None = option(
-        None, "Classification: give no label where the probability is lower.", OUTPUT, ge=0, le=1
+        None,
+        "One label a text or pair: give none where the probability is lower.",
+        OUTPUT,
+        ge=0,
+        le=1,
     )
     top_k: int | None = option(None, "Also list this many best labels or fillers.", OUTPUT, ge=1)
     output: Path | None = option(
@@ -87,8 +93,8 @@ class PredictSettings(InputSettings):
 
     def check(self) -> None:
         super().check()
-        if bool(self.file) == bool(self.text):
-            raise InputError("Give the input in one way: a FILE, - for standard input, or --text.")
+        if not (self.file or self.text):
+            raise InputError("Give the input: a FILE, - for standard input, or --text.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -96,6 +102,7 @@ class EmbedSettings(FeatureSettings, DeviceSettings, TextSettings):
     model: str = argument(MODEL_HELP, "MODEL")
     file: str = argument("Texts, a table or CoNLL; - for standard input.", "FILE")
     long: Long | None = option(None, f"{LONG} Default: as trained.", MODEL)
+    pair_column: str | None = without_flag(lambda: None)
     output: Path = option(MISSING, "A .npy or .parquet file.", OUTPUT, short="-o")
 
 
@@ -119,7 +126,9 @@ class ReportSettings(Settings):
 
 
 @dataclass(frozen=True, kw_only=True)
-class CompareSettings(LearningSettings, DeviceSettings, ScoredSettings):
+class CompareSettings(
+    AnswerSettings, BalanceSettings, LearningSettings, DeviceSettings, ScoredSettings
+):
     data: str = argument(DATA_HELP, "DATA")
     methods: str | None = option(
         None,

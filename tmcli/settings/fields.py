@@ -1,11 +1,13 @@
 """What a declaration holds. Plain dataclasses keep `--help` quick; pydantic checks the values."""
 
+import csv
+import io
 import re
 from collections.abc import Callable, Iterable
-from dataclasses import MISSING, field
+from dataclasses import MISSING, field, fields
 from typing import Any
 
-from tmcli.errors import InputError
+from tmcli.errors import InputError, listed
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600}
 _AMOUNT = re.compile(r"(\d+(?:\.\d+)?)([smh])")
@@ -15,7 +17,8 @@ def option(default: Any, description: str, panel: str | None = None, **extra: An
     """A setting given by a flag.
 
     `extra` holds bounds (`ge`, `gt`, `le`, `lt`), a `short` flag, a `metavar`,
-    `negatable=True` for a switch that also has a `--no-` form, and
+    `negatable=True` for a switch that also has a `--no-` form, `joined=True` for a list that is
+    kept as one text with commas, the only `tasks` that it is for, and
     `affects_result=False` for a setting that may differ when a run is resumed.
     """
     return field(default=default, metadata={"description": description, "panel": panel, **extra})
@@ -43,6 +46,13 @@ def as_words(name: str, value: Any, short: str | None = None) -> list[str]:
     return [word for part in parts for word in (short or flag(name), str(part))]
 
 
+def as_one(names: Iterable[str]) -> str:
+    """Several names as a row of CSV, so that one may hold a comma."""
+    row = io.StringIO()
+    csv.writer(row, lineterminator="").writerow(names)
+    return row.getvalue()
+
+
 def moved(settings: Any, names: Iterable[str]) -> list[str]:
     """Those of the settings that are not at their defaults."""
     return [name for name in names if getattr(settings, name) != getattr(type(settings), name)]
@@ -53,6 +63,14 @@ def needs(settings: Any, **dependants: list[str]) -> None:
     for needed, names in dependants.items():
         if not getattr(settings, needed) and (given := moved(settings, names)):
             raise InputError(f"{flag(given[0])} does nothing without {flag(needed)}. Add that.")
+
+
+def check_for_task(settings: Any, task: str) -> None:
+    """Refuse a setting that this task would pass over."""
+    for one in fields(settings):
+        tasks = one.metadata.get("tasks")
+        if tasks and task not in tasks and getattr(settings, one.name) != one.default:
+            raise InputError(f"{flag(one.name)} is for {listed(tasks)}; not for {task}. Drop it.")
 
 
 def seconds(text: str, name: str) -> float:

@@ -14,14 +14,19 @@ DATA, SPLITS, MODEL = "Data", "Splits", "Model"
 TRAINING, SCORING, OUTPUT = "Training", "Scoring", "Output"
 TRANSFER, FROZEN, SERVER = "Transfer", "Frozen features", "Server"
 
-TaskName = Literal["classification", "tagging"]
+ANSWERS = "Questions and text to text"
+
+TaskName = Literal["classification", "multi-label", "pairs", "tagging", "questions", "text-to-text"]
+ONE_LABEL, TWO_TEXTS = ("classification", "pairs"), ("pairs", "questions")
+ONE_TEXT = ("classification", "multi-label", "tagging")
+WITH_LABELS = (*ONE_TEXT, "pairs")
 Decode = Literal["valid", "argmax"]
 Long = Literal["truncate", "head-tail", "windows"]
 LONG = "Classification: how a text past --max-length is read."
 Context = Literal["sentence", "document"]
 CONTEXT = "Tagging: read each sentence alone, or within its document."
 UNLABELED = "Also learn from these texts, with no labels. Repeatable."
-DATA_HELP = "A file, a folder, ag_news, conll2003, sample:news, sample:ner or hf:OWNER/NAME."
+DATA_HELP = "A file, a folder, ag_news, conll2003, sample:NAME (news, ner, ...) or hf:OWNER/NAME."
 MODEL_HELP = "A run folder, a transformers folder or a Hub name."
 CORPUS_HELP = "Text files, folders, sample:corpus, or labelled data (its train text)."
 VECTORS_HELP = "A folder from `vectors train`, or a word2vec, GloVe or .vec file."
@@ -61,6 +66,13 @@ class TextSettings(EncodedSettings):
     text_column: tuple[str, ...] = option(
         (), "Column with the text, by name or position. Repeat to join.", DATA, metavar="COLUMN"
     )
+    pair_column: str | None = option(
+        None,
+        "Column with the second text of a pair, or a question's passage.",
+        DATA,
+        metavar="COLUMN",
+        tasks=TWO_TEXTS,
+    )
     sheet: str | None = option(
         None, "Sheet of an Excel file, by name or position.", DATA, metavar="NAME"
     )
@@ -69,13 +81,29 @@ class TextSettings(EncodedSettings):
 @dataclass(frozen=True, kw_only=True)
 class ReadSettings(TextSettings):
     label_column: str | None = option(
-        None, "Column with the label or the tags.", DATA, metavar="COLUMN"
+        None,
+        "Column with the label, tags, answer or target. Repeat it for a 0/1 column per label.",
+        DATA,
+        metavar="COLUMN",
+        joined=True,
+    )
+    label_separator: str | None = option(
+        None,
+        "What stands between several labels in one cell, such as '|'.",
+        DATA,
+        metavar="TEXT",
+        tasks=("multi-label",),
     )
     group_column: str | None = option(
         None, "Rows with one value here stay in one split.", DATA, metavar="COLUMN"
     )
     task: TaskName | None = option(None, "Default: read off the data.", DATA)
     keep_label_case: bool = option(False, "Keep labels apart that differ only in case.", DATA)
+
+    def check(self) -> None:
+        super().check()
+        if self.label_separator == "":
+            raise InputError("--label-separator is empty. Give what parts the labels, such as '|'.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -122,6 +150,54 @@ class DocumentSettings(SplitSettings):
 @dataclass(frozen=True, kw_only=True)
 class ScoredSettings(SplitSettings):
     eval_size: int | None = option(None, "Score a fixed subsample of this size.", SPLITS, ge=1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class BalanceSettings(Settings):
+    class_weight: Literal["balanced"] | None = option(
+        None, "Let each class count alike in training, however rare.", TRAINING, tasks=ONE_LABEL
+    )
+    select_by: Literal["accuracy", "micro_f1", "macro_f1"] | None = option(
+        None,
+        "The score by which every choice is made. Default: accuracy; micro_f1 for several labels.",
+        TRAINING,
+        tasks=(*ONE_LABEL, "multi-label"),
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class AnswerSettings(Settings):
+    """A run keeps these, and is used with them unless others are given."""
+
+    prefix: str | None = option(
+        None,
+        "Put this before each source, such as 'summarize: '.",
+        ANSWERS,
+        metavar="TEXT",
+        tasks=("text-to-text",),
+    )
+    beams: int | None = option(
+        None,
+        "Width of the beam search; 1 is greedy. Default: 4.",
+        ANSWERS,
+        ge=1,
+        le=64,
+        tasks=("text-to-text",),
+    )
+    max_output: int | None = option(
+        None,
+        "Most pieces in an answer or an output. Default: by the training data.",
+        ANSWERS,
+        ge=1,
+        tasks=("questions", "text-to-text"),
+    )
+    unanswerable: bool | None = option(
+        None,
+        "Let a question go unanswered. Default: if any in the training data does.",
+        ANSWERS,
+        negatable=True,
+        tasks=("questions",),
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -239,13 +315,13 @@ class LoopSettings(LearningSettings, DeviceSettings):
 
 
 @dataclass(frozen=True, kw_only=True)
-class LoadSettings(DeviceSettings):
+class LoadSettings(AnswerSettings, DeviceSettings):
     decode: Decode | None = option(
         None,
         "Tagging: the best valid sequence, or each word's best tag. Default: as trained.",
         MODEL,
     )
-    long: Long | None = option(None, f"{LONG} Default: as trained.", MODEL)
+    long: Long | None = option(None, f"{LONG} Default: as trained.", MODEL, tasks=ONE_TEXT)
     context: Context | None = option(None, f"{CONTEXT} Default: as trained.", MODEL)
 
 
@@ -256,3 +332,17 @@ class InputSettings(LoadSettings, TextSettings):
     text: tuple[str, ...] = option(
         (), "A text, in place of FILE. Repeatable.", DATA, metavar="TEXT"
     )
+    pair: tuple[str, ...] = option(
+        (),
+        "For each --text: the second of the pair, or the question's passage.",
+        DATA,
+        metavar="TEXT",
+        tasks=TWO_TEXTS,
+    )
+
+    def check(self) -> None:
+        super().check()
+        if self.file and self.text:
+            raise InputError("Give the input in one way: a FILE, - for standard input, or --text.")
+        if self.pair and len(self.pair) != len(self.text):
+            raise InputError("Give --pair once for each --text. For a FILE, see --pair-column.")

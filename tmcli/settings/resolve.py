@@ -14,7 +14,7 @@ from pydantic import TypeAdapter, ValidationError
 from tmcli.errors import InputError, listed
 from tmcli.progress import log
 from tmcli.settings.commands import ALL_COMMANDS
-from tmcli.settings.fields import as_words, flag
+from tmcli.settings.fields import as_one, as_words, flag
 from tmcli.settings.groups import Settings
 
 S = TypeVar("S", bound=Settings)
@@ -29,6 +29,8 @@ def resolve(kind: type[S], given: dict[str, Any], config: Path | None = None) ->
         from_file = {
             key: value for key, value in from_file.items() if key not in ("epochs", "steps")
         }
+    lists = [field.name for field in fields(kind) if field.metadata.get("joined")]
+    given = given | as_typed(kind, {name: given[name] for name in lists if name in given})
     try:
         settings = _adapter(kind).validate_python(from_file | given)
     except ValidationError as error:
@@ -121,6 +123,8 @@ def _typed(key: str, value: Any, annotation: Any) -> Any:
         if isinstance(value, dict) and all(isinstance(inner, dict) for inner in value.values()):
             items = [*value.values()]
         return [item if isinstance(item, dict) else str(item) for item in items]
+    if key == "label_column" and isinstance(value, list | tuple):
+        return str(value[0]) if len(value) == 1 else as_one(map(str, value))
     if key in ("methods", "train_sizes", "layers", "hidden"):
         return ",".join(map(str, value if isinstance(value, list) else [value]))
     return str(value) if key.endswith("_column") or key == "sheet" else value

@@ -31,12 +31,17 @@ class ExplainSettings(InputSettings):
     )
     top_k: int = option(10, "How many words to list.", OUTPUT, ge=1)
     output: Path | None = option(None, "Also write an .html page.", OUTPUT, short="-o")
+    # These are for tasks that it does not take.
+    pair: tuple[str, ...] = without_flag(tuple)
+    pair_column: str | None = without_flag(lambda: None)
+    prefix: str | None = without_flag(lambda: None)
+    beams: int | None = without_flag(lambda: None)
+    max_output: int | None = without_flag(lambda: None)
+    unanswerable: bool | None = without_flag(lambda: None)
 
     def check(self) -> None:
         super().check()
         needs(self, attention=["layer"])
-        if self.file and self.text:
-            raise InputError("Give the input in one way: a FILE, - for standard input, or --text.")
         if self.attention and not (self.file or self.text):
             raise InputError("--attention is about a text. Give one with --text.")
         if self.output and self.output.suffix.lower() != ".html":

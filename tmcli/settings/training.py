@@ -13,11 +13,15 @@ from tmcli.settings.groups import (
     LONG,
     MODEL,
     MODEL_HELP,
+    ONE_TEXT,
     SPLITS,
     TRAINING,
     TRANSFER,
     UNLABELED,
     VECTORS_HELP,
+    WITH_LABELS,
+    AnswerSettings,
+    BalanceSettings,
     Context,
     Decode,
     FeatureSettings,
@@ -32,7 +36,7 @@ from tmcli.settings.groups import (
 
 
 @dataclass(frozen=True, kw_only=True)
-class SupervisedSettings(LearningSettings, ScoredSettings):
+class SupervisedSettings(BalanceSettings, LearningSettings, ScoredSettings):
     data: str = argument(DATA_HELP, "DATA", affects_result=False)
     train_size: int | None = option(
         None, "The whole label budget, selection set included.", SPLITS, ge=2
@@ -50,17 +54,34 @@ class SupervisedSettings(LearningSettings, ScoredSettings):
             raise InputError("--refit trains on all labels, and --train-size on some. Give one.")
 
 
+Baseline = Literal[
+    "svm", "nb", "logreg", "crf", "majority", "ffn", "cnn", "bilstm", "overlap", "copy"
+]
+
+
 @dataclass(frozen=True, kw_only=True)
-class _Named(SupervisedSettings):
-    method: Literal["svm", "nb", "logreg", "crf", "majority", "ffn", "cnn", "bilstm"] = option(
-        "svm", "The learner.", MODEL
+class NamedSettings(SupervisedSettings):
+    method: Baseline | None = option(
+        None, "The learner. Default: svm; overlap for questions, and copy for text to text.", MODEL
     )
 
 
 @dataclass(frozen=True, kw_only=True)
-class LinearSettings(_Named):
+class LinearSettings(NamedSettings):
     regulariser: float | None = option(
         None, "1/C, or Naive Bayes' smoothing. Default: chosen on dev.", MODEL, gt=0
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class OverlapSettings(NamedSettings):
+    least_share: float | None = option(
+        None,
+        "overlap: give no answer where no sentence has this share of the question's words. "
+        "Default: chosen on dev, if train has unanswerable questions.",
+        MODEL,
+        ge=0,
+        le=1,
     )
 
 
@@ -77,7 +98,7 @@ class LogisticSettings(_OnVectors, LinearSettings):
 
 
 @dataclass(frozen=True, kw_only=True)
-class NetworkSettings(_OnVectors, LoopSettings, _Named):
+class NetworkSettings(_OnVectors, LoopSettings, NamedSettings):
     freeze_vectors: bool = option(False, "Keep those vectors as they are.", MODEL)
     dimension: int | None = option(
         None, "Width of random embeddings. Default: 100.", MODEL, ge=1, le=10_000
@@ -108,15 +129,23 @@ class NetworkSettings(_OnVectors, LoopSettings, _Named):
             raise InputError("--activation is for ffn and cnn. An LSTM has its own: leave it out.")
 
 
+BASELINE_SETTINGS: dict[str, type[NamedSettings]] = {
+    **dict.fromkeys(("svm", "nb", "crf", "majority"), LinearSettings),
+    **dict.fromkeys(("ffn", "cnn", "bilstm"), NetworkSettings),
+    "overlap": OverlapSettings,
+    "copy": NamedSettings,
+    "logreg": LogisticSettings,
+}
+
+
 @dataclass(frozen=True, kw_only=True)
-class BaselineSettings(NetworkSettings, LinearSettings):
+class BaselineSettings(OverlapSettings, NetworkSettings, LinearSettings):
     """Those of all its methods."""
 
     @classmethod
     def keys_for(cls, values: dict[str, Any]) -> set[str]:
         method = values.get("method")
-        linear = LogisticSettings if method == "logreg" else LinearSettings
-        own = NetworkSettings if method in ("ffn", "cnn", "bilstm") else linear
+        own = BASELINE_SETTINGS.get(str(method), LinearSettings)
         return own.keys_for(values) if cls is BaselineSettings else super().keys_for(values)
 
     def check(self) -> None:
@@ -138,7 +167,10 @@ class LayeredSettings(LoopSettings, SupervisedSettings):
     """What an encoder and an LSTM share. Only the LSTM has these on by default."""
 
     model: str | None = option(
-        None, f"{MODEL_HELP} Default: MiniLM, or DistilBERT for tagging.", MODEL, metavar="MODEL"
+        None,
+        f"{MODEL_HELP} Default: MiniLM, a DistilBERT or T5, by the task.",
+        MODEL,
+        metavar="MODEL",
     )
     schedule: Schedule | None = option(
         None,
@@ -173,17 +205,27 @@ class UlmfitSettings(LayeredSettings):
 class TransferSettings(LayeredSettings):
     """What `finetune` and `distill` share."""
 
-    long: Long = option("truncate", LONG, MODEL)
+    long: Long = option("truncate", LONG, MODEL, tasks=ONE_TEXT)
     context: Context = option("sentence", CONTEXT, MODEL)
-    keep_layers: int | None = option(None, "Cut the encoder to this many layers.", MODEL, ge=1)
+    keep_layers: int | None = option(
+        None, "Cut the encoder to this many layers.", MODEL, ge=1, tasks=(*WITH_LABELS, "questions")
+    )
     lora: bool = option(False, "Train low-rank updates, and merge them in at the end.", TRANSFER)
     lora_rank: int = option(8, "The rank of those updates.", TRANSFER, ge=1)
     also: tuple[str | dict[str, Any], ...] = option(
-        (), "Train a further task on the same encoder. Repeatable.", TRANSFER, metavar="DATA"
+        (),
+        "Train a further task on the same encoder. Repeatable.",
+        TRANSFER,
+        metavar="DATA",
+        tasks=WITH_LABELS,
     )
-    aux_mlm: bool = option(False, "Also predict masked words of the training texts.", TRANSFER)
+    aux_mlm: bool = option(
+        False, "Also predict masked words of the training texts.", TRANSFER, tasks=ONE_TEXT
+    )
     aux_weight: float = option(0.1, "The weight of that loss.", TRANSFER, gt=0)
-    unlabeled: tuple[str, ...] = option((), UNLABELED, TRANSFER, metavar="CORPUS")
+    unlabeled: tuple[str, ...] = option(
+        (), UNLABELED, TRANSFER, metavar="CORPUS", tasks=("classification", "tagging")
+    )
     unlabeled_size: int = option(10_000, "Most of those texts to use.", TRANSFER, ge=1)
 
     def check(self) -> None:
@@ -199,12 +241,15 @@ _WHILE_TRAINED = (
 
 
 @dataclass(frozen=True, kw_only=True)
-class FinetuneSettings(FeatureSettings, TransferSettings):
+class FinetuneSettings(AnswerSettings, FeatureSettings, TransferSettings):
     freeze: bool = option(False, "Train only a head on the encoder's features.", FROZEN)
     head: Literal["linear", "mlp", "bilstm"] = option("linear", "That head.", FROZEN)
     rounds: int = option(4, "Rounds of self-training.", TRANSFER, ge=1, le=100)
     track_forgetting: bool = option(
-        False, "Measure what the model loses on the task that it came with.", TRANSFER
+        False,
+        "Measure what the model loses on the task that it came with.",
+        TRANSFER,
+        tasks=(*WITH_LABELS, "questions"),
     )
 
     def check(self) -> None:

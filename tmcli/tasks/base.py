@@ -1,17 +1,30 @@
 """What every task offers."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, Protocol
+import copy
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Self
 
 import numpy as np
 
-from tmcli.data.examples import Example
+from tmcli.data.examples import Example, Pair
+from tmcli.errors import InputError, listed
+from tmcli.scoring.statistics import FEW_UNITS, by_unit, interval, ratios
 
 Metrics = dict[str, Any]
 Record = dict[str, Any]
 RawInput = str | Sequence[str]
-"""A text, or ready tokens."""
+"""A text, ready tokens, or a pair of texts."""
+
+
+@dataclass(frozen=True)
+class Thresholds:
+    """The probability above which each of several labels is given."""
+
+    shared: float = 0.5
+    by_label: dict[str, float] = field(default_factory=dict)
+    at_least_one: bool = False
+    """Whether the likeliest label is given in any case."""
 
 
 @dataclass(frozen=True)
@@ -22,46 +35,140 @@ class Decoding:
     only_valid: bool = True
     transitions: np.ndarray | None = None
     """(labels, labels): a score for each label following another."""
+    thresholds: Thresholds | None = None
 
 
-class Task(Protocol):
-    """A model makes one or more decisions per input, with a score for each label in each."""
+@dataclass(frozen=True)
+class Calibration:
+    scale: float
+    """The factor on the logits."""
+    thresholds: Thresholds | None
+    predictions: list[Any]
+    """What the model would predict with both, for the examples on which they were chosen."""
+
+
+class Task:
+    """A model makes a *prediction*, of plain values. Its *answer* is scored against the *gold*."""
 
     name: str
     headline_metric: str
-    gives_probabilities: bool
+    other_metrics: tuple[str, ...] = ()
+    """Those by which choices may be made in its place."""
+    has_labels = True
+    one_label_each = True
+    """Whether each decision is for exactly one label."""
+    gives_probabilities = False
+    """Whether a record has one `label`, with a `score` that can be calibrated."""
+    input_keys: tuple[str, ...] = ("text",)
+    """Where a record has its input."""
+
+    def judged_by(self, metric: str | None) -> Self:
+        if metric in (None, self.headline_metric):
+            return self
+        if metric not in self.other_metrics:
+            usable = listed([self.headline_metric, *self.other_metrics])
+            raise InputError(f"--select-by {metric} is no score of {self.name}. Give {usable}.")
+        task = copy.copy(self)
+        task.headline_metric = str(metric)
+        return task
 
     def prepare(self, raw: RawInput) -> Any:
         """A user's input in the form that `Example.input` has."""
+        if len(self.input_keys) == 1:
+            return raw if isinstance(raw, str) else " ".join(raw)
+        if isinstance(raw, str) or len(raw) != 2:
+            first, second = self.input_keys
+            raise InputError(
+                f"This model reads two texts at a time, and {listed([repr(raw)])} is not two. Give "
+                f"each input as [{first}, {second}], or --pair with each --text."
+            )
+        return Pair(*raw)
+
+    def target_ids(self, example: Example, index: Mapping[str, int]) -> np.ndarray:
+        """For each decision, the number of the right label."""
+        return np.array([index[label] for label in example.labels])
+
+    def first_thresholds(self, train: Sequence[Example]) -> Thresholds | None:
+        return None
 
     def decode(self, scores: Sequence[np.ndarray], decoding: Decoding) -> list[Any]:
-        """Per input, from logits (decisions, labels) to a prediction."""
+        """Where it has labels: per input, from logits (decisions, labels) to a prediction."""
+        raise NotImplementedError
+
+    def calibration(
+        self, gold: Sequence[Any], predictions: Sequence[Any], decoding: Decoding
+    ) -> Calibration | None:
+        """What the selection set says of how to read a trained model's scores."""
+        return None
 
     def answer(self, prediction: Any) -> Any:
-        """What a prediction says, in the form that `gold` gives."""
+        return prediction
 
     def gold(self, example: Example) -> Any:
-        """The right answer."""
+        return list(example.targets)
+
+    def as_answer(self, gold: Any) -> Any:
+        """An answer that is right."""
+        return gold
 
     def score(self, gold: Sequence[Any], answers: Sequence[Any], strict: bool = False) -> Metrics:
         """The task's metrics object."""
+        if strict:
+            raise InputError(f"--strict is about entity tags, and this is {self.name}. Drop it.")
+        return self.metrics(gold, answers)
+
+    def metrics(self, gold: Sequence[Any], answers: Sequence[Any]) -> Metrics:
+        raise NotImplementedError
+
+    def selection_score(
+        self, gold: Sequence[Any], predictions: Sequence[Any], decoding: Decoding
+    ) -> float:
+        return self.score(gold, [*map(self.answer, predictions)])[self.headline_metric]
 
     def tallies(
         self, gold: Sequence[Any], answers: Sequence[Any], strict: bool = False
     ) -> np.ndarray:
-        """(examples, 2): each one's part of the headline metric's numerator and denominator."""
+        """(examples, columns): the counts from whose sums `measure` makes the headline metric."""
+        raise NotImplementedError
+
+    def measure(self, sums: np.ndarray) -> np.ndarray:
+        return ratios(sums)
+
+    def credit(self, gold: Any, answer: Any) -> float:
+        """How good one answer is, from 0 to 1."""
+        return float(gold == answer)
 
     def record(self, raw: RawInput, prediction: Any, top_k: int | None = None) -> Record:
         """What `predict` writes for one input."""
+        raise NotImplementedError
+
+    def echo(self, raw: RawInput) -> Record:
+        """The start of a record."""
+        prepared = self.prepare(raw)
+        texts = [prepared] if isinstance(prepared, str) else prepared
+        return dict(zip(self.input_keys, texts, strict=True))
+
+    def recorded_input(self, record: Record) -> Any:
+        texts = [record[key] for key in self.input_keys]
+        return self.prepare(texts if len(texts) > 1 else texts[0])
 
     def recorded(self, record: Record) -> Any:
-        """The answer in a record, in the form that `gold` gives."""
+        """The answer in a record."""
+        raise NotImplementedError
 
     def cells(self, record: Record) -> Record:
         """The columns that a record adds to a spreadsheet."""
+        raise NotImplementedError
 
     def classes(self, labels: Sequence[str]) -> set[str]:
         """The names by which a model's labels and the data's are matched."""
+        return set(labels)
+
+    def refuse_top_k(self, top_k: int | None) -> None:
+        if top_k:
+            raise InputError(
+                f"--top-k lists a text's best labels, and this model does {self.name}."
+            )
 
 
 def score_predictions(
@@ -76,15 +183,27 @@ def with_interval(
     task: Task, examples: Sequence[Example], answers: Sequence[Any], metrics: Metrics
 ) -> Metrics:
     """Add the headline metric's 95% interval. A document or a group is resampled whole."""
-    from tmcli.scoring.statistics import FEW_UNITS, by_unit, interval
-
     gold = [task.gold(example) for example in examples]
     tallies = task.tallies(gold, answers, metrics.get("strict", False))
     units = by_unit(tallies, [example.group for example in examples])
-    few = {"interval_units": len(units)} if len(units) < min(FEW_UNITS, len(examples)) else {}
-    return metrics | {"interval": [*interval(units)]} | few
+    metrics = metrics | {"interval": [*interval(units, task.measure)]}
+    if task.headline_metric in task.other_metrics:
+        metrics["interval_of"] = task.headline_metric
+    if len(units) < min(FEW_UNITS, len(examples)):
+        metrics["interval_units"] = len(units)
+    return metrics
 
 
 def per_input(rows: np.ndarray, sizes: Sequence[int]) -> list[np.ndarray]:
     """Split the rows of all decisions, given how many each input has."""
     return np.split(rows, np.cumsum(sizes, dtype=int))[:-1]
+
+
+def best_labels(chances: Mapping[str, float], count: int) -> list[Record]:
+    ranked = sorted(chances, key=chances.__getitem__, reverse=True)[:count]
+    return [{"label": label, "score": chances[label]} for label in ranked]
+
+
+def top_cell(record: Record) -> Record:
+    listing = "; ".join(f"{one['label']} {one['score']:.4f}" for one in record.get("top", ()))
+    return {"top": listing} if "top" in record else {}

@@ -1,24 +1,31 @@
-"""One label for each text."""
+"""One label for each text, or for each pair of texts."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
 from tmcli.data.examples import Example
-from tmcli.errors import InputError
+from tmcli.scoring.calibration import best_scale
+from tmcli.scoring.label_sets import class_tallies, macro_f1
 from tmcli.scoring.labels import score_labels
-from tmcli.tasks.base import Decoding, Metrics, RawInput, Record
+from tmcli.tasks.base import (
+    Calibration,
+    Decoding,
+    Metrics,
+    RawInput,
+    Record,
+    Task,
+    best_labels,
+    top_cell,
+)
 
 Probabilities = dict[str, float]
 
 
-class Classification:
+class Classification(Task):
     name = "classification"
-    headline_metric = "accuracy"
+    headline_metric, other_metrics = "accuracy", ("macro_f1",)
     gives_probabilities = True
-
-    def prepare(self, raw: RawInput) -> str:
-        return raw if isinstance(raw, str) else " ".join(raw)
 
     def decode(self, scores: Sequence[np.ndarray], decoding: Decoding) -> list[Probabilities]:
         predictions = []
@@ -33,38 +40,51 @@ class Classification:
             predictions.append(probabilities)
         return predictions
 
+    def calibration(
+        self, gold: Sequence[str], predictions: Sequence[Probabilities], decoding: Decoding
+    ) -> Calibration | None:
+        """Temperature scaling, where any example has a label that the model knows."""
+        labels = decoding.labels
+        right = np.array(gold, dtype=object)[:, None] == np.array(labels, dtype=object)
+        if not (known := right.any(axis=1)).any():
+            return None
+        shares = np.array([[prediction[label] for label in labels] for prediction in predictions])
+        logits = np.log(shares.clip(min=np.finfo(float).tiny))
+        scale = best_scale(logits[known], right[known])
+        return Calibration(scale, None, self.decode([*scale * logits[:, None]], decoding))
+
     def answer(self, prediction: Probabilities) -> str:
         return max(prediction, key=prediction.__getitem__)
 
     def gold(self, example: Example) -> str:
         return example.targets[0]
 
-    def score(self, gold: Sequence[str], answers: Sequence[str], strict: bool = False) -> Metrics:
-        if strict:
-            raise InputError("--strict is about entity tags, and this is classification. Drop it.")
+    def metrics(self, gold: Sequence[str], answers: Sequence[str]) -> Metrics:
         return score_labels(gold, answers)
 
     def tallies(
         self, gold: Sequence[str], answers: Sequence[str], strict: bool = False
     ) -> np.ndarray:
+        if self.headline_metric == "macro_f1":
+            return class_tallies([*zip(gold)], [*zip(answers)])
         return np.array([(a == b, 1) for a, b in zip(gold, answers, strict=True)], dtype=float)
+
+    def measure(self, sums: np.ndarray) -> np.ndarray:
+        return macro_f1(sums) if self.headline_metric == "macro_f1" else super().measure(sums)
 
     def record(self, raw: RawInput, prediction: Probabilities, top_k: int | None = None) -> Record:
         label = self.answer(prediction)
-        record: Record = {"text": self.prepare(raw), "label": label, "score": prediction[label]}
-        if top_k:
-            ranked = sorted(prediction, key=prediction.__getitem__, reverse=True)[:top_k]
-            record["top"] = [{"label": name, "score": prediction[name]} for name in ranked]
-        return record
+        record = self.echo(raw) | {"label": label, "score": prediction[label]}
+        return record | ({"top": best_labels(prediction, top_k)} if top_k else {})
 
     def recorded(self, record: Record) -> str:
         return record["label"]
 
     def cells(self, record: Record) -> Record:
         cells = {"predicted_label": record["label"], "predicted_score": round(record["score"], 4)}
-        if "top" in record:
-            cells["top"] = "; ".join(f"{one['label']} {one['score']:.4f}" for one in record["top"])
-        return cells
+        return cells | top_cell(record)
 
-    def classes(self, labels: Sequence[str]) -> set[str]:
-        return set(labels)
+
+class PairClassification(Classification):
+    name = "pairs"
+    input_keys = ("text", "text_pair")

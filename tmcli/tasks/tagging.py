@@ -5,22 +5,20 @@ from itertools import accumulate
 
 import numpy as np
 
-from tmcli.data.examples import Example
 from tmcli.data.schemes import Span, may_follow, spans_of
 from tmcli.data.words import word_offsets
 from tmcli.errors import InputError
 from tmcli.progress import log
 from tmcli.scoring.spans import Tags, score_spans
-from tmcli.tasks.base import Decoding, Metrics, RawInput, Record
+from tmcli.tasks.base import Decoding, Metrics, RawInput, Record, Task
 
 # Finite, so that a best path exists even for a tag set that allows none.
 _FORBIDDEN = -1e9
 
 
-class Tagging:
+class Tagging(Task):
     name = "tagging"
     headline_metric = "f1"
-    gives_probabilities = False
 
     def prepare(self, raw: RawInput) -> tuple[str, ...]:
         if isinstance(raw, tuple):
@@ -41,12 +39,6 @@ class Tagging:
             _warn_of_iob1(scores, labels)
         return [[labels[index] for index in _best_path(words, moves)] for words in scores]
 
-    def answer(self, prediction: list[str]) -> list[str]:
-        return prediction
-
-    def gold(self, example: Example) -> list[str]:
-        return list(example.targets)
-
     def score(self, gold: Tags, answers: Tags, strict: bool = False) -> Metrics:
         if strict and any(tag[0] in "ESLU" for tags in (*gold, *answers) for tag in tags):
             raise InputError("--strict is for IOB2, and these tags are BIOES or BILOU. Drop it.")
@@ -58,8 +50,7 @@ class Tagging:
         return np.array([(2 * len(a & b), len(a) + len(b)) for a, b in pairs], dtype=float)
 
     def record(self, raw: RawInput, prediction: list[str], top_k: int | None = None) -> Record:
-        if top_k:
-            raise InputError("--top-k lists the best labels of a text, and this model tags words.")
+        self.refuse_top_k(top_k)
         text, offsets = located(raw)
         entities = []
         for label, first, after in self.spans(prediction):
@@ -70,6 +61,9 @@ class Tagging:
 
     def spans(self, tags: Sequence[str]) -> list[Span]:
         return spans_of(tags)
+
+    def recorded_input(self, record: Record) -> tuple[str, ...]:
+        return tuple(record["tokens"])
 
     def recorded(self, record: Record) -> list[str]:
         return record["tags"]

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tmcli.data.checks import labels, overlap, rows
+from tmcli.data.checks import labels, overlap, rows, targets
 from tmcli.data.checks.findings import Finding, Item, rows_of, share
 from tmcli.data.cutting import with_cuts
 from tmcli.data.dataset import Dataset
@@ -15,12 +15,14 @@ from tmcli.data.loading import read_as_written, tidied
 from tmcli.data.sources import open_splits
 from tmcli.methods.linear.suspects import suspects
 from tmcli.settings.commands import CheckSettings
+from tmcli.settings.groups import ONE_TEXT
 from tmcli.workflows.spreadsheets import check_table_output, write_records
 
 _ORDER = ("serious", "warning", "note")
 _COLUMNS = ["severity", "finding", "file", "row", "text", "label", "detail"]
 _MOST_UNKNOWN, _MOST_DISPUTED = 0.01, 0.35
 _TEXTS_AT_ONCE = 2000
+_IN_WINDOWS = ("tagging", "questions")
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,8 @@ def check(settings: CheckSettings) -> Checkup:
         *rows.conflicts(whole),
         *rows.duplicates(whole),
         *rows.incomplete(as_written),
+        *targets.empty(dataset),
+        *targets.copied(whole),
         *(_fit_to_model(whole, settings) if settings.model else ()),
         *(_mislabelled(whole, settings.split_seed) if settings.labels else ()),
     ]
@@ -93,7 +97,7 @@ def _mislabelled(dataset: Dataset, seed: int) -> Iterator[Finding]:
 def _fit_to_model(dataset: Dataset, settings: CheckSettings) -> Iterator[Finding]:
     from tmcli.engine.pretrained import Pretrained
 
-    pretrained = Pretrained.open(str(settings.model), settings.trust_remote_code)
+    pretrained = Pretrained.open(str(settings.model), settings.trust_remote_code, writes=None)
     tokenizer, limit = pretrained.tokenizer, pretrained.max_length(settings.max_length)
     every, lengths, unknown = rows_of(dataset.splits.values()), list[int](), list[int]()
     for start in range(0, len(every), _TEXTS_AT_ONCE):
@@ -109,16 +113,13 @@ def _fit_to_model(dataset: Dataset, settings: CheckSettings) -> Iterator[Finding
         return [Item.of(*every[at], f"{counts[at]:,} {unit}") for at in chosen]
 
     long, (middle, high) = items(lengths, limit, "pieces"), np.percentile(lengths, [50, 95])
-    is_cut = bool(long) and dataset.task == "classification"
+    is_cut = bool(long) and dataset.task not in _IN_WINDOWS
     summary = (
         f"Texts have {middle:,.0f} pieces at the median, {high:,.0f} at the 95th percentile and "
         f"{max(lengths):,} at most. {share(len(long), len(every), 'texts')} are over {limit}."
     )
-    remedy = (
-        "Only their start is read. Try --long head-tail or windows."
-        if is_cut
-        else "Nothing is cut."
-    )
+    advice = "Try --long head-tail or windows." if dataset.task in ONE_TEXT else "See --max-length."
+    remedy = f"Only their start is read. {advice}" if is_cut else "Nothing is cut."
     yield Finding("lengths", "warning" if is_cut else "note", len(long), summary, remedy, long)
 
     poor = sum(unknown) > _MOST_UNKNOWN * sum(lengths)

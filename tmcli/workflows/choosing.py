@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from tmcli.errors import InputError, listed
-from tmcli.methods.registry import METHODS
+from tmcli.methods.registry import METHODS, called
 from tmcli.runs.record import is_run, read_run
 from tmcli.settings.fields import flag
 from tmcli.settings.groups import Settings
@@ -47,8 +47,8 @@ def narrowed(
     }
     method, given = method_named(name, given)
     for key in sorted(given.keys() - names_of(method)):
-        if method == "ulmfit":
-            raise InputError(f"--model is an LSTM, which takes no {flag(key)}. Drop it.")
+        if METHODS[method].called:
+            raise InputError(f"{called(method)} takes no {flag(key)}. Drop it.")
         able = [other for other in METHODS if key in names_of(other)]
         raise InputError(f"{flag(key)} is no setting of {method}, only of {listed(able)}. Drop it.")
     return method, given | METHODS[method].chosen_by

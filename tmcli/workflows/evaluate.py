@@ -9,23 +9,22 @@ from tmcli.data.cutting import with_cuts, with_eval_size
 from tmcli.data.dataset import CUT, Dataset, fingerprint
 from tmcli.data.examples import Example
 from tmcli.data.formats import Source
-from tmcli.data.loading import read_dataset
+from tmcli.data.loading import TOLD_APART, read_dataset
 from tmcli.data.sources import local_path, open_splits
-from tmcli.data.spellings import all_targets, respelt, spelt_as
+from tmcli.data.spellings import all_labels, respelt, spelt_as
 from tmcli.errors import InputError, listed
 from tmcli.progress import log, warn_of_share
 from tmcli.runs.record import Run
 from tmcli.runs.seen import PLAIN, count_seen
 from tmcli.settings.commands import EvaluateSettings
 from tmcli.settings.fields import flag
-from tmcli.tasks import task_for
 from tmcli.tasks.base import Metrics, with_interval
 from tmcli.workflows.extra_metrics import ExtraMetrics
 from tmcli.workflows.labels import match_labels, renamed
 from tmcli.workflows.loading import PRETRAINING, Stored
 
 _WHOLE = "all"
-_COLUMNS = ("text_column", "label_column")
+_COLUMNS = ("text_column", "pair_column", "label_column")
 _CUT = ("split_seed", "dev_size", "test_size")
 
 
@@ -37,28 +36,31 @@ def evaluate(settings: EvaluateSettings) -> Metrics:
     if stored.task == PRETRAINING:
         return _evaluate_pretrained(stored, _as_trained(settings, stored, _CUT))
 
-    settings = _as_trained(settings, stored, ("keep_label_case",))
+    settings = _as_trained(settings, stored, ("keep_label_case", "label_separator", "task"))
+    if stored.task not in TOLD_APART:
+        settings = replace(settings, task=settings.task or stored.task)  # type: ignore[arg-type]
     sources = open_splits(settings.data, settings)
-    split = settings.split or (_WHOLE if _is_lone(settings, sources) else "test")
+    split = settings.split or _usual_split(settings, sources)
     dataset = _load_split(settings, sources, stored, split)
     dataset.announce()
+    stored = stored.doing(dataset.task)
     if dataset.task != stored.task:
         raise InputError(
             f"The model does {stored.task}, and this is {dataset.task} data. Give other data."
         )
 
     stored = replace(stored, labels=renamed(stored.labels, settings.label_map))
-    task, examples = task_for(stored.task, stored.labels), dataset.examples(split)
+    task, examples = stored.scorer, dataset.examples(split)
     if not settings.keep_label_case:
-        examples = respelt(examples, spelt_as(stored.labels, all_targets(examples)))
+        examples = respelt(examples, spelt_as(stored.labels, all_labels(examples)))
     match_labels(
         task, stored.labels, examples, settings.data, "Pair them up with --label-map OLD=NEW."
     )
     seen = _count_trained_on(stored, examples, split)
     gold = [task.gold(example) for example in examples]
     # Scoring the answers against themselves finds a wrong option before the slow part.
-    task.score(gold[:1], gold[:1], settings.strict)
-    extra = ExtraMetrics(settings.metric, settings.metric_arg)
+    task.score(gold[:1], [task.as_answer(gold[0])], settings.strict)
+    extra = ExtraMetrics(settings.metric, settings.metric_arg, task)
     predictions = stored.model(settings).predict([example.input for example in examples])
     answers = [task.answer(prediction) for prediction in predictions]
     metrics = with_interval(task, examples, answers, task.score(gold, answers, settings.strict))
@@ -79,6 +81,13 @@ def _as_trained(
         if name in asked and getattr(settings, name) == getattr(EvaluateSettings, name)
     }
     return replace(settings, **taken)  # type: ignore[arg-type]
+
+
+def _usual_split(settings: EvaluateSettings, sources: dict[str, Source]) -> str:
+    if _is_lone(settings, sources):
+        return _WHOLE
+    # SQuAD keeps its test split secret, and has its scores reported on dev.
+    return "dev" if [*sources] == ["dev"] else "test"
 
 
 def _is_lone(settings: EvaluateSettings, sources: dict[str, Source]) -> bool:

@@ -9,12 +9,13 @@ from tmcli.data.cutting import pooled, with_budget, with_eval_size
 from tmcli.data.dataset import Dataset, labels_of
 from tmcli.data.spellings import spelt_as
 from tmcli.errors import InputError, listed
-from tmcli.methods.base import Job, Method, Model
+from tmcli.methods.base import Job, Method
 from tmcli.methods.registry import check_task, method_for
 from tmcli.progress import log
 from tmcli.runs.record import Run, SplitRecord
+from tmcli.settings.fields import check_for_task
 from tmcli.settings.training import DistillSettings, SupervisedSettings, TransferSettings
-from tmcli.tasks import task_for
+from tmcli.tasks import TASKS, task_for
 from tmcli.workflows.extras import Extras, extra_splits
 from tmcli.workflows.labels import match_labels
 from tmcli.workflows.loading import Stored
@@ -53,11 +54,13 @@ class Experiment:
     ) -> None:
         """`whole` is the data before any draw, and `dataset` after."""
         check_task(name, dataset.task)
+        check_for_task(settings, dataset.task)
         self.name, self.settings, self.variant = name, settings, variant
         self.whole, self.dataset = whole, dataset
         train, selection = (dataset.examples(split) for split in ("train", dataset.selection_split))
-        labels = _checked_labels(dataset, settings)
-        self.job = Job(task_for(dataset.task, labels), labels, train, selection, settings, cache)
+        labels = _checked_labels(dataset, settings) if TASKS[dataset.task].has_labels else []
+        task = task_for(dataset.task, labels, settings.select_by)
+        self.job = Job(task, labels, train, selection, settings, cache)
         self.extras = extras or Extras(whole)
         self.extras.check_earlier_runs(self.job)
         if isinstance(settings, TransferSettings):
@@ -110,14 +113,19 @@ class Experiment:
             selection_split=dataset.selection_split if job.selection else None,
             labels=job.labels,
         )
-        columns = {"text_column": list(dataset.columns.text), "label_column": dataset.columns.label}
-        run.settings |= {"task": run.task, **columns}
+        columns = dataset.columns
+        run.settings |= {
+            "task": run.task,
+            "text_column": list(columns.text),
+            "pair_column": columns.pair,
+            "label_column": columns.label,
+        }
         return run
 
 
-def _teacher(job: Job) -> Model:
+def _teacher(job: Job) -> Any:
     settings = job.settings
-    stored = Stored.find(settings.teacher, settings.trust_remote_code)
+    stored = Stored.find(settings.teacher, settings.trust_remote_code).doing(job.task.name)
     if stored.task != job.task.name:
         raise InputError(
             f"The teacher does {stored.task}, and this is {job.task.name} data. Give a teacher "

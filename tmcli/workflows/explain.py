@@ -2,17 +2,17 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 from tmcli.errors import InputError, listed
-from tmcli.methods.base import Model
+from tmcli.methods.base import LabelModel
 from tmcli.methods.explaining import classes
 from tmcli.methods.explaining.units import Target, TextUnits, Units, WordUnits
 from tmcli.methods.explaining.weights import word_weights
 from tmcli.methods.linear.model import LinearModel
 from tmcli.progress import log, summed_shares, track, warn_of_share, without_bars
 from tmcli.settings.shipping import ExplainSettings
-from tmcli.tasks import TASKS, task_for
+from tmcli.tasks import task_for
 from tmcli.tasks.base import RawInput, Record
 from tmcli.tasks.word_tagging import WordTagging
 from tmcli.workflows.loading import Stored
@@ -21,6 +21,7 @@ from tmcli.workflows.samples import dev_sample
 from tmcli.workflows.writing import check_writable, write_whole
 
 _DEV_TEXTS = 200
+_UNITS: dict[str, Callable[[RawInput], Units]] = {"classification": TextUnits, "tagging": WordUnits}
 
 
 def explain(settings: ExplainSettings) -> dict[str, Any]:
@@ -33,7 +34,7 @@ def explain(settings: ExplainSettings) -> dict[str, Any]:
     raws = [raw for raw, _ in inputs_for(settings, stored).rows] if has_texts else []
     if has_texts and not raws:
         raise InputError(f"{settings.file} has no texts. Give a file with one in each row or line.")
-    model = stored.model(settings)
+    model = cast(LabelModel, stored.model(settings))
     found: dict[str, Any] = {"method": "weights" if isinstance(model, LinearModel) else "occlusion"}
     if has_texts:
         found["texts"] = [*_explained(model, raws, settings)]
@@ -48,8 +49,8 @@ def explain(settings: ExplainSettings) -> dict[str, Any]:
 
 
 def _check(settings: ExplainSettings, stored: Stored) -> None:
-    if stored.task not in TASKS:
-        raise InputError("This model predicts words, not labels. Give one that classifies or tags.")
+    if stored.task not in _UNITS:
+        raise InputError(f"explain is for {listed(_UNITS)}, and this model does {stored.task}.")
     if settings.attention and (stored.is_exported or not stored.is_encoder):
         raise InputError("--attention needs a transformer's own run. Give one, or leave it out.")
     known = task_for(stored.task, stored.labels).classes(stored.labels)
@@ -58,11 +59,10 @@ def _check(settings: ExplainSettings, stored: Stored) -> None:
 
 
 def _explained(
-    model: Model, raws: Sequence[RawInput], settings: ExplainSettings
+    model: LabelModel, raws: Sequence[RawInput], settings: ExplainSettings
 ) -> Iterator[Record]:
-    kind: Callable[[RawInput], Units] = TextUnits if model.task.gives_probabilities else WordUnits
     with track("Explaining", "fewer or shorter texts") as show, summed_shares():
-        for number, units in enumerate(map(kind, raws)):
+        for number, units in enumerate(map(_UNITS[model.task.name], raws)):
             show(number / len(raws), "")
             warn_of_share(not units.words, 1, "have no words to explain.")
             with without_bars():
@@ -82,7 +82,7 @@ def _explained(
 
 
 def _targets(
-    model: Model, units: Units, prediction: Any, only: str | None
+    model: LabelModel, units: Units, prediction: Any, only: str | None
 ) -> tuple[list[Target], list[Record]]:
     """What there is to explain, and how each record begins."""
     task: Any = model.task
@@ -104,7 +104,7 @@ def _targets(
     return targets, heads
 
 
-def _attention(model: Model, units: Units, target: Target, layer: int | None) -> Record:
+def _attention(model: LabelModel, units: Units, target: Target, layer: int | None) -> Record:
     from tmcli.methods.explaining.attention import attention_of
 
     found = attention_of(model, units.input, min(target.decisions))
@@ -113,7 +113,7 @@ def _attention(model: Model, units: Units, target: Target, layer: int | None) ->
     return found
 
 
-def _of_classes(model: Model, stored: Stored, settings: ExplainSettings) -> dict[str, Any]:
+def _of_classes(model: LabelModel, stored: Stored, settings: ExplainSettings) -> dict[str, Any]:
     if isinstance(model, LinearModel):
         telling, facts = classes.from_weights(model, settings.top_k), {}
     else:

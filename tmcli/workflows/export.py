@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from tmcli.errors import InputError, TrainingError, require_extra
-from tmcli.methods.base import Model
+from tmcli.methods.base import LabelModel, Model
 from tmcli.progress import Stopwatch, log, summed_shares, track, without_bars
 from tmcli.runs.folder import Draft, check_output
 from tmcli.runs.record import EXPORTED, SEEN_FILE, Run
-from tmcli.settings.groups import LoadSettings
+from tmcli.settings.groups import WITH_LABELS, LoadSettings
 from tmcli.settings.shipping import ExportSettings
 from tmcli.tasks import TASKS
 from tmcli.workflows.loading import Stored
@@ -33,11 +33,12 @@ def export(settings: ExportSettings) -> Run:
         raise InputError(f"{settings.output} is the model too, and would be lost. Give another -o.")
     check_output(settings)
     stored = Stored.find(settings.model, settings.trust_remote_code)
-    if stored.task not in TASKS or not stored.is_encoder or stored.is_exported:
+    stored = stored.doing("pairs" if settings.pair_column else None)
+    if stored.task not in WITH_LABELS or not stored.is_encoder or stored.is_exported:
         raise InputError(
-            f"export takes a transformer that classifies or tags, and this is "
-            f"{stored.run.method if stored.run else stored.task}. `predict` and `serve` "
-            "take it as it is."
+            f"export takes a transformer that gives labels or tags, and this is "
+            f"{stored.run.method if stored.run else 'a model'} for {stored.task}. `predict` and "
+            "`serve` take it as it is."
         )
     sample = _sample(settings, stored)
     # On the CPU, as the export will be, so that their speeds compare.
@@ -146,7 +147,7 @@ def _tried(model: Model, sample: Sample) -> tuple[list[Any], dict[str, Any]]:
     return answers, {"texts_per_second": len(answers) / watch.seconds, task.headline_metric: score}
 
 
-def _require_same_logits(original: Model, exported: Model, inputs: list[Any]) -> None:
+def _require_same_logits(original: LabelModel, exported: LabelModel, inputs: list[Any]) -> None:
     """Before any rounding. From the shortest text to the longest, as a trace may fix a length."""
     ordered = sorted(inputs, key=len, reverse=True)
     tried = ordered[:: -(-len(ordered) // _EXACT_INPUTS)]

@@ -6,12 +6,19 @@ from pathlib import Path
 from typing import Any
 
 from tmcli.errors import InputError
+from tmcli.tasks.base import Task
 
 
 class ExtraMetrics:
-    def __init__(self, names: Sequence[str], arguments: Sequence[str]) -> None:
+    def __init__(self, names: Sequence[str], arguments: Sequence[str], task: Task) -> None:
         self._arguments = dict(map(_parse_argument, arguments))
         self._modules = {name: _load(name) for name in names}
+        for name, module in self._modules.items():
+            if _wants_numbers(module) and not task.one_label_each:
+                raise InputError(
+                    f"--metric {name} takes a class number for each example, and {task.name} has "
+                    "none. Give a module that takes texts."
+                )
 
     def compute(self, gold: Sequence[Any], answers: Sequence[Any]) -> dict[str, Any]:
         """Each module's result. One that wants numbers gets each label's place in sorted order."""

@@ -17,7 +17,7 @@ from tmcli.runs.record import SplitRecord
 from tmcli.settings.groups import DocumentSettings
 from tmcli.settings.resolve import as_typed, resolve
 from tmcli.settings.training import AlsoSettings, TransferSettings
-from tmcli.tasks import task_for
+from tmcli.tasks import TASKS, task_for
 from tmcli.workflows.earlier import check_unseen, earlier_runs, warn_of_other_labels
 
 _MOST_SCORED = 1000
@@ -67,7 +67,7 @@ class Extras:
             text_column=settings.text_column,
             group_column=settings.group_column,
             encoding=settings.encoding,
-            task=self.whole.task,  # type: ignore[arg-type]
+            task=self.whole.task,
         )
         return self._once(self._sample, settings.unlabeled, reading, settings.unlabeled_size)
 
@@ -83,11 +83,16 @@ class Extras:
         train = [example for example in examples if input_key(example.input) not in chosen]
         if len(labels := labels_of(train)) < 2:
             raise InputError(f"--also {own.data} has under two labels to learn. Give other data.")
-        job = Job(task_for(dataset.task, labels), labels, train, dev, settings)
+        plain = replace(settings, class_weight=None)
+        job = Job(task_for(dataset.task, labels), labels, train, dev, plain)
         return Further(own.data, own.weight, job)
 
     def _load(self, settings: AlsoSettings) -> Dataset:
         dataset, held_out = load_dataset(settings.data, settings), self._held_out()
+        if not TASKS[dataset.task].has_labels:
+            raise InputError(
+                f"--also {settings.data} is {dataset.task} data. Give data with labels."
+            )
         train = dataset.splits["train"]
         kept = [example for example in train.examples if input_key(example.input) not in held_out]
         log.info(

@@ -1,7 +1,6 @@
 """How much worse an encoder has become at what it did before it was fine-tuned."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,10 +13,11 @@ from tmcli.engine.pretrained import Pretrained
 from tmcli.errors import InputError
 from tmcli.pretraining.masked_model import MaskedModel
 from tmcli.pretraining.passages import HeldPassages
-from tmcli.runs.record import PREDICTIONS_FOLDER, damaged, is_run, read_json_lines, read_run
+from tmcli.runs.record import is_run, read_run
 from tmcli.settings.groups import LoadSettings
 from tmcli.tasks import TASKS
 from tmcli.workflows.loading import Stored
+from tmcli.workflows.samples import dev_sample
 
 _MOST_EXAMPLES = 1000
 
@@ -51,25 +51,17 @@ _Probe = tuple[Any, dict[str, Any], Callable[[], float]]
 
 def _on_source_task(name: str, loading: LoadSettings, most: int) -> _Probe:
     stored = Stored.find(name, loading.trust_remote_code)
-    records = read_json_lines(Path(stored.name), f"{PREDICTIONS_FOLDER}/dev.jsonl")
-    if not (records and stored.run):
-        raise InputError(
-            f"--track-forgetting scores {name} on its own dev examples, and it has no "
-            f"{PREDICTIONS_FOLDER}/dev.jsonl. Give the whole run, or drop the option."
-        )
-    # The records hold no documents, so both scores are of sentences alone.
-    model: Any = stored.model(replace(loading, context="sentence"))
-    task, records = model.task, records[:: -(-len(records) // most)]
-    try:
-        inputs = [task.prepare(record.get("tokens", record["text"])) for record in records]
-        gold = [record["gold"] for record in records]
-    except KeyError as error:
-        raise damaged(Path(stored.name), f"its dev predictions lack {error}") from None
+    remedy = "--track-forgetting scores it on those. Give the whole run, or drop the option."
+    sample = dev_sample(stored, most, remedy)
+    model: Any = stored.model(loading)
+    task, inputs, gold = model.task, sample.inputs, sample.gold
+    if gold is None or stored.run is None:
+        raise InputError(f"{name} was refitted on its dev texts. {remedy}")
 
     def score() -> float:
         return task.score(gold, [*map(task.answer, model.predict(inputs))])[task.headline_metric]
 
-    facts = {"metric": task.headline_metric, "on": f"dev of {stored.run.data}", "n": len(records)}
+    facts = {"metric": task.headline_metric, "on": f"dev of {stored.run.data}", "n": len(inputs)}
     return model.reader.encoder.model, facts, score
 
 

@@ -15,7 +15,9 @@ def match_labels(
 ) -> None:
     """Refuse labels that share no name with the examples', and warn of any that are missing."""
     known, needed = task.classes(labels), task.classes(labels_of(examples))
-    other_kind = task_for(task.name, labels_of(examples)) is not task and needed != {"O"}
+    other_kind = type(task_for(task.name, labels_of(examples))) is not type(task) and needed != {
+        "O"
+    }
     if other_kind:
         known, needed = set(labels), set(labels_of(examples))
     if other_kind or (needed and not known & needed):

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from os import PathLike, fspath
 from pathlib import Path
 from pkgutil import resolve_name
@@ -23,15 +23,17 @@ from tmcli.runs.record import (
     is_unfinished,
     read_run,
 )
-from tmcli.settings.groups import LoadSettings
+from tmcli.settings.fields import check_for_task
+from tmcli.settings.groups import AnswerSettings, LoadSettings
 from tmcli.settings.resolve import resolve
 from tmcli.tasks import TASKS, task_for
-from tmcli.tasks.base import Decoding, RawInput, Record
+from tmcli.tasks.base import Decoding, RawInput, Record, Task, Thresholds
 
 if TYPE_CHECKING:
     from tmcli.pretraining.masked_model import MaskedModel
 
 PRETRAINING = "pretraining"
+_AS_TRAINED = ("max_length", "long", "context", *(one.name for one in fields(AnswerSettings)))
 
 
 @dataclass(frozen=True)
@@ -67,6 +69,18 @@ class Stored:
 
         return cls(name, *describe_stock(name, trusted))
 
+    def doing(self, task: str | None) -> "Stored":
+        """Nothing in a stock classifier's files says whether it reads one text or two."""
+        is_open = self.run is None and (self.task, task) == ("classification", "pairs")
+        return replace(self, task="pairs") if is_open else self
+
+    @property
+    def scorer(self) -> Task:
+        """Its task, with the headline metric by which it was chosen."""
+        return task_for(
+            self.task, self.labels, self.run.settings.get("select_by") if self.run else None
+        )
+
     @property
     def is_encoder(self) -> bool:
         return self.run is None or "context" in self.run.settings
@@ -76,6 +90,7 @@ class Stored:
         return self.run is not None and self.run.method == EXPORTED
 
     def model(self, settings: LoadSettings) -> Model:
+        check_for_task(settings, self.task)
         prefixed = any(tag[0] in "BI" for tag in filter(has_prefix, self.labels))
         if self.task == "tagging" and prefixed and not is_entity_scheme(self.labels):
             raise InputError(
@@ -93,8 +108,8 @@ class Stored:
             decode = settings.decode or (self.run.settings["decode"] if self.run else "valid")
             return method.load(
                 self.name,
-                task_for(self.task, self.labels),
-                Decoding(self.labels, decode == "valid"),
+                self.scorer,
+                Decoding(self.labels, decode == "valid", thresholds=self._thresholds()),
                 self._as_trained(settings),
             )
 
@@ -122,14 +137,21 @@ class Stored:
         return bert
 
     def _as_trained(self, settings: LoadSettings) -> LoadSettings:
-        """Only how texts are read. A folder never decides whether its own code is trusted."""
+        """Only how it reads and answers. A folder never decides whether its own code is trusted."""
         trained = self.run.settings if self.run else {}
-        return replace(
-            settings,
-            max_length=settings.max_length or trained.get("max_length"),
-            long=settings.long or trained.get("long"),
-            context=settings.context or trained.get("context"),
+        left_open = (name for name in _AS_TRAINED if getattr(settings, name) is None)
+        taken: dict[str, Any] = {name: trained.get(name) for name in left_open}
+        return replace(settings, **taken)
+
+    def _thresholds(self) -> Thresholds | None:
+        """Under the names that its labels have now."""
+        if not (self.run and self.run.thresholds):
+            return None
+        kept, names = (
+            Thresholds(**self.run.thresholds),
+            dict(zip(self.run.labels, self.labels, strict=True)),
         )
+        return replace(kept, by_label={names[label]: own for label, own in kept.by_label.items()})
 
     @contextmanager
     def _damage_named(self) -> Iterator[None]:
@@ -155,7 +177,7 @@ class Predictor:
         self._model: Any = (pretrained if stored.task == PRETRAINING else stored.model)(settings)
 
     def predict(self, texts: str | Iterable[RawInput], top_k: int | None = None) -> list[Record]:
-        """One record for each text, or list of ready tokens, as `tmcli predict` writes it."""
+        """A record for each text, list of tokens or pair, as `tmcli predict` writes it."""
         if top_k is not None and top_k < 1:
             raise InputError(f"top_k is {top_k}. Give 1 or more.")
         # Going through a table or a dictionary gives its keys.
@@ -173,7 +195,7 @@ class Predictor:
             return self._model.predict(
                 [raw if isinstance(raw, str) else " ".join(raw) for raw in inputs], top_k
             )
-        task = task_for(self.task, self.labels)
+        task = self._model.task
         predictions = self._model.predict([task.prepare(raw) for raw in inputs])
         return [task.record(*pair, top_k) for pair in zip(inputs, predictions, strict=True)]
 
@@ -183,8 +205,19 @@ def load(
     *,
     device: str = "auto",
     decode: str | None = None,
+    prefix: str | None = None,
+    pairs: bool = False,
     trust_remote_code: bool = False,
 ) -> Predictor:
-    """Open a run folder, a `transformers` folder or a Hub model."""
-    given = {"device": device, "decode": decode, "trust_remote_code": trust_remote_code}
-    return Predictor(Stored.find(fspath(model), trust_remote_code), resolve(LoadSettings, given))
+    """Open a run folder, a `transformers` folder or a Hub model.
+
+    `pairs` says that a classifier from elsewhere reads two texts.
+    """
+    given = {
+        "device": device,
+        "decode": decode,
+        "prefix": prefix,
+        "trust_remote_code": trust_remote_code,
+    }
+    stored = Stored.find(fspath(model), trust_remote_code).doing("pairs" if pairs else None)
+    return Predictor(stored, resolve(LoadSettings, given))

@@ -9,11 +9,13 @@ from pathlib import Path
 from typing import Any
 
 from tmcli.data.columns import ColumnError
+from tmcli.data.examples import Pair
 from tmcli.data.files import suffix_of
-from tmcli.data.inputs import Inputs, read_inputs
+from tmcli.data.inputs import Inputs, is_empty, read_inputs
 from tmcli.errors import InputError, listed
 from tmcli.progress import log, summed_shares, track, warn_of_share, without_bars
 from tmcli.settings.commands import PredictSettings
+from tmcli.settings.fields import check_for_task
 from tmcli.settings.groups import InputSettings, ReadSettings, TextSettings
 from tmcli.tasks import task_for
 from tmcli.tasks.base import Record
@@ -66,7 +68,7 @@ class Predictions:
                 with without_bars():
                     records = self.predictor.predict(raws, self.settings.top_k)
                 self.count += len(chunk)
-                empty = sum(not "".join(raw).strip() for raw in raws)
+                empty = sum(is_empty(raw, self.predictor.task) for raw in raws)
                 warn_of_share(empty, len(raws), "are empty, so their predictions mean nothing.")
                 if self.settings.min_score is not None:
                     records = _abstaining(records, self.settings.min_score)
@@ -87,6 +89,8 @@ def predict(settings: PredictSettings) -> Predictions:
         if settings.output.suffix.lower() in _NOT_WRITTEN:
             raise InputError(f"{settings.output}: name it .jsonl, .conll, {listed(SPREADSHEETS)}.")
     stored = Stored.find(settings.model, settings.trust_remote_code)
+    stored = stored.doing("pairs" if settings.pair or settings.pair_column else None)
+    check_for_task(settings, stored.task)
     if stored.task != "tagging" and (settings.tokens or _format(settings) == "conll"):
         raise InputError(
             f"--tokens and CoNLL output are for tagging; this model does {stored.task}."
@@ -113,7 +117,9 @@ def _abstaining(records: list[Record], least: float) -> list[Record]:
 
 def _check_probabilities(stored: Stored) -> None:
     if stored.task == PRETRAINING or not task_for(stored.task, stored.labels).gives_probabilities:
-        raise InputError(f"--min-score is for classification; this model does {stored.task}.")
+        raise InputError(
+            f"--min-score is for classification and pairs; this model does {stored.task}."
+        )
     if not (stored.run and stored.run.calibrated):
         log.warning(
             "This model's scores are not calibrated, so --min-score is no promise of accuracy."
@@ -128,7 +134,8 @@ def _format(settings: PredictSettings) -> str:
 
 def inputs_for(settings: InputSettings, stored: Stored) -> Inputs:
     if settings.file is None:
-        return Inputs.bare(settings.text)
+        pairs = map(Pair, settings.text, settings.pair)
+        return Inputs.paired(pairs) if settings.pair else Inputs.bare(settings.text)
     return file_inputs(settings.file, settings, stored, settings.context)
 
 
@@ -137,14 +144,17 @@ def file_inputs(
 ) -> Inputs:
     """Read as the model's own data was, where the file allows."""
     trained = stored.run.requested if stored.run else {}
-    trained_on = tuple(trained.get("text_column", ()))
+    text, pair = tuple(trained.get("text_column", ())), trained.get("pair_column")
+    # The format of a tagger's input is told by its content.
+    task: Any = {"tagging": None, PRETRAINING: "classification"}.get(stored.task, stored.task)
 
-    def read(columns: tuple[str, ...]) -> Inputs:
+    def read(text: tuple[str, ...], pair: str | None) -> Inputs:
         reading = ReadSettings(
-            text_column=columns,
+            text_column=text,
+            pair_column=pair,
             encoding=settings.encoding,
             sheet=settings.sheet,
-            task=None if stored.task == "tagging" else "classification",
+            task=task,
         )
         if (context or trained.get("context")) != "document":
             return read_inputs(file, reading)
@@ -153,9 +163,10 @@ def file_inputs(
             return read_inputs(file, grouped, with_context=True)
         return read_inputs(file, reading, with_context=True)
 
-    if trained_on and not settings.text_column:
+    if (text or pair) and not (settings.text_column or settings.pair_column):
         try:
-            return read(trained_on)
+            return read(text, pair)
         except ColumnError:
-            log.warning(f"The model was trained on {listed(trained_on)}, which this file lacks.")
-    return read(settings.text_column)
+            columns = listed(filter(None, [*text, pair]))
+            log.warning(f"The model was trained on {columns}, which this file lacks.")
+    return read(settings.text_column, settings.pair_column)

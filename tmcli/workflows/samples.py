@@ -27,7 +27,7 @@ def dev_sample(stored: Stored, most: int, remedy: str) -> Sample:
     step = 1 if in_context else -(-len(records) // most)
     records = [*islice(records, 0, most * step, step)]
     with damage_named(folder):
-        inputs = [tuple(r["tokens"]) if "tokens" in r else r["text"] for r in records]
+        inputs = [*map(stored.scorer.recorded_input, records)]
         if in_context:
             inputs = [*in_documents((r["group"], tuple(r["tokens"])) for r in records)]
         # A refitted model was trained on them.

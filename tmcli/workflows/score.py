@@ -17,31 +17,32 @@ def score(settings: ScoreSettings) -> Metrics:
         gold, predicted = read_side_by_side(settings)
     else:
         gold, predicted = read_apart(settings, settings.predicted)
-    if unlabelled := [example.line for example in gold if not all(example.targets)]:
+    if unlabelled := [example.line for example in gold if not example.is_labelled]:
         log.warning(
             f"{settings.gold}: left out {len(unlabelled):,} with no label, "
             f"at line {listed(unlabelled)}."
         )
     if gaps := [e.line for e in predicted if e.task == "tagging" and not all(e.targets)]:
         raise InputError(f"Predicted tags are missing at line {listed(gaps)}. Give each word one.")
-    pairs = [pair for pair in zip(gold, predicted, strict=True) if all(pair[0].targets)]
+    pairs = [pair for pair in zip(gold, predicted, strict=True) if pair[0].is_labelled]
     if not pairs:
         raise InputError(f"{settings.gold} has no gold labels. Check --label-column.")
     gold, predicted = ([pair[side] for pair in pairs] for side in (0, 1))
     task = task_for(gold[0].task, labels_of(gold + predicted))
     truth, guess = (task.classes(labels_of(side)) - {""} for side in (gold, predicted))
     log.info(f"Task     {task.name}, {len(gold):,} examples")
-    log.info(f"Labels   {len(truth)}: {listed(sorted(truth))}")
+    if task.has_labels:
+        log.info(f"Labels   {len(truth)}: {listed(sorted(truth))}")
     if task.name != predicted[0].task or (truth and guess and not truth & guess):
         raise InputError(
             f"The predicted labels ({listed(sorted(guess))}) share no name with the gold ones "
             f"({listed(sorted(truth))}). Write both with the same names."
         )
-    if blank := [example.line for example in predicted if not all(example.targets)]:
+    if blank := [example.line for example in predicted if not example.is_labelled]:
         log.warning(f"{len(blank):,} empty predictions count as errors, at line {listed(blank)}.")
     if settings.strict and task is TASKS["tagging"]:
         gold = _for_strict(gold)
-    answers = [task.gold(example) for example in predicted]
+    answers = [task.as_answer(task.gold(example)) for example in predicted]
     metrics = task.score([task.gold(example) for example in gold], answers, settings.strict)
     return with_interval(task, gold, answers, metrics)
 

@@ -1,14 +1,15 @@
 """`tmcli baseline`, `finetune` and `distill`: one flow for every method that learns from labels."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
+from tmcli.data.dataset import Dataset
 from tmcli.data.examples import Example
 from tmcli.data.loading import load_dataset
-from tmcli.methods.base import Fitted, Job, Method, Model
-from tmcli.methods.registry import METHODS
+from tmcli.methods.base import Fitted, Job, LabelModel, Method, Model
+from tmcli.methods.registry import METHODS, usual_baseline
 from tmcli.progress import Stopwatch, log
 from tmcli.runs.folder import Draft, check_output, further
 from tmcli.runs.record import HISTORY_FILE, PREDICTIONS_FOLDER, Run, write_json_lines
@@ -21,18 +22,29 @@ from tmcli.settings.training import (
     SupervisedSettings,
 )
 from tmcli.tasks.base import Record, Task, score_predictions, with_interval
-from tmcli.workflows.calibrating import calibration_scale, rescaled
 from tmcli.workflows.choosing import narrowed
 from tmcli.workflows.earlier import earlier_runs
 from tmcli.workflows.experiment import SCORED, Experiment, drawn, warn_of_flaws
 from tmcli.workflows.producing import DryRun, produce
 
-_RESULTS = ("metrics", "timing", "training", "temperature", "calibrated", "started_from")
+_RESULTS = (
+    "metrics",
+    "timing",
+    "training",
+    "temperature",
+    "calibrated",
+    "thresholds",
+    "started_from",
+)
 
 
 def baseline(settings: BaselineSettings) -> Run | DryRun:
     """Train a classical method or a small network."""
-    return _train(settings.method, settings)
+    if settings.method:
+        return _train(settings.method, settings)
+    check_output(settings)
+    whole = load_dataset(settings.data, settings)
+    return _train(usual_baseline(whole.task), settings, whole)
 
 
 def finetune(settings: FinetuneSettings) -> Run | DryRun:
@@ -45,9 +57,9 @@ def distill(settings: DistillSettings) -> Run | DryRun:
     return _train("distill", settings)
 
 
-def prepared(name: str, settings: SupervisedSettings) -> Experiment:
+def prepared(name: str, settings: SupervisedSettings, whole: Dataset | None = None) -> Experiment:
     """Read the data, and say what was understood."""
-    whole = load_dataset(settings.data, settings)
+    whole = whole or load_dataset(settings.data, settings)
     dataset = drawn(whole, settings)
     dataset.announce()
     experiment = Experiment(name, settings, whole, dataset)
@@ -55,11 +67,11 @@ def prepared(name: str, settings: SupervisedSettings) -> Experiment:
     return experiment
 
 
-def _train(name: str, settings: SupervisedSettings) -> Run | DryRun:
+def _train(name: str, settings: SupervisedSettings, whole: Dataset | None = None) -> Run | DryRun:
     name, given = narrowed(name, settings)
     settings = resolve(METHODS[name].settings, given)
     check_output(settings)
-    experiment = prepared(name, settings)
+    experiment = prepared(name, settings, whole)
     if not experiment.job.selection:
         log.info("There is no selection set, so nothing is tuned: the settings are fixed.")
     if settings.dry_run:
@@ -124,11 +136,9 @@ def _score(experiment: Experiment, fitted: Fitted, run: Run, draft: Draft | None
     job, dataset, made = experiment.job, experiment.dataset, {}
     if job.selection:
         predictions = fitted.selection_predictions or _predict(fitted.model, job.selection)
-        if job.task.gives_probabilities and (scale := calibration_scale(job, predictions)):
-            fitted.model.scale_logits(scale)
-            predictions = rescaled(job, predictions, scale)
-            run.calibrated, run.temperature = True, 1 / scale
-        made[dataset.selection_split] = predictions
+        made[dataset.selection_split] = _calibrated(job, fitted.model, predictions, run)
+    thresholds = fitted.model.decoding.thresholds
+    run.thresholds = asdict(thresholds) if thresholds else None
     for split in (split for split in SCORED if split in dataset.splits):
         examples = dataset.examples(split)
         if split not in made:
@@ -146,6 +156,17 @@ def _score(experiment: Experiment, fitted: Fitted, run: Run, draft: Draft | None
         write_json_lines(draft.files / HISTORY_FILE, fitted.history)
 
 
+def _calibrated(job: Job, model: Any, predictions: list[Any], run: Run) -> list[Any]:
+    """Change the model as the selection set says, and give what it would now predict there."""
+    found = job.task.calibration([*map(job.task.gold, job.selection)], predictions, job.decoding)
+    if found is None:
+        return predictions
+    model.scale_logits(found.scale)
+    model.decoding = replace(model.decoding, thresholds=found.thresholds)
+    run.calibrated, run.temperature = True, 1 / found.scale
+    return found.predictions
+
+
 def _refit(experiment: Experiment, job: Job, run: Run, checkpoint: Path | None) -> Model:
     """The chosen settings on every label. The run's scores stay those of the earlier model."""
     log.info(f"Refit    on all {len(job.train):,} labelled examples, dev and test included")
@@ -155,7 +176,7 @@ def _refit(experiment: Experiment, job: Job, run: Run, checkpoint: Path | None) 
     with Stopwatch() as watch:
         fitted = method.fit(further(checkpoint, "refit"))
     if run.temperature:
-        fitted.model.scale_logits(1 / run.temperature)
+        cast(LabelModel, fitted.model).scale_logits(1 / run.temperature)
     run.labels, run.refit = job.labels, {"examples": len(job.train), "settings": method.resolved}
     run.timing = run.timing | {"refit_seconds": fitted.seconds or watch.seconds}
     run.metrics = {

@@ -23,7 +23,7 @@ class Item:
     @classmethod
     def of(cls, split: Split, example: Example, detail: str = "") -> "Item":
         row = split.places.position(example.line)
-        return cls(split.places.name, row, example.text, " ".join(example.targets), detail)
+        return cls(split.places.name, row, example.text, said(example), detail)
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,10 @@ class Finding:
     remedy: str
     items: list[Item] = field(default_factory=list)
     split: str | None = None
+
+
+def said(example: Example) -> str:
+    return (" " if example.task == "tagging" else "; ").join(example.targets)
 
 
 def share(part: int, whole: int, what: str) -> str:

@@ -99,4 +99,4 @@ def _faults(sentences: list[Example], scheme: str) -> list[tuple[Example, str]]:
 
 
 def _classes(example: Example, entities: bool) -> Sequence[str]:
-    return [span.label for span in spans_of(example.targets)] if entities else example.targets
+    return [span.label for span in spans_of(example.targets)] if entities else example.labels

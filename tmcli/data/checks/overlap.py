@@ -7,6 +7,8 @@ from tmcli.data.checks.similar import Match, matches
 from tmcli.data.dataset import CUT, Dataset
 
 _PAIRS = (("train", "dev"), ("train", "test"), ("dev", "test"))
+# Two pairs that share one text are half alike, and still different tests.
+_LEAST_FOR_PAIRS = 0.75
 
 
 def overlaps(
@@ -19,6 +21,8 @@ def overlaps(
         found = (
             matches([example.text for example in dataset.examples(known)], texts) if texts else []
         )
+        if dataset.task == "pairs":
+            found = [match for match in found if match.similarity >= _LEAST_FOR_PAIRS]
         start = 0
         for asked in later:
             stop = start + len(dataset.splits[asked])

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from tmcli.data.checks.findings import Finding, Item, rows_of, share
+from tmcli.data.checks.findings import Finding, Item, rows_of, said, share
 from tmcli.data.dataset import Dataset, Split
 from tmcli.data.examples import Example
 from tmcli.data.splits import text_key
@@ -14,7 +14,7 @@ _Rows = list[tuple[Split, Example]]
 def incomplete(as_written: Dataset) -> Iterator[Finding]:
     rows = rows_of(as_written.splits.values())
     if items := [
-        Item.of(split, example, "no label" if example.text.strip() else "no text")
+        Item.of(split, example, "no label" if example.has_input else "no text")
         for split, example in rows
         if not example.is_complete
     ]:
@@ -42,7 +42,9 @@ def duplicates(dataset: Dataset) -> Iterator[Finding]:
 def conflicts(dataset: Dataset) -> Iterator[Finding]:
     by_text: dict[tuple[str, int], _Rows] = defaultdict(list)
     for split, example in rows_of(dataset.splits.values()):
-        by_text[text_key(example.text), len(example.targets)].append((split, example))
+        by_text[text_key(example.text), len(example.targets) * (example.task == "tagging")].append(
+            (split, example)
+        )
     torn = [rows for rows in by_text.values() if len({e.targets for _, e in rows}) > 1]
     if items := [item for rows in torn for item in _at_odds(rows)]:
         summary = f"{len(items):,} rows share their text with one that has another label."
@@ -55,5 +57,5 @@ def _at_odds(rows: _Rows) -> Iterator[Item]:
     for split, example in rows:
         where, rival = other if example.targets == rows[0][1].targets else rows[0]
         yield Item.of(
-            split, example, f"{' '.join(rival.targets)} at {where.places.briefly(rival.line)}"
+            split, example, f"{said(rival) or 'none'} at {where.places.briefly(rival.line)}"
         )

@@ -39,6 +39,12 @@ class PackedEncoder:
         """(picks, labels)."""
         return self.model.classifier(self.model.dropout(self.states(batch)))
 
+    def span_logits(self, batch: Sequence[Encoded]) -> Tensor:
+        """(picks, 2): for the start of an answer, and for its end."""
+        # Of these families, only DistilBERT has dropout under this head.
+        dropout = getattr(self.model, "dropout", torch.nn.Identity())
+        return self.model.qa_outputs(dropout(self.states(batch)))
+
     def word_logits(self, batch: Sequence[Encoded]) -> Tensor:
         """(picks, pieces)."""
         return self.model.get_output_embeddings()(self._below_decoder(batch))

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tmcli.methods.base import Model
+from tmcli.methods.base import LabelModel
 from tmcli.methods.explaining.units import Target, TextUnits, Units, lead
 from tmcli.methods.linear.features import reach_of
 from tmcli.methods.linear.model import LinearModel
@@ -13,7 +13,7 @@ from tmcli.progress import summed_shares, without_bars
 _VARIANTS_AT_ONCE = 256
 
 
-def word_weights(model: Model, units: Units, targets: Sequence[Target]) -> np.ndarray:
+def word_weights(model: LabelModel, units: Units, targets: Sequence[Target]) -> np.ndarray:
     """(targets, words)"""
     if not targets or not units.words:
         return np.zeros((len(targets), len(units.words)))
@@ -44,7 +44,7 @@ def _exact(model: LinearModel, units: Units, targets: Sequence[Target]) -> np.nd
     return found
 
 
-def _occluded(model: Model, units: Units, targets: Sequence[Target]) -> np.ndarray:
+def _occluded(model: LabelModel, units: Units, targets: Sequence[Target]) -> np.ndarray:
     """How far the margin falls without each word."""
 
     def margins(inputs: list) -> list[list[float]]:

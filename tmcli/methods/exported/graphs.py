@@ -29,6 +29,8 @@ from tmcli.methods.transformer.heads import Head
 from tmcli.methods.transformer.splitter import Splitter
 
 _TRACED_LENGTH = 7
+_TRACED_INPUT = ("a a a", "a a a a")
+"""It serves as a text, as words and as a pair."""
 _MOST_BYTES = 2**31
 """Of one ONNX file."""
 
@@ -89,8 +91,7 @@ def write_graphs(model: Any, folder: Path) -> Layout:
     if 4 * network.num_parameters() >= _MOST_BYTES:
         raise InputError("This model is past the 2 GB of an ONNX file. `tmcli distill` it first.")
     splitter.backend.save(str(folder / TOKENIZER_FILE), pretty=False)
-    words = ("a",) * _TRACED_LENGTH
-    sample = graph_inputs(reader.encode([model.task.prepare(words)]).sequences[0])
+    sample = graph_inputs(reader.encode([model.task.prepare(_TRACED_INPUT)]).sequences[0])
     if not takes_segments(network, reader.tokenizer):
         del sample["token_type_ids"]
     network.set_attn_implementation("eager")

@@ -12,7 +12,8 @@ from tokenizers import Tokenizer
 
 from tmcli.engine.sequences import Encoded
 from tmcli.errors import InputError, require_extra
-from tmcli.methods.transformer.adapters import ADAPTERS, Reach
+from tmcli.methods.transformer.adapters import ADAPTERS
+from tmcli.methods.transformer.adapters.base import Reach
 from tmcli.methods.transformer.splitter import Splitter
 from tmcli.progress import track
 from tmcli.runs.record import read_run
@@ -76,7 +77,7 @@ class ExportedModel:
         self, folder: Path, task: Task, decoding: Decoding, reach: Reach, layout: Layout
     ) -> None:
         self.task, self.decoding, self.reach, self.layout = task, decoding, reach, layout
-        self.adapter = ADAPTERS[task.name]
+        self.adapter: Any = ADAPTERS[task.name]
         try:
             backend = Tokenizer.from_file(str(folder / TOKENIZER_FILE))
         except Exception as error:  # `tokenizers` raises the bare class.

@@ -11,6 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from tmcli.data.words import terms
+from tmcli.methods.linear.pairs import OVERLAPS, overlaps, pair_features
 
 
 def text_features(text: str) -> list[list[str]]:
@@ -86,10 +87,16 @@ class Extractor:
     names: Callable[[Any], list[list[str]]]
     """An input's features, for each decision."""
     weighting: Literal["count", "tf-idf", "mean"]
+    figures: tuple[str, ...] = ()
+    """Further features, which every input has. They are the first columns."""
+    values: Callable[[Any, Callable[[str], float]], list[float]] | None = None
+    """Those of an input, given each word's IDF."""
 
 
 EXTRACTORS = {
     "classification": Extractor(text_features, "tf-idf"),
+    "multi-label": Extractor(text_features, "tf-idf"),
+    "pairs": Extractor(pair_features, "tf-idf", OVERLAPS, overlaps),
     "tagging": Extractor(window_features, "count"),
 }
 MEAN_OF_WORDS = Extractor(lambda text: [terms(text)], "mean")
@@ -108,7 +115,7 @@ class Features:
         """The features that occur in `inputs`, and the matrix of those inputs."""
         from sklearn.feature_extraction.text import TfidfTransformer
 
-        columns: dict[str, int] = {}
+        columns = {name: column for column, name in enumerate(extractor.figures)}
         rows = (row for item in inputs for row in extractor.names(item))
         counts = _counts(
             ([columns.setdefault(name, len(columns)) for name in row] for row in rows), columns
@@ -116,7 +123,7 @@ class Features:
         has_idf = extractor.weighting == "tf-idf" and columns
         idf = TfidfTransformer().fit(counts).idf_ if has_idf else None
         features = cls(extractor, columns, idf)
-        return features, features._weighted(counts)
+        return features, features._with_figures(features._weighted(counts), inputs)
 
     def matrix(self, inputs: Sequence[Any]) -> tuple[sparse.csr_array, list[int]]:
         """(decisions, features), and the number of decisions in each input."""
@@ -129,7 +136,19 @@ class Features:
                 for row in decisions:
                     yield [self.columns[name] for name in row if name in self.columns]
 
-        return self._weighted(_counts(rows(), self.columns)), sizes
+        return self._with_figures(self._weighted(_counts(rows(), self.columns)), inputs), sizes
+
+    def _with_figures(self, matrix: sparse.csr_array, inputs: Sequence[Any]) -> sparse.csr_array:
+        values, idf, count = self.extractor.values, self.idf, len(self.extractor.figures)
+        if values is None or idf is None or not inputs:
+            return matrix
+
+        def idf_of(word: str) -> float:
+            # No text has a figure's name, so column 0 has the IDF of an unseen word.
+            return float(idf[self.columns.get(word, 0)])
+
+        figures = sparse.csr_array(np.array([values(item, idf_of) for item in inputs]))
+        return sparse.hstack([figures, matrix[:, count:]], format="csr")
 
     def _weighted(self, counts: sparse.csr_array) -> sparse.csr_array:
         """Sublinear TF-IDF, as scikit-learn has it. Done here, so that `predict` starts quickly."""

@@ -18,14 +18,20 @@ _GRID_ON_VECTORS = (0.25, 1.0, 4.0, 0.03)
 
 
 class Logistic(Linear):
-    grids: ClassVar = {"classification": (0.03, 0.3, 0.003), "tagging": (0.3, 1.0)}
+    grids: ClassVar = {
+        "classification": (0.03, 0.3, 0.003),
+        "multi-label": (0.3, 1.0, 0.1),
+        "pairs": (1.0, 3.0, 0.3),
+        "tagging": (0.3, 1.0),
+    }
 
     def __init__(self, job: Job) -> None:
         self.vectors = None
         if name := job.settings.vectors:
-            if job.task.name != "classification":
+            if job.task.name not in ("classification", "multi-label"):
                 raise InputError(
-                    "logreg reads --vectors for whole texts only. For tags, use --method bilstm."
+                    "logreg reads --vectors for whole texts only, one at a time. Drop it, or for "
+                    "tags, use --method bilstm."
                 )
             self.vectors = vectors_for(name, Counter(w for e in job.train for w in terms(e.text)))
         super().__init__(job)

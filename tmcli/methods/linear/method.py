@@ -28,7 +28,10 @@ class Linear:
     """What the linear methods share. Each says how to get weights for one regulariser."""
 
     grids: ClassVar[dict[str, tuple[float, ...]]]
-    """Per task, the regularisers to try. The first wins ties, and serves with no selection set."""
+    """Per task, the regularisers to try. The first wins ties, and serves with no selection set.
+
+    A task with no entry takes that of classification.
+    """
 
     def __init__(self, job: Job[LinearSettings]) -> None:
         self.job = job
@@ -40,7 +43,7 @@ class Linear:
         self.resolved: dict[str, Any] = {}
 
     def usual_grid(self) -> tuple[float, ...]:
-        return self.grids[self.job.task.name]
+        return self.grids.get(self.job.task.name) or self.grids["classification"]
 
     def features(self) -> tuple[Features, sparse.csr_array]:
         """With the matrix of the training inputs."""
@@ -93,13 +96,31 @@ class Linear:
 
     def fitted(self, estimator: Any, matrix: Any) -> tuple[np.ndarray, np.ndarray]:
         """Its weights, as (features, labels), and its bias."""
+        targets, by_class = self.targets(), self.job.class_weights
+        if self.job.task.one_label_each:
+            counted = None if by_class is None else by_class[targets]
+            return self._solved(estimator, matrix, targets, counted)
+        weights = np.zeros((matrix.shape[1], targets.shape[1]), np.float32)
+        bias = self.job.prior_logits
+        for label in np.flatnonzero(~targets.all(axis=0)):
+            # Each label against the rest: its logit is the lead of 1 over 0.
+            both = self._solved(estimator, matrix, targets[:, label], None)
+            weights[:, label], bias[label] = (part @ [-1, 1] for part in both)
+        return weights, bias
+
+    def _solved(
+        self, estimator: Any, matrix: Any, targets: np.ndarray, counted: np.ndarray | None
+    ) -> tuple[np.ndarray, np.ndarray]:
         from sklearn.exceptions import ConvergenceWarning
 
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
-            estimator.fit(matrix, self.targets())
+            estimator.fit(matrix, targets, sample_weight=counted)
         if any(issubclass(warning.category, ConvergenceWarning) for warning in caught):
             log.warning(f"The learner stopped before it converged, at C = {estimator.C:g}.")
+        return self.arrays_of(estimator)
+
+    def arrays_of(self, estimator: Any) -> tuple[np.ndarray, np.ndarray]:
         weights, bias = estimator.coef_, estimator.intercept_
         if len(weights) == 1:
             # For two classes, scikit-learn keeps only the second's lead over the first.
@@ -116,7 +137,12 @@ class Linear:
 
 
 class Svm(Linear):
-    grids: ClassVar = {"classification": (1.0, 3.0, 0.3, 10.0), "tagging": (5.0, 1.5, 15.0)}
+    grids: ClassVar = {
+        "classification": (1.0, 3.0, 0.3, 10.0),
+        "multi-label": (3.0, 1.0, 10.0),
+        "pairs": (10.0, 3.0, 30.0, 1.0),
+        "tagging": (5.0, 1.5, 15.0),
+    }
 
     def learn(
         self, features: Features, matrix: sparse.csr_array, regulariser: float
@@ -138,17 +164,20 @@ class NaiveBayes(Linear):
     ) -> LinearModel:
         from sklearn.naive_bayes import MultinomialNB
 
-        bayes = MultinomialNB(alpha=regulariser).fit(matrix, self.targets())
-        return self.model(features, bayes.feature_log_prob_.T, bayes.class_log_prior_)
+        return self.model(features, *self.fitted(MultinomialNB(alpha=regulariser), matrix))
+
+    def arrays_of(self, estimator: Any) -> tuple[np.ndarray, np.ndarray]:
+        return estimator.feature_log_prob_.T, estimator.class_log_prior_
 
 
 class Majority(Linear):
     """No features: each label's probability is its share of the training labels."""
 
-    grids: ClassVar = {"classification": (), "tagging": ()}
+    grids: ClassVar = {"classification": ()}
 
     def fit(self, checkpoint: Path | None) -> Fitted:
-        counts = np.bincount(self.targets())
+        job, counts = self.job, self.job.label_counts
+        bias = np.log(counts / counts.sum()) if job.task.one_label_each else job.prior_logits
         features = Features(EXTRACTORS[self.job.task.name], {})
-        model = self.model(features, np.zeros((0, len(counts))), np.log(counts / counts.sum()))
+        model = self.model(features, np.zeros((0, len(counts))), bias)
         return Fitted(model, [], {"trainable_parameters": len(counts)})

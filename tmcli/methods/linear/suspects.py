@@ -9,12 +9,13 @@ import numpy as np
 from tmcli.data.dataset import labels_of
 from tmcli.data.examples import Example
 from tmcli.data.splits import folds
+from tmcli.errors import InputError, listed
 from tmcli.methods.linear.features import EXTRACTORS, Features
 from tmcli.progress import track
 
 _FOLDS = 5
 # Strong, so that the wrong labels in the other folds are not learnt.
-_C = {"classification": 0.2, "tagging": 0.1}
+_C = {"classification": 0.2, "pairs": 0.1, "tagging": 0.1}
 
 
 class Suspect(NamedTuple):
@@ -27,6 +28,8 @@ class Suspect(NamedTuple):
 
 def suspects(examples: Sequence[Example], seed: int) -> list[Suspect]:
     """Each disputed example at its most disputed decision, the likeliest slip first."""
+    if examples[0].task not in _C:
+        raise InputError(f"--labels is for {listed(_C)}; not for {examples[0].task}. Drop it.")
     labels = labels_of(examples)
     numbers = {label: number for number, label in enumerate(labels)}
     given = np.array([numbers[label] for example in examples for label in example.targets])

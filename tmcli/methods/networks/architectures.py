@@ -18,6 +18,7 @@ from tmcli.engine.devices import to_device
 from tmcli.engine.fast.dropout import Dropout
 from tmcli.engine.pooling import attended, pooled
 from tmcli.engine.recurrent import BiLstm
+from tmcli.methods.label_loss import LabelLoss
 from tmcli.methods.networks.base import Item, Network
 from tmcli.methods.networks.embeddings import Embeddings
 from tmcli.methods.networks.layers import Convolution, crf_loss
@@ -177,7 +178,7 @@ class Tagger(_Recurrent):
     def decisions(self, item: Item) -> int:
         return len(item)
 
-    def summed_loss(self, batch: Sequence[Item], targets: Tensor) -> Tensor:
+    def summed_loss(self, batch: Sequence[Item], targets: Tensor, loss: LabelLoss) -> Tensor:
         return crf_loss(self(batch), self.transitions, targets, [*map(len, batch)])
 
     def decoding(self, plain: Decoding) -> Decoding:

@@ -13,10 +13,11 @@ from tmcli.engine import loop
 from tmcli.engine.anatomy import trainable_count
 from tmcli.engine.batches import Shuffled
 from tmcli.engine.devices import accelerator_for, pick_device, to_device
-from tmcli.engine.encoders import infer
+from tmcli.engine.inference import infer
 from tmcli.engine.optimiser import Group
 from tmcli.engine.plan import Length, Plan
 from tmcli.methods.base import Fitted, Job
+from tmcli.methods.label_loss import LabelLoss, start_at_priors
 from tmcli.progress import Stopwatch, log, warn_of_share, without_bars
 from tmcli.tasks.base import Decoding, Task
 
@@ -27,7 +28,7 @@ _PASS_WORDS, _TRIAL_INPUTS = 50_000, 256
 class Item:
     ids: np.ndarray
     spellings: Sequence[str] = ()
-    targets: Sequence[int] = ()
+    targets: Sequence[int] | np.ndarray = ()
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -53,8 +54,8 @@ class Network(nn.Module):
     def decisions(self, item: Item) -> int:
         return 1
 
-    def summed_loss(self, batch: Sequence[Item], targets: Tensor) -> Tensor:
-        return nn.functional.cross_entropy(self(batch), targets, reduction="sum")
+    def summed_loss(self, batch: Sequence[Item], targets: Tensor, loss: LabelLoss) -> Tensor:
+        return loss(self(batch), targets)
 
     def decoding(self, plain: Decoding) -> Decoding:
         return plain
@@ -112,6 +113,8 @@ class NetworkMethod:
         torch.manual_seed(settings.seed)
         self.resolved: dict[str, Any] = {"device": device.type}
         self.network = self.build().to(device)
+        start_at_priors(self.network.output, job)
+        self.label_loss = LabelLoss(job, device)
         self.model = NetworkModel(job.task, job.decoding, self.network, settings.max_length)
         encoded = self.model.encode([example.input for example in job.train])
         pairs = zip(encoded, job.target_ids(), strict=True)
@@ -170,7 +173,9 @@ class NetworkMethod:
 
     def _loss(self, part: Sequence[Item], batch: Sequence[Item]) -> Tensor:
         targets = to_device(np.concatenate([item.targets for item in part]), self.network.device)
-        return self.network.summed_loss(part, targets) / sum(len(item.targets) for item in batch)
+        return self.network.summed_loss(part, targets, self.label_loss) / sum(
+            len(item.targets) for item in batch
+        )
 
     def _score(self) -> tuple[float, list[Any]]:
         predictions = self.model.decoded(self.selection)

@@ -37,6 +37,9 @@ _RECIPES = {
     ("bilstm", "classification"): _Recipe(architectures.AttentiveLstm, "64", 0.4, 4e-3, 4),
     ("bilstm", "tagging"): _Recipe(architectures.Tagger, "128", 0.5, 4e-3, 15),
 }
+_RECIPES |= {
+    (name, "multi-label"): _RECIPES[name, "classification"] for name in ("ffn", "cnn", "bilstm")
+}
 
 
 class WordNetwork(NetworkMethod):

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from tmcli.engine.checkpoints import load_weights, save_weights
 from tmcli.engine.devices import pick_device
-from tmcli.engine.encoders import infer
+from tmcli.engine.inference import infer
 from tmcli.engine.optimiser import Group, decay_groups, layered_groups, schedule_named
 from tmcli.engine.pooling import pooled
 from tmcli.errors import InputError

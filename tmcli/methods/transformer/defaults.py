@@ -1,23 +1,27 @@
 """Fine-tuning's defaults, from the size of the model and of the data."""
 
 import math
+from typing import Any
 
 from torch import nn
 
 from tmcli.settings.training import TransferSettings
 
 _MINILM_WEIGHTS = 10.8e6
+# T5 was pretrained with steps that grow with its weights, and those grew large.
+_T5_FACTOR = 8
 _LORA_FACTOR, _HIGHEST_RATE = 10, 3e-3
 _FEWEST_STEPS, _MOST_EPOCHS = 80, 20
 
 
-def rate(model: nn.Module, labels: int) -> float:
+def rate(model: Any, labels: int) -> float:
     """Falls with the root of the layers' size: 1e-4 for MiniLM, 3.6e-5 for BERT-base.
 
     Few labels cap it, or a small model would learn them by heart and forget the rest.
     """
     size = sum(part.weight.numel() for part in model.modules() if isinstance(part, nn.Linear))
     by_model = 1e-4 * math.sqrt(_MINILM_WEIGHTS / size)
+    by_model *= _T5_FACTOR if "t5" in model.config.model_type else 1
     return float(f"{min(by_model, 1e-5 * math.sqrt(labels), 1e-3):.2g}")
 
 

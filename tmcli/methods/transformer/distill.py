@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,10 +15,11 @@ from tmcli.engine.checkpoints import kept_or_made
 from tmcli.engine.pretrained import Pretrained
 from tmcli.engine.sequences import Encoded
 from tmcli.errors import InputError
-from tmcli.methods.base import Fitted, Job, Model
+from tmcli.methods.base import Fitted, Job, LabelModel
+from tmcli.methods.label_loss import LabelLoss
 from tmcli.methods.transformer.adapters import ADAPTERS
+from tmcli.methods.transformer.adapters.base import Lesson, Summed
 from tmcli.methods.transformer.finetune import Finetune
-from tmcli.methods.transformer.objectives import Lesson, lessons_of
 from tmcli.methods.transformer.setup import reading_seconds
 from tmcli.progress import Stopwatch
 from tmcli.runs.folder import further
@@ -34,7 +36,7 @@ class Distill(Finetune):
     def __init__(self, job: Job[DistillSettings]) -> None:
         if job.teacher is None:
             raise ValueError("The job has no teacher.")
-        self.teacher: Model = job.teacher
+        self.teacher: LabelModel = job.teacher
         # A classical tagger's scores are no logits, so only its tags are taught.
         self.gives_logits = job.task.gives_probabilities or any(
             hasattr(job.teacher, part) for part in ("reader", "splitter")
@@ -56,14 +58,23 @@ class Distill(Finetune):
         self.gold = torch.tensor(np.pad(known, (0, count - len(known)), constant_values=_NO_LABEL))
         self.gold = self.gold.to(device)
         self.chances = torch.zeros(count, len(job.labels), device=device)
-        return lessons_of(self.reader, self.inputs, np.arange(count)), len(self.inputs)
+        return self.reader.adapter.lessons_of(self.reader, self.inputs, np.arange(count)), len(
+            self.inputs
+        )
 
-    def summed_loss(self, sequences: list[Encoded], targets: Tensor) -> Tensor:
+    def objective(self) -> Summed:
+        return partial(self._summed_loss, LabelLoss(self.job, self.network.device).weights)
+
+    def _summed_loss(
+        self, by_class: Tensor | None, sequences: list[Encoded], targets: Tensor
+    ) -> Tensor:
         """Hinton, Vinyals and Dean's (2015). The square keeps the soft part's gradient to scale."""
         settings, gold = self.job.settings, self.gold[targets]
         logits = self.reader.adapter.logits(self.reader.encoder, sequences)
-        soft = cross_entropy(logits / self.temperature, self.chances[targets], reduction="none")
-        hard = cross_entropy(logits, gold, ignore_index=_NO_LABEL, reduction="none")
+        soft = cross_entropy(
+            logits / self.temperature, self.chances[targets], by_class, reduction="none"
+        )
+        hard = cross_entropy(logits, gold, by_class, ignore_index=_NO_LABEL, reduction="none")
         weights = (gold != _NO_LABEL) * settings.label_weight
         return (weights * hard + (1 - weights) * self.temperature**2 * soft).sum()
 
@@ -92,7 +103,7 @@ class Distill(Finetune):
         return {"chances": ours.float(), "seconds": watch.seconds}
 
 
-def _with_student(settings: DistillSettings, teacher: Model) -> DistillSettings:
+def _with_student(settings: DistillSettings, teacher: LabelModel) -> DistillSettings:
     """Unless one is named: the teacher's lowest layers, or the default encoder's."""
     if settings.model:
         return settings

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from torch import Tensor, nn
+from torch import nn
 
 from tmcli.engine import loop
 from tmcli.engine.anatomy import body_parameters, trainable_count
@@ -18,24 +18,21 @@ from tmcli.engine.fast.rows import only_reachable_rows
 from tmcli.engine.optimiser import decay_groups, schedule_named
 from tmcli.engine.plan import Length, Plan
 from tmcli.engine.pretrained import Pretrained, set_dropout
-from tmcli.engine.sequences import Encoded
 from tmcli.methods.base import Fitted, Job
 from tmcli.methods.transformer import defaults
-from tmcli.methods.transformer.adapters import stock_class
+from tmcli.methods.transformer.adapters import ADAPTERS, stock_class
+from tmcli.methods.transformer.adapters.base import Lesson, Summed
 from tmcli.methods.transformer.objectives import (
     FurtherTask,
-    Lesson,
     MaskedWords,
-    Summed,
     batches_of,
     joint_loss,
-    labelled_lessons,
 )
 from tmcli.methods.transformer.reader import Reader
 from tmcli.methods.transformer.restraint import body_groups, check_restraint, restrained
 from tmcli.methods.transformer.setup import open_reader, reading_seconds, start_from
 from tmcli.methods.transformer.stock_head import output_layer, with_head
-from tmcli.progress import log
+from tmcli.progress import log, summed_shares
 from tmcli.settings.groups import LoadSettings
 from tmcli.tasks.base import Decoding, Task
 
@@ -49,7 +46,7 @@ class FinetunedModel:
     reader: Reader
 
     def predict(self, inputs: Sequence[Any]) -> list[Any]:
-        return self.task.decode(self.logits(inputs), self.decoding)
+        return self.reader.adapter.predict(self.reader, inputs, self.task, self.decoding)
 
     def logits(self, inputs: Sequence[Any]) -> list[np.ndarray]:
         return self.reader.logits(self.reader.encode(inputs))
@@ -66,12 +63,16 @@ class Finetune:
     def __init__(self, job: Job) -> None:
         self.job, settings = job, job.settings
         pretrained, self.resolved = start_from(job)
-        self.reader, kept = with_head(pretrained, job)
+        reader, kept = with_head(pretrained, job)
+        usual = reader.adapter.manner(reader, job)
+        manner = {key: usual[key] for key in usual if getattr(reader.reach, key) is None}
+        self.reader = replace(reader, reach=replace(reader.reach, **manner))
         self.model = FinetunedModel(job.task, job.decoding, self.reader)
         self.network = self.reader.encoder.model
         check_restraint(self.network, settings)
         self.lessons, inputs = self.curriculum()
-        self.selection = self.reader.encode([example.input for example in job.selection])
+        self.summed_loss = self.objective()
+        self._has_scored = False
         items = len(self.lessons) if settings.context == "sentence" else inputs
         batch_size = settings.batch_size or defaults.batch_size(items)
         self.batches = batches_of(self.reader, self.lessons, items, batch_size, settings.seed)
@@ -92,7 +93,7 @@ class Finetune:
         if settings.dropout is not None:
             set_dropout(self.whole, settings.dropout)
         rate = defaults.rate(self.network, self.decisions)
-        self.resolved |= {
+        self.resolved |= manner | {
             "batch_size": batch_size,
             "steps": self.length.steps,
             "lr": settings.lr or defaults.adjusted(rate, settings),
@@ -106,11 +107,10 @@ class Finetune:
 
     def curriculum(self) -> tuple[list[Lesson], int]:
         """The main task's lessons, and how many inputs they come from."""
-        return labelled_lessons(self.reader, self.job), len(self.job.train)
+        return self.reader.adapter.lessons(self.reader, self.job), len(self.job.train)
 
-    def summed_loss(self, sequences: list[Encoded], targets: Tensor) -> Tensor:
-        logits = self.reader.adapter.logits(self.reader.encoder, sequences)
-        return nn.functional.cross_entropy(logits, targets, reduction="sum")
+    def objective(self) -> Summed:
+        return self.reader.adapter.loss(self.reader, self.job)
 
     def expected_seconds(self, scored: Sequence[Any]) -> float:
         with self.trainable():
@@ -172,15 +172,17 @@ class Finetune:
         )
 
     def _score(self) -> tuple[float, list[Any]]:
-        predictions = self.job.task.decode(self.reader.logits(self.selection), self.job.decoding)
+        with summed_shares(told=not self._has_scored):
+            predictions = self.model.predict([example.input for example in self.job.selection])
+        self._has_scored = True
         return self.job.selection_score(predictions), predictions
 
     @staticmethod
     def load(folder: str, task: Task, decoding: Decoding, settings: LoadSettings) -> FinetunedModel:
-        pretrained = Pretrained.open(folder, settings.trust_remote_code)
+        pretrained = Pretrained.open(folder, settings.trust_remote_code, ADAPTERS[task.name].writes)
         reader, fresh = open_reader(pretrained, stock_class(task.name), task, settings)
         if fresh:
             raise ValueError(f"it has no trained weights for {', '.join(sorted(fresh))}")
-        if pretrained.config.num_labels != len(decoding.labels):
+        if task.has_labels and pretrained.config.num_labels != len(decoding.labels):
             raise ValueError("its head does not match its labels")
         return FinetunedModel(task, decoding, reader)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 from safetensors import torch as safetensors
-from torch import Tensor, nn
+from torch import Tensor
 from transformers import AutoModel
 
 from tmcli.engine import loop
@@ -20,6 +20,7 @@ from tmcli.engine.optimiser import decay_groups, schedule_named
 from tmcli.engine.plan import Length, Plan
 from tmcli.engine.pretrained import ENCODER_FOLDER, Pretrained
 from tmcli.methods.base import Fitted, Job
+from tmcli.methods.label_loss import LabelLoss, start_at_priors
 from tmcli.methods.transformer.feature_store import FeatureStore
 from tmcli.methods.transformer.features import Features
 from tmcli.methods.transformer.heads import Head
@@ -78,7 +79,7 @@ class FrozenModel:
 @dataclass(frozen=True)
 class _Item:
     rows: np.ndarray
-    targets: list[int]
+    targets: np.ndarray
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -151,6 +152,8 @@ class Frozen:
             resolved["dropout"],
         )
         head.standardise(features)
+        start_at_priors(head.output, job)
+        summed = LabelLoss(job, store.reader.encoder.model.device)
         model = FrozenModel(
             job.task, job.decoding, store, head.to(store.reader.encoder.model.device)
         )
@@ -158,8 +161,7 @@ class Frozen:
         def loss(part: Sequence[_Item], batch: Sequence[_Item]) -> Tensor:
             logits = _forward(head, [item.rows for item in part])
             right = to_device(np.concatenate([item.targets for item in part]), logits.device)
-            total = nn.functional.cross_entropy(logits, right, reduction="sum")
-            return total / sum(len(item.targets) for item in batch)
+            return summed(logits, right) / sum(len(item.targets) for item in batch)
 
         def score() -> tuple[float, list[Any]]:
             predictions = job.task.decode(model.logits_of(selection), job.decoding)

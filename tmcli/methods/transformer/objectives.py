@@ -1,42 +1,27 @@
 """What one encoder is trained for at once: its task, further tasks, and masked words."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import cross_entropy
 
 from tmcli.engine.batches import Batches, ByWeight, Shuffled
 from tmcli.engine.devices import to_device
 from tmcli.engine.encoders import Encoder, encoder_for
 from tmcli.engine.pretrained import Pretrained
 from tmcli.engine.sequences import Encoded
-from tmcli.methods.base import Further, Job
+from tmcli.methods.base import Further
+from tmcli.methods.label_loss import LabelLoss, start_at_priors
 from tmcli.methods.transformer.adapters import ADAPTERS
+from tmcli.methods.transformer.adapters.base import Lesson, Summed
 from tmcli.methods.transformer.reader import Reader
 from tmcli.methods.transformer.stock_head import start_afresh
 from tmcli.pretraining.exercises import Masker, Pair
 from tmcli.pretraining.masked_model import SCORING_MASK_RATE, load_with_word_head, warn_of_new_head
 from tmcli.tasks.base import per_input
-
-
-@dataclass(frozen=True)
-class Lesson:
-    """A sequence, with the right answer at each of its picks."""
-
-    sequence: Encoded
-    targets: np.ndarray
-    objective: int = 0
-
-    def __len__(self) -> int:
-        return len(self.sequence)
-
-
-Summed = Callable[[list[Encoded], Tensor], Tensor]
-"""From sequences and their targets to the sum of their losses."""
 
 
 def joint_loss(
@@ -53,24 +38,6 @@ def joint_loss(
             count = sum(len(lesson.targets) for lesson in batch if lesson.objective == number)
             shares.append(summed([lesson.sequence for lesson in own], targets) * (weight / count))
     return torch.stack(shares).sum()
-
-
-def lessons_of(
-    reader: Reader, inputs: Sequence[Any], answers: np.ndarray, objective: int = 0
-) -> list[Lesson]:
-    """`answers` has an entry for each decision."""
-    encoding = reader.encode(inputs)
-    targets = reader.adapter.targets(answers, encoding.picks)
-    sizes = [len(sequence.picks) for sequence in encoding.sequences]
-    return [
-        Lesson(sequence, own, objective)
-        for sequence, own in zip(encoding.sequences, per_input(targets, sizes), strict=True)
-    ]
-
-
-def labelled_lessons(reader: Reader, job: Job, objective: int = 0) -> list[Lesson]:
-    inputs = [example.input for example in job.train]
-    return lessons_of(reader, inputs, np.concatenate(job.target_ids()), objective)
 
 
 def batches_of(reader: Reader, lessons: list[Lesson], inputs: int, size: int, seed: int) -> Batches:
@@ -92,12 +59,17 @@ class FurtherTask:
         self.head = start_afresh(nn.Linear(model.config.hidden_size, len(job.labels))).to(
             model.device
         )
-        self.lessons = labelled_lessons(self.reader, job, objective)
+        start_at_priors(self.head, job)
+        self._loss, lessons = (
+            LabelLoss(job, model.device),
+            self.reader.adapter.lessons(self.reader, job),
+        )
+        self.lessons = [replace(lesson, objective=objective) for lesson in lessons]
         seed = job.settings.seed + objective
         self.batches = batches_of(self.reader, self.lessons, len(job.train), batch_size, seed)
 
     def summed(self, sequences: list[Encoded], targets: Tensor) -> Tensor:
-        return cross_entropy(self._logits(self.reader.encoder, sequences), targets, reduction="sum")
+        return self._loss(self._logits(self.reader.encoder, sequences), targets)
 
     def facts(self) -> dict[str, Any]:
         job, score = self.further.job, None

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from tmcli.engine.encoders import Encoder, infer
+from tmcli.engine.encoders import Encoder
+from tmcli.engine.inference import infer
 from tmcli.engine.pretrained import save_pretrained
 from tmcli.engine.sequences import Encoded
-from tmcli.methods.transformer.adapters import Adapter, Encoding, Reach
+from tmcli.methods.transformer.adapters.base import Encoding, Reach
 from tmcli.methods.transformer.splitter import Splitter
 from tmcli.tasks.base import per_input
 
@@ -20,7 +21,8 @@ from tmcli.tasks.base import per_input
 class Reader:
     encoder: Encoder
     tokenizer: Any
-    adapter: Adapter
+    adapter: Any
+    """An `Adapter`. `encode` and `logits` need one for labels."""
     reach: Reach
 
     def encode(self, inputs: Sequence[Any]) -> Encoding:
@@ -54,5 +56,7 @@ class Reader:
     def save(self, folder: Path) -> None:
         # The stock tokenizer then cuts a long text where training did.
         self.tokenizer.model_max_length = self.reach.max_length
-        self.tokenizer.backend_tokenizer.no_truncation()
+        if self.tokenizer.is_fast:
+            self.tokenizer.backend_tokenizer.no_truncation()
+        self.adapter.before_saving(self)
         save_pretrained(self.encoder.model, self.tokenizer, folder)

@@ -55,6 +55,7 @@ def _with_lora(model: Any, settings: TransferSettings) -> Any:
     from peft import LoraConfig, get_peft_model
 
     inside = set(layers_of(model)[settings.freeze_layers or 0 :].modules())
+    inside |= set(model.get_decoder().modules()) if model.config.is_encoder_decoder else set()
     named = model.base_model.named_modules()
     targets = [name for name, part in named if isinstance(part, nn.Linear) and part in inside]
     head = set(model.parameters()) - set(body_parameters(model).values())

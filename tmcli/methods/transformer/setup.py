@@ -2,6 +2,7 @@
 
 import unicodedata
 from collections.abc import Callable, Sequence
+from dataclasses import fields
 from typing import Any
 
 import torch
@@ -12,7 +13,8 @@ from tmcli.engine.encoders import encoder_for
 from tmcli.engine.pretrained import Pretrained
 from tmcli.errors import InputError
 from tmcli.methods.base import Job
-from tmcli.methods.transformer.adapters import ADAPTERS, Reach
+from tmcli.methods.transformer.adapters import ADAPTERS
+from tmcli.methods.transformer.adapters.base import Reach
 from tmcli.methods.transformer.reader import Reader
 from tmcli.pretraining.coverage import coverage
 from tmcli.progress import Stopwatch, log, summed_shares
@@ -31,7 +33,9 @@ def open_reader(
     max_length = pretrained.max_length(settings.max_length)
     model, fresh = pretrained.weights(model_class, pick_device(settings))
     tokenizer = pretrained.tokenizer
-    reach = Reach(max_length, settings.long or "truncate", settings.context or "sentence")
+    given = {one.name: getattr(settings, one.name, None) for one in fields(Reach)[1:]}
+    manner: dict[str, Any] = {key: value for key, value in given.items() if value is not None}
+    reach = Reach(max_length, **manner)
     return Reader(encoder_for(model, tokenizer), tokenizer, ADAPTERS[task.name], reach), fresh
 
 
@@ -42,12 +46,13 @@ def start_from(job: Job) -> tuple[Pretrained, dict[str, Any]]:
         _check_documents(job)
     name = settings.model or adapter.default_model
     device = pick_device(settings)
-    pretrained = Pretrained.open(name, settings.trust_remote_code)
+    pretrained = Pretrained.open(name, settings.trust_remote_code, adapter.writes)
     accelerator_for(device)
     torch.manual_seed(settings.seed)
     step = max(1, len(job.train) // _TEXTS_TO_JUDGE)
     texts = [example.text for example in job.train[::step]]
-    warn_of_poor_fit(name, pretrained.tokenizer, texts, adapter.multilingual_model)
+    if pretrained.tokenizer.is_fast:
+        warn_of_poor_fit(name, pretrained.tokenizer, texts, adapter.multilingual_model)
     max_length = pretrained.max_length(settings.max_length)
     resolved = {"model": name, "device": device.type, "max_length": max_length}
     return pretrained, resolved | {"schedule": settings.schedule or "linear"}

@@ -1,6 +1,6 @@
 """From text to pieces, on `tokenizers` alone, so that an exported model needs nothing heavier."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,12 +9,15 @@ from tokenizers import Tokenizer
 
 from tmcli.engine.sequences import Encoded
 
+_TEXTS_AT_ONCE = 2000
+
 
 @dataclass(frozen=True)
 class Splitter:
     backend: Tokenizer
     filler: int
     """The piece that stands in for a word that gives none."""
+    marks_segments: bool = True
 
     @classmethod
     def of(cls, tokenizer: Any) -> "Splitter":
@@ -22,11 +25,23 @@ class Splitter:
         backend, unknown = tokenizer.backend_tokenizer, tokenizer.unk_token_id
         backend.no_truncation()
         backend.no_padding()
-        return cls(backend, tokenizer.mask_token_id if unknown is None else unknown)
+        filler = tokenizer.mask_token_id if unknown is None else unknown
+        return cls(backend, filler, "token_type_ids" in tokenizer.model_input_names)
 
     def pieces(self, texts: Sequence[str]) -> list[list[int]]:
         found = self.backend.encode_batch_fast(list(texts), add_special_tokens=False)
         return [encoding.ids for encoding in found]
+
+    def arrays(self, texts: Sequence[str]) -> Iterator[np.ndarray]:
+        """The same, for more texts than should be split at once."""
+        for start in range(0, len(texts), _TEXTS_AT_ONCE):
+            for ids in self.pieces(texts[start : start + _TEXTS_AT_ONCE]):
+                yield np.array(ids, dtype=np.int64)
+
+    def located(self, text: str) -> tuple[np.ndarray, np.ndarray]:
+        """A text's pieces, and (pieces, 2): the characters at which each starts and ends."""
+        found = self.backend.encode(text, add_special_tokens=False)
+        return np.array(found.ids, np.int64), np.array(found.offsets, np.int64).reshape(-1, 2)
 
     def pieces_of(self, words: Collection[str]) -> dict[str, list[int]]:
         """Each word's pieces as in running text."""
@@ -51,3 +66,28 @@ class Frame:
             segments = np.zeros_like(ids)
             segments[len(ids) - len(self._after) :] = self._segments[-len(self._after) :]
         return Encoded(ids, picks + len(self._before), segments)
+
+
+class PairFrame:
+    """The same for two texts, with the segment of every piece."""
+
+    def __init__(self, splitter: Splitter) -> None:
+        probe = splitter.backend.encode("a", "a")
+        sides = np.array([-1 if side is None else side for side in probe.sequence_ids])
+        # Five runs: special tokens, a text, special tokens, a text, special tokens.
+        edges = [
+            edge for side in (0, 1) for edge in np.flatnonzero(sides == side)[[0, -1]] + [0, 1]
+        ]
+        self._ids = np.split(np.array(probe.ids, np.int64), edges)
+        self._segments = np.split(np.array(probe.type_ids) * splitter.marks_segments, edges)
+        self.size = int((sides < 0).sum())
+
+    def around(self, first: np.ndarray, second: np.ndarray) -> Encoded:
+        """It picks the token that stands for the whole, and then each piece of the second text."""
+        before, _, between, _, after = self._ids
+        runs = [before, first, between, second, after]
+        segments = [np.resize(own, len(run)) for own, run in zip(self._segments, runs, strict=True)]
+        ids = np.concatenate(runs)
+        end = len(ids) - len(after)
+        picks = np.append(0 if len(before) else len(ids) - 1, np.arange(end - len(second), end))
+        return Encoded(ids, picks, np.concatenate(segments))

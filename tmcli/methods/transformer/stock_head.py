@@ -10,6 +10,7 @@ from tmcli.engine.anatomy import head_layers
 from tmcli.engine.pretrained import Pretrained
 from tmcli.errors import listed
 from tmcli.methods.base import Job
+from tmcli.methods.label_loss import start_at_priors
 from tmcli.methods.transformer.adapters import ADAPTERS, stock_class
 from tmcli.methods.transformer.reader import Reader
 from tmcli.methods.transformer.setup import open_reader
@@ -19,7 +20,7 @@ from tmcli.progress import log
 def with_head(pretrained: Pretrained, job: Job) -> tuple[Reader, list[str]]:
     """The reader, and the labels whose rows were kept."""
     config, adapter = pretrained.config, ADAPTERS[job.task.name]
-    has_head = any(name.endswith(adapter.architecture) for name in config.architectures or [])
+    has_head = adapter.has_head(config) and bool(job.labels)
     rows = {str(label): row for row, label in config.id2label.items()} if has_head else {}
     if rows and not job.settings.keep_label_case:
         rows |= {ours: rows[theirs] for ours, theirs in spelt_as([*rows], job.labels).items()}
@@ -27,7 +28,10 @@ def with_head(pretrained: Pretrained, job: Job) -> tuple[Reader, list[str]]:
     if job.settings.keep_layers and job.settings.keep_layers != config.num_hidden_layers:
         pretrained.keep_layers(job.settings.keep_layers)
         rows = {}
+    adapter.configure(config)
     reader, fresh = open_reader(pretrained, stock_class(job.task.name), job.task, job.settings)
+    if not job.task.has_labels:
+        return reader, []
     model = reader.encoder.model
     kept = [] if fresh else [label for label in job.labels if label in rows]
     last = output_layer(model)
@@ -35,6 +39,7 @@ def with_head(pretrained: Pretrained, job: Job) -> tuple[Reader, list[str]]:
     _relabel(model, last, job.labels)
     for layer in [last] if kept else head_layers(model):
         start_afresh(layer)
+    start_at_priors(last, job)
     with torch.no_grad():
         for new, old in zip(last.parameters(), before, strict=True):
             new[[job.labels.index(label) for label in kept]] = old[[rows[label] for label in kept]]
@@ -63,7 +68,6 @@ def start_afresh(layer: nn.Linear) -> nn.Linear:
 def _relabel(model: Any, last: nn.Linear, labels: list[str]) -> None:
     model.config.id2label = dict(enumerate(labels))
     model.config.label2id = {label: row for row, label in enumerate(labels)}
-    model.config.problem_type = None
     model.num_labels = last.out_features = len(labels)
     for name, old in list(last.named_parameters()):
         setattr(last, name, nn.Parameter(old.new_empty(len(labels), *old.shape[1:])))

@@ -13,7 +13,7 @@ from torch.nn.functional import cross_entropy, dropout, linear
 
 from tmcli.engine.checkpoints import load_weights, save_weights
 from tmcli.engine.devices import to_device
-from tmcli.engine.encoders import infer
+from tmcli.engine.inference import infer
 from tmcli.pretraining.left_to_right.lexicon import EDGE, histories, preceding
 
 PRESETS = {

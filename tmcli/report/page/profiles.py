@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tmcli.report import mistakes
-from tmcli.report.metrics import class_table
+from tmcli.report.metrics import class_table, details
 from tmcli.report.mistakes import Case
 from tmcli.report.page.charts import heat_map
 from tmcli.report.results import Entry
@@ -32,7 +32,8 @@ class Confusion:
 class Profile:
     entry: Entry
     classes: Table
-    confusion: Confusion
+    """Or, where the task has none, all the scores."""
+    confusion: Confusion | None
     errors: dict[str, int] | None
     calibration: Table | None
     mistakes: list[Case]
@@ -42,16 +43,16 @@ class Profile:
 def profile_of(entry: Entry, leader: Entry | None) -> Profile:
     records, task = entry.records, entry.task
     metrics = task.score([r["gold"] for r in records], [*map(task.recorded, records)])
-    has_spans = "per_type" in metrics
+    has_spans, labels, matrix = "per_type" in metrics, [*metrics.get("per_class", ())], None
     if has_spans:
         pairs, labels = mistakes.type_confusions(records), [*metrics["per_type"], ""]
         matrix = np.array([[pairs[gold, guess] for guess in labels] for gold in labels])
-    else:
+    elif "confusion" in metrics:
         labels, matrix = metrics["confusion"]["labels"], np.array(metrics["confusion"]["matrix"])
     return Profile(
         entry,
-        _classes(metrics, labels),
-        _confusion([label or _NO_ENTITY for label in labels], matrix),
+        _classes(metrics, labels) if task.has_labels else details(metrics | {"split": "test"})[-1],
+        None if matrix is None else _confusion([label or _NO_ENTITY for label in labels], matrix),
         mistakes.error_counts(records) if has_spans else None,
         _calibration(entry) if task.gives_probabilities else None,
         mistakes.mistakes(entry),

@@ -59,9 +59,8 @@ def _splits(study: Study) -> Table:
         ]
         for name, split in run.splits.items()
     ]
-    columns = (
-        f"Text: {' + '.join(run.settings['text_column'])}. Label: {run.settings['label_column']}."
-    )
+    texts = [" + ".join(run.settings["text_column"]), run.settings.get("pair_column")]
+    columns = f"Text: {' with '.join(filter(None, texts))}. Label: {run.settings['label_column']}."
     return Table(
         f"Splits of {study.finalists[0].first.folder.name}",
         ["Split", "Origin", "Fingerprint", "Examples"],

@@ -19,6 +19,7 @@ _SHARED = {f.name for kind in (ScoredSettings, LearningSettings) for f in fields
     "data",
     "train_size",
     "refit",
+    "select_by",
 }
 _NOT_PASSED_ON = {"max_time", "refit", "output", "overwrite", "resume", "dry_run", "seed"}
 _EXTRAS = ("vectors", "unlabeled")

@@ -13,6 +13,7 @@ from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from starlette.requests import ClientDisconnect
 
+from tmcli.data.inputs import is_empty
 from tmcli.errors import InputError, listed
 from tmcli.progress import share_of_texts, summed_shares, without_bars
 from tmcli.settings.shipping import ServeSettings
@@ -31,7 +32,7 @@ class Question(BaseModel):
     )
 
     inputs: str | list[str | list[str]] = Field(
-        description="A text, or a list of texts or of ready tokens."
+        description="A text, or a list of texts of ready tokens, or of pairs of texts."
     )
     top_k: int | None = Field(None, ge=1, le=1000, description="Also list this many best labels.")
 
@@ -70,7 +71,9 @@ def application(
     async def predict(request: Request) -> JSONResponse:
         """A record for each input, in order, as `tmcli predict` writes them."""
         nonlocal in_hand
-        question = _checked(await _body(request, settings.max_body), settings.max_inputs)
+        question = _checked(
+            await _body(request, settings.max_body), settings.max_inputs, predictor.task
+        )
         if in_hand >= settings.max_queue:
             advice = f"The queue is full, with {in_hand:,} requests (--max-queue). Try again."
             raise HTTPException(503, advice, {"Retry-After": "1"})
@@ -115,7 +118,7 @@ async def _body(request: Request, most: int) -> bytes:
     return bytes(body)
 
 
-def _checked(body: bytes, most: int) -> Question:
+def _checked(body: bytes, most: int, task: str) -> Question:
     if not body.strip():
         raise HTTPException(422, f"The body is empty. {_FORM}")
     try:
@@ -128,7 +131,7 @@ def _checked(body: bytes, most: int) -> Question:
         raise HTTPException(413, advice)
     if not inputs:
         raise HTTPException(422, f"inputs is an empty list. {_FORM}")
-    if empty := [at for at, raw in enumerate(inputs) if not "".join(raw).strip()]:
+    if empty := [at for at, raw in enumerate(inputs) if is_empty(raw, task)]:
         raise HTTPException(422, f"These inputs are empty, counting from 0: {listed(empty)}.")
     return question
 

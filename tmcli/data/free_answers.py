@@ -1,0 +1,174 @@
+"""Another tool's output where an answer is not one label: sets of labels, spans and texts."""
+
+import json
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from tmcli.data import label_sets, limits, names
+from tmcli.data.answer_columns import gold_column, scored_group
+from tmcli.data.columns import ColumnError, Columns, find, free_columns, named
+from tmcli.data.examples import Example
+from tmcli.data.files import read_lines, read_start, suffix_of
+from tmcli.data.formats import Source, open_file
+from tmcli.data.layouts import choose_columns, flags_of, input_columns, task_by_names
+from tmcli.data.places import Places
+from tmcli.data.records import table_examples
+from tmcli.data.schemes import has_prefix
+from tmcli.data.tables import Table
+from tmcli.errors import InputError, listed
+from tmcli.progress import log
+from tmcli.settings.commands import ScoreSettings
+from tmcli.settings.groups import ReadSettings, TaskName
+
+FREE_TASKS = {
+    "multi-label": frozenset({"labels", "label"}) | names.SEVERAL,
+    "questions": names.ANSWER | {"prediction_text"},
+    "text-to-text": names.TARGET | {"translation", "hypothesis", "generated_text"},
+}
+"""With the names under which their predictions come, besides `predicted` and its like."""
+_LINE = "line"
+_INPUTS = names.TEXT | names.SOURCE
+
+
+def free_task(source: Source, settings: ScoreSettings) -> TaskName | None:
+    """Which of these tasks the gold side is for, if any."""
+    if settings.task or not isinstance(source, Table):
+        return settings.task if settings.task in FREE_TASKS else None
+    if task := task_by_names(source, settings):
+        return task if task in FREE_TASKS else None
+    if {"text", "output", "gold"} <= set(source.columns):
+        return "text-to-text"
+    if settings.label_separator or _flags(source, settings):
+        return "multi-label"
+    column = gold_column(source, settings) or next(iter(named(source.columns, names.SEVERAL)), None)
+    return "multi-label" if column and _holds_sets(source, column) else None
+
+
+def read_lone(source: Source, task: TaskName, settings: ScoreSettings) -> list[Example]:
+    """The gold side, which may lack the inputs."""
+    table = _as_table(source, settings)
+    columns = _gold_columns(table, task, settings)
+    log.info(f"Columns  {table.name}: {columns}")
+    return [*table_examples(table, columns)]
+
+
+def read_beside(
+    table: Table, task: TaskName, settings: ScoreSettings
+) -> tuple[list[Example], list[Example]]:
+    gold = _gold_columns(table, task, settings)
+    guess = _predicted_columns(table, gold, settings, beside=True)
+    log.info(f"Columns  gold = {gold.label}, predicted = {guess.label}")
+    return [*table_examples(table, gold)], [*table_examples(table, guess)]
+
+
+def read_free(
+    path: Path, ours: Source, gold: list[Example], task: TaskName, settings: ScoreSettings
+) -> tuple[Source, list[Example]]:
+    """The predictions, from a file of their own."""
+    reading = ReadSettings(
+        encoding=settings.encoding, label_column=settings.predicted_column, task=task
+    )
+    ours = _as_table(ours, settings)
+    table = _by_id(path, ours, settings) or _as_table(open_file(path, reading), settings, len(gold))
+    like = _gold_columns(ours, task, settings)
+    try:
+        inputs = input_columns(table, reading) if named(table.columns, _INPUTS) else Columns(())
+    except ColumnError:
+        inputs = Columns(())
+    like = replace(like, text=inputs.text, pair=inputs.pair, group=None)
+    columns = _predicted_columns(table, like, settings, beside=False)
+    log.info(f"Columns  {table.name}: predicted = {columns.label}")
+    return table, [*table_examples(table, columns)]
+
+
+def _gold_columns(table: Table, task: TaskName, settings: ScoreSettings) -> Columns:
+    reading = replace(settings, task=task)
+    if not named(table.columns, _INPUTS) and not settings.text_column:
+        found = named(table.columns, FREE_TASKS[task])
+        label = gold_column(table, settings) or (found[0] if len(found) == 1 else None)
+        if label:
+            group = scored_group(table, settings)
+            return Columns((), label, group, task, separator=settings.label_separator)
+    columns = choose_columns(table, reading)
+    return replace(columns, group=scored_group(table, settings) or columns.group)
+
+
+def _predicted_columns(
+    table: Table, gold: Columns, settings: ScoreSettings, beside: bool
+) -> Columns:
+    taken = (*gold.text, gold.pair, *([gold.label, *gold.flags] if beside else ()))
+    free = [name for name in table.columns if name not in taken and not named([name], names.GOLD)]
+    if settings.predicted_column:
+        found = [find(table, settings.predicted_column, "--predicted-column")]
+    else:
+        found = [
+            name
+            for name in free
+            if names.is_prediction(name) and not name.endswith(("start", "end"))
+        ]
+        found = found or named(free, FREE_TASKS[gold.task]) or (free if len(free) == 1 else [])
+    has_flags = gold.flags and not beside and set(gold.flags) <= set(table.columns)
+    if has_flags and not (found and (settings.predicted_column or names.is_prediction(found[0]))):
+        return replace(gold, is_gold=False)
+    if len(found) != 1:
+        raise ColumnError(
+            f"{table.name}: which of {listed(table.columns)} holds the predictions? Name it with "
+            "--predicted-column" + ", or give them as a second file" * beside + "."
+        )
+    is_ours = found[0].startswith("predicted_labels")
+    separator = label_sets.WRITTEN_SEPARATOR if is_ours else settings.label_separator
+    if gold.task == "multi-label":
+        label_sets.refuse_vectors(table, found[0])
+    return replace(gold, label=found[0], flags=(), separator=separator, is_gold=False)
+
+
+def _flags(table: Table, settings: ScoreSettings) -> tuple[str, ...]:
+    """Two columns of 0 and 1 may as well be the gold and the predicted class."""
+    others = [*filter(names.is_prediction, table.columns)]
+    is_apart = settings.predicted or any(name.startswith("predicted_labels") for name in others)
+    texts = tuple(named(free_columns(table, settings), names.TEXT)) or settings.text_column
+    return flags_of(table, texts, settings) if is_apart and texts else ()
+
+
+def _holds_sets(table: Table, column: str) -> bool:
+    """Tags come in lists too, but beside their words, and with prefixes or repeats."""
+    if named(table.columns, names.TOKENS):
+        return False
+    if not (label_sets.holds_several(table, column) or {"labels", "scores"} <= set(table.columns)):
+        return False
+    lists = [cell for row in table.sample if isinstance(cell := row.get(column), list)]
+    if any(
+        isinstance(part, list | dict) or has_prefix(str(part)) for cell in lists for part in cell
+    ):
+        return False
+    return not lists or bool(named(table.columns, names.TEXT))
+
+
+def _as_table(source: Source, settings: ScoreSettings, count: int = 0) -> Table:
+    """A text file has an answer a line. Of empty lines at its end, `count` says which are such."""
+    if isinstance(source, Table):
+        return source
+    lines = [line.rstrip("\r\n") for line in read_lines(source.path, settings.encoding)]
+    while len(lines) > count and not lines[-1].strip():
+        lines.pop()
+    rows = [(number, {_LINE: line}) for number, line in enumerate(lines, start=1)]
+    return Table(source.places, [_LINE], rows.copy)
+
+
+def _by_id(path: Path, ours: Table, settings: ScoreSettings) -> Table | None:
+    """SQuAD's own form: one object, from each question's id to its answer."""
+    if suffix_of(path) != ".json" or "id" not in ours.columns:
+        return None
+    answers = None
+    with suppress(ValueError, RecursionError):
+        answers = json.loads(read_start(path, settings.encoding, limits.WHOLE_JSON_CHARACTERS))
+    ids = [str(cells.get("id")) for _, cells in ours.rows()]
+    if not isinstance(answers, dict) or answers.keys().isdisjoint(ids):
+        return None
+    if missing := [key for key in ids if key not in answers]:
+        raise InputError(f"{path} has no answer for the ids {listed(missing, 3)}. Give each one.")
+    if others := answers.keys() - set(ids):
+        log.warning(f"{path}: {len(others):,} answers have an id that {ours.name} lacks.")
+    rows = [(number, {"predicted": answers[key]}) for number, key in enumerate(ids, start=1)]
+    return Table(Places(str(path), "question"), ["predicted"], rows.copy)

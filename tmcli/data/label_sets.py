@@ -1,0 +1,85 @@
+"""The three ways to write several labels: a list, a cell with separators, and a column for each."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from tmcli.data import names
+from tmcli.data.cells import is_packed, label_of, unpacked
+from tmcli.data.tables import Table
+from tmcli.errors import InputError, listed
+
+WRITTEN_SEPARATOR = "; "
+"""Between the labels that `predict` writes into a spreadsheet."""
+_YES, _NO = {"1", "true", "yes", "y", "x"}, {"0", "false", "no", "n", ""}
+_MOST_SLIPS = 0.05
+
+
+def marked_in(cell: Any) -> Any:
+    """spaCy's `cats` as the list of those marked 1. Any other cell stays as it is."""
+    if isinstance(cell, dict) and all(value in (0, 1) for value in cell.values()):
+        return [name for name, value in cell.items() if value]
+    return cell
+
+
+def listed_in(cell: Any, separator: str | None, place: str) -> list[Any]:
+    cell = marked_in(unpacked(cell, place))
+    if isinstance(cell, str) and separator:
+        return cell.split(separator)
+    return cell if isinstance(cell, list) else [cell]
+
+
+def flagged(cells: dict[str, Any], columns: Sequence[str], place: str) -> list[str]:
+    marks = {name: label_of(cells.get(name), None, place).casefold() for name in columns}
+    for name, mark in marks.items():
+        if mark not in _YES | _NO:
+            raise InputError(
+                f"{place}: column {name} holds {listed([mark])!r}. Write 1 where that label "
+                "applies and 0 where it does not, or name the labels with --label-column."
+            )
+    return [name for name, mark in marks.items() if mark in _YES]
+
+
+def holds_several(table: Table, column: str) -> bool:
+    """Whether any row has more than one label, or a list is written out in a cell."""
+    sample = [marked_in(row.get(column)) for row in table.sample]
+    lists = [cell for cell in sample if isinstance(cell, list) or is_packed(cell)]
+    if not lists:
+        return False
+    rows = (marked_in(cells.get(column)) for _, cells in table.rows())
+    return any(map(is_packed, lists)) or any(isinstance(c, list) and len(c) > 1 for c in rows)
+
+
+def refuse_vectors(table: Table, column: str) -> None:
+    """Read as lists, `[0, 1, 0]` and `[1, 0, 0]` would both be the labels 0 and 1."""
+    cells = (unpacked(row.get(column), table.name) for row in table.sample)
+    lists = [cell for cell in cells if isinstance(cell, list)]
+    are_marks = all(value in (0, 1) for cell in lists for value in cell)
+    if are_marks and len({*map(len, lists)}) == 1 and len(lists[0]) > 1:
+        raise InputError(
+            f"{table.name}: column {column} holds a 0 or 1 for each label, as in "
+            f"{listed([lists[0]])}, but not their names. Write a list of the labels that apply, "
+            "or a column for each label."
+        )
+
+
+def flag_columns(table: Table, free: Sequence[str]) -> list[str]:
+    """Those that hold marks, if there are several. A slip among them is told by its row later."""
+    free = [name for name in free if not names.is_identifier(name)]
+    values = {name: _filled(row.get(name) for row in table.sample) for name in free}
+    if sum(map(_are_marks, values.values())) < 2:
+        return []
+    # A rare label's column may be blank in all the first rows.
+    if blank := [name for name in free if not values[name]]:
+        rows = [{name: cells.get(name) for name in blank} for _, cells in table.rows()]
+        values |= {name: _filled(row[name] for row in rows) for name in blank}
+    return [name for name in free if _are_marks(values[name])]
+
+
+def _filled(cells: Any) -> list[str]:
+    texts = (str(cell).strip().casefold().removesuffix(".0") for cell in cells if cell is not None)
+    return [*filter(None, texts)]
+
+
+def _are_marks(values: list[str]) -> bool:
+    slips = sum(value not in _YES and value not in _NO for value in values)
+    return bool(values) and slips <= _MOST_SLIPS * len(values)

@@ -1,0 +1,179 @@
+"""Which task a table is for, and the columns of that task."""
+
+import csv
+from dataclasses import replace
+
+from tmcli.data import label_sets, names
+from tmcli.data.columns import (
+    ColumnError,
+    Columns,
+    could_be_label,
+    could_be_text,
+    find,
+    free_columns,
+    group_column,
+    has_spaces,
+    holds_spans,
+    holds_tokens,
+    label_candidates,
+    named,
+    only,
+    text_columns,
+    values_of,
+    worded,
+)
+from tmcli.data.tables import Table
+from tmcli.settings.fields import as_one
+from tmcli.settings.groups import TWO_TEXTS, ReadSettings, TaskName
+
+_TOLD_BY_NAMES = (*TWO_TEXTS, "text-to-text")
+
+
+def choose_columns(table: Table, settings: ReadSettings) -> Columns:
+    columns = input_columns(table, settings)
+    inputs = (*columns.text, *filter(None, [columns.pair]))
+    group = group_column(table, settings)
+    if columns.task == "questions":
+        group = group or next(iter(named(free_columns(table, settings), {"title"})), None)
+    if columns.task not in _TOLD_BY_NAMES and (flags := flags_of(table, inputs, settings)):
+        columns = replace(columns, task="multi-label", flags=flags, label=as_one(flags))
+    else:
+        label = only(table, _label_columns(table, columns.task, inputs, settings), "label")
+        columns = _with_label(table, columns, label, settings)
+    if both := [name for name in columns.flags or [columns.label] if name in inputs]:
+        raise ColumnError(f"{table.name}: {both[0]} cannot be both text and label. Name another.")
+    used = {*inputs, *columns.flags, columns.label, group}
+    used |= {"answer_start", "is_impossible"} if columns.task == "questions" else set()
+    unused = tuple(name for name in table.columns if name not in used)
+    return replace(columns, group=group, group_is_named=bool(settings.group_column), unused=unused)
+
+
+def input_columns(table: Table, settings: ReadSettings) -> Columns:
+    """No label is looked at."""
+    task = task_by_names(table, settings)
+    if task in TWO_TEXTS:
+        text, pair = _two_texts(table, task, settings)
+        return Columns(text, task=task, pair=pair)
+    if task and not settings.text_column:
+        free = free_columns(table, settings)
+        found = named(free, names.SOURCE) or named(free, names.TEXT)
+        found = found or (free[:1] if len(free) <= 2 else worded(table, free))
+        return Columns((only(table, found, "text"),), task=task)
+    text = text_columns(table, settings)
+    return Columns(text, task=task or "classification", holds_tokens=holds_tokens(table, text[0]))
+
+
+def task_by_names(table: Table, settings: ReadSettings) -> TaskName | None:
+    """Pairs, questions or text to text. The cells of the label tell the other tasks apart."""
+    if settings.task:
+        return settings.task if settings.task in _TOLD_BY_NAMES else None
+    columns, asked = table.columns, settings.label_column
+    text = [find(table, name, "--text-column") for name in settings.text_column]
+    labels = [name for name in _asked_for(table, asked) or columns if name not in text]
+    has_passage = settings.pair_column or named(columns, names.PASSAGE)
+    has_question = named(text or columns, names.QUESTION) or (text and settings.pair_column)
+    has_classes = named(labels, names.LABEL - names.GOLD - names.TARGET)
+    if has_question and has_passage and named(labels, names.ANSWER) and not has_classes:
+        return "questions"
+    if settings.pair_column or (not text and _usual(columns, names.PAIRS)):
+        return "pairs"
+    usual = _usual([*(text or columns), *labels], names.SOURCE_AND_TARGET)
+    if not usual or has_classes or (not text and named(columns, names.TEXT)):
+        return None
+    are_classes = could_be_label(table, usual[1]) and not has_spaces(table, usual[1])
+    return "text-to-text" if not are_classes and _has_words(table, usual[1]) else None
+
+
+def flags_of(table: Table, inputs: tuple[str, ...], settings: ReadSettings) -> tuple[str, ...]:
+    """The columns that are named for it, or else all that could be labels, if all hold marks."""
+    if settings.label_column:
+        asked = _asked_for(table, settings.label_column)
+        return tuple(asked) if len(asked) > 1 else ()
+    free = [name for name in free_columns(table, settings) if name not in inputs]
+    if settings.task not in (None, "multi-label") or settings.label_separator:
+        return ()
+    if table.label_columns or named(free, names.LABEL | names.TAGS | names.SEVERAL):
+        return ()
+    flags = label_sets.flag_columns(table, free)
+    has_rivals = any(could_be_label(table, name) for name in free if name not in flags)
+    return () if has_rivals and not settings.task else tuple(flags)
+
+
+def _asked_for(table: Table, wanted: str | None) -> list[str]:
+    if not wanted:
+        return []
+    is_one = named(table.columns, {names.plain(wanted)}) or "\n" in wanted
+    parts = [wanted] if is_one else next(csv.reader([wanted], skipinitialspace=True))
+    return [*dict.fromkeys(find(table, part, "--label-column") for part in parts)]
+
+
+def _label_columns(
+    table: Table, task: TaskName, inputs: tuple[str, ...], settings: ReadSettings
+) -> list[str]:
+    if settings.label_column:
+        return _asked_for(table, settings.label_column)
+    free = [name for name in free_columns(table, settings) if name not in inputs]
+    words = [name for name in free if could_be_text(table, name)]
+    if task == "questions":
+        return named(free, names.GOLD) or named(free, names.ANSWER)
+    if task == "text-to-text":
+        return named(free, names.GOLD) or named(free, names.TARGET) or words
+    # With few rows, no value need recur. A column of measurements is refused as such, once read.
+    numbers = [name for name in free if values_of(table, name) and not names.is_identifier(name)]
+    return label_candidates(table, inputs, settings) or words or numbers
+
+
+def _with_label(table: Table, columns: Columns, label: str, settings: ReadSettings) -> Columns:
+    columns = replace(columns, label=label)
+    if columns.task in _TOLD_BY_NAMES:
+        return columns
+    if columns.holds_tokens or holds_spans(table, label):
+        return replace(columns, task="tagging", holds_spans=holds_spans(table, label))
+    is_said = settings.task == "multi-label" or settings.label_separator
+    if is_said or (not settings.task and label_sets.holds_several(table, label)):
+        label_sets.refuse_vectors(table, label)
+        return replace(columns, task="multi-label", separator=settings.label_separator)
+    return columns
+
+
+def _two_texts(table: Table, task: TaskName, settings: ReadSettings) -> tuple[tuple[str, ...], str]:
+    text = tuple(find(table, name, "--text-column") for name in settings.text_column)
+    pair = settings.pair_column and find(table, settings.pair_column, "--pair-column")
+    asked = [
+        (question, passage) for question in names.QUESTION for passage in sorted(names.PASSAGE)
+    ]
+    order = (*asked, *names.PAIRS) if task == "questions" else (*names.PAIRS, *asked)
+    usual = _usual(table.columns, order)
+    free = [name for name in free_columns(table, settings) if not named([name], names.ANSWER)]
+    found = [name for name in usual if name in free] if usual else _texts(table, free)
+    if text and not pair:
+        pair = only(table, found, "pair")
+    elif pair and not text:
+        text = (only(table, named(found, names.TEXT) or found, "text"),)
+    elif not pair:
+        if len(found) != 2:
+            raise ColumnError(
+                f"{table.name}: two texts are needed in each row, and its columns are "
+                f"{', '.join(table.columns[:30])}. Name them with --text-column and --pair-column."
+            )
+        text, pair = (found[0],), found[1]
+    if pair in text:
+        raise ColumnError(f"{table.name}: {pair} cannot be both texts of a pair. Name another.")
+    return text, pair
+
+
+def _texts(table: Table, columns: list[str]) -> list[str]:
+    """One text of a pair often recurs, as a label does."""
+    words = [name for name in columns if could_be_text(table, name)]
+    spaced = [name for name in words if has_spaces(table, name)]
+    return spaced if len(spaced) > 1 else words
+
+
+def _usual(columns: list[str], pairs: tuple[tuple[str, str], ...]) -> tuple[str, str] | None:
+    own = {names.plain(name): name for name in columns}
+    return next(((own[a], own[b]) for a, b in pairs if a in own and b in own), None)
+
+
+def _has_words(table: Table, column: str) -> bool:
+    values = values_of(table, column)
+    return not values or any(letter.isalpha() for value in values for letter in value)

@@ -1,0 +1,95 @@
+"""Whether what a column holds can be labels at all."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from tmcli.data import limits
+from tmcli.data.columns import Columns
+from tmcli.data.examples import Example
+from tmcli.data.places import Places
+from tmcli.data.schemes import is_tag
+from tmcli.errors import InputError, listed
+from tmcli.progress import log
+from tmcli.settings.groups import ONE_LABEL, TaskName
+
+_NUMBER = re.compile(r"[-+]?[$€£]?(\d+([.,]\d+)*|\.\d+)([eE][-+]?\d+)?%?")
+_WHOLE = re.compile(r"-?\d{1,18}")
+# Ratings in half stars, from 0 to 5, are classes.
+_MOST_GRADES, _MOST_WHOLE_NUMBERS, _FEWEST_A_CLASS = 11, 30, 5
+
+
+class ContinuousLabels(InputError):
+    """The column holds measurements. `task` is what they would be read for."""
+
+    def __init__(self, message: str, task: TaskName) -> None:
+        super().__init__(message)
+        self.task = task
+
+
+def with_few_labels(stream: Iterable[Example], places: Places, columns: Columns) -> list[Example]:
+    examples, labels = [], set[str]()
+    for example in stream:
+        examples.append(example)
+        labels.update(example.labels)
+        if len(labels) > limits.LABELS:
+            _refuse_numbers(examples, places.name, columns)
+            raise InputError(
+                f"{places.of(example.line)}: column {columns.label} has more than "
+                f"{limits.LABELS:,} different values by here, so it hardly holds labels. "
+                "Name those with --label-column."
+            )
+    return examples
+
+
+def check_labels(examples: Sequence[Example], name: str, columns: Columns) -> None:
+    """For a task that was read off the data. With --task, the user has the last word."""
+    labels = {label for example in examples for label in example.labels} - {""}
+    _refuse_numbers(examples, name, columns)
+    are_tags = "O" in labels and len(labels) > 1 and all(map(is_tag, labels))
+    if are_tags and columns.task != "tagging":
+        raise InputError(
+            f"{name}: column {columns.label} holds tags ({listed(sorted(labels), 3)}). "
+            "For tagging, give CoNLL columns, or JSON Lines with lists of tokens and tags. "
+            f"If these are classes, add --task {columns.task}."
+        )
+    if columns.task == "classification":
+        _warn_of_joined(labels, name, columns)
+
+
+def _refuse_numbers(examples: Sequence[Example], name: str, columns: Columns) -> None:
+    if columns.task not in ONE_LABEL:
+        return
+    counts = Counter(example.labels[0] for example in examples if example.is_labelled)
+    numbers = [*filter(_NUMBER.fullmatch, counts)]
+    if len(numbers) < 0.8 * len(counts):
+        return
+    whole = [int(number) for number in numbers if _WHOLE.fullmatch(number)]
+    if len(whole) < len(numbers):
+        is_continuous = len(numbers) > min(_MOST_GRADES, max(5, counts.total() / 2))
+    else:
+        # Class numbers run on with few gaps, and codes each have many rows.
+        has_gaps = len(whole) > _MOST_WHOLE_NUMBERS and max(whole) - min(whole) > 1.2 * len(whole)
+        is_continuous = has_gaps and counts.total() < _FEWEST_A_CLASS * len(whole)
+    if is_continuous:
+        raise ContinuousLabels(
+            f"{name}: column {columns.label} holds continuous numbers ({len(numbers):,} different "
+            f"ones, such as {'; '.join(numbers[:3])}), and tmcli does no regression. Group them "
+            "into a few classes, or name another column with --label-column. If each is a class, "
+            f"add --task {columns.task}.",
+            columns.task,
+        )
+
+
+def _warn_of_joined(labels: set[str], name: str, columns: Columns) -> None:
+    for separator in "|;,":
+        joined = sorted(
+            label
+            for label in labels
+            if separator in label and {*map(str.strip, label.split(separator))} <= labels
+        )
+        if joined:
+            log.warning(
+                f"{name}: {joined[0]!r} in column {columns.label} is read as one class. If it is "
+                f"several labels, add --label-separator '{separator}'."
+            )

@@ -1,0 +1,105 @@
+"""Questions and their answers, from SQuAD's nested JSON or from flat records."""
+
+import hashlib
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from tmcli.data import names
+from tmcli.data.cells import is_packed, label_of, list_of, text_of, unpacked
+from tmcli.data.examples import Answer
+from tmcli.errors import InputError, listed
+
+NOWHERE = -1
+"""The start of an answer whose place is not given."""
+_UNLABELLED = Answer("", NOWHERE)
+
+
+def is_squad(records: list[Any]) -> bool:
+    return bool(records) and isinstance(records[0], dict) and "paragraphs" in records[0]
+
+
+def squad_rows(articles: list[Any], name: str) -> Iterator[dict[str, Any]]:
+    """A flat record for each question."""
+    for number, article in enumerate(articles, start=1):
+        try:
+            title = article.get("title") or f"article {number}"
+            for paragraph in article["paragraphs"]:
+                for asked in paragraph["qas"]:
+                    yield {
+                        "id": asked.get("id"),
+                        "title": title,
+                        "question": asked["question"],
+                        "context": paragraph["context"],
+                        "answers": [] if asked.get("is_impossible") else asked.get("answers"),
+                    }
+        except (KeyError, TypeError, AttributeError) as error:
+            cause = f"{error} is missing" if isinstance(error, KeyError) else "a part is malformed"
+            raise InputError(
+                f"{name}, article {number}: {cause}. As in SQuAD, each of its paragraphs needs a "
+                "context and qas, and each of those a question."
+            ) from None
+
+
+def answers_in(cell: Any, row: dict[str, Any], place: str) -> list[Answer]:
+    """From a text, a list of texts or of records, or the `datasets` library's two lists."""
+    if str(row.get("is_impossible")).casefold() in ("true", "1"):
+        return []
+    if cell is None:
+        return [_UNLABELLED]
+    # An answer may itself stand in brackets, as a reference does.
+    if is_packed(cell) and not re.fullmatch(r"\[[\d, ]+\]", cell.strip()):
+        cell = unpacked(cell, place)
+    if isinstance(cell, dict) and isinstance(texts := cell.get("text"), list):
+        starts = list_of(cell.get("answer_start") or [None] * len(texts), place)
+        if len(starts) != len(texts):
+            raise InputError(f"{place}: {len(texts)} answers, {len(starts)} starts. Give each one.")
+        cell = [{"text": text, "start": start} for text, start in zip(texts, starts, strict=True)]
+    if not isinstance(cell, list | dict):
+        start = next((v for k, v in row.items() if names.plain(k) == "answer_start"), None)
+        cell = {"text": cell, "start": start}
+    answers = (_answer(part, place) for part in (cell if isinstance(cell, list) else [cell]))
+    return [answer for answer in answers if answer.text]
+
+
+def _answer(part: Any, place: str) -> Answer:
+    record = part if isinstance(part, dict) else {"text": part}
+    if "text" not in record:
+        raise InputError(f'{place}: an answer has no "text". Write {{"text": "...", ...}}.')
+    text = text_of(record["text"], place)
+    start = label_of(record.get("answer_start", record.get("start")), None, place) or str(NOWHERE)
+    if not re.fullmatch(r"-1|[0-9]{1,12}", start):
+        raise InputError(
+            f"{place}: answer_start is {listed([start])!r}. Give the number of characters before "
+            "the answer, or leave it out."
+        )
+    spaces = len(text) - len(text.lstrip())
+    return Answer(text.strip(), int(start) + spaces * (int(start) != NOWHERE))
+
+
+def placed(answers: list[Answer], passage: str, place: str) -> tuple[list[Answer], int]:
+    """Each where the passage has it, and how many had to be moved."""
+    found = [
+        answer if answer is _UNLABELLED else _placed(answer, passage, place) for answer in answers
+    ]
+    pairs = zip(answers, found, strict=True)
+    return found, sum(given.start not in (NOWHERE, real.start) for given, real in pairs)
+
+
+def _placed(answer: Answer, passage: str, place: str) -> Answer:
+    text, start = answer
+    if start != NOWHERE and passage.startswith(text, start):
+        return answer
+    # As a word of its own if it can be, so that "art" is not found in "start".
+    for pattern in (rf"(?<!\w){re.escape(text)}(?!\w)", re.escape(text)):
+        if starts := [match.start() for match in re.finditer(pattern, passage)]:
+            return Answer(text, min(starts, key=lambda at: abs(at - start)))
+    raise InputError(
+        f"{place}: the answer {listed([text])!r} is not in its passage. Copy it from there, letter "
+        "for letter. For answers such as yes and no, add --task pairs."
+    )
+
+
+def passage_name(passage: str) -> str:
+    letters = "".join(passage.casefold().split())
+    return f"passage {hashlib.sha256(letters.encode()).hexdigest()[:12]}"

@@ -1,0 +1,37 @@
+"""Run a network over many sequences without gradients."""
+
+from collections.abc import Callable, Iterator, Sequence, Sized
+from typing import Any, TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from tmcli.engine.devices import autocast, shared_map
+from tmcli.engine.sequences import batches_by_length
+from tmcli.progress import track
+
+S = TypeVar("S", bound=Sized)
+
+_INFERENCE_TOKENS = {"cpu": 2048}
+_ACCELERATOR_INFERENCE_TOKENS = 32768
+
+
+def infer(
+    model: Any, sequences: Sequence[S], run: Callable[[list[S]], Sequence[Tensor]], title: str
+) -> Iterator[tuple[int, np.ndarray]]:
+    """Each sequence's index and what `run` gives for it, in the order that is fastest."""
+    model.eval()
+    budget = _INFERENCE_TOKENS.get(model.device.type, _ACCELERATOR_INFERENCE_TOKENS)
+    batches = batches_by_length(sequences, budget)
+
+    def run_batch(indices: list[int]) -> list[np.ndarray]:
+        with torch.inference_mode(), autocast(model.device):
+            return [part.float().cpu().numpy() for part in run([sequences[i] for i in indices])]
+
+    total, done = sum(map(len, sequences)), 0
+    with track(title, "--train-size, --eval-size or a smaller --model") as update:
+        for indices, outputs in zip(batches, shared_map(run_batch, batches), strict=True):
+            yield from zip(indices, outputs, strict=True)
+            done += sum(len(sequences[index]) for index in indices)
+            update(done / total, "")

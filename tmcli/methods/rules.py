@@ -1,0 +1,124 @@
+"""Baselines that follow a rule: copy the source, or quote the sentence most like the question."""
+
+import json
+import math
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tmcli.data.examples import Pair
+from tmcli.data.words import sentence_offsets, terms
+from tmcli.methods.base import Fitted, Job
+from tmcli.settings.groups import LoadSettings
+from tmcli.tasks.base import Decoding, Task
+from tmcli.tasks.questions import Prediction, quoted, unanswered
+
+_FILE = "overlap.json"
+_LEAST_SHARES = np.linspace(0, 1, 21).round(2).tolist()
+
+
+class _Rule:
+    def __init__(self, job: Job) -> None:
+        self.job = job
+        self.resolved: dict[str, Any] = {}
+
+    def expected_seconds(self, scored: Sequence[Any]) -> float:
+        """A rule is done before a trial of it would be."""
+        return 0.0
+
+
+@dataclass
+class CopyModel:
+    task: Task
+    decoding: Decoding
+
+    def predict(self, inputs: Sequence[str]) -> list[str]:
+        return list(inputs)
+
+    def save(self, folder: Path) -> None:
+        """`run.json` says all that there is to it."""
+
+
+class Copy(_Rule):
+    def fit(self, checkpoint: Path | None) -> Fitted:
+        return Fitted(CopyModel(self.job.task, self.job.decoding), [], {"trainable_parameters": 0})
+
+    @staticmethod
+    def load(folder: str, task: Task, decoding: Decoding, settings: LoadSettings) -> CopyModel:
+        return CopyModel(task, decoding)
+
+
+@dataclass
+class OverlapModel:
+    """A sentence scores the share of the question's words that it has, rare ones counting more."""
+
+    task: Task
+    decoding: Decoding
+    sentences: int
+    counts: dict[str, int]
+    """In how many of those training sentences each word stands."""
+    least_share: float = 0.0
+    """Below this, no answer is given."""
+
+    def predict(self, inputs: Sequence[Pair]) -> list[Prediction]:
+        return self.withheld([self._best(*pair) for pair in inputs])
+
+    def withheld(self, found: Sequence[Prediction]) -> list[Prediction]:
+        return [
+            one if one["score"] >= self.least_share else unanswered(1 - one["score"])
+            for one in found
+        ]
+
+    def _best(self, question: str, passage: str) -> Prediction:
+        weights = {
+            word: math.log((self.sentences + 2) / (self.counts.get(word, 0) + 1))
+            for word in terms(question)
+            if word != "?"
+        }
+        shares = {
+            span: sum(weight for word, weight in weights.items() if word in words)
+            / (sum(weights.values()) or 1)
+            for span, words in _sentences(passage).items()
+        }
+        best = max(shares, key=shares.__getitem__, default=None)
+        return quoted(passage, *best, shares[best]) if best else unanswered(1.0)
+
+    def save(self, folder: Path) -> None:
+        kept = {key: getattr(self, key) for key in ("sentences", "counts", "least_share")}
+        (folder / _FILE).write_text(json.dumps(kept), encoding="utf-8")
+
+
+class Overlap(_Rule):
+    def fit(self, checkpoint: Path | None) -> Fitted:
+        job = self.job
+        passages = dict.fromkeys(example.input[1] for example in job.train)
+        sentences = [words for passage in passages for words in _sentences(passage).values()]
+        counts = Counter(word for words in sentences for word in sorted(words))
+        model, history = OverlapModel(job.task, job.decoding, len(sentences), counts), []
+        if job.settings.least_share is not None:
+            model.least_share = job.settings.least_share
+        elif job.selection and not all(example.targets for example in job.train):
+            found = model.predict([Pair(*example.input) for example in job.selection])
+            tried = {
+                least: job.selection_score(replace(model, least_share=least).withheld(found))
+                for least in _LEAST_SHARES
+            }
+            history = [{"least_share": least, "selection_score": tried[least]} for least in tried]
+            model.least_share = max(tried, key=tried.__getitem__)
+        self.resolved = {"least_share": model.least_share}
+        return Fitted(model, history, {"trainable_parameters": len(counts)}, self.resolved)
+
+    @staticmethod
+    def load(folder: str, task: Task, decoding: Decoding, settings: LoadSettings) -> OverlapModel:
+        kept = json.loads((Path(folder) / _FILE).read_text(encoding="utf-8"))
+        return OverlapModel(task, decoding, **kept)
+
+
+@lru_cache(maxsize=16)
+def _sentences(passage: str) -> dict[tuple[int, int], set[str]]:
+    return {(start, end): {*terms(passage[start:end])} for start, end in sentence_offsets(passage)}

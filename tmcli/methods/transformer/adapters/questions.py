@@ -1,0 +1,163 @@
+"""The start and the end of an answer, in windows over its passage."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tmcli.data.examples import Pair, Question
+from tmcli.engine.sequences import Encoded
+from tmcli.methods.base import Job
+from tmcli.methods.transformer.adapters.base import Adapter, Lesson, Summed
+from tmcli.methods.transformer.splitter import PairFrame, Splitter
+from tmcli.progress import warn_of_share
+from tmcli.tasks.base import Decoding, Task, per_input
+from tmcli.tasks.questions import Prediction, quoted, unanswered
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from tmcli.methods.transformer.reader import Reader
+
+_USUAL_ANSWER, _MOST_OVERLAP = 30, 128
+
+
+@dataclass(frozen=True)
+class _Window:
+    sequence: Encoded
+    """Its first pick stands for no answer, and the others are pieces of the passage."""
+    offsets: np.ndarray
+    """Where in the passage each of those starts and ends."""
+    whole: np.ndarray
+    """The same for all the passage's pieces."""
+    first: int
+    """The number of its first piece among those."""
+
+
+class QuestionAdapter(Adapter):
+    # A few thousand questions teach an encoder far less than SQuAD's 88,000 taught this one.
+    default_model = "distilbert/distilbert-base-cased-distilled-squad"
+    multilingual_model = "distilbert/distilbert-base-multilingual-cased"
+    architecture = "ForQuestionAnswering"
+
+    def has_head(self, config: Any) -> bool:
+        return any(self.architecture in name for name in config.architectures or [])
+
+    def configure(self, config: Any) -> None:
+        config.num_labels, config.problem_type = 2, None
+
+    def manner(self, reader: "Reader", job: Job) -> dict[str, Any]:
+        answers = [example.targets[0] for example in job.train if example.targets]
+        lengths = [*map(len, Splitter.of(reader.tokenizer).arrays(answers))]
+        longest = int(np.ceil(np.quantile(lengths or [0], 0.99)))
+        return {
+            "max_output": max(_USUAL_ANSWER, longest),
+            "unanswerable": len(answers) < len(job.train),
+        }
+
+    def lessons(self, reader: "Reader", job: Job) -> list[Lesson]:
+        """A window that lacks the first answer, or a part of it, learns to give none."""
+        questions = [example for example in job.train if isinstance(example, Question)]
+        found = _windows(reader, [question.input for question in questions])
+        lessons, lost = [], 0
+        for windows, question in zip(found, questions, strict=True):
+            own = [Lesson(window.sequence, _picks_of(question, window)) for window in windows]
+            lost += bool(question.answers) and not any(lesson.targets.any() for lesson in own)
+            lessons += own
+        what = "have an answer that fits no window, and cannot teach it. Raise --max-length."
+        warn_of_share(lost, len(questions), what)
+        return lessons
+
+    def loss(self, reader: "Reader", job: Job) -> Summed:
+        from torch.nn.functional import cross_entropy
+        from torch.nn.utils.rnn import pad_sequence
+
+        def summed(sequences: list[Encoded], targets: "Tensor") -> "Tensor":
+            logits = reader.encoder.span_logits(sequences).float()
+            each = logits.split([len(sequence.picks) for sequence in sequences])
+            padded = pad_sequence([*each], batch_first=True, padding_value=-np.inf)
+            return cross_entropy(padded, targets.view(-1, 2), reduction="sum")
+
+        return summed
+
+    def predict(
+        self, reader: "Reader", inputs: Sequence[Pair], task: Task, decoding: Decoding
+    ) -> list[Prediction]:
+        found, reach = [*_windows(reader, inputs)], reader.reach
+        sequences = [window.sequence for windows in found for window in windows]
+        rows = reader.read(sequences, lambda own, batch: own.span_logits(batch), "Answering")
+        logits = iter(per_input(rows, [len(sequence.picks) for sequence in sequences]))
+        return [
+            _answer(
+                passage,
+                [(window, next(logits)) for window in windows],
+                reach.max_output or _USUAL_ANSWER,
+                bool(reach.unanswerable),
+            )
+            for (_, passage), windows in zip(inputs, found, strict=True)
+        ]
+
+
+def _windows(reader: "Reader", inputs: Sequence[Pair]) -> Iterator[list[_Window]]:
+    """Each has the question, and overlaps the next, so that an answer lies whole in one."""
+    splitter = Splitter.of(reader.tokenizer)
+    frame, located = PairFrame(splitter), lru_cache(maxsize=64)(splitter.located)
+    both = reader.reach.max_length - frame.size
+    questions = [*splitter.arrays([question for question, _ in inputs])]
+    what = f"have a question of over {both // 2} pieces, of which only the start is read."
+    warn_of_share(sum(len(own) > both // 2 for own in questions), len(inputs), what)
+    for whole_question, (_, passage) in zip(questions, inputs, strict=True):
+        question, (pieces, offsets) = whole_question[: both // 2], located(passage)
+        room = both - len(question)
+        step, last = room - min(_MOST_OVERLAP, room // 2), max(0, len(pieces) - room)
+        yield [
+            _Window(
+                frame.around(question, pieces[at : at + room]), offsets[at : at + room], offsets, at
+            )
+            for at in [*range(0, last, step), last]
+        ]
+
+
+def _picks_of(question: Question, window: _Window) -> np.ndarray:
+    """Which of the window's picks start and end the answer."""
+    for text, start in question.answers[:1]:
+        inside = (window.whole[:, 1] > start) & (window.whole[:, 0] < start + len(text))
+        picks = np.flatnonzero(inside) - window.first + 1
+        if len(picks) and picks[0] > 0 and picks[-1] <= len(window.offsets):
+            return picks[[0, -1]]
+    return np.zeros(2, np.int64)
+
+
+def _answer(
+    passage: str, read: list[tuple[_Window, np.ndarray]], longest: int, may_pass: bool
+) -> Prediction:
+    """The span with the highest sum of logits. For none, the lowest sum of any window counts."""
+    spans = [
+        (*_best_span(logits, longest), window, logits)
+        for window, logits in read
+        if len(window.offsets)
+    ]
+    if not spans:
+        return unanswered(1.0)
+    best, start, end, window, logits = max(spans, key=lambda span: span[0])
+    doubtful = min((own for _, own in read), key=lambda own: own[0].sum())
+    if may_pass and doubtful[0].sum() > best:
+        return unanswered(_chance(doubtful, 0, 0))
+    first, last = int(window.offsets[start - 1, 0]), int(window.offsets[end - 1, 1])
+    return quoted(passage, first, last, _chance(logits, start, end))
+
+
+def _best_span(logits: np.ndarray, longest: int) -> tuple[float, int, int]:
+    starts, ends = logits[1:].T
+    width = min(longest, len(ends))
+    ahead = np.pad(ends, (0, width - 1), constant_values=-np.inf)
+    sums = starts[:, None] + np.lib.stride_tricks.sliding_window_view(ahead, width)
+    start, length = divmod(int(sums.argmax()), width)
+    return float(sums[start, length]), start + 1, start + length + 1
+
+
+def _chance(logits: np.ndarray, start: int, end: int) -> float:
+    chances = np.exp(logits - np.logaddexp.reduce(logits.astype(np.float64), axis=0))
+    return float(chances[start, 0] * chances[end, 1])

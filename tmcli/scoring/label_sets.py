@@ -1,0 +1,57 @@
+"""Scores for several labels per text, and the tallies of macro F1."""
+
+from collections import Counter
+from collections.abc import Collection, Sequence
+from typing import Any
+
+import numpy as np
+
+from tmcli.scoring.statistics import ratios
+
+Sets = Sequence[Collection[str]]
+
+
+def score_label_sets(gold: Sets, predicted: Sets) -> dict[str, Any]:
+    """Micro F1 counts every label of every text. Macro F1 is over the labels on either side."""
+    pairs = [({*truth}, {*guess}) for truth, guess in zip(gold, predicted, strict=True)]
+    support = Counter(label for truth, _ in pairs for label in truth)
+    found = Counter(label for _, guess in pairs for label in guess)
+    hits = Counter(label for truth, guess in pairs for label in truth & guess)
+    classes = {
+        label: _figures(hits[label], found[label], support[label]) | {"support": support[label]}
+        for label in sorted(support | found)
+    }
+    overall = _figures(hits.total(), found.total(), support.total())
+    return {
+        "n": len(pairs),
+        "micro_f1": overall.pop("f1"),
+        "macro_f1": sum(one["f1"] for one in classes.values()) / max(1, len(classes)),
+        **overall,
+        "exact_match": sum(truth == guess for truth, guess in pairs) / len(pairs),
+        "per_class": classes,
+    }
+
+
+def _figures(hits: int, found: int, support: int) -> dict[str, float]:
+    return {
+        "precision": hits / max(1, found),
+        "recall": hits / max(1, support),
+        "f1": 2 * hits / max(1, found + support),
+    }
+
+
+def class_tallies(gold: Sets, predicted: Sets) -> np.ndarray:
+    """The numerator and denominator of each label's F1. Gold labels come first, in one order."""
+    truths, guesses = ({label for own in side for label in own} for side in (gold, predicted))
+    columns = {label: at for at, label in enumerate([*sorted(truths), *sorted(guesses - truths)])}
+    # At least two, so that the rows are never taken for those of a plain ratio.
+    tallies = np.zeros((len(gold), max(2, len(columns)), 2))
+    for row, truth, guess in zip(tallies, gold, predicted, strict=True):
+        for label in (*truth, *guess):
+            row[columns[label]] += (label in truth and label in guess, 1)
+    return tallies.reshape(len(gold), -1)
+
+
+def macro_f1(sums: np.ndarray) -> np.ndarray:
+    classes = sums.reshape(*sums.shape[:-1], -1, 2)
+    return ratios(classes).sum(axis=-1) / (classes[..., 1] > 1e-9).sum(axis=-1).clip(min=1)

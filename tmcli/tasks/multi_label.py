@@ -1,0 +1,148 @@
+"""Any number of labels for each text."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, TypedDict
+
+import numpy as np
+
+from tmcli.data.examples import Example
+from tmcli.data.label_sets import WRITTEN_SEPARATOR
+from tmcli.scoring.calibration import best_sigmoid_scale
+from tmcli.scoring.label_sets import Sets, class_tallies, macro_f1, score_label_sets
+from tmcli.scoring.statistics import ratios
+from tmcli.scoring.thresholds import Sweep, best_cuts
+from tmcli.tasks.base import (
+    Calibration,
+    Decoding,
+    Metrics,
+    RawInput,
+    Record,
+    Task,
+    Thresholds,
+    best_labels,
+    top_cell,
+)
+
+
+class Prediction(TypedDict):
+    logits: dict[str, float]
+    labels: list[str]
+    """Those given, the likeliest first."""
+
+
+class MultiLabel(Task):
+    name = "multi-label"
+    headline_metric, other_metrics = "micro_f1", ("macro_f1",)
+    one_label_each = False
+
+    def target_ids(self, example: Example, index: Mapping[str, int]) -> np.ndarray:
+        """Its one decision has a 0 or 1 for each label."""
+        marks = np.zeros((1, len(index)), np.uint8)
+        marks[0, [index[label] for label in example.labels]] = 1
+        return marks
+
+    def first_thresholds(self, train: Sequence[Example]) -> Thresholds:
+        return Thresholds(at_least_one=all(example.labels for example in train))
+
+    def decode(self, scores: Sequence[np.ndarray], decoding: Decoding) -> list[Prediction]:
+        labels, thresholds = decoding.labels, decoding.thresholds or Thresholds()
+        least = np.array([thresholds.by_label.get(label, thresholds.shared) for label in labels])
+        predictions = []
+        for (logits,) in scores:
+            order = np.argsort(-logits, kind="stable")
+            given = _sigmoid(logits) > least
+            given[order[0]] |= thresholds.at_least_one
+            # --label-map can give two outputs one name, which then has the higher logit.
+            named = {labels[at]: float(logits[at]) for at in order[::-1]}
+            chosen = dict.fromkeys(labels[at] for at in order[given[order]])
+            predictions.append(Prediction(logits=named, labels=[*chosen]))
+        return predictions
+
+    def selection_score(
+        self, gold: Sets, predictions: Sequence[Prediction], decoding: Decoding
+    ) -> float:
+        """At the best shared threshold, since one is chosen afterwards in any case."""
+        logits, right = _matrices(gold, predictions, decoding.labels)
+        sweep = Sweep.of(_forced(logits, decoding), right, self._of_classes)
+        return sweep.score(sweep.shared())
+
+    def calibration(
+        self, gold: Sets, predictions: Sequence[Prediction], decoding: Decoding
+    ) -> Calibration | None:
+        labels = decoding.labels
+        logits, right = _matrices(gold, predictions, labels)
+        known = logits[:, : len(labels)]
+        if not right[:, : len(labels)].any():
+            return None
+        scale = best_sigmoid_scale(known, right[:, : len(labels)])
+        shared, cuts = best_cuts(_forced(scale * logits, decoding), right, self._of_classes)
+        own = {
+            label: float(_sigmoid(cut))
+            for label, cut in zip(labels, cuts, strict=False)
+            if cut != shared
+        }
+        thresholds = replace(
+            decoding.thresholds or Thresholds(), shared=float(_sigmoid(shared)), by_label=own
+        )
+        settled = self.decode([*scale * known[:, None]], replace(decoding, thresholds=thresholds))
+        return Calibration(scale, thresholds, settled)
+
+    def answer(self, prediction: Prediction) -> list[str]:
+        return sorted(prediction["labels"])
+
+    def metrics(self, gold: Sets, answers: Sets) -> Metrics:
+        return score_label_sets(gold, answers)
+
+    def tallies(self, gold: Sets, answers: Sets, strict: bool = False) -> np.ndarray:
+        if self.headline_metric == "macro_f1":
+            return class_tallies(gold, answers)
+        pairs = zip(gold, answers, strict=True)
+        return np.array([(2 * len({*a} & {*b}), len(a) + len(b)) for a, b in pairs], dtype=float)
+
+    def measure(self, sums: np.ndarray) -> np.ndarray:
+        return macro_f1(sums) if self.headline_metric == "macro_f1" else ratios(sums)
+
+    def _of_classes(self, sums: np.ndarray) -> np.ndarray:
+        if self.headline_metric == "macro_f1":
+            return macro_f1(sums)
+        return ratios(sums.reshape(*sums.shape[:-1], -1, 2).sum(axis=-2))
+
+    def credit(self, gold: Sequence[str], answer: Sequence[str]) -> float:
+        return 2 * len({*gold} & {*answer}) / (len(gold) + len(answer)) if gold or answer else 1.0
+
+    def record(self, raw: RawInput, prediction: Prediction, top_k: int | None = None) -> Record:
+        logits, labels = prediction["logits"], prediction["labels"]
+        chances = dict(zip(logits, _sigmoid([*logits.values()]).tolist(), strict=True))
+        record = self.echo(raw) | {"labels": labels, "scores": {x: chances[x] for x in labels}}
+        return record | ({"top": best_labels(chances, top_k)} if top_k else {})
+
+    def recorded(self, record: Record) -> list[str]:
+        return sorted(record["labels"])
+
+    def cells(self, record: Record) -> Record:
+        scores = (f"{score:.4f}" for score in record["scores"].values())
+        return {
+            "predicted_labels": WRITTEN_SEPARATOR.join(record["labels"]),
+            "predicted_scores": WRITTEN_SEPARATOR.join(scores),
+        } | top_cell(record)
+
+
+def _sigmoid(logits: Any) -> np.ndarray:
+    return np.exp(-np.logaddexp(0, -np.asarray(logits, np.float64)))
+
+
+def _matrices(
+    gold: Sets, predictions: Sequence[Prediction], labels: list[str]
+) -> tuple[np.ndarray, np.ndarray]:
+    """Logits and truths. Gold labels that the model lacks come last, and are never given."""
+    every = [*labels, *sorted({label for own in gold for label in own} - {*labels})]
+    logits = [[one["logits"].get(label, -np.inf) for label in every] for one in predictions]
+    return np.array(logits), np.array([[label in own for label in every] for own in gold])
+
+
+def _forced(logits: np.ndarray, decoding: Decoding) -> np.ndarray:
+    if not (decoding.thresholds and decoding.thresholds.at_least_one):
+        return logits
+    is_best = np.arange(logits.shape[1]) == logits.argmax(axis=1)[:, None]
+    return np.where(is_best, np.inf, logits)

@@ -1,0 +1,47 @@
+"""For each text, another: its translation, say, or its summary."""
+
+from collections.abc import Sequence
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+
+from tmcli.tasks.base import Metrics, RawInput, Record, Task
+
+References = Sequence[Sequence[str]]
+
+
+def _scorer() -> Any:
+    """Imported once it is needed, since `sacrebleu` would slow the start of every command."""
+    return import_module("tmcli.scoring.texts")
+
+
+class TextToText(Task):
+    name = "text-to-text"
+    headline_metric = "bleu"
+    has_labels = one_label_each = False
+
+    def as_answer(self, gold: Sequence[str]) -> str:
+        return gold[0]
+
+    def metrics(self, gold: References, answers: Sequence[str]) -> Metrics:
+        return _scorer().score_texts(gold, answers)
+
+    def tallies(self, gold: References, answers: Sequence[str], strict: bool = False) -> np.ndarray:
+        return _scorer().bleu_tallies(gold, answers)
+
+    def measure(self, sums: np.ndarray) -> np.ndarray:
+        return _scorer().bleu(sums)
+
+    def credit(self, gold: Sequence[str], answer: str) -> float:
+        return _scorer().likeness(gold, answer)
+
+    def record(self, raw: RawInput, prediction: str, top_k: int | None = None) -> Record:
+        self.refuse_top_k(top_k)
+        return self.echo(raw) | {"output": prediction}
+
+    def recorded(self, record: Record) -> str:
+        return record["output"]
+
+    def cells(self, record: Record) -> Record:
+        return {"predicted_output": record["output"]}
