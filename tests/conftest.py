@@ -174,6 +174,8 @@ def trained(runs, request):
                 command += (
                     ["--freeze", "--lr", 0.3]
                     if method == "frozen"
+                    else ["--epochs", 20, "--lr", 1e-3]
+                    if data == "pairs"
                     else ["--epochs", 10, "--lr", 2e-3]
                 )
             run_cli(*command, f"sample:{data}", "-o", folder)

@@ -9,6 +9,7 @@ from hypothesis import HealthCheck, settings
 from tmcli.data.loading import read_dataset
 from tmcli.data.sources import open_splits
 from tmcli.settings.groups import SplitSettings
+from tmcli.settings.resolve import resolve
 
 PROPERTY = settings(
     derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -16,8 +17,7 @@ PROPERTY = settings(
 
 
 def read(path, split="train", **options):
-    chosen = SplitSettings(**options)
-    return read_dataset(str(path), open_splits(str(path), chosen), chosen).examples(split)
+    return read_data(path, **options).examples(split)
 
 
 def pairs(examples):
@@ -45,3 +45,8 @@ def workbook(**sheets):
                 cell.data_type = "s" if isinstance(cell.value, str) else cell.data_type
     book.save(buffer)
     return buffer.getvalue()
+
+
+def read_data(path, **options):
+    settings = resolve(SplitSettings, options)
+    return read_dataset(str(path), open_splits(str(path), settings), settings)

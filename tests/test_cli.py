@@ -189,7 +189,10 @@ def test_a_report_takes_any_runs_and_names_them_by_what_differs(cli, trained, be
     *svms, majority, crf = re.findall(r"^\| ((?:svm|majority|crf)[^|]*) \|", written, re.MULTILINE)
     assert (sorted(svms), majority, crf) == (["svm", "svm --regulariser 50.0"], "majority", "crf")
     assert "MLM loss" in written
-    assert "baseline sample:news --regulariser 50.0 -o" in (tmp_path / "r.html").read_text()
+    assert (
+        "baseline sample:news --method svm --regulariser 50.0 -o"
+        in (tmp_path / "r.html").read_text()
+    )
 
 
 def test_users_text_stays_text(cli, write, tmp_path):

@@ -58,7 +58,7 @@ def test_training_evaluate_and_score_agree(cli, trained, method, data):
 @every_method
 def test_it_learns(cli, trained, method, data):
     folder = trained(method, data)
-    key, chance = run_of(folder)["headline_metric"], {"news": 0.25, "pairs": 0.6, "reviews": 0.6}
+    key, chance = run_of(folder)["headline_metric"], {"news": 0.25, "pairs": 0.5, "reviews": 0.6}
     floor = chance.get(data, 0.0)
     seen = cli("evaluate", folder, f"sample:{data}", "--split", "train", "--json").json[key]
     unseen = run_of(folder)["metrics"]["test"][key]

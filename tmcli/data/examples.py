@@ -37,6 +37,16 @@ class _Example:
         return self.targets
 
     @property
+    def stratum(self) -> str:
+        """What a draw spreads evenly."""
+        return ""
+
+    @property
+    def kinds(self) -> tuple[str, ...]:
+        """A cut leaves an example of each of these in train."""
+        return (self.stratum,)
+
+    @property
     def is_labelled(self) -> bool:
         """An empty target stands for one that is missing. No target at all is an answer."""
         return all(self.targets)
@@ -106,6 +116,10 @@ class MultiLabelledText(_Example):
         """One of its labels. By whole sets, a rare mixture could never be held out."""
         labels = self.applying or ("",)
         return labels[zlib.crc32(self.text.encode()) % len(labels)]
+
+    @property
+    def kinds(self) -> tuple[str, ...]:
+        return self.applying
 
     @property
     def has_input(self) -> bool:
@@ -232,10 +246,6 @@ class Rewriting(_Example):
     @property
     def labels(self) -> tuple[str, ...]:
         return ()
-
-    @property
-    def stratum(self) -> str:
-        return ""
 
     @property
     def has_input(self) -> bool:

@@ -21,7 +21,6 @@ def read_fasttext(path: Path, encoding: str) -> Table:
         for number, line in enumerate(read_lines(path, encoding), start=1):
             if line.strip():
                 labels = list(dict.fromkeys(_LABEL.findall(line)))
-                label = labels if len(labels) > 1 else "".join(labels)
-                yield number, {"text": _LABEL.sub("", line).strip(), "label": label}
+                yield number, {"text": _LABEL.sub("", line).strip(), "label": labels or None}
 
     return Table(Places(str(path)), ["text", "label"], rows)

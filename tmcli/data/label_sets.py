@@ -1,11 +1,12 @@
 """The three ways to write several labels: a list, a cell with separators, and a column for each."""
 
 from collections.abc import Sequence
+from itertools import islice
 from typing import Any
 
 from tmcli.data import names
 from tmcli.data.cells import is_packed, label_of, unpacked
-from tmcli.data.tables import Table
+from tmcli.data.tables import SAMPLE_ROWS, Table
 from tmcli.errors import InputError, listed
 
 WRITTEN_SEPARATOR = "; "
@@ -51,7 +52,8 @@ def holds_several(table: Table, column: str) -> bool:
 
 def refuse_vectors(table: Table, column: str) -> None:
     """Read as lists, `[0, 1, 0]` and `[1, 0, 0]` would both be the labels 0 and 1."""
-    cells = (unpacked(row.get(column), table.name) for row in table.sample)
+    rows = islice(table.rows(), SAMPLE_ROWS)
+    cells = (unpacked(row.get(column), table.places.of(line)) for line, row in rows)
     lists = [cell for cell in cells if isinstance(cell, list)]
     are_marks = all(value in (0, 1) for cell in lists for value in cell)
     if are_marks and len({*map(len, lists)}) == 1 and len(lists[0]) > 1:

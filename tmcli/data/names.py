@@ -14,7 +14,9 @@ LABEL = GOLD | frozenset(
 TOKENS = frozenset({"tokens", "words"})
 TAGS = frozenset({"ner_tags", "tags", "ner", "labels"})
 SPANS = frozenset({"spans", "entities", "ents"})
-PREDICTED = frozenset({"predicted", "prediction", "predictions", "pred", "y_pred", "y_hat"})
+PREDICTED = frozenset({"predicted", "prediction", "predictions", "pred", "y_pred", "y_hat"}) | {
+    f"predicted_{what}" for what in ("label", "labels", "answer", "output")
+}
 SEVERAL = frozenset({"tags", "categories", "topics", "classes", "emotions", "genres", "intents"})
 QUESTION, PASSAGE = frozenset({"question"}), frozenset({"context", "passage", "paragraph"})
 ANSWER = frozenset({"answer", "answers", "answer_text"})

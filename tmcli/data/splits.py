@@ -21,13 +21,13 @@ def cut(examples: Sequence[Example], size: int, seed: int) -> tuple[list[Example
             "all stay in train, so what is held out may be unlike it."
         )
     strata = [_stratum(examples, unit) for unit in units]
-    left = Counter(example.stratum for example in examples)
+    left = Counter(kind for example in examples for kind in example.kinds)
     held: set[int] = set()
     for index in _interleaved(strata, Random(f"cut {seed}"), start=0.5):
-        taken = Counter(examples[i].stratum for i in units[index])
+        taken = Counter(kind for i in units[index] for kind in examples[i].kinds)
         # A unit may overshoot by half its size, so that groups need not add up exactly.
         fits = len(held) + len(units[index]) / 2 <= size
-        if fits and all(left[stratum] > count for stratum, count in taken.items()):
+        if fits and all(left[kind] > count for kind, count in taken.items()):
             held.update(units[index])
             left.subtract(taken)
     kept = [example for index, example in enumerate(examples) if index not in held]

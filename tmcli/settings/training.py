@@ -186,6 +186,7 @@ class LayeredSettings(LoopSettings, SupervisedSettings):
         "Unfreeze one layer after another, from the top. Default: only for an LSTM.",
         TRANSFER,
         negatable=True,
+        tasks=(*WITH_LABELS, "questions"),
     )
     layer_decay: float | None = option(
         None,
