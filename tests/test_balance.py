@@ -101,19 +101,20 @@ def test_select_by_decides_the_setting_and_the_winner(cli, skewed, tmp_path):
     assert winners == {"accuracy": "svm", "macro_f1": "weighted"}
 
 
-def guesses(random, size, accuracy):
-    gold = random.choice([*"abc"], size, p=[0.7, 0.2, 0.1])
-    return gold, np.where(random.random(size) < accuracy, gold, random.choice([*"abc"], size))
+@pytest.mark.parametrize(
+    ("size", "rare", "recall"), [(400, 0.1, 0.7), (200, 0.03, 0.3), (100, 0.05, 0.9)]
+)
+def test_macro_f1s_interval_holds_the_true_score(size, rare, recall):
+    def guesses(count):
+        gold = random.choice([*"abc"], count, p=[0.8 - rare, 0.2, rare])
+        is_right = random.random(count) < np.where(gold == "c", recall, 0.8)
+        return gold, np.where(is_right, gold, random.choice([*"ab"], count))
 
-
-def test_macro_f1s_interval_holds_the_true_score():
     random = np.random.default_rng(0)
-    true = f1_score(*guesses(random, 200_000, 0.7), average="macro")
-    ranges = [
-        statistics.interval(MACRO.tallies(*guesses(random, 400, 0.7)), MACRO.measure)
-        for _ in range(300)
-    ]
-    assert 0.92 <= np.mean([low <= true <= high for low, high in ranges]) <= 0.98
+    true = f1_score(*guesses(200_000), average="macro")
+    ranges = [MACRO.interval(MACRO.tallies(*guesses(size))) for _ in range(300)]
+    # The second case has about two hits of the rare class, where any interval is rough.
+    assert 0.9 <= np.mean([low <= true <= high for low, high in ranges]) <= 0.99
 
 
 def test_systems_that_give_other_labels_can_be_compared():
@@ -136,8 +137,9 @@ def table(values, header="text,label"):
         table(f"{n % 40},5" for n in range(400)),
         table((n * 137 for n in range(200)), "text,price"),
         table(n / 3 for n in range(6000)),
+        table(18 + n % 42 for n in range(120)),
     ],
-    ids=["scores", "few rows", "decimal commas", "prices", "past the limit of labels"],
+    ids=["scores", "few rows", "decimal commas", "prices", "past the limit of labels", "ages"],
 )
 def test_continuous_numbers_are_refused_as_such(cli, write, content, tmp_path):
     assert (

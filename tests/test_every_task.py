@@ -124,3 +124,102 @@ def test_a_refitted_run_keeps_its_way_of_answering(cli, trained, data, tmp_path)
     after = cli("baseline", f"sample:{data}", "--refit", "-o", tmp_path / "run", "--json").json
     assert after["thresholds"] == before["thresholds"]
     assert after["refit"]["settings"].items() <= before["settings"].items()
+
+
+def rows(header, *cells):
+    return f"{header}\n" + "".join(
+        ",".join(cell.format(n) for cell in cells) + "\n" for n in range(8)
+    )
+
+
+SOURCE, TARGET, OTHER = (
+    "source number {} here",
+    "the target is number {}",
+    "some other words {} there",
+)
+ASKED = ["what is {}", "it is item {} here", "item {}"]
+
+
+@pytest.mark.parametrize(
+    ("gold", "predicted", "options", "cause"),
+    [
+        (
+            rows("source,target", SOURCE, TARGET),
+            rows("source,target,mt", SOURCE, TARGET, OTHER),
+            [],
+            "--predicted-column",
+        ),
+        (
+            rows("question,context,answer", *ASKED),
+            rows("question,context,answer,model", *ASKED, "no"),
+            [],
+            "--predicted-column",
+        ),
+        (
+            rows("text,a,b", SOURCE, "1", "1"),
+            rows("text,a,b,model", SOURCE, "1", "1", "a"),
+            [],
+            "--predicted-column",
+        ),
+        (rows("text,labels", SOURCE, "['a' 'b']"), "a|b\n" * 8, [], "--label-separator '|'"),
+        (
+            rows("text,labels", SOURCE, "a|b"),
+            "a;b\n" * 8,
+            ["--label-separator", "|"],
+            "several of the gold labels",
+        ),
+        (
+            f"{TARGET}\n".replace("{}", "1") + rows("x", TARGET)[2:],
+            rows("x y z", OTHER),
+            [],
+            "--task text-to-text",
+        ),
+        (
+            rows("q,a,label", SOURCE, TARGET, "yes"),
+            rows("q,a,predicted", SOURCE, OTHER, "yes"),
+            ["--text-column", "q", "--pair-column", "a"],
+            "Sort both",
+        ),
+    ],
+)
+def test_score_refuses_what_it_could_only_guess(cli, write, gold, predicted, options, cause):
+    files = (
+        write(f"{n}.{'csv' if ',' in text else 'txt'}", text)
+        for n, text in enumerate((gold, predicted))
+    )
+    assert cause in " ".join(cli("score", *files, *options, status=2).err.split())
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "options", "key", "expected"),
+    [
+        (
+            "a.csv",
+            rows("reference,prediction", TARGET, "x"),
+            ["--predicted-column", "prediction"],
+            "bleu",
+            0,
+        ),
+        ("a.csv", rows("source,reference,prediction", SOURCE, TARGET, TARGET), [], "bleu", 1),
+        (
+            "a.csv",
+            rows("question,context,answer,is_impossible,prediction", *ASKED[:2], "", "True", "it"),
+            [],
+            "f1",
+            0,
+        ),
+        ("a.csv", rows("text,a,b,predicted_labels", SOURCE, "1", "1", "a; b"), [], "micro_f1", 1),
+        (
+            "a.csv",
+            rows("text,labels,predicted_labels", SOURCE, "a|b", "b|a"),
+            ["--label-separator", "|"],
+            "micro_f1",
+            1,
+        ),
+        ("a.jsonl", '{"y_true": ["a", "b"], "y_pred": ["b", "a"]}\n' * 2, [], "micro_f1", 1),
+    ],
+)
+def test_score_finds_both_sides_in_one_file(cli, write, name, content, options, key, expected):
+    assert cli("score", write(name, content), *options, "--json").json[key] == pytest.approx(
+        expected
+    )

@@ -46,6 +46,9 @@ def lines(key, *cells):
         ("a.csv", table("labels", "\"['late', 'price']\"", "['price']", "[]"), {}),
         ("a.csv", table("labels", '"[""late"", ""price""]"', "price", "[]"), {}),
         ("a.csv", table("price,late", "1,1", "1,0", "0,0"), {}),
+        ("a.csv", table("labels", "['price' 'late']", "['price']", "[]"), {}),
+        ("a.csv", table("labels", "\"('price', 'late')\"", "\"('price',)\"", "[]"), {}),
+        ("a.csv", table("labels", '"[price, late]"', "price", "[]"), {}),
         ("a.csv", table("price,late", "x,x", "x,", ","), {}),
         ("a.csv", table("price,late", "TRUE,1.0", "yes,false", "0,no"), {}),
         (
@@ -64,6 +67,24 @@ def test_every_layout_gives_the_same_examples(write, name, content, options):
     dataset = read_data(write(name, content), **options)
     assert dataset.task == "multi-label"
     assert [(e.text, e.targets) for e in dataset.examples("train")] == EXPECTED
+
+
+@pytest.mark.parametrize(
+    ("content", "task", "first"),
+    [
+        (table("labels", "[0 2]", "[1]", "[2]"), "multi-label", ("0", "2")),
+        (table("labels", "['a']", "['b']", "['a']"), "classification", ("a",)),
+        (
+            table("spam,seen", "1,False", "0,False", "1,False") + "more,0,False\n",
+            "classification",
+            ("1",),
+        ),
+        (table("label", '"(0, 5]"', "[spam]", "x"), "classification", ("(0, 5]",)),
+    ],
+)
+def test_what_only_looks_like_several_labels_is_told_apart(write, content, task, first):
+    dataset = read_data(write("a.csv", content))
+    assert (dataset.task, dataset.examples("train")[0].targets) == (task, first)
 
 
 def test_a_second_label_counts_however_late_it_comes(write):
@@ -113,9 +134,15 @@ def test_an_empty_cell_is_no_label_and_a_null_is_unlabelled(cli, write):
     ("name", "content", "message"),
     [
         ("a.jsonl", lines("labels", [0, 1, 1], [1, 0, 0], [0, 0, 1]), "but not their names"),
+        ("a.csv", table("labels", "[0 1 1]", "[1 0 0]", "[0 0 1]"), "but not their names"),
+        ("a.csv", table("labels", "['a' 'b']", "a|b", "[]"), "line 3.*--label-separator"),
         ("a.jsonl", lines("labels", ["B-PER", "O"], ["O", "O"], ["O"]), "holds tags"),
         ("a.csv", table("labels", "['a' 'b]", "['a']", "[]"), "line 2.*no well-formed list"),
-        ("a.csv", "text,a,b\n" + "some text,1,0\n" * 30 + "odd one,1,2\n", "line 32: column b"),
+        (
+            "a.csv",
+            "text,a,b\n" + "some text,1,0\nmore text,0,1\n" * 15 + "odd one,1,2\n",
+            "line 32: column b",
+        ),
     ],
 )
 def test_doubtful_labels_are_refused(write, name, content, message):

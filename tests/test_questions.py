@@ -64,6 +64,14 @@ NESTED = squad(
         ("a.jsonl", flat("answers", [{"text": " art", "answer_start": 10}], [])),
         ("a.jsonl", flat("answers", ["art"], [])),
         ("a.jsonl", flat("answer", "art", "")),
+        (
+            "a.jsonl",
+            flat(
+                "answers",
+                "{'text': array(['art'], dtype=object), 'answer_start': array([11])}",
+                "[]",
+            ),
+        ),
         ("a.csv", f"question,passage,answer,answer_start\nq0,{PASSAGE},art,11\nq1,{PASSAGE},,\n"),
         (
             "a.csv",
@@ -92,6 +100,11 @@ def test_every_layout_gives_the_same_examples(write, name, content):
 def test_bad_answers_are_refused_with_their_place(write, content, message):
     with pytest.raises(InputError, match=message):
         read_data(write("a.json", content))
+
+
+def test_an_answer_left_empty_is_told(write, caplog):
+    read_data(write("a.jsonl", flat("answers", [{"text": None}], [], ["art"])))
+    assert "1 rows have an empty answer" in caplog.text
 
 
 def test_a_cut_keeps_an_articles_questions_together(cli, write, tmp_path):

@@ -159,3 +159,12 @@ def test_the_page_shows_an_answer_and_fetches_nothing_else(trained):
         page.evaluate("document.querySelectorAll('mark small').forEach((label) => label.remove())")
         assert page.inner_text("#answer").replace(" ", "") == text.replace(" ", "")
     assert fetched == [f"{url}/", f"{url}/health", f"{url}/predict"]
+
+
+@pytest.mark.parametrize(("method", "data"), [("svm", "pairs"), ("overlap", "questions")])
+def test_two_texts_are_sent_as_a_list(trained, method, data):
+    model, pair = tmcli.load(trained(method, data)), ["Who sold it?", "A nurse sold it."]
+    client = TestClient(application(model, ServeSettings(model=""), None, 1))
+    assert client.post("/predict", json={"inputs": [pair]}).json() == model.predict([pair])
+    for inputs in ("alone", pair, [[*pair, "third"]], [[pair[0], " "]]):
+        assert client.post("/predict", json={"inputs": inputs}).status_code == 422

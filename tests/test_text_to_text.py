@@ -24,6 +24,8 @@ ROWS = "a red car,ein rotes Auto\nan old dog,ein alter Hund\n"
         (f"Input,Output\n{ROWS}", {}),
         (f"en,de\n{ROWS}", {"task": "text-to-text"}),
         (f"text,summary\n{ROWS}", {"task": "text-to-text"}),
+        ("summary,article\nein rotes Auto,a red car\n", {"task": "text-to-text"}),
+        ('source,references\na red car,"[""ein rotes Auto""]"\n', {}),
     ],
 )
 def test_source_and_target_are_found(write, content, options):
@@ -40,11 +42,25 @@ def test_source_and_target_are_found(write, content, options):
     "content",
     [
         "text,source,target\na red car,The Post,cars\nan old dog,The Sun,pets\n",
-        "source,target\n" + "".join(f"text number {n},{'ab'[n % 2]}\n" for n in range(8)),
+        "source,target\n" + "".join(f"text number {n},class {'ab'[n % 2]}\n" for n in range(8)),
     ],
 )
 def test_a_target_of_classes_is_classification(write, content):
     assert read_data(write("a.csv", content)).task == "classification"
+
+
+def test_the_hubs_layout_for_translation_is_read(write):
+    path = write("a.jsonl", '{"translation": {"de": "ein Hund", "en": "a dog"}}\n' * 2)
+    first = read_data(path, task="text-to-text", text_column=["en"]).examples("train")[0]
+    assert (first.text, first.targets) == ("a dog", ("ein Hund",))
+
+
+def test_a_run_keeps_the_direction_that_it_guessed(cli, write, tmp_path):
+    options = ["--task", "text-to-text", "--dev-size", 0, "--test-size", 0, "-o", tmp_path / "run"]
+    assert "taken as the source" in cli("baseline", write("a.csv", f"en,de\n{ROWS}"), *options).err
+    other = write("b.csv", "de,en\nein Hund,a dog\n")
+    assert "text = en, label = de" in cli("evaluate", tmp_path / "run", other).err
+    assert cli("predict", tmp_path / "run", other).records[0]["text"] == "a dog"
 
 
 def texts(random, count, longest):

@@ -63,13 +63,8 @@ def read_side_by_side(settings: ScoreSettings) -> Sides:
     elif isinstance(source, Table) and len(source.columns) >= 2:
         truth, guess = both_columns(source, settings)
         log.info(f"Columns  gold = {truth}, predicted = {guess}")
-        return _checked(
-            source,
-            source,
-            _column(source, truth, settings),
-            _column(source, guess, settings),
-            settings,
-        )
+        right, given = (_column(source, name, settings) for name in (truth, guess))
+        return _checked(source, source, right, given, settings)
     raise InputError(
         f"{settings.gold} does not end in a column of gold labels and one of predictions. Give "
         "the predictions as a second file."
@@ -97,7 +92,7 @@ def read_apart(settings: ScoreSettings, file: str) -> Sides:
             "Give one prediction for each, in the same order."
         )
     if isinstance(ours, Table) and isinstance(theirs, Table):
-        _check_ids(ours, theirs)
+        _check_ids(ours, theirs, [*settings.text_column, settings.pair_column])
     for index, (truth, guess) in enumerate(zip(gold, predicted, strict=True)):
         if isinstance(truth, TaggedSentence) and isinstance(guess, TaggedSentence):
             truth, guess = gold[index], predicted[index] = on_shared_words([truth, guess])
@@ -138,12 +133,6 @@ def _checked(
     predicted: list[Example],
     settings: ScoreSettings,
 ) -> Sides:
-    if gold and not settings.task and gold[0].task != "tagging":
-        check_labels(
-            gold,
-            ours.name,
-            Columns((), settings.label_column or "of gold labels", task=gold[0].task),
-        )
     if gold and gold[0].task == "tagging":
         check_one_kind_of_tag([(ours, gold), (theirs, predicted)])
     spelling = one_spelling([all_labels(gold), all_labels(predicted)], settings.keep_label_case)
@@ -161,13 +150,15 @@ def _are_alike(sentences: list[Block], gold: int, predicted: int) -> bool:
     return is_tag(truth[0]) or sum(tag in known for tag in guess) > len(guess) / 2
 
 
-def _check_ids(gold: Table, predicted: Table) -> None:
-    for column in filter(names.is_identifier, set(gold.columns) & set(predicted.columns)):
+def _check_ids(gold: Table, predicted: Table, texts: list[str | None]) -> None:
+    """And the columns that were named as `texts`."""
+    shared = sorted(set(gold.columns) & set(predicted.columns)) if predicted.has_header else []
+    for column in (name for name in shared if names.is_identifier(name) or name in texts):
         for (_, truth), (line, guess) in zip(gold.rows(), predicted.rows(), strict=True):
-            if str(truth.get(column)) != str(guess.get(column)):
+            if len({text_key(unguarded(str(row.get(column)))) for row in (truth, guess)}) > 1:
                 raise InputError(
-                    f"{predicted.places.of(line)}: {column} is {guess.get(column)}, where "
-                    f"{gold.name} has {truth.get(column)}. Sort both files alike."
+                    f"{predicted.places.of(line)}: {column} is {listed([guess.get(column)])}, "
+                    f"where {gold.name} has {listed([truth.get(column)])}. Sort both files alike."
                 )
 
 
@@ -188,9 +179,11 @@ def read_answers(source: Source, settings: ReadSettings) -> list[Example]:
         lines = [line.strip() for line in read_lines(source.path, settings.encoding)]
         while lines and not lines[-1]:
             lines.pop()
-        return [
-            LabelledText("", label_of(line, None, ""), at) for at, line in enumerate(lines, start=1)
+        labels = (label_of(line, None, "") for line in lines)
+        found: list[Example] = [
+            LabelledText("", label, at) for at, label in enumerate(labels, start=1)
         ]
+        return _plausible(found, source, "1", settings)
     if isinstance(source, Table) and settings.label_column and not _has_text(source, settings):
         log.info(f"Columns  {source.name}: label = {settings.label_column}")
         return _column(source, settings.label_column, settings)
@@ -213,7 +206,15 @@ def _column(table: Table, name: str, settings: ReadSettings) -> list[Example]:
     if holds_tokens(table, name) and not _holds_single_labels(table, name):
         tags = Columns((name,), name, group, "tagging", holds_tokens=True)
         return [*map(_without_words, table_examples(table, tags))]
-    return list(table_examples(table, Columns((), name, group)))
+    return _plausible([*table_examples(table, Columns((), name, group))], table, name, settings)
+
+
+def _plausible(
+    examples: list[Example], source: Source, column: str, settings: ReadSettings
+) -> list[Example]:
+    if settings.task is None:
+        check_labels(examples, source.name, Columns((), column))
+    return examples
 
 
 def _holds_single_labels(table: Table, name: str) -> bool:

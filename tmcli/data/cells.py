@@ -1,17 +1,13 @@
 """From a table's cells to texts, tokens and labels."""
 
-import ast
-import json
 import math
 import re
-from contextlib import suppress
 from typing import Any
 
 from tmcli.data.guards import unguarded
 from tmcli.errors import InputError, listed
 
 _WHOLE_NUMBER = re.compile(r"(-?\d+)\.0+")
-_PACKED = re.compile(r"""\[\s*(\]|[{'"].*\]|\d+(\s*,\s*\d+)*\s*\])|\{\s*['"].*\}""", re.DOTALL)
 
 
 def joined_text(cells: dict[str, Any], columns: tuple[str, ...], place: str) -> str:
@@ -41,24 +37,6 @@ def label_of(cell: Any, known: dict[str, str] | None, place: str) -> str:
     if label not in known:
         raise InputError(f"{place}: class {label} has no name; {listed(known)} do. Mend the row.")
     return known[label]
-
-
-def unpacked(cell: Any, place: str) -> Any:
-    """A list or a record that was written into one cell, as JSON or as pandas writes it."""
-    if not is_packed(cell):
-        return cell
-    with suppress(ValueError, RecursionError):
-        return json.loads(cell)
-    try:
-        return ast.literal_eval(cell.strip())
-    except (ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
-        raise InputError(
-            f'{place}: {listed([cell])} is no well-formed list. Write it as ["a", "b"].'
-        ) from None
-
-
-def is_packed(cell: Any) -> bool:
-    return isinstance(cell, str) and bool(_PACKED.fullmatch(cell.strip()))
 
 
 def list_of(cell: Any, place: str) -> list[Any]:

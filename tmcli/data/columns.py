@@ -9,6 +9,11 @@ from tmcli.data.tables import Table
 from tmcli.errors import InputError, listed
 from tmcli.settings.groups import ReadSettings, TaskName
 
+_OR_ELSE = {
+    "label": ", or repeat that if each is a label's 0 or 1",
+    "text": ", and for two texts add --pair-column or --task text-to-text",
+}
+
 
 class ColumnError(InputError):
     """A column is missing, or its role is in doubt."""
@@ -23,7 +28,7 @@ class Columns:
     pair: str | None = None
     flags: tuple[str, ...] = ()
     """Where each label has a column. `label` then names them all."""
-    separator: str | None = None
+    separators: tuple[str, ...] = ()
     is_gold: bool = True
     holds_tokens: bool = False
     holds_spans: bool = False
@@ -63,9 +68,14 @@ def label_candidates(table: Table, text: tuple[str, ...], settings: ReadSettings
         classes = [name for name in named(free, names.LABEL) if could_be_label(table, name)]
         return spans + [name for name in classes if name not in spans and not settings.task]
     free = [name for name in free if name not in spans]
+    may_be_several = settings.label_separator or settings.task == "multi-label"
     return (
         named(free, names.LABEL)
-        or named(free, names.SEVERAL)
+        or [
+            name
+            for name in named(free, names.SEVERAL)
+            if may_be_several or holds_tokens(table, name)
+        ]
         or [name for name in free if name in table.class_names]
         or [name for name in free if could_be_label(table, name)]
         or [name for name in free if holds_tokens(table, name) and not named([name], names.TOKENS)]
@@ -135,7 +145,7 @@ def only(table: Table, found: list[str], role: str) -> str:
     )
     raise ColumnError(
         f"{table.name}: {cause}. Its columns are {listed(table.columns, 30)}. "
-        f"Name the right one with --{role}-column."
+        f"Name the right one with --{role}-column" + _OR_ELSE.get(role, "") * (len(found) > 1) + "."
     )
 
 

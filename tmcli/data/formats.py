@@ -14,7 +14,7 @@ from tmcli.data.grids import names_any
 from tmcli.data.json_records import read_json
 from tmcli.data.parquet import read_parquet
 from tmcli.data.places import Places
-from tmcli.data.tables import Table
+from tmcli.data.tables import Table, with_languages
 from tmcli.errors import InputError
 from tmcli.settings.groups import ReadSettings
 
@@ -67,11 +67,11 @@ def open_file(path: Path, settings: ReadSettings) -> Source:
     if suffix in _OTHER_PROGRAMS:
         raise InputError(f"{path}: {suffix} files are not read. Save it as CSV, .xlsx or JSON.")
     if suffix == ".parquet":
-        return read_parquet(path)
+        return with_languages(read_parquet(path))
     if suffix in EXCEL:
         return read_excel(path, settings.sheet, known)
     if suffix in _JSON:
-        return read_json(path, encoding)
+        return with_languages(read_json(path, encoding))
     if suffix != ".csv":
         lines = first_lines(path, encoding, 300)
         filled = [line for line in lines if line.strip()]

@@ -8,11 +8,13 @@ from pathlib import Path
 from tmcli.data import label_sets, limits, names
 from tmcli.data.answer_columns import gold_column, scored_group
 from tmcli.data.columns import ColumnError, Columns, find, free_columns, named
+from tmcli.data.dataset import labels_of
 from tmcli.data.examples import Example
 from tmcli.data.files import read_lines, read_start, suffix_of
 from tmcli.data.formats import Source, open_file
 from tmcli.data.layouts import choose_columns, flags_of, input_columns, task_by_names
 from tmcli.data.places import Places
+from tmcli.data.plausible import joined_among
 from tmcli.data.records import table_examples
 from tmcli.data.schemes import has_prefix
 from tmcli.data.tables import Table
@@ -27,6 +29,9 @@ FREE_TASKS = {
     "text-to-text": names.TARGET | {"translation", "hypothesis", "generated_text"},
 }
 """With the names under which their predictions come, besides `predicted` and its like."""
+_REFERENCES = {"reference", "references"}
+_BESIDE = {"score", "scores", "start", "end", "top", "line", "group", "gold"}
+"""Columns that come with a prediction, and are none."""
 _LINE = "line"
 _INPUTS = names.TEXT | names.SOURCE
 
@@ -37,7 +42,9 @@ def free_task(source: Source, settings: ScoreSettings) -> TaskName | None:
         return settings.task if settings.task in FREE_TASKS else None
     if task := task_by_names(source, settings):
         return task if task in FREE_TASKS else None
-    if {"text", "output", "gold"} <= set(source.columns):
+    is_ours = {"text", "output", "gold"} <= set(source.columns)
+    has_labels = named(source.columns, names.LABEL | names.TAGS)
+    if is_ours or (named(source.columns, _REFERENCES) and not has_labels):
         return "text-to-text"
     if settings.label_separator or _flags(source, settings):
         return "multi-label"
@@ -57,9 +64,9 @@ def read_beside(
     table: Table, task: TaskName, settings: ScoreSettings
 ) -> tuple[list[Example], list[Example]]:
     gold = _gold_columns(table, task, settings)
-    guess = _predicted_columns(table, gold, settings, beside=True)
+    guess = _predicted_columns(table, gold, settings, table)
     log.info(f"Columns  gold = {gold.label}, predicted = {guess.label}")
-    return [*table_examples(table, gold)], [*table_examples(table, guess)]
+    return (examples := [*table_examples(table, gold)]), _beside_gold(examples, table, guess)
 
 
 def read_free(
@@ -76,29 +83,59 @@ def read_free(
         inputs = input_columns(table, reading) if named(table.columns, _INPUTS) else Columns(())
     except ColumnError:
         inputs = Columns(())
-    like = replace(like, text=inputs.text, pair=inputs.pair, group=None)
-    columns = _predicted_columns(table, like, settings, beside=False)
+    if not (
+        like.text and {*like.text, like.pair} - {None} <= set(table.columns) and table.has_header
+    ):
+        like = replace(like, text=inputs.text, pair=inputs.pair)
+    columns = _predicted_columns(table, replace(like, group=None), settings, ours)
     log.info(f"Columns  {table.name}: predicted = {columns.label}")
-    return table, [*table_examples(table, columns)]
+    return table, _beside_gold(gold, table, columns)
+
+
+def _beside_gold(gold: list[Example], table: Table, columns: Columns) -> list[Example]:
+    """The predictions. Sets of labels that would be misread are refused."""
+    predicted, known = [*table_examples(table, columns)], {*labels_of(gold)}
+    if joined := joined_among({*labels_of(predicted)} - known, known):
+        raise InputError(
+            f"{table.name}: {joined[0]!r} is several of the gold labels. Write both sides with "
+            f"{joined[1]!r} between labels and give it as --label-separator, or write lists."
+        )
+    if len(known) > 1 and len(predicted) > 1 and all(known <= {*e.labels} for e in predicted):
+        log.warning(
+            f"{table.name}: every prediction has every label. If these are ranked candidates, "
+            "keep only those above your threshold."
+        )
+    return predicted
 
 
 def _gold_columns(table: Table, task: TaskName, settings: ScoreSettings) -> Columns:
     reading = replace(settings, task=task)
+    if settings.predicted_column and not settings.predicted:
+        theirs = find(table, settings.predicted_column, "--predicted-column")
+        if settings.label_column and find(table, settings.label_column, "--label-column") == theirs:
+            raise ColumnError(f"{table.name}: {theirs} cannot be both gold and predicted.")
+        table = replace(table, columns=[name for name in table.columns if name != theirs])
     if not named(table.columns, _INPUTS) and not settings.text_column:
-        found = named(table.columns, FREE_TASKS[task])
+        found = named(table.columns, FREE_TASKS[task]) or [
+            name for name in table.columns if not names.is_prediction(name)
+        ]
         label = gold_column(table, settings) or (found[0] if len(found) == 1 else None)
         if label:
             group = scored_group(table, settings)
-            return Columns((), label, group, task, separator=settings.label_separator)
+            return Columns((), label, group, task, separators=settings.separators)
     columns = choose_columns(table, reading)
     return replace(columns, group=scored_group(table, settings) or columns.group)
 
 
 def _predicted_columns(
-    table: Table, gold: Columns, settings: ScoreSettings, beside: bool
+    table: Table, gold: Columns, settings: ScoreSettings, ours: Table
 ) -> Columns:
+    """A column with a usual name may be a copy of the gold one, so it must have no rival."""
+    beside = table is ours
     taken = (*gold.text, gold.pair, *([gold.label, *gold.flags] if beside else ()))
     free = [name for name in table.columns if name not in taken and not named([name], names.GOLD)]
+    free = [name for name in free if not names.is_identifier(name)]
+    rivals = [n for n in free if n not in ours.columns and names.plain(n) not in _BESIDE]
     if settings.predicted_column:
         found = [find(table, settings.predicted_column, "--predicted-column")]
     else:
@@ -107,20 +144,21 @@ def _predicted_columns(
             for name in free
             if names.is_prediction(name) and not name.endswith(("start", "end"))
         ]
-        found = found or named(free, FREE_TASKS[gold.task]) or (free if len(free) == 1 else [])
-    has_flags = gold.flags and not beside and set(gold.flags) <= set(table.columns)
-    if has_flags and not (found and (settings.predicted_column or names.is_prediction(found[0]))):
-        return replace(gold, is_gold=False)
+        if not (found or rivals or beside) and gold.flags and set(gold.flags) <= set(free):
+            return replace(gold, is_gold=False)
+        usual = [*dict.fromkeys(named(free, FREE_TASKS[gold.task]) + rivals)]
+        is_lone = len(free) == 1 and not (beside and gold.flags)
+        found = found or (usual if not set(gold.flags) & set(free) else []) or free * is_lone
     if len(found) != 1:
         raise ColumnError(
             f"{table.name}: which of {listed(table.columns)} holds the predictions? Name it with "
             "--predicted-column" + ", or give them as a second file" * beside + "."
         )
     is_ours = found[0].startswith("predicted_labels")
-    separator = label_sets.WRITTEN_SEPARATOR if is_ours else settings.label_separator
+    separators = settings.separators + (label_sets.WRITTEN_SEPARATOR,) * is_ours
     if gold.task == "multi-label":
         label_sets.refuse_vectors(table, found[0])
-    return replace(gold, label=found[0], flags=(), separator=separator, is_gold=False)
+    return replace(gold, label=found[0], flags=(), separators=separators, is_gold=False)
 
 
 def _flags(table: Table, settings: ScoreSettings) -> tuple[str, ...]:
@@ -142,7 +180,8 @@ def _holds_sets(table: Table, column: str) -> bool:
         isinstance(part, list | dict) or has_prefix(str(part)) for cell in lists for part in cell
     ):
         return False
-    return not lists or bool(named(table.columns, names.TEXT))
+    has_repeats = any(len({*cell}) < len(cell) for cell in lists)
+    return not has_repeats or bool(named(table.columns, names.TEXT))
 
 
 def _as_table(source: Source, settings: ScoreSettings, count: int = 0) -> Table:

@@ -1,17 +1,21 @@
 """The three ways to write several labels: a list, a cell with separators, and a column for each."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import Any
 
 from tmcli.data import names
-from tmcli.data.cells import is_packed, label_of, unpacked
+from tmcli.data.cells import label_of
+from tmcli.data.packed import is_packed, unpacked
 from tmcli.data.tables import SAMPLE_ROWS, Table
 from tmcli.errors import InputError, listed
 
+USUAL_SEPARATORS = "|;,"
 WRITTEN_SEPARATOR = "; "
 """Between the labels that `predict` writes into a spreadsheet."""
 _YES, _NO = {"1", "true", "yes", "y", "x"}, {"0", "false", "no", "n", ""}
+_MARKS = (0, 1, "0", "1", "0.", "1.")
 _MOST_SLIPS = 0.05
 
 
@@ -22,11 +26,18 @@ def marked_in(cell: Any) -> Any:
     return cell
 
 
-def listed_in(cell: Any, separator: str | None, place: str) -> list[Any]:
-    cell = marked_in(unpacked(cell, place))
-    if isinstance(cell, str) and separator:
-        return cell.split(separator)
-    return cell if isinstance(cell, list) else [cell]
+def listed_in(cell: Any, separators: Sequence[str], place: str) -> list[Any]:
+    cell = marked_in(unpacked(cell, place, bare=True))
+    if not isinstance(cell, str):
+        return cell if isinstance(cell, list) else [cell]
+    if separators:
+        return re.split("|".join(map(re.escape, separators)), cell)
+    if sign := next((sign for sign in USUAL_SEPARATORS if sign in cell), None):
+        raise InputError(
+            f"{place}: is {listed([cell])!r} several labels? Then add --label-separator '{sign}'. "
+            "If it is one, write it as a list."
+        )
+    return [cell]
 
 
 def flagged(cells: dict[str, Any], columns: Sequence[str], place: str) -> list[str]:
@@ -41,21 +52,24 @@ def flagged(cells: dict[str, Any], columns: Sequence[str], place: str) -> list[s
 
 
 def holds_several(table: Table, column: str) -> bool:
-    """Whether any row has more than one label, or a list is written out in a cell."""
-    sample = [marked_in(row.get(column)) for row in table.sample]
-    lists = [cell for cell in sample if isinstance(cell, list) or is_packed(cell)]
-    if not lists:
+    """Whether any row has a list of more than one label."""
+    sample = (marked_in(row.get(column)) for row in table.sample)
+    if not any(isinstance(cell, list) or is_packed(cell, bare=True) for cell in sample):
         return False
-    rows = (marked_in(cells.get(column)) for _, cells in table.rows())
-    return any(map(is_packed, lists)) or any(isinstance(c, list) and len(c) > 1 for c in rows)
+    return any(len(cell) > 1 for cell in _lists(table, column))
+
+
+def _lists(table: Table, column: str) -> Iterator[list[Any]]:
+    for line, row in table.rows():
+        cell = marked_in(unpacked(row.get(column), table.places.of(line), bare=True))
+        if isinstance(cell, list):
+            yield cell
 
 
 def refuse_vectors(table: Table, column: str) -> None:
     """Read as lists, `[0, 1, 0]` and `[1, 0, 0]` would both be the labels 0 and 1."""
-    rows = islice(table.rows(), SAMPLE_ROWS)
-    cells = (unpacked(row.get(column), table.places.of(line)) for line, row in rows)
-    lists = [cell for cell in cells if isinstance(cell, list)]
-    are_marks = all(value in (0, 1) for cell in lists for value in cell)
+    lists = [*islice(_lists(table, column), SAMPLE_ROWS)]
+    are_marks = all(value in _MARKS for cell in lists for value in cell)
     if are_marks and len({*map(len, lists)}) == 1 and len(lists[0]) > 1:
         raise InputError(
             f"{table.name}: column {column} holds a 0 or 1 for each label, as in "
@@ -68,7 +82,7 @@ def flag_columns(table: Table, free: Sequence[str]) -> list[str]:
     """Those that hold marks, if there are several. A slip among them is told by its row later."""
     free = [name for name in free if not names.is_identifier(name)]
     values = {name: _filled(row.get(name) for row in table.sample) for name in free}
-    if sum(map(_are_marks, values.values())) < 2:
+    if sum(_are_marks(own) and not _YES.isdisjoint(own) for own in values.values()) < 2:
         return []
     # A rare label's column may be blank in all the first rows.
     if blank := [name for name in free if not values[name]]:
@@ -84,4 +98,4 @@ def _filled(cells: Any) -> list[str]:
 
 def _are_marks(values: list[str]) -> bool:
     slips = sum(value not in _YES and value not in _NO for value in values)
-    return bool(values) and slips <= _MOST_SLIPS * len(values)
+    return bool(values) and slips <= max(len(values) >= 10, _MOST_SLIPS * len(values))

@@ -23,10 +23,12 @@ from tmcli.data.columns import (
     worded,
 )
 from tmcli.data.tables import Table
+from tmcli.progress import log
 from tmcli.settings.fields import as_one
 from tmcli.settings.groups import TWO_TEXTS, ReadSettings, TaskName
 
 _TOLD_BY_NAMES = (*TWO_TEXTS, "text-to-text")
+_FEWEST_ARTICLES = 5
 
 
 def choose_columns(table: Table, settings: ReadSettings) -> Columns:
@@ -34,7 +36,7 @@ def choose_columns(table: Table, settings: ReadSettings) -> Columns:
     inputs = (*columns.text, *filter(None, [columns.pair]))
     group = group_column(table, settings)
     if columns.task == "questions":
-        group = group or next(iter(named(free_columns(table, settings), {"title"})), None)
+        group = group or _articles(table, settings)
     if columns.task not in _TOLD_BY_NAMES and (flags := flags_of(table, inputs, settings)):
         columns = replace(columns, task="multi-label", flags=flags, label=as_one(flags))
     else:
@@ -45,7 +47,32 @@ def choose_columns(table: Table, settings: ReadSettings) -> Columns:
     used = {*inputs, *columns.flags, columns.label, group}
     used |= {"answer_start", "is_impossible"} if columns.task == "questions" else set()
     unused = tuple(name for name in table.columns if name not in used)
-    return replace(columns, group=group, group_is_named=bool(settings.group_column), unused=unused)
+    columns = replace(columns, unused=unused)
+    if not (settings.task or settings.text_column or settings.label_column):
+        _warn_of_other_readings(table, columns)
+    return replace(columns, group=group, group_is_named=bool(settings.group_column))
+
+
+def _articles(table: Table, settings: ReadSettings) -> str | None:
+    """The titles, where there are enough of them to cut by."""
+    for name in named(free_columns(table, settings), {"title"}):
+        if len({str(cells.get(name)) for _, cells in table.rows()}) >= _FEWEST_ARTICLES:
+            return name
+    return None
+
+
+def _warn_of_other_readings(table: Table, columns: Columns) -> None:
+    seconds = named(columns.unused, names.PASSAGE | names.ANSWER | {"text2", "response"})
+    if columns.task == "classification" and any(has_spaces(table, name) for name in seconds):
+        log.warning(
+            f"{table.name}: column {seconds[0]} is not read. If it belongs with the text, name it "
+            "with --pair-column."
+        )
+    if len(columns.flags) == 2:
+        log.warning(
+            f"{table.name}: {' and '.join(columns.flags)} are read as two labels. If only one is "
+            "to be learnt, name it with --label-column."
+        )
 
 
 def input_columns(table: Table, settings: ReadSettings) -> Columns:
@@ -57,7 +84,13 @@ def input_columns(table: Table, settings: ReadSettings) -> Columns:
     if task and not settings.text_column:
         free = free_columns(table, settings)
         found = named(free, names.SOURCE) or named(free, names.TEXT)
-        found = found or (free[:1] if len(free) <= 2 else worded(table, free))
+        others = [name for name in free if not named([name], names.TARGET | names.SUMMARY)]
+        if not found and len(found := others if len(others) <= 2 else worded(table, others)) == 2:
+            found = found[:1]
+            log.warning(
+                f"{table.name}: {found[0]} comes first, so it is taken as the source. Name "
+                "another with --text-column."
+            )
         return Columns((only(table, found, "text"),), task=task)
     text = text_columns(table, settings)
     return Columns(text, task=task or "classification", holds_tokens=holds_tokens(table, text[0]))
@@ -73,14 +106,16 @@ def task_by_names(table: Table, settings: ReadSettings) -> TaskName | None:
     has_passage = settings.pair_column or named(columns, names.PASSAGE)
     has_question = named(text or columns, names.QUESTION) or (text and settings.pair_column)
     has_classes = named(labels, names.LABEL - names.GOLD - names.TARGET)
-    if has_question and has_passage and named(labels, names.ANSWER) and not has_classes:
+    is_labelled = named(labels, {"label", "labels"})
+    if has_question and has_passage and named(labels, names.ANSWER) and not is_labelled:
         return "questions"
-    if settings.pair_column or (not text and _usual(columns, names.PAIRS)):
+    pair = None if text else _usual(columns, names.PAIRS)
+    if settings.pair_column or (pair and set(named(columns, {"text"})) <= set(pair)):
         return "pairs"
     usual = _usual([*(text or columns), *labels], names.SOURCE_AND_TARGET)
     if not usual or has_classes or (not text and named(columns, names.TEXT)):
         return None
-    are_classes = could_be_label(table, usual[1]) and not has_spaces(table, usual[1])
+    are_classes = could_be_label(table, usual[1])
     return "text-to-text" if not are_classes and _has_words(table, usual[1]) else None
 
 
@@ -90,6 +125,7 @@ def flags_of(table: Table, inputs: tuple[str, ...], settings: ReadSettings) -> t
         asked = _asked_for(table, settings.label_column)
         return tuple(asked) if len(asked) > 1 else ()
     free = [name for name in free_columns(table, settings) if name not in inputs]
+    free = [name for name in free if not name.startswith("predicted_")]
     if settings.task not in (None, "multi-label") or settings.label_separator:
         return ()
     if table.label_columns or named(free, names.LABEL | names.TAGS | names.SEVERAL):
@@ -117,7 +153,12 @@ def _label_columns(
     if task == "questions":
         return named(free, names.GOLD) or named(free, names.ANSWER)
     if task == "text-to-text":
-        return named(free, names.GOLD) or named(free, names.TARGET) or words
+        return (
+            named(free, names.GOLD)
+            or named(free, names.TARGET)
+            or named(free, names.SUMMARY)
+            or words
+        )
     # With few rows, no value need recur. A column of measurements is refused as such, once read.
     numbers = [name for name in free if values_of(table, name) and not names.is_identifier(name)]
     return label_candidates(table, inputs, settings) or words or numbers
@@ -132,7 +173,7 @@ def _with_label(table: Table, columns: Columns, label: str, settings: ReadSettin
     is_said = settings.task == "multi-label" or settings.label_separator
     if is_said or (not settings.task and label_sets.holds_several(table, label)):
         label_sets.refuse_vectors(table, label)
-        return replace(columns, task="multi-label", separator=settings.label_separator)
+        return replace(columns, task="multi-label", separators=settings.separators)
     return columns
 
 
@@ -144,7 +185,9 @@ def _two_texts(table: Table, task: TaskName, settings: ReadSettings) -> tuple[tu
     ]
     order = (*asked, *names.PAIRS) if task == "questions" else (*names.PAIRS, *asked)
     usual = _usual(table.columns, order)
-    free = [name for name in free_columns(table, settings) if not named([name], names.ANSWER)]
+    # A passage may be the group too.
+    free = free_columns(table, replace(settings, group_column=None))
+    free = [name for name in free if not named([name], names.ANSWER)]
     found = [name for name in usual if name in free] if usual else _texts(table, free)
     if text and not pair:
         pair = only(table, found, "pair")

@@ -24,15 +24,19 @@ PAIRS = (
     ("premise", "hypothesis"),
     ("text", "text_pair"),
     ("question", "sentence"),
+    ("question", "passage"),
+    ("query", "passage"),
     ("#1_string", "#2_string"),
     *(
         (f"{stem}{first}", f"{stem}{second}")
-        for stem in ("sentence", "text", "question")
+        for stem in ("sentence", "sent", "text", "question")
         for first, second in (("1", "2"), ("_1", "_2"), ("_a", "_b"))
     ),
 )
 SOURCE_AND_TARGET = (
     ("source", "target"),
+    ("source", "reference"),
+    ("source", "references"),
     ("src", "tgt"),
     ("input", "output"),
     ("source_text", "target_text"),
@@ -40,6 +44,7 @@ SOURCE_AND_TARGET = (
 )
 SOURCE = frozenset(source for source, _ in SOURCE_AND_TARGET)
 TARGET = frozenset(target for _, target in SOURCE_AND_TARGET)
+SUMMARY = frozenset({"summary", "highlights"})
 ALL = TEXT.union(LABEL, TOKENS, TAGS, PREDICTED, PASSAGE, ANSWER, SOURCE, TARGET, *PAIRS)
 
 

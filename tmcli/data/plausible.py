@@ -2,11 +2,13 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
+from itertools import product
 
 from tmcli.data import limits
 from tmcli.data.columns import Columns
 from tmcli.data.examples import Example
+from tmcli.data.label_sets import USUAL_SEPARATORS
 from tmcli.data.places import Places
 from tmcli.data.schemes import is_tag
 from tmcli.errors import InputError, listed
@@ -19,8 +21,8 @@ _WHOLE = re.compile(r"-?\d{1,18}")
 _MOST_GRADES, _MOST_WHOLE_NUMBERS, _FEWEST_A_CLASS = 11, 30, 5
 
 
-class ContinuousLabels(InputError):
-    """The column holds measurements. `task` is what they would be read for."""
+class NoClasses(InputError):
+    """The column holds measurements or sentences. `task` is what they would be read for."""
 
     def __init__(self, message: str, task: TaskName) -> None:
         super().__init__(message)
@@ -33,7 +35,7 @@ def with_few_labels(stream: Iterable[Example], places: Places, columns: Columns)
         examples.append(example)
         labels.update(example.labels)
         if len(labels) > limits.LABELS:
-            _refuse_numbers(examples, places.name, columns)
+            check_labels(examples, places.name, columns)
             raise InputError(
                 f"{places.of(example.line)}: column {columns.label} has more than "
                 f"{limits.LABELS:,} different values by here, so it hardly holds labels. "
@@ -54,6 +56,7 @@ def check_labels(examples: Sequence[Example], name: str, columns: Columns) -> No
             f"If these are classes, add --task {columns.task}."
         )
     if columns.task == "classification":
+        _refuse_sentences(examples, name, columns)
         _warn_of_joined(labels, name, columns)
 
 
@@ -68,11 +71,17 @@ def _refuse_numbers(examples: Sequence[Example], name: str, columns: Columns) ->
     if len(whole) < len(numbers):
         is_continuous = len(numbers) > min(_MOST_GRADES, max(5, counts.total() / 2))
     else:
-        # Class numbers run on with few gaps, and codes each have many rows.
-        has_gaps = len(whole) > _MOST_WHOLE_NUMBERS and max(whole) - min(whole) > 1.2 * len(whole)
+        # Class numbers run on from 0 or 1 with few gaps, and codes each have many rows.
+        are_many = len(whole) > _MOST_WHOLE_NUMBERS
+        has_gaps = are_many and max(whole) - min(0, *whole) > 1.2 * len(whole)
         is_continuous = has_gaps and counts.total() < _FEWEST_A_CLASS * len(whole)
+        if are_many and not is_continuous:
+            log.warning(
+                f"{name}: each of the {len(whole):,} numbers in column {columns.label} is read as "
+                "a class. If they are measurements, group them into a few: there is no regression."
+            )
     if is_continuous:
-        raise ContinuousLabels(
+        raise NoClasses(
             f"{name}: column {columns.label} holds continuous numbers ({len(numbers):,} different "
             f"ones, such as {'; '.join(numbers[:3])}), and tmcli does no regression. Group them "
             "into a few classes, or name another column with --label-column. If each is a class, "
@@ -81,15 +90,31 @@ def _refuse_numbers(examples: Sequence[Example], name: str, columns: Columns) ->
         )
 
 
-def _warn_of_joined(labels: set[str], name: str, columns: Columns) -> None:
-    for separator in "|;,":
-        joined = sorted(
-            label
-            for label in labels
-            if separator in label and {*map(str.strip, label.split(separator))} <= labels
+def _refuse_sentences(examples: Sequence[Example], name: str, columns: Columns) -> None:
+    sentences = {e.labels[0] for e in examples if len(e.labels[0].split()) > 2}
+    if len(sentences) > max(_FEWEST_A_CLASS, 0.8 * len(examples)):
+        raise NoClasses(
+            f"{name}: column {columns.label} holds sentences, nearly all different, and no "
+            "classes. If they are to be written, add --task text-to-text. Otherwise name the "
+            "labels with --label-column.",
+            columns.task,
         )
-        if joined:
-            log.warning(
-                f"{name}: {joined[0]!r} in column {columns.label} is read as one class. If it is "
-                f"several labels, add --label-separator '{separator}'."
-            )
+
+
+def joined_among(labels: Collection[str], known: Collection[str]) -> tuple[str, str] | None:
+    """A label that is two or more `known` ones, and the sign between them."""
+    for sign, label in product(f"{USUAL_SEPARATORS} ", sorted(labels)):
+        parts = {*map(str.strip, label.split(sign))}
+        if len(parts) > 1 and all(part in known for part in parts):
+            return label, sign
+    return None
+
+
+def _warn_of_joined(labels: set[str], name: str, columns: Columns) -> None:
+    joined = joined_among(labels, labels)
+    # "very good" beside "very" and "good" is rare; in a column of tags, such cells are many.
+    if joined and (joined[1] != " " or len(labels) > _MOST_GRADES):
+        log.warning(
+            f"{name}: {joined[0]!r} in column {columns.label} is read as one class. If it is "
+            f"several labels, add --label-separator '{joined[1]}'."
+        )

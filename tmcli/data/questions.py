@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from typing import Any
 
 from tmcli.data import names
-from tmcli.data.cells import is_packed, label_of, list_of, text_of, unpacked
+from tmcli.data.cells import label_of, list_of, text_of
 from tmcli.data.examples import Answer
+from tmcli.data.packed import unpacked
 from tmcli.errors import InputError, listed
 
 NOWHERE = -1
 """The start of an answer whose place is not given."""
-_UNLABELLED = Answer("", NOWHERE)
 
 
 def is_squad(records: list[Any]) -> bool:
@@ -41,15 +41,14 @@ def squad_rows(articles: list[Any], name: str) -> Iterator[dict[str, Any]]:
             ) from None
 
 
+def is_impossible(row: dict[str, Any]) -> bool:
+    return str(row.get("is_impossible")).casefold() in ("true", "1")
+
+
 def answers_in(cell: Any, row: dict[str, Any], place: str) -> list[Answer]:
     """From a text, a list of texts or of records, or the `datasets` library's two lists."""
-    if str(row.get("is_impossible")).casefold() in ("true", "1"):
-        return []
-    if cell is None:
-        return [_UNLABELLED]
-    # An answer may itself stand in brackets, as a reference does.
-    if is_packed(cell) and not re.fullmatch(r"\[[\d, ]+\]", cell.strip()):
-        cell = unpacked(cell, place)
+    # An answer may itself be a quotation in round brackets.
+    cell = cell if str(cell).lstrip().startswith("(") else unpacked(cell, place)
     if isinstance(cell, dict) and isinstance(texts := cell.get("text"), list):
         starts = list_of(cell.get("answer_start") or [None] * len(texts), place)
         if len(starts) != len(texts):
@@ -58,8 +57,7 @@ def answers_in(cell: Any, row: dict[str, Any], place: str) -> list[Answer]:
     if not isinstance(cell, list | dict):
         start = next((v for k, v in row.items() if names.plain(k) == "answer_start"), None)
         cell = {"text": cell, "start": start}
-    answers = (_answer(part, place) for part in (cell if isinstance(cell, list) else [cell]))
-    return [answer for answer in answers if answer.text]
+    return [_answer(part, place) for part in (cell if isinstance(cell, list) else [cell])]
 
 
 def _answer(part: Any, place: str) -> Answer:
@@ -79,9 +77,7 @@ def _answer(part: Any, place: str) -> Answer:
 
 def placed(answers: list[Answer], passage: str, place: str) -> tuple[list[Answer], int]:
     """Each where the passage has it, and how many had to be moved."""
-    found = [
-        answer if answer is _UNLABELLED else _placed(answer, passage, place) for answer in answers
-    ]
+    found = [_placed(answer, passage, place) for answer in answers]
     pairs = zip(answers, found, strict=True)
     return found, sum(given.start not in (NOWHERE, real.start) for given, real in pairs)
 

@@ -5,11 +5,12 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from tmcli.data import label_sets, questions
+from tmcli.data import label_sets, names, questions
 from tmcli.data.cells import joined_text, label_of, list_of, text_of, tokens_of
 from tmcli.data.char_spans import tagged_words
 from tmcli.data.columns import Columns
 from tmcli.data.examples import (
+    Answer,
     Example,
     LabelledPair,
     LabelledText,
@@ -19,6 +20,7 @@ from tmcli.data.examples import (
     Rewriting,
     TaggedSentence,
 )
+from tmcli.data.packed import is_packed, unpacked
 from tmcli.data.tables import Table
 from tmcli.errors import InputError, listed
 from tmcli.progress import log
@@ -34,6 +36,11 @@ _NONE_APPLIES = (
 _NO_ANSWER = (
     "{count} rows have an empty answer, and are read as questions that their passage does not "
     "answer, at {places}. Take out any that are just not answered yet."
+)
+_NO_PREDICTION = "{count} rows lack their prediction, and count as giving nothing, at {places}."
+_LITERAL_LIST = (
+    "{count} targets look like lists, and are each read as one text, at {places}. If they are "
+    "several references, call the column references."
 )
 _MOVED = (
     "{count} answers do not begin at their answer_start, at {places}. The nearest place where "
@@ -78,11 +85,13 @@ def table_examples(table: Table, columns: Columns) -> Iterator[Example]:
         turned_down &= table.is_json and columns.task != "questions"
         rejected += turned_down
         label = None if turned_down else cells.get(columns.label or "")
+        if not (columns.is_gold or columns.flags or columns.label in cells):
+            remarks[_NO_PREDICTION].append(line)
         yield make(_Row(columns, cells, label, known, line, place, group, turned_down, remarks))
     if rejected:
         log.info(f"{table.name}: {rejected:,} rejected or ignored in Prodigy have no label.")
     for warning, lines in remarks.items():
-        if lines and columns.is_gold:
+        if lines and (columns.is_gold or warning == _NO_PREDICTION):
             places = table.places.among([*dict.fromkeys(lines)])
             log.warning(f"{table.name}: {warning.format(count=f'{len(lines):,}', places=places)}")
 
@@ -92,12 +101,17 @@ def _labelled_text(row: _Row) -> Example:
 
 
 def _labelled_pair(row: _Row) -> Example:
-    return LabelledPair(row.pair, _single(row), row.line, row.group)
+    label = _single(row)
+    # SNLI and MNLI mark so the pairs on which their annotators did not agree.
+    is_undecided = (label, row.columns.label) == ("-", "gold_label")
+    return LabelledPair(row.pair, "" if is_undecided else label, row.line, row.group)
 
 
 def _single(row: _Row) -> str:
     """Annotation tools write even one label as a list, and spaCy as a 0 or 1 for each class."""
-    cell = label_sets.marked_in(row.label)
+    cell = label_sets.marked_in(unpacked(row.label, row.place, bare=True))
+    # With --task, a written list of several can be the name of one class.
+    cell = row.label if isinstance(row.label, str) and len(cell) > 1 else cell
     if isinstance(cell, list):
         if len(cell) > 1:
             remedy = "Keep one" + ", add --task multi-label" * (not row.columns.pair)
@@ -117,7 +131,7 @@ def _multi_labelled_text(row: _Row) -> Example:
     if columns.flags:
         found = label_sets.flagged(row.cells, columns.flags, row.place)
     else:
-        parts = label_sets.listed_in(row.label, columns.separator, row.place)
+        parts = label_sets.listed_in(row.label, columns.separators, row.place)
         found = [label_of(part, row.known, row.place) for part in parts]
     row.remark(_NONE_APPLIES, all(cell is None or not str(cell).strip() for cell in cells))
     return MultiLabelledText(row.text, tuple(sorted({*found} - {""})), row.line, row.group)
@@ -141,20 +155,28 @@ def _tagged_sentence(row: _Row) -> Example:
 
 def _question(row: _Row) -> Example:
     pair = row.pair
-    answers = questions.answers_in(row.label, row.cells, row.place)
-    row.remark(_NO_ANSWER, isinstance(row.label, str) and not row.label.strip())
+    # Questions on one passage are no independent tests, and must not be parted by a cut.
+    group = row.group or (questions.passage_name(pair.second) if pair.second else None)
+    if questions.is_impossible(row.cells) and row.columns.is_gold:
+        return Question(pair, (), row.line, group)
+    if row.label is None and row.columns.is_gold:
+        return Question(pair, (Answer("", questions.NOWHERE),), row.line, group)
+    written = questions.answers_in(row.label, row.cells, row.place)
+    answers = [answer for answer in written if answer.text]
+    row.remark(_NO_ANSWER, bool(written) and not answers)
     # Another tool's answer need not be a quotation.
     if pair.second.strip() and row.columns.is_gold:
         answers, moved = questions.placed(answers, pair.second, row.place)
         row.remark(_MOVED, moved)
-    # Questions on one passage are no independent tests, and must not be parted by a cut.
-    group = row.group or (questions.passage_name(pair.second) if pair.second else None)
     return Question(pair, tuple(answers), row.line, group)
 
 
 def _rewriting(row: _Row) -> Example:
-    cells = row.label if isinstance(row.label, list) else [row.label]
-    references = tuple(filter(None, (text_of(cell, row.place).strip() for cell in cells)))
+    is_plural = names.plain(row.columns.label or "") in ("references", "targets")
+    cell = unpacked(row.label, row.place) if is_plural else row.label
+    row.remark(_LITERAL_LIST, is_packed(cell) and cell.lstrip()[:1] == "[")
+    cells = cell if isinstance(cell, list) else [cell]
+    references = tuple(filter(None, (text_of(one, row.place).strip() for one in cells)))
     return Rewriting(row.text, references or ("",), row.line, row.group)
 
 

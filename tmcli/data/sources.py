@@ -11,6 +11,7 @@ from tmcli.data.excel import sheet_names
 from tmcli.data.files import subfolders, suffix_of, visible_files
 from tmcli.data.formats import EXCEL, Source, open_file
 from tmcli.data.hub import HUB_NAMES, load_hub
+from tmcli.data.tables import with_languages
 from tmcli.errors import InputError, listed
 from tmcli.settings.groups import SplitSettings
 
@@ -51,7 +52,8 @@ def open_splits(data: str, settings: SplitSettings) -> dict[str, Source]:
     }
     splits: dict[str, Source] = {}
     if path is None:
-        splits.update(_one_each(data, load_hub(data).items()))
+        tables = ((name, with_languages(table)) for name, table in load_hub(data).items())
+        splits.update(_one_each(data, tables))
         files = {}
     elif path.is_dir():
         files = _in_folder(data, path)

@@ -1,7 +1,7 @@
 """Rows with named columns: what every reader but CoNLL's gives."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import islice
 from typing import Any
@@ -40,3 +40,22 @@ class Table:
     def sample(self) -> list[dict[str, Any]]:
         """The first rows, from which the columns' roles are judged."""
         return [cells for _, cells in islice(self.rows(), SAMPLE_ROWS)]
+
+
+def with_languages(table: Table) -> Table:
+    """The Hub's sets for translation have one column, with a text for each language in it."""
+    first = (
+        table.sample[0].get("translation")
+        if "translation" in table.columns and table.sample
+        else None
+    )
+    if not isinstance(first, dict):
+        return table
+
+    def rows() -> Iterable[Row]:
+        for line, cells in table.rows():
+            texts = cells.get("translation")
+            yield line, cells | (texts if isinstance(texts, dict) else {})
+
+    others = [name for name in table.columns if name != "translation"]
+    return replace(table, columns=[*dict.fromkeys([*others, *first])], rows=rows)

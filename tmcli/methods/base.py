@@ -1,7 +1,7 @@
 """The one protocol that every way of learning from labels stands behind."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -10,6 +10,7 @@ from typing import Any, Generic, Protocol, TypeVar
 import numpy as np
 
 from tmcli.data.examples import Example
+from tmcli.errors import InputError
 from tmcli.settings.groups import LoadSettings
 from tmcli.settings.training import SupervisedSettings
 from tmcli.tasks.base import Decoding, Task
@@ -128,3 +129,8 @@ class Method(Protocol):
     @staticmethod
     def load(folder: str, task: Task, decoding: Decoding, settings: LoadSettings) -> Model:
         """Read what `Model.save` wrote."""
+
+
+def require_words(words: Collection[str]) -> None:
+    if not words:
+        raise InputError("The texts hold no words to learn from. Check --text-column.")

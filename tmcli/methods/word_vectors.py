@@ -5,6 +5,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from tmcli.errors import InputError
+from tmcli.methods.base import require_words
 from tmcli.pretraining.vectors.files import read_vectors
 from tmcli.pretraining.vectors.table import Vectors
 from tmcli.progress import log
@@ -14,8 +15,7 @@ _POOR_COVERAGE = 0.7
 
 def vectors_for(name: str, counts: Counter[str]) -> Vectors:
     """In lower case, as the words are."""
-    if not counts:
-        raise InputError("The texts hold no words to learn from. Check --text-column.")
+    require_words(counts)
     path = Path(name).expanduser()
     vectors = _read(name, path.stat().st_mtime_ns if path.exists() else 0)
     share = sum(count for word, count in counts.items() if word in vectors.rows) / counts.total()

@@ -4,11 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from tmcli.report.table import Table
+from tmcli.report.table import Shaded, Table
 
 Record = dict[str, Any]
-Shaded = list[tuple[str, float]]
-"""The parts of a text, each with a strength from -1 (against) to 1 (for)."""
 
 NOT_A_CAUSE = "Attention shows where the model looked. It does not show what caused the answer."
 _MEANINGS = {

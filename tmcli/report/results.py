@@ -139,8 +139,8 @@ class Entry:
     @cached_property
     def interval(self) -> statistics.Interval:
         """Of the test score, for the choice of test examples alone."""
-        return statistics.interval(
-            statistics.by_unit(self.mean_tallies("test"), self.groups("test")), self.task.measure
+        return self.task.interval(
+            statistics.by_unit(self.mean_tallies("test"), self.groups("test"))
         )
 
     @cached_property

@@ -88,7 +88,7 @@ def _table(runs: dict[str, Run]) -> Table:
     sizes = ", ".join(
         f"{key} {s.size:,}" for key, s in first.splits.items() if key in ("dev", "test")
     )
-    title = f"{first.task.title()}: {first.data}" + (f" ({sizes})" if sizes else "")
+    title = f"{first.task.capitalize()}: {first.data}" + (f" ({sizes})" if sizes else "")
     return Table(title, ["Run", "Method", "Train", *scores, "Time"], rows, 2, notes)
 
 

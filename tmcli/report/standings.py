@@ -76,7 +76,8 @@ def title(study: Study) -> str:
         if entry.first.fold
         else ""
     )
-    return f"{study.run.task.title()}: {study.run.data} (test {len(entry.groups('test')):,}{part})"
+    size = len(entry.groups("test"))
+    return f"{study.run.task.capitalize()}: {study.run.data} (test {size:,}{part})"
 
 
 def _table(study: Study, standings: list[Standing], heading: str, brief: bool) -> Table:

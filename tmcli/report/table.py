@@ -3,6 +3,8 @@
 import re
 from dataclasses import dataclass, field
 
+Shaded = list[tuple[str, float]]
+"""The parts of a text, each with a strength from -1 (against) to 1 (for)."""
 _CONTROL = re.compile("[\0-\t\v-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _MARKDOWN_SIGNS = re.compile(r"[\\`*_\[\]<>|$~&#!]")
 

@@ -14,3 +14,8 @@ def process_count() -> int:
 
 def _from_launcher(names: tuple[str, ...], alone: int) -> int:
     return next((int(os.environ[name]) for name in names if name in os.environ), alone)
+
+
+def cores() -> int:
+    """Those that this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -55,3 +55,17 @@ def class_tallies(gold: Sets, predicted: Sets) -> np.ndarray:
 def macro_f1(sums: np.ndarray) -> np.ndarray:
     classes = sums.reshape(*sums.shape[:-1], -1, 2)
     return ratios(classes).sum(axis=-1) / (classes[..., 1] > 1e-9).sum(axis=-1).clip(min=1)
+
+
+def class_doubts(tallies: np.ndarray) -> np.ndarray:
+    """A hit for each class with none or one, and a miss for each with no more of those.
+
+    Resampling alone would take a rare class that was never found to be sure to score 0.
+    """
+    above, below = tallies.sum(axis=0).reshape(-1, 2).T
+    wanted = [(at, (2, 2)) for at in np.flatnonzero((above <= 2) & (below > 0))]
+    wanted += [(at, (0, 1)) for at in np.flatnonzero((below - above <= 1) & (below > 0))]
+    doubts = np.zeros((len(wanted), len(above), 2))
+    for row, (at, tally) in zip(doubts, wanted, strict=True):
+        row[at] = tally
+    return doubts.reshape(len(wanted), tallies.shape[1])

@@ -45,11 +45,18 @@ def ratio(tallies: np.ndarray, measure: Measure = ratios) -> float:
     return float(measure(tallies.sum(axis=0)))
 
 
-def interval(tallies: np.ndarray, measure: Measure = ratios) -> Interval:
-    """95%, for a score from 0 to 1: Wilson's, at the sample size that resampling implies."""
+def interval(
+    tallies: np.ndarray, measure: Measure = ratios, doubts: np.ndarray | None = None
+) -> Interval:
+    """95%, for a score from 0 to 1: Wilson's, at the sample size that resampling implies.
+
+    `doubts` are invented tallies, which count only in the resampling.
+    """
     score, size, reach = ratio(tallies, measure), float(len(tallies)), NormalDist().inv_cdf(0.975)
     if not _is_plain(tallies):
-        variance = _resampled([tallies], measure).var()
+        variance = _resampled(
+            [tallies if doubts is None else np.vstack([tallies, doubts])], measure
+        ).var()
         if variance > 1e-15 and 0 < score < 1:
             size, reach = score * (1 - score) / variance * (1 - 1 / size), _reach(size - 1)
         else:

@@ -100,6 +100,10 @@ class ReadSettings(TextSettings):
     task: TaskName | None = option(None, "Default: read off the data.", DATA)
     keep_label_case: bool = option(False, "Keep labels apart that differ only in case.", DATA)
 
+    @property
+    def separators(self) -> tuple[str, ...]:
+        return (self.label_separator,) if self.label_separator else ()
+
     def check(self) -> None:
         super().check()
         if self.label_separator == "":

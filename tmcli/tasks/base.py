@@ -9,7 +9,8 @@ import numpy as np
 
 from tmcli.data.examples import Example, Pair
 from tmcli.errors import InputError, listed
-from tmcli.scoring.statistics import FEW_UNITS, by_unit, interval, ratios
+from tmcli.scoring.label_sets import class_doubts, macro_f1
+from tmcli.scoring.statistics import FEW_UNITS, Interval, by_unit, interval, ratios
 
 Metrics = dict[str, Any]
 Record = dict[str, Any]
@@ -131,8 +132,12 @@ class Task:
         """(examples, columns): the counts from whose sums `measure` makes the headline metric."""
         raise NotImplementedError
 
+    def interval(self, units: np.ndarray) -> Interval:
+        doubts = class_doubts(units) if self.headline_metric == "macro_f1" else None
+        return interval(units, self.measure, doubts)
+
     def measure(self, sums: np.ndarray) -> np.ndarray:
-        return ratios(sums)
+        return macro_f1(sums) if self.headline_metric == "macro_f1" else ratios(sums)
 
     def credit(self, gold: Any, answer: Any) -> float:
         """How good one answer is, from 0 to 1."""
@@ -186,7 +191,7 @@ def with_interval(
     gold = [task.gold(example) for example in examples]
     tallies = task.tallies(gold, answers, metrics.get("strict", False))
     units = by_unit(tallies, [example.group for example in examples])
-    metrics = metrics | {"interval": [*interval(units, task.measure)]}
+    metrics = metrics | {"interval": [*task.interval(units)]}
     if task.headline_metric in task.other_metrics:
         metrics["interval_of"] = task.headline_metric
     if len(units) < min(FEW_UNITS, len(examples)):

@@ -6,7 +6,7 @@ import numpy as np
 
 from tmcli.data.examples import Example
 from tmcli.scoring.calibration import best_scale
-from tmcli.scoring.label_sets import class_tallies, macro_f1
+from tmcli.scoring.label_sets import class_tallies
 from tmcli.scoring.labels import score_labels
 from tmcli.tasks.base import (
     Calibration,
@@ -68,9 +68,6 @@ class Classification(Task):
         if self.headline_metric == "macro_f1":
             return class_tallies([*zip(gold)], [*zip(answers)])
         return np.array([(a == b, 1) for a, b in zip(gold, answers, strict=True)], dtype=float)
-
-    def measure(self, sums: np.ndarray) -> np.ndarray:
-        return macro_f1(sums) if self.headline_metric == "macro_f1" else super().measure(sums)
 
     def record(self, raw: RawInput, prediction: Probabilities, top_k: int | None = None) -> Record:
         label = self.answer(prediction)

@@ -100,9 +100,6 @@ class MultiLabel(Task):
         pairs = zip(gold, answers, strict=True)
         return np.array([(2 * len({*a} & {*b}), len(a) + len(b)) for a, b in pairs], dtype=float)
 
-    def measure(self, sums: np.ndarray) -> np.ndarray:
-        return macro_f1(sums) if self.headline_metric == "macro_f1" else ratios(sums)
-
     def _of_classes(self, sums: np.ndarray) -> np.ndarray:
         if self.headline_metric == "macro_f1":
             return macro_f1(sums)

@@ -74,7 +74,7 @@ def _as_trained(
     settings: EvaluateSettings, stored: Stored, names: tuple[str, ...]
 ) -> EvaluateSettings:
     """Take options left open from the run. Another cut would score it on its training rows."""
-    asked = stored.run.requested if stored.run else {}
+    asked = stored.asked
     taken = {
         name: tuple(asked[name]) if isinstance(asked[name], list) else asked[name]
         for name in names

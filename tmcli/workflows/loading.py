@@ -24,7 +24,7 @@ from tmcli.runs.record import (
     read_run,
 )
 from tmcli.settings.fields import check_for_task
-from tmcli.settings.groups import AnswerSettings, LoadSettings
+from tmcli.settings.groups import TWO_TEXTS, AnswerSettings, LoadSettings
 from tmcli.settings.resolve import resolve
 from tmcli.tasks import TASKS, task_for
 from tmcli.tasks.base import Decoding, RawInput, Record, Task, Thresholds
@@ -73,6 +73,18 @@ class Stored:
         """Nothing in a stock classifier's files says whether it reads one text or two."""
         is_open = self.run is None and (self.task, task) == ("classification", "pairs")
         return replace(self, task="pairs") if is_open else self
+
+    @property
+    def asked(self) -> dict[str, Any]:
+        """The options of its run. Where a column's place or presence gave its role, that too."""
+        if self.run is None:
+            return {}
+        settings, keys = self.run.settings, ["text_column", "pair_column", "label_column"]
+        is_named = not any(map(str.isdecimal, settings.get("text_column", ())))
+        by_place = self.run.requested.get("task") in (*TWO_TEXTS, "text-to-text")
+        has_flags = self.task == "multi-label" and "," in settings["label_column"]
+        kept = keys if by_place and is_named else keys[2:] * has_flags
+        return self.run.requested | {key: settings[key] for key in kept if settings[key]}
 
     @property
     def scorer(self) -> Task:

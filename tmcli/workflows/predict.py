@@ -143,7 +143,7 @@ def file_inputs(
     file: str, settings: TextSettings, stored: Stored, context: str | None = None
 ) -> Inputs:
     """Read as the model's own data was, where the file allows."""
-    trained = stored.run.requested if stored.run else {}
+    trained = stored.asked
     text, pair = tuple(trained.get("text_column", ())), trained.get("pair_column")
     # The format of a tagger's input is told by its content.
     task: Any = {"tagging": None, PRETRAINING: "classification"}.get(stored.task, stored.task)

@@ -7,6 +7,7 @@ from ipaddress import ip_address
 
 from tmcli.errors import InputError, require_extra
 from tmcli.progress import log
+from tmcli.runs.processes import cores
 from tmcli.settings.shipping import ServeSettings
 from tmcli.workflows.loading import Predictor, Stored
 
@@ -20,7 +21,6 @@ def serve(settings: ServeSettings, ready: Callable[[str], None] = lambda url: No
         require_extra("serve", module)
     import uvicorn
 
-    from tmcli.methods.exported.model import cores
     from tmcli.workflows.serving.app import application
 
     token = _token()

@@ -13,7 +13,7 @@ def empty(dataset: Dataset) -> Iterator[Finding]:
     is_learnt = not train or any(not example.targets for example in train)
     for name, split in dataset.splits.items():
         if items := [Item.of(split, example) for example in split.examples if not example.targets]:
-            summary = f"For {share(len(items), len(split), f'{name} rows')}, nothing is the answer."
+            summary = f"{share(len(items), len(split), f'{name} rows')} have no label or answer."
             remedy = (
                 "A model learns to give nothing for such rows. Take out any that are unfinished."
                 if is_learnt

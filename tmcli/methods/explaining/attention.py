@@ -18,9 +18,8 @@ def attention_of(model: Any, item: Any, decision: int) -> dict[str, Any]:
     with summed_shares(told=False):
         places = [(one, at) for one in reader.encode([item]).sequences for at in one.picks]
     sequence, place = places[decision]
-    inputs = {k: torch.from_numpy(v).to(network.device) for k, v in graph_inputs(sequence).items()}
-    if not takes_segments(network, reader.tokenizer):
-        del inputs["token_type_ids"]
+    arrays = graph_inputs(sequence, takes_segments(network, reader.tokenizer))
+    inputs = {name: torch.from_numpy(ids).to(network.device) for name, ids in arrays.items()}
     network.set_attn_implementation("eager")
     layers = getattr(network.base_model(**inputs, output_attentions=True), "attentions", None)
     if not layers or any(layer.shape[-2:] != (len(sequence),) * 2 for layer in layers):

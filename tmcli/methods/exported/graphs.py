@@ -91,9 +91,8 @@ def write_graphs(model: Any, folder: Path) -> Layout:
     if 4 * network.num_parameters() >= _MOST_BYTES:
         raise InputError("This model is past the 2 GB of an ONNX file. `tmcli distill` it first.")
     splitter.backend.save(str(folder / TOKENIZER_FILE), pretty=False)
-    sample = graph_inputs(reader.encode([model.task.prepare(_TRACED_INPUT)]).sequences[0])
-    if not takes_segments(network, reader.tokenizer):
-        del sample["token_type_ids"]
+    sequence = reader.encode([model.task.prepare(_TRACED_INPUT)]).sequences[0]
+    sample = graph_inputs(sequence, takes_segments(network, reader.tokenizer))
     network.set_attn_implementation("eager")
     body = _Body(network, model.store.kind.layers if frozen else (), [*sample])
     inputs = {name: torch.from_numpy(ids).repeat(2, 1) for name, ids in sample.items()}

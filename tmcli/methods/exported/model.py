@@ -1,6 +1,5 @@
 """An exported model, on `onnxruntime`."""
 
-import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -16,6 +15,7 @@ from tmcli.methods.transformer.adapters import ADAPTERS
 from tmcli.methods.transformer.adapters.base import Reach
 from tmcli.methods.transformer.splitter import Splitter
 from tmcli.progress import track
+from tmcli.runs.processes import cores
 from tmcli.runs.record import read_run
 from tmcli.settings.groups import LoadSettings
 from tmcli.tasks.base import Decoding, Task, per_input
@@ -26,17 +26,10 @@ _SEQUENCES_AT_ONCE = 256
 _POOLINGS: dict[str, Any] = {"mean": np.mean, "max": np.max, "cls": lambda rows, axis: rows[0]}
 
 
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-def graph_inputs(sequence: Encoded) -> dict[str, np.ndarray]:
+def graph_inputs(sequence: Encoded, with_segments: bool = True) -> dict[str, np.ndarray]:
     ids, segments = sequence.ids[None].astype(np.int64), sequence.segment_ids()[None]
-    return {
-        "input_ids": ids,
-        "attention_mask": np.ones_like(ids),
-        "token_type_ids": segments.astype(np.int64),
-    }
+    inputs = {"input_ids": ids, "attention_mask": np.ones_like(ids)}
+    return inputs | ({"token_type_ids": segments.astype(np.int64)} if with_segments else {})
 
 
 class Graph:

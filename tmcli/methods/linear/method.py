@@ -12,8 +12,7 @@ from scipy import sparse
 
 from tmcli.data.dataset import labels_of
 from tmcli.data.splits import draw
-from tmcli.errors import InputError
-from tmcli.methods.base import Fitted, Job
+from tmcli.methods.base import Fitted, Job, require_words
 from tmcli.methods.linear.features import EXTRACTORS, Features
 from tmcli.methods.linear.model import LinearModel
 from tmcli.progress import log, track
@@ -72,8 +71,7 @@ class Linear:
         history: list[dict[str, Any]] = []
         with track("Training") as show:
             features, matrix = self.features()
-            if not features.columns:
-                raise InputError("The texts hold no words to learn from. Check --text-column.")
+            require_words(features.columns)
             held_out = features.matrix([example.input for example in job.selection])
             best_score = -1.0
             for tried, regulariser in enumerate(self.grid):

@@ -9,6 +9,7 @@ from typing import Any
 from tmcli.engine.devices import pick_device
 from tmcli.engine.optimiser import Group, decay_groups, warm_up_and_decay
 from tmcli.errors import InputError
+from tmcli.methods.base import require_words
 from tmcli.methods.networks import architectures
 from tmcli.methods.networks.architectures import OverWords, Shape
 from tmcli.methods.networks.base import NetworkMethod, NetworkModel
@@ -49,8 +50,7 @@ class WordNetwork(NetworkMethod):
         tags = recipe.network is architectures.Tagger
         _check_length(tags, settings.max_length)
         counts = Counter(word for e in job.train for word in recipe.network.words_of(e.input))
-        if not counts:
-            raise InputError("The texts hold no words to learn from. Check --text-column.")
+        require_words(counts)
         if settings.vectors:
             vectors = vectors_for(settings.vectors, counts)
             embeddings = Embeddings.pretrained(counts, vectors, settings.freeze_vectors)

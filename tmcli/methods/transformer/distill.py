@@ -90,13 +90,13 @@ class Distill(Finetune):
     def _ask_teacher(self) -> dict[str, Any]:
         teacher = self.teacher
         with Stopwatch() as watch:
-            scores = teacher.logits(self.inputs)
+            said = (teacher.logits if self.gives_logits else teacher.predict)(self.inputs)
         theirs = np.array(teacher.decoding.labels)
-        logits = torch.from_numpy(np.concatenate([rows for rows in scores if len(rows)])).double()
-        chances = (logits / self.temperature).softmax(dim=1)
-        if not self.gives_logits:
-            tags = np.concatenate(teacher.predict(self.inputs))
-            chances = torch.from_numpy(tags[:, None] == theirs).double()
+        rows = np.concatenate([own for own in said if len(own)])
+        if self.gives_logits:
+            chances = (torch.from_numpy(rows).double() / self.temperature).softmax(dim=1)
+        else:
+            chances = torch.from_numpy(rows[:, None] == theirs).double()
         # By name. What the teacher gives to labels that the student lacks is shared out.
         ours = chances @ torch.from_numpy(theirs[:, None] == np.array(self.job.labels)).double()
         ours = ours / ours.sum(dim=1, keepdim=True).clamp(min=1e-300)

@@ -1,7 +1,6 @@
 """word2vec, by gensim, on a file of words that each core reads its own part of."""
 
 import math
-import os
 from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
@@ -15,6 +14,7 @@ from tmcli.data.words import terms
 from tmcli.errors import InputError, TrainingError
 from tmcli.pretraining.vectors.table import Vectors
 from tmcli.progress import Update, log, track
+from tmcli.runs.processes import cores
 from tmcli.settings.vectors import TrainVectorsSettings
 
 _WORDS_TO_SEE, _FEWEST_EPOCHS, _MOST_EPOCHS = 30e6, 5, 50
@@ -35,7 +35,7 @@ def train_vectors(
     unknown = 1 - sum(kept.values()) / total
     log.info(f"Words    {len(kept):,}; rarer ones (--min-count) are {unknown:.1%} of the text")
     usual = min(max(_FEWEST_EPOCHS, math.ceil(_WORDS_TO_SEE / total)), _MOST_EPOCHS)
-    epochs, threads = settings.epochs or usual, settings.threads or os.cpu_count()
+    epochs, threads = settings.epochs or usual, settings.threads or cores()
     model = Word2Vec(
         sg=settings.method == "skipgram",
         vector_size=settings.dimension,

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from tmcli.report import explanations
-from tmcli.report.explanations import Shaded
 from tmcli.report.page.templating import template
+from tmcli.report.table import Shaded
 
 
 def render(found: dict[str, Any], most: int) -> str:

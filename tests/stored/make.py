@@ -1,0 +1,139 @@
+"""Store a tiny run of each kind that has none yet: `python tests/stored/make.py`.
+
+A run that is stored is never made again. It stands for those that users have kept.
+"""
+
+import json
+import os
+import shlex
+import shutil
+import tempfile
+from pathlib import Path
+
+from safetensors import numpy as safetensors
+
+import tmcli
+from tmcli.cli.app import app
+from tmcli.runs.record import FORMAT_VERSION
+
+STORE = Path(__file__).resolve().parent / f"v{FORMAT_VERSION}"
+FEW = "--train-size 24 --eval-size 8"
+NETWORK = f"{FEW} --dimension 8 --hidden 4 --steps 30 --lr 0.05"
+TUNED = f"{FEW} --model bert --steps 30 --lr 0.01"
+CORPUS = "sample:corpus --vocab-size 64"
+COMMANDS = {
+    "vocab": "vocab sample:corpus sample:news --vocab-size 300",
+    "vectors": "vectors train sample:news --min-count 4 --dimension 4 --threads 1",
+    "bert": "pretrain sample:corpus --model random-bert --steps 5",
+    **{arch: f"pretrain {CORPUS} --arch {arch} --steps 5" for arch in ("awd-lstm", "feedforward")},
+    "ngram": f"pretrain {CORPUS} --arch ngram",
+    "majority": f"baseline sample:news {FEW} --method majority",
+    **{f"svm-{data}": f"baseline sample:{data} {FEW}" for data in ("news", "pairs", "ner")},
+    "svm-reviews": "baseline sample:reviews",
+    "logreg-vectors": f"baseline sample:news {FEW} --method logreg --vectors vectors",
+    "crf": f"baseline sample:ner {FEW} --method crf",
+    "overlap": "baseline sample:questions",
+    "copy": f"baseline sample:translation {FEW}",
+    **{m: f"baseline sample:news {NETWORK} --method {m}" for m in ("ffn", "cnn", "bilstm")},
+    "bilstm-ner": f"baseline sample:ner {NETWORK} --method bilstm",
+    "ulmfit": f"finetune sample:news {FEW} --model awd-lstm --steps 5",
+    "frozen": f"finetune sample:news {TUNED} --freeze",
+    "frozen-ner": f"finetune sample:ner {TUNED} --freeze --head mlp",
+    **{
+        f"finetune-{data}": f"finetune sample:{data} {TUNED}"
+        for data in ("news", "reviews", "pairs", "ner")
+    },
+    "finetune-questions": f"finetune sample:questions {TUNED} --no-unanswerable",
+    "finetune-translation": "finetune sample:translation --eval-size 4 --model random-t5 "
+    "--steps 150 --lr 0.02 --max-output 24",
+    "distill": f"distill svm-news sample:news {TUNED}",
+    "onnx": "export finetune-news --int8",
+    "onnx-frozen": "export frozen-ner",
+    "compare": "compare sample:news --methods majority,nb --train-sizes 8,16 --eval-size 8",
+}
+TEXTS = ["The striker scored twice in Oslo.", "A cat sits in the park.", "It was cheap, but late."]
+INPUTS = {
+    "pairs": [["A nurse sold a boat.", text] for text in ("A nurse auctioned a boat.", TEXTS[0])],
+    "questions": [["Who was its founder?", "It opened in 1950. Its founder was Ida Quist."]],
+    "pretraining": ["The team won the [MASK]."],
+}
+
+
+def run(command):
+    app(shlex.split(command), standalone_mode=False)
+
+
+def random_models():
+    import torch
+    import transformers as library
+
+    torch.manual_seed(0)
+    tokenizer = library.AutoTokenizer.from_pretrained("vocab")
+    bert = library.BertConfig(
+        vocab_size=len(tokenizer),
+        hidden_size=8,
+        num_hidden_layers=1,
+        num_attention_heads=2,
+        intermediate_size=8,
+        max_position_embeddings=128,
+        initializer_range=0.2,
+    )
+    special = {
+        "decoder_start_token_id": tokenizer.pad_token_id,
+        "eos_token_id": tokenizer.sep_token_id,
+    }
+    t5 = library.T5Config(
+        vocab_size=len(tokenizer), d_model=16, d_kv=8, d_ff=16, num_layers=1, num_heads=2, **special
+    )
+    models = {
+        "bert": library.BertForPreTraining(bert),
+        "t5": library.T5ForConditionalGeneration(t5),
+    }
+    for name, model in models.items():
+        model.save_pretrained(f"random-{name}")
+        tokenizer.save_pretrained(f"random-{name}")
+
+
+def coarsen(folder):
+    """The smallest LSTM has 2 MB. With few different weights, it packs into a tenth of that."""
+    for path in folder.glob("weights.safetensors"):
+        if path.stat().st_size > 100_000:
+            tables = safetensors.load_file(path)
+            safetensors.save_file(
+                {k: (v * 12).round() / 12 + 0.0 if v.size > 5000 else v for k, v in tables.items()},
+                path,
+            )
+
+
+def answers(folder):
+    """What a later release must predict with it."""
+    if not (folder / "run.json").exists():
+        return {}
+    task = json.loads((folder / "run.json").read_text())["task"]
+    if task in ("vocabulary", "vectors"):
+        return {}
+    inputs = INPUTS.get(task, TEXTS)
+    return {"inputs": inputs, "records": tmcli.load(folder).predict(inputs)}
+
+
+def main():
+    STORE.mkdir(exist_ok=True)
+    with tempfile.TemporaryDirectory() as scratch:
+        os.chdir(scratch)
+        for name, command in COMMANDS.items():
+            archive, folder = STORE / f"{name}.zip", Path(name)
+            if archive.exists():
+                shutil.unpack_archive(archive, folder)
+            else:
+                run(f"{command} -o {name}")
+                coarsen(folder)
+                if expected := answers(folder):
+                    content = json.dumps(expected, ensure_ascii=False) + "\n"
+                    archive.with_suffix(".json").write_text(content, encoding="utf-8")
+                shutil.make_archive(str(STORE / name), "zip", folder)
+            if name == "vocab":
+                random_models()
+
+
+if __name__ == "__main__":
+    main()
