@@ -200,3 +200,39 @@ def test_a_model_of_the_wrong_kind_is_refused(cli, tiny_writer, task_bert, tmp_p
                 "finetune", f"sample:{data}", "--model", model, "-o", tmp_path / data, status=2
             ).err
         )
+
+
+def test_a_model_with_a_tokenizer_in_python_works(cli, samples, tmp_path):
+    """As the many Marian translators have, with a vocabulary for each side."""
+    import sentencepiece
+    from transformers import MarianConfig, MarianMTModel, MarianTokenizer
+
+    text, pieces = samples / "translation/train.csv", tmp_path / "pieces"
+    sentencepiece.SentencePieceTrainer.train(
+        input=text, model_prefix=pieces, vocab_size=50, minloglevel=2
+    )
+    known = [line.split("\t")[0] for line in pieces.with_suffix(".vocab").read_text().splitlines()]
+    (tmp_path / "vocab.json").write_text(
+        json.dumps({p: n for n, p in enumerate([*known, "<pad>"])})
+    )
+    spm, start = str(pieces.with_suffix(".model")), tmp_path / "start"
+    MarianTokenizer(spm, spm, str(tmp_path / "vocab.json")).save_pretrained(start)
+    sizes = {"layers": 1, "attention_heads": 2, "ffn_dim": 16}
+    sizes = {
+        f"{side}_{key}": size for side in ("encoder", "decoder") for key, size in sizes.items()
+    }
+    special = {
+        "pad_token_id": 50,
+        "decoder_start_token_id": 50,
+        "eos_token_id": 2,
+        "forced_eos_token_id": 2,
+    }
+    MarianMTModel(MarianConfig(vocab_size=51, d_model=16, **sizes, **special)).save_pretrained(
+        start
+    )
+    options = ["--steps", 2, "--eval-size", 2, "--max-output", 4, "--json"]
+    run = cli(
+        "finetune", "sample:translation", "--model", start, *options, "-o", tmp_path / "run"
+    ).json
+    again = cli("evaluate", tmp_path / "run", "sample:translation", "--eval-size", 2, "--json").json
+    assert again == run["metrics"]["test"] | {"split": "test", "sampled_from": 34}

@@ -84,7 +84,7 @@ COMMANDS = (
     Command(
         "predict",
         commands.PredictSettings,
-        "Label or tag new texts, fill in their masks, or list their next words.",
+        "Give a model's labels, tags, answers or outputs for new texts.",
         'tmcli predict runs/svm --text "The striker scored twice."',
     ),
     Command(
@@ -167,6 +167,15 @@ COMMANDS = (
     ),
 )
 
+_PANELS = {
+    "Look at the data": ("check", "agree"),
+    "Train": ("compare", "baseline", "finetune", "tune", "distill"),
+    "Learn from plain text": ("vocab", "pretrain", "vectors"),
+    "Judge": ("evaluate", "score", "report", "explain"),
+    "Use": ("predict", "embed", "export", "serve"),
+}
+_PANEL_OF = {name: panel for panel, names in _PANELS.items() for name in names}
+
 app = typer.Typer(
     help="Transfer learning on text: from Naive Bayes to BERT, on the same splits and one scorer.",
     no_args_is_help=True,
@@ -177,7 +186,7 @@ _GROUPS = {
     "": app,
     "vectors": typer.Typer(help="Train and explore word vectors.", no_args_is_help=True),
 }
-app.add_typer(_GROUPS["vectors"], name="vectors")
+app.add_typer(_GROUPS["vectors"], name="vectors", rich_help_panel=_PANEL_OF["vectors"])
 
 
 def _show_version(asked: bool) -> None:
@@ -208,7 +217,10 @@ def _register(command: Command) -> None:
     invoke.__signature__ = Signature(declared)  # type: ignore[attr-defined]
     invoke.__annotations__ = {parameter.name: parameter.annotation for parameter in declared}
     group, _, name = command.name.rpartition(" ")
-    _GROUPS[group].command(name, help=command.summary, epilog=f"Example: {command.example}")(invoke)
+    example, panel = f"Example: {command.example}", _PANEL_OF.get(command.name)
+    _GROUPS[group].command(name, help=command.summary, epilog=example, rich_help_panel=panel)(
+        invoke
+    )
 
 
 for _command in COMMANDS:

@@ -1,5 +1,6 @@
 """A command's parameters, made from the declarations of its settings."""
 
+import re
 from dataclasses import MISSING, Field, fields
 from inspect import Parameter
 from pathlib import Path
@@ -71,6 +72,8 @@ def _parameter(field: Field) -> Parameter:
         "show_default": False,
     }
     if about.get("positional"):
+        # Typer adds brackets of its own.
+        shown["metavar"] = re.sub(r"^\[(.*)\]$", r"\1", about["metavar"])
         return _keyword(field.name, kind | None, typer.Argument(**shown))
     flags = filter(None, [spelling(field), about.get("short")])
     return _keyword(

@@ -18,6 +18,7 @@ from tmcli.settings.groups import (
     SCORING,
     SPLITS,
     TRAINING,
+    TRANSFER,
     UNLABELED,
     AnswerSettings,
     BalanceSettings,
@@ -144,7 +145,7 @@ class CompareSettings(
     )
     long: Long = option("truncate", LONG, MODEL)
     context: Context = option("sentence", CONTEXT, MODEL)
-    unlabeled: tuple[str, ...] = option((), UNLABELED, MODEL, metavar="CORPUS")
+    unlabeled: tuple[str, ...] = option((), UNLABELED, TRANSFER, metavar="CORPUS")
     train_sizes: str = option("all", "Label budgets, such as 32,256,all.", SPLITS, metavar="N,N")
     seeds: int = option(1, "How many seeds to train, from --seed up.", TRAINING, ge=1, le=1000)
     folds: int | None = option(

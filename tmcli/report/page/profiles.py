@@ -65,7 +65,9 @@ def _classes(metrics: dict, labels: list[str]) -> Table:
     if len(labels) <= _MOST_IN_GRID:
         return table
     parts = metrics.get("per_class") or metrics["per_type"]
+    # The numbers are those of the heat map, which sets of labels do not have.
     numbered = [[f"{at}. {row[0]}", *row[1:]] for at, row in enumerate(table.rows, start=1)]
+    numbered = table.rows if "micro_f1" in metrics else numbered
     order = np.argsort([part["f1"] for part in parts.values()], kind="stable")[:_MOST_CLASSES]
     notes = [f"{len(parts) - len(order):,} better ones are in run.json."] * (
         len(parts) > len(order)
