@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from tmcli.data.datelines import article_starts
 from tmcli.data.loading import load_dataset
 from tmcli.errors import InputError
 from tmcli.settings.groups import SplitSettings
@@ -179,6 +180,30 @@ def test_hub_sets_and_their_parquet_files_give_label_names(tmp_path, monkeypatch
     write_hub_set("lhoestq/conll2003", words, features | {"ner_tags": List(Value("int64"))})
     for data in ("conll2003", "hf:lhoestq/conll2003"):
         assert [(s.tokens, s.tags) for s in read(data)] == [(("Ann", "left"), ("B-PER", "O"))]
+
+
+def test_the_hubs_conll_gets_its_articles_back(tmp_path, monkeypatch):
+    from datasets import List, Value
+
+    monkeypatch.chdir(tmp_path)
+    first = ["Rain stops play .", "LEEDS 1996-01-02", "It rained .", "Scores :"]
+    second = ["Mill to close .", "Ann Ash", "OSLO 1996-01-03", "It closes ."]
+    tokens = [sentence.split() for sentence in first + second]
+    columns = {"tokens": tokens, "ner_tags": [[0] * len(words) for words in tokens]}
+    features = {"tokens": List(Value("string")), "ner_tags": List(Value("int64"))}
+    write_hub_set("lhoestq/conll2003", columns, features)
+    examples = read("hf:lhoestq/conll2003", "test")
+    documents = [[*map(" ".join, example.input.document)] for example in examples]
+    assert documents == [first] * 4 + [second] * 4
+
+
+@pytest.mark.realdata
+@pytest.mark.parametrize("split", ["train", "dev", "test"])
+def test_datelines_find_nearly_all_of_conlls_articles(real_data, split):
+    examples = read(real_data / "conll2003", split)
+    marked = {at for at, example in enumerate(examples) if example.input.place == 0}
+    starts = {*article_starts([example.tokens for example in examples])}
+    assert len(marked & starts) > 0.95 * max(len(marked), len(starts))
 
 
 def test_an_unreachable_hub_set_is_explained():

@@ -3,6 +3,7 @@
 import re
 from functools import partial
 
+from tmcli.data.datelines import with_articles
 from tmcli.data.parquet import class_names_of
 from tmcli.data.places import Places
 from tmcli.data.tables import Table
@@ -15,6 +16,7 @@ HUB_NAMES = {
 }
 _ADDRESS = re.compile(r"hf:(?P<path>[^:@/]+/[^:@/]+)(?::(?P<name>[^@]+))?(?:@(?P<revision>.+))?")
 _CONLL_TAGS = ["O", *(f"{side}-{kind}" for kind in ("PER", "ORG", "LOC", "MISC") for side in "BI")]
+_COPIES_OF_CONLL = ("eriktks/conll2003", "lhoestq/conll2003")
 _UNNAMED_CLASSES = {
     "lhoestq/conll2003": {"ner_tags": {str(number): tag for number, tag in enumerate(_CONLL_TAGS)}}
 }
@@ -34,7 +36,7 @@ def load_hub(data: str) -> dict[str, Table]:
             f"{data} could not be loaded from the Hub: {' '.join(str(error).split())[:300]}\n"
             "Check the name and the connection, or download the files and give their folder."
         ) from error
-    return {
+    tables = {
         str(name): Table(
             Places(f"{data} ({name})", "row"),
             split.column_names,
@@ -43,3 +45,6 @@ def load_hub(data: str) -> dict[str, Table]:
         )
         for name, split in splits.items()
     }
+    if address["path"] in _COPIES_OF_CONLL:
+        return {name: with_articles(table) for name, table in tables.items()}
+    return tables
