@@ -10,7 +10,8 @@ import torch
 import transformers
 
 import tmcli
-from tmcli.data.unlabeled import input_key, read_unlabeled
+from tmcli.data.splits import input_key
+from tmcli.data.unlabeled import read_unlabeled
 from tmcli.methods.pseudo_labels import UNSURE, pseudo_labels
 from tmcli.settings.groups import DocumentSettings
 

@@ -15,6 +15,7 @@ from tmcli.data.free_answers import FREE_TASKS
 from tmcli.data.places import Places
 from tmcli.data.reading import check_one_kind_of_tag
 from tmcli.data.spellings import all_labels, one_spelling, respelt
+from tmcli.data.splits import input_key
 from tmcli.data.tables import Table
 from tmcli.errors import InputError
 from tmcli.progress import log
@@ -105,7 +106,7 @@ def _keys(sources: list[Source], sides: list[list[Example]]) -> list[list[Hashab
         else []
     )
     if all(any(example.text.strip() for example in side) for side in sides):
-        keys = [["".join(example.text.casefold().split()) for example in side] for side in sides]
+        keys = [[input_key(example.text) for example in side] for side in sides]
         repeated = {key for side in keys for key, count in Counter(side).items() if count > 1}
         for side, own in zip(keys, ids, strict=False):
             side[:] = [

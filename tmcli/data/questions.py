@@ -9,6 +9,7 @@ from tmcli.data import names
 from tmcli.data.cells import label_of, list_of, text_of
 from tmcli.data.examples import Answer
 from tmcli.data.packed import unpacked
+from tmcli.data.splits import input_key
 from tmcli.errors import InputError, listed
 
 NOWHERE = -1
@@ -97,5 +98,4 @@ def _placed(answer: Answer, passage: str, place: str) -> Answer:
 
 
 def passage_name(passage: str) -> str:
-    letters = "".join(passage.casefold().split())
-    return f"passage {hashlib.sha256(letters.encode()).hexdigest()[:12]}"
+    return f"passage {hashlib.sha256(input_key(passage).encode()).hexdigest()[:12]}"

@@ -70,6 +70,11 @@ def text_key(text: str) -> str:
     return " ".join(text.casefold().split())
 
 
+def input_key(item: str | Sequence[str]) -> str:
+    """The same for a text and for its words, in any case."""
+    return "".join("".join(item).casefold().split())
+
+
 def _interleaved(strata: Sequence[str], random: Random, start: float) -> list[int]:
     """A random order in which every prefix holds each stratum in proportion."""
     # Only `random()` is promised to give the same numbers in every version of Python.

@@ -10,15 +10,11 @@ from tmcli.data.context import in_documents, surroundings
 from tmcli.data.corpus_sources import corpus_parts
 from tmcli.data.formats import Source
 from tmcli.data.inputs import Input, inputs_of
+from tmcli.data.splits import input_key
 from tmcli.data.words import sentences
 from tmcli.errors import InputError, listed
 from tmcli.progress import log
 from tmcli.settings.groups import DocumentSettings
-
-
-def input_key(item: Input) -> str:
-    """The same for a text and for its words, in any case."""
-    return "".join("".join(item).casefold().split())
 
 
 def read_unlabeled(

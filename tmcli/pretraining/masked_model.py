@@ -54,12 +54,10 @@ def warn_of_new_head(name: str, fresh: set[str]) -> None:
 
 class MaskedModel:
     def __init__(self, model: Any, tokenizer: Any, max_length: int, paired: bool) -> None:
-        self.model, self.tokenizer, self.max_length, self.paired = (
-            model,
-            tokenizer,
-            max_length,
-            paired,
-        )
+        self.model = model
+        self.tokenizer = tokenizer
+        self.max_length = max_length
+        self.paired = paired
         self._encoder = encoder_for(model, tokenizer)
 
     @classmethod
@@ -68,10 +66,8 @@ class MaskedModel:
     ) -> tuple["MaskedModel", set[str]]:
         """The model, and the names of the parameters that its checkpoint lacks."""
         pretrained = Pretrained.open(name, settings.trust_remote_code)
-        max_length, device = (
-            pretrained.max_length(settings.max_length),
-            pick_device(settings),
-        )
+        max_length = pretrained.max_length(settings.max_length)
+        device = pick_device(settings)
         if pretrained.config.model_type == "bert" and family_of(pretrained.config):
             model, fresh = pretrained.weights(BertForPreTraining, device)
         else:

@@ -83,10 +83,8 @@ def _count(passages: Passages, pieces: int) -> tuple[np.ndarray, Tensor]:
     together = np.zeros(pieces * (contexts + 1), dtype=np.float32)
     for block in blocks:
         rows = [passage.ids for passage in passages.take(block)]
-        ids, owner = (
-            np.concatenate(rows),
-            np.repeat(np.arange(len(rows)), [len(row) for row in rows]),
-        )
+        ids = np.concatenate(rows)
+        owner = np.repeat(np.arange(len(rows)), [len(row) for row in rows])
         for gap in range(1, _WINDOW + 1):
             same = owner[gap:] == owner[:-gap]
             left, right = ids[:-gap][same], ids[gap:][same]

@@ -52,11 +52,6 @@ class Result:
         )
 
     @property
-    def labels_used(self) -> int:
-        splits = self.run.splits
-        return sum(splits[name].size for name in ("train", "selection") if name in splits)
-
-    @property
     def fold(self) -> tuple[int, ...]:
         """Its number and the count of folds, or nothing."""
         return tuple(
@@ -91,7 +86,7 @@ class Entry:
 
     @property
     def labels_used(self) -> int:
-        return round(fmean(result.labels_used for result in self.results))
+        return round(fmean(result.run.labels_used for result in self.results))
 
     @property
     def train_seconds(self) -> float:

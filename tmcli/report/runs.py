@@ -78,7 +78,7 @@ def _table(runs: dict[str, Run]) -> Table:
         [
             name,
             method_name(runs[name]),
-            f"{_budget(runs[name]):,}",
+            f"{runs[name].labels_used:,}",
             *(figure(runs[name].metrics.get(split), key) for split, key in shown),
             duration(runs[name].timing["train_seconds"]),
         ]
@@ -90,10 +90,6 @@ def _table(runs: dict[str, Run]) -> Table:
     )
     title = f"{first.task.capitalize()}: {first.data}" + (f" ({sizes})" if sizes else "")
     return Table(title, ["Run", "Method", "Train", *scores, "Time"], rows, 2, notes)
-
-
-def _budget(run: Run) -> int:
-    return sum(split.size for name, split in run.splits.items() if name in ("train", "selection"))
 
 
 def method_name(run: Run) -> str:

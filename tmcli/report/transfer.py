@@ -19,10 +19,8 @@ def transfer_notes(run: Run) -> list[str]:
         if task["dev"] is not None:
             notes.append(f"Also {task['data']}: dev {_named(task['metric'], task['dev'])}.")
     if lost := facts.get("forgetting"):
-        before, after = (
-            _named(lost["metric"], lost["before"]),
-            _figure(lost["metric"], lost["after"]),
-        )
+        before = _named(lost["metric"], lost["before"])
+        after = _figure(lost["metric"], lost["after"])
         notes.append(f"Forgetting, on the {lost['on']}: {before} before, {after} after.")
     if (taught := facts.get("self_training")) and taught["kept"]:
         notes.append(

@@ -156,10 +156,8 @@ def _named(entry: Entry, leader: Entry) -> str:
 
 
 def _doubling(study: Study, fewer: Entry, more: Entry) -> str:
-    gain, doublings = (
-        study.difference(more, fewer, "test"),
-        math.log2(more.labels_used / fewer.labels_used),
-    )
+    gain = study.difference(more, fewer, "test")
+    doublings = math.log2(more.labels_used / fewer.labels_used)
     sentence = (
         f"From {fewer.labels_used:,} to {more.labels_used:,} labels, {more.name} "
         f"{'gained' if gain.value >= 0 else 'lost'} {_points(abs(gain.value))} "

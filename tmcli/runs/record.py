@@ -79,6 +79,10 @@ class Run(BaseModel):
     files: list[str] = []
     card_fingerprint: str | None = None
 
+    @property
+    def labels_used(self) -> int:
+        return sum(self.splits[name].size for name in ("train", "selection") if name in self.splits)
+
     def identity(self) -> dict[str, Any]:
         """What must be the same for one run to go on as another."""
         splits = {f"the {name} data": split.fingerprint for name, split in self.splits.items()}

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from tmcli.scoring.labels import precision_recall_f1
 from tmcli.scoring.statistics import ratios
 
 Sets = Sequence[Collection[str]]
@@ -18,10 +19,11 @@ def score_label_sets(gold: Sets, predicted: Sets) -> dict[str, Any]:
     found = Counter(label for _, guess in pairs for label in guess)
     hits = Counter(label for truth, guess in pairs for label in truth & guess)
     classes = {
-        label: _figures(hits[label], found[label], support[label]) | {"support": support[label]}
+        label: precision_recall_f1(hits[label], found[label], support[label])
+        | {"support": support[label]}
         for label in sorted(support | found)
     }
-    overall = _figures(hits.total(), found.total(), support.total())
+    overall = precision_recall_f1(hits.total(), found.total(), support.total())
     return {
         "n": len(pairs),
         "micro_f1": overall.pop("f1"),
@@ -29,14 +31,6 @@ def score_label_sets(gold: Sets, predicted: Sets) -> dict[str, Any]:
         **overall,
         "exact_match": sum(truth == guess for truth, guess in pairs) / len(pairs),
         "per_class": classes,
-    }
-
-
-def _figures(hits: int, found: int, support: int) -> dict[str, float]:
-    return {
-        "precision": hits / max(1, found),
-        "recall": hits / max(1, support),
-        "f1": 2 * hits / max(1, found + support),
     }
 
 

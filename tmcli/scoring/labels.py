@@ -14,23 +14,26 @@ def score_labels(gold: Sequence[str], predicted: Sequence[str]) -> dict[str, Any
     matrix = np.zeros((len(labels), len(labels)), dtype=int)
     np.add.at(matrix, (truth, guess), 1)
     # Read off the matrix, since importing scikit-learn would take longer than a whole report.
-    hits, support, found = matrix.diagonal(), matrix.sum(axis=1), matrix.sum(axis=0)
-    precision, recall = hits / found.clip(min=1), hits / support.clip(min=1)
-    f1 = 2 * hits / (support + found)
+    counts = np.stack([matrix.diagonal(), matrix.sum(axis=0), matrix.sum(axis=1)], axis=1).tolist()
+    classes = {
+        label: precision_recall_f1(hits, found, support) | {"support": support}
+        for label, (hits, found, support) in zip(labels, counts, strict=True)
+    }
     correct = int(matrix.trace())
     return {
         "n": len(gold),
         "accuracy": correct / len(gold),
         "error_rate": (len(gold) - correct) / len(gold),
-        "macro_f1": float(f1.mean()),
-        "per_class": {
-            label: {
-                "precision": float(precision[number]),
-                "recall": float(recall[number]),
-                "f1": float(f1[number]),
-                "support": int(support[number]),
-            }
-            for label, number in index.items()
-        },
+        "macro_f1": float(np.mean([figures["f1"] for figures in classes.values()])),
+        "per_class": classes,
         "confusion": {"labels": labels, "matrix": matrix.tolist()},
+    }
+
+
+def precision_recall_f1(hits: int, found: int, support: int) -> dict[str, float]:
+    """Each is 0 where it has nothing to count."""
+    return {
+        "precision": hits / max(1, found),
+        "recall": hits / max(1, support),
+        "f1": 2 * hits / max(1, found + support),
     }

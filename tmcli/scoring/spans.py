@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from tmcli.data.schemes import spans_of
+from tmcli.scoring.labels import precision_recall_f1
 
 Tags = Sequence[Sequence[str]]
 
@@ -23,7 +24,7 @@ def score_spans(gold: Tags, predicted: Tags, strict: bool = False) -> dict[str, 
         "n": len(gold),
         **_figures(correct.total(), found.total(), entities.total()),
         "tokens": tokens,
-        "token_accuracy": _ratio(same_tags, tokens),
+        "token_accuracy": same_tags / max(1, tokens),
         "strict": strict,
         "per_type": {
             label: _figures(correct[label], found[label], entities[label])
@@ -33,15 +34,5 @@ def score_spans(gold: Tags, predicted: Tags, strict: bool = False) -> dict[str, 
 
 
 def _figures(correct: int, found: int, entities: int) -> dict[str, float]:
-    return {
-        "precision": _ratio(correct, found),
-        "recall": _ratio(correct, entities),
-        "f1": _ratio(2 * correct, found + entities),
-        "entities": entities,
-        "found": found,
-        "correct": correct,
-    }
-
-
-def _ratio(part: int, whole: int) -> float:
-    return part / whole if whole else 0.0
+    counts = {"entities": entities, "found": found, "correct": correct}
+    return precision_recall_f1(correct, found, entities) | counts

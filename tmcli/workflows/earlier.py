@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from tmcli.data.dataset import Dataset
-from tmcli.data.unlabeled import input_key
+from tmcli.data.splits import input_key
 from tmcli.errors import InputError
 from tmcli.methods.base import Job
 from tmcli.progress import log

@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from tmcli.data.cutting import with_budget, with_eval_size
-from tmcli.data.dataset import Dataset, digest_of, labels_of
-from tmcli.data.examples import Example
+from tmcli.data.dataset import Dataset, digest_of, fingerprint, labels_of
 from tmcli.data.loading import load_dataset
-from tmcli.data.unlabeled import input_key, read_unlabeled
+from tmcli.data.splits import input_key
+from tmcli.data.unlabeled import read_unlabeled
 from tmcli.errors import InputError, listed
 from tmcli.methods.base import Further, Job
 from tmcli.progress import log
@@ -105,16 +105,15 @@ class Extras:
 
 def extra_splits(job: Job) -> dict[str, SplitRecord]:
     """For the run's record, by which a resumed run knows that these are still the same."""
-    splits = {f"also {n}": _as_pairs(one.job.train) for n, one in enumerate(job.also, start=1)}
-    return {
-        name: SplitRecord(size=len(content), fingerprint=digest_of(content))
-        for name, content in (splits | {"unlabeled": [*job.unlabeled]}).items()
-        if content
+    splits = {
+        f"also {number}": SplitRecord(
+            size=len(own.job.train), fingerprint=fingerprint(own.job.train)
+        )
+        for number, own in enumerate(job.also, start=1)
     }
-
-
-def _as_pairs(examples: list[Example]) -> list[Any]:
-    return [[example.input, example.targets] for example in examples]
+    if texts := [*job.unlabeled]:
+        splits["unlabeled"] = SplitRecord(size=len(texts), fingerprint=digest_of(texts))
+    return splits
 
 
 def _also_settings(table: dict[str, Any], main: TransferSettings) -> AlsoSettings:

@@ -159,10 +159,8 @@ class Stored:
         """Under the names that its labels have now."""
         if not (self.run and self.run.thresholds):
             return None
-        kept, names = (
-            Thresholds(**self.run.thresholds),
-            dict(zip(self.run.labels, self.labels, strict=True)),
-        )
+        kept = Thresholds(**self.run.thresholds)
+        names = dict(zip(self.run.labels, self.labels, strict=True))
         return replace(kept, by_label={names[label]: own for label, own in kept.by_label.items()})
 
     @contextmanager

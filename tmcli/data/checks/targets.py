@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from tmcli.data.checks.findings import Finding, Item, share
+from tmcli.data.checks.findings import Finding, Item, Severity, share
 from tmcli.data.dataset import Dataset
 from tmcli.data.splits import text_key
 
@@ -19,8 +19,8 @@ def empty(dataset: Dataset) -> Iterator[Finding]:
                 if is_learnt
                 else "Train has no such row, so a model will always give something. Add some there."
             )
-            severity = "note" if is_learnt else "warning"
-            yield Finding("empty_targets", severity, len(items), summary, remedy, items, name)  # type: ignore[arg-type]
+            severity: Severity = "note" if is_learnt else "warning"
+            yield Finding("empty_targets", severity, len(items), summary, remedy, items, name)
 
 
 def copied(dataset: Dataset) -> Iterator[Finding]:

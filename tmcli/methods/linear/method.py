@@ -80,11 +80,9 @@ class Linear:
                 score = job.selection_score(model.decode(*held_out)) if job.selection else None
                 history.append({"regulariser": regulariser, "selection_score": score})
                 if (score or 0.0) > best_score:
-                    best, best_score, self.resolved = (
-                        model,
-                        score or 0.0,
-                        {"regulariser": regulariser},
-                    )
+                    best = model
+                    best_score = score or 0.0
+                    self.resolved = {"regulariser": regulariser}
         count = self.parameter_count(best)
         facts = {"features": len(features.columns), "trainable_parameters": count}
         return Fitted(best, history, facts, self.resolved)

@@ -92,10 +92,8 @@ class Frozen:
         if settings.keep_layers:
             pretrained.keep_layers(settings.keep_layers)
         reader, _ = open_reader(pretrained, AutoModel, job.task, settings)
-        self.reader, self.features = (
-            reader,
-            Features.chosen(reader, settings.layers, settings.pooling),
-        )
+        self.reader = reader
+        self.features = Features.chosen(reader, settings.layers, settings.pooling)
         self.store = FeatureStore(reader, _read_by(settings.head, self.features), job.cache)
         batch_size, is_linear = settings.batch_size or _BATCH_SIZE, settings.head == "linear"
         per_epoch = -(-len(job.train) // batch_size)

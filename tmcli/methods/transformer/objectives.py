@@ -60,10 +60,8 @@ class FurtherTask:
             model.device
         )
         start_at_priors(self.head, job)
-        self._loss, lessons = (
-            LabelLoss(job, model.device),
-            self.reader.adapter.lessons(self.reader, job),
-        )
+        self._loss = LabelLoss(job, model.device)
+        lessons = self.reader.adapter.lessons(self.reader, job)
         self.lessons = [replace(lesson, objective=objective) for lesson in lessons]
         seed = job.settings.seed + objective
         self.batches = batches_of(self.reader, self.lessons, len(job.train), batch_size, seed)
@@ -105,12 +103,10 @@ class MaskedWords:
         setattr(self.head, self.head.base_model_prefix, model.base_model)
         self.summed = encoder_for(self.head, shared.tokenizer).word_loss
         self._masker = Masker(shared.tokenizer, SCORING_MASK_RATE)
-        self.per_epoch, self._main, self._objective, self._seed = (
-            main.per_epoch,
-            main,
-            objective,
-            seed,
-        )
+        self.per_epoch = main.per_epoch
+        self._main = main
+        self._objective = objective
+        self._seed = seed
 
     def at(self, step: int) -> list[Lesson]:
         random = np.random.default_rng([self._seed, step, self._objective])

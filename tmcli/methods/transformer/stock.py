@@ -10,7 +10,7 @@ def describe_stock(name: str, trusted: bool) -> tuple[str, list[str]]:
     """The task and the labels, in the order of the head's rows."""
     config = Pretrained.open(name, trusted, writes=None).config
     architectures = config.architectures or []
-    if any(name == "BertForPreTraining" or name.endswith("ForMaskedLM") for name in architectures):
+    if any(kind == "BertForPreTraining" or kind.endswith("ForMaskedLM") for kind in architectures):
         return "pretraining", []
     task = next((task for task, adapter in ADAPTERS.items() if adapter.has_head(config)), None)
     if task is None:

@@ -47,10 +47,8 @@ class KneserNey:
             rows = rows[firsts]
             owners, taken = grams // size, _discounts(counts)[counts.clip(max=3) - 1]
             totals = np.bincount(owners, counts)
-            left_over, shares = (
-                np.bincount(owners, taken) / totals,
-                (counts - taken) / totals[owners],
-            )
+            left_over = np.bincount(owners, taken) / totals
+            shares = (counts - taken) / totals[owners]
             levels.append(_Level(known, left_over.astype("f4"), grams, shares.astype("f4")))
         return cls(levels[::-1], size)
 

@@ -73,10 +73,8 @@ def charts_of(study: Study) -> list[Chart]:
 def heat_map(shares: np.ndarray) -> str:
     """A confusion matrix too large for a table, its classes numbered from 1."""
     with matplotlib.rc_context(LOOK | {"axes.grid": False}):  # type: ignore[arg-type]
-        axes, count = (
-            _axes("Predicted class, by its number", "Gold class, by its number", 4.2),
-            len(shares),
-        )
+        axes = _axes("Predicted class, by its number", "Gold class, by its number", 4.2)
+        count = len(shares)
         image = axes.imshow(
             100 * shares,
             cmap="Blues",
@@ -191,10 +189,8 @@ def _training(study: Study) -> Iterator[Chart]:
 def _calibration(study: Study) -> Iterator[Chart]:
     if not study.finalists[0].task.gives_probabilities:
         return
-    honest, answered = (
-        _axes("Stated probability %", "Accuracy %"),
-        _axes("Texts answered %", "Accuracy on those %"),
-    )
+    honest = _axes("Stated probability %", "Accuracy %")
+    answered = _axes("Texts answered %", "Accuracy on those %")
     honest.plot([0, 100], [0, 100], color="#999999", linestyle=":", linewidth=1)
     styles = styles_of(study)
     for entry in study.finalists:

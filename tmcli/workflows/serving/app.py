@@ -32,7 +32,7 @@ class Question(BaseModel):
     )
 
     inputs: str | list[str | list[str]] = Field(
-        description="A text, or a list of texts of ready tokens, or of pairs of texts."
+        description="A text, or a list: of texts, of lists of ready tokens, or of pairs of texts."
     )
     top_k: int | None = Field(None, ge=1, le=1000, description="Also list this many best labels.")
 
