@@ -19,6 +19,7 @@ from tmcli.methods.transformer.splitter import Splitter
 
 PACKED = ["bert", "distilbert", "roberta", "xlm-roberta"]
 PADDED = ["modernbert", "xlnet", "mpnet"]
+HEADS = {"classification": "sequence_logits", "tagging": "token_logits", "questions": "span_logits"}
 TEXTS = ["Shares fell.", "The striker scored twice in the second half of the final, and won.", "Ok"]
 
 
@@ -36,14 +37,16 @@ def stock_logits(model, item, task):
     inputs = {"input_ids": item.ids} | (
         {} if item.segments is None else {"token_type_ids": item.segments}
     )
-    logits = model(
+    output = model(
         **{name: torch.tensor(row[None], device=model.device) for name, row in inputs.items()}
-    ).logits
-    return logits if task == "classification" else logits[0, item.picks]
+    )
+    if task == "questions":
+        return torch.stack([output.start_logits, output.end_logits], dim=-1)[0, item.picks]
+    return output.logits if task == "classification" else output.logits[0, item.picks]
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
-@pytest.mark.parametrize("task", ADAPTERS)
+@pytest.mark.parametrize("task", HEADS)
 @pytest.mark.parametrize("model_type", PACKED + PADDED)
 def test_logits_and_gradients_equal_the_stock_models(
     tiny_model, model_type, task, device, monkeypatch
@@ -52,12 +55,13 @@ def test_logits_and_gradients_equal_the_stock_models(
         pytest.skip("no CUDA device")
     monkeypatch.setitem(layout._GROUP_COST, device, 1000)
     folder = tiny_model(model_type)
-    model = stock_class(task).from_pretrained(folder, num_labels=3).to(device).eval()
+    outputs = 2 if task == "questions" else 3
+    model = stock_class(task).from_pretrained(folder, num_labels=outputs).to(device).eval()
     encoder = encoder_for(model, transformers.AutoTokenizer.from_pretrained(folder))
     assert encoder.path == ("packed" if model_type in PACKED else "padded")
     batch = random_batch(task, segments=model_type == "bert")
 
-    ours = ADAPTERS[task].logits(encoder, batch)
+    ours = getattr(encoder, HEADS[task])(batch)
     stock = torch.cat([stock_logits(model, item, task) for item in batch])
     torch.testing.assert_close(ours, stock, atol=2e-5, rtol=1e-4)
     weights = torch.randn_like(stock)
