@@ -22,12 +22,13 @@ squad() {
     python -m benchmarks.squad_articles "$D/squad/dev-v1.1.json.gz" "$R/squad-data"
     run squad-overlap baseline "$R/squad-data"
     # Unlike the default model for questions, this one was never taught to mark answers.
-    network squad finetune "$R/squad-data" --model $MINILM --epochs 1 --batch-size 16
+    network squad finetune "$R/squad-data" --model $MINILM --max-time 12m --epochs 1 \
+        --batch-size 16
 }
 
 multi30k() {
     run multi30k-copy baseline "$D/multi30k"
-    network multi30k finetune "$D/multi30k" --prefix "$TO_GERMAN" --max-time "${T5_TIME:-15m}" --epochs 1
+    network multi30k finetune "$D/multi30k" --prefix "$TO_GERMAN" --max-time 20m --epochs 1
     tmcli evaluate google-t5/t5-small "$D/multi30k" --prefix "$TO_GERMAN" --precision "${PRECISION:-auto}"
 }
 
