@@ -3,7 +3,6 @@
 source "$(dirname "$0")/parts.sh"
 
 vectors() {
-    run vectors-wikipedia vectors train "$D/wikipedia" --epochs 5
     run vectors-news vectors train "$D/ag_news" --epochs 10
 }
 
@@ -13,16 +12,6 @@ mean_vector() {
 svm = {}
 vectors = { method = "logreg", vectors = "$R/vectors-news" }
 TOML
-}
-
-networks() {
-    for method in ffn cnn bilstm; do
-        network $method baseline "$D/ag_news" --method $method
-    done
-}
-
-tagger() {
-    network tagger baseline "$D/conll2003" --method bilstm --vectors "$R/vectors-wikipedia"
 }
 
 language_models() {
@@ -58,5 +47,5 @@ minilm = { method = "finetune" }
 TOML
 }
 
-(($#)) || set -- vectors mean_vector networks tagger language_models ulmfit ladder
+(($#)) || set -- vectors mean_vector language_models ulmfit ladder
 for part; do "$part"; done

@@ -20,10 +20,6 @@ skewed() {
     self_trained skewed "$R/skewed-data" 100
 }
 
-bilstm_head() {
-    network conll-bilstm finetune "$D/conll2003" --freeze --head bilstm
-}
-
 student() {
     network teacher finetune "$D/ag_news" --train-size 10000
     network student distill "$R/teacher" "$D/ag_news" --train-size 10000 --keep-layers 1 \
@@ -74,9 +70,5 @@ with-chunks = { method = "finetune", lr = 3e-4, epochs = 6, also = [{ data = "$D
 TOML
 }
 
-context() {
-    network conll-document finetune "$D/conll2003" --epochs 1 --context document
-}
-
-(($#)) || set -- unlabeled skewed bilstm_head student restraint domain sequential second_task context
+(($#)) || set -- unlabeled skewed student restraint domain sequential second_task
 for part; do "$part"; done
