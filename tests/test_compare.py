@@ -46,6 +46,13 @@ def test_the_default_set_runs_cheapest_first_on_the_same_draws(cli, bert, tmp_pa
     assert (tmp_path / "report.html").is_file()
 
 
+def test_the_winners_folder_is_named(cli, tmp_path):
+    told = cli(*NEWS, "--methods", "majority,svm", "-o", tmp_path).out
+    assert told.strip().endswith(f"{tmp_path / 'svm-all-seed0'} holds svm, the best on dev.")
+    with pytest.raises(tmcli.InputError, match="is a comparison"):
+        tmcli.load(tmp_path)
+
+
 def test_a_result_is_the_run_that_its_own_command_makes(cli, tmp_path):
     cli(
         *NEWS,

@@ -109,6 +109,22 @@ def test_a_lead_with_more_labels_decides_nothing(made, verdict):
     assert "but that had 24 labels, so the better method is undecided" in verdict()
 
 
+def test_a_method_that_lacks_the_largest_budget_is_not_written_off(made, verdict):
+    for name, score in (("leader", 0.9), ("second", 0.8)):
+        made(name, score, score)
+        made(name, score - 0.1, score - 0.1, size=32)
+    made("slow", 0.6, 0.6, size=32)
+    assert "those that had fewer may yet do better: slow (32)." in verdict()
+    assert "among the methods that were trained there" in verdict()
+
+
+def test_a_clear_range_that_fails_holms_test_says_why_it_is_undecided(made, verdict):
+    made("first", 0.9, 0.9, count=200)
+    made("second", 0.89, 0.87, count=200)
+    made("third", 0.88, 0.87, count=200)
+    assert "too close to call once every comparison is counted" in verdict()
+
+
 def test_a_lead_within_the_spread_over_seeds_is_undecided(made, verdict):
     for seed, (first, second) in enumerate([(0.9, 0.7), (0.7, 0.8), (0.85, 0.8)]):
         made("first", first, first, seed=seed)

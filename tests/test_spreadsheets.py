@@ -27,7 +27,44 @@ def test_a_csv_keeps_its_columns_rows_and_delimiter(cli, trained, write, tmp_pat
     assert [row[0] for row in written] == [row[0] for row in rows]
     assert [row[1] for row in written] == [*TEXTS[:2], "'=1+1", "'@SUM(A1)", *TEXTS[4:]]
     expected = [(r["label"], round(r["score"], 4)) for r in cli("predict", model, path).records]
-    assert [(row[3], float(row[4])) for row in written] == expected
+    assert written.pop(1)[3:] == ["", ""], "an empty text gets no label"
+    assert [(row[3], float(row[4])) for row in written] == expected[:1] + expected[2:]
+
+
+def test_an_office_sheet_needs_no_options(cli, write, tmp_path):
+    header = ("Ref #", "Received", "Customer said", "Tone (pos/neg)")
+    rows = [
+        (
+            n,
+            datetime.date(2024, 5, 1 + n % 3),
+            f"{'fine good' if n % 2 else 'poor dull'} visit {n}",
+            "ab"[n % 2],
+        )
+        for n in range(40)
+    ]
+    path = write("old.xlsx", workbook(Sheet=[("Feedback, third quarter",), (), header, *rows]))
+    run = cli("baseline", path, "-o", tmp_path / "run", "--json").json
+    assert (run["labels"], run["settings"]["text_column"]) == (["a", "b"], ["Customer said"])
+    assert cli("evaluate", tmp_path / "run", path, "--split", "test", "--json").json["n"] == 8
+
+    new = [("Feedback",), ("Our note", "Customer said"), ("poor dull", "fine good")]
+    cli(
+        "predict",
+        tmp_path / "run",
+        write("new.xlsx", workbook(Sheet=new)),
+        "-o",
+        tmp_path / "out.xlsx",
+    )
+    sheet = openpyxl.load_workbook(tmp_path / "out.xlsx").active
+    assert [row[:3] for row in sheet.values] == [(*new[1], "predicted_label"), (*new[2], "b")]
+    assert sheet.freeze_panes == "A2"
+    assert sheet.column_dimensions["B"].width > len("Customer said")
+
+
+def test_a_first_row_with_no_label_is_no_title(write, caplog):
+    rows = [("a long text " * 6, ""), *((f"text {n}", "ab"[n % 2]) for n in range(6))]
+    assert len(read(write("a.csv", "".join(f"{a},{b}\n" for a, b in rows)))) == 6
+    assert "left out 1 with no text or no label, at line 1" in caplog.text
 
 
 def test_a_workbook_keeps_text_as_text_and_numbers_as_numbers(cli, trained, write, tmp_path):

@@ -19,7 +19,6 @@ from tmcli.methods.transformer.splitter import Splitter
 
 PACKED = ["bert", "distilbert", "roberta", "xlm-roberta"]
 PADDED = ["modernbert", "xlnet", "mpnet"]
-HEADS = {"classification": "sequence_logits", "tagging": "token_logits", "questions": "span_logits"}
 TEXTS = ["Shares fell.", "The striker scored twice in the second half of the final, and won.", "Ok"]
 
 
@@ -46,7 +45,7 @@ def stock_logits(model, item, task):
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
-@pytest.mark.parametrize("task", HEADS)
+@pytest.mark.parametrize("task", ["classification", "tagging", "questions"])
 @pytest.mark.parametrize("model_type", PACKED + PADDED)
 def test_logits_and_gradients_equal_the_stock_models(
     tiny_model, model_type, task, device, monkeypatch
@@ -61,7 +60,9 @@ def test_logits_and_gradients_equal_the_stock_models(
     assert encoder.path == ("packed" if model_type in PACKED else "padded")
     batch = random_batch(task, segments=model_type == "bert")
 
-    ours = getattr(encoder, HEADS[task])(batch)
+    ours = (
+        encoder.span_logits(batch) if task == "questions" else ADAPTERS[task].logits(encoder, batch)
+    )
     stock = torch.cat([stock_logits(model, item, task) for item in batch])
     torch.testing.assert_close(ours, stock, atol=2e-5, rtol=1e-4)
     weights = torch.randn_like(stock)

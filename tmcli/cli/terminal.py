@@ -21,11 +21,12 @@ _SECONDS_BETWEEN_LINES = 30
 _UNLIMITED_WIDTH, _NARROWEST_TEXT = 1000, 8
 _MANY_COLUMNS = 10
 
-messages = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+messages = Console(stderr=True, markup=False, highlight=False, emoji=False)
 
 
 def tell(text: str, lead: str = "", style: str = "") -> None:
-    messages.print(Text.assemble((lead, style), visible(text)))
+    # A terminal gets lines that end between words, and a log gets each message whole.
+    messages.print(Text.assemble((lead, style), visible(text)), soft_wrap=not messages.is_terminal)
 
 
 def show_json(value: Any) -> None:

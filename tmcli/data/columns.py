@@ -1,5 +1,6 @@
 """Which column of a table is the text, and which the label. Doubt is an error, never a guess."""
 
+import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
@@ -9,6 +10,7 @@ from tmcli.data.tables import Table
 from tmcli.errors import InputError, listed
 from tmcli.settings.groups import ReadSettings, TaskName
 
+_DATE = re.compile(r"\d{4}-\d\d-\d\d|\d\d?[./]\d\d?[./]\d{2,4}")
 _OR_ELSE = {
     "label": ", or repeat that if each is a label's 0 or 1",
     "text": ", and for two texts add --pair-column or --task text-to-text",
@@ -194,4 +196,6 @@ def could_be_text(table: Table, column: str) -> bool:
 
 def could_be_label(table: Table, column: str) -> bool:
     values = values_of(table, column)
-    return 1 < len(set(values)) <= len(values) / 2 and not names.is_identifier(column)
+    is_dated = sum(map(bool, map(_DATE.match, values))) > len(values) / 2
+    recurs = 1 < len(set(values)) <= len(values) / 2
+    return recurs and not (is_dated or names.is_identifier(column))

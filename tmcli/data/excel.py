@@ -132,6 +132,7 @@ def _as_text(cell: Any) -> str:
 
 def _typed(value: Any) -> Typed:
     is_day = isinstance(value, datetime.datetime) and value.time() == datetime.time()
-    text = Typed(value.date() if is_day else value)
+    value = value.date() if is_day else value
+    text = Typed(value)
     text.value = value
     return text

@@ -89,9 +89,9 @@ def _filled(grid: Iterable[Cells], places: Places, keep_empty: bool = False) -> 
 
 
 def _title_rows(rows: list[list[str]], known: Collection[str]) -> int:
-    """How many rows stand above a header that names a known column.
+    """How many rows stand above the header.
 
-    They have one cell each, or the header names two such columns and they name none.
+    They have one cell each, or the header names two known columns and they name none.
     """
     lone_cells = True
     for index, cells in enumerate(rows[: MOST_TITLE_ROWS + 1]):
@@ -104,7 +104,20 @@ def _title_rows(rows: list[list[str]], known: Collection[str]) -> int:
             if filled > 1 or width(cells) == max(map(width, rows)):
                 return 0
         lone_cells &= filled == 1
-    return 0
+    return _above_unknown_header(rows, known)
+
+
+def _above_unknown_header(rows: list[list[str]], known: Collection[str]) -> int:
+    """Lone cells are a title if the row under them has a name for every column."""
+    filled = [sum(bool(cell.strip()) for cell in cells) for cells in rows]
+    titles = next((at for at, count in enumerate(filled[: MOST_TITLE_ROWS + 1]) if count > 1), 0)
+    is_full = filled[titles] == max(filled) and titles + 1 < len(rows)
+    is_named = any(names_any(cells, known) for cells in rows[:titles])
+    return (
+        titles
+        if is_full and not is_named and _is_header(rows[titles], rows[titles + 1 :], known)
+        else 0
+    )
 
 
 def _is_header(first: list[str], others: list[list[str]], known: Collection[str]) -> bool:

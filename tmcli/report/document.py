@@ -52,11 +52,19 @@ class Report:
 
     @cached_property
     def shipped(self) -> list[str]:
-        return [
+        """Where the model to use is: the refit, or else each leader."""
+        refits = [
             f"{result.folder} holds {result.run.variant}, trained again on all "
             f"{(result.run.refit or {})['examples']:,} labels. The scores are the earlier model's."
             for result in self._refits
             if self._is_of_a_leader(result)
+        ]
+        leaders = [study.leader for study in self.studies if study.leader]
+        return refits or [
+            f"{leader.first.folder} holds {leader.name}, the best on dev."
+            + " That is one fold's model; --refit trains on every row." * bool(leader.first.fold)
+            for leader in leaders
+            if self.comparisons and leader.first.run.method != "majority"
         ]
 
     def verdict(self, study: Study) -> list[str]:

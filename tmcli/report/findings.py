@@ -30,17 +30,22 @@ def label_table(counts: dict[str, Counter[str]]) -> Table:
 
 def finding_table(finding: Finding) -> Table:
     most = _SUSPECTS if finding.kind == "suspect_labels" else _EXAMPLES
+    shown = finding.items[:most]
+    files = {Path(item.file).name for item in shown}
     rows = [
         [
-            f"{Path(item.file).name}:{item.row}",
+            f"{Path(item.file).name}:" * (len(files) > 1) + str(item.row),
             shortened(item.text),
             shortened(item.label, 20),
             item.detail,
         ]
-        for item in finding.items[:most]
+        for item in shown
     ]
     title = f"{finding.severity.title()}: {finding.summary}"
-    return Table(title, ["Where", "Text", "Label", "Detail"], rows, 4, [finding.remedy])
+    notes = [f"In {file}." for file in files if len(files) == 1]
+    return Table(
+        title, ["Row", "Text", "Label", "Detail"], rows, 4, [" ".join([*notes, finding.remedy])]
+    )
 
 
 def agreement_tables(result: dict[str, Any]) -> list[Table]:

@@ -119,6 +119,8 @@ def _notes(study: Study, brief: bool) -> list[str]:
             "examples only; Seed SD is the spread from seed to seed. "
             "The verdict allows for both."
         )
+    if not brief:
+        notes.append("Labels counts the labelled examples used, and Trained the parameters.")
     groups = entries[0].groups("test")
     if any(groups) and (units := len({*groups} - {None}) + groups.count(None)) < FEW_UNITS:
         notes.append(f"Test has only {units} documents or groups, so the intervals are rough.")

@@ -23,6 +23,9 @@ def verdict(study: Study, margin: float) -> list[str]:
     if not study.can_rank:
         return ["No winner is picked: that is done on dev, and these runs share no dev split."]
     sentences = [_best(study, leader, others)]
+    if short := [e for e in others if e.size != leader.size and e.labels_used < leader.labels_used]:
+        sizes = listed(f"{entry.name} ({entry.labels_used:,})" for entry in short)
+        sentences.append(f"With as many labels, those that had fewer may yet do better: {sizes}.")
     if nothing_learnt := _against_majority(study, leader):
         sentences.append(nothing_learnt)
     if others:
@@ -57,6 +60,8 @@ def _best(study: Study, leader: Entry, others: list[Entry]) -> str:
             if gap.value > 0
             else "so test contradicts dev, and the choice is undecided"
         )
+    elif gap.is_clear:
+        outcome = "which is too close to call once every comparison is counted, so it is undecided"
     else:
         outcome = "so which of the two is better is undecided"
     side = "ahead of" if gap.value > 0 else "behind" if gap.value < 0 else "from"
@@ -116,6 +121,8 @@ def _order(study: Study, budgets: list[list[Entry]]) -> str:
         ]
         sizes = " and ".join(filter(None, [", ".join(close[:-1]), *close[-1:]]))
         doubt = f" At {sizes}, dev alone does not settle it." if close else ""
+        if len({len(budget) for budget in budgets}) > 1:
+            span += ", among the methods that were trained there"
         return f"{always[0]} leads{' or ties' * has_ties} on dev at every budget, {span}.{doubt}"
     changes, holders = [], set(leaders[0])
     for at in range(1, len(budgets)):
@@ -140,7 +147,7 @@ def _change(study: Study, old: Entry, before: list[Entry], after: list[Entry]) -
         return f"{change}, but not both were trained at both sizes."
     if all(study.difference(*pair, "dev").is_clear for pair in ((old, new_then), (new, old_now))):
         return f"{change}. Both leads are clear."
-    return f"{change}; the data leave that change undecided."
+    return f"{change}, but whether that is more than chance is undecided."
 
 
 def _ties(first: Entry, second: Entry) -> bool:

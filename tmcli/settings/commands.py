@@ -133,7 +133,7 @@ class CompareSettings(
     data: str = argument(DATA_HELP, "DATA")
     methods: str | None = option(
         None,
-        "Such as svm,cnn:VECTORS,frozen,finetune:MODEL. Default: a set that suits the task.",
+        "Such as svm,frozen; also finetune:MODEL or cnn:VECTORS. Default: a set for the task.",
         MODEL,
         metavar="A,B",
     )

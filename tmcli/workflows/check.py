@@ -84,10 +84,13 @@ def _mislabelled(dataset: Dataset, seed: int) -> Iterator[Finding]:
         items.append(
             Item.of(split, example, f"{suspect.suggested}{word}? Doubt {suspect.margin:.2f}")
         )
-    summary = f"A model trained on the other rows disputes {share(len(items), len(every), 'rows')}."
+    summary = (
+        f"A simple model, trained on the other rows, disputes "
+        f"{share(len(items), len(every), 'rows')}. Most will be its own mistakes."
+    )
     remedy = (
-        "Read them from the top, where slips are likeliest; lower down the model is mostly the "
-        "one at fault. Never drop test rows because a model gets them wrong."
+        "They are ranked by its doubt, so slips are likeliest at the top: read on until you find "
+        "few. Never drop test rows because a model gets them wrong."
     )
     if len(items) > _MOST_DISPUTED * len(every):
         remedy = "That is so many that the model is too weak to judge. Try again with more rows."

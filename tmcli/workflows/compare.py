@@ -26,6 +26,7 @@ from tmcli.workflows.report import check_report_name, gather, write_report
 from tmcli.workflows.train import run_experiment
 
 REPORT_FILE, REFIT_FOLDER = "report.html", "refit"
+_LONG_WAIT_SECONDS = 300
 _OUT_OF_TIME, _INTERRUPTED = "cut short by --max-time", "not reached before an interruption"
 
 
@@ -106,6 +107,8 @@ class _Comparing:
         if times:
             each = listed(f"{name} {duration(spent)}" for name, spent in times.items())
             log.info(f"Expected about {duration(sum(times.values()))} more: {each}")
+        if sum(times.values()) > _LONG_WAIT_SECONDS:
+            log.info("         To shorten it: --methods, --train-sizes or --max-time.")
         return sum(times.values())
 
     def refit(self, report: Report) -> None:

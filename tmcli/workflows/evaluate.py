@@ -39,7 +39,8 @@ def evaluate(settings: EvaluateSettings) -> Metrics:
     settings = _as_trained(settings, stored, ("keep_label_case", "label_separator", "task"))
     if stored.task not in TOLD_APART:
         settings = replace(settings, task=settings.task or stored.task)  # type: ignore[arg-type]
-    sources = open_splits(settings.data, settings)
+    # The names of the run's columns also tell which row is the header.
+    sources = open_splits(settings.data, _as_trained(settings, stored, _COLUMNS))
     split = settings.split or _usual_split(settings, sources)
     dataset = _load_split(settings, sources, stored, split)
     dataset.announce()

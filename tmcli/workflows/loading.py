@@ -13,6 +13,7 @@ from tmcli.errors import InputError, listed
 from tmcli.methods.base import Model
 from tmcli.methods.registry import method_for
 from tmcli.pretraining.left_to_right.model import ARCHITECTURES, LanguageModel
+from tmcli.runs.comparison import COMPARISON_FILE
 from tmcli.runs.record import (
     BESIDE_THE_MODEL,
     EXPORTED,
@@ -63,6 +64,11 @@ class Stored:
                     f"{name} is a {run.task} run, which predicts nothing. Give a model."
                 )
             return cls(str(folder), run.task, run.labels, run)
+        if (folder / COMPARISON_FILE).is_file():
+            raise InputError(
+                f"{name} is a comparison, with a model in each of its folders. Give one of those: "
+                f"`tmcli report {name}` names the best."
+            )
         if folder.exists() and not (folder / "config.json").is_file():
             raise InputError(f"{name} is no model: it has no run.json or config.json. Give a run.")
         from tmcli.methods.transformer.stock import describe_stock

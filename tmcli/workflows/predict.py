@@ -53,7 +53,13 @@ class Predictions:
             write_whole(path, self._counted(self.lines()))
             return
         task, own = task_for(self.predictor.task, self.predictor.labels), self.inputs.columns()
-        made = ((task.cells(record), cells) for record, cells in self._with_cells())
+
+        def added_cells(record: Record) -> Record:
+            # In a sheet, a guess for an empty text would pass for a label.
+            new = task.cells(record)
+            return dict.fromkeys(new) if is_empty(task.recorded_input(record), task.name) else new
+
+        made = ((added_cells(record), cells) for record, cells in self._with_cells())
         first = list(islice(made, 1))
         added = [unused_name(name, own) for name in (first[0][0] if first else ())]
         rows = ([*map(cells.get, own), *new.values()] for new, cells in chain(first, made))
@@ -163,10 +169,20 @@ def file_inputs(
             return read_inputs(file, grouped, with_context=True)
         return read_inputs(file, reading, with_context=True)
 
-    if (text or pair) and not (settings.text_column or settings.pair_column):
+    if settings.text_column or settings.pair_column:
+        return read(settings.text_column, settings.pair_column)
+    if text or pair:
         try:
             return read(text, pair)
         except ColumnError:
             columns = listed(filter(None, [*text, pair]))
             log.warning(f"The model was trained on {columns}, which this file lacks.")
-    return read(settings.text_column, settings.pair_column)
+    elif (
+        stored.run
+        and task
+        and not any(map(str.isdecimal, own := stored.run.settings.get("text_column", ())))
+    ):
+        # Columns that no option named are no promise, but they beat a fresh guess.
+        with suppress(ColumnError):
+            return read(tuple(own), stored.run.settings.get("pair_column"))
+    return read((), None)

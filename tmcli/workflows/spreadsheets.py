@@ -6,7 +6,7 @@ import json
 import math
 import re
 from collections.abc import Iterable, Sequence
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +20,7 @@ SPREADSHEETS = (".csv", ".tsv", ".xlsx")
 Rows = Iterable[Sequence[Any]]
 
 _EXCEL_ROWS, _EXCEL_CHARACTERS, _EXCEL_WHOLE_NUMBERS = 1_048_576, 32_767, 10**15
+_ROWS_TO_MEASURE, _WIDEST = 100, 70
 # XML has no place for control characters. Excel writes them as _x001B_, and escapes that form too.
 _NOT_IN_XML = re.compile("[\0-\b\v-\x1f\ufffe\uffff]|_(?=x[0-9a-fA-F]{4}_)")
 
@@ -72,6 +73,7 @@ def _write_delimited(path: Path, grid: Rows, delimiter: str) -> None:
 def _write_excel(draft: Path, grid: Rows, path: Path) -> None:
     from openpyxl import Workbook
     from openpyxl.cell import WriteOnlyCell
+    from openpyxl.utils import get_column_letter
 
     workbook = Workbook(write_only=True)
     sheet = workbook.create_sheet()
@@ -91,7 +93,13 @@ def _write_excel(draft: Path, grid: Rows, path: Path) -> None:
         return made
 
     try:
-        for number, row in enumerate(grid, start=1):
+        rows = iter(grid)
+        first = [*islice(rows, _ROWS_TO_MEASURE)]
+        sheet.freeze_panes = "A2"
+        for number, column in enumerate(zip(*first, strict=True), start=1):
+            longest = max(len(_as_text(value)) for value in column)
+            sheet.column_dimensions[get_column_letter(number)].width = min(longest + 2, _WIDEST)
+        for number, row in enumerate(chain(first, rows), start=1):
             if number > _EXCEL_ROWS:
                 raise InputError(f"{path}: an Excel sheet holds {_EXCEL_ROWS:,} rows. Write .csv.")
             sheet.append([cell(value, number) for value in row])

@@ -34,7 +34,9 @@ def duplicates(dataset: Dataset) -> Iterator[Finding]:
                     Item.of(split, example, f"repeats {split.places.among([original.line])}")
                 )
         if items:
-            summary = f"{share(len(items), len(split), f'{name} rows')} repeat an earlier one."
+            # A lone file is yet to be cut, and its train split will be smaller.
+            what = f"{name} rows" if len(dataset.splits) > 1 else "rows"
+            summary = f"{share(len(items), len(split), what)} repeat an earlier one."
             remedy = "Remove them, unless they recur in real use too: each counts once more."
             yield Finding("duplicates", "warning", len(items), summary, remedy, items, name)
 

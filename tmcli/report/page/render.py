@@ -50,10 +50,18 @@ def render(report: Report) -> str:
 
 def _splits(study: Study) -> Table:
     run = study.finalists[0].first.run
+    is_cut = any(split.origin for split in run.splits.values())
     rows = [
         [
             name,
-            split.origin or ("drawn" if split.sampled_from else "as given"),
+            split.origin
+            or (
+                "drawn"
+                if split.sampled_from
+                else "the rest"
+                if is_cut and name == "train"
+                else "as given"
+            ),
             split.fingerprint,
             f"{split.size:,}" + (f" of {split.sampled_from:,}" if split.sampled_from else ""),
         ]
