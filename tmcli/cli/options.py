@@ -24,7 +24,8 @@ from tmcli.settings.groups import (
     Settings,
 )
 
-_METAVARS = {int: "N", float: "X", Path: "FILE"}
+# Typer's own <bool> reads as if a switch took a value.
+_METAVARS = {int: "N", float: "X", Path: "FILE", bool: ""}
 _PANELS = [None, SERVER, MODEL, TRAINING, TRANSFER, FROZEN, ANSWERS, SCORING, DATA, SPLITS, OUTPUT]
 
 
@@ -85,15 +86,14 @@ def _keyword(name: str, kind: Any, info: Any) -> Parameter:
     return Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[kind, info])
 
 
-def _shared(name: str, kind: Any, description: str, **extra: Any) -> Parameter:
-    info = typer.Option(
-        flag(name), help=description, rich_help_panel=OUTPUT, show_default=False, **extra
-    )
+def _shared(name: str, kind: Any, description: str) -> Parameter:
+    shown: dict[str, Any] = {"help": description, "metavar": _METAVARS[kind], "show_default": False}
+    info = typer.Option(flag(name), rich_help_panel=OUTPUT, **shown)
     return _keyword(name, kind | None, info)
 
 
 _SHARED = [
     _shared("json", bool, "Print one JSON object."),
-    _shared("config", Path, "TOML file of settings. Flags win.", metavar="FILE"),
+    _shared("config", Path, "TOML file of settings. Flags win."),
     _shared("debug", bool, "Show the traceback of an error."),
 ]
