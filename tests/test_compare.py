@@ -1,6 +1,7 @@
 """`tmcli compare`, and the options that came with it: folds, refits and calibration."""
 
 import json
+import re
 import shlex
 import shutil
 import signal
@@ -102,6 +103,18 @@ def test_only_what_is_missing_is_done(cli, tmp_path):
     assert stamps(tmp_path) == after
     cli(*NEWS, "--methods", "nb", "--overwrite", "-o", tmp_path)
     assert stamps(tmp_path)["nb-all-seed0"] > before["nb-all-seed0"]
+
+
+def test_the_report_gives_each_command_that_its_runs_need(cli, tmp_path):
+    def told_after(methods):
+        cli(*NEWS, "--methods", methods, "-o", tmp_path)
+        part = (tmp_path / "report.html").read_text().partition("To repeat it")[2]
+        return re.findall(r"--methods ([a-z,]+)", part)
+
+    assert told_after("nb") == ["nb"]
+    assert told_after("svm") == ["nb", "svm"]
+    assert told_after("majority,nb") == ["svm", "majority,nb"]
+    assert told_after("majority,nb,svm") == ["majority,nb,svm"]
 
 
 def test_a_frozen_encoder_reads_each_text_once_and_is_charged_for_all(

@@ -16,15 +16,34 @@ class Missing(BaseModel):
     reason: str
 
 
-class Comparison(BaseModel):
-    format_version: int = FORMAT_VERSION
+class Call(BaseModel):
     command: str
     variants: dict[str, dict[str, Any]] = {}
+    runs: list[str] = []
+    """The folders that it asked for."""
+
+
+class Comparison(Call):
+    format_version: int = FORMAT_VERSION
+    earlier: list[Call] = []
+    """Earlier commands that asked for runs here which no later one did."""
     margin: float
     missing: list[Missing] = []
     outdated: list[str] = []
     """The runs that --overwrite has yet to replace. They stay, but no longer count."""
     warnings: list[str] = []
+
+    def calls_beyond(self, runs: list[str]) -> list[Call]:
+        """Oldest first, each with only the runs that are not among these."""
+        calls = (
+            Call(
+                command=call.command,
+                variants=call.variants,
+                runs=[name for name in call.runs if name not in runs],
+            )
+            for call in (*self.earlier, self)
+        )
+        return [call for call in calls if call.runs]
 
 
 def read_comparison(folder: Path) -> Comparison | None:

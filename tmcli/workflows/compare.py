@@ -145,15 +145,20 @@ class _Comparing:
         return runs + refit
 
     def note_down(self, why_missing: str) -> None:
+        runs, earlier = [run.folder.name for run in self.planned], self.planner.earlier
+        calls = earlier.calls_beyond(runs) if earlier else []
+        folder = self.settings.output
         record = Comparison(
             command=command_line("compare", self.settings),
             variants=self.settings.variants,
+            runs=runs,
+            earlier=[call for call in calls if any(is_run(folder / name) for name in call.runs)],
             margin=self.settings.margin,
             missing=self.missing(why_missing),
             outdated=sorted(self.outdated),
             warnings=self.warnings.told,
         )
-        write_comparison(self.settings.output, record)
+        write_comparison(folder, record)
 
     def _train(self, planned: Planned) -> None:
         try:

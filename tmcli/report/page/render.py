@@ -11,7 +11,7 @@ from tmcli.report.results import Result
 from tmcli.report.standings import title
 from tmcli.report.studies import Study
 from tmcli.report.table import Table
-from tmcli.runs.comparison import Comparison
+from tmcli.runs.comparison import Call
 from tmcli.settings.fields import as_words
 from tmcli.settings.resolve import as_toml
 
@@ -32,7 +32,7 @@ def render(report: Report) -> str:
         }
         for study in report.studies
     ]
-    commands = [*map(_repeat, report.comparisons)]
+    commands = [_repeat(call) for last in report.comparisons for call in (*last.earlier, last)]
     commands += [_command(result) for result in report.results if not result.run.variant]
     return template("report.html").render(
         report=report,
@@ -95,10 +95,8 @@ def _settings(study: Study) -> Table:
     )
 
 
-def _repeat(record: Comparison) -> str:
-    if not record.variants:
-        return record.command
-    return _with_file(record.command, {"variants": record.variants})
+def _repeat(call: Call) -> str:
+    return _with_file(call.command, {"variants": call.variants}) if call.variants else call.command
 
 
 def _with_file(command: str, tables: dict[str, Any]) -> str:

@@ -46,8 +46,8 @@ class Planned:
 class Planner:
     def __init__(self, settings: CompareSettings, source: Dataset) -> None:
         self.settings, self._source = settings, source
-        count, earlier = settings.folds, read_comparison(settings.output)
-        self.outdated = set(earlier.outdated if earlier else ())
+        count, self.earlier = settings.folds, read_comparison(settings.output)
+        self.outdated = set(self.earlier.outdated if self.earlier else ())
         self.folds = [f"{at}/{count}" for at in range(1, count + 1)] if count else [None]
         self._wholes: dict[str | None, tuple[Dataset, Dataset]] = {}
         self._draws: dict[tuple, Dataset] = {}
