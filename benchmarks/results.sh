@@ -29,6 +29,11 @@ conll_recipe() {
     network conll finetune "$D/conll2003" --config "$RECIPES/conll2003.toml"
 }
 
+own_bert_recipe() {
+    run own-bert pretrain "$D/ag_news" --config "$RECIPES/own_bert_pretrain.toml"
+    run own-classifier finetune "$D/ag_news" --config "$RECIPES/own_bert_finetune.toml" --model "$R/own-bert"
+}
+
 few_labels() {
     run ag-bert pretrain "$D/ag_news" --preset tiny --max-time 5m
     run ag-random pretrain "$D/ag_news" --steps 0 --init random
@@ -69,5 +74,5 @@ scorer() {
     tmcli evaluate dslim/bert-base-NER "$D/conll2003" --decode argmax
 }
 
-(($#)) || set -- ag_news conll_baselines conll_networks conll_recipe few_labels wikipedia comparisons scorer
+(($#)) || set -- ag_news conll_baselines conll_networks conll_recipe own_bert_recipe few_labels wikipedia comparisons scorer
 for part; do "$part"; done
