@@ -11,6 +11,10 @@ ag_news() {
     network ag-finetune finetune "$D/ag_news" --train-size 10000
 }
 
+ag_recipe() {
+    network ag finetune "$D/ag_news" --config "$RECIPES/ag_news.toml"
+}
+
 conll_baselines() {
     for method in svm crf nb; do
         run conll-$method baseline "$D/conll2003" --method $method
@@ -74,5 +78,5 @@ scorer() {
     tmcli evaluate dslim/bert-base-NER "$D/conll2003" --decode argmax
 }
 
-(($#)) || set -- ag_news conll_baselines conll_networks conll_recipe own_bert_recipe few_labels wikipedia comparisons scorer
+(($#)) || set -- ag_news ag_recipe conll_baselines conll_networks conll_recipe own_bert_recipe few_labels wikipedia comparisons scorer
 for part; do "$part"; done
