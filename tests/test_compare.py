@@ -299,9 +299,14 @@ def test_a_refit_has_the_scores_of_its_own_comparison_and_is_not_offered_once_st
     (study,) = (study for study in result["comparisons"] if study["data"] == "sample:news")
     test = json.loads((tmp_path / "refit/run.json").read_text())["metrics"]["test"]
     assert (test["n"], test["accuracy"]) == (240, study["results"][0]["test"])
-    assert "To ship" in cli("report", tmp_path).out
+
+    def offered(outcome):
+        return set(re.findall(r"([\w-]+)\sholds", outcome.out.partition("To ship")[2]))
+
+    assert offered(cli("report", tmp_path)) == {"nb-all-seed0", "refit"}
     other_cut = ["--methods", "majority,nb", "--folds", 2, "--split-seed", 1, "--overwrite"]
-    assert "To ship" not in cli(*NEWS, *other_cut, "-o", tmp_path).out
+    again = cli(*NEWS, *other_cut, "-o", tmp_path)
+    assert offered(again) == {"nb-all-seed0", "nb-all-seed0-fold1"}
 
 
 def test_a_folder_of_other_things_is_refused(cli, write, tmp_path):

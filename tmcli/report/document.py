@@ -6,7 +6,7 @@ from functools import cached_property
 
 from tmcli.errors import listed
 from tmcli.report.published import published_table
-from tmcli.report.results import Result
+from tmcli.report.results import Entry, Result
 from tmcli.report.runs import comparison
 from tmcli.report.standings import standing_tables
 from tmcli.report.studies import Study, studies_of
@@ -52,18 +52,10 @@ class Report:
 
     @cached_property
     def shipped(self) -> list[str]:
-        """Where the model to use is: the refit, or else each leader."""
-        refits = [
-            f"{result.folder} holds {result.run.variant}, trained again on all "
-            f"{(result.run.refit or {})['examples']:,} labels. The scores are the earlier model's."
-            for result in self._refits
-            if self._is_of_a_leader(result)
-        ]
-        leaders = [study.leader for study in self.studies if study.leader]
-        return refits or [
-            f"{leader.first.folder} holds {leader.name}, the best on dev."
-            + " That is one fold's model; --refit trains on every row." * bool(leader.first.fold)
-            for leader in leaders
+        """Where each study's model to use is."""
+        return [
+            self._model_of(leader)
+            for leader in self._leaders
             if self.comparisons and leader.first.run.method != "majority"
         ]
 
@@ -90,7 +82,11 @@ class Report:
         partial = [
             r.folder.name for r in self.results if r.has_predictions and r.folder not in used
         ]
-        stale = [result.folder for result in self._refits if not self._is_of_a_leader(result)]
+        stale = [
+            refit.folder
+            for refit in self._refits
+            if not any(_is_refit_of(leader, refit) for leader in self._leaders)
+        ]
         return [f"Done, but left out until their other folds are: {listed(partial, 6)}."] * bool(
             partial
         ) + [
@@ -98,13 +94,28 @@ class Report:
             for folder in stale
         ]
 
-    def _is_of_a_leader(self, refit: Result) -> bool:
-        asked = {key: value for key, value in refit.run.identity().items() if key != "--refit"}
-        return any(
-            study.leader and study.leader.first.run.identity() == asked for study in self.studies
+    def _model_of(self, leader: Entry) -> str:
+        if refit := next((refit for refit in self._refits if _is_refit_of(leader, refit)), None):
+            return (
+                f"{refit.folder} holds {refit.run.variant}, trained again on all "
+                f"{(refit.run.refit or {})['examples']:,} labels. "
+                "The scores are the earlier model's."
+            )
+        return (
+            f"{leader.first.folder} holds {leader.name}, the best on dev."
+            + " That is one fold's model; --refit trains on every row." * bool(leader.first.fold)
         )
+
+    @cached_property
+    def _leaders(self) -> list[Entry]:
+        return [study.leader for study in self.studies if study.leader]
 
     @cached_property
     def _refits(self) -> list[Result]:
         refits = [r for r in self.results if r.run.refit and r.run.variant]
         return refits if self.comparisons else []
+
+
+def _is_refit_of(entry: Entry, refit: Result) -> bool:
+    asked = {key: value for key, value in refit.run.identity().items() if key != "--refit"}
+    return entry.first.run.identity() == asked
