@@ -18,6 +18,8 @@ def test_a_run_takes_the_settings_of_its_recipe(cli, recipe, tiny_model, tmp_pat
     wanted = tomllib.loads(text)
     network = {"model": tiny_model("roberta")} if verb == "finetune" else {"vocab_size": 1000}
     small = {"steps": 2, "dev_size": 20, **network}
+    if "freeze_layers" in wanted:
+        small["freeze_layers"] = 1  # The tiny model has two.
     flags = [part for key, value in small.items() for part in (f"--{key.replace('_', '-')}", value)]
 
     run = cli(verb, SAMPLES[data], "--config", recipe, *flags, "-o", tmp_path / "run", "--json")
