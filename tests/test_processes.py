@@ -116,6 +116,24 @@ def test_two_processes_train_as_one(training, launcher, tmp_path):
             assert together["metrics"][split].get(key) == pytest.approx(metrics.get(key), abs=1e-3)
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_no_thread_of_gloo_is_left_when_python_shuts_down():
+    script = """
+import atexit, pathlib
+def count():
+    print(sum("gloo" in p.read_text() for p in pathlib.Path("/proc/self/task").glob("*/comm")))
+atexit.register(count)  # The first registered is the last to run.
+from torch import distributed
+from tmcli.engine.devices import from_all
+distributed.init_process_group("gloo", store=distributed.HashStore(), rank=0, world_size=1)
+from_all(None)
+count()
+"""
+    printed = subprocess.run([sys.executable, "-c", script], check=True, **CAPTURED).stdout
+    at_work, at_exit = map(int, printed.split())
+    assert at_work > at_exit == 0
+
+
 def imported_by(*arguments, stdin=None):
     command = strings([sys.executable, "-X", "importtime", "-m", "tmcli", *arguments])
     done = subprocess.run(command, capture_output=True, text=True, input=stdin, check=True)

@@ -1,5 +1,6 @@
 """Devices, precision, and the little that several processes must agree on."""
 
+import atexit
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
@@ -105,3 +106,11 @@ def shared_map(function: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
 def _host_group() -> Any:
     """A channel between the hosts, so that agreeing on a number never waits for a GPU."""
     return distributed.new_group(backend="gloo")
+
+
+@atexit.register
+def _leave_the_others() -> None:
+    """Gloo's threads abort the process if they are still at work when Python shuts down."""
+    if distributed.is_initialized():
+        _host_group.cache_clear()
+        distributed.destroy_process_group()
