@@ -12,11 +12,11 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from safetensors import SafetensorError
 
 from tmcli.errors import InputError
+from tmcli.runs.migration import FORMAT_VERSION, migrate
 from tmcli.settings.fields import flag
 
 R = TypeVar("R", bound=BaseModel)
 
-FORMAT_VERSION = 1
 RUN_FILE = "run.json"
 HISTORY_FILE, PREDICTIONS_FOLDER = "history.jsonl", "predictions"
 SEEN_FILE, BEST_FILE, TRIALS_FILE = "seen.safetensors", "best.toml", "trials.jsonl"
@@ -64,6 +64,10 @@ class Run(BaseModel):
     splits: dict[str, SplitRecord]
     selection_split: str | None = None
     labels: list[str] = []
+    word_splitting: str = "conll"
+    """The rule by which a tagger splits a raw text into words."""
+    case_folding: str = "casefold"
+    """The rule by which a model over words ignores capitals."""
     started_from: str | None = None
     requested: dict[str, Any]
     settings: dict[str, Any]
@@ -125,7 +129,7 @@ def read_record(folder: Path, name: str, kind: type[R]) -> R:
                 f"{folder} has format version {content['format_version']}, and this tmcli reads "
                 f"up to {FORMAT_VERSION}. Upgrade tmcli."
             )
-        return kind.model_validate(content)
+        return kind.model_validate(migrate(content))
     except (ValueError, KeyError, TypeError, RecursionError, ValidationError) as error:
         raise damaged(folder, f"{name}: {error!r}") from None
 

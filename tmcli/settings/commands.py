@@ -11,6 +11,7 @@ from tmcli.settings.groups import (
     CONTEXT,
     DATA,
     DATA_HELP,
+    DEFAULT_LONG,
     LONG,
     MODEL,
     MODEL_HELP,
@@ -143,7 +144,7 @@ class CompareSettings(
     vectors: str | None = option(
         None, "Word vectors for logreg, ffn, cnn and bilstm.", MODEL, metavar="PATH"
     )
-    long: Long = option("truncate", LONG, MODEL)
+    long: Long = option(DEFAULT_LONG, LONG, MODEL)
     context: Context = option("sentence", CONTEXT, MODEL)
     unlabeled: tuple[str, ...] = option((), UNLABELED, TRANSFER, metavar="CORPUS")
     train_sizes: str = option("all", "Label budgets, such as 32,256,all.", SPLITS, metavar="N,N")

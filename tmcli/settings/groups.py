@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from tmcli.errors import InputError, require_extra
-from tmcli.settings.fields import argument, flag, option, seconds
+from tmcli.settings.fields import argument, flag, option, seconds, without_flag
 
 # The panels of `--help`.
 DATA, SPLITS, MODEL = "Data", "Splits", "Model"
@@ -22,6 +22,7 @@ ONE_TEXT = ("classification", "multi-label", "tagging")
 WITH_LABELS = (*ONE_TEXT, "pairs")
 Decode = Literal["valid", "argmax"]
 Long = Literal["truncate", "head-tail", "windows"]
+DEFAULT_LONG: Long = "truncate"
 LONG = "How a text past --max-length is read, for its labels."
 Context = Literal["sentence", "document"]
 CONTEXT = "Tagging: read each sentence alone, or within its document."
@@ -327,6 +328,7 @@ class LoadSettings(AnswerSettings, DeviceSettings):
     )
     long: Long | None = option(None, f"{LONG} Default: as trained.", MODEL, tasks=ONE_TEXT)
     context: Context | None = option(None, f"{CONTEXT} Default: as trained.", MODEL)
+    window_pooling: str | None = without_flag(lambda: None)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -9,6 +9,7 @@ from tmcli.settings.fields import argument, flag, moved, needs, option, without_
 from tmcli.settings.groups import (
     CONTEXT,
     DATA_HELP,
+    DEFAULT_LONG,
     FROZEN,
     LONG,
     MODEL,
@@ -206,7 +207,7 @@ class UlmfitSettings(LayeredSettings):
 class TransferSettings(LayeredSettings):
     """What `finetune` and `distill` share."""
 
-    long: Long = option("truncate", LONG, MODEL, tasks=ONE_TEXT)
+    long: Long = option(DEFAULT_LONG, LONG, MODEL, tasks=ONE_TEXT)
     context: Context = option("sentence", CONTEXT, MODEL)
     keep_layers: int | None = option(
         None, "Cut the encoder to this many layers.", MODEL, ge=1, tasks=(*WITH_LABELS, "questions")

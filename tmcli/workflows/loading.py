@@ -14,8 +14,8 @@ from tmcli.methods.base import Model
 from tmcli.methods.registry import method_for
 from tmcli.pretraining.left_to_right.model import ARCHITECTURES, LanguageModel
 from tmcli.runs.comparison import COMPARISON_FILE
+from tmcli.runs.integrity import check_model_files
 from tmcli.runs.record import (
-    BESIDE_THE_MODEL,
     EXPORTED,
     READING_ERRORS,
     Run,
@@ -34,7 +34,13 @@ if TYPE_CHECKING:
     from tmcli.pretraining.masked_model import MaskedModel
 
 PRETRAINING = "pretraining"
-_AS_TRAINED = ("max_length", "long", "context", *(one.name for one in fields(AnswerSettings)))
+_AS_TRAINED = (
+    "max_length",
+    "long",
+    "window_pooling",
+    "context",
+    *(one.name for one in fields(AnswerSettings)),
+)
 
 
 @dataclass(frozen=True)
@@ -55,10 +61,7 @@ class Stored:
             folder = Path(source_of(name))
         if is_run(folder) or is_unfinished(folder):
             run = read_run(folder)
-            if missing := [
-                file for file in run.files if _is_model_file(file) and not (folder / file).exists()
-            ]:
-                raise damaged(folder, f"it lacks {listed(missing)}")
+            check_model_files(folder, run)
             if run.task not in (*TASKS, PRETRAINING):
                 raise InputError(
                     f"{name} is a {run.task} run, which predicts nothing. Give a model."
@@ -177,11 +180,6 @@ class Stored:
             if self.run:
                 raise damaged(Path(self.name), error) from error
             raise InputError(f"{self.name} cannot be used: {error}. Give another model.") from error
-
-
-def _is_model_file(name: str) -> bool:
-    """People leave out the predictions and the history when they pass a model on."""
-    return name not in BESIDE_THE_MODEL
 
 
 class Predictor:
