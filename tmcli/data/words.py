@@ -1,5 +1,6 @@
 """Split raw text into words the way CoNLL-2003 is split, keeping each word's place."""
 
+import unicodedata
 from functools import lru_cache
 from itertools import islice
 
@@ -31,6 +32,27 @@ _STOPS = {".", "!", "?", "。"}
 # Scripts written without spaces go by the character, so that word pairs are character pairs.
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 _TERM = regex.compile(rf"[\w--[{_UNSPACED}]]+|[{_UNSPACED}\p{{So}}\p{{Sc}}!?]", regex.VERSION1)
+
+# Marks that come and go with capitals: the dot of an i, and the accents of Greek letters.
+_MARKS_LOST_IN_CAPITALS = regex.compile(
+    r"(?<=[ij]\p{Mn}?)\u0307+|(?<=\p{Greek})\p{Mn}+", regex.VERSION1
+)
+
+
+def fold_case(text: str) -> str:
+    """Return the composed, lower-case form that a text shares with its copy in capitals.
+
+    The language is unknown, so this goes further than `str.casefold`. The Turkish dotted and
+    dotless i are one letter, and Greek loses its accents, as it does in capitals.
+    """
+    if text.isascii():
+        return text.lower()
+    folded = (
+        unicodedata.normalize("NFD", text)
+        .casefold()
+        .replace("\N{LATIN SMALL LETTER DOTLESS I}", "i")
+    )
+    return unicodedata.normalize("NFC", _MARKS_LOST_IN_CAPITALS.sub("", folded))
 
 
 def terms(text: str, cased: bool = False) -> list[str]:
