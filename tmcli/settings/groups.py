@@ -328,6 +328,7 @@ class LoadSettings(AnswerSettings, DeviceSettings):
     )
     long: Long | None = option(None, f"{LONG} Default: as trained.", MODEL, tasks=ONE_TEXT)
     context: Context | None = option(None, f"{CONTEXT} Default: as trained.", MODEL)
+    window_length: int | None = without_flag(lambda: None)
     window_pooling: str | None = without_flag(lambda: None)
 
 
