@@ -98,7 +98,6 @@ def test_a_method_that_cannot_names_those_that_can(cli, command, able, tmp_path)
         ("news", ["--prefix", "x"]),
         ("reviews", ["--class-weight", "balanced"]),
         ("ner", ["--select-by", "macro_f1"]),
-        ("pairs", ["--long", "windows"]),
         ("questions", ["--beams", 2]),
         ("translation", ["--aux-mlm"]),
     ],

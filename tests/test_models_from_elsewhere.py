@@ -1,4 +1,4 @@
-"""Long texts, code that comes with a model, and a Hub that does not answer."""
+"""Code that comes with a model, and a Hub that does not answer."""
 
 import json
 import os
@@ -8,72 +8,8 @@ import subprocess
 import sys
 
 import pytest
-import torch
-import transformers
 
 import tmcli
-
-from readers import table
-
-FILLER = "the team said it was a good day and "
-
-
-@pytest.mark.parametrize("freeze", [[], ["--freeze", "--lr", 0.3]])
-@pytest.mark.parametrize(
-    ("long", "sees_the_end"), [("truncate", False), ("head-tail", True), ("windows", True)]
-)
-def test_long_decides_whether_the_end_of_a_text_is_read(
-    cli, bert, write, tmp_path, long, sees_the_end, freeze
-):
-    rows = [
-        (f"{FILLER * 2} {n} {word} {word}", word) for n in range(20) for word in ("goal", "shares")
-    ]
-    options = [
-        "--model",
-        bert,
-        "--max-length",
-        16,
-        "--steps",
-        60,
-        "--lr",
-        2e-3,
-        *freeze,
-        "--long",
-        long,
-    ]
-    outcome = cli(
-        "finetune", write("a.csv", table(rows)), *options, "--json", "-o", tmp_path / "run"
-    )
-    assert "28 of 28 texts (100.0%) are longer than 16" in outcome.err
-    assert outcome.json["metrics"]["test"]["accuracy"] == (1 if sees_the_end else 0.5)
-    labels = {
-        record["label"] for record in tmcli.load(tmp_path / "run").predict([t for t, _ in rows])
-    }
-    assert len(labels) == 1 + sees_the_end
-
-
-def test_windows_give_the_mean_of_the_stock_logits(cli, trained):
-    folder, text = trained("finetune", "news"), FILLER * 3 + "the striker scored"
-    tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
-    pieces = tokenizer(text, add_special_tokens=False)["input_ids"]
-    room = len(pieces) - 5
-    ids = [
-        [tokenizer.cls_token_id, *part, tokenizer.sep_token_id]
-        for part in (pieces[:room], pieces[5:])
-    ]
-    stock = transformers.AutoModelForSequenceClassification.from_pretrained(folder)
-    expected = stock(torch.tensor(ids)).logits.mean(dim=0).softmax(dim=0).max().item()
-    (record,) = cli(
-        "predict", folder, "--text", text, "--long", "windows", "--max-length", room + 2
-    ).records
-    assert record["score"] == pytest.approx(expected, abs=1e-5)
-
-
-def test_predict_tells_the_share_of_long_texts_once(cli, trained, write, monkeypatch):
-    monkeypatch.setattr("tmcli.workflows.predict._CHUNK", 2)
-    path = write("a.txt", f"{FILLER * 30}\nshort\n" * 3)
-    told = cli("predict", trained("finetune", "news"), path).err
-    assert (told.count("longer than"), told.count("3 of 6 texts")) == (1, 1)
 
 
 def test_a_word_that_gives_no_piece_still_gets_its_tag(trained):

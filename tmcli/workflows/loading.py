@@ -12,6 +12,7 @@ from tmcli.data.schemes import has_prefix, is_entity_scheme
 from tmcli.errors import InputError, listed
 from tmcli.methods.base import Model
 from tmcli.methods.registry import method_for
+from tmcli.methods.truncation import predict_with_cuts
 from tmcli.pretraining.left_to_right.model import ARCHITECTURES, LanguageModel
 from tmcli.runs.comparison import COMPARISON_FILE
 from tmcli.runs.integrity import check_model_files
@@ -37,6 +38,7 @@ PRETRAINING = "pretraining"
 _AS_TRAINED = (
     "max_length",
     "long",
+    "window_length",
     "window_pooling",
     "context",
     *(one.name for one in fields(AnswerSettings)),
@@ -210,8 +212,11 @@ class Predictor:
                 [raw if isinstance(raw, str) else " ".join(raw) for raw in inputs], top_k
             )
         task = self._model.task
-        predictions = self._model.predict([task.prepare(raw) for raw in inputs])
-        return [task.record(*pair, top_k) for pair in zip(inputs, predictions, strict=True)]
+        predictions, cuts = predict_with_cuts(self._model, [task.prepare(raw) for raw in inputs])
+        return [
+            task.record(raw, prediction, top_k) | cut
+            for raw, prediction, cut in zip(inputs, predictions, cuts, strict=True)
+        ]
 
 
 def load(
