@@ -77,6 +77,15 @@ class TextSettings(EncodedSettings):
     sheet: str | None = option(
         None, "Sheet of an Excel file, by name or position.", DATA, metavar="NAME"
     )
+    header: bool | None = option(
+        None,
+        "Whether a table's first row names its columns. Default: read off the rows.",
+        DATA,
+        negatable=True,
+    )
+    quote_char: Literal['"', "'", "none"] | None = option(
+        None, "What encloses a cell of a CSV or TSV file. Default: read off the file.", DATA
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
