@@ -1,14 +1,55 @@
 """Check that the files of a stored model are the ones that its run wrote."""
 
-from pathlib import Path
+import shlex
+from pathlib import Path, PurePosixPath
 
-from tmcli.errors import listed
-from tmcli.runs.record import BESIDE_THE_MODEL, Run, damaged
+from tmcli.errors import InputError, listed
+from tmcli.runs.digests import file_digest
+from tmcli.runs.record import BESIDE_THE_MODEL, Run, is_run, read_run
 
 
 def check_model_files(folder: Path, run: Run) -> None:
-    """Refuse a run that lacks a file of its model."""
-    # People leave out the predictions and the history when they pass a model on.
-    needed = [name for name in run.files if name not in BESIDE_THE_MODEL]
-    if missing := [name for name in needed if not (folder / name).exists()]:
-        raise damaged(folder, f"it lacks {listed(missing)}")
+    """Refuse a run in which a file of the model is missing or has changed."""
+    missing, changed = missing_files(folder, run), changed_files(folder, run)
+    causes = []
+    if missing:
+        causes.append(f"it lacks {listed(missing)}")
+    if changed:
+        causes.append(f"the run wrote something else into {listed(changed)}")
+    if causes:
+        raise InputError(
+            f"The run in {folder} is damaged ({'; '.join(causes)}). Copy it again, or train it "
+            "anew. If you made this change on purpose, run: "
+            f"tmcli accept {shlex.quote(str(folder))}"
+        )
+
+
+def check_if_run(path: Path) -> None:
+    """Check the model that a path names, if it is a run or a part of one, such as `encoder/`."""
+    if is_run(path):
+        check_model_files(path, read_run(path))
+    elif path.exists() and is_run(folder := path.absolute().parent):
+        run = read_run(folder)
+        if path.name in run.files:
+            check_model_files(folder, run)
+
+
+def missing_files(folder: Path, run: Run) -> list[str]:
+    names = dict.fromkeys([*run.files, *run.digests])
+    return [name for name in names if is_of_model(name) and not (folder / name).exists()]
+
+
+def changed_files(folder: Path, run: Run) -> list[str]:
+    return [
+        name
+        for name, digest in run.digests.items()
+        if digest
+        and is_of_model(name)
+        and (folder / name).is_file()
+        and file_digest(folder / name) != digest
+    ]
+
+
+def is_of_model(name: str) -> bool:
+    """People edit the card, and leave out the predictions when they pass a model on."""
+    return PurePosixPath(name).parts[0] not in BESIDE_THE_MODEL

@@ -5,14 +5,15 @@ import platform
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from importlib import metadata
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import Any, TypeVar
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, ValidationError, field_validator
 from safetensors import SafetensorError
 
 from tmcli.errors import InputError
 from tmcli.runs.migration import FORMAT_VERSION, migrate
+from tmcli.runs.whole_files import open_whole
 from tmcli.settings.fields import flag
 
 R = TypeVar("R", bound=BaseModel)
@@ -68,6 +69,8 @@ class Run(BaseModel):
     """The rule by which a tagger splits a raw text into words."""
     case_folding: str = "casefold"
     """The rule by which a model over words ignores capitals."""
+    unicode_form: str | None = "NFC"
+    """The form in which the model reads text. None stands for that of its own training texts."""
     started_from: str | None = None
     requested: dict[str, Any]
     settings: dict[str, Any]
@@ -81,11 +84,32 @@ class Run(BaseModel):
     training: dict[str, Any] = {}
     versions: dict[str, str] = {}
     files: list[str] = []
+    """The files and folders that the run wrote at its top level."""
+    digests: dict[str, str | None] = {}
+    """The SHA-256 of every file that the run wrote, by its path in the folder.
+
+    Where that is not known, the value is None, and the path may be a glob pattern.
+    """
+    accepted: list[str] = []
+    """The files whose digests are of a user's own changes."""
+    read_files: list[str] = []
+    """Digests by which the files that the run read are known again, wherever they lie."""
     card_fingerprint: str | None = None
 
     @property
     def labels_used(self) -> int:
         return sum(self.splits[name].size for name in ("train", "selection") if name in self.splits)
+
+    @field_validator("files", "digests")
+    @classmethod
+    def _stay_in_the_folder(cls, names: Any) -> Any:
+        """These are deleted when the run is replaced, and a record may come from a stranger."""
+        for name in names:
+            # Windows' rules cover both kinds of slash, and drives.
+            path = PureWindowsPath(name)
+            if path.anchor or not path.parts or ".." in path.parts:
+                raise ValueError(f"{name!r} is not a path inside the run")
+        return names
 
     def identity(self) -> dict[str, Any]:
         """What must be the same for one run to go on as another."""
@@ -149,15 +173,13 @@ def damage_named(folder: Path) -> Iterator[None]:
 
 
 def write_record(path: Path, record: BaseModel) -> None:
-    """Write it whole or not at all."""
-    draft = path.with_suffix(".draft")
-    draft.write_text(record.model_dump_json(indent=2) + "\n", encoding="utf-8")
-    draft.replace(path)
+    with open_whole(path) as file:
+        file.write(record.model_dump_json(indent=2) + "\n")
 
 
 def write_json_lines(path: Path, records: Iterable[dict[str, Any]]) -> None:
     path.parent.mkdir(exist_ok=True)
-    with path.open("w", encoding="utf-8") as file:
+    with open_whole(path) as file:
         file.writelines(json.dumps(record, ensure_ascii=False) + "\n" for record in records)
 
 
