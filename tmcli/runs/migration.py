@@ -21,8 +21,23 @@ def _from_version_1(record: dict[str, Any]) -> dict[str, Any]:
     settings = dict(record["settings"])
     if "long" in settings:
         settings["window_pooling"] = "mean"
+        settings["window_length"] = settings.get("max_length")
     return record | {
         "settings": settings,
         "word_splitting": "conll",
         "case_folding": "casefold",
+        "unicode_form": None,
+        "digests": dict.fromkeys(_files_of_version_1(record)),
     }
+
+
+def _files_of_version_1(record: dict[str, Any]) -> list[str]:
+    """Return the paths that the run wrote. Version 1 listed a folder without its files."""
+    scored = [split for split, metrics in record.get("metrics", {}).items() if metrics]
+    encoder = ("config.json", "model.safetensors", "tokenizer.json", "tokenizer_config.json")
+    inside = {
+        "predictions": [f"predictions/{split}.jsonl" for split in scored],
+        "encoder": [f"encoder/{name}" for name in encoder],
+        "logs": ["logs/*/events.out.tfevents.*"],
+    }
+    return [path for name in record.get("files", []) for path in inside.get(name, [name])]
