@@ -26,9 +26,10 @@ def test_a_csv_keeps_its_columns_rows_and_delimiter(cli, trained, write, tmp_pat
     assert header == ["id", "text", "predicted_label", "predicted_label_2", "predicted_score"]
     assert [row[0] for row in written] == [row[0] for row in rows]
     assert [row[1] for row in written] == [*TEXTS[:2], "'=1+1", "'@SUM(A1)", *TEXTS[4:]]
-    expected = [(r["label"], round(r["score"], 4)) for r in cli("predict", model, path).records]
+    records = cli("predict", model, path).records
+    expected = [(r["label"], round(r["score"], 4)) for r in records if r["text"]]
     assert written.pop(1)[3:] == ["", ""], "an empty text gets no label"
-    assert [(row[3], float(row[4])) for row in written] == expected[:1] + expected[2:]
+    assert [(row[3], float(row[4])) for row in written] == expected
 
 
 def test_an_office_sheet_needs_no_options(cli, write, tmp_path):

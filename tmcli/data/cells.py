@@ -4,6 +4,7 @@ import math
 import re
 from typing import Any
 
+from tmcli.data.error_values import is_error_value
 from tmcli.data.guards import unguarded
 from tmcli.errors import InputError, listed
 
@@ -28,7 +29,12 @@ def tokens_of(cell: Any, place: str) -> tuple[str, ...]:
 
 
 def label_of(cell: Any, known: dict[str, str] | None, place: str) -> str:
-    """A label's name. The number 1, the text "1" and 1.0 are one class."""
+    """A label's name. The number 1, the text "1" and 1.0 are one class.
+
+    A spreadsheet's error value, such as #N/A, is a missing label.
+    """
+    if is_error_value(cell):
+        return ""
     label = unguarded(text_of(cell, place).strip())
     if whole := _WHOLE_NUMBER.fullmatch(label):
         label = whole[1]

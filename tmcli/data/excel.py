@@ -14,6 +14,7 @@ from tmcli.data.grids import Cells, table_of, width
 from tmcli.data.places import Places
 from tmcli.data.tables import Table
 from tmcli.errors import InputError, listed
+from tmcli.settings.groups import TextSettings
 
 _LARGEST_WITH_MERGED = 50_000_000
 _ESCAPED = re.compile(r"_x(?![dD][89a-fA-F])([0-9a-fA-F]{4})_")
@@ -31,17 +32,18 @@ def sheet_names(path: Path) -> list[str]:
         return [sheet.title for sheet in workbook.worksheets if _is_in_use(sheet)]
 
 
-def read_excel(path: Path, wanted: str | None, known: Collection[str]) -> Table:
+def read_excel(path: Path, settings: TextSettings, known: Collection[str]) -> Table:
     with _workbook(path) as workbook:
-        sheet = _choose(path, workbook.worksheets, wanted)
+        sheet = _choose(path, workbook.worksheets, settings.sheet)
         grid = [(number, cells) for number, cells in _rows(sheet)]
     # A sheet stores no empty cells at the end of a row.
     widest = max((width(cells) for _, cells in grid), default=0)
 
     def padded() -> Iterator[Cells]:
-        return ((number, (cells + [""] * widest)[:widest]) for number, cells in grid)
+        for number, cells in grid:
+            yield number, (cells + [""] * widest)[:widest] if cells else []
 
-    return table_of(Places(f"{path} [{sheet.title}]", "row"), padded, known, "")
+    return table_of(Places(f"{path} [{sheet.title}]", "row"), padded, known, "", settings.header)
 
 
 @contextmanager

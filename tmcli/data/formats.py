@@ -10,7 +10,7 @@ from tmcli.data.delimited import read_delimited
 from tmcli.data.excel import read_excel
 from tmcli.data.fasttext import is_fasttext, read_fasttext
 from tmcli.data.files import first_lines, read_lines, suffix_of
-from tmcli.data.grids import names_any
+from tmcli.data.headers import names_any
 from tmcli.data.json_records import read_json
 from tmcli.data.parquet import read_parquet
 from tmcli.data.places import Places
@@ -69,7 +69,7 @@ def open_file(path: Path, settings: ReadSettings) -> Source:
     if suffix == ".parquet":
         return with_languages(read_parquet(path))
     if suffix in EXCEL:
-        return read_excel(path, settings.sheet, known)
+        return read_excel(path, settings, known)
     if suffix in _JSON:
         return with_languages(read_json(path, encoding))
     if suffix != ".csv":
@@ -89,7 +89,7 @@ def open_file(path: Path, settings: ReadSettings) -> Source:
             return ConllFile(path)
         if suffix != ".tsv" and not (filled and all("\t" in line.lstrip() for line in filled)):
             return ConllFile(path) if settings.task == "tagging" else TextFile(path)
-    table = read_delimited(path, encoding, known)
+    table = read_delimited(path, settings, known)
     _name_classes(table, path.with_name("classes.txt"), encoding)
     return table
 

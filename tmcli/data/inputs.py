@@ -48,11 +48,7 @@ def is_empty(raw: str | Sequence[str], task: str) -> bool:
     return not all(map(str.strip, texts))
 
 
-def read_inputs(file: str, settings: ReadSettings, with_context: bool = False) -> Inputs:
-    """The columns are checked at once, and the rows as they are read.
-
-    `with_context` holds a whole document at a time, for its sentences to know.
-    """
+def open_inputs(file: str, settings: ReadSettings) -> Source:
     path = Path(file)
     if path != STDIN and not os.path.lexists(path):
         raise InputError(
@@ -60,19 +56,29 @@ def read_inputs(file: str, settings: ReadSettings, with_context: bool = False) -
         )
     # A pipe can be read only once, which leaves no look ahead for its format.
     piped = path == STDIN or (path.exists() and not path.is_file() and not path.is_dir())
-    source: Source = TextFile(path) if piped else open_file(path, settings)
-    return inputs_of(source, settings, with_context)
+    return TextFile(path) if piped else open_file(path, settings)
+
+
+def read_inputs(file: str, settings: ReadSettings) -> Inputs:
+    return inputs_of(open_inputs(file, settings), settings, with_context=False)
 
 
 def inputs_of(source: Source, settings: ReadSettings, with_context: bool) -> Inputs:
-    """No label is looked at."""
+    """Check the columns at once, and the rows as they are read. No label is looked at.
+
+    `with_context` holds a whole document at a time, for its sentences to know.
+    """
     if isinstance(source, TextFile):
         path = source.path
         name, takes_two = "standard input" if path == STDIN else path, settings.task in TWO_TEXTS
         layout = "two texts a line, with a tab between" if takes_two else "a text a line"
         log.info(f"Input    {name}: {layout}")
         lines = (line.rstrip("\r\n") for line in read_lines(path, settings.encoding))
-        return Inputs.paired(_split_at_tabs(lines, str(name))) if takes_two else Inputs.bare(lines)
+        if settings.header:
+            next(lines, None)
+        if takes_two:
+            return Inputs.paired(_split_at_tabs(lines, str(name), 2 if settings.header else 1))
+        return Inputs.bare(lines)
     if isinstance(source, ConllFile):
         blocks, words, _ = conll_blocks(source, settings)
         log.info(f"Input    {source.name}: CoNLL, words in column {words + 1}")
@@ -81,25 +87,16 @@ def inputs_of(source: Source, settings: ReadSettings, with_context: bool) -> Inp
         return Inputs.bare(in_documents(keyed))
     table, chosen = source, input_columns(source, settings)
     columns, has_tokens = chosen.text, chosen.holds_tokens
-    log.info(f"Input    {table.name}: {chosen}")
-    if not table.has_header:
-        log.info(
-            "         No header was found. If the first row is one, give its name as --text-column."
-        )
+    log.info(f"Input    {table.name}: {chosen}{'' if table.has_header else '; no header'}")
 
     def rows() -> Iterator[Row]:
-        for line, cells in table.rows():
+        for line, cells in table.every_row():
             place = table.places.of(line)
             if has_tokens:
-                yield tokens_of(cells.get(columns[0]), place), cells
+                yield tokens_of(cells.get(columns[0]) or [], place), cells
                 continue
             text = joined_text(cells, columns, place)
             yield Pair(text, text_of(cells.get(chosen.pair), place)) if chosen.pair else text, cells
-        if empty := table.empty_rows():
-            log.warning(
-                f"{table.name}: {len(empty):,} wholly empty rows are not in the output, "
-                f"at {table.places.among(empty)}."
-            )
 
     def every_column() -> list[str]:
         """A JSON file may bring a new key in its last record."""
@@ -114,9 +111,9 @@ def inputs_of(source: Source, settings: ReadSettings, with_context: bool) -> Inp
     return Inputs(rows(), every_column, table.delimiter)
 
 
-def _split_at_tabs(lines: Iterable[str], name: str) -> Iterator[Pair]:
-    for number, line in enumerate(lines, start=1):
-        texts = line.split("\t") if line else ["", ""]
+def _split_at_tabs(lines: Iterable[str], name: str, first_line: int) -> Iterator[Pair]:
+    for number, line in enumerate(lines, start=first_line):
+        texts = line.split("\t") if line.strip() else ["", ""]
         if len(texts) != 2:
             raise InputError(
                 f"{name}, line {number}: this model reads two texts, and the line has "

@@ -29,12 +29,16 @@ class Table:
     """Where the format itself says which columns can be the label."""
     group_column: str | None = None
     """Where the format itself marks documents."""
-    empty_rows: Callable[[], list[int]] = list
-    """The rows with no cell filled, between others. `rows` passes over them."""
+    with_empty_rows: Callable[[], Iterable[Row]] | None = None
+    """Where `rows` passes over those with no cell filled: all the rows."""
 
     @property
     def name(self) -> str:
         return self.places.name
+
+    def every_row(self) -> Iterable[Row]:
+        """Return the rows that a spreadsheet would show, the empty ones too."""
+        return (self.with_empty_rows or self.rows)()
 
     @cached_property
     def sample(self) -> list[dict[str, Any]]:

@@ -89,7 +89,7 @@ class PredictSettings(InputSettings):
         OUTPUT,
         short="-o",
     )
-    format: Literal["jsonl", "conll"] | None = option(
+    format: Literal["jsonl", "json", "conll"] | None = option(
         None, "Default: by the output file's ending, otherwise jsonl.", OUTPUT
     )
 

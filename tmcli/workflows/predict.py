@@ -2,29 +2,28 @@
 
 import json
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
-from dataclasses import dataclass, replace
-from itertools import chain, islice
+from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from tmcli.data.columns import ColumnError
 from tmcli.data.examples import Pair
 from tmcli.data.files import suffix_of
-from tmcli.data.inputs import Inputs, is_empty, read_inputs
+from tmcli.data.inputs import Inputs, is_empty
 from tmcli.errors import InputError, listed
 from tmcli.progress import log, summed_shares, track, warn_of_share, without_bars
 from tmcli.settings.commands import PredictSettings
 from tmcli.settings.fields import check_for_task
-from tmcli.settings.groups import InputSettings, ReadSettings, TextSettings
-from tmcli.tasks import task_for
+from tmcli.settings.groups import TWO_TEXTS, InputSettings, TextSettings
 from tmcli.tasks.base import Record
 from tmcli.workflows.loading import PRETRAINING, Predictor, Stored
+from tmcli.workflows.model_inputs import inputs_like
 from tmcli.workflows.spreadsheets import SPREADSHEETS, write_spreadsheet
 from tmcli.workflows.writing import check_writable, unused_name, write_whole
 
 # Enough to sort into batches of like length, and little enough to keep memory flat.
 _CHUNK = 2048
+_WRITTEN = (".jsonl", ".json", ".conll", *SPREADSHEETS)
 _NOT_WRITTEN = {".xls", ".ods", ".parquet", ".gz"}
 
 
@@ -33,6 +32,7 @@ class Predictions:
     """One record for each input, in order, made as they are read."""
 
     settings: PredictSettings
+    stored: Stored
     predictor: Predictor
     inputs: Inputs
     count: int = 0
@@ -41,29 +41,30 @@ class Predictions:
         return (record for record, _ in self._with_cells())
 
     def lines(self) -> Iterator[str]:
-        for record in self.records():
-            if _format(self.settings) == "jsonl":
-                yield json.dumps(record, ensure_ascii=False) + "\n"
-            else:
-                pairs = zip(record["tokens"], record["tags"], strict=True)
-                yield "".join(f"{word}\t{tag}\n" for word, tag in pairs) + "\n"
+        return _WRITERS[_format(self.settings)](self.records())
 
     def write(self, path: Path) -> None:
         if _format(self.settings) != "table":
             write_whole(path, self._counted(self.lines()))
             return
-        task, own = task_for(self.predictor.task, self.predictor.labels), self.inputs.columns()
+        task, own, added = self.stored.scorer, self.inputs.columns(), self._added_columns()
 
-        def added_cells(record: Record) -> Record:
-            # In a sheet, a guess for an empty text would pass for a label.
-            new = task.cells(record)
-            return dict.fromkeys(new) if is_empty(task.recorded_input(record), task.name) else new
+        def rows() -> Iterator[list[Any]]:
+            for record, cells in self._with_cells():
+                has_answer = not is_empty(task.recorded_input(record), task.name)
+                answer = task.cells(record) if has_answer else {}
+                yield [*map(cells.get, own), *map(answer.get, added)]
 
-        made = ((added_cells(record), cells) for record, cells in self._with_cells())
-        first = list(islice(made, 1))
-        added = [unused_name(name, own) for name in (first[0][0] if first else ())]
-        rows = ([*map(cells.get, own), *new.values()] for new, cells in chain(first, made))
-        write_spreadsheet(path, own + added, self._counted(rows), self.inputs.delimiter)
+        columns = own + [unused_name(name, own) for name in added]
+        write_spreadsheet(path, columns, self._counted(rows()), self.inputs.delimiter)
+
+    def _added_columns(self) -> list[str]:
+        """Return their names from a trial text, since the first row may have no answer."""
+        task = self.stored.scorer
+        trial = Pair("a", "a") if task.name in TWO_TEXTS else "a"
+        with without_bars(), summed_shares(told=False):
+            (record,) = self.predictor.predict([trial], self.settings.top_k)
+        return [*task.cells(record)]
 
     def _with_cells(self) -> Iterator[tuple[Record, dict[str, Any]]]:
         split = self.settings.tokens
@@ -74,8 +75,9 @@ class Predictions:
                 with without_bars():
                     records = self.predictor.predict(raws, self.settings.top_k)
                 self.count += len(chunk)
-                empty = sum(is_empty(raw, self.predictor.task) for raw in raws)
-                warn_of_share(empty, len(raws), "are empty, so their predictions mean nothing.")
+                if self.stored.task != PRETRAINING:
+                    empty = sum(is_empty(raw, self.stored.task) for raw in raws)
+                    warn_of_share(empty, len(raws), "are empty, and get no answer.")
                 if self.settings.min_score is not None:
                     records = _abstaining(records, self.settings.min_score)
                 yield from zip(records, (cells for _, cells in chunk), strict=True)
@@ -93,7 +95,7 @@ def predict(settings: PredictSettings) -> Predictions:
     if settings.output:
         check_writable(settings.output, [settings.file])
         if settings.output.suffix.lower() in _NOT_WRITTEN:
-            raise InputError(f"{settings.output}: name it .jsonl, .conll, {listed(SPREADSHEETS)}.")
+            raise InputError(f"{settings.output}: name it {listed(_WRITTEN)}.")
     stored = Stored.find(settings.model, settings.trust_remote_code)
     stored = stored.doing("pairs" if settings.pair or settings.pair_column else None)
     check_for_task(settings, stored.task)
@@ -109,20 +111,20 @@ def predict(settings: PredictSettings) -> Predictions:
     if stored.labels:
         log.info(f"Labels   {len(stored.labels)}: {listed(stored.labels)}")
     inputs = inputs_for(settings, stored)
-    return Predictions(settings, Predictor(stored, settings), inputs)
+    return Predictions(settings, stored, Predictor(stored, settings), inputs)
 
 
 def _abstaining(records: list[Record], least: float) -> list[Record]:
-    warn_of_share(
-        sum(r["score"] < least for r in records),
-        len(records),
-        f"score under {least:g}, and get no label.",
-    )
-    return [record | {"label": None} if record["score"] < least else record for record in records]
+    doubtful = [record["score"] is not None and record["score"] < least for record in records]
+    warn_of_share(sum(doubtful), len(records), f"score under {least:g}, and get no label.")
+    return [
+        record | {"label": None} if is_doubtful else record
+        for record, is_doubtful in zip(records, doubtful, strict=True)
+    ]
 
 
 def _check_probabilities(stored: Stored) -> None:
-    if stored.task == PRETRAINING or not task_for(stored.task, stored.labels).gives_probabilities:
+    if stored.task == PRETRAINING or not stored.scorer.gives_probabilities:
         raise InputError(
             f"--min-score is for classification and pairs; this model does {stored.task}."
         )
@@ -133,9 +135,37 @@ def _check_probabilities(stored: Stored) -> None:
 
 
 def _format(settings: PredictSettings) -> str:
+    if settings.format:
+        return settings.format
     suffix = suffix_of(settings.output) if settings.output else ""
-    by_name = "table" if suffix in SPREADSHEETS else "conll" if suffix == ".conll" else "jsonl"
-    return settings.format or by_name
+    if suffix in SPREADSHEETS:
+        return "table"
+    return suffix[1:] if suffix[1:] in _WRITERS else "jsonl"
+
+
+def _as_json_lines(records: Iterable[Record]) -> Iterator[str]:
+    for record in records:
+        yield json.dumps(record, ensure_ascii=False) + "\n"
+
+
+def _as_json_array(records: Iterable[Record]) -> Iterator[str]:
+    """Yield one array with a record a line, so that memory stays flat."""
+    yield "["
+    separator = "\n"
+    for record in records:
+        yield separator + json.dumps(record, ensure_ascii=False)
+        separator = ",\n"
+    yield "\n]\n"
+
+
+def _as_conll(records: Iterable[Record]) -> Iterator[str]:
+    """Yield each sentence with a blank line after it. An empty text has only that line."""
+    for record in records:
+        pairs = zip(record["tokens"], record["tags"], strict=True) if record["tags"] else ()
+        yield "".join(f"{word}\t{tag}\n" for word, tag in pairs) + "\n"
+
+
+_WRITERS = {"jsonl": _as_json_lines, "json": _as_json_array, "conll": _as_conll}
 
 
 def inputs_for(settings: InputSettings, stored: Stored) -> Inputs:
@@ -148,41 +178,8 @@ def inputs_for(settings: InputSettings, stored: Stored) -> Inputs:
 def file_inputs(
     file: str, settings: TextSettings, stored: Stored, context: str | None = None
 ) -> Inputs:
-    """Read as the model's own data was, where the file allows."""
-    trained = stored.asked
-    text, pair = tuple(trained.get("text_column", ())), trained.get("pair_column")
+    """Read as the model's own data was."""
     # The format of a tagger's input is told by its content.
-    task: Any = {"tagging": None, PRETRAINING: "classification"}.get(stored.task, stored.task)
-
-    def read(text: tuple[str, ...], pair: str | None) -> Inputs:
-        reading = ReadSettings(
-            text_column=text,
-            pair_column=pair,
-            encoding=settings.encoding,
-            sheet=settings.sheet,
-            task=task,
-        )
-        if (context or trained.get("context")) != "document":
-            return read_inputs(file, reading)
-        with suppress(ColumnError):
-            grouped = replace(reading, group_column=trained.get("group_column"))
-            return read_inputs(file, grouped, with_context=True)
-        return read_inputs(file, reading, with_context=True)
-
-    if settings.text_column or settings.pair_column:
-        return read(settings.text_column, settings.pair_column)
-    if text or pair:
-        try:
-            return read(text, pair)
-        except ColumnError:
-            columns = listed(filter(None, [*text, pair]))
-            log.warning(f"The model was trained on {columns}, which this file lacks.")
-    elif (
-        stored.run
-        and task
-        and not any(map(str.isdecimal, own := stored.run.settings.get("text_column", ())))
-    ):
-        # Columns that no option named are no promise, but they beat a fresh guess.
-        with suppress(ColumnError):
-            return read(tuple(own), stored.run.settings.get("pair_column"))
-    return read((), None)
+    task = {"tagging": None, PRETRAINING: "classification"}.get(stored.task, stored.task)
+    with_context = (context or stored.asked.get("context")) == "document"
+    return inputs_like(file, settings, stored.run, task, with_context)
