@@ -118,10 +118,9 @@ def test_a_comment_that_holds_a_tag_is_still_a_comment(write):
     assert tagged(read(write("a.iob2", content))) == [(("O", "B-52"), ("O", "B-X"))]
 
 
-def test_a_span_inside_a_word_splits_it_and_says_so(write, caplog):
+def test_a_span_inside_a_word_is_read_exactly(write):
     path = write("a.jsonl", spans("The Oslo-based firm ", [4, 8, "LOC"], [14, 20, "ORG"]))
     assert tagged(read(path)) == [(("The", "Oslo", "-based", "firm"), ("O", "B-LOC", "O", "B-ORG"))]
-    assert "inside a word, at line 1" in caplog.text
 
 
 def test_rows_that_were_turned_down_in_prodigy_are_no_examples(write, caplog):

@@ -27,7 +27,7 @@ LABELS = ["B-A", "B-B", "I-A", "I-B", "O"]
         ),
         ("He hit .596 in May.2 more", "He hit .596 in May . 2 more"),
         ("Ask @ann or a.b@example.org -- #now", "Ask @ann or a.b@example.org -- #now"),
-        ("Zoe\u0308’s 👩‍🔬 in 東京!", "Zoe\u0308 ’s 👩‍🔬 in 東 京 !"),
+        ("Zoe\u0308’s 👩‍🔬 in 東京!", "Zoë ’s 👩‍🔬 in 東 京 !"),
     ],
 )
 def test_raw_text_is_split_as_conll_is(text, words):
@@ -82,8 +82,19 @@ def test_windows_tag_each_word_once_with_context_on_both_sides(seed):
         assert pieces[-1] == lengths.sum() - 1 or picks.max() <= room - room // 4
 
 
-@pytest.mark.parametrize(("opening", "warned"), [("I-A", True), ("B-A", False)])
-def test_a_model_trained_on_iob1_is_pointed_out(caplog, opening, warned):
-    scores = np.eye(5)[[LABELS.index(tag) for tag in (opening, "I-A", "O")]]
-    TAGGING.decode([scores] * 5, Decoding(LABELS))
-    assert ("--decode argmax" in caplog.text) == warned
+@pytest.mark.parametrize(
+    ("best", "expected"),
+    [
+        ("I-A I-A O I-B", "I-A I-A O I-B"),
+        ("I-A B-A O O", "I-A B-A O O"),
+        ("I-A O I-B O B-A", "I-A O I-B O B-A"),
+        ("B-A I-A O I-B", "B-A I-A O O"),
+    ],
+)
+def test_another_tools_tags_are_read_as_iob1_where_most_entities_open_so(best, expected):
+    def logits(tags):
+        return 9 * np.eye(5)[[LABELS.index(tag) for tag in tags.split()]] + [0, 0, 0, 0, 1]
+
+    decoding = Decoding(LABELS, may_be_iob1=True)
+    for others in ([], [logits("B-A O B-B")] * 9, [logits("I-A O I-B")] * 9):
+        assert TAGGING.decode([logits(best), *others], decoding)[0] == expected.split()

@@ -8,15 +8,17 @@ from pathlib import Path
 from tmcli.data import names
 from tmcli.data.answer_columns import gold_column
 from tmcli.data.answers import read_answers
+from tmcli.data.bare_tags import comparable_tags
 from tmcli.data.char_spans import on_shared_words
 from tmcli.data.examples import Example, TaggedSentence
 from tmcli.data.formats import Source, open_file
 from tmcli.data.free_answers import FREE_TASKS
+from tmcli.data.label_forms import with_one_spelling
 from tmcli.data.places import Places
 from tmcli.data.reading import check_one_kind_of_tag
-from tmcli.data.spellings import all_labels, one_spelling, respelt
 from tmcli.data.splits import input_key
 from tmcli.data.tables import Table
+from tmcli.data.unicode_forms import composed
 from tmcli.errors import InputError
 from tmcli.progress import log
 from tmcli.settings.commands import AgreeSettings
@@ -47,9 +49,9 @@ def read_annotators(settings: AgreeSettings) -> list[Annotator]:
     if len(tasks) > 1:
         raise InputError("Some of these files tag words and some label texts. Give one kind.")
     if "tagging" in tasks:
+        sides = comparable_tags(sides)
         check_one_kind_of_tag(list(zip(sources, sides, strict=True)))
-    spelling = one_spelling([*map(all_labels, sides)], settings.keep_label_case)
-    items = _lined_up(sources, [respelt(side, spelling) for side in sides])
+    items = _lined_up(sources, with_one_spelling(sides, settings.keep_label_case))
     return [
         Annotator(name, source.places, list(examples))
         for name, source, examples in zip(
@@ -106,7 +108,7 @@ def _keys(sources: list[Source], sides: list[list[Example]]) -> list[list[Hashab
         else []
     )
     if all(any(example.text.strip() for example in side) for side in sides):
-        keys = [[input_key(example.text) for example in side] for side in sides]
+        keys = [[input_key(composed(example.text)) for example in side] for side in sides]
         repeated = {key for side in keys for key, count in Counter(side).items() if count > 1}
         for side, own in zip(keys, ids, strict=False):
             side[:] = [

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from tmcli.data import names
 from tmcli.data.answer_columns import both_columns, gold_column, predicted_column, scored_group
+from tmcli.data.bare_tags import comparable_tags
 from tmcli.data.cells import label_of
 from tmcli.data.char_spans import on_shared_words
 from tmcli.data.columns import Columns, holds_tokens, named
@@ -14,19 +15,22 @@ from tmcli.data.files import read_lines
 from tmcli.data.formats import ConllFile, Source, TextFile, open_file
 from tmcli.data.free_answers import free_task, read_beside, read_free, read_lone
 from tmcli.data.guards import unguarded
+from tmcli.data.label_forms import with_one_spelling
 from tmcli.data.layouts import task_by_names
 from tmcli.data.plausible import check_labels
 from tmcli.data.reading import check_one_kind_of_tag, conll_blocks, read_examples
 from tmcli.data.records import table_examples
 from tmcli.data.schemes import is_tag
 from tmcli.data.sources import local_path, open_splits
-from tmcli.data.spellings import all_labels, one_spelling, respelt
 from tmcli.data.splits import text_key
 from tmcli.data.tables import Table
+from tmcli.data.unicode_forms import composed
 from tmcli.errors import InputError, listed
 from tmcli.progress import log
 from tmcli.settings.commands import ScoreSettings
 from tmcli.settings.groups import ReadSettings, SplitSettings
+
+_GOLD_ENTITIES = "gold_entities"
 
 Sides = tuple[list[Example], list[Example]]
 """The gold examples, and the same with the predicted labels."""
@@ -58,6 +62,13 @@ def read_side_by_side(settings: ScoreSettings) -> Sides:
                 for at in (first, last)
             )
             return _checked(source, source, list(gold), list(predicted), settings)
+    elif isinstance(source, Table) and _has_gold_entities(source, settings):
+        tags = Columns(("tokens",), "tags", task="tagging", holds_tokens=True)
+        group = scored_group(source, settings)
+        spans = Columns(("text",), _GOLD_ENTITIES, group, "tagging", holds_spans=True)
+        log.info(f"Columns  gold = {spans.label}, predicted = {tags.label}")
+        right, given = (list(table_examples(source, columns)) for columns in (spans, tags))
+        return _checked(source, source, right, given, settings)
     elif isinstance(source, Table) and (task := free_task(source, settings)):
         return _checked(source, source, *read_beside(source, task, settings), settings)
     elif isinstance(source, Table) and len(source.columns) >= 2:
@@ -69,6 +80,12 @@ def read_side_by_side(settings: ScoreSettings) -> Sides:
         f"{settings.gold} does not end in a column of gold labels and one of predictions. Give "
         "the predictions as a second file."
     )
+
+
+def _has_gold_entities(table: Table, settings: ScoreSettings) -> bool:
+    """Return whether these are a run's own predictions for raw texts, with no columns named."""
+    is_ours = {"text", "tokens", "tags", _GOLD_ENTITIES} <= set(table.columns)
+    return is_ours and not (settings.label_column or settings.predicted_column)
 
 
 def read_apart(settings: ScoreSettings, file: str) -> Sides:
@@ -93,16 +110,15 @@ def read_apart(settings: ScoreSettings, file: str) -> Sides:
         )
     if isinstance(ours, Table) and isinstance(theirs, Table):
         _check_ids(ours, theirs, [*settings.text_column, settings.pair_column])
-    for index, (truth, guess) in enumerate(zip(gold, predicted, strict=True)):
-        if isinstance(truth, TaggedSentence) and isinstance(guess, TaggedSentence):
-            truth, guess = gold[index], predicted[index] = on_shared_words([truth, guess])
+    gold, predicted = _checked(ours, theirs, gold, predicted, settings)
+    for truth, guess in zip(gold, predicted, strict=True):
         if not _same_input(truth, guess):
             raise InputError(
                 f"{theirs.places.of(guess.line)} ({listed([guess.text])!r}) is not "
                 f"{ours.places.of(truth.line)} ({listed([truth.text])!r}). "
                 "Keep the order and the words alike."
             )
-    return _checked(ours, theirs, gold, predicted, settings)
+    return gold, predicted
 
 
 def _read_labels(
@@ -134,9 +150,13 @@ def _checked(
     settings: ScoreSettings,
 ) -> Sides:
     if gold and gold[0].task == "tagging":
+        gold, predicted = comparable_tags([gold, predicted])
         check_one_kind_of_tag([(ours, gold), (theirs, predicted)])
-    spelling = one_spelling([all_labels(gold), all_labels(predicted)], settings.keep_label_case)
-    return respelt(gold, spelling), respelt(predicted, spelling)
+        for index, (truth, guess) in enumerate(zip(gold, predicted, strict=True)):
+            if isinstance(truth, TaggedSentence) and isinstance(guess, TaggedSentence):
+                gold[index], predicted[index] = on_shared_words([truth, guess])
+    gold, predicted = with_one_spelling([gold, predicted], settings.keep_label_case)
+    return gold, predicted
 
 
 def _are_alike(sentences: list[Block], gold: int, predicted: int) -> bool:
@@ -155,7 +175,7 @@ def _check_ids(gold: Table, predicted: Table, texts: list[str | None]) -> None:
     shared = sorted(set(gold.columns) & set(predicted.columns)) if predicted.has_header else []
     for column in (name for name in shared if names.is_identifier(name) or name in texts):
         for (_, truth), (line, guess) in zip(gold.rows(), predicted.rows(), strict=True):
-            if len({text_key(unguarded(str(row.get(column)))) for row in (truth, guess)}) > 1:
+            if len({_key(str(row.get(column))) for row in (truth, guess)}) > 1:
                 raise InputError(
                     f"{predicted.places.of(line)}: {column} is {listed([guess.get(column)])}, "
                     f"where {gold.name} has {listed([truth.get(column)])}. Sort both files alike."
@@ -165,12 +185,19 @@ def _check_ids(gold: Table, predicted: Table, texts: list[str | None]) -> None:
 def _same_input(truth: Example, guess: Example) -> bool:
     if truth.task != guess.task:
         return False
+    if truth.task == "tagging" and not truth.is_labelled:
+        # It is not scored, and without tags it could not be brought onto the other's words.
+        return True
     if truth.task == "tagging" and len(truth.targets) != len(guess.targets):
         return False
     if not guess.has_input:
         return True
-    keys = text_key(unguarded(truth.text)), text_key(unguarded(guess.text))
+    keys = _key(truth.text), _key(guess.text)
     return not all(keys) or keys[0] == keys[1]
+
+
+def _key(text: str) -> str:
+    return text_key(composed(unguarded(text)))
 
 
 def read_answers(source: Source, settings: ReadSettings) -> list[Example]:

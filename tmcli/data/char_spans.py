@@ -1,12 +1,15 @@
 """Entities given by character offsets, as doccano, Prodigy and spaCy write them."""
 
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from itertools import accumulate, pairwise
 from typing import Any
 
 from tmcli.data.examples import TaggedSentence
-from tmcli.data.schemes import Span, is_entity_scheme, spans_of, spelt
+from tmcli.data.schemes import Span, is_entity_scheme, spans_of, spelt, spread
+from tmcli.data.unicode_forms import composed, moved_spans
+from tmcli.data.word_splitting import Offsets
 from tmcli.data.words import word_offsets
 from tmcli.errors import InputError, listed
 
@@ -19,8 +22,11 @@ def is_span(item: Any) -> bool:
     return isinstance(item, list) and len(item) == 3
 
 
-def tagged_words(text: str, items: list[Any], place: str) -> tuple[list[str], list[str], int]:
-    """The words, their IOB2 tags, and how many words an entity's edge had to split."""
+def tagged_words(text: str, items: list[Any], place: str) -> tuple[list[str], list[str]]:
+    """Return the words, split at the entities' edges, and their IOB2 tags.
+
+    These hold the annotation exactly. A model never reads them, since they give its edges away.
+    """
     spans = sorted({_span(item, text, place) for item in items}, key=lambda span: span[1:])
     for first, second in pairwise(spans):
         if second.start < first.end:
@@ -28,29 +34,94 @@ def tagged_words(text: str, items: list[Any], place: str) -> tuple[list[str], li
             raise InputError(
                 f"{place}: the spans {listed(shown)} overlap. A word takes one tag: keep one."
             )
-    whole = word_offsets(text)
-    words = _split_at(whole, sorted({edge for span in spans for edge in span[1:]}))
-    tags = _tags(spans, words)
-    return [text[start:end] for start, end in words], tags, len(words) - len(whole)
+    words = [part for parts in split_at_edges(word_offsets(text), spans) for part in parts]
+    return [text[start:end] for start, end in words], tags_on(words, spans)
+
+
+def offsets_in(text: str, words: Iterable[str]) -> Offsets:
+    """Return the start and end of each word of a text that only spaces separate."""
+    offsets, end = [], 0
+    for word in words:
+        start = text.index(word, end)
+        end = start + len(word)
+        offsets.append((start, end))
+    return offsets
+
+
+def in_characters(spans: Iterable[Span], words: Offsets) -> list[Span]:
+    """Turn spans that count words into spans that count characters."""
+    return [Span(label, words[first][0], words[after - 1][1]) for label, first, after in spans]
+
+
+def entities_of(sentence: TaggedSentence) -> list[Span]:
+    """Return the entities of a sentence that has a raw text, by their offsets in that."""
+    words = offsets_in(sentence.raw_text or "", sentence.tokens)
+    return in_characters(spans_of(sentence.tags), words)
+
+
+def split_at_edges(words: Offsets, entities: Iterable[Span]) -> list[Offsets]:
+    """Return the parts of each word. It has several if an entity begins or ends inside it."""
+    edges = sorted({edge for entity in entities for edge in (entity.start, entity.end)})
+    return [
+        list(pairwise([start, *edges[bisect_right(edges, start) : bisect_left(edges, end)], end]))
+        for start, end in words
+    ]
+
+
+def tags_on(words: Offsets, entities: Iterable[Span]) -> list[str]:
+    """Return IOB2 tags. A word belongs to the first entity that has any part of it."""
+    starts, ends = [start for start, _ in words], [end for _, end in words]
+    by_word: list[Span] = []
+    for label, start, end in entities:
+        first = max(bisect_right(ends, start), by_word[-1].end if by_word else 0)
+        if first < (after := bisect_left(starts, end)):
+            by_word.append(Span(label, first, after))
+    return spelt(by_word, len(words))
 
 
 def on_shared_words(sentences: Sequence[TaggedSentence]) -> list[TaggedSentence]:
-    """Annotations of one text that split it differently, each split wherever any of them is."""
-    letters = {"".join(sentence.tokens) for sentence in sentences}
-    alike = len({sentence.tokens for sentence in sentences}) == 1
-    if alike or len(letters) > 1 or not is_entity_scheme(t for s in sentences for t in s.tags):
+    """Return annotations of one text on the same words, so that their entities can be compared.
+
+    A word is split wherever any of them has an entity's edge, or the edge of a ready token.
+    """
+    letters = ["".join(sentence.tokens) for sentence in sentences]
+    if (
+        len({sentence.tokens for sentence in sentences}) == 1
+        or len(set(map(composed, letters))) > 1
+        or not is_entity_scheme(tag for sentence in sentences for tag in sentence.tags)
+    ):
         return list(sentences)
-    (text,) = letters
-    edges = [[0, *accumulate(map(len, sentence.tokens))] for sentence in sentences]
-    words = list(pairwise(sorted({edge for own in edges for edge in own})))
-    tokens = tuple(text[start:end] for start, end in words)
-    shared = []
-    for sentence, own in zip(sentences, edges, strict=True):
-        spans = [Span(label, own[start], own[end]) for label, start, end in spans_of(sentence.tags)]
-        shared.append(
-            TaggedSentence(tokens, tuple(_tags(spans, words)), sentence.line, sentence.group)
-        )
-    return shared
+    text = letters[0]
+    has_ready_tokens = any(sentence.raw_text is None for sentence in sentences)
+    edges, each = {0, len(text)}, []
+    for sentence, own in zip(sentences, letters, strict=True):
+        ends = accumulate(map(len, sentence.tokens), initial=0)
+        starts = [start for start, _ in moved_spans(list(pairwise(ends)), own, text)]
+        words = list(pairwise([*starts, len(text)]))
+        each.append(words)
+        if has_ready_tokens and sentence.raw_text is not None:
+            entities = in_characters(spans_of(sentence.tags), words)
+            edges.update(edge for entity in entities for edge in (entity.start, entity.end))
+        else:
+            edges.update(starts)
+    shared = list(pairwise(sorted(edges)))
+    tokens = tuple(text[start:end] for start, end in shared)
+    return [
+        replace(sentence, tokens=tokens, tags=_moved_tags(sentence, words, shared), raw_text=None)
+        for sentence, words in zip(sentences, each, strict=True)
+    ]
+
+
+def _moved_tags(sentence: TaggedSentence, words: Offsets, shared: Offsets) -> tuple[str, ...]:
+    """Return its tags on the `shared` words. Tags that were written out keep their scheme."""
+    if sentence.raw_text is not None:
+        return tuple(tags_on(shared, in_characters(spans_of(sentence.tags), words)))
+    starts = [start for start, _ in shared]
+    return tuple(
+        part
+        for tag, (start, end) in zip(sentence.tags, words, strict=True)
+        for part in spread(tag, bisect_left(starts, end) - bisect_left(starts, start))
+    )
 
 
 def _span(item: Any, text: str, place: str) -> Span:
@@ -74,21 +145,3 @@ def _span(item: Any, text: str, place: str) -> Span:
             "Count in Unicode characters, not in bytes or UTF-16 units."
         )
     return Span(label.strip(), end - len(found.lstrip()), start + len(found.rstrip()))
-
-
-def _split_at(words: list[tuple[int, int]], edges: list[int]) -> list[tuple[int, int]]:
-    return [
-        part
-        for start, end in words
-        for part in pairwise(
-            [start, *edges[bisect_left(edges, start + 1) : bisect_left(edges, end)], end]
-        )
-    ]
-
-
-def _tags(spans: Iterable[Span], words: list[tuple[int, int]]) -> list[str]:
-    starts = [start for start, _ in words]
-    by_word = [
-        Span(s.label, bisect_left(starts, s.start), bisect_left(starts, s.end)) for s in spans
-    ]
-    return spelt([span for span in by_word if span.start < span.end], len(words))

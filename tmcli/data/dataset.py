@@ -75,8 +75,8 @@ class Dataset:
 
 def _tell_of_word_tags(labels: list[str]) -> None:
     log.info("         The tags have no B- or I- prefix, so each word is scored by itself.")
-    if "O" in labels or all(label.isdecimal() for label in labels):
-        log.warning("If these tags mark entities, write them as O, B-PER and I-PER to score spans.")
+    if all(label.isdecimal() for label in labels):
+        log.warning("If these numbers mark entities, write them as O, B-PER and I-PER.")
 
 
 def labels_of(examples: Sequence[Example]) -> list[str]:

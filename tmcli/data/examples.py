@@ -2,8 +2,8 @@
 
 import zlib
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from typing import ClassVar, NamedTuple, Self
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, NamedTuple, Self
 
 from tmcli.settings.groups import TaskName
 
@@ -25,6 +25,11 @@ class _Example:
 
     __slots__ = ()
     task: ClassVar[TaskName]
+
+    @property
+    def raw(self) -> Any:
+        """What a user would give to `predict` for this example."""
+        return self.input  # type: ignore[attr-defined]
 
     @property
     def targets(self) -> tuple[str, ...]:
@@ -168,14 +173,22 @@ class TaggedSentence(_Example):
     tags: tuple[str, ...]
     line: int = 0
     group: str | None = None
+    raw_text: str | None = field(default=None, kw_only=True)
+    """The text, where the file gave entities by offsets. Words are then split at their edges."""
+    annotated: "TaggedSentence | None" = field(default=None, kw_only=True)
+    """The sentence as it was read, where this one has the words that a model reads."""
 
     @property
     def input(self) -> tuple[str, ...]:
         return self.tokens
 
     @property
+    def raw(self) -> str | tuple[str, ...]:
+        return self.tokens if self.raw_text is None else self.raw_text
+
+    @property
     def text(self) -> str:
-        return " ".join(self.tokens)
+        return " ".join((self.annotated or self).tokens)
 
     @property
     def targets(self) -> tuple[str, ...]:

@@ -3,15 +3,16 @@
 from dataclasses import replace
 
 from tmcli.data import names
+from tmcli.data.bare_tags import in_iob2, with_prefixes
 from tmcli.data.columns import ColumnError, Columns, named
 from tmcli.data.cutting import with_cuts
 from tmcli.data.dataset import Dataset, Split, labels_of
-from tmcli.data.examples import Example, TaggedSentence
+from tmcli.data.examples import Example
 from tmcli.data.formats import Source
+from tmcli.data.label_forms import with_one_spelling
 from tmcli.data.reading import check_one_kind_of_tag, read_examples
-from tmcli.data.schemes import is_entity_scheme, to_iob2
+from tmcli.data.schemes import is_entity_scheme
 from tmcli.data.sources import open_splits
-from tmcli.data.spellings import all_labels, one_spelling, respelt
 from tmcli.data.tables import Table
 from tmcli.errors import InputError, listed
 from tmcli.progress import log
@@ -66,17 +67,14 @@ def read_as_written(name: str, sources: dict[str, Source], settings: SplitSettin
 
 def tidied(dataset: Dataset, settings: ReadSettings) -> Dataset:
     """Without incomplete rows, with one spelling for each label, and with entity tags as IOB2."""
-    complete = {name: _complete(split) for name, split in dataset.splits.items()}
-    spelling = one_spelling([*map(all_labels, complete.values())], settings.keep_label_case)
-    labels = labels_of([example for examples in complete.values() for example in examples])
-    splits = {}
-    for name, split in dataset.splits.items():
-        examples = respelt(complete[name], spelling)
-        if dataset.task == "tagging" and is_entity_scheme(labels):
-            examples = [
-                replace(e, tags=to_iob2(e.tags)) for e in examples if isinstance(e, TaggedSentence)
-            ]
-        splits[name] = replace(split, examples=examples)
+    complete = [_complete(split) for split in dataset.splits.values()]
+    sides = with_one_spelling(with_prefixes(complete), settings.keep_label_case)
+    if is_entity_scheme(labels_of([example for side in sides for example in side])):
+        sides = [*map(in_iob2, sides)]
+    splits = {
+        name: replace(split, examples=examples)
+        for (name, split), examples in zip(dataset.splits.items(), sides, strict=True)
+    }
     digest = splits["train"].fingerprint if "train" in splits else None
     return replace(dataset, splits=splits, source_fingerprint=digest)
 

@@ -10,6 +10,7 @@ from tmcli.data.cells import label_of, list_of, text_of
 from tmcli.data.examples import Answer
 from tmcli.data.packed import unpacked
 from tmcli.data.splits import input_key
+from tmcli.data.unicode_forms import composed, moved_spans
 from tmcli.errors import InputError, listed
 
 NOWHERE = -1
@@ -87,10 +88,14 @@ def _placed(answer: Answer, passage: str, place: str) -> Answer:
     text, start = answer
     if start != NOWHERE and passage.startswith(text, start):
         return answer
+    # The answer may be in another Unicode form than its passage.
+    searched, wanted = composed(passage), re.escape(composed(text))
     # As a word of its own if it can be, so that "art" is not found in "start".
-    for pattern in (rf"(?<!\w){re.escape(text)}(?!\w)", re.escape(text)):
-        if starts := [match.start() for match in re.finditer(pattern, passage)]:
-            return Answer(text, min(starts, key=lambda at: abs(at - start)))
+    for pattern in (rf"(?<!\w){wanted}(?!\w)", wanted):
+        if found := [match.span() for match in re.finditer(pattern, searched)]:
+            places = moved_spans(found, searched, passage)
+            first, after = min(places, key=lambda span: abs(span[0] - start))
+            return Answer(passage[first:after], first)
     raise InputError(
         f"{place}: the answer {listed([text])!r} is not in its passage. Copy it from there, letter "
         "for letter. For answers such as yes and no, add --task pairs."

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import chain, islice
+from typing import cast
 
 from tmcli.data import conll
 from tmcli.data.columns import ColumnError, Columns
@@ -41,10 +42,12 @@ def read_examples(source: Source, settings: ReadSettings) -> tuple[list[Example]
 def _with_context(examples: list[Example], documents: list[str | None]) -> list[Example]:
     if not (any(documents) and isinstance(examples[0], TaggedSentence)):
         return examples
-    words = in_documents(zip(documents, (tuple(e.input) for e in examples), strict=True))
+    sentences = cast(list[TaggedSentence], examples)
+    words = in_documents(zip(documents, (sentence.tokens for sentence in sentences), strict=True))
+    texts = in_documents(zip(documents, (sentence.raw for sentence in sentences), strict=True))
     return [
-        TaggedSentence(tokens, example.targets, example.line, example.group)
-        for example, tokens in zip(examples, words, strict=True)
+        replace(sentence, tokens=tokens, raw_text=None if sentence.raw_text is None else text)
+        for sentence, tokens, text in zip(sentences, words, texts, strict=True)
     ]
 
 

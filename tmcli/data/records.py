@@ -25,10 +25,6 @@ from tmcli.data.tables import Table
 from tmcli.errors import InputError, listed
 from tmcli.progress import log
 
-_SPLIT_WORDS = (
-    "{count} entity edges lie inside a word, at {places}. Those words are split there. In new "
-    "text they stay whole, so scores on these rows are a little high."
-)
 _NONE_APPLIES = (
     "{count} rows have nothing in their label cells, and are read as texts to which no label "
     "applies, at {places}. Take out any that are just not labelled yet."
@@ -139,10 +135,10 @@ def _multi_labelled_text(row: _Row) -> Example:
 
 def _tagged_sentence(row: _Row) -> Example:
     if row.columns.holds_spans:
-        words, tags, split = tagged_words(row.text, list_of(row.label or [], row.place), row.place)
-        row.remark(_SPLIT_WORDS, split)
+        text = row.text
+        words, tags = tagged_words(text, list_of(row.label or [], row.place), row.place)
         tags = [""] * len(words) if row.is_turned_down else tags
-        return TaggedSentence(tuple(words), tuple(tags), row.line, row.group)
+        return TaggedSentence(tuple(words), tuple(tags), row.line, row.group, raw_text=text)
     tokens = tokens_of(row.cells.get(row.columns.text[0]), row.place)
     cells = [None] * len(tokens) if row.label in (None, []) else list_of(row.label, row.place)
     if len(cells) != len(tokens):

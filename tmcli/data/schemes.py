@@ -60,6 +60,15 @@ def spelt(spans: Iterable[Span], length: int, scheme: str = "IOB2") -> list[str]
     return tags
 
 
+def spread(tag: str, parts: int) -> list[str]:
+    """Return the tags for the `parts` of a word, which mark what its own tag marked."""
+    if parts < 2 or not has_prefix(tag):
+        return [tag] * parts
+    first = "B" if tag[0] in _OPENS else "I"
+    last = "E" if tag[0] in _CLOSES else "I"
+    return [prefix + tag[1:] for prefix in first + "I" * (parts - 2) + last]
+
+
 def may_follow(previous: str, tag: str, known: Collection[str]) -> bool:
     """Whether a model with the `known` tags may write `tag` after `previous`."""
     if _continues(previous, tag):

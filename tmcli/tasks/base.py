@@ -1,13 +1,15 @@
 """What every task offers."""
 
 import copy
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
 
 from tmcli.data.examples import Example, Pair
+from tmcli.data.unicode_forms import composed, in_form
+from tmcli.data.word_splitting import DEFAULT_RULE
 from tmcli.errors import InputError, listed
 from tmcli.scoring.label_sets import class_doubts, macro_f1
 from tmcli.scoring.statistics import FEW_UNITS, Interval, by_unit, interval, ratios
@@ -37,6 +39,8 @@ class Decoding:
     transitions: np.ndarray | None = None
     """(labels, labels): a score for each label following another."""
     thresholds: Thresholds | None = None
+    may_be_iob1: bool = False
+    """Whether the tags are another tool's, which may open an entity with I-."""
 
 
 @dataclass(frozen=True)
@@ -62,6 +66,10 @@ class Task:
     """Whether a record has one `label`, with a `score` that can be calibrated."""
     input_keys: tuple[str, ...] = ("text",)
     """Where a record has its input."""
+    unicode_form = "NFC"
+    """The form in which the model reads every text."""
+    word_splitting = DEFAULT_RULE
+    """The rule by which a tagger splits a raw text into words."""
 
     def judged_by(self, metric: str | None) -> Self:
         if metric in (None, self.headline_metric):
@@ -73,8 +81,60 @@ class Task:
         task.headline_metric = str(metric)
         return task
 
+    def reading(self, word_splitting: str, unicode_form: str = "NFC") -> Self:
+        """Return this task for a model that reads its texts so."""
+        task = copy.copy(self)
+        task.word_splitting, task.unicode_form = word_splitting, unicode_form
+        return task
+
+    def suited_to(self, train: Sequence[Example]) -> Self:
+        """Return this task with the way of reading that these training examples call for."""
+        return self
+
     def prepare(self, raw: RawInput) -> Any:
-        """A user's input in the form that `Example.input` has."""
+        """Return what a model reads of a user's input. All scores and predictions start here."""
+        given = self.as_given(raw)
+        if isinstance(given, str):
+            return in_form(given, self.unicode_form)
+        return Pair(*(in_form(text, self.unicode_form) for text in given))
+
+    def prepare_all(self, raws: Iterable[RawInput]) -> list[Any]:
+        """Return `prepare` of each. Sentences of one document share their context."""
+        return [self.prepare(raw) for raw in raws]
+
+    def inputs_of(self, examples: Iterable[Example]) -> list[Any]:
+        """Return what a model reads of these examples, which their labels have no part in."""
+        return self.prepare_all(example.raw for example in examples)
+
+    def for_model(self, examples: Sequence[Example]) -> list[Example]:
+        """Return the examples with the inputs that a model reads, and with targets that fit."""
+        return [
+            self.with_input(example, prepared)
+            for example, prepared in zip(examples, self.inputs_of(examples), strict=True)
+        ]
+
+    def for_training(self, examples: Sequence[Example]) -> list[Example]:
+        """Return all that a model learns from these examples."""
+        return self.for_model(examples)
+
+    def prepare_unlabeled(self, items: Sequence[Any]) -> list[Any]:
+        """Return what a model reads of the texts that `read_unlabeled` gave."""
+        return [in_form(text, self.unicode_form) for text in items]
+
+    def remarks(self, examples: Sequence[Example]) -> list[str]:
+        """Return what a user should know of how the model reads these examples."""
+        return []
+
+    def with_input(self, example: Any, prepared: Any) -> Example:
+        """Return the example with the `prepared` form of its input."""
+        if prepared == example.input:
+            return example
+        if isinstance(prepared, str):
+            return replace(example, text=prepared)
+        return replace(example, input=prepared)
+
+    def as_given(self, raw: RawInput) -> Any:
+        """Return a user's input as one text or as a pair, with its characters unchanged."""
         if len(self.input_keys) == 1:
             return raw if isinstance(raw, str) else " ".join(raw)
         if isinstance(raw, str) or len(raw) != 2:
@@ -108,6 +168,18 @@ class Task:
     def gold(self, example: Example) -> Any:
         return list(example.targets)
 
+    def stored_gold(self, example: Example) -> Record:
+        """Return the keys under which a run's predictions keep the right answer."""
+        return {"gold": self.gold(example)}
+
+    def recorded_gold(self, record: Record) -> Any:
+        """Return the `gold` that `stored_gold` wrote into a record."""
+        return record["gold"]
+
+    def comparable(self, gold: Sequence[Any], answers: Sequence[Any]) -> tuple[Any, Any]:
+        """Return both sides as a metric compares them: in one Unicode form, on the same words."""
+        return gold, answers
+
     def as_answer(self, gold: Any) -> Any:
         """An answer that is right."""
         return gold
@@ -116,7 +188,7 @@ class Task:
         """The task's metrics object."""
         if strict:
             raise InputError(f"--strict is about entity tags, and this is {self.name}. Drop it.")
-        return self.metrics(gold, answers)
+        return self.metrics(*self.comparable(gold, answers))
 
     def metrics(self, gold: Sequence[Any], answers: Sequence[Any]) -> Metrics:
         raise NotImplementedError
@@ -149,8 +221,8 @@ class Task:
 
     def echo(self, raw: RawInput) -> Record:
         """The start of a record."""
-        prepared = self.prepare(raw)
-        texts = [prepared] if isinstance(prepared, str) else prepared
+        given = self.as_given(raw)
+        texts = [given] if isinstance(given, str) else given
         return dict(zip(self.input_keys, texts, strict=True))
 
     def recorded_input(self, record: Record) -> Any:
@@ -197,6 +269,13 @@ def with_interval(
     if len(units) < min(FEW_UNITS, len(examples)):
         metrics["interval_units"] = len(units)
     return metrics
+
+
+def composed_answers(
+    gold: Sequence[Sequence[str]], answers: Sequence[str]
+) -> tuple[list[list[str]], list[str]]:
+    """Return each example's accepted texts, and the texts given, all in one Unicode form."""
+    return [[*map(composed, accepted)] for accepted in gold], [*map(composed, answers)]
 
 
 def per_input(rows: np.ndarray, sizes: Sequence[int]) -> list[np.ndarray]:

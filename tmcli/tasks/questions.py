@@ -1,12 +1,15 @@
 """For each question, the part of its passage that answers it, or none."""
 
 from collections.abc import Sequence
-from typing import TypedDict
+from dataclasses import replace
+from typing import Any, TypedDict
 
 import numpy as np
 
+from tmcli.data.examples import Answer, Example, Pair
+from tmcli.data.unicode_forms import composed, moved_spans
 from tmcli.scoring.answers import marked, score_answers
-from tmcli.tasks.base import Metrics, RawInput, Record, Task
+from tmcli.tasks.base import Metrics, RawInput, Record, Task, composed_answers
 
 Accepted = Sequence[Sequence[str]]
 
@@ -39,6 +42,20 @@ class Questions(Task):
     has_labels = one_label_each = False
     input_keys = ("question", "context")
 
+    def with_input(self, example: Any, prepared: Pair) -> Example:
+        if prepared == example.input:
+            return example
+        spans = [(start, start + len(text)) for text, start in example.answers]
+        passage = prepared.second
+        answers = (
+            Answer(passage[start:end], start)
+            for start, end in moved_spans(spans, example.input.second, passage)
+        )
+        return replace(example, input=prepared, answers=tuple(answers))
+
+    def comparable(self, gold: Accepted, answers: Sequence[str]) -> tuple[Any, Any]:
+        return composed_answers(gold, answers)
+
     def answer(self, prediction: Prediction) -> str:
         return prediction["answer"]
 
@@ -52,11 +69,16 @@ class Questions(Task):
         return np.array([(self.credit(*pair), 1.0) for pair in zip(gold, answers, strict=True)])
 
     def credit(self, gold: Sequence[str], answer: str) -> float:
-        return marked(gold, answer)[1]
+        return marked([*map(composed, gold)], composed(answer))[1]
 
     def record(self, raw: RawInput, prediction: Prediction, top_k: int | None = None) -> Record:
         self.refuse_top_k(top_k)
-        return {**self.echo(raw), **prediction}
+        record = {**self.echo(raw), **prediction}
+        start, end, passage = prediction["start"], prediction["end"], record["context"]
+        if start is not None and end is not None:
+            ((start, end),) = moved_spans([(start, end)], self.prepare(raw).second, passage)
+            record |= {"answer": passage[start:end], "start": start, "end": end}
+        return record
 
     def recorded(self, record: Record) -> str:
         return record["answer"]

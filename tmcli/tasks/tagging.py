@@ -1,72 +1,170 @@
 """One tag for each word, read as entities."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from itertools import accumulate
+from typing import Any, Self, cast
 
 import numpy as np
 
-from tmcli.data.schemes import Span, may_follow, spans_of
-from tmcli.data.words import word_offsets
+from tmcli.data.char_spans import entities_of, in_characters, offsets_in
+from tmcli.data.context import Words, map_sentences
+from tmcli.data.examples import Example, TaggedSentence
+from tmcli.data.schemes import Span, is_entity_scheme, spans_of, spread, to_iob2
+from tmcli.data.unicode_forms import composed, in_form, moved_spans
+from tmcli.data.word_splitting import (
+    DEFAULT_RULE,
+    Offsets,
+    count_inside_words,
+    rule_for_entities,
+    rule_for_tokens,
+    split_text,
+    split_word,
+)
 from tmcli.errors import InputError
-from tmcli.progress import log
 from tmcli.scoring.spans import Tags, score_spans
 from tmcli.tasks.base import Decoding, Metrics, RawInput, Record, Task
+from tmcli.tasks.gold_tags import GoldTags, at_gold_edges, gold_entities
+from tmcli.tasks.tag_decoding import best_tags
 
-# Finite, so that a best path exists even for a tag set that allows none.
-_FORBIDDEN = -1e9
+# Above this share of words in scripts without spaces, ready tokens are unlike split raw text.
+_MOST_UNSPACED_WORDS = 0.1
 
 
 class Tagging(Task):
     name = "tagging"
     headline_metric = "f1"
 
-    def prepare(self, raw: RawInput) -> tuple[str, ...]:
-        if isinstance(raw, tuple):
-            return raw
-        text, offsets = located(raw)
-        return tuple(text[start:end] for start, end in offsets)
+    def suited_to(self, train: Sequence[Example]) -> Self:
+        sentences = cast(Sequence[TaggedSentence], train)
+        annotated = [(s.raw_text, entities_of(s)) for s in sentences if s.raw_text is not None]
+        if annotated:
+            return self.reading(rule_for_entities(annotated))
+        return self.reading(rule_for_tokens([composed(w) for s in sentences for w in s.tokens]))
+
+    def located(self, raw: RawInput) -> tuple[str, Offsets]:
+        """Return the text as given, and each word's place in it. Ready tokens get spaces."""
+        if not isinstance(raw, str):
+            starts = accumulate((len(token) + 1 for token in raw), initial=0)
+            return " ".join(raw), [(at, at + len(t)) for at, t in zip(starts, raw, strict=False)]
+        text, read = str(raw), in_form(raw, self.unicode_form)
+        words = moved_spans(split_text(read, self.word_splitting), read, text)
+        return text, words if read == text else _without_overlaps(words)
+
+    def prepare(self, raw: RawInput) -> Words:
+        return self.prepare_all([raw])[0]
+
+    def prepare_all(self, raws: Iterable[RawInput]) -> list[Words]:
+        return map_sentences(self._words, raws)
+
+    def _words(self, raw: RawInput) -> Words:
+        if isinstance(raw, str):
+            text, offsets = self.located(raw)
+            raw = [text[start:end] for start, end in offsets]
+        return tuple(in_form(word, self.unicode_form) for word in raw)
+
+    def with_input(self, example: Any, prepared: Words) -> Example:
+        annotated = example.annotated or example
+        return replace(example, tokens=prepared, tags=(*self.gold(example),), annotated=annotated)
+
+    def remarks(self, examples: Sequence[Any]) -> list[str]:
+        inside = sum(
+            count_inside_words(entities_of(example), self.located(example.raw_text)[1])
+            for example in examples
+            if example.raw_text is not None
+        )
+        found = []
+        if self.word_splitting not in ("conll", DEFAULT_RULE):
+            found.append(f"Raw text is split into {self.word_splitting}, as the training data is.")
+        if inside:
+            found.append(f"{inside:,} gold entities have an edge inside a word, and are missed.")
+        return found
+
+    def for_training(self, examples: Sequence[Example]) -> list[Example]:
+        """Ready words in Thai, say, are learnt split as well, since raw text comes only so."""
+        sentences = cast(list[TaggedSentence], self.for_model(examples))
+        ready = [sentence for sentence in sentences if sentence.raw_text is None]
+        words = [word for sentence in ready for word in sentence.tokens]
+        unspaced = {word for word in set(words) if len(split_word(word, DEFAULT_RULE)) > 1}
+        if sum(word in unspaced for word in words) <= _MOST_UNSPACED_WORDS * len(words):
+            return [*sentences]
+        split = self.prepare_unlabeled([sentence.tokens for sentence in ready])
+        copies = [
+            replace(sentence, tokens=tokens, tags=self._tags_of_parts(sentence))
+            for sentence, tokens in zip(ready, split, strict=True)
+            if tokens != sentence.tokens
+        ]
+        return [*sentences, *copies]
+
+    def prepare_unlabeled(self, items: Sequence[Words]) -> list[Words]:
+        """Return sentences of whole words as the model would read their raw text."""
+
+        def split(words: Words) -> Words:
+            rule = self.word_splitting
+            return tuple(part for word in self._words(words) for part in split_word(word, rule))
+
+        return map_sentences(split, items)
+
+    def _tags_of_parts(self, sentence: TaggedSentence) -> tuple[str, ...]:
+        tags = [
+            part
+            for word, tag in zip(sentence.tokens, sentence.tags, strict=True)
+            for part in spread(tag, len(split_word(word, self.word_splitting)))
+        ]
+        return to_iob2(tags) if is_entity_scheme(tags) else tuple(tags)
 
     def decode(self, scores: Sequence[np.ndarray], decoding: Decoding) -> list[list[str]]:
-        labels = decoding.labels
-        # The last row and column stand for the edge of the sentence, which acts as an O.
-        moves = np.zeros((len(labels) + 1, len(labels) + 1))
-        if decoding.only_valid:
-            tags, known = [*labels, "O"], set(labels)
-            moves[[[not may_follow(a, b, known) for b in tags] for a in tags]] = _FORBIDDEN
-        if decoding.transitions is not None:
-            moves[:-1, :-1] += decoding.transitions
-        elif decoding.only_valid:
-            _warn_of_iob1(scores, labels)
-        return [[labels[index] for index in _best_path(words, moves)] for words in scores]
+        return best_tags(scores, decoding)
+
+    def gold(self, example: Any) -> list[str]:
+        annotated = example.annotated or example
+        if annotated.raw_text is None:
+            return list(example.tags)
+        return GoldTags(self.located(annotated.raw_text)[1], entities_of(annotated))
+
+    def stored_gold(self, example: Any) -> Record:
+        stored = super().stored_gold(example)
+        if example.raw_text is not None:
+            entities = entities_of(example.annotated or example)
+            stored["gold_entities"] = _entity_records(example.raw_text, entities)
+        return stored
+
+    def recorded_gold(self, record: Record) -> list[str]:
+        if "gold_entities" not in record:
+            return record["gold"]
+        return GoldTags(offsets_in(record["text"], record["tokens"]), gold_entities(record))
+
+    def comparable(self, gold: Tags, answers: Tags) -> tuple[Tags, Tags]:
+        return at_gold_edges(gold, answers)
 
     def score(self, gold: Tags, answers: Tags, strict: bool = False) -> Metrics:
         if strict and any(tag[0] in "ESLU" for tags in (*gold, *answers) for tag in tags):
             raise InputError("--strict is for IOB2, and these tags are BIOES or BILOU. Drop it.")
-        return score_spans(gold, answers, strict)
+        return score_spans(*self.comparable(gold, answers), strict)
 
     def tallies(self, gold: Tags, answers: Tags, strict: bool = False) -> np.ndarray:
-        truth, guess = ([set(spans_of(tags, strict)) for tags in side] for side in (gold, answers))
+        truth, guess = (
+            [set(spans_of(tags, strict)) for tags in side]
+            for side in self.comparable(gold, answers)
+        )
         pairs = zip(truth, guess, strict=True)
         return np.array([(2 * len(a & b), len(a) + len(b)) for a, b in pairs], dtype=float)
 
     def record(self, raw: RawInput, prediction: list[str], top_k: int | None = None) -> Record:
         self.refuse_top_k(top_k)
-        text, offsets = located(raw)
-        entities = []
-        for label, first, after in self.spans(prediction):
-            start, end = offsets[first][0], offsets[after - 1][1]
-            entities.append({"text": text[start:end], "label": label, "start": start, "end": end})
+        text, offsets = self.located(raw)
+        entities = _entity_records(text, in_characters(self.spans(prediction), offsets))
         tokens = [text[start:end] for start, end in offsets]
         return {"text": text, "tokens": tokens, "tags": prediction, "entities": entities}
 
     def spans(self, tags: Sequence[str]) -> list[Span]:
         return spans_of(tags)
 
-    def recorded_input(self, record: Record) -> tuple[str, ...]:
-        return tuple(record["tokens"])
+    def recorded_input(self, record: Record) -> Words:
+        return self.prepare(record["tokens"])
 
     def recorded(self, record: Record) -> list[str]:
-        return record["tags"]
+        return self.answer(record["tags"])
 
     def cells(self, record: Record) -> Record:
         found = ("{text} [{label} {start}-{end}]".format_map(one) for one in record["entities"])
@@ -76,37 +174,18 @@ class Tagging(Task):
         return {label[2:] for label in labels if label != "O"}
 
 
-def _warn_of_iob1(scores: Sequence[np.ndarray], labels: list[str]) -> None:
-    """A model trained on IOB1 opens its entities with I-, which valid decoding would fight."""
-    best = [[labels[index] for index in words.argmax(axis=1)] for words in scores[:500]]
-    openings = [tags[span.start] for tags in best for span in spans_of(tags)]
-    stray = sum(tag[0] == "I" and f"B{tag[1:]}" in labels for tag in openings)
-    if stray >= 3 and stray > 0.9 * len(openings):
-        log.warning(
-            "This model opens its entities with I-. If it was trained on IOB1 tags, its results "
-            "are right only with --decode argmax."
-        )
+def _entity_records(text: str, entities: Iterable[Span]) -> list[Record]:
+    return [
+        {"text": text[start:end], "label": label, "start": start, "end": end}
+        for label, start, end in entities
+    ]
 
 
-def located(raw: RawInput) -> tuple[str, list[tuple[int, int]]]:
-    """The text and each word's place in it. Ready tokens are joined by single spaces."""
-    if isinstance(raw, str):
-        return raw, word_offsets(raw)
-    starts = accumulate((len(token) + 1 for token in raw), initial=0)
-    return " ".join(raw), [(at, at + len(token)) for at, token in zip(starts, raw, strict=False)]
-
-
-def _best_path(scores: np.ndarray, moves: np.ndarray) -> list[int]:
-    """Viterbi over (words, labels), with `moves[a, b]` added where b follows a."""
-    greedy = scores.argmax(axis=1).tolist()
-    if not greedy or moves[[-1, *greedy], [*greedy, -1]].min() >= moves.max():
-        return greedy
-    best, choices = moves[-1, :-1] + scores[0], []
-    for word in scores[1:]:
-        candidates = best[:, None] + moves[:-1, :-1]
-        choices.append(candidates.argmax(axis=0))
-        best = candidates.max(axis=0) + word
-    path = [int((best + moves[:-1, -1]).argmax())]
-    for previous in reversed(choices):
-        path.append(int(previous[path[-1]]))
-    return path[::-1]
+def _without_overlaps(words: Offsets) -> Offsets:
+    """Two words can share a grapheme that the forms spell differently. The first keeps it."""
+    apart: Offsets = []
+    for start, end in words:
+        free = max(start, apart[-1][1]) if apart else start
+        if free < end:
+            apart.append((free, end))
+    return apart

@@ -1,12 +1,15 @@
 """For each text, another: its translation, say, or its summary."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from importlib import import_module
 from typing import Any
 
 import numpy as np
 
-from tmcli.tasks.base import Metrics, RawInput, Record, Task
+from tmcli.data.examples import Example
+from tmcli.data.unicode_forms import composed
+from tmcli.tasks.base import Metrics, RawInput, Record, Task, composed_answers
 
 References = Sequence[Sequence[str]]
 
@@ -21,6 +24,12 @@ class TextToText(Task):
     headline_metric = "bleu"
     has_labels = one_label_each = False
 
+    def with_input(self, example: Any, prepared: str) -> Example:
+        return replace(example, text=prepared, references=tuple(map(composed, example.references)))
+
+    def comparable(self, gold: References, answers: Sequence[str]) -> tuple[Any, Any]:
+        return composed_answers(gold, answers)
+
     def as_answer(self, gold: Sequence[str]) -> str:
         return gold[0]
 
@@ -28,13 +37,13 @@ class TextToText(Task):
         return _scorer().score_texts(gold, answers)
 
     def tallies(self, gold: References, answers: Sequence[str], strict: bool = False) -> np.ndarray:
-        return _scorer().bleu_tallies(gold, answers)
+        return _scorer().bleu_tallies(*self.comparable(gold, answers))
 
     def measure(self, sums: np.ndarray) -> np.ndarray:
         return _scorer().bleu(sums)
 
     def credit(self, gold: Sequence[str], answer: str) -> float:
-        return _scorer().likeness(gold, answer)
+        return _scorer().likeness([*map(composed, gold)], composed(answer))
 
     def record(self, raw: RawInput, prediction: str, top_k: int | None = None) -> Record:
         self.refuse_top_k(top_k)

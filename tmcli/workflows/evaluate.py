@@ -9,6 +9,7 @@ from tmcli.data.cutting import with_cuts, with_eval_size
 from tmcli.data.dataset import CUT, Dataset, fingerprint
 from tmcli.data.examples import Example
 from tmcli.data.formats import Source
+from tmcli.data.label_forms import in_forms_of
 from tmcli.data.loading import TOLD_APART, read_dataset
 from tmcli.data.sources import local_path, open_splits
 from tmcli.data.spellings import all_labels, respelt, spelt_as
@@ -20,7 +21,7 @@ from tmcli.settings.commands import EvaluateSettings
 from tmcli.settings.fields import flag
 from tmcli.tasks.base import Metrics, with_interval
 from tmcli.workflows.extra_metrics import ExtraMetrics
-from tmcli.workflows.labels import match_labels, renamed
+from tmcli.workflows.labels import match_labels, renamed, with_one_kind_of_tag
 from tmcli.workflows.loading import PRETRAINING, Stored
 
 _WHOLE = "all"
@@ -51,24 +52,29 @@ def evaluate(settings: EvaluateSettings) -> Metrics:
         )
 
     stored = replace(stored, labels=renamed(stored.labels, settings.label_map))
-    task, examples = stored.scorer, dataset.examples(split)
+    stored, examples = with_one_kind_of_tag(stored, dataset.examples(split))
+    task, examples = stored.scorer, in_forms_of(stored.labels, examples)
     if not settings.keep_label_case:
         examples = respelt(examples, spelt_as(stored.labels, all_labels(examples)))
     match_labels(
         task, stored.labels, examples, settings.data, "Pair them up with --label-map OLD=NEW."
     )
     seen = _count_trained_on(stored, examples, split)
+    for remark in task.remarks(examples):
+        log.info(f"Words    {remark}")
     gold = [task.gold(example) for example in examples]
     # Scoring the answers against themselves finds a wrong option before the slow part.
     task.score(gold[:1], [task.as_answer(gold[0])], settings.strict)
     extra = ExtraMetrics(settings.metric, settings.metric_arg, task)
-    predictions = stored.model(settings).predict([example.input for example in examples])
+    predictions = stored.model(settings).predict(task.inputs_of(examples))
     answers = [task.answer(prediction) for prediction in predictions]
     metrics = with_interval(task, examples, answers, task.score(gold, answers, settings.strict))
     metrics |= {"split": split} | ({"trained_on": seen} if seen else {})
     if sampled_from := dataset.splits[split].sampled_from:
         metrics["sampled_from"] = sampled_from
-    return metrics | ({"extra": extra.compute(gold, answers)} if settings.metric else {})
+    if settings.metric:
+        metrics["extra"] = extra.compute(*task.comparable(gold, answers))
+    return metrics
 
 
 def _as_trained(

@@ -19,6 +19,7 @@ from tmcli.tasks import TASKS, task_for
 from tmcli.workflows.extras import Extras, extra_splits
 from tmcli.workflows.labels import match_labels
 from tmcli.workflows.loading import Stored
+from tmcli.workflows.preparing import prepared_job, with_prepared_extras
 from tmcli.workflows.producing import new_run
 
 SCORED = ("dev", "test")
@@ -60,11 +61,11 @@ class Experiment:
         train, selection = (dataset.examples(split) for split in ("train", dataset.selection_split))
         labels = _checked_labels(dataset, settings) if TASKS[dataset.task].has_labels else []
         task = task_for(dataset.task, labels, settings.select_by)
-        self.job = Job(task, labels, train, selection, settings, cache)
+        self.job = prepared_job(Job(task, labels, train, selection, settings, cache))
         self.extras = extras or Extras(whole)
         self.extras.check_earlier_runs(self.job)
         if isinstance(settings, TransferSettings):
-            self.job = self.extras.added_to(self.job)  # type: ignore[arg-type]
+            self.job = with_prepared_extras(self.extras.added_to(self.job))
 
     def method(self, job: Job | None = None) -> Method:
         kind = method_for(self.name, self.dataset.task)
@@ -80,10 +81,10 @@ class Experiment:
     def scored_inputs(self) -> list[Any]:
         """Those that are predicted once training is over."""
         splits = (split for split in SCORED if split != self.dataset.selection_split)
-        return [example.input for split in splits for example in self.dataset.examples(split)]
+        return self.job.task.inputs_of(e for split in splits for e in self.dataset.examples(split))
 
     def job_on_all_labels(self) -> Job:
-        examples = pooled(self.whole).examples
+        examples = self.job.task.for_training(pooled(self.whole).examples)
         return replace(self.job, labels=labels_of(examples), train=examples, selection=[])
 
     def request(self) -> Run:
@@ -112,6 +113,7 @@ class Experiment:
             splits=splits | extra_splits(job),
             selection_split=dataset.selection_split if job.selection else None,
             labels=job.labels,
+            word_splitting=job.task.word_splitting,
         )
         columns = dataset.columns
         run.settings |= {

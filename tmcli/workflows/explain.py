@@ -12,7 +12,6 @@ from tmcli.methods.explaining.weights import word_weights
 from tmcli.methods.linear.model import LinearModel
 from tmcli.progress import log, summed_shares, track, warn_of_share, without_bars
 from tmcli.settings.shipping import ExplainSettings
-from tmcli.tasks import task_for
 from tmcli.tasks.base import RawInput, Record
 from tmcli.tasks.word_tagging import WordTagging
 from tmcli.workflows.loading import Stored
@@ -21,7 +20,7 @@ from tmcli.workflows.samples import dev_sample
 from tmcli.workflows.writing import check_writable, write_whole
 
 _DEV_TEXTS = 200
-_UNITS: dict[str, Callable[[RawInput], Units]] = {"classification": TextUnits, "tagging": WordUnits}
+_UNITS: dict[str, Callable[..., Units]] = {"classification": TextUnits, "tagging": WordUnits}
 
 
 def explain(settings: ExplainSettings) -> dict[str, Any]:
@@ -53,7 +52,7 @@ def _check(settings: ExplainSettings, stored: Stored) -> None:
         raise InputError(f"explain is for {listed(_UNITS)}, and this model does {stored.task}.")
     if settings.attention and (stored.is_exported or not stored.is_encoder):
         raise InputError("--attention needs a transformer's own run. Give one, or leave it out.")
-    known = task_for(stored.task, stored.labels).classes(stored.labels)
+    known = stored.scorer.classes(stored.labels)
     if settings.label is not None and settings.label not in known:
         raise InputError(f"The model has no label {settings.label}. Give {listed(sorted(known))}.")
 
@@ -62,7 +61,8 @@ def _explained(
     model: LabelModel, raws: Sequence[RawInput], settings: ExplainSettings
 ) -> Iterator[Record]:
     with track("Explaining", "fewer or shorter texts") as show, summed_shares():
-        for number, units in enumerate(map(_UNITS[model.task.name], raws)):
+        for number, raw in enumerate(raws):
+            units = _UNITS[model.task.name](model.task, raw)
             show(number / len(raws), "")
             warn_of_share(not units.words, 1, "have no words to explain.")
             with without_bars():

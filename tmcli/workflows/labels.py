@@ -1,13 +1,18 @@
 """Matching a model's labels to the data's, by name."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
+from tmcli.data.bare_tags import in_iob2, with_prefixes
 from tmcli.data.dataset import labels_of
 from tmcli.data.examples import Example
+from tmcli.data.schemes import is_entity_scheme
 from tmcli.errors import InputError, listed
 from tmcli.progress import log
 from tmcli.tasks import task_for
 from tmcli.tasks.base import Task
+from tmcli.tasks.word_tagging import WordTagging
+from tmcli.workflows.loading import Stored
 
 
 def match_labels(
@@ -15,9 +20,8 @@ def match_labels(
 ) -> None:
     """Refuse labels that share no name with the examples', and warn of any that are missing."""
     known, needed = task.classes(labels), task.classes(labels_of(examples))
-    other_kind = type(task_for(task.name, labels_of(examples))) is not type(task) and needed != {
-        "O"
-    }
+    by_word = isinstance(task_for(task.name, labels_of(examples)), WordTagging)
+    other_kind = by_word != isinstance(task, WordTagging) and needed != {"O"}
     if other_kind:
         known, needed = set(labels), set(labels_of(examples))
     if other_kind or (needed and not known & needed):
@@ -29,6 +33,18 @@ def match_labels(
         log.warning(
             f"Labels in {place} that the model cannot give count as errors: {listed(unseen)}."
         )
+
+
+def with_one_kind_of_tag(stored: Stored, examples: list[Example]) -> tuple[Stored, list[Example]]:
+    """If either the model or the data tags entities, read the other's bare tags as entities."""
+    if stored.task != "tagging":
+        return stored, examples
+    tags = set(labels_of(examples)) - {"O"}
+    stored = replace(stored, is_for_entities=bool(tags) and is_entity_scheme(tags))
+    if isinstance(stored.scorer, WordTagging):
+        return stored, examples
+    (examples,) = with_prefixes([examples], are_entities=True)
+    return stored, in_iob2(examples)
 
 
 def renamed(labels: Sequence[str], pairs: Sequence[str]) -> list[str]:

@@ -1,14 +1,17 @@
 """From a MODEL argument to something that predicts."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from os import PathLike, fspath
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
+from tmcli.data.bare_tags import may_mark_entities
 from tmcli.data.schemes import has_prefix, is_entity_scheme
+from tmcli.data.unicode_forms import composed, form_of
 from tmcli.errors import InputError, listed
 from tmcli.methods.base import Model
 from tmcli.methods.registry import method_for
@@ -18,17 +21,20 @@ from tmcli.runs.comparison import COMPARISON_FILE
 from tmcli.runs.integrity import check_model_files
 from tmcli.runs.record import (
     EXPORTED,
+    PREDICTIONS_FOLDER,
     READING_ERRORS,
     Run,
     damaged,
     is_run,
     is_unfinished,
+    read_json_lines,
     read_run,
 )
 from tmcli.settings.fields import check_for_task
 from tmcli.settings.groups import TWO_TEXTS, AnswerSettings, LoadSettings
 from tmcli.settings.resolve import resolve
 from tmcli.tasks import TASKS, task_for
+from tmcli.tasks.bare_tagging import BareTagging
 from tmcli.tasks.base import Decoding, RawInput, Record, Task, Thresholds
 
 if TYPE_CHECKING:
@@ -53,6 +59,8 @@ class Stored:
     task: str
     labels: list[str]
     run: Run | None = None
+    is_for_entities: bool = False
+    """Whether the data has shown that its tags mark entities, though they have no prefixes."""
 
     @classmethod
     def find(cls, name: str, trusted: bool) -> "Stored":
@@ -97,12 +105,28 @@ class Stored:
         kept = keys if by_place and is_named else keys[2:] * has_flags
         return self.run.requested | {key: settings[key] for key in kept if settings[key]}
 
-    @property
+    @cached_property
     def scorer(self) -> Task:
-        """Its task, with the headline metric by which it was chosen."""
-        return task_for(
-            self.task, self.labels, self.run.settings.get("select_by") if self.run else None
-        )
+        """Its task, with the metric by which it was chosen and its way of reading raw text."""
+        run = self.run
+        task = task_for(self.task, self.labels, run.settings.get("select_by") if run else None)
+        # A run that tags word by word has accuracy as its headline.
+        has_entities = self.is_for_entities or run is None or run.headline_metric == "f1"
+        if self.task == "tagging" and has_entities and may_mark_entities(self.labels):
+            task = BareTagging(self.labels)
+        if run is None:
+            return task
+        return task.reading(run.word_splitting, run.unicode_form or self._form_of_its_texts(task))
+
+    def _form_of_its_texts(self, task: Task) -> str:
+        """Return the Unicode form of the texts that it was scored on, and so was trained on."""
+        for split in ("dev", "test"):
+            # The model works without its stored predictions, so damage to those is no error here.
+            with suppress(InputError, KeyError, TypeError):
+                records = read_json_lines(Path(self.name), f"{PREDICTIONS_FOLDER}/{split}.jsonl")
+                if records:
+                    return form_of([record[key] for record in records for key in task.input_keys])
+        return "NFC"
 
     @property
     def is_encoder(self) -> bool:
@@ -128,13 +152,14 @@ class Stored:
             else method_for(self.run.method if self.run else "finetune", self.task)
         )
         with self._damage_named():
-            decode = settings.decode or (self.run.settings["decode"] if self.run else "valid")
-            return method.load(
-                self.name,
-                self.scorer,
-                Decoding(self.labels, decode == "valid", thresholds=self._thresholds()),
-                self._as_trained(settings),
+            decode = settings.decode or (self.run.settings["decode"] if self.run else None)
+            decoding = Decoding(
+                self.labels,
+                only_valid=decode != "argmax",
+                thresholds=self._thresholds(),
+                may_be_iob1=decode is None,
             )
+            return method.load(self.name, self.scorer, decoding, self._as_trained(settings))
 
     @property
     def reads_left_to_right(self) -> bool:
@@ -208,11 +233,11 @@ class Predictor:
                     f"Input {position} is {listed([repr(raw)])}. Give a text or tokens."
                 )
         if self.task == PRETRAINING:
-            return self._model.predict(
-                [raw if isinstance(raw, str) else " ".join(raw) for raw in inputs], top_k
-            )
+            given = [raw if isinstance(raw, str) else " ".join(raw) for raw in inputs]
+            records = self._model.predict([*map(composed, given)], top_k)
+            return [record | {"text": text} for record, text in zip(records, given, strict=True)]
         task = self._model.task
-        predictions, cuts = predict_with_cuts(self._model, [task.prepare(raw) for raw in inputs])
+        predictions, cuts = predict_with_cuts(self._model, task.prepare_all(inputs))
         return [
             task.record(raw, prediction, top_k) | cut
             for raw, prediction, cut in zip(inputs, predictions, cuts, strict=True)

@@ -27,8 +27,9 @@ def dev_sample(stored: Stored, most: int, remedy: str) -> Sample:
     step = 1 if in_context else -(-len(records) // most)
     records = [*islice(records, 0, most * step, step)]
     with damage_named(folder):
-        inputs = [*map(stored.scorer.recorded_input, records)]
+        task = stored.scorer
+        inputs = [*map(task.recorded_input, records)]
         if in_context:
-            inputs = [*in_documents((r["group"], tuple(r["tokens"])) for r in records)]
+            inputs = [*in_documents(zip((r["group"] for r in records), inputs, strict=True))]
         # A refitted model was trained on them.
-        return Sample(inputs, None if run.refit else [record["gold"] for record in records])
+        return Sample(inputs, None if run.refit else [*map(task.recorded_gold, records)])

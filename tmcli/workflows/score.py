@@ -1,9 +1,8 @@
 """`tmcli score`."""
 
 from tmcli.data.answers import read_apart, read_side_by_side
+from tmcli.data.bare_tags import in_iob2
 from tmcli.data.dataset import labels_of
-from tmcli.data.examples import Example, TaggedSentence
-from tmcli.data.schemes import spans_of, to_iob2
 from tmcli.errors import InputError, listed
 from tmcli.progress import log
 from tmcli.settings.commands import ScoreSettings
@@ -40,17 +39,9 @@ def score(settings: ScoreSettings) -> Metrics:
         )
     if blank := [example.line for example in predicted if not example.is_labelled]:
         log.warning(f"{len(blank):,} empty predictions count as errors, at line {listed(blank)}.")
-    if settings.strict and task is TASKS["tagging"]:
-        gold = _for_strict(gold)
+    # A gold entity counts however it opens, and IOB2 tags are compared with IOB2 tags.
+    if task is TASKS["tagging"] and (settings.strict or in_iob2(predicted) == predicted):
+        gold = in_iob2(gold)
     answers = [task.as_answer(task.gold(example)) for example in predicted]
     metrics = task.score([task.gold(example) for example in gold], answers, settings.strict)
     return with_interval(task, gold, answers, metrics)
-
-
-def _for_strict(gold: list[Example]) -> list[Example]:
-    """Strictness is for the predictions. A gold entity counts however it opens."""
-    stray = sum(len(spans_of(e.targets)) - len(spans_of(e.targets, strict=True)) for e in gold)
-    if not stray:
-        return gold
-    log.warning(f"{stray:,} gold entities open with I-, as in IOB1. They are read as IOB2.")
-    return [TaggedSentence(tuple(e.input), to_iob2(e.targets), e.line, e.group) for e in gold]

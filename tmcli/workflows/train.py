@@ -63,6 +63,8 @@ def prepared(name: str, settings: SupervisedSettings, whole: Dataset | None = No
     dataset = drawn(whole, settings)
     dataset.announce()
     experiment = Experiment(name, settings, whole, dataset)
+    for remark in experiment.job.task.remarks(dataset.examples("test")):
+        log.info(f"Words    {remark}")
     warn_of_flaws(dataset)
     return experiment
 
@@ -169,7 +171,8 @@ def _calibrated(job: Job, model: Any, predictions: list[Any], run: Run) -> list[
 
 def _refit(experiment: Experiment, job: Job, run: Run, checkpoint: Path | None) -> Model:
     """The chosen settings on every label. The run's scores stay those of the earlier model."""
-    log.info(f"Refit    on all {len(job.train):,} labelled examples, dev and test included")
+    count = sum(map(len, experiment.whole.splits.values()))
+    log.info(f"Refit    on all {count:,} labelled examples, dev and test included")
     method = experiment.method(
         replace(job, settings=replace(job.settings, **run.training["chosen"]))
     )
@@ -177,7 +180,7 @@ def _refit(experiment: Experiment, job: Job, run: Run, checkpoint: Path | None) 
         fitted = method.fit(further(checkpoint, "refit"))
     if run.temperature:
         cast(LabelModel, fitted.model).scale_logits(1 / run.temperature)
-    run.labels, run.refit = job.labels, {"examples": len(job.train), "settings": method.resolved}
+    run.labels, run.refit = job.labels, {"examples": count, "settings": method.resolved}
     run.timing = run.timing | {"refit_seconds": fitted.seconds or watch.seconds}
     run.metrics = {
         split: metrics and metrics | {"of_earlier_model": True}
@@ -187,7 +190,7 @@ def _refit(experiment: Experiment, job: Job, run: Run, checkpoint: Path | None) 
 
 
 def _predict(model: Model, examples: Sequence[Example]) -> list[Any]:
-    return model.predict([example.input for example in examples])
+    return model.predict(model.task.inputs_of(examples))
 
 
 def _stored(
@@ -195,5 +198,5 @@ def _stored(
 ) -> Iterator[Record]:
     """What `predict` would write, with the right answer and where the example came from."""
     for example, prediction in zip(examples, predictions, strict=True):
-        origin = {"gold": task.gold(example), "line": example.line, "group": example.group}
-        yield task.record(example.input, prediction) | origin
+        origin = {"line": example.line, "group": example.group}
+        yield task.record(example.raw, prediction) | task.stored_gold(example) | origin

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from tmcli.data.context import InDocument, in_documents
+from tmcli.data.unicode_forms import in_form, moved_spans
 from tmcli.data.words import term_offsets, terms
-from tmcli.tasks.base import RawInput
-from tmcli.tasks.tagging import located
+from tmcli.tasks.base import RawInput, Task
+from tmcli.tasks.tagging import Tagging
 
 # It has no piece in a WordPiece vocabulary, and no entry in one of words.
 _UNKNOWN_WORD = "\u200b"
@@ -35,27 +36,30 @@ def lead(scores: np.ndarray, label: int) -> np.ndarray:
 class TextUnits:
     """A text's different words. One that repeats goes all at once, or its twin would stand in."""
 
-    def __init__(self, raw: RawInput) -> None:
-        self.input: Any = raw if isinstance(raw, str) else " ".join(raw)
-        self.text, places = self.input, defaultdict(list)
-        for word, span in zip(terms(self.text), term_offsets(self.text), strict=True):
+    def __init__(self, task: Task, raw: RawInput) -> None:
+        self.input: Any = task.prepare(raw)
+        self.text, places = task.as_given(raw), defaultdict(list)
+        self._form = task.unicode_form
+        offsets = moved_spans(term_offsets(self.input), self.input, self.text)
+        for word, span in zip(terms(self.input), offsets, strict=True):
             places[word].append(span)
         self.words, self.spans = [*places], [*places.values()]
 
     def without(self, unit: int) -> Any:
         edges = [0, *(edge for span in self.spans[unit] for edge in span), len(self.text)]
         kept = zip(edges[::2], edges[1::2], strict=True)
-        return " ".join(" ".join(self.text[start:end] for start, end in kept).split())
+        rest = " ".join(self.text[start:end] for start, end in kept)
+        return in_form(" ".join(rest.split()), self._form)
 
 
 class WordUnits:
     """A sentence's words. One is hidden and not removed, since each has a tag."""
 
-    def __init__(self, raw: RawInput) -> None:
-        self.text, offsets = located(raw)
-        self.words: Sequence[str] = [self.text[start:end] for start, end in offsets]
+    def __init__(self, task: Tagging, raw: RawInput) -> None:
+        self.text, offsets = task.located(raw)
+        self.input: Any = task.prepare(raw)
+        self.words: Sequence[str] = list(self.input)
         self.spans = [[span] for span in offsets]
-        self.input: Any = raw if isinstance(raw, tuple) else tuple(self.words)
 
     def without(self, unit: int) -> Any:
         words = (*self.words[:unit], _UNKNOWN_WORD, *self.words[unit + 1 :])

@@ -1,0 +1,36 @@
+"""Entities from a model whose tags lack the usual prefixes, such as `O` and `PER`."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from tmcli.data.bare_tags import prefixed_names
+from tmcli.data.schemes import Span, spans_of, to_iob2
+from tmcli.tasks.base import Decoding
+from tmcli.tasks.tagging import Tagging
+
+
+class BareTagging(Tagging):
+    """A prediction has the model's own tags, and its answer has them in IOB2."""
+
+    def __init__(self, labels: Iterable[str]) -> None:
+        self._names = prefixed_names(labels)
+
+    def _prefixed(self, tags: Iterable[str]) -> list[str]:
+        return [self._names.get(tag, tag) for tag in tags]
+
+    def decode(self, scores: Sequence[np.ndarray], decoding: Decoding) -> list[list[str]]:
+        labels = self._prefixed(decoding.labels)
+        own = dict(zip(labels, decoding.labels, strict=True))
+        decoded = super().decode(scores, replace(decoding, labels=labels))
+        return [[own[tag] for tag in tags] for tags in decoded]
+
+    def answer(self, prediction: Sequence[str]) -> list[str]:
+        return list(to_iob2(self._prefixed(prediction)))
+
+    def spans(self, tags: Sequence[str]) -> list[Span]:
+        return spans_of(self._prefixed(tags))
+
+    def classes(self, labels: Sequence[str]) -> set[str]:
+        return super().classes(self._prefixed(labels))
