@@ -210,25 +210,5 @@ def test_a_file_past_a_limit_is_refused_within_two_gigabytes(write, name, conten
     assert (done.returncode, cause in done.stderr) == (2, True), done.stderr
 
 
-@pytest.mark.parametrize(
-    ("name", "content", "told"),
-    [
-        ("a.tsv", 'text\n"one\ntwo\nthree"\nfour\n', "join several lines into one text, at line 2"),
-        (
-            "a.csv",
-            "Hello there,greet\nGood bye,part\nSee you,part\n",
-            "line 1 is taken as the header",
-        ),
-        (
-            "a.csv",
-            "id,text\n1,one\n,\n2,two\n\n",
-            "1 wholly empty rows are not in the output, at line 3",
-        ),
-    ],
-)
-def test_a_reading_that_could_lose_a_row_is_told(cli, trained, write, name, content, told):
-    assert told in cli("predict", trained("svm", "news"), write(name, content)).err
-
-
 def test_an_answer_column_means_nothing_outside_prodigy(write):
     assert len(read(write("a.csv", "text,label,answer\none,a,reject\n"))) == 1

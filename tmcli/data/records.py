@@ -9,6 +9,7 @@ from tmcli.data import label_sets, names, questions
 from tmcli.data.cells import joined_text, label_of, list_of, text_of, tokens_of
 from tmcli.data.char_spans import tagged_words
 from tmcli.data.columns import Columns
+from tmcli.data.error_values import is_error_value
 from tmcli.data.examples import (
     Answer,
     Example,
@@ -80,7 +81,9 @@ def table_examples(table: Table, columns: Columns) -> Iterator[Example]:
         turned_down = cells.get("answer") in ("reject", "ignore") and columns.label != "answer"
         turned_down &= table.is_json and columns.task != "questions"
         rejected += turned_down
-        label = None if turned_down else cells.get(columns.label or "")
+        label = cells.get(columns.label or "")
+        if turned_down or is_error_value(label):
+            label = None
         if not (columns.is_gold or columns.flags or columns.label in cells):
             remarks[_NO_PREDICTION].append(line)
         yield make(_Row(columns, cells, label, known, line, place, group, turned_down, remarks))
@@ -122,7 +125,8 @@ def _single(row: _Row) -> str:
 def _multi_labelled_text(row: _Row) -> Example:
     columns = row.columns
     cells = [row.cells.get(name) for name in columns.flags] or [row.label]
-    if all(cell is None for cell in cells) and columns.is_gold:
+    is_missing = all(cell is None for cell in cells) or any(map(is_error_value, cells))
+    if is_missing and columns.is_gold:
         return MultiLabelledText(row.text, ("",), row.line, row.group)
     if columns.flags:
         found = label_sets.flagged(row.cells, columns.flags, row.place)

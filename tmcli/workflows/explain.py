@@ -65,6 +65,9 @@ def _explained(
             units = _UNITS[model.task.name](model.task, raw)
             show(number / len(raws), "")
             warn_of_share(not units.words, 1, "have no words to explain.")
+            if not units.text.strip():
+                yield {"text": units.text, "explanations": []}
+                continue
             with without_bars():
                 (prediction,) = model.predict([units.input])
             targets, heads = _targets(model, units, prediction, settings.label)

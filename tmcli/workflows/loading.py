@@ -36,6 +36,7 @@ from tmcli.settings.resolve import resolve
 from tmcli.tasks import TASKS, task_for
 from tmcli.tasks.bare_tagging import BareTagging
 from tmcli.tasks.base import Decoding, RawInput, Record, Task, Thresholds
+from tmcli.workflows.empty_inputs import null_where_empty
 
 if TYPE_CHECKING:
     from tmcli.pretraining.masked_model import MaskedModel
@@ -238,10 +239,11 @@ class Predictor:
             return [record | {"text": text} for record, text in zip(records, given, strict=True)]
         task = self._model.task
         predictions, cuts = predict_with_cuts(self._model, task.prepare_all(inputs))
-        return [
+        records = [
             task.record(raw, prediction, top_k) | cut
             for raw, prediction, cut in zip(inputs, predictions, cuts, strict=True)
         ]
+        return null_where_empty(task, inputs, records)
 
 
 def load(

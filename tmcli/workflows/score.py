@@ -1,5 +1,7 @@
 """`tmcli score`."""
 
+from itertools import compress
+
 from tmcli.data.answers import read_apart, read_side_by_side
 from tmcli.data.bare_tags import in_iob2
 from tmcli.data.dataset import labels_of
@@ -16,16 +18,19 @@ def score(settings: ScoreSettings) -> Metrics:
         gold, predicted = read_side_by_side(settings)
     else:
         gold, predicted = read_apart(settings, settings.predicted)
-    if unlabelled := [example.line for example in gold if not example.is_labelled]:
+    # Training and `evaluate` leave out a row with no text, too. A file of labels alone has none.
+    has_texts = any(example.has_input for example in gold)
+    is_scored = [example.is_complete if has_texts else example.is_labelled for example in gold]
+    if left_out := [e.line for e, scored in zip(gold, is_scored, strict=True) if not scored]:
         log.warning(
-            f"{settings.gold}: left out {len(unlabelled):,} with no label, "
-            f"at line {listed(unlabelled)}."
+            f"{settings.gold}: left out {len(left_out):,} with no text or no label, "
+            f"at line {listed(left_out)}."
         )
-    if gaps := [e.line for e in predicted if e.task == "tagging" and not all(e.targets)]:
-        raise InputError(f"Predicted tags are missing at line {listed(gaps)}. Give each word one.")
-    pairs = [pair for pair in zip(gold, predicted, strict=True) if pair[0].is_labelled]
+    pairs = list(compress(zip(gold, predicted, strict=True), is_scored))
     if not pairs:
         raise InputError(f"{settings.gold} has no gold labels. Check --label-column.")
+    if gaps := [e.line for _, e in pairs if e.task == "tagging" and not all(e.targets)]:
+        raise InputError(f"Predicted tags are missing at line {listed(gaps)}. Give each word one.")
     gold, predicted = ([pair[side] for pair in pairs] for side in (0, 1))
     task = task_for(gold[0].task, labels_of(gold + predicted))
     truth, guess = (task.classes(labels_of(side)) - {""} for side in (gold, predicted))
