@@ -28,5 +28,15 @@ def attended(rows: Tensor, scores: Tensor, sizes: Sequence[int]) -> Tensor:
     return pooled(rows * weights, sizes, "mean") / pooled(weights, sizes, "mean")
 
 
+def log_mean_exp(rows: Tensor, sizes: Sequence[int], temperature: float) -> Tensor:
+    """Pool each input's rows by a soft maximum, which nears the mean as the temperature grows."""
+    if len(rows) == len(sizes):
+        return rows
+    scaled = rows.float() / temperature
+    highest = pooled(scaled.detach(), sizes, "max")
+    weights = (scaled - highest[_owners(np.array(sizes), rows)]).exp()
+    return temperature * (highest + pooled(weights, sizes, "mean").log())
+
+
 def _owners(counts: np.ndarray, rows: Tensor) -> Tensor:
     return to_device(np.arange(len(counts)).repeat(counts), rows.device)

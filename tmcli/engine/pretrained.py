@@ -121,10 +121,21 @@ def save_pretrained(model: Any, tokenizer: Any, folder: Path) -> None:
 
 
 def set_dropout(model: Any, rate: float) -> None:
-    """For this training only: the saved configuration keeps its own rates."""
+    """Set every dropout rate, for this training only: the saved configuration keeps its own.
+
+    Many architectures keep a rate as a plain number on a module, such as BART's
+    `activation_dropout` or the `dropout` of T5's attention.
+    """
     for module in model.modules():
         if isinstance(module, torch.nn.Dropout):
             module.p = rate
+        for name, value in list(vars(module).items()):
+            is_number = isinstance(value, int | float) and not isinstance(value, bool)
+            if is_number and ("dropout" in name or name == "drop_prob"):
+                setattr(module, name, rate)
+            # LayerDrop skips whole layers. It has a rate of its own, but "none" covers it too.
+            elif is_number and name == "layerdrop" and not rate:
+                setattr(module, name, 0.0)
 
 
 def quiet_library() -> None:

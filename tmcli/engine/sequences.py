@@ -25,6 +25,26 @@ class Encoded:
         return np.zeros_like(self.ids) if self.segments is None else self.segments
 
 
+@dataclass(frozen=True, slots=True)
+class Windowed(Encoded):
+    """An input that is read in several sequences. Its `ids` are theirs, end to end."""
+
+    windows: tuple[Encoded, ...] = ()
+
+
+def joined(windows: Sequence[Encoded]) -> Encoded:
+    """Make one item of an input's windows, so that no batch parts them."""
+    if len(windows) == 1:
+        return windows[0]
+    ids = np.concatenate([window.ids for window in windows])
+    return Windowed(ids, windows[0].picks, windows=tuple(windows))
+
+
+def windows_of(sequence: Encoded) -> tuple[Encoded, ...]:
+    """Return the sequences that the model reads for one input."""
+    return sequence.windows if isinstance(sequence, Windowed) else (sequence,)
+
+
 def batches_by_length(sequences: Sequence[Sized], max_tokens: int) -> list[list[int]]:
     """Group indices, longest first, so that no batch passes `max_tokens` even when padded."""
     batches: list[list[int]] = []

@@ -6,6 +6,9 @@ from typing import Any, Protocol, runtime_checkable
 from tmcli.methods.base import Model
 from tmcli.tasks.base import Record
 
+INPUT_TRUNCATED = "input_truncated"
+OUTPUT_TRUNCATED = "output_truncated"
+
 
 @runtime_checkable
 class Truncating(Protocol):

@@ -22,8 +22,11 @@ ONE_TEXT = ("classification", "multi-label", "tagging")
 WITH_LABELS = (*ONE_TEXT, "pairs")
 Decode = Literal["valid", "argmax"]
 Long = Literal["truncate", "head-tail", "windows"]
-DEFAULT_LONG: Long = "truncate"
-LONG = "How a text past --max-length is read, for its labels."
+DEFAULT_LONG: Long = "windows"
+LONG = "Read all of a text that is longer than --max-length, or only its start, or both ends."
+WindowPooling = Literal["log-sum-exp", "mean"]
+WINDOW_LENGTH = "Tokens in each window of a text that is longer than --max-length."
+WHOLE_TEXT_LABELS = ("classification", "multi-label", "pairs")
 Context = Literal["sentence", "document"]
 CONTEXT = "Tagging: read each sentence alone, or within its document."
 UNLABELED = "Also learn from these texts, with no labels. Repeatable."
@@ -205,6 +208,14 @@ class AnswerSettings(Settings):
         ge=1,
         tasks=("questions", "text-to-text"),
     )
+    split_over: int | None = option(
+        None,
+        "Rewrite a source of more tokens than this one sentence at a time, as translation needs; "
+        "0 never does. Default: by the training data, or by the model and its prefix.",
+        ANSWERS,
+        ge=0,
+        tasks=("text-to-text",),
+    )
     unanswerable: bool | None = option(
         None,
         "Let a question go unanswered. Default: if any in the training data does.",
@@ -335,10 +346,12 @@ class LoadSettings(AnswerSettings, DeviceSettings):
         "Tagging: the best valid sequence, or each word's best tag. Default: as trained.",
         MODEL,
     )
-    long: Long | None = option(None, f"{LONG} Default: as trained.", MODEL, tasks=ONE_TEXT)
+    long: Long | None = option(None, f"{LONG} Default: as trained.", MODEL)
     context: Context | None = option(None, f"{CONTEXT} Default: as trained.", MODEL)
-    window_length: int | None = without_flag(lambda: None)
-    window_pooling: str | None = without_flag(lambda: None)
+    window_length: int | None = option(
+        None, f"{WINDOW_LENGTH} Default: as trained.", MODEL, ge=8, tasks=WHOLE_TEXT_LABELS
+    )
+    window_pooling: WindowPooling | None = without_flag(lambda: None)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -20,6 +20,8 @@ from tmcli.settings.groups import (
     TRANSFER,
     UNLABELED,
     VECTORS_HELP,
+    WHOLE_TEXT_LABELS,
+    WINDOW_LENGTH,
     WITH_LABELS,
     AnswerSettings,
     BalanceSettings,
@@ -207,7 +209,10 @@ class UlmfitSettings(LayeredSettings):
 class TransferSettings(LayeredSettings):
     """What `finetune` and `distill` share."""
 
-    long: Long = option(DEFAULT_LONG, LONG, MODEL, tasks=ONE_TEXT)
+    long: Long = option(DEFAULT_LONG, LONG, MODEL)
+    window_length: int | None = option(
+        None, f"{WINDOW_LENGTH} Default: 128.", MODEL, ge=8, tasks=WHOLE_TEXT_LABELS
+    )
     context: Context = option("sentence", CONTEXT, MODEL)
     keep_layers: int | None = option(
         None, "Cut the encoder to this many layers.", MODEL, ge=1, tasks=(*WITH_LABELS, "questions")

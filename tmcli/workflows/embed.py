@@ -1,7 +1,7 @@
 """`tmcli embed`."""
 
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import fields, replace
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 
 from tmcli.data.inputs import Inputs, read_inputs
+from tmcli.data.unicode_forms import composed
 from tmcli.errors import InputError
 from tmcli.progress import summed_shares, track, warn_of_share, without_bars
 from tmcli.runs.record import is_run, read_run
 from tmcli.settings.commands import EmbedSettings
-from tmcli.settings.groups import ReadSettings
+from tmcli.settings.groups import ReadSettings, TextSettings
 from tmcli.tasks import TASKS
 from tmcli.workflows.writing import check_writable, replacing, unused_name
 
@@ -28,7 +29,7 @@ def embed(settings: EmbedSettings) -> dict[str, Any]:
     if ending not in (".npy", ".parquet"):
         raise InputError(f"{path}: give -o a name that ends in .npy or .parquet.")
     check_writable(path, [settings.file])
-    reading = {name: getattr(settings, name) for name in ("text_column", "sheet", "encoding")}
+    reading = {one.name: getattr(settings, one.name) for one in fields(TextSettings)}
     inputs = read_inputs(settings.file, ReadSettings(**reading))
     chunks = _chunks(inputs, settings)
     if (first := next(chunks, None)) is None:
@@ -46,7 +47,7 @@ def _chunks(inputs: Inputs, settings: EmbedSettings) -> Iterator[_Chunk]:
 
     from tmcli.engine.pretrained import Pretrained
     from tmcli.methods.transformer.features import Features
-    from tmcli.methods.transformer.setup import open_reader
+    from tmcli.methods.transformer.setup import WINDOW_TOKENS, open_reader
 
     task, folder = TASKS["classification"], Path(settings.model).expanduser()
     run = read_run(folder) if is_run(folder) else None
@@ -56,12 +57,19 @@ def _chunks(inputs: Inputs, settings: EmbedSettings) -> Iterator[_Chunk]:
         for name in ("long", "max_length", "layers", "pooling")
     )
     pretrained = Pretrained.open(settings.model, settings.trust_remote_code)
-    loading = replace(settings.on_same_device(), max_length=max_length, long=long)
+    loading = replace(
+        settings.on_same_device(),
+        max_length=max_length,
+        long=long,
+        window_length=trained.get("window_length", WINDOW_TOKENS),
+        # A text gets one vector, and no head is there to choose among its windows.
+        window_pooling="mean",
+    )
     reader, _ = open_reader(pretrained, AutoModel, task, loading)
     features, count = Features.chosen(reader, layers, pooling), 0
     with summed_shares(), track("Encoding") as show:
         while rows := list(islice(inputs.rows, _CHUNK)):
-            texts = [task.prepare(raw) for raw, _ in rows]
+            texts = [composed(task.prepare(raw)) for raw, _ in rows]
             empty = sum(not text.strip() for text in texts)
             warn_of_share(empty, len(texts), "are empty, so their vectors mean nothing.")
             with without_bars():

@@ -10,6 +10,7 @@ import numpy as np
 
 from tmcli.errors import InputError, TrainingError, require_extra
 from tmcli.methods.base import LabelModel, Model
+from tmcli.methods.exported.runtime import import_runtime
 from tmcli.progress import Stopwatch, log, summed_shares, track, without_bars
 from tmcli.runs.folder import Draft, check_output
 from tmcli.runs.record import EXPORTED, SEEN_FILE, Run
@@ -27,7 +28,8 @@ _LEAST_AGREEMENT = 0.97
 
 def export(settings: ExportSettings) -> Run:
     """Write a transformer as ONNX, and check that against the original."""
-    for module in ("onnxruntime", "onnx", "onnxscript"):
+    import_runtime()
+    for module in ("onnx", "onnxscript"):
         require_extra("onnx", module)
     if settings.output.resolve() == Path(settings.model).expanduser().resolve():
         raise InputError(f"{settings.output} is the model too, and would be lost. Give another -o.")
@@ -101,9 +103,8 @@ def _write_checked(folder: Path, original: Any, sample: Sample, int8: bool) -> d
     from tmcli.methods.exported.model import ExportedModel
 
     def opened() -> Any:
-        return ExportedModel(
-            folder, original.task, original.decoding, original.reader.reach, layout
-        )
+        reach, scale = original.reader.reach, original.logit_scale
+        return ExportedModel(folder, original.task, original.decoding, reach, layout, scale)
 
     theirs, before = _tried(original, sample)
     with track("Exporting") as show, without_bars(), summed_shares(told=False):

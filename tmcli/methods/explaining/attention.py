@@ -8,15 +8,19 @@ from tmcli.engine.padded import takes_segments
 from tmcli.errors import InputError
 from tmcli.methods.exported.model import graph_inputs
 from tmcli.methods.transformer.frozen import FrozenModel
+from tmcli.methods.transformer.window_pooling import window_weights
 from tmcli.progress import summed_shares
 
 
 @torch.inference_mode()
 def attention_of(model: Any, item: Any, decision: int) -> dict[str, Any]:
-    """`weights` is (layers, heads, pieces), in the first window that holds the decision."""
+    """`weights` is (layers, heads, pieces), in the window that counts most for the decision."""
     reader, network = model.reader, model.reader.encoder.model
     with summed_shares(told=False):
         places = [(one, at) for one in reader.encode([item]).sequences for at in one.picks]
+    if reader.adapter.pools and len(places) > 1:
+        (logits,) = model.window_logits([item])
+        decision = int(window_weights(logits, model.logit_scale).argmax())
     sequence, place = places[decision]
     arrays = graph_inputs(sequence, takes_segments(network, reader.tokenizer))
     inputs = {name: torch.from_numpy(ids).to(network.device) for name, ids in arrays.items()}

@@ -9,7 +9,6 @@ from typing import Any
 
 import onnx
 import torch
-from onnxruntime.quantization import QuantType, quantize_dynamic
 from onnxscript.ir.passes.common import ClearMetadataAndDocStringPass
 from torch import Tensor, nn
 
@@ -24,6 +23,7 @@ from tmcli.methods.exported.model import (
     Layout,
     graph_inputs,
 )
+from tmcli.methods.exported.runtime import import_runtime
 from tmcli.methods.transformer.frozen import FrozenModel
 from tmcli.methods.transformer.heads import Head
 from tmcli.methods.transformer.splitter import Splitter
@@ -107,6 +107,9 @@ def write_graphs(model: Any, folder: Path) -> Layout:
 def quantise(folder: Path, layout: Layout) -> None:
     """The encoder's matrices and embeddings, with a scale for each output of a matrix."""
     path = folder / (ENCODER_FILE if layout.frozen else MODEL_FILE)
+    import_runtime()
+    from onnxruntime.quantization import QuantType, quantize_dynamic
+
     graph = onnx.load(path)
     # The quantiser infers the shapes again, and takes the exporter's for contradictions.
     del graph.graph.value_info[:]

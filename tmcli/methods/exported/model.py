@@ -10,15 +10,21 @@ import numpy as np
 from tokenizers import Tokenizer
 
 from tmcli.engine.sequences import Encoded
-from tmcli.errors import InputError, require_extra
+from tmcli.errors import InputError
+from tmcli.methods.exported.runtime import import_runtime
 from tmcli.methods.transformer.adapters import ADAPTERS
 from tmcli.methods.transformer.adapters.base import Reach
 from tmcli.methods.transformer.splitter import Splitter
+from tmcli.methods.transformer.window_pooling import (
+    mean_of_windows,
+    stored_logit_scale,
+    unit_length,
+)
 from tmcli.progress import track
 from tmcli.runs.processes import cores
 from tmcli.runs.record import read_run
 from tmcli.settings.groups import LoadSettings
-from tmcli.tasks.base import Decoding, Task, per_input
+from tmcli.tasks.base import Decoding, Record, Task, per_input
 
 MODEL_FILE, ENCODER_FILE, HEAD_FILE = "model.onnx", "encoder.onnx", "head.onnx"
 TOKENIZER_FILE = "tokenizer.json"
@@ -34,8 +40,7 @@ def graph_inputs(sequence: Encoded, with_segments: bool = True) -> dict[str, np.
 
 class Graph:
     def __init__(self, path: Path) -> None:
-        import onnxruntime
-
+        onnxruntime = import_runtime()
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads, options.log_severity_level = 1, 4
         # It would plan, and keep, a layout of memory for each length of text.
@@ -67,8 +72,16 @@ class ExportedModel:
     """
 
     def __init__(
-        self, folder: Path, task: Task, decoding: Decoding, reach: Reach, layout: Layout
+        self,
+        folder: Path,
+        task: Task,
+        decoding: Decoding,
+        reach: Reach,
+        layout: Layout,
+        logit_scale: float,
     ) -> None:
+        """`logit_scale` is the factor by which calibration multiplied the original's logits."""
+        self.logit_scale = logit_scale
         self.task, self.decoding, self.reach, self.layout = task, decoding, reach, layout
         self.adapter: Any = ADAPTERS[task.name]
         try:
@@ -84,7 +97,7 @@ class ExportedModel:
     def load(
         cls, folder: str, task: Task, decoding: Decoding, settings: LoadSettings
     ) -> "ExportedModel":
-        require_extra("onnx", "onnxruntime")
+        import_runtime()
         if settings.device not in ("auto", "cpu") or settings.precision != "auto":
             raise InputError("An export runs on the CPU as it is. Drop --device and --precision.")
         run = read_run(Path(folder))
@@ -94,17 +107,22 @@ class ExportedModel:
                 f"--max-length is {settings.max_length}, but this export takes {most}. Lower it, "
                 "or give it to `tmcli export`."
             )
-        reach = Reach(
-            settings.max_length or most, settings.long or "truncate", settings.context or "sentence"
-        )
-        return cls(Path(folder), task, decoding, reach, Layout(**(run.export or {})["layout"]))
+        reach = Reach.of(settings, settings.max_length or most)
+        layout = Layout(**(run.export or {})["layout"])
+        return cls(Path(folder), task, decoding, reach, layout, stored_logit_scale(folder))
+
+    def predict_with_cuts(self, inputs: Sequence[Any]) -> tuple[list[Any], list[Record]]:
+        return self.predict(inputs), self.adapter.cuts(inputs, self.splitter, self.reach)
 
     def predict(self, inputs: Sequence[Any]) -> list[Any]:
         return self.task.decode(self.logits(inputs), self.decoding)
 
     def logits(self, inputs: Sequence[Any]) -> list[np.ndarray]:
         encoding = self.adapter.encode(inputs, self.splitter, self.reach)
-        sequences, nothing = encoding.sequences, np.empty((0, len(self.decoding.labels)))
+        sequences, nothing = (
+            encoding.sequences,
+            np.empty((0, len(self.decoding.labels)), np.float32),
+        )
         found: list[np.ndarray] = []
         with track("Predicting") as show:
             for start in range(0, len(sequences), _SEQUENCES_AT_ONCE):
@@ -114,12 +132,29 @@ class ExportedModel:
                 show(len(found) / len(sequences), "")
         if not found:
             return [nothing] * len(inputs)
-        if self.layout.frozen and self.adapter.pools and not self.layout.pooling:
-            sizes = per_input(np.array([*map(len, found)]), encoding.picks)
-            rows = per_input(np.concatenate(found), [own.sum() for own in sizes])
+        counts = encoding.picks
+        if self.head is None:
+            rows = np.concatenate(found)
         else:
-            rows = per_input(*self.adapter.decisions(np.concatenate(found), encoding.picks))
-        return [self._decided(own) if len(own) else nothing for own in rows]
+            blocks, counts = self._head_inputs(found, counts)
+            rows = np.concatenate(
+                [nothing, *(self._decided(self.head, own) for own in blocks if len(own))]
+            )
+        return self.adapter.decisions(rows, counts, self.reach, self.logit_scale)
+
+    def _head_inputs(
+        self, found: list[np.ndarray], picks: list[int]
+    ) -> tuple[list[np.ndarray], list[int]]:
+        """Return the blocks of rows that the head reads, and how many logits each input gets."""
+        if not self.adapter.pools:
+            return per_input(np.concatenate(found), picks), picks
+        if self.reach.window_pooling != "mean":
+            return found, picks
+        one_each = [1] * len(picks)
+        if self.layout.pooling:
+            return per_input(mean_of_windows(np.concatenate(found), picks), one_each), one_each
+        sizes = per_input(np.array([*map(len, found)]), picks)
+        return per_input(np.concatenate(found), [own.sum() for own in sizes]), one_each
 
     def _read(self, sequence: Encoded) -> np.ndarray:
         """A row for each pick, or for each piece where a head reads them all."""
@@ -130,10 +165,8 @@ class ExportedModel:
             return _POOLINGS[self.layout.pooling](output[0], axis=0)[None]
         return output[0] if self.layout.frozen else output
 
-    def _decided(self, rows: np.ndarray) -> np.ndarray:
-        if self.head is None:
-            return rows
+    def _decided(self, head: Graph, rows: np.ndarray) -> np.ndarray:
         if self.layout.pooling:
-            rows = rows / np.linalg.norm(rows).clip(1e-12)
+            rows = unit_length(rows)
         # The head was trained on features that were kept at half precision.
-        return self.head({"features": rows.astype(np.float16).astype(np.float32)})
+        return head({"features": rows.astype(np.float16).astype(np.float32)})

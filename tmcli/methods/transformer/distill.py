@@ -70,7 +70,8 @@ class Distill(Finetune):
     ) -> Tensor:
         """Hinton, Vinyals and Dean's (2015). The square keeps the soft part's gradient to scale."""
         settings, gold = self.job.settings, self.gold[targets]
-        logits = self.reader.adapter.logits(self.reader.encoder, sequences)
+        adapter = self.reader.adapter
+        logits = adapter.training_logits(adapter.logits, self.reader, sequences)
         soft = cross_entropy(
             logits / self.temperature, self.chances[targets], by_class, reduction="none"
         )

@@ -12,6 +12,7 @@ from tmcli.engine.pooling import pooled
 from tmcli.engine.sequences import Encoded
 from tmcli.errors import InputError
 from tmcli.methods.transformer.reader import Reader
+from tmcli.methods.transformer.window_pooling import mean_of_windows, unit_length
 from tmcli.settings.groups import Pooling
 from tmcli.tasks.base import per_input
 
@@ -40,15 +41,17 @@ class Features:
     def read(
         self, reader: Reader, inputs: Sequence[Any], dtype: type = np.float32
     ) -> tuple[np.ndarray, list[int]]:
-        """The rows, and how many each input has. A pooled row has unit length."""
+        """Return the rows, and how many each input has. A pooled row has unit length.
+
+        A long text has a pooled row for each window, unless its model takes their mean.
+        """
         encoding = reader.encode(inputs)
         sequences, sizes = encoding.sequences, encoding.picks
         if self.pooling:
             rows = reader.read(sequences, self._pooled, "Encoding")
-            rows, sizes = reader.adapter.decisions(rows, sizes)
-            return (rows / np.linalg.norm(rows, axis=1, keepdims=True).clip(1e-12)).astype(
-                dtype
-            ), sizes
+            if reader.reach.window_pooling == "mean":
+                rows, sizes = mean_of_windows(rows, sizes), [1] * len(sizes)
+            return unit_length(rows).astype(dtype), sizes
         if reader.adapter.pools:
             sequences = [*map(_every_piece, sequences)]
             sizes = [int(own.sum()) for own in per_input(np.array([*map(len, sequences)]), sizes)]

@@ -32,9 +32,10 @@ from tmcli.methods.transformer.reader import Reader
 from tmcli.methods.transformer.restraint import body_groups, check_restraint, restrained
 from tmcli.methods.transformer.setup import open_reader, reading_seconds, start_from
 from tmcli.methods.transformer.stock_head import output_layer, with_head
+from tmcli.methods.transformer.window_pooling import stored_logit_scale
 from tmcli.progress import log, summed_shares
 from tmcli.settings.groups import LoadSettings
-from tmcli.tasks.base import Decoding, Task
+from tmcli.tasks.base import Decoding, Record, Task, per_input
 
 _WARM_UP = 0.1
 
@@ -48,12 +49,26 @@ class FinetunedModel:
     def predict(self, inputs: Sequence[Any]) -> list[Any]:
         return self.reader.adapter.predict(self.reader, inputs, self.task, self.decoding)
 
+    def predict_with_cuts(self, inputs: Sequence[Any]) -> tuple[list[Any], list[Record]]:
+        return self.reader.adapter.predict_with_cuts(self.reader, inputs, self.task, self.decoding)
+
+    def window_logits(self, texts: Sequence[Any]) -> list[np.ndarray]:
+        """Return each text's (windows, labels), before they are pooled."""
+        reader, encoding = self.reader, self.reader.encode(texts)
+        rows = reader.read(encoding.sequences, reader.adapter.logits, "Predicting")
+        return per_input(rows, encoding.picks)
+
+    @property
+    def logit_scale(self) -> float:
+        return self.reader.logit_scale
+
     def logits(self, inputs: Sequence[Any]) -> list[np.ndarray]:
         return self.reader.logits(self.reader.encode(inputs))
 
     def scale_logits(self, factor: float) -> None:
         for parameter in output_layer(self.reader.encoder.model).parameters():
             parameter.detach().mul_(factor)
+        self.reader = replace(self.reader, logit_scale=self.logit_scale * factor)
 
     def save(self, folder: Path) -> None:
         self.reader.save(folder)
@@ -185,4 +200,5 @@ class Finetune:
             raise ValueError(f"it has no trained weights for {', '.join(sorted(fresh))}")
         if task.has_labels and pretrained.config.num_labels != len(decoding.labels):
             raise ValueError("its head does not match its labels")
+        reader = replace(reader, logit_scale=stored_logit_scale(folder))
         return FinetunedModel(task, decoding, reader)

@@ -18,6 +18,7 @@ from tmcli.engine.checkpoints import load_weights, save_weights
 from tmcli.engine.devices import to_device
 from tmcli.engine.optimiser import decay_groups, schedule_named
 from tmcli.engine.plan import Length, Plan
+from tmcli.engine.pooling import log_mean_exp
 from tmcli.engine.pretrained import ENCODER_FOLDER, Pretrained
 from tmcli.methods.base import Fitted, Job
 from tmcli.methods.label_loss import LabelLoss, start_at_priors
@@ -25,18 +26,40 @@ from tmcli.methods.transformer.feature_store import FeatureStore
 from tmcli.methods.transformer.features import Features
 from tmcli.methods.transformer.heads import Head
 from tmcli.methods.transformer.reader import Reader
-from tmcli.methods.transformer.setup import open_reader, reading_seconds, start_from
-from tmcli.progress import Stopwatch, log
+from tmcli.methods.transformer.setup import (
+    open_for_training,
+    open_reader,
+    reading_seconds,
+    start_from,
+)
+from tmcli.methods.transformer.splitter import Splitter
+from tmcli.methods.transformer.window_pooling import TEMPERATURE, stored_logit_scale
+from tmcli.progress import Stopwatch, log, summed_shares
 from tmcli.runs.record import read_run
 from tmcli.settings.groups import LoadSettings
 from tmcli.settings.training import FinetuneSettings
-from tmcli.tasks.base import Decoding, Task, per_input
+from tmcli.tasks.base import Decoding, Record, Task, per_input
 
 _HEAD_FILE = "head.safetensors"
 _EPOCHS, _FEWEST_STEPS, _BATCH_SIZE = 10, 300, 32
 _WARM_UP = 0.05
 _DEEP_RATE, _DEEP_DROPOUT = 2e-3, 0.3
 _ROWS_AT_ONCE = 8192
+_TEXTS_TO_MEASURE = 200
+_MOST_RATE_FACTOR = 4
+_HIGHEST_RATE = 0.05
+
+
+@dataclass(frozen=True)
+class _Input:
+    """The features of one input. Its length is their number of rows."""
+
+    rows: np.ndarray
+    windows: list[int]
+    """How many of the rows each window has. The head reads one window at a time."""
+
+    def __len__(self) -> int:
+        return len(self.rows)
 
 
 @dataclass
@@ -45,23 +68,38 @@ class FrozenModel:
     decoding: Decoding
     store: FeatureStore
     head: Head
+    logit_scale: float = 1.0
+    """The factor by which calibration has multiplied the head's logits."""
 
     def predict(self, inputs: Sequence[Any]) -> list[Any]:
         return self.task.decode(self.logits(inputs), self.decoding)
 
+    def predict_with_cuts(self, inputs: Sequence[Any]) -> tuple[list[Any], list[Record]]:
+        reader = self.reader
+        cuts = reader.adapter.cuts(inputs, Splitter.of(reader.tokenizer), reader.reach)
+        return self.predict(inputs), cuts
+
     def logits(self, inputs: Sequence[Any]) -> list[np.ndarray]:
-        return self.logits_of(per_input(*self.store.features(inputs)))
+        return self.logits_of(_features(self.store, inputs))
+
+    def window_logits(self, texts: Sequence[Any]) -> list[np.ndarray]:
+        """Return each text's (windows, labels), before they are pooled."""
+        return per_input(*self._head_logits(_features(self.store, texts)))
+
+    def logits_of(self, features: list[_Input]) -> list[np.ndarray]:
+        rows, sizes = self._head_logits(features)
+        return self.reader.adapter.decisions(rows, sizes, self.reader.reach, self.logit_scale)
 
     @torch.inference_mode()
-    def logits_of(self, features: list[np.ndarray]) -> list[np.ndarray]:
+    def _head_logits(self, features: list[_Input]) -> tuple[np.ndarray, list[int]]:
+        """Return the logits of every window or word, and how many of those each input has."""
         self.head.eval()
-        found: list[np.ndarray] = []
+        found = [np.empty((0, len(self.decoding.labels)), np.float32)]
         for part in passes(features, _ROWS_AT_ONCE):
-            sizes = [1 if self.reader.adapter.pools else len(rows) for rows in part]
-            nothing = np.empty((0, len(self.decoding.labels)), np.float32)
-            logits = _forward(self.head, part).cpu().numpy() if any(sizes) else nothing
-            found += per_input(logits, sizes)
-        return found
+            if any(map(len, part)):
+                found.append(_forward(self.head, part).cpu().numpy())
+        pools = self.reader.adapter.pools
+        return np.concatenate(found), [len(one.windows if pools else one) for one in features]
 
     @property
     def reader(self) -> Reader:
@@ -70,6 +108,7 @@ class FrozenModel:
     def scale_logits(self, factor: float) -> None:
         for parameter in self.head.output.parameters():
             parameter.detach().mul_(factor)
+        self.logit_scale *= factor
 
     def save(self, folder: Path) -> None:
         self.reader.save(folder / ENCODER_FOLDER)
@@ -77,12 +116,8 @@ class FrozenModel:
 
 
 @dataclass(frozen=True)
-class _Item:
-    rows: np.ndarray
+class _Item(_Input):
     targets: np.ndarray
-
-    def __len__(self) -> int:
-        return len(self.rows)
 
 
 class Frozen:
@@ -91,14 +126,14 @@ class Frozen:
         pretrained, self.resolved = start_from(job)
         if settings.keep_layers:
             pretrained.keep_layers(settings.keep_layers)
-        reader, _ = open_reader(pretrained, AutoModel, job.task, settings)
+        reader, _ = open_for_training(pretrained, AutoModel, job)
         self.reader = reader
         self.features = Features.chosen(reader, settings.layers, settings.pooling)
         self.store = FeatureStore(reader, _read_by(settings.head, self.features), job.cache)
         batch_size, is_linear = settings.batch_size or _BATCH_SIZE, settings.head == "linear"
         per_epoch = -(-len(job.train) // batch_size)
         self.length = Length.of(settings, per_epoch, max(_EPOCHS * per_epoch, _FEWEST_STEPS))
-        rate = reader.adapter.head_rate(len(job.train)) if is_linear else _DEEP_RATE
+        rate = _linear_rate(reader, job) if is_linear else _DEEP_RATE
         dropout = 0.0 if is_linear else _DEEP_DROPOUT
         self.resolved |= {
             "batch_size": batch_size,
@@ -138,9 +173,11 @@ class Frozen:
 
     def _plan(self, job: Job[FinetuneSettings], store: FeatureStore) -> tuple[Plan, FrozenModel]:
         settings, resolved = job.settings, self.resolved
-        features, sizes = store.features([example.input for example in job.train])
-        selection = per_input(*store.features([example.input for example in job.selection]))
-        items = [*map(_Item, per_input(features, sizes), job.target_ids())]
+        inputs = [example.input for example in job.train]
+        features, sizes = store.features(inputs)
+        selection = _features(store, [example.input for example in job.selection])
+        windows = _window_sizes(store, inputs, sizes)
+        items = [*map(_Item, per_input(features, sizes), windows, job.target_ids())]
         torch.manual_seed(settings.seed)
         head = Head(
             settings.head,
@@ -157,7 +194,9 @@ class Frozen:
         )
 
         def loss(part: Sequence[_Item], batch: Sequence[_Item]) -> Tensor:
-            logits = _forward(head, [item.rows for item in part])
+            logits = _forward(head, part)
+            if store.reader.adapter.pools:
+                logits = log_mean_exp(logits, [len(item.windows) for item in part], TEMPERATURE)
             right = to_device(np.concatenate([item.targets for item in part]), logits.device)
             return summed(logits, right) / sum(len(item.targets) for item in batch)
 
@@ -190,7 +229,38 @@ class Frozen:
         head = Head(trained["head"], len(weights["centre"]), len(decoding.labels), features.pooling)
         load_weights(head, Path(folder) / _HEAD_FILE)
         store = FeatureStore(reader, _read_by(trained["head"], features))
-        return FrozenModel(task, decoding, store, head.to(reader.encoder.model.device))
+        head.to(reader.encoder.model.device)
+        return FrozenModel(task, decoding, store, head, stored_logit_scale(folder))
+
+
+def _linear_rate(reader: Reader, job: Job) -> float:
+    """A head that must also find the deciding window has further to go, so it learns faster."""
+    rate = reader.adapter.head_rate(len(job.train))
+    if not reader.adapter.pools:
+        return rate
+    sample = job.train[:: max(1, len(job.train) // _TEXTS_TO_MEASURE)]
+    with summed_shares(told=False):
+        windows = len(reader.encode([example.input for example in sample]).sequences)
+    return round(min(rate * min(windows / len(sample), _MOST_RATE_FACTOR), _HIGHEST_RATE), 4)
+
+
+def _features(store: FeatureStore, inputs: Sequence[Any]) -> list[_Input]:
+    rows, sizes = store.features(inputs)
+    return [*map(_Input, per_input(rows, sizes), _window_sizes(store, inputs, sizes))]
+
+
+def _window_sizes(store: FeatureStore, inputs: Sequence[Any], sizes: list[int]) -> list[list[int]]:
+    """Return how the rows of each input, of which there are `sizes`, divide into windows."""
+    reader = store.reader
+    if store.kind.pooling:
+        return [[1] * size for size in sizes]
+    windows = [[size] for size in sizes]
+    if reader.adapter.pools and reader.reach.window_pooling != "mean":
+        # A BiLSTM has a row for each token, so only a text with more rows than fit has windows.
+        for at, size in enumerate(sizes):
+            if size > reader.reach.max_length:
+                windows[at] = [*map(len, reader.encode([inputs[at]]).sequences)]
+    return windows
 
 
 def _read_by(head: str, features: Features) -> Features:
@@ -198,8 +268,8 @@ def _read_by(head: str, features: Features) -> Features:
     return replace(features, pooling=None) if head == "bilstm" else features
 
 
-def _forward(head: Head, features: Sequence[np.ndarray]) -> Tensor:
-    rows = to_device(np.concatenate(features), head.centre.device)
+def _forward(head: Head, features: Sequence[_Input]) -> Tensor:
+    rows = to_device(np.concatenate([one.rows for one in features]), head.centre.device)
     # Its products are too small to gain from bf16.
     with torch.autocast(rows.device.type, enabled=False):
-        return head(rows, [*map(len, features)])
+        return head(rows, [size for one in features for size in one.windows])

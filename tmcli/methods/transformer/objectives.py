@@ -12,7 +12,7 @@ from tmcli.engine.batches import Batches, ByWeight, Shuffled
 from tmcli.engine.devices import to_device
 from tmcli.engine.encoders import Encoder, encoder_for
 from tmcli.engine.pretrained import Pretrained
-from tmcli.engine.sequences import Encoded
+from tmcli.engine.sequences import Encoded, windows_of
 from tmcli.methods.base import Further
 from tmcli.methods.label_loss import LabelLoss, start_at_priors
 from tmcli.methods.transformer.adapters import ADAPTERS
@@ -21,7 +21,6 @@ from tmcli.methods.transformer.reader import Reader
 from tmcli.methods.transformer.stock_head import start_afresh
 from tmcli.pretraining.exercises import Masker, Pair
 from tmcli.pretraining.masked_model import SCORING_MASK_RATE, load_with_word_head, warn_of_new_head
-from tmcli.tasks.base import per_input
 
 
 def joint_loss(
@@ -67,14 +66,15 @@ class FurtherTask:
         self.batches = batches_of(self.reader, self.lessons, len(job.train), batch_size, seed)
 
     def summed(self, sequences: list[Encoded], targets: Tensor) -> Tensor:
-        return self._loss(self._logits(self.reader.encoder, sequences), targets)
+        logits = self.reader.adapter.training_logits(self._logits, self.reader, sequences)
+        return self._loss(logits, targets)
 
     def facts(self) -> dict[str, Any]:
         job, score = self.further.job, None
         if job.selection:
             encoding = self.reader.encode([example.input for example in job.selection])
             rows = self.reader.read(encoding.sequences, self._logits, "Scoring")
-            logits = per_input(*self.reader.adapter.decisions(rows, encoding.picks))
+            logits = self.reader.adapter.decisions(rows, encoding.picks, self.reader.reach)
             score = job.selection_score(job.task.decode(logits, job.decoding))
         return {
             "data": self.further.name,
@@ -111,6 +111,7 @@ class MaskedWords:
     def at(self, step: int) -> list[Lesson]:
         random = np.random.default_rng([self._seed, step, self._objective])
         batch: Sequence[Any] = self._main.at(step)
-        texts = [lesson.sequence.ids[1:-1] for lesson in batch if len(lesson) > 2]
+        windows = (window for lesson in batch for window in windows_of(lesson.sequence))
+        texts = [window.ids[1:-1] for window in windows if len(window) > 2]
         exercises = (self._masker.exercise(Pair(ids), random) for ids in texts)
         return [Lesson(item.words, item.targets, self._objective) for item in exercises]

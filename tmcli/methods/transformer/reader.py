@@ -14,7 +14,6 @@ from tmcli.engine.pretrained import save_pretrained
 from tmcli.engine.sequences import Encoded
 from tmcli.methods.transformer.adapters.base import Encoding, Reach
 from tmcli.methods.transformer.splitter import Splitter
-from tmcli.tasks.base import per_input
 
 
 @dataclass(frozen=True)
@@ -24,6 +23,10 @@ class Reader:
     adapter: Any
     """An `Adapter`. `encode` and `logits` need one for labels."""
     reach: Reach
+    logit_scale: float = 1.0
+    """The factor by which calibration has multiplied the logits of the model's own head."""
+    symbols: tuple[str, ...] = ()
+    """The characters that were added to the tokenizer for this training."""
 
     def encode(self, inputs: Sequence[Any]) -> Encoding:
         return self.adapter.encode(inputs, Splitter.of(self.tokenizer), self.reach)
@@ -31,7 +34,7 @@ class Reader:
     def logits(self, encoding: Encoding) -> list[np.ndarray]:
         """For each input, (decisions, labels)."""
         rows = self.read(encoding.sequences, self.adapter.logits, "Predicting")
-        return per_input(*self.adapter.decisions(rows, encoding.picks))
+        return self.adapter.decisions(rows, encoding.picks, self.reach, self.logit_scale)
 
     def read(
         self,

@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 
 from tmcli.data.examples import LabelledText
@@ -15,10 +16,12 @@ from tmcli.methods.pseudo_labels import UNSURE, pseudo_labels
 from tmcli.methods.transformer.feature_store import FeatureStore
 from tmcli.methods.transformer.features import Features
 from tmcli.methods.transformer.setup import reading_seconds
+from tmcli.methods.transformer.window_pooling import window_weights
 from tmcli.progress import Stopwatch, log
 from tmcli.runs.folder import FEATURES_CHECKPOINT, further
 from tmcli.runs.processes import process_count
 from tmcli.settings.fields import seconds
+from tmcli.tasks.base import per_input
 
 _LABELS_ALONE_TIME = 0.25
 """The share of --max-time that the first training may take."""
@@ -61,7 +64,7 @@ class SelfTraining:
             with Stopwatch() as watch:
                 alone = self.first.fit(further(checkpoint, "labels"))
                 texts = [*(example.input for example in job.train), *job.unlabeled]
-                features, _ = self._store(self.first.reader).features(texts)
+                features = self._text_vectors(alone.model, texts)
                 known = [ids[0] for ids in job.target_ids()]
                 guesses = pseudo_labels(features, known, job.settings.rounds)
             score = self._score(alone)
@@ -92,6 +95,18 @@ class SelfTraining:
             fitted = alone or self.kind(self._within(job, _LABELS_ALONE_TIME)).fit(None)
             fitted = replace(fitted, chosen=fitted.chosen | {"unlabeled": ()})
         return replace(fitted, facts=fitted.facts | {"self_training": facts}, seconds=spent)
+
+    def _text_vectors(self, model: Any, texts: list[str]) -> np.ndarray:
+        """Return one vector for each text. A window counts as much as it does for the model."""
+        rows, counts = self._store(self.first.reader).features(texts)
+        long = [at for at, count in enumerate(counts) if count > 1]
+        if not long:
+            return rows
+        windows = per_input(rows, counts)
+        vectors = np.stack([own[0] for own in windows])
+        for at, logits in zip(long, model.window_logits([texts[at] for at in long]), strict=True):
+            vectors[at] = window_weights(logits) @ windows[at]
+        return vectors
 
     def _with(self, guesses: list[int]) -> Job:
         job, settings = self.job, self.job.settings

@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections.abc import Callable, Sequence
-from dataclasses import fields
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -18,10 +18,12 @@ from tmcli.methods.transformer.adapters.base import Reach
 from tmcli.methods.transformer.reader import Reader
 from tmcli.pretraining.coverage import coverage
 from tmcli.progress import Stopwatch, log, summed_shares
-from tmcli.settings.groups import LoadSettings
+from tmcli.settings.groups import WHOLE_TEXT_LABELS, LoadSettings
 from tmcli.settings.training import TransferSettings
 from tmcli.tasks.base import Task
 
+WINDOW_TOKENS = 128
+"""Short windows keep the deciding passage apart from the rest, and cost less attention."""
 _MOST_PIECES_PER_WORD, _MOST_UNKNOWN = 1.5, 0.02
 _TEXTS_TO_JUDGE, _TRIAL_INPUTS = 500, 64
 
@@ -33,10 +35,24 @@ def open_reader(
     max_length = pretrained.max_length(settings.max_length)
     model, fresh = pretrained.weights(model_class, pick_device(settings))
     tokenizer = pretrained.tokenizer
-    given = {one.name: getattr(settings, one.name, None) for one in fields(Reach)[1:]}
-    manner: dict[str, Any] = {key: value for key, value in given.items() if value is not None}
-    reach = Reach(max_length, **manner)
+    reach = Reach.of(settings, max_length)
     return Reader(encoder_for(model, tokenizer), tokenizer, ADAPTERS[task.name], reach), fresh
+
+
+def open_for_training(
+    pretrained: Pretrained, model_class: Any, job: Job
+) -> tuple[Reader, set[str]]:
+    """Open a reader as `open_reader` does, with the defaults of a new run."""
+    reader, fresh = open_reader(pretrained, model_class, job.task, job.settings)
+    reach = replace(reader.reach, **_window_settings(job, reader.reach.max_length))
+    return replace(reader, reach=reach), fresh
+
+
+def _window_settings(job: Job, max_length: int) -> dict[str, Any]:
+    if job.task.name not in WHOLE_TEXT_LABELS:
+        return {}
+    length = min(job.settings.window_length or WINDOW_TOKENS, max_length)
+    return {"window_length": length, "window_pooling": "log-sum-exp"}
 
 
 def start_from(job: Job) -> tuple[Pretrained, dict[str, Any]]:
@@ -55,6 +71,7 @@ def start_from(job: Job) -> tuple[Pretrained, dict[str, Any]]:
         warn_of_poor_fit(name, pretrained.tokenizer, texts, adapter.multilingual_model)
     max_length = pretrained.max_length(settings.max_length)
     resolved = {"model": name, "device": device.type, "max_length": max_length}
+    resolved |= _window_settings(job, max_length)
     return pretrained, resolved | {"schedule": settings.schedule or "linear"}
 
 

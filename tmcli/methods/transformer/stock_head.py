@@ -13,7 +13,7 @@ from tmcli.methods.base import Job
 from tmcli.methods.label_loss import start_at_priors
 from tmcli.methods.transformer.adapters import ADAPTERS, stock_class
 from tmcli.methods.transformer.reader import Reader
-from tmcli.methods.transformer.setup import open_reader
+from tmcli.methods.transformer.setup import open_for_training
 from tmcli.progress import log
 
 
@@ -29,7 +29,7 @@ def with_head(pretrained: Pretrained, job: Job) -> tuple[Reader, list[str]]:
         pretrained.keep_layers(job.settings.keep_layers)
         rows = {}
     adapter.configure(config)
-    reader, fresh = open_reader(pretrained, stock_class(job.task.name), job.task, job.settings)
+    reader, fresh = open_for_training(pretrained, stock_class(job.task.name), job)
     if not job.task.has_labels:
         return reader, []
     model = reader.encoder.model

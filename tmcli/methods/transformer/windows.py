@@ -1,31 +1,52 @@
 """From pieces to sequences that fit the model."""
 
-from collections.abc import Callable
+from itertools import product
 
 import numpy as np
 
+from tmcli.settings.groups import Long
 
-def _head(pieces: np.ndarray, room: int) -> list[np.ndarray]:
-    return [pieces[:room]]
-
-
-def _head_and_tail(pieces: np.ndarray, room: int) -> list[np.ndarray]:
-    """A quarter from the start and the rest from the end, where a text tends to conclude."""
-    return [np.concatenate([pieces[: room // 4], pieces[room // 4 - room :]])]
+_MOST_COMBINATIONS = 16
+"""Of the windows of two long texts. More would make the time grow with the square of the length."""
 
 
-def _whole(pieces: np.ndarray, room: int) -> list[np.ndarray]:
-    """As few full windows as cover the text, evenly spaced."""
-    starts = np.linspace(0, len(pieces) - room, -(-len(pieces) // room)).round().astype(int)
-    return [pieces[start : start + room] for start in starts]
+def truncated(tokens: np.ndarray, room: int, long: Long) -> np.ndarray:
+    """Return the `room` tokens that `--long truncate` or `--long head-tail` keeps."""
+    if long == "head-tail" and len(tokens) > room:
+        # Most come from the end, where a text tends to conclude.
+        return np.concatenate([tokens[: room // 4], tokens[room // 4 - room :]])
+    return tokens[:room]
 
 
-LONG_TEXTS: dict[str, tuple[Callable[[np.ndarray, int], list[np.ndarray]], str]] = {
-    "truncate": (_head, "The model reads only their start; see --long and --max-length."),
-    "head-tail": (_head_and_tail, "The model reads only their start and their end."),
-    "windows": (_whole, "The model reads them in windows, and takes the mean."),
-}
-"""For each choice of --long: how a text is cut, and what the user is told."""
+def covering(tokens: np.ndarray, room: int) -> list[np.ndarray]:
+    """Return as few full windows as cover the tokens, evenly spaced."""
+    if len(tokens) <= room:
+        return [tokens]
+    starts = np.linspace(0, len(tokens) - room, -(-len(tokens) // room)).round().astype(int)
+    return [tokens[start : start + room] for start in starts]
+
+
+def covering_pair(
+    first: np.ndarray, second: np.ndarray, room: int, window: int
+) -> list[tuple[np.ndarray, np.ndarray]]:
+    """Return pairs of windows that cover both texts, with at most `room` tokens in each pair.
+
+    A text that fits half of the room stands whole beside each window of the other. Those have
+    `window` tokens, or as many as that text if it is longer. Of two long texts, each window meets
+    every window of the other, or if there are too many, the one at the same relative position.
+    """
+    shorter = min(len(first), len(second))
+    if shorter <= room // 2:
+        size = min(room - shorter, max(window, shorter))
+        return [*product(covering(first, size), covering(second, size))]
+    firsts, seconds = covering(first, room // 2), covering(second, room // 2)
+    if len(firsts) * len(seconds) <= _MOST_COMBINATIONS:
+        return [*product(firsts, seconds)]
+    count = max(len(firsts), len(seconds))
+    return [
+        (firsts[at * len(firsts) // count], seconds[at * len(seconds) // count])
+        for at in range(count)
+    ]
 
 
 def windows(words: list[list[int]], room: int) -> list[tuple[np.ndarray, np.ndarray]]:

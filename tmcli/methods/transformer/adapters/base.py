@@ -1,7 +1,7 @@
 """What an adapter is, and what those for labels share."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -9,8 +9,9 @@ import numpy as np
 from tmcli.engine.sequences import Encoded
 from tmcli.methods.base import Job
 from tmcli.methods.transformer.splitter import Splitter
-from tmcli.settings.groups import Context, Long
-from tmcli.tasks.base import Decoding, Task, per_input
+from tmcli.methods.truncation import INPUT_TRUNCATED, marked
+from tmcli.settings.groups import DEFAULT_LONG, Context, Long, WindowPooling
+from tmcli.tasks.base import Decoding, Record, Task, per_input
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -20,6 +21,8 @@ if TYPE_CHECKING:
 
 Summed = Callable[[list[Encoded], "Tensor"], "Tensor"]
 """From sequences and their targets to the sum of their losses."""
+Forward = Callable[["Encoder", Sequence[Encoded]], "Tensor"]
+"""From an encoder and sequences to a row for each pick."""
 
 
 @dataclass(frozen=True)
@@ -27,12 +30,27 @@ class Reach:
     """How much of an input, and of what is around it, a model reads, and how it may answer."""
 
     max_length: int
-    long: Long = "truncate"
+    long: Long = DEFAULT_LONG
     context: Context = "sentence"
+    window_length: int | None = None
+    """Of the windows over a text that is longer than `max_length`. With none, they are as long."""
+    window_pooling: WindowPooling = "log-sum-exp"
     prefix: str | None = None
     beams: int | None = None
     max_output: int | None = None
+    split_over: int | None = None
     unanswerable: bool | None = None
+
+    @classmethod
+    def of(cls, settings: Any, max_length: int) -> "Reach":
+        """Take the values that a command's settings give, and the defaults for the others."""
+        given = {one.name: getattr(settings, one.name, None) for one in fields(cls)}
+        values: dict[str, Any] = {key: value for key, value in given.items() if value is not None}
+        return cls(**values | {"max_length": max_length})
+
+    def window_room(self, special_tokens: int) -> int:
+        """Return how many tokens of a long text one window holds."""
+        return min(self.window_length or self.max_length, self.max_length) - special_tokens
 
 
 @dataclass(frozen=True)
@@ -86,6 +104,23 @@ class Adapter:
     ) -> list[Any]:
         raise NotImplementedError
 
+    def predict_with_cuts(
+        self, reader: "Reader", inputs: Sequence[Any], task: Task, decoding: Decoding
+    ) -> tuple[list[Any], list[Record]]:
+        """Return the predictions, and for each the keys that tell what was cut."""
+        cuts = self.cuts(inputs, Splitter.of(reader.tokenizer), reader.reach)
+        return self.predict(reader, inputs, task, decoding), cuts
+
+    def cuts(self, inputs: Sequence[Any], splitter: Splitter, reach: Reach) -> list[Record]:
+        """Return for each input the keys that tell whether only a part of it is read."""
+        if reach.long == "windows":
+            return [{} for _ in inputs]
+        return marked(INPUT_TRUNCATED, self.too_long(inputs, splitter, reach.max_length))
+
+    def too_long(self, inputs: Sequence[Any], splitter: Splitter, max_length: int) -> list[bool]:
+        """Return which inputs lose tokens under `--long truncate`."""
+        return [False] * len(inputs)
+
     def before_saving(self, reader: "Reader") -> None:
         """Tell the stock classes how the model is to be used."""
 
@@ -103,13 +138,17 @@ class LabelAdapter(Adapter):
         """Sequences that pick the places of the inputs' decisions."""
         raise NotImplementedError
 
-    def decisions(self, rows: np.ndarray, picks: list[int]) -> tuple[np.ndarray, list[int]]:
-        """From a row for each pick to a row for each decision, with their counts by input."""
-        return rows, picks
+    def decisions(
+        self, logits: np.ndarray, picks: list[int], reach: Reach, logit_scale: float = 1.0
+    ) -> list[np.ndarray]:
+        """Turn the logits of all picks into each input's (decisions, labels)."""
+        return per_input(logits, picks)
 
-    def targets(self, rows: np.ndarray, picks: list[int]) -> np.ndarray:
-        """From a row for each decision to a row for each pick."""
-        return rows
+    def training_logits(
+        self, forward: "Forward", reader: "Reader", sequences: Sequence[Encoded]
+    ) -> "Tensor":
+        """Return (decisions, labels) for the sequences of some lessons, with gradients."""
+        return forward(reader.encoder, sequences)
 
     def logits(self, encoder: "Encoder", batch: Sequence[Encoded]) -> "Tensor":
         """(picks, labels), from the stock head."""
@@ -132,14 +171,17 @@ class LabelAdapter(Adapter):
         """`answers` has an entry for each decision."""
         encoding = reader.encode(inputs)
         sizes = [len(sequence.picks) for sequence in encoding.sequences]
-        targets = per_input(self.targets(answers, encoding.picks), sizes)
-        return [*map(Lesson, encoding.sequences, targets)]
+        return [*map(Lesson, encoding.sequences, per_input(answers, sizes))]
 
     def loss(self, reader: "Reader", job: Job) -> Summed:
         from tmcli.methods.label_loss import LabelLoss
 
         summed = LabelLoss(job, reader.encoder.model.device)
-        return lambda sequences, targets: summed(self.logits(reader.encoder, sequences), targets)
+
+        def loss(sequences: list[Encoded], targets: "Tensor") -> "Tensor":
+            return summed(self.training_logits(self.logits, reader, sequences), targets)
+
+        return loss
 
     def predict(
         self, reader: "Reader", inputs: Sequence[Any], task: Task, decoding: Decoding

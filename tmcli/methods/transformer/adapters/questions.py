@@ -12,6 +12,7 @@ from tmcli.engine.sequences import Encoded
 from tmcli.methods.base import Job
 from tmcli.methods.transformer.adapters.base import Adapter, Lesson, Summed
 from tmcli.methods.transformer.splitter import PairFrame, Splitter
+from tmcli.methods.transformer.windows import covering, truncated
 from tmcli.progress import warn_of_share
 from tmcli.tasks.base import Decoding, Task, per_input
 from tmcli.tasks.questions import Prediction, quoted, unanswered
@@ -82,6 +83,10 @@ class QuestionAdapter(Adapter):
 
         return summed
 
+    def too_long(self, inputs: Sequence[Pair], splitter: Splitter, max_length: int) -> list[bool]:
+        room = (max_length - PairFrame(splitter).size) // 2
+        return [len(own) > room for own in splitter.arrays([question for question, _ in inputs])]
+
     def predict(
         self, reader: "Reader", inputs: Sequence[Pair], task: Task, decoding: Decoding
     ) -> list[Prediction]:
@@ -105,19 +110,31 @@ def _windows(reader: "Reader", inputs: Sequence[Pair]) -> Iterator[list[_Window]
     splitter = Splitter.of(reader.tokenizer)
     frame, located = PairFrame(splitter), lru_cache(maxsize=64)(splitter.located)
     both = reader.reach.max_length - frame.size
-    questions = [*splitter.arrays([question for question, _ in inputs])]
-    what = f"have a question of over {both // 2} pieces, of which only the start is read."
-    warn_of_share(sum(len(own) > both // 2 for own in questions), len(inputs), what)
+    questions = splitter.arrays([question for question, _ in inputs])
+    cut = 0
     for whole_question, (_, passage) in zip(questions, inputs, strict=True):
-        question, (pieces, offsets) = whole_question[: both // 2], located(passage)
-        room = both - len(question)
-        step, last = room - min(_MOST_OVERLAP, room // 2), max(0, len(pieces) - room)
+        tokens, offsets = located(passage)
+        if reader.reach.long == "windows":
+            # A question that would crowd out its passage is read in parts, each with all of that.
+            parts = covering(whole_question, max(both // 2, both - max(1, len(tokens))))
+        else:
+            parts = [truncated(whole_question, both // 2, reader.reach.long)]
+            cut += len(whole_question) > both // 2
+        room = both - len(parts[0])
+        step, last = room - min(_MOST_OVERLAP, room // 2), max(0, len(tokens) - room)
         yield [
             _Window(
-                frame.around(question, pieces[at : at + room]), offsets[at : at + room], offsets, at
+                frame.around(part, tokens[at : at + room]), offsets[at : at + room], offsets, at
             )
+            for part in parts
             for at in [*range(0, last, step), last]
         ]
+    warn_of_share(
+        cut,
+        len(inputs),
+        f"have a question of over {both // 2} tokens, and --long {reader.reach.long} reads only a "
+        "part of it. To read it whole, give --long windows.",
+    )
 
 
 def _picks_of(question: Question, window: _Window) -> np.ndarray:
