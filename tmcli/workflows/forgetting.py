@@ -39,7 +39,8 @@ class Forgetting:
     def measured(self, tuned: Any) -> dict[str, Any]:
         weights = body_parameters(tuned.reader.encoder.model)
         for name, parameter in body_parameters(self._network).items():
-            parameter.copy_(weights[name])
+            # Fine-tuning may have added symbols to the end of the table of embeddings.
+            parameter.copy_(weights[name][: len(parameter)])
         before, after = self._before, self._score()
         worse = after - before if self._facts["metric"] == "mlm_loss" else before - after
         return self._facts | {"before": before, "after": after, "worsened_by": worse}

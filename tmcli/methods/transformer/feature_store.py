@@ -39,7 +39,7 @@ class FeatureStore:
         if self.path is None or not inputs:
             return self._read(inputs)
         keys, unread = [*map(self._key, inputs)], self.unread(inputs)
-        with closing(self._open()) as store:
+        with closing(self._open(self.path)) as store:
             self._add(store, unread)
             query = "SELECT rows, seconds, data FROM features WHERE key = ?"
             sizes, seconds, blocks = zip(
@@ -55,7 +55,7 @@ class FeatureStore:
     def unread(self, inputs: Sequence[Any]) -> list[Any]:
         known = set()
         if self.path is not None and self.path.exists():
-            with closing(self._open()) as store:
+            with closing(self._open(self.path)) as store:
                 known = {key for (key,) in store.execute("SELECT key FROM features")}
         by_key = {self._key(item): item for item in inputs}
         return [item for key, item in by_key.items() if key not in known]
@@ -82,25 +82,33 @@ class FeatureStore:
     def _read(self, inputs: Sequence[Any]) -> tuple[np.ndarray, list[int]]:
         return self.kind.read(self.reader, inputs, np.float16)
 
-    def _open(self) -> sqlite3.Connection:
-        store = sqlite3.connect(str(self.path))
+    def _open(self, path: Path) -> sqlite3.Connection:
+        # Features can be traced back to their text, so only the owner may read them.
+        path.touch(mode=0o600)
+        store = sqlite3.connect(path)
         store.execute(_SCHEMA)
         return store
 
     def _key(self, item: Any) -> bytes:
         read = surroundings(item) if self.reader.reach.context == "document" else item
-        return hashlib.blake2b(
-            json.dumps(read).encode(), digest_size=16, key=self._reading
-        ).digest()
+        content, symbols = json.dumps(read, ensure_ascii=False), "".join(self.reader.symbols)
+        # Runs on different rows add different symbols, and still share the texts that have none.
+        if not content.isascii() or not set(symbols).isdisjoint(content + content.lower()):
+            content += symbols
+        data = content.encode(errors="surrogatepass")
+        return hashlib.blake2b(data, digest_size=16, key=self._reading).digest()
 
     @cached_property
     def _reading(self) -> bytes:
         """Of all that decides the features. The weights count, since a folder can be retrained."""
         reader = self.reader
-        vocabulary = sorted(reader.tokenizer.get_vocab().items())
+        known = len(reader.tokenizer) - len(reader.symbols)
+        vocabulary = sorted(one for one in reader.tokenizer.get_vocab().items() if one[1] < known)
+        table = reader.encoder.model.get_input_embeddings().weight
         digest = hashlib.sha256(repr((reader.reach, self.kind, vocabulary, in_bf16())).encode())
         for name, weight in reader.encoder.model.named_parameters():
             # No feature passes through the pooler, which is often made afresh at random.
             if "pooler" not in name:
-                digest.update(weight.detach().flatten()[::101].cpu().numpy().tobytes())
+                rows = weight[:known] if weight is table else weight
+                digest.update(rows.detach().flatten()[::101].cpu().numpy().tobytes())
         return digest.digest()

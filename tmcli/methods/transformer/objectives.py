@@ -97,6 +97,10 @@ class MaskedWords:
         model = shared.encoder.model
         self.head, fresh = load_with_word_head(pretrained, model.device)
         warn_of_new_head(pretrained.source, fresh)
+        rows = model.get_input_embeddings().num_embeddings
+        if rows > self.head.get_input_embeddings().num_embeddings:
+            # The training text added symbols to the vocabulary.
+            self.head.resize_token_embeddings(rows, mean_resizing=False)
         decoder = self.head.get_output_embeddings()
         if decoder.weight is self.head.get_input_embeddings().weight:
             decoder.weight = model.get_input_embeddings().weight

@@ -11,11 +11,12 @@ from tmcli.data.context import InDocument
 from tmcli.engine.devices import accelerator_for, pick_device
 from tmcli.engine.encoders import encoder_for
 from tmcli.engine.pretrained import Pretrained
-from tmcli.errors import InputError
+from tmcli.errors import InputError, listed
 from tmcli.methods.base import Job
 from tmcli.methods.transformer.adapters import ADAPTERS
 from tmcli.methods.transformer.adapters.base import Reach
 from tmcli.methods.transformer.reader import Reader
+from tmcli.methods.transformer.symbols import add_symbols, missing_symbols
 from tmcli.pretraining.coverage import coverage
 from tmcli.progress import Stopwatch, log, summed_shares
 from tmcli.settings.groups import WHOLE_TEXT_LABELS, LoadSettings
@@ -42,10 +43,22 @@ def open_reader(
 def open_for_training(
     pretrained: Pretrained, model_class: Any, job: Job
 ) -> tuple[Reader, set[str]]:
-    """Open a reader as `open_reader` does, with the defaults of a new run."""
+    """Open a reader with the defaults of a new run, and the characters that the job needs."""
     reader, fresh = open_reader(pretrained, model_class, job.task, job.settings)
     reach = replace(reader.reach, **_window_settings(job, reader.reach.max_length))
-    return replace(reader, reach=reach), fresh
+    examples = [example for one in (job, *(also.job for also in job.also)) for example in one.train]
+    read = [example.text for example in examples]
+    read += [item if isinstance(item, str) else " ".join(item) for item in job.unlabeled]
+    written = [text for one in job.train for text in one.targets] if reader.adapter.writes else []
+    if symbols := missing_symbols(reader.tokenizer, read, written):
+        add_symbols(reader.encoder.model, reader.tokenizer, symbols)
+        log.info(f"Symbols  {len(symbols):,} added, which the tokenizer lacked: {listed(symbols)}")
+    if reader.tokenizer.is_fast:
+        texts = [
+            example.text for example in job.train[:: max(1, len(job.train) // _TEXTS_TO_JUDGE)]
+        ]
+        _warn_of_poor_fit(job, reader, texts)
+    return replace(reader, reach=reach, symbols=tuple(symbols)), fresh
 
 
 def _window_settings(job: Job, max_length: int) -> dict[str, Any]:
@@ -65,10 +78,6 @@ def start_from(job: Job) -> tuple[Pretrained, dict[str, Any]]:
     pretrained = Pretrained.open(name, settings.trust_remote_code, adapter.writes)
     accelerator_for(device)
     torch.manual_seed(settings.seed)
-    step = max(1, len(job.train) // _TEXTS_TO_JUDGE)
-    texts = [example.text for example in job.train[::step]]
-    if pretrained.tokenizer.is_fast:
-        warn_of_poor_fit(name, pretrained.tokenizer, texts, adapter.multilingual_model)
     max_length = pretrained.max_length(settings.max_length)
     resolved = {"model": name, "device": device.type, "max_length": max_length}
     resolved |= _window_settings(job, max_length)
@@ -96,13 +105,18 @@ def reading_seconds(read: Callable[[Sequence[Any]], Any], inputs: Sequence[Any])
     return watch.seconds * len(inputs) / max(1, len(sample))
 
 
-def warn_of_poor_fit(name: str, tokenizer: Any, texts: Sequence[str], multilingual: str) -> None:
+def _warn_of_poor_fit(job: Job, reader: Reader, texts: Sequence[str]) -> None:
     """Judged on plain lower-case words: names, numbers and codes split in any vocabulary."""
+    name = job.settings.model or reader.adapter.default_model
     words = [word for text in texts for word in text[:2000].split() if _is_plain(word)]
-    fit = coverage(tokenizer, [" ".join(words)])
-    if fit["pieces_per_word"] > _MOST_PIECES_PER_WORD or fit["unknown_rate"] > _MOST_UNKNOWN:
+    fit = coverage(reader.tokenizer, [" ".join(words)])
+    if fit["pieces_per_word"] <= _MOST_PIECES_PER_WORD and fit["unknown_rate"] <= _MOST_UNKNOWN:
+        return
+    multilingual = reader.adapter.multilingual_model
+    # Even a multilingual vocabulary splits many scripts finely, and there is no better one to name.
+    if name != multilingual:
         log.warning(
-            f"The vocabulary of {name} fits this text badly: {fit['pieces_per_word']:.2f} pieces a "
+            f"The vocabulary of {name} fits this text badly: {fit['pieces_per_word']:.2f} tokens a "
             f"word, {fit['unknown_rate']:.1%} unknown. If the text is not in the model's language, "
             f"try --model {multilingual}. If the model is your own, pretrain it on such text."
         )

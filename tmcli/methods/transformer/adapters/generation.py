@@ -1,21 +1,31 @@
 """A text that an encoder-decoder writes."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from tmcli.engine.sequences import Encoded
-from tmcli.errors import listed
+from tmcli.errors import InputError, listed
 from tmcli.methods.base import Job
+from tmcli.methods.transformer import sources
 from tmcli.methods.transformer.adapters.base import Adapter, Lesson, Summed
+from tmcli.methods.transformer.windows import truncated
+from tmcli.methods.truncation import INPUT_TRUNCATED, OUTPUT_TRUNCATED, marked
 from tmcli.progress import log, warn_of_share
-from tmcli.tasks.base import Decoding, Task
+from tmcli.settings.groups import Long
+from tmcli.tasks.base import Decoding, Record, Task
 
 if TYPE_CHECKING:
     from tmcli.methods.transformer.reader import Reader
 
-_BEAMS, _USUAL_OUTPUT, _SHORTEST_LIMIT = 4, 256, 32
+_BEAMS = 4
+_LONGEST_OUTPUT = 1024
+"""Tokens, for a model with no limit of its own. It leaves room to rewrite a source of 512."""
+_SHORTEST_LIMIT = 32
+_NO_PICKS = np.zeros(0, np.int64)
 # A model that was tuned for another job may carry rules that suit only that.
 _FORMER_RULES = (
     "min_length",
@@ -44,28 +54,51 @@ class GenerationAdapter(Adapter):
         )
 
     def manner(self, reader: "Reader", job: Job) -> dict[str, Any]:
-        reader.encoder.model.generation_config.update(**dict.fromkeys(_FORMER_RULES))
-        targets = [target for example in job.train for target in example.targets]
-        longest = max(map(len, reader.tokenizer(text_target=targets, verbose=False)["input_ids"]))
-        limit = min(reader.reach.max_length, max(_SHORTEST_LIMIT, 2 * longest))
-        return {"beams": _BEAMS, "max_output": limit, "prefix": _prefix(reader)}
+        model, prefix = reader.encoder.model, _prefix(reader)
+        model.generation_config.update(**dict.fromkeys(_FORMER_RULES))
+        texts, targets = _training_pairs(job)
+        read = [*map(len, _token_ids(reader, texts))]
+        written = [*map(len, _target_ids(reader, targets))]
+        translates = bool(sources.split_over_for_model(model.config, prefix))
+        return {
+            "beams": _BEAMS,
+            "max_output": min(_longest_target(reader), max(_SHORTEST_LIMIT, 2 * max(written))),
+            "prefix": prefix,
+            "split_over": sources.split_over_for_data(read, written, translates),
+        }
 
     def lessons(self, reader: "Reader", job: Job) -> list[Lesson]:
         """One for each reference. A sequence picks the places of its decoder."""
-        pairs = [(example.text, target) for example in job.train for target in example.targets]
-        sources, tokenizer = _sources(reader, [source for source, _ in pairs]), reader.tokenizer
-        written = tokenizer(text_target=[target for _, target in pairs], verbose=False)["input_ids"]
-        warn_of_share(
-            sum(tokenizer.unk_token_id in ids for ids in written),
-            len(written),
-            "have a target with characters that this model cannot write. If that matters, try "
-            f"--model {self.multilingual_model}.",
-        )
-        targets = _cut(written, reader.reach.max_length, "a target", "learnt")
+        texts, targets = _training_pairs(job)
+        encoded, cut = _encoded(reader, texts, _prefix(reader))
+        _warn_of_cut_sources(reader, cut)
+        written = _target_ids(reader, targets)
+        lines = [example.line for example in job.train for _ in example.targets]
+        self._require_writable(reader, targets, written, lines)
         return [
-            _Written(Encoded(source, np.arange(len(target))), target)
-            for source, target in zip(sources, targets, strict=True)
+            _Written(replace(source, picks=np.arange(len(target))), target)
+            for source, target in zip(encoded, _fitted(reader, written, lines), strict=True)
         ]
+
+    def _require_writable(
+        self, reader: "Reader", targets: list[str], written: list[list[int]], lines: list[Any]
+    ) -> None:
+        """Stop where adding characters did not help, as with a vocabulary of whole words."""
+        tokenizer = reader.tokenizer
+        # Some tokenizers put spaces around an added token, which would break a word apart.
+        letters = {
+            letter
+            for letter in reader.symbols
+            if letter.isalpha() and _round_trip(reader, letter * 2) != letter * 2
+        }
+        for target, ids, line in zip(targets, written, lines, strict=True):
+            if tokenizer.unk_token_id in ids or not letters.isdisjoint(target):
+                attempt = _round_trip(reader, target)
+                raise InputError(
+                    f"This model cannot write the training target {listed([repr(target)])} at line "
+                    f"{line}: its tokenizer makes {listed([repr(attempt)])} of it. Give a --model "
+                    f"for that language, such as {self.multilingual_model}."
+                )
 
     def loss(self, reader: "Reader", job: Job) -> Summed:
         writer: Any = reader.encoder
@@ -74,26 +107,60 @@ class GenerationAdapter(Adapter):
     def predict(
         self, reader: "Reader", inputs: Sequence[str], task: Task, decoding: Decoding
     ) -> list[str]:
+        return self.predict_with_cuts(reader, inputs, task, decoding)[0]
+
+    def predict_with_cuts(
+        self, reader: "Reader", inputs: Sequence[str], task: Task, decoding: Decoding
+    ) -> tuple[list[str], list[Record]]:
         writer: Any = reader.encoder
-        search, nothing = _search(reader), np.zeros(0, np.int64)
-        sources = [Encoded(ids, nothing) for ids in _sources(reader, inputs)]
-        outputs, unfinished = writer.write(sources, search)
-        what = f"have an output that was cut at {search['max_new_tokens']} pieces (--max-output)."
-        warn_of_share(unfinished, len(inputs), what)
-        return [reader.tokenizer.decode(ids, skip_special_tokens=True).strip() for ids in outputs]
+        search, prefix = _search(reader), _prefix(reader)
+        spans = _spans(reader, inputs, prefix)
+        parts = [text[a:b] for text, own in zip(inputs, spans, strict=True) for a, b in own]
+        encoded, cut_parts = _encoded(reader, parts, prefix)
+        written, unfinished_parts = writer.write(encoded, search)
+        decoded = [
+            reader.tokenizer.decode(ids, skip_special_tokens=True).strip() for ids in written
+        ]
+        outputs = [*map(sources.rejoined, inputs, spans, _by_input(decoded, spans))]
+        cut = [*map(any, _by_input(cut_parts, spans))]
+        unfinished = [*map(any, _by_input(unfinished_parts, spans))]
+        _warn_of_cut_sources(reader, cut)
+        warn_of_share(
+            sum(unfinished),
+            len(inputs),
+            f"have an output that was cut at {search['max_new_tokens']} tokens (--max-output).",
+        )
+        marks = zip(marked(INPUT_TRUNCATED, cut), marked(OUTPUT_TRUNCATED, unfinished), strict=True)
+        return outputs, [of_input | of_output for of_input, of_output in marks]
 
     def before_saving(self, reader: "Reader") -> None:
         reader.encoder.model.generation_config.update(**_search(reader))
 
 
+def _training_pairs(job: Job) -> tuple[list[str], list[str]]:
+    texts = [example.text for example in job.train for _ in example.targets]
+    return texts, [target for example in job.train for target in example.targets]
+
+
+def _by_input(values: list[Any], spans: list[list[tuple[int, int]]]) -> list[list[Any]]:
+    remaining = iter(values)
+    return [[*islice(remaining, len(own))] for own in spans]
+
+
 def _search(reader: "Reader") -> dict[str, Any]:
     reach = reader.reach
-    limit = min(reach.max_output or _USUAL_OUTPUT, _positions(reader) - 1)
+    limit = min(reach.max_output or _LONGEST_OUTPUT, (_positions(reader) or np.inf) - 1)
     return {"num_beams": reach.beams or _BEAMS, "max_new_tokens": limit, "do_sample": False}
 
 
-def _positions(reader: "Reader") -> float:
-    return getattr(reader.encoder.model.config, "max_position_embeddings", None) or np.inf
+def _positions(reader: "Reader") -> int | None:
+    return getattr(reader.encoder.model.config, "max_position_embeddings", None)
+
+
+def _longest_target(reader: "Reader") -> int:
+    if reader.reach.long != "windows":
+        return reader.reach.max_length
+    return _positions(reader) or max(reader.reach.max_length, _LONGEST_OUTPUT)
 
 
 def _prefix(reader: "Reader") -> str:
@@ -104,15 +171,92 @@ def _prefix(reader: "Reader") -> str:
     return reader.reach.prefix or ""
 
 
-def _sources(reader: "Reader", texts: Sequence[str]) -> list[np.ndarray]:
-    prefix = _prefix(reader)
-    asked = [prefix + text for text in texts]
-    found = reader.tokenizer(asked, verbose=False)["input_ids"] if asked else []
-    return _cut(found, reader.reach.max_length, "a source", "read")
+def _token_ids(reader: "Reader", texts: Sequence[str]) -> list[list[int]]:
+    return reader.tokenizer(list(texts), verbose=False)["input_ids"] if texts else []
 
 
-def _cut(found: list[list[int]], limit: int, side: str, use: str) -> list[np.ndarray]:
-    """The last piece stays, since it marks the end."""
-    what = f"have {side} of over {limit} pieces. Only its start is {use}; see --max-length."
-    warn_of_share(sum(len(ids) > limit for ids in found), len(found), what)
-    return [np.array(ids[:-1][: limit - 1] + ids[-1:], np.int64) for ids in found]
+def _target_ids(reader: "Reader", targets: list[str]) -> list[list[int]]:
+    return reader.tokenizer(text_target=targets, verbose=False)["input_ids"]
+
+
+def _round_trip(reader: "Reader", target: str) -> str:
+    (ids,) = _target_ids(reader, [target])
+    return reader.tokenizer.decode(ids, skip_special_tokens=True).strip()
+
+
+def _spans(reader: "Reader", texts: Sequence[str], prefix: str) -> list[list[tuple[int, int]]]:
+    """Return the parts of each source that get an output of their own."""
+    reach, limit = reader.reach, reader.reach.split_over
+    if limit is None and reach.long == "windows":
+        limit = sources.split_over_for_model(reader.encoder.model.config, prefix)
+        if limit is None:
+            _require_short(reader, texts, prefix)
+    if not limit:
+        return [[(0, len(text))] for text in texts]
+
+    def count(text: str) -> int:
+        return len(_token_ids(reader, [text])[0])
+
+    return [
+        sources.sentence_spans(text, count, limit) if len(ids) > limit else [(0, len(text))]
+        for text, ids in zip(texts, _token_ids(reader, texts), strict=True)
+    ]
+
+
+def _require_short(reader: "Reader", texts: Sequence[str], prefix: str) -> None:
+    limit = reader.reach.max_length
+    for text, ids in zip(texts, _token_ids(reader, [prefix + one for one in texts]), strict=True):
+        if len(ids) > limit:
+            raise InputError(
+                f"The source {listed([repr(text)])} has {len(ids):,} tokens, and this model reads "
+                f"{limit} at a time. Its files do not say whether it translates or summarises. "
+                f"Give --split-over {sources.SHORT_SOURCE} to have each sentence rewritten, or "
+                "--split-over 0 for one output from the whole source."
+            )
+
+
+def _encoded(
+    reader: "Reader", texts: Sequence[str], prefix: str
+) -> tuple[list[Encoded], list[bool]]:
+    """Return each source behind the prefix, and whether it was cut."""
+    reach, encoded, cut = reader.reach, [], []
+    (frame,) = _token_ids(reader, [prefix])
+    for text, ids in zip(texts, _token_ids(reader, [prefix + one for one in texts]), strict=True):
+        is_long = len(ids) > reach.max_length
+        if is_long and reach.long == "windows":
+            encoded.append(sources.in_windows(text, ids, frame, reach.max_length))
+        else:
+            encoded.append(Encoded(_cut(ids, reach.max_length, reach.long), _NO_PICKS))
+        cut.append(is_long and reach.long != "windows")
+    return encoded, cut
+
+
+def _fitted(reader: "Reader", targets: list[list[int]], lines: list[Any]) -> list[np.ndarray]:
+    """Return the targets whole. They are cut only where --long asks for that."""
+    limit = _longest_target(reader)
+    over = [at for at, ids in enumerate(targets) if len(ids) > limit]
+    if over and reader.reach.long == "windows":
+        raise InputError(
+            f"The training target at line {lines[over[0]]} has {len(targets[over[0]]):,} tokens, "
+            f"and this model writes at most {limit:,}. Targets that long: {len(over):,}. Split "
+            "those rows, or give --long truncate to learn only the start of each."
+        )
+    what = f"have a target of over {limit} tokens, of which only the start is learnt."
+    warn_of_share(len(over), len(targets), what)
+    return [_cut(ids, limit, "truncate") for ids in targets]
+
+
+def _cut(ids: list[int], limit: int, long: Long) -> np.ndarray:
+    """The last token stays, since it marks the end."""
+    tokens = np.array(ids, np.int64)
+    return np.concatenate([truncated(tokens[:-1], limit - 1, long), tokens[-1:]])
+
+
+def _warn_of_cut_sources(reader: "Reader", cut: list[bool]) -> None:
+    reach = reader.reach
+    warn_of_share(
+        sum(cut),
+        len(cut),
+        f"have a source of over {reach.max_length} tokens, and --long {reach.long} reads only a "
+        "part of it. To read it whole, give --long windows.",
+    )
