@@ -71,7 +71,8 @@ def test_pairs_are_framed_and_cut_as_the_tokenizer_does(vocabulary, limit):
         Pair(*(" ".join(random.choice(["the", "a", "team"], n)) for n in random.integers(1, 12, 2)))
         for _ in range(60)
     ]
-    ours = ADAPTERS["pairs"].encode(pairs, Splitter.of(tokenizer), Reach(limit)).sequences
+    reach = Reach(limit, "truncate")
+    ours = ADAPTERS["pairs"].encode(pairs, Splitter.of(tokenizer), reach).sequences
     theirs = tokenizer(*map(list, zip(*pairs, strict=True)), truncation=True, max_length=limit)
     assert [one.ids.tolist() for one in ours] == theirs["input_ids"]
     assert [one.segments.tolist() for one in ours] == theirs["token_type_ids"]

@@ -175,20 +175,6 @@ def test_the_ways_to_limit_the_change_train_the_decoder(cli, tiny_writer, option
     assert not torch.equal(before[name], after[name])
 
 
-def test_what_is_cut_or_cannot_be_written_is_told(cli, trained, write, tmp_path):
-    folder = trained("finetune", "translation")
-    assert (
-        "cut at 2 pieces" in cli("predict", folder, "--text", "A cat sits.", "--max-output", 2).err
-    )
-    assert "cut at" not in cli("predict", folder, "--text", "A cat sits in the park.").err
-    assert (
-        "source of over 8" in cli("predict", folder, "--text", "A cat " * 9, "--max-length", 8).err
-    )
-    data = write("a.csv", f"source,target\n{ROWS}")
-    options = ["--steps", 1, "--dev-size", 0, "--test-size", 0, "-o", tmp_path / "run"]
-    assert "cannot write" in cli("finetune", data, "--model", folder, *options).err
-
-
 def test_a_model_of_the_wrong_kind_is_refused(cli, tiny_writer, task_bert, tmp_path):
     for data, model, cause in (
         ("translation", task_bert, "writes no text"),

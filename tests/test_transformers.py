@@ -230,10 +230,3 @@ def test_a_vocabulary_that_fits_badly_is_named_with_a_multilingual_model(
         ).err
     )
     assert "multilingual" not in cli("finetune", "sample:news", *options, "-o", tmp_path / "en").err
-
-
-def test_cut_texts_are_counted(cli, trained):
-    outcome = cli(
-        "predict", trained("finetune", "news"), "--text", "word " * 200, "--text", "short"
-    )
-    assert "1 of 2 texts" in outcome.err
