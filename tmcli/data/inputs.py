@@ -106,7 +106,7 @@ def inputs_of(source: Source, settings: ReadSettings, with_context: bool) -> Inp
             *dict.fromkeys(table.columns) | {key: None for _, row in table.rows() for key in row}
         ]
 
-    if with_context and has_tokens and (group := group_column(table, settings)):
+    if with_context and (group := group_column(table, settings)):
         return Inputs(_in_groups(rows(), group), every_column, table.delimiter)
     return Inputs(rows(), every_column, table.delimiter)
 
@@ -124,7 +124,5 @@ def _split_at_tabs(lines: Iterable[str], name: str, first_line: int) -> Iterator
 
 def _in_groups(rows: Iterator[Row], column: str) -> Iterator[Row]:
     ahead, behind = tee(rows)
-    keyed = (
-        (text_of(cells.get(column), column).strip() or None, tuple(raw)) for raw, cells in ahead
-    )
+    keyed = ((text_of(cells.get(column), column).strip() or None, raw) for raw, cells in ahead)
     return zip(in_documents(keyed), (cells for _, cells in behind), strict=True)
