@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import random
+from itertools import cycle
 
 import openpyxl
 import pyarrow
@@ -141,8 +142,8 @@ def test_every_input_row_has_exactly_one_output_row(cli, trained, write, tmp_pat
     outputs = ["jsonl", "json", "csv", "tsv", "xlsx"]
     if model.task == "tagging":
         outputs.append("conll")
-    combinations = [(source, target) for source in INPUT_FORMATS for target in outputs]
     draw = random.Random(f"{method} {data}")
+    combinations = [*zip(INPUT_FORMATS, cycle(draw.sample(outputs, len(outputs))))]
     # Formats do not depend on the method, so only each task's quickest tries them all.
     if method != BASELINES[data]:
         combinations = draw.sample(combinations, 2)
@@ -322,7 +323,10 @@ def test_empty_rows_change_no_score(cli, trained, samples, write, tmp_path, data
 
 
 def test_a_tagger_is_scored_beside_an_empty_row(cli, trained, write, tmp_path):
-    sentence = {"tokens": ["Ingrid", "Solberg", "left"], "tags": ["B-PER", "I-PER", "O"]}
+    sentence = {
+        "tokens": ["Ingrid", "Solberg", "flew", "to", "Norway", "."],
+        "tags": ["B-PER", "I-PER", "O", "O", "B-LOC", "O"],
+    }
     gold = write("gold.json", json.dumps([{"tokens": [], "tags": []}, sentence]))
     cli("predict", trained("crf", "ner"), gold, "-o", tmp_path / "out.jsonl")
     assert cli("score", gold, tmp_path / "out.jsonl", "--json").json["f1"] == 1

@@ -21,7 +21,7 @@ def finished(trained, tmp_path):
 
 def test_the_record_holds_what_reports_need(trained, bert):
     run = json.loads((trained("finetune", "news") / "run.json").read_text())
-    assert (run["format_version"], run["task"], run["method"]) == (1, "classification", "finetune")
+    assert (run["format_version"], run["task"], run["method"]) == (2, "classification", "finetune")
     assert run["labels"] == ["Business", "Sci/Tech", "Sports", "World"]
     assert {name: split["size"] for name, split in run["splits"].items()} == {
         "train": 160,

@@ -8,6 +8,7 @@ from tmcli.errors import InputError
 __all__ = [
     "InputError",
     "Predictor",
+    "accept",
     "baseline",
     "check",
     "compare",
@@ -25,6 +26,7 @@ __all__ = [
 
 if TYPE_CHECKING:
     from tmcli.api import (
+        accept,
         baseline,
         check,
         compare,

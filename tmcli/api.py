@@ -12,11 +12,12 @@ from typing import Any, Concatenate, ParamSpec
 
 from tmcli.report.document import Report
 from tmcli.report.exports import as_object
+from tmcli.runs.read_files import protecting
 from tmcli.runs.record import Run
 from tmcli.settings.commands import CheckSettings, CompareSettings, EvaluateSettings
 from tmcli.settings.pretraining import PretrainSettings, VocabSettings
 from tmcli.settings.resolve import as_typed, resolve
-from tmcli.settings.shipping import ExplainSettings, ExportSettings, ServeSettings
+from tmcli.settings.shipping import AcceptSettings, ExplainSettings, ExportSettings, ServeSettings
 from tmcli.settings.training import (
     BaselineSettings,
     DistillSettings,
@@ -74,7 +75,9 @@ def _function(kind: Any, work: str, leading: Sequence[str]) -> Any:
             for name, value in given.items()
             if value is not None
         }
-        return _plain(workflow(resolve(kind, as_typed(kind, values))))
+        settings = resolve(kind, as_typed(kind, values))
+        with protecting(settings):
+            return _plain(workflow(settings))
 
     function.__name__ = function.__qualname__ = workflow.__name__
     function.__doc__ = f"{workflow.__doc__}\n\nAs `tmcli {workflow.__name__}`, with its options."
@@ -106,4 +109,5 @@ pretrain = _of_two(PretrainSettings, "pretrain:pretrain", "corpus")
 evaluate = _of_two(EvaluateSettings, "evaluate:evaluate", "model", "data")
 explain = _of_one(ExplainSettings, "explain:explain", "model")
 export = _of_two(ExportSettings, "export:export", "model")
+accept = _of_one(AcceptSettings, "accept:accept", "run")
 serve = _of_one(ServeSettings, "serve:serve", "model")

@@ -30,6 +30,7 @@ from tmcli.settings.training import (
     TuneSettings,
 )
 from tmcli.tasks.base import Metrics
+from tmcli.workflows import accept as accepting
 from tmcli.workflows import agree as agreeing
 from tmcli.workflows import check as checking
 from tmcli.workflows import compare as comparing
@@ -184,6 +185,10 @@ def serve(settings: shipping.ServeSettings, as_json: bool) -> None:
         sys.stdout.flush()
 
     serving.serve(settings, ready)
+
+
+def accept(settings: shipping.AcceptSettings, as_json: bool) -> None:
+    _show(accepting.accept(settings), [], as_json)
 
 
 def report(settings: commands.ReportSettings, as_json: bool) -> None:

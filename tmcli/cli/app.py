@@ -106,6 +106,12 @@ COMMANDS = (
         "tmcli serve runs/onnx --port 8000",
     ),
     Command(
+        "accept",
+        shipping.AcceptSettings,
+        "Record a run's model files as they are now, after you have changed one on purpose.",
+        "tmcli accept runs/minilm",
+    ),
+    Command(
         "embed",
         commands.EmbedSettings,
         "Write an encoder's vector for each text.",
@@ -172,7 +178,7 @@ _PANELS = {
     "Train": ("compare", "baseline", "finetune", "tune", "distill"),
     "Learn from plain text": ("vocab", "pretrain", "vectors"),
     "Judge": ("evaluate", "score", "report", "explain"),
-    "Use": ("predict", "embed", "export", "serve"),
+    "Use": ("predict", "embed", "export", "serve", "accept"),
 }
 _PANEL_OF = {name: panel for panel, names in _PANELS.items() for name in names}
 

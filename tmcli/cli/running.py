@@ -16,6 +16,7 @@ from tmcli.errors import InputError, TrainingError
 from tmcli.progress import log
 from tmcli.runs.folder import Draft
 from tmcli.runs.processes import is_writer
+from tmcli.runs.read_files import protecting
 from tmcli.settings.commands import CompareSettings
 from tmcli.settings.groups import RunSettings, Settings
 from tmcli.settings.resolve import resolve
@@ -38,7 +39,8 @@ def run(action: Callable[[Any, bool], None], kind: type[Settings], given: dict[s
         with terminal.reporting() if is_writer() else redirect_stdout(StringIO()):
             values = {name: value for name, value in given.items() if value not in (None, [])}
             settings = resolve(kind, values, config)
-            action(settings, bool(as_json))
+            with protecting(settings, config):
+                action(settings, bool(as_json))
             sys.stdout.flush()
     except KeyboardInterrupt:
         resumable = isinstance(settings, RunSettings) and Draft(settings.output).has_checkpoint

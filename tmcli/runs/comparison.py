@@ -8,6 +8,7 @@ from pydantic import BaseModel
 from tmcli.runs.record import FORMAT_VERSION, read_record, write_record
 
 COMPARISON_FILE = "compare.json"
+REPORT_FILE = "report.html"
 
 
 class Missing(BaseModel):

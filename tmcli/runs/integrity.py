@@ -5,7 +5,7 @@ from pathlib import Path, PurePosixPath
 
 from tmcli.errors import InputError, listed
 from tmcli.runs.digests import file_digest
-from tmcli.runs.record import BESIDE_THE_MODEL, Run, is_run, read_run
+from tmcli.runs.record import BESIDE_THE_MODEL, SEEN_FILE, Run, is_run, read_run
 
 
 def check_model_files(folder: Path, run: Run) -> None:
@@ -44,7 +44,7 @@ def changed_files(folder: Path, run: Run) -> list[str]:
         name
         for name, digest in run.digests.items()
         if digest
-        and is_of_model(name)
+        and (is_of_model(name) or name == SEEN_FILE)
         and (folder / name).is_file()
         and file_digest(folder / name) != digest
     ]

@@ -12,6 +12,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError, field_validator
 from safetensors import SafetensorError
 
 from tmcli.errors import InputError
+from tmcli.progress import log
 from tmcli.runs.migration import FORMAT_VERSION, migrate
 from tmcli.runs.whole_files import open_whole
 from tmcli.settings.fields import flag
@@ -184,11 +185,14 @@ def write_json_lines(path: Path, records: Iterable[dict[str, Any]]) -> None:
 
 
 def read_json_lines(folder: Path, name: str) -> list[dict[str, Any]] | None:
-    """None where the file was left out of the folder."""
+    """None where the file was left out of the folder, or only its owner may read it."""
     if not (folder / name).is_file():
         return None
     try:
         with (folder / name).open(encoding="utf-8", newline="\n") as file:
             return json.loads(f"[{','.join(file)}]")
+    except PermissionError:
+        log.warning(f"{folder / name} is left out: its owner has not shared it.")
+        return None
     except (ValueError, RecursionError) as error:
         raise damaged(folder, f"{name}: {error!r}") from None

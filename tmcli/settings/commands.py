@@ -239,4 +239,5 @@ ALL_COMMANDS = (
     shipping.ExplainSettings,
     shipping.ExportSettings,
     shipping.ServeSettings,
+    shipping.AcceptSettings,
 )

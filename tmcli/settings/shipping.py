@@ -1,4 +1,4 @@
-"""The settings of `explain`, `export` and `serve`."""
+"""The settings of `explain`, `export`, `serve` and `accept`."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,6 +16,7 @@ from tmcli.settings.groups import (
     InputSettings,
     LoadSettings,
     RunSettings,
+    Settings,
     TextSettings,
 )
 
@@ -78,7 +79,18 @@ class ServeSettings(LoadSettings):
     host: str = option(
         "127.0.0.1", "Address to listen on; 0.0.0.0 for all.", SERVER, metavar="ADDRESS"
     )
+    allow_host: tuple[str, ...] = option(
+        (),
+        "Also answer requests for this host name, such as a proxy's. Repeatable.",
+        SERVER,
+        metavar="NAME",
+    )
     port: int = option(8000, "0 takes any free one.", SERVER, ge=0, le=65535)
     max_body: int = option(1_000_000, "Most bytes in a request. More gets 413.", SERVER, ge=1)
     max_inputs: int = option(256, "Most texts in a request. More gets 413.", SERVER, ge=1)
     max_queue: int = option(64, "Most requests in hand at once. More get 503.", SERVER, ge=1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class AcceptSettings(Settings):
+    run: Path = argument("A run folder whose model you have changed on purpose.", "RUN")

@@ -1,5 +1,6 @@
 """`tmcli report`."""
 
+import hashlib
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -8,20 +9,22 @@ from tmcli.progress import log
 from tmcli.report import exports
 from tmcli.report.document import Report
 from tmcli.report.results import Result
-from tmcli.runs.comparison import COMPARISON_FILE, read_comparison
+from tmcli.runs.comparison import COMPARISON_FILE, REPORT_FILE, read_comparison
+from tmcli.runs.ownership import keep_aside
 from tmcli.runs.record import is_run, is_unfinished, read_run
 from tmcli.settings.commands import DEFAULT_MARGIN, ReportSettings
 from tmcli.workflows.spreadsheets import SPREADSHEETS, write_spreadsheet
 from tmcli.workflows.writing import check_writable, write_whole
 
 _ENDINGS = (*exports.TEXTS, *SPREADSHEETS)
+_SEAL = "<!-- tmcli sha256 "
 
 
 def report(settings: ReportSettings) -> Report:
     """Set runs side by side, and write that to a file if asked."""
     made = gather(settings.runs, settings.margin)
     if settings.output:
-        check_report_name(settings.output, [result.run.data for result in made.results])
+        check_report_name(settings.output, [])
         write_report(made, settings.output)
     return made
 
@@ -78,8 +81,27 @@ def _without_repeats(folders: Iterable[Path]) -> list[Result]:
 
 
 def write_report(made: Report, path: Path) -> None:
+    check_writable(path, [result.folder for result in made.results])
     if path.suffix.lower() in SPREADSHEETS:
         write_spreadsheet(path, *exports.as_rows(made))
+    elif path.name == REPORT_FILE and (path.parent / COMPARISON_FILE).is_file():
+        # `compare` writes this file unasked, so it must be able to tell that it is its own.
+        if path.is_file() and not _is_sealed(path):
+            keep_aside(path)
+        page = exports.TEXTS[".html"](made)
+        write_whole(path, [page, _seal(page)])
     else:
         write_whole(path, [exports.TEXTS[path.suffix.lower()](made)])
     log.info(f"Wrote {path}")
+
+
+def _seal(page: str) -> str:
+    """Return the comment that ends a page, with a digest of all before it."""
+    lines = "\n".join(page.splitlines())
+    return f"{_SEAL}{hashlib.sha256(lines.encode()).hexdigest()} -->\n"
+
+
+def _is_sealed(path: Path) -> bool:
+    content = path.read_text(encoding="utf-8", errors="replace")
+    page = content.rpartition(_SEAL)[0]
+    return content == page + _seal(page)

@@ -14,7 +14,7 @@ from tmcli.data.excel import Typed
 from tmcli.data.guards import guarded
 from tmcli.errors import InputError
 from tmcli.progress import log
-from tmcli.workflows.writing import check_writable, replacing, write_whole
+from tmcli.workflows.writing import check_writable, open_output, replacing, write_whole
 
 SPREADSHEETS = (".csv", ".tsv", ".xlsx")
 Rows = Iterable[Sequence[Any]]
@@ -44,19 +44,17 @@ def write_records(path: Path, whole: Any, columns: list[str], rows: Rows) -> Non
 
 def write_spreadsheet(path: Path, columns: list[str], rows: Rows, delimiter: str = ",") -> None:
     suffix, grid = path.suffix.lower(), chain([columns], rows)
-    with replacing(path) as draft:
-        if suffix == ".xlsx":
+    if suffix == ".xlsx":
+        with replacing(path) as draft:
             _write_excel(draft, grid, path)
-        else:
-            _write_delimited(
-                draft, grid, "\t" if suffix == ".tsv" else delimiter.replace("\t", ",")
-            )
+    else:
+        _write_delimited(path, grid, "\t" if suffix == ".tsv" else delimiter.replace("\t", ","))
 
 
 def _write_delimited(path: Path, grid: Rows, delimiter: str) -> None:
     changed = 0
     # Without a byte-order mark, Excel reads the file in a local encoding.
-    with path.open("w", encoding="utf-8-sig", newline="") as file:
+    with open_output(path, encoding="utf-8-sig", newline="") as file:
         writer = csv.writer(file, delimiter=delimiter)
         for row in grid:
             texts = [*map(_as_text, row)]

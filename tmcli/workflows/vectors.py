@@ -38,14 +38,10 @@ def train(settings: declared.TrainVectorsSettings) -> Run:
 
         if draft is None:
             return
-        scratch = draft.work / "words.txt"
-        try:
-            with Stopwatch() as watch:
-                vectors, resolved, run.training = train_vectors(
-                    corpus.documents(), settings, scratch
-                )
-        finally:
-            scratch.unlink(missing_ok=True)
+        with Stopwatch() as watch:
+            vectors, resolved, run.training = train_vectors(
+                corpus.documents(), settings, draft.scratch / "words.txt"
+            )
         run.settings |= resolved
         run.timing["train_seconds"] = watch.seconds
         write_vectors(vectors, draft.files / VECTORS_FILE, binary=True)

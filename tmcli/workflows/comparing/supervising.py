@@ -15,6 +15,7 @@ from tmcli.errors import InputError, listed
 from tmcli.progress import log
 from tmcli.runs.comparison import COMPARISON_FILE
 from tmcli.runs.folder import LEFT_BY_FILE_MANAGERS, check_can_write
+from tmcli.runs.whole_files import is_draft
 
 _LOCK = ".lock"
 
@@ -22,8 +23,8 @@ _LOCK = ".lock"
 def check_folder(folder: Path) -> None:
     check_can_write(folder)
     if folder.exists() and not (folder / COMPARISON_FILE).is_file():
-        names = {path.name for path in folder.iterdir()} - LEFT_BY_FILE_MANAGERS - {_LOCK}
-        if names:
+        names = {path.name for path in folder.iterdir() if not is_draft(path)}
+        if names := names - LEFT_BY_FILE_MANAGERS - {_LOCK}:
             raise InputError(
                 f"{folder} is not a comparison, and holds {listed(sorted(names), 3)}. It is left "
                 "as it is. Give -o a new or empty folder."

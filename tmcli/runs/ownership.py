@@ -1,0 +1,117 @@
+"""Which files in a run's folder are the run's own, and which are the user's."""
+
+import os
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+from typing import Self
+
+from tmcli.errors import InputError, listed
+from tmcli.progress import log
+from tmcli.runs.digests import file_digest
+from tmcli.runs.read_files import among, being_read
+from tmcli.runs.record import CARD_FILE, RUN_FILE, Run, read_run
+
+# A run writes its record last. Unpacking a copy can leave a file's time this much after that.
+_SECONDS_OF_SLACK = 2
+
+
+@dataclass(frozen=True)
+class OwnFiles:
+    """The files that a run wrote and that may make way for another's.
+
+    Those that the command reads are not among them, nor those behind a linked folder.
+    """
+
+    folder: Path
+    unchanged: list[Path]
+    edited: list[Path]
+
+    @classmethod
+    def of(cls, folder: Path, record: Path) -> Self:
+        """Sort the files that `record` lists. With no such file, the folder has none of a run's."""
+        if not record.is_file():
+            return cls(folder, [], [])
+        run = read_run(record.parent, record.name)
+        names = {
+            path: name
+            for name, digest in run.digests.items()
+            for path in ([folder / name] if digest else folder.glob(name))
+            if (path.is_symlink() or path.is_file()) and not _blocking_folder(folder, path)
+        }
+        paths = sorted(names.keys() - among(names, being_read()))
+        edited = [path for path in paths if _is_edited(path, names[path], run, record)]
+        return cls(folder, [path for path in paths if path not in edited], edited)
+
+    def refuse_clashes(self, new_names: Iterable[str]) -> None:
+        """Stop if anything but these files stands where a new run's would go."""
+        own, clashes = {*self.unchanged, *self.edited}, []
+        for path in (self.folder / name for name in new_names):
+            if blocking := _blocking_folder(self.folder, path):
+                clashes.append(blocking)
+            elif os.path.lexists(path) and path not in own:
+                clashes.append(path)
+        if read := among(clashes, being_read()):
+            raise InputError(
+                f"{listed(sorted(read))} is read by this command, and would be lost. Give another "
+                "-o."
+            )
+        if clashes:
+            raise InputError(
+                f"{listed(dict.fromkeys(clashes))} is your own, and the new run needs that name. "
+                "Nothing was changed. Move it and repeat the command, or give another -o."
+            )
+
+    def clear(self) -> None:
+        """Delete the unchanged files, and keep the edited ones under other names."""
+        for path in self.edited:
+            keep_aside(path)
+        for path in self.unchanged:
+            path.unlink()
+        parents = {parent for path in self.unchanged for parent in path.parents}
+        for parent in sorted(parents, reverse=True):
+            if self.folder in parent.parents:
+                # A folder that holds a file of the user's stays.
+                with suppress(OSError):
+                    parent.rmdir()
+
+
+def keep_aside(path: Path) -> None:
+    """Rename a file that tmcli is about to replace and that may hold a user's work."""
+    stem = f"{path.stem}-edited-{short_digest(path) or 'link'}"
+    names = (path.with_stem(f"{stem}-{number}" if number > 1 else stem) for number in count(1))
+    kept = next(name for name in names if not os.path.lexists(name))
+    path.rename(kept)
+    log.warning(f"{path} may hold changes of yours, so it is kept as {kept.name}.")
+
+
+def short_digest(path: Path) -> str | None:
+    return file_digest(path)[:8] if path.is_file() else None
+
+
+def files_under(folder: Path) -> list[str]:
+    """Return the paths of the files in a new run, but for its record."""
+    paths = (path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file())
+    return sorted(name for name in paths if name != RUN_FILE)
+
+
+def _is_edited(path: Path, name: str, run: Run, record: Path) -> bool:
+    if path.is_symlink() or name in run.accepted:
+        return True
+    if digest := run.digests[name]:
+        return file_digest(path) != digest
+    if name == CARD_FILE:
+        return short_digest(path) != run.card_fingerprint
+    return path.stat().st_mtime > record.stat().st_mtime + _SECONDS_OF_SLACK
+
+
+def _blocking_folder(folder: Path, path: Path) -> Path | None:
+    """Return the link or the file that stands where a folder on the way to `path` should."""
+    for parent in path.parents:
+        if parent == folder:
+            break
+        if parent.is_symlink() or (parent.exists() and not parent.is_dir()):
+            return parent
+    return None

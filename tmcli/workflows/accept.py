@@ -1,0 +1,33 @@
+"""`tmcli accept`."""
+
+from tmcli.errors import listed
+from tmcli.progress import log
+from tmcli.runs.digests import file_digest
+from tmcli.runs.integrity import changed_files, is_of_model, missing_files
+from tmcli.runs.ownership import OwnFiles
+from tmcli.runs.record import RUN_FILE, read_run, write_record
+from tmcli.settings.shipping import AcceptSettings
+
+
+def accept(settings: AcceptSettings) -> dict[str, list[str]]:
+    """Record a run's model files as they are now, so that it loads with your changes."""
+    folder = settings.run.expanduser()
+    run = read_run(folder)
+    changed, removed = changed_files(folder, run), missing_files(folder, run)
+    kept = {name: digest for name, digest in run.digests.items() if name not in removed}
+    recorded = [name for name, digest in kept.items() if digest is None and is_of_model(name)]
+    if not (changed or removed or recorded):
+        log.info(f"The model in {folder} is as it was recorded. There is nothing to accept.")
+        return {"changed": [], "removed": [], "recorded": []}
+    edited = OwnFiles.of(folder, folder / RUN_FILE).edited
+    run.accepted = sorted(path.relative_to(folder).as_posix() for path in edited)
+    run.digests = kept | {name: file_digest(folder / name) for name in [*changed, *recorded]}
+    run.files = [name for name in run.files if name not in removed]
+    write_record(folder / RUN_FILE, run)
+    outcome = {"changed": changed, "removed": removed, "recorded": recorded}
+    for what, names in outcome.items():
+        if names:
+            log.info(f"{what.capitalize():<8} {listed(names)}")
+    if changed or removed:
+        log.info("The stored scores are from before this change. `tmcli evaluate` gives new ones.")
+    return outcome
