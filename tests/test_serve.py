@@ -46,8 +46,33 @@ def ask(url, body=None, **headers):
 
 @pytest.fixture(scope="module")
 def url(trained):
-    with serving(trained("svm", "news"), "--max-body", 5000, "--max-inputs", 8) as address:
+    options = ["--max-body", 5000, "--max-inputs", 8, "--allow-host", "Proxy.example"]
+    with serving(trained("svm", "news"), *options) as address:
         yield address
+
+
+@pytest.mark.parametrize(
+    ("headers", "refused"),
+    [
+        ({"Host": "other.example:8000"}, "other.example"),
+        ({"Host": "localhost.other.example"}, "localhost.other.example"),
+        ({"Origin": "http://other.example"}, "other.example"),
+        ({"Origin": "null"}, "NAME"),
+        ({"Host": "localhost:8000", "Origin": "http://localhost:8000"}, None),
+        ({"Host": "[::1]:8000"}, None),
+        ({"Host": "proxy.example", "Origin": "https://proxy.example"}, None),
+    ],
+)
+def test_on_loopback_only_this_machines_names_and_a_proxys_are_answered(url, headers, refused):
+    for route, body in (("predict", {"inputs": "A goal."}), ("health", None)):
+        status, answer = ask(f"{url}/{route}", body, **headers)
+        assert status == (403 if refused else 200)
+        assert not refused or answer["detail"].endswith(f"--allow-host {refused}")
+
+
+def test_with_no_option_a_foreign_host_is_refused(trained):
+    with serving(trained("svm", "news")) as address:
+        assert ask(f"{address}/predict", {"inputs": "A goal."}, Host="proxy.example")[0] == 403
 
 
 def test_each_of_many_clients_gets_what_predict_writes(trained, url):

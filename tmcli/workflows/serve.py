@@ -22,6 +22,7 @@ def serve(settings: ServeSettings, ready: Callable[[str], None] = lambda url: No
     import uvicorn
 
     from tmcli.workflows.serving.app import application
+    from tmcli.workflows.serving.hosts import OwnHostsOnly
 
     token = _token()
     stored = Stored.find(settings.model, settings.trust_remote_code)
@@ -30,6 +31,9 @@ def serve(settings: ServeSettings, ready: Callable[[str], None] = lambda url: No
         workers = cores() if stored.is_exported else 1
         app = application(Predictor(stored, settings), settings, token, workers)
         host, port = listener.getsockname()[:2]
+        # Beyond loopback, a server has names that it cannot know unless it is told.
+        if ip_address(host).is_loopback or settings.allow_host:
+            app.add_middleware(OwnHostsOnly, allowed=[settings.host, host, *settings.allow_host])
         if not token and not ip_address(host).is_loopback:
             log.warning(f"Anyone who can reach this machine can use it. Set {TOKEN_VARIABLE}.")
         url = f"http://{f'[{host}]' if ':' in host else host}:{port}"
