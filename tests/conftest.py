@@ -74,7 +74,8 @@ def runs(tmp_path_factory):
 @pytest.fixture(scope="session")
 def vocabulary(runs):
     corpus = ["sample:corpus", "sample:news", "sample:ner"]
-    run_cli("vocab", *corpus, "--cased", "--vocab-size", 3000, "-o", runs / "vocab")
+    options = ["--cased", "--vocab-size", 3000, "--public-corpus"]
+    run_cli("vocab", *corpus, *options, "-o", runs / "vocab")
     return runs / "vocab"
 
 
@@ -89,7 +90,7 @@ def bert(runs, vocabulary):
 def task_bert(runs):
     """One that knows the words of the samples for the further tasks."""
     corpus = ["sample:reviews", "sample:pairs", "sample:questions"]
-    run_cli("pretrain", *corpus, "--steps", 10, "-o", runs / "task-bert")
+    run_cli("pretrain", *corpus, "--steps", 10, "--public-corpus", "-o", runs / "task-bert")
     return runs / "task-bert"
 
 

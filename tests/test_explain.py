@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import tmcli
-from tmcli.data.words import term_offsets, terms
+from tmcli.data.words import fold_case, term_offsets, terms
 from tmcli.methods.registry import METHODS
 from tmcli.settings.groups import LoadSettings
 from tmcli.workflows.loading import Stored
@@ -141,7 +141,10 @@ def test_an_entity_can_be_traced_to_its_neighbour(request, write, tmp_path, meth
         tmcli.baseline(data, run, method=method, **{"steps": 80} if method == "bilstm" else {})
     (one,) = tmcli.explain(run, text="the new city Oslo first")["texts"][0]["explanations"]
     assert (one["label"], one["start"], one["end"]) == ("LOC", 13, 17)
-    assert next(w["word"] for w in one["words"] if w["word"] != "Oslo") == "city"
+    # A network may take either type as the default, and then it needs only the other's cue.
+    (other,) = tmcli.explain(run, text="the new team Oslo first")["texts"][0]["explanations"]
+    neighbours = [w for w in one["words"] + other["words"] if w["word"] != "Oslo"]
+    assert max(neighbours, key=lambda w: w["weight"])["word"] in cues
     assert [*tmcli.explain(run)["classes"]] == ["LOC", "ORG"]
 
 
@@ -188,4 +191,4 @@ def test_another_label_can_be_explained(cli, trained):
 @given(st.text("aßİﬁ 東。!é-"))
 def test_each_term_lies_in_its_span(text):
     for term, (start, end) in zip(terms(text), term_offsets(text), strict=True):
-        assert term == text[start:end].casefold()
+        assert term == fold_case(text[start:end])

@@ -11,6 +11,7 @@ from safetensors.torch import load_file
 from scipy.special import softmax
 
 import tmcli
+from tmcli.data.private_terms import TermIndex
 from tmcli.engine.pooling import attended
 from tmcli.methods.networks.layers import Convolution, crf_loss
 from tmcli.pretraining.vectors.files import read_vectors
@@ -102,11 +103,12 @@ def test_vectors_move_unless_frozen_and_stay_with_the_run(cli, word_vectors, tmp
         run["metrics"]["test"].items()
     )
     given = read_vectors(str(word_vectors))
-    words = json.loads((tmp_path / "r/words.json").read_text())["words"]
+    written = json.loads((tmp_path / "r/words.json").read_text())
+    words = TermIndex(written["words"], written["salt"])
     learnt = load_file(tmp_path / "r/weights.safetensors")["embeddings.learnt.weight"][1:]
     table = torch.cat([learnt, load_file(tmp_path / "r/vectors.safetensors")["fixed"]]).numpy()
     centred = given.matrix - given.matrix.mean(axis=0)
-    stored = table[[*map(words.index, given.words)]]
+    stored = table[[*map(words.find, given.words)]]
     kept = np.isclose(stored, centred * 0.4 / centred.std(), atol=1e-5).all(axis=1)
     assert kept[given.rows["team"]] == frozen
     assert kept.all() == frozen

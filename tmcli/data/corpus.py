@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from tmcli.data.corpus_sources import Documents, open_corpus
+from tmcli.data.unicode_forms import composed
 from tmcli.errors import InputError, listed
 from tmcli.progress import log
 from tmcli.settings.groups import DocumentSettings
@@ -67,4 +68,4 @@ def _key(text: str) -> bytes:
 
 
 def _stream(parts: Sequence[Documents]) -> Iterator[str]:
-    return (text.strip() for part in parts for text in part() if text.strip())
+    return (composed(text.strip()) for part in parts for text in part() if text.strip())

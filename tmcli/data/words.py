@@ -1,10 +1,13 @@
 """Split raw text into words the way CoNLL-2003 is split, keeping each word's place."""
 
 import unicodedata
+from collections.abc import Callable
 from functools import lru_cache
 from itertools import islice
 
 import regex
+
+from tmcli.data.unicode_forms import grapheme_offsets
 
 _TITLES = "Mr|Mrs|Ms|Dr|Prof|St|Jr|Sr|Gen|Gov|Sen|Rep|Rev|Lt|Col|Sgt|Capt|Mt"
 _SHORT_FORMS = "Inc|Corp|Co|Ltd|Bros|vs|Jan|Feb|Aug|Sept|Oct|Nov|Dec"
@@ -28,11 +31,15 @@ _WORD = regex.compile(
     """,
     regex.VERBOSE | regex.VERSION1,
 )
-_STOPS = {".", "!", "?", "。"}
+# Unicode's sentence terminators, and the Tibetan shad, which Unicode files with the commas.
+SENTENCE_TERMINATOR = r"[\p{Sentence_Terminal}\u0f0d\u0f0e]"
+_TERMINATOR = regex.compile(SENTENCE_TERMINATOR)
+_OPENING_MARK = regex.compile(r"[\p{Open_Punctuation}\p{Initial_Punctuation}]")
+_CLOSING_MARK = regex.compile(r"[\p{Close_Punctuation}\p{Final_Punctuation}]")
 # Scripts written without spaces go by the character, so that word pairs are character pairs.
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 _TERM = regex.compile(rf"[\w--[{_UNSPACED}]]+|[{_UNSPACED}\p{{So}}\p{{Sc}}!?]", regex.VERSION1)
-
+_LETTER_OR_SPACED_RUN = regex.compile(rf"[{_UNSPACED}]|[^{_UNSPACED}]+")
 # Marks that come and go with capitals: the dot of an i, and the accents of Greek letters.
 _MARKS_LOST_IN_CAPITALS = regex.compile(
     r"(?<=[ij]\p{Mn}?)\u0307+|(?<=\p{Greek})\p{Mn}+", regex.VERSION1
@@ -55,9 +62,24 @@ def fold_case(text: str) -> str:
     return unicodedata.normalize("NFC", _MARKS_LOST_IN_CAPITALS.sub("", folded))
 
 
-def terms(text: str, cased: bool = False) -> list[str]:
+CaseFolding = Callable[[str], str]
+CASE_FOLDINGS: dict[str, CaseFolding] = {"any-language": fold_case, "casefold": str.casefold}
+"""The rules for ignoring capitals, under the names that `run.json` gives them."""
+
+
+def small_letters(text: str) -> str:
+    """Return the text without capitals, for display. Unlike `fold_case`, it keeps the spelling."""
+    return text.replace("\N{LATIN CAPITAL LETTER I WITH DOT ABOVE}", "i").lower()
+
+
+def terms(text: str, fold: CaseFolding = fold_case) -> list[str]:
     """The words that count for a text's content. Stored runs depend on these."""
-    return _TERM.findall(text if cased else text.casefold())
+    return _TERM.findall(fold(text))
+
+
+def split_unspaced(word: str) -> list[str]:
+    """Split a word into single characters wherever its script is written without spaces."""
+    return [word] if word.isascii() else _LETTER_OR_SPACED_RUN.findall(word)
 
 
 def unspaced_share(text: str) -> float:
@@ -66,20 +88,26 @@ def unspaced_share(text: str) -> float:
 
 
 def term_offsets(text: str) -> list[tuple[int, int]]:
-    """Where each of `terms(text)` is. Folding the case can lengthen a letter: ß becomes ss."""
-    places = [at for at, letter in enumerate(text) for _ in letter.casefold()]
-    found = _TERM.finditer(text.casefold())
-    return [(places[match.start()], places[match.end() - 1] + 1) for match in found]
+    """Return where each of `terms(text)` is. Folding can change a word's length: ß becomes ss."""
+    places, parts = [], []
+    for start, end in grapheme_offsets(text):
+        parts.append(folded := fold_case(text[start:end]))
+        if len(folded) == end - start:
+            places += [(at, at + 1) for at in range(start, end)]
+        else:
+            places += [(start, end)] * len(folded)
+    found = _TERM.finditer("".join(parts))
+    return [(places[match.start()][0], places[match.end() - 1][1]) for match in found]
 
 
-def running_words(text: str, cased: bool) -> list[str]:
+def running_words(text: str) -> list[str]:
     """Words and punctuation, as a language model reads them. Stored runs depend on these."""
-    return [word for chunk in text.split() for word in _words_between_spaces(chunk, cased)]
+    return [word for chunk in text.split() for word in _words_between_spaces(chunk)]
 
 
 @lru_cache(maxsize=2**17)
-def _words_between_spaces(chunk: str, cased: bool) -> tuple[str, ...]:
-    return tuple(word if cased else word.casefold() for word in _WORD.findall(chunk))
+def _words_between_spaces(chunk: str) -> tuple[str, ...]:
+    return tuple(_WORD.findall(chunk))
 
 
 def word_offsets(text: str) -> list[tuple[int, int]]:
@@ -98,7 +126,17 @@ def sentences(line: str) -> list[tuple[str, ...]]:
     """The words of each. A full stop that belongs to a word, as in `Dr.`, ends none."""
     found: list[list[str]] = [[]]
     for word in _WORD.findall(line):
-        if found[-1] and found[-1][-1] in _STOPS and word[0].isalnum():
+        if found[-1] and _starts_sentence(word, found[-1]):
             found.append([])
         found[-1].append(word)
     return [tuple(words) for words in found if words]
+
+
+def _starts_sentence(word: str, before: list[str]) -> bool:
+    if before[-1] in (".", "!", "?"):
+        return word[0].isalnum()
+    # The terminators of other scripts never mark an abbreviation, so quotes may lie between.
+    last = next((mark for mark in before[:-4:-1] if not _CLOSING_MARK.fullmatch(mark)), "")
+    if last.isascii() or not _TERMINATOR.fullmatch(last):
+        return False
+    return word[0].isalnum() or bool(_OPENING_MARK.fullmatch(word))

@@ -12,8 +12,10 @@ from typing import Any
 import numpy as np
 
 from tmcli.data.examples import Pair
-from tmcli.data.words import sentence_offsets, terms
+from tmcli.data.private_terms import TermIndex, private_terms
+from tmcli.data.words import CASE_FOLDINGS, CaseFolding, fold_case, sentence_offsets, terms
 from tmcli.methods.base import Fitted, Job
+from tmcli.runs.record import read_run
 from tmcli.settings.groups import LoadSettings
 from tmcli.tasks.base import Decoding, Task
 from tmcli.tasks.questions import Prediction, quoted, unanswered
@@ -60,10 +62,12 @@ class OverlapModel:
     task: Task
     decoding: Decoding
     sentences: int
-    counts: dict[str, int]
+    words: TermIndex
+    counts: list[int]
     """In how many of those training sentences each word stands."""
     least_share: float = 0.0
     """Below this, no answer is given."""
+    fold: CaseFolding = fold_case
 
     def predict(self, inputs: Sequence[Pair]) -> list[Prediction]:
         return self.withheld([self._best(*pair) for pair in inputs])
@@ -76,30 +80,36 @@ class OverlapModel:
 
     def _best(self, question: str, passage: str) -> Prediction:
         weights = {
-            word: math.log((self.sentences + 2) / (self.counts.get(word, 0) + 1))
-            for word in terms(question)
+            word: math.log((self.sentences + 2) / (self._count(word) + 1))
+            for word in terms(question, self.fold)
             if word != "?"
         }
         shares = {
             span: sum(weight for word, weight in weights.items() if word in words)
             / (sum(weights.values()) or 1)
-            for span, words in _sentences(passage).items()
+            for span, words in _sentences(passage, self.fold).items()
         }
         best = max(shares, key=shares.__getitem__, default=None)
         return quoted(passage, *best, shares[best]) if best else unanswered(1.0)
 
+    def _count(self, word: str) -> int:
+        number = self.words.find(word)
+        return 0 if number is None else self.counts[number]
+
     def save(self, folder: Path) -> None:
-        kept = {key: getattr(self, key) for key in ("sentences", "counts", "least_share")}
+        kept = {
+            "sentences": self.sentences,
+            "counts": dict(zip(self.words, self.counts, strict=True)),
+            "salt": self.words.salt,
+            "least_share": self.least_share,
+        }
         (folder / _FILE).write_text(json.dumps(kept), encoding="utf-8")
 
 
 class Overlap(_Rule):
     def fit(self, checkpoint: Path | None) -> Fitted:
         job = self.job
-        passages = dict.fromkeys(example.input[1] for example in job.train)
-        sentences = [words for passage in passages for words in _sentences(passage).values()]
-        counts = Counter(word for words in sentences for word in sorted(words))
-        model, history = OverlapModel(job.task, job.decoding, len(sentences), counts), []
+        model, history = self._counted(), []
         if job.settings.least_share is not None:
             model.least_share = job.settings.least_share
         elif job.selection and not all(example.targets for example in job.train):
@@ -111,14 +121,30 @@ class Overlap(_Rule):
             history = [{"least_share": least, "selection_score": tried[least]} for least in tried]
             model.least_share = max(tried, key=tried.__getitem__)
         self.resolved = {"least_share": model.least_share}
-        return Fitted(model, history, {"trainable_parameters": len(counts)}, self.resolved)
+        return Fitted(model, history, {"trainable_parameters": len(model.counts)}, self.resolved)
+
+    def _counted(self) -> OverlapModel:
+        job = self.job
+        passages = [example.input[1] for example in job.train]
+        sentences = {text: _sentences(text, fold_case).values() for text in dict.fromkeys(passages)}
+        every = [words for own in sentences.values() for words in own]
+        counts = Counter(word for words in every for word in words)
+        private = private_terms(job.train, (set().union(*sentences[text]) for text in passages))
+        known = sorted(counts)
+        words, order = TermIndex.hiding(known, private, range(len(known)))
+        in_order = [counts[known[place]] for place in order]
+        return OverlapModel(job.task, job.decoding, len(every), words, in_order)
 
     @staticmethod
     def load(folder: str, task: Task, decoding: Decoding, settings: LoadSettings) -> OverlapModel:
         kept = json.loads((Path(folder) / _FILE).read_text(encoding="utf-8"))
-        return OverlapModel(task, decoding, **kept)
+        words, counts = TermIndex(kept["counts"], kept.get("salt", "")), [*kept["counts"].values()]
+        fold = CASE_FOLDINGS[read_run(Path(folder)).case_folding]
+        return OverlapModel(
+            task, decoding, kept["sentences"], words, counts, kept["least_share"], fold
+        )
 
 
 @lru_cache(maxsize=16)
-def _sentences(passage: str) -> dict[tuple[int, int], set[str]]:
-    return {(start, end): {*terms(passage[start:end])} for start, end in sentence_offsets(passage)}
+def _sentences(passage: str, fold: CaseFolding) -> dict[tuple[int, int], set[str]]:
+    return {span: {*terms(passage[slice(*span)], fold)} for span in sentence_offsets(passage)}

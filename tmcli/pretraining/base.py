@@ -24,7 +24,8 @@ class Trainer(Protocol):
     resolved: dict[str, Any]
     """The values that it gave to settings left open."""
 
-    def __init__(self, corpus: Corpus, settings: PretrainSettings) -> None: ...
+    def __init__(self, corpus: Corpus, settings: PretrainSettings, scratch: Path | None) -> None:
+        """Prepare the corpus. Its tokens lie in a nameless file, on the disk of `scratch`."""
 
     def expected_seconds(self) -> float: ...
 

@@ -1,27 +1,35 @@
-"""Documents as passages of token ids, tokenised once into an Arrow file that is read from disk."""
+"""Documents as passages of token ids, tokenised once into a file that is read from disk."""
 
-import hashlib
-import re
+import tempfile
+from array import array
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice, pairwise
+from pathlib import Path
 from typing import Any
 
-import datasets
 import numpy as np
+import regex
 from tokenizers import Tokenizer
 
 from tmcli.data.corpus import Corpus
+from tmcli.data.words import SENTENCE_TERMINATOR
 from tmcli.errors import InputError
 
 INSIDE_WORD, WORD, SENTENCE = 0, 1, 2
 """What begins at a piece."""
 
-_SENTENCE_BREAK = re.compile(r"\s*\n\s*|(?<=[.!?])\s+(?=[\"“(]?[^\W\da-z])|(?<=[。！？])")  # noqa: RUF001
+_SENTENCE_BREAK = regex.compile(
+    rf"""
+    \s*\n\s*
+    | (?<=[.!?])\s+(?=["“(]?[^\W\da-z])
+    | (?<=[{SENTENCE_TERMINATOR}--[.!?]])  # Those of other scripts need no space or capital.
+    """,
+    regex.VERBOSE | regex.VERSION1,
+)
 _CHARACTERS_AT_ONCE = 500_000
 _SPECIAL_PLACES = 3
-# Part of the cache's key: raise it when the same text would give other passages.
-_LAYOUT_VERSION = 2
+_STORED_TOKEN = np.dtype([("id", np.int32), ("start", np.int8)])
 
 
 @dataclass(frozen=True)
@@ -32,44 +40,44 @@ class Passage:
 
 
 class Passages:
-    """A list of passages that lives in the `datasets` cache."""
+    """A list of passages in a file with no name, which goes when the process does.
+
+    No other user can open it, and not even a crash leaves a copy of the texts behind.
+    """
 
     def __init__(
-        self, corpus: Corpus, held_out: bool | None, tokenizer: Any, max_length: int
+        self,
+        corpus: Corpus,
+        held_out: bool | None,
+        tokenizer: Any,
+        max_length: int,
+        scratch: Path | None = None,
     ) -> None:
-        backend = _backend(tokenizer)
-        key = repr((_LAYOUT_VERSION, corpus.fingerprint, held_out, max_length, backend.to_str()))
-
-        def rows() -> Iterator[dict[str, Any]]:
-            found = split_documents(
-                corpus.documents(held_out), backend, max_length - _SPECIAL_PLACES
-            )
-            yield from map(vars, found)
-
-        if not list(islice(rows(), 1)):
-            raise InputError("The corpus has too little text to train and score on. Give more.")
-        columns = {
-            "ids": datasets.List(datasets.Value("int32")),
-            "starts": datasets.List(datasets.Value("int8")),
-            "document": datasets.Value("int64"),
-        }
-        datasets.disable_progress_bars()
-        self._rows = datasets.Dataset.from_generator(
-            rows,
-            datasets.Features(columns),
-            fingerprint=hashlib.sha256(key.encode()).hexdigest()[:32],
-        ).with_format("arrow")
+        """The file takes its space in the folder `scratch`, or in the system's temporary one."""
+        documents, room = corpus.documents(held_out), max_length - _SPECIAL_PLACES
+        self._edges, self._documents = array("q", [0]), array("q")
+        with tempfile.TemporaryFile(dir=scratch) as file:
+            for passage in split_documents(documents, _backend(tokenizer), room):
+                tokens = np.empty(len(passage.ids), _STORED_TOKEN)
+                tokens["id"], tokens["start"] = passage.ids, passage.starts
+                file.write(tokens.tobytes())
+                self._edges.append(self._edges[-1] + len(tokens))
+                self._documents.append(passage.document)
+            if not self._documents:
+                raise InputError("The corpus has too little text to train and score on. Give more.")
+            file.flush()
+            self._tokens = np.asarray(np.memmap(file, _STORED_TOKEN, "r"))
 
     def __len__(self) -> int:
-        return len(self._rows)
+        return len(self._documents)
 
     def take(self, indices: Sequence[int] | np.ndarray) -> list[Passage]:
-        table = self._rows[np.asarray(indices).tolist()]
-        columns = (table[name].to_numpy() for name in ("ids", "starts", "document"))
-        return [
-            Passage(ids.astype(np.int64), starts, int(document))
-            for ids, starts, document in zip(*columns, strict=True)
-        ]
+        passages = []
+        for at in indices:
+            tokens = self._tokens[self._edges[at] : self._edges[at + 1]]
+            ids, starts = tokens["id"].astype(np.int64), tokens["start"].copy()
+            passages.append(Passage(ids, starts, self._documents[at]))
+        return passages
 
 
 class HeldPassages(list[Passage]):

@@ -22,7 +22,8 @@ from tmcli.pretraining.passages import Passages
 from tmcli.pretraining.start import new_bert, start_from_corpus
 from tmcli.pretraining.vocabulary import train_wordpiece
 from tmcli.progress import log, track
-from tmcli.settings.pretraining import PIECES, PretrainSettings
+from tmcli.runs.integrity import check_if_run
+from tmcli.settings.pretraining import PretrainSettings
 
 _MAX_LENGTH, _BATCH_SIZE = 128, 32
 _RATES = {"tiny": 2e-3, "mini": 1e-3, "small": 5e-4, "base": 2e-4}
@@ -31,7 +32,9 @@ _WARM_UP, _BETAS = 0.06, (0.9, 0.98)
 
 
 class Pretraining:
-    def __init__(self, corpus: Corpus, settings: PretrainSettings) -> None:
+    def __init__(
+        self, corpus: Corpus, settings: PretrainSettings, scratch: Path | None = None
+    ) -> None:
         self.settings = settings
         device = pick_device(settings)
         accelerator_for(device)
@@ -41,7 +44,7 @@ class Pretraining:
             self.model = _continued(settings) if settings.model else _new(corpus, settings)
             show(0.3, "tokenising")
             self.train, self.held_out = (
-                Passages(corpus, side, self.model.tokenizer, self.model.max_length)
+                Passages(corpus, side, self.model.tokenizer, self.model.max_length, scratch)
                 for side in (False, True)
             )
             if not settings.model and settings.init == "corpus":
@@ -58,7 +61,7 @@ class Pretraining:
             "device": device.type,
             "max_length": self.model.max_length,
             "vocab_size": len(self.model.tokenizer),
-            "cased": not getattr(self.model.tokenizer, "do_lower_case", False),
+            "cased": _keeps_capitals(self.model.tokenizer),
             "no_nsp": not self.model.paired,
             "batch_size": batch_size,
             "steps": self.length.steps,
@@ -100,14 +103,22 @@ class Pretraining:
         )
 
 
+def _keeps_capitals(tokenizer: Any) -> bool:
+    normalizer = tokenizer.backend_tokenizer.normalizer
+    return normalizer is None or "A" in normalizer.normalize_str("A")
+
+
 def _new(corpus: Corpus, settings: PretrainSettings) -> MaskedModel:
     if settings.vocab:
+        check_if_run(Path(settings.vocab).expanduser())
         tokenizer = load_tokenizer(settings.vocab)
         if None in (tokenizer.cls_token_id, tokenizer.sep_token_id, tokenizer.mask_token_id):
             raise InputError(f"{settings.vocab} lacks BERT's special tokens. Use `tmcli vocab`.")
     else:
         documents = partial(corpus.documents, held_out=False)
-        tokenizer = train_wordpiece(documents, settings.vocab_size or PIECES, settings.cased)
+        tokenizer = train_wordpiece(
+            documents, settings.vocab_size, settings.cased, settings.public_corpus
+        )
     max_length = settings.max_length or _MAX_LENGTH
     return MaskedModel(
         new_bert(settings.preset, tokenizer, max_length), tokenizer, max_length, not settings.no_nsp

@@ -68,7 +68,7 @@ class Run(BaseModel):
     labels: list[str] = []
     word_splitting: str = "conll"
     """The rule by which a tagger splits a raw text into words."""
-    case_folding: str = "casefold"
+    case_folding: str = "any-language"
     """The rule by which a model over words ignores capitals."""
     unicode_form: str | None = "NFC"
     """The form in which the model reads text. None stands for that of its own training texts."""

@@ -17,11 +17,19 @@ PIECES, WORDS = 8192, 20_000
 
 
 @dataclass(frozen=True, kw_only=True)
-class CorpusSettings(DocumentSettings):
+class PrivacySettings(DocumentSettings):
+    public_corpus: bool = option(
+        False, "The corpus is not private, so the model may keep terms of only one document.", MODEL
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class CorpusSettings(PrivacySettings):
     corpus: tuple[str, ...] = argument(CORPUS_HELP, "CORPUS...", affects_result=False)
     vocab_size: int | None = option(
         None,
-        f"Most entries of a new vocabulary. Default: {PIECES:,} pieces, or {WORDS:,} words.",
+        f"Most entries of a new vocabulary. Default: {PIECES:,} pieces and the rare characters, "
+        f"or {WORDS:,} words.",
         MODEL,
         ge=64,
     )

@@ -13,14 +13,14 @@ from tmcli.settings.groups import (
     SCORING,
     TRAINING,
     VECTORS_HELP,
-    DocumentSettings,
     EncodedSettings,
     RunSettings,
 )
+from tmcli.settings.pretraining import PrivacySettings
 
 
 @dataclass(frozen=True, kw_only=True)
-class TrainVectorsSettings(RunSettings, DocumentSettings):
+class TrainVectorsSettings(RunSettings, PrivacySettings):
     corpus: tuple[str, ...] = argument(CORPUS_HELP, "CORPUS...", affects_result=False)
     method: Literal["skipgram", "cbow"] = option(
         "skipgram", "Predict a word's neighbours from it, or it from them.", MODEL

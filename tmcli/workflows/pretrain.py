@@ -69,18 +69,18 @@ def pretrain(settings: PretrainSettings) -> Run | DryRun:
     run = new_run(settings, task="pretraining", method=name, headline_metric=metric, **facts)
     kind: type[Trainer] = resolve_name(f"tmcli.pretraining.{architecture.trainer}")
 
-    def prepared() -> Trainer:
-        trainer = kind(corpus, replace(settings, arch=name))  # type: ignore[arg-type]
+    def prepared(scratch: Path | None) -> Trainer:
+        trainer = kind(corpus, replace(settings, arch=name), scratch)  # type: ignore[arg-type]
         run.settings |= trainer.resolved | {"arch": name}
         return trainer
 
     if settings.dry_run:
-        seconds = prepared().expected_seconds()
+        seconds = prepared(None).expected_seconds()
         return DryRun(run.settings, seconds)
 
     def work(draft: Draft | None) -> None:
         started = time.perf_counter()
-        trainer = prepared()
+        trainer = prepared(draft.work if draft else None)
         run.timing["setup_seconds"] = time.perf_counter() - started
         trained = trainer.fit(draft.begin(run) if draft else None)
         run.timing["train_seconds"] = trained.seconds

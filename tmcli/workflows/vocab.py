@@ -4,6 +4,7 @@ import time
 from functools import partial
 
 from tmcli.data.corpus import load_corpus
+from tmcli.pretraining.word_counts import require_several_documents
 from tmcli.progress import log, track
 from tmcli.runs.folder import Draft, check_output
 from tmcli.runs.record import Run
@@ -15,11 +16,11 @@ def vocab(settings: VocabSettings) -> Run:
     """Train a WordPiece vocabulary, and measure it on held-out documents."""
     check_output(settings)
     corpus = load_corpus(settings.corpus, settings)
+    require_several_documents(corpus, settings.public_corpus)
     facts = corpus_facts(corpus, settings)
     run = new_run(
         settings, task="vocabulary", method="wordpiece", headline_metric="pieces_per_word", **facts
     )
-    size = run.settings["vocab_size"] = settings.vocab_size or PIECES
     log.info("Task     vocabulary")
     log.info(f"Splits   train {run.splits['train'].size:,}, held out {run.splits['dev'].size:,}")
 
@@ -30,8 +31,11 @@ def vocab(settings: VocabSettings) -> Run:
         started = time.perf_counter()
         with track("Counting and merging"):
             documents = partial(corpus.documents, held_out=False)
-            tokenizer = train_wordpiece(documents, size, settings.cased)
+            tokenizer = train_wordpiece(
+                documents, settings.vocab_size, settings.cased, settings.public_corpus
+            )
         run.timing["train_seconds"] = time.perf_counter() - started
+        run.settings["vocab_size"] = settings.vocab_size or max(PIECES, len(tokenizer))
         run.training["pieces"] = len(tokenizer)
         if corpus.held_out_keys:
             run.metrics["dev"] = coverage(tokenizer, corpus.documents(held_out=True))

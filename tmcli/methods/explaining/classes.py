@@ -6,20 +6,24 @@ from heapq import nlargest
 
 import numpy as np
 
+from tmcli.data.private_terms import is_digest
 from tmcli.methods.explaining.units import lead
+from tmcli.methods.linear.features import OWN_WORD
 from tmcli.methods.linear.model import LinearModel
 
 Telling = dict[str, list[tuple[str, float]]]
-_OWN_WORD = "word="
 _DOUBT = 2
 """A mean is taken as if the word had also stood, to no effect, in this many more texts."""
 
 
 def from_weights(model: LinearModel, most: int) -> Telling:
-    """For a tagger, the weight of the word that is tagged, under the best tag of each type."""
+    """For a tagger, the weight of the word that is tagged, under the best tag of each type.
+
+    The model has only a digest of a word that one training text had, so it cannot list that.
+    """
     names, labels = [*model.features.columns], model.decoding.labels
-    prefix = _OWN_WORD if model.task.name == "tagging" else ""
-    rows = [at for at, name in enumerate(names) if name.startswith(prefix)]
+    prefix = OWN_WORD if model.task.name == "tagging" else ""
+    rows = [at for at, name in enumerate(names) if name.startswith(prefix) and not is_digest(name)]
     found, weights = {}, model.weights[rows]
     for name in sorted(model.task.classes(labels)):
         own = [at for at, label in enumerate(labels) if model.task.classes([label]) == {name}]

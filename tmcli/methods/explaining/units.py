@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from tmcli.data.context import InDocument, in_documents
-from tmcli.data.unicode_forms import in_form, moved_spans
-from tmcli.data.words import term_offsets, terms
+from tmcli.data.unicode_forms import composed, in_form, moved_spans
+from tmcli.data.words import small_letters, term_offsets, terms
 from tmcli.tasks.base import RawInput, Task
 from tmcli.tasks.tagging import Tagging
 
@@ -43,7 +43,13 @@ class TextUnits:
         offsets = moved_spans(term_offsets(self.input), self.input, self.text)
         for word, span in zip(terms(self.input), offsets, strict=True):
             places[word].append(span)
-        self.words, self.spans = [*places], [*places.values()]
+        self.spans = [*places.values()]
+        spellings = (small_letters(composed(self.text[slice(*spans[0])])) for spans in self.spans)
+        # A word is shown as the text spells it, unless it is only a part of what is spelt there.
+        self.words = [
+            spelling if terms(spelling) == [word] else word
+            for word, spelling in zip(places, spellings, strict=True)
+        ]
 
     def without(self, unit: int) -> Any:
         edges = [0, *(edge for span in self.spans[unit] for edge in span), len(self.text)]

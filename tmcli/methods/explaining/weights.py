@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from tmcli.data.words import fold_case
 from tmcli.methods.base import LabelModel
 from tmcli.methods.explaining.units import Target, TextUnits, Units, lead
 from tmcli.methods.linear.features import reach_of
@@ -26,20 +27,25 @@ def word_weights(model: LabelModel, units: Units, targets: Sequence[Target]) -> 
 def _exact(model: LinearModel, units: Units, targets: Sequence[Target]) -> np.ndarray:
     """With the bias they add up to the margin. A feature of several words is shared equally."""
     features, found = model.features, np.zeros((len(targets), len(units.words)))
-    matrix, names = features.matrix([units.input])[0], features.extractor.names(units.input)
-    places = {word: at for at, word in enumerate(units.words)}
+    shown = model.shown([units.input])
+    matrix, names = features.matrix(shown.inputs)[0], features.names(shown.inputs[0])
+    places = {fold_case(word): at for at, word in enumerate(units.words)}
+    # A tagger has no features for punctuation that it never saw, and skips it as a neighbour.
+    read = [0] if isinstance(units, TextUnits) else shown.places(0)
+    decisions = {place: decision for decision, place in enumerate(read)}
     for row, target in zip(found, targets, strict=True):
-        for decision, label in target.decisions.items():
+        for place in sorted(target.decisions.keys() & decisions.keys()):
+            decision = decisions[place]
             own = matrix[[decision]]
-            parts = own.data * lead(model.weights[own.indices], label)
-            named = {features.columns.get(name): name for name in names[decision]}
+            parts = own.data * lead(model.weights[own.indices], target.decisions[place])
+            named = {features.columns.find(name): name for name in names[decision]}
             for column, part in zip(own.indices, parts, strict=True):
                 if isinstance(units, TextUnits):
-                    owners = [places[word] for word in named[column].split(" ")]
+                    owners = [places[fold_case(word)] for word in named[column].split(" ")]
                 else:
                     near = (decision + away for away in reach_of(named[column]))
                     # The edge of the sentence is a fact about the word itself.
-                    owners = [at if 0 <= at < len(row) else decision for at in near]
+                    owners = [read[at] if 0 <= at < len(read) else place for at in near]
                 np.add.at(row, owners, part / len(owners))
     return found
 

@@ -10,23 +10,27 @@ from typing import Any, Literal
 import numpy as np
 from scipy import sparse
 
-from tmcli.data.words import terms
+from tmcli.data.private_terms import TermIndex
+from tmcli.data.words import CaseFolding, fold_case, terms
 from tmcli.methods.linear.pairs import OVERLAPS, overlaps, pair_features
 
+OWN_WORD = "word="
+"""The start of the feature that names the word to be tagged."""
 
-def text_features(text: str) -> list[list[str]]:
-    words = terms(text)
+
+def text_features(text: str, fold: CaseFolding = fold_case) -> list[list[str]]:
+    words = terms(text, fold)
     return [words + [f"{first} {second}" for first, second in pairwise(words)]]
 
 
-def window_features(tokens: Sequence[str]) -> list[list[str]]:
+def window_features(tokens: Sequence[str], fold: CaseFolding) -> list[list[str]]:
     """For each word: its spelling, and the words and shapes up to two places away."""
-    words = ["<s>", "<s>", *(token.casefold() for token in tokens), "</s>", "</s>"]
+    words = ["<s>", "<s>", *map(fold, tokens), "</s>", "</s>"]
     shapes = ["<s>", "<s>", *map(_shape, tokens), "</s>", "</s>"]
     headline = not any(map(str.islower, "".join(tokens)))
     return [
         [
-            *_spelling(token),
+            *_spelling(token, words[at]),
             *(f"word{away}={words[at + away]}" for away in (-2, -1, 1, 2)),
             *(f"shape{away}={shapes[at + away]}" for away in (-2, -1, 1, 2)),
             *(f"end{away}={words[at + away][-3:]}" for away in (-1, 1)),
@@ -59,12 +63,12 @@ def reach_of(name: str) -> tuple[int, ...]:
 
 
 @lru_cache(maxsize=50_000)
-def _spelling(token: str) -> tuple[str, ...]:
-    word = token.casefold()
+def _spelling(token: str, word: str) -> tuple[str, ...]:
+    """Return the features of a token, whose case-folded form is `word`."""
     sizes = range(1, min(len(word), 4) + 1)
     return (
         f"token={token}",
-        f"word={word}",
+        OWN_WORD + word,
         f"shape={_shape(token)}",
         *(f"prefix={token[:size]}" for size in sizes),
         *(f"suffix={word[-size:]}" for size in sizes),
@@ -84,12 +88,12 @@ def _shape(token: str) -> str:
 class Extractor:
     """Stored runs depend on what `names` gives, so a change needs a new entry, not an edit."""
 
-    names: Callable[[Any], list[list[str]]]
+    names: Callable[[Any, CaseFolding], list[list[str]]]
     """An input's features, for each decision."""
     weighting: Literal["count", "tf-idf", "mean"]
     figures: tuple[str, ...] = ()
     """Further features, which every input has. They are the first columns."""
-    values: Callable[[Any, Callable[[str], float]], list[float]] | None = None
+    values: Callable[[Any, Callable[[str], float], CaseFolding], list[float]] | None = None
     """Those of an input, given each word's IDF."""
 
 
@@ -99,14 +103,15 @@ EXTRACTORS = {
     "pairs": Extractor(pair_features, "tf-idf", OVERLAPS, overlaps),
     "tagging": Extractor(window_features, "count"),
 }
-MEAN_OF_WORDS = Extractor(lambda text: [terms(text)], "mean")
+MEAN_OF_WORDS = Extractor(lambda text, fold: [terms(text, fold)], "mean")
 
 
 @dataclass(frozen=True)
 class Features:
     extractor: Extractor
-    columns: dict[str, int]
+    columns: TermIndex
     idf: np.ndarray | None = None
+    fold: CaseFolding = fold_case
 
     @classmethod
     def learn(
@@ -115,8 +120,8 @@ class Features:
         """The features that occur in `inputs`, and the matrix of those inputs."""
         from sklearn.feature_extraction.text import TfidfTransformer
 
-        columns = {name: column for column, name in enumerate(extractor.figures)}
-        rows = (row for item in inputs for row in extractor.names(item))
+        columns = TermIndex(extractor.figures)
+        rows = (row for item in inputs for row in extractor.names(item, fold_case))
         counts = _counts(
             ([columns.setdefault(name, len(columns)) for name in row] for row in rows), columns
         )
@@ -125,16 +130,24 @@ class Features:
         features = cls(extractor, columns, idf)
         return features, features._with_figures(features._weighted(counts), inputs)
 
+    def names(self, item: Any) -> list[list[str]]:
+        """Return the names of an input's features, for each decision."""
+        return self.extractor.names(item, self.fold)
+
+    def knows_token(self, token: str) -> bool:
+        """Return whether a tagger's training saw the token. With no features, none is strange."""
+        return not self.columns or self.columns.find(OWN_WORD + self.fold(token)) is not None
+
     def matrix(self, inputs: Sequence[Any]) -> tuple[sparse.csr_array, list[int]]:
         """(decisions, features), and the number of decisions in each input."""
         sizes: list[int] = []
 
         def rows() -> Iterator[list[int]]:
             for item in inputs:
-                decisions = self.extractor.names(item)
+                decisions = self.names(item)
                 sizes.append(len(decisions))
                 for row in decisions:
-                    yield [self.columns[name] for name in row if name in self.columns]
+                    yield [column for column in map(self.columns.find, row) if column is not None]
 
         return self._with_figures(self._weighted(_counts(rows(), self.columns)), inputs), sizes
 
@@ -145,9 +158,9 @@ class Features:
 
         def idf_of(word: str) -> float:
             # No text has a figure's name, so column 0 has the IDF of an unseen word.
-            return float(idf[self.columns.get(word, 0)])
+            return float(idf[self.columns.find(word) or 0])
 
-        figures = sparse.csr_array(np.array([values(item, idf_of) for item in inputs]))
+        figures = sparse.csr_array(np.array([values(item, idf_of, self.fold) for item in inputs]))
         return sparse.hstack([figures, matrix[:, count:]], format="csr")
 
     def _weighted(self, counts: sparse.csr_array) -> sparse.csr_array:

@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy import sparse
 
+from tmcli.data.private_terms import TermIndex
 from tmcli.data.words import terms
 from tmcli.errors import InputError
 from tmcli.methods.base import Job
@@ -42,7 +43,7 @@ class Logistic(Linear):
     def features(self) -> tuple[Features, sparse.csr_array]:
         if not self.vectors:
             return super().features()
-        features = Features(MEAN_OF_WORDS, self.vectors.rows)
+        features = Features(MEAN_OF_WORDS, TermIndex(self.vectors.words))
         return features, features.matrix([example.input for example in self.job.train])[0]
 
     def learn(

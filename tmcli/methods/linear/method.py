@@ -2,8 +2,9 @@
 
 import time
 import warnings
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -11,10 +12,12 @@ import numpy as np
 from scipy import sparse
 
 from tmcli.data.dataset import labels_of
+from tmcli.data.private_terms import TermIndex, private_terms
 from tmcli.data.splits import draw
 from tmcli.methods.base import Fitted, Job, require_words
 from tmcli.methods.linear.features import EXTRACTORS, Features
 from tmcli.methods.linear.model import LinearModel
+from tmcli.methods.unseen_punctuation import ShownInputs
 from tmcli.progress import log, track
 from tmcli.settings.groups import LoadSettings
 from tmcli.settings.training import LinearSettings
@@ -72,12 +75,16 @@ class Linear:
         with track("Training") as show:
             features, matrix = self.features()
             require_words(features.columns)
-            held_out = features.matrix([example.input for example in job.selection])
+            inputs = [example.input for example in job.selection]
+            shown = ShownInputs(inputs, job.task, job.labels, features.knows_token)
+            held_out = features.matrix(shown.inputs)
             best_score = -1.0
             for tried, regulariser in enumerate(self.grid):
                 show(tried / len(self.grid), f"regulariser {regulariser:g}")
                 model = self.learn(features, matrix, regulariser)
-                score = job.selection_score(model.decode(*held_out)) if job.selection else None
+                score = None
+                if job.selection:
+                    score = job.selection_score(shown.restore_predictions(model.decode(*held_out)))
                 history.append({"regulariser": regulariser, "selection_score": score})
                 if (score or 0.0) > best_score:
                     best = model
@@ -85,7 +92,14 @@ class Linear:
                     self.resolved = {"regulariser": regulariser}
         count = self.parameter_count(best)
         facts = {"features": len(features.columns), "trainable_parameters": count}
-        return Fitted(best, history, facts, self.resolved)
+        return Fitted(best.hiding(self._private_columns(matrix)), history, facts, self.resolved)
+
+    def _private_columns(self, matrix: sparse.csr_array) -> Collection[int]:
+        """Return the columns of the training matrix that only one text has."""
+        first_rows = np.cumsum([0, *map(len, self.job.target_ids())])
+        edges = pairwise(matrix.indptr[first_rows])
+        columns = (matrix.indices[start:stop].tolist() for start, stop in edges)
+        return private_terms(self.job.train, columns)
 
     def targets(self) -> np.ndarray:
         return np.concatenate(self.job.target_ids())
@@ -174,6 +188,6 @@ class Majority(Linear):
     def fit(self, checkpoint: Path | None) -> Fitted:
         job, counts = self.job, self.job.label_counts
         bias = np.log(counts / counts.sum()) if job.task.one_label_each else job.prior_logits
-        features = Features(EXTRACTORS[self.job.task.name], {})
+        features = Features(EXTRACTORS[self.job.task.name], TermIndex())
         model = self.model(features, np.zeros((0, len(counts))), bias)
         return Fitted(model, [], {"trainable_parameters": len(counts)})

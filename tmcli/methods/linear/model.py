@@ -1,7 +1,7 @@
 """A weight for each feature and label: what every linear method ends as, and is stored as."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -10,7 +10,10 @@ import numpy as np
 from safetensors import numpy as safetensors
 from scipy import sparse
 
+from tmcli.data.private_terms import TermIndex
+from tmcli.data.words import CASE_FOLDINGS
 from tmcli.methods.linear.features import EXTRACTORS, MEAN_OF_WORDS, Features
+from tmcli.methods.unseen_punctuation import ShownInputs
 from tmcli.runs.record import read_run
 from tmcli.tasks.base import Decoding, Task, per_input
 
@@ -26,12 +29,17 @@ class LinearModel:
     """(features, labels)"""
     bias: np.ndarray
 
+    def shown(self, inputs: Sequence[Any]) -> ShownInputs:
+        return ShownInputs(inputs, self.task, self.decoding.labels, self.features.knows_token)
+
     def predict(self, inputs: Sequence[Any]) -> list[Any]:
-        return self.task.decode(self.logits(inputs), self.decoding)
+        shown = self.shown(inputs)
+        return shown.restore_predictions(self.decode(*self.features.matrix(shown.inputs)))
 
     def logits(self, inputs: Sequence[Any]) -> list[np.ndarray]:
-        matrix, sizes = self.features.matrix(inputs)
-        return per_input(self.scores(matrix), sizes)
+        shown = self.shown(inputs)
+        matrix, sizes = self.features.matrix(shown.inputs)
+        return shown.restore_logits(per_input(self.scores(matrix), sizes))
 
     def scores(self, matrix: sparse.csr_array) -> np.ndarray:
         return matrix.astype(np.float32) @ self.weights + self.bias
@@ -42,12 +50,23 @@ class LinearModel:
     def scale_logits(self, factor: float) -> None:
         self.weights, self.bias = self.weights * factor, self.bias * factor
 
+    def hiding(self, private_columns: Collection[int]) -> "LinearModel":
+        """Return the same model, with digests for the names of these features."""
+        names, idf = list(self.features.columns), self.features.idf
+        named = range(len(self.features.extractor.figures), len(names))
+        private = {names[column] for column in private_columns if column in named}
+        columns, order = TermIndex.hiding(names, private, named)
+        features = replace(self.features, columns=columns, idf=None if idf is None else idf[order])
+        return replace(self, features=features, weights=self.weights[order])
+
     def save(self, folder: Path) -> None:
+        salt = self.features.columns.salt
         arrays = {
             "weights": self.weights,
             "bias": self.bias,
             "idf": self.features.idf,
             "transitions": self.decoding.transitions,
+            "salt": np.frombuffer(salt.encode(), np.uint8) if salt else None,
         }
         present = {name: np.ascontiguousarray(a) for name, a in arrays.items() if a is not None}
         (folder / _ARRAYS).write_bytes(safetensors.save(present))
@@ -59,9 +78,9 @@ class LinearModel:
         names = json.loads((folder / _NAMES).read_text(encoding="utf-8"))
         if arrays["weights"].shape != (len(names), len(decoding.labels)):
             raise ValueError(f"{_ARRAYS} does not match the features and labels")
-        columns = {name: column for column, name in enumerate(names)}
-        on_vectors = read_run(folder).settings.get("vectors")
-        extractor = MEAN_OF_WORDS if on_vectors else EXTRACTORS[task.name]
-        features = Features(extractor, columns, arrays.get("idf"))
+        columns = TermIndex(names, bytes(arrays.get("salt", b"")).decode())
+        run = read_run(folder)
+        extractor = MEAN_OF_WORDS if run.settings.get("vectors") else EXTRACTORS[task.name]
+        features = Features(extractor, columns, arrays.get("idf"), CASE_FOLDINGS[run.case_folding])
         decoding = replace(decoding, transitions=arrays.get("transitions"))
         return cls(task, decoding, features, arrays["weights"], arrays["bias"])

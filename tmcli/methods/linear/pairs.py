@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from math import hypot, log
 
-from tmcli.data.words import terms
+from tmcli.data.words import CaseFolding, fold_case, terms
 
 _ORDERS, _LETTERS = (1, 2, 3), 4
 _KINDS = ("tf-idf", *(f"{order} words" for order in _ORDERS), "letters", "numbers")
@@ -17,17 +17,19 @@ OVERLAPS = tuple(f"{side} {name}" for side in ("shared", "unshared") for name in
 """Each from both sides, since Naive Bayes learns only from what is there."""
 
 
-def pair_features(pair: Sequence[str]) -> list[list[str]]:
+def pair_features(pair: Sequence[str], fold: CaseFolding) -> list[list[str]]:
     """Each word, and again by the side on which it stands."""
-    first, second = (dict.fromkeys(terms(text)) for text in pair)
+    first, second = (dict.fromkeys(terms(text, fold)) for text in pair)
     sides = {(True, True): "both", (True, False): "first", (False, True): "second"}
     words = [*first | second]
     return [words + [f"{sides[word in first, word in second]}={word}" for word in words]]
 
 
-def overlaps(pair: Sequence[str], idf: Callable[[str], float]) -> list[float]:
+def overlaps(
+    pair: Sequence[str], idf: Callable[[str], float], fold: CaseFolding = fold_case
+) -> list[float]:
     """The values of `OVERLAPS`, from 0 to 1."""
-    words = [terms(text) for text in pair]
+    words = [terms(text, fold) for text in pair]
     first, second = ({w: (1 + log(n)) * idf(w) for w, n in Counter(own).items()} for own in words)
     bags = [
         (first, second),

@@ -12,7 +12,8 @@ import torch
 from safetensors import torch as safetensors
 from torch import Tensor, nn
 
-from tmcli.data.words import terms
+from tmcli.data.private_terms import TermIndex
+from tmcli.data.words import CaseFolding, fold_case, terms
 from tmcli.engine.checkpoints import load_weights, save_weights
 from tmcli.engine.devices import to_device
 from tmcli.engine.fast.dropout import Dropout
@@ -37,6 +38,7 @@ class Shape:
     dropout: float
     labels: int
     letters: str = ""
+    fold: CaseFolding = fold_case
 
 
 class OverWords(Network):
@@ -51,19 +53,20 @@ class OverWords(Network):
         self.activation = _ACTIVATIONS[shape.activation]()
 
     @staticmethod
-    def words_of(item: Any) -> list[str]:
-        return terms(item)
+    def words_of(item: Any, fold: CaseFolding) -> list[str]:
+        return terms(item, fold)
 
     def encode(self, item: str) -> Item:
         # A text with no words is one unknown word.
-        return Item(self.embeddings.ids(self.words_of(item) or [""]))
+        return Item(self.embeddings.ids(self.words_of(item, self.shape.fold) or [""]))
 
     def embedded(self, batch: Sequence[Item]) -> tuple[Tensor, list[int]]:
         forgotten = self.forgetting * self.shape.dropout
         return self.embeddings([item.ids for item in batch], forgotten), [*map(len, batch)]
 
     def save(self, folder: Path) -> None:
-        words = {"words": self.embeddings.words, "letters": self.shape.letters}
+        index = self.embeddings.words
+        words = {"words": [*index], "salt": index.salt, "letters": self.shape.letters}
         (folder / _WORDS_FILE).write_text(json.dumps(words), encoding="utf-8")
         (folder / _FIXED_FILE).write_bytes(safetensors.save({"fixed": self.embeddings.fixed.cpu()}))
         save_weights(self, folder / _WEIGHTS_FILE)
@@ -73,9 +76,8 @@ class OverWords(Network):
         stored = json.loads((folder / _WORDS_FILE).read_text(encoding="utf-8"))
         fixed = safetensors.load_file(folder / _FIXED_FILE)["fixed"]
         learnt = len(stored["words"]) - len(fixed)
-        embeddings = Embeddings(
-            stored["words"], learnt, nn.functional.pad(fixed, (0, 0, learnt + 1, 0))
-        )
+        index = TermIndex(stored["words"], stored.get("salt", ""))
+        embeddings = Embeddings(index, learnt, nn.functional.pad(fixed, (0, 0, learnt + 1, 0)))
         network = cls(embeddings, replace(shape, letters=stored["letters"]))
         return load_weights(network, folder / _WEIGHTS_FILE)
 
@@ -155,11 +157,15 @@ class Tagger(_Recurrent):
         self._letter_ids = {letter: at for at, letter in enumerate(shape.letters, start=1)}
 
     @staticmethod
-    def words_of(item: Sequence[str]) -> list[str]:
-        return [word.casefold() for word in item]
+    def words_of(item: Sequence[str], fold: CaseFolding) -> list[str]:
+        return [*map(fold, item)]
+
+    def knows_token(self, token: str) -> bool:
+        # Pretrained vectors may have a mark too, but only training gives it a spelling.
+        return all(letter in self._letter_ids for letter in token)
 
     def encode(self, item: Sequence[str]) -> Item:
-        return Item(self.embeddings.ids(self.words_of(item)), item)
+        return Item(self.embeddings.ids(self.words_of(item, self.shape.fold)), item)
 
     def forward(self, batch: Sequence[Item]) -> Tensor:
         rows, sizes = self.embedded(batch)

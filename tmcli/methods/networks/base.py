@@ -18,6 +18,7 @@ from tmcli.engine.optimiser import Group
 from tmcli.engine.plan import Length, Plan
 from tmcli.methods.base import Fitted, Job
 from tmcli.methods.label_loss import LabelLoss, start_at_priors
+from tmcli.methods.unseen_punctuation import ShownInputs
 from tmcli.progress import Stopwatch, log, warn_of_share, without_bars
 from tmcli.tasks.base import Decoding, Task
 
@@ -51,6 +52,10 @@ class Network(nn.Module):
     def save(self, folder: Path) -> None:
         raise NotImplementedError
 
+    def knows_token(self, token: str) -> bool:
+        """Return whether a tagger's training saw the token."""
+        return True
+
     def decisions(self, item: Item) -> int:
         return 1
 
@@ -68,6 +73,9 @@ class NetworkModel:
     network: Network
     max_length: int | None
 
+    def shown(self, inputs: Sequence[Any]) -> ShownInputs:
+        return ShownInputs(inputs, self.task, self.decoding.labels, self.network.knows_token)
+
     def encode(self, inputs: Sequence[Any]) -> list[Item]:
         items = [*map(self.network.encode, inputs)]
         if not (most := self.max_length):
@@ -77,13 +85,15 @@ class NetworkModel:
         return [replace(item, ids=item.ids[:most]) for item in items]
 
     def predict(self, inputs: Sequence[Any]) -> list[Any]:
-        return self.decoded(self.encode(inputs))
+        shown = self.shown(inputs)
+        return shown.restore_predictions(self.decoded(self.encode(shown.inputs)))
 
     def decoded(self, items: list[Item]) -> list[Any]:
         return self.task.decode(self._logits(items), self.network.decoding(self.decoding))
 
     def logits(self, inputs: Sequence[Any]) -> list[np.ndarray]:
-        return self._logits(self.encode(inputs))
+        shown = self.shown(inputs)
+        return shown.restore_logits(self._logits(self.encode(shown.inputs)))
 
     def _logits(self, items: list[Item]) -> list[np.ndarray]:
         def run(batch: list[Item]) -> Sequence[Tensor]:
@@ -119,7 +129,8 @@ class NetworkMethod:
         encoded = self.model.encode([example.input for example in job.train])
         pairs = zip(encoded, job.target_ids(), strict=True)
         self.items = [replace(item, targets=targets) for item, targets in pairs]
-        self.selection = self.model.encode([example.input for example in job.selection])
+        self.shown = self.model.shown([example.input for example in job.selection])
+        self.selection = self.model.encode(self.shown.inputs)
         size = settings.batch_size or self.usual_batch_size()
         self.batches = Shuffled(self.items, size, settings.seed)
         per_epoch = self.batches.per_epoch
@@ -178,5 +189,5 @@ class NetworkMethod:
         )
 
     def _score(self) -> tuple[float, list[Any]]:
-        predictions = self.model.decoded(self.selection)
+        predictions = self.shown.restore_predictions(self.model.decoded(self.selection))
         return self.job.selection_score(predictions), predictions

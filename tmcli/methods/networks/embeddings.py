@@ -1,12 +1,13 @@
 """A network's words, and their embeddings: random or pretrained, learnt or fixed."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from tmcli.data.private_terms import TermIndex
 from tmcli.engine.devices import to_device
 from tmcli.pretraining.vectors.table import Vectors
 
@@ -22,20 +23,22 @@ class Embeddings(nn.Module):
 
     fixed: Tensor
 
-    def __init__(self, words: list[str], learnt: int, table: Tensor) -> None:
+    def __init__(self, words: TermIndex, learnt: int, table: Tensor) -> None:
         """`table` has a row for the unknown word, and then one for each of `words`."""
         super().__init__()
         self.words, self.width = words, table.shape[1]
         self.learnt = nn.Embedding.from_pretrained(table[: learnt + 1].clone(), freeze=False)
         self.register_buffer("fixed", table[learnt + 1 :].clone(), persistent=False)
-        self._ids = {word: number for number, word in enumerate(words, start=1)}
 
     @classmethod
-    def random(cls, counts: Counter[str], width: int) -> "Embeddings":
-        return cls([*counts], len(counts), _RANDOM_SPREAD * torch.randn(len(counts) + 1, width))
+    def random(cls, counts: Counter[str], private: Collection[str], width: int) -> "Embeddings":
+        table = _RANDOM_SPREAD * torch.randn(len(counts) + 1, width)
+        return cls._hiding([*counts], private, len(counts), table)
 
     @classmethod
-    def pretrained(cls, counts: Counter[str], vectors: Vectors, frozen: bool) -> "Embeddings":
+    def pretrained(
+        cls, counts: Counter[str], private: Collection[str], vectors: Vectors, frozen: bool
+    ) -> "Embeddings":
         learnt = [word for word in counts if not (frozen and word in vectors.rows)]
         words = [*dict.fromkeys([*learnt, *vectors.words])]
         table = _RANDOM_SPREAD * torch.randn(len(words) + 1, vectors.matrix.shape[1])
@@ -45,10 +48,18 @@ class Embeddings(nn.Module):
         table[[places[word] for word in vectors.words]] = torch.from_numpy(
             centred * (_PRETRAINED_SPREAD / (centred.std() or 1.0))
         )
-        return cls(words, len(learnt), table)
+        return cls._hiding(words, private, len(learnt), table)
+
+    @classmethod
+    def _hiding(
+        cls, words: list[str], private: Collection[str], learnt: int, table: Tensor
+    ) -> "Embeddings":
+        index, order = TermIndex.hiding(words, private, range(learnt))
+        return cls(index, learnt, table[[UNKNOWN, *(place + 1 for place in order)]])
 
     def ids(self, words: Iterable[str]) -> np.ndarray:
-        return np.array([self._ids.get(word, UNKNOWN) for word in words], np.int64)
+        numbers = map(self.words.find, words)
+        return np.array([UNKNOWN if one is None else one + 1 for one in numbers], np.int64)
 
     def forward(self, texts: Sequence[np.ndarray], forgotten: float = 0.0) -> Tensor:
         """(all words, width). Training hides a share, which teaches the unknown word."""

@@ -2,10 +2,12 @@
 
 import math
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from tmcli.data.private_terms import private_terms
+from tmcli.data.words import CASE_FOLDINGS, fold_case
 from tmcli.engine.devices import pick_device
 from tmcli.engine.optimiser import Group, decay_groups, warm_up_and_decay
 from tmcli.errors import InputError
@@ -49,13 +51,15 @@ class WordNetwork(NetworkMethod):
         recipe = self.recipe = _RECIPES[settings.method, job.task.name]
         tags = recipe.network is architectures.Tagger
         _check_length(tags, settings.max_length)
-        counts = Counter(word for e in job.train for word in recipe.network.words_of(e.input))
+        texts = [recipe.network.words_of(example.input, fold_case) for example in job.train]
+        counts = Counter(word for words in texts for word in words)
         require_words(counts)
+        private = private_terms(job.train, texts)
         if settings.vectors:
             vectors = vectors_for(settings.vectors, counts)
-            embeddings = Embeddings.pretrained(counts, vectors, settings.freeze_vectors)
+            embeddings = Embeddings.pretrained(counts, private, vectors, settings.freeze_vectors)
         else:
-            embeddings = Embeddings.random(counts, settings.dimension or _DIMENSION)
+            embeddings = Embeddings.random(counts, private, settings.dimension or _DIMENSION)
             self.resolved["dimension"] = embeddings.width
         self.resolved |= {
             "hidden": settings.hidden or recipe.hidden,
@@ -83,7 +87,8 @@ class WordNetwork(NetworkMethod):
         run = read_run(Path(folder))
         kind = _RECIPES[run.method, task.name].network
         _check_length(kind is architectures.Tagger, settings.max_length)
-        network = kind.load(Path(folder), _shape(run.settings, decoding.labels))
+        shape = replace(_shape(run.settings, decoding.labels), fold=CASE_FOLDINGS[run.case_folding])
+        network = kind.load(Path(folder), shape)
         return NetworkModel(task, decoding, network.to(pick_device(settings)), settings.max_length)
 
 

@@ -89,7 +89,7 @@ class Ulmfit(NetworkMethod):
         if not run or run.method not in ("awd-lstm", "ulmfit"):
             raise InputError("ulmfit needs a --model from `tmcli pretrain --arch awd-lstm`.")
         with damage_named(folder):
-            network = Classifier(Lexicon.load(folder), run.settings["preset"], len(job.labels))
+            network = Classifier(Lexicon.inherit(folder), run.settings["preset"], len(job.labels))
             if run.method == "ulmfit":
                 network.body = _stored(folder, len(run.labels)).body
             else:

@@ -2,15 +2,17 @@
 
 import hashlib
 import json
-from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
-from tmcli.data.words import running_words
+from tmcli.data.words import CASE_FOLDINGS, CaseFolding, fold_case, running_words, split_unspaced
+from tmcli.pretraining.word_counts import WordCounts
+from tmcli.runs.integrity import check_if_run
+from tmcli.runs.record import read_run
 
 UNKNOWN, EDGE = 0, 1
 """`EDGE` stands before and after each document."""
@@ -24,28 +26,46 @@ _FEWEST_TIMES = 2
 class Lexicon:
     words: list[str]
     cased: bool
+    fold: CaseFolding = fold_case
 
     @classmethod
-    def learn(cls, documents: Iterable[str], size: int, cased: bool) -> "Lexicon":
-        return cls(_SPECIAL, cased).extended(documents, size - len(_SPECIAL))
+    def learn(cls, documents: Iterable[str], size: int, cased: bool, public: bool) -> "Lexicon":
+        return cls(_SPECIAL, cased).extended(documents, size - len(_SPECIAL), public)
 
-    def extended(self, documents: Iterable[str], size: int) -> "Lexicon":
-        """With those added that it lacks of the documents' `size` commonest words."""
-        counts = Counter(word for text in documents for word in running_words(text, self.cased))
-        common = (word for word, count in counts.most_common(size) if count >= _FEWEST_TIMES)
-        return Lexicon(self.words + [word for word in common if word not in self._ids], self.cased)
+    def extended(self, documents: Iterable[str], size: int, public: bool) -> "Lexicon":
+        """With those added that it lacks of the documents' `size` commonest words.
+
+        Unless the documents are `public`, a word that only one of them has is left out.
+        """
+        counts = WordCounts(self.cased, public)
+        for text in documents:
+            counts.add(
+                text, [part for word in running_words(text) for part in split_unspaced(word)]
+            )
+        common = [*counts.commonest(_FEWEST_TIMES)][:size]
+        new = [word for word in common if self._key(word) not in self._ids]
+        return replace(self, words=self.words + new)
 
     def __len__(self) -> int:
         return len(self.words)
 
     def encode(self, text: str) -> np.ndarray:
-        """Each word's number, and then `EDGE`."""
-        ids = [self._ids.get(word, UNKNOWN) for word in running_words(text, self.cased)]
+        """Each word's number, and then `EDGE`. A script without spaces goes by the character."""
+        ids = []
+        for word in map(self._key, running_words(text)):
+            if word in self._ids:
+                ids.append(self._ids[word])
+            else:
+                ids += [self._ids.get(part, UNKNOWN) for part in split_unspaced(word)]
         return np.array([*ids, EDGE])
+
+    def _key(self, word: str) -> str:
+        return word if self.cased else self.fold(word)
 
     @cached_property
     def _ids(self) -> dict[str, int]:
-        return {word: number for number, word in enumerate(self.words)}
+        """Where two words fold to one, the first, which is the commoner, stands for both."""
+        return {self._key(word): number for number, word in reversed([*enumerate(self.words)])}
 
     @property
     def fingerprint(self) -> str:
@@ -57,7 +77,15 @@ class Lexicon:
 
     @classmethod
     def load(cls, folder: Path) -> "Lexicon":
-        return cls(**json.loads((folder / LEXICON_FILE).read_text(encoding="utf-8")))
+        """Read a run's words, to predict as that run did."""
+        stored = json.loads((folder / LEXICON_FILE).read_text(encoding="utf-8"))
+        return cls(**stored, fold=CASE_FOLDINGS[read_run(folder).case_folding])
+
+    @classmethod
+    def inherit(cls, folder: Path) -> "Lexicon":
+        """Read a run's words for a new run, which ignores capitals as every new run does."""
+        check_if_run(folder)
+        return replace(cls.load(folder), fold=fold_case)
 
 
 def histories(ids: np.ndarray, count: int) -> np.ndarray:

@@ -28,10 +28,12 @@ _WORDS_AT_ONCE = 2**22
 
 
 class NetworkTraining(LeftToRight):
-    def __init__(self, corpus: Corpus, settings: PretrainSettings) -> None:
+    def __init__(
+        self, corpus: Corpus, settings: PretrainSettings, scratch: Path | None = None
+    ) -> None:
         device = pick_device(settings)
         accelerator_for(device)
-        super().__init__(corpus, settings)
+        super().__init__(corpus, settings, scratch)
         torch.manual_seed(settings.seed)
         blocks = np.array_split(self.stream, 1 + len(self.stream) // _WORDS_AT_ONCE)
         counts = np.sum([np.bincount(ids, minlength=len(self.lexicon)) for ids in blocks], axis=0)

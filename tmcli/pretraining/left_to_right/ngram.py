@@ -32,25 +32,34 @@ class KneserNey:
     size: int
 
     @classmethod
-    def count(cls, stream: np.ndarray, order: int, size: int) -> "KneserNey":
+    def count(
+        cls, stream: np.ndarray, order: int, size: int, sources: np.ndarray | None = None
+    ) -> "KneserNey":
+        """Count a stream of words. `sources` says which text each word is from.
+
+        With those, an n-gram of only one text is left out, since such n-grams chain up into that
+        text. Its probability goes to the level below.
+        """
         keys, numbers = [np.zeros(1, np.int64)], [np.zeros(len(stream), np.int64)]
         for older in histories(preceding(stream), order - 1).T:
             found, places = np.unique(numbers[-1] * size + older, return_inverse=True)
             keys.append(found)
             numbers.append(places)
         levels, rows = [], np.arange(len(stream))
-        for known, history in zip(keys[::-1], numbers[::-1], strict=True):
-            grams, firsts, counts = np.unique(
-                history[rows] * size + stream[rows], return_index=True, return_counts=True
-            )
+        for length in reversed(range(order)):
+            every = numbers[length] * size + stream
+            grams, firsts, counts = np.unique(every[rows], return_index=True, return_counts=True)
             # The level below counts each gram once: in how many contexts, not how often.
             rows = rows[firsts]
             owners, taken = grams // size, _discounts(counts)[counts.clip(max=3) - 1]
+            kept = np.ones(len(grams), bool)
+            if sources is not None and length:
+                kept = _in_several_texts(every, sources)
             totals = np.bincount(owners, counts)
-            left_over = np.bincount(owners, taken) / totals
-            shares = (counts - taken) / totals[owners]
-            levels.append(_Level(known, left_over.astype("f4"), grams, shares.astype("f4")))
-        return cls(levels[::-1], size)
+            left_over = np.bincount(owners, np.where(kept, taken, counts)) / totals
+            shares = ((counts - taken) / totals[owners]).astype("f4")
+            levels.append(_Level(keys[length], left_over.astype("f4"), grams[kept], shares[kept]))
+        return cls([*_without_idle_histories(levels[::-1], size)], size)
 
     def losses(self, documents: Sequence[np.ndarray]) -> Iterator[tuple[int, float]]:
         """Each document's index, and its words' summed negative log-probability."""
@@ -71,6 +80,8 @@ class KneserNey:
         chances = np.full(len(words), 1 / self.size)
         history, is_seen = np.zeros(len(before), np.int64), np.ones(len(before), bool)
         for length, level in enumerate(self.levels):
+            if not len(level.grams):
+                break
             if length:
                 history, found = _look_up(level.keys, history * self.size + before[:, length - 1])
                 is_seen &= found
@@ -94,6 +105,24 @@ class KneserNey:
             _Level(*(arrays[f"{name}.{length}"] for name in names)) for length in range(order)
         ]
         return cls(levels, size)
+
+
+def _in_several_texts(grams: np.ndarray, sources: np.ndarray) -> np.ndarray:
+    """Return, for each different gram in sorted order, whether two different texts have it."""
+    _, firsts, places = np.unique(grams, return_index=True, return_inverse=True)
+    return np.bincount(places, sources != sources[firsts][places]) > 0
+
+
+def _without_idle_histories(levels: list[_Level], size: int) -> Iterator[_Level]:
+    """Drop the histories that no gram is left for, and number the others anew."""
+    shorter = np.zeros(1, np.int64)
+    for level in levels:
+        used, owners = np.unique(level.grams // size, return_inverse=True)
+        # The end of a gram that two texts share is shared too, so its history is in `shorter`.
+        parents, oldest = np.divmod(level.keys[used], size)
+        keys = np.searchsorted(shorter, parents) * size + oldest
+        yield _Level(keys, level.left_over[used], owners * size + level.grams % size, level.shares)
+        shorter = used
 
 
 def _discounts(counts: np.ndarray) -> np.ndarray:

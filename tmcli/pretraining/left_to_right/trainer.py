@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from tmcli.data.corpus import Corpus
+from tmcli.data.private_terms import text_identity
 from tmcli.errors import InputError
 from tmcli.pretraining.base import Trained
-from tmcli.pretraining.left_to_right.lexicon import Lexicon
+from tmcli.pretraining.left_to_right.lexicon import EDGE, Lexicon
 from tmcli.pretraining.left_to_right.model import LanguageModel
 from tmcli.pretraining.left_to_right.ngram import KneserNey
 from tmcli.progress import log, track
@@ -26,27 +27,31 @@ class LeftToRight:
 
     model: LanguageModel
 
-    def __init__(self, corpus: Corpus, settings: PretrainSettings) -> None:
+    def __init__(
+        self, corpus: Corpus, settings: PretrainSettings, scratch: Path | None = None
+    ) -> None:
         self.corpus, self.settings = corpus, settings
         documents = partial(corpus.documents, held_out=False)
-        with track("Preparing") as show, tempfile.TemporaryFile() as file:
+        with track("Preparing") as show, tempfile.TemporaryFile(dir=scratch) as file:
             show(0.0, "vocabulary")
             if source := settings.model or settings.vocab:
                 with damage_named(folder := Path(source).expanduser()):
-                    self.lexicon = Lexicon.load(folder)
+                    self.lexicon = Lexicon.inherit(folder)
             else:
                 size = settings.vocab_size or WORDS
-                self.lexicon = Lexicon.learn(documents(), size, settings.cased)
+                self.lexicon = Lexicon.learn(
+                    documents(), size, settings.cased, settings.public_corpus
+                )
             self.known = len(self.lexicon)
             if settings.model:
-                self.lexicon = self.lexicon.extended(documents(), WORDS)
+                self.lexicon = self.lexicon.extended(documents(), WORDS, settings.public_corpus)
             show(0.5, "tokenising")
             for text in documents():
                 file.write(self.lexicon.encode(text).astype(np.int32).tobytes())
             file.flush()
             self.stream = np.memmap(file, np.int32, "r")
         if len(self.lexicon) <= 2:
-            raise InputError("No word occurs twice in the corpus. Give more text.")
+            raise InputError("No word occurs in two documents of the corpus. Give more text.")
         self.resolved: dict[str, Any] = {
             "vocab_size": len(self.lexicon),
             "cased": self.lexicon.cased,
@@ -70,7 +75,18 @@ class Counting(LeftToRight):
     def fit(self, checkpoint: Path | None) -> Trained:
         started = time.perf_counter()
         with track("Counting"):
-            counts = KneserNey.count(self.stream, self.settings.order, len(self.lexicon))
+            counts = KneserNey.count(
+                self.stream, self.settings.order, len(self.lexicon), self._sources()
+            )
         self.model = LanguageModel(self.lexicon, counts)
         facts = {"tokens": len(self.stream)} | self.model.facts()
         return Trained(time.perf_counter() - started, [], facts)
+
+    def _sources(self) -> np.ndarray | None:
+        """Return, for each word of the stream, a number that only copies of its document share."""
+        if self.settings.public_corpus:
+            return None
+        identities = np.fromiter(
+            map(text_identity, self.corpus.documents(held_out=False)), np.int64
+        )
+        return identities.repeat(np.diff(np.flatnonzero(self.stream == EDGE), prepend=-1))

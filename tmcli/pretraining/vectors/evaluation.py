@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from tmcli.data.files import read_lines
+from tmcli.data.words import fold_case
 from tmcli.errors import InputError
 from tmcli.pretraining.vectors.table import Vectors
 
@@ -54,7 +55,7 @@ def read_questions(path: Path, encoding: str) -> list[Question]:
 
 def _question(line: str, section: str) -> Question:
     separator = next((mark for mark in "\t,;" if line.count(mark) > 1), None)
-    cells = [cell.strip().strip('"').casefold() for cell in line.split(separator)]
+    cells = [fold_case(cell.strip().strip('"')) for cell in line.split(separator)]
     # SimLex-999 has a word class before its score.
     score = next((number for cell in cells[2:4] if (number := _number(cell)) is not None), None)
     return Question(cells, section, score)

@@ -10,6 +10,7 @@ from tmcli.data.files import read_lines, suffix_of
 from tmcli.errors import InputError, listed, require_extra
 from tmcli.pretraining.vectors.table import Vectors
 from tmcli.progress import log
+from tmcli.runs.integrity import check_if_run
 from tmcli.runs.record import is_run, is_unfinished, read_run
 
 VECTORS, VECTORS_FILE = "vectors", "vectors.bin"
@@ -18,6 +19,7 @@ _HEADER = re.compile(r"\s*([0-9]{1,12})[ \t]+([0-9]{1,12})\s*")
 
 def read_vectors(name: str, encoding: str = "utf-8") -> Vectors:
     path = Path(name).expanduser()
+    check_if_run(path)
     if is_run(path) or is_unfinished(path):
         if (task := read_run(path).task) != VECTORS:
             raise InputError(f"{name} is a {task} run. Give a folder from `tmcli vectors train`.")

@@ -7,6 +7,8 @@ from functools import cached_property
 
 import numpy as np
 
+from tmcli.data.unicode_forms import composed
+from tmcli.data.words import fold_case
 from tmcli.errors import InputError, listed
 
 _SPELLINGS = 5
@@ -31,14 +33,18 @@ class Vectors:
         """Of the first `most` words. Where some differ only in case, the commonest stays."""
         firsts: dict[str, int] = {}
         for row, word in enumerate(self.words[:most]):
-            firsts.setdefault(word.casefold(), row)
+            firsts.setdefault(fold_case(word), row)
         return Vectors([*firsts], self.matrix[[*firsts.values()]])
 
     def row_of(self, word: str) -> int:
-        for spelling in (word, word.casefold()):
+        for spelling in (word, composed(word), word.casefold()):
             if spelling in self.rows:
                 return self.rows[spelling]
-        near = difflib.get_close_matches(word.casefold(), self.words, _SPELLINGS)
+        folded = fold_case(word)
+        for row, known in enumerate(self.words):
+            if fold_case(known) == folded:
+                return row
+        near = difflib.get_close_matches(folded, self.words, _SPELLINGS)
         remedy = f"Near spellings: {listed(near)}." if near else "No word is spelt like it."
         raise InputError(f"{word!r} is not among these {len(self.words):,} words. {remedy}")
 
