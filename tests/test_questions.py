@@ -12,7 +12,7 @@ from tmcli.data.examples import Answer, Pair, Question
 from tmcli.errors import InputError
 from tmcli.methods.base import Job
 from tmcli.methods.transformer.adapters import ADAPTERS
-from tmcli.scoring.answers import marked
+from tmcli.scoring.answers import mark_answers
 from tmcli.settings.groups import LoadSettings
 from tmcli.settings.training import FinetuneSettings
 from tmcli.tasks import TASKS
@@ -135,7 +135,7 @@ def test_a_cut_keeps_an_articles_questions_together(cli, write, tmp_path):
     ],
 )
 def test_answers_are_marked_by_squads_rules(truths, guess, exact, f1):
-    assert marked(truths, guess) == (exact, pytest.approx(f1))
+    assert mark_answers([truths], [guess]) == [(exact, pytest.approx(f1))]
 
 
 def test_score_takes_squads_answers_by_id_or_a_line_each(cli, write):

@@ -7,8 +7,8 @@ from typing import Any, TypedDict
 import numpy as np
 
 from tmcli.data.examples import Answer, Example, Pair
-from tmcli.data.unicode_forms import composed, moved_spans
-from tmcli.scoring.answers import marked, score_answers
+from tmcli.data.unicode_forms import moved_spans
+from tmcli.scoring.answers import mark_answers, score_answers
 from tmcli.tasks.base import Metrics, RawInput, Record, Task, composed_answers
 
 Accepted = Sequence[Sequence[str]]
@@ -66,10 +66,10 @@ class Questions(Task):
         return score_answers(gold, answers)
 
     def tallies(self, gold: Accepted, answers: Sequence[str], strict: bool = False) -> np.ndarray:
-        return np.array([(self.credit(*pair), 1.0) for pair in zip(gold, answers, strict=True)])
+        return np.array([(f1, 1.0) for _, f1 in mark_answers(gold, answers)])
 
     def credit(self, gold: Sequence[str], answer: str) -> float:
-        return marked([*map(composed, gold)], composed(answer))[1]
+        return mark_answers([gold], [answer])[0][1]
 
     def record(self, raw: RawInput, prediction: Prediction, top_k: int | None = None) -> Record:
         self.refuse_top_k(top_k)
