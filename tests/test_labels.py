@@ -1,9 +1,13 @@
 """Labels as people write them, from the file to the score."""
 
+# ruff: noqa: RUF001
+
 import json
 
 import pytest
 from sklearn.metrics import accuracy_score
+
+from tmcli.data.spellings import one_spelling, spelt_as
 
 from readers import read, table
 
@@ -24,9 +28,33 @@ def test_labels_that_differ_in_case_are_one_class_unless_kept_apart(cli, write, 
     assert cli("score", shouted, guesses, "--json").json["accuracy"] == 0.5
 
 
-def test_labels_that_only_look_alike_are_pointed_out(write, caplog):
-    assert len({e.label for e in read(write("a.csv", table([*ROWS, ("goal", "Sport.")])))}) == 3
-    assert "Sport and Sport." in caplog.text
+@pytest.mark.parametrize(
+    "classes",
+    [
+        [["iade", "İADE", "IADE"], ["arıza", "ARIZA", "Arıza"]],
+        [["sınır", "SINIR"], ["sinir", "SİNİR"]],
+        [["Işık", "IŞIK"], ["straße", "STRASSE"]],
+        [["καλός", "ΚΑΛΟΣ", "Καλός"], ["νόμος"], ["νομός"]],
+        [
+            ["billing", "billing.", "ｂｉｌｌｉｎｇ"],
+            ["C"],
+            ["C#"],
+            ["C++"],
+            ["$"],
+            ["$."],
+            ["1"],
+            ["1."],
+        ],
+        [["m2"], ["m²"], ["résumé", "RÉSUMÉ"], ["resume"]],
+    ],
+)
+def test_labels_are_one_class_only_if_they_are_one_word(classes):
+    renamed = one_spelling([[label for spellings in classes for label in spellings]])
+    assert [{renamed.get(label, label) for label in own} for own in classes] == [
+        {own[0]} for own in classes
+    ]
+    others = {label: own[0] for own in classes for label in own[1:]}
+    assert spelt_as([own[0] for own in classes], others) == others
 
 
 def test_entity_types_that_differ_in_case_make_one_span(write):
