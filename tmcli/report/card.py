@@ -9,7 +9,7 @@ from typing import Any
 from tmcli.errors import listed
 from tmcli.report.metrics import main_figures
 from tmcli.report.runs import run_summary
-from tmcli.report.table import Table
+from tmcli.report.table import Table, visible
 from tmcli.runs.record import EXPORTED, Run
 from tmcli.settings.fields import flag
 
@@ -67,7 +67,7 @@ def card(run: Run, files: list[str]) -> str:
         Table("Data", ["Split", "Size"], sizes, notes=[f"From {run.data}."]),
         Table("Settings", ["Option", "Value"], chosen, 2),
     ]
-    return "\n".join(
+    text = "\n".join(
         [
             _front_matter(run, pipeline, is_stock),
             Table(f"{run.method} on {run.data}", [], [], notes=about).markdown()[1:],
@@ -75,6 +75,7 @@ def card(run: Run, files: list[str]) -> str:
             *(table.markdown() for table in tables if table),
         ]
     )
+    return visible(text)
 
 
 def _public(value: Any) -> Any:
