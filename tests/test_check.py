@@ -6,7 +6,6 @@ import random
 
 import pytest
 
-from tmcli.data.checks.similar import matches
 from tmcli.data.words import terms
 
 from readers import read, table
@@ -134,27 +133,6 @@ def test_findings_are_written_as_text_and_never_over_the_data(cli, checked, tmp_
     assert (
         "would be lost" in cli("check", tmp_path / "d", "-o", tmp_path / "d/test.csv", status=2).err
     )
-
-
-@pytest.mark.parametrize("seed", range(5))
-def test_near_matches_are_those_of_comparing_every_pair(seed):
-    chance = random.Random(seed)
-    known = [text for text, _ in invented(60, seed, words=16)]
-    asked = [
-        " ".join(w if chance.random() < 0.85 else "new" for w in text.split()) for text in known
-    ]
-
-    def runs(text):
-        return {tuple(terms(text)[at : at + 3]) for at in range(len(terms(text)) - 2)}
-
-    expected = {
-        (a, b)
-        for a, first in enumerate(map(runs, known))
-        for b, second in enumerate(map(runs, asked))
-        if len(first & second) >= max(6, (len(first) + len(second)) / 4)
-    }
-    assert {match[:2] for match in matches(known, asked)} == expected
-    assert 10 < len(expected) < 60
 
 
 @pytest.mark.realdata

@@ -8,6 +8,7 @@ import pytest
 from tmcli.data.corpus import load_corpus
 from tmcli.data.cutting import with_budget
 from tmcli.data.examples import LabelledText
+from tmcli.data.leaks.units import units_of, with_clusters
 from tmcli.data.loading import load_dataset
 from tmcli.data.splits import cut, draw
 from tmcli.settings.groups import DocumentSettings, SplitSettings
@@ -38,7 +39,7 @@ def test_missing_splits_are_cut_in_proportion(thousand):
 
 
 def test_the_cut_is_pinned_and_follows_the_split_seed(thousand):
-    """Stored runs are scored again on it, so it may never change."""
+    """Runs on one file compare only while it stays, so it must not change by accident."""
     test = load_dataset(thousand, SplitSettings()).examples("test")
     assert [example.line for example in test[:6]] == [8, 9, 13, 19, 25, 27]
     assert load_dataset(thousand, SplitSettings(split_seed=1)).examples("test") != test
@@ -56,16 +57,20 @@ def test_equal_texts_and_groups_stay_on_one_side(seed):
         )
         for n in range(300)
     ]
-    kept, held = cut(examples, 60, seed)
+    kept, held = cut(examples, units_of(with_clusters(examples)[0]), 60, seed)
     assert sorted(e.line for e in kept + held) == list(range(300))
     assert abs(len(held) - 60) <= 10
     assert not {e.group for e in kept} & {e.group for e in held}
     assert not {e.text.split()[1] for e in kept} & {e.text.split()[1] for e in held}
 
 
-def test_a_class_with_one_example_stays_in_train():
-    examples = [*unbalanced(20), LabelledText("alone", "rare")]
-    assert all(examples[-1] in cut(examples, 15, seed)[0] for seed in range(10))
+def test_a_class_with_one_example_is_held_out_as_often_as_any_row():
+    rare = [LabelledText(f"alone {n}", f"rare {n}") for n in range(20)]
+    examples = [*unbalanced(80), *rare]
+    units = units_of(examples)
+    for seed in range(10):
+        assert len(set(rare) & set(cut(examples, units, 20, seed)[1])) == 4
+        assert set(rare) < set(cut(examples, units, 20, seed, keep_every_class=True)[0])
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -21,6 +21,8 @@ display: ContextVar[Display] = ContextVar("display", default=no_display)
 
 _shares: ContextVar[dict[str, list[int]] | None] = ContextVar("shares", default=None)
 
+_noted: ContextVar[dict[str, tuple[int, int]] | None] = ContextVar("noted", default=None)
+
 LONG_SECONDS = 30 * 60
 _SECONDS_TO_JUDGE = 15
 
@@ -59,6 +61,16 @@ def without_bars() -> Iterator[None]:
         display.reset(token)
 
 
+@contextmanager
+def silently() -> Iterator[None]:
+    """Log nothing in the block. This is for a second pass, whose notes would all be repeats."""
+    was_disabled, log.disabled = log.disabled, True
+    try:
+        yield
+    finally:
+        log.disabled = was_disabled
+
+
 def warn_of_share(part: int, whole: int, what: str) -> None:
     """Say that `part` of `whole` texts are `what`: at once, or at the end of `summed_shares`."""
     if (totals := _shares.get()) is not None:
@@ -66,6 +78,20 @@ def warn_of_share(part: int, whole: int, what: str) -> None:
         totals[what] = [before[0] + part, before[1] + whole]
     elif part:
         log.warning(share_of_texts(part, whole, what))
+        noted = _noted.get()
+        if noted is not None and whole > noted.get(what, (0, 0))[1]:
+            noted[what] = (part, whole)
+
+
+@contextmanager
+def noted_shares() -> Iterator[dict[str, tuple[int, int]]]:
+    """Keep each share that is told in the block, as it was for the most texts."""
+    noted: dict[str, tuple[int, int]] = {}
+    token = _noted.set(noted)
+    try:
+        yield noted
+    finally:
+        _noted.reset(token)
 
 
 def share_of_texts(part: int, whole: int, what: str) -> str:

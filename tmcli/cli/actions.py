@@ -123,7 +123,7 @@ def check(settings: commands.CheckSettings, as_json: bool) -> None:
         labels = [label_table(checkup.labels)] * any(checkup.labels.values())
         terminal.show_tables([*labels, *map(finding_table, checkup.findings)])
         verdict = (
-            "Scores on this data would be wrong: see the serious findings above."
+            "This data has faults that would make a score wrong: see the serious findings above."
             if checkup.serious
             else "Nothing serious was found."
         )

@@ -1,7 +1,7 @@
 """Which column is gold and which is predicted. A wrong guess would print a wrong score."""
 
 from tmcli.data import names
-from tmcli.data.columns import ColumnError, find, named
+from tmcli.data.columns import ColumnError, find, group_column, named
 from tmcli.data.tables import Table
 from tmcli.errors import listed
 from tmcli.settings.commands import ScoreSettings
@@ -9,7 +9,7 @@ from tmcli.settings.groups import ReadSettings
 
 _USUAL = names.LABEL | names.TAGS
 # A run's own predictions carry these, whose numbers could pass for class numbers.
-_PROVENANCE = ("line", "group")
+_PROVENANCE = ("line", "group", "unit")
 
 
 def gold_column(table: Table, settings: ReadSettings) -> str | None:
@@ -22,10 +22,12 @@ def gold_column(table: Table, settings: ReadSettings) -> str | None:
 
 
 def scored_group(table: Table, settings: ReadSettings) -> str | None:
-    """A run's own predictions name each example's document, which the interval allows for."""
+    """Return the column whose rows are resampled together. A run's own predictions have one."""
     if settings.group_column:
-        return find(table, settings.group_column, "--group-column")
-    return "group" if {"gold", *_PROVENANCE} <= set(table.columns) else None
+        return group_column(table, settings)
+    if not {"gold", "line", "group"} <= set(table.columns):
+        return None
+    return "unit" if "unit" in table.columns else "group"
 
 
 def predicted_column(table: Table, settings: ScoreSettings, gold: str | None = None) -> str | None:

@@ -8,6 +8,7 @@ from tmcli.data import names
 from tmcli.data.char_spans import is_span
 from tmcli.data.tables import Table
 from tmcli.errors import InputError, listed
+from tmcli.settings.fields import as_several
 from tmcli.settings.groups import ReadSettings, TaskName
 
 _DATE = re.compile(r"\d{4}-\d\d-\d\d|\d\d?[./]\d\d?[./]\d{2,4}")
@@ -49,8 +50,18 @@ class Columns:
 
 
 def group_column(table: Table, settings: ReadSettings) -> str | None:
-    wanted = settings.group_column
-    return find(table, wanted, "--group-column") if wanted else table.group_column
+    """Return the column that marks documents: the first that --group-column names, if any."""
+    named_groups = asked_for(table, settings.group_column, "--group-column")
+    return named_groups[0] if named_groups else table.group_column
+
+
+def asked_for(table: Table, wanted: str | None, option: str) -> list[str]:
+    """Return the columns that a repeatable option names. It keeps them as a row of CSV."""
+    if not wanted:
+        return []
+    is_one = named(table.columns, {names.plain(wanted)})
+    parts = [wanted] if is_one else as_several(wanted)
+    return [*dict.fromkeys(find(table, part, option) for part in parts)]
 
 
 def label_candidates(table: Table, text: tuple[str, ...], settings: ReadSettings) -> list[str]:
@@ -59,8 +70,8 @@ def label_candidates(table: Table, text: tuple[str, ...], settings: ReadSettings
         return [find(table, settings.label_column, "--label-column")]
     if table.label_columns:
         return table.label_columns
-    group = group_column(table, settings)
-    free = [column for column in table.columns if column not in (*text, group)]
+    groups = asked_for(table, settings.group_column, "--group-column")
+    free = [name for name in table.columns if name not in (*text, *groups, table.group_column)]
     if gold := named(free, names.GOLD):
         return gold
     if holds_tokens(table, text[0]):
@@ -103,6 +114,7 @@ def free_columns(table: Table, settings: ReadSettings) -> list[str]:
         settings.pair_column,
         settings.label_column,
         settings.group_column,
+        *as_several(settings.group_column),
     )
     taken = {names.plain(name) for name in asked if name}
     return [
@@ -196,6 +208,11 @@ def could_be_text(table: Table, column: str) -> bool:
 
 def could_be_label(table: Table, column: str) -> bool:
     values = values_of(table, column)
-    is_dated = sum(map(bool, map(_DATE.match, values))) > len(values) / 2
     recurs = 1 < len(set(values)) <= len(values) / 2
-    return recurs and not (is_dated or names.is_identifier(column))
+    return recurs and not (is_dated(table, column) or names.is_identifier(column))
+
+
+def is_dated(table: Table, column: str) -> bool:
+    """Return whether most cells of the column are dates."""
+    values = values_of(table, column)
+    return sum(map(bool, map(_DATE.match, values))) > len(values) / 2

@@ -3,7 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from tmcli.data.dataset import CUT, Dataset, Split
+from tmcli.data.examples import Example
+from tmcli.data.leaks.removal import without_leaks
+from tmcli.data.leaks.units import group_units, units_of
 from tmcli.data.splits import cut, draw, folds
 from tmcli.errors import InputError, listed
 from tmcli.progress import log
@@ -15,32 +20,55 @@ _FEWEST_FOR_SELECTION = 200
 
 
 def with_cuts(dataset: Dataset, settings: SplitSettings) -> Dataset:
+    """Return train, dev and test, with no leak between them. Those missing are cut from train."""
     if "train" not in dataset.splits:
         raise InputError(
             f"{dataset.name} has only {listed(dataset.splits)}. Add a train file, or give the "
             "file to train on."
         )
-    splits = _in_fold(dataset, settings) if settings.fold else dict(dataset.splits)
-    train = splits["train"].examples
-    total, places = len(train), splits["train"].places
+    if settings.fold:
+        dataset = replace(dataset, splits=_in_fold(dataset, settings))
+    dataset = without_leaks(dataset, settings.keep_overlap)
+    total, given = len(dataset.splits["train"]), set(dataset.splits)
     for name, wanted in (("test", settings.test_size), ("dev", settings.dev_size)):
-        if name in splits:
+        if name in given:
             if wanted is not None:
                 log.warning(f"--{name}-size is not used: the data has its own {name} split.")
         elif wanted != 0:
-            size = _cut_size(name, wanted, total, len(train))
-            train, held = cut(train, size, settings.split_seed)
-            if len(held) < size / 2:
-                log.warning(
-                    f"Only {len(held)} examples could be cut as {name}, not {size}: every class "
-                    f"stays in train, and equal texts and groups stay together. Give --{name} FILE."
-                )
-            splits[name] = Split(held, places, CUT)
-    splits["train"] = Split(train, places)
+            size = _cut_size(name, wanted, total, len(dataset.splits["train"]))
+            dataset = _with_cut(dataset, name, size, settings)
+    splits = dataset.splits
     return replace(
-        dataset,
-        splits={name: splits[name] for name in ("train", "dev", "test") if splits.get(name)},
+        dataset, splits={name: splits[name] for name in ("train", "dev", "test") if name in splits}
     )
+
+
+def _with_cut(dataset: Dataset, name: str, size: int, settings: SplitSettings) -> Dataset:
+    source = dataset.splits["train"]
+    units = _units(source.examples, settings)
+    train, held = cut(source.examples, units, size, settings.split_seed)
+    largest = int(np.bincount(units).max())
+    if len(held) < size / 2:
+        dataset = dataset.with_finding(
+            f"small_{name}",
+            f"Only {len(held):,} rows could be held out as {name}, not {size:,}: copies and groups "
+            f"stay together, and each common class stays in train. Give --{name} FILE.",
+        )
+    elif largest > max(2 * size, len(source) / 4) and "large_unit" not in dataset.findings:
+        dataset = dataset.with_finding(
+            "large_unit",
+            f"{largest:,} of {len(source):,} rows are copies of one text or rows of one group. "
+            "They all stay in train, so the scores are those of the other rows.",
+        )
+    if not held:
+        return dataset
+    splits = {"train": Split(train, source.places), name: Split(held, source.places, CUT)}
+    # Where recurring texts chain most groups together, the units are the groups alone.
+    return without_leaks(replace(dataset, splits=dataset.splits | splits), settings.keep_overlap)
+
+
+def _units(examples: Sequence[Example], settings: SplitSettings) -> np.ndarray:
+    return group_units(examples) if settings.keep_overlap else units_of(examples)
 
 
 def pooled(dataset: Dataset) -> Split:
@@ -60,7 +88,7 @@ def pooled(dataset: Dataset) -> Split:
 def _in_fold(dataset: Dataset, settings: SplitSettings) -> dict[str, Split]:
     """One fold of all labelled examples as test, and the others as train."""
     pool, (number, count) = pooled(dataset), settings.fold_numbers()
-    assigned = folds(pool.examples, count, settings.split_seed)
+    assigned = folds(pool.examples, _units(pool.examples, settings), count, settings.split_seed)
     if len(set(assigned)) < count:
         raise InputError(
             f"{dataset.name} has too few different texts or groups for {count} folds. Lower it."
@@ -84,7 +112,7 @@ def with_budget(dataset: Dataset, size: int | None, seed: int) -> Dataset:
     drawn = draw(pool, size, seed, cover=True)
     share, most = _SELECTION_CUT
     wanted = min(round(share * len(drawn)), most) if len(drawn) >= _FEWEST_FOR_SELECTION else 0
-    train, selection = cut(drawn, wanted, seed)
+    train, selection = cut(drawn, units_of(drawn), wanted, seed, keep_every_class=True)
     splits = dataset.splits | {"train": Split(train, places, sampled_from=len(pool))}
     if selection:
         splits["selection"] = Split(selection, places, "out of --train-size")

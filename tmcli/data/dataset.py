@@ -4,7 +4,7 @@ import hashlib
 import json
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from tmcli.data.columns import Columns
@@ -16,6 +16,7 @@ from tmcli.progress import log
 from tmcli.settings.groups import TaskName
 
 CUT = "cut from train"
+SKEW = "skew"
 _NO_LETTER = re.compile(r"\W+")
 
 
@@ -54,6 +55,21 @@ class Dataset:
     source_fingerprint: str | None = None
     """Of the train split as it was read, before any cut."""
     selection_split: str | None = "dev"
+    group_columns: tuple[str, ...] = ()
+    """The columns that gave the examples their ids, whether named or found."""
+    boilerplate_texts: int = 0
+    """The number of texts that are mostly boilerplate, where that is notable."""
+    findings: dict[str, str] = field(default_factory=dict)
+    """What was found about the data, by kind. It gets published, so it quotes no text or path."""
+
+    @property
+    def is_skewed(self) -> bool:
+        """Whether its classes are so uneven that macro F1 is the score to go by."""
+        return SKEW in self.findings
+
+    def with_finding(self, kind: str, summary: str) -> "Dataset":
+        """Return the data set with a further finding."""
+        return replace(self, findings=self.findings | {kind: summary})
 
     def examples(self, split: str | None) -> list[Example]:
         return self.splits[split].examples if split in self.splits else []
@@ -69,6 +85,8 @@ class Dataset:
         if labels:
             log.info(f"Labels   {len(labels)}: {listed(labels)}")
         log.info("Splits   " + ", ".join(f"{name} {split}" for name, split in self.splits.items()))
+        for summary in self.findings.values():
+            log.info(f"Note     {summary}")
         if self.task == "tagging" and not is_entity_scheme(labels):
             _tell_of_word_tags(labels)
 

@@ -20,11 +20,15 @@ class Answer(NamedTuple):
     start: int
 
 
+@dataclass(frozen=True, slots=True, kw_only=True)
 class _Example:
     """Each also has its `input`, that input's `text`, its `line` and its `group`."""
 
-    __slots__ = ()
     task: ClassVar[TaskName]
+    ids: tuple[str, ...] = ()
+    """The customer, author or thread that it belongs to, each after its column's name."""
+    cluster: int | None = None
+    """A number that it shares with its copies, if the data set has any."""
 
     @property
     def raw(self) -> Any:

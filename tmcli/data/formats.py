@@ -16,6 +16,7 @@ from tmcli.data.parquet import read_parquet
 from tmcli.data.places import Places
 from tmcli.data.tables import Table, with_languages
 from tmcli.errors import InputError
+from tmcli.settings.fields import as_several
 from tmcli.settings.groups import ReadSettings
 
 EXCEL = {".xlsx", ".xlsm"}
@@ -61,7 +62,7 @@ def open_file(path: Path, settings: ReadSettings) -> Source:
         *settings.text_column,
         settings.pair_column,
         settings.label_column,
-        settings.group_column,
+        *as_several(settings.group_column),
     ]
     known = names.ALL | {names.plain(name) for name in asked if name and not name.isdigit()}
     if suffix in _OTHER_PROGRAMS:

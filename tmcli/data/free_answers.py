@@ -30,7 +30,7 @@ FREE_TASKS = {
 }
 """With the names under which their predictions come, besides `predicted` and its like."""
 _REFERENCES = {"reference", "references"}
-_BESIDE = {"score", "scores", "start", "end", "top", "line", "group", "gold"}
+_BESIDE = {"score", "scores", "start", "end", "top", "line", "group", "unit", "gold", "trained_on"}
 """Columns that come with a prediction, and are none."""
 _LINE = "line"
 _INPUTS = names.TEXT | names.SOURCE

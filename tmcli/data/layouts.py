@@ -1,12 +1,12 @@
 """Which task a table is for, and the columns of that task."""
 
-import csv
 from dataclasses import replace
 
 from tmcli.data import label_sets, names
 from tmcli.data.columns import (
     ColumnError,
     Columns,
+    asked_for,
     could_be_label,
     could_be_text,
     find,
@@ -102,7 +102,9 @@ def task_by_names(table: Table, settings: ReadSettings) -> TaskName | None:
         return settings.task if settings.task in _TOLD_BY_NAMES else None
     columns, asked = table.columns, settings.label_column
     text = [find(table, name, "--text-column") for name in settings.text_column]
-    labels = [name for name in _asked_for(table, asked) or columns if name not in text]
+    labels = [
+        name for name in asked_for(table, asked, "--label-column") or columns if name not in text
+    ]
     has_passage = settings.pair_column or named(columns, names.PASSAGE)
     has_question = named(text or columns, names.QUESTION) or (text and settings.pair_column)
     has_classes = named(labels, names.LABEL - names.GOLD - names.TARGET)
@@ -122,7 +124,7 @@ def task_by_names(table: Table, settings: ReadSettings) -> TaskName | None:
 def flags_of(table: Table, inputs: tuple[str, ...], settings: ReadSettings) -> tuple[str, ...]:
     """The columns that are named for it, or else all that could be labels, if all hold marks."""
     if settings.label_column:
-        asked = _asked_for(table, settings.label_column)
+        asked = asked_for(table, settings.label_column, "--label-column")
         return tuple(asked) if len(asked) > 1 else ()
     free = [name for name in free_columns(table, settings) if name not in inputs]
     free = [name for name in free if not name.startswith("predicted_")]
@@ -135,19 +137,11 @@ def flags_of(table: Table, inputs: tuple[str, ...], settings: ReadSettings) -> t
     return () if has_rivals and not settings.task else tuple(flags)
 
 
-def _asked_for(table: Table, wanted: str | None) -> list[str]:
-    if not wanted:
-        return []
-    is_one = named(table.columns, {names.plain(wanted)}) or "\n" in wanted
-    parts = [wanted] if is_one else next(csv.reader([wanted], skipinitialspace=True))
-    return [*dict.fromkeys(find(table, part, "--label-column") for part in parts)]
-
-
 def _label_columns(
     table: Table, task: TaskName, inputs: tuple[str, ...], settings: ReadSettings
 ) -> list[str]:
     if settings.label_column:
-        return _asked_for(table, settings.label_column)
+        return asked_for(table, settings.label_column, "--label-column")
     free = [name for name in free_columns(table, settings) if name not in inputs]
     words = [name for name in free if could_be_text(table, name)]
     if task == "questions":

@@ -1,17 +1,20 @@
 """The one way in for labelled data."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from tmcli.data import names
 from tmcli.data.bare_tags import in_iob2, with_prefixes
 from tmcli.data.columns import ColumnError, Columns, named
 from tmcli.data.cutting import with_cuts
-from tmcli.data.dataset import Dataset, Split, labels_of
+from tmcli.data.dataset import SKEW, Dataset, Split, labels_of
 from tmcli.data.examples import Example
 from tmcli.data.formats import Source
 from tmcli.data.label_forms import with_one_spelling
+from tmcli.data.leaks.marking import with_copies, with_groups
 from tmcli.data.reading import check_one_kind_of_tag, read_examples
 from tmcli.data.schemes import is_entity_scheme
+from tmcli.data.skew import is_skewed
 from tmcli.data.sources import open_splits
 from tmcli.data.tables import Table
 from tmcli.errors import InputError, listed
@@ -28,9 +31,31 @@ def load_dataset(data: str, settings: SplitSettings) -> Dataset:
     return with_cuts(read_dataset(data, open_splits(data, settings), settings), settings)
 
 
-def read_dataset(name: str, sources: dict[str, Source], settings: SplitSettings) -> Dataset:
-    """The splits that the files have."""
-    return tidied(read_as_written(name, sources, settings), settings)
+def read_dataset(
+    name: str, sources: dict[str, Source], settings: SplitSettings, known_groups: Sequence[str] = ()
+) -> Dataset:
+    """Return the splits that the files have. `known_groups` are a trained model's group columns."""
+    return marked(read_as_written(name, sources, settings), sources, settings, known_groups)
+
+
+def marked(
+    as_written: Dataset,
+    sources: dict[str, Source],
+    settings: SplitSettings,
+    known_groups: Sequence[str] = (),
+) -> Dataset:
+    """Return the tidied data, with its groups, its copies and any skew of its classes marked."""
+    dataset = with_copies(
+        with_groups(tidied(as_written, settings), sources, settings, known_groups)
+    )
+    read, kept = (sum(map(len, one.splits.values())) for one in (as_written, dataset))
+    if kept < read:
+        summary = f"{read - kept:,} of {read:,} rows have no text or no label, and are left out."
+        dataset = dataset.with_finding("incomplete", summary)
+    if is_skewed(next(iter(dataset.splits.values())).examples):
+        summary = "The classes are skewed, so accuracy hides the rare ones. Judge by macro F1."
+        dataset = dataset.with_finding(SKEW, summary)
+    return dataset
 
 
 def read_as_written(name: str, sources: dict[str, Source], settings: SplitSettings) -> Dataset:

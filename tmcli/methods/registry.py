@@ -6,6 +6,7 @@ from typing import Any
 
 from tmcli.errors import InputError, listed
 from tmcli.methods.base import Method
+from tmcli.runs.record import Run
 from tmcli.settings.training import (
     BASELINE_SETTINGS,
     DistillSettings,
@@ -56,6 +57,8 @@ class Entry:
     """Whether its work is reading texts, and is shared between runs."""
     space: dict[str, Any] = field(default_factory=dict)
     """What `tune` searches: for each setting its choices, or a range."""
+    recipe: int = 1
+    """Raise it when a change of defaults or of training alters the method's scores."""
 
 
 def _baseline(
@@ -122,6 +125,7 @@ METHODS = {
         called="A frozen encoder",
         reads_once=True,
         space=_HEAD,
+        recipe=2,
     ),
     "finetune": Entry(
         "tmcli.methods.transformer.finetune:Finetune",
@@ -129,6 +133,7 @@ METHODS = {
         _ALL,
         FinetuneSettings,
         space=_TRAINED,
+        recipe=2,
     ),
     "distill": Entry(
         "tmcli.methods.transformer.distill:Distill",
@@ -136,6 +141,7 @@ METHODS = {
         (),
         DistillSettings,
         space=_TRAINED,
+        recipe=2,
     ),
 }
 
@@ -146,6 +152,11 @@ def check_task(name: str, task: str) -> None:
     if task not in METHODS[name].tasks:
         able = [other for other, entry in METHODS.items() if task in entry.tasks]
         raise InputError(f"{called(name)} does not do {task}. These do: {listed(able)}.")
+
+
+def has_older_recipe(run: Run) -> bool:
+    """Return whether the run's method is trained differently today."""
+    return run.method in METHODS and run.recipe < METHODS[run.method].recipe
 
 
 def called(name: str) -> str:

@@ -8,7 +8,7 @@ from typing import Any
 
 from tmcli.errors import listed
 from tmcli.report.metrics import main_figures
-from tmcli.report.runs import run_summary
+from tmcli.report.runs import findings_tables, run_summary
 from tmcli.report.table import Table, visible
 from tmcli.runs.record import EXPORTED, Run
 from tmcli.settings.fields import flag
@@ -65,6 +65,7 @@ def card(run: Run, files: list[str]) -> str:
     tables = [
         replace(scores, title="Scores") if scores and not run.export else scores,
         Table("Data", ["Split", "Size"], sizes, notes=[f"From {run.data}."]),
+        *findings_tables([finding.summary for finding in run.findings]),
         Table("Settings", ["Option", "Value"], chosen, 2),
     ]
     text = "\n".join(

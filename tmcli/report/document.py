@@ -7,7 +7,7 @@ from functools import cached_property
 from tmcli.errors import listed
 from tmcli.report.published import published_table
 from tmcli.report.results import Entry, Result
-from tmcli.report.runs import comparison
+from tmcli.report.runs import comparison, findings_tables
 from tmcli.report.standings import standing_tables
 from tmcli.report.studies import Study, studies_of
 from tmcli.report.table import Table
@@ -70,6 +70,7 @@ class Report:
         """For a terminal, where the end is read first."""
         tables = list(self.other_tables)
         for study in reversed(self.studies):
+            tables += findings_tables(study.findings)
             tables += reversed(standing_tables(study, brief=True))
             tables.append(Table("Verdict", [], [], notes=self.verdict(study)))
         notes = (("Not in this report", self.caveats), ("To ship", self.shipped))
@@ -87,9 +88,14 @@ class Report:
             for refit in self._refits
             if not any(_is_refit_of(leader, refit) for leader in self._leaders)
         ]
-        return [f"Done, but left out until their other folds are: {listed(partial, 6)}."] * bool(
-            partial
-        ) + [
+        lines = []
+        if partial:
+            lines.append(f"Done, but left out until their other folds are: {listed(partial, 6)}.")
+        if older := [name for record in self.comparisons for name in record.older_recipe]:
+            lines.append(
+                f"Kept but not ranked, since an older recipe made them: {listed(older, 6)}."
+            )
+        return lines + [
             f"{folder} is left from an earlier comparison, and is not this winner."
             for folder in stale
         ]

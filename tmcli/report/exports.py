@@ -1,14 +1,15 @@
 """A report in each form that it can be written in."""
 
 import json
-import re
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from tmcli.report.document import Report
+from tmcli.report.runs import findings_tables
 from tmcli.report.standings import figures, title
 from tmcli.report.studies import Study
-from tmcli.report.table import Table
+from tmcli.report.table import Table, visible
 
 _LATEX = {
     "\\": r"\textbackslash{}",
@@ -23,7 +24,6 @@ _LATEX = {
     "*": "{*}",
     "-": "-{}",
 } | {sign: f"\\{sign}" for sign in "#$%&_{}"}
-_CONTROL = re.compile("[\0-\x1f\x7f]")
 
 
 def as_object(report: Report) -> dict[str, Any]:
@@ -35,6 +35,7 @@ def as_object(report: Report) -> dict[str, Any]:
                 "headline_metric": study.run.headline_metric,
                 "best": study.leader and study.leader.name,
                 "verdict": report.verdict(study),
+                "findings": study.findings,
                 "results": _results(study),
             }
             for study in report.studies
@@ -51,7 +52,12 @@ def as_object(report: Report) -> dict[str, Any]:
 def as_rows(report: Report) -> tuple[list[str], list[list[Any]]]:
     """One row for each method and budget. Runs with no predictions give what `run.json` has."""
     rows = [
-        {"test_set": title(study), "metric": study.run.headline_metric} | row
+        {"test_set": title(study), "metric": study.run.headline_metric}
+        | row
+        | {
+            "never_predicted": "; ".join(row["never_predicted"] or ()),
+            "findings": " ".join(study.findings),
+        }
         for study in report.studies
         for row in _results(study)
     ]
@@ -65,6 +71,7 @@ def as_rows(report: Report) -> tuple[list[str], list[list[Any]]]:
                 "method": run.method,
                 **scores,
                 "folder": str(result.folder),
+                "findings": " ".join(finding.summary for finding in run.findings),
             }
         )
     columns = [*dict.fromkeys(key for row in rows for key in row)]
@@ -85,6 +92,7 @@ def _markdown(report: Report) -> str:
     tables = []
     for study in report.studies:
         tables += [Table("Verdict", [], [], notes=report.verdict(study)), *report.tables(study)]
+        tables += findings_tables(study.findings)
     notes = (("Not in this report", report.caveats), ("To ship", report.shipped))
     tables += [
         *report.other_tables,
@@ -94,7 +102,10 @@ def _markdown(report: Report) -> str:
 
 
 def _latex(report: Report) -> str:
-    tables = [table for study in report.studies for table in report.tables(study)]
+    tables = []
+    for study in report.studies:
+        first, *others = report.tables(study)
+        tables += [replace(first, notes=[*first.notes, *study.findings]), *others]
     return "\n".join(
         [
             "% Needs \\usepackage{booktabs,adjustbox}.\n",
@@ -105,7 +116,7 @@ def _latex(report: Report) -> str:
 
 def _latex_table(table: Table) -> str:
     def escaped(text: str) -> str:
-        plain = _CONTROL.sub(" ", text)
+        plain = visible(" ".join(text.split()))
         return "".join(
             _LATEX.get(c, c) if c != "-" or plain[at + 1 : at + 2] == "-" else c
             for at, c in enumerate(plain)

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+from tmcli.errors import listed
 from tmcli.report.table import Table
 
 Metrics = dict[str, Any]
@@ -64,7 +65,10 @@ def summary(title: str, by_split: dict[str, Metrics], notes: list[str]) -> Table
         headline = title_of(_headline(next(iter(by_split.values()))))
         notes = [f"{headline}, 95% interval: {', '.join(ranges)}.", *notes]
     if few := [m["interval_units"] for m in by_split.values() if "interval_units" in m]:
-        notes = [*notes, f"With only {min(few)} documents or groups, an interval is rough."]
+        notes = [*notes, f"With only {min(few)} different texts or groups, an interval is rough."]
+    last_split, last = list(by_split.items())[-1]
+    if missed := never_predicted(last):
+        notes = [*notes, f"On {last_split}, the model {missed}."]
     if size := next(iter(by_split.values())).get("vocabulary_size"):
         notes = [*notes, f"It compares only with others on the same {size:,} words."]
     if any(metrics.get("of_earlier_model") for metrics in by_split.values()):
@@ -72,12 +76,23 @@ def summary(title: str, by_split: dict[str, Metrics], notes: list[str]) -> Table
     return Table(title, ["Split", "n", *map(title_of, keys)], rows, notes=notes)
 
 
+def never_predicted(metrics: Metrics) -> str | None:
+    """Return a phrase that names the gold labels which were never predicted, if there are any."""
+    if not (missed := metrics.get("never_predicted")):
+        return None
+    parts = (metrics.get("per_class") or metrics["per_type"]).values()
+    present = sum(bool(part.get("support") or part.get("entities")) for part in parts)
+    return f"never predicts {len(missed):,} of the {present:,} labels: {listed(missed, 20)}"
+
+
 def details(metrics: Metrics) -> list[Table]:
     """Everything that a metrics object holds."""
     notes = []
-    if "trained_on" in metrics:
+    if metrics.get("overlap_kept"):
+        notes.append("Too high: these scores include rows or groups that the model trained on.")
+    elif "trained_on" in metrics:
         notes.append(
-            f"Too high: the model was trained on {metrics['trained_on']:,} of these texts."
+            f"Not scored: {metrics['trained_on']:,} rows that the model trained on, or copies."
         )
     if "sampled_from" in metrics:
         notes.append(f"A fixed subsample, out of {metrics['sampled_from']:,} (--eval-size).")
@@ -96,6 +111,9 @@ def details(metrics: Metrics) -> list[Table]:
         )
     notes += [f"{title_of(key)}: {made}" for key, made in metrics.get("signatures", {}).items()]
     tables = [summary("Scores", {metrics.get("split", "all"): metrics}, notes)]
+    if apart := metrics.get("seen_groups"):
+        note = "These rows are not in the scores above, which hold for new groups."
+        tables.append(summary("Groups that the model trained on", {"apart": apart}, [note]))
     if kinds := {key: part for key, part in metrics.items() if key.endswith("answerable")}:
         table = summary("By kind of question", kinds, [])
         tables.append(replace(table, columns=["Kind", *table.columns[1:]]))

@@ -8,6 +8,7 @@ from tmcli.data.schemes import Span, is_entity_scheme, spans_of
 from tmcli.report.results import Entry
 from tmcli.report.table import shortened
 from tmcli.tasks.base import Record, Task
+from tmcli.tasks.gold_tags import on_same_words
 
 ERROR_KINDS = ("missed", "spurious", "wrong type", "wrong boundary")
 _SIDES = (
@@ -78,7 +79,8 @@ def mistakes(entry: Entry) -> list[Case]:
 def disagreements(entry: Entry, leader: Entry) -> tuple[Counter[str], list[Case]]:
     """By whose answer is better, and a few of each."""
     task, sides = entry.task, dict[str, list[tuple[Record, Record]]]()
-    for ours, theirs in zip(entry.records, leader.records, strict=True):
+    # Two runs may have split one raw text into different words.
+    for ours, theirs in map(on_same_words, zip(entry.records, leader.records, strict=True)):
         answers = [task.recorded(record) for record in (ours, theirs)]
         if answers[0] != answers[1]:
             side = _side(*(task.credit(ours["gold"], answer) for answer in answers))

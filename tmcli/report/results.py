@@ -1,5 +1,6 @@
 """Run folders, and entries: the runs of one method at one label budget, over seeds and folds."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -8,17 +9,21 @@ from typing import Any
 
 import numpy as np
 
+from tmcli.data.leaks.copies import input_copy_key
+from tmcli.data.leaks.units import unit_names, units_of_keys
 from tmcli.runs.record import (
     BESIDE_THE_MODEL,
     HISTORY_FILE,
     PREDICTIONS_FOLDER,
     Run,
+    damage_named,
     damaged,
     read_json_lines,
 )
 from tmcli.scoring import statistics
 from tmcli.tasks import TASKS, task_for
-from tmcli.tasks.base import Record, Task
+from tmcli.tasks.base import Metrics, Record, Task
+from tmcli.tasks.gold_tags import on_same_words
 
 
 @dataclass(frozen=True)
@@ -37,7 +42,8 @@ class Result:
         records = read_json_lines(self.folder, name) or []
         if len(records) != self.run.splits[split].size:
             raise damaged(self.folder, f"{name} lacks some of its lines")
-        return records
+        with damage_named(self.folder):
+            return [on_same_words([record])[0] for record in records]
 
     @property
     def history(self) -> list[dict[str, Any]]:
@@ -57,6 +63,15 @@ class Result:
         return tuple(
             int(part) for part in (self.run.requested.get("fold") or "").split("/") if part
         )
+
+
+@dataclass(frozen=True)
+class _Scored:
+    """What an entry's predictions on one split come to."""
+
+    tallies: dict[int, np.ndarray]
+    units: list[str | None]
+    metrics: list[Metrics]
 
 
 @dataclass(eq=False)
@@ -112,12 +127,26 @@ class Entry:
         """The first seed's predictions on test."""
         return [record for r in next(iter(self.seeds.values())) for record in r.predictions("test")]
 
+    @property
+    def test_metrics(self) -> list[Metrics]:
+        """For each seed, the metrics of its test predictions, where the task has labels."""
+        return self._read["test"].metrics
+
+    @property
+    def macro_f1(self) -> float | None:
+        """On test, where the task has one. As the headline metric, it is pooled over seeds."""
+        if self.task.headline_metric == "macro_f1":
+            return self.score("test")
+        if not self.test_metrics or "macro_f1" not in self.test_metrics[0]:
+            return None
+        return fmean(metrics["macro_f1"] for metrics in self.test_metrics)
+
     def tallies(self, split: str) -> dict[int, np.ndarray]:
         """For each seed, a row for each example."""
-        return self._read[split][0]
+        return self._read[split].tallies
 
     def groups(self, split: str) -> list[str | None]:
-        return self._read[split][1]
+        return self._read[split].units
 
     def mean_tallies(self, split: str) -> np.ndarray:
         return np.mean(statistics.widened([*self.tallies(split).values()]), axis=0)
@@ -139,21 +168,35 @@ class Entry:
         )
 
     @cached_property
-    def _read(self) -> dict[str, tuple[dict[int, np.ndarray], list[str | None]]]:
+    def _read(self) -> dict[str, _Scored]:
         return {split: self._tally(split) for split in ("dev", "test") if self.fingerprint(split)}
 
-    def _tally(self, split: str) -> tuple[dict[int, np.ndarray], list[str | None]]:
-        tallies = {}
+    def _tally(self, split: str) -> _Scored:
+        tallies, metrics = {}, []
         for seed, folds in self.seeds.items():
-            records = [record for result in folds for record in result.predictions(split)]
+            by_fold = [result.predictions(split) for result in folds]
+            records = [record for own in by_fold for record in own]
             try:
                 gold, answers = [r["gold"] for r in records], [*map(self.task.recorded, records)]
                 tallies[seed] = self.task.tallies(gold, answers)
+                if split == "test" and self.task.has_labels:
+                    metrics.append(self.task.score(gold, answers))
             except (KeyError, TypeError, ValueError) as error:
                 raise damaged(folds[0].folder, f"its {split} predictions: {error!r}") from None
         # One text can be in the dev split of several folds, and is still one example.
-        recurs = split == "dev" and len(folds) > 1
-        return tallies, [
-            r.get("group") or (f"text {self.task.recorded_input(r)}" if recurs else None)
-            for r in records
-        ]
+        recurs = split == "dev" and len(by_fold) > 1
+        return _Scored(tallies, _units(self.task, by_fold, recurs), metrics)
+
+
+def _units(task: Task, by_fold: list[list[Record]], recurs: bool) -> list[str | None]:
+    """Return a name for each prediction's unit of resampling, or None if it stands alone."""
+    keys: list[list[Hashable]] = []
+    for fold, records in enumerate(by_fold):
+        for record in records:
+            own: list[Hashable] = [("group", record["group"])] if record.get("group") else []
+            if record.get("unit"):
+                own = [(fold, record["unit"])]
+            if recurs or not (own or "unit" in record):
+                own.append(input_copy_key(task.recorded_input(record)))
+            keys.append(own)
+    return unit_names(units_of_keys(keys))

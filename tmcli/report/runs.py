@@ -21,6 +21,11 @@ def run_summary(run: Run) -> Table | None:
     return summary(f"{run.method} on {run.data}", scored, notes) if scored else None
 
 
+def findings_tables(findings: list[str]) -> list[Table]:
+    """Return a section with what was found about the data, if anything was."""
+    return [Table("About the data", [], [], notes=findings)] if findings else []
+
+
 def _export_table(check: dict[str, Any], headline: str) -> Table:
     before, after = check["original"], check["exported"]
     scores = [headline] * (after[headline] is not None)
@@ -66,6 +71,7 @@ def _table(runs: dict[str, Run]) -> Table:
         notes.append("Not ordered: these runs share no dev split.")
     if any(run.refit for run in runs.values()):
         notes.append("A refitted run shows the scores of the model before it.")
+    notes += dict.fromkeys(finding.summary for run in runs.values() for finding in run.findings)
     if first.metrics.get("test"):
         keys = [key for key in main_figures(first.metrics["test"] or {}) if key != "error_rate"]
         shown = [

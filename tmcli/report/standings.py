@@ -4,7 +4,7 @@ from statistics import stdev
 from typing import Any
 
 from tmcli.progress import duration
-from tmcli.report.metrics import title_of
+from tmcli.report.metrics import never_predicted, title_of
 from tmcli.report.results import Entry
 from tmcli.report.runs import lowered
 from tmcli.report.studies import Standing, Study
@@ -29,6 +29,8 @@ def figures(standing: Standing) -> dict[str, Any]:
         "test": entry.score("test"),
         "low": entry.interval[0],
         "high": entry.interval[1],
+        "macro_f1": entry.macro_f1,
+        "never_predicted": _first_metrics(entry).get("never_predicted"),
         "difference": standing.gap,
         "p_value": standing.p_value,
         "seeds": len(seeds),
@@ -41,6 +43,11 @@ def figures(standing: Standing) -> dict[str, Any]:
         "model_bytes": entry.first.model_bytes,
         "folder": str(entry.first.folder),
     }
+
+
+def _first_metrics(entry: Entry) -> dict[str, Any]:
+    """Return the first seed's test metrics, where the task has labels."""
+    return entry.test_metrics[0] if entry.test_metrics else {}
 
 
 def confidence(entry: Entry) -> tuple[list[float], list[bool]]:
@@ -92,6 +99,10 @@ def _table(study: Study, standings: list[Standing], heading: str, brief: bool) -
             f"{_percent(row['low'])}{'-' if brief else ' to '}{_percent(row['high'])}"
             for row in rows
         ],
+        "Macro F1" if brief else "Macro F1 %": [
+            "" if study.run.headline_metric == "macro_f1" else _percent(row["macro_f1"])
+            for row in rows
+        ],
         "Gap" if brief else "To leader": [_percent(row["difference"], "+") for row in rows],
         "p": [p_text(row["p_value"]) for row in rows],
         "SD" if brief else "Seed SD": [_percent(row["seed_sd"]) for row in rows],
@@ -110,6 +121,12 @@ def _notes(study: Study, brief: bool) -> list[str]:
         notes.append(
             "Ordered by dev. p is for the test difference to the first row, with Holm's correction."
         )
+    if brief and study.run.headline_metric == "macro_f1":
+        notes.append("The scores are macro F1, the mean of each label's F1.")
+    for entry in study.finalists:
+        missed = never_predicted(_first_metrics(entry))
+        if missed and entry.first.run.method != "majority":
+            notes.append(f"On test, {entry.name} {missed}.")
     has_seeds = any(len(entry.seeds) > 1 for entry in entries)
     if has_seeds and brief:
         notes.append("SD is the spread over seeds, which the interval and p leave out.")
@@ -123,9 +140,9 @@ def _notes(study: Study, brief: bool) -> list[str]:
         notes.append("Labels counts the labelled examples used, and Trained the parameters.")
     groups = entries[0].groups("test")
     if any(groups) and (units := len({*groups} - {None}) + groups.count(None)) < FEW_UNITS:
-        notes.append(f"Test has only {units} documents or groups, so the intervals are rough.")
+        notes.append(f"Test has only {units} different texts or groups, so intervals are rough.")
     elif any(groups) and not brief:
-        notes.append("Examples of one document or group are resampled together.")
+        notes.append("Copies, and the examples of one document or group, are resampled together.")
     if sampled_from := study.run.splits["test"].sampled_from:
         which = "Each fold's test" if entries[0].first.fold else "Test"
         notes.append(f"{which} is a fixed subsample, out of {sampled_from:,} (--eval-size).")

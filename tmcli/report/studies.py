@@ -73,6 +73,18 @@ class Study:
         others = [b for b in reversed(self.budgets) if not set(b) <= set(self.finalists)]
         return [self._tested(entries) for entries in (self.finalists, *others)]
 
+    @cached_property
+    def findings(self) -> list[str]:
+        """What the runs found about the data. One that only some found is under their names."""
+        finders = defaultdict(list)
+        for entry in self.finalists:
+            for finding in entry.first.run.findings:
+                finders[finding.summary].append(entry.name)
+        return [
+            summary if len(names) == len(self.finalists) else f"{', '.join(names)}: {summary}"
+            for summary, names in finders.items()
+        ]
+
     def ranked(self, entries: list[Entry]) -> list[Entry]:
         if not self.can_rank:
             return entries
@@ -128,7 +140,7 @@ def _kind(run: Run) -> str:
     options = {key: value for key, value in run.requested.items() if key not in _OF_THE_DRAW}
     cuts = [*run.requested.get("fold", "").split("/")[1:]] or [run.splits["test"].fingerprint]
     return json.dumps(
-        [run.variant, run.method, run.source_fingerprint, cuts, options], sort_keys=True
+        [run.variant, run.method, run.recipe, run.source_fingerprint, cuts, options], sort_keys=True
     )
 
 

@@ -31,7 +31,7 @@ class Table:
 
 
 def _escaped(text: str) -> str:
-    return _MARKDOWN_SIGNS.sub(r"\\\g<0>", " ".join(text.split()))
+    return _MARKDOWN_SIGNS.sub(r"\\\g<0>", visible(" ".join(text.split())))
 
 
 def shortened(text: str, most: int = 70) -> str:

@@ -28,6 +28,8 @@ def verdict(study: Study, margin: float) -> list[str]:
         sentences.append(f"With as many labels, those that had fewer may yet do better: {sizes}.")
     if nothing_learnt := _against_majority(study, leader):
         sentences.append(nothing_learnt)
+    if on_rare_labels := _on_rare_labels(leader, others):
+        sentences.append(on_rare_labels)
     if others:
         sentences.append(_cheapest(study, leader, others, margin))
     if len(contested := [budget for budget in study.budgets if len(budget) > 1]) > 1:
@@ -79,6 +81,19 @@ def _against_majority(study: Study, leader: Entry) -> str | None:
     return (
         "No method is shown on dev to beat always giving the commonest label, which reads no text. "
         "Look at the scores for each class before you use any."
+    )
+
+
+def _on_rare_labels(leader: Entry, others: list[Entry]) -> str | None:
+    """Warn of a leader that wins on the common labels, and never predicts some others."""
+    if leader.macro_f1 is None or not (missed := leader.test_metrics[0]["never_predicted"]):
+        return None
+    best = max(others, key=lambda entry: entry.macro_f1 or 0.0, default=leader)
+    rival = best.macro_f1 or 0.0
+    against = f", against {100 * rival:.1f}% for {best.name}" if rival > leader.macro_f1 else ""
+    return (
+        f"{leader.name} never predicts {len(missed):,} of the labels on test. "
+        f"Its macro F1 is {100 * leader.macro_f1:.1f}%{against}."
     )
 
 

@@ -32,6 +32,8 @@ class Comparison(Call):
     missing: list[Missing] = []
     outdated: list[str] = []
     """The runs that --overwrite has yet to replace. They stay, but no longer count."""
+    older_recipe: list[str] = []
+    """The runs whose methods are trained differently today. They stay, but no longer count."""
     warnings: list[str] = []
 
     def calls_beyond(self, runs: list[str]) -> list[Call]:

@@ -178,6 +178,13 @@ class Draft:
         return [path for path in paths if path.name in ours]
 
 
+def unfinished_request(folder: Path) -> Run | None:
+    """Return the record with which the folder's unfinished run began, if it can be resumed."""
+    draft = Draft(folder)
+    is_resumable = draft.has_checkpoint and (draft.work / _REQUEST).is_file()
+    return read_run(draft.work, _REQUEST) if is_resumable else None
+
+
 def further(checkpoint: Path | None, stage: str) -> Path | None:
     """Return the checkpoint of a further training in the same run, and note it as the run's."""
     if checkpoint is None:

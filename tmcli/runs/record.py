@@ -50,6 +50,13 @@ class SplitRecord(BaseModel):
     """Of test's letters before any subsample, by which a published set is known."""
 
 
+class RunFinding(BaseModel):
+    """Something that was found about a run's data. It quotes no text, id or path."""
+
+    kind: str
+    summary: str
+
+
 class Run(BaseModel):
     """Everything that is known of a run without loading its model."""
 
@@ -58,6 +65,8 @@ class Run(BaseModel):
     format_version: int = FORMAT_VERSION
     task: str
     method: str
+    recipe: int = 1
+    """The revision of the way in which the method trains."""
     variant: str | None = None
     """Its name in a comparison."""
     headline_metric: str
@@ -65,6 +74,8 @@ class Run(BaseModel):
     source_fingerprint: str | None = None
     splits: dict[str, SplitRecord]
     selection_split: str | None = None
+    group_columns: list[str] = []
+    """The columns whose values were kept in one split, whether named or found."""
     labels: list[str] = []
     word_splitting: str = "conll"
     """The rule by which a tagger splits a raw text into words."""
@@ -76,6 +87,7 @@ class Run(BaseModel):
     requested: dict[str, Any]
     settings: dict[str, Any]
     metrics: dict[str, dict[str, Any] | None] = {"dev": None, "test": None}
+    findings: list[RunFinding] = []
     calibrated: bool = False
     temperature: float | None = None
     thresholds: dict[str, Any] | None = None
@@ -116,7 +128,8 @@ class Run(BaseModel):
         """What must be the same for one run to go on as another."""
         splits = {f"the {name} data": split.fingerprint for name, split in self.splits.items()}
         flags = {flag(name): value for name, value in self.requested.items()}
-        return {"the method": self.method} | splits | flags
+        method = {"the method": self.method, "its recipe": self.recipe}
+        return method | {"the headline metric": self.headline_metric} | splits | flags
 
 
 def library_versions() -> dict[str, str]:

@@ -31,6 +31,7 @@ def score_label_sets(gold: Sets, predicted: Sets) -> dict[str, Any]:
         **overall,
         "exact_match": sum(truth == guess for truth, guess in pairs) / len(pairs),
         "per_class": classes,
+        "never_predicted": sorted(support.keys() - found.keys()),
     }
 
 

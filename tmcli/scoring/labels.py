@@ -26,6 +26,7 @@ def score_labels(gold: Sequence[str], predicted: Sequence[str]) -> dict[str, Any
         "error_rate": (len(gold) - correct) / len(gold),
         "macro_f1": float(np.mean([figures["f1"] for figures in classes.values()])),
         "per_class": classes,
+        "never_predicted": sorted({*gold} - {*predicted}),
         "confusion": {"labels": labels, "matrix": matrix.tolist()},
     }
 

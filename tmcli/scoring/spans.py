@@ -30,6 +30,7 @@ def score_spans(gold: Tags, predicted: Tags, strict: bool = False) -> dict[str, 
             label: _figures(correct[label], found[label], entities[label])
             for label in sorted(entities + found)
         },
+        "never_predicted": sorted(entities.keys() - found.keys()),
     }
 
 

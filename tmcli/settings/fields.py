@@ -53,6 +53,13 @@ def as_one(names: Iterable[str]) -> str:
     return row.getvalue()
 
 
+def as_several(joined: str | None) -> list[str]:
+    """Return the names that `as_one` joined."""
+    if not joined or "\n" in joined:
+        return [joined] if joined else []
+    return next(csv.reader([joined], skipinitialspace=True))
+
+
 def moved(settings: Any, names: Iterable[str]) -> list[str]:
     """Those of the settings that are not at their defaults."""
     return [name for name in names if getattr(settings, name) != getattr(type(settings), name)]

@@ -108,7 +108,12 @@ class ReadSettings(TextSettings):
         tasks=("multi-label",),
     )
     group_column: str | None = option(
-        None, "Rows with one value here stay in one split.", DATA, metavar="COLUMN"
+        None,
+        "Rows that share a value of this column stay in one split. Repeatable. "
+        "Default: a recurring id of a customer, an author or a thread.",
+        DATA,
+        metavar="COLUMN",
+        joined=True,
     )
     task: TaskName | None = option(None, "Default: read off the data.", DATA)
     keep_label_case: bool = option(False, "Keep labels apart that differ only in case.", DATA)
@@ -136,6 +141,13 @@ class SplitSettings(ReadSettings):
     split_seed: int = option(0, "Seed of the cut, and of --eval-size.", SPLITS, ge=0, lt=2**32)
     fold: str | None = option(
         None, "Pool all splits, and test on this fold of them, such as 2/5.", SPLITS, metavar="I/N"
+    )
+
+    keep_overlap: bool = option(
+        False,
+        "Keep copies of held-out rows in train, and score rows that a model trained on. "
+        "This is for reproducing a published figure.",
+        SPLITS,
     )
 
     def fold_numbers(self) -> tuple[int, int]:

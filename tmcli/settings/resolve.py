@@ -123,7 +123,7 @@ def _typed(key: str, value: Any, annotation: Any) -> Any:
         if isinstance(value, dict) and all(isinstance(inner, dict) for inner in value.values()):
             items = [*value.values()]
         return [item if isinstance(item, dict) else str(item) for item in items]
-    if key == "label_column" and isinstance(value, list | tuple):
+    if key in ("label_column", "group_column") and isinstance(value, list | tuple):
         return str(value[0]) if len(value) == 1 else as_one(map(str, value))
     if key in ("methods", "train_sizes", "layers", "hidden"):
         return ",".join(map(str, value if isinstance(value, list) else [value]))

@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from tmcli.data.examples import Example, Pair
+from tmcli.data.leaks.units import units_of
 from tmcli.data.unicode_forms import composed, in_form
 from tmcli.data.word_splitting import DEFAULT_RULE
 from tmcli.errors import InputError, listed
@@ -259,10 +260,10 @@ def score_predictions(
 def with_interval(
     task: Task, examples: Sequence[Example], answers: Sequence[Any], metrics: Metrics
 ) -> Metrics:
-    """Add the headline metric's 95% interval. A document or a group is resampled whole."""
+    """Add the headline metric's 95% interval. Copies, and the rows of a group, count as one."""
     gold = [task.gold(example) for example in examples]
     tallies = task.tallies(gold, answers, metrics.get("strict", False))
-    units = by_unit(tallies, [example.group for example in examples])
+    units = by_unit(tallies, units_of(examples).tolist())
     metrics = metrics | {"interval": [*task.interval(units)]}
     if task.headline_metric in task.other_metrics:
         metrics["interval_of"] = task.headline_metric

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,8 @@ from tmcli.data.checks import labels, overlap, rows, targets
 from tmcli.data.checks.findings import Finding, Item, rows_of, share
 from tmcli.data.cutting import with_cuts
 from tmcli.data.dataset import Dataset
-from tmcli.data.loading import read_as_written, tidied
+from tmcli.data.leaks.removal import NothingLeft
+from tmcli.data.loading import marked, read_as_written
 from tmcli.data.sources import open_splits
 from tmcli.methods.linear.suspects import suspects
 from tmcli.settings.commands import CheckSettings
@@ -45,15 +46,17 @@ def check(settings: CheckSettings) -> Checkup:
     sources = open_splits(settings.data, settings)
     check_table_output(settings.output, [settings.data, settings.dev, settings.test])
     as_written = read_as_written(settings.data, sources, settings)
-    whole = tidied(as_written, settings)
-    dataset = with_cuts(whole, settings) if "train" in whole.splits else whole
+    whole = marked(as_written, sources, settings)
+    dataset = _as_training_cuts(whole, settings)
     dataset.announce()
     findings = [
-        *overlap.overlaps(dataset, settings.tolerance),
+        *overlap.overlaps(whole, settings.tolerance),
         *labels.ill_formed(as_written, settings.tolerance),
         *labels.balance(dataset, settings.tolerance),
         *rows.conflicts(whole),
         *rows.duplicates(whole),
+        *overlap.near_duplicates(whole),
+        *overlap.boilerplate(whole),
         *rows.incomplete(as_written),
         *targets.empty(dataset),
         *targets.copied(whole),
@@ -66,6 +69,16 @@ def check(settings: CheckSettings) -> Checkup:
     if settings.output:
         write_records(settings.output, checkup.as_json(), _COLUMNS, _table_rows(findings))
     return checkup
+
+
+def _as_training_cuts(whole: Dataset, settings: CheckSettings) -> Dataset:
+    """Return the splits that training would use. If it would stop at a leak, that is a finding."""
+    if "train" not in whole.splits:
+        return whole
+    try:
+        return with_cuts(whole, settings)
+    except NothingLeft:
+        return with_cuts(whole, replace(settings, keep_overlap=True))
 
 
 def _table_rows(findings: list[Finding]) -> Iterator[list[Any]]:

@@ -17,9 +17,10 @@ from tmcli.runs.record import Run, is_run, read_run
 from tmcli.settings.commands import CompareSettings
 from tmcli.settings.fields import seconds
 from tmcli.settings.resolve import as_json, command_line
+from tmcli.workflows.comparing.older_runs import holds_older_recipe, older_runs, set_aside
 from tmcli.workflows.comparing.planning import Planned, Planner, expected_seconds
 from tmcli.workflows.comparing.supervising import Warnings, check_folder, finishes_by, holding
-from tmcli.workflows.comparing.variants import variants_of
+from tmcli.workflows.comparing.variants import Variant, variants_of
 from tmcli.workflows.experiment import warn_of_flaws
 from tmcli.workflows.producing import DryRun
 from tmcli.workflows.report import check_report_name, gather, write_report
@@ -39,7 +40,8 @@ def compare(settings: CompareSettings) -> Report | DryRun:
     for path in settings.report:
         check_report_name(path, [settings.data, settings.dev, settings.test], settings.output)
     source = read_dataset(settings.data, open_splits(settings.data, settings), settings)
-    comparing = _Comparing(settings, Planner(settings, source), source.task)
+    variants = variants_of(settings, source.task)
+    comparing = _Comparing(settings, Planner(settings, source, variants), variants)
     if settings.dry_run:
         return DryRun(as_json(settings), comparing.estimate(comparing.pending))
     deadline = started + seconds(settings.max_time, "max_time") if settings.max_time else None
@@ -66,10 +68,12 @@ def compare(settings: CompareSettings) -> Report | DryRun:
 
 
 class _Comparing:
-    def __init__(self, settings: CompareSettings, planner: Planner, task: str) -> None:
+    def __init__(
+        self, settings: CompareSettings, planner: Planner, variants: list[Variant]
+    ) -> None:
         self.settings, self.planner, self.warnings = settings, planner, Warnings()
         planner.scored(planner.folds[0]).announce()
-        self.variants = variants_of(settings, task)
+        self.variants = variants
         with self.warnings.only():
             self.planned = [run for variant in self.variants for run in planner.runs(variant)]
             largest = max(self.planned, key=lambda run: len(run.experiment.job.train))
@@ -79,7 +83,9 @@ class _Comparing:
         """By the title of the run."""
         self.refit_is_due = settings.refit
         self.outdated = planner.outdated | {
-            run.folder.name for run in self.pending if is_run(run.folder)
+            run.folder.name
+            for run in self.pending
+            if is_run(run.folder) and run.experiment.settings.overwrite
         }
         done = len(self.planned) - len(self.pending)
         names = listed((variant.name for variant in self.variants), 30)
@@ -123,6 +129,8 @@ class _Comparing:
         else:
             experiment = self.planner.refit(ours[winner.first.folder], REFIT_FOLDER)
             folder = experiment.settings.output
+            if not self.settings.overwrite and holds_older_recipe(folder):
+                set_aside(folder)
             is_done = (
                 is_run(folder) and read_run(folder).identity() == experiment.request().identity()
             )
@@ -156,11 +164,14 @@ class _Comparing:
             margin=self.settings.margin,
             missing=self.missing(why_missing),
             outdated=sorted(self.outdated),
+            older_recipe=older_runs(folder),
             warnings=self.warnings.told,
         )
         write_comparison(folder, record)
 
     def _train(self, planned: Planned) -> None:
+        if not planned.experiment.settings.overwrite and holds_older_recipe(planned.folder):
+            set_aside(planned.folder)
         try:
             with self.warnings.only():
                 run = run_experiment(planned.experiment)

@@ -4,18 +4,18 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from tmcli.data.checks.overlap import overlaps
 from tmcli.data.cutting import pooled, with_budget, with_eval_size
 from tmcli.data.dataset import Dataset, labels_of
 from tmcli.data.spellings import spelt_as
 from tmcli.errors import InputError, listed
 from tmcli.methods.base import Job, Method
-from tmcli.methods.registry import check_task, method_for
+from tmcli.methods.registry import METHODS, check_task, method_for
 from tmcli.progress import log
-from tmcli.runs.record import Run, SplitRecord
+from tmcli.runs.record import Run, RunFinding, SplitRecord
 from tmcli.settings.fields import check_for_task
 from tmcli.settings.training import DistillSettings, SupervisedSettings, TransferSettings
 from tmcli.tasks import TASKS, task_for
+from tmcli.workflows.earlier import earlier_runs, warn_of_other_labels
 from tmcli.workflows.extras import Extras, extra_splits
 from tmcli.workflows.labels import match_labels
 from tmcli.workflows.loading import Stored
@@ -38,8 +38,6 @@ def warn_of_flaws(dataset: Dataset) -> None:
         match_labels(
             task, labels, dataset.examples(split), f"the {split} split", "Spell them alike."
         )
-    for finding in overlaps(dataset, tolerance=0, earlier=("train",)):
-        log.warning(f"{finding.summary} `tmcli check` lists them.")
 
 
 class Experiment:
@@ -60,12 +58,19 @@ class Experiment:
         self.whole, self.dataset = whole, dataset
         train, selection = (dataset.examples(split) for split in ("train", dataset.selection_split))
         labels = _checked_labels(dataset, settings) if TASKS[dataset.task].has_labels else []
-        task = task_for(dataset.task, labels, settings.select_by)
+        task = task_for(dataset.task, labels, self.select_by)
         self.job = prepared_job(Job(task, labels, train, selection, settings, cache))
         self.extras = extras or Extras(whole)
-        self.extras.check_earlier_runs(self.job)
+        if settings.train_size:
+            for folder in earlier_runs(settings):
+                warn_of_other_labels(folder, whole, self.job)
         if isinstance(settings, TransferSettings):
             self.job = with_prepared_extras(self.extras.added_to(self.job))
+
+    @property
+    def select_by(self) -> str | None:
+        """The metric that was asked for, or macro F1 for skewed classes. None is the task's own."""
+        return self.settings.select_by or ("macro_f1" if self.whole.is_skewed else None)
 
     def method(self, job: Job | None = None) -> Method:
         kind = method_for(self.name, self.dataset.task)
@@ -106,12 +111,15 @@ class Experiment:
             self.settings,
             task=job.task.name,
             method=self.name,
+            recipe=METHODS[self.name].recipe,
             variant=self.variant,
             headline_metric=job.task.headline_metric,
             data=dataset.name,
             source_fingerprint=dataset.source_fingerprint,
             splits=splits | extra_splits(job),
             selection_split=dataset.selection_split if job.selection else None,
+            group_columns=list(dataset.group_columns),
+            findings=self._findings(),
             labels=job.labels,
             word_splitting=job.task.word_splitting,
         )
@@ -121,8 +129,21 @@ class Experiment:
             "text_column": list(columns.text),
             "pair_column": columns.pair,
             "label_column": columns.label,
+            "select_by": self.select_by,
         }
         return run
+
+    def _findings(self) -> list[RunFinding]:
+        findings, task = dict(self.dataset.findings), self.job.task
+        known = task.classes(self.job.labels)
+        for split in SCORED:
+            examples = self.dataset.examples(split)
+            if count := sum(not task.classes(example.labels) <= known for example in examples):
+                findings[f"unseen_labels_in_{split}"] = (
+                    f"{count:,} of {len(examples):,} {split} rows have a label that train lacks. "
+                    "They count as errors."
+                )
+        return [RunFinding(kind=kind, summary=summary) for kind, summary in findings.items()]
 
 
 def _teacher(job: Job) -> Any:

@@ -1,4 +1,4 @@
-"""What a training reads besides its labelled data: plain texts, further tasks, earlier runs."""
+"""What a training reads besides its labelled data: plain texts and further tasks."""
 
 import json
 from dataclasses import dataclass, field, fields, replace
@@ -18,7 +18,6 @@ from tmcli.settings.groups import DocumentSettings
 from tmcli.settings.resolve import as_typed, resolve
 from tmcli.settings.training import AlsoSettings, TransferSettings
 from tmcli.tasks import TASKS, task_for
-from tmcli.workflows.earlier import check_unseen, earlier_runs, warn_of_other_labels
 
 _MOST_SCORED = 1000
 
@@ -43,15 +42,6 @@ class Extras:
         chosen = {input_key(example.input) for example in job.selection}
         also = [self._further(table, settings, chosen) for table in settings.also]
         return replace(job, unlabeled=unlabeled, also=also)
-
-    def check_earlier_runs(self, job: Job) -> None:
-        for folder in earlier_runs(job.settings):
-            self._once(self._check_unseen, folder)
-            if job.settings.train_size:
-                warn_of_other_labels(folder, self.whole, job)
-
-    def _check_unseen(self, folder: Path) -> None:
-        check_unseen(folder, self.whole)
 
     def _once(self, work: Any, *arguments: Any) -> Any:
         key = repr((work.__name__, arguments))

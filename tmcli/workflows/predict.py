@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,8 @@ from tmcli.data.examples import Pair
 from tmcli.data.files import suffix_of
 from tmcli.data.inputs import Inputs, is_empty
 from tmcli.errors import InputError, listed
-from tmcli.progress import log, summed_shares, track, warn_of_share, without_bars
+from tmcli.progress import log, silently, summed_shares, track, warn_of_share, without_bars
+from tmcli.runs.seen import Seen
 from tmcli.settings.commands import PredictSettings
 from tmcli.settings.fields import check_for_task
 from tmcli.settings.groups import TWO_TEXTS, InputSettings, TextSettings
@@ -23,6 +25,7 @@ from tmcli.workflows.writing import check_writable, unused_name, write_whole
 
 # Enough to sort into batches of like length, and little enough to keep memory flat.
 _CHUNK = 2048
+_TRAINED_ON = "trained_on"
 _WRITTEN = (".jsonl", ".json", ".conll", *SPREADSHEETS)
 _NOT_WRITTEN = {".xls", ".ods", ".parquet", ".gz"}
 
@@ -53,6 +56,8 @@ class Predictions:
             for record, cells in self._with_cells():
                 has_answer = not is_empty(task.recorded_input(record), task.name)
                 answer = task.cells(record) if has_answer else {}
+                if has_answer:
+                    answer[_TRAINED_ON] = "yes" if record.get(_TRAINED_ON) else "no"
                 yield [*map(cells.get, own), *map(answer.get, added)]
 
         columns = own + [unused_name(name, own) for name in added]
@@ -64,7 +69,38 @@ class Predictions:
         trial = Pair("a", "a") if task.name in TWO_TEXTS else "a"
         with without_bars(), summed_shares(told=False):
             (record,) = self.predictor.predict([trial], self.settings.top_k)
-        return [*task.cells(record)]
+        columns = list(task.cells(record))
+        return [*columns, _TRAINED_ON] if self._may_hold_training_rows() else columns
+
+    def _may_hold_training_rows(self) -> bool:
+        """A header is written first, so this reads ahead. A pipe cannot be read twice."""
+        if not self._seen.tables:
+            return False
+        if self.settings.file and not Path(self.settings.file).is_file():
+            return True
+        with silently():
+            rows = inputs_for(self.settings, self.stored).rows
+            while chunk := list(islice(rows, _CHUNK)):
+                if self._seen.trained_on([raw for raw, _ in chunk]).any():
+                    return True
+        return False
+
+    @cached_property
+    def _seen(self) -> Seen:
+        is_supervised_run = self.stored.run and self.stored.task != PRETRAINING
+        return Seen.read(Path(self.stored.name)) if is_supervised_run else Seen({})
+
+    def _marked(self, raws: list[Any], records: list[Record]) -> list[Record]:
+        """Return the records, with a mark on those whose input the model trained on."""
+        if not self._seen.tables:
+            return records
+        known = self._seen.trained_on(raws)
+        outcome = f"were trained on, and are marked {_TRAINED_ON}. Their answers prove nothing."
+        warn_of_share(int(known.sum()), len(raws), outcome)
+        return [
+            record | {_TRAINED_ON: True} if is_known else record
+            for record, is_known in zip(records, known, strict=True)
+        ]
 
     def _with_cells(self) -> Iterator[tuple[Record, dict[str, Any]]]:
         split = self.settings.tokens
@@ -74,6 +110,7 @@ class Predictions:
                 # A bar for each chunk would start again and again, and fight with the results.
                 with without_bars():
                     records = self.predictor.predict(raws, self.settings.top_k)
+                records = self._marked(raws, records)
                 self.count += len(chunk)
                 if self.stored.task != PRETRAINING:
                     empty = sum(is_empty(raw, self.stored.task) for raw in raws)

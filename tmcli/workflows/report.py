@@ -58,7 +58,7 @@ def gather(given: Sequence[Path], margin: float | None) -> Report:
                 log.warning(f"{folder} is left out: it is not finished.")
         nested = [folder for folder in inside if folder.is_dir() and read_comparison(folder)]
         pending += nested
-        outdated = comparison.outdated if comparison else []
+        outdated = [*comparison.outdated, *comparison.older_recipe] if comparison else []
         current = [folder for folder in inside if is_run(folder) and folder.name not in outdated]
         for folder in current or ([] if nested or comparison else [path]):
             folders.setdefault(folder.resolve(), folder)

@@ -5,6 +5,8 @@ from itertools import compress
 from tmcli.data.answers import read_apart, read_side_by_side
 from tmcli.data.bare_tags import in_iob2
 from tmcli.data.dataset import labels_of
+from tmcli.data.leaks.units import with_clusters
+from tmcli.data.skew import is_skewed
 from tmcli.errors import InputError, listed
 from tmcli.progress import log
 from tmcli.settings.commands import ScoreSettings
@@ -47,6 +49,11 @@ def score(settings: ScoreSettings) -> Metrics:
     # A gold entity counts however it opens, and IOB2 tags are compared with IOB2 tags.
     if task is TASKS["tagging"] and (settings.strict or in_iob2(predicted) == predicted):
         gold = in_iob2(gold)
+    if is_skewed(gold):
+        task = task.judged_by("macro_f1")
     answers = [task.as_answer(task.gold(example)) for example in predicted]
     metrics = task.score([task.gold(example) for example in gold], answers, settings.strict)
+    # Bare labels have no texts by which to know copies.
+    if all(example.text.strip() for example in gold):
+        gold, _ = with_clusters(gold)
     return with_interval(task, gold, answers, metrics)

@@ -5,14 +5,16 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, cast
 
+from tmcli.data.cutting import pooled
 from tmcli.data.dataset import Dataset
 from tmcli.data.examples import Example
+from tmcli.data.leaks.units import unit_names, units_of
 from tmcli.data.loading import load_dataset
 from tmcli.methods.base import Fitted, Job, LabelModel, Method, Model
 from tmcli.methods.registry import METHODS, usual_baseline
-from tmcli.progress import Stopwatch, log
+from tmcli.progress import Stopwatch, log, noted_shares, share_of_texts
 from tmcli.runs.folder import Draft, check_output, further
-from tmcli.runs.record import HISTORY_FILE, PREDICTIONS_FOLDER, Run, write_json_lines
+from tmcli.runs.record import HISTORY_FILE, PREDICTIONS_FOLDER, Run, RunFinding, write_json_lines
 from tmcli.runs.seen import write_seen
 from tmcli.settings.resolve import resolve
 from tmcli.settings.training import (
@@ -23,7 +25,7 @@ from tmcli.settings.training import (
 )
 from tmcli.tasks.base import Record, Task, score_predictions, with_interval
 from tmcli.workflows.choosing import narrowed
-from tmcli.workflows.earlier import earlier_runs
+from tmcli.workflows.earlier import earlier_runs, without_seen
 from tmcli.workflows.experiment import SCORED, Experiment, drawn, warn_of_flaws
 from tmcli.workflows.producing import DryRun, produce
 
@@ -60,6 +62,7 @@ def distill(settings: DistillSettings) -> Run | DryRun:
 def prepared(name: str, settings: SupervisedSettings, whole: Dataset | None = None) -> Experiment:
     """Read the data, and say what was understood."""
     whole = whole or load_dataset(settings.data, settings)
+    whole = without_seen(whole, earlier_runs(settings), settings.keep_overlap)
     dataset = drawn(whole, settings)
     dataset.announce()
     experiment = Experiment(name, settings, whole, dataset)
@@ -101,6 +104,21 @@ def train_into(
     draft: Draft | None, run: Run, experiment: Experiment, is_scored: bool = False, stage: str = ""
 ) -> None:
     """Fill in the run and write its files."""
+    with noted_shares() as shares:
+        model = _trained(draft, run, experiment, is_scored, stage)
+    run.findings = run.findings + [
+        RunFinding(kind="model_input", summary=share_of_texts(part, whole, what))
+        for what, (part, whole) in shares.items()
+    ]
+    if draft:
+        model.save(draft.files)
+        _write_seen(draft.files, experiment)
+
+
+def _trained(
+    draft: Draft | None, run: Run, experiment: Experiment, is_scored: bool, stage: str
+) -> Model:
+    """Train and score, or only refit, and return the model to store."""
     job, method = experiment.job, None if is_scored else experiment.method()
     forgetting = method and _forgetting(experiment, method)
     checkpoint = draft.begin(run) if draft else None
@@ -119,11 +137,24 @@ def train_into(
     if experiment.settings.refit:
         job = experiment.job_on_all_labels()
         model = _refit(experiment, job, run, checkpoint)
-    if draft:
-        model.save(draft.files)
-        labelled = (e.text for one in (job, *(also.job for also in job.also)) for e in one.train)
-        plain = (item if isinstance(item, str) else " ".join(item) for item in job.unlabeled)
-        write_seen(draft.files, labelled, earlier_runs(experiment.settings), plain)
+    return model
+
+
+def _write_seen(folder: Path, experiment: Experiment) -> None:
+    job, whole = experiment.job, experiment.whole
+    splits = {name: split.examples for name, split in whole.splits.items()}
+    if experiment.settings.refit:
+        train = pooled(whole).examples
+    else:
+        train = experiment.dataset.examples("train")
+    write_seen(
+        folder,
+        train,
+        earlier_runs(experiment.settings),
+        plain=(item if isinstance(item, str) else " ".join(item) for item in job.unlabeled),
+        further=[example for also in job.also for example in also.job.train],
+        splits=splits,
+    )
 
 
 def _forgetting(experiment: Experiment, method: Method) -> Any:
@@ -197,6 +228,7 @@ def _stored(
     task: Task, examples: Sequence[Example], predictions: Sequence[Any]
 ) -> Iterator[Record]:
     """What `predict` would write, with the right answer and where the example came from."""
-    for example, prediction in zip(examples, predictions, strict=True):
-        origin = {"line": example.line, "group": example.group}
+    units = unit_names(units_of(examples))
+    for example, prediction, unit in zip(examples, predictions, units, strict=True):
+        origin = {"line": example.line, "group": example.group, "unit": unit}
         yield task.record(example.raw, prediction) | task.stored_gold(example) | origin

@@ -47,7 +47,7 @@ def balance(dataset: Dataset, tolerance: float) -> Iterator[Finding]:
             f"The labels are unbalanced: {listed([commonest])} is {most / train.total():.0%} of "
             f"train, and {most / fewest:,.0f} times as common as {listed([rarest])}."
         )
-        remedy = "Judge by the scores for each class: the overall one hides the rare classes."
+        remedy = "Judge by macro F1 and the scores for each class: accuracy hides the rare classes."
         yield Finding("imbalance", "warning", fewest, summary, remedy, split="train")
     if rare := [label for label, count in ranked if count < _RARE]:
         summary = f"Labels with under {_RARE} examples in train: {listed(rare)}."
@@ -61,7 +61,10 @@ def balance(dataset: Dataset, tolerance: float) -> Iterator[Finding]:
             touched = share(len(rows), size, f"{name} rows")
             summary = f"{touched} have labels that train lacks: {listed(unseen)}."
             remedy = "Spell them as train does, or add examples there. They count as errors."
-            severity = by_share(len(rows), size, tolerance)
+            # In our own cut they are rare classes, which the score is meant to count.
+            severity = (
+                "warning" if dataset.splits[name].origin else by_share(len(rows), size, tolerance)
+            )
             yield Finding("unseen_labels", severity, len(rows), summary, remedy, rows, name)
         if absent := sorted(train.keys() - counts[name].keys()):
             summary = f"The {name} split has no example of {listed(absent)}."

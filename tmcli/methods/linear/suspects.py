@@ -8,6 +8,7 @@ import numpy as np
 
 from tmcli.data.dataset import labels_of
 from tmcli.data.examples import Example
+from tmcli.data.leaks.units import units_of
 from tmcli.data.splits import folds
 from tmcli.errors import InputError, listed
 from tmcli.methods.linear.features import EXTRACTORS, Features
@@ -34,7 +35,8 @@ def suspects(examples: Sequence[Example], seed: int) -> list[Suspect]:
     numbers = {label: number for number, label in enumerate(labels)}
     given = np.array([numbers[label] for example in examples for label in example.targets])
     sizes = np.array([len(example.targets) for example in examples])
-    best, margins = _disputes(examples, given, np.repeat(folds(examples, _FOLDS, seed), sizes))
+    fold_of = folds(examples, units_of(examples), _FOLDS, seed)
+    best, margins = _disputes(examples, given, np.repeat(fold_of, sizes))
     found = []
     for index, (start, size) in enumerate(zip(np.cumsum(sizes) - sizes, sizes, strict=True)):
         at = int(margins[start : start + size].argmax())

@@ -23,6 +23,7 @@ def render(report: Report) -> str:
         {
             "title": title(study),
             "verdict": report.verdict(study),
+            "findings": study.findings,
             "tables": report.tables(study),
             "has_leader": study.leader is not None,
             "styles": styles_of(study),
@@ -38,14 +39,19 @@ def render(report: Report) -> str:
         report=report,
         data=", ".join(dict.fromkeys(study.run.data for study in report.studies)),
         studies=studies,
-        warnings=[
-            *dict.fromkeys(line for record in report.comparisons for line in record.warnings)
-        ],
+        warnings=_other_warnings(report),
         versions=sorted(
             {f"{name} {number}" for r in report.results for name, number in r.run.versions.items()}
         ),
         commands=commands,
     )
+
+
+def _other_warnings(report: Report) -> list[str]:
+    """Return the comparisons' warnings, but for those that a run keeps as a finding."""
+    kept = {finding.summary for result in report.results for finding in result.run.findings}
+    warnings = dict.fromkeys(line for record in report.comparisons for line in record.warnings)
+    return [line for line in warnings if line not in kept]
 
 
 def _splits(study: Study) -> Table:

@@ -15,7 +15,9 @@ from tmcli.runs.comparison import read_comparison
 from tmcli.runs.folder import Draft, require_same
 from tmcli.runs.record import Run, is_run, read_run
 from tmcli.settings.commands import CompareSettings
+from tmcli.workflows.comparing.older_runs import holds_older_recipe
 from tmcli.workflows.comparing.variants import Variant
+from tmcli.workflows.earlier import earlier_runs, without_seen
 from tmcli.workflows.experiment import SCORED, Experiment
 from tmcli.workflows.extras import Extras
 
@@ -36,7 +38,7 @@ class Planned:
     def earlier(self) -> Run | None:
         """The run, if it is in its folder already and is not to be replaced."""
         settings = self.experiment.settings
-        if settings.overwrite or not is_run(settings.output):
+        if settings.overwrite or not is_run(settings.output) or holds_older_recipe(settings.output):
             return None
         run = read_run(settings.output)
         require_same(settings.output, run, self.experiment.request())
@@ -44,8 +46,11 @@ class Planned:
 
 
 class Planner:
-    def __init__(self, settings: CompareSettings, source: Dataset) -> None:
+    def __init__(self, settings: CompareSettings, source: Dataset, variants: list[Variant]) -> None:
         self.settings, self._source = settings, source
+        # All methods are scored on the same rows, so none that any starting model has seen.
+        starts = (earlier_runs(one.settings(settings, output=settings.output)) for one in variants)
+        self._starts = list(dict.fromkeys(folder for own in starts for folder in own))
         count, self.earlier = settings.folds, read_comparison(settings.output)
         self.outdated = set(self.earlier.outdated if self.earlier else ())
         self.folds = [f"{at}/{count}" for at in range(1, count + 1)] if count else [None]
@@ -64,7 +69,8 @@ class Planner:
         """All of train, with dev and test as they are scored."""
         if fold not in self._wholes:
             settings = replace(self.settings, fold=fold)
-            whole = with_cuts(self._source, settings)
+            cut = with_cuts(self._source, settings)
+            whole = without_seen(cut, self._starts, settings.keep_overlap)
             self._wholes[fold] = (
                 whole,
                 with_eval_size(whole, settings.eval_size, settings.split_seed, SCORED),
