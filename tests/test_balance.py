@@ -84,6 +84,7 @@ def test_select_by_decides_the_setting_and_the_winner(cli, skewed, tmp_path):
     config = tmp_path / "variants.toml"
     config.write_text('[variants.weighted]\nmethod = "svm"\nclass-weight = "balanced"\n')
     options = ["--dev", skewed, "--test", skewed, "--methods", "svm", "--config", config, "--json"]
+    options.append("--keep-overlap")
     winners = {}
     for metric in ("accuracy", "macro_f1"):
         folder = tmp_path / metric

@@ -231,11 +231,9 @@ def test_evaluate_knows_training_texts_in_a_changed_file(cli, samples, write, tm
         cli("evaluate", tmp_path / "run", changed, "--json").json["trained_on"]
         == run["splits"]["train"]["size"]
     )
-    assert "too high" in cli("evaluate", tmp_path / "run", changed, "--split", "test").err
-    assert (
-        "too high"
-        not in cli("evaluate", tmp_path / "run", tmp_path / "a.csv", "--split", "test").err
-    )
+    assert cli("evaluate", tmp_path / "run", changed, "--split", "test", "--json").json["n"] < 32
+    own = cli("evaluate", tmp_path / "run", tmp_path / "a.csv", "--split", "test", "--json").json
+    assert (own["n"], "trained_on" in own) == (32, False)
 
 
 def test_learning_nothing_is_said_and_not_shipped(cli, write, tmp_path):
@@ -333,10 +331,14 @@ def test_folds_test_every_row_once_and_keep_groups_together(cli, samples, write,
 
 
 @pytest.mark.parametrize("option", [["--refit"], ["--fold", "1/3"]])
-def test_evaluate_warns_of_a_test_file_that_was_trained_on(cli, samples, tmp_path, option):
+def test_evaluate_skips_test_rows_that_were_trained_on(cli, samples, tmp_path, option):
     cli("baseline", "sample:news", *option, "-o", tmp_path)
     for data in ("sample:news", samples / "news/test.csv"):
-        assert "too high" in cli("evaluate", tmp_path, data).err
+        if option == ["--refit"]:
+            assert "none is left" in cli("evaluate", tmp_path, data, status=2).err
+        else:
+            metrics = cli("evaluate", tmp_path, data, "--json").json
+            assert (metrics["n"], metrics["trained_on"]) == (16, 32)
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from tmcli.data.context import in_documents, surroundings
 from tmcli.data.corpus_sources import corpus_parts
 from tmcli.data.formats import Source
 from tmcli.data.inputs import Input, inputs_of
-from tmcli.data.splits import input_key
+from tmcli.data.leaks.copies import input_copy_key
 from tmcli.data.words import sentences
 from tmcli.errors import InputError, listed
 from tmcli.progress import log
@@ -27,13 +27,13 @@ def read_unlabeled(
     def usable() -> Iterator[tuple[bytes, int, Input]]:
         nonlocal withheld
         for item in (item for name in names for item in _inputs(name, settings, held_out)):
-            if item is None or (key := input_key(item)) in held_out:
+            if item is None or (key := input_copy_key(item)) in held_out:
                 withheld += 1
             elif key and (digest := _digest(key)) not in seen:
                 seen.add(digest)
                 # A document's sentences are drawn together, since they are read together.
                 first = item if isinstance(item, str) else max(surroundings(item)[0], key=len)
-                yield _digest(input_key(first)), len(seen), item
+                yield _digest(input_copy_key(first)), len(seen), item
 
     sample = sorted(heapq.nsmallest(most, usable()), key=lambda entry: entry[1])
     if not sample:
@@ -59,8 +59,8 @@ def _inputs(name: str, settings: DocumentSettings, held_out: set[str]) -> Iterat
             if not isinstance(raw, str):
                 yield raw if settings.task == "tagging" else " ".join(raw)
                 continue
-            lines = [raw] if input_key(raw) in held_out else raw.split("\n")
-            kept = [line for line in lines if input_key(line) not in held_out]
+            lines = [raw] if input_copy_key(raw) in held_out else raw.split("\n")
+            kept = [line for line in lines if input_copy_key(line) not in held_out]
             yield from [None] * (len(lines) - len(kept))
             if settings.task == "tagging":
                 yield from in_documents((0, words) for line in kept for words in sentences(line))

@@ -181,8 +181,8 @@ class Draft:
 def unfinished_request(folder: Path) -> Run | None:
     """Return the record with which the folder's unfinished run began, if it can be resumed."""
     draft = Draft(folder)
-    is_resumable = draft.has_checkpoint and (draft.work / _REQUEST).is_file()
-    return read_run(draft.work, _REQUEST) if is_resumable else None
+    is_resumable = draft.has_checkpoint and draft.request.is_file()
+    return read_run(draft.work, draft.request.name) if is_resumable else None
 
 
 def further(checkpoint: Path | None, stage: str) -> Path | None:

@@ -11,7 +11,8 @@ from tmcli.errors import InputError, TrainingError, listed
 from tmcli.progress import duration, log
 from tmcli.report.document import Report
 from tmcli.report.results import Entry
-from tmcli.runs.comparison import Comparison, Missing, write_comparison
+from tmcli.runs.comparison import REPORT_FILE, Comparison, Missing, write_comparison
+from tmcli.runs.folder import check_clashes
 from tmcli.runs.processes import process_count
 from tmcli.runs.record import Run, is_run, read_run
 from tmcli.settings.commands import CompareSettings
@@ -26,7 +27,7 @@ from tmcli.workflows.producing import DryRun
 from tmcli.workflows.report import check_report_name, gather, write_report
 from tmcli.workflows.train import run_experiment
 
-REPORT_FILE, REFIT_FOLDER = "report.html", "refit"
+REFIT_FOLDER = "refit"
 _LONG_WAIT_SECONDS = 300
 _OUT_OF_TIME, _INTERRUPTED = "cut short by --max-time", "not reached before an interruption"
 
@@ -79,6 +80,9 @@ class _Comparing:
             largest = max(self.planned, key=lambda run: len(run.experiment.job.train))
             warn_of_flaws(largest.experiment.dataset)
         self.pending = [run for run in self.planned if not run.earlier]
+        for run in self.pending:
+            if is_run(run.folder) and run.experiment.settings.overwrite:
+                check_clashes(run.experiment.settings, run.experiment.request())
         self.failures: dict[str, str] = {}
         """By the title of the run."""
         self.refit_is_due = settings.refit

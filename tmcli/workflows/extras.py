@@ -7,8 +7,9 @@ from typing import Any
 
 from tmcli.data.cutting import with_budget, with_eval_size
 from tmcli.data.dataset import Dataset, digest_of, fingerprint, labels_of
+from tmcli.data.leaks.copies import input_copy_key
+from tmcli.data.leaks.removal import unrelated_to
 from tmcli.data.loading import load_dataset
-from tmcli.data.splits import input_key
 from tmcli.data.unlabeled import read_unlabeled
 from tmcli.errors import InputError, listed
 from tmcli.methods.base import Further, Job
@@ -31,15 +32,15 @@ class Extras:
 
     def added_to(self, job: Job[TransferSettings]) -> Job:
         settings = job.settings
-        labelled = {input_key(example.input) for example in (*job.train, *job.selection)}
+        labelled = {input_copy_key(example.input) for example in (*job.train, *job.selection)}
         texts = self._unlabeled(settings) if settings.unlabeled else []
-        unlabeled = [item for item in texts if input_key(item) not in labelled]
+        unlabeled = [item for item in texts if input_copy_key(item) not in labelled]
         if texts and not unlabeled:
             raise InputError(
                 f"Every text of --unlabeled {listed(settings.unlabeled)} has a label here already. "
                 "Give other texts, or keep some labels back with --train-size."
             )
-        chosen = {input_key(example.input) for example in job.selection}
+        chosen = {input_copy_key(example.input) for example in job.selection}
         also = [self._further(table, settings, chosen) for table in settings.also]
         return replace(job, unlabeled=unlabeled, also=also)
 
@@ -50,13 +51,17 @@ class Extras:
         return self._read[key]
 
     def _held_out(self) -> set[str]:
-        return {input_key(e.input) for split in ("dev", "test") for e in self.whole.examples(split)}
+        return {
+            input_copy_key(e.input) for split in ("dev", "test") for e in self.whole.examples(split)
+        }
 
     def _unlabeled(self, settings: TransferSettings) -> list[Any]:
         reading = DocumentSettings(
             text_column=settings.text_column,
             group_column=settings.group_column,
             encoding=settings.encoding,
+            header=settings.header,
+            quote_char=settings.quote_char,
             task=self.whole.task,
         )
         return self._once(self._sample, settings.unlabeled, reading, settings.unlabeled_size)
@@ -70,7 +75,7 @@ class Extras:
         scored = min(settings.eval_size or _MOST_SCORED, _MOST_SCORED)
         dev = with_eval_size(dataset, scored, own.split_seed, ["dev"]).examples("dev")
         examples = dataset.examples("train") + dataset.examples("selection")
-        train = [example for example in examples if input_key(example.input) not in chosen]
+        train = [example for example in examples if input_copy_key(example.input) not in chosen]
         if len(labels := labels_of(train)) < 2:
             raise InputError(f"--also {own.data} has under two labels to learn. Give other data.")
         plain = replace(settings, class_weight=None)
@@ -78,13 +83,14 @@ class Extras:
         return Further(own.data, own.weight, job)
 
     def _load(self, settings: AlsoSettings) -> Dataset:
-        dataset, held_out = load_dataset(settings.data, settings), self._held_out()
+        dataset = load_dataset(settings.data, settings)
         if not TASKS[dataset.task].has_labels:
             raise InputError(
                 f"--also {settings.data} is {dataset.task} data. Give data with labels."
             )
         train = dataset.splits["train"]
-        kept = [example for example in train.examples if input_key(example.input) not in held_out]
+        held_out = [*self.whole.examples("dev"), *self.whole.examples("test")]
+        kept = unrelated_to(held_out, train.examples)
         log.info(
             f"Also     {settings.data}: {dataset.task}, {dataset.columns}; {len(kept):,} examples"
             + f", without {len(train) - len(kept):,} of the main dev and test texts"

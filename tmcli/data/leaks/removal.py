@@ -3,7 +3,9 @@
 from dataclasses import replace
 
 from tmcli.data.dataset import CUT, Dataset, Split, labels_of
-from tmcli.data.examples import Example
+from tmcli.data.examples import Example, LabelledText
+from tmcli.data.leaks.copies import find_copies
+from tmcli.data.leaks.keys import copy_key
 from tmcli.errors import InputError
 
 # The first split of each pair stays whole, and the second loses what it shares with it.
@@ -23,6 +25,21 @@ def without_leaks(dataset: Dataset, keep_overlap: bool) -> Dataset:
         if held_out in dataset.splits and other in dataset.splits:
             dataset = _parted(dataset, held_out, other, keep_overlap)
     return dataset
+
+
+def unrelated_to(held_out: list[Example], others: list[Example]) -> list[Example]:
+    """Return those of another data set's examples that leak no held-out row of this one."""
+    both = [*held_out, *others]
+    if any(example.task == "tagging" for example in both):
+        keys = [copy_key(example.text) for example in both]
+    else:
+        # The labels of two data sets do not compare, so every near-duplicate counts.
+        keys = find_copies([LabelledText(example.text, "") for example in both]).near.tolist()
+    known, own = set(keys[: len(held_out)]), keys[len(held_out) :]
+    ids = {one for example in held_out for one in example.ids}
+    return [
+        e for e, key in zip(others, own, strict=True) if key not in known and ids.isdisjoint(e.ids)
+    ]
 
 
 def _parted(dataset: Dataset, held_out: str, other: str, keep_overlap: bool) -> Dataset:
