@@ -13,6 +13,7 @@ from typing import Any
 
 from tmcli.cli.app import app
 from tmcli.runs.folder import Draft
+from tmcli.runs.whole_files import is_draft
 
 _SIGNALS = (signal.SIGKILL, signal.SIGINT, signal.SIGKILL, signal.SIGTERM, signal.SIGKILL)
 # Forked from a process that has the libraries loaded, so that the kills do not land in imports.
@@ -67,14 +68,17 @@ def main() -> None:
 def _kill(command: list[str], run: Path, number: int, delay: float, in_a_save: bool) -> str:
     """Gives the state that the run was left in."""
     process, checkpoint = _start(command, run), Draft(run).checkpoint
-    half_written = checkpoint.with_suffix(".draft")
+
+    def half_written() -> bool:
+        return any(map(is_draft, checkpoint.parent.glob(f".{checkpoint.name}.*")))
+
     time.sleep(delay)
-    while in_a_save and process.is_alive() and not half_written.exists():
+    while in_a_save and process.is_alive() and not half_written():
         time.sleep(0.0005)
     if process.is_alive():
         os.kill(process.pid, number)
     process.join()
-    if half_written.exists():
+    if half_written():
         return "during a save"
     if (run / "run.json").exists():
         return "when finished"

@@ -35,6 +35,15 @@ def test_both_formats_hold_every_row_of_a_long_file_in_order(cli, trained, write
     np.testing.assert_array_equal(table["embedding"].to_pylist(), array)
 
 
+def test_an_empty_text_keeps_its_row_and_gets_no_vector(cli, bert, write, tmp_path):
+    file = write("a.csv", "id,text\n1,goal\n2,\n3,shares\n")
+    for name in ("out.npy", "out.parquet"):
+        cli("embed", bert, file, "-o", tmp_path / name)
+    assert np.isnan(np.load(tmp_path / "out.npy")).mean(axis=1).tolist() == [0, 1, 0]
+    vectors = parquet.read_table(tmp_path / "out.parquet")["embedding"].to_pylist()
+    assert [vector is None for vector in vectors] == [False, True, False]
+
+
 def test_what_cannot_be_embedded_is_refused(cli, trained, bert, write, tmp_path):
     file = write("a.txt", "A text.")
     assert ".npy or .parquet" in cli("embed", bert, file, "-o", tmp_path / "a.csv", status=2).err

@@ -5,6 +5,7 @@ import os
 import signal
 from contextlib import nullcontext
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -148,11 +149,18 @@ def test_a_loss_that_turns_nan_stops_at_once_and_leaves_the_checkpoint(tmp_path)
 
 
 @pytest.mark.skipif(not os.access("/dev/full", os.W_OK), reason="needs /dev/full")
-def test_a_full_disk_is_named_and_leaves_the_checkpoint(tmp_path):
+def test_a_full_disk_is_named_and_leaves_the_checkpoint(tmp_path, monkeypatch):
     plan = regression(steps=3, checkpoint=tmp_path / "checkpoint.pt", checkpoint_seconds=0)
     loop.train(plan)
     before = plan.checkpoint.read_bytes()
-    (tmp_path / "checkpoint.draft").symlink_to("/dev/full")
+    save = torch.save
+
+    def save_to_a_full_disk(state, file):
+        file.write(b"the start")
+        with Path("/dev/full").open("wb", buffering=0) as full:
+            save(state, full)
+
+    monkeypatch.setattr(torch, "save", save_to_a_full_disk)
     with pytest.raises(TrainingError, match=r"No space left.*--resume"):
         loop.train(replace(plan, length=Length(9)))
     assert plan.checkpoint.read_bytes() == before

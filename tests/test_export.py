@@ -29,9 +29,9 @@ def int8(cli, trained, runs):
 @pytest.mark.parametrize(
     ("model_type", "data", "options"),
     [
-        ("bert", "news", "--long windows"),
+        ("bert", "news", "--window-length 24"),
         ("distilbert", "ner", ""),
-        ("roberta", "news", "--freeze --layers 1,2 --pooling max --head mlp --long windows"),
+        ("roberta", "news", "--freeze --layers 1,2 --pooling max --head mlp"),
         ("bert", "news", "--freeze --head bilstm"),
         ("deberta-v2", "ner", "--freeze --head bilstm"),
     ],
@@ -79,6 +79,21 @@ def test_it_runs_without_torch(int8):
     record, imported = subprocess.check_output(command, text=True).splitlines()
     assert json.loads(record) == tmcli.load(int8).predict("A goal.")[0]
     assert imported == "False"
+
+
+def test_telemetry_is_off_before_the_runtime_starts(int8):
+    code = f"""
+import os, sys
+os.environ.pop("ORT_DISABLE_TELEMETRY", None)
+def watch(event, arguments):
+    if event == "import" and arguments[0].startswith("onnxruntime."):
+        assert os.environ.get("ORT_DISABLE_TELEMETRY") == "1"
+        print("imported")
+sys.addaudithook(watch)
+import tmcli
+tmcli.load({str(int8)!r}).predict("A goal.")
+"""
+    assert "imported" in subprocess.check_output([sys.executable, "-c", code], text=True)
 
 
 def test_a_wrong_graph_is_not_kept(cli, trained, tmp_path, monkeypatch):

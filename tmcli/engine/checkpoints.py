@@ -1,6 +1,5 @@
 """Checkpoints and weights: written whole or not at all, and read without running any code."""
 
-import os
 import pickle
 from collections.abc import Callable
 from pathlib import Path
@@ -12,18 +11,15 @@ from torch import nn
 
 from tmcli.engine.devices import from_all
 from tmcli.errors import InputError, TrainingError
+from tmcli.runs.whole_files import open_whole
 
 M = TypeVar("M", bound=nn.Module)
 
 
 def save_checkpoint(path: Path, state: dict[str, Any]) -> None:
-    draft = path.with_suffix(".draft")
     try:
-        with draft.open("wb") as file:
+        with open_whole(path, "wb") as file:
             torch.save(state, file)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
     except (OSError, RuntimeError) as error:
         # torch reports a failed write as a RuntimeError, with the OSError behind it.
         cause = error.__context__ if isinstance(error.__context__, OSError) else error
@@ -31,8 +27,6 @@ def save_checkpoint(path: Path, state: dict[str, Any]) -> None:
             f"A checkpoint could not be written to {path.parent}: {cause}. Any earlier one is "
             "kept. Free some space, and repeat the command with --resume."
         ) from error
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 def load_checkpoint(path: Path) -> dict[str, Any] | None:

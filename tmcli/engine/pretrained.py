@@ -14,6 +14,7 @@ from tmcli.engine.fast.families import family_of
 from tmcli.engine.hub import source_of
 from tmcli.errors import InputError, listed
 from tmcli.progress import log
+from tmcli.runs.integrity import check_if_run
 from tmcli.runs.record import EXPORTED, is_run, is_unfinished, read_run
 
 ENCODER_FOLDER = "encoder"
@@ -147,9 +148,10 @@ def quiet_library() -> None:
 def _locate(name: str) -> str:
     source = source_of(name)
     folder = Path(source)
+    check_if_run(folder)
     if is_run(folder) or is_unfinished(folder):
         run = read_run(folder)
-        if (folder / ENCODER_FOLDER).is_dir():
+        if ENCODER_FOLDER in run.files:
             return str(folder / ENCODER_FOLDER)
         if run.method == EXPORTED:
             raise InputError(f"{name} is an export. Give the run that it was made from.")

@@ -16,14 +16,12 @@ from tmcli.data.loading import marked, read_as_written
 from tmcli.data.sources import open_splits
 from tmcli.methods.linear.suspects import suspects
 from tmcli.settings.commands import CheckSettings
-from tmcli.settings.groups import ONE_TEXT
 from tmcli.workflows.spreadsheets import check_table_output, write_records
 
 _ORDER = ("serious", "warning", "note")
 _COLUMNS = ["severity", "finding", "file", "row", "text", "label", "detail"]
 _MOST_UNKNOWN, _MOST_DISPUTED = 0.01, 0.35
 _TEXTS_AT_ONCE = 2000
-_IN_WINDOWS = ("tagging", "questions")
 
 
 @dataclass(frozen=True)
@@ -129,18 +127,18 @@ def _fit_to_model(dataset: Dataset, settings: CheckSettings) -> Iterator[Finding
         return [Item.of(*every[at], f"{counts[at]:,} {unit}") for at in chosen]
 
     long, (middle, high) = items(lengths, limit, "pieces"), np.percentile(lengths, [50, 95])
-    is_cut = bool(long) and dataset.task not in _IN_WINDOWS
     summary = (
         f"Texts have {middle:,.0f} pieces at the median, {high:,.0f} at the 95th percentile and "
         f"{max(lengths):,} at most. {share(len(long), len(every), 'texts')} are over {limit}."
     )
-    advice = "Try --long head-tail or windows." if dataset.task in ONE_TEXT else "See --max-length."
-    remedy = f"Only their start is read. {advice}" if is_cut else "Nothing is cut."
-    yield Finding("lengths", "warning" if is_cut else "note", len(long), summary, remedy, long)
+    remedy = "Longer ones are read in windows, so nothing is cut."
+    yield Finding("lengths", "note", len(long), summary, remedy, long)
 
     poor = sum(unknown) > _MOST_UNKNOWN * sum(lengths)
     summary = f"{share(sum(unknown), sum(lengths), 'pieces')} are unknown to {settings.model}."
-    remedy = "Try a multilingual --model, or pretrain your own." if poor else "That is few enough."
+    remedy = "Training adds a token for each unknown character that occurs in two texts or more."
+    if poor:
+        remedy += " If they are letters, a multilingual --model already knows their words."
     found = items(unknown, 0, "unknown")
     yield Finding(
         "unknown_pieces", "warning" if poor else "note", sum(unknown), summary, remedy, found

@@ -1,21 +1,20 @@
 """`tmcli embed`."""
 
 from collections.abc import Iterator
-from dataclasses import fields, replace
+from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from tmcli.data.inputs import Inputs, read_inputs
-from tmcli.data.unicode_forms import composed
+from tmcli.data.inputs import Inputs
 from tmcli.errors import InputError
 from tmcli.progress import summed_shares, track, warn_of_share, without_bars
-from tmcli.runs.record import is_run, read_run
+from tmcli.runs.record import Run, is_run, read_run
 from tmcli.settings.commands import EmbedSettings
-from tmcli.settings.groups import ReadSettings, TextSettings
 from tmcli.tasks import TASKS
+from tmcli.workflows.model_inputs import inputs_like
 from tmcli.workflows.writing import check_writable, replacing, unused_name
 
 _CHUNK = 2048
@@ -24,14 +23,15 @@ _Chunk = tuple[np.ndarray, list[dict[str, Any]]]
 
 
 def embed(settings: EmbedSettings) -> dict[str, Any]:
-    """Write a unit vector for each text, in input order."""
+    """Write a unit vector for each text, in input order. An empty text gets NaN, or null."""
     path, ending = settings.output, settings.output.suffix.lower()
     if ending not in (".npy", ".parquet"):
         raise InputError(f"{path}: give -o a name that ends in .npy or .parquet.")
     check_writable(path, [settings.file])
-    reading = {one.name: getattr(settings, one.name) for one in fields(TextSettings)}
-    inputs = read_inputs(settings.file, ReadSettings(**reading))
-    chunks = _chunks(inputs, settings)
+    folder = Path(settings.model).expanduser()
+    run = read_run(folder) if is_run(folder) else None
+    inputs = inputs_like(settings.file, settings, run)
+    chunks = _chunks(inputs, settings, run)
     if (first := next(chunks, None)) is None:
         raise InputError(f"{settings.file} has no texts. Give a file with one in each row or line.")
     with replacing(path) as draft:
@@ -42,15 +42,14 @@ def embed(settings: EmbedSettings) -> dict[str, Any]:
     return {"n": count, "width": first[0].shape[1], "output": str(path)}
 
 
-def _chunks(inputs: Inputs, settings: EmbedSettings) -> Iterator[_Chunk]:
+def _chunks(inputs: Inputs, settings: EmbedSettings, run: Run | None) -> Iterator[_Chunk]:
     from transformers import AutoModel
 
     from tmcli.engine.pretrained import Pretrained
     from tmcli.methods.transformer.features import Features
     from tmcli.methods.transformer.setup import WINDOW_TOKENS, open_reader
 
-    task, folder = TASKS["classification"], Path(settings.model).expanduser()
-    run = read_run(folder) if is_run(folder) else None
+    task = TASKS["classification"]
     trained = run.settings if run and run.task == task.name else {}
     long, max_length, layers, pooling = (
         getattr(settings, name) or trained.get(name)
@@ -69,11 +68,12 @@ def _chunks(inputs: Inputs, settings: EmbedSettings) -> Iterator[_Chunk]:
     features, count = Features.chosen(reader, layers, pooling), 0
     with summed_shares(), track("Encoding") as show:
         while rows := list(islice(inputs.rows, _CHUNK)):
-            texts = [composed(task.prepare(raw)) for raw, _ in rows]
-            empty = sum(not text.strip() for text in texts)
-            warn_of_share(empty, len(texts), "are empty, so their vectors mean nothing.")
+            texts = [task.prepare(raw) for raw, _ in rows]
+            is_empty = np.array([not text.strip() for text in texts])
+            warn_of_share(int(is_empty.sum()), len(texts), "are empty, and get no vector.")
             with without_bars():
                 vectors, _ = features.read(reader, texts)
+            vectors[is_empty] = np.nan
             count += len(texts)
             show(None, f"{count:,} done")
             yield vectors, [cells for _, cells in rows]
@@ -106,7 +106,10 @@ def _write_parquet(path: Path, chunks: Iterator[_Chunk], columns: list[str]) -> 
             )
             for name in columns
         }
-        embedding = arrow.FixedSizeListArray.from_arrays(vectors.ravel(), vectors.shape[1])
+        missing = arrow.array(np.isnan(vectors[:, 0]))
+        embedding = arrow.FixedSizeListArray.from_arrays(
+            vectors.ravel(), vectors.shape[1], mask=missing
+        )
         return arrow.table(own | {unused_name("embedding", columns): embedding})
 
     tables, count = (table(*chunk) for chunk in chunks), 0

@@ -16,7 +16,6 @@ from tmcli.runs.folder import Draft, check_output
 from tmcli.runs.record import EXPORTED, SEEN_FILE, Run
 from tmcli.settings.groups import WITH_LABELS, LoadSettings
 from tmcli.settings.shipping import ExportSettings
-from tmcli.tasks import TASKS
 from tmcli.workflows.loading import Stored
 from tmcli.workflows.predict import file_inputs
 from tmcli.workflows.producing import produce
@@ -65,8 +64,7 @@ def _sample(settings: ExportSettings, stored: Stored) -> Sample:
         remedy = "Give texts on which to check the export: --check-on FILE."
         return dev_sample(stored, settings.check_size, remedy)
     rows = file_inputs(settings.check_on, settings, stored).rows
-    task = TASKS[stored.task]
-    inputs = [task.prepare(raw) for raw, _ in islice(rows, settings.check_size)]
+    inputs = stored.scorer.prepare_all(raw for raw, _ in islice(rows, settings.check_size))
     if not any(inputs):
         raise InputError(f"{settings.check_on} holds no text. Give --check-on another file.")
     return Sample(inputs)
@@ -83,12 +81,14 @@ def _record(settings: ExportSettings, stored: Stored, original: Any) -> Run:
         splits={},
         labels=stored.labels,
         requested={},
-        settings={"decode": "valid"},
+        settings={"decode": None},
     )
     return run.model_copy(
         update={
             "method": EXPORTED,
             "variant": None,
+            "word_splitting": task.word_splitting,
+            "unicode_form": task.unicode_form,
             "started_from": settings.model,
             "settings": run.settings | asdict(original.reader.reach) | {"int8": settings.int8},
             "metrics": {"dev": None, "test": None},

@@ -25,6 +25,7 @@ from tmcli.progress import Stopwatch
 from tmcli.runs.folder import further
 from tmcli.settings.fields import moved
 from tmcli.settings.training import DistillSettings
+from tmcli.tasks.tag_decoding import iob2_logits
 
 _NO_LABEL = -1
 _SHARE_OF_LAYERS = 3
@@ -92,6 +93,9 @@ class Distill(Finetune):
         teacher = self.teacher
         with Stopwatch() as watch:
             said = (teacher.logits if self.gives_logits else teacher.predict)(self.inputs)
+        if self.gives_logits and teacher.task.name == "tagging":
+            # A teacher from elsewhere may have learnt IOB1, and the student learns IOB2.
+            said = [iob2_logits(own, teacher.decoding) for own in said]
         theirs = np.array(teacher.decoding.labels)
         rows = np.concatenate([own for own in said if len(own)])
         if self.gives_logits:

@@ -23,7 +23,10 @@ _LONGEST_SENTENCE = 128
 _MOST_WINDOWS = 32
 """Each beam keeps keys and values for the whole source: about 1.6 GB for T5-small at this size."""
 _LEAST_LENGTH_RATIO = 0.5
+"""Of targets to sources. Translations are near 1, and summaries far below."""
 _LEAST_CORRELATION = 0.5
+_LEAST_SPREAD = 0.2
+"""The standard deviation of the sources' lengths, relative to their mean."""
 _LENGTH_MARGIN = 1.5
 _TRANSLATORS = ("marian", "m2m_100", "nllb-moe", "fsmt")
 _SUMMARISERS = ("pegasus", "pegasus_x", "bigbird_pegasus", "led")
@@ -46,8 +49,11 @@ def split_over_for_data(sources: Sequence[int], targets: Sequence[int], translat
     Where targets grow with their sources and are about as long, the task rewrites its source. Then
     a source that is much longer than those of training is split. Otherwise none is.
     """
-    varies = np.ptp(sources) > 0 and np.ptp(targets) > 0
-    grows = varies and np.corrcoef(sources, targets)[0, 1] >= _LEAST_CORRELATION
+    if np.std(sources) < _LEAST_SPREAD * np.mean(sources):
+        # Sources that are all about as long cannot show that targets grow with them.
+        grows = True
+    else:
+        grows = np.ptp(targets) > 0 and np.corrcoef(sources, targets)[0, 1] >= _LEAST_CORRELATION
     keeps_length = sum(targets) >= _LEAST_LENGTH_RATIO * sum(sources)
     if not (translates or (grows and keeps_length)):
         return 0
