@@ -82,7 +82,8 @@ def tags_on(words: Offsets, entities: Iterable[Span]) -> list[str]:
 def on_shared_words(sentences: Sequence[TaggedSentence]) -> list[TaggedSentence]:
     """Return annotations of one text on the same words, so that their entities can be compared.
 
-    A word is split wherever any of them has an entity's edge, or the edge of a ready token.
+    A word is split wherever any of them has an entity's edge, or the edge of a ready token. The
+    words that come back count as ready tokens, which no rule splits again.
     """
     letters = ["".join(sentence.tokens) for sentence in sentences]
     if (
@@ -90,7 +91,7 @@ def on_shared_words(sentences: Sequence[TaggedSentence]) -> list[TaggedSentence]
         or len(set(map(composed, letters))) > 1
         or not is_entity_scheme(tag for sentence in sentences for tag in sentence.tags)
     ):
-        return list(sentences)
+        return [replace(sentence, raw_text=None) for sentence in sentences]
     text = letters[0]
     has_ready_tokens = any(sentence.raw_text is None for sentence in sentences)
     edges, each = {0, len(text)}, []

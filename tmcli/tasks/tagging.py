@@ -11,16 +11,9 @@ from tmcli.data.char_spans import entities_of, in_characters, offsets_in
 from tmcli.data.context import Words, map_sentences
 from tmcli.data.examples import Example, TaggedSentence
 from tmcli.data.schemes import Span, is_entity_scheme, spans_of, spread, to_iob2
+from tmcli.data.splitting_choice import count_inside_words, rule_for_entities, rule_for_tokens
 from tmcli.data.unicode_forms import composed, in_form, moved_spans
-from tmcli.data.word_splitting import (
-    DEFAULT_RULE,
-    Offsets,
-    count_inside_words,
-    rule_for_entities,
-    rule_for_tokens,
-    split_text,
-    split_word,
-)
+from tmcli.data.word_splitting import DEFAULT_RULE, Offsets, split_text, split_word
 from tmcli.errors import InputError
 from tmcli.scoring.spans import Tags, score_spans
 from tmcli.tasks.base import Decoding, Metrics, RawInput, Record, Task
@@ -37,7 +30,7 @@ class Tagging(Task):
 
     def suited_to(self, train: Sequence[Example]) -> Self:
         sentences = cast(Sequence[TaggedSentence], train)
-        annotated = [(s.raw_text, entities_of(s)) for s in sentences if s.raw_text is not None]
+        annotated = [_composed_annotation(one) for one in sentences if one.raw_text is not None]
         if annotated:
             return self.reading(rule_for_entities(annotated))
         return self.reading(rule_for_tokens([composed(w) for s in sentences for w in s.tokens]))
@@ -59,8 +52,8 @@ class Tagging(Task):
 
     def _words(self, raw: RawInput) -> Words:
         if isinstance(raw, str):
-            text, offsets = self.located(raw)
-            raw = [text[start:end] for start, end in offsets]
+            read = in_form(raw, self.unicode_form)
+            return tuple(read[start:end] for start, end in split_text(read, self.word_splitting))
         return tuple(in_form(word, self.unicode_form) for word in raw)
 
     def with_input(self, example: Any, prepared: Words) -> Example:
@@ -75,7 +68,7 @@ class Tagging(Task):
         )
         found = []
         if self.word_splitting not in ("conll", DEFAULT_RULE):
-            found.append(f"Raw text is split into {self.word_splitting}, as the training data is.")
+            found.append(f"To suit the training data, raw text is split by: {self.word_splitting}")
         if inside:
             found.append(f"{inside:,} gold entities have an edge inside a word, and are missed.")
         return found
@@ -174,6 +167,13 @@ class Tagging(Task):
         return {label[2:] for label in labels if label != "O"}
 
 
+def _composed_annotation(sentence: TaggedSentence) -> tuple[str, list[Span]]:
+    given, entities = sentence.raw_text or "", entities_of(sentence)
+    text = composed(given)
+    places = moved_spans([(entity.start, entity.end) for entity in entities], given, text)
+    return text, [Span(one.label, *place) for one, place in zip(entities, places, strict=True)]
+
+
 def _entity_records(text: str, entities: Iterable[Span]) -> list[Record]:
     return [
         {"text": text[start:end], "label": label, "start": start, "end": end}
@@ -185,7 +185,5 @@ def _without_overlaps(words: Offsets) -> Offsets:
     """Two words can share a grapheme that the forms spell differently. The first keeps it."""
     apart: Offsets = []
     for start, end in words:
-        free = max(start, apart[-1][1]) if apart else start
-        if free < end:
-            apart.append((free, end))
+        apart.append((max(start, apart[-1][1]) if apart else start, end))
     return apart
