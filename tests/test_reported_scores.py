@@ -88,6 +88,14 @@ def test_entities_are_scored_at_their_offsets_in_the_raw_text(cli, tagger, spans
     assert tmcli.evaluate(folder, spans).items() >= stored.items()
 
 
+@pytest.mark.parametrize("ending", ["csv", "xlsx", "json", "conll"])
+def test_a_taggers_output_scores_alike_in_every_format(cli, tagger, spans, tmp_path, ending):
+    output = tmp_path / f"out.{ending}"
+    cli("predict", tagger("crf"), spans / "test.jsonl", "-o", output)
+    scored = cli("score", spans, output, "--json").json
+    assert scored["per_type"] == read_run(tagger("crf")).metrics["test"]["per_type"]
+
+
 def test_an_export_gets_its_runs_score(cli, tagger, spans, write, tmp_path):
     run = read_run(tagger("finetune"))
     made = cli("export", tagger("finetune"), "-o", tmp_path / "onnx", "--json").json

@@ -7,8 +7,10 @@ import shutil
 import numpy as np
 import pytest
 from safetensors.torch import load_file, save_file
+from sklearn.metrics import f1_score
 
 import tmcli
+from tmcli.tasks import task_for
 from tmcli.tasks.base import Decoding
 from tmcli.tasks.tag_decoding import iob2_logits
 
@@ -108,3 +110,19 @@ def test_a_tagger_from_elsewhere_with_bare_tags_gives_entities(cli, trained, iob
     assert set(record["tags"]) == {"O", "LOC"}
     assert record["entities"] == prefixed["entities"]
     assert tmcli.evaluate(folder, "sample:ner")["f1"] == tmcli.evaluate(iob1, "sample:ner")["f1"]
+
+
+def test_parts_of_speech_are_scored_from_a_spreadsheet(cli, write, tmp_path):
+    data = write("data/train.conll", conll(*["N V N", "V N ADJ"] * 10)).parent
+    write("data/test.conll", conll("N V N", "V V ADJ", "N N N").replace("w", "and/or"))
+    stored = cli("baseline", data, "-o", tmp_path / "run", "--json").json["metrics"]["test"]
+    cli("predict", tmp_path / "run", data / "test.conll", "-o", tmp_path / "out.csv")
+    assert cli("score", data, tmp_path / "out.csv", "--json").json == stored
+
+
+def test_macro_f1_of_word_tags_is_made_from_each_sentences_tallies():
+    chance = random.Random(0)
+    gold, guess = ([chance.choices("012", [8, 1, 1], k=9) for _ in range(30)] for _ in range(2))
+    task = task_for("tagging", "012", "macro_f1")
+    expected = f1_score(np.ravel(gold), np.ravel(guess), average="macro")
+    assert task.measure(task.tallies(gold, guess).sum(axis=0)) == pytest.approx(expected)

@@ -141,6 +141,7 @@ def test_both_forms_get_the_same_answers_and_scores(cli, model, rows, tmp_path, 
         scored = cli("score", files[gold], tmp_path / f"predicted-{predicted}.jsonl", "--json").json
         headline = read_run(folder).headline_metric
         assert scored[headline] == expected[headline]
+        assert scored["interval"] == expected["interval"]
 
 
 @pytest.mark.parametrize(

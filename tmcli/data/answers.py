@@ -24,6 +24,7 @@ from tmcli.data.schemes import is_tag
 from tmcli.data.sources import local_path, open_splits
 from tmcli.data.splits import text_key
 from tmcli.data.tables import Table
+from tmcli.data.tag_cells import has_tag_cells, read_tag_cells
 from tmcli.data.unicode_forms import composed
 from tmcli.errors import InputError, listed
 from tmcli.progress import log
@@ -132,6 +133,9 @@ def _read_labels(
     theirs = open_file(path, plain)
     if isinstance(theirs, Table):
         plain = replace(plain, label_column=predicted_column(theirs, settings))
+        if plain.task == "tagging" and has_tag_cells(theirs, plain.label_column):
+            log.info(f"Columns  {theirs.name}: predicted = {plain.label_column}")
+            return theirs, list(read_tag_cells(theirs, str(plain.label_column), gold))
     if not (gold and gold[0].task == "pairs"):
         return theirs, read_answers(theirs, plain)
     if isinstance(theirs, Table) and task_by_names(theirs, ReadSettings()) == "pairs":

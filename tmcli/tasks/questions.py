@@ -66,10 +66,10 @@ class Questions(Task):
         return score_answers(gold, answers)
 
     def tallies(self, gold: Accepted, answers: Sequence[str], strict: bool = False) -> np.ndarray:
-        return np.array([(f1, 1.0) for _, f1 in mark_answers(gold, answers)])
+        return np.array([(f1, 1.0) for _, f1 in mark_answers(*self.comparable(gold, answers))])
 
     def credit(self, gold: Sequence[str], answer: str) -> float:
-        return mark_answers([gold], [answer])[0][1]
+        return mark_answers(*self.comparable([gold], [answer]))[0][1]
 
     def record(self, raw: RawInput, prediction: Prediction, top_k: int | None = None) -> Record:
         self.refuse_top_k(top_k)

@@ -12,6 +12,7 @@ from tmcli.data.context import Words, map_sentences
 from tmcli.data.examples import Example, TaggedSentence
 from tmcli.data.schemes import Span, is_entity_scheme, spans_of, spread, to_iob2
 from tmcli.data.splitting_choice import count_inside_words, rule_for_entities, rule_for_tokens
+from tmcli.data.tag_cells import ENTITIES_COLUMN, entities_cell
 from tmcli.data.unicode_forms import composed, in_form, moved_spans
 from tmcli.data.word_splitting import DEFAULT_RULE, Offsets, split_text, split_word
 from tmcli.errors import InputError
@@ -160,8 +161,7 @@ class Tagging(Task):
         return self.answer(record["tags"])
 
     def cells(self, record: Record) -> Record:
-        found = ("{text} [{label} {start}-{end}]".format_map(one) for one in record["entities"])
-        return {"predicted_entities": "; ".join(found)}
+        return {ENTITIES_COLUMN: entities_cell(record["entities"])}
 
     def classes(self, labels: Sequence[str]) -> set[str]:
         return {label[2:] for label in labels if label != "O"}

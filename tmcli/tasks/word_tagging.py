@@ -6,15 +6,18 @@ from dataclasses import replace
 import numpy as np
 
 from tmcli.data.schemes import Span
+from tmcli.data.tag_cells import TAGS_COLUMN, tags_cell
 from tmcli.errors import InputError
+from tmcli.scoring.label_sets import class_tallies
 from tmcli.scoring.labels import score_labels
 from tmcli.scoring.spans import Tags
-from tmcli.tasks.base import Decoding, Metrics, Record
+from tmcli.tasks.base import Decoding, Metrics, Record, per_input
 from tmcli.tasks.tagging import Tagging
 
 
 class WordTagging(Tagging):
     headline_metric = "accuracy"
+    other_metrics = ("macro_f1",)
 
     def decode(self, scores: Sequence[np.ndarray], decoding: Decoding) -> list[list[str]]:
         return super().decode(scores, replace(decoding, only_valid=False))
@@ -29,12 +32,15 @@ class WordTagging(Tagging):
         return score_labels(truth, guess) | {"n": len(gold), "tokens": len(truth)}
 
     def tallies(self, gold: Tags, answers: Tags, strict: bool = False) -> np.ndarray:
+        if self.headline_metric == "macro_f1":
+            truth, guess = ([[tag] for tags in side for tag in tags] for side in (gold, answers))
+            by_sentence = per_input(class_tallies(truth, guess), [len(tags) for tags in gold])
+            return np.array([words.sum(axis=0) for words in by_sentence])
         pairs = zip(gold, answers, strict=True)
         return np.array([(sum(map(str.__eq__, a, b)), len(a)) for a, b in pairs], dtype=float)
 
     def cells(self, record: Record) -> Record:
-        pairs = zip(record["tokens"], record["tags"], strict=True)
-        return {"predicted_tags": " ".join(f"{word}/{tag}" for word, tag in pairs)}
+        return {TAGS_COLUMN: tags_cell(record["tokens"], record["tags"])}
 
     def classes(self, labels: Sequence[str]) -> set[str]:
         return set(labels)
