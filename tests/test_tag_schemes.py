@@ -3,6 +3,7 @@
 import json
 import random
 import shutil
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from safetensors.torch import load_file, save_file
 from sklearn.metrics import f1_score
 
 import tmcli
+from tmcli.methods.tag_scheme import settle_scheme
 from tmcli.tasks import task_for
 from tmcli.tasks.base import Decoding
 from tmcli.tasks.tag_decoding import iob2_logits
@@ -92,6 +94,19 @@ def test_an_iob1_tagger_from_elsewhere_gives_its_entities(iob1):
     assert predictor.predict([SENTENCE, *["Nothing to see ."] * 20])[0] == record
     scores = [tmcli.evaluate(iob1, "sample:ner", decode=way)["f1"] for way in (None, "argmax")]
     assert scores[0] == scores[1] > 0
+
+
+@pytest.mark.parametrize(
+    ("opening", "entities", "is_open"), [("B-A", 4, False), ("I-A", 4, True), ("B-A", 1, True)]
+)
+def test_a_tagger_that_plainly_writes_iob2_is_always_decoded_so(opening, entities, is_open):
+    labels = ["B-A", "I-A", "O"]
+    logits = np.eye(3)[[labels.index(tag) for tag in [opening, "O"] * entities]]
+    decoding, task = Decoding(labels, may_be_iob1=True), task_for("tagging", labels)
+    model = SimpleNamespace(task=task, decoding=decoding, logits=lambda inputs: [logits])
+    settle_scheme(model)
+    (tags,) = task.decode([np.array([[0.0, 5, 1]])], model.decoding)
+    assert tags == (["I-A"] if is_open else ["O"])
 
 
 def test_an_iob1_teacher_teaches_iob2():

@@ -38,6 +38,14 @@ def iob2_logits(scores: np.ndarray, decoding: Decoding) -> np.ndarray:
     return scores
 
 
+def telling_openings(tags: Sequence[str]) -> list[Span]:
+    """Return the entities that IOB1 would open with I-, and IOB2 with B-.
+
+    Straight after an entity of its own type, both schemes open one with B-.
+    """
+    return [s for s in spans_of(tags) if s.start == 0 or tags[s.start - 1][2:] != s.label]
+
+
 def _iob1_openings(scores: np.ndarray, decoding: Decoding) -> list[Span]:
     """Return the entities that open with I-, if this text's best tags are written in IOB1.
 
@@ -47,8 +55,7 @@ def _iob1_openings(scores: np.ndarray, decoding: Decoding) -> list[Span]:
     if not (decoding.may_be_iob1 and len(scores)):
         return []
     tags = [decoding.labels[index] for index in scores.argmax(axis=1)]
-    # Straight after an entity of its own type, both schemes open one with B-.
-    telling = [s for s in spans_of(tags) if s.start == 0 or tags[s.start - 1][2:] != s.label]
+    telling = telling_openings(tags)
     with_i = [span for span in telling if tags[span.start][0] == "I"]
     return with_i if 2 * len(with_i) > len(telling) else []
 

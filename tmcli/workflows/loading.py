@@ -7,14 +7,15 @@ from functools import cached_property
 from os import PathLike, fspath
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from tmcli.data.bare_tags import may_mark_entities
 from tmcli.data.schemes import has_prefix, is_entity_scheme
 from tmcli.data.unicode_forms import composed, form_of
 from tmcli.errors import InputError, listed
-from tmcli.methods.base import Model
+from tmcli.methods.base import LabelModel, Model
 from tmcli.methods.registry import method_for
+from tmcli.methods.tag_scheme import settle_scheme
 from tmcli.methods.truncation import predict_with_cuts
 from tmcli.pretraining.left_to_right.model import ARCHITECTURES, LanguageModel
 from tmcli.runs.comparison import COMPARISON_FILE
@@ -158,9 +159,12 @@ class Stored:
                 self.labels,
                 only_valid=decode != "argmax",
                 thresholds=self._thresholds(),
-                may_be_iob1=decode is None,
+                may_be_iob1=self.task == "tagging" and decode is None,
             )
-            return method.load(self.name, self.scorer, decoding, self._as_trained(settings))
+            model = method.load(self.name, self.scorer, decoding, self._as_trained(settings))
+        if decoding.may_be_iob1:
+            settle_scheme(cast(LabelModel, model))
+        return model
 
     @property
     def reads_left_to_right(self) -> bool:
