@@ -163,3 +163,23 @@ def test_settings_that_do_not_apply_are_refused(cli, lstm, tmp_path, arguments, 
     words = [lstm if word == "LSTM" else word for word in arguments.split()]
     assert cause in cli(*words, "-o", tmp_path / "run", status=2).err
     assert not any(tmp_path.iterdir())
+
+
+def test_a_network_reads_to_the_end_unless_told_to_cut(cli, trained, write):
+    start = "the " * 600
+    texts = write("texts.txt", f"{start}team match goal\n{start}bank shares profit\nthe team\n")
+    whole = cli("predict", trained("cnn", "news"), texts).records
+    assert whole[0]["label"] != whole[1]["label"]
+    assert not any("input_truncated" in record for record in whole)
+    cut = cli("predict", trained("cnn", "news"), texts, "--max-length", 8).records
+    assert [record.get("input_truncated", False) for record in cut] == [True, True, False]
+
+
+def test_ulmfit_learns_words_that_its_language_model_lacks(cli, lstm, write, tmp_path):
+    faces = {"🙂": "good", "😀": "good", "😡": "bad", "😢": "bad"}
+    rows = [f"item{n} {face},{label}\n" for n, (face, label) in enumerate([*faces.items()] * 12)]
+    data = write("faces.csv", "text,label\n" + "".join(rows))
+    run = cli("finetune", data, "--model", lstm, "--steps", 40, "--json", "-o", tmp_path / "r").json
+    assert run["metrics"]["test"]["accuracy"] == 1
+    records = tmcli.load(tmp_path / "r").predict([f"item {face}" for face in faces])
+    assert [record["label"] for record in records] == [*faces.values()]

@@ -153,6 +153,15 @@ def test_rows_of_one_group_or_with_one_shared_text_are_one_text():
     rows = [LabelledText(text, "x", group=group) for text, group in texts]
     words = (re.findall(r"\w+", text.lower()) for text, _ in texts)
     assert set(private_terms(rows, words)) == {"ann", "left", "bob"}
+    rows = [
+        LabelledText("ann paid", "x", ids=("user=1",), cluster=0),
+        LabelledText("ann left", "x", ids=("user=1",)),
+        LabelledText("re: paid", "x", ids=("user=2",), cluster=0),
+        LabelledText("bob left", "x", ids=("user=3",)),
+    ]
+    assert set(private_terms(rows, (row.text.split() for row in rows))) == {
+        "ann", "paid", "re:", "bob",
+    }  # fmt: skip
     pairs = [Pair("ann paid", "yes"), Pair("no", "ann paid"), Pair("bob paid", "bob did")]
     rows = [LabelledPair(pair, "x") for pair in pairs]
     words = (" ".join(pair).split() for pair in pairs)

@@ -39,13 +39,24 @@ def source_of(text: str) -> Source:
 
 
 def sources_of(examples: Sequence[Example]) -> list[Source]:
-    """Return each example's source. Rows that share a group, or one text of a pair, are one."""
+    """Return each example's source.
+
+    Near-duplicates are one text. So are the rows of one customer, thread or document, and pairs
+    that share a text.
+    """
     has_groups = len({example.group for example in examples}) > 1
+    has_ids = len({example.ids for example in examples}) > 1
     sources = []
     for example in examples:
         texts = example.input if isinstance(example.input, Pair) else [example.text]
-        groups = [example.group] if has_groups and example.group is not None else []
-        sources.append(frozenset([*map(text_identity, texts), *groups]))
+        source: set[Hashable] = set(map(text_identity, texts))
+        if has_groups and example.group is not None:
+            source.add(("group", example.group))
+        if has_ids:
+            source.update(example.ids)
+        if example.cluster is not None:
+            source.add(("cluster", example.cluster))
+        sources.append(frozenset(source))
     return sources
 
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from tmcli.data.words import fold_case
 from tmcli.methods.base import LabelModel
+from tmcli.methods.explaining.long_texts import occluded_in_windows
 from tmcli.methods.explaining.units import Target, TextUnits, Units, lead
 from tmcli.methods.linear.features import reach_of
 from tmcli.methods.linear.model import LinearModel
@@ -21,7 +22,8 @@ def word_weights(model: LabelModel, units: Units, targets: Sequence[Target]) -> 
     with without_bars(), summed_shares(told=False):
         if isinstance(model, LinearModel):
             return _exact(model, units, targets)
-        return _occluded(model, units, targets)
+        weights = occluded_in_windows(model, units, targets)
+        return _occluded(model, units, targets) if weights is None else weights
 
 
 def _exact(model: LinearModel, units: Units, targets: Sequence[Target]) -> np.ndarray:

@@ -18,9 +18,10 @@ from tmcli.engine.optimiser import Group
 from tmcli.engine.plan import Length, Plan
 from tmcli.methods.base import Fitted, Job
 from tmcli.methods.label_loss import LabelLoss, start_at_priors
+from tmcli.methods.truncation import INPUT_TRUNCATED, marked
 from tmcli.methods.unseen_punctuation import ShownInputs
 from tmcli.progress import Stopwatch, log, warn_of_share, without_bars
-from tmcli.tasks.base import Decoding, Task
+from tmcli.tasks.base import Decoding, Record, Task
 
 _PASS_WORDS, _TRIAL_INPUTS = 50_000, 256
 
@@ -87,6 +88,12 @@ class NetworkModel:
     def predict(self, inputs: Sequence[Any]) -> list[Any]:
         shown = self.shown(inputs)
         return shown.restore_predictions(self.decoded(self.encode(shown.inputs)))
+
+    def predict_with_cuts(self, inputs: Sequence[Any]) -> tuple[list[Any], list[Record]]:
+        """Return the predictions, and mark the inputs that a given --max-length cut."""
+        limit = self.max_length
+        cut = [limit is not None and len(self.network.encode(item)) > limit for item in inputs]
+        return self.predict(inputs), marked(INPUT_TRUNCATED, cut)
 
     def decoded(self, items: list[Item]) -> list[Any]:
         return self.task.decode(self._logits(items), self.network.decoding(self.decoding))

@@ -21,6 +21,7 @@ from tmcli.pretraining.left_to_right.networks import WEIGHTS_FILE, AwdLstm
 from tmcli.progress import log
 from tmcli.runs.record import damage_named, is_run, read_run
 from tmcli.settings.groups import LoadSettings
+from tmcli.settings.pretraining import WORDS
 from tmcli.tasks.base import Decoding, Task
 
 _POOLINGS = ("last", "max", "mean")
@@ -49,6 +50,26 @@ class Classifier(Network):
     def encode(self, item: str) -> Item:
         return Item(preceding(self.lexicon.encode(item)))
 
+    def learn_words(self, texts: Sequence[str]) -> None:
+        """Add the words of texts that the language model can hardly read, such as emoji.
+
+        Where few are unknown, its trained embedding for an unknown word serves better.
+        """
+        unknown = (np.concatenate([*map(self.lexicon.encode, texts)]) == UNKNOWN).mean()
+        if unknown <= _MOST_UNKNOWN:
+            return
+        known, spread = len(self.lexicon), self.body.words.weight.detach().std()
+        self.lexicon = self.lexicon.extended(texts, WORDS, public=False)
+        self.body.add_words(np.zeros(len(self.lexicon)))
+        self.body.bias.requires_grad_(False)
+        # Embeddings learn slowly or not at all here, so the new ones must differ from the start.
+        new = self.body.words.weight.detach()[known:]
+        new += spread * torch.randn_like(new)
+        log.info(
+            f"Words    {unknown:.0%} of the training text is unknown to the language model, so "
+            f"{len(new):,} words are added"
+        )
+
     def features(self, batch: Sequence[Item]) -> Tensor:
         rows = torch.cat(self.body.states([item.ids for item in batch])).float()
         return torch.cat([pooled(rows, [*map(len, batch)], how) for how in _POOLINGS], dim=1)
@@ -75,12 +96,6 @@ class Ulmfit(NetworkMethod):
     def __init__(self, job: Job) -> None:
         super().__init__(job)
         self.network.standardise(self.items[:: max(1, len(self.items) // _TEXTS_TO_JUDGE)])
-        unknown = (np.concatenate([item.ids for item in self.items]) == UNKNOWN).mean()
-        if unknown > _MOST_UNKNOWN:
-            log.warning(
-                f"{unknown:.0%} of the words are unknown to {job.settings.model}. This adds those "
-                f"that occur twice: tmcli pretrain DATA --model {job.settings.model} -o DIR"
-            )
 
     def build(self) -> Classifier:
         job, settings = self.job, self.job.settings
@@ -94,6 +109,7 @@ class Ulmfit(NetworkMethod):
                 network.body = _stored(folder, len(run.labels)).body
             else:
                 load_weights(network.body, folder / WEIGHTS_FILE)
+        network.learn_words([example.input for example in job.train])
         levels = _levels(network)
         if (settings.freeze_layers or 0) >= len(levels) - 1:
             raise InputError(
