@@ -208,6 +208,24 @@ def test_a_doubtful_header_stops_it_until_an_option_settles_it(cli, trained, wri
     assert predicted_texts(cli, trained, path, "--no-header") == [first, *SENTENCES]
 
 
+@pytest.mark.parametrize(
+    ("first", "others"),
+    [
+        (("Ann", "Too slow"), ["Bo", "Cy", "Di", "Ed"]),
+        (("xkqPw", "the parcel came three days late"), ["a7Bc1", "Zz9kq", "p0Lmn", "Q2rst"]),
+    ],
+)
+def test_a_first_row_that_is_only_a_little_odd_is_never_dropped(cli, trained, write, first, others):
+    path = write("in.csv", table(zip(others, SENTENCES, strict=True), first))
+    assert "--no-header" in cli("predict", trained("svm", "news"), path, status=2).err
+
+
+def test_a_surveys_long_question_is_a_header(write):
+    question = "Please tell us in your own words what went wrong during your last order"
+    rows = [(f"2024-05-{n + 1:02} 10:00", f"{SENTENCES[0]} {n}", "ab"[n % 2]) for n in range(20)]
+    assert len(read(write("a.csv", table(rows, ("Timestamp", question, "Which team?"))))) == 20
+
+
 def test_training_stops_on_a_doubtful_header_too(write):
     path = write("a.csv", "Hello there,greet\nGood bye,part\nSee you,part\n")
     with pytest.raises(InputError, match=r"line 1.*--no-header"):

@@ -58,15 +58,14 @@ def _values(index: int, rows: list[list[str]]) -> list[str]:
 
 def _is_lone_header(cell: str, values: list[str], known: Collection[str]) -> bool | None:
     """With one column, nothing tells a name from a short text."""
+    if _asks_alone(cell, values):
+        return None
     if _fits_codes(cell, values) or len(cell) > _LONGEST_NAME or '"' in cell:
         return False
     if _IDENTIFIER.fullmatch(cell) and not any(map(_IDENTIFIER.fullmatch, values)):
         return True
-    if _ENDS_SENTENCE.search(cell):
+    if _ENDS_SENTENCE.search(cell) or _ASKS.search(cell):
         return False
-    if _ASKS.search(cell):
-        asking = sum(bool(_ASKS.search(value)) for value in values)
-        return False if asking >= _MANY_QUESTIONS * len(values) else None
     if _is_much_shorter(cell, values):
         return None
     if word_count(cell) > _MOST_NAME_WORDS:
@@ -78,16 +77,21 @@ def _is_lone_header(cell: str, values: list[str], known: Collection[str]) -> boo
 def _is_unknown_header(columns: list[tuple[str, list[str]]]) -> bool | None:
     """Weigh the columns in which the first cell is like the others against those where not."""
     heads_codes = any(_holds_codes(values) and not _has_digit(cell) for cell, values in columns)
-    if any(_fits_codes(cell, values) or len(cell) > _LONGEST_NAME for cell, values in columns):
-        return None if heads_codes else False
-    if heads_codes:
-        return True
     heads_classes = prod(_chance_of_a_new_value(values) for _, values in columns) < _UNLIKELY
-    if any(_is_sentence(cell) for cell, _ in columns):
-        return None if heads_classes else False
-    heads_texts = any(_is_much_shorter(cell, values) for cell, values in columns)
-    are_identifiers = any(names.is_identifier(cell) for cell, _ in columns)
-    return True if heads_classes or heads_texts or are_identifiers else None
+    if any(_fits_codes(cell, values) for cell, values in columns):
+        return None if heads_codes else False
+    if heads_codes and heads_classes:
+        return True
+    texts = [cell for cell, values in columns if _is_text(cell, values)]
+    if any(len(cell) > _LONGEST_NAME for cell in texts):
+        return None if heads_codes else False
+    if texts:
+        return None if heads_codes or heads_classes else False
+    if heads_codes or heads_classes or any(names.is_identifier(cell) for cell, _ in columns):
+        return True
+    shorter = [_is_much_shorter(cell, values) for cell, values in columns]
+    are_single_words = all(word_count(cell) == 1 for cell, _ in columns)
+    return True if all(shorter) or (any(shorter) and are_single_words) else None
 
 
 def _has_digit(cell: str) -> bool:
@@ -114,10 +118,18 @@ def _chance_of_a_new_value(values: list[str]) -> float:
     return (once + 1) / (len(values) + 1)
 
 
-def _is_sentence(cell: str) -> bool:
-    if _ASKS.search(cell):
+def _is_text(cell: str, values: list[str]) -> bool:
+    """Return whether the cell is too long for a name, or is a sentence."""
+    if _asks_alone(cell, values):
         return False
-    return word_count(cell) > _MOST_NAME_WORDS or bool(_ENDS_SENTENCE.search(cell))
+    is_long = len(cell) > _LONGEST_NAME or word_count(cell) > _MOST_NAME_WORDS
+    return is_long or bool(_ENDS_SENTENCE.search(cell))
+
+
+def _asks_alone(cell: str, values: list[str]) -> bool:
+    """Return whether the cell is a question above answers, as in the export of a survey."""
+    asking = sum(bool(_ASKS.search(value)) for value in values)
+    return bool(_ASKS.search(cell)) and asking < _MANY_QUESTIONS * len(values)
 
 
 def _is_much_shorter(cell: str, values: list[str]) -> bool:

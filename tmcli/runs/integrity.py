@@ -5,6 +5,7 @@ from pathlib import Path, PurePosixPath
 
 from tmcli.errors import InputError, listed
 from tmcli.runs.digests import file_digest
+from tmcli.runs.read_files import run_in
 from tmcli.runs.record import BESIDE_THE_MODEL, SEEN_FILE, Run, is_run, read_run
 
 
@@ -28,10 +29,10 @@ def check_if_run(path: Path) -> None:
     """Check the model that a path names, if it is a run or a part of one, such as `encoder/`."""
     if is_run(path):
         check_model_files(path, read_run(path))
-    elif path.exists() and is_run(folder := path.absolute().parent):
-        run = read_run(folder)
-        if path.name in run.files:
-            check_model_files(folder, run)
+        return
+    folder = path.absolute().parent
+    if (run := run_in(folder)) and path.name in run.files:
+        check_model_files(folder, run)
 
 
 def missing_files(folder: Path, run: Run) -> list[str]:

@@ -15,7 +15,7 @@ from tmcli.data.class_folders import has_class_folders
 from tmcli.data.files import STDIN, subfolders, visible_files
 from tmcli.data.sources import data_files, local_path, split_named
 from tmcli.errors import InputError
-from tmcli.runs.record import RUN_FILE, Run, is_run, read_run
+from tmcli.runs.record import RUN_FILE, Run, read_run
 from tmcli.settings.groups import Settings
 
 _CORPORA = {"corpus", "unlabeled"}
@@ -41,17 +41,17 @@ class Source:
         path = self.path
         if not path.is_dir():
             return [path, path.parent / "classes.txt"]
-        if is_run(path):
-            return [path / name for name in (RUN_FILE, *read_run(path).digests)]
         files = [*self._split_files(), path / "classes.txt"]
-        if (path / "config.json").is_file():
+        if run := run_in(path):
+            files += [path / name for name in (RUN_FILE, *run.digests)]
+        elif (path / "config.json").is_file():
             files += [one for one in visible_files(path) if _OF_A_MODEL.search(one.name)]
         return files
 
     def folders(self) -> list[Path]:
         """Return the folders of texts that are read: a corpus, or those that hold classes."""
         path = self.path
-        if not path.is_dir() or is_run(path):
+        if not path.is_dir() or run_in(path):
             return []
         splits = [inner for inner in subfolders(path) if split_named(inner.name)]
         if nested := [inner for inner in splits if has_class_folders(inner)]:
@@ -71,6 +71,13 @@ class Source:
 
     def _split_files(self) -> list[Path]:
         return [file for file in data_files(self.path) if split_named(file.name)]
+
+
+def run_in(folder: Path) -> Run | None:
+    """Return the folder's run, if it has one. Other programs write a run.json too."""
+    with suppress(InputError, OSError):
+        return read_run(folder)
+    return None
 
 
 _being_read: ContextVar[tuple[Source, ...]] = ContextVar("being_read", default=())
@@ -142,7 +149,7 @@ def digests_of(sources: Iterable[Source]) -> list[str]:
     digests = set()
     for source in sources:
         # A run's own record protects its files.
-        if source.path != STDIN and not is_run(source.path):
+        if source.path != STDIN and not run_in(source.path):
             for file in filter(Path.is_file, source.single_files()):
                 digests |= {_place_digest("file", file), _content_digest(file)}
             kind = "corpus" if source.is_corpus else "classes"

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
 from typing import IO, Any
@@ -11,8 +11,8 @@ from tmcli.errors import InputError
 from tmcli.progress import log
 from tmcli.runs import whole_files
 from tmcli.runs.comparison import COMPARISON_FILE
-from tmcli.runs.read_files import among, being_read, sources_in, was_read_by
-from tmcli.runs.record import RUN_FILE, is_run, read_run
+from tmcli.runs.read_files import among, being_read, run_in, sources_in, was_read_by
+from tmcli.runs.record import RUN_FILE
 
 
 def check_writable(path: Path, inputs: Iterable[str | Path | None] = ()) -> None:
@@ -31,7 +31,7 @@ def check_writable(path: Path, inputs: Iterable[str | Path | None] = ()) -> None
     if among([path], sources):
         raise InputError(f"{path} is the input too, and would be lost. Choose another name.")
     for folder in dict.fromkeys(source.path for source in sources):
-        if is_run(folder) and was_read_by(path, folder, read_run(folder)):
+        if (run := run_in(folder)) and was_read_by(path, folder, run):
             raise InputError(
                 f"The run in {folder} was made from {path}, which would be lost. Choose another "
                 "name."
@@ -44,12 +44,10 @@ def check_writable(path: Path, inputs: Iterable[str | Path | None] = ()) -> None
 def _is_part_of_run(path: Path) -> bool:
     """A file of a run may be a link itself, or be reached through one."""
     for file in (path.parent.resolve() / path.name, path.resolve()):
-        for folder in filter(is_run, file.parents[:2]):
-            # Another program's run.json is no reason to stop.
-            with suppress(InputError):
-                run = read_run(folder)
-                if file.relative_to(folder).as_posix() in (RUN_FILE, *run.digests):
-                    return True
+        for folder in file.parents[:2]:
+            run = run_in(folder)
+            if run and file.relative_to(folder).as_posix() in (RUN_FILE, *run.digests):
+                return True
     return False
 
 
