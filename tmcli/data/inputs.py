@@ -59,10 +59,6 @@ def open_inputs(file: str, settings: ReadSettings) -> Source:
     return TextFile(path) if piped else open_file(path, settings)
 
 
-def read_inputs(file: str, settings: ReadSettings) -> Inputs:
-    return inputs_of(open_inputs(file, settings), settings, with_context=False)
-
-
 def inputs_of(source: Source, settings: ReadSettings, with_context: bool) -> Inputs:
     """Check the columns at once, and the rows as they are read. No label is looked at.
 

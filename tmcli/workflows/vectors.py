@@ -7,6 +7,7 @@ from tmcli.data.corpus import load_corpus
 from tmcli.errors import InputError, listed, require_extra
 from tmcli.pretraining.vectors.evaluation import read_questions, score_questions
 from tmcli.pretraining.vectors.files import VECTORS, VECTORS_FILE, read_vectors, write_vectors
+from tmcli.pretraining.word_counts import require_several_documents
 from tmcli.progress import Stopwatch
 from tmcli.runs.folder import Draft, check_output
 from tmcli.runs.record import Run, SplitRecord
@@ -23,6 +24,7 @@ def train(settings: declared.TrainVectorsSettings) -> Run:
     require_extra(VECTORS, "gensim")
     check_output(settings)
     corpus = load_corpus(settings.corpus, settings)
+    require_several_documents(corpus, settings.public_corpus)
     run = new_run(
         settings,
         task=VECTORS,
