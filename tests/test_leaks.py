@@ -346,3 +346,14 @@ def test_findings_and_missed_labels_are_in_every_report(cli, write, tmp_path):
         assert "7 of 300 train rows copy" in plain
         assert "macro f1" in plain
         assert "never predict" in plain
+
+
+@pytest.mark.parametrize(("shared", "scored"), [(10, 60), (60, 30)])
+def test_groups_of_a_given_test_set_leave_train(write, shared, scored):
+    header = ("text", "label", "customer_id")
+    write("d/train.csv", table(customers(60, 0), header))
+    test = write("d/test.csv", table(customers(60, 1, rows=1, first=60 - shared), header))
+    dataset = load_dataset(str(test.parent), SplitSettings(dev_size=0))
+    train, test = (dataset.examples(name) for name in ("train", "test"))
+    assert (len(train), len(test)) == (6 * (60 - min(shared, scored)), scored)
+    assert not {e.ids for e in train} & {e.ids for e in test}

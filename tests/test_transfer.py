@@ -328,7 +328,7 @@ def test_what_an_earlier_run_saw_is_known_through_any_chain(cli, tuned, lstm, be
 
 
 def test_a_further_task_on_the_same_file_never_trains_on_its_test_rows(tuned, write):
-    from tmcli.runs.seen import count_seen
+    from tmcli.runs.seen import Seen
 
     rows = "".join(
         f"title {n},body {n} of a longer text,{'ab'[n % 2]},{'xyz'[n % 3]}\n" for n in range(60)
@@ -340,7 +340,7 @@ def test_a_further_task_on_the_same_file_never_trains_on_its_test_rows(tuned, wr
     columns = ["--text-column", "title", "--text-column", "body"]
     folder, run = tuned(*columns, "--config", config, "--steps", 1, data=data)
     tested = [json.loads(line)["text"] for line in (folder / "predictions/test.jsonl").open()]
-    assert count_seen(folder, tested) == 0
+    assert not Seen.read(folder).trained_on(tested).any()
     assert run["splits"]["also 1"]["size"] == run["splits"]["train"]["size"]
 
 

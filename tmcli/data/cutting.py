@@ -28,7 +28,7 @@ def with_cuts(dataset: Dataset, settings: SplitSettings) -> Dataset:
         )
     if settings.fold:
         dataset = replace(dataset, splits=_in_fold(dataset, settings))
-    dataset = without_leaks(dataset, settings.keep_overlap)
+    dataset = without_leaks(dataset, settings)
     total, given = len(dataset.splits["train"]), set(dataset.splits)
     for name, wanted in (("test", settings.test_size), ("dev", settings.dev_size)):
         if name in given:
@@ -64,7 +64,7 @@ def _with_cut(dataset: Dataset, name: str, size: int, settings: SplitSettings) -
         return dataset
     splits = {"train": Split(train, source.places), name: Split(held, source.places, CUT)}
     # Where recurring texts chain most groups together, the units are the groups alone.
-    return without_leaks(replace(dataset, splits=dataset.splits | splits), settings.keep_overlap)
+    return without_leaks(replace(dataset, splits=dataset.splits | splits), settings)
 
 
 def _units(examples: Sequence[Example], settings: SplitSettings) -> np.ndarray:

@@ -30,7 +30,7 @@ def find_copies(examples: Sequence[Example]) -> Copies:
     clusters = np.arange(len(texts.different))
     is_mostly_boilerplate = np.zeros(len(clusters), bool)
     if _has_near_duplicates(examples):
-        wording = Wording.learn(texts.different, texts.labels)
+        wording = Wording.learn(texts.different, texts.digests, texts.labels)
         clusters = connected(len(clusters), wording.near_duplicates(texts.labels))
         is_mostly_boilerplate = wording.is_mostly_boilerplate
     return Copies(
@@ -52,9 +52,9 @@ def fingerprints(
         return np.zeros((len(examples), 0), np.uint64), np.zeros(0, np.uint64)
     texts = _Texts.of(examples)
     if boilerplate is None:
-        wording = Wording.learn(texts.different, texts.labels)
+        wording = Wording.learn(texts.different, texts.digests, texts.labels)
     else:
-        wording = Wording.given(texts.different, boilerplate)
+        wording = Wording.given(texts.different, texts.digests, boilerplate)
     by_text = wording.fingerprints(texts.digests)
     return by_text[texts.numbers].sum(axis=1).reshape(-1, BANDS), wording.boilerplate
 

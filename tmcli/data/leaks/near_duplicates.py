@@ -31,15 +31,18 @@ class Wording:
 
     shingles: Shingles
     keys: np.ndarray
-    """For each text, the digest of its key without identifiers, or 0 if it has none."""
+    """For each text, the digest of its key without identifiers, or 0 if that is boilerplate."""
     boilerplate: np.ndarray
     """The hashes of the shingles and keys that were left out."""
     is_mostly_boilerplate: np.ndarray
 
     @classmethod
-    def learn(cls, texts: Sequence[str], labels: np.ndarray) -> "Wording":
-        """Find the boilerplate in the texts themselves. `labels` numbers each text's target."""
-        shingles, keys = Shingles.of(texts), _keys(texts)
+    def learn(cls, texts: Sequence[str], exact: np.ndarray, labels: np.ndarray) -> "Wording":
+        """Find the boilerplate in the texts themselves.
+
+        `exact` has the digest of each text's copy key, and `labels` a number for its target.
+        """
+        shingles, keys = Shingles.of(texts), _keys(texts, exact)
         different_keys, key_numbers = np.unique(keys, return_inverse=True)
         by_key = _one_hot(key_numbers).T.tocsr()
         boilerplate = np.concatenate(
@@ -51,9 +54,9 @@ class Wording:
         return cls._without(shingles, keys, boilerplate)
 
     @classmethod
-    def given(cls, texts: Sequence[str], boilerplate: np.ndarray) -> "Wording":
+    def given(cls, texts: Sequence[str], exact: np.ndarray, boilerplate: np.ndarray) -> "Wording":
         """Leave out the boilerplate that was found in other texts."""
-        return cls._without(Shingles.of(texts), _keys(texts), boilerplate)
+        return cls._without(Shingles.of(texts), _keys(texts, exact), boilerplate)
 
     @classmethod
     def _without(cls, shingles: Shingles, keys: np.ndarray, boilerplate: np.ndarray) -> "Wording":
@@ -94,10 +97,11 @@ class Wording:
         return self.shingles.counts() * self.shingles.words_per_token >= _FEWEST_IN_LONG_TEXT
 
 
-def _keys(texts: Sequence[str]) -> np.ndarray:
-    keys = [key_without_identifiers(text) for text in texts]
-    has_key = np.array([key is not None for key in keys], bool)
-    return np.where(has_key, digests(key or "" for key in keys), 0)
+def _keys(texts: Sequence[str], exact: np.ndarray) -> np.ndarray:
+    found = {at: key for at, text in enumerate(texts) if (key := key_without_identifiers(text))}
+    keys = exact.copy()
+    keys[list(found)] = digests(found.values())
+    return keys
 
 
 def _one_hot(numbers: np.ndarray) -> sparse.csr_array:

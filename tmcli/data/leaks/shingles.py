@@ -53,7 +53,7 @@ class Shingles:
         stream, lengths = array("i"), []
         for text in map(folded, texts):
             tokens = (_ASCII_TOKEN if text.isascii() else _TOKEN).findall(text)
-            stream.extend(map(numbers.__getitem__, tokens))
+            stream.fromlist([numbers[token] for token in tokens])
             lengths.append(len(tokens))
         token_ids = np.asarray(stream)
         owners = np.repeat(np.arange(len(texts), dtype=np.int32), lengths)

@@ -28,10 +28,13 @@ def units_of(examples: Sequence[Example]) -> np.ndarray:
     A recurring sentence such as "Thanks!" can chain most groups into one unit. The units are
     then the groups alone, or the copies alone if those are fewer.
     """
-    by_copies = [[] if example.cluster is None else [example.cluster] for example in examples]
     by_groups = [_group_keys(example) for example in examples]
     if not any(by_groups):
-        return units_of_keys(by_copies)
+        # Clusters count up from 0, so a negative number is free for each example that has none.
+        return numbered(
+            -1 - at if e.cluster is None else e.cluster for at, e in enumerate(examples)
+        )
+    by_copies = [[] if example.cluster is None else [example.cluster] for example in examples]
     joined = units_of_keys(
         [[*one, *other] for one, other in zip(by_copies, by_groups, strict=True)]
     )
