@@ -105,6 +105,18 @@ def test_a_format_1_run_must_be_whole_and_can_be_given_digests(tmp_path):
     away.rename(tmp_path / "encoder/tokenizer_config.json")
     assert "head.safetensors" in tmcli.accept(tmp_path)["recorded"]
     assert tmcli.load(tmp_path).predict("A goal.") == expected
-    zero_second_half(tmp_path / "encoder/model.safetensors")
-    with pytest.raises(tmcli.InputError, match=r"damaged.*encoder/model\.safetensors"):
+    with (tmp_path / "encoder/config.json").open("a") as file:
+        file.write(" ")
+    with pytest.raises(tmcli.InputError, match=r"damaged.*encoder/config\.json"):
+        tmcli.load(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("run", "name"),
+    [("svm-news", "linear"), ("cnn", "weights"), ("finetune-news", "model")],
+)
+def test_blank_weights_show_in_a_format_1_run(tmp_path, run, name):
+    shutil.unpack_archive(STORE / f"{run}.zip", tmp_path)
+    zero_second_half(tmp_path / f"{name}.safetensors")
+    with pytest.raises(tmcli.InputError, match=f"damaged.*{name}.safetensors"):
         tmcli.load(tmp_path)

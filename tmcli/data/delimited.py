@@ -27,7 +27,8 @@ class _BadQuotes(InputError):
 
 def read_delimited(path: Path, settings: TextSettings, known: Collection[str]) -> Table:
     csv.field_size_limit(2 * limits.LINE_CHARACTERS)
-    encoding, quote = settings.encoding, settings.quote_char
+    encoding = settings.encoding
+    quote: str | None = settings.quote_char
     delimiter = "\t"
     if suffix_of(path) == ".csv":
         delimiter = _delimiter(path, encoding, quote or '"', known)

@@ -1,12 +1,17 @@
 """Check that the files of a stored model are the ones that its run wrote."""
 
 import shlex
+from functools import partial
 from pathlib import Path, PurePosixPath
 
 from tmcli.errors import InputError, listed
 from tmcli.runs.digests import file_digest
 from tmcli.runs.read_files import run_in
 from tmcli.runs.record import BESIDE_THE_MODEL, SEEN_FILE, Run, is_run, read_run
+
+_TRAINED_WEIGHTS = {f"{stem}.safetensors" for stem in ("model", "weights", "linear", "head")}
+# Sound weights can end in a zero bias or a constant label's row, but never for this much of a file.
+_BLANK_SHARE = 0.4
 
 
 def check_model_files(folder: Path, run: Run) -> None:
@@ -41,14 +46,27 @@ def missing_files(folder: Path, run: Run) -> list[str]:
 
 
 def changed_files(folder: Path, run: Run) -> list[str]:
-    return [
-        name
-        for name, digest in run.digests.items()
-        if digest
-        and (is_of_model(name) or name == SEEN_FILE)
-        and (folder / name).is_file()
-        and file_digest(folder / name) != digest
-    ]
+    changed = []
+    for name, digest in run.digests.items():
+        path = folder / name
+        if not (is_of_model(name) or name == SEEN_FILE) or not path.is_file():
+            continue
+        has_changed = file_digest(path) != digest if digest else _has_blank_end(path)
+        if has_changed:
+            changed.append(name)
+    return changed
+
+
+def _has_blank_end(path: Path) -> bool:
+    """Return whether trained weights end in zeros, as a copy that broke off can leave them.
+
+    That is the one change which shows without a digest, and which loading would not notice.
+    """
+    if path.name not in _TRAINED_WEIGHTS:
+        return False
+    with path.open("rb") as file:
+        file.seek(int(path.stat().st_size * (1 - _BLANK_SHARE)))
+        return not any(block.strip(b"\0") for block in iter(partial(file.read, 65536), b""))
 
 
 def is_of_model(name: str) -> bool:
