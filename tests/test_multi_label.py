@@ -64,7 +64,7 @@ def lines(key, *cells):
     ],
 )
 def test_every_layout_gives_the_same_examples(write, name, content, options):
-    dataset = read_data(write(name, content), **options)
+    dataset = read_data(write(name, content), blank_means="none", **options)
     assert dataset.task == "multi-label"
     assert [(e.text, e.targets) for e in dataset.examples("train")] == EXPECTED
 
@@ -115,15 +115,19 @@ def test_a_test_split_of_single_labels_follows_train(write):
 
 def test_a_cut_leaves_every_label_in_train():
     examples = [MultiLabelledText(f"text {n}", ("common", f"rare {n % 30}")) for n in range(60)]
-    kept, held = cut(examples, 40, seed=0)
+    kept, held = cut(examples, np.arange(60), 40, seed=0)
     assert (len(labels_of(kept)), len(held)) == (31, 30)
 
 
-def test_an_empty_cell_is_no_label_and_a_null_is_unlabelled(cli, write):
-    told = cli(
-        "check", write("a.csv", table("labels", "a|b", "a", "")), "--label-separator", "|"
-    ).err
-    assert "no label applies, at line 4" in told
+def test_a_blank_cell_needs_its_meaning_and_a_null_is_unlabelled(cli, write):
+    path = write("a.csv", table("labels", "a|b", "a", ""))
+    error = cli("check", path, "--label-separator", "|", status=2).err
+    assert "at line 4. If that means that none applies, add --blank-means none" in error
+    for meaning, count in (("none", 3), ("unlabeled", 2)):
+        assert (
+            len(read_data(path, label_separator="|", blank_means=meaning).examples("train"))
+            == count
+        )
     assert (
         len(read_data(write("a.jsonl", lines("labels", ["a", "b"], ["a"], None))).examples("train"))
         == 2
@@ -150,10 +154,16 @@ def test_doubtful_labels_are_refused(write, name, content, message):
         read_data(write(name, content))
 
 
-def test_joined_labels_without_the_option_get_a_warning(cli, write):
-    assert (
-        "--label-separator '|'" in cli("check", write("a.csv", table("label", "a|b", "a", "b"))).err
-    )
+def test_joined_labels_need_an_option(cli, write):
+    path = write("a.csv", table("label", "a|b", "a", "b"))
+    assert "--label-separator '|'" in cli("check", path, status=2).err
+    assert labels_of(read_data(path, task="classification").examples("train")) == ["a", "a|b", "b"]
+
+
+def test_a_second_text_is_never_dropped_unasked(cli, write):
+    path = write("a.csv", "text,context,label\nis it,it is so,yes\nis it not,it is not,no\n")
+    assert "--pair-column context" in cli("check", path, status=2).err
+    assert read_data(path, text_column=["text"]).task == "classification"
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -250,5 +260,6 @@ def test_score_reads_other_tools_sets(cli, write, predicted, options):
     gold = write("gold.csv", table("price,late", "1,1", "1,0", "0,0"))
     if options:
         gold = write("gold.csv", table("labels", "price|late", "price", ""))
+        options = [*options, "--blank-means", "none"]
     scores = cli("score", gold, write("guess.csv", predicted), *options, "--json").json
     assert (scores["micro_f1"], scores["exact_match"]) == pytest.approx((2 / 3, 1 / 3))

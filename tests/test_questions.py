@@ -80,7 +80,7 @@ NESTED = squad(
     ],
 )
 def test_every_layout_gives_the_same_examples(write, name, content):
-    examples = read_data(write(name, content)).examples("train")
+    examples = read_data(write(name, content), blank_means="none").examples("train")
     assert [example.input for example in examples] == [("q0", PASSAGE), ("q1", PASSAGE)]
     assert [example.answers for example in examples] == EXPECTED
     assert examples[0].group == examples[1].group is not None
@@ -102,9 +102,11 @@ def test_bad_answers_are_refused_with_their_place(write, content, message):
         read_data(write("a.json", content))
 
 
-def test_an_answer_left_empty_is_told(write, caplog):
-    read_data(write("a.jsonl", flat("answers", [{"text": None}], [], ["art"])))
-    assert "1 rows have an empty answer" in caplog.text
+def test_an_answer_left_empty_needs_its_meaning(write):
+    path = write("a.jsonl", flat("answers", [{"text": None}], [], ["art"]))
+    with pytest.raises(InputError, match=r"at line 1\..*--blank-means"):
+        read_data(path)
+    assert len(read_data(path, blank_means="unlabeled").examples("train")) == 2
 
 
 def test_a_cut_keeps_an_articles_questions_together(cli, write, tmp_path):

@@ -69,7 +69,7 @@ def _alike(table: Table, model: str, columns: list[str]) -> list[str]:
     """The columns whose values are mostly labels that `model` has."""
 
     def values(column: str) -> list[str]:
-        cells = [row.get(column) for row in table.sample]
+        cells = [row[column] for row in table.sample if row.get(column) is not None]
         return [
             str(part) for cell in cells for part in (cell if isinstance(cell, list) else [cell])
         ]

@@ -10,6 +10,7 @@ from tmcli.data.cells import label_of
 from tmcli.data.char_spans import on_shared_words
 from tmcli.data.columns import Columns, holds_tokens, named
 from tmcli.data.conll import Block
+from tmcli.data.empty_rows import without_empty_rows
 from tmcli.data.examples import Example, LabelledPair, LabelledText, Pair, TaggedSentence
 from tmcli.data.files import read_lines
 from tmcli.data.formats import ConllFile, Source, TextFile, open_file
@@ -105,6 +106,8 @@ def read_apart(settings: ScoreSettings, file: str) -> Sides:
         gold = read_answers(ours, replace(settings, label_column=column))
         theirs, predicted = _read_labels(Path(file), gold, settings)
     if len(gold) != len(predicted):
+        theirs, predicted = without_empty_rows(ours, theirs, predicted)
+    if len(gold) != len(predicted):
         raise InputError(
             f"{ours.name} has {len(gold):,} examples and {file} has {len(predicted):,}. "
             "Give one prediction for each, in the same order."
@@ -127,6 +130,7 @@ def _read_labels(
 ) -> tuple[Source, list[Example]]:
     plain = ReadSettings(
         encoding=settings.encoding,
+        header=settings.header,
         label_column=settings.predicted_column,
         task="tagging" if gold and gold[0].task == "tagging" else "classification",
     )

@@ -9,7 +9,7 @@ from tmcli.data.char_spans import is_span
 from tmcli.data.tables import Table
 from tmcli.errors import InputError, listed
 from tmcli.settings.fields import as_several
-from tmcli.settings.groups import ReadSettings, TaskName
+from tmcli.settings.groups import BlankMeaning, ReadSettings, TaskName
 
 _DATE = re.compile(r"\d{4}-\d\d-\d\d|\d\d?[./]\d\d?[./]\d{2,4}")
 _OR_ELSE = {
@@ -32,6 +32,7 @@ class Columns:
     flags: tuple[str, ...] = ()
     """Where each label has a column. `label` then names them all."""
     separators: tuple[str, ...] = ()
+    blank_means: BlankMeaning | None = None
     is_gold: bool = True
     holds_tokens: bool = False
     holds_spans: bool = False

@@ -17,7 +17,7 @@ from tmcli.data.files import first_lines, read_lines, subfolders, suffix_of, vis
 from tmcli.data.formats import TABLES, Source, TextFile, open_file
 from tmcli.data.layouts import flags_of, task_by_names
 from tmcli.data.loading import read_dataset
-from tmcli.data.plausible import NoClasses
+from tmcli.data.plausible import DoubtfulTask
 from tmcli.data.sources import data_files, local_path, open_splits, split_named
 from tmcli.data.tables import Table
 from tmcli.errors import InputError, listed
@@ -137,7 +137,7 @@ def _records(
             )
     try:
         dataset = read_dataset(name, sources, settings)
-    except NoClasses as error:
+    except DoubtfulTask as error:
         # Nothing here trains on such labels, so their kind is no fault.
         dataset = read_dataset(name, sources, replace(settings, task=error.task))
     if split and "train" in sources:

@@ -74,7 +74,10 @@ def read_free(
 ) -> tuple[Source, list[Example]]:
     """The predictions, from a file of their own."""
     reading = ReadSettings(
-        encoding=settings.encoding, label_column=settings.predicted_column, task=task
+        encoding=settings.encoding,
+        header=settings.header,
+        label_column=settings.predicted_column,
+        task=task,
     )
     ours = _as_table(ours, settings)
     table = _by_id(path, ours, settings) or _as_table(open_file(path, reading), settings, len(gold))
@@ -122,7 +125,8 @@ def _gold_columns(table: Table, task: TaskName, settings: ScoreSettings) -> Colu
         label = gold_column(table, settings) or (found[0] if len(found) == 1 else None)
         if label:
             group = scored_group(table, settings)
-            return Columns((), label, group, task, separators=settings.separators)
+            columns = Columns((), label, group, task, separators=settings.separators)
+            return replace(columns, blank_means=settings.blank_means)
     columns = choose_columns(table, reading)
     return replace(columns, group=scored_group(table, settings) or columns.group)
 

@@ -22,7 +22,9 @@ from tmcli.data.columns import (
     values_of,
     worded,
 )
+from tmcli.data.plausible import DoubtfulTask
 from tmcli.data.tables import Table
+from tmcli.errors import listed
 from tmcli.progress import log
 from tmcli.settings.fields import as_one
 from tmcli.settings.groups import TWO_TEXTS, ReadSettings, TaskName
@@ -47,9 +49,9 @@ def choose_columns(table: Table, settings: ReadSettings) -> Columns:
     used = {*inputs, *columns.flags, columns.label, group}
     used |= {"answer_start", "is_impossible"} if columns.task == "questions" else set()
     unused = tuple(name for name in table.columns if name not in used)
-    columns = replace(columns, unused=unused)
+    columns = replace(columns, unused=unused, blank_means=settings.blank_means)
     if not (settings.task or settings.text_column or settings.label_column):
-        _warn_of_other_readings(table, columns)
+        _check_other_readings(table, columns)
     return replace(columns, group=group, group_is_named=bool(settings.group_column))
 
 
@@ -61,12 +63,14 @@ def _articles(table: Table, settings: ReadSettings) -> str | None:
     return None
 
 
-def _warn_of_other_readings(table: Table, columns: Columns) -> None:
+def _check_other_readings(table: Table, columns: Columns) -> None:
     seconds = named(columns.unused, names.PASSAGE | names.ANSWER | {"text2", "response"})
-    if columns.task == "classification" and any(has_spaces(table, name) for name in seconds):
-        log.warning(
-            f"{table.name}: column {seconds[0]} is not read. If it belongs with the text, name it "
-            "with --pair-column."
+    seconds = [name for name in seconds if has_spaces(table, name)]
+    if columns.task == "classification" and seconds:
+        raise DoubtfulTask(
+            f"{table.name}: is column {seconds[0]} a part of the input? If so, add --pair-column "
+            f"{seconds[0]}. To read {listed(columns.text)} alone, name it with --text-column.",
+            columns.task,
         )
     if len(columns.flags) == 2:
         log.warning(

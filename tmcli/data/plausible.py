@@ -21,8 +21,8 @@ _WHOLE = re.compile(r"-?\d{1,18}")
 _MOST_GRADES, _MOST_WHOLE_NUMBERS, _FEWEST_A_CLASS = 11, 30, 5
 
 
-class NoClasses(InputError):
-    """The column holds measurements or sentences. `task` is what they would be read for."""
+class DoubtfulTask(InputError):
+    """The columns may not suit `task`, for which they would be read. --task settles it."""
 
     def __init__(self, message: str, task: TaskName) -> None:
         super().__init__(message)
@@ -57,7 +57,7 @@ def check_labels(examples: Sequence[Example], name: str, columns: Columns) -> No
         )
     if columns.task == "classification":
         _refuse_sentences(examples, name, columns)
-        _warn_of_joined(labels, name, columns)
+        _refuse_joined(labels, name, columns)
 
 
 def _refuse_numbers(examples: Sequence[Example], name: str, columns: Columns) -> None:
@@ -81,7 +81,7 @@ def _refuse_numbers(examples: Sequence[Example], name: str, columns: Columns) ->
                 "a class. If they are measurements, group them into a few: there is no regression."
             )
     if is_continuous:
-        raise NoClasses(
+        raise DoubtfulTask(
             f"{name}: column {columns.label} holds continuous numbers ({len(numbers):,} different "
             f"ones, such as {'; '.join(numbers[:3])}), and tmcli does no regression. Group them "
             "into a few classes, or name another column with --label-column. If each is a class, "
@@ -93,7 +93,7 @@ def _refuse_numbers(examples: Sequence[Example], name: str, columns: Columns) ->
 def _refuse_sentences(examples: Sequence[Example], name: str, columns: Columns) -> None:
     sentences = {e.labels[0] for e in examples if len(e.labels[0].split()) > 2}
     if len(sentences) > max(_FEWEST_A_CLASS, 0.8 * len(examples)):
-        raise NoClasses(
+        raise DoubtfulTask(
             f"{name}: column {columns.label} holds sentences, nearly all different, and no "
             "classes. If they are to be written, add --task text-to-text. Otherwise name the "
             "labels with --label-column.",
@@ -110,11 +110,12 @@ def joined_among(labels: Collection[str], known: Collection[str]) -> tuple[str, 
     return None
 
 
-def _warn_of_joined(labels: set[str], name: str, columns: Columns) -> None:
+def _refuse_joined(labels: set[str], name: str, columns: Columns) -> None:
     joined = joined_among(labels, labels)
     # "very good" beside "very" and "good" is rare; in a column of tags, such cells are many.
     if joined and (joined[1] != " " or len(labels) > _MOST_GRADES):
-        log.warning(
-            f"{name}: {joined[0]!r} in column {columns.label} is read as one class. If it is "
-            f"several labels, add --label-separator '{joined[1]}'."
+        raise DoubtfulTask(
+            f"{name}: is {joined[0]!r} in column {columns.label} several labels? If so, add "
+            f"--label-separator '{joined[1]}'. If it is one class, add --task classification.",
+            columns.task,
         )

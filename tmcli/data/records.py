@@ -26,13 +26,9 @@ from tmcli.data.tables import Table
 from tmcli.errors import InputError, listed
 from tmcli.progress import log
 
-_NONE_APPLIES = (
-    "{count} rows have nothing in their label cells, and are read as texts to which no label "
-    "applies, at {places}. Take out any that are just not labelled yet."
-)
-_NO_ANSWER = (
-    "{count} rows have an empty answer, and are read as questions that their passage does not "
-    "answer, at {places}. Take out any that are just not answered yet."
+_BLANK = (
+    "{count} rows have a blank label or answer, at {places}. If that means that none applies, add "
+    "--blank-means none. If they are not labelled yet, add --blank-means unlabeled."
 )
 _NO_PREDICTION = "{count} rows lack their prediction, and count as giving nothing, at {places}."
 _LITERAL_LIST = (
@@ -66,6 +62,13 @@ class _Row:
     def pair(self) -> Pair:
         return Pair(self.text, text_of(self.cells.get(self.columns.pair or ""), self.place))
 
+    def is_unlabelled(self, is_blank: bool) -> bool:
+        """Return whether a blank stands for a missing label. If nobody has said, note the row."""
+        if not (is_blank and self.columns.is_gold):
+            return False
+        self.remark(_BLANK, self.columns.blank_means is None and bool(self.text.strip()))
+        return self.columns.blank_means == "unlabeled"
+
     def remark(self, warning: str, times: int) -> None:
         self.remarks[warning] += [self.line] * times
 
@@ -92,7 +95,10 @@ def table_examples(table: Table, columns: Columns) -> Iterator[Example]:
     for warning, lines in remarks.items():
         if lines and (columns.is_gold or warning == _NO_PREDICTION):
             places = table.places.among([*dict.fromkeys(lines)])
-            log.warning(f"{table.name}: {warning.format(count=f'{len(lines):,}', places=places)}")
+            message = f"{table.name}: {warning.format(count=f'{len(lines):,}', places=places)}"
+            if warning == _BLANK:
+                raise InputError(message)
+            log.warning(message)
 
 
 def _labelled_text(row: _Row) -> Example:
@@ -126,14 +132,14 @@ def _multi_labelled_text(row: _Row) -> Example:
     columns = row.columns
     cells = [row.cells.get(name) for name in columns.flags] or [row.label]
     is_missing = all(cell is None for cell in cells) or any(map(is_error_value, cells))
-    if is_missing and columns.is_gold:
+    is_blank = all(cell is None or not str(cell).strip() for cell in cells)
+    if (is_missing and columns.is_gold) or row.is_unlabelled(is_blank):
         return MultiLabelledText(row.text, ("",), row.line, row.group)
     if columns.flags:
         found = label_sets.flagged(row.cells, columns.flags, row.place)
     else:
         parts = label_sets.listed_in(row.label, columns.separators, row.place)
         found = [label_of(part, row.known, row.place) for part in parts]
-    row.remark(_NONE_APPLIES, all(cell is None or not str(cell).strip() for cell in cells))
     return MultiLabelledText(row.text, tuple(sorted({*found} - {""})), row.line, row.group)
 
 
@@ -163,7 +169,8 @@ def _question(row: _Row) -> Example:
         return Question(pair, (Answer("", questions.NOWHERE),), row.line, group)
     written = questions.answers_in(row.label, row.cells, row.place)
     answers = [answer for answer in written if answer.text]
-    row.remark(_NO_ANSWER, bool(written) and not answers)
+    if row.is_unlabelled(bool(written) and not answers):
+        return Question(pair, (Answer("", questions.NOWHERE),), row.line, group)
     # Another tool's answer need not be a quotation.
     if pair.second.strip() and row.columns.is_gold:
         answers, moved = questions.placed(answers, pair.second, row.place)

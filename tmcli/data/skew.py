@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from tmcli.data.examples import Example
+from tmcli.data.schemes import is_entity_scheme
 from tmcli.settings.groups import ONE_LABEL
 
 # With this share in one class, a model that reads no text has a good accuracy.
@@ -15,6 +16,11 @@ _FEWEST_IN_CLASS = 10
 
 def is_skewed(examples: Sequence[Example]) -> bool:
     """Return whether one class has most examples, or ten times as many as another."""
+    if examples and examples[0].task == "tagging":
+        # Parts of speech always have rare tags, so only one tag on most words counts as skew.
+        tags = Counter(tag for example in examples for tag in example.labels)
+        is_dominated = max(tags.values()) >= _DOMINANT_SHARE * tags.total()
+        return len(tags) > 1 and is_dominated and not is_entity_scheme(tags)
     if not examples or examples[0].task not in ONE_LABEL:
         return False
     counts = Counter(example.labels for example in examples).values()

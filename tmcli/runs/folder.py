@@ -294,7 +294,10 @@ def _prepare(draft: Draft, settings: RunSettings, request: Run) -> Draft | Run:
     elif settings.resume and is_run(draft.folder):
         finished = read_run(draft.folder)
         if not settings.overwrite or finished.identity() == request.identity():
-            require_same(draft.folder, finished, request)
+            # A finished run stays finished, whichever recipe made it.
+            require_same(
+                draft.folder, finished.model_copy(update={"recipe": request.recipe}), request
+            )
             log.info(f"The run in {draft.folder} is finished already.")
             return finished
     check_clashes(settings, request)

@@ -20,6 +20,7 @@ def _from_version_1(record: dict[str, Any]) -> dict[str, Any]:
         return record
     settings = dict(record["settings"])
     if "long" in settings:
+        settings["add_symbols"] = False
         settings["window_pooling"] = "mean"
         settings["window_length"] = settings.get("max_length")
     return record | {

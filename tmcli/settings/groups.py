@@ -20,6 +20,7 @@ TaskName = Literal["classification", "multi-label", "pairs", "tagging", "questio
 ONE_LABEL, TWO_TEXTS = ("classification", "pairs"), ("pairs", "questions")
 ONE_TEXT = ("classification", "multi-label", "tagging")
 WITH_LABELS = (*ONE_TEXT, "pairs")
+BlankMeaning = Literal["none", "unlabeled"]
 Decode = Literal["valid", "argmax"]
 Long = Literal["truncate", "head-tail", "windows"]
 DEFAULT_LONG: Long = "windows"
@@ -107,6 +108,13 @@ class ReadSettings(TextSettings):
         metavar="TEXT",
         tasks=("multi-label",),
     )
+    blank_means: BlankMeaning | None = option(
+        None,
+        "Say whether a blank cell means that no label or answer applies, or that the row is not "
+        "labelled yet.",
+        DATA,
+        tasks=("multi-label", "questions"),
+    )
     group_column: str | None = option(
         None,
         "Rows that share a value of this column stay in one split. Repeatable. "
@@ -142,7 +150,6 @@ class SplitSettings(ReadSettings):
     fold: str | None = option(
         None, "Pool all splits, and test on this fold of them, such as 2/5.", SPLITS, metavar="I/N"
     )
-
     keep_overlap: bool = option(
         False,
         "Keep copies of held-out rows in train, and score rows that a model trained on. "

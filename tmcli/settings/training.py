@@ -213,6 +213,9 @@ class TransferSettings(LayeredSettings):
     window_length: int | None = option(
         None, f"{WINDOW_LENGTH} Default: 128.", MODEL, ge=8, tasks=WHOLE_TEXT_LABELS
     )
+    add_symbols: bool = option(
+        True, "Add the characters of the training texts that the tokenizer lacks.", has_flag=False
+    )
     context: Context = option("sentence", CONTEXT, MODEL)
     keep_layers: int | None = option(
         None, "Cut the encoder to this many layers.", MODEL, ge=1, tasks=(*WITH_LABELS, "questions")

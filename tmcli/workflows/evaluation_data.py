@@ -23,6 +23,7 @@ from tmcli.settings.fields import as_several
 from tmcli.workflows.loading import Stored
 
 CUT_OPTIONS = ("split_seed", "dev_size", "test_size")
+_READING = ("keep_label_case", "label_separator", "blank_means", "task")
 _WHOLE = "all"
 
 
@@ -42,7 +43,7 @@ class EvaluationData:
 
 def evaluation_data(settings: EvaluateSettings, stored: Stored) -> EvaluationData:
     """Read the split that the settings ask for, or else the usual one."""
-    settings = as_trained(settings, stored, ("keep_label_case", "label_separator", "task"))
+    settings = as_trained(settings, stored, _READING)
     if stored.run and stored.run.data == settings.data:
         settings = as_trained(settings, stored, ("header", "quote_char"))
     if stored.task not in TOLD_APART:

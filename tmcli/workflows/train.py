@@ -28,6 +28,7 @@ from tmcli.workflows.choosing import narrowed
 from tmcli.workflows.earlier import earlier_runs, without_seen
 from tmcli.workflows.experiment import SCORED, Experiment, drawn, warn_of_flaws
 from tmcli.workflows.producing import DryRun, produce
+from tmcli.workflows.resuming import as_begun, run_to_resume, with_recorded_defaults
 
 _RESULTS = (
     "metrics",
@@ -76,19 +77,27 @@ def _train(name: str, settings: SupervisedSettings, whole: Dataset | None = None
     name, given = narrowed(name, settings)
     settings = resolve(METHODS[name].settings, given)
     check_output(settings)
-    experiment = prepared(name, settings, whole)
+    begun = run_to_resume(settings, name)
+    experiment = prepared(
+        name, with_recorded_defaults(settings, begun) if begun else settings, whole
+    )
     if not experiment.job.selection:
         log.info("There is no selection set, so nothing is tuned: the settings are fixed.")
     if settings.dry_run:
         trial = experiment.method()
         seconds = trial.expected_seconds(experiment.scored_inputs()) * (1 + settings.refit)
         return DryRun(experiment.request().settings | trial.resolved, seconds)
-    return run_experiment(experiment)
+    request = experiment.request()
+    return run_experiment(
+        experiment, request=as_begun(request, begun, settings) if begun else request
+    )
 
 
-def run_experiment(experiment: Experiment, earlier: Run | None = None) -> Run:
+def run_experiment(
+    experiment: Experiment, earlier: Run | None = None, request: Run | None = None
+) -> Run:
     """Train, score and save. With the `earlier` run of the same, only the refit is left to do."""
-    run = experiment.request()
+    run = request or experiment.request()
 
     def work(draft: Draft | None) -> None:
         if earlier:

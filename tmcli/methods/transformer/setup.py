@@ -50,7 +50,8 @@ def open_for_training(
     read = [example.text for example in examples]
     read += [item if isinstance(item, str) else " ".join(item) for item in job.unlabeled]
     written = [text for one in job.train for text in one.targets] if reader.adapter.writes else []
-    if symbols := missing_symbols(reader.tokenizer, read, written):
+    symbols = missing_symbols(reader.tokenizer, read, written) if job.settings.add_symbols else []
+    if symbols:
         add_symbols(reader.encoder.model, reader.tokenizer, symbols)
         log.info(f"Symbols  {len(symbols):,} added, which the tokenizer lacked: {listed(symbols)}")
     if reader.tokenizer.is_fast:
