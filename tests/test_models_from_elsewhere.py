@@ -50,6 +50,7 @@ def test_a_folders_own_code_runs_only_when_trusted(cli, trained, tmp_path, model
     run["settings"]["trust_remote_code"] = run["requested"]["trust_remote_code"] = True
     (folder / "run.json").write_text(json.dumps(run))
 
+    cli("accept", folder)
     told = cli("predict", folder, "--text", "goal", status=2 if model_type == "own" else 0).err
     assert "--trust-remote-code" in told
     assert not trace.exists()

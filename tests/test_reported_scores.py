@@ -3,23 +3,12 @@
 import json
 
 import pytest
+from model_kinds import MODELS
 from span_data import f1_at_offsets, span_rows, write_rows, write_splits
 
 import tmcli
 from tmcli.runs.record import read_json_lines, read_run
 
-MODELS = [
-    *((method, "news") for method in ("svm", "cnn", "ulmfit", "frozen", "finetune", "distill")),
-    *((method, "ner") for method in ("crf", "bilstm", "frozen", "finetune")),
-    ("svm", "reviews"),
-    ("frozen", "reviews"),
-    ("svm", "pairs"),
-    ("finetune", "pairs"),
-    ("overlap", "questions"),
-    ("finetune", "questions"),
-    ("copy", "translation"),
-    ("finetune", "translation"),
-]
 TAGGERS = ["nb", "svm", "crf", "bilstm", "frozen", "finetune", "distill"]
 # A third of the test entities end inside a word, and no rule that suits the training data helps.
 TEST_ROWS = span_rows("hyphens", 30, 3, sloppy=0.3)

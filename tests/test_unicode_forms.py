@@ -8,6 +8,7 @@ import unicodedata
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from model_kinds import MODELS
 from span_data import span_rows, write_rows
 
 import tmcli
@@ -18,18 +19,6 @@ from tmcli.tasks import TASKS
 from readers import PROPERTY, read, table
 
 ACCENTS = str.maketrans("eou", "ệöů")
-MODELS = [
-    *((m, "news") for m in ("svm", "cnn", "ulmfit", "frozen", "finetune", "distill", "export")),
-    *((method, "ner") for method in ("crf", "bilstm", "finetune")),
-    ("svm", "reviews"),
-    ("frozen", "reviews"),
-    ("svm", "pairs"),
-    ("finetune", "pairs"),
-    ("overlap", "questions"),
-    ("finetune", "questions"),
-    ("copy", "translation"),
-    ("finetune", "translation"),
-]
 LAYOUTS = {
     "news": lambda e: {"text": e.text, "label": e.label},
     "ner": lambda e: {"tokens": e.tokens, "tags": e.tags},
@@ -72,7 +61,11 @@ def rows(samples):
 
     def make(data, split):
         plain = map(LAYOUTS[data], read(samples / data, split))
-        every = [{key: accented(value) for key, value in row.items()} for row in plain]
+        # The German targets have accents already, and the tiny writer knows no other words.
+        every = [
+            {key: value if key == "target" else accented(value) for key, value in row.items()}
+            for row in plain
+        ]
         return random.Random(0).sample(every, min(len(every), 40 if split == "train" else 8))
 
     return make
@@ -121,7 +114,7 @@ def model(cli, rows, tiny_writer, tmp_path_factory):
     return train
 
 
-@pytest.mark.parametrize(("method", "data"), MODELS)
+@pytest.mark.parametrize(("method", "data"), [*MODELS, ("export", "news")])
 def test_both_forms_get_the_same_answers_and_scores(cli, model, rows, tmp_path, method, data):
     folder, answers = model(method, data), {}
     files = {
