@@ -59,6 +59,8 @@ class Entry:
     """What `tune` searches: for each setting its choices, or a range."""
     recipe: int = 1
     """Raise it when a change of defaults or of training alters the method's scores."""
+    oldest_resumable_recipe: int = 1
+    """The checkpoints of recipes before this one do not fit today's model."""
 
 
 def _baseline(
@@ -93,8 +95,20 @@ def _rule(name: str, kind: str, tasks: tuple[str, ...]) -> Entry:
 
 def _network(name: str, tasks: tuple[str, ...]) -> Entry:
     place = "tmcli.methods.networks.method:WordNetwork"
-    return Entry(place, tasks, (), BASELINE_SETTINGS[name], {"method": name}, space=_NETWORK)
+    return Entry(
+        place,
+        tasks,
+        (),
+        BASELINE_SETTINGS[name],
+        {"method": name},
+        space=_NETWORK,
+        recipe=2,
+        oldest_resumable_recipe=2,
+    )
 
+
+# A change in how a task reads or scores its inputs is a new recipe for all its methods.
+_TASK_RECIPES = {"tagging": 2, "questions": 2}
 
 # From the cheapest to the dearest, which is the order in which `compare` trains them.
 METHODS = {
@@ -115,6 +129,8 @@ METHODS = {
         UlmfitSettings,
         called="--model is an LSTM, which",
         space=_NETWORK,
+        recipe=2,
+        oldest_resumable_recipe=2,
     ),
     "frozen": Entry(
         "tmcli.methods.transformer.frozen:Frozen",
@@ -154,9 +170,14 @@ def check_task(name: str, task: str) -> None:
         raise InputError(f"{called(name)} does not do {task}. These do: {listed(able)}.")
 
 
+def recipe_of(method: str, task: str) -> int:
+    """Return the revision of today's recipe for a method on a task."""
+    return max(METHODS[method].recipe, _TASK_RECIPES.get(task, 1))
+
+
 def has_older_recipe(run: Run) -> bool:
-    """Return whether the run's method is trained differently today."""
-    return run.method in METHODS and run.recipe < METHODS[run.method].recipe
+    """Return whether the run's method is trained or scored differently today."""
+    return run.method in METHODS and run.recipe < recipe_of(run.method, run.task)
 
 
 def called(name: str) -> str:

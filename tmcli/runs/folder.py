@@ -306,6 +306,12 @@ def _prepare(draft: Draft, settings: RunSettings, request: Run) -> Draft | Run:
 
 
 def require_same(folder: Path, earlier: Run, request: Run) -> None:
+    if earlier.method == request.method and earlier.recipe != request.recipe:
+        raise InputError(
+            f"The run in {folder} was begun by another release of tmcli, which trained "
+            f"{earlier.method} differently. Finish it with that release, choose another -o, or "
+            "start again with --overwrite alone."
+        )
     before, now = earlier.identity(), request.identity()
     differences = [
         f"{key} (was {before.get(key, 'not given')}, is {now.get(key, 'not given')})"

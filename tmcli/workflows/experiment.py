@@ -9,7 +9,7 @@ from tmcli.data.dataset import Dataset, labels_of
 from tmcli.data.spellings import spelt_as
 from tmcli.errors import InputError, listed
 from tmcli.methods.base import Job, Method
-from tmcli.methods.registry import METHODS, check_task, method_for
+from tmcli.methods.registry import check_task, method_for, recipe_of
 from tmcli.progress import log
 from tmcli.runs.record import Run, RunFinding, SplitRecord
 from tmcli.settings.fields import check_for_task
@@ -111,7 +111,7 @@ class Experiment:
             self.settings,
             task=job.task.name,
             method=self.name,
-            recipe=METHODS[self.name].recipe,
+            recipe=recipe_of(self.name, dataset.task),
             variant=self.variant,
             headline_metric=job.task.headline_metric,
             data=dataset.name,

@@ -17,7 +17,9 @@ from tmcli.settings.fields import flag, moved
 from tmcli.settings.pretraining import PretrainSettings
 from tmcli.workflows.earlier import earlier_runs
 from tmcli.workflows.producing import DryRun, corpus_facts, new_run, produce
+from tmcli.workflows.resuming import run_to_resume
 
+_RECIPE = 2
 _MOST_FINGERPRINTS = 100
 _BY_HEART_GAP = 2.0
 
@@ -67,6 +69,10 @@ def pretrain(settings: PretrainSettings) -> Run | DryRun:
     facts = corpus_facts(corpus, settings) | {"started_from": settings.model or settings.vocab}
     metric = architecture.headline_metric
     run = new_run(settings, task="pretraining", method=name, headline_metric=metric, **facts)
+    # An older recipe built another vocabulary, which its checkpoint depends on.
+    builds_vocabulary = name != "bert" or not (settings.model or settings.vocab)
+    begun = run_to_resume(settings, name, _RECIPE if builds_vocabulary else 1)
+    run.recipe = begun.recipe if begun else _RECIPE
     kind: type[Trainer] = resolve_name(f"tmcli.pretraining.{architecture.trainer}")
 
     def prepared(scratch: Path | None) -> Trainer:

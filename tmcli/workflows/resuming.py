@@ -15,10 +15,12 @@ S = TypeVar("S", bound=SupervisedSettings)
 _READ_FROM_DATA = {"task", "text_column", "pair_column", "label_column", "select_by"}
 
 
-def run_to_resume(settings: RunSettings, method: str) -> Run | None:
-    """Return the record of the unfinished run that --resume goes on with, if there is one."""
+def run_to_resume(settings: RunSettings, method: str, oldest_recipe: int) -> Run | None:
+    """Return the record of the unfinished run that --resume can go on with, if there is one."""
     begun = unfinished_request(settings.output) if settings.resume else None
-    return begun if begun and begun.method == method else None
+    if begun and begun.method == method and begun.recipe >= oldest_recipe:
+        return begun
+    return None
 
 
 def as_begun(request: Run, begun: Run, asked: RunSettings) -> Run:

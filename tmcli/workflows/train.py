@@ -77,7 +77,7 @@ def _train(name: str, settings: SupervisedSettings, whole: Dataset | None = None
     name, given = narrowed(name, settings)
     settings = resolve(METHODS[name].settings, given)
     check_output(settings)
-    begun = run_to_resume(settings, name)
+    begun = run_to_resume(settings, name, METHODS[name].oldest_resumable_recipe)
     experiment = prepared(
         name, with_recorded_defaults(settings, begun) if begun else settings, whole
     )
