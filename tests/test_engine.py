@@ -18,7 +18,7 @@ from tmcli.engine import loop
 from tmcli.engine.batches import Shuffled
 from tmcli.engine.optimiser import decay_groups, warm_up_and_decay
 from tmcli.engine.plan import Length, Plan
-from tmcli.errors import TrainingError
+from tmcli.errors import InputError, TrainingError
 
 POINTS = torch.randn(30, 5, generator=torch.Generator().manual_seed(0))
 
@@ -149,6 +149,16 @@ def test_a_loss_that_turns_nan_stops_at_once_and_leaves_the_checkpoint(tmp_path)
 
 
 @pytest.mark.skipif(not os.access("/dev/full", os.W_OK), reason="needs /dev/full")
+def test_a_checkpoint_of_another_shape_is_refused(tmp_path):
+    plan = regression(steps=3, checkpoint=tmp_path / "checkpoint.pt", checkpoint_seconds=0)
+    loop.train(plan)
+    saved = torch.load(plan.checkpoint, weights_only=True)
+    saved["weights"] = {name: weight[:-1] for name, weight in saved["weights"].items()}
+    torch.save(saved, plan.checkpoint)
+    with pytest.raises(InputError, match="--overwrite"):
+        loop.train(plan)
+
+
 def test_a_full_disk_is_named_and_leaves_the_checkpoint(tmp_path, monkeypatch):
     plan = regression(steps=3, checkpoint=tmp_path / "checkpoint.pt", checkpoint_seconds=0)
     loop.train(plan)

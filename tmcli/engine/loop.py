@@ -18,7 +18,7 @@ from tmcli.engine.optimiser import Optimiser
 from tmcli.engine.plan import Plan, State
 from tmcli.engine.signals import deferred_interrupts
 from tmcli.engine.tracking import tracked
-from tmcli.errors import TrainingError
+from tmcli.errors import InputError, TrainingError
 from tmcli.progress import log, track
 from tmcli.runs.folder import logs_for
 
@@ -187,7 +187,13 @@ class _Loop:
         path = self.plan.checkpoint if self.accelerator.is_main_process else None
         # Sent to the others, since machines need not share a disk.
         if saved := from_all(path and load_checkpoint(path))[0]:
-            self.plan.network.load_state_dict(saved["weights"])
+            try:
+                self.plan.network.load_state_dict(saved["weights"])
+            except RuntimeError as error:
+                raise InputError(
+                    "The checkpoint's weights do not fit the network that this command makes: the "
+                    "starting model or its vocabulary has changed. Start again with --overwrite."
+                ) from error
             self.optimiser.adamw.load_state_dict(saved["adamw"])
             self.state = State(**saved["state"])
             log.info(f"Going on from step {self.state.steps:,}.")
