@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import torch
 import transformers
+from safetensors.torch import load_file
 from scipy.special import logsumexp, softmax
 
 import tmcli
@@ -175,6 +176,16 @@ def test_recomputing_a_very_long_text_keeps_the_gradient_and_not_the_activations
     ours, kept = gradients(lambda: in_bounded_memory(run, windows, 16, model.device))
     torch.testing.assert_close(ours, plain, atol=1e-4, rtol=1e-4)
     assert kept < needed / 100
+
+
+def test_small_passes_train_the_same_weights(train):
+    weights = [
+        load_file(
+            train(table(ROWS), "--steps", 2, "--dropout", 0, *options)[0] / "model.safetensors"
+        )
+        for options in ([], ["--pass-tokens", 32])
+    ]
+    torch.testing.assert_close(*(own["classifier.weight"] for own in weights), atol=1e-3, rtol=1e-2)
 
 
 def test_explanations_find_the_deciding_word_and_window(finetuned):

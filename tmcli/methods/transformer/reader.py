@@ -27,6 +27,8 @@ class Reader:
     """The factor by which calibration has multiplied the logits of the model's own head."""
     symbols: tuple[str, ...] = ()
     """The characters that were added to the tokenizer for this training."""
+    pass_tokens: int | None = None
+    """The most tokens whose activations training may keep at once, where the user set that."""
 
     def encode(self, inputs: Sequence[Any]) -> Encoding:
         return self.adapter.encode(inputs, Splitter.of(self.tokenizer), self.reach)

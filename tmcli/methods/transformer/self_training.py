@@ -96,7 +96,7 @@ class SelfTraining:
             fitted = replace(fitted, chosen=fitted.chosen | {"unlabeled": ()})
         return replace(fitted, facts=fitted.facts | {"self_training": facts}, seconds=spent)
 
-    def _text_vectors(self, model: Any, texts: list[str]) -> np.ndarray:
+    def _text_vectors(self, model: Any, texts: list[Any]) -> np.ndarray:
         """Return one vector for each text. A window counts as much as it does for the model."""
         rows, counts = self._store(self.first.reader).features(texts)
         long = [at for at, count in enumerate(counts) if count > 1]

@@ -59,7 +59,8 @@ def open_for_training(
             example.text for example in job.train[:: max(1, len(job.train) // _TEXTS_TO_JUDGE)]
         ]
         _warn_of_poor_fit(job, reader, texts)
-    return replace(reader, reach=reach, symbols=tuple(symbols)), fresh
+    pass_tokens = job.settings.pass_tokens
+    return replace(reader, reach=reach, symbols=tuple(symbols), pass_tokens=pass_tokens), fresh
 
 
 def _window_settings(job: Job, max_length: int) -> dict[str, Any]:

@@ -46,7 +46,8 @@ class Reach:
         """Take the values that a command's settings give, and the defaults for the others."""
         given = {one.name: getattr(settings, one.name, None) for one in fields(cls)}
         values: dict[str, Any] = {key: value for key, value in given.items() if value is not None}
-        return cls(**values | {"max_length": max_length})
+        values["max_length"] = max_length
+        return cls(**values)
 
     def window_room(self, special_tokens: int) -> int:
         """Return how many tokens of a long text one window holds."""

@@ -79,9 +79,8 @@ class TextAdapter(LabelAdapter):
         if len(windows) == len(sequences):
             return forward(reader.encoder, sequences)
         model = reader.encoder.model
-        logits = in_bounded_memory(
-            partial(forward, reader.encoder), windows, tokens_per_pass(model), model.device
-        )
+        most = reader.pass_tokens or tokens_per_pass(model)
+        logits = in_bounded_memory(partial(forward, reader.encoder), windows, most, model.device)
         counts = [len(windows_of(sequence)) for sequence in sequences]
         return log_mean_exp(logits, counts, TEMPERATURE)
 
