@@ -3,7 +3,6 @@
 import argparse
 import csv
 import gzip
-import os
 import subprocess
 import sys
 import tempfile
@@ -48,22 +47,18 @@ def tell(title: str, small: Cost, large: Cost) -> None:
 
 
 def corpus(folder: Path) -> None:
-    """A tenth of Wikipedia and all of it, from an empty cache."""
-    os.environ["HF_HOME"] = str(folder / "cache")
+    """A tenth of Wikipedia and all of it."""
     whole, tenth = data_folder() / "wikipedia/articles.jsonl.gz", folder / "tenth.jsonl.gz"
     with gzip.open(whole) as source, gzip.open(tenth, "w") as target:
         target.writelines(islice(source, 0, None, 10))
     sizes = {"tenth": tenth, "whole": whole}
     tell("vocab", *(measure("vocab", file, "-o", folder / name) for name, file in sizes.items()))
-    for title in ("pretrain, to the first step", "the same, from the cache"):
-        costs = []
-        for name, file in sizes.items():
-            run = Path(tempfile.mkdtemp(dir=folder))
-            options = ["--vocab", folder / name, "--checkpoint-every", "0.001s", "-o", run]
-            costs.append(
-                measure("pretrain", file, *options, until=run / "unfinished/checkpoint.pt")
-            )
-        tell(title, *costs)
+    costs = []
+    for name, file in sizes.items():
+        run = Path(tempfile.mkdtemp(dir=folder))
+        options = ["--vocab", folder / name, "--checkpoint-every", "0.001s", "-o", run]
+        costs.append(measure("pretrain", file, *options, until=run / "unfinished/checkpoint.pt"))
+    tell("pretrain, to the first step", *costs)
 
 
 def predict(folder: Path) -> None:
