@@ -155,6 +155,16 @@ def test_a_row_with_no_text_is_scored_by_neither(
     assert cli("score", gold, predicted, "--json").json == read_run(folder).metrics["test"]
 
 
+@pytest.mark.parametrize("ending", ["jsonl", "csv"])
+@pytest.mark.parametrize(("method", "data"), [("svm", "news"), ("copy", "translation")])
+def test_a_blank_row_changes_no_score(cli, trained, samples, write, tmp_path, method, data, ending):
+    folder, output = trained(method, data), tmp_path / f"out.{ending}"
+    lines = (samples / data / "test.csv").read_text(encoding="utf-8").splitlines()
+    gold = write("gold.csv", "\n".join([*lines[:3], ",", *lines[3:]]))
+    cli("predict", folder, gold, "-o", output)
+    assert cli("score", gold, output, "--json").json == read_run(folder).metrics["test"]
+
+
 def test_gold_tags_in_iob1_get_the_stored_score(cli, trained, samples, write):
     folder, conll = trained("crf", "ner"), (samples / "ner/test.conll").read_text(encoding="utf-8")
     gold = write("gold.conll", conll.replace("B-", "I-"))

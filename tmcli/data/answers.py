@@ -107,12 +107,16 @@ def read_apart(settings: ScoreSettings, file: str) -> Sides:
         theirs, predicted = _read_labels(Path(file), gold, settings)
     if len(gold) != len(predicted):
         theirs, predicted = without_empty_rows(ours, theirs, predicted)
+    is_row_for_row = len(gold) == len(predicted)
+    if not is_row_for_row and all(any(e.has_input for e in side) for side in (gold, predicted)):
+        # `predict` writes a record for a blank row, which is no example of the gold file.
+        gold, predicted = ([e for e in side if e.has_input] for side in (gold, predicted))
     if len(gold) != len(predicted):
         raise InputError(
             f"{ours.name} has {len(gold):,} examples and {file} has {len(predicted):,}. "
             "Give one prediction for each, in the same order."
         )
-    if isinstance(ours, Table) and isinstance(theirs, Table):
+    if is_row_for_row and isinstance(ours, Table) and isinstance(theirs, Table):
         _check_ids(ours, theirs, [*settings.text_column, settings.pair_column])
     gold, predicted = _checked(ours, theirs, gold, predicted, settings)
     for truth, guess in zip(gold, predicted, strict=True):

@@ -30,7 +30,20 @@ FREE_TASKS = {
 }
 """With the names under which their predictions come, besides `predicted` and its like."""
 _REFERENCES = {"reference", "references"}
-_BESIDE = {"score", "scores", "start", "end", "top", "line", "group", "unit", "gold", "trained_on"}
+_BESIDE = {
+    "score",
+    "scores",
+    "start",
+    "end",
+    "top",
+    "line",
+    "group",
+    "unit",
+    "gold",
+    "trained_on",
+    "input_truncated",
+    "output_truncated",
+}
 """Columns that come with a prediction, and are none."""
 _LINE = "line"
 _INPUTS = names.TEXT | names.SOURCE

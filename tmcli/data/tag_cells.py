@@ -30,17 +30,19 @@ def tags_cell(words: Iterable[str], tags: Iterable[str]) -> str:
 
 def has_tag_cells(table: Table, column: str | None) -> bool:
     """Return whether `predict` wrote this column of a spreadsheet."""
-    return not table.is_json and (column or "").startswith((ENTITIES_COLUMN, TAGS_COLUMN))
+    return not table.is_json and names.plain(column or "").startswith(
+        (ENTITIES_COLUMN, TAGS_COLUMN)
+    )
 
 
 def read_tag_cells(table: Table, column: str, gold: Sequence[Example]) -> Iterator[Example]:
     """Yield each row's answer. Offsets count in the row's own text, or else in the gold one."""
     own_text = next(iter(named(table.columns, names.TEXT)), None)
     gold_texts = (e.raw if isinstance(e.raw, str) else e.text for e in gold)
-    for line, cells in table.every_row():
+    for line, cells in table.rows():
         place, text = table.places.of(line), next(gold_texts, "")
         cell = unguarded(text_of(cells.get(column), place))
-        if column.startswith(TAGS_COLUMN):
+        if names.plain(column).startswith(TAGS_COLUMN):
             parts = [part.rpartition("/") for part in cell.split()]
             yield TaggedSentence(tuple(p[0] for p in parts), tuple(p[2] for p in parts), line)
             continue
