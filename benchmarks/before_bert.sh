@@ -16,6 +16,7 @@ TOML
 
 language_models() {
     run ngram pretrain "$D/ag_news" --arch ngram --vocab-size 10000
+    run ngram-public pretrain "$D/ag_news" --arch ngram --vocab "$R/ngram" --public-corpus
     for arch in feedforward awd-lstm; do
         network $arch pretrain "$D/ag_news" --arch $arch --vocab "$R/ngram" --epochs 3
     done

@@ -1,5 +1,6 @@
 """Split raw text into words the way CoNLL-2003 is split, keeping each word's place."""
 
+import re
 import unicodedata
 from collections.abc import Callable
 from functools import lru_cache
@@ -44,6 +45,8 @@ _LETTER_OR_SPACED_RUN = regex.compile(rf"[{_UNSPACED}]|[^{_UNSPACED}]+")
 _MARKS_LOST_IN_CAPITALS = regex.compile(
     r"(?<=[ij]\p{Mn}?)\u0307+|(?<=\p{Greek})\p{Mn}+", regex.VERSION1
 )
+# Few texts have any such mark, and this search is far quicker than that one.
+_DOT_OR_GREEK = re.compile(r"[\u0307\u0370-\u03ff]")
 
 
 def fold_case(text: str) -> str:
@@ -59,7 +62,9 @@ def fold_case(text: str) -> str:
         .casefold()
         .replace("\N{LATIN SMALL LETTER DOTLESS I}", "i")
     )
-    return unicodedata.normalize("NFC", _MARKS_LOST_IN_CAPITALS.sub("", folded))
+    if _DOT_OR_GREEK.search(folded):
+        folded = _MARKS_LOST_IN_CAPITALS.sub("", folded)
+    return unicodedata.normalize("NFC", folded)
 
 
 CaseFolding = Callable[[str], str]

@@ -10,6 +10,7 @@ from tokenizers.trainers import WordPieceTrainer
 from transformers import BertTokenizer, PreTrainedTokenizerFast
 
 from tmcli.data.private_terms import TermSpread, source_of
+from tmcli.data.words import fold_case
 from tmcli.errors import InputError
 from tmcli.progress import log
 from tmcli.settings.pretraining import PIECES
@@ -57,7 +58,7 @@ def train_wordpiece(
     learner.train_from_iterator(documents(), trainer)
     ids = learner.get_vocab(with_added_tokens=False)
     merged = sorted(ids, key=ids.__getitem__)[len(first) :]
-    tokens = first + (merged if public else _shared_tokens(merged, backend, documents()))
+    tokens = first + (merged if public else _shared_tokens(merged, documents()))
     if len(tokens) < alphabet.size:
         log.info(f"The corpus gives only {len(tokens):,} of the {alphabet.size:,} pieces allowed.")
     vocabulary = {token: number for number, token in enumerate(tokens)}
@@ -127,10 +128,14 @@ def _alphabet(backend: Tokenizer, documents: Iterable[str], size: int | None) ->
 
 def _character_counts(backend: Tokenizer, documents: Iterable[str]) -> Counter[str]:
     """Count the characters as the tokenizer will see them."""
-    counts = Counter[str]()
+    raw = Counter[str]()
     for text in documents:
-        counts.update(backend.normalizer.normalize_str(text))
-    return Counter({one: count for one, count in counts.items() if not one.isspace()})
+        raw.update(text)
+    counts = Counter[str]()
+    for character, count in raw.items():
+        for normalised in "".join(backend.normalizer.normalize_str(character).split()):
+            counts[normalised] += count
+    return counts
 
 
 def _joins(backend: Tokenizer, character: str) -> bool:
@@ -139,15 +144,15 @@ def _joins(backend: Tokenizer, character: str) -> bool:
     return len(backend.pre_tokenizer.pre_tokenize_str(twice)) == 1
 
 
-def _shared_tokens(tokens: list[str], backend: Tokenizer, documents: Iterable[str]) -> list[str]:
+def _shared_tokens(tokens: list[str], documents: Iterable[str]) -> list[str]:
     """Return the tokens whose spelling occurs in two different documents."""
-    spellings = {token: token.removeprefix(_INSIDE_WORD) for token in tokens}
+    spellings = {token: fold_case(token.removeprefix(_INSIDE_WORD)) for token in tokens}
     spread, doubtful = TermSpread[str](), set(spellings.values())
     for text in documents:
         if not doubtful:
             break
-        normalised = backend.normalizer.normalize_str(text)
-        found = [spelling for spelling in doubtful if spelling in normalised]
-        spread.add(source_of(text), found)
-        doubtful.difference_update(spread.shared.intersection(found))
+        folded = fold_case(text)
+        if found := [spelling for spelling in doubtful if spelling in folded]:
+            spread.add(source_of(text), found)
+            doubtful.difference_update(spread.shared.intersection(found))
     return [token for token in tokens if spellings[token] in spread.shared]
