@@ -122,7 +122,7 @@ def test_score_counts_words_where_tags_have_no_prefix(cli, write):
 
 
 def test_an_entity_tagger_is_never_scored_on_word_tags(cli, trained, write):
-    path = write("a.conll", "Ann PER\nleft O\n")
+    path = write("a.conll", "Ann NNP\nleft VBD\n")
     assert "--label-map" in cli("evaluate", trained("crf", "ner"), path, status=2).err
 
 

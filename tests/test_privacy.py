@@ -252,5 +252,6 @@ def test_control_characters_are_made_visible_in_the_card(cli, write, tmp_path):
     cli("baseline", write("a\x1b[31m.csv", table(rows)), "-o", tmp_path / "run")
     card = (tmp_path / "run/README.md").read_text(encoding="utf-8")
     assert not {"\x1b", "\u202e"} & set(card)
-    assert "billing\\u001b" in card
-    assert "a\\u001b" in card
+    # Markdown doubles the backslash.
+    assert r"billing\\u001b" in card
+    assert r"From a\\u001b" in card

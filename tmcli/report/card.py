@@ -9,7 +9,7 @@ from typing import Any
 from tmcli.errors import listed
 from tmcli.report.metrics import main_figures
 from tmcli.report.runs import findings_tables, run_summary
-from tmcli.report.table import Table, visible
+from tmcli.report.table import Table
 from tmcli.runs.record import EXPORTED, Run
 from tmcli.settings.fields import flag
 
@@ -68,7 +68,7 @@ def card(run: Run, files: list[str]) -> str:
         *findings_tables([finding.summary for finding in run.findings]),
         Table("Settings", ["Option", "Value"], chosen, 2),
     ]
-    text = "\n".join(
+    return "\n".join(
         [
             _front_matter(run, pipeline, is_stock),
             Table(f"{run.method} on {run.data}", [], [], notes=about).markdown()[1:],
@@ -76,7 +76,6 @@ def card(run: Run, files: list[str]) -> str:
             *(table.markdown() for table in tables if table),
         ]
     )
-    return visible(text)
 
 
 def _public(value: Any) -> Any:

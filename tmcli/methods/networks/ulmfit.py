@@ -109,7 +109,7 @@ class Ulmfit(NetworkMethod):
                 network.body = _stored(folder, len(run.labels)).body
             else:
                 load_weights(network.body, folder / WEIGHTS_FILE)
-        network.learn_words([example.input for example in job.train])
+        network.learn_words([example.text for example in job.train])
         levels = _levels(network)
         if (settings.freeze_layers or 0) >= len(levels) - 1:
             raise InputError(
