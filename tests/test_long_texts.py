@@ -105,7 +105,7 @@ def test_a_text_is_cut_only_on_request_and_its_record_says_so(cli, train, write,
     outcome = cli("predict", folder, texts)
     assert len({record["label"] for record in outcome.records[:2]}) == labels
     assert [record.get("input_truncated") for record in outcome.records] == [True, True, None]
-    assert outcome.err.count("2 of 3 texts") == 1
+    assert outcome.err.count("2 of 3 texts (66.7%) are longer") == 1
 
 
 @pytest.mark.parametrize("pooling", ["log-sum-exp", "mean"])

@@ -10,7 +10,7 @@ import torch
 import transformers
 
 import tmcli
-from tmcli.data.splits import input_key
+from tmcli.data.leaks.copies import input_copy_key
 from tmcli.data.unlabeled import read_unlabeled
 from tmcli.methods.pseudo_labels import UNSURE, pseudo_labels
 from tmcli.settings.groups import DocumentSettings
@@ -60,7 +60,7 @@ def test_neither_the_files_labels_nor_test_texts_change_the_model(
 def test_a_held_out_line_inside_a_document_is_left_out(write):
     path = write("a.txt", "One line.\nThe  TEST line.\n\nOther text.\nMore.\n\nThe test line.\n")
     settings = DocumentSettings(task="classification", documents="block")
-    texts = read_unlabeled([str(path)], settings, {input_key("The test line.")}, 10)
+    texts = read_unlabeled([str(path)], settings, {input_copy_key("The test line.")}, 10)
     assert texts == ["One line.", "Other text.\nMore."]
 
 

@@ -101,7 +101,7 @@ def test_lora_is_merged_as_a_change_of_low_rank(tuned, tiny_model, model_type):
 @pytest.mark.parametrize("data", ["news", "ner"])
 @pytest.mark.parametrize("head", ["mlp", "bilstm"])
 def test_a_deep_head_learns_and_leaves_the_encoder_alone(cli, tuned, bert, head, data):
-    options = ["--freeze", "--head", head, "--layers", "0,-1", "--steps", 60, "--lr", 5e-3]
+    options = ["--freeze", "--head", head, "--layers", "0,-1", "--steps", 80, "--lr", 5e-3]
     folder, run = tuned(*options, data=f"sample:{data}")
     assert not any(changes(bert, folder / "encoder").values())
     assert run["settings"]["layers"] == "0,2"
@@ -141,7 +141,7 @@ def test_head_rows_are_kept_by_name(tuned, trained, write):
 def test_a_run_that_saw_the_test_texts_is_no_start(cli, tuned, bert, tmp_path):
     folder, _ = tuned("--steps", 1, "--refit")
     command = ["finetune", "sample:news", "--model", folder, "-o", tmp_path / "next"]
-    assert "48 of the 48 test texts" in cli(*command, status=2).err
+    assert "48 of the 48 test rows" in cli(*command, status=2).err
 
 
 def test_a_further_task_of_another_kind_is_learnt(tuned, write, samples):
@@ -159,7 +159,7 @@ def test_a_further_task_of_another_kind_is_learnt(tuned, write, samples):
 
 def test_a_further_task_never_trains_on_the_main_test_texts(tuned, samples):
     _, run = tuned("--also", "sample:news", "--steps", 1, "--test", samples / "news/dev.csv")
-    assert run["splits"]["also 1"]["size"] == 160
+    assert run["splits"]["also 1"]["size"] == run["splits"]["train"]["size"] == 144
     command = ["--also", samples / "news/test.csv", "--steps", 1]
     with pytest.raises(AssertionError, match="under two labels"):
         tuned(*command, name="other")
