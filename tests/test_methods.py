@@ -96,14 +96,18 @@ def test_odd_inputs_each_get_a_record(trained, method, data):
         (text,) if isinstance(text, str) else text for text in texts
     ]
     assert model.predict([]) == []
+    # A blank text has a record, but no answer.
     if data == "ner":
-        assert [len(record["tags"]) for record in records] == [0, 0, 1, 1, 3, 700]
+        assert [record["tags"] for record in records[:2]] == [None, None]
+        assert [len(record["tags"]) for record in records[2:]] == [1, 1, 3, 700]
     elif task.gives_probabilities:
-        tops = [record["top"] for record in model.predict(texts, top_k=9)]
-        assert [sum(item["score"] for item in top) for top in tops] == pytest.approx(
-            [1] * len(texts)
-        )
-        assert [top[0]["label"] for top in tops] == [record["label"] for record in records]
+        ranked = model.predict(texts, top_k=9)
+        for record, with_top in zip(records, ranked, strict=True):
+            if all(record[key].strip() for key in task.input_keys):
+                assert sum(item["score"] for item in with_top["top"]) == pytest.approx(1)
+                assert with_top["top"][0]["label"] == record["label"]
+            else:
+                assert (record["label"], with_top["top"]) == (None, None)
 
 
 @every_method

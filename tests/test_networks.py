@@ -25,7 +25,7 @@ def test_a_hidden_layer_learns_the_xor_that_a_linear_model_cannot(cli, write, tm
     data = write("xor.csv", "text,label\n" + rows * 8)
 
     def accuracy(*options):
-        splits = ["--test", data, "--dev-size", 0, "--overwrite", "--json"]
+        splits = ["--test", data, "--keep-overlap", "--dev-size", 0, "--overwrite", "--json"]
         run = cli("baseline", data, *splits, *options, "-o", tmp_path / "run").json
         return run["metrics"]["test"]["accuracy"]
 
@@ -144,7 +144,12 @@ def test_ulmfits_defaults_are_for_the_lstm_alone(trained):
 def test_which_of_the_lstms_weights_move(cli, lstm, tmp_path, options, parts):
     cli("finetune", "sample:news", "--model", lstm, "--steps", 10, *options.split(), "-o", tmp_path)
     before, after = (load_file(folder / "weights.safetensors") for folder in (lstm, tmp_path))
-    moved = [name for name in before if not torch.equal(before[name], after[f"body.{name}"])]
+    # The rows of words that the language model lacked come after its own.
+    moved = [
+        name
+        for name, old in before.items()
+        if not torch.equal(old, after[f"body.{name}"][: len(old)])
+    ]
     assert {name.rpartition(".")[0] for name in moved} == parts
 
 
