@@ -8,7 +8,8 @@ mkdir -p "$R"
 run() {
     local name=$1
     shift
-    tmcli "$@" -o "$R/$name" --resume
+    # The figures stand beside published ones, so they keep the published splits as they are.
+    tmcli "$@" -o "$R/$name" --resume --keep-overlap
 }
 
 network() {
