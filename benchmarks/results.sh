@@ -66,6 +66,14 @@ wikipedia() {
     done
 }
 
+leaks() {
+    for data in ag_news bbc banking77 conll2003; do
+        method=$([ $data = conll2003 ] && echo crf || echo svm)
+        run "$data-kept" baseline "$D/$data" --method "$method"
+        tmcli baseline "$D/$data" --method "$method" -o "$R/$data-default" --resume
+    done
+}
+
 comparisons() {
     run compare-ag compare "$D/ag_news" --train-sizes 32,128,512,2048 --seeds 3 --eval-size 2000
     run compare-sst2 compare "$D/sst2" --folds 3 --train-sizes 128,1024 --eval-size 1000
@@ -78,5 +86,5 @@ scorer() {
     tmcli evaluate dslim/bert-base-NER "$D/conll2003" --decode argmax
 }
 
-(($#)) || set -- ag_news ag_recipe conll_baselines conll_networks conll_recipe own_bert_recipe few_labels wikipedia comparisons scorer
+(($#)) || set -- ag_news ag_recipe conll_baselines conll_networks conll_recipe own_bert_recipe few_labels wikipedia leaks comparisons scorer
 for part; do "$part"; done

@@ -22,7 +22,7 @@ NETWORK = f"{FEW} --dimension 8 --hidden 4 --steps 30 --lr 0.05"
 TUNED = f"{FEW} --model bert --steps 30 --lr 0.01"
 CORPUS = "sample:corpus --vocab-size 64"
 COMMANDS = {
-    "vocab": "vocab sample:corpus sample:news --vocab-size 300",
+    "vocab": "vocab sample:corpus sample:news german.txt --documents line --vocab-size 300",
     "vectors": "vectors train sample:news --min-count 4 --dimension 4 --threads 1",
     "bert": "pretrain sample:corpus --model random-bert --steps 5",
     **{arch: f"pretrain {CORPUS} --arch {arch} --steps 5" for arch in ("awd-lstm", "feedforward")},
@@ -32,6 +32,7 @@ COMMANDS = {
     "svm-reviews": "baseline sample:reviews",
     "logreg-vectors": f"baseline sample:news {FEW} --method logreg --vectors vectors",
     "crf": f"baseline sample:ner {FEW} --method crf",
+    "crf-spans": "baseline spans.jsonl --method crf",
     "overlap": "baseline sample:questions",
     "copy": f"baseline sample:translation {FEW}",
     **{m: f"baseline sample:news {NETWORK} --method {m}" for m in ("ffn", "cnn", "bilstm")},
@@ -52,6 +53,8 @@ COMMANDS = {
     "compare": "compare sample:news --methods majority,nb --train-sizes 8,16 --eval-size 8",
 }
 TEXTS = ["The striker scored twice in Oslo.", "A cat sits in the park.", "It was cheap, but late."]
+# These pin the windows of a long text, and the reading of capitals and of decomposed Unicode.
+TEXTS += [" ".join(TEXTS * 8), "THE CAFE\u0301 IN İZMİR, an Oslo-based firm?"]
 INPUTS = {
     "pairs": [["A nurse sold a boat.", text] for text in ("A nurse auctioned a boat.", TEXTS[0])],
     "questions": [["Who was its founder?", "It opened in 1950. Its founder was Ida Quist."]],
@@ -94,6 +97,19 @@ def random_models():
         tokenizer.save_pretrained(f"random-{name}")
 
 
+def write_spans():
+    """Entities that end inside words, for which a tagger stores its own way to split them."""
+    rows = [
+        {
+            "text": f"The {thing} is {city}-based.",
+            "label": [[8 + len(thing), 8 + len(thing + city), "LOC"]],
+        }
+        for thing in ("firm", "team", "bank", "paper", "school", "charity")
+        for city in ("Oslo", "Lima", "Cairo", "Paris", "Quito")
+    ]
+    Path("spans.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+
+
 def coarsen(folder):
     """The smallest LSTM has 2 MB. With few different weights, it packs into a tenth of that."""
     for path in folder.glob("weights.safetensors"):
@@ -103,6 +119,7 @@ def coarsen(folder):
                 {k: (v * 12).round() / 12 + 0.0 if v.size > 5000 else v for k, v in tables.items()},
                 path,
             )
+            tmcli.accept(folder)
 
 
 def answers(folder):
@@ -120,6 +137,9 @@ def main():
     STORE.mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory() as scratch:
         os.chdir(scratch)
+        write_spans()
+        # The random T5 shares this vocabulary, and has to write German.
+        Path("german.txt").write_text("Käse für größere Öfen.\nÜber Äpfel.\n", encoding="utf-8")
         for name, command in COMMANDS.items():
             archive, folder = STORE / f"{name}.zip", Path(name)
             if archive.exists():
