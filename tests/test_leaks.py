@@ -7,7 +7,14 @@ import unicodedata
 import numpy as np
 import pytest
 
-from tmcli.data.examples import LabelledPair, LabelledText, Pair, TaggedSentence
+from tmcli.data.examples import (
+    LabelledPair,
+    LabelledText,
+    MultiLabelledText,
+    Pair,
+    Rewriting,
+    TaggedSentence,
+)
 from tmcli.data.leaks.copies import find_copies
 from tmcli.data.loading import load_dataset
 from tmcli.settings.groups import SplitSettings
@@ -60,8 +67,6 @@ THAI = "".join(random.Random(0).choices("กขคงจฉชซญดตถท
         ("Where is my card", "where  is my card?!"),
         ("đôi giày dở ẹc", unicodedata.normalize("NFD", "đôi giày dở ẹc")),
         ("kırmızı ışık", "KIRMIZI IŞIK"),  # noqa: RUF001
-        ("Your code is 481516", "Your code is 234200"),
-        ("see what I found http://a.example/1", "@ann see what I found http://a.example/2"),
         (f"{LONG} ref 17", f"Another title: {LONG}"),
         (CHINESE, f"{CHINESE[:30]}的{CHINESE[31:]}"),
         (THAI, f"{THAI[:70]}ฮฮ{THAI[75:]}"),
@@ -91,9 +96,29 @@ def test_short_texts_that_differ_in_a_word_that_matters_are_not(first, second):
     assert not are_copies(first, second)
 
 
-def test_short_texts_whose_differences_never_change_the_label_are_copies():
-    text = sentence(random.Random(2), 11)
-    assert are_copies(f"{text} thanks", f"{text} regards", labels="aa")
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        (f"{POLITE} call me back thanks", f"{POLITE} call me back regards"),
+        ("printer is broken", "RE: Fwd: printer is broken"),
+        ("Order #1234: it never came", "Order #4321: it never came"),
+        ("it never came (ref B12-X345)", "it never came (ref C98-Y765)"),
+        ("Your code is 481516", "Your code is 234200"),
+        ("see what I found http://a.example/1", "RT @ann: see what I found http://a.example/2"),
+    ],
+)
+def test_short_texts_are_copies_only_if_their_differences_never_change_the_label(first, second):
+    assert are_copies(first, second, labels="aa")
+    assert not are_copies(first, second, labels="ab")
+
+
+@pytest.mark.parametrize("kind", [MultiLabelledText, Rewriting])
+def test_many_near_duplicates_with_a_target_of_their_own_are_no_boilerplate(kind):
+    chance, examples = random.Random(0), []
+    for text, _ in coin(20, 0, 30):
+        target = tuple(sorted(chance.sample("abcdef", 3))) if kind is MultiLabelledText else (text,)
+        examples += [kind(f"{text} {word(chance)}", target) for _ in range(25)]
+    assert len(set(find_copies(examples).near)) == 20
 
 
 def test_a_pair_is_a_copy_only_if_both_its_texts_are():
@@ -153,7 +178,7 @@ def test_a_given_test_set_stays_whole_and_its_copies_leave_train(cli, write, tmp
     outcome = cli("baseline", tmp_path / "d", "-o", tmp_path / "r", "--json")
     run = outcome.json
     assert [run["splits"][name]["size"] for name in ("train", "dev", "test")] == [180, 20, 100]
-    assert findings(run)["test_in_train"].startswith("100 of 300 train rows copy")
+    assert findings(run)["test_in_train"].startswith("100 of 300 train rows duplicate")
     assert findings(run)["test_in_train"] in " ".join(outcome.err.split())
     assert run["metrics"]["test"]["accuracy"] < 0.65
 
@@ -163,6 +188,10 @@ def test_a_given_test_set_stays_whole_and_its_copies_leave_train(cli, write, tmp
     assert "flatters" in findings(kept)["test_in_train"]
     again = cli("evaluate", tmp_path / "kept", tmp_path / "d", "--json").json
     assert (again["n"], again["accuracy"], again["overlap_kept"]) == (100, 1, True)
+    moved = write("moved.csv", table([*coin(10, 1), *test]))
+    assert cli("evaluate", tmp_path / "kept", moved, "--json").json["n"] == 10
+    refitted = cli("baseline", tmp_path / "d", "--refit", "-o", tmp_path / "all", "--json").json
+    assert refitted["refit"]["examples"] == 400
 
 
 def test_with_nothing_left_to_train_on_it_stops(cli, write, tmp_path):
@@ -173,7 +202,17 @@ def test_with_nothing_left_to_train_on_it_stops(cli, write, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "name", ["customer_id", "Author", "threadId", "User Name", "Kundennummer", "product_id"]
+    "name",
+    [
+        "customer_id",
+        "Author",
+        "threadId",
+        "User Name",
+        "Kundennummer",
+        "account_num",
+        "from",
+        "product_id",
+    ],
 )
 def test_a_recurring_id_groups_the_rows_unasked(write, name):
     path = write("a.csv", table(customers(50, 0), ("text", "label", name)))
@@ -181,6 +220,16 @@ def test_a_recurring_id_groups_the_rows_unasked(write, name):
     sides = [{e.text.split()[-1] for e in split.examples} for split in dataset.splits.values()]
     assert [len(side) for side in sides] == [35, 5, 10]
     assert name in dataset.findings["groups"]
+    assert not load_dataset(str(path), SplitSettings(guess_groups=False)).group_columns
+
+
+def test_a_column_that_training_left_unused_never_stands_in(cli, write, tmp_path):
+    rows = [(text, label, text[::-1]) for text, label in coin(40, 0)]
+    cli("baseline", write("a.csv", table(rows, ("text", "label", "subject"))), "-o", tmp_path / "r")
+    new = write(
+        "new.csv", table([(text, at) for at, (text, _) in enumerate(coin(9, 1))], ("subject", "id"))
+    )
+    assert "--text-column" in cli("predict", tmp_path / "r", new, status=2).err
 
 
 @pytest.mark.parametrize(
@@ -192,7 +241,8 @@ def test_a_recurring_id_groups_the_rows_unasked(write, name):
         ("date", lambda row: f"2024-01-{row % 28 + 1:02}"),
         ("session", lambda row: f"2024-01-{row % 28 + 1:02}"),
         ("author_id", lambda row: row % 15),
-        ("agent_id", lambda row: row % 4),
+        ("user", lambda row: row % 4),
+        ("agent_id", lambda row: random.Random(row).randrange(12)),
         ("id", lambda row: row),
         ("user", lambda row: "anonymous" if row % 2 else f"user{row}"),
     ],
@@ -245,6 +295,15 @@ def test_evaluate_scores_only_unseen_rows(cli, write, tmp_path):
     )
     edited = write("b.csv", table([(f"Fwd: {text}", label) for text, label in rows]))
     assert cli("evaluate", run, edited, "--json").json["n"] == 60
+    chance = random.Random(0)
+    rewritten = [
+        (
+            " ".join(word(chance) if at in (7, 16) else old for at, old in enumerate(text.split())),
+            label,
+        )
+        for text, label in rows
+    ]
+    assert 60 <= cli("evaluate", run, write("c.csv", table(rewritten)), "--json").json["n"] <= 62
     assert cli("evaluate", run, data, "--keep-overlap", "--json").json["n"] == 200
     same_cut = cli("evaluate", run, data, "--split", "test", "--json").json
     assert same_cut == stored["test"] | {"split": "test"}
@@ -254,6 +313,15 @@ def test_evaluate_scores_only_unseen_rows(cli, write, tmp_path):
 
     cli("baseline", data, "--refit", "-o", tmp_path / "all")
     assert "none is left" in cli("evaluate", tmp_path / "all", data, status=2).err
+
+
+def test_evaluate_finds_its_own_cut_after_a_blank_row_is_deleted(cli, write, tmp_path):
+    rows = coin(200, 0)
+    data = write("a.csv", table([*rows[:50], ("no label", ""), *rows[50:]]))
+    stored = cli("baseline", data, "-o", tmp_path / "r", "--json").json["metrics"]["test"]
+    write("a.csv", table(rows))
+    again = cli("evaluate", tmp_path / "r", data, "--split", "test", "--json").json
+    assert again == stored | {"split": "test"}
 
 
 def test_evaluate_scores_known_groups_apart(cli, write, tmp_path):
@@ -343,7 +411,7 @@ def test_findings_and_missed_labels_are_in_every_report(cli, write, tmp_path):
         assert ending == "csv" or "\x1b" not in pages[-1]
     for page in pages:
         plain = " ".join(page.replace("_", " ").casefold().split())
-        assert "7 of 300 train rows copy" in plain
+        assert "7 of 300 train rows duplicate" in plain
         assert "macro f1" in plain
         assert "never predict" in plain
 

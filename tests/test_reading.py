@@ -27,7 +27,7 @@ CLEAN = 'text,label\nA fine film,pos\nnull,NA\n"He said ""no"", twice",pos\nDull
     [
         ("a.csv", CLEAN),
         ("a.csv", "\ufeff" + CLEAN.replace("\n", "\r\n")),
-        ("a.csv.gz", gzip.compress(CLEAN.encode())),
+        ("a.csv.gz", gzip.compress(CLEAN.encode(), mtime=0)),
         ("a.csv", table(ROWS, delimiter=";")),
         ("a.csv", "Reviews, 2024\n\n".replace(",", "") + CLEAN + ",\n\n"),
         ("a.csv", table(ROWS, header=(" Review ", "CATEGORY"))),

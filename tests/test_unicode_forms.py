@@ -230,7 +230,7 @@ def test_a_moved_span_covers_the_same_text(text, data):
 @PROPERTY
 @given(st.text(LETTERS, max_size=12), st.sampled_from(["words", "syllables", "code-points"]))
 def test_any_text_has_the_same_words_in_both_forms(text, rule):
-    task = TASKS["tagging"].reading(rule)
+    task = TASKS["tagging"].with_preprocessing(rule)
     words = task.prepare(in_form("NFC", text))
     for spelt in (text, in_form("NFD", text)):
         assert task.prepare(spelt) == words

@@ -47,3 +47,18 @@ def test_a_hidden_mark_changes_no_explanation(run):
 
     bare, marked = weights("any thai place open late"), weights("any thai place, open late?")
     assert {word: marked[word] for word in bare} == pytest.approx(bare, abs=1e-4)
+
+
+def test_an_unseen_closing_mark_stands_for_the_full_stop(cli, write, tmp_path):
+    names = ["Oslo", "Lima", "Cairo", "Quito", "Paris"]
+    sentences = [
+        "\n".join([*(f"{word} O" for word in start.split()), f"{name} B-LOC", ". O"])
+        for start in STARTS
+        for name in names
+    ]
+    # With no full stop, only a word that is no name ends a sentence.
+    sentences += [f"{start.split()[0]} O\n{word} O" for start in STARTS for word in ("Up", "Now")]
+    data = write("train.conll", "\n\n".join(sentences))
+    cli("baseline", data, "--method", "crf", "-o", tmp_path / "r")
+    records = tmcli.load(tmp_path / "r").predict(["any Riga.", "any Riga?", "any Riga"])
+    assert [len(record["entities"]) for record in records] == [1, 1, 0]

@@ -97,7 +97,7 @@ def test_what_is_written_is_read_by_gensim_and_by_us(cli, word_vectors, referenc
         ("fasttext.vec", "5 3\n" + ROWS.replace("\n", " \n")),
         ("windows.txt", "\ufeff" + ROWS.replace("\n", "\r\n")),
         ("spaced.txt", ROWS + ". . . 0 -1 0\nno\u00a0break 0 -1 -1"),
-        ("glove.txt.gz", gzip.compress(ROWS.encode())),
+        ("glove.txt.gz", gzip.compress(ROWS.encode(), mtime=0)),
     ],
 )
 def test_each_text_format_answers_the_analogy(cli, write, name, content):

@@ -28,13 +28,13 @@ from readers import read
 )
 def test_each_rule_gives_its_words(rule, words):
     text = "ที่น่าน Oslo-based 5mg 울산에 東京"
-    assert TASKS["tagging"].reading(rule).prepare(text) == tuple(words.split())
+    assert TASKS["tagging"].with_preprocessing(rule).prepare(text) == tuple(words.split())
 
 
 @pytest.mark.parametrize("seed", range(10))
 def test_each_rule_only_splits_the_words_of_the_one_before(seed):
     text = "".join(random.Random(seed).choices("ab É-'./@12ที่한東ສະ ", k=200))
-    edges = [set(TASKS["tagging"].reading(rule).located(text)[1]) for rule in RULES]
+    edges = [set(TASKS["tagging"].with_preprocessing(rule).located(text)[1]) for rule in RULES]
     assert edges[0] == set(word_offsets(text))
     starts = [{start for start, _ in words} for words in edges]
     assert starts == sorted(starts, key=len)

@@ -14,9 +14,9 @@ from tmcli.data.examples import Example, TaggedSentence
 from tmcli.data.formats import Source, open_file
 from tmcli.data.free_answers import FREE_TASKS
 from tmcli.data.label_forms import with_one_spelling
+from tmcli.data.leaks.keys import input_key
 from tmcli.data.places import Places
 from tmcli.data.reading import check_one_kind_of_tag
-from tmcli.data.splits import input_key
 from tmcli.data.tables import Table
 from tmcli.data.unicode_forms import composed
 from tmcli.errors import InputError

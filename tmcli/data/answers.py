@@ -18,12 +18,12 @@ from tmcli.data.free_answers import free_task, read_beside, read_free, read_lone
 from tmcli.data.guards import unguarded
 from tmcli.data.label_forms import with_one_spelling
 from tmcli.data.layouts import task_by_names
+from tmcli.data.leaks.keys import text_key
 from tmcli.data.plausible import check_labels
 from tmcli.data.reading import check_one_kind_of_tag, conll_blocks, read_examples
 from tmcli.data.records import table_examples
 from tmcli.data.schemes import is_tag
 from tmcli.data.sources import local_path, open_splits
-from tmcli.data.splits import text_key
 from tmcli.data.tables import Table
 from tmcli.data.tag_cells import has_tag_cells, read_tag_cells
 from tmcli.data.unicode_forms import composed

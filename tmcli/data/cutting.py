@@ -26,6 +26,7 @@ def with_cuts(dataset: Dataset, settings: SplitSettings) -> Dataset:
             f"{dataset.name} has only {listed(dataset.splits)}. Add a train file, or give the "
             "file to train on."
         )
+    dataset = replace(dataset, all_labelled=pooled(dataset))
     if settings.fold:
         dataset = replace(dataset, splits=_in_fold(dataset, settings))
     dataset = without_leaks(dataset, settings)
@@ -51,7 +52,7 @@ def _with_cut(dataset: Dataset, name: str, size: int, settings: SplitSettings) -
     if len(held) < size / 2:
         dataset = dataset.with_finding(
             f"small_{name}",
-            f"Only {len(held):,} rows could be held out as {name}, not {size:,}: copies and groups "
+            f"{name.title()} has {len(held):,} rows in place of {size:,}, since copies and groups "
             f"stay together, and each common class stays in train. Give --{name} FILE.",
         )
     elif largest > max(2 * size, len(source) / 4) and "large_unit" not in dataset.findings:
@@ -73,6 +74,8 @@ def _units(examples: Sequence[Example], settings: SplitSettings) -> np.ndarray:
 
 def pooled(dataset: Dataset) -> Split:
     """Every labelled example. A file numbers its own documents, so those are told apart."""
+    if dataset.all_labelled:
+        return dataset.all_labelled
     examples = [
         example
         if example.group is None

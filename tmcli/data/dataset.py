@@ -55,6 +55,8 @@ class Dataset:
     source_fingerprint: str | None = None
     """Of the train split as it was read, before any cut."""
     selection_split: str | None = "dev"
+    all_labelled: Split | None = None
+    """Once the data is cut: every labelled example, with those that were left out as leaks."""
     group_columns: tuple[str, ...] = ()
     """The columns that gave the examples their ids, whether named or found."""
     boilerplate_texts: int = 0

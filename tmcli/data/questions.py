@@ -8,8 +8,8 @@ from typing import Any
 from tmcli.data import names
 from tmcli.data.cells import label_of, list_of, text_of
 from tmcli.data.examples import Answer
+from tmcli.data.leaks.keys import input_key
 from tmcli.data.packed import unpacked
-from tmcli.data.splits import input_key
 from tmcli.data.unicode_forms import composed, moved_spans
 from tmcli.errors import InputError, listed
 

@@ -86,16 +86,6 @@ def _stratum(examples: Sequence[Example], unit: list[int]) -> str:
     return Counter(examples[index].stratum for index in unit).most_common(1)[0][0]
 
 
-def text_key(text: str) -> str:
-    """Texts that differ only in case and spacing count as equal."""
-    return " ".join(text.casefold().split())
-
-
-def input_key(item: str | Sequence[str]) -> str:
-    """The same for a text and for its words, in any case."""
-    return "".join("".join(item).casefold().split())
-
-
 def _interleaved(strata: Sequence[str], random: Random, cover: bool = False) -> list[int]:
     """Return a random order in which every prefix holds each stratum in proportion.
 

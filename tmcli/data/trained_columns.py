@@ -40,11 +40,14 @@ class TrainedColumns:
     text: tuple[str, ...] = ()
     pair: str | None = None
     label: str | None = None
+    unused: tuple[str, ...] = ()
+    """Those that the run's file had besides. None of them is a trained column renamed."""
 
     @classmethod
     def of(cls, run_settings: Mapping[str, Any]) -> Self:
         text = tuple(run_settings.get("text_column") or ())
-        return cls(text, run_settings.get("pair_column"), run_settings.get("label_column"))
+        unused = tuple(run_settings.get("unused_columns") or ())
+        return cls(text, run_settings.get("pair_column"), run_settings.get("label_column"), unused)
 
     @property
     def inputs(self) -> tuple[str, ...]:
@@ -89,6 +92,8 @@ class TrainedColumns:
         return all(map(str.isdecimal, self.inputs))
 
     def _can_stand_in(self, table: Table, chosen: Columns, candidates: list[str]) -> bool:
+        if table.has_header and named(chosen.text, {*map(names.plain, self.unused)}):
+            return False
         kept = [name for name in self.text if _has_column(table, name)]
         # A part of a joined text is not that text, and the two of a pair must not change places.
         if kept and [*map(names.plain, self.text)] != [*map(names.plain, chosen.text)]:

@@ -108,7 +108,7 @@ def _network(name: str, tasks: tuple[str, ...]) -> Entry:
 
 
 # A change in how a task reads or scores its inputs is a new recipe for all its methods.
-_TASK_RECIPES = {"tagging": 2, "questions": 2}
+_TASK_REVISIONS = {"tagging": 1, "questions": 1}
 
 # From the cheapest to the dearest, which is the order in which `compare` trains them.
 METHODS = {
@@ -172,7 +172,7 @@ def check_task(name: str, task: str) -> None:
 
 def recipe_of(method: str, task: str) -> int:
     """Return the revision of today's recipe for a method on a task."""
-    return max(METHODS[method].recipe, _TASK_RECIPES.get(task, 1))
+    return METHODS[method].recipe + _TASK_REVISIONS.get(task, 0)
 
 
 def has_older_recipe(run: Run) -> bool:

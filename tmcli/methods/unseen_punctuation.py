@@ -10,33 +10,40 @@ from typing import Any
 import numpy as np
 import regex
 
-from tmcli.tasks.base import Task
+from tmcli.tasks.base import Decoding, Task
 
 _OUTSIDE = "O"
 # Emoji count as punctuation. Currency signs do not, since they are often part of an entity.
 _PUNCTUATION = regex.compile(r"[\p{P}\p{So}\p{Sk}\p{Sm}][\p{P}\p{So}\p{Sk}\p{Sm}\p{M}\u200d]*")
 # These join the words of a name or a number, as in "bar & grill" and "10 : 30".
 _JOINER = regex.compile(r"[-\u2010\u2011&'’/:+_]")
+_STOP = regex.compile(r"[\p{Sentence_Terminal}…]+")
 # The logit of O for a hidden mark. Every other tag has 0, so O is all but certain.
 _CERTAIN = 10.0
 
 
-class ShownInputs:
-    """Inputs as a model reads them, and the way back to one answer for each word.
+class PunctuationFilter:
+    """Remove unseen punctuation before tagging, and restore one tag for each word afterwards.
 
-    Only a tagger that has the tag O is spared anything.
+    It changes nothing for a model that is no tagger, or has no tag O.
     """
 
     def __init__(
-        self, inputs: Sequence[Any], task: Task, labels: list[str], is_known: Callable[[str], bool]
+        self, inputs: Sequence[Any], task: Task, decoding: Decoding, is_known: Callable[[str], bool]
     ) -> None:
         """`is_known` says whether training saw a token."""
-        self._given, self._labels = inputs, labels
+        self._given, self._labels = inputs, decoding.labels
         self.inputs = list(inputs)
         self._places: dict[int, list[int]] = {}
-        if task.name != "tagging" or _OUTSIDE not in labels:
+        if task.name != "tagging" or _OUTSIDE not in self._labels:
             return
+        if not decoding.hides_unseen_punctuation:
+            return
+        knows_full_stop = is_known(".")
         for number, words in enumerate(inputs):
+            # A tagger that learnt from whole sentences has never seen one end in a name.
+            if knows_full_stop and words and _STOP.fullmatch(words[-1]) and not is_known(words[-1]):
+                words = self.inputs[number] = (*words[:-1], ".")
             places = [
                 at
                 for at, word in enumerate(words)

@@ -64,11 +64,13 @@ def summary(title: str, by_split: dict[str, Metrics], notes: list[str]) -> Table
     if ranges := [f"{split} {_interval(m)}" for split, m in by_split.items() if m.get("interval")]:
         headline = title_of(_headline(next(iter(by_split.values()))))
         notes = [f"{headline}, 95% interval: {', '.join(ranges)}.", *notes]
-    if few := [m["interval_units"] for m in by_split.values() if "interval_units" in m]:
-        notes = [*notes, f"With only {min(few)} different texts or groups, an interval is rough."]
+    few = [f"{name} {m['interval_units']}" for name, m in by_split.items() if "interval_units" in m]
+    if few:
+        notes = [*notes, f"An interval is rough with so few texts or groups: {', '.join(few)}."]
     last_split, last = list(by_split.items())[-1]
     if missed := never_predicted(last):
-        notes = [*notes, f"On {last_split}, the model {missed}."]
+        where = f"On {last_split}, the" if len(by_split) > 1 else "The"
+        notes = [*notes, f"{where} model {missed}."]
     if size := next(iter(by_split.values())).get("vocabulary_size"):
         notes = [*notes, f"It compares only with others on the same {size:,} words."]
     if any(metrics.get("of_earlier_model") for metrics in by_split.values()):
@@ -82,6 +84,8 @@ def never_predicted(metrics: Metrics) -> str | None:
         return None
     parts = (metrics.get("per_class") or metrics["per_type"]).values()
     present = sum(bool(part.get("support") or part.get("entities")) for part in parts)
+    if len(missed) == 1:
+        return f"never predicts the label {listed(missed)}"
     return f"never predicts {len(missed):,} of the {present:,} labels: {listed(missed, 20)}"
 
 
@@ -113,7 +117,7 @@ def details(metrics: Metrics) -> list[Table]:
     tables = [summary("Scores", {metrics.get("split", "all"): metrics}, notes)]
     if apart := metrics.get("seen_groups"):
         note = "These rows are not in the scores above, which hold for new groups."
-        tables.append(summary("Groups that the model trained on", {"apart": apart}, [note]))
+        tables.append(summary("Groups that the model trained on", {"known groups": apart}, [note]))
     if kinds := {key: part for key, part in metrics.items() if key.endswith("answerable")}:
         table = summary("By kind of question", kinds, [])
         tables.append(replace(table, columns=["Kind", *table.columns[1:]]))

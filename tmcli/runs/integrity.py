@@ -21,7 +21,7 @@ def check_model_files(folder: Path, run: Run) -> None:
     if missing:
         causes.append(f"it lacks {listed(missing)}")
     if changed:
-        causes.append(f"the run wrote something else into {listed(changed)}")
+        causes.append(f"changed since the run wrote it: {listed(changed)}")
     if causes:
         raise InputError(
             f"The run in {folder} is damaged ({'; '.join(causes)}). Copy it again, or train it "

@@ -27,6 +27,7 @@ def _from_version_1(record: dict[str, Any]) -> dict[str, Any]:
         "settings": settings,
         "word_splitting": "conll",
         "case_folding": "casefold",
+        "hides_unseen_punctuation": False,
         "unicode_form": None,
         "digests": dict.fromkeys(_files_of_version_1(record)),
     }

@@ -81,6 +81,8 @@ class Run(BaseModel):
     """The rule by which a tagger splits a raw text into words."""
     case_folding: str = "any-language"
     """The rule by which a model over words ignores capitals."""
+    hides_unseen_punctuation: bool = True
+    """Whether a tagger over words skips the punctuation that its training never saw."""
     unicode_form: str | None = "NFC"
     """The form in which the model reads text. None stands for that of its own training texts."""
     started_from: str | None = None

@@ -12,9 +12,8 @@ from safetensors import SafetensorError
 from safetensors import numpy as safetensors
 
 from tmcli.data.examples import Example
-from tmcli.data.leaks.copies import fingerprints, input_copy_key
-from tmcli.data.leaks.keys import digests
-from tmcli.data.splits import text_key
+from tmcli.data.leaks.copies import fingerprints, has_near_duplicate, input_copy_key
+from tmcli.data.leaks.keys import digests, text_key
 from tmcli.runs.record import SEEN_FILE, damaged
 
 MOST_PLAIN = 1_000_000
@@ -26,7 +25,7 @@ _NEAR_DUPLICATES = "near_duplicates"
 _IDS = "ids"
 _BOILERPLATE = "boilerplate"
 _HELD_OUT = "held_out"
-_INHERITED = (_TEXTS, _PLAIN, _COPY_KEYS, _NEAR_DUPLICATES, _IDS)
+_INHERITED = (_TEXTS, _PLAIN, _COPY_KEYS, _IDS)
 
 
 def write_seen(
@@ -36,11 +35,13 @@ def write_seen(
     plain: Iterable[str] = (),
     further: Sequence[Example] = (),
     splits: Mapping[str, Sequence[Example]] | None = None,
+    held_out: Sequence[Example] = (),
 ) -> None:
     """Record what a model trained on, and which rows fell in each of its `splits`.
 
     `further` are the examples of its further tasks, and `plain` its unlabelled texts. It has
-    also seen all that the `earlier` runs, which it learnt from, had seen.
+    also seen all that the `earlier` runs, which it learnt from, had seen. The `held_out` examples
+    are known to have no copy or group in `train`.
     """
     labelled = [*train, *further]
     bands, boilerplate = fingerprints(train)
@@ -48,20 +49,18 @@ def write_seen(
         _TEXTS: digests(text_key(example.text) for example in labelled),
         _PLAIN: digests(map(text_key, islice(plain, MOST_PLAIN))),
         _COPY_KEYS: _copy_digests(example.input for example in labelled),
-        _NEAR_DUPLICATES: bands.ravel(),
         _IDS: digests(one for example in train for one in example.ids),
         _BOILERPLATE: boilerplate,
     }
     for run in map(Seen.read, earlier):
         for name in _INHERITED:
             tables[name] = np.concatenate([tables[name], run.table(name)])
-    if splits:
-        held_out = (e.input for name, rows in splits.items() if name != "train" for e in rows)
-        tables[_HELD_OUT] = _copy_digests(held_out)
-        for name, rows in splits.items():
-            tables[f"rows.{name}"] = row_digests((e.line, e.input) for e in rows)
+        bands = np.concatenate([bands, run.tables.get(_NEAR_DUPLICATES, bands[:0])])
+    tables[_HELD_OUT] = _copy_digests(example.input for example in held_out)
+    for name, rows in (splits or {}).items():
+        tables[f"rows.{name}"] = row_digests((e.line, e.input) for e in rows)
     sorted_tables = {name: np.unique(table) for name, table in tables.items()}
-    (folder / SEEN_FILE).write_bytes(safetensors.save(sorted_tables))
+    (folder / SEEN_FILE).write_bytes(safetensors.save(sorted_tables | {_NEAR_DUPLICATES: bands}))
 
 
 def row_digests(rows: Iterable[tuple[int, Any]]) -> np.ndarray:
@@ -94,16 +93,17 @@ class Seen:
         return self.table(f"rows.{split}")
 
     def trained_on(self, inputs: Sequence[Any]) -> np.ndarray:
-        """Tell which inputs it trained on, but for case, spacing, punctuation and order."""
+        """Tell which inputs it trained on, ignoring case, spacing, punctuation and pair order."""
         texts = [item if isinstance(item, str) else " ".join(item) for item in inputs]
         return self._has(_COPY_KEYS, _copy_digests(inputs)) | self._has_texts(_TEXTS, texts)
 
     def trained_on_copies(self, examples: Sequence[Example]) -> np.ndarray:
         """Tell which examples it trained on, or on a near-duplicate of."""
         found = self.trained_on([example.input for example in examples])
-        if len(self.table(_NEAR_DUPLICATES)):
+        if len(known := self.table(_NEAR_DUPLICATES)):
             bands, _ = fingerprints(examples, self.table(_BOILERPLATE))
-            found |= self._has(_NEAR_DUPLICATES, bands).any(axis=1) & ~self._held_out(examples)
+            if len(bands):
+                found |= has_near_duplicate(bands, known) & ~self._held_out(examples)
         return found
 
     def trained_on_groups(self, examples: Sequence[Example]) -> np.ndarray:
@@ -118,7 +118,7 @@ class Seen:
         return self._has_texts(_PLAIN, texts)
 
     def _held_out(self, examples: Sequence[Example]) -> np.ndarray:
-        """The run's own split compared these with train exactly, where MinHash can only guess."""
+        """Tell which examples the run held out. Splitting has checked those for leaks."""
         return self._has(_HELD_OUT, _copy_digests(example.input for example in examples))
 
     def _has_texts(self, name: str, texts: Sequence[str]) -> np.ndarray:

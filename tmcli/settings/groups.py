@@ -83,12 +83,14 @@ class TextSettings(EncodedSettings):
     )
     header: bool | None = option(
         None,
-        "Whether a table's first row names its columns. Default: read off the rows.",
+        "Say whether a table's first row names its columns. Default: detected from the file.",
         DATA,
         negatable=True,
     )
     quote_char: Literal['"', "'", "none"] | None = option(
-        None, "What encloses a cell of a CSV or TSV file. Default: read off the file.", DATA
+        None,
+        "This character encloses cells in a CSV or TSV file. Default: detected from the file.",
+        DATA,
     )
 
 
@@ -149,6 +151,12 @@ class SplitSettings(ReadSettings):
     split_seed: int = option(0, "Seed of the cut, and of --eval-size.", SPLITS, ge=0, lt=2**32)
     fold: str | None = option(
         None, "Pool all splits, and test on this fold of them, such as 2/5.", SPLITS, metavar="I/N"
+    )
+    guess_groups: bool = option(
+        True,
+        "Group the rows by a column that looks like a customer's, author's or thread's id.",
+        SPLITS,
+        negatable=True,
     )
     keep_overlap: bool = option(
         False,
@@ -229,8 +237,9 @@ class AnswerSettings(Settings):
     )
     split_over: int | None = option(
         None,
-        "Rewrite a source of more tokens than this one sentence at a time, as translation needs; "
-        "0 never does. Default: by the training data, or by the model and its prefix.",
+        "Split a source of more tokens than this into sentences, and generate for each separately, "
+        "as translation needs. 0 turns this off. Default: by the training data, or by the model "
+        "and its prefix.",
         ANSWERS,
         ge=0,
         tasks=("text-to-text",),

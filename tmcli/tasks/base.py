@@ -40,6 +40,8 @@ class Decoding:
     transitions: np.ndarray | None = None
     """(labels, labels): a score for each label following another."""
     thresholds: Thresholds | None = None
+    hides_unseen_punctuation: bool = True
+    """Whether a tagger over words skips the punctuation that its training never saw."""
     may_be_iob1: bool = False
     """Whether the tags are another tool's, which may open an entity with I-."""
 
@@ -82,8 +84,8 @@ class Task:
         task.headline_metric = str(metric)
         return task
 
-    def reading(self, word_splitting: str, unicode_form: str = "NFC") -> Self:
-        """Return this task for a model that reads its texts so."""
+    def with_preprocessing(self, word_splitting: str, unicode_form: str = "NFC") -> Self:
+        """Return a copy that uses this rule for splitting words, and this Unicode form."""
         task = copy.copy(self)
         task.word_splitting, task.unicode_form = word_splitting, unicode_form
         return task

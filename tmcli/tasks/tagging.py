@@ -33,8 +33,10 @@ class Tagging(Task):
         sentences = cast(Sequence[TaggedSentence], train)
         annotated = [_composed_annotation(one) for one in sentences if one.raw_text is not None]
         if annotated:
-            return self.reading(rule_for_entities(annotated))
-        return self.reading(rule_for_tokens([composed(w) for s in sentences for w in s.tokens]))
+            return self.with_preprocessing(rule_for_entities(annotated))
+        return self.with_preprocessing(
+            rule_for_tokens([composed(w) for s in sentences for w in s.tokens])
+        )
 
     def located(self, raw: RawInput) -> tuple[str, Offsets]:
         """Return the text as given, and each word's place in it. Ready tokens get spaces."""

@@ -23,7 +23,7 @@ from tmcli.settings.fields import as_several
 from tmcli.workflows.loading import Stored
 
 CUT_OPTIONS = ("split_seed", "dev_size", "test_size")
-_READING = ("keep_label_case", "label_separator", "blank_means", "task")
+_READING = ("keep_label_case", "label_separator", "blank_means", "guess_groups", "task")
 _WHOLE = "all"
 
 
@@ -148,7 +148,9 @@ def _recorded_split(
             rows = row_digests((r["line"], stored.scorer.recorded_input(r)) for r in records)
     source = pooled(dataset) if settings.fold else dataset.splits["train"]
     examples = list(compress(source.examples, _are_among(source.examples, rows)))
-    return Split(examples, source.places, run.splits[split].origin) if examples else None
+    # Deleting a blank row moves the lines below it. The cut is then made again.
+    is_whole = examples and len(examples) >= len(rows)
+    return Split(examples, source.places, run.splits[split].origin) if is_whole else None
 
 
 def _are_among(examples: list[Example], rows: np.ndarray) -> np.ndarray:
@@ -187,7 +189,7 @@ def _unseen(dataset: Dataset, split: str, seen: Seen, keep_overlap: bool) -> Eva
     if is_unseen.all():
         return EvaluationData(dataset, split)
     counts = {
-        "were trained on": is_copy.sum(),
+        "are training rows or copies of them": is_copy.sum(),
         "belong to groups that were trained on": in_group.sum(),
     }
     facts = " and ".join(f"{count:,} {what}" for what, count in counts.items() if count)
@@ -201,9 +203,13 @@ def _unseen(dataset: Dataset, split: str, seen: Seen, keep_overlap: bool) -> Eva
             "--keep-overlap."
         )
     dataset = dataset.with_finding(
-        "trained_on", f"Of {len(examples):,} rows, {facts}. The score is that of the others."
+        "trained_on", f"Of {len(examples):,} rows, {facts}. Only the others are scored."
     )
-    unseen = replace(dataset.splits[split], examples=list(compress(examples, is_unseen)))
+    unseen = replace(
+        dataset.splits[split],
+        examples=list(compress(examples, is_unseen)),
+        origin="new to the model",
+    )
     return EvaluationData(
         replace(dataset, splits={split: unseen}),
         split,

@@ -129,6 +129,7 @@ class Experiment:
             "text_column": list(columns.text),
             "pair_column": columns.pair,
             "label_column": columns.label,
+            "unused_columns": list(columns.unused),
             "select_by": self.select_by,
         }
         return run

@@ -118,7 +118,9 @@ class Stored:
             task = BareTagging(self.labels)
         if run is None:
             return task
-        return task.reading(run.word_splitting, run.unicode_form or self._form_of_its_texts(task))
+        return task.with_preprocessing(
+            run.word_splitting, run.unicode_form or self._form_of_its_texts(task)
+        )
 
     def _form_of_its_texts(self, task: Task) -> str:
         """Return the Unicode form of the texts that it was scored on, and so was trained on."""
@@ -159,6 +161,7 @@ class Stored:
                 self.labels,
                 only_valid=decode != "argmax",
                 thresholds=self._thresholds(),
+                hides_unseen_punctuation=not self.run or self.run.hides_unseen_punctuation,
                 may_be_iob1=self.task == "tagging" and decode is None,
             )
             model = method.load(self.name, self.scorer, decoding, self._as_trained(settings))

@@ -20,7 +20,9 @@ def prepared_job(job: Job) -> Job:
         teacher = Path(job.settings.teacher).expanduser()
         if is_run(teacher):
             # The teacher tags the student's words, and knows none longer than its own.
-            task = task.reading(finer(task.word_splitting, read_run(teacher).word_splitting))
+            task = task.with_preprocessing(
+                finer(task.word_splitting, read_run(teacher).word_splitting)
+            )
     train, selection = task.for_training(job.train), task.for_model(job.selection)
     return replace(job, task=task, labels=labels_of(train), train=train, selection=selection)
 

@@ -152,10 +152,11 @@ def _trained(
 def _write_seen(folder: Path, experiment: Experiment) -> None:
     job, whole = experiment.job, experiment.whole
     splits = {name: split.examples for name, split in whole.splits.items()}
+    train, held_out = experiment.dataset.examples("train"), []
     if experiment.settings.refit:
         train = pooled(whole).examples
-    else:
-        train = experiment.dataset.examples("train")
+    elif not experiment.settings.keep_overlap:
+        held_out = [*whole.examples("dev"), *whole.examples("test")]
     write_seen(
         folder,
         train,
@@ -163,6 +164,7 @@ def _write_seen(folder: Path, experiment: Experiment) -> None:
         plain=(item if isinstance(item, str) else " ".join(item) for item in job.unlabeled),
         further=[example for also in job.also for example in also.job.train],
         splits=splits,
+        held_out=held_out,
     )
 
 
@@ -211,7 +213,7 @@ def _calibrated(job: Job, model: Any, predictions: list[Any], run: Run) -> list[
 
 def _refit(experiment: Experiment, job: Job, run: Run, checkpoint: Path | None) -> Model:
     """The chosen settings on every label. The run's scores stay those of the earlier model."""
-    count = sum(map(len, experiment.whole.splits.values()))
+    count = len(pooled(experiment.whole))
     log.info(f"Refit    on all {count:,} labelled examples, dev and test included")
     method = experiment.method(
         replace(job, settings=replace(job.settings, **run.training["chosen"]))

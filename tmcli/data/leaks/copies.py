@@ -1,5 +1,6 @@
 """Find the examples that are copies of each other: equal, nearly equal, or a swapped pair."""
 
+from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -9,8 +10,12 @@ from scipy import sparse
 
 from tmcli.data.examples import Example, Pair
 from tmcli.data.leaks.keys import copy_key, digests
-from tmcli.data.leaks.near_duplicates import Wording
+from tmcli.data.leaks.near_duplicates import Targets, Wording
 from tmcli.data.leaks.shingles import BANDS
+
+_FEWEST_SHARED_BANDS = 2
+# Of many copies, the first few are enough to find one.
+_MOST_MATCHES_IN_BAND = 5
 
 
 @dataclass(frozen=True)
@@ -30,8 +35,8 @@ def find_copies(examples: Sequence[Example]) -> Copies:
     clusters = np.arange(len(texts.different))
     is_mostly_boilerplate = np.zeros(len(clusters), bool)
     if _has_near_duplicates(examples):
-        wording = Wording.learn(texts.different, texts.digests, texts.labels)
-        clusters = connected(len(clusters), wording.near_duplicates(texts.labels))
+        wording = Wording.learn(texts.different, texts.digests, texts.targets)
+        clusters = connected(len(clusters), wording.near_duplicates(texts.targets.numbers))
         is_mostly_boilerplate = wording.is_mostly_boilerplate
     return Copies(
         _same_in_any_order(texts.numbers),
@@ -49,14 +54,31 @@ def fingerprints(
     which is found in the examples unless it is given.
     """
     if not _has_near_duplicates(examples):
-        return np.zeros((len(examples), 0), np.uint64), np.zeros(0, np.uint64)
+        return np.zeros((0, BANDS), np.uint32), np.zeros(0, np.uint64)
     texts = _Texts.of(examples)
     if boilerplate is None:
-        wording = Wording.learn(texts.different, texts.digests, texts.labels)
+        wording = Wording.learn(texts.different, texts.digests, texts.targets)
     else:
         wording = Wording.given(texts.different, texts.digests, boilerplate)
     by_text = wording.fingerprints(texts.digests)
-    return by_text[texts.numbers].sum(axis=1).reshape(-1, BANDS), wording.boilerplate
+    by_example = by_text[texts.numbers].sum(axis=1) >> np.uint64(32)
+    return by_example.astype(np.uint32), wording.boilerplate
+
+
+def has_near_duplicate(asked: np.ndarray, known: np.ndarray) -> np.ndarray:
+    """Return for each of the `asked` fingerprints whether a `known` one shares two bands."""
+    pairs = []
+    for band in range(BANDS):
+        order = np.argsort(known[:, band], kind="stable")
+        values = known[order, band]
+        first, after = (np.searchsorted(values, asked[:, band], side) for side in ("left", "right"))
+        for offset in range(_MOST_MATCHES_IN_BAND):
+            matched = np.flatnonzero(first + offset < after)
+            pairs.append(matched * len(known) + order[first[matched] + offset])
+    codes, counts = np.unique(np.concatenate(pairs), return_counts=True)
+    found = np.zeros(len(asked), bool)
+    found[codes[counts >= _FEWEST_SHARED_BANDS] // len(known)] = True
+    return found
 
 
 def input_copy_key(model_input: Any) -> str:
@@ -96,8 +118,8 @@ class _Texts:
     different: list[str]
     digests: np.ndarray
     """Of each different text's copy key."""
-    labels: np.ndarray
-    """For each different text, a number for the target of its first example."""
+    targets: Targets
+    """Those of each different text's first example."""
     numbers: np.ndarray
     """(examples, texts in an example): where each text is among the different ones."""
 
@@ -108,8 +130,20 @@ class _Texts:
         keys = digests(map(copy_key, texts))
         numbers = numbered(keys.tolist())
         _, first = np.unique(numbers, return_index=True)
-        labels = numbered(examples[index // width].targets for index in first)
-        return cls([texts[i] for i in first], keys[first], labels, numbers.reshape(-1, width))
+        targets = _targets_of([examples[index // width] for index in first])
+        return cls([texts[i] for i in first], keys[first], targets, numbers.reshape(-1, width))
+
+
+def _targets_of(examples: Sequence[Example]) -> Targets:
+    """A set of labels is in the class of its rarest label. A free answer is in no class."""
+    numbers = numbered(example.targets for example in examples)
+    counts = Counter(label for example in examples for label in example.labels)
+    _, first = np.unique(numbers, return_index=True)
+    sizes = [
+        min((counts[label] for label in examples[index].labels), default=len(examples))
+        for index in first
+    ]
+    return Targets(numbers, np.array(sizes, int))
 
 
 def _same_in_any_order(numbers: np.ndarray) -> np.ndarray:

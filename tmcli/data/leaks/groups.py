@@ -11,6 +11,7 @@ from tmcli.data import names
 from tmcli.data.cells import label_of
 from tmcli.data.columns import is_dated
 from tmcli.data.examples import Example
+from tmcli.data.leaks.copies import numbered
 from tmcli.data.leaks.keys import copy_key
 from tmcli.data.leaks.units import units_of_keys
 from tmcli.data.tables import Table
@@ -19,25 +20,31 @@ from tmcli.data.tables import Table
 _SOURCES = (
     "customer|cust|client|user|author|writer|reviewer|commenter|poster|sender|speaker|caller|"
     "patient|subject_id|participant|respondent|student|member|employee|person|account|screen|"
+    "requester|reporter|company|organi[sz]ation|seller|vendor|"
     "thread|conversation|conv|dialog|dialogue|chat|session|ticket|case_id|case_number|"
     "kunde|kunden|autor|auteur|cliente|usuario|utilisateur|benutzer|nutzer"
 )
-_ID = "id|ids|uuid|guid|uid|key|hash|no|nr|num|number|nummer|ref"
-_NAMES_A_SOURCE = re.compile(rf"(\w+_)?({_SOURCES})(_?({_ID}|name|email|handle))?|e_?mail")
+_ID = "id|ids|uuid|guid|uid|key|hash|no|nr|num|number|nummer|ref|code"
+_NAMES_A_SOURCE = re.compile(rf"(\w+_)?({_SOURCES})(_?({_ID}|name|email|handle))?|e_?mail|from")
 _NAMES_AN_ID = re.compile(r"(\w+_)?(id|uuid|guid|uid)")
 # An id of one of these is a second label, a date, or a part of the labelling work.
 _NAMES_NO_SOURCE = re.compile(
     r"categor|class|label|topic|intent|sentiment|emotion|genre|theme|reason|type|kind|status|"
     r"priority|severity|rating|grade|level|department|queue|channel|section|lang|locale|country|"
     r"region|annotator|rater|worker|split|fold|batch|target|segment|"
-    r"(^|_)(tag|cat|team|dept|date|time|day|week|month|quarter|year|period|is|has|n|num)(_|$)"
+    r"(^|_)(tag|cat|team|dept|date|time|day|week|month|quarter|year|period)(_|$)|"
+    r"^(is|has|n|num|number)_"
 )
 _PLACEHOLDERS = {
     "", "-", "?", "-1", "na", "n/a", "nan", "none", "null", "unknown", "anonymous", "guest",
     "[deleted]", "[removed]",
 }  # fmt: skip
 # With fewer values, a column is a second label, and new texts will have the same values.
-_FEWEST_GROUPS = 10
+_FEWEST_GROUPS = 5
+# With this many, a column that is named like a source of texts needs no further evidence.
+_MANY_GROUPS = 10
+_PERMUTATIONS = 99
+_MOST_ROWS_PERMUTED = 20_000
 # Two columns that cross, such as customers and products, can tie most rows together.
 _LARGEST_TIED_SHARE = 0.25
 
@@ -68,6 +75,9 @@ def guess_group_columns(
     chosen: dict[str, Ids] = {}
     for name, ids in ids_in(table, sorted(ranks, key=ranks.__getitem__)).items():
         is_group = _groups_rows(ids, examples) and not is_dated(table, name)
+        if ranks[name] or len(set(ids.values())) < _MANY_GROUPS:
+            # Grouping by an agent who gets tickets at random would cost rows, and stop no leak.
+            is_group = is_group and _labels_follow(ids, examples)
         if is_group and not (chosen and _tie_too_many([*chosen.values(), ids], examples)):
             chosen[name] = ids
     return chosen
@@ -125,6 +135,21 @@ def _groups_rows(ids: Ids, examples: Sequence[Example]) -> bool:
     # Where most texts are stock phrases that several people use, they tell nothing of who did.
     stock_phrases = sum(len(values_of_text[key]) > 1 for key in keys)
     return 2 * max(in_one_class, stock_phrases) <= len(rows)
+
+
+def _labels_follow(ids: Ids, examples: Sequence[Example]) -> bool:
+    """Return whether rows of one id share a label more often than in any of 99 permutations."""
+    rows = [example for example in examples if example.line in ids][:_MOST_ROWS_PERMUTED]
+    groups = numbered(ids[example.line] for example in rows)
+    labels = numbered(example.stratum or example.targets for example in rows)
+
+    def agreeing_pairs(order: np.ndarray) -> int:
+        _, counts = np.unique(groups * len(rows) + order, return_counts=True)
+        return int(counts @ counts)
+
+    random = np.random.default_rng(0)
+    by_chance = (agreeing_pairs(random.permutation(labels)) for _ in range(_PERMUTATIONS))
+    return agreeing_pairs(labels) > max(by_chance)
 
 
 def _tie_too_many(columns: list[Ids], examples: Sequence[Example]) -> bool:

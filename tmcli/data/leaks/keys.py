@@ -6,7 +6,7 @@ Runs store digests of these keys, so a change here needs a migration.
 import hashlib
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import regex
@@ -20,10 +20,14 @@ _MEANINGFUL = re.compile(
     r"([-.,:;/#](?:(?<=\d[-.,:/])(?=\d)|(?<=-)(?<!\w-)(?=\d)|(?<=[^\W\d]#)|(?<=[:;])-?[()]))"
 )
 _ASCII_PUNCTUATION = bytes(code for code in range(128) if _PUNCTUATION.match(chr(code)))
-# Years and small numbers can decide a label, so an identifier has five digits or more.
-_LONG_NUMBER = re.compile(r"\d\d{4}")
+# Years and small numbers can decide a label. So a plain number is an identifier only from five
+# digits, and a code such as #1234 or B12-X345 from four.
+_IDENTIFIER = re.compile(r"@|://|\d{5}|^(?=.*[^\W\d]|#)(?:\D*\d){4}")
+_FOUR_DIGITS = re.compile(r"\d(?:[^\s\d]*\d){3}")
+# Mail programs put these before a subject, and RT marks a retweet.
+_REPLY_MARKS = re.compile(r"\s*(?:(?:re|fwd?|aw|wg|sv|tr|rv)\s*:\s*|rt\b:?\s*)+", re.IGNORECASE)
 # With fewer words, the identifier is most of what the text says.
-_FEWEST_WORDS_BESIDE_IDENTIFIERS = 3
+_FEWEST_WORDS_BESIDE_IDENTIFIERS = 2
 
 
 def folded(text: str) -> str:
@@ -40,18 +44,22 @@ def copy_key(text: str) -> str:
 
 
 def key_without_identifiers(text: str) -> str | None:
-    """Return the copy key of the text without its reference numbers, links and addresses.
+    """Return the copy key of the text without reference numbers, links, addresses and `Re:`.
 
     It is None if the text has none, or if too little is left to tell texts apart.
     """
-    if not _has_identifier(text):
+    marks = _REPLY_MARKS.match(text)
+    if not (marks or "@" in text or "://" in text or _FOUR_DIGITS.search(text)):
         return None
-    words = [word for word in text.split() if not _has_identifier(word)]
+    words = [
+        word for word in text[marks.end() if marks else 0 :].split() if not _is_identifier(word)
+    ]
     return copy_key(" ".join(words)) if len(words) >= _FEWEST_WORDS_BESIDE_IDENTIFIERS else None
 
 
-def _has_identifier(text: str) -> bool:
-    return "@" in text or "://" in text or bool(_LONG_NUMBER.search(text))
+def _is_identifier(word: str) -> bool:
+    # In a script without spaces, a whole sentence with a number in it would be one word.
+    return word.isascii() and not word.isalpha() and bool(_IDENTIFIER.search(word))
 
 
 def _without_punctuation(text: str) -> str:
@@ -59,6 +67,16 @@ def _without_punctuation(text: str) -> str:
         # This is ten times as fast, which counts with a million texts.
         return text.encode().translate(None, _ASCII_PUNCTUATION).decode()
     return _PUNCTUATION.sub("", text)
+
+
+def text_key(text: str) -> str:
+    """Return a stricter key, which ignores only case and the amount of spacing."""
+    return " ".join(text.casefold().split())
+
+
+def input_key(item: str | Sequence[str]) -> str:
+    """Return a key that is the same for a text and for its words, in any case."""
+    return "".join("".join(item).casefold().split())
 
 
 def digests(keys: Iterable[str]) -> np.ndarray:

@@ -33,7 +33,7 @@ def with_groups(
     first, table = next(iter(tables.items()))
     named = asked_for(table, settings.group_column, "--group-column")
     ids = ids_in(table, named or known)
-    is_guessed = not (ids or settings.keep_overlap)
+    is_guessed = settings.guess_groups and not (ids or settings.keep_overlap)
     if is_guessed:
         ids = guess_group_columns(table, dataset.columns.unused, dataset.examples(first))
     if not ids:
@@ -50,7 +50,7 @@ def with_groups(
     dataset = replace(dataset, splits=splits, columns=columns, group_columns=tuple(ids))
     summary = f"Rows that share a value of {listed(ids)} are one group, and stay in one split."
     if is_guessed:
-        summary += " --group-column names another column, and --keep-overlap turns this off."
+        summary += " --group-column names another column, and --no-guess-groups turns this off."
     return dataset.with_finding("groups", summary)
 
 

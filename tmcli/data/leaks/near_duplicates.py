@@ -26,6 +26,16 @@ _TEXTS_AT_ONCE = 5000
 
 
 @dataclass(frozen=True)
+class Targets:
+    """The targets of some different texts, which tell copies from boilerplate."""
+
+    numbers: np.ndarray
+    """For each text, a number that it shares with those that have the same target."""
+    class_sizes: np.ndarray
+    """For each such number, how many texts its class has."""
+
+
+@dataclass(frozen=True)
 class Wording:
     """The wording of some different texts, without the boilerplate."""
 
@@ -37,21 +47,18 @@ class Wording:
     is_mostly_boilerplate: np.ndarray
 
     @classmethod
-    def learn(cls, texts: Sequence[str], exact: np.ndarray, labels: np.ndarray) -> "Wording":
-        """Find the boilerplate in the texts themselves.
-
-        `exact` has the digest of each text's copy key, and `labels` a number for its target.
-        """
+    def learn(cls, texts: Sequence[str], exact: np.ndarray, targets: Targets) -> "Wording":
+        """Find the boilerplate in the texts. `exact` has the digest of each one's copy key."""
         shingles, keys = Shingles.of(texts), _keys(texts, exact)
-        different_keys, key_numbers = np.unique(keys, return_inverse=True)
-        by_key = _one_hot(key_numbers).T.tocsr()
-        boilerplate = np.concatenate(
-            [
-                shingles.hashes[_is_boilerplate(shingles.postings, labels)],
-                different_keys[_is_boilerplate(by_key, labels)],
-            ]
-        )
-        return cls._without(shingles, keys, boilerplate)
+        different, first, numbers = np.unique(keys, return_index=True, return_inverse=True)
+        by_key = _one_hot(numbers).T.tocsr()
+        ties_nothing = _is_boilerplate(by_key, targets)
+        # Where the numbers in texts decide their labels, they are no mere identifiers.
+        later = np.flatnonzero((first[numbers] != np.arange(len(keys))) & ~ties_nothing[numbers])
+        if _differences_matter(targets.numbers[later] == targets.numbers[first[numbers[later]]]):
+            ties_nothing = np.diff(by_key.indptr) > 1
+        frequent = shingles.hashes[_is_boilerplate(shingles.postings, targets)]
+        return cls._without(shingles, keys, np.concatenate([frequent, different[ties_nothing]]))
 
     @classmethod
     def given(cls, texts: Sequence[str], exact: np.ndarray, boilerplate: np.ndarray) -> "Wording":
@@ -75,26 +82,33 @@ class Wording:
         pairs = np.hstack([np.zeros((2, 0), int), *_similar_pairs(self.shingles)])
         is_short = ~self._is_long()[pairs].all(axis=0)
         agrees = labels[pairs[0]] == labels[pairs[1]]
-        # "Turn the light on" and "turn the light off" are alike too. Only the labels show
-        # whether the words in which short texts differ are words that matter.
-        words_matter = agrees[is_short].sum() < _LEAST_AGREEMENT * is_short.sum()
-        kept = ~is_short if words_matter else ~is_short | agrees
+        kept = ~is_short if _differences_matter(agrees[is_short]) else ~is_short | agrees
         keyed = np.flatnonzero(self.keys)
         _, first, numbers = np.unique(self.keys[keyed], return_index=True, return_inverse=True)
         return np.hstack([pairs[:, kept], [keyed, keyed[first[numbers]]]])
 
     def fingerprints(self, exact: np.ndarray) -> np.ndarray:
-        """Return (texts, BANDS) hashes, of which a near-duplicate is likely to share one.
+        """Return (texts, BANDS) hashes, of which a near-duplicate is likely to share several.
 
         A short text has its key in each band, or else its digest from `exact`.
         """
-        fingerprints = np.repeat(np.where(self.keys, self.keys, exact)[:, None], BANDS, axis=1)
+        # Odd multipliers make the bands of a key differ, so that they collide independently.
+        multipliers = digests(map(str, range(BANDS))) | np.uint64(1)
+        fingerprints = np.where(self.keys, self.keys, exact)[:, None] * multipliers
         is_long = self._is_long()
         fingerprints[is_long] = self.shingles.bands(is_long)
         return fingerprints
 
     def _is_long(self) -> np.ndarray:
         return self.shingles.counts() * self.shingles.words_per_token >= _FEWEST_IN_LONG_TEXT
+
+
+def _differences_matter(agrees: np.ndarray) -> bool:
+    """Return whether short texts that are alike too often have different labels to be copies.
+
+    "Turn the light on" and "turn the light off" are alike too, and only the labels show it.
+    """
+    return bool(agrees.sum() < _LEAST_AGREEMENT * len(agrees))
 
 
 def _keys(texts: Sequence[str], exact: np.ndarray) -> np.ndarray:
@@ -110,23 +124,24 @@ def _one_hot(numbers: np.ndarray) -> sparse.csr_array:
     return sparse.csr_array((np.ones(len(numbers), np.int32), numbers, rows), shape=shape)
 
 
-def _is_boilerplate(postings: sparse.csr_array, labels: np.ndarray) -> np.ndarray:
+def _is_boilerplate(postings: sparse.csr_array, targets: Targets) -> np.ndarray:
     """Tell for each row of (wordings, texts) whether that wording is boilerplate.
 
     Frequent wording is boilerplate unless it looks like many copies of one text: its texts
     share a label, and are at most half of the texts with that label. A footer under every
     text, or under every text of one class, will be under new texts too, and leaks nothing.
     """
+    labels = targets.numbers
     frequencies = np.diff(postings.indptr)
     limit = min(_FREQUENT, max(_FREQUENT_IN_SMALL_DATA, len(labels) // 10))
     is_boilerplate = frequencies > limit
     frequent = np.flatnonzero(is_boilerplate)
     by_label = (postings[frequent] @ _one_hot(labels)).tocoo()
-    class_sizes = np.bincount(labels)[by_label.col]
-    usual_share = class_sizes / max(1, len(labels))
+    usual_share = np.bincount(labels)[by_label.col] / max(1, len(labels))
     share = by_label.data / frequencies[frequent[by_label.row]]
     is_pure = share >= usual_share + _LEAST_PURITY * (1 - usual_share)
-    is_boilerplate[frequent[by_label.row[is_pure & (2 * by_label.data <= class_sizes)]]] = False
+    is_part_of_class = 2 * by_label.data <= targets.class_sizes[by_label.col]
+    is_boilerplate[frequent[by_label.row[is_pure & is_part_of_class]]] = False
     return is_boilerplate
 
 

@@ -111,7 +111,7 @@ def _can_train(left: list[Example], before: Split) -> bool:
 
 
 def _relation(dataset: Dataset) -> str:
-    return "copy or share a group with" if dataset.group_columns else "copy"
+    return "duplicate, or share a group with," if dataset.group_columns else "duplicate"
 
 
 def _apart_from(held_out: Split, split: Split) -> list[Example]:

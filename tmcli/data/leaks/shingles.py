@@ -17,6 +17,7 @@ from scipy import sparse
 from tmcli.data.leaks.keys import digests, folded
 
 _WORDS_IN_SHINGLE = 3
+# These lists are apart from those of `words.py`, which stored models depend on in turn.
 # Scripts without spaces are read by the character. These many make about three words.
 _SYLLABIC = r"\p{Han}\p{Hiragana}\p{Katakana}"
 _SYLLABLES_IN_SHINGLE = 5
@@ -30,9 +31,10 @@ _IS_SYLLABIC = regex.compile(f"[{_SYLLABIC}]")
 _IS_ALPHABETIC = regex.compile(f"[{_ALPHABETIC}]")
 # An odd multiplier, 2**64 over the golden ratio, spreads the bits of a hash.
 _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
-# Two texts then share a band with a chance of 97% if one word in twenty differs.
-BANDS = 12
-_HASHES_IN_BAND = 4
+# Texts that share half their shingles then share two bands with a chance of 89%, and nearer
+# ones almost surely.
+BANDS = 32
+_HASHES_IN_BAND = 2
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from tmcli.data.splits import draw
 from tmcli.methods.base import Fitted, Job, require_words
 from tmcli.methods.linear.features import EXTRACTORS, Features
 from tmcli.methods.linear.model import LinearModel
-from tmcli.methods.unseen_punctuation import ShownInputs
+from tmcli.methods.unseen_punctuation import PunctuationFilter
 from tmcli.progress import log, track
 from tmcli.settings.groups import LoadSettings
 from tmcli.settings.training import LinearSettings
@@ -76,7 +76,7 @@ class Linear:
             features, matrix = self.features()
             require_words(features.columns)
             inputs = [example.input for example in job.selection]
-            shown = ShownInputs(inputs, job.task, job.labels, features.knows_token)
+            shown = PunctuationFilter(inputs, job.task, job.decoding, features.knows_token)
             held_out = features.matrix(shown.inputs)
             best_score = -1.0
             for tried, regulariser in enumerate(self.grid):

@@ -13,7 +13,7 @@ from scipy import sparse
 from tmcli.data.private_terms import TermIndex
 from tmcli.data.words import CASE_FOLDINGS
 from tmcli.methods.linear.features import EXTRACTORS, MEAN_OF_WORDS, Features
-from tmcli.methods.unseen_punctuation import ShownInputs
+from tmcli.methods.unseen_punctuation import PunctuationFilter
 from tmcli.runs.record import read_run
 from tmcli.tasks.base import Decoding, Task, per_input
 
@@ -29,8 +29,8 @@ class LinearModel:
     """(features, labels)"""
     bias: np.ndarray
 
-    def shown(self, inputs: Sequence[Any]) -> ShownInputs:
-        return ShownInputs(inputs, self.task, self.decoding.labels, self.features.knows_token)
+    def shown(self, inputs: Sequence[Any]) -> PunctuationFilter:
+        return PunctuationFilter(inputs, self.task, self.decoding, self.features.knows_token)
 
     def predict(self, inputs: Sequence[Any]) -> list[Any]:
         shown = self.shown(inputs)

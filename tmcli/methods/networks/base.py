@@ -19,7 +19,7 @@ from tmcli.engine.plan import Length, Plan
 from tmcli.methods.base import Fitted, Job
 from tmcli.methods.label_loss import LabelLoss, start_at_priors
 from tmcli.methods.truncation import INPUT_TRUNCATED, marked
-from tmcli.methods.unseen_punctuation import ShownInputs
+from tmcli.methods.unseen_punctuation import PunctuationFilter
 from tmcli.progress import Stopwatch, log, warn_of_share, without_bars
 from tmcli.tasks.base import Decoding, Record, Task
 
@@ -74,8 +74,8 @@ class NetworkModel:
     network: Network
     max_length: int | None
 
-    def shown(self, inputs: Sequence[Any]) -> ShownInputs:
-        return ShownInputs(inputs, self.task, self.decoding.labels, self.network.knows_token)
+    def shown(self, inputs: Sequence[Any]) -> PunctuationFilter:
+        return PunctuationFilter(inputs, self.task, self.decoding, self.network.knows_token)
 
     def encode(self, inputs: Sequence[Any]) -> list[Item]:
         items = [*map(self.network.encode, inputs)]

@@ -9,8 +9,8 @@ from tmcli.runs.record import is_run, read_run
 from tmcli.settings.groups import WindowPooling
 
 TEMPERATURE = 0.25
-"""Of the log-sum-exp. At 1, the small logits of a young head pool almost as their mean does, and
-the deciding window is never found. Stored runs depend on this value."""
+"""The temperature of log-sum-exp pooling. At 1, early training would pool almost like a mean, and
+never find the deciding window. Stored runs depend on this value."""
 
 
 def pool_logits(

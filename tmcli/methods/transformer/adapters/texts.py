@@ -62,7 +62,7 @@ class TextAdapter(LabelAdapter):
     def lessons_of(
         self, reader: "Reader", inputs: Sequence[Any], answers: np.ndarray
     ) -> list[Lesson]:
-        """A text is one lesson with all its windows, since the label is for their pooling."""
+        """Return one item for each text, with all its windows, since the loss pools them."""
         encoding = reader.encode(inputs)
         windows = iter(encoding.sequences)
         texts = [joined([*islice(windows, count)]) for count in encoding.picks]
