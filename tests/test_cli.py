@@ -103,15 +103,15 @@ def test_a_dry_run_writes_nothing(cli, bert, tmp_path, command):
     assert not any(tmp_path.iterdir())
 
 
-def test_evaluate_repeats_the_runs_own_cut_and_warns_of_the_whole_file(cli, samples, tmp_path):
+def test_evaluate_repeats_the_runs_own_cut_and_skips_its_training_rows(cli, samples, tmp_path):
     data = samples / "news/train.csv"
     run = cli("baseline", data, "--split-seed", 5, "--test-size", 60, "-o", tmp_path, "--json").json
     again = cli("evaluate", tmp_path, data, "--split", "test", "--json")
     assert again.json == run["metrics"]["test"] | {"split": "test"}
     whole = cli("evaluate", tmp_path, data, "--json")
-    assert whole.json["n"] == 160
-    assert "trained on 84 of these 160" in whole.err
-    assert "trained on" not in again.err
+    assert (whole.json["n"], whole.json["trained_on"]) == (76, 84)
+    assert "Of 160 rows, 84 are training rows" in whole.err
+    assert "training rows" not in again.err
 
 
 def test_a_class_that_the_model_never_saw_counts_as_an_error(cli, trained, write):
@@ -213,13 +213,15 @@ def test_users_text_stays_text(cli, write, tmp_path):
 
 def test_evaluate_refuses_a_new_cut_of_the_training_data(cli, trained, samples):
     command = ["evaluate", trained("svm", "news"), samples / "news/train.csv"]
-    assert "would hold training examples" in cli(*command, "--split", "test", status=2).err
-    assert "--split test" not in cli(*command).err
+    assert "none is left to score" in cli(*command, "--split", "test", status=2).err
 
 
-def test_evaluate_warns_of_a_text_that_was_pretrained_on(cli, bert):
-    assert "trained on this text" in cli("evaluate", bert, "sample:corpus").err
-    assert "trained on this text" not in cli("evaluate", bert, "sample:news").err
+def test_evaluate_skips_the_documents_that_were_pretrained_on(cli, bert):
+    own = cli("evaluate", bert, "sample:corpus", "--json").json
+    every = cli("evaluate", bert, "sample:corpus", "--keep-overlap", "--json").json
+    assert 50 < own["trained_on"] == every["trained_on"] < 60
+    assert own["masked"] < every["masked"] / 5
+    assert "trained_on" not in cli("evaluate", bert, "sample:news", "--json").json
 
 
 def test_predict_keeps_the_empty_cells_of_a_single_column(cli, trained, write):
@@ -232,9 +234,3 @@ def test_a_run_reads_as_far_as_it_did_in_training(cli, tiny_model, tmp_path):
     options = ["--model", tiny_model("modernbert"), "--max-length", 800, "--steps", 0]
     cli("finetune", "sample:news", *options, "-o", tmp_path)
     assert "longer than" not in cli("predict", tmp_path, "--text", "the " * 700).err
-
-
-def test_test_texts_that_train_has_too_are_counted(cli, samples, tmp_path):
-    data = samples / "news/dev.csv"
-    outcome = cli("baseline", data, "--test", data, "--dev-size", 0, "-o", tmp_path)
-    assert "32 of 32 test texts (100.0%) are also in train" in outcome.err

@@ -65,6 +65,7 @@ def test_a_bert_of_ten_steps_learns_pairs_by_heart(
     verb = ["distill", trained("svm", data)] if method == "distill" else ["finetune"]
     # The real dev stays near chance, so rounding would decide which step is kept.
     options = ["--dev", samples / data / "train.csv", "--epochs", 40, "--lr", 5e-4]
+    options.append("--keep-overlap")
     cli(*verb, f"sample:{data}", "--model", task_bert, *options, "-o", tmp_path)
     assert run_of(tmp_path)["metrics"]["dev"]["accuracy"] > 0.8
 

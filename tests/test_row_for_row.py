@@ -9,6 +9,7 @@ from itertools import cycle
 import openpyxl
 import pyarrow
 import pytest
+from model_kinds import MODELS
 from pyarrow import parquet
 
 import tmcli
@@ -16,18 +17,6 @@ from tmcli.errors import InputError
 
 from readers import read, table, workbook
 
-MODELS = [
-    *((method, "news") for method in ("svm", "cnn", "ulmfit", "frozen", "finetune")),
-    *((method, "ner") for method in ("crf", "bilstm", "finetune")),
-    ("svm", "reviews"),
-    ("frozen", "reviews"),
-    ("svm", "pairs"),
-    ("finetune", "pairs"),
-    ("overlap", "questions"),
-    ("finetune", "questions"),
-    ("copy", "translation"),
-    ("finetune", "translation"),
-]
 BASELINES = {
     "news": "svm",
     "ner": "crf",

@@ -19,6 +19,7 @@ from fastapi.testclient import TestClient
 
 import tmcli
 from tmcli.settings.shipping import ServeSettings
+from tmcli.workflows.loading import Predictor, Stored
 from tmcli.workflows.serving.app import application
 
 
@@ -146,7 +147,9 @@ def test_a_full_queue_answers_503_and_recovers():
 
 
 def test_a_text_that_is_cut_is_told_in_a_header(trained):
-    app = application(tmcli.load(trained("finetune", "news")), ServeSettings(model="m"), None, 1)
+    settings = ServeSettings(model=str(trained("finetune", "news")), long="truncate")
+    predictor = Predictor(Stored.find(settings.model, trusted=False), settings)
+    app = application(predictor, settings, None, 1)
     long, short = (TestClient(app).post("/predict", json={"inputs": "a " * n}) for n in (900, 3))
     assert "1 of 1 texts (100.0%) are longer than" in long.headers["X-Tmcli-Warning"]
     assert "X-Tmcli-Warning" not in short.headers

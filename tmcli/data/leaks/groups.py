@@ -75,7 +75,11 @@ def guess_group_columns(
     chosen: dict[str, Ids] = {}
     for name, ids in ids_in(table, sorted(ranks, key=ranks.__getitem__)).items():
         is_group = _groups_rows(ids, examples) and not is_dated(table, name)
-        if ranks[name] or len(set(ids.values())) < _MANY_GROUPS:
+        count = len(set(ids.values()))
+        if ranks[name] and 2 * count > len(ids):
+            # An id that seldom recurs is that of the text itself, like those of MRPC's sentences.
+            continue
+        if ranks[name] or count < _MANY_GROUPS:
             # Grouping by an agent who gets tickets at random would cost rows, and stop no leak.
             is_group = is_group and _labels_follow(ids, examples)
         if is_group and not (chosen and _tie_too_many([*chosen.values(), ids], examples)):
