@@ -36,7 +36,8 @@ def find_copies(examples: Sequence[Example]) -> Copies:
     is_mostly_boilerplate = np.zeros(len(clusters), bool)
     if _has_near_duplicates(examples):
         wording = Wording.learn(texts.different, texts.digests, texts.targets)
-        clusters = connected(len(clusters), wording.near_duplicates(texts.targets.numbers))
+        links = wording.near_duplicates(texts.targets.numbers)
+        clusters = connected(len(clusters), links).astype(np.int64)
         is_mostly_boilerplate = wording.is_mostly_boilerplate
     return Copies(
         _same_in_any_order(texts.numbers),
@@ -147,4 +148,6 @@ def _targets_of(examples: Sequence[Example]) -> Targets:
 
 
 def _same_in_any_order(numbers: np.ndarray) -> np.ndarray:
-    return numbered(map(tuple, np.sort(numbers, axis=1).tolist()))
+    """Return a number for each row of one or two numbers, whichever of them comes first."""
+    codes = numbers.min(axis=1) * (numbers.max(initial=0) + 1) + numbers.max(axis=1)
+    return np.unique(codes, return_inverse=True)[1]

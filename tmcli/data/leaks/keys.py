@@ -23,7 +23,7 @@ _ASCII_PUNCTUATION = bytes(code for code in range(128) if _PUNCTUATION.match(chr
 # Years and small numbers can decide a label. So a plain number is an identifier only from five
 # digits, and a code such as #1234 or B12-X345 from four.
 _IDENTIFIER = re.compile(r"@|://|\d{5}|^(?=.*[^\W\d]|#)(?:\D*\d){4}")
-_FOUR_DIGITS = re.compile(r"\d(?:[^\s\d]*\d){3}")
+_FOUR_DIGITS = re.compile(r"[0-9](?:[^ 0-9]*[0-9]){3}")
 # Mail programs put these before a subject, and RT marks a retweet.
 _REPLY_MARKS = re.compile(r"\s*(?:(?:re|fwd?|aw|wg|sv|tr|rv)\s*:\s*|rt\b:?\s*)+", re.IGNORECASE)
 # With fewer words, the identifier is most of what the text says.

@@ -155,9 +155,10 @@ def _similar_pairs(shingles: Shingles) -> Iterator[np.ndarray]:
     postings.data[ranks >= _FREQUENT] = 0
     postings.eliminate_zeros()
     for start in range(0, len(sizes), _TEXTS_AT_ONCE):
-        shared = (by_text[start : start + _TEXTS_AT_ONCE] @ postings).tocoo()
-        enough = shared.data >= _FEWEST_SHARED
-        later, earlier, counts = shared.row[enough] + start, shared.col[enough], shared.data[enough]
+        shared = by_text[start : start + _TEXTS_AT_ONCE] @ postings
+        enough = np.flatnonzero(shared.data >= _FEWEST_SHARED)
+        later = start + np.searchsorted(shared.indptr, enough, side="right") - 1
+        earlier, counts = shared.indices[enough], shared.data[enough]
         is_similar = (
             (later > earlier)
             & (counts * shingles.words_per_token[later] >= _FEWEST_SHARED)

@@ -3,7 +3,6 @@
 Runs store hashes of these, so a change here needs a migration.
 """
 
-import re
 from array import array
 from collections import defaultdict
 from collections.abc import Sequence
@@ -25,8 +24,8 @@ _ALPHABETIC = r"\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 _LETTERS_IN_SHINGLE = 12
 
 _TOKEN = regex.compile(rf"[\w--[{_SYLLABIC}{_ALPHABETIC}]]+|[\w\p{{So}}]", regex.VERSION1)
-# It finds the same tokens in ASCII text, several times as fast.
-_ASCII_TOKEN = re.compile(r"\w+")
+# With spaces for these, `split` finds the same tokens in ASCII text, several times as fast.
+_SEPARATORS = "".join(chr(code) if _TOKEN.match(chr(code)) else " " for code in range(128))
 _IS_SYLLABIC = regex.compile(f"[{_SYLLABIC}]")
 _IS_ALPHABETIC = regex.compile(f"[{_ALPHABETIC}]")
 # An odd multiplier, 2**64 over the golden ratio, spreads the bits of a hash.
@@ -54,8 +53,8 @@ class Shingles:
         numbers: dict[str, int] = defaultdict(count().__next__)
         stream, lengths = array("i"), []
         for text in map(folded, texts):
-            tokens = (_ASCII_TOKEN if text.isascii() else _TOKEN).findall(text)
-            stream.fromlist([numbers[token] for token in tokens])
+            tokens = text.translate(_SEPARATORS).split() if text.isascii() else _TOKEN.findall(text)
+            stream.fromlist(list(map(numbers.__getitem__, tokens)))
             lengths.append(len(tokens))
         token_ids = np.asarray(stream)
         owners = np.repeat(np.arange(len(texts), dtype=np.int32), lengths)
