@@ -324,6 +324,16 @@ def test_evaluate_finds_its_own_cut_after_a_blank_row_is_deleted(cli, write, tmp
     assert again == stored | {"split": "test"}
 
 
+def test_training_rows_in_the_data_show_their_near_duplicates(cli, write, tmp_path):
+    """These texts are too short for MinHash, which is all that the run's digests have."""
+    rows = coin(100, 0)
+    options = ["--test-size", 0, "--dev-size", 0, "-o", tmp_path / "r"]
+    cli("baseline", write("a.csv", table(rows)), *options)
+    grown = [*rows, *((f"{text} thanks", label) for text, label in rows), *coin(30, 1)]
+    metrics = cli("evaluate", tmp_path / "r", write("b.csv", table(grown)), "--json").json
+    assert (metrics["n"], metrics["trained_on"]) == (30, 200)
+
+
 def test_evaluate_scores_known_groups_apart(cli, write, tmp_path):
     header, run = ("text", "label", "customer_id"), tmp_path / "r"
     options = ["--test-size", 0, "--dev-size", 0]

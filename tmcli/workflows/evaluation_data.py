@@ -65,11 +65,13 @@ def evaluation_data(settings: EvaluateSettings, stored: Stored) -> EvaluationDat
     is_own_data = stored.run and stored.run.source_fingerprint == dataset.source_fingerprint
     if is_own_data:
         settings = as_trained(settings, stored, (*CUT_OPTIONS, "fold"))
+    every = pooled(dataset).examples if "train" in dataset.splits else dataset.examples(split)
+    trained = list(compress(every, seen.trained_on([example.input for example in every])))
     dataset = replace(dataset, splits={split: _split_of(dataset, split, settings, stored, seen)})
     keeps_overlap = _keeps_overlap(dataset, split, settings, stored, seen)
     if stored.run and is_own_data and not (seen.tables or keeps_overlap):
         _require_own_split(stored.run, dataset, split)
-    data = _unseen(dataset, split, seen, keeps_overlap)
+    data = _unseen(dataset, split, seen, trained, keeps_overlap)
     sampled = with_eval_size(data.dataset, settings.eval_size, settings.split_seed, [split])
     return replace(data, dataset=sampled)
 
@@ -179,10 +181,16 @@ def _require_own_split(run: Run, dataset: Dataset, split: str) -> None:
         )
 
 
-def _unseen(dataset: Dataset, split: str, seen: Seen, keep_overlap: bool) -> EvaluationData:
+def _unseen(
+    dataset: Dataset, split: str, seen: Seen, trained: list[Example], keep_overlap: bool
+) -> EvaluationData:
+    """`trained` are the training rows in this data. They show leaks that digests alone miss."""
     examples = dataset.examples(split)
-    is_copy = seen.trained_on_copies(examples)
-    in_group = seen.trained_on_groups(examples) & ~is_copy
+    clusters = {example.cluster for example in trained} - {None}
+    ids = {one for example in trained for one in example.ids}
+    is_copy = seen.trained_on_copies(examples) | [e.cluster in clusters for e in examples]
+    in_group = seen.trained_on_groups(examples) | [not ids.isdisjoint(e.ids) for e in examples]
+    in_group &= ~is_copy
     is_unseen = ~(is_copy | in_group)
     read = seen.read_without_labels([example.text for example in compress(examples, is_unseen)])
     warn_of_share(int(read.sum()), len(read), "were trained on without their labels.")
