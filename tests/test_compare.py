@@ -392,11 +392,15 @@ def test_a_saved_classifier_gives_the_calibrated_scores_of_its_run(trained, meth
 @pytest.mark.realdata
 @pytest.mark.parametrize("method", ["svm", "nb"])
 def test_calibrated_scores_can_be_taken_at_their_word(cli, real_data, tmp_path, method):
-    cli("baseline", real_data / "ag_news_original", "--method", method, "-o", tmp_path)
-    scores, right = zip(
-        *((r["score"], r["label"] == r["gold"]) for r in stored(tmp_path)), strict=True
-    )
-    assert calibration_error(scores, right) < 0.04
+    """The temperature is fitted on 400 dev rows, so one cut alone is a noisy measure."""
+    errors = []
+    for seed in range(5):
+        options = ["--method", method, "--split-seed", seed, "-o", tmp_path / str(seed)]
+        cli("baseline", real_data / "ag_news_original", *options)
+        records = stored(tmp_path / str(seed))
+        right = [record["label"] == record["gold"] for record in records]
+        errors.append(calibration_error([record["score"] for record in records], right))
+    assert sum(errors) / len(errors) < 0.04
 
 
 def test_predict_abstains_below_a_score_and_says_when_that_is_uncalibrated(cli, trained, tmp_path):
