@@ -334,6 +334,19 @@ def test_training_rows_in_the_data_show_their_near_duplicates(cli, write, tmp_pa
     assert (metrics["n"], metrics["trained_on"]) == (30, 200)
 
 
+def test_predict_marks_the_rows_that_were_trained_on(cli, write, tmp_path):
+    old, new, run, sheet = coin(30, 0), coin(5, 1), tmp_path / "r", tmp_path / "out.csv"
+    cli("baseline", write("a.csv", table(old)), "--test-size", 0, "--dev-size", 0, "-o", run)
+    mixed = write("mixed.csv", table([*new, *old[:3]]))
+    marks = [record.get("trained_on") for record in cli("predict", run, mixed).records]
+    assert marks == [None] * 5 + [True] * 3
+    cli("predict", run, mixed, "-o", sheet)
+    last_cells = [line.split(",")[-1] for line in sheet.read_text("utf-8-sig").splitlines()]
+    assert last_cells == ["trained_on", *["no"] * 5, *["yes"] * 3]
+    cli("predict", run, write("new.csv", table(new)), "-o", sheet)
+    assert "trained_on" not in sheet.read_text("utf-8-sig")
+
+
 def test_evaluate_scores_known_groups_apart(cli, write, tmp_path):
     header, run = ("text", "label", "customer_id"), tmp_path / "r"
     options = ["--test-size", 0, "--dev-size", 0]

@@ -6,6 +6,7 @@ from tmcli.data.checks.findings import Finding, Item, Severity, by_share, share
 from tmcli.data.dataset import Dataset
 from tmcli.data.examples import Example
 from tmcli.data.leaks.copies import input_copy_key
+from tmcli.data.leaks.keys import text_key
 
 _PAIRS = (("train", "dev"), ("train", "test"), ("dev", "test"))
 
@@ -28,7 +29,7 @@ def near_duplicates(dataset: Dataset) -> Iterator[Finding]:
         items = []
         for example in (example for example in split.examples if example.cluster is not None):
             original = first.setdefault(example.cluster or 0, example)
-            if example.text.casefold().split() != original.text.casefold().split():
+            if text_key(example.text) != text_key(original.text):
                 items.append(Item.of(split, example, f"like {split.places.among([original.line])}"))
         if items:
             what = f"{name} rows" if len(dataset.splits) > 1 else "rows"

@@ -13,6 +13,7 @@ from tmcli.settings.groups import SplitSettings
 
 # The first split of each pair stays whole, and the second loses what it shares with it.
 _PRECEDENCE = (("test", "train"), ("test", "dev"), ("dev", "train"))
+# With less of train left than this, the score would say little about the data.
 _LEAST_SHARE_LEFT = 0.1
 
 
