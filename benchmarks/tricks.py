@@ -43,7 +43,7 @@ FINETUNING: dict[str, dict[str, Any]] = {
     "kept memory": {"tmcli.engine.devices.keep_freed_memory": lambda: None},
 }
 PRETRAINING: dict[str, dict[str, Any]] = {
-    "loss in blocks": {"tmcli.pretraining.model.summed_word_loss": _whole_logits},
+    "loss in blocks": {"tmcli.pretraining.masked_model.summed_word_loss": _whole_logits},
     "kept memory": FINETUNING["kept memory"],
 }
 
