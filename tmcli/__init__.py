@@ -40,13 +40,13 @@ if TYPE_CHECKING:
         tune,
         vocab,
     )
-    from tmcli.workflows.loading import Predictor, load
+    from tmcli.inference.load import Predictor, load
 else:
     # Imported on first use, so that `import tmcli` and `tmcli --help` stay instant.
     def __getattr__(name: str) -> Any:
         if name not in __all__:
             raise AttributeError(f"module 'tmcli' has no attribute {name!r}")
-        home = "workflows.loading" if name in ("load", "Predictor") else "api"
+        home = "inference.load" if name in ("load", "Predictor") else "api"
         return getattr(import_module(f"tmcli.{home}"), name)
 
     def __dir__() -> list[str]:

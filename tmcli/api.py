@@ -10,8 +10,9 @@ from os import PathLike, fspath
 from pkgutil import resolve_name
 from typing import Any, Concatenate, ParamSpec
 
-from tmcli.report.document import Report
-from tmcli.report.exports import as_object
+from tmcli.experiments.run_writer import DryRun
+from tmcli.reporting.comparison.formats import as_object
+from tmcli.reporting.comparison.report import Report
 from tmcli.runs.read_files import protecting
 from tmcli.runs.record import Run
 from tmcli.settings.commands import CheckSettings, CompareSettings, EvaluateSettings
@@ -25,7 +26,6 @@ from tmcli.settings.training import (
     TuneSettings,
 )
 from tmcli.workflows.check import Checkup
-from tmcli.workflows.producing import DryRun
 
 P = ParamSpec("P")
 Place = str | PathLike[str]

@@ -8,15 +8,16 @@ import typer
 
 from tmcli.cli import terminal
 from tmcli.cli.running import SERIOUS_FINDING
+from tmcli.experiments.run_writer import DryRun
 from tmcli.progress import duration, log
-from tmcli.report import explanations
-from tmcli.report.document import Report
-from tmcli.report.exports import as_object
-from tmcli.report.findings import agreement_tables, finding_table, label_table
-from tmcli.report.metrics import details
-from tmcli.report.runs import run_summary
-from tmcli.report.table import Table
-from tmcli.report.words import nearest_table, question_tables
+from tmcli.reporting.comparison.formats import as_object
+from tmcli.reporting.comparison.report import Report
+from tmcli.reporting.tables import explanations
+from tmcli.reporting.tables.checks import agreement_tables, finding_table, label_table
+from tmcli.reporting.tables.metrics import details
+from tmcli.reporting.tables.runs import run_summary
+from tmcli.reporting.tables.table import Table
+from tmcli.reporting.tables.vectors import nearest_table, question_tables
 from tmcli.runs.processes import is_writer
 from tmcli.runs.record import Run
 from tmcli.settings import commands, shipping, vectors
@@ -47,7 +48,6 @@ from tmcli.workflows import train as training
 from tmcli.workflows import tune as tuning
 from tmcli.workflows import vectors as word_vectors
 from tmcli.workflows import vocab as vocabulary
-from tmcli.workflows.producing import DryRun
 
 
 def vocab(settings: VocabSettings, as_json: bool) -> None:

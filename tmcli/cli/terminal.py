@@ -15,7 +15,7 @@ from rich.table import Table as RichTable
 from rich.text import Text
 
 from tmcli import progress
-from tmcli.report.table import Shaded, Table, visible
+from tmcli.reporting.tables.table import Shaded, Table, visible
 
 _SECONDS_BETWEEN_LINES = 30
 _UNLIMITED_WIDTH, _NARROWEST_TEXT = 1000, 8

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from tmcli.data.columns import Columns
 from tmcli.data.examples import Example
-from tmcli.data.places import Places
-from tmcli.data.schemes import is_entity_scheme
+from tmcli.data.formats.source_location import Places
+from tmcli.data.labels.tag_schemes import is_entity_scheme
+from tmcli.data.schema.columns import Columns
 from tmcli.errors import listed
 from tmcli.progress import log
 from tmcli.settings.groups import TaskName

@@ -7,14 +7,14 @@ from itertools import tee
 from pathlib import Path
 from typing import Any
 
-from tmcli.data.cells import joined_text, text_of, tokens_of
-from tmcli.data.columns import group_column
-from tmcli.data.context import in_documents
+from tmcli.data.document_context import in_documents
 from tmcli.data.examples import Pair
-from tmcli.data.files import STDIN, read_lines
-from tmcli.data.formats import ConllFile, Source, TextFile, open_file
-from tmcli.data.layouts import input_columns
-from tmcli.data.reading import conll_blocks
+from tmcli.data.formats.detect import ConllFile, Source, TextFile, open_file
+from tmcli.data.formats.text_files import STDIN, read_lines
+from tmcli.data.schema.cells import joined_text, text_of, tokens_of
+from tmcli.data.schema.columns import group_column
+from tmcli.data.schema.file_examples import conll_blocks
+from tmcli.data.schema.infer_task import input_columns
 from tmcli.errors import InputError, listed
 from tmcli.progress import log
 from tmcli.settings.groups import TWO_TEXTS, ReadSettings

@@ -6,12 +6,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
-from tmcli.data.class_folders import has_class_folders
-from tmcli.data.excel import sheet_names
-from tmcli.data.files import subfolders, suffix_of, visible_files
-from tmcli.data.formats import EXCEL, Source, open_file
-from tmcli.data.hub import HUB_NAMES, load_hub
-from tmcli.data.tables import with_languages
+from tmcli.data.formats.class_folders import has_class_folders
+from tmcli.data.formats.detect import EXCEL, Source, open_file
+from tmcli.data.formats.excel import sheet_names
+from tmcli.data.formats.hub import HUB_NAMES, load_hub
+from tmcli.data.formats.table import with_languages
+from tmcli.data.formats.text_files import subfolders, suffix_of, visible_files
 from tmcli.errors import InputError, listed
 from tmcli.settings.groups import SplitSettings
 

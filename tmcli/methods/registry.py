@@ -112,11 +112,11 @@ _TASK_REVISIONS = {"tagging": 1, "questions": 1}
 
 # From the cheapest to the dearest, which is the order in which `compare` trains them.
 METHODS = {
-    "majority": _baseline("majority", "method:Majority", _LABELS, _LABELS, is_quick=True),
+    "majority": _baseline("majority", "learners:Majority", _LABELS, _LABELS, is_quick=True),
     "copy": _rule("copy", "Copy", _REWRITING),
     "overlap": _rule("overlap", "Overlap", _QUESTIONS),
-    "nb": _baseline("nb", "method:NaiveBayes", _LABELS, _LABELS, is_quick=True),
-    "svm": _baseline("svm", "method:Svm", _LABELS, _TEXTS + _PAIRS, is_quick=True),
+    "nb": _baseline("nb", "learners:NaiveBayes", _LABELS, _LABELS, is_quick=True),
+    "svm": _baseline("svm", "learners:Svm", _LABELS, _TEXTS + _PAIRS, is_quick=True),
     "logreg": _baseline("logreg", "logistic:Logistic", _LABELS, (), is_quick=False),
     "crf": _baseline("crf", "crf:Crf", _WORDS, _WORDS, is_quick=False),
     "ffn": _network("ffn", _TEXTS),

@@ -12,8 +12,14 @@ from typing import Any
 import numpy as np
 
 from tmcli.data.examples import Pair
-from tmcli.data.private_terms import TermIndex, private_terms
-from tmcli.data.words import CASE_FOLDINGS, CaseFolding, fold_case, sentence_offsets, terms
+from tmcli.data.text.private_terms import TermIndex, private_terms
+from tmcli.data.text.tokenization import (
+    CASE_FOLDINGS,
+    CaseFolding,
+    fold_case,
+    sentence_offsets,
+    terms,
+)
 from tmcli.methods.base import Fitted, Job
 from tmcli.runs.record import read_run
 from tmcli.settings.groups import LoadSettings

@@ -7,7 +7,7 @@ from pathlib import Path
 from tmcli.errors import InputError
 from tmcli.methods.base import require_words
 from tmcli.pretraining.vectors.files import read_vectors
-from tmcli.pretraining.vectors.table import Vectors
+from tmcli.pretraining.vectors.word_vectors import Vectors
 from tmcli.progress import log
 
 _POOR_COVERAGE = 0.7

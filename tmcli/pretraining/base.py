@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
-from tmcli.data.corpus import Corpus
+from tmcli.data.corpus.load import Corpus
 from tmcli.settings.pretraining import PretrainSettings
 
 _EPOCHS, _FEWEST_STEPS = 3, 100

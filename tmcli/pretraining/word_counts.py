@@ -3,9 +3,9 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from tmcli.data.corpus import Corpus
-from tmcli.data.private_terms import TermSpread, source_of
-from tmcli.data.words import fold_case, small_letters
+from tmcli.data.corpus.load import Corpus
+from tmcli.data.text.private_terms import TermSpread, source_of
+from tmcli.data.text.tokenization import fold_case, small_letters
 from tmcli.errors import InputError
 
 

@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from tmcli.data.class_folders import has_class_folders
-from tmcli.data.files import STDIN, subfolders, visible_files
+from tmcli.data.formats.class_folders import has_class_folders
+from tmcli.data.formats.text_files import STDIN, subfolders, visible_files
 from tmcli.data.sources import data_files, local_path, split_named
 from tmcli.errors import InputError
 from tmcli.runs.record import RUN_FILE, Run, read_run

@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-from tmcli.data.schemes import spans_of
-from tmcli.scoring.labels import precision_recall_f1
+from tmcli.data.labels.tag_schemes import spans_of
+from tmcli.scoring.classification import precision_recall_f1
 
 Tags = Sequence[Sequence[str]]
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tmcli.scoring.statistics import Measure
+from tmcli.scoring.bootstrap import Measure
 
 _CANDIDATES, _FEWEST_FOR_ITS_OWN = 300, 10
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from tmcli.data.schemes import is_entity_scheme
+from tmcli.data.labels.tag_schemes import is_entity_scheme
 from tmcli.tasks.base import Task
 from tmcli.tasks.classification import Classification, PairClassification
 from tmcli.tasks.multi_label import MultiLabel

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from tmcli.data.bare_tags import prefixed_names
-from tmcli.data.schemes import Span, spans_of, to_iob2
+from tmcli.data.labels.bare_tags import prefixed_names
+from tmcli.data.labels.tag_schemes import Span, spans_of, to_iob2
 from tmcli.tasks.base import Decoding
 from tmcli.tasks.tagging import Tagging
 

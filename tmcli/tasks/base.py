@@ -8,12 +8,12 @@ from typing import Any, Self
 import numpy as np
 
 from tmcli.data.examples import Example, Pair
-from tmcli.data.leaks.units import units_of
-from tmcli.data.unicode_forms import composed, in_form
-from tmcli.data.word_splitting import DEFAULT_RULE
+from tmcli.data.leakage.units import units_of
+from tmcli.data.text.unicode_forms import composed, in_form
+from tmcli.data.text.word_splitting import DEFAULT_RULE
 from tmcli.errors import InputError, listed
-from tmcli.scoring.label_sets import class_doubts, macro_f1
-from tmcli.scoring.statistics import FEW_UNITS, Interval, by_unit, interval, ratios
+from tmcli.scoring.bootstrap import FEW_UNITS, Interval, by_unit, interval, ratios
+from tmcli.scoring.multi_label import class_doubts, macro_f1
 
 Metrics = dict[str, Any]
 Record = dict[str, Any]

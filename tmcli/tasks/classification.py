@@ -6,8 +6,8 @@ import numpy as np
 
 from tmcli.data.examples import Example
 from tmcli.scoring.calibration import best_scale
-from tmcli.scoring.label_sets import class_tallies
-from tmcli.scoring.labels import score_labels
+from tmcli.scoring.classification import score_labels
+from tmcli.scoring.multi_label import class_tallies
 from tmcli.tasks.base import (
     Calibration,
     Decoding,

@@ -5,9 +5,9 @@ Both sides are split at those edges first, which is the same as comparing charac
 
 from collections.abc import Sequence
 
-from tmcli.data.char_spans import in_characters, offsets_in, split_at_edges, tags_on
-from tmcli.data.schemes import Span, spans_of, spread
-from tmcli.data.word_splitting import Offsets
+from tmcli.data.labels.tag_schemes import Span, spans_of, spread
+from tmcli.data.schema.char_spans import in_characters, offsets_in, split_at_edges, tags_on
+from tmcli.data.text.word_splitting import Offsets
 from tmcli.scoring.spans import Tags
 from tmcli.tasks.base import Record
 

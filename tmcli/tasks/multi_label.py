@@ -7,10 +7,10 @@ from typing import Any, TypedDict
 import numpy as np
 
 from tmcli.data.examples import Example
-from tmcli.data.label_sets import WRITTEN_SEPARATOR
+from tmcli.data.schema.multi_label import WRITTEN_SEPARATOR
+from tmcli.scoring.bootstrap import ratios
 from tmcli.scoring.calibration import best_sigmoid_scale
-from tmcli.scoring.label_sets import Sets, class_tallies, macro_f1, score_label_sets
-from tmcli.scoring.statistics import ratios
+from tmcli.scoring.multi_label import Sets, class_tallies, macro_f1, score_label_sets
 from tmcli.scoring.thresholds import Sweep, best_cuts
 from tmcli.tasks.base import (
     Calibration,

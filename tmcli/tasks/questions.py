@@ -7,8 +7,8 @@ from typing import Any, TypedDict
 import numpy as np
 
 from tmcli.data.examples import Answer, Example, Pair
-from tmcli.data.unicode_forms import moved_spans
-from tmcli.scoring.answers import mark_answers, score_answers
+from tmcli.data.text.unicode_forms import moved_spans
+from tmcli.scoring.squad import mark_answers, score_answers
 from tmcli.tasks.base import Metrics, RawInput, Record, Task, composed_answers
 
 Accepted = Sequence[Sequence[str]]

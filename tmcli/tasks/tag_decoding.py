@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tmcli.data.schemes import Span, may_follow, spans_of
+from tmcli.data.labels.tag_schemes import Span, may_follow, spans_of
 from tmcli.tasks.base import Decoding
 
 # Finite, so that a best path exists even for a tag set that allows none.

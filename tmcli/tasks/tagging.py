@@ -7,14 +7,18 @@ from typing import Any, Self, cast
 
 import numpy as np
 
-from tmcli.data.char_spans import entities_of, in_characters, offsets_in
-from tmcli.data.context import Words, map_sentences
+from tmcli.data.document_context import Words, map_sentences
 from tmcli.data.examples import Example, TaggedSentence
-from tmcli.data.schemes import Span, is_entity_scheme, spans_of, spread, to_iob2
-from tmcli.data.splitting_choice import count_inside_words, rule_for_entities, rule_for_tokens
-from tmcli.data.tag_cells import ENTITIES_COLUMN, entities_cell
-from tmcli.data.unicode_forms import composed, in_form, moved_spans
-from tmcli.data.word_splitting import DEFAULT_RULE, Offsets, split_text, split_word
+from tmcli.data.labels.tag_schemes import Span, is_entity_scheme, spans_of, spread, to_iob2
+from tmcli.data.schema.char_spans import entities_of, in_characters, offsets_in
+from tmcli.data.schema.tag_cells import ENTITIES_COLUMN, entities_cell
+from tmcli.data.text.unicode_forms import composed, in_form, moved_spans
+from tmcli.data.text.word_splitting import DEFAULT_RULE, Offsets, split_text, split_word
+from tmcli.data.text.word_splitting_choice import (
+    count_inside_words,
+    rule_for_entities,
+    rule_for_tokens,
+)
 from tmcli.errors import InputError
 from tmcli.scoring.spans import Tags, score_spans
 from tmcli.tasks.base import Decoding, Metrics, RawInput, Record, Task

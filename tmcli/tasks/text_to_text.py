@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tmcli.data.examples import Example
-from tmcli.data.unicode_forms import composed
+from tmcli.data.text.unicode_forms import composed
 from tmcli.tasks.base import Metrics, RawInput, Record, Task, composed_answers
 
 References = Sequence[Sequence[str]]
@@ -16,7 +16,7 @@ References = Sequence[Sequence[str]]
 
 def _scorer() -> Any:
     """Imported once it is needed, since `sacrebleu` would slow the start of every command."""
-    return import_module("tmcli.scoring.texts")
+    return import_module("tmcli.scoring.bleu")
 
 
 class TextToText(Task):

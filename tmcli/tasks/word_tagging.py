@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from tmcli.data.schemes import Span
-from tmcli.data.tag_cells import TAGS_COLUMN, tags_cell
+from tmcli.data.labels.tag_schemes import Span
+from tmcli.data.schema.tag_cells import TAGS_COLUMN, tags_cell
 from tmcli.errors import InputError
-from tmcli.scoring.label_sets import class_tallies
-from tmcli.scoring.labels import score_labels
+from tmcli.scoring.classification import score_labels
+from tmcli.scoring.multi_label import class_tallies
 from tmcli.scoring.spans import Tags
 from tmcli.tasks.base import Decoding, Metrics, Record, per_input
 from tmcli.tasks.tagging import Tagging

@@ -4,14 +4,14 @@ from itertools import combinations
 from statistics import fmean
 from typing import Any
 
-from tmcli.data.annotations import read_annotators
 from tmcli.data.dataset import labels_of
 from tmcli.data.examples import Example
-from tmcli.data.schemes import is_entity_scheme, spans_of, to_iob2
+from tmcli.data.labels.tag_schemes import is_entity_scheme, spans_of, to_iob2
+from tmcli.data.predictions.annotators import read_annotators
+from tmcli.reporting.spreadsheets import check_table_output, write_records
 from tmcli.scoring.agreement import agreement
 from tmcli.scoring.spans import score_spans
 from tmcli.settings.commands import AgreeSettings
-from tmcli.workflows.spreadsheets import check_table_output, write_records
 
 
 def agree(settings: AgreeSettings) -> dict[str, Any]:

@@ -7,16 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from tmcli.data.checks import labels, overlap, rows, targets
+from tmcli.data.checks import labels, leakage, rows, targets
 from tmcli.data.checks.findings import Finding, Item, rows_of, share
-from tmcli.data.cutting import with_cuts
 from tmcli.data.dataset import Dataset
-from tmcli.data.leaks.removal import NothingLeft
-from tmcli.data.loading import marked, read_as_written
+from tmcli.data.leakage.removal import NothingLeft
+from tmcli.data.load import marked, read_as_written
 from tmcli.data.sources import open_splits
-from tmcli.methods.linear.suspects import suspects
+from tmcli.data.splits.make_splits import with_cuts
+from tmcli.methods.linear.label_errors import suspects
+from tmcli.reporting.spreadsheets import check_table_output, write_records
 from tmcli.settings.commands import CheckSettings
-from tmcli.workflows.spreadsheets import check_table_output, write_records
 
 _ORDER = ("serious", "warning", "note")
 _COLUMNS = ["severity", "finding", "file", "row", "text", "label", "detail"]
@@ -48,13 +48,13 @@ def check(settings: CheckSettings) -> Checkup:
     dataset = _as_training_cuts(whole, settings)
     dataset.announce()
     findings = [
-        *overlap.overlaps(whole, settings.tolerance),
+        *leakage.overlaps(whole, settings.tolerance),
         *labels.ill_formed(as_written, settings.tolerance),
         *labels.balance(dataset, settings.tolerance),
         *rows.conflicts(whole),
         *rows.duplicates(whole),
-        *overlap.near_duplicates(whole),
-        *overlap.boilerplate(whole),
+        *leakage.near_duplicates(whole),
+        *leakage.boilerplate(whole),
         *rows.incomplete(as_written),
         *targets.empty(dataset),
         *targets.copied(whole),
@@ -109,7 +109,7 @@ def _mislabelled(dataset: Dataset, seed: int) -> Iterator[Finding]:
 
 
 def _fit_to_model(dataset: Dataset, settings: CheckSettings) -> Iterator[Finding]:
-    from tmcli.engine.pretrained import Pretrained
+    from tmcli.engine.hf.loading import Pretrained
 
     pretrained = Pretrained.open(str(settings.model), settings.trust_remote_code, writes=None)
     tokenizer, limit = pretrained.tokenizer, pretrained.max_length(settings.max_length)

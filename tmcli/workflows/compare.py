@@ -5,12 +5,18 @@ import time
 from functools import partial
 from itertools import groupby
 
-from tmcli.data.loading import read_dataset
+from tmcli.data.load import read_dataset
 from tmcli.data.sources import open_splits
 from tmcli.errors import InputError, TrainingError, listed
+from tmcli.experiments.comparison.guards import Warnings, check_folder, finishes_by, holding
+from tmcli.experiments.comparison.older_runs import holds_older_recipe, older_runs, set_aside
+from tmcli.experiments.comparison.planning import Planned, Planner, expected_seconds
+from tmcli.experiments.comparison.variants import Variant, variants_of
+from tmcli.experiments.experiment import warn_of_flaws
+from tmcli.experiments.run_writer import DryRun
 from tmcli.progress import duration, log
-from tmcli.report.document import Report
-from tmcli.report.results import Entry
+from tmcli.reporting.comparison.report import Report
+from tmcli.reporting.comparison.results import Entry
 from tmcli.runs.comparison import REPORT_FILE, Comparison, Missing, write_comparison
 from tmcli.runs.folder import check_clashes
 from tmcli.runs.processes import process_count
@@ -18,12 +24,6 @@ from tmcli.runs.record import Run, is_run, read_run
 from tmcli.settings.commands import CompareSettings
 from tmcli.settings.fields import seconds
 from tmcli.settings.resolve import as_json, command_line
-from tmcli.workflows.comparing.older_runs import holds_older_recipe, older_runs, set_aside
-from tmcli.workflows.comparing.planning import Planned, Planner, expected_seconds
-from tmcli.workflows.comparing.supervising import Warnings, check_folder, finishes_by, holding
-from tmcli.workflows.comparing.variants import Variant, variants_of
-from tmcli.workflows.experiment import warn_of_flaws
-from tmcli.workflows.producing import DryRun
 from tmcli.workflows.report import check_report_name, gather, write_report
 from tmcli.workflows.train import run_experiment
 

@@ -10,12 +10,12 @@ import numpy as np
 
 from tmcli.data.inputs import Inputs
 from tmcli.errors import InputError
+from tmcli.inference.model_inputs import inputs_like
 from tmcli.progress import summed_shares, track, warn_of_share, without_bars
+from tmcli.reporting.output_files import check_writable, replacing, unused_name
 from tmcli.runs.record import Run, is_run, read_run
 from tmcli.settings.commands import EmbedSettings
 from tmcli.tasks import TASKS
-from tmcli.workflows.model_inputs import inputs_like
-from tmcli.workflows.writing import check_writable, replacing, unused_name
 
 _CHUNK = 2048
 _Chunk = tuple[np.ndarray, list[dict[str, Any]]]
@@ -45,7 +45,7 @@ def embed(settings: EmbedSettings) -> dict[str, Any]:
 def _chunks(inputs: Inputs, settings: EmbedSettings, run: Run | None) -> Iterator[_Chunk]:
     from transformers import AutoModel
 
-    from tmcli.engine.pretrained import Pretrained
+    from tmcli.engine.hf.loading import Pretrained
     from tmcli.methods.transformer.features import Features
     from tmcli.methods.transformer.setup import WINDOW_TOKENS, open_reader
 

@@ -6,21 +6,21 @@ from itertools import compress, islice
 from pathlib import Path
 from typing import Any
 
-from tmcli.data.corpus import Corpus, load_corpus
+from tmcli.data.corpus.load import Corpus, load_corpus
 from tmcli.data.examples import Example
-from tmcli.data.label_forms import in_forms_of
+from tmcli.data.labels.spellings import all_labels, respelt, spelt_as
+from tmcli.data.labels.unicode_spellings import in_forms_of
 from tmcli.data.sources import local_path
-from tmcli.data.spellings import all_labels, respelt, spelt_as
 from tmcli.errors import InputError
+from tmcli.inference.evaluation_data import CUT_OPTIONS, as_trained, evaluation_data
+from tmcli.inference.extra_metrics import ExtraMetrics
+from tmcli.inference.label_matching import match_labels, renamed, with_one_kind_of_tag
+from tmcli.inference.load import PRETRAINING, Stored
 from tmcli.progress import log
-from tmcli.runs.seen import MOST_PLAIN, Seen
+from tmcli.runs.seen_texts import MOST_PLAIN, Seen
 from tmcli.settings.commands import EvaluateSettings
 from tmcli.settings.fields import flag
 from tmcli.tasks.base import Metrics, Task, with_interval
-from tmcli.workflows.evaluation_data import CUT_OPTIONS, as_trained, evaluation_data
-from tmcli.workflows.extra_metrics import ExtraMetrics
-from tmcli.workflows.labels import match_labels, renamed, with_one_kind_of_tag
-from tmcli.workflows.loading import PRETRAINING, Stored
 
 _DOCUMENTS_AT_ONCE = 2000
 
@@ -123,7 +123,7 @@ def _language_metrics(stored: Stored, corpus: Corpus, settings: EvaluateSettings
     if stored.reads_left_to_right:
         return stored.language_model(settings).score(corpus.documents())
 
-    from tmcli.pretraining.passages import Passages
+    from tmcli.pretraining.masked_lm.passages import Passages
 
     bert = stored.bert(settings)
     # With one document there is no other to draw an unrelated sentence from.

@@ -5,19 +5,19 @@ from dataclasses import replace
 from typing import Any, cast
 
 from tmcli.errors import InputError, listed
+from tmcli.inference.dev_texts import dev_sample
+from tmcli.inference.explanations import class_words
+from tmcli.inference.explanations.attribution import word_weights
+from tmcli.inference.explanations.units import Target, TextUnits, Units, WordUnits
+from tmcli.inference.load import Stored
 from tmcli.methods.base import LabelModel
-from tmcli.methods.explaining import classes
-from tmcli.methods.explaining.units import Target, TextUnits, Units, WordUnits
-from tmcli.methods.explaining.weights import word_weights
 from tmcli.methods.linear.model import LinearModel
 from tmcli.progress import log, summed_shares, track, warn_of_share, without_bars
+from tmcli.reporting.output_files import check_writable, write_whole
 from tmcli.settings.shipping import ExplainSettings
 from tmcli.tasks.base import RawInput, Record
 from tmcli.tasks.word_tagging import WordTagging
-from tmcli.workflows.loading import Stored
 from tmcli.workflows.predict import inputs_for
-from tmcli.workflows.samples import dev_sample
-from tmcli.workflows.writing import check_writable, write_whole
 
 _DEV_TEXTS = 200
 _UNITS: dict[str, Callable[..., Units]] = {"classification": TextUnits, "tagging": WordUnits}
@@ -40,7 +40,7 @@ def explain(settings: ExplainSettings) -> dict[str, Any]:
     else:
         found |= _of_classes(model, stored, settings)
     if settings.output:
-        from tmcli.report.page.explanations import render
+        from tmcli.reporting.html.explanations import render
 
         write_whole(settings.output, [render(found, settings.top_k)])
         log.info(f"Wrote {settings.output}")
@@ -108,7 +108,7 @@ def _targets(
 
 
 def _attention(model: LabelModel, units: Units, target: Target, layer: int | None) -> Record:
-    from tmcli.methods.explaining.attention import attention_of
+    from tmcli.inference.explanations.attention import attention_of
 
     found = attention_of(model, units.input, min(target.decisions))
     if (layer or 0) > (depth := len(found["weights"])):
@@ -118,7 +118,7 @@ def _attention(model: LabelModel, units: Units, target: Target, layer: int | Non
 
 def _of_classes(model: LabelModel, stored: Stored, settings: ExplainSettings) -> dict[str, Any]:
     if isinstance(model, LinearModel):
-        telling, facts = classes.from_weights(model, settings.top_k), {}
+        telling, facts = class_words.from_weights(model, settings.top_k), {}
     else:
         inputs = dev_sample(stored, _DEV_TEXTS, "Give a text to explain, with --text.").inputs
         seen = (
@@ -128,7 +128,7 @@ def _of_classes(model: LabelModel, stored: Stored, settings: ExplainSettings) ->
             for word in one["words"]
         )
         names = model.task.classes(model.decoding.labels)
-        telling, facts = classes.from_texts(names, seen, settings.top_k), {"n": len(inputs)}
+        telling, facts = class_words.from_texts(names, seen, settings.top_k), {"n": len(inputs)}
     lists = {
         name: [{"word": word, "weight": weight} for word, weight in words]
         for name, words in telling.items()

@@ -9,17 +9,17 @@ from typing import Any
 import numpy as np
 
 from tmcli.errors import InputError, TrainingError, require_extra
+from tmcli.experiments.run_writer import produce
+from tmcli.inference.dev_texts import Sample, dev_sample
+from tmcli.inference.load import Stored
+from tmcli.inference.onnx.runtime import import_runtime
 from tmcli.methods.base import LabelModel, Model
-from tmcli.methods.exported.runtime import import_runtime
 from tmcli.progress import Stopwatch, log, summed_shares, track, without_bars
 from tmcli.runs.folder import Draft, check_output
 from tmcli.runs.record import EXPORTED, SEEN_FILE, Run
 from tmcli.settings.groups import WITH_LABELS, LoadSettings
 from tmcli.settings.shipping import ExportSettings
-from tmcli.workflows.loading import Stored
 from tmcli.workflows.predict import file_inputs
-from tmcli.workflows.producing import produce
-from tmcli.workflows.samples import Sample, dev_sample
 
 _EXACT_INPUTS, _MOST_LOGIT_ERROR = 32, 0.02
 _LEAST_AGREEMENT = 0.97
@@ -99,8 +99,8 @@ def _record(settings: ExportSettings, stored: Stored, original: Any) -> Run:
 
 
 def _write_checked(folder: Path, original: Any, sample: Sample, int8: bool) -> dict[str, Any]:
-    from tmcli.methods.exported.graphs import quantise, write_graphs
-    from tmcli.methods.exported.model import ExportedModel
+    from tmcli.inference.onnx.export import quantise, write_graphs
+    from tmcli.inference.onnx.model import ExportedModel
 
     def opened() -> Any:
         reach, scale = original.reader.reach, original.logit_scale

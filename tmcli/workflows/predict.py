@@ -9,19 +9,19 @@ from pathlib import Path
 from typing import Any
 
 from tmcli.data.examples import Pair
-from tmcli.data.files import suffix_of
+from tmcli.data.formats.text_files import suffix_of
 from tmcli.data.inputs import Inputs, is_empty
 from tmcli.errors import InputError, listed
+from tmcli.inference.load import PRETRAINING, Predictor, Stored
+from tmcli.inference.model_inputs import inputs_like
 from tmcli.progress import log, silently, summed_shares, track, warn_of_share, without_bars
-from tmcli.runs.seen import Seen
+from tmcli.reporting.output_files import check_writable, unused_name, write_whole
+from tmcli.reporting.spreadsheets import SPREADSHEETS, write_spreadsheet
+from tmcli.runs.seen_texts import Seen
 from tmcli.settings.commands import PredictSettings
 from tmcli.settings.fields import check_for_task
 from tmcli.settings.groups import TWO_TEXTS, InputSettings, TextSettings
 from tmcli.tasks.base import Record
-from tmcli.workflows.loading import PRETRAINING, Predictor, Stored
-from tmcli.workflows.model_inputs import inputs_like
-from tmcli.workflows.spreadsheets import SPREADSHEETS, write_spreadsheet
-from tmcli.workflows.writing import check_writable, unused_name, write_whole
 
 # Enough to sort into batches of like length, and little enough to keep memory flat.
 _CHUNK = 2048

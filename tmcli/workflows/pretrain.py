@@ -6,18 +6,18 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from pkgutil import resolve_name
 
-from tmcli.data.corpus import load_corpus
+from tmcli.data.corpus.load import load_corpus
 from tmcli.errors import InputError
+from tmcli.experiments.earlier_runs import earlier_runs
+from tmcli.experiments.resuming import run_to_resume
+from tmcli.experiments.run_writer import DryRun, corpus_facts, new_run, produce
 from tmcli.pretraining.base import Trainer
 from tmcli.progress import log
 from tmcli.runs.folder import Draft, check_output
 from tmcli.runs.record import HISTORY_FILE, Run, is_run, read_run, write_json_lines
-from tmcli.runs.seen import write_seen
+from tmcli.runs.seen_texts import write_seen
 from tmcli.settings.fields import flag, moved
 from tmcli.settings.pretraining import PretrainSettings
-from tmcli.workflows.earlier import earlier_runs
-from tmcli.workflows.producing import DryRun, corpus_facts, new_run, produce
-from tmcli.workflows.resuming import run_to_resume
 
 _RECIPE = 2
 _MOST_FINGERPRINTS = 100
@@ -44,12 +44,12 @@ _OF_NETWORKS = (
     "max_length",
     "log_to",
 )
-_NETWORK = "left_to_right.network_trainer:NetworkTraining"
+_NETWORK = "causal_lm.neural_trainer:NetworkTraining"
 _ARCHITECTURES = {
-    "bert": _Architecture("trainer:Pretraining", "mlm_loss", ("order",)),
+    "bert": _Architecture("masked_lm.trainer:Pretraining", "mlm_loss", ("order",)),
     "awd-lstm": _Architecture(_NETWORK, "perplexity", (*_OF_BERT, "order")),
     "feedforward": _Architecture(_NETWORK, "perplexity", _OF_BERT),
-    "ngram": _Architecture("left_to_right.trainer:Counting", "perplexity", _OF_BERT + _OF_NETWORKS),
+    "ngram": _Architecture("causal_lm.trainer:Counting", "perplexity", _OF_BERT + _OF_NETWORKS),
 }
 
 

@@ -6,17 +6,17 @@ from pathlib import Path
 
 from tmcli.errors import InputError, listed
 from tmcli.progress import log
-from tmcli.report import exports
-from tmcli.report.document import Report
-from tmcli.report.results import Result
+from tmcli.reporting.comparison import formats
+from tmcli.reporting.comparison.report import Report
+from tmcli.reporting.comparison.results import Result
+from tmcli.reporting.output_files import check_writable, write_whole
+from tmcli.reporting.spreadsheets import SPREADSHEETS, write_spreadsheet
 from tmcli.runs.comparison import COMPARISON_FILE, REPORT_FILE, read_comparison
 from tmcli.runs.ownership import keep_aside
 from tmcli.runs.record import is_run, is_unfinished, read_run
 from tmcli.settings.commands import DEFAULT_MARGIN, ReportSettings
-from tmcli.workflows.spreadsheets import SPREADSHEETS, write_spreadsheet
-from tmcli.workflows.writing import check_writable, write_whole
 
-_ENDINGS = (*exports.TEXTS, *SPREADSHEETS)
+_ENDINGS = (*formats.TEXTS, *SPREADSHEETS)
 _SEAL = "<!-- tmcli sha256 "
 
 
@@ -83,15 +83,15 @@ def _without_repeats(folders: Iterable[Path]) -> list[Result]:
 def write_report(made: Report, path: Path) -> None:
     check_writable(path, [result.folder for result in made.results])
     if path.suffix.lower() in SPREADSHEETS:
-        write_spreadsheet(path, *exports.as_rows(made))
+        write_spreadsheet(path, *formats.as_rows(made))
     elif path.name == REPORT_FILE and (path.parent / COMPARISON_FILE).is_file():
         # `compare` writes this file unasked, so it must be able to tell that it is its own.
         if path.is_file() and not _is_sealed(path):
             keep_aside(path)
-        page = exports.TEXTS[".html"](made)
+        page = formats.TEXTS[".html"](made)
         write_whole(path, [page, _seal(page)])
     else:
-        write_whole(path, [exports.TEXTS[path.suffix.lower()](made)])
+        write_whole(path, [formats.TEXTS[path.suffix.lower()](made)])
     log.info(f"Wrote {path}")
 
 

@@ -2,11 +2,11 @@
 
 from itertools import compress
 
-from tmcli.data.answers import read_apart, read_side_by_side
-from tmcli.data.bare_tags import in_iob2
 from tmcli.data.dataset import labels_of
-from tmcli.data.leaks.units import with_clusters
-from tmcli.data.skew import is_skewed
+from tmcli.data.labels.bare_tags import in_iob2
+from tmcli.data.labels.imbalance import is_skewed
+from tmcli.data.leakage.units import with_clusters
+from tmcli.data.predictions.labels import read_apart, read_side_by_side
 from tmcli.errors import InputError, listed
 from tmcli.progress import log
 from tmcli.settings.commands import ScoreSettings

@@ -6,10 +6,10 @@ from collections.abc import Callable
 from ipaddress import ip_address
 
 from tmcli.errors import InputError, require_extra
+from tmcli.inference.load import Predictor, Stored
 from tmcli.progress import log
 from tmcli.runs.processes import cores
 from tmcli.settings.shipping import ServeSettings
-from tmcli.workflows.loading import Predictor, Stored
 
 TOKEN_VARIABLE = "TMCLI_TOKEN"
 _SECONDS_TO_FINISH = 10
@@ -21,8 +21,8 @@ def serve(settings: ServeSettings, ready: Callable[[str], None] = lambda url: No
         require_extra("serve", module)
     import uvicorn
 
-    from tmcli.workflows.serving.app import application
-    from tmcli.workflows.serving.hosts import OwnHostsOnly
+    from tmcli.inference.server.app import application
+    from tmcli.inference.server.hosts import OwnHostsOnly
 
     token = _token()
     stored = Stored.find(settings.model, settings.trust_remote_code)

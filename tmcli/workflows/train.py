@@ -5,17 +5,22 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, cast
 
-from tmcli.data.cutting import pooled
 from tmcli.data.dataset import Dataset
 from tmcli.data.examples import Example
-from tmcli.data.leaks.units import unit_names, units_of
-from tmcli.data.loading import load_dataset
+from tmcli.data.leakage.units import unit_names, units_of
+from tmcli.data.load import load_dataset
+from tmcli.data.splits.make_splits import pooled
+from tmcli.experiments.earlier_runs import earlier_runs, without_seen
+from tmcli.experiments.experiment import SCORED, Experiment, drawn, warn_of_flaws
+from tmcli.experiments.resolve_method import narrowed
+from tmcli.experiments.resuming import as_begun, run_to_resume, with_recorded_defaults
+from tmcli.experiments.run_writer import DryRun, produce
 from tmcli.methods.base import Fitted, Job, LabelModel, Method, Model
 from tmcli.methods.registry import METHODS, usual_baseline
 from tmcli.progress import Stopwatch, log, noted_shares, share_of_texts
 from tmcli.runs.folder import Draft, check_output, further
 from tmcli.runs.record import HISTORY_FILE, PREDICTIONS_FOLDER, Run, RunFinding, write_json_lines
-from tmcli.runs.seen import write_seen
+from tmcli.runs.seen_texts import write_seen
 from tmcli.settings.resolve import resolve
 from tmcli.settings.training import (
     BaselineSettings,
@@ -24,11 +29,6 @@ from tmcli.settings.training import (
     SupervisedSettings,
 )
 from tmcli.tasks.base import Record, Task, score_predictions, with_interval
-from tmcli.workflows.choosing import narrowed
-from tmcli.workflows.earlier import earlier_runs, without_seen
-from tmcli.workflows.experiment import SCORED, Experiment, drawn, warn_of_flaws
-from tmcli.workflows.producing import DryRun, produce
-from tmcli.workflows.resuming import as_begun, run_to_resume, with_recorded_defaults
 
 _RESULTS = (
     "metrics",
@@ -171,7 +171,7 @@ def _write_seen(folder: Path, experiment: Experiment) -> None:
 def _forgetting(experiment: Experiment, method: Method) -> Any:
     if not getattr(experiment.settings, "track_forgetting", False):
         return None
-    from tmcli.workflows.forgetting import Forgetting
+    from tmcli.experiments.forgetting import Forgetting
 
     return Forgetting(method.resolved["model"], experiment.dataset, experiment.settings)
 

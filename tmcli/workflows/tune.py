@@ -7,6 +7,10 @@ from typing import Any
 
 from tmcli.data.dataset import digest_of
 from tmcli.errors import InputError, listed
+from tmcli.experiments.comparison.variants import own_settings
+from tmcli.experiments.experiment import Experiment
+from tmcli.experiments.resolve_method import narrowed
+from tmcli.experiments.run_writer import DryRun, produce
 from tmcli.methods.registry import METHODS
 from tmcli.progress import duration, log
 from tmcli.runs.folder import FEATURES_CHECKPOINT, Draft, check_output, further
@@ -16,10 +20,6 @@ from tmcli.settings.fields import flag, seconds
 from tmcli.settings.groups import RunSettings
 from tmcli.settings.resolve import as_json, as_toml, as_typed, requested, resolve
 from tmcli.settings.training import SupervisedSettings, TuneSettings
-from tmcli.workflows.choosing import narrowed
-from tmcli.workflows.comparing.variants import own_settings
-from tmcli.workflows.experiment import Experiment
-from tmcli.workflows.producing import DryRun, produce
 from tmcli.workflows.train import prepared, train_into
 
 _OF_THE_SEARCH = {"method", "trials", "max_time", "search"}
@@ -40,7 +40,7 @@ def tune(settings: TuneSettings) -> Run | DryRun:
             "--train-size of 200 or more."
         )
 
-    from tmcli.workflows.searching import Search, as_flags, distributions
+    from tmcli.experiments.search import Search, as_flags, distributions
 
     def with_values(values: dict[str, Any]) -> Experiment:
         kind = METHODS[name].settings

@@ -3,18 +3,18 @@
 from pathlib import Path
 from typing import Any
 
-from tmcli.data.corpus import load_corpus
+from tmcli.data.corpus.load import load_corpus
 from tmcli.errors import InputError, listed, require_extra
+from tmcli.experiments.run_writer import new_run, produce
 from tmcli.pretraining.vectors.evaluation import read_questions, score_questions
 from tmcli.pretraining.vectors.files import VECTORS, VECTORS_FILE, read_vectors, write_vectors
 from tmcli.pretraining.word_counts import require_several_documents
 from tmcli.progress import Stopwatch
+from tmcli.reporting.output_files import check_writable, replacing
 from tmcli.runs.folder import Draft, check_output
 from tmcli.runs.record import Run, SplitRecord
-from tmcli.runs.seen import write_seen
+from tmcli.runs.seen_texts import write_seen
 from tmcli.settings import vectors as declared
-from tmcli.workflows.producing import new_run, produce
-from tmcli.workflows.writing import check_writable, replacing
 
 _PICTURES, _FORMATS = (".png", ".svg", ".pdf"), (".bin", ".txt", ".vec")
 
@@ -87,7 +87,7 @@ def plot(settings: declared.PlotSettings) -> dict[str, Any]:
     if len(groups) < 2:
         raise InputError("One word makes no picture. Give more, or add --neighbours 10.")
 
-    from tmcli.report.page.word_map import draw_words
+    from tmcli.reporting.html.word_map import draw_words
 
     words = [vectors.words[row] for row in groups]
     with replacing(settings.output) as draft:

@@ -3,13 +3,13 @@
 import time
 from functools import partial
 
-from tmcli.data.corpus import load_corpus
+from tmcli.data.corpus.load import load_corpus
+from tmcli.experiments.run_writer import corpus_facts, new_run, produce
 from tmcli.pretraining.word_counts import require_several_documents
 from tmcli.progress import log, track
 from tmcli.runs.folder import Draft, check_output
 from tmcli.runs.record import Run
 from tmcli.settings.pretraining import PIECES, VocabSettings
-from tmcli.workflows.producing import corpus_facts, new_run, produce
 
 
 def vocab(settings: VocabSettings) -> Run:
@@ -25,8 +25,8 @@ def vocab(settings: VocabSettings) -> Run:
     log.info(f"Splits   train {run.splits['train'].size:,}, held out {run.splits['dev'].size:,}")
 
     def work(draft: Draft | None) -> None:
-        from tmcli.pretraining.coverage import coverage
-        from tmcli.pretraining.vocabulary import train_wordpiece
+        from tmcli.pretraining.vocabulary_coverage import coverage
+        from tmcli.pretraining.wordpiece import train_wordpiece
 
         started = time.perf_counter()
         with track("Counting and merging"):

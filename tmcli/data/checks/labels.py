@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from tmcli.data.checks.findings import Finding, Item, by_share, rows_of, share
 from tmcli.data.dataset import Dataset, labels_of
 from tmcli.data.examples import Example
-from tmcli.data.schemes import SCHEMES, is_entity_scheme, spans_of, spelt
+from tmcli.data.labels.tag_schemes import SCHEMES, is_entity_scheme, spans_of, spelt
 from tmcli.errors import listed
 
 _RARE, _MOST_IMBALANCE = 10, 10

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from tmcli.data.checks.findings import Finding, Item, rows_of, said, share
 from tmcli.data.dataset import Dataset, Split
 from tmcli.data.examples import Example
-from tmcli.data.leaks.keys import text_key
+from tmcli.data.leakage.keys import text_key
 
 _Rows = list[tuple[Split, Example]]
 

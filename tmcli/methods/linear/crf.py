@@ -11,7 +11,7 @@ import pycrfsuite
 from scipy import sparse
 
 from tmcli.methods.linear.features import Features
-from tmcli.methods.linear.method import Linear
+from tmcli.methods.linear.learners import Linear
 from tmcli.methods.linear.model import LinearModel
 
 _ITERATIONS = 100

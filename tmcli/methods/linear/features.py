@@ -10,9 +10,9 @@ from typing import Any, Literal
 import numpy as np
 from scipy import sparse
 
-from tmcli.data.private_terms import TermIndex
-from tmcli.data.words import CaseFolding, fold_case, terms
-from tmcli.methods.linear.pairs import OVERLAPS, overlaps, pair_features
+from tmcli.data.text.private_terms import TermIndex
+from tmcli.data.text.tokenization import CaseFolding, fold_case, terms
+from tmcli.methods.linear.pair_features import OVERLAPS, overlaps, pair_features
 
 OWN_WORD = "word="
 """The start of the feature that names the word to be tagged."""

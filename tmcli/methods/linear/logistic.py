@@ -6,12 +6,12 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy import sparse
 
-from tmcli.data.private_terms import TermIndex
-from tmcli.data.words import terms
+from tmcli.data.text.private_terms import TermIndex
+from tmcli.data.text.tokenization import terms
 from tmcli.errors import InputError
 from tmcli.methods.base import Job
 from tmcli.methods.linear.features import MEAN_OF_WORDS, Features
-from tmcli.methods.linear.method import Linear
+from tmcli.methods.linear.learners import Linear
 from tmcli.methods.linear.model import LinearModel
 from tmcli.methods.word_vectors import vectors_for
 

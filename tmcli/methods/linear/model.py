@@ -10,8 +10,8 @@ import numpy as np
 from safetensors import numpy as safetensors
 from scipy import sparse
 
-from tmcli.data.private_terms import TermIndex
-from tmcli.data.words import CASE_FOLDINGS
+from tmcli.data.text.private_terms import TermIndex
+from tmcli.data.text.tokenization import CASE_FOLDINGS
 from tmcli.methods.linear.features import EXTRACTORS, MEAN_OF_WORDS, Features
 from tmcli.methods.unseen_punctuation import PunctuationFilter
 from tmcli.runs.record import read_run

@@ -12,14 +12,14 @@ import torch
 from safetensors import torch as safetensors
 from torch import Tensor, nn
 
-from tmcli.data.private_terms import TermIndex
-from tmcli.data.words import CaseFolding, fold_case, terms
+from tmcli.data.text.private_terms import TermIndex
+from tmcli.data.text.tokenization import CaseFolding, fold_case, terms
+from tmcli.engine.bilstm import BiLstm
 from tmcli.engine.checkpoints import load_weights, save_weights
 from tmcli.engine.devices import to_device
 from tmcli.engine.fast.dropout import Dropout
 from tmcli.engine.pooling import attended, pooled
-from tmcli.engine.recurrent import BiLstm
-from tmcli.methods.label_loss import LabelLoss
+from tmcli.methods.losses import LabelLoss
 from tmcli.methods.networks.base import Item, Network
 from tmcli.methods.networks.embeddings import Embeddings
 from tmcli.methods.networks.layers import Convolution, crf_loss

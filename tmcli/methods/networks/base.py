@@ -10,14 +10,14 @@ import torch
 from torch import Tensor, nn
 
 from tmcli.engine import loop
-from tmcli.engine.anatomy import trainable_count
 from tmcli.engine.batches import Shuffled
 from tmcli.engine.devices import accelerator_for, pick_device, to_device
+from tmcli.engine.hf.layers import trainable_count
 from tmcli.engine.inference import infer
 from tmcli.engine.optimiser import Group
 from tmcli.engine.plan import Length, Plan
 from tmcli.methods.base import Fitted, Job
-from tmcli.methods.label_loss import LabelLoss, start_at_priors
+from tmcli.methods.losses import LabelLoss, start_at_priors
 from tmcli.methods.truncation import INPUT_TRUNCATED, marked
 from tmcli.methods.unseen_punctuation import PunctuationFilter
 from tmcli.progress import Stopwatch, log, warn_of_share, without_bars

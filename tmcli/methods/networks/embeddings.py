@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from tmcli.data.private_terms import TermIndex
+from tmcli.data.text.private_terms import TermIndex
 from tmcli.engine.devices import to_device
-from tmcli.pretraining.vectors.table import Vectors
+from tmcli.pretraining.vectors.word_vectors import Vectors
 
 UNKNOWN = 0
 _RANDOM_SPREAD, _PRETRAINED_SPREAD = 0.1, 0.4

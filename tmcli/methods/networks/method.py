@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from tmcli.data.private_terms import private_terms
-from tmcli.data.words import CASE_FOLDINGS, fold_case
+from tmcli.data.text.private_terms import private_terms
+from tmcli.data.text.tokenization import CASE_FOLDINGS, fold_case
 from tmcli.engine.devices import pick_device
 from tmcli.engine.optimiser import Group, decay_groups, warm_up_and_decay
 from tmcli.errors import InputError

@@ -16,8 +16,8 @@ from tmcli.engine.pooling import pooled
 from tmcli.errors import InputError
 from tmcli.methods.base import Job
 from tmcli.methods.networks.base import Item, Network, NetworkMethod, NetworkModel
-from tmcli.pretraining.left_to_right.lexicon import UNKNOWN, Lexicon, preceding
-from tmcli.pretraining.left_to_right.networks import WEIGHTS_FILE, AwdLstm
+from tmcli.pretraining.causal_lm.networks import WEIGHTS_FILE, AwdLstm
+from tmcli.pretraining.causal_lm.vocabulary import UNKNOWN, Lexicon, preceding
 from tmcli.progress import log
 from tmcli.runs.record import damage_named, is_run, read_run
 from tmcli.settings.groups import LoadSettings

@@ -12,11 +12,11 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from tmcli.engine.checkpoints import kept_or_made
-from tmcli.engine.pretrained import Pretrained
+from tmcli.engine.hf.loading import Pretrained
 from tmcli.engine.sequences import Encoded
 from tmcli.errors import InputError
 from tmcli.methods.base import Fitted, Job, LabelModel
-from tmcli.methods.label_loss import LabelLoss
+from tmcli.methods.losses import LabelLoss
 from tmcli.methods.transformer.adapters import ADAPTERS
 from tmcli.methods.transformer.adapters.base import Lesson, Summed
 from tmcli.methods.transformer.finetune import Finetune

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from tmcli.engine.encoders import Encoder
+from tmcli.engine.hf.encoders import Encoder
 from tmcli.engine.pooling import pooled
 from tmcli.engine.sequences import Encoded
 from tmcli.errors import InputError
-from tmcli.methods.transformer.reader import Reader
-from tmcli.methods.transformer.window_pooling import mean_of_windows, unit_length
+from tmcli.methods.transformer.encoder import Reader
+from tmcli.methods.transformer.long_texts.window_pooling import mean_of_windows, unit_length
 from tmcli.settings.groups import Pooling
 from tmcli.tasks.base import per_input
 

@@ -11,28 +11,28 @@ import numpy as np
 from torch import nn
 
 from tmcli.engine import loop
-from tmcli.engine.anatomy import body_parameters, trainable_count
 from tmcli.engine.batches import Batches, Joined
-from tmcli.engine.encoders import tokens_per_pass
-from tmcli.engine.fast.rows import only_reachable_rows
+from tmcli.engine.fast.used_embeddings import only_reachable_rows
+from tmcli.engine.hf.encoders import tokens_per_pass
+from tmcli.engine.hf.layers import body_parameters, trainable_count
+from tmcli.engine.hf.loading import Pretrained, set_dropout
 from tmcli.engine.optimiser import decay_groups, schedule_named
 from tmcli.engine.plan import Length, Plan
-from tmcli.engine.pretrained import Pretrained, set_dropout
 from tmcli.methods.base import Fitted, Job
 from tmcli.methods.transformer import defaults
 from tmcli.methods.transformer.adapters import ADAPTERS, stock_class
 from tmcli.methods.transformer.adapters.base import Lesson, Summed
-from tmcli.methods.transformer.objectives import (
+from tmcli.methods.transformer.auxiliary_tasks import (
     FurtherTask,
     MaskedWords,
     batches_of,
     joint_loss,
 )
-from tmcli.methods.transformer.reader import Reader
-from tmcli.methods.transformer.restraint import body_groups, check_restraint, restrained
+from tmcli.methods.transformer.encoder import Reader
+from tmcli.methods.transformer.freezing import body_groups, check_restraint, restrained
+from tmcli.methods.transformer.hf_heads import output_layer, with_head
+from tmcli.methods.transformer.long_texts.window_pooling import stored_logit_scale
 from tmcli.methods.transformer.setup import open_reader, reading_seconds, start_from
-from tmcli.methods.transformer.stock_head import output_layer, with_head
-from tmcli.methods.transformer.window_pooling import stored_logit_scale
 from tmcli.progress import log, summed_shares
 from tmcli.settings.groups import LoadSettings
 from tmcli.tasks.base import Decoding, Record, Task, per_input

@@ -12,28 +12,28 @@ from torch import Tensor
 from transformers import AutoModel
 
 from tmcli.engine import loop
-from tmcli.engine.anatomy import trainable_count
 from tmcli.engine.batches import Shuffled, passes
 from tmcli.engine.checkpoints import load_weights, save_weights
 from tmcli.engine.devices import to_device
+from tmcli.engine.hf.layers import trainable_count
+from tmcli.engine.hf.loading import ENCODER_FOLDER, Pretrained
 from tmcli.engine.optimiser import decay_groups, schedule_named
 from tmcli.engine.plan import Length, Plan
 from tmcli.engine.pooling import log_mean_exp
-from tmcli.engine.pretrained import ENCODER_FOLDER, Pretrained
 from tmcli.methods.base import Fitted, Job
-from tmcli.methods.label_loss import LabelLoss, start_at_priors
-from tmcli.methods.transformer.feature_store import FeatureStore
+from tmcli.methods.losses import LabelLoss, start_at_priors
+from tmcli.methods.transformer.encoder import Reader
+from tmcli.methods.transformer.feature_cache import FeatureStore
 from tmcli.methods.transformer.features import Features
-from tmcli.methods.transformer.heads import Head
-from tmcli.methods.transformer.reader import Reader
+from tmcli.methods.transformer.frozen_heads import Head
+from tmcli.methods.transformer.long_texts.window_pooling import TEMPERATURE, stored_logit_scale
 from tmcli.methods.transformer.setup import (
     open_for_training,
     open_reader,
     reading_seconds,
     start_from,
 )
-from tmcli.methods.transformer.splitter import Splitter
-from tmcli.methods.transformer.window_pooling import TEMPERATURE, stored_logit_scale
+from tmcli.methods.transformer.tokenization import Splitter
 from tmcli.progress import Stopwatch, log, summed_shares
 from tmcli.runs.record import read_run
 from tmcli.settings.groups import LoadSettings

@@ -12,11 +12,11 @@ from tmcli.data.examples import LabelledText
 from tmcli.engine.checkpoints import kept_or_made
 from tmcli.errors import InputError
 from tmcli.methods.base import Fitted, Job, Method
-from tmcli.methods.pseudo_labels import UNSURE, pseudo_labels
-from tmcli.methods.transformer.feature_store import FeatureStore
+from tmcli.methods.transformer.feature_cache import FeatureStore
 from tmcli.methods.transformer.features import Features
+from tmcli.methods.transformer.long_texts.window_pooling import window_weights
+from tmcli.methods.transformer.pseudo_labels import UNSURE, pseudo_labels
 from tmcli.methods.transformer.setup import reading_seconds
-from tmcli.methods.transformer.window_pooling import window_weights
 from tmcli.progress import Stopwatch, log
 from tmcli.runs.folder import FEATURES_CHECKPOINT, further
 from tmcli.runs.processes import process_count

@@ -7,17 +7,17 @@ from typing import Any
 
 import torch
 
-from tmcli.data.context import InDocument
+from tmcli.data.document_context import InDocument
 from tmcli.engine.devices import accelerator_for, pick_device
-from tmcli.engine.encoders import encoder_for
-from tmcli.engine.pretrained import Pretrained
+from tmcli.engine.hf.encoders import encoder_for
+from tmcli.engine.hf.loading import Pretrained
 from tmcli.errors import InputError, listed
 from tmcli.methods.base import Job
 from tmcli.methods.transformer.adapters import ADAPTERS
 from tmcli.methods.transformer.adapters.base import Reach
-from tmcli.methods.transformer.reader import Reader
-from tmcli.methods.transformer.symbols import add_symbols, missing_symbols
-from tmcli.pretraining.coverage import coverage
+from tmcli.methods.transformer.encoder import Reader
+from tmcli.methods.transformer.new_tokens import add_symbols, missing_symbols
+from tmcli.pretraining.vocabulary_coverage import coverage
 from tmcli.progress import Stopwatch, log, summed_shares
 from tmcli.settings.groups import WHOLE_TEXT_LABELS, LoadSettings
 from tmcli.settings.training import TransferSettings

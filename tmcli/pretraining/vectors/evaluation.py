@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from tmcli.data.files import read_lines
-from tmcli.data.words import fold_case
+from tmcli.data.formats.text_files import read_lines
+from tmcli.data.text.tokenization import fold_case
 from tmcli.errors import InputError
-from tmcli.pretraining.vectors.table import Vectors
+from tmcli.pretraining.vectors.word_vectors import Vectors
 
 _QUESTIONS_AT_ONCE, _FEWEST_PAIRS = 256, 4
 _LAYOUTS = {False: "four words", True: "two words and a score"}

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from tmcli.data.files import read_lines, suffix_of
+from tmcli.data.formats.text_files import read_lines, suffix_of
 from tmcli.errors import InputError, listed, require_extra
-from tmcli.pretraining.vectors.table import Vectors
+from tmcli.pretraining.vectors.word_vectors import Vectors
 from tmcli.progress import log
 from tmcli.runs.integrity import check_if_run
 from tmcli.runs.record import is_run, is_unfinished, read_run

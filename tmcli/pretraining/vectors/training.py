@@ -9,9 +9,9 @@ import numpy as np
 from gensim.models import Word2Vec
 from gensim.models.callbacks import CallbackAny2Vec
 
-from tmcli.data.words import terms
+from tmcli.data.text.tokenization import terms
 from tmcli.errors import InputError, TrainingError
-from tmcli.pretraining.vectors.table import Vectors
+from tmcli.pretraining.vectors.word_vectors import Vectors
 from tmcli.pretraining.word_counts import WordCounts
 from tmcli.progress import Update, log, track
 from tmcli.runs.processes import cores

@@ -8,7 +8,7 @@ import numpy as np
 
 from tmcli.engine.sequences import Encoded
 from tmcli.methods.base import Job
-from tmcli.methods.transformer.splitter import Splitter
+from tmcli.methods.transformer.tokenization import Splitter
 from tmcli.methods.truncation import INPUT_TRUNCATED, marked
 from tmcli.settings.groups import DEFAULT_LONG, Context, Long, WindowPooling
 from tmcli.tasks.base import Decoding, Record, Task, per_input
@@ -16,8 +16,8 @@ from tmcli.tasks.base import Decoding, Record, Task, per_input
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from tmcli.engine.encoders import Encoder
-    from tmcli.methods.transformer.reader import Reader
+    from tmcli.engine.hf.encoders import Encoder
+    from tmcli.methods.transformer.encoder import Reader
 
 Summed = Callable[[list[Encoded], "Tensor"], "Tensor"]
 """From sequences and their targets to the sum of their losses."""
@@ -175,7 +175,7 @@ class LabelAdapter(Adapter):
         return [*map(Lesson, encoding.sequences, per_input(answers, sizes))]
 
     def loss(self, reader: "Reader", job: Job) -> Summed:
-        from tmcli.methods.label_loss import LabelLoss
+        from tmcli.methods.losses import LabelLoss
 
         summed = LabelLoss(job, reader.encoder.model.device)
 

@@ -10,16 +10,16 @@ import numpy as np
 from tmcli.engine.sequences import Encoded
 from tmcli.errors import InputError, listed
 from tmcli.methods.base import Job
-from tmcli.methods.transformer import sources
 from tmcli.methods.transformer.adapters.base import Adapter, Lesson, Summed
-from tmcli.methods.transformer.windows import truncated
+from tmcli.methods.transformer.long_texts import seq2seq_sources
+from tmcli.methods.transformer.long_texts.windows import truncated
 from tmcli.methods.truncation import INPUT_TRUNCATED, OUTPUT_TRUNCATED, marked
 from tmcli.progress import log, warn_of_share
 from tmcli.settings.groups import Long
 from tmcli.tasks.base import Decoding, Record, Task
 
 if TYPE_CHECKING:
-    from tmcli.methods.transformer.reader import Reader
+    from tmcli.methods.transformer.encoder import Reader
 
 _BEAMS = 4
 _LONGEST_OUTPUT = 1024
@@ -59,12 +59,12 @@ class GenerationAdapter(Adapter):
         texts, targets = _training_pairs(job)
         read = [*map(len, _token_ids(reader, texts))]
         written = [*map(len, _target_ids(reader, targets))]
-        translates = bool(sources.split_over_for_model(model.config, prefix))
+        translates = bool(seq2seq_sources.split_over_for_model(model.config, prefix))
         return {
             "beams": _BEAMS,
             "max_output": min(_longest_target(reader), max(_SHORTEST_LIMIT, 2 * max(written))),
             "prefix": prefix,
-            "split_over": sources.split_over_for_data(read, written, translates),
+            "split_over": seq2seq_sources.split_over_for_data(read, written, translates),
         }
 
     def lessons(self, reader: "Reader", job: Job) -> list[Lesson]:
@@ -121,7 +121,7 @@ class GenerationAdapter(Adapter):
         decoded = [
             reader.tokenizer.decode(ids, skip_special_tokens=True).strip() for ids in written
         ]
-        outputs = [*map(sources.rejoined, inputs, spans, _by_input(decoded, spans))]
+        outputs = [*map(seq2seq_sources.rejoined, inputs, spans, _by_input(decoded, spans))]
         cut = [*map(any, _by_input(cut_parts, spans))]
         unfinished = [*map(any, _by_input(unfinished_parts, spans))]
         _warn_of_cut_sources(reader, cut)
@@ -188,7 +188,7 @@ def _spans(reader: "Reader", texts: Sequence[str], prefix: str) -> list[list[tup
     """Return the parts of each source that get an output of their own."""
     reach, limit = reader.reach, reader.reach.split_over
     if limit is None and reach.long == "windows":
-        limit = sources.split_over_for_model(reader.encoder.model.config, prefix)
+        limit = seq2seq_sources.split_over_for_model(reader.encoder.model.config, prefix)
         if limit is None:
             _require_short(reader, texts, prefix)
     if not limit:
@@ -198,7 +198,7 @@ def _spans(reader: "Reader", texts: Sequence[str], prefix: str) -> list[list[tup
         return len(_token_ids(reader, [text])[0])
 
     return [
-        sources.sentence_spans(text, count, limit) if len(ids) > limit else [(0, len(text))]
+        seq2seq_sources.sentence_spans(text, count, limit) if len(ids) > limit else [(0, len(text))]
         for text, ids in zip(texts, _token_ids(reader, texts), strict=True)
     ]
 
@@ -210,8 +210,8 @@ def _require_short(reader: "Reader", texts: Sequence[str], prefix: str) -> None:
             raise InputError(
                 f"The source {listed([repr(text)])} has {len(ids):,} tokens, and this model reads "
                 f"{limit} at a time. Its files do not say whether it translates or summarises. "
-                f"Give --split-over {sources.SHORT_SOURCE} to have each sentence rewritten, or "
-                "--split-over 0 for one output from the whole source."
+                f"Give --split-over {seq2seq_sources.SHORT_SOURCE} to have each sentence "
+                "rewritten, or --split-over 0 for one output from the whole source."
             )
 
 
@@ -224,7 +224,7 @@ def _encoded(
     for text, ids in zip(texts, _token_ids(reader, [prefix + one for one in texts]), strict=True):
         is_long = len(ids) > reach.max_length
         if is_long and reach.long == "windows":
-            encoded.append(sources.in_windows(text, ids, frame, reach.max_length))
+            encoded.append(seq2seq_sources.in_windows(text, ids, frame, reach.max_length))
         else:
             encoded.append(Encoded(_cut(ids, reach.max_length, reach.long), _NO_PICKS))
         cut.append(is_long and reach.long != "windows")

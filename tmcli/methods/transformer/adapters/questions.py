@@ -11,8 +11,8 @@ from tmcli.data.examples import Pair, Question
 from tmcli.engine.sequences import Encoded
 from tmcli.methods.base import Job
 from tmcli.methods.transformer.adapters.base import Adapter, Lesson, Summed
-from tmcli.methods.transformer.splitter import PairFrame, Splitter
-from tmcli.methods.transformer.windows import covering, truncated
+from tmcli.methods.transformer.long_texts.windows import covering, truncated
+from tmcli.methods.transformer.tokenization import PairFrame, Splitter
 from tmcli.progress import warn_of_share
 from tmcli.tasks.base import Decoding, Task, per_input
 from tmcli.tasks.questions import Prediction, quoted, unanswered
@@ -20,7 +20,7 @@ from tmcli.tasks.questions import Prediction, quoted, unanswered
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from tmcli.methods.transformer.reader import Reader
+    from tmcli.methods.transformer.encoder import Reader
 
 _USUAL_ANSWER, _MOST_OVERLAP = 30, 128
 

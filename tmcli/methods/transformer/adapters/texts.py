@@ -10,17 +10,17 @@ import numpy as np
 
 from tmcli.engine.sequences import Encoded, joined, windows_of
 from tmcli.methods.transformer.adapters.base import Encoding, Forward, LabelAdapter, Lesson, Reach
-from tmcli.methods.transformer.splitter import Frame, PairFrame, Splitter
-from tmcli.methods.transformer.window_pooling import TEMPERATURE, pool_logits
-from tmcli.methods.transformer.windows import covering, covering_pair, truncated
+from tmcli.methods.transformer.long_texts.window_pooling import TEMPERATURE, pool_logits
+from tmcli.methods.transformer.long_texts.windows import covering, covering_pair, truncated
+from tmcli.methods.transformer.tokenization import Frame, PairFrame, Splitter
 from tmcli.progress import warn_of_share
 from tmcli.tasks.base import per_input
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from tmcli.engine.encoders import Encoder
-    from tmcli.methods.transformer.reader import Reader
+    from tmcli.engine.hf.encoders import Encoder
+    from tmcli.methods.transformer.encoder import Reader
 
 _FIRST = np.zeros(1, dtype=np.int64)
 
@@ -71,9 +71,9 @@ class TextAdapter(LabelAdapter):
     def training_logits(
         self, forward: Forward, reader: "Reader", sequences: Sequence[Encoded]
     ) -> "Tensor":
-        from tmcli.engine.encoders import tokens_per_pass
+        from tmcli.engine.activation_checkpointing import in_bounded_memory
+        from tmcli.engine.hf.encoders import tokens_per_pass
         from tmcli.engine.pooling import log_mean_exp
-        from tmcli.engine.recomputation import in_bounded_memory
 
         windows = [window for sequence in sequences for window in windows_of(sequence)]
         if len(windows) == len(sequences):

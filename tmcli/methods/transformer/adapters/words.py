@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from tmcli.data.context import InDocument, Words, surroundings
+from tmcli.data.document_context import InDocument, Words, surroundings
 from tmcli.engine.sequences import Encoded
 from tmcli.methods.transformer.adapters.base import Encoding, LabelAdapter, Reach
-from tmcli.methods.transformer.splitter import Frame, Splitter
-from tmcli.methods.transformer.windows import windows
+from tmcli.methods.transformer.long_texts.windows import windows
+from tmcli.methods.transformer.tokenization import Frame, Splitter
 from tmcli.progress import warn_of_share
 from tmcli.settings.groups import Context
 from tmcli.tasks.base import per_input
@@ -17,7 +17,7 @@ from tmcli.tasks.base import per_input
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from tmcli.engine.encoders import Encoder
+    from tmcli.engine.hf.encoders import Encoder
 
 
 class WordAdapter(LabelAdapter):

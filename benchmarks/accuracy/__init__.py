@@ -1,0 +1,1 @@
+"""These benchmarks measure scores on public data sets."""

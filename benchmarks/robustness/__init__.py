@@ -1,0 +1,1 @@
+"""These benchmarks check that training survives being killed."""

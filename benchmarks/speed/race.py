@@ -1,0 +1,54 @@
+"""tmcli beside the stock tools. Prints the median of five rounds, and their range."""
+
+import argparse
+import os
+import platform
+import tempfile
+from pathlib import Path
+
+CASES = ("minilm", "distilbert", "pretrain", "predict", "base")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("cases", nargs="+", choices=CASES, help="base needs no network or data")
+    parser.add_argument("--batch-size", type=int, default=32, help="in fine-tuning")
+    parser.add_argument("--tricks", action="store_true", help="switch each trick off in turn")
+    options = parser.parse_args()
+    os.environ |= {"TRANSFORMERS_VERBOSITY": "error", "HF_HUB_DISABLE_PROGRESS_BARS": "1"}
+
+    import torch
+
+    device = torch.cuda.get_device_name() if torch.cuda.is_available() else platform.machine()
+    print(f"{device}, {torch.get_num_threads()} threads, torch {torch.__version__}")
+    for case in options.cases:
+        print(f"\n{case}")
+        _run(case, options.batch_size, options.tricks)
+
+
+def _run(case: str, batch_size: int, tricks: bool) -> None:
+    from benchmarks.common import data_folder
+    from benchmarks.speed import finetuning, predicting, pretraining, random_bert
+    from tmcli.methods.transformer.adapters import TextAdapter, WordAdapter
+
+    if case == "base":
+        with tempfile.TemporaryDirectory() as folder:
+            finetuning.compare(*random_bert.make_workload(Path(folder)), batch_size, tricks)
+    elif case == "minilm":
+        finetuning.compare(
+            str(data_folder() / "ag_news"), TextAdapter.default_model, batch_size, tricks
+        )
+    elif case == "distilbert":
+        finetuning.compare(
+            str(data_folder() / "conll2003"), WordAdapter.default_model, batch_size, tricks
+        )
+    elif case == "predict":
+        predicting.compare(data_folder() / "ag_news", TextAdapter.default_model)
+    else:
+        for corpus in ("ag_news", "wikipedia"):
+            print(corpus)
+            pretraining.compare(str(data_folder() / corpus), tricks)
+
+
+if __name__ == "__main__":
+    main()

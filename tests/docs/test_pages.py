@@ -1,0 +1,56 @@
+"""The commands of the README and the tutorial, as they stand there, and every link."""
+
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+import pytest
+
+from tests.inference.test_serve import ask, serving
+from tmcli.methods.transformer.adapters import ADAPTERS
+
+ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")), ROOT / "data/README.md"]
+
+
+def commands(page):
+    blocks = re.findall(r"```sh\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.DOTALL)
+    return [shlex.split(line, comments=True) for block in blocks for line in block.splitlines()]
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/tutorial.md", "docs/tasks.md"])
+def test_the_commands_run(cli, page, tiny_model, tiny_writer, tmp_path, monkeypatch):
+    """Tiny models stand in for the defaults on the Hub. `.ci/run` runs the lines with `make`."""
+    for adapter in ADAPTERS.values():
+        model = tiny_writer("t5") if adapter.writes else tiny_model("bert")
+        monkeypatch.setattr(adapter, "default_model", str(model))
+    monkeypatch.chdir(tmp_path)
+    ran = 0
+    for program, *words in commands(page):
+        if program == "cp":
+            shutil.copy(ROOT / words[0], words[1])
+        elif words[0] == "serve":
+            with serving(*words[1:]) as url:
+                status, (record,) = ask(f"{url}/predict", {"inputs": ["A goal."]})
+            assert (status, record["text"]) == (200, "A goal.")
+        elif program == "tmcli":
+            ran += 1
+            assert cli(*words).out or "-o" in words
+        else:
+            assert program in ("make", "pip")
+    assert ran >= 5
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(encoding="utf-8"), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+def test_every_link_leads_somewhere(page):
+    links = re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8"))
+    for file, anchor in links:
+        target = page.parent / file if file else page
+        assert target.exists(), file
+        assert not anchor or anchor in anchors(target), f"{file}#{anchor}"

@@ -1,0 +1,168 @@
+"""One contract, held by every method on every task that it does."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+
+import tmcli
+from tmcli.data.load import load_dataset
+from tmcli.methods.linear.features import EXTRACTORS, Features, text_features
+from tmcli.methods.registry import METHODS
+from tmcli.settings.groups import SplitSettings
+from tmcli.tasks import TASKS
+
+SAMPLES = {
+    "classification": "news",
+    "multi-label": "reviews",
+    "pairs": "pairs",
+    "tagging": "ner",
+    "questions": "questions",
+    "text-to-text": "translation",
+}
+CASES = [(method, SAMPLES[task]) for method, entry in METHODS.items() for task in entry.tasks]
+every_method = pytest.mark.parametrize(("method", "data"), CASES)
+
+
+def run_of(folder):
+    return json.loads((folder / "run.json").read_text())
+
+
+@every_method
+def test_a_moved_run_gives_the_predictions_that_it_stored(trained, method, data, tmp_path):
+    original = trained(method, data)
+    moved = shutil.move(original, tmp_path / "moved")
+    try:
+        stored = [json.loads(line) for line in (moved / "predictions/test.jsonl").open()]
+        model = tmcli.load(moved)
+        again = model.predict([*map(TASKS[model.task].recorded_input, stored)])
+    finally:
+        shutil.move(moved, original)
+    assert len(again) == len(stored) > 30
+    for before, after in zip(stored, again, strict=True):
+        assert after.pop("score", 0) == pytest.approx(before.pop("score", 0), abs=1e-5)
+        assert after.pop("scores", {}) == pytest.approx(before.pop("scores", {}), abs=1e-5)
+        assert after.items() <= before.items()
+
+
+@every_method
+def test_training_evaluate_and_score_agree(cli, trained, method, data):
+    folder = trained(method, data)
+    for split, expected in run_of(folder)["metrics"].items():
+        evaluated = cli("evaluate", folder, f"sample:{data}", "--split", split, "--json").json
+        assert evaluated == expected | {"split": split}
+        assert cli("score", folder / "predictions" / f"{split}.jsonl", "--json").json == expected
+
+
+BY_HEART = [("finetune", "pairs"), ("distill", "pairs")]
+
+
+@pytest.mark.parametrize(("method", "data"), BY_HEART)
+def test_a_bert_of_ten_steps_learns_pairs_by_heart(
+    cli, trained, task_bert, samples, method, data, tmp_path
+):
+    verb = ["distill", trained("svm", data)] if method == "distill" else ["finetune"]
+    # The real dev stays near chance, so rounding would decide which step is kept.
+    options = ["--dev", samples / data / "train.csv", "--epochs", 40, "--lr", 5e-4]
+    options.append("--keep-overlap")
+    cli(*verb, f"sample:{data}", "--model", task_bert, *options, "-o", tmp_path)
+    assert run_of(tmp_path)["metrics"]["dev"]["accuracy"] > 0.8
+
+
+@pytest.mark.parametrize(("method", "data"), [case for case in CASES if case not in BY_HEART])
+def test_it_learns(cli, trained, method, data):
+    folder = trained(method, data)
+    key, chance = run_of(folder)["headline_metric"], {"news": 0.25, "pairs": 0.5, "reviews": 0.6}
+    floor = chance.get(data, 0.0)
+    seen = cli("evaluate", folder, f"sample:{data}", "--split", "train", "--json").json[key]
+    unseen = run_of(folder)["metrics"]["test"][key]
+    if method in ("majority", "copy"):
+        assert unseen <= floor + 0.1
+    else:
+        assert seen > floor + 0.3 * (1 - floor)
+        # A BERT of ten steps can learn pairs only by heart.
+        assert unseen > floor or (data == "pairs" and not METHODS[method].chosen_by.get("method"))
+
+
+@every_method
+def test_odd_inputs_each_get_a_record(trained, method, data):
+    texts = ["", "  ", "\u200b", "null", "東京 👩‍🔬", "word " * 700]
+    model = tmcli.load(trained(method, data))
+    task = TASKS[model.task]
+    if len(task.input_keys) == 2:
+        texts = [*zip(texts * 2, texts + texts[::-1], strict=True)]
+    records = model.predict(texts)
+    assert [tuple(r[key] for key in task.input_keys) for r in records] == [
+        (text,) if isinstance(text, str) else text for text in texts
+    ]
+    assert model.predict([]) == []
+    # A blank text has a record, but no answer.
+    if data == "ner":
+        assert [record["tags"] for record in records[:2]] == [None, None]
+        assert [len(record["tags"]) for record in records[2:]] == [1, 1, 3, 700]
+    elif task.gives_probabilities:
+        ranked = model.predict(texts, top_k=9)
+        for record, with_top in zip(records, ranked, strict=True):
+            if all(record[key].strip() for key in task.input_keys):
+                assert sum(item["score"] for item in with_top["top"]) == pytest.approx(1)
+                assert with_top["top"][0]["label"] == record["label"]
+            else:
+                assert (record["label"], with_top["top"]) == (None, None)
+
+
+@every_method
+def test_nothing_is_stored_as_a_pickle(trained, method, data):
+    endings = {path.suffix for path in trained(method, data).rglob("*") if path.is_file()}
+    assert endings == {".json", ".jsonl", ".md", ".safetensors"}
+
+
+@pytest.mark.parametrize(("method", "data"), [case for case in CASES if case[0] != "copy"])
+def test_a_damaged_model_is_named_as_such(cli, trained, method, data, tmp_path):
+    copy = shutil.copytree(trained(method, data), tmp_path / "copy")
+    files = [*copy.glob("*.safetensors"), copy / "overlap.json"]
+    weights = next(file for file in files if file.stem != "seen")
+    weights.write_bytes(weights.read_bytes()[:20])
+    assert str(copy) in cli("predict", copy, "--text", "x", status=2).err
+
+
+def test_tf_idf_is_scikit_learns():
+    from sklearn.feature_extraction.text import TfidfVectorizer
+
+    dataset = load_dataset("sample:news", SplitSettings())
+    train, test = (
+        [example.text for example in dataset.examples(name)] for name in ("train", "test")
+    )
+    features, _ = Features.learn(EXTRACTORS["classification"], train)
+    reference = TfidfVectorizer(
+        analyzer=lambda text: text_features(text)[0], sublinear_tf=True, vocabulary=features.columns
+    ).fit(train)
+    np.testing.assert_allclose(
+        features.matrix(test)[0].toarray(), reference.transform(test).toarray()
+    )
+
+
+def test_two_classes_get_scikit_learns_probabilities(cli, write, tmp_path):
+    from sklearn.linear_model import LogisticRegression
+
+    texts, labels = ["good fun", "bad dull", "good film", "bad film", "so bad"], list("pnpnn")
+    path = write(
+        "a.csv", "text,label\n" + "".join(f"{a},{b}\n" for a, b in zip(texts, labels, strict=True))
+    )
+    options = ["--method", "logreg", "--regulariser", 0.5, "--dev-size", 0, "--test-size", 0]
+    cli("baseline", path, *options, "-o", tmp_path / "run")
+    _, matrix = Features.learn(EXTRACTORS["classification"], texts)
+    expected = (
+        LogisticRegression(C=2, tol=1e-8).fit(matrix, labels).predict_proba(matrix).max(axis=1)
+    )
+    scores = [record["score"] for record in tmcli.load(tmp_path / "run").predict(texts)]
+    assert scores == pytest.approx(expected, abs=1e-3)
+
+
+def test_the_regulariser_is_the_best_on_dev(trained):
+    folder = trained("nb", "ner")
+    history = [json.loads(line) for line in (folder / "history.jsonl").open()]
+    best = max(history, key=lambda entry: entry["selection_score"])
+    assert len({entry["selection_score"] for entry in history}) > 1
+    assert run_of(folder)["settings"]["regulariser"] == best["regulariser"]
+    assert run_of(folder)["metrics"]["dev"]["f1"] == best["selection_score"]

@@ -1,0 +1,76 @@
+"""Runs that an earlier tmcli stored still open, whole, and answer as they did."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+import tmcli
+from tmcli.methods.registry import METHODS
+from tmcli.runs.record import FORMAT_VERSION, read_run
+from tmcli.tasks import TASKS
+
+STORE = Path(__file__).parents[1] / "stored"
+PREDICTING = sorted(f"{path.parent.name}/{path.stem}" for path in STORE.glob("v*/*.json"))
+
+
+@pytest.fixture(scope="module")
+def stored(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("stored")
+    for archive in STORE.glob("v*/*.zip"):
+        shutil.unpack_archive(archive, folder / archive.parent.name / archive.stem)
+    return folder
+
+
+def near(expected, margin):
+    if isinstance(expected, dict):
+        return {key: near(value, margin) for key, value in expected.items()}
+    if isinstance(expected, list):
+        return [near(value, margin) for value in expected]
+    return pytest.approx(expected, abs=margin) if isinstance(expected, float) else expected
+
+
+@pytest.mark.parametrize("name", PREDICTING)
+def test_it_predicts_as_it_did(stored, name):
+    expected = json.loads((STORE / f"{name}.json").read_text(encoding="utf-8"))
+    records = tmcli.load(stored / name).predict(expected["inputs"])
+    # Processors differ in how they add up int8 products.
+    margin = 0.02 if read_run(stored / name).settings.get("int8") else 1e-4
+    # A later release may add keys.
+    kept = [
+        {key: new[key] for key in old}
+        for new, old in zip(records, expected["records"], strict=True)
+    ]
+    assert kept == near(expected["records"], margin)
+
+
+def test_every_task_and_kind_of_model_is_stored(stored):
+    runs = [read_run(path.parent) for path in stored.glob(f"v{FORMAT_VERSION}/**/run.json")]
+    assert {run.task for run in runs} >= TASKS.keys()
+    assert {run.method for run in runs} >= METHODS.keys()
+
+
+def test_a_report_gives_each_runs_stored_score(cli, stored, tmp_path):
+    report = cli("report", stored / "v1", "-o", tmp_path / "report.html", "--json").json
+    rows = [row for comparison in report["comparisons"] for row in comparison["results"]]
+    assert len(rows) > 20
+    for row in rows:
+        run = read_run(Path(row["folder"]))
+        assert row["test"] == pytest.approx(run.metrics["test"][run.headline_metric])
+
+
+def test_a_stored_comparison_goes_on(cli, stored, tmp_path):
+    folder = shutil.copytree(stored / "v1/compare", tmp_path / "compare")
+    options = ["--methods", "majority,nb,svm", "--train-sizes", "8,16", "--eval-size", 8]
+    assert "4 are done" in cli("compare", "sample:news", *options, "-o", folder).err
+
+
+def test_stored_vectors_and_vocabularies_serve_new_runs(cli, stored, tmp_path):
+    nearest = cli("vectors", "similar", stored / "v1/vectors", "the", "--json").json["nearest"]
+    assert len(nearest) == 10
+    options = ["--vocab", stored / "v1/vocab", "--steps", 0, "--init", "random", "--json"]
+    assert (
+        cli("pretrain", "sample:corpus", *options, "-o", tmp_path).json["settings"]["vocab_size"]
+        == 300
+    )

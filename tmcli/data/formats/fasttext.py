@@ -1,0 +1,26 @@
+"""fastText's lines: a text, with a word such as `__label__sport` in it."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from tmcli.data.formats.source_location import Places
+from tmcli.data.formats.table import Row, Table
+from tmcli.data.formats.text_files import read_lines
+
+_LABEL = re.compile(r"(?<!\S)__label__(\S+)\s*")
+
+
+def is_fasttext(lines: list[str]) -> bool:
+    filled = [line for line in lines if line.strip()]
+    return sum(bool(_LABEL.search(line)) for line in filled) > len(filled) / 2
+
+
+def read_fasttext(path: Path, encoding: str) -> Table:
+    def rows() -> Iterator[Row]:
+        for number, line in enumerate(read_lines(path, encoding), start=1):
+            if line.strip():
+                labels = list(dict.fromkeys(_LABEL.findall(line)))
+                yield number, {"text": _LABEL.sub("", line).strip(), "label": labels or None}
+
+    return Table(Places(str(path)), ["text", "label"], rows)

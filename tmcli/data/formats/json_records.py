@@ -1,0 +1,123 @@
+"""JSON Lines, and JSON arrays of objects."""
+
+import json
+from collections.abc import Iterator
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from tmcli.data.formats import limits
+from tmcli.data.formats.source_location import Places
+from tmcli.data.formats.squad import is_squad, squad_rows
+from tmcli.data.formats.table import SAMPLE_ROWS, Row, Table
+from tmcli.data.formats.text_files import read_lines, read_start
+from tmcli.errors import InputError
+
+
+def read_json(path: Path, encoding: str) -> Table:
+    """Told apart by content, since both are met under both endings."""
+    if _is_json_lines(read_start(path, encoding, limits.LINE_CHARACTERS)):
+        places, rows = Places(str(path)), partial(_line_rows, path, encoding)
+    else:
+        places, records = Places(str(path), "record"), _array(path, encoding)
+        if is_squad(records):
+            places, records = Places(str(path), "question"), [*squad_rows(records, str(path))]
+        numbered = enumerate(records, start=1)
+        rows = partial(iter, [(n, _record(item, places.of(n))) for n, item in numbered])
+    keys = dict.fromkeys(key for _, cells in islice(rows(), SAMPLE_ROWS) for key in cells)
+    return Table(places, list(keys), rows, is_json=True)
+
+
+def _is_json_lines(start: str) -> bool:
+    first, _, rest = start.strip().partition("\n")
+    try:
+        value = json.loads(first)
+    except (ValueError, RecursionError):
+        # An array or a wrapper runs on past its first line. Anything else is a faulty record.
+        runs_on = first.rstrip().endswith(("{", "[")) or len(first) >= limits.LINE_CHARACTERS
+        return not (first.startswith("[") or (first.startswith("{") and runs_on))
+    return bool(rest) or _is_spacy_pair(value) or _records_in(value) is None
+
+
+def _line_rows(path: Path, encoding: str) -> Iterator[Row]:
+    for number, line in enumerate(read_lines(path, encoding), start=1):
+        if line.strip():
+            yield number, _record(_parse(line.rstrip(), path, number), f"{path}, line {number}")
+
+
+def _array(path: Path, encoding: str) -> list[Any]:
+    text = read_start(path, encoding, limits.WHOLE_JSON_CHARACTERS + 1)
+    if len(text) > limits.WHOLE_JSON_CHARACTERS:
+        raise InputError(
+            f"{path}: a JSON array may hold {limits.WHOLE_JSON_CHARACTERS:,} characters. "
+            "Write it as JSON Lines, one object on each line."
+        )
+    records = _records_in(_parse(text, path, 1))
+    if records is None:
+        raise InputError(f'{path} holds no list of records. Write [{{"text": "...", ...}}, ...].')
+    return records
+
+
+def _records_in(value: Any) -> list[Any] | None:
+    """The array itself, or the one list of records in a wrapper such as `{"data": [...]}`."""
+    if not isinstance(value, dict):
+        return value if isinstance(value, list) else None
+    lists = [
+        items
+        for items in value.values()
+        if isinstance(items, list)
+        and items
+        and (isinstance(items[0], dict) or _is_spacy_pair(items[0]))
+    ]
+    is_record = any(isinstance(value.get(key), str) for key in ("text", "data", "question"))
+    return lists[0] if len(lists) == 1 and not is_record else None
+
+
+def _parse(text: str, path: Path, first_line: int) -> Any:
+    try:
+        value = json.loads(text)
+        if text.count("[") + text.count("{") > limits.NESTING and _is_too_deep(value):
+            raise RecursionError
+        if "\\ud" in text or "\\uD" in text:
+            # Half an escaped emoji is valid JSON, but no tokenizer or file accepts it.
+            json.dumps(value, ensure_ascii=False).encode()
+    except RecursionError:
+        raise InputError(
+            f"{path}, line {first_line}: JSON may be nested {limits.NESTING} deep. Flatten it."
+        ) from None
+    except ValueError as error:
+        line, cause = first_line + getattr(error, "lineno", 1) - 1, getattr(error, "msg", error)
+        raise InputError(
+            f"{path}, line {line}: bad JSON ({cause}). Write one object on each line, or one array."
+        ) from None
+    return value
+
+
+def _is_too_deep(value: Any) -> bool:
+    level = [value]
+    for _ in range(limits.NESTING):
+        inner = (item.values() if isinstance(item, dict) else item for item in level)
+        level = [
+            part
+            for parts in inner
+            if not isinstance(parts, str)
+            for part in parts
+            if isinstance(part, dict | list)
+        ]
+    return bool(level)
+
+
+def _is_spacy_pair(value: Any) -> bool:
+    """spaCy's training examples are `[text, {"entities": [...]}]`."""
+    return isinstance(value, list) and [*map(type, value)] == [str, dict]
+
+
+def _record(value: Any, place: str) -> dict[str, Any]:
+    if _is_spacy_pair(value):
+        return {"text": value[0]} | value[1]
+    if not isinstance(value, dict):
+        raise InputError(
+            f'{place}: not a JSON object. Write each record as {{"text": "...", ...}}.'
+        )
+    return value

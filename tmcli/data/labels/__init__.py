@@ -1,0 +1,1 @@
+"""Normalise the spelling of labels, and convert between tag schemes."""

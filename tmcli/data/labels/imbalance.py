@@ -1,0 +1,30 @@
+"""Tell whether the classes are so uneven that accuracy would hide the rare ones."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from tmcli.data.examples import Example
+from tmcli.data.labels.tag_schemes import is_entity_scheme
+from tmcli.settings.groups import ONE_LABEL
+
+# With this share in one class, a model that reads no text has a good accuracy.
+_DOMINANT_SHARE = 0.75
+_LARGEST_RATIO = 10
+# A few stray rows, such as those of a mistyped label, do not make a data set skewed.
+_FEWEST_IN_CLASS = 10
+
+
+def is_skewed(examples: Sequence[Example]) -> bool:
+    """Return whether one class has most examples, or ten times as many as another."""
+    if examples and examples[0].task == "tagging":
+        # Parts of speech always have rare tags, so only one tag on most words counts as skew.
+        tags = Counter(tag for example in examples for tag in example.labels)
+        is_dominated = max(tags.values()) >= _DOMINANT_SHARE * tags.total()
+        return len(tags) > 1 and is_dominated and not is_entity_scheme(tags)
+    if not examples or examples[0].task not in ONE_LABEL:
+        return False
+    counts = Counter(example.labels for example in examples).values()
+    if len(counts) < 2:
+        return False
+    smallest = min((count for count in counts if count >= _FEWEST_IN_CLASS), default=max(counts))
+    return max(counts) >= min(_DOMINANT_SHARE * len(examples), _LARGEST_RATIO * smallest)

@@ -1,0 +1,143 @@
+"""The one way in for labelled data."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from tmcli.data.dataset import SKEW, Dataset, Split, labels_of
+from tmcli.data.examples import Example
+from tmcli.data.formats.detect import Source
+from tmcli.data.formats.table import Table
+from tmcli.data.labels.bare_tags import in_iob2, with_prefixes
+from tmcli.data.labels.imbalance import is_skewed
+from tmcli.data.labels.tag_schemes import is_entity_scheme
+from tmcli.data.labels.unicode_spellings import with_one_spelling
+from tmcli.data.leakage.marking import with_copies, with_groups
+from tmcli.data.schema import column_names
+from tmcli.data.schema.columns import ColumnError, Columns, named
+from tmcli.data.schema.file_examples import check_one_kind_of_tag, read_examples
+from tmcli.data.sources import open_splits
+from tmcli.data.splits.make_splits import with_cuts
+from tmcli.errors import InputError, listed
+from tmcli.progress import log
+from tmcli.settings.fields import check_for_task
+from tmcli.settings.groups import ReadSettings, SplitSettings
+
+TOLD_APART = ("classification", "tagging")
+"""The tasks that any file shows by itself."""
+
+
+def load_dataset(data: str, settings: SplitSettings) -> Dataset:
+    """Train, dev and test. Those missing are cut from train."""
+    return with_cuts(read_dataset(data, open_splits(data, settings), settings), settings)
+
+
+def read_dataset(
+    name: str, sources: dict[str, Source], settings: SplitSettings, known_groups: Sequence[str] = ()
+) -> Dataset:
+    """Return the splits that the files have. `known_groups` are a trained model's group columns."""
+    return marked(read_as_written(name, sources, settings), sources, settings, known_groups)
+
+
+def marked(
+    as_written: Dataset,
+    sources: dict[str, Source],
+    settings: SplitSettings,
+    known_groups: Sequence[str] = (),
+) -> Dataset:
+    """Return the tidied data, with its groups, its copies and any skew of its classes marked."""
+    dataset = with_copies(
+        with_groups(tidied(as_written, settings), sources, settings, known_groups)
+    )
+    read, kept = (sum(map(len, one.splits.values())) for one in (as_written, dataset))
+    if kept < read:
+        summary = f"{read - kept:,} of {read:,} rows have no text or no label, and are left out."
+        dataset = dataset.with_finding("incomplete", summary)
+    if is_skewed(next(iter(dataset.splits.values())).examples):
+        summary = "The classes are skewed, so accuracy hides the rare ones. Judge by macro F1."
+        dataset = dataset.with_finding(SKEW, summary)
+    return dataset
+
+
+def read_as_written(name: str, sources: dict[str, Source], settings: SplitSettings) -> Dataset:
+    """With incomplete rows, and labels and tags spelt as in the files."""
+    splits: dict[str, Split] = {}
+    columns: list[Columns] = []
+    for split in (split for split in ("train", "dev", "test") if split in sources):
+        source = sources[split]
+        examples, chosen = (
+            _read_like(source, columns[0], settings) if columns else read_examples(source, settings)
+        )
+        if columns and examples and not any(any(example.targets) for example in examples):
+            log.warning(f"{source.name} has no labels, so it is not used as the {split} split.")
+            continue
+        if not any(example.is_complete for example in examples):
+            raise InputError(
+                f"{source.name} has no row with both a text and a label. Check --text-column and "
+                "--label-column, or leave this file out."
+            )
+        splits[split] = Split(examples, source.places)
+        columns.append(chosen)
+    tasks = {split: part.examples[0].task for split, part in splits.items()}
+    if len(set(tasks.values())) > 1:
+        found = listed(f"{split} is {task}" for split, task in tasks.items())
+        raise InputError(
+            f"{name}: the splits are of different tasks: {found}. "
+            "Give one kind, or name it with --task."
+        )
+    if "tagging" in tasks.values():
+        check_one_kind_of_tag([(sources[split], part.examples) for split, part in splits.items()])
+    check_for_task(settings, columns[0].task)
+    return Dataset(name, next(iter(tasks.values())), columns[0], splits)
+
+
+def tidied(dataset: Dataset, settings: ReadSettings) -> Dataset:
+    """Without incomplete rows, with one spelling for each label, and with entity tags as IOB2."""
+    complete = [_complete(split) for split in dataset.splits.values()]
+    sides = with_one_spelling(with_prefixes(complete), settings.keep_label_case)
+    if is_entity_scheme(labels_of([example for side in sides for example in side])):
+        sides = [*map(in_iob2, sides)]
+    splits = {
+        name: replace(split, examples=examples)
+        for (name, split), examples in zip(dataset.splits.items(), sides, strict=True)
+    }
+    digest = splits["train"].fingerprint if "train" in splits else None
+    return replace(dataset, splits=splits, source_fingerprint=digest)
+
+
+def _complete(split: Split) -> list[Example]:
+    if lines := [example.line for example in split.examples if not example.is_complete]:
+        log.warning(
+            f"{split.places.name}: left out {len(lines):,} with no text or no label, "
+            f"at {split.places.among(lines)}."
+        )
+    return [example for example in split.examples if example.is_complete]
+
+
+def _read_like(
+    source: Source, first: Columns, settings: SplitSettings
+) -> tuple[list[Example], Columns]:
+    """A further split, with the first one's columns. Others must be plain to see, and are told."""
+    # A few rows with one label each do not show that several may apply.
+    settings = settings if first.task in TOLD_APART else replace(settings, task=first.task)
+    if not isinstance(source, Table) or not source.has_header:
+        return read_examples(source, settings)
+    if {*first.text, *(first.flags or [first.label]), first.pair} - {None} <= set(source.columns):
+        alike = replace(
+            settings, text_column=first.text, pair_column=first.pair, label_column=first.label
+        )
+        return read_examples(source, alike)
+    usual = (
+        column_names.LABEL
+        | column_names.TAGS
+        | column_names.SPANS
+        | column_names.ANSWER
+        | column_names.TARGET
+    )
+    if not (settings.label_column or source.label_columns or named(source.columns, usual)):
+        raise ColumnError(
+            f"{source.name} lacks the columns of the train data ({first}). Give it the same "
+            "header. If it has no labels, give the train file alone, and this one to `predict`."
+        )
+    examples, columns = read_examples(source, settings)
+    log.info(f"Columns  {source.name}: {columns}")
+    return examples, columns

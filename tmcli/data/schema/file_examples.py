@@ -1,0 +1,110 @@
+"""From an opened file to examples, with their labels or tags as written."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import chain, islice
+from typing import cast
+
+from tmcli.data.document_context import in_documents
+from tmcli.data.examples import Example, TaggedSentence
+from tmcli.data.formats import conll
+from tmcli.data.formats.detect import ConllFile, Source, TextFile
+from tmcli.data.labels.tag_schemes import has_prefix, is_tag
+from tmcli.data.schema.columns import ColumnError, Columns
+from tmcli.data.schema.infer_task import choose_columns
+from tmcli.data.schema.label_checks import check_labels, with_few_labels
+from tmcli.data.schema.table_examples import table_examples
+from tmcli.errors import InputError
+from tmcli.settings.groups import ReadSettings
+
+
+def read_examples(source: Source, settings: ReadSettings) -> tuple[list[Example], Columns]:
+    """Every row or sentence, incomplete ones too, and the columns that they came from."""
+    if isinstance(source, TextFile):
+        raise InputError(
+            f"{source.path} is plain text with no labels. Give a table (.csv, .tsv, .xlsx, .json, "
+            ".jsonl, .parquet), CoNLL columns, lines with __label__, or a folder for each class."
+        )
+    if isinstance(source, ConllFile):
+        return _read_conll(source, settings)
+    columns = choose_columns(source, settings)
+    examples = with_few_labels(table_examples(source, columns), source.places, columns)
+    if settings.task not in (None, columns.task):
+        raise InputError(
+            f"{source.name} holds {columns.task} data ({columns}), not {settings.task} data. "
+            "Leave out --task, or name other columns."
+        )
+    if settings.task is None:
+        check_labels(examples, source.name, columns)
+    return _with_context(examples, [example.group for example in examples]), columns
+
+
+def _with_context(examples: list[Example], documents: list[str | None]) -> list[Example]:
+    if not (any(documents) and isinstance(examples[0], TaggedSentence)):
+        return examples
+    sentences = cast(list[TaggedSentence], examples)
+    words = in_documents(zip(documents, (sentence.tokens for sentence in sentences), strict=True))
+    texts = in_documents(zip(documents, (sentence.raw for sentence in sentences), strict=True))
+    return [
+        replace(sentence, tokens=tokens, raw_text=None if sentence.raw_text is None else text)
+        for sentence, tokens, text in zip(sentences, words, texts, strict=True)
+    ]
+
+
+def conll_blocks(
+    source: ConllFile, settings: ReadSettings
+) -> tuple[Iterator[conll.Block], int, int]:
+    """The sentences, with the index of the words' column and of the tags'."""
+    blocks = conll.read_blocks(source.path, settings.encoding)
+    first = list(islice(blocks, 200))
+    if not first:
+        raise InputError(f"{source.path} has no sentences. Give a word and its tag on each line.")
+    width = len(first[0].rows[0])
+
+    def index(given: str | None, default: int) -> int:
+        if given and not (given.isdecimal() and 1 <= int(given) <= width):
+            raise ColumnError(
+                f"{source.path} has no column {given!r}. Give a number, 1 to {width}."
+            )
+        return int(given) - 1 if given else default
+
+    words = index(next(iter(settings.text_column), None), conll.word_column(first))
+    return chain(first, blocks), words, index(settings.label_column, conll.tag_column(first))
+
+
+def _read_conll(source: ConllFile, settings: ReadSettings) -> tuple[list[Example], Columns]:
+    if settings.group_column:
+        raise ColumnError(f"{source.path}: -DOCSTART- lines group CoNLL data. Drop --group-column.")
+    blocks, words, tags = conll_blocks(source, settings)
+    if words == tags:
+        raise ColumnError(
+            f"{source.path}: column {tags + 1} cannot be both word and tag. Add tags."
+        )
+    columns = Columns((str(words + 1),), str(tags + 1), task="tagging", holds_tokens=True)
+    stream = (
+        TaggedSentence(block.column(words), block.column(tags), block.lines[0], str(block.document))
+        for block in blocks
+    )
+    sentences = with_few_labels(stream, source.places, columns)
+    is_marked = sentences[-1].group != "0"
+    sentences = _with_context(sentences, [s.group if is_marked else None for s in sentences])
+    if sentences[0].group == sentences[-1].group:
+        sentences = [replace(sentence, group=None) for sentence in sentences]
+    return sentences, columns
+
+
+def check_one_kind_of_tag(sides: Sequence[tuple[Source, Sequence[Example]]]) -> None:
+    """Beside entity tags, one with no prefix is a slip, and would otherwise end span scoring."""
+    tags = {tag for _, examples in sides for example in examples for tag in example.targets}
+    if not any(has_prefix(tag) and tag[0] in "BISU" for tag in tags):
+        return
+    for source, examples in sides:
+        for example in examples:
+            for index, tag in enumerate(example.targets):
+                if tag and not is_tag(tag):
+                    place = source.places.of(example.line + index * isinstance(source, ConllFile))
+                    raise InputError(
+                        f"{place}: {tag!r} is not a tag like the others. Expected O, or a prefix "
+                        "and a type as in B-PER. Mend it, delete the line if it is a header, or "
+                        "pick a column with --label-column."
+                    )

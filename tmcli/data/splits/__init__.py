@@ -1,0 +1,1 @@
+"""Cut data into train, dev and test splits, and draw subsamples from them."""

@@ -1,0 +1,1 @@
+"""Normalise raw text and split it into words and sentences."""

@@ -1,0 +1,1 @@
+"""Load, inspect and run Hugging Face `transformers` models."""

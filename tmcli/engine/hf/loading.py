@@ -1,0 +1,182 @@
+"""Loading and saving `transformers` models, with their failures told in a few lines."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+from safetensors import SafetensorError
+
+from tmcli.engine.fast.families import family_of
+from tmcli.engine.hf.hub import source_of
+from tmcli.errors import InputError, listed
+from tmcli.progress import log
+from tmcli.runs.integrity import check_if_run
+from tmcli.runs.record import EXPORTED, is_run, is_unfinished, read_run
+
+ENCODER_FOLDER = "encoder"
+_LONGEST_DEFAULT = 512
+
+
+@dataclass(frozen=True)
+class Pretrained:
+    """A model's configuration and tokenizer. Its weights are loaded apart, once they are needed."""
+
+    source: str
+    config: Any
+    tokenizer: Any
+    trusted: bool
+    """Whether code that comes with the model may run."""
+
+    @classmethod
+    def open(cls, name: str, trusted: bool = False, writes: bool | None = False) -> "Pretrained":
+        """`writes` is whether it must be an encoder-decoder. With None, it may be either."""
+        source = _locate(name)
+        with _explained(name):
+            config = transformers.AutoConfig.from_pretrained(source, trust_remote_code=trusted)
+        if config.is_encoder_decoder and writes is False:
+            raise InputError(
+                f"{name} is an encoder-decoder, which is for text-to-text. Give an encoder, such "
+                "as a BERT."
+            )
+        if writes and not config.is_encoder_decoder:
+            raise InputError(f"{name} writes no text. Give an encoder-decoder, such as a T5.")
+        if getattr(config, "auto_map", None) and not trusted:
+            log.warning(f"{name} comes with code, which is not run without --trust-remote-code.")
+        # Only an encoder needs to know where each piece lies in the text.
+        tokenizer = load_tokenizer(source, trusted, must_be_fast=not config.is_encoder_decoder)
+        return cls(source, config, tokenizer, trusted)
+
+    def weights(self, model_class: Any, device: torch.device) -> tuple[Any, set[str]]:
+        """The model, and the names of the parameters that the checkpoint did not have."""
+        with _explained(self.source):
+            model, report = model_class.from_pretrained(
+                self.source,
+                config=self.config,
+                dtype=torch.float32,
+                ignore_mismatched_sizes=True,
+                output_loading_info=True,
+                trust_remote_code=self.trusted,
+            )
+        fresh = {*report["missing_keys"], *(entry[0] for entry in report["mismatched_keys"])}
+        prefix = "" if model.base_model is model else f"{model.base_model_prefix}."
+        if lost := sorted(key for key in fresh if key.startswith(prefix) and "pooler" not in key):
+            raise InputError(
+                f"{self.source} lacks weights of its encoder ({listed(lost, 3)}). It is damaged "
+                "or not a whole model: fetch it again, or give another."
+            )
+        return model.to(device).eval(), fresh
+
+    def keep_layers(self, count: int) -> None:
+        """Leave the layers above the lowest `count` out of the weights that are loaded."""
+        depth = self.config.num_hidden_layers
+        if count > depth:
+            raise InputError(f"--keep-layers is {count}, but this model has {depth}. Lower it.")
+        self.config.num_hidden_layers = count
+        if getattr(self.config, "layer_types", None):
+            self.config.layer_types = self.config.layer_types[:count]
+
+    def max_length(self, wanted: int | None) -> int:
+        """The length to use: `wanted` if the model can take it, else its limit, up to 512."""
+        positions = getattr(self.config, "max_position_embeddings", -1)
+        family = family_of(self.config)
+        if family and family.positions_follow_padding:
+            positions -= self.config.pad_token_id + 1
+        if wanted and 0 < positions < wanted:
+            raise InputError(
+                f"--max-length is {wanted}, but this model takes {positions}. Lower it."
+            )
+        limit = self.tokenizer.model_max_length
+        return wanted or min(limit, _LONGEST_DEFAULT, positions if positions > 0 else limit)
+
+
+def load_tokenizer(name: str, trusted: bool = False, must_be_fast: bool = True) -> Any:
+    with _explained(name):
+        tokenizer = transformers.AutoTokenizer.from_pretrained(
+            _locate(name), trust_remote_code=trusted
+        )
+    # With its files missing, a tokenizer loads all the same, holding only the special tokens.
+    if len(tokenizer) <= len(tokenizer.all_special_ids):
+        raise InputError(
+            f"{name} has no vocabulary. Copy its tokenizer.json there, or give another."
+        )
+    if must_be_fast and not getattr(tokenizer, "is_fast", False):
+        raise InputError(f"{name} has no fast tokenizer. Give a model with a tokenizer.json.")
+    if tokenizer.pad_token_id is None:
+        raise InputError(
+            f"{name} has no padding token, so it is no encoder. Give a BERT-like model."
+        )
+    return tokenizer
+
+
+def save_pretrained(model: Any, tokenizer: Any, folder: Path) -> None:
+    quiet_library()
+    try:
+        model.save_pretrained(folder)
+    except SafetensorError as error:
+        raise OSError(f"{folder}: {error}") from error
+    tokenizer.save_pretrained(folder)
+
+
+def set_dropout(model: Any, rate: float) -> None:
+    """Set every dropout rate, for this training only: the saved configuration keeps its own.
+
+    Many architectures keep a rate as a plain number on a module, such as BART's
+    `activation_dropout` or the `dropout` of T5's attention.
+    """
+    for module in model.modules():
+        if isinstance(module, torch.nn.Dropout):
+            module.p = rate
+        for name, value in list(vars(module).items()):
+            is_number = isinstance(value, int | float) and not isinstance(value, bool)
+            if is_number and ("dropout" in name or name == "drop_prob"):
+                setattr(module, name, rate)
+            # LayerDrop skips whole layers. It has a rate of its own, but "none" covers it too.
+            elif is_number and name == "layerdrop" and not rate:
+                setattr(module, name, 0.0)
+
+
+def quiet_library() -> None:
+    """Its reports of new heads and its bars would bury ours, which say what matters of them."""
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+
+
+def _locate(name: str) -> str:
+    source = source_of(name)
+    folder = Path(source)
+    check_if_run(folder)
+    if is_run(folder) or is_unfinished(folder):
+        run = read_run(folder)
+        if ENCODER_FOLDER in run.files:
+            return str(folder / ENCODER_FOLDER)
+        if run.method == EXPORTED:
+            raise InputError(f"{name} is an export. Give the run that it was made from.")
+        if "tokenizer_config.json" not in run.files:
+            raise InputError(
+                f"{name} is a run of {run.method}, with no transformer. Give another model."
+            )
+    return source
+
+
+@contextmanager
+def _explained(name: str) -> Iterator[None]:
+    quiet_library()
+    try:
+        yield
+    except (OSError, ValueError, SafetensorError) as error:
+        if "trust_remote_code" in str(error):
+            raise InputError(
+                f"{name} needs Python code of its own, which could do anything on this machine. "
+                "If you have read it or trust its authors, add --trust-remote-code."
+            ) from error
+        cause = " ".join(str(error).split("\n")[0].split())[:240]
+        remedy = (
+            "Give a whole `transformers` folder or run."
+            if Path(name).exists()
+            else "Check the path or the Hub name, and the connection. Offline, give a local folder."
+        )
+        raise InputError(f"The model {name} could not be loaded. {cause}\n{remedy}") from error

@@ -1,0 +1,1 @@
+"""Load a trained model, and predict, explain, export or serve with it."""

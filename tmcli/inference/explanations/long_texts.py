@@ -1,0 +1,57 @@
+"""Occlusion for a text that a transformer reads in windows.
+
+Removing a word from the whole text would move every later window, which adds noise to the word's
+weight, and all windows would be read again for each word. So the windows stay where they are, and
+only those that hold the word are read again.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tmcli.inference.explanations.units import Target, TextUnits, Units
+from tmcli.methods.transformer.long_texts.window_pooling import pool_logits
+from tmcli.methods.transformer.long_texts.windows import covering
+from tmcli.methods.transformer.tokenization import Frame, Splitter
+
+
+def occluded_in_windows(model: Any, units: Units, targets: Sequence[Target]) -> np.ndarray | None:
+    """Return (targets, words): how far each margin falls without each word.
+
+    Return None unless the model reads this text in windows and pools their logits.
+    """
+    if not isinstance(units, TextUnits) or not (passages := _passages(model, units.input)):
+        return None
+    windows = [TextUnits(model.task, passage) for passage in passages]
+    logits = np.concatenate(model.logits([window.input for window in windows]))
+    changes: dict[str, dict[int, np.ndarray]] = {word: {} for word in units.words}
+    for number, window in enumerate(windows):
+        without = model.logits([*map(window.without, range(len(window.words)))])
+        for word, (row,) in zip(window.words, without, strict=True):
+            changes.setdefault(word, {})[number] = row
+
+    def margins(changed: dict[int, np.ndarray]) -> list[float]:
+        rows = logits.copy()
+        for number, row in changed.items():
+            rows[number] = row
+        pooled = pool_logits(rows, [len(rows)], "log-sum-exp", model.logit_scale)
+        return [target.margin(pooled) for target in targets]
+
+    return (np.array(margins({})) - [margins(changes[word]) for word in units.words]).T
+
+
+def _passages(model: Any, text: str) -> list[str]:
+    """Return the text of each window, or nothing if the model does not pool this text's windows."""
+    if hasattr(model, "reader"):
+        splitter, reach = Splitter.of(model.reader.tokenizer), model.reader.reach
+    elif hasattr(model, "splitter"):
+        splitter, reach = model.splitter, model.reach
+    else:
+        return []
+    special_tokens, (_, offsets) = Frame(splitter).size, splitter.located(text)
+    is_long = len(offsets) + special_tokens > reach.max_length
+    if not is_long or (reach.long, reach.window_pooling) != ("windows", "log-sum-exp"):
+        return []
+    windows = covering(offsets, reach.window_room(special_tokens))
+    return [text[window[0, 0] : window[-1, 1]] for window in windows]

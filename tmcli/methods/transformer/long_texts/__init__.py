@@ -1,0 +1,1 @@
+"""Handle inputs that are longer than a transformer's limit."""

@@ -1,0 +1,85 @@
+"""From a stream of words to a plan for the loop."""
+
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from tmcli.data.corpus.load import Corpus
+from tmcli.engine import loop
+from tmcli.engine.devices import accelerator_for, pick_device
+from tmcli.engine.optimiser import decay_groups, warm_up_and_decay
+from tmcli.engine.plan import Length, Plan
+from tmcli.pretraining.base import Trained, usual_steps
+from tmcli.pretraining.causal_lm.model import LanguageModel
+from tmcli.pretraining.causal_lm.networks import load_network, log_shares, new_network
+from tmcli.pretraining.causal_lm.sampled_softmax import Windows, window_loss
+from tmcli.pretraining.causal_lm.trainer import LeftToRight
+from tmcli.progress import log
+from tmcli.runs.record import damage_named, read_run
+from tmcli.settings.pretraining import PretrainSettings
+
+_WINDOW, _BATCH_SIZE, _WARM_UP, _BETAS = 64, 32, 0.03, (0.9, 0.99)
+_RATES = {"tiny": 1e-2, "mini": 6e-3, "small": 4e-3, "base": 2e-3}
+_DROPOUT = {"tiny": 0.1, "mini": 0.15, "small": 0.3, "base": 0.5}
+_WORDS_AT_ONCE = 2**22
+
+
+class NetworkTraining(LeftToRight):
+    def __init__(
+        self, corpus: Corpus, settings: PretrainSettings, scratch: Path | None = None
+    ) -> None:
+        device = pick_device(settings)
+        accelerator_for(device)
+        super().__init__(corpus, settings, scratch)
+        torch.manual_seed(settings.seed)
+        blocks = np.array_split(self.stream, 1 + len(self.stream) // _WORDS_AT_ONCE)
+        counts = np.sum([np.bincount(ids, minlength=len(self.lexicon)) for ids in blocks], axis=0)
+        if settings.model:
+            with damage_named(folder := Path(settings.model).expanduser()):
+                shape = read_run(folder).settings
+                network = load_network(folder, shape, self.known)
+            network.add_words(counts)
+        else:
+            network = new_network(shape := vars(settings), len(self.lexicon))
+            network.bias.detach().copy_(log_shares(counts))
+        preset = shape["preset"]
+        network.dropout = _DROPOUT[preset] if settings.dropout is None else settings.dropout
+        self.model = LanguageModel(self.lexicon, network.to(device))
+        window, size = settings.max_length or _WINDOW, settings.batch_size or _BATCH_SIZE
+        batches = Windows(self.stream, counts, window, network.lead, size, settings.seed)
+        rate = settings.lr or _RATES[preset]
+        self.plan = Plan(
+            network=network,
+            loss=partial(window_loss, network),
+            batches=batches,
+            groups=decay_groups(network, rate, warm_up_and_decay(_WARM_UP), betas=_BETAS),
+            length=Length.of(settings, batches.per_epoch, usual_steps(settings, batches.per_epoch)),
+            seed=settings.seed,
+            pass_tokens=settings.pass_tokens,
+            checkpoint_seconds=settings.checkpoint_seconds,
+            log_to=settings.log_to,
+        )
+        self.resolved |= {
+            "preset": preset,
+            "order": shape["order"],
+            "device": device.type,
+            "max_length": window,
+            "batch_size": size,
+            "steps": self.plan.length.steps,
+            "lr": rate,
+            "dropout": network.dropout,
+        }
+        log.info(
+            f"Model    {settings.arch}, {preset}: {network.parameter_count() / 1e6:.1f} M "
+            f"parameters, on {device.type}"
+        )
+
+    def expected_seconds(self) -> float:
+        return loop.expected_seconds(self.plan)
+
+    def fit(self, checkpoint: Path | None) -> Trained:
+        state = loop.train(replace(self.plan, checkpoint=checkpoint))
+        return Trained(state.seconds, state.history, state.summary() | self.model.facts())

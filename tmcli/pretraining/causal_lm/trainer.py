@@ -1,0 +1,92 @@
+"""From a corpus and settings to a trained left-to-right model."""
+
+import tempfile
+import time
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tmcli.data.corpus.load import Corpus
+from tmcli.data.text.private_terms import text_identity
+from tmcli.errors import InputError
+from tmcli.pretraining.base import Trained
+from tmcli.pretraining.causal_lm.model import LanguageModel
+from tmcli.pretraining.causal_lm.ngram import KneserNey
+from tmcli.pretraining.causal_lm.vocabulary import EDGE, Lexicon
+from tmcli.progress import log, track
+from tmcli.runs.record import damage_named
+from tmcli.settings.pretraining import WORDS, PretrainSettings
+
+_TRIAL_WORDS = 100_000
+
+
+class LeftToRight:
+    """What the kinds share: the lexicon, and the corpus as a stream of its numbers on disk."""
+
+    model: LanguageModel
+
+    def __init__(
+        self, corpus: Corpus, settings: PretrainSettings, scratch: Path | None = None
+    ) -> None:
+        self.corpus, self.settings = corpus, settings
+        documents = partial(corpus.documents, held_out=False)
+        with track("Preparing") as show, tempfile.TemporaryFile(dir=scratch) as file:
+            show(0.0, "vocabulary")
+            if source := settings.model or settings.vocab:
+                with damage_named(folder := Path(source).expanduser()):
+                    self.lexicon = Lexicon.inherit(folder)
+            else:
+                size = settings.vocab_size or WORDS
+                self.lexicon = Lexicon.learn(
+                    documents(), size, settings.cased, settings.public_corpus
+                )
+            self.known = len(self.lexicon)
+            if settings.model:
+                self.lexicon = self.lexicon.extended(documents(), WORDS, settings.public_corpus)
+            show(0.5, "tokenising")
+            for text in documents():
+                file.write(self.lexicon.encode(text).astype(np.int32).tobytes())
+            file.flush()
+            self.stream = np.memmap(file, np.int32, "r")
+        if len(self.lexicon) <= 2:
+            raise InputError("No word occurs in two documents of the corpus. Give more text.")
+        self.resolved: dict[str, Any] = {
+            "vocab_size": len(self.lexicon),
+            "cased": self.lexicon.cased,
+        }
+        added = f", {len(self.lexicon) - self.known:,} of them new" * bool(settings.model)
+        log.info("Task     pretraining: next words")
+        log.info(
+            f"Words    {len(self.stream):,} to train on; {len(self.lexicon):,} different{added}"
+        )
+
+    def score(self) -> dict[str, Any]:
+        return self.model.score(self.corpus.documents(held_out=True))
+
+
+class Counting(LeftToRight):
+    def expected_seconds(self) -> float:
+        started, sample = time.perf_counter(), self.stream[:_TRIAL_WORDS]
+        KneserNey.count(sample, self.settings.order, len(self.lexicon))
+        return (time.perf_counter() - started) * len(self.stream) / len(sample)
+
+    def fit(self, checkpoint: Path | None) -> Trained:
+        started = time.perf_counter()
+        with track("Counting"):
+            counts = KneserNey.count(
+                self.stream, self.settings.order, len(self.lexicon), self._sources()
+            )
+        self.model = LanguageModel(self.lexicon, counts)
+        facts = {"tokens": len(self.stream)} | self.model.facts()
+        return Trained(time.perf_counter() - started, [], facts)
+
+    def _sources(self) -> np.ndarray | None:
+        """Return, for each word of the stream, a number that only copies of its document share."""
+        if self.settings.public_corpus:
+            return None
+        identities = np.fromiter(
+            map(text_identity, self.corpus.documents(held_out=False)), np.int64
+        )
+        return identities.repeat(np.diff(np.flatnonzero(self.stream == EDGE), prepend=-1))

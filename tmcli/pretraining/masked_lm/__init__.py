@@ -1,0 +1,1 @@
+"""Pretrain a masked language model such as BERT."""

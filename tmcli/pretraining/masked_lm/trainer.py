@@ -1,0 +1,131 @@
+"""From a corpus and settings to a plan for the loop."""
+
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from tmcli.data.corpus.load import Corpus
+from tmcli.engine import loop
+from tmcli.engine.devices import accelerator_for, pick_device
+from tmcli.engine.hf.encoders import tokens_per_pass
+from tmcli.engine.hf.loading import load_tokenizer, set_dropout
+from tmcli.engine.optimiser import decay_groups, warm_up_and_decay
+from tmcli.engine.plan import Length, Plan
+from tmcli.errors import InputError
+from tmcli.pretraining.base import Trained, usual_steps
+from tmcli.pretraining.masked_lm.initialisation import new_bert, start_from_corpus
+from tmcli.pretraining.masked_lm.masking import ExerciseBatches
+from tmcli.pretraining.masked_lm.model import MaskedModel, warn_of_new_head
+from tmcli.pretraining.masked_lm.passages import Passages
+from tmcli.pretraining.wordpiece import train_wordpiece
+from tmcli.progress import log, track
+from tmcli.runs.integrity import check_if_run
+from tmcli.settings.pretraining import PretrainSettings
+
+_MAX_LENGTH, _BATCH_SIZE = 128, 32
+_RATES = {"tiny": 2e-3, "mini": 1e-3, "small": 5e-4, "base": 2e-4}
+_FURTHER_RATE = 1e-4
+_WARM_UP, _BETAS = 0.06, (0.9, 0.98)
+
+
+class Pretraining:
+    def __init__(
+        self, corpus: Corpus, settings: PretrainSettings, scratch: Path | None = None
+    ) -> None:
+        self.settings = settings
+        device = pick_device(settings)
+        accelerator_for(device)
+        torch.manual_seed(settings.seed)
+        with track("Preparing") as show:
+            show(0.0, "vocabulary")
+            self.model = _continued(settings) if settings.model else _new(corpus, settings)
+            show(0.3, "tokenising")
+            self.train, self.held_out = (
+                Passages(corpus, side, self.model.tokenizer, self.model.max_length, scratch)
+                for side in (False, True)
+            )
+            if not settings.model and settings.init == "corpus":
+                show(0.8, "word statistics")
+                start_from_corpus(self.model.model, self.train)
+        model = self.model.model.to(device)
+        set_dropout(model, settings.dropout or 0.0)
+        batch_size = settings.batch_size or _BATCH_SIZE
+        recipe = self.model.recipe(settings.mask_rate)
+        self.batches = ExerciseBatches(self.train, recipe, batch_size, settings.seed)
+        steps = usual_steps(settings, self.batches.per_epoch)
+        self.length = Length.of(settings, self.batches.per_epoch, steps)
+        self.resolved: dict[str, Any] = {
+            "device": device.type,
+            "max_length": self.model.max_length,
+            "vocab_size": len(self.model.tokenizer),
+            "cased": _keeps_capitals(self.model.tokenizer),
+            "no_nsp": not self.model.paired,
+            "batch_size": batch_size,
+            "steps": self.length.steps,
+            "lr": settings.lr or (_FURTHER_RATE if settings.model else _RATES[settings.preset]),
+            "dropout": settings.dropout or 0.0,
+            "pass_tokens": settings.pass_tokens or tokens_per_pass(model),
+        } | ({"preset": None, "init": None} if settings.model else {})
+        log.info(f"Task     pretraining: masked words{' and next sentences' * self.model.paired}")
+        log.info(f"Splits   train {len(self.train):,} passages, held out {len(self.held_out):,}")
+        log.info(
+            f"Model    {model.config.model_type}, {model.config.num_hidden_layers} layers of width "
+            f"{model.config.hidden_size}, {len(self.model.tokenizer):,} pieces: "
+            f"{model.num_parameters() / 1e6:.1f} M parameters, on {device.type}"
+        )
+
+    def expected_seconds(self) -> float:
+        return loop.expected_seconds(self.plan())
+
+    def fit(self, checkpoint: Path | None) -> Trained:
+        state = loop.train(replace(self.plan(), checkpoint=checkpoint))
+        count = {"trainable_parameters": self.model.model.num_parameters()}
+        return Trained(state.seconds, state.history, state.summary() | self.model.facts() | count)
+
+    def score(self) -> dict[str, Any]:
+        return self.model.score(self.held_out)
+
+    def plan(self) -> Plan:
+        schedule = warm_up_and_decay(_WARM_UP)
+        return Plan(
+            network=self.model.model,
+            loss=self.model.loss,
+            batches=self.batches,
+            groups=decay_groups(self.model.model, self.resolved["lr"], schedule, betas=_BETAS),
+            length=self.length,
+            seed=self.settings.seed,
+            pass_tokens=self.resolved["pass_tokens"],
+            checkpoint_seconds=self.settings.checkpoint_seconds,
+            log_to=self.settings.log_to,
+        )
+
+
+def _keeps_capitals(tokenizer: Any) -> bool:
+    normalizer = tokenizer.backend_tokenizer.normalizer
+    return normalizer is None or "A" in normalizer.normalize_str("A")
+
+
+def _new(corpus: Corpus, settings: PretrainSettings) -> MaskedModel:
+    if settings.vocab:
+        check_if_run(Path(settings.vocab).expanduser())
+        tokenizer = load_tokenizer(settings.vocab)
+        if None in (tokenizer.cls_token_id, tokenizer.sep_token_id, tokenizer.mask_token_id):
+            raise InputError(f"{settings.vocab} lacks BERT's special tokens. Use `tmcli vocab`.")
+    else:
+        documents = partial(corpus.documents, held_out=False)
+        tokenizer = train_wordpiece(
+            documents, settings.vocab_size, settings.cased, settings.public_corpus
+        )
+    max_length = settings.max_length or _MAX_LENGTH
+    return MaskedModel(
+        new_bert(settings.preset, tokenizer, max_length), tokenizer, max_length, not settings.no_nsp
+    )
+
+
+def _continued(settings: PretrainSettings) -> MaskedModel:
+    bert, fresh = MaskedModel.load(str(settings.model), settings, paired=not settings.no_nsp)
+    warn_of_new_head(str(settings.model), fresh)
+    return bert

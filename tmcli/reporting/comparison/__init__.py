@@ -1,0 +1,1 @@
+"""Rank the runs of a comparison, and test the differences between them."""

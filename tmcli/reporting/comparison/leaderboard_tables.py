@@ -1,0 +1,169 @@
+"""A study's standings as tables, and as plain figures."""
+
+from statistics import stdev
+from typing import Any
+
+from tmcli.progress import duration
+from tmcli.reporting.comparison.leaderboard import Standing, Study
+from tmcli.reporting.comparison.results import Entry
+from tmcli.reporting.comparison.verdict import p_text
+from tmcli.reporting.tables.metrics import never_predicted, title_of
+from tmcli.reporting.tables.runs import lowered
+from tmcli.reporting.tables.table import Table
+from tmcli.reporting.tables.training_notes import forgetting_table
+from tmcli.scoring.bootstrap import FEW_UNITS
+from tmcli.scoring.calibration import calibration_error
+
+_RATE = "texts_per_second"
+
+
+def figures(standing: Standing) -> dict[str, Any]:
+    """Scores are fractions."""
+    entry = standing.entry
+    seeds = [*entry.by_seed("test").values()]
+    scores, right = confidence(entry)
+    return {
+        "method": entry.name,
+        "labels": entry.labels_used,
+        "dev": entry.score("dev") if entry.fingerprint("dev") else None,
+        "test": entry.score("test"),
+        "low": entry.interval[0],
+        "high": entry.interval[1],
+        "macro_f1": entry.macro_f1,
+        "never_predicted": _first_metrics(entry).get("never_predicted"),
+        "difference": standing.gap,
+        "p_value": standing.p_value,
+        "seeds": len(seeds),
+        "seed_sd": stdev(seeds) if len(seeds) > 1 else None,
+        "calibrated": entry.first.run.calibrated,
+        "calibration_error": calibration_error(scores, right) if scores else None,
+        "train_seconds": entry.train_seconds,
+        "texts_per_second": entry.texts_per_second,
+        "trainable_parameters": entry.first.run.training.get("trainable_parameters"),
+        "model_bytes": entry.first.model_bytes,
+        "folder": str(entry.first.folder),
+    }
+
+
+def _first_metrics(entry: Entry) -> dict[str, Any]:
+    """Return the first seed's test metrics, where the task has labels."""
+    return entry.test_metrics[0] if entry.test_metrics else {}
+
+
+def confidence(entry: Entry) -> tuple[list[float], list[bool]]:
+    """For a classifier's test predictions: each one's score, and whether it was right."""
+    records = entry.records if entry.task.gives_probabilities else []
+    return [r["score"] for r in records], [r["label"] == r["gold"] for r in records]
+
+
+def standing_tables(study: Study, brief: bool = False) -> list[Table]:
+    """The finalists, then the smaller budgets. `brief` fits a terminal."""
+    first, *others = study.standings
+    tables = [_table(study, first, title(study), brief)]
+    for standings in others:
+        tables.append(
+            _table(study, standings, f"With {standings[0].entry.labels_used:,} labels", brief)
+        )
+    tables[0].notes.extend(_notes(study, brief))
+    several = len(study.standings) > 1
+    runs = {
+        entry.name + f", {entry.labels_used:,} labels" * several: [r.run for r in entry.results]
+        for entry in study.entries
+    }
+    return [*tables, *filter(None, [forgetting_table(runs)])]
+
+
+def title(study: Study) -> str:
+    entry = study.entries[0]
+    folds = len(next(iter(entry.seeds.values())))
+    part = (
+        f", {folds} folds"
+        if folds > 1
+        else f", fold {study.run.requested['fold']}"
+        if entry.first.fold
+        else ""
+    )
+    size = len(entry.groups("test"))
+    return f"{study.run.task.capitalize()}: {study.run.data} (test {size:,}{part})"
+
+
+def _table(study: Study, standings: list[Standing], heading: str, brief: bool) -> Table:
+    rows = [figures(standing) for standing in standings]
+    metric = title_of(study.run.headline_metric)
+    columns = {
+        "Method": [row["method"] for row in rows],
+        "Labels": [f"{row['labels']:,}" for row in rows],
+        "Dev %": [_percent(row["dev"]) for row in rows],
+        "Test %" if brief else f"Test {lowered(metric)}": [_percent(row["test"]) for row in rows],
+        "95% interval": [
+            f"{_percent(row['low'])}{'-' if brief else ' to '}{_percent(row['high'])}"
+            for row in rows
+        ],
+        "Macro F1" if brief else "Macro F1 %": [
+            "" if study.run.headline_metric == "macro_f1" else _percent(row["macro_f1"])
+            for row in rows
+        ],
+        "Gap" if brief else "To leader": [_percent(row["difference"], "+") for row in rows],
+        "p": [p_text(row["p_value"]) for row in rows],
+        "SD" if brief else "Seed SD": [_percent(row["seed_sd"]) for row in rows],
+        "Time" if brief else "Training": [duration(row["train_seconds"]) for row in rows],
+        "Texts/s": [f"{float(f'{row[_RATE]:.2g}'):,.0f}" * (not brief) for row in rows],
+        "Trained": [_count(row["trainable_parameters"]) * (not brief) for row in rows],
+        "Size": [_size(row["model_bytes"]) * (not brief) for row in rows],
+    }
+    filled = {name: cells for name, cells in columns.items() if any(cells)}
+    return Table(heading, [*filled], [[*cells] for cells in zip(*filled.values(), strict=True)])
+
+
+def _notes(study: Study, brief: bool) -> list[str]:
+    entries, notes = study.entries, []
+    if study.can_rank and len(entries) > 1:
+        notes.append(
+            "Ordered by dev. p is for the test difference to the first row, with Holm's correction."
+        )
+    if brief and study.run.headline_metric == "macro_f1":
+        notes.append("The scores are macro F1, the mean of each label's F1.")
+    for entry in study.finalists:
+        missed = never_predicted(_first_metrics(entry))
+        if missed and entry.first.run.method != "majority":
+            notes.append(f"On test, {entry.name} {missed}.")
+    has_seeds = any(len(entry.seeds) > 1 for entry in entries)
+    if has_seeds and brief:
+        notes.append("SD is the spread over seeds, which the interval and p leave out.")
+    elif has_seeds:
+        notes.append(
+            "Scores are pooled over seeds. The interval and p allow for the choice of test "
+            "examples only; Seed SD is the spread from seed to seed. "
+            "The verdict allows for both."
+        )
+    if not brief:
+        notes.append("Labels counts the labelled examples used, and Trained the parameters.")
+    groups = entries[0].groups("test")
+    if any(groups) and (units := len({*groups} - {None}) + groups.count(None)) < FEW_UNITS:
+        notes.append(f"Test has only {units} different texts or groups, so intervals are rough.")
+    elif any(groups) and not brief:
+        notes.append("Copies, and the examples of one document or group, are resampled together.")
+    if sampled_from := study.run.splits["test"].sampled_from:
+        which = "Each fold's test" if entries[0].first.fold else "Test"
+        notes.append(f"{which} is a fixed subsample, out of {sampled_from:,} (--eval-size).")
+    if refitted := [entry.name for entry in entries if entry.first.run.refit]:
+        notes.append(f"Refitted, so the scores are an earlier model's: {', '.join(refitted)}.")
+    return notes
+
+
+def _percent(value: float | None, sign: str = "") -> str:
+    return "" if value is None else f"{100 * value:{sign}.1f}"
+
+
+def _count(number: int | None) -> str:
+    return "" if number is None else f"{number / 1e6:.1f} M" if number >= 1e6 else f"{number:,}"
+
+
+def _size(count: int) -> str:
+    return (
+        f"{count / 1e6:,.0f} MB"
+        if count >= 1e7
+        else f"{count / 1e6:.1f} MB"
+        if count >= 1e5
+        else f"{count / 1e3:.1f} kB"
+    )

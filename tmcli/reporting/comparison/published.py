@@ -1,0 +1,65 @@
+"""Results from the literature, shown where the test set is the very one that they used."""
+
+from dataclasses import dataclass
+
+from tmcli.reporting.tables.table import Table
+from tmcli.runs.record import Run
+
+
+@dataclass(frozen=True)
+class _Benchmark:
+    name: str
+    classes: int
+    metric: str
+    rows: list[tuple[str, int, str]]
+    """The method, its training examples, and its score."""
+
+
+_AG_NEWS, _CONLL, _CONLL_WITH_DEV = 120_000, 14_041, 17_291
+_BY_TEXT_FINGERPRINT = {
+    "2e5016faa15cae87": _Benchmark(
+        "AG News",
+        4,
+        "Accuracy %",
+        [
+            ("XLNet (Yang et al. 2019)", _AG_NEWS, "95.51"),
+            ("ULMFiT (Howard and Ruder 2018)", _AG_NEWS, "94.99"),
+            ("BERT-base (Sun et al. 2019)", _AG_NEWS, "94.75"),
+            ("CNN (Johnson and Zhang 2016)", _AG_NEWS, "93.43"),
+            ("fastText, bigrams (Joulin et al. 2016)", _AG_NEWS, "92.5"),
+            ("TF-IDF n-grams (Zhang et al. 2015)", _AG_NEWS, "92.36"),
+            ("SetFit (Tunstall et al. 2022)", 256, "88.0"),
+            ("SetFit (Tunstall et al. 2022)", 32, "82.9"),
+        ],
+    ),
+    "7be1d8bd9a429b0b": _Benchmark(
+        "CoNLL-2003",
+        4,
+        "F1 %",
+        [
+            ("Flair embeddings (Akbik et al. 2018)", _CONLL_WITH_DEV, "93.09"),
+            ("BERT-large, document context (Devlin et al. 2019)", _CONLL, "92.8"),
+            ("BERT-base, document context (Devlin et al. 2019)", _CONLL, "92.4"),
+            ("BiLSTM-CRF with ELMo (Peters et al. 2018)", _CONLL, "92.22"),
+            ("BERT-base, single sentences (dslim/bert-base-NER)", _CONLL, "91.3"),
+            ("LSTM-CRF (Lample et al. 2016)", _CONLL, "90.94"),
+        ],
+    ),
+}
+
+
+def published_table(run: Run) -> Table | None:
+    benchmark = _BY_TEXT_FINGERPRINT.get(run.splits["test"].text_fingerprint or "")
+    metrics = run.metrics["test"] or {}
+    # The same words with other labels, CoNLL's chunks say, are another task.
+    if (
+        not benchmark
+        or len(metrics.get("per_type") or metrics.get("per_class") or ()) != benchmark.classes
+    ):
+        return None
+    return Table(
+        f"Published on {benchmark.name}, not measured here",
+        ["Method", "Labels", benchmark.metric],
+        [[method, f"{size:,}", score] for method, size, score in benchmark.rows],
+        notes=["From leaderboards and model cards, on the whole test set. Mind the labels."],
+    )

@@ -1,0 +1,127 @@
+"""All that a report says, before it is given a form."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from functools import cached_property
+
+from tmcli.errors import listed
+from tmcli.reporting.comparison.leaderboard import Study, studies_of
+from tmcli.reporting.comparison.leaderboard_tables import standing_tables
+from tmcli.reporting.comparison.published import published_table
+from tmcli.reporting.comparison.results import Entry, Result
+from tmcli.reporting.comparison.verdict import verdict
+from tmcli.reporting.tables.runs import comparison, findings_tables
+from tmcli.reporting.tables.table import Table
+from tmcli.runs.comparison import Comparison
+
+
+@dataclass(frozen=True)
+class Report:
+    results: list[Result]
+    comparisons: list[Comparison]
+    margin: float
+
+    @cached_property
+    def studies(self) -> list[Study]:
+        """The largest first."""
+        scored = [result for result in self.results if result.has_predictions]
+        found = studies_of(scored)
+        return sorted(found, key=lambda study: -sum(len(entry.results) for entry in study.entries))
+
+    @cached_property
+    def others(self) -> list[Result]:
+        """Those with no test predictions to compare: vocabularies and pretrained models, say."""
+        return [r for r in self.results if not r.has_predictions and r not in self._refits]
+
+    @cached_property
+    def other_tables(self) -> list[Table]:
+        return comparison({str(result.folder): result.run for result in self.others})
+
+    @cached_property
+    def caveats(self) -> list[str]:
+        """What is missing, and what was made besides the runs."""
+        runs = defaultdict(list)
+        for missing in (missing for record in self.comparisons for missing in record.missing):
+            runs[missing.variant, missing.reason].append(missing.run)
+        return [
+            f"{variant}, {len(titles)} run{'s' * (len(titles) > 1)} "
+            f"({'; '.join(title.removeprefix(f'{variant}, ') for title in titles[:3])}"
+            f"{'; ...' * (len(titles) > 3)}): {reason.rstrip('.')}."
+            for (variant, reason), titles in runs.items()
+        ] + self._left_out()
+
+    @cached_property
+    def shipped(self) -> list[str]:
+        """Where each study's model to use is."""
+        return [
+            self._model_of(leader)
+            for leader in self._leaders
+            if self.comparisons and leader.first.run.method != "majority"
+        ]
+
+    def verdict(self, study: Study) -> list[str]:
+        return verdict(study, self.margin)
+
+    def tables(self, study: Study) -> list[Table]:
+        first, *others = standing_tables(study)
+        return [first, *filter(None, [published_table(study.run)]), *others]
+
+    def summary(self) -> list[Table]:
+        """For a terminal, where the end is read first."""
+        tables = list(self.other_tables)
+        for study in reversed(self.studies):
+            tables += findings_tables(study.findings)
+            tables += reversed(standing_tables(study, brief=True))
+            tables.append(Table("Verdict", [], [], notes=self.verdict(study)))
+        notes = (("Not in this report", self.caveats), ("To ship", self.shipped))
+        return tables + [Table(title, [], [], notes=lines) for title, lines in notes if lines]
+
+    def _left_out(self) -> list[str]:
+        used = {
+            r.folder for study in self.studies for entry in study.entries for r in entry.results
+        }
+        partial = [
+            r.folder.name for r in self.results if r.has_predictions and r.folder not in used
+        ]
+        stale = [
+            refit.folder
+            for refit in self._refits
+            if not any(_is_refit_of(leader, refit) for leader in self._leaders)
+        ]
+        lines = []
+        if partial:
+            lines.append(f"Done, but left out until their other folds are: {listed(partial, 6)}.")
+        if older := [name for record in self.comparisons for name in record.older_recipe]:
+            lines.append(
+                f"Kept but not ranked, since an older recipe made them: {listed(older, 6)}."
+            )
+        return lines + [
+            f"{folder} is left from an earlier comparison, and is not this winner."
+            for folder in stale
+        ]
+
+    def _model_of(self, leader: Entry) -> str:
+        if refit := next((refit for refit in self._refits if _is_refit_of(leader, refit)), None):
+            return (
+                f"{refit.folder} holds {refit.run.variant}, trained again on all "
+                f"{(refit.run.refit or {})['examples']:,} labels. "
+                "The scores are the earlier model's."
+            )
+        return (
+            f"{leader.first.folder} holds {leader.name}, the best on dev."
+            + " That is one fold's model; --refit trains on every row." * bool(leader.first.fold)
+        )
+
+    @cached_property
+    def _leaders(self) -> list[Entry]:
+        return [study.leader for study in self.studies if study.leader]
+
+    @cached_property
+    def _refits(self) -> list[Result]:
+        refits = [r for r in self.results if r.run.refit and r.run.variant]
+        return refits if self.comparisons else []
+
+
+def _is_refit_of(entry: Entry, refit: Result) -> bool:
+    asked = {key: value for key, value in refit.run.identity().items() if key != "--refit"}
+    return entry.first.run.identity() == asked

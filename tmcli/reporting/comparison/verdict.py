@@ -1,0 +1,204 @@
+"""The answer in plain sentences. Dev decides, and what the data cannot tell is undecided."""
+
+import math
+
+from tmcli.errors import listed
+from tmcli.progress import duration
+from tmcli.reporting.comparison.leaderboard import Study
+from tmcli.reporting.comparison.results import Entry
+from tmcli.scoring.bootstrap import Difference
+
+METRIC_NAMES = {
+    "accuracy": "accuracy",
+    "f1": "F1",
+    "micro_f1": "micro F1",
+    "macro_f1": "macro F1",
+    "bleu": "BLEU",
+}
+
+
+def verdict(study: Study, margin: float) -> list[str]:
+    """`margin` is in points."""
+    leader, *others = study.finalists
+    if not study.can_rank:
+        return ["No winner is picked: that is done on dev, and these runs share no dev split."]
+    sentences = [_best(study, leader, others)]
+    if short := [e for e in others if e.size != leader.size and e.labels_used < leader.labels_used]:
+        sizes = listed(f"{entry.name} ({entry.labels_used:,})" for entry in short)
+        sentences.append(f"With as many labels, those that had fewer may yet do better: {sizes}.")
+    if nothing_learnt := _against_majority(study, leader):
+        sentences.append(nothing_learnt)
+    if on_rare_labels := _on_rare_labels(leader, others):
+        sentences.append(on_rare_labels)
+    if others:
+        sentences.append(_cheapest(study, leader, others, margin))
+    if len(contested := [budget for budget in study.budgets if len(budget) > 1]) > 1:
+        sentences.append(_order(study, contested))
+    # A budget just below the largest says nothing of a doubling.
+    if fewer := [e for e in study.curves[leader.name] if 1.4 * e.labels_used <= leader.labels_used]:
+        sentences.append(_doubling(study, fewer[-1], leader))
+    return sentences
+
+
+def _best(study: Study, leader: Entry, others: list[Entry]) -> str:
+    metric, (low, high) = METRIC_NAMES[study.run.headline_metric], leader.interval
+    unit = "" if metric == "BLEU" else "%"
+    figure = (
+        f"With {leader.labels_used:,} labels, its test {metric} is "
+        f"{100 * leader.score('test'):.1f}{unit} "
+        f"(95% interval {100 * low:.1f} to {100 * high:.1f})."
+    )
+    if not others:
+        return f"{leader.name} is the only method here. {figure}"
+    second = others[0]
+    tied = [other.name for other in others if _ties(other, leader)]
+    opening = f"ties with {listed(tied)} on dev, and wins on cost" if tied else "is best on dev"
+    gap, p_value = study.difference(leader, second, "test"), study.standings[0][1].p_value
+    if second.size != leader.size:
+        outcome = f"but that had {second.labels_used:,} labels, so the better method is undecided"
+    elif gap.is_clear and p_value is not None and p_value < 0.05:
+        outcome = (
+            "so the lead is real"
+            if gap.value > 0
+            else "so test contradicts dev, and the choice is undecided"
+        )
+    elif gap.is_clear:
+        outcome = "which is too close to call once every comparison is counted, so it is undecided"
+    else:
+        outcome = "so which of the two is better is undecided"
+    side = "ahead of" if gap.value > 0 else "behind" if gap.value < 0 else "from"
+    return (
+        f"{leader.name} {opening}. {figure} On test it is {_points(abs(gap.value))} {side} "
+        f"{second.name}, the runner-up "
+        f"({_range(gap)}; Holm's p {p_text(p_value, True)}), {outcome}."
+    )
+
+
+def _against_majority(study: Study, leader: Entry) -> str | None:
+    floor = next((e for e in study.finalists if e.first.run.method == "majority"), None)
+    if floor is None or len(study.finalists) == 1 or study.difference(leader, floor, "dev").low > 0:
+        return None
+    return (
+        "No method is shown on dev to beat always giving the commonest label, which reads no text. "
+        "Look at the scores for each class before you use any."
+    )
+
+
+def _on_rare_labels(leader: Entry, others: list[Entry]) -> str | None:
+    """Warn of a leader that wins on the common labels, and never predicts some others."""
+    if leader.macro_f1 is None or not (missed := leader.test_metrics[0]["never_predicted"]):
+        return None
+    best = max(others, key=lambda entry: entry.macro_f1 or 0.0, default=leader)
+    rival = best.macro_f1 or 0.0
+    against = f", against {100 * rival:.1f}% for {best.name}" if rival > leader.macro_f1 else ""
+    return (
+        f"{leader.name} never predicts {len(missed):,} of the labels on test. "
+        f"Its macro F1 is {100 * leader.macro_f1:.1f}%{against}."
+    )
+
+
+def _cheapest(study: Study, leader: Entry, others: list[Entry], margin: float) -> str:
+    within = f"within {margin:g} point{'s' * (margin != 1)} of it on dev"
+    cheaper = sorted(
+        (e for e in others if e.train_seconds < leader.train_seconds), key=lambda e: e.train_seconds
+    )
+    if not cheaper:
+        return f"{leader.name} is the cheapest of all to train."
+    gaps = {entry: study.difference(entry, leader, "dev") for entry in cheaper}
+    shown = next((entry for entry in cheaper if 100 * gaps[entry].low >= -margin), None)
+    before = cheaper[: cheaper.index(shown)] if shown else cheaper
+    undecided = listed(
+        f"{_named(e, leader)} ({_range(gaps[e])})" for e in before if 100 * gaps[e].high >= -margin
+    )
+    doubt = f" For {undecided} it is undecided: the data are too few to tell." if undecided else ""
+    if shown:
+        return (
+            f"The cheapest method that is shown to be {within} is {_named(shown, leader)}: "
+            f"it trains in {duration(shown.train_seconds)}, "
+            f"against {duration(leader.train_seconds)}.{doubt}"
+        )
+    return (
+        f"No cheaper method is shown to be {within}.{doubt or ' Each is clearly further behind.'}"
+    )
+
+
+def _order(study: Study, budgets: list[list[Entry]]) -> str:
+    leaders = [
+        {entry.name: entry for entry in budget if _ties(entry, budget[0])} for budget in budgets
+    ]
+    span = f"from {budgets[0][0].labels_used:,} to {budgets[-1][0].labels_used:,} labels"
+    if always := [name for name in leaders[-1] if all(name in tied for tied in leaders)]:
+        has_ties = any(len(tied) > 1 for tied in leaders)
+        close = [
+            f"{b[0].labels_used:,}"
+            for b in budgets
+            if not study.difference(b[0], b[1], "dev").is_clear
+        ]
+        sizes = " and ".join(filter(None, [", ".join(close[:-1]), *close[-1:]]))
+        doubt = f" At {sizes}, dev alone does not settle it." if close else ""
+        if len({len(budget) for budget in budgets}) > 1:
+            span += ", among the methods that were trained there"
+        return f"{always[0]} leads{' or ties' * has_ties} on dev at every budget, {span}.{doubt}"
+    changes, holders = [], set(leaders[0])
+    for at in range(1, len(budgets)):
+        # A tie takes the lead from no one.
+        if not holders & leaders[at].keys():
+            changes.append(
+                _change(study, leaders[at - 1][min(holders)], budgets[at - 1], budgets[at])
+            )
+        holders = holders & leaders[at].keys() or set(leaders[at])
+    return " ".join(["The order changes:", *changes])
+
+
+def _change(study: Study, old: Entry, before: list[Entry], after: list[Entry]) -> str:
+    new = after[0]
+    new_then = next((entry for entry in before if entry.name == new.name), None)
+    old_now = next((entry for entry in after if entry.name == old.name), None)
+    change = (
+        f"{old.name} leads on dev at {old.labels_used:,} labels, "
+        f"and {new.name} from {new.labels_used:,}"
+    )
+    if new_then is None or old_now is None:
+        return f"{change}, but not both were trained at both sizes."
+    if all(study.difference(*pair, "dev").is_clear for pair in ((old, new_then), (new, old_now))):
+        return f"{change}. Both leads are clear."
+    return f"{change}, but whether that is more than chance is undecided."
+
+
+def _ties(first: Entry, second: Entry) -> bool:
+    return math.isclose(first.score("dev"), second.score("dev"))
+
+
+def _named(entry: Entry, leader: Entry) -> str:
+    return (
+        entry.name
+        if entry.size == leader.size
+        else f"{entry.name} with {entry.labels_used:,} labels"
+    )
+
+
+def _doubling(study: Study, fewer: Entry, more: Entry) -> str:
+    gain = study.difference(more, fewer, "test")
+    doublings = math.log2(more.labels_used / fewer.labels_used)
+    sentence = (
+        f"From {fewer.labels_used:,} to {more.labels_used:,} labels, {more.name} "
+        f"{'gained' if gain.value >= 0 else 'lost'} {_points(abs(gain.value))} "
+        f"on test ({_range(gain)})"
+    )
+    if not math.isclose(doublings, 1):
+        sentence += f", which is {abs(100 * gain.value) / doublings:.1f} for each doubling"
+    return sentence + ("." if gain.is_clear else ". Whether more labels help is undecided.")
+
+
+def p_text(p_value: float | None, with_sign: bool = False) -> str:
+    if p_value is None:
+        return ""
+    return "< 0.001" if p_value < 0.001 else f"{'= ' * with_sign}{p_value:.3f}"
+
+
+def _points(value: float) -> str:
+    return f"{100 * value:.1f} points"
+
+
+def _range(difference: Difference) -> str:
+    return f"95% range {100 * difference.low:+.1f} to {100 * difference.high:+.1f}"

@@ -1,0 +1,1 @@
+"""Turn results into tables for the terminal, Markdown and HTML."""

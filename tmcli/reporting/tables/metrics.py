@@ -1,0 +1,172 @@
+"""A metrics object as tables."""
+
+import json
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from tmcli.errors import listed
+from tmcli.reporting.tables.table import Table
+
+Metrics = dict[str, Any]
+_MOST_LABELS_IN_MATRIX, _MOST_MISTAKES = 8, 10
+
+
+def _percent(value: float) -> str:
+    return f"{100 * value:.2f}"
+
+
+_FIGURES: dict[str, tuple[str, Callable[[Any], str]]] = {
+    "accuracy": ("Accuracy %", _percent),
+    "error_rate": ("Error %", _percent),
+    "micro_f1": ("Micro F1 %", _percent),
+    "macro_f1": ("Macro F1 %", _percent),
+    "precision": ("Precision %", _percent),
+    "recall": ("Recall %", _percent),
+    "exact_match": ("Exact match %", _percent),
+    "f1": ("F1 %", _percent),
+    "bleu": ("BLEU", _percent),
+    "chrf": ("chrF", _percent),
+    "mlm_loss": ("MLM loss", "{:.3f}".format),
+    "mlm_accuracy": ("MLM accuracy %", _percent),
+    "nsp_accuracy": ("NSP accuracy %", _percent),
+    "perplexity": ("Perplexity", "{:.1f}".format),
+    "pieces_per_word": ("Pieces per word", "{:.3f}".format),
+    "unknown_rate": ("Unknown %", _percent),
+    "support": ("Examples", "{:,}".format),
+    "entities": ("Entities", "{:,}".format),
+    "found": ("Found", "{:,}".format),
+    "correct": ("Correct", "{:,}".format),
+}
+_HEADLINES = ("accuracy", "micro_f1", "f1", "bleu", "mlm_loss", "perplexity")
+_COUNTS = ("support", "entities", "found", "correct")
+
+
+def title_of(key: str) -> str:
+    return _FIGURES[key][0]
+
+
+def figure(metrics: Metrics | None, key: str) -> str:
+    value = (metrics or {}).get(key)
+    return "-" if value is None else _FIGURES[key][1](value)
+
+
+def main_figures(metrics: Metrics) -> list[str]:
+    return [key for key in _FIGURES if key in metrics and key not in _COUNTS]
+
+
+def summary(title: str, by_split: dict[str, Metrics], notes: list[str]) -> Table:
+    keys = main_figures(next(iter(by_split.values())))
+    rows = [
+        [split, f"{metrics['n']:,}", *(figure(metrics, key) for key in keys)]
+        for split, metrics in by_split.items()
+    ]
+    if ranges := [f"{split} {_interval(m)}" for split, m in by_split.items() if m.get("interval")]:
+        headline = title_of(_headline(next(iter(by_split.values()))))
+        notes = [f"{headline}, 95% interval: {', '.join(ranges)}.", *notes]
+    few = [f"{name} {m['interval_units']}" for name, m in by_split.items() if "interval_units" in m]
+    if few:
+        notes = [*notes, f"An interval is rough with so few texts or groups: {', '.join(few)}."]
+    last_split, last = list(by_split.items())[-1]
+    if missed := never_predicted(last):
+        where = f"On {last_split}, the" if len(by_split) > 1 else "The"
+        notes = [*notes, f"{where} model {missed}."]
+    if size := next(iter(by_split.values())).get("vocabulary_size"):
+        notes = [*notes, f"It compares only with others on the same {size:,} words."]
+    if any(metrics.get("of_earlier_model") for metrics in by_split.values()):
+        notes = [*notes, "These are the scores of the model before --refit."]
+    return Table(title, ["Split", "n", *map(title_of, keys)], rows, notes=notes)
+
+
+def never_predicted(metrics: Metrics) -> str | None:
+    """Return a phrase that names the gold labels which were never predicted, if there are any."""
+    if not (missed := metrics.get("never_predicted")):
+        return None
+    parts = (metrics.get("per_class") or metrics["per_type"]).values()
+    present = sum(bool(part.get("support") or part.get("entities")) for part in parts)
+    if len(missed) == 1:
+        return f"never predicts the label {listed(missed)}"
+    return f"never predicts {len(missed):,} of the {present:,} labels: {listed(missed, 20)}"
+
+
+def details(metrics: Metrics) -> list[Table]:
+    """Everything that a metrics object holds."""
+    notes = []
+    if metrics.get("overlap_kept"):
+        notes.append("Too high: these scores include rows or groups that the model trained on.")
+    elif "trained_on" in metrics:
+        notes.append(
+            f"Not scored: {metrics['trained_on']:,} rows that the model trained on, or copies."
+        )
+    if "sampled_from" in metrics:
+        notes.append(f"A fixed subsample, out of {metrics['sampled_from']:,} (--eval-size).")
+    if "tokens" in metrics and "entities" not in metrics:
+        notes.append(f"Each of the {metrics['tokens']:,} words is scored by itself.")
+    elif "tokens" in metrics:
+        notes.append(
+            f"{metrics['tokens']:,} tokens, {_percent(metrics['token_accuracy'])}% tagged right. "
+            f"{metrics['entities']:,} entities; {metrics['found']:,} found; "
+            f"{metrics['correct']:,} correct." + (" Strict IOB2." if metrics["strict"] else "")
+        )
+    if "unanswerable" in metrics and not metrics["unanswered"]:
+        notes.append(
+            "Some questions have no answer, but each got one. If the model was trained to give "
+            "none, use it with --unanswerable."
+        )
+    notes += [f"{title_of(key)}: {made}" for key, made in metrics.get("signatures", {}).items()]
+    tables = [summary("Scores", {metrics.get("split", "all"): metrics}, notes)]
+    if apart := metrics.get("seen_groups"):
+        note = "These rows are not in the scores above, which hold for new groups."
+        tables.append(summary("Groups that the model trained on", {"known groups": apart}, [note]))
+    if kinds := {key: part for key, part in metrics.items() if key.endswith("answerable")}:
+        table = summary("By kind of question", kinds, [])
+        tables.append(replace(table, columns=["Kind", *table.columns[1:]]))
+    if metrics.get("per_class") or metrics.get("per_type"):
+        tables.append(class_table(metrics))
+    if "confusion" in metrics:
+        tables.append(_confusion(**metrics["confusion"]))
+    for name, result in metrics.get("extra", {}).items():
+        rows = [[key, json.dumps(value)] for key, value in (result or {}).items()]
+        tables.append(Table(name, ["Figure", "Value"], rows))
+    return tables
+
+
+def class_table(metrics: Metrics) -> Table:
+    name, parts = (
+        ("Type", metrics["per_type"]) if "per_type" in metrics else ("Class", metrics["per_class"])
+    )
+    keys = [key for key in _FIGURES if key in next(iter(parts.values()), ())]
+    rows = [[label, *(figure(part, key) for key in keys)] for label, part in parts.items()]
+    return Table(f"By {name.lower()}", [name, *map(title_of, keys)], rows)
+
+
+def _headline(metrics: Metrics) -> str:
+    return metrics.get("interval_of") or next(key for key in _HEADLINES if key in metrics)
+
+
+def _interval(metrics: Metrics) -> str:
+    headline = _headline(metrics)
+    return " to ".join(figure({headline: end}, headline) for end in metrics["interval"])
+
+
+def _confusion(labels: list[str], matrix: list[list[int]]) -> Table:
+    if len(labels) <= _MOST_LABELS_IN_MATRIX:
+        rows = [
+            [label, *(f"{count:,}" for count in row)]
+            for label, row in zip(labels, matrix, strict=True)
+        ]
+        return Table("Confusion", ["Gold \\ predicted", *labels], rows)
+    mistakes = [
+        (count, gold, guess)
+        for gold, row in zip(labels, matrix, strict=True)
+        for guess, count in zip(labels, row, strict=True)
+        if count and gold != guess
+    ]
+    worst = sorted(mistakes, key=lambda mistake: -mistake[0])[:_MOST_MISTAKES]
+    return Table(
+        "Commonest confusions",
+        ["Gold", "Predicted", "Examples"],
+        [[gold, guess, f"{count:,}"] for count, gold, guess in worst],
+        text_columns=2,
+        notes=["--json has the whole matrix."],
+    )
