@@ -25,7 +25,7 @@ from tmcli.settings.training import (
     FinetuneSettings,
     TuneSettings,
 )
-from tmcli.workflows.check import Checkup
+from tmcli.workflows.check import CheckResult
 
 P = ParamSpec("P")
 Place = str | PathLike[str]
@@ -91,7 +91,7 @@ def _plain(result: Any) -> Any:
             return result.model_dump()
         case Report():
             return as_object(result)
-        case Checkup():
+        case CheckResult():
             return result.as_json()
         case DryRun():
             return vars(result)

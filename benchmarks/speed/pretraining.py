@@ -11,7 +11,7 @@ from benchmarks.common import TMCLI
 from benchmarks.speed import ablations, tmcli_side, transformers_side
 from benchmarks.speed.interleaving import WARM_UP, Turn, by_round, race, tell
 from tmcli.pretraining.masked_lm.initialisation import new_bert
-from tmcli.pretraining.masked_lm.masking import Exercise
+from tmcli.pretraining.masked_lm.masking import MaskedExample
 from tmcli.settings.pretraining import PretrainSettings
 
 _TURNS, _STEPS_A_TURN = 15, 3
@@ -45,14 +45,14 @@ def compare(data: str, without_tricks: bool) -> None:
     tell(results.pop("tmcli"), results, "tokens")
 
 
-def _as_stock(exercise: Exercise) -> dict[str, Any]:
+def _as_stock(masked_example: MaskedExample) -> dict[str, Any]:
     """The pair before masking, which the Trainer's collator does."""
-    ids = exercise.sequence.ids.copy()
-    ids[exercise.sequence.picks[1:]] = exercise.targets
+    ids = masked_example.sequence.ids.copy()
+    ids[masked_example.sequence.positions[1:]] = masked_example.targets
     return {
         "input_ids": ids.tolist(),
-        "token_type_ids": exercise.sequence.segment_ids().tolist(),
-        "next_sentence_label": exercise.relation or 0,
+        "token_type_ids": masked_example.sequence.segment_ids().tolist(),
+        "next_sentence_label": masked_example.relation or 0,
     }
 
 

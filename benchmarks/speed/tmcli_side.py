@@ -57,7 +57,7 @@ def finetune(
     method = finetuning(data, model)
 
     def source(step: int) -> list[Any]:
-        return [method.lessons[index] for index in batches[step]]
+        return [method.training_items[index] for index in batches[step]]
 
     with method.trainable():
         _train(method.plan(), _InTurns(source, len(batches), steps_a_turn, turn))

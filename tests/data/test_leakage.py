@@ -13,7 +13,7 @@ from tmcli.data.examples import (
     LabelledText,
     MultiLabelledText,
     Pair,
-    Rewriting,
+    Seq2SeqExample,
     TaggedSentence,
 )
 from tmcli.data.leakage.copies import find_copies
@@ -111,7 +111,7 @@ def test_short_texts_are_copies_only_if_their_differences_never_change_the_label
     assert not are_copies(first, second, labels="ab")
 
 
-@pytest.mark.parametrize("kind", [MultiLabelledText, Rewriting])
+@pytest.mark.parametrize("kind", [MultiLabelledText, Seq2SeqExample])
 def test_many_near_duplicates_with_a_target_of_their_own_are_no_boilerplate(kind):
     chance, examples = random.Random(0), []
     for text, _ in coin(20, 0, 30):

@@ -14,7 +14,7 @@ import tmcli
 from tests.helpers.readers import read, tagged
 from tmcli.methods.tag_scheme_detection import settle_scheme
 from tmcli.tasks import task_for
-from tmcli.tasks.base import Decoding
+from tmcli.tasks.base import DecisionRule
 from tmcli.tasks.tag_decoding import iob2_logits
 
 SENTENCE = "Ingrid Solberg flew to Norway ."
@@ -101,19 +101,19 @@ def test_an_iob1_tagger_from_elsewhere_gives_its_entities(iob1):
 def test_a_tagger_that_plainly_writes_iob2_is_always_decoded_so(opening, entities, is_open):
     labels = ["B-A", "I-A", "O"]
     logits = np.eye(3)[[labels.index(tag) for tag in [opening, "O"] * entities]]
-    decoding, task = Decoding(labels, may_be_iob1=True), task_for("tagging", labels)
-    model = SimpleNamespace(task=task, decoding=decoding, logits=lambda inputs: [logits])
+    decision_rule, task = DecisionRule(labels, may_be_iob1=True), task_for("tagging", labels)
+    model = SimpleNamespace(task=task, decision_rule=decision_rule, logits=lambda inputs: [logits])
     settle_scheme(model)
-    (tags,) = task.decode([np.array([[0.0, 5, 1]])], model.decoding)
+    (tags,) = task.decode([np.array([[0.0, 5, 1]])], model.decision_rule)
     assert tags == (["I-A"] if is_open else ["O"])
 
 
 def test_an_iob1_teacher_teaches_iob2():
     labels = ["B-A", "I-A", "O"]
     logits = np.eye(3)[[1, 1, 2, 1, 0]]
-    taught = iob2_logits(logits, Decoding(labels, may_be_iob1=True))
+    taught = iob2_logits(logits, DecisionRule(labels, may_be_iob1=True))
     assert [labels[at] for at in taught.argmax(axis=1)] == ["B-A", "I-A", "O", "B-A", "B-A"]
-    assert (iob2_logits(logits, Decoding(labels)) == logits).all()
+    assert (iob2_logits(logits, DecisionRule(labels)) == logits).all()
 
 
 def test_a_tagger_from_elsewhere_with_bare_tags_gives_entities(cli, trained, iob1, tmp_path):
@@ -139,4 +139,4 @@ def test_macro_f1_of_word_tags_is_made_from_each_sentences_tallies():
     gold, guess = ([chance.choices("012", [8, 1, 1], k=9) for _ in range(30)] for _ in range(2))
     task = task_for("tagging", "012", "macro_f1")
     expected = f1_score(np.ravel(gold), np.ravel(guess), average="macro")
-    assert task.measure(task.tallies(gold, guess).sum(axis=0)) == pytest.approx(expected)
+    assert task.measure(task.counts(gold, guess).sum(axis=0)) == pytest.approx(expected)

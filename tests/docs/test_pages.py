@@ -23,7 +23,7 @@ def commands(page):
 def test_the_commands_run(cli, page, tiny_model, tiny_writer, tmp_path, monkeypatch):
     """Tiny models stand in for the defaults on the Hub. `.ci/run` runs the lines with `make`."""
     for adapter in ADAPTERS.values():
-        model = tiny_writer("t5") if adapter.writes else tiny_model("bert")
+        model = tiny_writer("t5") if adapter.is_seq2seq else tiny_model("bert")
         monkeypatch.setattr(adapter, "default_model", str(model))
     monkeypatch.chdir(tmp_path)
     ran = 0

@@ -14,7 +14,7 @@ import pytest
 import tmcli
 from tests.helpers.readers import read, table
 from tmcli.methods.registry import METHODS
-from tmcli.methods.transformer.features import Features
+from tmcli.methods.transformer.features import EncoderFeatures
 from tmcli.scoring.calibration import calibration_error
 
 NEWS = ["compare", "sample:news"]
@@ -119,14 +119,14 @@ def test_the_report_gives_each_command_that_its_runs_need(cli, tmp_path):
 def test_a_frozen_encoder_reads_each_text_once_and_is_charged_for_all(
     cli, bert, tmp_path, monkeypatch
 ):
-    seen, read = Counter(), Features.read
+    seen, read = Counter(), EncoderFeatures.read
 
     def slowly(features, reader, inputs, dtype):
         seen.update(inputs)
         time.sleep(0.005 * len(inputs))
         return read(features, reader, inputs, dtype)
 
-    monkeypatch.setattr(Features, "read", slowly)
+    monkeypatch.setattr(EncoderFeatures, "read", slowly)
     monkeypatch.setattr("tmcli.workflows.compare.expected_seconds", lambda runs: 0)
     command = [*NEWS, "--methods", f"frozen:{bert}", "--json", "-o", tmp_path / "all"]
     cli(*command, "--train-sizes", "16,64", "--seeds", 2)

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import tmcli
 from tmcli.data.text.tokenization import fold_case, term_offsets, terms
-from tmcli.inference.load import Stored
+from tmcli.inference.load import ModelInfo
 from tmcli.methods.registry import METHODS
 from tmcli.settings.groups import LoadSettings
 
@@ -89,16 +89,16 @@ def test_exact_weights_add_up_to_the_margin(trained, method, data):
         trained(method, data),
         "Ingrid Solberg said the team won, and the team flew to Norway.",
     )
-    model = Stored.find(str(folder), False).model(LoadSettings())
+    model = ModelInfo.find(str(folder), False).model(LoadSettings())
     (logits,), (record,) = (
         model.logits([model.task.prepare(text)]),
         tmcli.load(folder).predict(text),
     )
-    labels = [*map(model.decoding.labels.index, record.get("tags") or [record["label"]])]
+    labels = [*map(model.decision_rule.labels.index, record.get("tags") or [record["label"]])]
     margin = sum(
         lead(row - model.bias, at)
         for row, at in zip(logits, labels, strict=True)
-        if model.decoding.labels[at] != "O"
+        if model.decision_rule.labels[at] != "O"
     )
     explanations = tmcli.explain(folder, text=text)["texts"][0]["explanations"]
     assert abs(margin) > 0.1

@@ -9,14 +9,14 @@ import numpy as np
 import pytest
 
 import tmcli
-from tmcli.inference.load import Stored
+from tmcli.inference.load import ModelInfo
 from tmcli.settings.groups import LoadSettings
 
 TEXTS = ["", "\u200b", "Oslo", "The team won the final in Oslo.", "The bank cut its rates. " * 40]
 
 
 def logits(folder, **settings):
-    model = Stored.find(str(folder), False).model(LoadSettings(**settings))
+    model = ModelInfo.find(str(folder), False).model(LoadSettings(**settings))
     return model.logits([*map(model.task.prepare, TEXTS)])
 
 

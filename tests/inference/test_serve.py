@@ -18,7 +18,7 @@ import pytest
 from fastapi.testclient import TestClient
 
 import tmcli
-from tmcli.inference.load import Predictor, Stored
+from tmcli.inference.load import ModelInfo, Predictor
 from tmcli.inference.server.app import application
 from tmcli.settings.shipping import ServeSettings
 
@@ -148,7 +148,7 @@ def test_a_full_queue_answers_503_and_recovers():
 
 def test_a_text_that_is_cut_is_told_in_a_header(trained):
     settings = ServeSettings(model=str(trained("finetune", "news")), long="truncate")
-    predictor = Predictor(Stored.find(settings.model, trusted=False), settings)
+    predictor = Predictor(ModelInfo.find(settings.model, trusted=False), settings)
     app = application(predictor, settings, None, 1)
     long, short = (TestClient(app).post("/predict", json={"inputs": "a " * n}) for n in (900, 3))
     assert "1 of 1 texts (100.0%) are longer than" in long.headers["X-Tmcli-Warning"]

@@ -8,7 +8,7 @@ import pytest
 
 import tmcli
 from tmcli.data.load import load_dataset
-from tmcli.methods.linear.features import EXTRACTORS, Features, text_features
+from tmcli.methods.linear.features import EXTRACTORS, SparseFeatures, text_features
 from tmcli.methods.registry import METHODS
 from tmcli.settings.groups import SplitSettings
 from tmcli.tasks import TASKS
@@ -133,7 +133,7 @@ def test_tf_idf_is_scikit_learns():
     train, test = (
         [example.text for example in dataset.examples(name)] for name in ("train", "test")
     )
-    features, _ = Features.learn(EXTRACTORS["classification"], train)
+    features, _ = SparseFeatures.learn(EXTRACTORS["classification"], train)
     reference = TfidfVectorizer(
         analyzer=lambda text: text_features(text)[0], sublinear_tf=True, vocabulary=features.columns
     ).fit(train)
@@ -151,7 +151,7 @@ def test_two_classes_get_scikit_learns_probabilities(cli, write, tmp_path):
     )
     options = ["--method", "logreg", "--regulariser", 0.5, "--dev-size", 0, "--test-size", 0]
     cli("baseline", path, *options, "-o", tmp_path / "run")
-    _, matrix = Features.learn(EXTRACTORS["classification"], texts)
+    _, matrix = SparseFeatures.learn(EXTRACTORS["classification"], texts)
     expected = (
         LogisticRegression(C=2, tol=1e-8).fit(matrix, labels).predict_proba(matrix).max(axis=1)
     )

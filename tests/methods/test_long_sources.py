@@ -13,7 +13,7 @@ import tmcli
 from tests.helpers.readers import table
 from tmcli.engine.hf.loading import set_dropout
 from tmcli.engine.sequences import windows_of
-from tmcli.inference.load import Stored
+from tmcli.inference.load import ModelInfo
 from tmcli.methods.transformer.long_texts import seq2seq_sources
 from tmcli.settings.groups import LoadSettings
 
@@ -84,14 +84,14 @@ def test_the_end_of_a_source_past_the_limit_is_learnt(cli, tiny_writer, write, t
 
 @pytest.mark.parametrize("family", ["t5", "bart"])
 def test_each_window_has_the_prefix_and_the_decoder_attends_to_all(tiny_writer, family):
-    writer = Stored.find(str(tiny_writer(family)), False).model(LoadSettings()).reader.encoder
+    writer = ModelInfo.find(str(tiny_writer(family)), False).model(LoadSettings()).encoder.runner
     source = seq2seq_sources.in_windows("", [5, 6, *range(10, 20), 1], [5, 6, 1], 8)
     windows = [[5, 6, *range(10, 15), 1], [5, 6, *range(15, 20), 1]]
     assert [window.ids.tolist() for window in windows_of(source)] == windows
     labels = torch.tensor([[7, 8, 1]])
     states = writer.model.get_encoder()(torch.tensor(windows)).last_hidden_state.flatten(0, 1)
     expected = writer.model(encoder_outputs=(states[None],), labels=labels).loss * 3
-    source = replace(source, picks=np.arange(3))
+    source = replace(source, positions=np.arange(3))
     torch.testing.assert_close(writer.target_loss([source], labels[0]), expected)
     search = {"num_beams": 2, "max_new_tokens": 4}
     stock = writer.model.generate(encoder_outputs=BaseModelOutput(states[None]), **search)

@@ -17,7 +17,7 @@ from tmcli.engine.pooling import log_mean_exp
 from tmcli.inference.explanations.attention import attention_of
 from tmcli.inference.explanations.long_texts import occluded_in_windows
 from tmcli.inference.explanations.units import Target, TextUnits
-from tmcli.inference.load import Stored
+from tmcli.inference.load import ModelInfo
 from tmcli.methods.transformer.long_texts.window_pooling import pool_logits
 from tmcli.methods.transformer.long_texts.windows import covering_pair
 from tmcli.settings.groups import LoadSettings
@@ -29,7 +29,7 @@ FROZEN = ["--freeze", "--lr", 0.3]
 
 
 def opened(folder, **settings):
-    return Stored.find(str(folder), False).model(LoadSettings(**settings))
+    return ModelInfo.find(str(folder), False).model(LoadSettings(**settings))
 
 
 @pytest.fixture(scope="module")
@@ -158,8 +158,8 @@ def test_windows_cover_both_texts_of_any_pair():
 
 
 def test_recomputing_a_very_long_text_keeps_the_gradient_and_not_the_activations(finetuned):
-    reader = opened(finetuned).reader
-    model, windows = reader.encoder.model.train(), reader.encode([FILLER * 20]).sequences
+    encoder = opened(finetuned).encoder
+    model, windows = encoder.runner.model.train(), encoder.encode([FILLER * 20]).sequences
 
     def gradients(forward):
         kept = []
@@ -170,7 +170,7 @@ def test_recomputing_a_very_long_text_keeps_the_gradient_and_not_the_activations
             logits = forward()
         return torch.autograd.grad(logits.square().sum(), [*model.parameters()]), sum(kept)
 
-    run = reader.encoder.sequence_logits
+    run = encoder.runner.sequence_logits
     plain, needed = gradients(lambda: torch.cat([run([window]) for window in windows]))
     ours, kept = gradients(lambda: in_bounded_memory(run, windows, 16, model.device))
     torch.testing.assert_close(ours, plain, atol=1e-4, rtol=1e-4)
@@ -190,7 +190,7 @@ def test_small_passes_train_the_same_weights(train):
 def test_explanations_find_the_deciding_word_and_window(finetuned):
     model, text = opened(finetuned), f"{FILLER * 6} 3 shares shares"
     units = TextUnits(model.task, text)
-    target = Target({0: model.decoding.labels.index("shares")})
+    target = Target({0: model.decision_rule.labels.index("shares")})
     (weights,) = occluded_in_windows(model, units, [target])
     assert units.words[weights.argmax()] == "shares"
     assert "shares" in attention_of(model, text, 0)["pieces"]
@@ -209,13 +209,15 @@ def test_a_long_question_is_read_whole_unless_cutting_is_asked_for(trained):
     model = opened(trained("finetune", "questions"), max_length=16)
     question, read = "the " * 30 + "a", []
 
-    class Spy(type(model.reader)):
+    class Spy(type(model.encoder)):
         def read(self, sequences, *arguments):
             read.extend(token for sequence in sequences for token in sequence.ids)
             return super().read(sequences, *arguments)
 
-    last = model.reader.tokenizer.convert_tokens_to_ids("a")
+    last = model.encoder.tokenizer.convert_tokens_to_ids("a")
     for long, cut in (("truncate", {"input_truncated": True}), ("windows", {})):
-        reader = Spy(**vars(model.reader) | {"reach": replace(model.reader.reach, long=long)})
-        _, cuts = replace(model, reader=reader).predict_with_cuts([(question, "the " * 9)])
+        encoder = Spy(
+            **vars(model.encoder) | {"options": replace(model.encoder.options, long=long)}
+        )
+        _, cuts = replace(model, encoder=encoder).predict_with_cuts([(question, "the " * 9)])
         assert (cuts, last in read) == ([cut], not cut)

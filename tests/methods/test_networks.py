@@ -13,7 +13,7 @@ from scipy.special import softmax
 import tmcli
 from tmcli.data.text.private_terms import TermIndex
 from tmcli.engine.pooling import attended
-from tmcli.inference.load import Stored
+from tmcli.inference.load import ModelInfo
 from tmcli.methods.networks.layers import Convolution, crf_loss
 from tmcli.pretraining.vectors.files import read_vectors
 from tmcli.settings.groups import LoadSettings
@@ -116,9 +116,9 @@ def test_vectors_move_unless_frozen_and_stay_with_the_run(cli, word_vectors, tmp
 
 
 def test_the_tagger_reads_the_spelling_of_unknown_words(trained):
-    model = Stored.find(str(trained("bilstm", "ner")), False).model(LoadSettings())
+    model = ModelInfo.find(str(trained("bilstm", "ner")), False).model(LoadSettings())
     named, plain = model.logits([["She", "saw", word] for word in ("Zorland", "zorland")])
-    outside = model.decoding.labels.index("O")
+    outside = model.decision_rule.labels.index("O")
     assert softmax(named[2])[outside] < softmax(plain[2])[outside]
 
 

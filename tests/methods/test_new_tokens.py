@@ -10,7 +10,7 @@ import transformers
 
 import tmcli
 from tests.helpers.readers import table
-from tmcli.methods.transformer.features import Features
+from tmcli.methods.transformer.features import EncoderFeatures
 from tmcli.methods.transformer.frozen import Frozen
 from tmcli.methods.transformer.new_tokens import add_symbols, missing_symbols
 
@@ -107,8 +107,8 @@ def test_an_export_knows_the_symbols_and_holds_no_text(cli, tiny_model, write, t
 def test_runs_that_add_other_symbols_share_a_private_cache(
     cli, bert, reviews, tmp_path, monkeypatch
 ):
-    read, seen = Features.read, []
-    monkeypatch.setattr(Features, "read", lambda *args: seen.extend(args[2]) or read(*args))
+    read, seen = EncoderFeatures.read, []
+    monkeypatch.setattr(EncoderFeatures, "read", lambda *args: seen.extend(args[2]) or read(*args))
     monkeypatch.setattr(Frozen, "expected_seconds", lambda *args: 0.0)
     with reviews.open("a", encoding="utf-8") as file:
         file.writelines(f"plain day {n},happy\n" for n in range(100, 120))

@@ -11,11 +11,11 @@ from safetensors.torch import load_file
 import tmcli
 from tmcli.engine.fast import layout
 from tmcli.engine.fast.packed import PackedEncoder
-from tmcli.engine.hf.encoders import encoder_for
+from tmcli.engine.hf.encoders import runner_for
 from tmcli.engine.sequences import Encoded
-from tmcli.methods.transformer.adapters import ADAPTERS, stock_class
-from tmcli.methods.transformer.adapters.base import Reach
-from tmcli.methods.transformer.tokenization import Splitter
+from tmcli.methods.transformer.adapters import ADAPTERS, hf_model_class
+from tmcli.methods.transformer.adapters.base import EncodingOptions
+from tmcli.methods.transformer.tokenization import FastTokenizer
 
 PACKED = ["bert", "distilbert", "roberta", "xlm-roberta"]
 PADDED = ["modernbert", "xlnet", "mpnet"]
@@ -26,9 +26,9 @@ def random_batch(task, segments):
     random = np.random.default_rng(0)
     batch = []
     for length in (9, 3, 40, 9, 21, 38):
-        picks = [0] if task == "classification" else np.flatnonzero(random.random(length) < 0.6)
+        positions = [0] if task == "classification" else np.flatnonzero(random.random(length) < 0.6)
         types = (np.arange(length) > length // 2).astype(np.int64) if segments else None
-        batch.append(Encoded(random.integers(5, 900, length), np.array(picks), types))
+        batch.append(Encoded(random.integers(5, 900, length), np.array(positions), types))
     return batch
 
 
@@ -40,8 +40,8 @@ def stock_logits(model, item, task):
         **{name: torch.tensor(row[None], device=model.device) for name, row in inputs.items()}
     )
     if task == "questions":
-        return torch.stack([output.start_logits, output.end_logits], dim=-1)[0, item.picks]
-    return output.logits if task == "classification" else output.logits[0, item.picks]
+        return torch.stack([output.start_logits, output.end_logits], dim=-1)[0, item.positions]
+    return output.logits if task == "classification" else output.logits[0, item.positions]
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
@@ -55,8 +55,8 @@ def test_logits_and_gradients_equal_the_stock_models(
     monkeypatch.setitem(layout._GROUP_COST, device, 1000)
     folder = tiny_model(model_type)
     outputs = 2 if task == "questions" else 3
-    model = stock_class(task).from_pretrained(folder, num_labels=outputs).to(device).eval()
-    encoder = encoder_for(model, transformers.AutoTokenizer.from_pretrained(folder))
+    model = hf_model_class(task).from_pretrained(folder, num_labels=outputs).to(device).eval()
+    encoder = runner_for(model, transformers.AutoTokenizer.from_pretrained(folder))
     assert encoder.path == ("packed" if model_type in PACKED else "padded")
     batch = random_batch(task, segments=model_type == "bert")
 
@@ -80,12 +80,12 @@ def test_states_of_any_layer_equal_the_stock_models(tiny_model, model_type):
     folder = tiny_model(model_type)
     model = transformers.AutoModel.from_pretrained(folder).eval()
     batch = random_batch("tagging", segments=False)
-    ours = encoder_for(model, transformers.AutoTokenizer.from_pretrained(folder)).states(
+    ours = runner_for(model, transformers.AutoTokenizer.from_pretrained(folder)).states(
         batch, [-3, -2, -1]
     )
     stock = [
         torch.cat(model(torch.tensor(item.ids[None]), output_hidden_states=True).hidden_states, -1)[
-            0, item.picks
+            0, item.positions
         ]
         for item in batch
     ]
@@ -149,7 +149,9 @@ def test_words_are_split_as_in_running_text_by_a_byte_level_tokenizer():
         vocab={piece: n for n, piece in enumerate(vocabulary)}, merges=[("Ġ", "a"), ("Ġ", "b")]
     )
     (sequence,) = (
-        ADAPTERS["tagging"].encode([("ab", "b")], Splitter.of(tokenizer), Reach(16)).sequences
+        ADAPTERS["tagging"]
+        .encode([("ab", "b")], FastTokenizer.of(tokenizer), EncodingOptions(16))
+        .sequences
     )
     assert tokenizer.convert_ids_to_tokens(sequence.ids.tolist()) == [
         "<s>",
@@ -158,7 +160,7 @@ def test_words_are_split_as_in_running_text_by_a_byte_level_tokenizer():
         "Ġb",
         "</s>",
     ]
-    assert sequence.picks.tolist() == [1, 3]
+    assert sequence.positions.tolist() == [1, 3]
 
 
 def test_an_entity_at_the_end_of_a_long_sentence_is_found(trained):

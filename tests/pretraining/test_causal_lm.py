@@ -37,7 +37,7 @@ def models(cli, tmp_path_factory):
     return folder
 
 
-def chances(model, text):
+def probabilities(model, text):
     return {one["token"]: one["score"] for one in model.predict([text], top_k=10**6)[0]["next"]}
 
 
@@ -46,7 +46,7 @@ def chances(model, text):
     "text", ["", "ann", "bob saw p q and", "never seen before", "p " * 3000], ids=len
 )
 def test_the_probabilities_sum_to_one(models, arch, text):
-    found = chances(tmcli.load(models / arch), text)
+    found = probabilities(tmcli.load(models / arch), text)
     assert len(found) == 15
     assert min(found.values()) > 0
     assert sum(found.values()) == pytest.approx(1, abs=1e-6)
@@ -57,7 +57,7 @@ def test_perplexity_is_that_of_predicting_a_word_at_a_time(cli, models, write, a
     texts, model, logs = ["Ann saw p zebra and ann", "di saw"], tmcli.load(models / arch), []
     for words in (text.lower().split() for text in texts):
         for at, word in enumerate([*words, "<eos>"]):
-            found = chances(model, " ".join(words[:at]))
+            found = probabilities(model, " ".join(words[:at]))
             logs.append(math.log(found.get(word, found["<unk>"])))
     path = write("a.txt", "\n".join(texts))
     scores = cli("evaluate", models / arch, path, "--documents", "line", "--json").json
@@ -69,7 +69,7 @@ def test_only_the_lstm_remembers_past_its_order(models):
     runs = {arch: json.loads((models / arch / "run.json").read_text()) for arch in ARCHITECTURES}
     found = {arch: run["metrics"]["dev"]["perplexity"] for arch, run in runs.items()}
     assert min(found, key=found.get) == "awd-lstm"
-    assert chances(tmcli.load(models / "awd-lstm"), "cy saw p q and")["cy"] > 0.8
+    assert probabilities(tmcli.load(models / "awd-lstm"), "cy saw p q and")["cy"] > 0.8
     assert max(found.values()) < 4
 
 

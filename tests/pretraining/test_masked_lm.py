@@ -13,10 +13,10 @@ from tmcli.data.corpus.load import load_corpus
 from tmcli.pretraining.masked_lm.masking import (
     FOLLOWS,
     UNRELATED,
-    ExerciseBatches,
+    MaskedBatches,
     Masker,
-    Pair,
     Recipe,
+    SegmentPair,
     make_pairs,
 )
 from tmcli.pretraining.masked_lm.model import MaskedModel
@@ -79,14 +79,14 @@ def test_masking_rates(tokenizer, rate):
     for _ in range(3000):
         first, second = (random.integers(5, 900, random.integers(5, 30)) for _ in range(2))
         original = np.concatenate([[2], first, [3], second, [3]])
-        exercise = masker.exercise(Pair(first, second, FOLLOWS), random)
-        ids, chosen = exercise.sequence.ids, exercise.sequence.picks[1:]
-        assert (exercise.targets == original[chosen]).all()
-        assert (exercise.targets > 4).all()
+        masked_example = masker.masked_example(SegmentPair(first, second, FOLLOWS), random)
+        ids, chosen = masked_example.sequence.ids, masked_example.sequence.positions[1:]
+        assert (masked_example.targets == original[chosen]).all()
+        assert (masked_example.targets > 4).all()
         assert (np.delete(ids, chosen) == np.delete(original, chosen)).all()
-        assert exercise.sequence.segments.sum() == len(second) + 1
+        assert masked_example.sequence.segments.sum() == len(second) + 1
         fates += np.where(
-            ids[chosen] == 4, 0, np.where(ids[chosen] == exercise.targets, 1, 2)
+            ids[chosen] == 4, 0, np.where(ids[chosen] == masked_example.targets, 1, 2)
         ).tolist()
         pieces += len(original) - 3
     assert len(fates) / pieces == pytest.approx(rate, abs=0.003)
@@ -95,7 +95,10 @@ def test_masking_rates(tokenizer, rate):
 
 def test_the_shortest_text_has_a_masked_word(tokenizer):
     masker, random = Masker(tokenizer, 0.01), np.random.default_rng(0)
-    assert all(len(masker.exercise(Pair(np.array([9])), random).targets) == 1 for _ in range(50))
+    assert all(
+        len(masker.masked_example(SegmentPair(np.array([9])), random).targets) == 1
+        for _ in range(50)
+    )
 
 
 @pytest.mark.parametrize("data", ["sample:corpus", "sample:news"])
@@ -116,15 +119,15 @@ def test_half_the_pairs_follow_and_half_come_from_another_document(tokenizer, da
 def test_each_epoch_has_every_passage_under_fresh_masks(tokenizer, monkeypatch):
     monkeypatch.setattr("tmcli.pretraining.masked_lm.masking._POOL", 30)
     store, passages = passages_of("sample:news", tokenizer, 128)
-    batches = ExerciseBatches(store, Recipe(Masker(tokenizer, 0.25), 125, paired=False), 7, seed=0)
+    batches = MaskedBatches(store, Recipe(Masker(tokenizer, 0.25), 125, paired=False), 7, seed=0)
     masks = []
     for epoch in range(2):
         masks.append({})
         for step in range(epoch * batches.per_epoch, (epoch + 1) * batches.per_epoch):
-            for exercise in batches.at(step):
-                ids = exercise.sequence.ids.copy()
-                ids[exercise.sequence.picks[1:]] = exercise.targets
-                masks[-1][tuple(ids[1:-1])] = exercise.sequence.picks.tolist()
+            for masked_example in batches.at(step):
+                ids = masked_example.sequence.ids.copy()
+                ids[masked_example.sequence.positions[1:]] = masked_example.targets
+                masks[-1][tuple(ids[1:-1])] = masked_example.sequence.positions.tolist()
         assert set(masks[-1]) == {tuple(passage.ids) for passage in passages}
     assert all(masks[0][key] != masks[1][key] for key in masks[0])
 
@@ -132,13 +135,13 @@ def test_each_epoch_has_every_passage_under_fresh_masks(tokenizer, monkeypatch):
 def test_the_loss_and_the_scores_are_the_stock_models(bert, tokenizer):
     ours, _ = MaskedModel.load(str(bert), DeviceSettings(device="cpu"), paired=True)
     store, passages = passages_of("sample:corpus", tokenizer, 128)
-    batch = ours.recipe(0.15).exercises(passages, np.random.default_rng(0))
+    batch = ours.recipe(0.15).masked_examples(passages, np.random.default_rng(0))
     rows = [{"input_ids": e.sequence.ids, "token_type_ids": e.sequence.segments} for e in batch]
     inputs = tokenizer.pad(rows, return_tensors="pt")
     labels = torch.full_like(inputs["input_ids"], -100)
-    for row, exercise in zip(labels, batch, strict=True):
-        row[exercise.sequence.picks[1:]] = torch.from_numpy(exercise.targets)
-    relations = torch.tensor([exercise.relation for exercise in batch])
+    for row, masked_example in zip(labels, batch, strict=True):
+        row[masked_example.sequence.positions[1:]] = torch.from_numpy(masked_example.targets)
+    relations = torch.tensor([masked_example.relation for masked_example in batch])
     with torch.no_grad():
         stock = BertForPreTraining.from_pretrained(bert)(
             **inputs, labels=labels, next_sentence_label=relations

@@ -142,8 +142,8 @@ def test_p_values_are_holm_corrected_against_the_leader(cli, made, tmp_path):
 def test_runs_on_different_test_data_are_never_ranked_together(cli, made, tmp_path):
     made("a", 0.9, 0.9)
     made("b", 0.8, 0.8, test_set="other")
-    studies = cli("report", tmp_path / "runs", "--json").json["comparisons"]
-    assert [[row["method"] for row in study["results"]] for study in studies] == [["a"], ["b"]]
+    leaderboards = cli("report", tmp_path / "runs", "--json").json["comparisons"]
+    assert [[row["method"] for row in study["results"]] for study in leaderboards] == [["a"], ["b"]]
 
 
 def test_predictions_that_were_cut_are_named_as_damage(cli, made, tmp_path):

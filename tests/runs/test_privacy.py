@@ -15,7 +15,7 @@ import tmcli
 from tests.helpers.readers import table
 from tmcli.data.examples import LabelledPair, LabelledText, Pair
 from tmcli.data.text.private_terms import private_terms
-from tmcli.methods.linear.features import EXTRACTORS, Features
+from tmcli.methods.linear.features import EXTRACTORS, SparseFeatures
 from tmcli.methods.linear.model import LinearModel
 from tmcli.pretraining.causal_lm.ngram import KneserNey
 from tmcli.pretraining.causal_lm.vocabulary import EDGE
@@ -170,7 +170,7 @@ def test_rows_of_one_group_or_with_one_shared_text_are_one_text():
 @pytest.mark.parametrize("task", ["classification", "pairs"])
 def test_hiding_changes_no_score(task):
     inputs = [text if task == "classification" else (text, text[9:]) for text, _ in ROWS]
-    features, matrix = Features.learn(EXTRACTORS[task], inputs[:30])
+    features, matrix = SparseFeatures.learn(EXTRACTORS[task], inputs[:30])
     weights = np.random.default_rng(0).normal(size=(matrix.shape[1], 2))
     plain = LinearModel(None, None, features, weights, np.zeros(2))
     hidden = plain.hiding(range(0, matrix.shape[1], 2))

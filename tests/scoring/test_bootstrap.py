@@ -91,7 +91,7 @@ def test_plain_p_values_are_scipys_exact_ones(seed):
 @pytest.mark.parametrize("seed", range(3))
 def test_f1_p_values_are_scipys_permutation_tests(seed, units, tolerance):
     random = np.random.default_rng(seed)
-    rows = np.vstack([tallies[:units] for tallies in tagged_documents(random, 2)])
+    rows = np.vstack([counts[:units] for counts in tagged_documents(random, 2)])
     rows[:, 1] += random.integers(3, size=len(rows))
 
     def gap(first, second, axis):

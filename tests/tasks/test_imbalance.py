@@ -9,7 +9,7 @@ from sklearn.metrics import f1_score
 import tmcli
 from tests.helpers.readers import read_data
 from tmcli.errors import InputError
-from tmcli.methods.linear.features import EXTRACTORS, Features
+from tmcli.methods.linear.features import EXTRACTORS, SparseFeatures
 from tmcli.methods.registry import METHODS
 from tmcli.scoring import bootstrap
 from tmcli.tasks import TASKS
@@ -71,7 +71,7 @@ def test_the_weights_are_scikit_learns(cli, skewed, tmp_path):
     options = ["--method", "logreg", "--regulariser", 1, "--dev-size", 0, "--test-size", 0]
     cli("baseline", skewed, *options, "--class-weight", "balanced", "-o", tmp_path / "run")
     examples = read_data(skewed).examples("train")
-    _, matrix = Features.learn(EXTRACTORS["classification"], [e.text for e in examples])
+    _, matrix = SparseFeatures.learn(EXTRACTORS["classification"], [e.text for e in examples])
     reference = LogisticRegression(class_weight="balanced", tol=1e-8).fit(
         matrix, [e.label for e in examples]
     )
@@ -112,17 +112,17 @@ def test_macro_f1s_interval_holds_the_true_score(size, rare, recall):
 
     random = np.random.default_rng(0)
     true = f1_score(*guesses(200_000), average="macro")
-    ranges = [MACRO.interval(MACRO.tallies(*guesses(size))) for _ in range(300)]
+    ranges = [MACRO.interval(MACRO.counts(*guesses(size))) for _ in range(300)]
     # The second case has about two hits of the rare class, where any interval is rough.
     assert 0.9 <= np.mean([low <= true <= high for low, high in ranges]) <= 0.99
 
 
 def test_systems_that_give_other_labels_can_be_compared():
     gold, first, second = [*"aabbb"], [*"aabbz"], [*"abbbb"]
-    tallies = bootstrap.widened([MACRO.tallies(gold, given) for given in (first, second)])
+    counts = bootstrap.widened([MACRO.counts(gold, given) for given in (first, second)])
     expected = f1_score(gold, first, average="macro") - f1_score(gold, second, average="macro")
-    assert bootstrap.difference(*tallies, measure=MACRO.measure).value == pytest.approx(expected)
-    assert bootstrap.paired_p(*tallies, MACRO.measure) > 0.2
+    assert bootstrap.difference(*counts, measure=MACRO.measure).value == pytest.approx(expected)
+    assert bootstrap.paired_p(*counts, MACRO.measure) > 0.2
 
 
 def table(values, header="text,label"):

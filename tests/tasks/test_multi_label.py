@@ -14,7 +14,7 @@ from tmcli.data.examples import MultiLabelledText
 from tmcli.data.splits.sampling import cut
 from tmcli.errors import InputError
 from tmcli.tasks import TASKS
-from tmcli.tasks.base import Decoding, Thresholds
+from tmcli.tasks.base import DecisionRule, Thresholds
 
 TASK = TASKS["multi-label"]
 EXPECTED = [("late and dear", ("late", "price")), ("too dear", ("price",)), ("all fine", ())]
@@ -183,7 +183,7 @@ def test_the_scores_are_scikit_learns(seed):
             metrics.f1_score(truth, guess, average=average),
         )
         assert ours[f"{average}_f1"] == pytest.approx(expected)
-        assert task.measure(task.tallies(gold, given).sum(axis=0)) == pytest.approx(expected)
+        assert task.measure(task.counts(gold, given).sum(axis=0)) == pytest.approx(expected)
 
 
 def simulated(seed, shifts):
@@ -193,25 +193,27 @@ def simulated(seed, shifts):
     return (
         [[*np.array(labels)[row]] for row in right],
         logits,
-        Decoding(labels, thresholds=Thresholds()),
+        DecisionRule(labels, thresholds=Thresholds()),
     )
 
 
 def test_the_threshold_is_as_good_as_the_best_of_a_fine_grid():
-    gold, logits, decoding = simulated(0, -4)
-    predictions = TASK.decode([*logits[:, None]], decoding)
+    gold, logits, decision_rule = simulated(0, -4)
+    predictions = TASK.decode([*logits[:, None]], decision_rule)
     truth = MultiLabelBinarizer().fit_transform(gold)
     best = max(
         metrics.f1_score(truth, logits > cut, average="micro") for cut in np.linspace(-4, 0, 80)
     )
-    assert TASK.selection_score(gold, predictions, decoding) == pytest.approx(best, abs=0.003)
-    settled = TASK.calibration(gold, predictions, decoding).predictions
+    assert TASK.selection_score(gold, predictions, decision_rule) == pytest.approx(best, abs=0.003)
+    settled = TASK.calibration(gold, predictions, decision_rule).predictions
     assert TASK.score(gold, [*map(TASK.answer, settled)])["micro_f1"] > best - 0.003
 
 
 def test_labels_get_thresholds_of_their_own_where_that_pays():
-    gold, logits, decoding = simulated(1, [-3, -1.5, 0])
-    found = TASK.calibration(gold, TASK.decode([*logits[:, None]], decoding), decoding).thresholds
+    gold, logits, decision_rule = simulated(1, [-3, -1.5, 0])
+    found = TASK.calibration(
+        gold, TASK.decode([*logits[:, None]], decision_rule), decision_rule
+    ).thresholds
     low, middle, high = (found.by_label.get(label, found.shared) for label in "abc")
     assert low < middle < high
 
@@ -219,7 +221,7 @@ def test_labels_get_thresholds_of_their_own_where_that_pays():
 def test_the_likeliest_label_is_always_given_only_if_train_always_has_one(trained):
     model = tmcli.load(trained("svm", "reviews"))
     assert len(model.predict(["zzz"])[0]["labels"]) >= 1
-    assert TASK.decode([np.array([[-3.0, -2.0]])], Decoding(["a", "b"]))[0]["labels"] == []
+    assert TASK.decode([np.array([[-3.0, -2.0]])], DecisionRule(["a", "b"]))[0]["labels"] == []
 
 
 def test_the_stock_class_gives_the_same_probabilities(trained):

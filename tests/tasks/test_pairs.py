@@ -12,8 +12,8 @@ from tmcli.data.examples import Pair
 from tmcli.errors import InputError
 from tmcli.methods.linear.pair_features import OVERLAPS, overlaps
 from tmcli.methods.transformer.adapters import ADAPTERS
-from tmcli.methods.transformer.adapters.base import Reach
-from tmcli.methods.transformer.tokenization import Splitter
+from tmcli.methods.transformer.adapters.base import EncodingOptions
+from tmcli.methods.transformer.tokenization import FastTokenizer
 
 ROWS = "it is red,it has a colour,yes\nit is big,it is small,no\n"
 
@@ -70,8 +70,8 @@ def test_pairs_are_framed_and_cut_as_the_tokenizer_does(vocabulary, limit):
         Pair(*(" ".join(random.choice(["the", "a", "team"], n)) for n in random.integers(1, 12, 2)))
         for _ in range(60)
     ]
-    reach = Reach(limit, "truncate")
-    ours = ADAPTERS["pairs"].encode(pairs, Splitter.of(tokenizer), reach).sequences
+    reach = EncodingOptions(limit, "truncate")
+    ours = ADAPTERS["pairs"].encode(pairs, FastTokenizer.of(tokenizer), reach).sequences
     theirs = tokenizer(*map(list, zip(*pairs, strict=True)), truncation=True, max_length=limit)
     assert [one.ids.tolist() for one in ours] == theirs["input_ids"]
     assert [one.segments.tolist() for one in ours] == theirs["token_type_ids"]

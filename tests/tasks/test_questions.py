@@ -11,7 +11,7 @@ import tmcli
 from tests.helpers.readers import read_data
 from tmcli.data.examples import Answer, Pair, Question
 from tmcli.errors import InputError
-from tmcli.inference.load import Stored
+from tmcli.inference.load import ModelInfo
 from tmcli.methods.base import Job
 from tmcli.methods.transformer.adapters import ADAPTERS
 from tmcli.scoring.squad import mark_answers
@@ -151,24 +151,27 @@ def test_score_takes_squads_answers_by_id_or_a_line_each(cli, write):
 @pytest.mark.parametrize("limit", [16, 24, 128])
 def test_every_answer_is_taught_in_a_window_and_found_again(trained, limit):
     """A network that gave just what its lessons say would answer every question rightly."""
-    model = Stored.find(str(trained("finetune", "questions")), False).model(
+    model = ModelInfo.find(str(trained("finetune", "questions")), False).model(
         LoadSettings(max_length=limit)
     )
     passage = " ".join(f"It opened in {1900 + n}." for n in range(12))
     answers = [(Answer(str(year), passage.index(str(year))),) for year in range(1900, 1912)]
     questions = [Question(Pair("When?", passage), own) for own in (*answers, ())]
     job = Job(TASKS["questions"], [], questions, [], FinetuneSettings(data="", output=""))
-    lessons = ADAPTERS["questions"].lessons(model.reader, job)
-    assert max(map(len, lessons)) <= limit
+    training_items = ADAPTERS["questions"].training_items(model.encoder, job)
+    assert max(map(len, training_items)) <= limit
     taught = np.concatenate(
-        [9.0 * (np.arange(len(one.sequence.picks))[:, None] == one.targets) for one in lessons]
+        [
+            9.0 * (np.arange(len(one.sequence.positions))[:, None] == one.targets)
+            for one in training_items
+        ]
     )
 
-    class Oracle(type(model.reader)):
+    class Oracle(type(model.encoder)):
         def read(self, *arguments):
             return taught
 
-    found = replace(model, reader=Oracle(**vars(model.reader))).predict(
+    found = replace(model, encoder=Oracle(**vars(model.encoder))).predict(
         [q.input for q in questions]
     )
     assert [(one["answer"], one["start"]) for one in found] == [

@@ -8,7 +8,7 @@ import pytest
 from tmcli.data.labels.tag_schemes import to_iob2
 from tmcli.methods.transformer.long_texts.windows import windows
 from tmcli.tasks import TASKS
-from tmcli.tasks.base import Decoding
+from tmcli.tasks.base import DecisionRule
 
 TAGGING = TASKS["tagging"]
 LABELS = ["B-A", "B-B", "I-A", "I-B", "O"]
@@ -52,10 +52,10 @@ def test_decoding_finds_the_best_valid_sequence(seed):
         return scores[range(4), path].sum() + transitions[path[:-1], path[1:]].sum()
 
     valid = [tags for tags in itertools.product(LABELS, repeat=4) if to_iob2(tags) == tags]
-    assert TAGGING.decode([scores], Decoding(LABELS, True, transitions)) == [
+    assert TAGGING.decode([scores], DecisionRule(LABELS, True, transitions)) == [
         list(max(valid, key=total))
     ]
-    assert TAGGING.decode([scores], Decoding(LABELS, False)) == [
+    assert TAGGING.decode([scores], DecisionRule(LABELS, False)) == [
         [LABELS[i] for i in scores.argmax(1)]
     ]
 
@@ -63,7 +63,7 @@ def test_decoding_finds_the_best_valid_sequence(seed):
 def test_a_bioes_model_closes_its_entities():
     labels = ["B-A", "E-A", "I-A", "O", "S-A"]
     scores = np.array([[5.0, 0, 0, 0, 0], [0, 2, 3, 0, 0]])
-    assert TAGGING.decode([scores], Decoding(labels)) == [["B-A", "E-A"]]
+    assert TAGGING.decode([scores], DecisionRule(labels)) == [["B-A", "E-A"]]
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -73,13 +73,13 @@ def test_windows_tag_each_word_once_with_context_on_both_sides(seed):
     lengths = random.choice([1, 1, 2, 3, 50], size=random.integers(1, 200))
     words = [part.tolist() for part in np.split(np.arange(lengths.sum()), np.cumsum(lengths)[:-1])]
     found = windows(words, room)
-    assert [piece for pieces, picks in found for piece in pieces[picks]] == [
+    assert [piece for pieces, positions in found for piece in pieces[positions]] == [
         word[0] for word in words
     ]
-    for pieces, picks in found:
+    for pieces, positions in found:
         assert len(pieces) <= room
-        assert pieces[0] == 0 or picks.min() >= room // 4 - 1
-        assert pieces[-1] == lengths.sum() - 1 or picks.max() <= room - room // 4
+        assert pieces[0] == 0 or positions.min() >= room // 4 - 1
+        assert pieces[-1] == lengths.sum() - 1 or positions.max() <= room - room // 4
 
 
 @pytest.mark.parametrize(
@@ -95,6 +95,6 @@ def test_another_tools_tags_are_read_as_iob1_where_most_entities_open_so(best, e
     def logits(tags):
         return 9 * np.eye(5)[[LABELS.index(tag) for tag in tags.split()]] + [0, 0, 0, 0, 1]
 
-    decoding = Decoding(LABELS, may_be_iob1=True)
+    decision_rule = DecisionRule(LABELS, may_be_iob1=True)
     for others in ([], [logits("B-A O B-B")] * 9, [logits("I-A O I-B")] * 9):
-        assert TAGGING.decode([logits(best), *others], decoding)[0] == expected.split()
+        assert TAGGING.decode([logits(best), *others], decision_rule)[0] == expected.split()

@@ -80,7 +80,7 @@ def test_the_scores_and_their_tallies_are_sacrebleus(count, longest, references)
     ours = TASK.score(gold, outputs)
     assert ours["bleu"] == expected
     assert ours["chrf"] == sacrebleu.corpus_chrf(outputs, streams).score / 100
-    assert TASK.measure(TASK.tallies(gold, outputs).sum(axis=0)) == pytest.approx(expected)
+    assert TASK.measure(TASK.counts(gold, outputs).sum(axis=0)) == pytest.approx(expected)
 
 
 def test_chinese_is_scored_by_the_character():
@@ -93,9 +93,9 @@ def test_the_interval_of_bleu_holds_the_true_score():
     random = np.random.default_rng(0)
     gold = texts(random, 2000, 16)
     outputs = [" ".join(w for w in text.split() if random.random() < 0.85) for text in gold]
-    tallies = TASK.tallies([[f"{text} ."] for text in gold], outputs)
-    true = bootstrap.ratio(tallies, TASK.measure)
-    ranges = [bootstrap.interval(random.choice(tallies, 100), TASK.measure) for _ in range(100)]
+    counts = TASK.counts([[f"{text} ."] for text in gold], outputs)
+    true = bootstrap.ratio(counts, TASK.measure)
+    ranges = [bootstrap.interval(random.choice(counts, 100), TASK.measure) for _ in range(100)]
     assert 0.89 <= np.mean([low <= true <= high for low, high in ranges]) < 1
 
 

@@ -16,9 +16,9 @@ from tmcli.reporting.tables import explanations
 from tmcli.reporting.tables.checks import agreement_tables, finding_table, label_table
 from tmcli.reporting.tables.metrics import details
 from tmcli.reporting.tables.runs import run_summary
-from tmcli.reporting.tables.table import Table
+from tmcli.reporting.tables.table import TextTable
 from tmcli.reporting.tables.vectors import nearest_table, question_tables
-from tmcli.runs.processes import is_writer
+from tmcli.runs.processes import is_main_process
 from tmcli.runs.record import Run
 from tmcli.settings import commands, shipping, vectors
 from tmcli.settings.fields import flag
@@ -128,7 +128,9 @@ def check(settings: commands.CheckSettings, as_json: bool) -> None:
             else "Nothing serious was found."
         )
         unseen = not settings.output and any(finding.items for finding in checkup.findings)
-        terminal.show_tables([Table(verdict, [], [], notes=["-o FILE lists every row."] * unseen)])
+        terminal.show_tables(
+            [TextTable(verdict, [], [], notes=["-o FILE lists every row."] * unseen)]
+        )
     if checkup.serious:
         raise typer.Exit(SERIOUS_FINDING)
 
@@ -140,7 +142,7 @@ def agree(settings: commands.AgreeSettings, as_json: bool) -> None:
 
 def predict(settings: commands.PredictSettings, as_json: bool) -> None:
     predictions = predicting.predict(settings)
-    if settings.output and is_writer():
+    if settings.output and is_main_process():
         predictions.write(settings.output)
         written = {"n": predictions.count, "output": str(settings.output)}
         _show_written(written, "predictions", as_json)
@@ -158,7 +160,7 @@ def explain(settings: shipping.ExplainSettings, as_json: bool) -> None:
     for text in found.get("texts", []):
         if not text["explanations"]:
             terminal.show_tables(
-                [Table("Nothing was found to explain", [], [])], [(text["text"], 0)]
+                [TextTable("Nothing was found to explain", [], [])], [(text["text"], 0)]
             )
         for one in text["explanations"]:
             table = explanations.word_table(explanations.heading(one), one["words"], settings.top_k)
@@ -169,7 +171,7 @@ def explain(settings: shipping.ExplainSettings, as_json: bool) -> None:
                 )
     tables = explanations.class_tables(found) if "classes" in found else []
     terminal.show_tables(
-        [*tables, Table("The weights", [], [], notes=[explanations.meaning(found)])]
+        [*tables, TextTable("The weights", [], [], notes=[explanations.meaning(found)])]
     )
 
 
@@ -211,7 +213,7 @@ def _show_report(made: Report, as_json: bool) -> None:
 
 
 def _show_run(result: Run | DryRun, settings: RunSettings, as_json: bool) -> None:
-    if not is_writer():
+    if not is_main_process():
         return
     if isinstance(result, DryRun):
         rows = [
@@ -222,7 +224,7 @@ def _show_run(result: Run | DryRun, settings: RunSettings, as_json: bool) -> Non
         note = (
             f"Training would take about {duration(result.expected_seconds)}. Nothing was written."
         )
-        table: Table | None = Table("Settings", ["Option", "Value"], rows, 2, [note])
+        table: TextTable | None = TextTable("Settings", ["Option", "Value"], rows, 2, [note])
         content = vars(result)
     else:
         log.info(
@@ -241,7 +243,7 @@ def _show_written(written: dict[str, Any], things: str, as_json: bool) -> None:
     _show(written, [], as_json)
 
 
-def _show(content: dict[str, Any], tables: list[Table], as_json: bool) -> None:
+def _show(content: dict[str, Any], tables: list[TextTable], as_json: bool) -> None:
     if as_json:
         terminal.show_json(content)
     elif tables:

@@ -15,7 +15,7 @@ from tmcli.cli import terminal
 from tmcli.errors import InputError, TrainingError
 from tmcli.progress import log
 from tmcli.runs.folder import Draft
-from tmcli.runs.processes import is_writer
+from tmcli.runs.processes import is_main_process
 from tmcli.runs.read_files import protecting
 from tmcli.settings.commands import CompareSettings
 from tmcli.settings.groups import RunSettings, Settings
@@ -33,10 +33,10 @@ def run(action: Callable[[Any, bool], None], kind: type[Settings], given: dict[s
         os.environ.setdefault(name, "error")
     # A label that the terminal's encoding lacks is shown as an escape, and stops nothing.
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    log.disabled = not is_writer()
+    log.disabled = not is_main_process()
     settings = None
     try:
-        with terminal.reporting() if is_writer() else redirect_stdout(StringIO()):
+        with terminal.reporting() if is_main_process() else redirect_stdout(StringIO()):
             values = {name: value for name, value in given.items() if value not in (None, [])}
             settings = resolve(kind, values, config)
             with protecting(settings, config):

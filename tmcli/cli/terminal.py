@@ -15,7 +15,7 @@ from rich.table import Table as RichTable
 from rich.text import Text
 
 from tmcli import progress
-from tmcli.reporting.tables.table import Shaded, Table, visible
+from tmcli.reporting.tables.table import Shaded, TextTable, visible
 
 _SECONDS_BETWEEN_LINES = 30
 _UNLIMITED_WIDTH, _NARROWEST_TEXT = 1000, 8
@@ -41,7 +41,7 @@ def show_lines(lines: Iterable[str]) -> None:
         sys.stdout.write("\t".join(map(visible, line.split("\t"))) if for_person else line)
 
 
-def show_tables(tables: list[Table], shaded: Shaded | None = None) -> None:
+def show_tables(tables: list[TextTable], shaded: Shaded | None = None) -> None:
     """`shaded` goes under the title."""
     results = Console(width=None if sys.stdout.isatty() else _UNLIMITED_WIDTH, highlight=False)
     for table in tables:
@@ -64,7 +64,7 @@ def _shade(strength: float) -> str:
     return f"{colour} bold reverse" if abs(strength) > 0.5 else colour * (abs(strength) > 0.15)
 
 
-def _grid(table: Table) -> tuple[RichTable, int]:
+def _grid(table: TextTable) -> tuple[RichTable, int]:
     """With the least width that it needs."""
     grid = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     narrowest = 0

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from tmcli.data.examples import Example
-from tmcli.data.formats.source_location import Places
+from tmcli.data.formats.source_location import SourceLocation
 from tmcli.data.labels.tag_schemes import is_entity_scheme
 from tmcli.data.schema.columns import Columns
 from tmcli.errors import listed
@@ -23,7 +23,7 @@ _NO_LETTER = re.compile(r"\W+")
 @dataclass(frozen=True)
 class Split:
     examples: list[Example]
-    places: Places
+    places: SourceLocation
     origin: str = ""
     """How it came to be, where it is not simply a file: "cut from train", say."""
     sampled_from: int | None = None

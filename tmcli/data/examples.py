@@ -243,7 +243,7 @@ class Question(_Example):
 
 
 @dataclass(frozen=True, slots=True)
-class Rewriting(_Example):
+class Seq2SeqExample(_Example):
     """A source text, and one or more texts that it may become."""
 
     task: ClassVar[TaskName] = "text-to-text"
@@ -269,4 +269,6 @@ class Rewriting(_Example):
         return bool(self.text.strip())
 
 
-Example = LabelledText | MultiLabelledText | LabelledPair | TaggedSentence | Question | Rewriting
+Example = (
+    LabelledText | MultiLabelledText | LabelledPair | TaggedSentence | Question | Seq2SeqExample
+)

@@ -29,7 +29,7 @@ def schedule_named(name: str | None, warm_up: float) -> Schedule:
 
 
 @dataclass(frozen=True)
-class Group:
+class ParameterGroup:
     parameters: list[nn.Parameter]
     rate: float
     schedule: Schedule
@@ -46,7 +46,7 @@ def decay_groups(
     weight_decay: float = 0.01,
     betas: tuple[float, float] = (0.9, 0.999),
     among: Collection[nn.Parameter] | None = None,
-) -> list[Group]:
+) -> list[ParameterGroup]:
     """Matrices decay. Biases, norms and embeddings do not."""
     tables = {id(part.weight) for part in network.modules() if isinstance(part, nn.Embedding)}
     decaying: list[nn.Parameter] = []
@@ -57,8 +57,8 @@ def decay_groups(
                 parameter
             )
     return [
-        Group(decaying, rate, schedule, weight_decay, betas),
-        Group(others, rate, schedule, 0.0, betas),
+        ParameterGroup(decaying, rate, schedule, weight_decay, betas),
+        ParameterGroup(others, rate, schedule, 0.0, betas),
     ]
 
 
@@ -69,7 +69,7 @@ def layered_groups(
     decay: float,
     gradual: bool,
     schedule: Schedule,
-) -> list[Group]:
+) -> list[ParameterGroup]:
     """`levels` go from the lowest up, and `rate` is the top one's."""
     trained = [level for level in levels[::-1] if any(p.requires_grad for p in level)]
     return [
@@ -80,7 +80,7 @@ def layered_groups(
 
 
 class Optimiser:
-    def __init__(self, groups: list[Group]) -> None:
+    def __init__(self, groups: list[ParameterGroup]) -> None:
         self._groups = groups
         self.adamw = torch.optim.AdamW(
             [

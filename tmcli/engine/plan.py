@@ -9,7 +9,7 @@ from typing import Any
 from torch import Tensor, nn
 
 from tmcli.engine.batches import Batches
-from tmcli.engine.optimiser import Group
+from tmcli.engine.optimiser import ParameterGroup
 from tmcli.settings.fields import seconds
 from tmcli.settings.groups import LoopSettings
 
@@ -44,7 +44,7 @@ class Plan:
     The shares add up, so accumulation and several processes give the same gradient.
     """
     batches: Batches
-    groups: list[Group]
+    groups: list[ParameterGroup]
     length: Length
     seed: int
     score: Callable[[], tuple[float, Any]] | None = None

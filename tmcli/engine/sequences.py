@@ -14,7 +14,7 @@ class Encoded:
     """One input sequence, special tokens included."""
 
     ids: Ints
-    picks: Ints
+    positions: Ints
     """The positions that the caller reads: `[CLS]`, each word's first piece, the masked ones."""
     segments: Ints | None = None
 
@@ -37,7 +37,7 @@ def joined(windows: Sequence[Encoded]) -> Encoded:
     if len(windows) == 1:
         return windows[0]
     ids = np.concatenate([window.ids for window in windows])
-    return Windowed(ids, windows[0].picks, windows=tuple(windows))
+    return Windowed(ids, windows[0].positions, windows=tuple(windows))
 
 
 def windows_of(sequence: Encoded) -> tuple[Encoded, ...]:

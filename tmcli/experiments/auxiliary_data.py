@@ -12,7 +12,7 @@ from tmcli.data.leakage.removal import unrelated_to
 from tmcli.data.load import load_dataset
 from tmcli.data.splits.make_splits import with_budget, with_eval_size
 from tmcli.errors import InputError, listed
-from tmcli.methods.base import Further, Job
+from tmcli.methods.base import AuxiliaryTask, Job
 from tmcli.progress import log
 from tmcli.runs.record import SplitRecord
 from tmcli.settings.groups import DocumentSettings
@@ -24,7 +24,7 @@ _MOST_SCORED = 1000
 
 
 @dataclass
-class Extras:
+class AuxiliaryData:
     """Read once for all the runs on one cut of the data, and kept clear of its dev and test."""
 
     whole: Dataset
@@ -69,7 +69,9 @@ class Extras:
     def _sample(self, names: tuple[str, ...], reading: DocumentSettings, most: int) -> list[Any]:
         return read_unlabeled(names, reading, self._held_out(), most)
 
-    def _further(self, table: str | dict, settings: TransferSettings, chosen: set[str]) -> Further:
+    def _further(
+        self, table: str | dict, settings: TransferSettings, chosen: set[str]
+    ) -> AuxiliaryTask:
         own = _also_settings({"data": table} if isinstance(table, str) else table, settings)
         dataset = with_budget(self._once(self._load, own), own.train_size, settings.seed)
         scored = min(settings.eval_size or _MOST_SCORED, _MOST_SCORED)
@@ -80,7 +82,7 @@ class Extras:
             raise InputError(f"--also {own.data} has under two labels to learn. Give other data.")
         plain = replace(settings, class_weight=None)
         job = Job(task_for(dataset.task, labels), labels, train, dev, plain)
-        return Further(own.data, own.weight, job)
+        return AuxiliaryTask(own.data, own.weight, job)
 
     def _load(self, settings: AlsoSettings) -> Dataset:
         dataset = load_dataset(settings.data, settings)

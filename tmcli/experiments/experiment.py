@@ -8,12 +8,12 @@ from tmcli.data.dataset import Dataset, labels_of
 from tmcli.data.labels.spellings import spelt_as
 from tmcli.data.splits.make_splits import pooled, with_budget, with_eval_size
 from tmcli.errors import InputError, listed
-from tmcli.experiments.auxiliary_data import Extras, extra_splits
+from tmcli.experiments.auxiliary_data import AuxiliaryData, extra_splits
 from tmcli.experiments.earlier_runs import earlier_runs, warn_of_other_labels
 from tmcli.experiments.preparing import prepared_job, with_prepared_extras
 from tmcli.experiments.run_writer import new_run
 from tmcli.inference.label_matching import match_labels
-from tmcli.inference.load import Stored
+from tmcli.inference.load import ModelInfo
 from tmcli.methods.base import Job, Method
 from tmcli.methods.registry import check_task, method_for, recipe_of
 from tmcli.progress import log
@@ -49,7 +49,7 @@ class Experiment:
         dataset: Dataset,
         variant: str | None = None,
         cache: Path | None = None,
-        extras: Extras | None = None,
+        extras: AuxiliaryData | None = None,
     ) -> None:
         """`whole` is the data before any draw, and `dataset` after."""
         check_task(name, dataset.task)
@@ -60,7 +60,7 @@ class Experiment:
         labels = _checked_labels(dataset, settings) if TASKS[dataset.task].has_labels else []
         task = task_for(dataset.task, labels, self.select_by)
         self.job = prepared_job(Job(task, labels, train, selection, settings, cache))
-        self.extras = extras or Extras(whole)
+        self.extras = extras or AuxiliaryData(whole)
         if settings.train_size:
             for folder in earlier_runs(settings):
                 warn_of_other_labels(folder, whole, self.job)
@@ -149,23 +149,23 @@ class Experiment:
 
 def _teacher(job: Job) -> Any:
     settings = job.settings
-    stored = Stored.find(settings.teacher, settings.trust_remote_code).doing(job.task.name)
-    if stored.task != job.task.name:
+    info = ModelInfo.find(settings.teacher, settings.trust_remote_code).with_task(job.task.name)
+    if info.task != job.task.name:
         raise InputError(
-            f"The teacher does {stored.task}, and this is {job.task.name} data. Give a teacher "
+            f"The teacher does {info.task}, and this is {job.task.name} data. Give a teacher "
             "that was trained for it."
         )
     if not settings.keep_label_case:
-        ours = {theirs: own for own, theirs in spelt_as(stored.labels, job.labels).items()}
-        stored = replace(stored, labels=[ours.get(label, label) for label in stored.labels])
-    if missing := sorted(set(job.labels) - set(stored.labels)):
+        ours = {theirs: own for own, theirs in spelt_as(info.labels, job.labels).items()}
+        info = replace(info, labels=[ours.get(label, label) for label in info.labels])
+    if missing := sorted(set(job.labels) - set(info.labels)):
         raise InputError(
-            f"The teacher's labels ({listed(stored.labels)}) lack {listed(missing)}, so it would "
+            f"The teacher's labels ({listed(info.labels)}) lack {listed(missing)}, so it would "
             "teach that those never occur. Give a teacher that was trained on such data."
         )
-    if unused := sorted(set(stored.labels) - set(job.labels)):
+    if unused := sorted(set(info.labels) - set(job.labels)):
         log.warning(f"The student will not give {listed(unused)}: the training data has none.")
-    return stored.model(settings.on_same_device())
+    return info.model(settings.on_same_device())
 
 
 def _checked_labels(dataset: Dataset, settings: SupervisedSettings) -> list[str]:

@@ -12,7 +12,7 @@ from tmcli.engine.hf.layers import body_parameters
 from tmcli.engine.hf.loading import Pretrained
 from tmcli.errors import InputError
 from tmcli.inference.dev_texts import dev_sample
-from tmcli.inference.load import Stored
+from tmcli.inference.load import ModelInfo
 from tmcli.pretraining.masked_lm.model import MaskedModel
 from tmcli.pretraining.masked_lm.passages import HeldPassages
 from tmcli.runs.record import is_run, read_run
@@ -37,7 +37,7 @@ class Forgetting:
 
     @torch.no_grad()
     def measured(self, tuned: Any) -> dict[str, Any]:
-        weights = body_parameters(tuned.reader.encoder.model)
+        weights = body_parameters(tuned.encoder.runner.model)
         for name, parameter in body_parameters(self._network).items():
             # Fine-tuning may have added symbols to the end of the table of embeddings.
             parameter.copy_(weights[name][: len(parameter)])
@@ -51,19 +51,19 @@ _Probe = tuple[Any, dict[str, Any], Callable[[], float]]
 
 
 def _on_source_task(name: str, loading: LoadSettings, most: int) -> _Probe:
-    stored = Stored.find(name, loading.trust_remote_code)
+    info = ModelInfo.find(name, loading.trust_remote_code)
     remedy = "--track-forgetting scores it on those. Give the whole run, or drop the option."
-    sample = dev_sample(stored, most, remedy)
-    model: Any = stored.model(loading)
+    sample = dev_sample(info, most, remedy)
+    model: Any = info.model(loading)
     task, inputs, gold = model.task, sample.inputs, sample.gold
-    if gold is None or stored.run is None:
+    if gold is None or info.run is None:
         raise InputError(f"{name} was refitted on its dev texts. {remedy}")
 
     def score() -> float:
         return task.score(gold, [*map(task.answer, model.predict(inputs))])[task.headline_metric]
 
-    facts = {"metric": task.headline_metric, "on": f"dev of {stored.run.data}", "n": len(inputs)}
-    return model.reader.encoder.model, facts, score
+    facts = {"metric": task.headline_metric, "on": f"dev of {info.run.data}", "n": len(inputs)}
+    return model.encoder.runner.model, facts, score
 
 
 def _on_masked_words(name: str, loading: LoadSettings, most: int, dataset: Dataset) -> _Probe:

@@ -9,7 +9,7 @@ from tmcli.data.corpus.load import Corpus
 from tmcli.progress import log
 from tmcli.reporting.model_card import card, has_card
 from tmcli.runs.folder import Draft, claim
-from tmcli.runs.processes import is_writer, process_count
+from tmcli.runs.processes import is_main_process, process_count
 from tmcli.runs.record import CARD_FILE, Run, SplitRecord
 from tmcli.settings.groups import DeviceSettings, RunSettings
 from tmcli.settings.pretraining import CorpusSettings
@@ -53,7 +53,7 @@ def corpus_facts(corpus: Corpus, settings: CorpusSettings) -> dict[str, Any]:
 
 def produce(settings: RunSettings, run: Run, work: Callable[[Draft | None], None]) -> Run:
     """Have `work` fill in the run and write its files. Only the writing process gets a draft."""
-    if not is_writer():
+    if not is_main_process():
         if _all_go_on(settings):
             work(None)
         return run

@@ -15,7 +15,7 @@ from tmcli.data.schema.trained_columns import TrainedColumns
 from tmcli.data.sources import local_path, open_splits
 from tmcli.data.splits.make_splits import pooled, with_cuts, with_eval_size
 from tmcli.errors import InputError, listed
-from tmcli.inference.load import Stored
+from tmcli.inference.load import ModelInfo
 from tmcli.progress import log, warn_of_share
 from tmcli.runs.record import PREDICTIONS_FOLDER, SEEN_FILE, Run, damage_named, read_json_lines
 from tmcli.runs.seen_texts import Seen, row_digests
@@ -41,46 +41,46 @@ class EvaluationData:
     """Whether such rows are among those to score."""
 
 
-def evaluation_data(settings: EvaluateSettings, stored: Stored) -> EvaluationData:
+def evaluation_data(settings: EvaluateSettings, info: ModelInfo) -> EvaluationData:
     """Read the split that the settings ask for, or else the usual one."""
-    settings = as_trained(settings, stored, _READING)
-    if stored.run and stored.run.data == settings.data:
-        settings = as_trained(settings, stored, ("header", "quote_char"))
-    if stored.task not in TOLD_APART:
-        settings = replace(settings, task=settings.task or stored.task)  # type: ignore[arg-type]
-    columns = TrainedColumns.of(stored.run.settings if stored.run else {})
+    settings = as_trained(settings, info, _READING)
+    if info.run and info.run.data == settings.data:
+        settings = as_trained(settings, info, ("header", "quote_char"))
+    if info.task not in TOLD_APART:
+        settings = replace(settings, task=settings.task or info.task)  # type: ignore[arg-type]
+    columns = TrainedColumns.of(info.run.settings if info.run else {})
     # The names of the run's columns also tell which row is the header.
-    opening = as_trained(columns.for_opening(settings), stored, ("label_column",))
+    opening = as_trained(columns.for_opening(settings), info, ("label_column",))
     sources = open_splits(settings.data, opening)
     split = settings.split or _usual_split(settings, sources)
     if split in sources and split != "train" and not settings.fold:
         sources = {split: sources[split]}
     settings = columns.for_reading(next(iter(sources.values())), settings)
-    dataset = _read(settings, sources, stored)
-    if dataset.task != stored.doing(dataset.task).task:
+    dataset = _read(settings, sources, info)
+    if dataset.task != info.with_task(dataset.task).task:
         raise InputError(
-            f"The model does {stored.task}, and this is {dataset.task} data. Give other data."
+            f"The model does {info.task}, and this is {dataset.task} data. Give other data."
         )
-    seen = Seen.read(Path(stored.name)) if stored.run else Seen({})
-    is_own_data = stored.run and stored.run.source_fingerprint == dataset.source_fingerprint
+    seen = Seen.read(Path(info.name)) if info.run else Seen({})
+    is_own_data = info.run and info.run.source_fingerprint == dataset.source_fingerprint
     if is_own_data:
-        settings = as_trained(settings, stored, (*CUT_OPTIONS, "fold"))
+        settings = as_trained(settings, info, (*CUT_OPTIONS, "fold"))
     every = pooled(dataset).examples if "train" in dataset.splits else dataset.examples(split)
     trained = list(compress(every, seen.trained_on([example.input for example in every])))
-    dataset = replace(dataset, splits={split: _split_of(dataset, split, settings, stored, seen)})
-    keeps_overlap = _keeps_overlap(dataset, split, settings, stored, seen)
-    if stored.run and is_own_data and not (seen.tables or keeps_overlap):
-        _require_own_split(stored.run, dataset, split)
+    dataset = replace(dataset, splits={split: _split_of(dataset, split, settings, info, seen)})
+    keeps_overlap = _keeps_overlap(dataset, split, settings, info, seen)
+    if info.run and is_own_data and not (seen.tables or keeps_overlap):
+        _require_own_split(info.run, dataset, split)
     data = _unseen(dataset, split, seen, trained, keeps_overlap)
     sampled = with_eval_size(data.dataset, settings.eval_size, settings.split_seed, [split])
     return replace(data, dataset=sampled)
 
 
 def as_trained(
-    settings: EvaluateSettings, stored: Stored, names: tuple[str, ...]
+    settings: EvaluateSettings, info: ModelInfo, names: tuple[str, ...]
 ) -> EvaluateSettings:
     """Return the settings with the run's values for those of these options that were left open."""
-    asked = stored.asked
+    asked = info.asked
     taken = {
         name: tuple(asked[name]) if isinstance(asked[name], list) else asked[name]
         for name in names
@@ -104,26 +104,26 @@ def _is_lone(settings: EvaluateSettings, sources: dict[str, Source]) -> bool:
     return path.is_file() or sources["train"].name == str(path)
 
 
-def _read(settings: EvaluateSettings, sources: dict[str, Source], stored: Stored) -> Dataset:
+def _read(settings: EvaluateSettings, sources: dict[str, Source], info: ModelInfo) -> Dataset:
     """Read with the columns that the run's options named, as far as this data has them."""
-    known = stored.run.group_columns if stored.run else []
-    known = known or as_several(stored.asked.get("group_column"))
+    known = info.run.group_columns if info.run else []
+    known = known or as_several(info.asked.get("group_column"))
     named = ("text_column", "pair_column", "label_column")
     for names in ((*named, "group_column"), named):
         try:
-            return read_dataset(settings.data, sources, as_trained(settings, stored, names), known)
+            return read_dataset(settings.data, sources, as_trained(settings, info, names), known)
         except ColumnError:
             continue
     return read_dataset(settings.data, sources, settings, known)
 
 
 def _split_of(
-    dataset: Dataset, split: str, settings: EvaluateSettings, stored: Stored, seen: Seen
+    dataset: Dataset, split: str, settings: EvaluateSettings, info: ModelInfo, seen: Seen
 ) -> Split:
     if split == _WHOLE:
         return replace(dataset.splits["train"], origin="the whole file")
     if "train" in dataset.splits:
-        if own := _recorded_split(dataset, split, settings, stored, seen):
+        if own := _recorded_split(dataset, split, settings, info, seen):
             return own
         dataset = with_cuts(dataset, settings)
     if split not in dataset.splits:
@@ -134,20 +134,20 @@ def _split_of(
 
 
 def _recorded_split(
-    dataset: Dataset, split: str, settings: EvaluateSettings, stored: Stored, seen: Seen
+    dataset: Dataset, split: str, settings: EvaluateSettings, info: ModelInfo, seen: Seen
 ) -> Split | None:
     """Return the rows that fell in the run's split, if this is its data and its way to cut."""
-    run = stored.run
+    run = info.run
     if not run or run.source_fingerprint != dataset.source_fingerprint or split not in run.splits:
         return None
     if any(getattr(settings, name) != run.settings[name] for name in (*CUT_OPTIONS, "fold")):
         return None
     rows = seen.rows(split)
     if not len(rows) and not run.splits[split].sampled_from:
-        folder = Path(stored.name)
+        folder = Path(info.name)
         records = read_json_lines(folder, f"{PREDICTIONS_FOLDER}/{split}.jsonl") or []
         with damage_named(folder):
-            rows = row_digests((r["line"], stored.scorer.recorded_input(r)) for r in records)
+            rows = row_digests((r["line"], info.scorer.recorded_input(r)) for r in records)
     source = pooled(dataset) if settings.fold else dataset.splits["train"]
     examples = list(compress(source.examples, _are_among(source.examples, rows)))
     # Deleting a blank row moves the lines below it. The cut is then made again.
@@ -160,12 +160,12 @@ def _are_among(examples: list[Example], rows: np.ndarray) -> np.ndarray:
 
 
 def _keeps_overlap(
-    dataset: Dataset, split: str, settings: EvaluateSettings, stored: Stored, seen: Seen
+    dataset: Dataset, split: str, settings: EvaluateSettings, info: ModelInfo, seen: Seen
 ) -> bool:
     """A run's own --keep-overlap holds for its own splits only."""
     if settings.keep_overlap or split == "train":
         return True
-    was_kept = stored.asked.get("keep_overlap", False)
+    was_kept = info.asked.get("keep_overlap", False)
     return was_kept and bool(_are_among(dataset.examples(split), seen.rows(split)).all())
 
 

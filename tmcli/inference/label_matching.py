@@ -8,7 +8,7 @@ from tmcli.data.examples import Example
 from tmcli.data.labels.bare_tags import in_iob2, with_prefixes
 from tmcli.data.labels.tag_schemes import is_entity_scheme
 from tmcli.errors import InputError, listed
-from tmcli.inference.load import Stored
+from tmcli.inference.load import ModelInfo
 from tmcli.progress import log
 from tmcli.tasks import task_for
 from tmcli.tasks.base import Task
@@ -35,16 +35,18 @@ def match_labels(
         )
 
 
-def with_one_kind_of_tag(stored: Stored, examples: list[Example]) -> tuple[Stored, list[Example]]:
+def with_one_kind_of_tag(
+    info: ModelInfo, examples: list[Example]
+) -> tuple[ModelInfo, list[Example]]:
     """If either the model or the data tags entities, read the other's bare tags as entities."""
-    if stored.task != "tagging":
-        return stored, examples
+    if info.task != "tagging":
+        return info, examples
     tags = set(labels_of(examples)) - {"O"}
-    stored = replace(stored, is_for_entities=bool(tags) and is_entity_scheme(tags))
-    if isinstance(stored.scorer, WordTagging):
-        return stored, examples
+    info = replace(info, is_for_entities=bool(tags) and is_entity_scheme(tags))
+    if isinstance(info.scorer, WordTagging):
+        return info, examples
     (examples,) = with_prefixes([examples], are_entities=True)
-    return stored, in_iob2(examples)
+    return info, in_iob2(examples)
 
 
 def renamed(labels: Sequence[str], pairs: Sequence[str]) -> list[str]:

@@ -37,7 +37,7 @@ from tmcli.settings.groups import TWO_TEXTS, AnswerSettings, LoadSettings
 from tmcli.settings.resolve import resolve
 from tmcli.tasks import TASKS, task_for
 from tmcli.tasks.bare_tagging import BareTagging
-from tmcli.tasks.base import Decoding, RawInput, Record, Task, Thresholds
+from tmcli.tasks.base import DecisionRule, RawInput, Record, Task, Thresholds
 
 if TYPE_CHECKING:
     from tmcli.pretraining.masked_lm.model import MaskedModel
@@ -54,7 +54,7 @@ _AS_TRAINED = (
 
 
 @dataclass(frozen=True)
-class Stored:
+class ModelInfo:
     """What a model is, known before its weights are read."""
 
     name: str
@@ -65,7 +65,7 @@ class Stored:
     """Whether the data has shown that its tags mark entities, though they have no prefixes."""
 
     @classmethod
-    def find(cls, name: str, trusted: bool) -> "Stored":
+    def find(cls, name: str, trusted: bool) -> "ModelInfo":
         folder = Path(name).expanduser()
         if not folder.exists():
             from tmcli.engine.hf.hub import source_of
@@ -86,11 +86,11 @@ class Stored:
             )
         if folder.exists() and not (folder / "config.json").is_file():
             raise InputError(f"{name} is no model: it has no run.json or config.json. Give a run.")
-        from tmcli.methods.transformer.hf_models import describe_stock
+        from tmcli.methods.transformer.hf_models import describe_hf_model
 
-        return cls(name, *describe_stock(name, trusted))
+        return cls(name, *describe_hf_model(name, trusted))
 
-    def doing(self, task: str | None) -> "Stored":
+    def with_task(self, task: str | None) -> "ModelInfo":
         """Nothing in a stock classifier's files says whether it reads one text or two."""
         is_open = self.run is None and (self.task, task) == ("classification", "pairs")
         return replace(self, task="pairs") if is_open else self
@@ -157,15 +157,15 @@ class Stored:
         )
         with self._damage_named():
             decode = settings.decode or (self.run.settings["decode"] if self.run else None)
-            decoding = Decoding(
+            decision_rule = DecisionRule(
                 self.labels,
                 only_valid=decode != "argmax",
                 thresholds=self._thresholds(),
                 hides_unseen_punctuation=not self.run or self.run.hides_unseen_punctuation,
                 may_be_iob1=self.task == "tagging" and decode is None,
             )
-            model = method.load(self.name, self.scorer, decoding, self._as_trained(settings))
-        if decoding.may_be_iob1:
+            model = method.load(self.name, self.scorer, decision_rule, self._as_trained(settings))
+        if decision_rule.may_be_iob1:
             settle_scheme(cast(LabelModel, model))
         return model
 
@@ -220,10 +220,10 @@ class Stored:
 class Predictor:
     """A loaded model. `task` and `labels` say what it does."""
 
-    def __init__(self, stored: Stored, settings: LoadSettings) -> None:
-        self.task, self.labels = stored.task, list(stored.labels)
-        pretrained = stored.language_model if stored.reads_left_to_right else stored.bert
-        self._model: Any = (pretrained if stored.task == PRETRAINING else stored.model)(settings)
+    def __init__(self, info: ModelInfo, settings: LoadSettings) -> None:
+        self.task, self.labels = info.task, list(info.labels)
+        pretrained = info.language_model if info.reads_left_to_right else info.bert
+        self._model: Any = (pretrained if info.task == PRETRAINING else info.model)(settings)
 
     def predict(self, texts: str | Iterable[RawInput], top_k: int | None = None) -> list[Record]:
         """A record for each text, list of tokens or pair, as `tmcli predict` writes it."""
@@ -272,5 +272,5 @@ def load(
         "prefix": prefix,
         "trust_remote_code": trust_remote_code,
     }
-    stored = Stored.find(fspath(model), trust_remote_code).doing("pairs" if pairs else None)
-    return Predictor(stored, resolve(LoadSettings, given))
+    info = ModelInfo.find(fspath(model), trust_remote_code).with_task("pairs" if pairs else None)
+    return Predictor(info, resolve(LoadSettings, given))

@@ -13,7 +13,7 @@ from tmcli.data.examples import Example
 from tmcli.errors import InputError
 from tmcli.settings.groups import LoadSettings
 from tmcli.settings.training import SupervisedSettings
-from tmcli.tasks.base import Decoding, Task
+from tmcli.tasks.base import DecisionRule, Task
 
 S = TypeVar("S", bound=SupervisedSettings)
 
@@ -22,7 +22,7 @@ class Model(Protocol):
     """A trained model."""
 
     task: Task
-    decoding: Decoding
+    decision_rule: DecisionRule
 
     def predict(self, inputs: Sequence[Any]) -> list[Any]:
         """One prediction of the task's kind for each input, in order."""
@@ -53,15 +53,15 @@ class Job(Generic[S]):
     cache: Path | None = None
     """A file in which to share work with other runs."""
     unlabeled: Sequence[Any] = ()
-    also: Sequence["Further"] = ()
+    also: Sequence["AuxiliaryTask"] = ()
     teacher: LabelModel | None = None
     watch: Callable[[float], None] | None = None
     """Is told each selection score that more training follows, and may raise to end it."""
 
     @cached_property
-    def decoding(self) -> Decoding:
+    def decision_rule(self) -> DecisionRule:
         thresholds = self.task.first_thresholds(self.train)
-        return Decoding(self.labels, self.settings.decode == "valid", thresholds=thresholds)
+        return DecisionRule(self.labels, self.settings.decode == "valid", thresholds=thresholds)
 
     def target_ids(self) -> list[np.ndarray]:
         """For each training example and decision: the right label, or a 0 or 1 for each label."""
@@ -86,11 +86,11 @@ class Job(Generic[S]):
 
     def selection_score(self, predictions: Sequence[Any]) -> float:
         gold = [*map(self.task.gold, self.selection)]
-        return self.task.selection_score(gold, predictions, self.decoding)
+        return self.task.selection_score(gold, predictions, self.decision_rule)
 
 
 @dataclass(frozen=True)
-class Further:
+class AuxiliaryTask:
     """Another task to train beside the main one. Its selection set is only reported."""
 
     name: str
@@ -127,7 +127,7 @@ class Method(Protocol):
         """Train. A method that can be interrupted keeps its progress in `checkpoint`."""
 
     @staticmethod
-    def load(folder: str, task: Task, decoding: Decoding, settings: LoadSettings) -> Model:
+    def load(folder: str, task: Task, decision_rule: DecisionRule, settings: LoadSettings) -> Model:
         """Read what `Model.save` wrote."""
 
 

@@ -39,7 +39,7 @@ _TRAINED = {
 
 
 @dataclass(frozen=True)
-class Entry:
+class MethodSpec:
     location: str
     tasks: tuple[str, ...]
     compared_on: tuple[str, ...]
@@ -65,10 +65,10 @@ class Entry:
 
 def _baseline(
     name: str, location: str, tasks: tuple[str, ...], compared_on: tuple[str, ...], is_quick: bool
-) -> Entry:
+) -> MethodSpec:
     place = f"tmcli.methods.linear.{location}"
     space = {} if name == "majority" else _REGULARISED
-    return Entry(
+    return MethodSpec(
         place,
         tasks,
         compared_on,
@@ -80,9 +80,9 @@ def _baseline(
     )
 
 
-def _rule(name: str, kind: str, tasks: tuple[str, ...]) -> Entry:
+def _rule(name: str, kind: str, tasks: tuple[str, ...]) -> MethodSpec:
     place = f"tmcli.methods.rules:{kind}"
-    return Entry(
+    return MethodSpec(
         place,
         tasks,
         tasks,
@@ -93,9 +93,9 @@ def _rule(name: str, kind: str, tasks: tuple[str, ...]) -> Entry:
     )
 
 
-def _network(name: str, tasks: tuple[str, ...]) -> Entry:
+def _network(name: str, tasks: tuple[str, ...]) -> MethodSpec:
     place = "tmcli.methods.networks.method:WordNetwork"
-    return Entry(
+    return MethodSpec(
         place,
         tasks,
         (),
@@ -122,7 +122,7 @@ METHODS = {
     "ffn": _network("ffn", _TEXTS),
     "cnn": _network("cnn", _TEXTS),
     "bilstm": _network("bilstm", _TEXTS + _WORDS),
-    "ulmfit": Entry(
+    "ulmfit": MethodSpec(
         "tmcli.methods.networks.ulmfit:Ulmfit",
         _TEXTS,
         (),
@@ -132,7 +132,7 @@ METHODS = {
         recipe=2,
         oldest_resumable_recipe=2,
     ),
-    "frozen": Entry(
+    "frozen": MethodSpec(
         "tmcli.methods.transformer.frozen:Frozen",
         _LABELS,
         _LABELS,
@@ -143,7 +143,7 @@ METHODS = {
         space=_HEAD,
         recipe=2,
     ),
-    "finetune": Entry(
+    "finetune": MethodSpec(
         "tmcli.methods.transformer.finetune:Finetune",
         _ALL,
         _ALL,
@@ -151,7 +151,7 @@ METHODS = {
         space=_TRAINED,
         recipe=2,
     ),
-    "distill": Entry(
+    "distill": MethodSpec(
         "tmcli.methods.transformer.distill:Distill",
         ("classification", *_PAIRS, *_WORDS),
         (),

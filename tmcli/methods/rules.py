@@ -23,8 +23,8 @@ from tmcli.data.text.tokenization import (
 from tmcli.methods.base import Fitted, Job
 from tmcli.runs.record import read_run
 from tmcli.settings.groups import LoadSettings
-from tmcli.tasks.base import Decoding, Task
-from tmcli.tasks.questions import Prediction, quoted, unanswered
+from tmcli.tasks.base import DecisionRule, Task
+from tmcli.tasks.questions import AnswerPrediction, quoted, unanswered
 
 _FILE = "overlap.json"
 _LEAST_SHARES = np.linspace(0, 1, 21).round(2).tolist()
@@ -43,7 +43,7 @@ class _Rule:
 @dataclass
 class CopyModel:
     task: Task
-    decoding: Decoding
+    decision_rule: DecisionRule
 
     def predict(self, inputs: Sequence[str]) -> list[str]:
         return list(inputs)
@@ -54,11 +54,15 @@ class CopyModel:
 
 class Copy(_Rule):
     def fit(self, checkpoint: Path | None) -> Fitted:
-        return Fitted(CopyModel(self.job.task, self.job.decoding), [], {"trainable_parameters": 0})
+        return Fitted(
+            CopyModel(self.job.task, self.job.decision_rule), [], {"trainable_parameters": 0}
+        )
 
     @staticmethod
-    def load(folder: str, task: Task, decoding: Decoding, settings: LoadSettings) -> CopyModel:
-        return CopyModel(task, decoding)
+    def load(
+        folder: str, task: Task, decision_rule: DecisionRule, settings: LoadSettings
+    ) -> CopyModel:
+        return CopyModel(task, decision_rule)
 
 
 @dataclass
@@ -66,7 +70,7 @@ class OverlapModel:
     """A sentence scores the share of the question's words that it has, rare ones counting more."""
 
     task: Task
-    decoding: Decoding
+    decision_rule: DecisionRule
     sentences: int
     words: TermIndex
     counts: list[int]
@@ -75,16 +79,16 @@ class OverlapModel:
     """Below this, no answer is given."""
     fold: CaseFolding = fold_case
 
-    def predict(self, inputs: Sequence[Pair]) -> list[Prediction]:
+    def predict(self, inputs: Sequence[Pair]) -> list[AnswerPrediction]:
         return self.withheld([self._best(*pair) for pair in inputs])
 
-    def withheld(self, found: Sequence[Prediction]) -> list[Prediction]:
+    def withheld(self, found: Sequence[AnswerPrediction]) -> list[AnswerPrediction]:
         return [
             one if one["score"] >= self.least_share else unanswered(1 - one["score"])
             for one in found
         ]
 
-    def _best(self, question: str, passage: str) -> Prediction:
+    def _best(self, question: str, passage: str) -> AnswerPrediction:
         weights = {
             word: math.log((self.sentences + 2) / (self._count(word) + 1))
             for word in terms(question, self.fold)
@@ -139,15 +143,17 @@ class Overlap(_Rule):
         known = sorted(counts)
         words, order = TermIndex.hiding(known, private, range(len(known)))
         in_order = [counts[known[place]] for place in order]
-        return OverlapModel(job.task, job.decoding, len(every), words, in_order)
+        return OverlapModel(job.task, job.decision_rule, len(every), words, in_order)
 
     @staticmethod
-    def load(folder: str, task: Task, decoding: Decoding, settings: LoadSettings) -> OverlapModel:
+    def load(
+        folder: str, task: Task, decision_rule: DecisionRule, settings: LoadSettings
+    ) -> OverlapModel:
         kept = json.loads((Path(folder) / _FILE).read_text(encoding="utf-8"))
         words, counts = TermIndex(kept["counts"], kept.get("salt", "")), [*kept["counts"].values()]
         fold = CASE_FOLDINGS[read_run(Path(folder)).case_folding]
         return OverlapModel(
-            task, decoding, kept["sentences"], words, counts, kept["least_share"], fold
+            task, decision_rule, kept["sentences"], words, counts, kept["least_share"], fold
         )
 
 

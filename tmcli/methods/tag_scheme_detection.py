@@ -16,7 +16,7 @@ def settle_scheme(model: LabelModel) -> None:
 
     Otherwise the scheme stays open, and each text is decoded as its own tags suggest.
     """
-    labels = model.decoding.labels
+    labels = model.decision_rule.labels
     if not any(label.startswith("B-") for label in labels):
         return
     with without_bars(), summed_shares(told=False):
@@ -24,4 +24,4 @@ def settle_scheme(model: LabelModel) -> None:
     tags = [labels[index] for index in logits.argmax(axis=1)]
     prefixes = [tags[entity.start][0] for entity in telling_openings(tags)]
     if len(prefixes) >= _FEWEST_ENTITIES and "I" not in prefixes:
-        model.decoding = replace(model.decoding, may_be_iob1=False)
+        model.decision_rule = replace(model.decision_rule, may_be_iob1=False)

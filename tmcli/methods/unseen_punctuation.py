@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import regex
 
-from tmcli.tasks.base import Decoding, Task
+from tmcli.tasks.base import DecisionRule, Task
 
 _OUTSIDE = "O"
 # Emoji count as punctuation. Currency signs do not, since they are often part of an entity.
@@ -29,15 +29,19 @@ class PunctuationFilter:
     """
 
     def __init__(
-        self, inputs: Sequence[Any], task: Task, decoding: Decoding, is_known: Callable[[str], bool]
+        self,
+        inputs: Sequence[Any],
+        task: Task,
+        decision_rule: DecisionRule,
+        is_known: Callable[[str], bool],
     ) -> None:
         """`is_known` says whether training saw a token."""
-        self._given, self._labels = inputs, decoding.labels
+        self._given, self._labels = inputs, decision_rule.labels
         self.inputs = list(inputs)
         self._places: dict[int, list[int]] = {}
         if task.name != "tagging" or _OUTSIDE not in self._labels:
             return
-        if not decoding.hides_unseen_punctuation:
+        if not decision_rule.hides_unseen_punctuation:
             return
         knows_full_stop = is_known(".")
         for number, words in enumerate(inputs):

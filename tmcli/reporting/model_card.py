@@ -9,7 +9,7 @@ from typing import Any
 from tmcli.errors import listed
 from tmcli.reporting.tables.metrics import main_figures
 from tmcli.reporting.tables.runs import findings_tables, run_summary
-from tmcli.reporting.tables.table import Table
+from tmcli.reporting.tables.table import TextTable
 from tmcli.runs.record import EXPORTED, Run
 from tmcli.settings.fields import flag
 
@@ -64,14 +64,14 @@ def card(run: Run, files: list[str]) -> str:
     scores = run_summary(run)
     tables = [
         replace(scores, title="Scores") if scores and not run.export else scores,
-        Table("Data", ["Split", "Size"], sizes, notes=[f"From {run.data}."]),
+        TextTable("Data", ["Split", "Size"], sizes, notes=[f"From {run.data}."]),
         *findings_tables([finding.summary for finding in run.findings]),
-        Table("Settings", ["Option", "Value"], chosen, 2),
+        TextTable("Settings", ["Option", "Value"], chosen, 2),
     ]
     return "\n".join(
         [
             _front_matter(run, pipeline, is_stock),
-            Table(f"{run.method} on {run.data}", [], [], notes=about).markdown()[1:],
+            TextTable(f"{run.method} on {run.data}", [], [], notes=about).markdown()[1:],
             _usage(run, pipeline, is_stock),
             *(table.markdown() for table in tables if table),
         ]

@@ -185,7 +185,7 @@ def unfinished_request(folder: Path) -> Run | None:
     return read_run(draft.work, draft.request.name) if is_resumable else None
 
 
-def further(checkpoint: Path | None, stage: str) -> Path | None:
+def stage_checkpoint(checkpoint: Path | None, stage: str) -> Path | None:
     """Return the checkpoint of a further training in the same run, and note it as the run's."""
     if checkpoint is None:
         return None

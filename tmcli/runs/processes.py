@@ -3,7 +3,7 @@
 import os
 
 
-def is_writer() -> bool:
+def is_main_process() -> bool:
     """Only the first process touches the run folder and the terminal."""
     return _from_launcher(("RANK", "PMI_RANK", "OMPI_COMM_WORLD_RANK"), 0) == 0
 

@@ -21,7 +21,7 @@ def score_texts(gold: References, outputs: Sequence[str]) -> dict[str, Any]:
     return {"n": len(gold), **scores, "signatures": signatures}
 
 
-def bleu_tallies(gold: References, outputs: Sequence[str]) -> np.ndarray:
+def bleu_counts(gold: References, outputs: Sequence[str]) -> np.ndarray:
     """For each text: its length, its reference's, and the matched and all n-grams of each order."""
     scorer = BLEU(tokenize=_tokenizer(gold), effective_order=True)
     scores = map(scorer.sentence_score, outputs, gold)

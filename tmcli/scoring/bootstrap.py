@@ -25,42 +25,42 @@ def ratios(sums: np.ndarray) -> np.ndarray:
     return np.divide(above, below, out=np.zeros(below.shape), where=below > 1e-9)
 
 
-def widened(tallies: Sequence[np.ndarray]) -> list[np.ndarray]:
+def widened(counts: Sequence[np.ndarray]) -> list[np.ndarray]:
     """Of one width. A system has further columns for the labels that it alone gives."""
-    width = max(own.shape[1] for own in tallies)
-    return [np.pad(own, ((0, 0), (0, width - own.shape[1]))) for own in tallies]
+    width = max(own.shape[1] for own in counts)
+    return [np.pad(own, ((0, 0), (0, width - own.shape[1]))) for own in counts]
 
 
-def by_unit(tallies: np.ndarray, groups: Sequence[Hashable | None]) -> np.ndarray:
+def by_unit(counts: np.ndarray, groups: Sequence[Hashable | None]) -> np.ndarray:
     """Add up the examples of each group. One with no group is a unit by itself."""
     units: dict[Hashable, int] = {}
     keys = ((None, at) if group is None else (group,) for at, group in enumerate(groups))
     numbers = [units.setdefault(key, len(units)) for key in keys]
-    summed = np.zeros((len(units), tallies.shape[1]))
-    np.add.at(summed, numbers, tallies)
+    summed = np.zeros((len(units), counts.shape[1]))
+    np.add.at(summed, numbers, counts)
     return summed
 
 
-def ratio(tallies: np.ndarray, measure: Measure = ratios) -> float:
-    return float(measure(tallies.sum(axis=0)))
+def ratio(counts: np.ndarray, measure: Measure = ratios) -> float:
+    return float(measure(counts.sum(axis=0)))
 
 
 def interval(
-    tallies: np.ndarray, measure: Measure = ratios, doubts: np.ndarray | None = None
+    counts: np.ndarray, measure: Measure = ratios, pseudo_counts: np.ndarray | None = None
 ) -> Interval:
     """95%, for a score from 0 to 1: Wilson's, at the sample size that resampling implies.
 
-    `doubts` are invented tallies, which count only in the resampling.
+    `pseudo_counts` are invented tallies, which count only in the resampling.
     """
-    score, size, reach = ratio(tallies, measure), float(len(tallies)), NormalDist().inv_cdf(0.975)
-    if not _is_plain(tallies):
-        variance = _resampled(
-            [tallies if doubts is None else np.vstack([tallies, doubts])], measure
+    score, size, reach = ratio(counts, measure), float(len(counts)), NormalDist().inv_cdf(0.975)
+    if not _is_plain(counts):
+        variance = _bootstrap(
+            [counts if pseudo_counts is None else np.vstack([counts, pseudo_counts])], measure
         ).var()
         if variance > 1e-15 and 0 < score < 1:
-            size, reach = score * (1 - score) / variance * (1 - 1 / size), _reach(size - 1)
+            size, reach = score * (1 - score) / variance * (1 - 1 / size), _t_quantile(size - 1)
         else:
-            size = max(1, int(np.count_nonzero(tallies[:, 1:].any(axis=1))))
+            size = max(1, int(np.count_nonzero(counts[:, 1:].any(axis=1))))
     middle = (score + reach**2 / (2 * size)) / (1 + reach**2 / size)
     half = (
         reach
@@ -70,14 +70,14 @@ def interval(
     return min(score, max(0.0, float(middle - half))), max(score, min(1.0, float(middle + half)))
 
 
-def mean_interval(tallies: np.ndarray) -> Interval | None:
+def mean_interval(counts: np.ndarray) -> Interval | None:
     """95%, for a score with no upper bound, such as a loss. One unit gives none."""
-    if (units := len(tallies)) < 2:
+    if (units := len(counts)) < 2:
         return None
     half = float(
-        _reach(units - 1) * _resampled([tallies], ratios).std() * (units / (units - 1)) ** 0.5
+        _t_quantile(units - 1) * _bootstrap([counts], ratios).std() * (units / (units - 1)) ** 0.5
     )
-    return ratio(tallies) - half, ratio(tallies) + half
+    return ratio(counts) - half, ratio(counts) + half
 
 
 def paired_p(first: np.ndarray, second: np.ndarray, measure: Measure = ratios) -> float:
@@ -95,10 +95,10 @@ def paired_p(first: np.ndarray, second: np.ndarray, measure: Measure = ratios) -
     if is_exact:
         moved = (np.arange(2 ** len(changes))[:, None] >> np.arange(len(changes)) & 1) @ changes
     else:
-        kinds, counts = np.unique(changes, axis=0, return_counts=True)
+        kinds, repeats = np.unique(changes, axis=0, return_counts=True)
         random = np.random.default_rng(0)
         blocks = _blocks(_PERMUTATIONS, len(kinds))
-        moved = np.vstack([random.binomial(counts, 0.5, (n, len(kinds))) @ kinds for n in blocks])
+        moved = np.vstack([random.binomial(repeats, 0.5, (n, len(kinds))) @ kinds for n in blocks])
     gaps = measure(first.sum(axis=0) + moved) - measure(second.sum(axis=0) - moved)
     as_large = int((abs(gaps) >= abs(ratio(first, measure) - ratio(second, measure)) - 1e-12).sum())
     return as_large / len(gaps) if is_exact else (as_large + 1) / (len(gaps) + 1)
@@ -132,7 +132,7 @@ def difference(
     `by_seed` has the difference under each seed, where there are several.
     """
     value, units = ratio(first, measure) - ratio(second, measure), len(first)
-    scores = _resampled([first, second], measure)
+    scores = _bootstrap([first, second], measure)
     # As if each had one more win: agreeing on a few examples does not prove them equal.
     size = max(first[:, 1].sum(), second[:, 1].sum()) if first.shape[1] == 2 else units
     floor = 2 / (units * max(1, size))
@@ -142,31 +142,29 @@ def difference(
     variance = sum(part for part, _ in parts)
     # Welch and Satterthwaite's degrees of freedom.
     freedom = variance**2 / sum(part**2 / max(1, count) for part, count in parts)
-    half = float(_reach(freedom) * variance**0.5) if units > 1 else 2.0
+    half = float(_t_quantile(freedom) * variance**0.5) if units > 1 else 2.0
     return Difference(value, max(-1.0, value - half), min(1.0, value + half))
 
 
-def _is_plain(tallies: np.ndarray) -> bool:
+def _is_plain(counts: np.ndarray) -> bool:
     return bool(
-        tallies.shape[1] == 2
-        and (tallies[:, 1] == 1).all()
-        and np.isin(tallies[:, 0], (0, 1)).all()
+        counts.shape[1] == 2 and (counts[:, 1] == 1).all() and np.isin(counts[:, 0], (0, 1)).all()
     )
 
 
-def _reach(freedom: float) -> float:
+def _t_quantile(freedom: float) -> float:
     from scipy import special
 
     return float(special.stdtrit(max(1.0, freedom), 0.975))
 
 
-def _resampled(systems: Sequence[np.ndarray], measure: Measure) -> np.ndarray:
+def _bootstrap(systems: Sequence[np.ndarray], measure: Measure) -> np.ndarray:
     """(resamples, systems): the scores of units that are drawn with replacement."""
-    tallies = np.hstack(systems)
-    kinds, counts = np.unique(tallies, axis=0, return_counts=True)
-    random, shares = np.random.default_rng(0), counts / len(tallies)
+    counts = np.hstack(systems)
+    kinds, repeats = np.unique(counts, axis=0, return_counts=True)
+    random, shares = np.random.default_rng(0), repeats / len(counts)
     blocks = _blocks(_RESAMPLES, len(kinds))
-    sums = np.vstack([random.multinomial(len(tallies), shares, n) @ kinds for n in blocks])
+    sums = np.vstack([random.multinomial(len(counts), shares, n) @ kinds for n in blocks])
     return measure(sums.reshape(_RESAMPLES, len(systems), -1))
 
 

@@ -35,7 +35,7 @@ def score_label_sets(gold: Sets, predicted: Sets) -> dict[str, Any]:
     }
 
 
-def class_tallies(gold: Sets, predicted: Sets) -> np.ndarray:
+def class_counts(gold: Sets, predicted: Sets) -> np.ndarray:
     """The numerator and denominator of each label's F1. Gold labels come first, in one order."""
     truths, guesses = ({label for own in side for label in own} for side in (gold, predicted))
     columns = {label: at for at, label in enumerate([*sorted(truths), *sorted(guesses - truths)])}
@@ -52,7 +52,7 @@ def macro_f1(sums: np.ndarray) -> np.ndarray:
     return ratios(classes).sum(axis=-1) / (classes[..., 1] > 1e-9).sum(axis=-1).clip(min=1)
 
 
-def class_doubts(tallies: np.ndarray) -> np.ndarray:
+def class_pseudo_counts(tallies: np.ndarray) -> np.ndarray:
     """A hit for each class with none or one, and a miss for each with no more of those.
 
     Resampling alone would take a rare class that was never found to be sure to score 0.
@@ -60,7 +60,7 @@ def class_doubts(tallies: np.ndarray) -> np.ndarray:
     above, below = tallies.sum(axis=0).reshape(-1, 2).T
     wanted = [(at, (2, 2)) for at in np.flatnonzero((above <= 2) & (below > 0))]
     wanted += [(at, (0, 1)) for at in np.flatnonzero((below - above <= 1) & (below > 0))]
-    doubts = np.zeros((len(wanted), len(above), 2))
-    for row, (at, tally) in zip(doubts, wanted, strict=True):
+    pseudo_counts = np.zeros((len(wanted), len(above), 2))
+    for row, (at, tally) in zip(pseudo_counts, wanted, strict=True):
         row[at] = tally
-    return doubts.reshape(len(wanted), tallies.shape[1])
+    return pseudo_counts.reshape(len(wanted), tallies.shape[1])

@@ -60,15 +60,15 @@ def as_several(joined: str | None) -> list[str]:
     return next(csv.reader([joined], skipinitialspace=True))
 
 
-def moved(settings: Any, names: Iterable[str]) -> list[str]:
+def non_default(settings: Any, names: Iterable[str]) -> list[str]:
     """Those of the settings that are not at their defaults."""
     return [name for name in names if getattr(settings, name) != getattr(type(settings), name)]
 
 
-def needs(settings: Any, **dependants: list[str]) -> None:
+def check_dependencies(settings: Any, **dependants: list[str]) -> None:
     """Refuse a setting that would do nothing without another."""
     for needed, names in dependants.items():
-        if not getattr(settings, needed) and (given := moved(settings, names)):
+        if not getattr(settings, needed) and (given := non_default(settings, names)):
             raise InputError(f"{flag(given[0])} does nothing without {flag(needed)}. Add that.")
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from tmcli.errors import InputError
-from tmcli.settings.fields import argument, moved, option
+from tmcli.settings.fields import argument, non_default, option
 from tmcli.settings.groups import (
     CORPUS_HELP,
     MODEL,
@@ -74,7 +74,7 @@ class PretrainSettings(LoopSettings, CorpusSettings):
                 "--cased and --vocab-size shape a new vocabulary, but --vocab or --model brings "
                 "one. Leave out one or the other."
             )
-        if self.model and moved(self, ["preset", "init", "order"]):
+        if self.model and non_default(self, ["preset", "init", "order"]):
             raise InputError(
                 "--preset, --init and --order shape a new network. Leave them out with --model."
             )

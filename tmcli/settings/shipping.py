@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from tmcli.errors import InputError
-from tmcli.settings.fields import argument, needs, option, without_flag
+from tmcli.settings.fields import argument, check_dependencies, option, without_flag
 from tmcli.settings.groups import (
     MODEL,
     MODEL_HELP,
@@ -42,7 +42,7 @@ class ExplainSettings(InputSettings):
 
     def check(self) -> None:
         super().check()
-        needs(self, attention=["layer"])
+        check_dependencies(self, attention=["layer"])
         if self.attention and not (self.file or self.text):
             raise InputError("--attention is about a text. Give one with --text.")
         if self.output and self.output.suffix.lower() != ".html":

@@ -5,7 +5,14 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from tmcli.errors import InputError
-from tmcli.settings.fields import argument, flag, moved, needs, option, without_flag
+from tmcli.settings.fields import (
+    argument,
+    check_dependencies,
+    flag,
+    non_default,
+    option,
+    without_flag,
+)
 from tmcli.settings.groups import (
     CONTEXT,
     DATA_HELP,
@@ -118,7 +125,7 @@ class NetworkSettings(_OnVectors, LoopSettings, NamedSettings):
 
     def check(self) -> None:
         super().check()
-        needs(self, vectors=["freeze_vectors"])
+        check_dependencies(self, vectors=["freeze_vectors"])
         if self.vectors and self.dimension:
             raise InputError("--vectors brings its own width. Leave out --dimension.")
         widths = r"[1-9][0-9]{0,3}(, *[1-9][0-9]{0,3})*"
@@ -128,7 +135,7 @@ class NetworkSettings(_OnVectors, LoopSettings, NamedSettings):
                 f"--hidden is {self.hidden!r}. Give widths under 10,000, as in 256,64. Only ffn "
                 "takes 0."
             )
-        if self.method == "bilstm" and moved(self, ["activation"]):
+        if self.method == "bilstm" and non_default(self, ["activation"]):
             raise InputError("--activation is for ffn and cnn. An LSTM has its own: leave it out.")
 
 
@@ -242,7 +249,9 @@ class TransferSettings(LayeredSettings):
         super().check()
         if self.lora and self.gradual:
             raise InputError("--lora and --gradual are two ways to limit the change. Give one.")
-        needs(self, lora=["lora_rank"], aux_mlm=["aux_weight"], unlabeled=["unlabeled_size"])
+        check_dependencies(
+            self, lora=["lora_rank"], aux_mlm=["aux_weight"], unlabeled=["unlabeled_size"]
+        )
 
 
 _WHILE_TRAINED = (
@@ -264,8 +273,8 @@ class FinetuneSettings(AnswerSettings, FeatureSettings, TransferSettings):
 
     def check(self) -> None:
         super().check()
-        needs(self, freeze=["head", "layers", "pooling"], unlabeled=["rounds"])
-        if self.freeze and (given := moved(self, _WHILE_TRAINED)):
+        check_dependencies(self, freeze=["head", "layers", "pooling"], unlabeled=["rounds"])
+        if self.freeze and (given := non_default(self, _WHILE_TRAINED)):
             raise InputError(
                 f"{flag(given[0])} is for an encoder that is trained, and --freeze trains none. "
                 "Give one of the two."

@@ -7,7 +7,7 @@ import numpy as np
 
 from tmcli.data.labels.bare_tags import prefixed_names
 from tmcli.data.labels.tag_schemes import Span, spans_of, to_iob2
-from tmcli.tasks.base import Decoding
+from tmcli.tasks.base import DecisionRule
 from tmcli.tasks.tagging import Tagging
 
 
@@ -20,10 +20,10 @@ class BareTagging(Tagging):
     def _prefixed(self, tags: Iterable[str]) -> list[str]:
         return [self._names.get(tag, tag) for tag in tags]
 
-    def decode(self, scores: Sequence[np.ndarray], decoding: Decoding) -> list[list[str]]:
-        labels = self._prefixed(decoding.labels)
-        own = dict(zip(labels, decoding.labels, strict=True))
-        decoded = super().decode(scores, replace(decoding, labels=labels))
+    def decode(self, scores: Sequence[np.ndarray], decision_rule: DecisionRule) -> list[list[str]]:
+        labels = self._prefixed(decision_rule.labels)
+        own = dict(zip(labels, decision_rule.labels, strict=True))
+        decoded = super().decode(scores, replace(decision_rule, labels=labels))
         return [[own[tag] for tag in tags] for tags in decoded]
 
     def answer(self, prediction: Sequence[str]) -> list[str]:

@@ -13,7 +13,7 @@ from tmcli.data.text.unicode_forms import composed, in_form
 from tmcli.data.text.word_splitting import DEFAULT_RULE
 from tmcli.errors import InputError, listed
 from tmcli.scoring.bootstrap import FEW_UNITS, Interval, by_unit, interval, ratios
-from tmcli.scoring.multi_label import class_doubts, macro_f1
+from tmcli.scoring.multi_label import class_pseudo_counts, macro_f1
 
 Metrics = dict[str, Any]
 Record = dict[str, Any]
@@ -32,7 +32,7 @@ class Thresholds:
 
 
 @dataclass(frozen=True)
-class Decoding:
+class DecisionRule:
     """What is needed, besides a model's scores, to read them."""
 
     labels: list[str]
@@ -155,12 +155,12 @@ class Task:
     def first_thresholds(self, train: Sequence[Example]) -> Thresholds | None:
         return None
 
-    def decode(self, scores: Sequence[np.ndarray], decoding: Decoding) -> list[Any]:
+    def decode(self, scores: Sequence[np.ndarray], decision_rule: DecisionRule) -> list[Any]:
         """Where it has labels: per input, from logits (decisions, labels) to a prediction."""
         raise NotImplementedError
 
     def calibration(
-        self, gold: Sequence[Any], predictions: Sequence[Any], decoding: Decoding
+        self, gold: Sequence[Any], predictions: Sequence[Any], decision_rule: DecisionRule
     ) -> Calibration | None:
         """What the selection set says of how to read a trained model's scores."""
         return None
@@ -197,19 +197,19 @@ class Task:
         raise NotImplementedError
 
     def selection_score(
-        self, gold: Sequence[Any], predictions: Sequence[Any], decoding: Decoding
+        self, gold: Sequence[Any], predictions: Sequence[Any], decision_rule: DecisionRule
     ) -> float:
         return self.score(gold, [*map(self.answer, predictions)])[self.headline_metric]
 
-    def tallies(
+    def counts(
         self, gold: Sequence[Any], answers: Sequence[Any], strict: bool = False
     ) -> np.ndarray:
         """(examples, columns): the counts from whose sums `measure` makes the headline metric."""
         raise NotImplementedError
 
     def interval(self, units: np.ndarray) -> Interval:
-        doubts = class_doubts(units) if self.headline_metric == "macro_f1" else None
-        return interval(units, self.measure, doubts)
+        pseudo_counts = class_pseudo_counts(units) if self.headline_metric == "macro_f1" else None
+        return interval(units, self.measure, pseudo_counts)
 
     def measure(self, sums: np.ndarray) -> np.ndarray:
         return macro_f1(sums) if self.headline_metric == "macro_f1" else ratios(sums)
@@ -264,8 +264,8 @@ def with_interval(
 ) -> Metrics:
     """Add the headline metric's 95% interval. Copies, and the rows of a group, count as one."""
     gold = [task.gold(example) for example in examples]
-    tallies = task.tallies(gold, answers, metrics.get("strict", False))
-    units = by_unit(tallies, units_of(examples).tolist())
+    counts = task.counts(gold, answers, metrics.get("strict", False))
+    units = by_unit(counts, units_of(examples).tolist())
     metrics = metrics | {"interval": [*task.interval(units)]}
     if task.headline_metric in task.other_metrics:
         metrics["interval_of"] = task.headline_metric
@@ -286,9 +286,9 @@ def per_input(rows: np.ndarray, sizes: Sequence[int]) -> list[np.ndarray]:
     return np.split(rows, np.cumsum(sizes, dtype=int))[:-1]
 
 
-def best_labels(chances: Mapping[str, float], count: int) -> list[Record]:
-    ranked = sorted(chances, key=chances.__getitem__, reverse=True)[:count]
-    return [{"label": label, "score": chances[label]} for label in ranked]
+def best_labels(probabilities: Mapping[str, float], count: int) -> list[Record]:
+    ranked = sorted(probabilities, key=probabilities.__getitem__, reverse=True)[:count]
+    return [{"label": label, "score": probabilities[label]} for label in ranked]
 
 
 def top_cell(record: Record) -> Record:

@@ -7,10 +7,10 @@ import numpy as np
 from tmcli.data.examples import Example
 from tmcli.scoring.calibration import best_scale
 from tmcli.scoring.classification import score_labels
-from tmcli.scoring.multi_label import class_tallies
+from tmcli.scoring.multi_label import class_counts
 from tmcli.tasks.base import (
     Calibration,
-    Decoding,
+    DecisionRule,
     Metrics,
     RawInput,
     Record,
@@ -27,31 +27,33 @@ class Classification(Task):
     headline_metric, other_metrics = "accuracy", ("macro_f1",)
     gives_probabilities = True
 
-    def decode(self, scores: Sequence[np.ndarray], decoding: Decoding) -> list[Probabilities]:
+    def decode(
+        self, scores: Sequence[np.ndarray], decision_rule: DecisionRule
+    ) -> list[Probabilities]:
         predictions = []
         for (logits,) in scores:
             weights = np.exp(logits.astype(np.float64) - logits.max())
-            probabilities = dict.fromkeys(decoding.labels, 0.0)
+            probabilities = dict.fromkeys(decision_rule.labels, 0.0)
             # Added up, because --label-map can give two outputs one name.
             for label, share in zip(
-                decoding.labels, (weights / weights.sum()).tolist(), strict=True
+                decision_rule.labels, (weights / weights.sum()).tolist(), strict=True
             ):
                 probabilities[label] += share
             predictions.append(probabilities)
         return predictions
 
     def calibration(
-        self, gold: Sequence[str], predictions: Sequence[Probabilities], decoding: Decoding
+        self, gold: Sequence[str], predictions: Sequence[Probabilities], decision_rule: DecisionRule
     ) -> Calibration | None:
         """Temperature scaling, where any example has a label that the model knows."""
-        labels = decoding.labels
+        labels = decision_rule.labels
         right = np.array(gold, dtype=object)[:, None] == np.array(labels, dtype=object)
         if not (known := right.any(axis=1)).any():
             return None
         shares = np.array([[prediction[label] for label in labels] for prediction in predictions])
         logits = np.log(shares.clip(min=np.finfo(float).tiny))
         scale = best_scale(logits[known], right[known])
-        return Calibration(scale, None, self.decode([*scale * logits[:, None]], decoding))
+        return Calibration(scale, None, self.decode([*scale * logits[:, None]], decision_rule))
 
     def answer(self, prediction: Probabilities) -> str:
         return max(prediction, key=prediction.__getitem__)
@@ -62,11 +64,11 @@ class Classification(Task):
     def metrics(self, gold: Sequence[str], answers: Sequence[str]) -> Metrics:
         return score_labels(gold, answers)
 
-    def tallies(
+    def counts(
         self, gold: Sequence[str], answers: Sequence[str], strict: bool = False
     ) -> np.ndarray:
         if self.headline_metric == "macro_f1":
-            return class_tallies([*zip(gold)], [*zip(answers)])
+            return class_counts([*zip(gold)], [*zip(answers)])
         return np.array([(a == b, 1) for a, b in zip(gold, answers, strict=True)], dtype=float)
 
     def record(self, raw: RawInput, prediction: Probabilities, top_k: int | None = None) -> Record:

@@ -10,11 +10,11 @@ from tmcli.data.examples import Example
 from tmcli.data.schema.multi_label import WRITTEN_SEPARATOR
 from tmcli.scoring.bootstrap import ratios
 from tmcli.scoring.calibration import best_sigmoid_scale
-from tmcli.scoring.multi_label import Sets, class_tallies, macro_f1, score_label_sets
+from tmcli.scoring.multi_label import Sets, class_counts, macro_f1, score_label_sets
 from tmcli.scoring.thresholds import Sweep, best_cuts
 from tmcli.tasks.base import (
     Calibration,
-    Decoding,
+    DecisionRule,
     Metrics,
     RawInput,
     Record,
@@ -25,7 +25,7 @@ from tmcli.tasks.base import (
 )
 
 
-class Prediction(TypedDict):
+class MultiLabelPrediction(TypedDict):
     logits: dict[str, float]
     labels: list[str]
     """Those given, the likeliest first."""
@@ -45,8 +45,10 @@ class MultiLabel(Task):
     def first_thresholds(self, train: Sequence[Example]) -> Thresholds:
         return Thresholds(at_least_one=all(example.labels for example in train))
 
-    def decode(self, scores: Sequence[np.ndarray], decoding: Decoding) -> list[Prediction]:
-        labels, thresholds = decoding.labels, decoding.thresholds or Thresholds()
+    def decode(
+        self, scores: Sequence[np.ndarray], decision_rule: DecisionRule
+    ) -> list[MultiLabelPrediction]:
+        labels, thresholds = decision_rule.labels, decision_rule.thresholds or Thresholds()
         least = np.array([thresholds.by_label.get(label, thresholds.shared) for label in labels])
         predictions = []
         for (logits,) in scores:
@@ -56,47 +58,49 @@ class MultiLabel(Task):
             # --label-map can give two outputs one name, which then has the higher logit.
             named = {labels[at]: float(logits[at]) for at in order[::-1]}
             chosen = dict.fromkeys(labels[at] for at in order[given[order]])
-            predictions.append(Prediction(logits=named, labels=[*chosen]))
+            predictions.append(MultiLabelPrediction(logits=named, labels=[*chosen]))
         return predictions
 
     def selection_score(
-        self, gold: Sets, predictions: Sequence[Prediction], decoding: Decoding
+        self, gold: Sets, predictions: Sequence[MultiLabelPrediction], decision_rule: DecisionRule
     ) -> float:
         """At the best shared threshold, since one is chosen afterwards in any case."""
-        logits, right = _matrices(gold, predictions, decoding.labels)
-        sweep = Sweep.of(_forced(logits, decoding), right, self._of_classes)
+        logits, right = _matrices(gold, predictions, decision_rule.labels)
+        sweep = Sweep.of(_forced(logits, decision_rule), right, self._of_classes)
         return sweep.score(sweep.shared())
 
     def calibration(
-        self, gold: Sets, predictions: Sequence[Prediction], decoding: Decoding
+        self, gold: Sets, predictions: Sequence[MultiLabelPrediction], decision_rule: DecisionRule
     ) -> Calibration | None:
-        labels = decoding.labels
+        labels = decision_rule.labels
         logits, right = _matrices(gold, predictions, labels)
         known = logits[:, : len(labels)]
         if not right[:, : len(labels)].any():
             return None
         scale = best_sigmoid_scale(known, right[:, : len(labels)])
-        shared, cuts = best_cuts(_forced(scale * logits, decoding), right, self._of_classes)
+        shared, cuts = best_cuts(_forced(scale * logits, decision_rule), right, self._of_classes)
         own = {
             label: float(_sigmoid(cut))
             for label, cut in zip(labels, cuts, strict=False)
             if cut != shared
         }
         thresholds = replace(
-            decoding.thresholds or Thresholds(), shared=float(_sigmoid(shared)), by_label=own
+            decision_rule.thresholds or Thresholds(), shared=float(_sigmoid(shared)), by_label=own
         )
-        settled = self.decode([*scale * known[:, None]], replace(decoding, thresholds=thresholds))
+        settled = self.decode(
+            [*scale * known[:, None]], replace(decision_rule, thresholds=thresholds)
+        )
         return Calibration(scale, thresholds, settled)
 
-    def answer(self, prediction: Prediction) -> list[str]:
+    def answer(self, prediction: MultiLabelPrediction) -> list[str]:
         return sorted(prediction["labels"])
 
     def metrics(self, gold: Sets, answers: Sets) -> Metrics:
         return score_label_sets(gold, answers)
 
-    def tallies(self, gold: Sets, answers: Sets, strict: bool = False) -> np.ndarray:
+    def counts(self, gold: Sets, answers: Sets, strict: bool = False) -> np.ndarray:
         if self.headline_metric == "macro_f1":
-            return class_tallies(gold, answers)
+            return class_counts(gold, answers)
         pairs = zip(gold, answers, strict=True)
         return np.array([(2 * len({*a} & {*b}), len(a) + len(b)) for a, b in pairs], dtype=float)
 
@@ -108,11 +112,16 @@ class MultiLabel(Task):
     def credit(self, gold: Sequence[str], answer: Sequence[str]) -> float:
         return 2 * len({*gold} & {*answer}) / (len(gold) + len(answer)) if gold or answer else 1.0
 
-    def record(self, raw: RawInput, prediction: Prediction, top_k: int | None = None) -> Record:
+    def record(
+        self, raw: RawInput, prediction: MultiLabelPrediction, top_k: int | None = None
+    ) -> Record:
         logits, labels = prediction["logits"], prediction["labels"]
-        chances = dict(zip(logits, _sigmoid([*logits.values()]).tolist(), strict=True))
-        record = self.echo(raw) | {"labels": labels, "scores": {x: chances[x] for x in labels}}
-        return record | ({"top": best_labels(chances, top_k)} if top_k else {})
+        probabilities = dict(zip(logits, _sigmoid([*logits.values()]).tolist(), strict=True))
+        record = self.echo(raw) | {
+            "labels": labels,
+            "scores": {x: probabilities[x] for x in labels},
+        }
+        return record | ({"top": best_labels(probabilities, top_k)} if top_k else {})
 
     def recorded(self, record: Record) -> list[str]:
         return sorted(record["labels"])
@@ -130,7 +139,7 @@ def _sigmoid(logits: Any) -> np.ndarray:
 
 
 def _matrices(
-    gold: Sets, predictions: Sequence[Prediction], labels: list[str]
+    gold: Sets, predictions: Sequence[MultiLabelPrediction], labels: list[str]
 ) -> tuple[np.ndarray, np.ndarray]:
     """Logits and truths. Gold labels that the model lacks come last, and are never given."""
     every = [*labels, *sorted({label for own in gold for label in own} - {*labels})]
@@ -138,8 +147,8 @@ def _matrices(
     return np.array(logits), np.array([[label in own for label in every] for own in gold])
 
 
-def _forced(logits: np.ndarray, decoding: Decoding) -> np.ndarray:
-    if not (decoding.thresholds and decoding.thresholds.at_least_one):
+def _forced(logits: np.ndarray, decision_rule: DecisionRule) -> np.ndarray:
+    if not (decision_rule.thresholds and decision_rule.thresholds.at_least_one):
         return logits
     is_best = np.arange(logits.shape[1]) == logits.argmax(axis=1)[:, None]
     return np.where(is_best, np.inf, logits)

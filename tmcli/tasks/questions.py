@@ -14,26 +14,26 @@ from tmcli.tasks.base import Metrics, RawInput, Record, Task, composed_answers
 Accepted = Sequence[Sequence[str]]
 
 
-class Prediction(TypedDict):
+class AnswerPrediction(TypedDict):
     answer: str
     start: int | None
     end: int | None
     score: float
 
 
-def quoted(passage: str, start: int, end: int, score: float) -> Prediction:
+def quoted(passage: str, start: int, end: int, score: float) -> AnswerPrediction:
     """Without the spaces that some tokenizers count into a piece."""
     start += len(passage[start:end]) - len(passage[start:end].lstrip())
     answer = passage[start:end].rstrip()
     return (
-        Prediction(answer=answer, start=start, end=start + len(answer), score=score)
+        AnswerPrediction(answer=answer, start=start, end=start + len(answer), score=score)
         if answer
         else unanswered(score)
     )
 
 
-def unanswered(score: float) -> Prediction:
-    return Prediction(answer="", start=None, end=None, score=score)
+def unanswered(score: float) -> AnswerPrediction:
+    return AnswerPrediction(answer="", start=None, end=None, score=score)
 
 
 class Questions(Task):
@@ -56,7 +56,7 @@ class Questions(Task):
     def comparable(self, gold: Accepted, answers: Sequence[str]) -> tuple[Any, Any]:
         return composed_answers(gold, answers)
 
-    def answer(self, prediction: Prediction) -> str:
+    def answer(self, prediction: AnswerPrediction) -> str:
         return prediction["answer"]
 
     def as_answer(self, gold: Sequence[str]) -> str:
@@ -65,13 +65,15 @@ class Questions(Task):
     def metrics(self, gold: Accepted, answers: Sequence[str]) -> Metrics:
         return score_answers(gold, answers)
 
-    def tallies(self, gold: Accepted, answers: Sequence[str], strict: bool = False) -> np.ndarray:
+    def counts(self, gold: Accepted, answers: Sequence[str], strict: bool = False) -> np.ndarray:
         return np.array([(f1, 1.0) for _, f1 in mark_answers(*self.comparable(gold, answers))])
 
     def credit(self, gold: Sequence[str], answer: str) -> float:
         return mark_answers(*self.comparable([gold], [answer]))[0][1]
 
-    def record(self, raw: RawInput, prediction: Prediction, top_k: int | None = None) -> Record:
+    def record(
+        self, raw: RawInput, prediction: AnswerPrediction, top_k: int | None = None
+    ) -> Record:
         self.refuse_top_k(top_k)
         record = {**self.echo(raw), **prediction}
         start, end, passage = prediction["start"], prediction["end"], record["context"]

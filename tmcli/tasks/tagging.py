@@ -21,7 +21,7 @@ from tmcli.data.text.word_splitting_choice import (
 )
 from tmcli.errors import InputError
 from tmcli.scoring.spans import Tags, score_spans
-from tmcli.tasks.base import Decoding, Metrics, RawInput, Record, Task
+from tmcli.tasks.base import DecisionRule, Metrics, RawInput, Record, Task
 from tmcli.tasks.gold_tags import GoldTags, at_gold_edges, gold_entities
 from tmcli.tasks.tag_decoding import best_tags
 
@@ -113,8 +113,8 @@ class Tagging(Task):
         ]
         return to_iob2(tags) if is_entity_scheme(tags) else tuple(tags)
 
-    def decode(self, scores: Sequence[np.ndarray], decoding: Decoding) -> list[list[str]]:
-        return best_tags(scores, decoding)
+    def decode(self, scores: Sequence[np.ndarray], decision_rule: DecisionRule) -> list[list[str]]:
+        return best_tags(scores, decision_rule)
 
     def gold(self, example: Any) -> list[str]:
         annotated = example.annotated or example
@@ -142,7 +142,7 @@ class Tagging(Task):
             raise InputError("--strict is for IOB2, and these tags are BIOES or BILOU. Drop it.")
         return score_spans(*self.comparable(gold, answers), strict)
 
-    def tallies(self, gold: Tags, answers: Tags, strict: bool = False) -> np.ndarray:
+    def counts(self, gold: Tags, answers: Tags, strict: bool = False) -> np.ndarray:
         truth, guess = (
             [set(spans_of(tags, strict)) for tags in side]
             for side in self.comparable(gold, answers)

@@ -36,8 +36,8 @@ class TextToText(Task):
     def metrics(self, gold: References, answers: Sequence[str]) -> Metrics:
         return _scorer().score_texts(gold, answers)
 
-    def tallies(self, gold: References, answers: Sequence[str], strict: bool = False) -> np.ndarray:
-        return _scorer().bleu_tallies(*self.comparable(gold, answers))
+    def counts(self, gold: References, answers: Sequence[str], strict: bool = False) -> np.ndarray:
+        return _scorer().bleu_counts(*self.comparable(gold, answers))
 
     def measure(self, sums: np.ndarray) -> np.ndarray:
         return _scorer().bleu(sums)

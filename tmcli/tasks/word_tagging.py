@@ -9,9 +9,9 @@ from tmcli.data.labels.tag_schemes import Span
 from tmcli.data.schema.tag_cells import TAGS_COLUMN, tags_cell
 from tmcli.errors import InputError
 from tmcli.scoring.classification import score_labels
-from tmcli.scoring.multi_label import class_tallies
+from tmcli.scoring.multi_label import class_counts
 from tmcli.scoring.spans import Tags
-from tmcli.tasks.base import Decoding, Metrics, Record, per_input
+from tmcli.tasks.base import DecisionRule, Metrics, Record, per_input
 from tmcli.tasks.tagging import Tagging
 
 
@@ -19,8 +19,8 @@ class WordTagging(Tagging):
     headline_metric = "accuracy"
     other_metrics = ("macro_f1",)
 
-    def decode(self, scores: Sequence[np.ndarray], decoding: Decoding) -> list[list[str]]:
-        return super().decode(scores, replace(decoding, only_valid=False))
+    def decode(self, scores: Sequence[np.ndarray], decision_rule: DecisionRule) -> list[list[str]]:
+        return super().decode(scores, replace(decision_rule, only_valid=False))
 
     def spans(self, tags: Sequence[str]) -> list[Span]:
         return []
@@ -31,10 +31,10 @@ class WordTagging(Tagging):
         truth, guess = ([tag for tags in side for tag in tags] for side in (gold, answers))
         return score_labels(truth, guess) | {"n": len(gold), "tokens": len(truth)}
 
-    def tallies(self, gold: Tags, answers: Tags, strict: bool = False) -> np.ndarray:
+    def counts(self, gold: Tags, answers: Tags, strict: bool = False) -> np.ndarray:
         if self.headline_metric == "macro_f1":
             truth, guess = ([[tag] for tags in side for tag in tags] for side in (gold, answers))
-            by_sentence = per_input(class_tallies(truth, guess), [len(tags) for tags in gold])
+            by_sentence = per_input(class_counts(truth, guess), [len(tags) for tags in gold])
             return np.array([words.sum(axis=0) for words in by_sentence])
         pairs = zip(gold, answers, strict=True)
         return np.array([(sum(map(str.__eq__, a, b)), len(a)) for a, b in pairs], dtype=float)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tmcli.data.checks import labels, leakage, rows, targets
-from tmcli.data.checks.findings import Finding, Item, rows_of, share
+from tmcli.data.checks.findings import Finding, FlaggedRow, rows_of, share
 from tmcli.data.dataset import Dataset
 from tmcli.data.leakage.removal import NothingLeft
 from tmcli.data.load import marked, read_as_written
@@ -25,7 +25,7 @@ _TEXTS_AT_ONCE = 2000
 
 
 @dataclass(frozen=True)
-class Checkup:
+class CheckResult:
     task: str
     sizes: dict[str, int]
     labels: dict[str, Counter[str]]
@@ -39,7 +39,7 @@ class Checkup:
         return vars(self) | {"serious": self.serious, "findings": [*map(asdict, self.findings)]}
 
 
-def check(settings: CheckSettings) -> Checkup:
+def check(settings: CheckSettings) -> CheckResult:
     """Look for what would spoil training or scores, on the splits that training would use."""
     sources = open_splits(settings.data, settings)
     check_table_output(settings.output, [settings.data, settings.dev, settings.test])
@@ -63,7 +63,7 @@ def check(settings: CheckSettings) -> Checkup:
     ]
     findings.sort(key=lambda finding: _ORDER.index(finding.severity))
     sizes = {name: len(split) for name, split in dataset.splits.items()}
-    checkup = Checkup(dataset.task, sizes, labels.label_counts(dataset), findings)
+    checkup = CheckResult(dataset.task, sizes, labels.label_counts(dataset), findings)
     if settings.output:
         write_records(settings.output, checkup.as_json(), _COLUMNS, _table_rows(findings))
     return checkup
@@ -93,7 +93,7 @@ def _mislabelled(dataset: Dataset, seed: int) -> Iterator[Finding]:
         split, example = every[suspect.example]
         word = f" for {example.input[suspect.decision]!r}" if dataset.task == "tagging" else ""
         items.append(
-            Item.of(split, example, f"{suspect.suggested}{word}? Doubt {suspect.margin:.2f}")
+            FlaggedRow.of(split, example, f"{suspect.suggested}{word}? Doubt {suspect.margin:.2f}")
         )
     summary = (
         f"A simple model, trained on the other rows, disputes "
@@ -111,7 +111,7 @@ def _mislabelled(dataset: Dataset, seed: int) -> Iterator[Finding]:
 def _fit_to_model(dataset: Dataset, settings: CheckSettings) -> Iterator[Finding]:
     from tmcli.engine.hf.loading import Pretrained
 
-    pretrained = Pretrained.open(str(settings.model), settings.trust_remote_code, writes=None)
+    pretrained = Pretrained.open(str(settings.model), settings.trust_remote_code, is_seq2seq=None)
     tokenizer, limit = pretrained.tokenizer, pretrained.max_length(settings.max_length)
     every, lengths, unknown = rows_of(dataset.splits.values()), list[int](), list[int]()
     for start in range(0, len(every), _TEXTS_AT_ONCE):
@@ -120,11 +120,11 @@ def _fit_to_model(dataset: Dataset, settings: CheckSettings) -> Iterator[Finding
             lengths.append(len(ids))
             unknown.append(ids.count(tokenizer.unk_token_id))
 
-    def items(counts: list[int], least: int, unit: str) -> list[Item]:
+    def items(counts: list[int], least: int, unit: str) -> list[FlaggedRow]:
         chosen = sorted(
             (at for at, n in enumerate(counts) if n > least), key=lambda at: -counts[at]
         )
-        return [Item.of(*every[at], f"{counts[at]:,} {unit}") for at in chosen]
+        return [FlaggedRow.of(*every[at], f"{counts[at]:,} {unit}") for at in chosen]
 
     long, (middle, high) = items(lengths, limit, "pieces"), np.percentile(lengths, [50, 95])
     summary = (

@@ -16,7 +16,7 @@ from tmcli.experiments.experiment import warn_of_flaws
 from tmcli.experiments.run_writer import DryRun
 from tmcli.progress import duration, log
 from tmcli.reporting.comparison.report import Report
-from tmcli.reporting.comparison.results import Entry
+from tmcli.reporting.comparison.results import MethodResult
 from tmcli.runs.comparison import REPORT_FILE, Comparison, Missing, write_comparison
 from tmcli.runs.folder import check_clashes
 from tmcli.runs.processes import process_count
@@ -124,8 +124,10 @@ class _Comparing:
     def refit(self, report: Report) -> None:
         """The winner's settings on all labels. Its held-out run is not trained again."""
         ours = {run.folder: run.variant for run in self.planned}
-        studies = (s for s in report.studies if any(e.first.folder in ours for e in s.entries))
-        winner = next((study.leader for study in studies), None)
+        leaderboards = (
+            s for s in report.leaderboards if any(e.first.folder in ours for e in s.entries)
+        )
+        winner = next((leaderboard.leader for leaderboard in leaderboards), None)
         if winner is None or winner.size or winner.first.folder not in ours:
             log.warning("No method of this command leads with all labels, so none is refitted.")
         elif winner.first.run.method == "majority":
@@ -200,7 +202,7 @@ class _Comparing:
         self.failures |= dict.fromkeys((run.title for run in runs), f"failed: {cause}")
 
 
-def _over_all_folds(winner: Entry) -> Run:
+def _over_all_folds(winner: MethodResult) -> Run:
     """Its first run, with the test score of all folds in place of that one's."""
     run, task, records = winner.first.run, winner.task, winner.records
     if not winner.first.fold:

@@ -46,8 +46,8 @@ def _chunks(inputs: Inputs, settings: EmbedSettings, run: Run | None) -> Iterato
     from transformers import AutoModel
 
     from tmcli.engine.hf.loading import Pretrained
-    from tmcli.methods.transformer.features import Features
-    from tmcli.methods.transformer.setup import WINDOW_TOKENS, open_reader
+    from tmcli.methods.transformer.features import EncoderFeatures
+    from tmcli.methods.transformer.setup import WINDOW_TOKENS, open_encoder
 
     task = TASKS["classification"]
     trained = run.settings if run and run.task == task.name else {}
@@ -64,15 +64,15 @@ def _chunks(inputs: Inputs, settings: EmbedSettings, run: Run | None) -> Iterato
         # A text gets one vector, and no head is there to choose among its windows.
         window_pooling="mean",
     )
-    reader, _ = open_reader(pretrained, AutoModel, task, loading)
-    features, count = Features.chosen(reader, layers, pooling), 0
+    encoder, _ = open_encoder(pretrained, AutoModel, task, loading)
+    features, count = EncoderFeatures.chosen(encoder, layers, pooling), 0
     with summed_shares(), track("Encoding") as show:
         while rows := list(islice(inputs.rows, _CHUNK)):
             texts = [task.prepare(raw) for raw, _ in rows]
             is_empty = np.array([not text.strip() for text in texts])
             warn_of_share(int(is_empty.sum()), len(texts), "are empty, and get no vector.")
             with without_bars():
-                vectors, _ = features.read(reader, texts)
+                vectors, _ = features.read(encoder, texts)
             vectors[is_empty] = np.nan
             count += len(texts)
             show(None, f"{count:,} done")

@@ -15,7 +15,7 @@ from tmcli.errors import InputError
 from tmcli.inference.evaluation_data import CUT_OPTIONS, as_trained, evaluation_data
 from tmcli.inference.extra_metrics import ExtraMetrics
 from tmcli.inference.label_matching import match_labels, renamed, with_one_kind_of_tag
-from tmcli.inference.load import PRETRAINING, Stored
+from tmcli.inference.load import PRETRAINING, ModelInfo
 from tmcli.progress import log
 from tmcli.runs.seen_texts import MOST_PLAIN, Seen
 from tmcli.settings.commands import EvaluateSettings
@@ -29,23 +29,23 @@ def evaluate(settings: EvaluateSettings) -> Metrics:
     """Score a model on the rows of one split that it did not train on."""
     # A mistyped path is told before a model is fetched.
     local_path(settings.data)
-    stored = Stored.find(settings.model, settings.trust_remote_code)
-    if stored.task == PRETRAINING:
-        return _evaluate_pretrained(stored, as_trained(settings, stored, CUT_OPTIONS))
+    info = ModelInfo.find(settings.model, settings.trust_remote_code)
+    if info.task == PRETRAINING:
+        return _evaluate_pretrained(info, as_trained(settings, info, CUT_OPTIONS))
 
-    data = evaluation_data(settings, stored)
+    data = evaluation_data(settings, info)
     dataset, split = data.dataset, data.dataset.splits[data.split]
     dataset.announce()
-    stored = stored.doing(dataset.task)
-    stored = replace(stored, labels=renamed(stored.labels, settings.label_map))
-    stored, examples = with_one_kind_of_tag(stored, [*split.examples, *data.of_seen_groups])
-    task, examples = stored.scorer, in_forms_of(stored.labels, examples)
-    if dataset.is_skewed and not stored.run:
+    info = info.with_task(dataset.task)
+    info = replace(info, labels=renamed(info.labels, settings.label_map))
+    info, examples = with_one_kind_of_tag(info, [*split.examples, *data.of_seen_groups])
+    task, examples = info.scorer, in_forms_of(info.labels, examples)
+    if dataset.is_skewed and not info.run:
         task = task.judged_by("macro_f1")
-    if not as_trained(settings, stored, ("keep_label_case",)).keep_label_case:
-        examples = respelt(examples, spelt_as(stored.labels, all_labels(examples)))
+    if not as_trained(settings, info, ("keep_label_case",)).keep_label_case:
+        examples = respelt(examples, spelt_as(info.labels, all_labels(examples)))
     match_labels(
-        task, stored.labels, examples, settings.data, "Pair them up with --label-map OLD=NEW."
+        task, info.labels, examples, settings.data, "Pair them up with --label-map OLD=NEW."
     )
     for remark in task.remarks(examples):
         log.info(f"Words    {remark}")
@@ -53,7 +53,7 @@ def evaluate(settings: EvaluateSettings) -> Metrics:
     # Scoring the answers against themselves finds a wrong option before the slow part.
     task.score(gold[:1], [task.as_answer(gold[0])], settings.strict)
     extra = ExtraMetrics(settings.metric, settings.metric_arg, task)
-    predictions = stored.model(settings).predict(task.inputs_of(examples))
+    predictions = info.model(settings).predict(task.inputs_of(examples))
     answers = [task.answer(prediction) for prediction in predictions]
 
     count = len(split)
@@ -77,21 +77,21 @@ def _scored(task: Task, examples: list[Example], answers: list[Any], strict: boo
     return with_interval(task, examples, answers, task.score(gold, answers, strict))
 
 
-def _evaluate_pretrained(stored: Stored, settings: EvaluateSettings) -> Metrics:
+def _evaluate_pretrained(info: ModelInfo, settings: EvaluateSettings) -> Metrics:
     path = local_path(settings.data)
     lone = path is not None and path.is_file() and not (settings.dev or settings.test)
     for name in ("metric", "label_map", "strict", "eval_size"):
         if getattr(settings, name):
             raise InputError(f"{flag(name)} needs labels, and this model predicts words. Drop it.")
     whole = load_corpus([settings.data], settings, settings.split or (None if lone else "test"))
-    unseen = _unseen_documents(whole, stored)
+    unseen = _unseen_documents(whole, info)
     keeps_overlap = settings.keep_overlap or settings.split == "train"
     if not (unseen.size or keeps_overlap):
         raise InputError(
             f"The model was trained on all {whole.size:,} documents of {settings.data}, so none is "
             "left to score. Give other text. To score these all the same, add --keep-overlap."
         )
-    metrics = _language_metrics(stored, whole if keeps_overlap else unseen, settings)
+    metrics = _language_metrics(info, whole if keeps_overlap else unseen, settings)
     if unseen.size < whole.size:
         metrics["trained_on"] = whole.size - unseen.size
         if keeps_overlap:
@@ -99,12 +99,12 @@ def _evaluate_pretrained(stored: Stored, settings: EvaluateSettings) -> Metrics:
     return metrics
 
 
-def _unseen_documents(corpus: Corpus, stored: Stored) -> Corpus:
-    if not stored.run:
+def _unseen_documents(corpus: Corpus, info: ModelInfo) -> Corpus:
+    if not info.run:
         return corpus
-    seen = Seen.read(Path(stored.name))
-    is_own = set(stored.run.training.get("source_fingerprints", [])) & {*corpus.part_fingerprints}
-    if is_own and (not seen.tables or stored.run.splits["train"].size > MOST_PLAIN):
+    seen = Seen.read(Path(info.name))
+    is_own = set(info.run.training.get("source_fingerprints", [])) & {*corpus.part_fingerprints}
+    if is_own and (not seen.tables or info.run.splits["train"].size > MOST_PLAIN):
         # Some of its documents have no digest, so none is known to be unseen.
         return replace(corpus, parts=[], size=0)
 
@@ -119,13 +119,13 @@ def _unseen_documents(corpus: Corpus, stored: Stored) -> Corpus:
     return replace(corpus, parts=[documents], size=size, fingerprint=f"{corpus.fingerprint}-unseen")
 
 
-def _language_metrics(stored: Stored, corpus: Corpus, settings: EvaluateSettings) -> Metrics:
-    if stored.reads_left_to_right:
-        return stored.language_model(settings).score(corpus.documents())
+def _language_metrics(info: ModelInfo, corpus: Corpus, settings: EvaluateSettings) -> Metrics:
+    if info.reads_left_to_right:
+        return info.language_model(settings).score(corpus.documents())
 
     from tmcli.pretraining.masked_lm.passages import Passages
 
-    bert = stored.bert(settings)
+    bert = info.bert(settings)
     # With one document there is no other to draw an unrelated sentence from.
     bert.paired &= corpus.size > 1
     return bert.score(Passages(corpus, None, bert.tokenizer, bert.max_length))

@@ -9,7 +9,7 @@ from tmcli.inference.dev_texts import dev_sample
 from tmcli.inference.explanations import class_words
 from tmcli.inference.explanations.attribution import word_weights
 from tmcli.inference.explanations.units import Target, TextUnits, Units, WordUnits
-from tmcli.inference.load import Stored
+from tmcli.inference.load import ModelInfo
 from tmcli.methods.base import LabelModel
 from tmcli.methods.linear.model import LinearModel
 from tmcli.progress import log, summed_shares, track, warn_of_share, without_bars
@@ -27,18 +27,18 @@ def explain(settings: ExplainSettings) -> dict[str, Any]:
     """The words behind each text's prediction, or with no text, behind each class."""
     if settings.output:
         check_writable(settings.output, [settings.file])
-    stored = Stored.find(settings.model, settings.trust_remote_code)
-    _check(settings, stored)
+    info = ModelInfo.find(settings.model, settings.trust_remote_code)
+    _check(settings, info)
     has_texts = settings.file or settings.text
-    raws = [raw for raw, _ in inputs_for(settings, stored).rows] if has_texts else []
+    raws = [raw for raw, _ in inputs_for(settings, info).rows] if has_texts else []
     if has_texts and not raws:
         raise InputError(f"{settings.file} has no texts. Give a file with one in each row or line.")
-    model = cast(LabelModel, stored.model(settings))
+    model = cast(LabelModel, info.model(settings))
     found: dict[str, Any] = {"method": "weights" if isinstance(model, LinearModel) else "occlusion"}
     if has_texts:
         found["texts"] = [*_explained(model, raws, settings)]
     else:
-        found |= _of_classes(model, stored, settings)
+        found |= _of_classes(model, info, settings)
     if settings.output:
         from tmcli.reporting.html.explanations import render
 
@@ -47,12 +47,12 @@ def explain(settings: ExplainSettings) -> dict[str, Any]:
     return found
 
 
-def _check(settings: ExplainSettings, stored: Stored) -> None:
-    if stored.task not in _UNITS:
-        raise InputError(f"explain is for {listed(_UNITS)}, and this model does {stored.task}.")
-    if settings.attention and (stored.is_exported or not stored.is_encoder):
+def _check(settings: ExplainSettings, info: ModelInfo) -> None:
+    if info.task not in _UNITS:
+        raise InputError(f"explain is for {listed(_UNITS)}, and this model does {info.task}.")
+    if settings.attention and (info.is_exported or not info.is_encoder):
         raise InputError("--attention needs a transformer's own run. Give one, or leave it out.")
-    known = stored.scorer.classes(stored.labels)
+    known = info.scorer.classes(info.labels)
     if settings.label is not None and settings.label not in known:
         raise InputError(f"The model has no label {settings.label}. Give {listed(sorted(known))}.")
 
@@ -89,7 +89,7 @@ def _targets(
 ) -> tuple[list[Target], list[Record]]:
     """What there is to explain, and how each record begins."""
     task: Any = model.task
-    index = model.decoding.labels.index
+    index = model.decision_rule.labels.index
     if task.gives_probabilities:
         label = task.answer(prediction) if only is None else only
         return [Target({0: index(label)})], [{"label": label, "score": prediction[label]}]
@@ -116,18 +116,18 @@ def _attention(model: LabelModel, units: Units, target: Target, layer: int | Non
     return found
 
 
-def _of_classes(model: LabelModel, stored: Stored, settings: ExplainSettings) -> dict[str, Any]:
+def _of_classes(model: LabelModel, info: ModelInfo, settings: ExplainSettings) -> dict[str, Any]:
     if isinstance(model, LinearModel):
         telling, facts = class_words.from_weights(model, settings.top_k), {}
     else:
-        inputs = dev_sample(stored, _DEV_TEXTS, "Give a text to explain, with --text.").inputs
+        inputs = dev_sample(info, _DEV_TEXTS, "Give a text to explain, with --text.").inputs
         seen = (
             (one["label"], word["word"], word["weight"])
             for text in _explained(model, inputs, replace(settings, label=None))
             for one in text["explanations"]
             for word in one["words"]
         )
-        names = model.task.classes(model.decoding.labels)
+        names = model.task.classes(model.decision_rule.labels)
         telling, facts = class_words.from_texts(names, seen, settings.top_k), {"n": len(inputs)}
     lists = {
         name: [{"word": word, "weight": weight} for word, weight in words]

@@ -11,7 +11,7 @@ import numpy as np
 from tmcli.errors import InputError, TrainingError, require_extra
 from tmcli.experiments.run_writer import produce
 from tmcli.inference.dev_texts import Sample, dev_sample
-from tmcli.inference.load import Stored
+from tmcli.inference.load import ModelInfo
 from tmcli.inference.onnx.runtime import import_runtime
 from tmcli.methods.base import LabelModel, Model
 from tmcli.progress import Stopwatch, log, summed_shares, track, without_bars
@@ -33,53 +33,53 @@ def export(settings: ExportSettings) -> Run:
     if settings.output.resolve() == Path(settings.model).expanduser().resolve():
         raise InputError(f"{settings.output} is the model too, and would be lost. Give another -o.")
     check_output(settings)
-    stored = Stored.find(settings.model, settings.trust_remote_code)
-    stored = stored.doing("pairs" if settings.pair_column else None)
-    if stored.task not in WITH_LABELS or not stored.is_encoder or stored.is_exported:
+    info = ModelInfo.find(settings.model, settings.trust_remote_code)
+    info = info.with_task("pairs" if settings.pair_column else None)
+    if info.task not in WITH_LABELS or not info.is_encoder or info.is_exported:
         raise InputError(
             f"export takes a transformer that gives labels or tags, and this is "
-            f"{stored.run.method if stored.run else 'a model'} for {stored.task}. `predict` and "
+            f"{info.run.method if info.run else 'a model'} for {info.task}. `predict` and "
             "`serve` take it as it is."
         )
-    sample = _sample(settings, stored)
+    sample = _sample(settings, info)
     # On the CPU, as the export will be, so that their speeds compare.
     loading = LoadSettings(
         device="cpu", trust_remote_code=settings.trust_remote_code, max_length=settings.max_length
     )
-    original: Any = stored.model(loading)
-    run = _record(settings, stored, original)
+    original: Any = info.model(loading)
+    run = _record(settings, info, original)
 
     def work(draft: Draft | None) -> None:
         if draft:
             draft.begin(run)
             run.export = _write_checked(draft.files, original, sample, settings.int8)
-            if (seen := Path(stored.name) / SEEN_FILE).is_file():
+            if (seen := Path(info.name) / SEEN_FILE).is_file():
                 shutil.copyfile(seen, draft.files / SEEN_FILE)
 
     return produce(settings, run, work)
 
 
-def _sample(settings: ExportSettings, stored: Stored) -> Sample:
+def _sample(settings: ExportSettings, info: ModelInfo) -> Sample:
     if not settings.check_on:
         remedy = "Give texts on which to check the export: --check-on FILE."
-        return dev_sample(stored, settings.check_size, remedy)
-    rows = file_inputs(settings.check_on, settings, stored).rows
-    inputs = stored.scorer.prepare_all(raw for raw, _ in islice(rows, settings.check_size))
+        return dev_sample(info, settings.check_size, remedy)
+    rows = file_inputs(settings.check_on, settings, info).rows
+    inputs = info.scorer.prepare_all(raw for raw, _ in islice(rows, settings.check_size))
     if not any(inputs):
         raise InputError(f"{settings.check_on} holds no text. Give --check-on another file.")
     return Sample(inputs)
 
 
-def _record(settings: ExportSettings, stored: Stored, original: Any) -> Run:
+def _record(settings: ExportSettings, info: ModelInfo, original: Any) -> Run:
     """It knows the original's data, so that `evaluate` cuts that alike. Scores are not its own."""
     task = original.task
-    run = stored.run or Run(
+    run = info.run or Run(
         task=task.name,
         method=EXPORTED,
         headline_metric=task.headline_metric,
         data="unknown data",
         splits={},
-        labels=stored.labels,
+        labels=info.labels,
         requested={},
         settings={"decode": None},
     )
@@ -90,7 +90,7 @@ def _record(settings: ExportSettings, stored: Stored, original: Any) -> Run:
             "word_splitting": task.word_splitting,
             "unicode_form": task.unicode_form,
             "started_from": settings.model,
-            "settings": run.settings | asdict(original.reader.reach) | {"int8": settings.int8},
+            "settings": run.settings | asdict(original.encoder.options) | {"int8": settings.int8},
             "metrics": {"dev": None, "test": None},
             "timing": {"train_seconds": run.timing.get("train_seconds", 0.0)},
             "training": {},
@@ -103,8 +103,8 @@ def _write_checked(folder: Path, original: Any, sample: Sample, int8: bool) -> d
     from tmcli.inference.onnx.model import ExportedModel
 
     def opened() -> Any:
-        reach, scale = original.reader.reach, original.logit_scale
-        return ExportedModel(folder, original.task, original.decoding, reach, layout, scale)
+        options, scale = original.encoder.options, original.logit_scale
+        return ExportedModel(folder, original.task, original.decision_rule, options, layout, scale)
 
     theirs, before = _tried(original, sample)
     with track("Exporting") as show, without_bars(), summed_shares(told=False):
@@ -133,7 +133,7 @@ def _write_checked(folder: Path, original: Any, sample: Sample, int8: bool) -> d
 
 
 def _parameters(model: Any) -> list[Any]:
-    networks = [model.reader.encoder.model, *([model.head] if hasattr(model, "head") else [])]
+    networks = [model.encoder.runner.model, *([model.head] if hasattr(model, "head") else [])]
     return [parameter for network in networks for parameter in network.parameters()]
 
 

@@ -12,7 +12,7 @@ from tmcli.data.examples import Pair
 from tmcli.data.formats.text_files import suffix_of
 from tmcli.data.inputs import Inputs, is_empty
 from tmcli.errors import InputError, listed
-from tmcli.inference.load import PRETRAINING, Predictor, Stored
+from tmcli.inference.load import PRETRAINING, ModelInfo, Predictor
 from tmcli.inference.model_inputs import inputs_like
 from tmcli.progress import log, silently, summed_shares, track, warn_of_share, without_bars
 from tmcli.reporting.output_files import check_writable, unused_name, write_whole
@@ -35,7 +35,7 @@ class Predictions:
     """One record for each input, in order, made as they are read."""
 
     settings: PredictSettings
-    stored: Stored
+    info: ModelInfo
     predictor: Predictor
     inputs: Inputs
     count: int = 0
@@ -50,7 +50,7 @@ class Predictions:
         if _format(self.settings) != "table":
             write_whole(path, self._counted(self.lines()))
             return
-        task, own, added = self.stored.scorer, self.inputs.columns(), self._added_columns()
+        task, own, added = self.info.scorer, self.inputs.columns(), self._added_columns()
 
         def rows() -> Iterator[list[Any]]:
             for record, cells in self._with_cells():
@@ -65,7 +65,7 @@ class Predictions:
 
     def _added_columns(self) -> list[str]:
         """Return their names from a trial text, since the first row may have no answer."""
-        task = self.stored.scorer
+        task = self.info.scorer
         trial = Pair("a", "a") if task.name in TWO_TEXTS else "a"
         with without_bars(), summed_shares(told=False):
             (record,) = self.predictor.predict([trial], self.settings.top_k)
@@ -79,7 +79,7 @@ class Predictions:
         if self.settings.file and not Path(self.settings.file).is_file():
             return True
         with silently():
-            rows = inputs_for(self.settings, self.stored).rows
+            rows = inputs_for(self.settings, self.info).rows
             while chunk := list(islice(rows, _CHUNK)):
                 if self._seen.trained_on([raw for raw, _ in chunk]).any():
                     return True
@@ -87,8 +87,8 @@ class Predictions:
 
     @cached_property
     def _seen(self) -> Seen:
-        is_supervised_run = self.stored.run and self.stored.task != PRETRAINING
-        return Seen.read(Path(self.stored.name)) if is_supervised_run else Seen({})
+        is_supervised_run = self.info.run and self.info.task != PRETRAINING
+        return Seen.read(Path(self.info.name)) if is_supervised_run else Seen({})
 
     def _marked(self, raws: list[Any], records: list[Record]) -> list[Record]:
         """Return the records, with a mark on those whose input the model trained on."""
@@ -112,8 +112,8 @@ class Predictions:
                     records = self.predictor.predict(raws, self.settings.top_k)
                 records = self._marked(raws, records)
                 self.count += len(chunk)
-                if self.stored.task != PRETRAINING:
-                    empty = sum(is_empty(raw, self.stored.task) for raw in raws)
+                if self.info.task != PRETRAINING:
+                    empty = sum(is_empty(raw, self.info.task) for raw in raws)
                     warn_of_share(empty, len(raws), "are empty, and get no answer.")
                 if self.settings.min_score is not None:
                     records = _abstaining(records, self.settings.min_score)
@@ -133,22 +133,20 @@ def predict(settings: PredictSettings) -> Predictions:
         check_writable(settings.output, [settings.file])
         if settings.output.suffix.lower() in _NOT_WRITTEN:
             raise InputError(f"{settings.output}: name it {listed(_WRITTEN)}.")
-    stored = Stored.find(settings.model, settings.trust_remote_code)
-    stored = stored.doing("pairs" if settings.pair or settings.pair_column else None)
-    check_for_task(settings, stored.task)
-    if stored.task != "tagging" and (settings.tokens or _format(settings) == "conll"):
-        raise InputError(
-            f"--tokens and CoNLL output are for tagging; this model does {stored.task}."
-        )
-    if stored.task == PRETRAINING and _format(settings) == "table":
+    info = ModelInfo.find(settings.model, settings.trust_remote_code)
+    info = info.with_task("pairs" if settings.pair or settings.pair_column else None)
+    check_for_task(settings, info.task)
+    if info.task != "tagging" and (settings.tokens or _format(settings) == "conll"):
+        raise InputError(f"--tokens and CoNLL output are for tagging; this model does {info.task}.")
+    if info.task == PRETRAINING and _format(settings) == "table":
         raise InputError("This model predicts words, which fit no spreadsheet. Write .jsonl.")
     if settings.min_score is not None:
-        _check_probabilities(stored)
-    log.info(f"Task     {stored.task}")
-    if stored.labels:
-        log.info(f"Labels   {len(stored.labels)}: {listed(stored.labels)}")
-    inputs = inputs_for(settings, stored)
-    return Predictions(settings, stored, Predictor(stored, settings), inputs)
+        _check_probabilities(info)
+    log.info(f"Task     {info.task}")
+    if info.labels:
+        log.info(f"Labels   {len(info.labels)}: {listed(info.labels)}")
+    inputs = inputs_for(settings, info)
+    return Predictions(settings, info, Predictor(info, settings), inputs)
 
 
 def _abstaining(records: list[Record], least: float) -> list[Record]:
@@ -160,12 +158,12 @@ def _abstaining(records: list[Record], least: float) -> list[Record]:
     ]
 
 
-def _check_probabilities(stored: Stored) -> None:
-    if stored.task == PRETRAINING or not stored.scorer.gives_probabilities:
+def _check_probabilities(info: ModelInfo) -> None:
+    if info.task == PRETRAINING or not info.scorer.gives_probabilities:
         raise InputError(
-            f"--min-score is for classification and pairs; this model does {stored.task}."
+            f"--min-score is for classification and pairs; this model does {info.task}."
         )
-    if not (stored.run and stored.run.calibrated):
+    if not (info.run and info.run.calibrated):
         log.warning(
             "This model's scores are not calibrated, so --min-score is no promise of accuracy."
         )
@@ -205,18 +203,18 @@ def _as_conll(records: Iterable[Record]) -> Iterator[str]:
 _WRITERS = {"jsonl": _as_json_lines, "json": _as_json_array, "conll": _as_conll}
 
 
-def inputs_for(settings: InputSettings, stored: Stored) -> Inputs:
+def inputs_for(settings: InputSettings, info: ModelInfo) -> Inputs:
     if settings.file is None:
         pairs = map(Pair, settings.text, settings.pair)
         return Inputs.paired(pairs) if settings.pair else Inputs.bare(settings.text)
-    return file_inputs(settings.file, settings, stored, settings.context)
+    return file_inputs(settings.file, settings, info, settings.context)
 
 
 def file_inputs(
-    file: str, settings: TextSettings, stored: Stored, context: str | None = None
+    file: str, settings: TextSettings, info: ModelInfo, context: str | None = None
 ) -> Inputs:
     """Read as the model's own data was."""
     # The format of a tagger's input is told by its content.
-    task = {"tagging": None, PRETRAINING: "classification"}.get(stored.task, stored.task)
-    with_context = (context or stored.asked.get("context")) == "document"
-    return inputs_like(file, settings, stored.run, task, with_context)
+    task = {"tagging": None, PRETRAINING: "classification"}.get(info.task, info.task)
+    with_context = (context or info.asked.get("context")) == "document"
+    return inputs_like(file, settings, info.run, task, with_context)

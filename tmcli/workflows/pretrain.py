@@ -16,7 +16,7 @@ from tmcli.progress import log
 from tmcli.runs.folder import Draft, check_output
 from tmcli.runs.record import HISTORY_FILE, Run, is_run, read_run, write_json_lines
 from tmcli.runs.seen_texts import write_seen
-from tmcli.settings.fields import flag, moved
+from tmcli.settings.fields import flag, non_default
 from tmcli.settings.pretraining import PretrainSettings
 
 _RECIPE = 2
@@ -49,7 +49,7 @@ _ARCHITECTURES = {
     "bert": _Architecture("masked_lm.trainer:Pretraining", "mlm_loss", ("order",)),
     "awd-lstm": _Architecture(_NETWORK, "perplexity", (*_OF_BERT, "order")),
     "feedforward": _Architecture(_NETWORK, "perplexity", _OF_BERT),
-    "ngram": _Architecture("causal_lm.trainer:Counting", "perplexity", _OF_BERT + _OF_NETWORKS),
+    "ngram": _Architecture("causal_lm.trainer:NgramTrainer", "perplexity", _OF_BERT + _OF_NETWORKS),
 }
 
 
@@ -57,7 +57,7 @@ def pretrain(settings: PretrainSettings) -> Run | DryRun:
     """Train a language model, new or further, and score it on held-out documents."""
     name = _architecture_of(settings)
     architecture = _ARCHITECTURES[name]
-    for key in moved(settings, architecture.unused):
+    for key in non_default(settings, architecture.unused):
         raise InputError(f"{flag(key)} does nothing for --arch {name}. Leave it out.")
     check_output(settings)
     corpus = load_corpus(settings.corpus, settings)

@@ -8,7 +8,7 @@ from tmcli.errors import InputError, listed
 from tmcli.progress import log
 from tmcli.reporting.comparison import formats
 from tmcli.reporting.comparison.report import Report
-from tmcli.reporting.comparison.results import Result
+from tmcli.reporting.comparison.results import StoredRun
 from tmcli.reporting.output_files import check_writable, write_whole
 from tmcli.reporting.spreadsheets import SPREADSHEETS, write_spreadsheet
 from tmcli.runs.comparison import COMPARISON_FILE, REPORT_FILE, read_comparison
@@ -69,13 +69,13 @@ def gather(given: Sequence[Path], margin: float | None) -> Report:
     return Report(_without_repeats(folders.values()), comparisons, margin)
 
 
-def _without_repeats(folders: Iterable[Path]) -> list[Result]:
+def _without_repeats(folders: Iterable[Path]) -> list[StoredRun]:
     """Two comparisons often hold the same run, which would be ranked against itself."""
-    results: dict[str, Result] = {}
+    results: dict[str, StoredRun] = {}
     for folder in folders:
         run = read_run(folder)
         key = repr((run.variant, run.identity(), run.metrics))
-        if (kept := results.setdefault(key, Result(folder, run))).folder != folder:
+        if (kept := results.setdefault(key, StoredRun(folder, run))).folder != folder:
             log.info(f"{folder} is left out: it is the same run as {kept.folder}.")
     return [*results.values()]
 

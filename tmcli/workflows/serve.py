@@ -6,7 +6,7 @@ from collections.abc import Callable
 from ipaddress import ip_address
 
 from tmcli.errors import InputError, require_extra
-from tmcli.inference.load import Predictor, Stored
+from tmcli.inference.load import ModelInfo, Predictor
 from tmcli.progress import log
 from tmcli.runs.processes import cores
 from tmcli.settings.shipping import ServeSettings
@@ -25,11 +25,11 @@ def serve(settings: ServeSettings, ready: Callable[[str], None] = lambda url: No
     from tmcli.inference.server.hosts import OwnHostsOnly
 
     token = _token()
-    stored = Stored.find(settings.model, settings.trust_remote_code)
+    info = ModelInfo.find(settings.model, settings.trust_remote_code)
     with _listening(settings) as listener:
         # torch spreads one request over the cores by itself.
-        workers = cores() if stored.is_exported else 1
-        app = application(Predictor(stored, settings), settings, token, workers)
+        workers = cores() if info.is_exported else 1
+        app = application(Predictor(info, settings), settings, token, workers)
         host, port = listener.getsockname()[:2]
         # Beyond loopback, a server has names that it cannot know unless it is told.
         if ip_address(host).is_loopback or settings.allow_host:
@@ -37,7 +37,7 @@ def serve(settings: ServeSettings, ready: Callable[[str], None] = lambda url: No
         if not token and not ip_address(host).is_loopback:
             log.warning(f"Anyone who can reach this machine can use it. Set {TOKEN_VARIABLE}.")
         url = f"http://{f'[{host}]' if ':' in host else host}:{port}"
-        log.info(f"Task     {stored.task}")
+        log.info(f"Task     {info.task}")
         log.info(
             f"Limits   {settings.max_body:,} bytes and {settings.max_inputs:,} texts a request, "
             f"{settings.max_queue:,} requests at once; {'a' if token else 'no'} token"

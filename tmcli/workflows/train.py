@@ -18,7 +18,7 @@ from tmcli.experiments.run_writer import DryRun, produce
 from tmcli.methods.base import Fitted, Job, LabelModel, Method, Model
 from tmcli.methods.registry import METHODS, usual_baseline
 from tmcli.progress import Stopwatch, log, noted_shares, share_of_texts
-from tmcli.runs.folder import Draft, check_output, further
+from tmcli.runs.folder import Draft, check_output, stage_checkpoint
 from tmcli.runs.record import HISTORY_FILE, PREDICTIONS_FOLDER, Run, RunFinding, write_json_lines
 from tmcli.runs.seen_texts import write_seen
 from tmcli.settings.resolve import resolve
@@ -131,7 +131,7 @@ def _trained(
     job, method = experiment.job, None if is_scored else experiment.method()
     forgetting = method and _forgetting(experiment, method)
     checkpoint = draft.begin(run) if draft else None
-    checkpoint = further(checkpoint, stage) if stage else checkpoint
+    checkpoint = stage_checkpoint(checkpoint, stage) if stage else checkpoint
     if method:
         with Stopwatch() as watch:
             fitted = method.fit(checkpoint)
@@ -181,7 +181,7 @@ def _score(experiment: Experiment, fitted: Fitted, run: Run, draft: Draft | None
     if job.selection:
         predictions = fitted.selection_predictions or _predict(fitted.model, job.selection)
         made[dataset.selection_split] = _calibrated(job, fitted.model, predictions, run)
-    thresholds = fitted.model.decoding.thresholds
+    thresholds = fitted.model.decision_rule.thresholds
     run.thresholds = asdict(thresholds) if thresholds else None
     for split in (split for split in SCORED if split in dataset.splits):
         examples = dataset.examples(split)
@@ -202,11 +202,13 @@ def _score(experiment: Experiment, fitted: Fitted, run: Run, draft: Draft | None
 
 def _calibrated(job: Job, model: Any, predictions: list[Any], run: Run) -> list[Any]:
     """Change the model as the selection set says, and give what it would now predict there."""
-    found = job.task.calibration([*map(job.task.gold, job.selection)], predictions, job.decoding)
+    found = job.task.calibration(
+        [*map(job.task.gold, job.selection)], predictions, job.decision_rule
+    )
     if found is None:
         return predictions
     model.scale_logits(found.scale)
-    model.decoding = replace(model.decoding, thresholds=found.thresholds)
+    model.decision_rule = replace(model.decision_rule, thresholds=found.thresholds)
     run.calibrated, run.temperature = True, 1 / found.scale
     return found.predictions
 
@@ -219,7 +221,7 @@ def _refit(experiment: Experiment, job: Job, run: Run, checkpoint: Path | None) 
         replace(job, settings=replace(job.settings, **run.training["chosen"]))
     )
     with Stopwatch() as watch:
-        fitted = method.fit(further(checkpoint, "refit"))
+        fitted = method.fit(stage_checkpoint(checkpoint, "refit"))
     if run.temperature:
         cast(LabelModel, fitted.model).scale_logits(1 / run.temperature)
     run.labels, run.refit = job.labels, {"examples": count, "settings": method.resolved}

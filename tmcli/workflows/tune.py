@@ -13,7 +13,7 @@ from tmcli.experiments.resolve_method import narrowed
 from tmcli.experiments.run_writer import DryRun, produce
 from tmcli.methods.registry import METHODS
 from tmcli.progress import duration, log
-from tmcli.runs.folder import FEATURES_CHECKPOINT, Draft, check_output, further
+from tmcli.runs.folder import FEATURES_CHECKPOINT, Draft, check_output, stage_checkpoint
 from tmcli.runs.processes import process_count
 from tmcli.runs.record import BEST_FILE, TRIALS_FILE, Run, write_json_lines
 from tmcli.settings.fields import flag, seconds
@@ -74,7 +74,7 @@ def tune(settings: TuneSettings) -> Run | DryRun:
                 "leaves no room to search. Raise it, or use --train-size or --epochs."
             )
         del first
-        journal = further(draft.begin(run), "trials") or draft.checkpoint
+        journal = stage_checkpoint(draft.begin(run), "trials") or draft.checkpoint
         cache = journal.with_name(FEATURES_CHECKPOINT)
         outcome = search.run(journal, trials, limit and limit - (time.monotonic() - started))
         best = with_values(outcome.best)

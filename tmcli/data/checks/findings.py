@@ -11,7 +11,7 @@ Severity = Literal["serious", "warning", "note"]
 
 
 @dataclass(frozen=True, slots=True)
-class Item:
+class FlaggedRow:
     """A row, under its number in the user's own file."""
 
     file: str
@@ -21,7 +21,7 @@ class Item:
     detail: str = ""
 
     @classmethod
-    def of(cls, split: Split, example: Example, detail: str = "") -> "Item":
+    def of(cls, split: Split, example: Example, detail: str = "") -> "FlaggedRow":
         row = split.places.position(example.line)
         return cls(split.places.name, row, example.text, said(example), detail)
 
@@ -33,7 +33,7 @@ class Finding:
     count: int
     summary: str
     remedy: str
-    items: list[Item] = field(default_factory=list)
+    items: list[FlaggedRow] = field(default_factory=list)
     split: str | None = None
 
 

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from tmcli.data.checks.findings import Finding, Item, by_share, rows_of, share
+from tmcli.data.checks.findings import Finding, FlaggedRow, by_share, rows_of, share
 from tmcli.data.dataset import Dataset, labels_of
 from tmcli.data.examples import Example
 from tmcli.data.labels.tag_schemes import SCHEMES, is_entity_scheme, spans_of, spelt
@@ -31,9 +31,9 @@ def balance(dataset: Dataset, tolerance: float) -> Iterator[Finding]:
     if not (train := counts.get("train")):
         return
 
-    def items(split: str, labels: Sequence[str]) -> list[Item]:
+    def items(split: str, labels: Sequence[str]) -> list[FlaggedRow]:
         part, wanted = dataset.splits[split], set(labels)
-        return [Item.of(part, e) for e in part.examples if wanted & {*_classes(e, entities)}]
+        return [FlaggedRow.of(part, e) for e in part.examples if wanted & {*_classes(e, entities)}]
 
     ranked = train.most_common()
     (commonest, most), (rarest, fewest) = ranked[0], ranked[-1]
@@ -80,7 +80,7 @@ def ill_formed(as_written: Dataset, tolerance: float) -> Iterator[Finding]:
         sentences = [example for example in split.examples if example.is_complete]
         faults = {scheme: _faults(sentences, scheme) for scheme in SCHEMES}
         scheme = min(faults, key=lambda scheme: len(faults[scheme]))
-        if items := [Item.of(split, sentence, detail) for sentence, detail in faults[scheme]]:
+        if items := [FlaggedRow.of(split, sentence, detail) for sentence, detail in faults[scheme]]:
             touched = share(len(items), len(sentences), f"{name} sentences")
             summary = f"{touched} break the {scheme} scheme of the others."
             remedy = "Mend the tags. As they are, a stray tag opens an entity of its own."

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from tmcli.data.checks.findings import Finding, Item, Severity, by_share, share
+from tmcli.data.checks.findings import Finding, FlaggedRow, Severity, by_share, share
 from tmcli.data.dataset import Dataset
 from tmcli.data.examples import Example
 from tmcli.data.leakage.copies import input_copy_key
@@ -30,7 +30,9 @@ def near_duplicates(dataset: Dataset) -> Iterator[Finding]:
         for example in (example for example in split.examples if example.cluster is not None):
             original = first.setdefault(example.cluster or 0, example)
             if text_key(example.text) != text_key(original.text):
-                items.append(Item.of(split, example, f"like {split.places.among([original.line])}"))
+                items.append(
+                    FlaggedRow.of(split, example, f"like {split.places.among([original.line])}")
+                )
         if items:
             what = f"{name} rows" if len(dataset.splits) > 1 else "rows"
             summary = f"{share(len(items), len(split), what)} nearly repeat an earlier one."
@@ -59,10 +61,10 @@ def _repeats(dataset: Dataset, known: str, asked: str, tolerance: float) -> Iter
     for key, example in ours:
         if key in by_key:
             detail = f"equal to {second.places.briefly(by_key[key].line)}"
-            equal.append(Item.of(first, example, detail))
+            equal.append(FlaggedRow.of(first, example, detail))
         else:
             detail = f"like {second.places.briefly(by_cluster[example.cluster].line)}"
-            near.append(Item.of(first, example, detail))
+            near.append(FlaggedRow.of(first, example, detail))
     known_keys = {key for key, _ in ours}
     equal_count = sum(key in known_keys for key, _ in theirs)
     near_count = len(theirs) - equal_count
@@ -90,7 +92,7 @@ def _shared_groups(dataset: Dataset, known: str, asked: str, tolerance: float) -
     split = dataset.splits[asked]
     ids = {one for example in dataset.examples(known) for one in example.ids}
     items = [
-        Item.of(split, example, min(shared))
+        FlaggedRow.of(split, example, min(shared))
         for example in split.examples
         if (shared := ids.intersection(example.ids))
     ]

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from tmcli.data.checks.findings import Finding, Item, rows_of, said, share
+from tmcli.data.checks.findings import Finding, FlaggedRow, rows_of, said, share
 from tmcli.data.dataset import Dataset, Split
 from tmcli.data.examples import Example
 from tmcli.data.leakage.keys import text_key
@@ -14,7 +14,7 @@ _Rows = list[tuple[Split, Example]]
 def incomplete(as_written: Dataset) -> Iterator[Finding]:
     rows = rows_of(as_written.splits.values())
     if items := [
-        Item.of(split, example, "no label" if example.has_input else "no text")
+        FlaggedRow.of(split, example, "no label" if example.has_input else "no text")
         for split, example in rows
         if not example.is_complete
     ]:
@@ -31,7 +31,7 @@ def duplicates(dataset: Dataset) -> Iterator[Finding]:
             original = first.setdefault((text_key(example.text), example.targets), example)
             if original is not example:
                 items.append(
-                    Item.of(split, example, f"repeats {split.places.among([original.line])}")
+                    FlaggedRow.of(split, example, f"repeats {split.places.among([original.line])}")
                 )
         if items:
             # A lone file is yet to be cut, and its train split will be smaller.
@@ -54,10 +54,10 @@ def conflicts(dataset: Dataset) -> Iterator[Finding]:
         yield Finding("conflicts", "warning", len(torn), summary, remedy, items)
 
 
-def _at_odds(rows: _Rows) -> Iterator[Item]:
+def _at_odds(rows: _Rows) -> Iterator[FlaggedRow]:
     other = next(row for row in rows if row[1].targets != rows[0][1].targets)
     for split, example in rows:
         where, rival = other if example.targets == rows[0][1].targets else rows[0]
-        yield Item.of(
+        yield FlaggedRow.of(
             split, example, f"{said(rival) or 'none'} at {where.places.briefly(rival.line)}"
         )

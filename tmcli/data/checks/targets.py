@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from tmcli.data.checks.findings import Finding, Item, Severity, share
+from tmcli.data.checks.findings import Finding, FlaggedRow, Severity, share
 from tmcli.data.dataset import Dataset
 from tmcli.data.leakage.keys import text_key
 
@@ -12,7 +12,9 @@ def empty(dataset: Dataset) -> Iterator[Finding]:
     train = dataset.examples("train")
     is_learnt = not train or any(not example.targets for example in train)
     for name, split in dataset.splits.items():
-        if items := [Item.of(split, example) for example in split.examples if not example.targets]:
+        if items := [
+            FlaggedRow.of(split, example) for example in split.examples if not example.targets
+        ]:
             summary = f"{share(len(items), len(split), f'{name} rows')} have no label or answer."
             remedy = (
                 "A model learns to give nothing for such rows. Take out any that are unfinished."
@@ -26,7 +28,7 @@ def empty(dataset: Dataset) -> Iterator[Finding]:
 def copied(dataset: Dataset) -> Iterator[Finding]:
     for name, split in dataset.splits.items():
         if items := [
-            Item.of(split, example)
+            FlaggedRow.of(split, example)
             for example in split.examples
             if not example.labels and text_key(example.text) in map(text_key, example.targets)
         ]:

@@ -5,7 +5,7 @@ from itertools import islice
 
 from tmcli.data.formats import limits
 from tmcli.data.formats.header_detection import is_header, names_any
-from tmcli.data.formats.source_location import Places
+from tmcli.data.formats.source_location import SourceLocation
 from tmcli.data.formats.table import SAMPLE_ROWS, Row, Table
 from tmcli.errors import InputError, listed
 from tmcli.progress import log
@@ -16,7 +16,7 @@ MOST_TITLE_ROWS = 5
 
 
 def table_of(
-    places: Places,
+    places: SourceLocation,
     grid: Callable[[], Iterable[Cells]],
     known: Collection[str],
     remedy: str,
@@ -83,7 +83,7 @@ def width(cells: list[str]) -> int:
     return next((at for at in range(len(cells), 0, -1) if cells[at - 1].strip()), 0)
 
 
-def _every_row(grid: Iterable[Cells], places: Places) -> Iterator[Cells]:
+def _every_row(grid: Iterable[Cells], places: SourceLocation) -> Iterator[Cells]:
     """Yield the rows, empty ones too. Blank lines at the end of a file are no rows."""
     blank: list[int] = []
     for line, cells in grid:

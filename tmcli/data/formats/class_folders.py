@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from tmcli.data.formats.source_location import Places
+from tmcli.data.formats.source_location import SourceLocation
 from tmcli.data.formats.table import Row, Table
 from tmcli.data.formats.text_files import read_lines, subfolders, suffix_of, visible_files
 from tmcli.errors import InputError
@@ -40,4 +40,4 @@ def read_class_folders(folder: Path, encoding: str) -> Table:
             text = "".join(read_lines(file, encoding)).replace("\r\n", "\n").strip()
             yield number, {"file": name, "text": text, "label": file.parent.name}
 
-    return Table(Places(str(folder), "file", names), ["file", "text", "label"], rows)
+    return Table(SourceLocation(str(folder), "file", names), ["file", "text", "label"], rows)

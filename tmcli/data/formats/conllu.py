@@ -6,7 +6,7 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
-from tmcli.data.formats.source_location import Places
+from tmcli.data.formats.source_location import SourceLocation
 from tmcli.data.formats.table import SAMPLE_ROWS, Row, Table
 from tmcli.data.formats.text_files import read_lines
 from tmcli.data.labels.tag_schemes import has_prefix
@@ -42,7 +42,7 @@ def read_conllu(path: Path, encoding: str) -> Table:
     has_documents = any(cells["document"] for cells in sample)
     has_upos = any(tag != "_" for cells in sample for tag in cells["upos"])
     return Table(
-        Places(str(path)),
+        SourceLocation(str(path)),
         [*_COLUMNS, *keys, *["document"] * has_documents],
         rows,
         label_columns=[*["upos"] * has_upos, *keys] or ["xpos"],

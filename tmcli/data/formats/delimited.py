@@ -11,7 +11,7 @@ from typing import Any
 from tmcli.data.formats import limits
 from tmcli.data.formats.cell_grid import MOST_TITLE_ROWS, Cells, table_of, width
 from tmcli.data.formats.header_detection import names_any
-from tmcli.data.formats.source_location import Places
+from tmcli.data.formats.source_location import SourceLocation
 from tmcli.data.formats.table import Table
 from tmcli.data.formats.text_files import first_lines, read_lines, suffix_of
 from tmcli.errors import InputError
@@ -37,7 +37,7 @@ def read_delimited(path: Path, settings: TextSettings, known: Collection[str]) -
         quote = '"' if is_quoted else _NO_QUOTES
     remedy = f"Mend the row; a text that holds {delimiter!r} needs double quotes around it."
     grid = partial(_parse, path, encoding, delimiter, quote)
-    table = table_of(Places(str(path)), grid, known, remedy, settings.header)
+    table = table_of(SourceLocation(str(path)), grid, known, remedy, settings.header)
     return replace(table, delimiter=delimiter)
 
 

@@ -12,7 +12,7 @@ from tmcli.data.formats.fasttext import is_fasttext, read_fasttext
 from tmcli.data.formats.header_detection import names_any
 from tmcli.data.formats.json_records import read_json
 from tmcli.data.formats.parquet import read_parquet
-from tmcli.data.formats.source_location import Places
+from tmcli.data.formats.source_location import SourceLocation
 from tmcli.data.formats.table import Table, with_languages
 from tmcli.data.formats.text_files import first_lines, read_lines, suffix_of
 from tmcli.data.schema import column_names
@@ -36,8 +36,8 @@ class PlainFile:
         return str(self.path)
 
     @property
-    def places(self) -> Places:
-        return Places(self.name)
+    def places(self) -> SourceLocation:
+        return SourceLocation(self.name)
 
 
 class ConllFile(PlainFile):

@@ -11,7 +11,7 @@ from typing import Any
 
 from tmcli.data.formats import limits
 from tmcli.data.formats.cell_grid import Cells, table_of, width
-from tmcli.data.formats.source_location import Places
+from tmcli.data.formats.source_location import SourceLocation
 from tmcli.data.formats.table import Table
 from tmcli.errors import InputError, listed
 from tmcli.settings.groups import TextSettings
@@ -43,7 +43,9 @@ def read_excel(path: Path, settings: TextSettings, known: Collection[str]) -> Ta
         for number, cells in grid:
             yield number, (cells + [""] * widest)[:widest] if cells else []
 
-    return table_of(Places(f"{path} [{sheet.title}]", "row"), padded, known, "", settings.header)
+    return table_of(
+        SourceLocation(f"{path} [{sheet.title}]", "row"), padded, known, "", settings.header
+    )
 
 
 @contextmanager

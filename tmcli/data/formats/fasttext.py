@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from tmcli.data.formats.source_location import Places
+from tmcli.data.formats.source_location import SourceLocation
 from tmcli.data.formats.table import Row, Table
 from tmcli.data.formats.text_files import read_lines
 
@@ -23,4 +23,4 @@ def read_fasttext(path: Path, encoding: str) -> Table:
                 labels = list(dict.fromkeys(_LABEL.findall(line)))
                 yield number, {"text": _LABEL.sub("", line).strip(), "label": labels or None}
 
-    return Table(Places(str(path)), ["text", "label"], rows)
+    return Table(SourceLocation(str(path)), ["text", "label"], rows)

@@ -5,7 +5,7 @@ from functools import partial
 
 from tmcli.data.formats.conll_articles import with_articles
 from tmcli.data.formats.parquet import class_names_of
-from tmcli.data.formats.source_location import Places
+from tmcli.data.formats.source_location import SourceLocation
 from tmcli.data.formats.table import Table
 from tmcli.errors import InputError
 
@@ -38,7 +38,7 @@ def load_hub(data: str) -> dict[str, Table]:
         ) from error
     tables = {
         str(name): Table(
-            Places(f"{data} ({name})", "row"),
+            SourceLocation(f"{data} ({name})", "row"),
             split.column_names,
             partial(enumerate, split, 1),
             class_names=_UNNAMED_CLASSES.get(address["path"], {}) | class_names_of(split.features),

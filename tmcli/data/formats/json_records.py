@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from tmcli.data.formats import limits
-from tmcli.data.formats.source_location import Places
+from tmcli.data.formats.source_location import SourceLocation
 from tmcli.data.formats.squad import is_squad, squad_rows
 from tmcli.data.formats.table import SAMPLE_ROWS, Row, Table
 from tmcli.data.formats.text_files import read_lines, read_start
@@ -18,11 +18,14 @@ from tmcli.errors import InputError
 def read_json(path: Path, encoding: str) -> Table:
     """Told apart by content, since both are met under both endings."""
     if _is_json_lines(read_start(path, encoding, limits.LINE_CHARACTERS)):
-        places, rows = Places(str(path)), partial(_line_rows, path, encoding)
+        places, rows = SourceLocation(str(path)), partial(_line_rows, path, encoding)
     else:
-        places, records = Places(str(path), "record"), _array(path, encoding)
+        places, records = SourceLocation(str(path), "record"), _array(path, encoding)
         if is_squad(records):
-            places, records = Places(str(path), "question"), [*squad_rows(records, str(path))]
+            places, records = (
+                SourceLocation(str(path), "question"),
+                [*squad_rows(records, str(path))],
+            )
         numbered = enumerate(records, start=1)
         rows = partial(iter, [(n, _record(item, places.of(n))) for n, item in numbered])
     keys = dict.fromkeys(key for _, cells in islice(rows(), SAMPLE_ROWS) for key in cells)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from tmcli.data.formats.source_location import Places
+from tmcli.data.formats.source_location import SourceLocation
 from tmcli.data.formats.table import SAMPLE_ROWS, Table
 from tmcli.errors import InputError
 
@@ -27,7 +27,9 @@ def read_parquet(path: Path) -> Table:
         schema = parquet.read_schema(path)
     except (pyarrow.ArrowException, OSError) as error:
         raise damaged(error) from None
-    table = Table(Places(str(path), "row"), schema.names, lambda: enumerate(records(), start=1))
+    table = Table(
+        SourceLocation(str(path), "row"), schema.names, lambda: enumerate(records(), start=1)
+    )
     if b"huggingface" in (schema.metadata or {}):
         from datasets import Features
 

@@ -8,7 +8,7 @@ from tmcli.errors import listed
 
 
 @dataclass(frozen=True)
-class Places:
+class SourceLocation:
     name: str
     unit: str = "line"
     files: Sequence[str] = ()

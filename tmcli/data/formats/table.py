@@ -6,7 +6,7 @@ from functools import cached_property
 from itertools import islice
 from typing import Any
 
-from tmcli.data.formats.source_location import Places
+from tmcli.data.formats.source_location import SourceLocation
 
 SAMPLE_ROWS = 1000
 Row = tuple[int, dict[str, Any]]
@@ -17,7 +17,7 @@ Row = tuple[int, dict[str, Any]]
 class Table:
     """A table that can be streamed any number of times."""
 
-    places: Places
+    places: SourceLocation
     columns: list[str]
     rows: Callable[[], Iterable[Row]]
     has_header: bool = True

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tmcli.data.examples import Example, TaggedSentence
 from tmcli.data.formats.detect import Source, open_file
-from tmcli.data.formats.source_location import Places
+from tmcli.data.formats.source_location import SourceLocation
 from tmcli.data.formats.table import Table
 from tmcli.data.labels.bare_tags import comparable_tags
 from tmcli.data.labels.unicode_spellings import with_one_spelling
@@ -27,7 +27,7 @@ from tmcli.settings.commands import AgreeSettings
 @dataclass(frozen=True)
 class Annotator:
     name: str
-    places: Places
+    places: SourceLocation
     examples: list[Example]
 
 

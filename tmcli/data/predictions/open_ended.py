@@ -9,7 +9,7 @@ from tmcli.data.dataset import labels_of
 from tmcli.data.examples import Example
 from tmcli.data.formats import limits
 from tmcli.data.formats.detect import Source, open_file
-from tmcli.data.formats.source_location import Places
+from tmcli.data.formats.source_location import SourceLocation
 from tmcli.data.formats.table import Table
 from tmcli.data.formats.text_files import read_lines, read_start, suffix_of
 from tmcli.data.labels.tag_schemes import has_prefix
@@ -232,4 +232,4 @@ def _by_id(path: Path, ours: Table, settings: ScoreSettings) -> Table | None:
     if others := answers.keys() - set(ids):
         log.warning(f"{path}: {len(others):,} answers have an id that {ours.name} lacks.")
     rows = [(number, {"predicted": answers[key]}) for number, key in enumerate(ids, start=1)]
-    return Table(Places(str(path), "question"), ["predicted"], rows.copy)
+    return Table(SourceLocation(str(path), "question"), ["predicted"], rows.copy)

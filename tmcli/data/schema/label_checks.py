@@ -7,7 +7,7 @@ from itertools import product
 
 from tmcli.data.examples import Example
 from tmcli.data.formats import limits
-from tmcli.data.formats.source_location import Places
+from tmcli.data.formats.source_location import SourceLocation
 from tmcli.data.labels.tag_schemes import is_tag
 from tmcli.data.schema.columns import Columns
 from tmcli.data.schema.multi_label import USUAL_SEPARATORS
@@ -29,7 +29,9 @@ class DoubtfulTask(InputError):
         self.task = task
 
 
-def with_few_labels(stream: Iterable[Example], places: Places, columns: Columns) -> list[Example]:
+def with_few_labels(
+    stream: Iterable[Example], places: SourceLocation, columns: Columns
+) -> list[Example]:
     examples, labels = [], set[str]()
     for example in stream:
         examples.append(example)

@@ -13,7 +13,7 @@ from tmcli.data.examples import (
     MultiLabelledText,
     Pair,
     Question,
-    Rewriting,
+    Seq2SeqExample,
     TaggedSentence,
 )
 from tmcli.data.formats import squad
@@ -185,7 +185,7 @@ def _rewriting(row: _Row) -> Example:
     row.remark(_LITERAL_LIST, is_packed(cell) and cell.lstrip()[:1] == "[")
     cells = cell if isinstance(cell, list) else [cell]
     references = tuple(filter(None, (text_of(one, row.place).strip() for one in cells)))
-    return Rewriting(row.text, references or ("",), row.line, row.group)
+    return Seq2SeqExample(row.text, references or ("",), row.line, row.group)
 
 
 _MAKERS: dict[str, Callable[[_Row], Example]] = {

@@ -63,11 +63,11 @@ class PackedEncoder:
         order = np.argsort([len(sequence) for sequence in batch], kind="stable")
         ordered = [batch[index] for index in order]
         lengths = np.array([len(sequence) for sequence in ordered])
-        counts = np.array([len(sequence.picks) for sequence in ordered])
+        counts = np.array([len(sequence.positions) for sequence in ordered])
         groups = length_groups(lengths, heads, device)
         tokens, picked = (Layout(sizes, groups, heads, device) for sizes in (lengths, counts))
         starts = np.repeat(np.cumsum(lengths) - lengths, counts)
-        picks = to_device(np.concatenate([item.picks for item in ordered]) + starts, device)
+        positions = to_device(np.concatenate([item.positions for item in ordered]) + starts, device)
 
         stack = self._layers()
         wanted = [layer % (len(stack) + 1) for layer in layers]
@@ -75,11 +75,11 @@ class PackedEncoder:
         kept = {}
         for depth, layer in enumerate(stack[:-1]):
             if depth in wanted:
-                kept[depth] = hidden.index_select(0, picks)
+                kept[depth] = hidden.index_select(0, positions)
             hidden = self._apply(layer, hidden, hidden, tokens, tokens)
         # Nothing reads the last layer's other positions, so they serve only as keys and values.
         last = len(stack)
-        kept[last - 1] = hidden.index_select(0, picks)
+        kept[last - 1] = hidden.index_select(0, positions)
         kept[last] = self._apply(stack[-1], kept[last - 1], hidden, picked, tokens)
         input_order = to_device(np.argsort(np.repeat(order, counts), kind="stable"), device)
         return torch.cat([kept[depth] for depth in wanted], dim=1).index_select(0, input_order)
@@ -112,13 +112,20 @@ class PackedEncoder:
         return np.cumsum(ids != padding) * (ids != padding) + padding
 
     def _apply(
-        self, layer: SimpleNamespace, rows: Tensor, context: Tensor, asking: Layout, asked: Layout
+        self,
+        layer: SimpleNamespace,
+        rows: Tensor,
+        context: Tensor,
+        query_layout: Layout,
+        key_layout: Layout,
     ) -> Tensor:
         """One layer's output for `rows`, which attend to `context`."""
         read = rounded_up(context)
         query = layer.query(read if rows is context else rounded_up(rows))[: len(rows)]
         key, value = (part(read)[: len(context)] for part in (layer.key, layer.value))
-        attended = attend(query, key, value, asking, asked, _rate(layer.attention_dropout))
+        attended = attend(
+            query, key, value, query_layout, key_layout, _rate(layer.attention_dropout)
+        )
         update = by_rows(layer.mix, attended)
         rows = layer.mix_norm(add_dropped(rows, update, _rate(layer.mix_dropout)))
         update = by_rows(lambda rows: layer.contract(layer.activation(layer.expand(rows))), rows)

@@ -7,18 +7,18 @@ import torch
 from tmcli.engine.fast.families import family_of
 from tmcli.engine.fast.packed import PackedEncoder
 from tmcli.engine.hf.padded import PaddedEncoder
-from tmcli.engine.hf.seq2seq import Writer
+from tmcli.engine.hf.seq2seq import Seq2SeqRunner
 
-Encoder = PackedEncoder | PaddedEncoder
+Runner = PackedEncoder | PaddedEncoder
 
 # An estimate: a layer keeps about 20 floats of its width per token for the backward pass.
 _BYTES_PER_WIDTH, _BYTES_PER_LOGIT = 80, 12
 _HOST_ACTIVATION_BYTES = 2 * 2**30
 
 
-def encoder_for(model: Any, tokenizer: Any) -> Encoder:
+def runner_for(model: Any, tokenizer: Any) -> Runner:
     if model.config.is_encoder_decoder:
-        return Writer(model, tokenizer)
+        return Seq2SeqRunner(model, tokenizer)
     family = family_of(model.config)
     return PackedEncoder(model, family) if family else PaddedEncoder(model, tokenizer)
 

@@ -32,17 +32,19 @@ class Pretrained:
     """Whether code that comes with the model may run."""
 
     @classmethod
-    def open(cls, name: str, trusted: bool = False, writes: bool | None = False) -> "Pretrained":
-        """`writes` is whether it must be an encoder-decoder. With None, it may be either."""
+    def open(
+        cls, name: str, trusted: bool = False, is_seq2seq: bool | None = False
+    ) -> "Pretrained":
+        """`is_seq2seq` is whether it must be an encoder-decoder. With None, it may be either."""
         source = _locate(name)
         with _explained(name):
             config = transformers.AutoConfig.from_pretrained(source, trust_remote_code=trusted)
-        if config.is_encoder_decoder and writes is False:
+        if config.is_encoder_decoder and is_seq2seq is False:
             raise InputError(
                 f"{name} is an encoder-decoder, which is for text-to-text. Give an encoder, such "
                 "as a BERT."
             )
-        if writes and not config.is_encoder_decoder:
+        if is_seq2seq and not config.is_encoder_decoder:
             raise InputError(f"{name} writes no text. Give an encoder-decoder, such as a T5.")
         if getattr(config, "auto_map", None) and not trusted:
             log.warning(f"{name} comes with code, which is not run without --trust-remote-code.")

@@ -80,7 +80,7 @@ class PaddedEncoder:
                     rows[index] = output[None]
                     continue
                 shift = len(output) - len(batch[index]) if self._pads_left else 0
-                rows[index] = output[torch.from_numpy(batch[index].picks + shift)]
+                rows[index] = output[torch.from_numpy(batch[index].positions + shift)]
         return torch.cat([rows[index] for index in range(len(batch))])
 
     @property

@@ -22,10 +22,10 @@ _ENCODER_TOKENS = 4096
 """How many tokens of long sources the encoder reads at once."""
 
 
-class Writer(PaddedEncoder):
+class Seq2SeqRunner(PaddedEncoder):
     def target_loss(self, batch: Sequence[Encoded], targets: Tensor) -> Tensor:
         """Summed. Each sequence has as many of the targets as it has picks."""
-        own, sums = targets.split([len(item.picks) for item in batch]), []
+        own, sums = targets.split([len(item.positions) for item in batch]), []
         budget = _GROUP_TOKENS.get(self.model.device.type, _ACCELERATOR_GROUP_TOKENS)
         for group in batches_by_length(own, budget):
             labels = pad_sequence([own[at] for at in group], True, _NO_TARGET)

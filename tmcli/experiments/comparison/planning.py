@@ -9,7 +9,7 @@ from pathlib import Path
 from tmcli.data.dataset import Dataset
 from tmcli.data.splits.make_splits import with_budget, with_cuts, with_eval_size
 from tmcli.errors import InputError
-from tmcli.experiments.auxiliary_data import Extras
+from tmcli.experiments.auxiliary_data import AuxiliaryData
 from tmcli.experiments.comparison.older_runs import holds_older_recipe
 from tmcli.experiments.comparison.variants import Variant
 from tmcli.experiments.earlier_runs import earlier_runs, without_seen
@@ -56,7 +56,7 @@ class Planner:
         self.folds = [f"{at}/{count}" for at in range(1, count + 1)] if count else [None]
         self._wholes: dict[str | None, tuple[Dataset, Dataset]] = {}
         self._draws: dict[tuple, Dataset] = {}
-        self._extras: dict[str | None, Extras] = {}
+        self._extras: dict[str | None, AuxiliaryData] = {}
         first = self.scored(self.folds[0])
         if missing := [name for name in SCORED if name not in first.splits]:
             raise InputError(
@@ -117,7 +117,7 @@ class Planner:
             shared, output=shared.output / folder, seed=seed, train_size=size, fold=fold, **manner
         )
         whole, cache = self._wholes[fold][0], shared.output / FEATURES_FILE
-        extras = self._extras.setdefault(fold, Extras(whole))
+        extras = self._extras.setdefault(fold, AuxiliaryData(whole))
         return Experiment(
             variant.method, settings, whole, self._draws[key], variant.name, cache, extras
         )

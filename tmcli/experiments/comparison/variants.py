@@ -7,7 +7,7 @@ from typing import Any
 
 from tmcli.errors import InputError, listed
 from tmcli.experiments.resolve_method import method_named, names_of
-from tmcli.methods.registry import METHODS, Entry, check_task
+from tmcli.methods.registry import METHODS, MethodSpec, check_task
 from tmcli.settings.commands import CompareSettings
 from tmcli.settings.fields import flag
 from tmcli.settings.groups import LearningSettings, ScoredSettings
@@ -33,7 +33,7 @@ class Variant:
     own: dict[str, Any]
 
     @property
-    def entry(self) -> Entry:
+    def entry(self) -> MethodSpec:
         return METHODS[self.method]
 
     @property

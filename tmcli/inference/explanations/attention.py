@@ -15,24 +15,24 @@ from tmcli.progress import summed_shares
 @torch.inference_mode()
 def attention_of(model: Any, item: Any, decision: int) -> dict[str, Any]:
     """`weights` is (layers, heads, pieces), in the window that counts most for the decision."""
-    reader, network = model.reader, model.reader.encoder.model
+    encoder, network = model.encoder, model.encoder.runner.model
     with summed_shares(told=False):
-        places = [(one, at) for one in reader.encode([item]).sequences for at in one.picks]
-    if reader.adapter.pools and len(places) > 1:
+        places = [(one, at) for one in encoder.encode([item]).sequences for at in one.positions]
+    if encoder.adapter.pools and len(places) > 1:
         (logits,) = model.window_logits([item])
         decision = int(window_weights(logits, model.logit_scale).argmax())
     sequence, place = places[decision]
-    arrays = graph_inputs(sequence, takes_segments(network, reader.tokenizer))
+    arrays = graph_inputs(sequence, takes_segments(network, encoder.tokenizer))
     inputs = {name: torch.from_numpy(ids).to(network.device) for name, ids in arrays.items()}
     network.set_attn_implementation("eager")
     layers = getattr(network.base_model(**inputs, output_attentions=True), "attentions", None)
     if not layers or any(layer.shape[-2:] != (len(sequence),) * 2 for layer in layers):
         raise InputError("This architecture gives no plain attention. Leave out --attention.")
     weights = torch.cat(layers).float().cpu()
-    pieces = reader.tokenizer.convert_ids_to_tokens(sequence.ids.tolist())
-    if reader.adapter.pools and isinstance(model, FrozenModel) and model.head.pooling != "cls":
+    pieces = encoder.tokenizer.convert_ids_to_tokens(sequence.ids.tolist())
+    if encoder.adapter.pools and isinstance(model, FrozenModel) and model.head.pooling != "cls":
         return {"from": None, "pieces": pieces, "weights": weights.mean(dim=2).tolist()}
     # XLNet, say, reads its label at the last piece.
-    if reader.adapter.pools and getattr(network.config, "summary_type", None) == "last":
+    if encoder.adapter.pools and getattr(network.config, "summary_type", None) == "last":
         place = len(pieces) - 1
     return {"from": int(place), "pieces": pieces, "weights": weights[:, :, place].tolist()}

@@ -13,7 +13,7 @@ import numpy as np
 from tmcli.inference.explanations.units import Target, TextUnits, Units
 from tmcli.methods.transformer.long_texts.window_pooling import pool_logits
 from tmcli.methods.transformer.long_texts.windows import covering
-from tmcli.methods.transformer.tokenization import Frame, Splitter
+from tmcli.methods.transformer.tokenization import FastTokenizer, SpecialTokens
 
 
 def occluded_in_windows(model: Any, units: Units, targets: Sequence[Target]) -> np.ndarray | None:
@@ -43,15 +43,15 @@ def occluded_in_windows(model: Any, units: Units, targets: Sequence[Target]) -> 
 
 def _passages(model: Any, text: str) -> list[str]:
     """Return the text of each window, or nothing if the model does not pool this text's windows."""
-    if hasattr(model, "reader"):
-        splitter, reach = Splitter.of(model.reader.tokenizer), model.reader.reach
-    elif hasattr(model, "splitter"):
-        splitter, reach = model.splitter, model.reach
+    if hasattr(model, "encoder"):
+        fast_tokenizer, options = FastTokenizer.of(model.encoder.tokenizer), model.encoder.options
+    elif hasattr(model, "fast_tokenizer"):
+        fast_tokenizer, options = model.fast_tokenizer, model.options
     else:
         return []
-    special_tokens, (_, offsets) = Frame(splitter).size, splitter.located(text)
-    is_long = len(offsets) + special_tokens > reach.max_length
-    if not is_long or (reach.long, reach.window_pooling) != ("windows", "log-sum-exp"):
+    special_tokens, (_, offsets) = SpecialTokens(fast_tokenizer).size, fast_tokenizer.located(text)
+    is_long = len(offsets) + special_tokens > options.max_length
+    if not is_long or (options.long, options.window_pooling) != ("windows", "log-sum-exp"):
         return []
-    windows = covering(offsets, reach.window_room(special_tokens))
+    windows = covering(offsets, options.window_room(special_tokens))
     return [text[window[0, 0] : window[-1, 1]] for window in windows]

@@ -20,13 +20,13 @@ from tmcli.inference.onnx.model import (
     HEAD_FILE,
     MODEL_FILE,
     TOKENIZER_FILE,
-    Layout,
+    ExportLayout,
     graph_inputs,
 )
 from tmcli.inference.onnx.runtime import import_runtime
 from tmcli.methods.transformer.frozen import FrozenModel
 from tmcli.methods.transformer.frozen_heads import Head
-from tmcli.methods.transformer.tokenization import Splitter
+from tmcli.methods.transformer.tokenization import FastTokenizer
 
 _TRACED_LENGTH = 7
 _TRACED_INPUT = ("a a a", "a a a a")
@@ -85,14 +85,14 @@ def _as_one_node(lstm: BiLstm, rows: Tensor) -> Tensor:
     return states.flatten(1)
 
 
-def write_graphs(model: Any, folder: Path) -> Layout:
-    reader, frozen = model.reader, isinstance(model, FrozenModel)
-    network, splitter = reader.encoder.model, Splitter.of(reader.tokenizer)
+def write_graphs(model: Any, folder: Path) -> ExportLayout:
+    encoder, frozen = model.encoder, isinstance(model, FrozenModel)
+    network, fast_tokenizer = encoder.runner.model, FastTokenizer.of(encoder.tokenizer)
     if 4 * network.num_parameters() >= _MOST_BYTES:
         raise InputError("This model is past the 2 GB of an ONNX file. `tmcli distill` it first.")
-    splitter.backend.save(str(folder / TOKENIZER_FILE), pretty=False)
-    sequence = reader.encode([model.task.prepare(_TRACED_INPUT)]).sequences[0]
-    sample = graph_inputs(sequence, takes_segments(network, reader.tokenizer))
+    fast_tokenizer.backend.save(str(folder / TOKENIZER_FILE), pretty=False)
+    sequence = encoder.encode([model.task.prepare(_TRACED_INPUT)]).sequences[0]
+    sample = graph_inputs(sequence, takes_segments(network, encoder.tokenizer))
     network.set_attn_implementation("eager")
     body = _Body(network, model.store.kind.layers if frozen else (), [*sample])
     inputs = {name: torch.from_numpy(ids).repeat(2, 1) for name, ids in sample.items()}
@@ -101,10 +101,10 @@ def write_graphs(model: Any, folder: Path) -> Layout:
     if frozen:
         features = {"features": torch.zeros(_TRACED_LENGTH, len(model.head.centre))}
         _write(_OneInput(model.head), features, ({0: "rows"},), "logits", folder / HEAD_FILE)
-    return Layout(splitter.filler, frozen, model.store.kind.pooling if frozen else None)
+    return ExportLayout(fast_tokenizer.filler, frozen, model.store.kind.pooling if frozen else None)
 
 
-def quantise(folder: Path, layout: Layout) -> None:
+def quantise(folder: Path, layout: ExportLayout) -> None:
     """The encoder's matrices and embeddings, with a scale for each output of a matrix."""
     path = folder / (ENCODER_FILE if layout.frozen else MODEL_FILE)
     import_runtime()

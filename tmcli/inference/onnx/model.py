@@ -13,18 +13,18 @@ from tmcli.engine.sequences import Encoded
 from tmcli.errors import InputError
 from tmcli.inference.onnx.runtime import import_runtime
 from tmcli.methods.transformer.adapters import ADAPTERS
-from tmcli.methods.transformer.adapters.base import Reach
+from tmcli.methods.transformer.adapters.base import EncodingOptions
 from tmcli.methods.transformer.long_texts.window_pooling import (
     mean_of_windows,
     stored_logit_scale,
     unit_length,
 )
-from tmcli.methods.transformer.tokenization import Splitter
+from tmcli.methods.transformer.tokenization import FastTokenizer
 from tmcli.progress import track
 from tmcli.runs.processes import cores
 from tmcli.runs.record import read_run
 from tmcli.settings.groups import LoadSettings
-from tmcli.tasks.base import Decoding, Record, Task, per_input
+from tmcli.tasks.base import DecisionRule, Record, Task, per_input
 
 MODEL_FILE, ENCODER_FILE, HEAD_FILE = "model.onnx", "encoder.onnx", "head.onnx"
 TOKENIZER_FILE = "tokenizer.json"
@@ -56,7 +56,7 @@ class Graph:
 
 
 @dataclass(frozen=True)
-class Layout:
+class ExportLayout:
     """What `run.json` keeps under `export`, beside the graphs."""
 
     filler: int
@@ -75,27 +75,32 @@ class ExportedModel:
         self,
         folder: Path,
         task: Task,
-        decoding: Decoding,
-        reach: Reach,
-        layout: Layout,
+        decision_rule: DecisionRule,
+        options: EncodingOptions,
+        layout: ExportLayout,
         logit_scale: float,
     ) -> None:
         """`logit_scale` is the factor by which calibration multiplied the original's logits."""
         self.logit_scale = logit_scale
-        self.task, self.decoding, self.reach, self.layout = task, decoding, reach, layout
+        self.task, self.decision_rule, self.options, self.layout = (
+            task,
+            decision_rule,
+            options,
+            layout,
+        )
         self.adapter: Any = ADAPTERS[task.name]
         try:
             backend = Tokenizer.from_file(str(folder / TOKENIZER_FILE))
         except Exception as error:  # `tokenizers` raises the bare class.
             raise ValueError(f"{TOKENIZER_FILE}: {error}") from error
-        self.splitter = Splitter(backend, layout.filler)
+        self.fast_tokenizer = FastTokenizer(backend, layout.filler)
         self.body = Graph(folder / (ENCODER_FILE if layout.frozen else MODEL_FILE))
         self.head = Graph(folder / HEAD_FILE) if layout.frozen else None
         self._threads = ThreadPoolExecutor(cores())
 
     @classmethod
     def load(
-        cls, folder: str, task: Task, decoding: Decoding, settings: LoadSettings
+        cls, folder: str, task: Task, decision_rule: DecisionRule, settings: LoadSettings
     ) -> "ExportedModel":
         import_runtime()
         if settings.device not in ("auto", "cpu") or settings.precision != "auto":
@@ -107,21 +112,21 @@ class ExportedModel:
                 f"--max-length is {settings.max_length}, but this export takes {most}. Lower it, "
                 "or give it to `tmcli export`."
             )
-        reach = Reach.of(settings, settings.max_length or most)
-        layout = Layout(**(run.export or {})["layout"])
-        return cls(Path(folder), task, decoding, reach, layout, stored_logit_scale(folder))
+        options = EncodingOptions.of(settings, settings.max_length or most)
+        layout = ExportLayout(**(run.export or {})["layout"])
+        return cls(Path(folder), task, decision_rule, options, layout, stored_logit_scale(folder))
 
     def predict_with_cuts(self, inputs: Sequence[Any]) -> tuple[list[Any], list[Record]]:
-        return self.predict(inputs), self.adapter.cuts(inputs, self.splitter, self.reach)
+        return self.predict(inputs), self.adapter.cuts(inputs, self.fast_tokenizer, self.options)
 
     def predict(self, inputs: Sequence[Any]) -> list[Any]:
-        return self.task.decode(self.logits(inputs), self.decoding)
+        return self.task.decode(self.logits(inputs), self.decision_rule)
 
     def logits(self, inputs: Sequence[Any]) -> list[np.ndarray]:
-        encoding = self.adapter.encode(inputs, self.splitter, self.reach)
+        encoding = self.adapter.encode(inputs, self.fast_tokenizer, self.options)
         sequences, nothing = (
             encoding.sequences,
-            np.empty((0, len(self.decoding.labels)), np.float32),
+            np.empty((0, len(self.decision_rule.labels)), np.float32),
         )
         found: list[np.ndarray] = []
         with track("Predicting") as show:
@@ -132,7 +137,7 @@ class ExportedModel:
                 show(len(found) / len(sequences), "")
         if not found:
             return [nothing] * len(inputs)
-        counts = encoding.picks
+        counts = encoding.positions
         if self.head is None:
             rows = np.concatenate(found)
         else:
@@ -140,27 +145,27 @@ class ExportedModel:
             rows = np.concatenate(
                 [nothing, *(self._decided(self.head, own) for own in blocks if len(own))]
             )
-        return self.adapter.decisions(rows, counts, self.reach, self.logit_scale)
+        return self.adapter.decisions(rows, counts, self.options, self.logit_scale)
 
     def _head_inputs(
-        self, found: list[np.ndarray], picks: list[int]
+        self, found: list[np.ndarray], positions: list[int]
     ) -> tuple[list[np.ndarray], list[int]]:
         """Return the blocks of rows that the head reads, and how many logits each input gets."""
         if not self.adapter.pools:
-            return per_input(np.concatenate(found), picks), picks
-        if self.reach.window_pooling != "mean":
-            return found, picks
-        one_each = [1] * len(picks)
+            return per_input(np.concatenate(found), positions), positions
+        if self.options.window_pooling != "mean":
+            return found, positions
+        one_each = [1] * len(positions)
         if self.layout.pooling:
-            return per_input(mean_of_windows(np.concatenate(found), picks), one_each), one_each
-        sizes = per_input(np.array([*map(len, found)]), picks)
+            return per_input(mean_of_windows(np.concatenate(found), positions), one_each), one_each
+        sizes = per_input(np.array([*map(len, found)]), positions)
         return per_input(np.concatenate(found), [own.sum() for own in sizes]), one_each
 
     def _read(self, sequence: Encoded) -> np.ndarray:
         """A row for each pick, or for each piece where a head reads them all."""
         output = self.body(graph_inputs(sequence))
         if not self.adapter.pools:
-            return output[0, sequence.picks]
+            return output[0, sequence.positions]
         if self.layout.pooling:
             return _POOLINGS[self.layout.pooling](output[0], axis=0)[None]
         return output[0] if self.layout.frozen else output

@@ -26,7 +26,7 @@ _PAGE_POLICY = (
 )
 
 
-class Question(BaseModel):
+class PredictRequest(BaseModel):
     model_config = ConfigDict(
         extra="forbid", strict=True, json_schema_extra={"examples": [{"inputs": ["A text."]}]}
     )
@@ -90,7 +90,7 @@ def application(
 def _described(settings: ServeSettings) -> dict[str, Any]:
     """For the OpenAPI page. The route reads its own body, so that it can stop at the limit."""
     records = {"schema": {"type": "array", "items": {"type": "object"}}}
-    body = {"application/json": {"schema": Question.model_json_schema()}}
+    body = {"application/json": {"schema": PredictRequest.model_json_schema()}}
     return {
         "openapi_extra": {"requestBody": {"required": True, "content": body}},
         "responses": {
@@ -118,11 +118,11 @@ async def _body(request: Request, most: int) -> bytes:
     return bytes(body)
 
 
-def _checked(body: bytes, most: int, task: str) -> Question:
+def _checked(body: bytes, most: int, task: str) -> PredictRequest:
     if not body.strip():
         raise HTTPException(422, f"The body is empty. {_FORM}")
     try:
-        question = Question.model_validate_json(body)
+        question = PredictRequest.model_validate_json(body)
     except ValidationError as error:
         raise HTTPException(422, f"{_cause(error)} {_FORM}") from None
     inputs = [question.inputs] if isinstance(question.inputs, str) else question.inputs
@@ -145,7 +145,7 @@ def _cause(error: ValidationError) -> str:
     return f"{listed(place[:1]) or 'The body'}: {message}."
 
 
-def _answer(predictor: Predictor, question: Question) -> JSONResponse:
+def _answer(predictor: Predictor, question: PredictRequest) -> JSONResponse:
     try:
         with without_bars(), summed_shares(told=False) as shares:
             records = predictor.predict(question.inputs, question.top_k)

@@ -10,7 +10,7 @@ import numpy as np
 import pycrfsuite
 from scipy import sparse
 
-from tmcli.methods.linear.features import Features
+from tmcli.methods.linear.features import SparseFeatures
 from tmcli.methods.linear.learners import Linear
 from tmcli.methods.linear.model import LinearModel
 
@@ -21,7 +21,7 @@ class Crf(Linear):
     grids: ClassVar = {"tagging": (0.5, 2.0)}
 
     def learn(
-        self, features: Features, matrix: sparse.csr_array, regulariser: float
+        self, features: SparseFeatures, matrix: sparse.csr_array, regulariser: float
     ) -> LinearModel:
         parameters = {"c2": regulariser / 2, "max_iterations": _ITERATIONS}
         trainer = pycrfsuite.Trainer("lbfgs", parameters, verbose=False)
@@ -40,8 +40,8 @@ class Crf(Linear):
         model = self.model(
             features, _dense(learnt.state_features, matrix.shape[1], labels), np.zeros(labels)
         )
-        model.decoding = replace(
-            model.decoding, transitions=_dense(learnt.transitions, labels, labels)
+        model.decision_rule = replace(
+            model.decision_rule, transitions=_dense(learnt.transitions, labels, labels)
         )
         return model
 

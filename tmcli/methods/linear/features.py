@@ -107,7 +107,7 @@ MEAN_OF_WORDS = Extractor(lambda text, fold: [terms(text, fold)], "mean")
 
 
 @dataclass(frozen=True)
-class Features:
+class SparseFeatures:
     extractor: Extractor
     columns: TermIndex
     idf: np.ndarray | None = None
@@ -116,7 +116,7 @@ class Features:
     @classmethod
     def learn(
         cls, extractor: Extractor, inputs: Sequence[Any]
-    ) -> tuple["Features", sparse.csr_array]:
+    ) -> tuple["SparseFeatures", sparse.csr_array]:
         """The features that occur in `inputs`, and the matrix of those inputs."""
         from sklearn.feature_extraction.text import TfidfTransformer
 

@@ -11,7 +11,7 @@ from tmcli.data.examples import Example
 from tmcli.data.leakage.units import units_of
 from tmcli.data.splits.sampling import folds
 from tmcli.errors import InputError, listed
-from tmcli.methods.linear.features import EXTRACTORS, Features
+from tmcli.methods.linear.features import EXTRACTORS, SparseFeatures
 from tmcli.progress import track
 
 _FOLDS = 5
@@ -52,7 +52,7 @@ def _disputes(
     from sklearn.svm import LinearSVC
 
     task = examples[0].task
-    _, matrix = Features.learn(EXTRACTORS[task], [example.input for example in examples])
+    _, matrix = SparseFeatures.learn(EXTRACTORS[task], [example.input for example in examples])
     best, margins = given.copy(), np.zeros(len(given))
     with track("Cross-validating") as show, warnings.catch_warnings(action="ignore"):
         for fold in range(_FOLDS):

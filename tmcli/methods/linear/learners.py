@@ -15,13 +15,13 @@ from tmcli.data.dataset import labels_of
 from tmcli.data.splits.sampling import draw
 from tmcli.data.text.private_terms import TermIndex, private_terms
 from tmcli.methods.base import Fitted, Job, require_words
-from tmcli.methods.linear.features import EXTRACTORS, Features
+from tmcli.methods.linear.features import EXTRACTORS, SparseFeatures
 from tmcli.methods.linear.model import LinearModel
 from tmcli.methods.unseen_punctuation import PunctuationFilter
 from tmcli.progress import log, track
 from tmcli.settings.groups import LoadSettings
 from tmcli.settings.training import LinearSettings
-from tmcli.tasks.base import Decoding, Task
+from tmcli.tasks.base import DecisionRule, Task
 
 _TRIAL_EXAMPLES = 1500
 
@@ -47,12 +47,14 @@ class Linear:
     def usual_grid(self) -> tuple[float, ...]:
         return self.grids.get(self.job.task.name) or self.grids["classification"]
 
-    def features(self) -> tuple[Features, sparse.csr_array]:
+    def features(self) -> tuple[SparseFeatures, sparse.csr_array]:
         """With the matrix of the training inputs."""
-        return Features.learn(EXTRACTORS[self.job.task.name], [e.input for e in self.job.train])
+        return SparseFeatures.learn(
+            EXTRACTORS[self.job.task.name], [e.input for e in self.job.train]
+        )
 
     def learn(
-        self, features: Features, matrix: sparse.csr_array, regulariser: float
+        self, features: SparseFeatures, matrix: sparse.csr_array, regulariser: float
     ) -> LinearModel:
         raise NotImplementedError
 
@@ -76,7 +78,7 @@ class Linear:
             features, matrix = self.features()
             require_words(features.columns)
             inputs = [example.input for example in job.selection]
-            shown = PunctuationFilter(inputs, job.task, job.decoding, features.knows_token)
+            shown = PunctuationFilter(inputs, job.task, job.decision_rule, features.knows_token)
             held_out = features.matrix(shown.inputs)
             best_score = -1.0
             for tried, regulariser in enumerate(self.grid):
@@ -137,13 +139,15 @@ class Linear:
             weights, bias = np.vstack([-weights, weights]) / 2, np.hstack([-bias, bias]) / 2
         return weights.T, bias
 
-    def model(self, features: Features, weights: np.ndarray, bias: np.ndarray) -> LinearModel:
+    def model(self, features: SparseFeatures, weights: np.ndarray, bias: np.ndarray) -> LinearModel:
         arrays = (np.ascontiguousarray(array, np.float32) for array in (weights, bias))
-        return LinearModel(self.job.task, self.job.decoding, features, *arrays)
+        return LinearModel(self.job.task, self.job.decision_rule, features, *arrays)
 
     @staticmethod
-    def load(folder: str, task: Task, decoding: Decoding, settings: LoadSettings) -> LinearModel:
-        return LinearModel.load(Path(folder), task, decoding)
+    def load(
+        folder: str, task: Task, decision_rule: DecisionRule, settings: LoadSettings
+    ) -> LinearModel:
+        return LinearModel.load(Path(folder), task, decision_rule)
 
 
 class Svm(Linear):
@@ -155,7 +159,7 @@ class Svm(Linear):
     }
 
     def learn(
-        self, features: Features, matrix: sparse.csr_array, regulariser: float
+        self, features: SparseFeatures, matrix: sparse.csr_array, regulariser: float
     ) -> LinearModel:
         from sklearn.svm import LinearSVC
 
@@ -170,7 +174,7 @@ class NaiveBayes(Linear):
     }
 
     def learn(
-        self, features: Features, matrix: sparse.csr_array, regulariser: float
+        self, features: SparseFeatures, matrix: sparse.csr_array, regulariser: float
     ) -> LinearModel:
         from sklearn.naive_bayes import MultinomialNB
 
@@ -188,6 +192,6 @@ class Majority(Linear):
     def fit(self, checkpoint: Path | None) -> Fitted:
         job, counts = self.job, self.job.label_counts
         bias = np.log(counts / counts.sum()) if job.task.one_label_each else job.prior_logits
-        features = Features(EXTRACTORS[self.job.task.name], TermIndex())
+        features = SparseFeatures(EXTRACTORS[self.job.task.name], TermIndex())
         model = self.model(features, np.zeros((0, len(counts))), bias)
         return Fitted(model, [], {"trainable_parameters": len(counts)})

@@ -10,7 +10,7 @@ from tmcli.data.text.private_terms import TermIndex
 from tmcli.data.text.tokenization import terms
 from tmcli.errors import InputError
 from tmcli.methods.base import Job
-from tmcli.methods.linear.features import MEAN_OF_WORDS, Features
+from tmcli.methods.linear.features import MEAN_OF_WORDS, SparseFeatures
 from tmcli.methods.linear.learners import Linear
 from tmcli.methods.linear.model import LinearModel
 from tmcli.methods.word_vectors import vectors_for
@@ -40,14 +40,14 @@ class Logistic(Linear):
     def usual_grid(self) -> tuple[float, ...]:
         return _GRID_ON_VECTORS if self.vectors else super().usual_grid()
 
-    def features(self) -> tuple[Features, sparse.csr_array]:
+    def features(self) -> tuple[SparseFeatures, sparse.csr_array]:
         if not self.vectors:
             return super().features()
-        features = Features(MEAN_OF_WORDS, TermIndex(self.vectors.words))
+        features = SparseFeatures(MEAN_OF_WORDS, TermIndex(self.vectors.words))
         return features, features.matrix([example.input for example in self.job.train])[0]
 
     def learn(
-        self, features: Features, matrix: sparse.csr_array, regulariser: float
+        self, features: SparseFeatures, matrix: sparse.csr_array, regulariser: float
     ) -> LinearModel:
         if not self.vectors:
             return self.model(features, *self.fitted(_estimator(regulariser), matrix))

@@ -12,10 +12,10 @@ from scipy import sparse
 
 from tmcli.data.text.private_terms import TermIndex
 from tmcli.data.text.tokenization import CASE_FOLDINGS
-from tmcli.methods.linear.features import EXTRACTORS, MEAN_OF_WORDS, Features
+from tmcli.methods.linear.features import EXTRACTORS, MEAN_OF_WORDS, SparseFeatures
 from tmcli.methods.unseen_punctuation import PunctuationFilter
 from tmcli.runs.record import read_run
-from tmcli.tasks.base import Decoding, Task, per_input
+from tmcli.tasks.base import DecisionRule, Task, per_input
 
 _NAMES, _ARRAYS = "features.json", "linear.safetensors"
 
@@ -23,14 +23,14 @@ _NAMES, _ARRAYS = "features.json", "linear.safetensors"
 @dataclass
 class LinearModel:
     task: Task
-    decoding: Decoding
-    features: Features
+    decision_rule: DecisionRule
+    features: SparseFeatures
     weights: np.ndarray
     """(features, labels)"""
     bias: np.ndarray
 
     def shown(self, inputs: Sequence[Any]) -> PunctuationFilter:
-        return PunctuationFilter(inputs, self.task, self.decoding, self.features.knows_token)
+        return PunctuationFilter(inputs, self.task, self.decision_rule, self.features.knows_token)
 
     def predict(self, inputs: Sequence[Any]) -> list[Any]:
         shown = self.shown(inputs)
@@ -45,7 +45,7 @@ class LinearModel:
         return matrix.astype(np.float32) @ self.weights + self.bias
 
     def decode(self, matrix: sparse.csr_array, sizes: list[int]) -> list[Any]:
-        return self.task.decode(per_input(self.scores(matrix), sizes), self.decoding)
+        return self.task.decode(per_input(self.scores(matrix), sizes), self.decision_rule)
 
     def scale_logits(self, factor: float) -> None:
         self.weights, self.bias = self.weights * factor, self.bias * factor
@@ -65,7 +65,7 @@ class LinearModel:
             "weights": self.weights,
             "bias": self.bias,
             "idf": self.features.idf,
-            "transitions": self.decoding.transitions,
+            "transitions": self.decision_rule.transitions,
             "salt": np.frombuffer(salt.encode(), np.uint8) if salt else None,
         }
         present = {name: np.ascontiguousarray(a) for name, a in arrays.items() if a is not None}
@@ -73,14 +73,16 @@ class LinearModel:
         (folder / _NAMES).write_text(json.dumps(list(self.features.columns)), encoding="utf-8")
 
     @classmethod
-    def load(cls, folder: Path, task: Task, decoding: Decoding) -> "LinearModel":
+    def load(cls, folder: Path, task: Task, decision_rule: DecisionRule) -> "LinearModel":
         arrays = safetensors.load_file(folder / _ARRAYS)
         names = json.loads((folder / _NAMES).read_text(encoding="utf-8"))
-        if arrays["weights"].shape != (len(names), len(decoding.labels)):
+        if arrays["weights"].shape != (len(names), len(decision_rule.labels)):
             raise ValueError(f"{_ARRAYS} does not match the features and labels")
         columns = TermIndex(names, bytes(arrays.get("salt", b"")).decode())
         run = read_run(folder)
         extractor = MEAN_OF_WORDS if run.settings.get("vectors") else EXTRACTORS[task.name]
-        features = Features(extractor, columns, arrays.get("idf"), CASE_FOLDINGS[run.case_folding])
-        decoding = replace(decoding, transitions=arrays.get("transitions"))
-        return cls(task, decoding, features, arrays["weights"], arrays["bias"])
+        features = SparseFeatures(
+            extractor, columns, arrays.get("idf"), CASE_FOLDINGS[run.case_folding]
+        )
+        decision_rule = replace(decision_rule, transitions=arrays.get("transitions"))
+        return cls(task, decision_rule, features, arrays["weights"], arrays["bias"])

@@ -20,10 +20,10 @@ from tmcli.engine.devices import to_device
 from tmcli.engine.fast.dropout import Dropout
 from tmcli.engine.pooling import attended, pooled
 from tmcli.methods.losses import LabelLoss
-from tmcli.methods.networks.base import Item, Network
+from tmcli.methods.networks.base import EncodedWords, Network
 from tmcli.methods.networks.embeddings import Embeddings
 from tmcli.methods.networks.layers import Convolution, crf_loss
-from tmcli.tasks.base import Decoding
+from tmcli.tasks.base import DecisionRule
 
 _WORDS_FILE, _WEIGHTS_FILE, _FIXED_FILE = "words.json", "weights.safetensors", "vectors.safetensors"
 _ACTIVATIONS = {"relu": nn.ReLU, "gelu": nn.GELU, "tanh": nn.Tanh, "sigmoid": nn.Sigmoid}
@@ -44,7 +44,7 @@ class Shape:
 class OverWords(Network):
     """The embeddings, and the files. A classifier reads a text's terms."""
 
-    forgetting = 0.6
+    word_dropout = 0.6
     """The share of words that training hides, as a share of the dropout rate."""
 
     def __init__(self, embeddings: Embeddings, shape: Shape) -> None:
@@ -56,12 +56,12 @@ class OverWords(Network):
     def words_of(item: Any, fold: CaseFolding) -> list[str]:
         return terms(item, fold)
 
-    def encode(self, item: str) -> Item:
+    def encode(self, item: str) -> EncodedWords:
         # A text with no words is one unknown word.
-        return Item(self.embeddings.ids(self.words_of(item, self.shape.fold) or [""]))
+        return EncodedWords(self.embeddings.ids(self.words_of(item, self.shape.fold) or [""]))
 
-    def embedded(self, batch: Sequence[Item]) -> tuple[Tensor, list[int]]:
-        forgotten = self.forgetting * self.shape.dropout
+    def embedded(self, batch: Sequence[EncodedWords]) -> tuple[Tensor, list[int]]:
+        forgotten = self.word_dropout * self.shape.dropout
         return self.embeddings([item.ids for item in batch], forgotten), [*map(len, batch)]
 
     def save(self, folder: Path) -> None:
@@ -85,7 +85,7 @@ class OverWords(Network):
 class FeedForward(OverWords):
     """On the mean of a text's embeddings (Iyyer et al., 2015)."""
 
-    forgetting = 1.0
+    word_dropout = 1.0
 
     def __init__(self, embeddings: Embeddings, shape: Shape) -> None:
         super().__init__(embeddings, shape)
@@ -93,7 +93,7 @@ class FeedForward(OverWords):
         self.hidden = nn.ModuleList(nn.Linear(*pair) for pair in pairwise(widths))
         self.output = nn.Linear(widths[-1], shape.labels)
 
-    def forward(self, batch: Sequence[Item]) -> Tensor:
+    def forward(self, batch: Sequence[EncodedWords]) -> Tensor:
         rows = pooled(*self.embedded(batch), "mean")
         for layer in self.hidden:
             rows = self.dropout(self.activation(layer(rows)))
@@ -111,7 +111,7 @@ class Convolutional(OverWords):
             width = filters * len(_SPANS)
         self.output = nn.Linear(width, shape.labels)
 
-    def forward(self, batch: Sequence[Item]) -> Tensor:
+    def forward(self, batch: Sequence[EncodedWords]) -> Tensor:
         rows, sizes = self.embedded(batch)
         for layer in self.hidden:
             rows = self.activation(layer(self.dropout(rows), sizes))
@@ -136,7 +136,7 @@ class AttentiveLstm(_Recurrent):
         super().__init__(embeddings, shape)
         self.attention = nn.Linear(self.output.in_features, 1, bias=False)
 
-    def forward(self, batch: Sequence[Item]) -> Tensor:
+    def forward(self, batch: Sequence[EncodedWords]) -> Tensor:
         rows, sizes = self.embedded(batch)
         rows = self.states(rows, sizes)
         return self.output(self.dropout(attended(rows, self.attention(rows), sizes)))
@@ -145,7 +145,7 @@ class AttentiveLstm(_Recurrent):
 class Tagger(_Recurrent):
     """Ma and Hovy's (2016): convolutions over each word's letters, a BiLSTM, and a CRF."""
 
-    forgetting = 0.2
+    word_dropout = 0.2
 
     def __init__(self, embeddings: Embeddings, shape: Shape) -> None:
         spelling = Convolution(_LETTER_WIDTH, _LETTER_FILTERS, _LETTER_SPANS)
@@ -164,10 +164,10 @@ class Tagger(_Recurrent):
         # Pretrained vectors may have a mark too, but only training gives it a spelling.
         return all(letter in self._letter_ids for letter in token)
 
-    def encode(self, item: Sequence[str]) -> Item:
-        return Item(self.embeddings.ids(self.words_of(item, self.shape.fold)), item)
+    def encode(self, item: Sequence[str]) -> EncodedWords:
+        return EncodedWords(self.embeddings.ids(self.words_of(item, self.shape.fold)), item)
 
-    def forward(self, batch: Sequence[Item]) -> Tensor:
+    def forward(self, batch: Sequence[EncodedWords]) -> Tensor:
         rows, sizes = self.embedded(batch)
         spelt = self._spelt([word for item in batch for word in item.spellings])
         return self.output(self.dropout(self.states(torch.cat([rows, spelt], dim=1), sizes)))
@@ -181,11 +181,13 @@ class Tagger(_Recurrent):
         order = to_device(np.array([places[word] for word in words]), self.device)
         return pooled(rows, sizes, "max").tanh().index_select(0, order)
 
-    def decisions(self, item: Item) -> int:
+    def decisions(self, item: EncodedWords) -> int:
         return len(item)
 
-    def summed_loss(self, batch: Sequence[Item], targets: Tensor, loss: LabelLoss) -> Tensor:
+    def summed_loss(
+        self, batch: Sequence[EncodedWords], targets: Tensor, loss: LabelLoss
+    ) -> Tensor:
         return crf_loss(self(batch), self.transitions, targets, [*map(len, batch)])
 
-    def decoding(self, plain: Decoding) -> Decoding:
+    def decision_rule(self, plain: DecisionRule) -> DecisionRule:
         return replace(plain, transitions=self.transitions.detach().cpu().numpy())

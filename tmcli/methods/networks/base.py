@@ -14,20 +14,20 @@ from tmcli.engine.batches import Shuffled
 from tmcli.engine.devices import accelerator_for, pick_device, to_device
 from tmcli.engine.hf.layers import trainable_count
 from tmcli.engine.inference import infer
-from tmcli.engine.optimiser import Group
+from tmcli.engine.optimiser import ParameterGroup
 from tmcli.engine.plan import Length, Plan
 from tmcli.methods.base import Fitted, Job
 from tmcli.methods.losses import LabelLoss, start_at_priors
 from tmcli.methods.truncation import INPUT_TRUNCATED, marked
 from tmcli.methods.unseen_punctuation import PunctuationFilter
 from tmcli.progress import Stopwatch, log, warn_of_share, without_bars
-from tmcli.tasks.base import Decoding, Record, Task
+from tmcli.tasks.base import DecisionRule, Record, Task
 
 _PASS_WORDS, _TRIAL_INPUTS = 50_000, 256
 
 
 @dataclass(frozen=True)
-class Item:
+class EncodedWords:
     ids: np.ndarray
     spellings: Sequence[str] = ()
     targets: Sequence[int] | np.ndarray = ()
@@ -43,10 +43,10 @@ class Network(nn.Module):
     def device(self) -> torch.device:
         return self.output.weight.device
 
-    def encode(self, item: Any) -> Item:
+    def encode(self, item: Any) -> EncodedWords:
         raise NotImplementedError
 
-    def forward(self, batch: Sequence[Item]) -> Tensor:
+    def forward(self, batch: Sequence[EncodedWords]) -> Tensor:
         """(decisions, labels)"""
         raise NotImplementedError
 
@@ -57,27 +57,29 @@ class Network(nn.Module):
         """Return whether a tagger's training saw the token."""
         return True
 
-    def decisions(self, item: Item) -> int:
+    def decisions(self, item: EncodedWords) -> int:
         return 1
 
-    def summed_loss(self, batch: Sequence[Item], targets: Tensor, loss: LabelLoss) -> Tensor:
+    def summed_loss(
+        self, batch: Sequence[EncodedWords], targets: Tensor, loss: LabelLoss
+    ) -> Tensor:
         return loss(self(batch), targets)
 
-    def decoding(self, plain: Decoding) -> Decoding:
+    def decision_rule(self, plain: DecisionRule) -> DecisionRule:
         return plain
 
 
 @dataclass
 class NetworkModel:
     task: Task
-    decoding: Decoding
+    decision_rule: DecisionRule
     network: Network
     max_length: int | None
 
     def shown(self, inputs: Sequence[Any]) -> PunctuationFilter:
-        return PunctuationFilter(inputs, self.task, self.decoding, self.network.knows_token)
+        return PunctuationFilter(inputs, self.task, self.decision_rule, self.network.knows_token)
 
-    def encode(self, inputs: Sequence[Any]) -> list[Item]:
+    def encode(self, inputs: Sequence[Any]) -> list[EncodedWords]:
         items = [*map(self.network.encode, inputs)]
         if not (most := self.max_length):
             return items
@@ -95,18 +97,18 @@ class NetworkModel:
         cut = [limit is not None and len(self.network.encode(item)) > limit for item in inputs]
         return self.predict(inputs), marked(INPUT_TRUNCATED, cut)
 
-    def decoded(self, items: list[Item]) -> list[Any]:
-        return self.task.decode(self._logits(items), self.network.decoding(self.decoding))
+    def decoded(self, items: list[EncodedWords]) -> list[Any]:
+        return self.task.decode(self._logits(items), self.network.decision_rule(self.decision_rule))
 
     def logits(self, inputs: Sequence[Any]) -> list[np.ndarray]:
         shown = self.shown(inputs)
         return shown.restore_logits(self._logits(self.encode(shown.inputs)))
 
-    def _logits(self, items: list[Item]) -> list[np.ndarray]:
-        def run(batch: list[Item]) -> Sequence[Tensor]:
+    def _logits(self, items: list[EncodedWords]) -> list[np.ndarray]:
+        def run(batch: list[EncodedWords]) -> Sequence[Tensor]:
             return self.network(batch).split([*map(self.network.decisions, batch)])
 
-        found = [np.empty((0, len(self.decoding.labels)), np.float32)] * len(items)
+        found = [np.empty((0, len(self.decision_rule.labels)), np.float32)] * len(items)
         places = [at for at, item in enumerate(items) if len(item)]
         for index, rows in infer(self.network, [items[at] for at in places], run, "Predicting"):
             found[places[index]] = rows
@@ -132,7 +134,7 @@ class NetworkMethod:
         self.network = self.build().to(device)
         start_at_priors(self.network.output, job)
         self.label_loss = LabelLoss(job, device)
-        self.model = NetworkModel(job.task, job.decoding, self.network, settings.max_length)
+        self.model = NetworkModel(job.task, job.decision_rule, self.network, settings.max_length)
         encoded = self.model.encode([example.input for example in job.train])
         pairs = zip(encoded, job.target_ids(), strict=True)
         self.items = [replace(item, targets=targets) for item, targets in pairs]
@@ -155,7 +157,7 @@ class NetworkMethod:
     def usual_steps(self, per_epoch: int) -> int:
         raise NotImplementedError
 
-    def groups(self) -> list[Group]:
+    def groups(self) -> list[ParameterGroup]:
         raise NotImplementedError
 
     def expected_seconds(self, scored: Sequence[Any]) -> float:
@@ -189,7 +191,7 @@ class NetworkMethod:
             log_to=job.settings.log_to,
         )
 
-    def _loss(self, part: Sequence[Item], batch: Sequence[Item]) -> Tensor:
+    def _loss(self, part: Sequence[EncodedWords], batch: Sequence[EncodedWords]) -> Tensor:
         targets = to_device(np.concatenate([item.targets for item in part]), self.network.device)
         return self.network.summed_loss(part, targets, self.label_loss) / sum(
             len(item.targets) for item in batch

@@ -9,7 +9,7 @@ from typing import Any
 from tmcli.data.text.private_terms import private_terms
 from tmcli.data.text.tokenization import CASE_FOLDINGS, fold_case
 from tmcli.engine.devices import pick_device
-from tmcli.engine.optimiser import Group, decay_groups, warm_up_and_decay
+from tmcli.engine.optimiser import ParameterGroup, decay_groups, warm_up_and_decay
 from tmcli.errors import InputError
 from tmcli.methods.base import require_words
 from tmcli.methods.networks import architectures
@@ -19,7 +19,7 @@ from tmcli.methods.networks.embeddings import Embeddings
 from tmcli.methods.word_vectors import vectors_for
 from tmcli.runs.record import read_run
 from tmcli.settings.groups import LoadSettings
-from tmcli.tasks.base import Decoding, Task
+from tmcli.tasks.base import DecisionRule, Task
 
 _DIMENSION, _WARM_UP = 100, 0.03
 _FEWEST_STEPS, _MOST_EPOCHS = 400, 40
@@ -79,17 +79,23 @@ class WordNetwork(NetworkMethod):
         enough = min(math.ceil(_FEWEST_STEPS / per_epoch), _MOST_EPOCHS)
         return per_epoch * max(self.recipe.epochs, enough)
 
-    def groups(self) -> list[Group]:
+    def groups(self) -> list[ParameterGroup]:
         return decay_groups(self.network, self.resolved["lr"], warm_up_and_decay(_WARM_UP))
 
     @staticmethod
-    def load(folder: str, task: Task, decoding: Decoding, settings: LoadSettings) -> NetworkModel:
+    def load(
+        folder: str, task: Task, decision_rule: DecisionRule, settings: LoadSettings
+    ) -> NetworkModel:
         run = read_run(Path(folder))
         kind = _RECIPES[run.method, task.name].network
         _check_length(kind is architectures.Tagger, settings.max_length)
-        shape = replace(_shape(run.settings, decoding.labels), fold=CASE_FOLDINGS[run.case_folding])
+        shape = replace(
+            _shape(run.settings, decision_rule.labels), fold=CASE_FOLDINGS[run.case_folding]
+        )
         network = kind.load(Path(folder), shape)
-        return NetworkModel(task, decoding, network.to(pick_device(settings)), settings.max_length)
+        return NetworkModel(
+            task, decision_rule, network.to(pick_device(settings)), settings.max_length
+        )
 
 
 def _shape(settings: dict[str, Any], labels: list[str], letters: str = "") -> Shape:

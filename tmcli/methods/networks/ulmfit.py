@@ -11,18 +11,18 @@ from torch import Tensor, nn
 from tmcli.engine.checkpoints import load_weights, save_weights
 from tmcli.engine.devices import pick_device
 from tmcli.engine.inference import infer
-from tmcli.engine.optimiser import Group, decay_groups, layered_groups, schedule_named
+from tmcli.engine.optimiser import ParameterGroup, decay_groups, layered_groups, schedule_named
 from tmcli.engine.pooling import pooled
 from tmcli.errors import InputError
 from tmcli.methods.base import Job
-from tmcli.methods.networks.base import Item, Network, NetworkMethod, NetworkModel
+from tmcli.methods.networks.base import EncodedWords, Network, NetworkMethod, NetworkModel
 from tmcli.pretraining.causal_lm.networks import WEIGHTS_FILE, AwdLstm
-from tmcli.pretraining.causal_lm.vocabulary import UNKNOWN, Lexicon, preceding
+from tmcli.pretraining.causal_lm.vocabulary import UNKNOWN, Vocabulary, preceding
 from tmcli.progress import log
 from tmcli.runs.record import damage_named, is_run, read_run
 from tmcli.settings.groups import LoadSettings
 from tmcli.settings.pretraining import WORDS
-from tmcli.tasks.base import Decoding, Task
+from tmcli.tasks.base import DecisionRule, Task
 
 _POOLINGS = ("last", "max", "mean")
 _LAYER_DECAY, _RATE, _DROPOUT, _WARM_UP = 1 / 2.6, 5e-3, 0.4, 0.1
@@ -36,9 +36,9 @@ class Classifier(Network):
     centre: Tensor
     scale: Tensor
 
-    def __init__(self, lexicon: Lexicon, preset: str, labels: int) -> None:
+    def __init__(self, vocabulary: Vocabulary, preset: str, labels: int) -> None:
         super().__init__()
-        self.lexicon, self.body = lexicon, AwdLstm(len(lexicon), preset)
+        self.vocabulary, self.body = vocabulary, AwdLstm(len(vocabulary), preset)
         self.body.bias.requires_grad_(False)
         width = len(_POOLINGS) * self.body.words.embedding_dim
         self.register_buffer("centre", torch.zeros(width))
@@ -47,20 +47,20 @@ class Classifier(Network):
         nn.init.zeros_(self.output.weight)
         nn.init.zeros_(self.output.bias)
 
-    def encode(self, item: str) -> Item:
-        return Item(preceding(self.lexicon.encode(item)))
+    def encode(self, item: str) -> EncodedWords:
+        return EncodedWords(preceding(self.vocabulary.encode(item)))
 
     def learn_words(self, texts: Sequence[str]) -> None:
         """Add the words of texts that the language model can hardly read, such as emoji.
 
         Where few are unknown, its trained embedding for an unknown word serves better.
         """
-        unknown = (np.concatenate([*map(self.lexicon.encode, texts)]) == UNKNOWN).mean()
+        unknown = (np.concatenate([*map(self.vocabulary.encode, texts)]) == UNKNOWN).mean()
         if unknown <= _MOST_UNKNOWN:
             return
-        known, spread = len(self.lexicon), self.body.words.weight.detach().std()
-        self.lexicon = self.lexicon.extended(texts, WORDS, public=False)
-        self.body.add_words(np.zeros(len(self.lexicon)))
+        known, spread = len(self.vocabulary), self.body.words.weight.detach().std()
+        self.vocabulary = self.vocabulary.extended(texts, WORDS, public=False)
+        self.body.add_words(np.zeros(len(self.vocabulary)))
         self.body.bias.requires_grad_(False)
         # Embeddings learn slowly or not at all here, so the new ones must differ from the start.
         new = self.body.words.weight.detach()[known:]
@@ -70,15 +70,15 @@ class Classifier(Network):
             f"{len(new):,} words are added"
         )
 
-    def features(self, batch: Sequence[Item]) -> Tensor:
+    def features(self, batch: Sequence[EncodedWords]) -> Tensor:
         rows = torch.cat(self.body.states([item.ids for item in batch])).float()
         return torch.cat([pooled(rows, [*map(len, batch)], how) for how in _POOLINGS], dim=1)
 
-    def forward(self, batch: Sequence[Item]) -> Tensor:
+    def forward(self, batch: Sequence[EncodedWords]) -> Tensor:
         rows = (self.features(batch) - self.centre) * self.scale
         return self.output(nn.functional.dropout(rows, self.body.dropout, self.training))
 
-    def standardise(self, items: Sequence[Item]) -> None:
+    def standardise(self, items: Sequence[EncodedWords]) -> None:
         found = infer(self, items, lambda batch: self.features(batch).unbind(), "Encoding")
         rows = torch.from_numpy(np.stack([row for _, row in found]))
         spreads = rows.std(dim=0, correction=0)
@@ -86,7 +86,7 @@ class Classifier(Network):
         self.scale.copy_(1 / ((spreads + 0.1 * spreads.mean() + 1e-6) * math.sqrt(len(spreads))))
 
     def save(self, folder: Path) -> None:
-        self.lexicon.save(folder)
+        self.vocabulary.save(folder)
         save_weights(self, folder / WEIGHTS_FILE)
 
 
@@ -104,7 +104,9 @@ class Ulmfit(NetworkMethod):
         if not run or run.method not in ("awd-lstm", "ulmfit"):
             raise InputError("ulmfit needs a --model from `tmcli pretrain --arch awd-lstm`.")
         with damage_named(folder):
-            network = Classifier(Lexicon.inherit(folder), run.settings["preset"], len(job.labels))
+            network = Classifier(
+                Vocabulary.inherit(folder), run.settings["preset"], len(job.labels)
+            )
             if run.method == "ulmfit":
                 network.body = _stored(folder, len(run.labels)).body
             else:
@@ -138,7 +140,7 @@ class Ulmfit(NetworkMethod):
     def usual_steps(self, per_epoch: int) -> int:
         return per_epoch * max(_EPOCHS, min(math.ceil(_FEWEST_STEPS / per_epoch), _MOST_EPOCHS))
 
-    def groups(self) -> list[Group]:
+    def groups(self) -> list[ParameterGroup]:
         network, resolved = self.network, self.resolved
         rate, decay = resolved["lr"], resolved["layer_decay"]
         schedule = schedule_named(resolved["schedule"], _WARM_UP)
@@ -148,13 +150,15 @@ class Ulmfit(NetworkMethod):
         return body + decay_groups(network.output, rate, schedule)
 
     @staticmethod
-    def load(folder: str, task: Task, decoding: Decoding, settings: LoadSettings) -> NetworkModel:
-        network = _stored(Path(folder), len(decoding.labels)).to(pick_device(settings))
-        return NetworkModel(task, decoding, network, settings.max_length)
+    def load(
+        folder: str, task: Task, decision_rule: DecisionRule, settings: LoadSettings
+    ) -> NetworkModel:
+        network = _stored(Path(folder), len(decision_rule.labels)).to(pick_device(settings))
+        return NetworkModel(task, decision_rule, network, settings.max_length)
 
 
 def _stored(folder: Path, labels: int) -> Classifier:
-    network = Classifier(Lexicon.load(folder), read_run(folder).settings["preset"], labels)
+    network = Classifier(Vocabulary.load(folder), read_run(folder).settings["preset"], labels)
     return load_weights(network, folder / WEIGHTS_FILE)
 
 

@@ -10,16 +10,16 @@ from torch import Tensor, nn
 
 from tmcli.engine.batches import Batches, ByWeight, Shuffled
 from tmcli.engine.devices import to_device
-from tmcli.engine.hf.encoders import Encoder, encoder_for
+from tmcli.engine.hf.encoders import Runner, runner_for
 from tmcli.engine.hf.loading import Pretrained
 from tmcli.engine.sequences import Encoded, windows_of
-from tmcli.methods.base import Further
+from tmcli.methods.base import AuxiliaryTask
 from tmcli.methods.losses import LabelLoss, start_at_priors
 from tmcli.methods.transformer.adapters import ADAPTERS
-from tmcli.methods.transformer.adapters.base import Lesson, Summed
-from tmcli.methods.transformer.encoder import Reader
+from tmcli.methods.transformer.adapters.base import SummedLoss, TrainingItem
+from tmcli.methods.transformer.encoder import TextEncoder
 from tmcli.methods.transformer.hf_heads import start_afresh
-from tmcli.pretraining.masked_lm.masking import Masker, Pair
+from tmcli.pretraining.masked_lm.masking import Masker, SegmentPair
 from tmcli.pretraining.masked_lm.model import (
     SCORING_MASK_RATE,
     load_with_word_head,
@@ -28,58 +28,66 @@ from tmcli.pretraining.masked_lm.model import (
 
 
 def joint_loss(
-    objectives: Sequence[tuple[float, Summed]],
+    objectives: Sequence[tuple[float, SummedLoss]],
     device: torch.device,
-    part: Sequence[Lesson],
-    batch: Sequence[Lesson],
+    part: Sequence[TrainingItem],
+    batch: Sequence[TrainingItem],
 ) -> Tensor:
     """The part's share of the weighted sum of each objective's mean over the batch."""
     shares = []
     for number, (weight, summed) in enumerate(objectives):
-        if own := [lesson for lesson in part if lesson.objective == number]:
-            targets = to_device(np.concatenate([lesson.targets for lesson in own]), device)
-            count = sum(len(lesson.targets) for lesson in batch if lesson.objective == number)
-            shares.append(summed([lesson.sequence for lesson in own], targets) * (weight / count))
+        if own := [item for item in part if item.objective == number]:
+            targets = to_device(np.concatenate([item.targets for item in own]), device)
+            count = sum(len(item.targets) for item in batch if item.objective == number)
+            shares.append(summed([item.sequence for item in own], targets) * (weight / count))
     return torch.stack(shares).sum()
 
 
-def batches_of(reader: Reader, lessons: list[Lesson], inputs: int, size: int, seed: int) -> Batches:
+def batches_of(
+    encoder: TextEncoder, training_items: list[TrainingItem], inputs: int, size: int, seed: int
+) -> Batches:
     """Documents are batched by their words: as many to a step as `size` sentences have."""
-    if reader.reach.context == "sentence":
-        return Shuffled(lessons, size, seed)
-    return ByWeight(lessons, [len(lesson.targets) for lesson in lessons], -(-inputs // size), seed)
+    if encoder.options.context == "sentence":
+        return Shuffled(training_items, size, seed)
+    return ByWeight(
+        training_items, [len(item.targets) for item in training_items], -(-inputs // size), seed
+    )
 
 
-class FurtherTask:
+class AuxiliaryHead:
     """A linear head of its own on the shared encoder. It is dropped after training."""
 
-    def __init__(self, further: Further, shared: Reader, objective: int, batch_size: int) -> None:
-        self.further, job, model = further, further.job, shared.encoder.model
-        reach = shared.reach
+    def __init__(
+        self, further: AuxiliaryTask, shared: TextEncoder, objective: int, batch_size: int
+    ) -> None:
+        self.further, job, model = further, further.job, shared.runner.model
+        options = shared.options
         if job.task.name != "tagging":
-            reach = replace(reach, context="sentence")
-        self.reader = replace(shared, adapter=ADAPTERS[job.task.name], reach=reach)
+            options = replace(options, context="sentence")
+        self.encoder = replace(shared, adapter=ADAPTERS[job.task.name], options=options)
         self.head = start_afresh(nn.Linear(model.config.hidden_size, len(job.labels))).to(
             model.device
         )
         start_at_priors(self.head, job)
         self._loss = LabelLoss(job, model.device)
-        lessons = self.reader.adapter.lessons(self.reader, job)
-        self.lessons = [replace(lesson, objective=objective) for lesson in lessons]
+        training_items = self.encoder.adapter.training_items(self.encoder, job)
+        self.training_items = [replace(item, objective=objective) for item in training_items]
         seed = job.settings.seed + objective
-        self.batches = batches_of(self.reader, self.lessons, len(job.train), batch_size, seed)
+        self.batches = batches_of(
+            self.encoder, self.training_items, len(job.train), batch_size, seed
+        )
 
     def summed(self, sequences: list[Encoded], targets: Tensor) -> Tensor:
-        logits = self.reader.adapter.training_logits(self._logits, self.reader, sequences)
+        logits = self.encoder.adapter.training_logits(self._logits, self.encoder, sequences)
         return self._loss(logits, targets)
 
     def facts(self) -> dict[str, Any]:
         job, score = self.further.job, None
         if job.selection:
-            encoding = self.reader.encode([example.input for example in job.selection])
-            rows = self.reader.read(encoding.sequences, self._logits, "Scoring")
-            logits = self.reader.adapter.decisions(rows, encoding.picks, self.reader.reach)
-            score = job.selection_score(job.task.decode(logits, job.decoding))
+            encoding = self.encoder.encode([example.input for example in job.selection])
+            rows = self.encoder.read(encoding.sequences, self._logits, "Scoring")
+            logits = self.encoder.adapter.decisions(rows, encoding.positions, self.encoder.options)
+            score = job.selection_score(job.task.decode(logits, job.decision_rule))
         return {
             "data": self.further.name,
             "task": job.task.name,
@@ -88,17 +96,17 @@ class FurtherTask:
             "dev": score,
         }
 
-    def _logits(self, encoder: Encoder, sequences: Sequence[Encoded]) -> Tensor:
-        return self.head(encoder.states(sequences))
+    def _logits(self, runner: Runner, sequences: Sequence[Encoded]) -> Tensor:
+        return self.head(runner.states(sequences))
 
 
-class MaskedWords:
+class AuxiliaryMlm:
     """The starting model's head for masked words, on a masked copy of each batch."""
 
     def __init__(
-        self, pretrained: Pretrained, shared: Reader, main: Batches, objective: int, seed: int
+        self, pretrained: Pretrained, shared: TextEncoder, main: Batches, objective: int, seed: int
     ) -> None:
-        model = shared.encoder.model
+        model = shared.runner.model
         self.head, fresh = load_with_word_head(pretrained, model.device)
         warn_of_new_head(pretrained.source, fresh)
         rows = model.get_input_embeddings().num_embeddings
@@ -109,17 +117,17 @@ class MaskedWords:
         if decoder.weight is self.head.get_input_embeddings().weight:
             decoder.weight = model.get_input_embeddings().weight
         setattr(self.head, self.head.base_model_prefix, model.base_model)
-        self.summed = encoder_for(self.head, shared.tokenizer).word_loss
+        self.summed = runner_for(self.head, shared.tokenizer).word_loss
         self._masker = Masker(shared.tokenizer, SCORING_MASK_RATE)
         self.per_epoch = main.per_epoch
         self._main = main
         self._objective = objective
         self._seed = seed
 
-    def at(self, step: int) -> list[Lesson]:
+    def at(self, step: int) -> list[TrainingItem]:
         random = np.random.default_rng([self._seed, step, self._objective])
         batch: Sequence[Any] = self._main.at(step)
-        windows = (window for lesson in batch for window in windows_of(lesson.sequence))
+        windows = (window for item in batch for window in windows_of(item.sequence))
         texts = [window.ids[1:-1] for window in windows if len(window) > 2]
-        exercises = (self._masker.exercise(Pair(ids), random) for ids in texts)
-        return [Lesson(item.words, item.targets, self._objective) for item in exercises]
+        masked_examples = (self._masker.masked_example(SegmentPair(ids), random) for ids in texts)
+        return [TrainingItem(item.words, item.targets, self._objective) for item in masked_examples]

@@ -18,12 +18,12 @@ from tmcli.errors import InputError
 from tmcli.methods.base import Fitted, Job, LabelModel
 from tmcli.methods.losses import LabelLoss
 from tmcli.methods.transformer.adapters import ADAPTERS
-from tmcli.methods.transformer.adapters.base import Lesson, Summed
+from tmcli.methods.transformer.adapters.base import SummedLoss, TrainingItem
 from tmcli.methods.transformer.finetune import Finetune
 from tmcli.methods.transformer.setup import reading_seconds
 from tmcli.progress import Stopwatch
-from tmcli.runs.folder import further
-from tmcli.settings.fields import moved
+from tmcli.runs.folder import stage_checkpoint
+from tmcli.settings.fields import non_default
 from tmcli.settings.training import DistillSettings
 from tmcli.tasks.tag_decoding import iob2_logits
 
@@ -40,9 +40,9 @@ class Distill(Finetune):
         self.teacher: LabelModel = job.teacher
         # A classical tagger's scores are no logits, so only its tags are taught.
         self.gives_logits = job.task.gives_probabilities or any(
-            hasattr(job.teacher, part) for part in ("reader", "splitter")
+            hasattr(job.teacher, part) for part in ("encoder", "fast_tokenizer")
         )
-        if not self.gives_logits and moved(job.settings, ["temperature"]):
+        if not self.gives_logits and non_default(job.settings, ["temperature"]):
             raise InputError(
                 "This teacher gives only tags, so --temperature does nothing. Drop it."
             )
@@ -52,18 +52,18 @@ class Distill(Finetune):
         super().__init__(replace(job, settings=settings))
         self.resolved |= {"keep_layers": settings.keep_layers, "temperature": self.temperature}
 
-    def curriculum(self) -> tuple[list[Lesson], int]:
+    def main_training_items(self) -> tuple[list[TrainingItem], int]:
         job, device = self.job, self.network.device
-        count = len(self.inputs) if self.reader.adapter.pools else sum(map(len, self.inputs))
+        count = len(self.inputs) if self.encoder.adapter.pools else sum(map(len, self.inputs))
         known = np.concatenate(job.target_ids())
         self.gold = torch.tensor(np.pad(known, (0, count - len(known)), constant_values=_NO_LABEL))
         self.gold = self.gold.to(device)
-        self.chances = torch.zeros(count, len(job.labels), device=device)
-        return self.reader.adapter.lessons_of(self.reader, self.inputs, np.arange(count)), len(
-            self.inputs
-        )
+        self.probabilities = torch.zeros(count, len(job.labels), device=device)
+        return self.encoder.adapter.training_items_of(
+            self.encoder, self.inputs, np.arange(count)
+        ), len(self.inputs)
 
-    def objective(self) -> Summed:
+    def objective(self) -> SummedLoss:
         return partial(self._summed_loss, LabelLoss(self.job, self.network.device).weights)
 
     def _summed_loss(
@@ -71,10 +71,10 @@ class Distill(Finetune):
     ) -> Tensor:
         """Hinton, Vinyals and Dean's (2015). The square keeps the soft part's gradient to scale."""
         settings, gold = self.job.settings, self.gold[targets]
-        adapter = self.reader.adapter
-        logits = adapter.training_logits(adapter.logits, self.reader, sequences)
+        adapter = self.encoder.adapter
+        logits = adapter.training_logits(adapter.logits, self.encoder, sequences)
         soft = cross_entropy(
-            logits / self.temperature, self.chances[targets], by_class, reduction="none"
+            logits / self.temperature, self.probabilities[targets], by_class, reduction="none"
         )
         hard = cross_entropy(logits, gold, by_class, ignore_index=_NO_LABEL, reduction="none")
         weights = (gold != _NO_LABEL) * settings.label_weight
@@ -84,8 +84,8 @@ class Distill(Finetune):
         return super().expected_seconds(scored) + reading_seconds(self.teacher.logits, self.inputs)
 
     def fit(self, checkpoint: Path | None) -> Fitted:
-        taught = kept_or_made(further(checkpoint, "teacher"), self._ask_teacher)
-        self.chances = taught["chances"].to(self.network.device)
+        taught = kept_or_made(stage_checkpoint(checkpoint, "teacher"), self._ask_teacher)
+        self.probabilities = taught["chances"].to(self.network.device)
         fitted = super().fit(checkpoint)
         return replace(fitted, seconds=(fitted.seconds or 0.0) + taught["seconds"])
 
@@ -95,15 +95,17 @@ class Distill(Finetune):
             said = (teacher.logits if self.gives_logits else teacher.predict)(self.inputs)
         if self.gives_logits and teacher.task.name == "tagging":
             # A teacher from elsewhere may have learnt IOB1, and the student learns IOB2.
-            said = [iob2_logits(own, teacher.decoding) for own in said]
-        theirs = np.array(teacher.decoding.labels)
+            said = [iob2_logits(own, teacher.decision_rule) for own in said]
+        theirs = np.array(teacher.decision_rule.labels)
         rows = np.concatenate([own for own in said if len(own)])
         if self.gives_logits:
-            chances = (torch.from_numpy(rows).double() / self.temperature).softmax(dim=1)
+            probabilities = (torch.from_numpy(rows).double() / self.temperature).softmax(dim=1)
         else:
-            chances = torch.from_numpy(rows[:, None] == theirs).double()
+            probabilities = torch.from_numpy(rows[:, None] == theirs).double()
         # By name. What the teacher gives to labels that the student lacks is shared out.
-        ours = chances @ torch.from_numpy(theirs[:, None] == np.array(self.job.labels)).double()
+        ours = (
+            probabilities @ torch.from_numpy(theirs[:, None] == np.array(self.job.labels)).double()
+        )
         ours = ours / ours.sum(dim=1, keepdim=True).clamp(min=1e-300)
         return {"chances": ours.float(), "seconds": watch.seconds}
 
@@ -112,7 +114,7 @@ def _with_student(settings: DistillSettings, teacher: LabelModel) -> DistillSett
     """Unless one is named: the teacher's lowest layers, or the default encoder's."""
     if settings.model:
         return settings
-    is_encoder = hasattr(teacher, "reader")
+    is_encoder = hasattr(teacher, "encoder")
     model = settings.teacher if is_encoder else ADAPTERS[teacher.task.name].default_model
     depth = Pretrained.open(model, settings.trust_remote_code).config.num_hidden_layers
     layers = settings.keep_layers or max(1, depth // _SHARE_OF_LAYERS)

@@ -14,8 +14,8 @@ import numpy as np
 
 from tmcli.data.document_context import surroundings
 from tmcli.engine.devices import in_bf16
-from tmcli.methods.transformer.encoder import Reader
-from tmcli.methods.transformer.features import Features
+from tmcli.methods.transformer.encoder import TextEncoder
+from tmcli.methods.transformer.features import EncoderFeatures
 from tmcli.progress import Stopwatch, summed_shares, track, without_bars
 
 _INPUTS_AT_ONCE = 512
@@ -25,9 +25,9 @@ _SCHEMA = (
 
 
 @dataclass(frozen=True)
-class FeatureStore:
-    reader: Reader
-    kind: Features
+class FeatureCache:
+    encoder: TextEncoder
+    kind: EncoderFeatures
     path: Path | None = None
     """With none, nothing is kept."""
 
@@ -80,7 +80,7 @@ class FeatureStore:
                 show((start + len(chunk)) / len(inputs), "")
 
     def _read(self, inputs: Sequence[Any]) -> tuple[np.ndarray, list[int]]:
-        return self.kind.read(self.reader, inputs, np.float16)
+        return self.kind.read(self.encoder, inputs, np.float16)
 
     def _open(self, path: Path) -> sqlite3.Connection:
         # Features can be traced back to their text, so only the owner may read them.
@@ -90,8 +90,8 @@ class FeatureStore:
         return store
 
     def _key(self, item: Any) -> bytes:
-        read = surroundings(item) if self.reader.reach.context == "document" else item
-        content, symbols = json.dumps(read, ensure_ascii=False), "".join(self.reader.symbols)
+        read = surroundings(item) if self.encoder.options.context == "document" else item
+        content, symbols = json.dumps(read, ensure_ascii=False), "".join(self.encoder.symbols)
         # Runs on different rows add different symbols, and still share the texts that have none.
         if not content.isascii() or not set(symbols).isdisjoint(content + content.lower()):
             content += symbols
@@ -101,12 +101,12 @@ class FeatureStore:
     @cached_property
     def _reading(self) -> bytes:
         """Of all that decides the features. The weights count, since a folder can be retrained."""
-        reader = self.reader
-        known = len(reader.tokenizer) - len(reader.symbols)
-        vocabulary = sorted(one for one in reader.tokenizer.get_vocab().items() if one[1] < known)
-        table = reader.encoder.model.get_input_embeddings().weight
-        digest = hashlib.sha256(repr((reader.reach, self.kind, vocabulary, in_bf16())).encode())
-        for name, weight in reader.encoder.model.named_parameters():
+        encoder = self.encoder
+        known = len(encoder.tokenizer) - len(encoder.symbols)
+        vocabulary = sorted(one for one in encoder.tokenizer.get_vocab().items() if one[1] < known)
+        table = encoder.runner.model.get_input_embeddings().weight
+        digest = hashlib.sha256(repr((encoder.options, self.kind, vocabulary, in_bf16())).encode())
+        for name, weight in encoder.runner.model.named_parameters():
             # No feature passes through the pooler, which is often made afresh at random.
             if "pooler" not in name:
                 rows = weight[:known] if weight is table else weight

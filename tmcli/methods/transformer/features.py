@@ -7,26 +7,28 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from tmcli.engine.hf.encoders import Encoder
+from tmcli.engine.hf.encoders import Runner
 from tmcli.engine.pooling import pooled
 from tmcli.engine.sequences import Encoded
 from tmcli.errors import InputError
-from tmcli.methods.transformer.encoder import Reader
+from tmcli.methods.transformer.encoder import TextEncoder
 from tmcli.methods.transformer.long_texts.window_pooling import mean_of_windows, unit_length
 from tmcli.settings.groups import Pooling
 from tmcli.tasks.base import per_input
 
 
 @dataclass(frozen=True)
-class Features:
+class EncoderFeatures:
     layers: tuple[int, ...]
     pooling: Pooling | None
     """With none, there is a row for each word of a sentence, or each piece of a text."""
 
     @classmethod
-    def chosen(cls, reader: Reader, layers: str | None, pooling: Pooling | None) -> "Features":
+    def chosen(
+        cls, encoder: TextEncoder, layers: str | None, pooling: Pooling | None
+    ) -> "EncoderFeatures":
         """From `--layers` and `--pooling`, with the task's defaults."""
-        adapter, depth = reader.adapter, reader.encoder.model.config.num_hidden_layers
+        adapter, depth = encoder.adapter, encoder.runner.model.config.num_hidden_layers
         usual = range(max(0, depth + 1 - adapter.feature_layers), depth + 1)
         numbers = [int(part) for part in layers.split(",")] if layers else usual
         if not all(-depth - 1 <= number <= depth for number in numbers):
@@ -39,33 +41,33 @@ class Features:
         )
 
     def read(
-        self, reader: Reader, inputs: Sequence[Any], dtype: type = np.float32
+        self, encoder: TextEncoder, inputs: Sequence[Any], dtype: type = np.float32
     ) -> tuple[np.ndarray, list[int]]:
         """Return the rows, and how many each input has. A pooled row has unit length.
 
         A long text has a pooled row for each window, unless its model takes their mean.
         """
-        encoding = reader.encode(inputs)
-        sequences, sizes = encoding.sequences, encoding.picks
+        encoding = encoder.encode(inputs)
+        sequences, sizes = encoding.sequences, encoding.positions
         if self.pooling:
-            rows = reader.read(sequences, self._pooled, "Encoding")
-            if reader.reach.window_pooling == "mean":
+            rows = encoder.read(sequences, self._pooled, "Encoding")
+            if encoder.options.window_pooling == "mean":
                 rows, sizes = mean_of_windows(rows, sizes), [1] * len(sizes)
             return unit_length(rows).astype(dtype), sizes
-        if reader.adapter.pools:
+        if encoder.adapter.pools:
             sequences = [*map(_every_piece, sequences)]
             sizes = [int(own.sum()) for own in per_input(np.array([*map(len, sequences)]), sizes)]
-        return reader.read(sequences, self._states, "Encoding", dtype), sizes
+        return encoder.read(sequences, self._states, "Encoding", dtype), sizes
 
-    def _states(self, encoder: Encoder, batch: Sequence[Encoded]) -> Tensor:
-        return encoder.states(batch, self.layers)
+    def _states(self, runner: Runner, batch: Sequence[Encoded]) -> Tensor:
+        return runner.states(batch, self.layers)
 
-    def _pooled(self, encoder: Encoder, batch: Sequence[Encoded]) -> Tensor:
+    def _pooled(self, runner: Runner, batch: Sequence[Encoded]) -> Tensor:
         if self.pooling != "cls":
             batch = [*map(_every_piece, batch)]
-        sizes = [len(item.picks) for item in batch]
-        return pooled(self._states(encoder, batch).float(), sizes, self.pooling or "mean")
+        sizes = [len(item.positions) for item in batch]
+        return pooled(self._states(runner, batch).float(), sizes, self.pooling or "mean")
 
 
 def _every_piece(sequence: Encoded) -> Encoded:
-    return replace(sequence, picks=np.arange(len(sequence)))
+    return replace(sequence, positions=np.arange(len(sequence)))

@@ -20,22 +20,22 @@ from tmcli.engine.optimiser import decay_groups, schedule_named
 from tmcli.engine.plan import Length, Plan
 from tmcli.methods.base import Fitted, Job
 from tmcli.methods.transformer import defaults
-from tmcli.methods.transformer.adapters import ADAPTERS, stock_class
-from tmcli.methods.transformer.adapters.base import Lesson, Summed
+from tmcli.methods.transformer.adapters import ADAPTERS, hf_model_class
+from tmcli.methods.transformer.adapters.base import SummedLoss, TrainingItem
 from tmcli.methods.transformer.auxiliary_tasks import (
-    FurtherTask,
-    MaskedWords,
+    AuxiliaryHead,
+    AuxiliaryMlm,
     batches_of,
     joint_loss,
 )
-from tmcli.methods.transformer.encoder import Reader
-from tmcli.methods.transformer.freezing import body_groups, check_restraint, restrained
+from tmcli.methods.transformer.encoder import TextEncoder
+from tmcli.methods.transformer.freezing import body_groups, check_freezing, with_frozen_layers
 from tmcli.methods.transformer.hf_heads import output_layer, with_head
 from tmcli.methods.transformer.long_texts.window_pooling import stored_logit_scale
-from tmcli.methods.transformer.setup import open_reader, reading_seconds, start_from
+from tmcli.methods.transformer.setup import open_encoder, reading_seconds, start_from
 from tmcli.progress import log, summed_shares
 from tmcli.settings.groups import LoadSettings
-from tmcli.tasks.base import Decoding, Record, Task, per_input
+from tmcli.tasks.base import DecisionRule, Record, Task, per_input
 
 _WARM_UP = 0.1
 
@@ -43,63 +43,69 @@ _WARM_UP = 0.1
 @dataclass
 class FinetunedModel:
     task: Task
-    decoding: Decoding
-    reader: Reader
+    decision_rule: DecisionRule
+    encoder: TextEncoder
 
     def predict(self, inputs: Sequence[Any]) -> list[Any]:
-        return self.reader.adapter.predict(self.reader, inputs, self.task, self.decoding)
+        return self.encoder.adapter.predict(self.encoder, inputs, self.task, self.decision_rule)
 
     def predict_with_cuts(self, inputs: Sequence[Any]) -> tuple[list[Any], list[Record]]:
-        return self.reader.adapter.predict_with_cuts(self.reader, inputs, self.task, self.decoding)
+        return self.encoder.adapter.predict_with_cuts(
+            self.encoder, inputs, self.task, self.decision_rule
+        )
 
     def window_logits(self, texts: Sequence[Any]) -> list[np.ndarray]:
         """Return each text's (windows, labels), before they are pooled."""
-        reader, encoding = self.reader, self.reader.encode(texts)
-        rows = reader.read(encoding.sequences, reader.adapter.logits, "Predicting")
-        return per_input(rows, encoding.picks)
+        encoder, encoding = self.encoder, self.encoder.encode(texts)
+        rows = encoder.read(encoding.sequences, encoder.adapter.logits, "Predicting")
+        return per_input(rows, encoding.positions)
 
     @property
     def logit_scale(self) -> float:
-        return self.reader.logit_scale
+        return self.encoder.logit_scale
 
     def logits(self, inputs: Sequence[Any]) -> list[np.ndarray]:
-        return self.reader.logits(self.reader.encode(inputs))
+        return self.encoder.logits(self.encoder.encode(inputs))
 
     def scale_logits(self, factor: float) -> None:
-        for parameter in output_layer(self.reader.encoder.model).parameters():
+        for parameter in output_layer(self.encoder.runner.model).parameters():
             parameter.detach().mul_(factor)
-        self.reader = replace(self.reader, logit_scale=self.logit_scale * factor)
+        self.encoder = replace(self.encoder, logit_scale=self.logit_scale * factor)
 
     def save(self, folder: Path) -> None:
-        self.reader.save(folder)
+        self.encoder.save(folder)
 
 
 class Finetune:
     def __init__(self, job: Job) -> None:
         self.job, settings = job, job.settings
         pretrained, self.resolved = start_from(job)
-        reader, kept = with_head(pretrained, job)
-        usual = reader.adapter.manner(reader, job)
-        manner = {key: usual[key] for key in usual if getattr(reader.reach, key) is None}
-        self.reader = replace(reader, reach=replace(reader.reach, **manner))
-        self.model = FinetunedModel(job.task, job.decoding, self.reader)
-        self.network = self.reader.encoder.model
-        check_restraint(self.network, settings)
-        self.lessons, inputs = self.curriculum()
+        encoder, kept = with_head(pretrained, job)
+        usual = encoder.adapter.default_options(encoder, job)
+        default_options = {
+            key: usual[key] for key in usual if getattr(encoder.options, key) is None
+        }
+        self.encoder = replace(encoder, options=replace(encoder.options, **default_options))
+        self.model = FinetunedModel(job.task, job.decision_rule, self.encoder)
+        self.network = self.encoder.runner.model
+        check_freezing(self.network, settings)
+        self.training_items, inputs = self.main_training_items()
         self.summed_loss = self.objective()
         self._has_scored = False
-        items = len(self.lessons) if settings.context == "sentence" else inputs
+        items = len(self.training_items) if settings.context == "sentence" else inputs
         batch_size = settings.batch_size or defaults.batch_size(items)
-        self.batches = batches_of(self.reader, self.lessons, items, batch_size, settings.seed)
+        self.batches = batches_of(
+            self.encoder, self.training_items, items, batch_size, settings.seed
+        )
         per_epoch = self.batches.per_epoch
         self.length = Length.of(settings, per_epoch, defaults.steps(items, per_epoch))
-        self.decisions = sum(len(lesson.targets) for lesson in self.lessons)
+        self.decisions = sum(len(item.targets) for item in self.training_items)
         self.further = [
-            FurtherTask(further, self.reader, number, batch_size)
+            AuxiliaryHead(further, self.encoder, number, batch_size)
             for number, further in enumerate(job.also, start=1)
         ]
         self.masked = (
-            MaskedWords(pretrained, self.reader, self.batches, len(job.also) + 1, settings.seed)
+            AuxiliaryMlm(pretrained, self.encoder, self.batches, len(job.also) + 1, settings.seed)
             if settings.aux_mlm
             else None
         )
@@ -108,24 +114,24 @@ class Finetune:
         if settings.dropout is not None:
             set_dropout(self.whole, settings.dropout)
         rate = defaults.rate(self.network, self.decisions)
-        self.resolved |= manner | {
+        self.resolved |= default_options | {
             "batch_size": batch_size,
             "steps": self.length.steps,
             "lr": settings.lr or defaults.adjusted(rate, settings),
             "pass_tokens": settings.pass_tokens or tokens_per_pass(self.network),
         }
-        self.facts: dict[str, Any] = {"path": self.reader.encoder.path, "kept_labels": kept}
+        self.facts: dict[str, Any] = {"path": self.encoder.runner.path, "kept_labels": kept}
         log.info(
             f"Model    {self.resolved['model']}: {self.network.num_parameters() / 1e6:.1f} M "
-            f"parameters, {self.reader.encoder.path} batches, on {self.resolved['device']}"
+            f"parameters, {self.encoder.runner.path} batches, on {self.resolved['device']}"
         )
 
-    def curriculum(self) -> tuple[list[Lesson], int]:
+    def main_training_items(self) -> tuple[list[TrainingItem], int]:
         """The main task's lessons, and how many inputs they come from."""
-        return self.reader.adapter.lessons(self.reader, self.job), len(self.job.train)
+        return self.encoder.adapter.training_items(self.encoder, self.job), len(self.job.train)
 
-    def objective(self) -> Summed:
-        return self.reader.adapter.loss(self.reader, self.job)
+    def objective(self) -> SummedLoss:
+        return self.encoder.adapter.loss(self.encoder, self.job)
 
     def expected_seconds(self, scored: Sequence[Any]) -> float:
         with self.trainable():
@@ -148,14 +154,16 @@ class Finetune:
     @contextmanager
     def trainable(self) -> Iterator[None]:
         """The network in the form that is trained."""
-        with restrained(self.network, self.job.settings), ExitStack() as stack:
+        with with_frozen_layers(self.network, self.job.settings), ExitStack() as stack:
             self.facts["trainable_parameters"] = trainable_count(self.whole)
             learns_words = self.network.get_input_embeddings().weight.requires_grad
             # Masked words reach every row of the table.
-            if learns_words and self.reader.encoder.path == "packed" and not self.masked:
-                lessons = self.lessons + [one for task in self.further for one in task.lessons]
+            if learns_words and self.encoder.runner.path == "packed" and not self.masked:
+                training_items = self.training_items + [
+                    one for task in self.further for one in task.training_items
+                ]
                 stack.enter_context(
-                    only_reachable_rows(self.network, [one.sequence for one in lessons])
+                    only_reachable_rows(self.network, [one.sequence for one in training_items])
                 )
             yield
 
@@ -165,7 +173,7 @@ class Finetune:
         body = set(body_parameters(self.network).values())
         heads = [parameter for parameter in self.whole.parameters() if parameter not in body]
         head_rate = defaults.head_rate(rate, self.decisions)
-        objectives: list[tuple[float, Summed]] = [(1.0, self.summed_loss)]
+        objectives: list[tuple[float, SummedLoss]] = [(1.0, self.summed_loss)]
         objectives += [(task.further.weight, task.summed) for task in self.further]
         sources: list[Batches] = [self.batches, *(task.batches for task in self.further)]
         if self.masked:
@@ -193,12 +201,16 @@ class Finetune:
         return self.job.selection_score(predictions), predictions
 
     @staticmethod
-    def load(folder: str, task: Task, decoding: Decoding, settings: LoadSettings) -> FinetunedModel:
-        pretrained = Pretrained.open(folder, settings.trust_remote_code, ADAPTERS[task.name].writes)
-        reader, fresh = open_reader(pretrained, stock_class(task.name), task, settings)
+    def load(
+        folder: str, task: Task, decision_rule: DecisionRule, settings: LoadSettings
+    ) -> FinetunedModel:
+        pretrained = Pretrained.open(
+            folder, settings.trust_remote_code, ADAPTERS[task.name].is_seq2seq
+        )
+        encoder, fresh = open_encoder(pretrained, hf_model_class(task.name), task, settings)
         if fresh:
             raise ValueError(f"it has no trained weights for {', '.join(sorted(fresh))}")
-        if task.has_labels and pretrained.config.num_labels != len(decoding.labels):
+        if task.has_labels and pretrained.config.num_labels != len(decision_rule.labels):
             raise ValueError("its head does not match its labels")
-        reader = replace(reader, logit_scale=stored_logit_scale(folder))
-        return FinetunedModel(task, decoding, reader)
+        encoder = replace(encoder, logit_scale=stored_logit_scale(folder))
+        return FinetunedModel(task, decision_rule, encoder)

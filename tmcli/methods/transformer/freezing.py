@@ -7,12 +7,12 @@ from typing import Any
 from torch import nn
 
 from tmcli.engine.hf.layers import body_parameters, layers_of, levels_of
-from tmcli.engine.optimiser import Group, Schedule, decay_groups, layered_groups
+from tmcli.engine.optimiser import ParameterGroup, Schedule, decay_groups, layered_groups
 from tmcli.errors import InputError
 from tmcli.settings.training import TransferSettings
 
 
-def check_restraint(model: Any, settings: TransferSettings) -> None:
+def check_freezing(model: Any, settings: TransferSettings) -> None:
     if _goes_by_layer(settings) or settings.lora:
         depth = len(layers_of(model))
         if (settings.freeze_layers or 0) >= depth:
@@ -23,7 +23,7 @@ def check_restraint(model: Any, settings: TransferSettings) -> None:
 
 
 @contextmanager
-def restrained(model: Any, settings: TransferSettings) -> Iterator[None]:
+def with_frozen_layers(model: Any, settings: TransferSettings) -> Iterator[None]:
     """Inside, only what may change takes gradients. After, the model is a stock one again."""
     if settings.freeze_layers is not None:
         for level in levels_of(model)[: settings.freeze_layers + 1]:
@@ -38,7 +38,7 @@ def restrained(model: Any, settings: TransferSettings) -> Iterator[None]:
 
 def body_groups(
     model: Any, settings: TransferSettings, rate: float, schedule: Schedule
-) -> list[Group]:
+) -> list[ParameterGroup]:
     """`rate` is the top layer's."""
     if not _goes_by_layer(settings):
         return decay_groups(model, rate, schedule, among=body_parameters(model).values())

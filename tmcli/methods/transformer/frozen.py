@@ -22,23 +22,23 @@ from tmcli.engine.plan import Length, Plan
 from tmcli.engine.pooling import log_mean_exp
 from tmcli.methods.base import Fitted, Job
 from tmcli.methods.losses import LabelLoss, start_at_priors
-from tmcli.methods.transformer.encoder import Reader
-from tmcli.methods.transformer.feature_cache import FeatureStore
-from tmcli.methods.transformer.features import Features
+from tmcli.methods.transformer.encoder import TextEncoder
+from tmcli.methods.transformer.feature_cache import FeatureCache
+from tmcli.methods.transformer.features import EncoderFeatures
 from tmcli.methods.transformer.frozen_heads import Head
 from tmcli.methods.transformer.long_texts.window_pooling import TEMPERATURE, stored_logit_scale
 from tmcli.methods.transformer.setup import (
+    open_encoder,
     open_for_training,
-    open_reader,
     reading_seconds,
     start_from,
 )
-from tmcli.methods.transformer.tokenization import Splitter
+from tmcli.methods.transformer.tokenization import FastTokenizer
 from tmcli.progress import Stopwatch, log, summed_shares
 from tmcli.runs.record import read_run
 from tmcli.settings.groups import LoadSettings
 from tmcli.settings.training import FinetuneSettings
-from tmcli.tasks.base import Decoding, Record, Task, per_input
+from tmcli.tasks.base import DecisionRule, Record, Task, per_input
 
 _HEAD_FILE = "head.safetensors"
 _EPOCHS, _FEWEST_STEPS, _BATCH_SIZE = 10, 300, 32
@@ -65,18 +65,18 @@ class _Input:
 @dataclass
 class FrozenModel:
     task: Task
-    decoding: Decoding
-    store: FeatureStore
+    decision_rule: DecisionRule
+    store: FeatureCache
     head: Head
     logit_scale: float = 1.0
     """The factor by which calibration has multiplied the head's logits."""
 
     def predict(self, inputs: Sequence[Any]) -> list[Any]:
-        return self.task.decode(self.logits(inputs), self.decoding)
+        return self.task.decode(self.logits(inputs), self.decision_rule)
 
     def predict_with_cuts(self, inputs: Sequence[Any]) -> tuple[list[Any], list[Record]]:
-        reader = self.reader
-        cuts = reader.adapter.cuts(inputs, Splitter.of(reader.tokenizer), reader.reach)
+        encoder = self.encoder
+        cuts = encoder.adapter.cuts(inputs, FastTokenizer.of(encoder.tokenizer), encoder.options)
         return self.predict(inputs), cuts
 
     def logits(self, inputs: Sequence[Any]) -> list[np.ndarray]:
@@ -88,22 +88,22 @@ class FrozenModel:
 
     def logits_of(self, features: list[_Input]) -> list[np.ndarray]:
         rows, sizes = self._head_logits(features)
-        return self.reader.adapter.decisions(rows, sizes, self.reader.reach, self.logit_scale)
+        return self.encoder.adapter.decisions(rows, sizes, self.encoder.options, self.logit_scale)
 
     @torch.inference_mode()
     def _head_logits(self, features: list[_Input]) -> tuple[np.ndarray, list[int]]:
         """Return the logits of every window or word, and how many of those each input has."""
         self.head.eval()
-        found = [np.empty((0, len(self.decoding.labels)), np.float32)]
+        found = [np.empty((0, len(self.decision_rule.labels)), np.float32)]
         for part in passes(features, _ROWS_AT_ONCE):
             if any(map(len, part)):
                 found.append(_forward(self.head, part).cpu().numpy())
-        pools = self.reader.adapter.pools
+        pools = self.encoder.adapter.pools
         return np.concatenate(found), [len(one.windows if pools else one) for one in features]
 
     @property
-    def reader(self) -> Reader:
-        return self.store.reader
+    def encoder(self) -> TextEncoder:
+        return self.store.encoder
 
     def scale_logits(self, factor: float) -> None:
         for parameter in self.head.output.parameters():
@@ -111,7 +111,7 @@ class FrozenModel:
         self.logit_scale *= factor
 
     def save(self, folder: Path) -> None:
-        self.reader.save(folder / ENCODER_FOLDER)
+        self.encoder.save(folder / ENCODER_FOLDER)
         save_weights(self.head, folder / _HEAD_FILE)
 
 
@@ -126,14 +126,14 @@ class Frozen:
         pretrained, self.resolved = start_from(job)
         if settings.keep_layers:
             pretrained.keep_layers(settings.keep_layers)
-        reader, _ = open_for_training(pretrained, AutoModel, job)
-        self.reader = reader
-        self.features = Features.chosen(reader, settings.layers, settings.pooling)
-        self.store = FeatureStore(reader, _read_by(settings.head, self.features), job.cache)
+        encoder, _ = open_for_training(pretrained, AutoModel, job)
+        self.encoder = encoder
+        self.features = EncoderFeatures.chosen(encoder, settings.layers, settings.pooling)
+        self.store = FeatureCache(encoder, _read_by(settings.head, self.features), job.cache)
         batch_size, is_linear = settings.batch_size or _BATCH_SIZE, settings.head == "linear"
         per_epoch = -(-len(job.train) // batch_size)
         self.length = Length.of(settings, per_epoch, max(_EPOCHS * per_epoch, _FEWEST_STEPS))
-        rate = _linear_rate(reader, job) if is_linear else _DEEP_RATE
+        rate = _linear_rate(encoder, job) if is_linear else _DEEP_RATE
         dropout = 0.0 if is_linear else _DEEP_DROPOUT
         self.resolved |= {
             "batch_size": batch_size,
@@ -145,7 +145,7 @@ class Frozen:
         }
         log.info(
             f"Model    {self.resolved['model']}: frozen, with a {settings.head} head, "
-            f"{reader.encoder.path} batches, on {self.resolved['device']}"
+            f"{encoder.runner.path} batches, on {self.resolved['device']}"
         )
 
     def expected_seconds(self, scored: Sequence[Any]) -> float:
@@ -161,17 +161,17 @@ class Frozen:
         with Stopwatch() as encoding:
             plan, model = self._plan(self.job, self.store)
         state = loop.train(replace(plan, checkpoint=checkpoint))
-        trained, encoder = trainable_count(model.head), model.reader.encoder
+        trained, runner = trainable_count(model.head), model.encoder.runner
         facts = state.summary() | {
-            "path": encoder.path,
+            "path": runner.path,
             "trainable_parameters": trained,
-            "parameters": trained + encoder.model.num_parameters(),
+            "parameters": trained + runner.model.num_parameters(),
         }
         chosen = state.chosen(plan.batches.per_epoch) | {"lr": self.resolved["lr"]}
         seconds = encoding.seconds + state.seconds
         return Fitted(model, state.history, facts, chosen, state.best_extra, seconds)
 
-    def _plan(self, job: Job[FinetuneSettings], store: FeatureStore) -> tuple[Plan, FrozenModel]:
+    def _plan(self, job: Job[FinetuneSettings], store: FeatureCache) -> tuple[Plan, FrozenModel]:
         settings, resolved = job.settings, self.resolved
         inputs = [example.input for example in job.train]
         features, sizes = store.features(inputs)
@@ -188,20 +188,20 @@ class Frozen:
         )
         head.standardise(features)
         start_at_priors(head.output, job)
-        summed = LabelLoss(job, store.reader.encoder.model.device)
+        summed = LabelLoss(job, store.encoder.runner.model.device)
         model = FrozenModel(
-            job.task, job.decoding, store, head.to(store.reader.encoder.model.device)
+            job.task, job.decision_rule, store, head.to(store.encoder.runner.model.device)
         )
 
         def loss(part: Sequence[_Item], batch: Sequence[_Item]) -> Tensor:
             logits = _forward(head, part)
-            if store.reader.adapter.pools:
+            if store.encoder.adapter.pools:
                 logits = log_mean_exp(logits, [len(item.windows) for item in part], TEMPERATURE)
             right = to_device(np.concatenate([item.targets for item in part]), logits.device)
             return summed(logits, right) / sum(len(item.targets) for item in batch)
 
         def score() -> tuple[float, list[Any]]:
-            predictions = job.task.decode(model.logits_of(selection), job.decoding)
+            predictions = job.task.decode(model.logits_of(selection), job.decision_rule)
             return job.selection_score(predictions), predictions
 
         plan = Plan(
@@ -220,50 +220,54 @@ class Frozen:
         return plan, model
 
     @staticmethod
-    def load(folder: str, task: Task, decoding: Decoding, settings: LoadSettings) -> FrozenModel:
+    def load(
+        folder: str, task: Task, decision_rule: DecisionRule, settings: LoadSettings
+    ) -> FrozenModel:
         trained = read_run(Path(folder)).settings
         weights = safetensors.load_file(Path(folder) / _HEAD_FILE)
         pretrained = Pretrained.open(folder, settings.trust_remote_code)
-        reader, _ = open_reader(pretrained, AutoModel, task, settings)
-        features = Features.chosen(reader, trained["layers"], trained["pooling"])
-        head = Head(trained["head"], len(weights["centre"]), len(decoding.labels), features.pooling)
+        encoder, _ = open_encoder(pretrained, AutoModel, task, settings)
+        features = EncoderFeatures.chosen(encoder, trained["layers"], trained["pooling"])
+        head = Head(
+            trained["head"], len(weights["centre"]), len(decision_rule.labels), features.pooling
+        )
         load_weights(head, Path(folder) / _HEAD_FILE)
-        store = FeatureStore(reader, _read_by(trained["head"], features))
-        head.to(reader.encoder.model.device)
-        return FrozenModel(task, decoding, store, head, stored_logit_scale(folder))
+        store = FeatureCache(encoder, _read_by(trained["head"], features))
+        head.to(encoder.runner.model.device)
+        return FrozenModel(task, decision_rule, store, head, stored_logit_scale(folder))
 
 
-def _linear_rate(reader: Reader, job: Job) -> float:
+def _linear_rate(encoder: TextEncoder, job: Job) -> float:
     """A head that must also find the deciding window has further to go, so it learns faster."""
-    rate = reader.adapter.head_rate(len(job.train))
-    if not reader.adapter.pools:
+    rate = encoder.adapter.head_rate(len(job.train))
+    if not encoder.adapter.pools:
         return rate
     sample = job.train[:: max(1, len(job.train) // _TEXTS_TO_MEASURE)]
     with summed_shares(told=False):
-        windows = len(reader.encode([example.input for example in sample]).sequences)
+        windows = len(encoder.encode([example.input for example in sample]).sequences)
     return round(min(rate * min(windows / len(sample), _MOST_RATE_FACTOR), _HIGHEST_RATE), 4)
 
 
-def _features(store: FeatureStore, inputs: Sequence[Any]) -> list[_Input]:
+def _features(store: FeatureCache, inputs: Sequence[Any]) -> list[_Input]:
     rows, sizes = store.features(inputs)
     return [*map(_Input, per_input(rows, sizes), _window_sizes(store, inputs, sizes))]
 
 
-def _window_sizes(store: FeatureStore, inputs: Sequence[Any], sizes: list[int]) -> list[list[int]]:
+def _window_sizes(store: FeatureCache, inputs: Sequence[Any], sizes: list[int]) -> list[list[int]]:
     """Return how the rows of each input, of which there are `sizes`, divide into windows."""
-    reader = store.reader
+    encoder = store.encoder
     if store.kind.pooling:
         return [[1] * size for size in sizes]
     windows = [[size] for size in sizes]
-    if reader.adapter.pools and reader.reach.window_pooling != "mean":
+    if encoder.adapter.pools and encoder.options.window_pooling != "mean":
         # A BiLSTM has a row for each token, so only a text with more rows than fit has windows.
         for at, size in enumerate(sizes):
-            if size > reader.reach.max_length:
-                windows[at] = [*map(len, reader.encode([inputs[at]]).sequences)]
+            if size > encoder.options.max_length:
+                windows[at] = [*map(len, encoder.encode([inputs[at]]).sequences)]
     return windows
 
 
-def _read_by(head: str, features: Features) -> Features:
+def _read_by(head: str, features: EncoderFeatures) -> EncoderFeatures:
     """A BiLSTM reads every piece, and pools its own states."""
     return replace(features, pooling=None) if head == "bilstm" else features
 

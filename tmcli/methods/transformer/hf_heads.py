@@ -11,13 +11,13 @@ from tmcli.engine.hf.loading import Pretrained
 from tmcli.errors import listed
 from tmcli.methods.base import Job
 from tmcli.methods.losses import start_at_priors
-from tmcli.methods.transformer.adapters import ADAPTERS, stock_class
-from tmcli.methods.transformer.encoder import Reader
+from tmcli.methods.transformer.adapters import ADAPTERS, hf_model_class
+from tmcli.methods.transformer.encoder import TextEncoder
 from tmcli.methods.transformer.setup import open_for_training
 from tmcli.progress import log
 
 
-def with_head(pretrained: Pretrained, job: Job) -> tuple[Reader, list[str]]:
+def with_head(pretrained: Pretrained, job: Job) -> tuple[TextEncoder, list[str]]:
     """The reader, and the labels whose rows were kept."""
     config, adapter = pretrained.config, ADAPTERS[job.task.name]
     has_head = adapter.has_head(config) and bool(job.labels)
@@ -29,10 +29,10 @@ def with_head(pretrained: Pretrained, job: Job) -> tuple[Reader, list[str]]:
         pretrained.keep_layers(job.settings.keep_layers)
         rows = {}
     adapter.configure(config)
-    reader, fresh = open_for_training(pretrained, stock_class(job.task.name), job)
+    encoder, fresh = open_for_training(pretrained, hf_model_class(job.task.name), job)
     if not job.task.has_labels:
-        return reader, []
-    model = reader.encoder.model
+        return encoder, []
+    model = encoder.runner.model
     kept = [] if fresh else [label for label in job.labels if label in rows]
     last = output_layer(model)
     before = [parameter.detach() for parameter in last.parameters()]
@@ -49,7 +49,7 @@ def with_head(pretrained: Pretrained, job: Job) -> tuple[Reader, list[str]]:
             if kept
             else "Head     new: no label is shared"
         )
-    return reader, kept
+    return encoder, kept
 
 
 def output_layer(model: Any) -> nn.Linear:

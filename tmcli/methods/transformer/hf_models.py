@@ -6,9 +6,9 @@ from tmcli.methods.transformer.adapters import ADAPTERS
 from tmcli.tasks import TASKS
 
 
-def describe_stock(name: str, trusted: bool) -> tuple[str, list[str]]:
+def describe_hf_model(name: str, trusted: bool) -> tuple[str, list[str]]:
     """The task and the labels, in the order of the head's rows."""
-    config = Pretrained.open(name, trusted, writes=None).config
+    config = Pretrained.open(name, trusted, is_seq2seq=None).config
     architectures = config.architectures or []
     if any(kind == "BertForPreTraining" or kind.endswith("ForMaskedLM") for kind in architectures):
         return "pretraining", []

@@ -36,8 +36,8 @@ def pseudo_labels(features: np.ndarray, known: list[int], rounds: int) -> np.nda
             own = _with_shares(logits * _SPREAD / (logits.std(axis=1).mean() or 1.0), shares)
             near = neighbours @ np.vstack([certain, own])
             mixed = (1 - _NEIGHBOURS_SAY) * own + _NEIGHBOURS_SAY * near
-            chances = _with_shares(np.log(mixed + 1e-6), shares)
-            guesses = _surest(chances, shares * (number + 1) / rounds)
+            probabilities = _with_shares(np.log(mixed + 1e-6), shares)
+            guesses = _surest(probabilities, shares * (number + 1) / rounds)
     return guesses
 
 
@@ -65,10 +65,10 @@ def _with_shares(logits: np.ndarray, shares: np.ndarray) -> np.ndarray:
     return softmax(logits, axis=1)
 
 
-def _surest(chances: np.ndarray, shares: np.ndarray) -> np.ndarray:
-    guesses, best = np.full(len(chances), UNSURE), chances.argmax(axis=1)
+def _surest(probabilities: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    guesses, best = np.full(len(probabilities), UNSURE), probabilities.argmax(axis=1)
     for label, share in enumerate(shares):
         members = np.flatnonzero(best == label)
-        order = np.argsort(-chances[members, label], kind="stable")
-        guesses[members[order[: round(share * len(chances))]]] = label
+        order = np.argsort(-probabilities[members, label], kind="stable")
+        guesses[members[order[: round(share * len(probabilities))]]] = label
     return guesses

@@ -12,13 +12,13 @@ from tmcli.data.examples import LabelledText
 from tmcli.engine.checkpoints import kept_or_made
 from tmcli.errors import InputError
 from tmcli.methods.base import Fitted, Job, Method
-from tmcli.methods.transformer.feature_cache import FeatureStore
-from tmcli.methods.transformer.features import Features
+from tmcli.methods.transformer.feature_cache import FeatureCache
+from tmcli.methods.transformer.features import EncoderFeatures
 from tmcli.methods.transformer.long_texts.window_pooling import window_weights
 from tmcli.methods.transformer.pseudo_labels import UNSURE, pseudo_labels
 from tmcli.methods.transformer.setup import reading_seconds
 from tmcli.progress import Stopwatch, log
-from tmcli.runs.folder import FEATURES_CHECKPOINT, further
+from tmcli.runs.folder import FEATURES_CHECKPOINT, stage_checkpoint
 from tmcli.runs.processes import process_count
 from tmcli.settings.fields import seconds
 from tmcli.tasks.base import per_input
@@ -44,7 +44,7 @@ class SelfTraining:
         self.resolved = self.first.resolved
 
     def expected_seconds(self, scored: Sequence[Any]) -> float:
-        job, store = self.job, self._store(self.first.reader)
+        job, store = self.job, self._store(self.first.encoder)
         reading = reading_seconds(replace(store, path=None).features, store.unread(job.unlabeled))
         guessed = self._with([at % len(job.labels) for at in range(len(job.unlabeled))])
         if job.settings.freeze:
@@ -62,7 +62,7 @@ class SelfTraining:
         def guess() -> dict[str, Any]:
             nonlocal alone
             with Stopwatch() as watch:
-                alone = self.first.fit(further(checkpoint, "labels"))
+                alone = self.first.fit(stage_checkpoint(checkpoint, "labels"))
                 texts = [*(example.input for example in job.train), *job.unlabeled]
                 features = self._text_vectors(alone.model, texts)
                 known = [ids[0] for ids in job.target_ids()]
@@ -70,7 +70,7 @@ class SelfTraining:
             score = self._score(alone)
             return {"guesses": torch.from_numpy(guesses), "score": score, "seconds": watch.seconds}
 
-        guessed = kept_or_made(further(checkpoint, "guesses"), guess)
+        guessed = kept_or_made(stage_checkpoint(checkpoint, "guesses"), guess)
         guesses = guessed["guesses"].tolist()
         second = self.kind(self._with(guesses))
         fitted = second.fit(checkpoint)
@@ -98,7 +98,7 @@ class SelfTraining:
 
     def _text_vectors(self, model: Any, texts: list[Any]) -> np.ndarray:
         """Return one vector for each text. A window counts as much as it does for the model."""
-        rows, counts = self._store(self.first.reader).features(texts)
+        rows, counts = self._store(self.first.encoder).features(texts)
         long = [at for at, count in enumerate(counts) if count > 1]
         if not long:
             return rows
@@ -126,10 +126,10 @@ class SelfTraining:
         limit = f"{share * seconds(job.settings.max_time, 'max_time'):.3f}s"
         return replace(job, settings=replace(job.settings, max_time=limit))
 
-    def _store(self, reader: Any) -> FeatureStore:
+    def _store(self, encoder: Any) -> FeatureCache:
         settings = self.job.settings
-        features = Features.chosen(reader, settings.layers, settings.pooling)
-        return FeatureStore(reader, features, self.job.cache if settings.freeze else None)
+        features = EncoderFeatures.chosen(encoder, settings.layers, settings.pooling)
+        return FeatureCache(encoder, features, self.job.cache if settings.freeze else None)
 
     def _score(self, fitted: Fitted) -> float | None:
         if not self.job.selection:

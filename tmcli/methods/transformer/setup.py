@@ -9,13 +9,13 @@ import torch
 
 from tmcli.data.document_context import InDocument
 from tmcli.engine.devices import accelerator_for, pick_device
-from tmcli.engine.hf.encoders import encoder_for
+from tmcli.engine.hf.encoders import runner_for
 from tmcli.engine.hf.loading import Pretrained
 from tmcli.errors import InputError, listed
 from tmcli.methods.base import Job
 from tmcli.methods.transformer.adapters import ADAPTERS
-from tmcli.methods.transformer.adapters.base import Reach
-from tmcli.methods.transformer.encoder import Reader
+from tmcli.methods.transformer.adapters.base import EncodingOptions
+from tmcli.methods.transformer.encoder import TextEncoder
 from tmcli.methods.transformer.new_tokens import add_symbols, missing_symbols
 from tmcli.pretraining.vocabulary_coverage import coverage
 from tmcli.progress import Stopwatch, log, summed_shares
@@ -29,38 +29,40 @@ _MOST_PIECES_PER_WORD, _MOST_UNKNOWN = 1.5, 0.02
 _TEXTS_TO_JUDGE, _TRIAL_INPUTS = 500, 64
 
 
-def open_reader(
+def open_encoder(
     pretrained: Pretrained, model_class: Any, task: Task, settings: TransferSettings | LoadSettings
-) -> tuple[Reader, set[str]]:
+) -> tuple[TextEncoder, set[str]]:
     """The reader, and the names of the parameters that were made afresh."""
     max_length = pretrained.max_length(settings.max_length)
     model, fresh = pretrained.weights(model_class, pick_device(settings))
     tokenizer = pretrained.tokenizer
-    reach = Reach.of(settings, max_length)
-    return Reader(encoder_for(model, tokenizer), tokenizer, ADAPTERS[task.name], reach), fresh
+    options = EncodingOptions.of(settings, max_length)
+    return TextEncoder(runner_for(model, tokenizer), tokenizer, ADAPTERS[task.name], options), fresh
 
 
 def open_for_training(
     pretrained: Pretrained, model_class: Any, job: Job
-) -> tuple[Reader, set[str]]:
+) -> tuple[TextEncoder, set[str]]:
     """Open a reader with the defaults of a new run, and the characters that the job needs."""
-    reader, fresh = open_reader(pretrained, model_class, job.task, job.settings)
-    reach = replace(reader.reach, **_window_settings(job, reader.reach.max_length))
+    encoder, fresh = open_encoder(pretrained, model_class, job.task, job.settings)
+    options = replace(encoder.options, **_window_settings(job, encoder.options.max_length))
     examples = [example for one in (job, *(also.job for also in job.also)) for example in one.train]
     read = [example.text for example in examples]
     read += [item if isinstance(item, str) else " ".join(item) for item in job.unlabeled]
-    written = [text for one in job.train for text in one.targets] if reader.adapter.writes else []
-    symbols = missing_symbols(reader.tokenizer, read, written) if job.settings.add_symbols else []
+    written = (
+        [text for one in job.train for text in one.targets] if encoder.adapter.is_seq2seq else []
+    )
+    symbols = missing_symbols(encoder.tokenizer, read, written) if job.settings.add_symbols else []
     if symbols:
-        add_symbols(reader.encoder.model, reader.tokenizer, symbols)
+        add_symbols(encoder.runner.model, encoder.tokenizer, symbols)
         log.info(f"Symbols  {len(symbols):,} added, which the tokenizer lacked: {listed(symbols)}")
-    if reader.tokenizer.is_fast:
+    if encoder.tokenizer.is_fast:
         texts = [
             example.text for example in job.train[:: max(1, len(job.train) // _TEXTS_TO_JUDGE)]
         ]
-        _warn_of_poor_fit(job, reader, texts)
+        _warn_of_poor_fit(job, encoder, texts)
     pass_tokens = job.settings.pass_tokens
-    return replace(reader, reach=reach, symbols=tuple(symbols), pass_tokens=pass_tokens), fresh
+    return replace(encoder, options=options, symbols=tuple(symbols), pass_tokens=pass_tokens), fresh
 
 
 def _window_settings(job: Job, max_length: int) -> dict[str, Any]:
@@ -77,7 +79,7 @@ def start_from(job: Job) -> tuple[Pretrained, dict[str, Any]]:
         _check_documents(job)
     name = settings.model or adapter.default_model
     device = pick_device(settings)
-    pretrained = Pretrained.open(name, settings.trust_remote_code, adapter.writes)
+    pretrained = Pretrained.open(name, settings.trust_remote_code, adapter.is_seq2seq)
     accelerator_for(device)
     torch.manual_seed(settings.seed)
     max_length = pretrained.max_length(settings.max_length)
@@ -107,14 +109,14 @@ def reading_seconds(read: Callable[[Sequence[Any]], Any], inputs: Sequence[Any])
     return watch.seconds * len(inputs) / max(1, len(sample))
 
 
-def _warn_of_poor_fit(job: Job, reader: Reader, texts: Sequence[str]) -> None:
+def _warn_of_poor_fit(job: Job, encoder: TextEncoder, texts: Sequence[str]) -> None:
     """Judged on plain lower-case words: names, numbers and codes split in any vocabulary."""
-    name = job.settings.model or reader.adapter.default_model
+    name = job.settings.model or encoder.adapter.default_model
     words = [word for text in texts for word in text[:2000].split() if _is_plain(word)]
-    fit = coverage(reader.tokenizer, [" ".join(words)])
+    fit = coverage(encoder.tokenizer, [" ".join(words)])
     if fit["pieces_per_word"] <= _MOST_PIECES_PER_WORD and fit["unknown_rate"] <= _MOST_UNKNOWN:
         return
-    multilingual = reader.adapter.multilingual_model
+    multilingual = encoder.adapter.multilingual_model
     # Even a multilingual vocabulary splits many scripts finely, and there is no better one to name.
     if name != multilingual:
         log.warning(

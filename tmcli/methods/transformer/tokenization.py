@@ -13,14 +13,14 @@ _TEXTS_AT_ONCE = 2000
 
 
 @dataclass(frozen=True)
-class Splitter:
+class FastTokenizer:
     backend: Tokenizer
     filler: int
     """The piece that stands in for a word that gives none."""
     marks_segments: bool = True
 
     @classmethod
-    def of(cls, tokenizer: Any) -> "Splitter":
+    def of(cls, tokenizer: Any) -> "FastTokenizer":
         """From a `transformers` tokenizer, whose file or last call may have set a length."""
         backend, unknown = tokenizer.backend_tokenizer, tokenizer.unk_token_id
         backend.no_truncation()
@@ -50,36 +50,36 @@ class Splitter:
         return {word: ids or [self.filler] for word, ids in zip(words, spaced, strict=True)}
 
 
-class Frame:
+class SpecialTokens:
     """The special tokens that a tokenizer puts before and after a text."""
 
-    def __init__(self, splitter: Splitter) -> None:
-        probe = splitter.backend.encode("a")
+    def __init__(self, fast_tokenizer: FastTokenizer) -> None:
+        probe = fast_tokenizer.backend.encode("a")
         inside = [at for at, sequence in enumerate(probe.sequence_ids) if sequence is not None]
         ids, self._segments = np.array(probe.ids), np.array(probe.type_ids)
         self._before, self._after = ids[: inside[0]], ids[inside[-1] + 1 :]
         self.size = len(self._before) + len(self._after)
 
-    def around(self, pieces: np.ndarray, picks: np.ndarray) -> Encoded:
+    def around(self, pieces: np.ndarray, positions: np.ndarray) -> Encoded:
         ids, segments = np.concatenate([self._before, pieces, self._after]), None
         if self._segments.any():
             segments = np.zeros_like(ids)
             segments[len(ids) - len(self._after) :] = self._segments[-len(self._after) :]
-        return Encoded(ids, picks + len(self._before), segments)
+        return Encoded(ids, positions + len(self._before), segments)
 
 
-class PairFrame:
+class PairSpecialTokens:
     """The same for two texts, with the segment of every piece."""
 
-    def __init__(self, splitter: Splitter) -> None:
-        probe = splitter.backend.encode("a", "a")
+    def __init__(self, fast_tokenizer: FastTokenizer) -> None:
+        probe = fast_tokenizer.backend.encode("a", "a")
         sides = np.array([-1 if side is None else side for side in probe.sequence_ids])
         # Five runs: special tokens, a text, special tokens, a text, special tokens.
         edges = [
             edge for side in (0, 1) for edge in np.flatnonzero(sides == side)[[0, -1]] + [0, 1]
         ]
         self._ids = np.split(np.array(probe.ids, np.int64), edges)
-        self._segments = np.split(np.array(probe.type_ids) * splitter.marks_segments, edges)
+        self._segments = np.split(np.array(probe.type_ids) * fast_tokenizer.marks_segments, edges)
         self.size = int((sides < 0).sum())
 
     def around(self, first: np.ndarray, second: np.ndarray) -> Encoded:
@@ -89,5 +89,5 @@ class PairFrame:
         segments = [np.resize(own, len(run)) for own, run in zip(self._segments, runs, strict=True)]
         ids = np.concatenate(runs)
         end = len(ids) - len(after)
-        picks = np.append(0 if len(before) else len(ids) - 1, np.arange(end - len(second), end))
-        return Encoded(ids, picks, np.concatenate(segments))
+        positions = np.append(0 if len(before) else len(ids) - 1, np.arange(end - len(second), end))
+        return Encoded(ids, positions, np.concatenate(segments))

@@ -10,7 +10,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from tmcli.pretraining.causal_lm.ngram import KneserNey
-from tmcli.pretraining.causal_lm.vocabulary import UNKNOWN, Lexicon, preceding
+from tmcli.pretraining.causal_lm.vocabulary import UNKNOWN, Vocabulary, preceding
 from tmcli.runs.record import read_run
 from tmcli.settings.groups import DeviceSettings
 
@@ -18,7 +18,7 @@ ARCHITECTURES = ("awd-lstm", "feedforward", "ngram")
 _DOCUMENTS_AT_ONCE, _DEFAULT_WORDS = 2048, 5
 
 
-class Guesser(Protocol):
+class NextWordModel(Protocol):
     def losses(self, documents: Sequence[np.ndarray]) -> Iterator[tuple[int, float]]:
         """Each document's index, and its words' summed negative log-probability."""
 
@@ -32,27 +32,29 @@ class Guesser(Protocol):
 
 @dataclass(frozen=True)
 class LanguageModel:
-    lexicon: Lexicon
-    guesser: Guesser
+    vocabulary: Vocabulary
+    guesser: NextWordModel
 
     @classmethod
     def load(cls, folder: Path, settings: DeviceSettings) -> "LanguageModel":
-        shape, lexicon = read_run(folder).settings, Lexicon.load(folder)
+        shape, vocabulary = read_run(folder).settings, Vocabulary.load(folder)
         if shape["arch"] == "ngram":
-            return cls(lexicon, KneserNey.load(folder, shape["order"], len(lexicon)))
+            return cls(vocabulary, KneserNey.load(folder, shape["order"], len(vocabulary)))
         from tmcli.engine.devices import pick_device
         from tmcli.pretraining.causal_lm.networks import load_network
 
-        return cls(lexicon, load_network(folder, shape, len(lexicon)).to(pick_device(settings)))
+        return cls(
+            vocabulary, load_network(folder, shape, len(vocabulary)).to(pick_device(settings))
+        )
 
     def save(self, folder: Path) -> None:
-        self.lexicon.save(folder)
+        self.vocabulary.save(folder)
         self.guesser.save(folder)
 
     def facts(self) -> dict[str, Any]:
         """For `run.json`. Perplexities compare only on one vocabulary."""
         return {
-            "vocabulary_fingerprint": self.lexicon.fingerprint,
+            "vocabulary_fingerprint": self.vocabulary.fingerprint,
             "trainable_parameters": self.guesser.parameter_count(),
         }
 
@@ -60,7 +62,7 @@ class LanguageModel:
         """Each document is read from its start. Its end and its unknown words are predicted too."""
         from tmcli.scoring.bootstrap import mean_interval
 
-        encoded, rows, unknown = map(self.lexicon.encode, documents), [], 0
+        encoded, rows, unknown = map(self.vocabulary.encode, documents), [], 0
         while batch := list(islice(encoded, _DOCUMENTS_AT_ONCE)):
             rows += [(loss, len(batch[at])) for at, loss in sorted(self.guesser.losses(batch))]
             unknown += sum(int((ids == UNKNOWN).sum()) for ids in batch)
@@ -72,7 +74,7 @@ class LanguageModel:
             "interval": interval and [*map(math.exp, interval)],
             "words": int(words),
             "unknown_rate": unknown / words,
-            "vocabulary_size": len(self.lexicon),
+            "vocabulary_size": len(self.vocabulary),
         }
 
     def predict(self, texts: Sequence[str], top_k: int | None = None) -> list[dict[str, Any]]:
@@ -80,6 +82,8 @@ class LanguageModel:
         return [{"text": text, "next": self._next(text, top_k or _DEFAULT_WORDS)} for text in texts]
 
     def _next(self, text: str, count: int) -> list[dict[str, Any]]:
-        chances = self.guesser.next_chances(preceding(self.lexicon.encode(text)))
-        best = np.argsort(-chances, kind="stable")[:count]
-        return [{"token": self.lexicon.words[at], "score": float(chances[at])} for at in best]
+        probabilities = self.guesser.next_chances(preceding(self.vocabulary.encode(text)))
+        best = np.argsort(-probabilities, kind="stable")[:count]
+        return [
+            {"token": self.vocabulary.words[at], "score": float(probabilities[at])} for at in best
+        ]

@@ -100,7 +100,7 @@ class WordModel(nn.Module):
         save_weights(self, folder / WEIGHTS_FILE)
 
 
-class FeedForward(WordModel):
+class FeedForwardLm(WordModel):
     def __init__(self, size: int, preset: str, order: int) -> None:
         width, hidden, _ = PRESETS[preset]
         super().__init__(size, width)
@@ -151,7 +151,7 @@ class AwdLstm(WordModel):
 def new_network(shape: dict[str, Any], size: int) -> WordModel:
     """`shape` has a run's settings `arch`, `preset` and `order`."""
     if shape["arch"] == "feedforward":
-        return FeedForward(size, shape["preset"], shape["order"])
+        return FeedForwardLm(size, shape["preset"], shape["order"])
     return AwdLstm(size, shape["preset"])
 
 

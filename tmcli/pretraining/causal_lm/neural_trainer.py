@@ -16,7 +16,7 @@ from tmcli.pretraining.base import Trained, usual_steps
 from tmcli.pretraining.causal_lm.model import LanguageModel
 from tmcli.pretraining.causal_lm.networks import load_network, log_shares, new_network
 from tmcli.pretraining.causal_lm.sampled_softmax import Windows, window_loss
-from tmcli.pretraining.causal_lm.trainer import LeftToRight
+from tmcli.pretraining.causal_lm.trainer import CausalLmTrainer
 from tmcli.progress import log
 from tmcli.runs.record import damage_named, read_run
 from tmcli.settings.pretraining import PretrainSettings
@@ -27,7 +27,7 @@ _DROPOUT = {"tiny": 0.1, "mini": 0.15, "small": 0.3, "base": 0.5}
 _WORDS_AT_ONCE = 2**22
 
 
-class NetworkTraining(LeftToRight):
+class NetworkTraining(CausalLmTrainer):
     def __init__(
         self, corpus: Corpus, settings: PretrainSettings, scratch: Path | None = None
     ) -> None:
@@ -36,18 +36,20 @@ class NetworkTraining(LeftToRight):
         super().__init__(corpus, settings, scratch)
         torch.manual_seed(settings.seed)
         blocks = np.array_split(self.stream, 1 + len(self.stream) // _WORDS_AT_ONCE)
-        counts = np.sum([np.bincount(ids, minlength=len(self.lexicon)) for ids in blocks], axis=0)
+        counts = np.sum(
+            [np.bincount(ids, minlength=len(self.vocabulary)) for ids in blocks], axis=0
+        )
         if settings.model:
             with damage_named(folder := Path(settings.model).expanduser()):
                 shape = read_run(folder).settings
                 network = load_network(folder, shape, self.known)
             network.add_words(counts)
         else:
-            network = new_network(shape := vars(settings), len(self.lexicon))
+            network = new_network(shape := vars(settings), len(self.vocabulary))
             network.bias.detach().copy_(log_shares(counts))
         preset = shape["preset"]
         network.dropout = _DROPOUT[preset] if settings.dropout is None else settings.dropout
-        self.model = LanguageModel(self.lexicon, network.to(device))
+        self.model = LanguageModel(self.vocabulary, network.to(device))
         window, size = settings.max_length or _WINDOW, settings.batch_size or _BATCH_SIZE
         batches = Windows(self.stream, counts, window, network.lead, size, settings.seed)
         rate = settings.lr or _RATES[preset]

@@ -64,8 +64,10 @@ class KneserNey:
     def losses(self, documents: Sequence[np.ndarray]) -> Iterator[tuple[int, float]]:
         """Each document's index, and its words' summed negative log-probability."""
         stream, lengths = np.concatenate(documents), np.array([*map(len, documents)])
-        chances = self._chances(self._histories(preceding(stream)), stream)
-        return enumerate(np.add.reduceat(-np.log(chances), np.cumsum(lengths) - lengths).tolist())
+        probabilities = self._chances(self._histories(preceding(stream)), stream)
+        return enumerate(
+            np.add.reduceat(-np.log(probabilities), np.cumsum(lengths) - lengths).tolist()
+        )
 
     def next_chances(self, read: np.ndarray) -> np.ndarray:
         return self._chances(self._histories(read)[-1:], np.arange(self.size))
@@ -77,7 +79,7 @@ class KneserNey:
         return histories(read, len(self.levels) - 1)
 
     def _chances(self, before: np.ndarray, words: np.ndarray) -> np.ndarray:
-        chances = np.full(len(words), 1 / self.size)
+        probabilities = np.full(len(words), 1 / self.size)
         history, is_seen = np.zeros(len(before), np.int64), np.ones(len(before), bool)
         for length, level in enumerate(self.levels):
             if not len(level.grams):
@@ -86,9 +88,9 @@ class KneserNey:
                 history, found = _look_up(level.keys, history * self.size + before[:, length - 1])
                 is_seen &= found
             gram, found = _look_up(level.grams, history * self.size + words)
-            mixed = level.shares[gram] * found + level.left_over[history] * chances
-            chances = np.where(is_seen, mixed, chances)
-        return chances
+            mixed = level.shares[gram] * found + level.left_over[history] * probabilities
+            probabilities = np.where(is_seen, mixed, probabilities)
+        return probabilities
 
     def save(self, folder: Path) -> None:
         arrays = {

@@ -14,7 +14,7 @@ from tmcli.errors import InputError
 from tmcli.pretraining.base import Trained
 from tmcli.pretraining.causal_lm.model import LanguageModel
 from tmcli.pretraining.causal_lm.ngram import KneserNey
-from tmcli.pretraining.causal_lm.vocabulary import EDGE, Lexicon
+from tmcli.pretraining.causal_lm.vocabulary import EDGE, Vocabulary
 from tmcli.progress import log, track
 from tmcli.runs.record import damage_named
 from tmcli.settings.pretraining import WORDS, PretrainSettings
@@ -22,7 +22,7 @@ from tmcli.settings.pretraining import WORDS, PretrainSettings
 _TRIAL_WORDS = 100_000
 
 
-class LeftToRight:
+class CausalLmTrainer:
     """What the kinds share: the lexicon, and the corpus as a stream of its numbers on disk."""
 
     model: LanguageModel
@@ -36,49 +36,51 @@ class LeftToRight:
             show(0.0, "vocabulary")
             if source := settings.model or settings.vocab:
                 with damage_named(folder := Path(source).expanduser()):
-                    self.lexicon = Lexicon.inherit(folder)
+                    self.vocabulary = Vocabulary.inherit(folder)
             else:
                 size = settings.vocab_size or WORDS
-                self.lexicon = Lexicon.learn(
+                self.vocabulary = Vocabulary.learn(
                     documents(), size, settings.cased, settings.public_corpus
                 )
-            self.known = len(self.lexicon)
+            self.known = len(self.vocabulary)
             if settings.model:
-                self.lexicon = self.lexicon.extended(documents(), WORDS, settings.public_corpus)
+                self.vocabulary = self.vocabulary.extended(
+                    documents(), WORDS, settings.public_corpus
+                )
             show(0.5, "tokenising")
             for text in documents():
-                file.write(self.lexicon.encode(text).astype(np.int32).tobytes())
+                file.write(self.vocabulary.encode(text).astype(np.int32).tobytes())
             file.flush()
             self.stream = np.memmap(file, np.int32, "r")
-        if len(self.lexicon) <= 2:
+        if len(self.vocabulary) <= 2:
             raise InputError("No word occurs in two documents of the corpus. Give more text.")
         self.resolved: dict[str, Any] = {
-            "vocab_size": len(self.lexicon),
-            "cased": self.lexicon.cased,
+            "vocab_size": len(self.vocabulary),
+            "cased": self.vocabulary.cased,
         }
-        added = f", {len(self.lexicon) - self.known:,} of them new" * bool(settings.model)
+        added = f", {len(self.vocabulary) - self.known:,} of them new" * bool(settings.model)
         log.info("Task     pretraining: next words")
         log.info(
-            f"Words    {len(self.stream):,} to train on; {len(self.lexicon):,} different{added}"
+            f"Words    {len(self.stream):,} to train on; {len(self.vocabulary):,} different{added}"
         )
 
     def score(self) -> dict[str, Any]:
         return self.model.score(self.corpus.documents(held_out=True))
 
 
-class Counting(LeftToRight):
+class NgramTrainer(CausalLmTrainer):
     def expected_seconds(self) -> float:
         started, sample = time.perf_counter(), self.stream[:_TRIAL_WORDS]
-        KneserNey.count(sample, self.settings.order, len(self.lexicon))
+        KneserNey.count(sample, self.settings.order, len(self.vocabulary))
         return (time.perf_counter() - started) * len(self.stream) / len(sample)
 
     def fit(self, checkpoint: Path | None) -> Trained:
         started = time.perf_counter()
         with track("Counting"):
             counts = KneserNey.count(
-                self.stream, self.settings.order, len(self.lexicon), self._sources()
+                self.stream, self.settings.order, len(self.vocabulary), self._sources()
             )
-        self.model = LanguageModel(self.lexicon, counts)
+        self.model = LanguageModel(self.vocabulary, counts)
         facts = {"tokens": len(self.stream)} | self.model.facts()
         return Trained(time.perf_counter() - started, [], facts)
 

@@ -29,16 +29,16 @@ _FEWEST_TIMES = 2
 
 
 @dataclass(frozen=True)
-class Lexicon:
+class Vocabulary:
     words: list[str]
     cased: bool
     fold: CaseFolding = fold_case
 
     @classmethod
-    def learn(cls, documents: Iterable[str], size: int, cased: bool, public: bool) -> "Lexicon":
+    def learn(cls, documents: Iterable[str], size: int, cased: bool, public: bool) -> "Vocabulary":
         return cls(_SPECIAL, cased).extended(documents, size - len(_SPECIAL), public)
 
-    def extended(self, documents: Iterable[str], size: int, public: bool) -> "Lexicon":
+    def extended(self, documents: Iterable[str], size: int, public: bool) -> "Vocabulary":
         """With those added that it lacks of the documents' `size` commonest words.
 
         Unless the documents are `public`, a word that only one of them has is left out.
@@ -82,13 +82,13 @@ class Lexicon:
         (folder / LEXICON_FILE).write_text(content, encoding="utf-8")
 
     @classmethod
-    def load(cls, folder: Path) -> "Lexicon":
+    def load(cls, folder: Path) -> "Vocabulary":
         """Read a run's words, to predict as that run did."""
         stored = json.loads((folder / LEXICON_FILE).read_text(encoding="utf-8"))
         return cls(**stored, fold=CASE_FOLDINGS[read_run(folder).case_folding])
 
     @classmethod
-    def inherit(cls, folder: Path) -> "Lexicon":
+    def inherit(cls, folder: Path) -> "Vocabulary":
         """Read a run's words for a new run, which ignores capitals as every new run does."""
         check_if_run(folder)
         return replace(cls.load(folder), fold=fold_case)

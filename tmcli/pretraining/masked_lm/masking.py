@@ -18,7 +18,7 @@ _POOL = 2048
 
 
 @dataclass(frozen=True)
-class Exercise:
+class MaskedExample:
     sequence: Encoded
     """It picks `[CLS]`, then the positions to predict."""
     targets: np.ndarray
@@ -31,17 +31,19 @@ class Exercise:
     @property
     def words(self) -> Encoded:
         """The sequence, with only the positions to predict."""
-        return replace(self.sequence, picks=self.sequence.picks[1:])
+        return replace(self.sequence, positions=self.sequence.positions[1:])
 
 
 @dataclass(frozen=True)
-class Pair:
+class SegmentPair:
     first: np.ndarray
     second: np.ndarray | None = None
     relation: int | None = None
 
 
-def make_pairs(passages: Sequence[Passage], room: int, random: np.random.Generator) -> list[Pair]:
+def make_pairs(
+    passages: Sequence[Passage], room: int, random: np.random.Generator
+) -> list[SegmentPair]:
     """Cut each passage in two, and give half of them the second part of another document."""
     cuts = {
         at: _cut(passage, random) for at, passage in enumerate(passages) if len(passage.ids) > 1
@@ -52,7 +54,9 @@ def make_pairs(passages: Sequence[Passage], room: int, random: np.random.Generat
     by_length = sorted(cuts, key=lambda at: (len(seconds[at]), random.random()))
     places = {at: place for place, at in enumerate(by_length)}
     pairs = [
-        Pair(passage.ids[: cuts[at]], seconds[at], FOLLOWS) if at in cuts else Pair(passage.ids)
+        SegmentPair(passage.ids[: cuts[at]], seconds[at], FOLLOWS)
+        if at in cuts
+        else SegmentPair(passage.ids)
         for at, passage in enumerate(passages)
     ]
     for at in chosen:
@@ -62,7 +66,9 @@ def make_pairs(passages: Sequence[Passage], room: int, random: np.random.Generat
             if found := [
                 other for other in others if passages[other].document != passages[at].document
             ]:
-                pairs[at] = Pair(pairs[at].first, seconds[found[0]][: room - cuts[at]], UNRELATED)
+                pairs[at] = SegmentPair(
+                    pairs[at].first, seconds[found[0]][: room - cuts[at]], UNRELATED
+                )
                 break
     return pairs
 
@@ -85,7 +91,7 @@ class Masker:
         self._mask = tokenizer.mask_token_id
         self._ordinary = np.setdiff1d(np.arange(len(tokenizer)), tokenizer.all_special_ids)
 
-    def exercise(self, pair: Pair, random: np.random.Generator) -> Exercise:
+    def masked_example(self, pair: SegmentPair, random: np.random.Generator) -> MaskedExample:
         second = [] if pair.second is None else [pair.second, self._close]
         ids = np.concatenate([self._open, pair.first, self._close, *second])
         divide = len(pair.first) + 1
@@ -99,7 +105,7 @@ class Masker:
             fate < _MASKED, self._mask, np.where(fate < _MASKED + _REPLACED, replacements, targets)
         )
         segments = (np.arange(len(ids)) > divide).astype(np.int64)
-        return Exercise(Encoded(ids, np.append(0, chosen), segments), targets, pair.relation)
+        return MaskedExample(Encoded(ids, np.append(0, chosen), segments), targets, pair.relation)
 
 
 @dataclass(frozen=True)
@@ -108,25 +114,27 @@ class Recipe:
     room: int
     paired: bool
 
-    def exercises(self, passages: Sequence[Passage], random: np.random.Generator) -> list[Exercise]:
+    def masked_examples(
+        self, passages: Sequence[Passage], random: np.random.Generator
+    ) -> list[MaskedExample]:
         pairs = (
             make_pairs(passages, self.room, random)
             if self.paired
-            else [Pair(p.ids) for p in passages]
+            else [SegmentPair(p.ids) for p in passages]
         )
-        return [self.masker.exercise(pair, random) for pair in pairs]
+        return [self.masker.masked_example(pair, random) for pair in pairs]
 
 
-class ExerciseBatches:
+class MaskedBatches:
     """Fresh pairs and masks each epoch, made a pool of passages at a time."""
 
     def __init__(self, passages: Passages, recipe: Recipe, size: int, seed: int) -> None:
         self.per_epoch = -(-len(passages) // size)
         self._passages, self._recipe, self._seed = passages, recipe, seed
         self._pools = max(1, self.per_epoch // max(1, _POOL // size))
-        self._current: tuple[tuple[int, int], list[Exercise]] | None = None
+        self._current: tuple[tuple[int, int], list[MaskedExample]] | None = None
 
-    def at(self, step: int) -> list[Exercise]:
+    def at(self, step: int) -> list[MaskedExample]:
         epoch, index = divmod(step, self.per_epoch)
         pool = index * self._pools // self.per_epoch
         first, after = (-(-edge * self.per_epoch // self._pools) for edge in (pool, pool + 1))
@@ -136,7 +144,7 @@ class ExerciseBatches:
             random = np.random.default_rng([self._seed, epoch, pool, 1])
             self._current = (
                 (epoch, pool),
-                self._recipe.exercises(self._passages.take(order), random),
+                self._recipe.masked_examples(self._passages.take(order), random),
             )
         return self._current[1][self._edge(index) - start : self._edge(index + 1) - start]
 

@@ -15,12 +15,12 @@ from transformers import MODEL_FOR_MASKED_LM_MAPPING, AutoModelForMaskedLM, Bert
 from tmcli.engine.devices import pick_device, to_device
 from tmcli.engine.fast.chunked_loss import summed_word_loss
 from tmcli.engine.fast.families import family_of
-from tmcli.engine.hf.encoders import encoder_for
+from tmcli.engine.hf.encoders import runner_for
 from tmcli.engine.hf.loading import Pretrained, save_pretrained
 from tmcli.engine.inference import infer
 from tmcli.engine.sequences import Encoded
 from tmcli.errors import InputError, listed
-from tmcli.pretraining.masked_lm.masking import FOLLOWS, Exercise, Masker, Recipe
+from tmcli.pretraining.masked_lm.masking import FOLLOWS, MaskedExample, Masker, Recipe
 from tmcli.pretraining.masked_lm.passages import HeldPassages, Passages
 from tmcli.progress import log
 from tmcli.scoring.bootstrap import by_unit, mean_interval
@@ -58,7 +58,7 @@ class MaskedModel:
         self.tokenizer = tokenizer
         self.max_length = max_length
         self.paired = paired
-        self._encoder = encoder_for(model, tokenizer)
+        self._encoder = runner_for(model, tokenizer)
 
     @classmethod
     def load(
@@ -92,7 +92,7 @@ class MaskedModel:
     def logits(self, batch: Sequence[Encoded]) -> tuple[Tensor, Tensor]:
         """(picks after the first, pieces) and (sequences, 2)."""
         if not self.paired:
-            is_word = np.concatenate([np.arange(len(item.picks)) > 0 for item in batch])
+            is_word = np.concatenate([np.arange(len(item.positions)) > 0 for item in batch])
             words = self._encoder.word_logits(batch)[to_device(is_word, self.model.device)]
             return words, words.new_zeros(len(batch), 2)
         words, relations = self._below_decoder(batch)
@@ -101,7 +101,7 @@ class MaskedModel:
     def _below_decoder(self, batch: Sequence[Encoded]) -> tuple[Tensor, Tensor]:
         """(picks after the first, width) and (sequences, 2). No other position reaches a head."""
         states = self._encoder.states(batch)
-        is_first = np.concatenate([np.arange(len(item.picks)) == 0 for item in batch])
+        is_first = np.concatenate([np.arange(len(item.positions)) == 0 for item in batch])
         first, words = (
             states.index_select(0, to_device(np.flatnonzero(rows), states.device))
             for rows in (is_first, ~is_first)
@@ -109,14 +109,17 @@ class MaskedModel:
         heads, pooled = self.model.cls, self.model.bert.pooler(first[:, None])
         return heads.predictions.transform(words), heads.seq_relationship(pooled)
 
-    def loss(self, part: Sequence[Exercise], batch: Sequence[Exercise]) -> Tensor:
+    def loss(self, part: Sequence[MaskedExample], batch: Sequence[MaskedExample]) -> Tensor:
         targets, right = (to_device(array, self.model.device) for array in _answers(part))
-        count = sum(len(exercise.targets) for exercise in batch)
+        count = sum(len(masked_example.targets) for masked_example in batch)
         if not self.paired:
-            return self._encoder.word_loss([exercise.words for exercise in part], targets) / count
-        words, relations = self._below_decoder([exercise.sequence for exercise in part])
+            return (
+                self._encoder.word_loss([masked_example.words for masked_example in part], targets)
+                / count
+            )
+        words, relations = self._below_decoder([masked_example.sequence for masked_example in part])
         loss = summed_word_loss(words, self.model.cls.predictions.decoder, targets) / count
-        if pairs := sum(exercise.relation is not None for exercise in batch):
+        if pairs := sum(masked_example.relation is not None for masked_example in batch):
             loss = loss + cross_entropy(relations, right, ignore_index=-1, reduction="sum") / pairs
         return loss
 
@@ -128,7 +131,7 @@ class MaskedModel:
             taken = passages.take(block)
             documents += [passage.document for passage in taken]
             for at, row in infer(
-                self.model, recipe.exercises(taken, random), self._tally, "Scoring"
+                self.model, recipe.masked_examples(taken, random), self._tally, "Scoring"
             ):
                 rows[block[at]] = row
         loss, right_words, words, right_pairs, pairs = rows.sum(axis=0).tolist()
@@ -143,9 +146,9 @@ class MaskedModel:
             "mask_rate": SCORING_MASK_RATE,
         }
 
-    def _tally(self, batch: Sequence[Exercise]) -> list[Tensor]:
+    def _tally(self, batch: Sequence[MaskedExample]) -> list[Tensor]:
         """Per exercise: its loss, its right and all masked words, its right and all pairs."""
-        words, relations = self.logits([exercise.sequence for exercise in batch])
+        words, relations = self.logits([masked_example.sequence for masked_example in batch])
         targets, right = (to_device(array, words.device) for array in _answers(batch))
         losses = cross_entropy(words, targets, reduction="none")
         by_word = torch.stack([losses, words.argmax(dim=1) == targets, torch.ones_like(losses)], 1)
@@ -157,14 +160,16 @@ class MaskedModel:
         """Fillers for each `[MASK]`, and for `A [SEP] B` the chance that B follows A."""
         sequences = [self._encode(text) for text in texts]
         records: list[dict[str, Any]] = [{"text": text, "masks": []} for text in texts]
-        if idle := sum(len(item.picks) == 1 and not item.segment_ids().any() for item in sequences):
+        if idle := sum(
+            len(item.positions) == 1 and not item.segment_ids().any() for item in sequences
+        ):
             log.warning(f"{idle:,} texts have nothing to predict. Write [MASK], or A [SEP] B.")
         count = min(top_k or _DEFAULT_FILLERS, len(self.tokenizer))
 
         def run(batch: Sequence[Encoded]) -> list[Tensor]:
             words, relations = self.logits(batch)
             best = torch.cat([part.float() for part in words.float().softmax(dim=1).topk(count)], 1)
-            parts = best.split([len(item.picks) - 1 for item in batch])
+            parts = best.split([len(item.positions) - 1 for item in batch])
             follows = relations.float().softmax(dim=1)[:, FOLLOWS, None]
             return [
                 torch.cat([chance, part.flatten()])
@@ -195,10 +200,13 @@ class MaskedModel:
                 f"The text {listed([text])!r} has {len(ids)} pieces, and this model takes "
                 f"{self.max_length}. Shorten it."
             )
-        picks = np.append(0, np.flatnonzero(ids == self.tokenizer.mask_token_id))
-        return Encoded(ids, picks, np.array(encoding.type_ids))
+        positions = np.append(0, np.flatnonzero(ids == self.tokenizer.mask_token_id))
+        return Encoded(ids, positions, np.array(encoding.type_ids))
 
 
-def _answers(batch: Sequence[Exercise]) -> tuple[np.ndarray, np.ndarray]:
-    relations = [-1 if exercise.relation is None else exercise.relation for exercise in batch]
-    return np.concatenate([exercise.targets for exercise in batch]), np.array(relations)
+def _answers(batch: Sequence[MaskedExample]) -> tuple[np.ndarray, np.ndarray]:
+    relations = [
+        -1 if masked_example.relation is None else masked_example.relation
+        for masked_example in batch
+    ]
+    return np.concatenate([masked_example.targets for masked_example in batch]), np.array(relations)

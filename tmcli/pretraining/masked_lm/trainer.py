@@ -17,7 +17,7 @@ from tmcli.engine.plan import Length, Plan
 from tmcli.errors import InputError
 from tmcli.pretraining.base import Trained, usual_steps
 from tmcli.pretraining.masked_lm.initialisation import new_bert, start_from_corpus
-from tmcli.pretraining.masked_lm.masking import ExerciseBatches
+from tmcli.pretraining.masked_lm.masking import MaskedBatches
 from tmcli.pretraining.masked_lm.model import MaskedModel, warn_of_new_head
 from tmcli.pretraining.masked_lm.passages import Passages
 from tmcli.pretraining.wordpiece import train_wordpiece
@@ -54,7 +54,7 @@ class Pretraining:
         set_dropout(model, settings.dropout or 0.0)
         batch_size = settings.batch_size or _BATCH_SIZE
         recipe = self.model.recipe(settings.mask_rate)
-        self.batches = ExerciseBatches(self.train, recipe, batch_size, settings.seed)
+        self.batches = MaskedBatches(self.train, recipe, batch_size, settings.seed)
         steps = usual_steps(settings, self.batches.per_epoch)
         self.length = Length.of(settings, self.batches.per_epoch, steps)
         self.resolved: dict[str, Any] = {

@@ -17,16 +17,16 @@ _LAYOUTS = {False: "four words", True: "two words and a score"}
 
 
 @dataclass(frozen=True)
-class Question:
+class AnalogyQuestion:
     words: list[str]
     section: str
     score: float | None
     """People's, of a pair."""
 
 
-def read_questions(path: Path, encoding: str) -> list[Question]:
+def read_questions(path: Path, encoding: str) -> list[AnalogyQuestion]:
     """Of one kind. Lines that open with # are comments, and those with : name a section."""
-    found: list[tuple[int, Question]] = []
+    found: list[tuple[int, AnalogyQuestion]] = []
     section = ""
     for number, line in enumerate(map(str.strip, read_lines(path, encoding)), start=1):
         if line.startswith(":"):
@@ -53,12 +53,12 @@ def read_questions(path: Path, encoding: str) -> list[Question]:
     ]
 
 
-def _question(line: str, section: str) -> Question:
+def _question(line: str, section: str) -> AnalogyQuestion:
     separator = next((mark for mark in "\t,;" if line.count(mark) > 1), None)
     cells = [fold_case(cell.strip().strip('"')) for cell in line.split(separator)]
     # SimLex-999 has a word class before its score.
     score = next((number for cell in cells[2:4] if (number := _number(cell)) is not None), None)
-    return Question(cells, section, score)
+    return AnalogyQuestion(cells, section, score)
 
 
 def _number(cell: str) -> float | None:
@@ -68,7 +68,9 @@ def _number(cell: str) -> float | None:
         return None
 
 
-def score_questions(vectors: Vectors, questions: list[Question], commonest: int) -> dict[str, Any]:
+def score_questions(
+    vectors: Vectors, questions: list[AnalogyQuestion], commonest: int
+) -> dict[str, Any]:
     """Only questions whose words all have a vector are scored. `coverage` is their share."""
     are_pairs = questions[0].score is not None
     vectors = vectors.lower_cased(None if are_pairs else commonest)
@@ -80,7 +82,9 @@ def score_questions(vectors: Vectors, questions: list[Question], commonest: int)
     return {"kind": "analogies"} | counts | _score_analogies(vectors, rows, known)
 
 
-def _score_pairs(vectors: Vectors, rows: np.ndarray, known: list[Question]) -> dict[str, Any]:
+def _score_pairs(
+    vectors: Vectors, rows: np.ndarray, known: list[AnalogyQuestion]
+) -> dict[str, Any]:
     from scipy import stats
 
     scores = [question.score for question in known]
@@ -96,7 +100,9 @@ def _score_pairs(vectors: Vectors, rows: np.ndarray, known: list[Question]) -> d
     }
 
 
-def _score_analogies(vectors: Vectors, rows: np.ndarray, known: list[Question]) -> dict[str, Any]:
+def _score_analogies(
+    vectors: Vectors, rows: np.ndarray, known: list[AnalogyQuestion]
+) -> dict[str, Any]:
     if not known:
         return {"accuracy": None, "sections": {}}
     right = np.zeros(len(rows), bool)

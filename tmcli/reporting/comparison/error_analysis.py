@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tmcli.data.labels.tag_schemes import Span, is_entity_scheme, spans_of
-from tmcli.reporting.comparison.results import Entry
+from tmcli.reporting.comparison.results import MethodResult
 from tmcli.reporting.tables.table import shortened
 from tmcli.tasks.base import Record, Task
 from tmcli.tasks.gold_tags import on_same_words
@@ -56,7 +56,7 @@ def type_confusions(records: list[Record]) -> Counter[tuple[str, str]]:
     return pairs
 
 
-def mistakes(entry: Entry) -> list[Case]:
+def mistakes(entry: MethodResult) -> list[Case]:
     """The worst, and of those the most confident. For a tagger, the first of each kind."""
     task = entry.task
     credits = [(task.credit(r["gold"], task.recorded(r)), r) for r in entry.records]
@@ -76,7 +76,7 @@ def mistakes(entry: Entry) -> list[Case]:
     ]
 
 
-def disagreements(entry: Entry, leader: Entry) -> tuple[Counter[str], list[Case]]:
+def disagreements(entry: MethodResult, leader: MethodResult) -> tuple[Counter[str], list[Case]]:
     """By whose answer is better, and a few of each."""
     task, sides = entry.task, dict[str, list[tuple[Record, Record]]]()
     # Two runs may have split one raw text into different words.

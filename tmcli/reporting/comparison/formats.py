@@ -5,11 +5,11 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from tmcli.reporting.comparison.leaderboard import Study
+from tmcli.reporting.comparison.leaderboard import Leaderboard
 from tmcli.reporting.comparison.leaderboard_tables import figures, title
 from tmcli.reporting.comparison.report import Report
 from tmcli.reporting.tables.runs import findings_tables
-from tmcli.reporting.tables.table import Table, visible
+from tmcli.reporting.tables.table import TextTable, visible
 
 _LATEX = {
     "\\": r"\textbackslash{}",
@@ -30,15 +30,15 @@ def as_object(report: Report) -> dict[str, Any]:
     return {
         "comparisons": [
             {
-                "data": study.run.data,
-                "task": study.run.task,
-                "headline_metric": study.run.headline_metric,
-                "best": study.leader and study.leader.name,
-                "verdict": report.verdict(study),
-                "findings": study.findings,
-                "results": _results(study),
+                "data": leaderboard.run.data,
+                "task": leaderboard.run.task,
+                "headline_metric": leaderboard.run.headline_metric,
+                "best": leaderboard.leader and leaderboard.leader.name,
+                "verdict": report.verdict(leaderboard),
+                "findings": leaderboard.findings,
+                "results": _results(leaderboard),
             }
-            for study in report.studies
+            for leaderboard in report.leaderboards
         ],
         "missing": [
             entry.model_dump() for record in report.comparisons for entry in record.missing
@@ -52,14 +52,14 @@ def as_object(report: Report) -> dict[str, Any]:
 def as_rows(report: Report) -> tuple[list[str], list[list[Any]]]:
     """One row for each method and budget. Runs with no predictions give what `run.json` has."""
     rows = [
-        {"test_set": title(study), "metric": study.run.headline_metric}
+        {"test_set": title(leaderboard), "metric": leaderboard.run.headline_metric}
         | row
         | {
             "never_predicted": "; ".join(row["never_predicted"] or ()),
-            "findings": " ".join(study.findings),
+            "findings": " ".join(leaderboard.findings),
         }
-        for study in report.studies
-        for row in _results(study)
+        for leaderboard in report.leaderboards
+        for row in _results(leaderboard)
     ]
     for result in report.others:
         run, metric = result.run, result.run.headline_metric
@@ -78,11 +78,11 @@ def as_rows(report: Report) -> tuple[list[str], list[list[Any]]]:
     return columns, [[row.get(key) for key in columns] for row in rows]
 
 
-def _results(study: Study) -> list[dict[str, Any]]:
+def _results(leaderboard: Leaderboard) -> list[dict[str, Any]]:
     """Each entry once, in the first table that has it."""
     rows: dict[int, dict[str, Any]] = {}
-    for standings in study.standings:
-        leader = standings[0].entry.name if study.can_rank else None
+    for standings in leaderboard.standings:
+        leader = standings[0].entry.name if leaderboard.can_rank else None
         for standing in standings:
             rows.setdefault(id(standing.entry), figures(standing) | {"leader": leader})
     return [*rows.values()]
@@ -90,22 +90,25 @@ def _results(study: Study) -> list[dict[str, Any]]:
 
 def _markdown(report: Report) -> str:
     tables = []
-    for study in report.studies:
-        tables += [Table("Verdict", [], [], notes=report.verdict(study)), *report.tables(study)]
-        tables += findings_tables(study.findings)
+    for leaderboard in report.leaderboards:
+        tables += [
+            TextTable("Verdict", [], [], notes=report.verdict(leaderboard)),
+            *report.tables(leaderboard),
+        ]
+        tables += findings_tables(leaderboard.findings)
     notes = (("Not in this report", report.caveats), ("To ship", report.shipped))
     tables += [
         *report.other_tables,
-        *(Table(name, [], [], notes=lines) for name, lines in notes if lines),
+        *(TextTable(name, [], [], notes=lines) for name, lines in notes if lines),
     ]
     return "\n".join(["# Results\n", *(table.markdown() for table in tables)])
 
 
 def _latex(report: Report) -> str:
     tables = []
-    for study in report.studies:
-        first, *others = report.tables(study)
-        tables += [replace(first, notes=[*first.notes, *study.findings]), *others]
+    for leaderboard in report.leaderboards:
+        first, *others = report.tables(leaderboard)
+        tables += [replace(first, notes=[*first.notes, *leaderboard.findings]), *others]
     return "\n".join(
         [
             "% Needs \\usepackage{booktabs,adjustbox}.\n",
@@ -114,7 +117,7 @@ def _latex(report: Report) -> str:
     )
 
 
-def _latex_table(table: Table) -> str:
+def _latex_table(table: TextTable) -> str:
     def escaped(text: str) -> str:
         plain = visible(" ".join(text.split()))
         return "".join(

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from tmcli.reporting.comparison.results import Entry, Result
+from tmcli.reporting.comparison.results import MethodResult, StoredRun
 from tmcli.reporting.tables.runs import method_name
 from tmcli.runs.record import Run
 from tmcli.scoring import bootstrap
@@ -19,8 +19,8 @@ _OF_THE_DRAW = ("seed", "fold", "train_size")
 
 
 @dataclass(frozen=True)
-class Standing:
-    entry: Entry
+class LeaderboardRow:
+    entry: MethodResult
     gap: float | None = None
     """On test, to the leader. None for the leader, and where there is none."""
     p_value: float | None = None
@@ -28,8 +28,8 @@ class Standing:
 
 
 @dataclass(eq=False)
-class Study:
-    entries: list[Entry]
+class Leaderboard:
+    entries: list[MethodResult]
 
     @property
     def run(self) -> Run:
@@ -43,7 +43,7 @@ class Study:
         return len(devs) == 1 and None not in devs
 
     @cached_property
-    def curves(self) -> dict[str, list[Entry]]:
+    def curves(self) -> dict[str, list[MethodResult]]:
         """For each method, its entries from the fewest labels to the most."""
         curves = defaultdict(list)
         for entry in sorted(self.entries, key=lambda entry: entry.labels_used):
@@ -51,16 +51,16 @@ class Study:
         return dict(sorted(curves.items(), key=lambda curve: curve[0]))
 
     @cached_property
-    def finalists(self) -> list[Entry]:
+    def finalists(self) -> list[MethodResult]:
         """Each method at its largest budget, the best on dev first."""
         return self.ranked([curve[-1] for curve in self.curves.values()])
 
     @property
-    def leader(self) -> Entry | None:
+    def leader(self) -> MethodResult | None:
         return self.finalists[0] if self.can_rank else None
 
     @cached_property
-    def budgets(self) -> list[list[Entry]]:
+    def budgets(self) -> list[list[MethodResult]]:
         """The entries of each budget, ranked, from the fewest labels to the most."""
         by_size = defaultdict(list)
         for entry in sorted(self.entries, key=lambda entry: entry.labels_used):
@@ -68,7 +68,7 @@ class Study:
         return [self.ranked(entries) for entries in by_size.values()]
 
     @cached_property
-    def standings(self) -> list[list[Standing]]:
+    def standings(self) -> list[list[LeaderboardRow]]:
         """The finalists, and then each budget that has any other entry, the largest first."""
         others = [b for b in reversed(self.budgets) if not set(b) <= set(self.finalists)]
         return [self._tested(entries) for entries in (self.finalists, *others)]
@@ -85,14 +85,16 @@ class Study:
             for summary, names in finders.items()
         ]
 
-    def ranked(self, entries: list[Entry]) -> list[Entry]:
+    def ranked(self, entries: list[MethodResult]) -> list[MethodResult]:
         if not self.can_rank:
             return entries
         return sorted(
             entries, key=lambda entry: (-round(entry.score("dev"), 12), entry.train_seconds)
         )
 
-    def difference(self, first: Entry, second: Entry, split: str) -> bootstrap.Difference:
+    def difference(
+        self, first: MethodResult, second: MethodResult, split: str
+    ) -> bootstrap.Difference:
         """Its interval allows for the examples and, where there are several, for the seeds."""
         ours, theirs = first.by_seed(split), second.by_seed(split)
         if len(shared := ours.keys() & theirs.keys()) > 1:
@@ -101,38 +103,40 @@ class Study:
             gaps = [a - b for a in ours.values() for b in theirs.values()]
         return bootstrap.difference(*self._units(first, second, split), gaps, first.task.measure)
 
-    def _tested(self, entries: list[Entry]) -> list[Standing]:
+    def _tested(self, entries: list[MethodResult]) -> list[LeaderboardRow]:
         if not self.can_rank:
-            return [*map(Standing, entries)]
+            return [*map(LeaderboardRow, entries)]
         leader, *others = entries
         raw = [
             bootstrap.paired_p(*self._units(other, leader, "test"), leader.task.measure)
             for other in others
         ]
-        return [Standing(leader)] + [
-            Standing(other, other.score("test") - leader.score("test"), p_value)
+        return [LeaderboardRow(leader)] + [
+            LeaderboardRow(other, other.score("test") - leader.score("test"), p_value)
             for other, p_value in zip(others, bootstrap.holm(raw), strict=True)
         ]
 
-    def _units(self, first: Entry, second: Entry, split: str) -> tuple[np.ndarray, np.ndarray]:
+    def _units(
+        self, first: MethodResult, second: MethodResult, split: str
+    ) -> tuple[np.ndarray, np.ndarray]:
         groups = min(first.groups(split), second.groups(split), key=lambda own: own.count(None))
         one, other = bootstrap.widened(
-            [bootstrap.by_unit(e.mean_tallies(split), groups) for e in (first, second)]
+            [bootstrap.by_unit(e.mean_counts(split), groups) for e in (first, second)]
         )
         return one, other
 
 
-def studies_of(results: list[Result]) -> list[Study]:
-    kinds: dict[Hashable, list[Result]] = defaultdict(list)
+def leaderboards_of(results: list[StoredRun]) -> list[Leaderboard]:
+    kinds: dict[Hashable, list[StoredRun]] = defaultdict(list)
     for result in results:
         kinds[_kind(result.run), result.run.requested.get("train_size")].append(result)
-    by_test: dict[Hashable, list[Entry]] = defaultdict(list)
+    by_test: dict[Hashable, list[MethodResult]] = defaultdict(list)
     for entry in (entry for alike in kinds.values() for entry in _entries(alike)):
         run = entry.first.run
         by_test[run.task, run.headline_metric, entry.fingerprint("test")].append(entry)
     for entries in by_test.values():
         _name(entries)
-    return [Study(entries) for entries in by_test.values()]
+    return [Leaderboard(entries) for entries in by_test.values()]
 
 
 def _kind(run: Run) -> str:
@@ -144,27 +148,27 @@ def _kind(run: Run) -> str:
     )
 
 
-def _entries(alike: list[Result]) -> list[Entry]:
+def _entries(alike: list[StoredRun]) -> list[MethodResult]:
     """One over all seeds. Runs that repeat a seed, and single folds, stand by themselves.
 
     A comparison's folds count only once all are there.
     """
-    seeds: dict[int, list[Result]] = defaultdict(list)
+    seeds: dict[int, list[StoredRun]] = defaultdict(list)
     for result in sorted(alike, key=lambda result: (result.run.settings["seed"], result.fold)):
         seeds[result.run.settings["seed"]].append(result)
-    whole: dict[Hashable, dict[int, list[Result]]] = defaultdict(dict)
+    whole: dict[Hashable, dict[int, list[StoredRun]]] = defaultdict(dict)
     alone = []
     for seed, folds in seeds.items():
         count = folds[0].fold[1] if folds[0].fold else 1
         if len(folds) == len({result.fold for result in folds}) == count:
-            entry = Entry("", {seed: folds})
+            entry = MethodResult("", {seed: folds})
             whole[entry.fingerprint("test"), entry.fingerprint("dev")][seed] = folds
         elif len(folds) > count or not folds[0].run.variant:
-            alone += [Entry("", {seed: [result]}) for result in folds]
-    return [Entry("", by_seed) for by_seed in whole.values()] + alone
+            alone += [MethodResult("", {seed: [result]}) for result in folds]
+    return [MethodResult("", by_seed) for by_seed in whole.values()] + alone
 
 
-def _name(entries: list[Entry]) -> None:
+def _name(entries: list[MethodResult]) -> None:
     """The method and its model, and as much more as tells the entries apart."""
     runs = [entry.first.run for entry in entries]
     for entry, run in zip(entries, runs, strict=True):

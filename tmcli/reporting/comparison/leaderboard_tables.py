@@ -4,12 +4,12 @@ from statistics import stdev
 from typing import Any
 
 from tmcli.progress import duration
-from tmcli.reporting.comparison.leaderboard import Standing, Study
-from tmcli.reporting.comparison.results import Entry
+from tmcli.reporting.comparison.leaderboard import Leaderboard, LeaderboardRow
+from tmcli.reporting.comparison.results import MethodResult
 from tmcli.reporting.comparison.verdict import p_text
 from tmcli.reporting.tables.metrics import never_predicted, title_of
 from tmcli.reporting.tables.runs import lowered
-from tmcli.reporting.tables.table import Table
+from tmcli.reporting.tables.table import TextTable
 from tmcli.reporting.tables.training_notes import forgetting_table
 from tmcli.scoring.bootstrap import FEW_UNITS
 from tmcli.scoring.calibration import calibration_error
@@ -17,7 +17,7 @@ from tmcli.scoring.calibration import calibration_error
 _RATE = "texts_per_second"
 
 
-def figures(standing: Standing) -> dict[str, Any]:
+def figures(standing: LeaderboardRow) -> dict[str, Any]:
     """Scores are fractions."""
     entry = standing.entry
     seeds = [*entry.by_seed("test").values()]
@@ -45,51 +45,53 @@ def figures(standing: Standing) -> dict[str, Any]:
     }
 
 
-def _first_metrics(entry: Entry) -> dict[str, Any]:
+def _first_metrics(entry: MethodResult) -> dict[str, Any]:
     """Return the first seed's test metrics, where the task has labels."""
     return entry.test_metrics[0] if entry.test_metrics else {}
 
 
-def confidence(entry: Entry) -> tuple[list[float], list[bool]]:
+def confidence(entry: MethodResult) -> tuple[list[float], list[bool]]:
     """For a classifier's test predictions: each one's score, and whether it was right."""
     records = entry.records if entry.task.gives_probabilities else []
     return [r["score"] for r in records], [r["label"] == r["gold"] for r in records]
 
 
-def standing_tables(study: Study, brief: bool = False) -> list[Table]:
+def leaderboard_tables(leaderboard: Leaderboard, brief: bool = False) -> list[TextTable]:
     """The finalists, then the smaller budgets. `brief` fits a terminal."""
-    first, *others = study.standings
-    tables = [_table(study, first, title(study), brief)]
+    first, *others = leaderboard.standings
+    tables = [_table(leaderboard, first, title(leaderboard), brief)]
     for standings in others:
         tables.append(
-            _table(study, standings, f"With {standings[0].entry.labels_used:,} labels", brief)
+            _table(leaderboard, standings, f"With {standings[0].entry.labels_used:,} labels", brief)
         )
-    tables[0].notes.extend(_notes(study, brief))
-    several = len(study.standings) > 1
+    tables[0].notes.extend(_notes(leaderboard, brief))
+    several = len(leaderboard.standings) > 1
     runs = {
         entry.name + f", {entry.labels_used:,} labels" * several: [r.run for r in entry.results]
-        for entry in study.entries
+        for entry in leaderboard.entries
     }
     return [*tables, *filter(None, [forgetting_table(runs)])]
 
 
-def title(study: Study) -> str:
-    entry = study.entries[0]
+def title(leaderboard: Leaderboard) -> str:
+    entry = leaderboard.entries[0]
     folds = len(next(iter(entry.seeds.values())))
     part = (
         f", {folds} folds"
         if folds > 1
-        else f", fold {study.run.requested['fold']}"
+        else f", fold {leaderboard.run.requested['fold']}"
         if entry.first.fold
         else ""
     )
     size = len(entry.groups("test"))
-    return f"{study.run.task.capitalize()}: {study.run.data} (test {size:,}{part})"
+    return f"{leaderboard.run.task.capitalize()}: {leaderboard.run.data} (test {size:,}{part})"
 
 
-def _table(study: Study, standings: list[Standing], heading: str, brief: bool) -> Table:
+def _table(
+    leaderboard: Leaderboard, standings: list[LeaderboardRow], heading: str, brief: bool
+) -> TextTable:
     rows = [figures(standing) for standing in standings]
-    metric = title_of(study.run.headline_metric)
+    metric = title_of(leaderboard.run.headline_metric)
     columns = {
         "Method": [row["method"] for row in rows],
         "Labels": [f"{row['labels']:,}" for row in rows],
@@ -100,7 +102,7 @@ def _table(study: Study, standings: list[Standing], heading: str, brief: bool) -
             for row in rows
         ],
         "Macro F1" if brief else "Macro F1 %": [
-            "" if study.run.headline_metric == "macro_f1" else _percent(row["macro_f1"])
+            "" if leaderboard.run.headline_metric == "macro_f1" else _percent(row["macro_f1"])
             for row in rows
         ],
         "Gap" if brief else "To leader": [_percent(row["difference"], "+") for row in rows],
@@ -112,18 +114,18 @@ def _table(study: Study, standings: list[Standing], heading: str, brief: bool) -
         "Size": [_size(row["model_bytes"]) * (not brief) for row in rows],
     }
     filled = {name: cells for name, cells in columns.items() if any(cells)}
-    return Table(heading, [*filled], [[*cells] for cells in zip(*filled.values(), strict=True)])
+    return TextTable(heading, [*filled], [[*cells] for cells in zip(*filled.values(), strict=True)])
 
 
-def _notes(study: Study, brief: bool) -> list[str]:
-    entries, notes = study.entries, []
-    if study.can_rank and len(entries) > 1:
+def _notes(leaderboard: Leaderboard, brief: bool) -> list[str]:
+    entries, notes = leaderboard.entries, []
+    if leaderboard.can_rank and len(entries) > 1:
         notes.append(
             "Ordered by dev. p is for the test difference to the first row, with Holm's correction."
         )
-    if brief and study.run.headline_metric == "macro_f1":
+    if brief and leaderboard.run.headline_metric == "macro_f1":
         notes.append("The scores are macro F1, the mean of each label's F1.")
-    for entry in study.finalists:
+    for entry in leaderboard.finalists:
         missed = never_predicted(_first_metrics(entry))
         if missed and entry.first.run.method != "majority":
             notes.append(f"On test, {entry.name} {missed}.")
@@ -143,7 +145,7 @@ def _notes(study: Study, brief: bool) -> list[str]:
         notes.append(f"Test has only {units} different texts or groups, so intervals are rough.")
     elif any(groups) and not brief:
         notes.append("Copies, and the examples of one document or group, are resampled together.")
-    if sampled_from := study.run.splits["test"].sampled_from:
+    if sampled_from := leaderboard.run.splits["test"].sampled_from:
         which = "Each fold's test" if entries[0].first.fold else "Test"
         notes.append(f"{which} is a fixed subsample, out of {sampled_from:,} (--eval-size).")
     if refitted := [entry.name for entry in entries if entry.first.run.refit]:

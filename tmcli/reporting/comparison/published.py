@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from tmcli.reporting.tables.table import Table
+from tmcli.reporting.tables.table import TextTable
 from tmcli.runs.record import Run
 
 
@@ -48,7 +48,7 @@ _BY_TEXT_FINGERPRINT = {
 }
 
 
-def published_table(run: Run) -> Table | None:
+def published_table(run: Run) -> TextTable | None:
     benchmark = _BY_TEXT_FINGERPRINT.get(run.splits["test"].text_fingerprint or "")
     metrics = run.metrics["test"] or {}
     # The same words with other labels, CoNLL's chunks say, are another task.
@@ -57,7 +57,7 @@ def published_table(run: Run) -> Table | None:
         or len(metrics.get("per_type") or metrics.get("per_class") or ()) != benchmark.classes
     ):
         return None
-    return Table(
+    return TextTable(
         f"Published on {benchmark.name}, not measured here",
         ["Method", "Labels", benchmark.metric],
         [[method, f"{size:,}", score] for method, size, score in benchmark.rows],

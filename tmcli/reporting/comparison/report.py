@@ -5,36 +5,38 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from tmcli.errors import listed
-from tmcli.reporting.comparison.leaderboard import Study, studies_of
-from tmcli.reporting.comparison.leaderboard_tables import standing_tables
+from tmcli.reporting.comparison.leaderboard import Leaderboard, leaderboards_of
+from tmcli.reporting.comparison.leaderboard_tables import leaderboard_tables
 from tmcli.reporting.comparison.published import published_table
-from tmcli.reporting.comparison.results import Entry, Result
+from tmcli.reporting.comparison.results import MethodResult, StoredRun
 from tmcli.reporting.comparison.verdict import verdict
 from tmcli.reporting.tables.runs import comparison, findings_tables
-from tmcli.reporting.tables.table import Table
+from tmcli.reporting.tables.table import TextTable
 from tmcli.runs.comparison import Comparison
 
 
 @dataclass(frozen=True)
 class Report:
-    results: list[Result]
+    results: list[StoredRun]
     comparisons: list[Comparison]
     margin: float
 
     @cached_property
-    def studies(self) -> list[Study]:
+    def leaderboards(self) -> list[Leaderboard]:
         """The largest first."""
         scored = [result for result in self.results if result.has_predictions]
-        found = studies_of(scored)
-        return sorted(found, key=lambda study: -sum(len(entry.results) for entry in study.entries))
+        found = leaderboards_of(scored)
+        return sorted(
+            found, key=lambda leaderboard: -sum(len(entry.results) for entry in leaderboard.entries)
+        )
 
     @cached_property
-    def others(self) -> list[Result]:
+    def others(self) -> list[StoredRun]:
         """Those with no test predictions to compare: vocabularies and pretrained models, say."""
         return [r for r in self.results if not r.has_predictions and r not in self._refits]
 
     @cached_property
-    def other_tables(self) -> list[Table]:
+    def other_tables(self) -> list[TextTable]:
         return comparison({str(result.folder): result.run for result in self.others})
 
     @cached_property
@@ -59,26 +61,29 @@ class Report:
             if self.comparisons and leader.first.run.method != "majority"
         ]
 
-    def verdict(self, study: Study) -> list[str]:
-        return verdict(study, self.margin)
+    def verdict(self, leaderboard: Leaderboard) -> list[str]:
+        return verdict(leaderboard, self.margin)
 
-    def tables(self, study: Study) -> list[Table]:
-        first, *others = standing_tables(study)
-        return [first, *filter(None, [published_table(study.run)]), *others]
+    def tables(self, leaderboard: Leaderboard) -> list[TextTable]:
+        first, *others = leaderboard_tables(leaderboard)
+        return [first, *filter(None, [published_table(leaderboard.run)]), *others]
 
-    def summary(self) -> list[Table]:
+    def summary(self) -> list[TextTable]:
         """For a terminal, where the end is read first."""
         tables = list(self.other_tables)
-        for study in reversed(self.studies):
-            tables += findings_tables(study.findings)
-            tables += reversed(standing_tables(study, brief=True))
-            tables.append(Table("Verdict", [], [], notes=self.verdict(study)))
+        for leaderboard in reversed(self.leaderboards):
+            tables += findings_tables(leaderboard.findings)
+            tables += reversed(leaderboard_tables(leaderboard, brief=True))
+            tables.append(TextTable("Verdict", [], [], notes=self.verdict(leaderboard)))
         notes = (("Not in this report", self.caveats), ("To ship", self.shipped))
-        return tables + [Table(title, [], [], notes=lines) for title, lines in notes if lines]
+        return tables + [TextTable(title, [], [], notes=lines) for title, lines in notes if lines]
 
     def _left_out(self) -> list[str]:
         used = {
-            r.folder for study in self.studies for entry in study.entries for r in entry.results
+            r.folder
+            for leaderboard in self.leaderboards
+            for entry in leaderboard.entries
+            for r in entry.results
         }
         partial = [
             r.folder.name for r in self.results if r.has_predictions and r.folder not in used
@@ -100,7 +105,7 @@ class Report:
             for folder in stale
         ]
 
-    def _model_of(self, leader: Entry) -> str:
+    def _model_of(self, leader: MethodResult) -> str:
         if refit := next((refit for refit in self._refits if _is_refit_of(leader, refit)), None):
             return (
                 f"{refit.folder} holds {refit.run.variant}, trained again on all "
@@ -113,15 +118,15 @@ class Report:
         )
 
     @cached_property
-    def _leaders(self) -> list[Entry]:
-        return [study.leader for study in self.studies if study.leader]
+    def _leaders(self) -> list[MethodResult]:
+        return [leaderboard.leader for leaderboard in self.leaderboards if leaderboard.leader]
 
     @cached_property
-    def _refits(self) -> list[Result]:
+    def _refits(self) -> list[StoredRun]:
         refits = [r for r in self.results if r.run.refit and r.run.variant]
         return refits if self.comparisons else []
 
 
-def _is_refit_of(entry: Entry, refit: Result) -> bool:
+def _is_refit_of(entry: MethodResult, refit: StoredRun) -> bool:
     asked = {key: value for key, value in refit.run.identity().items() if key != "--refit"}
     return entry.first.run.identity() == asked

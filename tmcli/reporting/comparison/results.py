@@ -27,7 +27,7 @@ from tmcli.tasks.gold_tags import on_same_words
 
 
 @dataclass(frozen=True)
-class Result:
+class StoredRun:
     folder: Path
     run: Run
 
@@ -69,23 +69,23 @@ class Result:
 class _Scored:
     """What an entry's predictions on one split come to."""
 
-    tallies: dict[int, np.ndarray]
+    counts: dict[int, np.ndarray]
     units: list[str | None]
     metrics: list[Metrics]
 
 
 @dataclass(eq=False)
-class Entry:
+class MethodResult:
     name: str
-    seeds: dict[int, list[Result]]
+    seeds: dict[int, list[StoredRun]]
     """For each seed, its run, or a run for each fold."""
 
     @property
-    def results(self) -> list[Result]:
+    def results(self) -> list[StoredRun]:
         return [result for folds in self.seeds.values() for result in folds]
 
     @property
-    def first(self) -> Result:
+    def first(self) -> StoredRun:
         return self.results[0]
 
     @cached_property
@@ -141,49 +141,49 @@ class Entry:
             return None
         return fmean(metrics["macro_f1"] for metrics in self.test_metrics)
 
-    def tallies(self, split: str) -> dict[int, np.ndarray]:
+    def counts(self, split: str) -> dict[int, np.ndarray]:
         """For each seed, a row for each example."""
-        return self._read[split].tallies
+        return self._read[split].counts
 
     def groups(self, split: str) -> list[str | None]:
         return self._read[split].units
 
-    def mean_tallies(self, split: str) -> np.ndarray:
-        return np.mean(bootstrap.widened([*self.tallies(split).values()]), axis=0)
+    def mean_counts(self, split: str) -> np.ndarray:
+        return np.mean(bootstrap.widened([*self.counts(split).values()]), axis=0)
 
     def score(self, split: str) -> float:
-        return bootstrap.ratio(self.mean_tallies(split), self.task.measure)
+        return bootstrap.ratio(self.mean_counts(split), self.task.measure)
 
     def by_seed(self, split: str) -> dict[int, float]:
         return {
             seed: bootstrap.ratio(rows, self.task.measure)
-            for seed, rows in self.tallies(split).items()
+            for seed, rows in self.counts(split).items()
         }
 
     @cached_property
     def interval(self) -> bootstrap.Interval:
         """Of the test score, for the choice of test examples alone."""
-        return self.task.interval(bootstrap.by_unit(self.mean_tallies("test"), self.groups("test")))
+        return self.task.interval(bootstrap.by_unit(self.mean_counts("test"), self.groups("test")))
 
     @cached_property
     def _read(self) -> dict[str, _Scored]:
         return {split: self._tally(split) for split in ("dev", "test") if self.fingerprint(split)}
 
     def _tally(self, split: str) -> _Scored:
-        tallies, metrics = {}, []
+        counts, metrics = {}, []
         for seed, folds in self.seeds.items():
             by_fold = [result.predictions(split) for result in folds]
             records = [record for own in by_fold for record in own]
             try:
                 gold, answers = [r["gold"] for r in records], [*map(self.task.recorded, records)]
-                tallies[seed] = self.task.tallies(gold, answers)
+                counts[seed] = self.task.counts(gold, answers)
                 if split == "test" and self.task.has_labels:
                     metrics.append(self.task.score(gold, answers))
             except (KeyError, TypeError, ValueError) as error:
                 raise damaged(folds[0].folder, f"its {split} predictions: {error!r}") from None
         # One text can be in the dev split of several folds, and is still one example.
         recurs = split == "dev" and len(by_fold) > 1
-        return _Scored(tallies, _units(self.task, by_fold, recurs), metrics)
+        return _Scored(counts, _units(self.task, by_fold, recurs), metrics)
 
 
 def _units(task: Task, by_fold: list[list[Record]], recurs: bool) -> list[str | None]:

@@ -4,8 +4,8 @@ import math
 
 from tmcli.errors import listed
 from tmcli.progress import duration
-from tmcli.reporting.comparison.leaderboard import Study
-from tmcli.reporting.comparison.results import Entry
+from tmcli.reporting.comparison.leaderboard import Leaderboard
+from tmcli.reporting.comparison.results import MethodResult
 from tmcli.scoring.bootstrap import Difference
 
 METRIC_NAMES = {
@@ -17,31 +17,33 @@ METRIC_NAMES = {
 }
 
 
-def verdict(study: Study, margin: float) -> list[str]:
+def verdict(leaderboard: Leaderboard, margin: float) -> list[str]:
     """`margin` is in points."""
-    leader, *others = study.finalists
-    if not study.can_rank:
+    leader, *others = leaderboard.finalists
+    if not leaderboard.can_rank:
         return ["No winner is picked: that is done on dev, and these runs share no dev split."]
-    sentences = [_best(study, leader, others)]
+    sentences = [_best(leaderboard, leader, others)]
     if short := [e for e in others if e.size != leader.size and e.labels_used < leader.labels_used]:
         sizes = listed(f"{entry.name} ({entry.labels_used:,})" for entry in short)
         sentences.append(f"With as many labels, those that had fewer may yet do better: {sizes}.")
-    if nothing_learnt := _against_majority(study, leader):
+    if nothing_learnt := _against_majority(leaderboard, leader):
         sentences.append(nothing_learnt)
     if on_rare_labels := _on_rare_labels(leader, others):
         sentences.append(on_rare_labels)
     if others:
-        sentences.append(_cheapest(study, leader, others, margin))
-    if len(contested := [budget for budget in study.budgets if len(budget) > 1]) > 1:
-        sentences.append(_order(study, contested))
+        sentences.append(_cheapest(leaderboard, leader, others, margin))
+    if len(contested := [budget for budget in leaderboard.budgets if len(budget) > 1]) > 1:
+        sentences.append(_order(leaderboard, contested))
     # A budget just below the largest says nothing of a doubling.
-    if fewer := [e for e in study.curves[leader.name] if 1.4 * e.labels_used <= leader.labels_used]:
-        sentences.append(_doubling(study, fewer[-1], leader))
+    if fewer := [
+        e for e in leaderboard.curves[leader.name] if 1.4 * e.labels_used <= leader.labels_used
+    ]:
+        sentences.append(_doubling(leaderboard, fewer[-1], leader))
     return sentences
 
 
-def _best(study: Study, leader: Entry, others: list[Entry]) -> str:
-    metric, (low, high) = METRIC_NAMES[study.run.headline_metric], leader.interval
+def _best(leaderboard: Leaderboard, leader: MethodResult, others: list[MethodResult]) -> str:
+    metric, (low, high) = METRIC_NAMES[leaderboard.run.headline_metric], leader.interval
     unit = "" if metric == "BLEU" else "%"
     figure = (
         f"With {leader.labels_used:,} labels, its test {metric} is "
@@ -53,7 +55,10 @@ def _best(study: Study, leader: Entry, others: list[Entry]) -> str:
     second = others[0]
     tied = [other.name for other in others if _ties(other, leader)]
     opening = f"ties with {listed(tied)} on dev, and wins on cost" if tied else "is best on dev"
-    gap, p_value = study.difference(leader, second, "test"), study.standings[0][1].p_value
+    gap, p_value = (
+        leaderboard.difference(leader, second, "test"),
+        leaderboard.standings[0][1].p_value,
+    )
     if second.size != leader.size:
         outcome = f"but that had {second.labels_used:,} labels, so the better method is undecided"
     elif gap.is_clear and p_value is not None and p_value < 0.05:
@@ -74,9 +79,13 @@ def _best(study: Study, leader: Entry, others: list[Entry]) -> str:
     )
 
 
-def _against_majority(study: Study, leader: Entry) -> str | None:
-    floor = next((e for e in study.finalists if e.first.run.method == "majority"), None)
-    if floor is None or len(study.finalists) == 1 or study.difference(leader, floor, "dev").low > 0:
+def _against_majority(leaderboard: Leaderboard, leader: MethodResult) -> str | None:
+    floor = next((e for e in leaderboard.finalists if e.first.run.method == "majority"), None)
+    if (
+        floor is None
+        or len(leaderboard.finalists) == 1
+        or leaderboard.difference(leader, floor, "dev").low > 0
+    ):
         return None
     return (
         "No method is shown on dev to beat always giving the commonest label, which reads no text. "
@@ -84,7 +93,7 @@ def _against_majority(study: Study, leader: Entry) -> str | None:
     )
 
 
-def _on_rare_labels(leader: Entry, others: list[Entry]) -> str | None:
+def _on_rare_labels(leader: MethodResult, others: list[MethodResult]) -> str | None:
     """Warn of a leader that wins on the common labels, and never predicts some others."""
     if leader.macro_f1 is None or not (missed := leader.test_metrics[0]["never_predicted"]):
         return None
@@ -97,14 +106,16 @@ def _on_rare_labels(leader: Entry, others: list[Entry]) -> str | None:
     )
 
 
-def _cheapest(study: Study, leader: Entry, others: list[Entry], margin: float) -> str:
+def _cheapest(
+    leaderboard: Leaderboard, leader: MethodResult, others: list[MethodResult], margin: float
+) -> str:
     within = f"within {margin:g} point{'s' * (margin != 1)} of it on dev"
     cheaper = sorted(
         (e for e in others if e.train_seconds < leader.train_seconds), key=lambda e: e.train_seconds
     )
     if not cheaper:
         return f"{leader.name} is the cheapest of all to train."
-    gaps = {entry: study.difference(entry, leader, "dev") for entry in cheaper}
+    gaps = {entry: leaderboard.difference(entry, leader, "dev") for entry in cheaper}
     shown = next((entry for entry in cheaper if 100 * gaps[entry].low >= -margin), None)
     before = cheaper[: cheaper.index(shown)] if shown else cheaper
     undecided = listed(
@@ -122,7 +133,7 @@ def _cheapest(study: Study, leader: Entry, others: list[Entry], margin: float) -
     )
 
 
-def _order(study: Study, budgets: list[list[Entry]]) -> str:
+def _order(leaderboard: Leaderboard, budgets: list[list[MethodResult]]) -> str:
     leaders = [
         {entry.name: entry for entry in budget if _ties(entry, budget[0])} for budget in budgets
     ]
@@ -132,7 +143,7 @@ def _order(study: Study, budgets: list[list[Entry]]) -> str:
         close = [
             f"{b[0].labels_used:,}"
             for b in budgets
-            if not study.difference(b[0], b[1], "dev").is_clear
+            if not leaderboard.difference(b[0], b[1], "dev").is_clear
         ]
         sizes = " and ".join(filter(None, [", ".join(close[:-1]), *close[-1:]]))
         doubt = f" At {sizes}, dev alone does not settle it." if close else ""
@@ -144,13 +155,18 @@ def _order(study: Study, budgets: list[list[Entry]]) -> str:
         # A tie takes the lead from no one.
         if not holders & leaders[at].keys():
             changes.append(
-                _change(study, leaders[at - 1][min(holders)], budgets[at - 1], budgets[at])
+                _change(leaderboard, leaders[at - 1][min(holders)], budgets[at - 1], budgets[at])
             )
         holders = holders & leaders[at].keys() or set(leaders[at])
     return " ".join(["The order changes:", *changes])
 
 
-def _change(study: Study, old: Entry, before: list[Entry], after: list[Entry]) -> str:
+def _change(
+    leaderboard: Leaderboard,
+    old: MethodResult,
+    before: list[MethodResult],
+    after: list[MethodResult],
+) -> str:
     new = after[0]
     new_then = next((entry for entry in before if entry.name == new.name), None)
     old_now = next((entry for entry in after if entry.name == old.name), None)
@@ -160,16 +176,18 @@ def _change(study: Study, old: Entry, before: list[Entry], after: list[Entry]) -
     )
     if new_then is None or old_now is None:
         return f"{change}, but not both were trained at both sizes."
-    if all(study.difference(*pair, "dev").is_clear for pair in ((old, new_then), (new, old_now))):
+    if all(
+        leaderboard.difference(*pair, "dev").is_clear for pair in ((old, new_then), (new, old_now))
+    ):
         return f"{change}. Both leads are clear."
     return f"{change}, but whether that is more than chance is undecided."
 
 
-def _ties(first: Entry, second: Entry) -> bool:
+def _ties(first: MethodResult, second: MethodResult) -> bool:
     return math.isclose(first.score("dev"), second.score("dev"))
 
 
-def _named(entry: Entry, leader: Entry) -> str:
+def _named(entry: MethodResult, leader: MethodResult) -> str:
     return (
         entry.name
         if entry.size == leader.size
@@ -177,8 +195,8 @@ def _named(entry: Entry, leader: Entry) -> str:
     )
 
 
-def _doubling(study: Study, fewer: Entry, more: Entry) -> str:
-    gain = study.difference(more, fewer, "test")
+def _doubling(leaderboard: Leaderboard, fewer: MethodResult, more: MethodResult) -> str:
+    gain = leaderboard.difference(more, fewer, "test")
     doublings = math.log2(more.labels_used / fewer.labels_used)
     sentence = (
         f"From {fewer.labels_used:,} to {more.labels_used:,} labels, {more.name} "

@@ -12,7 +12,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, NullLocator
 
-from tmcli.reporting.comparison.leaderboard import Study
+from tmcli.reporting.comparison.leaderboard import Leaderboard
 from tmcli.reporting.comparison.leaderboard_tables import confidence
 from tmcli.reporting.tables.metrics import title_of
 from tmcli.scoring.calibration import coverage_curve, reliability
@@ -54,19 +54,19 @@ class Chart:
     methods: list[str]
 
 
-def styles_of(study: Study) -> dict[str, Style]:
+def styles_of(leaderboard: Leaderboard) -> dict[str, Style]:
     return {
         entry.name: Style(COLOURS[at % len(COLOURS)], [*_SHAPES][at % len(_SHAPES)])
-        for at, entry in enumerate(study.finalists)
+        for at, entry in enumerate(leaderboard.finalists)
     }
 
 
-def charts_of(study: Study) -> list[Chart]:
+def charts_of(leaderboard: Leaderboard) -> list[Chart]:
     with matplotlib.rc_context(LOOK):  # type: ignore[arg-type]
         return [
             chart
             for draw in (_by_labels, _by_cost, _training, _calibration)
-            for chart in draw(study)
+            for chart in draw(leaderboard)
         ]
 
 
@@ -87,14 +87,14 @@ def heat_map(shares: np.ndarray) -> str:
         return _source(axes)
 
 
-def _by_labels(study: Study) -> Iterator[Chart]:
-    sizes = sorted({entry.labels_used for entry in study.entries})
-    if all(len(curve) < 2 for curve in study.curves.values()):
+def _by_labels(leaderboard: Leaderboard) -> Iterator[Chart]:
+    sizes = sorted({entry.labels_used for entry in leaderboard.entries})
+    if all(len(curve) < 2 for curve in leaderboard.curves.values()):
         return
-    axes, styles = _axes("Labels", _score_title(study)), styles_of(study)
+    axes, styles = _axes("Labels", _score_title(leaderboard)), styles_of(leaderboard)
     step = (sizes[-1] / sizes[0]) ** 0.028
     for at, (name, style) in enumerate(styles.items()):
-        curve = study.curves[name]
+        curve = leaderboard.curves[name]
         # Side by side, so that one method's box does not hide another's.
         places = [
             entry.labels_used * step ** ((at - (len(styles) - 1) / 2) * min(1, 5 / len(styles)))
@@ -131,7 +131,7 @@ def _by_labels(study: Study) -> Iterator[Chart]:
     ]
     axes.set_xticks(ticks, [f"{size:,}" for size in ticks])
     axes.xaxis.set_minor_locator(NullLocator())
-    has_boxes = any(len(entry.seeds) > 1 for entry in study.entries)
+    has_boxes = any(len(entry.seeds) > 1 for entry in leaderboard.entries)
     caption = (
         "Boxes span the middle half of the draws, and whiskers all of them."
         if has_boxes
@@ -140,9 +140,12 @@ def _by_labels(study: Study) -> Iterator[Chart]:
     yield Chart("Score against labels", caption, _source(axes), [*styles])
 
 
-def _by_cost(study: Study) -> Iterator[Chart]:
-    axes, styles = _axes("Training time, seconds", _score_title(study)), styles_of(study)
-    for entry in study.finalists:
+def _by_cost(leaderboard: Leaderboard) -> Iterator[Chart]:
+    axes, styles = (
+        _axes("Training time, seconds", _score_title(leaderboard)),
+        styles_of(leaderboard),
+    )
+    for entry in leaderboard.finalists:
         score, style = entry.score("test"), styles[entry.name]
         reach = [
             [100 * max(0, score - entry.interval[0])],
@@ -167,9 +170,9 @@ def _by_cost(study: Study) -> Iterator[Chart]:
     yield Chart("Score against cost", caption, _source(axes), [*styles])
 
 
-def _training(study: Study) -> Iterator[Chart]:
-    axes, styles, drawn = _axes("Share of training, %", "Training loss"), styles_of(study), []
-    for entry in study.finalists:
+def _training(leaderboard: Leaderboard) -> Iterator[Chart]:
+    axes, styles, drawn = _axes("Share of training, %", "Training loss"), styles_of(leaderboard), []
+    for entry in leaderboard.finalists:
         if points := [point for point in entry.first.history if "loss" in point]:
             spans = np.array_split(np.arange(len(points)), min(len(points), 25))
             steps = [100 * points[span[-1]]["step"] / points[-1]["step"] for span in spans]
@@ -186,14 +189,14 @@ def _training(study: Study) -> Iterator[Chart]:
         )
 
 
-def _calibration(study: Study) -> Iterator[Chart]:
-    if not study.finalists[0].task.gives_probabilities:
+def _calibration(leaderboard: Leaderboard) -> Iterator[Chart]:
+    if not leaderboard.finalists[0].task.gives_probabilities:
         return
     honest = _axes("Stated probability %", "Accuracy %")
     answered = _axes("Texts answered %", "Accuracy on those %")
     honest.plot([0, 100], [0, 100], color="#999999", linestyle=":", linewidth=1)
-    styles = styles_of(study)
-    for entry in study.finalists:
+    styles = styles_of(leaderboard)
+    for entry in leaderboard.finalists:
         scores, right = confidence(entry)
         _line(honest, 100 * reliability(scores, right).T[:2], styles[entry.name])
         curve = coverage_curve(scores, right)
@@ -211,8 +214,8 @@ def _calibration(study: Study) -> Iterator[Chart]:
     yield Chart("Accuracy against the share answered", caption, _source(answered), [*styles])
 
 
-def _score_title(study: Study) -> str:
-    return f"{title_of(study.run.headline_metric)}, test"
+def _score_title(leaderboard: Leaderboard) -> str:
+    return f"{title_of(leaderboard.run.headline_metric)}, test"
 
 
 def _axes(across: str, up: str, height: float = 3.3) -> Any:

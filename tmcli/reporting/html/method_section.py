@@ -8,10 +8,10 @@ import numpy as np
 from tmcli.reporting.comparison import error_analysis
 from tmcli.reporting.comparison.error_analysis import Case
 from tmcli.reporting.comparison.leaderboard_tables import confidence
-from tmcli.reporting.comparison.results import Entry
+from tmcli.reporting.comparison.results import MethodResult
 from tmcli.reporting.html.charts import heat_map
 from tmcli.reporting.tables.metrics import class_table, details
-from tmcli.reporting.tables.table import Table
+from tmcli.reporting.tables.table import TextTable
 from tmcli.scoring.calibration import calibration_error, coverage_curve
 
 _MOST_IN_GRID, _MOST_IN_PICTURE, _MOST_CLASSES, _CONFUSIONS = 10, 300, 500, 10
@@ -24,23 +24,23 @@ class Confusion:
     counts: list[list[int]]
     shares: list[list[float]]
     picture: str | None
-    commonest: Table | None
+    commonest: TextTable | None
     """With the picture, in place of the grid, where there are many classes."""
 
 
 @dataclass(frozen=True)
 class Profile:
-    entry: Entry
-    classes: Table
+    entry: MethodResult
+    classes: TextTable
     """Or, where the task has none, all the scores."""
     confusion: Confusion | None
     errors: dict[str, int] | None
-    calibration: Table | None
+    calibration: TextTable | None
     mistakes: list[Case]
     disagreements: tuple[Counter[str], list[Case]] | None
 
 
-def profile_of(entry: Entry, leader: Entry | None) -> Profile:
+def profile_of(entry: MethodResult, leader: MethodResult | None) -> Profile:
     records, task = entry.records, entry.task
     metrics = task.score([r["gold"] for r in records], [*map(task.recorded, records)])
     has_spans, labels, matrix = "per_type" in metrics, [*metrics.get("per_class", ())], None
@@ -60,7 +60,7 @@ def profile_of(entry: Entry, leader: Entry | None) -> Profile:
     )
 
 
-def _classes(metrics: dict, labels: list[str]) -> Table:
+def _classes(metrics: dict, labels: list[str]) -> TextTable:
     table = class_table(metrics)
     if len(labels) <= _MOST_IN_GRID:
         return table
@@ -72,7 +72,7 @@ def _classes(metrics: dict, labels: list[str]) -> Table:
     notes = [f"{len(parts) - len(order):,} better ones are in run.json."] * (
         len(parts) > len(order)
     )
-    return Table(
+    return TextTable(
         f"{table.title}, weakest first", table.columns, [numbered[at] for at in order], notes=notes
     )
 
@@ -90,13 +90,13 @@ def _confusion(labels: list[str], matrix: np.ndarray) -> Confusion:
         for a, b in zip(*worst, strict=True)
         if wrong[a, b]
     ]
-    commonest = Table("Commonest confusions", ["Gold", "Predicted", "Count"], rows, 2)
+    commonest = TextTable("Commonest confusions", ["Gold", "Predicted", "Count"], rows, 2)
     return Confusion(
         [], [], [], heat_map(shares) if len(labels) <= _MOST_IN_PICTURE else None, commonest
     )
 
 
-def _calibration(entry: Entry) -> Table:
+def _calibration(entry: MethodResult) -> TextTable:
     scores, right = confidence(entry)
     curve, rows = coverage_curve(scores, right), []
     for least in (0.5, 0.7, 0.9, 0.99):
@@ -110,4 +110,4 @@ def _calibration(entry: Entry) -> Table:
     note = (
         f"{state}. Calibration error on test: {100 * calibration_error(scores, right):.1f} points."
     )
-    return Table("Abstaining", ["--min-score", "Answered %", "Accuracy %"], rows, notes=[note])
+    return TextTable("Abstaining", ["--min-score", "Answered %", "Accuracy %"], rows, notes=[note])

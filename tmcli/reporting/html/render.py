@@ -3,14 +3,14 @@
 import shlex
 from typing import Any
 
-from tmcli.reporting.comparison.leaderboard import Study
+from tmcli.reporting.comparison.leaderboard import Leaderboard
 from tmcli.reporting.comparison.leaderboard_tables import title
 from tmcli.reporting.comparison.report import Report
-from tmcli.reporting.comparison.results import Result
+from tmcli.reporting.comparison.results import StoredRun
 from tmcli.reporting.html.charts import charts_of, styles_of
 from tmcli.reporting.html.method_section import profile_of
 from tmcli.reporting.html.templating import template
-from tmcli.reporting.tables.table import Table
+from tmcli.reporting.tables.table import TextTable
 from tmcli.runs.comparison import Call
 from tmcli.settings.fields import as_words
 from tmcli.settings.resolve import as_toml
@@ -19,26 +19,26 @@ _TRAINING_KEYS = ("model", "regulariser", "lr", "batch_size", "steps", "max_leng
 
 
 def render(report: Report) -> str:
-    studies = [
+    leaderboards = [
         {
-            "title": title(study),
-            "verdict": report.verdict(study),
-            "findings": study.findings,
-            "tables": report.tables(study),
-            "has_leader": study.leader is not None,
-            "styles": styles_of(study),
-            "charts": charts_of(study),
-            "profiles": [profile_of(entry, study.leader) for entry in study.finalists],
-            "facts": [_splits(study), _settings(study)],
+            "title": title(leaderboard),
+            "verdict": report.verdict(leaderboard),
+            "findings": leaderboard.findings,
+            "tables": report.tables(leaderboard),
+            "has_leader": leaderboard.leader is not None,
+            "styles": styles_of(leaderboard),
+            "charts": charts_of(leaderboard),
+            "profiles": [profile_of(entry, leaderboard.leader) for entry in leaderboard.finalists],
+            "facts": [_splits(leaderboard), _settings(leaderboard)],
         }
-        for study in report.studies
+        for leaderboard in report.leaderboards
     ]
     commands = [_repeat(call) for last in report.comparisons for call in (*last.earlier, last)]
     commands += [_command(result) for result in report.results if not result.run.variant]
     return template("report.html").render(
         report=report,
-        data=", ".join(dict.fromkeys(study.run.data for study in report.studies)),
-        studies=studies,
+        data=", ".join(dict.fromkeys(leaderboard.run.data for leaderboard in report.leaderboards)),
+        leaderboards=leaderboards,
         warnings=_other_warnings(report),
         versions=sorted(
             {f"{name} {number}" for r in report.results for name, number in r.run.versions.items()}
@@ -54,8 +54,8 @@ def _other_warnings(report: Report) -> list[str]:
     return [line for line in warnings if line not in kept]
 
 
-def _splits(study: Study) -> Table:
-    run = study.finalists[0].first.run
+def _splits(leaderboard: Leaderboard) -> TextTable:
+    run = leaderboard.finalists[0].first.run
     is_cut = any(split.origin for split in run.splits.values())
     rows = [
         [
@@ -75,8 +75,8 @@ def _splits(study: Study) -> Table:
     ]
     texts = [" + ".join(run.settings["text_column"]), run.settings.get("pair_column")]
     columns = f"Text: {' with '.join(filter(None, texts))}. Label: {run.settings['label_column']}."
-    return Table(
-        f"Splits of {study.finalists[0].first.folder.name}",
+    return TextTable(
+        f"Splits of {leaderboard.finalists[0].first.folder.name}",
         ["Split", "Origin", "Fingerprint", "Examples"],
         rows,
         3,
@@ -84,15 +84,15 @@ def _splits(study: Study) -> Table:
     )
 
 
-def _settings(study: Study) -> Table:
+def _settings(leaderboard: Leaderboard) -> TextTable:
     rows = []
-    for entry in study.finalists:
+    for entry in leaderboard.finalists:
         settings = entry.first.run.settings
         shown = (
             f"{key} {settings[key]}" for key in _TRAINING_KEYS if settings.get(key) is not None
         )
         rows.append([entry.name, ", ".join(shown), str(entry.first.folder)])
-    return Table(
+    return TextTable(
         "Settings at the largest budget",
         ["Method", "Settings", "Folder"],
         rows,
@@ -109,7 +109,7 @@ def _with_file(command: str, tables: dict[str, Any]) -> str:
     return f"{command} --config settings.toml\n\n# settings.toml\n{as_toml(tables).strip()}"
 
 
-def _command(result: Result) -> str:
+def _command(result: StoredRun) -> str:
     run, settings = result.run, result.run.settings
     options = run.requested | {key: settings[key] for key in ("dev", "test") if settings.get(key)}
     verb = {"vocabulary": "vocab", "pretraining": "pretrain", "vectors": "vectors train"}.get(

@@ -5,12 +5,12 @@ from pathlib import Path
 from typing import Any
 
 from tmcli.data.checks.findings import Finding
-from tmcli.reporting.tables.table import Table, shortened
+from tmcli.reporting.tables.table import TextTable, shortened
 
 _EXAMPLES, _SUSPECTS, _LABELS, _DIFFERENCES = 3, 10, 20, 10
 
 
-def label_table(counts: dict[str, Counter[str]]) -> Table:
+def label_table(counts: dict[str, Counter[str]]) -> TextTable:
     ranked = [label for label, _ in sum(counts.values(), Counter()).most_common()]
     rows = [
         [
@@ -25,10 +25,10 @@ def label_table(counts: dict[str, Counter[str]]) -> Table:
     notes = [f"And {len(ranked) - _LABELS:,} rarer labels; --json has all."] * (
         len(ranked) > _LABELS
     )
-    return Table("Labels", ["Label", *map(str.title, counts)], rows, notes=notes)
+    return TextTable("Labels", ["Label", *map(str.title, counts)], rows, notes=notes)
 
 
-def finding_table(finding: Finding) -> Table:
+def finding_table(finding: Finding) -> TextTable:
     most = _SUSPECTS if finding.kind == "suspect_labels" else _EXAMPLES
     shown = finding.items[:most]
     files = {Path(item.file).name for item in shown}
@@ -43,12 +43,12 @@ def finding_table(finding: Finding) -> Table:
     ]
     title = f"{finding.severity.title()}: {finding.summary}"
     notes = [f"In {file}." for file in files if len(files) == 1]
-    return Table(
+    return TextTable(
         title, ["Row", "Text", "Label", "Detail"], rows, 4, [" ".join([*notes, finding.remedy])]
     )
 
 
-def agreement_tables(result: dict[str, Any]) -> list[Table]:
+def agreement_tables(result: dict[str, Any]) -> list[TextTable]:
     names, differences = result["annotators"], result["differences"]
     keys = {"observed": "Observed %", "chance": "By chance %"} | (
         {"f1": "Span F1 %"} if "f1" in result else {}
@@ -68,7 +68,7 @@ def agreement_tables(result: dict[str, Any]) -> list[Table]:
             + " For entities, judge by span F1." * ("f1" in result)
         )
     tables = [
-        Table(
+        TextTable(
             f"Agreement on {result['n']:,} items",
             ["Annotators", *keys.values(), "Kappa"],
             rows,
@@ -83,7 +83,7 @@ def agreement_tables(result: dict[str, Any]) -> list[Table]:
         ]
         more = ["-o FILE writes them all."] * (len(differences) > _DIFFERENCES)
         tables.append(
-            Table(
+            TextTable(
                 f"They differ on {len(differences):,}",
                 ["Row", "Text", *names],
                 shown,

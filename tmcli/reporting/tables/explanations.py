@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from tmcli.reporting.tables.table import Shaded, Table
+from tmcli.reporting.tables.table import Shaded, TextTable
 
 Record = dict[str, Any]
 
@@ -41,7 +41,7 @@ def shaded(text: str, explanation: Record) -> Shaded:
     return [part for part in (*parts, (text[done:], 0.0)) if part[0]]
 
 
-def word_table(title: str, words: list[Record], most: int) -> Table:
+def word_table(title: str, words: list[Record], most: int) -> TextTable:
     """The strongest either way."""
     strongest = sorted(words, key=lambda word: -abs(word["weight"]))[:most]
     rows = [
@@ -49,10 +49,10 @@ def word_table(title: str, words: list[Record], most: int) -> Table:
         for word in sorted(strongest, key=lambda word: -word["weight"])
         if word["weight"]
     ]
-    return Table(title, ["Word", "Weight"], rows, notes=["No word counts."] * (not rows))
+    return TextTable(title, ["Word", "Weight"], rows, notes=["No word counts."] * (not rows))
 
 
-def class_tables(found: Record) -> list[Table]:
+def class_tables(found: Record) -> list[TextTable]:
     return [word_table(name, words, len(words)) for name, words in found["classes"].items()]
 
 
@@ -61,7 +61,7 @@ def attention_title(attention: Record) -> str:
     return f"Attention from {'all pieces' if place is None else attention['pieces'][place]}"
 
 
-def attention_table(attention: Record, layer: int | None) -> Table:
+def attention_table(attention: Record, layer: int | None) -> TextTable:
     weights = np.array(attention["weights"])
     rows = []
     for number, shares in enumerate(weights[layer - 1] if layer else weights.mean(axis=1), start=1):
@@ -69,4 +69,4 @@ def attention_table(attention: Record, layer: int | None) -> Table:
         pieces = ", ".join(f"{attention['pieces'][at]} {shares[at]:.0%}" for at in best)
         rows.append([str(number), pieces])
     title = attention_title(attention) + (f", in layer {layer}" if layer else ", the heads' mean")
-    return Table(title, ["Head" if layer else "Layer", "Most attended"], rows, 2, [NOT_A_CAUSE])
+    return TextTable(title, ["Head" if layer else "Layer", "Most attended"], rows, 2, [NOT_A_CAUSE])

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from tmcli.errors import listed
-from tmcli.reporting.tables.table import Table
+from tmcli.reporting.tables.table import TextTable
 
 Metrics = dict[str, Any]
 _MOST_LABELS_IN_MATRIX, _MOST_MISTAKES = 8, 10
@@ -55,7 +55,7 @@ def main_figures(metrics: Metrics) -> list[str]:
     return [key for key in _FIGURES if key in metrics and key not in _COUNTS]
 
 
-def summary(title: str, by_split: dict[str, Metrics], notes: list[str]) -> Table:
+def summary(title: str, by_split: dict[str, Metrics], notes: list[str]) -> TextTable:
     keys = main_figures(next(iter(by_split.values())))
     rows = [
         [split, f"{metrics['n']:,}", *(figure(metrics, key) for key in keys)]
@@ -75,7 +75,7 @@ def summary(title: str, by_split: dict[str, Metrics], notes: list[str]) -> Table
         notes = [*notes, f"It compares only with others on the same {size:,} words."]
     if any(metrics.get("of_earlier_model") for metrics in by_split.values()):
         notes = [*notes, "These are the scores of the model before --refit."]
-    return Table(title, ["Split", "n", *map(title_of, keys)], rows, notes=notes)
+    return TextTable(title, ["Split", "n", *map(title_of, keys)], rows, notes=notes)
 
 
 def never_predicted(metrics: Metrics) -> str | None:
@@ -89,7 +89,7 @@ def never_predicted(metrics: Metrics) -> str | None:
     return f"never predicts {len(missed):,} of the {present:,} labels: {listed(missed, 20)}"
 
 
-def details(metrics: Metrics) -> list[Table]:
+def details(metrics: Metrics) -> list[TextTable]:
     """Everything that a metrics object holds."""
     notes = []
     if metrics.get("overlap_kept"):
@@ -127,17 +127,17 @@ def details(metrics: Metrics) -> list[Table]:
         tables.append(_confusion(**metrics["confusion"]))
     for name, result in metrics.get("extra", {}).items():
         rows = [[key, json.dumps(value)] for key, value in (result or {}).items()]
-        tables.append(Table(name, ["Figure", "Value"], rows))
+        tables.append(TextTable(name, ["Figure", "Value"], rows))
     return tables
 
 
-def class_table(metrics: Metrics) -> Table:
+def class_table(metrics: Metrics) -> TextTable:
     name, parts = (
         ("Type", metrics["per_type"]) if "per_type" in metrics else ("Class", metrics["per_class"])
     )
     keys = [key for key in _FIGURES if key in next(iter(parts.values()), ())]
     rows = [[label, *(figure(part, key) for key in keys)] for label, part in parts.items()]
-    return Table(f"By {name.lower()}", [name, *map(title_of, keys)], rows)
+    return TextTable(f"By {name.lower()}", [name, *map(title_of, keys)], rows)
 
 
 def _headline(metrics: Metrics) -> str:
@@ -149,13 +149,13 @@ def _interval(metrics: Metrics) -> str:
     return " to ".join(figure({headline: end}, headline) for end in metrics["interval"])
 
 
-def _confusion(labels: list[str], matrix: list[list[int]]) -> Table:
+def _confusion(labels: list[str], matrix: list[list[int]]) -> TextTable:
     if len(labels) <= _MOST_LABELS_IN_MATRIX:
         rows = [
             [label, *(f"{count:,}" for count in row)]
             for label, row in zip(labels, matrix, strict=True)
         ]
-        return Table("Confusion", ["Gold \\ predicted", *labels], rows)
+        return TextTable("Confusion", ["Gold \\ predicted", *labels], rows)
     mistakes = [
         (count, gold, guess)
         for gold, row in zip(labels, matrix, strict=True)
@@ -163,7 +163,7 @@ def _confusion(labels: list[str], matrix: list[list[int]]) -> Table:
         if count and gold != guess
     ]
     worst = sorted(mistakes, key=lambda mistake: -mistake[0])[:_MOST_MISTAKES]
-    return Table(
+    return TextTable(
         "Commonest confusions",
         ["Gold", "Predicted", "Examples"],
         [[gold, guess, f"{count:,}"] for count, gold, guess in worst],

@@ -5,14 +5,14 @@ from typing import Any
 
 from tmcli.progress import duration
 from tmcli.reporting.tables.metrics import figure, main_figures, summary, title_of
-from tmcli.reporting.tables.table import Table
+from tmcli.reporting.tables.table import TextTable
 from tmcli.reporting.tables.training_notes import transfer_notes
 from tmcli.runs.record import Run
 
 _LOWER_IS_BETTER = {"mlm_loss", "perplexity", "pieces_per_word"}
 
 
-def run_summary(run: Run) -> Table | None:
+def run_summary(run: Run) -> TextTable | None:
     """One run's scores, where it has any."""
     if run.export:
         return _export_table(run.export, run.headline_metric)
@@ -21,12 +21,12 @@ def run_summary(run: Run) -> Table | None:
     return summary(f"{run.method} on {run.data}", scored, notes) if scored else None
 
 
-def findings_tables(findings: list[str]) -> list[Table]:
+def findings_tables(findings: list[str]) -> list[TextTable]:
     """Return a section with what was found about the data, if anything was."""
-    return [Table("About the data", [], [], notes=findings)] if findings else []
+    return [TextTable("About the data", [], [], notes=findings)] if findings else []
 
 
-def _export_table(check: dict[str, Any], headline: str) -> Table:
+def _export_table(check: dict[str, Any], headline: str) -> TextTable:
     before, after = check["original"], check["exported"]
     scores = [headline] * (after[headline] is not None)
     rows = [
@@ -43,10 +43,12 @@ def _export_table(check: dict[str, Any], headline: str) -> Table:
         f"{after['texts_per_second'] / before['texts_per_second']:.1f} times as fast."
     )
     columns = ["Model", *map(title_of, scores), "Texts/s", "MB"]
-    return Table(f"Checked on {check['n']:,} {'dev ' * len(scores)}texts", columns, rows, 1, [note])
+    return TextTable(
+        f"Checked on {check['n']:,} {'dev ' * len(scores)}texts", columns, rows, 1, [note]
+    )
 
 
-def comparison(runs: dict[str, Run]) -> list[Table]:
+def comparison(runs: dict[str, Run]) -> list[TextTable]:
     groups: dict[tuple, dict[str, Run]] = defaultdict(dict)
     for name, run in runs.items():
         held_out = run.splits.get("test") or run.splits.get("dev")
@@ -56,7 +58,7 @@ def comparison(runs: dict[str, Run]) -> list[Table]:
     return [_table(group) for group in groups.values()]
 
 
-def _table(runs: dict[str, Run]) -> Table:
+def _table(runs: dict[str, Run]) -> TextTable:
     first = next(iter(runs.values()))
     headline, notes = first.headline_metric, _sampling_notes(first)
     devs = {
@@ -95,7 +97,7 @@ def _table(runs: dict[str, Run]) -> Table:
         f"{key} {s.size:,}" for key, s in first.splits.items() if key in ("dev", "test")
     )
     title = f"{first.task.capitalize()}: {first.data}" + (f" ({sizes})" if sizes else "")
-    return Table(title, ["Run", "Method", "Train", *scores, "Time"], rows, 2, notes)
+    return TextTable(title, ["Run", "Method", "Train", *scores, "Time"], rows, 2, notes)
 
 
 def method_name(run: Run) -> str:

@@ -10,7 +10,7 @@ _MARKDOWN_SIGNS = re.compile(r"[\\`*_\[\]<>|$~&#!]")
 
 
 @dataclass(frozen=True)
-class Table:
+class TextTable:
     title: str
     columns: list[str]
     rows: list[list[str]]

@@ -4,7 +4,7 @@ from statistics import fmean
 from typing import Any
 
 from tmcli.reporting.tables.metrics import figure, title_of
-from tmcli.reporting.tables.table import Table
+from tmcli.reporting.tables.table import TextTable
 from tmcli.runs.record import BEST_FILE, Run
 
 
@@ -35,7 +35,7 @@ def transfer_notes(run: Run) -> list[str]:
     return notes
 
 
-def forgetting_table(runs: dict[str, list[Run]]) -> Table | None:
+def forgetting_table(runs: dict[str, list[Run]]) -> TextTable | None:
     """Each name's runs are the seeds or folds of one method."""
     rows = []
     for name, alike in runs.items():
@@ -45,7 +45,7 @@ def forgetting_table(runs: dict[str, list[Run]]) -> Table | None:
             rows.append([name, found[0]["on"], title_of(metric), *means])
     columns = ["Method", "Scored on", "Measure", "Before", "After", "Worse by"]
     note = "The starting model's own head, on the encoder before and after fine-tuning."
-    return Table("Forgetting", columns, rows, 3, [note]) if rows else None
+    return TextTable("Forgetting", columns, rows, 3, [note]) if rows else None
 
 
 def _figure(metric: str, value: Any) -> str:

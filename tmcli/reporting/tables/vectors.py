@@ -2,19 +2,19 @@
 
 from typing import Any
 
-from tmcli.reporting.tables.table import Table
+from tmcli.reporting.tables.table import TextTable
 
 
-def nearest_table(title: str, nearest: list[dict[str, Any]]) -> Table:
-    return Table(
+def nearest_table(title: str, nearest: list[dict[str, Any]]) -> TextTable:
+    return TextTable(
         title, ["Word", "Cosine"], [[one["word"], f"{one['cosine']:.3f}"] for one in nearest]
     )
 
 
-def question_tables(files: list[dict[str, Any]]) -> list[Table]:
+def question_tables(files: list[dict[str, Any]]) -> list[TextTable]:
     """A row for each file, after the sections of any analogies."""
     sections = [
-        Table(
+        TextTable(
             one["file"],
             ["Section", "Scored", "Accuracy %"],
             [[name, f"{own['n']:,}", _percent(own["accuracy"])] for name, own in parts.items()],
@@ -36,7 +36,7 @@ def question_tables(files: list[dict[str, Any]]) -> list[Table]:
     note = "Questions with an unknown word are not scored, so compare scores only at like coverage."
     blank = any(one.get("spearman", 0) is None for one in files)
     notes = [note, *["A correlation needs more known pairs, with different scores."] * blank]
-    return [*sections, Table("Word vectors", columns, rows, notes=notes)]
+    return [*sections, TextTable("Word vectors", columns, rows, notes=notes)]
 
 
 def _percent(share: float | None) -> str:

@@ -21,7 +21,7 @@ ADAPTERS: dict[str, Adapter] = {
 }
 
 
-def stock_class(task: str) -> Any:
+def hf_model_class(task: str) -> Any:
     import transformers
 
     return getattr(transformers, f"AutoModel{ADAPTERS[task].architecture}")

@@ -8,25 +8,25 @@ import numpy as np
 
 from tmcli.engine.sequences import Encoded
 from tmcli.methods.base import Job
-from tmcli.methods.transformer.tokenization import Splitter
+from tmcli.methods.transformer.tokenization import FastTokenizer
 from tmcli.methods.truncation import INPUT_TRUNCATED, marked
 from tmcli.settings.groups import DEFAULT_LONG, Context, Long, WindowPooling
-from tmcli.tasks.base import Decoding, Record, Task, per_input
+from tmcli.tasks.base import DecisionRule, Record, Task, per_input
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from tmcli.engine.hf.encoders import Encoder
-    from tmcli.methods.transformer.encoder import Reader
+    from tmcli.engine.hf.encoders import Runner
+    from tmcli.methods.transformer.encoder import TextEncoder
 
-Summed = Callable[[list[Encoded], "Tensor"], "Tensor"]
+SummedLoss = Callable[[list[Encoded], "Tensor"], "Tensor"]
 """From sequences and their targets to the sum of their losses."""
-Forward = Callable[["Encoder", Sequence[Encoded]], "Tensor"]
+Forward = Callable[["Runner", Sequence[Encoded]], "Tensor"]
 """From an encoder and sequences to a row for each pick."""
 
 
 @dataclass(frozen=True)
-class Reach:
+class EncodingOptions:
     """How much of an input, and of what is around it, a model reads, and how it may answer."""
 
     max_length: int
@@ -42,7 +42,7 @@ class Reach:
     unanswerable: bool | None = None
 
     @classmethod
-    def of(cls, settings: Any, max_length: int) -> "Reach":
+    def of(cls, settings: Any, max_length: int) -> "EncodingOptions":
         """Take the values that a command's settings give, and the defaults for the others."""
         given = {one.name: getattr(settings, one.name, None) for one in fields(cls)}
         values: dict[str, Any] = {key: value for key, value in given.items() if value is not None}
@@ -59,12 +59,12 @@ class Encoding:
     """Sequences whose picks, end to end, belong to one input after another."""
 
     sequences: list[Encoded]
-    picks: list[int]
+    positions: list[int]
     """How many each input has."""
 
 
 @dataclass(frozen=True)
-class Lesson:
+class TrainingItem:
     """A sequence, with what is right for it. The loss is a mean over the targets."""
 
     sequence: Encoded
@@ -80,7 +80,7 @@ class Adapter:
     multilingual_model: str
     architecture: str
     """How the name of the stock class for this task ends."""
-    writes = False
+    is_seq2seq = False
     """Whether its models are encoder-decoders."""
 
     def has_head(self, config: Any) -> bool:
@@ -90,39 +90,43 @@ class Adapter:
     def configure(self, config: Any) -> None:
         """Set what the stock classes need for this task, in a model that is to be trained."""
 
-    def manner(self, reader: "Reader", job: Job) -> dict[str, Any]:
-        """Values for the parts of `Reach` that the training data decides."""
+    def default_options(self, encoder: "TextEncoder", job: Job) -> dict[str, Any]:
+        """Values for the parts of `EncodingOptions` that the training data decides."""
         return {}
 
-    def lessons(self, reader: "Reader", job: Job) -> list[Lesson]:
+    def training_items(self, encoder: "TextEncoder", job: Job) -> list[TrainingItem]:
         raise NotImplementedError
 
-    def loss(self, reader: "Reader", job: Job) -> Summed:
+    def loss(self, encoder: "TextEncoder", job: Job) -> SummedLoss:
         raise NotImplementedError
 
     def predict(
-        self, reader: "Reader", inputs: Sequence[Any], task: Task, decoding: Decoding
+        self, encoder: "TextEncoder", inputs: Sequence[Any], task: Task, decision_rule: DecisionRule
     ) -> list[Any]:
         raise NotImplementedError
 
     def predict_with_cuts(
-        self, reader: "Reader", inputs: Sequence[Any], task: Task, decoding: Decoding
+        self, encoder: "TextEncoder", inputs: Sequence[Any], task: Task, decision_rule: DecisionRule
     ) -> tuple[list[Any], list[Record]]:
         """Return the predictions, and for each the keys that tell what was cut."""
-        cuts = self.cuts(inputs, Splitter.of(reader.tokenizer), reader.reach)
-        return self.predict(reader, inputs, task, decoding), cuts
+        cuts = self.cuts(inputs, FastTokenizer.of(encoder.tokenizer), encoder.options)
+        return self.predict(encoder, inputs, task, decision_rule), cuts
 
-    def cuts(self, inputs: Sequence[Any], splitter: Splitter, reach: Reach) -> list[Record]:
+    def cuts(
+        self, inputs: Sequence[Any], fast_tokenizer: FastTokenizer, options: EncodingOptions
+    ) -> list[Record]:
         """Return for each input the keys that tell whether only a part of it is read."""
-        if reach.long == "windows":
+        if options.long == "windows":
             return [{} for _ in inputs]
-        return marked(INPUT_TRUNCATED, self.too_long(inputs, splitter, reach.max_length))
+        return marked(INPUT_TRUNCATED, self.too_long(inputs, fast_tokenizer, options.max_length))
 
-    def too_long(self, inputs: Sequence[Any], splitter: Splitter, max_length: int) -> list[bool]:
+    def too_long(
+        self, inputs: Sequence[Any], fast_tokenizer: FastTokenizer, max_length: int
+    ) -> list[bool]:
         """Return which inputs lose tokens under `--long truncate`."""
         return [False] * len(inputs)
 
-    def before_saving(self, reader: "Reader") -> None:
+    def before_saving(self, encoder: "TextEncoder") -> None:
         """Tell the stock classes how the model is to be used."""
 
 
@@ -135,23 +139,29 @@ class LabelAdapter(Adapter):
     """Whether a decision is about all of an input's pieces."""
     problem_type: str | None = None
 
-    def encode(self, inputs: Sequence[Any], splitter: Splitter, reach: Reach) -> Encoding:
+    def encode(
+        self, inputs: Sequence[Any], fast_tokenizer: FastTokenizer, options: EncodingOptions
+    ) -> Encoding:
         """Sequences that pick the places of the inputs' decisions."""
         raise NotImplementedError
 
     def decisions(
-        self, logits: np.ndarray, picks: list[int], reach: Reach, logit_scale: float = 1.0
+        self,
+        logits: np.ndarray,
+        positions: list[int],
+        options: EncodingOptions,
+        logit_scale: float = 1.0,
     ) -> list[np.ndarray]:
         """Turn the logits of all picks into each input's (decisions, labels)."""
-        return per_input(logits, picks)
+        return per_input(logits, positions)
 
     def training_logits(
-        self, forward: "Forward", reader: "Reader", sequences: Sequence[Encoded]
+        self, forward: "Forward", encoder: "TextEncoder", sequences: Sequence[Encoded]
     ) -> "Tensor":
         """Return (decisions, labels) for the sequences of some lessons, with gradients."""
-        return forward(reader.encoder, sequences)
+        return forward(encoder.runner, sequences)
 
-    def logits(self, encoder: "Encoder", batch: Sequence[Encoded]) -> "Tensor":
+    def logits(self, runner: "Runner", batch: Sequence[Encoded]) -> "Tensor":
         """(picks, labels), from the stock head."""
         raise NotImplementedError
 
@@ -162,29 +172,29 @@ class LabelAdapter(Adapter):
     def configure(self, config: Any) -> None:
         config.problem_type = self.problem_type
 
-    def lessons(self, reader: "Reader", job: Job) -> list[Lesson]:
+    def training_items(self, encoder: "TextEncoder", job: Job) -> list[TrainingItem]:
         inputs = [example.input for example in job.train]
-        return self.lessons_of(reader, inputs, np.concatenate(job.target_ids()))
+        return self.training_items_of(encoder, inputs, np.concatenate(job.target_ids()))
 
-    def lessons_of(
-        self, reader: "Reader", inputs: Sequence[Any], answers: np.ndarray
-    ) -> list[Lesson]:
+    def training_items_of(
+        self, encoder: "TextEncoder", inputs: Sequence[Any], answers: np.ndarray
+    ) -> list[TrainingItem]:
         """`answers` has an entry for each decision."""
-        encoding = reader.encode(inputs)
-        sizes = [len(sequence.picks) for sequence in encoding.sequences]
-        return [*map(Lesson, encoding.sequences, per_input(answers, sizes))]
+        encoding = encoder.encode(inputs)
+        sizes = [len(sequence.positions) for sequence in encoding.sequences]
+        return [*map(TrainingItem, encoding.sequences, per_input(answers, sizes))]
 
-    def loss(self, reader: "Reader", job: Job) -> Summed:
+    def loss(self, encoder: "TextEncoder", job: Job) -> SummedLoss:
         from tmcli.methods.losses import LabelLoss
 
-        summed = LabelLoss(job, reader.encoder.model.device)
+        summed = LabelLoss(job, encoder.runner.model.device)
 
         def loss(sequences: list[Encoded], targets: "Tensor") -> "Tensor":
-            return summed(self.training_logits(self.logits, reader, sequences), targets)
+            return summed(self.training_logits(self.logits, encoder, sequences), targets)
 
         return loss
 
     def predict(
-        self, reader: "Reader", inputs: Sequence[Any], task: Task, decoding: Decoding
+        self, encoder: "TextEncoder", inputs: Sequence[Any], task: Task, decision_rule: DecisionRule
     ) -> list[Any]:
-        return task.decode(reader.logits(reader.encode(inputs)), decoding)
+        return task.decode(encoder.logits(encoder.encode(inputs)), decision_rule)

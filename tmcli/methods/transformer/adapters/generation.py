@@ -10,16 +10,16 @@ import numpy as np
 from tmcli.engine.sequences import Encoded
 from tmcli.errors import InputError, listed
 from tmcli.methods.base import Job
-from tmcli.methods.transformer.adapters.base import Adapter, Lesson, Summed
+from tmcli.methods.transformer.adapters.base import Adapter, SummedLoss, TrainingItem
 from tmcli.methods.transformer.long_texts import seq2seq_sources
 from tmcli.methods.transformer.long_texts.windows import truncated
 from tmcli.methods.truncation import INPUT_TRUNCATED, OUTPUT_TRUNCATED, marked
 from tmcli.progress import log, warn_of_share
 from tmcli.settings.groups import Long
-from tmcli.tasks.base import Decoding, Record, Task
+from tmcli.tasks.base import DecisionRule, Record, Task
 
 if TYPE_CHECKING:
-    from tmcli.methods.transformer.encoder import Reader
+    from tmcli.methods.transformer.encoder import TextEncoder
 
 _BEAMS = 4
 _LONGEST_OUTPUT = 1024
@@ -36,7 +36,7 @@ _FORMER_RULES = (
 )
 
 
-class _Written(Lesson):
+class _Written(TrainingItem):
     def __len__(self) -> int:
         return len(self.sequence) + len(self.targets)
 
@@ -45,7 +45,7 @@ class GenerationAdapter(Adapter):
     default_model = "google-t5/t5-small"
     multilingual_model = "google/mt5-small"
     architecture = "ForSeq2SeqLM"
-    writes = True
+    is_seq2seq = True
 
     def has_head(self, config: Any) -> bool:
         heads = ("ForSequenceClassification", "ForQuestionAnswering")
@@ -53,78 +53,78 @@ class GenerationAdapter(Adapter):
             n.endswith(heads) for n in config.architectures or []
         )
 
-    def manner(self, reader: "Reader", job: Job) -> dict[str, Any]:
-        model, prefix = reader.encoder.model, _prefix(reader)
+    def default_options(self, encoder: "TextEncoder", job: Job) -> dict[str, Any]:
+        model, prefix = encoder.runner.model, _prefix(encoder)
         model.generation_config.update(**dict.fromkeys(_FORMER_RULES))
         texts, targets = _training_pairs(job)
-        read = [*map(len, _token_ids(reader, texts))]
-        written = [*map(len, _target_ids(reader, targets))]
+        read = [*map(len, _token_ids(encoder, texts))]
+        written = [*map(len, _target_ids(encoder, targets))]
         translates = bool(seq2seq_sources.split_over_for_model(model.config, prefix))
         return {
             "beams": _BEAMS,
-            "max_output": min(_longest_target(reader), max(_SHORTEST_LIMIT, 2 * max(written))),
+            "max_output": min(_longest_target(encoder), max(_SHORTEST_LIMIT, 2 * max(written))),
             "prefix": prefix,
             "split_over": seq2seq_sources.split_over_for_data(read, written, translates),
         }
 
-    def lessons(self, reader: "Reader", job: Job) -> list[Lesson]:
+    def training_items(self, encoder: "TextEncoder", job: Job) -> list[TrainingItem]:
         """One for each reference. A sequence picks the places of its decoder."""
         texts, targets = _training_pairs(job)
-        encoded, cut = _encoded(reader, texts, _prefix(reader))
-        _warn_of_cut_sources(reader, cut)
-        written = _target_ids(reader, targets)
+        encoded, cut = _encoded(encoder, texts, _prefix(encoder))
+        _warn_of_cut_sources(encoder, cut)
+        written = _target_ids(encoder, targets)
         lines = [example.line for example in job.train for _ in example.targets]
-        self._require_writable(reader, targets, written, lines)
+        self._require_writable(encoder, targets, written, lines)
         return [
-            _Written(replace(source, picks=np.arange(len(target))), target)
-            for source, target in zip(encoded, _fitted(reader, written, lines), strict=True)
+            _Written(replace(source, positions=np.arange(len(target))), target)
+            for source, target in zip(encoded, _fitted(encoder, written, lines), strict=True)
         ]
 
     def _require_writable(
-        self, reader: "Reader", targets: list[str], written: list[list[int]], lines: list[Any]
+        self, encoder: "TextEncoder", targets: list[str], written: list[list[int]], lines: list[Any]
     ) -> None:
         """Stop where adding characters did not help, as with a vocabulary of whole words."""
-        tokenizer = reader.tokenizer
+        tokenizer = encoder.tokenizer
         # Some tokenizers put spaces around an added token, which would break a word apart.
         letters = {
             letter
-            for letter in reader.symbols
-            if letter.isalpha() and _round_trip(reader, letter * 2) != letter * 2
+            for letter in encoder.symbols
+            if letter.isalpha() and _round_trip(encoder, letter * 2) != letter * 2
         }
         for target, ids, line in zip(targets, written, lines, strict=True):
             if tokenizer.unk_token_id in ids or not letters.isdisjoint(target):
-                attempt = _round_trip(reader, target)
+                attempt = _round_trip(encoder, target)
                 raise InputError(
                     f"This model cannot write the training target {listed([repr(target)])} at line "
                     f"{line}: its tokenizer makes {listed([repr(attempt)])} of it. Give a --model "
                     f"for that language, such as {self.multilingual_model}."
                 )
 
-    def loss(self, reader: "Reader", job: Job) -> Summed:
-        writer: Any = reader.encoder
+    def loss(self, encoder: "TextEncoder", job: Job) -> SummedLoss:
+        writer: Any = encoder.runner
         return writer.target_loss
 
     def predict(
-        self, reader: "Reader", inputs: Sequence[str], task: Task, decoding: Decoding
+        self, encoder: "TextEncoder", inputs: Sequence[str], task: Task, decision_rule: DecisionRule
     ) -> list[str]:
-        return self.predict_with_cuts(reader, inputs, task, decoding)[0]
+        return self.predict_with_cuts(encoder, inputs, task, decision_rule)[0]
 
     def predict_with_cuts(
-        self, reader: "Reader", inputs: Sequence[str], task: Task, decoding: Decoding
+        self, encoder: "TextEncoder", inputs: Sequence[str], task: Task, decision_rule: DecisionRule
     ) -> tuple[list[str], list[Record]]:
-        writer: Any = reader.encoder
-        search, prefix = _search(reader), _prefix(reader)
-        spans = _spans(reader, inputs, prefix)
+        writer: Any = encoder.runner
+        search, prefix = _search(encoder), _prefix(encoder)
+        spans = _spans(encoder, inputs, prefix)
         parts = [text[a:b] for text, own in zip(inputs, spans, strict=True) for a, b in own]
-        encoded, cut_parts = _encoded(reader, parts, prefix)
+        encoded, cut_parts = _encoded(encoder, parts, prefix)
         written, unfinished_parts = writer.write(encoded, search)
         decoded = [
-            reader.tokenizer.decode(ids, skip_special_tokens=True).strip() for ids in written
+            encoder.tokenizer.decode(ids, skip_special_tokens=True).strip() for ids in written
         ]
         outputs = [*map(seq2seq_sources.rejoined, inputs, spans, _by_input(decoded, spans))]
         cut = [*map(any, _by_input(cut_parts, spans))]
         unfinished = [*map(any, _by_input(unfinished_parts, spans))]
-        _warn_of_cut_sources(reader, cut)
+        _warn_of_cut_sources(encoder, cut)
         warn_of_share(
             sum(unfinished),
             len(inputs),
@@ -133,8 +133,8 @@ class GenerationAdapter(Adapter):
         marks = zip(marked(INPUT_TRUNCATED, cut), marked(OUTPUT_TRUNCATED, unfinished), strict=True)
         return outputs, [of_input | of_output for of_input, of_output in marks]
 
-    def before_saving(self, reader: "Reader") -> None:
-        reader.encoder.model.generation_config.update(**_search(reader))
+    def before_saving(self, encoder: "TextEncoder") -> None:
+        encoder.runner.model.generation_config.update(**_search(encoder))
 
 
 def _training_pairs(job: Job) -> tuple[list[str], list[str]]:
@@ -147,65 +147,67 @@ def _by_input(values: list[Any], spans: list[list[tuple[int, int]]]) -> list[lis
     return [[*islice(remaining, len(own))] for own in spans]
 
 
-def _search(reader: "Reader") -> dict[str, Any]:
-    reach = reader.reach
-    limit = min(reach.max_output or _LONGEST_OUTPUT, (_positions(reader) or np.inf) - 1)
-    return {"num_beams": reach.beams or _BEAMS, "max_new_tokens": limit, "do_sample": False}
+def _search(encoder: "TextEncoder") -> dict[str, Any]:
+    options = encoder.options
+    limit = min(options.max_output or _LONGEST_OUTPUT, (_positions(encoder) or np.inf) - 1)
+    return {"num_beams": options.beams or _BEAMS, "max_new_tokens": limit, "do_sample": False}
 
 
-def _positions(reader: "Reader") -> int | None:
-    return getattr(reader.encoder.model.config, "max_position_embeddings", None)
+def _positions(encoder: "TextEncoder") -> int | None:
+    return getattr(encoder.runner.model.config, "max_position_embeddings", None)
 
 
-def _longest_target(reader: "Reader") -> int:
-    if reader.reach.long != "windows":
-        return reader.reach.max_length
-    return _positions(reader) or max(reader.reach.max_length, _LONGEST_OUTPUT)
+def _longest_target(encoder: "TextEncoder") -> int:
+    if encoder.options.long != "windows":
+        return encoder.options.max_length
+    return _positions(encoder) or max(encoder.options.max_length, _LONGEST_OUTPUT)
 
 
-def _prefix(reader: "Reader") -> str:
-    tasks = getattr(reader.encoder.model.config, "task_specific_params", None) or {}
+def _prefix(encoder: "TextEncoder") -> str:
+    tasks = getattr(encoder.runner.model.config, "task_specific_params", None) or {}
     known = [repr(task["prefix"]) for task in tasks.values() if task.get("prefix")]
-    if reader.reach.prefix is None and known:
+    if encoder.options.prefix is None and known:
         log.warning(f"No --prefix is given. This model was taught these: {listed(known)}.")
-    return reader.reach.prefix or ""
+    return encoder.options.prefix or ""
 
 
-def _token_ids(reader: "Reader", texts: Sequence[str]) -> list[list[int]]:
-    return reader.tokenizer(list(texts), verbose=False)["input_ids"] if texts else []
+def _token_ids(encoder: "TextEncoder", texts: Sequence[str]) -> list[list[int]]:
+    return encoder.tokenizer(list(texts), verbose=False)["input_ids"] if texts else []
 
 
-def _target_ids(reader: "Reader", targets: list[str]) -> list[list[int]]:
-    return reader.tokenizer(text_target=targets, verbose=False)["input_ids"]
+def _target_ids(encoder: "TextEncoder", targets: list[str]) -> list[list[int]]:
+    return encoder.tokenizer(text_target=targets, verbose=False)["input_ids"]
 
 
-def _round_trip(reader: "Reader", target: str) -> str:
-    (ids,) = _target_ids(reader, [target])
-    return reader.tokenizer.decode(ids, skip_special_tokens=True).strip()
+def _round_trip(encoder: "TextEncoder", target: str) -> str:
+    (ids,) = _target_ids(encoder, [target])
+    return encoder.tokenizer.decode(ids, skip_special_tokens=True).strip()
 
 
-def _spans(reader: "Reader", texts: Sequence[str], prefix: str) -> list[list[tuple[int, int]]]:
+def _spans(
+    encoder: "TextEncoder", texts: Sequence[str], prefix: str
+) -> list[list[tuple[int, int]]]:
     """Return the parts of each source that get an output of their own."""
-    reach, limit = reader.reach, reader.reach.split_over
-    if limit is None and reach.long == "windows":
-        limit = seq2seq_sources.split_over_for_model(reader.encoder.model.config, prefix)
+    options, limit = encoder.options, encoder.options.split_over
+    if limit is None and options.long == "windows":
+        limit = seq2seq_sources.split_over_for_model(encoder.runner.model.config, prefix)
         if limit is None:
-            _require_short(reader, texts, prefix)
+            _require_short(encoder, texts, prefix)
     if not limit:
         return [[(0, len(text))] for text in texts]
 
     def count(text: str) -> int:
-        return len(_token_ids(reader, [text])[0])
+        return len(_token_ids(encoder, [text])[0])
 
     return [
         seq2seq_sources.sentence_spans(text, count, limit) if len(ids) > limit else [(0, len(text))]
-        for text, ids in zip(texts, _token_ids(reader, texts), strict=True)
+        for text, ids in zip(texts, _token_ids(encoder, texts), strict=True)
     ]
 
 
-def _require_short(reader: "Reader", texts: Sequence[str], prefix: str) -> None:
-    limit = reader.reach.max_length
-    for text, ids in zip(texts, _token_ids(reader, [prefix + one for one in texts]), strict=True):
+def _require_short(encoder: "TextEncoder", texts: Sequence[str], prefix: str) -> None:
+    limit = encoder.options.max_length
+    for text, ids in zip(texts, _token_ids(encoder, [prefix + one for one in texts]), strict=True):
         if len(ids) > limit:
             raise InputError(
                 f"The source {listed([repr(text)])} has {len(ids):,} tokens, and this model reads "
@@ -216,26 +218,26 @@ def _require_short(reader: "Reader", texts: Sequence[str], prefix: str) -> None:
 
 
 def _encoded(
-    reader: "Reader", texts: Sequence[str], prefix: str
+    encoder: "TextEncoder", texts: Sequence[str], prefix: str
 ) -> tuple[list[Encoded], list[bool]]:
     """Return each source behind the prefix, and whether it was cut."""
-    reach, encoded, cut = reader.reach, [], []
-    (frame,) = _token_ids(reader, [prefix])
-    for text, ids in zip(texts, _token_ids(reader, [prefix + one for one in texts]), strict=True):
-        is_long = len(ids) > reach.max_length
-        if is_long and reach.long == "windows":
-            encoded.append(seq2seq_sources.in_windows(text, ids, frame, reach.max_length))
+    options, encoded, cut = encoder.options, [], []
+    (frame,) = _token_ids(encoder, [prefix])
+    for text, ids in zip(texts, _token_ids(encoder, [prefix + one for one in texts]), strict=True):
+        is_long = len(ids) > options.max_length
+        if is_long and options.long == "windows":
+            encoded.append(seq2seq_sources.in_windows(text, ids, frame, options.max_length))
         else:
-            encoded.append(Encoded(_cut(ids, reach.max_length, reach.long), _NO_PICKS))
-        cut.append(is_long and reach.long != "windows")
+            encoded.append(Encoded(_cut(ids, options.max_length, options.long), _NO_PICKS))
+        cut.append(is_long and options.long != "windows")
     return encoded, cut
 
 
-def _fitted(reader: "Reader", targets: list[list[int]], lines: list[Any]) -> list[np.ndarray]:
+def _fitted(encoder: "TextEncoder", targets: list[list[int]], lines: list[Any]) -> list[np.ndarray]:
     """Return the targets whole. They are cut only where --long asks for that."""
-    limit = _longest_target(reader)
+    limit = _longest_target(encoder)
     over = [at for at, ids in enumerate(targets) if len(ids) > limit]
-    if over and reader.reach.long == "windows":
+    if over and encoder.options.long == "windows":
         raise InputError(
             f"The training target at line {lines[over[0]]} has {len(targets[over[0]]):,} tokens, "
             f"and this model writes at most {limit:,}. Targets that long: {len(over):,}. Split "
@@ -252,11 +254,11 @@ def _cut(ids: list[int], limit: int, long: Long) -> np.ndarray:
     return np.concatenate([truncated(tokens[:-1], limit - 1, long), tokens[-1:]])
 
 
-def _warn_of_cut_sources(reader: "Reader", cut: list[bool]) -> None:
-    reach = reader.reach
+def _warn_of_cut_sources(encoder: "TextEncoder", cut: list[bool]) -> None:
+    options = encoder.options
     warn_of_share(
         sum(cut),
         len(cut),
-        f"have a source of over {reach.max_length} tokens, and --long {reach.long} reads only a "
-        "part of it. To read it whole, give --long windows.",
+        f"have a source of over {options.max_length} tokens, and --long {options.long} reads only "
+        "a part of it. To read it whole, give --long windows.",
     )

@@ -10,17 +10,17 @@ import numpy as np
 from tmcli.data.examples import Pair, Question
 from tmcli.engine.sequences import Encoded
 from tmcli.methods.base import Job
-from tmcli.methods.transformer.adapters.base import Adapter, Lesson, Summed
+from tmcli.methods.transformer.adapters.base import Adapter, SummedLoss, TrainingItem
 from tmcli.methods.transformer.long_texts.windows import covering, truncated
-from tmcli.methods.transformer.tokenization import PairFrame, Splitter
+from tmcli.methods.transformer.tokenization import FastTokenizer, PairSpecialTokens
 from tmcli.progress import warn_of_share
-from tmcli.tasks.base import Decoding, Task, per_input
-from tmcli.tasks.questions import Prediction, quoted, unanswered
+from tmcli.tasks.base import DecisionRule, Task, per_input
+from tmcli.tasks.questions import AnswerPrediction, quoted, unanswered
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from tmcli.methods.transformer.encoder import Reader
+    from tmcli.methods.transformer.encoder import TextEncoder
 
 _USUAL_ANSWER, _MOST_OVERLAP = 30, 128
 
@@ -49,76 +49,87 @@ class QuestionAdapter(Adapter):
     def configure(self, config: Any) -> None:
         config.num_labels, config.problem_type = 2, None
 
-    def manner(self, reader: "Reader", job: Job) -> dict[str, Any]:
+    def default_options(self, encoder: "TextEncoder", job: Job) -> dict[str, Any]:
         answers = [example.targets[0] for example in job.train if example.targets]
-        lengths = [*map(len, Splitter.of(reader.tokenizer).arrays(answers))]
+        lengths = [*map(len, FastTokenizer.of(encoder.tokenizer).arrays(answers))]
         longest = int(np.ceil(np.quantile(lengths or [0], 0.99)))
         return {
             "max_output": max(_USUAL_ANSWER, longest),
             "unanswerable": len(answers) < len(job.train),
         }
 
-    def lessons(self, reader: "Reader", job: Job) -> list[Lesson]:
+    def training_items(self, encoder: "TextEncoder", job: Job) -> list[TrainingItem]:
         """A window that lacks the first answer, or a part of it, learns to give none."""
         questions = [example for example in job.train if isinstance(example, Question)]
-        found = _windows(reader, [question.input for question in questions])
-        lessons, lost = [], 0
+        found = _windows(encoder, [question.input for question in questions])
+        training_items, lost = [], 0
         for windows, question in zip(found, questions, strict=True):
-            own = [Lesson(window.sequence, _picks_of(question, window)) for window in windows]
-            lost += bool(question.answers) and not any(lesson.targets.any() for lesson in own)
-            lessons += own
+            own = [TrainingItem(window.sequence, _picks_of(question, window)) for window in windows]
+            lost += bool(question.answers) and not any(item.targets.any() for item in own)
+            training_items += own
         what = "have an answer that fits no window, and cannot teach it. Raise --max-length."
         warn_of_share(lost, len(questions), what)
-        return lessons
+        return training_items
 
-    def loss(self, reader: "Reader", job: Job) -> Summed:
+    def loss(self, encoder: "TextEncoder", job: Job) -> SummedLoss:
         from torch.nn.functional import cross_entropy
         from torch.nn.utils.rnn import pad_sequence
 
         def summed(sequences: list[Encoded], targets: "Tensor") -> "Tensor":
-            logits = reader.encoder.span_logits(sequences).float()
-            each = logits.split([len(sequence.picks) for sequence in sequences])
+            logits = encoder.runner.span_logits(sequences).float()
+            each = logits.split([len(sequence.positions) for sequence in sequences])
             padded = pad_sequence([*each], batch_first=True, padding_value=-np.inf)
             return cross_entropy(padded, targets.view(-1, 2), reduction="sum")
 
         return summed
 
-    def too_long(self, inputs: Sequence[Pair], splitter: Splitter, max_length: int) -> list[bool]:
-        room = (max_length - PairFrame(splitter).size) // 2
-        return [len(own) > room for own in splitter.arrays([question for question, _ in inputs])]
+    def too_long(
+        self, inputs: Sequence[Pair], fast_tokenizer: FastTokenizer, max_length: int
+    ) -> list[bool]:
+        room = (max_length - PairSpecialTokens(fast_tokenizer).size) // 2
+        return [
+            len(own) > room for own in fast_tokenizer.arrays([question for question, _ in inputs])
+        ]
 
     def predict(
-        self, reader: "Reader", inputs: Sequence[Pair], task: Task, decoding: Decoding
-    ) -> list[Prediction]:
-        found, reach = [*_windows(reader, inputs)], reader.reach
+        self,
+        encoder: "TextEncoder",
+        inputs: Sequence[Pair],
+        task: Task,
+        decision_rule: DecisionRule,
+    ) -> list[AnswerPrediction]:
+        found, options = [*_windows(encoder, inputs)], encoder.options
         sequences = [window.sequence for windows in found for window in windows]
-        rows = reader.read(sequences, lambda own, batch: own.span_logits(batch), "Answering")
-        logits = iter(per_input(rows, [len(sequence.picks) for sequence in sequences]))
+        rows = encoder.read(sequences, lambda own, batch: own.span_logits(batch), "Answering")
+        logits = iter(per_input(rows, [len(sequence.positions) for sequence in sequences]))
         return [
             _answer(
                 passage,
                 [(window, next(logits)) for window in windows],
-                reach.max_output or _USUAL_ANSWER,
-                bool(reach.unanswerable),
+                options.max_output or _USUAL_ANSWER,
+                bool(options.unanswerable),
             )
             for (_, passage), windows in zip(inputs, found, strict=True)
         ]
 
 
-def _windows(reader: "Reader", inputs: Sequence[Pair]) -> Iterator[list[_Window]]:
+def _windows(encoder: "TextEncoder", inputs: Sequence[Pair]) -> Iterator[list[_Window]]:
     """Each has the question, and overlaps the next, so that an answer lies whole in one."""
-    splitter = Splitter.of(reader.tokenizer)
-    frame, located = PairFrame(splitter), lru_cache(maxsize=64)(splitter.located)
-    both = reader.reach.max_length - frame.size
-    questions = splitter.arrays([question for question, _ in inputs])
+    fast_tokenizer = FastTokenizer.of(encoder.tokenizer)
+    frame, located = (
+        PairSpecialTokens(fast_tokenizer),
+        lru_cache(maxsize=64)(fast_tokenizer.located),
+    )
+    both = encoder.options.max_length - frame.size
+    questions = fast_tokenizer.arrays([question for question, _ in inputs])
     cut = 0
     for whole_question, (_, passage) in zip(questions, inputs, strict=True):
         tokens, offsets = located(passage)
-        if reader.reach.long == "windows":
+        if encoder.options.long == "windows":
             # A question that would crowd out its passage is read in parts, each with all of that.
             parts = covering(whole_question, max(both // 2, both - max(1, len(tokens))))
         else:
-            parts = [truncated(whole_question, both // 2, reader.reach.long)]
+            parts = [truncated(whole_question, both // 2, encoder.options.long)]
             cut += len(whole_question) > both // 2
         room = both - len(parts[0])
         step, last = room - min(_MOST_OVERLAP, room // 2), max(0, len(tokens) - room)
@@ -132,8 +143,8 @@ def _windows(reader: "Reader", inputs: Sequence[Pair]) -> Iterator[list[_Window]
     warn_of_share(
         cut,
         len(inputs),
-        f"have a question of over {both // 2} tokens, and --long {reader.reach.long} reads only a "
-        "part of it. To read it whole, give --long windows.",
+        f"have a question of over {both // 2} tokens, and --long {encoder.options.long} reads "
+        "only a part of it. To read it whole, give --long windows.",
     )
 
 
@@ -141,15 +152,15 @@ def _picks_of(question: Question, window: _Window) -> np.ndarray:
     """Which of the window's picks start and end the answer."""
     for text, start in question.answers[:1]:
         inside = (window.whole[:, 1] > start) & (window.whole[:, 0] < start + len(text))
-        picks = np.flatnonzero(inside) - window.first + 1
-        if len(picks) and picks[0] > 0 and picks[-1] <= len(window.offsets):
-            return picks[[0, -1]]
+        positions = np.flatnonzero(inside) - window.first + 1
+        if len(positions) and positions[0] > 0 and positions[-1] <= len(window.offsets):
+            return positions[[0, -1]]
     return np.zeros(2, np.int64)
 
 
 def _answer(
     passage: str, read: list[tuple[_Window, np.ndarray]], longest: int, may_pass: bool
-) -> Prediction:
+) -> AnswerPrediction:
     """The span with the highest sum of logits. For none, the lowest sum of any window counts."""
     spans = [
         (*_best_span(logits, longest), window, logits)
@@ -176,5 +187,5 @@ def _best_span(logits: np.ndarray, longest: int) -> tuple[float, int, int]:
 
 
 def _chance(logits: np.ndarray, start: int, end: int) -> float:
-    chances = np.exp(logits - np.logaddexp.reduce(logits.astype(np.float64), axis=0))
-    return float(chances[start, 0] * chances[end, 1])
+    probabilities = np.exp(logits - np.logaddexp.reduce(logits.astype(np.float64), axis=0))
+    return float(probabilities[start, 0] * probabilities[end, 1])

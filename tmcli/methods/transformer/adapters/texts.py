@@ -9,18 +9,24 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tmcli.engine.sequences import Encoded, joined, windows_of
-from tmcli.methods.transformer.adapters.base import Encoding, Forward, LabelAdapter, Lesson, Reach
+from tmcli.methods.transformer.adapters.base import (
+    Encoding,
+    EncodingOptions,
+    Forward,
+    LabelAdapter,
+    TrainingItem,
+)
 from tmcli.methods.transformer.long_texts.window_pooling import TEMPERATURE, pool_logits
 from tmcli.methods.transformer.long_texts.windows import covering, covering_pair, truncated
-from tmcli.methods.transformer.tokenization import Frame, PairFrame, Splitter
+from tmcli.methods.transformer.tokenization import FastTokenizer, PairSpecialTokens, SpecialTokens
 from tmcli.progress import warn_of_share
 from tmcli.tasks.base import per_input
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from tmcli.engine.hf.encoders import Encoder
-    from tmcli.methods.transformer.encoder import Reader
+    from tmcli.engine.hf.encoders import Runner
+    from tmcli.methods.transformer.encoder import TextEncoder
 
 _FIRST = np.zeros(1, dtype=np.int64)
 
@@ -31,45 +37,53 @@ class TextAdapter(LabelAdapter):
     architecture = "ForSequenceClassification"
     feature_layers, pools = 1, True
 
-    def encode(self, inputs: Sequence[Any], splitter: Splitter, reach: Reach) -> Encoding:
-        frame, encoding, cut = Frame(splitter), Encoding([], []), 0
-        room = reach.max_length - frame.size
-        for tokens in splitter.arrays(inputs):
+    def encode(
+        self, inputs: Sequence[Any], fast_tokenizer: FastTokenizer, options: EncodingOptions
+    ) -> Encoding:
+        frame, encoding, cut = SpecialTokens(fast_tokenizer), Encoding([], []), 0
+        room = options.max_length - frame.size
+        for tokens in fast_tokenizer.arrays(inputs):
             if len(tokens) <= room:
                 parts = [tokens]
-            elif reach.long == "windows":
-                parts = covering(tokens, reach.window_room(frame.size))
+            elif options.long == "windows":
+                parts = covering(tokens, options.window_room(frame.size))
             else:
-                parts = [truncated(tokens, room, reach.long)]
+                parts = [truncated(tokens, room, options.long)]
                 cut += 1
             encoding.sequences.extend(
-                replace(frame.around(part, _FIRST), picks=_FIRST) for part in parts
+                replace(frame.around(part, _FIRST), positions=_FIRST) for part in parts
             )
-            encoding.picks.append(len(parts))
-        _warn_of_cuts(cut, len(inputs), reach)
+            encoding.positions.append(len(parts))
+        _warn_of_cuts(cut, len(inputs), options)
         return encoding
 
-    def too_long(self, inputs: Sequence[Any], splitter: Splitter, max_length: int) -> list[bool]:
-        room = max_length - Frame(splitter).size
-        return [len(tokens) > room for tokens in splitter.arrays(inputs)]
+    def too_long(
+        self, inputs: Sequence[Any], fast_tokenizer: FastTokenizer, max_length: int
+    ) -> list[bool]:
+        room = max_length - SpecialTokens(fast_tokenizer).size
+        return [len(tokens) > room for tokens in fast_tokenizer.arrays(inputs)]
 
     def decisions(
-        self, logits: np.ndarray, picks: list[int], reach: Reach, logit_scale: float = 1.0
+        self,
+        logits: np.ndarray,
+        positions: list[int],
+        options: EncodingOptions,
+        logit_scale: float = 1.0,
     ) -> list[np.ndarray]:
-        pooled = pool_logits(logits, picks, reach.window_pooling, logit_scale)
-        return per_input(pooled, [1] * len(picks))
+        pooled = pool_logits(logits, positions, options.window_pooling, logit_scale)
+        return per_input(pooled, [1] * len(positions))
 
-    def lessons_of(
-        self, reader: "Reader", inputs: Sequence[Any], answers: np.ndarray
-    ) -> list[Lesson]:
+    def training_items_of(
+        self, encoder: "TextEncoder", inputs: Sequence[Any], answers: np.ndarray
+    ) -> list[TrainingItem]:
         """Return one item for each text, with all its windows, since the loss pools them."""
-        encoding = reader.encode(inputs)
+        encoding = encoder.encode(inputs)
         windows = iter(encoding.sequences)
-        texts = [joined([*islice(windows, count)]) for count in encoding.picks]
-        return [*map(Lesson, texts, per_input(answers, [1] * len(texts)))]
+        texts = [joined([*islice(windows, count)]) for count in encoding.positions]
+        return [*map(TrainingItem, texts, per_input(answers, [1] * len(texts)))]
 
     def training_logits(
-        self, forward: Forward, reader: "Reader", sequences: Sequence[Encoded]
+        self, forward: Forward, encoder: "TextEncoder", sequences: Sequence[Encoded]
     ) -> "Tensor":
         from tmcli.engine.activation_checkpointing import in_bounded_memory
         from tmcli.engine.hf.encoders import tokens_per_pass
@@ -77,15 +91,15 @@ class TextAdapter(LabelAdapter):
 
         windows = [window for sequence in sequences for window in windows_of(sequence)]
         if len(windows) == len(sequences):
-            return forward(reader.encoder, sequences)
-        model = reader.encoder.model
-        most = reader.pass_tokens or tokens_per_pass(model)
-        logits = in_bounded_memory(partial(forward, reader.encoder), windows, most, model.device)
+            return forward(encoder.runner, sequences)
+        model = encoder.runner.model
+        most = encoder.pass_tokens or tokens_per_pass(model)
+        logits = in_bounded_memory(partial(forward, encoder.runner), windows, most, model.device)
         counts = [len(windows_of(sequence)) for sequence in sequences]
         return log_mean_exp(logits, counts, TEMPERATURE)
 
-    def logits(self, encoder: "Encoder", batch: Sequence[Encoded]) -> "Tensor":
-        return encoder.sequence_logits(batch)
+    def logits(self, runner: "Runner", batch: Sequence[Encoded]) -> "Tensor":
+        return runner.sequence_logits(batch)
 
     def head_rate(self, examples: int) -> float:
         """A low rate keeps the head near the classes' means, which is best with few labels."""
@@ -101,35 +115,44 @@ class MultiLabelAdapter(TextAdapter):
 
 
 class PairAdapter(TextAdapter):
-    def encode(self, inputs: Sequence[Any], splitter: Splitter, reach: Reach) -> Encoding:
-        frame, encoding, cut = PairFrame(splitter), Encoding([], []), 0
-        room = reach.max_length - frame.size
-        for first, second in _tokens_of_pairs(inputs, splitter):
+    def encode(
+        self, inputs: Sequence[Any], fast_tokenizer: FastTokenizer, options: EncodingOptions
+    ) -> Encoding:
+        frame, encoding, cut = PairSpecialTokens(fast_tokenizer), Encoding([], []), 0
+        room = options.max_length - frame.size
+        for first, second in _tokens_of_pairs(inputs, fast_tokenizer):
             if len(first) + len(second) <= room:
                 parts = [(first, second)]
-            elif reach.long == "windows":
-                parts = covering_pair(first, second, room, reach.window_room(frame.size))
+            elif options.long == "windows":
+                parts = covering_pair(first, second, room, options.window_room(frame.size))
             else:
                 kept = _kept_of_first(len(first), len(second), room)
                 parts = [
-                    (truncated(first, kept, reach.long), truncated(second, room - kept, reach.long))
+                    (
+                        truncated(first, kept, options.long),
+                        truncated(second, room - kept, options.long),
+                    )
                 ]
                 cut += 1
-            encoding.sequences.extend(replace(frame.around(*part), picks=_FIRST) for part in parts)
-            encoding.picks.append(len(parts))
-        _warn_of_cuts(cut, len(inputs), reach)
+            encoding.sequences.extend(
+                replace(frame.around(*part), positions=_FIRST) for part in parts
+            )
+            encoding.positions.append(len(parts))
+        _warn_of_cuts(cut, len(inputs), options)
         return encoding
 
-    def too_long(self, inputs: Sequence[Any], splitter: Splitter, max_length: int) -> list[bool]:
-        room = max_length - PairFrame(splitter).size
-        pairs = _tokens_of_pairs(inputs, splitter)
+    def too_long(
+        self, inputs: Sequence[Any], fast_tokenizer: FastTokenizer, max_length: int
+    ) -> list[bool]:
+        room = max_length - PairSpecialTokens(fast_tokenizer).size
+        pairs = _tokens_of_pairs(inputs, fast_tokenizer)
         return [len(first) + len(second) > room for first, second in pairs]
 
 
 def _tokens_of_pairs(
-    pairs: Sequence[Any], splitter: Splitter
+    pairs: Sequence[Any], fast_tokenizer: FastTokenizer
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    tokens = splitter.arrays([text for pair in pairs for text in pair])
+    tokens = fast_tokenizer.arrays([text for pair in pairs for text in pair])
     return zip(tokens, tokens, strict=True)
 
 
@@ -139,10 +162,10 @@ def _kept_of_first(first: int, second: int, room: int) -> int:
     return min(first, max(room - second, half))
 
 
-def _warn_of_cuts(cut: int, count: int, reach: Reach) -> None:
+def _warn_of_cuts(cut: int, count: int, options: EncodingOptions) -> None:
     warn_of_share(
         cut,
         count,
-        f"are longer than {reach.max_length} tokens, and --long {reach.long} reads only a part of "
-        "each. To read them whole, give --long windows.",
+        f"are longer than {options.max_length} tokens, and --long {options.long} reads only a "
+        "part of each. To read them whole, give --long windows.",
     )

@@ -7,9 +7,9 @@ import numpy as np
 
 from tmcli.data.document_context import InDocument, Words, surroundings
 from tmcli.engine.sequences import Encoded
-from tmcli.methods.transformer.adapters.base import Encoding, LabelAdapter, Reach
+from tmcli.methods.transformer.adapters.base import Encoding, EncodingOptions, LabelAdapter
 from tmcli.methods.transformer.long_texts.windows import windows
-from tmcli.methods.transformer.tokenization import Frame, Splitter
+from tmcli.methods.transformer.tokenization import FastTokenizer, SpecialTokens
 from tmcli.progress import warn_of_share
 from tmcli.settings.groups import Context
 from tmcli.tasks.base import per_input
@@ -17,7 +17,7 @@ from tmcli.tasks.base import per_input
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from tmcli.engine.hf.encoders import Encoder
+    from tmcli.engine.hf.encoders import Runner
 
 
 class WordAdapter(LabelAdapter):
@@ -28,27 +28,29 @@ class WordAdapter(LabelAdapter):
     # As in the BERT paper.
     feature_layers, pools = 4, False
 
-    def encode(self, inputs: Sequence[Words], splitter: Splitter, reach: Reach) -> Encoding:
+    def encode(
+        self, inputs: Sequence[Words], fast_tokenizer: FastTokenizer, options: EncodingOptions
+    ) -> Encoding:
         """A word's window depends on its document alone, whichever sentences are asked for."""
-        if reach.context == "document":
+        if options.context == "document":
             # Several sentences in one input are each other's context.
             alone = sum(not isinstance(one, InDocument) and "." not in one[:-1] for one in inputs)
             warn_of_share(alone, len(inputs), "are in no marked document, so each is read alone.")
-        passages = _passages(inputs, reach.context)
-        pieces = splitter.pieces_of({word for words, _ in passages for word in words})
-        frame, sequences = Frame(splitter), []
+        passages = _passages(inputs, options.context)
+        pieces = fast_tokenizer.pieces_of({word for words, _ in passages for word in words})
+        frame, sequences = SpecialTokens(fast_tokenizer), []
         for words, wanted in passages:
-            found = windows([pieces[word] for word in words], reach.max_length - frame.size)
-            shares = per_input(wanted, [len(picks) for _, picks in found])
+            found = windows([pieces[word] for word in words], options.max_length - frame.size)
+            shares = per_input(wanted, [len(positions) for _, positions in found])
             sequences += [
-                frame.around(ids, picks[share])
-                for (ids, picks), share in zip(found, shares, strict=True)
+                frame.around(ids, positions[share])
+                for (ids, positions), share in zip(found, shares, strict=True)
                 if share.any()
             ]
         return Encoding(sequences, [*map(len, inputs)])
 
-    def logits(self, encoder: "Encoder", batch: Sequence[Encoded]) -> "Tensor":
-        return encoder.token_logits(batch)
+    def logits(self, runner: "Runner", batch: Sequence[Encoded]) -> "Tensor":
+        return runner.token_logits(batch)
 
     def head_rate(self, examples: int) -> float:
         return 0.05
