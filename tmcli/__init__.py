@@ -1,53 +1,28 @@
-"""Transfer learning on text. `__all__` is the Python API."""
+"""Transfer learning on text. `__all__` is the Python API.
+
+It holds a function for each command, `load`, `Predictor` and `InputError`.
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from tmcli.errors import InputError
-
-__all__ = [
-    "InputError",
-    "Predictor",
-    "accept",
-    "baseline",
-    "check",
-    "compare",
-    "distill",
-    "evaluate",
-    "explain",
-    "export",
-    "finetune",
-    "load",
-    "pretrain",
-    "serve",
-    "tune",
-    "vocab",
-]
+from tmcli.errors import InputError as InputError
 
 if TYPE_CHECKING:
-    from tmcli.api import (
-        accept,
-        baseline,
-        check,
-        compare,
-        distill,
-        evaluate,
-        explain,
-        export,
-        finetune,
-        pretrain,
-        serve,
-        tune,
-        vocab,
-    )
-    from tmcli.inference.load import Predictor, load
+    from tmcli.api.commands import *  # noqa: F403
+    from tmcli.inference.load import Predictor as Predictor
+    from tmcli.inference.load import load as load
 else:
-    # Imported on first use, so that `import tmcli` and `tmcli --help` stay instant.
+    # The names are imported on first use, so that `import tmcli` stays instant.
     def __getattr__(name: str) -> Any:
-        if name not in __all__:
-            raise AttributeError(f"module 'tmcli' has no attribute {name!r}")
-        home = "inference.load" if name in ("load", "Predictor") else "api"
-        return getattr(import_module(f"tmcli.{home}"), name)
+        if name == "__all__":
+            return __dir__()
+        if name in ("load", "Predictor"):
+            return getattr(import_module("tmcli.inference.load"), name)
+        if name in __dir__():
+            return getattr(import_module("tmcli.api.commands"), name)
+        raise AttributeError(f"module 'tmcli' has no attribute {name!r}")
 
     def __dir__() -> list[str]:
-        return __all__
+        commands = import_module("tmcli.api.commands").COMMANDS
+        return sorted(["InputError", "Predictor", "load", *(one.function_name for one in commands)])

@@ -18,7 +18,9 @@ from tmcli.runs.whole_files import is_draft
 _SIGNALS = (signal.SIGKILL, signal.SIGINT, signal.SIGKILL, signal.SIGTERM, signal.SIGKILL)
 # Forked from a process that has the libraries loaded, so that the kills do not land in imports.
 _PRELOADED = [
-    "tmcli.cli.actions",
+    "tmcli.cli.running",
+    "tmcli.workflows.pretrain",
+    "tmcli.workflows.train",
     "tmcli.methods.transformer.finetune",
     "tmcli.pretraining.masked_lm.trainer",
 ]

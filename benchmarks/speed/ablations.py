@@ -15,13 +15,6 @@ def _torch_mask(like: Tensor, rate: float) -> tuple[Tensor, float]:
     return torch.empty_like(like).bernoulli_(1 - rate), 1 / (1 - rate)
 
 
-def _clip_apart(gradients: list[Tensor], measure: Any = torch.nn.utils.get_total_norm) -> Any:
-    scale = 1 / measure(gradients).clamp(min=1.0)
-    for gradient in gradients:
-        gradient.mul_(scale)
-    return torch.ones(())
-
-
 def _whole_logits(states: Tensor, decoder: torch.nn.Linear, targets: Tensor) -> Tensor:
     return torch.nn.functional.cross_entropy(decoder(states), targets, reduction="sum")
 
@@ -39,7 +32,6 @@ FINETUNING: dict[str, dict[str, Any]] = {
         "tmcli.engine.fast.attention.keep_mask": _torch_mask,
     },
     "own attention": {"tmcli.engine.fast.packed.attend": attend_in_blocks},
-    "folded clipping": {"torch.nn.utils.get_total_norm": _clip_apart},
     "kept memory": {"tmcli.engine.devices.keep_freed_memory": lambda: None},
 }
 PRETRAINING: dict[str, dict[str, Any]] = {

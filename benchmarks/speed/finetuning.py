@@ -22,6 +22,7 @@ from benchmarks.speed.interleaving import (
 )
 from tmcli.methods.transformer.adapters import hf_model_class
 from tmcli.methods.transformer.adapters.base import TrainingItem
+from tmcli.tasks import task_for
 
 # A GPU's step is too short to time alone: the host would never run ahead of it.
 STEPS_A_TURN = 10 if torch.cuda.is_available() else 1
@@ -95,7 +96,7 @@ def _as_stock(item: TrainingItem, task: str) -> dict[str, Any]:
 def _trainer(
     name: str, task: str, labels: int, attention: str, batches: list[list[dict]], turn: Turn
 ) -> None:
-    model = hf_model_class(task).from_pretrained(
+    model = hf_model_class(task_for(task)).from_pretrained(
         name, num_labels=labels, attn_implementation=attention
     )
     collator = (

@@ -29,7 +29,8 @@ def main() -> None:
 def _run(case: str, batch_size: int, tricks: bool) -> None:
     from benchmarks.common import data_folder
     from benchmarks.speed import finetuning, predicting, pretraining, random_bert
-    from tmcli.methods.transformer.adapters import TextAdapter, WordAdapter
+    from tmcli.methods.transformer.adapters.texts import TextAdapter
+    from tmcli.methods.transformer.adapters.words import WordAdapter
 
     if case == "base":
         with tempfile.TemporaryDirectory() as folder:

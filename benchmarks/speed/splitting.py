@@ -14,7 +14,7 @@ from pathlib import Path
 
 from benchmarks.common import data_folder
 from tmcli.data.load import load_dataset
-from tmcli.settings.groups import SplitSettings
+from tmcli.settings.data_options import ReadSettings
 
 VERSIONS = 10
 
@@ -36,7 +36,7 @@ def write_versions(path: Path, shuffled: bool) -> None:
 
 def measure(path: Path) -> str:
     started = time.perf_counter()
-    dataset = load_dataset(str(path), SplitSettings())
+    dataset = load_dataset(str(path), ReadSettings())
     seconds = time.perf_counter() - started
     gigabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
     examples = [example for split in dataset.splits.values() for example in split.examples]

@@ -15,9 +15,9 @@ from tmcli.engine.plan import Length, Plan
 from tmcli.methods.base import Job
 from tmcli.methods.transformer.finetune import Finetune
 from tmcli.pretraining.masked_lm.trainer import Pretraining
+from tmcli.settings.methods import FinetuneSettings
 from tmcli.settings.pretraining import PretrainSettings
-from tmcli.settings.training import FinetuneSettings
-from tmcli.tasks import TASKS
+from tmcli.tasks import task_for
 
 BATCH_SIZE = 32
 _NOWHERE = Path("unused")
@@ -42,7 +42,7 @@ def finetuning(data: str, model: str) -> Finetune:
     settings = FinetuneSettings(data=data, model=model, output=_NOWHERE, batch_size=BATCH_SIZE)
     dataset = load_dataset(data, settings)
     examples = dataset.examples("train")
-    return Finetune(Job(TASKS[dataset.task], labels_of(examples), examples, [], settings))
+    return Finetune(Job(task_for(dataset.task), labels_of(examples), examples, [], settings))
 
 
 def pretraining(data: str, vocabulary: str) -> Pretraining:

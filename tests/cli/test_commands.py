@@ -190,7 +190,7 @@ def test_a_report_takes_any_runs_and_names_them_by_what_differs(cli, trained, be
     assert (sorted(svms), majority, crf) == (["svm", "svm --regulariser 50.0"], "majority", "crf")
     assert "MLM loss" in written
     assert (
-        "baseline sample:news --method svm --regulariser 50.0 -o"
+        "baseline sample:news --regulariser 50.0 --method svm -o"
         in (tmp_path / "r.html").read_text()
     )
 

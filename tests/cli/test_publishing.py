@@ -1,5 +1,6 @@
 """The Python API, model cards, the Hub, logs, the shell, and the wheel."""
 
+import inspect
 import json
 import os
 import re
@@ -9,11 +10,15 @@ import sys
 import zipfile
 from importlib import metadata
 from pathlib import Path
+from pkgutil import resolve_name
 
 import pytest
 from huggingface_hub import ModelCard
 
 import tmcli
+from tmcli.api.commands import COMMANDS
+from tmcli.cli import presenters
+from tmcli.settings.fields import setting_names
 
 ROOT = Path(__file__).parents[2]
 
@@ -35,6 +40,25 @@ def test_a_function_gives_what_its_command_prints(cli, tmp_path):
     assert tmcli.vocab(["sample:corpus"], tmp_path / "v", vocab_size=300)["metrics"]["dev"]["n"]
     assert tmcli.baseline("sample:news", tmp_path / "d", dry_run=True)["expected_seconds"] > 0
     assert isinstance(tmcli.load(tmp_path / "nb"), tmcli.Predictor)
+
+
+def test_every_command_has_a_function_and_a_presenter_that_exist():
+    for command in COMMANDS:
+        function = getattr(tmcli, command.function_name)
+        assert set(inspect.signature(function).parameters) == setting_names(command.settings)
+        assert callable(resolve_name(f"tmcli.workflows.{command.workflow}"))
+        assert command.presenter is None or callable(getattr(presenters, command.presenter))
+
+
+def test_the_functions_predict_score_and_report_as_the_commands_do(cli, trained, samples, tmp_path):
+    run, file = trained("svm", "news"), samples / "news/test.csv"
+    printed = cli("predict", run, "--text", "A goal.", "--json").json
+    assert tmcli.predict(run, text="A goal.") == printed
+    output = tmp_path / "predicted.jsonl"
+    assert tmcli.predict(run, file, output=output) == {"n": 48, "output": str(output)}
+    assert tmcli.score(file, output) == cli("score", file, output, "--json").json
+    assert tmcli.report(run) == cli("report", run, "--json").json
+    assert tmcli.agree([file, shutil.copy(file, tmp_path)])["kappa"] == 1
 
 
 def test_a_wrong_call_is_refused(tmp_path):
@@ -167,7 +191,8 @@ def test_a_relative_path_is_not_taken_for_a_hub_name(trained):
     from tmcli.runs.record import read_run
 
     moved = {"data": "clients/acme.csv", "started_from": "clients/model"}
-    assert "clients" not in card(read_run(trained("svm", "news")).model_copy(update=moved), [])
+    run = read_run(trained("svm", "news")).model_copy(update=moved)
+    assert "clients" not in card(run, run.model)
 
 
 def test_a_table_is_not_taken_for_its_column_names(trained):

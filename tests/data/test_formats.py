@@ -15,7 +15,7 @@ from tests.helpers.readers import pairs, read, table, tagged, workbook
 from tmcli.data.corpus.load import load_corpus
 from tmcli.data.formats import limits
 from tmcli.errors import InputError
-from tmcli.settings.groups import DocumentSettings
+from tmcli.settings.data_options import ReadSettings
 
 HEADER = ("text", "label")
 CONLLU = """\
@@ -87,8 +87,8 @@ def test_class_folders_may_lie_in_split_folders(write, tmp_path):
 def test_pretraining_never_reads_the_test_part_of_class_folders(write, tmp_path):
     for number in range(40):
         write(f"{'ab'[number % 2]}/{number}.txt", f"text {number}")
-    assert load_corpus([str(tmp_path)], DocumentSettings()).size == 28
-    assert load_corpus([str(tmp_path)], DocumentSettings(documents="file")).size == 40
+    assert load_corpus([str(tmp_path)], ReadSettings()).size == 28
+    assert load_corpus([str(tmp_path)], ReadSettings(documents="file")).size == 40
 
 
 def test_conllu_gives_its_words_and_documents(write):
@@ -165,7 +165,7 @@ def test_bare_quotes_merge_no_rows_of_mrpc(real_data):
     ("documents", "count"), [(None, 2), ("block", 2), ("line", 3), ("file", 1), ("wikitext", 1)]
 )
 def test_documents_overrides_what_is_found(write, documents, count):
-    settings = DocumentSettings(documents=documents)
+    settings = ReadSettings(documents=documents)
     assert load_corpus([str(write("a.txt", "one\ntwo\n\nthree\n"))], settings).size == count
     records = write("a.jsonl", json.dumps({"text": "one\ntwo\n\nthree"}))
     assert load_corpus([str(records)], settings).size == (count if documents else 1)
@@ -184,11 +184,11 @@ def endless(start, filler):
         ("a.csv.gz", lambda: endless(b'text,label\n"', b"a" * 99 + b"\n"), "line 2: a quoted cell"),
         ("a.csv", lambda: "text,label\n" + ("a," * 10**6 + "\n") * 20, "a row may have"),
         ("a.json.gz", lambda: endless(b"[", b"1,"), "a JSON array may hold"),
-        ("a.jsonl", lambda: '{"text": ' + "[" * 10**6, "nested"),
+        ("a.jsonl", lambda: '{"text": ' + "[" * 10**6, "recursion limit"),
         (
             "a.jsonl",
-            lambda: '{"text": "a", "label": "b", "x": ' + "[" * 70 + "]" * 70 + "}",
-            "nested",
+            lambda: '{"text": "a", "label": "b", "x": ' + "[" * 300 + "]" * 300 + "}",
+            "recursion limit",
         ),
         (
             "a.csv",

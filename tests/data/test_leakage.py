@@ -18,7 +18,7 @@ from tmcli.data.examples import (
 )
 from tmcli.data.leakage.copies import find_copies
 from tmcli.data.load import load_dataset
-from tmcli.settings.groups import SplitSettings
+from tmcli.settings.data_options import ReadSettings
 
 
 def word(chance):
@@ -215,11 +215,11 @@ def test_with_nothing_left_to_train_on_it_stops(cli, write, tmp_path):
 )
 def test_a_recurring_id_groups_the_rows_unasked(write, name):
     path = write("a.csv", table(customers(50, 0), ("text", "label", name)))
-    dataset = load_dataset(str(path), SplitSettings())
+    dataset = load_dataset(str(path), ReadSettings())
     sides = [{e.text.split()[-1] for e in split.examples} for split in dataset.splits.values()]
     assert [len(side) for side in sides] == [35, 5, 10]
     assert name in dataset.findings["groups"]
-    assert not load_dataset(str(path), SplitSettings(guess_groups=False)).group_columns
+    assert not load_dataset(str(path), ReadSettings(guess_groups=False)).group_columns
 
 
 def test_a_column_that_training_left_unused_never_stands_in(cli, write, tmp_path):
@@ -249,7 +249,7 @@ def test_a_column_that_training_left_unused_never_stands_in(cli, write, tmp_path
 def test_a_second_label_or_a_date_groups_nothing(write, name, value):
     rows = [(text, f"class {row % 15}", value(row)) for row, (text, _) in enumerate(coin(300, 0))]
     dataset = load_dataset(
-        str(write("a.csv", table(rows, ("text", "label", name)))), SplitSettings()
+        str(write("a.csv", table(rows, ("text", "label", name)))), ReadSettings()
     )
     assert dataset.group_columns == ()
 
@@ -258,7 +258,7 @@ def test_ids_that_each_file_counts_afresh_are_no_leak(write):
     for name, count in (("train", 200), ("test", 60)):
         rows = [(*row, at // 4) for at, row in enumerate(coin(count, name))]
         path = write(f"d/{name}.csv", table(rows, ("text", "label", "Dialogue_ID")))
-    dataset = load_dataset(str(path.parent), SplitSettings(dev_size=0))
+    dataset = load_dataset(str(path.parent), ReadSettings(dev_size=0))
     assert (dataset.group_columns, len(dataset.splits["train"])) == (("Dialogue_ID",), 200)
 
 
@@ -275,7 +275,7 @@ def test_a_recurring_text_does_not_chain_all_groups_together(write):
     rows = customers(50, 0)
     rows += [("Thanks!", label, customer) for _, label, customer in rows[::6]]
     dataset = load_dataset(
-        str(write("a.csv", table(rows, ("text", "label", "user")))), SplitSettings()
+        str(write("a.csv", table(rows, ("text", "label", "user")))), ReadSettings()
     )
     train, test = (dataset.examples(name) for name in ("train", "test"))
     assert len(test) == 70
@@ -443,7 +443,7 @@ def test_groups_of_a_given_test_set_leave_train(write, shared, scored):
     header = ("text", "label", "customer_id")
     write("d/train.csv", table(customers(60, 0), header))
     test = write("d/test.csv", table(customers(60, 1, rows=1, first=60 - shared), header))
-    dataset = load_dataset(str(test.parent), SplitSettings(dev_size=0))
+    dataset = load_dataset(str(test.parent), ReadSettings(dev_size=0))
     train, test = (dataset.examples(name) for name in ("train", "test"))
     assert (len(train), len(test)) == (6 * (60 - min(shared, scored)), scored)
     assert not {e.ids for e in train} & {e.ids for e in test}

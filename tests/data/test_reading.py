@@ -10,7 +10,7 @@ from tests.helpers.readers import pairs, read, table, workbook
 from tmcli.data.formats.conll_articles import article_starts
 from tmcli.data.load import load_dataset
 from tmcli.errors import InputError
-from tmcli.settings.groups import SplitSettings
+from tmcli.settings.data_options import ReadSettings
 
 ROWS = [
     ("A fine film", "pos"),
@@ -223,7 +223,7 @@ def test_an_unreachable_hub_set_is_explained():
     ],
 )
 def test_public_sets_load_with_no_options(real_data, name, sizes):
-    dataset = load_dataset(str(real_data / name), SplitSettings())
+    dataset = load_dataset(str(real_data / name), ReadSettings())
     assert [len(split) for split in dataset.splits.values()] == sizes
 
 

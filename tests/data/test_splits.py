@@ -11,7 +11,7 @@ from tmcli.data.leakage.units import units_of, with_clusters
 from tmcli.data.load import load_dataset
 from tmcli.data.splits.make_splits import with_budget
 from tmcli.data.splits.sampling import cut, draw
-from tmcli.settings.groups import DocumentSettings, SplitSettings
+from tmcli.settings.data_options import ReadSettings
 
 
 def unbalanced(count):
@@ -28,7 +28,7 @@ def thousand(write):
 
 
 def test_missing_splits_are_cut_in_proportion(thousand):
-    dataset = load_dataset(thousand, SplitSettings())
+    dataset = load_dataset(thousand, ReadSettings())
     assert {
         name: Counter(e.label for e in split.examples) for name, split in dataset.splits.items()
     } == {
@@ -40,9 +40,9 @@ def test_missing_splits_are_cut_in_proportion(thousand):
 
 def test_the_cut_is_pinned_and_follows_the_split_seed(thousand):
     """Runs on one file compare only while it stays, so it must not change by accident."""
-    test = load_dataset(thousand, SplitSettings()).examples("test")
+    test = load_dataset(thousand, ReadSettings()).examples("test")
     assert [example.line for example in test[:6]] == [8, 9, 13, 19, 25, 27]
-    assert load_dataset(thousand, SplitSettings(split_seed=1)).examples("test") != test
+    assert load_dataset(thousand, ReadSettings(split_seed=1)).examples("test") != test
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -83,7 +83,7 @@ def test_smaller_draws_lie_in_larger_ones_and_cover_the_classes(seed):
 
 
 def test_the_selection_set_comes_out_of_the_budget(thousand):
-    dataset = load_dataset(thousand, SplitSettings())
+    dataset = load_dataset(thousand, ReadSettings())
     few, many = with_budget(dataset, 199, 0), with_budget(dataset, 300, 0)
     assert (len(few.splits["train"]), few.selection_split) == (199, None)
     assert [len(many.examples(name)) for name in ("train", many.selection_split)] == [240, 60]
@@ -91,8 +91,8 @@ def test_the_selection_set_comes_out_of_the_budget(thousand):
 
 
 def test_a_corpus_of_labelled_data_is_its_train_text(thousand):
-    train = load_dataset(thousand, SplitSettings()).examples("train")
-    assert list(load_corpus([thousand], DocumentSettings()).documents()) == [e.text for e in train]
+    train = load_dataset(thousand, ReadSettings()).examples("train")
+    assert list(load_corpus([thousand], ReadSettings()).documents()) == [e.text for e in train]
 
 
 @pytest.mark.parametrize(
@@ -126,4 +126,4 @@ def test_a_corpus_of_labelled_data_is_its_train_text(thousand):
 def test_documents_are_found(write, tmp_path, files, documents):
     for name, content in files.items():
         write(name, content)
-    assert list(load_corpus([str(tmp_path)], DocumentSettings()).documents()) == documents
+    assert list(load_corpus([str(tmp_path)], ReadSettings()).documents()) == documents

@@ -16,7 +16,7 @@ from tmcli.data.text.tokenization import fold_case, sentence_offsets, term_offse
 from tmcli.errors import InputError
 from tmcli.pretraining.wordpiece import train_wordpiece
 from tmcli.scoring.squad import mark_answers, score_answers
-from tmcli.settings.groups import DocumentSettings
+from tmcli.settings.data_options import ReadSettings
 
 
 @pytest.mark.parametrize(
@@ -93,7 +93,8 @@ def test_a_model_folds_case_as_its_record_says(cli, reviews, tmp_path):
     (explanation,) = tmcli.explain(tmp_path, text="kırık")["texts"][0]["explanations"]
     assert explanation["words"][0]["word"] == "kırık"
     record = json.loads((tmp_path / "run.json").read_text(encoding="utf-8"))
-    (tmp_path / "run.json").write_text(json.dumps(record | {"case_folding": "casefold"}))
+    record["model"]["encoder"]["case_folding"] = "casefold"
+    (tmp_path / "run.json").write_text(json.dumps(record))
     folded, other, unknown = tmcli.load(tmp_path).predict(["kirik", "kırık", "zzz"])
     assert folded["score"] != other["score"] == unknown["score"]
 
@@ -144,7 +145,7 @@ def test_a_language_model_knows_the_words_of_any_script(cli, write, tmp_path, sc
 
 def test_a_corpus_is_read_in_composed_form(write):
     path = write("corpus.txt", "cafe\u0301\nthe\u0301\n")
-    assert [*load_corpus([str(path)], DocumentSettings()).documents()] == ["café", "thé"]
+    assert [*load_corpus([str(path)], ReadSettings()).documents()] == ["café", "thé"]
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,7 @@ from tests.helpers.readers import PROPERTY, read, table
 from tests.helpers.span_data import span_rows, write_rows
 from tmcli.data.text.unicode_forms import moved_spans
 from tmcli.runs.record import read_run
-from tmcli.tasks import TASKS
+from tmcli.tasks import task_for
 
 ACCENTS = str.maketrans("eou", "ệöů")
 LAYOUTS = {
@@ -176,7 +176,7 @@ def test_an_answer_is_found_in_a_passage_of_the_other_form(write):
     row = {"question": "Who?", "context": passage, "answer": "Renée"}
     (example,) = read(write("a.jsonl", json.dumps(row)))
     assert example.answers == ((in_form("NFD", "Renée"), 18),)
-    (prepared,) = TASKS["questions"].for_model([example])
+    (prepared,) = task_for("questions").for_model([example])
     assert prepared.answers == (("Renée", 16),)
 
 
@@ -208,7 +208,8 @@ def test_a_run_that_names_no_form_reads_the_form_of_its_own_texts(
         before = tmcli.load(tmp_path / "run").predict(in_form(trained_on, sentences))
     folder = shutil.copytree(tmp_path / "run", tmp_path / "old")
     record = json.loads((folder / "run.json").read_text(encoding="utf-8"))
-    (folder / "run.json").write_text(json.dumps(record | {"unicode_form": None}))
+    record["model"]["encoder"]["unicode_form"] = None
+    (folder / "run.json").write_text(json.dumps(record))
     predictor = tmcli.load(folder)
     assert predictor._model.task.prepare("é") == (in_form(trained_on, "é"),)
     for form in ("NFC", "NFD"):
@@ -229,7 +230,7 @@ def test_a_moved_span_covers_the_same_text(text, data):
 @PROPERTY
 @given(st.text(LETTERS, max_size=12), st.sampled_from(["words", "syllables", "code-points"]))
 def test_any_text_has_the_same_words_in_both_forms(text, rule):
-    task = TASKS["tagging"].with_preprocessing(rule)
+    task = task_for("tagging").with_preprocessing(rule)
     words = task.prepare(in_form("NFC", text))
     for spelt in (text, in_form("NFD", text)):
         assert task.prepare(spelt) == words

@@ -11,7 +11,7 @@ from tests.helpers.span_data import f1_at_offsets, span_rows, write_rows, write_
 from tmcli.data.text.tokenization import word_offsets
 from tmcli.data.text.word_splitting import RULES
 from tmcli.runs.record import read_run
-from tmcli.tasks import TASKS
+from tmcli.tasks import task_for
 
 
 @pytest.mark.parametrize(
@@ -27,13 +27,13 @@ from tmcli.tasks import TASKS
 )
 def test_each_rule_gives_its_words(rule, words):
     text = "ที่น่าน Oslo-based 5mg 울산에 東京"
-    assert TASKS["tagging"].with_preprocessing(rule).prepare(text) == tuple(words.split())
+    assert task_for("tagging").with_preprocessing(rule).prepare(text) == tuple(words.split())
 
 
 @pytest.mark.parametrize("seed", range(10))
 def test_each_rule_only_splits_the_words_of_the_one_before(seed):
     text = "".join(random.Random(seed).choices("ab É-'./@12ที่한東ສະ ", k=200))
-    edges = [set(TASKS["tagging"].with_preprocessing(rule).located(text)[1]) for rule in RULES]
+    edges = [set(task_for("tagging").with_preprocessing(rule).located(text)[1]) for rule in RULES]
     assert edges[0] == set(word_offsets(text))
     starts = [{start for start, _ in words} for words in edges]
     assert starts == sorted(starts, key=len)
@@ -57,7 +57,7 @@ def test_a_crf_finds_in_raw_text_what_it_is_scored_on(cli, tmp_path, language, r
     cli("baseline", write_splits(tmp_path / "data", **splits), "-o", tmp_path / "run")
     run = read_run(tmp_path / "run")
     records = tmcli.load(tmp_path / "run").predict([row["text"] for row in test])
-    assert run.word_splitting == rule
+    assert run.model.encoder.word_splitting == rule
     assert run.metrics["test"]["f1"] == f1_at_offsets(test, records) == 1
 
 
@@ -66,7 +66,7 @@ def test_dev_and_test_have_no_say_in_the_rule(cli, tmp_path):
     data = write_splits(tmp_path / "data", train=span_rows("english", 20, 1), **splits)
     outcome = cli("baseline", data, "-o", tmp_path / "run", "--json")
     places = outcome.json["metrics"]["test"]["per_type"]["LOC"]
-    assert (outcome.json["word_splitting"], places["correct"]) == ("words", 0)
+    assert (outcome.json["model"]["encoder"]["word_splitting"], places["correct"]) == ("words", 0)
     assert f"{places['entities']} gold entities have an edge inside a word" in outcome.err
 
 
@@ -75,7 +75,7 @@ def test_sloppy_spans_leave_words_whole(tmp_path, count, sloppy):
     rows = span_rows("english", count, 0, sloppy)
     assert rows != span_rows("english", count, 0)
     examples = read(write_rows(tmp_path / "a.jsonl", rows))
-    assert TASKS["tagging"].suited_to(examples).word_splitting == "words"
+    assert task_for("tagging").suited_to(examples).word_splitting == "words"
 
 
 def test_entities_anywhere_in_a_string_are_tagged_by_the_letter(tmp_path):
@@ -83,7 +83,7 @@ def test_entities_anywhere_in_a_string_are_tagged_by_the_letter(tmp_path):
     texts = ["".join(chance.choices("acgt", k=40)) for _ in range(30)]
     rows = [{"text": text, "label": [[10, 20, "GENE"]]} for text in texts]
     examples = read(write_rows(tmp_path / "a.jsonl", rows))
-    assert TASKS["tagging"].suited_to(examples).word_splitting == "graphemes"
+    assert task_for("tagging").suited_to(examples).word_splitting == "graphemes"
 
 
 def as_conll(rows, split):
@@ -118,7 +118,7 @@ def test_a_model_of_ready_tokens_handles_raw_text(cli, write, tmp_path, language
     write("data/train.conll", as_conll(span_rows(language, 80, 1), split))
     given = read(write("data/test.conll", as_conll(test, split)))
     run = cli("baseline", tmp_path / "data", "-o", tmp_path / "run", "--json").json
-    assert run["word_splitting"] == rule
+    assert run["model"]["encoder"]["word_splitting"] == rule
     assert run["metrics"]["test"]["tokens"] == sum(len(sentence.tokens) for sentence in given)
     assert run["metrics"]["test"]["f1"] == 1
     records = tmcli.load(tmp_path / "run").predict([row["text"] for row in test])

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from tests.inference.test_serve import ask, serving
-from tmcli.methods.transformer.adapters import ADAPTERS
+from tmcli.methods.transformer.adapters import LOGIT_ADAPTERS, OPEN_ENDED_ADAPTERS
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")), ROOT / "data/README.md"]
@@ -22,7 +22,7 @@ def commands(page):
 @pytest.mark.parametrize("page", ["README.md", "docs/tutorial.md", "docs/tasks.md"])
 def test_the_commands_run(cli, page, tiny_model, tiny_writer, tmp_path, monkeypatch):
     """Tiny models stand in for the defaults on the Hub. `.ci/run` runs the lines with `make`."""
-    for adapter in ADAPTERS.values():
+    for adapter in (*LOGIT_ADAPTERS.values(), *OPEN_ENDED_ADAPTERS.values()):
         model = tiny_writer("t5") if adapter.is_seq2seq else tiny_model("bert")
         monkeypatch.setattr(adapter, "default_model", str(model))
     monkeypatch.chdir(tmp_path)

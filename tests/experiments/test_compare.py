@@ -240,7 +240,7 @@ def test_learning_nothing_is_said_and_not_shipped(cli, write, tmp_path):
         "a.csv", table((f"row{n}", "rare" if n % 12 == 0 else "usual") for n in range(240))
     )
     outcome = cli("compare", path, "--methods", "majority,nb", "--refit", "-o", tmp_path / "all")
-    assert "to beat always giving the commonest label" in outcome.out
+    assert "to beat a constant answer" in outcome.out
     assert not (tmp_path / "all/refit").exists()
 
 

@@ -8,7 +8,7 @@ from hypothesis import HealthCheck, settings
 
 from tmcli.data.load import read_dataset
 from tmcli.data.sources import open_splits
-from tmcli.settings.groups import SplitSettings
+from tmcli.settings.data_options import ReadSettings
 from tmcli.settings.resolve import resolve
 
 PROPERTY = settings(
@@ -48,5 +48,5 @@ def workbook(**sheets):
 
 
 def read_data(path, **options):
-    settings = resolve(SplitSettings, options)
+    settings = resolve(ReadSettings, options)
     return read_dataset(str(path), open_splits(str(path), settings), settings)

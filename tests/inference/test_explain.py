@@ -11,7 +11,7 @@ import tmcli
 from tmcli.data.text.tokenization import fold_case, term_offsets, terms
 from tmcli.inference.load import ModelInfo
 from tmcli.methods.registry import METHODS
-from tmcli.settings.groups import LoadSettings
+from tmcli.settings.model_options import LoadSettings
 
 PLANTED = {"up": "team", "down": "bank", "flat": "water"}
 FILLERS = [

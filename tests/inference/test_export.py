@@ -10,7 +10,7 @@ import pytest
 
 import tmcli
 from tmcli.inference.load import ModelInfo
-from tmcli.settings.groups import LoadSettings
+from tmcli.settings.model_options import LoadSettings
 
 TEXTS = ["", "\u200b", "Oslo", "The team won the final in Oslo.", "The bank cut its rates. " * 40]
 

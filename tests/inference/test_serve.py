@@ -20,7 +20,8 @@ from fastapi.testclient import TestClient
 import tmcli
 from tmcli.inference.load import ModelInfo, Predictor
 from tmcli.inference.server.app import application
-from tmcli.settings.shipping import ServeSettings
+from tmcli.settings.inference import ServeSettings
+from tmcli.tasks import task_for
 
 
 @contextmanager
@@ -133,7 +134,11 @@ def test_a_full_queue_answers_503_and_recovers():
         released.wait(60)
         return [{"text": texts}]
 
-    slow = SimpleNamespace(task="classification", predict=predict)
+    slow = SimpleNamespace(
+        task="classification",
+        info=SimpleNamespace(scorer=task_for("classification")),
+        predict=predict,
+    )
     app = application(slow, ServeSettings(model="slow", max_queue=1), None, 1)
     with TestClient(app) as client, ThreadPoolExecutor() as threads:
         first = threads.submit(client.post, "/predict", json={"inputs": "a"})

@@ -10,8 +10,8 @@ import tmcli
 from tmcli.data.load import load_dataset
 from tmcli.methods.linear.features import EXTRACTORS, SparseFeatures, text_features
 from tmcli.methods.registry import METHODS
-from tmcli.settings.groups import SplitSettings
-from tmcli.tasks import TASKS
+from tmcli.settings.data_options import ReadSettings
+from tmcli.tasks import task_for
 
 SAMPLES = {
     "classification": "news",
@@ -36,7 +36,7 @@ def test_a_moved_run_gives_the_predictions_that_it_stored(trained, method, data,
     try:
         stored = [json.loads(line) for line in (moved / "predictions/test.jsonl").open()]
         model = tmcli.load(moved)
-        again = model.predict([*map(TASKS[model.task].recorded_input, stored)])
+        again = model.predict([*map(task_for(model.task).recorded_input, stored)])
     finally:
         shutil.move(moved, original)
     assert len(again) == len(stored) > 30
@@ -89,7 +89,7 @@ def test_it_learns(cli, trained, method, data):
 def test_odd_inputs_each_get_a_record(trained, method, data):
     texts = ["", "  ", "\u200b", "null", "東京 👩‍🔬", "word " * 700]
     model = tmcli.load(trained(method, data))
-    task = TASKS[model.task]
+    task = task_for(model.task)
     if len(task.input_keys) == 2:
         texts = [*zip(texts * 2, texts + texts[::-1], strict=True)]
     records = model.predict(texts)
@@ -129,11 +129,11 @@ def test_a_damaged_model_is_named_as_such(cli, trained, method, data, tmp_path):
 def test_tf_idf_is_scikit_learns():
     from sklearn.feature_extraction.text import TfidfVectorizer
 
-    dataset = load_dataset("sample:news", SplitSettings())
+    dataset = load_dataset("sample:news", ReadSettings())
     train, test = (
         [example.text for example in dataset.examples(name)] for name in ("train", "test")
     )
-    features, _ = SparseFeatures.learn(EXTRACTORS["classification"], train)
+    features, _ = SparseFeatures.learn(EXTRACTORS["text"], train)
     reference = TfidfVectorizer(
         analyzer=lambda text: text_features(text)[0], sublinear_tf=True, vocabulary=features.columns
     ).fit(train)
@@ -151,7 +151,7 @@ def test_two_classes_get_scikit_learns_probabilities(cli, write, tmp_path):
     )
     options = ["--method", "logreg", "--regulariser", 0.5, "--dev-size", 0, "--test-size", 0]
     cli("baseline", path, *options, "-o", tmp_path / "run")
-    _, matrix = SparseFeatures.learn(EXTRACTORS["classification"], texts)
+    _, matrix = SparseFeatures.learn(EXTRACTORS["text"], texts)
     expected = (
         LogisticRegression(C=2, tol=1e-8).fit(matrix, labels).predict_proba(matrix).max(axis=1)
     )

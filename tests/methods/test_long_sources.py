@@ -15,7 +15,7 @@ from tmcli.engine.hf.loading import set_dropout
 from tmcli.engine.sequences import windows_of
 from tmcli.inference.load import ModelInfo
 from tmcli.methods.transformer.long_texts import seq2seq_sources
-from tmcli.settings.groups import LoadSettings
+from tmcli.settings.model_options import LoadSettings
 
 SENTENCES = ["A dog sleeps in the snow.", "A cat sits in the park."] * 6
 

@@ -18,9 +18,11 @@ from tmcli.inference.explanations.attention import attention_of
 from tmcli.inference.explanations.long_texts import occluded_in_windows
 from tmcli.inference.explanations.units import Target, TextUnits
 from tmcli.inference.load import ModelInfo
+from tmcli.methods.transformer.adapters import LOGIT_ADAPTERS
+from tmcli.methods.transformer.finetune import FinetunedModel
 from tmcli.methods.transformer.long_texts.window_pooling import pool_logits
 from tmcli.methods.transformer.long_texts.windows import covering_pair
-from tmcli.settings.groups import LoadSettings
+from tmcli.settings.model_options import LoadSettings
 
 FILLER = "the team said it was a good day and "
 WORDS = ("goal", "shares")
@@ -121,7 +123,9 @@ def test_windows_pool_the_logits_of_the_stock_class(finetuned, pooling):
     logits = stock(torch.tensor(ids)).logits.detach().numpy()
     softness = 0.25 / json.loads((finetuned / "run.json").read_text())["temperature"]
     expected = softness * logsumexp(logits / softness, axis=0, b=0.5)
-    ((ours,),) = opened(finetuned, window_pooling=pooling).logits([text])
+    info = ModelInfo.find(str(finetuned), False)
+    info.description.encoder.window_pooling = pooling
+    ((ours,),) = info.model(LoadSettings()).logits([text])
     assert ours == pytest.approx(logits.mean(axis=0) if pooling == "mean" else expected, abs=1e-4)
 
 
@@ -159,7 +163,10 @@ def test_windows_cover_both_texts_of_any_pair():
 
 def test_recomputing_a_very_long_text_keeps_the_gradient_and_not_the_activations(finetuned):
     encoder = opened(finetuned).encoder
-    model, windows = encoder.runner.model.train(), encoder.encode([FILLER * 20]).sequences
+    model, windows = (
+        encoder.runner.model.train(),
+        LOGIT_ADAPTERS["text"].encoding(encoder, [FILLER * 20]).sequences,
+    )
 
     def gradients(forward):
         kept = []
@@ -219,5 +226,7 @@ def test_a_long_question_is_read_whole_unless_cutting_is_asked_for(trained):
         encoder = Spy(
             **vars(model.encoder) | {"options": replace(model.encoder.options, long=long)}
         )
-        _, cuts = replace(model, encoder=encoder).predict_with_cuts([(question, "the " * 9)])
+        _, cuts = FinetunedModel(model.task, model.decision_rule, encoder).predict_with_cuts(
+            [(question, "the " * 9)]
+        )
         assert (cuts, last in read) == ([cut], not cut)

@@ -16,7 +16,7 @@ from tmcli.engine.pooling import attended
 from tmcli.inference.load import ModelInfo
 from tmcli.methods.networks.layers import Convolution, crf_loss
 from tmcli.pretraining.vectors.files import read_vectors
-from tmcli.settings.groups import LoadSettings
+from tmcli.settings.model_options import LoadSettings
 
 
 def test_a_hidden_layer_learns_the_xor_that_a_linear_model_cannot(cli, write, tmp_path):

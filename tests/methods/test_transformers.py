@@ -13,9 +13,10 @@ from tmcli.engine.fast import layout
 from tmcli.engine.fast.packed import PackedEncoder
 from tmcli.engine.hf.encoders import runner_for
 from tmcli.engine.sequences import Encoded
-from tmcli.methods.transformer.adapters import ADAPTERS, hf_model_class
-from tmcli.methods.transformer.adapters.base import EncodingOptions
+from tmcli.methods.transformer.adapters import LOGIT_ADAPTERS, adapter_for, hf_model_class
+from tmcli.methods.transformer.encoding_options import EncodingOptions
 from tmcli.methods.transformer.tokenization import FastTokenizer
+from tmcli.tasks import task_for
 
 PACKED = ["bert", "distilbert", "roberta", "xlm-roberta"]
 PADDED = ["modernbert", "xlnet", "mpnet"]
@@ -55,13 +56,17 @@ def test_logits_and_gradients_equal_the_stock_models(
     monkeypatch.setitem(layout._GROUP_COST, device, 1000)
     folder = tiny_model(model_type)
     outputs = 2 if task == "questions" else 3
-    model = hf_model_class(task).from_pretrained(folder, num_labels=outputs).to(device).eval()
+    model = (
+        hf_model_class(task_for(task)).from_pretrained(folder, num_labels=outputs).to(device).eval()
+    )
     encoder = runner_for(model, transformers.AutoTokenizer.from_pretrained(folder))
     assert encoder.path == ("packed" if model_type in PACKED else "padded")
     batch = random_batch(task, segments=model_type == "bert")
 
     ours = (
-        encoder.span_logits(batch) if task == "questions" else ADAPTERS[task].logits(encoder, batch)
+        encoder.span_logits(batch)
+        if task == "questions"
+        else adapter_for(task_for(task)).logits(encoder, batch)
     )
     stock = torch.cat([stock_logits(model, item, task) for item in batch])
     torch.testing.assert_close(ours, stock, atol=2e-5, rtol=1e-4)
@@ -149,7 +154,7 @@ def test_words_are_split_as_in_running_text_by_a_byte_level_tokenizer():
         vocab={piece: n for n, piece in enumerate(vocabulary)}, merges=[("Ġ", "a"), ("Ġ", "b")]
     )
     (sequence,) = (
-        ADAPTERS["tagging"]
+        LOGIT_ADAPTERS["words"]
         .encode([("ab", "b")], FastTokenizer.of(tokenizer), EncodingOptions(16))
         .sequences
     )

@@ -22,7 +22,8 @@ from tmcli.pretraining.masked_lm.masking import (
 from tmcli.pretraining.masked_lm.model import MaskedModel
 from tmcli.pretraining.masked_lm.passages import INSIDE_WORD, Passages
 from tmcli.pretraining.wordpiece import train_wordpiece
-from tmcli.settings.groups import DeviceSettings, DocumentSettings
+from tmcli.settings.data_options import ReadSettings
+from tmcli.settings.model_options import LoadSettings
 
 
 @pytest.fixture(scope="module")
@@ -31,7 +32,7 @@ def tokenizer(vocabulary):
 
 
 def passages_of(data, tokenizer, max_length):
-    passages = Passages(load_corpus([data], DocumentSettings()), None, tokenizer, max_length)
+    passages = Passages(load_corpus([data], ReadSettings()), None, tokenizer, max_length)
     return passages, passages.take(range(len(passages)))
 
 
@@ -63,7 +64,7 @@ def test_the_vocabulary_is_measured_on_text_it_never_saw(cli, write, tmp_path):
 
 
 def test_passages_hold_every_piece_once(tokenizer):
-    documents = list(load_corpus(["sample:corpus"], DocumentSettings()).documents())
+    documents = list(load_corpus(["sample:corpus"], ReadSettings()).documents())
     _, passages = passages_of("sample:corpus", tokenizer, 32)
     assert max(len(passage.ids) for passage in passages) <= 29
     assert all(passage.starts[0] != INSIDE_WORD for passage in passages)
@@ -133,7 +134,7 @@ def test_each_epoch_has_every_passage_under_fresh_masks(tokenizer, monkeypatch):
 
 
 def test_the_loss_and_the_scores_are_the_stock_models(bert, tokenizer):
-    ours, _ = MaskedModel.load(str(bert), DeviceSettings(device="cpu"), paired=True)
+    ours, _ = MaskedModel.load(str(bert), LoadSettings(device="cpu"), paired=True)
     store, passages = passages_of("sample:corpus", tokenizer, 128)
     batch = ours.recipe(0.15).masked_examples(passages, np.random.default_rng(0))
     rows = [{"input_ids": e.sequence.ids, "token_type_ids": e.sequence.segments} for e in batch]

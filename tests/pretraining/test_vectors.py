@@ -128,7 +128,7 @@ def test_a_faulty_question_is_named(cli, write):
 
 def test_a_picture_shows_words_as_text(cli, write, tmp_path):
     vectors = write("v.txt", ROWS + "$<b>$ 1 0.1 0\n")
-    cli("vectors", "plot", vectors, "man", "--neighbours", 2, "-o", tmp_path / "p.svg")
+    cli("vectors", "plot", vectors, "man", "--top-k", 2, "-o", tmp_path / "p.svg")
     picture = (tmp_path / "p.svg").read_text()
     assert all(f">{word}<" in picture for word in ("man", "king", "$&lt;b&gt;$"))
     assert "queen" not in picture
@@ -138,14 +138,14 @@ def test_logreg_on_vectors_is_scikit_learns_on_the_mean(cli, word_vectors, sampl
     from sklearn.linear_model import LogisticRegression
 
     from tmcli.data.load import load_dataset
-    from tmcli.settings.groups import SplitSettings
+    from tmcli.settings.data_options import ReadSettings
 
     source = shutil.copytree(word_vectors, tmp_path / "vectors")
     options = ["--method", "logreg", "--vectors", source, "--regulariser", 0.5, "--train-size", 160]
     cli("baseline", "sample:news", *options, "-o", tmp_path / "run")
     table = KeyedVectors.load_word2vec_format(source / "vectors.bin", binary=True)
     shutil.rmtree(source)
-    dataset = load_dataset("sample:news", SplitSettings())
+    dataset = load_dataset("sample:news", ReadSettings())
     train, test = dataset.examples("train"), dataset.examples("test")
     seen, unseen = (
         np.stack([table.get_mean_vector(terms(e.text), pre_normalize=False) for e in part])

@@ -11,11 +11,10 @@ from pathlib import Path
 import pytest
 
 import tmcli
-from tmcli.cli.app import COMMANDS
+from tmcli.api.commands import COMMANDS
 from tmcli.runs.contents import expected_files
 from tmcli.runs.read_files import INPUT_SETTINGS
 from tmcli.runs.record import CARD_FILE, read_run
-from tmcli.settings.groups import RunSettings
 
 STORE = Path(__file__).parents[1] / "stored"
 WRITERS = [one for one in COMMANDS if "output" in {field.name for field in fields(one.settings)}]
@@ -31,7 +30,7 @@ CALLS = {
     "vocab": ("{texts}", None),
     "pretrain": ("{texts} --arch ngram", None),
     "vectors train": ("{texts} --min-count 1 --epochs 1 --threads 1", None),
-    "export": ("{tuned} --check-on {test} --check-size 2", None),
+    "export": ("{tuned} --check-on {test} --eval-size 2", None),
     "predict": ("{svm} {test}", ".csv"),
     "explain": ("{svm} {test}", ".html"),
     "embed": ("{encoder} {test}", ".npy"),
@@ -80,7 +79,7 @@ def stored(name, tmp_path):
 @pytest.mark.parametrize("command", WRITERS, ids=lambda command: command.name)
 def test_inputs_and_a_users_own_files_survive(cli, trained, tiny_model, samples, tmp_path, command):
     template, ending = CALLS[command.name]
-    assert (ending is None) == issubclass(command.settings, RunSettings)
+    assert (ending is None) == ("overwrite" in {field.name for field in fields(command.settings)})
     output = run = tmp_path / "out"
     if command.name == "compare":
         cli("compare", "sample:news", "--methods", "nb", "-o", output)

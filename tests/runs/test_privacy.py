@@ -19,6 +19,7 @@ from tmcli.methods.linear.features import EXTRACTORS, SparseFeatures
 from tmcli.methods.linear.model import LinearModel
 from tmcli.pretraining.causal_lm.ngram import KneserNey
 from tmcli.pretraining.causal_lm.vocabulary import EDGE
+from tmcli.tasks import task_for
 
 TOPICS = {"billing": ["charge", "refund", "invoice"], "delivery": ["parcel", "courier", "late"]}
 COMMON = ["please", "check", "the", "my", "today", "again", "about", "order"]
@@ -170,7 +171,7 @@ def test_rows_of_one_group_or_with_one_shared_text_are_one_text():
 @pytest.mark.parametrize("task", ["classification", "pairs"])
 def test_hiding_changes_no_score(task):
     inputs = [text if task == "classification" else (text, text[9:]) for text, _ in ROWS]
-    features, matrix = SparseFeatures.learn(EXTRACTORS[task], inputs[:30])
+    features, matrix = SparseFeatures.learn(EXTRACTORS[task_for(task).input_shape], inputs[:30])
     weights = np.random.default_rng(0).normal(size=(matrix.shape[1], 2))
     plain = LinearModel(None, None, features, weights, np.zeros(2))
     hidden = plain.hiding(range(0, matrix.shape[1], 2))

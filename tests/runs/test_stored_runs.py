@@ -8,8 +8,9 @@ import pytest
 
 import tmcli
 from tmcli.methods.registry import METHODS
-from tmcli.runs.record import FORMAT_VERSION, read_run
-from tmcli.tasks import TASKS
+from tmcli.runs.migration import FORMAT_VERSION
+from tmcli.runs.record import read_run
+from tmcli.settings.tasks import TASKS
 
 STORE = Path(__file__).parents[1] / "stored"
 PREDICTING = sorted(f"{path.parent.name}/{path.stem}" for path in STORE.glob("v*/*.json"))
@@ -49,6 +50,31 @@ def test_every_task_and_kind_of_model_is_stored(stored):
     runs = [read_run(path.parent) for path in stored.glob(f"v{FORMAT_VERSION}/**/run.json")]
     assert {run.task for run in runs} >= TASKS.keys()
     assert {run.method for run in runs} >= METHODS.keys()
+
+
+@pytest.mark.parametrize("name", sorted(path.stem for path in STORE.glob("v1/*.json")))
+def test_the_migration_describes_a_model_as_training_does_today(stored, name):
+    old, new = (read_run(stored / version / name) for version in ("v1", "v2"))
+
+    def parts(run):
+        encoder = run.model.encoder.model_dump(include={"kind", "input", "folder", "precision"})
+        return (
+            run.command,
+            run.model.runtime,
+            encoder,
+            run.model.head,
+            run.model.decision_rule.decode,
+        )
+
+    assert parts(old) == parts(new)
+
+
+@pytest.mark.parametrize("version", ["v1", "v2"])
+def test_a_report_gives_the_command_that_made_an_export(cli, stored, tmp_path, version):
+    folder = stored / version / "onnx"
+    cli("report", folder, stored / version / "svm-news", "-o", tmp_path / "report.html")
+    page = (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert f"tmcli export finetune-news --int8 -o {folder}" in page
 
 
 def test_a_report_gives_each_runs_stored_score(cli, stored, tmp_path):

@@ -9,8 +9,9 @@ from tests.data.test_leakage import sentence, word
 from tmcli.data.dataset import labels_of
 from tmcli.data.load import load_dataset
 from tmcli.data.text.tokenization import terms
-from tmcli.settings.groups import SplitSettings
-from tmcli.tasks import TASKS, task_for
+from tmcli.settings.data_options import ReadSettings
+from tmcli.settings.tasks import TASKS
+from tmcli.tasks import task_for
 from tmcli.tasks.base import with_interval
 
 CLUSTERS, ROWS_IN_CLUSTER = 80, 4
@@ -113,7 +114,7 @@ def test_networks_score_at_chance(cli, bert, tmp_path, method):
 
 def interval_of_memory(data, task_name, keep_overlap):
     """Score the worst learner for a leak: it answers as the most similar training text does."""
-    dataset = load_dataset(str(data), SplitSettings(task=task_name, keep_overlap=keep_overlap))
+    dataset = load_dataset(str(data), ReadSettings(task=task_name, keep_overlap=keep_overlap))
     train, test = dataset.examples("train"), dataset.examples("test")
     task = task_for(task_name, labels_of(train))
     known = [set(terms(example.text)) for example in train]

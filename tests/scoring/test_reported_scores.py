@@ -99,7 +99,7 @@ def test_a_report_compares_runs_that_split_words_differently(cli, tmp_path):
     options = ["--methods", "nb,crf", "--train-sizes", "2,all", "-o", tmp_path / "c", "--json"]
     (study,) = cli("compare", spans, *options).json["comparisons"]
     runs = [read_run(tmp_path / row["folder"]) for row in study["results"]]
-    assert {run.word_splitting for run in runs} == {"words", "word-parts"}
+    assert {run.model.encoder.word_splitting for run in runs} == {"words", "word-parts"}
     for row, run in zip(study["results"], runs, strict=True):
         stored = run.metrics["test"]
         assert [row["test"], row["low"], row["high"]] == pytest.approx(

@@ -14,7 +14,7 @@ from safetensors import numpy as safetensors
 
 import tmcli
 from tmcli.cli.app import app
-from tmcli.runs.record import FORMAT_VERSION
+from tmcli.runs.migration import FORMAT_VERSION
 
 STORE = Path(__file__).resolve().parent / f"v{FORMAT_VERSION}"
 FEW = "--train-size 24 --eval-size 8"

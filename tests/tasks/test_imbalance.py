@@ -12,9 +12,9 @@ from tmcli.errors import InputError
 from tmcli.methods.linear.features import EXTRACTORS, SparseFeatures
 from tmcli.methods.registry import METHODS
 from tmcli.scoring import bootstrap
-from tmcli.tasks import TASKS
+from tmcli.tasks import task_for
 
-MACRO = TASKS["classification"].judged_by("macro_f1")
+MACRO = task_for("classification").judged_by("macro_f1")
 
 
 @pytest.fixture(scope="module")
@@ -71,7 +71,7 @@ def test_the_weights_are_scikit_learns(cli, skewed, tmp_path):
     options = ["--method", "logreg", "--regulariser", 1, "--dev-size", 0, "--test-size", 0]
     cli("baseline", skewed, *options, "--class-weight", "balanced", "-o", tmp_path / "run")
     examples = read_data(skewed).examples("train")
-    _, matrix = SparseFeatures.learn(EXTRACTORS["classification"], [e.text for e in examples])
+    _, matrix = SparseFeatures.learn(EXTRACTORS["text"], [e.text for e in examples])
     reference = LogisticRegression(class_weight="balanced", tol=1e-8).fit(
         matrix, [e.label for e in examples]
     )

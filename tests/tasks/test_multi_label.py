@@ -13,10 +13,10 @@ from tmcli.data.dataset import labels_of
 from tmcli.data.examples import MultiLabelledText
 from tmcli.data.splits.sampling import cut
 from tmcli.errors import InputError
-from tmcli.tasks import TASKS
+from tmcli.tasks import task_for
 from tmcli.tasks.base import DecisionRule, Thresholds
 
-TASK = TASKS["multi-label"]
+TASK = task_for("multi-label")
 EXPECTED = [("late and dear", ("late", "price")), ("too dear", ("price",)), ("all fine", ())]
 TEXTS = [text for text, _ in EXPECTED]
 

@@ -11,8 +11,8 @@ from tests.helpers.readers import read_data
 from tmcli.data.examples import Pair
 from tmcli.errors import InputError
 from tmcli.methods.linear.pair_features import OVERLAPS, overlaps
-from tmcli.methods.transformer.adapters import ADAPTERS
-from tmcli.methods.transformer.adapters.base import EncodingOptions
+from tmcli.methods.transformer.adapters import LOGIT_ADAPTERS
+from tmcli.methods.transformer.encoding_options import EncodingOptions
 from tmcli.methods.transformer.tokenization import FastTokenizer
 
 ROWS = "it is red,it has a colour,yes\nit is big,it is small,no\n"
@@ -71,7 +71,7 @@ def test_pairs_are_framed_and_cut_as_the_tokenizer_does(vocabulary, limit):
         for _ in range(60)
     ]
     reach = EncodingOptions(limit, "truncate")
-    ours = ADAPTERS["pairs"].encode(pairs, FastTokenizer.of(tokenizer), reach).sequences
+    ours = LOGIT_ADAPTERS["pair"].encode(pairs, FastTokenizer.of(tokenizer), reach).sequences
     theirs = tokenizer(*map(list, zip(*pairs, strict=True)), truncation=True, max_length=limit)
     assert [one.ids.tolist() for one in ours] == theirs["input_ids"]
     assert [one.segments.tolist() for one in ours] == theirs["token_type_ids"]

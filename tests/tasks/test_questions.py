@@ -1,7 +1,6 @@
 """Extractive questions: the formats, SQuAD's scores, and the windows."""
 
 import json
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -13,11 +12,12 @@ from tmcli.data.examples import Answer, Pair, Question
 from tmcli.errors import InputError
 from tmcli.inference.load import ModelInfo
 from tmcli.methods.base import Job
-from tmcli.methods.transformer.adapters import ADAPTERS
+from tmcli.methods.transformer.adapters.questions import QuestionAdapter
+from tmcli.methods.transformer.finetune import FinetunedModel
 from tmcli.scoring.squad import mark_answers
-from tmcli.settings.groups import LoadSettings
-from tmcli.settings.training import FinetuneSettings
-from tmcli.tasks import TASKS
+from tmcli.settings.methods import FinetuneSettings
+from tmcli.settings.model_options import LoadSettings
+from tmcli.tasks import task_for
 
 PASSAGE = "A start: 👩 art is art."
 EXPECTED = [(Answer("art", 11),), ()]
@@ -150,15 +150,15 @@ def test_score_takes_squads_answers_by_id_or_a_line_each(cli, write):
 
 @pytest.mark.parametrize("limit", [16, 24, 128])
 def test_every_answer_is_taught_in_a_window_and_found_again(trained, limit):
-    """A network that gave just what its lessons say would answer every question rightly."""
+    """A network that gave just what its training items say would answer every question rightly."""
     model = ModelInfo.find(str(trained("finetune", "questions")), False).model(
         LoadSettings(max_length=limit)
     )
     passage = " ".join(f"It opened in {1900 + n}." for n in range(12))
     answers = [(Answer(str(year), passage.index(str(year))),) for year in range(1900, 1912)]
     questions = [Question(Pair("When?", passage), own) for own in (*answers, ())]
-    job = Job(TASKS["questions"], [], questions, [], FinetuneSettings(data="", output=""))
-    training_items = ADAPTERS["questions"].training_items(model.encoder, job)
+    job = Job(task_for("questions"), [], questions, [], FinetuneSettings(data="", output=""))
+    training_items = QuestionAdapter().training_items(model.encoder, job)
     assert max(map(len, training_items)) <= limit
     taught = np.concatenate(
         [
@@ -171,7 +171,7 @@ def test_every_answer_is_taught_in_a_window_and_found_again(trained, limit):
         def read(self, *arguments):
             return taught
 
-    found = replace(model, encoder=Oracle(**vars(model.encoder))).predict(
+    found = FinetunedModel(model.task, model.decision_rule, Oracle(**vars(model.encoder))).predict(
         [q.input for q in questions]
     )
     assert [(one["answer"], one["start"]) for one in found] == [

@@ -7,10 +7,10 @@ import pytest
 
 from tmcli.data.labels.tag_schemes import to_iob2
 from tmcli.methods.transformer.long_texts.windows import windows
-from tmcli.tasks import TASKS
+from tmcli.tasks import task_for
 from tmcli.tasks.base import DecisionRule
 
-TAGGING = TASKS["tagging"]
+TAGGING = task_for("tagging")
 LABELS = ["B-A", "B-B", "I-A", "I-B", "O"]
 
 

@@ -10,9 +10,9 @@ import torch
 import tmcli
 from tests.helpers.readers import read_data
 from tmcli.scoring import bootstrap
-from tmcli.tasks import TASKS
+from tmcli.tasks import task_for
 
-TASK = TASKS["text-to-text"]
+TASK = task_for("text-to-text")
 ROWS = "a red car,ein rotes Auto\nan old dog,ein alter Hund\n"
 
 

@@ -1,7 +1,7 @@
 """A command's parameters, made from the declarations of its settings."""
 
 import re
-from dataclasses import MISSING, Field, fields
+from dataclasses import MISSING, Field
 from inspect import Parameter
 from pathlib import Path
 from types import GenericAlias
@@ -9,8 +9,7 @@ from typing import Annotated, Any, get_args, get_origin
 
 import typer
 
-from tmcli.settings.fields import flag
-from tmcli.settings.groups import (
+from tmcli.settings.fields import (
     ANSWERS,
     DATA,
     FROZEN,
@@ -22,6 +21,9 @@ from tmcli.settings.groups import (
     TRAINING,
     TRANSFER,
     Settings,
+    declared_fields,
+    flag,
+    positional_fields,
 )
 
 # Typer's own <bool> reads as if a switch took a value.
@@ -35,7 +37,8 @@ def parameters(kind: type[Settings]) -> list[Parameter]:
 
 
 def in_help_order(kind: type[Settings]) -> list[Field]:
-    shown = (field for field in fields(kind) if field.metadata.get("has_flag", True))
+    ordered = dict.fromkeys([*positional_fields(kind), *declared_fields(kind)])
+    shown = (field for field in ordered if field.metadata.get("has_flag", True))
     return sorted(shown, key=lambda field: _PANELS.index(field.metadata["panel"]))
 
 

@@ -4,7 +4,7 @@ import sys
 from dataclasses import Field
 from typing import Literal, get_args, get_origin
 
-from tmcli.cli.app import COMMANDS
+from tmcli.api.commands import COMMANDS
 from tmcli.cli.options import described, in_help_order, metavar_of, spelling
 
 _OPENING = """\

@@ -3,28 +3,36 @@
 import os
 import signal
 import sys
-from collections.abc import Callable
 from contextlib import redirect_stdout
+from dataclasses import fields
 from io import StringIO
 from pathlib import Path
 from typing import Any
 
 import typer
 
-from tmcli.cli import terminal
+from tmcli.api.command import Command
+from tmcli.api.commands import COMMANDS
+from tmcli.api.results import json_of
+from tmcli.cli import presenters, terminal
 from tmcli.errors import InputError, TrainingError
 from tmcli.progress import log
 from tmcli.runs.folder import Draft
 from tmcli.runs.processes import is_main_process
 from tmcli.runs.read_files import protecting
-from tmcli.settings.commands import CompareSettings
-from tmcli.settings.groups import RunSettings, Settings
-from tmcli.settings.resolve import resolve
+from tmcli.settings.fields import Settings
+from tmcli.settings.resolve import Config, resolve
+from tmcli.settings.run_options import RunOptions
+from tmcli.settings.training import CompareSettings
 
-FAILED, BAD_INPUT, SERIOUS_FINDING, INTERRUPTED = 1, 2, 3, 130
+FAILED = 1
+BAD_INPUT = 2
+CHECK_FAILED = 3
+INTERRUPTED = 130
 
 
-def run(action: Callable[[Any, bool], None], kind: type[Settings], given: dict[str, Any]) -> None:
+def run(command: Command, given: dict[str, Any]) -> None:
+    """Run a command with the values that Typer parsed, and turn a failure into an exit status."""
     as_json, debug = given.pop("json"), given.pop("debug")
     config: Path | None = given.pop("config")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
@@ -38,16 +46,15 @@ def run(action: Callable[[Any, bool], None], kind: type[Settings], given: dict[s
     try:
         with terminal.reporting() if is_main_process() else redirect_stdout(StringIO()):
             values = {name: value for name, value in given.items() if value not in (None, [])}
-            settings = resolve(kind, values, config)
+            settings = resolve(command.settings, values, _config(config))
             with protecting(settings, config):
-                action(settings, bool(as_json))
-            sys.stdout.flush()
+                _run_and_show(command, settings, bool(as_json))
     except KeyboardInterrupt:
-        resumable = isinstance(settings, RunSettings) and Draft(settings.output).has_checkpoint
+        resumable = isinstance(settings, RunOptions) and Draft(settings.output).has_checkpoint
         advice = " Repeat the command with --resume to go on." * resumable
         terminal.tell(
             "Interrupted."
-            + (" Repeat the command to go on." if kind is CompareSettings else advice)
+            + (" Repeat the command to go on." if isinstance(settings, CompareSettings) else advice)
         )
         raise typer.Exit(INTERRUPTED) from None
     except typer.Exit:
@@ -60,6 +67,24 @@ def run(action: Callable[[Any, bool], None], kind: type[Settings], given: dict[s
             raise
         terminal.tell(_explain(error), "Error: ", "bold red")
         raise typer.Exit(BAD_INPUT if isinstance(error, InputError) else FAILED) from None
+
+
+def _config(path: Path | None) -> Config | None:
+    keys = {field.name for command in COMMANDS for field in fields(command.settings)}
+    return Config(path, keys) if path else None
+
+
+def _run_and_show(command: Command, settings: Settings, as_json: bool) -> None:
+    result = command.run(settings)
+    if as_json:
+        terminal.show_json(json_of(result))
+    elif command.presenter:
+        getattr(presenters, command.presenter)(result, settings)
+    sys.stdout.flush()
+    if command.has_failed and command.has_failed(result):
+        raise typer.Exit(CHECK_FAILED)
+    if command.afterwards:
+        command.afterwards(result)
 
 
 def _explain(error: Exception) -> str:

@@ -13,7 +13,7 @@ from tmcli.data.labels.tag_schemes import is_entity_scheme
 from tmcli.data.schema.columns import Columns
 from tmcli.errors import listed
 from tmcli.progress import log
-from tmcli.settings.groups import TaskName
+from tmcli.settings.tasks import TaskName
 
 CUT = "cut from train"
 SKEW = "skew"

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, NamedTuple, Self
 
-from tmcli.settings.groups import TaskName
+from tmcli.settings.tasks import TaskName
 
 
 class Pair(NamedTuple):

@@ -1,7 +1,7 @@
 """Unlabelled input for `predict`, streamed. A row with an empty text comes through too."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import tee
 from pathlib import Path
@@ -17,7 +17,8 @@ from tmcli.data.schema.file_examples import conll_blocks
 from tmcli.data.schema.infer_task import input_columns
 from tmcli.errors import InputError, listed
 from tmcli.progress import log
-from tmcli.settings.groups import TWO_TEXTS, ReadSettings
+from tmcli.settings.data_options import ReadSettings
+from tmcli.settings.tasks import PAIR_TASKS
 
 Input = str | tuple[str, ...]
 """A text, ready tokens, or a pair of texts."""
@@ -42,12 +43,6 @@ class Inputs:
         return cls(((pair, dict(zip(columns, pair, strict=True))) for pair in pairs), columns.copy)
 
 
-def is_empty(raw: str | Sequence[str], task: str) -> bool:
-    """A pair is, if either of its texts is."""
-    texts = raw if task in TWO_TEXTS and not isinstance(raw, str) else ["".join(raw)]
-    return not all(map(str.strip, texts))
-
-
 def open_inputs(file: str, settings: ReadSettings) -> Source:
     path = Path(file)
     if path != STDIN and not os.path.lexists(path):
@@ -66,7 +61,7 @@ def inputs_of(source: Source, settings: ReadSettings, with_context: bool) -> Inp
     """
     if isinstance(source, TextFile):
         path = source.path
-        name, takes_two = "standard input" if path == STDIN else path, settings.task in TWO_TEXTS
+        name, takes_two = "standard input" if path == STDIN else path, settings.task in PAIR_TASKS
         layout = "two texts a line, with a tab between" if takes_two else "a text a line"
         log.info(f"Input    {name}: {layout}")
         lines = (line.rstrip("\r\n") for line in read_lines(path, settings.encoding))

@@ -19,20 +19,20 @@ from tmcli.data.sources import open_splits
 from tmcli.data.splits.make_splits import with_cuts
 from tmcli.errors import InputError, listed
 from tmcli.progress import log
+from tmcli.settings.data_options import ReadSettings
 from tmcli.settings.fields import check_for_task
-from tmcli.settings.groups import ReadSettings, SplitSettings
 
 TOLD_APART = ("classification", "tagging")
 """The tasks that any file shows by itself."""
 
 
-def load_dataset(data: str, settings: SplitSettings) -> Dataset:
+def load_dataset(data: str, settings: ReadSettings) -> Dataset:
     """Train, dev and test. Those missing are cut from train."""
     return with_cuts(read_dataset(data, open_splits(data, settings), settings), settings)
 
 
 def read_dataset(
-    name: str, sources: dict[str, Source], settings: SplitSettings, known_groups: Sequence[str] = ()
+    name: str, sources: dict[str, Source], settings: ReadSettings, known_groups: Sequence[str] = ()
 ) -> Dataset:
     """Return the splits that the files have. `known_groups` are a trained model's group columns."""
     return marked(read_as_written(name, sources, settings), sources, settings, known_groups)
@@ -41,7 +41,7 @@ def read_dataset(
 def marked(
     as_written: Dataset,
     sources: dict[str, Source],
-    settings: SplitSettings,
+    settings: ReadSettings,
     known_groups: Sequence[str] = (),
 ) -> Dataset:
     """Return the tidied data, with its groups, its copies and any skew of its classes marked."""
@@ -58,7 +58,7 @@ def marked(
     return dataset
 
 
-def read_as_written(name: str, sources: dict[str, Source], settings: SplitSettings) -> Dataset:
+def read_as_written(name: str, sources: dict[str, Source], settings: ReadSettings) -> Dataset:
     """With incomplete rows, and labels and tags spelt as in the files."""
     splits: dict[str, Split] = {}
     columns: list[Columns] = []
@@ -114,7 +114,7 @@ def _complete(split: Split) -> list[Example]:
 
 
 def _read_like(
-    source: Source, first: Columns, settings: SplitSettings
+    source: Source, first: Columns, settings: ReadSettings
 ) -> tuple[list[Example], Columns]:
     """A further split, with the first one's columns. Others must be plain to see, and are told."""
     # A few rows with one label each do not show that several may apply.

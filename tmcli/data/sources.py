@@ -13,7 +13,7 @@ from tmcli.data.formats.hub import HUB_NAMES, load_hub
 from tmcli.data.formats.table import with_languages
 from tmcli.data.formats.text_files import subfolders, suffix_of, visible_files
 from tmcli.errors import InputError, listed
-from tmcli.settings.groups import SplitSettings
+from tmcli.settings.data_options import ReadSettings
 
 T = TypeVar("T")
 
@@ -23,7 +23,6 @@ _SPLIT_NAMES = {
     "test": "test|testing|testb",
 }
 _NOT_DATA = re.compile(r"readme|licen[cs]e|.*\.(py|pl|sh|zip)$", re.IGNORECASE)
-_SAMPLES = ("news", "ner", "reviews", "pairs", "questions", "translation", "corpus")
 
 
 def local_path(data: str) -> Path | None:
@@ -33,18 +32,24 @@ def local_path(data: str) -> Path | None:
         return path
     if data.startswith("hf:") or data in HUB_NAMES:
         return None
-    if data in [f"sample:{name}" for name in _SAMPLES]:
-        package = Path(__file__).parent.parent
-        # A wheel holds the samples inside the package; a checkout holds them beside it.
-        folder = package / "samples" if (package / "samples").is_dir() else package.parent / "data"
-        return folder / data.removeprefix("sample:")
+    samples = _samples()
+    if data in samples:
+        return samples[data]
     raise InputError(
         f"{data} does not exist. Give a file, a folder, {listed(HUB_NAMES)}, "
-        f"{listed(f'sample:{name}' for name in _SAMPLES)} or hf:OWNER/NAME."
+        f"{listed(samples, len(samples))} or hf:OWNER/NAME."
     )
 
 
-def open_splits(data: str, settings: SplitSettings) -> dict[str, Source]:
+def _samples() -> dict[str, Path]:
+    """Return the folder of each bundled sample, by the name that a user gives for it."""
+    package = Path(__file__).parent.parent
+    # A wheel holds the samples inside the package; a checkout holds them beside it.
+    folder = package / "samples" if (package / "samples").is_dir() else package.parent / "data"
+    return {f"sample:{sample.name}": sample for sample in subfolders(folder)}
+
+
+def open_splits(data: str, settings: ReadSettings) -> dict[str, Source]:
     """The splits that exist. A lone file is the train split."""
     path = local_path(data)
     outright = {
@@ -84,7 +89,7 @@ def _in_folder(data: str, folder: Path) -> dict[str, Path]:
     return files or ({"train": folder} if has_class_folders(folder) and not only_splits else {})
 
 
-def _sheet_splits(path: Path, settings: SplitSettings) -> dict[str, str]:
+def _sheet_splits(path: Path, settings: ReadSettings) -> dict[str, str]:
     """The sheets of a workbook, where they are named after splits."""
     if suffix_of(path) not in EXCEL or settings.sheet:
         return {}

@@ -16,7 +16,7 @@ from torch import distributed
 
 from tmcli.engine.fast.allocator import keep_freed_memory
 from tmcli.errors import InputError
-from tmcli.settings.groups import DeviceSettings
+from tmcli.settings.model_options import DeviceOptions
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -25,7 +25,7 @@ R = TypeVar("R")
 _in_bf16: ContextVar[bool] = ContextVar("in_bf16", default=False)
 
 
-def pick_device(settings: DeviceSettings) -> torch.device:
+def pick_device(settings: DeviceOptions) -> torch.device:
     """The device asked for, with `autocast` set to its precision. `auto` prefers CUDA, then MPS."""
     name: str = settings.device
     present = {

@@ -130,7 +130,9 @@ class _Loop:
                 self.accelerator.backward(loss * processes)
             losses.append(loss.detach())
         self.state.tokens += sum(map(len, batch))
-        return torch.stack(losses).sum() + 0 * self.optimiser.step(done)
+        gradient_norm = self.optimiser.step(done)
+        # An `if` would make the host wait for the device at every step.
+        return torch.where(gradient_norm.isfinite(), torch.stack(losses).sum(), torch.nan)
 
     def _loss(self, part: Sequence[Any], batch: Sequence[Any]) -> Tensor:
         # Passed as a function, because DDP would search every item of a list for tensors.

@@ -1,4 +1,4 @@
-"""Parameter groups, their schedule, and AdamW with gradient clipping folded into its step."""
+"""Parameter groups, their schedule, and AdamW with gradient clipping."""
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
@@ -104,16 +104,8 @@ class Optimiser:
         """Update the weights at this point of the schedule. Gives the gradient's norm."""
         for group, options in zip(self._groups, self.adamw.param_groups, strict=True):
             options["lr"] = group.rate * group.schedule(done)
-        gradients = [
-            parameter.grad
-            for group in self._groups
-            for parameter in group.parameters
-            if parameter.grad is not None
-        ]
-        norm = torch.nn.utils.get_total_norm(gradients)
-        # The fused kernel divides by `grad_scale` as it reads, which is how `GradScaler` drives
-        # it. Clipping there saves a pass over every gradient.
-        self.adamw.grad_scale = (norm / _MAX_GRADIENT_NORM).clamp(min=1.0)  # type: ignore[attr-defined]
+        parameters = [parameter for group in self._groups for parameter in group.parameters]
+        norm = torch.nn.utils.clip_grad_norm_(parameters, _MAX_GRADIENT_NORM)
         self.adamw.step()
         self.adamw.zero_grad()
         return norm

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from tmcli.engine.batches import Batches
 from tmcli.engine.optimiser import ParameterGroup
 from tmcli.settings.fields import seconds
-from tmcli.settings.groups import LoopSettings
+from tmcli.settings.run_options import LoopOptions
 
 _MOST_CHECKS = 8
 
@@ -24,7 +24,7 @@ class Length:
     seconds: float | None = None
 
     @classmethod
-    def of(cls, settings: LoopSettings, per_epoch: int, default_steps: int | None) -> "Length":
+    def of(cls, settings: LoopOptions, per_epoch: int, default_steps: int | None) -> "Length":
         limit = seconds(settings.max_time, "max_time") if settings.max_time else None
         if settings.epochs is not None:
             return cls(math.ceil(settings.epochs * per_epoch), limit)

@@ -15,10 +15,11 @@ from tmcli.errors import InputError, listed
 from tmcli.methods.base import AuxiliaryTask, Job
 from tmcli.progress import log
 from tmcli.runs.record import SplitRecord
-from tmcli.settings.groups import DocumentSettings
+from tmcli.settings.data_options import ReadSettings
+from tmcli.settings.methods import AlsoSettings, TransformerSettings
 from tmcli.settings.resolve import as_typed, resolve
-from tmcli.settings.training import AlsoSettings, TransferSettings
-from tmcli.tasks import TASKS, task_for
+from tmcli.settings.tasks import TASKS
+from tmcli.tasks import task_for
 
 _MOST_SCORED = 1000
 
@@ -30,7 +31,7 @@ class AuxiliaryData:
     whole: Dataset
     _read: dict[str, Any] = field(default_factory=dict)
 
-    def added_to(self, job: Job[TransferSettings]) -> Job:
+    def added_to(self, job: Job[TransformerSettings]) -> Job:
         settings = job.settings
         labelled = {input_copy_key(example.input) for example in (*job.train, *job.selection)}
         texts = self._unlabeled(settings) if settings.unlabeled else []
@@ -55,8 +56,8 @@ class AuxiliaryData:
             input_copy_key(e.input) for split in ("dev", "test") for e in self.whole.examples(split)
         }
 
-    def _unlabeled(self, settings: TransferSettings) -> list[Any]:
-        reading = DocumentSettings(
+    def _unlabeled(self, settings: TransformerSettings) -> list[Any]:
+        reading = ReadSettings(
             text_column=settings.text_column,
             group_column=settings.group_column,
             encoding=settings.encoding,
@@ -66,11 +67,11 @@ class AuxiliaryData:
         )
         return self._once(self._sample, settings.unlabeled, reading, settings.unlabeled_size)
 
-    def _sample(self, names: tuple[str, ...], reading: DocumentSettings, most: int) -> list[Any]:
+    def _sample(self, names: tuple[str, ...], reading: ReadSettings, most: int) -> list[Any]:
         return read_unlabeled(names, reading, self._held_out(), most)
 
     def _further(
-        self, table: str | dict, settings: TransferSettings, chosen: set[str]
+        self, table: str | dict, settings: TransformerSettings, chosen: set[str]
     ) -> AuxiliaryTask:
         own = _also_settings({"data": table} if isinstance(table, str) else table, settings)
         dataset = with_budget(self._once(self._load, own), own.train_size, settings.seed)
@@ -85,7 +86,7 @@ class AuxiliaryData:
         return AuxiliaryTask(own.data, own.weight, job)
 
     def _load(self, settings: AlsoSettings) -> Dataset:
-        dataset = load_dataset(settings.data, settings)
+        dataset = load_dataset(settings.data, ReadSettings.of(settings))
         if not TASKS[dataset.task].has_labels:
             raise InputError(
                 f"--also {settings.data} is {dataset.task} data. Give data with labels."
@@ -114,7 +115,7 @@ def extra_splits(job: Job) -> dict[str, SplitRecord]:
     return splits
 
 
-def _also_settings(table: dict[str, Any], main: TransferSettings) -> AlsoSettings:
+def _also_settings(table: dict[str, Any], main: TransformerSettings) -> AlsoSettings:
     values, known = as_typed(AlsoSettings, table), {one.name for one in fields(AlsoSettings)}
     try:
         if unknown := sorted(values.keys() - known):

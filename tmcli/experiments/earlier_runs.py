@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from dataclasses import replace
 from itertools import compress
 from pathlib import Path
-from typing import Any
 
 from tmcli.data.dataset import Dataset
 from tmcli.errors import InputError
@@ -12,14 +11,15 @@ from tmcli.methods.base import Job
 from tmcli.progress import log
 from tmcli.runs.record import is_run
 from tmcli.runs.seen_texts import Seen
+from tmcli.settings.fields import Settings
 
 # A few held-out texts in a large corpus are chance, and change no score.
 _NOTABLE_SHARE_READ = 0.02
 
 
-def earlier_runs(settings: Any) -> list[Path]:
+def earlier_runs(settings: Settings) -> list[Path]:
     """Those that the model starts from or learns from."""
-    names = filter(None, (getattr(settings, key, None) for key in ("model", "teacher", "vectors")))
+    names = filter(None, map(vars(settings).get, ("model", "teacher", "vectors")))
     return [folder for name in dict.fromkeys(names) if is_run(folder := Path(name).expanduser())]
 
 

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from tmcli.data.dataset import Dataset, labels_of
 from tmcli.data.labels.spellings import spelt_as
@@ -14,13 +14,20 @@ from tmcli.experiments.preparing import prepared_job, with_prepared_extras
 from tmcli.experiments.run_writer import new_run
 from tmcli.inference.label_matching import match_labels
 from tmcli.inference.load import ModelInfo
-from tmcli.methods.base import Job, Method
-from tmcli.methods.registry import check_task, method_for, recipe_of
+from tmcli.methods.base import Job, Learner, LogitModel
+from tmcli.methods.registry import METHODS, check_task, method_for, recipe_of
 from tmcli.progress import log
 from tmcli.runs.record import Run, RunFinding, SplitRecord
 from tmcli.settings.fields import check_for_task
-from tmcli.settings.training import DistillSettings, SupervisedSettings, TransferSettings
-from tmcli.tasks import TASKS, task_for
+from tmcli.settings.methods import (
+    DistillSettings,
+    FinetuneSettings,
+    SupervisedSettings,
+    TransformerSettings,
+)
+from tmcli.settings.model_options import LoadSettings
+from tmcli.settings.tasks import TASKS
+from tmcli.tasks import task_for
 
 SCORED = ("dev", "test")
 
@@ -56,31 +63,34 @@ class Experiment:
         check_for_task(settings, dataset.task)
         self.name, self.settings, self.variant = name, settings, variant
         self.whole, self.dataset = whole, dataset
+        self.spec = METHODS[name]
         train, selection = (dataset.examples(split) for split in ("train", dataset.selection_split))
         labels = _checked_labels(dataset, settings) if TASKS[dataset.task].has_labels else []
         task = task_for(dataset.task, labels, self.select_by)
-        self.job = prepared_job(Job(task, labels, train, selection, settings, cache))
+        teacher = cast(DistillSettings, settings).teacher if self.spec.needs_teacher else None
+        self.job: Job = prepared_job(Job(task, labels, train, selection, settings, cache), teacher)
         self.extras = extras or AuxiliaryData(whole)
         if settings.train_size:
             for folder in earlier_runs(settings):
                 warn_of_other_labels(folder, whole, self.job)
-        if isinstance(settings, TransferSettings):
-            self.job = with_prepared_extras(self.extras.added_to(self.job))
+        if self.spec.is_transformer:
+            extended = self.extras.added_to(cast(Job[TransformerSettings], self.job))
+            self.job = with_prepared_extras(extended)
 
     @property
     def select_by(self) -> str | None:
         """The metric that was asked for, or macro F1 for skewed classes. None is the task's own."""
         return self.settings.select_by or ("macro_f1" if self.whole.is_skewed else None)
 
-    def method(self, job: Job | None = None) -> Method:
+    def method(self, job: Job | None = None) -> Learner:
         kind = method_for(self.name, self.dataset.task)
         job = job or self.job
-        if isinstance(job.settings, DistillSettings):
-            return kind(replace(job, teacher=_teacher(job)))
-        if getattr(job.settings, "unlabeled", None):
+        if self.spec.needs_teacher:
+            return kind(replace(job, teacher=_teacher(cast(Job[DistillSettings], job))))
+        if self.spec.self_trains and (own := cast(Job[FinetuneSettings], job)).settings.unlabeled:
             from tmcli.methods.transformer.self_training import SelfTraining
 
-            return SelfTraining(kind, job)  # type: ignore[return-value]
+            return SelfTraining(kind, own)
         return kind(job)
 
     def scored_inputs(self) -> list[Any]:
@@ -109,6 +119,7 @@ class Experiment:
         }
         run = new_run(
             self.settings,
+            command=self.spec.command,
             task=job.task.name,
             method=self.name,
             recipe=recipe_of(self.name, dataset.task),
@@ -121,7 +132,6 @@ class Experiment:
             group_columns=list(dataset.group_columns),
             findings=self._findings(),
             labels=job.labels,
-            word_splitting=job.task.word_splitting,
         )
         columns = dataset.columns
         run.settings |= {
@@ -147,9 +157,11 @@ class Experiment:
         return [RunFinding(kind=kind, summary=summary) for kind, summary in findings.items()]
 
 
-def _teacher(job: Job) -> Any:
+def _teacher(job: Job[DistillSettings]) -> LogitModel:
     settings = job.settings
-    info = ModelInfo.find(settings.teacher, settings.trust_remote_code).with_task(job.task.name)
+    info = ModelInfo.find(settings.teacher, settings.trust_remote_code)
+    if job.task.input_shape == "pair":
+        info = info.for_pairs()
     if info.task != job.task.name:
         raise InputError(
             f"The teacher does {info.task}, and this is {job.task.name} data. Give a teacher "
@@ -165,7 +177,7 @@ def _teacher(job: Job) -> Any:
         )
     if unused := sorted(set(info.labels) - set(job.labels)):
         log.warning(f"The student will not give {listed(unused)}: the training data has none.")
-    return info.model(settings.on_same_device())
+    return cast(LogitModel, info.model(LoadSettings.on_same_device(settings)))
 
 
 def _checked_labels(dataset: Dataset, settings: SupervisedSettings) -> list[str]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import torch
 
@@ -13,11 +13,15 @@ from tmcli.engine.hf.loading import Pretrained
 from tmcli.errors import InputError
 from tmcli.inference.dev_texts import dev_sample
 from tmcli.inference.load import ModelInfo
+from tmcli.methods.base import Model
+from tmcli.methods.transformer.model import TorchTransformer
 from tmcli.pretraining.masked_lm.model import MaskedModel
 from tmcli.pretraining.masked_lm.passages import HeldPassages
 from tmcli.runs.record import is_run, read_run
-from tmcli.settings.groups import LoadSettings
-from tmcli.tasks import TASKS
+from tmcli.scoring.metrics import METRICS
+from tmcli.settings.methods import FinetuneSettings
+from tmcli.settings.model_options import LoadSettings
+from tmcli.settings.tasks import TASKS
 
 _MOST_EXAMPLES = 1000
 
@@ -25,8 +29,8 @@ _MOST_EXAMPLES = 1000
 class Forgetting:
     """The starting model's own head is scored on the encoder as it was, and as it has become."""
 
-    def __init__(self, name: str, dataset: Dataset, settings: Any) -> None:
-        loading = settings.on_same_device()
+    def __init__(self, name: str, dataset: Dataset, settings: FinetuneSettings) -> None:
+        loading = LoadSettings.on_same_device(settings)
         most = settings.eval_size or _MOST_EXAMPLES
         folder = Path(name).expanduser()
         if is_run(folder) and read_run(folder).task in TASKS:
@@ -36,13 +40,13 @@ class Forgetting:
         self._before = self._score()
 
     @torch.no_grad()
-    def measured(self, tuned: Any) -> dict[str, Any]:
-        weights = body_parameters(tuned.encoder.runner.model)
+    def measured(self, tuned: Model) -> dict[str, Any]:
+        weights = body_parameters(cast(TorchTransformer, tuned).encoder.runner.model)
         for name, parameter in body_parameters(self._network).items():
             # Fine-tuning may have added symbols to the end of the table of embeddings.
             parameter.copy_(weights[name][: len(parameter)])
         before, after = self._before, self._score()
-        worse = after - before if self._facts["metric"] == "mlm_loss" else before - after
+        worse = METRICS[self._facts["metric"]].oriented(before - after)
         return self._facts | {"before": before, "after": after, "worsened_by": worse}
 
 
@@ -54,7 +58,7 @@ def _on_source_task(name: str, loading: LoadSettings, most: int) -> _Probe:
     info = ModelInfo.find(name, loading.trust_remote_code)
     remedy = "--track-forgetting scores it on those. Give the whole run, or drop the option."
     sample = dev_sample(info, most, remedy)
-    model: Any = info.model(loading)
+    model = cast(TorchTransformer, info.model(loading))
     task, inputs, gold = model.task, sample.inputs, sample.gold
     if gold is None or info.run is None:
         raise InputError(f"{name} was refitted on its dev texts. {remedy}")

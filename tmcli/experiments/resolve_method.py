@@ -8,13 +8,10 @@ from typing import Any
 from tmcli.errors import InputError, listed
 from tmcli.methods.registry import METHODS, called
 from tmcli.runs.record import is_run, read_run
-from tmcli.settings.fields import flag
-from tmcli.settings.groups import Settings
+from tmcli.settings.fields import Settings, flag, setting_names
 
-LSTM_METHODS = ("awd-lstm", "ulmfit")
 _SWITCHES = ("gradual", "lora")
 """Settings of `finetune` that may be named as methods."""
-_AFTER_THE_COLON = ("teacher", "vectors", "model")
 
 
 def method_named(
@@ -29,11 +26,14 @@ def method_named(
             f"There is no method {method!r}. Give {listed([*METHODS, *_SWITCHES], 30)}, or one "
             "with a model, as in finetune:MODEL."
         )
+    spec = METHODS[method]
     if source:
-        own = {next((k for k in _AFTER_THE_COLON if k in names_of(method)), "model"): source} | own
-    if method in ("finetune", "frozen") and _is_lstm(own.get("model") or shared_model):
-        return "ulmfit", own | METHODS[method].chosen_by
-    return "frozen" if method == "finetune" and own.get("freeze") else method, own
+        own = {spec.source_setting: source} | own
+    if spec.on_lstm and _is_lstm(own.get("model") or shared_model):
+        return spec.on_lstm, own | spec.chosen_by
+    if spec.when_frozen and own.get("freeze"):
+        return spec.when_frozen, own
+    return method, own
 
 
 def narrowed(
@@ -55,9 +55,9 @@ def narrowed(
 
 
 def names_of(method: str) -> set[str]:
-    return {field.name for field in fields(METHODS[method].settings)}
+    return setting_names(METHODS[method].settings)
 
 
 def _is_lstm(model: Any) -> bool:
     folder = Path(str(model)).expanduser()
-    return bool(model) and is_run(folder) and read_run(folder).method in LSTM_METHODS
+    return bool(model) and is_run(folder) and read_run(folder).encoder_kind == "awd-lstm"

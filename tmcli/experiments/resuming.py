@@ -5,9 +5,10 @@ from typing import Any, TypeVar
 
 from tmcli.runs.folder import unfinished_request
 from tmcli.runs.record import Run
-from tmcli.settings.groups import ONE_LABEL, RunSettings
+from tmcli.settings.methods import SupervisedSettings
 from tmcli.settings.resolve import requested
-from tmcli.settings.training import SupervisedSettings
+from tmcli.settings.run_options import RunOptions
+from tmcli.settings.tasks import ONE_LABEL_TASKS
 
 S = TypeVar("S", bound=SupervisedSettings)
 
@@ -15,7 +16,7 @@ S = TypeVar("S", bound=SupervisedSettings)
 _READ_FROM_DATA = {"task", "text_column", "pair_column", "label_column", "select_by"}
 
 
-def run_to_resume(settings: RunSettings, method: str, oldest_recipe: int) -> Run | None:
+def run_to_resume(settings: RunOptions, method: str, oldest_recipe: int) -> Run | None:
     """Return the record of the unfinished run that --resume can go on with, if there is one."""
     begun = unfinished_request(settings.output) if settings.resume else None
     if begun and begun.method == method and begun.recipe >= oldest_recipe:
@@ -23,7 +24,7 @@ def run_to_resume(settings: RunSettings, method: str, oldest_recipe: int) -> Run
     return None
 
 
-def as_begun(request: Run, begun: Run, asked: RunSettings) -> Run:
+def as_begun(request: Run, begun: Run, asked: RunOptions) -> Run:
     """Return the request of a resumed run, which keeps its recipe and its own defaults."""
     return request.model_copy(update={"recipe": begun.recipe, "requested": requested(asked)})
 
@@ -41,6 +42,6 @@ def with_recorded_defaults(settings: S, begun: Run) -> S:
             and name not in _READ_FROM_DATA
         ):
             recorded[name] = value
-    if not settings.select_by and begun.task in ONE_LABEL:
+    if not settings.select_by and begun.task in ONE_LABEL_TASKS:
         recorded["select_by"] = begun.headline_metric
     return replace(settings, **recorded)

@@ -6,14 +6,16 @@ from dataclasses import dataclass
 from typing import Any
 
 from tmcli.data.corpus.load import Corpus
-from tmcli.progress import log
-from tmcli.reporting.model_card import card, has_card
+from tmcli.progress import duration, log
+from tmcli.reporting.model_card import card
 from tmcli.runs.folder import Draft, claim
 from tmcli.runs.processes import is_main_process, process_count
 from tmcli.runs.record import CARD_FILE, Run, SplitRecord
-from tmcli.settings.groups import DeviceSettings, RunSettings
-from tmcli.settings.pretraining import CorpusSettings
+from tmcli.settings.data_options import CorpusOptions
+from tmcli.settings.fields import Settings
+from tmcli.settings.model_options import DeviceOptions
 from tmcli.settings.resolve import as_json, requested
+from tmcli.settings.run_options import RunOptions
 
 _ABOUT_THE_CALL = ("output", "overwrite", "resume", "dry_run")
 
@@ -25,14 +27,17 @@ class DryRun:
     settings: dict[str, Any]
     expected_seconds: float
 
+    def as_json(self) -> dict[str, Any]:
+        return vars(self)
 
-def new_run(settings: RunSettings, **facts: Any) -> Run:
+
+def new_run(settings: Settings, **facts: Any) -> Run:
     """The record of a run that is yet to be trained."""
     values = {key: value for key, value in as_json(settings).items() if key not in _ABOUT_THE_CALL}
     return Run(requested=requested(settings), settings=values, **facts)
 
 
-def corpus_facts(corpus: Corpus, settings: CorpusSettings) -> dict[str, Any]:
+def corpus_facts(corpus: Corpus, settings: CorpusOptions) -> dict[str, Any]:
     lengths = [len(text.split()) for text in corpus.documents(held_out=True)]
     held_out = len(lengths)
     if sum(lengths) > 0.15 * corpus.words:
@@ -51,12 +56,22 @@ def corpus_facts(corpus: Corpus, settings: CorpusSettings) -> dict[str, Any]:
     }
 
 
-def produce(settings: RunSettings, run: Run, work: Callable[[Draft | None], None]) -> Run:
+def produce(settings: RunOptions, run: Run, work: Callable[[Draft | None], None]) -> Run:
     """Have `work` fill in the run and write its files. Only the writing process gets a draft."""
     if not is_main_process():
         if _all_go_on(settings):
             work(None)
         return run
+    finished = _written(settings, run, work)
+    # An export records the training time of its original.
+    trained = (
+        "" if finished.export else f"Trained in {duration(finished.timing['train_seconds'])}. "
+    )
+    log.info(f"{trained}Saved in {settings.output}")
+    return finished
+
+
+def _written(settings: RunOptions, run: Run, work: Callable[[Draft | None], None]) -> Run:
     with ExitStack() as stack:
         claimed = None
         try:
@@ -66,16 +81,15 @@ def produce(settings: RunSettings, run: Run, work: Callable[[Draft | None], None
         if isinstance(claimed, Run):
             return claimed
         work(claimed)
-        if has_card(run):
-            files = [path.name for path in claimed.files.iterdir()]
-            (claimed.files / CARD_FILE).write_text(card(run, files), encoding="utf-8")
+        if run.model:
+            (claimed.files / CARD_FILE).write_text(card(run, run.model), encoding="utf-8")
         claimed.publish(run)
     return run
 
 
-def _all_go_on(settings: RunSettings, verdict: bool = False) -> bool:
+def _all_go_on(settings: RunOptions, verdict: bool = False) -> bool:
     """The writer's verdict. Only it sees the folder, and the others would wait for it forever."""
-    if process_count() == 1 or not isinstance(settings, DeviceSettings):
+    if process_count() == 1 or not isinstance(settings, DeviceOptions):
         return verdict
     from tmcli.engine.devices import accelerator_for, from_all, pick_device
 

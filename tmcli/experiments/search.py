@@ -80,6 +80,7 @@ class Search:
         """`experiment` is the one with these values in place. It refuses those that are wrong."""
         self.space, self.experiment, self.seed = space, experiment, seed
         self.warnings = Warnings()
+        self.metric = experiment({}).job.task.metric
         for name, span in space.items():
             for value in getattr(span, "choices", None) or (span.low, span.high):
                 experiment({name: value})
@@ -151,7 +152,9 @@ class Search:
         record |= {"seconds": watch.seconds} | ({"error": error} if error else {})
         trial.set_user_attr("record", record)
         study.tell(trial, score, state)
-        result = f"{100 * score:.2f}" if score is not None else error or "pruned"
+        result = error or "pruned"
+        if score is not None:
+            result = self.metric.format(self.metric.oriented(score))
         tried = as_flags(values) or "the defaults"
         log.info(f"Trial {number:<2} {tried}: {result}, {duration(watch.seconds)}")
         return record

@@ -23,7 +23,7 @@ def dev_sample(info: ModelInfo, most: int, remedy: str) -> Sample:
     records = run and read_json_lines(folder, f"{PREDICTIONS_FOLDER}/dev.jsonl")
     if not run or not records:
         raise InputError(f"{info.name} keeps no dev texts. {remedy}")
-    in_context = run.settings.get("context") == "document"
+    in_context = info.description.encoder.context == "document"
     step = 1 if in_context else -(-len(records) // most)
     records = [*islice(records, 0, most * step, step)]
     with damage_named(folder):

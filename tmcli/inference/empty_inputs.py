@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from tmcli.data.inputs import is_empty
 from tmcli.tasks.base import RawInput, Record, Task
 
 
@@ -16,7 +15,7 @@ def null_where_empty(
     of_the_input = {*task.input_keys, "tokens"}
     return [
         {key: value if key in of_the_input else None for key, value in record.items()}
-        if is_empty(raw, task.name)
+        if task.is_empty(raw)
         else record
         for raw, record in zip(inputs, records, strict=True)
     ]

@@ -19,8 +19,9 @@ from tmcli.inference.load import ModelInfo
 from tmcli.progress import log, warn_of_share
 from tmcli.runs.record import PREDICTIONS_FOLDER, SEEN_FILE, Run, damage_named, read_json_lines
 from tmcli.runs.seen_texts import Seen, row_digests
-from tmcli.settings.commands import EvaluateSettings
+from tmcli.settings.data_options import ReadSettings
 from tmcli.settings.fields import as_several
+from tmcli.settings.inference import EvaluateSettings
 
 CUT_OPTIONS = ("split_seed", "dev_size", "test_size")
 _READING = ("keep_label_case", "label_separator", "blank_means", "guess_groups", "task")
@@ -50,14 +51,15 @@ def evaluation_data(settings: EvaluateSettings, info: ModelInfo) -> EvaluationDa
         settings = replace(settings, task=settings.task or info.task)  # type: ignore[arg-type]
     columns = TrainedColumns.of(info.run.settings if info.run else {})
     # The names of the run's columns also tell which row is the header.
-    opening = as_trained(columns.for_opening(settings), info, ("label_column",))
-    sources = open_splits(settings.data, opening)
+    opening = ReadSettings.of(as_trained(settings, info, ("label_column",)))
+    sources = open_splits(settings.data, columns.for_opening(opening))
     split = settings.split or _usual_split(settings, sources)
     if split in sources and split != "train" and not settings.fold:
         sources = {split: sources[split]}
-    settings = columns.for_reading(next(iter(sources.values())), settings)
+    reading = columns.for_reading(next(iter(sources.values())), ReadSettings.of(settings))
+    settings = replace(settings, text_column=reading.text_column, pair_column=reading.pair_column)
     dataset = _read(settings, sources, info)
-    if dataset.task != info.with_task(dataset.task).task:
+    if dataset.task != (info.for_pairs() if dataset.columns.pair else info).task:
         raise InputError(
             f"The model does {info.task}, and this is {dataset.task} data. Give other data."
         )
@@ -80,11 +82,13 @@ def as_trained(
     settings: EvaluateSettings, info: ModelInfo, names: tuple[str, ...]
 ) -> EvaluateSettings:
     """Return the settings with the run's values for those of these options that were left open."""
-    asked = info.asked
+    training_options = info.training_options
     taken = {
-        name: tuple(asked[name]) if isinstance(asked[name], list) else asked[name]
+        name: tuple(training_options[name])
+        if isinstance(training_options[name], list)
+        else training_options[name]
         for name in names
-        if name in asked and getattr(settings, name) == getattr(EvaluateSettings, name)
+        if name in training_options and getattr(settings, name) == getattr(EvaluateSettings, name)
     }
     return replace(settings, **taken)  # type: ignore[arg-type]
 
@@ -107,14 +111,15 @@ def _is_lone(settings: EvaluateSettings, sources: dict[str, Source]) -> bool:
 def _read(settings: EvaluateSettings, sources: dict[str, Source], info: ModelInfo) -> Dataset:
     """Read with the columns that the run's options named, as far as this data has them."""
     known = info.run.group_columns if info.run else []
-    known = known or as_several(info.asked.get("group_column"))
+    known = known or as_several(info.training_options.get("group_column"))
     named = ("text_column", "pair_column", "label_column")
     for names in ((*named, "group_column"), named):
+        reading = ReadSettings.of(as_trained(settings, info, names))
         try:
-            return read_dataset(settings.data, sources, as_trained(settings, info, names), known)
+            return read_dataset(settings.data, sources, reading, known)
         except ColumnError:
             continue
-    return read_dataset(settings.data, sources, settings, known)
+    return read_dataset(settings.data, sources, ReadSettings.of(settings), known)
 
 
 def _split_of(
@@ -125,7 +130,7 @@ def _split_of(
     if "train" in dataset.splits:
         if own := _recorded_split(dataset, split, settings, info, seen):
             return own
-        dataset = with_cuts(dataset, settings)
+        dataset = with_cuts(dataset, ReadSettings.of(settings))
     if split not in dataset.splits:
         raise InputError(
             f"{settings.data} has no {split} split. Give --split {listed(dataset.splits)}."
@@ -165,7 +170,7 @@ def _keeps_overlap(
     """A run's own --keep-overlap holds for its own splits only."""
     if settings.keep_overlap or split == "train":
         return True
-    was_kept = info.asked.get("keep_overlap", False)
+    was_kept = info.training_options.get("keep_overlap", False)
     return was_kept and bool(_are_among(dataset.examples(split), seen.rows(split)).all())
 
 

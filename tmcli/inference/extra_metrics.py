@@ -14,7 +14,7 @@ class ExtraMetrics:
         self._arguments = dict(map(_parse_argument, arguments))
         self._modules = {name: _load(name) for name in names}
         for name, module in self._modules.items():
-            if _wants_numbers(module) and not task.one_label_each:
+            if _wants_class_numbers(module) and not task.spec.has_one_label:
                 raise InputError(
                     f"--metric {name} takes a class number for each example, and {task.name} has "
                     "none. Give a module that takes texts."
@@ -25,7 +25,7 @@ class ExtraMetrics:
         results = {}
         for name, module in self._modules.items():
             references, predictions = gold, answers
-            if _wants_numbers(module):
+            if _wants_class_numbers(module):
                 references, predictions = _numbered(gold, answers)
             try:
                 result = module.compute(
@@ -55,9 +55,9 @@ def _load(name: str) -> Any:
         ) from error
 
 
-def _wants_numbers(module: Any) -> bool:
+def _wants_class_numbers(module: Any) -> bool:
     features = module.features[0] if isinstance(module.features, list) else module.features
-    return "string" not in repr(features["predictions"])
+    return "int" in repr(features["predictions"])
 
 
 def _numbered(gold: Sequence[Any], answers: Sequence[Any]) -> tuple[list[Any], list[Any]]:

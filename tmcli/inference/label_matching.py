@@ -12,7 +12,6 @@ from tmcli.inference.load import ModelInfo
 from tmcli.progress import log
 from tmcli.tasks import task_for
 from tmcli.tasks.base import Task
-from tmcli.tasks.word_tagging import WordTagging
 
 
 def match_labels(
@@ -20,8 +19,8 @@ def match_labels(
 ) -> None:
     """Refuse labels that share no name with the examples', and warn of any that are missing."""
     known, needed = task.classes(labels), task.classes(labels_of(examples))
-    by_word = isinstance(task_for(task.name, labels_of(examples)), WordTagging)
-    other_kind = by_word != isinstance(task, WordTagging) and needed != {"O"}
+    has_entities = task_for(task.name, labels_of(examples)).marks_entities
+    other_kind = has_entities != task.marks_entities and needed != {"O"}
     if other_kind:
         known, needed = set(labels), set(labels_of(examples))
     if other_kind or (needed and not known & needed):
@@ -39,11 +38,11 @@ def with_one_kind_of_tag(
     info: ModelInfo, examples: list[Example]
 ) -> tuple[ModelInfo, list[Example]]:
     """If either the model or the data tags entities, read the other's bare tags as entities."""
-    if info.task != "tagging":
+    if not info.scorer.spec.is_per_word:
         return info, examples
     tags = set(labels_of(examples)) - {"O"}
     info = replace(info, is_for_entities=bool(tags) and is_entity_scheme(tags))
-    if isinstance(info.scorer, WordTagging):
+    if not info.scorer.marks_entities:
         return info, examples
     (examples,) = with_prefixes([examples], are_entities=True)
     return info, in_iob2(examples)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from os import PathLike, fspath
 from pathlib import Path
@@ -14,15 +14,14 @@ from tmcli.data.labels.tag_schemes import has_prefix, is_entity_scheme
 from tmcli.data.text.unicode_forms import composed, form_of
 from tmcli.errors import InputError, listed
 from tmcli.inference.empty_inputs import null_where_empty
-from tmcli.methods.base import LabelModel, Model
+from tmcli.methods.base import LogitModel, Model, StoredModel
 from tmcli.methods.registry import method_for
 from tmcli.methods.tag_scheme_detection import settle_scheme
-from tmcli.methods.truncation import predict_with_cuts
-from tmcli.pretraining.causal_lm.model import ARCHITECTURES, LanguageModel
+from tmcli.pretraining.causal_lm.model import LanguageModel
 from tmcli.runs.comparison import COMPARISON_FILE
+from tmcli.runs.description import NEXT_WORD, ModelDescription
 from tmcli.runs.integrity import check_model_files
 from tmcli.runs.record import (
-    EXPORTED,
     PREDICTIONS_FOLDER,
     READING_ERRORS,
     Run,
@@ -32,25 +31,16 @@ from tmcli.runs.record import (
     read_json_lines,
     read_run,
 )
-from tmcli.settings.fields import check_for_task
-from tmcli.settings.groups import TWO_TEXTS, AnswerSettings, LoadSettings
+from tmcli.settings.fields import check_for_task, setting_names
+from tmcli.settings.model_options import AnswerOptions, LoadSettings, OverrideOptions
 from tmcli.settings.resolve import resolve
-from tmcli.tasks import TASKS, task_for
+from tmcli.settings.tasks import PAIR_TASKS, PRETRAINING, TASKS
+from tmcli.tasks import task_for
 from tmcli.tasks.bare_tagging import BareTagging
-from tmcli.tasks.base import DecisionRule, RawInput, Record, Task, Thresholds
+from tmcli.tasks.base import DecisionRule, RawInput, Record, Task
 
 if TYPE_CHECKING:
     from tmcli.pretraining.masked_lm.model import MaskedModel
-
-PRETRAINING = "pretraining"
-_AS_TRAINED = (
-    "max_length",
-    "long",
-    "window_length",
-    "window_pooling",
-    "context",
-    *(one.name for one in fields(AnswerSettings)),
-)
 
 
 @dataclass(frozen=True)
@@ -60,6 +50,7 @@ class ModelInfo:
     name: str
     task: str
     labels: list[str]
+    description: ModelDescription
     run: Run | None = None
     is_for_entities: bool = False
     """Whether the data has shown that its tags mark entities, though they have no prefixes."""
@@ -74,11 +65,11 @@ class ModelInfo:
         if is_run(folder) or is_unfinished(folder):
             run = read_run(folder)
             check_model_files(folder, run)
-            if run.task not in (*TASKS, PRETRAINING):
+            if run.model is None or run.task not in (*TASKS, PRETRAINING):
                 raise InputError(
                     f"{name} is a {run.task} run, which predicts nothing. Give a model."
                 )
-            return cls(str(folder), run.task, run.labels, run)
+            return cls(str(folder), run.task, run.labels, run.model, run)
         if (folder / COMPARISON_FILE).is_file():
             raise InputError(
                 f"{name} is a comparison, with a model in each of its folders. Give one of those: "
@@ -90,19 +81,29 @@ class ModelInfo:
 
         return cls(name, *describe_hf_model(name, trusted))
 
-    def with_task(self, task: str | None) -> "ModelInfo":
-        """Nothing in a stock classifier's files says whether it reads one text or two."""
-        is_open = self.run is None and (self.task, task) == ("classification", "pairs")
-        return replace(self, task="pairs") if is_open else self
+    def for_pairs(self) -> "ModelInfo":
+        """Return another tool's model as one that reads pairs, since its files do not say.
+
+        A run knows what it reads, and is returned as it is.
+        """
+        if self.run or self.task not in TASKS or self.description.encoder.input != "text":
+            return self
+        alike = (spec for spec in TASKS.values() if spec.target == TASKS[self.task].target)
+        name = next((spec.name for spec in alike if "pair" in spec.input_shapes), None)
+        if name is None:
+            return self
+        description = self.description.model_copy(deep=True)
+        description.encoder.input = "pair"
+        return replace(self, task=name, description=description)
 
     @property
-    def asked(self) -> dict[str, Any]:
+    def training_options(self) -> dict[str, Any]:
         """The options of its run. Where a column's place or presence gave its role, that too."""
         if self.run is None:
             return {}
         settings, keys = self.run.settings, ["text_column", "pair_column", "label_column"]
         is_named = not any(map(str.isdecimal, settings.get("text_column", ())))
-        by_place = self.run.requested.get("task") in (*TWO_TEXTS, "text-to-text")
+        by_place = "task" in self.run.requested and self.task in (*PAIR_TASKS, "text-to-text")
         has_flags = self.task == "multi-label" and "," in settings["label_column"]
         kept = keys if by_place and is_named else keys[2:] * has_flags
         return self.run.requested | {key: settings[key] for key in kept if settings[key]}
@@ -116,11 +117,12 @@ class ModelInfo:
         has_entities = self.is_for_entities or run is None or run.headline_metric == "f1"
         if self.task == "tagging" and has_entities and may_mark_entities(self.labels):
             task = BareTagging(self.labels)
+        encoder = self.description.encoder
+        task = task.with_input_shape(encoder.input)
         if run is None:
             return task
-        return task.with_preprocessing(
-            run.word_splitting, run.unicode_form or self._form_of_its_texts(task)
-        )
+        form = encoder.unicode_form or self._form_of_its_texts(task)
+        return task.with_preprocessing(encoder.word_splitting, form)
 
     def _form_of_its_texts(self, task: Task) -> str:
         """Return the Unicode form of the texts that it was scored on, and so was trained on."""
@@ -133,12 +135,12 @@ class ModelInfo:
         return "NFC"
 
     @property
-    def is_encoder(self) -> bool:
-        return self.run is None or "context" in self.run.settings
+    def is_transformer(self) -> bool:
+        return self.description.encoder.is_transformer
 
     @property
     def is_exported(self) -> bool:
-        return self.run is not None and self.run.method == EXPORTED
+        return self.description.runtime == "onnx"
 
     def model(self, settings: LoadSettings) -> Model:
         check_for_task(settings, self.task)
@@ -148,30 +150,26 @@ class ModelInfo:
                 f"The labels of {self.name} ({listed(self.labels)}) are not all tags like B-PER. "
                 "Rename them in its config.json, or with `evaluate --label-map`."
             )
-        if settings.context == "document" and not (self.task == "tagging" and self.is_encoder):
+        if settings.context == "document" and not (self.task == "tagging" and self.is_transformer):
             raise InputError("--context document is for an encoder that tags. Leave it out.")
-        method = (
-            resolve_name("tmcli.inference.onnx.model:ExportedModel")
+        load = (
+            resolve_name("tmcli.inference.onnx.model:ExportedModel.load")
             if self.is_exported
-            else method_for(self.run.method if self.run else "finetune", self.task)
+            else method_for(self.run.method if self.run else "finetune", self.task).load
         )
         with self._damage_named():
-            decode = settings.decode or (self.run.settings["decode"] if self.run else None)
-            decision_rule = DecisionRule(
-                self.labels,
-                only_valid=decode != "argmax",
-                thresholds=self._thresholds(),
-                hides_unseen_punctuation=not self.run or self.run.hides_unseen_punctuation,
-                may_be_iob1=self.task == "tagging" and decode is None,
+            decision_rule = self._decision_rule(settings)
+            settings = self._as_trained(settings)
+            model: Model = load(
+                StoredModel(self.name, self.description, self.scorer, decision_rule, settings)
             )
-            model = method.load(self.name, self.scorer, decision_rule, self._as_trained(settings))
         if decision_rule.may_be_iob1:
-            settle_scheme(cast(LabelModel, model))
+            settle_scheme(cast(LogitModel, model))
         return model
 
     @property
-    def reads_left_to_right(self) -> bool:
-        return self.run is not None and self.run.method in ARCHITECTURES
+    def is_causal_lm(self) -> bool:
+        return self.description.head.kind == NEXT_WORD
 
     def language_model(self, settings: LoadSettings) -> LanguageModel:
         with self._damage_named():
@@ -194,18 +192,24 @@ class ModelInfo:
 
     def _as_trained(self, settings: LoadSettings) -> LoadSettings:
         """Only how it reads and answers. A folder never decides whether its own code is trusted."""
-        trained = self.run.settings if self.run else {}
-        left_open = (name for name in _AS_TRAINED if getattr(settings, name) is None)
-        taken: dict[str, Any] = {name: trained.get(name) for name in left_open}
-        return replace(settings, **taken)
+        trained = dict(self.description.encoder) | dict(self.description.decision_rule)
+        names = {"max_length"} | setting_names(OverrideOptions) | setting_names(AnswerOptions)
+        return replace(
+            settings, **{name: trained[name] for name in names if vars(settings)[name] is None}
+        )
 
-    def _thresholds(self) -> Thresholds | None:
-        """Under the names that its labels have now."""
-        if not (self.run and self.run.thresholds):
-            return None
-        kept = Thresholds(**self.run.thresholds)
-        names = dict(zip(self.run.labels, self.labels, strict=True))
-        return replace(kept, by_label={names[label]: own for label, own in kept.by_label.items()})
+    def _decision_rule(self, settings: LoadSettings) -> DecisionRule:
+        """Return the stored rule, with the user's --decode and the labels' present names."""
+        described = self.description.decision_rule.model_dump()
+        described["decode"] = settings.decode or described["decode"]
+        if self.run and (thresholds := described["thresholds"]):
+            names = dict(zip(self.run.labels, self.labels, strict=True))
+            by_label = thresholds.get("by_label", {})
+            thresholds["by_label"] = {names[label]: own for label, own in by_label.items()}
+        rule = self.scorer.stored_rule(self.labels, described)
+        return replace(
+            rule, hides_unseen_punctuation=self.description.encoder.hides_unseen_punctuation
+        )
 
     @contextmanager
     def _damage_named(self) -> Iterator[None]:
@@ -222,7 +226,8 @@ class Predictor:
 
     def __init__(self, info: ModelInfo, settings: LoadSettings) -> None:
         self.task, self.labels = info.task, list(info.labels)
-        pretrained = info.language_model if info.reads_left_to_right else info.bert
+        self.info = info
+        pretrained = info.language_model if info.is_causal_lm else info.bert
         self._model: Any = (pretrained if info.task == PRETRAINING else info.model)(settings)
 
     def predict(self, texts: str | Iterable[RawInput], top_k: int | None = None) -> list[Record]:
@@ -245,7 +250,7 @@ class Predictor:
             records = self._model.predict([*map(composed, given)], top_k)
             return [record | {"text": text} for record, text in zip(records, given, strict=True)]
         task = self._model.task
-        predictions, cuts = predict_with_cuts(self._model, task.prepare_all(inputs))
+        predictions, cuts = self._model.predict_with_cuts(task.prepare_all(inputs))
         records = [
             task.record(raw, prediction, top_k) | cut
             for raw, prediction, cut in zip(inputs, predictions, cuts, strict=True)
@@ -272,5 +277,5 @@ def load(
         "prefix": prefix,
         "trust_remote_code": trust_remote_code,
     }
-    info = ModelInfo.find(fspath(model), trust_remote_code).with_task("pairs" if pairs else None)
-    return Predictor(info, resolve(LoadSettings, given))
+    info = ModelInfo.find(fspath(model), trust_remote_code)
+    return Predictor(info.for_pairs() if pairs else info, resolve(LoadSettings, given))

@@ -1,31 +1,55 @@
 """New texts for a model, read as its own data was."""
 
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import fields, replace
-from typing import Any
+from dataclasses import replace
 
+from tmcli.data.examples import Pair
 from tmcli.data.formats.detect import ConllFile
 from tmcli.data.inputs import Inputs, inputs_of, open_inputs
 from tmcli.data.schema.columns import ColumnError
 from tmcli.data.schema.trained_columns import TrainedColumns
-from tmcli.runs.record import Run
-from tmcli.settings.groups import ONE_TEXT, ReadSettings, TextSettings
+from tmcli.inference.load import ModelInfo
+from tmcli.runs.record import Run, task_of
+from tmcli.settings.data_options import ReadSettings, TextOptions
+from tmcli.settings.inference import ExplainSettings, PredictSettings
+from tmcli.settings.tasks import PRETRAINING, TASKS, TaskName
+
+
+def inputs_for(
+    settings: PredictSettings | ExplainSettings, info: ModelInfo, pairs: Sequence[str] = ()
+) -> Inputs:
+    """Return the texts of --text, each with its second text in `pairs`, or else those of FILE."""
+    if settings.file is None:
+        return (
+            Inputs.paired(map(Pair, settings.text, pairs)) if pairs else Inputs.bare(settings.text)
+        )
+    return file_inputs(settings.file, settings, info, settings.context)
+
+
+def file_inputs(
+    file: str, settings: TextOptions, info: ModelInfo, context: str | None = None
+) -> Inputs:
+    """Read as the model's own data was."""
+    task = "classification" if info.task == PRETRAINING else info.scorer.unlabelled_layout
+    with_context = (context or info.description.encoder.context) == "document"
+    return inputs_like(file, settings, info.run, task, with_context)
 
 
 def inputs_like(
     file: str,
-    settings: TextSettings,
+    settings: TextOptions,
     run: Run | None,
-    task: Any = None,
+    task: TaskName | None = None,
     with_context: bool = False,
 ) -> Inputs:
     """Read a file from the columns that the run was trained on.
 
     With no `task`, each row gives one text, and the file's content tells its format.
     """
-    given = {field.name: getattr(settings, field.name) for field in fields(TextSettings)}
-    reading = ReadSettings(**given, task=task)
-    has_columns = run and (task or run.task in (*ONE_TEXT, "text-to-text"))
+    reading = ReadSettings.of(settings, task=task)
+    reads_one_text = run and run.task in TASKS and task_of(run).input_shape != "pair"
+    has_columns = task or reads_one_text
     trained = TrainedColumns.of(run.settings) if run and has_columns else TrainedColumns()
     source = open_inputs(file, trained.for_opening(reading))
     if isinstance(source, ConllFile) and run and not reading.text_column:

@@ -5,17 +5,19 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Generic, Protocol
 
 import numpy as np
+from typing_extensions import TypeVar
 
 from tmcli.data.examples import Example
 from tmcli.errors import InputError
-from tmcli.settings.groups import LoadSettings
-from tmcli.settings.training import SupervisedSettings
-from tmcli.tasks.base import DecisionRule, Task
+from tmcli.runs.description import ModelDescription
+from tmcli.settings.methods import SupervisedSettings
+from tmcli.settings.model_options import LoadSettings
+from tmcli.tasks.base import DecisionRule, Record, Task
 
-S = TypeVar("S", bound=SupervisedSettings)
+S = TypeVar("S", bound=SupervisedSettings, default=SupervisedSettings, covariant=True)
 
 
 class Model(Protocol):
@@ -27,12 +29,19 @@ class Model(Protocol):
     def predict(self, inputs: Sequence[Any]) -> list[Any]:
         """One prediction of the task's kind for each input, in order."""
 
+    def predict_with_cuts(self, inputs: Sequence[Any]) -> tuple[list[Any], list[Record]]:
+        """Return the predictions, and for each the keys that say whether it was truncated."""
+        return self.predict(inputs), [{} for _ in inputs]
+
+    def describe(self) -> ModelDescription:
+        """Return its encoder, its head and its decision rule, as `run.json` keeps them."""
+
     def save(self, folder: Path) -> None:
         """Write the files that the method's `load` reads."""
 
 
-class LabelModel(Model, Protocol):
-    """One for a task that has labels."""
+class LogitModel(Model, Protocol):
+    """A model whose head gives a fixed number of logits for each text or word."""
 
     def logits(self, inputs: Sequence[Any]) -> list[np.ndarray]:
         """For each input, (decisions, labels): what `predict` decodes."""
@@ -54,19 +63,22 @@ class Job(Generic[S]):
     """A file in which to share work with other runs."""
     unlabeled: Sequence[Any] = ()
     also: Sequence["AuxiliaryTask"] = ()
-    teacher: LabelModel | None = None
+    teacher: LogitModel | None = None
     watch: Callable[[float], None] | None = None
     """Is told each selection score that more training follows, and may raise to end it."""
 
     @cached_property
     def decision_rule(self) -> DecisionRule:
-        thresholds = self.task.first_thresholds(self.train)
-        return DecisionRule(self.labels, self.settings.decode == "valid", thresholds=thresholds)
+        return self.task.initial_rule(self.labels, self.train, self.settings.decode)
 
-    def target_ids(self) -> list[np.ndarray]:
+    @property
+    def output_count(self) -> int:
+        """Return how many logits a head gives for each text or word."""
+        return len(self.decision_rule.outputs)
+
+    def training_targets(self) -> list[np.ndarray]:
         """For each training example and decision: the right label, or a 0 or 1 for each label."""
-        index = {label: number for number, label in enumerate(self.labels)}
-        return [self.task.target_ids(example, index) for example in self.train]
+        return [self.task.training_targets(example, self.decision_rule) for example in self.train]
 
     @cached_property
     def label_counts(self) -> np.ndarray:
@@ -112,22 +124,40 @@ class Fitted:
     """Spent in training, where the method counts it across interruptions."""
 
 
-class Method(Protocol):
-    """Made from a `Job`, which checks it and resolves the settings. The work is in `fit`."""
+@dataclass(frozen=True)
+class StoredModel:
+    """All that a method needs to load a model."""
+
+    folder: str
+    """For a model that another tool trained, this may be a name on the Hub."""
+    description: ModelDescription
+    task: Task
+    decision_rule: DecisionRule
+    settings: LoadSettings
+    """These are the user's, with the description's values for those that were left open."""
+
+
+class Learner(Protocol):
+    """A method that has been given its job, and is ready to train."""
 
     resolved: dict[str, Any]
-    """The values that it gave to settings left open."""
-
-    def __init__(self, job: Job) -> None: ...
+    """These are the values that it gave to the settings that were left open."""
 
     def expected_seconds(self, scored: Sequence[Any]) -> float:
-        """A rough time for `fit` and for predicting the `scored` inputs, from a short trial."""
+        """Estimate the time of `fit` and of predicting the `scored` inputs, from a short trial."""
 
     def fit(self, checkpoint: Path | None) -> Fitted:
         """Train. A method that can be interrupted keeps its progress in `checkpoint`."""
 
+
+class Method(Learner, Protocol):
+    """The class behind a row of the registry. Its constructor checks the job, and does no work."""
+
+    def __init__(self, job: Job[Any]) -> None:
+        """Take a job whose settings are of the class that the registry row names."""
+
     @staticmethod
-    def load(folder: str, task: Task, decision_rule: DecisionRule, settings: LoadSettings) -> Model:
+    def load(stored: StoredModel) -> Model:
         """Read what `Model.save` wrote."""
 
 

@@ -1,30 +1,39 @@
-"""The loss of every network that gives labels."""
+"""The loss of every network that gives a fixed number of logits, by the kind of target."""
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
+from torch.nn import functional
 
 from tmcli.methods.base import Job
 
 
-class LabelLoss:
-    """Summed over the decisions."""
+def _cross_entropy(logits: Tensor, targets: Tensor, class_weights: Tensor | None) -> Tensor:
+    return functional.cross_entropy(logits, targets, class_weights, reduction="sum")
+
+
+def _binary_cross_entropy(logits: Tensor, targets: Tensor, class_weights: Tensor | None) -> Tensor:
+    return functional.binary_cross_entropy_with_logits(logits, targets.float(), reduction="sum")
+
+
+_LOSSES = {"class": _cross_entropy, "tags": _cross_entropy, "label-set": _binary_cross_entropy}
+
+
+class TaskLoss:
+    """The loss that suits a job's task, summed over the rows of logits."""
 
     def __init__(self, job: Job, device: torch.device) -> None:
-        weights, self._one_each = job.class_weights, job.task.one_label_each
-        self.weights = (
-            None if weights is None else torch.tensor(weights, dtype=torch.float32, device=device)
-        )
+        self._loss = _LOSSES[job.task.spec.target]
+        self.weights = None
+        if job.class_weights is not None:
+            self.weights = torch.tensor(job.class_weights, dtype=torch.float32, device=device)
 
     def __call__(self, logits: Tensor, targets: Tensor) -> Tensor:
-        if self._one_each:
-            return cross_entropy(logits, targets, self.weights, reduction="sum")
-        return binary_cross_entropy_with_logits(logits, targets.float(), reduction="sum")
+        return self._loss(logits, targets, self.weights)
 
 
 @torch.no_grad()
 def start_at_priors(output: nn.Linear, job: Job) -> nn.Linear:
-    """Most of several labels do not apply, and a network would spend its first steps on that."""
-    if not job.task.one_label_each and output.bias is not None:
+    """Start a multi-label head at each label's frequency, which it would spend steps to learn."""
+    if job.task.spec.target == "label-set" and output.bias is not None:
         output.bias.copy_(torch.from_numpy(job.prior_logits))
     return output

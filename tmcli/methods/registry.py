@@ -1,24 +1,27 @@
 """Which method does which task, and where its code is. Nothing is imported until it is used."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pkgutil import resolve_name
 from typing import Any
 
 from tmcli.errors import InputError, listed
 from tmcli.methods.base import Method
 from tmcli.runs.record import Run
-from tmcli.settings.training import (
+from tmcli.settings.fields import setting_names
+from tmcli.settings.methods import (
     BASELINE_SETTINGS,
     DistillSettings,
     FinetuneSettings,
     SupervisedSettings,
     UlmfitSettings,
 )
+from tmcli.settings.tasks import FIXED_OUTPUT_TASKS, LABEL_TASKS, TASKS
 
-_TEXTS, _PAIRS, _WORDS = ("classification", "multi-label"), ("pairs",), ("tagging",)
-_QUESTIONS, _REWRITING = ("questions",), ("text-to-text",)
-_LABELS = _TEXTS + _PAIRS + _WORDS
-_ALL = _LABELS + _QUESTIONS + _REWRITING
+_TEXTS = ("classification", "multi-label")
+_PAIRS = ("pairs",)
+_WORDS = ("tagging",)
+_QUESTIONS = ("questions",)
+_SEQ2SEQ = ("text-to-text",)
 _REGULARISED = {"regulariser": {"low": 1e-3, "high": 100.0, "log": True}}
 _HEAD = {
     "lr": {"low": 3e-4, "high": 0.3, "log": True},
@@ -40,7 +43,10 @@ _TRAINED = {
 
 @dataclass(frozen=True)
 class MethodSpec:
+    """One row of the method registry. Other code asks the row what a method can do."""
+
     location: str
+    """This is the `module:class` that follows the `Method` protocol."""
     tasks: tuple[str, ...]
     compared_on: tuple[str, ...]
     """The tasks for which `compare` trains it unasked."""
@@ -49,6 +55,22 @@ class MethodSpec:
     """The settings that select it in its own command."""
     called: str | None = None
     """What a message calls it, where it is not chosen by its name."""
+    command: str = "baseline"
+    """This command trains the method alone."""
+    is_trivial: bool = False
+    """A trivial method reads no text, so it is a floor to beat and never a model to ship."""
+    is_transformer: bool = False
+    """Such a method starts from a transformer, and takes unlabelled texts and auxiliary tasks."""
+    self_trains: bool = False
+    """Such a method uses --unlabeled by self-training."""
+    needs_teacher: bool = False
+    """Such a method learns from a trained model, and takes its size from that by default."""
+    source_setting: str = "model"
+    """This setting takes the part after the colon in a name such as `finetune:MODEL`."""
+    when_frozen: str | None = None
+    """This method takes its place if --freeze is given."""
+    on_lstm: str | None = None
+    """This method takes its place if --model is an LSTM."""
     is_quick: bool = False
     """Whether it is done before an estimate of its time would be."""
     is_random: bool = True
@@ -67,7 +89,6 @@ def _baseline(
     name: str, location: str, tasks: tuple[str, ...], compared_on: tuple[str, ...], is_quick: bool
 ) -> MethodSpec:
     place = f"tmcli.methods.linear.{location}"
-    space = {} if name == "majority" else _REGULARISED
     return MethodSpec(
         place,
         tasks,
@@ -76,7 +97,10 @@ def _baseline(
         {"method": name},
         is_quick=is_quick,
         is_random=False,
-        space=space,
+        source_setting="vectors"
+        if "vectors" in setting_names(BASELINE_SETTINGS[name])
+        else "model",
+        space=_REGULARISED,
     )
 
 
@@ -101,6 +125,7 @@ def _network(name: str, tasks: tuple[str, ...]) -> MethodSpec:
         (),
         BASELINE_SETTINGS[name],
         {"method": name},
+        source_setting="vectors",
         space=_NETWORK,
         recipe=2,
         oldest_resumable_recipe=2,
@@ -110,14 +135,20 @@ def _network(name: str, tasks: tuple[str, ...]) -> MethodSpec:
 # A change in how a task reads or scores its inputs is a new recipe for all its methods.
 _TASK_REVISIONS = {"tagging": 1, "questions": 1}
 
+_DEFAULT_BASELINES = ("svm", "overlap", "copy")
+
 # From the cheapest to the dearest, which is the order in which `compare` trains them.
 METHODS = {
-    "majority": _baseline("majority", "learners:Majority", _LABELS, _LABELS, is_quick=True),
-    "copy": _rule("copy", "Copy", _REWRITING),
+    "majority": replace(
+        _baseline("majority", "learners:Majority", LABEL_TASKS, LABEL_TASKS, is_quick=True),
+        is_trivial=True,
+        space={},
+    ),
+    "copy": _rule("copy", "Copy", _SEQ2SEQ),
     "overlap": _rule("overlap", "Overlap", _QUESTIONS),
-    "nb": _baseline("nb", "learners:NaiveBayes", _LABELS, _LABELS, is_quick=True),
-    "svm": _baseline("svm", "learners:Svm", _LABELS, _TEXTS + _PAIRS, is_quick=True),
-    "logreg": _baseline("logreg", "logistic:Logistic", _LABELS, (), is_quick=False),
+    "nb": _baseline("nb", "learners:NaiveBayes", LABEL_TASKS, LABEL_TASKS, is_quick=True),
+    "svm": _baseline("svm", "learners:Svm", LABEL_TASKS, _TEXTS + _PAIRS, is_quick=True),
+    "logreg": _baseline("logreg", "logistic:Logistic", LABEL_TASKS, (), is_quick=False),
     "crf": _baseline("crf", "crf:Crf", _WORDS, _WORDS, is_quick=False),
     "ffn": _network("ffn", _TEXTS),
     "cnn": _network("cnn", _TEXTS),
@@ -128,26 +159,36 @@ METHODS = {
         (),
         UlmfitSettings,
         called="--model is an LSTM, which",
+        command="finetune",
         space=_NETWORK,
         recipe=2,
         oldest_resumable_recipe=2,
     ),
     "frozen": MethodSpec(
         "tmcli.methods.transformer.frozen:Frozen",
-        _LABELS,
-        _LABELS,
+        FIXED_OUTPUT_TASKS,
+        FIXED_OUTPUT_TASKS,
         FinetuneSettings,
         {"freeze": True},
         called="A frozen encoder",
+        command="finetune",
+        is_transformer=True,
+        self_trains=True,
+        on_lstm="ulmfit",
         reads_once=True,
         space=_HEAD,
         recipe=2,
     ),
     "finetune": MethodSpec(
         "tmcli.methods.transformer.finetune:Finetune",
-        _ALL,
-        _ALL,
+        tuple(TASKS),
+        tuple(TASKS),
         FinetuneSettings,
+        command="finetune",
+        is_transformer=True,
+        self_trains=True,
+        when_frozen="frozen",
+        on_lstm="ulmfit",
         space=_TRAINED,
         recipe=2,
     ),
@@ -156,6 +197,10 @@ METHODS = {
         ("classification", *_PAIRS, *_WORDS),
         (),
         DistillSettings,
+        command="distill",
+        is_transformer=True,
+        needs_teacher=True,
+        source_setting="teacher",
         space=_TRAINED,
         recipe=2,
     ),
@@ -180,12 +225,18 @@ def has_older_recipe(run: Run) -> bool:
     return run.method in METHODS and run.recipe < recipe_of(run.method, run.task)
 
 
+def is_trivial(run: Run) -> bool:
+    """Return whether the run's method reads no text."""
+    return run.method in METHODS and METHODS[run.method].is_trivial
+
+
 def called(name: str) -> str:
     return METHODS[name].called or f"The method {name}"
 
 
 def usual_baseline(task: str) -> str:
-    return next(name for name in ("svm", "overlap", "copy") if task in METHODS[name].tasks)
+    """Return the method that `tmcli baseline` trains if none is named."""
+    return next(name for name in _DEFAULT_BASELINES if task in METHODS[name].tasks)
 
 
 def method_for(name: str, task: str) -> type[Method]:

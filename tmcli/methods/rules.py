@@ -20,9 +20,9 @@ from tmcli.data.text.tokenization import (
     sentence_offsets,
     terms,
 )
-from tmcli.methods.base import Fitted, Job
-from tmcli.runs.record import read_run
-from tmcli.settings.groups import LoadSettings
+from tmcli.methods.base import Fitted, Job, Model, StoredModel
+from tmcli.runs.description import ModelDescription, describe_model
+from tmcli.settings.methods import OverlapSettings
 from tmcli.tasks.base import DecisionRule, Task
 from tmcli.tasks.questions import AnswerPrediction, quoted, unanswered
 
@@ -41,12 +41,15 @@ class _Rule:
 
 
 @dataclass
-class CopyModel:
+class CopyModel(Model):
     task: Task
     decision_rule: DecisionRule
 
     def predict(self, inputs: Sequence[str]) -> list[str]:
         return list(inputs)
+
+    def describe(self) -> ModelDescription:
+        return describe_model(self.task, self.decision_rule, "numpy", "none", kind="rule")
 
     def save(self, folder: Path) -> None:
         """`run.json` says all that there is to it."""
@@ -59,14 +62,12 @@ class Copy(_Rule):
         )
 
     @staticmethod
-    def load(
-        folder: str, task: Task, decision_rule: DecisionRule, settings: LoadSettings
-    ) -> CopyModel:
-        return CopyModel(task, decision_rule)
+    def load(stored: StoredModel) -> CopyModel:
+        return CopyModel(stored.task, stored.decision_rule)
 
 
 @dataclass
-class OverlapModel:
+class OverlapModel(Model):
     """A sentence scores the share of the question's words that it has, rare ones counting more."""
 
     task: Task
@@ -106,6 +107,9 @@ class OverlapModel:
         number = self.words.find(word)
         return 0 if number is None else self.counts[number]
 
+    def describe(self) -> ModelDescription:
+        return describe_model(self.task, self.decision_rule, "numpy", "none", kind="rule")
+
     def save(self, folder: Path) -> None:
         kept = {
             "sentences": self.sentences,
@@ -117,6 +121,8 @@ class OverlapModel:
 
 
 class Overlap(_Rule):
+    job: Job[OverlapSettings]
+
     def fit(self, checkpoint: Path | None) -> Fitted:
         job = self.job
         model, history = self._counted(), []
@@ -146,14 +152,18 @@ class Overlap(_Rule):
         return OverlapModel(job.task, job.decision_rule, len(every), words, in_order)
 
     @staticmethod
-    def load(
-        folder: str, task: Task, decision_rule: DecisionRule, settings: LoadSettings
-    ) -> OverlapModel:
-        kept = json.loads((Path(folder) / _FILE).read_text(encoding="utf-8"))
+    def load(stored: StoredModel) -> OverlapModel:
+        kept = json.loads((Path(stored.folder) / _FILE).read_text(encoding="utf-8"))
         words, counts = TermIndex(kept["counts"], kept.get("salt", "")), [*kept["counts"].values()]
-        fold = CASE_FOLDINGS[read_run(Path(folder)).case_folding]
+        fold = CASE_FOLDINGS[stored.description.encoder.case_folding]
         return OverlapModel(
-            task, decision_rule, kept["sentences"], words, counts, kept["least_share"], fold
+            stored.task,
+            stored.decision_rule,
+            kept["sentences"],
+            words,
+            counts,
+            kept["least_share"],
+            fold,
         )
 
 

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from tmcli.methods.base import LabelModel
+from tmcli.methods.base import LogitModel
 from tmcli.progress import summed_shares, without_bars
 from tmcli.tasks.tag_decoding import telling_openings
 
@@ -11,7 +11,7 @@ _PROBE = "Maria Schmidt of Siemens met John Smith of Google in Berlin, and then 
 _FEWEST_ENTITIES = 3
 
 
-def settle_scheme(model: LabelModel) -> None:
+def settle_scheme(model: LogitModel) -> None:
     """Decode as IOB2 from now on, if the model opens every entity of a fixed text with B-.
 
     Otherwise the scheme stays open, and each text is decoded as its own tags suggest.

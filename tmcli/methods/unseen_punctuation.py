@@ -39,7 +39,7 @@ class PunctuationFilter:
         self._given, self._labels = inputs, decision_rule.labels
         self.inputs = list(inputs)
         self._places: dict[int, list[int]] = {}
-        if task.name != "tagging" or _OUTSIDE not in self._labels:
+        if not task.spec.is_per_word or _OUTSIDE not in self._labels:
             return
         if not decision_rule.hides_unseen_punctuation:
             return

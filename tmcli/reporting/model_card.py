@@ -10,24 +10,17 @@ from tmcli.errors import listed
 from tmcli.reporting.tables.metrics import main_figures
 from tmcli.reporting.tables.runs import findings_tables, run_summary
 from tmcli.reporting.tables.table import TextTable
-from tmcli.runs.record import EXPORTED, Run
+from tmcli.runs.description import HF_HEAD, MASKED_WORD, NEXT_WORD, ModelDescription
+from tmcli.runs.record import Run
 from tmcli.settings.fields import flag
+from tmcli.settings.tasks import TASKS
 
-_PIPELINES = {
-    **dict.fromkeys(("classification", "multi-label", "pairs"), "text-classification"),
-    "tagging": "token-classification",
-    "questions": "question-answering",
-    "text-to-text": "text-generation",
-}
-_STOCK_OPTIONS = {
-    "classification": "",
-    "multi-label": ", top_k=None",
-    "pairs": "",
-    "tagging": ', aggregation_strategy="simple"',
-}
-"""For the tasks for which `transformers` has a pipeline."""
+_PIPELINE_ARGUMENTS = {"label-set": ", top_k=None", "tags": ', aggregation_strategy="simple"'}
+"""`transformers.pipeline` needs these to give the whole answer for a kind of target."""
 _TEXT = "Ingrid Solberg flew to Norway."
-_PAIRS = {"pairs": [_TEXT, "She took a plane."], "questions": ["Where did she fly?", _TEXT]}
+_PAIR = [_TEXT, "She took a plane."]
+_QUESTION = ["Where did she fly?", _TEXT]
+_LANGUAGE_MODEL_TASKS = {MASKED_WORD: "fill-mask", NEXT_WORD: "text-generation"}
 _HERE = "# this folder, or its name on the Hub"
 _PLACES = {
     "data", "corpus", "dev", "test", "model", "teacher", "vocab", "vectors", "unlabeled", "also",
@@ -39,17 +32,13 @@ _ALWAYS_SHOWN = {
 _HUB_NAME = re.compile(r"\w[\w.-]*/[\w.-]+")
 
 
-def has_card(run: Run) -> bool:
-    return run.task in (*_PIPELINES, "pretraining")
-
-
-def card(run: Run, files: list[str]) -> str:
+def card(run: Run, model: ModelDescription) -> str:
     """It is made to be published, so it gives no folder of the machine that trained it."""
     settings = {key: _public(v) if key in _PLACES else v for key, v in run.settings.items()}
     data = _public(run.settings.get("corpus", run.data))
     run = run.model_copy(update={"data": data if isinstance(data, str) else ", ".join(data)})
-    is_stock = "config.json" in files
-    pipeline = _PIPELINES.get(run.task) or ("fill-mask" if is_stock else "text-generation")
+    is_stock = model.runtime == "torch" and model.head.kind in (HF_HEAD, MASKED_WORD)
+    pipeline = _LANGUAGE_MODEL_TASKS.get(model.head.kind) or TASKS[run.task].hub_task
     about = [f"A {run.task} model, made with tmcli. Its whole record is in run.json."]
     if run.started_from:
         about.append(f"It started from {_public(run.started_from)}.")
@@ -72,7 +61,7 @@ def card(run: Run, files: list[str]) -> str:
         [
             _front_matter(run, pipeline, is_stock),
             TextTable(f"{run.method} on {run.data}", [], [], notes=about).markdown()[1:],
-            _usage(run, pipeline, is_stock),
+            _usage(run, model, pipeline, is_stock),
             *(table.markdown() for table in tables if table),
         ]
     )
@@ -98,33 +87,43 @@ def _is_on_hub(name: str) -> bool:
 
 
 def _front_matter(run: Run, pipeline: str, is_stock: bool) -> str:
-    """JSON values are YAML values."""
-    facts: dict[str, Any] = {
-        "library_name": "transformers" if is_stock else "tmcli",
-        "pipeline_tag": pipeline,
-        "tags": ["tmcli", run.method],
-    }
-    if run.started_from and _is_on_hub(run.started_from):
-        facts["base_model"] = run.started_from
+    """Return the card's metadata, in the schema that the Hub reads."""
+    from huggingface_hub import EvalResult, ModelCardData
+
     results = [
-        {
-            "task": {"type": pipeline},
-            "dataset": {"name": run.data, "type": run.data, "split": split},
-            "metrics": [{"type": key, "value": metrics[key]} for key in figures],
-        }
+        EvalResult(
+            task_type=pipeline,
+            dataset_type=run.data,
+            dataset_name=run.data,
+            dataset_split=split,
+            metric_type=name,
+            metric_value=metrics[name],
+        )
         for split, metrics in run.metrics.items()
-        if metrics and (figures := [k for k in main_figures(metrics) if metrics[k] is not None])
+        # A refitted model has seen what those scores were measured on.
+        if metrics and not run.refit
+        for name in main_figures(metrics)
+        if metrics[name] is not None
     ]
-    # A refitted model has seen what those scores were measured on.
-    if results and not run.refit:
-        facts["model-index"] = [{"name": run.method, "results": results}]
-    return "".join(["---\n", *(f"{key}: {json.dumps(v)}\n" for key, v in facts.items()), "---\n"])
-
-
-def _usage(run: Run, pipeline: str, is_stock: bool) -> str:
-    text = json.dumps(
-        "The team won the [MASK]." if pipeline == "fill-mask" else _PAIRS.get(run.task, _TEXT)
+    data = ModelCardData(
+        library_name="transformers" if is_stock else "tmcli",
+        pipeline_tag=pipeline,
+        tags=["tmcli", run.method],
+        base_model=run.started_from if run.started_from and _is_on_hub(run.started_from) else None,
+        model_name=run.method,
+        eval_results=results or None,
     )
+    return f"---\n{data.to_yaml()}\n---\n"
+
+
+def _usage(run: Run, model: ModelDescription, pipeline: str, is_stock: bool) -> str:
+    is_pair, task = model.encoder.input == "pair", TASKS.get(run.task)
+    example: str | list[str] = _TEXT
+    if model.head.kind == MASKED_WORD:
+        example = "The team won the [MASK]."
+    elif is_pair:
+        example = _QUESTION if task and task.target == "span" else _PAIR
+    text = json.dumps(example)
     lines = [
         "import tmcli",
         "",
@@ -132,16 +131,17 @@ def _usage(run: Run, pipeline: str, is_stock: bool) -> str:
         f"print(model.predict([{text}]))",
     ]
     parts = ["## Use\n", _code(lines)]
-    if is_stock and run.task in _STOCK_OPTIONS:
-        if run.task in _PAIRS:
-            text = json.dumps(dict(zip(("text", "text_pair"), _PAIRS[run.task], strict=True)))
-        call = f'print(pipeline("{pipeline}", model="."{_STOCK_OPTIONS[run.task]})({text}))'
+    if is_stock and task and task.has_fixed_outputs:
+        if is_pair:
+            text = json.dumps(dict(zip(("text", "text_pair"), _PAIR, strict=True)))
+        arguments = _PIPELINE_ARGUMENTS.get(task.target, "")
+        call = f'print(pipeline("{pipeline}", model="."{arguments})({text}))'
         parts += [
             "It is also an ordinary `transformers` model. That library treats long texts and "
             "tags in its own way, so its answers can differ.\n",
             _code(["from transformers import pipeline", "", call]),
         ]
-    if run.method == EXPORTED:
+    if model.runtime == "onnx":
         parts.append("This needs `onnxruntime`, and imports no torch.\n")
     return "\n".join(parts)
 

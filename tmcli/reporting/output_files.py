@@ -78,6 +78,12 @@ def write_whole(path: Path, parts: Iterable[str]) -> None:
         file.writelines(parts)
 
 
+def written(count: int, things: str, path: Path) -> dict[str, Any]:
+    """Say what a command wrote, and return the same as its result."""
+    log.info(f"Wrote {count:,} {things} to {path}")
+    return {"n": count, "output": str(path)}
+
+
 def unused_name(name: str, taken: list[str]) -> str:
     candidates = chain([name], (f"{name}_{number}" for number in range(2, len(taken) + 3)))
     return next(candidate for candidate in candidates if candidate not in taken)

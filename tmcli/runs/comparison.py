@@ -5,7 +5,8 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from tmcli.runs.record import FORMAT_VERSION, read_record, write_record
+from tmcli.runs.migration import FORMAT_VERSION
+from tmcli.runs.record import read_record, write_record
 
 COMPARISON_FILE = "compare.json"
 REPORT_FILE = "report.html"

@@ -32,8 +32,7 @@ from tmcli.runs.record import (
     write_record,
 )
 from tmcli.runs.whole_files import OWNER_ONLY, copy_access, is_draft
-from tmcli.settings.groups import RunSettings
-from tmcli.settings.training import TuneSettings
+from tmcli.settings.run_options import RunOptions
 
 LEFT_BY_FILE_MANAGERS = {".DS_Store", "Thumbs.db"}
 FEATURES_CHECKPOINT = "checkpoint-features.sqlite"
@@ -206,7 +205,7 @@ def check_can_write(folder: Path) -> None:
         raise InputError(f"{existing} is not a folder that can be written to. Choose another -o.")
 
 
-def check_output(settings: RunSettings) -> None:
+def check_output(settings: RunOptions) -> None:
     """Refuse an output folder that holds something else. Changes nothing."""
     folder, draft = settings.output, Draft(settings.output)
     check_can_write(folder)
@@ -233,7 +232,7 @@ def check_output(settings: RunSettings) -> None:
         )
 
 
-def check_clashes(settings: RunSettings, request: Run) -> None:
+def check_clashes(settings: RunOptions, request: Run) -> None:
     """Refuse a run that would replace a file which it reads, or one of the user's own."""
     folder = settings.output
     with protecting(settings):
@@ -241,12 +240,12 @@ def check_clashes(settings: RunSettings, request: Run) -> None:
             raise InputError(
                 f"{folder} is a model that this command reads, and would be lost. Give another -o."
             )
-        names = expected_files(request.method, isinstance(settings, TuneSettings))
+        names = expected_files(request.method, request.command == "tune")
         OwnFiles.of(folder, folder / RUN_FILE).refuse_clashes(names)
 
 
 @contextmanager
-def claim(settings: RunSettings, request: Run) -> Iterator[Draft | Run]:
+def claim(settings: RunOptions, request: Run) -> Iterator[Draft | Run]:
     """Hold the folder. Gives the run itself where `--resume` finds it finished."""
     folder, draft = settings.output, Draft(settings.output, settings.resume)
     made = [path for path in (folder, *folder.absolute().parents) if not path.exists()]
@@ -286,7 +285,7 @@ def _check_work_folder(draft: Draft) -> None:
         )
 
 
-def _prepare(draft: Draft, settings: RunSettings, request: Run) -> Draft | Run:
+def _prepare(draft: Draft, settings: RunOptions, request: Run) -> Draft | Run:
     if is_run(draft.files):
         draft.move_into_place()
     if settings.resume and draft.has_checkpoint:

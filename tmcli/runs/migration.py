@@ -1,12 +1,33 @@
 """Bring a stored record up to the current format. No other code looks at format versions."""
 
+from pathlib import Path
 from typing import Any
+
+from tmcli.errors import InputError
 
 FORMAT_VERSION = 2
 
+# These tables say what version 1 was like, so they never follow later tasks or methods.
+_INPUT_SHAPES = {"pairs": "pair", "questions": "pair", "tagging": "words"}
+_SPARSE_ENCODERS = {"pairs": "pair-tf-idf", "tagging": "word-features"}
+_LINEAR_METHODS = ("majority", "nb", "svm", "logreg", "crf")
+_COMMANDS_BY_TASK = {"vocabulary": "vocab", "pretraining": "pretrain", "vectors": "vectors train"}
+_COMMANDS_BY_METHOD = {
+    "onnx": "export",
+    "distill": "distill",
+    "finetune": "finetune",
+    "frozen": "finetune",
+    "ulmfit": "finetune",
+}
 
-def migrate(record: dict[str, Any]) -> dict[str, Any]:
+
+def migrate(record: dict[str, Any], folder: Path) -> dict[str, Any]:
     """Return the content of a `run.json` or `compare.json` in the current format."""
+    if record["format_version"] > FORMAT_VERSION:
+        raise InputError(
+            f"{folder} has format version {record['format_version']}, and this tmcli reads "
+            f"up to {FORMAT_VERSION}. Upgrade tmcli."
+        )
     if record["format_version"] == 1:
         record = _from_version_1(record)
     return record
@@ -21,16 +42,78 @@ def _from_version_1(record: dict[str, Any]) -> dict[str, Any]:
     settings = dict(record["settings"])
     if "long" in settings:
         settings["add_symbols"] = False
-        settings["window_pooling"] = "mean"
         settings["window_length"] = settings.get("max_length")
     return record | {
         "settings": settings,
+        "command": _command_of_version_1(record),
+        "model": _model_of_version_1(record | {"settings": settings}),
+        "digests": dict.fromkeys(_files_of_version_1(record)),
+    }
+
+
+def _command_of_version_1(record: dict[str, Any]) -> str:
+    if "tuning" in record.get("training", {}):
+        return "tune"
+    by_method = _COMMANDS_BY_METHOD.get(record["method"], "baseline")
+    return _COMMANDS_BY_TASK.get(record["task"], by_method)
+
+
+def _model_of_version_1(record: dict[str, Any]) -> dict[str, Any] | None:
+    """Describe the model, which version 1 left to its method's name and its settings."""
+    task, settings = record["task"], record["settings"]
+    if task in ("vocabulary", "vectors"):
+        return None
+    runtime, kind, head = _parts_of_version_1(record)
+    encoder = {
+        "kind": kind,
+        "input": _INPUT_SHAPES.get(task, "text"),
+        "weights": settings.get("model") or settings.get("vectors"),
+        "unicode_form": None,
         "word_splitting": "conll",
         "case_folding": "casefold",
         "hides_unseen_punctuation": False,
-        "unicode_form": None,
-        "digests": dict.fromkeys(_files_of_version_1(record)),
     }
+    for name in ("prefix", "max_length", "long", "window_length", "context", "pooling"):
+        encoder[name] = settings.get(name)
+    if "long" in settings:
+        encoder["window_pooling"] = "mean"
+    if record["method"] == "frozen":
+        encoder["folder"] = "encoder"
+    if settings.get("layers"):
+        encoder["layers"] = settings["layers"].split(",")
+    if settings.get("int8"):
+        encoder["precision"] = "int8"
+    elif settings.get("precision") == "bf16" and runtime == "torch":
+        encoder["precision"] = "bf16"
+    rule = {name: settings.get(name) for name in ("beams", "max_output", "unanswerable")}
+    if task == "tagging":
+        rule["decode"] = settings.get("decode")
+    return {
+        "runtime": runtime,
+        "encoder": encoder,
+        "head": {"kind": head, "outputs": len(record.get("labels", ())) or None},
+        "decision_rule": rule,
+    }
+
+
+def _parts_of_version_1(record: dict[str, Any]) -> tuple[str, str, str]:
+    """Return the runtime, the kind of encoder and the kind of head."""
+    task, method, settings = record["task"], record["method"], record["settings"]
+    if method == "bert":
+        return "torch", "transformer", "masked-word"
+    if task == "pretraining":
+        return "torch", method, "next-word"
+    if method in ("copy", "overlap"):
+        return "numpy", "rule", "none"
+    if method in _LINEAR_METHODS:
+        kind = "mean-vectors" if settings.get("vectors") else _SPARSE_ENCODERS.get(task, "tf-idf")
+        return "numpy", kind, "crf" if method == "crf" else "linear"
+    if method in ("ffn", "cnn", "bilstm"):
+        return "torch", method, "crf" if task == "tagging" else "linear"
+    if method == "ulmfit":
+        return "torch", "awd-lstm", "linear"
+    head = settings["head"] if settings.get("freeze") else "transformers"
+    return "onnx" if method == "onnx" else "torch", "transformer", head
 
 
 def _files_of_version_1(record: dict[str, Any]) -> list[str]:

@@ -18,4 +18,7 @@ def _from_launcher(names: tuple[str, ...], alone: int) -> int:
 
 def cores() -> int:
     """Those that this process may use."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """Return how many cores this process may use, within its affinity and its container's quota."""
+    from joblib import cpu_count
+
+    return cpu_count()

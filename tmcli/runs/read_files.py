@@ -16,7 +16,7 @@ from tmcli.data.formats.text_files import STDIN, subfolders, visible_files
 from tmcli.data.sources import data_files, local_path, split_named
 from tmcli.errors import InputError
 from tmcli.runs.record import RUN_FILE, Run, read_run
-from tmcli.settings.groups import Settings
+from tmcli.settings.fields import Settings
 
 _CORPORA = {"corpus", "unlabeled"}
 _DATA = {"data", "dev", "test", "file", "files", "gold", "predicted", "check_on", "also"}

@@ -6,16 +6,19 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from importlib import metadata
 from pathlib import Path, PureWindowsPath
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
-from pydantic import BaseModel, ConfigDict, ValidationError, field_validator
+from pydantic import BaseModel, ConfigDict, field_validator, model_validator
 from safetensors import SafetensorError
 
 from tmcli.errors import InputError
 from tmcli.progress import log
+from tmcli.runs.description import ModelDescription
 from tmcli.runs.migration import FORMAT_VERSION, migrate
 from tmcli.runs.whole_files import open_whole
 from tmcli.settings.fields import flag
+from tmcli.tasks import task_for
+from tmcli.tasks.base import Task
 
 R = TypeVar("R", bound=BaseModel)
 
@@ -63,6 +66,8 @@ class Run(BaseModel):
     model_config = ConfigDict(extra="allow")
 
     format_version: int = FORMAT_VERSION
+    command: str | None = None
+    """This command made the run, or would make it alone if it is a part of a comparison."""
     task: str
     method: str
     recipe: int = 1
@@ -77,14 +82,8 @@ class Run(BaseModel):
     group_columns: list[str] = []
     """The columns whose values were kept in one split, whether named or found."""
     labels: list[str] = []
-    word_splitting: str = "conll"
-    """The rule by which a tagger splits a raw text into words."""
-    case_folding: str = "any-language"
-    """The rule by which a model over words ignores capitals."""
-    hides_unseen_punctuation: bool = True
-    """Whether a tagger over words skips the punctuation that its training never saw."""
-    unicode_form: str | None = "NFC"
-    """The form in which the model reads text. None stands for that of its own training texts."""
+    model: ModelDescription | None = None
+    """A vocabulary, word vectors and an unfinished run have none."""
     started_from: str | None = None
     requested: dict[str, Any]
     settings: dict[str, Any]
@@ -114,6 +113,23 @@ class Run(BaseModel):
     @property
     def labels_used(self) -> int:
         return sum(self.splits[name].size for name in ("train", "selection") if name in self.splits)
+
+    @property
+    def encoder_kind(self) -> str | None:
+        return self.model.encoder.kind if self.model else None
+
+    def describe(self, model: ModelDescription) -> None:
+        """Store the description of the run's model, with the calibration that the run records."""
+        model.decision_rule.temperature = self.temperature
+        model.decision_rule.thresholds = self.thresholds
+        self.model = model
+
+    @model_validator(mode="after")
+    def _one_calibration(self) -> Self:
+        """Users read and adjust the top-level `thresholds`, so those are the ones that count."""
+        if self.model:
+            self.describe(self.model)
+        return self
 
     @field_validator("files", "digests")
     @classmethod
@@ -161,16 +177,24 @@ def read_run(folder: Path, name: str = RUN_FILE) -> Run:
     return read_record(folder, name, Run)
 
 
+def read_description(folder: Path) -> ModelDescription:
+    """Return the description of the model in a run folder."""
+    if described := read_run(folder).model:
+        return described
+    raise damaged(folder, f"{RUN_FILE} does not describe a model")
+
+
+def task_of(run: Run) -> Task:
+    """Return the task by which a run's stored predictions are read and scored."""
+    task = task_for(run.task, run.labels, run.settings.get("select_by"))
+    return task.with_input_shape(run.model.encoder.input) if run.model else task
+
+
 def read_record(folder: Path, name: str, kind: type[R]) -> R:
     try:
         content = json.loads((folder / name).read_text(encoding="utf-8"))
-        if content["format_version"] > FORMAT_VERSION:
-            raise InputError(
-                f"{folder} has format version {content['format_version']}, and this tmcli reads "
-                f"up to {FORMAT_VERSION}. Upgrade tmcli."
-            )
-        return kind.model_validate(migrate(content))
-    except (ValueError, KeyError, TypeError, RecursionError, ValidationError) as error:
+        return kind.model_validate(migrate(content, folder))
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
         raise damaged(folder, f"{name}: {error!r}") from None
 
 

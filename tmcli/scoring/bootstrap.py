@@ -125,11 +125,16 @@ class Difference:
 
 
 def difference(
-    first: np.ndarray, second: np.ndarray, by_seed: Sequence[float] = (), measure: Measure = ratios
+    first: np.ndarray,
+    second: np.ndarray,
+    by_seed: Sequence[float] = (),
+    measure: Measure = ratios,
+    bounds: Interval = (0.0, 1.0),
 ) -> Difference:
     """First less second, with a 95% interval for the choice of examples and of seeds.
 
-    `by_seed` has the difference under each seed, where there are several.
+    `by_seed` has the difference under each seed, where there are several. `bounds` is the range
+    of the metric.
     """
     value, units = ratio(first, measure) - ratio(second, measure), len(first)
     scores = _bootstrap([first, second], measure)
@@ -142,8 +147,9 @@ def difference(
     variance = sum(part for part, _ in parts)
     # Welch and Satterthwaite's degrees of freedom.
     freedom = variance**2 / sum(part**2 / max(1, count) for part, count in parts)
-    half = float(_t_quantile(freedom) * variance**0.5) if units > 1 else 2.0
-    return Difference(value, max(-1.0, value - half), min(1.0, value + half))
+    half = float(_t_quantile(freedom) * variance**0.5) if units > 1 else np.inf
+    widest = bounds[1] - bounds[0]
+    return Difference(value, max(-widest, value - half), min(widest, value + half))
 
 
 def _is_plain(counts: np.ndarray) -> bool:

@@ -1,31 +1,22 @@
-"""The settings of the commands that learn from plain text."""
+"""The settings of `vocab` and `pretrain`, which learn from plain text."""
 
 from dataclasses import dataclass
 from typing import Literal
 
 from tmcli.errors import InputError
-from tmcli.settings.fields import argument, non_default, option
-from tmcli.settings.groups import (
-    CORPUS_HELP,
-    MODEL,
-    DocumentSettings,
-    LoopSettings,
-    RunSettings,
-)
+from tmcli.settings.data_options import CorpusOptions, LabelOptions, SplitOptions, TextOptions
+from tmcli.settings.fields import MODEL, Settings, non_default, option
+from tmcli.settings.model_options import DeviceOptions, EncoderOptions
+from tmcli.settings.run_options import LearningOptions, LoopOptions, RunOptions
 
-PIECES, WORDS = 8192, 20_000
+PIECES = 8192
+WORDS = 20_000
 
 
 @dataclass(frozen=True, kw_only=True)
-class PrivacySettings(DocumentSettings):
-    public_corpus: bool = option(
-        False, "The corpus is not private, so the model may keep terms of only one document.", MODEL
-    )
+class VocabularyOptions(Settings):
+    """These options shape a new vocabulary."""
 
-
-@dataclass(frozen=True, kw_only=True)
-class CorpusSettings(PrivacySettings):
-    corpus: tuple[str, ...] = argument(CORPUS_HELP, "CORPUS...", affects_result=False)
     vocab_size: int | None = option(
         None,
         f"Most entries of a new vocabulary. Default: {PIECES:,} pieces and the rare characters, "
@@ -37,12 +28,27 @@ class CorpusSettings(PrivacySettings):
 
 
 @dataclass(frozen=True, kw_only=True)
-class VocabSettings(RunSettings, CorpusSettings):
-    pass
+class VocabSettings(
+    CorpusOptions, TextOptions, LabelOptions, SplitOptions, VocabularyOptions, RunOptions
+):
+    """These are the settings of `tmcli vocab`."""
 
 
 @dataclass(frozen=True, kw_only=True)
-class PretrainSettings(LoopSettings, CorpusSettings):
+class PretrainSettings(
+    CorpusOptions,
+    TextOptions,
+    LabelOptions,
+    SplitOptions,
+    VocabularyOptions,
+    LearningOptions,
+    RunOptions,
+    EncoderOptions,
+    DeviceOptions,
+    LoopOptions,
+):
+    """These are the settings of `tmcli pretrain`."""
+
     arch: Literal["bert", "awd-lstm", "feedforward", "ngram"] | None = option(
         None, "All but bert predict the next word. Default: that of --model, or bert.", MODEL
     )
@@ -66,7 +72,6 @@ class PretrainSettings(LoopSettings, CorpusSettings):
     )
 
     def check(self) -> None:
-        super().check()
         if self.model and self.vocab:
             raise InputError("--model brings its own vocabulary. Leave out --vocab.")
         if (self.model or self.vocab) and (self.cased or self.vocab_size):

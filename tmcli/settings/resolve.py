@@ -4,7 +4,7 @@ import difflib
 import shlex
 import tomllib
 from collections.abc import Callable
-from dataclasses import MISSING, fields
+from dataclasses import MISSING, dataclass, fields
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, get_origin
@@ -13,18 +13,49 @@ from pydantic import TypeAdapter, ValidationError
 
 from tmcli.errors import InputError, listed
 from tmcli.progress import log
-from tmcli.settings.commands import ALL_COMMANDS
-from tmcli.settings.fields import as_one, as_words, flag
-from tmcli.settings.groups import Settings
+from tmcli.settings.fields import (
+    Settings,
+    as_one,
+    as_words,
+    declared_fields,
+    flag,
+    positional_fields,
+)
 
 S = TypeVar("S", bound=Settings)
 # Building one takes longer than using it, and a comparison asks for hundreds.
 _adapter: Callable[[type], TypeAdapter] = cache(TypeAdapter)
 
 
-def resolve(kind: type[S], given: dict[str, Any], config: Path | None = None) -> S:
+@dataclass(frozen=True)
+class Config:
+    """A `--config` file. One file may hold the settings of several commands."""
+
+    path: Path
+    known_keys: set[str]
+    """These are the settings of all commands. Any other key is a slip, and is refused."""
+
+    def values_for(self, kind: type[Settings], given: dict[str, Any]) -> dict[str, Any]:
+        """Read the file, and return the values that these settings take from it."""
+        path = self.path
+        try:
+            table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        except (OSError, ValueError) as error:
+            raise InputError(f"--config {path} cannot be read as TOML: {error}") from None
+        values = {key.replace("-", "_"): value for key, value in table.items()}
+        for key in values.keys() - self.known_keys:
+            near = difflib.get_close_matches(key, sorted(self.known_keys), n=1)
+            remedy = f"Did you mean {near[0]}?" if near else "The keys are the options in --help."
+            raise InputError(f"{path}: the key {key!r} is unknown. {remedy}")
+        own = kind.keys_for(values | given)
+        if unused := sorted(values.keys() - own):
+            log.info(f"{path}: keys for other commands or methods, not used here: {listed(unused)}")
+        return as_typed(kind, {key: value for key, value in values.items() if key in own})
+
+
+def resolve(kind: type[S], given: dict[str, Any], config: Config | None = None) -> S:
     """Check the settings of one command. What is `given` wins over the file."""
-    from_file = _read_config(config, kind, given) if config else {}
+    from_file = config.values_for(kind, given) if config else {}
     if given.keys() & {"epochs", "steps"}:
         from_file = {
             key: value for key, value in from_file.items() if key not in ("epochs", "steps")
@@ -34,9 +65,12 @@ def resolve(kind: type[S], given: dict[str, Any], config: Path | None = None) ->
     try:
         settings = _adapter(kind).validate_python(from_file | given)
     except ValidationError as error:
-        problems = [_describe(kind, problem, given, config) for problem in error.errors()]
+        problems = [
+            _describe(kind, problem, given, config.path if config else None)
+            for problem in error.errors()
+        ]
         raise InputError("\n".join(problems)) from None
-    settings.check()
+    settings.check_all()
     return settings
 
 
@@ -65,7 +99,8 @@ def as_toml(values: dict[str, Any]) -> str:
 def command_line(command: str, settings: Settings) -> str:
     """The call that gives these settings, but for any that only a file can hold."""
     values, words = as_json(settings), ["tmcli", command]
-    for field in sorted(fields(settings), key=lambda field: not field.metadata.get("positional")):
+    kind = type(settings)
+    for field in dict.fromkeys([*positional_fields(kind), *declared_fields(kind)]):
         value = values[field.name]
         is_default = getattr(settings, field.name) == field.default
         if (
@@ -88,23 +123,6 @@ def _describe(
         return f"{name} is missing. {field.metadata['description']}"
     place = name if field.name in given else f"{config}: {field.name}"
     return f"{place} is {problem['input']!r}. {problem['msg']}."
-
-
-def _read_config(path: Path, kind: type[Settings], given: dict[str, Any]) -> dict[str, Any]:
-    try:
-        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except (OSError, ValueError) as error:
-        raise InputError(f"--config {path} cannot be read as TOML: {error}") from None
-    values = {key.replace("-", "_"): value for key, value in table.items()}
-    known = sorted({field.name for command in ALL_COMMANDS for field in fields(command)})
-    for key in values.keys() - set(known):
-        near = difflib.get_close_matches(key, known, n=1)
-        remedy = f"Did you mean {near[0]}?" if near else "The keys are the options in --help."
-        raise InputError(f"{path}: the key {key!r} is unknown. {remedy}")
-    own = kind.keys_for(values | given)
-    if unused := sorted(values.keys() - own):
-        log.info(f"{path}: keys for other commands or methods, not used here: {listed(unused)}")
-    return as_typed(kind, {key: value for key, value in values.items() if key in own})
 
 
 def as_typed(kind: type[Settings], table: dict[str, Any]) -> dict[str, Any]:

@@ -1,316 +1,111 @@
-"""The settings of the commands that learn from labels."""
+"""The settings of the commands that offer several methods: `baseline`, `tune` and `compare`."""
 
-import re
 from dataclasses import dataclass
-from typing import Any, Literal
+from pathlib import Path
+from typing import Any
 
 from tmcli.errors import InputError
-from tmcli.settings.fields import (
-    argument,
-    check_dependencies,
-    flag,
-    non_default,
-    option,
-    without_flag,
-)
-from tmcli.settings.groups import (
-    CONTEXT,
+from tmcli.settings.analysis import DEFAULT_MARGIN, MARGIN_HELP, REPORT_ENDINGS
+from tmcli.settings.data_options import (
     DATA_HELP,
-    DEFAULT_LONG,
-    FROZEN,
-    LONG,
+    UNLABELED,
+    LabelOptions,
+    SplitOptions,
+    TextOptions,
+    eval_size_option,
+)
+from tmcli.settings.fields import (
     MODEL,
-    MODEL_HELP,
-    ONE_TEXT,
+    OUTPUT,
+    SCORING,
     SPLITS,
     TRAINING,
     TRANSFER,
-    UNLABELED,
-    VECTORS_HELP,
-    WHOLE_TEXT_LABELS,
-    WINDOW_LENGTH,
-    WITH_LABELS,
-    AnswerSettings,
-    BalanceSettings,
-    Context,
-    Decode,
-    FeatureSettings,
-    LearningSettings,
-    Long,
-    LoopSettings,
-    Schedule,
-    ScoredSettings,
-    Settings,
-    SplitSettings,
+    argument,
+    option,
+    seconds,
+    without_flag,
 )
+from tmcli.settings.method_options import (
+    BalanceOptions,
+    Baseline,
+    DistillOptions,
+    FinetuneOptions,
+    LayerOptions,
+    LinearOptions,
+    NetworkOptions,
+    OverlapOptions,
+    SupervisedOptions,
+    TransferOptions,
+    baseline_option,
+    vectors_option,
+)
+from tmcli.settings.methods import BASELINE_SETTINGS, LinearSettings
+from tmcli.settings.model_options import (
+    CONTEXT,
+    DEFAULT_LONG,
+    LONG,
+    AnswerOptions,
+    Context,
+    DeviceOptions,
+    EncoderOptions,
+    FeatureOptions,
+    Long,
+)
+from tmcli.settings.run_options import LearningOptions, LoopOptions, RunOptions
 
 
 @dataclass(frozen=True, kw_only=True)
-class SupervisedSettings(BalanceSettings, LearningSettings, ScoredSettings):
-    data: str = argument(DATA_HELP, "DATA", affects_result=False)
-    train_size: int | None = option(
-        None, "The whole label budget, selection set included.", SPLITS, ge=2
-    )
-    decode: Decode = option(
-        "valid", "Tagging: the best valid sequence, or each word's best tag.", MODEL
-    )
-    refit: bool = option(
-        False, "After scoring, train again on all labels, and save that.", TRAINING
-    )
+class BaselineSettings(
+    SupervisedOptions,
+    TextOptions,
+    LabelOptions,
+    SplitOptions,
+    BalanceOptions,
+    LearningOptions,
+    RunOptions,
+    EncoderOptions,
+    DeviceOptions,
+    LoopOptions,
+    LinearOptions,
+    NetworkOptions,
+    OverlapOptions,
+):
+    """These are the options of all baselines. The chosen method then checks its own."""
 
-    def check(self) -> None:
-        super().check()
-        if self.refit and self.train_size:
-            raise InputError("--refit trains on all labels, and --train-size on some. Give one.")
-
-
-Baseline = Literal[
-    "svm", "nb", "logreg", "crf", "majority", "ffn", "cnn", "bilstm", "overlap", "copy"
-]
-
-
-@dataclass(frozen=True, kw_only=True)
-class NamedSettings(SupervisedSettings):
-    method: Baseline | None = option(
-        None, "The learner. Default: svm; overlap for questions, and copy for text to text.", MODEL
-    )
-
-
-@dataclass(frozen=True, kw_only=True)
-class LinearSettings(NamedSettings):
-    regulariser: float | None = option(
-        None, "1/C, or Naive Bayes' smoothing. Default: chosen on dev.", MODEL, gt=0
-    )
-
-
-@dataclass(frozen=True, kw_only=True)
-class OverlapSettings(NamedSettings):
-    least_share: float | None = option(
-        None,
-        "overlap: give no answer where no sentence has this share of the question's words. "
-        "Default: chosen on dev, if train has unanswerable questions.",
-        MODEL,
-        ge=0,
-        le=1,
-    )
-
-
-@dataclass(frozen=True, kw_only=True)
-class _OnVectors(Settings):
-    vectors: str | None = option(
-        None, f"For logreg, ffn, cnn and bilstm. {VECTORS_HELP}", MODEL, metavar="PATH"
-    )
-
-
-@dataclass(frozen=True, kw_only=True)
-class LogisticSettings(_OnVectors, LinearSettings):
-    pass
-
-
-@dataclass(frozen=True, kw_only=True)
-class NetworkSettings(_OnVectors, LoopSettings, NamedSettings):
-    freeze_vectors: bool = option(False, "Keep those vectors as they are.", MODEL)
-    dimension: int | None = option(
-        None, "Width of random embeddings. Default: 100.", MODEL, ge=1, le=10_000
-    )
-    hidden: str | None = option(
-        None,
-        "Widths of the hidden layers, such as 256,64; in ffn, 0 for none.",
-        MODEL,
-        metavar="N,N",
-    )
-    activation: Literal["relu", "gelu", "tanh", "sigmoid"] = option(
-        "relu", "Of those layers, in ffn and cnn.", MODEL
-    )
-
-    def check(self) -> None:
-        super().check()
-        check_dependencies(self, vectors=["freeze_vectors"])
-        if self.vectors and self.dimension:
-            raise InputError("--vectors brings its own width. Leave out --dimension.")
-        widths = r"[1-9][0-9]{0,3}(, *[1-9][0-9]{0,3})*"
-        widths += "|0" if self.method == "ffn" else ""
-        if self.hidden is not None and not re.fullmatch(widths, self.hidden):
-            raise InputError(
-                f"--hidden is {self.hidden!r}. Give widths under 10,000, as in 256,64. Only ffn "
-                "takes 0."
-            )
-        if self.method == "bilstm" and non_default(self, ["activation"]):
-            raise InputError("--activation is for ffn and cnn. An LSTM has its own: leave it out.")
-
-
-BASELINE_SETTINGS: dict[str, type[NamedSettings]] = {
-    **dict.fromkeys(("svm", "nb", "crf", "majority"), LinearSettings),
-    **dict.fromkeys(("ffn", "cnn", "bilstm"), NetworkSettings),
-    "overlap": OverlapSettings,
-    "copy": NamedSettings,
-    "logreg": LogisticSettings,
-}
-
-
-@dataclass(frozen=True, kw_only=True)
-class BaselineSettings(OverlapSettings, NetworkSettings, LinearSettings):
-    """Those of all its methods."""
+    method: Baseline | None = baseline_option()
+    vectors: str | None = vectors_option()
 
     @classmethod
     def keys_for(cls, values: dict[str, Any]) -> set[str]:
-        method = values.get("method")
-        own = BASELINE_SETTINGS.get(str(method), LinearSettings)
-        return own.keys_for(values) if cls is BaselineSettings else super().keys_for(values)
-
-    def check(self) -> None:
-        """The others are checked with the method that takes them."""
-        LoopSettings.check(self)
+        return BASELINE_SETTINGS.get(str(values.get("method")), LinearSettings).keys_for(values)
 
 
 @dataclass(frozen=True, kw_only=True)
-class AlsoSettings(SplitSettings):
-    """A further task, as a table under `also` gives it."""
+class TuneSettings(
+    SupervisedOptions,
+    TextOptions,
+    LabelOptions,
+    SplitOptions,
+    BalanceOptions,
+    LearningOptions,
+    RunOptions,
+    EncoderOptions,
+    DeviceOptions,
+    LoopOptions,
+    LinearOptions,
+    NetworkOptions,
+    OverlapOptions,
+    LayerOptions,
+    TransferOptions,
+    FeatureOptions,
+    FinetuneOptions,
+    AnswerOptions,
+    DistillOptions,
+):
+    """These are the options of all methods, and of the search. The method then checks its own."""
 
-    data: str = argument(DATA_HELP, "data")
-    weight: float = option(1.0, "Its loss counts this many times the main task's.", gt=0)
-    train_size: int | None = option(None, "How many of its examples to train on.", ge=2)
-
-
-@dataclass(frozen=True, kw_only=True)
-class LayeredSettings(LoopSettings, SupervisedSettings):
-    """What an encoder and an LSTM share. Only the LSTM has these on by default."""
-
-    model: str | None = option(
-        None,
-        f"{MODEL_HELP} Default: MiniLM, a DistilBERT or T5, by the task.",
-        MODEL,
-        metavar="MODEL",
-    )
-    schedule: Schedule | None = option(
-        None,
-        "Up from zero and down again, or ULMFiT's slanted triangle. Default: linear; "
-        "slanted for an LSTM.",
-        TRAINING,
-    )
-    freeze_layers: int | None = option(
-        None, "Keep the embeddings and this many lowest layers as they are.", TRANSFER, ge=0
-    )
-    gradual: bool | None = option(
-        None,
-        "Unfreeze one layer after another, from the top. Default: only for an LSTM.",
-        TRANSFER,
-        negatable=True,
-        tasks=(*WITH_LABELS, "questions"),
-    )
-    layer_decay: float | None = option(
-        None,
-        "Each layer learns at this times the rate of the one above. Default: 1; 1/2.6 for an LSTM.",
-        TRANSFER,
-        gt=0,
-        le=1,
-    )
-
-
-@dataclass(frozen=True, kw_only=True)
-class UlmfitSettings(LayeredSettings):
-    freeze: bool = option(False, "Train only the head.", FROZEN)
-
-
-@dataclass(frozen=True, kw_only=True)
-class TransferSettings(LayeredSettings):
-    """What `finetune` and `distill` share."""
-
-    long: Long = option(DEFAULT_LONG, LONG, MODEL)
-    window_length: int | None = option(
-        None, f"{WINDOW_LENGTH} Default: 128.", MODEL, ge=8, tasks=WHOLE_TEXT_LABELS
-    )
-    add_symbols: bool = option(
-        True, "Add the characters of the training texts that the tokenizer lacks.", has_flag=False
-    )
-    context: Context = option("sentence", CONTEXT, MODEL)
-    keep_layers: int | None = option(
-        None, "Cut the encoder to this many layers.", MODEL, ge=1, tasks=(*WITH_LABELS, "questions")
-    )
-    lora: bool = option(False, "Train low-rank updates, and merge them in at the end.", TRANSFER)
-    lora_rank: int = option(8, "The rank of those updates.", TRANSFER, ge=1)
-    also: tuple[str | dict[str, Any], ...] = option(
-        (),
-        "Train a further task on the same encoder. Repeatable.",
-        TRANSFER,
-        metavar="DATA",
-        tasks=WITH_LABELS,
-    )
-    aux_mlm: bool = option(
-        False, "Also predict masked words of the training texts.", TRANSFER, tasks=ONE_TEXT
-    )
-    aux_weight: float = option(0.1, "The weight of that loss.", TRANSFER, gt=0)
-    unlabeled: tuple[str, ...] = option(
-        (), UNLABELED, TRANSFER, metavar="CORPUS", tasks=("classification", "tagging")
-    )
-    unlabeled_size: int = option(10_000, "Most of those texts to use.", TRANSFER, ge=1)
-
-    def check(self) -> None:
-        super().check()
-        if self.lora and self.gradual:
-            raise InputError("--lora and --gradual are two ways to limit the change. Give one.")
-        check_dependencies(
-            self, lora=["lora_rank"], aux_mlm=["aux_weight"], unlabeled=["unlabeled_size"]
-        )
-
-
-_WHILE_TRAINED = (
-    "freeze_layers", "gradual", "layer_decay", "lora", "also", "aux_mlm", "track_forgetting",
-)  # fmt: skip
-
-
-@dataclass(frozen=True, kw_only=True)
-class FinetuneSettings(AnswerSettings, FeatureSettings, TransferSettings):
-    freeze: bool = option(False, "Train only a head on the encoder's features.", FROZEN)
-    head: Literal["linear", "mlp", "bilstm"] = option("linear", "That head.", FROZEN)
-    rounds: int = option(4, "Rounds of self-training.", TRANSFER, ge=1, le=100)
-    track_forgetting: bool = option(
-        False,
-        "Measure what the model loses on the task that it came with.",
-        TRANSFER,
-        tasks=(*WITH_LABELS, "questions"),
-    )
-
-    def check(self) -> None:
-        super().check()
-        check_dependencies(self, freeze=["head", "layers", "pooling"], unlabeled=["rounds"])
-        if self.freeze and (given := non_default(self, _WHILE_TRAINED)):
-            raise InputError(
-                f"{flag(given[0])} is for an encoder that is trained, and --freeze trains none. "
-                "Give one of the two."
-            )
-        if self.track_forgetting and self.keep_layers:
-            raise InputError("--track-forgetting needs the whole encoder. Drop --keep-layers.")
-
-
-@dataclass(frozen=True, kw_only=True)
-class _Softened(Settings):
-    temperature: float = option(2.0, "Soften both models' probabilities by this.", TRANSFER, gt=0)
-    label_weight: float = option(
-        0.5, "How far a label counts against the teacher, where there is one.", TRANSFER, ge=0, le=1
-    )
-
-
-@dataclass(frozen=True, kw_only=True)
-class _Taught(Settings):
-    teacher: str = argument(f"The model to learn from. {MODEL_HELP}", "TEACHER")
-
-
-@dataclass(frozen=True, kw_only=True)
-class DistillSettings(_Softened, TransferSettings, _Taught):
-    model: str | None = option(
-        None,
-        "The student. Default: the teacher with a third of its layers.",
-        MODEL,
-        metavar="MODEL",
-    )
-
-
-@dataclass(frozen=True, kw_only=True)
-class TuneSettings(_Softened, FinetuneSettings, BaselineSettings):
-    method: str = option(  # type: ignore[assignment]
-        "finetune", "Any method that `compare` takes.", MODEL, metavar="NAME"
-    )
+    method: str = option("finetune", "Any method that `compare` takes.", MODEL, metavar="NAME")
     teacher: str | None = option(None, "For --method distill.", MODEL, metavar="MODEL")
     trials: int | None = option(
         None,
@@ -327,7 +122,73 @@ class TuneSettings(_Softened, FinetuneSettings, BaselineSettings):
         affects_result=False,
     )
     search: dict[str, Any] = without_flag(dict)
+    vectors: str | None = vectors_option()
+
+
+@dataclass(frozen=True, kw_only=True)
+class CompareSettings(
+    TextOptions,
+    LabelOptions,
+    SplitOptions,
+    BalanceOptions,
+    LearningOptions,
+    RunOptions,
+    EncoderOptions,
+    DeviceOptions,
+    AnswerOptions,
+):
+    """These are the settings of `tmcli compare`."""
+
+    data: str = argument(DATA_HELP, "DATA")
+    methods: str | None = option(
+        None,
+        "Such as svm,frozen; also finetune:MODEL or cnn:VECTORS. Default: a set for the task.",
+        MODEL,
+        metavar="A,B",
+    )
+    model: str | None = option(
+        None, "The encoder for methods that name none.", MODEL, metavar="MODEL"
+    )
+    vectors: str | None = option(
+        None, "Word vectors for logreg, ffn, cnn and bilstm.", MODEL, metavar="PATH"
+    )
+    long: Long = option(DEFAULT_LONG, LONG, MODEL)
+    context: Context = option("sentence", CONTEXT, MODEL)
+    unlabeled: tuple[str, ...] = option((), UNLABELED, TRANSFER, metavar="CORPUS")
+    eval_size: int | None = eval_size_option()
+    train_sizes: str = option("all", "Label budgets, such as 32,256,all.", SPLITS, metavar="N,N")
+    seeds: int = option(1, "How many seeds to train, from --seed up.", TRAINING, ge=1, le=1000)
+    folds: int | None = option(
+        None, "Cross-validate over all labelled rows.", SPLITS, ge=2, le=1000
+    )
+    max_time: str | None = option(
+        None, "Stop after this time, and report what is done.", TRAINING, metavar="TIME"
+    )
+    refit: bool = option(False, "Train the winner again on all labels, into DIR/refit.", TRAINING)
+    margin: float = option(DEFAULT_MARGIN, MARGIN_HELP, SCORING, ge=0, le=100)
+    report: tuple[Path, ...] = option(
+        (), f"Also write this report: {REPORT_ENDINGS}. Repeatable.", OUTPUT
+    )
+    overwrite: bool = option(False, "Train every run again.", OUTPUT)
+    resume: bool = option(False, "Do only what is missing, which is also the default.", OUTPUT)
+    variants: dict[str, dict[str, Any]] = without_flag(dict)
+
+    def sizes(self) -> list[int | None]:
+        """None stands for all."""
+        parts = [part.strip() for part in self.train_sizes.split(",")]
+        if not all(
+            part == "all" or (part.isascii() and part.isdigit() and int(part) > 1) for part in parts
+        ):
+            raise InputError(
+                f"--train-sizes is {self.train_sizes!r}. Give counts from 2 up, as in 32,256,all."
+            )
+        return [None if part == "all" else int(part) for part in parts]
 
     def check(self) -> None:
-        """The others are checked with the method that takes them."""
-        LoopSettings.check(self)
+        self.sizes()
+        if self.folds and self.test_size is not None:
+            raise InputError(
+                "--folds makes each fold the test split in turn. Leave out --test-size."
+            )
+        if self.max_time is not None:
+            seconds(self.max_time, "max_time")

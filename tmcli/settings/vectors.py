@@ -4,24 +4,22 @@ from dataclasses import MISSING, dataclass
 from pathlib import Path
 from typing import Literal
 
-from tmcli.settings.fields import argument, option
-from tmcli.settings.groups import (
-    CORPUS_HELP,
-    DATA,
-    MODEL,
-    OUTPUT,
-    SCORING,
-    TRAINING,
-    VECTORS_HELP,
-    EncodedSettings,
-    RunSettings,
+from tmcli.settings.data_options import (
+    CorpusOptions,
+    LabelOptions,
+    SplitOptions,
+    TextOptions,
+    encoding_option,
 )
-from tmcli.settings.pretraining import PrivacySettings
+from tmcli.settings.fields import MODEL, OUTPUT, SCORING, TRAINING, Settings, argument, option
+from tmcli.settings.model_options import VECTORS_HELP
+from tmcli.settings.run_options import RunOptions
 
 
 @dataclass(frozen=True, kw_only=True)
-class TrainVectorsSettings(RunSettings, PrivacySettings):
-    corpus: tuple[str, ...] = argument(CORPUS_HELP, "CORPUS...", affects_result=False)
+class TrainVectorsSettings(CorpusOptions, TextOptions, LabelOptions, SplitOptions, RunOptions):
+    """These are the settings of `tmcli vectors train`."""
+
     method: Literal["skipgram", "cbow"] = option(
         "skipgram", "Predict a word's neighbours from it, or it from them.", MODEL
     )
@@ -47,42 +45,52 @@ class TrainVectorsSettings(RunSettings, PrivacySettings):
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Reading(EncodedSettings):
+class VectorFileOptions(Settings):
+    """These options name the word vectors to read."""
+
     model: str = argument(VECTORS_HELP, "MODEL")
+    encoding: str = encoding_option()
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Listing(_Reading):
+class SimilarSettings(VectorFileOptions):
+    """These are the settings of `tmcli vectors similar`."""
+
+    word: str = argument("The word whose neighbours to list.", "WORD")
     top_k: int = option(10, "How many words to list.", OUTPUT, ge=1)
 
 
 @dataclass(frozen=True, kw_only=True)
-class SimilarSettings(_Listing):
-    word: str = argument("The word whose neighbours to list.", "WORD")
+class AnalogySettings(VectorFileOptions):
+    """These are the settings of `tmcli vectors analogy`."""
 
-
-@dataclass(frozen=True, kw_only=True)
-class AnalogySettings(_Listing):
     first: str = argument("Such as man.", "A")
     second: str = argument("Such as king.", "B")
     third: str = argument("Such as woman.", "C")
+    top_k: int = option(10, "How many words to list.", OUTPUT, ge=1)
 
 
 @dataclass(frozen=True, kw_only=True)
-class EvaluateVectorsSettings(_Reading):
+class EvaluateVectorsSettings(VectorFileOptions):
+    """These are the settings of `tmcli vectors evaluate`."""
+
     files: tuple[str, ...] = argument("Four words to a line, or two and a score.", "FILE...")
     commonest: int = option(30_000, "Analogies use only this many words.", SCORING, ge=4)
 
 
 @dataclass(frozen=True, kw_only=True)
-class PlotSettings(_Reading):
+class PlotSettings(VectorFileOptions):
+    """These are the settings of `tmcli vectors plot`."""
+
     words: tuple[str, ...] = argument("The words to draw.", "WORD...")
-    neighbours: int = option(0, "Also draw this many near each.", DATA, ge=0, le=50)
+    top_k: int = option(0, "Also draw this many nearest words of each.", OUTPUT, ge=0, le=50)
     output: Path = option(Path("vectors.png"), "A .png, .svg or .pdf file.", OUTPUT, short="-o")
 
 
 @dataclass(frozen=True, kw_only=True)
-class ConvertSettings(_Reading):
+class ConvertSettings(VectorFileOptions):
+    """These are the settings of `tmcli vectors convert`."""
+
     output: Path = option(
         MISSING, "word2vec's format: .bin for binary, .txt or .vec for text.", OUTPUT, short="-o"
     )

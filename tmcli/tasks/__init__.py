@@ -11,12 +11,16 @@ from tmcli.tasks.tagging import Tagging
 from tmcli.tasks.text_to_text import TextToText
 from tmcli.tasks.word_tagging import WordTagging
 
-_KINDS = (Classification, MultiLabel, PairClassification, Tagging, Questions, TextToText)
-TASKS: dict[str, Task] = {kind.name: kind() for kind in _KINDS}
-_WORD_TAGGING = WordTagging()
+_CLASSES = (Classification, MultiLabel, PairClassification, Tagging, Questions, TextToText)
+_BY_NAME: dict[str, type[Task]] = {kind.spec.name: kind for kind in _CLASSES}
 
 
-def task_for(name: str, labels: Iterable[str], metric: str | None = None) -> Task:
-    """Tags with no prefix mark no spans, so they are decoded and scored word by word."""
-    by_word = name == "tagging" and not is_entity_scheme(filter(None, labels))
-    return (_WORD_TAGGING if by_word else TASKS[name]).judged_by(metric)
+def task_for(name: str, labels: Iterable[str] | None = None, metric: str | None = None) -> Task:
+    """Return the task with this name, judged by `metric` or else by its usual one.
+
+    Tags with no prefix mark no spans, so they are decoded and scored word by word.
+    """
+    task = _BY_NAME[name]()
+    if task.marks_entities and labels is not None and not is_entity_scheme(filter(None, labels)):
+        task = WordTagging()
+    return task.judged_by(metric)

@@ -15,6 +15,7 @@ class BareTagging(Tagging):
     """A prediction has the model's own tags, and its answer has them in IOB2."""
 
     def __init__(self, labels: Iterable[str]) -> None:
+        super().__init__()
         self._names = prefixed_names(labels)
 
     def _prefixed(self, tags: Iterable[str]) -> list[str]:

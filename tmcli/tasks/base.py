@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -13,12 +14,22 @@ from tmcli.data.text.unicode_forms import composed, in_form
 from tmcli.data.text.word_splitting import DEFAULT_RULE
 from tmcli.errors import InputError, listed
 from tmcli.scoring.bootstrap import FEW_UNITS, Interval, by_unit, interval, ratios
+from tmcli.scoring.metrics import METRICS, Metric
 from tmcli.scoring.multi_label import class_pseudo_counts, macro_f1
+from tmcli.settings.model_options import Decode
+from tmcli.settings.tasks import InputShape, TaskName, TaskSpec
 
 Metrics = dict[str, Any]
 Record = dict[str, Any]
 RawInput = str | Sequence[str]
 """A text, ready tokens, or a pair of texts."""
+
+
+_LAYOUTS: dict[InputShape, TaskName | None] = {
+    "text": "classification",
+    "pair": "pairs",
+    "words": None,
+}
 
 
 @dataclass(frozen=True)
@@ -45,6 +56,15 @@ class DecisionRule:
     may_be_iob1: bool = False
     """Whether the tags are another tool's, which may open an entity with I-."""
 
+    @property
+    def outputs(self) -> list[str]:
+        """Return the name of each output of the model's head."""
+        return self.labels
+
+    @cached_property
+    def label_index(self) -> dict[str, int]:
+        return {label: index for index, label in enumerate(self.labels)}
+
 
 @dataclass(frozen=True)
 class Calibration:
@@ -58,21 +78,57 @@ class Calibration:
 class Task:
     """A model makes a *prediction*, of plain values. Its *answer* is scored against the *gold*."""
 
-    name: str
+    spec: TaskSpec
     headline_metric: str
     other_metrics: tuple[str, ...] = ()
     """Those by which choices may be made in its place."""
-    has_labels = True
-    one_label_each = True
-    """Whether each decision is for exactly one label."""
+    marks_entities = False
+    """Whether its tags are read as spans of words."""
     gives_probabilities = False
     """Whether a record has one `label`, with a `score` that can be calibrated."""
-    input_keys: tuple[str, ...] = ("text",)
-    """Where a record has its input."""
     unicode_form = "NFC"
     """The form in which the model reads every text."""
     word_splitting = DEFAULT_RULE
     """The rule by which a tagger splits a raw text into words."""
+
+    def __init__(self) -> None:
+        self.input_shape: InputShape = self.spec.input_shapes[0]
+
+    @property
+    def name(self) -> TaskName:
+        return self.spec.name
+
+    @property
+    def metric(self) -> Metric:
+        """Return the headline metric, by which models are chosen and ranked."""
+        return METRICS[self.headline_metric]
+
+    @property
+    def input_keys(self) -> tuple[str, ...]:
+        """Return the keys under which a record has its input."""
+        return ("text", "text_pair") if self.input_shape == "pair" else ("text",)
+
+    @property
+    def unlabelled_layout(self) -> TaskName | None:
+        """Return the task whose rules find this one's inputs in a file with no targets.
+
+        None leaves it to the file, which may hold texts, lists of tokens or CoNLL columns.
+        """
+        return _LAYOUTS[self.input_shape]
+
+    def with_input_shape(self, shape: InputShape) -> Self:
+        """Return a copy for inputs of this shape, which must be one that the task takes."""
+        if shape not in self.spec.input_shapes:
+            raise ValueError(f"{self.name} takes no input of the shape {shape!r}")
+        task = copy.copy(self)
+        task.input_shape = shape
+        return task
+
+    def is_empty(self, raw: RawInput) -> bool:
+        """Return whether the input has no text. A pair is empty if either of its texts is."""
+        is_pair = self.input_shape == "pair" and not isinstance(raw, str)
+        texts = raw if is_pair else ["".join(raw)]
+        return not all(text.strip() for text in texts)
 
     def judged_by(self, metric: str | None) -> Self:
         if metric in (None, self.headline_metric):
@@ -92,7 +148,7 @@ class Task:
 
     def suited_to(self, train: Sequence[Example]) -> Self:
         """Return this task with the way of reading that these training examples call for."""
-        return self
+        return self.with_input_shape("pair") if isinstance(train[0].input, Pair) else self
 
     def prepare(self, raw: RawInput) -> Any:
         """Return what a model reads of a user's input. All scores and predictions start here."""
@@ -138,7 +194,9 @@ class Task:
 
     def as_given(self, raw: RawInput) -> Any:
         """Return a user's input as one text or as a pair, with its characters unchanged."""
-        if len(self.input_keys) == 1:
+        if self.input_shape != "pair":
+            if isinstance(raw, Pair):
+                raise InputError("This model reads one text at a time, and was given a pair.")
             return raw if isinstance(raw, str) else " ".join(raw)
         if isinstance(raw, str) or len(raw) != 2:
             first, second = self.input_keys
@@ -148,12 +206,23 @@ class Task:
             )
         return Pair(*raw)
 
-    def target_ids(self, example: Example, index: Mapping[str, int]) -> np.ndarray:
-        """For each decision, the number of the right label."""
-        return np.array([index[label] for label in example.labels])
+    def training_targets(self, example: Example, rule: DecisionRule) -> np.ndarray:
+        """Return what the loss compares with each row of logits: here, the right label's index."""
+        return np.array([rule.label_index[label] for label in example.labels])
 
-    def first_thresholds(self, train: Sequence[Example]) -> Thresholds | None:
-        return None
+    def initial_rule(
+        self, labels: list[str], train: Sequence[Example], decode: Decode
+    ) -> DecisionRule:
+        """Return the decision rule of a new model, before any calibration."""
+        return DecisionRule(labels)
+
+    def describe_rule(self, rule: DecisionRule) -> dict[str, Any]:
+        """Return what `run.json` has to keep of the decision rule."""
+        return {}
+
+    def stored_rule(self, labels: list[str], described: Mapping[str, Any]) -> DecisionRule:
+        """Return the decision rule that `describe_rule` described."""
+        return DecisionRule(labels)
 
     def decode(self, scores: Sequence[np.ndarray], decision_rule: DecisionRule) -> list[Any]:
         """Where it has labels: per input, from logits (decisions, labels) to a prediction."""
@@ -199,7 +268,9 @@ class Task:
     def selection_score(
         self, gold: Sequence[Any], predictions: Sequence[Any], decision_rule: DecisionRule
     ) -> float:
-        return self.score(gold, [*map(self.answer, predictions)])[self.headline_metric]
+        """Return the headline metric, with the sign that makes higher better."""
+        metrics = self.score(gold, [*map(self.answer, predictions)])
+        return self.metric.oriented(metrics[self.headline_metric])
 
     def counts(
         self, gold: Sequence[Any], answers: Sequence[Any], strict: bool = False
@@ -217,6 +288,10 @@ class Task:
     def credit(self, gold: Any, answer: Any) -> float:
         """How good one answer is, from 0 to 1."""
         return float(gold == answer)
+
+    def answer_text(self, answer: Any) -> str:
+        """Return an answer, or the gold one, as a report shows it."""
+        return answer if isinstance(answer, str) else "; ".join(dict.fromkeys(answer))
 
     def record(self, raw: RawInput, prediction: Any, top_k: int | None = None) -> Record:
         """What `predict` writes for one input."""

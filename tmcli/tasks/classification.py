@@ -8,6 +8,7 @@ from tmcli.data.examples import Example
 from tmcli.scoring.calibration import best_scale
 from tmcli.scoring.classification import score_labels
 from tmcli.scoring.multi_label import class_counts
+from tmcli.settings.tasks import TASKS
 from tmcli.tasks.base import (
     Calibration,
     DecisionRule,
@@ -23,7 +24,7 @@ Probabilities = dict[str, float]
 
 
 class Classification(Task):
-    name = "classification"
+    spec = TASKS["classification"]
     headline_metric, other_metrics = "accuracy", ("macro_f1",)
     gives_probabilities = True
 
@@ -85,5 +86,4 @@ class Classification(Task):
 
 
 class PairClassification(Classification):
-    name = "pairs"
-    input_keys = ("text", "text_pair")
+    spec = TASKS["pairs"]

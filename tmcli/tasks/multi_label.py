@@ -1,7 +1,7 @@
 """Any number of labels for each text."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from typing import Any, TypedDict
 
 import numpy as np
@@ -12,6 +12,8 @@ from tmcli.scoring.bootstrap import ratios
 from tmcli.scoring.calibration import best_sigmoid_scale
 from tmcli.scoring.multi_label import Sets, class_counts, macro_f1, score_label_sets
 from tmcli.scoring.thresholds import Sweep, best_cuts
+from tmcli.settings.model_options import Decode
+from tmcli.settings.tasks import TASKS
 from tmcli.tasks.base import (
     Calibration,
     DecisionRule,
@@ -32,18 +34,26 @@ class MultiLabelPrediction(TypedDict):
 
 
 class MultiLabel(Task):
-    name = "multi-label"
+    spec = TASKS["multi-label"]
     headline_metric, other_metrics = "micro_f1", ("macro_f1",)
-    one_label_each = False
 
-    def target_ids(self, example: Example, index: Mapping[str, int]) -> np.ndarray:
-        """Its one decision has a 0 or 1 for each label."""
-        marks = np.zeros((1, len(index)), np.uint8)
-        marks[0, [index[label] for label in example.labels]] = 1
+    def training_targets(self, example: Example, rule: DecisionRule) -> np.ndarray:
+        """Return one row, with a 0 or 1 for each label."""
+        marks = np.zeros((1, len(rule.labels)), np.uint8)
+        marks[0, [rule.label_index[label] for label in example.labels]] = 1
         return marks
 
-    def first_thresholds(self, train: Sequence[Example]) -> Thresholds:
-        return Thresholds(at_least_one=all(example.labels for example in train))
+    def initial_rule(
+        self, labels: list[str], train: Sequence[Example], decode: Decode
+    ) -> DecisionRule:
+        at_least_one = all(example.labels for example in train)
+        return DecisionRule(labels, thresholds=Thresholds(at_least_one=at_least_one))
+
+    def describe_rule(self, rule: DecisionRule) -> dict[str, Any]:
+        return {"thresholds": asdict(rule.thresholds or Thresholds())}
+
+    def stored_rule(self, labels: list[str], described: Mapping[str, Any]) -> DecisionRule:
+        return DecisionRule(labels, thresholds=Thresholds(**described["thresholds"] or {}))
 
     def decode(
         self, scores: Sequence[np.ndarray], decision_rule: DecisionRule

@@ -9,6 +9,7 @@ import numpy as np
 from tmcli.data.examples import Answer, Example, Pair
 from tmcli.data.text.unicode_forms import moved_spans
 from tmcli.scoring.squad import mark_answers, score_answers
+from tmcli.settings.tasks import TASKS, TaskName
 from tmcli.tasks.base import Metrics, RawInput, Record, Task, composed_answers
 
 Accepted = Sequence[Sequence[str]]
@@ -37,10 +38,16 @@ def unanswered(score: float) -> AnswerPrediction:
 
 
 class Questions(Task):
-    name = "questions"
+    spec = TASKS["questions"]
     headline_metric = "f1"
-    has_labels = one_label_each = False
-    input_keys = ("question", "context")
+
+    @property
+    def input_keys(self) -> tuple[str, ...]:
+        return ("question", "context")
+
+    @property
+    def unlabelled_layout(self) -> TaskName:
+        return self.name
 
     def with_input(self, example: Any, prepared: Pair) -> Example:
         if prepared == example.input:

@@ -1,6 +1,6 @@
 """One tag for each word, read as entities."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import accumulate
 from typing import Any, Self, cast
@@ -21,6 +21,8 @@ from tmcli.data.text.word_splitting_choice import (
 )
 from tmcli.errors import InputError
 from tmcli.scoring.spans import Tags, score_spans
+from tmcli.settings.model_options import Decode
+from tmcli.settings.tasks import TASKS
 from tmcli.tasks.base import DecisionRule, Metrics, RawInput, Record, Task
 from tmcli.tasks.gold_tags import GoldTags, at_gold_edges, gold_entities
 from tmcli.tasks.tag_decoding import best_tags
@@ -30,8 +32,9 @@ _MOST_UNSPACED_WORDS = 0.1
 
 
 class Tagging(Task):
-    name = "tagging"
+    spec = TASKS["tagging"]
     headline_metric = "f1"
+    marks_entities = True
 
     def suited_to(self, train: Sequence[Example]) -> Self:
         sentences = cast(Sequence[TaggedSentence], train)
@@ -112,6 +115,20 @@ class Tagging(Task):
             for part in spread(tag, len(split_word(word, self.word_splitting)))
         ]
         return to_iob2(tags) if is_entity_scheme(tags) else tuple(tags)
+
+    def initial_rule(
+        self, labels: list[str], train: Sequence[Example], decode: Decode
+    ) -> DecisionRule:
+        return DecisionRule(labels, only_valid=decode == "valid")
+
+    def describe_rule(self, rule: DecisionRule) -> dict[str, Any]:
+        if rule.may_be_iob1:
+            return {"decode": None}
+        return {"decode": "valid" if rule.only_valid else "argmax"}
+
+    def stored_rule(self, labels: list[str], described: Mapping[str, Any]) -> DecisionRule:
+        decode = described["decode"]
+        return DecisionRule(labels, only_valid=decode != "argmax", may_be_iob1=decode is None)
 
     def decode(self, scores: Sequence[np.ndarray], decision_rule: DecisionRule) -> list[list[str]]:
         return best_tags(scores, decision_rule)

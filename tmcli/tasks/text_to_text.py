@@ -9,6 +9,7 @@ import numpy as np
 
 from tmcli.data.examples import Example
 from tmcli.data.text.unicode_forms import composed
+from tmcli.settings.tasks import TASKS, TaskName
 from tmcli.tasks.base import Metrics, RawInput, Record, Task, composed_answers
 
 References = Sequence[Sequence[str]]
@@ -20,9 +21,12 @@ def _scorer() -> Any:
 
 
 class TextToText(Task):
-    name = "text-to-text"
+    spec = TASKS["text-to-text"]
     headline_metric = "bleu"
-    has_labels = one_label_each = False
+
+    @property
+    def unlabelled_layout(self) -> TaskName:
+        return self.name
 
     def with_input(self, example: Any, prepared: str) -> Example:
         return replace(example, text=prepared, references=tuple(map(composed, example.references)))

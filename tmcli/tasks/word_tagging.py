@@ -18,6 +18,7 @@ from tmcli.tasks.tagging import Tagging
 class WordTagging(Tagging):
     headline_metric = "accuracy"
     other_metrics = ("macro_f1",)
+    marks_entities = False
 
     def decode(self, scores: Sequence[np.ndarray], decision_rule: DecisionRule) -> list[list[str]]:
         return super().decode(scores, replace(decision_rule, only_valid=False))

@@ -6,7 +6,7 @@ from tmcli.runs.digests import file_digest
 from tmcli.runs.integrity import changed_files, is_of_model, missing_files
 from tmcli.runs.ownership import OwnFiles
 from tmcli.runs.record import RUN_FILE, read_run, write_record
-from tmcli.settings.shipping import AcceptSettings
+from tmcli.settings.inference import AcceptSettings
 
 
 def accept(settings: AcceptSettings) -> dict[str, list[str]]:

@@ -11,13 +11,16 @@ from tmcli.data.predictions.annotators import read_annotators
 from tmcli.reporting.spreadsheets import check_table_output, write_records
 from tmcli.scoring.agreement import agreement
 from tmcli.scoring.spans import score_spans
-from tmcli.settings.commands import AgreeSettings
+from tmcli.settings.analysis import AgreeSettings
+from tmcli.settings.data_options import ReadSettings
 
 
 def agree(settings: AgreeSettings) -> dict[str, Any]:
     """How far annotators agree, and the items on which they differ."""
     check_table_output(settings.output, settings.files)
-    annotators = read_annotators(settings)
+    annotators = read_annotators(
+        settings.files, settings.annotator_column, ReadSettings.of(settings)
+    )
     names, sides = [a.name for a in annotators], [a.examples for a in annotators]
     task = sides[0][0].task
     entities = task == "tagging" and is_entity_scheme(

@@ -16,7 +16,8 @@ from tmcli.data.sources import open_splits
 from tmcli.data.splits.make_splits import with_cuts
 from tmcli.methods.linear.label_errors import suspects
 from tmcli.reporting.spreadsheets import check_table_output, write_records
-from tmcli.settings.commands import CheckSettings
+from tmcli.settings.analysis import CheckSettings
+from tmcli.settings.data_options import ReadSettings
 
 _ORDER = ("serious", "warning", "note")
 _COLUMNS = ["severity", "finding", "file", "row", "text", "label", "detail"]
@@ -41,11 +42,12 @@ class CheckResult:
 
 def check(settings: CheckSettings) -> CheckResult:
     """Look for what would spoil training or scores, on the splits that training would use."""
-    sources = open_splits(settings.data, settings)
+    reading = ReadSettings.of(settings)
+    sources = open_splits(settings.data, reading)
     check_table_output(settings.output, [settings.data, settings.dev, settings.test])
-    as_written = read_as_written(settings.data, sources, settings)
-    whole = marked(as_written, sources, settings)
-    dataset = _as_training_cuts(whole, settings)
+    as_written = read_as_written(settings.data, sources, reading)
+    whole = marked(as_written, sources, reading)
+    dataset = _as_training_cuts(whole, reading)
     dataset.announce()
     findings = [
         *leakage.overlaps(whole, settings.tolerance),
@@ -69,7 +71,7 @@ def check(settings: CheckSettings) -> CheckResult:
     return checkup
 
 
-def _as_training_cuts(whole: Dataset, settings: CheckSettings) -> Dataset:
+def _as_training_cuts(whole: Dataset, settings: ReadSettings) -> Dataset:
     """Return the splits that training would use. If it would stop at a leak, that is a finding."""
     if "train" not in whole.splits:
         return whole

@@ -14,18 +14,22 @@ from tmcli.experiments.comparison.planning import Planned, Planner, expected_sec
 from tmcli.experiments.comparison.variants import Variant, variants_of
 from tmcli.experiments.experiment import warn_of_flaws
 from tmcli.experiments.run_writer import DryRun
+from tmcli.experiments.training import run_experiment
+from tmcli.methods.registry import is_trivial
 from tmcli.progress import duration, log
+from tmcli.reporting.comparison.gathering import gather
 from tmcli.reporting.comparison.report import Report
+from tmcli.reporting.comparison.report_files import check_report_name, write_report
 from tmcli.reporting.comparison.results import MethodResult
 from tmcli.runs.comparison import REPORT_FILE, Comparison, Missing, write_comparison
 from tmcli.runs.folder import check_clashes
 from tmcli.runs.processes import process_count
 from tmcli.runs.record import Run, is_run, read_run
-from tmcli.settings.commands import CompareSettings
+from tmcli.scoring.metrics import METRICS
+from tmcli.settings.data_options import ReadSettings
 from tmcli.settings.fields import seconds
 from tmcli.settings.resolve import as_json, command_line
-from tmcli.workflows.report import check_report_name, gather, write_report
-from tmcli.workflows.train import run_experiment
+from tmcli.settings.training import CompareSettings
 
 REFIT_FOLDER = "refit"
 _LONG_WAIT_SECONDS = 300
@@ -40,7 +44,8 @@ def compare(settings: CompareSettings) -> Report | DryRun:
     check_folder(settings.output)
     for path in settings.report:
         check_report_name(path, [settings.data, settings.dev, settings.test], settings.output)
-    source = read_dataset(settings.data, open_splits(settings.data, settings), settings)
+    reading = ReadSettings.of(settings)
+    source = read_dataset(settings.data, open_splits(settings.data, reading), reading)
     variants = variants_of(settings, source.task)
     comparing = _Comparing(settings, Planner(settings, source, variants), variants)
     if settings.dry_run:
@@ -96,9 +101,9 @@ class _Comparing:
         log.info(f"Runs     {len(self.planned):,} of {names}" + f"; {done:,} are done" * bool(done))
 
     def train(self) -> None:
-        for run in [run for run in self.pending if run.variant.entry.is_quick]:
+        for run in [run for run in self.pending if run.variant.spec.is_quick]:
             self._train(run)
-        if slow := [run for run in self.pending if not run.variant.entry.is_quick]:
+        if slow := [run for run in self.pending if not run.variant.spec.is_quick]:
             self.estimate(slow)
         for run in slow:
             if run.title not in self.failures:
@@ -130,8 +135,8 @@ class _Comparing:
         winner = next((leaderboard.leader for leaderboard in leaderboards), None)
         if winner is None or winner.size or winner.first.folder not in ours:
             log.warning("No method of this command leads with all labels, so none is refitted.")
-        elif winner.first.run.method == "majority":
-            log.warning("No method beats the commonest label on dev, so none is refitted.")
+        elif is_trivial(winner.first.run):
+            log.warning("No method beats a constant answer on dev, so none is refitted.")
         else:
             experiment = self.planner.refit(ours[winner.first.folder], REFIT_FOLDER)
             folder = experiment.settings.output
@@ -186,14 +191,17 @@ class _Comparing:
             return
         finally:
             # A network refers to itself, and would stay in memory beside the next.
-            if not planned.variant.entry.is_quick:
+            if not planned.variant.spec.is_quick:
                 gc.collect()
         self.pending.remove(planned)
         self.outdated.discard(planned.folder.name)
         self.note_down(_INTERRUPTED)
         score, spent = (run.metrics["dev"] or {})[run.headline_metric], run.timing["train_seconds"]
+        metric = METRICS[run.headline_metric]
         place = f"{len(self.planned) - len(self.pending)}/{len(self.planned)}"
-        log.info(f"{place:<8} {planned.title}: dev {100 * score:.1f}, {duration(spent)}")
+        log.info(
+            f"{place:<8} {planned.title}: dev {metric.format(score, brief=True)}, {duration(spent)}"
+        )
 
     def _fail(self, title: str, runs: list[Planned], error: Exception) -> None:
         told = isinstance(error, InputError | TrainingError)

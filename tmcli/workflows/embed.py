@@ -12,10 +12,12 @@ from tmcli.data.inputs import Inputs
 from tmcli.errors import InputError
 from tmcli.inference.model_inputs import inputs_like
 from tmcli.progress import summed_shares, track, warn_of_share, without_bars
-from tmcli.reporting.output_files import check_writable, replacing, unused_name
+from tmcli.reporting.output_files import check_writable, replacing, unused_name, written
+from tmcli.runs.description import TRANSFORMER, EncoderDescription
 from tmcli.runs.record import Run, is_run, read_run
-from tmcli.settings.commands import EmbedSettings
-from tmcli.tasks import TASKS
+from tmcli.settings.inference import EmbedSettings
+from tmcli.settings.model_options import LoadSettings
+from tmcli.tasks import task_for
 
 _CHUNK = 2048
 _Chunk = tuple[np.ndarray, list[dict[str, Any]]]
@@ -39,33 +41,36 @@ def embed(settings: EmbedSettings) -> dict[str, Any]:
             count = _write_array(draft, chain([first], chunks))
         else:
             count = _write_parquet(draft, chain([first], chunks), inputs.columns())
-    return {"n": count, "width": first[0].shape[1], "output": str(path)}
+    width = first[0].shape[1]
+    return written(count, f"vectors of {width:,} numbers", path) | {"width": width}
 
 
 def _chunks(inputs: Inputs, settings: EmbedSettings, run: Run | None) -> Iterator[_Chunk]:
     from transformers import AutoModel
 
     from tmcli.engine.hf.loading import Pretrained
+    from tmcli.methods.transformer.adapters import LOGIT_ADAPTERS
     from tmcli.methods.transformer.features import EncoderFeatures
     from tmcli.methods.transformer.setup import WINDOW_TOKENS, open_encoder
 
-    task = TASKS["classification"]
-    trained = run.settings if run and run.task == task.name else {}
-    long, max_length, layers, pooling = (
-        getattr(settings, name) or trained.get(name)
-        for name in ("long", "max_length", "layers", "pooling")
-    )
+    task = task_for("classification")
+    trained = EncoderDescription(kind=TRANSFORMER)
+    if run and run.model and run.task == task.name:
+        trained = run.model.encoder
+    layers = settings.layers or ",".join(map(str, trained.layers or ()))
     pretrained = Pretrained.open(settings.model, settings.trust_remote_code)
     loading = replace(
-        settings.on_same_device(),
-        max_length=max_length,
-        long=long,
-        window_length=trained.get("window_length", WINDOW_TOKENS),
-        # A text gets one vector, and no head is there to choose among its windows.
-        window_pooling="mean",
+        LoadSettings.on_same_device(settings),
+        max_length=settings.max_length or trained.max_length,
+        long=settings.long or trained.long,
+        window_length=trained.window_length or WINDOW_TOKENS,
     )
-    encoder, _ = open_encoder(pretrained, AutoModel, task, loading)
-    features, count = EncoderFeatures.chosen(encoder, layers, pooling), 0
+    encoder, _ = open_encoder(pretrained, AutoModel, loading)
+    # A text gets one vector, and no head is there to choose among its windows.
+    encoder = replace(encoder, options=replace(encoder.options, window_pooling="mean"))
+    pooling = settings.pooling or trained.pooling
+    features = EncoderFeatures.chosen(encoder, LOGIT_ADAPTERS["text"], layers, pooling)
+    count = 0
     with summed_shares(), track("Encoding") as show:
         while rows := list(islice(inputs.rows, _CHUNK)):
             texts = [task.prepare(raw) for raw, _ in rows]

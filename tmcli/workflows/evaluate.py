@@ -15,11 +15,14 @@ from tmcli.errors import InputError
 from tmcli.inference.evaluation_data import CUT_OPTIONS, as_trained, evaluation_data
 from tmcli.inference.extra_metrics import ExtraMetrics
 from tmcli.inference.label_matching import match_labels, renamed, with_one_kind_of_tag
-from tmcli.inference.load import PRETRAINING, ModelInfo
+from tmcli.inference.load import ModelInfo
 from tmcli.progress import log
 from tmcli.runs.seen_texts import MOST_PLAIN, Seen
-from tmcli.settings.commands import EvaluateSettings
+from tmcli.settings.data_options import ReadSettings
 from tmcli.settings.fields import flag
+from tmcli.settings.inference import EvaluateSettings
+from tmcli.settings.model_options import LoadSettings
+from tmcli.settings.tasks import PRETRAINING
 from tmcli.tasks.base import Metrics, Task, with_interval
 
 _DOCUMENTS_AT_ONCE = 2000
@@ -36,7 +39,7 @@ def evaluate(settings: EvaluateSettings) -> Metrics:
     data = evaluation_data(settings, info)
     dataset, split = data.dataset, data.dataset.splits[data.split]
     dataset.announce()
-    info = info.with_task(dataset.task)
+    info = info.for_pairs() if dataset.columns.pair else info
     info = replace(info, labels=renamed(info.labels, settings.label_map))
     info, examples = with_one_kind_of_tag(info, [*split.examples, *data.of_seen_groups])
     task, examples = info.scorer, in_forms_of(info.labels, examples)
@@ -53,7 +56,7 @@ def evaluate(settings: EvaluateSettings) -> Metrics:
     # Scoring the answers against themselves finds a wrong option before the slow part.
     task.score(gold[:1], [task.as_answer(gold[0])], settings.strict)
     extra = ExtraMetrics(settings.metric, settings.metric_arg, task)
-    predictions = info.model(settings).predict(task.inputs_of(examples))
+    predictions = info.model(LoadSettings.of(settings)).predict(task.inputs_of(examples))
     answers = [task.answer(prediction) for prediction in predictions]
 
     count = len(split)
@@ -83,7 +86,9 @@ def _evaluate_pretrained(info: ModelInfo, settings: EvaluateSettings) -> Metrics
     for name in ("metric", "label_map", "strict", "eval_size"):
         if getattr(settings, name):
             raise InputError(f"{flag(name)} needs labels, and this model predicts words. Drop it.")
-    whole = load_corpus([settings.data], settings, settings.split or (None if lone else "test"))
+    whole = load_corpus(
+        [settings.data], ReadSettings.of(settings), settings.split or (None if lone else "test")
+    )
     unseen = _unseen_documents(whole, info)
     keeps_overlap = settings.keep_overlap or settings.split == "train"
     if not (unseen.size or keeps_overlap):
@@ -120,12 +125,13 @@ def _unseen_documents(corpus: Corpus, info: ModelInfo) -> Corpus:
 
 
 def _language_metrics(info: ModelInfo, corpus: Corpus, settings: EvaluateSettings) -> Metrics:
-    if info.reads_left_to_right:
-        return info.language_model(settings).score(corpus.documents())
+    loading = LoadSettings.of(settings)
+    if info.is_causal_lm:
+        return info.language_model(loading).score(corpus.documents())
 
     from tmcli.pretraining.masked_lm.passages import Passages
 
-    bert = info.bert(settings)
+    bert = info.bert(loading)
     # With one document there is no other to draw an unrelated sentence from.
     bert.paired &= corpus.size > 1
     return bert.score(Passages(corpus, None, bert.tokenizer, bert.max_length))

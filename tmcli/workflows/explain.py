@@ -10,14 +10,15 @@ from tmcli.inference.explanations import class_words
 from tmcli.inference.explanations.attribution import word_weights
 from tmcli.inference.explanations.units import Target, TextUnits, Units, WordUnits
 from tmcli.inference.load import ModelInfo
-from tmcli.methods.base import LabelModel
+from tmcli.inference.model_inputs import inputs_for
+from tmcli.methods.base import LogitModel
 from tmcli.methods.linear.model import LinearModel
+from tmcli.methods.transformer.model import TorchTransformer
 from tmcli.progress import log, summed_shares, track, warn_of_share, without_bars
 from tmcli.reporting.output_files import check_writable, write_whole
-from tmcli.settings.shipping import ExplainSettings
+from tmcli.settings.inference import ExplainSettings
+from tmcli.settings.model_options import LoadSettings
 from tmcli.tasks.base import RawInput, Record
-from tmcli.tasks.word_tagging import WordTagging
-from tmcli.workflows.predict import inputs_for
 
 _DEV_TEXTS = 200
 _UNITS: dict[str, Callable[..., Units]] = {"classification": TextUnits, "tagging": WordUnits}
@@ -33,8 +34,10 @@ def explain(settings: ExplainSettings) -> dict[str, Any]:
     raws = [raw for raw, _ in inputs_for(settings, info).rows] if has_texts else []
     if has_texts and not raws:
         raise InputError(f"{settings.file} has no texts. Give a file with one in each row or line.")
-    model = cast(LabelModel, info.model(settings))
-    found: dict[str, Any] = {"method": "weights" if isinstance(model, LinearModel) else "occlusion"}
+    model = cast(LogitModel, info.model(LoadSettings.of(settings)))
+    found: dict[str, Any] = {
+        "method": "weights" if info.description.encoder.is_sparse else "occlusion"
+    }
     if has_texts:
         found["texts"] = [*_explained(model, raws, settings)]
     else:
@@ -50,7 +53,7 @@ def explain(settings: ExplainSettings) -> dict[str, Any]:
 def _check(settings: ExplainSettings, info: ModelInfo) -> None:
     if info.task not in _UNITS:
         raise InputError(f"explain is for {listed(_UNITS)}, and this model does {info.task}.")
-    if settings.attention and (info.is_exported or not info.is_encoder):
+    if settings.attention and (info.is_exported or not info.is_transformer):
         raise InputError("--attention needs a transformer's own run. Give one, or leave it out.")
     known = info.scorer.classes(info.labels)
     if settings.label is not None and settings.label not in known:
@@ -58,7 +61,7 @@ def _check(settings: ExplainSettings, info: ModelInfo) -> None:
 
 
 def _explained(
-    model: LabelModel, raws: Sequence[RawInput], settings: ExplainSettings
+    model: LogitModel, raws: Sequence[RawInput], settings: ExplainSettings
 ) -> Iterator[Record]:
     with track("Explaining", "fewer or shorter texts") as show, summed_shares():
         for number, raw in enumerate(raws):
@@ -85,7 +88,7 @@ def _explained(
 
 
 def _targets(
-    model: LabelModel, units: Units, prediction: Any, only: str | None
+    model: LogitModel, units: Units, prediction: Any, only: str | None
 ) -> tuple[list[Target], list[Record]]:
     """What there is to explain, and how each record begins."""
     task: Any = model.task
@@ -94,7 +97,7 @@ def _targets(
         label = task.answer(prediction) if only is None else only
         return [Target({0: index(label)})], [{"label": label, "score": prediction[label]}]
     spans = task.spans(prediction)
-    if isinstance(task, WordTagging):
+    if not task.marks_entities:
         spans = [(tag, at, at + 1) for at, tag in enumerate(prediction)]
     targets, heads = [], []
     for label, first, after in spans:
@@ -107,18 +110,18 @@ def _targets(
     return targets, heads
 
 
-def _attention(model: LabelModel, units: Units, target: Target, layer: int | None) -> Record:
+def _attention(model: LogitModel, units: Units, target: Target, layer: int | None) -> Record:
     from tmcli.inference.explanations.attention import attention_of
 
-    found = attention_of(model, units.input, min(target.decisions))
+    found = attention_of(cast(TorchTransformer, model), units.input, min(target.decisions))
     if (layer or 0) > (depth := len(found["weights"])):
         raise InputError(f"--layer is {layer}, and this model has 1 to {depth}. Give one of those.")
     return found
 
 
-def _of_classes(model: LabelModel, info: ModelInfo, settings: ExplainSettings) -> dict[str, Any]:
-    if isinstance(model, LinearModel):
-        telling, facts = class_words.from_weights(model, settings.top_k), {}
+def _of_classes(model: LogitModel, info: ModelInfo, settings: ExplainSettings) -> dict[str, Any]:
+    if info.description.encoder.is_sparse:
+        telling, facts = class_words.from_weights(cast(LinearModel, model), settings.top_k), {}
     else:
         inputs = dev_sample(info, _DEV_TEXTS, "Give a text to explain, with --text.").inputs
         seen = (

@@ -4,7 +4,7 @@ import shutil
 from dataclasses import asdict
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -12,14 +12,18 @@ from tmcli.errors import InputError, TrainingError, require_extra
 from tmcli.experiments.run_writer import produce
 from tmcli.inference.dev_texts import Sample, dev_sample
 from tmcli.inference.load import ModelInfo
+from tmcli.inference.model_inputs import file_inputs
 from tmcli.inference.onnx.runtime import import_runtime
-from tmcli.methods.base import LabelModel, Model
+from tmcli.methods.base import LogitModel, Model
+from tmcli.methods.transformer.model import TorchTransformer
 from tmcli.progress import Stopwatch, log, summed_shares, track, without_bars
+from tmcli.runs.description import ModelDescription
 from tmcli.runs.folder import Draft, check_output
 from tmcli.runs.record import EXPORTED, SEEN_FILE, Run
-from tmcli.settings.groups import WITH_LABELS, LoadSettings
-from tmcli.settings.shipping import ExportSettings
-from tmcli.workflows.predict import file_inputs
+from tmcli.settings.inference import ExportSettings
+from tmcli.settings.model_options import LoadSettings
+from tmcli.settings.run_options import RunOptions
+from tmcli.settings.tasks import FIXED_OUTPUT_TASKS
 
 _EXACT_INPUTS, _MOST_LOGIT_ERROR = 32, 0.02
 _LEAST_AGREEMENT = 0.97
@@ -32,12 +36,13 @@ def export(settings: ExportSettings) -> Run:
         require_extra("onnx", module)
     if settings.output.resolve() == Path(settings.model).expanduser().resolve():
         raise InputError(f"{settings.output} is the model too, and would be lost. Give another -o.")
-    check_output(settings)
+    destination = RunOptions.of(settings)
+    check_output(destination)
     info = ModelInfo.find(settings.model, settings.trust_remote_code)
-    info = info.with_task("pairs" if settings.pair_column else None)
-    if info.task not in WITH_LABELS or not info.is_encoder or info.is_exported:
+    info = info.for_pairs() if settings.pair_column else info
+    if info.task not in FIXED_OUTPUT_TASKS or not info.is_transformer or info.is_exported:
         raise InputError(
-            f"export takes a transformer that gives labels or tags, and this is "
+            f"export takes a transformer that scores a text or its words, and this is "
             f"{info.run.method if info.run else 'a model'} for {info.task}. `predict` and "
             "`serve` take it as it is."
         )
@@ -46,31 +51,32 @@ def export(settings: ExportSettings) -> Run:
     loading = LoadSettings(
         device="cpu", trust_remote_code=settings.trust_remote_code, max_length=settings.max_length
     )
-    original: Any = info.model(loading)
-    run = _record(settings, info, original)
+    original = cast(TorchTransformer, info.model(loading))
+    run, description = _record(settings, info, original), _description(settings, info, original)
+    run.describe(description)
 
     def work(draft: Draft | None) -> None:
         if draft:
             draft.begin(run)
-            run.export = _write_checked(draft.files, original, sample, settings.int8)
+            run.export = _write_checked(draft.files, original, description, sample)
             if (seen := Path(info.name) / SEEN_FILE).is_file():
                 shutil.copyfile(seen, draft.files / SEEN_FILE)
 
-    return produce(settings, run, work)
+    return produce(destination, run, work)
 
 
 def _sample(settings: ExportSettings, info: ModelInfo) -> Sample:
     if not settings.check_on:
         remedy = "Give texts on which to check the export: --check-on FILE."
-        return dev_sample(info, settings.check_size, remedy)
+        return dev_sample(info, settings.eval_size, remedy)
     rows = file_inputs(settings.check_on, settings, info).rows
-    inputs = info.scorer.prepare_all(raw for raw, _ in islice(rows, settings.check_size))
+    inputs = info.scorer.prepare_all(raw for raw, _ in islice(rows, settings.eval_size))
     if not any(inputs):
         raise InputError(f"{settings.check_on} holds no text. Give --check-on another file.")
     return Sample(inputs)
 
 
-def _record(settings: ExportSettings, info: ModelInfo, original: Any) -> Run:
+def _record(settings: ExportSettings, info: ModelInfo, original: TorchTransformer) -> Run:
     """It knows the original's data, so that `evaluate` cuts that alike. Scores are not its own."""
     task = original.task
     run = info.run or Run(
@@ -81,14 +87,13 @@ def _record(settings: ExportSettings, info: ModelInfo, original: Any) -> Run:
         splits={},
         labels=info.labels,
         requested={},
-        settings={"decode": None},
+        settings={},
     )
     return run.model_copy(
         update={
             "method": EXPORTED,
             "variant": None,
-            "word_splitting": task.word_splitting,
-            "unicode_form": task.unicode_form,
+            "command": "export",
             "started_from": settings.model,
             "settings": run.settings | asdict(original.encoder.options) | {"int8": settings.int8},
             "metrics": {"dev": None, "test": None},
@@ -98,14 +103,34 @@ def _record(settings: ExportSettings, info: ModelInfo, original: Any) -> Run:
     )
 
 
-def _write_checked(folder: Path, original: Any, sample: Sample, int8: bool) -> dict[str, Any]:
+def _description(
+    settings: ExportSettings, info: ModelInfo, original: TorchTransformer
+) -> ModelDescription:
+    """Describe the export. It reads and answers as the original does, in another runtime."""
+    description, first = original.describe(), info.description.encoder
+    description.runtime = "onnx"
+    description.encoder = description.encoder.model_copy(
+        update={
+            "weights": first.weights,
+            "revision": first.revision,
+            "folder": None,
+            "precision": "int8" if settings.int8 else "fp32",
+        }
+    )
+    return description
+
+
+def _write_checked(
+    folder: Path, original: TorchTransformer, description: ModelDescription, sample: Sample
+) -> dict[str, Any]:
     from tmcli.inference.onnx.export import quantise, write_graphs
     from tmcli.inference.onnx.model import ExportedModel
 
-    def opened() -> Any:
-        options, scale = original.encoder.options, original.logit_scale
-        return ExportedModel(folder, original.task, original.decision_rule, options, layout, scale)
+    def opened() -> ExportedModel:
+        rule = original.decision_rule
+        return ExportedModel(folder, original.task, rule, original.options, layout, description)
 
+    int8 = description.encoder.precision == "int8"
     theirs, before = _tried(original, sample)
     with track("Exporting") as show, without_bars(), summed_shares(told=False):
         show(None, "tracing")
@@ -122,7 +147,7 @@ def _write_checked(folder: Path, original: Any, sample: Sample, int8: bool) -> d
             f"The export answers {1 - agreement:.1%} of the texts otherwise than the original. "
             "If that costs too much, leave out --int8."
         )
-    weights = sum(4 * p.numel() for p in _parameters(original))
+    weights = sum(4 * p.numel() for network in original.networks() for p in network.parameters())
     return {
         "layout": asdict(layout),
         "n": len(sample.inputs),
@@ -130,11 +155,6 @@ def _write_checked(folder: Path, original: Any, sample: Sample, int8: bool) -> d
         "original": before | {"bytes": weights},
         "exported": after | {"bytes": sum(path.stat().st_size for path in folder.iterdir())},
     }
-
-
-def _parameters(model: Any) -> list[Any]:
-    networks = [model.encoder.runner.model, *([model.head] if hasattr(model, "head") else [])]
-    return [parameter for network in networks for parameter in network.parameters()]
 
 
 def _tried(model: Model, sample: Sample) -> tuple[list[Any], dict[str, Any]]:
@@ -148,7 +168,7 @@ def _tried(model: Model, sample: Sample) -> tuple[list[Any], dict[str, Any]]:
     return answers, {"texts_per_second": len(answers) / watch.seconds, task.headline_metric: score}
 
 
-def _require_same_logits(original: LabelModel, exported: LabelModel, inputs: list[Any]) -> None:
+def _require_same_logits(original: LogitModel, exported: LogitModel, inputs: list[Any]) -> None:
     """Before any rounding. From the shortest text to the longest, as a trace may fix a length."""
     ordered = sorted(inputs, key=len, reverse=True)
     tried = ordered[:: -(-len(ordered) // _EXACT_INPUTS)]

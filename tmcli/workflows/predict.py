@@ -10,17 +10,19 @@ from typing import Any
 
 from tmcli.data.examples import Pair
 from tmcli.data.formats.text_files import suffix_of
-from tmcli.data.inputs import Inputs, is_empty
+from tmcli.data.inputs import Inputs
 from tmcli.errors import InputError, listed
-from tmcli.inference.load import PRETRAINING, ModelInfo, Predictor
-from tmcli.inference.model_inputs import inputs_like
+from tmcli.inference.load import ModelInfo, Predictor
+from tmcli.inference.model_inputs import inputs_for
 from tmcli.progress import log, silently, summed_shares, track, warn_of_share, without_bars
-from tmcli.reporting.output_files import check_writable, unused_name, write_whole
+from tmcli.reporting.output_files import check_writable, unused_name, write_whole, written
 from tmcli.reporting.spreadsheets import SPREADSHEETS, write_spreadsheet
+from tmcli.runs.processes import is_main_process
 from tmcli.runs.seen_texts import Seen
-from tmcli.settings.commands import PredictSettings
 from tmcli.settings.fields import check_for_task
-from tmcli.settings.groups import TWO_TEXTS, InputSettings, TextSettings
+from tmcli.settings.inference import PredictSettings
+from tmcli.settings.model_options import LoadSettings
+from tmcli.settings.tasks import PRETRAINING
 from tmcli.tasks.base import Record
 
 # Enough to sort into batches of like length, and little enough to keep memory flat.
@@ -43,6 +45,9 @@ class Predictions:
     def records(self) -> Iterator[Record]:
         return (record for record, _ in self._with_cells())
 
+    def as_json(self) -> dict[str, Any]:
+        return {"predictions": list(self.records())}
+
     def lines(self) -> Iterator[str]:
         return _WRITERS[_format(self.settings)](self.records())
 
@@ -54,7 +59,7 @@ class Predictions:
 
         def rows() -> Iterator[list[Any]]:
             for record, cells in self._with_cells():
-                has_answer = not is_empty(task.recorded_input(record), task.name)
+                has_answer = not task.is_empty(task.recorded_input(record))
                 answer = task.cells(record) if has_answer else {}
                 if has_answer:
                     answer[_TRAINED_ON] = "yes" if record.get(_TRAINED_ON) else "no"
@@ -66,7 +71,7 @@ class Predictions:
     def _added_columns(self) -> list[str]:
         """Return their names from a trial text, since the first row may have no answer."""
         task = self.info.scorer
-        trial = Pair("a", "a") if task.name in TWO_TEXTS else "a"
+        trial = Pair("a", "a") if task.input_shape == "pair" else "a"
         with without_bars(), summed_shares(told=False):
             (record,) = self.predictor.predict([trial], self.settings.top_k)
         columns = list(task.cells(record))
@@ -79,7 +84,7 @@ class Predictions:
         if self.settings.file and not Path(self.settings.file).is_file():
             return True
         with silently():
-            rows = inputs_for(self.settings, self.info).rows
+            rows = inputs_for(self.settings, self.info, self.settings.pair).rows
             while chunk := list(islice(rows, _CHUNK)):
                 if self._seen.trained_on([raw for raw, _ in chunk]).any():
                     return True
@@ -113,7 +118,7 @@ class Predictions:
                 records = self._marked(raws, records)
                 self.count += len(chunk)
                 if self.info.task != PRETRAINING:
-                    empty = sum(is_empty(raw, self.info.task) for raw in raws)
+                    empty = sum(map(self.info.scorer.is_empty, raws))
                     warn_of_share(empty, len(raws), "are empty, and get no answer.")
                 if self.settings.min_score is not None:
                     records = _abstaining(records, self.settings.min_score)
@@ -127,14 +132,14 @@ class Predictions:
                 yield row
 
 
-def predict(settings: PredictSettings) -> Predictions:
-    """Faults in the call are raised here, before the first record is made."""
+def predict(settings: PredictSettings) -> Predictions | dict[str, Any]:
+    """Write the predictions to a file, or return them as a stream if no file is named."""
     if settings.output:
         check_writable(settings.output, [settings.file])
         if settings.output.suffix.lower() in _NOT_WRITTEN:
             raise InputError(f"{settings.output}: name it {listed(_WRITTEN)}.")
     info = ModelInfo.find(settings.model, settings.trust_remote_code)
-    info = info.with_task("pairs" if settings.pair or settings.pair_column else None)
+    info = info.for_pairs() if settings.pair or settings.pair_column else info
     check_for_task(settings, info.task)
     if info.task != "tagging" and (settings.tokens or _format(settings) == "conll"):
         raise InputError(f"--tokens and CoNLL output are for tagging; this model does {info.task}.")
@@ -145,8 +150,12 @@ def predict(settings: PredictSettings) -> Predictions:
     log.info(f"Task     {info.task}")
     if info.labels:
         log.info(f"Labels   {len(info.labels)}: {listed(info.labels)}")
-    inputs = inputs_for(settings, info)
-    return Predictions(settings, info, Predictor(info, settings), inputs)
+    inputs = inputs_for(settings, info, settings.pair)
+    predictions = Predictions(settings, info, Predictor(info, LoadSettings.of(settings)), inputs)
+    if not (settings.output and is_main_process()):
+        return predictions
+    predictions.write(settings.output)
+    return written(predictions.count, "predictions", settings.output)
 
 
 def _abstaining(records: list[Record], least: float) -> list[Record]:
@@ -201,20 +210,3 @@ def _as_conll(records: Iterable[Record]) -> Iterator[str]:
 
 
 _WRITERS = {"jsonl": _as_json_lines, "json": _as_json_array, "conll": _as_conll}
-
-
-def inputs_for(settings: InputSettings, info: ModelInfo) -> Inputs:
-    if settings.file is None:
-        pairs = map(Pair, settings.text, settings.pair)
-        return Inputs.paired(pairs) if settings.pair else Inputs.bare(settings.text)
-    return file_inputs(settings.file, settings, info, settings.context)
-
-
-def file_inputs(
-    file: str, settings: TextSettings, info: ModelInfo, context: str | None = None
-) -> Inputs:
-    """Read as the model's own data was."""
-    # The format of a tagger's input is told by its content.
-    task = {"tagging": None, PRETRAINING: "classification"}.get(info.task, info.task)
-    with_context = (context or info.asked.get("context")) == "document"
-    return inputs_like(file, settings, info.run, task, with_context)

@@ -13,11 +13,20 @@ from tmcli.experiments.resuming import run_to_resume
 from tmcli.experiments.run_writer import DryRun, corpus_facts, new_run, produce
 from tmcli.pretraining.base import Trainer
 from tmcli.progress import log
+from tmcli.runs.description import (
+    MASKED_WORD,
+    NEXT_WORD,
+    EncoderDescription,
+    HeadDescription,
+    ModelDescription,
+)
 from tmcli.runs.folder import Draft, check_output
 from tmcli.runs.record import HISTORY_FILE, Run, is_run, read_run, write_json_lines
 from tmcli.runs.seen_texts import write_seen
+from tmcli.settings.data_options import ReadSettings
 from tmcli.settings.fields import flag, non_default
 from tmcli.settings.pretraining import PretrainSettings
+from tmcli.settings.tasks import PRETRAINING
 
 _RECIPE = 2
 _MOST_FINGERPRINTS = 100
@@ -27,6 +36,8 @@ _BY_HEART_GAP = 2.0
 @dataclass(frozen=True)
 class _Architecture:
     trainer: str
+    encoder: str
+    head: str
     headline_metric: str
     unused: tuple[str, ...]
 
@@ -46,10 +57,14 @@ _OF_NETWORKS = (
 )
 _NETWORK = "causal_lm.neural_trainer:NetworkTraining"
 _ARCHITECTURES = {
-    "bert": _Architecture("masked_lm.trainer:Pretraining", "mlm_loss", ("order",)),
-    "awd-lstm": _Architecture(_NETWORK, "perplexity", (*_OF_BERT, "order")),
-    "feedforward": _Architecture(_NETWORK, "perplexity", _OF_BERT),
-    "ngram": _Architecture("causal_lm.trainer:NgramTrainer", "perplexity", _OF_BERT + _OF_NETWORKS),
+    "bert": _Architecture(
+        "masked_lm.trainer:Pretraining", "transformer", MASKED_WORD, "mlm_loss", ("order",)
+    ),
+    "awd-lstm": _Architecture(_NETWORK, "awd-lstm", NEXT_WORD, "perplexity", (*_OF_BERT, "order")),
+    "feedforward": _Architecture(_NETWORK, "feedforward", NEXT_WORD, "perplexity", _OF_BERT),
+    "ngram": _Architecture(
+        "causal_lm.trainer:NgramTrainer", "ngram", NEXT_WORD, "perplexity", _OF_BERT + _OF_NETWORKS
+    ),
 }
 
 
@@ -60,7 +75,7 @@ def pretrain(settings: PretrainSettings) -> Run | DryRun:
     for key in non_default(settings, architecture.unused):
         raise InputError(f"{flag(key)} does nothing for --arch {name}. Leave it out.")
     check_output(settings)
-    corpus = load_corpus(settings.corpus, settings)
+    corpus = load_corpus(settings.corpus, ReadSettings.of(settings))
     if len(corpus.held_out_keys) < 2:
         raise InputError(
             "Pretraining needs 4 different documents or more, since some are held out. Put blank "
@@ -68,7 +83,9 @@ def pretrain(settings: PretrainSettings) -> Run | DryRun:
         )
     facts = corpus_facts(corpus, settings) | {"started_from": settings.model or settings.vocab}
     metric = architecture.headline_metric
-    run = new_run(settings, task="pretraining", method=name, headline_metric=metric, **facts)
+    run = new_run(
+        settings, command="pretrain", task=PRETRAINING, method=name, headline_metric=metric, **facts
+    )
     # An older recipe built another vocabulary, which its checkpoint depends on.
     builds_vocabulary = name != "bert" or not (settings.model or settings.vocab)
     begun = run_to_resume(settings, name, _RECIPE if builds_vocabulary else 1)
@@ -99,6 +116,11 @@ def pretrain(settings: PretrainSettings) -> Run | DryRun:
                 "The loss is far higher on held-out text than in training: the model has begun to "
                 "learn the corpus by heart. Give it more text, or train for less long."
             )
+        encoder = EncoderDescription(
+            kind=architecture.encoder, weights=settings.model, max_length=run.settings["max_length"]
+        )
+        head = HeadDescription(kind=architecture.head)
+        run.describe(ModelDescription(runtime="torch", encoder=encoder, head=head))
         if draft:
             trainer.model.save(draft.files)
             write_json_lines(draft.files / HISTORY_FILE, trained.history)

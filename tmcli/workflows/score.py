@@ -9,17 +9,19 @@ from tmcli.data.leakage.units import with_clusters
 from tmcli.data.predictions.labels import read_apart, read_side_by_side
 from tmcli.errors import InputError, listed
 from tmcli.progress import log
-from tmcli.settings.commands import ScoreSettings
-from tmcli.tasks import TASKS, task_for
+from tmcli.settings.analysis import ScoreSettings
+from tmcli.settings.data_options import ReadSettings
+from tmcli.tasks import task_for
 from tmcli.tasks.base import Metrics, with_interval
 
 
 def score(settings: ScoreSettings) -> Metrics:
     """Score predictions that any tool made."""
+    reading = ReadSettings.of(settings)
     if settings.predicted is None:
-        gold, predicted = read_side_by_side(settings)
+        gold, predicted = read_side_by_side(settings.gold, reading)
     else:
-        gold, predicted = read_apart(settings, settings.predicted)
+        gold, predicted = read_apart(settings.gold, settings.predicted, reading)
     # Training and `evaluate` leave out a row with no text, too. A file of labels alone has none.
     has_texts = any(example.has_input for example in gold)
     is_scored = [example.is_complete if has_texts else example.is_labelled for example in gold]
@@ -37,7 +39,7 @@ def score(settings: ScoreSettings) -> Metrics:
     task = task_for(gold[0].task, labels_of(gold + predicted))
     truth, guess = (task.classes(labels_of(side)) - {""} for side in (gold, predicted))
     log.info(f"Task     {task.name}, {len(gold):,} examples")
-    if task.has_labels:
+    if task.spec.has_labels:
         log.info(f"Labels   {len(truth)}: {listed(sorted(truth))}")
     if task.name != predicted[0].task or (truth and guess and not truth & guess):
         raise InputError(
@@ -47,7 +49,7 @@ def score(settings: ScoreSettings) -> Metrics:
     if blank := [example.line for example in predicted if not example.is_labelled]:
         log.warning(f"{len(blank):,} empty predictions count as errors, at line {listed(blank)}.")
     # A gold entity counts however it opens, and IOB2 tags are compared with IOB2 tags.
-    if task is TASKS["tagging"] and (settings.strict or in_iob2(predicted) == predicted):
+    if task.marks_entities and (settings.strict or in_iob2(predicted) == predicted):
         gold = in_iob2(gold)
     if is_skewed(gold):
         task = task.judged_by("macro_f1")

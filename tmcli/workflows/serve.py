@@ -2,34 +2,61 @@
 
 import os
 import socket
-from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass
 from ipaddress import ip_address
+from typing import TYPE_CHECKING, Any
 
 from tmcli.errors import InputError, require_extra
 from tmcli.inference.load import ModelInfo, Predictor
 from tmcli.progress import log
 from tmcli.runs.processes import cores
-from tmcli.settings.shipping import ServeSettings
+from tmcli.settings.inference import ServeSettings
+from tmcli.settings.model_options import LoadSettings
+
+if TYPE_CHECKING:
+    from fastapi import FastAPI
 
 TOKEN_VARIABLE = "TMCLI_TOKEN"
 _SECONDS_TO_FINISH = 10
 
 
-def serve(settings: ServeSettings, ready: Callable[[str], None] = lambda url: None) -> None:
-    """Answer until interrupted. `ready` is told the address, once that takes requests."""
+@dataclass(frozen=True)
+class Server:
+    """A loaded model behind an open socket. Requests wait there until `run` is called."""
+
+    url: str
+    app: "FastAPI"
+    listener: socket.socket
+
+    def as_json(self) -> dict[str, Any]:
+        return {"url": self.url}
+
+    def run(self) -> None:
+        """Answer requests until the process is interrupted."""
+        import uvicorn
+
+        config = uvicorn.Config(
+            self.app, log_level="warning", timeout_graceful_shutdown=_SECONDS_TO_FINISH
+        )
+        with self.listener:
+            uvicorn.Server(config).run([self.listener])
+
+
+def serve(settings: ServeSettings) -> Server:
+    """Open the port and load the model."""
     for module in ("fastapi", "uvicorn"):
         require_extra("serve", module)
-    import uvicorn
-
     from tmcli.inference.server.app import application
     from tmcli.inference.server.hosts import OwnHostsOnly
 
     token = _token()
     info = ModelInfo.find(settings.model, settings.trust_remote_code)
-    with _listening(settings) as listener:
+    with ExitStack() as on_failure:
+        listener = on_failure.enter_context(_listening(settings))
         # torch spreads one request over the cores by itself.
         workers = cores() if info.is_exported else 1
-        app = application(Predictor(info, settings), settings, token, workers)
+        app = application(Predictor(info, LoadSettings.of(settings)), settings, token, workers)
         host, port = listener.getsockname()[:2]
         # Beyond loopback, a server has names that it cannot know unless it is told.
         if ip_address(host).is_loopback or settings.allow_host:
@@ -43,11 +70,8 @@ def serve(settings: ServeSettings, ready: Callable[[str], None] = lambda url: No
             f"{settings.max_queue:,} requests at once; {'a' if token else 'no'} token"
         )
         log.info(f"Serving  {url} (Ctrl-C stops it)")
-        ready(url)
-        config = uvicorn.Config(
-            app, log_level="warning", timeout_graceful_shutdown=_SECONDS_TO_FINISH
-        )
-        uvicorn.Server(config).run([listener])
+        on_failure.pop_all()
+    return Server(url, app, listener)
 
 
 def _token() -> str | None:

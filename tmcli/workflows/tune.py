@@ -11,16 +11,17 @@ from tmcli.experiments.comparison.variants import own_settings
 from tmcli.experiments.experiment import Experiment
 from tmcli.experiments.resolve_method import narrowed
 from tmcli.experiments.run_writer import DryRun, produce
+from tmcli.experiments.training import prepared, train_into
 from tmcli.methods.registry import METHODS
 from tmcli.progress import duration, log
 from tmcli.runs.folder import FEATURES_CHECKPOINT, Draft, check_output, stage_checkpoint
 from tmcli.runs.processes import process_count
 from tmcli.runs.record import BEST_FILE, TRIALS_FILE, Run, write_json_lines
 from tmcli.settings.fields import flag, seconds
-from tmcli.settings.groups import RunSettings
+from tmcli.settings.methods import SupervisedSettings
 from tmcli.settings.resolve import as_json, as_toml, as_typed, requested, resolve
-from tmcli.settings.training import SupervisedSettings, TuneSettings
-from tmcli.workflows.train import prepared, train_into
+from tmcli.settings.run_options import RunOptions
+from tmcli.settings.training import TuneSettings
 
 _OF_THE_SEARCH = {"method", "trials", "max_time", "search"}
 _TRIALS = 20
@@ -57,6 +58,7 @@ def tune(settings: TuneSettings) -> Run | DryRun:
         total = min(limit or float("inf"), each * (trials + 1) if trials else float("inf"))
         return DryRun(base.request().settings | {"trials": trials, "search": [*space]}, total)
     run = base.request()
+    run.command = "tune"
     run.requested = requested(settings) | ({"search": settings.search} if settings.search else {})
 
     def work(draft: Draft | None) -> None:
@@ -120,7 +122,7 @@ def _space(name: str, settings: TuneSettings, fixed: dict[str, Any]) -> dict[str
 
 def _repeatable(best: Experiment) -> dict[str, Any]:
     """The settings with which the method's own command trains the same model."""
-    values, of_the_call = as_json(best.settings), {field.name for field in fields(RunSettings)}
+    values, of_the_call = as_json(best.settings), {field.name for field in fields(RunOptions)}
     return {
         field.name: values[field.name]
         for field in fields(best.settings)

@@ -9,17 +9,24 @@ from tmcli.pretraining.word_counts import require_several_documents
 from tmcli.progress import log, track
 from tmcli.runs.folder import Draft, check_output
 from tmcli.runs.record import Run
+from tmcli.settings.data_options import ReadSettings
 from tmcli.settings.pretraining import PIECES, VocabSettings
+from tmcli.settings.tasks import VOCABULARY
 
 
 def vocab(settings: VocabSettings) -> Run:
     """Train a WordPiece vocabulary, and measure it on held-out documents."""
     check_output(settings)
-    corpus = load_corpus(settings.corpus, settings)
+    corpus = load_corpus(settings.corpus, ReadSettings.of(settings))
     require_several_documents(corpus, settings.public_corpus)
     facts = corpus_facts(corpus, settings)
     run = new_run(
-        settings, task="vocabulary", method="wordpiece", headline_metric="pieces_per_word", **facts
+        settings,
+        command="vocab",
+        task=VOCABULARY,
+        method="wordpiece",
+        headline_metric="pieces_per_word",
+        **facts,
     )
     log.info("Task     vocabulary")
     log.info(f"Splits   train {run.splits['train'].size:,}, held out {run.splits['dev'].size:,}")

@@ -9,7 +9,7 @@ from tmcli.data.corpus.sources import Documents, open_corpus
 from tmcli.data.text.unicode_forms import composed
 from tmcli.errors import InputError, listed
 from tmcli.progress import log
-from tmcli.settings.groups import DocumentSettings
+from tmcli.settings.data_options import ReadSettings
 
 _HELD_OUT_SHARE, _MOST_HELD_OUT = 0.05, 2000
 
@@ -31,7 +31,7 @@ class Corpus:
 
 
 def load_corpus(
-    names: Sequence[str], settings: DocumentSettings, split: str | None = "train"
+    names: Sequence[str], settings: ReadSettings, split: str | None = "train"
 ) -> Corpus:
     """Open the sources and count them.
 

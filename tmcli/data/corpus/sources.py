@@ -28,7 +28,7 @@ from tmcli.data.sources import data_files, local_path, open_splits, split_named
 from tmcli.data.splits.make_splits import with_cuts
 from tmcli.errors import InputError, listed
 from tmcli.progress import log
-from tmcli.settings.groups import DocumentSettings
+from tmcli.settings.data_options import ReadSettings
 
 Documents = Callable[[], Iterable[str]]
 """Starts a fresh pass. A document's lines are its paragraphs or sentences."""
@@ -37,7 +37,7 @@ _LINES_TO_JUDGE = 2000
 _FEWEST_IN_CLASSES, _LARGEST_EXAMPLE_BYTES = 10, 200_000
 
 
-def open_corpus(name: str, settings: DocumentSettings, split: str | None) -> list[Documents]:
+def open_corpus(name: str, settings: ReadSettings, split: str | None) -> list[Documents]:
     return [
         part if callable(part) else _documents(part, settings, split)
         for part in corpus_parts(name, settings, split)
@@ -45,7 +45,7 @@ def open_corpus(name: str, settings: DocumentSettings, split: str | None) -> lis
 
 
 def corpus_parts(
-    name: str, settings: DocumentSettings, split: str | None, among: bool = False
+    name: str, settings: ReadSettings, split: str | None, among: bool = False
 ) -> list[Documents | dict[str, Source]]:
     """Plain text as its documents, and any other data as its splits."""
     path = local_path(name)
@@ -78,11 +78,11 @@ def corpus_parts(
     ]
 
 
-def _named_as_text(path: Path, settings: DocumentSettings) -> bool:
+def _named_as_text(path: Path, settings: ReadSettings) -> bool:
     return settings.documents not in (None, "record") and suffix_of(path) not in TABLES
 
 
-def _is_data_set(folder: Path, settings: DocumentSettings) -> bool:
+def _is_data_set(folder: Path, settings: ReadSettings) -> bool:
     """Whether it has splits or classes, and is not texts of which one is `train-strike.txt`."""
     files = data_files(folder)
     splits = [split for file in files if (split := split_named(file.name))]
@@ -102,7 +102,7 @@ def _is_data_set(folder: Path, settings: DocumentSettings) -> bool:
 
 
 def _plain_or_splits(
-    sources: dict[str, Source], settings: DocumentSettings, split: str | None
+    sources: dict[str, Source], settings: ReadSettings, split: str | None
 ) -> Documents | dict[str, Source]:
     source = sources.get(split or "train") or sources.get("train")
     if source is None:
@@ -115,15 +115,13 @@ def _plain_or_splits(
     return sources
 
 
-def _documents(
-    sources: dict[str, Source], settings: DocumentSettings, split: str | None
-) -> Documents:
+def _documents(sources: dict[str, Source], settings: ReadSettings, split: str | None) -> Documents:
     records = _records(sources.get(split or "train") or sources["train"], sources, settings, split)
     return partial(_recut, records, settings.documents or "record")
 
 
 def _records(
-    source: Source, sources: dict[str, Source], settings: DocumentSettings, split: str | None
+    source: Source, sources: dict[str, Source], settings: ReadSettings, split: str | None
 ) -> Documents:
     name = source.name
     if isinstance(source, Table) and not task_by_names(source, settings):
@@ -174,7 +172,7 @@ def _recut(records: Documents, layout: str) -> Iterable[str]:
     return (part for text in records() for part in documents_in(text.split("\n"), layout))
 
 
-def _layout(text: TextFile, settings: DocumentSettings, one_of_many: bool) -> str:
+def _layout(text: TextFile, settings: ReadSettings, one_of_many: bool) -> str:
     if settings.documents == "record":
         raise InputError(f"{text.name} is plain text, with no records. Give --documents line.")
     head = [] if settings.documents else first_lines(text.path, settings.encoding, _LINES_TO_JUDGE)

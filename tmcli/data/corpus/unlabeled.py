@@ -14,11 +14,11 @@ from tmcli.data.schema.columns import ColumnError
 from tmcli.data.text.tokenization import sentences
 from tmcli.errors import InputError, listed
 from tmcli.progress import log
-from tmcli.settings.groups import DocumentSettings
+from tmcli.settings.data_options import ReadSettings
 
 
 def read_unlabeled(
-    names: Sequence[str], settings: DocumentSettings, held_out: set[str], most: int
+    names: Sequence[str], settings: ReadSettings, held_out: set[str], most: int
 ) -> list[Input]:
     """Inputs for `settings.task`: a sample of at most `most`, none with a key in `held_out`."""
     seen: set[bytes] = set()
@@ -52,7 +52,7 @@ def _digest(key: str) -> bytes:
     return hashlib.blake2b(key.encode(), digest_size=8).digest()
 
 
-def _inputs(name: str, settings: DocumentSettings, held_out: set[str]) -> Iterator[Input | None]:
+def _inputs(name: str, settings: ReadSettings, held_out: set[str]) -> Iterator[Input | None]:
     """None stands for a held-out line, which is taken out before its text is split."""
     for part in corpus_parts(name, replace(settings, task=None), "train"):
         for raw in part() if callable(part) else _rows(part["train"], settings):
@@ -68,7 +68,7 @@ def _inputs(name: str, settings: DocumentSettings, held_out: set[str]) -> Iterat
                 yield "\n".join(kept)
 
 
-def _rows(source: Source, settings: DocumentSettings) -> Iterable[Input]:
+def _rows(source: Source, settings: ReadSettings) -> Iterable[Input]:
     """By the labelled data's columns, where this file has them too."""
     reading = replace(settings, task=None, label_column=None)
     try:

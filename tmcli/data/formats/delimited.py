@@ -16,7 +16,7 @@ from tmcli.data.formats.table import Table
 from tmcli.data.formats.text_files import first_lines, read_lines, suffix_of
 from tmcli.errors import InputError
 from tmcli.progress import log
-from tmcli.settings.groups import TextSettings
+from tmcli.settings.data_options import TextOptions
 
 _NO_QUOTES = "none"
 
@@ -25,7 +25,7 @@ class _BadQuotes(InputError):
     pass
 
 
-def read_delimited(path: Path, settings: TextSettings, known: Collection[str]) -> Table:
+def read_delimited(path: Path, settings: TextOptions, known: Collection[str]) -> Table:
     csv.field_size_limit(2 * limits.LINE_CHARACTERS)
     encoding = settings.encoding
     quote: str | None = settings.quote_char
@@ -83,7 +83,7 @@ def _delimiter(path: Path, encoding: str, quote: str, known: Collection[str]) ->
     return best if any(fit(best)[:2]) else ","
 
 
-def _uses_quotes(path: Path, settings: TextSettings, known: Collection[str]) -> bool:
+def _uses_quotes(path: Path, settings: TextOptions, known: Collection[str]) -> bool:
     """Whether a tab file is quoted as a spreadsheet does it, or has bare quotes in its texts."""
     first: list[str] = []
     joined_at, widest = 0, 0

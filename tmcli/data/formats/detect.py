@@ -17,8 +17,8 @@ from tmcli.data.formats.table import Table, with_languages
 from tmcli.data.formats.text_files import first_lines, read_lines, suffix_of
 from tmcli.data.schema import column_names
 from tmcli.errors import InputError
+from tmcli.settings.data_options import ReadSettings
 from tmcli.settings.fields import as_several
-from tmcli.settings.groups import ReadSettings
 
 EXCEL = {".xlsx", ".xlsm"}
 _CONLL = {".conll", ".iob", ".iob2", ".bio", ".bioes"}

@@ -14,7 +14,7 @@ from tmcli.data.formats.cell_grid import Cells, table_of, width
 from tmcli.data.formats.source_location import SourceLocation
 from tmcli.data.formats.table import Table
 from tmcli.errors import InputError, listed
-from tmcli.settings.groups import TextSettings
+from tmcli.settings.data_options import TextOptions
 
 _LARGEST_WITH_MERGED = 50_000_000
 _ESCAPED = re.compile(r"_x(?![dD][89a-fA-F])([0-9a-fA-F]{4})_")
@@ -32,7 +32,7 @@ def sheet_names(path: Path) -> list[str]:
         return [sheet.title for sheet in workbook.worksheets if _is_in_use(sheet)]
 
 
-def read_excel(path: Path, settings: TextSettings, known: Collection[str]) -> Table:
+def read_excel(path: Path, settings: TextOptions, known: Collection[str]) -> Table:
     with _workbook(path) as workbook:
         sheet = _choose(path, workbook.worksheets, settings.sheet)
         grid = [(number, cells) for number, cells in _rows(sheet)]

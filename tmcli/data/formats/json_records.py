@@ -1,11 +1,12 @@
 """JSON Lines, and JSON arrays of objects."""
 
-import json
 from collections.abc import Iterator
 from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
+
+from pydantic_core import from_json
 
 from tmcli.data.formats import limits
 from tmcli.data.formats.source_location import SourceLocation
@@ -35,8 +36,8 @@ def read_json(path: Path, encoding: str) -> Table:
 def _is_json_lines(start: str) -> bool:
     first, _, rest = start.strip().partition("\n")
     try:
-        value = json.loads(first)
-    except (ValueError, RecursionError):
+        value = from_json(first)
+    except ValueError:
         # An array or a wrapper runs on past its first line. Anything else is a faulty record.
         runs_on = first.rstrip().endswith(("{", "[")) or len(first) >= limits.LINE_CHARACTERS
         return not (first.startswith("[") or (first.startswith("{") and runs_on))
@@ -78,37 +79,15 @@ def _records_in(value: Any) -> list[Any] | None:
 
 
 def _parse(text: str, path: Path, first_line: int) -> Any:
+    """Parse JSON. This parser limits nesting, and refuses half of an escaped emoji."""
     try:
-        value = json.loads(text)
-        if text.count("[") + text.count("{") > limits.NESTING and _is_too_deep(value):
-            raise RecursionError
-        if "\\ud" in text or "\\uD" in text:
-            # Half an escaped emoji is valid JSON, but no tokenizer or file accepts it.
-            json.dumps(value, ensure_ascii=False).encode()
-    except RecursionError:
-        raise InputError(
-            f"{path}, line {first_line}: JSON may be nested {limits.NESTING} deep. Flatten it."
-        ) from None
+        return from_json(text)
     except ValueError as error:
-        line, cause = first_line + getattr(error, "lineno", 1) - 1, getattr(error, "msg", error)
+        cause, _, place = str(error).partition(" at line ")
+        line = first_line + int(place.split()[0]) - 1 if place else first_line
         raise InputError(
             f"{path}, line {line}: bad JSON ({cause}). Write one object on each line, or one array."
         ) from None
-    return value
-
-
-def _is_too_deep(value: Any) -> bool:
-    level = [value]
-    for _ in range(limits.NESTING):
-        inner = (item.values() if isinstance(item, dict) else item for item in level)
-        level = [
-            part
-            for parts in inner
-            if not isinstance(parts, str)
-            for part in parts
-            if isinstance(part, dict | list)
-        ]
-    return bool(level)
 
 
 def _is_spacy_pair(value: Any) -> bool:

@@ -3,7 +3,6 @@
 LINE_CHARACTERS = 8_000_000
 """Also of one cell."""
 COLUMNS = 20_000
-NESTING = 64
 LABELS = 5_000
 WHOLE_JSON_CHARACTERS = 150_000_000
 """A JSON array is parsed in one piece. JSON Lines may be of any size."""

@@ -11,7 +11,7 @@ from tmcli.data.leakage.groups import guess_group_columns, ids_in, is_numbered_a
 from tmcli.data.leakage.units import with_clusters
 from tmcli.data.schema.columns import asked_for
 from tmcli.errors import listed
-from tmcli.settings.groups import SplitSettings
+from tmcli.settings.data_options import ReadSettings
 
 # Boilerplate is worth a note if it makes up most of this share of the texts.
 _NOTABLE_SHARE = 0.01
@@ -20,7 +20,7 @@ _NOTABLE_SHARE = 0.01
 def with_groups(
     dataset: Dataset,
     sources: Mapping[str, Source],
-    settings: SplitSettings,
+    settings: ReadSettings,
     known: Sequence[str] = (),
 ) -> Dataset:
     """Read the ids of the columns that --group-column names, or else of those that look like ids.

@@ -9,7 +9,7 @@ from tmcli.data.leakage.keys import copy_key
 from tmcli.data.leakage.units import group_units
 from tmcli.data.splits.sampling import cut
 from tmcli.errors import InputError
-from tmcli.settings.groups import SplitSettings
+from tmcli.settings.data_options import ReadSettings
 
 # The first split of each pair stays whole, and the second loses what it shares with it.
 _PRECEDENCE = (("test", "train"), ("test", "dev"), ("dev", "train"))
@@ -21,7 +21,7 @@ class NothingLeft(InputError):
     """So many train rows leak into a held-out split that the others cannot be trained on."""
 
 
-def without_leaks(dataset: Dataset, settings: SplitSettings) -> Dataset:
+def without_leaks(dataset: Dataset, settings: ReadSettings) -> Dataset:
     """Return the data with no copy of a held-out row, and no row of its group, in train.
 
     With --keep-overlap nothing is taken out, and the findings say what leaks.

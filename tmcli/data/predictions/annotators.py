@@ -21,7 +21,7 @@ from tmcli.data.schema.file_examples import check_one_kind_of_tag
 from tmcli.data.text.unicode_forms import composed
 from tmcli.errors import InputError
 from tmcli.progress import log
-from tmcli.settings.commands import AgreeSettings
+from tmcli.settings.data_options import ReadSettings
 
 
 @dataclass(frozen=True)
@@ -31,13 +31,14 @@ class Annotator:
     examples: list[Example]
 
 
-def read_annotators(settings: AgreeSettings) -> list[Annotator]:
+def read_annotators(
+    files: tuple[str, ...], columns: tuple[str, ...], settings: ReadSettings
+) -> list[Annotator]:
     """Each with the items that all of them labelled, in one order."""
-    columns = settings.annotator_column
     asked = [replace(settings, label_column=column) for column in columns] or [settings] * len(
-        settings.files
+        files
     )
-    files = settings.files * max(1, len(columns))
+    files = files * max(1, len(columns))
     sources = [open_file(Path(file), own) for file, own in zip(files, asked, strict=True)]
     sides = [_read(source, own) for source, own in zip(sources, asked, strict=True)]
     tasks = {side[0].task for side in sides}
@@ -60,7 +61,7 @@ def read_annotators(settings: AgreeSettings) -> list[Annotator]:
     ]
 
 
-def _read(source: Source, settings: AgreeSettings) -> list[Example]:
+def _read(source: Source, settings: ReadSettings) -> list[Example]:
     column = gold_column(source, settings) if isinstance(source, Table) else settings.label_column
     examples = read_answers(source, replace(settings, label_column=column))
     if not examples:

@@ -4,8 +4,7 @@ from tmcli.data.formats.table import Table
 from tmcli.data.schema import column_names
 from tmcli.data.schema.columns import ColumnError, find, group_column, named
 from tmcli.errors import listed
-from tmcli.settings.commands import ScoreSettings
-from tmcli.settings.groups import ReadSettings
+from tmcli.settings.data_options import ReadSettings
 
 _USUAL = column_names.LABEL | column_names.TAGS
 # A run's own predictions carry these, whose numbers could pass for class numbers.
@@ -30,7 +29,7 @@ def scored_group(table: Table, settings: ReadSettings) -> str | None:
     return "unit" if "unit" in table.columns else "group"
 
 
-def predicted_column(table: Table, settings: ScoreSettings, gold: str | None = None) -> str | None:
+def predicted_column(table: Table, settings: ReadSettings, gold: str | None = None) -> str | None:
     """None where no name settles it. A column called `label` may be a copy of the gold one."""
     if settings.predicted_column:
         return find(table, settings.predicted_column, "--predicted-column")
@@ -52,7 +51,7 @@ def predicted_column(table: Table, settings: ScoreSettings, gold: str | None = N
     return next(iter(found), None)
 
 
-def both_columns(table: Table, settings: ScoreSettings) -> tuple[str, str]:
+def both_columns(table: Table, settings: ReadSettings) -> tuple[str, str]:
     """By their names, or else the last two."""
     gold = gold_column(table, settings)
     predicted = predicted_column(table, settings, gold)

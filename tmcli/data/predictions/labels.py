@@ -29,8 +29,7 @@ from tmcli.data.sources import local_path, open_splits
 from tmcli.data.text.unicode_forms import composed
 from tmcli.errors import InputError, listed
 from tmcli.progress import log
-from tmcli.settings.commands import ScoreSettings
-from tmcli.settings.groups import ReadSettings, SplitSettings
+from tmcli.settings.data_options import ReadSettings
 
 _GOLD_ENTITIES = "gold_entities"
 
@@ -38,9 +37,9 @@ Sides = tuple[list[Example], list[Example]]
 """The gold examples, and the same with the predicted labels."""
 
 
-def read_side_by_side(settings: ScoreSettings) -> Sides:
+def read_side_by_side(file: str, settings: ReadSettings) -> Sides:
     """One file, with a column of gold labels and one of predictions."""
-    path = local_path(settings.gold)
+    path = local_path(file)
     source = open_file(path, settings) if path and not path.is_dir() else None
     if isinstance(source, ConllFile):
         blocks, _, last = conll_blocks(
@@ -71,7 +70,7 @@ def read_side_by_side(settings: ScoreSettings) -> Sides:
         log.info(f"Columns  gold = {spans.label}, predicted = {tags.label}")
         right, given = (list(table_examples(source, columns)) for columns in (spans, tags))
         return _checked(source, source, right, given, settings)
-    elif isinstance(source, Table) and (task := free_task(source, settings)):
+    elif isinstance(source, Table) and (task := free_task(source, settings, beside=True)):
         return _checked(source, source, *read_beside(source, task, settings), settings)
     elif isinstance(source, Table) and len(source.columns) >= 2:
         truth, guess = both_columns(source, settings)
@@ -79,26 +78,25 @@ def read_side_by_side(settings: ScoreSettings) -> Sides:
         right, given = (_column(source, name, settings) for name in (truth, guess))
         return _checked(source, source, right, given, settings)
     raise InputError(
-        f"{settings.gold} does not end in a column of gold labels and one of predictions. Give "
+        f"{file} does not end in a column of gold labels and one of predictions. Give "
         "the predictions as a second file."
     )
 
 
-def _has_gold_entities(table: Table, settings: ScoreSettings) -> bool:
+def _has_gold_entities(table: Table, settings: ReadSettings) -> bool:
     """Return whether these are a run's own predictions for raw texts, with no columns named."""
     is_ours = {"text", "tokens", "tags", _GOLD_ENTITIES} <= set(table.columns)
     return is_ours and not (settings.label_column or settings.predicted_column)
 
 
-def read_apart(settings: ScoreSettings, file: str) -> Sides:
+def read_apart(data: str, file: str, settings: ReadSettings) -> Sides:
     """Two files in the same order. Of data with splits, the gold side is test."""
-    reading = {name: getattr(settings, name) for name in vars(ReadSettings())}
-    splits = open_splits(settings.gold, SplitSettings(**reading))
+    splits = open_splits(data, settings)
     if len(splits) > 1 and "test" not in splits:
-        raise InputError(f"{settings.gold} has no test split. Give the file with the gold labels.")
+        raise InputError(f"{data} has no test split. Give the file with the gold labels.")
     ours = splits.get("test") or next(iter(splits.values()))
     theirs: Source
-    if task := free_task(ours, settings):
+    if task := free_task(ours, settings, beside=False):
         gold = read_lone(ours, task, settings)
         theirs, predicted = read_free(Path(file), ours, gold, task, settings)
     else:
@@ -130,7 +128,7 @@ def read_apart(settings: ScoreSettings, file: str) -> Sides:
 
 
 def _read_labels(
-    path: Path, gold: list[Example], settings: ScoreSettings
+    path: Path, gold: list[Example], settings: ReadSettings
 ) -> tuple[Source, list[Example]]:
     plain = ReadSettings(
         encoding=settings.encoding,
@@ -159,7 +157,7 @@ def _checked(
     theirs: Source,
     gold: list[Example],
     predicted: list[Example],
-    settings: ScoreSettings,
+    settings: ReadSettings,
 ) -> Sides:
     if gold and gold[0].task == "tagging":
         gold, predicted = comparable_tags([gold, predicted])

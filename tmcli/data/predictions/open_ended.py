@@ -1,9 +1,10 @@
 """Another tool's output where an answer is not one label: sets of labels, spans and texts."""
 
-import json
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+
+from pydantic_core import from_json
 
 from tmcli.data.dataset import labels_of
 from tmcli.data.examples import Example
@@ -21,8 +22,8 @@ from tmcli.data.schema.label_checks import joined_among
 from tmcli.data.schema.table_examples import table_examples
 from tmcli.errors import InputError, listed
 from tmcli.progress import log
-from tmcli.settings.commands import ScoreSettings
-from tmcli.settings.groups import ReadSettings, TaskName
+from tmcli.settings.data_options import ReadSettings
+from tmcli.settings.tasks import TaskName
 
 FREE_TASKS = {
     "multi-label": frozenset({"labels", "label"}) | column_names.SEVERAL,
@@ -50,7 +51,7 @@ _LINE = "line"
 _INPUTS = column_names.TEXT | column_names.SOURCE
 
 
-def free_task(source: Source, settings: ScoreSettings) -> TaskName | None:
+def free_task(source: Source, settings: ReadSettings, beside: bool) -> TaskName | None:
     """Which of these tasks the gold side is for, if any."""
     if settings.task or not isinstance(source, Table):
         return settings.task if settings.task in FREE_TASKS else None
@@ -60,7 +61,7 @@ def free_task(source: Source, settings: ScoreSettings) -> TaskName | None:
     has_labels = named(source.columns, column_names.LABEL | column_names.TAGS)
     if is_ours or (named(source.columns, _REFERENCES) and not has_labels):
         return "text-to-text"
-    if settings.label_separator or _flags(source, settings):
+    if settings.label_separator or _flags(source, settings, beside):
         return "multi-label"
     column = gold_column(source, settings) or next(
         iter(named(source.columns, column_names.SEVERAL)), None
@@ -68,25 +69,25 @@ def free_task(source: Source, settings: ScoreSettings) -> TaskName | None:
     return "multi-label" if column and _holds_sets(source, column) else None
 
 
-def read_lone(source: Source, task: TaskName, settings: ScoreSettings) -> list[Example]:
+def read_lone(source: Source, task: TaskName, settings: ReadSettings) -> list[Example]:
     """The gold side, which may lack the inputs."""
     table = _as_table(source, settings)
-    columns = _gold_columns(table, task, settings)
+    columns = _gold_columns(table, task, settings, beside=False)
     log.info(f"Columns  {table.name}: {columns}")
     return [*table_examples(table, columns)]
 
 
 def read_beside(
-    table: Table, task: TaskName, settings: ScoreSettings
+    table: Table, task: TaskName, settings: ReadSettings
 ) -> tuple[list[Example], list[Example]]:
-    gold = _gold_columns(table, task, settings)
+    gold = _gold_columns(table, task, settings, beside=True)
     guess = _predicted_columns(table, gold, settings, table)
     log.info(f"Columns  gold = {gold.label}, predicted = {guess.label}")
     return (examples := [*table_examples(table, gold)]), _beside_gold(examples, table, guess)
 
 
 def read_free(
-    path: Path, ours: Source, gold: list[Example], task: TaskName, settings: ScoreSettings
+    path: Path, ours: Source, gold: list[Example], task: TaskName, settings: ReadSettings
 ) -> tuple[Source, list[Example]]:
     """The predictions, from a file of their own."""
     reading = ReadSettings(
@@ -97,7 +98,7 @@ def read_free(
     )
     ours = _as_table(ours, settings)
     table = _by_id(path, ours, settings) or _as_table(open_file(path, reading), settings, len(gold))
-    like = _gold_columns(ours, task, settings)
+    like = _gold_columns(ours, task, settings, beside=False)
     try:
         inputs = input_columns(table, reading) if named(table.columns, _INPUTS) else Columns(())
     except ColumnError:
@@ -127,9 +128,9 @@ def _beside_gold(gold: list[Example], table: Table, columns: Columns) -> list[Ex
     return predicted
 
 
-def _gold_columns(table: Table, task: TaskName, settings: ScoreSettings) -> Columns:
+def _gold_columns(table: Table, task: TaskName, settings: ReadSettings, beside: bool) -> Columns:
     reading = replace(settings, task=task)
-    if settings.predicted_column and not settings.predicted:
+    if settings.predicted_column and beside:
         theirs = find(table, settings.predicted_column, "--predicted-column")
         if settings.label_column and find(table, settings.label_column, "--label-column") == theirs:
             raise ColumnError(f"{table.name}: {theirs} cannot be both gold and predicted.")
@@ -147,9 +148,7 @@ def _gold_columns(table: Table, task: TaskName, settings: ScoreSettings) -> Colu
     return replace(columns, group=scored_group(table, settings) or columns.group)
 
 
-def _predicted_columns(
-    table: Table, gold: Columns, settings: ScoreSettings, ours: Table
-) -> Columns:
+def _predicted_columns(table: Table, gold: Columns, settings: ReadSettings, ours: Table) -> Columns:
     """A column with a usual name may be a copy of the gold one, so it must have no rival."""
     beside = table is ours
     taken = (*gold.text, gold.pair, *([gold.label, *gold.flags] if beside else ()))
@@ -183,10 +182,10 @@ def _predicted_columns(
     return replace(gold, label=found[0], flags=(), separators=separators, is_gold=False)
 
 
-def _flags(table: Table, settings: ScoreSettings) -> tuple[str, ...]:
+def _flags(table: Table, settings: ReadSettings, beside: bool) -> tuple[str, ...]:
     """Two columns of 0 and 1 may as well be the gold and the predicted class."""
     others = [*filter(column_names.is_prediction, table.columns)]
-    is_apart = settings.predicted or any(name.startswith("predicted_labels") for name in others)
+    is_apart = not beside or any(name.startswith("predicted_labels") for name in others)
     texts = tuple(named(free_columns(table, settings), column_names.TEXT)) or settings.text_column
     return flags_of(table, texts, settings) if is_apart and texts else ()
 
@@ -206,7 +205,7 @@ def _holds_sets(table: Table, column: str) -> bool:
     return not has_repeats or bool(named(table.columns, column_names.TEXT))
 
 
-def _as_table(source: Source, settings: ScoreSettings, count: int = 0) -> Table:
+def _as_table(source: Source, settings: ReadSettings, count: int = 0) -> Table:
     """A text file has an answer a line. Of empty lines at its end, `count` says which are such."""
     if isinstance(source, Table):
         return source
@@ -217,13 +216,13 @@ def _as_table(source: Source, settings: ScoreSettings, count: int = 0) -> Table:
     return Table(source.places, [_LINE], rows.copy)
 
 
-def _by_id(path: Path, ours: Table, settings: ScoreSettings) -> Table | None:
+def _by_id(path: Path, ours: Table, settings: ReadSettings) -> Table | None:
     """SQuAD's own form: one object, from each question's id to its answer."""
     if suffix_of(path) != ".json" or "id" not in ours.columns:
         return None
     answers = None
-    with suppress(ValueError, RecursionError):
-        answers = json.loads(read_start(path, settings.encoding, limits.WHOLE_JSON_CHARACTERS))
+    with suppress(ValueError):
+        answers = from_json(read_start(path, settings.encoding, limits.WHOLE_JSON_CHARACTERS))
     ids = [str(cells.get("id")) for _, cells in ours.rows()]
     if not isinstance(answers, dict) or answers.keys().isdisjoint(ids):
         return None

@@ -8,8 +8,9 @@ from tmcli.data.formats.table import Table
 from tmcli.data.schema import column_names
 from tmcli.data.schema.char_spans import is_span
 from tmcli.errors import InputError, listed
+from tmcli.settings.data_options import BlankMeaning, ReadSettings
 from tmcli.settings.fields import as_several
-from tmcli.settings.groups import BlankMeaning, ReadSettings, TaskName
+from tmcli.settings.tasks import TaskName
 
 _DATE = re.compile(r"\d{4}-\d\d-\d\d|\d\d?[./]\d\d?[./]\d{2,4}")
 _OR_ELSE = {

@@ -15,7 +15,7 @@ from tmcli.data.schema.infer_task import choose_columns
 from tmcli.data.schema.label_checks import check_labels, with_few_labels
 from tmcli.data.schema.table_examples import table_examples
 from tmcli.errors import InputError
-from tmcli.settings.groups import ReadSettings
+from tmcli.settings.data_options import ReadSettings
 
 
 def read_examples(source: Source, settings: ReadSettings) -> tuple[list[Example], Columns]:

@@ -26,10 +26,12 @@ from tmcli.data.schema.columns import (
 from tmcli.data.schema.label_checks import DoubtfulTask
 from tmcli.errors import listed
 from tmcli.progress import log
+from tmcli.settings.data_options import ReadSettings
 from tmcli.settings.fields import as_one
-from tmcli.settings.groups import TWO_TEXTS, ReadSettings, TaskName
+from tmcli.settings.tasks import TaskName, tasks_where
 
-_TOLD_BY_NAMES = (*TWO_TEXTS, "text-to-text")
+_TWO_TEXTS = tasks_where(lambda task: task.input_shapes == ("pair",))
+_TOLD_BY_NAMES = (*_TWO_TEXTS, "text-to-text")
 _FEWEST_ARTICLES = 5
 
 
@@ -84,7 +86,7 @@ def _check_other_readings(table: Table, columns: Columns) -> None:
 def input_columns(table: Table, settings: ReadSettings) -> Columns:
     """No label is looked at."""
     task = task_by_names(table, settings)
-    if task in TWO_TEXTS:
+    if task in _TWO_TEXTS:
         text, pair = _two_texts(table, task, settings)
         return Columns(text, task=task, pair=pair)
     if task and not settings.text_column:

@@ -13,7 +13,7 @@ from tmcli.data.schema.columns import Columns
 from tmcli.data.schema.multi_label import USUAL_SEPARATORS
 from tmcli.errors import InputError, listed
 from tmcli.progress import log
-from tmcli.settings.groups import ONE_LABEL, TaskName
+from tmcli.settings.tasks import ONE_LABEL_TASKS, TaskName
 
 _NUMBER = re.compile(r"[-+]?[$€£]?(\d+([.,]\d+)*|\.\d+)([eE][-+]?\d+)?%?")
 _WHOLE = re.compile(r"-?\d{1,18}")
@@ -63,7 +63,7 @@ def check_labels(examples: Sequence[Example], name: str, columns: Columns) -> No
 
 
 def _refuse_numbers(examples: Sequence[Example], name: str, columns: Columns) -> None:
-    if columns.task not in ONE_LABEL:
+    if columns.task not in ONE_LABEL_TASKS:
         return
     counts = Counter(example.labels[0] for example in examples if example.is_labelled)
     numbers = [*filter(_NUMBER.fullmatch, counts)]

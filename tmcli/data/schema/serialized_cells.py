@@ -1,10 +1,11 @@
 """A list or a record that was written into one cell: as JSON, or as pandas writes Python's."""
 
 import ast
-import json
 import re
 from contextlib import suppress
 from typing import Any
+
+from pydantic_core import from_json
 
 from tmcli.errors import InputError, listed
 
@@ -26,8 +27,8 @@ def unpacked(cell: Any, place: str, bare: bool = False) -> Any:
     """Any other cell stays as it is."""
     if not is_packed(cell, bare):
         return cell
-    with suppress(ValueError, RecursionError):
-        return json.loads(cell)
+    with suppress(ValueError):
+        return from_json(cell)
     text = cell.strip()
     if not is_packed(text):
         return re.split(r"[\s,]+" if _NUMBERS.fullmatch(text) else ",", text[1:-1].strip())

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from statistics import median
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 from tmcli.data.formats.detect import Source
 from tmcli.data.formats.header_detection import word_count
@@ -22,9 +22,7 @@ from tmcli.data.schema.columns import (
 from tmcli.data.schema.infer_task import input_columns
 from tmcli.errors import InputError, listed
 from tmcli.progress import log
-from tmcli.settings.groups import ReadSettings
-
-S = TypeVar("S", bound=ReadSettings)
+from tmcli.settings.data_options import ReadSettings
 
 # Values that recur are classes, unless they have as many words as this.
 _FEWEST_WORDS_IN_REPEATED_TEXTS = 4
@@ -53,13 +51,13 @@ class TrainedColumns:
     def inputs(self) -> tuple[str, ...]:
         return (*self.text, self.pair) if self.pair else self.text
 
-    def for_opening(self, settings: S) -> S:
+    def for_opening(self, settings: ReadSettings) -> ReadSettings:
         """Return settings to open a file with, in which the trained names mark a header."""
         if settings.text_column or settings.pair_column:
             return settings
         return replace(settings, text_column=self.text, pair_column=self.pair)
 
-    def for_reading(self, source: Source, settings: S) -> S:
+    def for_reading(self, source: Source, settings: ReadSettings) -> ReadSettings:
         """Return the settings with the columns of this file to read, unless the user named them.
 
         Another column stands in for a missing one only if it has no rival.

@@ -12,14 +12,14 @@ from tmcli.data.leakage.units import group_units, units_of
 from tmcli.data.splits.sampling import cut, draw, folds
 from tmcli.errors import InputError, listed
 from tmcli.progress import log
-from tmcli.settings.groups import SplitSettings
+from tmcli.settings.data_options import ReadSettings, fold_numbers
 
 _CUTS = {"test": (0.2, 5000), "dev": (0.1, 1000)}
 _SELECTION_CUT = (0.2, 1000)
 _FEWEST_FOR_SELECTION = 200
 
 
-def with_cuts(dataset: Dataset, settings: SplitSettings) -> Dataset:
+def with_cuts(dataset: Dataset, settings: ReadSettings) -> Dataset:
     """Return train, dev and test, with no leak between them. Those missing are cut from train."""
     if "train" not in dataset.splits:
         raise InputError(
@@ -28,7 +28,9 @@ def with_cuts(dataset: Dataset, settings: SplitSettings) -> Dataset:
         )
     dataset = replace(dataset, all_labelled=pooled(dataset))
     if settings.fold:
-        dataset = replace(dataset, splits=_in_fold(dataset, settings))
+        if settings.test_size is not None:
+            raise InputError("With folds, each is the test split in turn. Leave out --test-size.")
+        dataset = replace(dataset, splits=_in_fold(dataset, settings.fold, settings))
     dataset = without_leaks(dataset, settings)
     total, given = len(dataset.splits["train"]), set(dataset.splits)
     for name, wanted in (("test", settings.test_size), ("dev", settings.dev_size)):
@@ -44,7 +46,7 @@ def with_cuts(dataset: Dataset, settings: SplitSettings) -> Dataset:
     )
 
 
-def _with_cut(dataset: Dataset, name: str, size: int, settings: SplitSettings) -> Dataset:
+def _with_cut(dataset: Dataset, name: str, size: int, settings: ReadSettings) -> Dataset:
     source = dataset.splits["train"]
     units = _units(source.examples, settings)
     train, held = cut(source.examples, units, size, settings.split_seed)
@@ -68,7 +70,7 @@ def _with_cut(dataset: Dataset, name: str, size: int, settings: SplitSettings) -
     return without_leaks(replace(dataset, splits=dataset.splits | splits), settings)
 
 
-def _units(examples: Sequence[Example], settings: SplitSettings) -> np.ndarray:
+def _units(examples: Sequence[Example], settings: ReadSettings) -> np.ndarray:
     return group_units(examples) if settings.keep_overlap else units_of(examples)
 
 
@@ -88,16 +90,16 @@ def pooled(dataset: Dataset) -> Split:
     return Split(examples, dataset.splits["train"].places)
 
 
-def _in_fold(dataset: Dataset, settings: SplitSettings) -> dict[str, Split]:
+def _in_fold(dataset: Dataset, fold: str, settings: ReadSettings) -> dict[str, Split]:
     """One fold of all labelled examples as test, and the others as train."""
-    pool, (number, count) = pooled(dataset), settings.fold_numbers()
+    pool, (number, count) = pooled(dataset), fold_numbers(fold)
     assigned = folds(pool.examples, _units(pool.examples, settings), count, settings.split_seed)
     if len(set(assigned)) < count:
         raise InputError(
             f"{dataset.name} has too few different texts or groups for {count} folds. Lower it."
         )
     train, test = (
-        [e for e, fold in zip(pool.examples, assigned, strict=True) if (fold == number - 1) == side]
+        [e for e, own in zip(pool.examples, assigned, strict=True) if (own == number - 1) == side]
         for side in (False, True)
     )
     origin = f"fold {number} of {count}, over all {len(pool):,} labelled examples"

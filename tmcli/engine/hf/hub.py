@@ -27,6 +27,15 @@ def source_of(name: str) -> str:
         return name
 
 
+def revision_of(name: str) -> str | None:
+    """Return the commit of a Hub model that has been fetched. A local folder has none."""
+    if Path(name).expanduser().exists():
+        return None
+    # The cache names each snapshot's folder after its commit.
+    snapshot = _cached(name, "config.json") or _cached(name, RUN_FILE)
+    return Path(snapshot).name if snapshot else None
+
+
 @cache
 def _on_hub(name: str) -> str:
     if hub.is_offline_mode():

@@ -15,7 +15,8 @@ from tmcli.engine.hf.hub import source_of
 from tmcli.errors import InputError, listed
 from tmcli.progress import log
 from tmcli.runs.integrity import check_if_run
-from tmcli.runs.record import EXPORTED, is_run, is_unfinished, read_run
+from tmcli.runs.record import is_run, is_unfinished, read_run
+from tmcli.settings.tasks import VOCABULARY
 
 ENCODER_FOLDER = "encoder"
 _LONGEST_DEFAULT = 512
@@ -25,6 +26,8 @@ _LONGEST_DEFAULT = 512
 class Pretrained:
     """A model's configuration and tokenizer. Its weights are loaded apart, once they are needed."""
 
+    name: str
+    """The user gave this path or Hub name."""
     source: str
     config: Any
     tokenizer: Any
@@ -50,7 +53,7 @@ class Pretrained:
             log.warning(f"{name} comes with code, which is not run without --trust-remote-code.")
         # Only an encoder needs to know where each piece lies in the text.
         tokenizer = load_tokenizer(source, trusted, must_be_fast=not config.is_encoder_decoder)
-        return cls(source, config, tokenizer, trusted)
+        return cls(name, source, config, tokenizer, trusted)
 
     def weights(self, model_class: Any, device: torch.device) -> tuple[Any, set[str]]:
         """The model, and the names of the parameters that the checkpoint did not have."""
@@ -153,14 +156,15 @@ def _locate(name: str) -> str:
     check_if_run(folder)
     if is_run(folder) or is_unfinished(folder):
         run = read_run(folder)
-        if ENCODER_FOLDER in run.files:
-            return str(folder / ENCODER_FOLDER)
-        if run.method == EXPORTED:
-            raise InputError(f"{name} is an export. Give the run that it was made from.")
-        if "tokenizer_config.json" not in run.files:
+        if run.task == VOCABULARY:
+            return source
+        if not (run.model and run.model.encoder.is_transformer):
             raise InputError(
                 f"{name} is a run of {run.method}, with no transformer. Give another model."
             )
+        if run.model.runtime == "onnx":
+            raise InputError(f"{name} is an export. Give the run that it was made from.")
+        return str(folder / (run.model.encoder.folder or ""))
     return source
 
 

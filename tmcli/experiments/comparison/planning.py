@@ -1,7 +1,7 @@
 """Every run of a comparison, on draws that all methods share."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
 from pathlib import Path
@@ -19,7 +19,8 @@ from tmcli.progress import log
 from tmcli.runs.comparison import read_comparison
 from tmcli.runs.folder import Draft, require_same
 from tmcli.runs.record import Run, is_run, read_run
-from tmcli.settings.commands import CompareSettings
+from tmcli.settings.data_options import ReadSettings
+from tmcli.settings.training import CompareSettings
 
 FEATURES_FILE = "features.sqlite"
 
@@ -68,8 +69,8 @@ class Planner:
     def scored(self, fold: str | None) -> Dataset:
         """All of train, with dev and test as they are scored."""
         if fold not in self._wholes:
-            settings = replace(self.settings, fold=fold)
-            cut = with_cuts(self._source, settings)
+            settings = self.settings
+            cut = with_cuts(self._source, ReadSettings.of(settings, fold=fold))
             whole = without_seen(cut, self._starts, settings.keep_overlap)
             self._wholes[fold] = (
                 whole,
@@ -83,7 +84,7 @@ class Planner:
         for seed, size, fold in product(
             range(first, first + self.settings.seeds), self.sizes, self.folds
         ):
-            if seed == first or size or variant.entry.is_random:
+            if seed == first or size or variant.spec.is_random:
                 parts = [variant.slug, str(size or "all"), f"seed{seed}"]
                 title = f"{variant.name}, {f'{size:,}' if size else 'all'} labels"
                 title += f", seed {seed}" * (self.settings.seeds > 1) + f", fold {fold}" * bool(
@@ -142,7 +143,7 @@ class Planner:
 def expected_seconds(runs: list[Planned]) -> float:
     """For the runs of one variant, from a short trial at each size."""
     experiments = [planned.experiment for planned in runs]
-    if runs[0].variant.entry.reads_once:
+    if runs[0].variant.spec.reads_once:
         jobs: list[Job] = [experiment.job for experiment in experiments]
         others = [example.input for job in jobs for example in job.train + job.selection]
         others += [item for experiment in experiments for item in experiment.scored_inputs()]

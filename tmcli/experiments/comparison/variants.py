@@ -8,19 +8,17 @@ from typing import Any
 from tmcli.errors import InputError, listed
 from tmcli.experiments.resolve_method import method_named, names_of
 from tmcli.methods.registry import METHODS, MethodSpec, check_task
-from tmcli.settings.commands import CompareSettings
+from tmcli.settings.data_options import LabelOptions, SplitOptions, TextOptions
 from tmcli.settings.fields import flag
-from tmcli.settings.groups import LearningSettings, ScoredSettings
+from tmcli.settings.methods import SupervisedSettings
 from tmcli.settings.resolve import as_typed, resolve
-from tmcli.settings.training import SupervisedSettings
+from tmcli.settings.run_options import LearningOptions, RunOptions
+from tmcli.settings.training import CompareSettings
 
 # A variant with its own data, draw or folder could not be compared with the others.
-_SHARED = {f.name for kind in (ScoredSettings, LearningSettings) for f in fields(kind)} | {
-    "data",
-    "train_size",
-    "refit",
-    "select_by",
-}
+_SHARED_GROUPS = (TextOptions, LabelOptions, SplitOptions, LearningOptions, RunOptions)
+_SHARED = {one.name for group in _SHARED_GROUPS for one in fields(group)}
+_SHARED |= {"data", "fold", "eval_size", "train_size", "refit", "select_by"}
 _NOT_PASSED_ON = {"max_time", "refit", "output", "overwrite", "resume", "dry_run", "seed"}
 _EXTRAS = ("vectors", "unlabeled")
 _LONGEST_SLUG = 48
@@ -33,7 +31,7 @@ class Variant:
     own: dict[str, Any]
 
     @property
-    def entry(self) -> MethodSpec:
+    def spec(self) -> MethodSpec:
         return METHODS[self.method]
 
     @property
@@ -47,14 +45,15 @@ class Variant:
         return f"{'-'.join(words)[:_LONGEST_SLUG] or 'variant'}-{digest}"
 
     def settings(self, shared: CompareSettings, **of_the_run: Any) -> SupervisedSettings:
-        kind = self.entry.settings
+        kind = self.spec.settings
         inherited = {f.name for f in fields(kind)} & vars(shared).keys() - _NOT_PASSED_ON
         # The command's encoder would make a student as large as its teacher.
-        inherited -= {"model"} if self.method == "distill" else set()
+        if self.spec.needs_teacher:
+            inherited.remove("model")
         values = {name: getattr(shared, name) for name in inherited}
         try:
             return resolve(
-                kind, values | as_typed(kind, self.own) | self.entry.chosen_by | of_the_run
+                kind, values | as_typed(kind, self.own) | self.spec.chosen_by | of_the_run
             )
         except InputError as error:
             raise InputError(f"The variant {self.name}: {error}") from None
@@ -64,7 +63,7 @@ def variants_of(settings: CompareSettings, task: str) -> list[Variant]:
     """Cheapest first."""
     names = [name.strip() for name in (settings.methods or "").split(",") if name.strip()]
     if not names and not settings.variants:
-        names = [name for name, entry in METHODS.items() if task in entry.compared_on]
+        names = [name for name, spec in METHODS.items() if task in spec.compared_on]
     tables = {name: {"method": name} for name in names} | settings.variants
     variants = [_checked(name, table, task, settings.model) for name, table in tables.items()]
     variants = [_with_extras_named(variant, settings) for variant in variants]
@@ -96,7 +95,7 @@ def _checked(name: str, table: dict[str, Any], task: str, model: str | None) -> 
         method, own = method_named(own.pop("method", name), own, model)
     except InputError as error:
         raise InputError(f"{name}: {error}") from None
-    if name in METHODS and method not in (name, "ulmfit"):
+    if name in METHODS and method not in (name, METHODS[name].on_lstm):
         raise InputError(
             f"The variant {name} is {method}, but has another method's name. Rename it."
         )

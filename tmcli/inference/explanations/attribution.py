@@ -1,28 +1,32 @@
 """Each word's part in a margin: exact for a linear model, and by occlusion for any other."""
 
 from collections.abc import Sequence
+from typing import cast
 
 import numpy as np
 
 from tmcli.data.text.tokenization import fold_case
 from tmcli.inference.explanations.long_texts import occluded_in_windows
 from tmcli.inference.explanations.units import Target, TextUnits, Units, lead
-from tmcli.methods.base import LabelModel
+from tmcli.methods.base import LogitModel
 from tmcli.methods.linear.features import reach_of
 from tmcli.methods.linear.model import LinearModel
+from tmcli.methods.transformer.model import TransformerModel
 from tmcli.progress import summed_shares, without_bars
 
 _VARIANTS_AT_ONCE = 256
 
 
-def word_weights(model: LabelModel, units: Units, targets: Sequence[Target]) -> np.ndarray:
+def word_weights(model: LogitModel, units: Units, targets: Sequence[Target]) -> np.ndarray:
     """(targets, words)"""
     if not targets or not units.words:
         return np.zeros((len(targets), len(units.words)))
     with without_bars(), summed_shares(told=False):
-        if isinstance(model, LinearModel):
-            return _exact(model, units, targets)
-        weights = occluded_in_windows(model, units, targets)
+        encoder, weights = model.describe().encoder, None
+        if encoder.is_sparse:
+            return _exact(cast(LinearModel, model), units, targets)
+        if encoder.is_transformer:
+            weights = occluded_in_windows(cast(TransformerModel, model), units, targets)
         return _occluded(model, units, targets) if weights is None else weights
 
 
@@ -52,7 +56,7 @@ def _exact(model: LinearModel, units: Units, targets: Sequence[Target]) -> np.nd
     return found
 
 
-def _occluded(model: LabelModel, units: Units, targets: Sequence[Target]) -> np.ndarray:
+def _occluded(model: LogitModel, units: Units, targets: Sequence[Target]) -> np.ndarray:
     """How far the margin falls without each word."""
 
     def margins(inputs: list) -> list[list[float]]:

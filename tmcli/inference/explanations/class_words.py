@@ -22,7 +22,7 @@ def from_weights(model: LinearModel, most: int) -> Telling:
     The model has only a digest of a word that one training text had, so it cannot list that.
     """
     names, labels = [*model.features.columns], model.decision_rule.labels
-    prefix = OWN_WORD if model.task.name == "tagging" else ""
+    prefix = OWN_WORD if model.task.spec.is_per_word else ""
     rows = [at for at, name in enumerate(names) if name.startswith(prefix) and not is_digest(name)]
     found, weights = {}, model.weights[rows]
     for name in sorted(model.task.classes(labels)):

@@ -6,17 +6,19 @@ only those that hold the word are read again.
 """
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from tmcli.inference.explanations.units import Target, TextUnits, Units
 from tmcli.methods.transformer.long_texts.window_pooling import pool_logits
 from tmcli.methods.transformer.long_texts.windows import covering
-from tmcli.methods.transformer.tokenization import FastTokenizer, SpecialTokens
+from tmcli.methods.transformer.model import TransformerModel
+from tmcli.methods.transformer.tokenization import SpecialTokens
 
 
-def occluded_in_windows(model: Any, units: Units, targets: Sequence[Target]) -> np.ndarray | None:
+def occluded_in_windows(
+    model: TransformerModel, units: Units, targets: Sequence[Target]
+) -> np.ndarray | None:
     """Return (targets, words): how far each margin falls without each word.
 
     Return None unless the model reads this text in windows and pools their logits.
@@ -41,14 +43,9 @@ def occluded_in_windows(model: Any, units: Units, targets: Sequence[Target]) -> 
     return (np.array(margins({})) - [margins(changes[word]) for word in units.words]).T
 
 
-def _passages(model: Any, text: str) -> list[str]:
+def _passages(model: TransformerModel, text: str) -> list[str]:
     """Return the text of each window, or nothing if the model does not pool this text's windows."""
-    if hasattr(model, "encoder"):
-        fast_tokenizer, options = FastTokenizer.of(model.encoder.tokenizer), model.encoder.options
-    elif hasattr(model, "fast_tokenizer"):
-        fast_tokenizer, options = model.fast_tokenizer, model.options
-    else:
-        return []
+    fast_tokenizer, options = model.fast_tokenizer, model.options
     special_tokens, (_, offsets) = SpecialTokens(fast_tokenizer).size, fast_tokenizer.located(text)
     is_long = len(offsets) + special_tokens > options.max_length
     if not is_long or (options.long, options.window_pooling) != ("windows", "log-sum-exp"):

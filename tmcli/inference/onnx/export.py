@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import onnx
 import torch
@@ -24,9 +24,11 @@ from tmcli.inference.onnx.model import (
     graph_inputs,
 )
 from tmcli.inference.onnx.runtime import import_runtime
+from tmcli.methods.transformer.adapters import LOGIT_ADAPTERS
 from tmcli.methods.transformer.frozen import FrozenModel
 from tmcli.methods.transformer.frozen_heads import Head
-from tmcli.methods.transformer.tokenization import FastTokenizer
+from tmcli.methods.transformer.model import TorchTransformer
+from tmcli.runs.description import HF_HEAD
 
 _TRACED_LENGTH = 7
 _TRACED_INPUT = ("a a a", "a a a a")
@@ -85,23 +87,26 @@ def _as_one_node(lstm: BiLstm, rows: Tensor) -> Tensor:
     return states.flatten(1)
 
 
-def write_graphs(model: Any, folder: Path) -> ExportLayout:
-    encoder, frozen = model.encoder, isinstance(model, FrozenModel)
-    network, fast_tokenizer = encoder.runner.model, FastTokenizer.of(encoder.tokenizer)
+def write_graphs(model: TorchTransformer, folder: Path) -> ExportLayout:
+    encoder, adapter = model.encoder, LOGIT_ADAPTERS[model.task.input_shape]
+    frozen = None if model.describe().head.kind == HF_HEAD else cast(FrozenModel, model)
+    network, fast_tokenizer = encoder.runner.model, encoder.fast_tokenizer
     if 4 * network.num_parameters() >= _MOST_BYTES:
         raise InputError("This model is past the 2 GB of an ONNX file. `tmcli distill` it first.")
     fast_tokenizer.backend.save(str(folder / TOKENIZER_FILE), pretty=False)
-    sequence = encoder.encode([model.task.prepare(_TRACED_INPUT)]).sequences[0]
+    sequence = adapter.encoding(encoder, [model.task.prepare(_TRACED_INPUT)]).sequences[0]
     sample = graph_inputs(sequence, takes_segments(network, encoder.tokenizer))
     network.set_attn_implementation("eager")
-    body = _Body(network, model.store.kind.layers if frozen else (), [*sample])
+    body = _Body(network, frozen.store.kind.layers if frozen else (), [*sample])
     inputs = {name: torch.from_numpy(ids).repeat(2, 1) for name, ids in sample.items()}
     path, output = (ENCODER_FILE, "states") if frozen else (MODEL_FILE, "logits")
     _write(body, inputs, (({0: "batch", 1: "pieces"},) * len(inputs),), output, folder / path)
     if frozen:
-        features = {"features": torch.zeros(_TRACED_LENGTH, len(model.head.centre))}
-        _write(_OneInput(model.head), features, ({0: "rows"},), "logits", folder / HEAD_FILE)
-    return ExportLayout(fast_tokenizer.filler, frozen, model.store.kind.pooling if frozen else None)
+        features = {"features": torch.zeros(_TRACED_LENGTH, len(frozen.head.centre))}
+        _write(_OneInput(frozen.head), features, ({0: "rows"},), "logits", folder / HEAD_FILE)
+    return ExportLayout(
+        fast_tokenizer.filler, frozen is not None, frozen.store.kind.pooling if frozen else None
+    )
 
 
 def quantise(folder: Path, layout: ExportLayout) -> None:

@@ -12,18 +12,15 @@ from tokenizers import Tokenizer
 from tmcli.engine.sequences import Encoded
 from tmcli.errors import InputError
 from tmcli.inference.onnx.runtime import import_runtime
-from tmcli.methods.transformer.adapters import ADAPTERS
-from tmcli.methods.transformer.adapters.base import EncodingOptions
-from tmcli.methods.transformer.long_texts.window_pooling import (
-    mean_of_windows,
-    stored_logit_scale,
-    unit_length,
-)
+from tmcli.methods.base import StoredModel
+from tmcli.methods.transformer.adapters import LOGIT_ADAPTERS
+from tmcli.methods.transformer.encoding_options import EncodingOptions
+from tmcli.methods.transformer.model import TransformerModel
 from tmcli.methods.transformer.tokenization import FastTokenizer
 from tmcli.progress import track
+from tmcli.runs.description import ModelDescription
 from tmcli.runs.processes import cores
 from tmcli.runs.record import read_run
-from tmcli.settings.groups import LoadSettings
 from tmcli.tasks.base import DecisionRule, Record, Task, per_input
 
 MODEL_FILE, ENCODER_FILE, HEAD_FILE = "model.onnx", "encoder.onnx", "head.onnx"
@@ -65,7 +62,7 @@ class ExportLayout:
     """How a text's states become the one row that a frozen model's head reads."""
 
 
-class ExportedModel:
+class ExportedModel(TransformerModel):
     """Each sequence runs alone, and as many at once as there are cores.
 
     So nothing is padded, and int8's ranges, which a batch would share, depend on no other text.
@@ -78,43 +75,61 @@ class ExportedModel:
         decision_rule: DecisionRule,
         options: EncodingOptions,
         layout: ExportLayout,
-        logit_scale: float,
+        description: ModelDescription,
     ) -> None:
-        """`logit_scale` is the factor by which calibration multiplied the original's logits."""
-        self.logit_scale = logit_scale
-        self.task, self.decision_rule, self.options, self.layout = (
-            task,
-            decision_rule,
-            options,
-            layout,
-        )
-        self.adapter: Any = ADAPTERS[task.name]
+        self._description = description
+        self.task = task
+        self.decision_rule = decision_rule
+        self.layout = layout
+        self._options = options
+        self.adapter = LOGIT_ADAPTERS[task.input_shape]
         try:
             backend = Tokenizer.from_file(str(folder / TOKENIZER_FILE))
         except Exception as error:  # `tokenizers` raises the bare class.
             raise ValueError(f"{TOKENIZER_FILE}: {error}") from error
-        self.fast_tokenizer = FastTokenizer(backend, layout.filler)
+        self._fast_tokenizer = FastTokenizer(backend, layout.filler)
         self.body = Graph(folder / (ENCODER_FILE if layout.frozen else MODEL_FILE))
         self.head = Graph(folder / HEAD_FILE) if layout.frozen else None
         self._threads = ThreadPoolExecutor(cores())
 
+    @property
+    def fast_tokenizer(self) -> FastTokenizer:
+        return self._fast_tokenizer
+
+    @property
+    def options(self) -> EncodingOptions:
+        return self._options
+
+    @property
+    def logit_scale(self) -> float:
+        return self._description.logit_scale
+
+    def describe(self) -> ModelDescription:
+        return self._description
+
+    def scale_logits(self, factor: float) -> None:
+        raise TypeError("The weights of an ONNX graph cannot be changed.")
+
+    def save(self, folder: Path) -> None:
+        raise TypeError("An ONNX graph is written by `tmcli export` alone.")
+
     @classmethod
-    def load(
-        cls, folder: str, task: Task, decision_rule: DecisionRule, settings: LoadSettings
-    ) -> "ExportedModel":
+    def load(cls, stored: StoredModel) -> "ExportedModel":
         import_runtime()
+        folder, settings, description = Path(stored.folder), stored.settings, stored.description
         if settings.device not in ("auto", "cpu") or settings.precision != "auto":
             raise InputError("An export runs on the CPU as it is. Drop --device and --precision.")
-        run = read_run(Path(folder))
-        most = run.settings["max_length"]
+        most = description.encoder.max_length or 0
         if (settings.max_length or 0) > most:
             raise InputError(
                 f"--max-length is {settings.max_length}, but this export takes {most}. Lower it, "
                 "or give it to `tmcli export`."
             )
-        options = EncodingOptions.of(settings, settings.max_length or most)
-        layout = ExportLayout(**(run.export or {})["layout"])
-        return cls(Path(folder), task, decision_rule, options, layout, stored_logit_scale(folder))
+        options = EncodingOptions.of(settings, settings.max_length or most).as_described(
+            description.encoder
+        )
+        layout = ExportLayout(**(read_run(folder).export or {})["layout"])
+        return cls(folder, stored.task, stored.decision_rule, options, layout, description)
 
     def predict_with_cuts(self, inputs: Sequence[Any]) -> tuple[list[Any], list[Record]]:
         return self.predict(inputs), self.adapter.cuts(inputs, self.fast_tokenizer, self.options)
@@ -126,7 +141,7 @@ class ExportedModel:
         encoding = self.adapter.encode(inputs, self.fast_tokenizer, self.options)
         sequences, nothing = (
             encoding.sequences,
-            np.empty((0, len(self.decision_rule.labels)), np.float32),
+            np.empty((0, len(self.decision_rule.outputs)), np.float32),
         )
         found: list[np.ndarray] = []
         with track("Predicting") as show:
@@ -137,7 +152,7 @@ class ExportedModel:
                 show(len(found) / len(sequences), "")
         if not found:
             return [nothing] * len(inputs)
-        counts = encoding.positions
+        counts = encoding.counts
         if self.head is None:
             rows = np.concatenate(found)
         else:
@@ -153,11 +168,14 @@ class ExportedModel:
         """Return the blocks of rows that the head reads, and how many logits each input gets."""
         if not self.adapter.pools:
             return per_input(np.concatenate(found), positions), positions
+        if self.layout.pooling:
+            rows, counts = self.adapter.head_features(
+                np.concatenate(found), positions, self.options
+            )
+            return list(rows[:, None]), counts
         if self.options.window_pooling != "mean":
             return found, positions
         one_each = [1] * len(positions)
-        if self.layout.pooling:
-            return per_input(mean_of_windows(np.concatenate(found), positions), one_each), one_each
         sizes = per_input(np.array([*map(len, found)]), positions)
         return per_input(np.concatenate(found), [own.sum() for own in sizes]), one_each
 
@@ -171,7 +189,5 @@ class ExportedModel:
         return output[0] if self.layout.frozen else output
 
     def _decided(self, head: Graph, rows: np.ndarray) -> np.ndarray:
-        if self.layout.pooling:
-            rows = unit_length(rows)
         # The head was trained on features that were kept at half precision.
         return head({"features": rows.astype(np.float16).astype(np.float32)})

@@ -13,11 +13,13 @@ from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from starlette.requests import ClientDisconnect
 
-from tmcli.data.inputs import is_empty
 from tmcli.errors import InputError, listed
 from tmcli.inference.load import Predictor
 from tmcli.progress import share_of_texts, summed_shares, without_bars
-from tmcli.settings.shipping import ServeSettings
+from tmcli.settings.inference import ServeSettings
+from tmcli.settings.tasks import PRETRAINING
+from tmcli.tasks import task_for
+from tmcli.tasks.base import Task
 
 WARNING_HEADER = "X-Tmcli-Warning"
 _FORM = 'Send {"inputs": "a text"} or {"inputs": ["a text", "another"]}.'
@@ -42,6 +44,9 @@ def application(
 ) -> FastAPI:
     """Requests are never joined into one batch, so that no answer depends on another's text."""
     app = FastAPI(title="tmcli", version=metadata.version("tmcli"), redoc_url=None)
+    # A language model reads one text, as a classifier does.
+    task = task_for("classification") if predictor.task == PRETRAINING else predictor.info.scorer
+    has_top_k = predictor.task == PRETRAINING or task.spec.target in ("class", "label-set")
     page = resources.files(__package__).joinpath("page.html").read_text(encoding="utf-8")
     # The model's precision is kept in the context in which it was loaded.
     threads, as_loaded, in_hand = ThreadPoolExecutor(workers), copy_context(), 0
@@ -65,15 +70,14 @@ def application(
         """It answers while the model is busy, and needs no token."""
         limits = {key: getattr(settings, key) for key in ("max_body", "max_inputs", "max_queue")}
         facts = {"task": predictor.task, "needs_token": bool(token), "queue": in_hand}
+        facts |= {"input_keys": task.input_keys, "has_top_k": has_top_k}
         return {"status": "ok", **facts, "limits": limits}
 
     @app.post("/predict", dependencies=[Depends(admit)] * bool(token), **_described(settings))
     async def predict(request: Request) -> JSONResponse:
         """A record for each input, in order, as `tmcli predict` writes them."""
         nonlocal in_hand
-        question = _checked(
-            await _body(request, settings.max_body), settings.max_inputs, predictor.task
-        )
+        question = _checked(await _body(request, settings.max_body), settings.max_inputs, task)
         if in_hand >= settings.max_queue:
             advice = f"The queue is full, with {in_hand:,} requests (--max-queue). Try again."
             raise HTTPException(503, advice, {"Retry-After": "1"})
@@ -118,7 +122,7 @@ async def _body(request: Request, most: int) -> bytes:
     return bytes(body)
 
 
-def _checked(body: bytes, most: int, task: str) -> PredictRequest:
+def _checked(body: bytes, most: int, task: Task) -> PredictRequest:
     if not body.strip():
         raise HTTPException(422, f"The body is empty. {_FORM}")
     try:
@@ -131,7 +135,7 @@ def _checked(body: bytes, most: int, task: str) -> PredictRequest:
         raise HTTPException(413, advice)
     if not inputs:
         raise HTTPException(422, f"inputs is an empty list. {_FORM}")
-    if empty := [at for at, raw in enumerate(inputs) if is_empty(raw, task)]:
+    if empty := [at for at, raw in enumerate(inputs) if task.is_empty(raw)]:
         raise HTTPException(422, f"These inputs are empty, counting from 0: {listed(empty)}.")
     return question
 

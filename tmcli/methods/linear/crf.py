@@ -29,7 +29,7 @@ class Crf(Linear):
         # Features and tags go by number, so that no user's text passes through CRFsuite's dump.
         names = np.arange(matrix.shape[1]).astype(str).astype(object)[matrix.indices]
         words = (names[start:stop].tolist() for start, stop in pairwise(matrix.indptr))
-        for targets in self.job.target_ids():
+        for targets in self.job.training_targets():
             trainer.append([next(words) for _ in targets], [str(target) for target in targets])
         with TemporaryDirectory() as folder:
             path = str(Path(folder) / "crf")

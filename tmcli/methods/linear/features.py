@@ -13,6 +13,7 @@ from scipy import sparse
 from tmcli.data.text.private_terms import TermIndex
 from tmcli.data.text.tokenization import CaseFolding, fold_case, terms
 from tmcli.methods.linear.pair_features import OVERLAPS, overlaps, pair_features
+from tmcli.settings.tasks import InputShape
 
 OWN_WORD = "word="
 """The start of the feature that names the word to be tagged."""
@@ -88,6 +89,8 @@ def _shape(token: str) -> str:
 class Extractor:
     """Stored runs depend on what `names` gives, so a change needs a new entry, not an edit."""
 
+    kind: str
+    """This is its name in a model's description."""
     names: Callable[[Any, CaseFolding], list[list[str]]]
     """An input's features, for each decision."""
     weighting: Literal["count", "tf-idf", "mean"]
@@ -97,13 +100,13 @@ class Extractor:
     """Those of an input, given each word's IDF."""
 
 
-EXTRACTORS = {
-    "classification": Extractor(text_features, "tf-idf"),
-    "multi-label": Extractor(text_features, "tf-idf"),
-    "pairs": Extractor(pair_features, "tf-idf", OVERLAPS, overlaps),
-    "tagging": Extractor(window_features, "count"),
+EXTRACTORS: dict[InputShape, Extractor] = {
+    "text": Extractor("tf-idf", text_features, "tf-idf"),
+    "pair": Extractor("pair-tf-idf", pair_features, "tf-idf", OVERLAPS, overlaps),
+    "words": Extractor("word-features", window_features, "count"),
 }
-MEAN_OF_WORDS = Extractor(lambda text, fold: [terms(text, fold)], "mean")
+MEAN_OF_WORDS = Extractor("mean-vectors", lambda text, fold: [terms(text, fold)], "mean")
+EXTRACTORS_BY_KIND = {one.kind: one for one in (*EXTRACTORS.values(), MEAN_OF_WORDS)}
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from tmcli.data.splits.sampling import folds
 from tmcli.errors import InputError, listed
 from tmcli.methods.linear.features import EXTRACTORS, SparseFeatures
 from tmcli.progress import track
+from tmcli.tasks import task_for
 
 _FOLDS = 5
 # Strong, so that the wrong labels in the other folds are not learnt.
@@ -52,7 +53,9 @@ def _disputes(
     from sklearn.svm import LinearSVC
 
     task = examples[0].task
-    _, matrix = SparseFeatures.learn(EXTRACTORS[task], [example.input for example in examples])
+    _, matrix = SparseFeatures.learn(
+        EXTRACTORS[task_for(task).input_shape], [example.input for example in examples]
+    )
     best, margins = given.copy(), np.zeros(len(given))
     with track("Cross-validating") as show, warnings.catch_warnings(action="ignore"):
         for fold in range(_FOLDS):

@@ -14,14 +14,12 @@ from scipy import sparse
 from tmcli.data.dataset import labels_of
 from tmcli.data.splits.sampling import draw
 from tmcli.data.text.private_terms import TermIndex, private_terms
-from tmcli.methods.base import Fitted, Job, require_words
+from tmcli.methods.base import Fitted, Job, StoredModel, require_words
 from tmcli.methods.linear.features import EXTRACTORS, SparseFeatures
 from tmcli.methods.linear.model import LinearModel
 from tmcli.methods.unseen_punctuation import PunctuationFilter
 from tmcli.progress import log, track
-from tmcli.settings.groups import LoadSettings
-from tmcli.settings.training import LinearSettings
-from tmcli.tasks.base import DecisionRule, Task
+from tmcli.settings.methods import LinearSettings, LogisticSettings
 
 _TRIAL_EXAMPLES = 1500
 
@@ -35,7 +33,7 @@ class Linear:
     A task with no entry takes that of classification.
     """
 
-    def __init__(self, job: Job[LinearSettings]) -> None:
+    def __init__(self, job: Job[LinearSettings | LogisticSettings]) -> None:
         self.job = job
         # Now, or the second that this takes would count as the first method's training time.
         from sklearn import feature_extraction, linear_model, naive_bayes, svm  # noqa: F401
@@ -50,7 +48,7 @@ class Linear:
     def features(self) -> tuple[SparseFeatures, sparse.csr_array]:
         """With the matrix of the training inputs."""
         return SparseFeatures.learn(
-            EXTRACTORS[self.job.task.name], [e.input for e in self.job.train]
+            EXTRACTORS[self.job.task.input_shape], [e.input for e in self.job.train]
         )
 
     def learn(
@@ -80,7 +78,7 @@ class Linear:
             inputs = [example.input for example in job.selection]
             shown = PunctuationFilter(inputs, job.task, job.decision_rule, features.knows_token)
             held_out = features.matrix(shown.inputs)
-            best_score = -1.0
+            best_score = -np.inf
             for tried, regulariser in enumerate(self.grid):
                 show(tried / len(self.grid), f"regulariser {regulariser:g}")
                 model = self.learn(features, matrix, regulariser)
@@ -98,18 +96,18 @@ class Linear:
 
     def _private_columns(self, matrix: sparse.csr_array) -> Collection[int]:
         """Return the columns of the training matrix that only one text has."""
-        first_rows = np.cumsum([0, *map(len, self.job.target_ids())])
+        first_rows = np.cumsum([0, *map(len, self.job.training_targets())])
         edges = pairwise(matrix.indptr[first_rows])
         columns = (matrix.indices[start:stop].tolist() for start, stop in edges)
         return private_terms(self.job.train, columns)
 
     def targets(self) -> np.ndarray:
-        return np.concatenate(self.job.target_ids())
+        return np.concatenate(self.job.training_targets())
 
     def fitted(self, estimator: Any, matrix: Any) -> tuple[np.ndarray, np.ndarray]:
         """Its weights, as (features, labels), and its bias."""
         targets, by_class = self.targets(), self.job.class_weights
-        if self.job.task.one_label_each:
+        if self.job.task.spec.has_one_label:
             counted = None if by_class is None else by_class[targets]
             return self._solved(estimator, matrix, targets, counted)
         weights = np.zeros((matrix.shape[1], targets.shape[1]), np.float32)
@@ -140,14 +138,12 @@ class Linear:
         return weights.T, bias
 
     def model(self, features: SparseFeatures, weights: np.ndarray, bias: np.ndarray) -> LinearModel:
-        arrays = (np.ascontiguousarray(array, np.float32) for array in (weights, bias))
-        return LinearModel(self.job.task, self.job.decision_rule, features, *arrays)
+        weights, bias = (np.ascontiguousarray(array, np.float32) for array in (weights, bias))
+        return LinearModel(self.job.task, self.job.decision_rule, features, weights, bias)
 
     @staticmethod
-    def load(
-        folder: str, task: Task, decision_rule: DecisionRule, settings: LoadSettings
-    ) -> LinearModel:
-        return LinearModel.load(Path(folder), task, decision_rule)
+    def load(stored: StoredModel) -> LinearModel:
+        return LinearModel.load(stored)
 
 
 class Svm(Linear):
@@ -191,7 +187,7 @@ class Majority(Linear):
 
     def fit(self, checkpoint: Path | None) -> Fitted:
         job, counts = self.job, self.job.label_counts
-        bias = np.log(counts / counts.sum()) if job.task.one_label_each else job.prior_logits
-        features = SparseFeatures(EXTRACTORS[self.job.task.name], TermIndex())
+        bias = np.log(counts / counts.sum()) if job.task.spec.has_one_label else job.prior_logits
+        features = SparseFeatures(EXTRACTORS[self.job.task.input_shape], TermIndex())
         model = self.model(features, np.zeros((0, len(counts))), bias)
         return Fitted(model, [], {"trainable_parameters": len(counts)})

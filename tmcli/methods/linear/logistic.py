@@ -1,6 +1,7 @@
 """Logistic regression, on the sparse features or on the mean of a text's word vectors."""
 
 from collections import Counter
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -14,6 +15,7 @@ from tmcli.methods.linear.features import MEAN_OF_WORDS, SparseFeatures
 from tmcli.methods.linear.learners import Linear
 from tmcli.methods.linear.model import LinearModel
 from tmcli.methods.word_vectors import vectors_for
+from tmcli.settings.methods import LogisticSettings
 
 _GRID_ON_VECTORS = (0.25, 1.0, 4.0, 0.03)
 
@@ -26,10 +28,11 @@ class Logistic(Linear):
         "tagging": (0.3, 1.0),
     }
 
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: Job[LogisticSettings]) -> None:
         self.vectors = None
+        self._source = job.settings.vectors
         if name := job.settings.vectors:
-            if job.task.name not in ("classification", "multi-label"):
+            if job.task.input_shape != "text":
                 raise InputError(
                     "logreg reads --vectors for whole texts only, one at a time. Drop it, or for "
                     "tags, use --method bilstm."
@@ -58,7 +61,9 @@ class Logistic(Linear):
         table = (self.vectors.matrix - centre.astype(np.float32)) / np.float32(spread)
         weights, bias = self.fitted(_estimator(regulariser), matrix @ table)
         # The mean is linear, so each word's own scores are all that has to be stored.
-        return self.model(features, table @ weights.astype(np.float32), bias)
+        return replace(
+            self.model(features, table @ weights.astype(np.float32), bias), vectors=self._source
+        )
 
     def parameter_count(self, model: LinearModel) -> int:
         if not self.vectors:

@@ -12,22 +12,28 @@ from scipy import sparse
 
 from tmcli.data.text.private_terms import TermIndex
 from tmcli.data.text.tokenization import CASE_FOLDINGS
-from tmcli.methods.linear.features import EXTRACTORS, MEAN_OF_WORDS, SparseFeatures
+from tmcli.methods.base import LogitModel, StoredModel
+from tmcli.methods.linear.features import (
+    EXTRACTORS_BY_KIND,
+    SparseFeatures,
+)
 from tmcli.methods.unseen_punctuation import PunctuationFilter
-from tmcli.runs.record import read_run
+from tmcli.runs.description import ModelDescription, describe_model
 from tmcli.tasks.base import DecisionRule, Task, per_input
 
 _NAMES, _ARRAYS = "features.json", "linear.safetensors"
 
 
 @dataclass
-class LinearModel:
+class LinearModel(LogitModel):
     task: Task
     decision_rule: DecisionRule
     features: SparseFeatures
     weights: np.ndarray
     """(features, labels)"""
     bias: np.ndarray
+    vectors: str | None = None
+    """These word vectors gave the features, if any did."""
 
     def shown(self, inputs: Sequence[Any]) -> PunctuationFilter:
         return PunctuationFilter(inputs, self.task, self.decision_rule, self.features.knows_token)
@@ -59,6 +65,13 @@ class LinearModel:
         features = replace(self.features, columns=columns, idf=None if idf is None else idf[order])
         return replace(self, features=features, weights=self.weights[order])
 
+    def describe(self) -> ModelDescription:
+        head = "linear" if self.decision_rule.transitions is None else "crf"
+        kind = self.features.extractor.kind
+        return describe_model(
+            self.task, self.decision_rule, "numpy", head, kind=kind, weights=self.vectors
+        )
+
     def save(self, folder: Path) -> None:
         salt = self.features.columns.salt
         arrays = {
@@ -73,16 +86,16 @@ class LinearModel:
         (folder / _NAMES).write_text(json.dumps(list(self.features.columns)), encoding="utf-8")
 
     @classmethod
-    def load(cls, folder: Path, task: Task, decision_rule: DecisionRule) -> "LinearModel":
+    def load(cls, stored: StoredModel) -> "LinearModel":
+        folder, encoder = Path(stored.folder), stored.description.encoder
         arrays = safetensors.load_file(folder / _ARRAYS)
         names = json.loads((folder / _NAMES).read_text(encoding="utf-8"))
-        if arrays["weights"].shape != (len(names), len(decision_rule.labels)):
+        if arrays["weights"].shape != (len(names), len(stored.decision_rule.outputs)):
             raise ValueError(f"{_ARRAYS} does not match the features and labels")
         columns = TermIndex(names, bytes(arrays.get("salt", b"")).decode())
-        run = read_run(folder)
-        extractor = MEAN_OF_WORDS if run.settings.get("vectors") else EXTRACTORS[task.name]
+        extractor = EXTRACTORS_BY_KIND[encoder.kind]
         features = SparseFeatures(
-            extractor, columns, arrays.get("idf"), CASE_FOLDINGS[run.case_folding]
+            extractor, columns, arrays.get("idf"), CASE_FOLDINGS[encoder.case_folding]
         )
-        decision_rule = replace(decision_rule, transitions=arrays.get("transitions"))
-        return cls(task, decision_rule, features, arrays["weights"], arrays["bias"])
+        decision_rule = replace(stored.decision_rule, transitions=arrays.get("transitions"))
+        return cls(stored.task, decision_rule, features, arrays["weights"], arrays["bias"])

@@ -19,7 +19,7 @@ from tmcli.engine.checkpoints import load_weights, save_weights
 from tmcli.engine.devices import to_device
 from tmcli.engine.fast.dropout import Dropout
 from tmcli.engine.pooling import attended, pooled
-from tmcli.methods.losses import LabelLoss
+from tmcli.methods.losses import TaskLoss
 from tmcli.methods.networks.base import EncodedWords, Network
 from tmcli.methods.networks.embeddings import Embeddings
 from tmcli.methods.networks.layers import Convolution, crf_loss
@@ -147,6 +147,8 @@ class Tagger(_Recurrent):
 
     word_dropout = 0.2
 
+    head_kind = "crf"
+
     def __init__(self, embeddings: Embeddings, shape: Shape) -> None:
         spelling = Convolution(_LETTER_WIDTH, _LETTER_FILTERS, _LETTER_SPANS)
         super().__init__(embeddings, shape, spelling.width)
@@ -184,9 +186,7 @@ class Tagger(_Recurrent):
     def decisions(self, item: EncodedWords) -> int:
         return len(item)
 
-    def summed_loss(
-        self, batch: Sequence[EncodedWords], targets: Tensor, loss: LabelLoss
-    ) -> Tensor:
+    def summed_loss(self, batch: Sequence[EncodedWords], targets: Tensor, loss: TaskLoss) -> Tensor:
         return crf_loss(self(batch), self.transitions, targets, [*map(len, batch)])
 
     def decision_rule(self, plain: DecisionRule) -> DecisionRule:

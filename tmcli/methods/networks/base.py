@@ -11,16 +11,18 @@ from torch import Tensor, nn
 
 from tmcli.engine import loop
 from tmcli.engine.batches import Shuffled
-from tmcli.engine.devices import accelerator_for, pick_device, to_device
+from tmcli.engine.devices import accelerator_for, in_bf16, pick_device, to_device
 from tmcli.engine.hf.layers import trainable_count
 from tmcli.engine.inference import infer
 from tmcli.engine.optimiser import ParameterGroup
 from tmcli.engine.plan import Length, Plan
 from tmcli.methods.base import Fitted, Job
-from tmcli.methods.losses import LabelLoss, start_at_priors
+from tmcli.methods.losses import TaskLoss, start_at_priors
 from tmcli.methods.truncation import INPUT_TRUNCATED, marked
 from tmcli.methods.unseen_punctuation import PunctuationFilter
 from tmcli.progress import Stopwatch, log, warn_of_share, without_bars
+from tmcli.runs.description import ModelDescription, describe_model
+from tmcli.settings.methods import NetworkSettings, UlmfitSettings
 from tmcli.tasks.base import DecisionRule, Record, Task
 
 _PASS_WORDS, _TRIAL_INPUTS = 50_000, 256
@@ -38,6 +40,7 @@ class EncodedWords:
 
 class Network(nn.Module):
     output: nn.Linear
+    head_kind = "linear"
 
     @property
     def device(self) -> torch.device:
@@ -60,9 +63,7 @@ class Network(nn.Module):
     def decisions(self, item: EncodedWords) -> int:
         return 1
 
-    def summed_loss(
-        self, batch: Sequence[EncodedWords], targets: Tensor, loss: LabelLoss
-    ) -> Tensor:
+    def summed_loss(self, batch: Sequence[EncodedWords], targets: Tensor, loss: TaskLoss) -> Tensor:
         return loss(self(batch), targets)
 
     def decision_rule(self, plain: DecisionRule) -> DecisionRule:
@@ -75,6 +76,10 @@ class NetworkModel:
     decision_rule: DecisionRule
     network: Network
     max_length: int | None
+    kind: str
+    """This names the network in the model's description."""
+    weights: str | None = None
+    """Training began with these word vectors or this language model."""
 
     def shown(self, inputs: Sequence[Any]) -> PunctuationFilter:
         return PunctuationFilter(inputs, self.task, self.decision_rule, self.network.knows_token)
@@ -118,6 +123,18 @@ class NetworkModel:
         for parameter in self.network.output.parameters():
             parameter.detach().mul_(factor)
 
+    def describe(self) -> ModelDescription:
+        return describe_model(
+            self.task,
+            self.decision_rule,
+            "torch",
+            self.network.head_kind,
+            kind=self.kind,
+            weights=self.weights,
+            max_length=self.max_length,
+            precision="bf16" if in_bf16() else "fp32",
+        )
+
     def save(self, folder: Path) -> None:
         self.network.save(folder)
 
@@ -125,7 +142,7 @@ class NetworkModel:
 class NetworkMethod:
     """A subclass makes the network, and says how fast and how long it learns."""
 
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: Job[NetworkSettings | UlmfitSettings]) -> None:
         self.job, settings = job, job.settings
         device = pick_device(settings)
         accelerator_for(device)
@@ -133,10 +150,12 @@ class NetworkMethod:
         self.resolved: dict[str, Any] = {"device": device.type}
         self.network = self.build().to(device)
         start_at_priors(self.network.output, job)
-        self.label_loss = LabelLoss(job, device)
-        self.model = NetworkModel(job.task, job.decision_rule, self.network, settings.max_length)
+        self.task_loss = TaskLoss(job, device)
+        self.model = NetworkModel(
+            job.task, job.decision_rule, self.network, settings.max_length, *self.origin()
+        )
         encoded = self.model.encode([example.input for example in job.train])
-        pairs = zip(encoded, job.target_ids(), strict=True)
+        pairs = zip(encoded, job.training_targets(), strict=True)
         self.items = [replace(item, targets=targets) for item, targets in pairs]
         self.shown = self.model.shown([example.input for example in job.selection])
         self.selection = self.model.encode(self.shown.inputs)
@@ -149,6 +168,10 @@ class NetworkMethod:
         log.info(f"Model    {self.trained:,} parameters to train, on {device.type}")
 
     def build(self) -> Network:
+        raise NotImplementedError
+
+    def origin(self) -> tuple[str, str | None]:
+        """Return the kind of the network, and the pretrained weights that it starts from."""
         raise NotImplementedError
 
     def usual_batch_size(self) -> int:
@@ -193,7 +216,7 @@ class NetworkMethod:
 
     def _loss(self, part: Sequence[EncodedWords], batch: Sequence[EncodedWords]) -> Tensor:
         targets = to_device(np.concatenate([item.targets for item in part]), self.network.device)
-        return self.network.summed_loss(part, targets, self.label_loss) / sum(
+        return self.network.summed_loss(part, targets, self.task_loss) / sum(
             len(item.targets) for item in batch
         )
 

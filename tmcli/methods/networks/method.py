@@ -11,15 +11,14 @@ from tmcli.data.text.tokenization import CASE_FOLDINGS, fold_case
 from tmcli.engine.devices import pick_device
 from tmcli.engine.optimiser import ParameterGroup, decay_groups, warm_up_and_decay
 from tmcli.errors import InputError
-from tmcli.methods.base import require_words
+from tmcli.methods.base import Job, StoredModel, require_words
 from tmcli.methods.networks import architectures
 from tmcli.methods.networks.architectures import OverWords, Shape
 from tmcli.methods.networks.base import NetworkMethod, NetworkModel
 from tmcli.methods.networks.embeddings import Embeddings
 from tmcli.methods.word_vectors import vectors_for
 from tmcli.runs.record import read_run
-from tmcli.settings.groups import LoadSettings
-from tmcli.tasks.base import DecisionRule, Task
+from tmcli.settings.methods import NetworkSettings
 
 _DIMENSION, _WARM_UP = 100, 0.03
 _FEWEST_STEPS, _MOST_EPOCHS = 400, 40
@@ -35,21 +34,20 @@ class _Recipe:
 
 
 _RECIPES = {
-    ("ffn", "classification"): _Recipe(architectures.FeedForward, "256", 0.4, 3e-3, 5),
-    ("cnn", "classification"): _Recipe(architectures.Convolutional, "64", 0.4, 3e-3, 4),
-    ("bilstm", "classification"): _Recipe(architectures.AttentiveLstm, "64", 0.4, 4e-3, 4),
-    ("bilstm", "tagging"): _Recipe(architectures.Tagger, "128", 0.5, 4e-3, 15),
-}
-_RECIPES |= {
-    (name, "multi-label"): _RECIPES[name, "classification"] for name in ("ffn", "cnn", "bilstm")
+    ("ffn", "text"): _Recipe(architectures.FeedForward, "256", 0.4, 3e-3, 5),
+    ("cnn", "text"): _Recipe(architectures.Convolutional, "64", 0.4, 3e-3, 4),
+    ("bilstm", "text"): _Recipe(architectures.AttentiveLstm, "64", 0.4, 4e-3, 4),
+    ("bilstm", "words"): _Recipe(architectures.Tagger, "128", 0.5, 4e-3, 15),
 }
 
 
 class WordNetwork(NetworkMethod):
+    job: Job[NetworkSettings]
+
     def build(self) -> OverWords:
         job, settings = self.job, self.job.settings
-        recipe = self.recipe = _RECIPES[settings.method, job.task.name]
-        tags = recipe.network is architectures.Tagger
+        recipe = self.recipe = _RECIPES[str(settings.method), job.task.input_shape]
+        tags = job.task.spec.is_per_word
         _check_length(tags, settings.max_length)
         texts = [recipe.network.words_of(example.input, fold_case) for example in job.train]
         counts = Counter(word for words in texts for word in words)
@@ -68,8 +66,11 @@ class WordNetwork(NetworkMethod):
         }
         letters = "".join(sorted({c for e in job.train for c in e.text})) if tags else ""
         return recipe.network(
-            embeddings, _shape(vars(settings) | self.resolved, job.labels, letters)
+            embeddings, _shape(vars(settings) | self.resolved, job.decision_rule.outputs, letters)
         )
+
+    def origin(self) -> tuple[str, str | None]:
+        return str(self.job.settings.method), self.job.settings.vectors
 
     def usual_batch_size(self) -> int:
         count = len(self.items)
@@ -83,18 +84,15 @@ class WordNetwork(NetworkMethod):
         return decay_groups(self.network, self.resolved["lr"], warm_up_and_decay(_WARM_UP))
 
     @staticmethod
-    def load(
-        folder: str, task: Task, decision_rule: DecisionRule, settings: LoadSettings
-    ) -> NetworkModel:
-        run = read_run(Path(folder))
-        kind = _RECIPES[run.method, task.name].network
-        _check_length(kind is architectures.Tagger, settings.max_length)
-        shape = replace(
-            _shape(run.settings, decision_rule.labels), fold=CASE_FOLDINGS[run.case_folding]
-        )
-        network = kind.load(Path(folder), shape)
+    def load(stored: StoredModel) -> NetworkModel:
+        folder, encoder, settings = Path(stored.folder), stored.description.encoder, stored.settings
+        kind = _RECIPES[encoder.kind, stored.task.input_shape].network
+        _check_length(stored.task.spec.is_per_word, settings.max_length)
+        shape = _shape(read_run(folder).settings, stored.decision_rule.outputs)
+        network = kind.load(folder, replace(shape, fold=CASE_FOLDINGS[encoder.case_folding]))
+        network.to(pick_device(settings))
         return NetworkModel(
-            task, decision_rule, network.to(pick_device(settings)), settings.max_length
+            stored.task, stored.decision_rule, network, settings.max_length, encoder.kind
         )
 
 

@@ -14,16 +14,17 @@ from tmcli.engine.inference import infer
 from tmcli.engine.optimiser import ParameterGroup, decay_groups, layered_groups, schedule_named
 from tmcli.engine.pooling import pooled
 from tmcli.errors import InputError
-from tmcli.methods.base import Job
+from tmcli.methods.base import Job, StoredModel
 from tmcli.methods.networks.base import EncodedWords, Network, NetworkMethod, NetworkModel
 from tmcli.pretraining.causal_lm.networks import WEIGHTS_FILE, AwdLstm
 from tmcli.pretraining.causal_lm.vocabulary import UNKNOWN, Vocabulary, preceding
 from tmcli.progress import log
 from tmcli.runs.record import damage_named, is_run, read_run
-from tmcli.settings.groups import LoadSettings
+from tmcli.settings.methods import UlmfitSettings
 from tmcli.settings.pretraining import WORDS
-from tmcli.tasks.base import DecisionRule, Task
+from tmcli.settings.tasks import PRETRAINING
 
+_KIND = "awd-lstm"
 _POOLINGS = ("last", "max", "mean")
 _LAYER_DECAY, _RATE, _DROPOUT, _WARM_UP = 1 / 2.6, 5e-3, 0.4, 0.1
 _EPOCHS, _FEWEST_STEPS, _MOST_EPOCHS = 4, 150, 20
@@ -91,9 +92,10 @@ class Classifier(Network):
 
 
 class Ulmfit(NetworkMethod):
+    job: Job[UlmfitSettings]
     network: Classifier
 
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: Job[UlmfitSettings]) -> None:
         super().__init__(job)
         self.network.standardise(self.items[:: max(1, len(self.items) // _TEXTS_TO_JUDGE)])
 
@@ -101,13 +103,13 @@ class Ulmfit(NetworkMethod):
         job, settings = self.job, self.job.settings
         folder = Path(settings.model or "").expanduser()
         run = read_run(folder) if settings.model and is_run(folder) else None
-        if not run or run.method not in ("awd-lstm", "ulmfit"):
+        if not run or run.encoder_kind != _KIND:
             raise InputError("ulmfit needs a --model from `tmcli pretrain --arch awd-lstm`.")
         with damage_named(folder):
             network = Classifier(
                 Vocabulary.inherit(folder), run.settings["preset"], len(job.labels)
             )
-            if run.method == "ulmfit":
+            if run.task != PRETRAINING:
                 network.body = _stored(folder, len(run.labels)).body
             else:
                 load_weights(network.body, folder / WEIGHTS_FILE)
@@ -134,6 +136,9 @@ class Ulmfit(NetworkMethod):
         }
         return network
 
+    def origin(self) -> tuple[str, str | None]:
+        return _KIND, self.job.settings.model
+
     def usual_batch_size(self) -> int:
         return 16 if len(self.items) < 2000 else 32
 
@@ -150,11 +155,10 @@ class Ulmfit(NetworkMethod):
         return body + decay_groups(network.output, rate, schedule)
 
     @staticmethod
-    def load(
-        folder: str, task: Task, decision_rule: DecisionRule, settings: LoadSettings
-    ) -> NetworkModel:
-        network = _stored(Path(folder), len(decision_rule.labels)).to(pick_device(settings))
-        return NetworkModel(task, decision_rule, network, settings.max_length)
+    def load(stored: StoredModel) -> NetworkModel:
+        rule, settings = stored.decision_rule, stored.settings
+        network = _stored(Path(stored.folder), len(rule.labels)).to(pick_device(settings))
+        return NetworkModel(stored.task, rule, network, settings.max_length, _KIND)
 
 
 def _stored(folder: Path, labels: int) -> Classifier:

@@ -14,8 +14,8 @@ from tmcli.engine.hf.encoders import Runner, runner_for
 from tmcli.engine.hf.loading import Pretrained
 from tmcli.engine.sequences import Encoded, windows_of
 from tmcli.methods.base import AuxiliaryTask
-from tmcli.methods.losses import LabelLoss, start_at_priors
-from tmcli.methods.transformer.adapters import ADAPTERS
+from tmcli.methods.losses import TaskLoss, start_at_priors
+from tmcli.methods.transformer.adapters import LOGIT_ADAPTERS
 from tmcli.methods.transformer.adapters.base import SummedLoss, TrainingItem
 from tmcli.methods.transformer.encoder import TextEncoder
 from tmcli.methods.transformer.hf_heads import start_afresh
@@ -62,15 +62,16 @@ class AuxiliaryHead:
     ) -> None:
         self.further, job, model = further, further.job, shared.runner.model
         options = shared.options
-        if job.task.name != "tagging":
+        if not job.task.spec.is_per_word:
             options = replace(options, context="sentence")
-        self.encoder = replace(shared, adapter=ADAPTERS[job.task.name], options=options)
+        self.encoder = replace(shared, options=options)
+        self.adapter = LOGIT_ADAPTERS[job.task.input_shape]
         self.head = start_afresh(nn.Linear(model.config.hidden_size, len(job.labels))).to(
             model.device
         )
         start_at_priors(self.head, job)
-        self._loss = LabelLoss(job, model.device)
-        training_items = self.encoder.adapter.training_items(self.encoder, job)
+        self._loss = TaskLoss(job, model.device)
+        training_items = self.adapter.training_items(self.encoder, job)
         self.training_items = [replace(item, objective=objective) for item in training_items]
         seed = job.settings.seed + objective
         self.batches = batches_of(
@@ -78,15 +79,17 @@ class AuxiliaryHead:
         )
 
     def summed(self, sequences: list[Encoded], targets: Tensor) -> Tensor:
-        logits = self.encoder.adapter.training_logits(self._logits, self.encoder, sequences)
+        logits = self.adapter.training_logits(self._logits, self.encoder, sequences)
         return self._loss(logits, targets)
 
     def facts(self) -> dict[str, Any]:
         job, score = self.further.job, None
         if job.selection:
-            encoding = self.encoder.encode([example.input for example in job.selection])
+            encoding = self.adapter.encoding(
+                self.encoder, [example.input for example in job.selection]
+            )
             rows = self.encoder.read(encoding.sequences, self._logits, "Scoring")
-            logits = self.encoder.adapter.decisions(rows, encoding.positions, self.encoder.options)
+            logits = self.adapter.decisions(rows, encoding.counts, self.encoder.options)
             score = job.selection_score(job.task.decode(logits, job.decision_rule))
         return {
             "data": self.further.name,

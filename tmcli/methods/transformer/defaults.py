@@ -5,7 +5,7 @@ from typing import Any
 
 from torch import nn
 
-from tmcli.settings.training import TransferSettings
+from tmcli.settings.methods import TransformerSettings
 
 _MINILM_WEIGHTS = 10.8e6
 # T5 was pretrained with steps that grow with its weights, and those grew large.
@@ -25,7 +25,7 @@ def rate(model: Any, labels: int) -> float:
     return float(f"{min(by_model, 1e-5 * math.sqrt(labels), 1e-3):.2g}")
 
 
-def adjusted(rate: float, settings: TransferSettings) -> float:
+def adjusted(rate: float, settings: TransformerSettings) -> float:
     """Low-rank updates start from zero, and need larger steps to go as far."""
     return float(f"{min(rate * (_LORA_FACTOR if settings.lora else 1), _HIGHEST_RATE):.2g}")
 

@@ -1,27 +1,30 @@
-"""An encoder with its tokenizer and a task's adapter: from inputs to a row for each decision."""
+"""A transformer with its tokenizer. It knows no task: an adapter calls it, never the reverse."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from torch import Tensor
 
+from tmcli.engine.devices import in_bf16
 from tmcli.engine.hf.encoders import Runner
+from tmcli.engine.hf.hub import revision_of
 from tmcli.engine.hf.loading import save_pretrained
 from tmcli.engine.inference import infer
 from tmcli.engine.sequences import Encoded
-from tmcli.methods.transformer.adapters.base import Encoding, EncodingOptions
+from tmcli.methods.transformer.encoding_options import EncodingOptions
 from tmcli.methods.transformer.tokenization import FastTokenizer
+from tmcli.runs.description import TRANSFORMER
 
 
 @dataclass(frozen=True)
 class TextEncoder:
+    source: str
+    """This is the folder or the Hub name that its weights came from."""
     runner: Runner
     tokenizer: Any
-    adapter: Any
-    """An `Adapter`. `encode` and `logits` need one for labels."""
     options: EncodingOptions
     logit_scale: float = 1.0
     """The factor by which calibration has multiplied the logits of the model's own head."""
@@ -30,13 +33,9 @@ class TextEncoder:
     pass_tokens: int | None = None
     """The most tokens whose activations training may keep at once, where the user set that."""
 
-    def encode(self, inputs: Sequence[Any]) -> Encoding:
-        return self.adapter.encode(inputs, FastTokenizer.of(self.tokenizer), self.options)
-
-    def logits(self, encoding: Encoding) -> list[np.ndarray]:
-        """For each input, (decisions, labels)."""
-        rows = self.read(encoding.sequences, self.adapter.logits, "Predicting")
-        return self.adapter.decisions(rows, encoding.positions, self.options, self.logit_scale)
+    @property
+    def fast_tokenizer(self) -> FastTokenizer:
+        return FastTokenizer.of(self.tokenizer)
 
     def read(
         self,
@@ -58,10 +57,18 @@ class TextEncoder:
             rows[ends[index] - len(output) : ends[index]] = output
         return rows
 
+    def described(self) -> dict[str, Any]:
+        """Return what a model's description says of this encoder, for `describe_model`."""
+        return asdict(self.options) | {
+            "kind": TRANSFORMER,
+            "weights": self.source,
+            "revision": revision_of(self.source),
+            "precision": "bf16" if in_bf16() else "fp32",
+        }
+
     def save(self, folder: Path) -> None:
         # The stock tokenizer then cuts a long text where training did.
         self.tokenizer.model_max_length = self.options.max_length
         if self.tokenizer.is_fast:
             self.tokenizer.backend_tokenizer.no_truncation()
-        self.adapter.before_saving(self)
         save_pretrained(self.runner.model, self.tokenizer, folder)

@@ -1,7 +1,7 @@
 """Which of an encoder's states stand for an input: from which layers, and how pooled."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -11,24 +11,29 @@ from tmcli.engine.hf.encoders import Runner
 from tmcli.engine.pooling import pooled
 from tmcli.engine.sequences import Encoded
 from tmcli.errors import InputError
+from tmcli.methods.transformer.adapters.base import LogitAdapter
 from tmcli.methods.transformer.encoder import TextEncoder
-from tmcli.methods.transformer.long_texts.window_pooling import mean_of_windows, unit_length
-from tmcli.settings.groups import Pooling
+from tmcli.settings.model_options import Pooling
 from tmcli.tasks.base import per_input
 
 
 @dataclass(frozen=True)
 class EncoderFeatures:
+    adapter: LogitAdapter = field(repr=False)
     layers: tuple[int, ...]
     pooling: Pooling | None
     """With none, there is a row for each word of a sentence, or each piece of a text."""
 
     @classmethod
     def chosen(
-        cls, encoder: TextEncoder, layers: str | None, pooling: Pooling | None
+        cls,
+        encoder: TextEncoder,
+        adapter: LogitAdapter,
+        layers: str | None,
+        pooling: Pooling | None,
     ) -> "EncoderFeatures":
         """From `--layers` and `--pooling`, with the task's defaults."""
-        adapter, depth = encoder.adapter, encoder.runner.model.config.num_hidden_layers
+        depth = encoder.runner.model.config.num_hidden_layers
         usual = range(max(0, depth + 1 - adapter.feature_layers), depth + 1)
         numbers = [int(part) for part in layers.split(",")] if layers else usual
         if not all(-depth - 1 <= number <= depth for number in numbers):
@@ -36,6 +41,7 @@ class EncoderFeatures:
         if pooling and not adapter.pools:
             raise InputError("--pooling is for whole texts. A word is read at its first piece.")
         return cls(
+            adapter,
             tuple(number % (depth + 1) for number in numbers),
             (pooling or "mean") if adapter.pools else None,
         )
@@ -47,14 +53,13 @@ class EncoderFeatures:
 
         A long text has a pooled row for each window, unless its model takes their mean.
         """
-        encoding = encoder.encode(inputs)
-        sequences, sizes = encoding.sequences, encoding.positions
+        encoding = self.adapter.encoding(encoder, inputs)
+        sequences, sizes = encoding.sequences, encoding.counts
         if self.pooling:
             rows = encoder.read(sequences, self._pooled, "Encoding")
-            if encoder.options.window_pooling == "mean":
-                rows, sizes = mean_of_windows(rows, sizes), [1] * len(sizes)
-            return unit_length(rows).astype(dtype), sizes
-        if encoder.adapter.pools:
+            rows, sizes = self.adapter.head_features(rows, sizes, encoder.options)
+            return rows.astype(dtype), sizes
+        if self.adapter.pools:
             sequences = [*map(_every_piece, sequences)]
             sizes = [int(own.sum()) for own in per_input(np.array([*map(len, sequences)]), sizes)]
         return encoder.read(sequences, self._states, "Encoding", dtype), sizes

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -18,9 +18,9 @@ from tmcli.engine.hf.layers import body_parameters, trainable_count
 from tmcli.engine.hf.loading import Pretrained, set_dropout
 from tmcli.engine.optimiser import decay_groups, schedule_named
 from tmcli.engine.plan import Length, Plan
-from tmcli.methods.base import Fitted, Job
+from tmcli.methods.base import Fitted, Job, StoredModel
 from tmcli.methods.transformer import defaults
-from tmcli.methods.transformer.adapters import ADAPTERS, hf_model_class
+from tmcli.methods.transformer.adapters import LOGIT_ADAPTERS, adapter_for, hf_model_class
 from tmcli.methods.transformer.adapters.base import SummedLoss, TrainingItem
 from tmcli.methods.transformer.auxiliary_tasks import (
     AuxiliaryHead,
@@ -31,57 +31,70 @@ from tmcli.methods.transformer.auxiliary_tasks import (
 from tmcli.methods.transformer.encoder import TextEncoder
 from tmcli.methods.transformer.freezing import body_groups, check_freezing, with_frozen_layers
 from tmcli.methods.transformer.hf_heads import output_layer, with_head
-from tmcli.methods.transformer.long_texts.window_pooling import stored_logit_scale
-from tmcli.methods.transformer.setup import open_encoder, reading_seconds, start_from
+from tmcli.methods.transformer.model import TorchTransformer
+from tmcli.methods.transformer.setup import open_stored, reading_seconds, start_from
 from tmcli.progress import log, summed_shares
-from tmcli.settings.groups import LoadSettings
+from tmcli.runs.description import HF_HEAD, ModelDescription, describe_model
+from tmcli.settings.methods import TransformerSettings
 from tmcli.tasks.base import DecisionRule, Record, Task, per_input
 
 _WARM_UP = 0.1
 
 
-@dataclass
-class FinetunedModel:
-    task: Task
-    decision_rule: DecisionRule
-    encoder: TextEncoder
+class FinetunedModel(TorchTransformer):
+    """A `transformers` model with its own head for the task."""
 
-    def predict(self, inputs: Sequence[Any]) -> list[Any]:
-        return self.encoder.adapter.predict(self.encoder, inputs, self.task, self.decision_rule)
+    def __init__(self, task: Task, decision_rule: DecisionRule, encoder: TextEncoder) -> None:
+        self.task = task
+        self.decision_rule = decision_rule
+        self._encoder = encoder
+        self._adapter = adapter_for(task)
 
-    def predict_with_cuts(self, inputs: Sequence[Any]) -> tuple[list[Any], list[Record]]:
-        return self.encoder.adapter.predict_with_cuts(
-            self.encoder, inputs, self.task, self.decision_rule
-        )
-
-    def window_logits(self, texts: Sequence[Any]) -> list[np.ndarray]:
-        """Return each text's (windows, labels), before they are pooled."""
-        encoder, encoding = self.encoder, self.encoder.encode(texts)
-        rows = encoder.read(encoding.sequences, encoder.adapter.logits, "Predicting")
-        return per_input(rows, encoding.positions)
+    @property
+    def encoder(self) -> TextEncoder:
+        return self._encoder
 
     @property
     def logit_scale(self) -> float:
         return self.encoder.logit_scale
 
+    def predict(self, inputs: Sequence[Any]) -> list[Any]:
+        return self._adapter.predict(self.encoder, inputs, self.task, self.decision_rule)
+
+    def predict_with_cuts(self, inputs: Sequence[Any]) -> tuple[list[Any], list[Record]]:
+        return self._adapter.predict_with_cuts(self.encoder, inputs, self.task, self.decision_rule)
+
     def logits(self, inputs: Sequence[Any]) -> list[np.ndarray]:
-        return self.encoder.logits(self.encoder.encode(inputs))
+        return LOGIT_ADAPTERS[self.task.input_shape].input_logits(self.encoder, inputs)
+
+    def window_logits(self, texts: Sequence[Any]) -> list[np.ndarray]:
+        adapter = LOGIT_ADAPTERS[self.task.input_shape]
+        encoding = adapter.encoding(self.encoder, texts)
+        rows = self.encoder.read(encoding.sequences, adapter.logits, "Predicting")
+        return per_input(rows, encoding.counts)
+
+    def describe(self) -> ModelDescription:
+        return describe_model(
+            self.task, self.decision_rule, "torch", HF_HEAD, **self.encoder.described()
+        )
 
     def scale_logits(self, factor: float) -> None:
         for parameter in output_layer(self.encoder.runner.model).parameters():
             parameter.detach().mul_(factor)
-        self.encoder = replace(self.encoder, logit_scale=self.logit_scale * factor)
+        self._encoder = replace(self.encoder, logit_scale=self.logit_scale * factor)
 
     def save(self, folder: Path) -> None:
+        self._adapter.before_saving(self.encoder)
         self.encoder.save(folder)
 
 
 class Finetune:
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: Job[TransformerSettings]) -> None:
         self.job, settings = job, job.settings
         pretrained, self.resolved = start_from(job)
+        self.adapter = adapter_for(job.task)
         encoder, kept = with_head(pretrained, job)
-        usual = encoder.adapter.default_options(encoder, job)
+        usual = self.adapter.default_options(encoder, job)
         default_options = {
             key: usual[key] for key in usual if getattr(encoder.options, key) is None
         }
@@ -128,10 +141,10 @@ class Finetune:
 
     def main_training_items(self) -> tuple[list[TrainingItem], int]:
         """The main task's lessons, and how many inputs they come from."""
-        return self.encoder.adapter.training_items(self.encoder, self.job), len(self.job.train)
+        return self.adapter.training_items(self.encoder, self.job), len(self.job.train)
 
     def objective(self) -> SummedLoss:
-        return self.encoder.adapter.loss(self.encoder, self.job)
+        return self.adapter.loss(self.encoder, self.job)
 
     def expected_seconds(self, scored: Sequence[Any]) -> float:
         with self.trainable():
@@ -201,16 +214,15 @@ class Finetune:
         return self.job.selection_score(predictions), predictions
 
     @staticmethod
-    def load(
-        folder: str, task: Task, decision_rule: DecisionRule, settings: LoadSettings
-    ) -> FinetunedModel:
-        pretrained = Pretrained.open(
-            folder, settings.trust_remote_code, ADAPTERS[task.name].is_seq2seq
-        )
-        encoder, fresh = open_encoder(pretrained, hf_model_class(task.name), task, settings)
+    def load(stored: StoredModel) -> FinetunedModel:
+        task, rule = stored.task, stored.decision_rule
+        trusted = stored.settings.trust_remote_code
+        pretrained = Pretrained.open(stored.folder, trusted, adapter_for(task).is_seq2seq)
+        encoder, fresh = open_stored(pretrained, hf_model_class(task), stored)
         if fresh:
             raise ValueError(f"it has no trained weights for {', '.join(sorted(fresh))}")
-        if task.has_labels and pretrained.config.num_labels != len(decision_rule.labels):
+        if task.spec.has_fixed_outputs and pretrained.config.num_labels != len(rule.outputs):
             raise ValueError("its head does not match its labels")
-        encoder = replace(encoder, logit_scale=stored_logit_scale(folder))
-        return FinetunedModel(task, decision_rule, encoder)
+        return FinetunedModel(
+            task, rule, replace(encoder, logit_scale=stored.description.logit_scale)
+        )

@@ -20,24 +20,25 @@ from tmcli.engine.hf.loading import ENCODER_FOLDER, Pretrained
 from tmcli.engine.optimiser import decay_groups, schedule_named
 from tmcli.engine.plan import Length, Plan
 from tmcli.engine.pooling import log_mean_exp
-from tmcli.methods.base import Fitted, Job
-from tmcli.methods.losses import LabelLoss, start_at_priors
+from tmcli.methods.base import Fitted, Job, StoredModel
+from tmcli.methods.losses import TaskLoss, start_at_priors
+from tmcli.methods.transformer.adapters import LOGIT_ADAPTERS
+from tmcli.methods.transformer.adapters.base import LogitAdapter
 from tmcli.methods.transformer.encoder import TextEncoder
 from tmcli.methods.transformer.feature_cache import FeatureCache
 from tmcli.methods.transformer.features import EncoderFeatures
 from tmcli.methods.transformer.frozen_heads import Head
-from tmcli.methods.transformer.long_texts.window_pooling import TEMPERATURE, stored_logit_scale
+from tmcli.methods.transformer.long_texts.window_pooling import TEMPERATURE
+from tmcli.methods.transformer.model import TorchTransformer
 from tmcli.methods.transformer.setup import (
-    open_encoder,
     open_for_training,
+    open_stored,
     reading_seconds,
     start_from,
 )
-from tmcli.methods.transformer.tokenization import FastTokenizer
 from tmcli.progress import Stopwatch, log, summed_shares
-from tmcli.runs.record import read_run
-from tmcli.settings.groups import LoadSettings
-from tmcli.settings.training import FinetuneSettings
+from tmcli.runs.description import ModelDescription, describe_model
+from tmcli.settings.methods import FinetuneSettings
 from tmcli.tasks.base import DecisionRule, Record, Task, per_input
 
 _HEAD_FILE = "head.safetensors"
@@ -62,22 +63,48 @@ class _Input:
         return len(self.rows)
 
 
-@dataclass
-class FrozenModel:
-    task: Task
-    decision_rule: DecisionRule
-    store: FeatureCache
-    head: Head
-    logit_scale: float = 1.0
-    """The factor by which calibration has multiplied the head's logits."""
+class FrozenModel(TorchTransformer):
+    """A frozen encoder, and the head that was trained on its features."""
+
+    def __init__(
+        self,
+        task: Task,
+        decision_rule: DecisionRule,
+        store: FeatureCache,
+        head: Head,
+        logit_scale: float = 1.0,
+    ) -> None:
+        self.task = task
+        self.decision_rule = decision_rule
+        self.store = store
+        self.head = head
+        self.adapter = store.kind.adapter
+        self._logit_scale = logit_scale
+
+    @property
+    def logit_scale(self) -> float:
+        return self._logit_scale
+
+    def networks(self) -> list[torch.nn.Module]:
+        return [self.encoder.runner.model, self.head]
+
+    def describe(self) -> ModelDescription:
+        return describe_model(
+            self.task,
+            self.decision_rule,
+            "torch",
+            self.head.kind,
+            folder=ENCODER_FOLDER,
+            layers=self.store.kind.layers,
+            pooling=self.head.pooling,
+            **self.encoder.described(),
+        )
 
     def predict(self, inputs: Sequence[Any]) -> list[Any]:
         return self.task.decode(self.logits(inputs), self.decision_rule)
 
     def predict_with_cuts(self, inputs: Sequence[Any]) -> tuple[list[Any], list[Record]]:
-        encoder = self.encoder
-        cuts = encoder.adapter.cuts(inputs, FastTokenizer.of(encoder.tokenizer), encoder.options)
-        return self.predict(inputs), cuts
+        return self.predict(inputs), self.adapter.cuts(inputs, self.fast_tokenizer, self.options)
 
     def logits(self, inputs: Sequence[Any]) -> list[np.ndarray]:
         return self.logits_of(_features(self.store, inputs))
@@ -88,17 +115,17 @@ class FrozenModel:
 
     def logits_of(self, features: list[_Input]) -> list[np.ndarray]:
         rows, sizes = self._head_logits(features)
-        return self.encoder.adapter.decisions(rows, sizes, self.encoder.options, self.logit_scale)
+        return self.adapter.decisions(rows, sizes, self.encoder.options, self.logit_scale)
 
     @torch.inference_mode()
     def _head_logits(self, features: list[_Input]) -> tuple[np.ndarray, list[int]]:
         """Return the logits of every window or word, and how many of those each input has."""
         self.head.eval()
-        found = [np.empty((0, len(self.decision_rule.labels)), np.float32)]
+        found = [np.empty((0, len(self.decision_rule.outputs)), np.float32)]
         for part in passes(features, _ROWS_AT_ONCE):
             if any(map(len, part)):
                 found.append(_forward(self.head, part).cpu().numpy())
-        pools = self.encoder.adapter.pools
+        pools = self.adapter.pools
         return np.concatenate(found), [len(one.windows if pools else one) for one in features]
 
     @property
@@ -108,7 +135,7 @@ class FrozenModel:
     def scale_logits(self, factor: float) -> None:
         for parameter in self.head.output.parameters():
             parameter.detach().mul_(factor)
-        self.logit_scale *= factor
+        self._logit_scale *= factor
 
     def save(self, folder: Path) -> None:
         self.encoder.save(folder / ENCODER_FOLDER)
@@ -128,12 +155,13 @@ class Frozen:
             pretrained.keep_layers(settings.keep_layers)
         encoder, _ = open_for_training(pretrained, AutoModel, job)
         self.encoder = encoder
-        self.features = EncoderFeatures.chosen(encoder, settings.layers, settings.pooling)
+        adapter = LOGIT_ADAPTERS[job.task.input_shape]
+        self.features = EncoderFeatures.chosen(encoder, adapter, settings.layers, settings.pooling)
         self.store = FeatureCache(encoder, _read_by(settings.head, self.features), job.cache)
         batch_size, is_linear = settings.batch_size or _BATCH_SIZE, settings.head == "linear"
         per_epoch = -(-len(job.train) // batch_size)
         self.length = Length.of(settings, per_epoch, max(_EPOCHS * per_epoch, _FEWEST_STEPS))
-        rate = _linear_rate(encoder, job) if is_linear else _DEEP_RATE
+        rate = _linear_rate(encoder, adapter, job) if is_linear else _DEEP_RATE
         dropout = 0.0 if is_linear else _DEEP_DROPOUT
         self.resolved |= {
             "batch_size": batch_size,
@@ -177,25 +205,25 @@ class Frozen:
         features, sizes = store.features(inputs)
         selection = _features(store, [example.input for example in job.selection])
         windows = _window_sizes(store, inputs, sizes)
-        items = [*map(_Item, per_input(features, sizes), windows, job.target_ids())]
+        items = [*map(_Item, per_input(features, sizes), windows, job.training_targets())]
         torch.manual_seed(settings.seed)
         head = Head(
             settings.head,
             features.shape[1],
-            len(job.labels),
+            job.output_count,
             resolved["pooling"],
             resolved["dropout"],
         )
         head.standardise(features)
         start_at_priors(head.output, job)
-        summed = LabelLoss(job, store.encoder.runner.model.device)
+        summed = TaskLoss(job, store.encoder.runner.model.device)
         model = FrozenModel(
             job.task, job.decision_rule, store, head.to(store.encoder.runner.model.device)
         )
 
         def loss(part: Sequence[_Item], batch: Sequence[_Item]) -> Tensor:
             logits = _forward(head, part)
-            if store.encoder.adapter.pools:
+            if store.kind.adapter.pools:
                 logits = log_mean_exp(logits, [len(item.windows) for item in part], TEMPERATURE)
             right = to_device(np.concatenate([item.targets for item in part]), logits.device)
             return summed(logits, right) / sum(len(item.targets) for item in batch)
@@ -220,31 +248,30 @@ class Frozen:
         return plan, model
 
     @staticmethod
-    def load(
-        folder: str, task: Task, decision_rule: DecisionRule, settings: LoadSettings
-    ) -> FrozenModel:
-        trained = read_run(Path(folder)).settings
-        weights = safetensors.load_file(Path(folder) / _HEAD_FILE)
-        pretrained = Pretrained.open(folder, settings.trust_remote_code)
-        encoder, _ = open_encoder(pretrained, AutoModel, task, settings)
-        features = EncoderFeatures.chosen(encoder, trained["layers"], trained["pooling"])
-        head = Head(
-            trained["head"], len(weights["centre"]), len(decision_rule.labels), features.pooling
+    def load(stored: StoredModel) -> FrozenModel:
+        task, rule, described = stored.task, stored.decision_rule, stored.description
+        path, kind = Path(stored.folder) / _HEAD_FILE, described.head.kind
+        width = len(safetensors.load_file(path)["centre"])
+        pretrained = Pretrained.open(stored.folder, stored.settings.trust_remote_code)
+        encoder, _ = open_stored(pretrained, AutoModel, stored)
+        adapter = LOGIT_ADAPTERS[task.input_shape]
+        features = EncoderFeatures(
+            adapter, tuple(described.encoder.layers or ()), described.encoder.pooling
         )
-        load_weights(head, Path(folder) / _HEAD_FILE)
-        store = FeatureCache(encoder, _read_by(trained["head"], features))
+        head = load_weights(Head(kind, width, len(rule.outputs), features.pooling), path)
         head.to(encoder.runner.model.device)
-        return FrozenModel(task, decision_rule, store, head, stored_logit_scale(folder))
+        store = FeatureCache(encoder, _read_by(kind, features))
+        return FrozenModel(task, rule, store, head, described.logit_scale)
 
 
-def _linear_rate(encoder: TextEncoder, job: Job) -> float:
+def _linear_rate(encoder: TextEncoder, adapter: LogitAdapter, job: Job) -> float:
     """A head that must also find the deciding window has further to go, so it learns faster."""
-    rate = encoder.adapter.head_rate(len(job.train))
-    if not encoder.adapter.pools:
+    rate = adapter.head_rate(job)
+    if not adapter.pools:
         return rate
     sample = job.train[:: max(1, len(job.train) // _TEXTS_TO_MEASURE)]
     with summed_shares(told=False):
-        windows = len(encoder.encode([example.input for example in sample]).sequences)
+        windows = len(adapter.encoding(encoder, [example.input for example in sample]).sequences)
     return round(min(rate * min(windows / len(sample), _MOST_RATE_FACTOR), _HIGHEST_RATE), 4)
 
 
@@ -255,15 +282,15 @@ def _features(store: FeatureCache, inputs: Sequence[Any]) -> list[_Input]:
 
 def _window_sizes(store: FeatureCache, inputs: Sequence[Any], sizes: list[int]) -> list[list[int]]:
     """Return how the rows of each input, of which there are `sizes`, divide into windows."""
-    encoder = store.encoder
+    encoder, adapter = store.encoder, store.kind.adapter
     if store.kind.pooling:
         return [[1] * size for size in sizes]
     windows = [[size] for size in sizes]
-    if encoder.adapter.pools and encoder.options.window_pooling != "mean":
+    if adapter.pools and encoder.options.window_pooling != "mean":
         # A BiLSTM has a row for each token, so only a text with more rows than fit has windows.
         for at, size in enumerate(sizes):
             if size > encoder.options.max_length:
-                windows[at] = [*map(len, encoder.encode([inputs[at]]).sequences)]
+                windows[at] = [*map(len, adapter.encoding(encoder, [inputs[at]]).sequences)]
     return windows
 
 

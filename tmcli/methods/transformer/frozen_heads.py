@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from tmcli.engine.bilstm import BiLstm
 from tmcli.engine.fast.dropout import Dropout
 from tmcli.engine.pooling import pooled
-from tmcli.settings.groups import Pooling
+from tmcli.settings.model_options import Pooling
 
 _WIDTH, _ROWS_TO_JUDGE = 256, 8192
 
@@ -28,6 +28,7 @@ class Head(nn.Module):
         super().__init__()
         self.register_buffer("centre", torch.zeros(width))
         self.register_buffer("scale", torch.ones(width))
+        self.kind = kind
         self.pooling, self.dropout = pooling, Dropout(dropout)
         self.hidden = None if kind == "linear" else nn.Linear(width, _WIDTH)
         self.lstm = BiLstm(_WIDTH, _WIDTH) if kind == "bilstm" else None

@@ -11,15 +11,18 @@ from tmcli.engine.hf.loading import Pretrained
 from tmcli.errors import listed
 from tmcli.methods.base import Job
 from tmcli.methods.losses import start_at_priors
-from tmcli.methods.transformer.adapters import ADAPTERS, hf_model_class
+from tmcli.methods.transformer.adapters import adapter_for, hf_model_class
 from tmcli.methods.transformer.encoder import TextEncoder
 from tmcli.methods.transformer.setup import open_for_training
 from tmcli.progress import log
+from tmcli.settings.methods import TransformerSettings
 
 
-def with_head(pretrained: Pretrained, job: Job) -> tuple[TextEncoder, list[str]]:
+def with_head(
+    pretrained: Pretrained, job: Job[TransformerSettings]
+) -> tuple[TextEncoder, list[str]]:
     """The reader, and the labels whose rows were kept."""
-    config, adapter = pretrained.config, ADAPTERS[job.task.name]
+    config, adapter = pretrained.config, adapter_for(job.task)
     has_head = adapter.has_head(config) and bool(job.labels)
     rows = {str(label): row for row, label in config.id2label.items()} if has_head else {}
     if rows and not job.settings.keep_label_case:
@@ -28,15 +31,15 @@ def with_head(pretrained: Pretrained, job: Job) -> tuple[TextEncoder, list[str]]
     if job.settings.keep_layers and job.settings.keep_layers != config.num_hidden_layers:
         pretrained.keep_layers(job.settings.keep_layers)
         rows = {}
-    adapter.configure(config)
-    encoder, fresh = open_for_training(pretrained, hf_model_class(job.task.name), job)
-    if not job.task.has_labels:
+    adapter.configure(config, job.task)
+    encoder, fresh = open_for_training(pretrained, hf_model_class(job.task), job)
+    if not job.task.spec.has_fixed_outputs:
         return encoder, []
     model = encoder.runner.model
     kept = [] if fresh else [label for label in job.labels if label in rows]
     last = output_layer(model)
     before = [parameter.detach() for parameter in last.parameters()]
-    _relabel(model, last, job.labels)
+    _relabel(model, last, job.decision_rule.outputs)
     for layer in [last] if kept else head_layers(model):
         start_afresh(layer)
     start_at_priors(last, job)

@@ -1,26 +1,58 @@
 """Models that others fine-tuned: which task they do, and with which labels."""
 
+from typing import Any
+
+from tmcli.engine.hf.hub import revision_of
 from tmcli.engine.hf.loading import Pretrained
 from tmcli.errors import InputError
-from tmcli.methods.transformer.adapters import ADAPTERS
-from tmcli.tasks import TASKS
+from tmcli.methods.transformer.adapters import adapter_for
+from tmcli.runs.description import (
+    HF_HEAD,
+    MASKED_WORD,
+    TRANSFORMER,
+    EncoderDescription,
+    HeadDescription,
+    ModelDescription,
+)
+from tmcli.settings.tasks import PRETRAINING, TASKS, InputShape
+from tmcli.tasks import task_for
 
 
-def describe_hf_model(name: str, trusted: bool) -> tuple[str, list[str]]:
-    """The task and the labels, in the order of the head's rows."""
+def describe_hf_model(name: str, trusted: bool) -> tuple[str, list[str], ModelDescription]:
+    """Return the model's task, its labels in the order of its head's rows, and its description."""
     config = Pretrained.open(name, trusted, is_seq2seq=None).config
     architectures = config.architectures or []
     if any(kind == "BertForPreTraining" or kind.endswith("ForMaskedLM") for kind in architectures):
-        return "pretraining", []
-    task = next((task for task, adapter in ADAPTERS.items() if adapter.has_head(config)), None)
-    if task is None:
+        return PRETRAINING, [], _description(name, "text", MASKED_WORD)
+    able = [task for task in map(task_for, TASKS) if adapter_for(task).has_head(config)]
+    if not able:
         raise InputError(
             f"{name} has no head for a task. Train one: tmcli finetune DATA --model {name} -o DIR"
         )
-    if not TASKS[task].has_labels:
-        return task, []
-    if config.num_labels < 2 or config.problem_type == "regression":
-        raise InputError(f"{name} gives a number, and no label. Give a model that picks labels.")
-    is_multi = config.problem_type == "multi_label_classification"
-    labels = [str(config.id2label[row]) for row in range(config.num_labels)]
-    return "multi-label" if is_multi else task, labels
+    task = able[0]
+    if task.spec.has_fixed_outputs:
+        problem_type = _problem_type(config)
+        able = [task for task in able if task.spec.problem_type == problem_type]
+        if not able:
+            raise InputError(
+                f"{name} has a head for {problem_type}. Give a model for a known task."
+            )
+        task = able[0]
+    labels = []
+    if task.spec.has_labels:
+        labels = [str(config.id2label[row]) for row in range(config.num_labels)]
+    return task.name, labels, _description(name, task.input_shape, HF_HEAD)
+
+
+def _problem_type(config: Any) -> str | None:
+    """Return the kind of loss that `transformers` would train it with. None is cross-entropy."""
+    if config.num_labels == 1:
+        return "regression"
+    return None if config.problem_type == "single_label_classification" else config.problem_type
+
+
+def _description(name: str, shape: InputShape, head: str) -> ModelDescription:
+    encoder = EncoderDescription(
+        kind=TRANSFORMER, input=shape, weights=name, revision=revision_of(name)
+    )
+    return ModelDescription(runtime="torch", encoder=encoder, head=HeadDescription(kind=head))

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -12,15 +12,21 @@ from tmcli.data.examples import LabelledText
 from tmcli.engine.checkpoints import kept_or_made
 from tmcli.errors import InputError
 from tmcli.methods.base import Fitted, Job, Method
+from tmcli.methods.transformer.adapters import LOGIT_ADAPTERS
+from tmcli.methods.transformer.encoder import TextEncoder
 from tmcli.methods.transformer.feature_cache import FeatureCache
 from tmcli.methods.transformer.features import EncoderFeatures
+from tmcli.methods.transformer.finetune import Finetune
+from tmcli.methods.transformer.frozen import Frozen
 from tmcli.methods.transformer.long_texts.window_pooling import window_weights
+from tmcli.methods.transformer.model import TorchTransformer
 from tmcli.methods.transformer.pseudo_labels import UNSURE, pseudo_labels
 from tmcli.methods.transformer.setup import reading_seconds
 from tmcli.progress import Stopwatch, log
 from tmcli.runs.folder import FEATURES_CHECKPOINT, stage_checkpoint
 from tmcli.runs.processes import process_count
 from tmcli.settings.fields import seconds
+from tmcli.settings.methods import FinetuneSettings
 from tmcli.tasks.base import per_input
 
 _LABELS_ALONE_TIME = 0.25
@@ -33,14 +39,14 @@ class SelfTraining:
     In fine-tuning, those are the features after training on the labels alone.
     """
 
-    def __init__(self, kind: type[Method], job: Job) -> None:
+    def __init__(self, kind: type[Method], job: Job[FinetuneSettings]) -> None:
         if job.task.name != "classification":
             raise InputError(
                 "--unlabeled self-trains classifiers. For tagging, train without it, and then: "
                 "tmcli distill RUN DATA --model RUN --unlabeled CORPUS -o DIR"
             )
         self.kind, self.job = kind, job
-        self.first: Any = kind(self._within(job, _LABELS_ALONE_TIME))
+        self.first = cast(Finetune | Frozen, kind(self._within(job, _LABELS_ALONE_TIME)))
         self.resolved = self.first.resolved
 
     def expected_seconds(self, scored: Sequence[Any]) -> float:
@@ -64,8 +70,8 @@ class SelfTraining:
             with Stopwatch() as watch:
                 alone = self.first.fit(stage_checkpoint(checkpoint, "labels"))
                 texts = [*(example.input for example in job.train), *job.unlabeled]
-                features = self._text_vectors(alone.model, texts)
-                known = [ids[0] for ids in job.target_ids()]
+                features = self._text_vectors(cast(TorchTransformer, alone.model), texts)
+                known = [ids[0] for ids in job.training_targets()]
                 guesses = pseudo_labels(features, known, job.settings.rounds)
             score = self._score(alone)
             return {"guesses": torch.from_numpy(guesses), "score": score, "seconds": watch.seconds}
@@ -96,7 +102,7 @@ class SelfTraining:
             fitted = replace(fitted, chosen=fitted.chosen | {"unlabeled": ()})
         return replace(fitted, facts=fitted.facts | {"self_training": facts}, seconds=spent)
 
-    def _text_vectors(self, model: Any, texts: list[Any]) -> np.ndarray:
+    def _text_vectors(self, model: TorchTransformer, texts: list[Any]) -> np.ndarray:
         """Return one vector for each text. A window counts as much as it does for the model."""
         rows, counts = self._store(self.first.encoder).features(texts)
         long = [at for at, count in enumerate(counts) if count > 1]
@@ -108,7 +114,7 @@ class SelfTraining:
             vectors[at] = window_weights(logits) @ windows[at]
         return vectors
 
-    def _with(self, guesses: list[int]) -> Job:
+    def _with(self, guesses: list[int]) -> Job[FinetuneSettings]:
         job, settings = self.job, self.job.settings
         pairs = zip(job.unlabeled, guesses, strict=True)
         guessed = [LabelledText(text, job.labels[at]) for text, at in pairs if at != UNSURE]
@@ -120,15 +126,17 @@ class SelfTraining:
         return self._within(larger, 1 - _LABELS_ALONE_TIME)
 
     @staticmethod
-    def _within(job: Job, share: float) -> Job:
+    def _within(job: Job[FinetuneSettings], share: float) -> Job[FinetuneSettings]:
         if not job.settings.max_time:
             return job
         limit = f"{share * seconds(job.settings.max_time, 'max_time'):.3f}s"
         return replace(job, settings=replace(job.settings, max_time=limit))
 
-    def _store(self, encoder: Any) -> FeatureCache:
+    def _store(self, encoder: TextEncoder) -> FeatureCache:
         settings = self.job.settings
-        features = EncoderFeatures.chosen(encoder, settings.layers, settings.pooling)
+        features = EncoderFeatures.chosen(
+            encoder, LOGIT_ADAPTERS["text"], settings.layers, settings.pooling
+        )
         return FeatureCache(encoder, features, self.job.cache if settings.freeze else None)
 
     def _score(self, fitted: Fitted) -> float | None:

@@ -12,16 +12,17 @@ from tmcli.engine.devices import accelerator_for, pick_device
 from tmcli.engine.hf.encoders import runner_for
 from tmcli.engine.hf.loading import Pretrained
 from tmcli.errors import InputError, listed
-from tmcli.methods.base import Job
-from tmcli.methods.transformer.adapters import ADAPTERS
-from tmcli.methods.transformer.adapters.base import EncodingOptions
+from tmcli.methods.base import Job, StoredModel
+from tmcli.methods.transformer.adapters import adapter_for
 from tmcli.methods.transformer.encoder import TextEncoder
+from tmcli.methods.transformer.encoding_options import EncodingOptions
 from tmcli.methods.transformer.new_tokens import add_symbols, missing_symbols
 from tmcli.pretraining.vocabulary_coverage import coverage
 from tmcli.progress import Stopwatch, log, summed_shares
-from tmcli.settings.groups import WHOLE_TEXT_LABELS, LoadSettings
-from tmcli.settings.training import TransferSettings
-from tmcli.tasks.base import Task
+from tmcli.settings.fields import Settings
+from tmcli.settings.methods import TransformerSettings
+from tmcli.settings.model_options import LoadSettings
+from tmcli.settings.tasks import WHOLE_INPUT_TASKS
 
 WINDOW_TOKENS = 128
 """Short windows keep the deciding passage apart from the rest, and cost less attention."""
@@ -30,27 +31,37 @@ _TEXTS_TO_JUDGE, _TRIAL_INPUTS = 500, 64
 
 
 def open_encoder(
-    pretrained: Pretrained, model_class: Any, task: Task, settings: TransferSettings | LoadSettings
+    pretrained: Pretrained, model_class: Any, settings: Settings
 ) -> tuple[TextEncoder, set[str]]:
-    """The reader, and the names of the parameters that were made afresh."""
-    max_length = pretrained.max_length(settings.max_length)
-    model, fresh = pretrained.weights(model_class, pick_device(settings))
-    tokenizer = pretrained.tokenizer
-    options = EncodingOptions.of(settings, max_length)
-    return TextEncoder(runner_for(model, tokenizer), tokenizer, ADAPTERS[task.name], options), fresh
+    """Return the encoder, and the names of the parameters that its files did not have."""
+    loading = LoadSettings.of(settings)
+    options = EncodingOptions.of(loading, pretrained.max_length(loading.max_length))
+    model, fresh = pretrained.weights(model_class, pick_device(loading))
+    runner = runner_for(model, pretrained.tokenizer)
+    return TextEncoder(pretrained.name, runner, pretrained.tokenizer, options), fresh
+
+
+def open_stored(
+    pretrained: Pretrained, model_class: Any, stored: StoredModel
+) -> tuple[TextEncoder, set[str]]:
+    """Open the encoder of a stored model, to read as its description says."""
+    encoder, fresh = open_encoder(pretrained, model_class, stored.settings)
+    return replace(encoder, options=encoder.options.as_described(stored.description.encoder)), fresh
 
 
 def open_for_training(
-    pretrained: Pretrained, model_class: Any, job: Job
+    pretrained: Pretrained, model_class: Any, job: Job[TransformerSettings]
 ) -> tuple[TextEncoder, set[str]]:
     """Open a reader with the defaults of a new run, and the characters that the job needs."""
-    encoder, fresh = open_encoder(pretrained, model_class, job.task, job.settings)
+    encoder, fresh = open_encoder(pretrained, model_class, job.settings)
     options = replace(encoder.options, **_window_settings(job, encoder.options.max_length))
     examples = [example for one in (job, *(also.job for also in job.also)) for example in one.train]
     read = [example.text for example in examples]
     read += [item if isinstance(item, str) else " ".join(item) for item in job.unlabeled]
     written = (
-        [text for one in job.train for text in one.targets] if encoder.adapter.is_seq2seq else []
+        [text for one in job.train for text in one.targets]
+        if adapter_for(job.task).is_seq2seq
+        else []
     )
     symbols = missing_symbols(encoder.tokenizer, read, written) if job.settings.add_symbols else []
     if symbols:
@@ -65,16 +76,16 @@ def open_for_training(
     return replace(encoder, options=options, symbols=tuple(symbols), pass_tokens=pass_tokens), fresh
 
 
-def _window_settings(job: Job, max_length: int) -> dict[str, Any]:
-    if job.task.name not in WHOLE_TEXT_LABELS:
+def _window_settings(job: Job[TransformerSettings], max_length: int) -> dict[str, Any]:
+    if job.task.name not in WHOLE_INPUT_TASKS:
         return {}
     length = min(job.settings.window_length or WINDOW_TOKENS, max_length)
     return {"window_length": length, "window_pooling": "log-sum-exp"}
 
 
-def start_from(job: Job) -> tuple[Pretrained, dict[str, Any]]:
+def start_from(job: Job[TransformerSettings]) -> tuple[Pretrained, dict[str, Any]]:
     """The model that a job names, and the settings that this resolves."""
-    settings, adapter = job.settings, ADAPTERS[job.task.name]
+    settings, adapter = job.settings, adapter_for(job.task)
     if settings.context == "document":
         _check_documents(job)
     name = settings.model or adapter.default_model
@@ -88,8 +99,8 @@ def start_from(job: Job) -> tuple[Pretrained, dict[str, Any]]:
     return pretrained, resolved | {"schedule": settings.schedule or "linear"}
 
 
-def _check_documents(job: Job) -> None:
-    if job.task.name != "tagging":
+def _check_documents(job: Job[TransformerSettings]) -> None:
+    if not job.task.spec.is_per_word:
         raise InputError("--context document is for tagging. For long texts, see --long.")
     if not any(isinstance(example.input, InDocument) for example in job.train):
         raise InputError(
@@ -109,14 +120,16 @@ def reading_seconds(read: Callable[[Sequence[Any]], Any], inputs: Sequence[Any])
     return watch.seconds * len(inputs) / max(1, len(sample))
 
 
-def _warn_of_poor_fit(job: Job, encoder: TextEncoder, texts: Sequence[str]) -> None:
+def _warn_of_poor_fit(
+    job: Job[TransformerSettings], encoder: TextEncoder, texts: Sequence[str]
+) -> None:
     """Judged on plain lower-case words: names, numbers and codes split in any vocabulary."""
-    name = job.settings.model or encoder.adapter.default_model
+    name = job.settings.model or adapter_for(job.task).default_model
     words = [word for text in texts for word in text[:2000].split() if _is_plain(word)]
     fit = coverage(encoder.tokenizer, [" ".join(words)])
     if fit["pieces_per_word"] <= _MOST_PIECES_PER_WORD and fit["unknown_rate"] <= _MOST_UNKNOWN:
         return
-    multilingual = encoder.adapter.multilingual_model
+    multilingual = adapter_for(job.task).multilingual_model
     # Even a multilingual vocabulary splits many scripts finely, and there is no better one to name.
     if name != multilingual:
         log.warning(

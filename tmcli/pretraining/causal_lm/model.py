@@ -12,7 +12,7 @@ import numpy as np
 from tmcli.pretraining.causal_lm.ngram import KneserNey
 from tmcli.pretraining.causal_lm.vocabulary import UNKNOWN, Vocabulary, preceding
 from tmcli.runs.record import read_run
-from tmcli.settings.groups import DeviceSettings
+from tmcli.settings.model_options import DeviceOptions
 
 ARCHITECTURES = ("awd-lstm", "feedforward", "ngram")
 _DOCUMENTS_AT_ONCE, _DEFAULT_WORDS = 2048, 5
@@ -36,7 +36,7 @@ class LanguageModel:
     guesser: NextWordModel
 
     @classmethod
-    def load(cls, folder: Path, settings: DeviceSettings) -> "LanguageModel":
+    def load(cls, folder: Path, settings: DeviceOptions) -> "LanguageModel":
         shape, vocabulary = read_run(folder).settings, Vocabulary.load(folder)
         if shape["arch"] == "ngram":
             return cls(vocabulary, KneserNey.load(folder, shape["order"], len(vocabulary)))

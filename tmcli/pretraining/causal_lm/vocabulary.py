@@ -18,7 +18,7 @@ from tmcli.data.text.tokenization import (
 )
 from tmcli.pretraining.word_counts import WordCounts
 from tmcli.runs.integrity import check_if_run
-from tmcli.runs.record import read_run
+from tmcli.runs.record import read_description
 
 UNKNOWN, EDGE = 0, 1
 """`EDGE` stands before and after each document."""
@@ -85,7 +85,7 @@ class Vocabulary:
     def load(cls, folder: Path) -> "Vocabulary":
         """Read a run's words, to predict as that run did."""
         stored = json.loads((folder / LEXICON_FILE).read_text(encoding="utf-8"))
-        return cls(**stored, fold=CASE_FOLDINGS[read_run(folder).case_folding])
+        return cls(**stored, fold=CASE_FOLDINGS[read_description(folder).encoder.case_folding])
 
     @classmethod
     def inherit(cls, folder: Path) -> "Vocabulary":

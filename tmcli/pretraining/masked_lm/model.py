@@ -24,7 +24,7 @@ from tmcli.pretraining.masked_lm.masking import FOLLOWS, MaskedExample, Masker, 
 from tmcli.pretraining.masked_lm.passages import HeldPassages, Passages
 from tmcli.progress import log
 from tmcli.scoring.bootstrap import by_unit, mean_interval
-from tmcli.settings.groups import DeviceSettings
+from tmcli.settings.model_options import LoadSettings
 
 SCORING_MASK_RATE = 0.15
 _SCORING_POOL = 4096
@@ -62,7 +62,7 @@ class MaskedModel:
 
     @classmethod
     def load(
-        cls, name: str, settings: DeviceSettings, paired: bool
+        cls, name: str, settings: LoadSettings, paired: bool
     ) -> tuple["MaskedModel", set[str]]:
         """The model, and the names of the parameters that its checkpoint lacks."""
         pretrained = Pretrained.open(name, settings.trust_remote_code)

@@ -23,6 +23,7 @@ from tmcli.pretraining.masked_lm.passages import Passages
 from tmcli.pretraining.wordpiece import train_wordpiece
 from tmcli.progress import log, track
 from tmcli.runs.integrity import check_if_run
+from tmcli.settings.model_options import LoadSettings
 from tmcli.settings.pretraining import PretrainSettings
 
 _MAX_LENGTH, _BATCH_SIZE = 128, 32
@@ -126,6 +127,8 @@ def _new(corpus: Corpus, settings: PretrainSettings) -> MaskedModel:
 
 
 def _continued(settings: PretrainSettings) -> MaskedModel:
-    bert, fresh = MaskedModel.load(str(settings.model), settings, paired=not settings.no_nsp)
+    bert, fresh = MaskedModel.load(
+        str(settings.model), LoadSettings.of(settings), paired=not settings.no_nsp
+    )
     warn_of_new_head(str(settings.model), fresh)
     return bert

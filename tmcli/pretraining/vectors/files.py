@@ -12,8 +12,10 @@ from tmcli.pretraining.vectors.word_vectors import Vectors
 from tmcli.progress import log
 from tmcli.runs.integrity import check_if_run
 from tmcli.runs.record import is_run, is_unfinished, read_run
+from tmcli.settings.tasks import VECTORS
 
-VECTORS, VECTORS_FILE = "vectors", "vectors.bin"
+VECTORS_FILE = "vectors.bin"
+
 _HEADER = re.compile(r"\s*([0-9]{1,12})[ \t]+([0-9]{1,12})\s*")
 
 

@@ -65,7 +65,7 @@ def mistakes(entry: MethodResult) -> list[Case]:
     )
     chosen: dict[str, list[Record]] = {}
     for _, record in wrong:
-        has_spans = "tags" in record and is_entity_scheme(record["gold"] + record["tags"])
+        has_spans = task.spec.is_per_word and is_entity_scheme(record["gold"] + record["tags"])
         errors = span_errors(record["gold"], record["tags"]) if has_spans else []
         if errors or not has_spans:
             chosen.setdefault(errors[0][0] if errors else "", []).append(record)
@@ -104,18 +104,16 @@ def _case(task: Task, kind: str, records: dict[str, Record]) -> Case:
     """From each party's record of one example."""
     record = next(iter(records.values()))
     answers = [("Gold", record["gold"]), *((who, task.recorded(r)) for who, r in records.items())]
-    if "tokens" in record:
+    if task.spec.is_per_word:
         return _tagged(record, kind, answers)
     scores = ["", *(f" ({r['score']:.0%})" if "score" in r else "" for r in records.values())]
     return Case(
         "\n".join(shortened(record[key], _CHARACTERS) for key in task.input_keys),
-        [(who, _worded(said) + score) for (who, said), score in zip(answers, scores, strict=True)],
+        [
+            (who, (shortened(task.answer_text(said), _CHARACTERS) or "(none)") + score)
+            for (who, said), score in zip(answers, scores, strict=True)
+        ],
     )
-
-
-def _worded(answer: str | list[str]) -> str:
-    text = answer if isinstance(answer, str) else "; ".join(dict.fromkeys(answer))
-    return shortened(text, _CHARACTERS) or "(none)"
 
 
 def _tagged(record: Record, kind: str, answers: list[tuple[str, list[str]]]) -> Case:

@@ -13,6 +13,7 @@ from tmcli.reporting.comparison.results import MethodResult, StoredRun
 from tmcli.reporting.tables.runs import method_name
 from tmcli.runs.record import Run
 from tmcli.scoring import bootstrap
+from tmcli.scoring.metrics import METRICS, Metric
 from tmcli.settings.fields import flag
 
 _OF_THE_DRAW = ("seed", "fold", "train_size")
@@ -35,6 +36,11 @@ class Leaderboard:
     def run(self) -> Run:
         """One that stands for all in what they share."""
         return self.entries[0].first.run
+
+    @property
+    def metric(self) -> Metric:
+        """Return the metric by which the methods are ranked."""
+        return METRICS[self.run.headline_metric]
 
     @cached_property
     def can_rank(self) -> bool:
@@ -88,9 +94,11 @@ class Leaderboard:
     def ranked(self, entries: list[MethodResult]) -> list[MethodResult]:
         if not self.can_rank:
             return entries
-        return sorted(
-            entries, key=lambda entry: (-round(entry.score("dev"), 12), entry.train_seconds)
-        )
+
+        def rank(entry: MethodResult) -> tuple[float, float]:
+            return -round(self.metric.oriented(entry.score("dev")), 12), entry.train_seconds
+
+        return sorted(entries, key=rank)
 
     def difference(
         self, first: MethodResult, second: MethodResult, split: str
@@ -101,7 +109,9 @@ class Leaderboard:
             gaps = [ours[seed] - theirs[seed] for seed in shared]
         else:
             gaps = [a - b for a in ours.values() for b in theirs.values()]
-        return bootstrap.difference(*self._units(first, second, split), gaps, first.task.measure)
+        return bootstrap.difference(
+            *self._units(first, second, split), gaps, first.task.measure, self.metric.range
+        )
 
     def _tested(self, entries: list[MethodResult]) -> list[LeaderboardRow]:
         if not self.can_rank:

@@ -3,16 +3,17 @@
 from statistics import stdev
 from typing import Any
 
+from tmcli.methods.registry import is_trivial
 from tmcli.progress import duration
 from tmcli.reporting.comparison.leaderboard import Leaderboard, LeaderboardRow
 from tmcli.reporting.comparison.results import MethodResult
 from tmcli.reporting.comparison.verdict import p_text
-from tmcli.reporting.tables.metrics import never_predicted, title_of
-from tmcli.reporting.tables.runs import lowered
+from tmcli.reporting.tables.metrics import never_predicted
 from tmcli.reporting.tables.table import TextTable
 from tmcli.reporting.tables.training_notes import forgetting_table
 from tmcli.scoring.bootstrap import FEW_UNITS
 from tmcli.scoring.calibration import calibration_error
+from tmcli.scoring.metrics import METRICS
 
 _RATE = "texts_per_second"
 
@@ -91,28 +92,35 @@ def _table(
     leaderboard: Leaderboard, standings: list[LeaderboardRow], heading: str, brief: bool
 ) -> TextTable:
     rows = [figures(standing) for standing in standings]
-    metric = title_of(leaderboard.run.headline_metric)
+    metric = leaderboard.metric
+
+    def shown(key: str, sign: str = "") -> list[str]:
+        own = METRICS.get(key, metric)
+        return ["" if row[key] is None else own.format(row[key], True, sign) for row in rows]
+
+    # A dash between the ends would be mistaken for a minus sign.
+    between = "-" if brief and metric.range[0] >= 0 else " to "
+    test = f"Test {metric.unit}" if brief else f"Test {metric.term} {metric.unit}"
     columns = {
         "Method": [row["method"] for row in rows],
         "Labels": [f"{row['labels']:,}" for row in rows],
-        "Dev %": [_percent(row["dev"]) for row in rows],
-        "Test %" if brief else f"Test {lowered(metric)}": [_percent(row["test"]) for row in rows],
+        f"Dev {metric.unit}".strip(): shown("dev"),
+        test.strip(): shown("test"),
         "95% interval": [
-            f"{_percent(row['low'])}{'-' if brief else ' to '}{_percent(row['high'])}"
-            for row in rows
+            between.join(ends) for ends in zip(shown("low"), shown("high"), strict=True)
         ],
-        "Macro F1" if brief else "Macro F1 %": [
-            "" if leaderboard.run.headline_metric == "macro_f1" else _percent(row["macro_f1"])
-            for row in rows
-        ],
-        "Gap" if brief else "To leader": [_percent(row["difference"], "+") for row in rows],
+        "Macro F1" if brief else "Macro F1 %": []
+        if metric.name == "macro_f1"
+        else shown("macro_f1"),
+        "Gap" if brief else "To leader": shown("difference", "+"),
         "p": [p_text(row["p_value"]) for row in rows],
-        "SD" if brief else "Seed SD": [_percent(row["seed_sd"]) for row in rows],
+        "SD" if brief else "Seed SD": shown("seed_sd"),
         "Time" if brief else "Training": [duration(row["train_seconds"]) for row in rows],
-        "Texts/s": [f"{float(f'{row[_RATE]:.2g}'):,.0f}" * (not brief) for row in rows],
-        "Trained": [_count(row["trainable_parameters"]) * (not brief) for row in rows],
-        "Size": [_size(row["model_bytes"]) * (not brief) for row in rows],
     }
+    if not brief:
+        columns["Texts/s"] = [f"{float(f'{row[_RATE]:.2g}'):,.0f}" for row in rows]
+        columns["Trained"] = [_count(row["trainable_parameters"]) for row in rows]
+        columns["Size"] = [_size(row["model_bytes"]) for row in rows]
     filled = {name: cells for name, cells in columns.items() if any(cells)}
     return TextTable(heading, [*filled], [[*cells] for cells in zip(*filled.values(), strict=True)])
 
@@ -125,9 +133,11 @@ def _notes(leaderboard: Leaderboard, brief: bool) -> list[str]:
         )
     if brief and leaderboard.run.headline_metric == "macro_f1":
         notes.append("The scores are macro F1, the mean of each label's F1.")
+    elif brief and not leaderboard.metric.unit:
+        notes.append(f"The scores are {leaderboard.metric.term}.")
     for entry in leaderboard.finalists:
         missed = never_predicted(_first_metrics(entry))
-        if missed and entry.first.run.method != "majority":
+        if missed and not is_trivial(entry.first.run):
             notes.append(f"On test, {entry.name} {missed}.")
     has_seeds = any(len(entry.seeds) > 1 for entry in entries)
     if has_seeds and brief:
@@ -151,10 +161,6 @@ def _notes(leaderboard: Leaderboard, brief: bool) -> list[str]:
     if refitted := [entry.name for entry in entries if entry.first.run.refit]:
         notes.append(f"Refitted, so the scores are an earlier model's: {', '.join(refitted)}.")
     return notes
-
-
-def _percent(value: float | None, sign: str = "") -> str:
-    return "" if value is None else f"{100 * value:{sign}.1f}"
 
 
 def _count(number: int | None) -> str:

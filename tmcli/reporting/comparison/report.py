@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from tmcli.errors import listed
+from tmcli.methods.registry import is_trivial
 from tmcli.reporting.comparison.leaderboard import Leaderboard, leaderboards_of
 from tmcli.reporting.comparison.leaderboard_tables import leaderboard_tables
 from tmcli.reporting.comparison.published import published_table
@@ -58,7 +59,7 @@ class Report:
         return [
             self._model_of(leader)
             for leader in self._leaders
-            if self.comparisons and leader.first.run.method != "majority"
+            if self.comparisons and not is_trivial(leader.first.run)
         ]
 
     def verdict(self, leaderboard: Leaderboard) -> list[str]:

@@ -19,9 +19,10 @@ from tmcli.runs.record import (
     damage_named,
     damaged,
     read_json_lines,
+    task_of,
 )
 from tmcli.scoring import bootstrap
-from tmcli.tasks import TASKS, task_for
+from tmcli.settings.tasks import TASKS
 from tmcli.tasks.base import Metrics, Record, Task
 from tmcli.tasks.gold_tags import on_same_words
 
@@ -90,9 +91,7 @@ class MethodResult:
 
     @cached_property
     def task(self) -> Task:
-        return task_for(
-            self.first.run.task, self.first.run.labels, self.first.run.settings.get("select_by")
-        )
+        return task_of(self.first.run)
 
     @property
     def size(self) -> int | None:
@@ -177,7 +176,7 @@ class MethodResult:
             try:
                 gold, answers = [r["gold"] for r in records], [*map(self.task.recorded, records)]
                 counts[seed] = self.task.counts(gold, answers)
-                if split == "test" and self.task.has_labels:
+                if split == "test" and self.task.spec.has_labels:
                     metrics.append(self.task.score(gold, answers))
             except (KeyError, TypeError, ValueError) as error:
                 raise damaged(folds[0].folder, f"its {split} predictions: {error!r}") from None

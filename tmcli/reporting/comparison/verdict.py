@@ -3,18 +3,12 @@
 import math
 
 from tmcli.errors import listed
+from tmcli.methods.registry import is_trivial
 from tmcli.progress import duration
 from tmcli.reporting.comparison.leaderboard import Leaderboard
 from tmcli.reporting.comparison.results import MethodResult
 from tmcli.scoring.bootstrap import Difference
-
-METRIC_NAMES = {
-    "accuracy": "accuracy",
-    "f1": "F1",
-    "micro_f1": "micro F1",
-    "macro_f1": "macro F1",
-    "bleu": "BLEU",
-}
+from tmcli.scoring.metrics import Metric
 
 
 def verdict(leaderboard: Leaderboard, margin: float) -> list[str]:
@@ -43,12 +37,11 @@ def verdict(leaderboard: Leaderboard, margin: float) -> list[str]:
 
 
 def _best(leaderboard: Leaderboard, leader: MethodResult, others: list[MethodResult]) -> str:
-    metric, (low, high) = METRIC_NAMES[leaderboard.run.headline_metric], leader.interval
-    unit = "" if metric == "BLEU" else "%"
+    metric, (low, high) = leaderboard.metric, leader.interval
     figure = (
-        f"With {leader.labels_used:,} labels, its test {metric} is "
-        f"{100 * leader.score('test'):.1f}{unit} "
-        f"(95% interval {100 * low:.1f} to {100 * high:.1f})."
+        f"With {leader.labels_used:,} labels, its test {metric.term} is "
+        f"{metric.format(leader.score('test'), brief=True)}{metric.unit} "
+        f"(95% interval {metric.format(low, brief=True)} to {metric.format(high, brief=True)})."
     )
     if not others:
         return f"{leader.name} is the only method here. {figure}"
@@ -64,32 +57,34 @@ def _best(leaderboard: Leaderboard, leader: MethodResult, others: list[MethodRes
     elif gap.is_clear and p_value is not None and p_value < 0.05:
         outcome = (
             "so the lead is real"
-            if gap.value > 0
+            if metric.oriented(gap.value) > 0
             else "so test contradicts dev, and the choice is undecided"
         )
     elif gap.is_clear:
         outcome = "which is too close to call once every comparison is counted, so it is undecided"
     else:
         outcome = "so which of the two is better is undecided"
-    side = "ahead of" if gap.value > 0 else "behind" if gap.value < 0 else "from"
+    side = "from"
+    if gap.value:
+        side = "ahead of" if metric.oriented(gap.value) > 0 else "behind"
     return (
-        f"{leader.name} {opening}. {figure} On test it is {_points(abs(gap.value))} {side} "
-        f"{second.name}, the runner-up "
-        f"({_range(gap)}; Holm's p {p_text(p_value, True)}), {outcome}."
+        f"{leader.name} {opening}. {figure} On test it is {metric.format_difference(gap.value)} "
+        f"{side} {second.name}, the runner-up "
+        f"({_range(gap, metric)}; Holm's p {p_text(p_value, True)}), {outcome}."
     )
 
 
 def _against_majority(leaderboard: Leaderboard, leader: MethodResult) -> str | None:
-    floor = next((e for e in leaderboard.finalists if e.first.run.method == "majority"), None)
+    floor = next((e for e in leaderboard.finalists if is_trivial(e.first.run)), None)
     if (
         floor is None
         or len(leaderboard.finalists) == 1
-        or leaderboard.difference(leader, floor, "dev").low > 0
+        or _lead(leaderboard.difference(leader, floor, "dev"), leaderboard.metric)[0] > 0
     ):
         return None
     return (
-        "No method is shown on dev to beat always giving the commonest label, which reads no text. "
-        "Look at the scores for each class before you use any."
+        "No method is shown on dev to beat a constant answer, such as the commonest label. "
+        "Look at each method's mistakes before you use any."
     )
 
 
@@ -109,17 +104,25 @@ def _on_rare_labels(leader: MethodResult, others: list[MethodResult]) -> str | N
 def _cheapest(
     leaderboard: Leaderboard, leader: MethodResult, others: list[MethodResult], margin: float
 ) -> str:
-    within = f"within {margin:g} point{'s' * (margin != 1)} of it on dev"
+    metric = leaderboard.metric
+    # The margin is in points, which are hundredths.
+    least = -margin / 100
+    size = f"{-least:g}"
+    if metric.scale == 100:
+        size = "1 point" if margin == 1 else f"{margin:g} points"
+    within = f"within {size} of it on dev"
     cheaper = sorted(
         (e for e in others if e.train_seconds < leader.train_seconds), key=lambda e: e.train_seconds
     )
     if not cheaper:
         return f"{leader.name} is the cheapest of all to train."
     gaps = {entry: leaderboard.difference(entry, leader, "dev") for entry in cheaper}
-    shown = next((entry for entry in cheaper if 100 * gaps[entry].low >= -margin), None)
+    shown = next((entry for entry in cheaper if _lead(gaps[entry], metric)[0] >= least), None)
     before = cheaper[: cheaper.index(shown)] if shown else cheaper
     undecided = listed(
-        f"{_named(e, leader)} ({_range(gaps[e])})" for e in before if 100 * gaps[e].high >= -margin
+        f"{_named(e, leader)} ({_range(gaps[e], metric)})"
+        for e in before
+        if _lead(gaps[e], metric)[1] >= least
     )
     doubt = f" For {undecided} it is undecided: the data are too few to tell." if undecided else ""
     if shown:
@@ -196,15 +199,18 @@ def _named(entry: MethodResult, leader: MethodResult) -> str:
 
 
 def _doubling(leaderboard: Leaderboard, fewer: MethodResult, more: MethodResult) -> str:
+    metric = leaderboard.metric
     gain = leaderboard.difference(more, fewer, "test")
     doublings = math.log2(more.labels_used / fewer.labels_used)
     sentence = (
         f"From {fewer.labels_used:,} to {more.labels_used:,} labels, {more.name} "
-        f"{'gained' if gain.value >= 0 else 'lost'} {_points(abs(gain.value))} "
-        f"on test ({_range(gain)})"
+        f"{'gained' if metric.oriented(gain.value) >= 0 else 'lost'} "
+        f"{metric.format_difference(gain.value)} "
+        f"on test ({_range(gain, metric)})"
     )
     if not math.isclose(doublings, 1):
-        sentence += f", which is {abs(100 * gain.value) / doublings:.1f} for each doubling"
+        each = metric.format(abs(gain.value) / doublings, brief=True)
+        sentence += f", which is {each} for each doubling"
     return sentence + ("." if gain.is_clear else ". Whether more labels help is undecided.")
 
 
@@ -214,9 +220,12 @@ def p_text(p_value: float | None, with_sign: bool = False) -> str:
     return "< 0.001" if p_value < 0.001 else f"{'= ' * with_sign}{p_value:.3f}"
 
 
-def _points(value: float) -> str:
-    return f"{100 * value:.1f} points"
+def _range(difference: Difference, metric: Metric) -> str:
+    low, high = (metric.format(end, True, "+") for end in (difference.low, difference.high))
+    return f"95% range {low} to {high}"
 
 
-def _range(difference: Difference) -> str:
-    return f"95% range {100 * difference.low:+.1f} to {100 * difference.high:+.1f}"
+def _lead(difference: Difference, metric: Metric) -> tuple[float, float]:
+    """Return the interval of a difference with the sign that makes a lead positive."""
+    ends = metric.oriented(difference.low), metric.oriented(difference.high)
+    return min(ends), max(ends)

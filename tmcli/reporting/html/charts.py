@@ -14,7 +14,6 @@ from matplotlib.ticker import FuncFormatter, NullLocator
 
 from tmcli.reporting.comparison.leaderboard import Leaderboard
 from tmcli.reporting.comparison.leaderboard_tables import confidence
-from tmcli.reporting.tables.metrics import title_of
 from tmcli.scoring.calibration import coverage_curve, reliability
 
 # Okabe and Ito's colours, which colour-blind readers tell apart. Shapes say the same in grey.
@@ -92,6 +91,7 @@ def _by_labels(leaderboard: Leaderboard) -> Iterator[Chart]:
     if all(len(curve) < 2 for curve in leaderboard.curves.values()):
         return
     axes, styles = _axes("Labels", _score_title(leaderboard)), styles_of(leaderboard)
+    scale = leaderboard.metric.scale
     step = (sizes[-1] / sizes[0]) ** 0.028
     for at, (name, style) in enumerate(styles.items()):
         curve = leaderboard.curves[name]
@@ -102,13 +102,13 @@ def _by_labels(leaderboard: Leaderboard) -> Iterator[Chart]:
         ]
         axes.plot(
             places,
-            [100 * e.score("test") for e in curve],
+            [scale * e.score("test") for e in curve],
             color=style.colour,
             marker=style.marker,
             markersize=4,
         )
         for place, entry in zip(places, curve, strict=True):
-            if len(scores := [100 * score for score in entry.by_seed("test").values()]) > 1:
+            if len(scores := [scale * score for score in entry.by_seed("test").values()]) > 1:
                 line = {"color": style.colour, "linewidth": 1}
                 box = {"facecolor": f"{style.colour}40", "edgecolor": style.colour, "linewidth": 1}
                 axes.boxplot(
@@ -145,15 +145,16 @@ def _by_cost(leaderboard: Leaderboard) -> Iterator[Chart]:
         _axes("Training time, seconds", _score_title(leaderboard)),
         styles_of(leaderboard),
     )
+    scale = leaderboard.metric.scale
     for entry in leaderboard.finalists:
         score, style = entry.score("test"), styles[entry.name]
         reach = [
-            [100 * max(0, score - entry.interval[0])],
-            [100 * max(0, entry.interval[1] - score)],
+            [scale * max(0, score - entry.interval[0])],
+            [scale * max(0, entry.interval[1] - score)],
         ]
         axes.errorbar(
             max(entry.train_seconds, 0.01),
-            100 * score,
+            scale * score,
             reach,
             color=style.colour,
             marker=style.marker,
@@ -215,7 +216,7 @@ def _calibration(leaderboard: Leaderboard) -> Iterator[Chart]:
 
 
 def _score_title(leaderboard: Leaderboard) -> str:
-    return f"{title_of(leaderboard.run.headline_metric)}, test"
+    return f"{leaderboard.metric.heading}, test"
 
 
 def _axes(across: str, up: str, height: float = 3.3) -> Any:

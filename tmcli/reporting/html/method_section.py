@@ -51,7 +51,9 @@ def profile_of(entry: MethodResult, leader: MethodResult | None) -> Profile:
         labels, matrix = metrics["confusion"]["labels"], np.array(metrics["confusion"]["matrix"])
     return Profile(
         entry,
-        _classes(metrics, labels) if task.has_labels else details(metrics | {"split": "test"})[-1],
+        _classes(metrics, labels)
+        if task.spec.has_labels
+        else details(metrics | {"split": "test"})[-1],
         None if matrix is None else _confusion([label or _NO_ENTITY for label in labels], matrix),
         error_analysis.error_counts(records) if has_spans else None,
         _calibration(entry) if task.gives_probabilities else None,

@@ -14,6 +14,7 @@ from tmcli.reporting.tables.table import TextTable
 from tmcli.runs.comparison import Call
 from tmcli.settings.fields import as_words
 from tmcli.settings.resolve import as_toml
+from tmcli.settings.tasks import TASKS
 
 _TRAINING_KEYS = ("model", "regulariser", "lr", "batch_size", "steps", "max_length", "device")
 
@@ -110,18 +111,19 @@ def _with_file(command: str, tables: dict[str, Any]) -> str:
 
 
 def _command(result: StoredRun) -> str:
+    """Return the command line that made a run which is no part of a comparison."""
     run, settings = result.run, result.run.settings
     options = run.requested | {key: settings[key] for key in ("dev", "test") if settings.get(key)}
-    verb = {"vocabulary": "vocab", "pretraining": "pretrain", "vectors": "vectors train"}.get(
-        run.task
-    )
-    if "tuning" in run.training:
-        words = ["tune", run.data, "--trials", str(run.training["tuning"]["trials"])]
-    elif "teacher" in options:
-        words = ["distill", options.pop("teacher"), run.data]
-    else:
-        words = [verb or ("finetune" if "freeze" in settings else "baseline")]
-        words += settings.get("corpus", [run.data])
+    words = [run.data]
+    if run.command == "export":
+        # The rest of an export's record is that of the model which was exported.
+        words, options = [str(run.started_from)], {"int8": True} if settings["int8"] else {}
+    elif run.command == "tune":
+        options["trials"] = run.training["tuning"]["trials"]
+    elif run.command == "distill":
+        words = [options.pop("teacher"), run.data]
+    elif run.task not in TASKS:
+        words = list(settings["corpus"])
     tables = {}
     for key, value in options.items():
         parts = value if isinstance(value, list) else [value]
@@ -129,5 +131,5 @@ def _command(result: StoredRun) -> str:
             tables[key] = value
             continue
         words += as_words(key, value)
-    command = shlex.join(["tmcli", *words[0].split(), *words[1:], "-o", str(result.folder)])
+    command = shlex.join(["tmcli", *str(run.command).split(), *words, "-o", str(result.folder)])
     return _with_file(command, tables) if tables else command

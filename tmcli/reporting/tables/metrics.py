@@ -1,58 +1,41 @@
 """A metrics object as tables."""
 
 import json
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 from tmcli.errors import listed
 from tmcli.reporting.tables.table import TextTable
+from tmcli.scoring.metrics import METRICS
 
 Metrics = dict[str, Any]
 _MOST_LABELS_IN_MATRIX, _MOST_MISTAKES = 8, 10
 
 
-def _percent(value: float) -> str:
-    return f"{100 * value:.2f}"
-
-
-_FIGURES: dict[str, tuple[str, Callable[[Any], str]]] = {
-    "accuracy": ("Accuracy %", _percent),
-    "error_rate": ("Error %", _percent),
-    "micro_f1": ("Micro F1 %", _percent),
-    "macro_f1": ("Macro F1 %", _percent),
-    "precision": ("Precision %", _percent),
-    "recall": ("Recall %", _percent),
-    "exact_match": ("Exact match %", _percent),
-    "f1": ("F1 %", _percent),
-    "bleu": ("BLEU", _percent),
-    "chrf": ("chrF", _percent),
-    "mlm_loss": ("MLM loss", "{:.3f}".format),
-    "mlm_accuracy": ("MLM accuracy %", _percent),
-    "nsp_accuracy": ("NSP accuracy %", _percent),
-    "perplexity": ("Perplexity", "{:.1f}".format),
-    "pieces_per_word": ("Pieces per word", "{:.3f}".format),
-    "unknown_rate": ("Unknown %", _percent),
-    "support": ("Examples", "{:,}".format),
-    "entities": ("Entities", "{:,}".format),
-    "found": ("Found", "{:,}".format),
-    "correct": ("Correct", "{:,}".format),
+_COUNT_TITLES = {
+    "support": "Examples",
+    "entities": "Entities",
+    "found": "Found",
+    "correct": "Correct",
 }
-_HEADLINES = ("accuracy", "micro_f1", "f1", "bleu", "mlm_loss", "perplexity")
-_COUNTS = ("support", "entities", "found", "correct")
 
 
 def title_of(key: str) -> str:
-    return _FIGURES[key][0]
+    """Return the column heading of a metric or of a count."""
+    return _COUNT_TITLES.get(key) or METRICS[key].heading
 
 
 def figure(metrics: Metrics | None, key: str) -> str:
+    """Return one metric or count as it is shown, or a dash if there is none."""
     value = (metrics or {}).get(key)
-    return "-" if value is None else _FIGURES[key][1](value)
+    if value is None:
+        return "-"
+    return f"{value:,}" if key in _COUNT_TITLES else METRICS[key].format(value)
 
 
 def main_figures(metrics: Metrics) -> list[str]:
-    return [key for key in _FIGURES if key in metrics and key not in _COUNTS]
+    """Return the names of the metrics that a metrics object has, in the order to show them."""
+    return [name for name in METRICS if name in metrics]
 
 
 def summary(title: str, by_split: dict[str, Metrics], notes: list[str]) -> TextTable:
@@ -104,7 +87,7 @@ def details(metrics: Metrics) -> list[TextTable]:
         notes.append(f"Each of the {metrics['tokens']:,} words is scored by itself.")
     elif "tokens" in metrics:
         notes.append(
-            f"{metrics['tokens']:,} tokens, {_percent(metrics['token_accuracy'])}% tagged right. "
+            f"{metrics['tokens']:,} tokens, {metrics['token_accuracy']:.2%} tagged right. "
             f"{metrics['entities']:,} entities; {metrics['found']:,} found; "
             f"{metrics['correct']:,} correct." + (" Strict IOB2." if metrics["strict"] else "")
         )
@@ -135,13 +118,14 @@ def class_table(metrics: Metrics) -> TextTable:
     name, parts = (
         ("Type", metrics["per_type"]) if "per_type" in metrics else ("Class", metrics["per_class"])
     )
-    keys = [key for key in _FIGURES if key in next(iter(parts.values()), ())]
+    keys = [key for key in (*METRICS, *_COUNT_TITLES) if key in next(iter(parts.values()), ())]
     rows = [[label, *(figure(part, key) for key in keys)] for label, part in parts.items()]
     return TextTable(f"By {name.lower()}", [name, *map(title_of, keys)], rows)
 
 
 def _headline(metrics: Metrics) -> str:
-    return metrics.get("interval_of") or next(key for key in _HEADLINES if key in metrics)
+    usual = (name for name in main_figures(metrics) if METRICS[name].is_headline)
+    return metrics.get("interval_of") or next(usual)
 
 
 def _interval(metrics: Metrics) -> str:

@@ -8,8 +8,7 @@ from tmcli.reporting.tables.metrics import figure, main_figures, summary, title_
 from tmcli.reporting.tables.table import TextTable
 from tmcli.reporting.tables.training_notes import transfer_notes
 from tmcli.runs.record import Run
-
-_LOWER_IS_BETTER = {"mlm_loss", "perplexity", "pieces_per_word"}
+from tmcli.scoring.metrics import METRICS
 
 
 def run_summary(run: Run) -> TextTable | None:
@@ -66,8 +65,8 @@ def _table(runs: dict[str, Run]) -> TextTable:
     }
     names = list(runs)
     if len(runs) > 1 and len(devs) == 1 and None not in devs:
-        sign = 1 if headline in _LOWER_IS_BETTER else -1
-        names.sort(key=lambda name: sign * (runs[name].metrics["dev"] or {})[headline])
+        metric = METRICS[headline]
+        names.sort(key=lambda name: -metric.oriented((runs[name].metrics["dev"] or {})[headline]))
         notes.append("Ordered by the dev score, best first.")
     elif len(runs) > 1:
         notes.append("Not ordered: these runs share no dev split.")
@@ -92,7 +91,9 @@ def _table(runs: dict[str, Run]) -> TextTable:
         ]
         for name in names
     ]
-    scores = [f"{split.title()} {lowered(title_of(key))}" for split, key in shown]
+    scores = [
+        f"{split.title()} {METRICS[key].term} {METRICS[key].unit}".strip() for split, key in shown
+    ]
     sizes = ", ".join(
         f"{key} {s.size:,}" for key, s in first.splits.items() if key in ("dev", "test")
     )
@@ -103,10 +104,6 @@ def _table(runs: dict[str, Run]) -> TextTable:
 def method_name(run: Run) -> str:
     origin = run.started_from.rstrip("/").rsplit("/", 1)[-1] if run.started_from else ""
     return f"{run.method} {origin}".strip()
-
-
-def lowered(title: str) -> str:
-    return title[0].lower() + title[1:] if title[1].islower() else title
 
 
 def _sampling_notes(run: Run) -> list[str]:

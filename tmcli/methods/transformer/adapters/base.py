@@ -1,16 +1,17 @@
 """What an adapter is, and what those for labels share."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from tmcli.engine.sequences import Encoded
 from tmcli.methods.base import Job
+from tmcli.methods.transformer.encoding_options import EncodingOptions
+from tmcli.methods.transformer.long_texts.window_pooling import mean_of_windows, unit_length
 from tmcli.methods.transformer.tokenization import FastTokenizer
 from tmcli.methods.truncation import INPUT_TRUNCATED, marked
-from tmcli.settings.groups import DEFAULT_LONG, Context, Long, WindowPooling
 from tmcli.tasks.base import DecisionRule, Record, Task, per_input
 
 if TYPE_CHECKING:
@@ -26,40 +27,11 @@ Forward = Callable[["Runner", Sequence[Encoded]], "Tensor"]
 
 
 @dataclass(frozen=True)
-class EncodingOptions:
-    """How much of an input, and of what is around it, a model reads, and how it may answer."""
-
-    max_length: int
-    long: Long = DEFAULT_LONG
-    context: Context = "sentence"
-    window_length: int | None = None
-    """Of the windows over a text that is longer than `max_length`. With none, they are as long."""
-    window_pooling: WindowPooling = "log-sum-exp"
-    prefix: str | None = None
-    beams: int | None = None
-    max_output: int | None = None
-    split_over: int | None = None
-    unanswerable: bool | None = None
-
-    @classmethod
-    def of(cls, settings: Any, max_length: int) -> "EncodingOptions":
-        """Take the values that a command's settings give, and the defaults for the others."""
-        given = {one.name: getattr(settings, one.name, None) for one in fields(cls)}
-        values: dict[str, Any] = {key: value for key, value in given.items() if value is not None}
-        values["max_length"] = max_length
-        return cls(**values)
-
-    def window_room(self, special_tokens: int) -> int:
-        """Return how many tokens of a long text one window holds."""
-        return min(self.window_length or self.max_length, self.max_length) - special_tokens
-
-
-@dataclass(frozen=True)
 class Encoding:
     """Sequences whose picks, end to end, belong to one input after another."""
 
     sequences: list[Encoded]
-    positions: list[int]
+    counts: list[int]
     """How many each input has."""
 
 
@@ -87,7 +59,7 @@ class Adapter:
         """Whether a model was trained for this task."""
         return any(name.endswith(self.architecture) for name in config.architectures or [])
 
-    def configure(self, config: Any) -> None:
+    def configure(self, config: Any, task: Task) -> None:
         """Set what the stock classes need for this task, in a model that is to be trained."""
 
     def default_options(self, encoder: "TextEncoder", job: Job) -> dict[str, Any]:
@@ -109,7 +81,7 @@ class Adapter:
         self, encoder: "TextEncoder", inputs: Sequence[Any], task: Task, decision_rule: DecisionRule
     ) -> tuple[list[Any], list[Record]]:
         """Return the predictions, and for each the keys that tell what was cut."""
-        cuts = self.cuts(inputs, FastTokenizer.of(encoder.tokenizer), encoder.options)
+        cuts = self.cuts(inputs, encoder.fast_tokenizer, encoder.options)
         return self.predict(encoder, inputs, task, decision_rule), cuts
 
     def cuts(
@@ -130,14 +102,13 @@ class Adapter:
         """Tell the stock classes how the model is to be used."""
 
 
-class LabelAdapter(Adapter):
+class LogitAdapter(Adapter):
     """Each decision has a logit for each label, so frozen encoders and exports can serve too."""
 
     feature_layers: int
     """How many of the last layers a head on the frozen encoder reads."""
     pools: bool
     """Whether a decision is about all of an input's pieces."""
-    problem_type: str | None = None
 
     def encode(
         self, inputs: Sequence[Any], fast_tokenizer: FastTokenizer, options: EncodingOptions
@@ -145,15 +116,36 @@ class LabelAdapter(Adapter):
         """Sequences that pick the places of the inputs' decisions."""
         raise NotImplementedError
 
+    def encoding(self, encoder: "TextEncoder", inputs: Sequence[Any]) -> Encoding:
+        """Return `encode` with this encoder's tokenizer and options."""
+        return self.encode(inputs, encoder.fast_tokenizer, encoder.options)
+
+    def input_logits(self, encoder: "TextEncoder", inputs: Sequence[Any]) -> list[np.ndarray]:
+        """Return each input's logits from the model's own head, as (decisions, outputs)."""
+        encoding = self.encoding(encoder, inputs)
+        rows = encoder.read(encoding.sequences, self.logits, "Predicting")
+        return self.decisions(rows, encoding.counts, encoder.options, encoder.logit_scale)
+
+    def head_features(
+        self, pooled: np.ndarray, counts: list[int], options: EncodingOptions
+    ) -> tuple[np.ndarray, list[int]]:
+        """Turn a frozen encoder's vector for each window into the rows that a head reads.
+
+        `counts` says how many windows each input has. The result says how many rows it has.
+        """
+        if options.window_pooling == "mean":
+            return unit_length(mean_of_windows(pooled, counts)), [1] * len(counts)
+        return unit_length(pooled), counts
+
     def decisions(
         self,
         logits: np.ndarray,
-        positions: list[int],
+        counts: list[int],
         options: EncodingOptions,
         logit_scale: float = 1.0,
     ) -> list[np.ndarray]:
         """Turn the logits of all picks into each input's (decisions, labels)."""
-        return per_input(logits, positions)
+        return per_input(logits, counts)
 
     def training_logits(
         self, forward: "Forward", encoder: "TextEncoder", sequences: Sequence[Encoded]
@@ -165,29 +157,29 @@ class LabelAdapter(Adapter):
         """(picks, labels), from the stock head."""
         raise NotImplementedError
 
-    def head_rate(self, examples: int) -> float:
+    def head_rate(self, job: Job) -> float:
         """The default learning rate of a linear head on the frozen encoder."""
         raise NotImplementedError
 
-    def configure(self, config: Any) -> None:
-        config.problem_type = self.problem_type
+    def configure(self, config: Any, task: Task) -> None:
+        config.problem_type = task.spec.problem_type
 
     def training_items(self, encoder: "TextEncoder", job: Job) -> list[TrainingItem]:
         inputs = [example.input for example in job.train]
-        return self.training_items_of(encoder, inputs, np.concatenate(job.target_ids()))
+        return self.training_items_of(encoder, inputs, np.concatenate(job.training_targets()))
 
     def training_items_of(
         self, encoder: "TextEncoder", inputs: Sequence[Any], answers: np.ndarray
     ) -> list[TrainingItem]:
         """`answers` has an entry for each decision."""
-        encoding = encoder.encode(inputs)
+        encoding = self.encoding(encoder, inputs)
         sizes = [len(sequence.positions) for sequence in encoding.sequences]
         return [*map(TrainingItem, encoding.sequences, per_input(answers, sizes))]
 
     def loss(self, encoder: "TextEncoder", job: Job) -> SummedLoss:
-        from tmcli.methods.losses import LabelLoss
+        from tmcli.methods.losses import TaskLoss
 
-        summed = LabelLoss(job, encoder.runner.model.device)
+        summed = TaskLoss(job, encoder.runner.model.device)
 
         def loss(sequences: list[Encoded], targets: "Tensor") -> "Tensor":
             return summed(self.training_logits(self.logits, encoder, sequences), targets)
@@ -197,4 +189,4 @@ class LabelAdapter(Adapter):
     def predict(
         self, encoder: "TextEncoder", inputs: Sequence[Any], task: Task, decision_rule: DecisionRule
     ) -> list[Any]:
-        return task.decode(encoder.logits(encoder.encode(inputs)), decision_rule)
+        return task.decode(self.input_logits(encoder, inputs), decision_rule)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import islice
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -15,10 +15,11 @@ from tmcli.methods.transformer.long_texts import seq2seq_sources
 from tmcli.methods.transformer.long_texts.windows import truncated
 from tmcli.methods.truncation import INPUT_TRUNCATED, OUTPUT_TRUNCATED, marked
 from tmcli.progress import log, warn_of_share
-from tmcli.settings.groups import Long
+from tmcli.settings.model_options import Long
 from tmcli.tasks.base import DecisionRule, Record, Task
 
 if TYPE_CHECKING:
+    from tmcli.engine.hf.seq2seq import Seq2SeqRunner
     from tmcli.methods.transformer.encoder import TextEncoder
 
 _BEAMS = 4
@@ -101,7 +102,7 @@ class GenerationAdapter(Adapter):
                 )
 
     def loss(self, encoder: "TextEncoder", job: Job) -> SummedLoss:
-        writer: Any = encoder.runner
+        writer = cast("Seq2SeqRunner", encoder.runner)
         return writer.target_loss
 
     def predict(
@@ -112,7 +113,7 @@ class GenerationAdapter(Adapter):
     def predict_with_cuts(
         self, encoder: "TextEncoder", inputs: Sequence[str], task: Task, decision_rule: DecisionRule
     ) -> tuple[list[str], list[Record]]:
-        writer: Any = encoder.runner
+        writer = cast("Seq2SeqRunner", encoder.runner)
         search, prefix = _search(encoder), _prefix(encoder)
         spans = _spans(encoder, inputs, prefix)
         parts = [text[a:b] for text, own in zip(inputs, spans, strict=True) for a, b in own]

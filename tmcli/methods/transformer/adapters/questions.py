@@ -46,12 +46,12 @@ class QuestionAdapter(Adapter):
     def has_head(self, config: Any) -> bool:
         return any(self.architecture in name for name in config.architectures or [])
 
-    def configure(self, config: Any) -> None:
+    def configure(self, config: Any, task: Task) -> None:
         config.num_labels, config.problem_type = 2, None
 
     def default_options(self, encoder: "TextEncoder", job: Job) -> dict[str, Any]:
         answers = [example.targets[0] for example in job.train if example.targets]
-        lengths = [*map(len, FastTokenizer.of(encoder.tokenizer).arrays(answers))]
+        lengths = [*map(len, encoder.fast_tokenizer.arrays(answers))]
         longest = int(np.ceil(np.quantile(lengths or [0], 0.99)))
         return {
             "max_output": max(_USUAL_ANSWER, longest),
@@ -115,7 +115,7 @@ class QuestionAdapter(Adapter):
 
 def _windows(encoder: "TextEncoder", inputs: Sequence[Pair]) -> Iterator[list[_Window]]:
     """Each has the question, and overlaps the next, so that an answer lies whole in one."""
-    fast_tokenizer = FastTokenizer.of(encoder.tokenizer)
+    fast_tokenizer = encoder.fast_tokenizer
     frame, located = (
         PairSpecialTokens(fast_tokenizer),
         lru_cache(maxsize=64)(fast_tokenizer.located),

@@ -9,13 +9,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tmcli.engine.sequences import Encoded, joined, windows_of
-from tmcli.methods.transformer.adapters.base import (
-    Encoding,
-    EncodingOptions,
-    Forward,
-    LabelAdapter,
-    TrainingItem,
-)
+from tmcli.methods.base import Job
+from tmcli.methods.transformer.adapters.base import Encoding, Forward, LogitAdapter, TrainingItem
+from tmcli.methods.transformer.encoding_options import EncodingOptions
 from tmcli.methods.transformer.long_texts.window_pooling import TEMPERATURE, pool_logits
 from tmcli.methods.transformer.long_texts.windows import covering, covering_pair, truncated
 from tmcli.methods.transformer.tokenization import FastTokenizer, PairSpecialTokens, SpecialTokens
@@ -28,10 +24,11 @@ if TYPE_CHECKING:
     from tmcli.engine.hf.encoders import Runner
     from tmcli.methods.transformer.encoder import TextEncoder
 
+_FAST_HEAD_RATE = 0.05
 _FIRST = np.zeros(1, dtype=np.int64)
 
 
-class TextAdapter(LabelAdapter):
+class TextAdapter(LogitAdapter):
     default_model = "sentence-transformers/all-MiniLM-L6-v2"
     multilingual_model = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
     architecture = "ForSequenceClassification"
@@ -53,7 +50,7 @@ class TextAdapter(LabelAdapter):
             encoding.sequences.extend(
                 replace(frame.around(part, _FIRST), positions=_FIRST) for part in parts
             )
-            encoding.positions.append(len(parts))
+            encoding.counts.append(len(parts))
         _warn_of_cuts(cut, len(inputs), options)
         return encoding
 
@@ -66,20 +63,20 @@ class TextAdapter(LabelAdapter):
     def decisions(
         self,
         logits: np.ndarray,
-        positions: list[int],
+        counts: list[int],
         options: EncodingOptions,
         logit_scale: float = 1.0,
     ) -> list[np.ndarray]:
-        pooled = pool_logits(logits, positions, options.window_pooling, logit_scale)
-        return per_input(pooled, [1] * len(positions))
+        pooled = pool_logits(logits, counts, options.window_pooling, logit_scale)
+        return per_input(pooled, [1] * len(counts))
 
     def training_items_of(
         self, encoder: "TextEncoder", inputs: Sequence[Any], answers: np.ndarray
     ) -> list[TrainingItem]:
         """Return one item for each text, with all its windows, since the loss pools them."""
-        encoding = encoder.encode(inputs)
+        encoding = self.encoding(encoder, inputs)
         windows = iter(encoding.sequences)
-        texts = [joined([*islice(windows, count)]) for count in encoding.positions]
+        texts = [joined([*islice(windows, count)]) for count in encoding.counts]
         return [*map(TrainingItem, texts, per_input(answers, [1] * len(texts)))]
 
     def training_logits(
@@ -101,17 +98,12 @@ class TextAdapter(LabelAdapter):
     def logits(self, runner: "Runner", batch: Sequence[Encoded]) -> "Tensor":
         return runner.sequence_logits(batch)
 
-    def head_rate(self, examples: int) -> float:
-        """A low rate keeps the head near the classes' means, which is best with few labels."""
-        return round(min(0.05, 2.5e-4 * examples**0.5), 4)
-
-
-class MultiLabelAdapter(TextAdapter):
-    problem_type = "multi_label_classification"
-
-    def head_rate(self, examples: int) -> float:
-        """Each output has to move further, from its prior to past a threshold."""
-        return 0.05
+    def head_rate(self, job: Job) -> float:
+        if job.task.spec.target != "class":
+            # Such an output must reach a certain value, where a class need only lead the others.
+            return _FAST_HEAD_RATE
+        # A low rate keeps the head near the classes' means, which is best with few labels.
+        return round(min(_FAST_HEAD_RATE, 2.5e-4 * len(job.train) ** 0.5), 4)
 
 
 class PairAdapter(TextAdapter):
@@ -137,7 +129,7 @@ class PairAdapter(TextAdapter):
             encoding.sequences.extend(
                 replace(frame.around(*part), positions=_FIRST) for part in parts
             )
-            encoding.positions.append(len(parts))
+            encoding.counts.append(len(parts))
         _warn_of_cuts(cut, len(inputs), options)
         return encoding
 

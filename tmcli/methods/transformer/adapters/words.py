@@ -7,11 +7,13 @@ import numpy as np
 
 from tmcli.data.document_context import InDocument, Words, surroundings
 from tmcli.engine.sequences import Encoded
-from tmcli.methods.transformer.adapters.base import Encoding, EncodingOptions, LabelAdapter
+from tmcli.methods.base import Job
+from tmcli.methods.transformer.adapters.base import Encoding, LogitAdapter
+from tmcli.methods.transformer.encoding_options import EncodingOptions
 from tmcli.methods.transformer.long_texts.windows import windows
 from tmcli.methods.transformer.tokenization import FastTokenizer, SpecialTokens
 from tmcli.progress import warn_of_share
-from tmcli.settings.groups import Context
+from tmcli.settings.model_options import Context
 from tmcli.tasks.base import per_input
 
 if TYPE_CHECKING:
@@ -20,7 +22,7 @@ if TYPE_CHECKING:
     from tmcli.engine.hf.encoders import Runner
 
 
-class WordAdapter(LabelAdapter):
+class WordAdapter(LogitAdapter):
     default_model = "distilbert/distilbert-base-cased"
     # A model that was tuned to give one vector for a sentence tags words poorly.
     multilingual_model = "distilbert/distilbert-base-multilingual-cased"
@@ -52,7 +54,7 @@ class WordAdapter(LabelAdapter):
     def logits(self, runner: "Runner", batch: Sequence[Encoded]) -> "Tensor":
         return runner.token_logits(batch)
 
-    def head_rate(self, examples: int) -> float:
+    def head_rate(self, job: Job) -> float:
         return 0.05
 
 

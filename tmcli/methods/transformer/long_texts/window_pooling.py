@@ -1,12 +1,10 @@
 """How the windows of a long text make one decision. Exports use this too, so it needs no torch."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 
-from tmcli.runs.record import is_run, read_run
-from tmcli.settings.groups import WindowPooling
+from tmcli.settings.model_options import WindowPooling
 
 TEMPERATURE = 0.25
 """The temperature of log-sum-exp pooling. At 1, early training would pool almost like a mean, and
@@ -48,12 +46,6 @@ def window_weights(logits: np.ndarray, logit_scale: float = 1.0) -> np.ndarray:
     best = pool_logits(logits, [len(logits)], "log-sum-exp", logit_scale).argmax()
     scores = logits[:, best].astype(np.float64) / (TEMPERATURE * logit_scale)
     return np.exp(scores - np.logaddexp.reduce(scores))
-
-
-def stored_logit_scale(folder: str) -> float:
-    """Return the factor by which calibration multiplied the logits of a stored model."""
-    temperature = read_run(Path(folder)).temperature if is_run(Path(folder)) else None
-    return 1 / temperature if temperature else 1.0
 
 
 def _starts(counts: Sequence[int]) -> np.ndarray:

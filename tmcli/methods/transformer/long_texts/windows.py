@@ -4,7 +4,7 @@ from itertools import product
 
 import numpy as np
 
-from tmcli.settings.groups import Long
+from tmcli.settings.model_options import Long
 
 _MOST_COMBINATIONS = 16
 """Of the windows of two long texts. More would make the time grow with the square of the length."""

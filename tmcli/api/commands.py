@@ -1,0 +1,273 @@
+"""The command table. Each row is a command of the CLI, and a function of the Python API."""
+
+from collections.abc import Callable
+from typing import Any, ParamSpec, cast
+
+from tmcli.api.command import ApiFunction, Command, function_of
+from tmcli.settings.analysis import AgreeSettings, CheckSettings, ReportSettings, ScoreSettings
+from tmcli.settings.fields import Settings
+from tmcli.settings.inference import (
+    AcceptSettings,
+    EmbedSettings,
+    EvaluateSettings,
+    ExplainSettings,
+    ExportSettings,
+    PredictSettings,
+    ServeSettings,
+)
+from tmcli.settings.methods import DistillSettings, FinetuneSettings
+from tmcli.settings.pretraining import PretrainSettings, VocabSettings
+from tmcli.settings.training import BaselineSettings, CompareSettings, TuneSettings
+from tmcli.settings.vectors import (
+    AnalogySettings,
+    ConvertSettings,
+    EvaluateVectorsSettings,
+    PlotSettings,
+    SimilarSettings,
+    TrainVectorsSettings,
+)
+
+P = ParamSpec("P")
+
+# These are the panels of `tmcli --help`.
+LOOK = "Look at the data"
+TRAIN = "Train"
+PRETRAIN = "Learn from plain text"
+JUDGE = "Judge"
+USE = "Use"
+
+COMMANDS: list[Command] = []
+
+
+def _command(
+    name: str,
+    settings: Callable[P, Settings],
+    *,
+    workflow: str,
+    panel: str,
+    summary: str,
+    example: str,
+    presenter: str | None = None,
+    has_failed: Callable[[Any], bool] | None = None,
+    afterwards: Callable[[Any], None] | None = None,
+) -> ApiFunction[P]:
+    """Add a row to the table, and return its function, typed with the settings as keywords."""
+    kind = cast(type[Settings], settings)
+    row = Command(name, kind, workflow, presenter, panel, summary, example, has_failed, afterwards)
+    COMMANDS.append(row)
+    return function_of(row)
+
+
+check = _command(
+    "check",
+    CheckSettings,
+    workflow="check:check",
+    presenter="show_findings",
+    panel=LOOK,
+    summary="Look for leaks, duplicates, rare labels and slips. Exits 3 if scores would be wrong.",
+    example="tmcli check sample:news --labels -o findings.csv",
+    has_failed=lambda result: result.serious,
+)
+compare = _command(
+    "compare",
+    CompareSettings,
+    workflow="compare:compare",
+    presenter="show_report",
+    panel=TRAIN,
+    summary="Train several methods on the same splits, and report which to use.",
+    example="tmcli compare sample:news -o runs/news --train-sizes 16,64,all",
+)
+baseline = _command(
+    "baseline",
+    BaselineSettings,
+    workflow="train:baseline",
+    presenter="show_run",
+    panel=TRAIN,
+    summary="Train a classical method, such as an SVM or a CRF, or a small network.",
+    example="tmcli baseline sample:news -o runs/svm",
+)
+finetune = _command(
+    "finetune",
+    FinetuneSettings,
+    workflow="train:finetune",
+    presenter="show_run",
+    panel=TRAIN,
+    summary="Fine-tune a pretrained encoder or LSTM, or train a head on it frozen.",
+    example="tmcli finetune sample:news -o runs/minilm",
+)
+tune = _command(
+    "tune",
+    TuneSettings,
+    workflow="tune:tune",
+    presenter="show_run",
+    panel=TRAIN,
+    summary="Search for a method's best settings on dev, and train with them.",
+    example="tmcli tune sample:news --method svm --trials 10 -o runs/tuned",
+)
+distill = _command(
+    "distill",
+    DistillSettings,
+    workflow="train:distill",
+    presenter="show_run",
+    panel=TRAIN,
+    summary="Train a smaller, faster model on a trained one's probabilities.",
+    example="tmcli distill runs/minilm sample:news --unlabeled sample:corpus -o runs/student",
+)
+vocab = _command(
+    "vocab",
+    VocabSettings,
+    workflow="vocab:vocab",
+    presenter="show_run",
+    panel=PRETRAIN,
+    summary="Build a WordPiece vocabulary from plain text.",
+    example="tmcli vocab sample:corpus -o runs/vocab --vocab-size 2000",
+)
+pretrain = _command(
+    "pretrain",
+    PretrainSettings,
+    workflow="pretrain:pretrain",
+    presenter="show_run",
+    panel=PRETRAIN,
+    summary="Pretrain a BERT or a left-to-right language model on plain text, or adapt one to it.",
+    example="tmcli pretrain sample:corpus -o runs/bert --steps 120",
+)
+evaluate = _command(
+    "evaluate",
+    EvaluateSettings,
+    workflow="evaluate:evaluate",
+    presenter="show_metrics",
+    panel=JUDGE,
+    summary="Score a model on labelled data, or a pretrained one on any text.",
+    example="tmcli evaluate runs/svm sample:news",
+)
+predict = _command(
+    "predict",
+    PredictSettings,
+    workflow="predict:predict",
+    presenter="show_predictions",
+    panel=USE,
+    summary="Give a model's labels, tags, answers or outputs for new texts.",
+    example='tmcli predict runs/svm --text "The striker scored twice."',
+)
+explain = _command(
+    "explain",
+    ExplainSettings,
+    workflow="explain:explain",
+    presenter="show_explanations",
+    panel=JUDGE,
+    summary="Show which words drove a prediction, or with no text, each class's most telling ones.",
+    example='tmcli explain runs/svm --text "The striker scored twice." -o why.html',
+)
+export = _command(
+    "export",
+    ExportSettings,
+    workflow="export:export",
+    presenter="show_run",
+    panel=USE,
+    summary="Write a transformer as ONNX, and check it against the original.",
+    example="tmcli export runs/minilm --int8 -o runs/onnx",
+)
+serve = _command(
+    "serve",
+    ServeSettings,
+    workflow="serve:serve",
+    panel=USE,
+    summary="Answer POST /predict over HTTP. TMCLI_TOKEN, if set, is the bearer token.",
+    example="tmcli serve runs/onnx --port 8000",
+    afterwards=lambda server: server.run(),
+)
+accept = _command(
+    "accept",
+    AcceptSettings,
+    workflow="accept:accept",
+    panel=USE,
+    summary="Record a run's model files as they are now, after you have changed one on purpose.",
+    example="tmcli accept runs/minilm",
+)
+embed = _command(
+    "embed",
+    EmbedSettings,
+    workflow="embed:embed",
+    panel=USE,
+    summary="Write an encoder's vector for each text.",
+    example="tmcli embed runs/minilm texts.csv -o vectors.npy",
+)
+score = _command(
+    "score",
+    ScoreSettings,
+    workflow="score:score",
+    presenter="show_metrics",
+    panel=JUDGE,
+    summary="Score the predictions of any tool.",
+    example="tmcli score sample:news runs/svm/predictions/test.jsonl",
+)
+agree = _command(
+    "agree",
+    AgreeSettings,
+    workflow="agree:agree",
+    presenter="show_agreement",
+    panel=LOOK,
+    summary="Measure how far annotators agree, and list where they differ.",
+    example="tmcli agree first.csv second.csv -o differences.csv",
+)
+report = _command(
+    "report",
+    ReportSettings,
+    workflow="report:report",
+    presenter="show_report",
+    panel=JUDGE,
+    summary="Set runs side by side, in the terminal, as a page or as a table.",
+    example="tmcli report runs -o report.html",
+)
+vectors_train = _command(
+    "vectors train",
+    TrainVectorsSettings,
+    workflow="vectors:train",
+    presenter="show_run",
+    panel=PRETRAIN,
+    summary="Learn word2vec vectors from plain text.",
+    example="tmcli vectors train sample:corpus sample:news --min-count 2 -o runs/vectors",
+)
+vectors_similar = _command(
+    "vectors similar",
+    SimilarSettings,
+    workflow="vectors:similar",
+    presenter="show_similar_words",
+    panel=PRETRAIN,
+    summary="List the words nearest to one, by cosine.",
+    example="tmcli vectors similar runs/vectors team",
+)
+vectors_analogy = _command(
+    "vectors analogy",
+    AnalogySettings,
+    workflow="vectors:analogy",
+    presenter="show_analogy",
+    panel=PRETRAIN,
+    summary="A is to B as C is to what?",
+    example="tmcli vectors analogy glove.6B.100d.txt man king woman",
+)
+vectors_evaluate = _command(
+    "vectors evaluate",
+    EvaluateVectorsSettings,
+    workflow="vectors:evaluate",
+    presenter="show_vector_scores",
+    panel=PRETRAIN,
+    summary="Score vectors on files of analogies and of word pairs.",
+    example="tmcli vectors evaluate runs/vectors questions-words.txt wordsim353.tsv",
+)
+vectors_plot = _command(
+    "vectors plot",
+    PlotSettings,
+    workflow="vectors:plot",
+    panel=PRETRAIN,
+    summary="Draw words as points in a plane.",
+    example="tmcli vectors plot runs/vectors team market --top-k 8 -o words.png",
+)
+vectors_convert = _command(
+    "vectors convert",
+    ConvertSettings,
+    workflow="vectors:convert",
+    panel=PRETRAIN,
+    summary="Write vectors in word2vec's text or binary format.",
+    example="tmcli vectors convert runs/vectors -o vectors.txt",
+)

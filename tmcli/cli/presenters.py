@@ -1,0 +1,117 @@
+"""Show each kind of result to a person. A row of the command table names one of these functions."""
+
+import json
+from typing import TYPE_CHECKING, Any
+
+from tmcli.cli import terminal
+from tmcli.experiments.run_writer import DryRun
+from tmcli.progress import duration
+from tmcli.reporting.comparison.report import Report
+from tmcli.reporting.tables import explanations
+from tmcli.reporting.tables.checks import agreement_tables, finding_table, label_table
+from tmcli.reporting.tables.metrics import details
+from tmcli.reporting.tables.runs import run_summary
+from tmcli.reporting.tables.table import TextTable
+from tmcli.reporting.tables.vectors import nearest_table, question_tables
+from tmcli.runs.record import Run
+from tmcli.settings.analysis import CheckSettings
+from tmcli.settings.fields import Settings, flag
+from tmcli.settings.inference import ExplainSettings
+from tmcli.settings.vectors import AnalogySettings, SimilarSettings
+
+if TYPE_CHECKING:
+    from tmcli.workflows.check import CheckResult
+    from tmcli.workflows.predict import Predictions
+
+
+def show_run(result: Run | DryRun, settings: Settings) -> None:
+    """Show a run's scores, or the settings and the expected time of a dry run."""
+    if isinstance(result, DryRun):
+        _show_dry_run(result)
+    elif table := run_summary(result):
+        terminal.show_tables([table])
+
+
+def show_report(result: Report | DryRun, settings: Settings) -> None:
+    """Show the leaderboards and the verdict of a comparison."""
+    if isinstance(result, DryRun):
+        _show_dry_run(result)
+    else:
+        terminal.show_tables(result.summary())
+
+
+def show_metrics(metrics: dict[str, Any], settings: Settings) -> None:
+    """Show all that a metrics object holds."""
+    terminal.show_tables(details(metrics))
+
+
+def show_findings(result: "CheckResult", settings: CheckSettings) -> None:
+    """Show the label counts and the findings of `check`, and whether any is serious."""
+    tables = [label_table(result.labels)] if any(result.labels.values()) else []
+    tables += [finding_table(finding) for finding in result.findings]
+    verdict = "Nothing serious was found."
+    if result.serious:
+        verdict = (
+            "This data has faults that would make a score wrong: see the serious findings above."
+        )
+    notes = []
+    if not settings.output and any(finding.items for finding in result.findings):
+        notes.append("-o FILE lists every row.")
+    terminal.show_tables([*tables, TextTable(verdict, [], [], notes=notes)])
+
+
+def show_agreement(result: dict[str, Any], settings: Settings) -> None:
+    """Show how far the annotators agree, and some items on which they differ."""
+    terminal.show_tables(agreement_tables(result))
+
+
+def show_predictions(result: "Predictions | dict[str, Any]", settings: Settings) -> None:
+    """Print the predictions as they are made, unless they went to a file."""
+    if not isinstance(result, dict):
+        terminal.show_lines(result.lines())
+
+
+def show_explanations(found: dict[str, Any], settings: ExplainSettings) -> None:
+    """Show the words behind each prediction, or behind each class."""
+    for text in found.get("texts", []):
+        if not text["explanations"]:
+            terminal.show_tables(
+                [TextTable("Nothing was found to explain", [], [])], [(text["text"], 0)]
+            )
+        for one in text["explanations"]:
+            table = explanations.word_table(explanations.heading(one), one["words"], settings.top_k)
+            terminal.show_tables([table], explanations.shaded(text["text"], one))
+            if settings.attention:
+                terminal.show_tables(
+                    [explanations.attention_table(one["attention"], settings.layer)]
+                )
+    tables = explanations.class_tables(found) if "classes" in found else []
+    terminal.show_tables(
+        [*tables, TextTable("The weights", [], [], notes=[explanations.meaning(found)])]
+    )
+
+
+def show_similar_words(found: dict[str, Any], settings: SimilarSettings) -> None:
+    """Show the nearest neighbours of a word."""
+    terminal.show_tables([nearest_table(f"Nearest to {settings.word}", found["nearest"])])
+
+
+def show_analogy(found: dict[str, Any], settings: AnalogySettings) -> None:
+    """Show the best answers to a word analogy."""
+    title = f"{settings.first} is to {settings.second} as {settings.third} is to"
+    terminal.show_tables([nearest_table(title, found["nearest"])])
+
+
+def show_vector_scores(scores: dict[str, Any], settings: Settings) -> None:
+    """Show the scores of word vectors on analogy and similarity tests."""
+    terminal.show_tables(question_tables(scores["files"]))
+
+
+def _show_dry_run(result: DryRun) -> None:
+    rows = [
+        [flag(name), json.dumps(value)]
+        for name, value in result.settings.items()
+        if value not in (None, [], {})
+    ]
+    note = f"Training would take about {duration(result.expected_seconds)}. Nothing was written."
+    terminal.show_tables([TextTable("Settings", ["Option", "Value"], rows, 2, [note])])

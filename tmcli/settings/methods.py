@@ -1,0 +1,256 @@
+"""The settings of each method that learns from labels."""
+
+import re
+from dataclasses import dataclass
+
+from tmcli.errors import InputError
+from tmcli.settings.data_options import (
+    DATA_HELP,
+    LabelOptions,
+    SplitOptions,
+    TextOptions,
+    fold_option,
+)
+from tmcli.settings.fields import MODEL, argument, check_dependencies, flag, non_default, option
+from tmcli.settings.method_options import (
+    BalanceOptions,
+    Baseline,
+    DistillOptions,
+    FinetuneOptions,
+    LayerOptions,
+    LinearOptions,
+    NetworkOptions,
+    OverlapOptions,
+    SupervisedOptions,
+    TransferOptions,
+    baseline_option,
+    freeze_option,
+    vectors_option,
+)
+from tmcli.settings.model_options import (
+    MODEL_HELP,
+    AnswerOptions,
+    DeviceOptions,
+    EncoderOptions,
+    FeatureOptions,
+)
+from tmcli.settings.run_options import LearningOptions, LoopOptions, RunOptions
+
+
+@dataclass(frozen=True, kw_only=True)
+class RuleSettings(
+    SupervisedOptions,
+    TextOptions,
+    LabelOptions,
+    SplitOptions,
+    BalanceOptions,
+    LearningOptions,
+    RunOptions,
+):
+    """A baseline that follows a fixed rule has no option of its own."""
+
+    method: Baseline | None = baseline_option()
+
+
+@dataclass(frozen=True, kw_only=True)
+class OverlapSettings(
+    SupervisedOptions,
+    TextOptions,
+    LabelOptions,
+    SplitOptions,
+    BalanceOptions,
+    LearningOptions,
+    RunOptions,
+    OverlapOptions,
+):
+    """These are the settings of the word overlap baseline."""
+
+    method: Baseline | None = baseline_option()
+
+
+@dataclass(frozen=True, kw_only=True)
+class LinearSettings(
+    SupervisedOptions,
+    TextOptions,
+    LabelOptions,
+    SplitOptions,
+    BalanceOptions,
+    LearningOptions,
+    RunOptions,
+    LinearOptions,
+):
+    """These are the settings of the SVM, Naive Bayes, the CRF and the majority baseline."""
+
+    method: Baseline | None = baseline_option()
+
+
+@dataclass(frozen=True, kw_only=True)
+class LogisticSettings(
+    SupervisedOptions,
+    TextOptions,
+    LabelOptions,
+    SplitOptions,
+    BalanceOptions,
+    LearningOptions,
+    RunOptions,
+    LinearOptions,
+):
+    """These are the settings of logistic regression."""
+
+    method: Baseline | None = baseline_option()
+    vectors: str | None = vectors_option()
+
+
+@dataclass(frozen=True, kw_only=True)
+class NetworkSettings(
+    SupervisedOptions,
+    TextOptions,
+    LabelOptions,
+    SplitOptions,
+    BalanceOptions,
+    LearningOptions,
+    RunOptions,
+    EncoderOptions,
+    DeviceOptions,
+    LoopOptions,
+    NetworkOptions,
+):
+    """These are the settings of the feedforward network, the CNN and the BiLSTM."""
+
+    method: Baseline | None = baseline_option()
+    vectors: str | None = vectors_option()
+
+    def check(self) -> None:
+        check_dependencies(self, vectors=["freeze_vectors"])
+        if self.vectors and self.dimension:
+            raise InputError("--vectors brings its own width. Leave out --dimension.")
+        widths = r"[1-9][0-9]{0,3}(, *[1-9][0-9]{0,3})*"
+        widths += "|0" if self.method == "ffn" else ""
+        if self.hidden is not None and not re.fullmatch(widths, self.hidden):
+            raise InputError(
+                f"--hidden is {self.hidden!r}. Give widths under 10,000, as in 256,64. Only ffn "
+                "takes 0."
+            )
+        if self.method == "bilstm" and non_default(self, ["activation"]):
+            raise InputError("--activation is for ffn and cnn. An LSTM has its own: leave it out.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class UlmfitSettings(
+    SupervisedOptions,
+    TextOptions,
+    LabelOptions,
+    SplitOptions,
+    BalanceOptions,
+    LearningOptions,
+    RunOptions,
+    EncoderOptions,
+    DeviceOptions,
+    LoopOptions,
+    LayerOptions,
+):
+    """These are the settings of ULMFiT, which `finetune` runs on a pretrained LSTM."""
+
+    freeze: bool = freeze_option()
+
+
+_WHILE_TRAINED = (
+    "freeze_layers", "gradual", "layer_decay", "lora", "also", "aux_mlm", "track_forgetting",
+)  # fmt: skip
+
+
+@dataclass(frozen=True, kw_only=True)
+class FinetuneSettings(
+    SupervisedOptions,
+    TextOptions,
+    LabelOptions,
+    SplitOptions,
+    BalanceOptions,
+    LearningOptions,
+    RunOptions,
+    EncoderOptions,
+    DeviceOptions,
+    LoopOptions,
+    LayerOptions,
+    TransferOptions,
+    FeatureOptions,
+    FinetuneOptions,
+    AnswerOptions,
+):
+    """These are the settings of `tmcli finetune`, whether the encoder is trained or frozen."""
+
+    def check(self) -> None:
+        check_dependencies(self, freeze=["head", "layers", "pooling"], unlabeled=["rounds"])
+        if self.freeze and (given := non_default(self, _WHILE_TRAINED)):
+            raise InputError(
+                f"{flag(given[0])} is for an encoder that is trained, and --freeze trains none. "
+                "Give one of the two."
+            )
+        if self.track_forgetting and self.keep_layers:
+            raise InputError("--track-forgetting needs the whole encoder. Drop --keep-layers.")
+        _check_lora(self)
+
+
+@dataclass(frozen=True, kw_only=True)
+class DistillSettings(
+    SupervisedOptions,
+    TextOptions,
+    LabelOptions,
+    SplitOptions,
+    BalanceOptions,
+    LearningOptions,
+    RunOptions,
+    EncoderOptions,
+    DeviceOptions,
+    LoopOptions,
+    LayerOptions,
+    TransferOptions,
+    DistillOptions,
+):
+    """These are the settings of `tmcli distill`."""
+
+    teacher: str = argument(f"The model to learn from. {MODEL_HELP}", "TEACHER", comes_first=True)
+    model: str | None = option(
+        None,
+        "The student. Default: the teacher with a third of its layers.",
+        MODEL,
+        metavar="MODEL",
+    )
+
+    def check(self) -> None:
+        _check_lora(self)
+
+
+@dataclass(frozen=True, kw_only=True)
+class AlsoSettings(TextOptions, LabelOptions, SplitOptions):
+    """These are the settings of an auxiliary task, as a table under `also` gives them."""
+
+    fold: str | None = fold_option()
+    data: str = argument(DATA_HELP, "data")
+    weight: float = option(1.0, "Its loss counts this many times the main task's.", gt=0)
+    train_size: int | None = option(None, "How many of its examples to train on.", ge=2)
+
+
+TransformerSettings = FinetuneSettings | DistillSettings
+SupervisedSettings = (
+    RuleSettings
+    | OverlapSettings
+    | LinearSettings
+    | LogisticSettings
+    | NetworkSettings
+    | UlmfitSettings
+    | TransformerSettings
+)
+
+BASELINE_SETTINGS: dict[str, type[SupervisedSettings]] = {
+    **dict.fromkeys(("svm", "nb", "crf", "majority"), LinearSettings),
+    **dict.fromkeys(("ffn", "cnn", "bilstm"), NetworkSettings),
+    "overlap": OverlapSettings,
+    "copy": RuleSettings,
+    "logreg": LogisticSettings,
+}
+
+
+def _check_lora(settings: TransformerSettings) -> None:
+    if settings.lora and settings.gradual:
+        raise InputError("--lora and --gradual are two ways to limit the change. Give one.")

@@ -1,0 +1,77 @@
+"""The task table. A task is the shape of an input and a kind of target.
+
+Every layer asks this table what a task is like, in place of keeping its own list of task names.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+TaskName = Literal["classification", "multi-label", "pairs", "tagging", "questions", "text-to-text"]
+InputShape = Literal["text", "pair", "words"]
+Target = Literal["class", "label-set", "tags", "span", "text"]
+
+# These stand in the place of the task in a run that learns from plain text.
+PRETRAINING = "pretraining"
+VOCABULARY = "vocabulary"
+VECTORS = "vectors"
+
+
+@dataclass(frozen=True)
+class TaskSpec:
+    """One row of the task table."""
+
+    name: TaskName
+    input_shapes: tuple[InputShape, ...]
+    """These are the shapes that its inputs can have. All examples of a data set have the same."""
+    target: Target
+    hub_task: str
+    """The Hugging Face Hub lists its models under this task."""
+    problem_type: str | None = None
+    """`transformers` needs this in a model's configuration to choose the right loss."""
+
+    @property
+    def has_labels(self) -> bool:
+        """Return whether its targets come from a fixed set of labels."""
+        return self.target in ("class", "label-set", "tags")
+
+    @property
+    def has_fixed_outputs(self) -> bool:
+        """Return whether a head gives a fixed number of outputs for each text or word."""
+        return self.target not in ("span", "text")
+
+    @property
+    def has_one_label(self) -> bool:
+        """Return whether each text or word has exactly one label."""
+        return self.target in ("class", "tags")
+
+    @property
+    def is_per_word(self) -> bool:
+        """Return whether each word has its own target."""
+        return self.target == "tags"
+
+
+_ROWS = (
+    TaskSpec("classification", ("text",), "class", "text-classification"),
+    TaskSpec(
+        "multi-label", ("text",), "label-set", "text-classification", "multi_label_classification"
+    ),
+    TaskSpec("pairs", ("pair",), "class", "text-classification"),
+    TaskSpec("tagging", ("words",), "tags", "token-classification"),
+    TaskSpec("questions", ("pair",), "span", "question-answering"),
+    TaskSpec("text-to-text", ("text",), "text", "text-generation"),
+)
+TASKS: dict[str, TaskSpec] = {task.name: task for task in _ROWS}
+
+
+def tasks_where(condition: Callable[[TaskSpec], bool]) -> tuple[str, ...]:
+    """Return the names of the tasks that meet the condition."""
+    return tuple(name for name, task in TASKS.items() if condition(task))
+
+
+LABEL_TASKS = tasks_where(lambda task: task.has_labels)
+ONE_LABEL_TASKS = tasks_where(lambda task: task.target == "class")
+PAIR_TASKS = tasks_where(lambda task: "pair" in task.input_shapes)
+FIXED_OUTPUT_TASKS = tasks_where(lambda task: task.has_fixed_outputs)
+WHOLE_INPUT_TASKS = tasks_where(lambda task: task.has_fixed_outputs and not task.is_per_word)
+ENCODER_TASKS = tasks_where(lambda task: task.target != "text")
