@@ -10,10 +10,12 @@ import tmcli
 from tests.helpers.readers import read_data
 from tmcli.data.examples import Pair
 from tmcli.errors import InputError
+from tmcli.inference.load import ModelInfo
 from tmcli.methods.linear.pair_features import OVERLAPS, overlaps
 from tmcli.methods.transformer.adapters import LOGIT_ADAPTERS
 from tmcli.methods.transformer.encoding_options import EncodingOptions
 from tmcli.methods.transformer.tokenization import FastTokenizer
+from tmcli.settings.model_options import LoadSettings
 
 ROWS = "it is red,it has a colour,yes\nit is big,it is small,no\n"
 
@@ -110,6 +112,27 @@ def test_a_classifier_from_elsewhere_reads_pairs_when_it_is_given_them(cli, trai
     assert cli("evaluate", stock, "sample:pairs", "--json").json["accuracy"] == expected
     asked = ["--text", "A pilot hid a key.", "--pair", "A nurse sold a van."]
     assert cli("predict", stock, *asked).out == cli("predict", folder, *asked).out
+
+
+def test_a_frozen_encoder_embeds_each_text_of_a_pair_alone(
+    cli, trained, task_bert, write, tmp_path
+):
+    pair = ["A nurse sold a boat.", "A nurse auctioned a boat. " * 40]
+    cli("embed", task_bert, write("a.txt", "\n".join(pair)), "-o", tmp_path / "a.npy")
+    first, second = np.load(tmp_path / "a.npy")
+    model = ModelInfo.find(str(trained("frozen", "pairs")), False).model(LoadSettings())
+    ((row,), _) = model.store.features([Pair(*pair)])
+    parts = [first, second, abs(first - second), first * second * len(first) ** 0.5]
+    np.testing.assert_allclose(row, [*np.concatenate(parts), 10 * first @ second], atol=1e-2)
+
+
+@pytest.mark.parametrize("encoding", ["separate", "joint"])
+def test_a_frozen_model_of_pairs_keeps_its_encoding(cli, task_bert, tmp_path, encoding):
+    options = ["--model", task_bert, "--freeze", "--pair-encoding", encoding, "--steps", 20]
+    run = cli("finetune", "sample:pairs", *options, "-o", tmp_path, "--json").json
+    assert run["model"]["encoder"]["pair_encoding"] == encoding
+    again = cli("evaluate", tmp_path, "sample:pairs", "--json").json
+    assert again["confusion"] == run["metrics"]["test"]["confusion"]
 
 
 def test_the_overlaps_of_a_worked_example():

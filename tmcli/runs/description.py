@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 
-from tmcli.settings.model_options import Context, Decode, Long, Pooling, WindowPooling
+from tmcli.settings.model_options import Context, Decode, Long, PairEncoding, Pooling, WindowPooling
 from tmcli.settings.tasks import InputShape
 from tmcli.tasks.base import DecisionRule, Task
 
@@ -53,6 +53,7 @@ class EncoderDescription(BaseModel):
     layers: list[int] | None = None
     """A frozen encoder's features are the hidden states of these layers."""
     pooling: Pooling | None = None
+    pair_encoding: PairEncoding | None = None
     precision: Literal["fp32", "bf16", "int8"] = "fp32"
     """The model was trained and scored, or exported, at this precision."""
 

@@ -43,6 +43,8 @@ def _from_version_1(record: dict[str, Any]) -> dict[str, Any]:
     if "long" in settings:
         settings["add_symbols"] = False
         settings["window_length"] = settings.get("max_length")
+    if record["task"] == "pairs" and settings.get("freeze"):
+        settings["pair_encoding"] = "joint"
     return record | {
         "settings": settings,
         "command": _command_of_version_1(record),
@@ -73,7 +75,15 @@ def _model_of_version_1(record: dict[str, Any]) -> dict[str, Any] | None:
         "case_folding": "casefold",
         "hides_unseen_punctuation": False,
     }
-    for name in ("prefix", "max_length", "long", "window_length", "context", "pooling"):
+    for name in (
+        "prefix",
+        "max_length",
+        "long",
+        "window_length",
+        "context",
+        "pooling",
+        "pair_encoding",
+    ):
         encoder[name] = settings.get(name)
     if "long" in settings:
         encoder["window_pooling"] = "mean"

@@ -30,8 +30,15 @@ from tmcli.settings.model_options import (
     Context,
     Decode,
     Long,
+    PairEncoding,
 )
-from tmcli.settings.tasks import ENCODER_TASKS, LABEL_TASKS, ONE_LABEL_TASKS, WHOLE_INPUT_TASKS
+from tmcli.settings.tasks import (
+    ENCODER_TASKS,
+    LABEL_TASKS,
+    ONE_LABEL_TASKS,
+    PAIR_TASKS,
+    WHOLE_INPUT_TASKS,
+)
 
 Baseline = Literal[
     "svm", "nb", "logreg", "crf", "majority", "ffn", "cnn", "bilstm", "overlap", "copy"
@@ -217,6 +224,13 @@ class FinetuneOptions(Settings):
 
     freeze: bool = freeze_option()
     head: Literal["linear", "mlp", "bilstm"] = option("linear", "That head.", FROZEN)
+    pair_encoding: PairEncoding | None = option(
+        None,
+        "Encode the two texts of a pair separately, as a bi-encoder does, or jointly as one "
+        "sequence. Default: separate, but joint for --head bilstm.",
+        FROZEN,
+        tasks=PAIR_TASKS,
+    )
     rounds: int = option(4, "Rounds of self-training.", TRANSFER, ge=1, le=100)
     track_forgetting: bool = option(
         False,

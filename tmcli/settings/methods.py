@@ -180,12 +180,16 @@ class FinetuneSettings(
     """These are the settings of `tmcli finetune`, whether the encoder is trained or frozen."""
 
     def check(self) -> None:
-        check_dependencies(self, freeze=["head", "layers", "pooling"], unlabeled=["rounds"])
+        check_dependencies(
+            self, freeze=["head", "layers", "pooling", "pair_encoding"], unlabeled=["rounds"]
+        )
         if self.freeze and (given := non_default(self, _WHILE_TRAINED)):
             raise InputError(
                 f"{flag(given[0])} is for an encoder that is trained, and --freeze trains none. "
                 "Give one of the two."
             )
+        if self.head == "bilstm" and self.pair_encoding == "separate":
+            raise InputError("--head bilstm reads a pair as one sequence. Drop --pair-encoding.")
         if self.track_forgetting and self.keep_layers:
             raise InputError("--track-forgetting needs the whole encoder. Drop --keep-layers.")
         _check_lora(self)

@@ -13,6 +13,7 @@ Long = Literal["truncate", "head-tail", "windows"]
 WindowPooling = Literal["log-sum-exp", "mean"]
 Context = Literal["sentence", "document"]
 Pooling = Literal["mean", "max", "cls"]
+PairEncoding = Literal["separate", "joint"]
 
 DEFAULT_LONG: Long = "windows"
 LONG = "Read all of a text that is longer than --max-length, or only its start, or both ends."

@@ -5,7 +5,7 @@ from typing import Any
 
 from tmcli.runs.description import EncoderDescription
 from tmcli.settings.fields import Settings
-from tmcli.settings.model_options import DEFAULT_LONG, Context, Long, WindowPooling
+from tmcli.settings.model_options import DEFAULT_LONG, Context, Long, PairEncoding, WindowPooling
 
 
 @dataclass(frozen=True)
@@ -18,6 +18,8 @@ class EncodingOptions:
     window_length: int | None = None
     """Of the windows over a text that is longer than `max_length`. With none, they are as long."""
     window_pooling: WindowPooling = "log-sum-exp"
+    pair_encoding: PairEncoding | None = None
+    """Only a frozen encoder of pairs has a choice. Every other model reads a pair jointly."""
     prefix: str | None = None
     beams: int | None = None
     max_output: int | None = None
@@ -34,7 +36,11 @@ class EncodingOptions:
 
     def as_described(self, encoder: EncoderDescription) -> "EncodingOptions":
         """Return these options with a stored model's values for those that no flag can change."""
-        return replace(self, window_pooling=encoder.window_pooling or self.window_pooling)
+        return replace(
+            self,
+            window_pooling=encoder.window_pooling or self.window_pooling,
+            pair_encoding=encoder.pair_encoding,
+        )
 
     def window_room(self, special_tokens: int) -> int:
         """Return how many tokens of a long text one window holds."""

@@ -39,6 +39,7 @@ from tmcli.methods.transformer.setup import (
 from tmcli.progress import Stopwatch, log, summed_shares
 from tmcli.runs.description import ModelDescription, describe_model
 from tmcli.settings.methods import FinetuneSettings
+from tmcli.settings.model_options import PairEncoding
 from tmcli.tasks.base import DecisionRule, Record, Task, per_input
 
 _HEAD_FILE = "head.safetensors"
@@ -154,6 +155,11 @@ class Frozen:
         if settings.keep_layers:
             pretrained.keep_layers(settings.keep_layers)
         encoder, _ = open_for_training(pretrained, AutoModel, job)
+        if job.task.input_shape == "pair":
+            usual: PairEncoding = "joint" if settings.head == "bilstm" else "separate"
+            options = replace(encoder.options, pair_encoding=settings.pair_encoding or usual)
+            encoder = replace(encoder, options=options)
+            self.resolved["pair_encoding"] = options.pair_encoding
         self.encoder = encoder
         adapter = LOGIT_ADAPTERS[job.task.input_shape]
         self.features = EncoderFeatures.chosen(encoder, adapter, settings.layers, settings.pooling)

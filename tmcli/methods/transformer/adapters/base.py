@@ -90,10 +90,10 @@ class Adapter:
         """Return for each input the keys that tell whether only a part of it is read."""
         if options.long == "windows":
             return [{} for _ in inputs]
-        return marked(INPUT_TRUNCATED, self.too_long(inputs, fast_tokenizer, options.max_length))
+        return marked(INPUT_TRUNCATED, self.too_long(inputs, fast_tokenizer, options))
 
     def too_long(
-        self, inputs: Sequence[Any], fast_tokenizer: FastTokenizer, max_length: int
+        self, inputs: Sequence[Any], fast_tokenizer: FastTokenizer, options: EncodingOptions
     ) -> list[bool]:
         """Return which inputs lose tokens under `--long truncate`."""
         return [False] * len(inputs)

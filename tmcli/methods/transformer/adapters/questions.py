@@ -11,6 +11,7 @@ from tmcli.data.examples import Pair, Question
 from tmcli.engine.sequences import Encoded
 from tmcli.methods.base import Job
 from tmcli.methods.transformer.adapters.base import Adapter, SummedLoss, TrainingItem
+from tmcli.methods.transformer.encoding_options import EncodingOptions
 from tmcli.methods.transformer.long_texts.windows import covering, truncated
 from tmcli.methods.transformer.tokenization import FastTokenizer, PairSpecialTokens
 from tmcli.progress import warn_of_share
@@ -84,9 +85,9 @@ class QuestionAdapter(Adapter):
         return summed
 
     def too_long(
-        self, inputs: Sequence[Pair], fast_tokenizer: FastTokenizer, max_length: int
+        self, inputs: Sequence[Pair], fast_tokenizer: FastTokenizer, options: EncodingOptions
     ) -> list[bool]:
-        room = (max_length - PairSpecialTokens(fast_tokenizer).size) // 2
+        room = (options.max_length - PairSpecialTokens(fast_tokenizer).size) // 2
         return [
             len(own) > room for own in fast_tokenizer.arrays([question for question, _ in inputs])
         ]

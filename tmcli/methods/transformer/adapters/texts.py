@@ -12,7 +12,12 @@ from tmcli.engine.sequences import Encoded, joined, windows_of
 from tmcli.methods.base import Job
 from tmcli.methods.transformer.adapters.base import Encoding, Forward, LogitAdapter, TrainingItem
 from tmcli.methods.transformer.encoding_options import EncodingOptions
-from tmcli.methods.transformer.long_texts.window_pooling import TEMPERATURE, pool_logits
+from tmcli.methods.transformer.long_texts.window_pooling import (
+    TEMPERATURE,
+    mean_of_windows,
+    pool_logits,
+    unit_length,
+)
 from tmcli.methods.transformer.long_texts.windows import covering, covering_pair, truncated
 from tmcli.methods.transformer.tokenization import FastTokenizer, PairSpecialTokens, SpecialTokens
 from tmcli.progress import warn_of_share
@@ -25,6 +30,8 @@ if TYPE_CHECKING:
     from tmcli.methods.transformer.encoder import TextEncoder
 
 _FAST_HEAD_RATE = 0.05
+# One cosine would otherwise be lost among the hundreds of other features of a pair.
+_COSINE_WEIGHT = 10.0
 _FIRST = np.zeros(1, dtype=np.int64)
 
 
@@ -55,9 +62,9 @@ class TextAdapter(LogitAdapter):
         return encoding
 
     def too_long(
-        self, inputs: Sequence[Any], fast_tokenizer: FastTokenizer, max_length: int
+        self, inputs: Sequence[Any], fast_tokenizer: FastTokenizer, options: EncodingOptions
     ) -> list[bool]:
-        room = max_length - SpecialTokens(fast_tokenizer).size
+        room = options.max_length - SpecialTokens(fast_tokenizer).size
         return [len(tokens) > room for tokens in fast_tokenizer.arrays(inputs)]
 
     def decisions(
@@ -110,6 +117,11 @@ class PairAdapter(TextAdapter):
     def encode(
         self, inputs: Sequence[Any], fast_tokenizer: FastTokenizer, options: EncodingOptions
     ) -> Encoding:
+        if options.pair_encoding == "separate":
+            # The counts are then those of each text, and `head_features` pairs them up again.
+            return super().encode(
+                [text for pair in inputs for text in pair], fast_tokenizer, options
+            )
         frame, encoding, cut = PairSpecialTokens(fast_tokenizer), Encoding([], []), 0
         room = options.max_length - frame.size
         for first, second in _tokens_of_pairs(inputs, fast_tokenizer):
@@ -134,11 +146,33 @@ class PairAdapter(TextAdapter):
         return encoding
 
     def too_long(
-        self, inputs: Sequence[Any], fast_tokenizer: FastTokenizer, max_length: int
+        self, inputs: Sequence[Any], fast_tokenizer: FastTokenizer, options: EncodingOptions
     ) -> list[bool]:
-        room = max_length - PairSpecialTokens(fast_tokenizer).size
         pairs = _tokens_of_pairs(inputs, fast_tokenizer)
+        if options.pair_encoding == "separate":
+            room = options.max_length - SpecialTokens(fast_tokenizer).size
+            return [max(len(first), len(second)) > room for first, second in pairs]
+        room = options.max_length - PairSpecialTokens(fast_tokenizer).size
         return [len(first) + len(second) > room for first, second in pairs]
+
+    def head_features(
+        self, pooled: np.ndarray, counts: list[int], options: EncodingOptions
+    ) -> tuple[np.ndarray, list[int]]:
+        """Combine two separate embeddings as InferSent does (Conneau et al., 2017).
+
+        A sentence encoder was trained to be compared by cosine, so that is a feature too.
+        """
+        if options.pair_encoding != "separate":
+            return super().head_features(pooled, counts, options)
+        if not counts:
+            return pooled, []
+        embeddings = unit_length(mean_of_windows(pooled, counts))
+        first, second = embeddings[0::2], embeddings[1::2]
+        product = first * second
+        cosine = product.sum(axis=1, keepdims=True)
+        # The head scales all features alike, so each part is brought to about unit length here.
+        parts = [first, second, abs(first - second), product * first.shape[1] ** 0.5]
+        return np.hstack([*parts, _COSINE_WEIGHT * cosine]), [1] * len(first)
 
 
 def _tokens_of_pairs(
