@@ -47,8 +47,9 @@ def evaluation_data(settings: EvaluateSettings, info: ModelInfo) -> EvaluationDa
     settings = as_trained(settings, info, _READING)
     if info.run and info.run.data == settings.data:
         settings = as_trained(settings, info, ("header", "quote_char"))
-    if info.task not in TOLD_APART:
-        settings = replace(settings, task=settings.task or info.task)  # type: ignore[arg-type]
+    layout = settings.task
+    if info.task not in TOLD_APART and not settings.task:
+        settings, layout = replace(settings, task=info.scorer.name), info.scorer.unlabelled_layout
     columns = TrainedColumns.of(info.run.settings if info.run else {})
     # The names of the run's columns also tell which row is the header.
     opening = ReadSettings.of(as_trained(settings, info, ("label_column",)))
@@ -56,7 +57,9 @@ def evaluation_data(settings: EvaluateSettings, info: ModelInfo) -> EvaluationDa
     split = settings.split or _usual_split(settings, sources)
     if split in sources and split != "train" and not settings.fold:
         sources = {split: sources[split]}
-    reading = columns.for_reading(next(iter(sources.values())), ReadSettings.of(settings))
+    reading = columns.for_reading(
+        next(iter(sources.values())), ReadSettings.of(settings, task=layout)
+    )
     settings = replace(settings, text_column=reading.text_column, pair_column=reading.pair_column)
     dataset = _read(settings, sources, info)
     if dataset.task != (info.for_pairs() if dataset.columns.pair else info).task:

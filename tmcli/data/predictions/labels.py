@@ -70,7 +70,7 @@ def read_side_by_side(file: str, settings: ReadSettings) -> Sides:
         log.info(f"Columns  gold = {spans.label}, predicted = {tags.label}")
         right, given = (list(table_examples(source, columns)) for columns in (spans, tags))
         return _checked(source, source, right, given, settings)
-    elif isinstance(source, Table) and (task := free_task(source, settings, beside=True)):
+    elif isinstance(source, Table) and (task := free_task(source, None, settings)):
         return _checked(source, source, *read_beside(source, task, settings), settings)
     elif isinstance(source, Table) and len(source.columns) >= 2:
         truth, guess = both_columns(source, settings)
@@ -96,7 +96,7 @@ def read_apart(data: str, file: str, settings: ReadSettings) -> Sides:
         raise InputError(f"{data} has no test split. Give the file with the gold labels.")
     ours = splits.get("test") or next(iter(splits.values()))
     theirs: Source
-    if task := free_task(ours, settings, beside=False):
+    if task := free_task(ours, Path(file), settings):
         gold = read_lone(ours, task, settings)
         theirs, predicted = read_free(Path(file), ours, gold, task, settings)
     else:

@@ -51,8 +51,11 @@ _LINE = "line"
 _INPUTS = column_names.TEXT | column_names.SOURCE
 
 
-def free_task(source: Source, settings: ReadSettings, beside: bool) -> TaskName | None:
-    """Which of these tasks the gold side is for, if any."""
+def free_task(source: Source, predicted: Path | None, settings: ReadSettings) -> TaskName | None:
+    """Return which of these tasks is being scored, if any.
+
+    `predicted` is the file of predictions, unless they stand beside the gold answers.
+    """
     if settings.task or not isinstance(source, Table):
         return settings.task if settings.task in FREE_TASKS else None
     if task := task_by_names(source, settings):
@@ -61,7 +64,7 @@ def free_task(source: Source, settings: ReadSettings, beside: bool) -> TaskName 
     has_labels = named(source.columns, column_names.LABEL | column_names.TAGS)
     if is_ours or (named(source.columns, _REFERENCES) and not has_labels):
         return "text-to-text"
-    if settings.label_separator or _flags(source, settings, beside):
+    if settings.label_separator or _flags(source, settings, beside=predicted is None):
         return "multi-label"
     column = gold_column(source, settings) or next(
         iter(named(source.columns, column_names.SEVERAL)), None
