@@ -1,1 +1,1 @@
-"""Readers, splits and tag schemes. Knows no model."""
+"""This package reads, checks and splits data sets. It does not depend on any model."""

@@ -1,4 +1,4 @@
-"""Labelled data in its splits."""
+"""This module defines a labelled data set and its train, dev and test splits."""
 
 import hashlib
 import json
@@ -16,68 +16,93 @@ from tmcli.progress import log
 from tmcli.settings.tasks import TaskName
 
 CUT = "cut from train"
+"""This is the `origin` of a split that was split off from the training data."""
 SKEW = "skew"
+"""This is the key in `Dataset.findings` under which class imbalance is recorded."""
 _NO_LETTER = re.compile(r"\W+")
 
 
 @dataclass(frozen=True)
 class Split:
+    """A `Split` holds the examples of the train, dev or test split, and where they were read."""
+
     examples: list[Example]
     places: SourceLocation
     origin: str = ""
-    """How it came to be, where it is not simply a file: "cut from train", say."""
+    """This says how the split was made, such as "cut from train".
+
+    It is empty if the split is simply a file.
+    """
     sampled_from: int | None = None
+    """If the split is a subsample, this is the number of examples before subsampling."""
 
     def __len__(self) -> int:
         return len(self.examples)
 
     @cached_property
     def fingerprint(self) -> str:
+        """Return a digest of the split's inputs and targets, in order."""
         return fingerprint(self.examples)
 
     @cached_property
     def text_fingerprint(self) -> str:
-        """Of the texts' letters and digits, in any order: the same in any layout of a data set."""
+        """Return a digest of the texts that ignores their order, case, spacing and punctuation.
+
+        The digest is therefore the same in any file layout of one data set.
+        """
         texts = sorted(_NO_LETTER.sub("", example.text.casefold()) for example in self.examples)
         return hashlib.sha256("\n".join(texts).encode()).hexdigest()[:16]
 
     def __str__(self) -> str:
         sample = f" of {self.sampled_from:,}" if self.sampled_from else ""
-        return f"{len(self):,}{sample}" + (f" ({self.origin})" if self.origin else "")
+        origin = f" ({self.origin})" if self.origin else ""
+        return f"{len(self):,}{sample}{origin}"
 
 
 @dataclass(frozen=True)
 class Dataset:
+    """A `Dataset` holds the splits of labelled data, with its task, columns and findings."""
+
     name: str
     task: TaskName
     columns: Columns
     splits: dict[str, Split]
     source_fingerprint: str | None = None
-    """Of the train split as it was read, before any cut."""
+    """This is the fingerprint of the train split before any dev or test data was split off from it.
+    """
     selection_split: str | None = "dev"
+    """This names the split that serves as the selection set, on which choices are made."""
     all_labelled: Split | None = None
-    """Once the data is cut: every labelled example, with those that were left out as leaks."""
+    """Once the splits are made, this holds every labelled example.
+
+    That includes the examples that were left out because they would leak between splits.
+    """
     group_columns: tuple[str, ...] = ()
-    """The columns that gave the examples their ids, whether named or found."""
+    """These columns gave the examples their `ids`. The user named them, or they were detected."""
     boilerplate_texts: int = 0
-    """The number of texts that are mostly boilerplate, where that is notable."""
+    """This counts the texts that are mostly boilerplate, or is 0 if too few are to deserve a note.
+    """
     findings: dict[str, str] = field(default_factory=dict)
-    """What was found about the data, by kind. It gets published, so it quotes no text or path."""
+    """This maps each kind of finding about the data to a short summary.
+
+    The summaries are published with the model, so they must quote no text and no path.
+    """
 
     @property
     def is_skewed(self) -> bool:
-        """Whether its classes are so uneven that macro F1 is the score to go by."""
+        """Return whether the classes are so imbalanced that macro F1 is the score to judge by."""
         return SKEW in self.findings
 
     def with_finding(self, kind: str, summary: str) -> "Dataset":
-        """Return the data set with a further finding."""
+        """Return a copy of the data set that also has `summary` as its finding of this `kind`."""
         return replace(self, findings=self.findings | {kind: summary})
 
     def examples(self, split: str | None) -> list[Example]:
+        """Return the examples of the named split, or an empty list if there is no such split."""
         return self.splits[split].examples if split in self.splits else []
 
     def announce(self) -> None:
-        """Say what was understood."""
+        """Log the data set's name, task, columns, labels, split sizes and findings."""
         labels = labels_of(
             [example for split in self.splits.values() for example in split.examples]
         )
@@ -90,23 +115,26 @@ class Dataset:
         for summary in self.findings.values():
             log.info(f"Note     {summary}")
         if self.task == "tagging" and not is_entity_scheme(labels):
-            _tell_of_word_tags(labels)
+            _log_word_level_scoring(labels)
 
 
-def _tell_of_word_tags(labels: list[str]) -> None:
+def _log_word_level_scoring(labels: list[str]) -> None:
+    """Tell the user that these tags are scored word by word, and not as entities."""
     log.info("         The tags have no B- or I- prefix, so each word is scored by itself.")
     if all(label.isdecimal() for label in labels):
         log.warning("If these numbers mark entities, write them as O, B-PER and I-PER.")
 
 
 def labels_of(examples: Sequence[Example]) -> list[str]:
+    """Return the distinct labels of the examples, sorted."""
     return sorted({label for example in examples for label in example.labels})
 
 
 def fingerprint(examples: Sequence[Example]) -> str:
-    """A digest of the inputs and labels in order, whatever format they came in."""
+    """Return a digest of the examples' inputs and targets in order, whatever their file format."""
     return digest_of([[example.input, example.targets] for example in examples])
 
 
 def digest_of(content: list) -> str:
+    """Return the first 16 hexadecimal digits of the SHA-256 hash of `content` as JSON."""
     return hashlib.sha256(json.dumps(content).encode()).hexdigest()[:16]

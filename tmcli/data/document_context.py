@@ -1,4 +1,7 @@
-"""Sentences that know their documents, so that a draw or a batch loses no context."""
+"""This module links each sentence to the document that it comes from.
+
+The link travels with the sentence, so subsampling and batching lose no document context.
+"""
 
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from itertools import groupby
@@ -9,37 +12,54 @@ Words = tuple[str, ...]
 
 
 class InDocument(tuple[str, ...]):
-    """A sentence's words, and equal to them. Only `--context document` looks further."""
+    """An `InDocument` is a sentence's tuple of words that also refers to the sentence's document.
+
+    It compares equal to the plain tuple. A model reads the document only with `--context document`.
+    """
 
     document: tuple[Words, ...]
     place: int
+    """This is the index of the sentence in `document`."""
 
 
 class TextInDocument(str):
-    """The same for a sentence that is not yet split into words."""
+    """A `TextInDocument` is a sentence's raw string that also refers to the sentence's document."""
 
     document: tuple[str, ...]
     place: int
+    """This is the index of the sentence in `document`."""
 
 
 def in_documents(keyed: Iterable[tuple[Hashable, str | Words]]) -> Iterator[Any]:
-    """Neighbours with one key are a document. A sentence whose key is None stands alone."""
+    """Yield the sentence of each (key, sentence) pair, linked to its document.
+
+    Consecutive sentences with the same key form one document. A sentence whose key is None is
+    yielded unchanged.
+    """
     for key, members in groupby(keyed, itemgetter(0)):
         if key is None:
             yield from (sentence for _, sentence in members)
             continue
         document = tuple(sentence for _, sentence in members)
-        yield from (_placed(document, place) for place in range(len(document)))
+        yield from (_linked_sentence(document, place) for place in range(len(document)))
 
 
 def surroundings(words: Words) -> tuple[tuple[Words, ...], int]:
-    """Its document, and its place there."""
-    return (words.document, words.place) if isinstance(words, InDocument) else ((words,), 0)
+    """Return the document that a sentence belongs to, and the sentence's index in it.
+
+    A sentence that is linked to no document counts as a document of one sentence.
+    """
+    if isinstance(words, InDocument):
+        return words.document, words.place
+    return (words,), 0
 
 
 def map_sentences(function: Callable[[Any], Words], sentences: Iterable[Any]) -> list[Words]:
-    """Apply `function` to each sentence, and to the rest of its document, which it keeps."""
-    # Each entry holds the original too, so that no other document can be given its id.
+    """Apply `function` to each sentence, and keep the results linked to their documents.
+
+    The function is also applied to the other sentences of each document, once for each document.
+    """
+    # Each entry keeps the original document alive, so that Python cannot reuse its `id`.
     documents: dict[int, tuple[Any, tuple[Words, ...]]] = {}
     mapped = []
     for sentence in sentences:
@@ -49,12 +69,14 @@ def map_sentences(function: Callable[[Any], Words], sentences: Iterable[Any]) ->
         original = sentence.document
         if id(original) not in documents:
             documents[id(original)] = original, tuple(map(function, original))
-        mapped.append(_placed(documents[id(original)][1], sentence.place))
+        mapped.append(_linked_sentence(documents[id(original)][1], sentence.place))
     return mapped
 
 
-def _placed(document: tuple[Any, ...], place: int) -> Any:
+def _linked_sentence(document: tuple[Any, ...], place: int) -> Any:
+    """Return the sentence at index `place` of the document, linked to that document."""
     kind = TextInDocument if isinstance(document[place], str) else InDocument
     sentence = kind(document[place])
-    sentence.document, sentence.place = document, place
+    sentence.document = document
+    sentence.place = place
     return sentence

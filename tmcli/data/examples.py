@@ -1,4 +1,4 @@
-"""One labelled example of each task, as the readers give it."""
+"""This module defines the class that holds one labelled example, for each task."""
 
 import zlib
 from collections.abc import Mapping
@@ -9,72 +9,88 @@ from tmcli.settings.tasks import TaskName
 
 
 class Pair(NamedTuple):
-    """Two texts that are read together: a pair, or a question and its passage."""
+    """A `Pair` holds two texts that a model reads together, such as a question and its passage."""
 
     first: str
     second: str
 
 
 class Answer(NamedTuple):
+    """An `Answer` holds the text of an answer and its character offset in the passage."""
+
     text: str
     start: int
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class _Example:
-    """Each also has its `input`, that input's `text`, its `line` and its `group`."""
+    """This is the base class of the labelled examples of every task.
+
+    Each subclass also has `input` (what a model reads), `text` (that input as one string), `line`
+    (the example's position in its file) and `group` (its document or other group, if any).
+    """
 
     task: ClassVar[TaskName]
     ids: tuple[str, ...] = ()
-    """The customer, author or thread that it belongs to, each after its column's name."""
+    """These identify the example's customer, author or thread.
+
+    Each id is prefixed with the name of its column.
+    """
     cluster: int | None = None
-    """A number that it shares with its copies, if the data set has any."""
+    """The example shares this number with its duplicates and near-duplicates, if it has any."""
 
     @property
     def raw(self) -> Any:
-        """What a user would give to `predict` for this example."""
+        """Return the input that a user would give to `predict` for this example."""
         return self.input  # type: ignore[attr-defined]
 
     @property
     def targets(self) -> tuple[str, ...]:
-        """What is right: labels, tags, or every accepted answer."""
+        """Return the example's gold output: its labels, its tags, or every accepted answer."""
         raise NotImplementedError
 
     @property
     def labels(self) -> tuple[str, ...]:
-        """The targets, where they come from a fixed set."""
+        """Return the example's targets if they come from a fixed label set, or else nothing."""
         return self.targets
 
     @property
     def stratum(self) -> str:
-        """What a draw spreads evenly."""
+        """Return the value by which stratified sampling spreads the examples evenly."""
         return ""
 
     @property
     def kinds(self) -> tuple[str, ...]:
-        """A cut leaves an example of each of these in train."""
+        """Return the example's classes, each of which must keep an example in the train split."""
         return (self.stratum,)
 
     @property
     def is_labelled(self) -> bool:
-        """An empty target stands for one that is missing. No target at all is an answer."""
+        """Return whether the example has its gold output.
+
+        An empty string among the targets marks a missing label. An example with no targets at all
+        is labelled: it says that no label or answer applies.
+        """
         return all(self.targets)
 
     @property
     def has_input(self) -> bool:
+        """Return whether the example has an input that is not blank. A pair needs both texts."""
         raise NotImplementedError
 
     @property
     def is_complete(self) -> bool:
+        """Return whether the example has both an input and its gold output."""
         return self.has_input and self.is_labelled
 
     def renamed(self, names: Mapping[str, str]) -> Self:
+        """Return the example with each label that is a key of `names` replaced by its value."""
         return self
 
 
 @dataclass(frozen=True, slots=True)
 class LabelledText(_Example):
-    """A text and its class."""
+    """A `LabelledText` is a classification example: one text and its class."""
 
     task: ClassVar[TaskName] = "classification"
     text: str
@@ -104,11 +120,11 @@ class LabelledText(_Example):
 
 @dataclass(frozen=True, slots=True)
 class MultiLabelledText(_Example):
-    """A text and the labels that apply to it, in sorted order. There may be none."""
+    """A `MultiLabelledText` holds a text and the sorted labels that apply to it, possibly none."""
 
     task: ClassVar[TaskName] = "multi-label"
     text: str
-    applying: tuple[str, ...]
+    label_set: tuple[str, ...]
     line: int = 0
     group: str | None = None
 
@@ -118,29 +134,33 @@ class MultiLabelledText(_Example):
 
     @property
     def targets(self) -> tuple[str, ...]:
-        return self.applying
+        return self.label_set
 
     @property
     def stratum(self) -> str:
-        """One of its labels. By whole sets, a rare mixture could never be held out."""
-        labels = self.applying or ("",)
+        """Return one of the example's labels to stratify by, chosen by a hash of the text.
+
+        If whole label sets were the strata, a rare combination could never be held out.
+        """
+        labels = self.label_set or ("",)
         return labels[zlib.crc32(self.text.encode()) % len(labels)]
 
     @property
     def kinds(self) -> tuple[str, ...]:
-        return self.applying
+        return self.label_set
 
     @property
     def has_input(self) -> bool:
         return bool(self.text.strip())
 
     def renamed(self, names: Mapping[str, str]) -> Self:
-        return replace(self, applying=tuple(sorted({names.get(x, x) for x in self.applying})))
+        labels = {names.get(label, label) for label in self.label_set}
+        return replace(self, label_set=tuple(sorted(labels)))
 
 
 @dataclass(frozen=True, slots=True)
 class LabelledPair(_Example):
-    """Two texts and their class."""
+    """A `LabelledPair` is a pair classification example: two texts and their class."""
 
     task: ClassVar[TaskName] = "pairs"
     input: Pair
@@ -170,7 +190,10 @@ class LabelledPair(_Example):
 
 @dataclass(frozen=True, slots=True)
 class TaggedSentence(_Example):
-    """Words with a tag each. Its group is its document, where the file marks them."""
+    """A `TaggedSentence` is a tagging example: a sentence's words, with one tag for each.
+
+    Its `group` is its document, if the file marks documents.
+    """
 
     task: ClassVar[TaskName] = "tagging"
     tokens: tuple[str, ...]
@@ -178,9 +201,14 @@ class TaggedSentence(_Example):
     line: int = 0
     group: str | None = None
     raw_text: str | None = field(default=None, kw_only=True)
-    """The text, where the file gave entities by offsets. Words are then split at their edges."""
+    """This is the original text, if the file gave entities as character offsets.
+
+    The words in `tokens` are then split at the entities' boundaries.
+    """
     annotated: "TaggedSentence | None" = field(default=None, kw_only=True)
-    """The sentence as it was read, where this one has the words that a model reads."""
+    """If this sentence was split again into the words that a model reads, this is the sentence as
+    it was annotated.
+    """
 
     @property
     def input(self) -> tuple[str, ...]:
@@ -200,7 +228,10 @@ class TaggedSentence(_Example):
 
     @property
     def stratum(self) -> str:
-        """The first entity's type, which spreads the types evenly with few strata."""
+        """Return the type of the sentence's first entity, or "" if it has no entity.
+
+        Stratifying by this spreads the entity types evenly with few strata.
+        """
         return next((tag[2:] for tag in self.tags if tag[1:2] == "-"), "")
 
     @property
@@ -213,7 +244,10 @@ class TaggedSentence(_Example):
 
 @dataclass(frozen=True, slots=True)
 class Question(_Example):
-    """A question and its passage, with every accepted answer there. It may have none."""
+    """A `Question` holds a question, its passage, and every accepted answer in that passage.
+
+    An unanswerable question has no answers.
+    """
 
     task: ClassVar[TaskName] = "questions"
     input: Pair
@@ -244,7 +278,7 @@ class Question(_Example):
 
 @dataclass(frozen=True, slots=True)
 class Seq2SeqExample(_Example):
-    """A source text, and one or more texts that it may become."""
+    """A `Seq2SeqExample` holds a source text and one or more reference outputs for it."""
 
     task: ClassVar[TaskName] = "text-to-text"
     text: str

@@ -1,15 +1,19 @@
-"""Unlabelled input for `predict`, streamed. A row with an empty text comes through too."""
+"""This module streams the unlabelled inputs of `predict` from a file or standard input.
+
+A row with an empty text is passed on too.
+"""
 
 import os
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from itertools import tee
+from itertools import chain, tee
 from pathlib import Path
 from typing import Any
 
 from tmcli.data.document_context import in_documents
 from tmcli.data.examples import Pair
 from tmcli.data.formats.detect import ConllFile, Source, TextFile, open_file
+from tmcli.data.formats.table import Table
 from tmcli.data.formats.text_files import STDIN, read_lines
 from tmcli.data.schema.cells import joined_text, text_of, tokens_of
 from tmcli.data.schema.columns import group_column
@@ -21,81 +25,106 @@ from tmcli.settings.data_options import ReadSettings
 from tmcli.settings.tasks import PAIR_TASKS
 
 Input = str | tuple[str, ...]
-"""A text, ready tokens, or a pair of texts."""
+"""An input is a raw text, a tuple of words, or a pair of texts."""
 Row = tuple[Input, dict[str, Any]]
 
 
 @dataclass(frozen=True)
 class Inputs:
+    """An `Inputs` holds a stream of inputs to predict on, and the layout of their file."""
+
     rows: Iterator[Row]
-    """Each input, with all the cells of its row."""
+    """This yields each input together with all the cells of its row."""
     columns: Callable[[], list[str]]
+    """This function returns the names of the columns. It may have to read the whole file."""
     delimiter: str = ","
 
     @classmethod
     def bare(cls, inputs: Iterable[Input]) -> "Inputs":
+        """Wrap texts or tuples of words as rows that have the single column `text`."""
         rows = ((raw, {"text": raw if isinstance(raw, str) else " ".join(raw)}) for raw in inputs)
         return cls(rows, lambda: ["text"])
 
     @classmethod
     def paired(cls, pairs: Iterable[Pair]) -> "Inputs":
+        """Wrap pairs of texts as rows that have the columns `text` and `text_pair`."""
         columns = ["text", "text_pair"]
-        return cls(((pair, dict(zip(columns, pair, strict=True))) for pair in pairs), columns.copy)
+        rows = ((pair, dict(zip(columns, pair, strict=True))) for pair in pairs)
+        return cls(rows, columns.copy)
 
 
 def open_inputs(file: str, settings: ReadSettings) -> Source:
+    """Open a file of inputs in its detected format. A pipe is always read as plain text."""
     path = Path(file)
     if path != STDIN and not os.path.lexists(path):
         raise InputError(
             f"{listed([file])} does not exist. Check the path, or give a text with --text."
         )
-    # A pipe can be read only once, which leaves no look ahead for its format.
-    piped = path == STDIN or (path.exists() and not path.is_file() and not path.is_dir())
-    return TextFile(path) if piped else open_file(path, settings)
+    # A pipe can be read only once, so its first lines cannot be used to detect the format.
+    is_pipe = path == STDIN or (path.exists() and not path.is_file() and not path.is_dir())
+    return TextFile(path) if is_pipe else open_file(path, settings)
 
 
 def inputs_of(source: Source, settings: ReadSettings, with_context: bool) -> Inputs:
-    """Check the columns at once, and the rows as they are read. No label is looked at.
+    """Return a stream of the inputs in an opened file, ignoring any labels.
 
-    `with_context` holds a whole document at a time, for its sentences to know.
+    The columns are checked at once, and each row when it is read. With `with_context`, each
+    sentence is linked to its document, so one whole document is held in memory at a time.
     """
     if isinstance(source, TextFile):
-        path = source.path
-        name, takes_two = "standard input" if path == STDIN else path, settings.task in PAIR_TASKS
-        layout = "two texts a line, with a tab between" if takes_two else "a text a line"
-        log.info(f"Input    {name}: {layout}")
-        lines = (line.rstrip("\r\n") for line in read_lines(path, settings.encoding))
-        if settings.header:
-            next(lines, None)
-        if takes_two:
-            return Inputs.paired(_split_at_tabs(lines, str(name), 2 if settings.header else 1))
-        return Inputs.bare(lines)
+        return _text_file_inputs(source.path, settings)
     if isinstance(source, ConllFile):
-        blocks, words, _ = conll_blocks(source, settings)
-        log.info(f"Input    {source.name}: CoNLL, words in column {words + 1}")
-        marked = with_context and any(block.document for block in conll_blocks(source, settings)[0])
-        keyed = ((block.document if marked else None, block.column(words)) for block in blocks)
-        return Inputs.bare(in_documents(keyed))
-    table, chosen = source, input_columns(source, settings)
-    columns, has_tokens = chosen.text, chosen.holds_tokens
-    log.info(f"Input    {table.name}: {chosen}{'' if table.has_header else '; no header'}")
+        return _conll_inputs(source, settings, with_context)
+    return _table_inputs(source, settings, with_context)
+
+
+def _text_file_inputs(path: Path, settings: ReadSettings) -> Inputs:
+    name = "standard input" if path == STDIN else str(path)
+    takes_pairs = settings.task in PAIR_TASKS
+    layout = "two texts a line, with a tab between" if takes_pairs else "a text a line"
+    log.info(f"Input    {name}: {layout}")
+    lines = (line.rstrip("\r\n") for line in read_lines(path, settings.encoding))
+    if settings.header:
+        next(lines, None)
+    if takes_pairs:
+        return Inputs.paired(_split_at_tabs(lines, name, first_line=2 if settings.header else 1))
+    return Inputs.bare(lines)
+
+
+def _conll_inputs(source: ConllFile, settings: ReadSettings, with_context: bool) -> Inputs:
+    blocks, word_index, _ = conll_blocks(source, settings)
+    log.info(f"Input    {source.name}: CoNLL, words in column {word_index + 1}")
+    has_documents = with_context and any(
+        block.document for block in conll_blocks(source, settings)[0]
+    )
+    keyed = (
+        (block.document if has_documents else None, block.column(word_index)) for block in blocks
+    )
+    return Inputs.bare(in_documents(keyed))
+
+
+def _table_inputs(table: Table, settings: ReadSettings, with_context: bool) -> Inputs:
+    columns = input_columns(table, settings)
+    log.info(f"Input    {table.name}: {columns}{'' if table.has_header else '; no header'}")
 
     def rows() -> Iterator[Row]:
         for line, cells in table.every_row():
             place = table.places.of(line)
-            if has_tokens:
-                yield tokens_of(cells.get(columns[0]) or [], place), cells
+            if columns.holds_tokens:
+                yield tokens_of(cells.get(columns.text[0]) or [], place), cells
                 continue
-            text = joined_text(cells, columns, place)
-            yield Pair(text, text_of(cells.get(chosen.pair), place)) if chosen.pair else text, cells
+            text = joined_text(cells, columns.text, place)
+            if columns.pair:
+                yield Pair(text, text_of(cells.get(columns.pair), place)), cells
+            else:
+                yield text, cells
 
     def every_column() -> list[str]:
-        """A JSON file may bring a new key in its last record."""
+        """Return all the table's column names. In JSON, even the last record may add a key."""
         if not table.is_json:
             return table.columns
-        return [
-            *dict.fromkeys(table.columns) | {key: None for _, row in table.rows() for key in row}
-        ]
+        keys = (key for _, cells in table.rows() for key in cells)
+        return list(dict.fromkeys(chain(table.columns, keys)))
 
     if with_context and (group := group_column(table, settings)):
         return Inputs(_in_groups(rows(), group), every_column, table.delimiter)
@@ -103,6 +132,7 @@ def inputs_of(source: Source, settings: ReadSettings, with_context: bool) -> Inp
 
 
 def _split_at_tabs(lines: Iterable[str], name: str, first_line: int) -> Iterator[Pair]:
+    """Split each line at its tab into a pair of texts. A blank line gives two empty texts."""
     for number, line in enumerate(lines, start=first_line):
         texts = line.split("\t") if line.strip() else ["", ""]
         if len(texts) != 2:
@@ -114,6 +144,7 @@ def _split_at_tabs(lines: Iterable[str], name: str, first_line: int) -> Iterator
 
 
 def _in_groups(rows: Iterator[Row], column: str) -> Iterator[Row]:
-    ahead, behind = tee(rows)
-    keyed = ((text_of(cells.get(column), column).strip() or None, raw) for raw, cells in ahead)
-    return zip(in_documents(keyed), (cells for _, cells in behind), strict=True)
+    """Link each row's input to its document: the consecutive rows with one value in `column`."""
+    for_inputs, for_cells = tee(rows)
+    keyed = ((text_of(cells.get(column), column).strip() or None, raw) for raw, cells in for_inputs)
+    return zip(in_documents(keyed), (cells for _, cells in for_cells), strict=True)

@@ -1,4 +1,4 @@
-"""The one way in for labelled data."""
+"""This module is the single entry point for loading labelled data."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -23,18 +23,24 @@ from tmcli.settings.data_options import ReadSettings
 from tmcli.settings.fields import check_for_task
 
 TOLD_APART = ("classification", "tagging")
-"""The tasks that any file shows by itself."""
+"""These tasks can be recognised from any file, however few rows it has."""
 
 
 def load_dataset(data: str, settings: ReadSettings) -> Dataset:
-    """Train, dev and test. Those missing are cut from train."""
+    """Load the data with its train, dev and test splits.
+
+    A missing dev or test split is split off from the train split.
+    """
     return with_cuts(read_dataset(data, open_splits(data, settings), settings), settings)
 
 
 def read_dataset(
     name: str, sources: dict[str, Source], settings: ReadSettings, known_groups: Sequence[str] = ()
 ) -> Dataset:
-    """Return the splits that the files have. `known_groups` are a trained model's group columns."""
+    """Read and clean the splits that the files provide, and create no new split.
+
+    `known_groups` names the group columns that a trained model was trained with.
+    """
     return marked(read_as_written(name, sources, settings), sources, settings, known_groups)
 
 
@@ -44,11 +50,14 @@ def marked(
     settings: ReadSettings,
     known_groups: Sequence[str] = (),
 ) -> Dataset:
-    """Return the tidied data, with its groups, its copies and any skew of its classes marked."""
-    dataset = with_copies(
-        with_groups(tidied(as_written, settings), sources, settings, known_groups)
-    )
-    read, kept = (sum(map(len, one.splits.values())) for one in (as_written, dataset))
+    """Clean the data, and mark its groups, its duplicates and any class imbalance.
+
+    `known_groups` names the group columns that a trained model was trained with.
+    """
+    dataset = with_groups(cleaned(as_written, settings), sources, settings, known_groups)
+    dataset = with_copies(dataset)
+    read = sum(len(split) for split in as_written.splits.values())
+    kept = sum(len(split) for split in dataset.splits.values())
     if kept < read:
         summary = f"{read - kept:,} of {read:,} rows have no text or no label, and are left out."
         dataset = dataset.with_finding("incomplete", summary)
@@ -59,14 +68,20 @@ def marked(
 
 
 def read_as_written(name: str, sources: dict[str, Source], settings: ReadSettings) -> Dataset:
-    """With incomplete rows, and labels and tags spelt as in the files."""
+    """Read the splits exactly as the files have them.
+
+    Incomplete rows are kept, and labels and tags keep their spelling.
+    """
     splits: dict[str, Split] = {}
     columns: list[Columns] = []
-    for split in (split for split in ("train", "dev", "test") if split in sources):
+    for split in ("train", "dev", "test"):
+        if split not in sources:
+            continue
         source = sources[split]
-        examples, chosen = (
-            _read_like(source, columns[0], settings) if columns else read_examples(source, settings)
-        )
+        if columns:
+            examples, chosen = _read_later_split(source, columns[0], settings)
+        else:
+            examples, chosen = read_examples(source, settings)
         if columns and examples and not any(any(example.targets) for example in examples):
             log.warning(f"{source.name} has no labels, so it is not used as the {split} split.")
             continue
@@ -79,10 +94,10 @@ def read_as_written(name: str, sources: dict[str, Source], settings: ReadSetting
         columns.append(chosen)
     tasks = {split: part.examples[0].task for split, part in splits.items()}
     if len(set(tasks.values())) > 1:
-        found = listed(f"{split} is {task}" for split, task in tasks.items())
+        split_tasks = listed(f"{split} is {task}" for split, task in tasks.items())
         raise InputError(
-            f"{name}: the splits are of different tasks: {found}. "
-            "Give one kind, or name it with --task."
+            f"{name}: the splits are of different tasks: {split_tasks}. "
+            "Give files of one task, or name the task with --task."
         )
     if "tagging" in tasks.values():
         check_one_kind_of_tag([(sources[split], part.examples) for split, part in splits.items()])
@@ -90,21 +105,22 @@ def read_as_written(name: str, sources: dict[str, Source], settings: ReadSetting
     return Dataset(name, next(iter(tasks.values())), columns[0], splits)
 
 
-def tidied(dataset: Dataset, settings: ReadSettings) -> Dataset:
-    """Without incomplete rows, with one spelling for each label, and with entity tags as IOB2."""
-    complete = [_complete(split) for split in dataset.splits.values()]
-    sides = with_one_spelling(with_prefixes(complete), settings.keep_label_case)
-    if is_entity_scheme(labels_of([example for side in sides for example in side])):
-        sides = [*map(in_iob2, sides)]
+def cleaned(dataset: Dataset, settings: ReadSettings) -> Dataset:
+    """Drop incomplete rows, give each label one spelling, and convert entity tags to IOB2."""
+    complete = [_complete_examples(split) for split in dataset.splits.values()]
+    parts = with_one_spelling(with_prefixes(complete), settings.keep_label_case)
+    if is_entity_scheme(labels_of([example for part in parts for example in part])):
+        parts = [in_iob2(part) for part in parts]
     splits = {
         name: replace(split, examples=examples)
-        for (name, split), examples in zip(dataset.splits.items(), sides, strict=True)
+        for (name, split), examples in zip(dataset.splits.items(), parts, strict=True)
     }
     digest = splits["train"].fingerprint if "train" in splits else None
     return replace(dataset, splits=splits, source_fingerprint=digest)
 
 
-def _complete(split: Split) -> list[Example]:
+def _complete_examples(split: Split) -> list[Example]:
+    """Return the examples that have both an input and a label, and warn about the others."""
     if lines := [example.line for example in split.examples if not example.is_complete]:
         log.warning(
             f"{split.places.name}: left out {len(lines):,} with no text or no label, "
@@ -113,27 +129,34 @@ def _complete(split: Split) -> list[Example]:
     return [example for example in split.examples if example.is_complete]
 
 
-def _read_like(
+def _read_later_split(
     source: Source, first: Columns, settings: ReadSettings
 ) -> tuple[list[Example], Columns]:
-    """A further split, with the first one's columns. Others must be plain to see, and are told."""
-    # A few rows with one label each do not show that several may apply.
-    settings = settings if first.task in TOLD_APART else replace(settings, task=first.task)
+    """Read a later split with the columns `first` that were chosen for the first split.
+
+    If the file lacks those columns, its label column must be unmistakable, and the columns that are
+    used instead are logged.
+    """
+    # A small file may not show its task: a few multi-label rows may have one label each.
+    if first.task not in TOLD_APART:
+        settings = replace(settings, task=first.task)
     if not isinstance(source, Table) or not source.has_header:
         return read_examples(source, settings)
-    if {*first.text, *(first.flags or [first.label]), first.pair} - {None} <= set(source.columns):
-        alike = replace(
+    label_columns = first.flags or [first.label]
+    needed = {*first.text, *label_columns, first.pair} - {None}
+    if needed <= set(source.columns):
+        same_columns = replace(
             settings, text_column=first.text, pair_column=first.pair, label_column=first.label
         )
-        return read_examples(source, alike)
-    usual = (
+        return read_examples(source, same_columns)
+    label_names = (
         column_names.LABEL
         | column_names.TAGS
         | column_names.SPANS
         | column_names.ANSWER
         | column_names.TARGET
     )
-    if not (settings.label_column or source.label_columns or named(source.columns, usual)):
+    if not (settings.label_column or source.label_columns or named(source.columns, label_names)):
         raise ColumnError(
             f"{source.name} lacks the columns of the train data ({first}). Give it the same "
             "header. If it has no labels, give the train file alone, and this one to `predict`."

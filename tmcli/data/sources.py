@@ -1,4 +1,4 @@
-"""From a DATA argument to its splits: a file, a folder, a sample or a Hub data set."""
+"""This module finds the splits of a DATA argument: a file, folder, sample or Hub data set."""
 
 import re
 from collections.abc import Iterable
@@ -6,11 +6,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
+from tmcli.data.formats import suffixes
 from tmcli.data.formats.class_folders import has_class_folders
-from tmcli.data.formats.detect import EXCEL, Source, open_file
+from tmcli.data.formats.detect import Source, open_file
 from tmcli.data.formats.excel import sheet_names
 from tmcli.data.formats.hub import HUB_NAMES, load_hub
-from tmcli.data.formats.table import with_languages
+from tmcli.data.formats.table import with_language_columns
 from tmcli.data.formats.text_files import subfolders, suffix_of, visible_files
 from tmcli.errors import InputError, listed
 from tmcli.settings.data_options import ReadSettings
@@ -26,7 +27,7 @@ _NOT_DATA = re.compile(r"readme|licen[cs]e|.*\.(py|pl|sh|zip)$", re.IGNORECASE)
 
 
 def local_path(data: str) -> Path | None:
-    """Where the data lies on this machine, or None for a Hub set."""
+    """Return the path of a file, folder or bundled sample, or None for a Hub data set."""
     path = Path(data).expanduser()
     if data and path.exists():
         return path
@@ -50,26 +51,21 @@ def _samples() -> dict[str, Path]:
 
 
 def open_splits(data: str, settings: ReadSettings) -> dict[str, Source]:
-    """The splits that exist. A lone file is the train split."""
+    """Open the splits that `data` provides, and return them by name.
+
+    A single file is the train split. Files given with --dev and --test take precedence.
+    """
     path = local_path(data)
-    outright = {
-        name: file for name, file in (("dev", settings.dev), ("test", settings.test)) if file
-    }
     splits: dict[str, Source] = {}
+    files: dict[str, Path] = {}
     if path is None:
-        tables = ((name, with_languages(table)) for name, table in load_hub(data).items())
-        splits.update(_one_each(data, tables))
-        files = {}
+        tables = ((name, with_language_columns(table)) for name, table in load_hub(data).items())
+        splits.update(_by_split(data, tables))
     elif path.is_dir():
-        files = _in_folder(data, path)
+        files = _folder_splits(data, path)
     elif sheets := _sheet_splits(path, settings):
-        splits.update(
-            {
-                name: open_file(path, replace(settings, sheet=sheet))
-                for name, sheet in sheets.items()
-            }
-        )
-        files = {}
+        for name, sheet in sheets.items():
+            splits[name] = open_file(path, replace(settings, sheet=sheet))
     else:
         files = {"train": path}
     if not (splits or files):
@@ -77,47 +73,63 @@ def open_splits(data: str, settings: ReadSettings) -> dict[str, Source]:
             f"{data} has no train, dev or test split. Give a file, a folder for each class, or "
             "files named train.csv, dev.csv and test.csv, with the ending of their format."
         )
-    return splits | {name: open_file(file, settings) for name, file in (files | outright).items()}
+    if settings.dev:
+        files["dev"] = settings.dev
+    if settings.test:
+        files["test"] = settings.test
+    return splits | {name: open_file(file, settings) for name, file in files.items()}
 
 
-def _in_folder(data: str, folder: Path) -> dict[str, Path]:
-    """Files named after splits; or a folder for each class, in one for each split or alone."""
-    named = [inner for inner in subfolders(folder) if split_named(inner.name)]
-    nested = _one_each(data, ((inner.name, inner) for inner in named if has_class_folders(inner)))
-    files = nested or _one_each(data, ((file.name, file) for file in data_files(folder)))
-    only_splits = named == subfolders(folder)
-    return files or ({"train": folder} if has_class_folders(folder) and not only_splits else {})
+def _folder_splits(data: str, folder: Path) -> dict[str, Path]:
+    """Return the path of each split in a folder.
+
+    Three layouts are tried in turn: a subfolder for each split that holds a folder for each class,
+    files that are named after splits, and class folders alone, which are the train split.
+    """
+    split_folders = [inner for inner in subfolders(folder) if split_named(inner.name)]
+    with_classes = ((inner.name, inner) for inner in split_folders if has_class_folders(inner))
+    if folders := _by_split(data, with_classes):
+        return folders
+    if files := _by_split(data, ((file.name, file) for file in data_files(folder))):
+        return files
+    if has_class_folders(folder) and split_folders != subfolders(folder):
+        return {"train": folder}
+    return {}
 
 
 def _sheet_splits(path: Path, settings: ReadSettings) -> dict[str, str]:
-    """The sheets of a workbook, where they are named after splits."""
-    if suffix_of(path) not in EXCEL or settings.sheet:
+    """Return each split's sheet name, if `path` is a workbook with sheets named after splits."""
+    if suffix_of(path) not in suffixes.EXCEL or settings.sheet:
         return {}
-    sheets = _one_each(str(path), ((name, name) for name in sheet_names(path)))
+    sheets = _by_split(str(path), ((name, name) for name in sheet_names(path)))
     return sheets if "train" in sheets and len(sheets) > 1 else {}
 
 
 def data_files(folder: Path) -> list[Path]:
-    """The files in a folder, but for hidden ones, scripts, a README and a licence."""
+    """Return the files in a folder, except hidden files, scripts, ZIPs, READMEs and licences."""
     return [file for file in visible_files(folder) if not _NOT_DATA.match(file.name)]
 
 
 def split_named(name: str) -> str | None:
-    """The split that a name such as `eng.testa` or `wnut17train.conll` stands for."""
+    """Return the split that a name such as `eng.testa` or `wnut17train.conll` means, if any."""
     for split, pattern in _SPLIT_NAMES.items():
         if re.search(rf"(?<![a-z])({pattern})(?![a-z])", name.lower()):
             return split
     return None
 
 
-def _one_each(data: str, parts: Iterable[tuple[str, T]]) -> dict[str, T]:
-    found: dict[str, tuple[str, T]] = {}
+def _by_split(data: str, parts: Iterable[tuple[str, T]]) -> dict[str, T]:
+    """Key each (name, part) pair's part by the split that its name stands for.
+
+    Other names are skipped, and two names for the same split are an error.
+    """
+    by_split: dict[str, tuple[str, T]] = {}
     for name, part in parts:
         if split := split_named(name):
-            if split in found:
+            if split in by_split:
                 raise InputError(
-                    f"{data}: {found[split][0]} and {name} could each be the {split} split. "
+                    f"{data}: {by_split[split][0]} and {name} could each be the {split} split. "
                     "Give the train file itself, and the others with --dev and --test."
                 )
-            found[split] = name, part
-    return {split: part for split, (_, part) in found.items()}
+            by_split[split] = name, part
+    return {split: part for split, (_, part) in by_split.items()}

@@ -1,1 +1,4 @@
-"""One reader for each file format. They give tables or CoNLL blocks, and know no task."""
+"""This package has one reader for each file format.
+
+A reader returns a table or CoNLL sentences, and does not depend on the task.
+"""

@@ -1,4 +1,4 @@
-"""The articles of CoNLL-2003, found again in the Hub's copies, which lack their boundaries."""
+"""This module restores the article boundaries of CoNLL-2003, which its Hub versions lack."""
 
 import re
 from bisect import bisect_right
@@ -12,17 +12,27 @@ _COLUMN = "article"
 
 
 def article_starts(sentences: Sequence[Sequence[str]]) -> list[int]:
-    """Nearly each opens with a headline that ends in a full stop, any byline, and a dateline."""
-    datelines = (at for at, words in enumerate(sentences) if at and any(map(_DATE.search, words)))
-    return [max(0, at - 1 - ("." not in sentences[at - 1][-1:])) for at in datelines]
+    """Return the index of the first sentence of each article in CoNLL-2003.
+
+    Nearly every article opens with a headline that ends in a full stop, an optional byline, and a
+    dateline.
+    """
+    starts = []
+    for index, words in enumerate(sentences):
+        if index > 0 and any(map(_DATE.search, words)):
+            follows_headline = "." in sentences[index - 1][-1:]
+            headline = index - 1 if follows_headline else index - 2
+            starts.append(max(0, headline))
+    return starts
 
 
 def with_articles(table: Table) -> Table:
+    """Return a CoNLL-2003 table with an added group column that numbers its articles."""
     starts = article_starts([cells["tokens"] for _, cells in table.rows()])
 
     def rows() -> Iterator[Row]:
-        for at, (line, cells) in enumerate(table.rows()):
-            yield line, cells | {_COLUMN: bisect_right(starts, at)}
+        for index, (line, cells) in enumerate(table.rows()):
+            yield line, cells | {_COLUMN: bisect_right(starts, index)}
 
     columns = [*table.columns, _COLUMN]
     return replace(table, columns=columns, rows=rows, group_column=_COLUMN) if starts else table

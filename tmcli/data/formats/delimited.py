@@ -1,4 +1,7 @@
-"""CSV and TSV. Cells stay as typed: no text becomes a number or a missing value."""
+"""This module reads CSV and TSV files.
+
+Cells stay as they were typed: no text is turned into a number or a missing value.
+"""
 
 import csv
 from collections import Counter
@@ -8,9 +11,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from tmcli.data.formats import limits
-from tmcli.data.formats.cell_grid import MOST_TITLE_ROWS, Cells, table_of, width
-from tmcli.data.formats.header_detection import names_any
+from tmcli.data.formats import limits, suffixes
+from tmcli.data.formats.cell_grid import MOST_TITLE_ROWS, Cells, filled_width, table_from_grid
+from tmcli.data.formats.header_detection import has_known_name
 from tmcli.data.formats.source_location import SourceLocation
 from tmcli.data.formats.table import Table
 from tmcli.data.formats.text_files import first_lines, read_lines, suffix_of
@@ -22,31 +25,36 @@ _NO_QUOTES = "none"
 
 
 class _BadQuotes(InputError):
-    pass
+    """This error means that a file's quotes do not follow the rules of CSV."""
 
 
-def read_delimited(path: Path, settings: TextOptions, known: Collection[str]) -> Table:
+def read_delimited(path: Path, settings: TextOptions, known_names: Collection[str]) -> Table:
+    """Read a CSV or TSV file as a table, detecting its delimiter, quoting and header.
+
+    `known_names` holds the column names that mark a row as the header.
+    """
     csv.field_size_limit(2 * limits.LINE_CHARACTERS)
     encoding = settings.encoding
     quote: str | None = settings.quote_char
     delimiter = "\t"
-    if suffix_of(path) == ".csv":
-        delimiter = _delimiter(path, encoding, quote or '"', known)
+    if suffix_of(path) == suffixes.CSV:
+        delimiter = _detect_delimiter(path, encoding, quote or '"', known_names)
     if quote is None:
-        is_quoted = delimiter != "\t" or _uses_quotes(path, settings, known)
+        is_quoted = delimiter != "\t" or _uses_quotes(path, settings, known_names)
         quote = '"' if is_quoted else _NO_QUOTES
-    remedy = f"Mend the row; a text that holds {delimiter!r} needs double quotes around it."
+    remedy = f"Correct the row. A text that contains {delimiter!r} needs double quotes around it."
     grid = partial(_parse, path, encoding, delimiter, quote)
-    table = table_of(SourceLocation(str(path)), grid, known, remedy, settings.header)
+    table = table_from_grid(SourceLocation(str(path)), grid, known_names, remedy, settings.header)
     return replace(table, delimiter=delimiter)
 
 
 def _quoting(quote: str) -> dict[str, Any]:
+    """Return the keyword arguments that make `csv.reader` use this quote character, or none."""
     return {"quoting": csv.QUOTE_NONE} if quote == _NO_QUOTES else {"quotechar": quote}
 
 
 def _parse(path: Path, encoding: str, delimiter: str, quote: str) -> Iterator[Cells]:
-    """Each row, with the line on which it starts."""
+    """Yield the cells of each row, with the number of the line on which the row starts."""
     reader = csv.reader(
         read_lines(path, encoding),
         delimiter=delimiter,
@@ -67,45 +75,58 @@ def _parse(path: Path, encoding: str, delimiter: str, quote: str) -> Iterator[Ce
         ) from None
 
 
-def _delimiter(path: Path, encoding: str, quote: str, known: Collection[str]) -> str:
-    """The one that shows a known header, or else cuts most rows into the same number of cells."""
+def _detect_delimiter(path: Path, encoding: str, quote: str, known_names: Collection[str]) -> str:
+    """Detect whether a CSV file is separated by commas, semicolons or tabs.
+
+    A delimiter that reveals a known column name wins. Otherwise the winner is the one that splits
+    the most rows into the same number of cells. The fallback is a comma.
+    """
     lines = first_lines(path, encoding, 100)
 
-    def fit(delimiter: str) -> tuple[bool, bool, int]:
+    def evidence_for(delimiter: str) -> tuple[bool, bool, int]:
         reader = csv.reader(lines, delimiter=delimiter, **_quoting(quote))
         parsed = (row[: limits.COLUMNS] for row in reader)
-        rows = [row for row in parsed if width(row)]
+        rows = [row for row in parsed if filled_width(row)]
         widths = Counter(len(row) for row in rows if len(row) > 1)
-        shows_header = any(len(row) > 1 and names_any(row, known) for row in rows[:MOST_TITLE_ROWS])
+        shows_header = any(
+            len(row) > 1 and has_known_name(row, known_names) for row in rows[:MOST_TITLE_ROWS]
+        )
         return shows_header, widths.total() > len(rows) / 2, max(widths.values(), default=0)
 
-    best = max(",;\t", key=fit)
-    return best if any(fit(best)[:2]) else ","
+    best = max(",;\t", key=evidence_for)
+    reveals_header, splits_most_rows, _ = evidence_for(best)
+    return best if reveals_header or splits_most_rows else ","
 
 
-def _uses_quotes(path: Path, settings: TextOptions, known: Collection[str]) -> bool:
-    """Whether a tab file is quoted as a spreadsheet does it, or has bare quotes in its texts."""
-    first: list[str] = []
-    joined_at, widest = 0, 0
+def _uses_quotes(path: Path, settings: TextOptions, known_names: Collection[str]) -> bool:
+    """Return whether a TSV file quotes its cells as a spreadsheet does.
+
+    If it does not, any quotation marks are part of the texts.
+    """
+    first_row: list[str] = []
+    multiline_start = 0
+    widest = 0
     try:
         for line, cells in _parse(path, settings.encoding, "\t", '"'):
             if any("\t" in cell and "\n" in cell for cell in cells):
                 return False
-            if not joined_at and any("\n" in cell for cell in cells):
-                joined_at = line
-            first, widest = first or cells, max(widest, len(cells))
+            if not multiline_start and any("\n" in cell for cell in cells):
+                multiline_start = line
+            first_row = first_row or cells
+            widest = max(widest, len(cells))
     except _BadQuotes:
         return False
-    if widest > 1 or not joined_at:
+    if widest > 1 or not multiline_start:
         return True
     # With one column, no tab shows whether quotes enclose a cell or belong to two texts.
-    if settings.header or names_any(first, known):
+    if settings.header or has_known_name(first_row, known_names):
         raise InputError(
-            f"{path}, line {joined_at}: a quote opens here and closes on a later line. Add "
-            "--quote-char '\"' if those lines are one text, or --quote-char none if each is a text."
+            f"{path}, line {multiline_start}: a quote opens here and closes on a later line. "
+            "Add --quote-char '\"' if those lines are one text, or --quote-char none if each is "
+            "a text."
         )
     log.info(
-        f"{path} is read as a text a line. If the quotes at line {joined_at} enclose one text of "
-        "several lines, add --quote-char '\"'."
+        f"{path} is read as a text a line. If the quotes at line {multiline_start} enclose "
+        "one text of several lines, add --quote-char '\"'."
     )
     return False

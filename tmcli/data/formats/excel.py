@@ -1,4 +1,4 @@
-"""Excel workbooks. A formula gives the value that was saved with it."""
+"""This module reads Excel workbooks. A formula is read as the value that was saved with it."""
 
 import datetime
 import re
@@ -10,46 +10,55 @@ from pathlib import Path
 from typing import Any
 
 from tmcli.data.formats import limits
-from tmcli.data.formats.cell_grid import Cells, table_of, width
+from tmcli.data.formats.cell_grid import Cells, filled_width, table_from_grid
 from tmcli.data.formats.source_location import SourceLocation
 from tmcli.data.formats.table import Table
 from tmcli.errors import InputError, listed
 from tmcli.settings.data_options import TextOptions
 
+# Merged cells need openpyxl's slow mode, so they are ignored above this unpacked size in bytes.
 _LARGEST_WITH_MERGED = 50_000_000
+# Excel escapes control characters as `_x000D_`. Surrogates are not matched.
 _ESCAPED = re.compile(r"_x(?![dD][89a-fA-F])([0-9a-fA-F]{4})_")
 
 
 class Typed(str):
-    """A number or a date as text. It keeps its value, to be written back as it was."""
+    """This string is the text of an Excel cell that holds a number or a date.
+
+    It keeps the original `value`, so that the cell can be written back with its type.
+    """
 
     value: Any
 
 
 def sheet_names(path: Path) -> list[str]:
-    """Of the sheets that are visible and hold anything."""
+    """Return the names of a workbook's sheets that are visible and not empty."""
     with _workbook(path) as workbook:
         return [sheet.title for sheet in workbook.worksheets if _is_in_use(sheet)]
 
 
-def read_excel(path: Path, settings: TextOptions, known: Collection[str]) -> Table:
+def read_excel(path: Path, settings: TextOptions, known_names: Collection[str]) -> Table:
+    """Read one sheet of a workbook as a table: the one named by --sheet, or the only one in use.
+
+    `known_names` holds the column names that mark a row as the header.
+    """
     with _workbook(path) as workbook:
-        sheet = _choose(path, workbook.worksheets, settings.sheet)
-        grid = [(number, cells) for number, cells in _rows(sheet)]
+        sheet = _choose_sheet(path, workbook.worksheets, settings.sheet)
+        grid = list(_rows(sheet))
     # A sheet stores no empty cells at the end of a row.
-    widest = max((width(cells) for _, cells in grid), default=0)
+    widest = max((filled_width(cells) for _, cells in grid), default=0)
 
     def padded() -> Iterator[Cells]:
         for number, cells in grid:
             yield number, (cells + [""] * widest)[:widest] if cells else []
 
-    return table_of(
-        SourceLocation(f"{path} [{sheet.title}]", "row"), padded, known, "", settings.header
-    )
+    places = SourceLocation(f"{path} [{sheet.title}]", "row")
+    return table_from_grid(places, padded, known_names, remedy="", header=settings.header)
 
 
 @contextmanager
 def _workbook(path: Path) -> Iterator[Any]:
+    """Open a workbook with openpyxl. A damaged or oversized file raises an `InputError`."""
     import openpyxl
 
     try:
@@ -65,7 +74,7 @@ def _workbook(path: Path) -> Iterator[Any]:
                 f"{path} unpacks to {size:,} bytes, and a workbook may have "
                 f"{limits.UNPACKED_EXCEL_BYTES:,}. Save the sheet as CSV."
             )
-        # Only the library's slow mode knows of merged cells.
+        # openpyxl reports merged cells only in its slow mode, which is not read-only.
         # Its warnings are about styles and other things that are not read here.
         with (
             warnings.catch_warnings(action="ignore"),
@@ -83,25 +92,28 @@ def _workbook(path: Path) -> Iterator[Any]:
         ) from error
 
 
-def _choose(path: Path, sheets: list[Any], wanted: str | None) -> Any:
+def _choose_sheet(path: Path, sheets: list[Any], wanted: str | None) -> Any:
+    """Return the sheet with the `wanted` name or position, or by default the only sheet in use."""
     if wanted is None:
-        found = [sheet for sheet in sheets if _is_in_use(sheet)] or sheets[:1]
+        matches = [sheet for sheet in sheets if _is_in_use(sheet)] or sheets[:1]
     else:
-        found = [sheet for sheet in sheets if sheet.title.casefold() == wanted.casefold()] or [
-            sheet for position, sheet in enumerate(sheets, start=1) if str(position) == wanted
-        ]
-    if len(found) != 1:
-        cause = "has several sheets" if found else f"has no sheet {wanted!r}, only"
-        titles = listed(sheet.title for sheet in found or sheets)
+        matches = [sheet for sheet in sheets if sheet.title.casefold() == wanted.casefold()]
+        if not matches:
+            numbered = enumerate(sheets, start=1)
+            matches = [sheet for position, sheet in numbered if str(position) == wanted]
+    if len(matches) != 1:
+        cause = "has several sheets" if matches else f"has no sheet {wanted!r}, only"
+        titles = listed(sheet.title for sheet in matches or sheets)
         raise InputError(f"{path} {cause}: {titles}. Name one with --sheet.")
-    return found[0]
+    return matches[0]
 
 
 def _is_in_use(sheet: Any) -> bool:
-    return sheet.sheet_state == "visible" and any(width(cells) for _, cells in _rows(sheet))
+    return sheet.sheet_state == "visible" and any(filled_width(cells) for _, cells in _rows(sheet))
 
 
 def _rows(sheet: Any) -> Iterator[Cells]:
+    """Yield each row of a sheet with its number, as texts without the blank cells at the end."""
     merged_down = {}
     if sheet.parent.read_only:
         # Some programs record a wrong size for a sheet, and the rows beyond it would be lost.
@@ -113,30 +125,32 @@ def _rows(sheet: Any) -> Iterator[Cells]:
             for row in range(block.min_row, block.max_row + 1)
         }
     for number, row in enumerate(sheet.iter_rows(min_row=1), start=1):
-        cells = [*map(_as_text, row)]
-        # A label merged down beside several texts is each one's. A tall title stays one row.
-        if merged_down and width(cells):
+        cells = [_as_text(cell) for cell in row]
+        # A label that is merged down beside several texts applies to each of them. Empty rows are
+        # not filled in, so a title that is merged over several rows stays one row.
+        if merged_down and filled_width(cells):
             cells = [
-                _as_text(merged_down.get((number, at), cell)) for at, cell in enumerate(row, 1)
+                _as_text(merged_down.get((number, column), cell))
+                for column, cell in enumerate(row, 1)
             ]
-        yield number, cells[: width(cells)]
+        yield number, cells[: filled_width(cells)]
 
 
 def _as_text(cell: Any) -> str:
+    """Return the value of an Excel cell as text."""
     value = cell.value
     if value is None or isinstance(value, str):
         return _ESCAPED.sub(lambda match: chr(int(match[1], 16)), value or "")
-    if isinstance(value, int) and set(cell.number_format) == {"0"}:
+    if isinstance(value, int) and set(cell.number_format) == {"0"} and len(cell.number_format) > 1:
         # The number 7 in the format 000 shows as 007.
-        return (
-            f"{value:0{len(cell.number_format)}d}" if len(cell.number_format) > 1 else _typed(value)
-        )
+        return f"{value:0{len(cell.number_format)}d}"
     return _typed(value)
 
 
 def _typed(value: Any) -> Typed:
-    is_day = isinstance(value, datetime.datetime) and value.time() == datetime.time()
-    value = value.date() if is_day else value
+    """Return a number or a date as text that keeps its value. A time of midnight is dropped."""
+    if isinstance(value, datetime.datetime) and value.time() == datetime.time():
+        value = value.date()
     text = Typed(value)
     text.value = value
     return text

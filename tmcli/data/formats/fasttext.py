@@ -1,4 +1,4 @@
-"""fastText's lines: a text, with a word such as `__label__sport` in it."""
+"""This module reads fastText's format: a text on each line, with labels like `__label__sport`."""
 
 import re
 from collections.abc import Iterator
@@ -12,11 +12,14 @@ _LABEL = re.compile(r"(?<!\S)__label__(\S+)\s*")
 
 
 def is_fasttext(lines: list[str]) -> bool:
+    """Return whether most of the lines that are not blank contain a `__label__` word."""
     filled = [line for line in lines if line.strip()]
     return sum(bool(_LABEL.search(line)) for line in filled) > len(filled) / 2
 
 
 def read_fasttext(path: Path, encoding: str) -> Table:
+    """Read a fastText file as a table with a `text` column and a `label` column of lists."""
+
     def rows() -> Iterator[Row]:
         for number, line in enumerate(read_lines(path, encoding), start=1):
             if line.strip():

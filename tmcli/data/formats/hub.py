@@ -1,4 +1,4 @@
-"""Data sets on the Hugging Face Hub, through `datasets`."""
+"""This module loads data sets from the Hugging Face Hub with the `datasets` library."""
 
 import re
 from functools import partial
@@ -14,6 +14,7 @@ HUB_NAMES = {
     # The main branch is a loading script, which `datasets` refuses.
     "conll2003": "hf:eriktks/conll2003@refs/convert/parquet",
 }
+"""These short names may be given in place of a full Hub address."""
 _ADDRESS = re.compile(r"hf:(?P<path>[^:@/]+/[^:@/]+)(?::(?P<name>[^@]+))?(?:@(?P<revision>.+))?")
 _CONLL_TAGS = ["O", *(f"{side}-{kind}" for kind in ("PER", "ORG", "LOC", "MISC") for side in "BI")]
 _COPIES_OF_CONLL = ("eriktks/conll2003", "lhoestq/conll2003")
@@ -23,10 +24,10 @@ _UNNAMED_CLASSES = {
 
 
 def load_hub(data: str) -> dict[str, Table]:
-    """The set's splits, under the Hub's names for them."""
+    """Load a Hub data set, and return a table for each split, under the Hub's name for it."""
     address = _ADDRESS.fullmatch(HUB_NAMES.get(data, data))
     if address is None:
-        raise InputError(f"{data} is no Hub address. Write hf:OWNER/NAME[:CONFIG][@REVISION].")
+        raise InputError(f"{data} is not a Hub address. Write hf:OWNER/NAME[:CONFIG][@REVISION].")
     import datasets
 
     try:

@@ -1,4 +1,4 @@
-"""JSON Lines, and JSON arrays of objects."""
+"""This module reads JSON Lines files and JSON arrays of objects."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -17,30 +17,38 @@ from tmcli.errors import InputError
 
 
 def read_json(path: Path, encoding: str) -> Table:
-    """Told apart by content, since both are met under both endings."""
+    """Read JSON Lines, a JSON array of records, or SQuAD's nested JSON as a table.
+
+    The content decides which it is, because `.json` and `.jsonl` are each used for both layouts.
+    """
     if _is_json_lines(read_start(path, encoding, limits.LINE_CHARACTERS)):
-        places, rows = SourceLocation(str(path)), partial(_line_rows, path, encoding)
+        places = SourceLocation(str(path))
+        rows = partial(_line_rows, path, encoding)
     else:
-        places, records = SourceLocation(str(path), "record"), _array(path, encoding)
+        places = SourceLocation(str(path), "record")
+        records = _read_array(path, encoding)
         if is_squad(records):
-            places, records = (
-                SourceLocation(str(path), "question"),
-                [*squad_rows(records, str(path))],
-            )
-        numbered = enumerate(records, start=1)
-        rows = partial(iter, [(n, _record(item, places.of(n))) for n, item in numbered])
+            places = SourceLocation(str(path), "question")
+            records = list(squad_rows(records, str(path)))
+        numbered = [
+            (number, _record(item, places.of(number)))
+            for number, item in enumerate(records, start=1)
+        ]
+        rows = partial(iter, numbered)
     keys = dict.fromkeys(key for _, cells in islice(rows(), SAMPLE_ROWS) for key in cells)
     return Table(places, list(keys), rows, is_json=True)
 
 
 def _is_json_lines(start: str) -> bool:
+    """Return whether a file that begins with `start` is JSON Lines, and not one JSON document."""
     first, _, rest = start.strip().partition("\n")
     try:
         value = from_json(first)
     except ValueError:
-        # An array or a wrapper runs on past its first line. Anything else is a faulty record.
-        runs_on = first.rstrip().endswith(("{", "[")) or len(first) >= limits.LINE_CHARACTERS
-        return not (first.startswith("[") or (first.startswith("{") and runs_on))
+        # An array, or an object that wraps one, continues past its first line. Any other first line
+        # that does not parse is a faulty record of JSON Lines.
+        continues = first.rstrip().endswith(("{", "[")) or len(first) >= limits.LINE_CHARACTERS
+        return not (first.startswith("[") or (first.startswith("{") and continues))
     return bool(rest) or _is_spacy_pair(value) or _records_in(value) is None
 
 
@@ -50,7 +58,8 @@ def _line_rows(path: Path, encoding: str) -> Iterator[Row]:
             yield number, _record(_parse(line.rstrip(), path, number), f"{path}, line {number}")
 
 
-def _array(path: Path, encoding: str) -> list[Any]:
+def _read_array(path: Path, encoding: str) -> list[Any]:
+    """Parse the whole file as one JSON document, and return its list of records."""
     text = read_start(path, encoding, limits.WHOLE_JSON_CHARACTERS + 1)
     if len(text) > limits.WHOLE_JSON_CHARACTERS:
         raise InputError(
@@ -64,7 +73,10 @@ def _array(path: Path, encoding: str) -> list[Any]:
 
 
 def _records_in(value: Any) -> list[Any] | None:
-    """The array itself, or the one list of records in a wrapper such as `{"data": [...]}`."""
+    """Return the list of records in a parsed JSON document, or None if there is none.
+
+    The document is that list itself, or wraps exactly one such list, as `{"data": [...]}` does.
+    """
     if not isinstance(value, dict):
         return value if isinstance(value, list) else None
     lists = [
@@ -79,7 +91,10 @@ def _records_in(value: Any) -> list[Any] | None:
 
 
 def _parse(text: str, path: Path, first_line: int) -> Any:
-    """Parse JSON. This parser limits nesting, and refuses half of an escaped emoji."""
+    """Parse JSON that starts at `first_line` of a file, and name the line in any error.
+
+    The parser limits nesting and rejects lone surrogates, such as half of an escaped emoji.
+    """
     try:
         return from_json(text)
     except ValueError as error:
@@ -91,11 +106,12 @@ def _parse(text: str, path: Path, first_line: int) -> Any:
 
 
 def _is_spacy_pair(value: Any) -> bool:
-    """spaCy's training examples are `[text, {"entities": [...]}]`."""
-    return isinstance(value, list) and [*map(type, value)] == [str, dict]
+    """Return whether the value is a spaCy training example: `[text, {"entities": [...]}]`."""
+    return isinstance(value, list) and [type(item) for item in value] == [str, dict]
 
 
 def _record(value: Any, place: str) -> dict[str, Any]:
+    """Return a JSON object or a spaCy training example as a row's cells. Refuse anything else."""
     if _is_spacy_pair(value):
         return {"text": value[0]} | value[1]
     if not isinstance(value, dict):

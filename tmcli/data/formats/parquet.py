@@ -1,4 +1,4 @@
-"""Parquet, with the class names that `datasets` stores in it."""
+"""This module reads Parquet files, with any class names that `datasets` stored in them."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -10,6 +10,7 @@ from tmcli.errors import InputError
 
 
 def read_parquet(path: Path) -> Table:
+    """Return a table that streams the rows of a Parquet file in batches."""
     import pyarrow
     from pyarrow import parquet
 
@@ -38,13 +39,16 @@ def read_parquet(path: Path) -> Table:
 
 
 def class_names_of(features: Any) -> dict[str, dict[str, str]]:
-    """The names in a `datasets` schema. Its -1 marks a row with no label."""
+    """Return a map from class number to class name for each class column of a `datasets` schema.
+
+    The number -1 marks an unlabelled row, so it maps to the empty string.
+    """
     names = {
         column: getattr(getattr(kind, "feature", kind), "names", None)
         for column, kind in features.items()
     }
     return {
-        column: {"-1": ""} | {str(number): name for number, name in enumerate(known)}
-        for column, known in names.items()
-        if known
+        column: {"-1": ""} | {str(number): name for number, name in enumerate(class_names)}
+        for column, class_names in names.items()
+        if class_names
     }

@@ -1,4 +1,4 @@
-"""Questions and their answers, from SQuAD's nested JSON or from flat records."""
+"""This module reads question answering data, from SQuAD's nested JSON or from flat records."""
 
 import hashlib
 import re
@@ -9,31 +9,32 @@ from tmcli.data.examples import Answer
 from tmcli.data.leakage.keys import input_key
 from tmcli.data.schema import column_names
 from tmcli.data.schema.cells import label_of, list_of, text_of
-from tmcli.data.schema.serialized_cells import unpacked
+from tmcli.data.schema.serialized_cells import deserialized
 from tmcli.data.text.unicode_forms import composed, moved_spans
 from tmcli.errors import InputError, listed
 
-NOWHERE = -1
-"""The start of an answer whose place is not given."""
+NO_START = -1
+"""This is the `start` of an answer whose offset in the passage is not given."""
 
 
 def is_squad(records: list[Any]) -> bool:
+    """Return whether the records are articles with paragraphs, as in SQuAD's nested JSON."""
     return bool(records) and isinstance(records[0], dict) and "paragraphs" in records[0]
 
 
 def squad_rows(articles: list[Any], name: str) -> Iterator[dict[str, Any]]:
-    """A flat record for each question."""
+    """Yield a flat record for each question in SQuAD's nested articles."""
     for number, article in enumerate(articles, start=1):
         try:
             title = article.get("title") or f"article {number}"
             for paragraph in article["paragraphs"]:
-                for asked in paragraph["qas"]:
+                for question in paragraph["qas"]:
                     yield {
-                        "id": asked.get("id"),
+                        "id": question.get("id"),
                         "title": title,
-                        "question": asked["question"],
+                        "question": question["question"],
                         "context": paragraph["context"],
-                        "answers": [] if asked.get("is_impossible") else asked.get("answers"),
+                        "answers": [] if question.get("is_impossible") else question.get("answers"),
                     }
         except (KeyError, TypeError, AttributeError) as error:
             cause = f"{error} is missing" if isinstance(error, KeyError) else "a part is malformed"
@@ -44,58 +45,72 @@ def squad_rows(articles: list[Any], name: str) -> Iterator[dict[str, Any]]:
 
 
 def is_impossible(row: dict[str, Any]) -> bool:
+    """Return whether the row's `is_impossible` cell marks its question as unanswerable."""
     return str(row.get("is_impossible")).casefold() in ("true", "1")
 
 
 def answers_in(cell: Any, row: dict[str, Any], place: str) -> list[Answer]:
-    """From a text, a list of texts or of records, or the `datasets` library's two lists."""
-    # An answer may itself be a quotation in round brackets.
-    cell = cell if str(cell).lstrip().startswith("(") else unpacked(cell, place)
+    """Parse the answers to one question from a table cell.
+
+    The cell holds a text, a list of texts or records, or the parallel lists `text` and
+    `answer_start` that `datasets` uses. A single text takes its offset from the rest of the `row`.
+    """
+    # An answer may itself be a quotation in round brackets, which must not be parsed as a tuple.
+    if not str(cell).lstrip().startswith("("):
+        cell = deserialized(cell, place)
     if isinstance(cell, dict) and isinstance(texts := cell.get("text"), list):
         starts = list_of(cell.get("answer_start") or [None] * len(texts), place)
         if len(starts) != len(texts):
-            raise InputError(f"{place}: {len(texts)} answers, {len(starts)} starts. Give each one.")
+            raise InputError(
+                f"{place}: there are {len(texts)} answers and {len(starts)} starts. "
+                "Give each answer one answer_start."
+            )
         cell = [{"text": text, "start": start} for text, start in zip(texts, starts, strict=True)]
     if not isinstance(cell, list | dict):
-        start = next((v for k, v in row.items() if column_names.plain(k) == "answer_start"), None)
-        cell = {"text": cell, "start": start}
-    return [_answer(part, place) for part in (cell if isinstance(cell, list) else [cell])]
+        offsets = (value for key, value in row.items() if column_names.plain(key) == "answer_start")
+        cell = {"text": cell, "start": next(offsets, None)}
+    parts = cell if isinstance(cell, list) else [cell]
+    return [_parse_answer(part, place) for part in parts]
 
 
-def _answer(part: Any, place: str) -> Answer:
+def _parse_answer(part: Any, place: str) -> Answer:
+    """Parse one answer from a text or a record, and strip the spaces around it."""
     record = part if isinstance(part, dict) else {"text": part}
     if "text" not in record:
         raise InputError(f'{place}: an answer has no "text". Write {{"text": "...", ...}}.')
     text = text_of(record["text"], place)
-    start = label_of(record.get("answer_start", record.get("start")), None, place) or str(NOWHERE)
+    start = label_of(record.get("answer_start", record.get("start")), None, place) or str(NO_START)
     if not re.fullmatch(r"-1|[0-9]{1,12}", start):
         raise InputError(
             f"{place}: answer_start is {listed([start])!r}. Give the number of characters before "
             "the answer, or leave it out."
         )
-    spaces = len(text) - len(text.lstrip())
-    return Answer(text.strip(), int(start) + spaces * (int(start) != NOWHERE))
+    if int(start) == NO_START:
+        return Answer(text.strip(), NO_START)
+    leading_spaces = len(text) - len(text.lstrip())
+    return Answer(text.strip(), int(start) + leading_spaces)
 
 
-def placed(answers: list[Answer], passage: str, place: str) -> tuple[list[Answer], int]:
-    """Each where the passage has it, and how many had to be moved."""
-    found = [_placed(answer, passage, place) for answer in answers]
-    pairs = zip(answers, found, strict=True)
-    return found, sum(given.start not in (NOWHERE, real.start) for given, real in pairs)
+def locate_answers(answers: list[Answer], passage: str, place: str) -> tuple[list[Answer], int]:
+    """Return the answers with their true offsets in the passage, and a count of wrong offsets."""
+    located = [_locate_answer(answer, passage, place) for answer in answers]
+    pairs = zip(answers, located, strict=True)
+    return located, sum(given.start not in (NO_START, actual.start) for given, actual in pairs)
 
 
-def _placed(answer: Answer, passage: str, place: str) -> Answer:
+def _locate_answer(answer: Answer, passage: str, place: str) -> Answer:
+    """Return the answer at its occurrence in the passage that is nearest to its given offset."""
     text, start = answer
-    if start != NOWHERE and passage.startswith(text, start):
+    if start != NO_START and passage.startswith(text, start):
         return answer
     # The answer may be in another Unicode form than its passage.
     searched, wanted = composed(passage), re.escape(composed(text))
-    # As a word of its own if it can be, so that "art" is not found in "start".
+    # Whole words are tried first, so that "art" is not found inside "start".
     for pattern in (rf"(?<!\w){wanted}(?!\w)", wanted):
-        if found := [match.span() for match in re.finditer(pattern, searched)]:
-            places = moved_spans(found, searched, passage)
-            first, after = min(places, key=lambda span: abs(span[0] - start))
-            return Answer(passage[first:after], first)
+        if matches := [match.span() for match in re.finditer(pattern, searched)]:
+            spans = moved_spans(matches, searched, passage)
+            nearest_start, nearest_end = min(spans, key=lambda span: abs(span[0] - start))
+            return Answer(passage[nearest_start:nearest_end], nearest_start)
     raise InputError(
         f"{place}: the answer {listed([text])!r} is not in its passage. Copy it from there, letter "
         "for letter. For answers such as yes and no, add --task pairs."
@@ -103,4 +118,5 @@ def _placed(answer: Answer, passage: str, place: str) -> Answer:
 
 
 def passage_name(passage: str) -> str:
+    """Return a group name derived from a passage's text, which all questions on it share."""
     return f"passage {hashlib.sha256(input_key(passage).encode()).hexdigest()[:12]}"

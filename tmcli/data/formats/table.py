@@ -1,4 +1,4 @@
-"""Rows with named columns: what every reader but CoNLL's gives."""
+"""This module defines `Table`, which every reader returns except those of CoNLL and plain text."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
@@ -9,50 +9,52 @@ from typing import Any
 from tmcli.data.formats.source_location import SourceLocation
 
 SAMPLE_ROWS = 1000
+"""A table's header and the roles of its columns are inferred from this many first rows."""
 Row = tuple[int, dict[str, Any]]
-"""A line number and the cells by column."""
+"""A row is a line number, paired with the cells by column name."""
 
 
 @dataclass
 class Table:
-    """A table that can be streamed any number of times."""
+    """A `Table` holds rows with named columns. Each call of `rows` streams them from the start."""
 
     places: SourceLocation
     columns: list[str]
     rows: Callable[[], Iterable[Row]]
     has_header: bool = True
     class_names: dict[str, dict[str, str]] = field(default_factory=dict)
-    """For columns that hold class numbers: the name of each."""
+    """For each column of class numbers, this maps a number to the name of its class."""
     delimiter: str = ","
     is_json: bool = False
     label_columns: list[str] = field(default_factory=list)
-    """Where the format itself says which columns can be the label."""
+    """These are the possible label columns, if the file format itself defines them."""
     group_column: str | None = None
-    """Where the format itself marks documents."""
+    """This column identifies each row's document, if the file format itself marks documents."""
     with_empty_rows: Callable[[], Iterable[Row]] | None = None
-    """Where `rows` passes over those with no cell filled: all the rows."""
+    """If `rows` skips the rows with no filled cell, this function yields all the rows."""
 
     @property
     def name(self) -> str:
         return self.places.name
 
     def every_row(self) -> Iterable[Row]:
-        """Return the rows that a spreadsheet would show, the empty ones too."""
+        """Return all the rows that a spreadsheet would show, including the empty ones."""
         return (self.with_empty_rows or self.rows)()
 
     @cached_property
     def sample(self) -> list[dict[str, Any]]:
-        """The first rows, from which the columns' roles are judged."""
+        """Return the cells of the first rows, from which the roles of the columns are inferred."""
         return [cells for _, cells in islice(self.rows(), SAMPLE_ROWS)]
 
 
-def with_languages(table: Table) -> Table:
-    """The Hub's sets for translation have one column, with a text for each language in it."""
-    first = (
-        table.sample[0].get("translation")
-        if "translation" in table.columns and table.sample
-        else None
-    )
+def with_language_columns(table: Table) -> Table:
+    """Expand a table's `translation` column, if it has one, into a column for each language.
+
+    Translation data sets on the Hub keep the texts of all languages in that one column.
+    """
+    if "translation" not in table.columns or not table.sample:
+        return table
+    first = table.sample[0].get("translation")
     if not isinstance(first, dict):
         return table
 
@@ -62,4 +64,4 @@ def with_languages(table: Table) -> Table:
             yield line, cells | (texts if isinstance(texts, dict) else {})
 
     others = [name for name in table.columns if name != "translation"]
-    return replace(table, columns=[*dict.fromkeys([*others, *first])], rows=rows)
+    return replace(table, columns=list(dict.fromkeys([*others, *first])), rows=rows)

@@ -1,4 +1,4 @@
-"""Lines of text from a file, a `.gz` file or standard input."""
+"""This module reads lines of text from a file, a `.gz` file or standard input."""
 
 import gzip
 import re
@@ -16,19 +16,22 @@ from tmcli.errors import InputError
 
 STDIN = Path("-")
 _HIDDEN = re.compile(r"\.|~\$|__MACOSX$|Thumbs\.db$|desktop\.ini$")
+# This matches a NUL, or a surrogate that stands for a byte that could not be decoded.
 _NOT_TEXT = re.compile("[\0\udc80-\udcff]")
 
 
 def suffix_of(path: Path) -> str:
-    """The ending that tells the format, under any `.gz`."""
+    """Return a file's ending in lower case, ignoring `.gz`: `.csv` for `train.CSV.gz`."""
     return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
 def visible_files(folder: Path) -> list[Path]:
+    """Return the sorted files in a folder, without hidden files and system files."""
     return [path for path in _visible(folder) if path.is_file()]
 
 
 def subfolders(folder: Path) -> list[Path]:
+    """Return the sorted folders in a folder, without hidden folders and system folders."""
     return [path for path in _visible(folder) if path.is_dir()]
 
 
@@ -37,7 +40,10 @@ def _visible(folder: Path) -> list[Path]:
 
 
 def read_lines(path: Path, encoding: str) -> Iterator[str]:
-    """Stream the lines, with their endings as they are."""
+    """Yield the lines of a text file with their line endings unchanged.
+
+    A line that is too long, or is not valid in the encoding, raises an `InputError`.
+    """
     with _opened(path, encoding) as file:
         lines = iter(partial(file.readline, limits.LINE_CHARACTERS + 1), "")
         for number, line in enumerate(lines, start=1):
@@ -52,25 +58,30 @@ def read_lines(path: Path, encoding: str) -> Iterator[str]:
 
 
 def first_lines(path: Path, encoding: str, count: int) -> list[str]:
-    """Enough to judge a format by: fewer where the lines are very long."""
-    lines, size = [], 0
+    """Return the first `count` lines of a file, or fewer if the lines are very long."""
+    lines = []
+    size = 0
     for line in islice(read_lines(path, encoding), count):
         lines.append(line)
-        if (size := size + len(line)) > limits.LINE_CHARACTERS:
+        size += len(line)
+        if size > limits.LINE_CHARACTERS:
             break
     return lines
 
 
 def read_start(path: Path, encoding: str, characters: int) -> str:
+    """Return the start of a text file, up to the given number of characters."""
     with _opened(path, encoding) as file:
         text = file.read(characters)
     if fault := _NOT_TEXT.search(text):
-        raise _not_text(f"{path}, line {text.count(chr(10), 0, fault.start()) + 1}", encoding)
+        line = text.count("\n", 0, fault.start()) + 1
+        raise _not_text(f"{path}, line {line}", encoding)
     return text.removeprefix("\ufeff")
 
 
 @contextmanager
 def _opened(path: Path, encoding: str) -> Iterator[IO[str]]:
+    """Open a text file, and turn any failure to read or decode it into an `InputError`."""
     try:
         with _open(path, encoding) as file:
             yield file

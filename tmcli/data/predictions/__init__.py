@@ -1,1 +1,1 @@
-"""Read another tool's predictions, or several annotators' labels, and align them by row."""
+"""This package reads another tool's predictions or annotators' labels, and aligns the rows."""

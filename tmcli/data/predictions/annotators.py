@@ -1,4 +1,4 @@
-"""Several annotators' labels for the same items, lined up."""
+"""This module reads several annotators' labels, and aligns them item by item."""
 
 from collections import Counter
 from collections.abc import Hashable
@@ -26,6 +26,8 @@ from tmcli.settings.data_options import ReadSettings
 
 @dataclass(frozen=True)
 class Annotator:
+    """An `Annotator` holds one annotator's name and labelled examples, and where they were read."""
+
     name: str
     places: SourceLocation
     examples: list[Example]
@@ -34,25 +36,32 @@ class Annotator:
 def read_annotators(
     files: tuple[str, ...], columns: tuple[str, ...], settings: ReadSettings
 ) -> list[Annotator]:
-    """Each with the items that all of them labelled, in one order."""
-    asked = [replace(settings, label_column=column) for column in columns] or [settings] * len(
-        files
-    )
-    files = files * max(1, len(columns))
-    sources = [open_file(Path(file), own) for file, own in zip(files, asked, strict=True)]
-    sides = [_read(source, own) for source, own in zip(sources, asked, strict=True)]
+    """Read one annotator from each file, or from each of the `columns` of a single file.
+
+    Each annotator keeps only the items that all of them labelled, in the same order.
+    """
+    if columns:
+        readings = [replace(settings, label_column=column) for column in columns]
+        files = files * len(columns)
+    else:
+        readings = [settings] * len(files)
+    sources = [
+        open_file(Path(file), reading) for file, reading in zip(files, readings, strict=True)
+    ]
+    sides = [_read(source, reading) for source, reading in zip(sources, readings, strict=True)]
     tasks = {side[0].task for side in sides}
-    if free := tasks & FREE_TASKS.keys():
+    if unsupported := tasks & FREE_TASKS.keys():
         raise InputError(
-            f"agree compares one label for each text, pair or word, and this is {min(free)} data. "
-            "Take one annotator as gold, and give both files to `tmcli score`."
+            f"agree compares one label for each text, pair or word, and this is "
+            f"{min(unsupported)} data. Take one annotator as gold, and give both files to "
+            "`tmcli score`."
         )
     if len(tasks) > 1:
         raise InputError("Some of these files tag words and some label texts. Give one kind.")
     if "tagging" in tasks:
         sides = comparable_tags(sides)
         check_one_kind_of_tag(list(zip(sources, sides, strict=True)))
-    items = _lined_up(sources, with_one_spelling(sides, settings.keep_label_case))
+    items = _aligned_items(sources, with_one_spelling(sides, settings.keep_label_case))
     return [
         Annotator(name, source.places, list(examples))
         for name, source, examples in zip(
@@ -62,6 +71,7 @@ def read_annotators(
 
 
 def _read(source: Source, settings: ReadSettings) -> list[Example]:
+    """Read one annotator's examples, and refuse a file with no rows."""
     column = gold_column(source, settings) if isinstance(source, Table) else settings.label_column
     examples = read_answers(source, replace(settings, label_column=column))
     if not examples:
@@ -69,71 +79,90 @@ def _read(source: Source, settings: ReadSettings) -> list[Example]:
     return examples
 
 
-def _lined_up(sources: list[Source], sides: list[list[Example]]) -> list[list[Example]]:
+def _aligned_items(sources: list[Source], sides: list[list[Example]]) -> list[list[Example]]:
+    """Return, for each item that every annotator labelled, the example from each annotator.
+
+    `sides` holds each annotator's examples. A warning names the rows that are left out.
+    """
     keyed = [
         dict(zip(keys, side, strict=True))
-        for keys, side in zip(_keys(sources, sides), sides, strict=True)
+        for keys, side in zip(_item_keys(sources, sides), sides, strict=True)
     ]
-    labelled = [{key for key, e in side.items() if e.targets and all(e.targets)} for side in keyed]
+    labelled = [
+        {key for key, example in side.items() if example.targets and all(example.targets)}
+        for side in keyed
+    ]
     shared = set.intersection(*labelled)
     if not shared:
         raise InputError("No item has a label from every annotator. Give files of the same texts.")
-    for source, side in dict(zip((s.places for s in sources), keyed, strict=True)).items():
+    # Annotators who are columns of one file share a location, so that file is reported once.
+    by_location = {source.places: side for source, side in zip(sources, keyed, strict=True)}
+    for places, side in by_location.items():
         if lines := [example.line for key, example in side.items() if key not in shared]:
             log.warning(
-                f"{source.name}: left out {len(lines):,} that not every annotator labelled, "
-                f"at {source.among(lines)}."
+                f"{places.name}: left out {len(lines):,} that not every annotator labelled, "
+                f"at {places.among(lines)}."
             )
-    items = [_alike([side[key] for side in keyed]) for key in keyed[0] if key in shared]
+    items = [_with_same_words([side[key] for side in keyed]) for key in keyed[0] if key in shared]
     for item in items:
         if len({len(example.targets) for example in item}) > 1:
             raise InputError(
                 f"{sources[0].places.of(item[0].line)}: the annotators have different words here. "
-                "Split the sentence alike in every file."
+                "Split the sentence into the same words in every file."
             )
     return items
 
 
-def _keys(sources: list[Source], sides: list[list[Example]]) -> list[list[Hashable]]:
-    """What makes two rows one item: their text, then an id column, then their position."""
-    tables = [source for source in sources if isinstance(source, Table)]
-    shared = (
-        set.intersection(*(set(table.columns) for table in tables))
-        if len(tables) == len(sources)
-        else set()
-    )
-    identifier = next(filter(column_names.is_identifier, sorted(shared)), None)
-    ids = (
-        [[str(cells.get(identifier)) for _, cells in t.rows()] for t in tables]
-        if identifier
-        else []
-    )
+def _item_keys(sources: list[Source], sides: list[list[Example]]) -> list[list[Hashable]]:
+    """Return a key for each row of each annotator, such that rows of one item have equal keys.
+
+    Rows are matched by their text, or else by a shared id column, or else by their position.
+    """
+    ids = _shared_ids(sources)
     if all(any(example.text.strip() for example in side) for side in sides):
         keys = [[input_key(composed(example.text)) for example in side] for side in sides]
         repeated = {key for side in keys for key, count in Counter(side).items() if count > 1}
-        for side, own in zip(keys, ids, strict=False):
-            side[:] = [
-                f"{key} {at}" if key in repeated else key for key, at in zip(side, own, strict=True)
+        # Ids, if there are any, tell apart the rows that have the same text.
+        for side_keys, side_ids in zip(keys, ids, strict=False):
+            side_keys[:] = [
+                f"{key} {row_id}" if key in repeated else key
+                for key, row_id in zip(side_keys, side_ids, strict=True)
             ]
     elif ids:
         keys = ids
-    elif len({*map(len, sides)}) == 1:
+    elif len({len(side) for side in sides}) == 1:
         keys = [[""] * len(side) for side in sides]
     else:
-        sizes = ", ".join(f"{a.name} {len(b):,}" for a, b in zip(sources, sides, strict=True))
+        sizes = ", ".join(
+            f"{source.name} {len(side):,}" for source, side in zip(sources, sides, strict=True)
+        )
         raise InputError(f"The files differ in length ({sizes}). Add the texts or an id column.")
     return [_numbered(side) for side in keys]
 
 
+def _shared_ids(sources: list[Source]) -> list[list[str]]:
+    """Return each source's values in an id column that all sources have, or else an empty list."""
+    tables = [source for source in sources if isinstance(source, Table)]
+    if len(tables) != len(sources):
+        return []
+    shared = set.intersection(*(set(table.columns) for table in tables))
+    id_column = next(filter(column_names.is_identifier, sorted(shared)), None)
+    if not id_column:
+        return []
+    return [[str(cells.get(id_column)) for _, cells in table.rows()] for table in tables]
+
+
 def _numbered(keys: list[str]) -> list[Hashable]:
-    """A key that recurs is matched in its order."""
-    seen, numbered = Counter[str](), list[Hashable]()
+    """Pair each key with the count of its earlier occurrences, so that repeats match in order."""
+    seen: Counter[str] = Counter()
+    numbered: list[Hashable] = []
     for key in keys:
         numbered.append((key, seen[key]))
         seen[key] += 1
     return numbered
 
 
-def _alike(item: list[Example]) -> list[Example]:
+def _with_same_words(item: list[Example]) -> list[Example]:
+    """Give all annotations of one tagged sentence the same words. Other items stay unchanged."""
     sentences = [example for example in item if isinstance(example, TaggedSentence)]
-    return [*on_shared_words(sentences)] if sentences else item
+    return list(on_shared_words(sentences)) if sentences else item

@@ -1,27 +1,34 @@
-"""Which column is gold and which is predicted. A wrong guess would print a wrong score."""
+"""This module finds which column holds the gold labels and which holds the predictions.
+
+A wrong guess would print a wrong score, so an ambiguous table is an error.
+"""
 
 from tmcli.data.formats.table import Table
 from tmcli.data.schema import column_names
-from tmcli.data.schema.columns import ColumnError, find, group_column, named
+from tmcli.data.schema.columns import ColumnError, find_column, group_column, named
 from tmcli.errors import listed
 from tmcli.settings.data_options import ReadSettings
 
-_USUAL = column_names.LABEL | column_names.TAGS
-# A run's own predictions carry these, whose numbers could pass for class numbers.
+_LABEL_NAMES = column_names.LABEL | column_names.TAGS
+# A run's own predictions have these columns, whose numbers could be mistaken for class numbers.
 _PROVENANCE = ("line", "group", "unit")
 
 
 def gold_column(table: Table, settings: ReadSettings) -> str | None:
-    """None where no name settles it."""
+    """Return the column of gold labels, or None if neither an option nor its name identifies it."""
     if settings.label_column:
-        return find(table, settings.label_column, "--label-column")
-    found = named(table.columns, column_names.GOLD) or named(table.columns, _USUAL)
-    found = table.columns if len(table.columns) == 1 else found
-    return found[0] if len(found) == 1 else None
+        return find_column(table, settings.label_column, "--label-column")
+    if len(table.columns) == 1:
+        return table.columns[0]
+    candidates = named(table.columns, column_names.GOLD) or named(table.columns, _LABEL_NAMES)
+    return candidates[0] if len(candidates) == 1 else None
 
 
 def scored_group(table: Table, settings: ReadSettings) -> str | None:
-    """Return the column whose rows are resampled together. A run's own predictions have one."""
+    """Return the column that groups the rows for the bootstrap, if there is one.
+
+    The user names it with --group-column, and a run's own predictions file has one already.
+    """
     if settings.group_column:
         return group_column(table, settings)
     if not {"gold", "line", "group"} <= set(table.columns):
@@ -30,37 +37,55 @@ def scored_group(table: Table, settings: ReadSettings) -> str | None:
 
 
 def predicted_column(table: Table, settings: ReadSettings, gold: str | None = None) -> str | None:
-    """None where no name settles it. A column called `label` may be a copy of the gold one."""
+    """Return the column of predictions, or None if neither an option nor its name identifies it.
+
+    A column called `label` may be a copy of the gold labels, so it is chosen only if no other
+    column has similar values.
+    """
     if settings.predicted_column:
-        return find(table, settings.predicted_column, "--predicted-column")
+        return find_column(table, settings.predicted_column, "--predicted-column")
     free = [
         name
         for name in table.columns
         if name != gold and column_names.plain(name) not in column_names.GOLD
     ]
-    found = free if len(table.columns) == 1 else [*filter(column_names.is_prediction, free)]
-    if not found:
-        found = named(free, _USUAL)
-        if model := next(iter(found), gold):
-            found += _alike(table, model, [name for name in free if name not in found])
-    if len(found) > 1:
+    if len(table.columns) == 1:
+        candidates = free
+    else:
+        candidates = [name for name in free if column_names.is_prediction(name)]
+    if not candidates:
+        candidates = named(free, _LABEL_NAMES)
+        if reference := next(iter(candidates), gold):
+            candidates += _with_similar_values(
+                table, reference, [name for name in free if name not in candidates]
+            )
+    if len(candidates) > 1:
         raise ColumnError(
-            f"{table.name}: {listed(found)} could each be the predictions. "
+            f"{table.name}: {listed(candidates)} could each be the predictions. "
             "Name the right one with --predicted-column."
         )
-    return next(iter(found), None)
+    return next(iter(candidates), None)
 
 
 def both_columns(table: Table, settings: ReadSettings) -> tuple[str, str]:
-    """By their names, or else the last two."""
+    """Return the gold column and the predicted column of a table that has both.
+
+    They are identified by their names, or else taken to be the last two columns.
+    """
     gold = gold_column(table, settings)
     predicted = predicted_column(table, settings, gold)
     if gold and predicted and gold != predicted:
         return gold, predicted
     *others, first, second = table.columns
-    in_place = gold in (None, first) and predicted in (None, second)
-    rivals = _alike(table, first, others) if table.has_header and not gold else []
-    if not in_place or rivals or named([first], column_names.TEXT | column_names.TOKENS):
+    fits_last_two = gold in (None, first) and predicted in (None, second)
+    other_candidates = (
+        _with_similar_values(table, first, others) if table.has_header and not gold else []
+    )
+    if (
+        not fits_last_two
+        or other_candidates
+        or named([first], column_names.TEXT | column_names.TOKENS)
+    ):
         raise ColumnError(
             f"{table.name}: which of {listed(table.columns)} are the gold and predicted labels? "
             "Name them with --label-column and --predicted-column, or give two files."
@@ -68,8 +93,8 @@ def both_columns(table: Table, settings: ReadSettings) -> tuple[str, str]:
     return first, second
 
 
-def _alike(table: Table, model: str, columns: list[str]) -> list[str]:
-    """The columns whose values are mostly labels that `model` has."""
+def _with_similar_values(table: Table, reference: str, columns: list[str]) -> list[str]:
+    """Return those of the columns whose values mostly occur in the `reference` column too."""
 
     def values(column: str) -> list[str]:
         cells = [row[column] for row in table.sample if row.get(column) is not None]
@@ -77,7 +102,7 @@ def _alike(table: Table, model: str, columns: list[str]) -> list[str]:
             str(part) for cell in cells for part in (cell if isinstance(cell, list) else [cell])
         ]
 
-    labels = set(values(model))
+    labels = set(values(reference))
     candidates = [
         name for name in columns if name not in _PROVENANCE and not column_names.is_identifier(name)
     ]

@@ -1,4 +1,4 @@
-"""Lining up predictions with a gold table that has empty rows."""
+"""This module aligns predictions with a gold table that has empty rows."""
 
 from dataclasses import replace
 from itertools import compress
@@ -9,19 +9,20 @@ from tmcli.data.formats.table import Table
 
 
 def without_empty_rows(
-    gold: Source, theirs: Source, predicted: list[Example]
+    gold_source: Source, predicted_source: Source, predicted: list[Example]
 ) -> tuple[Source, list[Example]]:
-    """Drop the predictions for the gold table's empty rows, if there is one for every row.
+    """Drop the predictions for the gold table's empty rows, and return their source and the rest.
 
-    `predict` writes a record for an empty row, which is no example on the gold side.
+    `predict` writes a record for an empty row, but that row is not a gold example. Nothing is
+    dropped unless there is exactly one prediction for every row, empty or not.
     """
-    if not isinstance(gold, Table):
-        return theirs, predicted
-    filled = {line for line, _ in gold.rows()}
-    is_example = [line in filled for line, _ in gold.every_row()]
+    if not isinstance(gold_source, Table):
+        return predicted_source, predicted
+    filled = {line for line, _ in gold_source.rows()}
+    is_example = [line in filled for line, _ in gold_source.every_row()]
     if len(is_example) != len(predicted):
-        return theirs, predicted
-    if isinstance(theirs, Table):
-        rows = theirs.rows
-        theirs = replace(theirs, rows=lambda: compress(rows(), is_example))
-    return theirs, [*compress(predicted, is_example)]
+        return predicted_source, predicted
+    if isinstance(predicted_source, Table):
+        rows = predicted_source.rows
+        predicted_source = replace(predicted_source, rows=lambda: compress(rows(), is_example))
+    return predicted_source, list(compress(predicted, is_example))

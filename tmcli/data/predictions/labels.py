@@ -1,4 +1,7 @@
-"""Another tool's output, lined up with the right answers. Tags stay as they were written."""
+"""This module reads another tool's predictions, and aligns them with the gold labels.
+
+Tags stay in the scheme in which they were written.
+"""
 
 from dataclasses import replace
 from pathlib import Path
@@ -20,7 +23,7 @@ from tmcli.data.schema.cells import label_of
 from tmcli.data.schema.char_spans import on_shared_words
 from tmcli.data.schema.columns import Columns, holds_tokens, named
 from tmcli.data.schema.file_examples import check_one_kind_of_tag, conll_blocks, read_examples
-from tmcli.data.schema.formula_escaping import unguarded
+from tmcli.data.schema.formula_escaping import unescape_formula
 from tmcli.data.schema.infer_task import task_by_names
 from tmcli.data.schema.label_checks import check_labels
 from tmcli.data.schema.table_examples import table_examples
@@ -34,232 +37,302 @@ from tmcli.settings.data_options import ReadSettings
 _GOLD_ENTITIES = "gold_entities"
 
 Sides = tuple[list[Example], list[Example]]
-"""The gold examples, and the same with the predicted labels."""
+"""This pairs the gold examples with the same examples under their predicted labels."""
 
 
 def read_side_by_side(file: str, settings: ReadSettings) -> Sides:
-    """One file, with a column of gold labels and one of predictions."""
+    """Read the gold and the predicted examples from one file that has a column for each."""
     path = local_path(file)
     source = open_file(path, settings) if path and not path.is_dir() else None
+    sides = None
     if isinstance(source, ConllFile):
-        blocks, _, last = conll_blocks(
-            source, replace(settings, label_column=settings.predicted_column)
+        sides = _conll_sides(source, settings)
+    elif isinstance(source, Table):
+        sides = _table_sides(source, settings)
+    if source is None or sides is None:
+        raise InputError(
+            f"{file} does not end in a column of gold labels and one of predictions. Give "
+            "the predictions as a second file."
         )
-        sentences = list(blocks)
-        first = conll_blocks(source, settings)[2] if settings.label_column else last - 1
-        if first != last and _are_alike(sentences, first, last):
-            log.info(f"Columns  gold = {first + 1}, predicted = {last + 1}")
-            has_documents = sentences[0].document != sentences[-1].document
-            gold, predicted = (
-                [
-                    TaggedSentence(
-                        block.column(0),
-                        block.column(at),
-                        block.lines[0],
-                        str(block.document) if has_documents else None,
-                    )
-                    for block in sentences
-                ]
-                for at in (first, last)
+    gold, predicted = sides
+    return _made_comparable(source, source, gold, predicted, settings)
+
+
+def _conll_sides(source: ConllFile, settings: ReadSettings) -> Sides | None:
+    """Read the gold and predicted tags of a CoNLL file, or return None if it lacks either.
+
+    By default, the gold column is the one just before the predicted column, as in `conlleval`.
+    """
+    for_predictions = replace(settings, label_column=settings.predicted_column)
+    blocks, _, predicted_index = conll_blocks(source, for_predictions)
+    sentences = list(blocks)
+    if settings.label_column:
+        _, _, gold_index = conll_blocks(source, settings)
+    else:
+        gold_index = predicted_index - 1
+    if gold_index == predicted_index or not _hold_same_kind_of_tag(
+        sentences, gold_index, predicted_index
+    ):
+        return None
+    log.info(f"Columns  gold = {gold_index + 1}, predicted = {predicted_index + 1}")
+    has_documents = sentences[0].document != sentences[-1].document
+
+    def tagged_by(index: int) -> list[Example]:
+        return [
+            TaggedSentence(
+                block.column(0),
+                block.column(index),
+                block.lines[0],
+                str(block.document) if has_documents else None,
             )
-            return _checked(source, source, list(gold), list(predicted), settings)
-    elif isinstance(source, Table) and _has_gold_entities(source, settings):
+            for block in sentences
+        ]
+
+    return tagged_by(gold_index), tagged_by(predicted_index)
+
+
+def _table_sides(table: Table, settings: ReadSettings) -> Sides | None:
+    """Read the gold and predicted columns of a table, or return None if it has too few columns."""
+    if _has_gold_entities(table, settings):
         tags = Columns(("tokens",), "tags", task="tagging", holds_tokens=True)
-        group = scored_group(source, settings)
+        group = scored_group(table, settings)
         spans = Columns(("text",), _GOLD_ENTITIES, group, "tagging", holds_spans=True)
         log.info(f"Columns  gold = {spans.label}, predicted = {tags.label}")
-        right, given = (list(table_examples(source, columns)) for columns in (spans, tags))
-        return _checked(source, source, right, given, settings)
-    elif isinstance(source, Table) and (task := free_task(source, None, settings)):
-        return _checked(source, source, *read_beside(source, task, settings), settings)
-    elif isinstance(source, Table) and len(source.columns) >= 2:
-        truth, guess = both_columns(source, settings)
-        log.info(f"Columns  gold = {truth}, predicted = {guess}")
-        right, given = (_column(source, name, settings) for name in (truth, guess))
-        return _checked(source, source, right, given, settings)
-    raise InputError(
-        f"{file} does not end in a column of gold labels and one of predictions. Give "
-        "the predictions as a second file."
-    )
+        return list(table_examples(table, spans)), list(table_examples(table, tags))
+    if task := free_task(table, None, settings):
+        return read_beside(table, task, settings)
+    if len(table.columns) < 2:
+        return None
+    gold_name, predicted_name = both_columns(table, settings)
+    log.info(f"Columns  gold = {gold_name}, predicted = {predicted_name}")
+    return _read_column(table, gold_name, settings), _read_column(table, predicted_name, settings)
 
 
 def _has_gold_entities(table: Table, settings: ReadSettings) -> bool:
-    """Return whether these are a run's own predictions for raw texts, with no columns named."""
-    is_ours = {"text", "tokens", "tags", _GOLD_ENTITIES} <= set(table.columns)
-    return is_ours and not (settings.label_column or settings.predicted_column)
+    """Return whether the table is a run's own predictions file with gold entities as offsets.
+
+    The answer is no if the user named the gold or the predicted column.
+    """
+    is_from_run = {"text", "tokens", "tags", _GOLD_ENTITIES} <= set(table.columns)
+    return is_from_run and not (settings.label_column or settings.predicted_column)
 
 
 def read_apart(data: str, file: str, settings: ReadSettings) -> Sides:
-    """Two files in the same order. Of data with splits, the gold side is test."""
+    """Read the gold examples from `data` and the predictions from `file`, which are in one order.
+
+    If `data` has several splits, its test split is the gold side.
+    """
     splits = open_splits(data, settings)
     if len(splits) > 1 and "test" not in splits:
         raise InputError(f"{data} has no test split. Give the file with the gold labels.")
-    ours = splits.get("test") or next(iter(splits.values()))
-    theirs: Source
-    if task := free_task(ours, Path(file), settings):
-        gold = read_lone(ours, task, settings)
-        theirs, predicted = read_free(Path(file), ours, gold, task, settings)
+    gold_source = splits.get("test") or next(iter(splits.values()))
+    predicted_source: Source
+    if task := free_task(gold_source, Path(file), settings):
+        gold = read_lone(gold_source, task, settings)
+        predicted_source, predicted = read_free(Path(file), gold_source, gold, task, settings)
     else:
-        column = gold_column(ours, settings) if isinstance(ours, Table) else settings.label_column
-        gold = read_answers(ours, replace(settings, label_column=column))
-        theirs, predicted = _read_labels(Path(file), gold, settings)
+        column = (
+            gold_column(gold_source, settings)
+            if isinstance(gold_source, Table)
+            else settings.label_column
+        )
+        gold = read_answers(gold_source, replace(settings, label_column=column))
+        predicted_source, predicted = _read_labels(Path(file), gold, settings)
     if len(gold) != len(predicted):
-        theirs, predicted = without_empty_rows(ours, theirs, predicted)
+        predicted_source, predicted = without_empty_rows(gold_source, predicted_source, predicted)
     is_row_for_row = len(gold) == len(predicted)
-    if not is_row_for_row and all(any(e.has_input for e in side) for side in (gold, predicted)):
-        # `predict` writes a record for a blank row, which is no example of the gold file.
-        gold, predicted = ([e for e in side if e.has_input] for side in (gold, predicted))
+    if not is_row_for_row and _has_inputs(gold) and _has_inputs(predicted):
+        # `predict` writes a record for a blank row, which is not a gold example.
+        gold = [example for example in gold if example.has_input]
+        predicted = [example for example in predicted if example.has_input]
     if len(gold) != len(predicted):
         raise InputError(
-            f"{ours.name} has {len(gold):,} examples and {file} has {len(predicted):,}. "
+            f"{gold_source.name} has {len(gold):,} examples and {file} has {len(predicted):,}. "
             "Give one prediction for each, in the same order."
         )
-    if is_row_for_row and isinstance(ours, Table) and isinstance(theirs, Table):
-        _check_ids(ours, theirs, [*settings.text_column, settings.pair_column])
-    gold, predicted = _checked(ours, theirs, gold, predicted, settings)
-    for truth, guess in zip(gold, predicted, strict=True):
-        if not _same_input(truth, guess):
+    if is_row_for_row and isinstance(gold_source, Table) and isinstance(predicted_source, Table):
+        _check_ids(gold_source, predicted_source, [*settings.text_column, settings.pair_column])
+    gold, predicted = _made_comparable(gold_source, predicted_source, gold, predicted, settings)
+    for expected, prediction in zip(gold, predicted, strict=True):
+        if not _same_input(expected, prediction):
             raise InputError(
-                f"{theirs.places.of(guess.line)} ({listed([guess.text])!r}) is not "
-                f"{ours.places.of(truth.line)} ({listed([truth.text])!r}). "
-                "Keep the order and the words alike."
+                f"{predicted_source.places.of(prediction.line)} ({listed([prediction.text])!r}) "
+                f"is not {gold_source.places.of(expected.line)} ({listed([expected.text])!r}). "
+                "Keep the order and the words the same in both files."
             )
     return gold, predicted
+
+
+def _has_inputs(examples: list[Example]) -> bool:
+    return any(example.has_input for example in examples)
 
 
 def _read_labels(
     path: Path, gold: list[Example], settings: ReadSettings
 ) -> tuple[Source, list[Example]]:
-    plain = ReadSettings(
+    """Read a file of predicted classes or tags, and return the opened file and its examples."""
+    reading = ReadSettings(
         encoding=settings.encoding,
         header=settings.header,
         label_column=settings.predicted_column,
         task="tagging" if gold and gold[0].task == "tagging" else "classification",
     )
-    theirs = open_file(path, plain)
-    if isinstance(theirs, Table):
-        plain = replace(plain, label_column=predicted_column(theirs, settings))
-        if plain.task == "tagging" and has_tag_cells(theirs, plain.label_column):
-            log.info(f"Columns  {theirs.name}: predicted = {plain.label_column}")
-            return theirs, list(read_tag_cells(theirs, str(plain.label_column), gold))
+    predicted_source = open_file(path, reading)
+    if isinstance(predicted_source, Table):
+        reading = replace(reading, label_column=predicted_column(predicted_source, settings))
+        if reading.task == "tagging" and has_tag_cells(predicted_source, reading.label_column):
+            log.info(f"Columns  {predicted_source.name}: predicted = {reading.label_column}")
+            return predicted_source, list(
+                read_tag_cells(predicted_source, str(reading.label_column), gold)
+            )
     if not (gold and gold[0].task == "pairs"):
-        return theirs, read_answers(theirs, plain)
-    if isinstance(theirs, Table) and task_by_names(theirs, ReadSettings()) == "pairs":
-        return theirs, read_answers(theirs, replace(plain, task="pairs"))
-    return theirs, [
-        LabelledPair(Pair("", ""), guess.targets[0], guess.line)
-        for guess in read_answers(theirs, plain)
+        return predicted_source, read_answers(predicted_source, reading)
+    if (
+        isinstance(predicted_source, Table)
+        and task_by_names(predicted_source, ReadSettings()) == "pairs"
+    ):
+        return predicted_source, read_answers(predicted_source, replace(reading, task="pairs"))
+    return predicted_source, [
+        LabelledPair(Pair("", ""), prediction.targets[0], prediction.line)
+        for prediction in read_answers(predicted_source, reading)
     ]
 
 
-def _checked(
-    ours: Source,
-    theirs: Source,
+def _made_comparable(
+    gold_source: Source,
+    predicted_source: Source,
     gold: list[Example],
     predicted: list[Example],
     settings: ReadSettings,
 ) -> Sides:
+    """Return the gold and predicted examples in a form in which they can be compared.
+
+    Each label gets one spelling. Tags are checked, and both sides of a sentence get the same words.
+    """
     if gold and gold[0].task == "tagging":
         gold, predicted = comparable_tags([gold, predicted])
-        check_one_kind_of_tag([(ours, gold), (theirs, predicted)])
-        for index, (truth, guess) in enumerate(zip(gold, predicted, strict=True)):
-            if isinstance(truth, TaggedSentence) and isinstance(guess, TaggedSentence):
-                gold[index], predicted[index] = on_shared_words([truth, guess])
+        check_one_kind_of_tag([(gold_source, gold), (predicted_source, predicted)])
+        for index, (expected, prediction) in enumerate(zip(gold, predicted, strict=True)):
+            if isinstance(expected, TaggedSentence) and isinstance(prediction, TaggedSentence):
+                gold[index], predicted[index] = on_shared_words([expected, prediction])
     gold, predicted = with_one_spelling([gold, predicted], settings.keep_label_case)
     return gold, predicted
 
 
-def _are_alike(sentences: list[Block], gold: int, predicted: int) -> bool:
-    """Whether two columns hold one kind of tag, and are not words, or two kinds of tag."""
+def _hold_same_kind_of_tag(sentences: list[Block], gold: int, predicted: int) -> bool:
+    """Return whether the CoNLL columns at the indices `gold` and `predicted` hold one kind of tag.
+
+    The answer is no if the supposed gold column holds words, or tags of another kind.
+    """
     if gold < 0:
         return False
-    truth, guess = (
-        [tag for block in sentences for tag in block.column(at)] for at in (gold, predicted)
-    )
-    known = set(truth)
-    return is_tag(truth[0]) or sum(tag in known for tag in guess) > len(guess) / 2
+    gold_tags = [tag for block in sentences for tag in block.column(gold)]
+    predicted_tags = [tag for block in sentences for tag in block.column(predicted)]
+    known = set(gold_tags)
+    known_count = sum(tag in known for tag in predicted_tags)
+    return is_tag(gold_tags[0]) or known_count > len(predicted_tags) / 2
 
 
 def _check_ids(gold: Table, predicted: Table, texts: list[str | None]) -> None:
-    """And the columns that were named as `texts`."""
+    """Raise an error if the two tables differ, row by row, in an id column that both have.
+
+    Shared columns that are named in `texts` are compared too.
+    """
     shared = sorted(set(gold.columns) & set(predicted.columns)) if predicted.has_header else []
     for column in (name for name in shared if column_names.is_identifier(name) or name in texts):
-        for (_, truth), (line, guess) in zip(gold.rows(), predicted.rows(), strict=True):
-            if len({_key(str(row.get(column))) for row in (truth, guess)}) > 1:
+        for (_, gold_row), (line, predicted_row) in zip(gold.rows(), predicted.rows(), strict=True):
+            if (
+                len({_comparison_key(str(row.get(column))) for row in (gold_row, predicted_row)})
+                > 1
+            ):
                 raise InputError(
-                    f"{predicted.places.of(line)}: {column} is {listed([guess.get(column)])}, "
-                    f"where {gold.name} has {listed([truth.get(column)])}. Sort both files alike."
+                    f"{predicted.places.of(line)}: {column} is "
+                    f"{listed([predicted_row.get(column)])}, where {gold.name} has "
+                    f"{listed([gold_row.get(column)])}. Sort both files in the same order."
                 )
 
 
-def _same_input(truth: Example, guess: Example) -> bool:
-    if truth.task != guess.task:
+def _same_input(gold: Example, predicted: Example) -> bool:
+    """Return whether a prediction can be for this gold example. A missing text matches any."""
+    if gold.task != predicted.task:
         return False
-    if truth.task == "tagging" and not truth.is_labelled:
-        # It is not scored, and without tags it could not be brought onto the other's words.
+    if gold.task == "tagging" and not gold.is_labelled:
+        # An unlabelled sentence is not scored, and could not be aligned with the predicted words.
         return True
-    if truth.task == "tagging" and len(truth.targets) != len(guess.targets):
+    if gold.task == "tagging" and len(gold.targets) != len(predicted.targets):
         return False
-    if not guess.has_input:
+    if not predicted.has_input:
         return True
-    keys = _key(truth.text), _key(guess.text)
-    return not all(keys) or keys[0] == keys[1]
+    gold_key = _comparison_key(gold.text)
+    predicted_key = _comparison_key(predicted.text)
+    return not gold_key or not predicted_key or gold_key == predicted_key
 
 
-def _key(text: str) -> str:
-    return text_key(composed(unguarded(text)))
+def _comparison_key(text: str) -> str:
+    """Normalise a text, so that it still matches after another tool has rewritten the file."""
+    return text_key(composed(unescape_formula(text)))
 
 
 def read_answers(source: Source, settings: ReadSettings) -> list[Example]:
-    """Examples with their text where the file has any, or bare labels."""
+    """Read a file of labels as examples, whose texts are empty if the file has only labels."""
     if isinstance(source, TextFile):
         lines = [line.strip() for line in read_lines(source.path, settings.encoding)]
         while lines and not lines[-1]:
             lines.pop()
         labels = (label_of(line, None, "") for line in lines)
-        found: list[Example] = [
-            LabelledText("", label, at) for at, label in enumerate(labels, start=1)
+        label_only: list[Example] = [
+            LabelledText("", label, number) for number, label in enumerate(labels, start=1)
         ]
-        return _plausible(found, source, "1", settings)
+        return _with_labels_checked(label_only, source, "1", settings)
     if isinstance(source, Table) and settings.label_column and not _has_text(source, settings):
         log.info(f"Columns  {source.name}: label = {settings.label_column}")
-        return _column(source, settings.label_column, settings)
+        return _read_column(source, settings.label_column, settings)
     examples, columns = read_examples(source, settings)
     log.info(f"Columns  {source.name}: {columns}")
-    return [*map(_without_words, examples)] if columns.text == (columns.label,) else examples
+    if columns.text == (columns.label,):
+        return [_without_words(example) for example in examples]
+    return examples
 
 
 def _has_text(table: Table, settings: ReadSettings) -> bool:
-    is_paired = task_by_names(table, settings)
+    """Return whether the options or the column names show that the table has input texts."""
+    named_task = task_by_names(table, settings)
     return bool(
-        is_paired
+        named_task
         or settings.text_column
         or named(table.columns, column_names.TEXT | column_names.TOKENS | {"data"})
     )
 
 
-def _column(table: Table, name: str, settings: ReadSettings) -> list[Example]:
+def _read_column(table: Table, name: str, settings: ReadSettings) -> list[Example]:
+    """Read one column of labels or of tag lists as examples that have no text."""
     group = scored_group(table, settings)
     if holds_tokens(table, name) and not _holds_single_labels(table, name):
         tags = Columns((name,), name, group, "tagging", holds_tokens=True)
-        return [*map(_without_words, table_examples(table, tags))]
-    return _plausible([*table_examples(table, Columns((), name, group))], table, name, settings)
+        return [_without_words(example) for example in table_examples(table, tags)]
+    examples = list(table_examples(table, Columns((), name, group)))
+    return _with_labels_checked(examples, table, name, settings)
 
 
-def _plausible(
+def _with_labels_checked(
     examples: list[Example], source: Source, column: str, settings: ReadSettings
 ) -> list[Example]:
+    """Return the examples, after checking that their labels are plausible if --task is unset."""
     if settings.task is None:
         check_labels(examples, source.name, Columns((), column))
     return examples
 
 
 def _holds_single_labels(table: Table, name: str) -> bool:
-    """Annotation tools write even a single label as a list."""
+    """Return whether no list in the column has more than one item.
+
+    Annotation tools write even a single label as a list, and such a list is not a sentence's tags.
+    """
     return all(len(row.get(name) or ()) < 2 for row in table.sample)
 
 
 def _without_words(example: Example) -> Example:
+    """Return a tagged sentence that has the example's tags, and an empty string for each word."""
     return TaggedSentence(
         ("",) * len(example.targets), example.targets, example.line, example.group
     )

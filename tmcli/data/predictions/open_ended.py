@@ -1,4 +1,7 @@
-"""Another tool's output where an answer is not one label: sets of labels, spans and texts."""
+"""This module reads gold answers and predictions for tasks whose answer is not one label.
+
+The answer is a set of labels, a span of a passage, or a generated text.
+"""
 
 from contextlib import suppress
 from dataclasses import replace
@@ -16,7 +19,7 @@ from tmcli.data.formats.text_files import read_lines, read_start, suffix_of
 from tmcli.data.labels.tag_schemes import has_prefix
 from tmcli.data.predictions.columns import gold_column, scored_group
 from tmcli.data.schema import column_names, multi_label
-from tmcli.data.schema.columns import ColumnError, Columns, find, free_columns, named
+from tmcli.data.schema.columns import ColumnError, Columns, find_column, named, unassigned_columns
 from tmcli.data.schema.infer_task import choose_columns, flags_of, input_columns, task_by_names
 from tmcli.data.schema.label_checks import joined_among
 from tmcli.data.schema.table_examples import table_examples
@@ -26,11 +29,14 @@ from tmcli.settings.data_options import ReadSettings
 from tmcli.settings.tasks import TaskName
 
 FREE_TASKS = {
-    "multi-label": frozenset({"labels", "label"}) | column_names.SEVERAL,
+    "multi-label": frozenset({"labels", "label"}) | column_names.MULTI_LABEL,
     "questions": column_names.ANSWER | {"prediction_text"},
     "text-to-text": column_names.TARGET | {"translation", "hypothesis", "generated_text"},
 }
-"""With the names under which their predictions come, besides `predicted` and its like."""
+"""This maps each open-ended task to the usual names of its column of predictions.
+
+General names such as `predicted` are recognised as well.
+"""
 _REFERENCES = {"reference", "references"}
 _BESIDE = {
     "score",
@@ -46,84 +52,95 @@ _BESIDE = {
     "input_truncated",
     "output_truncated",
 }
-"""Columns that come with a prediction, and are none."""
+"""These columns accompany a prediction, but are not the prediction itself."""
 _LINE = "line"
 _INPUTS = column_names.TEXT | column_names.SOURCE
 
 
 def free_task(source: Source, predicted: Path | None, settings: ReadSettings) -> TaskName | None:
-    """Return which of these tasks is being scored, if any.
+    """Return the task being scored if it is multi-label, question answering or text-to-text.
 
-    `predicted` is the file of predictions, unless they stand beside the gold answers.
+    Otherwise return None. `predicted` is the file of predictions, or None if they are in `source`
+    beside the gold answers.
     """
     if settings.task or not isinstance(source, Table):
         return settings.task if settings.task in FREE_TASKS else None
     if task := task_by_names(source, settings):
         return task if task in FREE_TASKS else None
-    is_ours = {"text", "output", "gold"} <= set(source.columns)
+    is_from_run = {"text", "output", "gold"} <= set(source.columns)
     has_labels = named(source.columns, column_names.LABEL | column_names.TAGS)
-    if is_ours or (named(source.columns, _REFERENCES) and not has_labels):
+    if is_from_run or (named(source.columns, _REFERENCES) and not has_labels):
         return "text-to-text"
     if settings.label_separator or _flags(source, settings, beside=predicted is None):
         return "multi-label"
     column = gold_column(source, settings) or next(
-        iter(named(source.columns, column_names.SEVERAL)), None
+        iter(named(source.columns, column_names.MULTI_LABEL)), None
     )
     return "multi-label" if column and _holds_sets(source, column) else None
 
 
 def read_lone(source: Source, task: TaskName, settings: ReadSettings) -> list[Example]:
-    """The gold side, which may lack the inputs."""
+    """Read the gold examples of an open-ended task from their own file, which may lack inputs."""
     table = _as_table(source, settings)
     columns = _gold_columns(table, task, settings, beside=False)
     log.info(f"Columns  {table.name}: {columns}")
-    return [*table_examples(table, columns)]
+    return list(table_examples(table, columns))
 
 
 def read_beside(
     table: Table, task: TaskName, settings: ReadSettings
 ) -> tuple[list[Example], list[Example]]:
+    """Read the gold and the predicted examples of an open-ended task from one table."""
     gold = _gold_columns(table, task, settings, beside=True)
-    guess = _predicted_columns(table, gold, settings, table)
-    log.info(f"Columns  gold = {gold.label}, predicted = {guess.label}")
-    return (examples := [*table_examples(table, gold)]), _beside_gold(examples, table, guess)
+    predicted = _predicted_columns(table, gold, settings, table)
+    log.info(f"Columns  gold = {gold.label}, predicted = {predicted.label}")
+    examples = list(table_examples(table, gold))
+    return examples, _beside_gold(examples, table, predicted)
 
 
 def read_free(
-    path: Path, ours: Source, gold: list[Example], task: TaskName, settings: ReadSettings
+    path: Path, gold_source: Source, gold: list[Example], task: TaskName, settings: ReadSettings
 ) -> tuple[Source, list[Example]]:
-    """The predictions, from a file of their own."""
+    """Read the predictions of an open-ended task from their own file.
+
+    Return that file as a table, and the predicted examples. `gold` was read from `gold_source`.
+    """
     reading = ReadSettings(
         encoding=settings.encoding,
         header=settings.header,
         label_column=settings.predicted_column,
         task=task,
     )
-    ours = _as_table(ours, settings)
-    table = _by_id(path, ours, settings) or _as_table(open_file(path, reading), settings, len(gold))
-    like = _gold_columns(ours, task, settings, beside=False)
+    gold_source = _as_table(gold_source, settings)
+    table = _by_id(path, gold_source, settings) or _as_table(
+        open_file(path, reading), settings, len(gold)
+    )
+    template = _gold_columns(gold_source, task, settings, beside=False)
     try:
         inputs = input_columns(table, reading) if named(table.columns, _INPUTS) else Columns(())
     except ColumnError:
         inputs = Columns(())
-    if not (
-        like.text and {*like.text, like.pair} - {None} <= set(table.columns) and table.has_header
-    ):
-        like = replace(like, text=inputs.text, pair=inputs.pair)
-    columns = _predicted_columns(table, replace(like, group=None), settings, ours)
+    gold_inputs = {*template.text, template.pair} - {None}
+    if not (template.text and table.has_header and gold_inputs <= set(table.columns)):
+        template = replace(template, text=inputs.text, pair=inputs.pair)
+    columns = _predicted_columns(table, replace(template, group=None), settings, gold_source)
     log.info(f"Columns  {table.name}: predicted = {columns.label}")
     return table, _beside_gold(gold, table, columns)
 
 
 def _beside_gold(gold: list[Example], table: Table, columns: Columns) -> list[Example]:
-    """The predictions. Sets of labels that would be misread are refused."""
-    predicted, known = [*table_examples(table, columns)], {*labels_of(gold)}
-    if joined := joined_among({*labels_of(predicted)} - known, known):
+    """Read the predicted examples from a table, and check their labels against the gold labels.
+
+    A predicted label that is several gold labels joined together is an error.
+    """
+    predicted = list(table_examples(table, columns))
+    known = set(labels_of(gold))
+    if joined := joined_among(set(labels_of(predicted)) - known, known):
         raise InputError(
             f"{table.name}: {joined[0]!r} is several of the gold labels. Write both sides with "
             f"{joined[1]!r} between labels and give it as --label-separator, or write lists."
         )
-    if len(known) > 1 and len(predicted) > 1 and all(known <= {*e.labels} for e in predicted):
+    if len(known) > 1 and len(predicted) > 1 and all(known <= set(e.labels) for e in predicted):
         log.warning(
             f"{table.name}: every prediction has every label. If these are ranked candidates, "
             "keep only those above your threshold."
@@ -132,17 +149,29 @@ def _beside_gold(gold: list[Example], table: Table, columns: Columns) -> list[Ex
 
 
 def _gold_columns(table: Table, task: TaskName, settings: ReadSettings, beside: bool) -> Columns:
+    """Return the columns from which to read the gold examples of `task`.
+
+    `beside` says whether the same table also holds the predictions.
+    """
     reading = replace(settings, task=task)
     if settings.predicted_column and beside:
-        theirs = find(table, settings.predicted_column, "--predicted-column")
-        if settings.label_column and find(table, settings.label_column, "--label-column") == theirs:
-            raise ColumnError(f"{table.name}: {theirs} cannot be both gold and predicted.")
-        table = replace(table, columns=[name for name in table.columns if name != theirs])
+        predicted = find_column(table, settings.predicted_column, "--predicted-column")
+        if (
+            settings.label_column
+            and find_column(table, settings.label_column, "--label-column") == predicted
+        ):
+            raise ColumnError(
+                f"{table.name}: {predicted} cannot be both gold and predicted. "
+                "Name different columns with --label-column and --predicted-column."
+            )
+        table = replace(table, columns=[name for name in table.columns if name != predicted])
     if not named(table.columns, _INPUTS) and not settings.text_column:
-        found = named(table.columns, FREE_TASKS[task]) or [
+        candidates = named(table.columns, FREE_TASKS[task]) or [
             name for name in table.columns if not column_names.is_prediction(name)
         ]
-        label = gold_column(table, settings) or (found[0] if len(found) == 1 else None)
+        label = gold_column(table, settings)
+        if not label and len(candidates) == 1:
+            label = candidates[0]
         if label:
             group = scored_group(table, settings)
             columns = Columns((), label, group, task, separators=settings.separators)
@@ -151,65 +180,101 @@ def _gold_columns(table: Table, task: TaskName, settings: ReadSettings, beside: 
     return replace(columns, group=scored_group(table, settings) or columns.group)
 
 
-def _predicted_columns(table: Table, gold: Columns, settings: ReadSettings, ours: Table) -> Columns:
-    """A column with a usual name may be a copy of the gold one, so it must have no rival."""
-    beside = table is ours
-    taken = (*gold.text, gold.pair, *([gold.label, *gold.flags] if beside else ()))
+def _predicted_columns(
+    table: Table, gold: Columns, settings: ReadSettings, gold_table: Table
+) -> Columns:
+    """Return the columns from which to read the predictions in `table`.
+
+    A column with a usual label name may be a copy of the gold column, so it is chosen only if no
+    other column could hold the predictions.
+    """
+    beside = table is gold_table
+    taken = [*gold.text, gold.pair]
+    if beside:
+        taken += [gold.label, *gold.flags]
     free = [
         name for name in table.columns if name not in taken and not named([name], column_names.GOLD)
     ]
     free = [name for name in free if not column_names.is_identifier(name)]
-    rivals = [n for n in free if n not in ours.columns and column_names.plain(n) not in _BESIDE]
+    new_columns = [
+        name
+        for name in free
+        if name not in gold_table.columns and column_names.plain(name) not in _BESIDE
+    ]
     if settings.predicted_column:
-        found = [find(table, settings.predicted_column, "--predicted-column")]
+        candidates = [find_column(table, settings.predicted_column, "--predicted-column")]
     else:
-        found = [
+        candidates = [
             name
             for name in free
             if column_names.is_prediction(name) and not name.endswith(("start", "end"))
         ]
-        if not (found or rivals or beside) and gold.flags and set(gold.flags) <= set(free):
+        if (
+            not (candidates or new_columns or beside)
+            and gold.flags
+            and set(gold.flags) <= set(free)
+        ):
             return replace(gold, is_gold=False)
-        usual = [*dict.fromkeys(named(free, FREE_TASKS[gold.task]) + rivals)]
-        is_lone = len(free) == 1 and not (beside and gold.flags)
-        found = found or (usual if not set(gold.flags) & set(free) else []) or free * is_lone
-    if len(found) != 1:
+        if not candidates and set(gold.flags).isdisjoint(free):
+            candidates = list(dict.fromkeys(named(free, FREE_TASKS[gold.task]) + new_columns))
+        if not candidates and len(free) == 1 and not (beside and gold.flags):
+            candidates = free
+    if len(candidates) != 1:
+        alternative = ", or give them as a second file" if beside else ""
         raise ColumnError(
             f"{table.name}: which of {listed(table.columns)} holds the predictions? Name it with "
-            "--predicted-column" + ", or give them as a second file" * beside + "."
+            f"--predicted-column{alternative}."
         )
-    is_ours = found[0].startswith("predicted_labels")
-    separators = settings.separators + (multi_label.WRITTEN_SEPARATOR,) * is_ours
+    separators = settings.separators
+    if candidates[0].startswith("predicted_labels"):
+        # `predict` wrote this column, with its own separator.
+        separators += (multi_label.WRITTEN_SEPARATOR,)
     if gold.task == "multi-label":
-        multi_label.refuse_vectors(table, found[0])
-    return replace(gold, label=found[0], flags=(), separators=separators, is_gold=False)
+        multi_label.refuse_vectors(table, candidates[0])
+    return replace(gold, label=candidates[0], flags=(), separators=separators, is_gold=False)
 
 
 def _flags(table: Table, settings: ReadSettings, beside: bool) -> tuple[str, ...]:
-    """Two columns of 0 and 1 may as well be the gold and the predicted class."""
-    others = [*filter(column_names.is_prediction, table.columns)]
-    is_apart = not beside or any(name.startswith("predicted_labels") for name in others)
-    texts = tuple(named(free_columns(table, settings), column_names.TEXT)) or settings.text_column
-    return flags_of(table, texts, settings) if is_apart and texts else ()
+    """Return the 0/1 indicator columns of multi-label gold data, if the table has any.
+
+    If the predictions are in the same table (`beside`), it must have a `predicted_labels` column.
+    Otherwise two 0/1 columns could equally be the gold class and the predicted class.
+    """
+    predictions = [name for name in table.columns if column_names.is_prediction(name)]
+    is_unambiguous = not beside or any(name.startswith("predicted_labels") for name in predictions)
+    texts = (
+        tuple(named(unassigned_columns(table, settings), column_names.TEXT)) or settings.text_column
+    )
+    return flags_of(table, texts, settings) if is_unambiguous and texts else ()
 
 
 def _holds_sets(table: Table, column: str) -> bool:
-    """Tags come in lists too, but beside their words, and with prefixes or repeats."""
+    """Return whether a column holds sets of labels, and not sequences of tags.
+
+    Tags come in lists too, but they have a column of words beside them, or prefixes, or repeats.
+    """
     if named(table.columns, column_names.TOKENS):
         return False
-    if not (multi_label.holds_several(table, column) or {"labels", "scores"} <= set(table.columns)):
+    if not (
+        multi_label.holds_multiple_labels(table, column)
+        or {"labels", "scores"} <= set(table.columns)
+    ):
         return False
     lists = [cell for row in table.sample if isinstance(cell := row.get(column), list)]
     if any(
         isinstance(part, list | dict) or has_prefix(str(part)) for cell in lists for part in cell
     ):
         return False
-    has_repeats = any(len({*cell}) < len(cell) for cell in lists)
+    has_repeats = any(len(set(cell)) < len(cell) for cell in lists)
     return not has_repeats or bool(named(table.columns, column_names.TEXT))
 
 
 def _as_table(source: Source, settings: ReadSettings, count: int = 0) -> Table:
-    """A text file has an answer a line. Of empty lines at its end, `count` says which are such."""
+    """Return the source as a table.
+
+    A text file becomes one column, with an answer on each line. Blank lines at the end of the file
+    are dropped, except those needed to make `count` rows.
+    """
     if isinstance(source, Table):
         return source
     lines = [line.rstrip("\r\n") for line in read_lines(source.path, settings.encoding)]
@@ -219,19 +284,24 @@ def _as_table(source: Source, settings: ReadSettings, count: int = 0) -> Table:
     return Table(source.places, [_LINE], rows.copy)
 
 
-def _by_id(path: Path, ours: Table, settings: ReadSettings) -> Table | None:
-    """SQuAD's own form: one object, from each question's id to its answer."""
-    if suffix_of(path) != ".json" or "id" not in ours.columns:
+def _by_id(path: Path, gold: Table, settings: ReadSettings) -> Table | None:
+    """Read predictions in SQuAD's format: one JSON object that maps question ids to answers.
+
+    Return them in the order of the gold table, or return None if the file is not in that format.
+    """
+    if suffix_of(path) != ".json" or "id" not in gold.columns:
         return None
     answers = None
     with suppress(ValueError):
         answers = from_json(read_start(path, settings.encoding, limits.WHOLE_JSON_CHARACTERS))
-    ids = [str(cells.get("id")) for _, cells in ours.rows()]
+    ids = [str(cells.get("id")) for _, cells in gold.rows()]
     if not isinstance(answers, dict) or answers.keys().isdisjoint(ids):
         return None
     if missing := [key for key in ids if key not in answers]:
-        raise InputError(f"{path} has no answer for the ids {listed(missing, 3)}. Give each one.")
-    if others := answers.keys() - set(ids):
-        log.warning(f"{path}: {len(others):,} answers have an id that {ours.name} lacks.")
+        raise InputError(
+            f"{path} has no answer for the ids {listed(missing, 3)}. Give an answer for each id."
+        )
+    if unknown_ids := answers.keys() - set(ids):
+        log.warning(f"{path}: {len(unknown_ids):,} answers have an id that {gold.name} lacks.")
     rows = [(number, {"predicted": answers[key]}) for number, key in enumerate(ids, start=1)]
     return Table(SourceLocation(str(path), "question"), ["predicted"], rows.copy)

@@ -1,1 +1,1 @@
-"""Find the task and the columns of a table, and turn its rows into examples."""
+"""This package infers the task and the columns of a table, and turns its rows into examples."""

@@ -1,10 +1,13 @@
-"""From a table's cells to texts, tokens and labels."""
+"""This module converts the cells of a table to texts, words and labels.
+
+In every function, `place` describes the row for error messages.
+"""
 
 import math
 import re
 from typing import Any
 
-from tmcli.data.schema.formula_escaping import unguarded
+from tmcli.data.schema.formula_escaping import unescape_formula
 from tmcli.data.schema.spreadsheet_errors import is_error_value
 from tmcli.errors import InputError, listed
 
@@ -12,10 +15,12 @@ _WHOLE_NUMBER = re.compile(r"(-?\d+)\.0+")
 
 
 def joined_text(cells: dict[str, Any], columns: tuple[str, ...], place: str) -> str:
+    """Return the texts in the given columns of one row, joined with spaces."""
     return " ".join(filter(None, (text_of(cells.get(column), place) for column in columns)))
 
 
 def text_of(cell: Any, place: str) -> str:
+    """Return a cell as a string, which is empty for a missing value. Refuse a list or a record."""
     if isinstance(cell, list | dict | bytes):
         raise InputError(
             f"{place}: expected one value, found {listed([cell])}. Each row takes one text and "
@@ -25,27 +30,35 @@ def text_of(cell: Any, place: str) -> str:
 
 
 def tokens_of(cell: Any, place: str) -> tuple[str, ...]:
+    """Return a cell that holds a list of words as a tuple of strings."""
     return tuple(text_of(token, place) for token in list_of(cell, place))
 
 
-def label_of(cell: Any, known: dict[str, str] | None, place: str) -> str:
-    """A label's name. The number 1, the text "1" and 1.0 are one class.
+def label_of(cell: Any, class_names: dict[str, str] | None, place: str) -> str:
+    """Return the label in a cell, or the empty string if the label is missing.
 
-    A spreadsheet's error value, such as #N/A, is a missing label.
+    The number 1, the text "1" and 1.0 are the same class. A spreadsheet's error value, such as
+    #N/A, is a missing label. `class_names`, if given, maps class numbers to their names.
     """
     if is_error_value(cell):
         return ""
-    label = unguarded(text_of(cell, place).strip())
+    label = unescape_formula(text_of(cell, place).strip())
     if whole := _WHOLE_NUMBER.fullmatch(label):
         label = whole[1]
-    if known is None or not label:
+    if class_names is None or not label:
         return label
-    if label not in known:
-        raise InputError(f"{place}: class {label} has no name; {listed(known)} do. Mend the row.")
-    return known[label]
+    if label not in class_names:
+        raise InputError(
+            f"{place}: class {label} has no name. The classes with names are "
+            f"{listed(class_names)}. Correct the row."
+        )
+    return class_names[label]
 
 
 def list_of(cell: Any, place: str) -> list[Any]:
+    """Return the cell if it is a list, and otherwise raise an `InputError` that names `place`."""
     if not isinstance(cell, list):
-        raise InputError(f"{place}: expected a list, found {listed([repr(cell)])}. Mend the row.")
+        raise InputError(
+            f"{place}: expected a list, found {listed([repr(cell)])}. Correct the row."
+        )
     return cell

@@ -1,4 +1,7 @@
-"""Entities given by character offsets, as doccano, Prodigy and spaCy write them."""
+"""This module converts between word tags and entities given as character offsets.
+
+Tools such as doccano, Prodigy and spaCy write entities as offsets.
+"""
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Sequence
@@ -13,34 +16,42 @@ from tmcli.data.text.unicode_forms import composed, moved_spans
 from tmcli.data.text.word_splitting import Offsets
 from tmcli.errors import InputError, listed
 
-_KEYS = (("start", "start_offset"), ("end", "end_offset"), ("label", "type", "tag"))
+# These are the keys under which annotation tools store a span's start, end and label.
+_SPAN_KEYS = (("start", "start_offset"), ("end", "end_offset"), ("label", "type", "tag"))
 
 
 def is_span(item: Any) -> bool:
+    """Return whether the item looks like a span: a list or a record of start, end and label."""
     if isinstance(item, dict):
-        return all(any(key in item for key in keys) for keys in _KEYS)
+        return all(any(key in item for key in keys) for keys in _SPAN_KEYS)
     return isinstance(item, list) and len(item) == 3
 
 
 def tagged_words(text: str, items: list[Any], place: str) -> tuple[list[str], list[str]]:
-    """Return the words, split at the entities' edges, and their IOB2 tags.
+    """Split a text into words, and return them with IOB2 tags for the spans in `items`.
 
-    These hold the annotation exactly. A model never reads them, since they give its edges away.
+    Words are also split at the entities' boundaries, so the tags keep the annotation exactly. A
+    model never reads these words, because they give the boundaries away.
     """
-    spans = sorted({_span(item, text, place) for item in items}, key=lambda span: span[1:])
+    spans = sorted({_parse_span(item, text, place) for item in items}, key=lambda span: span[1:])
     for first, second in pairwise(spans):
         if second.start < first.end:
-            shown = (f"{text[s.start : s.end]!r} ({s.start} to {s.end})" for s in (first, second))
+            shown = (f"{text[start:end]!r} ({start} to {end})" for _, start, end in (first, second))
             raise InputError(
-                f"{place}: the spans {listed(shown)} overlap. A word takes one tag: keep one."
+                f"{place}: the spans {listed(shown)} overlap. A word can have only one tag, so "
+                "keep one of them."
             )
     words = [part for parts in split_at_edges(word_offsets(text), spans) for part in parts]
     return [text[start:end] for start, end in words], tags_on(words, spans)
 
 
 def offsets_in(text: str, words: Iterable[str]) -> Offsets:
-    """Return the start and end of each word of a text that only spaces separate."""
-    offsets, end = [], 0
+    """Return the start and end offset of each word in a text.
+
+    The words must occur in order, with only whitespace between them.
+    """
+    offsets = []
+    end = 0
     for word in words:
         start = text.index(word, end)
         end = start + len(word)
@@ -49,18 +60,18 @@ def offsets_in(text: str, words: Iterable[str]) -> Offsets:
 
 
 def in_characters(spans: Iterable[Span], words: Offsets) -> list[Span]:
-    """Turn spans that count words into spans that count characters."""
+    """Convert spans of word indices to spans of character offsets, given each word's offsets."""
     return [Span(label, words[first][0], words[after - 1][1]) for label, first, after in spans]
 
 
 def entities_of(sentence: TaggedSentence) -> list[Span]:
-    """Return the entities of a sentence that has a raw text, by their offsets in that."""
+    """Return a sentence's entities as character offsets into its `raw_text`."""
     words = offsets_in(sentence.raw_text or "", sentence.tokens)
     return in_characters(spans_of(sentence.tags), words)
 
 
 def split_at_edges(words: Offsets, entities: Iterable[Span]) -> list[Offsets]:
-    """Return the parts of each word. It has several if an entity begins or ends inside it."""
+    """Split each word wherever an entity begins or ends inside it, and return each word's parts."""
     edges = sorted({edge for entity in entities for edge in (entity.start, entity.end)})
     return [
         list(pairwise([start, *edges[bisect_right(edges, start) : bisect_left(edges, end)], end]))
@@ -69,38 +80,44 @@ def split_at_edges(words: Offsets, entities: Iterable[Span]) -> list[Offsets]:
 
 
 def tags_on(words: Offsets, entities: Iterable[Span]) -> list[str]:
-    """Return IOB2 tags. A word belongs to the first entity that has any part of it."""
-    starts, ends = [start for start, _ in words], [end for _, end in words]
+    """Return an IOB2 tag for each word, given words and entities as character offsets.
+
+    A word belongs to the first entity that overlaps it.
+    """
+    starts = [start for start, _ in words]
+    ends = [end for _, end in words]
     by_word: list[Span] = []
     for label, start, end in entities:
         first = max(bisect_right(ends, start), by_word[-1].end if by_word else 0)
-        if first < (after := bisect_left(starts, end)):
+        after = bisect_left(starts, end)
+        if first < after:
             by_word.append(Span(label, first, after))
     return spelt(by_word, len(words))
 
 
 def on_shared_words(sentences: Sequence[TaggedSentence]) -> list[TaggedSentence]:
-    """Return annotations of one text on the same words, so that their entities can be compared.
+    """Return several annotations of one text with the same words, so that they can be compared.
 
-    A word is split wherever any of them has an entity's edge, or the edge of a ready token. The
-    words that come back count as ready tokens, which no rule splits again.
+    The text is split wherever any annotation has an entity boundary, or the boundary of a word that
+    was given already split. The results have no `raw_text`, so their words are never split again.
     """
-    letters = ["".join(sentence.tokens) for sentence in sentences]
+    joined_words = ["".join(sentence.tokens) for sentence in sentences]
     if (
         len({sentence.tokens for sentence in sentences}) == 1
-        or len(set(map(composed, letters))) > 1
+        or len(set(map(composed, joined_words))) > 1
         or not is_entity_scheme(tag for sentence in sentences for tag in sentence.tags)
     ):
         return [replace(sentence, raw_text=None) for sentence in sentences]
-    text = letters[0]
-    has_ready_tokens = any(sentence.raw_text is None for sentence in sentences)
-    edges, each = {0, len(text)}, []
-    for sentence, own in zip(sentences, letters, strict=True):
+    text = joined_words[0]
+    any_is_pretokenized = any(sentence.raw_text is None for sentence in sentences)
+    edges = {0, len(text)}
+    offsets_by_sentence = []
+    for sentence, joined in zip(sentences, joined_words, strict=True):
         ends = accumulate(map(len, sentence.tokens), initial=0)
-        starts = [start for start, _ in moved_spans(list(pairwise(ends)), own, text)]
+        starts = [start for start, _ in moved_spans(list(pairwise(ends)), joined, text)]
         words = list(pairwise([*starts, len(text)]))
-        each.append(words)
-        if has_ready_tokens and sentence.raw_text is not None:
+        offsets_by_sentence.append(words)
+        if any_is_pretokenized and sentence.raw_text is not None:
             entities = in_characters(spans_of(sentence.tags), words)
             edges.update(edge for entity in entities for edge in (entity.start, entity.end))
         else:
@@ -108,13 +125,18 @@ def on_shared_words(sentences: Sequence[TaggedSentence]) -> list[TaggedSentence]
     shared = list(pairwise(sorted(edges)))
     tokens = tuple(text[start:end] for start, end in shared)
     return [
-        replace(sentence, tokens=tokens, tags=_moved_tags(sentence, words, shared), raw_text=None)
-        for sentence, words in zip(sentences, each, strict=True)
+        replace(
+            sentence, tokens=tokens, tags=_transfer_tags(sentence, words, shared), raw_text=None
+        )
+        for sentence, words in zip(sentences, offsets_by_sentence, strict=True)
     ]
 
 
-def _moved_tags(sentence: TaggedSentence, words: Offsets, shared: Offsets) -> tuple[str, ...]:
-    """Return its tags on the `shared` words. Tags that were written out keep their scheme."""
+def _transfer_tags(sentence: TaggedSentence, words: Offsets, shared: Offsets) -> tuple[str, ...]:
+    """Transfer a sentence's tags from its own `words` to the `shared` words.
+
+    Tags that the file gave word by word keep their tag scheme. Tags from offsets are IOB2.
+    """
     if sentence.raw_text is not None:
         return tuple(tags_on(shared, in_characters(spans_of(sentence.tags), words)))
     starts = [start for start, _ in shared]
@@ -125,24 +147,25 @@ def _moved_tags(sentence: TaggedSentence, words: Offsets, shared: Offsets) -> tu
     )
 
 
-def _span(item: Any, text: str, place: str) -> Span:
-    """In characters, without any space at its edges."""
+def _parse_span(item: Any, text: str, place: str) -> Span:
+    """Parse and check one annotated span, and return it without whitespace at its edges."""
     parts = item
     if isinstance(item, dict):
-        parts = [next((item[key] for key in keys if key in item), None) for keys in _KEYS]
-    if not is_span(item) or [*map(type, parts)] != [int, int, str] or not parts[2].strip():
-        raise InputError(f'{place}: {listed([item])} is no span. Write [start, end, "TYPE"].')
+        parts = [next((item[key] for key in keys if key in item), None) for keys in _SPAN_KEYS]
+    is_well_formed = is_span(item) and [type(part) for part in parts] == [int, int, str]
+    if not is_well_formed or not parts[2].strip():
+        raise InputError(f'{place}: {listed([item])} is not a span. Write [start, end, "TYPE"].')
     start, end, label = parts
-    found = text[start:end]
-    if not (0 <= start < end <= len(text) and found.strip()):
+    covered = text[start:end]
+    if not (0 <= start < end <= len(text) and covered.strip()):
         raise InputError(
             f"{place}: the span {start} to {end} is empty or lies outside the text, which has "
             f"{len(text)} characters. Count characters from 0, with the end left out."
         )
     quoted = item.get("text") if isinstance(item, dict) else None
-    if isinstance(quoted, str) and quoted.strip() != found.strip():
+    if isinstance(quoted, str) and quoted.strip() != covered.strip():
         raise InputError(
-            f"{place}: the span {start} to {end} is {listed([found])!r}, not {listed([quoted])!r}. "
-            "Count in Unicode characters, not in bytes or UTF-16 units."
+            f"{place}: the span {start} to {end} is {listed([covered])!r}, "
+            f"not {listed([quoted])!r}. Count in Unicode characters, not in bytes or UTF-16 units."
         )
-    return Span(label.strip(), end - len(found.lstrip()), start + len(found.rstrip()))
+    return Span(label.strip(), end - len(covered.lstrip()), start + len(covered.rstrip()))

@@ -1,4 +1,4 @@
-"""The usual names of columns, in the form that `plain` gives."""
+"""This module lists the usual names of columns for each role, in lower case with underscores."""
 
 import re
 
@@ -17,8 +17,11 @@ SPANS = frozenset({"spans", "entities", "ents"})
 PREDICTED = frozenset({"predicted", "prediction", "predictions", "pred", "y_pred", "y_hat"}) | {
     f"predicted_{what}" for what in ("label", "labels", "answer", "output")
 }
-SEVERAL = frozenset({"tags", "categories", "topics", "classes", "emotions", "genres", "intents"})
-QUESTION, PASSAGE = frozenset({"question"}), frozenset({"context", "passage", "paragraph"})
+MULTI_LABEL = frozenset(
+    {"tags", "categories", "topics", "classes", "emotions", "genres", "intents"}
+)
+QUESTION = frozenset({"question"})
+PASSAGE = frozenset({"context", "passage", "paragraph"})
 ANSWER = frozenset({"answer", "answers", "answer_text"})
 PAIRS = (
     ("premise", "hypothesis"),
@@ -46,19 +49,24 @@ SOURCE = frozenset(source for source, _ in SOURCE_AND_TARGET)
 TARGET = frozenset(target for _, target in SOURCE_AND_TARGET)
 SUMMARY = frozenset({"summary", "highlights"})
 ALL = TEXT.union(LABEL, TOKENS, TAGS, PREDICTED, PASSAGE, ANSWER, SOURCE, TARGET, *PAIRS)
+"""A row that holds any of these names may be a header."""
 
 
 def plain(name: str) -> str:
-    """A column's name without its case and spacing."""
+    """Return a column name in lower case, with each run of spaces or hyphens as one underscore."""
     return re.sub(r"[\s_-]+", "_", name.strip().casefold())
 
 
 def is_prediction(name: str) -> bool:
-    """`predicted_label` is one; `pred_score` is not."""
+    """Return whether a column name suggests predictions, as `predicted_label` does.
+
+    A name for the scores of predictions, such as `pred_score`, does not count.
+    """
     words = set(plain(name).split("_"))
-    figures = {"score", "scores", "prob", "proba", "probability", "confidence"}
-    return plain(name) in PREDICTED or bool(words & PREDICTED and not words & figures)
+    score_words = {"score", "scores", "prob", "proba", "probability", "confidence"}
+    return plain(name) in PREDICTED or bool(words & PREDICTED and not words & score_words)
 
 
 def is_identifier(name: str) -> bool:
+    """Return whether a column name suggests ids or row numbers, such as `user_id` or `index`."""
     return bool(re.fullmatch(r"(.*_)?(id|idx|uuid)|index|unnamed.*", plain(name)))

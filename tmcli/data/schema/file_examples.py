@@ -1,4 +1,4 @@
-"""From an opened file to examples, with their labels or tags as written."""
+"""This module turns an opened file into examples, with labels and tags as they were written."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -7,7 +7,7 @@ from typing import cast
 
 from tmcli.data.document_context import in_documents
 from tmcli.data.examples import Example, TaggedSentence
-from tmcli.data.formats import conll
+from tmcli.data.formats import conll, suffixes
 from tmcli.data.formats.detect import ConllFile, Source, TextFile
 from tmcli.data.labels.tag_schemes import has_prefix, is_tag
 from tmcli.data.schema.columns import ColumnError, Columns
@@ -19,11 +19,15 @@ from tmcli.settings.data_options import ReadSettings
 
 
 def read_examples(source: Source, settings: ReadSettings) -> tuple[list[Example], Columns]:
-    """Every row or sentence, incomplete ones too, and the columns that they came from."""
+    """Return an example for every row or sentence of a source, and the columns that were read.
+
+    Examples that lack a text or a label are included.
+    """
     if isinstance(source, TextFile):
         raise InputError(
-            f"{source.path} is plain text with no labels. Give a table (.csv, .tsv, .xlsx, .json, "
-            ".jsonl, .parquet), CoNLL columns, lines with __label__, or a folder for each class."
+            f"{source.path} is plain text with no labels. Give a table "
+            f"({', '.join(suffixes.GENERAL_TABLES)}), CoNLL columns, lines with __label__, or a "
+            "folder for each class."
         )
     if isinstance(source, ConllFile):
         return _read_conll(source, settings)
@@ -40,6 +44,10 @@ def read_examples(source: Source, settings: ReadSettings) -> tuple[list[Example]
 
 
 def _with_context(examples: list[Example], documents: list[str | None]) -> list[Example]:
+    """Link each tagged sentence to its document, given the document id of each example.
+
+    The examples of other tasks are returned unchanged.
+    """
     if not (any(documents) and isinstance(examples[0], TaggedSentence)):
         return examples
     sentences = cast(list[TaggedSentence], examples)
@@ -54,7 +62,7 @@ def _with_context(examples: list[Example], documents: list[str | None]) -> list[
 def conll_blocks(
     source: ConllFile, settings: ReadSettings
 ) -> tuple[Iterator[conll.Block], int, int]:
-    """The sentences, with the index of the words' column and of the tags'."""
+    """Return a CoNLL file's sentences, the index of its word column, and that of its tag column."""
     blocks = conll.read_blocks(source.path, settings.encoding)
     first = list(islice(blocks, 200))
     if not first:
@@ -74,11 +82,14 @@ def conll_blocks(
 
 def _read_conll(source: ConllFile, settings: ReadSettings) -> tuple[list[Example], Columns]:
     if settings.group_column:
-        raise ColumnError(f"{source.path}: -DOCSTART- lines group CoNLL data. Drop --group-column.")
+        raise ColumnError(
+            f"{source.path}: CoNLL data is grouped by its -DOCSTART- lines. "
+            "Leave out --group-column."
+        )
     blocks, words, tags = conll_blocks(source, settings)
     if words == tags:
         raise ColumnError(
-            f"{source.path}: column {tags + 1} cannot be both word and tag. Add tags."
+            f"{source.path}: column {tags + 1} cannot be both word and tag. Add a column of tags."
         )
     columns = Columns((str(words + 1),), str(tags + 1), task="tagging", holds_tokens=True)
     stream = (
@@ -86,15 +97,19 @@ def _read_conll(source: ConllFile, settings: ReadSettings) -> tuple[list[Example
         for block in blocks
     )
     sentences = with_few_labels(stream, source.places, columns)
-    is_marked = sentences[-1].group != "0"
-    sentences = _with_context(sentences, [s.group if is_marked else None for s in sentences])
+    has_documents = sentences[-1].group != "0"
+    documents = [sentence.group if has_documents else None for sentence in sentences]
+    sentences = _with_context(sentences, documents)
     if sentences[0].group == sentences[-1].group:
         sentences = [replace(sentence, group=None) for sentence in sentences]
     return sentences, columns
 
 
 def check_one_kind_of_tag(sides: Sequence[tuple[Source, Sequence[Example]]]) -> None:
-    """Beside entity tags, one with no prefix is a slip, and would otherwise end span scoring."""
+    """Raise an error if entity tags such as B-PER are mixed with a tag that has no prefix.
+
+    Such a tag is a mistake, and would silently switch scoring from entities to single words.
+    """
     tags = {tag for _, examples in sides for example in examples for tag in example.targets}
     if not any(has_prefix(tag) and tag[0] in "BISU" for tag in tags):
         return
@@ -102,9 +117,11 @@ def check_one_kind_of_tag(sides: Sequence[tuple[Source, Sequence[Example]]]) -> 
         for example in examples:
             for index, tag in enumerate(example.targets):
                 if tag and not is_tag(tag):
-                    place = source.places.of(example.line + index * isinstance(source, ConllFile))
+                    # In CoNLL, each word of a sentence has a line of its own.
+                    line = example.line + index if isinstance(source, ConllFile) else example.line
+                    place = source.places.of(line)
                     raise InputError(
                         f"{place}: {tag!r} is not a tag like the others. Expected O, or a prefix "
-                        "and a type as in B-PER. Mend it, delete the line if it is a header, or "
+                        "and a type as in B-PER. Fix it, delete the line if it is a header, or "
                         "pick a column with --label-column."
                     )

@@ -1,4 +1,4 @@
-"""A spreadsheet runs a CSV cell that looks like a formula. An apostrophe keeps it text."""
+"""This module escapes CSV cells that a spreadsheet would otherwise run as formulas."""
 
 import re
 
@@ -7,8 +7,17 @@ _HARMLESS = re.compile(r"[+-]?\d+([.,]\d+)?([eE][+-]?\d+)?|[+-]")
 
 
 def guarded(cell: str) -> str:
-    return f"'{cell}" if _LOOKS_LIKE_FORMULA.match(cell) and not _HARMLESS.fullmatch(cell) else cell
+    """Put an apostrophe before a cell that looks like a formula, so that it stays text.
+
+    A signed number, or a sign alone, is harmless and stays as it is.
+    """
+    if _LOOKS_LIKE_FORMULA.match(cell) and not _HARMLESS.fullmatch(cell):
+        return f"'{cell}"
+    return cell
 
 
-def unguarded(cell: str) -> str:
-    return cell[1:] if cell[:1] == "'" and guarded(cell[1:]) == cell else cell
+def unescape_formula(cell: str) -> str:
+    """Remove a cell's leading apostrophe if it was added to escape a spreadsheet formula."""
+    if cell.startswith("'") and guarded(cell[1:]) == cell:
+        return cell[1:]
+    return cell

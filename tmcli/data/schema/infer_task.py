@@ -1,4 +1,4 @@
-"""Which task a table is for, and the columns of that task."""
+"""This module infers which task a table is for, and which columns that task reads."""
 
 from dataclasses import replace
 
@@ -10,18 +10,18 @@ from tmcli.data.schema.columns import (
     asked_for,
     could_be_label,
     could_be_text,
-    find,
-    free_columns,
+    find_column,
     group_column,
     has_spaces,
     holds_spans,
     holds_tokens,
     label_candidates,
+    likeliest_text_columns,
     named,
-    only,
+    sole_column,
     text_columns,
+    unassigned_columns,
     values_of,
-    worded,
 )
 from tmcli.data.schema.label_checks import DoubtfulTask
 from tmcli.errors import listed
@@ -30,26 +30,33 @@ from tmcli.settings.data_options import ReadSettings
 from tmcli.settings.fields import as_one
 from tmcli.settings.tasks import TaskName, tasks_where
 
-_TWO_TEXTS = tasks_where(lambda task: task.input_shapes == ("pair",))
-_TOLD_BY_NAMES = (*_TWO_TEXTS, "text-to-text")
+_TWO_TEXT_TASKS = tasks_where(lambda task: task.input_shapes == ("pair",))
+# These tasks are recognised by the names of the columns, and not by the label cells.
+_RECOGNISED_BY_NAMES = (*_TWO_TEXT_TASKS, "text-to-text")
+# Questions are grouped by article only if there are at least this many articles to split by.
 _FEWEST_ARTICLES = 5
 
 
 def choose_columns(table: Table, settings: ReadSettings) -> Columns:
+    """Infer the task of a labelled table, and its input, label and group columns."""
     columns = input_columns(table, settings)
-    inputs = (*columns.text, *filter(None, [columns.pair]))
+    inputs = (*columns.text, columns.pair) if columns.pair else columns.text
     group = group_column(table, settings)
     if columns.task == "questions":
-        group = group or _articles(table, settings)
-    if columns.task not in _TOLD_BY_NAMES and (flags := flags_of(table, inputs, settings)):
+        group = group or _article_column(table, settings)
+    if columns.task not in _RECOGNISED_BY_NAMES and (flags := flags_of(table, inputs, settings)):
         columns = replace(columns, task="multi-label", flags=flags, label=as_one(flags))
     else:
-        label = only(table, _label_columns(table, columns.task, inputs, settings), "label")
+        label = sole_column(table, _label_columns(table, columns.task, inputs, settings), "label")
         columns = _with_label(table, columns, label, settings)
     if both := [name for name in columns.flags or [columns.label] if name in inputs]:
-        raise ColumnError(f"{table.name}: {both[0]} cannot be both text and label. Name another.")
+        raise ColumnError(
+            f"{table.name}: {both[0]} cannot be both text and label. Name another column with "
+            "--text-column or --label-column."
+        )
     used = {*inputs, *columns.flags, columns.label, group}
-    used |= {"answer_start", "is_impossible"} if columns.task == "questions" else set()
+    if columns.task == "questions":
+        used |= {"answer_start", "is_impossible"}
     unused = tuple(name for name in table.columns if name not in used)
     columns = replace(columns, unused=unused, blank_means=settings.blank_means)
     if not (settings.task or settings.text_column or settings.label_column):
@@ -57,23 +64,28 @@ def choose_columns(table: Table, settings: ReadSettings) -> Columns:
     return replace(columns, group=group, group_is_named=bool(settings.group_column))
 
 
-def _articles(table: Table, settings: ReadSettings) -> str | None:
-    """The titles, where there are enough of them to cut by."""
-    for name in named(free_columns(table, settings), {"title"}):
+def _article_column(table: Table, settings: ReadSettings) -> str | None:
+    """Return the `title` column of question answering data, if it has enough titles to split by."""
+    for name in named(unassigned_columns(table, settings), {"title"}):
         if len({str(cells.get(name)) for _, cells in table.rows()}) >= _FEWEST_ARTICLES:
             return name
     return None
 
 
 def _check_other_readings(table: Table, columns: Columns) -> None:
-    seconds = named(
+    """Raise an error or warn if the inferred columns could well be meant in another way.
+
+    An unused column may be the second text of a pair, and two 0/1 columns may not both be labels.
+    """
+    second_texts = named(
         columns.unused, column_names.PASSAGE | column_names.ANSWER | {"text2", "response"}
     )
-    seconds = [name for name in seconds if has_spaces(table, name)]
-    if columns.task == "classification" and seconds:
+    second_texts = [name for name in second_texts if has_spaces(table, name)]
+    if columns.task == "classification" and second_texts:
         raise DoubtfulTask(
-            f"{table.name}: is column {seconds[0]} a part of the input? If so, add --pair-column "
-            f"{seconds[0]}. To read {listed(columns.text)} alone, name it with --text-column.",
+            f"{table.name}: is column {second_texts[0]} a part of the input? If so, add "
+            f"--pair-column {second_texts[0]}. To read {listed(columns.text)} alone, name it with "
+            "--text-column.",
             columns.task,
         )
     if len(columns.flags) == 2:
@@ -84,78 +96,94 @@ def _check_other_readings(table: Table, columns: Columns) -> None:
 
 
 def input_columns(table: Table, settings: ReadSettings) -> Columns:
-    """No label is looked at."""
+    """Infer which columns of a table hold a model's input. The table needs no label column."""
     task = task_by_names(table, settings)
-    if task in _TWO_TEXTS:
-        text, pair = _two_texts(table, task, settings)
+    if task in _TWO_TEXT_TASKS:
+        text, pair = _pair_columns(table, task, settings)
         return Columns(text, task=task, pair=pair)
     if task and not settings.text_column:
-        free = free_columns(table, settings)
-        found = named(free, column_names.SOURCE) or named(free, column_names.TEXT)
-        others = [
-            name for name in free if not named([name], column_names.TARGET | column_names.SUMMARY)
-        ]
-        if not found and len(found := others if len(others) <= 2 else worded(table, others)) == 2:
-            found = found[:1]
-            log.warning(
-                f"{table.name}: {found[0]} comes first, so it is taken as the source. Name "
-                "another with --text-column."
-            )
-        return Columns((only(table, found, "text"),), task=task)
+        return Columns((_source_column(table, settings),), task=task)
     text = text_columns(table, settings)
     return Columns(text, task=task or "classification", holds_tokens=holds_tokens(table, text[0]))
 
 
+def _source_column(table: Table, settings: ReadSettings) -> str:
+    """Infer which column holds the source texts of a text-to-text task."""
+    free = unassigned_columns(table, settings)
+    if usual := named(free, column_names.SOURCE) or named(free, column_names.TEXT):
+        return sole_column(table, usual, "text")
+    targets = named(free, column_names.TARGET | column_names.SUMMARY)
+    candidates = [name for name in free if name not in targets]
+    if len(candidates) > 2:
+        candidates = likeliest_text_columns(table, candidates)
+    if len(candidates) == 2:
+        log.warning(
+            f"{table.name}: {candidates[0]} comes first, so it is taken as the source. Name "
+            "another with --text-column."
+        )
+        return candidates[0]
+    return sole_column(table, candidates, "text")
+
+
 def task_by_names(table: Table, settings: ReadSettings) -> TaskName | None:
-    """Pairs, questions or text to text. The cells of the label tell the other tasks apart."""
+    """Return "pairs", "questions" or "text-to-text" if the options or column names show that task.
+
+    Otherwise return None: the other tasks are told apart by the cells of the label column.
+    """
     if settings.task:
-        return settings.task if settings.task in _TOLD_BY_NAMES else None
-    columns, asked = table.columns, settings.label_column
-    text = [find(table, name, "--text-column") for name in settings.text_column]
-    labels = [
-        name for name in asked_for(table, asked, "--label-column") or columns if name not in text
-    ]
+        return settings.task if settings.task in _RECOGNISED_BY_NAMES else None
+    columns = table.columns
+    text = [find_column(table, name, "--text-column") for name in settings.text_column]
+    requested_labels = asked_for(table, settings.label_column, "--label-column")
+    labels = [name for name in requested_labels or columns if name not in text]
     has_passage = settings.pair_column or named(columns, column_names.PASSAGE)
     has_question = named(text or columns, column_names.QUESTION) or (text and settings.pair_column)
     has_classes = named(labels, column_names.LABEL - column_names.GOLD - column_names.TARGET)
     is_labelled = named(labels, {"label", "labels"})
     if has_question and has_passage and named(labels, column_names.ANSWER) and not is_labelled:
         return "questions"
-    pair = None if text else _usual(columns, column_names.PAIRS)
+    pair = None if text else _first_named_pair(columns, column_names.PAIRS)
     if settings.pair_column or (pair and set(named(columns, {"text"})) <= set(pair)):
         return "pairs"
-    usual = _usual([*(text or columns), *labels], column_names.SOURCE_AND_TARGET)
-    if not usual or has_classes or (not text and named(columns, column_names.TEXT)):
+    source_and_target = _first_named_pair(
+        [*(text or columns), *labels], column_names.SOURCE_AND_TARGET
+    )
+    if not source_and_target or has_classes or (not text and named(columns, column_names.TEXT)):
         return None
-    are_classes = could_be_label(table, usual[1])
-    return "text-to-text" if not are_classes and _has_words(table, usual[1]) else None
+    are_classes = could_be_label(table, source_and_target[1])
+    return "text-to-text" if not are_classes and _has_words(table, source_and_target[1]) else None
 
 
 def flags_of(table: Table, inputs: tuple[str, ...], settings: ReadSettings) -> tuple[str, ...]:
-    """The columns that are named for it, or else all that could be labels, if all hold marks."""
+    """Return the indicator columns of multi-label data that has one 0/1 column for each label.
+
+    These are the columns that --label-column names, if it names several. Otherwise they are
+    inferred, provided that no other column could be the label. The result is empty for other data.
+    """
     if settings.label_column:
-        asked = asked_for(table, settings.label_column, "--label-column")
-        return tuple(asked) if len(asked) > 1 else ()
-    free = [name for name in free_columns(table, settings) if name not in inputs]
+        requested = asked_for(table, settings.label_column, "--label-column")
+        return tuple(requested) if len(requested) > 1 else ()
+    free = [name for name in unassigned_columns(table, settings) if name not in inputs]
     free = [name for name in free if not name.startswith("predicted_")]
     if settings.task not in (None, "multi-label") or settings.label_separator:
         return ()
     if table.label_columns or named(
-        free, column_names.LABEL | column_names.TAGS | column_names.SEVERAL
+        free, column_names.LABEL | column_names.TAGS | column_names.MULTI_LABEL
     ):
         return ()
     flags = multi_label.flag_columns(table, free)
-    has_rivals = any(could_be_label(table, name) for name in free if name not in flags)
-    return () if has_rivals and not settings.task else tuple(flags)
+    has_other_candidates = any(could_be_label(table, name) for name in free if name not in flags)
+    return () if has_other_candidates and not settings.task else tuple(flags)
 
 
 def _label_columns(
     table: Table, task: TaskName, inputs: tuple[str, ...], settings: ReadSettings
 ) -> list[str]:
+    """Return the columns that could hold the labels, answers or target texts of `task`."""
     if settings.label_column:
         return asked_for(table, settings.label_column, "--label-column")
-    free = [name for name in free_columns(table, settings) if name not in inputs]
-    words = [name for name in free if could_be_text(table, name)]
+    free = [name for name in unassigned_columns(table, settings) if name not in inputs]
+    texts = [name for name in free if could_be_text(table, name)]
     if task == "questions":
         return named(free, column_names.GOLD) or named(free, column_names.ANSWER)
     if task == "text-to-text":
@@ -163,70 +191,100 @@ def _label_columns(
             named(free, column_names.GOLD)
             or named(free, column_names.TARGET)
             or named(free, column_names.SUMMARY)
-            or words
+            or texts
         )
-    # With few rows, no value need recur. A column of measurements is refused as such, once read.
-    numbers = [
+    # In a small table no label need recur, so the last resort is any filled column. The values are
+    # checked once they are read.
+    filled = [
         name for name in free if values_of(table, name) and not column_names.is_identifier(name)
     ]
-    return label_candidates(table, inputs, settings) or words or numbers
+    return label_candidates(table, inputs, settings) or texts or filled
 
 
 def _with_label(table: Table, columns: Columns, label: str, settings: ReadSettings) -> Columns:
+    """Return `columns` with `label` as the label column.
+
+    The task becomes tagging or multi-label if the cells or the options call for it.
+    """
     columns = replace(columns, label=label)
-    if columns.task in _TOLD_BY_NAMES:
+    if columns.task in _RECOGNISED_BY_NAMES:
         return columns
     if columns.holds_tokens or holds_spans(table, label):
         return replace(columns, task="tagging", holds_spans=holds_spans(table, label))
-    is_said = settings.task == "multi-label" or settings.label_separator
-    if is_said or (not settings.task and multi_label.holds_several(table, label)):
+    is_requested = settings.task == "multi-label" or settings.label_separator
+    if is_requested or (not settings.task and multi_label.holds_multiple_labels(table, label)):
         multi_label.refuse_vectors(table, label)
         return replace(columns, task="multi-label", separators=settings.separators)
     return columns
 
 
-def _two_texts(table: Table, task: TaskName, settings: ReadSettings) -> tuple[tuple[str, ...], str]:
-    text = tuple(find(table, name, "--text-column") for name in settings.text_column)
-    pair = settings.pair_column and find(table, settings.pair_column, "--pair-column")
-    asked = [
+def _pair_columns(
+    table: Table, task: TaskName, settings: ReadSettings
+) -> tuple[tuple[str, ...], str]:
+    """Return the columns of the first text and the column of the second, for a task on pairs."""
+    text = tuple(find_column(table, name, "--text-column") for name in settings.text_column)
+    pair = (
+        find_column(table, settings.pair_column, "--pair-column") if settings.pair_column else None
+    )
+    question_names = [
         (question, passage)
         for question in column_names.QUESTION
         for passage in sorted(column_names.PASSAGE)
     ]
-    order = (*asked, *column_names.PAIRS) if task == "questions" else (*column_names.PAIRS, *asked)
-    usual = _usual(table.columns, order)
-    # A passage may be the group too.
-    free = free_columns(table, replace(settings, group_column=None))
+    name_pairs = (
+        (*question_names, *column_names.PAIRS)
+        if task == "questions"
+        else (*column_names.PAIRS, *question_names)
+    )
+    usual = _first_named_pair(table.columns, name_pairs)
+    # The passage column may also be the group column, so the group column stays a candidate.
+    free = unassigned_columns(table, replace(settings, group_column=None))
     free = [name for name in free if not named([name], column_names.ANSWER)]
-    found = [name for name in usual if name in free] if usual else _texts(table, free)
+    candidates = (
+        [name for name in usual if name in free] if usual else _pair_candidates(table, free)
+    )
     if text and not pair:
-        pair = only(table, found, "pair")
+        pair = sole_column(table, candidates, "pair")
     elif pair and not text:
-        text = (only(table, named(found, column_names.TEXT) or found, "text"),)
+        text = (sole_column(table, named(candidates, column_names.TEXT) or candidates, "text"),)
     elif not pair:
-        if len(found) != 2:
+        if len(candidates) != 2:
             raise ColumnError(
                 f"{table.name}: two texts are needed in each row, and its columns are "
                 f"{', '.join(table.columns[:30])}. Name them with --text-column and --pair-column."
             )
-        text, pair = (found[0],), found[1]
+        text = (candidates[0],)
+        pair = candidates[1]
     if pair in text:
-        raise ColumnError(f"{table.name}: {pair} cannot be both texts of a pair. Name another.")
+        raise ColumnError(
+            f"{table.name}: {pair} cannot be both texts of a pair. Name another column with "
+            "--text-column or --pair-column."
+        )
     return text, pair
 
 
-def _texts(table: Table, columns: list[str]) -> list[str]:
-    """One text of a pair often recurs, as a label does."""
-    words = [name for name in columns if could_be_text(table, name)]
-    spaced = [name for name in words if has_spaces(table, name)]
-    return spaced if len(spaced) > 1 else words
+def _pair_candidates(table: Table, columns: list[str]) -> list[str]:
+    """Return those of the columns that could hold one text of a pair.
+
+    Columns whose values recur are kept, because one text of a pair often recurs as a label does.
+    """
+    texts = [name for name in columns if could_be_text(table, name)]
+    spaced = [name for name in texts if has_spaces(table, name)]
+    return spaced if len(spaced) > 1 else texts
 
 
-def _usual(columns: list[str], pairs: tuple[tuple[str, str], ...]) -> tuple[str, str] | None:
-    own = {column_names.plain(name): name for name in columns}
-    return next(((own[a], own[b]) for a, b in pairs if a in own and b in own), None)
+def _first_named_pair(
+    columns: list[str], pairs: tuple[tuple[str, str], ...]
+) -> tuple[str, str] | None:
+    """Return the two columns that match the first pair of names that `columns` has, if any."""
+    by_name = {column_names.plain(name): name for name in columns}
+    for first, second in pairs:
+        if first in by_name and second in by_name:
+            return by_name[first], by_name[second]
+    return None
 
 
 def _has_words(table: Table, column: str) -> bool:
+    """Return whether a column contains any letter, or is entirely blank."""
     values = values_of(table, column)
     return not values or any(letter.isalpha() for value in values for letter in value)

@@ -1,4 +1,4 @@
-"""Whether what a column holds can be labels at all."""
+"""This module checks that the values in a label column are plausible as labels."""
 
 import re
 from collections import Counter
@@ -18,11 +18,18 @@ from tmcli.settings.tasks import ONE_LABEL_TASKS, TaskName
 _NUMBER = re.compile(r"[-+]?[$€£]?(\d+([.,]\d+)*|\.\d+)([eE][-+]?\d+)?%?")
 _WHOLE = re.compile(r"-?\d{1,18}")
 # Ratings in half stars, from 0 to 5, are classes.
-_MOST_GRADES, _MOST_WHOLE_NUMBERS, _FEWEST_A_CLASS = 11, 30, 5
+_MOST_GRADES = 11
+# Up to this many distinct whole numbers are always read as classes.
+_MOST_WHOLE_NUMBERS = 30
+# With fewer examples than this for each value on average, numbers may be measurements.
+_FEWEST_A_CLASS = 5
 
 
 class DoubtfulTask(InputError):
-    """The columns may not suit `task`, for which they would be read. --task settles it."""
+    """This error means that the data may not suit `task`, the task that was inferred for it.
+
+    The user can settle the doubt with --task.
+    """
 
     def __init__(self, message: str, task: TaskName) -> None:
         super().__init__(message)
@@ -32,7 +39,9 @@ class DoubtfulTask(InputError):
 def with_few_labels(
     stream: Iterable[Example], places: SourceLocation, columns: Columns
 ) -> list[Example]:
-    examples, labels = [], set[str]()
+    """Collect a stream of examples in a list, and raise an error once it has too many labels."""
+    examples = []
+    labels: set[str] = set()
     for example in stream:
         examples.append(example)
         labels.update(example.labels)
@@ -40,14 +49,17 @@ def with_few_labels(
             check_labels(examples, places.name, columns)
             raise InputError(
                 f"{places.of(example.line)}: column {columns.label} has more than "
-                f"{limits.LABELS:,} different values by here, so it hardly holds labels. "
-                "Name those with --label-column."
+                f"{limits.LABELS:,} different values up to this row, which is too many for labels. "
+                "Name the column of labels with --label-column."
             )
     return examples
 
 
 def check_labels(examples: Sequence[Example], name: str, columns: Columns) -> None:
-    """For a task that was read off the data. With --task, the user has the last word."""
+    """Raise an error if the labels look like measurements, tags, sentences or joined labels.
+
+    This check is for a task that was inferred from the data. With --task, the user decides.
+    """
     labels = {label for example in examples for label in example.labels} - {""}
     _refuse_numbers(examples, name, columns)
     are_tags = "O" in labels and len(labels) > 1 and all(map(is_tag, labels))
@@ -63,17 +75,18 @@ def check_labels(examples: Sequence[Example], name: str, columns: Columns) -> No
 
 
 def _refuse_numbers(examples: Sequence[Example], name: str, columns: Columns) -> None:
+    """Raise `DoubtfulTask` if the labels look like continuous numbers, and not like classes."""
     if columns.task not in ONE_LABEL_TASKS:
         return
     counts = Counter(example.labels[0] for example in examples if example.is_labelled)
-    numbers = [*filter(_NUMBER.fullmatch, counts)]
+    numbers = [label for label in counts if _NUMBER.fullmatch(label)]
     if len(numbers) < 0.8 * len(counts):
         return
     whole = [int(number) for number in numbers if _WHOLE.fullmatch(number)]
     if len(whole) < len(numbers):
         is_continuous = len(numbers) > min(_MOST_GRADES, max(5, counts.total() / 2))
     else:
-        # Class numbers run on from 0 or 1 with few gaps, and codes each have many rows.
+        # Class numbers count up from 0 or 1 with few gaps, and class codes each have many rows.
         are_many = len(whole) > _MOST_WHOLE_NUMBERS
         has_gaps = are_many and max(whole) - min(0, *whole) > 1.2 * len(whole)
         is_continuous = has_gaps and counts.total() < _FEWEST_A_CLASS * len(whole)
@@ -93,28 +106,34 @@ def _refuse_numbers(examples: Sequence[Example], name: str, columns: Columns) ->
 
 
 def _refuse_sentences(examples: Sequence[Example], name: str, columns: Columns) -> None:
+    """Raise `DoubtfulTask` if the labels are sentences that nearly all differ."""
     sentences = {e.labels[0] for e in examples if len(e.labels[0].split()) > 2}
     if len(sentences) > max(_FEWEST_A_CLASS, 0.8 * len(examples)):
         raise DoubtfulTask(
             f"{name}: column {columns.label} holds sentences, nearly all different, and no "
-            "classes. If they are to be written, add --task text-to-text. Otherwise name the "
-            "labels with --label-column.",
+            "classes. If the model should generate them, add --task text-to-text. Otherwise name "
+            "the labels with --label-column.",
             columns.task,
         )
 
 
 def joined_among(labels: Collection[str], known: Collection[str]) -> tuple[str, str] | None:
-    """A label that is two or more `known` ones, and the sign between them."""
-    for sign, label in product(f"{USUAL_SEPARATORS} ", sorted(labels)):
-        parts = {*map(str.strip, label.split(sign))}
+    """Find a label that is two or more `known` labels joined by a separator, such as `a|b`.
+
+    Return that label and its separator, or None if there is no such label.
+    """
+    for separator, label in product(f"{USUAL_SEPARATORS} ", sorted(labels)):
+        parts = {part.strip() for part in label.split(separator)}
         if len(parts) > 1 and all(part in known for part in parts):
-            return label, sign
+            return label, separator
     return None
 
 
 def _refuse_joined(labels: set[str], name: str, columns: Columns) -> None:
+    """Raise `DoubtfulTask` if a label looks like several of the other labels joined together."""
     joined = joined_among(labels, labels)
-    # "very good" beside "very" and "good" is rare; in a column of tags, such cells are many.
+    # A space counts as a separator only among many distinct labels, as in a column of keywords.
+    # Among a few, "very good" may be a class of its own beside "very" and "good".
     if joined and (joined[1] != " " or len(labels) > _MOST_GRADES):
         raise DoubtfulTask(
             f"{name}: is {joined[0]!r} in column {columns.label} several labels? If so, add "

@@ -1,46 +1,59 @@
-"""The three ways to write several labels: a list, a cell with separators, and a column for each."""
+"""This module reads multi-label data.
+
+A row's labels are written as a list, as one cell with separators, or as a 0/1 column for each.
+"""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from typing import Any
 
 from tmcli.data.formats.table import SAMPLE_ROWS, Table
 from tmcli.data.schema import column_names
 from tmcli.data.schema.cells import label_of
-from tmcli.data.schema.serialized_cells import is_packed, unpacked
+from tmcli.data.schema.serialized_cells import deserialized, is_serialized
 from tmcli.errors import InputError, listed
 
 USUAL_SEPARATORS = "|;,"
 WRITTEN_SEPARATOR = "; "
-"""Between the labels that `predict` writes into a spreadsheet."""
-_YES, _NO = {"1", "true", "yes", "y", "x"}, {"0", "false", "no", "n", ""}
-_MARKS = (0, 1, "0", "1", "0.", "1.")
-_MOST_SLIPS = 0.05
+"""`predict` puts this between the labels that it writes into one cell of a spreadsheet."""
+_YES = {"1", "true", "yes", "y", "x"}
+_NO = {"0", "false", "no", "n", ""}
+_BINARY_VALUES = (0, 1, "0", "1", "0.", "1.")
+# An indicator column is still recognised if this share of its values are typos.
+_MOST_TYPOS = 0.05
 
 
-def marked_in(cell: Any) -> Any:
-    """spaCy's `cats` as the list of those marked 1. Any other cell stays as it is."""
+def cats_as_list(cell: Any) -> Any:
+    """Convert spaCy's `cats`, such as `{"a": 1, "b": 0}`, to the list of labels marked 1.
+
+    Any other cell is returned unchanged.
+    """
     if isinstance(cell, dict) and all(value in (0, 1) for value in cell.values()):
         return [name for name, value in cell.items() if value]
     return cell
 
 
-def listed_in(cell: Any, separators: Sequence[str], place: str) -> list[Any]:
-    cell = marked_in(unpacked(cell, place, bare=True))
+def labels_in_cell(cell: Any, separators: Sequence[str], place: str) -> list[Any]:
+    """Return the labels in one multi-label cell as a list, splitting a text at `separators`.
+
+    If no separators are given and the text contains a usual one, an error asks for the option.
+    """
+    cell = cats_as_list(deserialized(cell, place, bare=True))
     if not isinstance(cell, str):
         return cell if isinstance(cell, list) else [cell]
     if separators:
         return re.split("|".join(map(re.escape, separators)), cell)
-    if sign := next((sign for sign in USUAL_SEPARATORS if sign in cell), None):
+    if separator := next((separator for separator in USUAL_SEPARATORS if separator in cell), None):
         raise InputError(
-            f"{place}: is {listed([cell])!r} several labels? Then add --label-separator '{sign}'. "
-            "If it is one, write it as a list."
+            f"{place}: is {listed([cell])!r} several labels? Then add "
+            f"--label-separator '{separator}'. If it is one label, write it as a list."
         )
     return [cell]
 
 
-def flagged(cells: dict[str, Any], columns: Sequence[str], place: str) -> list[str]:
+def flagged_labels(cells: dict[str, Any], columns: Sequence[str], place: str) -> list[str]:
+    """Return the names of the indicator `columns` that are marked 1 or yes in this row."""
     marks = {name: label_of(cells.get(name), None, place).casefold() for name in columns}
     for name, mark in marks.items():
         if mark not in _YES | _NO:
@@ -51,26 +64,30 @@ def flagged(cells: dict[str, Any], columns: Sequence[str], place: str) -> list[s
     return [name for name, mark in marks.items() if mark in _YES]
 
 
-def holds_several(table: Table, column: str) -> bool:
-    """Whether any row has a list of more than one label."""
-    sample = (marked_in(row.get(column)) for row in table.sample)
-    if not any(isinstance(cell, list) or is_packed(cell, bare=True) for cell in sample):
+def holds_multiple_labels(table: Table, column: str) -> bool:
+    """Return whether any cell of a column is a list of more than one label."""
+    sample = (cats_as_list(row.get(column)) for row in table.sample)
+    if not any(isinstance(cell, list) or is_serialized(cell, bare=True) for cell in sample):
         return False
-    return any(len(cell) > 1 for cell in _lists(table, column))
+    return any(len(cell) > 1 for cell in _list_cells(table, column))
 
 
-def _lists(table: Table, column: str) -> Iterator[list[Any]]:
+def _list_cells(table: Table, column: str) -> Iterator[list[Any]]:
+    """Yield the cells of a column that are lists or serialised lists, from all the rows."""
     for line, row in table.rows():
-        cell = marked_in(unpacked(row.get(column), table.places.of(line), bare=True))
+        cell = cats_as_list(deserialized(row.get(column), table.places.of(line), bare=True))
         if isinstance(cell, list):
             yield cell
 
 
 def refuse_vectors(table: Table, column: str) -> None:
-    """Read as lists, `[0, 1, 0]` and `[1, 0, 0]` would both be the labels 0 and 1."""
-    lists = [*islice(_lists(table, column), SAMPLE_ROWS)]
-    are_marks = all(value in _MARKS for cell in lists for value in cell)
-    if are_marks and len({*map(len, lists)}) == 1 and len(lists[0]) > 1:
+    """Raise an error if a column holds multi-hot vectors, and not lists of label names.
+
+    Read as lists of names, `[0, 1, 0]` and `[1, 0, 0]` would both mean the labels 0 and 1.
+    """
+    lists = list(islice(_list_cells(table, column), SAMPLE_ROWS))
+    are_binary = all(value in _BINARY_VALUES for cell in lists for value in cell)
+    if are_binary and len({len(cell) for cell in lists}) == 1 and len(lists[0]) > 1:
         raise InputError(
             f"{table.name}: column {column} holds a 0 or 1 for each label, as in "
             f"{listed([lists[0]])}, but not their names. Write a list of the labels that apply, "
@@ -78,24 +95,33 @@ def refuse_vectors(table: Table, column: str) -> None:
         )
 
 
-def flag_columns(table: Table, free: Sequence[str]) -> list[str]:
-    """Those that hold marks, if there are several. A slip among them is told by its row later."""
-    free = [name for name in free if not column_names.is_identifier(name)]
-    values = {name: _filled(row.get(name) for row in table.sample) for name in free}
-    if sum(_are_marks(own) and not _YES.isdisjoint(own) for own in values.values()) < 2:
+def flag_columns(table: Table, candidates: Sequence[str]) -> list[str]:
+    """Return the `candidates` that are 0/1 indicator columns, if at least two of them have a 1.
+
+    A few typos in a column are tolerated here. Each is reported with its row when the row is read.
+    """
+    candidates = [name for name in candidates if not column_names.is_identifier(name)]
+    values = {name: _filled_values(row.get(name) for row in table.sample) for name in candidates}
+    in_use = [marks for marks in values.values() if _are_indicators(marks) and _YES & set(marks)]
+    if len(in_use) < 2:
         return []
     # A rare label's column may be blank in all the first rows.
-    if blank := [name for name in free if not values[name]]:
+    if blank := [name for name in candidates if not values[name]]:
         rows = [{name: cells.get(name) for name in blank} for _, cells in table.rows()]
-        values |= {name: _filled(row[name] for row in rows) for name in blank}
-    return [name for name in free if _are_marks(values[name])]
+        values |= {name: _filled_values(row[name] for row in rows) for name in blank}
+    return [name for name in candidates if _are_indicators(values[name])]
 
 
-def _filled(cells: Any) -> list[str]:
+def _filled_values(cells: Iterable[Any]) -> list[str]:
+    """Return the cells that are not blank, in lower case and without a trailing `.0`."""
     texts = (str(cell).strip().casefold().removesuffix(".0") for cell in cells if cell is not None)
-    return [*filter(None, texts)]
+    return [text for text in texts if text]
 
 
-def _are_marks(values: list[str]) -> bool:
-    slips = sum(value not in _YES and value not in _NO for value in values)
-    return bool(values) and slips <= max(len(values) >= 10, _MOST_SLIPS * len(values))
+def _are_indicators(values: list[str]) -> bool:
+    """Return whether the values are all yes or no marks such as 1 and 0, except for a few typos."""
+    typos = sum(value not in _YES and value not in _NO for value in values)
+    allowed = _MOST_TYPOS * len(values)
+    if len(values) >= 10:
+        allowed = max(1, allowed)
+    return bool(values) and typos <= allowed

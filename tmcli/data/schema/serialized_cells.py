@@ -1,4 +1,7 @@
-"""A list or a record that was written into one cell: as JSON, or as pandas writes Python's."""
+"""This module parses a list or a record that was serialised into one cell.
+
+The cell holds JSON, or Python's notation as pandas writes it.
+"""
 
 import ast
 import re
@@ -10,40 +13,48 @@ from pydantic_core import from_json
 from tmcli.errors import InputError, listed
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*["]"""
-# NumPy writes no commas, and Python would read its neighbouring texts as one.
+# NumPy writes no commas between strings, and Python's parser would concatenate those strings.
 _TEXTS = re.compile(rf"[\[({{]\s*(?:(?:{_QUOTED})\s*(?:,\s*)?)+[\])}}]")
 _NESTED = re.compile(r"""\[\s*(\]|[{'"].*\])|\{\s*['"].*\}""", re.DOTALL)
 _NUMBERS = re.compile(r"\[\s*\d[\d.\s,]*\]")
 _WORDS = re.compile(r"\[[^\[\]]*,[^\[\]]*\]")
 
 
-def is_packed(cell: Any, bare: bool = False) -> bool:
-    """`bare` also counts `[0 1]` and `[a, b]`, which as a text could be meant as they stand."""
-    forms = (_TEXTS, _NESTED, *(_NUMBERS, _WORDS) * bare)
+def is_serialized(cell: Any, bare: bool = False) -> bool:
+    """Return whether a cell is a string that holds a serialised list or record.
+
+    With `bare`, lists without quotes also count, such as `[0 1]` and `[a, b]`. In a column of
+    texts, those could be meant literally.
+    """
+    forms = (_TEXTS, _NESTED, _NUMBERS, _WORDS) if bare else (_TEXTS, _NESTED)
     return isinstance(cell, str) and any(form.fullmatch(cell.strip()) for form in forms)
 
 
-def unpacked(cell: Any, place: str, bare: bool = False) -> Any:
-    """Any other cell stays as it is."""
-    if not is_packed(cell, bare):
+def deserialized(cell: Any, place: str, bare: bool = False) -> Any:
+    """Parse a cell that holds a serialised list or record, and return any other cell unchanged.
+
+    With `bare`, lists without quotes are parsed too, such as `[0 1]` and `[a, b]`.
+    """
+    if not is_serialized(cell, bare):
         return cell
     with suppress(ValueError):
         return from_json(cell)
     text = cell.strip()
-    if not is_packed(text):
-        return re.split(r"[\s,]+" if _NUMBERS.fullmatch(text) else ",", text[1:-1].strip())
+    if not is_serialized(text):
+        separator = r"[\s,]+" if _NUMBERS.fullmatch(text) else ","
+        return re.split(separator, text[1:-1].strip())
     try:
         if _TEXTS.fullmatch(text):
-            return [*map(ast.literal_eval, re.findall(_QUOTED, text))]
+            return [ast.literal_eval(quoted) for quoted in re.findall(_QUOTED, text)]
         return ast.literal_eval(_WithoutArrays().visit(ast.parse(text, mode="eval")))
     except (ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
         raise InputError(
-            f"{place}: {listed([cell])} is no well-formed list. Write it as JSON."
+            f"{place}: {listed([cell])} is not a well-formed list. Write it as JSON."
         ) from None
 
 
 class _WithoutArrays(ast.NodeTransformer):
-    """From `array(['a'], dtype=object)` to `['a']`."""
+    """This syntax tree transformer rewrites NumPy's `array(['a'], dtype=object)` as `['a']`."""
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
         return node.args[0] if getattr(node.func, "id", None) == "array" and node.args else node

@@ -1,4 +1,4 @@
-"""What a spreadsheet shows, and writes into CSV, in place of a formula that failed."""
+"""This module recognises the values that a spreadsheet writes in place of a failed formula."""
 
 from typing import Any
 
@@ -28,4 +28,5 @@ _ERROR_VALUES = frozenset([*" ".join(_BY_LANGUAGE.values()).split(), *_LIBREOFFI
 
 
 def is_error_value(cell: Any) -> bool:
+    """Return whether a cell is a spreadsheet error such as `#N/A`, in any listed language."""
     return isinstance(cell, str) and cell.strip() in _ERROR_VALUES

@@ -1,4 +1,4 @@
-"""From a table's rows to the examples of its task."""
+"""This module turns the rows of a table into the examples of its task."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -22,7 +22,7 @@ from tmcli.data.schema import column_names, multi_label
 from tmcli.data.schema.cells import joined_text, label_of, list_of, text_of, tokens_of
 from tmcli.data.schema.char_spans import tagged_words
 from tmcli.data.schema.columns import Columns
-from tmcli.data.schema.serialized_cells import is_packed, unpacked
+from tmcli.data.schema.serialized_cells import deserialized, is_serialized
 from tmcli.data.schema.spreadsheet_errors import is_error_value
 from tmcli.errors import InputError, listed
 from tmcli.progress import log
@@ -31,7 +31,7 @@ _BLANK = (
     "{count} rows have a blank label or answer, at {places}. If that means that none applies, add "
     "--blank-means none. If they are not labelled yet, add --blank-means unlabeled."
 )
-_NO_PREDICTION = "{count} rows lack their prediction, and count as giving nothing, at {places}."
+_NO_PREDICTION = "{count} rows lack their prediction, and count as empty answers, at {places}."
 _LITERAL_LIST = (
     "{count} targets look like lists, and are each read as one text, at {places}. If they are "
     "several references, call the column references."
@@ -44,16 +44,20 @@ _MOVED = (
 
 @dataclass(frozen=True)
 class _Row:
+    """A `_Row` holds one table row, with everything that is needed to make an example of it."""
+
     columns: Columns
     cells: dict[str, Any]
     label: Any
     known: dict[str, str] | None
-    """The names of class numbers."""
+    """This maps class numbers to class names, if the label column holds class numbers."""
     line: int
     place: str
     group: str | None
     is_turned_down: bool
+    """This is true if the row was rejected or ignored in Prodigy."""
     remarks: dict[str, list[int]]
+    """This maps each message template to the lines that it applies to. All rows share it."""
 
     @property
     def text(self) -> str:
@@ -64,27 +68,41 @@ class _Row:
         return Pair(self.text, text_of(self.cells.get(self.columns.pair or ""), self.place))
 
     def is_unlabelled(self, is_blank: bool) -> bool:
-        """Return whether a blank stands for a missing label. If nobody has said, note the row."""
+        """Return whether this row's label is blank and --blank-means says that it is unlabelled.
+
+        If that option was not given, a blank label is recorded, to be reported as an error later.
+        """
         if not (is_blank and self.columns.is_gold):
             return False
-        self.remark(_BLANK, self.columns.blank_means is None and bool(self.text.strip()))
+        if self.columns.blank_means is None and self.text.strip():
+            self.remark(_BLANK)
         return self.columns.blank_means == "unlabeled"
 
-    def remark(self, warning: str, times: int) -> None:
+    def remark(self, warning: str, times: int = 1) -> None:
+        """Record that `warning` applies to this row, so that it is reported after the last row."""
         self.remarks[warning] += [self.line] * times
 
 
 def table_examples(table: Table, columns: Columns) -> Iterator[Example]:
-    known, make = table.class_names.get(columns.label or ""), _MAKERS[columns.task]
+    """Yield an example for each row of a table, and then report the problems in its rows."""
+    known = table.class_names.get(columns.label or "")
+    make = _MAKERS[columns.task]
     remarks: dict[str, list[int]] = defaultdict(list)
     rejected = 0
     for line, cells in table.rows():
         place = table.places.of(line)
-        group = (columns.group and text_of(cells.get(columns.group), place).strip()) or None
-        # Prodigy keeps the rows that were turned down, with the label that they do not have.
-        turned_down = cells.get("answer") in ("reject", "ignore") and columns.label != "answer"
-        turned_down &= table.is_json and columns.task != "questions"
-        rejected += turned_down
+        group = None
+        if columns.group:
+            group = text_of(cells.get(columns.group), place).strip() or None
+        # Prodigy exports rejected and ignored rows too, with the label that was not accepted.
+        turned_down = (
+            table.is_json
+            and columns.task != "questions"
+            and columns.label != "answer"
+            and cells.get("answer") in ("reject", "ignore")
+        )
+        if turned_down:
+            rejected += 1
         label = cells.get(columns.label or "")
         if turned_down or is_error_value(label):
             label = None
@@ -92,10 +110,13 @@ def table_examples(table: Table, columns: Columns) -> Iterator[Example]:
             remarks[_NO_PREDICTION].append(line)
         yield make(_Row(columns, cells, label, known, line, place, group, turned_down, remarks))
     if rejected:
-        log.info(f"{table.name}: {rejected:,} rejected or ignored in Prodigy have no label.")
+        log.info(
+            f"{table.name}: {rejected:,} rows were rejected or ignored in Prodigy, so they count "
+            "as unlabelled."
+        )
     for warning, lines in remarks.items():
         if lines and (columns.is_gold or warning == _NO_PREDICTION):
-            places = table.places.among([*dict.fromkeys(lines)])
+            places = table.places.among(list(dict.fromkeys(lines)))
             message = f"{table.name}: {warning.format(count=f'{len(lines):,}', places=places)}"
             if warning == _BLANK:
                 raise InputError(message)
@@ -108,19 +129,23 @@ def _labelled_text(row: _Row) -> Example:
 
 def _labelled_pair(row: _Row) -> Example:
     label = _single(row)
-    # SNLI and MNLI mark so the pairs on which their annotators did not agree.
+    # SNLI and MNLI give the label "-" to the pairs on which their annotators did not agree.
     is_undecided = (label, row.columns.label) == ("-", "gold_label")
     return LabelledPair(row.pair, "" if is_undecided else label, row.line, row.group)
 
 
 def _single(row: _Row) -> str:
-    """Annotation tools write even one label as a list, and spaCy as a 0 or 1 for each class."""
-    cell = multi_label.marked_in(unpacked(row.label, row.place, bare=True))
-    # With --task, a written list of several can be the name of one class.
-    cell = row.label if isinstance(row.label, str) and len(cell) > 1 else cell
+    """Return the one label of a row, and raise an error if the row has several.
+
+    Annotation tools write even one label as a list, and spaCy writes a 0 or 1 for each class.
+    """
+    cell = multi_label.cats_as_list(deserialized(row.label, row.place, bare=True))
+    # With --task, a string that looks like a list of several labels can be the name of one class.
+    if isinstance(row.label, str) and len(cell) > 1:
+        cell = row.label
     if isinstance(cell, list):
         if len(cell) > 1:
-            remedy = "Keep one" + ", add --task multi-label" * (not row.columns.pair)
+            remedy = "Keep one" if row.columns.pair else "Keep one, add --task multi-label"
             raise InputError(
                 f"{row.place}: this has several labels ({listed(cell, 4)}), and the task takes "
                 f"one. {remedy}, or name another column with --label-column."
@@ -137,54 +162,61 @@ def _multi_labelled_text(row: _Row) -> Example:
     if (is_missing and columns.is_gold) or row.is_unlabelled(is_blank):
         return MultiLabelledText(row.text, ("",), row.line, row.group)
     if columns.flags:
-        found = multi_label.flagged(row.cells, columns.flags, row.place)
+        labels = multi_label.flagged_labels(row.cells, columns.flags, row.place)
     else:
-        parts = multi_label.listed_in(row.label, columns.separators, row.place)
-        found = [label_of(part, row.known, row.place) for part in parts]
-    return MultiLabelledText(row.text, tuple(sorted({*found} - {""})), row.line, row.group)
+        parts = multi_label.labels_in_cell(row.label, columns.separators, row.place)
+        labels = [label_of(part, row.known, row.place) for part in parts]
+    return MultiLabelledText(row.text, tuple(sorted(set(labels) - {""})), row.line, row.group)
 
 
 def _tagged_sentence(row: _Row) -> Example:
     if row.columns.holds_spans:
         text = row.text
         words, tags = tagged_words(text, list_of(row.label or [], row.place), row.place)
-        tags = [""] * len(words) if row.is_turned_down else tags
+        if row.is_turned_down:
+            tags = [""] * len(words)
         return TaggedSentence(tuple(words), tuple(tags), row.line, row.group, raw_text=text)
     tokens = tokens_of(row.cells.get(row.columns.text[0]), row.place)
     cells = [None] * len(tokens) if row.label in (None, []) else list_of(row.label, row.place)
     if len(cells) != len(tokens):
         raise InputError(
-            f"{row.place}: {len(tokens)} tokens, {len(cells)} tags. Give each token one."
+            f"{row.place}: the row has {len(tokens)} tokens, but {len(cells)} tags. "
+            "Give each token one tag."
         )
-    given = tuple(label_of(cell, row.known, row.place) for cell in cells)
-    return TaggedSentence(tokens, given, row.line, row.group)
+    token_tags = tuple(label_of(cell, row.known, row.place) for cell in cells)
+    return TaggedSentence(tokens, token_tags, row.line, row.group)
 
 
 def _question(row: _Row) -> Example:
     pair = row.pair
-    # Questions on one passage are no independent tests, and must not be parted by a cut.
-    group = row.group or (squad.passage_name(pair.second) if pair.second else None)
+    # Questions on one passage are not independent, so they must stay in the same split.
+    group = row.group
+    if not group and pair.second:
+        group = squad.passage_name(pair.second)
     if squad.is_impossible(row.cells) and row.columns.is_gold:
         return Question(pair, (), row.line, group)
     if row.label is None and row.columns.is_gold:
-        return Question(pair, (Answer("", squad.NOWHERE),), row.line, group)
+        return Question(pair, (Answer("", squad.NO_START),), row.line, group)
     written = squad.answers_in(row.label, row.cells, row.place)
     answers = [answer for answer in written if answer.text]
     if row.is_unlabelled(bool(written) and not answers):
-        return Question(pair, (Answer("", squad.NOWHERE),), row.line, group)
-    # Another tool's answer need not be a quotation.
+        return Question(pair, (Answer("", squad.NO_START),), row.line, group)
+    # Only gold answers are located in the passage. Another tool's answer need not quote it.
     if pair.second.strip() and row.columns.is_gold:
-        answers, moved = squad.placed(answers, pair.second, row.place)
+        answers, moved = squad.locate_answers(answers, pair.second, row.place)
         row.remark(_MOVED, moved)
     return Question(pair, tuple(answers), row.line, group)
 
 
 def _rewriting(row: _Row) -> Example:
+    """Make a text-to-text example from a row, which may have several reference outputs."""
     is_plural = column_names.plain(row.columns.label or "") in ("references", "targets")
-    cell = unpacked(row.label, row.place) if is_plural else row.label
-    row.remark(_LITERAL_LIST, is_packed(cell) and cell.lstrip()[:1] == "[")
+    cell = deserialized(row.label, row.place) if is_plural else row.label
+    if is_serialized(cell) and cell.lstrip().startswith("["):
+        row.remark(_LITERAL_LIST)
     cells = cell if isinstance(cell, list) else [cell]
-    references = tuple(filter(None, (text_of(one, row.place).strip() for one in cells)))
+    texts = (text_of(reference, row.place).strip() for reference in cells)
+    references = tuple(text for text in texts if text)
     return Seq2SeqExample(row.text, references or ("",), row.line, row.group)
 
 

@@ -1,4 +1,7 @@
-"""A tagger's answer in one cell of a spreadsheet: how `predict` writes it and `score` reads it."""
+"""This module writes a tagger's prediction into one spreadsheet cell, and reads it back.
+
+`predict` writes these cells, and `score` reads them.
+"""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -10,7 +13,7 @@ from tmcli.data.schema import column_names
 from tmcli.data.schema.cells import text_of
 from tmcli.data.schema.char_spans import tagged_words
 from tmcli.data.schema.columns import named
-from tmcli.data.schema.formula_escaping import unguarded
+from tmcli.data.schema.formula_escaping import unescape_formula
 from tmcli.errors import InputError, listed
 
 ENTITIES_COLUMN = "predicted_entities"
@@ -19,48 +22,54 @@ _ENTITY = re.compile(r"(?s)(.+?) \[([^\[]+) (\d{1,12})-(\d{1,12})\](?:; |\Z)")
 
 
 def entities_cell(entities: Iterable[Mapping[str, Any]]) -> str:
-    """Return, for example, `Ann Lee [PER 0-7]; Oslo [LOC 13-17]`."""
-    return "; ".join("{text} [{label} {start}-{end}]".format_map(one) for one in entities)
+    """Format entities as one spreadsheet cell, such as `Ann Lee [PER 0-7]; Oslo [LOC 13-17]`."""
+    return "; ".join("{text} [{label} {start}-{end}]".format_map(entity) for entity in entities)
 
 
 def tags_cell(words: Iterable[str], tags: Iterable[str]) -> str:
-    """Return, for example, `It/PRP is/VBZ`."""
+    """Format words and their tags as one spreadsheet cell, such as `It/PRP is/VBZ`."""
     return " ".join(f"{word}/{tag}" for word, tag in zip(words, tags, strict=True))
 
 
 def has_tag_cells(table: Table, column: str | None) -> bool:
-    """Return whether `predict` wrote this column of a spreadsheet."""
-    return not table.is_json and column_names.plain(column or "").startswith(
-        (ENTITIES_COLUMN, TAGS_COLUMN)
-    )
+    """Return whether this is a spreadsheet column of entities or tags that `predict` wrote."""
+    name = column_names.plain(column or "")
+    return not table.is_json and name.startswith((ENTITIES_COLUMN, TAGS_COLUMN))
 
 
 def read_tag_cells(table: Table, column: str, gold: Sequence[Example]) -> Iterator[Example]:
-    """Yield each row's answer. Offsets count in the row's own text, or else in the gold one."""
-    own_text = next(iter(named(table.columns, column_names.TEXT)), None)
-    gold_texts = (e.raw if isinstance(e.raw, str) else e.text for e in gold)
+    """Yield a tagged sentence for each cell in a column of entities or tags that `predict` wrote.
+
+    Entity offsets refer to the row's own text if the table has one, and otherwise to the gold text.
+    """
+    text_column = next(iter(named(table.columns, column_names.TEXT)), None)
+    gold_texts = (example.raw if isinstance(example.raw, str) else example.text for example in gold)
     for line, cells in table.rows():
-        place, text = table.places.of(line), next(gold_texts, "")
-        cell = unguarded(text_of(cells.get(column), place))
+        place = table.places.of(line)
+        text = next(gold_texts, "")
+        cell = unescape_formula(text_of(cells.get(column), place))
         if column_names.plain(column).startswith(TAGS_COLUMN):
             parts = [part.rpartition("/") for part in cell.split()]
-            yield TaggedSentence(tuple(p[0] for p in parts), tuple(p[2] for p in parts), line)
+            tokens = tuple(word for word, _, _ in parts)
+            yield TaggedSentence(tokens, tuple(tag for _, _, tag in parts), line)
             continue
-        if own_text:
-            text = unguarded(text_of(cells.get(own_text), place))
+        if text_column:
+            text = unescape_formula(text_of(cells.get(text_column), place))
         words, tags = tagged_words(text, _entities_in(cell, place), place)
         yield TaggedSentence(tuple(words), tuple(tags), line, raw_text=text)
 
 
 def _entities_in(cell: str, place: str) -> list[dict[str, Any]]:
-    entities, done = [], 0
-    while done < len(cell):
-        if not (match := _ENTITY.match(cell, done)):
+    """Parse a cell such as `Ann Lee [PER 0-7]; Oslo [LOC 13-17]` into a record for each entity."""
+    entities = []
+    position = 0
+    while position < len(cell):
+        if not (match := _ENTITY.match(cell, position)):
             raise InputError(
-                f"{place}: {listed([cell])!r} is no list of entities. Write each as "
+                f"{place}: {listed([cell])!r} is not a list of entities. Write each as "
                 "`Oslo [LOC 4-8]`, with `; ` between them."
             )
         text, label, start, end = match.groups()
         entities.append({"text": text, "label": label, "start": int(start), "end": int(end)})
-        done = match.end()
+        position = match.end()
     return entities
