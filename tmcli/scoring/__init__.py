@@ -1,1 +1,1 @@
-"""Metrics. Knows no model."""
+"""This package computes metrics, confidence intervals and calibration. It depends on no model."""

@@ -1,4 +1,4 @@
-"""Agreement between annotators, corrected for chance."""
+"""This module measures inter-annotator agreement, corrected for chance."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -8,7 +8,11 @@ from typing import Any
 
 
 def agreement(annotations: Sequence[Sequence[str]]) -> dict[str, Any]:
-    """Cohen's kappa for two annotators, Fleiss's for more. Null where all use one label only."""
+    """Return the observed agreement, chance agreement and kappa of the annotators' label lists.
+
+    Kappa is Cohen's for two annotators and Fleiss's for more. It is None if every annotation has
+    the same label.
+    """
     pairs = list(combinations(annotations, 2))
     observed = fmean(a == b for first, second in pairs for a, b in zip(first, second, strict=True))
     if len(annotations) == 2:

@@ -1,8 +1,11 @@
-"""Intervals and paired tests for a score that is made from sums over the examples.
+"""This module gives bootstrap confidence intervals and paired permutation tests for a metric.
 
-A *tally* is a row of counts for one independent unit: an example, or a document. A *measure* turns
-their sums into the score. Most are ratios: accuracy is right answers over answers, and span F1 is
-twice the correct entities over the found and gold ones. Macro F1 and BLEU take more columns.
+The metric must be a function of sums over the examples. *Counts* are its sufficient statistics: an
+array with one row for each resampling unit, which is an independent example, document or group. A
+*measure* turns the column sums into the score.
+
+Most measures are ratios. Accuracy is the correct answers over all answers, and span F1 is twice the
+correct entities over the predicted and gold entities. Macro F1 and BLEU need more columns.
 """
 
 from collections.abc import Callable, Hashable, Sequence
@@ -11,30 +14,43 @@ from statistics import NormalDist
 
 import numpy as np
 
-_RESAMPLES, _PERMUTATIONS = 2000, 9999
+_RESAMPLES = 2000
+_PERMUTATIONS = 9999
 FEW_UNITS = 30
-"""With fewer documents or groups, an interval covers less than it claims."""
+"""With fewer resampling units than this, a 95% interval covers the true score too rarely."""
+# Random samples are drawn in blocks of at most this many numbers, to bound memory.
 _CELLS_AT_ONCE = 2_000_000
+
 Interval = tuple[float, float]
 Measure = Callable[[np.ndarray], np.ndarray]
-"""From sums (..., columns) to scores (...)."""
+"""A measure turns summed counts of shape (..., columns) into scores of shape (...)."""
 
 
 def ratios(sums: np.ndarray) -> np.ndarray:
-    above, below = sums[..., 0], sums[..., 1]
-    return np.divide(above, below, out=np.zeros(below.shape), where=below > 1e-9)
+    """Divide the first column of (..., columns) sums by the second, giving 0 where that is 0."""
+    numerator, denominator = sums[..., 0], sums[..., 1]
+    return np.divide(
+        numerator, denominator, out=np.zeros(denominator.shape), where=denominator > 1e-9
+    )
 
 
 def widened(counts: Sequence[np.ndarray]) -> list[np.ndarray]:
-    """Of one width. A system has further columns for the labels that it alone gives."""
-    width = max(own.shape[1] for own in counts)
-    return [np.pad(own, ((0, 0), (0, width - own.shape[1]))) for own in counts]
+    """Pad several systems' (units, columns) counts with columns of zeros to the same width.
+
+    For macro F1, a system has extra columns for the labels that it predicts and the gold data
+    lacks.
+    """
+    width = max(system.shape[1] for system in counts)
+    return [np.pad(system, ((0, 0), (0, width - system.shape[1]))) for system in counts]
 
 
 def by_unit(counts: np.ndarray, groups: Sequence[Hashable | None]) -> np.ndarray:
-    """Add up the examples of each group. One with no group is a unit by itself."""
+    """Sum (examples, columns) counts within each group, and return them as (units, columns).
+
+    An example whose group is None is a resampling unit by itself.
+    """
     units: dict[Hashable, int] = {}
-    keys = ((None, at) if group is None else (group,) for at, group in enumerate(groups))
+    keys = ((None, index) if group is None else (group,) for index, group in enumerate(groups))
     numbers = [units.setdefault(key, len(units)) for key in keys]
     summed = np.zeros((len(units), counts.shape[1]))
     np.add.at(summed, numbers, counts)
@@ -42,70 +58,86 @@ def by_unit(counts: np.ndarray, groups: Sequence[Hashable | None]) -> np.ndarray
 
 
 def ratio(counts: np.ndarray, measure: Measure = ratios) -> float:
+    """Return the score of all units together: `measure` of the column sums of `counts`."""
     return float(measure(counts.sum(axis=0)))
 
 
 def interval(
     counts: np.ndarray, measure: Measure = ratios, pseudo_counts: np.ndarray | None = None
 ) -> Interval:
-    """95%, for a score from 0 to 1: Wilson's, at the sample size that resampling implies.
+    """Return a 95% confidence interval for a score from 0 to 1, given (units, columns) counts.
 
-    `pseudo_counts` are invented tallies, which count only in the resampling.
+    This is the Wilson score interval. Unless each unit is one right or wrong answer, it uses the
+    effective sample size that the bootstrap variance implies. `pseudo_counts` are extra rows of
+    counts, which enter the bootstrap but not the score.
     """
-    score, size, reach = ratio(counts, measure), float(len(counts)), NormalDist().inv_cdf(0.975)
-    if not _is_plain(counts):
-        variance = _bootstrap(
-            [counts if pseudo_counts is None else np.vstack([counts, pseudo_counts])], measure
-        ).var()
+    score = ratio(counts, measure)
+    size = float(len(counts))
+    quantile = NormalDist().inv_cdf(0.975)
+    if not _is_binary(counts):
+        resampled = counts if pseudo_counts is None else np.vstack([counts, pseudo_counts])
+        variance = _bootstrap([resampled], measure).var()
         if variance > 1e-15 and 0 < score < 1:
-            size, reach = score * (1 - score) / variance * (1 - 1 / size), _t_quantile(size - 1)
+            quantile = _t_quantile(size - 1)
+            size = score * (1 - score) / variance * (1 - 1 / size)
         else:
+            # The variance gives no sample size here, so count the units with something to score.
             size = max(1, int(np.count_nonzero(counts[:, 1:].any(axis=1))))
-    middle = (score + reach**2 / (2 * size)) / (1 + reach**2 / size)
-    half = (
-        reach
-        * np.sqrt(score * (1 - score) / size + (reach / size) ** 2 / 4)
-        / (1 + reach**2 / size)
+    centre = (score + quantile**2 / (2 * size)) / (1 + quantile**2 / size)
+    half_width = (
+        quantile
+        * np.sqrt(score * (1 - score) / size + (quantile / size) ** 2 / 4)
+        / (1 + quantile**2 / size)
     )
-    return min(score, max(0.0, float(middle - half))), max(score, min(1.0, float(middle + half)))
+    low = max(0.0, float(centre - half_width))
+    high = min(1.0, float(centre + half_width))
+    return min(score, low), max(score, high)
 
 
 def mean_interval(counts: np.ndarray) -> Interval | None:
-    """95%, for a score with no upper bound, such as a loss. One unit gives none."""
-    if (units := len(counts)) < 2:
+    """Return a 95% confidence interval for a mean with no upper bound, such as a loss.
+
+    Each row of `counts` holds one unit's total and its number of items. The result is Student's t
+    interval with a bootstrap standard error, or None if there are fewer than two units.
+    """
+    units = len(counts)
+    if units < 2:
         return None
-    half = float(
+    half_width = float(
         _t_quantile(units - 1) * _bootstrap([counts], ratios).std() * (units / (units - 1)) ** 0.5
     )
-    return ratio(counts) - half, ratio(counts) + half
+    mean = ratio(counts)
+    return mean - half_width, mean + half_width
 
 
 def paired_p(first: np.ndarray, second: np.ndarray, measure: Measure = ratios) -> float:
-    """The chance of so large a difference if each unit's two results could as well be swapped.
+    """Return the two-sided p-value of a paired permutation test between two systems.
 
-    For plain right and wrong answers this is McNemar's exact test.
+    `first` and `second` are the systems' (units, columns) counts on the same units. The null
+    hypothesis is that each unit's two results are exchangeable. If each unit is one right or wrong
+    answer, this is McNemar's exact test.
     """
     from scipy import special
 
     changes = (second - first)[(first != second).any(axis=1)]
-    if _is_plain(first) and _is_plain(second):
-        fewer = min((changes[:, 0] > 0).sum(), (changes[:, 0] < 0).sum())
-        return min(1.0, 2 * float(special.bdtr(fewer, len(changes), 0.5))) if len(changes) else 1.0
+    if _is_binary(first) and _is_binary(second):
+        if not len(changes):
+            return 1.0
+        fewer_wins = min((changes[:, 0] > 0).sum(), (changes[:, 0] < 0).sum())
+        return min(1.0, 2 * float(special.bdtr(fewer_wins, len(changes), 0.5)))
     is_exact = 2 ** min(len(changes), 30) <= _PERMUTATIONS
+    shifts = _shifts_of_all_swaps(changes) if is_exact else _shifts_of_random_swaps(changes)
+    gaps = measure(first.sum(axis=0) + shifts) - measure(second.sum(axis=0) - shifts)
+    observed_gap = abs(ratio(first, measure) - ratio(second, measure))
+    as_large = int((abs(gaps) >= observed_gap - 1e-12).sum())
     if is_exact:
-        moved = (np.arange(2 ** len(changes))[:, None] >> np.arange(len(changes)) & 1) @ changes
-    else:
-        kinds, repeats = np.unique(changes, axis=0, return_counts=True)
-        random = np.random.default_rng(0)
-        blocks = _blocks(_PERMUTATIONS, len(kinds))
-        moved = np.vstack([random.binomial(repeats, 0.5, (n, len(kinds))) @ kinds for n in blocks])
-    gaps = measure(first.sum(axis=0) + moved) - measure(second.sum(axis=0) - moved)
-    as_large = int((abs(gaps) >= abs(ratio(first, measure) - ratio(second, measure)) - 1e-12).sum())
-    return as_large / len(gaps) if is_exact else (as_large + 1) / (len(gaps) + 1)
+        return as_large / len(gaps)
+    # The observed assignment counts as one more permutation, so the p-value is never 0.
+    return (as_large + 1) / (len(gaps) + 1)
 
 
 def holm(p_values: Sequence[float]) -> list[float]:
-    """Holm's correction for making several tests at once."""
+    """Return the p-values, in their given order, after Holm's correction for multiple tests."""
     order = np.argsort(p_values, kind="stable")
     adjusted = np.empty(len(order))
     scaled = np.array(p_values)[order] * np.arange(len(order), 0, -1)
@@ -115,12 +147,15 @@ def holm(p_values: Sequence[float]) -> list[float]:
 
 @dataclass(frozen=True)
 class Difference:
+    """A `Difference` holds the gap between two systems' scores, and its 95% confidence interval."""
+
     value: float
     low: float
     high: float
 
     @property
     def is_clear(self) -> bool:
+        """Return whether the confidence interval of the difference excludes zero."""
         return self.low > 0 or self.high < 0
 
 
@@ -131,49 +166,86 @@ def difference(
     measure: Measure = ratios,
     bounds: Interval = (0.0, 1.0),
 ) -> Difference:
-    """First less second, with a 95% interval for the choice of examples and of seeds.
+    """Return the first system's score minus the second's, with a 95% confidence interval.
 
-    `by_seed` has the difference under each seed, where there are several. `bounds` is the range
-    of the metric.
+    `first` and `second` are (units, columns) counts on the same units. The interval combines the
+    variance of a paired bootstrap with the variance between training seeds. `by_seed` has the
+    difference under each seed, if there are several. `bounds` is the range of the metric.
     """
-    value, units = ratio(first, measure) - ratio(second, measure), len(first)
+    value = ratio(first, measure) - ratio(second, measure)
+    units = len(first)
     scores = _bootstrap([first, second], measure)
-    # As if each had one more win: agreeing on a few examples does not prove them equal.
+    # Agreeing on a few examples does not prove two systems equal. So the variance has a floor, as
+    # if each system had won once more.
     size = max(first[:, 1].sum(), second[:, 1].sum()) if first.shape[1] == 2 else units
     floor = 2 / (units * max(1, size))
-    parts = [((scores[:, 0] - scores[:, 1]).var() * units / max(1, units - 1) + floor, units - 1)]
+    sampling_variance = (scores[:, 0] - scores[:, 1]).var() * units / max(1, units - 1) + floor
+    # Each component is a variance and its degrees of freedom.
+    components = [(sampling_variance, units - 1)]
     if len(by_seed) > 1:
-        parts.append((np.var(by_seed, ddof=1) / len(by_seed), len(by_seed) - 1))
-    variance = sum(part for part, _ in parts)
-    # Welch and Satterthwaite's degrees of freedom.
-    freedom = variance**2 / sum(part**2 / max(1, count) for part, count in parts)
-    half = float(_t_quantile(freedom) * variance**0.5) if units > 1 else np.inf
+        components.append((np.var(by_seed, ddof=1) / len(by_seed), len(by_seed) - 1))
+    variance = sum(part for part, _ in components)
+    # The Welch-Satterthwaite equation gives the degrees of freedom of the sum.
+    freedom = variance**2 / sum(part**2 / max(1, degrees) for part, degrees in components)
+    half_width = float(_t_quantile(freedom) * variance**0.5) if units > 1 else np.inf
     widest = bounds[1] - bounds[0]
-    return Difference(value, max(-widest, value - half), min(widest, value + half))
+    return Difference(value, max(-widest, value - half_width), min(widest, value + half_width))
 
 
-def _is_plain(counts: np.ndarray) -> bool:
+def _is_binary(counts: np.ndarray) -> bool:
+    """Return whether every row of counts is one right answer, (1, 1), or one wrong one, (0, 1)."""
     return bool(
         counts.shape[1] == 2 and (counts[:, 1] == 1).all() and np.isin(counts[:, 0], (0, 1)).all()
     )
 
 
 def _t_quantile(freedom: float) -> float:
+    """Return the 97.5% quantile of Student's t distribution with these degrees of freedom."""
     from scipy import special
 
     return float(special.stdtrit(max(1.0, freedom), 0.975))
 
 
+def _shifts_of_all_swaps(changes: np.ndarray) -> np.ndarray:
+    """Return the sum of every subset of the (units, columns) `changes`, as (subsets, columns).
+
+    Each sum is what swapping those units' results between two systems adds to the first system.
+    """
+    # The bits of a subset's number say which units it holds.
+    is_swapped = (np.arange(2 ** len(changes))[:, None] >> np.arange(len(changes))) & 1
+    return is_swapped @ changes
+
+
+def _shifts_of_random_swaps(changes: np.ndarray) -> np.ndarray:
+    """Return the sums of random subsets of the (units, columns) `changes`, one row per permutation.
+
+    Each sum is what swapping those units' results between two systems adds to the first system.
+    """
+    # Equal rows are interchangeable, so it is enough to draw how many of each are swapped.
+    distinct, repeats = np.unique(changes, axis=0, return_counts=True)
+    random = np.random.default_rng(0)
+    blocks = _block_sizes(_PERMUTATIONS, len(distinct))
+    return np.vstack(
+        [random.binomial(repeats, 0.5, (size, len(distinct))) @ distinct for size in blocks]
+    )
+
+
 def _bootstrap(systems: Sequence[np.ndarray], measure: Measure) -> np.ndarray:
-    """(resamples, systems): the scores of units that are drawn with replacement."""
+    """Return each system's score on each bootstrap resample, as (resamples, systems).
+
+    Units are sampled with replacement, and all systems are scored on the same resamples.
+    """
     counts = np.hstack(systems)
-    kinds, repeats = np.unique(counts, axis=0, return_counts=True)
-    random, shares = np.random.default_rng(0), repeats / len(counts)
-    blocks = _blocks(_RESAMPLES, len(kinds))
-    sums = np.vstack([random.multinomial(len(counts), shares, n) @ kinds for n in blocks])
+    # Equal rows are interchangeable, so it is enough to draw how often each distinct row occurs.
+    distinct, repeats = np.unique(counts, axis=0, return_counts=True)
+    random = np.random.default_rng(0)
+    shares = repeats / len(counts)
+    blocks = _block_sizes(_RESAMPLES, len(distinct))
+    sums = np.vstack([random.multinomial(len(counts), shares, size) @ distinct for size in blocks])
     return measure(sums.reshape(_RESAMPLES, len(systems), -1))
 
 
-def _blocks(draws: int, width: int) -> list[int]:
+def _block_sizes(samples: int, width: int) -> list[int]:
+    """Split a number of random samples, of `width` numbers each, into blocks that fit in memory."""
     size = max(1, _CELLS_AT_ONCE // max(1, width))
-    return [min(size, draws - start) for start in range(0, draws, size)]
+    return [min(size, samples - start) for start in range(0, samples, size)]

@@ -1,76 +1,105 @@
-"""Whether a classifier that says 90% is right nine times in ten, and how to make it so."""
+"""This module fits temperature scaling, and measures the expected calibration error.
+
+A classifier is calibrated if the answers to which it gives 90% are right nine times in ten.
+"""
 
 from collections.abc import Callable, Sequence
 
 import numpy as np
 
 _BINS = 10
-_POWERS = range(-6, 7)
+# The search for a scale starts from the best of these natural logarithms.
+_LOG_SCALES = range(-6, 7)
 
 
-def best_scale(log_probabilities: np.ndarray, right: np.ndarray) -> float:
-    """The factor on the logits, 1 / the temperature, under which `score` best foretells a hit.
+def best_scale(log_probabilities: np.ndarray, is_gold: np.ndarray) -> float:
+    """Fit temperature scaling, and return the factor on the logits, which is 1 / the temperature.
 
-    `right` is (examples, labels), true at each example's label. The fit is by squared error: by
-    likelihood, a few wrong labels would make every answer seem unsure.
+    Both arrays are (examples, labels), and `is_gold` is true at each example's gold label. The fit
+    minimises the squared error between the top probability and whether the top label is right.
+    Maximum likelihood would let a few wrong gold labels make every answer look uncertain.
     """
     from scipy.special import softmax
 
-    # Softened as Platt does, or a selection set with no mistake would ask for certainty.
-    doubt = 1 / (len(right) + 2)
-    hits = np.where(
-        right[np.arange(len(right)), log_probabilities.argmax(axis=1)], 1 - doubt, doubt
-    )
+    # The targets are smoothed as in Platt scaling. Otherwise a selection set with no mistake would
+    # push every probability to 1.
+    smoothing = 1 / (len(is_gold) + 2)
+    is_correct = is_gold[np.arange(len(is_gold)), log_probabilities.argmax(axis=1)]
+    targets = np.where(is_correct, 1 - smoothing, smoothing)
 
-    def error(power: float) -> float:
-        return np.square(
-            softmax(np.exp(power) * log_probabilities, axis=1).max(axis=1) - hits
-        ).sum()
+    def error(log_scale: float) -> float:
+        confidences = softmax(np.exp(log_scale) * log_probabilities, axis=1).max(axis=1)
+        return np.square(confidences - targets).sum()
 
-    return _least(error)
+    return _scale_of_least_error(error)
 
 
-def best_sigmoid_scale(logits: np.ndarray, right: np.ndarray) -> float:
-    """The same for labels that are each given or not, by the squared error of all of them."""
+def best_sigmoid_scale(logits: np.ndarray, is_gold: np.ndarray) -> float:
+    """Fit temperature scaling for a multi-label model, and return 1 / the temperature.
+
+    Both arrays are (examples, labels), and `is_gold` is true at each gold label. The fit minimises
+    the squared error of every label's sigmoid probability.
+    """
     from scipy.special import expit
 
-    doubt = 1 / (len(right) + 2)
-    hits = np.where(right, 1 - doubt, doubt)
+    smoothing = 1 / (len(is_gold) + 2)
+    targets = np.where(is_gold, 1 - smoothing, smoothing)
 
-    def error(power: float) -> float:
-        return np.square(expit(np.exp(power) * logits) - hits).sum()
+    def error(log_scale: float) -> float:
+        return np.square(expit(np.exp(log_scale) * logits) - targets).sum()
 
-    return _least(error)
+    return _scale_of_least_error(error)
 
 
-def _least(error: Callable[[float], float]) -> float:
+def _scale_of_least_error(error: Callable[[float], float]) -> float:
+    """Return the scale that minimises `error`, which is a function of the scale's logarithm."""
     from scipy.optimize import minimize_scalar
 
-    # The error is flat at both ends, where a search alone could lose its way. Ties go to 1.
-    rough = min(sorted(_POWERS, key=abs), key=error)
+    # The error is flat at both extremes, where a local search could get stuck, so a grid search
+    # comes first. Ties go to the scale that is nearest to 1.
+    rough = min(sorted(_LOG_SCALES, key=abs), key=error)
     return float(np.exp(minimize_scalar(error, bounds=(rough - 1, rough + 1)).x))
 
 
 def reliability(scores: Sequence[float], right: Sequence[bool]) -> np.ndarray:
-    """(bins, 3): mean score, accuracy and share of the examples, in bins of about equal size."""
-    claimed = np.array(scores)
-    # Equal scores share a bin, or a model that always says the same would seem to err by chance.
-    bins = np.searchsorted(np.quantile(claimed, np.arange(1, _BINS) / _BINS), claimed)
-    members = (bins == number for number in np.unique(bins))
-    return np.array([[claimed[m].mean(), np.array(right)[m].mean(), m.mean()] for m in members])
+    """Return the points of a reliability diagram, as a (bins, 3) array.
+
+    `scores` has the probability of each predicted label, and `right` says whether that label is
+    correct. The bins are of about equal size, and the columns are a bin's mean probability, its
+    accuracy and its share of the examples.
+    """
+    confidences = np.array(scores)
+    is_correct = np.array(right)
+    # Equal scores share a bin. Otherwise a model that always gives the same score would look
+    # miscalibrated by chance.
+    bins = np.searchsorted(np.quantile(confidences, np.arange(1, _BINS) / _BINS), confidences)
+    rows = []
+    for number in np.unique(bins):
+        in_bin = bins == number
+        rows.append([confidences[in_bin].mean(), is_correct[in_bin].mean(), in_bin.mean()])
+    return np.array(rows)
 
 
 def calibration_error(scores: Sequence[float], right: Sequence[bool]) -> float:
-    """The mean gap between the score of the chosen label and the accuracy at that score."""
-    claimed, reached, shares = reliability(scores, right).T
-    return float(abs(claimed - reached) @ shares)
+    """Return the expected calibration error (ECE): the mean gap between confidence and accuracy.
+
+    `scores` has the probability of each predicted label, and `right` says whether that label is
+    correct.
+    """
+    confidences, accuracies, shares = reliability(scores, right).T
+    return float(abs(confidences - accuracies) @ shares)
 
 
 def coverage_curve(scores: Sequence[float], right: Sequence[bool]) -> np.ndarray:
-    """(thresholds, 3), from high to low: the threshold, the share answered, the accuracy there."""
+    """Return the coverage and accuracy of a model that answers only at or above a threshold.
+
+    The result is (thresholds, 3), with a row for each distinct score from high to low. Its columns
+    are the threshold, the share of examples that are answered, and the accuracy on those examples.
+    """
     order = np.argsort(scores)[::-1]
-    ranked, answered = np.array(scores)[order], np.arange(1, len(order) + 1)
-    curve = np.stack(
-        [ranked, answered / len(order), np.cumsum(np.array(right)[order]) / answered], 1
-    )
-    return curve[np.append(ranked[1:] < ranked[:-1], True)]
+    thresholds = np.array(scores)[order]
+    answered = np.arange(1, len(order) + 1)
+    accuracies = np.cumsum(np.array(right)[order]) / answered
+    curve = np.stack([thresholds, answered / len(order), accuracies], 1)
+    is_last_of_its_score = np.append(thresholds[1:] < thresholds[:-1], True)
+    return curve[is_last_of_its_score]

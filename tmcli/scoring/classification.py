@@ -1,4 +1,4 @@
-"""Scores for one label per text."""
+"""This module scores single-label classification by accuracy, F1 and a confusion matrix."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -7,34 +7,43 @@ import numpy as np
 
 
 def score_labels(gold: Sequence[str], predicted: Sequence[str]) -> dict[str, Any]:
-    """Macro F1 is over every label on either side; the matrix has a row for each gold label."""
-    labels = sorted({*gold, *predicted})
+    """Return the accuracy, macro F1, per-class scores and confusion matrix of predicted labels.
+
+    Macro F1 averages over every label that is gold or predicted. In the matrix, rows are gold
+    labels and columns are predicted labels.
+    """
+    labels = sorted(set(gold) | set(predicted))
     index = {label: number for number, label in enumerate(labels)}
-    truth, guess = ([index[label] for label in side] for side in (gold, predicted))
+    rows = [index[label] for label in gold]
+    columns = [index[label] for label in predicted]
     matrix = np.zeros((len(labels), len(labels)), dtype=int)
-    np.add.at(matrix, (truth, guess), 1)
-    # Read off the matrix, since importing scikit-learn would take longer than a whole report.
+    np.add.at(matrix, (rows, columns), 1)
+    # The scores are read off the matrix, since importing scikit-learn would take longer than making
+    # a whole report.
     counts = np.stack([matrix.diagonal(), matrix.sum(axis=0), matrix.sum(axis=1)], axis=1).tolist()
     classes = {
-        label: precision_recall_f1(hits, found, support) | {"support": support}
-        for label, (hits, found, support) in zip(labels, counts, strict=True)
+        label: precision_recall_f1(true_positives, predictions, support) | {"support": support}
+        for label, (true_positives, predictions, support) in zip(labels, counts, strict=True)
     }
     correct = int(matrix.trace())
     return {
         "n": len(gold),
         "accuracy": correct / len(gold),
         "error_rate": (len(gold) - correct) / len(gold),
-        "macro_f1": float(np.mean([figures["f1"] for figures in classes.values()])),
+        "macro_f1": float(np.mean([scores["f1"] for scores in classes.values()])),
         "per_class": classes,
-        "never_predicted": sorted({*gold} - {*predicted}),
+        "never_predicted": sorted(set(gold) - set(predicted)),
         "confusion": {"labels": labels, "matrix": matrix.tolist()},
     }
 
 
-def precision_recall_f1(hits: int, found: int, support: int) -> dict[str, float]:
-    """Each is 0 where it has nothing to count."""
+def precision_recall_f1(true_positives: int, predictions: int, support: int) -> dict[str, float]:
+    """Return precision, recall and F1 from the numbers of correct, predicted and gold items.
+
+    A score whose denominator is zero is 0.
+    """
     return {
-        "precision": hits / max(1, found),
-        "recall": hits / max(1, support),
-        "f1": 2 * hits / max(1, found + support),
+        "precision": true_positives / max(1, predictions),
+        "recall": true_positives / max(1, support),
+        "f1": 2 * true_positives / max(1, predictions + support),
     }

@@ -1,4 +1,4 @@
-"""The metric table: the name, direction, range and format of every score that is reported."""
+"""This module holds the metric table: the name, direction, range and format of every score."""
 
 import math
 from dataclasses import dataclass
@@ -8,38 +8,48 @@ _SIGNIFICANT_DIGITS = 4
 
 @dataclass(frozen=True)
 class Metric:
-    """One row of the metric table. The defaults are those of a share that is shown in percent."""
+    """A `Metric` says how one score is named, ranked and shown. It is a row of the metric table.
+
+    The defaults describe a fraction from 0 to 1 that is shown as a percentage.
+    """
 
     name: str
-    """This is its key in a metrics object."""
+    """This is the metric's key in a metrics object, such as `macro_f1`."""
     term: str
-    """This is its name inside a sentence."""
+    """This is the metric's name inside a sentence, such as "macro F1"."""
     higher_is_better: bool = True
     range: tuple[float, float] = (0.0, 1.0)
     scale: int = 100
-    """A value is multiplied by this when it is shown. JSON has it unscaled."""
+    """A value is multiplied by this factor for display. JSON holds the unscaled value."""
     unit: str = "%"
     decimals: int | None = 2
-    """With None, a value is shown to four significant digits, since it can be of any size."""
+    """A value is shown with this many decimals.
+
+    None means four significant digits, which suits a value that can be of any size.
+    """
     is_headline: bool = False
-    """A task is judged by such a metric unless another is asked for."""
+    """This is true if the metric is the default headline metric of some task."""
 
     @property
     def title(self) -> str:
-        """Return the term with a capital, unless it has a spelling of its own, as chrF does."""
+        """Return the metric's name capitalised, unless its case is fixed, as in chrF."""
         first_word = self.term.split()[0]
         return self.term[0].upper() + self.term[1:] if first_word.islower() else self.term
 
     @property
     def heading(self) -> str:
-        """Return the title with the unit, for a column or an axis."""
+        """Return the metric's title and unit, as the heading of a column or an axis."""
         return f"{self.title} {self.unit}".strip()
 
     def format(self, value: float, brief: bool = False, sign: str = "") -> str:
-        """Return a value as it is shown, without its unit. `brief` drops one decimal."""
+        """Return a value of the metric as text, scaled for display and without its unit.
+
+        `brief` drops one decimal. With `sign="+"`, a positive value gets a plus sign.
+        """
         shown = self.scale * value
         if self.decimals is not None:
-            return f"{shown:{sign}.{self.decimals - brief}f}"
+            decimals = self.decimals - 1 if brief else self.decimals
+            return f"{shown:{sign}.{decimals}f}"
         if abs(shown) >= 10 ** (_SIGNIFICANT_DIGITS - 1):
             return f"{shown:{sign},.0f}"
         return f"{shown:{sign}.{_SIGNIFICANT_DIGITS}g}"
@@ -50,13 +60,22 @@ class Metric:
         return f"{size} points" if self.scale == 100 else size
 
     def oriented(self, value: float) -> float:
-        """Return the value with the sign that makes higher better, for ranking."""
+        """Return the value for ranking: negated if lower is better, so that higher always wins."""
         return value if self.higher_is_better else -value
 
 
 def _unbounded(name: str, term: str, decimals: int | None, is_headline: bool = False) -> Metric:
-    """Return a metric such as a loss, which is better the lower it is, and has no upper bound."""
-    return Metric(name, term, False, (0.0, math.inf), 1, "", decimals, is_headline)
+    """Return the table row of a metric, such as a loss, that has no upper bound and is best low."""
+    return Metric(
+        name,
+        term,
+        higher_is_better=False,
+        range=(0.0, math.inf),
+        scale=1,
+        unit="",
+        decimals=decimals,
+        is_headline=is_headline,
+    )
 
 
 # Tables show metrics in this order.

@@ -1,4 +1,4 @@
-"""Scores for several labels per text, and the tallies of macro F1."""
+"""This module scores multi-label predictions, and computes macro F1 from per-label counts."""
 
 from collections import Counter
 from collections.abc import Collection, Sequence
@@ -13,54 +13,74 @@ Sets = Sequence[Collection[str]]
 
 
 def score_label_sets(gold: Sets, predicted: Sets) -> dict[str, Any]:
-    """Micro F1 counts every label of every text. Macro F1 is over the labels on either side."""
-    pairs = [({*truth}, {*guess}) for truth, guess in zip(gold, predicted, strict=True)]
+    """Return the micro F1, macro F1, exact match and per-label scores of predicted label sets.
+
+    Micro F1 counts every label of every text. Macro F1 averages over every label that is gold or
+    predicted.
+    """
+    pairs = [(set(truth), set(answer)) for truth, answer in zip(gold, predicted, strict=True)]
     support = Counter(label for truth, _ in pairs for label in truth)
-    found = Counter(label for _, guess in pairs for label in guess)
-    hits = Counter(label for truth, guess in pairs for label in truth & guess)
+    predictions = Counter(label for _, answer in pairs for label in answer)
+    true_positives = Counter(label for truth, answer in pairs for label in truth & answer)
     classes = {
-        label: precision_recall_f1(hits[label], found[label], support[label])
+        label: precision_recall_f1(true_positives[label], predictions[label], support[label])
         | {"support": support[label]}
-        for label in sorted(support | found)
+        for label in sorted(support | predictions)
     }
-    overall = precision_recall_f1(hits.total(), found.total(), support.total())
+    overall = precision_recall_f1(true_positives.total(), predictions.total(), support.total())
     return {
         "n": len(pairs),
         "micro_f1": overall.pop("f1"),
-        "macro_f1": sum(one["f1"] for one in classes.values()) / max(1, len(classes)),
+        "macro_f1": sum(scores["f1"] for scores in classes.values()) / max(1, len(classes)),
         **overall,
-        "exact_match": sum(truth == guess for truth, guess in pairs) / len(pairs),
+        "exact_match": sum(truth == answer for truth, answer in pairs) / len(pairs),
         "per_class": classes,
-        "never_predicted": sorted(support.keys() - found.keys()),
+        "never_predicted": sorted(support.keys() - predictions.keys()),
     }
 
 
 def class_counts(gold: Sets, predicted: Sets) -> np.ndarray:
-    """The numerator and denominator of each label's F1. Gold labels come first, in one order."""
-    truths, guesses = ({label for own in side for label in own} for side in (gold, predicted))
-    columns = {label: at for at, label in enumerate([*sorted(truths), *sorted(guesses - truths)])}
-    # At least two, so that the rows are never taken for those of a plain ratio.
-    tallies = np.zeros((len(gold), max(2, len(columns)), 2))
-    for row, truth, guess in zip(tallies, gold, predicted, strict=True):
-        for label in (*truth, *guess):
-            row[columns[label]] += (label in truth and label in guess, 1)
-    return tallies.reshape(len(gold), -1)
+    """Return each example's sufficient statistics for macro F1, as (examples, 2 * labels).
+
+    Each label has two adjacent columns: the numerator and the denominator of its F1. The gold
+    labels come first and are sorted, so that different systems' columns line up.
+    """
+    gold_labels = {label for labels in gold for label in labels}
+    predicted_labels = {label for labels in predicted for label in labels}
+    ordered = [*sorted(gold_labels), *sorted(predicted_labels - gold_labels)]
+    columns = {label: column for column, label in enumerate(ordered)}
+    # There is room for at least two labels, so that a row is never mistaken for a plain ratio.
+    counts = np.zeros((len(gold), max(2, len(columns)), 2))
+    for row, truth, answer in zip(counts, gold, predicted, strict=True):
+        # A true positive is met twice, so it adds 2 to both columns. A mistake adds (0, 1).
+        for label in (*truth, *answer):
+            is_correct = label in truth and label in answer
+            row[columns[label]] += (int(is_correct), 1)
+    return counts.reshape(len(gold), -1)
 
 
 def macro_f1(sums: np.ndarray) -> np.ndarray:
+    """Return macro F1, of shape (...), from summed `class_counts` of shape (..., 2 * labels).
+
+    A label that is neither gold nor predicted is left out of the average.
+    """
     classes = sums.reshape(*sums.shape[:-1], -1, 2)
     return ratios(classes).sum(axis=-1) / (classes[..., 1] > 1e-9).sum(axis=-1).clip(min=1)
 
 
-def class_pseudo_counts(tallies: np.ndarray) -> np.ndarray:
-    """A hit for each class with none or one, and a miss for each with no more of those.
+def class_pseudo_counts(counts: np.ndarray) -> np.ndarray:
+    """Return extra rows of `class_counts` that keep a bootstrap of macro F1 from being too sure.
 
-    Resampling alone would take a rare class that was never found to be sure to score 0.
+    A class with at most one true positive gets a row with one more, and a class with at most one
+    mistake gets a row with one more. Without these rows, a rare class that was never predicted
+    correctly would score 0 in every resample.
     """
-    above, below = tallies.sum(axis=0).reshape(-1, 2).T
-    wanted = [(at, (2, 2)) for at in np.flatnonzero((above <= 2) & (below > 0))]
-    wanted += [(at, (0, 1)) for at in np.flatnonzero((below - above <= 1) & (below > 0))]
-    pseudo_counts = np.zeros((len(wanted), len(above), 2))
-    for row, (at, tally) in zip(pseudo_counts, wanted, strict=True):
-        row[at] = tally
-    return pseudo_counts.reshape(len(wanted), tallies.shape[1])
+    numerators, denominators = counts.sum(axis=0).reshape(-1, 2).T
+    has_few_correct = (numerators <= 2) & (denominators > 0)
+    has_few_mistakes = (denominators - numerators <= 1) & (denominators > 0)
+    additions = [(label, (2, 2)) for label in np.flatnonzero(has_few_correct)]
+    additions += [(label, (0, 1)) for label in np.flatnonzero(has_few_mistakes)]
+    pseudo_counts = np.zeros((len(additions), len(numerators), 2))
+    for row, (label, addition) in zip(pseudo_counts, additions, strict=True):
+        row[label] = addition
+    return pseudo_counts.reshape(len(additions), counts.shape[1])

@@ -1,4 +1,4 @@
-"""Scores for tag sequences, counted as `conlleval` counts them."""
+"""This module computes entity-level (span) F1 for tag sequences, as `conlleval` does."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -11,29 +11,40 @@ Tags = Sequence[Sequence[str]]
 
 
 def score_spans(gold: Tags, predicted: Tags, strict: bool = False) -> dict[str, Any]:
-    """An entity is correct when its type and both its ends are."""
-    entities, found, correct = Counter[str](), Counter[str](), Counter[str]()
-    tokens = same_tags = 0
+    """Return entity-level precision, recall and F1 of tag sequences, overall and for each type.
+
+    A predicted entity is correct if its type, start and end all match a gold entity. With `strict`,
+    an entity that opens with a stray I- tag is ignored.
+    """
+    gold_counts = Counter[str]()
+    predicted_counts = Counter[str]()
+    correct_counts = Counter[str]()
+    tokens = 0
+    same_tags = 0
     for gold_tags, predicted_tags in zip(gold, predicted, strict=True):
         tokens += len(gold_tags)
         same_tags += sum(a == b for a, b in zip(gold_tags, predicted_tags, strict=True))
-        truth, guess = set(spans_of(gold_tags, strict)), set(spans_of(predicted_tags, strict))
-        for counter, spans in ((entities, truth), (found, guess), (correct, truth & guess)):
-            counter.update(span.label for span in spans)
+        gold_spans = set(spans_of(gold_tags, strict))
+        predicted_spans = set(spans_of(predicted_tags, strict))
+        gold_counts.update(span.label for span in gold_spans)
+        predicted_counts.update(span.label for span in predicted_spans)
+        correct_counts.update(span.label for span in gold_spans & predicted_spans)
     return {
         "n": len(gold),
-        **_figures(correct.total(), found.total(), entities.total()),
+        **_scores_and_counts(correct_counts.total(), predicted_counts.total(), gold_counts.total()),
         "tokens": tokens,
         "token_accuracy": same_tags / max(1, tokens),
         "strict": strict,
         "per_type": {
-            label: _figures(correct[label], found[label], entities[label])
-            for label in sorted(entities + found)
+            label: _scores_and_counts(
+                correct_counts[label], predicted_counts[label], gold_counts[label]
+            )
+            for label in sorted(gold_counts + predicted_counts)
         },
-        "never_predicted": sorted(entities.keys() - found.keys()),
+        "never_predicted": sorted(gold_counts.keys() - predicted_counts.keys()),
     }
 
 
-def _figures(correct: int, found: int, entities: int) -> dict[str, float]:
-    counts = {"entities": entities, "found": found, "correct": correct}
-    return precision_recall_f1(correct, found, entities) | counts
+def _scores_and_counts(correct: int, predicted: int, gold: int) -> dict[str, float]:
+    counts = {"entities": gold, "found": predicted, "correct": correct}
+    return precision_recall_f1(correct, predicted, gold) | counts

@@ -1,4 +1,7 @@
-"""Exact match and word F1 of answers: SQuAD's for English, and MLQA's for other languages."""
+"""This module scores question answering by exact match and word-overlap F1.
+
+Answers are normalised as in SQuAD's script for English, and as in MLQA's for other languages.
+"""
 
 import re
 import string
@@ -12,68 +15,81 @@ from tmcli.data.text.tokenization import fold_case, split_unspaced
 
 _NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
 _ARTICLES = re.compile(r"\b(a|an|the)\b")
-# English answers have a letter beyond ASCII only in the odd name: 1.2% of SQuAD's do.
+# English answers have non-ASCII letters only in occasional names: 1.2% of SQuAD's answers do.
 _MOST_ACCENTED_IN_ENGLISH = 0.1
 
 
 def score_answers(gold: Sequence[Sequence[str]], predicted: Sequence[str]) -> dict[str, Any]:
-    """A question with no gold answer is answered rightly by an empty one."""
-    marks = [
-        (bool(truths), *mark)
-        for truths, mark in zip(gold, mark_answers(gold, predicted), strict=True)
-    ]
+    """Return the mean exact match and F1 of predicted answers to questions.
 
-    def means(own: list[tuple[bool, bool, float]]) -> dict[str, Any]:
-        _, exact, f1 = map(fmean, zip(*own, strict=True))
-        return {"n": len(own), "exact_match": exact, "f1": f1}
-
-    metrics = means(marks) | {"unanswered": sum(not guess for guess in predicted)}
-    if not all(gold):
-        sides = {"answerable": True, "unanswerable": False}
-        parts = {name: [mark for mark in marks if mark[0] == has] for name, has in sides.items()}
-        metrics |= {name: means(own) for name, own in parts.items() if own}
+    A question with no gold answer is unanswerable, and the empty string is its correct answer. If
+    there are such questions, the answerable and unanswerable ones are also scored separately.
+    """
+    scores = mark_answers(gold, predicted)
+    metrics = _mean_scores(scores) | {"unanswered": sum(not answer for answer in predicted)}
+    answerable = [score for score, accepted in zip(scores, gold, strict=True) if accepted]
+    unanswerable = [score for score, accepted in zip(scores, gold, strict=True) if not accepted]
+    if unanswerable:
+        if answerable:
+            metrics["answerable"] = _mean_scores(answerable)
+        metrics["unanswerable"] = _mean_scores(unanswerable)
     return metrics
 
 
 def mark_answers(
     gold: Sequence[Sequence[str]], predicted: Sequence[str]
 ) -> list[tuple[bool, float]]:
-    """Return each answer's exact match and F1, against the gold answer that suits it best.
+    """Return each predicted answer's exact match and F1, against its closest gold answer.
 
-    The gold answers alone decide the language, so every system is marked by one rule.
+    The gold answers alone decide the language, so every system's answers are normalised alike.
     """
-    split = _english_words if _is_english(gold) else _words_of_any_language
-    marks = []
-    for truths, guess in zip(gold, predicted, strict=True):
-        words, accepted = split(guess), [*filter(None, map(split, truths))] or [[]]
-        marks.append((words in accepted, max(_f1(words, truth) for truth in accepted)))
-    return marks
+    words_of = _english_words if _is_english(gold) else _words_of_any_language
+    scores = []
+    for gold_answers, answer in zip(gold, predicted, strict=True):
+        predicted_words = words_of(answer)
+        accepted = [words for words in map(words_of, gold_answers) if words]
+        if not accepted:
+            # Only an empty answer is right for an unanswerable question.
+            accepted = [[]]
+        f1 = max(_f1(predicted_words, words) for words in accepted)
+        scores.append((predicted_words in accepted, f1))
+    return scores
+
+
+def _mean_scores(scores: list[tuple[bool, float]]) -> dict[str, Any]:
+    exact_matches, f1_scores = zip(*scores, strict=True)
+    return {"n": len(scores), "exact_match": fmean(exact_matches), "f1": fmean(f1_scores)}
 
 
 def _is_english(gold: Sequence[Sequence[str]]) -> bool:
-    answers = [truths[0] for truths in gold if truths]
-    accented = sum(not "".join(filter(str.isalpha, fold_case(one))).isascii() for one in answers)
+    """Guess whether the gold answers are English, from how few have a non-ASCII letter."""
+    answers = [accepted[0] for accepted in gold if accepted]
+    letters = ("".join(filter(str.isalpha, fold_case(answer))) for answer in answers)
+    accented = sum(not text.isascii() for text in letters)
     return accented <= _MOST_ACCENTED_IN_ENGLISH * len(answers)
 
 
 def _english_words(answer: str) -> list[str]:
-    """Normalise as SQuAD's script does, which knows only ASCII's punctuation."""
+    """Return an answer's words without case, articles or ASCII punctuation, as SQuAD does."""
     return _ARTICLES.sub(" ", fold_case(answer).translate(_NO_PUNCTUATION)).split()
 
 
 def _words_of_any_language(answer: str) -> list[str]:
-    """Normalise as MLQA's script does: no punctuation, and Chinese by the character.
+    """Return an answer's words without case or any punctuation, as MLQA's script does.
 
-    Thai and the other scripts that are written without spaces also go by the character.
+    Chinese is split into characters, and so are Thai and the other scripts without spaces.
     """
     bare = "".join(c for c in fold_case(answer) if not unicodedata.category(c).startswith("P"))
     if bare.isascii():
-        # A set of several languages may hold English too.
+        # A multilingual data set may hold English answers too.
         return _english_words(bare)
     words = bare.translate(_NO_PUNCTUATION).split()
     return [part for word in words for part in split_unspaced(word)]
 
 
 def _f1(first: list[str], second: list[str]) -> float:
+    """Return the F1 of the overlap between two bags of words, which is 1 if both are empty."""
+    if not first and not second:
+        return 1.0
     shared = (Counter(first) & Counter(second)).total()
-    return 2 * shared / (len(first) + len(second)) if first or second else 1.0
+    return 2 * shared / (len(first) + len(second))

@@ -1,4 +1,7 @@
-"""From which logit up each of several labels is given, chosen on labelled examples."""
+"""This module tunes a multi-label model's decision thresholds on labelled examples.
+
+Every threshold here is a logit, and a label is predicted if its logit is above the threshold.
+"""
 
 from dataclasses import dataclass
 
@@ -6,78 +9,106 @@ import numpy as np
 
 from tmcli.scoring.bootstrap import Measure
 
-_CANDIDATES, _FEWEST_FOR_ITS_OWN = 300, 10
+# A long list of candidate thresholds is thinned out to about this many.
+_CANDIDATES = 300
+# A label with fewer positive examples than this keeps the shared threshold.
+_FEWEST_FOR_OWN_THRESHOLD = 10
 
 
 @dataclass(frozen=True)
-class Sweep:
-    """What each label would score at each of some cuts."""
+class ThresholdSweep:
+    """A `ThresholdSweep` holds the counts behind every label's F1 at every candidate threshold."""
 
-    cuts: np.ndarray
-    tallies: np.ndarray
-    """(cuts, labels, 2): the numerator and denominator of F1."""
+    thresholds: np.ndarray
+    counts: np.ndarray
+    """This (thresholds, labels, 2) array holds the numerator and the denominator of each F1."""
     support: np.ndarray
+    """This array holds the number of positive examples of each label."""
     measure: Measure
-    """Of the labels' tallies, end to end."""
+    """This function turns all labels' counts, flattened to (..., 2 * labels), into one score."""
 
     @classmethod
     def of(
-        cls, logits: np.ndarray, right: np.ndarray, measure: Measure, cuts: np.ndarray | None = None
-    ) -> "Sweep":
-        """Both are (examples, labels). An infinite logit is above, or below, every cut."""
-        cuts = _between(logits, int(right.sum())) if cuts is None else cuts
+        cls,
+        logits: np.ndarray,
+        is_gold: np.ndarray,
+        measure: Measure,
+        thresholds: np.ndarray | None = None,
+    ) -> "ThresholdSweep":
+        """Count each label's F1 at each threshold, from (examples, labels) logits and gold labels.
 
-        def above(values: np.ndarray) -> np.ndarray:
-            return len(values) - np.searchsorted(np.sort(values), cuts, side="right")
+        Unless `thresholds` are given, candidates are taken from the logits. An infinite logit is
+        above or below every threshold.
+        """
+        if thresholds is None:
+            thresholds = _candidate_thresholds(logits, int(is_gold.sum()))
 
-        tallies = [
-            (2 * above(own[truth]), above(own) + truth.sum())
-            for own, truth in zip(logits.T, right.T, strict=True)
+        def count_above(values: np.ndarray) -> np.ndarray:
+            return len(values) - np.searchsorted(np.sort(values), thresholds, side="right")
+
+        by_label = [
+            (2 * count_above(column[is_positive]), count_above(column) + is_positive.sum())
+            for column, is_positive in zip(logits.T, is_gold.T, strict=True)
         ]
-        return cls(cuts, np.array(tallies, float).transpose(2, 0, 1), right.sum(axis=0), measure)
+        counts = np.array(by_label, float).transpose(2, 0, 1)
+        return cls(thresholds, counts, is_gold.sum(axis=0), measure)
 
-    def shared(self) -> np.ndarray:
-        """For each label, the number of the one cut that is best for all."""
-        scores = self.measure(self.tallies.reshape(len(self.cuts), -1))
+    def best_shared(self) -> np.ndarray:
+        """Return the index of the best threshold for all labels together, once for each label."""
+        scores = self.measure(self.counts.reshape(len(self.thresholds), -1))
         return np.full(len(self.support), scores.argmax())
 
-    def separate(self) -> np.ndarray:
-        """From the shared cut, each label that is common enough moves to its own best."""
-        chosen = self.shared()
-        for label in np.flatnonzero(self.support >= _FEWEST_FOR_ITS_OWN):
-            tried = np.repeat(self._at(chosen)[None], len(self.cuts), axis=0)
-            tried[:, label] = self.tallies[:, label]
-            scores = self.measure(tried.reshape(len(self.cuts), -1))
-            chosen[label] = (
-                scores.argmax() if scores.max() > scores[chosen[label]] else chosen[label]
-            )
+    def best_per_label(self) -> np.ndarray:
+        """Return the index of each label's best threshold, by one pass of coordinate ascent.
+
+        All labels start at the best shared threshold, and rare labels stay there.
+        """
+        chosen = self.best_shared()
+        for label in np.flatnonzero(self.support >= _FEWEST_FOR_OWN_THRESHOLD):
+            tried = np.repeat(self._counts_at(chosen)[None], len(self.thresholds), axis=0)
+            tried[:, label] = self.counts[:, label]
+            scores = self.measure(tried.reshape(len(self.thresholds), -1))
+            if scores.max() > scores[chosen[label]]:
+                chosen[label] = scores.argmax()
         return chosen
 
     def score(self, chosen: np.ndarray) -> float:
-        return float(self.measure(self._at(chosen).ravel()))
+        """Return the overall score when each label uses the threshold at its index in `chosen`."""
+        return float(self.measure(self._counts_at(chosen).ravel()))
 
-    def _at(self, chosen: np.ndarray) -> np.ndarray:
-        return self.tallies[chosen, np.arange(len(chosen))]
+    def _counts_at(self, chosen: np.ndarray) -> np.ndarray:
+        return self.counts[chosen, np.arange(len(chosen))]
 
 
-def best_cuts(logits: np.ndarray, right: np.ndarray, measure: Measure) -> tuple[float, np.ndarray]:
-    """The shared cut, and each label's. They differ only if that pays in cross-validation."""
-    whole = Sweep.of(logits, right, measure)
-    halves = [Sweep.of(logits[at::2], right[at::2], measure, whole.cuts) for at in (0, 1)]
+def best_thresholds(
+    logits: np.ndarray, is_gold: np.ndarray, measure: Measure
+) -> tuple[float, np.ndarray]:
+    """Return the best logit threshold for all labels together, and the threshold of each label.
+
+    `logits` and `is_gold` are (examples, labels). Every label gets the shared threshold, unless
+    per-label thresholds score higher in two-fold cross-validation.
+    """
+    whole = ThresholdSweep.of(logits, is_gold, measure)
+    even = ThresholdSweep.of(logits[0::2], is_gold[0::2], measure, whole.thresholds)
+    odd = ThresholdSweep.of(logits[1::2], is_gold[1::2], measure, whole.thresholds)
     gain = sum(
-        other.score(one.separate()) - other.score(one.shared())
-        for one, other in (halves, halves[::-1])
+        held_out.score(tuning.best_per_label()) - held_out.score(tuning.best_shared())
+        for tuning, held_out in ((even, odd), (odd, even))
     )
-    shared = whole.shared()
-    return float(whole.cuts[shared[0]]), whole.cuts[whole.separate() if gain > 0 else shared]
+    shared = whole.best_shared()
+    chosen = whole.best_per_label() if gain > 0 else shared
+    return float(whole.thresholds[shared[0]]), whole.thresholds[chosen]
 
 
-def _between(logits: np.ndarray, positives: int) -> np.ndarray:
-    """Midway between high logits, so that rounding moves none across. The nearest to 0 first."""
+def _candidate_thresholds(logits: np.ndarray, positives: int) -> np.ndarray:
+    """Return the thresholds to try: 0, midpoints between the highest logits, and one above all.
+
+    With a midpoint, a rounding error moves no logit across the threshold. The candidates are sorted
+    by their distance from 0, so that a tie goes to the nearest.
+    """
     highest = np.sort(logits[np.isfinite(logits)])[::-1][: 4 * positives + logits.shape[1]]
     values = np.unique(highest.round(3))
-    middles = (values[:-1] + values[1:]) / 2
-    cuts = np.concatenate(
-        [[0.0], middles[:: max(1, len(middles) // _CANDIDATES)], values[-1:] + 0.1]
-    )
-    return cuts[np.argsort(abs(cuts), kind="stable")]
+    midpoints = (values[:-1] + values[1:]) / 2
+    step = max(1, len(midpoints) // _CANDIDATES)
+    candidates = np.concatenate([[0.0], midpoints[::step], values[-1:] + 0.1])
+    return candidates[np.argsort(abs(candidates), kind="stable")]

@@ -1,4 +1,4 @@
-"""Per task: how scores become a prediction, how that is scored, and how it is written."""
+"""This package defines how each task's predictions are decoded, scored and written."""
 
 from collections.abc import Iterable
 
@@ -12,13 +12,14 @@ from tmcli.tasks.text_to_text import TextToText
 from tmcli.tasks.word_tagging import WordTagging
 
 _CLASSES = (Classification, MultiLabel, PairClassification, Tagging, Questions, TextToText)
-_BY_NAME: dict[str, type[Task]] = {kind.spec.name: kind for kind in _CLASSES}
+_BY_NAME: dict[str, type[Task]] = {task_class.spec.name: task_class for task_class in _CLASSES}
 
 
 def task_for(name: str, labels: Iterable[str] | None = None, metric: str | None = None) -> Task:
-    """Return the task with this name, judged by `metric` or else by its usual one.
+    """Return the task called `name`, with `metric` as its headline metric if one is given.
 
-    Tags with no prefix mark no spans, so they are decoded and scored word by word.
+    If the `labels` of a tagging task have no prefixes such as `B-`, they mark no entities, and the
+    task that is returned decodes and scores them word by word.
     """
     task = _BY_NAME[name]()
     if task.marks_entities and labels is not None and not is_entity_scheme(filter(None, labels)):

@@ -1,4 +1,4 @@
-"""Entities from a model whose tags lack the usual prefixes, such as `O` and `PER`."""
+"""This module reads entities from a model whose tags lack IOB prefixes, such as `O` and `PER`."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -12,20 +12,23 @@ from tmcli.tasks.tagging import Tagging
 
 
 class BareTagging(Tagging):
-    """A prediction has the model's own tags, and its answer has them in IOB2."""
+    """This task is entity tagging for a model whose tags lack prefixes such as `B-` and `I-`.
+
+    A prediction keeps the model's own tags. They are converted to IOB2 for scoring.
+    """
 
     def __init__(self, labels: Iterable[str]) -> None:
         super().__init__()
-        self._names = prefixed_names(labels)
+        self._prefixed_names = prefixed_names(labels)
 
     def _prefixed(self, tags: Iterable[str]) -> list[str]:
-        return [self._names.get(tag, tag) for tag in tags]
+        return [self._prefixed_names.get(tag, tag) for tag in tags]
 
     def decode(self, scores: Sequence[np.ndarray], decision_rule: DecisionRule) -> list[list[str]]:
         labels = self._prefixed(decision_rule.labels)
-        own = dict(zip(labels, decision_rule.labels, strict=True))
+        bare_names = dict(zip(labels, decision_rule.labels, strict=True))
         decoded = super().decode(scores, replace(decision_rule, labels=labels))
-        return [[own[tag] for tag in tags] for tags in decoded]
+        return [[bare_names[tag] for tag in tags] for tags in decoded]
 
     def answer(self, prediction: Sequence[str]) -> list[str]:
         return list(to_iob2(self._prefixed(prediction)))

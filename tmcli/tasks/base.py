@@ -1,4 +1,12 @@
-"""What every task offers."""
+"""This module defines `Task`, the base class of every task, and the decision rule that it reads.
+
+An input passes through four forms. The *raw input* is what a user gives. `Task.prepare` turns that
+into the *model input*. `Task.decode` turns the model's logits into a *prediction*, and
+`Task.record` turns the prediction into the *record* that `tmcli predict` writes.
+
+For scoring, `Task.answer` reduces a prediction to an *answer*, such as the most probable label,
+which is compared with the example's *gold* answer.
+"""
 
 import copy
 from collections.abc import Iterable, Mapping, Sequence
@@ -20,11 +28,11 @@ from tmcli.settings.model_options import Decode
 from tmcli.settings.tasks import InputShape, TaskName, TaskSpec
 
 Metrics = dict[str, Any]
+"""A metrics object holds the scores of one split by name, as they are written to JSON."""
 Record = dict[str, Any]
+"""A record is the JSON object that holds one input and the prediction for it."""
 RawInput = str | Sequence[str]
-"""A text, ready tokens, or a pair of texts."""
-
-
+"""A user gives an input as a text, as a list of words, or as a pair of texts."""
 _LAYOUTS: dict[InputShape, TaskName | None] = {
     "text": "classification",
     "pair": "pairs",
@@ -34,27 +42,30 @@ _LAYOUTS: dict[InputShape, TaskName | None] = {
 
 @dataclass(frozen=True)
 class Thresholds:
-    """The probability above which each of several labels is given."""
+    """`Thresholds` holds the probabilities above which a multi-label model predicts each label."""
 
     shared: float = 0.5
+    """This threshold applies to every label that has no entry in `by_label`."""
     by_label: dict[str, float] = field(default_factory=dict)
     at_least_one: bool = False
-    """Whether the likeliest label is given in any case."""
+    """If true, the most probable label is predicted even when it is below its threshold."""
 
 
 @dataclass(frozen=True)
 class DecisionRule:
-    """What is needed, besides a model's scores, to read them."""
+    """A `DecisionRule` holds what a task needs in order to turn logits into predictions."""
 
     labels: list[str]
+    """These are the model's labels, in the order of its logits."""
     only_valid: bool = True
+    """If true, a tagger predicts only the tag sequences that its tag scheme allows."""
     transitions: np.ndarray | None = None
-    """(labels, labels): a score for each label following another."""
+    """In a CRF's (labels, labels) transition scores, `[a, b]` is the score of tag b after tag a."""
     thresholds: Thresholds | None = None
     hides_unseen_punctuation: bool = True
-    """Whether a tagger over words skips the punctuation that its training never saw."""
+    """If true, a word-level tagger skips the punctuation that its training data did not have."""
     may_be_iob1: bool = False
-    """Whether the tags are another tool's, which may open an entity with I-."""
+    """This is true for another tool's tagger, which may open an entity with I-, as IOB1 does."""
 
     @property
     def outputs(self) -> list[str]:
@@ -63,39 +74,50 @@ class DecisionRule:
 
     @cached_property
     def label_index(self) -> dict[str, int]:
+        """Return a map from each label to its index in a row of logits."""
         return {label: index for index, label in enumerate(self.labels)}
 
 
 @dataclass(frozen=True)
 class Calibration:
+    """A `Calibration` holds the temperature and thresholds fitted on the selection set."""
+
     scale: float
-    """The factor on the logits."""
+    """The model's logits are multiplied by this factor, which is 1 / the temperature."""
     thresholds: Thresholds | None
     predictions: list[Any]
-    """What the model would predict with both, for the examples on which they were chosen."""
+    """These are the predictions for the selection set with the new scale and thresholds."""
 
 
 class Task:
-    """A model makes a *prediction*, of plain values. Its *answer* is scored against the *gold*."""
+    """A `Task` prepares a model's inputs, and decodes, scores and writes the model's predictions.
+
+    A new task sets `spec` and `headline_metric`, and implements `metrics`, `counts`, `record`,
+    `recorded` and `cells`. If its models give logits, it also implements `decode`. The other
+    methods have defaults, which suit a text or a pair of texts with a list of labels as its target.
+    """
 
     spec: TaskSpec
+    """This is the task's row in the task table, `tmcli.settings.tasks.TASKS`."""
     headline_metric: str
+    """Models are chosen and ranked by the metric that has this name in `METRICS`."""
     other_metrics: tuple[str, ...] = ()
-    """Those by which choices may be made in its place."""
+    """--select-by can make any of these metrics the headline metric."""
     marks_entities = False
-    """Whether its tags are read as spans of words."""
+    """This is true if the task's tags mark entities, each of which may span several words."""
     gives_probabilities = False
-    """Whether a record has one `label`, with a `score` that can be calibrated."""
+    """This is true if a record has one `label`, with a probability under `score`."""
     unicode_form = "NFC"
-    """The form in which the model reads every text."""
+    """Every text is converted to this Unicode form before the model reads it."""
     word_splitting = DEFAULT_RULE
-    """The rule by which a tagger splits a raw text into words."""
+    """A tagger splits raw text into words by the word-splitting rule of this name."""
 
     def __init__(self) -> None:
         self.input_shape: InputShape = self.spec.input_shapes[0]
 
     @property
     def name(self) -> TaskName:
+        """Return the task's name, as --task and `run.json` spell it."""
         return self.spec.name
 
     @property
@@ -105,19 +127,23 @@ class Task:
 
     @property
     def input_keys(self) -> tuple[str, ...]:
-        """Return the keys under which a record has its input."""
+        """Return the keys under which a prediction record holds the input, one for each text."""
         return ("text", "text_pair") if self.input_shape == "pair" else ("text",)
 
     @property
     def unlabelled_layout(self) -> TaskName | None:
-        """Return the task whose rules find this one's inputs in a file with no targets.
+        """Return the name of the task whose column rules find the inputs in an unlabelled file.
 
-        None leaves it to the file, which may hold texts, lists of tokens or CoNLL columns.
+        Return None to let the file decide, as tagging does: such a file may hold texts, lists of
+        words or CoNLL columns.
         """
         return _LAYOUTS[self.input_shape]
 
     def with_input_shape(self, shape: InputShape) -> Self:
-        """Return a copy for inputs of this shape, which must be one that the task takes."""
+        """Return a copy of the task that reads inputs of this shape, such as "text" or "pair".
+
+        The shape must be one of `spec.input_shapes`.
+        """
         if shape not in self.spec.input_shapes:
             raise ValueError(f"{self.name} takes no input of the shape {shape!r}")
         task = copy.copy(self)
@@ -125,67 +151,96 @@ class Task:
         return task
 
     def is_empty(self, raw: RawInput) -> bool:
-        """Return whether the input has no text. A pair is empty if either of its texts is."""
+        """Return whether the input has no text. A pair is empty if either of its texts is empty."""
         is_pair = self.input_shape == "pair" and not isinstance(raw, str)
         texts = raw if is_pair else ["".join(raw)]
         return not all(text.strip() for text in texts)
 
     def judged_by(self, metric: str | None) -> Self:
+        """Return the task with `metric` as its headline metric, or unchanged if that is None.
+
+        Raise an `InputError` if `metric` is neither the headline metric nor one of `other_metrics`.
+        """
         if metric in (None, self.headline_metric):
             return self
         if metric not in self.other_metrics:
             usable = listed([self.headline_metric, *self.other_metrics])
-            raise InputError(f"--select-by {metric} is no score of {self.name}. Give {usable}.")
+            raise InputError(
+                f"--select-by {metric} cannot be used for the task {self.name}. Give {usable}."
+            )
         task = copy.copy(self)
         task.headline_metric = str(metric)
         return task
 
     def with_preprocessing(self, word_splitting: str, unicode_form: str = "NFC") -> Self:
-        """Return a copy that uses this rule for splitting words, and this Unicode form."""
+        """Return a copy of the task that uses this word-splitting rule and this Unicode form."""
         task = copy.copy(self)
-        task.word_splitting, task.unicode_form = word_splitting, unicode_form
+        task.word_splitting = word_splitting
+        task.unicode_form = unicode_form
         return task
 
     def suited_to(self, train: Sequence[Example]) -> Self:
-        """Return this task with the way of reading that these training examples call for."""
+        """Return the task with the input shape and preprocessing that suit the training examples.
+
+        The default switches to pairs if the examples are pairs. Tagging chooses its word-splitting
+        rule here.
+        """
         return self.with_input_shape("pair") if isinstance(train[0].input, Pair) else self
 
     def prepare(self, raw: RawInput) -> Any:
-        """Return what a model reads of a user's input. All scores and predictions start here."""
+        """Return the input that a model reads, given the raw input from a user.
+
+        The default converts the text or pair to `unicode_form`. Training, scoring and `predict` all
+        prepare their inputs this way, so that a reported score is the score that `predict` gets.
+        """
         given = self.as_given(raw)
         if isinstance(given, str):
             return in_form(given, self.unicode_form)
         return Pair(*(in_form(text, self.unicode_form) for text in given))
 
     def prepare_all(self, raws: Iterable[RawInput]) -> list[Any]:
-        """Return `prepare` of each. Sentences of one document share their context."""
+        """Return the model input for each raw input, in order.
+
+        Override this if inputs depend on each other, as the sentences of a document do in tagging.
+        """
         return [self.prepare(raw) for raw in raws]
 
     def inputs_of(self, examples: Iterable[Example]) -> list[Any]:
-        """Return what a model reads of these examples, which their labels have no part in."""
+        """Return each example's model input, which is prepared without looking at its labels."""
         return self.prepare_all(example.raw for example in examples)
 
     def for_model(self, examples: Sequence[Example]) -> list[Example]:
-        """Return the examples with the inputs that a model reads, and with targets that fit."""
+        """Return the examples with inputs as the model reads them, and targets aligned to them."""
         return [
             self.with_input(example, prepared)
             for example, prepared in zip(examples, self.inputs_of(examples), strict=True)
         ]
 
     def for_training(self, examples: Sequence[Example]) -> list[Example]:
-        """Return all that a model learns from these examples."""
+        """Return the prepared examples that a model trains on.
+
+        The default returns `for_model(examples)`. A task may add further examples derived from
+        them.
+        """
         return self.for_model(examples)
 
     def prepare_unlabeled(self, items: Sequence[Any]) -> list[Any]:
-        """Return what a model reads of the texts that `read_unlabeled` gave."""
+        """Return the model input for each unlabelled text that `read_unlabeled` returned."""
         return [in_form(text, self.unicode_form) for text in items]
 
     def remarks(self, examples: Sequence[Example]) -> list[str]:
-        """Return what a user should know of how the model reads these examples."""
+        """Return notes for the user on how these examples are preprocessed, as whole sentences.
+
+        The default has none. Tagging reports the gold entities that its word splitting cannot
+        match.
+        """
         return []
 
     def with_input(self, example: Any, prepared: Any) -> Example:
-        """Return the example with the `prepared` form of its input."""
+        """Return the example with its input replaced by the `prepared` model input.
+
+        Override this if the targets must change with the input, as character offsets or tags do.
+        """
         if prepared == example.input:
             return example
         if isinstance(prepared, str):
@@ -193,7 +248,10 @@ class Task:
         return replace(example, input=prepared)
 
     def as_given(self, raw: RawInput) -> Any:
-        """Return a user's input as one text or as a pair, with its characters unchanged."""
+        """Return a user's raw input as one string or as a `Pair`, without normalising its text.
+
+        Raise an `InputError` if the task reads pairs and the input is not one, or the reverse.
+        """
         if self.input_shape != "pair":
             if isinstance(raw, Pair):
                 raise InputError("This model reads one text at a time, and was given a pair.")
@@ -201,135 +259,217 @@ class Task:
         if isinstance(raw, str) or len(raw) != 2:
             first, second = self.input_keys
             raise InputError(
-                f"This model reads two texts at a time, and {listed([repr(raw)])} is not two. Give "
-                f"each input as [{first}, {second}], or --pair with each --text."
+                f"This model reads two texts at a time, and {listed([repr(raw)])} is not a pair. "
+                f"Give each input as [{first}, {second}], or give --pair with each --text."
             )
         return Pair(*raw)
 
     def training_targets(self, example: Example, rule: DecisionRule) -> np.ndarray:
-        """Return what the loss compares with each row of logits: here, the right label's index."""
+        """Return the example's targets for the loss, with one entry for each row of its logits.
+
+        An example has one row of logits, or in tagging one for each word. The default returns the
+        index of each gold label in `rule.labels`.
+        """
         return np.array([rule.label_index[label] for label in example.labels])
 
     def initial_rule(
         self, labels: list[str], train: Sequence[Example], decode: Decode
     ) -> DecisionRule:
-        """Return the decision rule of a new model, before any calibration."""
+        """Return the decision rule of a model that is about to be trained, before any calibration.
+
+        `labels` are the model's labels, and `decode` is the value of --decode, which only tagging
+        uses.
+        """
         return DecisionRule(labels)
 
     def describe_rule(self, rule: DecisionRule) -> dict[str, Any]:
-        """Return what `run.json` has to keep of the decision rule."""
+        """Return the JSON values that `run.json` must keep for `stored_rule` to rebuild the rule.
+
+        Leave out the labels, which are stored separately.
+        """
         return {}
 
     def stored_rule(self, labels: list[str], described: Mapping[str, Any]) -> DecisionRule:
-        """Return the decision rule that `describe_rule` described."""
+        """Return a saved model's decision rule, from its labels and `describe_rule`'s output."""
         return DecisionRule(labels)
 
     def decode(self, scores: Sequence[np.ndarray], decision_rule: DecisionRule) -> list[Any]:
-        """Where it has labels: per input, from logits (decisions, labels) to a prediction."""
+        """Return one prediction for each input, given that input's logits of shape (rows, outputs).
+
+        An input has one row, or in tagging one for each word. A prediction is made of plain Python
+        values, such as a probability for each label, and is later passed to `answer` and `record`.
+        Question answering and text-to-text do not implement this, because their methods make the
+        predictions themselves.
+        """
         raise NotImplementedError
 
     def calibration(
         self, gold: Sequence[Any], predictions: Sequence[Any], decision_rule: DecisionRule
     ) -> Calibration | None:
-        """What the selection set says of how to read a trained model's scores."""
+        """Return a temperature and thresholds fitted to the predictions on the selection set.
+
+        Return None, as the default does, to leave the model uncalibrated.
+        """
         return None
 
     def answer(self, prediction: Any) -> Any:
+        """Return the part of a prediction that is scored, such as the most probable label.
+
+        The default returns the whole prediction.
+        """
         return prediction
 
     def gold(self, example: Example) -> Any:
+        """Return the example's gold answer, in the form that `metrics` and `counts` expect.
+
+        The value is stored with the predictions, so it must be serialisable as JSON. The default
+        returns the example's targets as a list.
+        """
         return list(example.targets)
 
     def stored_gold(self, example: Example) -> Record:
-        """Return the keys under which a run's predictions keep the right answer."""
+        """Return the fields that hold the example's gold answer in a run's stored predictions."""
         return {"gold": self.gold(example)}
 
     def recorded_gold(self, record: Record) -> Any:
-        """Return the `gold` that `stored_gold` wrote into a record."""
+        """Return the gold answer that `stored_gold` wrote into a stored prediction record."""
         return record["gold"]
 
     def comparable(self, gold: Sequence[Any], answers: Sequence[Any]) -> tuple[Any, Any]:
-        """Return both sides as a metric compares them: in one Unicode form, on the same words."""
+        """Return the gold and the predicted answers, normalised so that a metric can compare them.
+
+        The default changes nothing. Override this to bring both sides to one Unicode form, or onto
+        the same words.
+        """
         return gold, answers
 
     def as_answer(self, gold: Any) -> Any:
-        """An answer that is right."""
+        """Return a gold answer in the form of a predicted answer, as a perfect model would give it.
+
+        Override this if the two forms differ: where the gold answer lists several accepted texts,
+        return one of them.
+        """
         return gold
 
     def score(self, gold: Sequence[Any], answers: Sequence[Any], strict: bool = False) -> Metrics:
-        """The task's metrics object."""
+        """Return the metrics object for predicted answers against their gold answers.
+
+        This passes both sides through `comparable` and then calls `metrics`, which is the method
+        that a new task implements. Only entity tagging accepts `strict`.
+        """
         if strict:
-            raise InputError(f"--strict is about entity tags, and this is {self.name}. Drop it.")
+            raise InputError(
+                f"--strict applies only to entity tags, and the task is {self.name}. Leave it out."
+            )
         return self.metrics(*self.comparable(gold, answers))
 
     def metrics(self, gold: Sequence[Any], answers: Sequence[Any]) -> Metrics:
+        """Return every score of the task by name, for predicted answers against gold answers.
+
+        Both sides have passed through `comparable`. The result must have `n`, the number of
+        examples, and a key for `headline_metric` and for each of `other_metrics`.
+        """
         raise NotImplementedError
 
     def selection_score(
         self, gold: Sequence[Any], predictions: Sequence[Any], decision_rule: DecisionRule
     ) -> float:
-        """Return the headline metric, with the sign that makes higher better."""
-        metrics = self.score(gold, [*map(self.answer, predictions)])
+        """Return the headline metric of the predictions, with the sign that makes higher better.
+
+        Epochs and hyperparameters are chosen by this score on the selection set.
+        """
+        metrics = self.score(gold, [self.answer(prediction) for prediction in predictions])
         return self.metric.oriented(metrics[self.headline_metric])
 
     def counts(
         self, gold: Sequence[Any], answers: Sequence[Any], strict: bool = False
     ) -> np.ndarray:
-        """(examples, columns): the counts from whose sums `measure` makes the headline metric."""
+        """Return the headline metric's sufficient statistics, as an (examples, columns) array.
+
+        `measure` must turn the column sums into the headline metric. For accuracy, a row is (1 if
+        correct else 0, 1). Confidence intervals and paired tests resample these rows. The answers
+        have not passed through `comparable`, so call that here if the task overrides it.
+        """
         raise NotImplementedError
 
     def interval(self, units: np.ndarray) -> Interval:
+        """Return the headline metric's 95% confidence interval, as (low, high).
+
+        `units` is (units, columns): the rows of `counts`, summed within each resampling unit. The
+        default is valid only for a metric that lies between 0 and 1.
+        """
         pseudo_counts = class_pseudo_counts(units) if self.headline_metric == "macro_f1" else None
         return interval(units, self.measure, pseudo_counts)
 
     def measure(self, sums: np.ndarray) -> np.ndarray:
+        """Return the headline metric, of shape (...), from summed `counts` of shape (..., columns).
+
+        The leading axes hold bootstrap resamples, so the computation must be vectorised. The
+        default divides the first column by the second, unless the headline metric is macro F1.
+        """
         return macro_f1(sums) if self.headline_metric == "macro_f1" else ratios(sums)
 
     def credit(self, gold: Any, answer: Any) -> float:
-        """How good one answer is, from 0 to 1."""
+        """Return a score from 0 (wrong) to 1 (right) for one predicted answer.
+
+        Reports use this to find a model's mistakes. The default gives 1 only for an exact match.
+        """
         return float(gold == answer)
 
     def answer_text(self, answer: Any) -> str:
-        """Return an answer, or the gold one, as a report shows it."""
+        """Return a predicted or gold answer as the string that a report shows."""
         return answer if isinstance(answer, str) else "; ".join(dict.fromkeys(answer))
 
     def record(self, raw: RawInput, prediction: Any, top_k: int | None = None) -> Record:
-        """What `predict` writes for one input."""
+        """Return the JSON record that `tmcli predict` writes for one input and its prediction.
+
+        Start from `echo(raw)`, and add the prediction's fields. `top_k` asks for that many of the
+        most probable labels; a task that cannot list them calls `refuse_top_k`.
+        """
         raise NotImplementedError
 
     def echo(self, raw: RawInput) -> Record:
-        """The start of a record."""
+        """Return the fields of a prediction record that repeat the user's input text or texts."""
         given = self.as_given(raw)
         texts = [given] if isinstance(given, str) else given
         return dict(zip(self.input_keys, texts, strict=True))
 
     def recorded_input(self, record: Record) -> Any:
+        """Return the model input for the text or texts that a prediction record holds."""
         texts = [record[key] for key in self.input_keys]
         return self.prepare(texts if len(texts) > 1 else texts[0])
 
     def recorded(self, record: Record) -> Any:
-        """The answer in a record."""
+        """Return the predicted answer in a prediction record, in the form that `answer` gives."""
         raise NotImplementedError
 
     def cells(self, record: Record) -> Record:
-        """The columns that a record adds to a spreadsheet."""
+        """Return the cells, by column name, that a prediction record adds to a CSV or Excel row."""
         raise NotImplementedError
 
     def classes(self, labels: Sequence[str]) -> set[str]:
-        """The names by which a model's labels and the data's are matched."""
+        """Return the class names behind these labels, by which a model is matched with a data set.
+
+        The default returns the labels themselves. Entity tagging returns the entity types.
+        """
         return set(labels)
 
     def refuse_top_k(self, top_k: int | None) -> None:
+        """Raise an `InputError` if --top-k was given. A task that ranks no labels calls this."""
         if top_k:
             raise InputError(
-                f"--top-k lists a text's best labels, and this model does {self.name}."
+                f"--top-k lists a text's most probable labels, and this model does {self.name}. "
+                "Leave it out."
             )
 
 
 def score_predictions(
     task: Task, examples: Sequence[Example], predictions: Sequence[Any], strict: bool = False
 ) -> Metrics:
-    """The one way from any method's predictions to its metrics."""
+    """Return the metrics object for a model's predictions on these examples.
+
+    Every method is scored through this function.
+    """
     answers = [task.answer(prediction) for prediction in predictions]
     return task.score([task.gold(example) for example in examples], answers, strict)
 
@@ -337,11 +477,14 @@ def score_predictions(
 def with_interval(
     task: Task, examples: Sequence[Example], answers: Sequence[Any], metrics: Metrics
 ) -> Metrics:
-    """Add the headline metric's 95% interval. Copies, and the rows of a group, count as one."""
+    """Return the metrics with the headline metric's 95% confidence interval added.
+
+    A cluster of duplicates or the rows of one group are resampled together, as one unit.
+    """
     gold = [task.gold(example) for example in examples]
     counts = task.counts(gold, answers, metrics.get("strict", False))
     units = by_unit(counts, units_of(examples).tolist())
-    metrics = metrics | {"interval": [*task.interval(units)]}
+    metrics = metrics | {"interval": list(task.interval(units))}
     if task.headline_metric in task.other_metrics:
         metrics["interval_of"] = task.headline_metric
     if len(units) < min(FEW_UNITS, len(examples)):
@@ -352,20 +495,24 @@ def with_interval(
 def composed_answers(
     gold: Sequence[Sequence[str]], answers: Sequence[str]
 ) -> tuple[list[list[str]], list[str]]:
-    """Return each example's accepted texts, and the texts given, all in one Unicode form."""
-    return [[*map(composed, accepted)] for accepted in gold], [*map(composed, answers)]
+    """Return each example's accepted answers and the predicted answers, all in Unicode NFC."""
+    composed_gold = [[composed(text) for text in accepted] for accepted in gold]
+    return composed_gold, [composed(answer) for answer in answers]
 
 
 def per_input(rows: np.ndarray, sizes: Sequence[int]) -> list[np.ndarray]:
-    """Split the rows of all decisions, given how many each input has."""
+    """Split an array along its first axis into one array for each input, of `sizes[i]` rows."""
     return np.split(rows, np.cumsum(sizes, dtype=int))[:-1]
 
 
 def best_labels(probabilities: Mapping[str, float], count: int) -> list[Record]:
+    """Return the `count` most probable labels, best first, each as a `label` and a `score`."""
     ranked = sorted(probabilities, key=probabilities.__getitem__, reverse=True)[:count]
     return [{"label": label, "score": probabilities[label]} for label in ranked]
 
 
 def top_cell(record: Record) -> Record:
-    listing = "; ".join(f"{one['label']} {one['score']:.4f}" for one in record.get("top", ()))
-    return {"top": listing} if "top" in record else {}
+    """Return the spreadsheet cell `top` for a record's --top-k labels, or {} if it has none."""
+    if "top" not in record:
+        return {}
+    return {"top": "; ".join(f"{entry['label']} {entry['score']:.4f}" for entry in record["top"])}

@@ -1,4 +1,4 @@
-"""One label for each text, or for each pair of texts."""
+"""This module defines the tasks that give one label to a text or to a pair of texts."""
 
 from collections.abc import Sequence
 
@@ -24,8 +24,11 @@ Probabilities = dict[str, float]
 
 
 class Classification(Task):
+    """This task gives each text one label. A prediction maps every label to its probability."""
+
     spec = TASKS["classification"]
-    headline_metric, other_metrics = "accuracy", ("macro_f1",)
+    headline_metric = "accuracy"
+    other_metrics = ("macro_f1",)
     gives_probabilities = True
 
     def decode(
@@ -35,26 +38,31 @@ class Classification(Task):
         for (logits,) in scores:
             weights = np.exp(logits.astype(np.float64) - logits.max())
             probabilities = dict.fromkeys(decision_rule.labels, 0.0)
-            # Added up, because --label-map can give two outputs one name.
-            for label, share in zip(
-                decision_rule.labels, (weights / weights.sum()).tolist(), strict=True
-            ):
-                probabilities[label] += share
+            softmax = (weights / weights.sum()).tolist()
+            # Probabilities are added up, because --label-map can give two outputs the same name.
+            for label, probability in zip(decision_rule.labels, softmax, strict=True):
+                probabilities[label] += probability
             predictions.append(probabilities)
         return predictions
 
     def calibration(
         self, gold: Sequence[str], predictions: Sequence[Probabilities], decision_rule: DecisionRule
     ) -> Calibration | None:
-        """Temperature scaling, where any example has a label that the model knows."""
+        """Fit temperature scaling on the examples whose gold label the model knows.
+
+        Return None if there is no such example.
+        """
         labels = decision_rule.labels
-        right = np.array(gold, dtype=object)[:, None] == np.array(labels, dtype=object)
-        if not (known := right.any(axis=1)).any():
+        is_gold = np.array(gold, dtype=object)[:, None] == np.array(labels, dtype=object)
+        is_known = is_gold.any(axis=1)
+        if not is_known.any():
             return None
-        shares = np.array([[prediction[label] for label in labels] for prediction in predictions])
-        logits = np.log(shares.clip(min=np.finfo(float).tiny))
-        scale = best_scale(logits[known], right[known])
-        return Calibration(scale, None, self.decode([*scale * logits[:, None]], decision_rule))
+        probabilities = np.array(
+            [[prediction[label] for label in labels] for prediction in predictions]
+        )
+        logits = np.log(probabilities.clip(min=np.finfo(float).tiny))
+        scale = best_scale(logits[is_known], is_gold[is_known])
+        return Calibration(scale, None, self.decode(list(scale * logits[:, None]), decision_rule))
 
     def answer(self, prediction: Probabilities) -> str:
         return max(prediction, key=prediction.__getitem__)
@@ -69,13 +77,15 @@ class Classification(Task):
         self, gold: Sequence[str], answers: Sequence[str], strict: bool = False
     ) -> np.ndarray:
         if self.headline_metric == "macro_f1":
-            return class_counts([*zip(gold)], [*zip(answers)])
+            return class_counts([[label] for label in gold], [[label] for label in answers])
         return np.array([(a == b, 1) for a, b in zip(gold, answers, strict=True)], dtype=float)
 
     def record(self, raw: RawInput, prediction: Probabilities, top_k: int | None = None) -> Record:
         label = self.answer(prediction)
         record = self.echo(raw) | {"label": label, "score": prediction[label]}
-        return record | ({"top": best_labels(prediction, top_k)} if top_k else {})
+        if top_k:
+            record["top"] = best_labels(prediction, top_k)
+        return record
 
     def recorded(self, record: Record) -> str:
         return record["label"]
@@ -86,4 +96,6 @@ class Classification(Task):
 
 
 class PairClassification(Classification):
+    """This task gives one label to a pair of texts, as in entailment or paraphrase detection."""
+
     spec = TASKS["pairs"]

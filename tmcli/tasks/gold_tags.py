@@ -1,6 +1,7 @@
-"""Gold entities whose edges may lie inside a model's words, and how tags are compared with them.
+"""This module compares predicted tags with gold entities that may start or end inside a word.
 
-Both sides are split at those edges first, which is the same as comparing character offsets.
+The words of both sides are first split at the entities' boundaries, which is equivalent to
+comparing character offsets.
 """
 
 from collections.abc import Sequence
@@ -13,52 +14,65 @@ from tmcli.tasks.base import Record
 
 
 class GoldTags(list[str]):
-    """The tags of a model's words that come closest to the gold entities."""
+    """`GoldTags` lists the tags on a model's words that best approximate the gold entities.
+
+    An entity may start or end inside a word, so exact tags are kept too. `part_tags` has them for
+    the words as split at the entities' boundaries, and `parts_per_word` counts each word's parts.
+    """
 
     def __init__(self, words: Offsets, entities: Sequence[Span]) -> None:
         super().__init__(tags_on(words, entities))
-        parts = split_at_edges(words, entities)
-        self.parts_per_word = [len(own) for own in parts]
-        self.of_parts = tags_on([part for own in parts for part in own], entities)
+        split_words = split_at_edges(words, entities)
+        self.parts_per_word = [len(parts) for parts in split_words]
+        self.part_tags = tags_on([part for parts in split_words for part in parts], entities)
 
 
-def at_gold_edges(gold: Tags, answers: Tags) -> tuple[Tags, Tags]:
-    """Return both sides' tags for the words as the gold edges split them."""
-    truths: list[Sequence[str]] = []
-    guesses: list[Sequence[str]] = []
-    for truth, guess in zip(gold, answers, strict=True):
-        if isinstance(truth, GoldTags):
-            truths.append(truth.of_parts)
-            guesses.append(_on_parts(guess, truth.parts_per_word))
+def split_at_gold_boundaries(gold: Tags, answers: Tags) -> tuple[Tags, Tags]:
+    """Return the gold and predicted tags, with words split where a gold entity starts or ends."""
+    split_gold: list[Sequence[str]] = []
+    split_answers: list[Sequence[str]] = []
+    for gold_tags, predicted_tags in zip(gold, answers, strict=True):
+        if isinstance(gold_tags, GoldTags):
+            split_gold.append(gold_tags.part_tags)
+            split_answers.append(_tags_of_parts(predicted_tags, gold_tags.parts_per_word))
         else:
-            truths.append(truth)
-            guesses.append(guess)
-    return truths, guesses
+            split_gold.append(gold_tags)
+            split_answers.append(predicted_tags)
+    return split_gold, split_answers
 
 
 def gold_entities(record: Record) -> list[Span]:
-    """Return the gold entities of a stored prediction for a raw text."""
-    return [Span(one["label"], one["start"], one["end"]) for one in record["gold_entities"]]
-
-
-def on_same_words(records: Sequence[Record]) -> list[Record]:
-    """Return stored predictions for one example, with `tags` and `gold` on the same `tokens`.
-
-    Records of any other kind come back unchanged.
-    """
-    if not all("gold_entities" in record for record in records):
-        return list(records)
-    text, entities = records[0]["text"], gold_entities(records[0])
-    each = [offsets_in(text, record["tokens"]) for record in records]
-    cuts = [*entities, *(Span("", *word) for words in each for word in words)]
-    shared = [part for parts in split_at_edges(each[0], cuts) for part in parts]
-    both = {"tokens": [text[start:end] for start, end in shared], "gold": tags_on(shared, entities)}
+    """Return the gold entities that a stored prediction record holds, with character offsets."""
     return [
-        record | both | {"tags": tags_on(shared, in_characters(spans_of(record["tags"]), words))}
-        for record, words in zip(records, each, strict=True)
+        Span(entity["label"], entity["start"], entity["end"]) for entity in record["gold_entities"]
     ]
 
 
-def _on_parts(tags: Sequence[str], parts_per_word: Sequence[int]) -> list[str]:
+def on_same_words(records: Sequence[Record]) -> list[Record]:
+    """Return several models' stored predictions for one text, retagged on the same `tokens`.
+
+    The text is split at every model's word boundaries and at the gold entities' boundaries, so that
+    all `tags` line up with `gold`. Records without `gold_entities` are returned unchanged.
+    """
+    if not all("gold_entities" in record for record in records):
+        return list(records)
+    text = records[0]["text"]
+    entities = gold_entities(records[0])
+    words_by_record = [offsets_in(text, record["tokens"]) for record in records]
+    boundaries = [*entities, *(Span("", *word) for words in words_by_record for word in words)]
+    shared = [part for parts in split_at_edges(words_by_record[0], boundaries) for part in parts]
+    shared_fields = {
+        "tokens": [text[start:end] for start, end in shared],
+        "gold": tags_on(shared, entities),
+    }
+    retagged = []
+    for record, words in zip(records, words_by_record, strict=True):
+        predicted_entities = in_characters(spans_of(record["tags"]), words)
+        retagged.append(record | shared_fields | {"tags": tags_on(shared, predicted_entities)})
+    return retagged
+
+
+def _tags_of_parts(tags: Sequence[str], parts_per_word: Sequence[int]) -> list[str]:
+    """Expand the tags of words into tags for their parts, which mark the same entities."""
     pairs = zip(tags, parts_per_word, strict=True)
     return [part for tag, count in pairs for part in spread(tag, count)]

@@ -1,17 +1,18 @@
-"""Any number of labels for each text."""
+"""This module defines multi-label classification, which gives each text any number of labels."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from typing import Any, TypedDict
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from tmcli.data.examples import Example
 from tmcli.data.schema.multi_label import WRITTEN_SEPARATOR
 from tmcli.scoring.bootstrap import ratios
 from tmcli.scoring.calibration import best_sigmoid_scale
 from tmcli.scoring.multi_label import Sets, class_counts, macro_f1, score_label_sets
-from tmcli.scoring.thresholds import Sweep, best_cuts
+from tmcli.scoring.thresholds import ThresholdSweep, best_thresholds
 from tmcli.settings.model_options import Decode
 from tmcli.settings.tasks import TASKS
 from tmcli.tasks.base import (
@@ -28,20 +29,25 @@ from tmcli.tasks.base import (
 
 
 class MultiLabelPrediction(TypedDict):
+    """A `MultiLabelPrediction` holds one text's logit for every label, and its predicted labels."""
+
     logits: dict[str, float]
     labels: list[str]
-    """Those given, the likeliest first."""
+    """These are the predicted labels, with the most probable first."""
 
 
 class MultiLabel(Task):
+    """This task gives a text every label whose probability is above that label's threshold."""
+
     spec = TASKS["multi-label"]
-    headline_metric, other_metrics = "micro_f1", ("macro_f1",)
+    headline_metric = "micro_f1"
+    other_metrics = ("macro_f1",)
 
     def training_targets(self, example: Example, rule: DecisionRule) -> np.ndarray:
-        """Return one row, with a 0 or 1 for each label."""
-        marks = np.zeros((1, len(rule.labels)), np.uint8)
-        marks[0, [rule.label_index[label] for label in example.labels]] = 1
-        return marks
+        """Return a multi-hot array of shape (1, labels), with a 1 for each gold label."""
+        multi_hot = np.zeros((1, len(rule.labels)), np.uint8)
+        multi_hot[0, [rule.label_index[label] for label in example.labels]] = 1
+        return multi_hot
 
     def initial_rule(
         self, labels: list[str], train: Sequence[Example], decode: Decode
@@ -58,49 +64,68 @@ class MultiLabel(Task):
     def decode(
         self, scores: Sequence[np.ndarray], decision_rule: DecisionRule
     ) -> list[MultiLabelPrediction]:
-        labels, thresholds = decision_rule.labels, decision_rule.thresholds or Thresholds()
-        least = np.array([thresholds.by_label.get(label, thresholds.shared) for label in labels])
+        labels = decision_rule.labels
+        thresholds = decision_rule.thresholds or Thresholds()
+        label_thresholds = np.array(
+            [thresholds.by_label.get(label, thresholds.shared) for label in labels]
+        )
         predictions = []
         for (logits,) in scores:
             order = np.argsort(-logits, kind="stable")
-            given = _sigmoid(logits) > least
-            given[order[0]] |= thresholds.at_least_one
-            # --label-map can give two outputs one name, which then has the higher logit.
-            named = {labels[at]: float(logits[at]) for at in order[::-1]}
-            chosen = dict.fromkeys(labels[at] for at in order[given[order]])
-            predictions.append(MultiLabelPrediction(logits=named, labels=[*chosen]))
+            is_predicted = _sigmoid(logits) > label_thresholds
+            if thresholds.at_least_one:
+                is_predicted[order[0]] = True
+            # --label-map can give two outputs the same name, which then gets the higher logit.
+            by_label = {labels[index]: float(logits[index]) for index in order[::-1]}
+            predicted = dict.fromkeys(labels[index] for index in order[is_predicted[order]])
+            predictions.append(MultiLabelPrediction(logits=by_label, labels=list(predicted)))
         return predictions
 
     def selection_score(
         self, gold: Sets, predictions: Sequence[MultiLabelPrediction], decision_rule: DecisionRule
     ) -> float:
-        """At the best shared threshold, since one is chosen afterwards in any case."""
-        logits, right = _matrices(gold, predictions, decision_rule.labels)
-        sweep = Sweep.of(_forced(logits, decision_rule), right, self._of_classes)
-        return sweep.score(sweep.shared())
+        """Return the headline metric at the best threshold that all labels share.
+
+        Thresholds are tuned after training, so a model should not be judged at the default one.
+        """
+        logits, is_gold = _logits_and_gold(gold, predictions, decision_rule.labels)
+        logits = _with_top_label_forced(logits, decision_rule)
+        sweep = ThresholdSweep.of(logits, is_gold, self._score_of_label_counts)
+        return sweep.score(sweep.best_shared())
 
     def calibration(
         self, gold: Sets, predictions: Sequence[MultiLabelPrediction], decision_rule: DecisionRule
     ) -> Calibration | None:
+        """Fit temperature scaling, and then the thresholds that maximise the headline metric.
+
+        Return None if no example has a gold label that the model knows.
+        """
         labels = decision_rule.labels
-        logits, right = _matrices(gold, predictions, labels)
-        known = logits[:, : len(labels)]
-        if not right[:, : len(labels)].any():
+        logits, is_gold = _logits_and_gold(gold, predictions, labels)
+        known_logits = logits[:, : len(labels)]
+        is_known_gold = is_gold[:, : len(labels)]
+        if not is_known_gold.any():
             return None
-        scale = best_sigmoid_scale(known, right[:, : len(labels)])
-        shared, cuts = best_cuts(_forced(scale * logits, decision_rule), right, self._of_classes)
-        own = {
-            label: float(_sigmoid(cut))
-            for label, cut in zip(labels, cuts, strict=False)
-            if cut != shared
+        scale = best_sigmoid_scale(known_logits, is_known_gold)
+        shared, per_label = best_thresholds(
+            _with_top_label_forced(scale * logits, decision_rule),
+            is_gold,
+            self._score_of_label_counts,
+        )
+        by_label = {
+            label: float(_sigmoid(threshold))
+            for label, threshold in zip(labels, per_label, strict=False)
+            if threshold != shared
         }
         thresholds = replace(
-            decision_rule.thresholds or Thresholds(), shared=float(_sigmoid(shared)), by_label=own
+            decision_rule.thresholds or Thresholds(),
+            shared=float(_sigmoid(shared)),
+            by_label=by_label,
         )
-        settled = self.decode(
-            [*scale * known[:, None]], replace(decision_rule, thresholds=thresholds)
+        calibrated = self.decode(
+            list(scale * known_logits[:, None]), replace(decision_rule, thresholds=thresholds)
         )
-        return Calibration(scale, thresholds, settled)
+        return Calibration(scale, thresholds, calibrated)
 
     def answer(self, prediction: MultiLabelPrediction) -> list[str]:
         return sorted(prediction["labels"])
@@ -111,27 +136,37 @@ class MultiLabel(Task):
     def counts(self, gold: Sets, answers: Sets, strict: bool = False) -> np.ndarray:
         if self.headline_metric == "macro_f1":
             return class_counts(gold, answers)
-        pairs = zip(gold, answers, strict=True)
-        return np.array([(2 * len({*a} & {*b}), len(a) + len(b)) for a, b in pairs], dtype=float)
+        rows = [
+            (2 * len(set(labels) & set(predicted)), len(labels) + len(predicted))
+            for labels, predicted in zip(gold, answers, strict=True)
+        ]
+        return np.array(rows, dtype=float)
 
-    def _of_classes(self, sums: np.ndarray) -> np.ndarray:
+    def _score_of_label_counts(self, sums: np.ndarray) -> np.ndarray:
+        """Return micro or macro F1 from (..., 2 * labels) F1 numerators and denominators."""
         if self.headline_metric == "macro_f1":
             return macro_f1(sums)
         return ratios(sums.reshape(*sums.shape[:-1], -1, 2).sum(axis=-2))
 
     def credit(self, gold: Sequence[str], answer: Sequence[str]) -> float:
-        return 2 * len({*gold} & {*answer}) / (len(gold) + len(answer)) if gold or answer else 1.0
+        """Return the F1 of one text's predicted labels, which is 1 if neither side has a label."""
+        if not gold and not answer:
+            return 1.0
+        return 2 * len(set(gold) & set(answer)) / (len(gold) + len(answer))
 
     def record(
         self, raw: RawInput, prediction: MultiLabelPrediction, top_k: int | None = None
     ) -> Record:
-        logits, labels = prediction["logits"], prediction["labels"]
-        probabilities = dict(zip(logits, _sigmoid([*logits.values()]).tolist(), strict=True))
+        logits = prediction["logits"]
+        labels = prediction["labels"]
+        probabilities = dict(zip(logits, _sigmoid(list(logits.values())).tolist(), strict=True))
         record = self.echo(raw) | {
             "labels": labels,
-            "scores": {x: probabilities[x] for x in labels},
+            "scores": {label: probabilities[label] for label in labels},
         }
-        return record | ({"top": best_labels(probabilities, top_k)} if top_k else {})
+        if top_k:
+            record["top"] = best_labels(probabilities, top_k)
+        return record
 
     def recorded(self, record: Record) -> list[str]:
         return sorted(record["labels"])
@@ -144,20 +179,33 @@ class MultiLabel(Task):
         } | top_cell(record)
 
 
-def _sigmoid(logits: Any) -> np.ndarray:
+def _sigmoid(logits: ArrayLike) -> np.ndarray:
     return np.exp(-np.logaddexp(0, -np.asarray(logits, np.float64)))
 
 
-def _matrices(
+def _logits_and_gold(
     gold: Sets, predictions: Sequence[MultiLabelPrediction], labels: list[str]
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Logits and truths. Gold labels that the model lacks come last, and are never given."""
-    every = [*labels, *sorted({label for own in gold for label in own} - {*labels})]
-    logits = [[one["logits"].get(label, -np.inf) for label in every] for one in predictions]
-    return np.array(logits), np.array([[label in own for label in every] for own in gold])
+    """Return the logits and a boolean matrix of the gold labels, both (examples, labels).
+
+    Gold labels that the model lacks get the last columns, with a logit of minus infinity, so they
+    are never predicted.
+    """
+    unknown = {label for gold_labels in gold for label in gold_labels} - set(labels)
+    columns = [*labels, *sorted(unknown)]
+    logits = [
+        [prediction["logits"].get(label, -np.inf) for label in columns]
+        for prediction in predictions
+    ]
+    is_gold = [[label in gold_labels for label in columns] for gold_labels in gold]
+    return np.array(logits), np.array(is_gold)
 
 
-def _forced(logits: np.ndarray, decision_rule: DecisionRule) -> np.ndarray:
+def _with_top_label_forced(logits: np.ndarray, decision_rule: DecisionRule) -> np.ndarray:
+    """Return the logits with each row's highest set to infinity, if the rule has `at_least_one`.
+
+    That label then passes every threshold, as it does in `MultiLabel.decode`.
+    """
     if not (decision_rule.thresholds and decision_rule.thresholds.at_least_one):
         return logits
     is_best = np.arange(logits.shape[1]) == logits.argmax(axis=1)[:, None]

@@ -1,4 +1,4 @@
-"""For each question, the part of its passage that answers it, or none."""
+"""This module defines extractive question answering, where an answer is a span of a passage."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -16,6 +16,11 @@ Accepted = Sequence[Sequence[str]]
 
 
 class AnswerPrediction(TypedDict):
+    """An `AnswerPrediction` holds a predicted answer, its character offsets and its score.
+
+    If the model finds no answer in the passage, `answer` is empty and both offsets are None.
+    """
+
     answer: str
     start: int | None
     end: int | None
@@ -23,21 +28,25 @@ class AnswerPrediction(TypedDict):
 
 
 def quoted(passage: str, start: int, end: int, score: float) -> AnswerPrediction:
-    """Without the spaces that some tokenizers count into a piece."""
+    """Return the prediction whose answer is `passage[start:end]`, without surrounding spaces.
+
+    Some tokenizers include the space before a word in its token. A blank span means no answer.
+    """
     start += len(passage[start:end]) - len(passage[start:end].lstrip())
     answer = passage[start:end].rstrip()
-    return (
-        AnswerPrediction(answer=answer, start=start, end=start + len(answer), score=score)
-        if answer
-        else unanswered(score)
-    )
+    if not answer:
+        return unanswered(score)
+    return AnswerPrediction(answer=answer, start=start, end=start + len(answer), score=score)
 
 
 def unanswered(score: float) -> AnswerPrediction:
+    """Return the prediction that the passage does not answer the question."""
     return AnswerPrediction(answer="", start=None, end=None, score=score)
 
 
 class Questions(Task):
+    """This task finds the span of a passage that answers a question, or predicts that none does."""
+
     spec = TASKS["questions"]
     headline_metric = "f1"
 
@@ -76,15 +85,18 @@ class Questions(Task):
         return np.array([(f1, 1.0) for _, f1 in mark_answers(*self.comparable(gold, answers))])
 
     def credit(self, gold: Sequence[str], answer: str) -> float:
-        return mark_answers(*self.comparable([gold], [answer]))[0][1]
+        _, f1 = mark_answers(*self.comparable([gold], [answer]))[0]
+        return f1
 
     def record(
         self, raw: RawInput, prediction: AnswerPrediction, top_k: int | None = None
     ) -> Record:
         self.refuse_top_k(top_k)
         record = {**self.echo(raw), **prediction}
-        start, end, passage = prediction["start"], prediction["end"], record["context"]
+        start, end = prediction["start"], prediction["end"]
+        passage = record["context"]
         if start is not None and end is not None:
+            # The model read a normalised passage, and the offsets must point into the user's.
             ((start, end),) = moved_spans([(start, end)], self.prepare(raw).second, passage)
             record |= {"answer": passage[start:end], "start": start, "end": end}
         return record

@@ -1,4 +1,4 @@
-"""From each word's scores to the best sequence of tags."""
+"""This module decodes a tagger's logits into the best tag sequence, by the Viterbi algorithm."""
 
 from collections.abc import Sequence
 
@@ -7,70 +7,94 @@ import numpy as np
 from tmcli.data.labels.tag_schemes import Span, may_follow, spans_of
 from tmcli.tasks.base import DecisionRule
 
-# Finite, so that a best path exists even for a tag set that allows none.
+# The penalty is finite, so that a best path exists even if the tag set allows no valid sequence.
 _FORBIDDEN = -1e9
 
 
 def best_tags(scores: Sequence[np.ndarray], decision_rule: DecisionRule) -> list[list[str]]:
-    """Return the tags of each text, from its logits (words, labels) alone."""
+    """Return the best tag sequence for each text, given its logits of shape (words, labels).
+
+    Viterbi decoding applies the rule's CRF transitions and its ban on invalid sequences. A text
+    that appears to be tagged in IOB1 keeps each word's highest-scoring tag instead. No text's
+    result depends on the other texts.
+    """
     labels = decision_rule.labels
-    # The last row and column stand for the edge of the sentence, which acts as an O.
-    moves = np.zeros((len(labels) + 1, len(labels) + 1))
+    # The last row and column stand for the start and end of the sentence, which act as an O.
+    transitions = np.zeros((len(labels) + 1, len(labels) + 1))
     if decision_rule.only_valid:
-        tags, known = [*labels, "O"], set(labels)
-        moves[[[not may_follow(a, b, known) for b in tags] for a in tags]] = _FORBIDDEN
+        tags = [*labels, "O"]
+        known = set(labels)
+        is_forbidden = [[not may_follow(previous, tag, known) for tag in tags] for previous in tags]
+        transitions[is_forbidden] = _FORBIDDEN
     if decision_rule.transitions is not None:
-        moves[:-1, :-1] += decision_rule.transitions
+        transitions[:-1, :-1] += decision_rule.transitions
     paths = (
-        words.argmax(axis=1) if _iob1_openings(words, decision_rule) else _viterbi(words, moves)
-        for words in scores
+        logits.argmax(axis=1)
+        if _iob1_openings(logits, decision_rule)
+        else _viterbi(logits, transitions)
+        for logits in scores
     )
     return [[labels[index] for index in path] for path in paths]
 
 
 def iob2_logits(scores: np.ndarray, decision_rule: DecisionRule) -> np.ndarray:
-    """Return one text's logits as a student of IOB2 should learn them from any teacher."""
-    scores, index = scores.copy(), decision_rule.labels.index
+    """Return a teacher's (words, labels) logits for one text, converted to IOB2 for a student.
+
+    If the teacher tagged the text in IOB1, the logits of B- and I- are swapped on the first word of
+    each entity that opens with I-.
+    """
+    scores = scores.copy()
+    labels = decision_rule.labels
     for label, word, _ in _iob1_openings(scores, decision_rule):
-        if f"B-{label}" in decision_rule.labels:
-            pair = [index(f"B-{label}"), index(f"I-{label}")]
+        if f"B-{label}" in labels:
+            pair = [labels.index(f"B-{label}"), labels.index(f"I-{label}")]
             scores[word, pair] = scores[word, pair[::-1]]
     return scores
 
 
 def telling_openings(tags: Sequence[str]) -> list[Span]:
-    """Return the entities that IOB1 would open with I-, and IOB2 with B-.
+    """Return the entities whose first tag shows whether the tag scheme is IOB1 (I-) or IOB2 (B-).
 
-    Straight after an entity of its own type, both schemes open one with B-.
+    An entity that directly follows another of the same type is left out, because both schemes open
+    it with B-.
     """
-    return [s for s in spans_of(tags) if s.start == 0 or tags[s.start - 1][2:] != s.label]
+    return [
+        span for span in spans_of(tags) if span.start == 0 or tags[span.start - 1][2:] != span.label
+    ]
 
 
 def _iob1_openings(scores: np.ndarray, decision_rule: DecisionRule) -> list[Span]:
-    """Return the entities that open with I-, if this text's best tags are written in IOB1.
+    """Return the entities that open with I-, if the text's highest-scoring tags look like IOB1.
 
-    IOB1 and IOB2 have the same tags, and a model's files do not say which it learnt. IOB1 opens an
-    entity with I-, which in IOB2 is a rare slip, so the text goes by most of its openings.
+    IOB1 and IOB2 have the same tags, and a model's files do not say which scheme it learnt. IOB1
+    opens an entity with I-, which in IOB2 is a rare mistake. So a text counts as IOB1 if most of
+    its entities open with I-. For any other text the result is empty.
     """
     if not (decision_rule.may_be_iob1 and len(scores)):
         return []
     tags = [decision_rule.labels[index] for index in scores.argmax(axis=1)]
-    telling = telling_openings(tags)
-    with_i = [span for span in telling if tags[span.start][0] == "I"]
-    return with_i if 2 * len(with_i) > len(telling) else []
+    entities = telling_openings(tags)
+    opened_with_i = [span for span in entities if tags[span.start][0] == "I"]
+    return opened_with_i if 2 * len(opened_with_i) > len(entities) else []
 
 
-def _viterbi(scores: np.ndarray, moves: np.ndarray) -> list[int]:
-    """Return the best path over (words, labels), with `moves[a, b]` added where b follows a."""
+def _viterbi(scores: np.ndarray, transitions: np.ndarray) -> list[int]:
+    """Return the label indices of the highest-scoring path through (words, labels) `scores`.
+
+    `transitions` is (labels + 1, labels + 1), and `transitions[a, b]` is added where label b
+    follows label a. Its last row and column score the start and the end of the sentence.
+    """
     greedy = scores.argmax(axis=1).tolist()
-    if not greedy or moves[[-1, *greedy], [*greedy, -1]].min() >= moves.max():
+    # No path can beat the greedy one if each of its transitions has the highest possible score.
+    if not greedy or transitions[[-1, *greedy], [*greedy, -1]].min() >= transitions.max():
         return greedy
-    best, choices = moves[-1, :-1] + scores[0], []
-    for word in scores[1:]:
-        candidates = best[:, None] + moves[:-1, :-1]
-        choices.append(candidates.argmax(axis=0))
-        best = candidates.max(axis=0) + word
-    path = [int((best + moves[:-1, -1]).argmax())]
-    for previous in reversed(choices):
+    best = transitions[-1, :-1] + scores[0]
+    backpointers = []
+    for word_scores in scores[1:]:
+        candidates = best[:, None] + transitions[:-1, :-1]
+        backpointers.append(candidates.argmax(axis=0))
+        best = candidates.max(axis=0) + word_scores
+    path = [int((best + transitions[:-1, -1]).argmax())]
+    for previous in reversed(backpointers):
         path.append(int(previous[path[-1]]))
     return path[::-1]

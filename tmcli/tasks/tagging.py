@@ -1,4 +1,4 @@
-"""One tag for each word, read as entities."""
+"""This module defines entity tagging (named entity recognition), which gives each word a tag."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -24,35 +24,49 @@ from tmcli.scoring.spans import Tags, score_spans
 from tmcli.settings.model_options import Decode
 from tmcli.settings.tasks import TASKS
 from tmcli.tasks.base import DecisionRule, Metrics, RawInput, Record, Task
-from tmcli.tasks.gold_tags import GoldTags, at_gold_edges, gold_entities
+from tmcli.tasks.gold_tags import GoldTags, gold_entities, split_at_gold_boundaries
 from tmcli.tasks.tag_decoding import best_tags
 
-# Above this share of words in scripts without spaces, ready tokens are unlike split raw text.
+# If more than this share of pre-tokenised words are in scripts without spaces, the data is too
+# unlike split raw text to be trained on alone.
 _MOST_UNSPACED_WORDS = 0.1
 
 
 class Tagging(Task):
+    """This task gives each word a tag, and scores the entities that the tags mark by span F1."""
+
     spec = TASKS["tagging"]
     headline_metric = "f1"
     marks_entities = True
 
     def suited_to(self, train: Sequence[Example]) -> Self:
+        """Return a copy of the task with the word-splitting rule that suits the training data."""
         sentences = cast(Sequence[TaggedSentence], train)
-        annotated = [_composed_annotation(one) for one in sentences if one.raw_text is not None]
+        annotated = [
+            _composed_annotation(sentence)
+            for sentence in sentences
+            if sentence.raw_text is not None
+        ]
         if annotated:
             return self.with_preprocessing(rule_for_entities(annotated))
-        return self.with_preprocessing(
-            rule_for_tokens([composed(w) for s in sentences for w in s.tokens])
-        )
+        words = [composed(word) for sentence in sentences for word in sentence.tokens]
+        return self.with_preprocessing(rule_for_tokens(words))
 
     def located(self, raw: RawInput) -> tuple[str, Offsets]:
-        """Return the text as given, and each word's place in it. Ready tokens get spaces."""
+        """Return the input's text as the user gave it, and each word's character offsets in it.
+
+        An input that is already split into words is joined with spaces.
+        """
         if not isinstance(raw, str):
-            starts = accumulate((len(token) + 1 for token in raw), initial=0)
-            return " ".join(raw), [(at, at + len(t)) for at, t in zip(starts, raw, strict=False)]
-        text, read = str(raw), in_form(raw, self.unicode_form)
-        words = moved_spans(split_text(read, self.word_splitting), read, text)
-        return text, words if read == text else _without_overlaps(words)
+            starts = accumulate((len(word) + 1 for word in raw), initial=0)
+            offsets = [(start, start + len(word)) for start, word in zip(starts, raw, strict=False)]
+            return " ".join(raw), offsets
+        text = str(raw)
+        normalised = in_form(raw, self.unicode_form)
+        offsets = moved_spans(split_text(normalised, self.word_splitting), normalised, text)
+        if normalised != text:
+            offsets = _without_overlaps(offsets)
+        return text, offsets
 
     def prepare(self, raw: RawInput) -> Words:
         return self.prepare_all([raw])[0]
@@ -61,14 +75,17 @@ class Tagging(Task):
         return map_sentences(self._words, raws)
 
     def _words(self, raw: RawInput) -> Words:
+        """Return the input's words in the model's Unicode form, splitting it if it is a string."""
         if isinstance(raw, str):
-            read = in_form(raw, self.unicode_form)
-            return tuple(read[start:end] for start, end in split_text(read, self.word_splitting))
+            text = in_form(raw, self.unicode_form)
+            return tuple(text[start:end] for start, end in split_text(text, self.word_splitting))
         return tuple(in_form(word, self.unicode_form) for word in raw)
 
     def with_input(self, example: Any, prepared: Words) -> Example:
         annotated = example.annotated or example
-        return replace(example, tokens=prepared, tags=(*self.gold(example),), annotated=annotated)
+        return replace(
+            example, tokens=prepared, tags=tuple(self.gold(example)), annotated=annotated
+        )
 
     def remarks(self, examples: Sequence[Any]) -> list[str]:
         inside = sum(
@@ -76,31 +93,35 @@ class Tagging(Task):
             for example in examples
             if example.raw_text is not None
         )
-        found = []
+        notes = []
         if self.word_splitting not in ("conll", DEFAULT_RULE):
-            found.append(f"To suit the training data, raw text is split by: {self.word_splitting}")
+            notes.append(f"To suit the training data, raw text is split by: {self.word_splitting}")
         if inside:
-            found.append(f"{inside:,} gold entities have an edge inside a word, and are missed.")
-        return found
+            notes.append(f"{inside:,} gold entities have an edge inside a word, and are missed.")
+        return notes
 
     def for_training(self, examples: Sequence[Example]) -> list[Example]:
-        """Ready words in Thai, say, are learnt split as well, since raw text comes only so."""
+        """Return the prepared sentences, plus finer-split copies if their script has no spaces.
+
+        Raw text in a script such as Thai reaches the model split into characters. A model that is
+        trained on whole pre-tokenised words must therefore see the split form too.
+        """
         sentences = cast(list[TaggedSentence], self.for_model(examples))
-        ready = [sentence for sentence in sentences if sentence.raw_text is None]
-        words = [word for sentence in ready for word in sentence.tokens]
+        pretokenised = [sentence for sentence in sentences if sentence.raw_text is None]
+        words = [word for sentence in pretokenised for word in sentence.tokens]
         unspaced = {word for word in set(words) if len(split_word(word, DEFAULT_RULE)) > 1}
         if sum(word in unspaced for word in words) <= _MOST_UNSPACED_WORDS * len(words):
-            return [*sentences]
-        split = self.prepare_unlabeled([sentence.tokens for sentence in ready])
-        copies = [
+            return list(sentences)
+        split_tokens = self.prepare_unlabeled([sentence.tokens for sentence in pretokenised])
+        split_sentences = [
             replace(sentence, tokens=tokens, tags=self._tags_of_parts(sentence))
-            for sentence, tokens in zip(ready, split, strict=True)
+            for sentence, tokens in zip(pretokenised, split_tokens, strict=True)
             if tokens != sentence.tokens
         ]
-        return [*sentences, *copies]
+        return [*sentences, *split_sentences]
 
     def prepare_unlabeled(self, items: Sequence[Words]) -> list[Words]:
-        """Return sentences of whole words as the model would read their raw text."""
+        """Return pre-tokenised sentences with each word split as it would be split in raw text."""
 
         def split(words: Words) -> Words:
             rule = self.word_splitting
@@ -109,6 +130,7 @@ class Tagging(Task):
         return map_sentences(split, items)
 
     def _tags_of_parts(self, sentence: TaggedSentence) -> tuple[str, ...]:
+        """Return the sentence's tags after each word is split by the task's word-splitting rule."""
         tags = [
             part
             for word, tag in zip(sentence.tokens, sentence.tags, strict=True)
@@ -152,20 +174,24 @@ class Tagging(Task):
         return GoldTags(offsets_in(record["text"], record["tokens"]), gold_entities(record))
 
     def comparable(self, gold: Tags, answers: Tags) -> tuple[Tags, Tags]:
-        return at_gold_edges(gold, answers)
+        return split_at_gold_boundaries(gold, answers)
 
     def score(self, gold: Tags, answers: Tags, strict: bool = False) -> Metrics:
         if strict and any(tag[0] in "ESLU" for tags in (*gold, *answers) for tag in tags):
-            raise InputError("--strict is for IOB2, and these tags are BIOES or BILOU. Drop it.")
+            raise InputError(
+                "--strict is for IOB2, and these tags are BIOES or BILOU. Leave it out."
+            )
         return score_spans(*self.comparable(gold, answers), strict)
 
     def counts(self, gold: Tags, answers: Tags, strict: bool = False) -> np.ndarray:
-        truth, guess = (
-            [set(spans_of(tags, strict)) for tags in side]
-            for side in self.comparable(gold, answers)
-        )
-        pairs = zip(truth, guess, strict=True)
-        return np.array([(2 * len(a & b), len(a) + len(b)) for a, b in pairs], dtype=float)
+        gold, answers = self.comparable(gold, answers)
+        rows = []
+        for gold_tags, predicted_tags in zip(gold, answers, strict=True):
+            gold_spans = set(spans_of(gold_tags, strict))
+            predicted_spans = set(spans_of(predicted_tags, strict))
+            correct = len(gold_spans & predicted_spans)
+            rows.append((2 * correct, len(gold_spans) + len(predicted_spans)))
+        return np.array(rows, dtype=float)
 
     def record(self, raw: RawInput, prediction: list[str], top_k: int | None = None) -> Record:
         self.refuse_top_k(top_k)
@@ -175,6 +201,7 @@ class Tagging(Task):
         return {"text": text, "tokens": tokens, "tags": prediction, "entities": entities}
 
     def spans(self, tags: Sequence[str]) -> list[Span]:
+        """Return the entities that a model's predicted tags mark, with word offsets."""
         return spans_of(tags)
 
     def recorded_input(self, record: Record) -> Words:
@@ -191,10 +218,15 @@ class Tagging(Task):
 
 
 def _composed_annotation(sentence: TaggedSentence) -> tuple[str, list[Span]]:
-    given, entities = sentence.raw_text or "", entities_of(sentence)
-    text = composed(given)
-    places = moved_spans([(entity.start, entity.end) for entity in entities], given, text)
-    return text, [Span(one.label, *place) for one, place in zip(entities, places, strict=True)]
+    """Return the sentence's raw text in Unicode NFC, and its entities with offsets in that text."""
+    raw_text = sentence.raw_text or ""
+    entities = entities_of(sentence)
+    text = composed(raw_text)
+    offsets = moved_spans([(entity.start, entity.end) for entity in entities], raw_text, text)
+    return text, [
+        Span(entity.label, start, end)
+        for entity, (start, end) in zip(entities, offsets, strict=True)
+    ]
 
 
 def _entity_records(text: str, entities: Iterable[Span]) -> list[Record]:
@@ -205,8 +237,14 @@ def _entity_records(text: str, entities: Iterable[Span]) -> list[Record]:
 
 
 def _without_overlaps(words: Offsets) -> Offsets:
-    """Two words can share a grapheme that the forms spell differently. The first keeps it."""
-    apart: Offsets = []
+    """Return the word offsets with each word starting no earlier than the previous word ends.
+
+    After offsets are mapped to another Unicode form, two words can share a grapheme. The first word
+    keeps it.
+    """
+    disjoint: Offsets = []
+    previous_end = 0
     for start, end in words:
-        apart.append((max(start, apart[-1][1]) if apart else start, end))
-    return apart
+        disjoint.append((max(start, previous_end), end))
+        previous_end = end
+    return disjoint

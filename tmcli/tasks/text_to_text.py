@@ -1,8 +1,9 @@
-"""For each text, another: its translation, say, or its summary."""
+"""This module defines the text-to-text (seq2seq) task, such as translation or summarisation."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 from importlib import import_module
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -15,12 +16,14 @@ from tmcli.tasks.base import Metrics, RawInput, Record, Task, composed_answers
 References = Sequence[Sequence[str]]
 
 
-def _scorer() -> Any:
-    """Imported once it is needed, since `sacrebleu` would slow the start of every command."""
+def _bleu_module() -> ModuleType:
+    """Import `tmcli.scoring.bleu` on first use, since `sacrebleu` slows the start of a command."""
     return import_module("tmcli.scoring.bleu")
 
 
 class TextToText(Task):
+    """This task generates a text from each source text, and is scored by BLEU and chrF."""
+
     spec = TASKS["text-to-text"]
     headline_metric = "bleu"
 
@@ -38,16 +41,16 @@ class TextToText(Task):
         return gold[0]
 
     def metrics(self, gold: References, answers: Sequence[str]) -> Metrics:
-        return _scorer().score_texts(gold, answers)
+        return _bleu_module().score_texts(gold, answers)
 
     def counts(self, gold: References, answers: Sequence[str], strict: bool = False) -> np.ndarray:
-        return _scorer().bleu_counts(*self.comparable(gold, answers))
+        return _bleu_module().bleu_counts(*self.comparable(gold, answers))
 
     def measure(self, sums: np.ndarray) -> np.ndarray:
-        return _scorer().bleu(sums)
+        return _bleu_module().bleu(sums)
 
     def credit(self, gold: Sequence[str], answer: str) -> float:
-        return _scorer().likeness([*map(composed, gold)], composed(answer))
+        return _bleu_module().sentence_chrf([composed(text) for text in gold], composed(answer))
 
     def record(self, raw: RawInput, prediction: str, top_k: int | None = None) -> Record:
         self.refuse_top_k(top_k)

@@ -1,4 +1,4 @@
-"""One tag for each word, each standing for itself: parts of speech, say."""
+"""This module defines tagging with tags that mark no entities, such as parts of speech."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -16,6 +16,8 @@ from tmcli.tasks.tagging import Tagging
 
 
 class WordTagging(Tagging):
+    """This task gives each word a tag, such as a part of speech, and scores word by word."""
+
     headline_metric = "accuracy"
     other_metrics = ("macro_f1",)
     marks_entities = False
@@ -28,17 +30,27 @@ class WordTagging(Tagging):
 
     def score(self, gold: Tags, answers: Tags, strict: bool = False) -> Metrics:
         if strict:
-            raise InputError("--strict is about entities, and these tags have no prefix. Drop it.")
-        truth, guess = ([tag for tags in side for tag in tags] for side in (gold, answers))
-        return score_labels(truth, guess) | {"n": len(gold), "tokens": len(truth)}
+            raise InputError(
+                "--strict applies only to entity tags, and these tags have no prefix such as B-. "
+                "Leave it out."
+            )
+        gold_tags = [tag for tags in gold for tag in tags]
+        predicted_tags = [tag for tags in answers for tag in tags]
+        return score_labels(gold_tags, predicted_tags) | {"n": len(gold), "tokens": len(gold_tags)}
 
     def counts(self, gold: Tags, answers: Tags, strict: bool = False) -> np.ndarray:
         if self.headline_metric == "macro_f1":
-            truth, guess = ([[tag] for tags in side for tag in tags] for side in (gold, answers))
-            by_sentence = per_input(class_counts(truth, guess), [len(tags) for tags in gold])
+            by_word = class_counts(
+                [[tag] for tags in gold for tag in tags],
+                [[tag] for tags in answers for tag in tags],
+            )
+            by_sentence = per_input(by_word, [len(tags) for tags in gold])
             return np.array([words.sum(axis=0) for words in by_sentence])
-        pairs = zip(gold, answers, strict=True)
-        return np.array([(sum(map(str.__eq__, a, b)), len(a)) for a, b in pairs], dtype=float)
+        rows = []
+        for gold_tags, predicted_tags in zip(gold, answers, strict=True):
+            correct = sum(a == b for a, b in zip(gold_tags, predicted_tags, strict=False))
+            rows.append((correct, len(gold_tags)))
+        return np.array(rows, dtype=float)
 
     def cells(self, record: Record) -> Record:
         return {TAGS_COLUMN: tags_cell(record["tokens"], record["tags"])}
