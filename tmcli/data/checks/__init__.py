@@ -1,1 +1,1 @@
-"""What can be found wrong with labelled data without a model."""
+"""This package holds the checks of `tmcli check` that find faults in data without a model."""

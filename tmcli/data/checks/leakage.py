@@ -1,38 +1,42 @@
-"""Copies within the data, and held-out rows that are not really held out."""
+"""This module reports near-duplicates, boilerplate, and leakage between the splits."""
 
 from collections.abc import Iterator
 
-from tmcli.data.checks.findings import Finding, FlaggedRow, Severity, by_share, share
-from tmcli.data.dataset import Dataset
+from tmcli.data.checks.findings import Finding, FlaggedRow, severity_by_share, share
+from tmcli.data.dataset import Dataset, Split
 from tmcli.data.examples import Example
 from tmcli.data.leakage.copies import input_copy_key
 from tmcli.data.leakage.keys import text_key
 
-_PAIRS = (("train", "dev"), ("train", "test"), ("dev", "test"))
+_SPLIT_PAIRS = (("train", "dev"), ("train", "test"), ("dev", "test"))
 
 
 def overlaps(dataset: Dataset, tolerance: float) -> Iterator[Finding]:
-    """Yield the equal texts, near-duplicates and groups that two of the splits share."""
-    for known, asked in _PAIRS:
-        if known in dataset.splits and asked in dataset.splits:
+    """Yield findings on the duplicates, near-duplicates and groups that two splits share.
+
+    A leak from train is serious if it affects at least `tolerance` of the reported split's rows.
+    """
+    for seen, held_out in _SPLIT_PAIRS:
+        if seen in dataset.splits and held_out in dataset.splits:
             # Only a leak from train into the split that is reported makes that score wrong.
-            is_reported = known == "train" and (asked == "test" or "test" not in dataset.splits)
+            is_reported = seen == "train" and (held_out == "test" or "test" not in dataset.splits)
             limit = tolerance if is_reported else float("inf")
-            yield from _repeats(dataset, known, asked, limit)
-            yield from _shared_groups(dataset, known, asked, limit)
+            yield from _shared_texts(dataset, seen, held_out, limit)
+            yield from _shared_groups(dataset, seen, held_out, limit)
 
 
 def near_duplicates(dataset: Dataset) -> Iterator[Finding]:
-    """Yield the rows that are nearly the same as an earlier row of their own file."""
+    """Yield a finding for each split that has near-duplicates of its own earlier rows."""
     for name, split in dataset.splits.items():
-        first: dict[int, Example] = {}
+        first_in_cluster: dict[int, Example] = {}
         items = []
-        for example in (example for example in split.examples if example.cluster is not None):
-            original = first.setdefault(example.cluster or 0, example)
+        for example in split.examples:
+            if example.cluster is None:
+                continue
+            original = first_in_cluster.setdefault(example.cluster, example)
             if text_key(example.text) != text_key(original.text):
-                items.append(
-                    FlaggedRow.of(split, example, f"like {split.places.among([original.line])}")
-                )
+                detail = f"like {split.places.among([original.line])}"
+                items.append(FlaggedRow.of(split, example, detail))
         if items:
             what = f"{name} rows" if len(dataset.splits) > 1 else "rows"
             summary = f"{share(len(items), len(split), what)} nearly repeat an earlier one."
@@ -48,32 +52,40 @@ def boilerplate(dataset: Dataset) -> Iterator[Finding]:
         yield Finding("boilerplate", "note", dataset.boilerplate_texts, summary, remedy)
 
 
-def _repeats(dataset: Dataset, known: str, asked: str, tolerance: float) -> Iterator[Finding]:
-    first, second = dataset.splits[known], dataset.splits[asked]
-    clusters = {e.cluster for e in first.examples} & {e.cluster for e in second.examples} - {None}
-    ours, theirs = (
-        [(input_copy_key(e.input), e) for e in split.examples if e.cluster in clusters]
-        for split in (first, second)
-    )
-    by_key = dict(reversed(theirs))
-    by_cluster = {example.cluster: example for _, example in reversed(theirs)}
-    equal, near = [], []
-    for key, example in ours:
+def _shared_texts(
+    dataset: Dataset, seen: str, held_out: str, tolerance: float
+) -> Iterator[Finding]:
+    """Yield findings on the `held_out` split's texts that are duplicated in the `seen` split.
+
+    Exact duplicates and near-duplicates each get a finding. It counts the held-out texts, and lists
+    the rows of the `seen` split, since those are the rows to remove.
+    """
+    seen_split = dataset.splits[seen]
+    held_out_split = dataset.splits[held_out]
+    clusters = _clusters(seen_split) & _clusters(held_out_split)
+    seen_rows = _keyed_rows(seen_split, clusters)
+    held_out_rows = _keyed_rows(held_out_split, clusters)
+    # The rows are reversed so that the first row with each key or cluster is the one that is kept.
+    by_key = dict(reversed(held_out_rows))
+    by_cluster = {example.cluster: example for _, example in reversed(held_out_rows)}
+    equal = []
+    near = []
+    for key, example in seen_rows:
         if key in by_key:
-            detail = f"equal to {second.places.briefly(by_key[key].line)}"
-            equal.append(FlaggedRow.of(first, example, detail))
+            detail = f"equal to {held_out_split.places.briefly(by_key[key].line)}"
+            equal.append(FlaggedRow.of(seen_split, example, detail))
         else:
-            detail = f"like {second.places.briefly(by_cluster[example.cluster].line)}"
-            near.append(FlaggedRow.of(first, example, detail))
-    known_keys = {key for key, _ in ours}
-    equal_count = sum(key in known_keys for key, _ in theirs)
-    near_count = len(theirs) - equal_count
+            detail = f"like {held_out_split.places.briefly(by_cluster[example.cluster].line)}"
+            near.append(FlaggedRow.of(seen_split, example, detail))
+    seen_keys = {key for key, _ in seen_rows}
+    equal_count = sum(key in seen_keys for key, _ in held_out_rows)
+    near_count = len(held_out_rows) - equal_count
     if near and not near_count:
         # These held-out texts have both an equal and a nearly equal row in the other split.
         equal += near
-    severity: Severity = by_share(len(theirs), len(second), tolerance)
+    severity = severity_by_share(len(held_out_rows), len(held_out_split), tolerance)
     remedy = (
-        f"tmcli leaves these rows out of {known}, unless you give --keep-overlap. Remove them "
+        f"tmcli leaves these rows out of {seen}, unless you give --keep-overlap. Remove them "
         "before you train with another tool."
     )
     for kind, count, items, relation in (
@@ -81,16 +93,33 @@ def _repeats(dataset: Dataset, known: str, asked: str, tolerance: float) -> Iter
         ("near_overlap", near_count, near, "nearly the same as one"),
     ):
         if count:
+            affected = share(count, len(held_out_split), f"{held_out} texts")
             summary = (
-                f"{share(count, len(second), f'{asked} texts')} are {relation} in {known}, which "
-                f"would flatter the {asked} score. Rows of {known} concerned: {len(items):,}."
+                f"{affected} are {relation} in {seen}, which would flatter the {held_out} score. "
+                f"This concerns {len(items):,} of the rows of {seen}."
             )
-            yield Finding(kind, severity, count, summary, remedy, items, asked)
+            yield Finding(kind, severity, count, summary, remedy, items, held_out)
 
 
-def _shared_groups(dataset: Dataset, known: str, asked: str, tolerance: float) -> Iterator[Finding]:
-    split = dataset.splits[asked]
-    ids = {one for example in dataset.examples(known) for one in example.ids}
+def _clusters(split: Split) -> set[int]:
+    return {example.cluster for example in split.examples if example.cluster is not None}
+
+
+def _keyed_rows(split: Split, clusters: set[int]) -> list[tuple[str, Example]]:
+    """Return the split's examples that are in these clusters, each with its exact-duplicate key."""
+    return [
+        (input_copy_key(example.input), example)
+        for example in split.examples
+        if example.cluster in clusters
+    ]
+
+
+def _shared_groups(
+    dataset: Dataset, seen: str, held_out: str, tolerance: float
+) -> Iterator[Finding]:
+    """Yield a finding on the `held_out` split's rows that share a group id with `seen`."""
+    split = dataset.splits[held_out]
+    ids = {group_id for example in dataset.examples(seen) for group_id in example.ids}
     items = [
         FlaggedRow.of(split, example, min(shared))
         for example in split.examples
@@ -99,10 +128,10 @@ def _shared_groups(dataset: Dataset, known: str, asked: str, tolerance: float) -
     if items:
         yield Finding(
             "shared_groups",
-            by_share(len(items), len(split), tolerance),
+            severity_by_share(len(items), len(split), tolerance),
             len(items),
-            f"{share(len(items), len(split), f'{asked} rows')} share a group with {known}.",
-            f"tmcli leaves those groups out of {known}. To lose none, give all rows in one file.",
+            f"{share(len(items), len(split), f'{held_out} rows')} share a group with {seen}.",
+            f"tmcli leaves those groups out of {seen}. To lose none, give all rows in one file.",
             items,
-            asked,
+            held_out,
         )

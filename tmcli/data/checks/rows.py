@@ -1,9 +1,9 @@
-"""Rows that are incomplete, repeated or at odds with each other."""
+"""This module reports rows that are incomplete, are duplicates, or have conflicting labels."""
 
 from collections import defaultdict
 from collections.abc import Iterator
 
-from tmcli.data.checks.findings import Finding, FlaggedRow, rows_of, said, share
+from tmcli.data.checks.findings import Finding, FlaggedRow, rows_of, share, target_text
 from tmcli.data.dataset import Dataset, Split
 from tmcli.data.examples import Example
 from tmcli.data.leakage.keys import text_key
@@ -12,6 +12,10 @@ _Rows = list[tuple[Split, Example]]
 
 
 def incomplete(as_written: Dataset) -> Iterator[Finding]:
+    """Yield a finding on the rows that have no text or no label.
+
+    `as_written` is the data set before such rows are dropped.
+    """
     rows = rows_of(as_written.splits.values())
     if items := [
         FlaggedRow.of(split, example, "no label" if example.has_input else "no text")
@@ -24,6 +28,7 @@ def incomplete(as_written: Dataset) -> Iterator[Finding]:
 
 
 def duplicates(dataset: Dataset) -> Iterator[Finding]:
+    """Yield a finding for each split in which rows repeat an earlier row's text and label."""
     for name, split in dataset.splits.items():
         first: dict[tuple, Example] = {}
         items = []
@@ -34,30 +39,34 @@ def duplicates(dataset: Dataset) -> Iterator[Finding]:
                     FlaggedRow.of(split, example, f"repeats {split.places.among([original.line])}")
                 )
         if items:
-            # A lone file is yet to be cut, and its train split will be smaller.
+            # A single file has not been split yet, so it would be wrong to call its rows "train".
             what = f"{name} rows" if len(dataset.splits) > 1 else "rows"
             summary = f"{share(len(items), len(split), what)} repeat an earlier one."
-            remedy = "Remove them, unless they recur in real use too: each counts once more."
+            remedy = "Remove them, unless they recur in real use too: every repeat adds weight."
             yield Finding("duplicates", "warning", len(items), summary, remedy, items, name)
 
 
 def conflicts(dataset: Dataset) -> Iterator[Finding]:
+    """Yield a finding on the rows, in any split, that have the same text but different labels."""
     by_text: dict[tuple[str, int], _Rows] = defaultdict(list)
     for split, example in rows_of(dataset.splits.values()):
-        by_text[text_key(example.text), len(example.targets) * (example.task == "tagging")].append(
-            (split, example)
-        )
-    torn = [rows for rows in by_text.values() if len({e.targets for _, e in rows}) > 1]
-    if items := [item for rows in torn for item in _at_odds(rows)]:
+        # Tags are comparable only if the text is split into the same number of words.
+        length = len(example.targets) if example.task == "tagging" else 0
+        by_text[text_key(example.text), length].append((split, example))
+    conflicting = [
+        rows for rows in by_text.values() if len({example.targets for _, example in rows}) > 1
+    ]
+    if items := [item for rows in conflicting for item in _flag_conflicting(rows)]:
         summary = f"{len(items):,} rows share their text with one that has another label."
         remedy = "Give each text one label. No model can be right on all of these rows."
-        yield Finding("conflicts", "warning", len(torn), summary, remedy, items)
+        yield Finding("conflicts", "warning", len(conflicting), summary, remedy, items)
 
 
-def _at_odds(rows: _Rows) -> Iterator[FlaggedRow]:
-    other = next(row for row in rows if row[1].targets != rows[0][1].targets)
+def _flag_conflicting(rows: _Rows) -> Iterator[FlaggedRow]:
+    """Flag each row of one text, with a note that points to a row with a different label."""
+    first_targets = rows[0][1].targets
+    first_different = next(row for row in rows if row[1].targets != first_targets)
     for split, example in rows:
-        where, rival = other if example.targets == rows[0][1].targets else rows[0]
-        yield FlaggedRow.of(
-            split, example, f"{said(rival) or 'none'} at {where.places.briefly(rival.line)}"
-        )
+        other_split, other = first_different if example.targets == first_targets else rows[0]
+        detail = f"{target_text(other) or 'none'} at {other_split.places.briefly(other.line)}"
+        yield FlaggedRow.of(split, example, detail)

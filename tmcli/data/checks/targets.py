@@ -1,4 +1,4 @@
-"""Rows whose right answer is nothing, or the input itself."""
+"""This module reports rows whose target is empty, or is the same as the input."""
 
 from collections.abc import Iterator
 
@@ -8,7 +8,7 @@ from tmcli.data.leakage.keys import text_key
 
 
 def empty(dataset: Dataset) -> Iterator[Finding]:
-    """Texts to which no label applies, and questions with no answer."""
+    """Yield findings on the texts that have an empty label set and the questions with no answer."""
     train = dataset.examples("train")
     is_learnt = not train or any(not example.targets for example in train)
     for name, split in dataset.splits.items():
@@ -17,15 +17,16 @@ def empty(dataset: Dataset) -> Iterator[Finding]:
         ]:
             summary = f"{share(len(items), len(split), f'{name} rows')} have no label or answer."
             remedy = (
-                "A model learns to give nothing for such rows. Take out any that are unfinished."
+                "A model learns to predict nothing for such rows. Remove any that are unfinished."
                 if is_learnt
-                else "Train has no such row, so a model will always give something. Add some there."
+                else "Train has no such row, so a model will always predict something. Add some."
             )
             severity: Severity = "note" if is_learnt else "warning"
             yield Finding("empty_targets", severity, len(items), summary, remedy, items, name)
 
 
 def copied(dataset: Dataset) -> Iterator[Finding]:
+    """Yield a finding for each split with rows whose target text equals their source text."""
     for name, split in dataset.splits.items():
         if items := [
             FlaggedRow.of(split, example)
@@ -35,5 +36,8 @@ def copied(dataset: Dataset) -> Iterator[Finding]:
             summary = (
                 f"In {share(len(items), len(split), f'{name} rows')}, the target is the source."
             )
-            remedy = "Mend any that were left undone. The others make copying look good."
+            remedy = (
+                "Correct any that were left unfinished. The others reward a model for copying its "
+                "input."
+            )
             yield Finding("copied_targets", "note", len(items), summary, remedy, items, name)

@@ -1,1 +1,1 @@
-"""Read plain text without labels."""
+"""This package reads unlabelled text, for pretraining, word vectors and --unlabeled."""

@@ -1,4 +1,7 @@
-"""Where one document of plain text ends and the next begins."""
+"""This module splits plain text into documents.
+
+A *layout* is the rule for where one document ends and the next begins.
+"""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -6,35 +9,43 @@ from itertools import groupby
 
 _WIKITEXT_TITLE = re.compile(r" ?= [^=].* = ?\s*")
 DESCRIPTIONS = {
-    "line": "a document a line",
-    "block": "a document between blank lines",
-    "file": "a document a file",
-    "record": "a document a row",
-    "wikitext": "a document under each = Title =",
+    "line": "one document per line",
+    "block": "documents separated by blank lines",
+    "file": "one document per file",
+    "record": "one document per row",
+    "wikitext": "one document under each = Title =",
 }
 
 
 def layout_of(head: list[str], one_of_many: bool) -> str:
-    """By the first that applies: WikiText titles, a file among many, blank lines, lines."""
+    """Guess how a text file is divided into documents, from its first lines in `head`.
+
+    The layout is "wikitext" if the file opens with a WikiText title, "file" if the file is one of
+    many, "block" if blank lines divide its text, and otherwise "line".
+    """
     if any(_WIKITEXT_TITLE.fullmatch(line) for line in head[:5]):
         return "wikitext"
     if one_of_many:
         return "file"
-    blocks = sum(filled for filled, _ in groupby(bool(line.strip()) for line in head))
+    blocks = sum(has_text for has_text, _ in groupby(bool(line.strip()) for line in head))
     return "block" if blocks > 1 else "line"
 
 
 def documents_in(lines: Iterable[str], layout: str) -> Iterator[str]:
-    kept: list[str] = []
+    """Yield the documents that these lines form under the layout, without their blank lines.
+
+    If no text follows the last boundary, the last document is the empty string.
+    """
+    document: list[str] = []
     for line in lines:
-        opens = (
+        is_boundary = (
             layout == "line"
             or (layout == "block" and not line.strip())
             or (layout == "wikitext" and _WIKITEXT_TITLE.fullmatch(line))
         )
-        if opens and kept:
-            yield "\n".join(kept)
-            kept = []
+        if is_boundary and document:
+            yield "\n".join(document)
+            document = []
         if line.strip():
-            kept.append(line.strip())
-    yield "\n".join(kept)
+            document.append(line.strip())
+    yield "\n".join(document)

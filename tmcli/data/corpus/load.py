@@ -1,4 +1,4 @@
-"""Plain text as a stream of documents, so that a corpus need not fit in memory."""
+"""This module loads a corpus as a stream of documents, so that it need not fit in memory."""
 
 import hashlib
 import heapq
@@ -11,20 +11,29 @@ from tmcli.errors import InputError, listed
 from tmcli.progress import log
 from tmcli.settings.data_options import ReadSettings
 
-_HELD_OUT_SHARE, _MOST_HELD_OUT = 0.05, 2000
+# This share of the documents is held out for scoring, up to this number of documents.
+_HELD_OUT_SHARE = 0.05
+_MOST_HELD_OUT = 2000
 
 
 @dataclass(frozen=True)
 class Corpus:
+    """A `Corpus` streams the documents of unlabelled text, and knows which are held out."""
+
     parts: list[Documents]
     size: int
+    """This is the number of documents in the corpus, including the held-out ones."""
     words: int
+    """This is the number of whitespace-separated words in the corpus."""
     fingerprint: str
+    """This digest identifies the text of all documents, in their order."""
     held_out_keys: frozenset[bytes]
+    """These are the digests of the documents that are held out for scoring."""
     part_fingerprints: list[str]
+    """Each of these digests identifies the documents of one of the corpus's `parts`."""
 
     def documents(self, held_out: bool | None = None) -> Iterator[str]:
-        """All documents, or those on one side of the held-out cut."""
+        """Yield the held-out documents (`held_out=True`), the others (False), or all (None)."""
         for text in _stream(self.parts):
             if held_out is None or (_key(text) in self.held_out_keys) == held_out:
                 yield text
@@ -33,26 +42,31 @@ class Corpus:
 def load_corpus(
     names: Sequence[str], settings: ReadSettings, split: str | None = "train"
 ) -> Corpus:
-    """Open the sources and count them.
+    """Open the named sources as one corpus, count its words, and choose its held-out documents.
 
-    Of labelled data only `split` is read, cut as for training. None takes a lone file whole.
+    Labelled data is split as it would be for training, and only the texts of `split` are read. With
+    `split=None`, a single file is read whole.
     """
     parts = [part for name in names for part in open_corpus(name, settings, split)]
-    digest, size, words = hashlib.sha256(), 0, 0
-    # The documents with the smallest digests are held out: equal texts share a side, and a
-    # vocabulary and a model built apart agree on which they are.
+    digest = hashlib.sha256()
+    size = 0
+    words = 0
+    # The documents with the smallest digests are held out. So equal texts fall on the same side,
+    # and a vocabulary and a model that are built separately hold out the same documents.
     smallest: list[bytes] = []
     part_fingerprints = []
     for part in parts:
-        own = hashlib.sha256()
+        part_digest = hashlib.sha256()
         for text in _stream([part]):
-            digest.update(key := _key(text))
-            own.update(key)
-            size, words = size + 1, words + len(text.split())
+            key = _key(text)
+            digest.update(key)
+            part_digest.update(key)
+            size += 1
+            words += len(text.split())
             smallest.append(key)
             if len(smallest) > 10 * _MOST_HELD_OUT:
                 smallest = heapq.nsmallest(_MOST_HELD_OUT, set(smallest))
-        part_fingerprints.append(own.hexdigest()[:16])
+        part_fingerprints.append(part_digest.hexdigest()[:16])
     if not size:
         raise InputError(f"The corpus {listed(names)} is empty. Give files that hold text.")
     distinct = sorted(set(smallest))
@@ -68,4 +82,5 @@ def _key(text: str) -> bytes:
 
 
 def _stream(parts: Sequence[Documents]) -> Iterator[str]:
+    """Yield the non-blank documents of all parts, stripped and in Unicode NFC."""
     return (composed(text.strip()) for part in parts for text in part() if text.strip())

@@ -1,4 +1,4 @@
-"""From a CORPUS argument to its documents."""
+"""This module turns a CORPUS argument, such as a file, folder or data set, into documents."""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
@@ -31,63 +31,80 @@ from tmcli.progress import log
 from tmcli.settings.data_options import ReadSettings
 
 Documents = Callable[[], Iterable[str]]
-"""Starts a fresh pass. A document's lines are its paragraphs or sentences."""
+"""Each call of a `Documents` function starts a new pass over the documents of one source.
 
-_LINES_TO_JUDGE = 2000
-_FEWEST_IN_CLASSES, _LARGEST_EXAMPLE_BYTES = 10, 200_000
+The lines of a document are its paragraphs or sentences.
+"""
+
+_LINES_FOR_LAYOUT = 2000
+# Subfolders are taken for classes if they hold at least this many files, all under this size.
+_FEWEST_IN_CLASSES = 10
+_LARGEST_EXAMPLE_BYTES = 200_000
 
 
 def open_corpus(name: str, settings: ReadSettings, split: str | None) -> list[Documents]:
+    """Return a function that streams the documents of each file or data set in the corpus `name`.
+
+    Labelled data gives only the texts of its `split`.
+    """
     return [
-        part if callable(part) else _documents(part, settings, split)
+        part if callable(part) else _documents_of_splits(part, settings, split)
         for part in corpus_parts(name, settings, split)
     ]
 
 
 def corpus_parts(
-    name: str, settings: ReadSettings, split: str | None, among: bool = False
+    name: str, settings: ReadSettings, split: str | None, one_of_many: bool = False
 ) -> list[Documents | dict[str, Source]]:
-    """Plain text as its documents, and any other data as its splits."""
+    """Return one part for each file or data set in the corpus `name`, searching its subfolders.
+
+    A part is a `Documents` function for plain text, and a map from split names to sources for any
+    other data. `one_of_many` says that an enclosing folder has other text files or subfolders.
+    """
     path = local_path(name)
+    if path is not None and path.is_file() and _is_declared_plain_text(path, settings):
+        return [_plain_or_splits({"train": TextFile(path)}, settings, split)]
     if path is None or not path.is_dir() or _is_data_set(path, settings):
-        is_text = path and path.is_file() and _named_as_text(path, settings)
-        sources = {"train": TextFile(path)} if path and is_text else open_splits(name, settings)
-        return [_plain_or_splits(dict(sources), settings, split)]
+        return [_plain_or_splits(dict(open_splits(name, settings)), settings, split)]
     folders = subfolders(path)
     # Folders called train and test are splits, as files of those names are.
     if any(folder.name == "train" for folder in folders):
         folders = [folder for folder in folders if split_named(folder.name) == (split or "train")]
     files = [
-        TextFile(file) if _named_as_text(file, settings) else open_file(file, settings)
+        TextFile(file) if _is_declared_plain_text(file, settings) else open_file(file, settings)
         for file in data_files(path)
     ]
     texts = [source for source in files if isinstance(source, TextFile)]
-    among = among or len(texts) + len(folders) > 1
-    layouts = {text: _layout(text, settings, among) for text in texts}
+    one_of_many = one_of_many or len(texts) + len(folders) > 1
+    layouts = {text: _layout(text, settings, one_of_many) for text in texts}
     if texts:
-        found = listed(DESCRIPTIONS[layout] for layout in dict.fromkeys(layouts.values()))
-        log.info(f"Corpus   {name}: plain text, files: {len(texts):,}; {found}")
-    parts: list[Documents | dict[str, Source]] = [
-        partial(_text_documents, source, settings.encoding, layouts[source])
-        if isinstance(source, TextFile)
-        else {"train": source}
-        for source in files
-    ]
-    return parts + [
-        part for inner in folders for part in corpus_parts(str(inner), settings, split, among)
-    ]
+        described = listed(DESCRIPTIONS[layout] for layout in dict.fromkeys(layouts.values()))
+        log.info(f"Corpus   {name}: plain text, files: {len(texts):,}; {described}")
+    parts: list[Documents | dict[str, Source]] = []
+    for source in files:
+        if isinstance(source, TextFile):
+            parts.append(partial(_text_documents, source, settings.encoding, layouts[source]))
+        else:
+            parts.append({"train": source})
+    for folder in folders:
+        parts += corpus_parts(str(folder), settings, split, one_of_many)
+    return parts
 
 
-def _named_as_text(path: Path, settings: ReadSettings) -> bool:
+def _is_declared_plain_text(path: Path, settings: ReadSettings) -> bool:
+    """Return whether --documents marks this file as plain text, so that no format is detected."""
     return settings.documents not in (None, "record") and suffix_of(path) not in TABLES
 
 
 def _is_data_set(folder: Path, settings: ReadSettings) -> bool:
-    """Whether it has splits or classes, and is not texts of which one is `train-strike.txt`."""
+    """Return whether a folder is a data set with splits or class subfolders, not just loose texts.
+
+    A text that merely has a split's name in its own, such as `train-strike.txt`, is not a split.
+    """
     files = data_files(folder)
     splits = [split for file in files if (split := split_named(file.name))]
-    several = len(set(splits)) > 1 and len(splits) * 2 >= len(files)
-    if several or any("train" in file.name.lower().split(".") for file in files):
+    has_split_files = len(set(splits)) > 1 and len(splits) * 2 >= len(files)
+    if has_split_files or any("train" in file.name.lower().split(".") for file in files):
         return True
     if (folder / "train").is_dir():
         return not settings.documents and has_class_folders(folder / "train")
@@ -104,10 +121,11 @@ def _is_data_set(folder: Path, settings: ReadSettings) -> bool:
 def _plain_or_splits(
     sources: dict[str, Source], settings: ReadSettings, split: str | None
 ) -> Documents | dict[str, Source]:
+    """Return the documents of `split` if it is plain text, and otherwise `sources` unchanged."""
     source = sources.get(split or "train") or sources.get("train")
     if source is None:
-        found = listed(source.name for source in sources.values())
-        raise InputError(f"There is no {split} split beside {found}. Name the files to read.")
+        names = listed(source.name for source in sources.values())
+        raise InputError(f"There is no {split} split beside {names}. Name the files to read.")
     if isinstance(source, TextFile):
         layout = _layout(source, settings, one_of_many=False)
         log.info(f"Corpus   {source.name}: plain text, {DESCRIPTIONS[layout]}")
@@ -115,14 +133,24 @@ def _plain_or_splits(
     return sources
 
 
-def _documents(sources: dict[str, Source], settings: ReadSettings, split: str | None) -> Documents:
-    records = _records(sources.get(split or "train") or sources["train"], sources, settings, split)
-    return partial(_recut, records, settings.documents or "record")
+def _documents_of_splits(
+    sources: dict[str, Source], settings: ReadSettings, split: str | None
+) -> Documents:
+    """Return a function that streams the documents in one split of a table or labelled data set."""
+    records = _row_texts(
+        sources.get(split or "train") or sources["train"], sources, settings, split
+    )
+    return partial(_split_into_documents, records, settings.documents or "record")
 
 
-def _records(
+def _row_texts(
     source: Source, sources: dict[str, Source], settings: ReadSettings, split: str | None
 ) -> Documents:
+    """Return a function that streams the text of each row of `source`.
+
+    A table without one clear label column is read whole. Labelled data is split as for training,
+    and only the rows of `split` are read, so that dev and test stay unseen.
+    """
     name = source.name
     if isinstance(source, Table) and not task_by_names(source, settings):
         text = text_columns(source, settings)
@@ -137,12 +165,12 @@ def _records(
                     f"labels ({listed(labels)}) with --label-column, so that the part stays unseen."
                 )
             return lambda: (
-                joined_text(cells, text, source.places.of(n)) for n, cells in source.rows()
+                joined_text(cells, text, source.places.of(line)) for line, cells in source.rows()
             )
     try:
         dataset = read_dataset(name, sources, settings)
     except DoubtfulTask as error:
-        # Nothing here trains on such labels, so their kind is no fault.
+        # Only the texts are used here, so it does not matter that the labels look unsuitable.
         dataset = read_dataset(name, sources, replace(settings, task=error.task))
     if split and "train" in sources:
         dataset = with_cuts(dataset, settings)
@@ -153,18 +181,27 @@ def _records(
     withheld = sum(len(part) for part in dataset.splits.values() if part.origin == CUT)
     if withheld and split == "train":
         log.info(
-            f"         {withheld:,} stay unseen for scoring; --dev-size 0 --test-size 0 reads all"
+            f"         {withheld:,} stay unseen for scoring. To read all rows, give --dev-size 0 "
+            "--test-size 0."
         )
     return partial(_example_documents, examples, dataset.task == "tagging")
 
 
 def _example_documents(examples: list[Example], join_groups: bool) -> Iterator[str]:
+    """Yield each example's text.
+
+    With `join_groups`, adjacent texts of one group are one document.
+    """
     for group, members in groupby(examples, lambda example: example.group):
         texts = [example.text for example in members]
-        yield from ["\n".join(texts)] if join_groups and group is not None else texts
+        if join_groups and group is not None:
+            yield "\n".join(texts)
+        else:
+            yield from texts
 
 
-def _recut(records: Documents, layout: str) -> Iterable[str]:
+def _split_into_documents(records: Documents, layout: str) -> Iterable[str]:
+    """Return the documents that the texts of a table's rows form under the --documents layout."""
     if layout == "record":
         return records()
     if layout == "file":
@@ -173,10 +210,12 @@ def _recut(records: Documents, layout: str) -> Iterable[str]:
 
 
 def _layout(text: TextFile, settings: ReadSettings, one_of_many: bool) -> str:
+    """Return the text file's document layout: the value of --documents, or else a guess."""
     if settings.documents == "record":
         raise InputError(f"{text.name} is plain text, with no records. Give --documents line.")
-    head = [] if settings.documents else first_lines(text.path, settings.encoding, _LINES_TO_JUDGE)
-    return settings.documents or layout_of(head, one_of_many)
+    if settings.documents:
+        return settings.documents
+    return layout_of(first_lines(text.path, settings.encoding, _LINES_FOR_LAYOUT), one_of_many)
 
 
 def _text_documents(text: TextFile, encoding: str, layout: str) -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""Texts to learn from without labels. Where their files have labels, those are never looked at."""
+"""This module reads the texts of --unlabeled. Any labels in their files are ignored."""
 
 import hashlib
 import heapq
@@ -18,34 +18,41 @@ from tmcli.settings.data_options import ReadSettings
 
 
 def read_unlabeled(
-    names: Sequence[str], settings: ReadSettings, held_out: set[str], most: int
+    names: Sequence[str], settings: ReadSettings, held_out: set[str], limit: int
 ) -> list[Input]:
-    """Inputs for `settings.task`: a sample of at most `most`, none with a key in `held_out`."""
+    """Return a sample of at most `limit` distinct unlabelled inputs for the task `settings.task`.
+
+    Inputs whose `input_copy_key` is in `held_out` are left out. The sample depends only on the
+    texts' digests, and keeps the order of the files.
+    """
     seen: set[bytes] = set()
     withheld = 0
 
-    def usable() -> Iterator[tuple[bytes, int, Input]]:
+    def candidates() -> Iterator[tuple[bytes, int, Input]]:
+        """Yield each new input that is not held out, after its sampling key and its position."""
         nonlocal withheld
         for item in (item for name in names for item in _inputs(name, settings, held_out)):
             if item is None or (key := input_copy_key(item)) in held_out:
                 withheld += 1
             elif key and (digest := _digest(key)) not in seen:
                 seen.add(digest)
-                # A document's sentences are drawn together, since they are read together.
-                first = item if isinstance(item, str) else max(surroundings(item)[0], key=len)
-                yield _digest(input_copy_key(first)), len(seen), item
+                # A document's sentences are read together, so they are sampled together, by the key
+                # of the longest.
+                anchor = item if isinstance(item, str) else max(surroundings(item)[0], key=len)
+                yield _digest(input_copy_key(anchor)), len(seen), item
 
-    sample = sorted(heapq.nsmallest(most, usable()), key=lambda entry: entry[1])
+    sample = sorted(heapq.nsmallest(limit, candidates()), key=lambda candidate: candidate[1])
     if not sample:
         raise InputError(
             f"--unlabeled {listed(names)} has no text outside dev and test. Give other texts."
         )
-    log.info(
-        f"Extra    {len(sample):,} of {len(seen):,} different unlabelled texts"
-        + " (--unlabeled-size)" * (len(seen) > most)
-        + f"; {withheld:,} more are in dev or test, and stay unseen" * bool(withheld)
-    )
-    return [item for *_, item in sample]
+    message = f"Extra    {len(sample):,} of {len(seen):,} different unlabelled texts"
+    if len(seen) > limit:
+        message += " (--unlabeled-size)"
+    if withheld:
+        message += f"; {withheld:,} more are in dev or test, and stay unseen"
+    log.info(message)
+    return [item for _, _, item in sample]
 
 
 def _digest(key: str) -> bytes:
@@ -53,9 +60,13 @@ def _digest(key: str) -> bytes:
 
 
 def _inputs(name: str, settings: ReadSettings, held_out: set[str]) -> Iterator[Input | None]:
-    """None stands for a held-out line, which is taken out before its text is split."""
+    """Yield the inputs in the corpus `name`, and None for each held-out line that is removed.
+
+    Held-out lines are removed from a text before it is split into sentences for tagging.
+    """
     for part in corpus_parts(name, replace(settings, task=None), "train"):
-        for raw in part() if callable(part) else _rows(part["train"], settings):
+        raw_inputs = part() if callable(part) else _rows(part["train"], settings)
+        for raw in raw_inputs:
             if not isinstance(raw, str):
                 yield raw if settings.task == "tagging" else " ".join(raw)
                 continue
@@ -69,10 +80,14 @@ def _inputs(name: str, settings: ReadSettings, held_out: set[str]) -> Iterator[I
 
 
 def _rows(source: Source, settings: ReadSettings) -> Iterable[Input]:
-    """By the labelled data's columns, where this file has them too."""
+    """Return the input of each row, from the labelled data's text columns if this file has them.
+
+    Otherwise the file's own text columns are guessed.
+    """
     reading = replace(settings, task=None, label_column=None)
     try:
         inputs = inputs_of(source, reading, with_context=True)
     except ColumnError:
-        inputs = inputs_of(source, replace(reading, text_column=(), group_column=None), True)
+        guessing = replace(reading, text_column=(), group_column=None)
+        inputs = inputs_of(source, guessing, with_context=True)
     return (raw for raw, _ in inputs.rows)

@@ -1,1 +1,1 @@
-"""Normalise the spelling of labels, and convert between tag schemes."""
+"""This package normalises label spellings, converts tag schemes, and detects class imbalance."""

@@ -1,4 +1,7 @@
-"""Tags that mark entities without prefixes like `B-`: `PER`, `B_PER`, `PER-B`, or `B` alone."""
+"""This module converts bare entity tags to IOB tags with standard prefixes.
+
+A *bare* tag lacks a standard prefix such as `B-`. Examples are `PER`, `B_PER`, `PER-B` and `B`.
+"""
 
 import re
 from collections import Counter
@@ -8,9 +11,11 @@ from dataclasses import replace
 from tmcli.data.examples import Example, TaggedSentence
 from tmcli.data.labels.tag_schemes import has_prefix, is_entity_scheme, to_iob2
 
-# O is most of the words in entity data. As a part of speech (a pronoun, say) it is under a tenth.
+# In entity data most words are tagged O. Where O is a part of speech, such as a pronoun, under a
+# tenth of the words have it.
 _LEAST_SHARE_OUTSIDE = 0.2
-# A noun and a verb in the tag sets of Universal Dependencies, the Penn Treebank and Twitter POS.
+# These are the noun and verb tags in the tag sets of Universal Dependencies, the Penn Treebank and
+# Twitter POS.
 _PARTS_OF_SPEECH = ({"NOUN", "VERB"}, {"NN", "VB"}, {"N", "V"})
 _UNTYPED = "ENTITY"
 _SPELLINGS = (
@@ -20,7 +25,10 @@ _SPELLINGS = (
 
 
 def may_mark_entities(tags: Collection[str]) -> bool:
-    """Return whether a tag set has `O` and no prefixes, and is no known set of parts of speech."""
+    """Return whether a tag set could mark entities although it lacks prefixes such as `B-`.
+
+    Such a tag set has `O`, and is not a known set of part-of-speech tags.
+    """
     return (
         "O" in tags
         and not is_entity_scheme(tags)
@@ -30,62 +38,82 @@ def may_mark_entities(tags: Collection[str]) -> bool:
 
 
 def marks_entities(tags: Iterable[str]) -> bool:
-    """Return whether the bare tags of these words mark entities, and not parts of speech."""
+    """Return whether tags without IOB prefixes mark entities rather than parts of speech.
+
+    `tags` must hold the tag of every word, because the share of `O` counts as evidence.
+    """
     counts = Counter(filter(None, tags))
     if not may_mark_entities(counts):
         return False
-    return counts["O"] >= _LEAST_SHARE_OUTSIDE * counts.total() or bool(_respelt(counts))
+    return counts["O"] >= _LEAST_SHARE_OUTSIDE * counts.total() or bool(_standard_spellings(counts))
 
 
 def prefixed_names(tags: Iterable[str]) -> dict[str, str]:
-    """Return the usual spelling of each bare tag. Neighbours with one type are one entity."""
-    marking = set(tags) - {"O", ""}
-    return _respelt(marking) or {tag: f"I-{tag}" for tag in marking}
+    """Map each bare entity tag to a standard IOB tag, such as `B_PER` to `B-PER`.
+
+    A plain type such as `PER` becomes `I-PER`, so adjacent words of one type form one entity.
+    """
+    entity_tags = set(tags) - {"O", ""}
+    return _standard_spellings(entity_tags) or {tag: f"I-{tag}" for tag in entity_tags}
 
 
 def with_prefixes(
     sides: Sequence[Sequence[Example]], are_entities: bool = False
 ) -> list[list[Example]]:
-    """Give prefixes to the sides whose bare tags mark entities.
+    """Return each list of examples with its bare entity tags, such as `PER`, given IOB prefixes.
 
-    `are_entities` says that they do. Otherwise all sides together decide, so that they agree.
+    `sides` are lists that must be read alike, such as splits, or gold and predicted tags. So they
+    decide together whether bare tags mark entities, unless `are_entities` says that they do.
     """
-    tags = [[tag for e in side if e.task == "tagging" for tag in e.targets] for side in sides]
-    is_bare = [not _has_prefixes(set(own)) for own in tags]
-    bare = [tag for own, wanted in zip(tags, is_bare, strict=True) if wanted for tag in own]
-    if not (marks_entities(bare) or (are_entities and may_mark_entities(set(bare) - {""}))):
+    tags_by_side = [_all_tags(side) for side in sides]
+    is_bare = [not _has_prefixes(set(tags)) for tags in tags_by_side]
+    bare_tags = [
+        tag for tags, bare in zip(tags_by_side, is_bare, strict=True) if bare for tag in tags
+    ]
+    needs_prefixes = marks_entities(bare_tags) or (
+        are_entities and may_mark_entities(set(bare_tags) - {""})
+    )
+    if not needs_prefixes:
         return [list(side) for side in sides]
-    names = prefixed_names(bare)
+    names = prefixed_names(bare_tags)
     return [
-        [example.renamed(names) for example in side] if wanted else list(side)
-        for side, wanted in zip(sides, is_bare, strict=True)
+        [example.renamed(names) for example in side] if bare else list(side)
+        for side, bare in zip(sides, is_bare, strict=True)
     ]
 
 
 def comparable_tags(sides: Sequence[Sequence[Example]]) -> list[list[Example]]:
-    """Return annotations of the same words, all with prefixes if any of them marks entities."""
-    tags = {tag for side in sides for e in side if e.task == "tagging" for tag in e.targets}
+    """Return several annotations of the same words, all with IOB prefixes if any marks entities."""
+    tags = {tag for side in sides for tag in _all_tags(side)}
     return with_prefixes(sides, are_entities=_has_prefixes(tags))
 
 
 def in_iob2(examples: Sequence[Example]) -> list[Example]:
-    """Return the examples with their entities in IOB2. Any others come back unchanged."""
+    """Return the examples with their entity tags in IOB2, or unchanged if they have none."""
     sentences = [example for example in examples if isinstance(example, TaggedSentence)]
-    if not (sentences and is_entity_scheme(tag for one in sentences for tag in one.tags)):
+    if not (sentences and is_entity_scheme(_all_tags(sentences))):
         return list(examples)
     return [replace(sentence, tags=to_iob2(sentence.tags)) for sentence in sentences]
+
+
+def _all_tags(examples: Sequence[Example]) -> list[str]:
+    return [tag for example in examples if example.task == "tagging" for tag in example.targets]
 
 
 def _has_prefixes(tags: Iterable[str]) -> bool:
     return any(has_prefix(tag) and tag[0] in "BI" for tag in tags)
 
 
-def _respelt(tags: Iterable[str]) -> dict[str, str]:
-    """Return the usual spelling of tags that all give a word's place in its entity, if they do."""
-    marking = set(tags) - {"O"}
+def _standard_spellings(tags: Iterable[str]) -> dict[str, str]:
+    """Map tags such as `B_PER`, `PER-B` or `B` to standard ones such as `B-PER` or `B-ENTITY`.
+
+    The result is empty unless every tag but `O` gives the word's position in its entity, all in the
+    same style, and some tag has the position B.
+    """
+    entity_tags = set(tags) - {"O"}
     for spelling in _SPELLINGS:
-        matches = [match for tag in marking if (match := spelling.fullmatch(tag))]
-        if len(matches) == len(marking) and any(match["place"] in "Bb" for match in matches):
+        matches = [match for tag in entity_tags if (match := spelling.fullmatch(tag))]
+        if len(matches) == len(entity_tags) and any(match["place"] in "Bb" for match in matches):
             return {
                 match[0]: f"{match['place'].upper()}-{match['type'] or _UNTYPED}"
                 for match in matches

@@ -1,4 +1,4 @@
-"""Tell whether the classes are so uneven that accuracy would hide the rare ones."""
+"""This module detects class imbalance so strong that accuracy would hide the rare classes."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -9,13 +9,18 @@ from tmcli.settings.tasks import ONE_LABEL_TASKS
 
 # With this share in one class, a model that reads no text has a good accuracy.
 _DOMINANT_SHARE = 0.75
+# The data is also skewed if one class has this many times as many examples as another.
 _LARGEST_RATIO = 10
 # A few stray rows, such as those of a mistyped label, do not make a data set skewed.
 _FEWEST_IN_CLASS = 10
 
 
 def is_skewed(examples: Sequence[Example]) -> bool:
-    """Return whether one class has most examples, or ten times as many as another."""
+    """Return whether the classes are so imbalanced that macro F1 is a better guide than accuracy.
+
+    That is so if one class has three quarters of the examples, or ten times as many as another. Of
+    the tagging tasks, only those without entities can be skewed.
+    """
     if examples and examples[0].task == "tagging":
         # Parts of speech always have rare tags, so only one tag on most words counts as skew.
         tags = Counter(tag for example in examples for tag in example.labels)

@@ -1,4 +1,4 @@
-"""One class for labels that differ only in case, spacing, width or a closing full stop."""
+"""This module merges labels that differ only in case, spacing, width or a final full stop."""
 
 import unicodedata
 from collections import Counter, defaultdict
@@ -16,17 +16,21 @@ from tmcli.progress import log
 _DOTLESS_I = "\N{LATIN SMALL LETTER DOTLESS I}"
 _WIDE_OR_NARROW = regex.compile(r"[\uff01-\uffee]+")
 _CLOSING_STOP = regex.compile(r"(?<=\p{L}\p{M}*)[.。]$")
-# The letters that `fold_case` merges although they tell words apart: each i, and Greek ones.
+# `fold_case` merges these letters although they can tell words apart: every i, and Greek letters.
 _MERGED_LETTER = regex.compile(r"[iI\u0130\u0131\p{Greek}]")
-# These capitals do not show which of those small letters they stand for.
-_OPEN_CAPITAL = regex.compile(r"[I\u0391-\u03ab]")
+# These capitals do not show which of those lower-case letters they stand for.
+_AMBIGUOUS_CAPITAL = regex.compile(r"[I\u0391-\u03ab]")
 
 
 def one_spelling(sides: Sequence[Iterable[str]], keep_case: bool = False) -> dict[str, str]:
-    """For each label to respell: the commonest spelling on the first side that has the class."""
+    """Return a map that renames each variant spelling of a label to its class's chosen spelling.
+
+    `sides` are lists of labels, such as those of each split. The chosen spelling is the commonest
+    one in the first list that has the class. With `keep_case`, the map is empty.
+    """
     counts = [Counter(side) for side in sides]
-    parts = {label: _parts(label) for side in counts for label in side}
-    class_of = _classes(name for _, name in parts.values())
+    parts = {label: _prefix_and_name(label) for side in counts for label in side}
+    class_of = _representatives(name for _, name in parts.values())
     chosen: dict[str, str] = {}
     spellings: dict[str, dict[str, None]] = defaultdict(dict)
     for side in counts:
@@ -34,81 +38,109 @@ def one_spelling(sides: Sequence[Iterable[str]], keep_case: bool = False) -> dic
             name = parts[label][1]
             chosen.setdefault(class_of[name], name)
             spellings[class_of[name]][name] = None
-    alike = [" = ".join(map(repr, names)) for names in spellings.values() if len(names) > 1]
-    if alike and keep_case:
-        log.info(f"Kept apart, as asked: {listed(alike).replace(' = ', ' and ')}.")
-    if keep_case or not alike:
+    variants = [" = ".join(map(repr, names)) for names in spellings.values() if len(names) > 1]
+    if not variants:
         return {}
-    log.info(f"Read as one class each: {listed(alike)}. --keep-label-case keeps them apart.")
+    if keep_case:
+        kept_apart = listed(variants).replace(" = ", " and ")
+        log.info(f"These labels are kept apart, as --keep-label-case asks: {kept_apart}.")
+        return {}
+    log.info(
+        f"These spellings are read as one class each: {listed(variants)}. --keep-label-case keeps "
+        "them apart."
+    )
     renamed = {label: prefix + chosen[class_of[name]] for label, (prefix, name) in parts.items()}
     return {label: new for label, new in renamed.items() if new != label}
 
 
 def spelt_as(known: Sequence[str], labels: Iterable[str]) -> dict[str, str]:
-    """For each label that a model has under one other spelling: the model's."""
+    """Return a map that renames the data's `labels` to the spellings of a model's `known` labels.
+
+    A label is renamed only if the model has exactly one spelling of its class, and that one
+    differs.
+    """
     given = sorted(set(labels))
-    class_of = _classes(_parts(label)[1] for label in (*known, *given))
+    class_of = _representatives(_prefix_and_name(label)[1] for label in (*known, *given))
     spellings: dict[str, set[str]] = defaultdict(set)
-    for _, name in map(_parts, known):
+    for _, name in map(_prefix_and_name, known):
         spellings[class_of[name]].add(name)
     renamed = {}
     for label in given:
-        prefix, name = _parts(label)
-        if len(theirs := spellings[class_of[name]]) == 1 and name not in theirs:
-            renamed[label] = prefix + min(theirs)
+        prefix, name = _prefix_and_name(label)
+        model_spellings = spellings[class_of[name]]
+        if len(model_spellings) == 1 and name not in model_spellings:
+            (spelling,) = model_spellings
+            renamed[label] = prefix + spelling
     if renamed:
         pairs = listed(f"{old!r} = {new!r}" for old, new in renamed.items())
-        log.info(f"Matched to the model's labels: {pairs}. --keep-label-case keeps them apart.")
+        log.info(
+            f"These labels are matched to the model's labels: {pairs}. --keep-label-case keeps "
+            "them apart."
+        )
     return renamed
 
 
 def respelt(examples: Sequence[Example], names: dict[str, str]) -> list[Example]:
+    """Return the examples with their labels renamed by `names`, a map from old to new names."""
     return [example.renamed(names) for example in examples] if names else list(examples)
 
 
 def all_labels(examples: Iterable[Example]) -> Iterable[str]:
+    """Yield every label of every example, including repeats."""
     return (label for example in examples for label in example.labels)
 
 
-def _parts(label: str) -> tuple[str, str]:
-    """A tag's prefix and its type, so that B-Per and I-PER end in one type."""
+def _prefix_and_name(label: str) -> tuple[str, str]:
+    """Split a label into its IOB prefix, if any, and its name, so that B-Per matches I-PER."""
     return (label[:2], label[2:]) if has_prefix(label) else ("", label)
 
 
-def _classes(names: Iterable[str]) -> dict[str, str]:
-    """Map each name to the one spelling that stands for its class.
+def _representatives(names: Iterable[str]) -> dict[str, str]:
+    """Map each label name to the one spelling that represents all spellings of its class.
 
-    Folding alone would merge words that differ, such as Greek ones with another accent. So the
-    plainest spellings found the classes, and one in capitals joins the class that it fits.
+    Case folding alone would merge different words, such as Greek words with different accents. So
+    the least ambiguous spellings start the classes, and a spelling in capitals joins the class that
+    it fits.
     """
-    founders: dict[str, list[str]] = defaultdict(list)
+    representatives: dict[str, list[str]] = defaultdict(list)
     class_of = {}
     for name in sorted(set(names), key=lambda name: (_merged_letters(name).count(None), name)):
-        alike = founders[_key(name)]
-        fitting = [founder for founder in alike if _may_be_one_word(founder, name)]
+        candidates = representatives[_key(name)]
+        fitting = [other for other in candidates if _may_be_one_word(other, name)]
         if len(fitting) > 1:
             # Both kinds of i are in use, so the language is one in which I is the dotless one.
-            turkish = name.replace("I", _DOTLESS_I)
-            fitting = [one for one in fitting if _merged_letters(one) == _merged_letters(turkish)]
-        if not fitting:
-            alike.append(name)
-        class_of[name] = fitting[0] if fitting else name
+            turkish_letters = _merged_letters(name.replace("I", _DOTLESS_I))
+            fitting = [other for other in fitting if _merged_letters(other) == turkish_letters]
+        if fitting:
+            class_of[name] = fitting[0]
+        else:
+            candidates.append(name)
+            class_of[name] = name
     return class_of
 
 
 def _may_be_one_word(first: str, second: str) -> bool:
+    """Return whether two names that are equal after case folding could really be the same word.
+
+    They could unless they have a different kind of i, or different Greek accents, in some position.
+    """
     pairs = zip(_merged_letters(first), _merged_letters(second), strict=False)
     return all(None in pair or pair[0] == pair[1] for pair in pairs)
 
 
 def _merged_letters(name: str) -> list[str | None]:
-    """Return the small form of each letter that folding merges, or None where it is hidden."""
+    """Return the lower-case form of each i and each Greek letter in the name.
+
+    Case folding merges the variants of these letters. A capital that does not show which variant it
+    stands for gives None.
+    """
     return [
-        None if _OPEN_CAPITAL.match(letter) else small_letters(letter).casefold()
+        None if _AMBIGUOUS_CAPITAL.match(letter) else small_letters(letter).casefold()
         for letter in _MERGED_LETTER.findall(composed(name))
     ]
 
 
 def _key(name: str) -> str:
+    """Return the name without differences of case, spacing, letter width or a final full stop."""
     plain = _WIDE_OR_NARROW.sub(lambda match: unicodedata.normalize("NFKC", match[0]), name)
     return _CLOSING_STOP.sub("", " ".join(fold_case(plain).split()))

@@ -1,17 +1,23 @@
-"""Tag schemes: from IOB1, IOB2, BIOES or BILOU tags to spans, and back to IOB2."""
+"""This module converts between entity spans and tags in the IOB1, IOB2, BIOES and BILOU schemes."""
 
 import re
 from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
 SCHEMES = {"IOB2": "BIIB", "IOB1": "IIII", "BIOES": "BIES", "BILOU": "BILU"}
-"""The prefix of an entity's first, inner and last word, and of one that is a single word."""
+"""Each scheme has the prefixes of an entity's first, inner and last word, and of a lone word."""
 _TAG = re.compile(r"O|[BIESLU]-\S.*")
-_OPENS, _CLOSES = "BSU", "ESLU"
+# A tag with one of these prefixes always starts an entity.
+_OPENS = "BSU"
+# A tag with one of these prefixes always ends an entity.
+_CLOSES = "ESLU"
 
 
 class Span(NamedTuple):
-    """An entity over the words `start` up to, and not including, `end`."""
+    """A `Span` is an entity of type `label`, from `start` up to but not including `end`.
+
+    The offsets count words, or characters where the entity is located in raw text.
+    """
 
     label: str
     start: int
@@ -19,20 +25,29 @@ class Span(NamedTuple):
 
 
 def is_tag(text: str) -> bool:
+    """Return whether the text is `O` or an entity tag with a prefix, such as `B-PER`."""
     return bool(_TAG.fullmatch(text))
 
 
 def has_prefix(text: str) -> bool:
+    """Return whether the text is an entity tag with a prefix, such as `B-PER`."""
     return text != "O" and is_tag(text)
 
 
 def is_entity_scheme(tags: Iterable[str]) -> bool:
-    """Whether the tags mark spans. Others, such as parts of speech, each stand for one word."""
+    """Return whether every tag is `O` or has a prefix such as `B-`, so that the tags mark entities.
+
+    Other tags, such as parts of speech, each describe a single word.
+    """
     return all(map(is_tag, set(tags)))
 
 
 def spans_of(tags: Sequence[str], strict: bool = False) -> list[Span]:
-    """The entities as `conlleval` reads them: a stray I- tag opens one, unless `strict`."""
+    """Return the entities that a sentence's tags mark, as `conlleval` reads them.
+
+    The offsets count words. A stray I- tag opens an entity. With `strict`, that entity is
+    left out.
+    """
     spans: list[Span] = []
     previous = "O"
     for index, tag in enumerate(tags):
@@ -45,11 +60,12 @@ def spans_of(tags: Sequence[str], strict: bool = False) -> list[Span]:
 
 
 def to_iob2(tags: Sequence[str]) -> tuple[str, ...]:
+    """Convert a sentence's entity tags from any supported scheme to IOB2."""
     return tuple(spelt(spans_of(tags), len(tags)))
 
 
 def spelt(spans: Iterable[Span], length: int, scheme: str = "IOB2") -> list[str]:
-    """The tags of `length` words, in one of the `SCHEMES`."""
+    """Return the tags that mark these entity spans on `length` words, in one of the `SCHEMES`."""
     first, inner, last, alone = list(SCHEMES[scheme])
     tags = ["O"] * length
     for label, start, end in spans:
@@ -61,7 +77,10 @@ def spelt(spans: Iterable[Span], length: int, scheme: str = "IOB2") -> list[str]
 
 
 def spread(tag: str, parts: int) -> list[str]:
-    """Return the tags for the `parts` of a word, which mark what its own tag marked."""
+    """Expand one word's `tag` into tags for its `parts` parts, which mark the same entity.
+
+    For example, `B-PER` over three parts gives `B-PER`, `I-PER`, `I-PER`.
+    """
     if parts < 2 or not has_prefix(tag):
         return [tag] * parts
     first = "B" if tag[0] in _OPENS else "I"
@@ -70,7 +89,10 @@ def spread(tag: str, parts: int) -> list[str]:
 
 
 def may_follow(previous: str, tag: str, known: Collection[str]) -> bool:
-    """Whether a model with the `known` tags may write `tag` after `previous`."""
+    """Return whether `tag` is valid after `previous`, for a model whose tag set is `known`.
+
+    An entity must be closed by E- or L-, and opened by B-, only if the tag set has such a tag.
+    """
     if _continues(previous, tag):
         return True
     left_open = previous[0] in "BI" and any(end + previous[1:] in known for end in "EL")
@@ -79,6 +101,7 @@ def may_follow(previous: str, tag: str, known: Collection[str]) -> bool:
 
 
 def _continues(previous: str, tag: str) -> bool:
+    """Return whether `tag` continues the entity of the `previous` tag."""
     return (
         tag != "O"
         and tag[0] not in _OPENS

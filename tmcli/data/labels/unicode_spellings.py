@@ -1,4 +1,4 @@
-"""Labels that differ only in their Unicode form are one label, whatever options are given."""
+"""This module merges labels that differ only in Unicode form, even with --keep-label-case."""
 
 from collections.abc import Iterable, Sequence
 
@@ -8,7 +8,7 @@ from tmcli.data.text.unicode_forms import composed
 
 
 def in_forms_of(known: Iterable[str], examples: Sequence[Example]) -> list[Example]:
-    """Return the examples with each label in the form in which `known` first has it."""
+    """Return the examples with each label in the Unicode form of its first match in `known`."""
     first: dict[str, str] = {}
     for label in dict.fromkeys(known):
         first.setdefault(composed(label), label)
@@ -17,8 +17,11 @@ def in_forms_of(known: Iterable[str], examples: Sequence[Example]) -> list[Examp
 
 
 def with_one_spelling(sides: Sequence[Sequence[Example]], keep_case: bool) -> list[list[Example]]:
-    """Return all sides with one form, and unless `keep_case` one spelling, for each label."""
+    """Return several lists of examples, such as splits, with each label spelled the same in all.
+
+    Unicode forms are always unified. Case, spacing and the like are unified unless `keep_case`.
+    """
     known = dict.fromkeys(label for side in sides for label in all_labels(side))
-    alike = [in_forms_of(known, side) for side in sides]
-    spelling = one_spelling([*map(all_labels, alike)], keep_case)
-    return [respelt(side, spelling) for side in alike]
+    normalised = [in_forms_of(known, side) for side in sides]
+    new_names = one_spelling([all_labels(side) for side in normalised], keep_case)
+    return [respelt(side, new_names) for side in normalised]

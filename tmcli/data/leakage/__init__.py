@@ -1,1 +1,1 @@
-"""Find the rows that belong together, copies and groups, and keep them in one split."""
+"""This package prevents data leakage by keeping duplicates and groups of rows in one split."""

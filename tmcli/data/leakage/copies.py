@@ -1,47 +1,47 @@
-"""Find the examples that are copies of each other: equal, nearly equal, or a swapped pair."""
+"""This module finds duplicate and near-duplicate examples, including pairs in swapped order."""
 
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from tmcli.data.examples import Example, Pair
 from tmcli.data.leakage.keys import copy_key, digests
-from tmcli.data.leakage.near_duplicates import Targets, Wording
+from tmcli.data.leakage.near_duplicates import ShingledTexts, Targets
 from tmcli.data.leakage.shingles import BANDS
 
+# Two fingerprints belong to near-duplicates if they agree in this many MinHash bands.
 _FEWEST_SHARED_BANDS = 2
-# Of many copies, the first few are enough to find one.
+# If many fingerprints match in one band, the first few are enough to find a near-duplicate.
 _MOST_MATCHES_IN_BAND = 5
 
 
 @dataclass(frozen=True)
-class Copies:
-    """For each example, numbers that it shares with its copies."""
+class Duplicates:
+    """`Duplicates` gives each example cluster numbers, which it shares with its duplicates."""
 
     equal: np.ndarray
-    """Shared by examples that are equal but for case, spacing, punctuation and order."""
+    """Examples that differ only in case, spacing, punctuation or pair order share this number."""
     near: np.ndarray
-    """Shared by those too, and by all that a chain of near-duplicates joins."""
+    """Examples share this number if they are equal, or if a chain of near-duplicates joins them."""
     is_mostly_boilerplate: np.ndarray
 
 
-def find_copies(examples: Sequence[Example]) -> Copies:
-    """Compare every example with every other."""
-    texts = _Texts.of(examples)
-    clusters = np.arange(len(texts.different))
+def find_copies(examples: Sequence[Example]) -> Duplicates:
+    """Cluster the examples into exact duplicates and into near-duplicates."""
+    texts = _DistinctTexts.of(examples)
+    clusters = np.arange(len(texts.distinct))
     is_mostly_boilerplate = np.zeros(len(clusters), bool)
-    if _has_near_duplicates(examples):
-        wording = Wording.learn(texts.different, texts.digests, texts.targets)
-        links = wording.near_duplicates(texts.targets.numbers)
-        clusters = connected(len(clusters), links).astype(np.int64)
-        is_mostly_boilerplate = wording.is_mostly_boilerplate
-    return Copies(
-        _same_in_any_order(texts.numbers),
-        _same_in_any_order(clusters[texts.numbers]),
+    if _allows_near_duplicates(examples):
+        shingled = ShingledTexts.finding_boilerplate(texts.distinct, texts.digests, texts.targets)
+        links = shingled.near_duplicates(texts.targets.numbers)
+        clusters = connected_components(len(clusters), links).astype(np.int64)
+        is_mostly_boilerplate = shingled.is_mostly_boilerplate
+    return Duplicates(
+        _number_unordered_rows(texts.numbers),
+        _number_unordered_rows(clusters[texts.numbers]),
         is_mostly_boilerplate[texts.numbers].any(axis=1),
     )
 
@@ -49,50 +49,59 @@ def find_copies(examples: Sequence[Example]) -> Copies:
 def fingerprints(
     examples: Sequence[Example], boilerplate: np.ndarray | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return (examples, BANDS) hashes by which to know near-duplicates, and the boilerplate.
+    """Return MinHash fingerprints for finding near-duplicates, and the hashes of the boilerplate.
 
-    The hashes hold no text. They can be compared if they leave out the same `boilerplate`,
-    which is found in the examples unless it is given.
+    The fingerprints are (examples, BANDS) and hold no text. Two sets of them are comparable only if
+    they leave out the same `boilerplate`, which is found in the examples unless it is given.
+    Tagging examples get no fingerprints.
     """
-    if not _has_near_duplicates(examples):
+    if not _allows_near_duplicates(examples):
         return np.zeros((0, BANDS), np.uint32), np.zeros(0, np.uint64)
-    texts = _Texts.of(examples)
+    texts = _DistinctTexts.of(examples)
     if boilerplate is None:
-        wording = Wording.learn(texts.different, texts.digests, texts.targets)
+        shingled = ShingledTexts.finding_boilerplate(texts.distinct, texts.digests, texts.targets)
     else:
-        wording = Wording.given(texts.different, texts.digests, boilerplate)
-    by_text = wording.fingerprints(texts.digests)
+        shingled = ShingledTexts.with_known_boilerplate(texts.distinct, texts.digests, boilerplate)
+    by_text = shingled.fingerprints(texts.digests)
     by_example = by_text[texts.numbers].sum(axis=1) >> np.uint64(32)
-    return by_example.astype(np.uint32), wording.boilerplate
+    return by_example.astype(np.uint32), shingled.boilerplate
 
 
-def has_near_duplicate(asked: np.ndarray, known: np.ndarray) -> np.ndarray:
-    """Return for each of the `asked` fingerprints whether a `known` one shares two bands."""
-    pairs = []
+def has_near_duplicate(queries: np.ndarray, known: np.ndarray) -> np.ndarray:
+    """Return for each query fingerprint whether a `known` one matches it in two or more bands.
+
+    Both arrays come from `fingerprints`, and have the shape (examples, BANDS).
+    """
+    # Each match of a query with a known fingerprint is coded as query * len(known) + known.
+    matches = []
     for band in range(BANDS):
         order = np.argsort(known[:, band], kind="stable")
         values = known[order, band]
-        first, after = (np.searchsorted(values, asked[:, band], side) for side in ("left", "right"))
+        starts = np.searchsorted(values, queries[:, band], "left")
+        ends = np.searchsorted(values, queries[:, band], "right")
         for offset in range(_MOST_MATCHES_IN_BAND):
-            matched = np.flatnonzero(first + offset < after)
-            pairs.append(matched * len(known) + order[first[matched] + offset])
-    codes, counts = np.unique(np.concatenate(pairs), return_counts=True)
-    found = np.zeros(len(asked), bool)
-    found[codes[counts >= _FEWEST_SHARED_BANDS] // len(known)] = True
-    return found
+            matched = np.flatnonzero(starts + offset < ends)
+            matches.append(matched * len(known) + order[starts[matched] + offset])
+    codes, shared_bands = np.unique(np.concatenate(matches), return_counts=True)
+    has_match = np.zeros(len(queries), bool)
+    has_match[codes[shared_bands >= _FEWEST_SHARED_BANDS] // len(known)] = True
+    return has_match
 
 
-def input_copy_key(model_input: Any) -> str:
-    """Return the copy key of a text, of a sentence's words, or of a pair in either order."""
+def input_copy_key(model_input: str | Sequence[str]) -> str:
+    """Return a key that a text, a list of words or a pair shares with its exact duplicates.
+
+    The key ignores case, spacing, punctuation, Unicode form and the order of a pair's texts.
+    """
     return "\n".join(sorted(map(copy_key, _texts_in(model_input))))
 
 
-def connected(count: int, links: np.ndarray) -> np.ndarray:
-    """Return the connected component of each of `count` items, given (2, links) of items."""
-    from scipy.sparse.csgraph import connected_components
+def connected_components(count: int, links: np.ndarray) -> np.ndarray:
+    """Return the connected component of each of a graph's `count` nodes, given (2, edges) links."""
+    from scipy.sparse import csgraph
 
     graph = sparse.coo_array((np.ones(links.shape[1], bool), tuple(links)), shape=(count, count))
-    return connected_components(graph, directed=False)[1]
+    return csgraph.connected_components(graph, directed=False)[1]
 
 
 def numbered(keys: Iterable[Hashable]) -> np.ndarray:
@@ -101,42 +110,54 @@ def numbered(keys: Iterable[Hashable]) -> np.ndarray:
     return np.array([numbers.setdefault(key, len(numbers)) for key in keys], int)
 
 
-def _has_near_duplicates(examples: Sequence[Example]) -> bool:
-    """Sentences that differ in one name are different tests of a tagger, so they are no copies."""
+def _allows_near_duplicates(examples: Sequence[Example]) -> bool:
+    """Return whether near-duplicates count as duplicates in the task of these examples.
+
+    In tagging they do not, because sentences that differ in one name are different tests.
+    """
     return bool(examples) and examples[0].task != "tagging"
 
 
-def _texts_in(model_input: Any) -> Sequence[str]:
+def _texts_in(model_input: str | Sequence[str]) -> Sequence[str]:
+    """Return both texts of a pair, or else the input's one text, with any words joined."""
     if isinstance(model_input, Pair):
         return model_input
     return [model_input if isinstance(model_input, str) else " ".join(model_input)]
 
 
 @dataclass(frozen=True)
-class _Texts:
-    """The different texts of some examples. A pair gives two."""
+class _DistinctTexts:
+    """`_DistinctTexts` holds the texts of some examples, with exact duplicates merged.
 
-    different: list[str]
+    Each of a pair's two texts counts separately.
+    """
+
+    distinct: list[str]
     digests: np.ndarray
-    """Of each different text's copy key."""
+    """This array holds the digest of each distinct text's `copy_key`."""
     targets: Targets
-    """Those of each different text's first example."""
+    """Each distinct text has the target of the first example in which it occurs."""
     numbers: np.ndarray
-    """(examples, texts in an example): where each text is among the different ones."""
+    """This (examples, texts per example) array holds the index of each text in `distinct`."""
 
     @classmethod
-    def of(cls, examples: Sequence[Example]) -> "_Texts":
+    def of(cls, examples: Sequence[Example]) -> "_DistinctTexts":
         texts = [text for example in examples for text in _texts_in(example.input)]
-        width = max(1, len(texts) // max(1, len(examples)))
+        per_example = max(1, len(texts) // max(1, len(examples)))
         keys = digests(map(copy_key, texts))
         numbers = numbered(keys.tolist())
         _, first = np.unique(numbers, return_index=True)
-        targets = _targets_of([examples[index // width] for index in first])
-        return cls([texts[i] for i in first], keys[first], targets, numbers.reshape(-1, width))
+        targets = _targets_of([examples[index // per_example] for index in first])
+        distinct = [texts[index] for index in first]
+        return cls(distinct, keys[first], targets, numbers.reshape(-1, per_example))
 
 
 def _targets_of(examples: Sequence[Example]) -> Targets:
-    """A set of labels is in the class of its rarest label. A free answer is in no class."""
+    """Return a number for each example's target, and the size of each target's class.
+
+    The class of a set of labels is that of its rarest label. A target without labels, such as a
+    free-text answer, has no class, and gets the size of the whole data.
+    """
     numbers = numbered(example.targets for example in examples)
     counts = Counter(label for example in examples for label in example.labels)
     _, first = np.unique(numbers, return_index=True)
@@ -147,7 +168,7 @@ def _targets_of(examples: Sequence[Example]) -> Targets:
     return Targets(numbers, np.array(sizes, int))
 
 
-def _same_in_any_order(numbers: np.ndarray) -> np.ndarray:
-    """Return a number for each row of one or two numbers, whichever of them comes first."""
+def _number_unordered_rows(numbers: np.ndarray) -> np.ndarray:
+    """Return an id for each row of one or two numbers, shared by rows equal in either order."""
     codes = numbers.min(axis=1) * (numbers.max(initial=0) + 1) + numbers.max(axis=1)
     return np.unique(codes, return_inverse=True)[1]

@@ -1,4 +1,4 @@
-"""Find the columns that name a customer, an author or a thread, and read their ids."""
+"""This module finds the columns that identify a customer, author or thread, and reads their ids."""
 
 import re
 from collections import defaultdict
@@ -27,7 +27,7 @@ _SOURCES = (
 _ID = "id|ids|uuid|guid|uid|key|hash|no|nr|num|number|nummer|ref|code"
 _NAMES_A_SOURCE = re.compile(rf"(\w+_)?({_SOURCES})(_?({_ID}|name|email|handle))?|e_?mail|from")
 _NAMES_AN_ID = re.compile(r"(\w+_)?(id|uuid|guid|uid)")
-# An id of one of these is a second label, a date, or a part of the labelling work.
+# A column with one of these words holds a second label, a date, or details of the annotation.
 _NAMES_NO_SOURCE = re.compile(
     r"categor|class|label|topic|intent|sentiment|emotion|genre|theme|reason|type|kind|status|"
     r"priority|severity|rating|grade|level|department|queue|channel|section|lang|locale|country|"
@@ -41,64 +41,78 @@ _PLACEHOLDERS = {
 }  # fmt: skip
 # With fewer values, a column is a second label, and new texts will have the same values.
 _FEWEST_GROUPS = 5
-# With this many, a column that is named like a source of texts needs no further evidence.
+# With this many values, a column that is named like a source of texts needs no further evidence.
 _MANY_GROUPS = 10
 _PERMUTATIONS = 99
 _MOST_ROWS_PERMUTED = 20_000
-# Two columns that cross, such as customers and products, can tie most rows together.
-_LARGEST_TIED_SHARE = 0.25
+# Two columns that cross, such as customers and products, can chain most rows into one group.
+_LARGEST_JOINED_SHARE = 0.25
 
 Ids = dict[int, str]
-"""The id in one column, by line."""
+"""`Ids` maps the line number of each row to the row's id in one column."""
 
 
 def ids_in(table: Table, columns: Sequence[str]) -> dict[str, Ids]:
-    """Read those of the columns that the table has. A blank or `unknown` is no id."""
-    own_names = {column_names.plain(name): name for name in table.columns}
-    present = {name: own for name in columns if (own := own_names.get(column_names.plain(name)))}
-    found: dict[str, Ids] = {name: {} for name in present}
-    for line, cells in table.rows() if present else ():
-        for name, own in present.items():
-            cell = cells.get(own)
+    """Return the ids, by line number, in each of the named columns that the table has.
+
+    A blank cell or a placeholder such as `unknown` is not an id, and is left out.
+    """
+    header_of = {column_names.plain(header): header for header in table.columns}
+    headers = {
+        name: header for name in columns if (header := header_of.get(column_names.plain(name)))
+    }
+    if not headers:
+        return {}
+    ids: dict[str, Ids] = {name: {} for name in headers}
+    for line, cells in table.rows():
+        for name, header in headers.items():
+            cell = cells.get(header)
             if not isinstance(cell, list | dict | bytes):
                 value = label_of(cell, None, table.places.of(line))
                 if value.casefold() not in _PLACEHOLDERS:
-                    found[name][line] = value
-    return found
+                    ids[name][line] = value
+    return ids
 
 
 def guess_group_columns(
     table: Table, unused: Sequence[str], examples: Sequence[Example]
 ) -> dict[str, Ids]:
-    """Return those of the `unused` columns that hold a recurring id, with their ids."""
+    """Guess which `unused` columns of the table hold group ids, and return the ids of each."""
     ranks = {name: rank for name in unused if (rank := _rank_of_name(name)) is not None}
     chosen: dict[str, Ids] = {}
     for name, ids in ids_in(table, sorted(ranks, key=ranks.__getitem__)).items():
-        is_group = _groups_rows(ids, examples) and not is_dated(table, name)
-        count = len(set(ids.values()))
-        if ranks[name] and 2 * count > len(ids):
-            # An id that seldom recurs is that of the text itself, like those of MRPC's sentences.
+        is_group = _could_be_group_ids(ids, examples) and not is_dated(table, name)
+        names_a_source = ranks[name] == 0
+        distinct = len(set(ids.values()))
+        if not names_a_source and 2 * distinct > len(ids):
+            # An id that seldom recurs identifies the text itself, like MRPC's sentence ids.
             continue
-        if ranks[name] or count < _MANY_GROUPS:
+        if is_group and (not names_a_source or distinct < _MANY_GROUPS):
             # Grouping by an agent who gets tickets at random would cost rows, and stop no leak.
-            is_group = is_group and _labels_follow(ids, examples)
-        if is_group and not (chosen and _tie_too_many([*chosen.values(), ids], examples)):
+            is_group = _labels_depend_on_ids(ids, examples)
+        if is_group and not (chosen and _join_too_many_rows([*chosen.values(), ids], examples)):
             chosen[name] = ids
     return chosen
 
 
-def is_numbered_afresh(train: Ids, other: Ids) -> bool:
-    """Return whether two files each count their own groups from 0 or 1, as MELD's dialogues are."""
-    first, second = set(train.values()), set(other.values())
-    for start in (0, 1):
-        counted = [set(map(str, range(start, start + len(ids)))) for ids in (first, second)]
-        if [first, second] == counted and len(second) < len(first):
-            return True
-    return False
+def restarts_numbering(train: Ids, other: Ids) -> bool:
+    """Return whether two files each number their groups from 0 or 1, as MELD's dialogues are.
+
+    Equal ids in such files do not mean the same group. `other` must have fewer groups than `train`.
+    """
+    train_ids = set(train.values())
+    other_ids = set(other.values())
+
+    def counts_from(start: int, ids: set[str]) -> bool:
+        return ids == {str(number) for number in range(start, start + len(ids))}
+
+    return len(other_ids) < len(train_ids) and any(
+        counts_from(start, train_ids) and counts_from(start, other_ids) for start in (0, 1)
+    )
 
 
 def with_ids(examples: Sequence[Example], columns: dict[str, Ids]) -> list[Example]:
-    """Return the examples with the ids of their rows, each under its column's name."""
+    """Return the examples with `ids` set to their group ids, each after its column's name."""
     if not columns:
         return list(examples)
     plain = {column_names.plain(name): ids for name, ids in columns.items()}
@@ -114,7 +128,10 @@ def with_ids(examples: Sequence[Example], columns: dict[str, Ids]) -> list[Examp
 
 
 def _rank_of_name(name: str) -> int | None:
-    """Return 0 for a name like `customerId`, 1 for another id, and None for any other name."""
+    """Rank a column name by how surely it names a group, where a lower rank is surer.
+
+    A source of texts such as `customerId` gets 0, any other id gets 1, and other names get None.
+    """
     words = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name)
     plain = re.sub(r"[\W_]+", "_", words.casefold()).strip("_")
     if _NAMES_NO_SOURCE.search(plain):
@@ -124,31 +141,38 @@ def _rank_of_name(name: str) -> int | None:
     return 1 if _NAMES_AN_ID.fullmatch(plain) else None
 
 
-def _groups_rows(ids: Ids, examples: Sequence[Example]) -> bool:
+def _could_be_group_ids(ids: Ids, examples: Sequence[Example]) -> bool:
+    """Return whether a column's ids recur enough to be groups, and do not just repeat the label.
+
+    The answer is also no if most rows have a text that occurs under several ids.
+    """
     rows = [(ids[example.line], example) for example in examples if example.line in ids]
     if not _FEWEST_GROUPS <= len({value for value, _ in rows}) < len(rows):
         return False
-    # Where a class has one value only, the column is the label again, or a coarser one.
+    # If each class has only one value, the column repeats the label, or is a coarser label.
     values_of_class: dict[str, set[str]] = defaultdict(set)
     values_of_text: dict[str, set[str]] = defaultdict(set)
     keys = [copy_key(example.text) for _, example in rows]
     for (value, example), key in zip(rows, keys, strict=True):
         values_of_class[example.stratum].add(value)
         values_of_text[key].add(value)
-    in_one_class = sum(len(values_of_class[example.stratum]) == 1 for _, example in rows)
-    # Where most texts are stock phrases that several people use, they tell nothing of who did.
-    stock_phrases = sum(len(values_of_text[key]) > 1 for key in keys)
-    return 2 * max(in_one_class, stock_phrases) <= len(rows)
+    determined_by_class = sum(len(values_of_class[example.stratum]) == 1 for _, example in rows)
+    # If most texts are common phrases that several people use, they do not reveal who wrote them.
+    common_phrases = sum(len(values_of_text[key]) > 1 for key in keys)
+    return 2 * max(determined_by_class, common_phrases) <= len(rows)
 
 
-def _labels_follow(ids: Ids, examples: Sequence[Example]) -> bool:
-    """Return whether rows of one id share a label more often than in any of 99 permutations."""
+def _labels_depend_on_ids(ids: Ids, examples: Sequence[Example]) -> bool:
+    """Return whether rows with the same id share a label more often than chance would explain.
+
+    This is a permutation test: the real labels must beat every one of 99 shuffles of the labels.
+    """
     rows = [example for example in examples if example.line in ids][:_MOST_ROWS_PERMUTED]
     groups = numbered(ids[example.line] for example in rows)
     labels = numbered(example.stratum or example.targets for example in rows)
 
-    def agreeing_pairs(order: np.ndarray) -> int:
-        _, counts = np.unique(groups * len(rows) + order, return_counts=True)
+    def agreeing_pairs(row_labels: np.ndarray) -> int:
+        _, counts = np.unique(groups * len(rows) + row_labels, return_counts=True)
         return int(counts @ counts)
 
     random = np.random.default_rng(0)
@@ -156,9 +180,10 @@ def _labels_follow(ids: Ids, examples: Sequence[Example]) -> bool:
     return agreeing_pairs(labels) > max(by_chance)
 
 
-def _tie_too_many(columns: list[Ids], examples: Sequence[Example]) -> bool:
+def _join_too_many_rows(columns: list[Ids], examples: Sequence[Example]) -> bool:
+    """Return whether grouping by all these columns would chain too many rows into one group."""
     keys = [
         [(number, ids[example.line]) for number, ids in enumerate(columns) if example.line in ids]
         for example in examples
     ]
-    return np.bincount(units_of_keys(keys)).max() > _LARGEST_TIED_SHARE * len(examples)
+    return np.bincount(units_of_keys(keys)).max() > _LARGEST_JOINED_SHARE * len(examples)

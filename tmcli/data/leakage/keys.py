@@ -1,4 +1,4 @@
-"""Keys that are equal for texts which differ only in ways that carry no meaning.
+"""This module makes keys that are equal for texts whose differences carry no meaning.
 
 Runs store digests of these keys, so a change here needs a migration.
 """
@@ -26,56 +26,64 @@ _IDENTIFIER = re.compile(r"@|://|\d{5}|^(?=.*[^\W\d]|#)(?:\D*\d){4}")
 _FOUR_DIGITS = re.compile(r"[0-9](?:[^ 0-9]*[0-9]){3}")
 # Mail programs put these before a subject, and RT marks a retweet.
 _REPLY_MARKS = re.compile(r"\s*(?:(?:re|fwd?|aw|wg|sv|tr|rv)\s*:\s*|rt\b:?\s*)+", re.IGNORECASE)
-# With fewer words, the identifier is most of what the text says.
+# With fewer other words than this, the identifier is most of what the text says.
 _FEWEST_WORDS_BESIDE_IDENTIFIERS = 2
 
 
 def folded(text: str) -> str:
-    """Return the text without its differences of case, letter width and Unicode form."""
+    """Return the text case-folded and in Unicode NFKC, which also unifies letter widths."""
     return fold_case(unicodedata.normalize("NFKC", text))
 
 
 def copy_key(text: str) -> str:
-    """Return a key that ignores case, spacing, punctuation and Unicode form."""
+    """Return the key by which exact duplicates of a text are found.
+
+    The key ignores case, spacing, Unicode form and punctuation, except for signs that carry
+    meaning, such as a minus or a decimal point.
+    """
     joined = "".join(folded(text).split())
     parts = _MEANINGFUL.split(joined)
+    # The split puts the meaningful signs at the odd indices, and those are kept.
     parts[::2] = map(_without_punctuation, parts[::2])
     return "".join(parts) or joined
 
 
 def key_without_identifiers(text: str) -> str | None:
-    """Return the copy key of the text without reference numbers, links, addresses and `Re:`.
+    """Return the text's `copy_key` without reference numbers, links, email addresses and `Re:`.
 
-    It is None if the text has none, or if too little is left to tell texts apart.
+    Return None if the text has no sign of these, or if too little is left to tell texts apart.
     """
-    marks = _REPLY_MARKS.match(text)
-    if not (marks or "@" in text or "://" in text or _FOUR_DIGITS.search(text)):
+    reply_marks = _REPLY_MARKS.match(text)
+    if not (reply_marks or "@" in text or "://" in text or _FOUR_DIGITS.search(text)):
         return None
-    words = [
-        word for word in text[marks.end() if marks else 0 :].split() if not _is_identifier(word)
-    ]
-    return copy_key(" ".join(words)) if len(words) >= _FEWEST_WORDS_BESIDE_IDENTIFIERS else None
+    body = text[reply_marks.end() :] if reply_marks else text
+    words = [word for word in body.split() if not _is_identifier(word)]
+    if len(words) < _FEWEST_WORDS_BESIDE_IDENTIFIERS:
+        return None
+    return copy_key(" ".join(words))
 
 
 def _is_identifier(word: str) -> bool:
-    # In a script without spaces, a whole sentence with a number in it would be one word.
+    """Return whether the word looks like a reference number, a link or an email address."""
+    # Only ASCII words qualify, because in a script without spaces a whole sentence with a number in
+    # it would be one word.
     return word.isascii() and not word.isalpha() and bool(_IDENTIFIER.search(word))
 
 
 def _without_punctuation(text: str) -> str:
     if text.isascii():
-        # This is ten times as fast, which counts with a million texts.
+        # This is ten times as fast, which matters with a million texts.
         return text.encode().translate(None, _ASCII_PUNCTUATION).decode()
     return _PUNCTUATION.sub("", text)
 
 
 def text_key(text: str) -> str:
-    """Return a stricter key, which ignores only case and the amount of spacing."""
+    """Return a key for comparing texts that ignores only case and the amount of whitespace."""
     return " ".join(text.casefold().split())
 
 
 def input_key(item: str | Sequence[str]) -> str:
-    """Return a key that is the same for a text and for its words, in any case."""
+    """Return a key that ignores case and whitespace, so a text and its list of words share it."""
     return "".join("".join(item).casefold().split())
 
 

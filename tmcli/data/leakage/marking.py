@@ -1,4 +1,4 @@
-"""Mark the examples of a data set with their groups and their copies."""
+"""This module marks the examples of a data set with their group ids and duplicate clusters."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -7,13 +7,13 @@ from itertools import islice
 from tmcli.data.dataset import Dataset
 from tmcli.data.formats.detect import Source
 from tmcli.data.formats.table import Table
-from tmcli.data.leakage.groups import guess_group_columns, ids_in, is_numbered_afresh, with_ids
+from tmcli.data.leakage.groups import guess_group_columns, ids_in, restarts_numbering, with_ids
 from tmcli.data.leakage.units import with_clusters
 from tmcli.data.schema.columns import asked_for
 from tmcli.errors import listed
 from tmcli.settings.data_options import ReadSettings
 
-# Boilerplate is worth a note if it makes up most of this share of the texts.
+# Boilerplate gets a note if at least this share of the texts consist mostly of it.
 _NOTABLE_SHARE = 0.01
 
 
@@ -23,11 +23,13 @@ def with_groups(
     settings: ReadSettings,
     known: Sequence[str] = (),
 ) -> Dataset:
-    """Read the ids of the columns that --group-column names, or else of those that look like ids.
+    """Return the data set with each example's group ids, such as its customer or thread, filled in.
 
-    `known` columns are a trained model's. They are read where the data has them.
+    The ids come from the columns that --group-column names. Without that option they come from the
+    `known` columns, which a trained model used, where the data has them. Failing that, columns that
+    look like ids are guessed.
     """
-    tables = {name: s for name in dataset.splits if isinstance(s := sources[name], Table)}
+    tables = {name: source for name in dataset.splits if isinstance(source := sources[name], Table)}
     if not tables:
         return dataset
     first, table = next(iter(tables.items()))
@@ -40,11 +42,13 @@ def with_groups(
         return dataset
     splits = dict(dataset.splits)
     for name, source in tables.items():
-        own = ids if name == first else ids_in(source, list(ids))
-        for column in list(own):
-            if is_guessed and name != first and is_numbered_afresh(ids[column], own[column]):
-                own[column] = {line: f"{name} {value}" for line, value in own[column].items()}
-        splits[name] = replace(splits[name], examples=with_ids(splits[name].examples, own))
+        split_ids = ids if name == first else ids_in(source, list(ids))
+        for column, by_line in list(split_ids.items()):
+            if is_guessed and name != first and restarts_numbering(ids[column], by_line):
+                # The same number means a different group in each file, so the split's name is
+                # added.
+                split_ids[column] = {line: f"{name} {value}" for line, value in by_line.items()}
+        splits[name] = replace(splits[name], examples=with_ids(splits[name].examples, split_ids))
     unused = tuple(name for name in dataset.columns.unused if name not in ids)
     columns = replace(dataset.columns, unused=unused)
     dataset = replace(dataset, splits=splits, columns=columns, group_columns=tuple(ids))
@@ -55,7 +59,10 @@ def with_groups(
 
 
 def with_copies(dataset: Dataset) -> Dataset:
-    """Give the examples their clusters of copies, which may span the splits."""
+    """Return the data set with duplicates and near-duplicates marked by a shared `cluster` number.
+
+    A cluster may span several splits. Duplicates and notable boilerplate are added to the findings.
+    """
     examples = [example for split in dataset.splits.values() for example in split.examples]
     marked, is_mostly_boilerplate = with_clusters(examples)
     stream = iter(marked)
@@ -64,16 +71,17 @@ def with_copies(dataset: Dataset) -> Dataset:
         for name, split in dataset.splits.items()
     }
     dataset = replace(dataset, splits=splits)
-    if copies := sum(example.cluster is not None for example in marked):
+    if duplicates := sum(example.cluster is not None for example in marked):
         dataset = dataset.with_finding(
             "copies",
-            f"{copies:,} of {len(marked):,} rows have a copy or a near-duplicate. Copies count "
-            "as one in an interval.",
+            f"{duplicates:,} of {len(marked):,} rows have a duplicate or a near-duplicate. Rows "
+            "that duplicate each other count as one in a confidence interval.",
         )
-    if (count := int(is_mostly_boilerplate.sum())) >= _NOTABLE_SHARE * len(marked):
+    count = int(is_mostly_boilerplate.sum())
+    if count >= _NOTABLE_SHARE * len(marked):
         dataset = replace(dataset, boilerplate_texts=count).with_finding(
             "boilerplate",
             f"{count:,} of {len(marked):,} texts are mostly boilerplate, wording that many texts "
-            "share. That does not make them copies.",
+            "share. That does not make them duplicates.",
         )
     return dataset

@@ -1,4 +1,8 @@
-"""Find texts that share most of their wording, in time that is linear in the amount of text."""
+"""This module finds near-duplicate texts, in time that is linear in the amount of text.
+
+Near-duplicates are texts that share most of their shingles (word trigrams). Boilerplate, such as a
+footer under many texts, is left out of the comparison.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -11,86 +15,115 @@ from tmcli.data.leakage.shingles import BANDS, Shingles
 
 # Near-duplicates share half of their shingles, by Dice's coefficient.
 _LEAST_SIMILARITY = 0.5
-# They share as many shingles as eight words in a row have.
+# Near-duplicates also share at least as many shingles as eight consecutive words have.
 _FEWEST_SHARED = 6
-# A text of under twenty words has fewer shingles, and one word can turn its meaning.
+# A text of under twenty words has fewer shingles than this, and one word can reverse its meaning.
 _FEWEST_IN_LONG_TEXT = 18
-# Short texts that are alike count as copies in data where they agree this often on the label.
+# Similar short texts count as duplicates only in data where they agree this often on the label.
 _LEAST_AGREEMENT = 0.9
-# Wording is frequent if more texts have it. In small data a tenth of the texts is enough.
+# A shingle or key is frequent if more than this many texts have it. In small data the limit is a
+# tenth of the texts, but no lower than the second number.
 _FREQUENT = 20
 _FREQUENT_IN_SMALL_DATA = 4
-# Copies share a label: its share is this far on the way from its share in all texts to 1.
+# Duplicates share a label. Among them, the label's share must be at least this fraction of the way
+# from its share among all texts to 1.
 _LEAST_PURITY = 0.6
 _TEXTS_AT_ONCE = 5000
 
 
 @dataclass(frozen=True)
 class Targets:
-    """The targets of some different texts, which tell copies from boilerplate."""
+    """`Targets` holds the labels of distinct texts, which help tell duplicates from boilerplate."""
 
     numbers: np.ndarray
-    """For each text, a number that it shares with those that have the same target."""
+    """Each text has a target number here, which it shares with the texts of the same target."""
     class_sizes: np.ndarray
-    """For each such number, how many texts its class has."""
+    """For each target number, this array holds the number of texts in that target's class."""
 
 
 @dataclass(frozen=True)
-class Wording:
-    """The wording of some different texts, without the boilerplate."""
+class ShingledTexts:
+    """`ShingledTexts` holds the shingles and keys of distinct texts, without their boilerplate."""
 
     shingles: Shingles
     keys: np.ndarray
-    """For each text, the digest of its key without identifiers, or 0 if that is boilerplate."""
+    """Each text has the digest of its key without identifiers here, or 0 if that is boilerplate."""
     boilerplate: np.ndarray
-    """The hashes of the shingles and keys that were left out."""
+    """These are the hashes of the shingles and keys that were left out as boilerplate."""
     is_mostly_boilerplate: np.ndarray
 
     @classmethod
-    def learn(cls, texts: Sequence[str], exact: np.ndarray, targets: Targets) -> "Wording":
-        """Find the boilerplate in the texts. `exact` has the digest of each one's copy key."""
-        shingles, keys = Shingles.of(texts), _keys(texts, exact)
-        different, first, numbers = np.unique(keys, return_index=True, return_inverse=True)
-        by_key = _one_hot(numbers).T.tocsr()
-        ties_nothing = _is_boilerplate(by_key, targets)
-        # Where the numbers in texts decide their labels, they are no mere identifiers.
-        later = np.flatnonzero((first[numbers] != np.arange(len(keys))) & ~ties_nothing[numbers])
-        if _differences_matter(targets.numbers[later] == targets.numbers[first[numbers[later]]]):
-            ties_nothing = np.diff(by_key.indptr) > 1
-        frequent = shingles.hashes[_is_boilerplate(shingles.postings, targets)]
-        return cls._without(shingles, keys, np.concatenate([frequent, different[ties_nothing]]))
+    def finding_boilerplate(
+        cls, texts: Sequence[str], exact: np.ndarray, targets: Targets
+    ) -> "ShingledTexts":
+        """Split the texts into shingles, and find and remove the boilerplate that they share.
+
+        `exact` holds the digest of each text's `copy_key`.
+        """
+        shingles = Shingles.of(texts)
+        keys = _key_digests(texts, exact)
+        distinct_keys, first, key_numbers = np.unique(keys, return_index=True, return_inverse=True)
+        texts_by_key = _one_hot(key_numbers).T.tocsr()
+        is_ignored = _is_boilerplate(texts_by_key, targets)
+        # If texts that differ only in their numbers often differ in label, those numbers are not
+        # mere identifiers, and no shared key makes texts duplicates.
+        originals = first[key_numbers]
+        repeats = np.flatnonzero((originals != np.arange(len(keys))) & ~is_ignored[key_numbers])
+        if _differences_matter(targets.numbers[repeats] == targets.numbers[originals[repeats]]):
+            is_ignored = np.diff(texts_by_key.indptr) > 1
+        boilerplate_shingles = shingles.hashes[_is_boilerplate(shingles.postings, targets)]
+        boilerplate = np.concatenate([boilerplate_shingles, distinct_keys[is_ignored]])
+        return cls._without_boilerplate(shingles, keys, boilerplate)
 
     @classmethod
-    def given(cls, texts: Sequence[str], exact: np.ndarray, boilerplate: np.ndarray) -> "Wording":
-        """Leave out the boilerplate that was found in other texts."""
-        return cls._without(Shingles.of(texts), _keys(texts, exact), boilerplate)
+    def with_known_boilerplate(
+        cls, texts: Sequence[str], exact: np.ndarray, boilerplate: np.ndarray
+    ) -> "ShingledTexts":
+        """Split the texts into shingles, and remove the `boilerplate` found earlier in other texts.
+
+        `exact` holds the digest of each text's `copy_key`.
+        """
+        return cls._without_boilerplate(Shingles.of(texts), _key_digests(texts, exact), boilerplate)
 
     @classmethod
-    def _without(cls, shingles: Shingles, keys: np.ndarray, boilerplate: np.ndarray) -> "Wording":
+    def _without_boilerplate(
+        cls, shingles: Shingles, keys: np.ndarray, boilerplate: np.ndarray
+    ) -> "ShingledTexts":
+        # The hashes are sorted, and a binary search for the few boilerplate hashes is far quicker
+        # than `np.isin`.
+        positions = np.searchsorted(shingles.hashes, boilerplate)
+        in_range = positions < len(shingles.hashes)
+        positions = positions[in_range]
+        is_present = shingles.hashes[positions] == boilerplate[in_range]
         dropped = np.zeros(len(shingles.hashes), bool)
-        # The hashes are sorted, and looking the few up in the many is far quicker than `isin`.
-        places = np.searchsorted(shingles.hashes, boilerplate)
-        inside = places < len(dropped)
-        dropped[places[inside][shingles.hashes[places[inside]] == boilerplate[inside]]] = True
-        own = shingles.without(dropped)
-        lost = shingles.counts() - own.counts()
-        is_mostly = (lost > own.counts()) & (lost * own.words_per_token >= _FEWEST_IN_LONG_TEXT)
-        return cls(own, np.where(np.isin(keys, boilerplate), 0, keys), boilerplate, is_mostly)
+        dropped[positions[is_present]] = True
+        kept = shingles.without(dropped)
+        lost = shingles.counts() - kept.counts()
+        is_mostly = (lost > kept.counts()) & (lost * kept.words_per_token >= _FEWEST_IN_LONG_TEXT)
+        return cls(kept, np.where(np.isin(keys, boilerplate), 0, keys), boilerplate, is_mostly)
 
     def near_duplicates(self, labels: np.ndarray) -> np.ndarray:
-        """Return (2, pairs): the numbers of texts that are near-duplicates of each other."""
+        """Return the indices of the pairs of texts that are near-duplicates, as (2, pairs).
+
+        Texts are paired if they share enough shingles, or differ only in identifiers. A pair with a
+        short text must also agree in `labels`, which holds a target number for each text.
+        """
         pairs = np.hstack([np.zeros((2, 0), int), *_similar_pairs(self.shingles)])
         is_short = ~self._is_long()[pairs].all(axis=0)
         agrees = labels[pairs[0]] == labels[pairs[1]]
-        kept = ~is_short if _differences_matter(agrees[is_short]) else ~is_short | agrees
+        kept = ~is_short
+        if not _differences_matter(agrees[is_short]):
+            kept |= agrees
+        # Each text is also paired with the first text that has the same key.
         keyed = np.flatnonzero(self.keys)
         _, first, numbers = np.unique(self.keys[keyed], return_index=True, return_inverse=True)
         return np.hstack([pairs[:, kept], [keyed, keyed[first[numbers]]]])
 
     def fingerprints(self, exact: np.ndarray) -> np.ndarray:
-        """Return (texts, BANDS) hashes, of which a near-duplicate is likely to share several.
+        """Return (texts, BANDS) hashes, of which two near-duplicates are likely to share several.
 
-        A short text has its key in each band, or else its digest from `exact`.
+        A long text gets its MinHash bands. A short text's bands are all derived from its key, or
+        from its digest in `exact` if the key is boilerplate.
         """
         # Odd multipliers make the bands of a key differ, so that they collide independently.
         multipliers = digests(map(str, range(BANDS))) | np.uint64(1)
@@ -100,21 +133,26 @@ class Wording:
         return fingerprints
 
     def _is_long(self) -> np.ndarray:
+        """Return for each text whether it has at least about twenty words outside its boilerplate."""
         return self.shingles.counts() * self.shingles.words_per_token >= _FEWEST_IN_LONG_TEXT
 
 
 def _differences_matter(agrees: np.ndarray) -> bool:
-    """Return whether short texts that are alike too often have different labels to be copies.
+    """Return whether similar texts differ in label too often to be treated as duplicates.
 
-    "Turn the light on" and "turn the light off" are alike too, and only the labels show it.
+    `agrees` says for each pair of similar texts whether their labels are equal. "Turn the light on"
+    and "turn the light off" are similar too, and only their labels show that they differ.
     """
     return bool(agrees.sum() < _LEAST_AGREEMENT * len(agrees))
 
 
-def _keys(texts: Sequence[str], exact: np.ndarray) -> np.ndarray:
-    found = {at: key for at, text in enumerate(texts) if (key := key_without_identifiers(text))}
+def _key_digests(texts: Sequence[str], exact: np.ndarray) -> np.ndarray:
+    """Return the digest of each text's `key_without_identifiers`, or else its digest in `exact`."""
+    stripped = {
+        index: key for index, text in enumerate(texts) if (key := key_without_identifiers(text))
+    }
     keys = exact.copy()
-    keys[list(found)] = digests(found.values())
+    keys[list(stripped)] = digests(stripped.values())
     return keys
 
 
@@ -125,11 +163,12 @@ def _one_hot(numbers: np.ndarray) -> sparse.csr_array:
 
 
 def _is_boilerplate(postings: sparse.csr_array, targets: Targets) -> np.ndarray:
-    """Tell for each row of (wordings, texts) whether that wording is boilerplate.
+    """Return for each shingle or key whether it is boilerplate.
 
-    Frequent wording is boilerplate unless it looks like many copies of one text: its texts
-    share a label, and are at most half of the texts with that label. A footer under every
-    text, or under every text of one class, will be under new texts too, and leaks nothing.
+    `postings` is (shingles or keys, texts), with 1 where a text has the shingle or key. Frequent
+    wording is boilerplate unless it looks like many duplicates of one text: its texts share a
+    label, and are at most half of the texts with that label. A footer under every text, or under
+    every text of one class, will be under new texts too, and leaks nothing.
     """
     labels = targets.numbers
     frequencies = np.diff(postings.indptr)
@@ -146,11 +185,12 @@ def _is_boilerplate(postings: sparse.csr_array, targets: Targets) -> np.ndarray:
 
 
 def _similar_pairs(shingles: Shingles) -> Iterator[np.ndarray]:
-    """Yield (2, pairs) arrays of texts that share enough shingles."""
+    """Yield the indices of texts that share enough shingles to be similar, in (2, pairs) arrays."""
     sizes = shingles.counts()
     postings = shingles.postings[np.diff(shingles.postings.indptr) > 1]
     by_text = postings.T.tocsr()
-    # Each of many copies is compared with the first few only. That still joins them all.
+    # A text is compared with only the first few texts that have a shingle. That still joins many
+    # duplicates into one cluster.
     ranks = np.arange(postings.nnz) - np.repeat(postings.indptr[:-1], np.diff(postings.indptr))
     postings.data[ranks >= _FREQUENT] = 0
     postings.eliminate_zeros()
@@ -158,7 +198,8 @@ def _similar_pairs(shingles: Shingles) -> Iterator[np.ndarray]:
         shared = by_text[start : start + _TEXTS_AT_ONCE] @ postings
         enough = np.flatnonzero(shared.data >= _FEWEST_SHARED)
         later = start + np.searchsorted(shared.indptr, enough, side="right") - 1
-        earlier, counts = shared.indices[enough], shared.data[enough]
+        earlier = shared.indices[enough]
+        counts = shared.data[enough]
         is_similar = (
             (later > earlier)
             & (counts * shingles.words_per_token[later] >= _FEWEST_SHARED)

@@ -1,4 +1,4 @@
-"""Take out of one split what would leak into another."""
+"""This module removes the rows of one split that would leak the rows of a held-out split."""
 
 from dataclasses import replace
 
@@ -13,65 +13,75 @@ from tmcli.settings.data_options import ReadSettings
 
 # The first split of each pair stays whole, and the second loses what it shares with it.
 _PRECEDENCE = (("test", "train"), ("test", "dev"), ("dev", "train"))
-# With less of train left than this, the score would say little about the data.
+# With less than this share of train left, the score would say little about the data.
 _LEAST_SHARE_LEFT = 0.1
 
 
 class NothingLeft(InputError):
-    """So many train rows leak into a held-out split that the others cannot be trained on."""
+    """This error means that removing the leaking rows from train leaves too little to train on."""
 
 
 def without_leaks(dataset: Dataset, settings: ReadSettings) -> Dataset:
-    """Return the data with no copy of a held-out row, and no row of its group, in train.
+    """Return the data set with no duplicates and no groups shared between its splits.
 
-    With --keep-overlap nothing is taken out, and the findings say what leaks.
+    Test stays whole, dev loses the rows that leak test, and train loses those that leak either.
+    With --keep-overlap nothing is removed, and the leaks are reported as findings.
     """
     for held_out, other in _PRECEDENCE:
         if held_out not in dataset.splits or other not in dataset.splits:
             continue
         if settings.keep_overlap:
-            dataset = _with_leak_told(dataset, held_out, other)
+            dataset = _with_leak_reported(dataset, held_out, other)
             continue
         if other == "train" and dataset.group_columns:
-            dataset = _with_groups_to_train_on(dataset, held_out, settings.split_seed)
-        dataset = _parted(dataset, held_out, other)
+            dataset = _with_groups_returned_to_train(dataset, held_out, settings.split_seed)
+        dataset = _with_leak_removed(dataset, held_out, other)
     return dataset
 
 
 def unrelated_to(held_out: list[Example], others: list[Example]) -> list[Example]:
-    """Return those of another data set's examples that leak no held-out row of this one."""
+    """Return the `others` that neither duplicate a `held_out` example nor share an id with one.
+
+    The two lists may come from different data sets, with different labels or tasks.
+    """
     both = [*held_out, *others]
     if any(example.task == "tagging" for example in both):
         keys = [copy_key(example.text) for example in both]
     else:
-        # The labels of two data sets do not compare, so every near-duplicate counts.
+        # The labels of two data sets are not comparable, so every near-duplicate counts.
         keys = find_copies([LabelledText(example.text, "") for example in both]).near.tolist()
-    known, own = set(keys[: len(held_out)]), keys[len(held_out) :]
-    ids = {one for example in held_out for one in example.ids}
+    held_out_keys = set(keys[: len(held_out)])
+    other_keys = keys[len(held_out) :]
+    held_out_ids = _group_ids(held_out)
     return [
-        e for e, key in zip(others, own, strict=True) if key not in known and ids.isdisjoint(e.ids)
+        example
+        for example, key in zip(others, other_keys, strict=True)
+        if key not in held_out_keys and held_out_ids.isdisjoint(example.ids)
     ]
 
 
-def _with_leak_told(dataset: Dataset, held_out: str, other: str) -> Dataset:
+def _with_leak_reported(dataset: Dataset, held_out: str, other: str) -> Dataset:
+    """Return the data set with a finding that says how many `held_out` rows leak into `other`."""
     whole = dataset.splits[held_out]
-    leaking = len(whole) - len(_apart_from(dataset.splits[other], whole))
+    leaking = len(whole) - len(_examples_not_leaking(dataset.splits[other], whole))
     if not leaking:
         return dataset
     return dataset.with_finding(
         f"{held_out}_in_{other}",
-        f"{leaking:,} of {len(whole):,} {held_out} rows {_relation(dataset)} a row of {other}, "
+        f"{leaking:,} of {len(whole):,} {held_out} rows {_leak_phrase(dataset)} a row of {other}, "
         f"which --keep-overlap keeps. That flatters the {held_out} score.",
     )
 
 
-def _with_groups_to_train_on(dataset: Dataset, held_out: str, seed: int) -> Dataset:
-    """Give half of the held-out groups back to train, if it would be left with next to nothing.
+def _with_groups_returned_to_train(dataset: Dataset, held_out: str, seed: int) -> Dataset:
+    """Drop half of the held-out split's groups if removing its leaks would nearly empty train.
 
-    That happens where the files were split at random, so that nearly every group is in both.
+    That happens where the files were split at random, so that nearly every group is in both. Train
+    can then keep its rows of the dropped groups.
     """
-    whole, train = dataset.splits[held_out], dataset.splits["train"]
-    ids = {one for example in whole.examples for one in example.ids}
+    whole = dataset.splits[held_out]
+    train = dataset.splits["train"]
+    ids = _group_ids(whole.examples)
     left = [example for example in train.examples if ids.isdisjoint(example.ids)]
     if len(left) >= _LEAST_SHARE_LEFT * len(train) and _can_train(left, train):
         return dataset
@@ -87,36 +97,49 @@ def _with_groups_to_train_on(dataset: Dataset, held_out: str, seed: int) -> Data
     )
 
 
-def _parted(dataset: Dataset, held_out: str, other: str) -> Dataset:
-    whole, losing = dataset.splits[held_out], dataset.splits[other]
-    kept = _apart_from(whole, losing)
-    if len(kept) == len(losing):
+def _with_leak_removed(dataset: Dataset, held_out: str, other: str) -> Dataset:
+    """Return the data set without the rows of the `other` split that leak the `held_out` split.
+
+    Raise `NothingLeft` if that leaves too little of train.
+    """
+    other_split = dataset.splits[other]
+    kept = _examples_not_leaking(dataset.splits[held_out], other_split)
+    if len(kept) == len(other_split):
         return dataset
     fact = (
-        f"{len(losing) - len(kept):,} of {len(losing):,} {other} rows {_relation(dataset)} a row "
-        f"of {held_out}"
+        f"{len(other_split) - len(kept):,} of {len(other_split):,} {other} rows "
+        f"{_leak_phrase(dataset)} a row of {held_out}"
     )
-    if other == "train" and not _can_train(kept, losing):
+    if other == "train" and not _can_train(kept, other_split):
         raise NothingLeft(
             f"{dataset.name}: {fact}, which leaves too little to train on. Give all rows in one "
             "file, to have them split without a leak. To accept the leak, add --keep-overlap."
         )
-    splits = dataset.splits | {other: replace(losing, examples=kept)}
+    splits = dataset.splits | {other: replace(other_split, examples=kept)}
     dataset = replace(dataset, splits={name: split for name, split in splits.items() if split})
     summary = f"{fact}, and are left out of {other}. --keep-overlap keeps them."
     return dataset.with_finding(f"{held_out}_in_{other}", summary)
 
 
 def _can_train(left: list[Example], before: Split) -> bool:
+    """Return whether any examples are left, with two or more labels if the split had that many."""
     return bool(left) and len(labels_of(left)) >= min(2, len(labels_of(before.examples)))
 
 
-def _relation(dataset: Dataset) -> str:
+def _leak_phrase(dataset: Dataset) -> str:
     return "duplicate, or share a group with," if dataset.group_columns else "duplicate"
 
 
-def _apart_from(held_out: Split, split: Split) -> list[Example]:
-    """Return the examples of `split` that share no cluster and no id with `held_out`."""
+def _examples_not_leaking(held_out: Split, split: Split) -> list[Example]:
+    """Return the examples of `split` that share no duplicate or group id with `held_out`."""
     clusters = {example.cluster for example in held_out.examples} - {None}
-    ids = {one for example in held_out.examples for one in example.ids}
-    return [e for e in split.examples if e.cluster not in clusters and ids.isdisjoint(e.ids)]
+    ids = _group_ids(held_out.examples)
+    return [
+        example
+        for example in split.examples
+        if example.cluster not in clusters and ids.isdisjoint(example.ids)
+    ]
+
+
+def _group_ids(examples: list[Example]) -> set[str]:
+    return {group_id for example in examples for group_id in example.ids}

@@ -1,6 +1,7 @@
-"""Shingles, the word trigrams by which near-duplicates are found, and their MinHash bands.
+"""This module splits texts into shingles (word trigrams), and computes their MinHash bands.
 
-Runs store hashes of these, so a change here needs a migration.
+Near-duplicates are found by the shingles that they share. Runs store hashes of the shingles, so a
+change here needs a migration.
 """
 
 from array import array
@@ -16,74 +17,82 @@ from scipy import sparse
 from tmcli.data.leakage.keys import digests, folded
 
 _WORDS_IN_SHINGLE = 3
-# These lists are apart from those of `words.py`, which stored models depend on in turn.
-# Scripts without spaces are read by the character. These many make about three words.
+# These lists of scripts are separate from those of `tokenization.py`, because stored hashes depend
+# on these lists and stored models on those.
+# Scripts without spaces are read by the character. Each count below makes about three words.
 _SYLLABIC = r"\p{Han}\p{Hiragana}\p{Katakana}"
 _SYLLABLES_IN_SHINGLE = 5
 _ALPHABETIC = r"\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 _LETTERS_IN_SHINGLE = 12
 
 _TOKEN = regex.compile(rf"[\w--[{_SYLLABIC}{_ALPHABETIC}]]+|[\w\p{{So}}]", regex.VERSION1)
-# With spaces for these, `split` finds the same tokens in ASCII text, several times as fast.
+# This table turns every ASCII separator into a space. `str.split` then finds the same tokens as
+# `_TOKEN` does, several times as fast.
 _SEPARATORS = "".join(chr(code) if _TOKEN.match(chr(code)) else " " for code in range(128))
 _IS_SYLLABIC = regex.compile(f"[{_SYLLABIC}]")
 _IS_ALPHABETIC = regex.compile(f"[{_ALPHABETIC}]")
 # An odd multiplier, 2**64 over the golden ratio, spreads the bits of a hash.
 _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
-# Texts that share half their shingles then share two bands with a chance of 89%, and nearer
-# ones almost surely.
+# With these sizes, texts that share half their shingles share two bands with a probability of 89%,
+# and more similar texts almost surely do.
 BANDS = 32
 _HASHES_IN_BAND = 2
 
 
 @dataclass(frozen=True)
 class Shingles:
-    """The shingles of some texts."""
+    """`Shingles` is an inverted index from word trigrams (shingles) to the texts with them."""
 
     hashes: np.ndarray
-    """The hash of each different shingle."""
+    """This sorted array holds the hash of each distinct shingle."""
     postings: sparse.csr_array
-    """(shingles, texts): 1 where the text has the shingle."""
+    """This (shingles, texts) matrix has a 1 where the text has the shingle."""
     words_per_token: np.ndarray
-    """For each text. It is 1, but less in a script without spaces."""
+    """Each text has about this many words per token: 1, or less in a script without spaces."""
 
     @classmethod
     def of(cls, texts: Sequence[str]) -> "Shingles":
-        """Split the texts into shingles."""
+        """Split the texts into shingles (word trigrams), and index the texts by shingle."""
+        # Each new token gets the next number.
         numbers: dict[str, int] = defaultdict(count().__next__)
-        stream, lengths = array("i"), []
+        stream = array("i")
+        lengths = []
         for text in map(folded, texts):
             tokens = text.translate(_SEPARATORS).split() if text.isascii() else _TOKEN.findall(text)
             stream.fromlist(list(map(numbers.__getitem__, tokens)))
             lengths.append(len(tokens))
         token_ids = np.asarray(stream)
-        owners = np.repeat(np.arange(len(texts), dtype=np.int32), lengths)
+        text_ids = np.repeat(np.arange(len(texts), dtype=np.int32), lengths)
         widths = np.array([_shingle_width(token) for token in numbers], np.uint8)[token_ids]
-        words = np.bincount(owners, _WORDS_IN_SHINGLE / widths, len(texts))
-        hashes, owners = _rolling_hashes(digests(numbers)[token_ids], owners, widths)
+        words = np.bincount(text_ids, _WORDS_IN_SHINGLE / widths, len(texts))
+        hashes, text_ids = _rolling_hashes(digests(numbers)[token_ids], text_ids, widths)
         order = np.argsort(hashes)
-        hashes, owners = hashes[order], owners[order]
+        hashes, text_ids = hashes[order], text_ids[order]
         del order
         is_first = np.ones(len(hashes), bool)
         is_first[1:] = hashes[1:] != hashes[:-1]
         starts = np.append(np.flatnonzero(is_first), len(hashes)).astype(np.int32)
         postings = sparse.csr_array(
-            (np.ones(len(owners), np.int32), owners, starts), shape=(len(starts) - 1, len(texts))
+            (np.ones(len(text_ids), np.int32), text_ids, starts),
+            shape=(len(starts) - 1, len(texts)),
         )
         postings.sum_duplicates()
         postings.data[:] = 1
         return cls(hashes[is_first], postings, words / np.maximum(lengths, 1))
 
     def without(self, dropped: np.ndarray) -> "Shingles":
-        """Return these shingles, but for those where `dropped` is true."""
+        """Return a copy of the index without the shingles at which the `dropped` mask is true."""
         return Shingles(self.hashes[~dropped], self.postings[~dropped], self.words_per_token)
 
     def counts(self) -> np.ndarray:
-        """Return the number of shingles that each text has."""
+        """Return the number of distinct shingles that each text has."""
         return np.bincount(self.postings.indices, minlength=self.postings.shape[1])
 
     def bands(self, wanted: np.ndarray) -> np.ndarray:
-        """Return (texts, BANDS) MinHash bands for the `wanted` texts, which all have shingles."""
+        """Return the (texts, BANDS) MinHash bands of the texts that the `wanted` mask selects.
+
+        Each of those texts must have at least one shingle.
+        """
         by_text = self.postings.T.tocsr()[wanted]
         bands = np.zeros((by_text.shape[0], BANDS), np.uint64)
         if not by_text.shape[0]:
@@ -100,7 +109,7 @@ class Shingles:
 
 
 def _shingle_width(token: str) -> int:
-    """Return how many tokens a shingle has if it starts with this one."""
+    """Return the number of tokens in a shingle that starts with this token."""
     if token.isascii():
         return _WORDS_IN_SHINGLE
     if _IS_SYLLABIC.match(token):
@@ -109,15 +118,20 @@ def _shingle_width(token: str) -> int:
 
 
 def _rolling_hashes(
-    tokens: np.ndarray, owners: np.ndarray, widths: np.ndarray
+    tokens: np.ndarray, text_ids: np.ndarray, widths: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return the hash and the text of each shingle that ends within the text where it starts."""
+    """Return the hash of every shingle in a stream of tokens, and the index of its text.
+
+    The arguments have one entry for each token: its digest, the index of its text, and the length
+    of the shingle that starts there. A shingle that would run past the end of its text is left out.
+    """
     hashes = np.zeros(len(tokens), np.uint64)
     is_whole = np.zeros(len(tokens), bool)
     for offset in range(min(len(tokens), widths.max(initial=0))):
         end = len(tokens) - offset
-        growing, own = widths[:end] > offset, hashes[:end]
-        np.add(own, tokens[offset:], out=own, where=growing)
-        np.multiply(own, _MULTIPLIER, out=own, where=growing)
-        is_whole[:end] |= (widths[:end] == offset + 1) & (owners[:end] == owners[offset:])
-    return hashes[is_whole], owners[is_whole]
+        is_growing = widths[:end] > offset
+        partial = hashes[:end]
+        np.add(partial, tokens[offset:], out=partial, where=is_growing)
+        np.multiply(partial, _MULTIPLIER, out=partial, where=is_growing)
+        is_whole[:end] |= (widths[:end] == offset + 1) & (text_ids[:end] == text_ids[offset:])
+    return hashes[is_whole], text_ids[is_whole]

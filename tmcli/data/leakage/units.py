@@ -1,4 +1,9 @@
-"""Units: the sets of examples that are not independent, and are split and resampled whole."""
+"""This module joins examples that are not independent into units for splitting and resampling.
+
+A *unit* is a cluster of duplicates and near-duplicates, the rows of one group (such as a customer
+or a document), or a single example. A unit is never divided between splits, and the bootstrap
+resamples it whole.
+"""
 
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
@@ -6,62 +11,79 @@ from dataclasses import replace
 import numpy as np
 
 from tmcli.data.examples import Example
-from tmcli.data.leakage.copies import connected, find_copies, numbered
+from tmcli.data.leakage.copies import connected_components, find_copies, numbered
 
-# A unit with more of the examples than this could never be held out.
+# A unit with more than this share of the examples could never be held out.
 _LARGEST_SHARE = 0.25
 
 
 def with_clusters(examples: Sequence[Example]) -> tuple[list[Example], np.ndarray]:
-    """Give each example that has copies their `cluster`. Also tell which are mostly boilerplate."""
-    copies = find_copies(examples)
-    has_copies = np.bincount(copies.near)[copies.near] > 1
+    """Return the examples with `cluster` set on each one that has a duplicate or near-duplicate.
+
+    The second result is a boolean array that says which examples are mostly boilerplate.
+    """
+    duplicates = find_copies(examples)
+    has_duplicate = np.bincount(duplicates.near)[duplicates.near] > 1
     marked = list(examples)
-    for index in np.flatnonzero(has_copies).tolist():
-        marked[index] = replace(marked[index], cluster=int(copies.near[index]))
-    return marked, copies.is_mostly_boilerplate
+    for index in np.flatnonzero(has_duplicate).tolist():
+        marked[index] = replace(marked[index], cluster=int(duplicates.near[index]))
+    return marked, duplicates.is_mostly_boilerplate
 
 
 def units_of(examples: Sequence[Example]) -> np.ndarray:
-    """Return the number of each example's unit. Copies share one, and so do the rows of a group.
+    """Return a unit number for each example, shared by duplicates and by the rows of one group.
 
-    A recurring sentence such as "Thanks!" can chain most groups into one unit. The units are
-    then the groups alone, or the copies alone if those are fewer.
+    A recurring sentence such as "Thanks!" can chain most groups into one huge unit. In that case
+    the units are the groups alone, or the clusters of duplicates alone if there are fewer of those.
     """
-    by_groups = [_group_keys(example) for example in examples]
-    if not any(by_groups):
+    group_keys = [_group_keys(example) for example in examples]
+    if not any(group_keys):
         # Clusters count up from 0, so a negative number is free for each example that has none.
         return numbered(
-            -1 - at if e.cluster is None else e.cluster for at, e in enumerate(examples)
+            -1 - index if example.cluster is None else example.cluster
+            for index, example in enumerate(examples)
         )
-    by_copies = [[] if example.cluster is None else [example.cluster] for example in examples]
+    cluster_keys = [[] if example.cluster is None else [example.cluster] for example in examples]
     joined = units_of_keys(
-        [[*one, *other] for one, other in zip(by_copies, by_groups, strict=True)]
+        [[*cluster, *groups] for cluster, groups in zip(cluster_keys, group_keys, strict=True)]
     )
-    apart = min(units_of_keys(by_groups), units_of_keys(by_copies), key=np.max)
+    # Units are numbered from 0, so the lower maximum belongs to the numbering with fewer units.
+    unjoined = min(units_of_keys(group_keys), units_of_keys(cluster_keys), key=np.max)
     largest = np.bincount(joined).max()
-    if largest > max(_LARGEST_SHARE * len(examples), 2 * np.bincount(apart).max()):
-        return apart
+    if largest > max(_LARGEST_SHARE * len(examples), 2 * np.bincount(unjoined).max()):
+        return unjoined
     return joined
 
 
 def group_units(examples: Sequence[Example]) -> np.ndarray:
-    """Return units that keep groups together, and part copies."""
+    """Return a number for each example that the rows of one group share, ignoring duplicates."""
     return units_of_keys([_group_keys(example) for example in examples])
 
 
 def units_of_keys(keys: Sequence[Iterable[Hashable]]) -> np.ndarray:
-    """Return a number for each item, which it shares with all that have one of its keys."""
-    first: dict[Hashable, int] = {}
-    links = [(index, first.setdefault(key, index)) for index, own in enumerate(keys) for key in own]
-    return numbered(connected(len(keys), np.array(links, int).reshape(-1, 2).T).tolist())
+    """Return a unit number for each item, given the keys of each item.
+
+    Items get the same number if they share a key, directly or through a chain of other items.
+    """
+    first_with_key: dict[Hashable, int] = {}
+    links = [
+        (index, first_with_key.setdefault(key, index))
+        for index, item_keys in enumerate(keys)
+        for key in item_keys
+    ]
+    edges = np.array(links, int).reshape(-1, 2).T
+    return numbered(connected_components(len(keys), edges).tolist())
 
 
 def unit_names(units: np.ndarray) -> list[str | None]:
-    """Return a name for each example's unit, or None where the example is a unit by itself."""
+    """Return a name such as "unit 3" for each example's resampling unit, given the unit numbers.
+
+    An example that shares its unit with no other example gets None.
+    """
     sizes = np.bincount(units)
     return [f"unit {unit + 1}" if sizes[unit] > 1 else None for unit in units.tolist()]
 
 
 def _group_keys(example: Example) -> tuple[str, ...]:
+    """Return the keys of the example's groups: its document or group, if any, and its ids."""
     return example.ids if example.group is None else (example.group, *example.ids)

@@ -1,1 +1,1 @@
-"""Cut data into train, dev and test splits, and draw subsamples from them."""
+"""This package makes stratified train, dev and test splits, folds and subsamples."""

@@ -1,4 +1,4 @@
-"""From the splits that the files have to those that a run uses."""
+"""This module turns the splits that the files provide into the splits that a run uses."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -14,13 +14,22 @@ from tmcli.errors import InputError, listed
 from tmcli.progress import log
 from tmcli.settings.data_options import ReadSettings, fold_numbers
 
-_CUTS = {"test": (0.2, 5000), "dev": (0.1, 1000)}
-_SELECTION_CUT = (0.2, 1000)
+# By default, a missing split takes this share of train, up to this number of examples.
+_DEFAULT_SHARE = {"test": 0.2, "dev": 0.1}
+_LARGEST_DEFAULT_SIZE = {"test": 5000, "dev": 1000}
+# The selection set takes this share of a label budget, up to this number of examples.
+_SELECTION_SHARE = 0.2
+_LARGEST_SELECTION_SIZE = 1000
+# A smaller label budget than this is all used for training, and has no selection set.
 _FEWEST_FOR_SELECTION = 200
 
 
 def with_cuts(dataset: Dataset, settings: ReadSettings) -> Dataset:
-    """Return train, dev and test, with no leak between them. Those missing are cut from train."""
+    """Return the data set with train, dev and test splits that do not leak into each other.
+
+    A missing dev or test split is split off from train, unless its size is set to 0. In
+    cross-validation, the requested fold of all labelled examples is the test split.
+    """
     if "train" not in dataset.splits:
         raise InputError(
             f"{dataset.name} has only {listed(dataset.splits)}. Add a train file, or give the "
@@ -30,23 +39,28 @@ def with_cuts(dataset: Dataset, settings: ReadSettings) -> Dataset:
     if settings.fold:
         if settings.test_size is not None:
             raise InputError("With folds, each is the test split in turn. Leave out --test-size.")
-        dataset = replace(dataset, splits=_in_fold(dataset, settings.fold, settings))
+        dataset = replace(dataset, splits=_splits_of_fold(dataset, settings.fold, settings))
     dataset = without_leaks(dataset, settings)
-    total, given = len(dataset.splits["train"]), set(dataset.splits)
+    total = len(dataset.splits["train"])
+    given = set(dataset.splits)
     for name, wanted in (("test", settings.test_size), ("dev", settings.dev_size)):
         if name in given:
             if wanted is not None:
                 log.warning(f"--{name}-size is not used: the data has its own {name} split.")
         elif wanted != 0:
-            size = _cut_size(name, wanted, total, len(dataset.splits["train"]))
-            dataset = _with_cut(dataset, name, size, settings)
+            size = _split_size(name, wanted, total, len(dataset.splits["train"]))
+            dataset = _with_split_off(dataset, name, size, settings)
     splits = dataset.splits
     return replace(
         dataset, splits={name: splits[name] for name in ("train", "dev", "test") if name in splits}
     )
 
 
-def _with_cut(dataset: Dataset, name: str, size: int, settings: ReadSettings) -> Dataset:
+def _with_split_off(dataset: Dataset, name: str, size: int, settings: ReadSettings) -> Dataset:
+    """Return the data set with about `size` train examples moved to a new split called `name`.
+
+    A finding is added if the new split is much too small, or if one huge unit has to stay in train.
+    """
     source = dataset.splits["train"]
     units = _units(source.examples, settings)
     train, held = cut(source.examples, units, size, settings.split_seed)
@@ -54,70 +68,88 @@ def _with_cut(dataset: Dataset, name: str, size: int, settings: ReadSettings) ->
     if len(held) < size / 2:
         dataset = dataset.with_finding(
             f"small_{name}",
-            f"{name.title()} has {len(held):,} rows in place of {size:,}, since copies and groups "
-            f"stay together, and each common class stays in train. Give --{name} FILE.",
+            f"{name.title()} has {len(held):,} rows instead of {size:,}, because duplicates and "
+            "groups stay together, and each common class must stay in train. Give a separate file "
+            f"with --{name} FILE.",
         )
     elif largest > max(2 * size, len(source) / 4) and "large_unit" not in dataset.findings:
         dataset = dataset.with_finding(
             "large_unit",
-            f"{largest:,} of {len(source):,} rows are copies of one text or rows of one group. "
+            f"{largest:,} of {len(source):,} rows are duplicates of one text or rows of one group. "
             "They all stay in train, so the scores are those of the other rows.",
         )
     if not held:
         return dataset
     splits = {"train": Split(train, source.places), name: Split(held, source.places, CUT)}
-    # Where recurring texts chain most groups together, the units are the groups alone.
+    # Where recurring texts chain most groups together, the units are the groups alone, so
+    # duplicates may still cross the new split.
     return without_leaks(replace(dataset, splits=dataset.splits | splits), settings)
 
 
 def _units(examples: Sequence[Example], settings: ReadSettings) -> np.ndarray:
+    """Return each example's unit number for splitting. With --keep-overlap, only groups count."""
     return group_units(examples) if settings.keep_overlap else units_of(examples)
 
 
 def pooled(dataset: Dataset) -> Split:
-    """Every labelled example. A file numbers its own documents, so those are told apart."""
+    """Return all labelled examples of the data set, from every split, as one `Split`.
+
+    Each file numbers its own documents, so the document numbers of files other than train are
+    prefixed with their split's name.
+    """
     if dataset.all_labelled:
         return dataset.all_labelled
-    examples = [
-        example
-        if example.group is None
-        or dataset.columns.group_is_named
-        or split.places is dataset.splits["train"].places
-        else replace(example, group=f"{name} {example.group}")
-        for name, split in dataset.splits.items()
-        for example in split.examples
-    ]
-    return Split(examples, dataset.splits["train"].places)
+    train_places = dataset.splits["train"].places
+    examples = []
+    for name, split in dataset.splits.items():
+        needs_prefix = not dataset.columns.group_is_named and split.places is not train_places
+        for example in split.examples:
+            if needs_prefix and example.group is not None:
+                example = replace(example, group=f"{name} {example.group}")
+            examples.append(example)
+    return Split(examples, train_places)
 
 
-def _in_fold(dataset: Dataset, fold: str, settings: ReadSettings) -> dict[str, Split]:
-    """One fold of all labelled examples as test, and the others as train."""
-    pool, (number, count) = pooled(dataset), fold_numbers(fold)
+def _splits_of_fold(dataset: Dataset, fold: str, settings: ReadSettings) -> dict[str, Split]:
+    """Return one cross-validation fold of all labelled examples as test, and the rest as train."""
+    pool = pooled(dataset)
+    number, count = fold_numbers(fold)
     assigned = folds(pool.examples, _units(pool.examples, settings), count, settings.split_seed)
     if len(set(assigned)) < count:
         raise InputError(
-            f"{dataset.name} has too few different texts or groups for {count} folds. Lower it."
+            f"{dataset.name} has too few different texts or groups for {count} folds. Ask for "
+            "fewer folds."
         )
-    train, test = (
-        [e for e, own in zip(pool.examples, assigned, strict=True) if (own == number - 1) == side]
-        for side in (False, True)
-    )
+    train = []
+    test = []
+    for example, fold_index in zip(pool.examples, assigned, strict=True):
+        if fold_index == number - 1:
+            test.append(example)
+        else:
+            train.append(example)
     origin = f"fold {number} of {count}, over all {len(pool):,} labelled examples"
     return {"train": Split(train, pool.places), "test": Split(test, pool.places, origin)}
 
 
 def with_budget(dataset: Dataset, size: int | None, seed: int) -> Dataset:
-    """Keep `size` training labels in all. The selection set, if any, comes out of them."""
+    """Return the data set with train reduced to a stratified subsample of `size` examples.
+
+    `size` is the label budget, and None means no limit. The selection set comes out of the same
+    budget, and a small budget has none.
+    """
     if size is None:
         return dataset
     pool = dataset.examples("train")
     if size > len(pool):
-        log.warning(f"--train-size is {size:,}, but train has {len(pool):,} examples. Using those.")
+        log.warning(
+            f"--train-size is {size:,}, but train has {len(pool):,} examples. All of them are used."
+        )
     places = dataset.splits["train"].places
-    drawn = draw(pool, size, seed, cover=True)
-    share, most = _SELECTION_CUT
-    wanted = min(round(share * len(drawn)), most) if len(drawn) >= _FEWEST_FOR_SELECTION else 0
-    train, selection = cut(drawn, units_of(drawn), wanted, seed, keep_every_class=True)
+    sample = draw(pool, size, seed, cover=True)
+    selection_size = 0
+    if len(sample) >= _FEWEST_FOR_SELECTION:
+        selection_size = min(round(_SELECTION_SHARE * len(sample)), _LARGEST_SELECTION_SIZE)
+    train, selection = cut(sample, units_of(sample), selection_size, seed, keep_every_class=True)
     splits = dataset.splits | {"train": Split(train, places, sampled_from=len(pool))}
     if selection:
         splits["selection"] = Split(selection, places, "out of --train-size")
@@ -125,6 +157,10 @@ def with_budget(dataset: Dataset, size: int | None, seed: int) -> Dataset:
 
 
 def with_eval_size(dataset: Dataset, size: int | None, seed: int, scored: Sequence[str]) -> Dataset:
+    """Return the data set with each `scored` split subsampled to at most `size` examples.
+
+    The subsample is stratified. A size of None leaves the splits whole.
+    """
     sampled = {
         name: Split(draw(split.examples, size, seed), split.places, split.origin, len(split))
         for name, split in dataset.splits.items()
@@ -133,10 +169,14 @@ def with_eval_size(dataset: Dataset, size: int | None, seed: int, scored: Sequen
     return replace(dataset, splits=dataset.splits | sampled)
 
 
-def _cut_size(name: str, wanted: float | None, total: int, left: int) -> int:
-    share, most = _CUTS[name]
+def _split_size(name: str, wanted: float | None, total: int, left: int) -> int:
+    """Return the number of examples to split off from train as the dev or test split.
+
+    `wanted` is the user's --dev-size or --test-size: a share of `total` if it is below 1, and
+    otherwise a count. `left` is the number of examples that are still in train.
+    """
     if wanted is None:
-        return max(1, min(round(share * total), most))
+        return max(1, min(round(_DEFAULT_SHARE[name] * total), _LARGEST_DEFAULT_SIZE[name]))
     size = max(1, round(wanted * total)) if wanted < 1 else int(wanted)
     if size >= left:
         raise InputError(f"--{name}-size takes {size:,} of the {left:,} examples left. Lower it.")

@@ -1,4 +1,7 @@
-"""Stratified draws: held-out cuts that leak nothing, and nested subsamples."""
+"""This module does stratified sampling: held-out splits, nested subsamples and folds.
+
+A *unit* is a set of examples that must stay together, such as a cluster of duplicates or a group.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -8,7 +11,7 @@ import numpy as np
 
 from tmcli.data.examples import Example
 
-# A class that is one unit may be held out whole if it has at most this share of the examples.
+# A class with only one unit may be held out whole if it has at most this share of the examples.
 _LARGEST_RARE_CLASS = 0.1
 
 
@@ -19,26 +22,30 @@ def cut(
     seed: int,
     keep_every_class: bool = False,
 ) -> tuple[list[Example], list[Example]]:
-    """Return the examples that stay, and about `size` that are held out. No unit is parted.
+    """Split off a stratified sample of about `size` examples, and return (the rest, the sample).
 
-    Each class keeps a unit in the first. A rare class with only one unit is the exception:
-    it is held out as often as any other unit, since new texts will have such classes too.
+    Examples with the same number in `units` stay on the same side. Each class keeps at least one
+    unit among the rest. The exception is a rare class with only one unit, which is held out as
+    often as any other unit, since new texts will have such classes too. `keep_every_class` turns
+    that exception off.
     """
-    members = _members(units)
-    strata = [_stratum(examples, unit) for unit in members]
+    members = _members_of_units(units)
+    strata = [_commonest_stratum(examples, unit) for unit in members]
     left = Counter(kind for example in examples for kind in example.kinds)
-    rare = 0 if keep_every_class else _LARGEST_RARE_CLASS * len(examples)
+    largest_rare = 0 if keep_every_class else _LARGEST_RARE_CLASS * len(examples)
     totals = left.copy()
     held: set[int] = set()
-    for index in _interleaved(strata, Random(f"cut {seed}")):
+    for index in _stratified_order(strata, Random(f"cut {seed}")):
         if len(held) >= size:
             break
         # A unit may overshoot by half its size, so that groups need not add up exactly.
         if len(held) + len(members[index]) / 2 > size:
             continue
         taken = Counter(kind for i in members[index] for kind in examples[i].kinds)
+        # Each class must keep an example, unless it is rare and this unit is the whole class.
         if all(
-            count < left[kind] or count == totals[kind] <= rare for kind, count in taken.items()
+            count < left[kind] or count == totals[kind] <= largest_rare
+            for kind, count in taken.items()
         ):
             held.update(members[index])
             left.subtract(taken)
@@ -47,65 +54,76 @@ def cut(
 
 
 def draw(examples: Sequence[Example], size: int, seed: int, cover: bool = False) -> list[Example]:
-    """`size` examples in their original order; smaller draws lie inside larger ones.
+    """Return a stratified subsample of `size` examples, in their original order.
 
-    With `cover`, every class comes once before any comes twice.
+    With the same seed, a smaller subsample is contained in a larger one. With `cover`, every class
+    is sampled once before any class is sampled twice.
     """
     strata = [example.stratum for example in examples]
-    order = _interleaved(strata, Random(f"draw {seed}"), cover)
+    order = _stratified_order(strata, Random(f"draw {seed}"), cover)
     return [examples[index] for index in sorted(order[:size])]
 
 
 def folds(examples: Sequence[Example], units: np.ndarray, count: int, seed: int) -> list[int]:
-    """Return each example's fold. The folds are of like size and make-up, and part no unit."""
-    members = _members(units)
-    strata = [_stratum(examples, unit) for unit in members]
-    order = _interleaved(strata, Random(f"folds {seed}"))
-    sizes, assigned = [0] * count, [0] * len(examples)
+    """Assign each example to one of `count` stratified folds, and return the fold numbers, from 0.
+
+    The folds are of similar size, and examples with the same number in `units` share a fold.
+    """
+    members = _members_of_units(units)
+    strata = [_commonest_stratum(examples, unit) for unit in members]
+    order = _stratified_order(strata, Random(f"folds {seed}"))
+    sizes = [0] * count
+    assigned = [0] * len(examples)
     by_stratum: dict[str, list[int]] = defaultdict(lambda: [0] * count)
+    # The largest units go first, each to the fold that has the fewest examples of its stratum.
     for index in sorted(order, key=lambda index: -len(members[index])):
-        alike = by_stratum[strata[index]]
-        fold = min(range(count), key=lambda fold: (alike[fold], sizes[fold]))
-        alike[fold] += len(members[index])
+        stratum_sizes = by_stratum[strata[index]]
+        fold = min(range(count), key=lambda fold: (stratum_sizes[fold], sizes[fold]))
+        stratum_sizes[fold] += len(members[index])
         sizes[fold] += len(members[index])
         for member in members[index]:
             assigned[member] = fold
     return assigned
 
 
-def _members(units: np.ndarray) -> list[list[int]]:
+def _members_of_units(units: np.ndarray) -> list[list[int]]:
+    """Return the indices of each unit's examples, given each example's unit number."""
     members = defaultdict(list)
     for index, unit in enumerate(units.tolist()):
         members[unit].append(index)
     return list(members.values())
 
 
-def _stratum(examples: Sequence[Example], unit: list[int]) -> str:
+def _commonest_stratum(examples: Sequence[Example], unit: list[int]) -> str:
+    """Return the commonest stratum among the examples whose indices are in `unit`."""
     if len(unit) == 1:
         return examples[unit[0]].stratum
     return Counter(examples[index].stratum for index in unit).most_common(1)[0][0]
 
 
-def _interleaved(strata: Sequence[str], random: Random, cover: bool = False) -> list[int]:
-    """Return a random order in which every prefix holds each stratum in proportion.
+def _stratified_order(strata: Sequence[str], random: Random, cover: bool = False) -> list[int]:
+    """Return the items' indices in a random order whose every prefix is a stratified sample.
 
-    With `cover`, the order opens with one item of each stratum.
+    `strata` holds each item's stratum. With `cover`, the order starts with one item of each
+    stratum.
     """
     # Only `random()` is promised to give the same numbers in every version of Python.
     keys = [random.random() for _ in strata]
     shuffled = sorted(range(len(strata)), key=keys.__getitem__)
     sizes = Counter(strata[index] for index in shuffled)
-    # Strata of one size start at evenly spread offsets. If all started half way, a fifth of
+    # Strata of the same size start at evenly spread offsets. If all started half way, a fifth of
     # the data would hold none of the classes that have one or two examples.
-    of_size, started = Counter(sizes.values()), Counter[int]()
+    strata_of_size = Counter(sizes.values())
+    started = Counter[int]()
     offsets = {}
     for stratum, size in sizes.items():
-        offsets[stratum] = 0 if cover else (started[size] + 0.5) / of_size[size]
+        offsets[stratum] = 0 if cover else (started[size] + 0.5) / strata_of_size[size]
         started[size] += 1
+    # Each stratum's items are spread evenly over the range from 0 to 1, and then all are merged.
     seen = Counter[str]()
-    places = {}
+    positions = {}
     for index in shuffled:
         stratum = strata[index]
-        places[index] = (seen[stratum] + offsets[stratum]) / sizes[stratum]
+        positions[index] = (seen[stratum] + offsets[stratum]) / sizes[stratum]
         seen[stratum] += 1
-    return sorted(places, key=places.__getitem__)
+    return sorted(positions, key=positions.__getitem__)

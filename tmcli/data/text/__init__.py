@@ -1,1 +1,1 @@
-"""Normalise raw text and split it into words and sentences."""
+"""This package normalises raw text, and splits it into words and sentences."""

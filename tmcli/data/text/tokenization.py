@@ -1,4 +1,7 @@
-"""Split raw text into words the way CoNLL-2003 is split, keeping each word's place."""
+"""This module tokenises raw text into words and sentences, and folds its case.
+
+Words are split as in CoNLL-2003, and their character offsets are available too.
+"""
 
 import re
 import unicodedata
@@ -32,25 +35,25 @@ _WORD = regex.compile(
     """,
     regex.VERBOSE | regex.VERSION1,
 )
-# Unicode's sentence terminators, and the Tibetan shad, which Unicode files with the commas.
+# This matches Unicode's sentence terminators, and the Tibetan shad, which Unicode lists as a comma.
 SENTENCE_TERMINATOR = r"[\p{Sentence_Terminal}\u0f0d\u0f0e]"
 _TERMINATOR = regex.compile(SENTENCE_TERMINATOR)
 _OPENING_MARK = regex.compile(r"[\p{Open_Punctuation}\p{Initial_Punctuation}]")
 _CLOSING_MARK = regex.compile(r"[\p{Close_Punctuation}\p{Final_Punctuation}]")
-# Scripts written without spaces go by the character, so that word pairs are character pairs.
+# Scripts without spaces are split into characters, so that word bigrams are character bigrams.
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 _TERM = regex.compile(rf"[\w--[{_UNSPACED}]]+|[{_UNSPACED}\p{{So}}\p{{Sc}}!?]", regex.VERSION1)
 _LETTER_OR_SPACED_RUN = regex.compile(rf"[{_UNSPACED}]|[^{_UNSPACED}]+")
-# Marks that come and go with capitals: the dot of an i, and the accents of Greek letters.
+# Capitalisation adds or removes these marks: the dot of an i, and the accents of Greek letters.
 _MARKS_LOST_IN_CAPITALS = regex.compile(
     r"(?<=[ij]\p{Mn}?)\u0307+|(?<=\p{Greek})\p{Mn}+", regex.VERSION1
 )
-# Few texts have any such mark, and this search is far quicker than that one.
+# Few texts have any such mark, and this test is far quicker than the search for the marks.
 _DOT_OR_GREEK = re.compile(r"[\u0307\u0370-\u03ff]")
 
 
 def fold_case(text: str) -> str:
-    """Return the composed, lower-case form that a text shares with its copy in capitals.
+    """Return the text case-folded and in Unicode NFC, so that it matches itself in capitals.
 
     The language is unknown, so this goes further than `str.casefold`. The Turkish dotted and
     dotless i are one letter, and Greek loses its accents, as it does in capitals.
@@ -69,16 +72,20 @@ def fold_case(text: str) -> str:
 
 CaseFolding = Callable[[str], str]
 CASE_FOLDINGS: dict[str, CaseFolding] = {"any-language": fold_case, "casefold": str.casefold}
-"""The rules for ignoring capitals, under the names that `run.json` gives them."""
+"""These are the case-folding functions, under the names that `run.json` gives them."""
 
 
 def small_letters(text: str) -> str:
-    """Return the text without capitals, for display. Unlike `fold_case`, it keeps the spelling."""
+    """Return the text in lower case for display. Unlike `fold_case`, this keeps the spelling."""
     return text.replace("\N{LATIN CAPITAL LETTER I WITH DOT ABOVE}", "i").lower()
 
 
 def terms(text: str, fold: CaseFolding = fold_case) -> list[str]:
-    """The words that count for a text's content. Stored runs depend on these."""
+    """Return the text's case-folded terms: its words, symbols such as emoji, `!` and `?`.
+
+    Other punctuation is dropped, and scripts without spaces are split into characters. Stored
+    models depend on this tokenisation, so it must not change.
+    """
     return _TERM.findall(fold(text))
 
 
@@ -88,25 +95,34 @@ def split_unspaced(word: str) -> list[str]:
 
 
 def unspaced_share(text: str) -> float:
-    """The share of its letters that are of a script written without spaces."""
+    """Return the share of the text's letters that are in a script without spaces, such as Thai."""
     return len(regex.findall(f"[{_UNSPACED}]", text)) / max(1, sum(map(str.isalpha, text)))
 
 
 def term_offsets(text: str) -> list[tuple[int, int]]:
-    """Return where each of `terms(text)` is. Folding can change a word's length: ß becomes ss."""
-    places, parts = [], []
+    """Return the start and end in the original text of each term that `terms(text)` gives.
+
+    Case folding can change a word's length, as when ß becomes ss, so offsets are mapped back.
+    """
+    # `origins` holds the span of the original text behind each character of the folded text.
+    origins = []
+    folded_graphemes = []
     for start, end in grapheme_offsets(text):
-        parts.append(folded := fold_case(text[start:end]))
+        folded = fold_case(text[start:end])
+        folded_graphemes.append(folded)
         if len(folded) == end - start:
-            places += [(at, at + 1) for at in range(start, end)]
+            origins += [(index, index + 1) for index in range(start, end)]
         else:
-            places += [(start, end)] * len(folded)
-    found = _TERM.finditer("".join(parts))
-    return [(places[match.start()][0], places[match.end() - 1][1]) for match in found]
+            origins += [(start, end)] * len(folded)
+    matches = _TERM.finditer("".join(folded_graphemes))
+    return [(origins[match.start()][0], origins[match.end() - 1][1]) for match in matches]
 
 
 def running_words(text: str) -> list[str]:
-    """Words and punctuation, as a language model reads them. Stored runs depend on these."""
+    """Return the text's words and punctuation marks, as a word-level language model reads them.
+
+    Stored models depend on this tokenisation, so it must not change.
+    """
     return [word for chunk in text.split() for word in _words_between_spaces(chunk)]
 
 
@@ -116,32 +132,40 @@ def _words_between_spaces(chunk: str) -> tuple[str, ...]:
 
 
 def word_offsets(text: str) -> list[tuple[int, int]]:
-    """The start and end of each word in `text`."""
+    """Return the start and end character offsets of each word and punctuation mark in the text."""
     return [match.span() for match in _WORD.finditer(text)]
 
 
 def sentence_offsets(text: str) -> list[tuple[int, int]]:
-    """The start and end of each of `sentences(text)`."""
+    """Return the start and end character offsets of each sentence in the text."""
     words = iter(word_offsets(text))
-    runs = ([*islice(words, len(sentence))] for sentence in sentences(text))
-    return [(run[0][0], run[-1][1]) for run in runs]
+    offsets = []
+    for sentence in sentences(text):
+        sentence_words = list(islice(words, len(sentence)))
+        offsets.append((sentence_words[0][0], sentence_words[-1][1]))
+    return offsets
 
 
 def sentences(line: str) -> list[tuple[str, ...]]:
-    """The words of each. A full stop that belongs to a word, as in `Dr.`, ends none."""
-    found: list[list[str]] = [[]]
+    """Split a line of text into sentences, and return the words of each sentence.
+
+    A full stop that belongs to a word, as in `Dr.`, does not end a sentence.
+    """
+    words_by_sentence: list[list[str]] = [[]]
     for word in _WORD.findall(line):
-        if found[-1] and _starts_sentence(word, found[-1]):
-            found.append([])
-        found[-1].append(word)
-    return [tuple(words) for words in found if words]
+        if words_by_sentence[-1] and _starts_sentence(word, words_by_sentence[-1]):
+            words_by_sentence.append([])
+        words_by_sentence[-1].append(word)
+    return [tuple(words) for words in words_by_sentence if words]
 
 
 def _starts_sentence(word: str, before: list[str]) -> bool:
+    """Return whether `word` starts a new sentence, given the words of the sentence `before` it."""
     if before[-1] in (".", "!", "?"):
         return word[0].isalnum()
-    # The terminators of other scripts never mark an abbreviation, so quotes may lie between.
-    last = next((mark for mark in before[:-4:-1] if not _CLOSING_MARK.fullmatch(mark)), "")
+    # The terminators of other scripts never mark an abbreviation, so they also end a sentence if
+    # closing quotes or brackets follow them.
+    last = next((mark for mark in reversed(before[-3:]) if not _CLOSING_MARK.fullmatch(mark)), "")
     if last.isascii() or not _TERMINATOR.fullmatch(last):
         return False
     return word[0].isalnum() or bool(_OPENING_MARK.fullmatch(word))

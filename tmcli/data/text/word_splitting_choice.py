@@ -1,4 +1,4 @@
-"""Choose the rule for splitting raw text that suits a tagger's training data."""
+"""This module chooses the word-splitting rule that suits a tagger's training data."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -9,89 +9,108 @@ from tmcli.data.labels.tag_schemes import Span
 from tmcli.data.text.word_splitting import DEFAULT_RULE, UNSPACED, Offsets, split_text, split_word
 
 Annotated = Sequence[tuple[str, Sequence[Span]]]
-"""Texts, each with its entities by character offsets."""
+"""`Annotated` is a list of texts, each with its entities as spans of character offsets."""
 
-# A finer rule must bring this share of the entities within reach. It is about the most F1 that a
-# CRF lost by splitting at marks, on four data sets that do not need it.
+# A finer rule must align this further share of the entities with word boundaries. It is about the
+# most F1 that a CRF lost by splitting at punctuation, on four data sets that do not need it.
 _LEAST_GAIN = 0.03
 # On the same data a CRF that tags single letters lost most of its F1, so they are a last resort.
 _LEAST_GAIN_OF_GRAPHEMES = 0.5
-# Fewer cases than this may be slips of the mouse, whatever their share.
+# Fewer cases than this may be annotation mistakes, whatever their share.
 _FEWEST_CASES = 3
-# A rarer affix would split many more words than it helps.
+# An affix that borders a smaller share of the entities would split many more words than it helps.
 _LEAST_SHARE_OF_AFFIX = 0.005
 # Case endings and clitics are short. This also keeps a text's own words out of the run's record.
 _AFFIX = regex.compile(r"[\p{L}\p{M}]{1,6}")
-# Data with a character on each line still has the odd longer token, such as `...` or `&amp;`.
+# Data with a character on each line still has a few longer tokens, such as `...` or `&amp;`.
 _LEAST_SHARE_OF_SINGLE = 0.95
 _SPACED_LETTER = regex.compile(rf"[[\p{{L}}\d]--[{UNSPACED}]]", regex.VERSION1)
 _MARK = regex.compile(r"\p{M}")
 
 
 def rule_for_entities(annotated: Annotated) -> str:
-    """Return the coarsest rule under which nearly all entities begin and end with a word."""
+    """Return the coarsest word-splitting rule under which nearly all entities are whole words."""
     annotated = [(text, entities) for text, entities in annotated if entities]
     total = sum(len(entities) for _, entities in annotated)
 
     def count_missed(rule: str) -> int:
-        return sum(count_inside_words(own, split_text(text, rule)) for text, own in annotated)
+        return sum(
+            count_inside_words(entities, split_text(text, rule)) for text, entities in annotated
+        )
 
-    chosen, missed = DEFAULT_RULE, count_missed(DEFAULT_RULE)
+    chosen = DEFAULT_RULE
+    missed = count_missed(chosen)
     for step in ("word-parts", "syllables", "affixes", "graphemes"):
         share = _LEAST_GAIN_OF_GRAPHEMES if step == "graphemes" else _LEAST_GAIN
         least_gain = max(_FEWEST_CASES, share * total)
         if missed < least_gain:
             break
-        rule = (
-            " ".join([chosen, *_affixes(annotated, chosen, total)]) if step == "affixes" else step
-        )
-        left = count_missed(rule)
-        if missed - left >= least_gain:
-            chosen, missed = rule, left
+        rule = step
+        if step == "affixes":
+            rule = " ".join([chosen, *_affixes(annotated, chosen, total)])
+        still_missed = count_missed(rule)
+        if missed - still_missed >= least_gain:
+            chosen = rule
+            missed = still_missed
     return chosen
 
 
 def count_inside_words(entities: Iterable[Span], words: Offsets) -> int:
-    """Count the entities that no tags on these words can mark, because an edge is inside one."""
-    starts, ends = {start for start, _ in words}, {end for _, end in words}
+    """Count the entities that start or end inside a word, which word-level tags cannot mark."""
+    starts = {start for start, _ in words}
+    ends = {end for _, end in words}
     return sum(entity.start not in starts or entity.end not in ends for entity in entities)
 
 
 def rule_for_tokens(tokens: Sequence[str]) -> str:
-    """Return the rule that splits raw text most like these ready tokens."""
+    """Return the word-splitting rule whose output is most like these pre-tokenised words."""
     counts = Counter(tokens)
-    if any(map(_MARK.match, counts)) and _are_single(counts, "code-points"):
+    if any(map(_MARK.match, counts)) and _leaves_tokens_whole(counts, "code-points"):
         return "code-points"
     # Chinese is split into characters in any case, so only other scripts show a difference.
-    spaced = Counter({token: n for token, n in counts.items() if _SPACED_LETTER.search(token)})
-    return "graphemes" if _are_single(spaced, "graphemes") else DEFAULT_RULE
+    spaced = Counter(
+        {token: count for token, count in counts.items() if _SPACED_LETTER.search(token)}
+    )
+    return "graphemes" if _leaves_tokens_whole(spaced, "graphemes") else DEFAULT_RULE
 
 
-def _are_single(counts: Counter[str], rule: str) -> bool:
-    """Return whether there are tokens, and the rule would leave nearly all of them whole."""
+def _leaves_tokens_whole(counts: Counter[str], rule: str) -> bool:
+    """Return whether the word-splitting rule would leave nearly all the counted tokens whole.
+
+    The result is False if there are no tokens.
+    """
     whole = sum(count for token, count in counts.items() if len(split_word(token, rule)) == 1)
     return whole > _LEAST_SHARE_OF_SINGLE * counts.total()
 
 
 def _affixes(annotated: Annotated, rule: str, total: int) -> list[str]:
-    """Return the prefixes (`al-`) and suffixes (`-ssa`) that entities regularly leave out."""
+    """Return the prefixes (`al-`) and suffixes (`-ssa`) that annotated entities regularly exclude.
+
+    `total` is the number of entities, and `rule` is the word-splitting rule that is chosen so far.
+    """
     cases = Counter(
-        case for text, entities in annotated for case in _edge_words(text, entities, rule)
+        case for text, entities in annotated for case in _boundary_words(text, entities, rule)
     )
     counts = Counter[str]()
     for (word, side, affix), count in cases.items():
-        # Where most entities take this word whole, those that cut it are slips.
+        # If most entities include this word whole, those that split it are annotation mistakes.
         if affix and count > cases[word, side, ""] and _AFFIX.fullmatch(affix):
             counts[f"{affix}-" if side == "start" else f"-{affix}"] += count
     least = max(_FEWEST_CASES, _LEAST_SHARE_OF_AFFIX * total)
     return sorted(affix for affix, count in counts.items() if count >= least)
 
 
-def _edge_words(text: str, entities: Sequence[Span], rule: str) -> Iterator[tuple[str, str, str]]:
-    """Yield each entity's first and last word, with the side and the part that lies outside."""
-    word_at = {at: word for word in split_text(text, rule) for at in range(*word)}
+def _boundary_words(
+    text: str, entities: Sequence[Span], rule: str
+) -> Iterator[tuple[str, str, str]]:
+    """Yield (word, side, affix) for the first word and for the last word of each entity.
+
+    The side is "start" or "end", and the affix is the part of the word outside the entity, if any.
+    """
+    word_at = {offset: word for word in split_text(text, rule) for offset in range(*word)}
     for _, start, end in entities:
         if start in word_at and end - 1 in word_at:
-            first, last = word_at[start], word_at[end - 1]
-            yield text[slice(*first)], "start", text[first[0] : start]
-            yield text[slice(*last)], "end", text[end : last[1]]
+            word_start, word_end = word_at[start]
+            yield text[word_start:word_end], "start", text[word_start:start]
+            word_start, word_end = word_at[end - 1]
+            yield text[word_start:word_end], "end", text[end:word_end]
