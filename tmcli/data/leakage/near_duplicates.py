@@ -133,7 +133,7 @@ class ShingledTexts:
         return fingerprints
 
     def _is_long(self) -> np.ndarray:
-        """Return for each text whether it has at least about twenty words outside its boilerplate."""
+        """Return for each text whether it has about twenty words or more, besides boilerplate."""
         return self.shingles.counts() * self.shingles.words_per_token >= _FEWEST_IN_LONG_TEXT
 
 
