@@ -23,7 +23,8 @@ class WordTagging(Tagging):
     marks_entities = False
 
     def decode(self, scores: Sequence[np.ndarray], decision_rule: DecisionRule) -> list[list[str]]:
-        return super().decode(scores, replace(decision_rule, only_valid=False))
+        # These tags belong to no tag scheme, so every sequence is valid and none is IOB1.
+        return super().decode(scores, replace(decision_rule, only_valid=False, may_be_iob1=False))
 
     def spans(self, tags: Sequence[str]) -> list[Span]:
         return []
