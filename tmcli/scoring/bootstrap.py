@@ -78,6 +78,9 @@ def interval(
         resampled = counts if pseudo_counts is None else np.vstack([counts, pseudo_counts])
         variance = _bootstrap([resampled], measure).var()
         if variance > 1e-15 and 0 < score < 1:
+            if size == 1:
+                # Only the pseudo-counts made the score vary, and one unit does not bound it.
+                return 0.0, 1.0
             quantile = _t_quantile(size - 1)
             size = score * (1 - score) / variance * (1 - 1 / size)
         else:
