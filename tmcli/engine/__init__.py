@@ -1,1 +1,1 @@
-"""The one training loop, and the ways to run an encoder."""
+"""This package holds the training loop, and the code that loads and runs neural encoders."""

@@ -1,4 +1,4 @@
-"""Train on one input that is too long for its activations to fit in memory."""
+"""This module bounds the memory needed to train on a long input, by gradient checkpointing."""
 
 from collections.abc import Callable, Sequence
 
@@ -16,10 +16,10 @@ def in_bounded_memory(
     max_tokens: int,
     device: torch.device,
 ) -> Tensor:
-    """Return the rows that `forward` gives, keeping the activations of at most `max_tokens`.
+    """Run `forward` on the windows, holding the activations of at most `max_tokens` tokens at once.
 
     More tokens than that are run in parts with gradient checkpointing: each part is run again in
-    the backward pass. The gradient is the same.
+    the backward pass. The concatenated output and its gradient are the same either way.
     """
     parts = passes(windows, max_tokens)
     if len(parts) == 1 or not torch.is_grad_enabled():
@@ -28,7 +28,8 @@ def in_bounded_memory(
     def forward_part(_: Tensor, number: int) -> Tensor:
         return forward(parts[number])
 
-    # To repeat the dropout masks, torch restores the generators of its arguments' devices.
+    # To repeat the dropout masks, torch restores the random state of each device that holds one of
+    # the arguments. So an empty tensor on the device is passed along.
     on_device = torch.empty(0, device=device)
     return torch.cat(
         [

@@ -1,4 +1,4 @@
-"""Batches as a pure function of the step, which is what makes a resumed run exact."""
+"""This module makes training batches as a pure function of the step, so that resuming is exact."""
 
 import math
 from collections.abc import Sequence, Sized
@@ -12,40 +12,50 @@ S = TypeVar("S", bound=Sized)
 
 
 class Batches(Protocol):
+    """A `Batches` object gives the training loop the batch for any step."""
+
     @property
     def per_epoch(self) -> int:
-        """The number of steps in one pass over the data."""
+        """Return the number of steps in one epoch."""
 
     def at(self, step: int) -> Sequence[Sized]:
-        """The whole batch of a step, over all processes. An item's length is its tokens."""
+        """Return a step's whole batch, for all processes. Each item's `len` is its token count."""
 
 
 class Shuffled(Generic[T]):
-    """Random batches of a list, in a new order each epoch."""
+    """`Shuffled` deals items into random batches of at most `size`, in a new order each epoch."""
 
     def __init__(self, items: Sequence[T], size: int, seed: int) -> None:
         self.per_epoch = math.ceil(len(items) / size)
-        self._items, self._seed = items, seed
+        self._items = items
+        self._seed = seed
 
     def at(self, step: int) -> list[T]:
         epoch, index = divmod(step, self.per_epoch)
         count = len(self._items)
-        # Even sizes, so that no epoch ends on a noisy step of one or two examples.
-        start, stop = (count * edge // self.per_epoch for edge in (index, index + 1))
+        # The sizes are evened out, so that no epoch ends on a noisy step of one or two examples.
+        start = count * index // self.per_epoch
+        stop = count * (index + 1) // self.per_epoch
         return [self._items[i] for i in epoch_order(count, self._seed, epoch)[start:stop].tolist()]
 
 
 class ByWeight(Generic[T]):
-    """Random batches of about equal weight, for items whose sizes differ widely."""
+    """`ByWeight` deals items into `count` random batches an epoch, of about equal total weight.
+
+    It suits items whose sizes differ widely.
+    """
 
     def __init__(self, items: Sequence[T], weights: Sequence[int], count: int, seed: int) -> None:
         self.per_epoch = min(count, len(items))
-        self._items, self._weights, self._seed = items, np.array(weights), seed
+        self._items = items
+        self._weights = np.array(weights)
+        self._seed = seed
 
     def at(self, step: int) -> list[T]:
         epoch, index = divmod(step, self.per_epoch)
         order = epoch_order(len(self._items), self._seed, epoch)
-        ends, numbers = np.cumsum(self._weights[order]), np.arange(self.per_epoch + 1)
+        ends = np.cumsum(self._weights[order])
+        numbers = np.arange(self.per_epoch + 1)
         edges = np.searchsorted(ends, numbers * ends[-1] / self.per_epoch, side="right")
         # Each edge lies past the one before, so that a heavy item leaves no batch empty.
         edges = (
@@ -55,10 +65,14 @@ class ByWeight(Generic[T]):
 
 
 class Joined:
-    """Each step takes a batch from every source. The first sets the length of an epoch."""
+    """`Joined` concatenates one batch from each of several sources at every step.
+
+    The first source sets the length of an epoch.
+    """
 
     def __init__(self, sources: Sequence[Batches]) -> None:
-        self.per_epoch, self._sources = sources[0].per_epoch, sources
+        self.per_epoch = sources[0].per_epoch
+        self._sources = sources
 
     def at(self, step: int) -> list[Sized]:
         return [item for source in self._sources for item in source.at(step)]
@@ -66,11 +80,16 @@ class Joined:
 
 @lru_cache(maxsize=8)
 def epoch_order(count: int, seed: int, epoch: int) -> np.ndarray:
+    """Return a random permutation of `count` items that depends only on the seed and the epoch."""
     return np.random.default_rng([seed, epoch]).permutation(count)
 
 
 def passes(items: Sequence[S], max_tokens: int | None) -> list[Sequence[S]]:
-    """Split a batch that is too large for one pass through the network."""
+    """Split a batch into micro-batches of at most `max_tokens` tokens, for gradient accumulation.
+
+    An item that is longer than the limit gets a micro-batch to itself. With no limit, the batch
+    stays whole.
+    """
     if max_tokens is None:
         return [items]
     parts: list[list[S]] = [[]]
@@ -81,4 +100,4 @@ def passes(items: Sequence[S], max_tokens: int | None) -> list[Sequence[S]]:
             tokens = 0
         parts[-1].append(item)
         tokens += len(item)
-    return [*parts]
+    return list(parts)

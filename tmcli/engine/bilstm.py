@@ -1,4 +1,4 @@
-"""A bidirectional LSTM over sequences that lie end to end."""
+"""This module holds a bidirectional LSTM that reads a batch of concatenated sequences."""
 
 from collections.abc import Sequence
 
@@ -14,30 +14,40 @@ _ACCELERATOR_GROUP_ROWS = 32768
 
 
 class BiLstm(nn.Module):
-    """Each direction reads its own padded copy, with the padding last.
+    """A `BiLstm` is a one-layer bidirectional LSTM over concatenated sequences.
 
-    That is exact, and on a CPU it takes a fused kernel that packed sequences do not.
+    Each direction reads its own padded copy of the batch, with the padding last. The result is
+    exact, and on a CPU it uses a fused kernel that torch's `PackedSequence` cannot use.
     """
 
     def __init__(self, inputs: int, hidden: int) -> None:
         super().__init__()
-        self.ahead, self.back = (nn.LSTM(inputs, hidden) for _ in range(2))
+        # These attributes' names are keys in stored weights.
+        self.ahead = nn.LSTM(inputs, hidden)
+        self.back = nn.LSTM(inputs, hidden)
 
     def forward(self, rows: Tensor, sizes: Sequence[int]) -> Tensor:
-        """From (sum(sizes), inputs) to (sum(sizes), 2 * hidden)."""
+        """Encode concatenated sequences, whose lengths are `sizes`.
+
+        `rows` is (sum(sizes), inputs), and the result is (sum(sizes), 2 * hidden).
+        """
         lengths = np.array([size for size in sizes if size])
         starts = np.cumsum(lengths) - lengths
         budget = _GROUP_ROWS.get(rows.device.type, _ACCELERATOR_GROUP_ROWS)
-        groups = batches_by_length([*map(range, lengths)], budget)
-        sides = []
-        for lstm, firsts, way in ((self.ahead, starts, 1), (self.back, starts + lengths - 1, -1)):
-            states, places, done = [], np.empty(len(rows), np.int64), 0
+        groups = batches_by_length([range(length) for length in lengths], budget)
+        outputs = []
+        directions = ((self.ahead, starts, 1), (self.back, starts + lengths - 1, -1))
+        for lstm, first_rows, stride in directions:
+            states = []
+            # This holds the index of each input row's state among the padded states.
+            state_indices = np.empty(len(rows), np.int64)
+            offset = 0
             for group in groups:
                 steps = np.arange(lengths[group].max())[:, None]
-                present = steps < lengths[group]
-                sources = (firsts[group] + way * steps) * present
+                is_token = steps < lengths[group]
+                sources = np.where(is_token, first_rows[group] + stride * steps, 0)
                 states.append(lstm(rows[to_device(sources, rows.device)])[0].flatten(0, 1))
-                places[sources[present]] = done + np.flatnonzero(present)
-                done += present.size
-            sides.append(torch.cat(states).index_select(0, to_device(places, rows.device)))
-        return torch.cat(sides, dim=1)
+                state_indices[sources[is_token]] = offset + np.flatnonzero(is_token)
+                offset += is_token.size
+            outputs.append(torch.cat(states).index_select(0, to_device(state_indices, rows.device)))
+        return torch.cat(outputs, dim=1)

@@ -1,4 +1,7 @@
-"""Checkpoints and weights: written whole or not at all, and read without running any code."""
+"""This module saves and loads checkpoints and weights.
+
+A checkpoint is written atomically. Loading never runs code from the file.
+"""
 
 import pickle
 from collections.abc import Callable
@@ -17,6 +20,7 @@ M = TypeVar("M", bound=nn.Module)
 
 
 def save_checkpoint(path: Path, state: dict[str, Any]) -> None:
+    """Write a checkpoint atomically, so that a failed write leaves the previous one intact."""
     try:
         with open_whole(path, "wb") as file:
             torch.save(state, file)
@@ -30,6 +34,7 @@ def save_checkpoint(path: Path, state: dict[str, Any]) -> None:
 
 
 def load_checkpoint(path: Path) -> dict[str, Any] | None:
+    """Load a checkpoint onto the CPU without running any code. Return None if there is no file."""
     if not path.exists():
         return None
     try:
@@ -41,21 +46,27 @@ def load_checkpoint(path: Path) -> dict[str, Any] | None:
 
 
 def kept_or_made(path: Path | None, make: Callable[[], dict[str, Any]]) -> dict[str, Any]:
-    """A stage's result, made only if no interrupted run left it. One process has the path."""
-    if kept := from_all(path and load_checkpoint(path))[0]:
-        return kept
-    made = make()
+    """Return the result that an interrupted run saved at `path`, or else call `make` and save it.
+
+    Among several processes, only the main one has a path. It sends a saved result to the others.
+    """
+    saved = from_all(load_checkpoint(path) if path else None)[0]
+    if saved:
+        return saved
+    result = make()
     if path:
-        save_checkpoint(path, made)
-    return made
+        save_checkpoint(path, result)
+    return result
 
 
 def save_weights(network: nn.Module, path: Path) -> None:
+    """Write a network's weights to a safetensors file."""
     weights = {name: weight.to("cpu", copy=True) for name, weight in network.state_dict().items()}
     path.write_bytes(safetensors.save(weights))
 
 
 def load_weights(network: M, path: Path) -> M:
+    """Load a safetensors file into the network, and return the network in evaluation mode."""
     try:
         network.load_state_dict(safetensors.load_file(path))
     except RuntimeError:

@@ -1,4 +1,4 @@
-"""Devices, precision, and the little that several processes must agree on."""
+"""This module picks the device and the precision, and exchanges values between processes."""
 
 import atexit
 import os
@@ -26,57 +26,67 @@ _in_bf16: ContextVar[bool] = ContextVar("in_bf16", default=False)
 
 
 def pick_device(settings: DeviceOptions) -> torch.device:
-    """The device asked for, with `autocast` set to its precision. `auto` prefers CUDA, then MPS."""
+    """Return the device that the settings ask for, and set the precision that `autocast` uses.
+
+    The `auto` device prefers CUDA, then MPS, then the CPU. The `auto` precision is bf16 on a CUDA
+    device that supports it, and fp32 elsewhere.
+    """
     name: str = settings.device
-    present = {
+    available = {
         "cuda": torch.cuda.is_available(),
         "mps": torch.backends.mps.is_available(),
         "cpu": True,
     }
     if name == "auto":
-        name = next(kind for kind, is_present in present.items() if is_present)
-    elif not present[name]:
-        raise InputError(f"--device {name}: torch finds none on this machine. Use --device cpu.")
+        name = next(kind for kind, is_available in available.items() if is_available)
+    elif not available[name]:
+        raise InputError(f"--device is {name}, but torch finds no such device. Use --device cpu.")
     keep_freed_memory()
     if settings.precision == "bf16" and not _has_bf16(name):
         raise InputError(
-            f"--precision bf16: this {name} has no instructions for it, and would be several "
-            "times slower. Leave the option out."
+            f"--precision is bf16, but this {name} device has no bf16 instructions, so it would be "
+            "several times slower. Leave the option out."
         )
-    is_usual = settings.precision == "auto" and name == "cuda" and _has_bf16(name)
-    _in_bf16.set(is_usual or settings.precision == "bf16")
+    is_bf16_by_default = settings.precision == "auto" and name == "cuda" and _has_bf16(name)
+    _in_bf16.set(is_bf16_by_default or settings.precision == "bf16")
     if name == "cuda":
         return torch.device(name, int(os.environ.get("LOCAL_RANK", 0)))
     return torch.device(name)
 
 
 def accelerator_for(device: torch.device) -> Accelerator:
-    """Joins the other processes, if a launcher started any."""
+    """Return an `Accelerator`, which joins any other processes that a launcher has started."""
     return Accelerator(
         cpu=device.type == "cpu",
-        # Its own precision is fixed for the life of the process, and a comparison may have two.
+        # Accelerate fixes its precision for the life of the process, but the runs of a comparison
+        # may differ in precision. So `autocast` applies mixed precision instead.
         mixed_precision="no",
         kwargs_handlers=[DistributedDataParallelKwargs(find_unused_parameters=True)],
     )
 
 
 def autocast(device: torch.device) -> AbstractContextManager:
-    """One precision for training and for scoring. The weights stay in fp32."""
+    """Return a context that applies the mixed precision chosen by `pick_device`.
+
+    Training and scoring both use it. The weights stay in fp32.
+    """
     return torch.autocast(device.type, torch.bfloat16, enabled=_in_bf16.get())
 
 
 def in_bf16() -> bool:
+    """Return whether `pick_device` has chosen bf16 mixed precision."""
     return _in_bf16.get()
 
 
 def _has_bf16(kind: str) -> bool:
     if kind == "cpu":
-        return any(map(torch.cpu.get_capabilities().get, ("avx512_bf16", "amx_bf16", "bf16")))
+        capabilities = torch.cpu.get_capabilities()
+        return any(capabilities.get(name) for name in ("avx512_bf16", "amx_bf16", "bf16"))
     return kind == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
 
 
 def to_device(array: np.ndarray, device: torch.device) -> torch.Tensor:
-    """Move an array without making the host wait for a CUDA device."""
+    """Return an array as a tensor on the device, without making the host wait for CUDA."""
     tensor = torch.from_numpy(array)
     if device.type == "cuda":
         return tensor.pin_memory().to(device, non_blocking=True)
@@ -84,7 +94,7 @@ def to_device(array: np.ndarray, device: torch.device) -> torch.Tensor:
 
 
 def from_all(value: T) -> list[T]:
-    """Every process's value, by rank."""
+    """Gather a value from each process, and return the list in rank order (an all-gather)."""
     if not distributed.is_initialized():
         return [value]
     values: list[Any] = [None] * distributed.get_world_size()
@@ -93,24 +103,31 @@ def from_all(value: T) -> list[T]:
 
 
 def shared_map(function: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
-    """`map`, with each item worked on by one process and every result known to all."""
-    joined = distributed.is_initialized()
-    rank, count = (distributed.get_rank(), distributed.get_world_size()) if joined else (0, 1)
-    for start in range(0, len(items), count):
-        turn = items[start : start + count]
-        results: list[Any] = from_all(function(turn[rank]) if rank < len(turn) else None)
-        yield from results[: len(turn)]
+    """Yield `function(item)` for each item in order, dividing the work among the processes.
+
+    Each item is computed by one process, and every process receives all the results.
+    """
+    is_distributed = distributed.is_initialized()
+    rank = distributed.get_rank() if is_distributed else 0
+    process_count = distributed.get_world_size() if is_distributed else 1
+    for start in range(0, len(items), process_count):
+        chunk = items[start : start + process_count]
+        results: list[Any] = from_all(function(chunk[rank]) if rank < len(chunk) else None)
+        yield from results[: len(chunk)]
 
 
 @cache
 def _host_group() -> Any:
-    """A channel between the hosts, so that agreeing on a number never waits for a GPU."""
+    """Return a Gloo process group, so that exchanging Python values never waits for a GPU."""
     return distributed.new_group(backend="gloo")
 
 
 @atexit.register
-def _leave_the_others() -> None:
-    """Gloo's threads abort the process if they are still at work when Python shuts down."""
+def _destroy_process_group() -> None:
+    """Destroy the process group when Python exits.
+
+    Gloo's threads abort the process if they are still running during the shutdown.
+    """
     if distributed.is_initialized():
         _host_group.cache_clear()
         distributed.destroy_process_group()

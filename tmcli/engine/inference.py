@@ -1,4 +1,4 @@
-"""Run a network over many sequences without gradients."""
+"""This module runs a network over many sequences in batches, without gradients."""
 
 from collections.abc import Callable, Iterator, Sequence, Sized
 from typing import Any, TypeVar
@@ -20,7 +20,11 @@ _ACCELERATOR_INFERENCE_TOKENS = 32768
 def infer(
     model: Any, sequences: Sequence[S], run: Callable[[list[S]], Sequence[Tensor]], title: str
 ) -> Iterator[tuple[int, np.ndarray]]:
-    """Each sequence's index and what `run` gives for it, in the order that is fastest."""
+    """Run batched inference, and yield each sequence's index with its output.
+
+    `run` takes a batch and returns one tensor for each of its sequences. The longest sequences come
+    first, because batches of similar length are fastest. `title` labels the progress bar.
+    """
     model.eval()
     budget = _INFERENCE_TOKENS.get(model.device.type, _ACCELERATOR_INFERENCE_TOKENS)
     batches = batches_by_length(sequences, budget)
@@ -29,9 +33,10 @@ def infer(
         with torch.inference_mode(), autocast(model.device):
             return [part.float().cpu().numpy() for part in run([sequences[i] for i in indices])]
 
-    total, done = sum(map(len, sequences)), 0
+    total_tokens = sum(map(len, sequences))
+    tokens_done = 0
     with track(title, "--train-size, --eval-size or a smaller --model") as update:
         for indices, outputs in zip(batches, shared_map(run_batch, batches), strict=True):
             yield from zip(indices, outputs, strict=True)
-            done += sum(len(sequences[index]) for index in indices)
-            update(done / total, "")
+            tokens_done += sum(len(sequences[index]) for index in indices)
+            update(tokens_done / total_tokens, "")

@@ -1,9 +1,13 @@
-"""The one training loop. It knows no task and no architecture."""
+"""This module holds the training loop, which serves every task and every neural architecture.
+
+The loop does gradient accumulation, data-parallel training, checkpointing, and the selection of the
+best weights. A `Plan` supplies the batches, the loss and the parameter groups.
+"""
 
 import math
 import statistics
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from typing import Any
 
@@ -23,43 +27,56 @@ from tmcli.progress import log, track
 from tmcli.runs.folder import logs_for
 
 _HISTORY_POINTS = 100
-# Reading a loss makes the host wait for the device, so a GPU's are read in bunches.
+# Reading a loss makes the host wait for the device, so a GPU's losses are read many at a time.
 _ACCELERATOR_READ_EVERY = 20
 _TRIAL_STEPS = 4
-_SHORTCUTS = "--max-time, --epochs, less data or a smaller model"
+_WAYS_TO_SAVE_TIME = "--max-time, --epochs, less data or a smaller model"
 
 
 def train(plan: Plan) -> State:
-    """Train in place, going on from the plan's checkpoint if that exists.
+    """Train the plan's network in place, resuming from the plan's checkpoint if that exists.
 
-    The network ends with its best weights where the plan can score them, else with its last.
+    If the plan has a `score` function, the network ends with its best-scoring weights. Otherwise it
+    keeps the weights of the last step.
     """
     return _Loop(plan).run()
 
 
 def expected_seconds(plan: Plan) -> float:
-    """Time a few steps as at the end, with nothing left frozen, and scale that to the plan."""
-    loop, spans = _Loop(plan), []
+    """Estimate how many seconds the plan takes, by timing a few training steps.
+
+    The steps run as at the end of the schedule, when gradual unfreezing has reached every layer.
+    """
+    loop = _Loop(plan)
+    durations = []
     for step in range(_TRIAL_STEPS):
         started = time.perf_counter()
         float(loop.update(step, done=1.0))
-        spans.append(time.perf_counter() - started)
-    steps, limit = plan.length.steps, plan.length.seconds or math.inf
-    return limit if steps is None else min(limit, steps * statistics.mean(spans[1:]))
+        durations.append(time.perf_counter() - started)
+    limit = plan.length.seconds or math.inf
+    if plan.length.steps is None:
+        return limit
+    return min(limit, plan.length.steps * statistics.mean(durations[1:]))
 
 
 class _Objective(nn.Module):
-    """The loss as a module's `forward`, which is where `accelerate` syncs."""
+    """This module wraps the plan's loss in a `forward` method.
+
+    `accelerate` synchronises gradients between processes only for a loss that `forward` computes.
+    """
 
     def __init__(self, plan: Plan) -> None:
         super().__init__()
-        self.network, self.loss = plan.network, plan.loss
+        self.network = plan.network
+        self.loss = plan.loss
 
-    def forward(self, compute: Any) -> Tensor:
+    def forward(self, compute: Callable[..., Tensor]) -> Tensor:
         return compute(self.loss)
 
 
 class _Loop:
+    """A `_Loop` carries out one `Plan`, and holds the optimiser and the training state."""
+
     def __init__(self, plan: Plan) -> None:
         self.plan = plan
         self.device = next(plan.network.parameters()).device
@@ -67,41 +84,49 @@ class _Loop:
         self.objective = self.accelerator.prepare(_Objective(plan))
         self.optimiser = Optimiser(plan.groups)
         self.state = State()
-        self.unread: list[Tensor] = []
+        self.unread_losses: list[Tensor] = []
 
     def run(self) -> State:
+        """Train to the end of the plan, and return the final state."""
         self._restore()
-        plan, state = self.plan, self.state
+        plan = self.plan
+        state = self.state
         started = time.perf_counter() - state.seconds
-        saved_at, done = state.seconds, plan.length.share(state.steps, state.seconds)
+        saved_at = state.seconds
+        done = plan.length.share(state.steps, state.seconds)
         plan.network.train()
-        is_logged = plan.log_to and self.accelerator.is_main_process
+        log_folder = None
+        if plan.log_to and plan.checkpoint and self.accelerator.is_main_process:
+            log_folder = logs_for(plan.checkpoint)
         with (
             deferred_interrupts() as interrupt,
-            track("Training", _SHORTCUTS) as show,
-            tracked(logs_for(plan.checkpoint) if is_logged and plan.checkpoint else None) as note,
+            track("Training", _WAYS_TO_SAVE_TIME) as show,
+            tracked(log_folder) as log_history,
         ):
-            note(state.history)
+            log_history(state.history)
             while done < 1:
-                # The rate at the middle of the step, so that neither end of a schedule is zero.
+                # The learning rate is taken at the middle of the step, so that it is not zero at
+                # either end of the schedule.
                 middle = plan.length.share(state.steps + 0.5, state.seconds)
-                self.unread.append(self.update(state.steps, middle))
+                self.unread_losses.append(self.update(state.steps, middle))
                 state.steps += 1
-                clocks, stops = zip(
+                clocks, interrupted = zip(
                     *from_all((time.perf_counter() - started, interrupt.is_set())), strict=True
                 )
                 state.seconds = clocks[0]
                 done = plan.length.share(state.steps, state.seconds)
                 self._observe(done)
-                note(state.history)
-                # An entry of the history takes up the recent losses, at every step of a short run.
-                if recent := state.recent_losses or [entry["loss"] for entry in state.history[-1:]]:
+                log_history(state.history)
+                # A new history entry empties the recent losses, and a short run adds one at every
+                # step. The loss of that entry is shown then.
+                recent = state.recent_losses or [entry["loss"] for entry in state.history[-1:]]
+                if recent:
                     loss = statistics.fmean(recent)
                     show(done, f"loss {loss:.3f}  {state.tokens / state.seconds:,.0f} tokens/s")
-                if any(stops) or state.seconds - saved_at >= plan.checkpoint_seconds:
+                if any(interrupted) or state.seconds - saved_at >= plan.checkpoint_seconds:
                     self._save()
                     saved_at = from_all(time.perf_counter() - started)[0]
-                if any(stops):
+                if any(interrupted):
                     raise KeyboardInterrupt
         if state.best_weights is not None:
             plan.network.load_state_dict(state.best_weights)
@@ -110,23 +135,32 @@ class _Loop:
         return state
 
     def update(self, step: int, done: float) -> Tensor:
-        """One optimiser step. Gives this process's share of the loss, NaN if it diverged."""
-        rank, processes = self.accelerator.process_index, self.accelerator.num_processes
-        # Dropout depends on the step alone, so a checkpoint needs no generator's state.
+        """Take one optimiser step, and return this process's share of the batch's loss.
+
+        `done` is the fraction of training that is complete. The result is NaN if the gradient is
+        not finite.
+        """
+        rank = self.accelerator.process_index
+        processes = self.accelerator.num_processes
+        # Dropout is seeded by the step, so a checkpoint need not store any random state.
         seed = np.random.SeedSequence([self.plan.seed, step, rank]).generate_state(1)[0]
         _seed_generators(int(seed), self.device)
         self.optimiser.unfreeze(done)
         batch = self.plan.batches.at(step)
-        share = batch[rank::processes]
-        # A process with nothing to do must still take part in the exchange of gradients.
-        parts = passes(share if len(share) else batch[:1], self.plan.pass_tokens)
+        shard = batch[rank::processes]
+        # A process with an empty shard must still take part in the exchange of gradients. It runs
+        # one item, whose loss counts for nothing.
+        is_idle = len(shard) == 0
+        micro_batches = passes(batch[:1] if is_idle else shard, self.plan.pass_tokens)
         losses = []
-        for number, part in enumerate(parts, start=1):
-            with (
-                nullcontext() if number == len(parts) else self.accelerator.no_sync(self.objective)
-            ):
-                loss = self._loss(part, batch) * bool(len(share))
-                # The processes' gradients are averaged, and the shares must be summed.
+        for number, micro_batch in enumerate(micro_batches, start=1):
+            # In gradient accumulation, the processes synchronise only after the last micro-batch.
+            is_last = number == len(micro_batches)
+            with nullcontext() if is_last else self.accelerator.no_sync(self.objective):
+                loss = self._loss(micro_batch, batch)
+                if is_idle:
+                    loss = loss * 0
+                # DDP averages the processes' gradients, but the shares of the loss must be summed.
                 self.accelerator.backward(loss * processes)
             losses.append(loss.detach())
         self.state.tokens += sum(map(len, batch))
@@ -135,25 +169,27 @@ class _Loop:
         return torch.where(gradient_norm.isfinite(), torch.stack(losses).sum(), torch.nan)
 
     def _loss(self, part: Sequence[Any], batch: Sequence[Any]) -> Tensor:
-        # Passed as a function, because DDP would search every item of a list for tensors.
+        # The batch is passed in a closure, because DDP would search a list's items for tensors.
         with autocast(self.device):
             return self.objective(lambda loss: loss(part, batch))
 
     def _observe(self, done: float) -> None:
-        """Keep the history, and score the network when a check is due."""
-        state, checks = self.state, self.plan.checks
-        due = self.plan.score is not None and done * checks >= state.checks_done + 1 - 1e-9
-        noted = due or done >= 1 or done * _HISTORY_POINTS >= len(state.history) + 1
-        if noted or self.device.type == "cpu" or len(self.unread) >= _ACCELERATOR_READ_EVERY:
+        """Add an entry to the training history, and score the network, whenever each is due."""
+        state = self.state
+        checks = self.plan.checks
+        is_check_due = self.plan.score is not None and done * checks >= state.checks_done + 1 - 1e-9
+        is_entry_due = is_check_due or done >= 1 or done * _HISTORY_POINTS >= len(state.history) + 1
+        is_read_due = len(self.unread_losses) >= _ACCELERATOR_READ_EVERY
+        if is_entry_due or is_read_due or self.device.type == "cpu":
             self._read_losses()
-        if not noted:
+        if not is_entry_due:
             return
         loss = statistics.fmean(state.recent_losses)
         state.history.append(
             {"step": state.steps, "seconds": round(state.seconds, 2), "loss": loss}
         )
         state.recent_losses = []
-        if due and self.plan.score is not None:
+        if is_check_due and self.plan.score is not None:
             state.checks_done = math.floor(done * checks + 1e-9)
             self.plan.network.eval()
             score, extra = self.plan.score()
@@ -162,33 +198,45 @@ class _Loop:
             if self.plan.watch and done < 1:
                 self.plan.watch(score)
             if state.best_score is None or score >= state.best_score:
-                state.best_step, state.best_score, state.best_extra = state.steps, score, extra
-                weights = self.plan.network.state_dict().items() if done < 1 else ()
-                state.best_weights = {name: w.to("cpu", copy=True) for name, w in weights} or None
+                state.best_step = state.steps
+                state.best_score = score
+                state.best_extra = extra
+                # After the last step, the network itself holds the best weights.
+                state.best_weights = self._copy_weights() if done < 1 else None
+
+    def _copy_weights(self) -> dict[str, Tensor]:
+        weights = self.plan.network.state_dict()
+        return {name: weight.to("cpu", copy=True) for name, weight in weights.items()}
 
     def _read_losses(self) -> None:
-        if not self.unread:
+        """Fetch the pending losses from the device, and stop if training has diverged."""
+        if not self.unread_losses:
             return
-        losses = np.sum(from_all(torch.stack(self.unread).tolist()), axis=0)
-        self.unread = []
+        losses = np.sum(from_all(torch.stack(self.unread_losses).tolist()), axis=0)
+        self.unread_losses = []
         if not np.isfinite(losses).all():
             raise TrainingError(
-                f"The loss was no longer a number by step {self.state.steps:,}. Any earlier "
-                "checkpoint is kept. Start again with a lower --lr."
+                f"Training diverged: the loss was not finite by step {self.state.steps:,}. Any "
+                "earlier checkpoint is kept. Start again with a lower --lr."
             )
         self.state.recent_losses += losses.tolist()
 
     def _save(self) -> None:
         self._read_losses()
         if self.plan.checkpoint and self.accelerator.is_main_process:
-            weights, adamw = self.plan.network.state_dict(), self.optimiser.adamw.state_dict()
-            content = {"state": vars(self.state), "weights": weights, "adamw": adamw}
+            content = {
+                "state": vars(self.state),
+                "weights": self.plan.network.state_dict(),
+                "adamw": self.optimiser.adamw.state_dict(),
+            }
             save_checkpoint(self.plan.checkpoint, content)
 
     def _restore(self) -> None:
+        """Load the weights, optimiser and state from the plan's checkpoint, if it exists."""
         path = self.plan.checkpoint if self.accelerator.is_main_process else None
-        # Sent to the others, since machines need not share a disk.
-        if saved := from_all(path and load_checkpoint(path))[0]:
+        # The main process sends the checkpoint to the others, since machines need not share a disk.
+        saved = from_all(load_checkpoint(path) if path else None)[0]
+        if saved:
             try:
                 self.plan.network.load_state_dict(saved["weights"])
             except RuntimeError as error:
@@ -198,7 +246,7 @@ class _Loop:
                 ) from error
             self.optimiser.adamw.load_state_dict(saved["adamw"])
             self.state = State(**saved["state"])
-            log.info(f"Going on from step {self.state.steps:,}.")
+            log.info(f"Resuming from step {self.state.steps:,}.")
 
 
 def _seed_generators(seed: int, device: torch.device) -> None:

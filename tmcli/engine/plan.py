@@ -1,4 +1,4 @@
-"""What the loop is handed, and what it hands back."""
+"""This module defines the `Plan` that the training loop takes, and the `State` that it returns."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -13,59 +13,82 @@ from tmcli.engine.optimiser import ParameterGroup
 from tmcli.settings.fields import seconds
 from tmcli.settings.run_options import LoopOptions
 
-_MOST_CHECKS = 8
+_MAX_CHECKS = 8
 
 
 @dataclass(frozen=True)
 class Length:
-    """Training ends at whichever comes first, and the schedule is fitted to that."""
+    """A `Length` limits training to a number of steps, a number of seconds, or both.
+
+    Training ends at whichever limit comes first, and the learning rate schedule is fitted to it.
+    """
 
     steps: int | None
     seconds: float | None = None
 
     @classmethod
     def of(cls, settings: LoopOptions, per_epoch: int, default_steps: int | None) -> "Length":
+        """Return the training length that `--epochs`, `--steps` and `--max-time` ask for.
+
+        `per_epoch` is the number of steps in an epoch. `default_steps` applies if the settings give
+        neither epochs nor steps.
+        """
         limit = seconds(settings.max_time, "max_time") if settings.max_time else None
         if settings.epochs is not None:
             return cls(math.ceil(settings.epochs * per_epoch), limit)
         return cls(default_steps if settings.steps is None else settings.steps, limit)
 
     def share(self, steps: float, elapsed: float) -> float:
-        by_steps = 0.0 if self.steps is None else steps / self.steps if self.steps else 1.0
-        return min(1.0, max(by_steps, elapsed / self.seconds if self.seconds else 0.0))
+        """Return the fraction of training that is done after `steps` and `elapsed` seconds."""
+        if self.steps == 0:
+            return 1.0
+        by_steps = 0.0 if self.steps is None else steps / self.steps
+        by_time = elapsed / self.seconds if self.seconds else 0.0
+        return min(1.0, max(by_steps, by_time))
 
 
 @dataclass(frozen=True)
 class Plan:
+    """A `Plan` holds all that the training loop needs, such as the network, loss and batches."""
+
     network: nn.Module
     loss: Callable[[Sequence[Any], Sequence[Any]], Tensor]
-    """Given a part of a batch and the whole: the part's share of the whole's mean loss.
+    """This takes a micro-batch and its whole batch, and returns its share of the batch's mean loss.
 
-    The shares add up, so accumulation and several processes give the same gradient.
+    The shares add up to that mean, so gradient accumulation and data-parallel training give the
+    same gradient as a single pass.
     """
     batches: Batches
     groups: list[ParameterGroup]
     length: Length
     seed: int
     score: Callable[[], tuple[float, Any]] | None = None
-    """On the selection set, higher being better, with anything to keep from the best check."""
+    """This scores the network on the selection set, with a higher score being better.
+
+    It also returns any value that the caller wants back from the best check, as `State.best_extra`.
+    """
     watch: Callable[[float], None] | None = None
-    """Is told each score but the last."""
+    """This callback receives each selection score except the final one."""
     pass_tokens: int | None = None
+    """A batch with more tokens than this is split into micro-batches for gradient accumulation."""
     checkpoint: Path | None = None
     checkpoint_seconds: float = math.inf
+    """A checkpoint is saved whenever this many seconds have passed since the last one."""
     log_to: str | None = None
 
     @property
     def checks(self) -> int:
-        """How often to score: about once an epoch."""
+        """Return how many times training scores the selection set: about once an epoch, up to 8."""
         epochs = (self.length.steps or 0) / self.batches.per_epoch
-        return max(1, min(round(epochs), _MOST_CHECKS))
+        return max(1, min(round(epochs), _MAX_CHECKS))
 
 
 @dataclass
 class State:
-    """How far a run has come. With the weights and the optimiser, this is a checkpoint."""
+    """A `State` records how far training has come.
+
+    A checkpoint stores it together with the weights and the optimiser's state.
+    """
 
     steps: int = 0
     seconds: float = 0.0
@@ -75,14 +98,20 @@ class State:
     best_score: float | None = None
     best_extra: Any = None
     best_weights: dict[str, Tensor] | None = None
+    """These are the weights of the best check so far. They are None if the final check is best."""
     history: list[dict[str, Any]] = field(default_factory=list)
     recent_losses: list[float] = field(default_factory=list)
-    """Since the last entry of the history."""
+    """These are the losses of the steps since the last entry of the history."""
 
     def chosen(self, per_epoch: int) -> dict[str, Any]:
-        """Settings for as many passes over other data as led to the weights that were kept."""
+        """Return the `epochs` and `steps` settings with which to retrain on other data.
+
+        They give as many epochs as the selected weights were trained for. `per_epoch` is the number
+        of steps in an epoch of this training.
+        """
         steps = self.best_step or self.steps
         return {"epochs": steps / per_epoch, "steps": None} if steps else {}
 
     def summary(self) -> dict[str, Any]:
+        """Return the step and token counts that `run.json` stores under `training`."""
         return {"steps": self.steps, "tokens": self.tokens, "best_step": self.best_step}

@@ -1,4 +1,4 @@
-"""From the rows of several inputs, lying end to end, to one row for each input."""
+"""This module pools the rows of several concatenated inputs into one row for each input."""
 
 from collections.abc import Sequence
 
@@ -9,34 +9,48 @@ from tmcli.engine.devices import to_device
 
 
 def pooled(rows: Tensor, sizes: Sequence[int], how: str) -> Tensor:
-    """From (sum(sizes), width) to (len(sizes), width): `mean`, `max`, `cls` (first) or `last`."""
+    """Pool each input's rows into one, from (sum(sizes), width) to (len(sizes), width).
+
+    `how` is `mean`, `max`, `cls` (the input's first row) or `last` (its last row).
+    """
     counts = np.array(sizes)
-    if how in ("cls", "last"):
-        return rows[to_device(counts.cumsum() - (counts if how == "cls" else 1), rows.device)]
-    owners, empty = _owners(counts, rows), rows.new_zeros(len(counts), rows.shape[1])
+    if how == "cls":
+        return rows[to_device(counts.cumsum() - counts, rows.device)]
+    if how == "last":
+        return rows[to_device(counts.cumsum() - 1, rows.device)]
+    input_indices = _input_indices(counts, rows)
+    zeros = rows.new_zeros(len(counts), rows.shape[1])
     if how == "mean":
-        return empty.index_add(0, owners, rows) / to_device(counts, rows.device)[:, None]
-    return empty.scatter_reduce(
-        0, owners[:, None].expand_as(rows), rows, "amax", include_self=False
+        return zeros.index_add(0, input_indices, rows) / to_device(counts, rows.device)[:, None]
+    return zeros.scatter_reduce(
+        0, input_indices[:, None].expand_as(rows), rows, "amax", include_self=False
     )
 
 
 def attended(rows: Tensor, scores: Tensor, sizes: Sequence[int]) -> Tensor:
-    """Each input's mean, weighted by the softmax of its `scores`, which are (sum(sizes), 1)."""
-    highest = pooled(scores.detach(), sizes, "max")[_owners(np.array(sizes), rows)]
+    """Apply attention pooling: average each input's rows, weighted by a softmax of their scores.
+
+    `rows` is (sum(sizes), width), `scores` is (sum(sizes), 1), and the result is (len(sizes),
+    width).
+    """
+    highest = pooled(scores.detach(), sizes, "max")[_input_indices(np.array(sizes), rows)]
     weights = (scores - highest).exp()
     return pooled(rows * weights, sizes, "mean") / pooled(weights, sizes, "mean")
 
 
 def log_mean_exp(rows: Tensor, sizes: Sequence[int], temperature: float) -> Tensor:
-    """Pool each input's rows by a soft maximum, which nears the mean as the temperature grows."""
+    """Pool each input's rows by a smooth maximum, from (sum(sizes), width) to (len(sizes), width).
+
+    The result approaches the maximum at a low temperature, and the mean at a high one.
+    """
     if len(rows) == len(sizes):
         return rows
     scaled = rows.float() / temperature
     highest = pooled(scaled.detach(), sizes, "max")
-    weights = (scaled - highest[_owners(np.array(sizes), rows)]).exp()
+    weights = (scaled - highest[_input_indices(np.array(sizes), rows)]).exp()
     return temperature * (highest + pooled(weights, sizes, "mean").log())
 
 
-def _owners(counts: np.ndarray, rows: Tensor) -> Tensor:
+def _input_indices(counts: np.ndarray, rows: Tensor) -> Tensor:
+    """Return the index of the input that each row belongs to, given each input's count of rows."""
     return to_device(np.arange(len(counts)).repeat(counts), rows.device)

@@ -1,4 +1,4 @@
-"""What an encoder reads: token ids, and the positions whose output is wanted."""
+"""This module defines an encoder's input: token ids, and the positions whose output is wanted."""
 
 from collections.abc import Sequence, Sized
 from dataclasses import dataclass
@@ -11,29 +11,36 @@ Ints = NDArray[np.int64]
 
 @dataclass(frozen=True, slots=True)
 class Encoded:
-    """One input sequence, special tokens included."""
+    """An `Encoded` holds the token ids of one input sequence, with its special tokens."""
 
     ids: Ints
     positions: Ints
-    """The positions that the caller reads: `[CLS]`, each word's first piece, the masked ones."""
+    """The encoder returns its output at these positions only.
+
+    They are, for example, `[CLS]`, each word's first subword token, or the masked tokens.
+    """
     segments: Ints | None = None
 
     def __len__(self) -> int:
         return len(self.ids)
 
     def segment_ids(self) -> Ints:
+        """Return the token type ids, which are all zero if the sequence has only one segment."""
         return np.zeros_like(self.ids) if self.segments is None else self.segments
 
 
 @dataclass(frozen=True, slots=True)
 class Windowed(Encoded):
-    """An input that is read in several sequences. Its `ids` are theirs, end to end."""
+    """A `Windowed` is a long input that the encoder reads in several windows.
+
+    Its `ids` are the windows' ids, concatenated.
+    """
 
     windows: tuple[Encoded, ...] = ()
 
 
 def joined(windows: Sequence[Encoded]) -> Encoded:
-    """Make one item of an input's windows, so that no batch parts them."""
+    """Combine an input's windows into one item, so that they always stay in the same batch."""
     if len(windows) == 1:
         return windows[0]
     ids = np.concatenate([window.ids for window in windows])
@@ -41,12 +48,15 @@ def joined(windows: Sequence[Encoded]) -> Encoded:
 
 
 def windows_of(sequence: Encoded) -> tuple[Encoded, ...]:
-    """Return the sequences that the model reads for one input."""
+    """Return the windows of a long input, or a tuple of just the sequence if it has none."""
     return sequence.windows if isinstance(sequence, Windowed) else (sequence,)
 
 
 def batches_by_length(sequences: Sequence[Sized], max_tokens: int) -> list[list[int]]:
-    """Group indices, longest first, so that no batch passes `max_tokens` even when padded."""
+    """Group the sequences' indices into batches of similar length, with the longest first.
+
+    A padded batch holds at most `max_tokens` tokens, unless it is a single longer sequence.
+    """
     batches: list[list[int]] = []
     for index in sorted(range(len(sequences)), key=lambda i: -len(sequences[i])):
         if batches and (len(batches[-1]) + 1) * len(sequences[batches[-1][0]]) <= max_tokens:

@@ -1,4 +1,4 @@
-"""Let Ctrl-C and SIGTERM wait for the end of a step, so that its checkpoint is whole."""
+"""This module defers Ctrl-C and SIGTERM to the end of a step, so that a checkpoint can be saved."""
 
 import signal
 import threading
@@ -8,19 +8,22 @@ from contextlib import contextmanager
 
 @contextmanager
 def deferred_interrupts() -> Iterator[threading.Event]:
-    """Gives an event that the first signal sets. A second signal interrupts at once."""
-    asked = threading.Event()
+    """Catch SIGINT and SIGTERM within the block, and yield an event that the first signal sets.
+
+    A second signal raises `KeyboardInterrupt` at once.
+    """
+    interrupted = threading.Event()
 
     def handle(number: int, frame: object) -> None:
-        if asked.is_set():
+        if interrupted.is_set():
             raise KeyboardInterrupt
-        asked.set()
+        interrupted.set()
 
     in_main_thread = threading.current_thread() is threading.main_thread()
     numbers = (signal.SIGINT, signal.SIGTERM) if in_main_thread else ()
-    earlier = {number: signal.signal(number, handle) for number in numbers}
+    previous_handlers = {number: signal.signal(number, handle) for number in numbers}
     try:
-        yield asked
+        yield interrupted
     finally:
-        for number, handler in earlier.items():
+        for number, handler in previous_handlers.items():
             signal.signal(number, handler)

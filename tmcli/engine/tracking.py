@@ -1,4 +1,4 @@
-"""`--log-to`: the history as it grows, for TensorBoard."""
+"""This module writes the training history to TensorBoard as it grows, for `--log-to`."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -12,11 +12,15 @@ History = list[dict[str, Any]]
 
 @contextmanager
 def tracked(folder: Path | None) -> Iterator[Callable[[History], None]]:
-    """Gives a function that writes the new entries. After a resume, those are all of them."""
+    """Yield a function that writes the new entries of a training history to TensorBoard.
+
+    The first call after resuming writes all the entries. With no folder, the function does nothing.
+    """
     if folder is None:
         yield lambda history: None
         return
-    tracker, written = TensorBoardTracker(folder.name, folder.parent), 0
+    tracker = TensorBoardTracker(folder.name, folder.parent)
+    written = 0
 
     def write(history: History) -> None:
         nonlocal written

@@ -1,1 +1,1 @@
-"""Learning from plain text."""
+"""This package trains language models, subword vocabularies and word vectors on plain text."""

@@ -1,4 +1,4 @@
-"""What every way of pretraining offers."""
+"""This module defines the interface that every language model trainer implements."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,34 +7,44 @@ from typing import Any, Protocol
 from tmcli.data.corpus.load import Corpus
 from tmcli.settings.pretraining import PretrainSettings
 
-_EPOCHS, _FEWEST_STEPS = 3, 100
+_DEFAULT_EPOCHS = 3
+_MIN_DEFAULT_STEPS = 100
 
 
 @dataclass(frozen=True)
 class Trained:
+    """A `Trained` holds the outcome of pretraining: its duration, loss history and statistics."""
+
     seconds: float
     history: list[dict[str, Any]]
     facts: dict[str, Any]
-    """What `run.json` keeps under `training`."""
+    """`run.json` stores these values under `training`."""
 
 
 class Trainer(Protocol):
+    """A `Trainer` pretrains one kind of language model on a corpus, and scores it."""
+
     model: Any
-    """After `fit`, it can `save` itself to a folder."""
+    """This is the language model. After `fit`, its `save` method writes it to a folder."""
     resolved: dict[str, Any]
-    """The values that it gave to settings left open."""
+    """These are the values that the trainer chose for the settings that the user did not give."""
 
     def __init__(self, corpus: Corpus, settings: PretrainSettings, scratch: Path | None) -> None:
-        """Prepare the corpus. Its tokens lie in a nameless file, on the disk of `scratch`."""
+        """Tokenise the corpus into an anonymous temporary file in the folder `scratch`."""
 
-    def expected_seconds(self) -> float: ...
+    def expected_seconds(self) -> float:
+        """Estimate how many seconds `fit` will take."""
 
-    def fit(self, checkpoint: Path | None) -> Trained: ...
+    def fit(self, checkpoint: Path | None) -> Trained:
+        """Train the model, saving progress to `checkpoint` and resuming from it if it exists."""
 
     def score(self) -> dict[str, Any]:
-        """On the held-out documents."""
+        """Return the model's metrics on the held-out documents."""
 
 
 def usual_steps(settings: PretrainSettings, per_epoch: int) -> int | None:
-    """With only --max-time, training lasts for all of it."""
-    return None if settings.max_time else max(_EPOCHS * per_epoch, _FEWEST_STEPS)
+    """Return the default number of pretraining steps, which is 3 epochs and at least 100 steps.
+
+    With `--max-time` the result is None, so that training lasts for all of that time.
+    """
+    return None if settings.max_time else max(_DEFAULT_EPOCHS * per_epoch, _MIN_DEFAULT_STEPS)

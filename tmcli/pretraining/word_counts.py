@@ -1,4 +1,8 @@
-"""Count a corpus's words for a model that spells its words out, and so holds no private one."""
+"""This module counts a corpus's words, to build a vocabulary that holds no private word.
+
+A model's vocabulary is stored as plain text, so a word that occurs in only one document is treated
+as private and left out.
+"""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -10,46 +14,59 @@ from tmcli.errors import InputError
 
 
 class WordCounts:
-    """Unless it is `cased`, words that differ only in case count as one."""
+    """A `WordCounts` counts the words of a corpus, and tracks which occur in several documents.
+
+    Unless `cased` is set, words that differ only in case count as one word.
+    """
 
     def __init__(self, cased: bool, public: bool) -> None:
-        """With `public`, the words of a single document are kept too."""
-        self._cased, self._public = cased, public
+        """Start an empty count.
+
+        With `public`, words that occur in only one document are kept too.
+        """
+        self._cased = cased
+        self._public = public
         self._spellings = Counter[str]()
         self._spread = TermSpread[str]()
 
     def add(self, document: str, words: Sequence[str]) -> None:
-        """Count the words of one document, given as it spells them."""
+        """Count the `words` of one document, which are given in their original case."""
         self._spellings.update(words)
         if not self._public:
             self._spread.add(source_of(document), map(self.key, set(words)))
 
     def key(self, word: str) -> str:
-        """Return what all the spellings of a word have in common."""
+        """Return the form under which a word is counted: case-folded, unless the count is cased."""
         return word if self._cased else fold_case(word)
 
     def total(self) -> int:
-        """Return the number of running words."""
+        """Return the total number of word occurrences that have been counted."""
         return self._spellings.total()
 
-    def commonest(self, fewest: int) -> dict[str, int]:
-        """Return the counts of the words that occur `fewest` times, under their usual spellings.
+    def commonest(self, min_count: int) -> dict[str, int]:
+        """Return the counts of the words that occur at least `min_count` times, highest first.
 
-        Ties go by the alphabet, because words in their order of arrival retell the texts.
+        Each word appears under its most frequent spelling, and private words are left out. Ties are
+        ordered alphabetically, because the order of first occurrence would reveal the texts.
         """
         counts = Counter[str]()
-        usual: dict[str, str] = {}
+        usual_spellings: dict[str, str] = {}
         for word, count in self._spellings.most_common():
             key = self.key(word)
             if self._public or key in self._spread.shared:
                 counts[key] += count
-                usual.setdefault(key, word if self._cased else small_letters(word))
-        kept = [(usual[key], count) for key, count in counts.items() if count >= fewest]
+                usual_spellings.setdefault(key, word if self._cased else small_letters(word))
+        kept = [
+            (usual_spellings[key], count) for key, count in counts.items() if count >= min_count
+        ]
         return dict(sorted(kept, key=lambda entry: (-entry[1], entry[0])))
 
 
 def require_several_documents(corpus: Corpus, public: bool) -> None:
-    """Stop if the corpus is one private document, of which no term could be kept."""
+    """Raise an error if the corpus is a single private document.
+
+    Terms that occur in only one document are left out as private, so no vocabulary would remain.
+    """
     # Any corpus of two different documents has one held out.
     if not (corpus.held_out_keys or public):
         raise InputError(

@@ -1,4 +1,7 @@
-"""A WordPiece vocabulary that is the same every time, and can spell all of its corpus."""
+"""This module trains a WordPiece subword vocabulary.
+
+Training is deterministic, and the vocabulary covers every character of the corpus.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Iterable
@@ -25,43 +28,52 @@ _ALPHABET_SHARE = 0.75
 
 @dataclass(frozen=True)
 class _Alphabet:
+    """An `_Alphabet` holds the single-character tokens that a WordPiece vocabulary starts from."""
+
     characters: list[str]
-    """All that the corpus has, the commonest first."""
+    """These are all the characters of the corpus, with the most frequent first."""
     joining: list[str]
-    """Those that can follow another inside a word, and so need a second entry."""
+    """These characters can continue a word, so each also needs a token with the `##` prefix."""
     size: int
-    """Of the whole vocabulary."""
+    """This is the size of the whole vocabulary, including the longer tokens."""
 
 
 def train_wordpiece(
     documents: Callable[[], Iterable[str]], size: int | None, cased: bool, public: bool = False
 ) -> Any:
-    """Train on three passes over the documents, and return a `transformers` tokenizer.
+    """Train a WordPiece vocabulary, and return it as a `transformers` tokenizer.
 
-    Unless the documents are `public`, no token of several characters comes from only one of them.
+    `documents` is called once for each of up to three passes over the corpus. Unless the corpus is
+    `public`, a token of several characters is kept only if it occurs in two different documents.
     """
     bert = BertTokenizer()
     backend = Tokenizer.from_str(bert.backend_tokenizer.to_str())
     backend.normalizer = _normalizer(cased)
     alphabet = _alphabet(backend, documents(), size)
     backend.pre_tokenizer = _pre_tokenizer(alphabet, backend.model.max_input_chars_per_word)
-    first = [*SPECIAL, *alphabet.characters, *(_INSIDE_WORD + one for one in alphabet.joining)]
+    base_tokens = [
+        *SPECIAL,
+        *alphabet.characters,
+        *(_INSIDE_WORD + character for character in alphabet.joining),
+    ]
     # The trainer breaks ties by id, and numbers the ## letters in the order of a hash table.
     # Naming them all beforehand fixes their ids, and with that every merge.
     trainer = WordPieceTrainer(
         vocab_size=alphabet.size,
-        special_tokens=first,
+        special_tokens=base_tokens,
         min_frequency=0 if public else 2,
         show_progress=False,
     )
     learner = Tokenizer.from_str(backend.to_str())
     learner.train_from_iterator(documents(), trainer)
     ids = learner.get_vocab(with_added_tokens=False)
-    merged = sorted(ids, key=ids.__getitem__)[len(first) :]
-    tokens = first + (merged if public else _shared_tokens(merged, documents()))
+    merged = sorted(ids, key=ids.__getitem__)[len(base_tokens) :]
+    if not public:
+        merged = _shared_tokens(merged, documents())
+    tokens = base_tokens + merged
     if len(tokens) < alphabet.size:
-        log.info(f"The corpus gives only {len(tokens):,} of the {alphabet.size:,} pieces allowed.")
-    vocabulary = {token: number for number, token in enumerate(tokens)}
+        log.info(f"The corpus gives only {len(tokens):,} of the {alphabet.size:,} tokens allowed.")
+    vocabulary = {token: token_id for token_id, token in enumerate(tokens)}
     backend.model = models.WordPiece(vocabulary, unk_token=bert.unk_token)
     # A BertTokenizer would put its own normaliser and splitting back whenever it is loaded.
     return PreTrainedTokenizerFast(
@@ -72,7 +84,10 @@ def train_wordpiece(
 
 
 def _normalizer(cased: bool) -> Any:
-    """Return BERT's, with accents and vowel marks kept, and capitals folded as `fold_case` does."""
+    """Return BERT's normaliser, changed to keep accents and vowel marks.
+
+    Unless `cased` is set, it folds case in the same way as `fold_case`.
+    """
     cleaning = normalizers.BertNormalizer(strip_accents=False, lowercase=not cased)
     if cased:
         return normalizers.Sequence([cleaning, normalizers.NFC()])
@@ -92,42 +107,45 @@ def _normalizer(cased: bool) -> Any:
 
 
 def _pre_tokenizer(alphabet: _Alphabet, longest_word: int) -> Any:
-    """Split as BERT does, and further wherever WordPiece would turn a whole word into [UNK].
+    """Return a pre-tokenizer that splits as BERT does, and further where a word would become [UNK].
 
-    It does that to a word with one unknown character, and to a long one, such as a run of Thai.
+    WordPiece replaces a whole word with [UNK] if it has one unknown character, or if it is very
+    long, as a stretch of Thai is.
     """
-    joining = "".join(f"\\x{{{ord(one):x}}}" for one in sorted(alphabet.joining))
+    joining = "".join(f"\\x{{{ord(character):x}}}" for character in sorted(alphabet.joining))
     word = f"[{joining}]{{1,{longest_word}}}|\\S" if joining else r"\S"
     return pre_tokenizers.Split(Regex(word), "removed", invert=True)
 
 
 def _alphabet(backend: Tokenizer, documents: Iterable[str], size: int | None) -> _Alphabet:
+    """Choose the single-character tokens, and the vocabulary's size if `size` is None."""
     counts = _character_counts(backend, documents)
     if not counts:
         raise InputError("The corpus holds no words. Give files that hold text.")
     characters = sorted(counts, key=lambda character: (-counts[character], character))
-    fewest = len(SPECIAL) + len(characters)
-    if size is not None and size < fewest:
+    min_size = len(SPECIAL) + len(characters)
+    if size is not None and size < min_size:
         raise InputError(
             f"--vocab-size is {size:,}, and the corpus has {len(characters):,} different "
-            f"characters, each of which needs an entry. Give {fewest:,} or more, or leave it out."
+            f"characters, each of which needs an entry. Give {min_size:,} or more, or leave it out."
         )
-    common, left = [], counts.total()
-    rare_count = _RARE_SHARE * left
+    common = []
+    remaining = counts.total()
+    rare_count = _RARE_SHARE * remaining
     for character in characters:
-        if left > rare_count or character.isascii():
+        if remaining > rare_count or character.isascii():
             common.append(character)
-        left -= counts[character]
-    joining = [character for character in common if _joins(backend, character)]
+        remaining -= counts[character]
+    joining = [character for character in common if _can_continue_word(backend, character)]
     if size is None:
-        # Rare characters come on top, so that they crowd out no words.
+        # The size grows by the number of rare characters, so that they crowd out no words.
         size = max(PIECES, round((len(common) + len(joining)) / _ALPHABET_SHARE))
         size += len(characters) - len(common)
-    return _Alphabet(characters, joining[: size - fewest], size)
+    return _Alphabet(characters, joining[: size - min_size], size)
 
 
 def _character_counts(backend: Tokenizer, documents: Iterable[str]) -> Counter[str]:
-    """Count the characters as the tokenizer will see them."""
+    """Count the characters of the documents after the tokenizer's normalisation."""
     raw = Counter[str]()
     for text in documents:
         raw.update(text)
@@ -138,21 +156,22 @@ def _character_counts(backend: Tokenizer, documents: Iterable[str]) -> Counter[s
     return counts
 
 
-def _joins(backend: Tokenizer, character: str) -> bool:
-    """Return whether BERT leaves it inside a word, unlike punctuation or a Chinese character."""
+def _can_continue_word(backend: Tokenizer, character: str) -> bool:
+    """Return whether BERT keeps a character inside a word, unlike punctuation or Chinese script."""
     twice = backend.normalizer.normalize_str(character * 2)
     return len(backend.pre_tokenizer.pre_tokenize_str(twice)) == 1
 
 
 def _shared_tokens(tokens: list[str], documents: Iterable[str]) -> list[str]:
-    """Return the tokens whose spelling occurs in two different documents."""
+    """Return the tokens whose text occurs in at least two different documents, ignoring case."""
     spellings = {token: fold_case(token.removeprefix(_INSIDE_WORD)) for token in tokens}
-    spread, doubtful = TermSpread[str](), set(spellings.values())
+    spread = TermSpread[str]()
+    unconfirmed = set(spellings.values())
     for text in documents:
-        if not doubtful:
+        if not unconfirmed:
             break
         folded = fold_case(text)
-        if found := [spelling for spelling in doubtful if spelling in folded]:
-            spread.add(source_of(text), found)
-            doubtful.difference_update(spread.shared.intersection(found))
+        if present := [spelling for spelling in unconfirmed if spelling in folded]:
+            spread.add(source_of(text), present)
+            unconfirmed.difference_update(spread.shared.intersection(present))
     return [token for token in tokens if spellings[token] in spread.shared]

@@ -1,1 +1,1 @@
-"""The run folder: write, read, versions."""
+"""This package writes, reads, checks and migrates run folders."""

@@ -1,4 +1,7 @@
-"""`compare.json`: what a comparison's runs cannot tell of it themselves."""
+"""This module reads and writes `compare.json`, the record of a comparison.
+
+It holds what cannot be learnt from the comparison's run folders.
+"""
 
 from pathlib import Path
 from typing import Any
@@ -13,32 +16,41 @@ REPORT_FILE = "report.html"
 
 
 class Missing(BaseModel):
+    """A `Missing` names a run that a comparison planned but lacks, and gives the reason."""
+
     variant: str
     run: str
     reason: str
 
 
 class Call(BaseModel):
+    """A `Call` records one `tmcli compare` command, with the variants and runs it asked for."""
+
     command: str
     variants: dict[str, dict[str, Any]] = {}
     runs: list[str] = []
-    """The folders that it asked for."""
+    """These are the names of the run folders that the command asked for."""
 
 
 class Comparison(Call):
+    """A `Comparison` is the content of `compare.json`: the latest command and its outcome."""
+
     format_version: int = FORMAT_VERSION
     earlier: list[Call] = []
-    """Earlier commands that asked for runs here which no later one did."""
+    """These earlier commands asked for runs in the folder that no later command asked for."""
     margin: float
     missing: list[Missing] = []
     outdated: list[str] = []
-    """The runs that --overwrite has yet to replace. They stay, but no longer count."""
+    """`--overwrite` has yet to replace these runs. They stay on disk, but are not ranked."""
     older_recipe: list[str] = []
-    """The runs whose methods are trained differently today. They stay, but no longer count."""
+    """These runs used an older recipe of their method. They stay on disk, but are not ranked."""
     warnings: list[str] = []
 
     def calls_beyond(self, runs: list[str]) -> list[Call]:
-        """Oldest first, each with only the runs that are not among these."""
+        """Return the recorded commands, oldest first, that asked for runs other than `runs`.
+
+        Each returned command lists only those other runs.
+        """
         calls = (
             Call(
                 command=call.command,
@@ -51,8 +63,10 @@ class Comparison(Call):
 
 
 def read_comparison(folder: Path) -> Comparison | None:
-    is_there = (folder / COMPARISON_FILE).is_file()
-    return read_record(folder, COMPARISON_FILE, Comparison) if is_there else None
+    """Read a folder's `compare.json`, or return None if the folder has none."""
+    if not (folder / COMPARISON_FILE).is_file():
+        return None
+    return read_record(folder, COMPARISON_FILE, Comparison)
 
 
 def write_comparison(folder: Path, record: Comparison) -> None:

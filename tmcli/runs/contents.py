@@ -1,4 +1,4 @@
-"""The names that a run will need, known before it is trained."""
+"""This module lists the file names that a run will need, so that clashes are found early."""
 
 from tmcli.runs.record import (
     BEST_FILE,
@@ -34,9 +34,10 @@ _MODEL_FILES = {
 
 
 def expected_files(method: str, is_tuned: bool) -> list[str]:
-    """Return the usual files of a method's run, but for the card and the logs, which give way.
+    """Return the names of the files that a run of this method usually writes.
 
-    A file that is not listed here is still found to clash, though only after the training.
+    The model card and the logs are not listed, because they are skipped if the user has files of
+    those names. A clash with an unlisted file is still found, but only after training.
     """
-    of_tuning = (BEST_FILE, TRIALS_FILE) if is_tuned else ()
-    return [*_MODEL_FILES.get(method, ()), *_RESULTS, *of_tuning]
+    tuning_files = (BEST_FILE, TRIALS_FILE) if is_tuned else ()
+    return [*_MODEL_FILES.get(method, ()), *_RESULTS, *tuning_files]

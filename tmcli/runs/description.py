@@ -1,7 +1,7 @@
-"""The description of a model in `run.json`: its encoder, its head and its decision rule.
+"""This module defines how `run.json` describes a model: its encoder, head and decision rule.
 
-Code that loads, explains or exports a model asks these parts what the model is. It never asks
-which method trained it.
+Code that loads, explains or exports a model asks these parts what the model is. It never asks which
+method trained it.
 """
 
 from typing import Any, Literal
@@ -14,7 +14,7 @@ from tmcli.tasks.base import DecisionRule, Task
 
 TRANSFORMER = "transformer"
 
-# These are kinds of head. The first is the one in a `transformers` class for the task.
+# These are kinds of head. The first is the head built into the `transformers` class for a task.
 HF_HEAD = "transformers"
 MASKED_WORD = "masked-word"
 NEXT_WORD = "next-word"
@@ -24,31 +24,38 @@ _SPARSE_ENCODERS = ("tf-idf", "pair-tf-idf", "word-features", "mean-vectors")
 
 
 class EncoderDescription(BaseModel):
-    """How a model turns text into features. A value that does not apply to its kind is None."""
+    """An `EncoderDescription` says how a model turns text into features.
+
+    A field that does not apply to the encoder's kind is None.
+    """
 
     kind: str
-    """This is `transformer`, a word network such as `cnn`, sparse features, or `rule`."""
+    """The kind is `transformer`, a network such as `cnn`, features such as `tf-idf`, or `rule`."""
     input: InputShape = "text"
     weights: str | None = None
-    """Training began with this pretrained model or these word vectors."""
+    """This names the pretrained model or the word vectors that training started from."""
     revision: str | None = None
-    """This is the commit of those weights, if they came from the Hugging Face Hub."""
+    """This is the commit of the pretrained weights, if they came from the Hugging Face Hub."""
     folder: str | None = None
-    """The encoder's files are in this subfolder of the run, if they are not at its top."""
+    """This subfolder of the run holds the encoder's files. None means the run's top level."""
     unicode_form: str | None = "NFC"
-    """Text is normalised to this form. None stands for the form of the model's training texts."""
+    """Input text is normalised to this Unicode form.
+
+    None stands for whichever form the model's training texts were in.
+    """
     word_splitting: str = "conll"
-    """A tagger splits raw text into words by this rule."""
+    """This names the rule by which a tagger splits raw text into words."""
     case_folding: str = "any-language"
-    """A model over words ignores capitals by this rule."""
+    """This names the rule by which a word-level model folds the case of its input."""
     hides_unseen_punctuation: bool = True
-    """A tagger over words then skips the punctuation that its training never saw."""
+    """If this is true, a word-level tagger skips punctuation that it never saw in training."""
     prefix: str | None = None
     max_length: int | None = None
     long: Long | None = None
     window_length: int | None = None
     window_pooling: WindowPooling | None = None
     split_over: int | None = None
+    """A seq2seq model splits a source of more tokens than this into sentences."""
     context: Context | None = None
     layers: list[int] | None = None
     """A frozen encoder's features are the hidden states of these layers."""
@@ -63,34 +70,40 @@ class EncoderDescription(BaseModel):
 
     @property
     def is_sparse(self) -> bool:
-        """Return whether each feature belongs to known words, so that a weight explains it."""
+        """Return whether each feature comes from known words, so that its weight explains it."""
         return self.kind in _SPARSE_ENCODERS
 
 
 class HeadDescription(BaseModel):
-    """How a model turns features into a score for each output."""
+    """A `HeadDescription` says how a model turns features into a score for each output."""
 
     kind: str
-    """This is `linear`, `mlp`, `bilstm`, `crf`, `none`, or one of this module's constants."""
+    """This names the kind of head.
+
+    It is `linear`, `mlp`, `bilstm`, `crf`, `none`, `transformers`, `masked-word` or `next-word`.
+    """
     outputs: int | None = None
 
 
 class RuleDescription(BaseModel):
-    """How a model turns scores into an answer. A task may add keys of its own."""
+    """A `RuleDescription` says how a model's decision rule turns scores into an answer.
+
+    A task may add further keys.
+    """
 
     model_config = ConfigDict(extra="allow")
 
     temperature: float | None = None
     thresholds: dict[str, Any] | None = None
     decode: Decode | None = None
-    """For a tagger, None means that its tag scheme is not known."""
+    """This is how a tagger decodes its tags. For a tagger, None means an unknown tag scheme."""
     beams: int | None = None
     max_output: int | None = None
     unanswerable: bool | None = None
 
 
 class ModelDescription(BaseModel):
-    """A model in full, with every default resolved."""
+    """A `ModelDescription` describes a model in full, with every default resolved."""
 
     runtime: Runtime
     encoder: EncoderDescription
@@ -106,8 +119,12 @@ class ModelDescription(BaseModel):
 def describe_model(
     task: Task, rule: DecisionRule, runtime: Runtime, head: str, **parts: Any
 ) -> ModelDescription:
-    """Describe a model. `parts` are the values of its encoder and its rule that it alone knows."""
-    of_rule = {key: parts.pop(key) for key in RuleDescription.model_fields if key in parts}
+    """Build a model's description from its task, decision rule, runtime and kind of head.
+
+    `parts` gives the remaining fields of `EncoderDescription` and `RuleDescription`, which only the
+    model knows.
+    """
+    rule_fields = {key: parts.pop(key) for key in RuleDescription.model_fields if key in parts}
     encoder = EncoderDescription(
         input=task.input_shape,
         unicode_form=task.unicode_form,
@@ -119,5 +136,5 @@ def describe_model(
         runtime=runtime,
         encoder=encoder,
         head=HeadDescription(kind=head, outputs=len(rule.outputs) or None),
-        decision_rule=RuleDescription(**task.describe_rule(rule) | of_rule),
+        decision_rule=RuleDescription(**task.describe_rule(rule) | rule_fields),
     )

@@ -1,10 +1,10 @@
-"""Digests by which a run knows the files that it wrote."""
+"""This module computes the file digests by which a run recognises the files that it wrote."""
 
 import hashlib
 from functools import lru_cache
 from pathlib import Path
 
-# Git and editors on Windows change the line ends of these, which changes nothing that they say.
+# Git and Windows editors change the line endings of these files, which leaves their meaning intact.
 _TEXT_SUFFIXES = {".json", ".jsonl", ".txt", ".md", ".toml", ".py", ".jinja"}
 # Smaller files are hashed again each time, which is quick and trusts no timestamp.
 _CACHED_FROM_BYTES = 1_000_000
@@ -21,7 +21,10 @@ def file_digest(path: Path) -> str:
 
 @lru_cache(maxsize=256)
 def _cached_digest(path: Path, version: tuple[int, ...]) -> str:
-    """One command may open a model several times, and should read its weights only once."""
+    """Return a file's digest, computing it only once for each `version` of the file.
+
+    One command may open a model several times, and should hash its weights only once.
+    """
     return _digest(path)
 
 

@@ -1,7 +1,7 @@
-"""Writing a run folder so that no failure loses what was there.
+"""This module writes a run folder so that no failure loses what was there before.
 
-Work in progress lies in `unfinished/`: a lock, the request, the checkpoints, and the new run's
-files. They move up only when all are written, `run.json` last.
+Work in progress is kept in `unfinished/`: a lock, the request, the checkpoints and the new run's
+files. The new files move into place only when all are written, with `run.json` last.
 """
 
 import os
@@ -36,7 +36,7 @@ from tmcli.settings.run_options import RunOptions
 
 LEFT_BY_FILE_MANAGERS = {".DS_Store", "Thumbs.db"}
 FEATURES_CHECKPOINT = "checkpoint-features.sqlite"
-# The names of the further checkpoints, which tell them from a user's copies.
+# This file lists the checkpoints of extra training stages, to tell them from a user's copies.
 _STAGES = "stages.txt"
 # SQLite and optuna keep these beside a file while they write to it.
 _SIDE_FILES = ("", "-journal", ".lock")
@@ -46,23 +46,24 @@ _PRIVATE_FOLDER = 0o700
 
 @dataclass(frozen=True)
 class Draft:
-    """A run that is being made."""
+    """A `Draft` manages the `unfinished/` folder of a run that is being made."""
 
     folder: Path
     resuming: bool = False
 
     @property
     def work(self) -> Path:
+        """Return the `unfinished/` folder, which holds all the work in progress."""
         return self.folder / UNFINISHED
 
     @property
     def files(self) -> Path:
-        """Where the new run's files are written."""
+        """Return the folder in which the new run's files are written before they are published."""
         return self.work / "new"
 
     @property
     def scratch(self) -> Path:
-        """A folder for what is of no use once the command has ended."""
+        """Return the folder for temporary files, which is deleted when the command ends."""
         return self.work / "scratch"
 
     @property
@@ -71,6 +72,7 @@ class Draft:
 
     @property
     def request(self) -> Path:
+        """Return the path of the record that the run began with, which `--resume` checks."""
         return self.work / "request.json"
 
     @property
@@ -82,14 +84,18 @@ class Draft:
         return any(path.suffix not in (".draft", ".lock") for path in self._checkpoints())
 
     def start_afresh(self) -> None:
-        """Make room for the new run's files. The checkpoints stay."""
-        _note_stages(self.work, [path.name for path in self._checkpoints()])
+        """Empty the folders for the new run's files and for scratch files, but keep checkpoints."""
+        _record_stages(self.work, [path.name for path in self._checkpoints()])
         for folder in (self.files, self.scratch):
             _remove(folder)
             folder.mkdir()
 
     def begin(self, request: Run) -> Path:
-        """Gives the checkpoint's place. Only now, with all input checked, is an old one dropped."""
+        """Record the request as training begins, and return the path for the checkpoint.
+
+        Unless the run is resuming, old checkpoints are deleted here, once all the input has been
+        checked.
+        """
         if not self.resuming:
             self.drop_checkpoints()
         write_record(self.request, request)
@@ -100,7 +106,10 @@ class Draft:
             _remove(path)
 
     def tidy(self) -> bool:
-        """Delete what no later command can use, and return whether that was everything."""
+        """Delete the work files that no later command can use, and return whether none remain.
+
+        Checkpoints stay, as does a complete run that has not yet been moved into place.
+        """
         for path in (self.scratch, *filter(is_draft, self.work.iterdir())):
             _remove(path)
         if is_run(self.files):
@@ -114,14 +123,14 @@ class Draft:
         return True
 
     def publish(self, run: Run) -> None:
-        """Complete the record, and put the new run in place of any old one."""
-        self._give_way_to_the_user()
+        """Complete the run's record, and move the new run into place over any old one."""
+        self._skip_names_taken_by_user()
         run.versions = library_versions()
         run.card_fingerprint = short_digest(self.files / CARD_FILE)
         run.files = sorted(path.name for path in self.files.iterdir())
         run.digests = {name: file_digest(self.files / name) for name in files_under(self.files)}
         run.accepted = []
-        # An export starts from its original's record, and so keeps what that one read.
+        # An export starts from its original's record, and so inherits the original's input files.
         run.read_files = sorted({*run.read_files, *digests_of(being_read())})
         write_record(self.files / RUN_FILE, run)
         self._set_modes([*run.digests, RUN_FILE])
@@ -133,8 +142,12 @@ class Draft:
             ) from None
 
     def move_into_place(self) -> None:
-        """Safe to repeat after a crash at any point. Files that no run wrote are left alone."""
-        record, replaced = self.folder / RUN_FILE, self.work / "replaced.json"
+        """Replace the old run's files with the new run's, leaving the user's files alone.
+
+        This is safe to repeat after a crash at any point.
+        """
+        record = self.folder / RUN_FILE
+        replaced = self.work / "replaced.json"
         old = OwnFiles.of(self.folder, record if record.is_file() else replaced)
         names = files_under(self.files)
         old.refuse_clashes(names)
@@ -148,17 +161,21 @@ class Draft:
         self.drop_checkpoints()
         (self.files / RUN_FILE).replace(record)
 
-    def _give_way_to_the_user(self) -> None:
-        """A README or logs that someone put beside the old run take the place of ours."""
+    def _skip_names_taken_by_user(self) -> None:
+        """Discard the new run's README or logs if the folder has the user's own of that name."""
         owned = read_run(self.folder).files if is_run(self.folder) else []
         for name in (CARD_FILE, LOGS_FOLDER):
             is_taken = name not in owned and os.path.lexists(self.folder / name)
             if is_taken and (self.files / name).exists():
-                log.warning(f"{self.folder / name} is your own, so this run's is not written.")
+                log.warning(f"{self.folder / name} is your own, so it is not replaced.")
                 _remove(self.files / name)
 
     def _set_modes(self, names: list[str]) -> None:
-        """Only their owner reads the dev and test texts. Other files keep the modes of the old."""
+        """Set the permissions of the new run's files.
+
+        Predictions hold dev and test texts, so only their owner may read them. Any other file takes
+        the permissions of the file that it replaces.
+        """
         for name in names:
             if name.startswith(f"{PREDICTIONS_FOLDER}/"):
                 (self.files / name).chmod(OWNER_ONLY)
@@ -166,15 +183,16 @@ class Draft:
                 copy_access(self.folder / name, self.files / name)
 
     def _checkpoints(self) -> list[Path]:
-        paths = [*self.work.glob("checkpoint*")]
+        """Return this run's checkpoint files, without any copies that the user has made."""
+        paths = list(self.work.glob("checkpoint*"))
         stages = self.work / _STAGES
         if self.request.exists() and not stages.exists():
             # An unfinished run that kept no list may have given its checkpoints any such name.
             return paths
         names = stages.read_text(encoding="utf-8").splitlines() if stages.exists() else []
         names += [self.checkpoint.name, FEATURES_CHECKPOINT]
-        ours = {name + ending for name in names for ending in _SIDE_FILES}
-        return [path for path in paths if path.name in ours]
+        checkpoint_names = {name + ending for name in names for ending in _SIDE_FILES}
+        return [path for path in paths if path.name in checkpoint_names]
 
 
 def unfinished_request(folder: Path) -> Run | None:
@@ -185,29 +203,34 @@ def unfinished_request(folder: Path) -> Run | None:
 
 
 def stage_checkpoint(checkpoint: Path | None, stage: str) -> Path | None:
-    """Return the checkpoint of a further training in the same run, and note it as the run's."""
+    """Return the checkpoint path for an extra training stage, and record that the run owns it."""
     if checkpoint is None:
         return None
     path = checkpoint.with_stem(f"{checkpoint.stem}-{stage}")
-    _note_stages(path.parent, [path.name])
+    _record_stages(path.parent, [path.name])
     return path
 
 
 def logs_for(checkpoint: Path) -> Path:
-    """Where the training that keeps this checkpoint writes its curves."""
+    """Return the TensorBoard log folder of the training stage that uses this checkpoint."""
     stage = checkpoint.stem.partition("-")[2] or "train"
     return Draft(checkpoint.parent.parent).files / LOGS_FOLDER / stage
 
 
 def check_can_write(folder: Path) -> None:
+    """Raise an error unless the folder, or its nearest existing parent, is a writable folder."""
     existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
     if not existing.is_dir() or not os.access(existing, os.W_OK):
         raise InputError(f"{existing} is not a folder that can be written to. Choose another -o.")
 
 
 def check_output(settings: RunOptions) -> None:
-    """Refuse an output folder that holds something else. Changes nothing."""
-    folder, draft = settings.output, Draft(settings.output)
+    """Raise an error if the output folder holds anything that the command may not replace.
+
+    An existing run needs `--resume` or `--overwrite`. This check changes nothing on disk.
+    """
+    folder = settings.output
+    draft = Draft(folder)
     check_can_write(folder)
     if not folder.exists():
         return
@@ -227,13 +250,13 @@ def check_output(settings: RunOptions) -> None:
         raise InputError(f"{folder} holds a finished run. Choose another -o, or add --overwrite.")
     if draft.has_checkpoint:
         raise InputError(
-            f"{folder} holds an unfinished run. Add --resume to go on with it, add --overwrite "
+            f"{folder} holds an unfinished run. Add --resume to continue it, add --overwrite "
             "to start again, or choose another -o."
         )
 
 
 def check_clashes(settings: RunOptions, request: Run) -> None:
-    """Refuse a run that would replace a file which it reads, or one of the user's own."""
+    """Raise an error if the run would replace one of its inputs, or a file of the user's."""
     folder = settings.output
     with protecting(settings):
         if among([folder / RUN_FILE], being_read()):
@@ -246,9 +269,13 @@ def check_clashes(settings: RunOptions, request: Run) -> None:
 
 @contextmanager
 def claim(settings: RunOptions, request: Run) -> Iterator[Draft | Run]:
-    """Hold the folder. Gives the run itself where `--resume` finds it finished."""
-    folder, draft = settings.output, Draft(settings.output, settings.resume)
-    made = [path for path in (folder, *folder.absolute().parents) if not path.exists()]
+    """Lock the output folder for the block, and yield the `Draft` in which to make the run.
+
+    If `--resume` finds that the run is already finished, yield its `Run` record instead.
+    """
+    folder = settings.output
+    draft = Draft(folder, settings.resume)
+    new_folders = [path for path in (folder, *folder.absolute().parents) if not path.exists()]
     _check_work_folder(draft)
     draft.work.mkdir(_PRIVATE_FOLDER, parents=True, exist_ok=True)
     lock = FileLock(draft.lock, blocking=False)
@@ -269,23 +296,28 @@ def claim(settings: RunOptions, request: Run) -> Iterator[Draft | Run]:
             # A folder that holds a file of the user's stays.
             with suppress(OSError):
                 _remove(draft.lock)
-                for path in (draft.work, *made):
+                for path in (draft.work, *new_folders):
                     path.rmdir()
 
 
 def _check_work_folder(draft: Draft) -> None:
-    """Refuse an `unfinished` that no run made, if it has a name that a run would use."""
+    """Raise an error if a user's own `unfinished` file or folder is in the run's way."""
     is_ours = draft.lock.exists() or draft.request.exists() or is_run(draft.files)
     needed = [draft.files, draft.scratch, draft.checkpoint, draft.work / _STAGES]
     if draft.work.is_file():
         needed = [draft.work]
-    if not is_ours and (taken := [path for path in needed if path.exists()]):
+    taken = [path for path in needed if path.exists()]
+    if taken and not is_ours:
         raise InputError(
             f"{taken[0]} is your own, and a run needs that name. Move it, or give another -o."
         )
 
 
 def _prepare(draft: Draft, settings: RunOptions, request: Run) -> Draft | Run:
+    """Return the finished run if `--resume` finds one, or else the draft, ready for writing.
+
+    A complete run that a crash left in the draft is moved into place first.
+    """
     if is_run(draft.files):
         draft.move_into_place()
     if settings.resume and draft.has_checkpoint:
@@ -305,13 +337,15 @@ def _prepare(draft: Draft, settings: RunOptions, request: Run) -> Draft | Run:
 
 
 def require_same(folder: Path, earlier: Run, request: Run) -> None:
+    """Raise an error that lists the differences if `request` is not the same run as `earlier`."""
     if earlier.method == request.method and earlier.recipe != request.recipe:
         raise InputError(
             f"The run in {folder} was begun by another release of tmcli, which trained "
             f"{earlier.method} differently. Finish it with that release, choose another -o, or "
             "start again with --overwrite alone."
         )
-    before, now = earlier.identity(), request.identity()
+    before = earlier.identity()
+    now = request.identity()
     differences = [
         f"{key} (was {before.get(key, 'not given')}, is {now.get(key, 'not given')})"
         for key in before | now
@@ -319,12 +353,12 @@ def require_same(folder: Path, earlier: Run, request: Run) -> None:
     ]
     if differences:
         raise InputError(
-            f"The run in {folder} is another one. This differs: {'; '.join(differences)}. "
+            f"The run in {folder} differs from this command in {'; '.join(differences)}. "
             "Repeat its command, choose another -o, or start again with --overwrite alone."
         )
 
 
-def _note_stages(work: Path, names: list[str]) -> None:
+def _record_stages(work: Path, names: list[str]) -> None:
     with (work / _STAGES).open("a", encoding="utf-8") as file:
         file.writelines(f"{name}\n" for name in names)
 

@@ -1,4 +1,4 @@
-"""Check that the files of a stored model are the ones that its run wrote."""
+"""This module checks that the files of a stored model are the ones that its run wrote."""
 
 import shlex
 from functools import partial
@@ -10,13 +10,14 @@ from tmcli.runs.read_files import run_in
 from tmcli.runs.record import BESIDE_THE_MODEL, SEEN_FILE, Run, is_run, read_run
 
 _TRAINED_WEIGHTS = {f"{stem}.safetensors" for stem in ("model", "weights", "linear", "head")}
-# Sound weights can end in a zero bias or a constant label's row, but never for this much of a file.
+# Intact weights can end in zeros, from a bias or a constant label, but not for this much of a file.
 _BLANK_SHARE = 0.4
 
 
 def check_model_files(folder: Path, run: Run) -> None:
-    """Refuse a run in which a file of the model is missing or has changed."""
-    missing, changed = missing_files(folder, run), changed_files(folder, run)
+    """Raise an error if any of the files of a run's model is missing or has changed."""
+    missing = missing_files(folder, run)
+    changed = changed_files(folder, run)
     causes = []
     if missing:
         causes.append(f"it lacks {listed(missing)}")
@@ -24,28 +25,37 @@ def check_model_files(folder: Path, run: Run) -> None:
         causes.append(f"changed since the run wrote it: {listed(changed)}")
     if causes:
         raise InputError(
-            f"The run in {folder} is damaged ({'; '.join(causes)}). Copy it again, or train it "
-            "anew. If you made this change on purpose, run: "
+            f"The run in {folder} is damaged ({'; '.join(causes)}). Copy it again, or retrain "
+            "it. If you made this change on purpose, run: "
             f"tmcli accept {shlex.quote(str(folder))}"
         )
 
 
 def check_if_run(path: Path) -> None:
-    """Check the model that a path names, if it is a run or a part of one, such as `encoder/`."""
+    """Check the model's files if `path` is a run or a part of one, such as `encoder/`.
+
+    Any other path is accepted without a check.
+    """
     if is_run(path):
         check_model_files(path, read_run(path))
         return
     folder = path.absolute().parent
-    if (run := run_in(folder)) and path.name in run.files:
+    run = run_in(folder)
+    if run and path.name in run.files:
         check_model_files(folder, run)
 
 
 def missing_files(folder: Path, run: Run) -> list[str]:
+    """Return the names of the model files that the run recorded but its folder lacks."""
     names = dict.fromkeys([*run.files, *run.digests])
     return [name for name in names if is_of_model(name) and not (folder / name).exists()]
 
 
 def changed_files(folder: Path, run: Run) -> list[str]:
+    """Return the names of the model files that have changed since the run wrote them.
+
+    The record of the training texts, `seen.safetensors`, is checked too.
+    """
     changed = []
     for name, digest in run.digests.items():
         path = folder / name
@@ -58,9 +68,9 @@ def changed_files(folder: Path, run: Run) -> list[str]:
 
 
 def _has_blank_end(path: Path) -> bool:
-    """Return whether trained weights end in zeros, as a copy that broke off can leave them.
+    """Return whether a weights file ends in a long stretch of zeros, as an interrupted copy can.
 
-    That is the one change which shows without a digest, and which loading would not notice.
+    This is the one kind of damage that shows without a digest, and that loading would not notice.
     """
     if path.name not in _TRAINED_WEIGHTS:
         return False
@@ -70,5 +80,9 @@ def _has_blank_end(path: Path) -> bool:
 
 
 def is_of_model(name: str) -> bool:
-    """People edit the card, and leave out the predictions when they pass a model on."""
+    """Return whether a path in a run folder belongs to the model, and not to the run's results.
+
+    The other files may change: people edit the model card, and leave out the predictions when they
+    share a model.
+    """
     return PurePosixPath(name).parts[0] not in BESIDE_THE_MODEL

@@ -1,4 +1,7 @@
-"""Bring a stored record up to the current format. No other code looks at format versions."""
+"""This module migrates a stored record to the current format.
+
+No other code looks at format versions.
+"""
 
 from pathlib import Path
 from typing import Any
@@ -34,10 +37,13 @@ def migrate(record: dict[str, Any], folder: Path) -> dict[str, Any]:
 
 
 def _from_version_1(record: dict[str, Any]) -> dict[str, Any]:
-    """Spell out what version 1 left unsaid, so that its models predict as they did."""
+    """Convert a version 1 record to version 2.
+
+    Values that version 1 left implicit are filled in, so that its models predict as they did.
+    """
     record = record | {"format_version": 2}
     if "method" not in record:
-        # A comparison's own record did not change.
+        # This is a `compare.json`, whose content is the same in both versions.
         return record
     settings = dict(record["settings"])
     if "long" in settings:
@@ -61,8 +67,9 @@ def _command_of_version_1(record: dict[str, Any]) -> str:
 
 
 def _model_of_version_1(record: dict[str, Any]) -> dict[str, Any] | None:
-    """Describe the model, which version 1 left to its method's name and its settings."""
-    task, settings = record["task"], record["settings"]
+    """Return a version 1 run's model description, inferred from its method and settings."""
+    task = record["task"]
+    settings = record["settings"]
     if task in ("vocabulary", "vectors"):
         return None
     runtime, kind, head = _parts_of_version_1(record)
@@ -107,8 +114,10 @@ def _model_of_version_1(record: dict[str, Any]) -> dict[str, Any] | None:
 
 
 def _parts_of_version_1(record: dict[str, Any]) -> tuple[str, str, str]:
-    """Return the runtime, the kind of encoder and the kind of head."""
-    task, method, settings = record["task"], record["method"], record["settings"]
+    """Return the runtime, the kind of encoder and the kind of head of a version 1 run."""
+    task = record["task"]
+    method = record["method"]
+    settings = record["settings"]
     if method == "bert":
         return "torch", "transformer", "masked-word"
     if task == "pretraining":
@@ -123,11 +132,15 @@ def _parts_of_version_1(record: dict[str, Any]) -> tuple[str, str, str]:
     if method == "ulmfit":
         return "torch", "awd-lstm", "linear"
     head = settings["head"] if settings.get("freeze") else "transformers"
-    return "onnx" if method == "onnx" else "torch", "transformer", head
+    runtime = "onnx" if method == "onnx" else "torch"
+    return runtime, "transformer", head
 
 
 def _files_of_version_1(record: dict[str, Any]) -> list[str]:
-    """Return the paths that the run wrote. Version 1 listed a folder without its files."""
+    """Return the paths of the files that a version 1 run wrote.
+
+    Version 1 listed a subfolder without the files in it, so those are inferred.
+    """
     scored = [split for split, metrics in record.get("metrics", {}).items() if metrics]
     encoder = ("config.json", "model.safetensors", "tokenizer.json", "tokenizer_config.json")
     inside = {

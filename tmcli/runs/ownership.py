@@ -1,10 +1,9 @@
-"""Which files in a run's folder are the run's own, and which are the user's."""
+"""This module tells the files that a run wrote from the user's files in the same folder."""
 
 import os
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import count
 from pathlib import Path
 from typing import Self
 
@@ -14,15 +13,16 @@ from tmcli.runs.digests import file_digest
 from tmcli.runs.read_files import among, being_read
 from tmcli.runs.record import CARD_FILE, RUN_FILE, Run, read_run
 
-# A run writes its record last. Unpacking a copy can leave a file's time this much after that.
+# A run writes its record last, but unpacking a copy can make a file look this much newer.
 _SECONDS_OF_SLACK = 2
 
 
 @dataclass(frozen=True)
 class OwnFiles:
-    """The files that a run wrote and that may make way for another's.
+    """`OwnFiles` lists the files that a run wrote, which a new run may replace.
 
-    Those that the command reads are not among them, nor those behind a linked folder.
+    It excludes the files that the current command reads, and those behind a symbolic link to a
+    folder.
     """
 
     folder: Path
@@ -31,7 +31,10 @@ class OwnFiles:
 
     @classmethod
     def of(cls, folder: Path, record: Path) -> Self:
-        """Sort the files that `record` lists. With no such file, the folder has none of a run's."""
+        """Sort the files that the run record `record` lists into unchanged and edited ones.
+
+        If that record does not exist, the result is empty.
+        """
         if not record.is_file():
             return cls(folder, [], [])
         run = read_run(record.parent, record.name)
@@ -46,12 +49,16 @@ class OwnFiles:
         return cls(folder, [path for path in paths if path not in edited], edited)
 
     def refuse_clashes(self, new_names: Iterable[str]) -> None:
-        """Stop if anything but these files stands where a new run's would go."""
-        own, clashes = {*self.unchanged, *self.edited}, []
+        """Raise an error if one of a new run's file names is taken by a file that no run wrote.
+
+        A file that the current command reads is refused too.
+        """
+        replaceable = {*self.unchanged, *self.edited}
+        clashes = []
         for path in (self.folder / name for name in new_names):
             if blocking := _blocking_folder(self.folder, path):
                 clashes.append(blocking)
-            elif os.path.lexists(path) and path not in own:
+            elif os.path.lexists(path) and path not in replaceable:
                 clashes.append(path)
         if read := among(clashes, being_read()):
             raise InputError(
@@ -79,25 +86,30 @@ class OwnFiles:
 
 
 def keep_aside(path: Path) -> None:
-    """Rename a file that tmcli is about to replace and that may hold a user's work."""
+    """Rename a file that may hold the user's edits, so that tmcli does not overwrite it."""
     stem = f"{path.stem}-edited-{short_digest(path) or 'link'}"
-    names = (path.with_stem(f"{stem}-{number}" if number > 1 else stem) for number in count(1))
-    kept = next(name for name in names if not os.path.lexists(name))
+    kept = path.with_stem(stem)
+    number = 1
+    while os.path.lexists(kept):
+        number += 1
+        kept = path.with_stem(f"{stem}-{number}")
     path.rename(kept)
     log.warning(f"{path} may hold changes of yours, so it is kept as {kept.name}.")
 
 
 def short_digest(path: Path) -> str | None:
+    """Return the first 8 hex digits of a file's digest, or None if the path is not a file."""
     return file_digest(path)[:8] if path.is_file() else None
 
 
 def files_under(folder: Path) -> list[str]:
-    """Return the paths of the files in a new run, but for its record."""
+    """Return the sorted relative paths of all the files in a run folder, except `run.json`."""
     paths = (path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file())
     return sorted(name for name in paths if name != RUN_FILE)
 
 
 def _is_edited(path: Path, name: str, run: Run, record: Path) -> bool:
+    """Return whether the user may have changed a file since the run wrote it."""
     if path.is_symlink() or name in run.accepted:
         return True
     if digest := run.digests[name]:
@@ -108,7 +120,10 @@ def _is_edited(path: Path, name: str, run: Run, record: Path) -> bool:
 
 
 def _blocking_folder(folder: Path, path: Path) -> Path | None:
-    """Return the link or the file that stands where a folder on the way to `path` should."""
+    """Return the link or file that takes the place of a folder between `folder` and `path`.
+
+    The result is None if nothing is in the way.
+    """
     for parent in path.parents:
         if parent == folder:
             break

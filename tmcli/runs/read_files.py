@@ -1,4 +1,7 @@
-"""The files that a command reads, and those that a stored run has read. None may be replaced."""
+"""This module identifies input files, so that no command overwrites or deletes one.
+
+It covers the files that the current command reads, and those that a stored run has read.
+"""
 
 import hashlib
 import os
@@ -22,22 +25,25 @@ _CORPORA = {"corpus", "unlabeled"}
 _DATA = {"data", "dev", "test", "file", "files", "gold", "predicted", "check_on", "also"}
 _MODELS = {"model", "teacher", "vocab", "vectors", "metric"}
 INPUT_SETTINGS = _CORPORA | _DATA | _MODELS
-"""The settings whose values name something to read."""
-# What `transformers` reads in a model's folder.
-_OF_A_MODEL = re.compile(r"config|token|vocab|merges|model|modules|\.py$")
-# A file's size and this much of its start tell it from others, however large it is.
-_BYTES_TO_KNOW_A_FILE = 1_000_000
+"""The values of these settings name files, folders or models that a command reads."""
+# This matches the names of the files that `transformers` reads in a model's folder.
+_MODEL_FILE_NAME = re.compile(r"config|token|vocab|merges|model|modules|\.py$")
+# A file is identified by its size and this many of its first bytes, however large it is.
+_DIGESTED_BYTES = 1_000_000
 
 
 @dataclass(frozen=True)
 class Source:
-    """A file or folder that a setting names."""
+    """A `Source` is an input file or folder that one of a command's settings names."""
 
     path: Path
     is_corpus: bool = False
 
     def single_files(self) -> list[Path]:
-        """Return the files that are read, apart from those in `folders`."""
+        """Return the individual files that are read from this source.
+
+        Folders of texts are not expanded here: `folders` returns those.
+        """
         path = self.path
         if not path.is_dir():
             return [path, path.parent / "classes.txt"]
@@ -45,16 +51,16 @@ class Source:
         if run := run_in(path):
             files += [path / name for name in (RUN_FILE, *run.digests)]
         elif (path / "config.json").is_file():
-            files += [one for one in visible_files(path) if _OF_A_MODEL.search(one.name)]
+            files += [file for file in visible_files(path) if _MODEL_FILE_NAME.search(file.name)]
         return files
 
     def folders(self) -> list[Path]:
-        """Return the folders of texts that are read: a corpus, or those that hold classes."""
+        """Return the folders of texts that are read: a corpus, or the parents of class folders."""
         path = self.path
         if not path.is_dir() or run_in(path):
             return []
-        splits = [inner for inner in subfolders(path) if split_named(inner.name)]
-        if nested := [inner for inner in splits if has_class_folders(inner)]:
+        splits = [subfolder for subfolder in subfolders(path) if split_named(subfolder.name)]
+        if nested := [subfolder for subfolder in splits if has_class_folders(subfolder)]:
             return nested
         if self.is_corpus:
             has_train = any(split_named(file.name) == "train" for file in self._split_files())
@@ -62,19 +68,25 @@ class Source:
         return [path] if not self._split_files() and has_class_folders(path) else []
 
     def files(self) -> Iterator[Path]:
+        """Yield every file that is read from this source, including those in folders of texts."""
         yield from self.single_files()
         for folder in self.folders():
             if self.is_corpus:
                 yield from (file for file in folder.rglob("*") if file.is_file())
             else:
-                yield from (file for inner in subfolders(folder) for file in visible_files(inner))
+                yield from (
+                    file for subfolder in subfolders(folder) for file in visible_files(subfolder)
+                )
 
     def _split_files(self) -> list[Path]:
         return [file for file in data_files(self.path) if split_named(file.name)]
 
 
 def run_in(folder: Path) -> Run | None:
-    """Return the folder's run, if it has one. Other programs write a run.json too."""
+    """Return the record of the run in a folder, or None if there is no readable one.
+
+    Other programs also write files named `run.json`, so an invalid one is not an error.
+    """
     with suppress(InputError, OSError):
         return read_run(folder)
     return None
@@ -85,8 +97,13 @@ _being_read: ContextVar[tuple[Source, ...]] = ContextVar("being_read", default=(
 
 @contextmanager
 def protecting(settings: Settings, config: Path | None = None) -> Iterator[None]:
-    """Within the block, no file that these settings name is replaced or deleted."""
-    sources = [*sources_in(vars(settings)), *([Source(config)] if config else [])]
+    """Within the block, protect the input files that the settings name, and the `config` file.
+
+    The code that replaces or deletes files consults `being_read`, and leaves these alone.
+    """
+    sources = list(sources_in(vars(settings)))
+    if config:
+        sources.append(Source(config))
     token = _being_read.set((*_being_read.get(), *sources))
     try:
         yield
@@ -95,45 +112,54 @@ def protecting(settings: Settings, config: Path | None = None) -> Iterator[None]
 
 
 def being_read() -> tuple[Source, ...]:
+    """Return the inputs of the current command, as registered by `protecting`."""
     return _being_read.get()
 
 
 def sources_in(values: Mapping[str, Any], folder: Path | None = None) -> Iterator[Source]:
-    """Yield what these settings name on this machine. Relative paths start from `folder`."""
+    """Yield the local files and folders that the settings in `values` name as inputs.
+
+    Relative paths are resolved against `folder`, if it is given.
+    """
     for key, value in values.items():
         if key == "variants":
             for table in value.values():
                 yield from sources_in(table, folder)
         elif key in INPUT_SETTINGS:
-            for item in value if isinstance(value, list | tuple) else [value]:
+            items = value if isinstance(value, list | tuple) else [value]
+            for item in items:
                 if isinstance(item, Mapping):
                     yield from sources_in(item, folder)
-                elif item and (path := _on_this_machine(str(item), folder)):
+                elif item and (path := _local_input(str(item), folder)):
                     yield Source(path, key in _CORPORA)
 
 
-def _on_this_machine(name: str, folder: Path | None) -> Path | None:
+def _local_input(name: str, folder: Path | None) -> Path | None:
+    """Return the local path that an input's name refers to, or None if there is none."""
     if Path(name) == STDIN:
         return STDIN
-    # The command itself reports a name that leads nowhere.
+    # A name that cannot be resolved is reported by the command that reads it.
     with suppress(InputError, OSError, RuntimeError):
         return local_path(str(folder / name) if folder else name)
     return None
 
 
 def among(paths: Iterable[Path], sources: Iterable[Source]) -> set[Path]:
-    """Return those of the paths that are files of the sources, under any name or link."""
+    """Return the `paths` that are input files of the `sources`, under any name or link."""
     by_identity: dict[tuple[int, int], set[Path]] = {}
     for path in paths:
-        if path.is_file() and (identity := _identity(path)):
+        if path.is_file() and (identity := _file_identity(path)):
             by_identity.setdefault(identity, set()).add(path)
     if not by_identity:
         return set()
-    read = {_identity(file) for source in sources for file in source.files()}
-    return {path for identity, own in by_identity.items() if identity in read for path in own}
+    read = {_file_identity(file) for source in sources for file in source.files()}
+    return {
+        path for identity, aliases in by_identity.items() if identity in read for path in aliases
+    }
 
 
-def _identity(path: Path) -> tuple[int, int] | None:
+def _file_identity(path: Path) -> tuple[int, int] | None:
+    """Return a file's device and inode numbers, or None if they cannot be read."""
     try:
         status = os.fstat(sys.stdin.fileno()) if path == STDIN else path.stat()
     except (OSError, ValueError):
@@ -142,48 +168,49 @@ def _identity(path: Path) -> tuple[int, int] | None:
 
 
 def digests_of(sources: Iterable[Source]) -> list[str]:
-    """Return what a run records of its sources. It spells out no path, since runs get uploaded.
+    """Return the digests by which a run records its input files.
 
-    A file is known by its place even after an edit, and by its content even after a move.
+    They reveal no path, since runs get uploaded. Each file gets a digest of its location, which
+    survives an edit, and one of its content, which survives a move.
     """
     digests = set()
     for source in sources:
-        # A run's own record protects its files.
+        # An input that is a run needs no digests, because its record already protects its files.
         if source.path != STDIN and not run_in(source.path):
             for file in filter(Path.is_file, source.single_files()):
-                digests |= {_place_digest("file", file), _content_digest(file)}
+                digests |= {_location_digest("file", file), _content_digest(file)}
             kind = "corpus" if source.is_corpus else "classes"
-            digests |= {_place_digest(kind, folder) for folder in source.folders()}
+            digests |= {_location_digest(kind, folder) for folder in source.folders()}
     return sorted(digests)
 
 
 def was_read_by(path: Path, folder: Path, run: Run) -> bool:
-    """Return whether the run in this folder read the file."""
+    """Return whether the file at `path` was an input of `run`, which is stored in `folder`."""
     if not path.is_file():
         return False
     file = path.resolve()
     digests = {
-        _place_digest("file", file),
+        _location_digest("file", file),
         _content_digest(file),
-        _place_digest("classes", file.parent.parent),
-        *(_place_digest("corpus", parent) for parent in file.parents),
+        _location_digest("classes", file.parent.parent),
+        *(_location_digest("corpus", parent) for parent in file.parents),
     }
     if digests & set(run.read_files):
         return True
     # Without digests there are only the paths as typed, and the run most likely lies somewhere
     # under the folder in which they were typed.
     starts = [None] if run.read_files else [None, *folder.resolve().parents]
-    typed = run.settings | {"data": run.data}
-    return any(among([path], sources_in(typed, start)) for start in starts)
+    recorded_settings = run.settings | {"data": run.data}
+    return any(among([path], sources_in(recorded_settings, start)) for start in starts)
 
 
-def _place_digest(kind: str, path: Path) -> str:
+def _location_digest(kind: str, path: Path) -> str:
     return _short_digest(kind.encode() + b":" + os.fsencode(path.resolve()))
 
 
 def _content_digest(path: Path) -> str:
     with path.open("rb") as file:
-        return _short_digest(b"%d:" % path.stat().st_size + file.read(_BYTES_TO_KNOW_A_FILE))
+        return _short_digest(b"%d:" % path.stat().st_size + file.read(_DIGESTED_BYTES))
 
 
 def _short_digest(content: bytes) -> str:

@@ -1,4 +1,4 @@
-"""`run.json`, and the JSON files that lie beside it."""
+"""This module defines the record in `run.json`, and reads and writes a run's JSON files."""
 
 import json
 import platform
@@ -23,15 +23,27 @@ from tmcli.tasks.base import Task
 R = TypeVar("R", bound=BaseModel)
 
 RUN_FILE = "run.json"
-HISTORY_FILE, PREDICTIONS_FOLDER = "history.jsonl", "predictions"
-SEEN_FILE, BEST_FILE, TRIALS_FILE = "seen.safetensors", "best.toml", "trials.jsonl"
-CARD_FILE, LOGS_FOLDER = "README.md", "logs"
+HISTORY_FILE = "history.jsonl"
+PREDICTIONS_FOLDER = "predictions"
+SEEN_FILE = "seen.safetensors"
+BEST_FILE = "best.toml"
+TRIALS_FILE = "trials.jsonl"
+CARD_FILE = "README.md"
+LOGS_FOLDER = "logs"
 BESIDE_THE_MODEL = {
-    HISTORY_FILE, PREDICTIONS_FOLDER, SEEN_FILE, BEST_FILE, TRIALS_FILE, CARD_FILE, LOGS_FOLDER,
-}  # fmt: skip
+    HISTORY_FILE,
+    PREDICTIONS_FOLDER,
+    SEEN_FILE,
+    BEST_FILE,
+    TRIALS_FILE,
+    CARD_FILE,
+    LOGS_FOLDER,
+}
+"""These files and folders of a run are not part of its model."""
 EXPORTED = "onnx"
-"""The method of a folder that `export` made."""
+"""This is the `method` that is recorded in a folder made by `tmcli export`."""
 UNFINISHED = "unfinished"
+"""This subfolder of a run holds its work in progress, such as checkpoints."""
 READING_ERRORS = (OSError, ValueError, KeyError, TypeError, SafetensorError)
 _LIBRARIES = (
     "tmcli",
@@ -45,48 +57,64 @@ _LIBRARIES = (
 
 
 class SplitRecord(BaseModel):
+    """A `SplitRecord` holds the size, fingerprint and origin of one data split of a run."""
+
     size: int
     fingerprint: str
     origin: str = ""
     sampled_from: int | None = None
+    """If the split is a subsample, this is its size before subsampling."""
     text_fingerprint: str | None = None
-    """Of test's letters before any subsample, by which a published set is known."""
+    """This is a digest of the test split's letters and digits, taken before any subsampling.
+
+    It identifies a published benchmark in any file format.
+    """
 
 
 class RunFinding(BaseModel):
-    """Something that was found about a run's data. It quotes no text, id or path."""
+    """A `RunFinding` summarises a finding about a run's data, and quotes no text, id or path."""
 
     kind: str
     summary: str
 
 
 class Run(BaseModel):
-    """Everything that is known of a run without loading its model."""
+    """A `Run` is the content of `run.json`: all that is known without loading the model."""
 
     model_config = ConfigDict(extra="allow")
 
     format_version: int = FORMAT_VERSION
     command: str | None = None
-    """This command made the run, or would make it alone if it is a part of a comparison."""
+    """This command made the run.
+
+    For a run in a comparison, it is the command that would make the same run alone.
+    """
     task: str
     method: str
     recipe: int = 1
-    """The revision of the way in which the method trains."""
+    """This is the revision number of the method's training recipe."""
     variant: str | None = None
-    """Its name in a comparison."""
+    """This is the name of the run's variant, if the run is part of a comparison."""
     headline_metric: str
     data: str
     source_fingerprint: str | None = None
+    """This is a digest of the training data as it was read, before any split was made."""
     splits: dict[str, SplitRecord]
     selection_split: str | None = None
     group_columns: list[str] = []
-    """The columns whose values were kept in one split, whether named or found."""
+    """Rows that share a value in these columns were kept in one split.
+
+    The user named the columns, or tmcli detected them.
+    """
     labels: list[str] = []
     model: ModelDescription | None = None
-    """A vocabulary, word vectors and an unfinished run have none."""
+    """This describes the model. It is None for a vocabulary, word vectors or an unfinished run."""
     started_from: str | None = None
+    """This names the pretrained model, run or vocabulary that the run started from."""
     requested: dict[str, Any]
+    """These are the settings that differ from their defaults, which identify the run."""
     settings: dict[str, Any]
+    """These are all the run's settings, with the values that the method resolved."""
     metrics: dict[str, dict[str, Any] | None] = {"dev": None, "test": None}
     findings: list[RunFinding] = []
     calibrated: bool = False
@@ -98,20 +126,21 @@ class Run(BaseModel):
     training: dict[str, Any] = {}
     versions: dict[str, str] = {}
     files: list[str] = []
-    """The files and folders that the run wrote at its top level."""
+    """These are the files and folders that the run wrote at its top level."""
     digests: dict[str, str | None] = {}
-    """The SHA-256 of every file that the run wrote, by its path in the folder.
+    """This maps the path of each file that the run wrote to the file's SHA-256.
 
-    Where that is not known, the value is None, and the path may be a glob pattern.
+    Where the digest is not known, the value is None, and the path may be a glob pattern.
     """
     accepted: list[str] = []
-    """The files whose digests are of a user's own changes."""
+    """The user changed these files, and recorded their new digests with `tmcli accept`."""
     read_files: list[str] = []
-    """Digests by which the files that the run read are known again, wherever they lie."""
+    """These digests identify the files that the run read, by location and by content."""
     card_fingerprint: str | None = None
 
     @property
     def labels_used(self) -> int:
+        """Return the number of labelled examples that the run used for training and selection."""
         return sum(self.splits[name].size for name in ("train", "selection") if name in self.splits)
 
     @property
@@ -125,16 +154,23 @@ class Run(BaseModel):
         self.model = model
 
     @model_validator(mode="after")
-    def _one_calibration(self) -> Self:
-        """Users read and adjust the top-level `thresholds`, so those are the ones that count."""
+    def _sync_calibration(self) -> Self:
+        """Copy the top-level temperature and thresholds into the model's description.
+
+        Users read and adjust the top-level `thresholds`, so those take precedence.
+        """
         if self.model:
             self.describe(self.model)
         return self
 
     @field_validator("files", "digests")
     @classmethod
-    def _stay_in_the_folder(cls, names: Any) -> Any:
-        """These are deleted when the run is replaced, and a record may come from a stranger."""
+    def _require_paths_inside_run(cls, names: Any) -> Any:
+        """Reject a recorded file path that leads outside the run's folder.
+
+        The listed files are deleted when the run is replaced, and a record may come from a
+        stranger.
+        """
         for name in names:
             # Windows' rules cover both kinds of slash, and drives.
             path = PureWindowsPath(name)
@@ -143,7 +179,10 @@ class Run(BaseModel):
         return names
 
     def identity(self) -> dict[str, Any]:
-        """What must be the same for one run to go on as another."""
+        """Return the values that must match for a command to resume or reuse this run.
+
+        The keys are worded for an error message that lists the differences.
+        """
         splits = {f"the {name} data": split.fingerprint for name, split in self.splits.items()}
         flags = {flag(name): value for name, value in self.requested.items()}
         method = {"the method": self.method, "its recipe": self.recipe}
@@ -151,6 +190,7 @@ class Run(BaseModel):
 
 
 def library_versions() -> dict[str, str]:
+    """Return the installed versions of Python, tmcli and the main libraries."""
     versions = {"python": platform.python_version()}
     for name in _LIBRARIES:
         with suppress(metadata.PackageNotFoundError):
@@ -159,14 +199,17 @@ def library_versions() -> dict[str, str]:
 
 
 def is_run(folder: Path) -> bool:
+    """Return whether the folder holds a finished run, which is shown by its `run.json`."""
     return (folder / RUN_FILE).is_file()
 
 
 def is_unfinished(folder: Path) -> bool:
+    """Return whether the folder holds a run in progress, and no finished run."""
     return (folder / UNFINISHED).is_dir() and not is_run(folder)
 
 
 def read_run(folder: Path, name: str = RUN_FILE) -> Run:
+    """Read a run's record, and raise an error if the run is missing, unfinished or damaged."""
     path = folder / name
     if not path.is_file():
         if is_unfinished(folder):
@@ -179,8 +222,8 @@ def read_run(folder: Path, name: str = RUN_FILE) -> Run:
 
 def read_description(folder: Path) -> ModelDescription:
     """Return the description of the model in a run folder."""
-    if described := read_run(folder).model:
-        return described
+    if description := read_run(folder).model:
+        return description
     raise damaged(folder, f"{RUN_FILE} does not describe a model")
 
 
@@ -191,6 +234,7 @@ def task_of(run: Run) -> Task:
 
 
 def read_record(folder: Path, name: str, kind: type[R]) -> R:
+    """Read the JSON file `name`, migrate it to the current format, and validate it as `kind`."""
     try:
         content = json.loads((folder / name).read_text(encoding="utf-8"))
         return kind.model_validate(migrate(content, folder))
@@ -199,13 +243,14 @@ def read_record(folder: Path, name: str, kind: type[R]) -> R:
 
 
 def damaged(folder: Path, cause: object) -> InputError:
+    """Return the error that reports a damaged run folder, with a brief form of the cause."""
     brief = " ".join(str(cause).split())[:200]
-    return InputError(f"The run in {folder} is damaged ({brief}). Copy it again, or train it anew.")
+    return InputError(f"The run in {folder} is damaged ({brief}). Copy it again, or retrain it.")
 
 
 @contextmanager
 def damage_named(folder: Path) -> Iterator[None]:
-    """Around the reading of a run's model."""
+    """Within the block, turn any error from reading a run's files into a "damaged run" error."""
     try:
         yield
     except READING_ERRORS as error:
@@ -213,25 +258,27 @@ def damage_named(folder: Path) -> Iterator[None]:
 
 
 def write_record(path: Path, record: BaseModel) -> None:
+    """Write a record to a JSON file atomically."""
     with open_whole(path) as file:
         file.write(record.model_dump_json(indent=2) + "\n")
 
 
 def write_json_lines(path: Path, records: Iterable[dict[str, Any]]) -> None:
+    """Write records to a JSON Lines file atomically, creating its folder if needed."""
     path.parent.mkdir(exist_ok=True)
     with open_whole(path) as file:
         file.writelines(json.dumps(record, ensure_ascii=False) + "\n" for record in records)
 
 
 def read_json_lines(folder: Path, name: str) -> list[dict[str, Any]] | None:
-    """None where the file was left out of the folder, or only its owner may read it."""
+    """Read a run's JSON Lines file. Return None if it is missing or this user may not read it."""
     if not (folder / name).is_file():
         return None
     try:
         with (folder / name).open(encoding="utf-8", newline="\n") as file:
             return json.loads(f"[{','.join(file)}]")
     except PermissionError:
-        log.warning(f"{folder / name} is left out: its owner has not shared it.")
+        log.warning(f"{folder / name} is left out, because its owner has not shared it.")
         return None
     except (ValueError, RecursionError) as error:
         raise damaged(folder, f"{name}: {error!r}") from None

@@ -1,4 +1,7 @@
-"""Digests of the rows that a run trained on and held out, to know them again in any file."""
+"""This module stores digests of the rows that a run trained on or held out.
+
+They let later commands recognise those rows in any file, without storing the texts.
+"""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -17,7 +20,8 @@ from tmcli.data.leakage.keys import digests, text_key
 from tmcli.runs.record import SEEN_FILE, damaged
 
 MOST_PLAIN = 1_000_000
-# The names of the tables in the file. A table that the file lacks counts as empty.
+"""A run records the digests of at most this many unlabelled texts."""
+# These are the names of the tables in the file. A table that the file lacks counts as empty.
 _TEXTS = "digests"
 _PLAIN = "plain"
 _COPY_KEYS = "copy_keys"
@@ -37,11 +41,11 @@ def write_seen(
     splits: Mapping[str, Sequence[Example]] | None = None,
     held_out: Sequence[Example] = (),
 ) -> None:
-    """Record what a model trained on, and which rows fell in each of its `splits`.
+    """Write `seen.safetensors`, which records a model's training texts and each split's rows.
 
-    `further` are the examples of its further tasks, and `plain` its unlabelled texts. It has
-    also seen all that the `earlier` runs, which it learnt from, had seen. The `held_out` examples
-    are known to have no copy or group in `train`.
+    `further` holds the examples of auxiliary tasks, and `plain` the unlabelled texts. The model
+    also counts as having seen all that the `earlier` runs, which it learnt from, had seen. The
+    `held_out` examples are known to share no duplicate or group with `train`.
     """
     labelled = [*train, *further]
     bands, boilerplate = fingerprints(train)
@@ -49,7 +53,7 @@ def write_seen(
         _TEXTS: digests(text_key(example.text) for example in labelled),
         _PLAIN: digests(map(text_key, islice(plain, MOST_PLAIN))),
         _COPY_KEYS: _copy_digests(example.input for example in labelled),
-        _IDS: digests(one for example in train for one in example.ids),
+        _IDS: digests(group_id for example in train for group_id in example.ids),
         _BOILERPLATE: boilerplate,
     }
     for run in map(Seen.read, earlier):
@@ -58,7 +62,7 @@ def write_seen(
         bands = np.concatenate([bands, run.tables.get(_NEAR_DUPLICATES, bands[:0])])
     tables[_HELD_OUT] = _copy_digests(example.input for example in held_out)
     for name, rows in (splits or {}).items():
-        tables[f"rows.{name}"] = row_digests((e.line, e.input) for e in rows)
+        tables[f"rows.{name}"] = row_digests((example.line, example.input) for example in rows)
     sorted_tables = {name: np.unique(table) for name, table in tables.items()}
     (folder / SEEN_FILE).write_bytes(safetensors.save(sorted_tables | {_NEAR_DUPLICATES: bands}))
 
@@ -70,13 +74,13 @@ def row_digests(rows: Iterable[tuple[int, Any]]) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Seen:
-    """What a run recorded. Each method returns a truth value for each item that it is given."""
+    """A `Seen` holds a run's digests of its data, and checks whether the run trained on a text."""
 
     tables: Mapping[str, np.ndarray]
 
     @classmethod
     def read(cls, folder: Path) -> "Seen":
-        """Read the record. It is empty if the file was left out of the folder."""
+        """Read a run's `seen.safetensors`. The result is empty if the folder lacks that file."""
         if not (folder / SEEN_FILE).is_file():
             return cls({})
         try:
@@ -85,48 +89,63 @@ class Seen:
             raise damaged(folder, f"{SEEN_FILE}: {error}") from None
 
     def table(self, name: str) -> np.ndarray:
-        """Return a table of sorted digests."""
+        """Return the named table of sorted digests, which is empty if the run recorded none."""
         return self.tables.get(name, digests([]))
 
     def rows(self, split: str) -> np.ndarray:
-        """Return the `row_digests` of a split."""
+        """Return the sorted `row_digests` of the rows that the run put in a split."""
         return self.table(f"rows.{split}")
 
     def trained_on(self, inputs: Sequence[Any]) -> np.ndarray:
-        """Tell which inputs it trained on, ignoring case, spacing, punctuation and pair order."""
+        """Return a boolean array that says which inputs the run trained on.
+
+        The comparison ignores case, spacing, punctuation and the order of a pair's texts.
+        """
         texts = [item if isinstance(item, str) else " ".join(item) for item in inputs]
         return self._has(_COPY_KEYS, _copy_digests(inputs)) | self._has_texts(_TEXTS, texts)
 
     def trained_on_copies(self, examples: Sequence[Example]) -> np.ndarray:
-        """Tell which examples it trained on, or on a near-duplicate of."""
-        found = self.trained_on([example.input for example in examples])
+        """Return a boolean array that marks duplicates and near-duplicates of training examples."""
+        matches = self.trained_on([example.input for example in examples])
         if len(known := self.table(_NEAR_DUPLICATES)):
             bands, _ = fingerprints(examples, self.table(_BOILERPLATE))
             if len(bands):
-                found |= has_near_duplicate(bands, known) & ~self._held_out(examples)
-        return found
+                matches |= has_near_duplicate(bands, known) & ~self._held_out(examples)
+        return matches
 
     def trained_on_groups(self, examples: Sequence[Example]) -> np.ndarray:
-        """Tell which examples belong to a group that it trained on."""
-        ids = sorted({one for example in examples for one in example.ids})
-        known = {one for one, has in zip(ids, self._has(_IDS, digests(ids)), strict=True) if has}
-        found = np.array([not known.isdisjoint(example.ids) for example in examples], bool)
-        return found & ~self._held_out(examples) if known else found
+        """Return a boolean array that marks the examples from a group that the run trained on."""
+        ids = sorted({group_id for example in examples for group_id in example.ids})
+        known = {
+            group_id
+            for group_id, is_known in zip(ids, self._has(_IDS, digests(ids)), strict=True)
+            if is_known
+        }
+        matches = np.array([not known.isdisjoint(example.ids) for example in examples], bool)
+        return matches & ~self._held_out(examples) if known else matches
 
     def read_without_labels(self, texts: Sequence[str]) -> np.ndarray:
-        """Tell which texts it trained on as plain text."""
+        """Return a boolean array that says which texts the run trained on as unlabelled text."""
         return self._has_texts(_PLAIN, texts)
 
     def _held_out(self, examples: Sequence[Example]) -> np.ndarray:
-        """Tell which examples the run held out. Splitting has checked those for leaks."""
+        """Return a boolean array that says which examples the run held out.
+
+        Those were already checked for leakage when the data was split.
+        """
         return self._has(_HELD_OUT, _copy_digests(example.input for example in examples))
 
     def _has_texts(self, name: str, texts: Sequence[str]) -> np.ndarray:
-        """These digests are of the text as it was given, in either Unicode form."""
-        found = np.zeros(len(texts), bool)
-        for form in ("NFC", "NFD") if len(self.table(name)) else ():
-            found |= self._has(name, digests(text_key(normalize(form, text)) for text in texts))
-        return found
+        """Return a boolean array that says which texts have their digest in the named table.
+
+        The stored digests are of the texts as they were given, so both Unicode forms are tried.
+        """
+        matches = np.zeros(len(texts), bool)
+        if not len(self.table(name)):
+            return matches
+        for form in ("NFC", "NFD"):
+            matches |= self._has(name, digests(text_key(normalize(form, text)) for text in texts))
+        return matches
 
     def _has(self, name: str, wanted: np.ndarray) -> np.ndarray:
         table = self.table(name)

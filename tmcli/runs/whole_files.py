@@ -1,8 +1,9 @@
-"""The one way to write a file: whole or not at all.
+"""This module writes files atomically: either whole or not at all.
 
-The content goes to a draft of its own beside the file, which then takes the file's place. So a
-failure leaves the old file, and of two writers the later one wins whole. A pipe, a device or an
-open descriptor such as `/dev/stdout` cannot be replaced, and is written to as a stream.
+The content goes to a temporary draft beside the file, which then replaces the file. So a failure
+leaves the old file, and if two processes write at once, the later one's file wins whole. A pipe, a
+device or an open descriptor such as `/dev/stdout` cannot be replaced, and is written to as a
+stream.
 """
 
 import os
@@ -17,19 +18,22 @@ from pathlib import Path
 from typing import IO, Any
 
 OWNER_ONLY = 0o600
-# The mode that `open` asks for. The user's umask narrows it.
-_USUAL_MODE = 0o666
+# This is the mode that `open` asks for. The user's umask narrows it.
+_DEFAULT_MODE = 0o666
 # A file's name may have 255 bytes, and a character takes up to four.
 _NAME_CHARACTERS = 50
 _DRAFT = re.compile(r"\..*\.[0-9a-f]{16}\.draft", re.DOTALL)
 _DESCRIPTOR = re.compile(r"/(?:dev|proc/(?P<process>\d+)(?:/task/\d+)?)/fd/(?P<number>\d+)")
 # Linux gives up on a chain of symbolic links at this length.
-_MOST_LINKS = 40
+_MAX_LINKS = 40
 
 
 @contextmanager
 def open_whole(path: Path, mode: str = "w", **options: Any) -> Iterator[IO[Any]]:
-    """Open a file for writing, with the mode and options of `open`. Text is UTF-8 by default."""
+    """Open a file for atomic writing, with the mode and options of `open`.
+
+    The file is replaced only if the block ends without an error. Text is UTF-8 by default.
+    """
     if "b" not in mode:
         options.setdefault("encoding", "utf-8")
     if (descriptor := _descriptor_of(path)) is not None:
@@ -46,7 +50,10 @@ def open_whole(path: Path, mode: str = "w", **options: Any) -> Iterator[IO[Any]]
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Give a path to write to, for a library that wants a file's name or needs to seek."""
+    """Yield a temporary path, whose content replaces `path` atomically when the block ends.
+
+    Use this for a library that wants a file name, or that needs to seek.
+    """
     if not is_stream(path):
         with _draft_of(path) as draft:
             yield draft
@@ -66,7 +73,10 @@ def is_stream(path: Path) -> bool:
 
 
 def is_draft(path: Path) -> bool:
-    """Return whether this is a draft, which only a killed process leaves behind."""
+    """Return whether the path is the temporary file of an atomic write.
+
+    Only a killed process leaves such a file behind.
+    """
     return bool(_DRAFT.fullmatch(path.name))
 
 
@@ -84,11 +94,12 @@ def copy_access(old: Path, new: Path) -> None:
 
 @contextmanager
 def _draft_of(path: Path) -> Iterator[Path]:
+    """Yield a new temporary file beside `path`, and move it onto `path` if the block succeeds."""
     # A symbolic link stays, and the file that it points to is replaced.
     target = path.resolve()
     draft = target.with_name(f".{target.name[:_NAME_CHARACTERS]}.{secrets.token_hex(8)}.draft")
-    # The old file may be private, so its successor is too until it takes over that file's mode.
-    draft.touch(OWNER_ONLY if target.exists() else _USUAL_MODE, exist_ok=False)
+    # The old file may be private, so the draft is private until it takes over that file's mode.
+    draft.touch(OWNER_ONLY if target.exists() else _DEFAULT_MODE, exist_ok=False)
     try:
         yield draft
         # Otherwise a power cut could leave the new name with none of the content.
@@ -103,7 +114,7 @@ def _draft_of(path: Path) -> Iterator[Path]:
 
 def _descriptor_of(path: Path) -> int | None:
     """Return the number of the descriptor that a path such as `/dev/stdout` stands for."""
-    for _ in range(_MOST_LINKS):
+    for _ in range(_MAX_LINKS):
         path = path.parent.resolve() / path.name
         match = _DESCRIPTOR.fullmatch(path.as_posix())
         if match and match["process"] in (None, str(os.getpid())):

@@ -1,1 +1,1 @@
-"""Speed tricks. Each gives the stock model's result, and tests hold it to that."""
+"""This package speeds up `transformers` models, and parity tests check that results stay equal."""

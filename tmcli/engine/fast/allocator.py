@@ -1,14 +1,19 @@
-"""Fewer page faults: each step frees and allocates a gigabyte of tensors."""
+"""This module tunes glibc's allocator, since a step frees and allocates a gigabyte of tensors."""
 
 import ctypes
 import platform
 
-_TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3
+# These are the numbers of `mallopt`'s parameters in glibc's `malloc.h`.
+_M_TRIM_THRESHOLD = -1
+_M_MMAP_THRESHOLD = -3
 
 
 def keep_freed_memory() -> None:
-    """Stop glibc from handing each large tensor back to the kernel, only to fault it in again."""
+    """Make glibc keep freed memory for reuse, which avoids page faults.
+
+    By default it returns each large tensor's memory to the kernel, only to fault it in again.
+    """
     if platform.libc_ver()[0] == "glibc":
         libc = ctypes.CDLL(None)
-        libc.mallopt(_MMAP_THRESHOLD, 64 * 2**20)
-        libc.mallopt(_TRIM_THRESHOLD, 2**31 - 1)
+        libc.mallopt(_M_MMAP_THRESHOLD, 64 * 2**20)
+        libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)

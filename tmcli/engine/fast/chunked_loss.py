@@ -1,26 +1,33 @@
-"""Cross-entropy over a whole vocabulary, without ever holding all the logits."""
+"""This module computes cross-entropy over a vocabulary without holding all the logits at once."""
 
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-# A block's logits stay in the processor's cache from their product to their gradient.
+# A chunk of this many logits stays in the CPU's cache until its gradient has been computed.
 _LOGITS_AT_ONCE = 2**21
 
 
 def summed_word_loss(states: Tensor, decoder: nn.Linear, targets: Tensor) -> Tensor:
-    """`cross_entropy(decoder(states), targets, reduction="sum")`."""
+    """Return the summed cross-entropy of `decoder(states)` against `targets`.
+
+    `states` is (positions, width) and `targets` is (positions,). On a CPU, the logits are computed
+    in chunks, which saves memory.
+    """
     if not states.is_cpu:
         return nn.functional.cross_entropy(decoder(states), targets, reduction="sum")
     with torch.autocast("cpu", enabled=False):
-        return _InBlocks.apply(
+        return _ChunkedCrossEntropy.apply(
             states.to(decoder.weight.dtype), decoder.weight, decoder.bias, targets
         )
 
 
-class _InBlocks(torch.autograd.Function):
-    """The gradients are made in the forward pass, while each block's logits are at hand."""
+class _ChunkedCrossEntropy(torch.autograd.Function):
+    """This function computes the output layer and its cross-entropy in chunks of rows.
+
+    The gradients are computed in the forward pass, while each chunk's logits are in memory.
+    """
 
     @staticmethod
     def forward(
@@ -29,21 +36,25 @@ class _InBlocks(torch.autograd.Function):
         # With a column of ones, the products add the bias and sum its gradient.
         inputs = nn.functional.pad(states, (0, 1), value=1.0)
         table = torch.cat([weight, bias[:, None]], dim=1)
-        by_state, by_table = torch.empty_like(states), torch.zeros_like(table)
-        loss, size = states.new_zeros(()), max(256, _LOGITS_AT_ONCE // len(weight))
-        for rows, right, out in zip(
-            *(t.split(size) for t in (inputs, targets, by_state)), strict=True
-        ):
-            logits, answers = rows @ table.T, (torch.arange(len(right)), right)
-            loss -= logits[answers].sum()
+        state_gradient = torch.empty_like(states)
+        table_gradient = torch.zeros_like(table)
+        loss = states.new_zeros(())
+        size = max(256, _LOGITS_AT_ONCE // len(weight))
+        chunks = zip(
+            inputs.split(size), targets.split(size), state_gradient.split(size), strict=True
+        )
+        for rows, chunk_targets, chunk_gradient in chunks:
+            logits = rows @ table.T
+            target_indices = (torch.arange(len(chunk_targets)), chunk_targets)
+            loss -= logits[target_indices].sum()
             highest = logits.amax(dim=1)
             errors = torch.softmax(logits, dim=1, out=logits)
-            # The likeliest word gives the normaliser: its chance cannot round to zero.
+            # The log-normaliser comes from the likeliest token, whose probability cannot underflow.
             loss += (highest - errors.amax(dim=1).log()).sum()
-            errors[answers] -= 1
-            torch.mm(errors, weight, out=out)
-            by_table.addmm_(errors.T, rows)
-        context.save_for_backward(by_state, by_table[:, :-1], by_table[:, -1])
+            errors[target_indices] -= 1
+            torch.mm(errors, weight, out=chunk_gradient)
+            table_gradient.addmm_(errors.T, rows)
+        context.save_for_backward(state_gradient, table_gradient[:, :-1], table_gradient[:, -1])
         return loss
 
     @staticmethod

@@ -1,4 +1,7 @@
-"""Dropout from 16 random bits an element: on a CPU, torch's own mask costs several times more."""
+"""This module implements dropout with 16 random bits for each element.
+
+On a CPU, torch's dropout mask costs several times as much.
+"""
 
 import numpy as np
 import torch
@@ -8,9 +11,9 @@ _LEVELS = 2**16
 
 
 def keep_mask(like: Tensor, rate: float) -> tuple[Tensor, float]:
-    """A 0/1 mask shaped as `like`, and the scale that keeps the expected value."""
+    """Return a random 0/1 dropout mask shaped as `like`, and the scale that keeps the mean."""
     dropped = min(round(rate * _LEVELS), _LEVELS - 1)
-    # Seeded from torch, so that `torch.manual_seed` governs this path as it does the stock one.
+    # The seed comes from torch, so that `torch.manual_seed` governs this dropout too.
     bits = np.random.SFC64(int(torch.randint(2**62, ()))).random_raw(like.numel() // 4 + 1)
     keep = bits.view(np.uint16)[: like.numel()] >= dropped
     # As bytes, the mask is converted to floats in a vectorised loop; as booleans it is not.
@@ -18,7 +21,7 @@ def keep_mask(like: Tensor, rate: float) -> tuple[Tensor, float]:
 
 
 def add_dropped(residual: Tensor, update: Tensor, rate: float) -> Tensor:
-    """`residual + dropout(update)`, in one pass on a CPU."""
+    """Return `residual + dropout(update)`, computed in one fused operation on a CPU."""
     if not rate:
         return residual + update
     if not update.is_cpu:
@@ -28,7 +31,7 @@ def add_dropped(residual: Tensor, update: Tensor, rate: float) -> Tensor:
 
 
 class Dropout(torch.nn.Dropout):
-    """For the stock modules that call their own dropout."""
+    """This is a replacement for `torch.nn.Dropout` that is faster on a CPU."""
 
     def forward(self, input: Tensor) -> Tensor:
         if not (self.training and self.p and input.is_cpu):

@@ -1,6 +1,6 @@
-"""Where each supported architecture keeps its parts.
+"""This module says where each architecture that `PackedEncoder` supports keeps its modules.
 
-The paths are the parameter names in the published checkpoints, so they do not move between
+The paths are the parameter names in the published checkpoints, so they do not change between
 releases of `transformers`.
 """
 
@@ -14,58 +14,58 @@ from torch.nn.functional import gelu
 
 @dataclass(frozen=True)
 class LayerPaths:
-    """The modules of one post-norm transformer layer, by dotted path."""
+    """A `LayerPaths` holds the dotted path of each module in one post-norm transformer layer."""
 
     query: str
     key: str
     value: str
     attention_dropout: str
-    mix: str
-    mix_dropout: str | None
-    mix_norm: str
-    expand: str
+    attention_output: str
+    attention_output_dropout: str | None
+    attention_norm: str
+    ffn_up: str
     activation: str
-    contract: str
-    output_dropout: str
-    output_norm: str
+    ffn_down: str
+    ffn_dropout: str
+    ffn_norm: str
 
 
 @dataclass(frozen=True)
 class Family:
-    """One architecture's layout."""
+    """A `Family` describes one encoder architecture: the paths of its layers, and its heads."""
 
     layers: str
     paths: LayerPaths
     classify: Callable[[Any, Tensor], Tensor]
-    """The stock sequence head: the model and `[CLS]` states (texts, width) to logits."""
-    below_decoder: Callable[[Any, Tensor], Tensor]
-    """The stock masked-word head, up to its product with the vocabulary."""
+    """This applies a model's classification head to `[CLS]` states of shape (texts, width)."""
+    mlm_transform: Callable[[Any, Tensor], Tensor]
+    """This applies a model's MLM head to hidden states, up to the vocabulary projection."""
     has_segments: bool = True
     positions_follow_padding: bool = False
-    """RoBERTa numbers its positions from the padding id + 1."""
+    """This is true if position ids start at the padding token's id plus one, as in RoBERTa."""
 
 
-def _bert_head(model: Any, first: Tensor) -> Tensor:
-    return model.classifier(model.dropout(model.bert.pooler(first[:, None])))
+def _bert_head(model: Any, cls_states: Tensor) -> Tensor:
+    return model.classifier(model.dropout(model.bert.pooler(cls_states[:, None])))
 
 
-def _distilbert_head(model: Any, first: Tensor) -> Tensor:
-    return model.classifier(model.dropout(model.pre_classifier(first).relu()))
+def _distilbert_head(model: Any, cls_states: Tensor) -> Tensor:
+    return model.classifier(model.dropout(model.pre_classifier(cls_states).relu()))
 
 
-def _roberta_head(model: Any, first: Tensor) -> Tensor:
-    return model.classifier(first[:, None])
+def _roberta_head(model: Any, cls_states: Tensor) -> Tensor:
+    return model.classifier(cls_states[:, None])
 
 
-def _bert_words(model: Any, states: Tensor) -> Tensor:
+def _bert_mlm_transform(model: Any, states: Tensor) -> Tensor:
     return model.cls.predictions.transform(states)
 
 
-def _distilbert_words(model: Any, states: Tensor) -> Tensor:
+def _distilbert_mlm_transform(model: Any, states: Tensor) -> Tensor:
     return model.vocab_layer_norm(model.activation(model.vocab_transform(states)))
 
 
-def _roberta_words(model: Any, states: Tensor) -> Tensor:
+def _roberta_mlm_transform(model: Any, states: Tensor) -> Tensor:
     return model.lm_head.layer_norm(gelu(model.lm_head.dense(states)))
 
 
@@ -76,20 +76,23 @@ _BERT = Family(
         key="attention.self.key",
         value="attention.self.value",
         attention_dropout="attention.self.dropout",
-        mix="attention.output.dense",
-        mix_dropout="attention.output.dropout",
-        mix_norm="attention.output.LayerNorm",
-        expand="intermediate.dense",
+        attention_output="attention.output.dense",
+        attention_output_dropout="attention.output.dropout",
+        attention_norm="attention.output.LayerNorm",
+        ffn_up="intermediate.dense",
         activation="intermediate.intermediate_act_fn",
-        contract="output.dense",
-        output_dropout="output.dropout",
-        output_norm="output.LayerNorm",
+        ffn_down="output.dense",
+        ffn_dropout="output.dropout",
+        ffn_norm="output.LayerNorm",
     ),
     classify=_bert_head,
-    below_decoder=_bert_words,
+    mlm_transform=_bert_mlm_transform,
 )
 _ROBERTA = replace(
-    _BERT, classify=_roberta_head, below_decoder=_roberta_words, positions_follow_padding=True
+    _BERT,
+    classify=_roberta_head,
+    mlm_transform=_roberta_mlm_transform,
+    positions_follow_padding=True,
 )
 _DISTILBERT = Family(
     layers="transformer.layer",
@@ -98,24 +101,26 @@ _DISTILBERT = Family(
         key="attention.k_lin",
         value="attention.v_lin",
         attention_dropout="attention.dropout",
-        mix="attention.out_lin",
-        mix_dropout=None,
-        mix_norm="sa_layer_norm",
-        expand="ffn.lin1",
+        attention_output="attention.out_lin",
+        attention_output_dropout=None,
+        attention_norm="sa_layer_norm",
+        ffn_up="ffn.lin1",
         activation="ffn.activation",
-        contract="ffn.lin2",
-        output_dropout="ffn.dropout",
-        output_norm="output_layer_norm",
+        ffn_down="ffn.lin2",
+        ffn_dropout="ffn.dropout",
+        ffn_norm="output_layer_norm",
     ),
     classify=_distilbert_head,
-    below_decoder=_distilbert_words,
+    mlm_transform=_distilbert_mlm_transform,
     has_segments=False,
 )
 _FAMILIES = {"bert": _BERT, "distilbert": _DISTILBERT, "roberta": _ROBERTA, "xlm-roberta": _ROBERTA}
 
 
 def family_of(config: Any) -> Family | None:
-    """The layout for a model's configuration, or None where the packed path would not be exact."""
-    # A model with code of its own may bear a stock name and compute something else.
-    is_plain = not (getattr(config, "is_decoder", False) or getattr(config, "auto_map", None))
-    return _FAMILIES.get(config.model_type) if is_plain else None
+    """Return the `Family` of a model's configuration, or None if it cannot run packed exactly."""
+    # A model with custom code may have a standard `model_type` and yet compute something else.
+    is_standard_encoder = not (
+        getattr(config, "is_decoder", False) or getattr(config, "auto_map", None)
+    )
+    return _FAMILIES.get(config.model_type) if is_standard_encoder else None

@@ -1,4 +1,4 @@
-"""How a flat row of sequences maps to padded blocks of like length."""
+"""This module maps a packed batch of sequences to padded blocks of similar length, and back."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,42 +12,53 @@ from torch import Tensor
 from tmcli.engine.devices import to_device
 from tmcli.engine.sequences import Ints
 
-# A further group pays for its own kernel calls once it saves this many attention scores.
+# Another group is worth its extra kernel calls if it saves computing this many attention scores.
 _GROUP_COST = {"cpu": 40_000}
 _ACCELERATOR_GROUP_COST = 20_000_000
 
 
 def length_groups(lengths: Ints, heads: int, device: torch.device) -> list[slice]:
-    """Cut ascending `lengths` into runs, each to be padded to its own longest."""
-    worth = _GROUP_COST.get(device.type, _ACCELERATOR_GROUP_COST) / heads
+    """Split ascending `lengths` into groups of similar length, and return each group's slice.
+
+    Each group will be padded to its longest sequence. A split is made only where it saves enough
+    attention scores on padding.
+    """
+    min_saving = _GROUP_COST.get(device.type, _ACCELERATOR_GROUP_COST) / heads
     areas = lengths**2
 
-    def cuts(start: int, stop: int) -> list[int]:
+    def split_points(start: int, stop: int) -> list[int]:
         saved = np.arange(1, stop - start + 1) * (areas[stop - 1] - areas[start:stop])
-        if saved.max() < worth:
+        if saved.max() < min_saving:
             return []
         middle = start + int(saved.argmax()) + 1
-        return [*cuts(start, middle), middle, *cuts(middle, stop)]
+        return [*split_points(start, middle), middle, *split_points(middle, stop)]
 
-    return [slice(*pair) for pair in pairwise([0, *cuts(0, len(lengths)), len(lengths)])]
+    return [slice(*pair) for pair in pairwise([0, *split_points(0, len(lengths)), len(lengths)])]
 
 
 class _Gather(torch.autograd.Function):
-    """A gather whose repeated rows are padding and get no gradient, so its backward is one too."""
+    """This function gathers rows into a padded layout, with a backward pass that is also a gather.
+
+    That is exact because the only repeated rows are padding, which gets no gradient.
+    """
 
     @staticmethod
-    def forward(context: Any, rows: Tensor, sources: Tensor, places: Tensor) -> Tensor:
-        context.places = places
-        return rows.index_select(0, sources)
+    def forward(context: Any, rows: Tensor, flat_indices: Tensor, padded_indices: Tensor) -> Tensor:
+        context.padded_indices = padded_indices
+        return rows.index_select(0, flat_indices)
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
-        return gradient.index_select(0, context.places), None, None
+        return gradient.index_select(0, context.padded_indices), None, None
 
 
 @dataclass(frozen=True)
 class Layout:
-    """Flat is (tokens, width). Padded is (rows, size), which is the groups' blocks end to end."""
+    """A `Layout` converts a packed batch between its flat form and padded blocks for attention.
+
+    The flat form is (tokens, width). The padded form is (rows, head size), and holds the blocks of
+    all the length groups, concatenated.
+    """
 
     lengths: Ints
     groups: list[slice]
@@ -55,54 +66,66 @@ class Layout:
     device: torch.device
 
     def pad(self, flat: Tensor) -> Tensor:
-        """The padding repeats the first row."""
+        """Convert (tokens, width) to the padded form, (rows, head size).
+
+        The padding is filled with copies of the first row.
+        """
         return _Gather.apply(flat.reshape(len(flat) * self.heads, -1), *self._indices)
 
     def flatten(self, padded: Tensor) -> Tensor:
+        """Convert the padded form, (rows, head size), back to (tokens, width)."""
         return padded.index_select(0, self._indices[1]).view(-1, self.heads * padded.shape[1])
 
     def blocks(self, padded: Tensor) -> list[Tensor]:
-        """A (sequences, heads, length, size) view for each group."""
-        parts = padded.split([present.size for present in self._present])
+        """Split a padded tensor into one (sequences, heads, length, head size) view per group."""
+        parts = padded.split([mask.size for mask in self._token_masks])
         return [
-            part.view(*present.shape, -1)
-            for part, present in zip(parts, self._present, strict=True)
+            part.view(*mask.shape, -1) for part, mask in zip(parts, self._token_masks, strict=True)
         ]
 
     @cached_property
     def biases(self) -> list[Tensor]:
-        """Per group (sequences, 1, 1, length): 0 at tokens and minus infinity at padding."""
-        biases = (np.where(present[:, :1, None], 0, -np.inf) for present in self._present)
+        """Return each group's additive attention mask, of shape (sequences, 1, 1, length).
+
+        A mask is 0 at tokens and minus infinity at padding.
+        """
+        biases = (np.where(mask[:, :1, None], 0, -np.inf) for mask in self._token_masks)
         return [to_device(bias.astype(np.float32), self.device) for bias in biases]
 
     @cached_property
     def padding(self) -> Tensor:
-        """The padded rows that hold no token."""
-        return to_device(np.flatnonzero(~self._filled), self.device)
+        """Return the indices of the padding rows in a tensor that `pad` has made."""
+        return to_device(np.flatnonzero(~self._is_token), self.device)
 
     @cached_property
     def offsets(self) -> Tensor:
-        """Where each sequence starts in the flat row, and where the last ends."""
+        """Return each sequence's start in the packed batch, followed by the last one's end."""
         return to_device(np.append(0, np.cumsum(self.lengths)).astype(np.int32), self.device)
 
     @cached_property
-    def _present(self) -> list[np.ndarray]:
-        """Per group (sequences, heads, length): whether a token is there."""
+    def _token_masks(self) -> list[np.ndarray]:
+        """Return each group's (sequences, heads, length) mask, which is false at padding."""
         sizes = (self.lengths[group, None, None] for group in self.groups)
         return [(np.arange(max(s.max(), 1)) < s).repeat(self.heads, axis=1) for s in sizes]
 
     @cached_property
-    def _filled(self) -> np.ndarray:
-        return np.concatenate([present.ravel() for present in self._present])
+    def _is_token(self) -> np.ndarray:
+        return np.concatenate([mask.ravel() for mask in self._token_masks])
 
     @cached_property
     def _indices(self) -> tuple[Tensor, Tensor]:
-        """For each padded row its flat (token, head) row, and for each of those its padded row."""
-        starts, rows = np.cumsum(self.lengths) - self.lengths, []
-        for group, present in zip(self.groups, self._present, strict=True):
-            tokens = starts[group, None, None] + np.arange(present.shape[-1])
+        """Return the two index tensors that map between the flat form and the padded form.
+
+        The first gives the flat (token, head) row of each padded row. The second gives the padded
+        row of each flat (token, head) row.
+        """
+        starts = np.cumsum(self.lengths) - self.lengths
+        rows = []
+        for group, mask in zip(self.groups, self._token_masks, strict=True):
+            tokens = starts[group, None, None] + np.arange(mask.shape[-1])
             rows.append((tokens * self.heads + np.arange(self.heads)[:, None]).ravel())
-        sources, filled = np.concatenate(rows) * self._filled, np.flatnonzero(self._filled)
-        places = np.empty_like(filled)
-        places[sources[filled]] = filled
-        return to_device(sources, self.device), to_device(places, self.device)
+        flat_indices = np.where(self._is_token, np.concatenate(rows), 0)
+        filled = np.flatnonzero(self._is_token)
+        padded_indices = np.empty_like(filled)
+        padded_indices[flat_indices[filled]] = filled
+        return to_device(flat_indices, self.device), to_device(padded_indices, self.device)

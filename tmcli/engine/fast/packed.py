@@ -1,4 +1,4 @@
-"""Run a stock model's own modules over a batch laid out as one flat row, with no padding."""
+"""This module runs a `transformers` encoder's modules on a packed batch, which has no padding."""
 
 from collections.abc import Sequence
 from operator import attrgetter
@@ -20,7 +20,10 @@ from tmcli.engine.sequences import Encoded, Ints
 
 
 class PackedEncoder:
-    """The unpadded path. Results come in input order, one row for each pick."""
+    """A `PackedEncoder` runs a BERT-like encoder on concatenated sequences, without padding.
+
+    Results come in input order, with one row for each of a sequence's `positions`.
+    """
 
     path = "packed"
 
@@ -28,74 +31,92 @@ class PackedEncoder:
         self.model = model
         self._family = family
         for owner in (model.base_model.embeddings, model):
-            if stock := getattr(owner, "dropout", None):
-                owner.dropout = Dropout(stock.p).train(stock.training)
+            if original := getattr(owner, "dropout", None):
+                owner.dropout = Dropout(original.p).train(original.training)
 
     def sequence_logits(self, batch: Sequence[Encoded]) -> Tensor:
-        """(sequences, labels). Each sequence picks its first position."""
+        """Return the classification logits of each sequence, as (sequences, labels).
+
+        Each sequence's `positions` must hold only its first position.
+        """
         return self._family.classify(self.model, self.states(batch))
 
     def token_logits(self, batch: Sequence[Encoded]) -> Tensor:
-        """(picks, labels)."""
+        """Return the tagging logits at each sequence's `positions`, as (positions, labels)."""
         return self.model.classifier(self.model.dropout(self.states(batch)))
 
     def span_logits(self, batch: Sequence[Encoded]) -> Tensor:
-        """(picks, 2): for the start of an answer, and for its end."""
+        """Return the logits for an answer's start and end at each position, as (positions, 2)."""
         # Of these families, only DistilBERT has dropout under this head.
         dropout = getattr(self.model, "dropout", torch.nn.Identity())
         return self.model.qa_outputs(dropout(self.states(batch)))
 
     def word_logits(self, batch: Sequence[Encoded]) -> Tensor:
-        """(picks, pieces)."""
-        return self.model.get_output_embeddings()(self._below_decoder(batch))
+        """Return the MLM logits at each sequence's `positions`, as (positions, vocabulary size)."""
+        return self.model.get_output_embeddings()(self._mlm_states(batch))
 
     def word_loss(self, batch: Sequence[Encoded], targets: Tensor) -> Tensor:
-        """Summed over the picks."""
+        """Return the masked language modelling loss, summed over the batch's `positions`."""
         decoder = self.model.get_output_embeddings()
-        return summed_word_loss(self._below_decoder(batch), decoder, targets)
+        return summed_word_loss(self._mlm_states(batch), decoder, targets)
 
-    def _below_decoder(self, batch: Sequence[Encoded]) -> Tensor:
-        return self._family.below_decoder(self.model, self.states(batch))
+    def _mlm_states(self, batch: Sequence[Encoded]) -> Tensor:
+        return self._family.mlm_transform(self.model, self.states(batch))
 
     def states(self, batch: Sequence[Encoded], layers: Sequence[int] = (-1,)) -> Tensor:
-        """(picks, len(layers) * width). Layer 0 is the embeddings and -1 the last."""
-        device, heads = self.model.device, self.model.config.num_attention_heads
+        """Return the hidden states of `layers` at the batch's `positions`, concatenated.
+
+        The result is (positions, len(layers) * width). Layer 0 is the embeddings, and -1 is the
+        last layer.
+        """
+        device = self.model.device
+        heads = self.model.config.num_attention_heads
         order = np.argsort([len(sequence) for sequence in batch], kind="stable")
         ordered = [batch[index] for index in order]
         lengths = np.array([len(sequence) for sequence in ordered])
         counts = np.array([len(sequence.positions) for sequence in ordered])
         groups = length_groups(lengths, heads, device)
-        tokens, picked = (Layout(sizes, groups, heads, device) for sizes in (lengths, counts))
+        token_layout = Layout(lengths, groups, heads, device)
+        position_layout = Layout(counts, groups, heads, device)
         starts = np.repeat(np.cumsum(lengths) - lengths, counts)
         positions = to_device(np.concatenate([item.positions for item in ordered]) + starts, device)
 
         stack = self._layers()
-        wanted = [layer % (len(stack) + 1) for layer in layers]
+        depths = [layer % (len(stack) + 1) for layer in layers]
         hidden = self._embed(ordered)
-        kept = {}
+        states_by_depth = {}
         for depth, layer in enumerate(stack[:-1]):
-            if depth in wanted:
-                kept[depth] = hidden.index_select(0, positions)
-            hidden = self._apply(layer, hidden, hidden, tokens, tokens)
-        # Nothing reads the last layer's other positions, so they serve only as keys and values.
+            if depth in depths:
+                states_by_depth[depth] = hidden.index_select(0, positions)
+            hidden = self._apply_layer(layer, hidden, hidden, token_layout, token_layout)
+        # The last layer is computed only at `positions`. The other tokens serve as keys and values.
         last = len(stack)
-        kept[last - 1] = hidden.index_select(0, positions)
-        kept[last] = self._apply(stack[-1], kept[last - 1], hidden, picked, tokens)
+        states_by_depth[last - 1] = hidden.index_select(0, positions)
+        states_by_depth[last] = self._apply_layer(
+            stack[-1], states_by_depth[last - 1], hidden, position_layout, token_layout
+        )
         input_order = to_device(np.argsort(np.repeat(order, counts), kind="stable"), device)
-        return torch.cat([kept[depth] for depth in wanted], dim=1).index_select(0, input_order)
+        return torch.cat([states_by_depth[depth] for depth in depths], dim=1).index_select(
+            0, input_order
+        )
 
     def _layers(self) -> list[SimpleNamespace]:
-        """Looked up for each batch, since LoRA swaps modules in and out."""
+        """Return the modules of each transformer layer, under their names in `LayerPaths`.
+
+        They are looked up for each batch, since LoRA swaps modules in and out.
+        """
         paths = vars(self._family.paths).items()
-        return [
-            SimpleNamespace(**{part: path and attrgetter(path)(layer) for part, path in paths})
-            for layer in attrgetter(self._family.layers)(self.model.base_model)
-        ]
+        layers = []
+        for layer in attrgetter(self._family.layers)(self.model.base_model):
+            modules = {name: attrgetter(path)(layer) if path else None for name, path in paths}
+            layers.append(SimpleNamespace(**modules))
+        return layers
 
     def _embed(self, batch: Sequence[Encoded]) -> Tensor:
+        """Return the embeddings of the concatenated sequences, as (tokens, width)."""
         inputs = {
             "input_ids": [sequence.ids for sequence in batch],
-            "position_ids": [self._positions(sequence.ids) for sequence in batch],
+            "position_ids": [self._position_ids(sequence.ids) for sequence in batch],
         }
         if self._family.has_segments:
             inputs["token_type_ids"] = [sequence.segment_ids() for sequence in batch]
@@ -105,13 +126,13 @@ class PackedEncoder:
         }
         return self.model.base_model.embeddings(**rows).squeeze(0)
 
-    def _positions(self, ids: Ints) -> Ints:
+    def _position_ids(self, ids: Ints) -> Ints:
         if not self._family.positions_follow_padding:
             return np.arange(len(ids))
         padding = self.model.config.pad_token_id
         return np.cumsum(ids != padding) * (ids != padding) + padding
 
-    def _apply(
+    def _apply_layer(
         self,
         layer: SimpleNamespace,
         rows: Tensor,
@@ -119,18 +140,23 @@ class PackedEncoder:
         query_layout: Layout,
         key_layout: Layout,
     ) -> Tensor:
-        """One layer's output for `rows`, which attend to `context`."""
-        read = rounded_up(context)
-        query = layer.query(read if rows is context else rounded_up(rows))[: len(rows)]
-        key, value = (part(read)[: len(context)] for part in (layer.key, layer.value))
+        """Return one transformer layer's output for `rows`, which attend to `context`.
+
+        `rows` and the result are (queries, width), and `context` is (tokens, width).
+        """
+        filled_context = rounded_up(context)
+        query = layer.query(filled_context if rows is context else rounded_up(rows))[: len(rows)]
+        key, value = (part(filled_context)[: len(context)] for part in (layer.key, layer.value))
         attended = attend(
-            query, key, value, query_layout, key_layout, _rate(layer.attention_dropout)
+            query, key, value, query_layout, key_layout, _dropout_rate(layer.attention_dropout)
         )
-        update = by_rows(layer.mix, attended)
-        rows = layer.mix_norm(add_dropped(rows, update, _rate(layer.mix_dropout)))
-        update = by_rows(lambda rows: layer.contract(layer.activation(layer.expand(rows))), rows)
-        return layer.output_norm(add_dropped(rows, update, _rate(layer.output_dropout)))
+        update = by_rows(layer.attention_output, attended)
+        rows = layer.attention_norm(
+            add_dropped(rows, update, _dropout_rate(layer.attention_output_dropout))
+        )
+        update = by_rows(lambda rows: layer.ffn_down(layer.activation(layer.ffn_up(rows))), rows)
+        return layer.ffn_norm(add_dropped(rows, update, _dropout_rate(layer.ffn_dropout)))
 
 
-def _rate(dropout: torch.nn.Dropout | None) -> float:
+def _dropout_rate(dropout: torch.nn.Dropout | None) -> float:
     return dropout.p if dropout is not None and dropout.training else 0.0

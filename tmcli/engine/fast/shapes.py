@@ -1,21 +1,30 @@
-"""Few shapes for bf16 on a CPU, where each new one has a kernel compiled for it."""
+"""This module pads tensors to a few row counts, to speed up bf16 on a CPU.
+
+In bf16, the CPU compiles a kernel for each new shape.
+"""
 
 from collections.abc import Callable
 
 import torch
 from torch import Tensor
 
-_ROWS = 32
+_ROW_MULTIPLE = 32
 
 
 def by_rows(layers: Callable[[Tensor], Tensor], rows: Tensor) -> Tensor:
-    """`layers(rows)`, for layers that treat each row alone."""
+    """Return `layers(rows)`, padding the rows for the call if that is faster (bf16 on a CPU).
+
+    The layers must treat each row independently.
+    """
     filled = rounded_up(rows)
     return layers(rows) if filled is rows else layers(filled)[: len(rows)]
 
 
 def rounded_up(rows: Tensor) -> Tensor:
-    """With rows of zeros added, where that pays."""
+    """Pad (rows, width) with zeros to a multiple of 32 rows, if running in bf16 on a CPU.
+
+    In any other case, return the tensor unchanged.
+    """
     if not (rows.is_cpu and torch.is_autocast_enabled("cpu")):
         return rows
-    return torch.nn.functional.pad(rows.bfloat16(), (0, 0, 0, -len(rows) % _ROWS))
+    return torch.nn.functional.pad(rows.bfloat16(), (0, 0, 0, -len(rows) % _ROW_MULTIPLE))

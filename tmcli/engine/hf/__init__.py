@@ -1,1 +1,1 @@
-"""Load, inspect and run Hugging Face `transformers` models."""
+"""This package loads, inspects and runs Hugging Face `transformers` models."""

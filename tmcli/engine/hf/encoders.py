@@ -1,4 +1,4 @@
-"""Choose the path for a model."""
+"""This module chooses how to run a `transformers` model, and how many tokens fit in one pass."""
 
 from typing import Any
 
@@ -11,12 +11,14 @@ from tmcli.engine.hf.seq2seq import Seq2SeqRunner
 
 Runner = PackedEncoder | PaddedEncoder
 
-# An estimate: a layer keeps about 20 floats of its width per token for the backward pass.
-_BYTES_PER_WIDTH, _BYTES_PER_LOGIT = 80, 12
+# For the backward pass, a layer keeps about 20 floats for each token and hidden unit.
+_BYTES_PER_HIDDEN_UNIT = 80
+_BYTES_PER_LOGIT = 12
 _HOST_ACTIVATION_BYTES = 2 * 2**30
 
 
 def runner_for(model: Any, tokenizer: Any) -> Runner:
+    """Return the runner for a model: seq2seq, packed if the architecture allows it, or padded."""
     if model.config.is_encoder_decoder:
         return Seq2SeqRunner(model, tokenizer)
     family = family_of(model.config)
@@ -24,12 +26,17 @@ def runner_for(model: Any, tokenizer: Any) -> Runner:
 
 
 def tokens_per_pass(model: Any) -> int:
-    """How many tokens one training pass may hold: 2 GB of activations, or a third of a GPU."""
+    """Estimate how many tokens fit in one forward and backward pass of the model.
+
+    The activations may take a third of a CUDA device's memory, or 2 GB on any other device.
+    """
     budget = _HOST_ACTIVATION_BYTES
     if model.device.type == "cuda":
         budget = torch.cuda.get_device_properties(model.device).total_memory // 3
     config = model.config
-    # A model that joins two others keeps its sizes in their configurations.
+    # An `EncoderDecoderModel` keeps its sizes in the configurations of its two parts.
     sizes = getattr(config, "decoder", config)
-    each = sizes.num_hidden_layers * sizes.hidden_size * _BYTES_PER_WIDTH
-    return budget // (each + config.is_encoder_decoder * sizes.vocab_size * _BYTES_PER_LOGIT)
+    bytes_per_token = sizes.num_hidden_layers * sizes.hidden_size * _BYTES_PER_HIDDEN_UNIT
+    if config.is_encoder_decoder:
+        bytes_per_token += sizes.vocab_size * _BYTES_PER_LOGIT
+    return budget // bytes_per_token

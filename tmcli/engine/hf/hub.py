@@ -1,4 +1,7 @@
-"""Finding a Hub model without the minutes of retries that an unreachable Hub would cost."""
+"""This module finds a model on disk or on the Hugging Face Hub.
+
+If the Hub is unreachable, it avoids the minutes of retries that `transformers` would make.
+"""
 
 from functools import cache
 from pathlib import Path
@@ -10,11 +13,14 @@ from tmcli.errors import InputError, listed
 from tmcli.progress import log
 from tmcli.runs.record import LOGS_FOLDER, PREDICTIONS_FOLDER, RUN_FILE, is_run
 
-_PATIENCE_SECONDS = 10
+_TIMEOUT_SECONDS = 10
 
 
 def source_of(name: str) -> str:
-    """A folder, or a name for `transformers` to fetch. A run on the Hub becomes a folder."""
+    """Resolve a model's name to a local folder, or to a Hub name that `transformers` can fetch.
+
+    A tmcli run on the Hub is downloaded, and its local folder is returned.
+    """
     folder = Path(name).expanduser()
     if folder.exists():
         return str(folder)
@@ -22,26 +28,30 @@ def source_of(name: str) -> str:
     if beside_runs or name.startswith(("/", ".", "~")):
         raise InputError(f"{name} does not exist. Check the path of the model.")
     try:
-        return _on_hub(name)
+        return _hub_source(name)
     except HFValidationError:
         return name
 
 
 def revision_of(name: str) -> str | None:
-    """Return the commit of a Hub model that has been fetched. A local folder has none."""
+    """Return the commit hash of a cached Hub model, or None for a local folder."""
     if Path(name).expanduser().exists():
         return None
     # The cache names each snapshot's folder after its commit.
-    snapshot = _cached(name, "config.json") or _cached(name, RUN_FILE)
+    snapshot = _cached_snapshot(name, "config.json") or _cached_snapshot(name, RUN_FILE)
     return Path(snapshot).name if snapshot else None
 
 
 @cache
-def _on_hub(name: str) -> str:
+def _hub_source(name: str) -> str:
+    """Return a local folder for a tmcli run on the Hub, or the name itself for another Hub model.
+
+    If the Hub is unreachable, return the folder of the cached copy.
+    """
     if hub.is_offline_mode():
-        return _cached(name, RUN_FILE) or name
+        return _cached_snapshot(name, RUN_FILE) or name
     try:
-        hub.get_hf_file_metadata(hub.hf_hub_url(name, RUN_FILE), timeout=_PATIENCE_SECONDS)
+        hub.get_hf_file_metadata(hub.hf_hub_url(name, RUN_FILE), timeout=_TIMEOUT_SECONDS)
         if '"headline_metric"' not in Path(hub.hf_hub_download(name, RUN_FILE)).read_text("utf-8"):
             return name
         unused = [f"{PREDICTIONS_FOLDER}/*", f"{LOGS_FOLDER}/*"]
@@ -51,15 +61,17 @@ def _on_hub(name: str) -> str:
     except Exception as error:  # A failed connection raises the HTTP library's own errors.
         if isinstance(error, HfHubHTTPError) and error.response.status_code < 500:
             return name
-        if not (kept := _cached(name, RUN_FILE) or _cached(name, "config.json")):
+        snapshot = _cached_snapshot(name, RUN_FILE) or _cached_snapshot(name, "config.json")
+        if not snapshot:
             raise InputError(
-                f"{name} is no folder here, and the Hugging Face Hub cannot be reached "
+                f"{name} is not a local folder, and the Hugging Face Hub cannot be reached "
                 f"({listed([error])}). Check the connection, or give a local folder."
             ) from error
         log.info(f"The Hub cannot be reached, so the cached copy of {name} is used.")
-        return kept
+        return snapshot
 
 
-def _cached(name: str, file: str) -> str | None:
-    kept = hub.try_to_load_from_cache(name, file)
-    return str(Path(kept).parent) if isinstance(kept, str) else None
+def _cached_snapshot(name: str, file: str) -> str | None:
+    """Return the folder in the Hub cache that holds this file of the model, if there is one."""
+    path = hub.try_to_load_from_cache(name, file)
+    return str(Path(path).parent) if isinstance(path, str) else None

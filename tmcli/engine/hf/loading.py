@@ -1,4 +1,4 @@
-"""Loading and saving `transformers` models, with their failures told in a few lines."""
+"""This module loads and saves `transformers` models, and turns failures into short messages."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -19,28 +19,33 @@ from tmcli.runs.record import is_run, is_unfinished, read_run
 from tmcli.settings.tasks import VOCABULARY
 
 ENCODER_FOLDER = "encoder"
-_LONGEST_DEFAULT = 512
+_DEFAULT_MAX_LENGTH = 512
 
 
 @dataclass(frozen=True)
 class Pretrained:
-    """A model's configuration and tokenizer. Its weights are loaded apart, once they are needed."""
+    """A `Pretrained` holds a model's configuration and tokenizer, but not yet its weights."""
 
     name: str
-    """The user gave this path or Hub name."""
+    """This is the model's path or Hub name, as the user gave it."""
     source: str
+    """This is the folder or Hub name from which `transformers` loads the model."""
     config: Any
     tokenizer: Any
     trusted: bool
-    """Whether code that comes with the model may run."""
+    """This says whether custom code that comes with the model may run (`--trust-remote-code`)."""
 
     @classmethod
     def open(
         cls, name: str, trusted: bool = False, is_seq2seq: bool | None = False
     ) -> "Pretrained":
-        """`is_seq2seq` is whether it must be an encoder-decoder. With None, it may be either."""
+        """Load the configuration and tokenizer of a local model, a run or a Hub model.
+
+        If `is_seq2seq` is True, the model must be an encoder-decoder, and if it is False, the model
+        must not be one. None accepts either kind.
+        """
         source = _locate(name)
-        with _explained(name):
+        with _explain_load_errors(name):
             config = transformers.AutoConfig.from_pretrained(source, trust_remote_code=trusted)
         if config.is_encoder_decoder and is_seq2seq is False:
             raise InputError(
@@ -48,16 +53,20 @@ class Pretrained:
                 "as a BERT."
             )
         if is_seq2seq and not config.is_encoder_decoder:
-            raise InputError(f"{name} writes no text. Give an encoder-decoder, such as a T5.")
+            raise InputError(f"{name} cannot generate text. Give an encoder-decoder, such as a T5.")
         if getattr(config, "auto_map", None) and not trusted:
             log.warning(f"{name} comes with code, which is not run without --trust-remote-code.")
-        # Only an encoder needs to know where each piece lies in the text.
+        # Only an encoder needs each token's character offsets, which a fast tokenizer gives.
         tokenizer = load_tokenizer(source, trusted, must_be_fast=not config.is_encoder_decoder)
         return cls(name, source, config, tokenizer, trusted)
 
     def weights(self, model_class: Any, device: torch.device) -> tuple[Any, set[str]]:
-        """The model, and the names of the parameters that the checkpoint did not have."""
-        with _explained(self.source):
+        """Load the weights into `model_class`, on the device and in evaluation mode.
+
+        Return the model, and the names of the parameters that were newly initialised because the
+        checkpoint lacks them or has them in another shape.
+        """
+        with _explain_load_errors(self.source):
             model, report = model_class.from_pretrained(
                 self.source,
                 config=self.config,
@@ -66,17 +75,18 @@ class Pretrained:
                 output_loading_info=True,
                 trust_remote_code=self.trusted,
             )
-        fresh = {*report["missing_keys"], *(entry[0] for entry in report["mismatched_keys"])}
+        new_keys = set(report["missing_keys"]) | {entry[0] for entry in report["mismatched_keys"]}
         prefix = "" if model.base_model is model else f"{model.base_model_prefix}."
-        if lost := sorted(key for key in fresh if key.startswith(prefix) and "pooler" not in key):
+        missing = sorted(key for key in new_keys if key.startswith(prefix) and "pooler" not in key)
+        if missing:
             raise InputError(
-                f"{self.source} lacks weights of its encoder ({listed(lost, 3)}). It is damaged "
-                "or not a whole model: fetch it again, or give another."
+                f"{self.source} lacks weights of its encoder ({listed(missing, 3)}). It is damaged "
+                "or incomplete. Download it again, or give another model."
             )
-        return model.to(device).eval(), fresh
+        return model.to(device).eval(), new_keys
 
     def keep_layers(self, count: int) -> None:
-        """Leave the layers above the lowest `count` out of the weights that are loaded."""
+        """Shorten the configuration, so that only the lowest `count` layers will be loaded."""
         depth = self.config.num_hidden_layers
         if count > depth:
             raise InputError(f"--keep-layers is {count}, but this model has {depth}. Lower it.")
@@ -85,7 +95,11 @@ class Pretrained:
             self.config.layer_types = self.config.layer_types[:count]
 
     def max_length(self, wanted: int | None) -> int:
-        """The length to use: `wanted` if the model can take it, else its limit, up to 512."""
+        """Return the maximum sequence length to use, in tokens.
+
+        That is `wanted`, if it is given, or else the model's limit up to 512. A `wanted` length
+        that the model cannot take is an error.
+        """
         positions = getattr(self.config, "max_position_embeddings", -1)
         family = family_of(self.config)
         if family and family.positions_follow_padding:
@@ -95,11 +109,12 @@ class Pretrained:
                 f"--max-length is {wanted}, but this model takes {positions}. Lower it."
             )
         limit = self.tokenizer.model_max_length
-        return wanted or min(limit, _LONGEST_DEFAULT, positions if positions > 0 else limit)
+        return wanted or min(limit, _DEFAULT_MAX_LENGTH, positions if positions > 0 else limit)
 
 
 def load_tokenizer(name: str, trusted: bool = False, must_be_fast: bool = True) -> Any:
-    with _explained(name):
+    """Load a model's tokenizer, and check that it has a vocabulary and a padding token."""
+    with _explain_load_errors(name):
         tokenizer = transformers.AutoTokenizer.from_pretrained(
             _locate(name), trust_remote_code=trusted
         )
@@ -112,13 +127,14 @@ def load_tokenizer(name: str, trusted: bool = False, must_be_fast: bool = True) 
         raise InputError(f"{name} has no fast tokenizer. Give a model with a tokenizer.json.")
     if tokenizer.pad_token_id is None:
         raise InputError(
-            f"{name} has no padding token, so it is no encoder. Give a BERT-like model."
+            f"{name} has no padding token, so it is not an encoder. Give a BERT-like model."
         )
     return tokenizer
 
 
 def save_pretrained(model: Any, tokenizer: Any, folder: Path) -> None:
-    quiet_library()
+    """Save a model and its tokenizer as an ordinary `transformers` folder."""
+    _silence_transformers()
     try:
         model.save_pretrained(folder)
     except SafetensorError as error:
@@ -127,10 +143,10 @@ def save_pretrained(model: Any, tokenizer: Any, folder: Path) -> None:
 
 
 def set_dropout(model: Any, rate: float) -> None:
-    """Set every dropout rate, for this training only: the saved configuration keeps its own.
+    """Set every dropout rate in the model's modules, leaving its saved configuration unchanged.
 
-    Many architectures keep a rate as a plain number on a module, such as BART's
-    `activation_dropout` or the `dropout` of T5's attention.
+    Many architectures keep a dropout rate as a plain number on a module, such as BART's
+    `activation_dropout` or the `dropout` of T5's attention. Those are set too.
     """
     for module in model.modules():
         if isinstance(module, torch.nn.Dropout):
@@ -139,18 +155,25 @@ def set_dropout(model: Any, rate: float) -> None:
             is_number = isinstance(value, int | float) and not isinstance(value, bool)
             if is_number and ("dropout" in name or name == "drop_prob"):
                 setattr(module, name, rate)
-            # LayerDrop skips whole layers. It has a rate of its own, but "none" covers it too.
+            # LayerDrop skips whole layers at a separate rate, which changes only to turn it off.
             elif is_number and name == "layerdrop" and not rate:
                 setattr(module, name, 0.0)
 
 
-def quiet_library() -> None:
-    """Its reports of new heads and its bars would bury ours, which say what matters of them."""
+def _silence_transformers() -> None:
+    """Turn off the warnings and progress bars of `transformers`.
+
+    They would bury tmcli's messages, which report what matters, such as a newly initialised head.
+    """
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
 
 
 def _locate(name: str) -> str:
+    """Return the folder or Hub name from which to load the named transformer.
+
+    If the name is a run, its files are checked first, and its encoder may be in a subfolder.
+    """
     source = source_of(name)
     folder = Path(source)
     check_if_run(folder)
@@ -169,8 +192,9 @@ def _locate(name: str) -> str:
 
 
 @contextmanager
-def _explained(name: str) -> Iterator[None]:
-    quiet_library()
+def _explain_load_errors(name: str) -> Iterator[None]:
+    """Turn an error from loading the named model into an `InputError` that says what to do."""
+    _silence_transformers()
     try:
         yield
     except (OSError, ValueError, SafetensorError) as error:
@@ -181,7 +205,7 @@ def _explained(name: str) -> Iterator[None]:
             ) from error
         cause = " ".join(str(error).split("\n")[0].split())[:240]
         remedy = (
-            "Give a whole `transformers` folder or run."
+            "Give a complete `transformers` folder or run."
             if Path(name).exists()
             else "Check the path or the Hub name, and the connection. Offline, give a local folder."
         )

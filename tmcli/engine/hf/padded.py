@@ -1,4 +1,4 @@
-"""Run any `transformers` encoder through its own `forward`, on padded groups of like length."""
+"""This module runs any `transformers` encoder through its `forward` method, on padded batches."""
 
 import inspect
 from collections.abc import Callable, Sequence
@@ -16,6 +16,7 @@ _ACCELERATOR_GROUP_TOKENS = 16384
 
 
 def takes_segments(model: Any, tokenizer: Any) -> bool:
+    """Return whether both the model and its tokenizer use `token_type_ids`."""
     return (
         "token_type_ids" in inspect.signature(model.forward).parameters
         and "token_type_ids" in tokenizer.model_input_names
@@ -23,13 +24,22 @@ def takes_segments(model: Any, tokenizer: Any) -> bool:
 
 
 def joined_states(model: Any, layers: Sequence[int], inputs: dict[str, Tensor]) -> Tensor:
+    """Run the encoder, and return the hidden states of `layers`, concatenated for each token.
+
+    The result is (sequences, length, len(layers) * width). Layer 0 is the embeddings, and -1 is the
+    last layer.
+    """
     output = model.base_model(**inputs, output_hidden_states=True)
     states = (*output.hidden_states[:-1], output.last_hidden_state)
     return torch.cat([states[layer] for layer in layers], dim=-1)
 
 
 class PaddedEncoder:
-    """The general path. Results come in input order, one row for each pick."""
+    """A `PaddedEncoder` runs any `transformers` encoder on padded groups of similar length.
+
+    Results come in input order. A per-token result has one row for each of a sequence's
+    `positions`.
+    """
 
     path = "padded"
 
@@ -39,30 +49,34 @@ class PaddedEncoder:
         self._takes_segments = takes_segments(model, tokenizer)
 
     def sequence_logits(self, batch: Sequence[Encoded]) -> Tensor:
-        """(sequences, labels)."""
+        """Return the classification logits of each sequence, as (sequences, labels)."""
         return self._run(batch, lambda inputs: self.model(**inputs).logits, per_token=False)
 
     def token_logits(self, batch: Sequence[Encoded]) -> Tensor:
-        """(picks, labels)."""
+        """Return the head's logits at each sequence's `positions`, as (positions, outputs)."""
         return self._run(batch, lambda inputs: self.model(**inputs).logits, per_token=True)
 
     word_logits = token_logits
 
     def span_logits(self, batch: Sequence[Encoded]) -> Tensor:
-        """(picks, 2): for the start of an answer, and for its end."""
+        """Return the logits for an answer's start and end at each position, as (positions, 2)."""
 
-        def both(inputs: dict[str, Tensor]) -> Tensor:
+        def start_and_end_logits(inputs: dict[str, Tensor]) -> Tensor:
             output = self.model(**inputs)
             return torch.stack([output.start_logits, output.end_logits], dim=-1)
 
-        return self._run(batch, both, per_token=True)
+        return self._run(batch, start_and_end_logits, per_token=True)
 
     def word_loss(self, batch: Sequence[Encoded], targets: Tensor) -> Tensor:
-        """Summed over the picks."""
+        """Return the masked language modelling loss, summed over the batch's `positions`."""
         return torch.nn.functional.cross_entropy(self.word_logits(batch), targets, reduction="sum")
 
     def states(self, batch: Sequence[Encoded], layers: Sequence[int] = (-1,)) -> Tensor:
-        """(picks, len(layers) * width). Layer 0 is the embeddings and -1 the last."""
+        """Return the hidden states of `layers` at the batch's `positions`, concatenated.
+
+        The result is (positions, len(layers) * width). Layer 0 is the embeddings, and -1 is the
+        last layer.
+        """
         return self._run(batch, partial(joined_states, self.model, layers), per_token=True)
 
     def _run(
@@ -71,6 +85,7 @@ class PaddedEncoder:
         forward: Callable[[dict[str, Tensor]], Tensor],
         per_token: bool,
     ) -> Tensor:
+        """Call `forward` on padded groups of the batch, and gather the rows in input order."""
         rows = {}
         budget = _GROUP_TOKENS.get(self.model.device.type, _ACCELERATOR_GROUP_TOKENS)
         for group in batches_by_length(batch, budget):
@@ -88,18 +103,20 @@ class PaddedEncoder:
         return self._tokenizer.padding_side == "left"
 
     def padded(self, group: Sequence[Encoded]) -> dict[str, Tensor]:
-        width = max(map(len, group))
+        """Pad sequences to one length, and return the model's inputs, each (sequences, length)."""
+        length = max(map(len, group))
 
-        def block(rows: list[np.ndarray], fill: int) -> Tensor:
-            padded = np.full((len(rows), width), fill, dtype=np.int64)
+        def pad(rows: list[np.ndarray], fill: int) -> Tensor:
+            padded = np.full((len(rows), length), fill, dtype=np.int64)
             for target, row in zip(padded, rows, strict=True):
-                target[slice(width - len(row), None) if self._pads_left else slice(len(row))] = row
+                start = length - len(row) if self._pads_left else 0
+                target[start : start + len(row)] = row
             return torch.from_numpy(padded).to(self.model.device)
 
         inputs = {
-            "input_ids": block([item.ids for item in group], self._tokenizer.pad_token_id),
-            "attention_mask": block([np.ones(len(item)) for item in group], 0),
+            "input_ids": pad([item.ids for item in group], self._tokenizer.pad_token_id),
+            "attention_mask": pad([np.ones(len(item)) for item in group], 0),
         }
         if self._takes_segments:
-            inputs["token_type_ids"] = block([item.segment_ids() for item in group], 0)
+            inputs["token_type_ids"] = pad([item.segment_ids() for item in group], 0)
         return inputs

@@ -1,4 +1,4 @@
-"""Run any `transformers` encoder-decoder: the loss of its targets, and its search for an output."""
+"""This module computes the loss of any `transformers` encoder-decoder, and generates with it."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -15,59 +15,73 @@ from tmcli.engine.inference import infer
 from tmcli.engine.sequences import Encoded, Windowed, batches_by_length, windows_of
 
 _NO_TARGET = -100
-# A decoder's work is mostly in its targets, which sorting by source aligns only roughly.
+# These limits count target tokens. The decoder's work depends mostly on its targets, and sorting
+# by source length would align those only roughly.
 _GROUP_TOKENS = {"cpu": 384}
 _ACCELERATOR_GROUP_TOKENS = 16384
 _ENCODER_TOKENS = 4096
-"""How many tokens of long sources the encoder reads at once."""
+"""The encoder reads at most this many tokens of long sources at once."""
 
 
 class Seq2SeqRunner(PaddedEncoder):
+    """A `Seq2SeqRunner` runs an encoder-decoder, for its training loss and for generation."""
+
     def target_loss(self, batch: Sequence[Encoded], targets: Tensor) -> Tensor:
-        """Summed. Each sequence has as many of the targets as it has picks."""
-        own, sums = targets.split([len(item.positions) for item in batch]), []
+        """Return the cross-entropy of the target tokens, summed over the batch.
+
+        `targets` holds the target token ids of all the sequences, concatenated. Each sequence has
+        as many of them as it has `positions`.
+        """
+        sequence_targets = targets.split([len(item.positions) for item in batch])
         budget = _GROUP_TOKENS.get(self.model.device.type, _ACCELERATOR_GROUP_TOKENS)
-        for group in batches_by_length(own, budget):
-            labels = pad_sequence([own[at] for at in group], True, _NO_TARGET)
-            inputs = self._inputs([batch[at] for at in group])
+        losses = []
+        for group in batches_by_length(sequence_targets, budget):
+            group_targets = [sequence_targets[index] for index in group]
+            labels = pad_sequence(group_targets, batch_first=True, padding_value=_NO_TARGET)
+            inputs = self._inputs([batch[index] for index in group])
             output = self.model(**inputs, labels=labels, use_cache=False)
-            sums.append(output.loss * sum(len(own[at]) for at in group))
-        return torch.stack(sums).sum()
+            losses.append(output.loss * sum(map(len, group_targets)))
+        return torch.stack(losses).sum()
 
     def write(
         self, sources: Sequence[Encoded], search: dict[str, Any]
     ) -> tuple[list[list[int]], list[bool]]:
-        """Return the tokens of each output, and whether the limit cut it short."""
+        """Generate an output for each source, with `search` as the options of `generate`.
+
+        Return the token ids of each output, and whether the length limit truncated each one.
+        """
 
         def run(batch: list[Encoded]) -> Sequence[Tensor]:
-            # The first piece only sets the decoder going.
+            # The first token is the decoder's start token, which is not part of the output.
             return self.model.generate(**self._inputs(batch), **search)[:, 1:].unbind()
 
-        written = dict(infer(self.model, sources, run, "Writing"))
-        outputs = [written[at].astype(np.int64) for at in range(len(sources))]
-        end, limit = self.model.generation_config.eos_token_id, search["max_new_tokens"]
-        # Some models force their end token into the last place.
-        cut = [len(ids) >= limit and not np.isin(ids[:-1], end).any() for ids in outputs]
-        return [ids.tolist() for ids in outputs], cut
+        generated = dict(infer(self.model, sources, run, "Generating"))
+        outputs = [generated[index].astype(np.int64) for index in range(len(sources))]
+        end_id = self.model.generation_config.eos_token_id
+        limit = search["max_new_tokens"]
+        # Some models force an end token into the last position, so that position is not counted.
+        truncated = [len(ids) >= limit and not np.isin(ids[:-1], end_id).any() for ids in outputs]
+        return [ids.tolist() for ids in outputs], truncated
 
     def _inputs(self, batch: Sequence[Encoded]) -> dict[str, Any]:
-        """The encoder reads a long source window by window, and the decoder attends to them all.
+        """Return the model's inputs for a batch of sources, some of which may have several windows.
 
-        This is Fusion-in-Decoder (Izacard and Grave, 2021).
+        The encoder reads a long source window by window, and the decoder attends to all the
+        windows. This is Fusion-in-Decoder (Izacard and Grave, 2021).
         """
         if not any(isinstance(source, Windowed) for source in batch):
             return self.padded(batch)
         windows = [window for source in batch for window in windows_of(source)]
-        rows = in_bounded_memory(self._encoded, windows, _ENCODER_TOKENS, self.model.device)
-        states = rows.split([*map(len, batch)])
-        masks = [own.new_ones(len(own), dtype=torch.long) for own in states]
+        rows = in_bounded_memory(self._encoder_states, windows, _ENCODER_TOKENS, self.model.device)
+        states = rows.split([len(source) for source in batch])
+        masks = [state.new_ones(len(state), dtype=torch.long) for state in states]
         return {
-            "encoder_outputs": BaseModelOutput(pad_sequence([*states], batch_first=True)),
+            "encoder_outputs": BaseModelOutput(pad_sequence(list(states), batch_first=True)),
             "attention_mask": pad_sequence(masks, batch_first=True),
         }
 
-    def _encoded(self, windows: Sequence[Encoded]) -> Tensor:
-        """Return the encoder's states for the windows, end to end and without padding."""
+    def _encoder_states(self, windows: Sequence[Encoded]) -> Tensor:
+        """Return the encoder's states for the windows without padding, as (tokens, width)."""
         inputs = self.padded(windows)
         states = self.model.get_encoder()(**inputs).last_hidden_state
         return states[inputs["attention_mask"].bool()]

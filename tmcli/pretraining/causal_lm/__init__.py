@@ -1,1 +1,1 @@
-"""Language models that predict each word from those before it."""
+"""This package holds causal language models, which predict each word from those before it."""

@@ -1,4 +1,4 @@
-"""A left-to-right model of any kind: its perplexity, its next words and its files."""
+"""This module loads, saves, scores and runs a causal language model of any architecture."""
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
@@ -14,16 +14,18 @@ from tmcli.pretraining.causal_lm.vocabulary import UNKNOWN, Vocabulary, precedin
 from tmcli.runs.record import read_run
 from tmcli.settings.model_options import DeviceOptions
 
-ARCHITECTURES = ("awd-lstm", "feedforward", "ngram")
-_DOCUMENTS_AT_ONCE, _DEFAULT_WORDS = 2048, 5
+_DOCUMENTS_AT_ONCE = 2048
+_DEFAULT_TOP_K = 5
 
 
 class NextWordModel(Protocol):
-    def losses(self, documents: Sequence[np.ndarray]) -> Iterator[tuple[int, float]]:
-        """Each document's index, and its words' summed negative log-probability."""
+    """A `NextWordModel` is an n-gram model or a network that gives next-word probabilities."""
 
-    def next_chances(self, read: np.ndarray) -> np.ndarray:
-        """For each word, the probability that it follows."""
+    def losses(self, documents: Sequence[np.ndarray]) -> Iterator[tuple[int, float]]:
+        """Yield each document's index and its summed negative log-likelihood, in any order."""
+
+    def next_chances(self, context_ids: np.ndarray) -> np.ndarray:
+        """Return the probability of each word in the vocabulary following the context."""
 
     def parameter_count(self) -> int: ...
 
@@ -32,58 +34,75 @@ class NextWordModel(Protocol):
 
 @dataclass(frozen=True)
 class LanguageModel:
+    """A `LanguageModel` pairs a vocabulary with a causal language model, so that it reads text."""
+
     vocabulary: Vocabulary
-    guesser: NextWordModel
+    predictor: NextWordModel
 
     @classmethod
     def load(cls, folder: Path, settings: DeviceOptions) -> "LanguageModel":
-        shape, vocabulary = read_run(folder).settings, Vocabulary.load(folder)
-        if shape["arch"] == "ngram":
-            return cls(vocabulary, KneserNey.load(folder, shape["order"], len(vocabulary)))
+        """Load the causal language model in a run folder. An n-gram model needs no torch."""
+        run_settings = read_run(folder).settings
+        vocabulary = Vocabulary.load(folder)
+        if run_settings["arch"] == "ngram":
+            return cls(vocabulary, KneserNey.load(folder, run_settings["order"], len(vocabulary)))
         from tmcli.engine.devices import pick_device
         from tmcli.pretraining.causal_lm.networks import load_network
 
-        return cls(
-            vocabulary, load_network(folder, shape, len(vocabulary)).to(pick_device(settings))
-        )
+        network = load_network(folder, run_settings, len(vocabulary))
+        return cls(vocabulary, network.to(pick_device(settings)))
 
     def save(self, folder: Path) -> None:
         self.vocabulary.save(folder)
-        self.guesser.save(folder)
+        self.predictor.save(folder)
 
     def facts(self) -> dict[str, Any]:
-        """For `run.json`. Perplexities compare only on one vocabulary."""
+        """Return the vocabulary's fingerprint and the parameter count, for `run.json`.
+
+        Two perplexities are comparable only if the fingerprints are equal.
+        """
         return {
             "vocabulary_fingerprint": self.vocabulary.fingerprint,
-            "trainable_parameters": self.guesser.parameter_count(),
+            "trainable_parameters": self.predictor.parameter_count(),
         }
 
     def score(self, documents: Iterable[str]) -> dict[str, Any]:
-        """Each document is read from its start. Its end and its unknown words are predicted too."""
+        """Return the perplexity on the documents, with its confidence interval and word counts.
+
+        Each document is read from its start. Its unknown words and its end are predicted too.
+        """
         from tmcli.scoring.bootstrap import mean_interval
 
-        encoded, rows, unknown = map(self.vocabulary.encode, documents), [], 0
+        encoded = map(self.vocabulary.encode, documents)
+        rows = []
+        unknown = 0
         while batch := list(islice(encoded, _DOCUMENTS_AT_ONCE)):
-            rows += [(loss, len(batch[at])) for at, loss in sorted(self.guesser.losses(batch))]
+            losses = sorted(self.predictor.losses(batch))
+            rows += [(loss, len(batch[index])) for index, loss in losses]
             unknown += sum(int((ids == UNKNOWN).sum()) for ids in batch)
-        tallies = np.array(rows)
-        (loss, words), interval = tallies.sum(axis=0).tolist(), mean_interval(tallies)
+        losses_and_lengths = np.array(rows)
+        loss, words = losses_and_lengths.sum(axis=0).tolist()
+        interval = mean_interval(losses_and_lengths)
         return {
             "n": len(rows),
             "perplexity": math.exp(loss / words),
-            "interval": interval and [*map(math.exp, interval)],
+            "interval": [math.exp(bound) for bound in interval] if interval else None,
             "words": int(words),
             "unknown_rate": unknown / words,
             "vocabulary_size": len(self.vocabulary),
         }
 
     def predict(self, texts: Sequence[str], top_k: int | None = None) -> list[dict[str, Any]]:
-        """The likeliest words to follow each text."""
-        return [{"text": text, "next": self._next(text, top_k or _DEFAULT_WORDS)} for text in texts]
+        """Return a record for each text with its `top_k` likeliest next words, 5 by default."""
+        return [
+            {"text": text, "next": self._next_words(text, top_k or _DEFAULT_TOP_K)}
+            for text in texts
+        ]
 
-    def _next(self, text: str, count: int) -> list[dict[str, Any]]:
-        probabilities = self.guesser.next_chances(preceding(self.vocabulary.encode(text)))
+    def _next_words(self, text: str, count: int) -> list[dict[str, Any]]:
+        probabilities = self.predictor.next_chances(preceding(self.vocabulary.encode(text)))
         best = np.argsort(-probabilities, kind="stable")[:count]
         return [
-            {"token": self.vocabulary.words[at], "score": float(probabilities[at])} for at in best
+            {"token": self.vocabulary.words[index], "score": float(probabilities[index])}
+            for index in best
         ]

@@ -1,4 +1,7 @@
-"""The feedforward model (Bengio et al., 2003) and the AWD-LSTM (Merity et al., 2018)."""
+"""This module holds two neural causal language models.
+
+They are the feedforward model (Bengio et al., 2003) and the AWD-LSTM (Merity et al., 2018).
+"""
 
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
@@ -22,33 +25,47 @@ PRESETS = {
     "small": (300, 768, 3),
     "base": (400, 1150, 3),
 }
-"""The embeddings' width, the hidden width, and an LSTM's layers."""
+"""Each preset gives the embedding size, the hidden size and the number of LSTM layers."""
 WEIGHTS_FILE = "weights.safetensors"
-# ULMFiT's rates, as shares of the one on the recurrent weights.
-_WORDS, _INPUTS, _BETWEEN, _OUTPUTS = 0.1, 0.8, 0.6, 0.8
-_SIZE_PENALTY, _CHANGE_PENALTY = 2.0, 1.0
+# These are ULMFiT's dropout rates, as multiples of the dropout rate on the recurrent weights.
+_EMBEDDING_DROPOUT = 0.1
+_INPUT_DROPOUT = 0.8
+_HIDDEN_DROPOUT = 0.6
+_OUTPUT_DROPOUT = 0.8
+# These weight the AWD-LSTM's activation regularisation (AR) and its temporal form (TAR).
+_AR_WEIGHT = 2.0
+_TAR_WEIGHT = 1.0
 _INPUT_GAIN = 5.0
-_STEPS_AT_ONCE, _ROWS_AT_ONCE = 2048, 512
+# These bound the memory of scoring: time steps in one forward call, and rows of logits.
+_STEPS_AT_ONCE = 2048
+_ROWS_AT_ONCE = 512
 
 
 class WordModel(nn.Module):
-    """The embeddings are the output layer too."""
+    """A `WordModel` is a neural causal language model over words, with tied embeddings.
 
-    lead = 0
-    """How many words it must read before its prediction is sound."""
+    The input embeddings are also the weights of the output layer.
+    """
 
-    def __init__(self, size: int, width: int) -> None:
+    context_words = 0
+    """In a training window, this many leading positions only give context, and are not scored."""
+
+    def __init__(self, vocabulary_size: int, width: int) -> None:
         super().__init__()
-        self.words, self.bias = nn.Embedding(size, width), nn.Parameter(torch.zeros(size))
+        self.words = nn.Embedding(vocabulary_size, width)
+        self.bias = nn.Parameter(torch.zeros(vocabulary_size))
         nn.init.uniform_(self.words.weight, -0.1, 0.1)
         self.dropout = 0.0
 
-    def forward(self, read: np.ndarray, memory: Any = None) -> tuple[Tensor, Any]:
-        """From (steps, texts) to (steps, texts, width), and what the next steps need."""
+    def forward(self, input_ids: np.ndarray, memory: Any = None) -> tuple[Tensor, Any]:
+        """Map word ids of shape (steps, texts) to hidden states of shape (steps, texts, width).
+
+        Also return the `memory` to pass to the next call, if that call continues the same texts.
+        """
         raise NotImplementedError
 
     def regularised(self, states: Tensor) -> tuple[Tensor, Tensor | float]:
-        """The states as the output layer reads them in training, and a penalty for each word."""
+        """Return the states after output dropout, and a penalty to add to the training loss."""
         return states, 0.0
 
     @property
@@ -56,108 +73,142 @@ class WordModel(nn.Module):
         return self.bias.device
 
     def logits(self, states: Tensor) -> Tensor:
+        """Map hidden states of shape (..., width) to logits of shape (..., vocabulary size)."""
         return linear(states, self.words.weight, self.bias)
 
     def states(self, texts: Sequence[np.ndarray]) -> list[Tensor]:
-        """For each, (words, width). Padding comes last, where no word reads it."""
-        read = np.full((max(map(len, texts)), len(texts)), EDGE)
-        for column, ids in zip(read.T, texts, strict=True):
+        """Return the hidden states for each text of word ids, as a (words, width) tensor.
+
+        The texts are padded at the end, where the padding cannot affect any word's state.
+        """
+        input_ids = np.full((max(map(len, texts)), len(texts)), EDGE)
+        for column, ids in zip(input_ids.T, texts, strict=True):
             column[: len(ids)] = ids
-        memory, parts = None, []
-        for start in range(0, len(read), _STEPS_AT_ONCE):
-            part, memory = self(read[start : start + _STEPS_AT_ONCE], memory)
+        memory = None
+        parts = []
+        for start in range(0, len(input_ids), _STEPS_AT_ONCE):
+            part, memory = self(input_ids[start : start + _STEPS_AT_ONCE], memory)
             parts.append(part)
-        return [own[: len(ids)] for own, ids in zip(torch.cat(parts).unbind(1), texts, strict=True)]
+        padded_states = torch.cat(parts).unbind(1)
+        return [states[: len(ids)] for states, ids in zip(padded_states, texts, strict=True)]
 
     def losses(self, documents: Sequence[np.ndarray]) -> Iterator[tuple[int, float]]:
-        """Each document's index, and its words' summed negative log-probability."""
+        """Yield each document's index and its summed negative log-likelihood, longest first."""
 
         def run(batch: list[np.ndarray]) -> list[Tensor]:
-            states = torch.cat(self.states([*map(preceding, batch)])).split(_ROWS_AT_ONCE)
-            right = to_device(np.concatenate(batch), self.device).split(_ROWS_AT_ONCE)
-            parts = zip(map(self.logits, states), right, strict=True)
-            each = torch.cat([cross_entropy(*part, reduction="none") for part in parts])
-            return [own.sum() for own in each.split([*map(len, batch)])]
+            states = torch.cat(self.states([preceding(ids) for ids in batch])).split(_ROWS_AT_ONCE)
+            targets = to_device(np.concatenate(batch), self.device).split(_ROWS_AT_ONCE)
+            parts = zip(map(self.logits, states), targets, strict=True)
+            word_losses = torch.cat([cross_entropy(*part, reduction="none") for part in parts])
+            return [losses.sum() for losses in word_losses.split([len(ids) for ids in batch])]
 
         return ((index, float(loss)) for index, loss in infer(self, documents, run, "Scoring"))
 
     @torch.inference_mode()
-    def next_chances(self, read: np.ndarray) -> np.ndarray:
-        return self.eval().logits(self.states([read])[0][-1]).cpu().double().softmax(dim=0).numpy()
+    def next_chances(self, context_ids: np.ndarray) -> np.ndarray:
+        """Return the probability of each word in the vocabulary following the context."""
+        self.eval()
+        last_state = self.states([context_ids])[0][-1]
+        return self.logits(last_state).cpu().double().softmax(dim=0).numpy()
 
     def parameter_count(self) -> int:
         return sum(parameter.numel() for parameter in self.parameters())
 
     @torch.no_grad()
     def add_words(self, counts: np.ndarray) -> None:
-        """Up to `len(counts)`. Each starts as the mean word, as likely as its count says."""
-        known, table = len(self.bias), self.words.weight
-        rows = torch.cat([table, table.mean(dim=0).expand(len(counts) - known, -1)])
+        """Grow the vocabulary to `len(counts)` words, given each word's count in the corpus.
+
+        Each new word starts with the mean embedding, and with its unigram log-probability as its
+        bias.
+        """
+        old_size = len(self.bias)
+        table = self.words.weight
+        rows = torch.cat([table, table.mean(dim=0).expand(len(counts) - old_size, -1)])
         self.words = nn.Embedding.from_pretrained(rows, freeze=False)
-        self.bias = nn.Parameter(torch.cat([self.bias, log_shares(counts)[known:].to(self.device)]))
+        new_biases = unigram_log_probabilities(counts)[old_size:].to(self.device)
+        self.bias = nn.Parameter(torch.cat([self.bias, new_biases]))
 
     def save(self, folder: Path) -> None:
         save_weights(self, folder / WEIGHTS_FILE)
 
 
 class FeedForwardLm(WordModel):
-    def __init__(self, size: int, preset: str, order: int) -> None:
-        width, hidden, _ = PRESETS[preset]
-        super().__init__(size, width)
-        self.lead = order - 2
-        self.hidden, self.output = nn.Linear((order - 1) * width, hidden), nn.Linear(hidden, width)
+    """This language model predicts a word from the `order - 1` words before it, with an MLP."""
 
-    def forward(self, read: np.ndarray, memory: Any = None) -> tuple[Tensor, Any]:
-        whole = read if memory is None else np.concatenate([memory, read])
-        recent = to_device(histories(whole, self.lead + 1)[-len(read) :], self.device)
+    def __init__(self, vocabulary_size: int, preset: str, order: int) -> None:
+        width, hidden, _ = PRESETS[preset]
+        super().__init__(vocabulary_size, width)
+        self.context_words = order - 2
+        self.hidden = nn.Linear((order - 1) * width, hidden)
+        self.output = nn.Linear(hidden, width)
+
+    def forward(self, input_ids: np.ndarray, memory: Any = None) -> tuple[Tensor, Any]:
+        all_ids = input_ids if memory is None else np.concatenate([memory, input_ids])
+        recent = to_device(
+            histories(all_ids, self.context_words + 1)[-len(input_ids) :], self.device
+        )
         rows = dropout(self.words(recent).flatten(2), self.dropout, self.training)
         rows = dropout(self.hidden(rows).tanh(), self.dropout, self.training)
-        return self.output(rows), whole[-self.lead - 1 :]
+        return self.output(rows), all_ids[-self.context_words - 1 :]
 
 
 class AwdLstm(WordModel):
-    def __init__(self, size: int, preset: str) -> None:
+    """This is the AWD-LSTM language model: stacked LSTMs with dropout on the recurrent weights."""
+
+    def __init__(self, vocabulary_size: int, preset: str) -> None:
         width, hidden, depth = PRESETS[preset]
-        super().__init__(size, width)
+        super().__init__(vocabulary_size, width)
         widths = [width, *[hidden] * (depth - 1), width]
         self.layers = nn.ModuleList(nn.LSTM(*pair) for pair in pairwise(widths))
-        # From torch's start, the words barely reach the top layer for the first hundreds of steps.
+        # With torch's initialisation, the input barely reaches the top layer for hundreds of steps.
         for layer in self.layers:
             layer.get_parameter("weight_ih_l0").detach().mul_(_INPUT_GAIN)
 
-    def forward(self, read: np.ndarray, memory: Any = None) -> tuple[Tensor, Any]:
-        ids, rate, kept = to_device(read, self.device), self.dropout * self.training, []
+    def forward(self, input_ids: np.ndarray, memory: Any = None) -> tuple[Tensor, Any]:
+        ids = to_device(input_ids, self.device)
+        dropout_rate = self.dropout if self.training else 0.0
         rows = self.words(ids)
-        if rate:
-            # A word is dropped wherever it stands.
-            rows = rows * dropout(torch.ones_like(self.bias), rate * _WORDS)[ids, None]
+        if dropout_rate:
+            # Embedding dropout drops a word at all of its occurrences in the batch.
+            word_mask = dropout(torch.ones_like(self.bias), dropout_rate * _EMBEDDING_DROPOUT)
+            rows = rows * word_mask[ids, None]
+        next_memory = []
         for depth, layer in enumerate(self.layers):
-            rows = self._dropped(rows, _BETWEEN if depth else _INPUTS)
-            weights = {"weight_hh_l0": dropout(layer.get_parameter("weight_hh_l0"), rate)}
-            rows, last = functional_call(layer, weights, (rows, memory and memory[depth]))
-            kept.append(last)
-        return rows, kept
+            rows = self._variational_dropout(rows, _HIDDEN_DROPOUT if depth else _INPUT_DROPOUT)
+            weights = {"weight_hh_l0": dropout(layer.get_parameter("weight_hh_l0"), dropout_rate)}
+            state = memory[depth] if memory else None
+            rows, state = functional_call(layer, weights, (rows, state))
+            next_memory.append(state)
+        return rows, next_memory
 
     def regularised(self, states: Tensor) -> tuple[Tensor, Tensor | float]:
-        dropped, change = self._dropped(states, _OUTPUTS), states.diff(dim=0)
-        penalty = _SIZE_PENALTY * dropped.square().mean()
-        return dropped, penalty + (_CHANGE_PENALTY * change.square().mean() if len(change) else 0)
+        dropped = self._variational_dropout(states, _OUTPUT_DROPOUT)
+        change = states.diff(dim=0)
+        penalty = _AR_WEIGHT * dropped.square().mean()
+        if len(change):
+            penalty = penalty + _TAR_WEIGHT * change.square().mean()
+        return dropped, penalty
 
-    def _dropped(self, rows: Tensor, share: float) -> Tensor:
-        """With one mask for all steps."""
-        return rows * dropout(torch.ones_like(rows[:1]), self.dropout * share, self.training)
-
-
-def new_network(shape: dict[str, Any], size: int) -> WordModel:
-    """`shape` has a run's settings `arch`, `preset` and `order`."""
-    if shape["arch"] == "feedforward":
-        return FeedForwardLm(size, shape["preset"], shape["order"])
-    return AwdLstm(size, shape["preset"])
+    def _variational_dropout(self, rows: Tensor, multiple: float) -> Tensor:
+        """Apply dropout at `multiple` times the model's rate, with one mask for all time steps."""
+        return rows * dropout(torch.ones_like(rows[:1]), self.dropout * multiple, self.training)
 
 
-def load_network(folder: Path, shape: dict[str, Any], size: int) -> WordModel:
-    return load_weights(new_network(shape, size), folder / WEIGHTS_FILE)
+def new_network(architecture: dict[str, Any], vocabulary_size: int) -> WordModel:
+    """Build an untrained language model from the settings `arch`, `preset` and `order`.
+
+    `architecture` holds those settings, as a run records them.
+    """
+    if architecture["arch"] == "feedforward":
+        return FeedForwardLm(vocabulary_size, architecture["preset"], architecture["order"])
+    return AwdLstm(vocabulary_size, architecture["preset"])
 
 
-def log_shares(counts: np.ndarray) -> Tensor:
+def load_network(folder: Path, architecture: dict[str, Any], vocabulary_size: int) -> WordModel:
+    """Build the language model that `architecture` describes, and load a run's weights into it."""
+    return load_weights(new_network(architecture, vocabulary_size), folder / WEIGHTS_FILE)
+
+
+def unigram_log_probabilities(counts: np.ndarray) -> Tensor:
+    """Return each word's log-probability from its count, with add-one smoothing."""
     return torch.from_numpy(np.log((counts + 1) / (counts + 1).sum())).float()

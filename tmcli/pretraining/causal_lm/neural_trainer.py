@@ -1,4 +1,4 @@
-"""From a stream of words to a plan for the loop."""
+"""This module trains a neural causal language model: the feedforward model or the AWD-LSTM."""
 
 from dataclasses import replace
 from functools import partial
@@ -14,20 +14,32 @@ from tmcli.engine.optimiser import decay_groups, warm_up_and_decay
 from tmcli.engine.plan import Length, Plan
 from tmcli.pretraining.base import Trained, usual_steps
 from tmcli.pretraining.causal_lm.model import LanguageModel
-from tmcli.pretraining.causal_lm.networks import load_network, log_shares, new_network
+from tmcli.pretraining.causal_lm.networks import (
+    load_network,
+    new_network,
+    unigram_log_probabilities,
+)
 from tmcli.pretraining.causal_lm.sampled_softmax import Windows, window_loss
 from tmcli.pretraining.causal_lm.trainer import CausalLmTrainer
 from tmcli.progress import log
 from tmcli.runs.record import damage_named, read_run
 from tmcli.settings.pretraining import PretrainSettings
 
-_WINDOW, _BATCH_SIZE, _WARM_UP, _BETAS = 64, 32, 0.03, (0.9, 0.99)
-_RATES = {"tiny": 1e-2, "mini": 6e-3, "small": 4e-3, "base": 2e-3}
+_WINDOW = 64
+_BATCH_SIZE = 32
+_WARM_UP = 0.03
+_BETAS = (0.9, 0.99)
+_LEARNING_RATES = {"tiny": 1e-2, "mini": 6e-3, "small": 4e-3, "base": 2e-3}
 _DROPOUT = {"tiny": 0.1, "mini": 0.15, "small": 0.3, "base": 0.5}
 _WORDS_AT_ONCE = 2**22
 
 
 class NetworkTraining(CausalLmTrainer):
+    """This trainer fits a feedforward or AWD-LSTM language model with a sampled softmax.
+
+    It starts from random weights, or continues the run that `--model` names.
+    """
+
     def __init__(
         self, corpus: Corpus, settings: PretrainSettings, scratch: Path | None = None
     ) -> None:
@@ -40,24 +52,29 @@ class NetworkTraining(CausalLmTrainer):
             [np.bincount(ids, minlength=len(self.vocabulary)) for ids in blocks], axis=0
         )
         if settings.model:
-            with damage_named(folder := Path(settings.model).expanduser()):
-                shape = read_run(folder).settings
-                network = load_network(folder, shape, self.known)
+            folder = Path(settings.model).expanduser()
+            with damage_named(folder):
+                architecture = read_run(folder).settings
+                network = load_network(folder, architecture, self.inherited_size)
             network.add_words(counts)
         else:
-            network = new_network(shape := vars(settings), len(self.vocabulary))
-            network.bias.detach().copy_(log_shares(counts))
-        preset = shape["preset"]
+            architecture = vars(settings)
+            network = new_network(architecture, len(self.vocabulary))
+            network.bias.detach().copy_(unigram_log_probabilities(counts))
+        preset = architecture["preset"]
         network.dropout = _DROPOUT[preset] if settings.dropout is None else settings.dropout
         self.model = LanguageModel(self.vocabulary, network.to(device))
-        window, size = settings.max_length or _WINDOW, settings.batch_size or _BATCH_SIZE
-        batches = Windows(self.stream, counts, window, network.lead, size, settings.seed)
-        rate = settings.lr or _RATES[preset]
+        window = settings.max_length or _WINDOW
+        batch_size = settings.batch_size or _BATCH_SIZE
+        batches = Windows(
+            self.stream, counts, window, network.context_words, batch_size, settings.seed
+        )
+        learning_rate = settings.lr or _LEARNING_RATES[preset]
         self.plan = Plan(
             network=network,
             loss=partial(window_loss, network),
             batches=batches,
-            groups=decay_groups(network, rate, warm_up_and_decay(_WARM_UP), betas=_BETAS),
+            groups=decay_groups(network, learning_rate, warm_up_and_decay(_WARM_UP), betas=_BETAS),
             length=Length.of(settings, batches.per_epoch, usual_steps(settings, batches.per_epoch)),
             seed=settings.seed,
             pass_tokens=settings.pass_tokens,
@@ -66,12 +83,12 @@ class NetworkTraining(CausalLmTrainer):
         )
         self.resolved |= {
             "preset": preset,
-            "order": shape["order"],
+            "order": architecture["order"],
             "device": device.type,
             "max_length": window,
-            "batch_size": size,
+            "batch_size": batch_size,
             "steps": self.plan.length.steps,
-            "lr": rate,
+            "lr": learning_rate,
             "dropout": network.dropout,
         }
         log.info(

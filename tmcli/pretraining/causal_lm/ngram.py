@@ -1,4 +1,8 @@
-"""Interpolated Kneser-Ney with three discounts (Chen and Goodman, 1998), in sorted arrays."""
+"""This module holds an n-gram language model with interpolated modified Kneser-Ney smoothing.
+
+It uses three discounts for each order (Chen and Goodman, 1998), and stores n-grams in sorted
+arrays.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -10,86 +14,113 @@ from safetensors import numpy as safetensors
 from tmcli.pretraining.causal_lm.vocabulary import histories, preceding
 
 _FILE = "ngram.safetensors"
-_SMALL_DISCOUNTS = np.array([0.5, 1.0, 1.5])
+_FALLBACK_DISCOUNTS = np.array([0.5, 1.0, 1.5])
 
 
 @dataclass(frozen=True)
 class _Level:
-    """All histories of one length. A history's number is its place in `keys`."""
+    """A `_Level` holds the n-grams of one order, and their histories.
+
+    A history's id is its index in `keys`. The field names are keys in the stored file.
+    """
 
     keys: np.ndarray
-    """The number of the history without its oldest word, times the vocabulary, plus that word."""
+    """These are the histories, each encoded as `shorter_id * vocabulary_size + oldest_word`.
+
+    `shorter_id` is the id, in the level below, of the history without its oldest word.
+    """
     left_over: np.ndarray
-    """For each history, the probability that it leaves to the level below."""
+    """This is each history's back-off weight: the probability that it leaves to the level below."""
     grams: np.ndarray
-    """A history's number times the vocabulary, plus a word that followed it."""
+    """These are the n-grams, each encoded as `history_id * vocabulary_size + next_word`."""
     shares: np.ndarray
+    """This is each n-gram's discounted probability given its history, before interpolation."""
 
 
 @dataclass(frozen=True)
 class KneserNey:
+    """A `KneserNey` is an n-gram language model, with one level for each order from unigrams up."""
+
     levels: list[_Level]
     size: int
+    """This is the number of words in the vocabulary."""
 
     @classmethod
     def count(
         cls, stream: np.ndarray, order: int, size: int, sources: np.ndarray | None = None
     ) -> "KneserNey":
-        """Count a stream of words. `sources` says which text each word is from.
+        """Estimate an n-gram model from a stream of word ids, for a vocabulary of `size` words.
 
-        With those, an n-gram of only one text is left out, since such n-grams chain up into that
-        text. Its probability goes to the level below.
+        `sources`, if given, identifies the text of each word. An n-gram that occurs in only one
+        text is then left out, because such n-grams could be chained to recover that text. Its
+        probability goes to the next lower order.
         """
-        keys, numbers = [np.zeros(1, np.int64)], [np.zeros(len(stream), np.int64)]
-        for older in histories(preceding(stream), order - 1).T:
-            found, places = np.unique(numbers[-1] * size + older, return_inverse=True)
-            keys.append(found)
-            numbers.append(places)
-        levels, rows = [], np.arange(len(stream))
+        keys = [np.zeros(1, np.int64)]
+        # For each length of history, this holds the id of the history before each word.
+        word_histories = [np.zeros(len(stream), np.int64)]
+        for older_words in histories(preceding(stream), order - 1).T:
+            distinct, indices = np.unique(
+                word_histories[-1] * size + older_words, return_inverse=True
+            )
+            keys.append(distinct)
+            word_histories.append(indices)
+        levels = []
+        rows = np.arange(len(stream))
         for length in reversed(range(order)):
-            every = numbers[length] * size + stream
-            grams, firsts, counts = np.unique(every[rows], return_index=True, return_counts=True)
-            # The level below counts each gram once: in how many contexts, not how often.
-            rows = rows[firsts]
-            owners, taken = grams // size, _discounts(counts)[counts.clip(max=3) - 1]
+            all_grams = word_histories[length] * size + stream
+            grams, first_indices, counts = np.unique(
+                all_grams[rows], return_index=True, return_counts=True
+            )
+            # Lower orders use continuation counts, so each distinct n-gram counts only once there.
+            rows = rows[first_indices]
+            history_ids = grams // size
+            discounts = _discounts(counts)[counts.clip(max=3) - 1]
             kept = np.ones(len(grams), bool)
             if sources is not None and length:
-                kept = _in_several_texts(every, sources)
-            totals = np.bincount(owners, counts)
-            left_over = np.bincount(owners, np.where(kept, taken, counts)) / totals
-            shares = ((counts - taken) / totals[owners]).astype("f4")
+                kept = _in_several_texts(all_grams, sources)
+            totals = np.bincount(history_ids, counts)
+            left_over = np.bincount(history_ids, np.where(kept, discounts, counts)) / totals
+            shares = ((counts - discounts) / totals[history_ids]).astype("f4")
             levels.append(_Level(keys[length], left_over.astype("f4"), grams[kept], shares[kept]))
-        return cls([*_without_idle_histories(levels[::-1], size)], size)
+        return cls(list(_without_unused_histories(levels[::-1], size)), size)
 
     def losses(self, documents: Sequence[np.ndarray]) -> Iterator[tuple[int, float]]:
-        """Each document's index, and its words' summed negative log-probability."""
-        stream, lengths = np.concatenate(documents), np.array([*map(len, documents)])
-        probabilities = self._chances(self._histories(preceding(stream)), stream)
+        """Yield each document's index and its summed negative log-likelihood."""
+        stream = np.concatenate(documents)
+        lengths = np.array([len(ids) for ids in documents])
+        probabilities = self._probabilities(self._histories(preceding(stream)), stream)
         return enumerate(
             np.add.reduceat(-np.log(probabilities), np.cumsum(lengths) - lengths).tolist()
         )
 
-    def next_chances(self, read: np.ndarray) -> np.ndarray:
-        return self._chances(self._histories(read)[-1:], np.arange(self.size))
+    def next_chances(self, context_ids: np.ndarray) -> np.ndarray:
+        """Return the probability of each word in the vocabulary following the context."""
+        return self._probabilities(self._histories(context_ids)[-1:], np.arange(self.size))
 
     def parameter_count(self) -> int:
         return sum(len(level.shares) + len(level.left_over) for level in self.levels)
 
-    def _histories(self, read: np.ndarray) -> np.ndarray:
-        return histories(read, len(self.levels) - 1)
+    def _histories(self, context_ids: np.ndarray) -> np.ndarray:
+        return histories(context_ids, len(self.levels) - 1)
 
-    def _chances(self, before: np.ndarray, words: np.ndarray) -> np.ndarray:
+    def _probabilities(self, contexts: np.ndarray, words: np.ndarray) -> np.ndarray:
+        """Return the probability of each of `words` after its context.
+
+        `contexts` is (len(words), order - 1), with the latest word first. A single row is used for
+        all the words.
+        """
         probabilities = np.full(len(words), 1 / self.size)
-        history, is_seen = np.zeros(len(before), np.int64), np.ones(len(before), bool)
+        history = np.zeros(len(contexts), np.int64)
+        is_seen = np.ones(len(contexts), bool)
         for length, level in enumerate(self.levels):
             if not len(level.grams):
                 break
             if length:
-                history, found = _look_up(level.keys, history * self.size + before[:, length - 1])
+                history, found = _look_up(level.keys, history * self.size + contexts[:, length - 1])
                 is_seen &= found
             gram, found = _look_up(level.grams, history * self.size + words)
-            mixed = level.shares[gram] * found + level.left_over[history] * probabilities
-            probabilities = np.where(is_seen, mixed, probabilities)
+            interpolated = level.shares[gram] * found + level.left_over[history] * probabilities
+            probabilities = np.where(is_seen, interpolated, probabilities)
         return probabilities
 
     def save(self, folder: Path) -> None:
@@ -102,7 +133,8 @@ class KneserNey:
 
     @classmethod
     def load(cls, folder: Path, order: int, size: int) -> "KneserNey":
-        arrays, names = safetensors.load_file(folder / _FILE), _Level.__annotations__
+        arrays = safetensors.load_file(folder / _FILE)
+        names = _Level.__annotations__
         levels = [
             _Level(*(arrays[f"{name}.{length}"] for name in names)) for length in range(order)
         ]
@@ -110,32 +142,40 @@ class KneserNey:
 
 
 def _in_several_texts(grams: np.ndarray, sources: np.ndarray) -> np.ndarray:
-    """Return, for each different gram in sorted order, whether two different texts have it."""
-    _, firsts, places = np.unique(grams, return_index=True, return_inverse=True)
-    return np.bincount(places, sources != sources[firsts][places]) > 0
+    """Return, for each distinct n-gram in sorted order, whether two different texts have it."""
+    _, first_indices, indices = np.unique(grams, return_index=True, return_inverse=True)
+    return np.bincount(indices, sources != sources[first_indices][indices]) > 0
 
 
-def _without_idle_histories(levels: list[_Level], size: int) -> Iterator[_Level]:
-    """Drop the histories that no gram is left for, and number the others anew."""
+def _without_unused_histories(levels: list[_Level], size: int) -> Iterator[_Level]:
+    """Yield each level without the histories that have no n-gram left, renumbering the others."""
     shorter = np.zeros(1, np.int64)
     for level in levels:
-        used, owners = np.unique(level.grams // size, return_inverse=True)
-        # The end of a gram that two texts share is shared too, so its history is in `shorter`.
+        used, history_ids = np.unique(level.grams // size, return_inverse=True)
+        # If two texts share an n-gram, they share its suffix, whose history is thus in `shorter`.
         parents, oldest = np.divmod(level.keys[used], size)
         keys = np.searchsorted(shorter, parents) * size + oldest
-        yield _Level(keys, level.left_over[used], owners * size + level.grams % size, level.shares)
+        yield _Level(
+            keys, level.left_over[used], history_ids * size + level.grams % size, level.shares
+        )
         shorter = used
 
 
 def _discounts(counts: np.ndarray) -> np.ndarray:
-    """For counts of 1, 2, and 3 or more. A small corpus gives no sound estimate."""
-    times, seen = np.bincount(counts.clip(max=5), minlength=5)[1:5], np.arange(1, 4)
-    if not times.all():
-        return _SMALL_DISCOUNTS
-    found = seen - (seen + 1) * times[0] / (times[0] + 2 * times[1]) * times[1:] / times[:-1]
-    return found if (found > 0).all() else _SMALL_DISCOUNTS
+    """Estimate the Kneser-Ney discounts for n-grams with counts of 1, 2, and 3 or more.
+
+    Fixed discounts are returned if the corpus is too small to give a sound estimate.
+    """
+    # In Chen and Goodman's notation, `n` holds n1 to n4: how many n-grams occur 1 to 4 times.
+    n = np.bincount(counts.clip(max=5), minlength=5)[1:5]
+    if not n.all():
+        return _FALLBACK_DISCOUNTS
+    count = np.arange(1, 4)
+    discounts = count - (count + 1) * n[0] / (n[0] + 2 * n[1]) * n[1:] / n[:-1]
+    return discounts if (discounts > 0).all() else _FALLBACK_DISCOUNTS
 
 
 def _look_up(keys: np.ndarray, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    places = np.searchsorted(keys, wanted).clip(max=len(keys) - 1)
-    return places, keys[places] == wanted
+    """Return the index of each wanted value in the sorted `keys`, and whether it is there."""
+    indices = np.searchsorted(keys, wanted).clip(max=len(keys) - 1)
+    return indices, keys[indices] == wanted

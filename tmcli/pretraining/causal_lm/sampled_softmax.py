@@ -1,4 +1,4 @@
-"""Training on windows of a stream of words, against a sample of the vocabulary."""
+"""This module trains on windows of a word stream with a sampled softmax over the vocabulary."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,21 +11,27 @@ from tmcli.engine.batches import Shuffled
 from tmcli.engine.devices import to_device
 from tmcli.pretraining.causal_lm.networks import WordModel
 
-# The output layer would otherwise be nine tenths of a small model's work.
-_CANDIDATES_PER_WORD, _FEWEST_CANDIDATES = 1.25, 2048
+# With a full softmax, the output layer would be nine tenths of a small model's work.
+_CANDIDATES_PER_WORD = 1.25
+_MIN_CANDIDATES = 2048
 
 
 @dataclass(frozen=True)
 class Candidates:
-    """The words that a batch's predictions choose among: all its right answers, and others."""
+    """A `Candidates` holds the words over which one batch's sampled softmax is computed.
+
+    They are all the batch's target words, and a sample of other words.
+    """
 
     words: np.ndarray
     log_weights: np.ndarray
-    """How many words each stands for, so that the softmax's sum is right on average."""
+    """This is the log of each word's importance weight, which keeps the softmax's sum unbiased."""
 
 
 @dataclass(frozen=True)
 class Window:
+    """A `Window` is one training item: a span of word ids, with its batch's softmax candidates."""
+
     ids: np.ndarray
     candidates: Candidates
 
@@ -34,48 +40,77 @@ class Window:
 
 
 class Windows:
-    """Each starts with no memory, so a batch depends on its step alone."""
+    """`Windows` deals a stream of word ids into batches of fixed-length training windows.
+
+    No hidden state is carried from one window to the next, so a batch depends only on its step.
+    """
 
     def __init__(
-        self, stream: np.ndarray, counts: np.ndarray, length: int, lead: int, size: int, seed: int
+        self,
+        stream: np.ndarray,
+        counts: np.ndarray,
+        length: int,
+        context_words: int,
+        batch_size: int,
+        seed: int,
     ) -> None:
-        self._stream, self._lead, self._seed = stream, lead, seed
+        self._stream = stream
+        self._context_words = context_words
+        self._seed = seed
         self._length = min(length, len(stream))
-        self._starts = Shuffled(range(0, len(stream), self._length), size, seed)
-        self._appeal, self.per_epoch = (counts + 1.0) ** 0.75, self._starts.per_epoch
-        self._count = max(_FEWEST_CANDIDATES, round(_CANDIDATES_PER_WORD * size * length))
+        self._starts = Shuffled(range(0, len(stream), self._length), batch_size, seed)
+        self.per_epoch = self._starts.per_epoch
+        self._sampling_weights = (counts + 1.0) ** 0.75
+        self._candidate_count = max(
+            _MIN_CANDIDATES, round(_CANDIDATES_PER_WORD * batch_size * length)
+        )
 
     def at(self, step: int) -> list[Window]:
-        # The cuts move each epoch. The stream ends on an edge, so it can be read as a ring.
-        epoch = np.random.default_rng([self._seed, step // self.per_epoch, 1])
-        starts = np.array(self._starts.at(step)) + epoch.integers(self._length)
-        places = starts[:, None] + np.arange(-self._lead - 1, self._length)
-        ids = self._stream[places % len(self._stream)].astype(np.int64)
+        # The window boundaries shift each epoch. The stream ends with a document's end, so a window
+        # can wrap around to its start.
+        epoch_random = np.random.default_rng([self._seed, step // self.per_epoch, 1])
+        starts = np.array(self._starts.at(step)) + epoch_random.integers(self._length)
+        positions = starts[:, None] + np.arange(-self._context_words - 1, self._length)
+        ids = self._stream[positions % len(self._stream)].astype(np.int64)
         random = np.random.default_rng([self._seed, step, 2])
-        chosen = draw_candidates(ids[:, self._lead + 1 :], self._appeal, self._count, random)
-        return [Window(row, chosen) for row in ids]
+        candidates = draw_candidates(
+            ids[:, self._context_words + 1 :], self._sampling_weights, self._candidate_count, random
+        )
+        return [Window(row, candidates) for row in ids]
 
 
 def draw_candidates(
-    answers: np.ndarray, appeal: np.ndarray, count: int, random: np.random.Generator
+    targets: np.ndarray, sampling_weights: np.ndarray, count: int, random: np.random.Generator
 ) -> Candidates:
-    """Priority sampling (Duffield, Lund and Thorup, 2007), which gives a fixed count."""
-    if count >= len(appeal):
-        return Candidates(np.arange(len(appeal)), np.zeros(len(appeal), np.float32))
-    appeal = appeal.copy()
-    appeal[answers] = np.inf
-    priority = appeal / (1 - random.random(len(appeal)))
+    """Sample `count` words for a sampled softmax, always including the `targets`.
+
+    This is priority sampling (Duffield, Lund and Thorup, 2007), which gives a sample of fixed size.
+    """
+    if count >= len(sampling_weights):
+        return Candidates(
+            np.arange(len(sampling_weights)), np.zeros(len(sampling_weights), np.float32)
+        )
+    sampling_weights = sampling_weights.copy()
+    sampling_weights[targets] = np.inf
+    priority = sampling_weights / (1 - random.random(len(sampling_weights)))
     order = np.argpartition(-priority, count)
-    words, threshold = np.sort(order[:count]), priority[order[count]]
-    return Candidates(words, np.log(np.maximum(1, threshold / appeal[words])).astype(np.float32))
+    words = np.sort(order[:count])
+    threshold = priority[order[count]]
+    return Candidates(
+        words, np.log(np.maximum(1, threshold / sampling_weights[words])).astype(np.float32)
+    )
 
 
 def window_loss(network: WordModel, part: Sequence[Window], batch: Sequence[Window]) -> Tensor:
-    ids, chosen = np.stack([window.ids for window in part], axis=1), part[0].candidates
-    states, penalty = network.regularised(network(ids[:-1])[0][network.lead :])
-    answers = np.searchsorted(chosen.words, ids[network.lead + 1 :].ravel())
-    words, log_weights, right = (
-        to_device(array, network.device) for array in (chosen.words, chosen.log_weights, answers)
+    """Return the micro-batch `part`'s share of the whole batch's mean sampled softmax loss."""
+    ids = np.stack([window.ids for window in part], axis=1)
+    candidates = part[0].candidates
+    states, _ = network(ids[:-1])
+    states, penalty = network.regularised(states[network.context_words :])
+    target_indices = np.searchsorted(candidates.words, ids[network.context_words + 1 :].ravel())
+    words, log_weights, targets = (
+        to_device(array, network.device)
+        for array in (candidates.words, candidates.log_weights, target_indices)
     )
     logits = linear(states.flatten(0, 1), network.words(words), network.bias[words] + log_weights)
-    return (cross_entropy(logits, right) + penalty) * (len(part) / len(batch))
+    return (cross_entropy(logits, targets) + penalty) * (len(part) / len(batch))

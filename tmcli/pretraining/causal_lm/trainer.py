@@ -1,4 +1,4 @@
-"""From a corpus and settings to a trained left-to-right model."""
+"""This module prepares a corpus for any causal language model, and trains the n-gram model."""
 
 import tempfile
 import time
@@ -23,26 +23,32 @@ _TRIAL_WORDS = 100_000
 
 
 class CausalLmTrainer:
-    """What the kinds share: the lexicon, and the corpus as a stream of its numbers on disk."""
+    """This is the base class of the causal language model trainers.
+
+    It builds the vocabulary, and stores the corpus on disk as a stream of word ids.
+    """
 
     model: LanguageModel
 
     def __init__(
         self, corpus: Corpus, settings: PretrainSettings, scratch: Path | None = None
     ) -> None:
-        self.corpus, self.settings = corpus, settings
+        self.corpus = corpus
+        self.settings = settings
         documents = partial(corpus.documents, held_out=False)
         with track("Preparing") as show, tempfile.TemporaryFile(dir=scratch) as file:
             show(0.0, "vocabulary")
-            if source := settings.model or settings.vocab:
-                with damage_named(folder := Path(source).expanduser()):
+            source = settings.model or settings.vocab
+            if source:
+                folder = Path(source).expanduser()
+                with damage_named(folder):
                     self.vocabulary = Vocabulary.inherit(folder)
             else:
                 size = settings.vocab_size or WORDS
                 self.vocabulary = Vocabulary.learn(
                     documents(), size, settings.cased, settings.public_corpus
                 )
-            self.known = len(self.vocabulary)
+            self.inherited_size = len(self.vocabulary)
             if settings.model:
                 self.vocabulary = self.vocabulary.extended(
                     documents(), WORDS, settings.public_corpus
@@ -58,34 +64,43 @@ class CausalLmTrainer:
             "vocab_size": len(self.vocabulary),
             "cased": self.vocabulary.cased,
         }
-        added = f", {len(self.vocabulary) - self.known:,} of them new" * bool(settings.model)
+        added = ""
+        if settings.model:
+            added = f", {len(self.vocabulary) - self.inherited_size:,} of them new"
         log.info("Task     pretraining: next words")
         log.info(
             f"Words    {len(self.stream):,} to train on; {len(self.vocabulary):,} different{added}"
         )
 
     def score(self) -> dict[str, Any]:
+        """Return the model's perplexity and related metrics on the held-out documents."""
         return self.model.score(self.corpus.documents(held_out=True))
 
 
 class NgramTrainer(CausalLmTrainer):
+    """This trainer estimates a Kneser-Ney n-gram model by counting, without the training loop."""
+
     def expected_seconds(self) -> float:
-        started, sample = time.perf_counter(), self.stream[:_TRIAL_WORDS]
+        started = time.perf_counter()
+        sample = self.stream[:_TRIAL_WORDS]
         KneserNey.count(sample, self.settings.order, len(self.vocabulary))
         return (time.perf_counter() - started) * len(self.stream) / len(sample)
 
     def fit(self, checkpoint: Path | None) -> Trained:
         started = time.perf_counter()
         with track("Counting"):
-            counts = KneserNey.count(
+            ngram_model = KneserNey.count(
                 self.stream, self.settings.order, len(self.vocabulary), self._sources()
             )
-        self.model = LanguageModel(self.vocabulary, counts)
+        self.model = LanguageModel(self.vocabulary, ngram_model)
         facts = {"tokens": len(self.stream)} | self.model.facts()
         return Trained(time.perf_counter() - started, [], facts)
 
     def _sources(self) -> np.ndarray | None:
-        """Return, for each word of the stream, a number that only copies of its document share."""
+        """Return the id of the document of each word in the stream, or None for a public corpus.
+
+        Duplicate documents have the same id.
+        """
         if self.settings.public_corpus:
             return None
         identities = np.fromiter(

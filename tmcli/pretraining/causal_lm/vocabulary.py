@@ -1,4 +1,4 @@
-"""The words that a language model knows."""
+"""This module holds the word-level vocabulary of a causal language model."""
 
 import hashlib
 import json
@@ -20,35 +20,41 @@ from tmcli.pretraining.word_counts import WordCounts
 from tmcli.runs.integrity import check_if_run
 from tmcli.runs.record import read_description
 
-UNKNOWN, EDGE = 0, 1
-"""`EDGE` stands before and after each document."""
-LEXICON_FILE = "words.json"
+UNKNOWN = 0
+"""This is the id of `<unk>`, which stands for any word outside the vocabulary."""
+EDGE = 1
+"""This is the id of `<eos>`, which stands before and after each document."""
+VOCABULARY_FILE = "words.json"
 _SPECIAL = ["<unk>", "<eos>"]
 # Words seen once stay unknown, or a model would never learn that unknown words occur.
-_FEWEST_TIMES = 2
+_MIN_COUNT = 2
 
 
 @dataclass(frozen=True)
 class Vocabulary:
+    """A `Vocabulary` maps the words of a causal language model to ids."""
+
     words: list[str]
     cased: bool
     fold: CaseFolding = fold_case
 
     @classmethod
     def learn(cls, documents: Iterable[str], size: int, cased: bool, public: bool) -> "Vocabulary":
+        """Build a vocabulary of at most `size` entries from the documents' most frequent words."""
         return cls(_SPECIAL, cased).extended(documents, size - len(_SPECIAL), public)
 
     def extended(self, documents: Iterable[str], size: int, public: bool) -> "Vocabulary":
-        """With those added that it lacks of the documents' `size` commonest words.
+        """Return a copy that also has the `size` most frequent words of the documents.
 
-        Unless the documents are `public`, a word that only one of them has is left out.
+        Existing words keep their ids. Unless the documents are `public`, a word that occurs in only
+        one of them is left out.
         """
         counts = WordCounts(self.cased, public)
         for text in documents:
             counts.add(
                 text, [part for word in running_words(text) for part in split_unspaced(word)]
             )
-        common = [*counts.commonest(_FEWEST_TIMES)][:size]
+        common = list(counts.commonest(_MIN_COUNT))[:size]
         new = [word for word in common if self._key(word) not in self._ids]
         return replace(self, words=self.words + new)
 
@@ -56,7 +62,10 @@ class Vocabulary:
         return len(self.words)
 
     def encode(self, text: str) -> np.ndarray:
-        """Each word's number, and then `EDGE`. A script without spaces goes by the character."""
+        """Return the ids of a text's words, followed by the end-of-document id `EDGE`.
+
+        Text in a script without spaces is split into characters.
+        """
         ids = []
         for word in map(self._key, running_words(text)):
             if word in self._ids:
@@ -70,34 +79,42 @@ class Vocabulary:
 
     @cached_property
     def _ids(self) -> dict[str, int]:
-        """Where two words fold to one, the first, which is the commoner, stands for both."""
-        return {self._key(word): number for number, word in reversed([*enumerate(self.words)])}
+        """Return a mapping from each word to its id, case-folded unless the vocabulary is cased.
+
+        If two words fold to the same form, the first one, which is more frequent, stands for both.
+        """
+        ids: dict[str, int] = {}
+        for word_id, word in enumerate(self.words):
+            ids.setdefault(self._key(word), word_id)
+        return ids
 
     @property
     def fingerprint(self) -> str:
+        """Return a short digest of the vocabulary, which shows whether two models share it."""
         return hashlib.sha256(json.dumps([self.words, self.cased]).encode()).hexdigest()[:16]
 
     def save(self, folder: Path) -> None:
         content = json.dumps({"words": self.words, "cased": self.cased})
-        (folder / LEXICON_FILE).write_text(content, encoding="utf-8")
+        (folder / VOCABULARY_FILE).write_text(content, encoding="utf-8")
 
     @classmethod
     def load(cls, folder: Path) -> "Vocabulary":
-        """Read a run's words, to predict as that run did."""
-        stored = json.loads((folder / LEXICON_FILE).read_text(encoding="utf-8"))
+        """Load a run's vocabulary for prediction, with the case folding that the run recorded."""
+        stored = json.loads((folder / VOCABULARY_FILE).read_text(encoding="utf-8"))
         return cls(**stored, fold=CASE_FOLDINGS[read_description(folder).encoder.case_folding])
 
     @classmethod
     def inherit(cls, folder: Path) -> "Vocabulary":
-        """Read a run's words for a new run, which ignores capitals as every new run does."""
+        """Load a run's vocabulary to train a new run, with the case folding that new runs use."""
         check_if_run(folder)
         return replace(cls.load(folder), fold=fold_case)
 
 
 def histories(ids: np.ndarray, count: int) -> np.ndarray:
-    """(*ids.shape, count): at each place of axis 0, its word and those before, the latest first.
+    """Return the last `count` words at each position along axis 0, with the latest word first.
 
-    Before a document's start, and before the first place, there is only `EDGE`.
+    The result has shape (*ids.shape, count), and includes the position's own word. Anything before
+    a document's start, or before the first position, is filled with `EDGE`.
     """
     padded = np.concatenate([np.full((count - 1, *ids.shape[1:]), EDGE, ids.dtype), ids])
     recent = np.lib.stride_tricks.sliding_window_view(padded, count, axis=0)[..., ::-1]
@@ -105,5 +122,5 @@ def histories(ids: np.ndarray, count: int) -> np.ndarray:
 
 
 def preceding(ids: np.ndarray) -> np.ndarray:
-    """What a model reads to predict each of `ids`."""
+    """Return the model's inputs for predicting `ids`: the ids shifted right, with `EDGE` first."""
     return np.insert(ids[:-1], 0, EDGE)

@@ -1,1 +1,1 @@
-"""Pretrain a masked language model such as BERT."""
+"""This package pretrains a masked language model such as BERT."""

@@ -1,5 +1,6 @@
-"""Passages to exercises: pairs for next-sentence prediction, and masked words."""
+"""This module makes examples for masked language modelling and next-sentence prediction (NSP)."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -10,71 +11,91 @@ from tmcli.engine.batches import epoch_order
 from tmcli.engine.sequences import Encoded
 from tmcli.pretraining.masked_lm.passages import Passage, Passages
 
-FOLLOWS, UNRELATED = 0, 1
-"""As `BertForPreTraining` numbers them."""
+# These are the NSP labels, as `BertForPreTraining` numbers them.
+FOLLOWS = 0
+UNRELATED = 1
 
-_MASKED, _REPLACED = 0.8, 0.1
+# BERT replaces these shares of the chosen tokens with `[MASK]` and with a random token.
+_MASKED_SHARE = 0.8
+_REPLACED_SHARE = 0.1
+# About this many passages are paired and masked at a time.
 _POOL = 2048
 
 
 @dataclass(frozen=True)
 class MaskedExample:
+    """A `MaskedExample` is a masked sequence with its original tokens and its NSP label."""
+
     sequence: Encoded
-    """It picks `[CLS]`, then the positions to predict."""
+    """The sequence's `positions` are `[CLS]`, followed by the positions to predict."""
     targets: np.ndarray
+    """These are the original token ids at the positions to predict."""
     relation: int | None
-    """None where the sequence is no pair."""
+    """This is the NSP label, `FOLLOWS` or `UNRELATED`. It is None if the sequence is not a pair."""
 
     def __len__(self) -> int:
         return len(self.sequence)
 
     @property
     def words(self) -> Encoded:
-        """The sequence, with only the positions to predict."""
+        """Return a copy of the sequence whose `positions` are only the tokens to predict."""
         return replace(self.sequence, positions=self.sequence.positions[1:])
 
 
 @dataclass(frozen=True)
 class SegmentPair:
+    """A `SegmentPair` holds two segments' token ids and their NSP label, or one lone segment."""
+
     first: np.ndarray
     second: np.ndarray | None = None
     relation: int | None = None
 
 
 def make_pairs(
-    passages: Sequence[Passage], room: int, random: np.random.Generator
+    passages: Sequence[Passage], max_tokens: int, random: np.random.Generator
 ) -> list[SegmentPair]:
-    """Cut each passage in two, and give half of them the second part of another document."""
-    cuts = {
-        at: _cut(passage, random) for at, passage in enumerate(passages) if len(passage.ids) > 1
+    """Split each passage into two segments, for next-sentence prediction.
+
+    In half of the pairs, the second segment is replaced by one from another document. A passage of
+    a single token is left unpaired.
+    """
+    split_points = {
+        index: _split_point(passage, random)
+        for index, passage in enumerate(passages)
+        if len(passage.ids) > 1
     }
-    seconds = {at: passages[at].ids[cut:] for at, cut in cuts.items()}
-    chosen = random.permutation(list(cuts))[: int(len(cuts) / 2 + random.random())].tolist()
-    # The stand-in is about as long as the true continuation, or length would give the answer away.
-    by_length = sorted(cuts, key=lambda at: (len(seconds[at]), random.random()))
-    places = {at: place for place, at in enumerate(by_length)}
+    second_segments = {index: passages[index].ids[point:] for index, point in split_points.items()}
+    shuffled = random.permutation(list(split_points))
+    negatives = shuffled[: int(len(split_points) / 2 + random.random())].tolist()
+    # A replacement is about as long as the true continuation, or length would give the label away.
+    by_length = sorted(
+        split_points, key=lambda index: (len(second_segments[index]), random.random())
+    )
+    ranks = {index: rank for rank, index in enumerate(by_length)}
     pairs = [
-        SegmentPair(passage.ids[: cuts[at]], seconds[at], FOLLOWS)
-        if at in cuts
+        SegmentPair(passage.ids[: split_points[index]], second_segments[index], FOLLOWS)
+        if index in split_points
         else SegmentPair(passage.ids)
-        for at, passage in enumerate(passages)
+        for index, passage in enumerate(passages)
     ]
-    for at in chosen:
-        for step in range(1, len(by_length)):
-            near = [places[at] + side * step for side in (-1, 1)]
-            others = [by_length[place] for place in near if 0 <= place < len(by_length)]
-            if found := [
-                other for other in others if passages[other].document != passages[at].document
-            ]:
-                pairs[at] = SegmentPair(
-                    pairs[at].first, seconds[found[0]][: room - cuts[at]], UNRELATED
-                )
+    for index in negatives:
+        document = passages[index].document
+        for distance in range(1, len(by_length)):
+            nearby_ranks = (ranks[index] - distance, ranks[index] + distance)
+            neighbours = [by_length[rank] for rank in nearby_ranks if 0 <= rank < len(by_length)]
+            unrelated = [other for other in neighbours if passages[other].document != document]
+            if unrelated:
+                second = second_segments[unrelated[0]][: max_tokens - split_points[index]]
+                pairs[index] = SegmentPair(pairs[index].first, second, UNRELATED)
                 break
     return pairs
 
 
-def _cut(passage: Passage, random: np.random.Generator) -> int:
-    """Near the middle: between sentences if it can be, else between words."""
+def _split_point(passage: Passage, random: np.random.Generator) -> int:
+    """Return a random split point in the passage's middle half, at the strongest boundary there.
+
+    A sentence boundary is preferred, and then a word boundary.
+    """
     size = len(passage.ids)
     low = max(1, size // 4)
     middle = passage.starts[low : max(low + 1, size - size // 4)]
@@ -83,71 +104,88 @@ def _cut(passage: Passage, random: np.random.Generator) -> int:
 
 
 class Masker:
-    """BERT's recipe: of the chosen pieces, 80% are masked, 10% replaced and 10% kept."""
+    """A `Masker` chooses the tokens to predict, and corrupts them as BERT does.
 
-    def __init__(self, tokenizer: Any, rate: float) -> None:
-        self._rate = rate
-        self._open, self._close = [tokenizer.cls_token_id], [tokenizer.sep_token_id]
+    Of the chosen tokens, 80% become `[MASK]`, 10% become a random token, and 10% are kept.
+    """
+
+    def __init__(self, tokenizer: Any, mask_rate: float) -> None:
+        self._mask_rate = mask_rate
+        self._cls = [tokenizer.cls_token_id]
+        self._sep = [tokenizer.sep_token_id]
         self._mask = tokenizer.mask_token_id
-        self._ordinary = np.setdiff1d(np.arange(len(tokenizer)), tokenizer.all_special_ids)
+        self._ordinary_ids = np.setdiff1d(np.arange(len(tokenizer)), tokenizer.all_special_ids)
 
     def masked_example(self, pair: SegmentPair, random: np.random.Generator) -> MaskedExample:
-        second = [] if pair.second is None else [pair.second, self._close]
-        ids = np.concatenate([self._open, pair.first, self._close, *second])
-        divide = len(pair.first) + 1
-        candidates = np.delete(np.arange(len(ids)), [0, divide, len(ids) - 1])
-        # Rounded at random, so that the rate holds for short texts too.
-        count = max(1, int(self._rate * len(candidates) + random.random()))
+        """Join a pair's segments with special tokens, and mask a random choice of their tokens."""
+        second = [] if pair.second is None else [pair.second, self._sep]
+        ids = np.concatenate([self._cls, pair.first, self._sep, *second])
+        first_sep = len(pair.first) + 1
+        candidates = np.delete(np.arange(len(ids)), [0, first_sep, len(ids) - 1])
+        # The count is rounded at random, so that the masking rate holds for short texts too.
+        count = max(1, int(self._mask_rate * len(candidates) + random.random()))
         chosen = np.sort(random.permutation(candidates)[:count])
-        targets, fate = ids[chosen], random.random(count)
-        replacements = self._ordinary[random.integers(len(self._ordinary), size=count)]
-        ids[chosen] = np.where(
-            fate < _MASKED, self._mask, np.where(fate < _MASKED + _REPLACED, replacements, targets)
-        )
-        segments = (np.arange(len(ids)) > divide).astype(np.int64)
+        targets = ids[chosen]
+        uniform = random.random(count)
+        replacements = self._ordinary_ids[random.integers(len(self._ordinary_ids), size=count)]
+        unmasked = np.where(uniform < _MASKED_SHARE + _REPLACED_SHARE, replacements, targets)
+        ids[chosen] = np.where(uniform < _MASKED_SHARE, self._mask, unmasked)
+        segments = (np.arange(len(ids)) > first_sep).astype(np.int64)
         return MaskedExample(Encoded(ids, np.append(0, chosen), segments), targets, pair.relation)
 
 
 @dataclass(frozen=True)
 class Recipe:
+    """A `Recipe` says how to mask passages, and whether to make NSP pairs of them first."""
+
     masker: Masker
-    room: int
+    max_tokens: int
     paired: bool
 
     def masked_examples(
         self, passages: Sequence[Passage], random: np.random.Generator
     ) -> list[MaskedExample]:
+        """Return one masked example for each passage, as an NSP pair if `paired` is set."""
         pairs = (
-            make_pairs(passages, self.room, random)
+            make_pairs(passages, self.max_tokens, random)
             if self.paired
-            else [SegmentPair(p.ids) for p in passages]
+            else [SegmentPair(passage.ids) for passage in passages]
         )
         return [self.masker.masked_example(pair, random) for pair in pairs]
 
 
 class MaskedBatches:
-    """Fresh pairs and masks each epoch, made a pool of passages at a time."""
+    """`MaskedBatches` deals passages into batches, with new pairs and masks in each epoch.
+
+    The examples are made for one pool of about 2,000 passages at a time.
+    """
 
     def __init__(self, passages: Passages, recipe: Recipe, size: int, seed: int) -> None:
-        self.per_epoch = -(-len(passages) // size)
-        self._passages, self._recipe, self._seed = passages, recipe, seed
-        self._pools = max(1, self.per_epoch // max(1, _POOL // size))
+        self.per_epoch = math.ceil(len(passages) / size)
+        self._passages = passages
+        self._recipe = recipe
+        self._seed = seed
+        self._pool_count = max(1, self.per_epoch // max(1, _POOL // size))
         self._current: tuple[tuple[int, int], list[MaskedExample]] | None = None
 
     def at(self, step: int) -> list[MaskedExample]:
         epoch, index = divmod(step, self.per_epoch)
-        pool = index * self._pools // self.per_epoch
-        first, after = (-(-edge * self.per_epoch // self._pools) for edge in (pool, pool + 1))
-        start = self._edge(first)
+        pool = index * self._pool_count // self.per_epoch
+        pool_start = self._pool_start(pool)
         if self._current is None or self._current[0] != (epoch, pool):
-            order = epoch_order(len(self._passages), self._seed, epoch)[start : self._edge(after)]
+            order = epoch_order(len(self._passages), self._seed, epoch)
+            passages = self._passages.take(order[pool_start : self._pool_start(pool + 1)])
             random = np.random.default_rng([self._seed, epoch, pool, 1])
-            self._current = (
-                (epoch, pool),
-                self._recipe.masked_examples(self._passages.take(order), random),
-            )
-        return self._current[1][self._edge(index) - start : self._edge(index + 1) - start]
+            self._current = ((epoch, pool), self._recipe.masked_examples(passages, random))
+        _, examples = self._current
+        start = self._batch_start(index) - pool_start
+        stop = self._batch_start(index + 1) - pool_start
+        return examples[start:stop]
 
-    def _edge(self, index: int) -> int:
-        """How many of an epoch's passages come before its batch `index`."""
+    def _pool_start(self, pool: int) -> int:
+        """Return how many of an epoch's passages come before the pool with this index."""
+        return self._batch_start(math.ceil(pool * self.per_epoch / self._pool_count))
+
+    def _batch_start(self, index: int) -> int:
+        """Return how many of an epoch's passages come before the batch with this index."""
         return len(self._passages) * index // self.per_epoch

@@ -1,4 +1,4 @@
-"""Documents as passages of token ids, tokenised once into a file that is read from disk."""
+"""This module tokenises documents into passages that fit the model, and stores them on disk."""
 
 import tempfile
 from array import array
@@ -16,8 +16,10 @@ from tmcli.data.corpus.load import Corpus
 from tmcli.data.text.tokenization import SENTENCE_TERMINATOR
 from tmcli.errors import InputError
 
-INSIDE_WORD, WORD, SENTENCE = 0, 1, 2
-"""What begins at a piece."""
+# These say what starts at a token. A higher value is a better place to split a text.
+INSIDE_WORD = 0
+WORD = 1
+SENTENCE = 2
 
 _SENTENCE_BREAK = regex.compile(
     rf"""
@@ -28,21 +30,27 @@ _SENTENCE_BREAK = regex.compile(
     regex.VERBOSE | regex.VERSION1,
 )
 _CHARACTERS_AT_ONCE = 500_000
-_SPECIAL_PLACES = 3
+# A sequence has room for `[CLS]` and two `[SEP]` tokens.
+SPECIAL_TOKEN_COUNT = 3
 _STORED_TOKEN = np.dtype([("id", np.int32), ("start", np.int8)])
 
 
 @dataclass(frozen=True)
 class Passage:
+    """A `Passage` is a span of one document's token ids that is short enough for the model."""
+
     ids: np.ndarray
     starts: np.ndarray
+    """This says whether each token starts a sentence, starts a word or continues a word."""
     document: int
+    """This is the index of the document that the passage comes from."""
 
 
 class Passages:
-    """A list of passages in a file with no name, which goes when the process does.
+    """`Passages` holds a corpus's tokenised passages in an anonymous, memory-mapped file.
 
-    No other user can open it, and not even a crash leaves a copy of the texts behind.
+    The file disappears with the process. No other user can open it, and not even a crash leaves a
+    copy of the texts behind.
     """
 
     def __init__(
@@ -53,18 +61,25 @@ class Passages:
         max_length: int,
         scratch: Path | None = None,
     ) -> None:
-        """The file takes its space in the folder `scratch`, or in the system's temporary one."""
-        documents, room = corpus.documents(held_out), max_length - _SPECIAL_PLACES
-        self._edges, self._documents = array("q", [0]), array("q")
+        """Tokenise the corpus into a file in `scratch`, or in the system's temporary folder.
+
+        `held_out` selects the held-out documents (True), the training documents (False), or all
+        (None).
+        """
+        documents = corpus.documents(held_out)
+        max_tokens = max_length - SPECIAL_TOKEN_COUNT
+        self._offsets = array("q", [0])
+        self._documents = array("q")
         with tempfile.TemporaryFile(dir=scratch) as file:
-            for passage in split_documents(documents, _backend(tokenizer), room):
+            for passage in split_documents(documents, _plain_tokenizer(tokenizer), max_tokens):
                 tokens = np.empty(len(passage.ids), _STORED_TOKEN)
-                tokens["id"], tokens["start"] = passage.ids, passage.starts
+                tokens["id"] = passage.ids
+                tokens["start"] = passage.starts
                 file.write(tokens.tobytes())
-                self._edges.append(self._edges[-1] + len(tokens))
+                self._offsets.append(self._offsets[-1] + len(tokens))
                 self._documents.append(passage.document)
             if not self._documents:
-                raise InputError("The corpus has too little text to train and score on. Give more.")
+                raise InputError("The corpus is too small to train and score on. Give more text.")
             file.flush()
             self._tokens = np.asarray(np.memmap(file, _STORED_TOKEN, "r"))
 
@@ -72,75 +87,95 @@ class Passages:
         return len(self._documents)
 
     def take(self, indices: Sequence[int] | np.ndarray) -> list[Passage]:
+        """Read the passages with these indices from the file."""
         passages = []
-        for at in indices:
-            tokens = self._tokens[self._edges[at] : self._edges[at + 1]]
-            ids, starts = tokens["id"].astype(np.int64), tokens["start"].copy()
-            passages.append(Passage(ids, starts, self._documents[at]))
+        for index in indices:
+            tokens = self._tokens[self._offsets[index] : self._offsets[index + 1]]
+            ids = tokens["id"].astype(np.int64)
+            starts = tokens["start"].copy()
+            passages.append(Passage(ids, starts, self._documents[index]))
         return passages
 
 
 class HeldPassages(list[Passage]):
-    """The passages of a few documents, in memory."""
+    """`HeldPassages` holds the tokenised passages of a small set of documents in memory."""
 
     def __init__(self, documents: Iterable[str], tokenizer: Any, max_length: int) -> None:
         super().__init__(
-            split_documents(documents, _backend(tokenizer), max_length - _SPECIAL_PLACES)
+            split_documents(
+                documents, _plain_tokenizer(tokenizer), max_length - SPECIAL_TOKEN_COUNT
+            )
         )
 
     def take(self, indices: Sequence[int] | np.ndarray) -> list[Passage]:
-        return [replace(self[at], ids=self[at].ids.astype(np.int64)) for at in indices]
+        """Return the passages with these indices, with their token ids as int64."""
+        return [replace(self[index], ids=self[index].ids.astype(np.int64)) for index in indices]
 
 
-def _backend(tokenizer: Any) -> Tokenizer:
+def _plain_tokenizer(tokenizer: Any) -> Tokenizer:
+    """Return a copy of the tokenizer's backend that neither truncates nor pads."""
     backend = Tokenizer.from_str(tokenizer.backend_tokenizer.to_str())
     backend.no_truncation()
     backend.no_padding()
-    # A corpus that speaks of "[MASK]" means the word.
+    # A "[MASK]" in the corpus is ordinary text, and must not become the special token.
     backend.encode_special_tokens = True
     return backend
 
 
-def split_documents(documents: Iterable[str], backend: Tokenizer, room: int) -> Iterator[Passage]:
-    """Passages of at most `room` pieces that hold every piece of every document once."""
-    number = 0
-    for batch in _bundles(documents):
-        encodings = iter(
-            backend.encode_batch([s for text in batch for s in text], add_special_tokens=False)
-        )
+def split_documents(
+    documents: Iterable[str], backend: Tokenizer, max_tokens: int
+) -> Iterator[Passage]:
+    """Tokenise the documents, and yield passages of at most `max_tokens` tokens.
+
+    Every token of every document is in exactly one passage.
+    """
+    document_index = 0
+    for batch in _sentence_batches(documents):
+        all_sentences = [sentence for sentences in batch for sentence in sentences]
+        encodings = iter(backend.encode_batch(all_sentences, add_special_tokens=False))
         for sentences in batch:
             ids: list[int] = []
             starts: list[int] = []
             for encoding in islice(encodings, len(sentences)):
                 ids += encoding.ids
-                words = encoding.word_ids
-                starts += [SENTENCE] * bool(words) + [a != b for a, b in pairwise(words)]
-            yield from _cut_to_fit(np.array(ids, np.int32), np.array(starts, np.int8), number, room)
-            number += 1
+                word_ids = encoding.word_ids
+                if word_ids:
+                    starts.append(SENTENCE)
+                    starts += [INSIDE_WORD if a == b else WORD for a, b in pairwise(word_ids)]
+            yield from _split_to_fit(
+                np.array(ids, np.int32), np.array(starts, np.int8), document_index, max_tokens
+            )
+            document_index += 1
 
 
-def _bundles(documents: Iterable[str]) -> Iterator[list[list[str]]]:
-    """Documents as lists of sentences, as many as the tokenizer should take at once."""
-    bundle: list[list[str]] = []
+def _sentence_batches(documents: Iterable[str]) -> Iterator[list[list[str]]]:
+    """Split each document into sentences, and yield the documents in batches for the tokenizer."""
+    batch: list[list[str]] = []
     characters = 0
     for text in documents:
         first, *others = _SENTENCE_BREAK.split(text)
         # A byte-level tokenizer knows a word's start by the space before it.
-        bundle.append([first, *(f" {sentence}" for sentence in others if sentence)])
+        batch.append([first, *(f" {sentence}" for sentence in others if sentence)])
         characters += len(text)
         if characters > _CHARACTERS_AT_ONCE:
-            yield bundle
-            bundle, characters = [], 0
-    yield bundle
+            yield batch
+            batch = []
+            characters = 0
+    yield batch
 
 
-def _cut_to_fit(ids: np.ndarray, starts: np.ndarray, document: int, room: int) -> Iterator[Passage]:
-    at = 0
-    while len(ids) - at > room:
-        # Late, at the strongest boundary there, and never leaving only a stub behind.
-        low, high = at + room // 2, min(at + room, len(ids) - room // 4)
+def _split_to_fit(
+    ids: np.ndarray, starts: np.ndarray, document: int, max_tokens: int
+) -> Iterator[Passage]:
+    """Split one document's tokens into passages, preferring sentence and then word boundaries."""
+    start = 0
+    while len(ids) - start > max_tokens:
+        # The split is at the last of the strongest boundaries in the second half of the passage.
+        # It leaves at least a quarter of a passage for the next one.
+        low = start + max_tokens // 2
+        high = min(start + max_tokens, len(ids) - max_tokens // 4)
         end = high - int(starts[low : high + 1][::-1].argmax())
-        yield Passage(ids[at:end], starts[at:end], document)
-        at = end
-    if at < len(ids):
-        yield Passage(ids[at:], starts[at:], document)
+        yield Passage(ids[start:end], starts[start:end], document)
+        start = end
+    if start < len(ids):
+        yield Passage(ids[start:], starts[start:], document)

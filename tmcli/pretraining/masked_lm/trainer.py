@@ -1,4 +1,4 @@
-"""From a corpus and settings to a plan for the loop."""
+"""This module pretrains a masked language model, from scratch or from a pretrained model."""
 
 from dataclasses import replace
 from functools import partial
@@ -26,13 +26,20 @@ from tmcli.runs.integrity import check_if_run
 from tmcli.settings.model_options import LoadSettings
 from tmcli.settings.pretraining import PretrainSettings
 
-_MAX_LENGTH, _BATCH_SIZE = 128, 32
-_RATES = {"tiny": 2e-3, "mini": 1e-3, "small": 5e-4, "base": 2e-4}
-_FURTHER_RATE = 1e-4
-_WARM_UP, _BETAS = 0.06, (0.9, 0.98)
+_MAX_LENGTH = 128
+_BATCH_SIZE = 32
+_LEARNING_RATES = {"tiny": 2e-3, "mini": 1e-3, "small": 5e-4, "base": 2e-4}
+_CONTINUED_LEARNING_RATE = 1e-4
+_WARM_UP = 0.06
+_BETAS = (0.9, 0.98)
 
 
 class Pretraining:
+    """This trainer pretrains a masked language model on a corpus.
+
+    It builds a new BERT, or continues pretraining the model that `--model` names.
+    """
+
     def __init__(
         self, corpus: Corpus, settings: PretrainSettings, scratch: Path | None = None
     ) -> None:
@@ -42,11 +49,13 @@ class Pretraining:
         torch.manual_seed(settings.seed)
         with track("Preparing") as show:
             show(0.0, "vocabulary")
-            self.model = _continued(settings) if settings.model else _new(corpus, settings)
+            self.model = (
+                _pretrained_model(settings) if settings.model else _new_model(corpus, settings)
+            )
             show(0.3, "tokenising")
             self.train, self.held_out = (
-                Passages(corpus, side, self.model.tokenizer, self.model.max_length, scratch)
-                for side in (False, True)
+                Passages(corpus, held_out, self.model.tokenizer, self.model.max_length, scratch)
+                for held_out in (False, True)
             )
             if not settings.model and settings.init == "corpus":
                 show(0.8, "word statistics")
@@ -58,23 +67,29 @@ class Pretraining:
         self.batches = MaskedBatches(self.train, recipe, batch_size, settings.seed)
         steps = usual_steps(settings, self.batches.per_epoch)
         self.length = Length.of(settings, self.batches.per_epoch, steps)
+        default_learning_rate = (
+            _CONTINUED_LEARNING_RATE if settings.model else _LEARNING_RATES[settings.preset]
+        )
         self.resolved: dict[str, Any] = {
             "device": device.type,
             "max_length": self.model.max_length,
             "vocab_size": len(self.model.tokenizer),
-            "cased": _keeps_capitals(self.model.tokenizer),
+            "cased": _is_cased(self.model.tokenizer),
             "no_nsp": not self.model.paired,
             "batch_size": batch_size,
             "steps": self.length.steps,
-            "lr": settings.lr or (_FURTHER_RATE if settings.model else _RATES[settings.preset]),
+            "lr": settings.lr or default_learning_rate,
             "dropout": settings.dropout or 0.0,
             "pass_tokens": settings.pass_tokens or tokens_per_pass(model),
-        } | ({"preset": None, "init": None} if settings.model else {})
-        log.info(f"Task     pretraining: masked words{' and next sentences' * self.model.paired}")
+        }
+        if settings.model:
+            self.resolved |= {"preset": None, "init": None}
+        objectives = "masked words and next sentences" if self.model.paired else "masked words"
+        log.info(f"Task     pretraining: {objectives}")
         log.info(f"Splits   train {len(self.train):,} passages, held out {len(self.held_out):,}")
         log.info(
             f"Model    {model.config.model_type}, {model.config.num_hidden_layers} layers of width "
-            f"{model.config.hidden_size}, {len(self.model.tokenizer):,} pieces: "
+            f"{model.config.hidden_size}, {len(self.model.tokenizer):,} tokens: "
             f"{model.num_parameters() / 1e6:.1f} M parameters, on {device.type}"
         )
 
@@ -90,6 +105,7 @@ class Pretraining:
         return self.model.score(self.held_out)
 
     def plan(self) -> Plan:
+        """Return the plan for the training loop, without a checkpoint path."""
         schedule = warm_up_and_decay(_WARM_UP)
         return Plan(
             network=self.model.model,
@@ -104,12 +120,13 @@ class Pretraining:
         )
 
 
-def _keeps_capitals(tokenizer: Any) -> bool:
+def _is_cased(tokenizer: Any) -> bool:
     normalizer = tokenizer.backend_tokenizer.normalizer
     return normalizer is None or "A" in normalizer.normalize_str("A")
 
 
-def _new(corpus: Corpus, settings: PretrainSettings) -> MaskedModel:
+def _new_model(corpus: Corpus, settings: PretrainSettings) -> MaskedModel:
+    """Build an untrained BERT, with the `--vocab` tokenizer or one trained on the corpus."""
     if settings.vocab:
         check_if_run(Path(settings.vocab).expanduser())
         tokenizer = load_tokenizer(settings.vocab)
@@ -126,9 +143,10 @@ def _new(corpus: Corpus, settings: PretrainSettings) -> MaskedModel:
     )
 
 
-def _continued(settings: PretrainSettings) -> MaskedModel:
-    bert, fresh = MaskedModel.load(
+def _pretrained_model(settings: PretrainSettings) -> MaskedModel:
+    """Load the model that `--model` names, for continued pretraining."""
+    bert, new_keys = MaskedModel.load(
         str(settings.model), LoadSettings.of(settings), paired=not settings.no_nsp
     )
-    warn_of_new_head(str(settings.model), fresh)
+    warn_of_new_head(str(settings.model), new_keys)
     return bert

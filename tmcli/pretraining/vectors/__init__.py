@@ -1,1 +1,1 @@
-"""Word vectors: training them, their files, and what they say of words."""
+"""This package trains, reads, writes, queries and evaluates static word vectors."""

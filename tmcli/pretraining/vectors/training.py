@@ -1,4 +1,4 @@
-"""word2vec, by gensim, on a file of words that each core reads its own part of."""
+"""This module trains word2vec with gensim, from a tokenised file that is read in parallel."""
 
 import math
 from collections.abc import Iterable
@@ -17,31 +17,39 @@ from tmcli.progress import Update, log, track
 from tmcli.runs.processes import cores
 from tmcli.settings.vectors import TrainVectorsSettings
 
-_WORDS_TO_SEE, _FEWEST_EPOCHS, _MOST_EPOCHS = 30e6, 5, 50
+# By default, training runs for enough epochs to see this many words, within the two limits below.
+_WORDS_TO_SEE = 30e6
+_MIN_EPOCHS = 5
+_MAX_EPOCHS = 50
 _OWNER_ONLY = 0o600
 
 
 def train_vectors(
     documents: Iterable[str], settings: TrainVectorsSettings, scratch: Path
 ) -> tuple[Vectors, dict[str, Any], dict[str, Any]]:
-    """The vectors, the settings as resolved, and facts for `run.json`."""
+    """Train skip-gram or CBOW word vectors on the documents.
+
+    Return the vectors, the values chosen for the epochs and threads, and statistics for `run.json`.
+    The tokenised corpus is written to the file `scratch`.
+    """
     counts = WordCounts(settings.cased, settings.public_corpus)
     _write_words(documents, counts, scratch)
     kept = counts.commonest(settings.min_count)
     if len(kept) < 2:
         where = "" if settings.public_corpus else " and in two different documents"
         raise InputError(
-            f"Under two words occur {settings.min_count} times{where}. Give more text, or lower "
-            "--min-count."
+            f"Fewer than two words occur at least {settings.min_count} times{where}. Give more "
+            "text, or lower --min-count."
         )
     total = counts.total()
-    unknown = 1 - sum(kept.values()) / total
+    unknown_rate = 1 - sum(kept.values()) / total
     left_out = "rarer ones (--min-count)"
     if not settings.public_corpus:
         left_out += " and those of one document (--public-corpus)"
-    log.info(f"Words    {len(kept):,}; {left_out} are {unknown:.1%} of the text")
-    usual = min(max(_FEWEST_EPOCHS, math.ceil(_WORDS_TO_SEE / total)), _MOST_EPOCHS)
-    epochs, threads = settings.epochs or usual, settings.threads or cores()
+    log.info(f"Words    {len(kept):,}; {left_out} are {unknown_rate:.1%} of the text")
+    default_epochs = min(max(_MIN_EPOCHS, math.ceil(_WORDS_TO_SEE / total)), _MAX_EPOCHS)
+    epochs = settings.epochs or default_epochs
+    threads = settings.threads or cores()
     model = Word2Vec(
         sg=settings.method == "skipgram",
         vector_size=settings.dimension,
@@ -60,14 +68,19 @@ def train_vectors(
         progress = [_Progress(show, epochs)]
         model.train(corpus_file=str(scratch), total_words=total, epochs=epochs, callbacks=progress)
     if not np.isfinite(model.wv.vectors).all():
-        raise TrainingError("The vectors are no longer numbers. Start again with a lower --lr.")
-    facts = {"words": len(kept), "tokens": total, "unknown_rate": unknown}
+        raise TrainingError(
+            "Training diverged: the vectors are not finite. Start again with a lower --lr."
+        )
+    facts = {"words": len(kept), "tokens": total, "unknown_rate": unknown_rate}
     vectors = Vectors([spellings[key] for key in model.wv.index_to_key], model.wv.vectors)
     return vectors, {"epochs": epochs, "threads": threads}, facts
 
 
 def _write_words(documents: Iterable[str], counts: WordCounts, path: Path) -> None:
-    """Count the words, and write a paragraph to a line. No window reaches over a line's end."""
+    """Count the documents' words, and write them to `path` with one paragraph on each line.
+
+    The context windows of word2vec do not cross line ends.
+    """
     path.touch(mode=_OWNER_ONLY)
     with track("Reading"), path.open("w", encoding="utf-8") as file:
         for text in documents:
@@ -77,8 +90,12 @@ def _write_words(documents: Iterable[str], counts: WordCounts, path: Path) -> No
 
 
 class _Progress(CallbackAny2Vec):
+    """This gensim callback updates the progress bar at the start of each epoch."""
+
     def __init__(self, show: Update, epochs: int) -> None:
-        self._show, self._epochs, self._done = show, epochs, 0
+        self._show = show
+        self._epochs = epochs
+        self._done = 0
 
     def on_epoch_begin(self, model: Any) -> None:
         self._show(self._done / self._epochs, f"epoch {self._done + 1} of {self._epochs}")
