@@ -42,7 +42,7 @@ class Trainer(Protocol):
         """Return the model's metrics on the held-out documents."""
 
 
-def usual_steps(settings: PretrainSettings, per_epoch: int) -> int | None:
+def default_step_count(settings: PretrainSettings, per_epoch: int) -> int | None:
     """Return the default number of pretraining steps, which is 3 epochs and at least 100 steps.
 
     With `--max-time` the result is None, so that training lasts for all of that time.

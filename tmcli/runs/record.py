@@ -112,7 +112,7 @@ class Run(BaseModel):
     started_from: str | None = None
     """This names the pretrained model, run or vocabulary that the run started from."""
     requested: dict[str, Any]
-    """These are the settings that differ from their defaults, which identify the run."""
+    """These are the settings that differ from their defaults and that affect the result."""
     settings: dict[str, Any]
     """These are all the run's settings, with the values that the method resolved."""
     metrics: dict[str, dict[str, Any] | None] = {"dev": None, "test": None}

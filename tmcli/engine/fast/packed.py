@@ -15,7 +15,7 @@ from tmcli.engine.fast.chunked_loss import summed_word_loss
 from tmcli.engine.fast.dropout import Dropout, add_dropped
 from tmcli.engine.fast.families import Family
 from tmcli.engine.fast.layout import Layout, length_groups
-from tmcli.engine.fast.shapes import by_rows, rounded_up
+from tmcli.engine.fast.shapes import apply_to_padded_rows, pad_row_count
 from tmcli.engine.sequences import Encoded, Ints
 
 
@@ -96,9 +96,8 @@ class PackedEncoder:
             stack[-1], states_by_depth[last - 1], hidden, position_layout, token_layout
         )
         input_order = to_device(np.argsort(np.repeat(order, counts), kind="stable"), device)
-        return torch.cat([states_by_depth[depth] for depth in depths], dim=1).index_select(
-            0, input_order
-        )
+        states = torch.cat([states_by_depth[depth] for depth in depths], dim=1)
+        return states.index_select(0, input_order)
 
     def _layers(self) -> list[SimpleNamespace]:
         """Return the modules of each transformer layer, under their names in `LayerPaths`.
@@ -144,17 +143,19 @@ class PackedEncoder:
 
         `rows` and the result are (queries, width), and `context` is (tokens, width).
         """
-        filled_context = rounded_up(context)
-        query = layer.query(filled_context if rows is context else rounded_up(rows))[: len(rows)]
-        key, value = (part(filled_context)[: len(context)] for part in (layer.key, layer.value))
+        padded_context = pad_row_count(context)
+        query = layer.query(padded_context if rows is context else pad_row_count(rows))[: len(rows)]
+        key, value = (part(padded_context)[: len(context)] for part in (layer.key, layer.value))
         attended = attend(
             query, key, value, query_layout, key_layout, _dropout_rate(layer.attention_dropout)
         )
-        update = by_rows(layer.attention_output, attended)
+        update = apply_to_padded_rows(layer.attention_output, attended)
         rows = layer.attention_norm(
             add_dropped(rows, update, _dropout_rate(layer.attention_output_dropout))
         )
-        update = by_rows(lambda rows: layer.ffn_down(layer.activation(layer.ffn_up(rows))), rows)
+        update = apply_to_padded_rows(
+            lambda rows: layer.ffn_down(layer.activation(layer.ffn_up(rows))), rows
+        )
         return layer.ffn_norm(add_dropped(rows, update, _dropout_rate(layer.ffn_dropout)))
 
 

@@ -11,16 +11,16 @@ from torch import Tensor
 _ROW_MULTIPLE = 32
 
 
-def by_rows(layers: Callable[[Tensor], Tensor], rows: Tensor) -> Tensor:
+def apply_to_padded_rows(layers: Callable[[Tensor], Tensor], rows: Tensor) -> Tensor:
     """Return `layers(rows)`, padding the rows for the call if that is faster (bf16 on a CPU).
 
     The layers must treat each row independently.
     """
-    filled = rounded_up(rows)
-    return layers(rows) if filled is rows else layers(filled)[: len(rows)]
+    padded = pad_row_count(rows)
+    return layers(rows) if padded is rows else layers(padded)[: len(rows)]
 
 
-def rounded_up(rows: Tensor) -> Tensor:
+def pad_row_count(rows: Tensor) -> Tensor:
     """Pad (rows, width) with zeros to a multiple of 32 rows, if running in bf16 on a CPU.
 
     In any other case, return the tensor unchanged.

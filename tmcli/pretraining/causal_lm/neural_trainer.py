@@ -12,7 +12,7 @@ from tmcli.engine import loop
 from tmcli.engine.devices import accelerator_for, pick_device
 from tmcli.engine.optimiser import decay_groups, warm_up_and_decay
 from tmcli.engine.plan import Length, Plan
-from tmcli.pretraining.base import Trained, usual_steps
+from tmcli.pretraining.base import Trained, default_step_count
 from tmcli.pretraining.causal_lm.model import LanguageModel
 from tmcli.pretraining.causal_lm.networks import (
     load_network,
@@ -75,7 +75,9 @@ class NetworkTraining(CausalLmTrainer):
             loss=partial(window_loss, network),
             batches=batches,
             groups=decay_groups(network, learning_rate, warm_up_and_decay(_WARM_UP), betas=_BETAS),
-            length=Length.of(settings, batches.per_epoch, usual_steps(settings, batches.per_epoch)),
+            length=Length.of(
+                settings, batches.per_epoch, default_step_count(settings, batches.per_epoch)
+            ),
             seed=settings.seed,
             pass_tokens=settings.pass_tokens,
             checkpoint_seconds=settings.checkpoint_seconds,

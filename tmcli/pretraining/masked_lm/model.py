@@ -32,7 +32,7 @@ from tmcli.settings.model_options import LoadSettings
 
 SCORING_MASK_RATE = 0.15
 _SCORING_POOL = 4096
-_DEFAULT_FILLERS = 5
+_DEFAULT_TOP_K = 5
 # This is the NSP label of a sequence that is not a pair.
 _NO_RELATION = -1
 
@@ -42,7 +42,8 @@ def load_with_word_head(pretrained: Pretrained, device: torch.device) -> tuple[A
 
     Return the model, and the names of the parameters that its checkpoint lacks.
     """
-    config, tokenizer = pretrained.config, pretrained.tokenizer
+    config = pretrained.config
+    tokenizer = pretrained.tokenizer
     special = (tokenizer.mask_token_id, tokenizer.cls_token_id, tokenizer.sep_token_id)
     is_known = type(config) in MODEL_FOR_MASKED_LM_MAPPING or getattr(config, "auto_map", None)
     if None in special or not is_known or getattr(config, "is_decoder", False):
@@ -219,10 +220,14 @@ class MaskedModel:
         """
         sequences = [self._encode(text) for text in texts]
         records: list[dict[str, Any]] = [{"text": text, "masks": []} for text in texts]
-        idle = sum(len(item.positions) == 1 and not item.segment_ids().any() for item in sequences)
-        if idle:
-            log.warning(f"{idle:,} texts have nothing to predict. Write [MASK], or A [SEP] B.")
-        count = min(top_k or _DEFAULT_FILLERS, len(self.tokenizer))
+        without_target = sum(
+            len(item.positions) == 1 and not item.segment_ids().any() for item in sequences
+        )
+        if without_target:
+            log.warning(
+                f"{without_target:,} texts have nothing to predict. Write [MASK], or A [SEP] B."
+            )
+        count = min(top_k or _DEFAULT_TOP_K, len(self.tokenizer))
 
         def run(batch: Sequence[Encoded]) -> list[Tensor]:
             words, nsp_logits = self.logits(batch)

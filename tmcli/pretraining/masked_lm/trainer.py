@@ -15,7 +15,7 @@ from tmcli.engine.hf.loading import load_tokenizer, set_dropout
 from tmcli.engine.optimiser import decay_groups, warm_up_and_decay
 from tmcli.engine.plan import Length, Plan
 from tmcli.errors import InputError
-from tmcli.pretraining.base import Trained, usual_steps
+from tmcli.pretraining.base import Trained, default_step_count
 from tmcli.pretraining.masked_lm.initialisation import new_bert, start_from_corpus
 from tmcli.pretraining.masked_lm.masking import MaskedBatches
 from tmcli.pretraining.masked_lm.model import MaskedModel, warn_of_new_head
@@ -65,7 +65,7 @@ class Pretraining:
         batch_size = settings.batch_size or _BATCH_SIZE
         recipe = self.model.recipe(settings.mask_rate)
         self.batches = MaskedBatches(self.train, recipe, batch_size, settings.seed)
-        steps = usual_steps(settings, self.batches.per_epoch)
+        steps = default_step_count(settings, self.batches.per_epoch)
         self.length = Length.of(settings, self.batches.per_epoch, steps)
         default_learning_rate = (
             _CONTINUED_LEARNING_RATE if settings.model else _LEARNING_RATES[settings.preset]
