@@ -1,1 +1,1 @@
-"""The ways of learning from labels, behind one protocol."""
+"""This package holds the supervised learning methods, which all follow the `Method` protocol."""

@@ -1,4 +1,4 @@
-"""The one protocol that every way of learning from labels stands behind."""
+"""This module defines what every method receives (a `Job`) and returns (a trained `Model`)."""
 
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
@@ -21,54 +21,67 @@ S = TypeVar("S", bound=SupervisedSettings, default=SupervisedSettings, covariant
 
 
 class Model(Protocol):
-    """A trained model."""
+    """A `Model` is a trained model of any method, which can predict and save itself."""
 
     task: Task
     decision_rule: DecisionRule
 
     def predict(self, inputs: Sequence[Any]) -> list[Any]:
-        """One prediction of the task's kind for each input, in order."""
+        """Return one prediction for each input, in order and in the task's format."""
 
     def predict_with_cuts(self, inputs: Sequence[Any]) -> tuple[list[Any], list[Record]]:
-        """Return the predictions, and for each the keys that say whether it was truncated."""
+        """Return the predictions, and a record of truncation flags for each input.
+
+        A record is empty unless the model truncated the input or the output.
+        """
         return self.predict(inputs), [{} for _ in inputs]
 
     def describe(self) -> ModelDescription:
-        """Return its encoder, its head and its decision rule, as `run.json` keeps them."""
+        """Return the description of the encoder, head and decision rule that `run.json` stores."""
 
     def save(self, folder: Path) -> None:
-        """Write the files that the method's `load` reads."""
+        """Write the model's files into `folder`, in the form that `Method.load` reads."""
 
 
 class LogitModel(Model, Protocol):
-    """A model whose head gives a fixed number of logits for each text or word."""
+    """A `LogitModel` is a model that gives a fixed number of logits for each text or word."""
 
     def logits(self, inputs: Sequence[Any]) -> list[np.ndarray]:
-        """For each input, (decisions, labels): what `predict` decodes."""
+        """Return the logits of each input, which `predict` decodes into a prediction.
+
+        The shape is (1, labels) for a text or a pair, and (words, labels) for a sentence to tag.
+        """
 
     def scale_logits(self, factor: float) -> None:
-        """Multiply them from now on, in the saved model too."""
+        """Multiply all future logits by `factor`, also after the model is saved and loaded."""
 
 
 @dataclass(frozen=True)
 class Job(Generic[S]):
-    """All that a method may see. Test is not here, so nothing can be chosen on it."""
+    """A `Job` holds the data and settings that a method may use to train one model.
+
+    The test split is left out, so that no choice can depend on it.
+    """
 
     task: Task
     labels: list[str]
     train: list[Example]
     selection: list[Example]
+    """The selection set is the validation data on which a method makes its choices."""
     settings: S
     cache: Path | None = None
-    """A file in which to share work with other runs."""
+    """Runs share a frozen encoder's cached features through this file."""
     unlabeled: Sequence[Any] = ()
     also: Sequence["AuxiliaryTask"] = ()
+    """These auxiliary tasks are trained jointly with the main task."""
     teacher: LogitModel | None = None
+    """Distillation trains the new model to imitate this teacher model."""
     watch: Callable[[float], None] | None = None
-    """Is told each selection score that more training follows, and may raise to end it."""
+    """This callback gets each selection score but the last, and may raise to stop training."""
 
     @cached_property
     def decision_rule(self) -> DecisionRule:
+        """Return the decision rule of a new model, before any calibration."""
         return self.task.initial_rule(self.labels, self.train, self.settings.decode)
 
     @property
@@ -77,33 +90,46 @@ class Job(Generic[S]):
         return len(self.decision_rule.outputs)
 
     def training_targets(self) -> list[np.ndarray]:
-        """For each training example and decision: the right label, or a 0 or 1 for each label."""
+        """Return each training example's targets, with an entry for the text or for each word.
+
+        An entry is the index of the gold label or, in a multi-label task, a 0 or 1 for each label.
+        """
         return [self.task.training_targets(example, self.decision_rule) for example in self.train]
 
     @cached_property
     def label_counts(self) -> np.ndarray:
+        """Return how often each label occurs in the training examples, in the order of `labels`."""
         counts = Counter(label for example in self.train for label in example.labels)
         return np.array([counts[label] for label in self.labels])
 
     @property
     def class_weights(self) -> np.ndarray | None:
-        """Their mean over the training examples is 1."""
+        """Return each class's inverse-frequency weight in the loss, or None without --class-weight.
+
+        The mean weight over the training examples is 1.
+        """
+        if not self.settings.class_weight:
+            return None
         counts = self.label_counts
-        return counts.sum() / (len(counts) * counts) if self.settings.class_weight else None
+        return counts.sum() / (len(counts) * counts)
 
     @property
     def prior_logits(self) -> np.ndarray:
-        """Where any number of labels may apply: the log odds of each, from its share alone."""
+        """Return the smoothed log odds of each label in the training set of a multi-label task."""
         return np.log((self.label_counts + 0.5) / (len(self.train) - self.label_counts + 0.5))
 
     def selection_score(self, predictions: Sequence[Any]) -> float:
-        gold = [*map(self.task.gold, self.selection)]
+        """Return the headline metric of predictions for the selection set. Higher is better."""
+        gold = [self.task.gold(example) for example in self.selection]
         return self.task.selection_score(gold, predictions, self.decision_rule)
 
 
 @dataclass(frozen=True)
 class AuxiliaryTask:
-    """Another task to train beside the main one. Its selection set is only reported."""
+    """An `AuxiliaryTask` is trained jointly with the main task, on the same encoder.
+
+    The score on its selection set is only reported, and decides nothing.
+    """
 
     name: str
     weight: float
@@ -112,55 +138,61 @@ class AuxiliaryTask:
 
 @dataclass(frozen=True)
 class Fitted:
+    """`Fitted` is the result of training: the model, and a record of how it was trained."""
+
     model: Model
     history: list[dict[str, Any]]
     facts: dict[str, Any] = field(default_factory=dict)
-    """What `run.json` keeps under `training`."""
+    """`run.json` stores these facts about the training under the key `training`."""
     chosen: dict[str, Any] = field(default_factory=dict)
-    """The settings that would repeat this training on more data, with no selection set."""
+    """These hyperparameters would repeat the training on more data, without a selection set."""
     selection_predictions: list[Any] | None = None
-    """The final model's, where training made them anyway."""
+    """These are the final model's predictions for the selection set, if training made them."""
     seconds: float | None = None
-    """Spent in training, where the method counts it across interruptions."""
+    """This is the training time, for methods that add it up across interruptions."""
 
 
 @dataclass(frozen=True)
 class StoredModel:
-    """All that a method needs to load a model."""
+    """A `StoredModel` holds everything that a method needs to load a saved model."""
 
     folder: str
-    """For a model that another tool trained, this may be a name on the Hub."""
+    """This is the model's folder. For another tool's model, it may be a name on the Hub."""
     description: ModelDescription
     task: Task
     decision_rule: DecisionRule
     settings: LoadSettings
-    """These are the user's, with the description's values for those that were left open."""
+    """These are the user's settings, with unset ones filled in from the model's description."""
 
 
 class Learner(Protocol):
-    """A method that has been given its job, and is ready to train."""
+    """A `Learner` is a method that has been given its `Job` and is ready to train."""
 
     resolved: dict[str, Any]
-    """These are the values that it gave to the settings that were left open."""
+    """These are the values that the method chose for the settings that the user left unset."""
 
     def expected_seconds(self, scored: Sequence[Any]) -> float:
         """Estimate the time of `fit` and of predicting the `scored` inputs, from a short trial."""
 
     def fit(self, checkpoint: Path | None) -> Fitted:
-        """Train. A method that can be interrupted keeps its progress in `checkpoint`."""
+        """Train the model. A method that can be resumed saves its progress in `checkpoint`."""
 
 
 class Method(Learner, Protocol):
-    """The class behind a row of the registry. Its constructor checks the job, and does no work."""
+    """A `Method` is the class that a registry row names, which trains and loads models.
+
+    Its constructor checks the job, but does not train.
+    """
 
     def __init__(self, job: Job[Any]) -> None:
-        """Take a job whose settings are of the class that the registry row names."""
+        """Take a job whose settings are of the class that the method's registry row names."""
 
     @staticmethod
     def load(stored: StoredModel) -> Model:
-        """Read what `Model.save` wrote."""
+        """Load a trained model from the files that `Model.save` wrote."""
 
 
 def require_words(words: Collection[str]) -> None:
+    """Raise an `InputError` if the vocabulary of the training texts is empty."""
     if not words:
         raise InputError("The texts hold no words to learn from. Check --text-column.")

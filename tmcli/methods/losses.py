@@ -1,4 +1,4 @@
-"""The loss of every network that gives a fixed number of logits, by the kind of target."""
+"""This module chooses the training loss of a classifier or tagger by the task's kind of target."""
 
 import torch
 from torch import Tensor, nn
@@ -19,7 +19,7 @@ _LOSSES = {"class": _cross_entropy, "tags": _cross_entropy, "label-set": _binary
 
 
 class TaskLoss:
-    """The loss that suits a job's task, summed over the rows of logits."""
+    """A `TaskLoss` computes the loss for a job's task, summed over the rows of logits."""
 
     def __init__(self, job: Job, device: torch.device) -> None:
         self._loss = _LOSSES[job.task.spec.target]
@@ -33,7 +33,11 @@ class TaskLoss:
 
 @torch.no_grad()
 def start_at_priors(output: nn.Linear, job: Job) -> nn.Linear:
-    """Start a multi-label head at each label's frequency, which it would spend steps to learn."""
+    """Set the biases of a multi-label output layer to the labels' log odds, and return the layer.
+
+    This saves the steps that training would spend on learning how frequent each label is. The layer
+    of any other task is left unchanged.
+    """
     if job.task.spec.target == "label-set" and output.bias is not None:
         output.bias.copy_(torch.from_numpy(job.prior_logits))
     return output

@@ -1,4 +1,7 @@
-"""Which method does which task, and where its code is. Nothing is imported until it is used."""
+"""This module lists the methods, with the tasks, capabilities and code location of each.
+
+A method's code is imported only when the method is used.
+"""
 
 from dataclasses import dataclass, field, replace
 from pkgutil import resolve_name
@@ -22,18 +25,20 @@ _PAIRS = ("pairs",)
 _WORDS = ("tagging",)
 _QUESTIONS = ("questions",)
 _SEQ2SEQ = ("text-to-text",)
-_REGULARISED = {"regulariser": {"low": 1e-3, "high": 100.0, "log": True}}
-_HEAD = {
+
+# These are the default search spaces for hyperparameter tuning. `lr` is the learning rate.
+_LINEAR_SPACE = {"regulariser": {"low": 1e-3, "high": 100.0, "log": True}}
+_FROZEN_SPACE = {
     "lr": {"low": 3e-4, "high": 0.3, "log": True},
     "epochs": [3, 10, 30],
     "dropout": [0.0, 0.1, 0.3],
 }
-_NETWORK = {
+_NETWORK_SPACE = {
     "lr": {"low": 5e-4, "high": 3e-2, "log": True},
     "epochs": [3, 8, 20],
     "dropout": [0.1, 0.3, 0.5],
 }
-_TRAINED = {
+_FINETUNE_SPACE = {
     "lr": {"low": 1e-5, "high": 2e-3, "log": True},
     "epochs": [2, 3, 5],
     "batch_size": [8, 16, 32],
@@ -43,54 +48,61 @@ _TRAINED = {
 
 @dataclass(frozen=True)
 class MethodSpec:
-    """One row of the method registry. Other code asks the row what a method can do."""
+    """A `MethodSpec` is a row of the method registry, and declares what one method can do."""
 
     location: str
-    """This is the `module:class` that follows the `Method` protocol."""
+    """This is the `module:class` path of the class that implements the `Method` protocol."""
     tasks: tuple[str, ...]
     compared_on: tuple[str, ...]
-    """The tasks for which `compare` trains it unasked."""
+    """`compare` trains the method by default on these tasks."""
     settings: type[SupervisedSettings]
     chosen_by: dict[str, Any] = field(default_factory=dict)
-    """The settings that select it in its own command."""
+    """These settings select the method among the others that its command can train."""
     called: str | None = None
-    """What a message calls it, where it is not chosen by its name."""
+    """Messages use this phrase for the method, if users do not choose the method by name."""
     command: str = "baseline"
-    """This command trains the method alone."""
+    """This is the command that trains the method outside a comparison."""
     is_trivial: bool = False
-    """A trivial method reads no text, so it is a floor to beat and never a model to ship."""
+    """A trivial method ignores the text, so it is a floor to beat and never a model to ship."""
     is_transformer: bool = False
-    """Such a method starts from a transformer, and takes unlabelled texts and auxiliary tasks."""
+    """A transformer method starts from a pretrained transformer.
+
+    It accepts unlabelled texts and auxiliary tasks.
+    """
     self_trains: bool = False
-    """Such a method uses --unlabeled by self-training."""
+    """This is true if the method uses the --unlabeled texts for self-training."""
     needs_teacher: bool = False
-    """Such a method learns from a trained model, and takes its size from that by default."""
+    """This is true if the method distils a trained teacher, which sets the default model size."""
     source_setting: str = "model"
-    """This setting takes the part after the colon in a name such as `finetune:MODEL`."""
+    """This setting receives the part after the colon in a method name such as `finetune:MODEL`."""
     when_frozen: str | None = None
-    """This method takes its place if --freeze is given."""
+    """This names the method to use instead if --freeze is given."""
     on_lstm: str | None = None
-    """This method takes its place if --model is an LSTM."""
+    """This names the method to use instead if --model is an LSTM."""
     is_quick: bool = False
-    """Whether it is done before an estimate of its time would be."""
+    """This is true if the method trains so fast that estimating its time is not worthwhile."""
     is_random: bool = True
-    """Whether the seed changes it on the same examples."""
+    """This is true if different seeds give different models on the same training examples."""
     reads_once: bool = False
-    """Whether its work is reading texts, and is shared between runs."""
+    """This is true if the method's main cost is encoding texts, which runs share in a cache."""
     space: dict[str, Any] = field(default_factory=dict)
-    """What `tune` searches: for each setting its choices, or a range."""
+    """`tune` searches this space, which gives choices or a range for each hyperparameter."""
     recipe: int = 1
-    """Raise it when a change of defaults or of training alters the method's scores."""
+    """This is the revision number of the method's recipe.
+
+    Raise it when a change to the defaults or to the training alters the method's scores.
+    """
     oldest_resumable_recipe: int = 1
-    """The checkpoints of recipes before this one do not fit today's model."""
+    """Checkpoints from earlier recipes than this one do not fit the current model."""
 
 
 def _baseline(
     name: str, location: str, tasks: tuple[str, ...], compared_on: tuple[str, ...], is_quick: bool
 ) -> MethodSpec:
-    place = f"tmcli.methods.linear.{location}"
+    """Return the registry row of a linear baseline, whose class is at `location` in `linear/`."""
+    path = f"tmcli.methods.linear.{location}"
     return MethodSpec(
-        place,
+        path,
         tasks,
         compared_on,
         BASELINE_SETTINGS[name],
@@ -100,14 +112,15 @@ def _baseline(
         source_setting="vectors"
         if "vectors" in setting_names(BASELINE_SETTINGS[name])
         else "model",
-        space=_REGULARISED,
+        space=_LINEAR_SPACE,
     )
 
 
-def _rule(name: str, kind: str, tasks: tuple[str, ...]) -> MethodSpec:
-    place = f"tmcli.methods.rules:{kind}"
+def _rule(name: str, class_name: str, tasks: tuple[str, ...]) -> MethodSpec:
+    """Return the registry row of a rule-based baseline."""
+    path = f"tmcli.methods.rules:{class_name}"
     return MethodSpec(
-        place,
+        path,
         tasks,
         tasks,
         BASELINE_SETTINGS[name],
@@ -118,15 +131,16 @@ def _rule(name: str, kind: str, tasks: tuple[str, ...]) -> MethodSpec:
 
 
 def _network(name: str, tasks: tuple[str, ...]) -> MethodSpec:
-    place = "tmcli.methods.networks.method:WordNetwork"
+    """Return the registry row of a small neural baseline over word embeddings."""
+    path = "tmcli.methods.networks.method:WordNetwork"
     return MethodSpec(
-        place,
+        path,
         tasks,
         (),
         BASELINE_SETTINGS[name],
         {"method": name},
         source_setting="vectors",
-        space=_NETWORK,
+        space=_NETWORK_SPACE,
         recipe=2,
         oldest_resumable_recipe=2,
     )
@@ -137,7 +151,7 @@ _TASK_REVISIONS = {"tagging": 1, "questions": 1}
 
 _DEFAULT_BASELINES = ("svm", "overlap", "copy")
 
-# From the cheapest to the dearest, which is the order in which `compare` trains them.
+# The methods go from the cheapest to the most expensive, and `compare` trains them in this order.
 METHODS = {
     "majority": replace(
         _baseline("majority", "learners:Majority", LABEL_TASKS, LABEL_TASKS, is_quick=True),
@@ -160,7 +174,7 @@ METHODS = {
         UlmfitSettings,
         called="--model is an LSTM, which",
         command="finetune",
-        space=_NETWORK,
+        space=_NETWORK_SPACE,
         recipe=2,
         oldest_resumable_recipe=2,
     ),
@@ -176,7 +190,7 @@ METHODS = {
         self_trains=True,
         on_lstm="ulmfit",
         reads_once=True,
-        space=_HEAD,
+        space=_FROZEN_SPACE,
         recipe=2,
     ),
     "finetune": MethodSpec(
@@ -189,7 +203,7 @@ METHODS = {
         self_trains=True,
         when_frozen="frozen",
         on_lstm="ulmfit",
-        space=_TRAINED,
+        space=_FINETUNE_SPACE,
         recipe=2,
     ),
     "distill": MethodSpec(
@@ -201,36 +215,38 @@ METHODS = {
         is_transformer=True,
         needs_teacher=True,
         source_setting="teacher",
-        space=_TRAINED,
+        space=_FINETUNE_SPACE,
         recipe=2,
     ),
 }
 
 
 def check_task(name: str, task: str) -> None:
+    """Raise an `InputError` unless the method `name` exists and supports the task."""
     if name not in METHODS:
         raise InputError(f"This tmcli does not know the method {name!r}. Upgrade tmcli.")
     if task not in METHODS[name].tasks:
-        able = [other for other, entry in METHODS.items() if task in entry.tasks]
-        raise InputError(f"{called(name)} does not do {task}. These do: {listed(able)}.")
+        capable = [other for other, spec in METHODS.items() if task in spec.tasks]
+        raise InputError(f"{called(name)} does not do {task}. These do: {listed(capable)}.")
 
 
 def recipe_of(method: str, task: str) -> int:
-    """Return the revision of today's recipe for a method on a task."""
+    """Return the current revision number of the training recipe for a method on a task."""
     return METHODS[method].recipe + _TASK_REVISIONS.get(task, 0)
 
 
 def has_older_recipe(run: Run) -> bool:
-    """Return whether the run's method is trained or scored differently today."""
+    """Return whether the method's training or scoring has changed since the run was made."""
     return run.method in METHODS and run.recipe < recipe_of(run.method, run.task)
 
 
 def is_trivial(run: Run) -> bool:
-    """Return whether the run's method reads no text."""
+    """Return whether the run's method ignores the text, as the majority baseline does."""
     return run.method in METHODS and METHODS[run.method].is_trivial
 
 
 def called(name: str) -> str:
+    """Return the phrase that names a method at the start of an error message."""
     return METHODS[name].called or f"The method {name}"
 
 
@@ -240,5 +256,6 @@ def usual_baseline(task: str) -> str:
 
 
 def method_for(name: str, task: str) -> type[Method]:
+    """Import and return the class of the method `name`, checking that it supports the task."""
     check_task(name, task)
     return resolve_name(METHODS[name].location)

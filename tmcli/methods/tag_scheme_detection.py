@@ -1,4 +1,4 @@
-"""Find out whether another tool's tagger writes IOB2, which its files do not say."""
+"""This module detects whether another tool's tagger uses IOB2, which its files do not record."""
 
 from dataclasses import replace
 
@@ -7,14 +7,15 @@ from tmcli.progress import summed_shares, without_bars
 from tmcli.tasks.tag_decoding import telling_openings
 
 _PROBE = "Maria Schmidt of Siemens met John Smith of Google in Berlin, and then flew to Japan."
-# A model for another field finds few entities in the probe, and those few prove nothing.
-_FEWEST_ENTITIES = 3
+# A model for another domain finds few entities in the probe, and those few prove nothing.
+_MIN_ENTITIES = 3
 
 
 def settle_scheme(model: LogitModel) -> None:
-    """Decode as IOB2 from now on, if the model opens every entity of a fixed text with B-.
+    """Switch a tagger to IOB2 decoding if it starts every entity of a probe sentence with B-.
 
-    Otherwise the scheme stays open, and each text is decoded as its own tags suggest.
+    Otherwise the tag scheme stays undecided, and each text is decoded as IOB1 or IOB2 according to
+    its predicted tags.
     """
     labels = model.decision_rule.labels
     if not any(label.startswith("B-") for label in labels):
@@ -23,5 +24,5 @@ def settle_scheme(model: LogitModel) -> None:
         (logits,) = model.logits([model.task.prepare(_PROBE)])
     tags = [labels[index] for index in logits.argmax(axis=1)]
     prefixes = [tags[entity.start][0] for entity in telling_openings(tags)]
-    if len(prefixes) >= _FEWEST_ENTITIES and "I" not in prefixes:
+    if len(prefixes) >= _MIN_ENTITIES and "I" not in prefixes:
         model.decision_rule = replace(model.decision_rule, may_be_iob1=False)

@@ -1,4 +1,4 @@
-"""Predictions that say where a model cut its input or its output."""
+"""This module defines the flags that mark a prediction whose input or output was truncated."""
 
 from collections.abc import Sequence
 
@@ -8,6 +8,6 @@ INPUT_TRUNCATED = "input_truncated"
 OUTPUT_TRUNCATED = "output_truncated"
 
 
-def marked(key: str, flags: Sequence[bool]) -> list[Record]:
-    """Return a record for each flag, which has `key` only if the flag is set."""
+def flag_records(key: str, flags: Sequence[bool]) -> list[Record]:
+    """Return `{key: True}` for each flag that is set, and an empty record for each other flag."""
     return [{key: True} if flag else {} for flag in flags]

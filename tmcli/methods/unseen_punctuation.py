@@ -1,7 +1,7 @@
-"""Hide from a tagger the punctuation that its training never saw.
+"""This module hides from a tagger the punctuation that did not occur in its training data.
 
-To a tagger trained on bare queries, a closing `?` is one more unknown word, which it takes into
-the entity before it. Hidden, the mark changes no other word's tag.
+To a tagger trained on queries without punctuation, a final `?` is one more unknown word, which it
+includes in the entity before it. A hidden mark cannot change the tag of any other word.
 """
 
 from collections.abc import Callable, Sequence
@@ -17,15 +17,16 @@ _OUTSIDE = "O"
 _PUNCTUATION = regex.compile(r"[\p{P}\p{So}\p{Sk}\p{Sm}][\p{P}\p{So}\p{Sk}\p{Sm}\p{M}\u200d]*")
 # These join the words of a name or a number, as in "bar & grill" and "10 : 30".
 _JOINER = regex.compile(r"[-\u2010\u2011&'’/:+_]")
-_STOP = regex.compile(r"[\p{Sentence_Terminal}…]+")
-# The logit of O for a hidden mark. Every other tag has 0, so O is all but certain.
-_CERTAIN = 10.0
+_SENTENCE_END = regex.compile(r"[\p{Sentence_Terminal}…]+")
+# A hidden mark gets this logit for O and 0 for every other tag, so O is almost certain.
+_OUTSIDE_LOGIT = 10.0
 
 
 class PunctuationFilter:
-    """Remove unseen punctuation before tagging, and restore one tag for each word afterwards.
+    """A `PunctuationFilter` removes unseen punctuation before tagging, and restores it afterwards.
 
-    It changes nothing for a model that is no tagger, or has no tag O.
+    The model tags the filtered `inputs`, and the `restore_` methods give every original word a tag.
+    The filter changes nothing if the model is not a tagger or has no O tag.
     """
 
     def __init__(
@@ -35,59 +36,78 @@ class PunctuationFilter:
         decision_rule: DecisionRule,
         is_known: Callable[[str], bool],
     ) -> None:
-        """`is_known` says whether training saw a token."""
-        self._given, self._labels = inputs, decision_rule.labels
+        """Filter the inputs. `is_known` returns whether a token occurred in the training data."""
+        self._original_inputs = inputs
+        self._labels = decision_rule.labels
         self.inputs = list(inputs)
-        self._places: dict[int, list[int]] = {}
+        self._visible_positions: dict[int, list[int]] = {}
         if not task.spec.is_per_word or _OUTSIDE not in self._labels:
             return
         if not decision_rule.hides_unseen_punctuation:
             return
         knows_full_stop = is_known(".")
-        for number, words in enumerate(inputs):
-            # A tagger that learnt from whole sentences has never seen one end in a name.
-            if knows_full_stop and words and _STOP.fullmatch(words[-1]) and not is_known(words[-1]):
-                words = self.inputs[number] = (*words[:-1], ".")
-            places = [
-                at
-                for at, word in enumerate(words)
+        for index, words in enumerate(inputs):
+            # A tagger trained on whole sentences has never seen one end in a name, so an unseen
+            # final mark becomes a full stop instead of being hidden.
+            if (
+                knows_full_stop
+                and words
+                and _SENTENCE_END.fullmatch(words[-1])
+                and not is_known(words[-1])
+            ):
+                words = self.inputs[index] = (*words[:-1], ".")
+            positions = [
+                position
+                for position, word in enumerate(words)
                 if word.isalnum() or not _PUNCTUATION.fullmatch(word) or is_known(word)
             ]
-            if len(places) < len(words):
-                self._places[number] = places
-                self.inputs[number] = tuple(words[at] for at in places)
+            if len(positions) < len(words):
+                self._visible_positions[index] = positions
+                self.inputs[index] = tuple(words[position] for position in positions)
 
-    def places(self, number: int) -> Sequence[int]:
-        """Return where each shown word of an input stands among all its words."""
-        return self._places.get(number, range(len(self._given[number])))
+    def places(self, index: int) -> Sequence[int]:
+        """Return the original positions of the words that were kept in the input at `index`."""
+        return self._visible_positions.get(index, range(len(self._original_inputs[index])))
 
     def restore_predictions(self, predictions: list[Any]) -> list[Any]:
-        """Return the predictions for the shown inputs as those for the given ones."""
+        """Turn tags for the filtered inputs into tags for all the words of the original inputs."""
         restored = list(predictions)
-        for number, places in self._places.items():
-            restored[number] = self._tags(self._given[number], places, predictions[number])
+        for index, positions in self._visible_positions.items():
+            restored[index] = self._restore_tags(
+                self._original_inputs[index], positions, predictions[index]
+            )
         return restored
 
     def restore_logits(self, logits: list[np.ndarray]) -> list[np.ndarray]:
-        """Return the logits for the shown inputs with a row added for each hidden mark."""
+        """Insert a row that predicts O for each hidden mark into the filtered inputs' logits."""
         restored = list(logits)
-        for number, places in self._places.items():
-            rows = np.zeros((len(self._given[number]), len(self._labels)), logits[number].dtype)
-            rows[:, self._labels.index(_OUTSIDE)] = _CERTAIN
-            rows[places] = logits[number]
-            restored[number] = rows
+        for index, positions in self._visible_positions.items():
+            rows = np.zeros(
+                (len(self._original_inputs[index]), len(self._labels)), logits[index].dtype
+            )
+            rows[:, self._labels.index(_OUTSIDE)] = _OUTSIDE_LOGIT
+            rows[positions] = logits[index]
+            restored[index] = rows
         return restored
 
-    def _tags(self, words: Sequence[str], places: list[int], shown: list[str]) -> list[str]:
-        """A hidden mark is outside every entity, unless it joins two words of one."""
-        tags, after = [_OUTSIDE] * len(words), 0
-        for place, tag in zip(places, shown, strict=True):
-            hidden, kind = words[after:place], tag[2:]
-            tags[place] = tag
+    def _restore_tags(
+        self, words: Sequence[str], positions: list[int], visible_tags: list[str]
+    ) -> list[str]:
+        """Return a tag for each word, given the tags of the visible words at `positions`.
+
+        A hidden mark is tagged O, unless it joins two words of the same entity.
+        """
+        tags = [_OUTSIDE] * len(words)
+        gap_start = 0
+        for position, tag in zip(positions, visible_tags, strict=True):
+            hidden = words[gap_start:position]
+            tags[position] = tag
             if hidden and tag.startswith("I-"):
-                if after and tags[after - 1][2:] == kind and all(map(_JOINER.fullmatch, hidden)):
-                    tags[after:place] = [tag] * len(hidden)
-                elif f"B-{kind}" in self._labels:
-                    tags[place] = f"B-{kind}"
-            after = place + 1
+                entity_type = tag[2:]
+                continues_entity = gap_start > 0 and tags[gap_start - 1][2:] == entity_type
+                if continues_entity and all(_JOINER.fullmatch(mark) for mark in hidden):
+                    tags[gap_start:position] = [tag] * len(hidden)
+                elif f"B-{entity_type}" in self._labels:
+                    tags[position] = f"B-{entity_type}"
+            gap_start = position + 1
         return tags

@@ -1,4 +1,4 @@
-"""Opening `--vectors` for some training words."""
+"""This module loads the word vectors of `--vectors`, and checks how well they cover the data."""
 
 from collections import Counter
 from functools import lru_cache
@@ -14,22 +14,32 @@ _POOR_COVERAGE = 0.7
 
 
 def vectors_for(name: str, counts: Counter[str]) -> Vectors:
-    """In lower case, as the words are."""
+    """Load lower-cased word vectors, and report how much of the training text they cover.
+
+    `counts` holds the frequency of each lower-cased training word.
+    """
     require_words(counts)
     path = Path(name).expanduser()
-    vectors = _read(name, path.stat().st_mtime_ns if path.exists() else 0)
-    share = sum(count for word, count in counts.items() if word in vectors.rows) / counts.total()
-    fit = f"{len(vectors.words):,} words, which are {share:.1%} of the training text"
-    if not share:
-        raise InputError(f"{name} has none of the training words. Give vectors of their language.")
-    if share < _POOR_COVERAGE:
-        log.warning(f"{name} has {fit}. Learn vectors from such text with `tmcli vectors train`.")
+    vectors = _read_cached(name, path.stat().st_mtime_ns if path.exists() else 0)
+    coverage = sum(count for word, count in counts.items() if word in vectors.rows) / counts.total()
+    summary = f"{len(vectors.words):,} words, which cover {coverage:.1%} of the training text"
+    if not coverage:
+        raise InputError(
+            f"{name} has none of the training words. Give vectors for the same language."
+        )
+    if coverage < _POOR_COVERAGE:
+        log.warning(
+            f"{name} has {summary}. Train vectors on similar text with `tmcli vectors train`."
+        )
     else:
-        log.info(f"Vectors  {name}: {fit}")
+        log.info(f"Vectors  {name}: {summary}")
     return vectors
 
 
 @lru_cache(maxsize=1)
-def _read(name: str, changed_at: int) -> Vectors:
-    """A comparison asks for each of its runs, and a large file takes a minute."""
+def _read_cached(name: str, modified_at: int) -> Vectors:
+    """Read a file of word vectors, and cache the result until the modification time changes.
+
+    A comparison needs the vectors for each of its runs, and a large file takes a minute to read.
+    """
     return read_vectors(name).lower_cased()

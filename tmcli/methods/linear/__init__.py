@@ -1,1 +1,1 @@
-"""Linear models on sparse features. Nothing here imports torch."""
+"""This package holds the linear models on sparse features. It never imports torch."""

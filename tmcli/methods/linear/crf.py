@@ -1,4 +1,4 @@
-"""A linear-chain CRF, trained by CRFsuite and kept as plain arrays."""
+"""This module trains a linear-chain CRF with CRFsuite, and stores it as plain arrays."""
 
 from dataclasses import replace
 from itertools import pairwise
@@ -18,6 +18,8 @@ _ITERATIONS = 100
 
 
 class Crf(Linear):
+    """The `crf` method trains a linear-chain CRF tagger with L-BFGS and L2 regularisation."""
+
     grids: ClassVar = {"tagging": (0.5, 2.0)}
 
     def learn(
@@ -26,27 +28,32 @@ class Crf(Linear):
         parameters = {"c2": regulariser / 2, "max_iterations": _ITERATIONS}
         trainer = pycrfsuite.Trainer("lbfgs", parameters, verbose=False)
         trainer.set("feature.possible_transitions", True)
-        # Features and tags go by number, so that no user's text passes through CRFsuite's dump.
+        # Features and tags are passed as numbers, so that no user text reaches CRFsuite's dump.
         names = np.arange(matrix.shape[1]).astype(str).astype(object)[matrix.indices]
-        words = (names[start:stop].tolist() for start, stop in pairwise(matrix.indptr))
+        word_features = (names[start:stop].tolist() for start, stop in pairwise(matrix.indptr))
         for targets in self.job.training_targets():
-            trainer.append([next(words) for _ in targets], [str(target) for target in targets])
+            trainer.append(
+                [next(word_features) for _ in targets], [str(target) for target in targets]
+            )
         with TemporaryDirectory() as folder:
             path = str(Path(folder) / "crf")
             trainer.train(path)
             with pycrfsuite.Tagger().open(path) as tagger:
                 learnt = tagger.info()
-        labels = len(self.job.labels)
+        label_count = len(self.job.labels)
         model = self.model(
-            features, _dense(learnt.state_features, matrix.shape[1], labels), np.zeros(labels)
+            features,
+            _dense(learnt.state_features, matrix.shape[1], label_count),
+            np.zeros(label_count),
         )
         model.decision_rule = replace(
-            model.decision_rule, transitions=_dense(learnt.transitions, labels, labels)
+            model.decision_rule, transitions=_dense(learnt.transitions, label_count, label_count)
         )
         return model
 
 
 def _dense(weights: dict[tuple[str, str], float], rows: int, columns: int) -> np.ndarray:
+    """Return CRFsuite's weights, which are keyed by (row, column) strings, as a dense array."""
     array = np.zeros((rows, columns), dtype=np.float32)
     for (row, column), weight in weights.items():
         array[int(row), int(column)] = weight

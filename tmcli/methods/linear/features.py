@@ -1,4 +1,8 @@
-"""Sparse features: TF-IDF of words and word pairs for a text, a window of words for a tag."""
+"""This module extracts the sparse features of the linear models.
+
+A text has the TF-IDF of its unigrams and bigrams. A word to tag has features of its spelling and of
+its neighbours.
+"""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -16,37 +20,41 @@ from tmcli.methods.linear.pair_features import OVERLAPS, overlaps, pair_features
 from tmcli.settings.tasks import InputShape
 
 OWN_WORD = "word="
-"""The start of the feature that names the word to be tagged."""
+"""This prefix starts the name of the feature that holds the word being tagged."""
 
 
 def text_features(text: str, fold: CaseFolding = fold_case) -> list[list[str]]:
+    """Return a text's unigrams and bigrams, as a single row of feature names."""
     words = terms(text, fold)
     return [words + [f"{first} {second}" for first, second in pairwise(words)]]
 
 
 def window_features(tokens: Sequence[str], fold: CaseFolding) -> list[list[str]]:
-    """For each word: its spelling, and the words and shapes up to two places away."""
+    """Return a row of feature names for each word of a sentence.
+
+    The features are the word's spelling, and the words and word shapes up to two positions away.
+    """
     words = ["<s>", "<s>", *map(fold, tokens), "</s>", "</s>"]
-    shapes = ["<s>", "<s>", *map(_shape, tokens), "</s>", "</s>"]
-    headline = not any(map(str.islower, "".join(tokens)))
+    shapes = ["<s>", "<s>", *map(_word_shape, tokens), "</s>", "</s>"]
+    is_all_caps = not any(map(str.islower, "".join(tokens)))
     return [
         [
-            *_spelling(token, words[at]),
-            *(f"word{away}={words[at + away]}" for away in (-2, -1, 1, 2)),
-            *(f"shape{away}={shapes[at + away]}" for away in (-2, -1, 1, 2)),
-            *(f"end{away}={words[at + away][-3:]}" for away in (-1, 1)),
-            f"before={words[at - 1]} {words[at]}",
-            f"after={words[at]} {words[at + 1]}",
-            f"led={words[at - 1]} {shapes[at]}",
-            f"leads={shapes[at]} {words[at + 1]}",
-            f"shapes={shapes[at - 1]} {shapes[at]} {shapes[at + 1]}",
-            f"headline={headline} {shapes[at]}",
+            *_spelling_features(token, words[i]),
+            *(f"word{offset}={words[i + offset]}" for offset in (-2, -1, 1, 2)),
+            *(f"shape{offset}={shapes[i + offset]}" for offset in (-2, -1, 1, 2)),
+            *(f"end{offset}={words[i + offset][-3:]}" for offset in (-1, 1)),
+            f"before={words[i - 1]} {words[i]}",
+            f"after={words[i]} {words[i + 1]}",
+            f"led={words[i - 1]} {shapes[i]}",
+            f"leads={shapes[i]} {words[i + 1]}",
+            f"shapes={shapes[i - 1]} {shapes[i]} {shapes[i + 1]}",
+            f"headline={is_all_caps} {shapes[i]}",
         ]
-        for at, token in enumerate(tokens, start=2)
+        for i, token in enumerate(tokens, start=2)
     ]
 
 
-_NEIGHBOURS = {
+_FEATURE_OFFSETS = {
     "before": (-1, 0),
     "led": (-1, 0),
     "after": (0, 1),
@@ -56,48 +64,61 @@ _NEIGHBOURS = {
 
 
 def reach_of(name: str) -> tuple[int, ...]:
-    """Which words a feature of `window_features` is about, by their distance."""
+    """Return the offsets from the tagged word of the words that a tagging feature describes.
+
+    `name` comes from `window_features`. For example, `word-1=the` gives `(-1,)`.
+    """
     kind = name.partition("=")[0]
-    return (
-        (int(kind.lstrip(ascii_lowercase)),) if kind[-1].isdigit() else _NEIGHBOURS.get(kind, (0,))
-    )
+    if kind[-1].isdigit():
+        return (int(kind.lstrip(ascii_lowercase)),)
+    return _FEATURE_OFFSETS.get(kind, (0,))
 
 
 @lru_cache(maxsize=50_000)
-def _spelling(token: str, word: str) -> tuple[str, ...]:
-    """Return the features of a token, whose case-folded form is `word`."""
+def _spelling_features(token: str, word: str) -> tuple[str, ...]:
+    """Return the identity, shape and affix features of a token. `word` is its case-folded form."""
     sizes = range(1, min(len(word), 4) + 1)
     return (
         f"token={token}",
         OWN_WORD + word,
-        f"shape={_shape(token)}",
+        f"shape={_word_shape(token)}",
         *(f"prefix={token[:size]}" for size in sizes),
         *(f"suffix={word[-size:]}" for size in sizes),
     )
 
 
 @lru_cache(maxsize=50_000)
-def _shape(token: str) -> str:
-    """`McCoy-2` is `XxXx-d`."""
-    kinds = (
-        "X" if c.isupper() else "x" if c.isalpha() else "d" if c.isdigit() else c for c in token
-    )
-    return "".join(kind for kind, _ in groupby(kinds))
+def _word_shape(token: str) -> str:
+    """Return a token's word shape, with repeats collapsed: `McCoy-2` gives `XxXx-d`."""
+    return "".join(kind for kind, _ in groupby(token, _character_class))
+
+
+def _character_class(character: str) -> str:
+    if character.isupper():
+        return "X"
+    if character.isalpha():
+        return "x"
+    if character.isdigit():
+        return "d"
+    return character
 
 
 @dataclass(frozen=True)
 class Extractor:
-    """Stored runs depend on what `names` gives, so a change needs a new entry, not an edit."""
+    """An `Extractor` defines how one kind of input becomes sparse features.
+
+    Stored runs depend on the names that it gives, so add a new extractor rather than change one.
+    """
 
     kind: str
-    """This is its name in a model's description."""
+    """This name identifies the extractor in a model's description."""
     names: Callable[[Any, CaseFolding], list[list[str]]]
-    """An input's features, for each decision."""
+    """This function returns an input's feature names: one row for a text, or one for each word."""
     weighting: Literal["count", "tf-idf", "mean"]
-    figures: tuple[str, ...] = ()
-    """Further features, which every input has. They are the first columns."""
-    values: Callable[[Any, Callable[[str], float], CaseFolding], list[float]] | None = None
-    """Those of an input, given each word's IDF."""
+    dense_names: tuple[str, ...] = ()
+    """These name the real-valued features that every input has, which take the first columns."""
+    dense_values: Callable[[Any, Callable[[str], float], CaseFolding], list[float]] | None = None
+    """This function returns an input's real-valued features, given a look-up of each word's IDF."""
 
 
 EXTRACTORS: dict[InputShape, Extractor] = {
@@ -106,11 +127,15 @@ EXTRACTORS: dict[InputShape, Extractor] = {
     "words": Extractor("word-features", window_features, "count"),
 }
 MEAN_OF_WORDS = Extractor("mean-vectors", lambda text, fold: [terms(text, fold)], "mean")
-EXTRACTORS_BY_KIND = {one.kind: one for one in (*EXTRACTORS.values(), MEAN_OF_WORDS)}
+EXTRACTORS_BY_KIND = {
+    extractor.kind: extractor for extractor in (*EXTRACTORS.values(), MEAN_OF_WORDS)
+}
 
 
 @dataclass(frozen=True)
 class SparseFeatures:
+    """`SparseFeatures` turns inputs into a sparse matrix, with a vocabulary fixed in training."""
+
     extractor: Extractor
     columns: TermIndex
     idf: np.ndarray | None = None
@@ -120,54 +145,75 @@ class SparseFeatures:
     def learn(
         cls, extractor: Extractor, inputs: Sequence[Any]
     ) -> tuple["SparseFeatures", sparse.csr_array]:
-        """The features that occur in `inputs`, and the matrix of those inputs."""
+        """Learn the feature vocabulary and the IDF from `inputs`.
+
+        Return the fitted `SparseFeatures`, and the feature matrix of those inputs.
+        """
         from sklearn.feature_extraction.text import TfidfTransformer
 
-        columns = TermIndex(extractor.figures)
+        columns = TermIndex(extractor.dense_names)
         rows = (row for item in inputs for row in extractor.names(item, fold_case))
-        counts = _counts(
+        counts = _count_matrix(
             ([columns.setdefault(name, len(columns)) for name in row] for row in rows), columns
         )
-        has_idf = extractor.weighting == "tf-idf" and columns
-        idf = TfidfTransformer().fit(counts).idf_ if has_idf else None
+        idf = None
+        if extractor.weighting == "tf-idf" and columns:
+            idf = TfidfTransformer().fit(counts).idf_
         features = cls(extractor, columns, idf)
-        return features, features._with_figures(features._weighted(counts), inputs)
+        return features, features._with_dense_features(features._weighted(counts), inputs)
 
     def names(self, item: Any) -> list[list[str]]:
-        """Return the names of an input's features, for each decision."""
+        """Return an input's feature names: one row for a text, or one row for each word to tag."""
         return self.extractor.names(item, self.fold)
 
     def knows_token(self, token: str) -> bool:
-        """Return whether a tagger's training saw the token. With no features, none is strange."""
+        """Return whether the token occurred in a tagger's training data.
+
+        A model with no features treats every token as known.
+        """
         return not self.columns or self.columns.find(OWN_WORD + self.fold(token)) is not None
 
     def matrix(self, inputs: Sequence[Any]) -> tuple[sparse.csr_array, list[int]]:
-        """(decisions, features), and the number of decisions in each input."""
+        """Return the inputs' feature matrix, (rows, features), and each input's number of rows.
+
+        A text or a pair has one row, and a sentence to tag has one for each word.
+        """
         sizes: list[int] = []
 
         def rows() -> Iterator[list[int]]:
             for item in inputs:
-                decisions = self.names(item)
-                sizes.append(len(decisions))
-                for row in decisions:
+                name_rows = self.names(item)
+                sizes.append(len(name_rows))
+                for row in name_rows:
                     yield [column for column in map(self.columns.find, row) if column is not None]
 
-        return self._with_figures(self._weighted(_counts(rows(), self.columns)), inputs), sizes
+        return self._with_dense_features(
+            self._weighted(_count_matrix(rows(), self.columns)), inputs
+        ), sizes
 
-    def _with_figures(self, matrix: sparse.csr_array, inputs: Sequence[Any]) -> sparse.csr_array:
-        values, idf, count = self.extractor.values, self.idf, len(self.extractor.figures)
-        if values is None or idf is None or not inputs:
+    def _with_dense_features(
+        self, matrix: sparse.csr_array, inputs: Sequence[Any]
+    ) -> sparse.csr_array:
+        """Return the matrix with the extractor's real-valued features in its first columns."""
+        dense_values = self.extractor.dense_values
+        idf = self.idf
+        if dense_values is None or idf is None or not inputs:
             return matrix
 
         def idf_of(word: str) -> float:
-            # No text has a figure's name, so column 0 has the IDF of an unseen word.
+            # Column 0 is a dense feature, which occurs in no text, so it has an unseen word's IDF.
             return float(idf[self.columns.find(word) or 0])
 
-        figures = sparse.csr_array(np.array([values(item, idf_of, self.fold) for item in inputs]))
-        return sparse.hstack([figures, matrix[:, count:]], format="csr")
+        dense = np.array([dense_values(item, idf_of, self.fold) for item in inputs])
+        dense_count = len(self.extractor.dense_names)
+        return sparse.hstack([sparse.csr_array(dense), matrix[:, dense_count:]], format="csr")
 
     def _weighted(self, counts: sparse.csr_array) -> sparse.csr_array:
-        """Sublinear TF-IDF, as scikit-learn has it. Done here, so that `predict` starts quickly."""
+        """Apply the extractor's weighting to a matrix of feature counts, in place.
+
+        The TF-IDF is sublinear and equals scikit-learn's. It is computed here so that `predict`
+        starts quickly, without importing scikit-learn.
+        """
         if self.idf is not None:
             counts.data = (1 + np.log(counts.data)) * self.idf[counts.indices]
             counts.data /= np.repeat(np.sqrt(counts.power(2).sum(axis=1)), np.diff(counts.indptr))
@@ -176,7 +222,8 @@ class SparseFeatures:
         return counts
 
 
-def _counts(rows: Iterable[list[int]], columns: dict[str, int]) -> sparse.csr_array:
+def _count_matrix(rows: Iterable[list[int]], columns: dict[str, int]) -> sparse.csr_array:
+    """Return a (rows, features) matrix of counts, given the column indices in each row."""
     indices: list[int] = []
     ends = [0]
     for row in rows:

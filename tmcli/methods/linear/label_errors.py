@@ -1,4 +1,4 @@
-"""The labels that a linear model, trained on the other examples, disputes most."""
+"""This module finds likely label errors, as labels that a cross-validated SVM disputes."""
 
 import warnings
 from collections.abc import Sequence
@@ -16,61 +16,79 @@ from tmcli.progress import track
 from tmcli.tasks import task_for
 
 _FOLDS = 5
-# Strong, so that the wrong labels in the other folds are not learnt.
-_C = {"classification": 0.2, "pairs": 0.1, "tagging": 0.1}
+# The regularisation is strong, so that the SVM does not learn the wrong labels in the other folds.
+_SVM_C = {"classification": 0.2, "pairs": 0.1, "tagging": 0.1}
 
 
 class Suspect(NamedTuple):
+    """A `Suspect` is an example whose label may be wrong, with the label that the SVM prefers."""
+
     example: int
     decision: int
+    """This is the position of the disputed word in a tagged sentence, and 0 for a text."""
     suggested: str
     margin: float
-    """By how much the suggested label beats the given one, plus how ill the given one fits."""
+    """This is the suggested label's lead in SVM score over the given label.
+
+    If the given label's score is negative, its magnitude is added.
+    """
 
 
 def suspects(examples: Sequence[Example], seed: int) -> list[Suspect]:
-    """Each disputed example at its most disputed decision, the likeliest slip first."""
-    if examples[0].task not in _C:
-        raise InputError(f"--labels is for {listed(_C)}; not for {examples[0].task}. Drop it.")
+    """Return the examples whose labels a cross-validated SVM disputes, likeliest error first.
+
+    A tagged sentence is listed once, at its most disputed word.
+    """
+    if examples[0].task not in _SVM_C:
+        raise InputError(
+            f"--labels is for {listed(_SVM_C)}, and this task is {examples[0].task}. Drop it."
+        )
     labels = labels_of(examples)
-    numbers = {label: number for number, label in enumerate(labels)}
-    given = np.array([numbers[label] for example in examples for label in example.targets])
+    label_ids = {label: index for index, label in enumerate(labels)}
+    given = np.array([label_ids[label] for example in examples for label in example.targets])
     sizes = np.array([len(example.targets) for example in examples])
     fold_of = folds(examples, units_of(examples), _FOLDS, seed)
-    best, margins = _disputes(examples, given, np.repeat(fold_of, sizes))
-    found = []
+    best, margins = _cross_validate(examples, given, np.repeat(fold_of, sizes))
+    disputed = []
     for index, (start, size) in enumerate(zip(np.cumsum(sizes) - sizes, sizes, strict=True)):
-        at = int(margins[start : start + size].argmax())
-        if margins[start + at] > 0:
-            found.append(Suspect(index, at, labels[best[start + at]], float(margins[start + at])))
-    return sorted(found, key=lambda suspect: -suspect.margin)
+        position = int(margins[start : start + size].argmax())
+        row = start + position
+        if margins[row] > 0:
+            disputed.append(Suspect(index, position, labels[best[row]], float(margins[row])))
+    return sorted(disputed, key=lambda suspect: -suspect.margin)
 
 
-def _disputes(
+def _cross_validate(
     examples: Sequence[Example], given: np.ndarray, fold_of: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """For each decision: the best label out of fold, and the doubt that falls on the given one."""
+    """Return the out-of-fold predicted label and the `Suspect.margin` of each text or word."""
     from sklearn.svm import LinearSVC
 
     task = examples[0].task
     _, matrix = SparseFeatures.learn(
         EXTRACTORS[task_for(task).input_shape], [example.input for example in examples]
     )
-    best, margins = given.copy(), np.zeros(len(given))
+    best = given.copy()
+    margins = np.zeros(len(given))
     with track("Cross-validating") as show, warnings.catch_warnings(action="ignore"):
         for fold in range(_FOLDS):
             show(fold / _FOLDS, "")
-            held = fold_of == fold
-            if not held.any() or len(np.unique(given[~held])) < 2 or not matrix.shape[1]:
+            held_out = fold_of == fold
+            if not held_out.any() or len(np.unique(given[~held_out])) < 2 or not matrix.shape[1]:
                 continue
-            svm = LinearSVC(C=_C[task], tol=1e-2, random_state=0).fit(matrix[~held], given[~held])
+            svm = LinearSVC(C=_SVM_C[task], tol=1e-2, random_state=0).fit(
+                matrix[~held_out], given[~held_out]
+            )
             # A label that no other fold has cannot be judged.
-            held &= np.isin(given, svm.classes_)
-            if held.any():
-                scores = svm.decision_function(matrix[held])
-                scores = scores if scores.ndim == 2 else np.stack([-scores, scores], axis=1)
-                own = scores[np.arange(len(scores)), np.searchsorted(svm.classes_, given[held])]
-                best[held], lead = svm.classes_[scores.argmax(axis=1)], scores.max(axis=1) - own
-                # In a hard case the given label comes second. In a slip it does not fit at all.
-                margins[held] = np.where(lead > 0, lead - np.minimum(own, 0), 0)
+            held_out &= np.isin(given, svm.classes_)
+            if held_out.any():
+                scores = svm.decision_function(matrix[held_out])
+                if scores.ndim == 1:
+                    scores = np.stack([-scores, scores], axis=1)
+                given_columns = np.searchsorted(svm.classes_, given[held_out])
+                given_scores = scores[np.arange(len(scores)), given_columns]
+                best[held_out] = svm.classes_[scores.argmax(axis=1)]
+                lead = scores.max(axis=1) - given_scores
+                # In a hard example the given label comes second. A wrong label does not fit at all.
+                margins[held_out] = np.where(lead > 0, lead - np.minimum(given_scores, 0), 0)
     return best, margins

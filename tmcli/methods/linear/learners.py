@@ -1,4 +1,7 @@
-"""scikit-learn's linear learners, with the regulariser chosen on the selection set."""
+"""This module trains the SVM, Naive Bayes and majority baselines, and holds their base class.
+
+The regulariser is a hyperparameter that is chosen by grid search on the selection set.
+"""
 
 import time
 import warnings
@@ -25,42 +28,51 @@ _TRIAL_EXAMPLES = 1500
 
 
 class Linear:
-    """What the linear methods share. Each says how to get weights for one regulariser."""
+    """`Linear` is the base class of the linear methods, and runs their grid search.
+
+    A subclass implements `learn`, which trains a model with one value of the regulariser.
+    """
 
     grids: ClassVar[dict[str, tuple[float, ...]]]
-    """Per task, the regularisers to try. The first wins ties, and serves with no selection set.
+    """These are the values of the regulariser to try, for each task.
 
-    A task with no entry takes that of classification.
+    The first value wins ties, and is used when there is no selection set. A task with no entry uses
+    the grid for classification.
     """
 
     def __init__(self, job: Job[LinearSettings | LogisticSettings]) -> None:
         self.job = job
-        # Now, or the second that this takes would count as the first method's training time.
+        # This import takes a second, which inside `fit` would count as training time.
         from sklearn import feature_extraction, linear_model, naive_bayes, svm  # noqa: F401
 
-        given, grid = job.settings.regulariser, self.usual_grid()
-        self.grid = (given,) if given else grid if job.selection else grid[:1]
+        self.grid = self.default_grid()
+        if job.settings.regulariser:
+            self.grid = (job.settings.regulariser,)
+        elif not job.selection:
+            self.grid = self.grid[:1]
         self.resolved: dict[str, Any] = {}
 
-    def usual_grid(self) -> tuple[float, ...]:
+    def default_grid(self) -> tuple[float, ...]:
+        """Return the values of the regulariser to try if the user gives none."""
         return self.grids.get(self.job.task.name) or self.grids["classification"]
 
     def features(self) -> tuple[SparseFeatures, sparse.csr_array]:
-        """With the matrix of the training inputs."""
-        return SparseFeatures.learn(
-            EXTRACTORS[self.job.task.input_shape], [e.input for e in self.job.train]
-        )
+        """Return the features learnt from the training inputs, and those inputs' feature matrix."""
+        inputs = [example.input for example in self.job.train]
+        return SparseFeatures.learn(EXTRACTORS[self.job.task.input_shape], inputs)
 
     def learn(
         self, features: SparseFeatures, matrix: sparse.csr_array, regulariser: float
     ) -> LinearModel:
+        """Train a model on the training set's feature matrix, with one value of the regulariser."""
         raise NotImplementedError
 
     def parameter_count(self, model: LinearModel) -> int:
+        """Return the number of trained parameters to report for a linear model."""
         return model.weights.size + model.bias.size
 
     def expected_seconds(self, scored: Sequence[Any]) -> float:
-        """Of the training, beside which predicting is short."""
+        """Estimate the training time from a trial on a subsample. Prediction time is negligible."""
         sample = draw(self.job.train, max(_TRIAL_EXAMPLES, len(self.job.labels)), 0, cover=True)
         share = len(sample) / len(self.job.train)
         selection = self.job.selection[: int(share * len(self.job.selection)) + 1]
@@ -76,15 +88,19 @@ class Linear:
             features, matrix = self.features()
             require_words(features.columns)
             inputs = [example.input for example in job.selection]
-            shown = PunctuationFilter(inputs, job.task, job.decision_rule, features.knows_token)
-            held_out = features.matrix(shown.inputs)
+            punctuation = PunctuationFilter(
+                inputs, job.task, job.decision_rule, features.knows_token
+            )
+            selection_features = features.matrix(punctuation.inputs)
             best_score = -np.inf
-            for tried, regulariser in enumerate(self.grid):
-                show(tried / len(self.grid), f"regulariser {regulariser:g}")
+            for index, regulariser in enumerate(self.grid):
+                show(index / len(self.grid), f"regulariser {regulariser:g}")
                 model = self.learn(features, matrix, regulariser)
                 score = None
                 if job.selection:
-                    score = job.selection_score(shown.restore_predictions(model.decode(*held_out)))
+                    score = job.selection_score(
+                        punctuation.restore_predictions(model.decode(*selection_features))
+                    )
                 history.append({"regulariser": regulariser, "selection_score": score})
                 if (score or 0.0) > best_score:
                     best = model
@@ -95,50 +111,59 @@ class Linear:
         return Fitted(best.hiding(self._private_columns(matrix)), history, facts, self.resolved)
 
     def _private_columns(self, matrix: sparse.csr_array) -> Collection[int]:
-        """Return the columns of the training matrix that only one text has."""
+        """Return the columns of the features that occur in only one training text."""
         first_rows = np.cumsum([0, *map(len, self.job.training_targets())])
         edges = pairwise(matrix.indptr[first_rows])
         columns = (matrix.indices[start:stop].tolist() for start, stop in edges)
         return private_terms(self.job.train, columns)
 
     def targets(self) -> np.ndarray:
+        """Return the training targets as one array, with an entry for each row of the matrix."""
         return np.concatenate(self.job.training_targets())
 
     def fitted(self, estimator: Any, matrix: Any) -> tuple[np.ndarray, np.ndarray]:
-        """Its weights, as (features, labels), and its bias."""
-        targets, by_class = self.targets(), self.job.class_weights
+        """Fit a scikit-learn estimator, and return its weights, (features, labels), and bias."""
+        targets = self.targets()
+        class_weights = self.job.class_weights
         if self.job.task.spec.has_one_label:
-            counted = None if by_class is None else by_class[targets]
-            return self._solved(estimator, matrix, targets, counted)
+            sample_weights = None if class_weights is None else class_weights[targets]
+            return self._fit_once(estimator, matrix, targets, sample_weights)
         weights = np.zeros((matrix.shape[1], targets.shape[1]), np.float32)
         bias = self.job.prior_logits
         for label in np.flatnonzero(~targets.all(axis=0)):
-            # Each label against the rest: its logit is the lead of 1 over 0.
-            both = self._solved(estimator, matrix, targets[:, label], None)
-            weights[:, label], bias[label] = (part @ [-1, 1] for part in both)
+            # Each label is trained one-vs-rest. Its logit is the score of class 1 minus class 0.
+            binary_weights, binary_bias = self._fit_once(estimator, matrix, targets[:, label], None)
+            weights[:, label] = binary_weights @ [-1, 1]
+            bias[label] = binary_bias @ [-1, 1]
         return weights, bias
 
-    def _solved(
-        self, estimator: Any, matrix: Any, targets: np.ndarray, counted: np.ndarray | None
+    def _fit_once(
+        self, estimator: Any, matrix: Any, targets: np.ndarray, sample_weights: np.ndarray | None
     ) -> tuple[np.ndarray, np.ndarray]:
+        """Fit the estimator once, and return its weights and bias. Warn if it did not converge."""
         from sklearn.exceptions import ConvergenceWarning
 
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
-            estimator.fit(matrix, targets, sample_weight=counted)
+            estimator.fit(matrix, targets, sample_weight=sample_weights)
         if any(issubclass(warning.category, ConvergenceWarning) for warning in caught):
             log.warning(f"The learner stopped before it converged, at C = {estimator.C:g}.")
         return self.arrays_of(estimator)
 
     def arrays_of(self, estimator: Any) -> tuple[np.ndarray, np.ndarray]:
-        weights, bias = estimator.coef_, estimator.intercept_
+        """Return the weights, (features, labels), and bias of a fitted scikit-learn estimator."""
+        weights = estimator.coef_
+        bias = estimator.intercept_
         if len(weights) == 1:
-            # For two classes, scikit-learn keeps only the second's lead over the first.
-            weights, bias = np.vstack([-weights, weights]) / 2, np.hstack([-bias, bias]) / 2
+            # For two classes, scikit-learn keeps only the second class's score minus the first's.
+            weights = np.vstack([-weights, weights]) / 2
+            bias = np.hstack([-bias, bias]) / 2
         return weights.T, bias
 
     def model(self, features: SparseFeatures, weights: np.ndarray, bias: np.ndarray) -> LinearModel:
-        weights, bias = (np.ascontiguousarray(array, np.float32) for array in (weights, bias))
+        """Return a `LinearModel` for the job's task, with these weights and biases in float32."""
+        weights = np.ascontiguousarray(weights, np.float32)
+        bias = np.ascontiguousarray(bias, np.float32)
         return LinearModel(self.job.task, self.job.decision_rule, features, weights, bias)
 
     @staticmethod
@@ -147,6 +172,8 @@ class Linear:
 
 
 class Svm(Linear):
+    """The `svm` method trains a linear support vector machine. Its regulariser is 1 / C."""
+
     grids: ClassVar = {
         "classification": (1.0, 3.0, 0.3, 10.0),
         "multi-label": (3.0, 1.0, 10.0),
@@ -164,6 +191,8 @@ class Svm(Linear):
 
 
 class NaiveBayes(Linear):
+    """The `nb` method trains multinomial Naive Bayes. Its regulariser is the additive smoothing."""
+
     grids: ClassVar = {
         "classification": (0.1, 0.03, 0.3, 0.01, 1.0),
         "tagging": (0.1, 0.03, 0.01, 0.3),
@@ -181,12 +210,13 @@ class NaiveBayes(Linear):
 
 
 class Majority(Linear):
-    """No features: each label's probability is its share of the training labels."""
+    """The `majority` method ignores the text, and scores each label by its training frequency."""
 
     grids: ClassVar = {"classification": ()}
 
     def fit(self, checkpoint: Path | None) -> Fitted:
-        job, counts = self.job, self.job.label_counts
+        job = self.job
+        counts = job.label_counts
         bias = np.log(counts / counts.sum()) if job.task.spec.has_one_label else job.prior_logits
         features = SparseFeatures(EXTRACTORS[self.job.task.input_shape], TermIndex())
         model = self.model(features, np.zeros((0, len(counts))), bias)

@@ -1,4 +1,4 @@
-"""Logistic regression, on the sparse features or on the mean of a text's word vectors."""
+"""This module trains logistic regression on sparse features or on averaged word vectors."""
 
 from collections import Counter
 from dataclasses import replace
@@ -21,6 +21,11 @@ _GRID_ON_VECTORS = (0.25, 1.0, 4.0, 0.03)
 
 
 class Logistic(Linear):
+    """The `logreg` method trains logistic regression. Its regulariser is 1 / C.
+
+    With --vectors, a text's features are the mean of its word vectors.
+    """
+
     grids: ClassVar = {
         "classification": (0.03, 0.3, 0.003),
         "multi-label": (0.3, 1.0, 0.1),
@@ -30,18 +35,19 @@ class Logistic(Linear):
 
     def __init__(self, job: Job[LogisticSettings]) -> None:
         self.vectors = None
-        self._source = job.settings.vectors
+        self._vectors_name = job.settings.vectors
         if name := job.settings.vectors:
             if job.task.input_shape != "text":
                 raise InputError(
-                    "logreg reads --vectors for whole texts only, one at a time. Drop it, or for "
-                    "tags, use --method bilstm."
+                    "logreg uses --vectors only to classify single texts. Drop --vectors, or for "
+                    "tagging, use --method bilstm."
                 )
-            self.vectors = vectors_for(name, Counter(w for e in job.train for w in terms(e.text)))
+            counts = Counter(word for example in job.train for word in terms(example.text))
+            self.vectors = vectors_for(name, counts)
         super().__init__(job)
 
-    def usual_grid(self) -> tuple[float, ...]:
-        return _GRID_ON_VECTORS if self.vectors else super().usual_grid()
+    def default_grid(self) -> tuple[float, ...]:
+        return _GRID_ON_VECTORS if self.vectors else super().default_grid()
 
     def features(self) -> tuple[SparseFeatures, sparse.csr_array]:
         if not self.vectors:
@@ -54,15 +60,17 @@ class Logistic(Linear):
     ) -> LinearModel:
         if not self.vectors:
             return self.model(features, *self.fitted(_estimator(regulariser), matrix))
-        # On one scale, so that one regulariser suits any file. A text with no known word is at 0.
+        # The vectors are centred and scaled, so that one grid of regularisers suits any file. A
+        # text with no known word lies at the centre.
         means = matrix[np.diff(matrix.indptr) > 0] @ self.vectors.matrix
         centre = means.mean(axis=0)
         spread = np.sqrt(means.var(axis=0).sum()) or 1.0
         table = (self.vectors.matrix - centre.astype(np.float32)) / np.float32(spread)
         weights, bias = self.fitted(_estimator(regulariser), matrix @ table)
-        # The mean is linear, so each word's own scores are all that has to be stored.
+        # The mean is linear, so the model only needs to store each word's score for each label.
         return replace(
-            self.model(features, table @ weights.astype(np.float32), bias), vectors=self._source
+            self.model(features, table @ weights.astype(np.float32), bias),
+            vectors=self._vectors_name,
         )
 
     def parameter_count(self, model: LinearModel) -> int:

@@ -1,4 +1,4 @@
-"""A weight for each feature and label: what every linear method ends as, and is stored as."""
+"""This module defines `LinearModel`, which every linear method produces and stores."""
 
 import json
 from collections.abc import Collection, Sequence
@@ -13,55 +13,65 @@ from scipy import sparse
 from tmcli.data.text.private_terms import TermIndex
 from tmcli.data.text.tokenization import CASE_FOLDINGS
 from tmcli.methods.base import LogitModel, StoredModel
-from tmcli.methods.linear.features import (
-    EXTRACTORS_BY_KIND,
-    SparseFeatures,
-)
+from tmcli.methods.linear.features import EXTRACTORS_BY_KIND, SparseFeatures
 from tmcli.methods.unseen_punctuation import PunctuationFilter
 from tmcli.runs.description import ModelDescription, describe_model
 from tmcli.tasks.base import DecisionRule, Task, per_input
 
-_NAMES, _ARRAYS = "features.json", "linear.safetensors"
+_NAMES_FILE = "features.json"
+_ARRAYS_FILE = "linear.safetensors"
 
 
 @dataclass
 class LinearModel(LogitModel):
+    """A `LinearModel` scores sparse features with one weight for each feature and label."""
+
     task: Task
     decision_rule: DecisionRule
     features: SparseFeatures
     weights: np.ndarray
-    """(features, labels)"""
+    """The weight matrix has the shape (features, labels)."""
     bias: np.ndarray
     vectors: str | None = None
-    """These word vectors gave the features, if any did."""
+    """This names the word vectors that the model was trained on, if there were any."""
 
     def shown(self, inputs: Sequence[Any]) -> PunctuationFilter:
+        """Return a filter over the inputs that hides punctuation unseen in a tagger's training."""
         return PunctuationFilter(inputs, self.task, self.decision_rule, self.features.knows_token)
 
     def predict(self, inputs: Sequence[Any]) -> list[Any]:
-        shown = self.shown(inputs)
-        return shown.restore_predictions(self.decode(*self.features.matrix(shown.inputs)))
+        punctuation = self.shown(inputs)
+        return punctuation.restore_predictions(
+            self.decode(*self.features.matrix(punctuation.inputs))
+        )
 
     def logits(self, inputs: Sequence[Any]) -> list[np.ndarray]:
-        shown = self.shown(inputs)
-        matrix, sizes = self.features.matrix(shown.inputs)
-        return shown.restore_logits(per_input(self.scores(matrix), sizes))
+        punctuation = self.shown(inputs)
+        matrix, sizes = self.features.matrix(punctuation.inputs)
+        return punctuation.restore_logits(per_input(self.scores(matrix), sizes))
 
     def scores(self, matrix: sparse.csr_array) -> np.ndarray:
+        """Return the logits, (rows, labels), for a feature matrix of shape (rows, features)."""
         return matrix.astype(np.float32) @ self.weights + self.bias
 
     def decode(self, matrix: sparse.csr_array, sizes: list[int]) -> list[Any]:
+        """Return a prediction for each input, from a feature matrix and each input's row count."""
         return self.task.decode(per_input(self.scores(matrix), sizes), self.decision_rule)
 
     def scale_logits(self, factor: float) -> None:
-        self.weights, self.bias = self.weights * factor, self.bias * factor
+        self.weights = self.weights * factor
+        self.bias = self.bias * factor
 
     def hiding(self, private_columns: Collection[int]) -> "LinearModel":
-        """Return the same model, with digests for the names of these features."""
-        names, idf = list(self.features.columns), self.features.idf
-        named = range(len(self.features.extractor.figures), len(names))
-        private = {names[column] for column in private_columns if column in named}
-        columns, order = TermIndex.hiding(names, private, named)
+        """Return an equivalent model in which the features in `private_columns` have hashed names.
+
+        This keeps the words that occur in only one training text out of the saved files.
+        """
+        names = list(self.features.columns)
+        idf = self.features.idf
+        term_columns = range(len(self.features.extractor.dense_names), len(names))
+        private = {names[column] for column in private_columns if column in term_columns}
+        columns, order = TermIndex.hiding(names, private, term_columns)
         features = replace(self.features, columns=columns, idf=None if idf is None else idf[order])
         return replace(self, features=features, weights=self.weights[order])
 
@@ -81,17 +91,21 @@ class LinearModel(LogitModel):
             "transitions": self.decision_rule.transitions,
             "salt": np.frombuffer(salt.encode(), np.uint8) if salt else None,
         }
-        present = {name: np.ascontiguousarray(a) for name, a in arrays.items() if a is not None}
-        (folder / _ARRAYS).write_bytes(safetensors.save(present))
-        (folder / _NAMES).write_text(json.dumps(list(self.features.columns)), encoding="utf-8")
+        present = {
+            name: np.ascontiguousarray(array) for name, array in arrays.items() if array is not None
+        }
+        (folder / _ARRAYS_FILE).write_bytes(safetensors.save(present))
+        (folder / _NAMES_FILE).write_text(json.dumps(list(self.features.columns)), encoding="utf-8")
 
     @classmethod
     def load(cls, stored: StoredModel) -> "LinearModel":
-        folder, encoder = Path(stored.folder), stored.description.encoder
-        arrays = safetensors.load_file(folder / _ARRAYS)
-        names = json.loads((folder / _NAMES).read_text(encoding="utf-8"))
+        """Load a linear model from the files that `save` wrote."""
+        folder = Path(stored.folder)
+        encoder = stored.description.encoder
+        arrays = safetensors.load_file(folder / _ARRAYS_FILE)
+        names = json.loads((folder / _NAMES_FILE).read_text(encoding="utf-8"))
         if arrays["weights"].shape != (len(names), len(stored.decision_rule.outputs)):
-            raise ValueError(f"{_ARRAYS} does not match the features and labels")
+            raise ValueError(f"{_ARRAYS_FILE} does not match the features and labels")
         columns = TermIndex(names, bytes(arrays.get("salt", b"")).decode())
         extractor = EXTRACTORS_BY_KIND[encoder.kind]
         features = SparseFeatures(

@@ -1,4 +1,7 @@
-"""What two texts share. Stored runs depend on these features."""
+"""This module extracts features of the overlap between the two texts of a pair.
+
+Stored runs depend on the names and values of these features.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -6,48 +9,65 @@ from math import hypot, log
 
 from tmcli.data.text.tokenization import CaseFolding, fold_case, terms
 
-_ORDERS, _LETTERS = (1, 2, 3), 4
-_KINDS = ("tf-idf", *(f"{order} words" for order in _ORDERS), "letters", "numbers")
+_WORD_NGRAM_ORDERS = (1, 2, 3)
+_CHARACTER_NGRAM_ORDER = 4
+_KINDS = ("tf-idf", *(f"{order} words" for order in _WORD_NGRAM_ORDERS), "letters", "numbers")
 _SHARES = (
     *(f"{kind} of the {side}" for kind in _KINDS for side in ("first", "second")),
     "cosine",
     "length",
 )
 OVERLAPS = tuple(f"{side} {name}" for side in ("shared", "unshared") for name in _SHARES)
-"""Each from both sides, since Naive Bayes learns only from what is there."""
+"""These name the real-valued overlap features of a pair of texts.
+
+Each share also appears as its complement, because Naive Bayes learns only from features that are
+present.
+"""
 
 
 def pair_features(pair: Sequence[str], fold: CaseFolding) -> list[list[str]]:
-    """Each word, and again by the side on which it stands."""
+    """Return the feature names of a pair of texts, as a single row.
+
+    Each word appears twice: plain, and marked as occurring in the first text, the second or both.
+    """
     first, second = (dict.fromkeys(terms(text, fold)) for text in pair)
     sides = {(True, True): "both", (True, False): "first", (False, True): "second"}
-    words = [*first | second]
+    words = list(first | second)
     return [words + [f"{sides[word in first, word in second]}={word}" for word in words]]
 
 
 def overlaps(
     pair: Sequence[str], idf: Callable[[str], float], fold: CaseFolding = fold_case
 ) -> list[float]:
-    """The values of `OVERLAPS`, from 0 to 1."""
-    words = [terms(text, fold) for text in pair]
-    first, second = ({w: (1 + log(n)) * idf(w) for w, n in Counter(own).items()} for own in words)
+    """Return a pair's overlap features, each from 0 to 1, in the order of `OVERLAPS`."""
+    texts = [terms(text, fold) for text in pair]
+    first, second = (
+        {word: (1 + log(count)) * idf(word) for word, count in Counter(words).items()}
+        for words in texts
+    )
     bags = [
         (first, second),
-        *([_runs(own, order) for own in words] for order in _ORDERS),
-        [_runs(" ".join(own), _LETTERS) for own in words],
-        [Counter(word for word in own if word[0].isdigit()) for own in words],
+        *([_ngram_counts(words, order) for words in texts] for order in _WORD_NGRAM_ORDERS),
+        [_ngram_counts(" ".join(words), _CHARACTER_NGRAM_ORDER) for words in texts],
+        [Counter(word for word in words if word[0].isdigit()) for words in texts],
     ]
-    shares = [_covered(*sides) for a, b in bags for sides in ((a, b), (b, a))]
+    shares = []
+    for first_bag, second_bag in bags:
+        shares.append(_covered_share(first_bag, second_bag))
+        shares.append(_covered_share(second_bag, first_bag))
     product = sum(weight * second.get(word, 0.0) for word, weight in first.items())
-    shares.append(min(1.0, product / (hypot(*first.values()) * hypot(*second.values()) or 1)))
-    shares.append(min(map(len, words)) / max(1, *map(len, words)))
+    norms = hypot(*first.values()) * hypot(*second.values())
+    shares.append(min(1.0, product / (norms or 1)))
+    lengths = [len(words) for words in texts]
+    shares.append(min(lengths) / max(1, *lengths))
     return shares + [1 - share for share in shares]
 
 
-def _runs(items: Sequence[str], length: int) -> dict:
-    return Counter(tuple(items[at : at + length]) for at in range(len(items) - length + 1))
+def _ngram_counts(items: Sequence[str], order: int) -> dict:
+    return Counter(tuple(items[i : i + order]) for i in range(len(items) - order + 1))
 
 
-def _covered(own: dict, other: dict) -> float:
-    shared = sum(min(weight, other.get(key, 0)) for key, weight in own.items())
-    return shared / sum(own.values()) if own else 1.0
+def _covered_share(bag: dict, other: dict) -> float:
+    """Return the share of the weight in `bag` that `other` also has, or 1 for an empty bag."""
+    shared = sum(min(weight, other.get(key, 0)) for key, weight in bag.items())
+    return shared / sum(bag.values()) if bag else 1.0

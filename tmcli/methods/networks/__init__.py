@@ -1,1 +1,1 @@
-"""Networks over whole words: the small baselines, and ULMFiT's classifier."""
+"""This package holds the word-level neural networks: the small baselines and ULMFiT."""

@@ -1,4 +1,4 @@
-"""The small networks: feedforward, convolutional, and bidirectional LSTMs."""
+"""This module defines the small networks: a feedforward network, a CNN and two BiLSTMs."""
 
 import json
 from collections.abc import Sequence
@@ -25,73 +25,90 @@ from tmcli.methods.networks.embeddings import Embeddings
 from tmcli.methods.networks.layers import Convolution, crf_loss
 from tmcli.tasks.base import DecisionRule
 
-_WORDS_FILE, _WEIGHTS_FILE, _FIXED_FILE = "words.json", "weights.safetensors", "vectors.safetensors"
+_WORDS_FILE = "words.json"
+_WEIGHTS_FILE = "weights.safetensors"
+_FIXED_FILE = "vectors.safetensors"
 _ACTIVATIONS = {"relu": nn.ReLU, "gelu": nn.GELU, "tanh": nn.Tanh, "sigmoid": nn.Sigmoid}
-_SPANS = (3, 4, 5)
-_LETTER_WIDTH, _LETTER_FILTERS, _LETTER_SPANS = 24, 32, (3, 5)
+_KERNEL_SIZES = (3, 4, 5)
+# These size the tagger's character-level CNN.
+_CHARACTER_WIDTH = 24
+_CHARACTER_FILTERS = 32
+_CHARACTER_KERNEL_SIZES = (3, 5)
 
 
 @dataclass(frozen=True)
-class Shape:
+class NetworkConfig:
+    """A `NetworkConfig` holds the hyperparameters and sizes from which a small network is built."""
+
     hidden: list[int]
     activation: str
     dropout: float
     labels: int
     letters: str = ""
+    """These are the characters for which a tagger has embeddings."""
     fold: CaseFolding = fold_case
 
 
-class OverWords(Network):
-    """The embeddings, and the files. A classifier reads a text's terms."""
+class EmbeddingNetwork(Network):
+    """`EmbeddingNetwork` is the base class of the small networks, which start from word embeddings.
+
+    It holds the embeddings, and saves and loads the network's files.
+    """
 
     word_dropout = 0.6
-    """The share of words that training hides, as a share of the dropout rate."""
+    """The word dropout probability is this factor times the network's dropout probability."""
 
-    def __init__(self, embeddings: Embeddings, shape: Shape) -> None:
+    def __init__(self, embeddings: Embeddings, config: NetworkConfig) -> None:
         super().__init__()
-        self.embeddings, self.shape, self.dropout = embeddings, shape, Dropout(shape.dropout)
-        self.activation = _ACTIVATIONS[shape.activation]()
+        self.embeddings = embeddings
+        self.config = config
+        self.dropout = Dropout(config.dropout)
+        self.activation = _ACTIVATIONS[config.activation]()
 
     @staticmethod
     def words_of(item: Any, fold: CaseFolding) -> list[str]:
+        """Return the case-folded words of one input, as they are looked up in the embeddings."""
         return terms(item, fold)
 
     def encode(self, item: str) -> EncodedWords:
         # A text with no words is one unknown word.
-        return EncodedWords(self.embeddings.ids(self.words_of(item, self.shape.fold) or [""]))
+        return EncodedWords(self.embeddings.ids(self.words_of(item, self.config.fold) or [""]))
 
     def embedded(self, batch: Sequence[EncodedWords]) -> tuple[Tensor, list[int]]:
-        forgotten = self.word_dropout * self.shape.dropout
-        return self.embeddings([item.ids for item in batch], forgotten), [*map(len, batch)]
+        """Return the batch's word embeddings, (words, width), and each input's number of words."""
+        word_dropout = self.word_dropout * self.config.dropout
+        rows = self.embeddings([item.ids for item in batch], word_dropout)
+        return rows, [len(item) for item in batch]
 
     def save(self, folder: Path) -> None:
         index = self.embeddings.words
-        words = {"words": [*index], "salt": index.salt, "letters": self.shape.letters}
+        words = {"words": list(index), "salt": index.salt, "letters": self.config.letters}
         (folder / _WORDS_FILE).write_text(json.dumps(words), encoding="utf-8")
         (folder / _FIXED_FILE).write_bytes(safetensors.save({"fixed": self.embeddings.fixed.cpu()}))
         save_weights(self, folder / _WEIGHTS_FILE)
 
     @classmethod
-    def load(cls, folder: Path, shape: Shape) -> "OverWords":
+    def load(cls, folder: Path, config: NetworkConfig) -> "EmbeddingNetwork":
+        """Load a network from the files that `save` wrote into `folder`."""
         stored = json.loads((folder / _WORDS_FILE).read_text(encoding="utf-8"))
         fixed = safetensors.load_file(folder / _FIXED_FILE)["fixed"]
         learnt = len(stored["words"]) - len(fixed)
         index = TermIndex(stored["words"], stored.get("salt", ""))
         embeddings = Embeddings(index, learnt, nn.functional.pad(fixed, (0, 0, learnt + 1, 0)))
-        network = cls(embeddings, replace(shape, letters=stored["letters"]))
+        network = cls(embeddings, replace(config, letters=stored["letters"]))
         return load_weights(network, folder / _WEIGHTS_FILE)
 
 
-class FeedForward(OverWords):
-    """On the mean of a text's embeddings (Iyyer et al., 2015)."""
+class FeedForward(EmbeddingNetwork):
+    """`FeedForward` classifies the mean of a text's word embeddings (Iyyer et al., 2015)."""
 
     word_dropout = 1.0
 
-    def __init__(self, embeddings: Embeddings, shape: Shape) -> None:
-        super().__init__(embeddings, shape)
-        widths = [embeddings.width, *shape.hidden]
+    def __init__(self, embeddings: Embeddings, config: NetworkConfig) -> None:
+        super().__init__(embeddings, config)
+        widths = [embeddings.width, *config.hidden]
         self.hidden = nn.ModuleList(nn.Linear(*pair) for pair in pairwise(widths))
-        self.output = nn.Linear(widths[-1], shape.labels)
+        self.output = nn.Linear(widths[-1], config.labels)
 
     def forward(self, batch: Sequence[EncodedWords]) -> Tensor:
         rows = pooled(*self.embedded(batch), "mean")
@@ -100,16 +117,17 @@ class FeedForward(OverWords):
         return self.output(rows)
 
 
-class Convolutional(OverWords):
-    """Kim's (2014): each filter's strongest match anywhere in the text."""
+class Convolutional(EmbeddingNetwork):
+    """`Convolutional` is a CNN text classifier with max pooling over time (Kim, 2014)."""
 
-    def __init__(self, embeddings: Embeddings, shape: Shape) -> None:
-        super().__init__(embeddings, shape)
-        self.hidden, width = nn.ModuleList(), embeddings.width
-        for filters in shape.hidden:
-            self.hidden.append(Convolution(width, filters, _SPANS))
-            width = filters * len(_SPANS)
-        self.output = nn.Linear(width, shape.labels)
+    def __init__(self, embeddings: Embeddings, config: NetworkConfig) -> None:
+        super().__init__(embeddings, config)
+        self.hidden = nn.ModuleList()
+        width = embeddings.width
+        for filters in config.hidden:
+            self.hidden.append(Convolution(width, filters, _KERNEL_SIZES))
+            width = filters * len(_KERNEL_SIZES)
+        self.output = nn.Linear(width, config.labels)
 
     def forward(self, batch: Sequence[EncodedWords]) -> Tensor:
         rows, sizes = self.embedded(batch)
@@ -118,22 +136,27 @@ class Convolutional(OverWords):
         return self.output(self.dropout(pooled(rows, sizes, "max")))
 
 
-class _Recurrent(OverWords):
-    def __init__(self, embeddings: Embeddings, shape: Shape, more_inputs: int = 0) -> None:
-        super().__init__(embeddings, shape)
-        widths = [embeddings.width + more_inputs, *(2 * width for width in shape.hidden)]
-        self.hidden = nn.ModuleList(map(BiLstm, widths, shape.hidden))
-        self.output = nn.Linear(widths[-1], shape.labels)
+class _Recurrent(EmbeddingNetwork):
+    """`_Recurrent` is the base class of the networks that run stacked BiLSTM layers over words."""
+
+    def __init__(self, embeddings: Embeddings, config: NetworkConfig, extra_width: int = 0) -> None:
+        super().__init__(embeddings, config)
+        widths = [embeddings.width + extra_width, *(2 * width for width in config.hidden)]
+        self.hidden = nn.ModuleList(map(BiLstm, widths, config.hidden))
+        self.output = nn.Linear(widths[-1], config.labels)
 
     def states(self, rows: Tensor, sizes: list[int]) -> Tensor:
+        """Return the top BiLSTM layer's state at each word, as (words, 2 * hidden width)."""
         for layer in self.hidden:
             rows = layer(self.dropout(rows), sizes)
         return rows
 
 
 class AttentiveLstm(_Recurrent):
-    def __init__(self, embeddings: Embeddings, shape: Shape) -> None:
-        super().__init__(embeddings, shape)
+    """`AttentiveLstm` classifies a text from its BiLSTM states, which it pools by attention."""
+
+    def __init__(self, embeddings: Embeddings, config: NetworkConfig) -> None:
+        super().__init__(embeddings, config)
         self.attention = nn.Linear(self.output.in_features, 1, bias=False)
 
     def forward(self, batch: Sequence[EncodedWords]) -> Tensor:
@@ -143,51 +166,52 @@ class AttentiveLstm(_Recurrent):
 
 
 class Tagger(_Recurrent):
-    """Ma and Hovy's (2016): convolutions over each word's letters, a BiLSTM, and a CRF."""
+    """`Tagger` tags words with a character-level CNN, a BiLSTM and a CRF (Ma and Hovy, 2016)."""
 
     word_dropout = 0.2
 
     head_kind = "crf"
 
-    def __init__(self, embeddings: Embeddings, shape: Shape) -> None:
-        spelling = Convolution(_LETTER_WIDTH, _LETTER_FILTERS, _LETTER_SPANS)
-        super().__init__(embeddings, shape, spelling.width)
-        # An unknown letter is row 0, which stays zero.
-        self.letters = nn.Embedding(len(shape.letters) + 1, _LETTER_WIDTH, padding_idx=0)
+    def __init__(self, embeddings: Embeddings, config: NetworkConfig) -> None:
+        spelling = Convolution(_CHARACTER_WIDTH, _CHARACTER_FILTERS, _CHARACTER_KERNEL_SIZES)
+        super().__init__(embeddings, config, spelling.width)
+        # An unknown character is row 0, which stays zero.
+        self.letters = nn.Embedding(len(config.letters) + 1, _CHARACTER_WIDTH, padding_idx=0)
         self.spelling = spelling
-        self.transitions = nn.Parameter(torch.zeros(shape.labels, shape.labels))
-        self._letter_ids = {letter: at for at, letter in enumerate(shape.letters, start=1)}
+        self.transitions = nn.Parameter(torch.zeros(config.labels, config.labels))
+        self._letter_ids = {letter: index for index, letter in enumerate(config.letters, start=1)}
 
     @staticmethod
     def words_of(item: Sequence[str], fold: CaseFolding) -> list[str]:
-        return [*map(fold, item)]
+        return [fold(word) for word in item]
 
     def knows_token(self, token: str) -> bool:
-        # Pretrained vectors may have a mark too, but only training gives it a spelling.
+        # Pretrained vectors may include a punctuation mark, but its characters have embeddings only
+        # if they occurred in training.
         return all(letter in self._letter_ids for letter in token)
 
     def encode(self, item: Sequence[str]) -> EncodedWords:
-        return EncodedWords(self.embeddings.ids(self.words_of(item, self.shape.fold)), item)
+        return EncodedWords(self.embeddings.ids(self.words_of(item, self.config.fold)), item)
 
     def forward(self, batch: Sequence[EncodedWords]) -> Tensor:
         rows, sizes = self.embedded(batch)
-        spelt = self._spelt([word for item in batch for word in item.spellings])
-        return self.output(self.dropout(self.states(torch.cat([rows, spelt], dim=1), sizes)))
+        characters = self._character_features([word for item in batch for word in item.spellings])
+        return self.output(self.dropout(self.states(torch.cat([rows, characters], dim=1), sizes)))
 
-    def _spelt(self, words: list[str]) -> Tensor:
-        """Each different word is read once."""
-        places = {word: at for at, word in enumerate(dict.fromkeys(words))}
-        ids = [self._letter_ids.get(letter, 0) for word in places for letter in word or " "]
-        sizes = [len(word) or 1 for word in places]
+    def _character_features(self, words: list[str]) -> Tensor:
+        """Return the character CNN's features, (words, width), reading each distinct word once."""
+        distinct = {word: index for index, word in enumerate(dict.fromkeys(words))}
+        ids = [self._letter_ids.get(letter, 0) for word in distinct for letter in word or " "]
+        sizes = [len(word) or 1 for word in distinct]
         rows = self.spelling(self.letters(to_device(np.array(ids), self.device)), sizes)
-        order = to_device(np.array([places[word] for word in words]), self.device)
+        order = to_device(np.array([distinct[word] for word in words]), self.device)
         return pooled(rows, sizes, "max").tanh().index_select(0, order)
 
-    def decisions(self, item: EncodedWords) -> int:
+    def row_count(self, item: EncodedWords) -> int:
         return len(item)
 
     def summed_loss(self, batch: Sequence[EncodedWords], targets: Tensor, loss: TaskLoss) -> Tensor:
-        return crf_loss(self(batch), self.transitions, targets, [*map(len, batch)])
+        return crf_loss(self(batch), self.transitions, targets, [len(item) for item in batch])
 
-    def decision_rule(self, plain: DecisionRule) -> DecisionRule:
-        return replace(plain, transitions=self.transitions.detach().cpu().numpy())
+    def decision_rule(self, rule: DecisionRule) -> DecisionRule:
+        return replace(rule, transitions=self.transitions.detach().cpu().numpy())

@@ -1,4 +1,4 @@
-"""What these networks share: the model around one, and its training on the one loop."""
+"""This module holds the base classes that the word-level networks use to train and predict."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -18,20 +18,25 @@ from tmcli.engine.optimiser import ParameterGroup
 from tmcli.engine.plan import Length, Plan
 from tmcli.methods.base import Fitted, Job
 from tmcli.methods.losses import TaskLoss, start_at_priors
-from tmcli.methods.truncation import INPUT_TRUNCATED, marked
+from tmcli.methods.truncation import INPUT_TRUNCATED, flag_records
 from tmcli.methods.unseen_punctuation import PunctuationFilter
 from tmcli.progress import Stopwatch, log, warn_of_share, without_bars
 from tmcli.runs.description import ModelDescription, describe_model
 from tmcli.settings.methods import NetworkSettings, UlmfitSettings
 from tmcli.tasks.base import DecisionRule, Record, Task
 
-_PASS_WORDS, _TRIAL_INPUTS = 50_000, 256
+# By default, a batch with more words than this is split for gradient accumulation.
+_WORDS_PER_PASS = 50_000
+_TRIAL_INPUTS = 256
 
 
 @dataclass(frozen=True)
 class EncodedWords:
+    """`EncodedWords` holds one input's word ids, and in training also its targets."""
+
     ids: np.ndarray
     spellings: Sequence[str] = ()
+    """These are the words as written, from which a tagger computes character features."""
     targets: Sequence[int] | np.ndarray = ()
 
     def __len__(self) -> int:
@@ -39,6 +44,8 @@ class EncodedWords:
 
 
 class Network(nn.Module):
+    """`Network` is the base class of the torch modules that classify or tag a sequence of words."""
+
     output: nn.Linear
     head_kind = "linear"
 
@@ -47,77 +54,92 @@ class Network(nn.Module):
         return self.output.weight.device
 
     def encode(self, item: Any) -> EncodedWords:
+        """Convert a text, or the words of a sentence to tag, to word ids."""
         raise NotImplementedError
 
     def forward(self, batch: Sequence[EncodedWords]) -> Tensor:
-        """(decisions, labels)"""
+        """Return the batch's logits as (rows, labels), with a row for each text or tagged word."""
         raise NotImplementedError
 
     def save(self, folder: Path) -> None:
+        """Write the network's vocabulary and weights into `folder`."""
         raise NotImplementedError
 
     def knows_token(self, token: str) -> bool:
-        """Return whether a tagger's training saw the token."""
+        """Return whether a tagger's training covered the token. A classifier knows every token."""
         return True
 
-    def decisions(self, item: EncodedWords) -> int:
+    def row_count(self, item: EncodedWords) -> int:
+        """Return how many rows of logits `forward` gives for one input."""
         return 1
 
     def summed_loss(self, batch: Sequence[EncodedWords], targets: Tensor, loss: TaskLoss) -> Tensor:
+        """Return the training loss of a batch, summed over its texts or words."""
         return loss(self(batch), targets)
 
-    def decision_rule(self, plain: DecisionRule) -> DecisionRule:
-        return plain
+    def decision_rule(self, rule: DecisionRule) -> DecisionRule:
+        """Return `rule` with any decoding parameters that the network learnt, such as a CRF's."""
+        return rule
 
 
 @dataclass
 class NetworkModel:
+    """A `NetworkModel` wraps a word-level network as a `Model` that predicts from inputs."""
+
     task: Task
     decision_rule: DecisionRule
     network: Network
     max_length: int | None
     kind: str
-    """This names the network in the model's description."""
+    """This names the network's architecture in the model's description."""
     weights: str | None = None
-    """Training began with these word vectors or this language model."""
+    """This names the word vectors or the language model that training started from."""
 
     def shown(self, inputs: Sequence[Any]) -> PunctuationFilter:
+        """Return a filter over the inputs that hides punctuation unseen in a tagger's training."""
         return PunctuationFilter(inputs, self.task, self.decision_rule, self.network.knows_token)
 
     def encode(self, inputs: Sequence[Any]) -> list[EncodedWords]:
-        items = [*map(self.network.encode, inputs)]
-        if not (most := self.max_length):
+        """Convert the inputs to word ids. Truncate any that exceed `max_length`, with a warning."""
+        items = [self.network.encode(item) for item in inputs]
+        limit = self.max_length
+        if not limit:
             return items
-        outcome = f"are longer than {most} words. The model reads only their start (--max-length)."
-        warn_of_share(sum(len(item) > most for item in items), len(items), outcome)
-        return [replace(item, ids=item.ids[:most]) for item in items]
+        warning = f"are longer than {limit} words. The model reads only their start (--max-length)."
+        warn_of_share(sum(len(item) > limit for item in items), len(items), warning)
+        return [replace(item, ids=item.ids[:limit]) for item in items]
 
     def predict(self, inputs: Sequence[Any]) -> list[Any]:
-        shown = self.shown(inputs)
-        return shown.restore_predictions(self.decoded(self.encode(shown.inputs)))
+        punctuation = self.shown(inputs)
+        return punctuation.restore_predictions(
+            self.predict_encoded(self.encode(punctuation.inputs))
+        )
 
     def predict_with_cuts(self, inputs: Sequence[Any]) -> tuple[list[Any], list[Record]]:
-        """Return the predictions, and mark the inputs that a given --max-length cut."""
+        """Return the predictions, and records that flag the inputs that --max-length truncated."""
         limit = self.max_length
-        cut = [limit is not None and len(self.network.encode(item)) > limit for item in inputs]
-        return self.predict(inputs), marked(INPUT_TRUNCATED, cut)
+        truncated = [
+            limit is not None and len(self.network.encode(item)) > limit for item in inputs
+        ]
+        return self.predict(inputs), flag_records(INPUT_TRUNCATED, truncated)
 
-    def decoded(self, items: list[EncodedWords]) -> list[Any]:
+    def predict_encoded(self, items: list[EncodedWords]) -> list[Any]:
+        """Return a prediction for each input that has already been converted to word ids."""
         return self.task.decode(self._logits(items), self.network.decision_rule(self.decision_rule))
 
     def logits(self, inputs: Sequence[Any]) -> list[np.ndarray]:
-        shown = self.shown(inputs)
-        return shown.restore_logits(self._logits(self.encode(shown.inputs)))
+        punctuation = self.shown(inputs)
+        return punctuation.restore_logits(self._logits(self.encode(punctuation.inputs)))
 
     def _logits(self, items: list[EncodedWords]) -> list[np.ndarray]:
         def run(batch: list[EncodedWords]) -> Sequence[Tensor]:
-            return self.network(batch).split([*map(self.network.decisions, batch)])
+            return self.network(batch).split([self.network.row_count(item) for item in batch])
 
-        found = [np.empty((0, len(self.decision_rule.labels)), np.float32)] * len(items)
-        places = [at for at, item in enumerate(items) if len(item)]
-        for index, rows in infer(self.network, [items[at] for at in places], run, "Predicting"):
-            found[places[index]] = rows
-        return found
+        logits = [np.empty((0, len(self.decision_rule.labels)), np.float32)] * len(items)
+        non_empty = [index for index, item in enumerate(items) if len(item)]
+        for index, rows in infer(self.network, [items[i] for i in non_empty], run, "Predicting"):
+            logits[non_empty[index]] = rows
+        return logits
 
     def scale_logits(self, factor: float) -> None:
         for parameter in self.network.output.parameters():
@@ -140,10 +162,14 @@ class NetworkModel:
 
 
 class NetworkMethod:
-    """A subclass makes the network, and says how fast and how long it learns."""
+    """`NetworkMethod` is the base class of the methods that train a word-level network.
+
+    A subclass builds the network, and sets its learning rates, batch size and number of steps.
+    """
 
     def __init__(self, job: Job[NetworkSettings | UlmfitSettings]) -> None:
-        self.job, settings = job, job.settings
+        self.job = job
+        settings = job.settings
         device = pick_device(settings)
         accelerator_for(device)
         torch.manual_seed(settings.seed)
@@ -157,42 +183,47 @@ class NetworkMethod:
         encoded = self.model.encode([example.input for example in job.train])
         pairs = zip(encoded, job.training_targets(), strict=True)
         self.items = [replace(item, targets=targets) for item, targets in pairs]
-        self.shown = self.model.shown([example.input for example in job.selection])
-        self.selection = self.model.encode(self.shown.inputs)
-        size = settings.batch_size or self.usual_batch_size()
-        self.batches = Shuffled(self.items, size, settings.seed)
+        self.punctuation = self.model.shown([example.input for example in job.selection])
+        self.selection = self.model.encode(self.punctuation.inputs)
+        batch_size = settings.batch_size or self.default_batch_size()
+        self.batches = Shuffled(self.items, batch_size, settings.seed)
         per_epoch = self.batches.per_epoch
-        self.length = Length.of(settings, per_epoch, self.usual_steps(per_epoch))
-        self.resolved |= {"batch_size": size, "steps": self.length.steps}
-        self.trained = trainable_count(self.network)
-        log.info(f"Model    {self.trained:,} parameters to train, on {device.type}")
+        self.length = Length.of(settings, per_epoch, self.default_steps(per_epoch))
+        self.resolved |= {"batch_size": batch_size, "steps": self.length.steps}
+        self.trainable_parameters = trainable_count(self.network)
+        log.info(f"Model    {self.trainable_parameters:,} parameters to train, on {device.type}")
 
     def build(self) -> Network:
+        """Create the network to train, and record its hyperparameters in `resolved`."""
         raise NotImplementedError
 
     def origin(self) -> tuple[str, str | None]:
-        """Return the kind of the network, and the pretrained weights that it starts from."""
+        """Return the names of the architecture and of any pretrained weights it starts from."""
         raise NotImplementedError
 
-    def usual_batch_size(self) -> int:
+    def default_batch_size(self) -> int:
+        """Return the batch size to use if the user gives none."""
         raise NotImplementedError
 
-    def usual_steps(self, per_epoch: int) -> int:
+    def default_steps(self, per_epoch: int) -> int:
+        """Return the default number of training steps, given the number of steps in an epoch."""
         raise NotImplementedError
 
     def groups(self) -> list[ParameterGroup]:
+        """Return the optimiser's parameter groups, with their learning rates and schedules."""
         raise NotImplementedError
 
     def expected_seconds(self, scored: Sequence[Any]) -> float:
-        plan, sample = self._plan(), self.items[:_TRIAL_INPUTS]
+        plan = self._plan()
+        sample = self.items[:_TRIAL_INPUTS]
         with Stopwatch() as watch, without_bars():
-            self.model.decoded(sample)
+            self.model.predict_encoded(sample)
         count = len(scored) + plan.checks * len(self.selection)
         return loop.expected_seconds(plan) + watch.seconds * count / len(sample)
 
     def fit(self, checkpoint: Path | None) -> Fitted:
         state = loop.train(replace(self._plan(), checkpoint=checkpoint))
-        facts = state.summary() | {"trainable_parameters": self.trained}
+        facts = state.summary() | {"trainable_parameters": self.trainable_parameters}
         chosen = state.chosen(self.batches.per_epoch) | {
             key: self.resolved[key] for key in ("lr", "batch_size")
         }
@@ -209,17 +240,20 @@ class NetworkMethod:
             seed=job.settings.seed,
             score=self._score if job.selection else None,
             watch=job.watch,
-            pass_tokens=job.settings.pass_tokens or _PASS_WORDS,
+            pass_tokens=job.settings.pass_tokens or _WORDS_PER_PASS,
             checkpoint_seconds=job.settings.checkpoint_seconds,
             log_to=job.settings.log_to,
         )
 
     def _loss(self, part: Sequence[EncodedWords], batch: Sequence[EncodedWords]) -> Tensor:
+        """Return the contribution of `part`, a micro-batch, to the mean loss of the whole batch."""
         targets = to_device(np.concatenate([item.targets for item in part]), self.network.device)
-        return self.network.summed_loss(part, targets, self.task_loss) / sum(
-            len(item.targets) for item in batch
-        )
+        target_count = sum(len(item.targets) for item in batch)
+        return self.network.summed_loss(part, targets, self.task_loss) / target_count
 
     def _score(self) -> tuple[float, list[Any]]:
-        predictions = self.shown.restore_predictions(self.model.decoded(self.selection))
+        """Return the current network's score and predictions on the selection set."""
+        predictions = self.punctuation.restore_predictions(
+            self.model.predict_encoded(self.selection)
+        )
         return self.job.selection_score(predictions), predictions

@@ -1,4 +1,4 @@
-"""A network's words, and their embeddings: random or pretrained, learnt or fixed."""
+"""This module holds a network's word embeddings, random or pretrained, and trained or frozen."""
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
@@ -12,60 +12,79 @@ from tmcli.engine.devices import to_device
 from tmcli.pretraining.vectors.word_vectors import Vectors
 
 UNKNOWN = 0
-_RANDOM_SPREAD, _PRETRAINED_SPREAD = 0.1, 0.4
+# These are the standard deviations of the embeddings at the start of training.
+_RANDOM_STD = 0.1
+_PRETRAINED_STD = 0.4
 
 
 class Embeddings(nn.Module):
-    """The words that are learnt come first. Those after them are never given to the optimiser.
+    """`Embeddings` is a word embedding table with trainable rows first and frozen rows after them.
 
-    So a word that training never saw keeps its pretrained vector, at no cost to a step.
+    The optimiser never sees the frozen rows. A word that is absent from the training data thus
+    keeps its pretrained vector, and does not slow down a training step.
     """
 
     fixed: Tensor
 
     def __init__(self, words: TermIndex, learnt: int, table: Tensor) -> None:
-        """`table` has a row for the unknown word, and then one for each of `words`."""
+        """Build the embeddings from `table`, and make the first `learnt` words trainable.
+
+        `table` has a row for the unknown word, which is trainable too, and then one for each word.
+        """
         super().__init__()
-        self.words, self.width = words, table.shape[1]
+        self.words = words
+        self.width = table.shape[1]
         self.learnt = nn.Embedding.from_pretrained(table[: learnt + 1].clone(), freeze=False)
         self.register_buffer("fixed", table[learnt + 1 :].clone(), persistent=False)
 
     @classmethod
     def random(cls, counts: Counter[str], private: Collection[str], width: int) -> "Embeddings":
-        table = _RANDOM_SPREAD * torch.randn(len(counts) + 1, width)
-        return cls._hiding([*counts], private, len(counts), table)
+        """Return randomly initialised, trainable embeddings for the training words in `counts`."""
+        table = _RANDOM_STD * torch.randn(len(counts) + 1, width)
+        return cls._with_hashed_words(list(counts), private, len(counts), table)
 
     @classmethod
     def pretrained(
         cls, counts: Counter[str], private: Collection[str], vectors: Vectors, frozen: bool
     ) -> "Embeddings":
+        """Return embeddings for the training words and for all the words of pretrained `vectors`.
+
+        The training words are trainable. If `frozen` is true, only those that lack a vector are.
+        """
         learnt = [word for word in counts if not (frozen and word in vectors.rows)]
-        words = [*dict.fromkeys([*learnt, *vectors.words])]
-        table = _RANDOM_SPREAD * torch.randn(len(words) + 1, vectors.matrix.shape[1])
-        # On one scale, so that one rate suits any file.
+        words = list(dict.fromkeys([*learnt, *vectors.words]))
+        table = _RANDOM_STD * torch.randn(len(words) + 1, vectors.matrix.shape[1])
+        # The vectors are centred and scaled, so that one learning rate suits any file.
         centred = vectors.matrix - vectors.matrix.mean(axis=0)
-        places = {word: number for number, word in enumerate(words, start=1)}
-        table[[places[word] for word in vectors.words]] = torch.from_numpy(
-            centred * (_PRETRAINED_SPREAD / (centred.std() or 1.0))
+        row_of = {word: row for row, word in enumerate(words, start=1)}
+        table[[row_of[word] for word in vectors.words]] = torch.from_numpy(
+            centred * (_PRETRAINED_STD / (centred.std() or 1.0))
         )
-        return cls._hiding(words, private, len(learnt), table)
+        return cls._with_hashed_words(words, private, len(learnt), table)
 
     @classmethod
-    def _hiding(
+    def _with_hashed_words(
         cls, words: list[str], private: Collection[str], learnt: int, table: Tensor
     ) -> "Embeddings":
+        """Return embeddings whose vocabulary holds a digest in place of each private word."""
         index, order = TermIndex.hiding(words, private, range(learnt))
-        return cls(index, learnt, table[[UNKNOWN, *(place + 1 for place in order)]])
+        return cls(index, learnt, table[[UNKNOWN, *(position + 1 for position in order)]])
 
     def ids(self, words: Iterable[str]) -> np.ndarray:
-        numbers = map(self.words.find, words)
-        return np.array([UNKNOWN if one is None else one + 1 for one in numbers], np.int64)
+        """Return each word's row in the embedding table, or `UNKNOWN` if the word has none."""
+        indices = map(self.words.find, words)
+        return np.array([UNKNOWN if index is None else index + 1 for index in indices], np.int64)
 
-    def forward(self, texts: Sequence[np.ndarray], forgotten: float = 0.0) -> Tensor:
-        """(all words, width). Training hides a share, which teaches the unknown word."""
-        ids, count = to_device(np.concatenate(texts), self.fixed.device), len(self.learnt.weight)
-        if self.training and forgotten:
-            ids = ids * (torch.rand(len(ids), device=ids.device) >= forgotten)
+    def forward(self, texts: Sequence[np.ndarray], word_dropout: float = 0.0) -> Tensor:
+        """Return the embeddings of the concatenated texts' word ids, as (words, width).
+
+        In training, each word becomes the unknown word with probability `word_dropout`, which
+        trains the unknown word's embedding.
+        """
+        ids = to_device(np.concatenate(texts), self.fixed.device)
+        count = len(self.learnt.weight)
+        if self.training and word_dropout:
+            ids = ids * (torch.rand(len(ids), device=ids.device) >= word_dropout)
         rows = self.learnt(ids * (ids < count))
         if not len(self.fixed):
             return rows

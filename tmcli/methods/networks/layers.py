@@ -1,4 +1,4 @@
-"""Layers over rows that lie end to end: convolutions, and a CRF's loss."""
+"""This module holds a convolution layer and the CRF loss, both for batches without padding."""
 
 from collections.abc import Sequence
 
@@ -11,36 +11,46 @@ from tmcli.engine.devices import to_device
 
 
 class Convolution(nn.Module):
-    """Filters of several spans. A window is centred on its row, with zeros outside its text."""
+    """A `Convolution` applies 1D filters of several kernel sizes (`spans`) to a batch of texts.
+
+    Each filter's window is centred on its position, and is zero-padded at the edges of the text.
+    """
 
     def __init__(self, inputs: int, filters: int, spans: Sequence[int]) -> None:
         super().__init__()
-        self.spans, self.width = spans, filters * len(spans)
+        self.spans = spans
+        self.width = filters * len(spans)
         self.filters = nn.ModuleList(nn.Linear(span * inputs, filters) for span in spans)
 
     def forward(self, rows: Tensor, sizes: Sequence[int]) -> Tensor:
-        """From (sum(sizes), inputs) to (sum(sizes), width)."""
-        ends, owners = np.cumsum(sizes), np.arange(len(sizes)).repeat(sizes)
-        # 0, 1, -1, 2, -2, so that each window is the start of the widest.
-        offsets = np.array([(n + 1) // 2 * (1 if n % 2 else -1) for n in range(max(self.spans))])
-        places = np.arange(len(rows))[:, None] + offsets
-        is_inside = (places >= (ends - sizes)[owners, None]) & (places < ends[owners, None])
-        sources = to_device(np.where(is_inside, places, len(rows)).ravel(), rows.device)
+        """Convolve concatenated texts, from (sum(sizes), inputs) to (sum(sizes), width)."""
+        ends = np.cumsum(sizes)
+        starts = ends - sizes
+        text_of_row = np.arange(len(sizes)).repeat(sizes)
+        # The offsets go 0, 1, -1, 2, -2, so that each window is a prefix of the widest one.
+        offsets = np.array([(n + 1) // 2 if n % 2 else -(n // 2) for n in range(max(self.spans))])
+        positions = np.arange(len(rows))[:, None] + offsets
+        is_inside = (positions >= starts[text_of_row, None]) & (positions < ends[text_of_row, None])
+        sources = to_device(np.where(is_inside, positions, len(rows)).ravel(), rows.device)
         padded = nn.functional.pad(rows, (0, 0, 0, 1))
         windows = padded.index_select(0, sources).view(len(rows), -1)
-        return torch.cat([one(windows[:, : one.in_features]) for one in self.filters], dim=1)
+        return torch.cat([layer(windows[:, : layer.in_features]) for layer in self.filters], dim=1)
 
 
 def crf_loss(logits: Tensor, transitions: Tensor, tags: Tensor, sizes: Sequence[int]) -> Tensor:
-    """The summed negative log-likelihood of the sentences' tags, by the forward algorithm."""
+    """Return a CRF's negative log-likelihood of the gold tags, summed over the sentences.
+
+    `logits` is (words, labels) and `tags` is (words,), for concatenated sentences whose lengths are
+    `sizes`. `transitions` is (labels, labels). The forward algorithm gives the partition function.
+    """
     lengths = to_device(np.array(sizes), logits.device)
     is_first = torch.zeros_like(tags, dtype=torch.bool)
     is_first[lengths.cumsum(0) - lengths] = True
-    moves = transitions[tags.roll(1), tags] * ~is_first
-    right = logits.gather(1, tags[:, None]).sum() + moves.sum()
-    first, *others = pad_sequence([*logits.float().split([*sizes])]).unbind()
-    totals = [first]
-    for scores in others:
-        totals.append((totals[-1][:, :, None] + transitions).logsumexp(dim=1) + scores)
-    ends = torch.stack(totals)[lengths - 1, torch.arange(len(sizes), device=logits.device)]
-    return ends.logsumexp(dim=1).sum() - right
+    gold_transitions = transitions[tags.roll(1), tags] * ~is_first
+    gold_score = logits.gather(1, tags[:, None]).sum() + gold_transitions.sum()
+    first, *others = pad_sequence(list(logits.float().split(list(sizes)))).unbind()
+    alphas = [first]
+    for emissions in others:
+        alphas.append((alphas[-1][:, :, None] + transitions).logsumexp(dim=1) + emissions)
+    final_alphas = torch.stack(alphas)[lengths - 1, torch.arange(len(sizes), device=logits.device)]
+    return final_alphas.logsumexp(dim=1).sum() - gold_score

@@ -1,4 +1,4 @@
-"""`baseline --method ffn`, `cnn` and `bilstm`."""
+"""This module trains the neural baselines: `baseline --method ffn`, `cnn` and `bilstm`."""
 
 import math
 from collections import Counter
@@ -13,23 +13,29 @@ from tmcli.engine.optimiser import ParameterGroup, decay_groups, warm_up_and_dec
 from tmcli.errors import InputError
 from tmcli.methods.base import Job, StoredModel, require_words
 from tmcli.methods.networks import architectures
-from tmcli.methods.networks.architectures import OverWords, Shape
+from tmcli.methods.networks.architectures import EmbeddingNetwork, NetworkConfig
 from tmcli.methods.networks.base import NetworkMethod, NetworkModel
 from tmcli.methods.networks.embeddings import Embeddings
 from tmcli.methods.word_vectors import vectors_for
 from tmcli.runs.record import read_run
 from tmcli.settings.methods import NetworkSettings
 
-_DIMENSION, _WARM_UP = 100, 0.03
-_FEWEST_STEPS, _MOST_EPOCHS = 400, 40
+_EMBEDDING_DIMENSION = 100
+# The learning rate warms up over this share of the training.
+_WARM_UP = 0.03
+# A small data set gets extra epochs to reach this many steps, up to the limit on epochs.
+_MIN_STEPS = 400
+_MAX_EPOCHS = 40
 
 
 @dataclass(frozen=True)
 class _Recipe:
-    network: type[OverWords]
+    """A `_Recipe` holds the architecture and default hyperparameters of one neural baseline."""
+
+    network: type[EmbeddingNetwork]
     hidden: str
     dropout: float
-    rate: float
+    learning_rate: float
     epochs: int
 
 
@@ -42,13 +48,16 @@ _RECIPES = {
 
 
 class WordNetwork(NetworkMethod):
+    """`WordNetwork` is the method that trains the `ffn`, `cnn` and `bilstm` baselines."""
+
     job: Job[NetworkSettings]
 
-    def build(self) -> OverWords:
-        job, settings = self.job, self.job.settings
+    def build(self) -> EmbeddingNetwork:
+        job = self.job
+        settings = job.settings
         recipe = self.recipe = _RECIPES[str(settings.method), job.task.input_shape]
-        tags = job.task.spec.is_per_word
-        _check_length(tags, settings.max_length)
+        is_tagger = job.task.spec.is_per_word
+        _check_length(is_tagger, settings.max_length)
         texts = [recipe.network.words_of(example.input, fold_case) for example in job.train]
         counts = Counter(word for words in texts for word in words)
         require_words(counts)
@@ -57,50 +66,63 @@ class WordNetwork(NetworkMethod):
             vectors = vectors_for(settings.vectors, counts)
             embeddings = Embeddings.pretrained(counts, private, vectors, settings.freeze_vectors)
         else:
-            embeddings = Embeddings.random(counts, private, settings.dimension or _DIMENSION)
+            embeddings = Embeddings.random(
+                counts, private, settings.dimension or _EMBEDDING_DIMENSION
+            )
             self.resolved["dimension"] = embeddings.width
         self.resolved |= {
             "hidden": settings.hidden or recipe.hidden,
             "dropout": recipe.dropout if settings.dropout is None else settings.dropout,
-            "lr": settings.lr or recipe.rate,
+            "lr": settings.lr or recipe.learning_rate,
         }
-        letters = "".join(sorted({c for e in job.train for c in e.text})) if tags else ""
-        return recipe.network(
-            embeddings, _shape(vars(settings) | self.resolved, job.decision_rule.outputs, letters)
-        )
+        letters = ""
+        if is_tagger:
+            letters = "".join(sorted({letter for example in job.train for letter in example.text}))
+        config = _network_config(vars(settings) | self.resolved, job.decision_rule.outputs, letters)
+        return recipe.network(embeddings, config)
 
     def origin(self) -> tuple[str, str | None]:
         return str(self.job.settings.method), self.job.settings.vectors
 
-    def usual_batch_size(self) -> int:
-        count = len(self.items)
-        return 16 if count < 2000 else 32 if count < 20_000 else 64
+    def default_batch_size(self) -> int:
+        if len(self.items) < 2000:
+            return 16
+        if len(self.items) < 20_000:
+            return 32
+        return 64
 
-    def usual_steps(self, per_epoch: int) -> int:
-        enough = min(math.ceil(_FEWEST_STEPS / per_epoch), _MOST_EPOCHS)
-        return per_epoch * max(self.recipe.epochs, enough)
+    def default_steps(self, per_epoch: int) -> int:
+        epochs_for_min_steps = min(math.ceil(_MIN_STEPS / per_epoch), _MAX_EPOCHS)
+        return per_epoch * max(self.recipe.epochs, epochs_for_min_steps)
 
     def groups(self) -> list[ParameterGroup]:
         return decay_groups(self.network, self.resolved["lr"], warm_up_and_decay(_WARM_UP))
 
     @staticmethod
     def load(stored: StoredModel) -> NetworkModel:
-        folder, encoder, settings = Path(stored.folder), stored.description.encoder, stored.settings
-        kind = _RECIPES[encoder.kind, stored.task.input_shape].network
+        folder = Path(stored.folder)
+        encoder = stored.description.encoder
+        settings = stored.settings
+        network_class = _RECIPES[encoder.kind, stored.task.input_shape].network
         _check_length(stored.task.spec.is_per_word, settings.max_length)
-        shape = _shape(read_run(folder).settings, stored.decision_rule.outputs)
-        network = kind.load(folder, replace(shape, fold=CASE_FOLDINGS[encoder.case_folding]))
+        config = _network_config(read_run(folder).settings, stored.decision_rule.outputs)
+        network = network_class.load(
+            folder, replace(config, fold=CASE_FOLDINGS[encoder.case_folding])
+        )
         network.to(pick_device(settings))
         return NetworkModel(
             stored.task, stored.decision_rule, network, settings.max_length, encoder.kind
         )
 
 
-def _shape(settings: dict[str, Any], labels: list[str], letters: str = "") -> Shape:
+def _network_config(
+    settings: dict[str, Any], labels: list[str], letters: str = ""
+) -> NetworkConfig:
     hidden = [width for width in map(int, settings["hidden"].split(",")) if width]
-    return Shape(hidden, settings["activation"], settings["dropout"], len(labels), letters)
+    return NetworkConfig(hidden, settings["activation"], settings["dropout"], len(labels), letters)
 
 
-def _check_length(tags: bool, max_length: int | None) -> None:
-    if tags and max_length:
+def _check_length(is_tagger: bool, max_length: int | None) -> None:
+    """Raise an `InputError` if --max-length is given for a tagger, which never truncates."""
+    if is_tagger and max_length:
         raise InputError("This tagger reads a sentence whole. Leave out --max-length.")

@@ -1,4 +1,8 @@
-"""ULMFiT's classifier (Howard and Ruder, 2018), on a pretrained AWD-LSTM."""
+"""This module fine-tunes a pretrained AWD-LSTM as a classifier, by the ULMFiT method.
+
+The method is from Howard and Ruder (2018). It combines layer-wise learning rate decay, gradual
+unfreezing and a slanted triangular schedule.
+"""
 
 import math
 from collections.abc import Sequence
@@ -26,20 +30,36 @@ from tmcli.settings.tasks import PRETRAINING
 
 _KIND = "awd-lstm"
 _POOLINGS = ("last", "max", "mean")
-_LAYER_DECAY, _RATE, _DROPOUT, _WARM_UP = 1 / 2.6, 5e-3, 0.4, 0.1
-_EPOCHS, _FEWEST_STEPS, _MOST_EPOCHS = 4, 150, 20
-_TEXTS_TO_JUDGE, _MOST_UNKNOWN = 1000, 0.15
+# Each layer's learning rate is that of the layer above divided by 2.6, as in the paper.
+_LAYER_DECAY = 1 / 2.6
+_LEARNING_RATE = 5e-3
+_DROPOUT = 0.4
+# The learning rate warms up over this share of the training.
+_WARM_UP = 0.1
+_EPOCHS = 4
+# A small data set gets extra epochs to reach this many steps, up to the limit on epochs.
+_MIN_STEPS = 150
+_MAX_EPOCHS = 20
+# The features' mean and scale are estimated from about this many training texts.
+_SAMPLE_TEXTS = 1000
+# The vocabulary is extended if a larger share of the training text than this is unknown.
+_MAX_UNKNOWN_SHARE = 0.15
 
 
 class Classifier(Network):
-    """The features are standardised once. Batch norm would tie a text's loss to its batch."""
+    """`Classifier` is ULMFiT's network: a linear head on the pooled states of an AWD-LSTM.
+
+    The pooled features are standardised with statistics that are computed once, because batch
+    normalisation would make a text's loss depend on its batch.
+    """
 
     centre: Tensor
     scale: Tensor
 
     def __init__(self, vocabulary: Vocabulary, preset: str, labels: int) -> None:
         super().__init__()
-        self.vocabulary, self.body = vocabulary, AwdLstm(len(vocabulary), preset)
+        self.vocabulary = vocabulary
+        self.body = AwdLstm(len(vocabulary), preset)
         self.body.bias.requires_grad_(False)
         width = len(_POOLINGS) * self.body.words.embedding_dim
         self.register_buffer("centre", torch.zeros(width))
@@ -51,40 +71,45 @@ class Classifier(Network):
     def encode(self, item: str) -> EncodedWords:
         return EncodedWords(preceding(self.vocabulary.encode(item)))
 
-    def learn_words(self, texts: Sequence[str]) -> None:
-        """Add the words of texts that the language model can hardly read, such as emoji.
+    def extend_vocabulary(self, texts: Sequence[str]) -> None:
+        """Add the texts' words to the vocabulary if many of them are unknown, as with emoji.
 
-        Where few are unknown, its trained embedding for an unknown word serves better.
+        If only a few are unknown, the trained embedding of the unknown word works better.
         """
-        unknown = (np.concatenate([*map(self.vocabulary.encode, texts)]) == UNKNOWN).mean()
-        if unknown <= _MOST_UNKNOWN:
+        ids = np.concatenate([self.vocabulary.encode(text) for text in texts])
+        unknown_share = (ids == UNKNOWN).mean()
+        if unknown_share <= _MAX_UNKNOWN_SHARE:
             return
-        known, spread = len(self.vocabulary), self.body.words.weight.detach().std()
+        old_size = len(self.vocabulary)
+        std = self.body.words.weight.detach().std()
         self.vocabulary = self.vocabulary.extended(texts, WORDS, public=False)
         self.body.add_words(np.zeros(len(self.vocabulary)))
         self.body.bias.requires_grad_(False)
-        # Embeddings learn slowly or not at all here, so the new ones must differ from the start.
-        new = self.body.words.weight.detach()[known:]
-        new += spread * torch.randn_like(new)
+        # Embeddings learn slowly or not at all here, so the new ones must start out distinct.
+        new_rows = self.body.words.weight.detach()[old_size:]
+        new_rows += std * torch.randn_like(new_rows)
         log.info(
-            f"Words    {unknown:.0%} of the training text is unknown to the language model, so "
-            f"{len(new):,} words are added"
+            f"Words    {unknown_share:.0%} of the training text is unknown to the language model, "
+            f"so {len(new_rows):,} words are added"
         )
 
     def features(self, batch: Sequence[EncodedWords]) -> Tensor:
+        """Return each text's last, max-pooled and mean-pooled states, as (texts, 3 * width)."""
         rows = torch.cat(self.body.states([item.ids for item in batch])).float()
-        return torch.cat([pooled(rows, [*map(len, batch)], how) for how in _POOLINGS], dim=1)
+        sizes = [len(item) for item in batch]
+        return torch.cat([pooled(rows, sizes, pooling) for pooling in _POOLINGS], dim=1)
 
     def forward(self, batch: Sequence[EncodedWords]) -> Tensor:
         rows = (self.features(batch) - self.centre) * self.scale
         return self.output(nn.functional.dropout(rows, self.body.dropout, self.training))
 
     def standardise(self, items: Sequence[EncodedWords]) -> None:
-        found = infer(self, items, lambda batch: self.features(batch).unbind(), "Encoding")
-        rows = torch.from_numpy(np.stack([row for _, row in found]))
-        spreads = rows.std(dim=0, correction=0)
+        """Estimate the mean and scale that standardise the pooled features, from sample texts."""
+        outputs = infer(self, items, lambda batch: self.features(batch).unbind(), "Encoding")
+        rows = torch.from_numpy(np.stack([row for _, row in outputs]))
+        stds = rows.std(dim=0, correction=0)
         self.centre.copy_(rows.mean(dim=0))
-        self.scale.copy_(1 / ((spreads + 0.1 * spreads.mean() + 1e-6) * math.sqrt(len(spreads))))
+        self.scale.copy_(1 / ((stds + 0.1 * stds.mean() + 1e-6) * math.sqrt(len(stds))))
 
     def save(self, folder: Path) -> None:
         self.vocabulary.save(folder)
@@ -92,15 +117,18 @@ class Classifier(Network):
 
 
 class Ulmfit(NetworkMethod):
+    """The `ulmfit` method fine-tunes a pretrained AWD-LSTM language model to classify texts."""
+
     job: Job[UlmfitSettings]
     network: Classifier
 
     def __init__(self, job: Job[UlmfitSettings]) -> None:
         super().__init__(job)
-        self.network.standardise(self.items[:: max(1, len(self.items) // _TEXTS_TO_JUDGE)])
+        self.network.standardise(self.items[:: max(1, len(self.items) // _SAMPLE_TEXTS)])
 
     def build(self) -> Classifier:
-        job, settings = self.job, self.job.settings
+        job = self.job
+        settings = job.settings
         folder = Path(settings.model or "").expanduser()
         run = read_run(folder) if settings.model and is_run(folder) else None
         if not run or run.encoder_kind != _KIND:
@@ -110,25 +138,29 @@ class Ulmfit(NetworkMethod):
                 Vocabulary.inherit(folder), run.settings["preset"], len(job.labels)
             )
             if run.task != PRETRAINING:
-                network.body = _stored(folder, len(run.labels)).body
+                network.body = _load_classifier(folder, len(run.labels)).body
             else:
                 load_weights(network.body, folder / WEIGHTS_FILE)
-        network.learn_words([example.text for example in job.train])
-        levels = _levels(network)
+        network.extend_vocabulary([example.text for example in job.train])
+        levels = _parameters_by_layer(network)
         if (settings.freeze_layers or 0) >= len(levels) - 1:
             raise InputError(
                 f"--freeze-layers is {settings.freeze_layers}, and this model has "
-                f"{len(levels) - 1}. Lower it, or train only a head with --freeze."
+                f"{len(levels) - 1} layers. Lower it, or train only a head with --freeze."
             )
-        lowest = -1 if settings.freeze_layers is None else settings.freeze_layers
-        for level in levels if settings.freeze else levels[: lowest + 1]:
+        frozen_levels = []
+        if settings.freeze:
+            frozen_levels = levels
+        elif settings.freeze_layers is not None:
+            frozen_levels = levels[: settings.freeze_layers + 1]
+        for level in frozen_levels:
             for parameter in level:
                 parameter.requires_grad_(False)
         network.body.dropout = _DROPOUT if settings.dropout is None else settings.dropout
         self.resolved |= {
             "model": settings.model,
             "preset": run.settings["preset"],
-            "lr": settings.lr or _RATE,
+            "lr": settings.lr or _LEARNING_RATE,
             "dropout": network.body.dropout,
             "schedule": settings.schedule or "slanted",
             "gradual": settings.gradual is not False,
@@ -139,32 +171,41 @@ class Ulmfit(NetworkMethod):
     def origin(self) -> tuple[str, str | None]:
         return _KIND, self.job.settings.model
 
-    def usual_batch_size(self) -> int:
+    def default_batch_size(self) -> int:
         return 16 if len(self.items) < 2000 else 32
 
-    def usual_steps(self, per_epoch: int) -> int:
-        return per_epoch * max(_EPOCHS, min(math.ceil(_FEWEST_STEPS / per_epoch), _MOST_EPOCHS))
+    def default_steps(self, per_epoch: int) -> int:
+        return per_epoch * max(_EPOCHS, min(math.ceil(_MIN_STEPS / per_epoch), _MAX_EPOCHS))
 
     def groups(self) -> list[ParameterGroup]:
-        network, resolved = self.network, self.resolved
-        rate, decay = resolved["lr"], resolved["layer_decay"]
+        network = self.network
+        resolved = self.resolved
+        learning_rate = resolved["lr"]
+        decay = resolved["layer_decay"]
         schedule = schedule_named(resolved["schedule"], _WARM_UP)
         body = layered_groups(
-            network, _levels(network), rate * decay, decay, resolved["gradual"], schedule
+            network,
+            _parameters_by_layer(network),
+            learning_rate * decay,
+            decay,
+            resolved["gradual"],
+            schedule,
         )
-        return body + decay_groups(network.output, rate, schedule)
+        return body + decay_groups(network.output, learning_rate, schedule)
 
     @staticmethod
     def load(stored: StoredModel) -> NetworkModel:
-        rule, settings = stored.decision_rule, stored.settings
-        network = _stored(Path(stored.folder), len(rule.labels)).to(pick_device(settings))
+        rule = stored.decision_rule
+        settings = stored.settings
+        network = _load_classifier(Path(stored.folder), len(rule.labels)).to(pick_device(settings))
         return NetworkModel(stored.task, rule, network, settings.max_length, _KIND)
 
 
-def _stored(folder: Path, labels: int) -> Classifier:
+def _load_classifier(folder: Path, labels: int) -> Classifier:
     network = Classifier(Vocabulary.load(folder), read_run(folder).settings["preset"], labels)
     return load_weights(network, folder / WEIGHTS_FILE)
 
 
-def _levels(network: Classifier) -> list[list[nn.Parameter]]:
-    return [[*part.parameters()] for part in (network.body.words, *network.body.layers)]
+def _parameters_by_layer(network: Classifier) -> list[list[nn.Parameter]]:
+    """Return the language model's parameters by depth: the embeddings, then each LSTM layer."""
+    return [list(part.parameters()) for part in (network.body.words, *network.body.layers)]

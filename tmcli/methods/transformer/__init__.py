@@ -1,1 +1,1 @@
-"""Pretrained encoders, fine-tuned or frozen."""
+"""This package holds the methods that use a pretrained transformer, fine-tuned or frozen."""

@@ -1,5 +1,9 @@
-"""What one encoder is trained for at once: its task, further tasks, and masked words."""
+"""This module trains auxiliary tasks and masked language modelling (MLM) beside the main task.
 
+All the objectives share one encoder, and their weighted losses are added up.
+"""
+
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -18,7 +22,7 @@ from tmcli.methods.losses import TaskLoss, start_at_priors
 from tmcli.methods.transformer.adapters import LOGIT_ADAPTERS
 from tmcli.methods.transformer.adapters.base import SummedLoss, TrainingItem
 from tmcli.methods.transformer.encoder import TextEncoder
-from tmcli.methods.transformer.hf_heads import start_afresh
+from tmcli.methods.transformer.hf_heads import reinitialise
 from tmcli.pretraining.masked_lm.masking import Masker, SegmentPair
 from tmcli.pretraining.masked_lm.model import (
     SCORING_MASK_RATE,
@@ -33,57 +37,78 @@ def joint_loss(
     part: Sequence[TrainingItem],
     batch: Sequence[TrainingItem],
 ) -> Tensor:
-    """The part's share of the weighted sum of each objective's mean over the batch."""
+    """Return the contribution of `part`, a micro-batch, to the multi-task loss of the whole batch.
+
+    That loss is the weighted sum of each objective's mean loss. `objectives` holds the weight and
+    the loss function of each objective.
+    """
     shares = []
-    for number, (weight, summed) in enumerate(objectives):
-        if own := [item for item in part if item.objective == number]:
-            targets = to_device(np.concatenate([item.targets for item in own]), device)
-            count = sum(len(item.targets) for item in batch if item.objective == number)
-            shares.append(summed([item.sequence for item in own], targets) * (weight / count))
+    for objective, (weight, summed_loss) in enumerate(objectives):
+        items = [item for item in part if item.objective == objective]
+        if items:
+            targets = to_device(np.concatenate([item.targets for item in items]), device)
+            count = sum(len(item.targets) for item in batch if item.objective == objective)
+            shares.append(
+                summed_loss([item.sequence for item in items], targets) * (weight / count)
+            )
     return torch.stack(shares).sum()
 
 
-def batches_of(
-    encoder: TextEncoder, training_items: list[TrainingItem], inputs: int, size: int, seed: int
+def training_batches(
+    encoder: TextEncoder,
+    training_items: list[TrainingItem],
+    input_count: int,
+    batch_size: int,
+    seed: int,
 ) -> Batches:
-    """Documents are batched by their words: as many to a step as `size` sentences have."""
+    """Return shuffled batches of the training items, which come from `input_count` inputs.
+
+    With document context, a batch has about as many words to tag as `batch_size` sentences have.
+    """
     if encoder.options.context == "sentence":
-        return Shuffled(training_items, size, seed)
-    return ByWeight(
-        training_items, [len(item.targets) for item in training_items], -(-inputs // size), seed
-    )
+        return Shuffled(training_items, batch_size, seed)
+    word_counts = [len(item.targets) for item in training_items]
+    return ByWeight(training_items, word_counts, math.ceil(input_count / batch_size), seed)
 
 
 class AuxiliaryHead:
-    """A linear head of its own on the shared encoder. It is dropped after training."""
+    """An `AuxiliaryHead` trains a linear head for one auxiliary task on the shared encoder.
+
+    The head is discarded after training.
+    """
 
     def __init__(
-        self, further: AuxiliaryTask, shared: TextEncoder, objective: int, batch_size: int
+        self, auxiliary_task: AuxiliaryTask, shared: TextEncoder, objective: int, batch_size: int
     ) -> None:
-        self.further, job, model = further, further.job, shared.runner.model
+        self.auxiliary_task = auxiliary_task
+        self.weight = auxiliary_task.weight
+        job = auxiliary_task.job
+        model = shared.runner.model
         options = shared.options
         if not job.task.spec.is_per_word:
             options = replace(options, context="sentence")
         self.encoder = replace(shared, options=options)
         self.adapter = LOGIT_ADAPTERS[job.task.input_shape]
-        self.head = start_afresh(nn.Linear(model.config.hidden_size, len(job.labels))).to(
-            model.device
-        )
+        head = nn.Linear(model.config.hidden_size, len(job.labels))
+        self.head = reinitialise(head).to(model.device)
         start_at_priors(self.head, job)
         self._loss = TaskLoss(job, model.device)
         training_items = self.adapter.training_items(self.encoder, job)
         self.training_items = [replace(item, objective=objective) for item in training_items]
         seed = job.settings.seed + objective
-        self.batches = batches_of(
+        self.batches = training_batches(
             self.encoder, self.training_items, len(job.train), batch_size, seed
         )
 
-    def summed(self, sequences: list[Encoded], targets: Tensor) -> Tensor:
+    def summed_loss(self, sequences: list[Encoded], targets: Tensor) -> Tensor:
+        """Return the auxiliary task's loss, summed over the targets of the sequences."""
         logits = self.adapter.training_logits(self._logits, self.encoder, sequences)
         return self._loss(logits, targets)
 
     def facts(self) -> dict[str, Any]:
-        job, score = self.further.job, None
+        """Score the auxiliary task on its selection set, and return its entry for `run.json`."""
+        job = self.auxiliary_task.job
+        score = None
         if job.selection:
             encoding = self.adapter.encoding(
                 self.encoder, [example.input for example in job.selection]
@@ -92,9 +117,9 @@ class AuxiliaryHead:
             logits = self.adapter.decisions(rows, encoding.counts, self.encoder.options)
             score = job.selection_score(job.task.decode(logits, job.decision_rule))
         return {
-            "data": self.further.name,
+            "data": self.auxiliary_task.name,
             "task": job.task.name,
-            "weight": self.further.weight,
+            "weight": self.weight,
             "metric": job.task.headline_metric,
             "dev": score,
         }
@@ -104,14 +129,17 @@ class AuxiliaryHead:
 
 
 class AuxiliaryMlm:
-    """The starting model's head for masked words, on a masked copy of each batch."""
+    """`AuxiliaryMlm` adds a masked language modelling loss on a masked copy of each training batch.
+
+    It uses the pretrained model's MLM head, on the encoder that is being fine-tuned.
+    """
 
     def __init__(
         self, pretrained: Pretrained, shared: TextEncoder, main: Batches, objective: int, seed: int
     ) -> None:
         model = shared.runner.model
-        self.head, fresh = load_with_word_head(pretrained, model.device)
-        warn_of_new_head(pretrained.source, fresh)
+        self.head, untrained = load_with_word_head(pretrained, model.device)
+        warn_of_new_head(pretrained.source, untrained)
         rows = model.get_input_embeddings().num_embeddings
         if rows > self.head.get_input_embeddings().num_embeddings:
             # The training text added symbols to the vocabulary.
@@ -120,7 +148,7 @@ class AuxiliaryMlm:
         if decoder.weight is self.head.get_input_embeddings().weight:
             decoder.weight = model.get_input_embeddings().weight
         setattr(self.head, self.head.base_model_prefix, model.base_model)
-        self.summed = runner_for(self.head, shared.tokenizer).word_loss
+        self.summed_loss = runner_for(self.head, shared.tokenizer).word_loss
         self._masker = Masker(shared.tokenizer, SCORING_MASK_RATE)
         self.per_epoch = main.per_epoch
         self._main = main
@@ -128,6 +156,7 @@ class AuxiliaryMlm:
         self._seed = seed
 
     def at(self, step: int) -> list[TrainingItem]:
+        """Return masked copies of the sequences in the main task's batch for this training step."""
         random = np.random.default_rng([self._seed, step, self._objective])
         batch: Sequence[Any] = self._main.at(step)
         windows = (window for item in batch for window in windows_of(item.sequence))

@@ -1,4 +1,7 @@
-"""Fine-tuning's defaults, from the size of the model and of the data."""
+"""This module derives fine-tuning's default hyperparameters from the model's and data's size.
+
+They are the learning rates, the batch size and the number of training steps.
+"""
 
 import math
 from typing import Any
@@ -7,39 +10,69 @@ from torch import nn
 
 from tmcli.settings.methods import TransformerSettings
 
+# MiniLM, the reference for the learning rate, has this many weights in its linear layers.
 _MINILM_WEIGHTS = 10.8e6
-# T5 was pretrained with steps that grow with its weights, and those grew large.
+# T5 was pretrained with updates that scale with its weights, and those weights grew large.
 _T5_FACTOR = 8
-_LORA_FACTOR, _HIGHEST_RATE = 10, 3e-3
-_FEWEST_STEPS, _MOST_EPOCHS = 80, 20
+_LORA_FACTOR = 10
+_MAX_LEARNING_RATE = 3e-3
+# A small data set gets extra epochs to reach this many steps, up to the limit on epochs.
+_MIN_STEPS = 80
+_MAX_EPOCHS = 20
 
 
-def rate(model: Any, labels: int) -> float:
-    """Falls with the root of the layers' size: 1e-4 for MiniLM, 3.6e-5 for BERT-base.
+def learning_rate(model: Any, target_count: int) -> float:
+    """Return the default learning rate for fine-tuning a model on `target_count` training targets.
 
-    Few labels cap it, or a small model would learn them by heart and forget the rest.
+    It falls with the square root of the number of weights in the linear layers: 1e-4 for MiniLM,
+    and 3.6e-5 for BERT-base. A small training set caps it, or a small model would memorise the
+    examples and forget its pretraining.
     """
     size = sum(part.weight.numel() for part in model.modules() if isinstance(part, nn.Linear))
     by_model = 1e-4 * math.sqrt(_MINILM_WEIGHTS / size)
-    by_model *= _T5_FACTOR if "t5" in model.config.model_type else 1
-    return float(f"{min(by_model, 1e-5 * math.sqrt(labels), 1e-3):.2g}")
+    if "t5" in model.config.model_type:
+        by_model *= _T5_FACTOR
+    by_data = 1e-5 * math.sqrt(target_count)
+    return _two_digits(min(by_model, by_data, 1e-3))
 
 
-def adjusted(rate: float, settings: TransformerSettings) -> float:
-    """Low-rank updates start from zero, and need larger steps to go as far."""
-    return float(f"{min(rate * (_LORA_FACTOR if settings.lora else 1), _HIGHEST_RATE):.2g}")
+def adjusted_for_lora(learning_rate: float, settings: TransformerSettings) -> float:
+    """Return the default learning rate, raised if the settings ask for LoRA.
+
+    Low-rank updates start from zero, and need larger steps to move the weights as far.
+    """
+    if settings.lora:
+        learning_rate *= _LORA_FACTOR
+    return _two_digits(min(learning_rate, _MAX_LEARNING_RATE))
 
 
-def head_rate(encoder_rate: float, labels: int) -> float:
-    """Faster on few labels, or the encoder is bent to fit a head that is still random."""
-    return max(encoder_rate, min(10 * encoder_rate, 1e-3, 0.01 / math.sqrt(labels)))
+def head_learning_rate(encoder_rate: float, target_count: int) -> float:
+    """Return the head's learning rate in fine-tuning, given the encoder's learning rate.
+
+    With few training targets the head learns faster than the encoder, which would otherwise be
+    distorted to fit a head that is still random.
+    """
+    return max(encoder_rate, min(10 * encoder_rate, 1e-3, 0.01 / math.sqrt(target_count)))
 
 
 def batch_size(examples: int) -> int:
-    return 8 if examples < 200 else 16 if examples < 2000 else 32
+    """Return the default batch size for fine-tuning on this many training examples."""
+    if examples < 200:
+        return 8
+    if examples < 2000:
+        return 16
+    return 32
 
 
 def steps(examples: int, per_epoch: int) -> int:
-    """A few epochs of much data; of little, enough updates to move the weights at all."""
+    """Return the default number of fine-tuning steps, given the number of steps in an epoch.
+
+    A large training set gets a few epochs. A small one gets enough steps to move the weights.
+    """
     epochs = 3 if examples < 5000 else 2
-    return per_epoch * max(epochs, min(math.ceil(_FEWEST_STEPS / per_epoch), _MOST_EPOCHS))
+    return per_epoch * max(epochs, min(math.ceil(_MIN_STEPS / per_epoch), _MAX_EPOCHS))
+
+
+def _two_digits(value: float) -> float:
+    """Round a number to two significant digits."""
+    return float(f"{value:.2g}")

@@ -1,4 +1,7 @@
-"""Distillation: fine-tuning on a teacher's probabilities, for texts with and without labels."""
+"""This module implements knowledge distillation: a student learns a teacher's probabilities.
+
+The student is fine-tuned on both labelled and unlabelled texts.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -20,7 +23,7 @@ from tmcli.methods.losses import TaskLoss
 from tmcli.methods.transformer.adapters import adapter_for
 from tmcli.methods.transformer.adapters.base import LogitAdapter, SummedLoss, TrainingItem
 from tmcli.methods.transformer.finetune import Finetune
-from tmcli.methods.transformer.setup import reading_seconds
+from tmcli.methods.transformer.setup import estimate_seconds
 from tmcli.progress import Stopwatch
 from tmcli.runs.folder import stage_checkpoint
 from tmcli.settings.fields import non_default
@@ -28,11 +31,16 @@ from tmcli.settings.methods import DistillSettings
 from tmcli.tasks.tag_decoding import iob2_logits
 
 _NO_LABEL = -1
-_SHARE_OF_LAYERS = 3
+# By default, the student keeps a third of the layers.
+_LAYER_DIVISOR = 3
 
 
 class Distill(Finetune):
-    """A lesson's targets are the numbers of its decisions, in the tables of labels and chances."""
+    """The `distill` method fine-tunes a student transformer to match a teacher's probabilities.
+
+    The targets of its training items are row indices into two tables: `gold`, which holds the gold
+    labels, and `probabilities`, which holds the teacher's probabilities.
+    """
 
     job: Job[DistillSettings]
     adapter: LogitAdapter
@@ -41,7 +49,7 @@ class Distill(Finetune):
         if job.teacher is None:
             raise ValueError("The job has no teacher.")
         self.teacher: LogitModel = job.teacher
-        # A classical tagger's scores are no logits, so only its tags are taught.
+        # A classical tagger's scores are not logits, so the student learns only its tags.
         self.gives_logits = job.task.gives_probabilities or _is_transformer(job.teacher)
         if not self.gives_logits and non_default(job.settings, ["temperature"]):
             raise InputError(
@@ -54,61 +62,73 @@ class Distill(Finetune):
         self.resolved |= {"keep_layers": settings.keep_layers, "temperature": self.temperature}
 
     def main_training_items(self) -> tuple[list[TrainingItem], int]:
-        job, device = self.job, self.network.device
+        job = self.job
+        device = self.network.device
         count = len(self.inputs) if self.adapter.pools else sum(map(len, self.inputs))
         known = np.concatenate(job.training_targets())
         self.gold = torch.tensor(np.pad(known, (0, count - len(known)), constant_values=_NO_LABEL))
         self.gold = self.gold.to(device)
         self.probabilities = torch.zeros(count, len(job.labels), device=device)
-        return self.adapter.training_items_of(self.encoder, self.inputs, np.arange(count)), len(
-            self.inputs
-        )
+        items = self.adapter.training_items_for(self.encoder, self.inputs, np.arange(count))
+        return items, len(self.inputs)
 
     def objective(self) -> SummedLoss:
         return partial(self._summed_loss, TaskLoss(self.job, self.network.device).weights)
 
     def _summed_loss(
-        self, by_class: Tensor | None, sequences: list[Encoded], targets: Tensor
+        self, class_weights: Tensor | None, sequences: list[Encoded], targets: Tensor
     ) -> Tensor:
-        """Hinton, Vinyals and Dean's (2015). The square keeps the soft part's gradient to scale."""
-        settings, gold = self.job.settings, self.gold[targets]
+        """Return the summed distillation loss of Hinton, Vinyals and Dean (2015).
+
+        It mixes cross-entropy on the gold labels with cross-entropy on the teacher's probabilities.
+        The squared temperature keeps the gradient of the second term at the same scale.
+        """
+        settings = self.job.settings
+        gold = self.gold[targets]
         adapter = self.adapter
         logits = adapter.training_logits(adapter.logits, self.encoder, sequences)
         soft = cross_entropy(
-            logits / self.temperature, self.probabilities[targets], by_class, reduction="none"
+            logits / self.temperature, self.probabilities[targets], class_weights, reduction="none"
         )
-        hard = cross_entropy(logits, gold, by_class, ignore_index=_NO_LABEL, reduction="none")
+        hard = cross_entropy(logits, gold, class_weights, ignore_index=_NO_LABEL, reduction="none")
         weights = (gold != _NO_LABEL) * settings.label_weight
         return (weights * hard + (1 - weights) * self.temperature**2 * soft).sum()
 
     def expected_seconds(self, scored: Sequence[Any]) -> float:
-        return super().expected_seconds(scored) + reading_seconds(self.teacher.logits, self.inputs)
+        return super().expected_seconds(scored) + estimate_seconds(self.teacher.logits, self.inputs)
 
     def fit(self, checkpoint: Path | None) -> Fitted:
-        taught = kept_or_made(stage_checkpoint(checkpoint, "teacher"), self._ask_teacher)
-        self.probabilities = taught["chances"].to(self.network.device)
+        teacher_output = kept_or_made(
+            stage_checkpoint(checkpoint, "teacher"), self._teacher_probabilities
+        )
+        self.probabilities = teacher_output["chances"].to(self.network.device)
         fitted = super().fit(checkpoint)
-        return replace(fitted, seconds=(fitted.seconds or 0.0) + taught["seconds"])
+        return replace(fitted, seconds=(fitted.seconds or 0.0) + teacher_output["seconds"])
 
-    def _ask_teacher(self) -> dict[str, Any]:
+    def _teacher_probabilities(self) -> dict[str, Any]:
+        """Run the teacher on all the inputs, and return its probabilities and the time it took.
+
+        The probabilities are (texts or words, student's labels), under the key `chances`.
+        """
         teacher = self.teacher
+        run_teacher = teacher.logits if self.gives_logits else teacher.predict
         with Stopwatch() as watch:
-            said = (teacher.logits if self.gives_logits else teacher.predict)(self.inputs)
+            outputs = run_teacher(self.inputs)
         if self.gives_logits and teacher.task.spec.is_per_word:
-            # A teacher from elsewhere may have learnt IOB1, and the student learns IOB2.
-            said = [iob2_logits(own, teacher.decision_rule) for own in said]
-        theirs = np.array(teacher.decision_rule.labels)
-        rows = np.concatenate([own for own in said if len(own)])
+            # Another tool's model may have learnt IOB1, and the student learns IOB2.
+            outputs = [iob2_logits(logits, teacher.decision_rule) for logits in outputs]
+        teacher_labels = np.array(teacher.decision_rule.labels)
+        rows = np.concatenate([output for output in outputs if len(output)])
         if self.gives_logits:
             probabilities = (torch.from_numpy(rows).double() / self.temperature).softmax(dim=1)
         else:
-            probabilities = torch.from_numpy(rows[:, None] == theirs).double()
-        # By name. What the teacher gives to labels that the student lacks is shared out.
-        ours = (
-            probabilities @ torch.from_numpy(theirs[:, None] == np.array(self.job.labels)).double()
-        )
-        ours = ours / ours.sum(dim=1, keepdim=True).clamp(min=1e-300)
-        return {"chances": ours.float(), "seconds": watch.seconds}
+            probabilities = torch.from_numpy(rows[:, None] == teacher_labels).double()
+        # Labels are matched by name. Renormalising shares out the probability of the labels that
+        # the student lacks.
+        matches = torch.from_numpy(teacher_labels[:, None] == np.array(self.job.labels)).double()
+        probabilities = probabilities @ matches
+        probabilities = probabilities / probabilities.sum(dim=1, keepdim=True).clamp(min=1e-300)
+        return {"chances": probabilities.float(), "seconds": watch.seconds}
 
 
 def _is_transformer(teacher: LogitModel) -> bool:
@@ -116,11 +136,15 @@ def _is_transformer(teacher: LogitModel) -> bool:
 
 
 def _with_student(settings: DistillSettings, teacher: LogitModel) -> DistillSettings:
-    """Unless one is named: the teacher's lowest layers, or the default encoder's."""
+    """Return the settings with a default student model filled in, unless --model names one.
+
+    The default is the lowest layers of the teacher or, if the teacher is not a torch transformer,
+    of the task's default model.
+    """
     if settings.model:
         return settings
-    can_be_cut = _is_transformer(teacher) and teacher.describe().runtime == "torch"
-    model = settings.teacher if can_be_cut else adapter_for(teacher.task).default_model
+    can_reuse_teacher = _is_transformer(teacher) and teacher.describe().runtime == "torch"
+    model = settings.teacher if can_reuse_teacher else adapter_for(teacher.task).default_model
     depth = Pretrained.open(model, settings.trust_remote_code).config.num_hidden_layers
-    layers = settings.keep_layers or max(1, depth // _SHARE_OF_LAYERS)
+    layers = settings.keep_layers or max(1, depth // _LAYER_DIVISOR)
     return replace(settings, model=model, keep_layers=layers)

@@ -1,4 +1,7 @@
-"""A transformer with its tokenizer. It knows no task: an adapter calls it, never the reverse."""
+"""This module defines `TextEncoder`, which runs a transformer independently of any task.
+
+Task adapters call the encoder, and the encoder never calls them.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
@@ -21,17 +24,19 @@ from tmcli.runs.description import TRANSFORMER
 
 @dataclass(frozen=True)
 class TextEncoder:
+    """A `TextEncoder` holds a loaded transformer with its tokenizer and encoding options."""
+
     source: str
-    """This is the folder or the Hub name that its weights came from."""
+    """This is the folder or the Hub name from which the weights were loaded."""
     runner: Runner
     tokenizer: Any
     options: EncodingOptions
     logit_scale: float = 1.0
-    """The factor by which calibration has multiplied the logits of the model's own head."""
+    """Calibration has multiplied the logits of the model's `transformers` head by this factor."""
     symbols: tuple[str, ...] = ()
-    """The characters that were added to the tokenizer for this training."""
+    """These characters were added to the tokenizer for this training run."""
     pass_tokens: int | None = None
-    """The most tokens whose activations training may keep at once, where the user set that."""
+    """This is the user's limit, if any, on the tokens in one forward pass of training."""
 
     @property
     def fast_tokenizer(self) -> FastTokenizer:
@@ -44,7 +49,11 @@ class TextEncoder:
         title: str,
         dtype: type = np.float32,
     ) -> np.ndarray:
-        """What `function` gives for each pick, in order."""
+        """Run `function` on the sequences in batches, and return its output as (positions, width).
+
+        There is a row for each entry in each sequence's `positions`, in order. `title` labels the
+        progress bar.
+        """
         ends = np.cumsum([len(sequence.positions) for sequence in sequences])
 
         def run(batch: list[Encoded]) -> Sequence[Tensor]:
@@ -58,7 +67,7 @@ class TextEncoder:
         return rows
 
     def described(self) -> dict[str, Any]:
-        """Return what a model's description says of this encoder, for `describe_model`."""
+        """Return the keyword arguments that describe this encoder to `describe_model`."""
         return asdict(self.options) | {
             "kind": TRANSFORMER,
             "weights": self.source,
@@ -67,7 +76,8 @@ class TextEncoder:
         }
 
     def save(self, folder: Path) -> None:
-        # The stock tokenizer then cuts a long text where training did.
+        """Save the model and its tokenizer as an ordinary `transformers` folder."""
+        # In `transformers`, the saved tokenizer then truncates at the length used in training.
         self.tokenizer.model_max_length = self.options.max_length
         if self.tokenizer.is_fast:
             self.tokenizer.backend_tokenizer.no_truncation()

@@ -1,4 +1,7 @@
-"""How a transformer reads its inputs. Exports use this too, so it needs no torch."""
+"""This module defines the options by which a transformer encodes inputs and generates outputs.
+
+Exported models use it too, so it does not import torch.
+"""
 
 from dataclasses import dataclass, fields, replace
 from typing import Any
@@ -10,32 +13,44 @@ from tmcli.settings.model_options import DEFAULT_LONG, Context, Long, PairEncodi
 
 @dataclass(frozen=True)
 class EncodingOptions:
-    """How much of an input, and of what is around it, a model reads, and how it may answer."""
+    """`EncodingOptions` sets how a transformer handles long inputs, context and generation."""
 
     max_length: int
     long: Long = DEFAULT_LONG
     context: Context = "sentence"
     window_length: int | None = None
-    """Of the windows over a text that is longer than `max_length`. With none, they are as long."""
+    """A text longer than `max_length` is read in windows of this many tokens.
+
+    None stands for windows of `max_length` tokens.
+    """
     window_pooling: WindowPooling = "log-sum-exp"
     pair_encoding: PairEncoding | None = None
-    """Only a frozen encoder of pairs has a choice. Every other model reads a pair jointly."""
+    """This says whether a frozen encoder reads the texts of a pair jointly or separately.
+
+    Every other model reads a pair jointly.
+    """
     prefix: str | None = None
     beams: int | None = None
+    """Beam search keeps this many hypotheses when a seq2seq model generates text."""
     max_output: int | None = None
     split_over: int | None = None
+    """A seq2seq source with more tokens than this is split into sentences. 0 never splits."""
     unanswerable: bool | None = None
+    """This is true if a question answering model may predict that there is no answer."""
 
     @classmethod
     def of(cls, settings: Settings, max_length: int) -> "EncodingOptions":
-        """Take the values that a command's settings give, and the defaults for the others."""
-        given = {one.name: vars(settings).get(one.name) for one in fields(cls)}
+        """Build the options from a command's settings, with defaults for those that are unset."""
+        given = {field.name: vars(settings).get(field.name) for field in fields(cls)}
         values: dict[str, Any] = {key: value for key, value in given.items() if value is not None}
         values["max_length"] = max_length
         return cls(**values)
 
     def as_described(self, encoder: EncoderDescription) -> "EncodingOptions":
-        """Return these options with a stored model's values for those that no flag can change."""
+        """Return these options with a stored model's window pooling and pair encoding.
+
+        No flag can change those two after training.
+        """
         return replace(
             self,
             window_pooling=encoder.window_pooling or self.window_pooling,
@@ -43,5 +58,5 @@ class EncodingOptions:
         )
 
     def window_room(self, special_tokens: int) -> int:
-        """Return how many tokens of a long text one window holds."""
+        """Return how many tokens of a long text fit in one window beside the special tokens."""
         return min(self.window_length or self.max_length, self.max_length) - special_tokens

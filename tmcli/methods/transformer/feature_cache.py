@@ -1,4 +1,4 @@
-"""A frozen encoder's features, kept on disk so that several runs read each text once."""
+"""This module caches a frozen encoder's features on disk, so that runs encode each text once."""
 
 import hashlib
 import json
@@ -26,41 +26,49 @@ _SCHEMA = (
 
 @dataclass(frozen=True)
 class FeatureCache:
+    """A `FeatureCache` computes a frozen encoder's features, and keeps them in an SQLite file."""
+
     encoder: TextEncoder
     kind: EncoderFeatures
+    """This says which layers and which pooling give the features."""
     path: Path | None = None
-    """With none, nothing is kept."""
+    """This is the cache's SQLite file. If it is None, nothing is cached."""
 
     def features(self, inputs: Sequence[Any]) -> tuple[np.ndarray, list[int]]:
-        """The rows of all inputs, and how many each input has.
+        """Return the inputs' features, (rows, width), and each input's number of rows.
 
-        At half precision: the words of CoNLL-2003 then take 1.3 GB.
+        The features are float16, in which the words of CoNLL-2003 take 1.3 GB.
         """
         if self.path is None or not inputs:
-            return self._read(inputs)
-        keys, unread = [*map(self._key, inputs)], self.unread(inputs)
-        with closing(self._open(self.path)) as store:
-            self._add(store, unread)
+            return self._encode(inputs)
+        keys = [self._key(item) for item in inputs]
+        unread = self.unread(inputs)
+        with closing(self._open(self.path)) as database:
+            self._add(database, unread)
             query = "SELECT rows, seconds, data FROM features WHERE key = ?"
             sizes, seconds, blocks = zip(
-                *(store.execute(query, [key]).fetchone() for key in keys), strict=True
+                *(database.execute(query, [key]).fetchone() for key in keys), strict=True
             )
-        # A run's cost is what it would be alone, or the cheapest method would be the last one run.
-        fresh = {*map(self._key, unread)}
+        # A run is charged the encoding time of its cache hits too. Otherwise whichever method ran
+        # last would look the cheapest.
+        new_keys = {self._key(item) for item in unread}
         Stopwatch.add(
-            sum(spent for key, spent in zip(keys, seconds, strict=True) if key not in fresh)
+            sum(spent for key, spent in zip(keys, seconds, strict=True) if key not in new_keys)
         )
-        return np.frombuffer(bytearray().join(blocks), np.float16).reshape(sum(sizes), -1), [*sizes]
+        rows = np.frombuffer(bytearray().join(blocks), np.float16).reshape(sum(sizes), -1)
+        return rows, list(sizes)
 
     def unread(self, inputs: Sequence[Any]) -> list[Any]:
+        """Return the distinct inputs whose features are not in the cache yet."""
         known = set()
         if self.path is not None and self.path.exists():
-            with closing(self._open(self.path)) as store:
-                known = {key for (key,) in store.execute("SELECT key FROM features")}
+            with closing(self._open(self.path)) as database:
+                known = {key for (key,) in database.execute("SELECT key FROM features")}
         by_key = {self._key(item): item for item in inputs}
         return [item for key, item in by_key.items() if key not in known]
 
-    def _add(self, store: sqlite3.Connection, inputs: list[Any]) -> None:
+    def _add(self, database: sqlite3.Connection, inputs: list[Any]) -> None:
+        """Encode the inputs, and store each one's features and encoding time in the database."""
         with (
             summed_shares(),
             track("Encoding", "--train-sizes or --eval-size") as show,
@@ -69,46 +77,53 @@ class FeatureCache:
             for start in range(0, len(inputs), _INPUTS_AT_ONCE):
                 chunk = inputs[start : start + _INPUTS_AT_ONCE]
                 with Stopwatch() as watch:
-                    features, sizes = self._read(chunk)
-                each = watch.seconds / sum(map(len, chunk))
+                    features, sizes = self._encode(chunk)
+                seconds_per_length = watch.seconds / sum(map(len, chunk))
                 entries = [
-                    (self._key(item), len(rows), each * len(item), rows.tobytes())
+                    (self._key(item), len(rows), seconds_per_length * len(item), rows.tobytes())
                     for item, rows in zip(chunk, np.split(features, np.cumsum(sizes)), strict=False)
                 ]
-                with store:
-                    store.executemany("INSERT INTO features VALUES (?, ?, ?, ?)", entries)
+                with database:
+                    database.executemany("INSERT INTO features VALUES (?, ?, ?, ?)", entries)
                 show((start + len(chunk)) / len(inputs), "")
 
-    def _read(self, inputs: Sequence[Any]) -> tuple[np.ndarray, list[int]]:
+    def _encode(self, inputs: Sequence[Any]) -> tuple[np.ndarray, list[int]]:
         return self.kind.read(self.encoder, inputs, np.float16)
 
     def _open(self, path: Path) -> sqlite3.Connection:
         # Features can be traced back to their text, so only the owner may read them.
         path.touch(mode=0o600)
-        store = sqlite3.connect(path)
-        store.execute(_SCHEMA)
-        return store
+        database = sqlite3.connect(path)
+        database.execute(_SCHEMA)
+        return database
 
     def _key(self, item: Any) -> bytes:
-        read = surroundings(item) if self.encoder.options.context == "document" else item
-        content, symbols = json.dumps(read, ensure_ascii=False), "".join(self.encoder.symbols)
+        """Return an input's cache key: a digest of its text, its context and the encoder."""
+        with_context = surroundings(item) if self.encoder.options.context == "document" else item
+        content = json.dumps(with_context, ensure_ascii=False)
+        symbols = "".join(self.encoder.symbols)
         # Runs on different rows add different symbols, and still share the texts that have none.
         if not content.isascii() or not set(symbols).isdisjoint(content + content.lower()):
             content += symbols
         data = content.encode(errors="surrogatepass")
-        return hashlib.blake2b(data, digest_size=16, key=self._reading).digest()
+        return hashlib.blake2b(data, digest_size=16, key=self._encoder_digest).digest()
 
     @cached_property
-    def _reading(self) -> bytes:
-        """Of all that decides the features. The weights count, since a folder can be retrained."""
+    def _encoder_digest(self) -> bytes:
+        """Return a digest of everything in the encoder and its options that affects the features.
+
+        It includes a sample of the weights, because the model in a folder can be retrained.
+        """
         encoder = self.encoder
-        known = len(encoder.tokenizer) - len(encoder.symbols)
-        vocabulary = sorted(one for one in encoder.tokenizer.get_vocab().items() if one[1] < known)
+        original_size = len(encoder.tokenizer) - len(encoder.symbols)
+        vocabulary = sorted(
+            entry for entry in encoder.tokenizer.get_vocab().items() if entry[1] < original_size
+        )
         table = encoder.runner.model.get_input_embeddings().weight
         digest = hashlib.sha256(repr((encoder.options, self.kind, vocabulary, in_bf16())).encode())
         for name, weight in encoder.runner.model.named_parameters():
             # No feature passes through the pooler, which is often made afresh at random.
             if "pooler" not in name:
-                rows = weight[:known] if weight is table else weight
+                rows = weight[:original_size] if weight is table else weight
                 digest.update(rows.detach().flatten()[::101].cpu().numpy().tobytes())
         return digest.digest()

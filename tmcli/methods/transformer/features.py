@@ -1,4 +1,4 @@
-"""Which of an encoder's states stand for an input: from which layers, and how pooled."""
+"""This module extracts features from a transformer's hidden states, by layer and by pooling."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -19,10 +19,12 @@ from tmcli.tasks.base import per_input
 
 @dataclass(frozen=True)
 class EncoderFeatures:
+    """`EncoderFeatures` names the hidden layers and the pooling that give an input's features."""
+
     adapter: LogitAdapter = field(repr=False)
     layers: tuple[int, ...]
     pooling: Pooling | None
-    """With none, there is a row for each word of a sentence, or each piece of a text."""
+    """Without pooling, there is a row for each word to tag, or for each subword token of a text."""
 
     @classmethod
     def chosen(
@@ -32,14 +34,18 @@ class EncoderFeatures:
         layers: str | None,
         pooling: Pooling | None,
     ) -> "EncoderFeatures":
-        """From `--layers` and `--pooling`, with the task's defaults."""
+        """Build the features that `--layers` and `--pooling` ask for, with the task's defaults."""
         depth = encoder.runner.model.config.num_hidden_layers
-        usual = range(max(0, depth + 1 - adapter.feature_layers), depth + 1)
-        numbers = [int(part) for part in layers.split(",")] if layers else usual
+        default_layers = range(max(0, depth + 1 - adapter.feature_layers), depth + 1)
+        numbers = [int(part) for part in layers.split(",")] if layers else default_layers
         if not all(-depth - 1 <= number <= depth for number in numbers):
-            raise InputError(f"--layers is {layers}, and this model has 0 to {depth}. Give those.")
+            raise InputError(
+                f"--layers is {layers}, and this model has 0 to {depth}. Give layers in that range."
+            )
         if pooling and not adapter.pools:
-            raise InputError("--pooling is for whole texts. A word is read at its first piece.")
+            raise InputError(
+                "--pooling is for whole texts. A word is read at its first subword token."
+            )
         return cls(
             adapter,
             tuple(number % (depth + 1) for number in numbers),
@@ -49,19 +55,22 @@ class EncoderFeatures:
     def read(
         self, encoder: TextEncoder, inputs: Sequence[Any], dtype: type = np.float32
     ) -> tuple[np.ndarray, list[int]]:
-        """Return the rows, and how many each input has. A pooled row has unit length.
+        """Encode the inputs, and return their features, (rows, width), and each input's row count.
 
-        A long text has a pooled row for each window, unless its model takes their mean.
+        A pooled embedding has unit length. A long text has a pooled row for each window, unless the
+        model averages its windows.
         """
         encoding = self.adapter.encoding(encoder, inputs)
-        sequences, sizes = encoding.sequences, encoding.counts
+        sequences = encoding.sequences
+        sizes = encoding.counts
         if self.pooling:
             rows = encoder.read(sequences, self._pooled, "Encoding")
             rows, sizes = self.adapter.head_features(rows, sizes, encoder.options)
             return rows.astype(dtype), sizes
         if self.adapter.pools:
-            sequences = [*map(_every_piece, sequences)]
-            sizes = [int(own.sum()) for own in per_input(np.array([*map(len, sequences)]), sizes)]
+            sequences = [_with_all_positions(sequence) for sequence in sequences]
+            lengths = np.array([len(sequence) for sequence in sequences])
+            sizes = [int(window_lengths.sum()) for window_lengths in per_input(lengths, sizes)]
         return encoder.read(sequences, self._states, "Encoding", dtype), sizes
 
     def _states(self, runner: Runner, batch: Sequence[Encoded]) -> Tensor:
@@ -69,10 +78,11 @@ class EncoderFeatures:
 
     def _pooled(self, runner: Runner, batch: Sequence[Encoded]) -> Tensor:
         if self.pooling != "cls":
-            batch = [*map(_every_piece, batch)]
+            batch = [_with_all_positions(sequence) for sequence in batch]
         sizes = [len(item.positions) for item in batch]
         return pooled(self._states(runner, batch).float(), sizes, self.pooling or "mean")
 
 
-def _every_piece(sequence: Encoded) -> Encoded:
+def _with_all_positions(sequence: Encoded) -> Encoded:
+    """Return a copy of the sequence that asks for the model's output at every token."""
     return replace(sequence, positions=np.arange(len(sequence)))

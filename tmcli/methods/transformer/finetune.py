@@ -1,4 +1,4 @@
-"""Fine-tuning: the encoder and a stock head, saved as an ordinary `transformers` folder."""
+"""This module fine-tunes a transformer with its task head, and saves a `transformers` folder."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -25,24 +25,29 @@ from tmcli.methods.transformer.adapters.base import SummedLoss, TrainingItem
 from tmcli.methods.transformer.auxiliary_tasks import (
     AuxiliaryHead,
     AuxiliaryMlm,
-    batches_of,
     joint_loss,
+    training_batches,
 )
 from tmcli.methods.transformer.encoder import TextEncoder
-from tmcli.methods.transformer.freezing import body_groups, check_freezing, with_frozen_layers
-from tmcli.methods.transformer.hf_heads import output_layer, with_head
+from tmcli.methods.transformer.freezing import (
+    check_freezing,
+    encoder_parameter_groups,
+    with_frozen_layers,
+)
+from tmcli.methods.transformer.hf_heads import open_with_head, output_layer
 from tmcli.methods.transformer.model import TorchTransformer
-from tmcli.methods.transformer.setup import open_stored, reading_seconds, start_from
+from tmcli.methods.transformer.setup import estimate_seconds, open_pretrained, open_stored
 from tmcli.progress import log, summed_shares
 from tmcli.runs.description import HF_HEAD, ModelDescription, describe_model
 from tmcli.settings.methods import TransformerSettings
 from tmcli.tasks.base import DecisionRule, Record, Task, per_input
 
+# The learning rate warms up over this share of the training.
 _WARM_UP = 0.1
 
 
 class FinetunedModel(TorchTransformer):
-    """A `transformers` model with its own head for the task."""
+    """A `FinetunedModel` is a `transformers` model whose head has been trained for the task."""
 
     def __init__(self, task: Task, decision_rule: DecisionRule, encoder: TextEncoder) -> None:
         self.task = task
@@ -89,61 +94,72 @@ class FinetunedModel(TorchTransformer):
 
 
 class Finetune:
+    """The `finetune` method trains a pretrained transformer and its task head together.
+
+    It supports LoRA, layer freezing, layer-wise learning rate decay and auxiliary tasks.
+    """
+
     def __init__(self, job: Job[TransformerSettings]) -> None:
-        self.job, settings = job, job.settings
-        pretrained, self.resolved = start_from(job)
+        self.job = job
+        settings = job.settings
+        pretrained, self.resolved = open_pretrained(job)
         self.adapter = adapter_for(job.task)
-        encoder, kept = with_head(pretrained, job)
-        usual = self.adapter.default_options(encoder, job)
+        encoder, kept_labels = open_with_head(pretrained, job)
+        task_defaults = self.adapter.default_options(encoder, job)
         default_options = {
-            key: usual[key] for key in usual if getattr(encoder.options, key) is None
+            key: value
+            for key, value in task_defaults.items()
+            if getattr(encoder.options, key) is None
         }
         self.encoder = replace(encoder, options=replace(encoder.options, **default_options))
         self.model = FinetunedModel(job.task, job.decision_rule, self.encoder)
         self.network = self.encoder.runner.model
         check_freezing(self.network, settings)
-        self.training_items, inputs = self.main_training_items()
+        self.training_items, input_count = self.main_training_items()
         self.summed_loss = self.objective()
         self._has_scored = False
-        items = len(self.training_items) if settings.context == "sentence" else inputs
-        batch_size = settings.batch_size or defaults.batch_size(items)
-        self.batches = batches_of(
-            self.encoder, self.training_items, items, batch_size, settings.seed
+        example_count = len(self.training_items) if settings.context == "sentence" else input_count
+        batch_size = settings.batch_size or defaults.batch_size(example_count)
+        self.batches = training_batches(
+            self.encoder, self.training_items, example_count, batch_size, settings.seed
         )
         per_epoch = self.batches.per_epoch
-        self.length = Length.of(settings, per_epoch, defaults.steps(items, per_epoch))
-        self.decisions = sum(len(item.targets) for item in self.training_items)
-        self.further = [
-            AuxiliaryHead(further, self.encoder, number, batch_size)
-            for number, further in enumerate(job.also, start=1)
+        self.length = Length.of(settings, per_epoch, defaults.steps(example_count, per_epoch))
+        self.target_count = sum(len(item.targets) for item in self.training_items)
+        self.auxiliary_heads = [
+            AuxiliaryHead(task, self.encoder, objective, batch_size)
+            for objective, task in enumerate(job.also, start=1)
         ]
-        self.masked = (
-            AuxiliaryMlm(pretrained, self.encoder, self.batches, len(job.also) + 1, settings.seed)
-            if settings.aux_mlm
-            else None
+        self.all_modules = nn.ModuleList(
+            [self.network, *(task.head for task in self.auxiliary_heads)]
         )
-        helpers = [helper.head for helper in (*self.further, self.masked) if helper]
-        self.whole = nn.ModuleList([self.network, *helpers])
+        self.mlm: AuxiliaryMlm | None = None
+        if settings.aux_mlm:
+            self.mlm = AuxiliaryMlm(
+                pretrained, self.encoder, self.batches, len(job.also) + 1, settings.seed
+            )
+            self.all_modules.append(self.mlm.head)
         if settings.dropout is not None:
-            set_dropout(self.whole, settings.dropout)
-        rate = defaults.rate(self.network, self.decisions)
+            set_dropout(self.all_modules, settings.dropout)
+        learning_rate = defaults.learning_rate(self.network, self.target_count)
         self.resolved |= default_options | {
             "batch_size": batch_size,
             "steps": self.length.steps,
-            "lr": settings.lr or defaults.adjusted(rate, settings),
+            "lr": settings.lr or defaults.adjusted_for_lora(learning_rate, settings),
             "pass_tokens": settings.pass_tokens or tokens_per_pass(self.network),
         }
-        self.facts: dict[str, Any] = {"path": self.encoder.runner.path, "kept_labels": kept}
+        self.facts: dict[str, Any] = {"path": self.encoder.runner.path, "kept_labels": kept_labels}
         log.info(
             f"Model    {self.resolved['model']}: {self.network.num_parameters() / 1e6:.1f} M "
             f"parameters, {self.encoder.runner.path} batches, on {self.resolved['device']}"
         )
 
     def main_training_items(self) -> tuple[list[TrainingItem], int]:
-        """The main task's lessons, and how many inputs they come from."""
+        """Return the main task's training items, and the number of inputs that they come from."""
         return self.adapter.training_items(self.encoder, self.job), len(self.job.train)
 
     def objective(self) -> SummedLoss:
+        """Return the function that computes the main task's summed loss."""
         return self.adapter.loss(self.encoder, self.job)
 
     def expected_seconds(self, scored: Sequence[Any]) -> float:
@@ -151,14 +167,14 @@ class Finetune:
             plan = self.plan()
             training = loop.expected_seconds(plan)
         selection = [example.input for example in self.job.selection] * plan.checks
-        return training + reading_seconds(self.model.predict, [*scored, *selection])
+        return training + estimate_seconds(self.model.predict, [*scored, *selection])
 
     def fit(self, checkpoint: Path | None) -> Fitted:
         with self.trainable():
             state = loop.train(replace(self.plan(), checkpoint=checkpoint))
         facts = state.summary() | self.facts | {"parameters": self.network.num_parameters()}
-        if self.further:
-            facts["also"] = [task.facts() for task in self.further]
+        if self.auxiliary_heads:
+            facts["also"] = [task.facts() for task in self.auxiliary_heads]
         chosen = state.chosen(self.batches.per_epoch) | {
             key: self.resolved[key] for key in ("lr", "batch_size")
         }
@@ -166,38 +182,43 @@ class Finetune:
 
     @contextmanager
     def trainable(self) -> Iterator[None]:
-        """The network in the form that is trained."""
+        """Prepare the network for training, with frozen layers and LoRA, and restore it on exit.
+
+        Where possible, only the embeddings of the tokens in the training data are optimised.
+        """
         with with_frozen_layers(self.network, self.job.settings), ExitStack() as stack:
-            self.facts["trainable_parameters"] = trainable_count(self.whole)
-            learns_words = self.network.get_input_embeddings().weight.requires_grad
-            # Masked words reach every row of the table.
-            if learns_words and self.encoder.runner.path == "packed" and not self.masked:
+            self.facts["trainable_parameters"] = trainable_count(self.all_modules)
+            trains_embeddings = self.network.get_input_embeddings().weight.requires_grad
+            # Masked language modelling sends gradients to every row of the embedding table.
+            if trains_embeddings and self.encoder.runner.path == "packed" and not self.mlm:
                 training_items = self.training_items + [
-                    one for task in self.further for one in task.training_items
+                    item for task in self.auxiliary_heads for item in task.training_items
                 ]
                 stack.enter_context(
-                    only_reachable_rows(self.network, [one.sequence for one in training_items])
+                    only_reachable_rows(self.network, [item.sequence for item in training_items])
                 )
             yield
 
     def plan(self) -> Plan:
-        settings, rate = self.job.settings, self.resolved["lr"]
+        """Return the training loop's plan: the batches, the joint loss and the parameter groups."""
+        settings = self.job.settings
+        learning_rate = self.resolved["lr"]
         schedule = schedule_named(settings.schedule, _WARM_UP)
         body = set(body_parameters(self.network).values())
-        heads = [parameter for parameter in self.whole.parameters() if parameter not in body]
-        head_rate = defaults.head_rate(rate, self.decisions)
+        heads = [parameter for parameter in self.all_modules.parameters() if parameter not in body]
+        head_learning_rate = defaults.head_learning_rate(learning_rate, self.target_count)
         objectives: list[tuple[float, SummedLoss]] = [(1.0, self.summed_loss)]
-        objectives += [(task.further.weight, task.summed) for task in self.further]
-        sources: list[Batches] = [self.batches, *(task.batches for task in self.further)]
-        if self.masked:
-            objectives.append((settings.aux_weight, self.masked.summed))
-            sources.append(self.masked)
+        objectives += [(task.weight, task.summed_loss) for task in self.auxiliary_heads]
+        sources: list[Batches] = [self.batches, *(task.batches for task in self.auxiliary_heads)]
+        if self.mlm:
+            objectives.append((settings.aux_weight, self.mlm.summed_loss))
+            sources.append(self.mlm)
         return Plan(
-            network=self.whole,
+            network=self.all_modules,
             loss=partial(joint_loss, objectives, self.network.device),
             batches=Joined(sources),
-            groups=body_groups(self.network, settings, rate, schedule)
-            + decay_groups(self.whole, head_rate, schedule, among=heads),
+            groups=encoder_parameter_groups(self.network, settings, learning_rate, schedule)
+            + decay_groups(self.all_modules, head_learning_rate, schedule, among=heads),
             length=self.length,
             seed=settings.seed,
             score=self._score if self.job.selection else None,
@@ -208,6 +229,7 @@ class Finetune:
         )
 
     def _score(self) -> tuple[float, list[Any]]:
+        """Return the current model's score and predictions on the selection set."""
         with summed_shares(told=not self._has_scored):
             predictions = self.model.predict([example.input for example in self.job.selection])
         self._has_scored = True
@@ -215,12 +237,13 @@ class Finetune:
 
     @staticmethod
     def load(stored: StoredModel) -> FinetunedModel:
-        task, rule = stored.task, stored.decision_rule
+        task = stored.task
+        rule = stored.decision_rule
         trusted = stored.settings.trust_remote_code
         pretrained = Pretrained.open(stored.folder, trusted, adapter_for(task).is_seq2seq)
-        encoder, fresh = open_stored(pretrained, hf_model_class(task), stored)
-        if fresh:
-            raise ValueError(f"it has no trained weights for {', '.join(sorted(fresh))}")
+        encoder, untrained = open_stored(pretrained, hf_model_class(task), stored)
+        if untrained:
+            raise ValueError(f"it has no trained weights for {', '.join(sorted(untrained))}")
         if task.spec.has_fixed_outputs and pretrained.config.num_labels != len(rule.outputs):
             raise ValueError("its head does not match its labels")
         return FinetunedModel(

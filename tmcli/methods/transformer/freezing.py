@@ -1,4 +1,4 @@
-"""Layer freezing, gradual unfreezing and layer-wise learning rate decay."""
+"""This module implements layer freezing, gradual unfreezing and layer-wise learning rate decay."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,18 +12,23 @@ from tmcli.settings.methods import TransformerSettings
 
 
 def check_freezing(model: Any, settings: TransformerSettings) -> None:
-    if _goes_by_layer(settings) or settings.lora:
+    """Raise an `InputError` if --freeze-layers would leave no layer of the model to train."""
+    if _is_layer_wise(settings) or settings.lora:
         depth = len(layers_of(model))
         if (settings.freeze_layers or 0) >= depth:
             raise InputError(
-                f"--freeze-layers is {settings.freeze_layers}, which leaves none of {depth}. Lower "
-                "it, or train only a head with --freeze."
+                f"--freeze-layers is {settings.freeze_layers}, which leaves none of {depth} layers "
+                "to train. Lower it, or train only a head with --freeze."
             )
 
 
 @contextmanager
 def with_frozen_layers(model: Any, settings: TransformerSettings) -> Iterator[None]:
-    """Inside, only what may change takes gradients. After, the model is a stock one again."""
+    """Freeze layers and add LoRA as the settings ask, for the duration of a `with` block.
+
+    On exit, the LoRA updates are merged and all layers are unfrozen, which leaves an ordinary
+    `transformers` model.
+    """
     if settings.freeze_layers is not None:
         for level in levels_of(model)[: settings.freeze_layers + 1]:
             for parameter in level:
@@ -35,15 +40,20 @@ def with_frozen_layers(model: Any, settings: TransformerSettings) -> Iterator[No
     model.requires_grad_(True)
 
 
-def body_groups(
-    model: Any, settings: TransformerSettings, rate: float, schedule: Schedule
+def encoder_parameter_groups(
+    model: Any, settings: TransformerSettings, learning_rate: float, schedule: Schedule
 ) -> list[ParameterGroup]:
-    """`rate` is the top layer's."""
-    if not _goes_by_layer(settings):
-        return decay_groups(model, rate, schedule, among=body_parameters(model).values())
-    decay, gradual = settings.layer_decay or 1.0, bool(settings.gradual)
-    return layered_groups(model, levels_of(model), rate, decay, gradual, schedule)
+    """Return the optimiser's parameter groups for the transformer without its head.
+
+    Under layer-wise learning rate decay, `learning_rate` is that of the top layer.
+    """
+    if not _is_layer_wise(settings):
+        return decay_groups(model, learning_rate, schedule, among=body_parameters(model).values())
+    decay = settings.layer_decay or 1.0
+    gradual = bool(settings.gradual)
+    return layered_groups(model, levels_of(model), learning_rate, decay, gradual, schedule)
 
 
-def _goes_by_layer(settings: TransformerSettings) -> bool:
+def _is_layer_wise(settings: TransformerSettings) -> bool:
+    """Return whether the settings treat the transformer's layers differently from one another."""
     return bool(settings.gradual or settings.layer_decay or settings.freeze_layers is not None)

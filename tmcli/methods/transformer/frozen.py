@@ -1,5 +1,6 @@
-"""A frozen encoder: each text is read once, and only a head is trained on the result."""
+"""This module trains a head on the features of a frozen encoder, which reads each text once."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -31,10 +32,10 @@ from tmcli.methods.transformer.frozen_heads import Head
 from tmcli.methods.transformer.long_texts.window_pooling import TEMPERATURE
 from tmcli.methods.transformer.model import TorchTransformer
 from tmcli.methods.transformer.setup import (
+    estimate_seconds,
     open_for_training,
+    open_pretrained,
     open_stored,
-    reading_seconds,
-    start_from,
 )
 from tmcli.progress import Stopwatch, log, summed_shares
 from tmcli.runs.description import ModelDescription, describe_model
@@ -43,43 +44,50 @@ from tmcli.settings.model_options import PairEncoding
 from tmcli.tasks.base import DecisionRule, Record, Task, per_input
 
 _HEAD_FILE = "head.safetensors"
-_EPOCHS, _FEWEST_STEPS, _BATCH_SIZE = 10, 300, 32
+_EPOCHS = 10
+_MIN_STEPS = 300
+_BATCH_SIZE = 32
+# The learning rate warms up over this share of the training.
 _WARM_UP = 0.05
-_DEEP_RATE, _DEEP_DROPOUT = 2e-3, 0.3
+# These are the defaults of the heads that have hidden layers: the MLP and the BiLSTM.
+_DEEP_LEARNING_RATE = 2e-3
+_DEEP_DROPOUT = 0.3
 _ROWS_AT_ONCE = 8192
-_TEXTS_TO_MEASURE = 200
-_MOST_RATE_FACTOR = 4
-_HIGHEST_RATE = 0.05
+# The mean number of windows in a text is measured on about this many training texts.
+_SAMPLE_TEXTS = 200
+# Long texts multiply a linear head's learning rate by at most this factor.
+_MAX_WINDOW_FACTOR = 4
+_MAX_LEARNING_RATE = 0.05
 
 
 @dataclass(frozen=True)
-class _Input:
-    """The features of one input. Its length is their number of rows."""
+class _InputFeatures:
+    """`_InputFeatures` holds a frozen encoder's features for one input, as (rows, width)."""
 
     rows: np.ndarray
     windows: list[int]
-    """How many of the rows each window has. The head reads one window at a time."""
+    """This is the number of rows in each window. The head reads one window at a time."""
 
     def __len__(self) -> int:
         return len(self.rows)
 
 
 class FrozenModel(TorchTransformer):
-    """A frozen encoder, and the head that was trained on its features."""
+    """A `FrozenModel` is a frozen encoder with the head that was trained on its features."""
 
     def __init__(
         self,
         task: Task,
         decision_rule: DecisionRule,
-        store: FeatureCache,
+        cache: FeatureCache,
         head: Head,
         logit_scale: float = 1.0,
     ) -> None:
         self.task = task
         self.decision_rule = decision_rule
-        self.store = store
+        self.store = cache
         self.head = head
-        self.adapter = store.kind.adapter
+        self.adapter = cache.kind.adapter
         self._logit_scale = logit_scale
 
     @property
@@ -108,26 +116,27 @@ class FrozenModel(TorchTransformer):
         return self.predict(inputs), self.adapter.cuts(inputs, self.fast_tokenizer, self.options)
 
     def logits(self, inputs: Sequence[Any]) -> list[np.ndarray]:
-        return self.logits_of(_features(self.store, inputs))
+        return self.logits_of(_input_features(self.store, inputs))
 
     def window_logits(self, texts: Sequence[Any]) -> list[np.ndarray]:
-        """Return each text's (windows, labels), before they are pooled."""
-        return per_input(*self._head_logits(_features(self.store, texts)))
+        return per_input(*self._head_logits(_input_features(self.store, texts)))
 
-    def logits_of(self, features: list[_Input]) -> list[np.ndarray]:
+    def logits_of(self, features: list[_InputFeatures]) -> list[np.ndarray]:
+        """Return each input's logits, (1 or words, labels), from features already computed."""
         rows, sizes = self._head_logits(features)
         return self.adapter.decisions(rows, sizes, self.encoder.options, self.logit_scale)
 
     @torch.inference_mode()
-    def _head_logits(self, features: list[_Input]) -> tuple[np.ndarray, list[int]]:
-        """Return the logits of every window or word, and how many of those each input has."""
+    def _head_logits(self, features: list[_InputFeatures]) -> tuple[np.ndarray, list[int]]:
+        """Return the head's logits for all windows or words, and each input's number of rows."""
         self.head.eval()
-        found = [np.empty((0, len(self.decision_rule.outputs)), np.float32)]
+        blocks = [np.empty((0, len(self.decision_rule.outputs)), np.float32)]
         for part in passes(features, _ROWS_AT_ONCE):
             if any(map(len, part)):
-                found.append(_forward(self.head, part).cpu().numpy())
-        pools = self.adapter.pools
-        return np.concatenate(found), [len(one.windows if pools else one) for one in features]
+                blocks.append(_forward(self.head, part).cpu().numpy())
+        if self.adapter.pools:
+            return np.concatenate(blocks), [len(item.windows) for item in features]
+        return np.concatenate(blocks), [len(item) for item in features]
 
     @property
     def encoder(self) -> TextEncoder:
@@ -144,35 +153,45 @@ class FrozenModel(TorchTransformer):
 
 
 @dataclass(frozen=True)
-class _Item(_Input):
+class _TrainingItem(_InputFeatures):
+    """A `_TrainingItem` holds the features of one training example together with its targets."""
+
     targets: np.ndarray
 
 
 class Frozen:
+    """The `frozen` method trains a linear, MLP or BiLSTM head on a frozen encoder's features."""
+
     def __init__(self, job: Job[FinetuneSettings]) -> None:
-        self.job, settings = job, job.settings
-        pretrained, self.resolved = start_from(job)
+        self.job = job
+        settings = job.settings
+        pretrained, self.resolved = open_pretrained(job)
         if settings.keep_layers:
             pretrained.keep_layers(settings.keep_layers)
         encoder, _ = open_for_training(pretrained, AutoModel, job)
         if job.task.input_shape == "pair":
-            usual: PairEncoding = "joint" if settings.head == "bilstm" else "separate"
-            options = replace(encoder.options, pair_encoding=settings.pair_encoding or usual)
+            default: PairEncoding = "joint" if settings.head == "bilstm" else "separate"
+            options = replace(encoder.options, pair_encoding=settings.pair_encoding or default)
             encoder = replace(encoder, options=options)
             self.resolved["pair_encoding"] = options.pair_encoding
         self.encoder = encoder
         adapter = LOGIT_ADAPTERS[job.task.input_shape]
         self.features = EncoderFeatures.chosen(encoder, adapter, settings.layers, settings.pooling)
-        self.store = FeatureCache(encoder, _read_by(settings.head, self.features), job.cache)
-        batch_size, is_linear = settings.batch_size or _BATCH_SIZE, settings.head == "linear"
-        per_epoch = -(-len(job.train) // batch_size)
-        self.length = Length.of(settings, per_epoch, max(_EPOCHS * per_epoch, _FEWEST_STEPS))
-        rate = _linear_rate(encoder, adapter, job) if is_linear else _DEEP_RATE
+        self.cache = FeatureCache(
+            encoder, _features_for_head(settings.head, self.features), job.cache
+        )
+        batch_size = settings.batch_size or _BATCH_SIZE
+        is_linear = settings.head == "linear"
+        per_epoch = math.ceil(len(job.train) / batch_size)
+        self.length = Length.of(settings, per_epoch, max(_EPOCHS * per_epoch, _MIN_STEPS))
+        learning_rate = (
+            _linear_learning_rate(encoder, adapter, job) if is_linear else _DEEP_LEARNING_RATE
+        )
         dropout = 0.0 if is_linear else _DEEP_DROPOUT
         self.resolved |= {
             "batch_size": batch_size,
             "steps": self.length.steps,
-            "lr": settings.lr or rate,
+            "lr": settings.lr or learning_rate,
             "dropout": dropout if settings.dropout is None else settings.dropout,
             "layers": ",".join(map(str, self.features.layers)),
             "pooling": self.features.pooling,
@@ -183,35 +202,46 @@ class Frozen:
         )
 
     def expected_seconds(self, scored: Sequence[Any]) -> float:
-        job, uncached = self.job, replace(self.store, path=None)
+        job = self.job
+        uncached = replace(self.cache, path=None)
         inputs = [example.input for example in (*job.train, *job.selection)]
-        reading = reading_seconds(uncached.features, self.store.unread([*inputs, *scored]))
-        # One batch, over and over, takes as long as any.
-        size = self.resolved["batch_size"]
-        sample = replace(job, train=job.train[:size], selection=[])
-        return reading + loop.expected_seconds(self._plan(sample, uncached)[0])
+        encoding_seconds = estimate_seconds(
+            uncached.features, self.cache.unread([*inputs, *scored])
+        )
+        # Every batch takes about as long, so the trial encodes one batch and repeats it.
+        batch_size = self.resolved["batch_size"]
+        sample = replace(job, train=job.train[:batch_size], selection=[])
+        return encoding_seconds + loop.expected_seconds(self._plan(sample, uncached)[0])
 
     def fit(self, checkpoint: Path | None) -> Fitted:
         with Stopwatch() as encoding:
-            plan, model = self._plan(self.job, self.store)
+            plan, model = self._plan(self.job, self.cache)
         state = loop.train(replace(plan, checkpoint=checkpoint))
-        trained, runner = trainable_count(model.head), model.encoder.runner
+        trainable = trainable_count(model.head)
+        runner = model.encoder.runner
         facts = state.summary() | {
             "path": runner.path,
-            "trainable_parameters": trained,
-            "parameters": trained + runner.model.num_parameters(),
+            "trainable_parameters": trainable,
+            "parameters": trainable + runner.model.num_parameters(),
         }
         chosen = state.chosen(plan.batches.per_epoch) | {"lr": self.resolved["lr"]}
         seconds = encoding.seconds + state.seconds
         return Fitted(model, state.history, facts, chosen, state.best_extra, seconds)
 
-    def _plan(self, job: Job[FinetuneSettings], store: FeatureCache) -> tuple[Plan, FrozenModel]:
-        settings, resolved = job.settings, self.resolved
+    def _plan(self, job: Job[FinetuneSettings], cache: FeatureCache) -> tuple[Plan, FrozenModel]:
+        """Encode the job's texts and create a head. Return the training plan and the new model."""
+        settings = job.settings
+        resolved = self.resolved
         inputs = [example.input for example in job.train]
-        features, sizes = store.features(inputs)
-        selection = _features(store, [example.input for example in job.selection])
-        windows = _window_sizes(store, inputs, sizes)
-        items = [*map(_Item, per_input(features, sizes), windows, job.training_targets())]
+        features, sizes = cache.features(inputs)
+        selection = _input_features(cache, [example.input for example in job.selection])
+        windows = _window_sizes(cache, inputs, sizes)
+        items = [
+            _TrainingItem(rows, window_sizes, targets)
+            for rows, window_sizes, targets in zip(
+                per_input(features, sizes), windows, job.training_targets(), strict=True
+            )
+        ]
         torch.manual_seed(settings.seed)
         head = Head(
             settings.head,
@@ -222,17 +252,17 @@ class Frozen:
         )
         head.standardise(features)
         start_at_priors(head.output, job)
-        summed = TaskLoss(job, store.encoder.runner.model.device)
+        task_loss = TaskLoss(job, cache.encoder.runner.model.device)
         model = FrozenModel(
-            job.task, job.decision_rule, store, head.to(store.encoder.runner.model.device)
+            job.task, job.decision_rule, cache, head.to(cache.encoder.runner.model.device)
         )
 
-        def loss(part: Sequence[_Item], batch: Sequence[_Item]) -> Tensor:
+        def loss(part: Sequence[_TrainingItem], batch: Sequence[_TrainingItem]) -> Tensor:
             logits = _forward(head, part)
-            if store.kind.adapter.pools:
+            if cache.kind.adapter.pools:
                 logits = log_mean_exp(logits, [len(item.windows) for item in part], TEMPERATURE)
-            right = to_device(np.concatenate([item.targets for item in part]), logits.device)
-            return summed(logits, right) / sum(len(item.targets) for item in batch)
+            targets = to_device(np.concatenate([item.targets for item in part]), logits.device)
+            return task_loss(logits, targets) / sum(len(item.targets) for item in batch)
 
         def score() -> tuple[float, list[Any]]:
             predictions = job.task.decode(model.logits_of(selection), job.decision_rule)
@@ -255,58 +285,75 @@ class Frozen:
 
     @staticmethod
     def load(stored: StoredModel) -> FrozenModel:
-        task, rule, described = stored.task, stored.decision_rule, stored.description
-        path, kind = Path(stored.folder) / _HEAD_FILE, described.head.kind
+        task = stored.task
+        rule = stored.decision_rule
+        description = stored.description
+        path = Path(stored.folder) / _HEAD_FILE
+        head_kind = description.head.kind
         width = len(safetensors.load_file(path)["centre"])
         pretrained = Pretrained.open(stored.folder, stored.settings.trust_remote_code)
         encoder, _ = open_stored(pretrained, AutoModel, stored)
         adapter = LOGIT_ADAPTERS[task.input_shape]
         features = EncoderFeatures(
-            adapter, tuple(described.encoder.layers or ()), described.encoder.pooling
+            adapter, tuple(description.encoder.layers or ()), description.encoder.pooling
         )
-        head = load_weights(Head(kind, width, len(rule.outputs), features.pooling), path)
+        head = load_weights(Head(head_kind, width, len(rule.outputs), features.pooling), path)
         head.to(encoder.runner.model.device)
-        store = FeatureCache(encoder, _read_by(kind, features))
-        return FrozenModel(task, rule, store, head, described.logit_scale)
+        cache = FeatureCache(encoder, _features_for_head(head_kind, features))
+        return FrozenModel(task, rule, cache, head, description.logit_scale)
 
 
-def _linear_rate(encoder: TextEncoder, adapter: LogitAdapter, job: Job) -> float:
-    """A head that must also find the deciding window has further to go, so it learns faster."""
-    rate = adapter.head_rate(job)
+def _linear_learning_rate(encoder: TextEncoder, adapter: LogitAdapter, job: Job) -> float:
+    """Return the default learning rate of a linear head, raised for texts of several windows.
+
+    A head that must also find the window that decides the label has more to learn.
+    """
+    learning_rate = adapter.head_learning_rate(job)
     if not adapter.pools:
-        return rate
-    sample = job.train[:: max(1, len(job.train) // _TEXTS_TO_MEASURE)]
+        return learning_rate
+    sample = job.train[:: max(1, len(job.train) // _SAMPLE_TEXTS)]
     with summed_shares(told=False):
         windows = len(adapter.encoding(encoder, [example.input for example in sample]).sequences)
-    return round(min(rate * min(windows / len(sample), _MOST_RATE_FACTOR), _HIGHEST_RATE), 4)
+    factor = min(windows / len(sample), _MAX_WINDOW_FACTOR)
+    return round(min(learning_rate * factor, _MAX_LEARNING_RATE), 4)
 
 
-def _features(store: FeatureCache, inputs: Sequence[Any]) -> list[_Input]:
-    rows, sizes = store.features(inputs)
-    return [*map(_Input, per_input(rows, sizes), _window_sizes(store, inputs, sizes))]
+def _input_features(cache: FeatureCache, inputs: Sequence[Any]) -> list[_InputFeatures]:
+    rows, sizes = cache.features(inputs)
+    windows = _window_sizes(cache, inputs, sizes)
+    return [
+        _InputFeatures(input_rows, window_sizes)
+        for input_rows, window_sizes in zip(per_input(rows, sizes), windows, strict=True)
+    ]
 
 
-def _window_sizes(store: FeatureCache, inputs: Sequence[Any], sizes: list[int]) -> list[list[int]]:
-    """Return how the rows of each input, of which there are `sizes`, divide into windows."""
-    encoder, adapter = store.encoder, store.kind.adapter
-    if store.kind.pooling:
+def _window_sizes(cache: FeatureCache, inputs: Sequence[Any], sizes: list[int]) -> list[list[int]]:
+    """Return the number of feature rows in each window of each input, given the inputs' totals."""
+    encoder = cache.encoder
+    adapter = cache.kind.adapter
+    if cache.kind.pooling:
         return [[1] * size for size in sizes]
     windows = [[size] for size in sizes]
     if adapter.pools and encoder.options.window_pooling != "mean":
         # A BiLSTM has a row for each token, so only a text with more rows than fit has windows.
-        for at, size in enumerate(sizes):
+        for index, size in enumerate(sizes):
             if size > encoder.options.max_length:
-                windows[at] = [*map(len, adapter.encoding(encoder, [inputs[at]]).sequences)]
+                sequences = adapter.encoding(encoder, [inputs[index]]).sequences
+                windows[index] = [len(sequence) for sequence in sequences]
     return windows
 
 
-def _read_by(head: str, features: EncoderFeatures) -> EncoderFeatures:
-    """A BiLSTM reads every piece, and pools its own states."""
+def _features_for_head(head: str, features: EncoderFeatures) -> EncoderFeatures:
+    """Return the features that a kind of head reads.
+
+    A BiLSTM needs every token's unpooled state, because it pools its own states.
+    """
     return replace(features, pooling=None) if head == "bilstm" else features
 
 
-def _forward(head: Head, features: Sequence[_Input]) -> Tensor:
-    rows = to_device(np.concatenate([one.rows for one in features]), head.centre.device)
-    # Its products are too small to gain from bf16.
+def _forward(head: Head, features: Sequence[_InputFeatures]) -> Tensor:
+    """Run the head on the inputs' features, and return logits as (windows or words, labels)."""
+    rows = to_device(np.concatenate([item.rows for item in features]), head.centre.device)
+    # The head's matrix products are too small to gain from bf16.
     with torch.autocast(rows.device.type, enabled=False):
-        return head(rows, [size for one in features for size in one.windows])
+        return head(rows, [size for item in features for size in item.windows])

@@ -1,4 +1,4 @@
-"""The networks that are trained on a frozen encoder's features."""
+"""This module defines the linear, MLP and BiLSTM heads that read a frozen encoder's features."""
 
 import math
 from collections.abc import Sequence
@@ -12,11 +12,16 @@ from tmcli.engine.fast.dropout import Dropout
 from tmcli.engine.pooling import pooled
 from tmcli.settings.model_options import Pooling
 
-_WIDTH, _ROWS_TO_JUDGE = 256, 8192
+_HIDDEN_WIDTH = 256
+# The features' mean and scale are estimated from about this many rows.
+_SAMPLE_ROWS = 8192
 
 
 class Head(nn.Module):
-    """It centres and scales the features first, so that one rate suits every encoder."""
+    """A `Head` is a linear, MLP or BiLSTM network that turns frozen features into logits.
+
+    It centres and scales the features first, so that one learning rate suits every encoder.
+    """
 
     centre: Tensor
     scale: Tensor
@@ -24,29 +29,38 @@ class Head(nn.Module):
     def __init__(
         self, kind: str, width: int, labels: int, pooling: Pooling | None, dropout: float = 0.0
     ) -> None:
-        """`pooling` is how a BiLSTM's states become a text's."""
+        """Create a head for features of size `width`.
+
+        `pooling` sets how a BiLSTM's states are pooled into one vector for a text.
+        """
         super().__init__()
         self.register_buffer("centre", torch.zeros(width))
         self.register_buffer("scale", torch.ones(width))
         self.kind = kind
-        self.pooling, self.dropout = pooling, Dropout(dropout)
-        self.hidden = None if kind == "linear" else nn.Linear(width, _WIDTH)
-        self.lstm = BiLstm(_WIDTH, _WIDTH) if kind == "bilstm" else None
-        self.output = nn.Linear(
-            {"linear": width, "mlp": _WIDTH, "bilstm": 2 * _WIDTH}[kind], labels
-        )
+        self.pooling = pooling
+        self.dropout = Dropout(dropout)
+        self.hidden = None if kind == "linear" else nn.Linear(width, _HIDDEN_WIDTH)
+        self.lstm = BiLstm(_HIDDEN_WIDTH, _HIDDEN_WIDTH) if kind == "bilstm" else None
+        last_widths = {"linear": width, "mlp": _HIDDEN_WIDTH, "bilstm": 2 * _HIDDEN_WIDTH}
+        self.output = nn.Linear(last_widths[kind], labels)
         nn.init.zeros_(self.output.weight)
         nn.init.zeros_(self.output.bias)
 
     def standardise(self, features: np.ndarray) -> None:
-        sample = torch.from_numpy(features[:: max(1, len(features) // _ROWS_TO_JUDGE)]).float()
+        """Estimate the head's centring and scaling from training features, (rows, width)."""
+        sample = torch.from_numpy(features[:: max(1, len(features) // _SAMPLE_ROWS)]).float()
         self.centre.copy_(sample.mean(dim=0))
-        # One scale for all features keeps the encoder's geometry, which few labels cannot relearn.
-        spread = float((sample - sample.mean(dim=0)).std(correction=0)) or 1.0
-        self.scale.fill_(1 / (spread * (1 if self.hidden else math.sqrt(features.shape[1]))))
+        # One scale for all features keeps the encoder's geometry, which few examples cannot teach.
+        std = float((sample - sample.mean(dim=0)).std(correction=0)) or 1.0
+        if not self.hidden:
+            std *= math.sqrt(features.shape[1])
+        self.scale.fill_(1 / std)
 
     def forward(self, features: Tensor, sizes: Sequence[int]) -> Tensor:
-        """(decisions, labels), from the rows of several inputs and how many each has."""
+        """Return logits as (windows or words, labels), from features of shape (rows, width).
+
+        The rows are concatenated sequences, whose lengths are `sizes`.
+        """
         rows = self.row_by_row(features)
         if self.lstm:
             rows = self.lstm(rows, sizes)
@@ -54,5 +68,6 @@ class Head(nn.Module):
         return self.output(rows)
 
     def row_by_row(self, features: Tensor) -> Tensor:
+        """Apply the layers that treat each row alone: standardisation and any hidden layer."""
         rows = self.dropout((features.float() - self.centre) * self.scale)
         return self.dropout(nn.functional.gelu(self.hidden(rows))) if self.hidden else rows

@@ -1,4 +1,7 @@
-"""The stock head of a model to fine-tune: new, or with what it knows of labels of the same name."""
+"""This module prepares the `transformers` head of a model that is to be fine-tuned.
+
+The head is new, except that it keeps the trained weights of labels that the task shares by name.
+"""
 
 from typing import Any
 
@@ -18,59 +21,68 @@ from tmcli.progress import log
 from tmcli.settings.methods import TransformerSettings
 
 
-def with_head(
+def open_with_head(
     pretrained: Pretrained, job: Job[TransformerSettings]
 ) -> tuple[TextEncoder, list[str]]:
-    """The reader, and the labels whose rows were kept."""
-    config, adapter = pretrained.config, adapter_for(job.task)
+    """Load a pretrained model for fine-tuning, with a head that fits the job's labels.
+
+    Return the encoder, and the labels whose weights were kept from the model's existing head.
+    """
+    config = pretrained.config
+    adapter = adapter_for(job.task)
     has_head = adapter.has_head(config) and bool(job.labels)
-    rows = {str(label): row for row, label in config.id2label.items()} if has_head else {}
-    if rows and not job.settings.keep_label_case:
-        rows |= {ours: rows[theirs] for ours, theirs in spelt_as([*rows], job.labels).items()}
-    # A head that read the top layer is of no use below it.
+    old_rows = {str(label): row for row, label in config.id2label.items()} if has_head else {}
+    if old_rows and not job.settings.keep_label_case:
+        spellings = spelt_as(list(old_rows), job.labels)
+        old_rows |= {label: old_rows[model_label] for label, model_label in spellings.items()}
+    # A head that was trained on the top layer is of no use on a lower one.
     if job.settings.keep_layers and job.settings.keep_layers != config.num_hidden_layers:
         pretrained.keep_layers(job.settings.keep_layers)
-        rows = {}
+        old_rows = {}
     adapter.configure(config, job.task)
-    encoder, fresh = open_for_training(pretrained, hf_model_class(job.task), job)
+    encoder, untrained = open_for_training(pretrained, hf_model_class(job.task), job)
     if not job.task.spec.has_fixed_outputs:
         return encoder, []
     model = encoder.runner.model
-    kept = [] if fresh else [label for label in job.labels if label in rows]
-    last = output_layer(model)
-    before = [parameter.detach() for parameter in last.parameters()]
-    _relabel(model, last, job.decision_rule.outputs)
-    for layer in [last] if kept else head_layers(model):
-        start_afresh(layer)
-    start_at_priors(last, job)
+    kept_labels = [] if untrained else [label for label in job.labels if label in old_rows]
+    output = output_layer(model)
+    old_parameters = [parameter.detach() for parameter in output.parameters()]
+    _relabel(model, output, job.decision_rule.outputs)
+    new_layers = [output] if kept_labels else head_layers(model)
+    for layer in new_layers:
+        reinitialise(layer)
+    start_at_priors(output, job)
+    to_rows = [job.labels.index(label) for label in kept_labels]
+    from_rows = [old_rows[label] for label in kept_labels]
     with torch.no_grad():
-        for new, old in zip(last.parameters(), before, strict=True):
-            new[[job.labels.index(label) for label in kept]] = old[[rows[label] for label in kept]]
-    if rows:
-        log.info(
-            f"Head     keeps the rows of {listed(kept)}"
-            if kept
-            else "Head     new: no label is shared"
-        )
-    return encoder, kept
+        for new, old in zip(output.parameters(), old_parameters, strict=True):
+            new[to_rows] = old[from_rows]
+    if kept_labels:
+        log.info(f"Head     keeps the rows of {listed(kept_labels)}")
+    elif old_rows:
+        log.info("Head     new: no label is shared")
+    return encoder, kept_labels
 
 
 def output_layer(model: Any) -> nn.Linear:
-    return [layer for layer in head_layers(model) if layer.out_features == model.config.num_labels][
-        -1
-    ]
+    """Return the linear layer of a `transformers` model's head that produces the logits."""
+    label_count = model.config.num_labels
+    candidates = [layer for layer in head_layers(model) if layer.out_features == label_count]
+    return candidates[-1]
 
 
-def start_afresh(layer: nn.Linear) -> nn.Linear:
+def reinitialise(layer: nn.Linear) -> nn.Linear:
+    """Give a linear layer small random weights and zero biases, and return the layer."""
     nn.init.normal_(layer.weight, std=0.02)
     if layer.bias is not None:
         nn.init.zeros_(layer.bias)
     return layer
 
 
-def _relabel(model: Any, last: nn.Linear, labels: list[str]) -> None:
+def _relabel(model: Any, output: nn.Linear, labels: list[str]) -> None:
+    """Set the model's labels, and resize its output layer to match, leaving it uninitialised."""
     model.config.id2label = dict(enumerate(labels))
     model.config.label2id = {label: row for row, label in enumerate(labels)}
-    model.num_labels = last.out_features = len(labels)
-    for name, old in list(last.named_parameters()):
-        setattr(last, name, nn.Parameter(old.new_empty(len(labels), *old.shape[1:])))
+    model.num_labels = output.out_features = len(labels)
+    for name, old in list(output.named_parameters()):
+        setattr(output, name, nn.Parameter(old.new_empty(len(labels), *old.shape[1:])))

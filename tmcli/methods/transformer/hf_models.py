@@ -1,4 +1,4 @@
-"""Models that others fine-tuned: which task they do, and with which labels."""
+"""This module infers the task and the labels of a `transformers` model from another tool."""
 
 from typing import Any
 
@@ -19,25 +19,28 @@ from tmcli.tasks import task_for
 
 
 def describe_hf_model(name: str, trusted: bool) -> tuple[str, list[str], ModelDescription]:
-    """Return the model's task, its labels in the order of its head's rows, and its description."""
+    """Return the task, the labels and the description of a `transformers` model, from its config.
+
+    The labels are in the order of the head's outputs.
+    """
     config = Pretrained.open(name, trusted, is_seq2seq=None).config
     architectures = config.architectures or []
     if any(kind == "BertForPreTraining" or kind.endswith("ForMaskedLM") for kind in architectures):
         return PRETRAINING, [], _description(name, "text", MASKED_WORD)
-    able = [task for task in map(task_for, TASKS) if adapter_for(task).has_head(config)]
-    if not able:
+    candidates = [task for task in map(task_for, TASKS) if adapter_for(task).has_head(config)]
+    if not candidates:
         raise InputError(
             f"{name} has no head for a task. Train one: tmcli finetune DATA --model {name} -o DIR"
         )
-    task = able[0]
+    task = candidates[0]
     if task.spec.has_fixed_outputs:
         problem_type = _problem_type(config)
-        able = [task for task in able if task.spec.problem_type == problem_type]
-        if not able:
+        candidates = [task for task in candidates if task.spec.problem_type == problem_type]
+        if not candidates:
             raise InputError(
                 f"{name} has a head for {problem_type}. Give a model for a known task."
             )
-        task = able[0]
+        task = candidates[0]
     labels = []
     if task.spec.has_labels:
         labels = [str(config.id2label[row]) for row in range(config.num_labels)]
@@ -45,7 +48,10 @@ def describe_hf_model(name: str, trusted: bool) -> tuple[str, list[str], ModelDe
 
 
 def _problem_type(config: Any) -> str | None:
-    """Return the kind of loss that `transformers` would train it with. None is cross-entropy."""
+    """Return the `problem_type` by which `transformers` would choose this model's loss.
+
+    None stands for single-label classification with cross-entropy.
+    """
     if config.num_labels == 1:
         return "regression"
     return None if config.problem_type == "single_label_classification" else config.problem_type

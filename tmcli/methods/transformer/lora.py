@@ -1,4 +1,4 @@
-"""LoRA (Hu et al., 2021): train low-rank updates of a transformer's matrices, through `peft`."""
+"""This module adds LoRA (Hu et al., 2021) low-rank updates to a transformer, through `peft`."""
 
 from typing import Any
 
@@ -9,13 +9,19 @@ from tmcli.settings.methods import TransformerSettings
 
 
 def with_lora(model: Any, settings: TransformerSettings) -> Any:
-    """Add a low-rank update to every matrix of the layers that are not frozen."""
+    """Add a LoRA update to every linear layer in the unfrozen blocks, and return the `peft` model.
+
+    The model is changed in place. Only the LoRA updates and the task head stay trainable.
+    """
     from peft import LoraConfig, get_peft_model
 
-    inside = set(layers_of(model)[settings.freeze_layers or 0 :].modules())
-    inside |= set(model.get_decoder().modules()) if model.config.is_encoder_decoder else set()
+    unfrozen = set(layers_of(model)[settings.freeze_layers or 0 :].modules())
+    if model.config.is_encoder_decoder:
+        unfrozen |= set(model.get_decoder().modules())
     named = model.base_model.named_modules()
-    targets = [name for name, part in named if isinstance(part, nn.Linear) and part in inside]
+    targets = [
+        name for name, module in named if isinstance(module, nn.Linear) and module in unfrozen
+    ]
     head = set(model.parameters()) - set(body_parameters(model).values())
     config = LoraConfig(
         r=settings.lora_rank, lora_alpha=2 * settings.lora_rank, target_modules=targets

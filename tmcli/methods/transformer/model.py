@@ -1,4 +1,4 @@
-"""What the transformer models share, whether they are fine-tuned, frozen or exported."""
+"""This module defines the protocols of transformer models: fine-tuned, frozen or exported."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Protocol
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 class TransformerModel(LogitModel, Protocol):
-    """A model whose description has a transformer as its encoder, in torch or in ONNX."""
+    """A `TransformerModel` is a model whose encoder is a transformer, run in torch or in ONNX."""
 
     @property
     def fast_tokenizer(self) -> FastTokenizer: ...
@@ -30,7 +30,7 @@ class TransformerModel(LogitModel, Protocol):
 
 
 class TorchTransformer(TransformerModel, Protocol):
-    """A transformer model that runs in torch, so that its network can be inspected."""
+    """A `TorchTransformer` is a transformer model that runs in torch, and so can be inspected."""
 
     @property
     def encoder(self) -> "TextEncoder": ...
@@ -44,8 +44,8 @@ class TorchTransformer(TransformerModel, Protocol):
         return self.encoder.options
 
     def networks(self) -> list["nn.Module"]:
-        """Return the modules that hold its weights."""
+        """Return the torch modules that hold the model's weights."""
         return [self.encoder.runner.model]
 
     def window_logits(self, texts: Sequence[Any]) -> list[np.ndarray]:
-        """Return each text's (windows, outputs), before they are pooled."""
+        """Return the logits of each text's windows before pooling, as (windows, labels)."""

@@ -1,6 +1,6 @@
-"""Give a pretrained model the characters of the training text that its tokenizer lacks.
+"""This module adds tokens to a model for the training text's characters that its tokenizer lacks.
 
-Only single characters are added. A tokenizer is shipped with its model, so it must spell out no
+Only single characters are added. A tokenizer is shipped with its model, so it must not reveal any
 word of a training text.
 """
 
@@ -14,18 +14,26 @@ import torch
 from tokenizers import Tokenizer, models
 from torch import Tensor
 
-_FEWEST_TEXTS = 2
-"""A character of one text alone teaches nothing about others, and could give that text away."""
+_MIN_TEXTS = 2
+"""A character of the inputs is added only if it occurs in at least this many texts.
+
+A character of one text alone teaches nothing about other texts, and could give that text away.
+"""
 _RANDOM_SHARE = 0.5
-"""The length of a new embedding's random part, relative to the part that its name gives. It keeps
-characters apart whose names are nearly the same."""
-_ROWS_TO_MEASURE = 4096
+"""This is the norm of a new embedding's random part, relative to the part from its Unicode name.
+
+The random part keeps apart characters whose names are nearly the same.
+"""
+_SAMPLE_ROWS = 4096
 
 
 def missing_symbols(tokenizer: Any, read: Iterable[str], written: Iterable[str] = ()) -> list[str]:
-    """Return the characters to add, for texts that a model reads and texts that it must write."""
+    """Return the characters that the tokenizer maps to its unknown token and that should be added.
+
+    `read` holds the model's input texts, and `written` holds the texts that it must generate.
+    """
     counts = Counter(character for text in set(read) for character in set(text))
-    common = {character for character, count in counts.items() if count >= _FEWEST_TEXTS}
+    common = {character for character, count in counts.items() if count >= _MIN_TEXTS}
     wanted = common.union(*written)
     # The model sees characters after normalising, which may fold case or take a syllable apart.
     normaliser = tokenizer.backend_tokenizer.normalizer if tokenizer.is_fast else None
@@ -44,18 +52,18 @@ def missing_symbols(tokenizer: Any, read: Iterable[str], written: Iterable[str] 
         return unknown
     # An added token splits every word that holds it, so it must not be part of a known one.
     ordinary = tokenizer.get_vocab().keys() - set(tokenizer.all_special_tokens)
-    spelt = set("".join(token.removeprefix("##") for token in ordinary))
-    return [character for character in unknown if character not in spelt]
+    in_known_tokens = set("".join(token.removeprefix("##") for token in ordinary))
+    return [character for character in unknown if character not in in_known_tokens]
 
 
 @torch.no_grad()
 def add_symbols(model: Any, tokenizer: Any, symbols: Sequence[str]) -> None:
-    """Add a token for each, with an embedding that starts near the words of its Unicode name.
+    """Add a token for each symbol, with an embedding near the words of the symbol's Unicode name.
 
-    So even a frozen encoder reads a crying face as something like "crying face".
+    Even a frozen encoder then reads the emoji of a crying face as something like "crying face".
     """
     names = [_describing_tokens(tokenizer, symbol) for symbol in symbols]
-    known = len(tokenizer)
+    original_size = len(tokenizer)
     if _is_unigram(tokenizer):
         _extend_unigram(tokenizer.backend_tokenizer, symbols)
     else:
@@ -65,11 +73,11 @@ def add_symbols(model: Any, tokenizer: Any, symbols: Sequence[str]) -> None:
     ids = tokenizer.convert_tokens_to_ids(list(symbols))
     layers = (model.get_input_embeddings(), model.get_output_embeddings())
     for table in {layer.weight for layer in layers if layer is not None}:
-        table[ids] = _starting_rows(table[:known], symbols, names)
+        table[ids] = _initial_embeddings(table[:original_size], symbols, names)
 
 
 def _describing_tokens(tokenizer: Any, symbol: str) -> list[int]:
-    """Return the ids of the letter under an accented letter's accent, or of the Unicode name."""
+    """Return the token ids that describe a symbol: its unaccented letter, or its Unicode name."""
     base = tokenizer.convert_tokens_to_ids(unicodedata.normalize("NFD", symbol)[0])
     if symbol.isalpha() and base not in (None, tokenizer.unk_token_id):
         return [base]
@@ -77,9 +85,13 @@ def _describing_tokens(tokenizer: Any, symbol: str) -> list[int]:
     return tokenizer(name, add_special_tokens=False)["input_ids"]
 
 
-def _starting_rows(table: Tensor, symbols: Sequence[str], names: list[list[int]]) -> Tensor:
-    """Each row depends on its symbol alone, and lies as far from the centre as the others do."""
-    sample = table[:: max(1, len(table) // _ROWS_TO_MEASURE)]
+def _initial_embeddings(table: Tensor, symbols: Sequence[str], names: list[list[int]]) -> Tensor:
+    """Return an initial embedding for each symbol, (symbols, width), from the tokens in `names`.
+
+    An embedding does not depend on which other symbols are added. It lies as far from the mean of
+    the embedding table as the existing embeddings do on average.
+    """
+    sample = table[:: max(1, len(table) // _SAMPLE_ROWS)]
     centre = sample.mean(dim=0)
     radius = (sample - centre).norm(dim=1).mean()
     rows = []
@@ -87,11 +99,14 @@ def _starting_rows(table: Tensor, symbols: Sequence[str], names: list[list[int]]
         generator = torch.Generator().manual_seed(ord(symbol))
         random = torch.randn(len(centre), generator=generator).to(table.device)
         meaning = (table[name] - centre).sum(dim=0)
-        rows.append(centre + radius * _unit(_unit(meaning) + _RANDOM_SHARE * _unit(random)))
+        rows.append(
+            centre
+            + radius * _unit_length(_unit_length(meaning) + _RANDOM_SHARE * _unit_length(random))
+        )
     return torch.stack(rows)
 
 
-def _unit(vector: Tensor) -> Tensor:
+def _unit_length(vector: Tensor) -> Tensor:
     return torch.nn.functional.normalize(vector, dim=0)
 
 
@@ -100,11 +115,17 @@ def _is_unigram(tokenizer: Any) -> bool:
 
 
 def _extend_unigram(backend: Tokenizer, symbols: Sequence[str]) -> None:
-    """Put them in the vocabulary itself. After an added token, T5 would write a space."""
+    """Append the symbols to a Unigram tokenizer's own vocabulary, instead of as added tokens.
+
+    T5 would decode a space after an added token.
+    """
     description = json.loads(backend.to_str())
     vocabulary = description["model"]["vocab"]
     lowest = min(score for _, score in vocabulary)
     # Added tokens are numbered on from the vocabulary's end, and must keep their numbers.
-    beyond = [backend.id_to_token(at) for at in range(len(vocabulary), backend.get_vocab_size())]
-    vocabulary += [[token, lowest] for token in (*beyond, *symbols)]
+    added_tokens = [
+        backend.id_to_token(token_id)
+        for token_id in range(len(vocabulary), backend.get_vocab_size())
+    ]
+    vocabulary += [[token, lowest] for token in (*added_tokens, *symbols)]
     backend.model = Tokenizer.from_str(json.dumps(description)).model

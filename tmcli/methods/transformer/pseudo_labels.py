@@ -1,4 +1,4 @@
-"""Guessing the classes of plain texts from their features and those of a few labelled ones."""
+"""This module assigns pseudo-labels to unlabelled texts, from features and a few labelled texts."""
 
 import warnings
 
@@ -12,36 +12,49 @@ from sklearn.neighbors import NearestNeighbors
 from tmcli.progress import track
 
 UNSURE = -1
-_NEIGHBOURS, _NEIGHBOURS_SAY = 15, 0.7
-_SPREAD = 3.0
-"""Of a text's logits. They are scaled to it, since a model of few labels is sure of nothing."""
-_BALANCING_STEPS, _SOLVER_STEPS = 50, 30
+"""This value stands in for the pseudo-label of a text that is left unlabelled."""
+_NEIGHBOURS = 15
+# A text's class probabilities are mixed with those of its neighbours, which get this weight.
+_NEIGHBOUR_WEIGHT = 0.7
+_LOGIT_STD = 3.0
+"""The logits are rescaled so that their standard deviation within a text averages this value.
+
+A model trained on few examples would otherwise be confident of nothing.
+"""
+_BALANCING_STEPS = 50
+_SOLVER_STEPS = 30
 
 
 def pseudo_labels(features: np.ndarray, known: list[int], rounds: int) -> np.ndarray:
-    """A class, or `UNSURE`, for each row of `features` past the first, which have `known` ones.
+    """Return a pseudo-label (a class index or `UNSURE`) for each unlabelled row of `features`.
 
-    Each round trusts a larger share of each class. The classes get the shares that they have
-    among the known ones, or the commonest would swallow the rest.
+    `features` is (texts, width). Its first `len(known)` rows are labelled, with the classes in
+    `known`. Each round accepts a larger share of each class. The classes keep the proportions that
+    they have in `known`, or the commonest class would swallow the rest.
     """
     rows = features.astype(np.float32) - features.mean(axis=0, dtype=np.float32)
     rows /= np.linalg.norm(rows, axis=1, keepdims=True).clip(1e-12)
-    shares, count = np.bincount(known) / len(known), len(known)
-    certain, guesses = np.eye(len(shares))[known], np.full(len(rows) - count, UNSURE)
+    labelled_count = len(known)
+    shares = np.bincount(known) / labelled_count
+    one_hot = np.eye(len(shares))[known]
+    guesses = np.full(len(rows) - labelled_count, UNSURE)
     with track("Self-training") as show:
-        neighbours = _neighbours(rows, count, len(shares))
-        for number in range(rounds):
-            show(number / rounds, f"round {number + 1}")
-            logits = _logits(rows, np.append(known, guesses))[count:]
-            own = _with_shares(logits * _SPREAD / (logits.std(axis=1).mean() or 1.0), shares)
-            near = neighbours @ np.vstack([certain, own])
-            mixed = (1 - _NEIGHBOURS_SAY) * own + _NEIGHBOURS_SAY * near
-            probabilities = _with_shares(np.log(mixed + 1e-6), shares)
-            guesses = _surest(probabilities, shares * (number + 1) / rounds)
+        neighbours = _neighbour_graph(rows, labelled_count, len(shares))
+        for index in range(rounds):
+            show(index / rounds, f"round {index + 1}")
+            logits = _logits(rows, np.append(known, guesses))[labelled_count:]
+            predicted = _match_class_shares(
+                logits * _LOGIT_STD / (logits.std(axis=1).mean() or 1.0), shares
+            )
+            from_neighbours = neighbours @ np.vstack([one_hot, predicted])
+            mixed = (1 - _NEIGHBOUR_WEIGHT) * predicted + _NEIGHBOUR_WEIGHT * from_neighbours
+            probabilities = _match_class_shares(np.log(mixed + 1e-6), shares)
+            guesses = _most_confident(probabilities, shares * (index + 1) / rounds)
     return guesses
 
 
 def _logits(rows: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """Fit logistic regression on the rows that are not `UNSURE`, and return all rows' logits."""
     model = LogisticRegression(class_weight="balanced", max_iter=_SOLVER_STEPS)
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         model.fit(rows[classes != UNSURE], classes[classes != UNSURE])
@@ -49,24 +62,34 @@ def _logits(rows: np.ndarray, classes: np.ndarray) -> np.ndarray:
     return scores if scores.ndim == 2 else np.column_stack([-scores, scores])
 
 
-def _neighbours(rows: np.ndarray, count: int, classes: int) -> sparse.csr_array:
-    """(plain texts, all texts): takes the mean over those near it, and those that it is near."""
+def _neighbour_graph(rows: np.ndarray, labelled_count: int, classes: int) -> sparse.csr_array:
+    """Return a matrix, (unlabelled texts, all texts), that averages over each text's neighbours.
+
+    A text's neighbours are its nearest texts, and the unlabelled texts that have it among theirs.
+    """
     nearest = min(_NEIGHBOURS, 1 + len(rows) // (4 * classes))
     index = NearestNeighbors(n_neighbors=nearest, algorithm="brute").fit(rows)
-    links = sparse.csr_array(index.kneighbors_graph(rows[count:]))
-    links += sparse.hstack([sparse.csr_array((links.shape[0], count)), links[:, count:].T])
+    links = sparse.csr_array(index.kneighbors_graph(rows[labelled_count:]))
+    links += sparse.hstack(
+        [sparse.csr_array((links.shape[0], labelled_count)), links[:, labelled_count:].T]
+    )
     return sparse.diags_array(1 / links.sum(axis=1)) @ links
 
 
-def _with_shares(logits: np.ndarray, shares: np.ndarray) -> np.ndarray:
-    """Probabilities whose mean is `shares`, by a bias for each class."""
+def _match_class_shares(logits: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """Return class probabilities whose mean over the rows is `shares`, by fitting class biases."""
     for _ in range(_BALANCING_STEPS):
         logits = logits + np.log(shares / softmax(logits, axis=1).mean(axis=0).clip(1e-12))
     return softmax(logits, axis=1)
 
 
-def _surest(probabilities: np.ndarray, shares: np.ndarray) -> np.ndarray:
-    guesses, best = np.full(len(probabilities), UNSURE), probabilities.argmax(axis=1)
+def _most_confident(probabilities: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """Label each class's most confident rows, up to its share of all rows.
+
+    The rest get `UNSURE`.
+    """
+    guesses = np.full(len(probabilities), UNSURE)
+    best = probabilities.argmax(axis=1)
     for label, share in enumerate(shares):
         members = np.flatnonzero(best == label)
         order = np.argsort(-probabilities[members, label], kind="stable")

@@ -1,4 +1,4 @@
-"""Self-training: label plain texts from the few labels, and train again on both."""
+"""This module implements self-training: it pseudo-labels unlabelled texts and trains again."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -21,7 +21,7 @@ from tmcli.methods.transformer.frozen import Frozen
 from tmcli.methods.transformer.long_texts.window_pooling import window_weights
 from tmcli.methods.transformer.model import TorchTransformer
 from tmcli.methods.transformer.pseudo_labels import UNSURE, pseudo_labels
-from tmcli.methods.transformer.setup import reading_seconds
+from tmcli.methods.transformer.setup import estimate_seconds
 from tmcli.progress import Stopwatch, log
 from tmcli.runs.folder import FEATURES_CHECKPOINT, stage_checkpoint
 from tmcli.runs.processes import process_count
@@ -29,110 +29,143 @@ from tmcli.settings.fields import seconds
 from tmcli.settings.methods import FinetuneSettings
 from tmcli.tasks.base import per_input
 
-_LABELS_ALONE_TIME = 0.25
-"""The share of --max-time that the first training may take."""
+_SUPERVISED_TIME_SHARE = 0.25
+"""The first training, on the labelled examples alone, may take this share of --max-time."""
 
 
 class SelfTraining:
-    """The rounds train a linear model on the encoder's features, so each text is read once.
+    """`SelfTraining` wraps a transformer method so that it also learns from unlabelled texts.
 
-    In fine-tuning, those are the features after training on the labels alone.
+    It trains on the labelled examples, pseudo-labels the unlabelled texts, and trains again on
+    both. The second model is kept unless it scores lower on the selection set.
+
+    The rounds of pseudo-labelling train a linear model on the encoder's features, so each text is
+    encoded once. In fine-tuning, the features come from the encoder after the first training.
     """
 
-    def __init__(self, kind: type[Method], job: Job[FinetuneSettings]) -> None:
+    def __init__(self, method_class: type[Method], job: Job[FinetuneSettings]) -> None:
         if job.task.name != "classification":
             raise InputError(
                 "--unlabeled self-trains classifiers. For tagging, train without it, and then: "
                 "tmcli distill RUN DATA --model RUN --unlabeled CORPUS -o DIR"
             )
-        self.kind, self.job = kind, job
-        self.first = cast(Finetune | Frozen, kind(self._within(job, _LABELS_ALONE_TIME)))
-        self.resolved = self.first.resolved
+        self.method_class = method_class
+        self.job = job
+        self.supervised = cast(
+            Finetune | Frozen, method_class(self._with_time_share(job, _SUPERVISED_TIME_SHARE))
+        )
+        self.resolved = self.supervised.resolved
 
     def expected_seconds(self, scored: Sequence[Any]) -> float:
-        job, store = self.job, self._store(self.first.encoder)
-        reading = reading_seconds(replace(store, path=None).features, store.unread(job.unlabeled))
-        guessed = self._with([at % len(job.labels) for at in range(len(job.unlabeled))])
+        job = self.job
+        cache = self._feature_cache(self.supervised.encoder)
+        encoding_seconds = estimate_seconds(
+            replace(cache, path=None).features, cache.unread(job.unlabeled)
+        )
+        trial_job = self._with_pseudo_labels(
+            [index % len(job.labels) for index in range(len(job.unlabeled))]
+        )
         if job.settings.freeze:
-            return reading + self.first.expected_seconds(scored)
+            return encoding_seconds + self.supervised.expected_seconds(scored)
         return (
-            reading + self.first.expected_seconds([]) + self.kind(guessed).expected_seconds(scored)
+            encoding_seconds
+            + self.supervised.expected_seconds([])
+            + self.method_class(trial_job).expected_seconds(scored)
         )
 
     def fit(self, checkpoint: Path | None) -> Fitted:
         if checkpoint and self.job.settings.freeze and not self.job.cache and process_count() == 1:
-            # The guesses and the second head read the same features.
+            # Pseudo-labelling and the second head read the same features.
             self.job = replace(self.job, cache=checkpoint.with_name(FEATURES_CHECKPOINT))
-        job, alone = self.job, None
+        job = self.job
+        supervised_fit = None
 
-        def guess() -> dict[str, Any]:
-            nonlocal alone
+        def train_and_pseudo_label() -> dict[str, Any]:
+            nonlocal supervised_fit
             with Stopwatch() as watch:
-                alone = self.first.fit(stage_checkpoint(checkpoint, "labels"))
+                supervised_fit = self.supervised.fit(stage_checkpoint(checkpoint, "labels"))
                 texts = [*(example.input for example in job.train), *job.unlabeled]
-                features = self._text_vectors(cast(TorchTransformer, alone.model), texts)
+                features = self._text_vectors(cast(TorchTransformer, supervised_fit.model), texts)
                 known = [ids[0] for ids in job.training_targets()]
                 guesses = pseudo_labels(features, known, job.settings.rounds)
-            score = self._score(alone)
+            score = self._score(supervised_fit)
             return {"guesses": torch.from_numpy(guesses), "score": score, "seconds": watch.seconds}
 
-        guessed = kept_or_made(stage_checkpoint(checkpoint, "guesses"), guess)
-        guesses = guessed["guesses"].tolist()
-        second = self.kind(self._with(guesses))
-        fitted = second.fit(checkpoint)
-        is_read = job.settings.freeze and job.cache and fitted.history
-        more = fitted.history[-1]["seconds"] if is_read else fitted.seconds or 0.0
-        spent, score = guessed["seconds"] + more, self._score(fitted)
-        helps = score is None or score >= guessed["score"]
+        first_stage = kept_or_made(stage_checkpoint(checkpoint, "guesses"), train_and_pseudo_label)
+        guesses = first_stage["guesses"].tolist()
+        retraining = self.method_class(self._with_pseudo_labels(guesses))
+        fitted = retraining.fit(checkpoint)
+        if job.settings.freeze and job.cache and fitted.history:
+            # The first stage has already counted the time of encoding the cached texts.
+            retraining_seconds = fitted.history[-1]["seconds"]
+        else:
+            retraining_seconds = fitted.seconds or 0.0
+        total_seconds = first_stage["seconds"] + retraining_seconds
+        score = self._score(fitted)
+        helps = score is None or score >= first_stage["score"]
         facts = {
-            "pseudo_labels": {label: guesses.count(at) for at, label in enumerate(job.labels)},
-            "selection_score_without": guessed["score"],
+            "pseudo_labels": {
+                label: guesses.count(index) for index, label in enumerate(job.labels)
+            },
+            "selection_score_without": first_stage["score"],
             "selection_score_with": score,
             "kept": helps,
         }
         if helps:
-            self.resolved = second.resolved
+            self.resolved = retraining.resolved
             fitted = replace(fitted, chosen={})
         else:
             log.warning(
-                f"Self-training lowered the selection score from {guessed['score']:.1%} to "
-                f"{score:.1%}, so the model of the labels alone is kept."
+                f"Self-training lowered the selection score from {first_stage['score']:.1%} to "
+                f"{score:.1%}, so the model trained on the labels alone is kept."
             )
-            fitted = alone or self.kind(self._within(job, _LABELS_ALONE_TIME)).fit(None)
-            fitted = replace(fitted, chosen=fitted.chosen | {"unlabeled": ()})
-        return replace(fitted, facts=fitted.facts | {"self_training": facts}, seconds=spent)
+            if supervised_fit is None:
+                # A resumed run has the first stage's pseudo-labels, but not its model.
+                supervised_job = self._with_time_share(job, _SUPERVISED_TIME_SHARE)
+                supervised_fit = self.method_class(supervised_job).fit(None)
+            fitted = replace(supervised_fit, chosen=supervised_fit.chosen | {"unlabeled": ()})
+        return replace(fitted, facts=fitted.facts | {"self_training": facts}, seconds=total_seconds)
 
     def _text_vectors(self, model: TorchTransformer, texts: list[Any]) -> np.ndarray:
-        """Return one vector for each text. A window counts as much as it does for the model."""
-        rows, counts = self._store(self.first.encoder).features(texts)
-        long = [at for at, count in enumerate(counts) if count > 1]
+        """Return one feature vector for each text, as (texts, width).
+
+        A long text's vector is the mean of its windows, weighted by their part in the prediction.
+        """
+        rows, counts = self._feature_cache(self.supervised.encoder).features(texts)
+        long = [index for index, count in enumerate(counts) if count > 1]
         if not long:
             return rows
         windows = per_input(rows, counts)
-        vectors = np.stack([own[0] for own in windows])
-        for at, logits in zip(long, model.window_logits([texts[at] for at in long]), strict=True):
-            vectors[at] = window_weights(logits) @ windows[at]
+        vectors = np.stack([text_windows[0] for text_windows in windows])
+        window_logits = model.window_logits([texts[index] for index in long])
+        for index, logits in zip(long, window_logits, strict=True):
+            vectors[index] = window_weights(logits) @ windows[index]
         return vectors
 
-    def _with(self, guesses: list[int]) -> Job[FinetuneSettings]:
-        job, settings = self.job, self.job.settings
+    def _with_pseudo_labels(self, guesses: list[int]) -> Job[FinetuneSettings]:
+        """Return the job for the second training, with the pseudo-labelled texts added to it."""
+        job = self.job
+        settings = job.settings
         pairs = zip(job.unlabeled, guesses, strict=True)
-        guessed = [LabelledText(text, job.labels[at]) for text, at in pairs if at != UNSURE]
-        # Further passes would teach the encoder the wrong guesses by heart.
-        is_long = not settings.freeze and len(guessed) > max(2000, len(job.train))
-        if is_long and settings.epochs is None and settings.steps is None:
+        pseudo_labelled = [
+            LabelledText(text, job.labels[guess]) for text, guess in pairs if guess != UNSURE
+        ]
+        is_large = len(pseudo_labelled) > max(2000, len(job.train))
+        if is_large and not settings.freeze and settings.epochs is None and settings.steps is None:
+            # With more epochs, the encoder would memorise the wrong pseudo-labels.
             settings = replace(settings, epochs=1)
-        larger = replace(job, train=[*job.train, *guessed], settings=settings)
-        return self._within(larger, 1 - _LABELS_ALONE_TIME)
+        larger = replace(job, train=[*job.train, *pseudo_labelled], settings=settings)
+        return self._with_time_share(larger, 1 - _SUPERVISED_TIME_SHARE)
 
     @staticmethod
-    def _within(job: Job[FinetuneSettings], share: float) -> Job[FinetuneSettings]:
+    def _with_time_share(job: Job[FinetuneSettings], share: float) -> Job[FinetuneSettings]:
+        """Return the job with its --max-time, if it has one, reduced to `share` of that time."""
         if not job.settings.max_time:
             return job
         limit = f"{share * seconds(job.settings.max_time, 'max_time'):.3f}s"
         return replace(job, settings=replace(job.settings, max_time=limit))
 
-    def _store(self, encoder: TextEncoder) -> FeatureCache:
+    def _feature_cache(self, encoder: TextEncoder) -> FeatureCache:
         settings = self.job.settings
         features = EncoderFeatures.chosen(
             encoder, LOGIT_ADAPTERS["text"], settings.layers, settings.pooling
@@ -140,6 +173,7 @@ class SelfTraining:
         return FeatureCache(encoder, features, self.job.cache if settings.freeze else None)
 
     def _score(self, fitted: Fitted) -> float | None:
+        """Return a trained model's selection score, or None if there is no selection set."""
         if not self.job.selection:
             return None
         inputs = [example.input for example in self.job.selection]

@@ -1,4 +1,4 @@
-"""What fine-tuning and freezing both do before they train."""
+"""This module loads a transformer and its tokenizer, for fine-tuning or as a frozen encoder."""
 
 import unicodedata
 from collections.abc import Callable, Sequence
@@ -25,67 +25,88 @@ from tmcli.settings.model_options import LoadSettings
 from tmcli.settings.tasks import WHOLE_INPUT_TASKS
 
 WINDOW_TOKENS = 128
-"""Short windows keep the deciding passage apart from the rest, and cost less attention."""
-_MOST_PIECES_PER_WORD, _MOST_UNKNOWN = 1.5, 0.02
-_TEXTS_TO_JUDGE, _TRIAL_INPUTS = 500, 64
+"""A long text is read in windows of this many tokens by default.
+
+Short windows keep the passage that decides the label apart from the rest, and make attention
+cheaper.
+"""
+# Above either of these limits, the model's vocabulary fits the text badly.
+_MAX_TOKENS_PER_WORD = 1.5
+_MAX_UNKNOWN_SHARE = 0.02
+# The vocabulary's fit is measured on about this many training texts.
+_SAMPLE_TEXTS = 500
+_TRIAL_INPUTS = 64
 
 
 def open_encoder(
     pretrained: Pretrained, model_class: Any, settings: Settings
 ) -> tuple[TextEncoder, set[str]]:
-    """Return the encoder, and the names of the parameters that its files did not have."""
+    """Load a model as a `TextEncoder`. Also return the names of the parameters its files lack."""
     loading = LoadSettings.of(settings)
     options = EncodingOptions.of(loading, pretrained.max_length(loading.max_length))
-    model, fresh = pretrained.weights(model_class, pick_device(loading))
+    model, untrained = pretrained.weights(model_class, pick_device(loading))
     runner = runner_for(model, pretrained.tokenizer)
-    return TextEncoder(pretrained.name, runner, pretrained.tokenizer, options), fresh
+    return TextEncoder(pretrained.name, runner, pretrained.tokenizer, options), untrained
 
 
 def open_stored(
     pretrained: Pretrained, model_class: Any, stored: StoredModel
 ) -> tuple[TextEncoder, set[str]]:
-    """Open the encoder of a stored model, to read as its description says."""
-    encoder, fresh = open_encoder(pretrained, model_class, stored.settings)
-    return replace(encoder, options=encoder.options.as_described(stored.description.encoder)), fresh
+    """Load a stored model's encoder, with the encoding options that its description records.
+
+    Also return the names of the parameters that its files lack.
+    """
+    encoder, untrained = open_encoder(pretrained, model_class, stored.settings)
+    return replace(
+        encoder, options=encoder.options.as_described(stored.description.encoder)
+    ), untrained
 
 
 def open_for_training(
     pretrained: Pretrained, model_class: Any, job: Job[TransformerSettings]
 ) -> tuple[TextEncoder, set[str]]:
-    """Open a reader with the defaults of a new run, and the characters that the job needs."""
-    encoder, fresh = open_encoder(pretrained, model_class, job.settings)
+    """Load an encoder for a new run, adding any training characters that its tokenizer lacks.
+
+    Also return the names of the parameters that the model's files lack.
+    """
+    encoder, untrained = open_encoder(pretrained, model_class, job.settings)
     options = replace(encoder.options, **_window_settings(job, encoder.options.max_length))
-    examples = [example for one in (job, *(also.job for also in job.also)) for example in one.train]
-    read = [example.text for example in examples]
-    read += [item if isinstance(item, str) else " ".join(item) for item in job.unlabeled]
-    written = (
-        [text for one in job.train for text in one.targets]
-        if adapter_for(job.task).is_seq2seq
-        else []
+    sources = [example.text for example in job.train]
+    sources += [example.text for auxiliary in job.also for example in auxiliary.job.train]
+    sources += [item if isinstance(item, str) else " ".join(item) for item in job.unlabeled]
+    targets = []
+    if adapter_for(job.task).is_seq2seq:
+        targets = [text for example in job.train for text in example.targets]
+    symbols = (
+        missing_symbols(encoder.tokenizer, sources, targets) if job.settings.add_symbols else []
     )
-    symbols = missing_symbols(encoder.tokenizer, read, written) if job.settings.add_symbols else []
     if symbols:
         add_symbols(encoder.runner.model, encoder.tokenizer, symbols)
         log.info(f"Symbols  {len(symbols):,} added, which the tokenizer lacked: {listed(symbols)}")
     if encoder.tokenizer.is_fast:
-        texts = [
-            example.text for example in job.train[:: max(1, len(job.train) // _TEXTS_TO_JUDGE)]
-        ]
+        texts = [example.text for example in job.train[:: max(1, len(job.train) // _SAMPLE_TEXTS)]]
         _warn_of_poor_fit(job, encoder, texts)
     pass_tokens = job.settings.pass_tokens
-    return replace(encoder, options=options, symbols=tuple(symbols), pass_tokens=pass_tokens), fresh
+    return replace(
+        encoder, options=options, symbols=tuple(symbols), pass_tokens=pass_tokens
+    ), untrained
 
 
 def _window_settings(job: Job[TransformerSettings], max_length: int) -> dict[str, Any]:
+    """Return the window length and pooling for a new run, if its task labels whole inputs."""
     if job.task.name not in WHOLE_INPUT_TASKS:
         return {}
     length = min(job.settings.window_length or WINDOW_TOKENS, max_length)
     return {"window_length": length, "window_pooling": "log-sum-exp"}
 
 
-def start_from(job: Job[TransformerSettings]) -> tuple[Pretrained, dict[str, Any]]:
-    """The model that a job names, and the settings that this resolves."""
-    settings, adapter = job.settings, adapter_for(job.task)
+def open_pretrained(job: Job[TransformerSettings]) -> tuple[Pretrained, dict[str, Any]]:
+    """Open the job's pretrained model, choose the device and seed torch.
+
+    Return the model, and the values that this chose for the settings, such as `max_length`.
+    """
+    settings = job.settings
+    adapter = adapter_for(job.task)
     if settings.context == "document":
         _check_documents(job)
     name = settings.model or adapter.default_model
@@ -100,34 +121,39 @@ def start_from(job: Job[TransformerSettings]) -> tuple[Pretrained, dict[str, Any
 
 
 def _check_documents(job: Job[TransformerSettings]) -> None:
+    """Raise an `InputError` unless the task and the data allow `--context document`."""
     if not job.task.spec.is_per_word:
         raise InputError("--context document is for tagging. For long texts, see --long.")
     if not any(isinstance(example.input, InDocument) for example in job.train):
         raise InputError(
             "--context document needs documents, and the data marks none. Put -DOCSTART- lines "
-            "between those of a CoNLL file, or name a table's with --group-column."
+            "between the documents of a CoNLL file, or name a table's document column with "
+            "--group-column."
         )
 
 
-def reading_seconds(read: Callable[[Sequence[Any]], Any], inputs: Sequence[Any]) -> float:
-    """How long `read` would take on all inputs, from a few of them."""
-    # Neighbours in a document are read together, so those are tried in stretches.
-    stretch = _TRIAL_INPUTS // 4 if inputs and isinstance(inputs[0], InDocument) else 1
-    starts = range(0, len(inputs), stretch * max(1, len(inputs) // _TRIAL_INPUTS))
-    sample = [item for start in starts for item in inputs[start : start + stretch]]
+def estimate_seconds(process: Callable[[Sequence[Any]], Any], inputs: Sequence[Any]) -> float:
+    """Estimate how many seconds `process` would take on all the inputs, by timing a sample."""
+    # Neighbouring sentences of a document are encoded together, so they are sampled in blocks.
+    block_size = _TRIAL_INPUTS // 4 if inputs and isinstance(inputs[0], InDocument) else 1
+    starts = range(0, len(inputs), block_size * max(1, len(inputs) // _TRIAL_INPUTS))
+    sample = [item for start in starts for item in inputs[start : start + block_size]]
     with summed_shares(told=False), Stopwatch() as watch:
-        read(sample)
+        process(sample)
     return watch.seconds * len(inputs) / max(1, len(sample))
 
 
 def _warn_of_poor_fit(
     job: Job[TransformerSettings], encoder: TextEncoder, texts: Sequence[str]
 ) -> None:
-    """Judged on plain lower-case words: names, numbers and codes split in any vocabulary."""
+    """Warn if the tokenizer splits the texts into too many subword tokens, or unknown ones.
+
+    Only plain lower-case words count, since every vocabulary splits names, numbers and codes.
+    """
     name = job.settings.model or adapter_for(job.task).default_model
     words = [word for text in texts for word in text[:2000].split() if _is_plain(word)]
     fit = coverage(encoder.tokenizer, [" ".join(words)])
-    if fit["pieces_per_word"] <= _MOST_PIECES_PER_WORD and fit["unknown_rate"] <= _MOST_UNKNOWN:
+    if fit["pieces_per_word"] <= _MAX_TOKENS_PER_WORD and fit["unknown_rate"] <= _MAX_UNKNOWN_SHARE:
         return
     multilingual = adapter_for(job.task).multilingual_model
     # Even a multilingual vocabulary splits many scripts finely, and there is no better one to name.
@@ -140,5 +166,6 @@ def _warn_of_poor_fit(
 
 
 def _is_plain(word: str) -> bool:
+    """Return whether a word is all lower-case letters, or is in a script that has no case."""
     kinds = {unicodedata.category(character) for character in word}
     return "Lo" in kinds or kinds <= {"Ll", "Mn"}

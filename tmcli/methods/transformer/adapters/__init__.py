@@ -1,6 +1,8 @@
-"""The per-task part of using a transformer: how to encode, take the loss and decode.
+"""This package holds the task adapters, which fit a transformer to each kind of task.
 
-Exported models use these too, where there is no torch, so none imports it at the top.
+A task adapter encodes the inputs, computes the loss and decodes the outputs. It has no weights, and
+is unrelated to LoRA adapters. Exported models use task adapters without torch, so no module here
+imports torch at the top level.
 """
 
 from typing import Any
@@ -18,15 +20,16 @@ LOGIT_ADAPTERS: dict[InputShape, LogitAdapter] = {
     "pair": PairAdapter(),
     "words": WordAdapter(),
 }
-"""A task with a fixed number of outputs takes the adapter for the shape of its input."""
+"""These are the adapters of the tasks with a fixed number of outputs, keyed by input shape."""
 OPEN_ENDED_ADAPTERS: dict[Target, Adapter] = {
     "span": QuestionAdapter(),
     "text": GenerationAdapter(),
 }
+"""These are the adapters for question answering and text generation, keyed by kind of target."""
 
 
 def adapter_for(task: Task) -> Adapter:
-    """Return the adapter by which a transformer does this task."""
+    """Return the adapter that encodes, trains and decodes this task for a transformer."""
     if task.spec.has_fixed_outputs:
         return LOGIT_ADAPTERS[task.input_shape]
     return OPEN_ENDED_ADAPTERS[task.spec.target]

@@ -1,4 +1,4 @@
-"""What an adapter is, and what those for labels share."""
+"""This module defines the base classes of the adapters that fit a transformer to a task."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from tmcli.methods.base import Job
 from tmcli.methods.transformer.encoding_options import EncodingOptions
 from tmcli.methods.transformer.long_texts.window_pooling import mean_of_windows, unit_length
 from tmcli.methods.transformer.tokenization import FastTokenizer
-from tmcli.methods.truncation import INPUT_TRUNCATED, marked
+from tmcli.methods.truncation import INPUT_TRUNCATED, flag_records
 from tmcli.tasks.base import DecisionRule, Record, Task, per_input
 
 if TYPE_CHECKING:
@@ -21,107 +21,119 @@ if TYPE_CHECKING:
     from tmcli.methods.transformer.encoder import TextEncoder
 
 SummedLoss = Callable[[list[Encoded], "Tensor"], "Tensor"]
-"""From sequences and their targets to the sum of their losses."""
+"""A `SummedLoss` takes token sequences and their targets, and returns the sum of their losses."""
 Forward = Callable[["Runner", Sequence[Encoded]], "Tensor"]
-"""From an encoder and sequences to a row for each pick."""
+"""A `Forward` runs a model on token sequences, and returns a row for each of their `positions`."""
 
 
 @dataclass(frozen=True)
 class Encoding:
-    """Sequences whose picks, end to end, belong to one input after another."""
+    """An `Encoding` holds the token sequences for a list of inputs, in the order of the inputs.
+
+    The model gives a row of output for each entry in a sequence's `positions`.
+    """
 
     sequences: list[Encoded]
     counts: list[int]
-    """How many each input has."""
+    """This is the number of output rows for each input: one for each window or tagged word."""
 
 
 @dataclass(frozen=True)
 class TrainingItem:
-    """A sequence, with what is right for it. The loss is a mean over the targets."""
+    """A `TrainingItem` is a token sequence with its targets. The loss is a mean over targets."""
 
     sequence: Encoded
     targets: np.ndarray
     objective: int = 0
+    """This is the index of the loss that the item trains, where 0 is the main task's loss."""
 
     def __len__(self) -> int:
         return len(self.sequence)
 
 
 class Adapter:
+    """An `Adapter` holds a transformer's task-specific steps: encoding, loss and decoding."""
+
     default_model: str
     multilingual_model: str
     architecture: str
-    """How the name of the stock class for this task ends."""
+    """This is the suffix of the task's `transformers` class, such as `ForTokenClassification`."""
     is_seq2seq = False
-    """Whether its models are encoder-decoders."""
+    """This is true if the task needs an encoder-decoder model."""
 
     def has_head(self, config: Any) -> bool:
-        """Whether a model was trained for this task."""
+        """Return whether a `transformers` config describes a model with a head for this task."""
         return any(name.endswith(self.architecture) for name in config.architectures or [])
 
     def configure(self, config: Any, task: Task) -> None:
-        """Set what the stock classes need for this task, in a model that is to be trained."""
+        """Set the task's entries in the `transformers` config of a model that is to be trained."""
 
     def default_options(self, encoder: "TextEncoder", job: Job) -> dict[str, Any]:
-        """Values for the parts of `EncodingOptions` that the training data decides."""
+        """Return defaults for the fields of `EncodingOptions` that depend on the training data."""
         return {}
 
     def training_items(self, encoder: "TextEncoder", job: Job) -> list[TrainingItem]:
+        """Encode the job's training examples as token sequences with their targets."""
         raise NotImplementedError
 
     def loss(self, encoder: "TextEncoder", job: Job) -> SummedLoss:
+        """Return the function that computes the task's summed loss with this encoder."""
         raise NotImplementedError
 
     def predict(
         self, encoder: "TextEncoder", inputs: Sequence[Any], task: Task, decision_rule: DecisionRule
     ) -> list[Any]:
+        """Run the model on the inputs, and return a prediction for each."""
         raise NotImplementedError
 
     def predict_with_cuts(
         self, encoder: "TextEncoder", inputs: Sequence[Any], task: Task, decision_rule: DecisionRule
     ) -> tuple[list[Any], list[Record]]:
-        """Return the predictions, and for each the keys that tell what was cut."""
-        cuts = self.cuts(inputs, encoder.fast_tokenizer, encoder.options)
-        return self.predict(encoder, inputs, task, decision_rule), cuts
+        """Return the predictions, and for each a record that flags a truncated input or output."""
+        flags = self.cuts(inputs, encoder.fast_tokenizer, encoder.options)
+        return self.predict(encoder, inputs, task, decision_rule), flags
 
     def cuts(
         self, inputs: Sequence[Any], fast_tokenizer: FastTokenizer, options: EncodingOptions
     ) -> list[Record]:
-        """Return for each input the keys that tell whether only a part of it is read."""
+        """Return a record for each input, which has `input_truncated` if the input is truncated."""
         if options.long == "windows":
             return [{} for _ in inputs]
-        return marked(INPUT_TRUNCATED, self.too_long(inputs, fast_tokenizer, options))
+        return flag_records(INPUT_TRUNCATED, self.would_truncate(inputs, fast_tokenizer, options))
 
-    def too_long(
+    def would_truncate(
         self, inputs: Sequence[Any], fast_tokenizer: FastTokenizer, options: EncodingOptions
     ) -> list[bool]:
-        """Return which inputs lose tokens under `--long truncate`."""
+        """Return whether each input would lose tokens under `--long truncate`."""
         return [False] * len(inputs)
 
     def before_saving(self, encoder: "TextEncoder") -> None:
-        """Tell the stock classes how the model is to be used."""
+        """Store in the model's configuration the settings that `transformers` needs to use it."""
 
 
 class LogitAdapter(Adapter):
-    """Each decision has a logit for each label, so frozen encoders and exports can serve too."""
+    """A `LogitAdapter` serves a task that has a logit for each label, for each text or word.
+
+    Such a task also works with a frozen encoder and with an exported model.
+    """
 
     feature_layers: int
-    """How many of the last layers a head on the frozen encoder reads."""
+    """By default, a head on a frozen encoder reads this many of the encoder's last layers."""
     pools: bool
-    """Whether a decision is about all of an input's pieces."""
+    """This is true if the task labels a whole input, and false if it labels each word."""
 
     def encode(
         self, inputs: Sequence[Any], fast_tokenizer: FastTokenizer, options: EncodingOptions
     ) -> Encoding:
-        """Sequences that pick the places of the inputs' decisions."""
+        """Tokenize the inputs into sequences that mark the positions where logits are needed."""
         raise NotImplementedError
 
     def encoding(self, encoder: "TextEncoder", inputs: Sequence[Any]) -> Encoding:
-        """Return `encode` with this encoder's tokenizer and options."""
+        """Tokenize the inputs with the tokenizer and encoding options of `encoder`."""
         return self.encode(inputs, encoder.fast_tokenizer, encoder.options)
 
     def input_logits(self, encoder: "TextEncoder", inputs: Sequence[Any]) -> list[np.ndarray]:
-        """Return each input's logits from the model's own head, as (decisions, outputs)."""
+        """Return each input's logits from the `transformers` head, as (1 or words, labels)."""
         encoding = self.encoding(encoder, inputs)
         rows = encoder.read(encoding.sequences, self.logits, "Predicting")
         return self.decisions(rows, encoding.counts, encoder.options, encoder.logit_scale)
@@ -129,9 +141,10 @@ class LogitAdapter(Adapter):
     def head_features(
         self, pooled: np.ndarray, counts: list[int], options: EncodingOptions
     ) -> tuple[np.ndarray, list[int]]:
-        """Turn a frozen encoder's vector for each window into the rows that a head reads.
+        """Turn a frozen encoder's window embeddings, (windows, width), into features for a head.
 
-        `counts` says how many windows each input has. The result says how many rows it has.
+        `counts` is each input's number of windows. Return the feature rows, and each input's number
+        of rows.
         """
         if options.window_pooling == "mean":
             return unit_length(mean_of_windows(pooled, counts)), [1] * len(counts)
@@ -144,21 +157,24 @@ class LogitAdapter(Adapter):
         options: EncodingOptions,
         logit_scale: float = 1.0,
     ) -> list[np.ndarray]:
-        """Turn the logits of all picks into each input's (decisions, labels)."""
+        """Group the model's rows of logits by input, into arrays of shape (1 or words, labels).
+
+        `counts` is each input's number of rows. The rows of a long text's windows are pooled.
+        """
         return per_input(logits, counts)
 
     def training_logits(
         self, forward: "Forward", encoder: "TextEncoder", sequences: Sequence[Encoded]
     ) -> "Tensor":
-        """Return (decisions, labels) for the sequences of some lessons, with gradients."""
+        """Return the logits of training sequences with gradients, as (texts or words, labels)."""
         return forward(encoder.runner, sequences)
 
     def logits(self, runner: "Runner", batch: Sequence[Encoded]) -> "Tensor":
-        """(picks, labels), from the stock head."""
+        """Run the model with its `transformers` head, and return logits as (positions, labels)."""
         raise NotImplementedError
 
-    def head_rate(self, job: Job) -> float:
-        """The default learning rate of a linear head on the frozen encoder."""
+    def head_learning_rate(self, job: Job) -> float:
+        """Return the default learning rate of a linear head on a frozen encoder."""
         raise NotImplementedError
 
     def configure(self, config: Any, task: Task) -> None:
@@ -166,23 +182,28 @@ class LogitAdapter(Adapter):
 
     def training_items(self, encoder: "TextEncoder", job: Job) -> list[TrainingItem]:
         inputs = [example.input for example in job.train]
-        return self.training_items_of(encoder, inputs, np.concatenate(job.training_targets()))
+        return self.training_items_for(encoder, inputs, np.concatenate(job.training_targets()))
 
-    def training_items_of(
-        self, encoder: "TextEncoder", inputs: Sequence[Any], answers: np.ndarray
+    def training_items_for(
+        self, encoder: "TextEncoder", inputs: Sequence[Any], targets: np.ndarray
     ) -> list[TrainingItem]:
-        """`answers` has an entry for each decision."""
+        """Encode inputs as training items. `targets` has an entry for each text or tagged word."""
         encoding = self.encoding(encoder, inputs)
         sizes = [len(sequence.positions) for sequence in encoding.sequences]
-        return [*map(TrainingItem, encoding.sequences, per_input(answers, sizes))]
+        return [
+            TrainingItem(sequence, sequence_targets)
+            for sequence, sequence_targets in zip(
+                encoding.sequences, per_input(targets, sizes), strict=True
+            )
+        ]
 
     def loss(self, encoder: "TextEncoder", job: Job) -> SummedLoss:
         from tmcli.methods.losses import TaskLoss
 
-        summed = TaskLoss(job, encoder.runner.model.device)
+        task_loss = TaskLoss(job, encoder.runner.model.device)
 
         def loss(sequences: list[Encoded], targets: "Tensor") -> "Tensor":
-            return summed(self.training_logits(self.logits, encoder, sequences), targets)
+            return task_loss(self.training_logits(self.logits, encoder, sequences), targets)
 
         return loss
 

@@ -1,4 +1,4 @@
-"""A text that an encoder-decoder writes."""
+"""This module adapts an encoder-decoder (seq2seq) model to generate text by beam search."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -13,7 +13,7 @@ from tmcli.methods.base import Job
 from tmcli.methods.transformer.adapters.base import Adapter, SummedLoss, TrainingItem
 from tmcli.methods.transformer.long_texts import seq2seq_sources
 from tmcli.methods.transformer.long_texts.windows import truncated
-from tmcli.methods.truncation import INPUT_TRUNCATED, OUTPUT_TRUNCATED, marked
+from tmcli.methods.truncation import INPUT_TRUNCATED, OUTPUT_TRUNCATED, flag_records
 from tmcli.progress import log, warn_of_share
 from tmcli.settings.model_options import Long
 from tmcli.tasks.base import DecisionRule, Record, Task
@@ -22,13 +22,16 @@ if TYPE_CHECKING:
     from tmcli.engine.hf.seq2seq import Seq2SeqRunner
     from tmcli.methods.transformer.encoder import TextEncoder
 
-_BEAMS = 4
-_LONGEST_OUTPUT = 1024
-"""Tokens, for a model with no limit of its own. It leaves room to rewrite a source of 512."""
-_SHORTEST_LIMIT = 32
-_NO_PICKS = np.zeros(0, np.int64)
-# A model that was tuned for another job may carry rules that suit only that.
-_FORMER_RULES = (
+_DEFAULT_BEAMS = 4
+_MAX_OUTPUT_TOKENS = 1024
+"""This limits the output of a model that has no length limit of its own.
+
+It leaves room to rewrite a source of 512 tokens.
+"""
+_MIN_OUTPUT_LIMIT = 32
+_NO_POSITIONS = np.zeros(0, np.int64)
+# Training clears these, since a model tuned for another task may have values that suit only that.
+_INHERITED_GENERATION_SETTINGS = (
     "min_length",
     "max_length",
     "no_repeat_ngram_size",
@@ -37,12 +40,16 @@ _FORMER_RULES = (
 )
 
 
-class _Written(TrainingItem):
+class _Seq2SeqItem(TrainingItem):
+    """A `_Seq2SeqItem` is a training item whose length counts both source and target tokens."""
+
     def __len__(self) -> int:
         return len(self.sequence) + len(self.targets)
 
 
 class GenerationAdapter(Adapter):
+    """A `GenerationAdapter` trains a seq2seq model, and generates its outputs by beam search."""
+
     default_model = "google-t5/t5-small"
     multilingual_model = "google/mt5-small"
     architecture = "ForSeq2SeqLM"
@@ -51,59 +58,76 @@ class GenerationAdapter(Adapter):
     def has_head(self, config: Any) -> bool:
         heads = ("ForSequenceClassification", "ForQuestionAnswering")
         return config.is_encoder_decoder and not any(
-            n.endswith(heads) for n in config.architectures or []
+            name.endswith(heads) for name in config.architectures or []
         )
 
     def default_options(self, encoder: "TextEncoder", job: Job) -> dict[str, Any]:
-        model, prefix = encoder.runner.model, _prefix(encoder)
-        model.generation_config.update(**dict.fromkeys(_FORMER_RULES))
+        model = encoder.runner.model
+        prefix = _prefix(encoder)
+        model.generation_config.update(**dict.fromkeys(_INHERITED_GENERATION_SETTINGS))
         texts, targets = _training_pairs(job)
-        read = [*map(len, _token_ids(encoder, texts))]
-        written = [*map(len, _target_ids(encoder, targets))]
+        source_lengths = [len(ids) for ids in _token_ids(encoder, texts)]
+        target_lengths = [len(ids) for ids in _target_ids(encoder, targets)]
         translates = bool(seq2seq_sources.split_over_for_model(model.config, prefix))
         return {
-            "beams": _BEAMS,
-            "max_output": min(_longest_target(encoder), max(_SHORTEST_LIMIT, 2 * max(written))),
+            "beams": _DEFAULT_BEAMS,
+            "max_output": min(
+                _max_target_tokens(encoder), max(_MIN_OUTPUT_LIMIT, 2 * max(target_lengths))
+            ),
             "prefix": prefix,
-            "split_over": seq2seq_sources.split_over_for_data(read, written, translates),
+            "split_over": seq2seq_sources.split_over_for_data(
+                source_lengths, target_lengths, translates
+            ),
         }
 
     def training_items(self, encoder: "TextEncoder", job: Job) -> list[TrainingItem]:
-        """One for each reference. A sequence picks the places of its decoder."""
+        """Return a training item for each reference output of each training example.
+
+        The `positions` of an item's sequence are those of the decoder, one for each target token.
+        """
         texts, targets = _training_pairs(job)
-        encoded, cut = _encoded(encoder, texts, _prefix(encoder))
-        _warn_of_cut_sources(encoder, cut)
-        written = _target_ids(encoder, targets)
+        encoded, is_truncated = _encode_sources(encoder, texts, _prefix(encoder))
+        _warn_of_truncated_sources(encoder, is_truncated)
+        target_ids = _target_ids(encoder, targets)
         lines = [example.line for example in job.train for _ in example.targets]
-        self._require_writable(encoder, targets, written, lines)
+        self._check_target_vocabulary(encoder, targets, target_ids, lines)
         return [
-            _Written(replace(source, positions=np.arange(len(target))), target)
-            for source, target in zip(encoded, _fitted(encoder, written, lines), strict=True)
+            _Seq2SeqItem(replace(source, positions=np.arange(len(target))), target)
+            for source, target in zip(
+                encoded, _fit_targets(encoder, target_ids, lines), strict=True
+            )
         ]
 
-    def _require_writable(
-        self, encoder: "TextEncoder", targets: list[str], written: list[list[int]], lines: list[Any]
+    def _check_target_vocabulary(
+        self,
+        encoder: "TextEncoder",
+        targets: list[str],
+        target_ids: list[list[int]],
+        lines: list[Any],
     ) -> None:
-        """Stop where adding characters did not help, as with a vocabulary of whole words."""
+        """Raise an `InputError` if the tokenizer cannot represent one of the training targets.
+
+        Adding the missing characters does not always help, as with a vocabulary of whole words.
+        """
         tokenizer = encoder.tokenizer
         # Some tokenizers put spaces around an added token, which would break a word apart.
-        letters = {
+        broken_letters = {
             letter
             for letter in encoder.symbols
             if letter.isalpha() and _round_trip(encoder, letter * 2) != letter * 2
         }
-        for target, ids, line in zip(targets, written, lines, strict=True):
-            if tokenizer.unk_token_id in ids or not letters.isdisjoint(target):
-                attempt = _round_trip(encoder, target)
+        for target, ids, line in zip(targets, target_ids, lines, strict=True):
+            if tokenizer.unk_token_id in ids or not broken_letters.isdisjoint(target):
+                decoded = _round_trip(encoder, target)
                 raise InputError(
                     f"This model cannot write the training target {listed([repr(target)])} at line "
-                    f"{line}: its tokenizer makes {listed([repr(attempt)])} of it. Give a --model "
-                    f"for that language, such as {self.multilingual_model}."
+                    f"{line}: its tokenizer turns it into {listed([repr(decoded)])}. Give a "
+                    f"--model for that language, such as {self.multilingual_model}."
                 )
 
     def loss(self, encoder: "TextEncoder", job: Job) -> SummedLoss:
-        writer = cast("Seq2SeqRunner", encoder.runner)
-        return writer.target_loss
+        runner = cast("Seq2SeqRunner", encoder.runner)
+        return runner.target_loss
 
     def predict(
         self, encoder: "TextEncoder", inputs: Sequence[str], task: Task, decision_rule: DecisionRule
@@ -113,62 +137,89 @@ class GenerationAdapter(Adapter):
     def predict_with_cuts(
         self, encoder: "TextEncoder", inputs: Sequence[str], task: Task, decision_rule: DecisionRule
     ) -> tuple[list[str], list[Record]]:
-        writer = cast("Seq2SeqRunner", encoder.runner)
-        search, prefix = _search(encoder), _prefix(encoder)
-        spans = _spans(encoder, inputs, prefix)
-        parts = [text[a:b] for text, own in zip(inputs, spans, strict=True) for a, b in own]
-        encoded, cut_parts = _encoded(encoder, parts, prefix)
-        written, unfinished_parts = writer.write(encoded, search)
-        decoded = [
-            encoder.tokenizer.decode(ids, skip_special_tokens=True).strip() for ids in written
+        runner = cast("Seq2SeqRunner", encoder.runner)
+        search = _beam_search_settings(encoder)
+        prefix = _prefix(encoder)
+        spans = _source_spans(encoder, inputs, prefix)
+        parts = [
+            text[start:end]
+            for text, text_spans in zip(inputs, spans, strict=True)
+            for start, end in text_spans
         ]
-        outputs = [*map(seq2seq_sources.rejoined, inputs, spans, _by_input(decoded, spans))]
-        cut = [*map(any, _by_input(cut_parts, spans))]
-        unfinished = [*map(any, _by_input(unfinished_parts, spans))]
-        _warn_of_cut_sources(encoder, cut)
+        encoded, truncated_parts = _encode_sources(encoder, parts, prefix)
+        generated, unfinished_parts = runner.write(encoded, search)
+        decoded = [
+            encoder.tokenizer.decode(ids, skip_special_tokens=True).strip() for ids in generated
+        ]
+        outputs = [
+            seq2seq_sources.join_outputs(text, text_spans, part_outputs)
+            for text, text_spans, part_outputs in zip(
+                inputs, spans, _group_by_input(decoded, spans), strict=True
+            )
+        ]
+        is_truncated = [any(flags) for flags in _group_by_input(truncated_parts, spans)]
+        is_unfinished = [any(flags) for flags in _group_by_input(unfinished_parts, spans)]
+        _warn_of_truncated_sources(encoder, is_truncated)
         warn_of_share(
-            sum(unfinished),
+            sum(is_unfinished),
             len(inputs),
-            f"have an output that was cut at {search['max_new_tokens']} tokens (--max-output).",
+            f"have an output that was truncated at {search['max_new_tokens']} tokens "
+            "(--max-output).",
         )
-        marks = zip(marked(INPUT_TRUNCATED, cut), marked(OUTPUT_TRUNCATED, unfinished), strict=True)
-        return outputs, [of_input | of_output for of_input, of_output in marks]
+        records = zip(
+            flag_records(INPUT_TRUNCATED, is_truncated),
+            flag_records(OUTPUT_TRUNCATED, is_unfinished),
+            strict=True,
+        )
+        return outputs, [input_flags | output_flags for input_flags, output_flags in records]
 
     def before_saving(self, encoder: "TextEncoder") -> None:
-        encoder.runner.model.generation_config.update(**_search(encoder))
+        encoder.runner.model.generation_config.update(**_beam_search_settings(encoder))
 
 
 def _training_pairs(job: Job) -> tuple[list[str], list[str]]:
+    """Return parallel lists of training sources and targets, with an entry for each reference."""
     texts = [example.text for example in job.train for _ in example.targets]
     return texts, [target for example in job.train for target in example.targets]
 
 
-def _by_input(values: list[Any], spans: list[list[tuple[int, int]]]) -> list[list[Any]]:
+def _group_by_input(values: list[Any], spans: list[list[tuple[int, int]]]) -> list[list[Any]]:
+    """Split a flat list with a value for each span into one list for each input."""
     remaining = iter(values)
-    return [[*islice(remaining, len(own))] for own in spans]
+    return [list(islice(remaining, len(text_spans))) for text_spans in spans]
 
 
-def _search(encoder: "TextEncoder") -> dict[str, Any]:
+def _beam_search_settings(encoder: "TextEncoder") -> dict[str, Any]:
+    """Return the beam search arguments for the `generate` method of a `transformers` model."""
     options = encoder.options
-    limit = min(options.max_output or _LONGEST_OUTPUT, (_positions(encoder) or np.inf) - 1)
-    return {"num_beams": options.beams or _BEAMS, "max_new_tokens": limit, "do_sample": False}
+    limit = min(options.max_output or _MAX_OUTPUT_TOKENS, (_max_positions(encoder) or np.inf) - 1)
+    return {
+        "num_beams": options.beams or _DEFAULT_BEAMS,
+        "max_new_tokens": limit,
+        "do_sample": False,
+    }
 
 
-def _positions(encoder: "TextEncoder") -> int | None:
+def _max_positions(encoder: "TextEncoder") -> int | None:
     return getattr(encoder.runner.model.config, "max_position_embeddings", None)
 
 
-def _longest_target(encoder: "TextEncoder") -> int:
+def _max_target_tokens(encoder: "TextEncoder") -> int:
+    """Return the largest number of tokens that a training target may have."""
     if encoder.options.long != "windows":
         return encoder.options.max_length
-    return _positions(encoder) or max(encoder.options.max_length, _LONGEST_OUTPUT)
+    return _max_positions(encoder) or max(encoder.options.max_length, _MAX_OUTPUT_TOKENS)
 
 
 def _prefix(encoder: "TextEncoder") -> str:
+    """Return the task prefix that goes before each source, such as T5's `summarize: `.
+
+    Log a warning if no prefix is set although the model was trained with some.
+    """
     tasks = getattr(encoder.runner.model.config, "task_specific_params", None) or {}
     known = [repr(task["prefix"]) for task in tasks.values() if task.get("prefix")]
     if encoder.options.prefix is None and known:
-        log.warning(f"No --prefix is given. This model was taught these: {listed(known)}.")
+        log.warning(f"No --prefix is given. This model was trained with these: {listed(known)}.")
     return encoder.options.prefix or ""
 
 
@@ -181,15 +232,20 @@ def _target_ids(encoder: "TextEncoder", targets: list[str]) -> list[list[int]]:
 
 
 def _round_trip(encoder: "TextEncoder", target: str) -> str:
+    """Tokenize and then decode a target, to show what the tokenizer preserves of it."""
     (ids,) = _target_ids(encoder, [target])
     return encoder.tokenizer.decode(ids, skip_special_tokens=True).strip()
 
 
-def _spans(
+def _source_spans(
     encoder: "TextEncoder", texts: Sequence[str], prefix: str
 ) -> list[list[tuple[int, int]]]:
-    """Return the parts of each source that get an output of their own."""
-    options, limit = encoder.options, encoder.options.split_over
+    """Return the character spans of each source for which the model generates separate outputs.
+
+    A source is one span, unless it has more tokens than --split-over and is split into sentences.
+    """
+    options = encoder.options
+    limit = options.split_over
     if limit is None and options.long == "windows":
         limit = seq2seq_sources.split_over_for_model(encoder.runner.model.config, prefix)
         if limit is None:
@@ -207,8 +263,10 @@ def _spans(
 
 
 def _require_short(encoder: "TextEncoder", texts: Sequence[str], prefix: str) -> None:
+    """Raise an `InputError` that asks for --split-over if a source exceeds the maximum length."""
     limit = encoder.options.max_length
-    for text, ids in zip(texts, _token_ids(encoder, [prefix + one for one in texts]), strict=True):
+    source_ids = _token_ids(encoder, [prefix + text for text in texts])
+    for text, ids in zip(texts, source_ids, strict=True):
         if len(ids) > limit:
             raise InputError(
                 f"The source {listed([repr(text)])} has {len(ids):,} tokens, and this model reads "
@@ -218,48 +276,60 @@ def _require_short(encoder: "TextEncoder", texts: Sequence[str], prefix: str) ->
             )
 
 
-def _encoded(
+def _encode_sources(
     encoder: "TextEncoder", texts: Sequence[str], prefix: str
 ) -> tuple[list[Encoded], list[bool]]:
-    """Return each source behind the prefix, and whether it was cut."""
-    options, encoded, cut = encoder.options, [], []
-    (frame,) = _token_ids(encoder, [prefix])
-    for text, ids in zip(texts, _token_ids(encoder, [prefix + one for one in texts]), strict=True):
+    """Tokenize each source after the prefix. Return the sequences, and which were truncated."""
+    options = encoder.options
+    encoded = []
+    is_truncated = []
+    (prefix_ids,) = _token_ids(encoder, [prefix])
+    source_ids = _token_ids(encoder, [prefix + text for text in texts])
+    for text, ids in zip(texts, source_ids, strict=True):
         is_long = len(ids) > options.max_length
         if is_long and options.long == "windows":
-            encoded.append(seq2seq_sources.in_windows(text, ids, frame, options.max_length))
+            encoded.append(seq2seq_sources.in_windows(text, ids, prefix_ids, options.max_length))
         else:
-            encoded.append(Encoded(_cut(ids, options.max_length, options.long), _NO_PICKS))
-        cut.append(is_long and options.long != "windows")
-    return encoded, cut
+            encoded.append(
+                Encoded(_truncate_keeping_end(ids, options.max_length, options.long), _NO_POSITIONS)
+            )
+        is_truncated.append(is_long and options.long != "windows")
+    return encoded, is_truncated
 
 
-def _fitted(encoder: "TextEncoder", targets: list[list[int]], lines: list[Any]) -> list[np.ndarray]:
-    """Return the targets whole. They are cut only where --long asks for that."""
-    limit = _longest_target(encoder)
-    over = [at for at, ids in enumerate(targets) if len(ids) > limit]
-    if over and encoder.options.long == "windows":
+def _fit_targets(
+    encoder: "TextEncoder", targets: list[list[int]], lines: list[Any]
+) -> list[np.ndarray]:
+    """Return the targets' token ids as arrays, within the model's limit on output length.
+
+    A longer target is an error under `--long windows`, and is truncated otherwise.
+    """
+    limit = _max_target_tokens(encoder)
+    too_long = [index for index, ids in enumerate(targets) if len(ids) > limit]
+    if too_long and encoder.options.long == "windows":
+        first = too_long[0]
         raise InputError(
-            f"The training target at line {lines[over[0]]} has {len(targets[over[0]]):,} tokens, "
-            f"and this model writes at most {limit:,}. Targets that long: {len(over):,}. Split "
-            "those rows, or give --long truncate to learn only the start of each."
+            f"The training target at line {lines[first]} has {len(targets[first]):,} tokens, "
+            f"and this model generates at most {limit:,}. The number of such targets is "
+            f"{len(too_long):,}. Split those rows, or give --long truncate to learn only the start "
+            "of each."
         )
-    what = f"have a target of over {limit} tokens, of which only the start is learnt."
-    warn_of_share(len(over), len(targets), what)
-    return [_cut(ids, limit, "truncate") for ids in targets]
+    warning = f"have a target of over {limit} tokens, of which only the start is learnt."
+    warn_of_share(len(too_long), len(targets), warning)
+    return [_truncate_keeping_end(ids, limit, "truncate") for ids in targets]
 
 
-def _cut(ids: list[int], limit: int, long: Long) -> np.ndarray:
-    """The last token stays, since it marks the end."""
+def _truncate_keeping_end(ids: list[int], limit: int, long: Long) -> np.ndarray:
+    """Truncate token ids to `limit`, always keeping the final end-of-sequence token."""
     tokens = np.array(ids, np.int64)
     return np.concatenate([truncated(tokens[:-1], limit - 1, long), tokens[-1:]])
 
 
-def _warn_of_cut_sources(encoder: "TextEncoder", cut: list[bool]) -> None:
+def _warn_of_truncated_sources(encoder: "TextEncoder", is_truncated: list[bool]) -> None:
     options = encoder.options
     warn_of_share(
-        sum(cut),
-        len(cut),
+        sum(is_truncated),
+        len(is_truncated),
         f"have a source of over {options.max_length} tokens, and --long {options.long} reads only "
         "a part of it. To read it whole, give --long windows.",
     )

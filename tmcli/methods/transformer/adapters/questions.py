@@ -1,4 +1,7 @@
-"""The start and the end of an answer, in windows over its passage."""
+"""This module adapts a transformer to extractive question answering.
+
+The model predicts the start and the end of the answer, in overlapping windows over the passage.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -23,22 +26,29 @@ if TYPE_CHECKING:
 
     from tmcli.methods.transformer.encoder import TextEncoder
 
-_USUAL_ANSWER, _MOST_OVERLAP = 30, 128
+# An answer may have this many tokens by default, or more if the training answers are longer.
+_DEFAULT_ANSWER_TOKENS = 30
+# Neighbouring windows overlap by this many tokens, or by half a window if that is less.
+_WINDOW_OVERLAP = 128
 
 
 @dataclass(frozen=True)
 class _Window:
+    """A `_Window` is one input to the model: the question and a part of its passage."""
+
     sequence: Encoded
-    """Its first pick stands for no answer, and the others are pieces of the passage."""
+    """The sequence's first position stands for no answer, and the others are passage tokens."""
     offsets: np.ndarray
-    """Where in the passage each of those starts and ends."""
-    whole: np.ndarray
-    """The same for all the passage's pieces."""
+    """These are the character offsets in the passage of the window's tokens, as (tokens, 2)."""
+    passage_offsets: np.ndarray
+    """These are the character offsets of all the passage's tokens, as (tokens, 2)."""
     first: int
-    """The number of its first piece among those."""
+    """This is the index of the window's first passage token among all the passage's tokens."""
 
 
 class QuestionAdapter(Adapter):
+    """A `QuestionAdapter` trains and runs a model that selects an answer span from a passage."""
+
     # A few thousand questions teach an encoder far less than SQuAD's 88,000 taught this one.
     default_model = "distilbert/distilbert-base-cased-distilled-squad"
     multilingual_model = "distilbert/distilbert-base-multilingual-cased"
@@ -48,28 +58,40 @@ class QuestionAdapter(Adapter):
         return any(self.architecture in name for name in config.architectures or [])
 
     def configure(self, config: Any, task: Task) -> None:
-        config.num_labels, config.problem_type = 2, None
+        config.num_labels = 2
+        config.problem_type = None
 
     def default_options(self, encoder: "TextEncoder", job: Job) -> dict[str, Any]:
         answers = [example.targets[0] for example in job.train if example.targets]
-        lengths = [*map(len, encoder.fast_tokenizer.arrays(answers))]
+        lengths = [len(tokens) for tokens in encoder.fast_tokenizer.arrays(answers)]
         longest = int(np.ceil(np.quantile(lengths or [0], 0.99)))
         return {
-            "max_output": max(_USUAL_ANSWER, longest),
+            "max_output": max(_DEFAULT_ANSWER_TOKENS, longest),
             "unanswerable": len(answers) < len(job.train),
         }
 
     def training_items(self, encoder: "TextEncoder", job: Job) -> list[TrainingItem]:
-        """A window that lacks the first answer, or a part of it, learns to give none."""
+        """Return a training item for each window, whose targets are the answer's start and end.
+
+        A window that does not hold all of the first gold answer is trained to give no answer.
+        """
         questions = [example for example in job.train if isinstance(example, Question)]
-        found = _windows(encoder, [question.input for question in questions])
-        training_items, lost = [], 0
-        for windows, question in zip(found, questions, strict=True):
-            own = [TrainingItem(window.sequence, _picks_of(question, window)) for window in windows]
-            lost += bool(question.answers) and not any(item.targets.any() for item in own)
-            training_items += own
-        what = "have an answer that fits no window, and cannot teach it. Raise --max-length."
-        warn_of_share(lost, len(questions), what)
+        all_windows = _windows(encoder, [question.input for question in questions])
+        training_items = []
+        lost_answers = 0
+        for windows, question in zip(all_windows, questions, strict=True):
+            items = [
+                TrainingItem(window.sequence, _answer_positions(question, window))
+                for window in windows
+            ]
+            if question.answers and not any(item.targets.any() for item in items):
+                lost_answers += 1
+            training_items += items
+        warn_of_share(
+            lost_answers,
+            len(questions),
+            "have an answer that fits no window, so the model cannot learn it. Raise --max-length.",
+        )
         return training_items
 
     def loss(self, encoder: "TextEncoder", job: Job) -> SummedLoss:
@@ -78,18 +100,19 @@ class QuestionAdapter(Adapter):
 
         def summed(sequences: list[Encoded], targets: "Tensor") -> "Tensor":
             logits = encoder.runner.span_logits(sequences).float()
-            each = logits.split([len(sequence.positions) for sequence in sequences])
-            padded = pad_sequence([*each], batch_first=True, padding_value=-np.inf)
+            per_window = logits.split([len(sequence.positions) for sequence in sequences])
+            padded = pad_sequence(list(per_window), batch_first=True, padding_value=-np.inf)
             return cross_entropy(padded, targets.view(-1, 2), reduction="sum")
 
         return summed
 
-    def too_long(
+    def would_truncate(
         self, inputs: Sequence[Pair], fast_tokenizer: FastTokenizer, options: EncodingOptions
     ) -> list[bool]:
         room = (options.max_length - PairSpecialTokens(fast_tokenizer).size) // 2
         return [
-            len(own) > room for own in fast_tokenizer.arrays([question for question, _ in inputs])
+            len(tokens) > room
+            for tokens in fast_tokenizer.arrays([question for question, _ in inputs])
         ]
 
     def predict(
@@ -99,94 +122,120 @@ class QuestionAdapter(Adapter):
         task: Task,
         decision_rule: DecisionRule,
     ) -> list[AnswerPrediction]:
-        found, options = [*_windows(encoder, inputs)], encoder.options
-        sequences = [window.sequence for windows in found for window in windows]
-        rows = encoder.read(sequences, lambda own, batch: own.span_logits(batch), "Answering")
+        all_windows = list(_windows(encoder, inputs))
+        options = encoder.options
+        sequences = [window.sequence for windows in all_windows for window in windows]
+        rows = encoder.read(sequences, lambda runner, batch: runner.span_logits(batch), "Answering")
         logits = iter(per_input(rows, [len(sequence.positions) for sequence in sequences]))
         return [
-            _answer(
+            _best_answer(
                 passage,
                 [(window, next(logits)) for window in windows],
-                options.max_output or _USUAL_ANSWER,
+                options.max_output or _DEFAULT_ANSWER_TOKENS,
                 bool(options.unanswerable),
             )
-            for (_, passage), windows in zip(inputs, found, strict=True)
+            for (_, passage), windows in zip(inputs, all_windows, strict=True)
         ]
 
 
 def _windows(encoder: "TextEncoder", inputs: Sequence[Pair]) -> Iterator[list[_Window]]:
-    """Each has the question, and overlaps the next, so that an answer lies whole in one."""
+    """Yield the windows for each pair of a question and a passage.
+
+    Every window has the question, and overlaps the next, so that an answer lies whole in one.
+    """
     fast_tokenizer = encoder.fast_tokenizer
-    frame, located = (
-        PairSpecialTokens(fast_tokenizer),
-        lru_cache(maxsize=64)(fast_tokenizer.located),
-    )
-    both = encoder.options.max_length - frame.size
+    special_tokens = PairSpecialTokens(fast_tokenizer)
+    tokenize_passage = lru_cache(maxsize=64)(fast_tokenizer.located)
+    pair_room = encoder.options.max_length - special_tokens.size
+    question_room = pair_room // 2
     questions = fast_tokenizer.arrays([question for question, _ in inputs])
-    cut = 0
-    for whole_question, (_, passage) in zip(questions, inputs, strict=True):
-        tokens, offsets = located(passage)
+    truncated_count = 0
+    for question, (_, passage) in zip(questions, inputs, strict=True):
+        tokens, offsets = tokenize_passage(passage)
         if encoder.options.long == "windows":
-            # A question that would crowd out its passage is read in parts, each with all of that.
-            parts = covering(whole_question, max(both // 2, both - max(1, len(tokens))))
+            # A question that would crowd out its passage is split into parts, and each part is read
+            # with the whole passage.
+            parts = covering(question, max(question_room, pair_room - max(1, len(tokens))))
         else:
-            parts = [truncated(whole_question, both // 2, encoder.options.long)]
-            cut += len(whole_question) > both // 2
-        room = both - len(parts[0])
-        step, last = room - min(_MOST_OVERLAP, room // 2), max(0, len(tokens) - room)
+            parts = [truncated(question, question_room, encoder.options.long)]
+            if len(question) > question_room:
+                truncated_count += 1
+        room = pair_room - len(parts[0])
+        stride = room - min(_WINDOW_OVERLAP, room // 2)
+        last_start = max(0, len(tokens) - room)
         yield [
             _Window(
-                frame.around(part, tokens[at : at + room]), offsets[at : at + room], offsets, at
+                special_tokens.wrap(part, tokens[start : start + room]),
+                offsets[start : start + room],
+                offsets,
+                start,
             )
             for part in parts
-            for at in [*range(0, last, step), last]
+            for start in [*range(0, last_start, stride), last_start]
         ]
     warn_of_share(
-        cut,
+        truncated_count,
         len(inputs),
-        f"have a question of over {both // 2} tokens, and --long {encoder.options.long} reads "
+        f"have a question of over {question_room} tokens, and --long {encoder.options.long} reads "
         "only a part of it. To read it whole, give --long windows.",
     )
 
 
-def _picks_of(question: Question, window: _Window) -> np.ndarray:
-    """Which of the window's picks start and end the answer."""
-    for text, start in question.answers[:1]:
-        inside = (window.whole[:, 1] > start) & (window.whole[:, 0] < start + len(text))
+def _answer_positions(question: Question, window: _Window) -> np.ndarray:
+    """Return the start and end of the first gold answer, as indices into the window's positions.
+
+    Both are 0, which stands for no answer, unless the whole answer lies in the window.
+    """
+    if question.answers:
+        text, start = question.answers[0]
+        token_starts, token_ends = window.passage_offsets.T
+        inside = (token_ends > start) & (token_starts < start + len(text))
         positions = np.flatnonzero(inside) - window.first + 1
         if len(positions) and positions[0] > 0 and positions[-1] <= len(window.offsets):
             return positions[[0, -1]]
     return np.zeros(2, np.int64)
 
 
-def _answer(
-    passage: str, read: list[tuple[_Window, np.ndarray]], longest: int, may_pass: bool
+def _best_answer(
+    passage: str,
+    window_logits: list[tuple[_Window, np.ndarray]],
+    max_tokens: int,
+    allows_no_answer: bool,
 ) -> AnswerPrediction:
-    """The span with the highest sum of logits. For none, the lowest sum of any window counts."""
+    """Return the answer span with the highest sum of start and end logits in any window.
+
+    If `allows_no_answer`, that sum competes with the lowest no-answer score among the windows.
+    """
     spans = [
-        (*_best_span(logits, longest), window, logits)
-        for window, logits in read
+        (*_best_span(logits, max_tokens), window, logits)
+        for window, logits in window_logits
         if len(window.offsets)
     ]
     if not spans:
         return unanswered(1.0)
-    best, start, end, window, logits = max(spans, key=lambda span: span[0])
-    doubtful = min((own for _, own in read), key=lambda own: own[0].sum())
-    if may_pass and doubtful[0].sum() > best:
-        return unanswered(_chance(doubtful, 0, 0))
-    first, last = int(window.offsets[start - 1, 0]), int(window.offsets[end - 1, 1])
-    return quoted(passage, first, last, _chance(logits, start, end))
+    best_score, start, end, window, logits = max(spans, key=lambda span: span[0])
+    no_answer_logits = min((rows for _, rows in window_logits), key=lambda rows: rows[0].sum())
+    if allows_no_answer and no_answer_logits[0].sum() > best_score:
+        return unanswered(_span_probability(no_answer_logits, 0, 0))
+    start_offset = int(window.offsets[start - 1, 0])
+    end_offset = int(window.offsets[end - 1, 1])
+    return quoted(passage, start_offset, end_offset, _span_probability(logits, start, end))
 
 
-def _best_span(logits: np.ndarray, longest: int) -> tuple[float, int, int]:
+def _best_span(logits: np.ndarray, max_tokens: int) -> tuple[float, int, int]:
+    """Return the score, start and end of a window's best answer span of at most `max_tokens`.
+
+    `logits` is (1 + passage tokens, 2), and its first row, which stands for no answer, is skipped.
+    """
     starts, ends = logits[1:].T
-    width = min(longest, len(ends))
-    ahead = np.pad(ends, (0, width - 1), constant_values=-np.inf)
-    sums = starts[:, None] + np.lib.stride_tricks.sliding_window_view(ahead, width)
+    width = min(max_tokens, len(ends))
+    padded_ends = np.pad(ends, (0, width - 1), constant_values=-np.inf)
+    sums = starts[:, None] + np.lib.stride_tricks.sliding_window_view(padded_ends, width)
     start, length = divmod(int(sums.argmax()), width)
     return float(sums[start, length]), start + 1, start + length + 1
 
 
-def _chance(logits: np.ndarray, start: int, end: int) -> float:
+def _span_probability(logits: np.ndarray, start: int, end: int) -> float:
+    """Return the product of a span's start and end probabilities, from (positions, 2) logits."""
     probabilities = np.exp(logits - np.logaddexp.reduce(logits.astype(np.float64), axis=0))
     return float(probabilities[start, 0] * probabilities[end, 1])

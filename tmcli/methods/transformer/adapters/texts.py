@@ -1,4 +1,4 @@
-"""One decision for a whole text, or for two."""
+"""This module adapts a transformer to classify whole texts and pairs of texts."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -29,39 +29,45 @@ if TYPE_CHECKING:
     from tmcli.engine.hf.encoders import Runner
     from tmcli.methods.transformer.encoder import TextEncoder
 
-_FAST_HEAD_RATE = 0.05
+_MAX_HEAD_LEARNING_RATE = 0.05
 # One cosine would otherwise be lost among the hundreds of other features of a pair.
 _COSINE_WEIGHT = 10.0
-_FIRST = np.zeros(1, dtype=np.int64)
+_FIRST_POSITION = np.zeros(1, dtype=np.int64)
 
 
 class TextAdapter(LogitAdapter):
+    """A `TextAdapter` gives one row of logits for a text, pooling the windows of a long text."""
+
     default_model = "sentence-transformers/all-MiniLM-L6-v2"
     multilingual_model = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
     architecture = "ForSequenceClassification"
-    feature_layers, pools = 1, True
+    feature_layers = 1
+    pools = True
 
     def encode(
         self, inputs: Sequence[Any], fast_tokenizer: FastTokenizer, options: EncodingOptions
     ) -> Encoding:
-        frame, encoding, cut = SpecialTokens(fast_tokenizer), Encoding([], []), 0
-        room = options.max_length - frame.size
+        special_tokens = SpecialTokens(fast_tokenizer)
+        encoding = Encoding([], [])
+        truncated_count = 0
+        room = options.max_length - special_tokens.size
         for tokens in fast_tokenizer.arrays(inputs):
             if len(tokens) <= room:
                 parts = [tokens]
             elif options.long == "windows":
-                parts = covering(tokens, options.window_room(frame.size))
+                parts = covering(tokens, options.window_room(special_tokens.size))
             else:
                 parts = [truncated(tokens, room, options.long)]
-                cut += 1
+                truncated_count += 1
             encoding.sequences.extend(
-                replace(frame.around(part, _FIRST), positions=_FIRST) for part in parts
+                replace(special_tokens.wrap(part, _FIRST_POSITION), positions=_FIRST_POSITION)
+                for part in parts
             )
             encoding.counts.append(len(parts))
-        _warn_of_cuts(cut, len(inputs), options)
+        _warn_of_truncation(truncated_count, len(inputs), options)
         return encoding
 
-    def too_long(
+    def would_truncate(
         self, inputs: Sequence[Any], fast_tokenizer: FastTokenizer, options: EncodingOptions
     ) -> list[bool]:
         room = options.max_length - SpecialTokens(fast_tokenizer).size
@@ -77,14 +83,17 @@ class TextAdapter(LogitAdapter):
         pooled = pool_logits(logits, counts, options.window_pooling, logit_scale)
         return per_input(pooled, [1] * len(counts))
 
-    def training_items_of(
-        self, encoder: "TextEncoder", inputs: Sequence[Any], answers: np.ndarray
+    def training_items_for(
+        self, encoder: "TextEncoder", inputs: Sequence[Any], targets: np.ndarray
     ) -> list[TrainingItem]:
-        """Return one item for each text, with all its windows, since the loss pools them."""
+        """Return one training item for each text, with all the windows that the loss pools."""
         encoding = self.encoding(encoder, inputs)
         windows = iter(encoding.sequences)
-        texts = [joined([*islice(windows, count)]) for count in encoding.counts]
-        return [*map(TrainingItem, texts, per_input(answers, [1] * len(texts)))]
+        texts = [joined(list(islice(windows, count))) for count in encoding.counts]
+        return [
+            TrainingItem(text, target)
+            for text, target in zip(texts, per_input(targets, [1] * len(texts)), strict=True)
+        ]
 
     def training_logits(
         self, forward: Forward, encoder: "TextEncoder", sequences: Sequence[Encoded]
@@ -97,23 +106,28 @@ class TextAdapter(LogitAdapter):
         if len(windows) == len(sequences):
             return forward(encoder.runner, sequences)
         model = encoder.runner.model
-        most = encoder.pass_tokens or tokens_per_pass(model)
-        logits = in_bounded_memory(partial(forward, encoder.runner), windows, most, model.device)
+        max_tokens = encoder.pass_tokens or tokens_per_pass(model)
+        logits = in_bounded_memory(
+            partial(forward, encoder.runner), windows, max_tokens, model.device
+        )
         counts = [len(windows_of(sequence)) for sequence in sequences]
         return log_mean_exp(logits, counts, TEMPERATURE)
 
     def logits(self, runner: "Runner", batch: Sequence[Encoded]) -> "Tensor":
         return runner.sequence_logits(batch)
 
-    def head_rate(self, job: Job) -> float:
+    def head_learning_rate(self, job: Job) -> float:
         if job.task.spec.target != "class":
-            # Such an output must reach a certain value, where a class need only lead the others.
-            return _FAST_HEAD_RATE
-        # A low rate keeps the head near the classes' means, which is best with few labels.
-        return round(min(_FAST_HEAD_RATE, 2.5e-4 * len(job.train) ** 0.5), 4)
+            # Such a task's outputs must reach particular values, whereas the right class only has
+            # to score higher than the others.
+            return _MAX_HEAD_LEARNING_RATE
+        # A low learning rate keeps the head near the class means, which is best with few examples.
+        return round(min(_MAX_HEAD_LEARNING_RATE, 2.5e-4 * len(job.train) ** 0.5), 4)
 
 
 class PairAdapter(TextAdapter):
+    """A `PairAdapter` classifies a pair of texts, which it encodes jointly or separately."""
+
     def encode(
         self, inputs: Sequence[Any], fast_tokenizer: FastTokenizer, options: EncodingOptions
     ) -> Encoding:
@@ -122,30 +136,32 @@ class PairAdapter(TextAdapter):
             return super().encode(
                 [text for pair in inputs for text in pair], fast_tokenizer, options
             )
-        frame, encoding, cut = PairSpecialTokens(fast_tokenizer), Encoding([], []), 0
-        room = options.max_length - frame.size
+        special_tokens = PairSpecialTokens(fast_tokenizer)
+        encoding = Encoding([], [])
+        truncated_count = 0
+        room = options.max_length - special_tokens.size
         for first, second in _tokens_of_pairs(inputs, fast_tokenizer):
             if len(first) + len(second) <= room:
                 parts = [(first, second)]
             elif options.long == "windows":
-                parts = covering_pair(first, second, room, options.window_room(frame.size))
+                parts = covering_pair(first, second, room, options.window_room(special_tokens.size))
             else:
-                kept = _kept_of_first(len(first), len(second), room)
+                budget = _first_text_budget(len(first), len(second), room)
                 parts = [
                     (
-                        truncated(first, kept, options.long),
-                        truncated(second, room - kept, options.long),
+                        truncated(first, budget, options.long),
+                        truncated(second, room - budget, options.long),
                     )
                 ]
-                cut += 1
+                truncated_count += 1
             encoding.sequences.extend(
-                replace(frame.around(*part), positions=_FIRST) for part in parts
+                replace(special_tokens.wrap(*part), positions=_FIRST_POSITION) for part in parts
             )
             encoding.counts.append(len(parts))
-        _warn_of_cuts(cut, len(inputs), options)
+        _warn_of_truncation(truncated_count, len(inputs), options)
         return encoding
 
-    def too_long(
+    def would_truncate(
         self, inputs: Sequence[Any], fast_tokenizer: FastTokenizer, options: EncodingOptions
     ) -> list[bool]:
         pairs = _tokens_of_pairs(inputs, fast_tokenizer)
@@ -158,16 +174,18 @@ class PairAdapter(TextAdapter):
     def head_features(
         self, pooled: np.ndarray, counts: list[int], options: EncodingOptions
     ) -> tuple[np.ndarray, list[int]]:
-        """Combine two separate embeddings as InferSent does (Conneau et al., 2017).
+        """Turn a frozen encoder's window embeddings into the features of each pair of texts.
 
-        A sentence encoder was trained to be compared by cosine, so that is a feature too.
+        Separately encoded texts u and v give u, v, |u - v| and u * v, as in InferSent (Conneau et
+        al., 2017). Their cosine is a feature too, because a sentence encoder is trained for it.
         """
         if options.pair_encoding != "separate":
             return super().head_features(pooled, counts, options)
         if not counts:
             return pooled, []
         embeddings = unit_length(mean_of_windows(pooled, counts))
-        first, second = embeddings[0::2], embeddings[1::2]
+        first = embeddings[0::2]
+        second = embeddings[1::2]
         product = first * second
         cosine = product.sum(axis=1, keepdims=True)
         # The head scales all features alike, so each part is brought to about unit length here.
@@ -178,19 +196,24 @@ class PairAdapter(TextAdapter):
 def _tokens_of_pairs(
     pairs: Sequence[Any], fast_tokenizer: FastTokenizer
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Return an iterator over the token ids of the two texts of each pair."""
     tokens = fast_tokenizer.arrays([text for pair in pairs for text in pair])
+    # Both arguments are the same iterator, so `zip` pairs up consecutive texts.
     return zip(tokens, tokens, strict=True)
 
 
-def _kept_of_first(first: int, second: int, room: int) -> int:
-    """Share the room as tokenizers do: the longer text is cut first, and then both are."""
+def _first_text_budget(first: int, second: int, room: int) -> int:
+    """Return how many tokens of a pair's first text to keep, given both lengths and the limit.
+
+    As in `tokenizers`, the longer text is truncated first, and then both are.
+    """
     half = (room + 1) // 2 if first > second else room // 2
     return min(first, max(room - second, half))
 
 
-def _warn_of_cuts(cut: int, count: int, options: EncodingOptions) -> None:
+def _warn_of_truncation(truncated_count: int, count: int, options: EncodingOptions) -> None:
     warn_of_share(
-        cut,
+        truncated_count,
         count,
         f"are longer than {options.max_length} tokens, and --long {options.long} reads only a "
         "part of each. To read them whole, give --long windows.",

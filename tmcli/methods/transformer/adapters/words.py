@@ -1,4 +1,4 @@
-"""A decision for each word."""
+"""This module adapts a transformer to tag words, each at its first subword token."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
@@ -23,55 +23,71 @@ if TYPE_CHECKING:
 
 
 class WordAdapter(LogitAdapter):
+    """A `WordAdapter` gives a row of logits for each word, read at its first subword token."""
+
     default_model = "distilbert/distilbert-base-cased"
     # A model that was tuned to give one vector for a sentence tags words poorly.
     multilingual_model = "distilbert/distilbert-base-multilingual-cased"
     architecture = "ForTokenClassification"
-    # As in the BERT paper.
-    feature_layers, pools = 4, False
+    # The BERT paper's feature-based tagger also reads the last four layers.
+    feature_layers = 4
+    pools = False
 
     def encode(
         self, inputs: Sequence[Words], fast_tokenizer: FastTokenizer, options: EncodingOptions
     ) -> Encoding:
-        """A word's window depends on its document alone, whichever sentences are asked for."""
+        """Tokenize sentences into windows that mark the first subword token of each word to tag.
+
+        With document context, a word's window depends only on its document, and not on which of
+        the document's sentences are among the inputs.
+        """
         if options.context == "document":
             # Several sentences in one input are each other's context.
-            alone = sum(not isinstance(one, InDocument) and "." not in one[:-1] for one in inputs)
+            alone = sum(
+                not isinstance(item, InDocument) and "." not in item[:-1] for item in inputs
+            )
             warn_of_share(alone, len(inputs), "are in no marked document, so each is read alone.")
         passages = _passages(inputs, options.context)
-        pieces = fast_tokenizer.pieces_of({word for words, _ in passages for word in words})
-        frame, sequences = SpecialTokens(fast_tokenizer), []
-        for words, wanted in passages:
-            found = windows([pieces[word] for word in words], options.max_length - frame.size)
-            shares = per_input(wanted, [len(positions) for _, positions in found])
+        token_ids = fast_tokenizer.word_token_ids({word for words, _ in passages for word in words})
+        special_tokens = SpecialTokens(fast_tokenizer)
+        room = options.max_length - special_tokens.size
+        sequences = []
+        for words, is_wanted in passages:
+            passage_windows = windows([token_ids[word] for word in words], room)
+            masks = per_input(is_wanted, [len(positions) for _, positions in passage_windows])
             sequences += [
-                frame.around(ids, positions[share])
-                for (ids, positions), share in zip(found, shares, strict=True)
-                if share.any()
+                special_tokens.wrap(ids, positions[mask])
+                for (ids, positions), mask in zip(passage_windows, masks, strict=True)
+                if mask.any()
             ]
-        return Encoding(sequences, [*map(len, inputs)])
+        return Encoding(sequences, [len(words) for words in inputs])
 
     def logits(self, runner: "Runner", batch: Sequence[Encoded]) -> "Tensor":
         return runner.token_logits(batch)
 
-    def head_rate(self, job: Job) -> float:
+    def head_learning_rate(self, job: Job) -> float:
         return 0.05
 
 
 def _passages(inputs: Sequence[Words], context: Context) -> list[tuple[Words, np.ndarray]]:
-    """The runs of words to read, each with a flag for the words that belong to the inputs."""
+    """Return the word sequences to encode, each with a mask of the words that are to be tagged.
+
+    With document context, consecutive inputs from one document share a sequence: the document.
+    """
     if context == "sentence":
         return [(words, np.ones(len(words), bool)) for words in inputs]
-    runs: list[tuple[tuple[Words, ...], list[int]]] = []
-    for document, place in map(surroundings, inputs):
-        if runs and runs[-1][0] is document and runs[-1][1][-1] < place:
-            runs[-1][1].append(place)
-        else:
-            runs.append((document, [place]))
+    groups: list[tuple[tuple[Words, ...], list[int]]] = []
+    for document, index in map(surroundings, inputs):
+        if groups:
+            last_document, last_indices = groups[-1]
+            if last_document is document and last_indices[-1] < index:
+                last_indices.append(index)
+                continue
+        groups.append((document, [index]))
     return [
         (
             tuple(word for words in document for word in words),
-            np.isin(np.arange(len(document)), places).repeat([*map(len, document)]),
+            np.isin(np.arange(len(document)), indices).repeat([len(words) for words in document]),
         )
-        for document, places in runs
+        for document, indices in groups
     ]

@@ -1,1 +1,1 @@
-"""Handle inputs that are longer than a transformer's limit."""
+"""This package handles inputs that are longer than a transformer's maximum length."""

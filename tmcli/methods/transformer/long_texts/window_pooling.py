@@ -1,4 +1,7 @@
-"""How the windows of a long text make one decision. Exports use this too, so it needs no torch."""
+"""This module pools the logits or features of a long text's windows into one row for the text.
+
+Exported models use it too, so it does not import torch.
+"""
 
 from collections.abc import Sequence
 
@@ -7,18 +10,22 @@ import numpy as np
 from tmcli.settings.model_options import WindowPooling
 
 TEMPERATURE = 0.25
-"""The temperature of log-sum-exp pooling. At 1, early training would pool almost like a mean, and
-never find the deciding window. Stored runs depend on this value."""
+"""This is the temperature of the log-sum-exp pooling of a long text's windows.
+
+At 1, early training would pool almost like a mean, and never find the window that decides the
+label. Stored runs depend on this value.
+"""
 
 
 def pool_logits(
     logits: np.ndarray, counts: Sequence[int], pooling: WindowPooling, logit_scale: float = 1.0
 ) -> np.ndarray:
-    """Turn (windows, labels) into (texts, labels), given how many windows each text has.
+    """Pool logits from (windows, labels) to (texts, labels), given each text's number of windows.
 
-    The log-sum-exp is taken over the number of windows, so that length alone raises no logit and
-    multi-label thresholds hold for texts of any length. Calibration multiplies a model's logits by
-    `logit_scale`. The temperature follows it, so the pooled logits are multiplied by exactly that.
+    Log-sum-exp pooling is normalised by the number of windows, so that length alone raises no logit
+    and multi-label thresholds hold for texts of any length. Calibration multiplies a model's logits
+    by `logit_scale`. The temperature is scaled to match, so the pooled logits are multiplied by
+    exactly that factor.
     """
     if len(logits) == len(counts):
         return logits
@@ -30,7 +37,7 @@ def pool_logits(
 
 
 def mean_of_windows(rows: np.ndarray, counts: Sequence[int]) -> np.ndarray:
-    """Return the mean of each text's rows."""
+    """Average (windows, width) into (texts, width), given each text's number of windows."""
     if len(rows) == len(counts):
         return rows
     sums = np.add.reduceat(rows, _starts(counts), dtype=np.float32)
@@ -38,11 +45,15 @@ def mean_of_windows(rows: np.ndarray, counts: Sequence[int]) -> np.ndarray:
 
 
 def unit_length(rows: np.ndarray) -> np.ndarray:
+    """Return the rows scaled to an L2 norm of 1."""
     return rows / np.linalg.norm(rows, axis=1, keepdims=True).clip(1e-12)
 
 
 def window_weights(logits: np.ndarray, logit_scale: float = 1.0) -> np.ndarray:
-    """Return each window's share in the pooled logit of the best label, for one text."""
+    """Return how much each window of one text contributes to the text's highest pooled logit.
+
+    `logits` is (windows, labels). The result is (windows,), and sums to 1.
+    """
     best = pool_logits(logits, [len(logits)], "log-sum-exp", logit_scale).argmax()
     scores = logits[:, best].astype(np.float64) / (TEMPERATURE * logit_scale)
     return np.exp(scores - np.logaddexp.reduce(scores))

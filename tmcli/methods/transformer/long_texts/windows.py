@@ -1,28 +1,33 @@
-"""From pieces to sequences that fit the model."""
+"""This module fits long sequences of subword tokens to a model, by truncation or in windows."""
 
+import math
 from itertools import product
 
 import numpy as np
 
 from tmcli.settings.model_options import Long
 
-_MOST_COMBINATIONS = 16
-"""Of the windows of two long texts. More would make the time grow with the square of the length."""
+_MAX_WINDOW_PAIRS = 16
+"""Two long texts are read in every combination of their windows only up to this many pairs.
+
+Without a limit, the time would grow with the square of the length.
+"""
 
 
 def truncated(tokens: np.ndarray, room: int, long: Long) -> np.ndarray:
     """Return the `room` tokens that `--long truncate` or `--long head-tail` keeps."""
     if long == "head-tail" and len(tokens) > room:
-        # Most come from the end, where a text tends to conclude.
+        # Most of the tokens come from the end, where a text tends to conclude.
         return np.concatenate([tokens[: room // 4], tokens[room // 4 - room :]])
     return tokens[:room]
 
 
 def covering(tokens: np.ndarray, room: int) -> list[np.ndarray]:
-    """Return as few full windows as cover the tokens, evenly spaced."""
+    """Return the fewest evenly spaced windows of `room` tokens that cover all the tokens."""
     if len(tokens) <= room:
         return [tokens]
-    starts = np.linspace(0, len(tokens) - room, -(-len(tokens) // room)).round().astype(int)
+    count = math.ceil(len(tokens) / room)
+    starts = np.linspace(0, len(tokens) - room, count).round().astype(int)
     return [tokens[start : start + room] for start in starts]
 
 
@@ -31,40 +36,50 @@ def covering_pair(
 ) -> list[tuple[np.ndarray, np.ndarray]]:
     """Return pairs of windows that cover both texts, with at most `room` tokens in each pair.
 
-    A text that fits half of the room stands whole beside each window of the other. Those have
-    `window` tokens, or as many as that text if it is longer. Of two long texts, each window meets
-    every window of the other, or if there are too many, the one at the same relative position.
+    A text that fits in half of `room` is paired whole with each window of the other text. Those
+    windows have `window` tokens, or as many as the short text if that is more. If both texts are
+    long, each window is paired with every window of the other text, or, if that gives too many
+    pairs, with the window at the same relative position.
     """
     shorter = min(len(first), len(second))
     if shorter <= room // 2:
         size = min(room - shorter, max(window, shorter))
-        return [*product(covering(first, size), covering(second, size))]
-    firsts, seconds = covering(first, room // 2), covering(second, room // 2)
-    if len(firsts) * len(seconds) <= _MOST_COMBINATIONS:
-        return [*product(firsts, seconds)]
-    count = max(len(firsts), len(seconds))
+        return list(product(covering(first, size), covering(second, size)))
+    first_windows = covering(first, room // 2)
+    second_windows = covering(second, room // 2)
+    if len(first_windows) * len(second_windows) <= _MAX_WINDOW_PAIRS:
+        return list(product(first_windows, second_windows))
+    count = max(len(first_windows), len(second_windows))
     return [
-        (firsts[at * len(firsts) // count], seconds[at * len(seconds) // count])
-        for at in range(count)
+        (
+            first_windows[i * len(first_windows) // count],
+            second_windows[i * len(second_windows) // count],
+        )
+        for i in range(count)
     ]
 
 
 def windows(words: list[list[int]], room: int) -> list[tuple[np.ndarray, np.ndarray]]:
-    """Half-overlapping windows of pieces, each with the places of the words that it tags.
+    """Split a sequence of words to tag into half-overlapping windows of `room` subword tokens.
 
-    A word is tagged once, by the window whose middle is nearest, so it has context on both sides.
+    `words` holds each word's token ids. Each window is returned as its token ids, and the position
+    of the first token of each word that it tags. A word is tagged once, by the window whose middle
+    is nearest, so that it has context on both sides.
     """
     if not words:
         return []
-    pieces, lengths = np.concatenate(words), np.array([len(word) for word in words])
-    firsts = np.cumsum(lengths) - lengths
-    if len(pieces) <= room:
-        return [(pieces, firsts)]
-    starts = np.array([*range(0, len(pieces) - room, max(1, room // 2)), len(pieces) - room])
+    tokens = np.concatenate(words)
+    lengths = np.array([len(word) for word in words])
+    word_starts = np.cumsum(lengths) - lengths
+    if len(tokens) <= room:
+        return [(tokens, word_starts)]
+    starts = np.array([*range(0, len(tokens) - room, max(1, room // 2)), len(tokens) - room])
     middles = starts + (room - 1) / 2
-    owners = np.searchsorted((middles[:-1] + middles[1:]) / 2, firsts)
-    used, begins = np.unique(owners, return_index=True)
+    window_of_word = np.searchsorted((middles[:-1] + middles[1:]) / 2, word_starts)
+    used, first_words = np.unique(window_of_word, return_index=True)
     return [
-        (pieces[start : start + room], owned - start)
-        for start, owned in zip(starts[used], np.split(firsts, begins[1:]), strict=True)
+        (tokens[start : start + room], tagged_starts - start)
+        for start, tagged_starts in zip(
+            starts[used], np.split(word_starts, first_words[1:]), strict=True
+        )
     ]
