@@ -1,4 +1,7 @@
-"""The command table. Each row is a command of the CLI, and a function of the Python API."""
+"""This module holds the command table.
+
+Each row is a command of the command line, and a function of the Python API.
+"""
 
 from collections.abc import Callable
 from typing import Any, ParamSpec, cast
@@ -33,8 +36,8 @@ P = ParamSpec("P")
 LOOK = "Look at the data"
 TRAIN = "Train"
 PRETRAIN = "Learn from plain text"
-JUDGE = "Judge"
-USE = "Use"
+EVALUATE = "Evaluate"
+USE = "Use a model"
 
 COMMANDS: list[Command] = []
 
@@ -51,7 +54,10 @@ def _command(
     has_failed: Callable[[Any], bool] | None = None,
     afterwards: Callable[[Any], None] | None = None,
 ) -> ApiFunction[P]:
-    """Add a row to the table, and return its function, typed with the settings as keywords."""
+    """Add a row to the command table, and return the command's Python API function.
+
+    Type checkers see the fields of `settings` as that function's keyword arguments.
+    """
     kind = cast(type[Settings], settings)
     row = Command(name, kind, workflow, presenter, panel, summary, example, has_failed, afterwards)
     COMMANDS.append(row)
@@ -64,7 +70,8 @@ check = _command(
     workflow="check:check",
     presenter="show_findings",
     panel=LOOK,
-    summary="Look for leaks, duplicates, rare labels and slips. Exits 3 if scores would be wrong.",
+    summary="Check labelled data for leaks between splits, duplicates, rare labels and labelling "
+    "mistakes. The exit status is 3 if a fault would make scores wrong.",
     example="tmcli check sample:news --labels -o findings.csv",
     has_failed=lambda result: result.serious,
 )
@@ -74,7 +81,7 @@ compare = _command(
     workflow="compare:compare",
     presenter="show_report",
     panel=TRAIN,
-    summary="Train several methods on the same splits, and report which to use.",
+    summary="Train several methods on the same splits, and report which one to use.",
     example="tmcli compare sample:news -o runs/news --train-sizes 16,64,all",
 )
 baseline = _command(
@@ -83,7 +90,7 @@ baseline = _command(
     workflow="train:baseline",
     presenter="show_run",
     panel=TRAIN,
-    summary="Train a classical method, such as an SVM or a CRF, or a small network.",
+    summary="Train a classical method, such as an SVM or a CRF, or a small neural network.",
     example="tmcli baseline sample:news -o runs/svm",
 )
 finetune = _command(
@@ -92,7 +99,8 @@ finetune = _command(
     workflow="train:finetune",
     presenter="show_run",
     panel=TRAIN,
-    summary="Fine-tune a pretrained encoder or LSTM, or train a head on it frozen.",
+    summary="Fine-tune a pretrained transformer or LSTM, or keep it frozen and train only a head "
+    "on it.",
     example="tmcli finetune sample:news -o runs/minilm",
 )
 tune = _command(
@@ -101,7 +109,8 @@ tune = _command(
     workflow="tune:tune",
     presenter="show_run",
     panel=TRAIN,
-    summary="Search for a method's best settings on dev, and train with them.",
+    summary="Search for a method's best hyperparameters on validation data, and train a model "
+    "with them.",
     example="tmcli tune sample:news --method svm --trials 10 -o runs/tuned",
 )
 distill = _command(
@@ -110,7 +119,8 @@ distill = _command(
     workflow="train:distill",
     presenter="show_run",
     panel=TRAIN,
-    summary="Train a smaller, faster model on a trained one's probabilities.",
+    summary="Distil a trained model into a smaller, faster student, which learns from its "
+    "probabilities.",
     example="tmcli distill runs/minilm sample:news --unlabeled sample:corpus -o runs/student",
 )
 vocab = _command(
@@ -128,7 +138,8 @@ pretrain = _command(
     workflow="pretrain:pretrain",
     presenter="show_run",
     panel=PRETRAIN,
-    summary="Pretrain a BERT or a left-to-right language model on plain text, or adapt one to it.",
+    summary="Pretrain a BERT or a causal language model on plain text, or adapt an existing one "
+    "to your texts.",
     example="tmcli pretrain sample:corpus -o runs/bert --steps 120",
 )
 evaluate = _command(
@@ -136,8 +147,8 @@ evaluate = _command(
     EvaluateSettings,
     workflow="evaluate:evaluate",
     presenter="show_metrics",
-    panel=JUDGE,
-    summary="Score a model on labelled data, or a pretrained one on any text.",
+    panel=EVALUATE,
+    summary="Score a trained model on labelled data, or a language model on plain text.",
     example="tmcli evaluate runs/svm sample:news",
 )
 predict = _command(
@@ -146,7 +157,7 @@ predict = _command(
     workflow="predict:predict",
     presenter="show_predictions",
     panel=USE,
-    summary="Give a model's labels, tags, answers or outputs for new texts.",
+    summary="Run a trained model on new texts, and write its predictions.",
     example='tmcli predict runs/svm --text "The striker scored twice."',
 )
 explain = _command(
@@ -154,8 +165,9 @@ explain = _command(
     ExplainSettings,
     workflow="explain:explain",
     presenter="show_explanations",
-    panel=JUDGE,
-    summary="Show which words drove a prediction, or with no text, each class's most telling ones.",
+    panel=EVALUATE,
+    summary="Show which words drove a model's prediction for a text. If no text is given, show "
+    "the most indicative words of each class.",
     example='tmcli explain runs/svm --text "The striker scored twice." -o why.html',
 )
 export = _command(
@@ -164,7 +176,8 @@ export = _command(
     workflow="export:export",
     presenter="show_run",
     panel=USE,
-    summary="Write a transformer as ONNX, and check it against the original.",
+    summary="Export a transformer to ONNX, and check the export's predictions against the "
+    "original's.",
     example="tmcli export runs/minilm --int8 -o runs/onnx",
 )
 serve = _command(
@@ -172,7 +185,8 @@ serve = _command(
     ServeSettings,
     workflow="serve:serve",
     panel=USE,
-    summary="Answer POST /predict over HTTP. TMCLI_TOKEN, if set, is the bearer token.",
+    summary="Serve a model's predictions over HTTP, at POST /predict. If the environment "
+    "variable TMCLI_TOKEN is set, requests must send it as a bearer token.",
     example="tmcli serve runs/onnx --port 8000",
     afterwards=lambda server: server.run(),
 )
@@ -181,7 +195,8 @@ accept = _command(
     AcceptSettings,
     workflow="accept:accept",
     panel=USE,
-    summary="Record a run's model files as they are now, after you have changed one on purpose.",
+    summary="Record new checksums for a run's model files, so that the run still loads after you "
+    "have changed them on purpose.",
     example="tmcli accept runs/minilm",
 )
 embed = _command(
@@ -189,7 +204,8 @@ embed = _command(
     EmbedSettings,
     workflow="embed:embed",
     panel=USE,
-    summary="Write an encoder's vector for each text.",
+    summary="Compute an embedding of each text with a transformer encoder, and write the "
+    "embeddings to a file.",
     example="tmcli embed runs/minilm texts.csv -o vectors.npy",
 )
 score = _command(
@@ -197,8 +213,8 @@ score = _command(
     ScoreSettings,
     workflow="score:score",
     presenter="show_metrics",
-    panel=JUDGE,
-    summary="Score the predictions of any tool.",
+    panel=EVALUATE,
+    summary="Score a file of predictions from any tool against the gold labels.",
     example="tmcli score sample:news runs/svm/predictions/test.jsonl",
 )
 agree = _command(
@@ -207,7 +223,8 @@ agree = _command(
     workflow="agree:agree",
     presenter="show_agreement",
     panel=LOOK,
-    summary="Measure how far annotators agree, and list where they differ.",
+    summary="Measure inter-annotator agreement, and list the items on which the annotators "
+    "disagree.",
     example="tmcli agree first.csv second.csv -o differences.csv",
 )
 report = _command(
@@ -215,8 +232,9 @@ report = _command(
     ReportSettings,
     workflow="report:report",
     presenter="show_report",
-    panel=JUDGE,
-    summary="Set runs side by side, in the terminal, as a page or as a table.",
+    panel=EVALUATE,
+    summary="Compare finished runs side by side, in the terminal, on an HTML page or in a table "
+    "file.",
     example="tmcli report runs -o report.html",
 )
 vectors_train = _command(
@@ -225,7 +243,7 @@ vectors_train = _command(
     workflow="vectors:train",
     presenter="show_run",
     panel=PRETRAIN,
-    summary="Learn word2vec vectors from plain text.",
+    summary="Train word2vec word vectors on plain text.",
     example="tmcli vectors train sample:corpus sample:news --min-count 2 -o runs/vectors",
 )
 vectors_similar = _command(
@@ -234,7 +252,7 @@ vectors_similar = _command(
     workflow="vectors:similar",
     presenter="show_similar_words",
     panel=PRETRAIN,
-    summary="List the words nearest to one, by cosine.",
+    summary="List a word's nearest neighbours by the cosine similarity of their vectors.",
     example="tmcli vectors similar runs/vectors team",
 )
 vectors_analogy = _command(
@@ -243,7 +261,7 @@ vectors_analogy = _command(
     workflow="vectors:analogy",
     presenter="show_analogy",
     panel=PRETRAIN,
-    summary="A is to B as C is to what?",
+    summary="Solve the word analogy 'A is to B as C is to what?' with word vectors.",
     example="tmcli vectors analogy glove.6B.100d.txt man king woman",
 )
 vectors_evaluate = _command(
@@ -252,7 +270,7 @@ vectors_evaluate = _command(
     workflow="vectors:evaluate",
     presenter="show_vector_scores",
     panel=PRETRAIN,
-    summary="Score vectors on files of analogies and of word pairs.",
+    summary="Score word vectors on word analogy and word similarity tests.",
     example="tmcli vectors evaluate runs/vectors questions-words.txt wordsim353.tsv",
 )
 vectors_plot = _command(
@@ -260,7 +278,7 @@ vectors_plot = _command(
     PlotSettings,
     workflow="vectors:plot",
     panel=PRETRAIN,
-    summary="Draw words as points in a plane.",
+    summary="Plot the vectors of some words in two dimensions.",
     example="tmcli vectors plot runs/vectors team market --top-k 8 -o words.png",
 )
 vectors_convert = _command(
@@ -268,6 +286,6 @@ vectors_convert = _command(
     ConvertSettings,
     workflow="vectors:convert",
     panel=PRETRAIN,
-    summary="Write vectors in word2vec's text or binary format.",
+    summary="Convert word vectors to word2vec's text or binary format.",
     example="tmcli vectors convert runs/vectors -o vectors.txt",
 )

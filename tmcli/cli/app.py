@@ -1,4 +1,7 @@
-"""The commands and their help. Nothing heavy is imported until one of them runs."""
+"""This module builds the Typer application from the command table.
+
+No heavy library is imported until a command runs, so that `--help` is quick.
+"""
 
 from inspect import Signature
 from typing import Annotated, Any
@@ -10,7 +13,8 @@ from tmcli.api.commands import COMMANDS, PRETRAIN
 from tmcli.cli.options import parameters
 
 app = typer.Typer(
-    help="Transfer learning on text: from Naive Bayes to BERT, on the same splits and one scorer.",
+    help="tmcli does transfer learning on text. It trains and compares methods from Naive Bayes to "
+    "BERT, on the same splits and with the same scorer.",
     no_args_is_help=True,
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
@@ -22,8 +26,8 @@ _GROUPS = {
 app.add_typer(_GROUPS["vectors"], name="vectors", rich_help_panel=PRETRAIN)
 
 
-def _show_version(asked: bool) -> None:
-    if asked:
+def _show_version(is_requested: bool) -> None:
+    if is_requested:
         from importlib.metadata import version
 
         typer.echo(f"tmcli {version('tmcli')}")
@@ -34,13 +38,21 @@ def _show_version(asked: bool) -> None:
 def _options(
     version: Annotated[
         bool,
-        typer.Option("--version", help="Show the version.", callback=_show_version, is_eager=True),
+        typer.Option(
+            "--version",
+            help="Show tmcli's version and exit.",
+            callback=_show_version,
+            is_eager=True,
+        ),
     ] = False,
 ) -> None:
+    # This callback exists only to declare --version.
     pass
 
 
 def _register(command: Command) -> None:
+    """Add one row of the command table to the Typer application, as a subcommand."""
+
     def invoke(**given: Any) -> None:
         from tmcli.cli import running
 
@@ -62,4 +74,5 @@ for _command in COMMANDS:
 
 
 def main() -> None:
+    """Run the `tmcli` command line with the process's arguments."""
     app(prog_name="tmcli")

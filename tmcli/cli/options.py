@@ -1,11 +1,11 @@
-"""A command's parameters, made from the declarations of its settings."""
+"""This module makes a command's Typer parameters and help texts from its settings."""
 
 import re
 from dataclasses import MISSING, Field
 from inspect import Parameter
 from pathlib import Path
 from types import GenericAlias
-from typing import Annotated, Any, get_args, get_origin
+from typing import Annotated, Any, Literal, get_args, get_origin
 
 import typer
 
@@ -27,76 +27,119 @@ from tmcli.settings.fields import (
 )
 
 # Typer's own <bool> reads as if a switch took a value.
-_METAVARS = {int: "N", float: "X", Path: "FILE", bool: ""}
+METAVARS = {int: "N", float: "X", Path: "FILE", bool: ""}
 _PANELS = [None, SERVER, MODEL, TRAINING, TRANSFER, FROZEN, ANSWERS, SCORING, DATA, SPLITS, OUTPUT]
 
 
+# Every command takes these options, which are not settings. Each has a name, a type and a help.
+GLOBAL_OPTIONS = [
+    ("json", bool, "Print the result as one JSON object, instead of as tables or lines."),
+    (
+        "config",
+        Path,
+        "Read settings from this TOML file, whose keys are the options' names. A flag overrides "
+        "the file.",
+    ),
+    ("debug", bool, "Show the full Python traceback if an error occurs."),
+]
+
+
 def parameters(kind: type[Settings]) -> list[Parameter]:
-    """All default to None, which tells a flag that was left out from one that was given."""
-    return [*map(_parameter, in_help_order(kind)), *_SHARED]
+    """Return the Typer parameters of the command that has this settings class.
+
+    Every parameter defaults to None, so that an omitted flag can be told from a given one.
+    """
+    return [
+        *(_parameter(field) for field in in_help_order(kind)),
+        *(_global_parameter(*option) for option in GLOBAL_OPTIONS),
+    ]
 
 
 def in_help_order(kind: type[Settings]) -> list[Field]:
+    """Return the settings that the command line takes, in the order of `--help`."""
     ordered = dict.fromkeys([*positional_fields(kind), *declared_fields(kind)])
     shown = (field for field in ordered if field.metadata.get("has_flag", True))
     return sorted(shown, key=lambda field: _PANELS.index(field.metadata["panel"]))
 
 
-def described(field: Field) -> str:
+def help_text(field: Field) -> str:
+    """Return a setting's help: its description, its choices and its default.
+
+    The choices are listed only if the description does not already name them all.
+    """
     description = field.metadata["description"]
+    sentences = [description]
+    choices = choices_of(field)
+    words = re.findall(r"[\w-]+|\S", description)
+    if not all(choice in words for choice in choices):
+        sentences.append(f"The choices are {', '.join(choices[:-1])} and {choices[-1]}.")
     if field.default is MISSING:
-        return description if field.metadata.get("positional") else f"{description} Required."
-    if field.default in (None, ()) or field.type is bool:
-        return description
-    return f"{description} Default: {field.default}."
+        if not field.metadata.get("positional"):
+            sentences.append("This option is required.")
+    elif field.default not in (None, ()) and field.type is not bool:
+        sentences.append(f"The default is {field.default}.")
+    return " ".join(sentences)
 
 
-def spelling(field: Field) -> str:
-    opposite = "/" + flag(f"no_{field.name}") if field.metadata.get("negatable") else ""
-    return flag(field.name) + opposite
+def choices_of(field: Field) -> tuple[str, ...]:
+    """Return the values that a setting with fixed choices takes, or () for any other setting."""
+    for kind in (field.type, *get_args(field.type)):
+        if get_origin(kind) is Literal:
+            return get_args(kind)
+    return ()
+
+
+def long_flag(field: Field) -> str:
+    """Return a setting's flag, with its negation if it has one, as in `--header/--no-header`."""
+    if field.metadata.get("negatable"):
+        return f"{flag(field.name)}/{flag(f'no_{field.name}')}"
+    return flag(field.name)
 
 
 def metavar_of(field: Field) -> str | None:
+    """Return the placeholder that stands for a setting's value in the help, such as `FILE`."""
+    # A list of the choices here would leave little room for the help in a narrow terminal.
+    if choices_of(field):
+        return "CHOICE"
     kind: Any = next(iter(get_args(field.type)), field.type)
-    return field.metadata.get("metavar") or _METAVARS.get(kind)
+    return field.metadata.get("metavar") or METAVARS.get(kind)
 
 
 def _parameter(field: Field) -> Parameter:
-    about = field.metadata
+    """Return the Typer argument or option of one setting."""
+    metadata = field.metadata
     kind: Any = field.type
     if get_origin(kind) is tuple:
-        # Of a name or a table, the command line takes the name.
+        # If an item may be a string or a TOML table, the command line takes only the string.
         item = get_args(kind)[0]
         kind = GenericAlias(list, get_args(item)[:1] or (item,))
-    if about.get("joined"):
+    if metadata.get("joined"):
         kind = list[str]
-    shown: dict[str, Any] = {
-        "help": described(field),
+    display: dict[str, Any] = {
+        "help": help_text(field),
         "metavar": metavar_of(field),
         "show_default": False,
     }
-    if about.get("positional"):
+    if metadata.get("positional"):
         # Typer adds brackets of its own.
-        shown["metavar"] = re.sub(r"^\[(.*)\]$", r"\1", about["metavar"])
-        return _keyword(field.name, kind | None, typer.Argument(**shown))
-    flags = filter(None, [spelling(field), about.get("short")])
+        display["metavar"] = re.sub(r"^\[(.*)\]$", r"\1", metadata["metavar"])
+        return _keyword(field.name, kind | None, typer.Argument(**display))
+    flags = filter(None, [long_flag(field), metadata.get("short")])
     return _keyword(
-        field.name, kind | None, typer.Option(*flags, rich_help_panel=about["panel"], **shown)
+        field.name, kind | None, typer.Option(*flags, rich_help_panel=metadata["panel"], **display)
     )
+
+
+def _global_parameter(name: str, kind: Any, description: str) -> Parameter:
+    info = typer.Option(
+        flag(name),
+        help=description,
+        metavar=METAVARS[kind],
+        show_default=False,
+        rich_help_panel=OUTPUT,
+    )
+    return _keyword(name, kind | None, info)
 
 
 def _keyword(name: str, kind: Any, info: Any) -> Parameter:
     return Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[kind, info])
-
-
-def _shared(name: str, kind: Any, description: str) -> Parameter:
-    shown: dict[str, Any] = {"help": description, "metavar": _METAVARS[kind], "show_default": False}
-    info = typer.Option(flag(name), rich_help_panel=OUTPUT, **shown)
-    return _keyword(name, kind | None, info)
-
-
-_SHARED = [
-    _shared("json", bool, "Print one JSON object."),
-    _shared("config", Path, "TOML file of settings. Flags win."),
-    _shared("debug", bool, "Show the traceback of an error."),
-]

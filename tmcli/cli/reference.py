@@ -1,47 +1,165 @@
-"""The command reference, made from the same declarations as the commands."""
+"""This module writes the command reference, `docs/commands.md`, from the command table.
 
+A group of options that several commands share is described once, and each command links to it.
+"""
+
+import re
 import sys
+from collections.abc import Iterable
 from dataclasses import Field
-from typing import Literal, get_args, get_origin
+from inspect import cleandoc
 
+from tmcli.api.command import Command
 from tmcli.api.commands import COMMANDS
-from tmcli.cli.options import described, in_help_order, metavar_of, spelling
+from tmcli.cli.options import (
+    GLOBAL_OPTIONS,
+    METAVARS,
+    help_text,
+    in_help_order,
+    long_flag,
+    metavar_of,
+)
+from tmcli.settings.fields import Settings, flag
 
-_OPENING = """\
+# A row of an options table holds an option as it is typed, and its help.
+_Row = tuple[str, str]
+
+_INTRODUCTION = """\
 # Commands
 
-`make docs` writes this page. Every command also takes `--json` (print one JSON object),
-`--config FILE` ([settings in TOML](runs.md#settings-in-a-file)) and `--debug` (show tracebacks).
+This page lists every command with its arguments and its own options. The options that several
+commands take are described once, under [Shared options](#shared-options), and each command links
+to the groups that it takes. `tmcli COMMAND --help` shows all of a command's options together.
+`make docs` generates this page from the code."""
 
-Results go to standard output, and notes, progress and warnings to standard error. The exit status
-is 0 when done, 2 for a fault in the call or the input, 3 when `check` finds a serious problem, 130
-when interrupted, and otherwise 1.
-"""
+_EXIT_STATUSES = """\
+## Output and exit status
+
+Results go to standard output. Notes, progress and warnings go to standard error.
+
+| Status | Meaning |
+|---|---|
+| 0 | The command succeeded. |
+| 1 | The command failed for a reason that is not listed here, such as a full disk. |
+| 2 | The command line or the input has a fault. The message gives the cause and the remedy. |
+| 3 | The command ran, and a check failed: `check` found a serious problem. |
+| 130 | The command was interrupted. |"""
+
+_EVERY_COMMAND = """\
+### Every command
+
+Every command takes these options. [Settings in a file](runs.md#settings-in-a-file) describes the
+TOML file."""
 
 
 def reference() -> str:
-    parts = [_OPENING]
-    for command in COMMANDS:
-        rows = [
-            f"| `{_usage(field)}` | {described(field)} |"
-            for field in in_help_order(command.settings)
-        ]
-        table = "\n".join(["| Option | Meaning |", "|---|---|", *rows])
-        parts.append(
-            f"## {command.name}\n\n{command.summary}\n\n```sh\n{command.example}\n```\n\n{table}\n"
-        )
-    return "\n".join(parts)
+    """Return the whole command reference as Markdown."""
+    groups = _shared_groups()
+    global_rows = [
+        (f"{flag(name)} {METAVARS[kind]}".strip(), description)
+        for name, kind, description in GLOBAL_OPTIONS
+    ]
+    blocks = [_INTRODUCTION, _contents(), _EXIT_STATUSES]
+    blocks += [_command_section(command, groups) for command in COMMANDS]
+    blocks += ["## Shared options", _EVERY_COMMAND, _table(global_rows)]
+    blocks += [_group_section(group) for group in groups]
+    return "\n\n".join(blocks) + "\n"
 
 
-def _usage(field: Field) -> str:
-    about = field.metadata
-    if about.get("positional"):
-        return about["metavar"].replace("|", "\\|")
-    literals = [kind for kind in (field.type, *get_args(field.type)) if get_origin(kind) is Literal]
-    value = "\\|".join(get_args(literals[0])) if literals else metavar_of(field)
-    return " ".join(
-        filter(None, [about.get("short") and about["short"] + ",", spelling(field), value])
-    )
+def _shared_groups() -> list[type[Settings]]:
+    """Return the groups of options that two or more commands take, in order of first use."""
+    bases = dict.fromkeys(base for command in COMMANDS for base in command.settings.__bases__)
+    return [base for base in bases if base is not Settings and len(_commands_with(base)) > 1]
+
+
+def _commands_with(group: type[Settings]) -> list[Command]:
+    return [command for command in COMMANDS if issubclass(command.settings, group)]
+
+
+def _contents() -> str:
+    """Return a table that links to every command, with a row for each panel of `tmcli --help`."""
+    lines = ["| Purpose | Commands |", "|---|---|"]
+    for panel in dict.fromkeys(command.panel for command in COMMANDS):
+        names = [command.name for command in COMMANDS if command.panel == panel]
+        lines.append(f"| {panel} | {_links(names)} |")
+    return "\n".join(lines)
+
+
+def _command_section(command: Command, shared_groups: list[type[Settings]]) -> str:
+    """Return a command's section: its arguments, its own options, and links to its shared groups.
+
+    An option that the command redeclares with other help counts as one of its own.
+    """
+    groups = [group for group in command.settings.__bases__ if group in shared_groups]
+    shared = dict(row for group in groups for row in _group_rows(group))
+    rows = [_row(field) for field in in_help_order(command.settings)]
+    own_rows = [(usage, text) for usage, text in rows if shared.get(usage) != text]
+    blocks = [
+        f"## {command.name}",
+        command.summary,
+        f"```sh\n{command.example}\n```",
+        _table(own_rows),
+    ]
+    if groups:
+        note = f"It also takes these shared options: {_links(map(_title, groups))}."
+        if any(usage in shared for usage, _ in own_rows):
+            note += " An option in the table above replaces the shared option of the same name."
+        blocks.append(note)
+    return "\n\n".join(blocks)
+
+
+def _group_section(group: type[Settings]) -> str:
+    """Return the section of a shared group of options, which opens with the group's docstring."""
+    names = [command.name for command in _commands_with(group)]
+    blocks = [
+        f"### {_title(group)}",
+        cleandoc(group.__doc__ or ""),
+        _table(_group_rows(group)),
+        f"These commands take this group: {_links(names)}.",
+    ]
+    return "\n\n".join(blocks)
+
+
+def _title(group: type[Settings]) -> str:
+    if not group.group_title:
+        raise ValueError(f"Several commands share {group.__name__}, so its class needs a title.")
+    return group.group_title
+
+
+def _group_rows(group: type[Settings]) -> list[_Row]:
+    """Return the rows of a group's options. Positional arguments are listed under each command."""
+    return [_row(field) for field in in_help_order(group) if not field.metadata.get("positional")]
+
+
+def _row(field: Field) -> _Row:
+    if field.metadata.get("positional"):
+        return field.metadata["metavar"], help_text(field)
+    usage = long_flag(field)
+    if short := field.metadata.get("short"):
+        usage = f"{short}, {usage}"
+    if metavar := metavar_of(field):
+        usage = f"{usage} {metavar}"
+    return usage, help_text(field)
+
+
+def _table(rows: list[_Row]) -> str:
+    lines = ["| Option | Meaning |", "|---|---|"]
+    lines += [f"| `{_escaped(usage)}` | {_escaped(text)} |" for usage, text in rows]
+    return "\n".join(lines)
+
+
+def _escaped(cell: str) -> str:
+    """Escape each `|` in a cell of a Markdown table, where it would otherwise end the cell."""
+    return cell.replace("|", "\\|")
+
+
+def _links(headings: Iterable[str]) -> str:
+    """Return Markdown links to these headings of the same page, separated by commas."""
+    return ", ".join(f"[{heading}](#{_anchor(heading)})" for heading in headings)
+
+
+def _anchor(heading: str) -> str:
+    return re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-")
 
 
 if __name__ == "__main__":

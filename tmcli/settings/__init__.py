@@ -1,1 +1,5 @@
-"""Every setting, declared once. Its flag, its TOML key and its entry in `run.json` follow."""
+"""This package declares every setting once.
+
+A setting's flag, its TOML key, its entry in `run.json` and its row in the command reference all
+follow from that declaration.
+"""

@@ -1,4 +1,7 @@
-"""The settings of the commands that load no model: `check`, `agree`, `score` and `report`."""
+"""This module declares the settings of `check`, `agree`, `score` and `report`.
+
+None of these commands loads a model's weights.
+"""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,10 +19,16 @@ from tmcli.settings.fields import DATA, MODEL, OUTPUT, SCORING, Settings, argume
 from tmcli.settings.model_options import EncoderOptions
 
 DEFAULT_MARGIN = 1.0
-MARGIN_HELP = "Points that the cheapest good method may lose to the best."
+MARGIN_HELP = (
+    "Count a cheaper method as good enough if its dev score is shown to be within this many "
+    "points of the best method's."
+)
 REPORT_ENDINGS = ".html, .md, .tex, .json, .csv or .xlsx"
-STRICT_HELP = "Tagging: count only entities that open with B-."
-_TABLES = ".csv, .tsv, .xlsx or .json"
+STRICT_HELP = (
+    "In tagging, count a predicted entity only if it starts with a B- tag. By default, an I- tag "
+    "can also start one, as in conlleval."
+)
+_TABLE_ENDINGS = ".csv, .tsv, .xlsx or .json"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,13 +37,32 @@ class CheckSettings(TextOptions, LabelOptions, SplitOptions, EncoderOptions):
 
     data: str = argument(DATA_HELP, "DATA")
     model: str | None = option(
-        None, "Also measure lengths and unknown pieces for this model.", MODEL, metavar="MODEL"
+        None,
+        "Also measure the lengths of the texts in tokens, and count the unknown tokens, with "
+        "this model's tokenizer.",
+        MODEL,
+        metavar="MODEL",
     )
-    labels: bool = option(False, "Also rank the rows most likely mislabelled.", SCORING)
+    labels: bool = option(
+        False,
+        "Also list the rows that are most likely to be mislabelled, as judged by a linear model "
+        "trained on the other rows.",
+        SCORING,
+    )
     tolerance: float = option(
-        0.01, "A fault is serious from this share of a split's rows.", SCORING, ge=0, le=1
+        0.01,
+        "Treat a fault as serious once it affects this share of a split's rows. With 0, a single "
+        "row is enough.",
+        SCORING,
+        ge=0,
+        le=1,
     )
-    output: Path | None = option(None, f"Write every finding: {_TABLES}.", OUTPUT, short="-o")
+    output: Path | None = option(
+        None,
+        f"Write every finding, with all its rows, to this {_TABLE_ENDINGS} file.",
+        OUTPUT,
+        short="-o",
+    )
     fold: str | None = fold_option()
 
 
@@ -42,15 +70,29 @@ class CheckSettings(TextOptions, LabelOptions, SplitOptions, EncoderOptions):
 class AgreeSettings(TextOptions, LabelOptions):
     """These are the settings of `tmcli agree`."""
 
-    files: tuple[str, ...] = argument("A file of labels from each annotator.", "A B [C...]")
-    annotator_column: tuple[str, ...] = option(
-        (), "In a single file: one annotator's column. Repeat it.", DATA, metavar="COLUMN"
+    files: tuple[str, ...] = argument(
+        "Give one file of labels from each annotator, or a single file that has a column for "
+        "each annotator.",
+        "A B [C...]",
     )
-    output: Path | None = option(None, f"Write every difference: {_TABLES}.", OUTPUT, short="-o")
+    annotator_column: tuple[str, ...] = option(
+        (),
+        "Read one annotator's labels from this column of a single file. Repeat the option for "
+        "each annotator.",
+        DATA,
+        metavar="COLUMN",
+    )
+    output: Path | None = option(
+        None,
+        f"Write every item on which the annotators disagree to this {_TABLE_ENDINGS} file.",
+        OUTPUT,
+        short="-o",
+    )
 
     def check(self) -> None:
-        counts = len(self.files), len(self.annotator_column)
-        if not ((counts[0] > 1 and not counts[1]) or (counts[0] == 1 and counts[1] > 1)):
+        has_several_files = len(self.files) > 1 and not self.annotator_column
+        has_several_columns = len(self.files) == 1 and len(self.annotator_column) > 1
+        if not (has_several_files or has_several_columns):
             raise InputError(
                 "Give two files or more, or one file and --annotator-column twice or more."
             )
@@ -60,8 +102,14 @@ class AgreeSettings(TextOptions, LabelOptions):
 class ScoreSettings(TextOptions, LabelOptions):
     """These are the settings of `tmcli score`."""
 
-    gold: str = argument("The right answers; alone, with predictions as last column.", "GOLD")
-    predicted: str | None = argument("Predictions, in the same order.", "[PREDICTED]", None)
+    gold: str = argument(
+        "Give the data with the gold labels or answers. If you give no PREDICTED file, this file "
+        "must also hold the predictions, normally in its last column.",
+        "GOLD",
+    )
+    predicted: str | None = argument(
+        "Give the file of predictions, in the same order as the gold data.", "[PREDICTED]", None
+    )
     predicted_column: str | None = predicted_column_option()
     strict: bool = option(False, STRICT_HELP, SCORING)
 
@@ -70,8 +118,20 @@ class ScoreSettings(TextOptions, LabelOptions):
 class ReportSettings(Settings):
     """These are the settings of `tmcli report`."""
 
-    runs: tuple[Path, ...] = argument("Run folders, or folders that hold runs.", "RUN...")
-    margin: float | None = option(
-        None, f"{MARGIN_HELP} Default: {DEFAULT_MARGIN:g}.", SCORING, ge=0, le=100
+    runs: tuple[Path, ...] = argument(
+        "Give the runs to compare, as run folders or as folders that hold runs.", "RUN..."
     )
-    output: Path | None = option(None, f"File to write: {REPORT_ENDINGS}.", OUTPUT, short="-o")
+    margin: float | None = option(
+        None,
+        f"{MARGIN_HELP} The default is the margin that `compare` was given, or else "
+        f"{DEFAULT_MARGIN:g}.",
+        SCORING,
+        ge=0,
+        le=100,
+    )
+    output: Path | None = option(
+        None,
+        f"Also write the report to this file. Its ending chooses the format: {REPORT_ENDINGS}.",
+        OUTPUT,
+        short="-o",
+    )

@@ -1,4 +1,4 @@
-"""The groups of options that say how data is read and split."""
+"""This module declares the groups of options that say how data is read and split."""
 
 import io
 import re
@@ -12,9 +12,18 @@ from tmcli.settings.tasks import PAIR_TASKS, TaskName
 
 BlankMeaning = Literal["none", "unlabeled"]
 DocumentLayout = Literal["line", "block", "file", "record", "wikitext"]
-DATA_HELP = "A file, a folder, ag_news, conll2003, sample:NAME (news, ner, ...) or hf:OWNER/NAME."
-CORPUS_HELP = "Text files, folders, sample:corpus, or labelled data (its train text)."
-UNLABELED = "Also learn from these texts, with no labels. Repeatable."
+DATA_HELP = (
+    "Give the labelled data as a file, a folder, a known data set (ag_news or conll2003), a "
+    "bundled sample (such as sample:news or sample:ner) or a Hub data set (hf:OWNER/NAME)."
+)
+CORPUS_HELP = (
+    "Give the corpus as text files, folders or the bundled sample:corpus. If you give labelled "
+    "data, the texts of its train split are used."
+)
+UNLABELED_HELP = (
+    "Also learn from the unlabelled texts in this corpus, by self-training or by distillation. "
+    "Repeat the option for several corpora."
+)
 
 
 def _check_encoding(encoding: str) -> None:
@@ -27,133 +36,223 @@ def _check_encoding(encoding: str) -> None:
 
 
 def fold_numbers(fold: str) -> tuple[int, int]:
-    """Return the number of the fold and the count of folds, from a value such as `2/5`."""
+    """Return the fold's number and the number of folds, from a --fold value such as `2/5`."""
     numbers = re.fullmatch(r"([0-9]{1,4})/([0-9]{1,4})", fold)
     if not (numbers and 1 <= int(numbers[1]) <= int(numbers[2]) > 1):
         raise InputError(f"--fold is {fold!r}. For the second of five folds, write 2/5.")
     return int(numbers[1]), int(numbers[2])
 
 
-# Some commands take these single options without the group that they would otherwise belong to.
+# These functions declare single options, which some commands take without a whole group.
 def encoding_option() -> Any:
-    return option("utf-8", "Encoding of text files.", DATA, metavar="NAME", check=_check_encoding)
+    return option(
+        "utf-8",
+        "Read text files in this character encoding.",
+        DATA,
+        metavar="NAME",
+        check=_check_encoding,
+    )
 
 
 def pair_column_option() -> Any:
-    description = "Column with the second text of a pair, or a question's passage."
-    return option(None, description, DATA, metavar="COLUMN", tasks=PAIR_TASKS)
+    return option(
+        None,
+        "Read the second text of a pair, or a question's passage, from this column. By default, "
+        "the column is found by its name, such as hypothesis or context.",
+        DATA,
+        metavar="COLUMN",
+        tasks=PAIR_TASKS,
+        takes_position=True,
+    )
 
 
 def fold_option() -> Any:
-    description = "Pool all splits, and test on this fold of them, such as 2/5."
-    return option(None, description, SPLITS, metavar="I/N", check=fold_numbers)
+    return option(
+        None,
+        "Pool all splits, divide them into N cross-validation folds, and use fold I as the test "
+        "split. For example, 2/5 is the second of five folds.",
+        SPLITS,
+        metavar="I/N",
+        check=fold_numbers,
+    )
 
 
 def eval_size_option() -> Any:
-    return option(None, "Score a fixed subsample of this size.", SPLITS, ge=1)
+    return option(
+        None,
+        "Score only a fixed subsample of this many examples from each split. By default, all "
+        "examples are scored.",
+        SPLITS,
+        ge=1,
+    )
 
 
 def documents_option() -> Any:
-    return option(None, "What one document of a corpus is. Default: read off the text.", DATA)
+    return option(
+        None,
+        "Say what one document of a corpus is: a line, a block between blank lines, a whole "
+        "file, a record (a row of a table or of JSON), or a wikitext article under a '= Title =' "
+        "line. By default, this is detected from the text.",
+        DATA,
+    )
 
 
 def predicted_column_option() -> Any:
-    return option(None, "Column with the predictions.", DATA, metavar="COLUMN")
+    return option(
+        None,
+        "Read the predictions from this column. By default, the column is detected from the file.",
+        DATA,
+        metavar="COLUMN",
+        takes_position=True,
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
-class TextOptions(Settings):
-    """These options say how a file is opened, and where its texts are."""
+class TextOptions(Settings, title="Reading files"):
+    """These options say how a data file is opened, and which column holds its texts."""
 
     encoding: str = encoding_option()
     text_column: tuple[str, ...] = option(
-        (), "Column with the text, by name or position. Repeat to join.", DATA, metavar="COLUMN"
+        (),
+        "Read the text from this column, given by name or by position from 1. Repeat the option "
+        "to join several columns. By default, the column is detected from the file.",
+        DATA,
+        metavar="COLUMN",
     )
     sheet: str | None = option(
-        None, "Sheet of an Excel file, by name or position.", DATA, metavar="NAME"
+        None,
+        "Read this sheet of an Excel file, given by name or by position. By default, the only "
+        "sheet is read, or the sheets named train, dev and test.",
+        DATA,
+        metavar="NAME",
+        takes_position=True,
     )
     header: bool | None = option(
         None,
-        "Say whether a table's first row names its columns. Default: detected from the file.",
+        "Say whether a table's first row names its columns. By default, this is detected from "
+        "the file.",
         DATA,
         negatable=True,
     )
     quote_char: Literal['"', "'", "none"] | None = option(
         None,
-        "This character encloses cells in a CSV or TSV file. Default: detected from the file.",
+        'Say which character encloses the cells of a CSV or TSV file: a double quote ("), a '
+        "single quote ('), or none if cells are never quoted. By default, this is detected from "
+        "the file.",
         DATA,
     )
 
 
 @dataclass(frozen=True, kw_only=True)
-class LabelOptions(Settings):
-    """These options say what the task is, and where a file has the rest of each example."""
+class LabelOptions(Settings, title="Task and labels"):
+    """These options name the task, and the columns with targets, second texts and groups."""
 
     pair_column: str | None = pair_column_option()
     label_column: str | None = option(
         None,
-        "Column with the label, tags, answer or target. Repeat it for a 0/1 column per label.",
+        "Read the label or other target from this column, given by name or by position from 1. "
+        "Repeat the option for multi-label data that has a 0/1 column for each label. By "
+        "default, the column is detected from the file.",
         DATA,
         metavar="COLUMN",
         joined=True,
     )
     label_separator: str | None = option(
         None,
-        "What stands between several labels in one cell, such as '|'.",
+        "Split a cell of multi-label data into its labels at this separator, such as '|'.",
         DATA,
         metavar="TEXT",
         tasks=("multi-label",),
     )
     blank_means: BlankMeaning | None = option(
         None,
-        "Say whether a blank cell means that no label or answer applies, or that the row is not "
-        "labelled yet.",
+        "Say what a blank label or answer cell means: none means that no label or answer "
+        "applies, and unlabeled means that the row is not labelled yet. There is no default, so "
+        "multi-label or question answering data with blank cells needs this option.",
         DATA,
         tasks=("multi-label", "questions"),
     )
     group_column: str | None = option(
         None,
-        "Rows that share a value of this column stay in one split. Repeatable. "
-        "Default: a recurring id of a customer, an author or a thread.",
+        "Keep the rows that share a value in this column in the same split. Repeat the option "
+        "for several columns. By default, a column with recurring ids of customers, authors or "
+        "threads is used.",
         DATA,
         metavar="COLUMN",
         joined=True,
     )
-    task: TaskName | None = option(None, "Default: read off the data.", DATA)
-    keep_label_case: bool = option(False, "Keep labels apart that differ only in case.", DATA)
+    task: TaskName | None = option(
+        None, "Treat the data as this task. By default, the task is detected from the data.", DATA
+    )
+    keep_label_case: bool = option(
+        False,
+        "Treat labels that differ only in case as different labels. By default, they are merged.",
+        DATA,
+    )
 
     @property
     def separators(self) -> tuple[str, ...]:
+        """Return --label-separator as a tuple, which is empty if the option was not given."""
         return (self.label_separator,) if self.label_separator else ()
 
     def check(self) -> None:
         if self.label_separator == "":
-            raise InputError("--label-separator is empty. Give what parts the labels, such as '|'.")
+            raise InputError(
+                "--label-separator is empty. Give the text between the labels, such as '|'."
+            )
 
 
 @dataclass(frozen=True, kw_only=True)
-class SplitOptions(Settings):
+class SplitOptions(Settings, title="Splits"):
     """These options say how the examples are divided into train, dev and test."""
 
-    dev: Path | None = option(None, "File with the dev split.", SPLITS, affects_result=False)
-    test: Path | None = option(None, "File with the test split.", SPLITS, affects_result=False)
+    dev: Path | None = option(
+        None,
+        "Read the dev (validation) split from this file. By default, it comes from the data, or "
+        "is split off from train.",
+        SPLITS,
+        affects_result=False,
+    )
+    test: Path | None = option(
+        None,
+        "Read the test split from this file. By default, it comes from the data, or is split off "
+        "from train.",
+        SPLITS,
+        affects_result=False,
+    )
     dev_size: float | None = option(
-        None, "Share or count to cut as dev. Default: 0.1, at most 1,000.", SPLITS, ge=0
+        None,
+        "Split off this share (under 1) or this number of the examples as the dev split; 0 "
+        "splits off none. The default is 0.1, up to 1,000 examples.",
+        SPLITS,
+        ge=0,
     )
     test_size: float | None = option(
-        None, "Share or count to cut as test. Default: 0.2, at most 5,000.", SPLITS, ge=0
+        None,
+        "Split off this share (under 1) or this number of the examples as the test split; 0 "
+        "splits off none. The default is 0.2, up to 5,000 examples.",
+        SPLITS,
+        ge=0,
     )
-    split_seed: int = option(0, "Seed of the cut, and of --eval-size.", SPLITS, ge=0, lt=2**32)
+    split_seed: int = option(
+        0,
+        "Use this random seed to make the splits and the --eval-size subsample.",
+        SPLITS,
+        ge=0,
+        lt=2**32,
+    )
     guess_groups: bool = option(
         True,
-        "Group the rows by a column that looks like a customer's, author's or thread's id.",
+        "Look for a column with the ids of customers, authors or threads, and keep the rows that "
+        "share an id in the same split. This is on by default.",
         SPLITS,
         negatable=True,
     )
     keep_overlap: bool = option(
         False,
-        "Keep copies of held-out rows in train, and score rows that a model trained on. "
-        "This is for reproducing a published figure.",
+        "Keep duplicates of dev and test rows in the train split, and also score rows that the "
+        "model was trained on. This lets data leak, so use it only to reproduce a published "
+        "figure.",
         SPLITS,
     )
 
@@ -164,20 +263,26 @@ class SplitOptions(Settings):
 
 
 @dataclass(frozen=True, kw_only=True)
-class CorpusOptions(Settings):
-    """These options name a corpus of plain text to learn from."""
+class CorpusOptions(Settings, title="Plain-text corpora"):
+    """These options say how a corpus of plain text is read, and what a model may keep of it."""
 
     corpus: tuple[str, ...] = argument(CORPUS_HELP, "CORPUS...", affects_result=False)
     fold: str | None = fold_option()
     documents: DocumentLayout | None = documents_option()
     public_corpus: bool = option(
-        False, "The corpus is not private, so the model may keep terms of only one document.", MODEL
+        False,
+        "Declare that the corpus is not private, so that the model may keep words and n-grams "
+        "that occur in only one document. By default, they are left out for privacy.",
+        MODEL,
     )
 
 
 @dataclass(frozen=True, kw_only=True)
 class ReadSettings(TextOptions, LabelOptions, SplitOptions):
-    """All that the `data` package may be told. Make them with `ReadSettings.of(settings)`."""
+    """These settings hold every option that the `data` package needs to read and split data.
+
+    Make them from a command's settings with `ReadSettings.of(settings)`.
+    """
 
     fold: str | None = fold_option()
     documents: DocumentLayout | None = documents_option()

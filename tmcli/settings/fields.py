@@ -1,4 +1,8 @@
-"""What a declaration holds. Plain dataclasses keep `--help` quick; pydantic checks the values."""
+"""This module provides the base class of all settings, and the functions that declare them.
+
+Settings are plain dataclasses, which keeps `--help` quick. pydantic validates their values only
+when a command runs.
+"""
 
 import csv
 import io
@@ -10,8 +14,8 @@ from typing import Any, Self
 
 from tmcli.errors import InputError, listed
 
-_SECONDS = {"s": 1, "m": 60, "h": 3600}
-_AMOUNT = re.compile(r"(\d+(?:\.\d+)?)([smh])")
+_SECONDS_PER_UNIT = {"s": 1, "m": 60, "h": 3600}
+_TIME_PART = re.compile(r"(\d+(?:\.\d+)?)([smh])")
 
 
 # These are the panels of `--help`.
@@ -24,90 +28,117 @@ OUTPUT = "Output"
 TRANSFER = "Transfer"
 FROZEN = "Frozen features"
 SERVER = "Server"
-ANSWERS = "Questions and text to text"
+ANSWERS = "Question answering and generation"
 
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
-    """The base of every group of options.
+    """This is the base class of every group of options, and of every command's settings.
 
     A group derives from this class alone, and depends on no other group. The settings of a command
-    or a method list their groups as bases, and add the options that only they have.
+    or a method list their groups as bases, and add the options that only they have. A group that
+    several commands share passes a `title`, which heads its section in the command reference.
     """
+
+    # This has no annotation, because every annotated name is taken for a setting.
+    group_title = ""
+
+    def __init_subclass__(cls, title: str = "") -> None:
+        cls.group_title = title
 
     @classmethod
     def of(cls, source: "Settings", **changes: Any) -> Self:
-        """Take the values that the source has, and the defaults for the others."""
+        """Make settings of this class from the values of the same names in `source`.
+
+        Settings that `source` lacks keep their defaults, and `changes` override both.
+        """
         names = setting_names(cls) & setting_names(type(source))
         return cls(**{name: getattr(source, name) for name in names} | changes)
 
     def check(self) -> None:
-        """Refuse values of this class's own options that no type or bound can rule out.
+        """Raise an `InputError` for invalid values that no type or bound can rule out.
 
-        `check_all` calls each class's check, so an override does not call `super()`.
+        An override checks only the options of its own class. It does not call `super()`, because
+        `check_all` calls the check of every class.
         """
 
     def check_all(self) -> None:
-        """Run the check of each option, then of each group, and then of the class itself."""
-        for one in fields(self):
-            value = getattr(self, one.name)
-            if "check" in one.metadata and value is not None:
-                one.metadata["check"](value)
+        """Validate the settings with the checks of each option, each group and the class itself."""
+        for setting in fields(self):
+            value = getattr(self, setting.name)
+            if "check" in setting.metadata and value is not None:
+                setting.metadata["check"](value)
         for base in reversed(type(self).__mro__):
             if "check" in vars(base):
                 vars(base)["check"](self)
 
     @classmethod
     def keys_for(cls, values: dict[str, Any]) -> set[str]:
-        """Return the keys to take from a TOML file, which may also hold other commands' keys."""
+        """Return the keys to take from a TOML file, which may also hold other commands' keys.
+
+        `values` holds all the given settings, for a subclass whose keys depend on one of them.
+        """
         return setting_names(cls)
 
 
 def option(default: Any, description: str, panel: str | None = None, **extra: Any) -> Any:
-    """A setting given by a flag.
+    """Declare a setting that is given by a flag, with `description` as its help text.
 
-    `extra` holds bounds (`ge`, `gt`, `le`, `lt`), a `short` flag, a `metavar`,
-    `negatable=True` for a switch that also has a `--no-` form, `joined=True` for a list that is
-    kept as one text with commas, the only `tasks` that it is for, a function to `check` it, and
-    `affects_result=False` for a setting that may differ when a run is resumed.
+    `panel` is the section of `--help` that shows it. `extra` may hold these keys:
+
+    - `ge`, `gt`, `le` and `lt` are bounds, and `check` is a function that validates the value.
+    - `short` is a short flag, and `metavar` names the value in the help.
+    - `negatable=True` gives a switch a `--no-` form.
+    - `joined=True` makes the flag repeatable, and stores its values as one row of CSV.
+    - `comma_separated=True` marks a string such as `3,6`, which TOML or Python may give as a list.
+    - `takes_position=True` marks a name, such as a column's, that may also be given as a number.
+    - `tasks` lists the only tasks for which the setting may be given.
+    - `affects_result=False` marks a setting that may differ when a run is resumed.
+    - `has_flag=False` keeps the setting off the command line.
     """
     return field(default=default, metadata={"description": description, "panel": panel, **extra})
 
 
 def argument(description: str, metavar: str, default: Any = MISSING, **extra: Any) -> Any:
-    """A setting given by position."""
+    """Declare a setting that is given as a positional argument on the command line.
+
+    `comes_first=True` puts it before the arguments that the command's groups declare.
+    """
     return option(default, description, positional=True, metavar=metavar, **extra)
 
 
 def without_flag(default: Callable[[], Any]) -> Any:
-    """A setting that only a file or the program gives."""
+    """Declare a setting that has no flag, and so comes only from a TOML file or from Python."""
     return field(default_factory=default, metadata={"panel": None, "has_flag": False})
 
 
 def setting_names(kind: type[Settings]) -> set[str]:
     """Return the names of all the settings of a group, a method or a command."""
-    return {one.name for one in fields(kind)}
+    return {setting.name for setting in fields(kind)}
 
 
 def declared_fields(kind: type[Settings]) -> list[Field[Any]]:
-    """Return the fields in the order of the groups that declare them, and then the class's own."""
-    by_name = {one.name: one for one in fields(kind)}
+    """Return a settings class's fields: first its groups' fields in order, and then its own."""
+    by_name = {setting.name: setting for setting in fields(kind)}
     names = [name for base in (*kind.__bases__, kind) for name in get_annotations(base)]
     return [by_name[name] for name in dict.fromkeys(names)]
 
 
 def positional_fields(kind: type[Settings]) -> list[Field[Any]]:
     """Return the settings that are given by position, in the order in which they are typed."""
-    found = [one for one in declared_fields(kind) if one.metadata.get("positional")]
-    return sorted(found, key=lambda one: not one.metadata.get("comes_first"))
+    positional = [
+        setting for setting in declared_fields(kind) if setting.metadata.get("positional")
+    ]
+    return sorted(positional, key=lambda setting: not setting.metadata.get("comes_first"))
 
 
 def flag(name: str) -> str:
+    """Return the command-line flag of a setting, such as `--train-size` for `train_size`."""
     return "--" + name.replace("_", "-")
 
 
 def as_words(name: str, value: Any, short: str | None = None) -> list[str]:
-    """A setting as it is typed."""
+    """Return the command-line words that give a setting this value, such as `["--seed", "1"]`."""
     if isinstance(value, bool):
         return [flag(name if value else f"no_{name}")]
     parts = value if isinstance(value, list) else [value]
@@ -115,42 +146,54 @@ def as_words(name: str, value: Any, short: str | None = None) -> list[str]:
 
 
 def as_one(names: Iterable[str]) -> str:
-    """Several names as a row of CSV, so that one may hold a comma."""
+    """Join several names into one row of CSV, so that a name may itself contain a comma."""
     row = io.StringIO()
     csv.writer(row, lineterminator="").writerow(names)
     return row.getvalue()
 
 
 def as_several(joined: str | None) -> list[str]:
-    """Return the names that `as_one` joined."""
-    if not joined or "\n" in joined:
-        return [joined] if joined else []
+    """Split a row of CSV, such as the value of a repeated --group-column, into its names."""
+    if not joined:
+        return []
+    if "\n" in joined:
+        return [joined]
     return next(csv.reader([joined], skipinitialspace=True))
 
 
-def non_default(settings: Any, names: Iterable[str]) -> list[str]:
-    """Those of the settings that are not at their defaults."""
+def non_default(settings: Settings, names: Iterable[str]) -> list[str]:
+    """Return the `names` whose values in `settings` differ from their defaults."""
     return [name for name in names if getattr(settings, name) != getattr(type(settings), name)]
 
 
-def check_dependencies(settings: Any, **dependants: list[str]) -> None:
-    """Refuse a setting that would do nothing without another."""
+def check_dependencies(settings: Settings, **dependants: list[str]) -> None:
+    """Raise an `InputError` if a setting is given without another setting that it depends on.
+
+    Each keyword names a required setting and lists its dependants, as in `lora=["lora_rank"]`.
+    """
     for needed, names in dependants.items():
         if not getattr(settings, needed) and (given := non_default(settings, names)):
             raise InputError(f"{flag(given[0])} does nothing without {flag(needed)}. Add that.")
 
 
-def check_for_task(settings: Any, task: str) -> None:
-    """Refuse a setting that this task would pass over."""
-    for one in fields(settings):
-        tasks = one.metadata.get("tasks")
-        if tasks and task not in tasks and getattr(settings, one.name) != one.default:
-            raise InputError(f"{flag(one.name)} is for {listed(tasks)}; not for {task}. Drop it.")
+def check_for_task(settings: Settings, task: str) -> None:
+    """Raise an `InputError` if a setting is given that does not apply to this task."""
+    for setting in fields(settings):
+        tasks = setting.metadata.get("tasks")
+        if tasks and task not in tasks and getattr(settings, setting.name) != setting.default:
+            raise InputError(
+                f"{flag(setting.name)} is for {listed(tasks)}, and the task is {task}. Drop it."
+            )
 
 
 def seconds(text: str, name: str) -> float:
-    """The length of a time such as `90s`, `10m` or `1h30m`, given for the setting `name`."""
-    total = sum(float(number) * _SECONDS[unit] for number, unit in _AMOUNT.findall(text))
-    if _AMOUNT.sub("", text) or not total:
+    """Convert a time such as `90s`, `10m` or `1h30m` to seconds.
+
+    `name` is the setting that the error message blames if the time is not valid.
+    """
+    total = sum(
+        float(number) * _SECONDS_PER_UNIT[unit] for number, unit in _TIME_PART.findall(text)
+    )
+    if _TIME_PART.sub("", text) or not total:
         raise InputError(f"{flag(name)} is {text!r}. Give a time such as 90s, 10m or 1h30m.")
     return total

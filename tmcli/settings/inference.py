@@ -1,4 +1,4 @@
-"""The settings of the commands that use a trained model."""
+"""This module declares the settings of the commands that use a trained model."""
 
 from dataclasses import MISSING, dataclass
 from pathlib import Path
@@ -30,7 +30,8 @@ from tmcli.settings.fields import (
     option,
 )
 from tmcli.settings.model_options import (
-    LONG,
+    AS_TRAINED_HELP,
+    LONG_HELP,
     MODEL_HELP,
     AnswerOptions,
     DeviceOptions,
@@ -42,15 +43,23 @@ from tmcli.settings.model_options import (
 from tmcli.settings.run_options import output_option, overwrite_option
 from tmcli.settings.tasks import PAIR_TASKS
 
+_FILE_HELP = (
+    "Give the input texts as a text file, a table or a CoNLL file, or give - to read standard "
+    "input."
+)
+
 
 @dataclass(frozen=True, kw_only=True)
-class InputOptions(Settings):
-    """These options name a model and the texts to give it."""
+class InputOptions(Settings, title="Input texts"):
+    """These options name a trained model and the texts that it is run on."""
 
     model: str = argument(MODEL_HELP, "MODEL")
-    file: str | None = argument("Texts, a table or CoNLL; - for standard input.", "[FILE|-]", None)
+    file: str | None = argument(_FILE_HELP, "[FILE|-]", None)
     text: tuple[str, ...] = option(
-        (), "A text, in place of FILE. Repeatable.", DATA, metavar="TEXT"
+        (),
+        "Use this text as the input, instead of a FILE. Repeat the option for several texts.",
+        DATA,
+        metavar="TEXT",
     )
 
     def check(self) -> None:
@@ -71,19 +80,36 @@ class EvaluateSettings(
     """These are the settings of `tmcli evaluate`."""
 
     model: str = argument(MODEL_HELP, "MODEL")
-    data: str = argument(f"{DATA_HELP} For a pretrained model, any corpus.", "DATA")
+    data: str = argument(
+        f"{DATA_HELP} For a language model, any corpus of plain text will do.", "DATA"
+    )
     split: Literal["train", "dev", "test"] | None = option(
-        None, "Default: a lone file whole, otherwise test.", SPLITS
+        None,
+        "Score this split of the data: train, dev or test. By default, a single file is scored "
+        "whole; otherwise test is scored, or dev if it is the only split.",
+        SPLITS,
     )
     strict: bool = option(False, STRICT_HELP, SCORING)
     label_map: tuple[str, ...] = option(
-        (), "Rename a label of the model to the data's. Repeatable.", SCORING, metavar="OLD=NEW"
+        (),
+        "Rename the model's label OLD to the data's label NEW before scoring. Repeat the option "
+        "for several labels.",
+        SCORING,
+        metavar="OLD=NEW",
     )
     metric: tuple[str, ...] = option(
-        (), "Add an `evaluate` module. Repeatable.", SCORING, metavar="NAME_OR_PATH"
+        (),
+        "Also compute this metric of the Hugging Face `evaluate` library, given by Hub name or "
+        "local path. Repeat the option for several metrics.",
+        SCORING,
+        metavar="NAME_OR_PATH",
     )
     metric_arg: tuple[str, ...] = option(
-        (), "Argument for those modules, such as average=macro.", SCORING, metavar="KEY=VALUE"
+        (),
+        "Pass this argument, such as average=macro, to the metrics that --metric names. Repeat "
+        "the option for several arguments.",
+        SCORING,
+        metavar="KEY=VALUE",
     )
     fold: str | None = fold_option()
     eval_size: int | None = eval_size_option()
@@ -99,28 +125,46 @@ class PredictSettings(
     pair_column: str | None = pair_column_option()
     pair: tuple[str, ...] = option(
         (),
-        "For each --text: the second of the pair, or the question's passage.",
+        "Use this as the second text of a pair, or as a question's passage. Give it once for "
+        "each --text.",
         DATA,
         metavar="TEXT",
         tasks=PAIR_TASKS,
     )
-    tokens: bool = option(False, "Tagging: the texts are words between spaces already.", DATA)
+    tokens: bool = option(
+        False,
+        "In tagging, treat the input as already tokenised, and split it into words only at "
+        "whitespace.",
+        DATA,
+    )
     min_score: float | None = option(
         None,
-        "One label a text or pair: give none where the probability is lower.",
+        "In single-label classification of texts or pairs, give no label if the best label's "
+        "probability is below this value. By default, every input gets a label.",
         OUTPUT,
         ge=0,
         le=1,
     )
-    top_k: int | None = option(None, "Also list this many best labels or fillers.", OUTPUT, ge=1)
+    top_k: int | None = option(
+        None,
+        "Also list this many of the most probable labels. For a language model, list this many "
+        "candidates for a masked token or for the next word.",
+        OUTPUT,
+        ge=1,
+    )
     output: Path | None = option(
         None,
-        "A .csv, .tsv or .xlsx file keeps the input's columns. Default: standard output.",
+        "Write the predictions to this file. A .csv, .tsv or .xlsx file also keeps the input's "
+        "columns. By default, the predictions go to standard output.",
         OUTPUT,
         short="-o",
     )
     format: Literal["jsonl", "json", "conll"] | None = option(
-        None, "Default: by the output file's ending, otherwise jsonl.", OUTPUT
+        None,
+        "Choose the output format: jsonl has one JSON record on each line, json is one array, "
+        "and conll has one word and its tag on each line. The default follows the output file's "
+        "ending, or else is jsonl.",
+        OUTPUT,
     )
 
     def check(self) -> None:
@@ -135,21 +179,40 @@ class ExplainSettings(InputOptions, TextOptions, EncoderOptions, DeviceOptions, 
     """These are the settings of `tmcli explain`."""
 
     label: str | None = option(
-        None, "Explain this label, or only entities of this type.", MODEL, metavar="NAME"
+        None,
+        "Explain this label instead of the predicted one. For a tagger, explain only the "
+        "entities of this type.",
+        MODEL,
+        metavar="NAME",
     )
-    attention: bool = option(False, "Also show where a transformer attends.", MODEL)
+    attention: bool = option(
+        False, "Also show a transformer's attention weights over the text.", MODEL
+    )
     layer: int | None = option(
-        None, "List this layer's heads, from 1, in place of each layer's mean.", MODEL, ge=1
+        None,
+        "With --attention, show each attention head of this layer, counted from 1. By default, "
+        "each layer's mean over its heads is shown.",
+        MODEL,
+        ge=1,
     )
-    top_k: int = option(10, "How many words to list.", OUTPUT, ge=1)
-    output: Path | None = option(None, "Also write an .html page.", OUTPUT, short="-o")
+    top_k: int = option(
+        10,
+        "List this many of the most influential words for each prediction or class.",
+        OUTPUT,
+        ge=1,
+    )
+    output: Path | None = option(
+        None, "Also write the explanations to this .html file.", OUTPUT, short="-o"
+    )
 
     def check(self) -> None:
         check_dependencies(self, attention=["layer"])
         if self.attention and not (self.file or self.text):
-            raise InputError("--attention is about a text. Give one with --text.")
+            raise InputError("--attention needs a text to explain. Give one with --text.")
         if self.output and self.output.suffix.lower() != ".html":
-            raise InputError(f"{self.output}: name it .html. For the figures, use --json.")
+            raise InputError(
+                f"{self.output}: give -o a name that ends in .html. For the numbers, use --json."
+            )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -157,9 +220,17 @@ class EmbedSettings(TextOptions, EncoderOptions, DeviceOptions, FeatureOptions):
     """These are the settings of `tmcli embed`."""
 
     model: str = argument(MODEL_HELP, "MODEL")
-    file: str = argument("Texts, a table or CoNLL; - for standard input.", "FILE")
-    long: Long | None = option(None, f"{LONG} Default: as trained.", MODEL)
-    output: Path = option(MISSING, "A .npy or .parquet file.", OUTPUT, short="-o")
+    file: str = argument(_FILE_HELP, "FILE")
+    long: Long | None = option(
+        None, f"{LONG_HELP} {AS_TRAINED_HELP} Any other model uses windows.", MODEL
+    )
+    output: Path = option(
+        MISSING,
+        "Write the embeddings to this file: .npy holds one array, and .parquet also keeps the "
+        "input's columns.",
+        OUTPUT,
+        short="-o",
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -168,15 +239,27 @@ class ExportSettings(TextOptions, EncoderOptions):
 
     model: str = argument(MODEL_HELP, "MODEL")
     pair_column: str | None = pair_column_option()
-    int8: bool = option(False, "Round the weights: a quarter of the size, and faster.", MODEL)
+    int8: bool = option(
+        False,
+        "Quantise the weights to 8-bit integers, which makes the model faster and about a "
+        "quarter of the size. By default, the weights stay in fp32.",
+        MODEL,
+    )
     check_on: str | None = option(
         None,
-        "Texts on which to check the export. Default: the run's dev split.",
+        "Compare the export's predictions with the original model's on the texts in this file. "
+        "By default, the run's dev split is used.",
         SCORING,
         metavar="FILE",
         affects_result=False,
     )
-    eval_size: int = option(1000, "Most of those to use.", SCORING, ge=1, affects_result=False)
+    eval_size: int = option(
+        1000,
+        "Compare the export with the original model on at most this many texts.",
+        SCORING,
+        ge=1,
+        affects_result=False,
+    )
     output: Path = output_option()
     overwrite: bool = overwrite_option()
 
@@ -187,22 +270,44 @@ class ServeSettings(EncoderOptions, DeviceOptions, AnswerOptions, OverrideOption
 
     model: str = argument(MODEL_HELP, "MODEL")
     host: str = option(
-        "127.0.0.1", "Address to listen on; 0.0.0.0 for all.", SERVER, metavar="ADDRESS"
+        "127.0.0.1",
+        "Listen on this network address; 0.0.0.0 listens on all interfaces.",
+        SERVER,
+        metavar="ADDRESS",
     )
     allow_host: tuple[str, ...] = option(
         (),
-        "Also answer requests for this host name, such as a proxy's. Repeatable.",
+        "Also accept requests whose Host header has this name, such as a proxy's. Repeat the "
+        "option for several names.",
         SERVER,
         metavar="NAME",
     )
-    port: int = option(8000, "0 takes any free one.", SERVER, ge=0, le=65535)
-    max_body: int = option(1_000_000, "Most bytes in a request. More gets 413.", SERVER, ge=1)
-    max_inputs: int = option(256, "Most texts in a request. More gets 413.", SERVER, ge=1)
-    max_queue: int = option(64, "Most requests in hand at once. More get 503.", SERVER, ge=1)
+    port: int = option(8000, "Listen on this port; 0 takes any free port.", SERVER, ge=0, le=65535)
+    max_body: int = option(
+        1_000_000,
+        "Refuse a request whose body has more than this many bytes, with HTTP status 413.",
+        SERVER,
+        ge=1,
+    )
+    max_inputs: int = option(
+        256,
+        "Refuse a request that has more than this many texts, with HTTP status 413.",
+        SERVER,
+        ge=1,
+    )
+    max_queue: int = option(
+        64,
+        "Hold at most this many requests at once, running or waiting, and refuse any more with "
+        "HTTP status 503.",
+        SERVER,
+        ge=1,
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
 class AcceptSettings(Settings):
     """These are the settings of `tmcli accept`."""
 
-    run: Path = argument("A run folder whose model you have changed on purpose.", "RUN")
+    run: Path = argument(
+        "Give the run folder whose model files you have changed on purpose.", "RUN"
+    )

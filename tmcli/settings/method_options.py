@@ -1,6 +1,6 @@
-"""The groups of options of the methods that learn from labels.
+"""This module declares the groups of options of the methods that learn from labels.
 
-A rule that holds for one method only is checked by that method's settings, in `methods.py`, since
+A rule that holds for only one method is checked by that method's settings, in `methods.py`, because
 `baseline` and `tune` take the groups of several methods at once.
 """
 
@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from tmcli.errors import InputError
-from tmcli.settings.data_options import DATA_HELP, UNLABELED, eval_size_option, fold_option
+from tmcli.settings.data_options import DATA_HELP, UNLABELED_HELP, eval_size_option, fold_option
 from tmcli.settings.fields import (
     FROZEN,
     MODEL,
@@ -21,12 +21,13 @@ from tmcli.settings.fields import (
     option,
 )
 from tmcli.settings.model_options import (
-    CONTEXT,
+    CONTEXT_HELP,
+    DECODE_HELP,
     DEFAULT_LONG,
-    LONG,
+    LONG_HELP,
     MODEL_HELP,
     VECTORS_HELP,
-    WINDOW_LENGTH,
+    WINDOW_LENGTH_HELP,
     Context,
     Decode,
     Long,
@@ -47,51 +48,78 @@ Schedule = Literal["linear", "slanted"]
 
 
 def baseline_option() -> Any:
-    description = "The learner. Default: svm; overlap for questions, and copy for text to text."
-    return option(None, description, MODEL)
+    return option(
+        None,
+        "Choose the method to train. The linear methods are svm (a support vector machine), nb "
+        "(Naive Bayes), logreg (logistic regression) and crf (a conditional random field, for "
+        "tagging). The small networks over word embeddings are ffn (feedforward), cnn "
+        "(convolutional) and bilstm. majority gives a constant answer, overlap answers a "
+        "question by word overlap, and copy returns the source text. The default is svm, or "
+        "overlap for question answering, or copy for text-to-text.",
+        MODEL,
+    )
 
 
 def vectors_option() -> Any:
-    return option(None, f"For logreg, ffn, cnn and bilstm. {VECTORS_HELP}", MODEL, metavar="PATH")
+    return option(
+        None,
+        f"Use pretrained word vectors in logreg, ffn, cnn or bilstm. {VECTORS_HELP} By default, "
+        "logreg uses sparse features, and the networks start from random embeddings.",
+        MODEL,
+        metavar="PATH",
+    )
 
 
 def freeze_option() -> Any:
-    return option(False, "Train only a head on the encoder's features.", FROZEN)
+    return option(
+        False,
+        "Keep the encoder frozen, and train only a head on its features. By default, the whole "
+        "model is fine-tuned.",
+        FROZEN,
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
-class BalanceOptions(Settings):
+class BalanceOptions(Settings, title="Class imbalance"):
     """These options say how much rare classes count, in training and in model selection."""
 
     class_weight: Literal["balanced"] | None = option(
         None,
-        "Let each class count alike in training, however rare.",
+        "Set this to balanced to weight the loss so that every class counts equally, however "
+        "rare it is. By default, every example counts equally.",
         TRAINING,
         tasks=ONE_LABEL_TASKS,
     )
     select_by: Literal["accuracy", "micro_f1", "macro_f1"] | None = option(
         None,
-        "The score by which every choice is made. Default: accuracy; micro_f1 for several labels.",
+        "Make every choice, such as the best epoch or method, by this metric: accuracy, micro_f1 "
+        "(F1 pooled over all labels) or macro_f1 (the mean of each label's F1). The default is "
+        "accuracy, or macro_f1 if the classes are skewed, or micro_f1 for multi-label data.",
         TRAINING,
         tasks=(*ONE_LABEL_TASKS, "multi-label"),
     )
 
 
 @dataclass(frozen=True, kw_only=True)
-class SupervisedOptions(Settings):
-    """Every method that learns from labels has these options."""
+class SupervisedOptions(Settings, title="Supervised training"):
+    """These options belong to every method that learns from labels."""
 
     data: str = argument(DATA_HELP, "DATA", affects_result=False)
     fold: str | None = fold_option()
     eval_size: int | None = eval_size_option()
     train_size: int | None = option(
-        None, "The whole label budget, selection set included.", SPLITS, ge=2
+        None,
+        "Use only this many labelled examples. This label budget includes the selection set, on "
+        "which epochs and hyperparameters are chosen. By default, all examples are used.",
+        SPLITS,
+        ge=2,
     )
-    decode: Decode = option(
-        "valid", "Tagging: the best valid sequence, or each word's best tag.", MODEL
-    )
+    decode: Decode = option("valid", DECODE_HELP, MODEL)
     refit: bool = option(
-        False, "After scoring, train again on all labels, and save that.", TRAINING
+        False,
+        "After scoring, train again on the labelled examples of all splits, and save that model "
+        "instead.",
+        TRAINING,
     )
 
     def check(self) -> None:
@@ -100,22 +128,27 @@ class SupervisedOptions(Settings):
 
 
 @dataclass(frozen=True, kw_only=True)
-class LinearOptions(Settings):
-    """The linear methods have this option."""
+class LinearOptions(Settings, title="Linear methods"):
+    """This group holds the regularisation option of the linear methods."""
 
     regulariser: float | None = option(
-        None, "1/C, or Naive Bayes' smoothing. Default: chosen on dev.", MODEL, gt=0
+        None,
+        "Set the strength of regularisation: 1/C for svm, logreg and crf, or the additive "
+        "smoothing for nb. By default, a few values are tried on the selection set.",
+        MODEL,
+        gt=0,
     )
 
 
 @dataclass(frozen=True, kw_only=True)
-class OverlapOptions(Settings):
-    """The word overlap baseline for question answering has this option."""
+class OverlapOptions(Settings, title="Word overlap baseline"):
+    """This group holds the option of the word overlap baseline for question answering."""
 
     least_share: float | None = option(
         None,
-        "overlap: give no answer where no sentence has this share of the question's words. "
-        "Default: chosen on dev, if train has unanswerable questions.",
+        "With --method overlap, give no answer unless a sentence contains at least this share of "
+        "the question's words. By default, the share is chosen on the selection set if the "
+        "training data has unanswerable questions.",
         MODEL,
         ge=0,
         le=1,
@@ -123,53 +156,70 @@ class OverlapOptions(Settings):
 
 
 @dataclass(frozen=True, kw_only=True)
-class NetworkOptions(Settings):
+class NetworkOptions(Settings, title="Small networks"):
     """These options give the shape of a small network over word embeddings."""
 
-    freeze_vectors: bool = option(False, "Keep those vectors as they are.", MODEL)
+    freeze_vectors: bool = option(
+        False, "Keep the pretrained word vectors from --vectors fixed during training.", MODEL
+    )
     dimension: int | None = option(
-        None, "Width of random embeddings. Default: 100.", MODEL, ge=1, le=10_000
+        None,
+        "Give randomly initialised word embeddings this many dimensions. The default is 100.",
+        MODEL,
+        ge=1,
+        le=10_000,
     )
     hidden: str | None = option(
         None,
-        "Widths of the hidden layers, such as 256,64; in ffn, 0 for none.",
+        "Give the hidden layers of ffn, cnn or bilstm these sizes, such as 256,64. For cnn, a "
+        "size is the number of filters of each width. For ffn, 0 means no hidden layer. The "
+        "default is 256 for ffn, 64 for cnn and bilstm, and 128 for a bilstm tagger.",
         MODEL,
         metavar="N,N",
+        comma_separated=True,
     )
     activation: Literal["relu", "gelu", "tanh", "sigmoid"] = option(
-        "relu", "Of those layers, in ffn and cnn.", MODEL
+        "relu", "Use this activation function in the hidden layers of ffn and cnn.", MODEL
     )
 
 
 @dataclass(frozen=True, kw_only=True)
-class LayerOptions(Settings):
+class LayerOptions(Settings, title="Pretrained model and its layers"):
     """These options name a pretrained transformer or LSTM, and say how its layers are trained."""
 
     model: str | None = option(
         None,
-        f"{MODEL_HELP} Default: MiniLM, a DistilBERT or T5, by the task.",
+        f"Start from this pretrained model. {MODEL_HELP} The default is MiniLM for texts and "
+        "pairs, a DistilBERT for tagging and question answering, and T5-small for text-to-text.",
         MODEL,
         metavar="MODEL",
     )
     schedule: Schedule | None = option(
         None,
-        "Up from zero and down again, or ULMFiT's slanted triangle. Default: linear; "
-        "slanted for an LSTM.",
+        "Choose the learning rate schedule: linear warms up from zero and decays linearly to "
+        "zero, and slanted is ULMFiT's slanted triangle, which starts and ends at 1/32 of the "
+        "peak. The default is linear, or slanted for an LSTM.",
         TRAINING,
     )
     freeze_layers: int | None = option(
-        None, "Keep the embeddings and this many lowest layers as they are.", TRANSFER, ge=0
+        None,
+        "Freeze the embeddings and this many of the lowest layers; 0 freezes only the "
+        "embeddings. By default, nothing is frozen.",
+        TRANSFER,
+        ge=0,
     )
     gradual: bool | None = option(
         None,
-        "Unfreeze one layer after another, from the top. Default: only for an LSTM.",
+        "Unfreeze the layers gradually during training, one at a time from the top. By default, "
+        "this is on only for an LSTM.",
         TRANSFER,
         negatable=True,
         tasks=ENCODER_TASKS,
     )
     layer_decay: float | None = option(
         None,
-        "Each layer learns at this times the rate of the one above. Default: 1; 1/2.6 for an LSTM.",
+        "Apply layer-wise learning rate decay: each layer's learning rate is this factor times "
+        "that of the layer above. The default is 1 (no decay), or 1/2.6 for an LSTM.",
         TRANSFER,
         gt=0,
         le=1,
@@ -177,40 +227,60 @@ class LayerOptions(Settings):
 
 
 @dataclass(frozen=True, kw_only=True)
-class TransferOptions(Settings):
-    """Fine-tuning and distillation of a transformer share these options."""
+class TransferOptions(Settings, title="Training a transformer"):
+    """These options apply whenever a transformer is trained, by fine-tuning or by distillation."""
 
-    long: Long = option(DEFAULT_LONG, LONG, MODEL)
+    long: Long = option(DEFAULT_LONG, LONG_HELP, MODEL)
     window_length: int | None = option(
-        None, f"{WINDOW_LENGTH} Default: 128.", MODEL, ge=8, tasks=WHOLE_INPUT_TASKS
+        None, f"{WINDOW_LENGTH_HELP} The default is 128.", MODEL, ge=8, tasks=WHOLE_INPUT_TASKS
     )
     add_symbols: bool = option(
-        True, "Add the characters of the training texts that the tokenizer lacks.", has_flag=False
+        True,
+        "Add a token for each character of the training texts that the tokenizer lacks.",
+        has_flag=False,
     )
-    context: Context = option("sentence", CONTEXT, MODEL)
+    context: Context = option("sentence", CONTEXT_HELP, MODEL)
     keep_layers: int | None = option(
-        None, "Cut the encoder to this many layers.", MODEL, ge=1, tasks=ENCODER_TASKS
+        None,
+        "Keep only this many of the encoder's lowest layers, and drop the others. By default, "
+        "all are kept, except in a student that is made from its teacher.",
+        MODEL,
+        ge=1,
+        tasks=ENCODER_TASKS,
     )
-    lora: bool = option(False, "Train low-rank updates, and merge them in at the end.", TRANSFER)
-    lora_rank: int = option(8, "The rank of those updates.", TRANSFER, ge=1)
+    lora: bool = option(
+        False,
+        "Train low-rank adapters (LoRA) instead of all the weights, and merge them into the "
+        "model at the end.",
+        TRANSFER,
+    )
+    lora_rank: int = option(8, "Give the adapters that --lora trains this rank.", TRANSFER, ge=1)
     also: tuple[str | dict[str, Any], ...] = option(
         (),
-        "Train a further task on the same encoder. Repeatable.",
+        "Also train the encoder on this labelled data, as an auxiliary task with its own head. "
+        "Repeat the option for several tasks.",
         TRANSFER,
         metavar="DATA",
         tasks=LABEL_TASKS,
     )
     aux_mlm: bool = option(
         False,
-        "Also predict masked words of the training texts.",
+        "Add an auxiliary masked language modelling (MLM) loss on the training texts.",
         TRANSFER,
         tasks=("classification", "multi-label", "tagging"),
     )
-    aux_weight: float = option(0.1, "The weight of that loss.", TRANSFER, gt=0)
-    unlabeled: tuple[str, ...] = option(
-        (), UNLABELED, TRANSFER, metavar="CORPUS", tasks=("classification", "tagging")
+    aux_weight: float = option(
+        0.1,
+        "Multiply the masked language modelling loss of --aux-mlm by this weight.",
+        TRANSFER,
+        gt=0,
     )
-    unlabeled_size: int = option(10_000, "Most of those texts to use.", TRANSFER, ge=1)
+    unlabeled: tuple[str, ...] = option(
+        (), UNLABELED_HELP, TRANSFER, metavar="CORPUS", tasks=("classification", "tagging")
+    )
+    unlabeled_size: int = option(
+        10_000, "Use at most this many of the texts from --unlabeled.", TRANSFER, ge=1
+    )
 
     def check(self) -> None:
         check_dependencies(
@@ -219,32 +289,59 @@ class TransferOptions(Settings):
 
 
 @dataclass(frozen=True, kw_only=True)
-class FinetuneOptions(Settings):
-    """Only `finetune` has these options, and not `distill`."""
+class FinetuneOptions(Settings, title="Frozen encoders and self-training"):
+    """These options cover frozen encoders, self-training and the measurement of forgetting.
+
+    They do not apply to distillation.
+    """
 
     freeze: bool = freeze_option()
-    head: Literal["linear", "mlp", "bilstm"] = option("linear", "That head.", FROZEN)
+    head: Literal["linear", "mlp", "bilstm"] = option(
+        "linear",
+        "With --freeze, choose the head that is trained on the encoder's features: linear is a "
+        "single layer, mlp adds a hidden layer, and bilstm runs a BiLSTM over the token vectors.",
+        FROZEN,
+    )
     pair_encoding: PairEncoding | None = option(
         None,
-        "Encode the two texts of a pair separately, as a bi-encoder does, or jointly as one "
-        "sequence. Default: separate, but joint for --head bilstm.",
+        "With --freeze, choose how a pair of texts is encoded: separate encodes each text alone, "
+        "as a bi-encoder does, and joint encodes both as one sequence. The default is separate, "
+        "or joint for --head bilstm.",
         FROZEN,
         tasks=PAIR_TASKS,
     )
-    rounds: int = option(4, "Rounds of self-training.", TRANSFER, ge=1, le=100)
+    rounds: int = option(
+        4,
+        "Run this many rounds of pseudo-labelling when self-training on --unlabeled texts.",
+        TRANSFER,
+        ge=1,
+        le=100,
+    )
     track_forgetting: bool = option(
         False,
-        "Measure what the model loses on the task that it came with.",
+        "Measure catastrophic forgetting, by scoring the starting model's original task before "
+        "and after fine-tuning.",
         TRANSFER,
         tasks=ENCODER_TASKS,
     )
 
 
 @dataclass(frozen=True, kw_only=True)
-class DistillOptions(Settings):
+class DistillOptions(Settings, title="Distillation"):
     """These options shape the distillation loss."""
 
-    temperature: float = option(2.0, "Soften both models' probabilities by this.", TRANSFER, gt=0)
+    temperature: float = option(
+        2.0,
+        "In distillation, divide the teacher's and the student's logits by this temperature. A "
+        "higher value gives softer probabilities.",
+        TRANSFER,
+        gt=0,
+    )
     label_weight: float = option(
-        0.5, "How far a label counts against the teacher, where there is one.", TRANSFER, ge=0, le=1
+        0.5,
+        "In distillation, give the gold label this share of a labelled example's loss. The "
+        "teacher's probabilities get the rest.",
+        TRANSFER,
+        ge=0,
+        le=1,
     )

@@ -1,4 +1,4 @@
-"""The settings of each method that learns from labels."""
+"""This module declares the settings of each method that learns from labels."""
 
 import re
 from dataclasses import dataclass
@@ -47,7 +47,7 @@ class RuleSettings(
     LearningOptions,
     RunOptions,
 ):
-    """A baseline that follows a fixed rule has no option of its own."""
+    """These are the settings of a baseline that follows a fixed rule, such as `copy`."""
 
     method: Baseline | None = baseline_option()
 
@@ -123,16 +123,21 @@ class NetworkSettings(
     def check(self) -> None:
         check_dependencies(self, vectors=["freeze_vectors"])
         if self.vectors and self.dimension:
-            raise InputError("--vectors brings its own width. Leave out --dimension.")
+            raise InputError(
+                "--vectors already sets the size of the embeddings. Leave out --dimension."
+            )
         widths = r"[1-9][0-9]{0,3}(, *[1-9][0-9]{0,3})*"
-        widths += "|0" if self.method == "ffn" else ""
+        if self.method == "ffn":
+            widths += "|0"
         if self.hidden is not None and not re.fullmatch(widths, self.hidden):
             raise InputError(
                 f"--hidden is {self.hidden!r}. Give widths under 10,000, as in 256,64. Only ffn "
                 "takes 0."
             )
         if self.method == "bilstm" and non_default(self, ["activation"]):
-            raise InputError("--activation is for ffn and cnn. An LSTM has its own: leave it out.")
+            raise InputError(
+                "--activation is for ffn and cnn. An LSTM's activations are fixed, so leave it out."
+            )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -154,7 +159,8 @@ class UlmfitSettings(
     freeze: bool = freeze_option()
 
 
-_WHILE_TRAINED = (
+# These settings cannot be combined with --freeze.
+_NEED_A_TRAINED_ENCODER = (
     "freeze_layers", "gradual", "layer_decay", "lora", "also", "aux_mlm", "track_forgetting",
 )  # fmt: skip
 
@@ -183,7 +189,7 @@ class FinetuneSettings(
         check_dependencies(
             self, freeze=["head", "layers", "pooling", "pair_encoding"], unlabeled=["rounds"]
         )
-        if self.freeze and (given := non_default(self, _WHILE_TRAINED)):
+        if self.freeze and (given := non_default(self, _NEED_A_TRAINED_ENCODER)):
             raise InputError(
                 f"{flag(given[0])} is for an encoder that is trained, and --freeze trains none. "
                 "Give one of the two."
@@ -213,10 +219,16 @@ class DistillSettings(
 ):
     """These are the settings of `tmcli distill`."""
 
-    teacher: str = argument(f"The model to learn from. {MODEL_HELP}", "TEACHER", comes_first=True)
+    teacher: str = argument(
+        f"Name the trained model that the student learns from. {MODEL_HELP}",
+        "TEACHER",
+        comes_first=True,
+    )
     model: str | None = option(
         None,
-        "The student. Default: the teacher with a third of its layers.",
+        "Start the student from this pretrained model. By default, the student is the lowest "
+        "third of the teacher's layers, or of the default encoder's if the teacher is not a "
+        "transformer.",
         MODEL,
         metavar="MODEL",
     )
@@ -227,12 +239,16 @@ class DistillSettings(
 
 @dataclass(frozen=True, kw_only=True)
 class AlsoSettings(TextOptions, LabelOptions, SplitOptions):
-    """These are the settings of an auxiliary task, as a table under `also` gives them."""
+    """These are the settings of one auxiliary task, given by --also or by a TOML `also` table."""
 
     fold: str | None = fold_option()
     data: str = argument(DATA_HELP, "data")
-    weight: float = option(1.0, "Its loss counts this many times the main task's.", gt=0)
-    train_size: int | None = option(None, "How many of its examples to train on.", ge=2)
+    weight: float = option(
+        1.0, "Multiply the auxiliary task's loss by this weight. The main task's weight is 1.", gt=0
+    )
+    train_size: int | None = option(
+        None, "Use only this many labelled examples of the auxiliary task.", ge=2
+    )
 
 
 TransformerSettings = FinetuneSettings | DistillSettings
@@ -257,4 +273,6 @@ BASELINE_SETTINGS: dict[str, type[SupervisedSettings]] = {
 
 def _check_lora(settings: TransformerSettings) -> None:
     if settings.lora and settings.gradual:
-        raise InputError("--lora and --gradual are two ways to limit the change. Give one.")
+        raise InputError(
+            "--lora and --gradual are two ways to limit how much the encoder changes. Give one."
+        )

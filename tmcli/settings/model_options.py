@@ -1,4 +1,7 @@
-"""The groups of options that say where a model runs, and how it reads and answers."""
+"""This module declares the groups of options for loading and running a model.
+
+They say which device the model runs on, how it encodes its input and how it decodes its output.
+"""
 
 import re
 from dataclasses import dataclass
@@ -16,50 +19,86 @@ Pooling = Literal["mean", "max", "cls"]
 PairEncoding = Literal["separate", "joint"]
 
 DEFAULT_LONG: Long = "windows"
-LONG = "Read all of a text that is longer than --max-length, or only its start, or both ends."
-WINDOW_LENGTH = "Tokens in each window of a text that is longer than --max-length."
-CONTEXT = "Tagging: read each sentence alone, or within its document."
-MODEL_HELP = "A run folder, a transformers folder or a Hub name."
-VECTORS_HELP = "A folder from `vectors train`, or a word2vec, GloVe or .vec file."
+AS_TRAINED_HELP = "By default, a run keeps the value that it was trained with."
+DECODE_HELP = (
+    "Choose how a tagger decodes its tags: valid takes the best sequence in which no I- tag "
+    "stands alone, and argmax takes each word's best tag."
+)
+LONG_HELP = (
+    "Choose how a text that is longer than --max-length is read: windows reads all of it in "
+    "several windows, truncate keeps its start, and head-tail keeps its start and its end."
+)
+WINDOW_LENGTH_HELP = "Read a text that is longer than --max-length in windows of this many tokens."
+CONTEXT_HELP = (
+    "Choose how much context a tagger sees: sentence reads each sentence alone, and document "
+    "reads it with the sentences around it."
+)
+MODEL_HELP = "Give the model as a run folder, a `transformers` folder or a Hugging Face Hub name."
+VECTORS_HELP = (
+    "Give the word vectors as a folder from `tmcli vectors train`, or as a word2vec, GloVe or "
+    "fastText .vec file."
+)
 
 
 @dataclass(frozen=True, kw_only=True)
-class EncoderOptions(Settings):
-    """These options say how a `transformers` model is opened."""
+class EncoderOptions(Settings, title="Loading a model"):
+    """These options say how a model is loaded, and how long its input sequences may be."""
 
     trust_remote_code: bool = option(
-        False, "Let the model run its own Python code.", MODEL, affects_result=False
+        False,
+        "Allow a `transformers` model to run the Python code that comes with it. Use this only "
+        "for a model that you trust.",
+        MODEL,
+        affects_result=False,
     )
     max_length: int | None = option(
-        None, "Most pieces in one sequence. Default: the model's limit.", MODEL, ge=8
+        None,
+        "Limit each input sequence to this many tokens. By default, a trained run keeps its "
+        "length, another transformer uses its own limit up to 512, and a network over words has "
+        "no limit. `pretrain` uses 128 for a new BERT, and 64 for a causal language model.",
+        MODEL,
+        ge=8,
     )
 
 
 @dataclass(frozen=True, kw_only=True)
-class DeviceOptions(Settings):
-    """These options say where networks run, and at which precision."""
+class DeviceOptions(Settings, title="Device and precision"):
+    """These options say which device a neural network runs on, and at which precision."""
 
     device: Literal["auto", "cpu", "cuda", "mps"] = option(
-        "auto", "Where networks run.", MODEL, affects_result=False
+        "auto",
+        "Run neural networks on this device: cpu, cuda (an NVIDIA GPU) or mps (an Apple GPU). "
+        "auto takes the first available of cuda, mps and cpu.",
+        MODEL,
+        affects_result=False,
     )
     precision: Literal["auto", "fp32", "bf16"] = option(
-        "auto", "Of the matrix products. auto is bf16 on a CUDA card that has it.", MODEL
+        "auto",
+        "Compute matrix products at this precision: fp32 is full precision, bf16 is bfloat16 "
+        "mixed precision, and auto is bf16 on a CUDA GPU that supports it and fp32 elsewhere.",
+        MODEL,
     )
 
 
 @dataclass(frozen=True, kw_only=True)
-class FeatureOptions(Settings):
-    """These options say which hidden states of a frozen encoder are the features."""
+class FeatureOptions(Settings, title="Frozen features"):
+    """These options say which hidden states of a frozen encoder are used as features."""
 
     layers: str | None = option(
         None,
-        "Layers to join, such as 3,6; 0 is the embeddings and -1 the last. Default: the last, "
-        "or the last four for tagging.",
+        "Concatenate the hidden states of these encoder layers as the features, such as 3,6. "
+        "Layer 0 is the embeddings, and -1 is the last layer. The default is the last layer, or "
+        "the last four for tagging.",
         FROZEN,
         metavar="N,N",
+        comma_separated=True,
     )
     pooling: Pooling | None = option(
-        None, "How a text's pieces become one vector. Default: mean.", FROZEN
+        None,
+        "Choose how a text's token vectors are pooled into one vector: mean averages them, max "
+        "takes each dimension's maximum, and cls takes the first token's vector. The default is "
+        "mean.",
+        FROZEN,
     )
 
     def check(self) -> None:
@@ -70,19 +109,24 @@ class FeatureOptions(Settings):
 
 
 @dataclass(frozen=True, kw_only=True)
-class AnswerOptions(Settings):
-    """These options shape answers to questions, and generated text. A run keeps its values."""
+class AnswerOptions(Settings, title="Question answering and generation"):
+    """These options control question answering and text generation.
+
+    A run keeps the values that it was trained with, and uses them as its defaults.
+    """
 
     prefix: str | None = option(
         None,
-        "Put this before each source, such as 'summarize: '.",
+        "In text-to-text tasks, put this prompt before each source text, such as 'summarize: '. "
+        "The default is a trained run's own prefix, or else none.",
         ANSWERS,
         metavar="TEXT",
         tasks=("text-to-text",),
     )
     beams: int | None = option(
         None,
-        "Width of the beam search; 1 is greedy. Default: 4.",
+        "Generate text by beam search with this many beams; 1 is greedy decoding. The default is "
+        "a trained run's own value, or else 4.",
         ANSWERS,
         ge=1,
         le=64,
@@ -90,23 +134,25 @@ class AnswerOptions(Settings):
     )
     max_output: int | None = option(
         None,
-        "Most pieces in an answer or an output. Default: by the training data.",
+        "Limit an extracted answer or a generated text to this many tokens. By default, the "
+        "limit follows from the lengths of the training targets.",
         ANSWERS,
         ge=1,
         tasks=("questions", "text-to-text"),
     )
     split_over: int | None = option(
         None,
-        "Split a source of more tokens than this into sentences, and generate for each separately, "
-        "as translation needs. 0 turns this off. Default: by the training data, or by the model "
-        "and its prefix.",
+        "Split a source text of more than this many tokens into sentences, and generate an "
+        "output for each, as translation needs; 0 never splits. By default, this follows from "
+        "the training data, or from the model and its prefix.",
         ANSWERS,
         ge=0,
         tasks=("text-to-text",),
     )
     unanswerable: bool | None = option(
         None,
-        "Let a question go unanswered. Default: if any in the training data does.",
+        "Allow a question answering model to give no answer. By default, this is allowed only if "
+        "the training data has unanswerable questions.",
         ANSWERS,
         negatable=True,
         tasks=("questions",),
@@ -114,29 +160,44 @@ class AnswerOptions(Settings):
 
 
 @dataclass(frozen=True, kw_only=True)
-class OverrideOptions(Settings):
-    """These options make a trained model read or decode otherwise than it was trained to."""
+class OverrideOptions(Settings, title="Overriding a trained model"):
+    """These options override how a trained model reads its input and decodes its tags."""
 
     decode: Decode | None = option(
         None,
-        "Tagging: the best valid sequence, or each word's best tag. Default: as trained.",
+        f"{DECODE_HELP} {AS_TRAINED_HELP} For another tool's model, the default follows from the "
+        "tags that it predicts.",
         MODEL,
     )
-    long: Long | None = option(None, f"{LONG} Default: as trained.", MODEL)
-    context: Context | None = option(None, f"{CONTEXT} Default: as trained.", MODEL)
+    long: Long | None = option(
+        None, f"{LONG_HELP} {AS_TRAINED_HELP} Any other model uses windows.", MODEL
+    )
+    context: Context | None = option(
+        None, f"{CONTEXT_HELP} {AS_TRAINED_HELP} Any other model uses sentence.", MODEL
+    )
     window_length: int | None = option(
-        None, f"{WINDOW_LENGTH} Default: as trained.", MODEL, ge=8, tasks=WHOLE_INPUT_TASKS
+        None,
+        f"{WINDOW_LENGTH_HELP} {AS_TRAINED_HELP} Any other model uses windows of its full length.",
+        MODEL,
+        ge=8,
+        tasks=WHOLE_INPUT_TASKS,
     )
 
 
 @dataclass(frozen=True, kw_only=True)
 class LoadSettings(EncoderOptions, DeviceOptions, AnswerOptions, OverrideOptions):
-    """All that a model may be told as it loads. Make them with `LoadSettings.of(settings)`."""
+    """These settings hold every option that a trained model takes when it is loaded.
+
+    Make them from a command's settings with `LoadSettings.of(settings)`.
+    """
 
     @classmethod
     def on_same_device(cls, settings: Settings) -> "LoadSettings":
-        """Return settings for another model that is loaded beside a command's own."""
-        own = cls.of(settings)
+        """Return settings for loading a second model, such as a teacher, beside the main one.
+
+        Only the device, the precision and --trust-remote-code are copied from `settings`.
+        """
+        main = cls.of(settings)
         return cls(
-            device=own.device, precision=own.precision, trust_remote_code=own.trust_remote_code
+            device=main.device, precision=main.precision, trust_remote_code=main.trust_remote_code
         )

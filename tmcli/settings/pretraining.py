@@ -1,4 +1,4 @@
-"""The settings of `vocab` and `pretrain`, which learn from plain text."""
+"""This module declares the settings of `vocab` and `pretrain`, which learn from plain text."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -9,22 +9,27 @@ from tmcli.settings.fields import MODEL, Settings, non_default, option
 from tmcli.settings.model_options import DeviceOptions, EncoderOptions
 from tmcli.settings.run_options import LearningOptions, LoopOptions, RunOptions
 
+# These are the default sizes of a WordPiece vocabulary and of a vocabulary of whole words.
 PIECES = 8192
 WORDS = 20_000
 
 
 @dataclass(frozen=True, kw_only=True)
-class VocabularyOptions(Settings):
+class VocabularyOptions(Settings, title="New vocabulary"):
     """These options shape a new vocabulary."""
 
     vocab_size: int | None = option(
         None,
-        f"Most entries of a new vocabulary. Default: {PIECES:,} pieces and the rare characters, "
-        f"or {WORDS:,} words.",
+        f"Limit a new vocabulary to this many entries. The default is {PIECES:,} subword tokens "
+        f"plus the rare characters, or {WORDS:,} words for a causal language model.",
         MODEL,
         ge=64,
     )
-    cased: bool = option(False, "Keep capitals in a new vocabulary.", MODEL)
+    cased: bool = option(
+        False,
+        "Keep upper and lower case apart in a new vocabulary. By default, the text is lower-cased.",
+        MODEL,
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,25 +55,55 @@ class PretrainSettings(
     """These are the settings of `tmcli pretrain`."""
 
     arch: Literal["bert", "awd-lstm", "feedforward", "ngram"] | None = option(
-        None, "All but bert predict the next word. Default: that of --model, or bert.", MODEL
+        None,
+        "Choose the architecture. bert is a masked language model. The others predict the next "
+        "word: awd-lstm with an LSTM, feedforward with one hidden layer, and ngram from "
+        "Kneser-Ney counts. The default is the architecture of --model, or else bert.",
+        MODEL,
     )
     vocab: str | None = option(
         None,
-        "Folder from `tmcli vocab`, or a run of the same kind. Default: build one.",
+        "Use the vocabulary in this folder, which comes from `tmcli vocab` or from an earlier "
+        "`pretrain` run of the same kind. By default, a new vocabulary is built from the corpus.",
         MODEL,
         metavar="DIR",
     )
-    preset: Literal["tiny", "mini", "small", "base"] = option("tiny", "Size of the network.", MODEL)
+    preset: Literal["tiny", "mini", "small", "base"] = option(
+        "tiny",
+        "Choose the size of a new network. A BERT has 2 layers of width 128 as tiny, 4 of width "
+        "256 as mini, 4 of width 512 as small, and 12 of width 768 as base.",
+        MODEL,
+    )
     model: str | None = option(
-        None, "Go on pretraining this language model.", MODEL, metavar="MODEL"
+        None,
+        "Continue to pretrain this language model, for example to adapt it to your domain. By "
+        "default, a new model is trained.",
+        MODEL,
+        metavar="MODEL",
     )
     init: Literal["corpus", "random"] = option(
-        "corpus", "Start from the corpus's word statistics, or at random.", MODEL
+        "corpus",
+        "Choose how a new BERT's weights are initialised: corpus derives them from the corpus's "
+        "word co-occurrence counts, and random is the usual random initialisation.",
+        MODEL,
     )
-    mask_rate: float = option(0.25, "Share of pieces to predict.", MODEL, gt=0, lt=1)
-    no_nsp: bool = option(False, "Leave out next-sentence prediction.", MODEL)
+    mask_rate: float = option(
+        0.25,
+        "In masked language modelling, choose this share of the tokens for the model to predict.",
+        MODEL,
+        gt=0,
+        lt=1,
+    )
+    no_nsp: bool = option(
+        False, "Pretrain a BERT without the next-sentence prediction (NSP) objective.", MODEL
+    )
     order: int = option(
-        4, "ngram and feedforward: a word depends on this many, less one.", MODEL, ge=2, le=12
+        4,
+        "Set the n-gram order of the ngram and feedforward models, which predict each word from "
+        "the N - 1 words before it.",
+        MODEL,
+        ge=2,
+        le=12,
     )
 
     def check(self) -> None:

@@ -1,10 +1,13 @@
-"""From flags and a TOML file to checked settings, and from settings to JSON."""
+"""This module turns flags and a TOML file into validated settings.
+
+It also writes settings back out as JSON, as TOML and as a command line.
+"""
 
 import difflib
 import shlex
 import tomllib
 from collections.abc import Callable
-from dataclasses import MISSING, dataclass, fields
+from dataclasses import MISSING, Field, dataclass, fields
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, get_origin
@@ -23,50 +26,60 @@ from tmcli.settings.fields import (
 )
 
 S = TypeVar("S", bound=Settings)
-# Building one takes longer than using it, and a comparison asks for hundreds.
+# Building a `TypeAdapter` takes longer than using it, and a comparison asks for hundreds.
 _adapter: Callable[[type], TypeAdapter] = cache(TypeAdapter)
 
 
 @dataclass(frozen=True)
 class Config:
-    """A `--config` file. One file may hold the settings of several commands."""
+    """A `Config` is the TOML file that --config names. It may hold several commands' settings."""
 
     path: Path
     known_keys: set[str]
-    """These are the settings of all commands. Any other key is a slip, and is refused."""
+    """These are the names of all commands' settings. Any other key is refused as a typo."""
 
     def values_for(self, kind: type[Settings], given: dict[str, Any]) -> dict[str, Any]:
-        """Read the file, and return the values that these settings take from it."""
+        """Read the file, and return the values that belong to the settings class `kind`.
+
+        `given` holds the command line's values, which can decide which keys apply.
+        """
         path = self.path
         try:
             table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
         except (OSError, ValueError) as error:
             raise InputError(f"--config {path} cannot be read as TOML: {error}") from None
         values = {key.replace("-", "_"): value for key, value in table.items()}
-        for key in values.keys() - self.known_keys:
-            near = difflib.get_close_matches(key, sorted(self.known_keys), n=1)
+        if unknown := [key for key in values if key not in self.known_keys]:
+            near = difflib.get_close_matches(unknown[0], sorted(self.known_keys), n=1)
             remedy = f"Did you mean {near[0]}?" if near else "The keys are the options in --help."
-            raise InputError(f"{path}: the key {key!r} is unknown. {remedy}")
-        own = kind.keys_for(values | given)
-        if unused := sorted(values.keys() - own):
-            log.info(f"{path}: keys for other commands or methods, not used here: {listed(unused)}")
-        return as_typed(kind, {key: value for key, value in values.items() if key in own})
+            raise InputError(f"{path}: the key {unknown[0]!r} is unknown. {remedy}")
+        used = kind.keys_for(values | given)
+        if unused := sorted(values.keys() - used):
+            log.info(
+                f"{path}: these keys are for other commands or methods, and are not used here: "
+                f"{listed(unused)}"
+            )
+        return as_typed(kind, {key: value for key, value in values.items() if key in used})
 
 
 def resolve(kind: type[S], given: dict[str, Any], config: Config | None = None) -> S:
-    """Check the settings of one command. What is `given` wins over the file."""
+    """Build validated settings of the class `kind` from the `given` values and a TOML file.
+
+    A `given` value overrides the file's value. Invalid values raise an `InputError`.
+    """
     from_file = config.values_for(kind, given) if config else {}
+    # Both settings give the length of training, so a flag for either overrides both in the file.
     if given.keys() & {"epochs", "steps"}:
         from_file = {
             key: value for key, value in from_file.items() if key not in ("epochs", "steps")
         }
-    lists = [field.name for field in fields(kind) if field.metadata.get("joined")]
-    given = given | as_typed(kind, {name: given[name] for name in lists if name in given})
+    joined = [field.name for field in fields(kind) if field.metadata.get("joined")]
+    given = given | as_typed(kind, {name: given[name] for name in joined if name in given})
     try:
         settings = _adapter(kind).validate_python(from_file | given)
     except ValidationError as error:
         problems = [
-            _describe(kind, problem, given, config.path if config else None)
+            _error_message(kind, problem, given, config.path if config else None)
             for problem in error.errors()
         ]
         raise InputError("\n".join(problems)) from None
@@ -75,11 +88,12 @@ def resolve(kind: type[S], given: dict[str, Any], config: Config | None = None) 
 
 
 def as_json(settings: Settings) -> dict[str, Any]:
+    """Return all the settings as a dictionary of JSON values."""
     return _adapter(type(settings)).dump_python(settings, mode="json")
 
 
 def requested(settings: Settings) -> dict[str, Any]:
-    """The settings that were moved from their defaults and that bear on the result."""
+    """Return the settings that differ from their defaults and affect the result, as JSON values."""
     values = as_json(settings)
     return {
         field.name: values[field.name]
@@ -90,15 +104,19 @@ def requested(settings: Settings) -> dict[str, Any]:
 
 
 def as_toml(values: dict[str, Any]) -> str:
-    """As `--config` reads it."""
+    """Return the settings in `values` as the text of a TOML file that --config can read."""
     import tomli_w
 
     return tomli_w.dumps({flag(key)[2:]: value for key, value in values.items()})
 
 
 def command_line(command: str, settings: Settings) -> str:
-    """The call that gives these settings, but for any that only a file can hold."""
-    values, words = as_json(settings), ["tmcli", command]
+    """Return the shell command that reproduces these settings.
+
+    It leaves out --overwrite, --resume and the settings that have no flag.
+    """
+    values = as_json(settings)
+    words = ["tmcli", command]
     kind = type(settings)
     for field in dict.fromkeys([*positional_fields(kind), *declared_fields(kind)]):
         value = values[field.name]
@@ -109,14 +127,19 @@ def command_line(command: str, settings: Settings) -> str:
             or not field.metadata.get("has_flag", True)
         ):
             continue
-        typed = as_words(field.name, value, field.metadata.get("short"))
-        words += typed[1::2] if field.metadata.get("positional") else typed
+        flags_and_values = as_words(field.name, value, field.metadata.get("short"))
+        if field.metadata.get("positional"):
+            # A positional argument is typed as its values alone.
+            words += flags_and_values[1::2]
+        else:
+            words += flags_and_values
     return shlex.join(words)
 
 
-def _describe(
+def _error_message(
     kind: type[Settings], problem: Any, given: dict[str, Any], config: Path | None
 ) -> str:
+    """Return the message for one pydantic error, naming the flag or the TOML key at fault."""
     field = next(field for field in fields(kind) if field.name == problem["loc"][0])
     name = field.metadata["metavar"] if field.metadata.get("positional") else flag(field.name)
     if problem["type"] == "missing" and field.default is MISSING:
@@ -126,23 +149,33 @@ def _describe(
 
 
 def as_typed(kind: type[Settings], table: dict[str, Any]) -> dict[str, Any]:
-    """Let a file say `text-column = 2` as the command line says `--text-column 2`."""
-    types = {field.name: field.type for field in fields(kind)}
+    """Convert values from TOML or Python to the forms that the settings of `kind` declare.
+
+    For example, `text-column = 2` then means the same as `--text-column 2`. Hyphens in keys become
+    underscores, and the value of an unknown key is left unchanged.
+    """
+    declared = {field.name: field for field in fields(kind)}
     values = {key.replace("-", "_"): value for key, value in table.items()}
-    return {key: _typed(key, value, types.get(key)) for key, value in values.items()}
+    return {
+        name: _typed(value, declared[name]) if name in declared else value
+        for name, value in values.items()
+    }
 
 
-def _typed(key: str, value: Any, annotation: Any) -> Any:
+def _typed(value: Any, field: Field[Any]) -> Any:
+    """Convert one value from TOML or Python to the form that its setting's declaration asks for."""
     if value is None:
         return None
-    if get_origin(annotation) is tuple:
-        items = value if isinstance(value, list | tuple) else [value]
-        # `[also.chunks]` and `[also.parts]` say what two of `[[also]]` say.
+    items = value if isinstance(value, list | tuple) else [value]
+    if get_origin(field.type) is tuple:
+        # The named tables `[also.chunks]` and `[also.parts]` mean the same as two `[[also]]`.
         if isinstance(value, dict) and all(isinstance(inner, dict) for inner in value.values()):
-            items = [*value.values()]
+            items = list(value.values())
         return [item if isinstance(item, dict) else str(item) for item in items]
-    if key in ("label_column", "group_column") and isinstance(value, list | tuple):
-        return str(value[0]) if len(value) == 1 else as_one(map(str, value))
-    if key in ("methods", "train_sizes", "layers", "hidden"):
-        return ",".join(map(str, value if isinstance(value, list) else [value]))
-    return str(value) if key.endswith("_column") or key == "sheet" else value
+    if field.metadata.get("joined"):
+        return str(items[0]) if len(items) == 1 else as_one(map(str, items))
+    if field.metadata.get("comma_separated"):
+        return ",".join(map(str, items))
+    if field.metadata.get("takes_position"):
+        return str(value)
+    return value

@@ -1,4 +1,4 @@
-"""The groups of options that say where a run is written, and how the training loop runs."""
+"""This module declares the groups of options for the run folder and for the training loop."""
 
 from dataclasses import MISSING, dataclass
 from pathlib import Path
@@ -10,65 +10,125 @@ from tmcli.settings.fields import OUTPUT, TRAINING, Settings, option, seconds
 
 def output_option() -> Any:
     return option(
-        MISSING, "Folder for the run.", OUTPUT, short="-o", metavar="DIR", affects_result=False
+        MISSING,
+        "Write the run, with its model and its scores, to this folder.",
+        OUTPUT,
+        short="-o",
+        metavar="DIR",
+        affects_result=False,
     )
 
 
 def overwrite_option() -> Any:
-    description = "Replace the run in the folder, once this one is done."
-    return option(False, description, OUTPUT, affects_result=False)
+    return option(
+        False,
+        "Replace the run that is already in the output folder. The old run stays until the new "
+        "one has finished.",
+        OUTPUT,
+        affects_result=False,
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
-class RunOptions(Settings):
+class RunOptions(Settings, title="Run folder"):
     """These options name the run folder, and say what happens to a run that is already there."""
 
     output: Path = output_option()
     overwrite: bool = overwrite_option()
     resume: bool = option(
-        False, "Go on from the last checkpoint, if any.", OUTPUT, affects_result=False
+        False,
+        "Resume an interrupted run from its last checkpoint. If there is no checkpoint, the run "
+        "starts from the beginning.",
+        OUTPUT,
+        affects_result=False,
     )
 
 
 @dataclass(frozen=True, kw_only=True)
-class LearningOptions(Settings):
-    """Every command that trains a model has these options."""
+class LearningOptions(Settings, title="Seed and dry run"):
+    """These options set the random seed of training, and ask for a dry run in its place."""
 
-    seed: int = option(0, "Seed of training, and of --train-size.", TRAINING, ge=0, lt=2**32)
+    seed: int = option(
+        0,
+        "Use this random seed for training, and for sampling the training examples under a label "
+        "budget.",
+        TRAINING,
+        ge=0,
+        lt=2**32,
+    )
     dry_run: bool = option(
-        False, "Show the settings and the expected time, then stop.", OUTPUT, affects_result=False
+        False,
+        "Show the settings and the expected training time, and then stop without writing anything.",
+        OUTPUT,
+        affects_result=False,
     )
 
 
 @dataclass(frozen=True, kw_only=True)
-class LoopOptions(Settings):
+class LoopOptions(Settings, title="Training loop"):
     """These options control the training loop of any neural network."""
 
-    epochs: float | None = option(None, "Passes over the data. Default: by size.", TRAINING, gt=0)
-    steps: int | None = option(None, "Updates, in place of --epochs.", TRAINING, ge=0)
+    epochs: float | None = option(
+        None,
+        "Train for this many passes over the training data. The default depends on the method "
+        "and on the size of the data.",
+        TRAINING,
+        gt=0,
+    )
+    steps: int | None = option(
+        None,
+        "Train for this many optimiser steps, instead of for a number of --epochs.",
+        TRAINING,
+        ge=0,
+    )
     max_time: str | None = option(
-        None, "Fit the schedule into this time, such as 10m.", TRAINING, metavar="TIME"
+        None,
+        "Stop training after at most this time, such as 90s, 10m or 1h30m. The learning rate "
+        "schedule is fitted to the limit. By default, there is no time limit.",
+        TRAINING,
+        metavar="TIME",
     )
     batch_size: int | None = option(
-        None, "Examples per update, over all devices. Default: by size.", TRAINING, ge=1
+        None,
+        "Use this many examples for each optimiser step, summed over all devices. The default "
+        "depends on the method and on the size of the data.",
+        TRAINING,
+        ge=1,
     )
-    lr: float | None = option(None, "Peak learning rate. Default: by model.", TRAINING, gt=0)
+    lr: float | None = option(
+        None,
+        "Use this peak learning rate. The default depends on the method and on the model.",
+        TRAINING,
+        gt=0,
+    )
     dropout: float | None = option(
-        None, "Dropout rate. Default: the model's; 0 in pretraining.", TRAINING, ge=0, lt=1
+        None,
+        "Train with this dropout probability. The default is the model's own value, except that "
+        "a BERT is pretrained without dropout.",
+        TRAINING,
+        ge=0,
+        lt=1,
     )
     pass_tokens: int | None = option(
         None,
-        "Split a batch into passes of this many pieces. Default: by memory.",
+        "Split each batch into forward passes of at most this many tokens, and accumulate their "
+        "gradients. Lower it if memory runs out. The default depends on the model and the "
+        "device.",
         TRAINING,
         ge=1,
         affects_result=False,
     )
     checkpoint_every: str = option(
-        "5m", "Time between checkpoints.", TRAINING, metavar="TIME", affects_result=False
+        "5m",
+        "Save a checkpoint for --resume at this interval, such as 90s or 10m.",
+        TRAINING,
+        metavar="TIME",
+        affects_result=False,
     )
     log_to: Literal["tensorboard"] | None = option(
         None,
-        "Also write the training curves, for `tensorboard --logdir DIR`.",
+        "Also log the training curves to this tool. The only choice is tensorboard; view the "
+        "curves with `tensorboard --logdir DIR`.",
         OUTPUT,
         affects_result=False,
     )
@@ -84,4 +144,5 @@ class LoopOptions(Settings):
 
     @property
     def checkpoint_seconds(self) -> float:
+        """Return the time between checkpoints, in seconds."""
         return seconds(self.checkpoint_every, "checkpoint_every")

@@ -1,6 +1,6 @@
-"""The task table. A task is the shape of an input and a kind of target.
+"""This module holds the task table. A task is the shape of an input and a kind of target.
 
-Every layer asks this table what a task is like, in place of keeping its own list of task names.
+Every layer looks up a task's properties in this table, and keeps no list of task names itself.
 """
 
 from collections.abc import Callable
@@ -11,7 +11,7 @@ TaskName = Literal["classification", "multi-label", "pairs", "tagging", "questio
 InputShape = Literal["text", "pair", "words"]
 Target = Literal["class", "label-set", "tags", "span", "text"]
 
-# These stand in the place of the task in a run that learns from plain text.
+# A run that learns from plain text records one of these names as its task.
 PRETRAINING = "pretraining"
 VOCABULARY = "vocabulary"
 VECTORS = "vectors"
@@ -19,25 +19,25 @@ VECTORS = "vectors"
 
 @dataclass(frozen=True)
 class TaskSpec:
-    """One row of the task table."""
+    """A `TaskSpec` is one row of the task table, and describes a task's inputs and targets."""
 
     name: TaskName
     input_shapes: tuple[InputShape, ...]
-    """These are the shapes that its inputs can have. All examples of a data set have the same."""
+    """The task's inputs can have these shapes. All examples of one data set have the same shape."""
     target: Target
     hub_task: str
-    """The Hugging Face Hub lists its models under this task."""
+    """The Hugging Face Hub lists the task's models under this pipeline tag."""
     problem_type: str | None = None
-    """`transformers` needs this in a model's configuration to choose the right loss."""
+    """`transformers` reads this value from a model's configuration to choose the right loss."""
 
     @property
     def has_labels(self) -> bool:
-        """Return whether its targets come from a fixed set of labels."""
+        """Return whether the task's targets come from a fixed set of labels."""
         return self.target in ("class", "label-set", "tags")
 
     @property
     def has_fixed_outputs(self) -> bool:
-        """Return whether a head gives a fixed number of outputs for each text or word."""
+        """Return whether the task's head gives a fixed number of outputs for each text or word."""
         return self.target not in ("span", "text")
 
     @property

@@ -1,4 +1,7 @@
-"""The settings of the commands that offer several methods: `baseline`, `tune` and `compare`."""
+"""This module declares the settings of `baseline`, `tune` and `compare`.
+
+Each of these commands offers several methods, and so takes the options of all of them.
+"""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,7 +11,7 @@ from tmcli.errors import InputError
 from tmcli.settings.analysis import DEFAULT_MARGIN, MARGIN_HELP, REPORT_ENDINGS
 from tmcli.settings.data_options import (
     DATA_HELP,
-    UNLABELED,
+    UNLABELED_HELP,
     LabelOptions,
     SplitOptions,
     TextOptions,
@@ -42,9 +45,9 @@ from tmcli.settings.method_options import (
 )
 from tmcli.settings.methods import BASELINE_SETTINGS, LinearSettings
 from tmcli.settings.model_options import (
-    CONTEXT,
+    CONTEXT_HELP,
     DEFAULT_LONG,
-    LONG,
+    LONG_HELP,
     AnswerOptions,
     Context,
     DeviceOptions,
@@ -71,13 +74,17 @@ class BaselineSettings(
     NetworkOptions,
     OverlapOptions,
 ):
-    """These are the options of all baselines. The chosen method then checks its own."""
+    """These are the settings of `tmcli baseline`, which include every baseline's options.
+
+    The settings of the chosen method then check the options that apply to it.
+    """
 
     method: Baseline | None = baseline_option()
     vectors: str | None = vectors_option()
 
     @classmethod
     def keys_for(cls, values: dict[str, Any]) -> set[str]:
+        """Return the TOML keys of the baseline named in `values`, by default a linear one."""
         return BASELINE_SETTINGS.get(str(values.get("method")), LinearSettings).keys_for(values)
 
 
@@ -103,20 +110,36 @@ class TuneSettings(
     AnswerOptions,
     DistillOptions,
 ):
-    """These are the options of all methods, and of the search. The method then checks its own."""
+    """These are the settings of `tmcli tune`: the search's options and every method's options.
 
-    method: str = option("finetune", "Any method that `compare` takes.", MODEL, metavar="NAME")
-    teacher: str | None = option(None, "For --method distill.", MODEL, metavar="MODEL")
+    The settings of the chosen method then check the options that apply to it.
+    """
+
+    method: str = option(
+        "finetune",
+        "Tune this method. It can be any name that `compare --methods` takes, such as svm, "
+        "frozen or finetune.",
+        MODEL,
+        metavar="NAME",
+    )
+    teacher: str | None = option(
+        None,
+        "With --method distill, use this trained model as the teacher.",
+        MODEL,
+        metavar="MODEL",
+    )
     trials: int | None = option(
         None,
-        "How many settings to try. Default: 20, or all that --max-time allows.",
+        "Try this many combinations of hyperparameters. The default is 20, or as many as fit if "
+        "--max-time is given.",
         TRAINING,
         ge=1,
         affects_result=False,
     )
     max_time: str | None = option(
         None,
-        "Bound the search and the last training.",
+        "Fit the search and the final training into this time, such as 30m. By default, there is "
+        "no time limit.",
         TRAINING,
         metavar="TIME",
         affects_result=False,
@@ -142,39 +165,80 @@ class CompareSettings(
     data: str = argument(DATA_HELP, "DATA")
     methods: str | None = option(
         None,
-        "Such as svm,frozen; also finetune:MODEL or cnn:VECTORS. Default: a set for the task.",
+        "Compare these methods, separated by commas, such as svm,frozen,finetune. A name can "
+        "carry a model or word vectors, as in finetune:MODEL or cnn:VECTORS. The default is a "
+        "standard set for the task.",
         MODEL,
         metavar="A,B",
+        comma_separated=True,
     )
     model: str | None = option(
-        None, "The encoder for methods that name none.", MODEL, metavar="MODEL"
+        None,
+        "Use this pretrained encoder for the methods that do not name their own. The default "
+        "depends on the task, as in `finetune`.",
+        MODEL,
+        metavar="MODEL",
     )
-    vectors: str | None = option(
-        None, "Word vectors for logreg, ffn, cnn and bilstm.", MODEL, metavar="PATH"
-    )
-    long: Long = option(DEFAULT_LONG, LONG, MODEL)
-    context: Context = option("sentence", CONTEXT, MODEL)
-    unlabeled: tuple[str, ...] = option((), UNLABELED, TRANSFER, metavar="CORPUS")
+    vectors: str | None = vectors_option()
+    long: Long = option(DEFAULT_LONG, LONG_HELP, MODEL)
+    context: Context = option("sentence", CONTEXT_HELP, MODEL)
+    unlabeled: tuple[str, ...] = option((), UNLABELED_HELP, TRANSFER, metavar="CORPUS")
     eval_size: int | None = eval_size_option()
-    train_sizes: str = option("all", "Label budgets, such as 32,256,all.", SPLITS, metavar="N,N")
-    seeds: int = option(1, "How many seeds to train, from --seed up.", TRAINING, ge=1, le=1000)
+    train_sizes: str = option(
+        "all",
+        "Train each method with each of these numbers of labelled examples (label budgets), such "
+        "as 32,256,all.",
+        SPLITS,
+        metavar="N,N",
+        comma_separated=True,
+    )
+    seeds: int = option(
+        1,
+        "Train each method with this many random seeds, counting up from --seed.",
+        TRAINING,
+        ge=1,
+        le=1000,
+    )
     folds: int | None = option(
-        None, "Cross-validate over all labelled rows.", SPLITS, ge=2, le=1000
+        None,
+        "Cross-validate with this many folds over all labelled rows. By default, there is a "
+        "single test split.",
+        SPLITS,
+        ge=2,
+        le=1000,
     )
     max_time: str | None = option(
-        None, "Stop after this time, and report what is done.", TRAINING, metavar="TIME"
+        None,
+        "Stop the comparison after this time, such as 30m, and report the runs that have "
+        "finished. By default, there is no time limit.",
+        TRAINING,
+        metavar="TIME",
     )
-    refit: bool = option(False, "Train the winner again on all labels, into DIR/refit.", TRAINING)
+    refit: bool = option(
+        False,
+        "Train the best method again on the labelled examples of all splits, and save it in "
+        "DIR/refit.",
+        TRAINING,
+    )
     margin: float = option(DEFAULT_MARGIN, MARGIN_HELP, SCORING, ge=0, le=100)
     report: tuple[Path, ...] = option(
-        (), f"Also write this report: {REPORT_ENDINGS}. Repeatable.", OUTPUT
+        (),
+        f"Also write the report to this file. Its ending chooses the format: {REPORT_ENDINGS}. "
+        "Repeat the option for several files.",
+        OUTPUT,
     )
-    overwrite: bool = option(False, "Train every run again.", OUTPUT)
-    resume: bool = option(False, "Do only what is missing, which is also the default.", OUTPUT)
+    overwrite: bool = option(
+        False, "Train every run again, even if the output folder already holds it.", OUTPUT
+    )
+    resume: bool = option(
+        False,
+        "Train only the runs that the output folder lacks. `compare` also does this by default.",
+        OUTPUT,
+    )
     variants: dict[str, dict[str, Any]] = without_flag(dict)
 
     def sizes(self) -> list[int | None]:
-        """None stands for all."""
+        """Return the label budgets that --train-sizes lists. None stands for `all`."""
         parts = [part.strip() for part in self.train_sizes.split(",")]
         if not all(
             part == "all" or (part.isascii() and part.isdigit() and int(part) > 1) for part in parts

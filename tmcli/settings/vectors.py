@@ -1,4 +1,4 @@
-"""The settings of `tmcli vectors`."""
+"""This module declares the settings of the `tmcli vectors` commands."""
 
 from dataclasses import MISSING, dataclass
 from pathlib import Path
@@ -21,32 +21,70 @@ class TrainVectorsSettings(CorpusOptions, TextOptions, LabelOptions, SplitOption
     """These are the settings of `tmcli vectors train`."""
 
     method: Literal["skipgram", "cbow"] = option(
-        "skipgram", "Predict a word's neighbours from it, or it from them.", MODEL
+        "skipgram",
+        "Choose the word2vec model: skipgram predicts the context words from a word, and cbow "
+        "predicts a word from its context.",
+        MODEL,
     )
-    dimension: int = option(100, "Numbers in a vector.", MODEL, ge=2, le=10_000)
-    window: int = option(5, "Neighbours on each side, at most.", MODEL, ge=1, le=10_000)
-    min_count: int = option(5, "Rarer words get no vector.", MODEL, ge=1)
-    cased: bool = option(False, "Keep capitals.", MODEL)
-    negatives: int = option(5, "k, the noise words for each true one.", TRAINING, ge=1, le=1000)
+    dimension: int = option(
+        100, "Give each word vector this many dimensions.", MODEL, ge=2, le=10_000
+    )
+    window: int = option(
+        5, "Use at most this many context words on each side of a word.", MODEL, ge=1, le=10_000
+    )
+    min_count: int = option(
+        5, "Learn a vector only for words that occur at least this many times.", MODEL, ge=1
+    )
+    cased: bool = option(
+        False, "Keep upper and lower case apart. By default, the text is lower-cased.", MODEL
+    )
+    negatives: int = option(
+        5,
+        "In negative sampling, draw this many noise words for each true word.",
+        TRAINING,
+        ge=1,
+        le=1000,
+    )
     noise_exponent: float = option(
-        0.75, "Alpha: noise words are drawn by their count to this power.", TRAINING, ge=-2, le=2
+        0.75,
+        "In negative sampling, draw noise words in proportion to their counts raised to this "
+        "power.",
+        TRAINING,
+        ge=-2,
+        le=2,
     )
     subsample: float = option(
-        1e-4, "Words above this share of the text are often skipped.", TRAINING, ge=0, lt=1
+        1e-4,
+        "Randomly skip some occurrences of the words whose share of the text is above this "
+        "threshold; 0 skips none.",
+        TRAINING,
+        ge=0,
+        lt=1,
     )
     epochs: int | None = option(
-        None, "Passes over the corpus. Default: 5, and up to 50 for a small one.", TRAINING, ge=1
+        None,
+        "Train for this many passes over the corpus. The default is 5, or up to 50 for a small "
+        "corpus.",
+        TRAINING,
+        ge=1,
     )
-    lr: float = option(0.05, "The first learning rate.", TRAINING, gt=0, le=1)
-    seed: int = option(0, "Seed of training.", TRAINING, ge=0, lt=2**32)
+    lr: float = option(
+        0.05, "Start with this learning rate, which then decays linearly.", TRAINING, gt=0, le=1
+    )
+    seed: int = option(0, "Use this random seed for training.", TRAINING, ge=0, lt=2**32)
     threads: int | None = option(
-        None, "Default: all cores. Only 1 repeats exactly.", TRAINING, ge=1, le=1024
+        None,
+        "Train on this many threads. A run is exactly reproducible only with 1. By default, all "
+        "cores are used.",
+        TRAINING,
+        ge=1,
+        le=1024,
     )
 
 
 @dataclass(frozen=True, kw_only=True)
-class VectorFileOptions(Settings):
-    """These options name the word vectors to read."""
+class VectorFileOptions(Settings, title="Reading word vectors"):
+    """These options say which file of word vectors is read, and in which encoding."""
 
     model: str = argument(VECTORS_HELP, "MODEL")
     encoding: str = encoding_option()
@@ -56,35 +94,54 @@ class VectorFileOptions(Settings):
 class SimilarSettings(VectorFileOptions):
     """These are the settings of `tmcli vectors similar`."""
 
-    word: str = argument("The word whose neighbours to list.", "WORD")
-    top_k: int = option(10, "How many words to list.", OUTPUT, ge=1)
+    word: str = argument("Give the word whose nearest neighbours you want to list.", "WORD")
+    top_k: int = option(10, "List this many nearest neighbours.", OUTPUT, ge=1)
 
 
 @dataclass(frozen=True, kw_only=True)
 class AnalogySettings(VectorFileOptions):
     """These are the settings of `tmcli vectors analogy`."""
 
-    first: str = argument("Such as man.", "A")
-    second: str = argument("Such as king.", "B")
-    third: str = argument("Such as woman.", "C")
-    top_k: int = option(10, "How many words to list.", OUTPUT, ge=1)
+    first: str = argument(
+        "Give the word A of the analogy 'A is to B as C is to what?', such as man.", "A"
+    )
+    second: str = argument(
+        "Give the word B of the analogy 'A is to B as C is to what?', such as king.", "B"
+    )
+    third: str = argument(
+        "Give the word C of the analogy 'A is to B as C is to what?', such as woman.", "C"
+    )
+    top_k: int = option(10, "List this many of the best answers to the analogy.", OUTPUT, ge=1)
 
 
 @dataclass(frozen=True, kw_only=True)
 class EvaluateVectorsSettings(VectorFileOptions):
     """These are the settings of `tmcli vectors evaluate`."""
 
-    files: tuple[str, ...] = argument("Four words to a line, or two and a score.", "FILE...")
-    commonest: int = option(30_000, "Analogies use only this many words.", SCORING, ge=4)
+    files: tuple[str, ...] = argument(
+        "Give the test files. Each line holds either an analogy of four words, or two words and "
+        "their similarity score.",
+        "FILE...",
+    )
+    commonest: int = option(
+        30_000,
+        "Use only this many of the most frequent words for the analogy tests.",
+        SCORING,
+        ge=4,
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
 class PlotSettings(VectorFileOptions):
     """These are the settings of `tmcli vectors plot`."""
 
-    words: tuple[str, ...] = argument("The words to draw.", "WORD...")
-    top_k: int = option(0, "Also draw this many nearest words of each.", OUTPUT, ge=0, le=50)
-    output: Path = option(Path("vectors.png"), "A .png, .svg or .pdf file.", OUTPUT, short="-o")
+    words: tuple[str, ...] = argument("Give the words to plot.", "WORD...")
+    top_k: int = option(
+        0, "Also plot this many nearest neighbours of each word.", OUTPUT, ge=0, le=50
+    )
+    output: Path = option(
+        Path("vectors.png"), "Write the plot to this .png, .svg or .pdf file.", OUTPUT, short="-o"
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -92,5 +149,9 @@ class ConvertSettings(VectorFileOptions):
     """These are the settings of `tmcli vectors convert`."""
 
     output: Path = option(
-        MISSING, "word2vec's format: .bin for binary, .txt or .vec for text.", OUTPUT, short="-o"
+        MISSING,
+        "Write the vectors to this file, in word2vec's binary format for .bin, or in its text "
+        "format for .txt and .vec.",
+        OUTPUT,
+        short="-o",
     )
