@@ -1,6 +1,6 @@
-"""Transfer learning on text. `__all__` is the Python API.
+"""tmcli does transfer learning on text. This module is its Python API.
 
-It holds a function for each command, `load`, `Predictor` and `InputError`.
+`__all__` holds a function for each command, and `load`, `Predictor` and `InputError`.
 """
 
 from importlib import import_module
@@ -25,4 +25,5 @@ else:
 
     def __dir__() -> list[str]:
         commands = import_module("tmcli.api.commands").COMMANDS
-        return sorted(["InputError", "Predictor", "load", *(one.function_name for one in commands)])
+        functions = [command.function_name for command in commands]
+        return sorted(["InputError", "Predictor", "load", *functions])

@@ -1,4 +1,7 @@
-"""How the lower layers tell of their work without printing: a logger and progress bars."""
+"""This module lets any layer report on its work without printing.
+
+It provides the logger and progress bars, which the command line displays, and a stopwatch.
+"""
 
 import logging
 import time
@@ -9,40 +12,52 @@ from contextvars import ContextVar
 log = logging.getLogger("tmcli")
 
 Update = Callable[[float | None, str], None]
-"""Takes the share that is done, from 0 to 1 or None for a stream, and a short status."""
+"""An `Update` takes the share of the work that is done (None if unknown) and a short status."""
 Display = Callable[[str], AbstractContextManager[Update]]
+"""A `Display` takes a title, and opens a progress indicator that gives an `Update` function."""
 
 
 def no_display(title: str) -> AbstractContextManager[Update]:
+    """Return a progress indicator that shows nothing, which is the default outside the CLI."""
     return nullcontext(lambda share, status: None)
 
 
 display: ContextVar[Display] = ContextVar("display", default=no_display)
 
+# These hold the counts of the innermost `summed_shares` and `noted_shares` blocks.
 _shares: ContextVar[dict[str, list[int]] | None] = ContextVar("shares", default=None)
-
 _noted: ContextVar[dict[str, tuple[int, int]] | None] = ContextVar("noted", default=None)
 
+# Work that is expected to take longer than this gets a warning.
 LONG_SECONDS = 30 * 60
-_SECONDS_TO_JUDGE = 15
+# The remaining time is estimated only once the work has run for this long.
+_SECONDS_BEFORE_ESTIMATE = 15
 
 
 @contextmanager
 def track(title: str, shortcuts: str = "") -> Iterator[Update]:
-    """Show progress. If the work will be long, say so once and name the `shortcuts`."""
+    """Show a progress bar during the block, and yield the function that updates it.
+
+    If `shortcuts` names ways to shorten the work, and the work is expected to take long, one
+    warning gives the expected time and those ways.
+    """
     first: tuple[float, float] | None = None
-    judged = not shortcuts
+    may_warn = bool(shortcuts)
 
     def update(share: float | None, status: str) -> None:
-        nonlocal first, judged
+        nonlocal first, may_warn
         show(share, status)
         if share is None:
             return
-        # The first update is the baseline: it carries the warm-up, and any resumed share.
-        first = first or (time.monotonic(), share)
-        seconds, gained = time.monotonic() - first[0], share - first[1]
-        if not judged and seconds > _SECONDS_TO_JUDGE and gained > 0:
-            judged, left = True, (1 - share) * seconds / gained
+        # Speed is measured from the first update, which includes the warm-up and any resumed work.
+        if first is None:
+            first = (time.monotonic(), share)
+        first_time, first_share = first
+        seconds = time.monotonic() - first_time
+        gained = share - first_share
+        if may_warn and seconds > _SECONDS_BEFORE_ESTIMATE and gained > 0:
+            may_warn = False
+            left = (1 - share) * seconds / gained
             if left > LONG_SECONDS:
                 log.warning(
                     f"{title} will take about {duration(left)}. To shorten it: {shortcuts}."
@@ -54,6 +69,7 @@ def track(title: str, shortcuts: str = "") -> Iterator[Update]:
 
 @contextmanager
 def without_bars() -> Iterator[None]:
+    """Show no progress bars for the work inside the block."""
     token = display.set(no_display)
     try:
         yield
@@ -63,8 +79,9 @@ def without_bars() -> Iterator[None]:
 
 @contextmanager
 def silently() -> Iterator[None]:
-    """Log nothing in the block. This is for a second pass, whose notes would all be repeats."""
-    was_disabled, log.disabled = log.disabled, True
+    """Log nothing inside the block. Use it for a second pass, whose messages would be repeats."""
+    was_disabled = log.disabled
+    log.disabled = True
     try:
         yield
     finally:
@@ -72,7 +89,11 @@ def silently() -> Iterator[None]:
 
 
 def warn_of_share(part: int, whole: int, what: str) -> None:
-    """Say that `part` of `whole` texts are `what`: at once, or at the end of `summed_shares`."""
+    """Warn that `part` of `whole` texts have the problem `what`, such as "are empty".
+
+    Nothing is logged if `part` is 0. Inside a `summed_shares` block, the counts are added up
+    instead, and one warning is logged when the block ends.
+    """
     if (totals := _shares.get()) is not None:
         before = totals.get(what, [0, 0])
         totals[what] = [before[0] + part, before[1] + whole]
@@ -85,7 +106,11 @@ def warn_of_share(part: int, whole: int, what: str) -> None:
 
 @contextmanager
 def noted_shares() -> Iterator[dict[str, tuple[int, int]]]:
-    """Keep each share that is told in the block, as it was for the most texts."""
+    """Collect the warnings that `warn_of_share` logs in the block, so that a run can store them.
+
+    The yielded dictionary maps each problem to its `(part, whole)` counts. If a problem is reported
+    more than once, the report that covers the most texts is kept.
+    """
     noted: dict[str, tuple[int, int]] = {}
     token = _noted.set(noted)
     try:
@@ -95,12 +120,17 @@ def noted_shares() -> Iterator[dict[str, tuple[int, int]]]:
 
 
 def share_of_texts(part: int, whole: int, what: str) -> str:
+    """Return a sentence such as "3 of 200 texts (1.5%) are empty.", which ends with `what`."""
     return f"{part:,} of {whole:,} texts ({part / whole:.1%}) {what}"
 
 
 @contextmanager
 def summed_shares(told: bool = True) -> Iterator[dict[str, list[int]]]:
-    """For work that comes in chunks, so that a share is told once and of the whole."""
+    """Add up the counts of `warn_of_share` calls in the block, and warn once for each problem.
+
+    This is for work that comes in chunks. The yielded dictionary maps each problem to its `[part,
+    whole]` totals. If the argument is false, no warning is logged.
+    """
     totals: dict[str, list[int]] = {}
     outer = _shares.get()
     _shares.set(totals)
@@ -108,17 +138,22 @@ def summed_shares(told: bool = True) -> Iterator[dict[str, list[int]]]:
         yield totals
     finally:
         _shares.set(outer)
-    for what, (part, whole) in totals.items() if told else ():
-        warn_of_share(part, whole, what)
+    if told:
+        for what, (part, whole) in totals.items():
+            warn_of_share(part, whole, what)
 
 
 class Stopwatch:
-    """Times a block, counting in any work that an earlier run did for it."""
+    """A `Stopwatch` times a `with` block, and stores the time in its `seconds` attribute.
+
+    The time includes anything passed to `add`, such as the original cost of cached features.
+    """
 
     _added = 0.0
 
     @classmethod
     def add(cls, seconds: float) -> None:
+        """Add time to every running stopwatch, for work that was reused from an earlier run."""
         cls._added += seconds
 
     def __enter__(self) -> "Stopwatch":
@@ -130,9 +165,15 @@ class Stopwatch:
 
 
 def duration(seconds: float) -> str:
-    """A length of time, as a person would say it."""
+    """Format a number of seconds for a person, such as `2.5 s`, `12 min` or `3.1 h`."""
+    if seconds < 0.005:
+        return "< 0.01 s"
     if seconds < 0.1:
-        return f"{seconds:.2f} s" if seconds >= 0.005 else "< 0.01 s"
+        return f"{seconds:.2f} s"
+    if seconds < 10:
+        return f"{seconds:.1f} s"
     if seconds < 120:
-        return f"{seconds:.1f} s" if seconds < 10 else f"{seconds:.0f} s"
-    return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"
+        return f"{seconds:.0f} s"
+    if seconds < 7200:
+        return f"{seconds / 60:.0f} min"
+    return f"{seconds / 3600:.1f} h"

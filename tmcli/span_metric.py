@@ -1,4 +1,7 @@
-"""tmcli's span scorer as an `evaluate.Metric`, for other people's code. It needs no network."""
+"""This module offers tmcli's span scorer as an `evaluate.Metric`, for use in other code.
+
+The metric needs no network access.
+"""
 
 from typing import Any
 
@@ -9,7 +12,7 @@ from tmcli.scoring.spans import Tags, score_spans
 
 
 class SpanMetric(evaluate.Metric):
-    """Span precision, recall and F1 of tag sequences, as `conlleval` counts them."""
+    """This metric gives the span precision, recall and F1 of tag sequences, as `conlleval` does."""
 
     def _info(self) -> evaluate.MetricInfo:
         tags = datasets.List(datasets.Value("string"))

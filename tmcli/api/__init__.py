@@ -1,4 +1,4 @@
-"""The command table, and the Python function that each of its rows gives.
+"""This package holds the command table, and makes a Python API function from each of its rows.
 
-The command line is made from the same rows. Nothing heavy is imported until a command runs.
+The command line is made from the same rows. No heavy library is imported until a command runs.
 """

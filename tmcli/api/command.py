@@ -1,4 +1,4 @@
-"""What a row of the command table holds, and how it becomes a Python function."""
+"""This module defines a row of the command table, and makes a Python function from a row."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import MISSING, dataclass
@@ -16,33 +16,38 @@ Argument = str | PathLike[str] | Sequence[str | PathLike[str]]
 
 @dataclass(frozen=True)
 class Command:
-    """One row of the command table."""
+    """A `Command` is one row of the command table, with a command's settings, code and help."""
 
     name: str
     settings: type[Settings]
     workflow: str
     """This is the `module:function` in `tmcli.workflows` that turns settings into a result."""
     presenter: str | None
-    """This function in `tmcli.cli.presenters` shows the result to a person, if there is any."""
+    """This names the function in `tmcli.cli.presenters` that prints the result, if any does."""
     panel: str
+    """The command is listed in this section of `tmcli --help`."""
     summary: str
     example: str
     has_failed: Callable[[Any], bool] | None
-    """This tells from the result whether a check failed, for which the CLI exits with 3."""
+    """This function returns whether a result is a failed check, which gives exit status 3."""
     afterwards: Callable[[Any], None] | None
-    """This is called with the result once it has been shown. A server runs here."""
+    """This function is called with the result after it is printed. `serve` runs its server here."""
 
     @property
     def function_name(self) -> str:
+        """Return the name of the command's Python function, such as `vectors_train`."""
         return self.name.replace(" ", "_")
 
     def run(self, settings: Settings) -> Any:
-        """Import the workflow, and return its result."""
+        """Import the command's workflow, run it with the settings, and return its result."""
         return resolve_name(f"tmcli.workflows.{self.workflow}")(settings)
 
 
 class ApiFunction(Protocol[P]):
-    """A command's function takes up to three arguments by position, and its options as keywords."""
+    """This is the type of a command's Python function.
+
+    The function takes up to three arguments by position, and the command's options as keywords.
+    """
 
     @overload
     def __call__(self, first: Argument, /, *args: P.args, **options: P.kwargs) -> Json: ...
@@ -69,7 +74,8 @@ class ApiFunction(Protocol[P]):
 
 def function_of(command: Command) -> Any:
     """Return a function that runs the command, and returns what `--json` would print."""
-    kind, signature = command.settings, _signature(command.settings)
+    kind = command.settings
+    signature = _signature(kind)
 
     def function(*arguments: Any, **options: Any) -> Json:
         from tmcli.api.results import json_of
@@ -100,26 +106,29 @@ def function_of(command: Command) -> Any:
 
 
 def _signature(kind: type[Settings]) -> Signature:
-    """Put the command's arguments first, then its output if that is required, then its options."""
+    """Return the signature of a command's Python function, given the command's settings class.
+
+    The positional arguments come first, then `output` if it is required, and then the options.
+    """
     declared = declared_fields(kind)
     leading = positional_fields(kind)
-    leading += [one for one in declared if one.name == "output" and one.default is MISSING]
+    leading += [field for field in declared if field.name == "output" and field.default is MISSING]
     parameters = [
         Parameter(
-            one.name,
+            field.name,
             Parameter.POSITIONAL_OR_KEYWORD,
-            default=Parameter.empty if one.default is MISSING else one.default,
+            default=Parameter.empty if field.default is MISSING else field.default,
         )
-        for one in leading
+        for field in leading
     ]
     parameters += [
         Parameter(
-            one.name,
+            field.name,
             Parameter.KEYWORD_ONLY,
-            default=None if one.default is MISSING else one.default,
-            annotation=one.type,
+            default=None if field.default is MISSING else field.default,
+            annotation=field.type,
         )
-        for one in declared
-        if one not in leading
+        for field in declared
+        if field not in leading
     ]
     return Signature(parameters, return_annotation=Json)

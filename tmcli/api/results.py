@@ -1,4 +1,4 @@
-"""Turn a workflow's result into the object that `--json` prints and the Python API returns."""
+"""This module turns a workflow's result into JSON values, for `--json` and the Python API."""
 
 from typing import Any, Protocol
 
@@ -9,13 +9,13 @@ from tmcli.reporting.comparison.report import Report
 
 
 class HasJson(Protocol):
-    """A result that is neither a dictionary nor a record says itself what its JSON form is."""
+    """A workflow's result follows this protocol if it can convert itself to JSON values."""
 
     def as_json(self) -> dict[str, Any]: ...
 
 
 def json_of(result: dict[str, Any] | BaseModel | Report | HasJson) -> dict[str, Any]:
-    """Return the result as plain dictionaries and lists."""
+    """Return a workflow's result as plain dictionaries and lists, as `--json` prints it."""
     if isinstance(result, dict):
         return result
     if isinstance(result, BaseModel):

@@ -1,1 +1,1 @@
-"""The command line. Only this package prints or exits."""
+"""This package is the command line. No other package prints to the terminal or exits."""

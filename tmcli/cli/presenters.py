@@ -1,4 +1,7 @@
-"""Show each kind of result to a person. A row of the command table names one of these functions."""
+"""This module prints each kind of result for a person to read.
+
+Each row of the command table names one of these functions as its presenter.
+"""
 
 import json
 from typing import TYPE_CHECKING, Any
@@ -41,7 +44,7 @@ def show_report(result: Report | DryRun, settings: Settings) -> None:
 
 
 def show_metrics(metrics: dict[str, Any], settings: Settings) -> None:
-    """Show all that a metrics object holds."""
+    """Show all the scores of an evaluation as tables."""
     terminal.show_tables(details(metrics))
 
 
@@ -56,7 +59,7 @@ def show_findings(result: "CheckResult", settings: CheckSettings) -> None:
         )
     notes = []
     if not settings.output and any(finding.items for finding in result.findings):
-        notes.append("-o FILE lists every row.")
+        notes.append("Add -o FILE to list every row.")
     terminal.show_tables([*tables, TextTable(verdict, [], [], notes=notes)])
 
 
@@ -71,35 +74,36 @@ def show_predictions(result: "Predictions | dict[str, Any]", settings: Settings)
         terminal.show_lines(result.lines())
 
 
-def show_explanations(found: dict[str, Any], settings: ExplainSettings) -> None:
-    """Show the words behind each prediction, or behind each class."""
-    for text in found.get("texts", []):
+def show_explanations(result: dict[str, Any], settings: ExplainSettings) -> None:
+    """Show the most influential words for each prediction, or for each class."""
+    for text in result.get("texts", []):
         if not text["explanations"]:
             terminal.show_tables(
                 [TextTable("Nothing was found to explain", [], [])], [(text["text"], 0)]
             )
-        for one in text["explanations"]:
-            table = explanations.word_table(explanations.heading(one), one["words"], settings.top_k)
-            terminal.show_tables([table], explanations.shaded(text["text"], one))
+        for explanation in text["explanations"]:
+            heading = explanations.heading(explanation)
+            table = explanations.word_table(heading, explanation["words"], settings.top_k)
+            terminal.show_tables([table], explanations.shaded(text["text"], explanation))
             if settings.attention:
                 terminal.show_tables(
-                    [explanations.attention_table(one["attention"], settings.layer)]
+                    [explanations.attention_table(explanation["attention"], settings.layer)]
                 )
-    tables = explanations.class_tables(found) if "classes" in found else []
+    tables = explanations.class_tables(result) if "classes" in result else []
     terminal.show_tables(
-        [*tables, TextTable("The weights", [], [], notes=[explanations.meaning(found)])]
+        [*tables, TextTable("The weights", [], [], notes=[explanations.meaning(result)])]
     )
 
 
-def show_similar_words(found: dict[str, Any], settings: SimilarSettings) -> None:
+def show_similar_words(result: dict[str, Any], settings: SimilarSettings) -> None:
     """Show the nearest neighbours of a word."""
-    terminal.show_tables([nearest_table(f"Nearest to {settings.word}", found["nearest"])])
+    terminal.show_tables([nearest_table(f"Nearest to {settings.word}", result["nearest"])])
 
 
-def show_analogy(found: dict[str, Any], settings: AnalogySettings) -> None:
+def show_analogy(result: dict[str, Any], settings: AnalogySettings) -> None:
     """Show the best answers to a word analogy."""
     title = f"{settings.first} is to {settings.second} as {settings.third} is to"
-    terminal.show_tables([nearest_table(title, found["nearest"])])
+    terminal.show_tables([nearest_table(title, result["nearest"])])
 
 
 def show_vector_scores(scores: dict[str, Any], settings: Settings) -> None:

@@ -1,4 +1,7 @@
-"""Running one command: its settings, its messages and its exit status."""
+"""This module runs one command: it resolves the settings, prints the result and exits.
+
+It also turns each kind of failure into a message and an exit status.
+"""
 
 import os
 import signal
@@ -25,6 +28,7 @@ from tmcli.settings.resolve import Config, resolve
 from tmcli.settings.run_options import RunOptions
 from tmcli.settings.training import CompareSettings
 
+# These are the exit statuses, other than 0 for success.
 FAILED = 1
 BAD_INPUT = 2
 CHECK_FAILED = 3
@@ -33,13 +37,14 @@ INTERRUPTED = 130
 
 def run(command: Command, given: dict[str, Any]) -> None:
     """Run a command with the values that Typer parsed, and turn a failure into an exit status."""
-    as_json, debug = given.pop("json"), given.pop("debug")
+    as_json = given.pop("json")
+    debug = given.pop("debug")
     config: Path | None = given.pop("config")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    # The libraries' bars and advice would bury ours.
+    # The libraries' own warnings and advice would bury tmcli's messages.
     for name in ("TRANSFORMERS_VERBOSITY", "HF_HUB_VERBOSITY", "TORCH_CPP_LOG_LEVEL"):
         os.environ.setdefault(name, "error")
-    # A label that the terminal's encoding lacks is shown as an escape, and stops nothing.
+    # A character that the terminal's encoding lacks is shown as an escape, and raises no error.
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     log.disabled = not is_main_process()
     settings = None
@@ -50,23 +55,27 @@ def run(command: Command, given: dict[str, Any]) -> None:
             with protecting(settings, config):
                 _run_and_show(command, settings, bool(as_json))
     except KeyboardInterrupt:
-        resumable = isinstance(settings, RunOptions) and Draft(settings.output).has_checkpoint
-        advice = " Repeat the command with --resume to go on." * resumable
-        terminal.tell(
-            "Interrupted."
-            + (" Repeat the command to go on." if isinstance(settings, CompareSettings) else advice)
-        )
+        terminal.show_message(_interruption_message(settings))
         raise typer.Exit(INTERRUPTED) from None
     except typer.Exit:
         raise
     except BrokenPipeError:
-        # The reader, `head` say, has all that it wants. Python would complain again at exit.
+        # A reader such as `head` has closed the pipe. Python would report that again at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except Exception as error:
         if debug:
             raise
-        terminal.tell(_explain(error), "Error: ", "bold red")
+        terminal.show_message(_error_message(error), "Error: ", "bold red")
         raise typer.Exit(BAD_INPUT if isinstance(error, InputError) else FAILED) from None
+
+
+def _interruption_message(settings: Settings | None) -> str:
+    """Return the message for Ctrl-C, which says how to continue if the command can be resumed."""
+    if isinstance(settings, CompareSettings):
+        return "Interrupted. Repeat the command to go on."
+    if isinstance(settings, RunOptions) and Draft(settings.output).has_checkpoint:
+        return "Interrupted. Repeat the command with --resume to go on."
+    return "Interrupted."
 
 
 def _config(path: Path | None) -> Config | None:
@@ -87,7 +96,8 @@ def _run_and_show(command: Command, settings: Settings, as_json: bool) -> None:
         command.afterwards(result)
 
 
-def _explain(error: Exception) -> str:
+def _error_message(error: Exception) -> str:
+    """Return the message that the user sees for an exception, with a remedy if one is known."""
     if isinstance(error, InputError | TrainingError):
         return str(error)
     if isinstance(error, OSError):

@@ -1,4 +1,7 @@
-"""What reaches the terminal. Users' text is shown as text: no markup, no control codes."""
+"""This module writes messages, tables and progress bars to the terminal.
+
+The user's own text is always shown literally, never interpreted as markup or control codes.
+"""
 
 import json
 import logging
@@ -18,89 +21,108 @@ from tmcli import progress
 from tmcli.reporting.tables.table import Shaded, TextTable, visible
 
 _SECONDS_BETWEEN_LINES = 30
-_UNLIMITED_WIDTH, _NARROWEST_TEXT = 1000, 8
-_MANY_COLUMNS = 10
+# Tables that go to a pipe or a file get this width, so that their rows are not wrapped.
+_UNLIMITED_WIDTH = 1000
+_MIN_TEXT_WIDTH = 8
+_MAX_HEADING_WIDTH = 16
+_WRAP_HEADINGS_FROM_COLUMNS = 10
 
 messages = Console(stderr=True, markup=False, highlight=False, emoji=False)
 
 
-def tell(text: str, lead: str = "", style: str = "") -> None:
-    # A terminal gets lines that end between words, and a log gets each message whole.
-    messages.print(Text.assemble((lead, style), visible(text)), soft_wrap=not messages.is_terminal)
+def show_message(text: str, prefix: str = "", style: str = "") -> None:
+    """Print a message to standard error, after a `prefix` in the given Rich `style`."""
+    # A terminal gets lines that are wrapped between words, and a log gets each message whole.
+    message = Text.assemble((prefix, style), visible(text))
+    messages.print(message, soft_wrap=not messages.is_terminal)
 
 
 def show_json(value: Any) -> None:
+    """Print a value to standard output as indented JSON."""
     sys.stdout.write(json.dumps(value, indent=2) + "\n")
 
 
 def show_lines(lines: Iterable[str]) -> None:
-    """As they are for a pipe, and with control characters made visible for a person."""
+    """Write lines to standard output in UTF-8.
+
+    A pipe gets them unchanged, and a terminal gets their control characters made visible.
+    """
     sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
-    for_person = sys.stdout.isatty()
+    is_terminal = sys.stdout.isatty()
     for line in lines:
-        sys.stdout.write("\t".join(map(visible, line.split("\t"))) if for_person else line)
+        sys.stdout.write("\t".join(map(visible, line.split("\t"))) if is_terminal else line)
 
 
 def show_tables(tables: list[TextTable], shaded: Shaded | None = None) -> None:
-    """`shaded` goes under the title."""
+    """Print tables to standard output, each with its title and its notes.
+
+    `shaded` is a text whose words are coloured by their weights. It is printed under each title.
+    """
     results = Console(width=None if sys.stdout.isatty() else _UNLIMITED_WIDTH, highlight=False)
     for table in tables:
         results.print(Text(f"\n{visible(table.title)}", style="bold"))
         if shaded:
-            results.print(
-                Text.assemble(*((visible(t), _shade(strength)) for t, strength in shaded))
-            )
+            parts = [(visible(part), _shade(strength)) for part, strength in shaded]
+            results.print(Text.assemble(*parts))
         if table.rows:
-            grid, narrowest = _grid(table)
-            # A narrow terminal may wrap a heading, a name or a whole row, but never cut a figure.
-            Console(width=max(results.width, narrowest), highlight=False).print(grid)
+            grid, min_width = _grid(table)
+            # A narrow terminal may wrap a heading, a name or a whole row, but never a number.
+            Console(width=max(results.width, min_width), highlight=False).print(grid)
         for note in table.notes:
             results.print(Text(visible(note), style="dim" if table.rows else ""))
 
 
 def _shade(strength: float) -> str:
-    """Bold and underline still tell where there is no colour."""
+    """Return the Rich style for a word whose weight has this signed strength, from -1 to 1.
+
+    Bold and underline show the strength and the sign even on a terminal without colour.
+    """
     colour = "bright_blue" if strength > 0 else "dark_orange underline"
-    return f"{colour} bold reverse" if abs(strength) > 0.5 else colour * (abs(strength) > 0.15)
+    if abs(strength) > 0.5:
+        return f"{colour} bold reverse"
+    if abs(strength) > 0.15:
+        return colour
+    return ""
 
 
 def _grid(table: TextTable) -> tuple[RichTable, int]:
-    """With the least width that it needs."""
+    """Convert a table to a Rich table, and return it with the minimum width that it needs."""
     grid = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    narrowest = 0
+    min_width = 0
     for index, name in enumerate(table.columns):
         cells = [row[index] for row in table.rows]
         if index < table.text_columns:
-            least = min(_NARROWEST_TEXT, max(map(len, [name, *cells])))
+            width = min(_MIN_TEXT_WIDTH, max(map(len, [name, *cells])))
             grid.add_column(Text(visible(name)), overflow="fold")
         else:
-            heading = (
-                len(name)
-                if len(table.columns) < _MANY_COLUMNS
-                else max(map(len, name.split() or [""]))
-            )
-            least = max(*map(len, cells), min(heading, 16))
-            grid.add_column(Text(visible(name)), justify="right", overflow="fold", width=least)
-        narrowest += least + 2
+            if len(table.columns) < _WRAP_HEADINGS_FROM_COLUMNS:
+                heading_width = len(name)
+            else:
+                heading_width = max(map(len, name.split()), default=0)
+            width = max(*map(len, cells), min(heading_width, _MAX_HEADING_WIDTH))
+            grid.add_column(Text(visible(name)), justify="right", overflow="fold", width=width)
+        min_width += width + 2
     for row in table.rows:
         grid.add_row(*(Text(visible(cell)) for cell in row))
-    return grid, narrowest - 2
+    return grid, min_width - 2
 
 
 class _Handler(logging.Handler):
+    """This logging handler prints each record to standard error, and marks the warnings."""
+
     def emit(self, record: logging.LogRecord) -> None:
-        lead = "Warning: " if record.levelno >= logging.WARNING else ""
-        tell(record.getMessage(), lead, "bold yellow")
+        prefix = "Warning: " if record.levelno >= logging.WARNING else ""
+        show_message(record.getMessage(), prefix, "bold yellow")
 
 
 @contextmanager
 def reporting() -> Iterator[None]:
-    """Show the notes, warnings and progress of the layers below."""
+    """Show tmcli's log messages and progress on standard error while the block runs."""
     handler = _Handler()
     progress.log.addHandler(handler)
     progress.log.setLevel(logging.INFO)
     progress.log.propagate = False
-    token = progress.display.set(_Bars().bar if messages.is_terminal else _lines)
+    token = progress.display.set(_Bars().bar if messages.is_terminal else _progress_lines)
     try:
         yield
     finally:
@@ -110,7 +132,10 @@ def reporting() -> Iterator[None]:
 
 
 class _Bars:
-    """One live display, in which bars come and go: scoring runs inside training."""
+    """This class shows all progress bars in one live display, so that bars can nest.
+
+    For example, a bar for scoring appears and disappears while the bar for training stays.
+    """
 
     def __init__(self) -> None:
         self._display = Progress(
@@ -128,6 +153,7 @@ class _Bars:
 
     @contextmanager
     def bar(self, title: str) -> Iterator[progress.Update]:
+        """Show a progress bar during the block, and yield the function that updates it."""
         task = self._display.add_task(title, total=None, status="")
         self._display.start()
         try:
@@ -141,20 +167,22 @@ class _Bars:
 
 
 @contextmanager
-def _lines(title: str) -> Iterator[progress.Update]:
-    """For a log file: a line now and then."""
-    told_at, told_share = time.monotonic(), 0.0
+def _progress_lines(title: str) -> Iterator[progress.Update]:
+    """Report progress as an occasional line of text, for when standard error is not a terminal."""
+    last_time = time.monotonic()
+    last_share = 0.0
 
     def update(share: float | None, status: str) -> None:
-        nonlocal told_at, told_share
-        seconds = time.monotonic() - told_at
+        nonlocal last_time, last_share
+        seconds = time.monotonic() - last_time
         if seconds < _SECONDS_BETWEEN_LINES:
             return
         if share is None:
-            tell(f"{title}  {status}")
-        elif told_share < share < 1:
-            left = progress.duration((1 - share) * seconds / (share - told_share))
-            tell("  ".join(filter(None, [f"{title} {share:.0%}", status, f"{left} left"])))
-        told_at, told_share = time.monotonic(), share or 0.0
+            show_message(f"{title}  {status}")
+        elif last_share < share < 1:
+            left = progress.duration((1 - share) * seconds / (share - last_share))
+            show_message("  ".join(filter(None, [f"{title} {share:.0%}", status, f"{left} left"])))
+        last_time = time.monotonic()
+        last_share = share or 0.0
 
     yield update

@@ -1,1 +1,1 @@
-"""One module per verb: plain functions from typed settings to a result."""
+"""This package has a module for each command, with a function from its settings to its result."""

@@ -1,4 +1,4 @@
-"""`tmcli accept`."""
+"""This module implements `tmcli accept`, which records deliberate edits to a run's model."""
 
 from tmcli.errors import listed
 from tmcli.progress import log
@@ -10,10 +10,14 @@ from tmcli.settings.inference import AcceptSettings
 
 
 def accept(settings: AcceptSettings) -> dict[str, list[str]]:
-    """Record a run's model files as they are now, so that it loads with your changes."""
+    """Record the current digests of a run's model files, so that the edited run loads again.
+
+    Return the names of the files that had changed, were removed, or had no digest before.
+    """
     folder = settings.run.expanduser()
     run = read_run(folder)
-    changed, removed = changed_files(folder, run), missing_files(folder, run)
+    changed = changed_files(folder, run)
+    removed = missing_files(folder, run)
     kept = {name: digest for name, digest in run.digests.items() if name not in removed}
     recorded = [name for name, digest in kept.items() if digest is None and is_of_model(name)]
     if not (changed or removed or recorded):
@@ -25,9 +29,9 @@ def accept(settings: AcceptSettings) -> dict[str, list[str]]:
     run.files = [name for name in run.files if name not in removed]
     write_record(folder / RUN_FILE, run)
     outcome = {"changed": changed, "removed": removed, "recorded": recorded}
-    for what, names in outcome.items():
+    for change, names in outcome.items():
         if names:
-            log.info(f"{what.capitalize():<8} {listed(names)}")
+            log.info(f"{change.capitalize():<8} {listed(names)}")
     if changed or removed:
         log.info("The stored scores are from before this change. `tmcli evaluate` gives new ones.")
     return outcome

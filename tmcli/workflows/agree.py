@@ -1,6 +1,6 @@
-"""`tmcli agree`."""
+"""This module implements `tmcli agree`, which measures inter-annotator agreement."""
 
-from itertools import combinations
+from itertools import chain, combinations
 from statistics import fmean
 from typing import Any
 
@@ -16,57 +16,72 @@ from tmcli.settings.data_options import ReadSettings
 
 
 def agree(settings: AgreeSettings) -> dict[str, Any]:
-    """How far annotators agree, and the items on which they differ."""
+    """Return the agreement of all annotators and of each pair, and the items where they differ."""
     check_table_output(settings.output, settings.files)
     annotators = read_annotators(
         settings.files, settings.annotator_column, ReadSettings.of(settings)
     )
-    names, sides = [a.name for a in annotators], [a.examples for a in annotators]
-    task = sides[0][0].task
-    entities = task == "tagging" and is_entity_scheme(
-        labels_of([e for side in sides for e in side])
-    )
-    answers = [[to_iob2(e.targets) if entities else e.targets for e in side] for side in sides]
+    names = [annotator.name for annotator in annotators]
+    # These examples, and `answers` below, are indexed by annotator and then by item.
+    examples = [annotator.examples for annotator in annotators]
+    task = examples[0][0].task
+    has_entities = task == "tagging" and is_entity_scheme(labels_of(list(chain(*examples))))
+    answers = [
+        [to_iob2(example.targets) if has_entities else example.targets for example in annotated]
+        for annotated in examples
+    ]
 
-    def figures(members: tuple[int, ...]) -> dict[str, Any]:
-        found = agreement([[label for item in answers[at] for label in item] for at in members])
-        if entities:
+    def agreement_of(members: tuple[int, ...]) -> dict[str, Any]:
+        scores = agreement([list(chain.from_iterable(answers[member])) for member in members])
+        if has_entities:
             pairs = combinations(members, 2)
-            found["f1"] = fmean(score_spans(answers[a], answers[b])["f1"] for a, b in pairs)
-        return {"annotators": [names[at] for at in members], **found}
+            scores["f1"] = fmean(score_spans(answers[a], answers[b])["f1"] for a, b in pairs)
+        return {"annotators": [names[member] for member in members], **scores}
 
     everyone = tuple(range(len(names)))
+    items = zip(*examples, strict=True)
     differences = [
         {
             "row": annotators[0].places.position(item[0].line),
             "text": item[0].text,
-            "labels": _shown(item, entities),
+            "labels": _disputed_labels(item, has_entities),
         }
-        for item, labels in zip(zip(*sides, strict=True), zip(*answers, strict=True), strict=True)
+        for item, labels in zip(items, zip(*answers, strict=True), strict=True)
         if len(set(labels)) > 1
     ]
-    result = {"task": task, "n": len(sides[0]), **figures(everyone)}
-    result |= {"pairs": [*map(figures, combinations(everyone, 2))], "differences": differences}
+    result = {
+        "task": task,
+        "n": len(examples[0]),
+        **agreement_of(everyone),
+        "pairs": [agreement_of(pair) for pair in combinations(everyone, 2)],
+        "differences": differences,
+    }
     if settings.output:
         rows = ([item["row"], item["text"], *item["labels"]] for item in differences)
         write_records(settings.output, result, ["row", "text", *names], rows)
     return result
 
 
-def _shown(item: tuple[Example, ...], entities: bool) -> list[str]:
-    """Each annotator's label, or those of their tags that not all of the others have."""
+def _disputed_labels(item: tuple[Example, ...], has_entities: bool) -> list[str]:
+    """Return each annotator's label for one item, as text to display.
+
+    For tagging, the text lists that annotator's entities or tags that not all annotators share.
+    """
     if item[0].task != "tagging":
         return [example.targets[0] for example in item]
-    marks = [
-        spans_of(e.targets) if entities else [(tag, at, at + 1) for at, tag in enumerate(e.targets)]
-        for e in item
-    ]
-    common = set.intersection(*map(set, marks))
+    if has_entities:
+        spans = [spans_of(example.targets) for example in item]
+    else:
+        spans = [
+            [(tag, position, position + 1) for position, tag in enumerate(example.targets)]
+            for example in item
+        ]
+    common = set.intersection(*map(set, spans))
     return [
         "; ".join(
             f"{' '.join(item[0].input[start:end]) or f'word {start + 1}'} [{label}]"
-            for label, start, end in own
+            for label, start, end in annotated
             if (label, start, end) not in common
         )
-        for own in marks
+        for annotated in spans
     ]

@@ -1,4 +1,4 @@
-"""`tmcli check`."""
+"""This module implements `tmcli check`, which looks for faults in labelled data."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -19,14 +19,19 @@ from tmcli.reporting.spreadsheets import check_table_output, write_records
 from tmcli.settings.analysis import CheckSettings
 from tmcli.settings.data_options import ReadSettings
 
-_ORDER = ("serious", "warning", "note")
+_SEVERITY_ORDER = ("serious", "warning", "note")
 _COLUMNS = ["severity", "finding", "file", "row", "text", "label", "detail"]
-_MOST_UNKNOWN, _MOST_DISPUTED = 0.01, 0.35
+# If a larger share of the tokens is unknown to the tokenizer, the finding becomes a warning.
+_MAX_UNKNOWN_SHARE = 0.01
+# A model that disputes a larger share of the labels is too weak to find labelling mistakes.
+_MAX_DISPUTED_SHARE = 0.35
 _TEXTS_AT_ONCE = 2000
 
 
 @dataclass(frozen=True)
 class CheckResult:
+    """A `CheckResult` holds the findings of `check`, and each split's size and label counts."""
+
     task: str
     sizes: dict[str, int]
     labels: dict[str, Counter[str]]
@@ -34,20 +39,22 @@ class CheckResult:
 
     @property
     def serious(self) -> bool:
+        """Return whether any finding is serious, which means that it would make scores wrong."""
         return any(finding.severity == "serious" for finding in self.findings)
 
     def as_json(self) -> dict[str, Any]:
-        return vars(self) | {"serious": self.serious, "findings": [*map(asdict, self.findings)]}
+        findings = [asdict(finding) for finding in self.findings]
+        return vars(self) | {"serious": self.serious, "findings": findings}
 
 
 def check(settings: CheckSettings) -> CheckResult:
-    """Look for what would spoil training or scores, on the splits that training would use."""
+    """Look for faults that would spoil training or scores, in the splits that training uses."""
     reading = ReadSettings.of(settings)
     sources = open_splits(settings.data, reading)
     check_table_output(settings.output, [settings.data, settings.dev, settings.test])
     as_written = read_as_written(settings.data, sources, reading)
     whole = marked(as_written, sources, reading)
-    dataset = _as_training_cuts(whole, reading)
+    dataset = _with_training_splits(whole, reading)
     dataset.announce()
     findings = [
         *leakage.overlaps(whole, settings.tolerance),
@@ -60,19 +67,22 @@ def check(settings: CheckSettings) -> CheckResult:
         *rows.incomplete(as_written),
         *targets.empty(dataset),
         *targets.copied(whole),
-        *(_fit_to_model(whole, settings) if settings.model else ()),
+        *(_tokenizer_findings(whole, settings) if settings.model else ()),
         *(_mislabelled(whole, settings.split_seed) if settings.labels else ()),
     ]
-    findings.sort(key=lambda finding: _ORDER.index(finding.severity))
+    findings.sort(key=lambda finding: _SEVERITY_ORDER.index(finding.severity))
     sizes = {name: len(split) for name, split in dataset.splits.items()}
-    checkup = CheckResult(dataset.task, sizes, labels.label_counts(dataset), findings)
+    result = CheckResult(dataset.task, sizes, labels.label_counts(dataset), findings)
     if settings.output:
-        write_records(settings.output, checkup.as_json(), _COLUMNS, _table_rows(findings))
-    return checkup
+        write_records(settings.output, result.as_json(), _COLUMNS, _table_rows(findings))
+    return result
 
 
-def _as_training_cuts(whole: Dataset, settings: ReadSettings) -> Dataset:
-    """Return the splits that training would use. If it would stop at a leak, that is a finding."""
+def _with_training_splits(whole: Dataset, settings: ReadSettings) -> Dataset:
+    """Return the data with the dev and test splits that training would make.
+
+    If removing leaked rows would leave nothing, they are kept, so that `check` can report them.
+    """
     if "train" not in whole.splits:
         return whole
     try:
@@ -82,66 +92,79 @@ def _as_training_cuts(whole: Dataset, settings: ReadSettings) -> Dataset:
 
 
 def _table_rows(findings: list[Finding]) -> Iterator[list[Any]]:
+    """Yield the rows of the output table: for each finding, a summary and then its flagged rows."""
     for finding in findings:
-        lead = [finding.severity, finding.kind]
-        yield [*lead, "", "", "", "", f"{finding.summary} {finding.remedy}"]
-        yield from ([*lead, i.file, i.row, i.text, i.label, i.detail] for i in finding.items)
+        prefix = [finding.severity, finding.kind]
+        yield [*prefix, "", "", "", "", f"{finding.summary} {finding.remedy}"]
+        for item in finding.items:
+            yield [*prefix, item.file, item.row, item.text, item.label, item.detail]
 
 
 def _mislabelled(dataset: Dataset, seed: int) -> Iterator[Finding]:
-    every = rows_of(dataset.splits.values())
+    """Yield a finding that ranks the rows whose labels a cross-validated linear model disputes."""
+    all_rows = rows_of(dataset.splits.values())
     items = []
-    for suspect in suspects([example for _, example in every], seed):
-        split, example = every[suspect.example]
+    for suspect in suspects([example for _, example in all_rows], seed):
+        split, example = all_rows[suspect.example]
         word = f" for {example.input[suspect.decision]!r}" if dataset.task == "tagging" else ""
         items.append(
             FlaggedRow.of(split, example, f"{suspect.suggested}{word}? Doubt {suspect.margin:.2f}")
         )
     summary = (
         f"A simple model, trained on the other rows, disputes "
-        f"{share(len(items), len(every), 'rows')}. Most will be its own mistakes."
+        f"{share(len(items), len(all_rows), 'rows')}. Most will be its own mistakes."
     )
     remedy = (
-        "They are ranked by its doubt, so slips are likeliest at the top: read on until you find "
-        "few. Never drop test rows because a model gets them wrong."
+        "The rows are ranked by the model's doubt, so labelling mistakes are likeliest at the top: "
+        "read on until you find few. Never drop test rows because a model gets them wrong."
     )
-    if len(items) > _MOST_DISPUTED * len(every):
+    if len(items) > _MAX_DISPUTED_SHARE * len(all_rows):
         remedy = "That is so many that the model is too weak to judge. Try again with more rows."
     yield Finding("suspect_labels", "note", len(items), summary, remedy, items)
 
 
-def _fit_to_model(dataset: Dataset, settings: CheckSettings) -> Iterator[Finding]:
+def _tokenizer_findings(dataset: Dataset, settings: CheckSettings) -> Iterator[Finding]:
+    """Yield findings on the texts' lengths and unknown tokens under the tokenizer of --model."""
     from tmcli.engine.hf.loading import Pretrained
 
     pretrained = Pretrained.open(str(settings.model), settings.trust_remote_code, is_seq2seq=None)
-    tokenizer, limit = pretrained.tokenizer, pretrained.max_length(settings.max_length)
-    every, lengths, unknown = rows_of(dataset.splits.values()), list[int](), list[int]()
-    for start in range(0, len(every), _TEXTS_AT_ONCE):
-        texts = [example.text for _, example in every[start : start + _TEXTS_AT_ONCE]]
+    tokenizer = pretrained.tokenizer
+    limit = pretrained.max_length(settings.max_length)
+    all_rows = rows_of(dataset.splits.values())
+    lengths: list[int] = []
+    unknown: list[int] = []
+    for start in range(0, len(all_rows), _TEXTS_AT_ONCE):
+        texts = [example.text for _, example in all_rows[start : start + _TEXTS_AT_ONCE]]
         for ids in tokenizer(texts, verbose=False)["input_ids"]:
             lengths.append(len(ids))
             unknown.append(ids.count(tokenizer.unk_token_id))
 
-    def items(counts: list[int], least: int, unit: str) -> list[FlaggedRow]:
-        chosen = sorted(
-            (at for at, n in enumerate(counts) if n > least), key=lambda at: -counts[at]
-        )
-        return [FlaggedRow.of(*every[at], f"{counts[at]:,} {unit}") for at in chosen]
+    def rows_above(counts: list[int], threshold: int, unit: str) -> list[FlaggedRow]:
+        indices = [index for index, count in enumerate(counts) if count > threshold]
+        indices.sort(key=lambda index: -counts[index])
+        return [FlaggedRow.of(*all_rows[index], f"{counts[index]:,} {unit}") for index in indices]
 
-    long, (middle, high) = items(lengths, limit, "pieces"), np.percentile(lengths, [50, 95])
+    long_rows = rows_above(lengths, limit, "tokens")
+    median, high = np.percentile(lengths, [50, 95])
     summary = (
-        f"Texts have {middle:,.0f} pieces at the median, {high:,.0f} at the 95th percentile and "
-        f"{max(lengths):,} at most. {share(len(long), len(every), 'texts')} are over {limit}."
+        f"Texts have {median:,.0f} tokens at the median, {high:,.0f} at the 95th percentile and "
+        f"{max(lengths):,} at most. {share(len(long_rows), len(all_rows), 'texts')} are over "
+        f"{limit}."
     )
-    remedy = "Longer ones are read in windows, so nothing is cut."
-    yield Finding("lengths", "note", len(long), summary, remedy, long)
+    remedy = "Longer texts are read in windows, so nothing is truncated."
+    yield Finding("lengths", "note", len(long_rows), summary, remedy, long_rows)
 
-    poor = sum(unknown) > _MOST_UNKNOWN * sum(lengths)
-    summary = f"{share(sum(unknown), sum(lengths), 'pieces')} are unknown to {settings.model}."
+    is_poor_fit = sum(unknown) > _MAX_UNKNOWN_SHARE * sum(lengths)
+    summary = f"{share(sum(unknown), sum(lengths), 'tokens')} are unknown to {settings.model}."
     remedy = "Training adds a token for each unknown character that occurs in two texts or more."
-    if poor:
+    if is_poor_fit:
         remedy += " If they are letters, a multilingual --model already knows their words."
-    found = items(unknown, 0, "unknown")
+    flagged = rows_above(unknown, 0, "unknown")
     yield Finding(
-        "unknown_pieces", "warning" if poor else "note", sum(unknown), summary, remedy, found
+        "unknown_pieces",
+        "warning" if is_poor_fit else "note",
+        sum(unknown),
+        summary,
+        remedy,
+        flagged,
     )

@@ -1,4 +1,4 @@
-"""`tmcli compare`."""
+"""This module implements `tmcli compare`, which trains several methods on the same splits."""
 
 import gc
 import time
@@ -32,12 +32,15 @@ from tmcli.settings.resolve import as_json, command_line
 from tmcli.settings.training import CompareSettings
 
 REFIT_FOLDER = "refit"
+# If the remaining runs will take longer than this, a note says how to shorten the comparison.
 _LONG_WAIT_SECONDS = 300
-_OUT_OF_TIME, _INTERRUPTED = "cut short by --max-time", "not reached before an interruption"
+# The report gives one of these reasons for a run that is missing but did not fail.
+_OUT_OF_TIME = "cut short by --max-time"
+_INTERRUPTED = "not reached before an interruption"
 
 
 def compare(settings: CompareSettings) -> Report | DryRun:
-    """Train what is missing of each method, cheapest first, and report on all of it."""
+    """Train the runs that the output folder lacks, cheapest first, and report on all its runs."""
     started = time.monotonic()
     if process_count() > 1:
         raise InputError("compare runs in one process. Start it without a launcher.")
@@ -47,37 +50,43 @@ def compare(settings: CompareSettings) -> Report | DryRun:
     reading = ReadSettings.of(settings)
     source = read_dataset(settings.data, open_splits(settings.data, reading), reading)
     variants = variants_of(settings, source.task)
-    comparing = _Comparing(settings, Planner(settings, source, variants), variants)
+    runner = _ComparisonRunner(settings, Planner(settings, source, variants), variants)
     if settings.dry_run:
-        return DryRun(as_json(settings), comparing.estimate(comparing.pending))
+        return DryRun(as_json(settings), runner.estimate(runner.pending))
     deadline = started + seconds(settings.max_time, "max_time") if settings.max_time else None
     with holding(settings.output):
-        comparing.note_down(_INTERRUPTED)
-        in_time = finishes_by(deadline, comparing.train)
-        comparing.note_down(_OUT_OF_TIME)
-        if len(comparing.pending) == len(comparing.planned):
-            reasons = dict.fromkeys(missing.reason for missing in comparing.missing(_OUT_OF_TIME))
+        runner.write_record(_INTERRUPTED)
+        in_time = finishes_by(deadline, runner.train)
+        runner.write_record(_OUT_OF_TIME)
+        if len(runner.pending) == len(runner.planned):
+            reasons = dict.fromkeys(missing.reason for missing in runner.missing(_OUT_OF_TIME))
             raise TrainingError(
                 f"No method finished. {' '.join(f'({reason})' for reason in reasons)}"
             )
         report = gather([settings.output], settings.margin)
         if settings.refit and in_time:
-            in_time = finishes_by(deadline, partial(comparing.refit, report))
-            comparing.note_down(_OUT_OF_TIME)
+            in_time = finishes_by(deadline, partial(runner.refit, report))
+            runner.write_record(_OUT_OF_TIME)
             report = gather([settings.output], settings.margin)
         if not in_time:
-            again = "Repeat the command" + " without --overwrite" * settings.overwrite
+            again = "Repeat the command"
+            if settings.overwrite:
+                again += " without --overwrite"
             log.warning(f"The time is up. {again} to go on from here.")
         for path in (settings.output / REPORT_FILE, *settings.report):
             write_report(report, path)
     return report
 
 
-class _Comparing:
+class _ComparisonRunner:
+    """This class trains a comparison's planned runs, and tracks which are pending or failed."""
+
     def __init__(
         self, settings: CompareSettings, planner: Planner, variants: list[Variant]
     ) -> None:
-        self.settings, self.planner, self.warnings = settings, planner, Warnings()
+        self.settings = settings
+        self.planner = planner
+        self.warnings = Warnings()
         planner.scored(planner.folds[0]).announce()
         self.variants = variants
         with self.warnings.only():
@@ -89,7 +98,7 @@ class _Comparing:
             if is_run(run.folder) and run.experiment.settings.overwrite:
                 check_clashes(run.experiment.settings, run.experiment.request())
         self.failures: dict[str, str] = {}
-        """By the title of the run."""
+        """This maps the title of each failed run to the reason for its failure."""
         self.refit_is_due = settings.refit
         self.outdated = planner.outdated | {
             run.folder.name
@@ -98,9 +107,13 @@ class _Comparing:
         }
         done = len(self.planned) - len(self.pending)
         names = listed((variant.name for variant in self.variants), 30)
-        log.info(f"Runs     {len(self.planned):,} of {names}" + f"; {done:,} are done" * bool(done))
+        status = f"Runs     {len(self.planned):,} of {names}"
+        if done:
+            status += f"; {done:,} are done"
+        log.info(status)
 
     def train(self) -> None:
+        """Train the pending runs: the quick ones first, and the others after a time estimate."""
         for run in [run for run in self.pending if run.variant.spec.is_quick]:
             self._train(run)
         if slow := [run for run in self.pending if not run.variant.spec.is_quick]:
@@ -110,7 +123,10 @@ class _Comparing:
                 self._train(run)
 
     def estimate(self, pending: list[Planned]) -> float:
-        """Say how long these will take. A variant that cannot even start fails here, once."""
+        """Log and return the expected number of seconds that the pending runs will take.
+
+        A variant that cannot even start is marked as failed here, once for all its runs.
+        """
         times = {}
         for name, group in groupby(pending, lambda run: run.variant.name):
             runs = list(group)
@@ -123,22 +139,27 @@ class _Comparing:
             each = listed(f"{name} {duration(spent)}" for name, spent in times.items())
             log.info(f"Expected about {duration(sum(times.values()))} more: {each}")
         if sum(times.values()) > _LONG_WAIT_SECONDS:
-            log.info("         To shorten it: --methods, --train-sizes or --max-time.")
+            log.info("         To shorten it, use --methods, --train-sizes or --max-time.")
         return sum(times.values())
 
     def refit(self, report: Report) -> None:
-        """The winner's settings on all labels. Its held-out run is not trained again."""
-        ours = {run.folder: run.variant for run in self.planned}
+        """Train the winning method's settings on all labelled examples, into the `refit` folder.
+
+        The winner's run on the held-out splits is not trained again.
+        """
+        variant_by_folder = {run.folder: run.variant for run in self.planned}
         leaderboards = (
-            s for s in report.leaderboards if any(e.first.folder in ours for e in s.entries)
+            leaderboard
+            for leaderboard in report.leaderboards
+            if any(result.first.folder in variant_by_folder for result in leaderboard.entries)
         )
         winner = next((leaderboard.leader for leaderboard in leaderboards), None)
-        if winner is None or winner.size or winner.first.folder not in ours:
+        if winner is None or winner.size or winner.first.folder not in variant_by_folder:
             log.warning("No method of this command leads with all labels, so none is refitted.")
         elif is_trivial(winner.first.run):
             log.warning("No method beats a constant answer on dev, so none is refitted.")
         else:
-            experiment = self.planner.refit(ours[winner.first.folder], REFIT_FOLDER)
+            experiment = self.planner.refit(variant_by_folder[winner.first.folder], REFIT_FOLDER)
             folder = experiment.settings.output
             if not self.settings.overwrite and holds_older_recipe(folder):
                 set_aside(folder)
@@ -151,20 +172,27 @@ class _Comparing:
                     run_experiment(experiment, earlier=_over_all_folds(winner))
         self.refit_is_due = False
 
-    def missing(self, otherwise: str) -> list[Missing]:
+    def missing(self, default_reason: str) -> list[Missing]:
+        """Return the unfinished runs, each with the cause of its failure or `default_reason`."""
         runs = [
             Missing(
                 variant=run.variant.name,
                 run=run.title,
-                reason=self.failures.get(run.title, otherwise),
+                reason=self.failures.get(run.title, default_reason),
             )
             for run in self.pending
         ]
-        refit = [Missing(variant="refit", run="the refit", reason=otherwise)] * self.refit_is_due
-        return runs + refit
+        if self.refit_is_due:
+            runs.append(Missing(variant="refit", run="the refit", reason=default_reason))
+        return runs
 
-    def note_down(self, why_missing: str) -> None:
-        runs, earlier = [run.folder.name for run in self.planned], self.planner.earlier
+    def write_record(self, why_missing: str) -> None:
+        """Write the comparison's record to the output folder, with the runs that are missing.
+
+        `why_missing` is the reason that is recorded for unfinished runs that have not failed.
+        """
+        runs = [run.folder.name for run in self.planned]
+        earlier = self.planner.earlier
         calls = earlier.calls_beyond(runs) if earlier else []
         folder = self.settings.output
         record = Comparison(
@@ -190,32 +218,39 @@ class _Comparing:
             self._fail(planned.title, [planned], error)
             return
         finally:
-            # A network refers to itself, and would stay in memory beside the next.
+            # A network has reference cycles, and would stay in memory while the next one trains.
             if not planned.variant.spec.is_quick:
                 gc.collect()
         self.pending.remove(planned)
         self.outdated.discard(planned.folder.name)
-        self.note_down(_INTERRUPTED)
-        score, spent = (run.metrics["dev"] or {})[run.headline_metric], run.timing["train_seconds"]
+        self.write_record(_INTERRUPTED)
+        score = (run.metrics["dev"] or {})[run.headline_metric]
+        spent = run.timing["train_seconds"]
         metric = METRICS[run.headline_metric]
-        place = f"{len(self.planned) - len(self.pending)}/{len(self.planned)}"
-        log.info(
-            f"{place:<8} {planned.title}: dev {metric.format(score, brief=True)}, {duration(spent)}"
-        )
+        position = f"{len(self.planned) - len(self.pending)}/{len(self.planned)}"
+        dev_score = metric.format(score, brief=True)
+        log.info(f"{position:<8} {planned.title}: dev {dev_score}, {duration(spent)}")
 
     def _fail(self, title: str, runs: list[Planned], error: Exception) -> None:
-        told = isinstance(error, InputError | TrainingError)
-        cause = " ".join((str(error) if told else f"{type(error).__name__}: {error}").split())[:400]
+        """Warn that these runs failed, and record the cause for the report."""
+        if isinstance(error, InputError | TrainingError):
+            message = str(error)
+        else:
+            message = f"{type(error).__name__}: {error}"
+        cause = " ".join(message.split())[:400]
         log.warning(f"{title} failed, and the others go on. {cause}")
         self.failures |= dict.fromkeys((run.title for run in runs), f"failed: {cause}")
 
 
 def _over_all_folds(winner: MethodResult) -> Run:
-    """Its first run, with the test score of all folds in place of that one's."""
-    run, task, records = winner.first.run, winner.task, winner.records
+    """Return the winner's first run, with the test score pooled over all folds if there are any."""
+    run = winner.first.run
     if not winner.first.fold:
         return run
-    test = task.score([record["gold"] for record in records], [*map(task.recorded, records)])
+    task = winner.task
+    records = winner.records
+    gold = [record["gold"] for record in records]
+    test = task.score(gold, [task.recorded(record) for record in records])
     return run.model_copy(
         update={"metrics": {"dev": None, "test": test | {"folds": winner.first.fold[1]}}}
     )

@@ -1,4 +1,4 @@
-"""`tmcli embed`."""
+"""This module implements `tmcli embed`, which writes an embedding for each text."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -19,14 +19,19 @@ from tmcli.settings.inference import EmbedSettings
 from tmcli.settings.model_options import LoadSettings
 from tmcli.tasks import task_for
 
+# The texts are encoded in chunks of this many, so that memory use does not grow with the file.
 _CHUNK = 2048
 _Chunk = tuple[np.ndarray, list[dict[str, Any]]]
-"""Vectors, and the cells of their rows."""
+"""A chunk holds embeddings of shape (texts, width), and the cells of each text's input row."""
 
 
 def embed(settings: EmbedSettings) -> dict[str, Any]:
-    """Write a unit vector for each text, in input order. An empty text gets NaN, or null."""
-    path, ending = settings.output, settings.output.suffix.lower()
+    """Write a unit-length embedding for each text, in input order.
+
+    An empty text gets a row of NaN in a .npy file, or null in a .parquet file.
+    """
+    path = settings.output
+    ending = path.suffix.lower()
     if ending not in (".npy", ".parquet"):
         raise InputError(f"{path}: give -o a name that ends in .npy or .parquet.")
     check_writable(path, [settings.file])
@@ -46,6 +51,10 @@ def embed(settings: EmbedSettings) -> dict[str, Any]:
 
 
 def _chunks(inputs: Inputs, settings: EmbedSettings, run: Run | None) -> Iterator[_Chunk]:
+    """Load the encoder, and yield the inputs' embeddings one chunk at a time.
+
+    A classification run supplies the defaults for layers, pooling and the reading of long texts.
+    """
     from transformers import AutoModel
 
     from tmcli.engine.hf.loading import Pretrained
@@ -66,7 +75,7 @@ def _chunks(inputs: Inputs, settings: EmbedSettings, run: Run | None) -> Iterato
         window_length=trained.window_length or WINDOW_TOKENS,
     )
     encoder, _ = open_encoder(pretrained, AutoModel, loading)
-    # A text gets one vector, and no head is there to choose among its windows.
+    # A long text gets the mean of its windows, because there is no head to weight them.
     encoder = replace(encoder, options=replace(encoder.options, window_pooling="mean"))
     pooling = settings.pooling or trained.pooling
     features = EncoderFeatures.chosen(encoder, LOGIT_ADAPTERS["text"], layers, pooling)
@@ -85,7 +94,10 @@ def _chunks(inputs: Inputs, settings: EmbedSettings, run: Run | None) -> Iterato
 
 
 def _write_array(path: Path, chunks: Iterator[_Chunk]) -> int:
-    """The header is written again at the end. numpy leaves room in it for the count to grow."""
+    """Stream the embeddings into a .npy file, and return their number.
+
+    The header is rewritten with the final count at the end. numpy pads it, so the count fits.
+    """
     count = 0
     with path.open("wb") as file:
         for vectors, _ in chunks:
@@ -100,24 +112,27 @@ def _write_array(path: Path, chunks: Iterator[_Chunk]) -> int:
 
 
 def _write_parquet(path: Path, chunks: Iterator[_Chunk], columns: list[str]) -> int:
-    """The input's own columns as text, and then the vector."""
+    """Stream the embeddings into a Parquet file, and return their number.
+
+    The input's own columns come first, as strings, and then the `embedding` column.
+    """
     import pyarrow as arrow
     from pyarrow import parquet
 
     def table(vectors: np.ndarray, rows: list[dict[str, Any]]) -> Any:
-        own = {
-            name: arrow.array(
-                [None if (v := row.get(name)) is None else str(v) for row in rows], "string"
-            )
-            for name in columns
-        }
+        arrays = {}
+        for name in columns:
+            cells = [row.get(name) for row in rows]
+            strings = [None if cell is None else str(cell) for cell in cells]
+            arrays[name] = arrow.array(strings, "string")
         missing = arrow.array(np.isnan(vectors[:, 0]))
         embedding = arrow.FixedSizeListArray.from_arrays(
             vectors.ravel(), vectors.shape[1], mask=missing
         )
-        return arrow.table(own | {unused_name("embedding", columns): embedding})
+        return arrow.table(arrays | {unused_name("embedding", columns): embedding})
 
-    tables, count = (table(*chunk) for chunk in chunks), 0
+    tables = (table(*chunk) for chunk in chunks)
+    count = 0
     first = next(tables)
     with parquet.ParquetWriter(path, first.schema) as writer:
         for part in chain([first], tables):

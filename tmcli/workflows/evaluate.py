@@ -1,4 +1,4 @@
-"""`tmcli evaluate`."""
+"""This module implements `tmcli evaluate`, which scores a trained model on data."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -29,20 +29,22 @@ _DOCUMENTS_AT_ONCE = 2000
 
 
 def evaluate(settings: EvaluateSettings) -> Metrics:
-    """Score a model on the rows of one split that it did not train on."""
-    # A mistyped path is told before a model is fetched.
+    """Score a model on one split of the data, leaving out the rows that it was trained on."""
+    # This reports a mistyped data path before a model is downloaded.
     local_path(settings.data)
     info = ModelInfo.find(settings.model, settings.trust_remote_code)
     if info.task == PRETRAINING:
         return _evaluate_pretrained(info, as_trained(settings, info, CUT_OPTIONS))
 
     data = evaluation_data(settings, info)
-    dataset, split = data.dataset, data.dataset.splits[data.split]
+    dataset = data.dataset
+    split = dataset.splits[data.split]
     dataset.announce()
     info = info.for_pairs() if dataset.columns.pair else info
     info = replace(info, labels=renamed(info.labels, settings.label_map))
     info, examples = with_one_kind_of_tag(info, [*split.examples, *data.of_seen_groups])
-    task, examples = info.scorer, in_forms_of(info.labels, examples)
+    task = info.scorer
+    examples = in_forms_of(info.labels, examples)
     if dataset.is_skewed and not info.run:
         task = task.judged_by("macro_f1")
     if not as_trained(settings, info, ("keep_label_case",)).keep_label_case:
@@ -53,7 +55,7 @@ def evaluate(settings: EvaluateSettings) -> Metrics:
     for remark in task.remarks(examples):
         log.info(f"Words    {remark}")
     gold = [task.gold(example) for example in examples[: len(split)]]
-    # Scoring the answers against themselves finds a wrong option before the slow part.
+    # Scoring one gold answer against itself exposes an invalid option before the slow prediction.
     task.score(gold[:1], [task.as_answer(gold[0])], settings.strict)
     extra = ExtraMetrics(settings.metric, settings.metric_arg, task)
     predictions = info.model(LoadSettings.of(settings)).predict(task.inputs_of(examples))
@@ -76,18 +78,22 @@ def evaluate(settings: EvaluateSettings) -> Metrics:
 
 
 def _scored(task: Task, examples: list[Example], answers: list[Any], strict: bool) -> Metrics:
+    """Return the metrics of the answers, with the headline metric's confidence interval."""
     gold = [task.gold(example) for example in examples]
     return with_interval(task, examples, answers, task.score(gold, answers, strict))
 
 
 def _evaluate_pretrained(info: ModelInfo, settings: EvaluateSettings) -> Metrics:
+    """Score a language model on the documents of a corpus that it was not trained on."""
     path = local_path(settings.data)
-    lone = path is not None and path.is_file() and not (settings.dev or settings.test)
+    is_single_file = path is not None and path.is_file() and not (settings.dev or settings.test)
     for name in ("metric", "label_map", "strict", "eval_size"):
         if getattr(settings, name):
             raise InputError(f"{flag(name)} needs labels, and this model predicts words. Drop it.")
     whole = load_corpus(
-        [settings.data], ReadSettings.of(settings), settings.split or (None if lone else "test")
+        [settings.data],
+        ReadSettings.of(settings),
+        settings.split or (None if is_single_file else "test"),
     )
     unseen = _unseen_documents(whole, info)
     keeps_overlap = settings.keep_overlap or settings.split == "train"
@@ -105,12 +111,14 @@ def _evaluate_pretrained(info: ModelInfo, settings: EvaluateSettings) -> Metrics
 
 
 def _unseen_documents(corpus: Corpus, info: ModelInfo) -> Corpus:
+    """Return the corpus without the documents that the language model was trained on."""
     if not info.run:
         return corpus
     seen = Seen.read(Path(info.name))
-    is_own = set(info.run.training.get("source_fingerprints", [])) & {*corpus.part_fingerprints}
-    if is_own and (not seen.tables or info.run.splits["train"].size > MOST_PLAIN):
-        # Some of its documents have no digest, so none is known to be unseen.
+    trained_on = set(info.run.training.get("source_fingerprints", []))
+    shares_a_source = not trained_on.isdisjoint(corpus.part_fingerprints)
+    if shares_a_source and (not seen.tables or info.run.splits["train"].size > MOST_PLAIN):
+        # Some training documents have no stored digest, so no document is known to be unseen.
         return replace(corpus, parts=[], size=0)
 
     def documents() -> Iterator[str]:
@@ -125,6 +133,7 @@ def _unseen_documents(corpus: Corpus, info: ModelInfo) -> Corpus:
 
 
 def _language_metrics(info: ModelInfo, corpus: Corpus, settings: EvaluateSettings) -> Metrics:
+    """Return the metrics of a causal or a masked language model on the whole corpus."""
     loading = LoadSettings.of(settings)
     if info.is_causal_lm:
         return info.language_model(loading).score(corpus.documents())
@@ -132,6 +141,6 @@ def _language_metrics(info: ModelInfo, corpus: Corpus, settings: EvaluateSetting
     from tmcli.pretraining.masked_lm.passages import Passages
 
     bert = info.bert(loading)
-    # With one document there is no other to draw an unrelated sentence from.
+    # Next-sentence prediction needs a second document to sample an unrelated sentence from.
     bert.paired &= corpus.size > 1
     return bert.score(Passages(corpus, None, bert.tokenizer, bert.max_length))

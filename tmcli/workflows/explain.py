@@ -1,4 +1,4 @@
-"""`tmcli explain`."""
+"""This module implements `tmcli explain`, which attributes predictions to words."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -20,37 +20,42 @@ from tmcli.settings.inference import ExplainSettings
 from tmcli.settings.model_options import LoadSettings
 from tmcli.tasks.base import RawInput, Record
 
+# A network's most indicative words for each class are estimated from this many dev texts.
 _DEV_TEXTS = 200
 _UNITS: dict[str, Callable[..., Units]] = {"classification": TextUnits, "tagging": WordUnits}
 
 
 def explain(settings: ExplainSettings) -> dict[str, Any]:
-    """The words behind each text's prediction, or with no text, behind each class."""
+    """Return each word's weight in each text's prediction.
+
+    If no text is given, return the most indicative words of each class instead.
+    """
     if settings.output:
         check_writable(settings.output, [settings.file])
     info = ModelInfo.find(settings.model, settings.trust_remote_code)
     _check(settings, info)
     has_texts = settings.file or settings.text
-    raws = [raw for raw, _ in inputs_for(settings, info).rows] if has_texts else []
-    if has_texts and not raws:
+    raw_inputs = [raw for raw, _ in inputs_for(settings, info).rows] if has_texts else []
+    if has_texts and not raw_inputs:
         raise InputError(f"{settings.file} has no texts. Give a file with one in each row or line.")
     model = cast(LogitModel, info.model(LoadSettings.of(settings)))
-    found: dict[str, Any] = {
+    result: dict[str, Any] = {
         "method": "weights" if info.description.encoder.is_sparse else "occlusion"
     }
     if has_texts:
-        found["texts"] = [*_explained(model, raws, settings)]
+        result["texts"] = list(_explain_texts(model, raw_inputs, settings))
     else:
-        found |= _of_classes(model, info, settings)
+        result |= _explain_classes(model, info, settings)
     if settings.output:
         from tmcli.reporting.html.explanations import render
 
-        write_whole(settings.output, [render(found, settings.top_k)])
+        write_whole(settings.output, [render(result, settings.top_k)])
         log.info(f"Wrote {settings.output}")
-    return found
+    return result
 
 
 def _check(settings: ExplainSettings, info: ModelInfo) -> None:
+    """Raise an `InputError` if the model's task or kind does not support what was asked for."""
     if info.task not in _UNITS:
         raise InputError(f"explain is for {listed(_UNITS)}, and this model does {info.task}.")
     if settings.attention and (info.is_exported or not info.is_transformer):
@@ -60,81 +65,99 @@ def _check(settings: ExplainSettings, info: ModelInfo) -> None:
         raise InputError(f"The model has no label {settings.label}. Give {listed(sorted(known))}.")
 
 
-def _explained(
-    model: LogitModel, raws: Sequence[RawInput], settings: ExplainSettings
+def _explain_texts(
+    model: LogitModel, raw_inputs: Sequence[RawInput], settings: ExplainSettings
 ) -> Iterator[Record]:
+    """Yield a record for each text, with the word weights behind each of its predicted labels."""
     with track("Explaining", "fewer or shorter texts") as show, summed_shares():
-        for number, raw in enumerate(raws):
+        for number, raw in enumerate(raw_inputs):
             units = _UNITS[model.task.name](model.task, raw)
-            show(number / len(raws), "")
+            show(number / len(raw_inputs), "")
             warn_of_share(not units.words, 1, "have no words to explain.")
             if not units.text.strip():
                 yield {"text": units.text, "explanations": []}
                 continue
             with without_bars():
                 (prediction,) = model.predict([units.input])
-            targets, heads = _targets(model, units, prediction, settings.label)
-            for head, target, weights in zip(
-                heads, targets, word_weights(model, units, targets), strict=True
+            targets, explanations = _targets(model, units, prediction, settings.label)
+            for explanation, target, weights in zip(
+                explanations, targets, word_weights(model, units, targets), strict=True
             ):
                 words = zip(units.words, weights.tolist(), units.spans, strict=True)
-                head["words"] = [
-                    {"word": word, "weight": weight, "spans": [*map(list, spans)]}
-                    for word, weight, spans in sorted(words, key=lambda one: -one[1])
+                explanation["words"] = [
+                    {"word": word, "weight": weight, "spans": [list(span) for span in spans]}
+                    for word, weight, spans in sorted(words, key=lambda item: -item[1])
                 ]
                 if settings.attention:
-                    head["attention"] = _attention(model, units, target, settings.layer)
-            yield {"text": units.text, "explanations": heads}
+                    explanation["attention"] = _attention(model, units, target, settings.layer)
+            yield {"text": units.text, "explanations": explanations}
 
 
 def _targets(
-    model: LogitModel, units: Units, prediction: Any, only: str | None
+    model: LogitModel, units: Units, prediction: Any, only_label: str | None
 ) -> tuple[list[Target], list[Record]]:
-    """What there is to explain, and how each record begins."""
+    """Return the parts of a prediction to explain, and the first keys of each one's record.
+
+    A classifier has one target: its label, or `only_label`. A tagger has one for each entity or
+    word, limited to the type `only_label` if that is given.
+    """
     task: Any = model.task
     index = model.decision_rule.labels.index
     if task.gives_probabilities:
-        label = task.answer(prediction) if only is None else only
+        label = task.answer(prediction) if only_label is None else only_label
         return [Target({0: index(label)})], [{"label": label, "score": prediction[label]}]
     spans = task.spans(prediction)
     if not task.marks_entities:
-        spans = [(tag, at, at + 1) for at, tag in enumerate(prediction)]
-    targets, heads = [], []
+        spans = [(tag, position, position + 1) for position, tag in enumerate(prediction)]
+    targets = []
+    explanations = []
     for label, first, after in spans:
-        if only in (None, label):
+        if only_label in (None, label):
             start, end = units.spans[first][0][0], units.spans[after - 1][0][1]
-            targets.append(Target({at: index(prediction[at]) for at in range(first, after)}))
-            heads.append(
+            targets.append(
+                Target({position: index(prediction[position]) for position in range(first, after)})
+            )
+            explanations.append(
                 {"label": label, "text": units.text[start:end], "start": start, "end": end}
             )
-    return targets, heads
+    return targets, explanations
 
 
 def _attention(model: LogitModel, units: Units, target: Target, layer: int | None) -> Record:
+    """Return a transformer's attention weights for one target, after validating --layer."""
     from tmcli.inference.explanations.attention import attention_of
 
-    found = attention_of(cast(TorchTransformer, model), units.input, min(target.decisions))
-    if (layer or 0) > (depth := len(found["weights"])):
+    attention = attention_of(cast(TorchTransformer, model), units.input, min(target.decisions))
+    depth = len(attention["weights"])
+    if layer is not None and layer > depth:
         raise InputError(f"--layer is {layer}, and this model has 1 to {depth}. Give one of those.")
-    return found
+    return attention
 
 
-def _of_classes(model: LogitModel, info: ModelInfo, settings: ExplainSettings) -> dict[str, Any]:
+def _explain_classes(
+    model: LogitModel, info: ModelInfo, settings: ExplainSettings
+) -> dict[str, Any]:
+    """Return each class's most indicative words.
+
+    A linear model's words come from its weights, and a network's from explaining some dev texts.
+    """
+    result: dict[str, Any] = {}
     if info.description.encoder.is_sparse:
-        telling, facts = class_words.from_weights(cast(LinearModel, model), settings.top_k), {}
+        top_words = class_words.from_weights(cast(LinearModel, model), settings.top_k)
     else:
         inputs = dev_sample(info, _DEV_TEXTS, "Give a text to explain, with --text.").inputs
-        seen = (
-            (one["label"], word["word"], word["weight"])
-            for text in _explained(model, inputs, replace(settings, label=None))
-            for one in text["explanations"]
-            for word in one["words"]
+        weighted_words = (
+            (explanation["label"], word["word"], word["weight"])
+            for text in _explain_texts(model, inputs, replace(settings, label=None))
+            for explanation in text["explanations"]
+            for word in explanation["words"]
         )
         names = model.task.classes(model.decision_rule.labels)
-        telling, facts = class_words.from_texts(names, seen, settings.top_k), {"n": len(inputs)}
-    lists = {
+        top_words = class_words.from_texts(names, weighted_words, settings.top_k)
+        result["n"] = len(inputs)
+    result["classes"] = {
         name: [{"word": word, "weight": weight} for word, weight in words]
-        for name, words in telling.items()
+        for name, words in top_words.items()
         if settings.label in (None, name)
     }
-    return facts | {"classes": lists}
+    return result

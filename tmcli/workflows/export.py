@@ -1,5 +1,6 @@
-"""`tmcli export`."""
+"""This module implements `tmcli export`, which converts a transformer to ONNX."""
 
+import math
 import shutil
 from dataclasses import asdict
 from itertools import islice
@@ -25,12 +26,16 @@ from tmcli.settings.model_options import LoadSettings
 from tmcli.settings.run_options import RunOptions
 from tmcli.settings.tasks import FIXED_OUTPUT_TASKS
 
-_EXACT_INPUTS, _MOST_LOGIT_ERROR = 32, 0.02
-_LEAST_AGREEMENT = 0.97
+# The logits of the export and of the original are compared on at most this many inputs.
+_LOGIT_CHECK_INPUTS = 32
+# The logits may differ by this share of the largest absolute logit, or of 1 if that is larger.
+_MAX_LOGIT_ERROR = 0.02
+# An int8 export gets a warning if a smaller share of its answers matches the original's.
+_MIN_AGREEMENT = 0.97
 
 
 def export(settings: ExportSettings) -> Run:
-    """Write a transformer as ONNX, and check that against the original."""
+    """Export a transformer to ONNX as a new run, and check the export against the original."""
     import_runtime()
     for module in ("onnx", "onnxscript"):
         require_extra("onnx", module)
@@ -47,12 +52,13 @@ def export(settings: ExportSettings) -> Run:
             "`serve` take it as it is."
         )
     sample = _sample(settings, info)
-    # On the CPU, as the export will be, so that their speeds compare.
+    # The original runs on the CPU, as the export will, so that their speeds can be compared.
     loading = LoadSettings(
         device="cpu", trust_remote_code=settings.trust_remote_code, max_length=settings.max_length
     )
     original = cast(TorchTransformer, info.model(loading))
-    run, description = _record(settings, info, original), _description(settings, info, original)
+    run = _record(settings, info, original)
+    description = _description(settings, info, original)
     run.describe(description)
 
     def work(draft: Draft | None) -> None:
@@ -66,6 +72,7 @@ def export(settings: ExportSettings) -> Run:
 
 
 def _sample(settings: ExportSettings, info: ModelInfo) -> Sample:
+    """Return the texts on which the export is checked, from --check-on or the run's dev split."""
     if not settings.check_on:
         remedy = "Give texts on which to check the export: --check-on FILE."
         return dev_sample(info, settings.eval_size, remedy)
@@ -77,7 +84,10 @@ def _sample(settings: ExportSettings, info: ModelInfo) -> Sample:
 
 
 def _record(settings: ExportSettings, info: ModelInfo, original: TorchTransformer) -> Run:
-    """It knows the original's data, so that `evaluate` cuts that alike. Scores are not its own."""
+    """Return the run record of the export, which is the original's record without its scores.
+
+    The record keeps the original's data settings, so that `evaluate` makes the same splits.
+    """
     task = original.task
     run = info.run or Run(
         task=task.name,
@@ -106,13 +116,14 @@ def _record(settings: ExportSettings, info: ModelInfo, original: TorchTransforme
 def _description(
     settings: ExportSettings, info: ModelInfo, original: TorchTransformer
 ) -> ModelDescription:
-    """Describe the export. It reads and answers as the original does, in another runtime."""
-    description, first = original.describe(), info.description.encoder
+    """Return the export's model description: the original's, with ONNX as the runtime."""
+    description = original.describe()
+    source = info.description.encoder
     description.runtime = "onnx"
     description.encoder = description.encoder.model_copy(
         update={
-            "weights": first.weights,
-            "revision": first.revision,
+            "weights": source.weights,
+            "revision": source.revision,
             "folder": None,
             "precision": "int8" if settings.int8 else "fp32",
         }
@@ -123,58 +134,72 @@ def _description(
 def _write_checked(
     folder: Path, original: TorchTransformer, description: ModelDescription, sample: Sample
 ) -> dict[str, Any]:
+    """Write the ONNX files to the folder, and check their logits against the original model's.
+
+    Return the export's layout, and how the two models compare in answers, speed, score and size.
+    """
     from tmcli.inference.onnx.export import quantise, write_graphs
     from tmcli.inference.onnx.model import ExportedModel
 
-    def opened() -> ExportedModel:
+    def load_export() -> ExportedModel:
         rule = original.decision_rule
         return ExportedModel(folder, original.task, rule, original.options, layout, description)
 
     int8 = description.encoder.precision == "int8"
-    theirs, before = _tried(original, sample)
+    original_answers, before = _measure(original, sample)
     with track("Exporting") as show, without_bars(), summed_shares(told=False):
         show(None, "tracing")
         layout = write_graphs(original, folder)
-        _require_same_logits(original, opened(), sample.inputs)
+        _require_same_logits(original, load_export(), sample.inputs)
         if int8:
             show(None, "quantising")
             quantise(folder, layout)
     with summed_shares(told=False):
-        ours, after = _tried(opened(), sample)
-    agreement = float(np.mean([a == b for a, b in zip(theirs, ours, strict=True)]))
-    if int8 and agreement < _LEAST_AGREEMENT:
+        exported_answers, after = _measure(load_export(), sample)
+    answer_pairs = zip(original_answers, exported_answers, strict=True)
+    agreement = float(np.mean([a == b for a, b in answer_pairs]))
+    if int8 and agreement < _MIN_AGREEMENT:
         log.warning(
-            f"The export answers {1 - agreement:.1%} of the texts otherwise than the original. "
+            f"The export answers {1 - agreement:.1%} of the texts differently from the original. "
             "If that costs too much, leave out --int8."
         )
-    weights = sum(4 * p.numel() for network in original.networks() for p in network.parameters())
+    # An fp32 weight takes 4 bytes.
+    original_bytes = sum(
+        4 * p.numel() for network in original.networks() for p in network.parameters()
+    )
     return {
         "layout": asdict(layout),
         "n": len(sample.inputs),
         "agreement": agreement,
-        "original": before | {"bytes": weights},
+        "original": before | {"bytes": original_bytes},
         "exported": after | {"bytes": sum(path.stat().st_size for path in folder.iterdir())},
     }
 
 
-def _tried(model: Model, sample: Sample) -> tuple[list[Any], dict[str, Any]]:
-    """Its answers, and its rate and score."""
+def _measure(model: Model, sample: Sample) -> tuple[list[Any], dict[str, Any]]:
+    """Run a model on the sample, and return its answers, and its speed and headline score."""
     task = model.task
+    # A short warm-up keeps one-off costs out of the timing.
     with summed_shares(told=False):
         model.predict(sample.inputs[:2])
     with Stopwatch() as watch:
-        answers = [*map(task.answer, model.predict(sample.inputs))]
-    score = sample.gold and task.score(sample.gold, answers)[task.headline_metric]
+        answers = [task.answer(prediction) for prediction in model.predict(sample.inputs)]
+    score = task.score(sample.gold, answers)[task.headline_metric] if sample.gold else None
     return answers, {"texts_per_second": len(answers) / watch.seconds, task.headline_metric: score}
 
 
 def _require_same_logits(original: LogitModel, exported: LogitModel, inputs: list[Any]) -> None:
-    """Before any rounding. From the shortest text to the longest, as a trace may fix a length."""
+    """Raise a `TrainingError` unless the unquantised export gives the original's logits.
+
+    The checked inputs range from long to short, because tracing can fix a sequence length.
+    """
     ordered = sorted(inputs, key=len, reverse=True)
-    tried = ordered[:: -(-len(ordered) // _EXACT_INPUTS)]
-    theirs, ours = (np.concatenate(model.logits(tried)) for model in (original, exported))
-    error = np.abs(theirs - ours).max(initial=0)
-    if not error <= _MOST_LOGIT_ERROR * max(1, np.abs(theirs).max(initial=0)):
+    checked = ordered[:: math.ceil(len(ordered) / _LOGIT_CHECK_INPUTS)]
+    expected = np.concatenate(original.logits(checked))
+    actual = np.concatenate(exported.logits(checked))
+    error = np.abs(expected - actual).max(initial=0)
+    # The negated comparison also rejects NaN.
+    if not error <= _MAX_LOGIT_ERROR * max(1, np.abs(expected).max(initial=0)):
         raise TrainingError(
             f"The export's logits differ from the original's by up to {error:.3g}, so nothing was "
             "written. Serve the run as it is, or `tmcli distill` it into a BERT."

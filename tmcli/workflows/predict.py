@@ -1,4 +1,4 @@
-"""`tmcli predict`."""
+"""This module implements `tmcli predict`, which streams a model's predictions for new texts."""
 
 import json
 from collections.abc import Iterable, Iterator
@@ -25,37 +25,46 @@ from tmcli.settings.model_options import LoadSettings
 from tmcli.settings.tasks import PRETRAINING
 from tmcli.tasks.base import Record
 
-# Enough to sort into batches of like length, and little enough to keep memory flat.
+# A chunk is large enough to sort into batches of similar length, and small enough for memory.
 _CHUNK = 2048
 _TRAINED_ON = "trained_on"
-_WRITTEN = (".jsonl", ".json", ".conll", *SPREADSHEETS)
-_NOT_WRITTEN = {".xls", ".ods", ".parquet", ".gz"}
+_SUPPORTED_ENDINGS = (".jsonl", ".json", ".conll", *SPREADSHEETS)
+_UNSUPPORTED_ENDINGS = {".xls", ".ods", ".parquet", ".gz"}
 
 
 @dataclass
 class Predictions:
-    """One record for each input, in order, made as they are read."""
+    """`Predictions` is a lazy stream with one prediction record for each input, in input order.
+
+    The model runs as the stream is read, and the stream can be read only once.
+    """
 
     settings: PredictSettings
     info: ModelInfo
     predictor: Predictor
     inputs: Inputs
     count: int = 0
+    """This many inputs have been predicted so far."""
 
     def records(self) -> Iterator[Record]:
+        """Yield the prediction record of each input."""
         return (record for record, _ in self._with_cells())
 
     def as_json(self) -> dict[str, Any]:
         return {"predictions": list(self.records())}
 
     def lines(self) -> Iterator[str]:
+        """Yield the predictions as text in the output format: JSON Lines, JSON or CoNLL."""
         return _WRITERS[_format(self.settings)](self.records())
 
     def write(self, path: Path) -> None:
+        """Write the predictions to a file. A spreadsheet also keeps the input's columns."""
         if _format(self.settings) != "table":
-            write_whole(path, self._counted(self.lines()))
+            write_whole(path, self._with_progress(self.lines()))
             return
-        task, own, added = self.info.scorer, self.inputs.columns(), self._added_columns()
+        task = self.info.scorer
+        input_columns = self.inputs.columns()
+        added = self._added_columns()
 
         def rows() -> Iterator[list[Any]]:
             for record, cells in self._with_cells():
@@ -63,13 +72,16 @@ class Predictions:
                 answer = task.cells(record) if has_answer else {}
                 if has_answer:
                     answer[_TRAINED_ON] = "yes" if record.get(_TRAINED_ON) else "no"
-                yield [*map(cells.get, own), *map(answer.get, added)]
+                yield [*map(cells.get, input_columns), *map(answer.get, added)]
 
-        columns = own + [unused_name(name, own) for name in added]
-        write_spreadsheet(path, columns, self._counted(rows()), self.inputs.delimiter)
+        columns = input_columns + [unused_name(name, input_columns) for name in added]
+        write_spreadsheet(path, columns, self._with_progress(rows()), self.inputs.delimiter)
 
     def _added_columns(self) -> list[str]:
-        """Return their names from a trial text, since the first row may have no answer."""
+        """Return the names of the columns that the predictions add to a spreadsheet.
+
+        They come from predicting a dummy text, because the first real row may have no answer.
+        """
         task = self.info.scorer
         trial = Pair("a", "a") if task.input_shape == "pair" else "a"
         with without_bars(), summed_shares(told=False):
@@ -78,7 +90,11 @@ class Predictions:
         return [*columns, _TRAINED_ON] if self._may_hold_training_rows() else columns
 
     def _may_hold_training_rows(self) -> bool:
-        """A header is written first, so this reads ahead. A pipe cannot be read twice."""
+        """Return whether any input may be one that the model was trained on.
+
+        The header needs this before any row is written, so the input is read once ahead. A pipe
+        cannot be read twice, so it counts as true.
+        """
         if not self._seen.tables:
             return False
         if self.settings.file and not Path(self.settings.file).is_file():
@@ -92,39 +108,46 @@ class Predictions:
 
     @cached_property
     def _seen(self) -> Seen:
+        """Return the digests of the model's training inputs. They are empty if none are known."""
         is_supervised_run = self.info.run and self.info.task != PRETRAINING
         return Seen.read(Path(self.info.name)) if is_supervised_run else Seen({})
 
-    def _marked(self, raws: list[Any], records: list[Record]) -> list[Record]:
-        """Return the records, with a mark on those whose input the model trained on."""
+    def _marked(self, raw_inputs: list[Any], records: list[Record]) -> list[Record]:
+        """Return the records, with `trained_on` set where the input was in the training data."""
         if not self._seen.tables:
             return records
-        known = self._seen.trained_on(raws)
+        known = self._seen.trained_on(raw_inputs)
         outcome = f"were trained on, and are marked {_TRAINED_ON}. Their answers prove nothing."
-        warn_of_share(int(known.sum()), len(raws), outcome)
+        warn_of_share(int(known.sum()), len(raw_inputs), outcome)
         return [
             record | {_TRAINED_ON: True} if is_known else record
             for record, is_known in zip(records, known, strict=True)
         ]
 
     def _with_cells(self) -> Iterator[tuple[Record, dict[str, Any]]]:
-        split = self.settings.tokens
+        """Predict the inputs chunk by chunk, and yield each record with its input row's cells."""
+
         with summed_shares():
             while chunk := list(islice(self.inputs.rows, _CHUNK)):
-                raws = [raw.split() if split and isinstance(raw, str) else raw for raw, _ in chunk]
-                # A bar for each chunk would start again and again, and fight with the results.
+                raw_inputs = [raw for raw, _ in chunk]
+                if self.settings.tokens:
+                    raw_inputs = [
+                        raw.split() if isinstance(raw, str) else raw for raw in raw_inputs
+                    ]
+                # A progress bar would restart for each chunk, and get mixed up with the results.
                 with without_bars():
-                    records = self.predictor.predict(raws, self.settings.top_k)
-                records = self._marked(raws, records)
+                    records = self.predictor.predict(raw_inputs, self.settings.top_k)
+                records = self._marked(raw_inputs, records)
                 self.count += len(chunk)
                 if self.info.task != PRETRAINING:
-                    empty = sum(map(self.info.scorer.is_empty, raws))
-                    warn_of_share(empty, len(raws), "are empty, and get no answer.")
+                    empty = sum(map(self.info.scorer.is_empty, raw_inputs))
+                    warn_of_share(empty, len(raw_inputs), "are empty, and get no answer.")
                 if self.settings.min_score is not None:
                     records = _abstaining(records, self.settings.min_score)
                 yield from zip(records, (cells for _, cells in chunk), strict=True)
 
-    def _counted(self, rows: Iterable[Any]) -> Iterator[Any]:
+    def _with_progress(self, rows: Iterable[Any]) -> Iterator[Any]:
+        """Yield the rows unchanged, while showing how many inputs have been predicted."""
         with track("Predicting") as show:
             for number, row in enumerate(rows):
                 if number % _CHUNK == 0:
@@ -136,8 +159,11 @@ def predict(settings: PredictSettings) -> Predictions | dict[str, Any]:
     """Write the predictions to a file, or return them as a stream if no file is named."""
     if settings.output:
         check_writable(settings.output, [settings.file])
-        if settings.output.suffix.lower() in _NOT_WRITTEN:
-            raise InputError(f"{settings.output}: name it {listed(_WRITTEN)}.")
+        if settings.output.suffix.lower() in _UNSUPPORTED_ENDINGS:
+            raise InputError(
+                f"{settings.output}: give -o a name that ends in one of "
+                f"{listed(_SUPPORTED_ENDINGS)}."
+            )
     info = ModelInfo.find(settings.model, settings.trust_remote_code)
     info = info.for_pairs() if settings.pair or settings.pair_column else info
     check_for_task(settings, info.task)
@@ -158,9 +184,10 @@ def predict(settings: PredictSettings) -> Predictions | dict[str, Any]:
     return written(predictions.count, "predictions", settings.output)
 
 
-def _abstaining(records: list[Record], least: float) -> list[Record]:
-    doubtful = [record["score"] is not None and record["score"] < least for record in records]
-    warn_of_share(sum(doubtful), len(records), f"score under {least:g}, and get no label.")
+def _abstaining(records: list[Record], min_score: float) -> list[Record]:
+    """Return the records, with the label set to None wherever the score is below `min_score`."""
+    doubtful = [record["score"] is not None and record["score"] < min_score for record in records]
+    warn_of_share(sum(doubtful), len(records), f"score under {min_score:g}, and get no label.")
     return [
         record | {"label": None} if is_doubtful else record
         for record, is_doubtful in zip(records, doubtful, strict=True)
@@ -168,6 +195,7 @@ def _abstaining(records: list[Record], least: float) -> list[Record]:
 
 
 def _check_probabilities(info: ModelInfo) -> None:
+    """Refuse --min-score if the model gives no probabilities, and warn if it is uncalibrated."""
     if info.task == PRETRAINING or not info.scorer.gives_probabilities:
         raise InputError(
             f"--min-score is for classification and pairs; this model does {info.task}."
@@ -179,6 +207,7 @@ def _check_probabilities(info: ModelInfo) -> None:
 
 
 def _format(settings: PredictSettings) -> str:
+    """Return the output format, from --format or the file's ending. A spreadsheet is `table`."""
     if settings.format:
         return settings.format
     suffix = suffix_of(settings.output) if settings.output else ""
@@ -193,7 +222,7 @@ def _as_json_lines(records: Iterable[Record]) -> Iterator[str]:
 
 
 def _as_json_array(records: Iterable[Record]) -> Iterator[str]:
-    """Yield one array with a record a line, so that memory stays flat."""
+    """Yield the text of one JSON array, a record at a time, so that memory use stays constant."""
     yield "["
     separator = "\n"
     for record in records:
@@ -203,7 +232,10 @@ def _as_json_array(records: Iterable[Record]) -> Iterator[str]:
 
 
 def _as_conll(records: Iterable[Record]) -> Iterator[str]:
-    """Yield each sentence with a blank line after it. An empty text has only that line."""
+    """Yield each tagged sentence in CoNLL format, followed by a blank line.
+
+    An empty text gives only the blank line.
+    """
     for record in records:
         pairs = zip(record["tokens"], record["tags"], strict=True) if record["tags"] else ()
         yield "".join(f"{word}\t{tag}\n" for word, tag in pairs) + "\n"

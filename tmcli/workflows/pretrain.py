@@ -1,4 +1,4 @@
-"""`tmcli pretrain`."""
+"""This module implements `tmcli pretrain`, which trains a language model on plain text."""
 
 import math
 import time
@@ -28,22 +28,29 @@ from tmcli.settings.fields import flag, non_default
 from tmcli.settings.pretraining import PretrainSettings
 from tmcli.settings.tasks import PRETRAINING
 
+# This is the revision of the pretraining recipe, which each run records.
 _RECIPE = 2
-_MOST_FINGERPRINTS = 100
-_BY_HEART_GAP = 2.0
+# A run records the fingerprints of at most this many parts of its corpus.
+_MAX_FINGERPRINTS = 100
+# A held-out loss that is this far above the training loss is reported as overfitting.
+_OVERFITTING_GAP = 2.0
 
 
 @dataclass(frozen=True)
 class _Architecture:
+    """An `_Architecture` says how one choice of --arch is trained, described and scored."""
+
     trainer: str
+    """This is the `module:class` of the trainer, within `tmcli.pretraining`."""
     encoder: str
     head: str
     headline_metric: str
     unused: tuple[str, ...]
+    """These settings do not apply to the architecture, and are refused."""
 
 
-_OF_BERT = ("init", "mask_rate", "no_nsp")
-_OF_NETWORKS = (
+_BERT_SETTINGS = ("init", "mask_rate", "no_nsp")
+_NETWORK_SETTINGS = (
     "model",
     "preset",
     "epochs",
@@ -55,25 +62,33 @@ _OF_NETWORKS = (
     "max_length",
     "log_to",
 )
-_NETWORK = "causal_lm.neural_trainer:NetworkTraining"
+_NETWORK_TRAINER = "causal_lm.neural_trainer:NetworkTraining"
 _ARCHITECTURES = {
     "bert": _Architecture(
         "masked_lm.trainer:Pretraining", "transformer", MASKED_WORD, "mlm_loss", ("order",)
     ),
-    "awd-lstm": _Architecture(_NETWORK, "awd-lstm", NEXT_WORD, "perplexity", (*_OF_BERT, "order")),
-    "feedforward": _Architecture(_NETWORK, "feedforward", NEXT_WORD, "perplexity", _OF_BERT),
+    "awd-lstm": _Architecture(
+        _NETWORK_TRAINER, "awd-lstm", NEXT_WORD, "perplexity", (*_BERT_SETTINGS, "order")
+    ),
+    "feedforward": _Architecture(
+        _NETWORK_TRAINER, "feedforward", NEXT_WORD, "perplexity", _BERT_SETTINGS
+    ),
     "ngram": _Architecture(
-        "causal_lm.trainer:NgramTrainer", "ngram", NEXT_WORD, "perplexity", _OF_BERT + _OF_NETWORKS
+        "causal_lm.trainer:NgramTrainer",
+        "ngram",
+        NEXT_WORD,
+        "perplexity",
+        _BERT_SETTINGS + _NETWORK_SETTINGS,
     ),
 }
 
 
 def pretrain(settings: PretrainSettings) -> Run | DryRun:
-    """Train a language model, new or further, and score it on held-out documents."""
+    """Train a new language model or continue training one, and score it on held-out documents."""
     name = _architecture_of(settings)
     architecture = _ARCHITECTURES[name]
-    for key in non_default(settings, architecture.unused):
-        raise InputError(f"{flag(key)} does nothing for --arch {name}. Leave it out.")
+    if unused := non_default(settings, architecture.unused):
+        raise InputError(f"{flag(unused[0])} does nothing for --arch {name}. Leave it out.")
     check_output(settings)
     corpus = load_corpus(settings.corpus, ReadSettings.of(settings))
     if len(corpus.held_out_keys) < 2:
@@ -86,35 +101,37 @@ def pretrain(settings: PretrainSettings) -> Run | DryRun:
     run = new_run(
         settings, command="pretrain", task=PRETRAINING, method=name, headline_metric=metric, **facts
     )
-    # An older recipe built another vocabulary, which its checkpoint depends on.
+    # The first recipe built its vocabulary differently, so a run of that recipe can be resumed
+    # only if it did not build one.
     builds_vocabulary = name != "bert" or not (settings.model or settings.vocab)
-    begun = run_to_resume(settings, name, _RECIPE if builds_vocabulary else 1)
-    run.recipe = begun.recipe if begun else _RECIPE
-    kind: type[Trainer] = resolve_name(f"tmcli.pretraining.{architecture.trainer}")
+    unfinished = run_to_resume(settings, name, _RECIPE if builds_vocabulary else 1)
+    run.recipe = unfinished.recipe if unfinished else _RECIPE
+    trainer_class: type[Trainer] = resolve_name(f"tmcli.pretraining.{architecture.trainer}")
 
-    def prepared(scratch: Path | None) -> Trainer:
-        trainer = kind(corpus, replace(settings, arch=name), scratch)  # type: ignore[arg-type]
+    def make_trainer(scratch: Path | None) -> Trainer:
+        with_arch = replace(settings, arch=name)  # type: ignore[arg-type]
+        trainer = trainer_class(corpus, with_arch, scratch)
         run.settings |= trainer.resolved | {"arch": name}
         return trainer
 
     if settings.dry_run:
-        seconds = prepared(None).expected_seconds()
+        seconds = make_trainer(None).expected_seconds()
         return DryRun(run.settings, seconds)
 
     def work(draft: Draft | None) -> None:
         started = time.perf_counter()
-        trainer = prepared(draft.work if draft else None)
+        trainer = make_trainer(draft.work if draft else None)
         run.timing["setup_seconds"] = time.perf_counter() - started
         trained = trainer.fit(draft.begin(run) if draft else None)
         run.timing["train_seconds"] = trained.seconds
-        seen = {"source_fingerprints": corpus.part_fingerprints[:_MOST_FINGERPRINTS]}
+        seen = {"source_fingerprints": corpus.part_fingerprints[:_MAX_FINGERPRINTS]}
         run.training = trained.facts | seen
         run.metrics["dev"] = scores = trainer.score()
         loss = math.log(scores[metric]) if metric == "perplexity" else scores[metric]
-        if trained.history and loss > trained.history[-1]["loss"] + _BY_HEART_GAP:
+        if trained.history and loss > trained.history[-1]["loss"] + _OVERFITTING_GAP:
             log.warning(
                 "The loss is far higher on held-out text than in training: the model has begun to "
-                "learn the corpus by heart. Give it more text, or train for less long."
+                "learn the corpus by heart. Give it more text, or train for fewer steps."
             )
         encoder = EncoderDescription(
             kind=architecture.encoder, weights=settings.model, max_length=run.settings["max_length"]
@@ -130,22 +147,27 @@ def pretrain(settings: PretrainSettings) -> Run | DryRun:
 
 
 def _architecture_of(settings: PretrainSettings) -> str:
-    """The one asked for, once it is known to suit --model or --vocab."""
+    """Return the name of the architecture to train, and check that --model or --vocab suits it."""
     if not (source := settings.model or settings.vocab):
         return settings.arch or "bert"
     folder = Path(source).expanduser()
     method = read_run(folder).method if is_run(folder) else "bert"
-    theirs = method if method in _ARCHITECTURES else "bert"
-    name = settings.arch or (theirs if settings.model else "bert")
-    if settings.model and theirs == "ngram":
-        raise InputError("An n-gram model is counted afresh. Give all the text, and no --model.")
-    if settings.model and name != theirs:
+    source_architecture = method if method in _ARCHITECTURES else "bert"
+    name = settings.arch or (source_architecture if settings.model else "bert")
+    if settings.model and source_architecture == "ngram":
         raise InputError(
-            f"--model {source} is no {name} from `pretrain`. Give one, or drop --arch."
+            "An n-gram model cannot be trained further, and is counted afresh. Give all the text, "
+            "and no --model."
         )
-    if (name == "bert") != (theirs == "bert"):
+    if settings.model and name != source_architecture:
         raise InputError(
-            f"--vocab {source} does not suit --arch {name}: bert takes pieces from `tmcli vocab`, "
-            "and the others take the words of a run of theirs. Change it, or leave it out."
+            f"--model {source} is not a `pretrain` run with --arch {name}. Give such a run, or "
+            "drop --arch."
+        )
+    if (name == "bert") != (source_architecture == "bert"):
+        raise InputError(
+            f"--vocab {source} does not suit --arch {name}: bert takes subword tokens from "
+            "`tmcli vocab`, and the other architectures take the words of a causal language "
+            "model's run. Change --vocab, or leave it out."
         )
     return name

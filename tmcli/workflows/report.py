@@ -1,4 +1,4 @@
-"""`tmcli report`."""
+"""This module implements `tmcli report`, which compares finished runs."""
 
 from tmcli.reporting.comparison.gathering import gather
 from tmcli.reporting.comparison.report import Report
@@ -7,9 +7,9 @@ from tmcli.settings.analysis import ReportSettings
 
 
 def report(settings: ReportSettings) -> Report:
-    """Set runs side by side, and write that to a file if asked."""
-    made = gather(settings.runs, settings.margin)
+    """Build a report that compares the runs, and write it to a file if one is named."""
+    result = gather(settings.runs, settings.margin)
     if settings.output:
         check_report_name(settings.output, [])
-        write_report(made, settings.output)
-    return made
+        write_report(result, settings.output)
+    return result

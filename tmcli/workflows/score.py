@@ -1,4 +1,4 @@
-"""`tmcli score`."""
+"""This module implements `tmcli score`, which scores predictions that are read from a file."""
 
 from itertools import compress
 
@@ -16,13 +16,13 @@ from tmcli.tasks.base import Metrics, with_interval
 
 
 def score(settings: ScoreSettings) -> Metrics:
-    """Score predictions that any tool made."""
+    """Score the predictions of any tool against the gold labels, with a confidence interval."""
     reading = ReadSettings.of(settings)
     if settings.predicted is None:
         gold, predicted = read_side_by_side(settings.gold, reading)
     else:
         gold, predicted = read_apart(settings.gold, settings.predicted, reading)
-    # Training and `evaluate` leave out a row with no text, too. A file of labels alone has none.
+    # A row with no text is left out, as in training and `evaluate`, unless no row has a text.
     has_texts = any(example.has_input for example in gold)
     is_scored = [example.is_complete if has_texts else example.is_labelled for example in gold]
     if left_out := [e.line for e, scored in zip(gold, is_scored, strict=True) if not scored]:
@@ -35,27 +35,32 @@ def score(settings: ScoreSettings) -> Metrics:
         raise InputError(f"{settings.gold} has no gold labels. Check --label-column.")
     if gaps := [e.line for _, e in pairs if e.task == "tagging" and not all(e.targets)]:
         raise InputError(f"Predicted tags are missing at line {listed(gaps)}. Give each word one.")
-    gold, predicted = ([pair[side] for pair in pairs] for side in (0, 1))
+    gold = [example for example, _ in pairs]
+    predicted = [example for _, example in pairs]
     task = task_for(gold[0].task, labels_of(gold + predicted))
-    truth, guess = (task.classes(labels_of(side)) - {""} for side in (gold, predicted))
+    gold_labels = task.classes(labels_of(gold)) - {""}
+    predicted_labels = task.classes(labels_of(predicted)) - {""}
     log.info(f"Task     {task.name}, {len(gold):,} examples")
     if task.spec.has_labels:
-        log.info(f"Labels   {len(truth)}: {listed(sorted(truth))}")
-    if task.name != predicted[0].task or (truth and guess and not truth & guess):
+        log.info(f"Labels   {len(gold_labels)}: {listed(sorted(gold_labels))}")
+    if task.name != predicted[0].task or (
+        gold_labels and predicted_labels and not gold_labels & predicted_labels
+    ):
         raise InputError(
-            f"The predicted labels ({listed(sorted(guess))}) share no name with the gold ones "
-            f"({listed(sorted(truth))}). Write both with the same names."
+            f"The predicted labels ({listed(sorted(predicted_labels))}) share no name with the "
+            f"gold ones ({listed(sorted(gold_labels))}). Write both with the same names."
         )
     if blank := [example.line for example in predicted if not example.is_labelled]:
         log.warning(f"{len(blank):,} empty predictions count as errors, at line {listed(blank)}.")
-    # A gold entity counts however it opens, and IOB2 tags are compared with IOB2 tags.
+    # The gold tags are converted to IOB2 so that --strict counts every gold entity, even one that
+    # opens with I-, and so that IOB2 predictions are compared with tags of the same scheme.
     if task.marks_entities and (settings.strict or in_iob2(predicted) == predicted):
         gold = in_iob2(gold)
     if is_skewed(gold):
         task = task.judged_by("macro_f1")
     answers = [task.as_answer(task.gold(example)) for example in predicted]
     metrics = task.score([task.gold(example) for example in gold], answers, settings.strict)
-    # Bare labels have no texts by which to know copies.
+    # The bootstrap resamples duplicates together, and they can be found only if there are texts.
     if all(example.text.strip() for example in gold):
         gold, _ = with_clusters(gold)
     return with_interval(task, gold, answers, metrics)

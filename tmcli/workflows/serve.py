@@ -1,4 +1,4 @@
-"""`tmcli serve`."""
+"""This module implements `tmcli serve`, which serves a model's predictions over HTTP."""
 
 import os
 import socket
@@ -18,12 +18,13 @@ if TYPE_CHECKING:
     from fastapi import FastAPI
 
 TOKEN_VARIABLE = "TMCLI_TOKEN"
+# On shutdown, the requests that are in progress get this long to finish.
 _SECONDS_TO_FINISH = 10
 
 
 @dataclass(frozen=True)
 class Server:
-    """A loaded model behind an open socket. Requests wait there until `run` is called."""
+    """A `Server` holds a loaded model and an open socket. Requests wait until `run` is called."""
 
     url: str
     app: "FastAPI"
@@ -44,7 +45,7 @@ class Server:
 
 
 def serve(settings: ServeSettings) -> Server:
-    """Open the port and load the model."""
+    """Open the port and load the model, and return a server that is ready to run."""
     for module in ("fastapi", "uvicorn"):
         require_extra("serve", module)
     from tmcli.inference.server.app import application
@@ -53,17 +54,18 @@ def serve(settings: ServeSettings) -> Server:
     token = _token()
     info = ModelInfo.find(settings.model, settings.trust_remote_code)
     with ExitStack() as on_failure:
-        listener = on_failure.enter_context(_listening(settings))
+        listener = on_failure.enter_context(_open_socket(settings))
         # torch spreads one request over the cores by itself.
         workers = cores() if info.is_exported else 1
         app = application(Predictor(info, LoadSettings.of(settings)), settings, token, workers)
         host, port = listener.getsockname()[:2]
-        # Beyond loopback, a server has names that it cannot know unless it is told.
+        # Beyond loopback, the server's valid host names are known only if --allow-host gives them.
         if ip_address(host).is_loopback or settings.allow_host:
             app.add_middleware(OwnHostsOnly, allowed=[settings.host, host, *settings.allow_host])
         if not token and not ip_address(host).is_loopback:
             log.warning(f"Anyone who can reach this machine can use it. Set {TOKEN_VARIABLE}.")
-        url = f"http://{f'[{host}]' if ':' in host else host}:{port}"
+        # An IPv6 address needs brackets in a URL.
+        url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
         log.info(f"Task     {info.task}")
         log.info(
             f"Limits   {settings.max_body:,} bytes and {settings.max_inputs:,} texts a request, "
@@ -75,17 +77,25 @@ def serve(settings: ServeSettings) -> Server:
 
 
 def _token() -> str | None:
-    """An empty one is a slip in a script, and must not open the server to all."""
+    """Return the bearer token from the environment, or None if the variable is not set.
+
+    An empty token is refused: it is probably a mistake in a script, and must not turn off
+    authentication.
+    """
     token = os.environ.get(TOKEN_VARIABLE)
     if token is not None and not (token and all("!" <= letter <= "~" for letter in token)):
         raise InputError(
-            f"{TOKEN_VARIABLE} is empty, or has spaces or non-ASCII. Mend or unset it."
+            f"{TOKEN_VARIABLE} is empty, or has spaces or non-ASCII characters. Correct it or "
+            "unset it."
         )
     return token
 
 
-def _listening(settings: ServeSettings) -> socket.socket:
-    """Opened here, so that a port in use is told before the model loads."""
+def _open_socket(settings: ServeSettings) -> socket.socket:
+    """Return a socket that listens on --host and --port.
+
+    It is opened here, and not by uvicorn, so that a busy port is reported before the model loads.
+    """
     family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
     try:
         listener = socket.create_server((settings.host, settings.port), family=family, backlog=2048)
@@ -94,6 +104,6 @@ def _listening(settings: ServeSettings) -> socket.socket:
             f"Cannot listen on {settings.host}:{settings.port}: {error}. Give another --port or "
             "--host."
         ) from None
-    # Connections inherit this. Without it, each answer on a kept connection waits 40 ms.
+    # Connections inherit this. Without it, each answer on a keep-alive connection waits 40 ms.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener

@@ -1,4 +1,7 @@
-"""`tmcli baseline`, `finetune` and `distill`: one flow for every method that learns from labels."""
+"""This module implements `tmcli baseline`, `tmcli finetune` and `tmcli distill`.
+
+All three train their method through the same steps.
+"""
 
 from tmcli.data.dataset import Dataset
 from tmcli.data.load import load_dataset
@@ -18,7 +21,7 @@ from tmcli.settings.training import BaselineSettings
 
 
 def baseline(settings: BaselineSettings) -> Run | DryRun:
-    """Train a classical method or a small network."""
+    """Train a classical method or a small network. The default method depends on the task."""
     if settings.method:
         return _train(settings.method, settings)
     check_output(settings)
@@ -27,30 +30,36 @@ def baseline(settings: BaselineSettings) -> Run | DryRun:
 
 
 def finetune(settings: FinetuneSettings) -> Run | DryRun:
-    """Train a pretrained encoder or LSTM, or only a head on it."""
+    """Fine-tune a pretrained transformer or LSTM, or train only a head on its frozen features."""
     return _train("finetune", settings)
 
 
 def distill(settings: DistillSettings) -> Run | DryRun:
-    """Train a student on a teacher's probabilities."""
+    """Train a student model on a teacher model's predicted probabilities."""
     return _train("distill", settings)
 
 
-def _train(name: str, asked: Settings, whole: Dataset | None = None) -> Run | DryRun:
-    name, given = narrowed(name, asked)
+def _train(name: str, command_settings: Settings, whole: Dataset | None = None) -> Run | DryRun:
+    """Train the named method with a command's settings, or only estimate the time for a dry run.
+
+    `whole` is the data set, if the caller has already loaded it.
+    """
+    name, given = narrowed(name, command_settings)
     settings = resolve(METHODS[name].settings, given)
     check_output(settings)
-    begun = run_to_resume(settings, name, METHODS[name].oldest_resumable_recipe)
+    unfinished = run_to_resume(settings, name, METHODS[name].oldest_resumable_recipe)
     experiment = prepared(
-        name, with_recorded_defaults(settings, begun) if begun else settings, whole
+        name, with_recorded_defaults(settings, unfinished) if unfinished else settings, whole
     )
     if not experiment.job.selection:
         log.info("There is no selection set, so nothing is tuned: the settings are fixed.")
     if settings.dry_run:
         trial = experiment.method()
-        seconds = trial.expected_seconds(experiment.scored_inputs()) * (1 + settings.refit)
+        seconds = trial.expected_seconds(experiment.scored_inputs())
+        if settings.refit:
+            seconds *= 2
         return DryRun(experiment.request().settings | trial.resolved, seconds)
     request = experiment.request()
     return run_experiment(
-        experiment, request=as_begun(request, begun, settings) if begun else request
+        experiment, request=as_begun(request, unfinished, settings) if unfinished else request
     )

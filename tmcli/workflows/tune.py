@@ -1,5 +1,6 @@
-"""`tmcli tune`."""
+"""This module implements `tmcli tune`, which searches for a method's hyperparameters."""
 
+import math
 import time
 from dataclasses import fields, replace
 from pathlib import Path
@@ -17,23 +18,24 @@ from tmcli.progress import duration, log
 from tmcli.runs.folder import FEATURES_CHECKPOINT, Draft, check_output, stage_checkpoint
 from tmcli.runs.processes import process_count
 from tmcli.runs.record import BEST_FILE, TRIALS_FILE, Run, write_json_lines
-from tmcli.settings.fields import flag, seconds
+from tmcli.settings.fields import flag, seconds, setting_names
 from tmcli.settings.methods import SupervisedSettings
 from tmcli.settings.resolve import as_json, as_toml, as_typed, requested, resolve
 from tmcli.settings.run_options import RunOptions
 from tmcli.settings.training import TuneSettings
 
-_OF_THE_SEARCH = {"method", "trials", "max_time", "search"}
-_TRIALS = 20
+# These settings control the search itself, and are not passed on to the method.
+_SEARCH_SETTINGS = {"method", "trials", "max_time", "search"}
+_DEFAULT_TRIALS = 20
 
 
 def tune(settings: TuneSettings) -> Run | DryRun:
-    """Search on the selection set, then train with the best settings and score test once."""
+    """Search for hyperparameters on the selection set, train with the best, and score test once."""
     started = time.monotonic()
     if process_count() > 1:
         raise InputError("tune runs in one process. Start it without a launcher.")
     check_output(settings)
-    name, fixed = narrowed(settings.method, settings, _OF_THE_SEARCH)
+    name, fixed = narrowed(settings.method, settings, _SEARCH_SETTINGS)
     base = prepared(name, resolve(METHODS[name].settings, fixed))
     if not base.job.selection:
         raise InputError(
@@ -49,41 +51,49 @@ def tune(settings: TuneSettings) -> Run | DryRun:
         return Experiment(name, chosen, base.whole, base.dataset, None, cache, base.extras)
 
     cache: Path | None = None
-    space = distributions(_space(name, settings, fixed))
+    space = distributions(_search_space(name, settings, fixed))
     search = Search(space, with_values, settings.seed)
     limit = seconds(settings.max_time, "max_time") if settings.max_time else None
-    trials = settings.trials or (None if limit else _TRIALS)
+    trials = settings.trials
+    if not trials and not limit:
+        trials = _DEFAULT_TRIALS
     if settings.dry_run:
-        each = base.method().expected_seconds([])
-        total = min(limit or float("inf"), each * (trials + 1) if trials else float("inf"))
-        return DryRun(base.request().settings | {"trials": trials, "search": [*space]}, total)
+        trial_seconds = base.method().expected_seconds([])
+        total = limit or math.inf
+        if trials:
+            # The best settings are trained once more after the last trial.
+            total = min(total, trial_seconds * (trials + 1))
+        return DryRun(base.request().settings | {"trials": trials, "search": list(space)}, total)
     run = base.request()
     run.command = "tune"
-    run.requested = requested(settings) | ({"search": settings.search} if settings.search else {})
+    run.requested = requested(settings)
+    if settings.search:
+        run.requested["search"] = settings.search
 
     def work(draft: Draft | None) -> None:
         nonlocal cache
         if draft is None:
             return
         first = base.method()
-        if (
-            limit
-            and not METHODS[name].is_quick
-            and 2 * (each := first.expected_seconds([])) > limit
-        ):
-            raise InputError(
-                f"One training takes about {duration(each)}, so --max-time {settings.max_time} "
-                "leaves no room to search. Raise it, or use --train-size or --epochs."
-            )
+        if limit and not METHODS[name].is_quick:
+            trial_seconds = first.expected_seconds([])
+            if 2 * trial_seconds > limit:
+                raise InputError(
+                    f"One training takes about {duration(trial_seconds)}, so --max-time "
+                    f"{settings.max_time} leaves no room to search. Raise it, or use --train-size "
+                    "or --epochs."
+                )
         del first
         journal = stage_checkpoint(draft.begin(run), "trials") or draft.checkpoint
         cache = journal.with_name(FEATURES_CHECKPOINT)
-        outcome = search.run(journal, trials, limit and limit - (time.monotonic() - started))
+        seconds_left = limit - (time.monotonic() - started) if limit else None
+        outcome = search.run(journal, trials, seconds_left)
         best = with_values(outcome.best)
         log.info(f"Best     {as_flags(outcome.best) or 'the defaults'}")
         request = best.request()
         run.settings = request.settings
-        # A checkpoint from before more trials were added may be of other settings.
+        # The stage is named after the best settings, because further trials can change them, and
+        # an earlier checkpoint would then not fit.
         train_into(
             replace(draft, resuming=True), run, best, stage=f"best-{digest_of([outcome.best])}"
         )
@@ -92,26 +102,37 @@ def tune(settings: TuneSettings) -> Run | DryRun:
         write_json_lines(draft.files / TRIALS_FILE, outcome.trials)
         (draft.files / BEST_FILE).write_text(as_toml(_repeatable(best)), encoding="utf-8")
 
-    made = produce(settings, run, work)
-    if made is not run and (done := made.training["tuning"]["trials"]) < (settings.trials or 0):
-        log.warning(
-            f"That search ended after {done} trials. For more, start again with --overwrite."
-        )
-    return made
+    finished = produce(settings, run, work)
+    # `produce` returns another run if --resume found the search already finished.
+    if finished is not run:
+        done = finished.training["tuning"]["trials"]
+        if done < (settings.trials or 0):
+            log.warning(
+                f"That search ended after {done} trials. For more, start again with --overwrite."
+            )
+    return finished
 
 
-def _space(name: str, settings: TuneSettings, fixed: dict[str, Any]) -> dict[str, Any]:
-    own = {key.replace("-", "_"): value for key, value in settings.search.items()}
+def _search_space(name: str, settings: TuneSettings, fixed: dict[str, Any]) -> dict[str, Any]:
+    """Return the search space: the TOML file's `[search]` table, or else the method's default.
+
+    Settings that the user has `fixed` are left out of the default space.
+    """
+    configured = {key.replace("-", "_"): value for key, value in settings.search.items()}
     allowed = own_settings(name) - METHODS[name].chosen_by.keys() - {"freeze"}
-    for key in own:
+    for key in configured:
         if key not in allowed:
             raise InputError(
-                f"[search]: {name} can search {listed(sorted(allowed), 40)}; not {key}."
+                f"[search]: {name} can search {listed(sorted(allowed), 40)}, but not {key}."
             )
         if key in fixed:
             raise InputError(f"{flag(key)} is both fixed and under [search]. Keep one of the two.")
-    taken = fixed.keys() | ({"epochs"} if "steps" in fixed else set())
-    space = own or {key: span for key, span in METHODS[name].space.items() if key not in taken}
+    taken = set(fixed)
+    if "steps" in fixed:
+        taken.add("epochs")
+    space = configured or {
+        key: choices for key, choices in METHODS[name].space.items() if key not in taken
+    }
     if not space:
         raise InputError(
             f"There is nothing left to tune in {name}. Leave a setting open, or give a [search] "
@@ -121,11 +142,12 @@ def _space(name: str, settings: TuneSettings, fixed: dict[str, Any]) -> dict[str
 
 
 def _repeatable(best: Experiment) -> dict[str, Any]:
-    """The settings with which the method's own command trains the same model."""
-    values, of_the_call = as_json(best.settings), {field.name for field in fields(RunOptions)}
+    """Return the settings with which the method's own command trains the same model again."""
+    values = as_json(best.settings)
+    run_options = setting_names(RunOptions)
     return {
         field.name: values[field.name]
         for field in fields(best.settings)
         if getattr(best.settings, field.name) != field.default or field.name == "method"
-        if field.name not in of_the_call
+        if field.name not in run_options
     }

@@ -1,4 +1,4 @@
-"""`tmcli vectors`."""
+"""This module implements the `tmcli vectors` commands, which train and explore word vectors."""
 
 from pathlib import Path
 from typing import Any
@@ -18,11 +18,12 @@ from tmcli.settings import vectors as declared
 from tmcli.settings.data_options import ReadSettings
 from tmcli.settings.tasks import VECTORS
 
-_PICTURES, _FORMATS = (".png", ".svg", ".pdf"), (".bin", ".txt", ".vec")
+_IMAGE_ENDINGS = (".png", ".svg", ".pdf")
+_VECTOR_ENDINGS = (".bin", ".txt", ".vec")
 
 
 def train(settings: declared.TrainVectorsSettings) -> Run:
-    """Learn from every document: no score here needs any held out."""
+    """Train word2vec vectors on the whole corpus. Nothing is scored, so nothing is held out."""
     require_extra(VECTORS, "gensim")
     check_output(settings)
     corpus = load_corpus(settings.corpus, ReadSettings.of(settings))
@@ -56,17 +57,20 @@ def train(settings: declared.TrainVectorsSettings) -> Run:
 
 
 def similar(settings: declared.SimilarSettings) -> dict[str, Any]:
+    """Return a word's nearest neighbours, with their cosine similarities."""
     vectors = read_vectors(settings.model, settings.encoding)
-    return _listed(vectors.similar(settings.word, settings.top_k))
+    return _nearest_as_json(vectors.similar(settings.word, settings.top_k))
 
 
 def analogy(settings: declared.AnalogySettings) -> dict[str, Any]:
+    """Return the words that best complete the analogy "A is to B as C is to what?"."""
     vectors = read_vectors(settings.model, settings.encoding)
     words = [settings.first, settings.second, settings.third]
-    return _listed(vectors.analogy(words, settings.top_k))
+    return _nearest_as_json(vectors.analogy(words, settings.top_k))
 
 
 def evaluate(settings: declared.EvaluateVectorsSettings) -> dict[str, Any]:
+    """Return the scores of word vectors on each file of analogy or word similarity tests."""
     tests = {
         name: read_questions(Path(name).expanduser(), settings.encoding) for name in settings.files
     }
@@ -80,37 +84,41 @@ def evaluate(settings: declared.EvaluateVectorsSettings) -> dict[str, Any]:
 
 
 def plot(settings: declared.PlotSettings) -> dict[str, Any]:
-    ending = _checked_ending(settings.output, _PICTURES, settings.model)
+    """Plot the given words and their nearest neighbours in two dimensions, into an image file."""
+    ending = _checked_ending(settings.output, _IMAGE_ENDINGS, settings.model)
     vectors = read_vectors(settings.model, settings.encoding)
-    given = [*dict.fromkeys(map(vectors.row_of, settings.words))]
-    groups = {row: number * bool(settings.top_k) for number, row in enumerate(given)}
+    given = list(dict.fromkeys(map(vectors.row_of, settings.words)))
+    # Each given word forms a group with its neighbours. Without neighbours, there is one group.
+    groups = {row: number if settings.top_k else 0 for number, row in enumerate(given)}
     for row in given:
         for word, _ in vectors.similar(vectors.words[row], settings.top_k):
             groups.setdefault(vectors.rows[word], groups[row])
     if len(groups) < 2:
-        raise InputError("One word makes no picture. Give more, or add --top-k 10.")
+        raise InputError("A plot needs at least two words. Give more, or add --top-k 10.")
 
     from tmcli.reporting.html.word_map import draw_words
 
     words = [vectors.words[row] for row in groups]
     with replacing(settings.output) as draft:
-        draw_words(words, vectors.units[[*groups]], [*groups.values()], draft, ending[1:])
+        draw_words(words, vectors.units[list(groups)], list(groups.values()), draft, ending[1:])
     return written(len(words), "words", settings.output)
 
 
 def convert(settings: declared.ConvertSettings) -> dict[str, Any]:
-    ending = _checked_ending(settings.output, _FORMATS, settings.model)
+    """Write word vectors in word2vec's binary or text format, as the output's ending says."""
+    ending = _checked_ending(settings.output, _VECTOR_ENDINGS, settings.model)
     vectors = read_vectors(settings.model, settings.encoding)
     with replacing(settings.output) as draft:
         write_vectors(vectors, draft, binary=ending == ".bin")
     return written(len(vectors.words), "vectors", settings.output)
 
 
-def _listed(nearest: list[tuple[str, float]]) -> dict[str, Any]:
+def _nearest_as_json(nearest: list[tuple[str, float]]) -> dict[str, Any]:
     return {"nearest": [{"word": word, "cosine": cosine} for word, cosine in nearest]}
 
 
 def _checked_ending(path: Path, endings: tuple[str, ...], model: str) -> str:
+    """Return the output file's ending, after checking that it is allowed and safe to write."""
     if path.suffix.lower() not in endings:
         raise InputError(f"{path}: give -o a name that ends in one of {listed(endings)}.")
     check_writable(path, [model])

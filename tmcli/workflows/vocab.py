@@ -1,4 +1,4 @@
-"""`tmcli vocab`."""
+"""This module implements `tmcli vocab`, which builds a WordPiece vocabulary."""
 
 import time
 from functools import partial
@@ -15,7 +15,7 @@ from tmcli.settings.tasks import VOCABULARY
 
 
 def vocab(settings: VocabSettings) -> Run:
-    """Train a WordPiece vocabulary, and measure it on held-out documents."""
+    """Train a WordPiece vocabulary, and measure how well it covers held-out documents."""
     check_output(settings)
     corpus = load_corpus(settings.corpus, ReadSettings.of(settings))
     require_several_documents(corpus, settings.public_corpus)
