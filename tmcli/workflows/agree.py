@@ -1,5 +1,6 @@
 """This module implements `tmcli agree`, which measures inter-annotator agreement."""
 
+from collections.abc import Sequence
 from itertools import chain, combinations
 from statistics import fmean
 from typing import Any
@@ -69,6 +70,7 @@ def _disputed_labels(item: tuple[Example, ...], has_entities: bool) -> list[str]
     """
     if item[0].task != "tagging":
         return [example.targets[0] for example in item]
+    spans: Sequence[Sequence[tuple[str, int, int]]]
     if has_entities:
         spans = [spans_of(example.targets) for example in item]
     else:

@@ -129,7 +129,7 @@ class Predictions:
 
         with summed_shares():
             while chunk := list(islice(self.inputs.rows, _CHUNK)):
-                raw_inputs = [raw for raw, _ in chunk]
+                raw_inputs: list[Any] = [raw for raw, _ in chunk]
                 if self.settings.tokens:
                     raw_inputs = [
                         raw.split() if isinstance(raw, str) else raw for raw in raw_inputs
