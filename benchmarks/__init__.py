@@ -1,1 +1,1 @@
-"""Speed, memory and crash trials. Run each from the repository's root with `python -m`."""
+"""These benchmarks measure speed, accuracy and robustness. README.md says how to run them."""

@@ -1,5 +1,6 @@
-"""What all benchmarks share: where the data lie, and how a figure is told."""
+"""These helpers find the benchmarks' data and format their measurements."""
 
+import csv
 import os
 import statistics
 import sys
@@ -10,12 +11,19 @@ TMCLI = [sys.executable, "-m", "tmcli"]
 
 
 def data_folder() -> Path:
+    """Return the folder of data sets that `TMCLI_DATA` names, or exit if it is not set."""
     if not os.environ.get("TMCLI_DATA"):
         sys.exit("Set TMCLI_DATA to the folder of data sets that docs/results.md describes.")
     return Path(os.environ["TMCLI_DATA"])
 
 
-def spread(values: Sequence[float], digits: int = 2) -> str:
-    """The median, and the range."""
-    low, middle, high = min(values), statistics.median(values), max(values)
-    return f"{middle:.{digits}f} ({low:.{digits}f} to {high:.{digits}f})"
+def read_rows(path: Path) -> list[dict[str, str]]:
+    """Return the rows of a CSV file that has a header."""
+    with path.open(newline="", encoding="utf-8") as file:
+        return list(csv.DictReader(file))
+
+
+def median_and_range(values: Sequence[float], digits: int = 2) -> str:
+    """Format measurements as their median and range, such as `1.29 (1.24 to 1.97)`."""
+    median = statistics.median(values)
+    return f"{median:.{digits}f} ({min(values):.{digits}f} to {max(values):.{digits}f})"

@@ -16,7 +16,7 @@ import subprocess
 from collections.abc import Iterator
 from pathlib import Path
 
-from benchmarks.common import TMCLI, data_folder
+from benchmarks.common import TMCLI, data_folder, read_rows
 
 _FILLER_WORDS = 600
 _ARTICLE_WORDS = 250
@@ -26,9 +26,14 @@ _FILLER_BEFORE = {"start": 0, "middle": _FILLER_WORDS // 2, "end": _FILLER_WORDS
 
 
 def write_documents(folder: Path, place: str, tuning: bool) -> None:
-    """Write train.csv and test.csv. The draw for tuning shares no article with the other one."""
-    fillers = iter(_fillers()[int(tuning) :: 2])
-    train = _articles("train")[int(tuning) :: 2][:_TRAIN_TEXTS]
+    """Write train.csv and test.csv, with the BBC text at the start, middle or end of each row.
+
+    With `tuning`, the files hold the sample on which tmcli's defaults were tuned. That sample
+    shares no article with the one whose scores are reported.
+    """
+    offset = 1 if tuning else 0
+    fillers = iter(_fillers()[offset::2])
+    train = _articles("train")[offset::2][:_TRAIN_TEXTS]
     test = _articles("dev" if tuning else "test")[:_TEST_TEXTS]
     folder.mkdir(parents=True, exist_ok=True)
     for name, articles in (("train", train), ("test", test)):
@@ -41,18 +46,20 @@ def _rows(
 ) -> Iterator[tuple[str, str]]:
     before = _FILLER_BEFORE[place]
     for article in articles:
-        filler, words = next(fillers), article["text"].split()[:_ARTICLE_WORDS]
+        filler = next(fillers)
+        words = article["text"].split()[:_ARTICLE_WORDS]
         yield " ".join([*filler[:before], *words, *filler[before:]]), article["label"]
 
 
 def _articles(split: str) -> list[dict[str, str]]:
-    with (data_folder() / f"bbc/{split}.csv").open(newline="", encoding="utf-8") as file:
-        articles = list(csv.DictReader(file))
+    """Return the BBC articles of a split, in a fixed random order."""
+    articles = read_rows(data_folder() / f"bbc/{split}.csv")
     random.Random(0).shuffle(articles)
     return articles
 
 
 def _fillers() -> list[list[str]]:
+    """Return the first words of each long Wikipedia article, in a fixed random order."""
     with gzip.open(data_folder() / "wikipedia/articles.jsonl.gz", "rt", encoding="utf-8") as file:
         articles = (json.loads(line)["text"].split() for line in file)
         fillers = [words[:_FILLER_WORDS] for words in articles if len(words) >= _FILLER_WORDS]
@@ -62,11 +69,16 @@ def _fillers() -> list[list[str]]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
-    parser.add_argument("folder", type=Path, help="where the data and the run are written")
-    parser.add_argument("--place", choices=_FILLER_BEFORE, default="end", help="of the BBC part")
-    parser.add_argument("--tuning", action="store_true", help="use the draw that tuned defaults")
+    parser.add_argument("folder", type=Path, help="Write the data and the run here.")
+    parser.add_argument(
+        "--place", choices=_FILLER_BEFORE, default="end", help="Put the BBC text at this place."
+    )
+    parser.add_argument(
+        "--tuning", action="store_true", help="Use the sample on which the defaults were tuned."
+    )
     arguments, options = parser.parse_known_args()
-    data, run = arguments.folder / "data", arguments.folder / "run"
+    data = arguments.folder / "data"
+    run = arguments.folder / "run"
     write_documents(data, arguments.place, arguments.tuning)
     subprocess.run([*TMCLI, "finetune", data, "-o", run, "--overwrite", *options], check=True)
 

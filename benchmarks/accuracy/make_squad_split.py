@@ -1,19 +1,24 @@
-"""Split SQuAD's dev set by article: the first 40 as train, and the last 8 as test."""
+"""Split SQuAD's dev set by article, with the first 40 as train and the last 8 as test."""
 
+import argparse
 import gzip
 import json
-import sys
 from pathlib import Path
 
-_TRAINED = 40
+_TRAIN_ARTICLES = 40
 
 
-def main(source: Path, folder: Path) -> None:
-    articles = json.loads(gzip.decompress(source.read_bytes()))["data"]
-    folder.mkdir(parents=True, exist_ok=True)
-    for split, own in (("train", articles[:_TRAINED]), ("test", articles[_TRAINED:])):
-        (folder / f"{split}.json").write_text(json.dumps({"data": own}), encoding="utf-8")
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("source", type=Path, help="This is the file dev-v1.1.json.gz.")
+    parser.add_argument("target", type=Path, help="Write train.json and test.json to this folder.")
+    options = parser.parse_args()
+    articles = json.loads(gzip.decompress(options.source.read_bytes()))["data"]
+    splits = {"train": articles[:_TRAIN_ARTICLES], "test": articles[_TRAIN_ARTICLES:]}
+    options.target.mkdir(parents=True, exist_ok=True)
+    for name, split in splits.items():
+        (options.target / f"{name}.json").write_text(json.dumps({"data": split}), encoding="utf-8")
 
 
 if __name__ == "__main__":
-    main(*map(Path, sys.argv[1:]))
+    main()

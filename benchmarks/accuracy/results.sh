@@ -1,18 +1,24 @@
 #!/usr/bin/env bash
-# Makes the runs behind docs/results.md: all parts, or those that are named.
+# This script trains the models on AG News and CoNLL-2003, and the comparisons, in docs/results.md.
+#
+# Usage: benchmarks/accuracy/results.sh [PART...]
+# Each function below is a part. With no argument, all parts run in order.
 source "$(dirname "$0")/common.sh"
 RECIPES=$(dirname "$0")/../../recipes
 
 ag_news() {
-    for method in svm nb ffn cnn bilstm; do
+    for method in svm nb; do
         run ag-$method baseline "$D/ag_news" --method $method
     done
-    network ag-frozen finetune "$D/ag_news" --train-size 10000 --freeze
-    network ag-finetune finetune "$D/ag_news" --train-size 10000
+    for method in ffn cnn bilstm; do
+        run_network ag-$method baseline "$D/ag_news" --method $method
+    done
+    run_network ag-frozen finetune "$D/ag_news" --train-size 10000 --freeze
+    run_network ag-finetune finetune "$D/ag_news" --train-size 10000
 }
 
-ag_recipe() {
-    network ag finetune "$D/ag_news" --config "$RECIPES/ag_news.toml"
+ag_news_recipe() {
+    run_network ag finetune "$D/ag_news" --config "$RECIPES/ag_news.toml"
 }
 
 conll_baselines() {
@@ -23,14 +29,14 @@ conll_baselines() {
 
 conll_networks() {
     run wiki-vectors vectors train "$D/wikipedia" --epochs 5
-    network conll-bilstm baseline "$D/conll2003" --method bilstm --vectors "$R/wiki-vectors"
-    network conll-frozen finetune "$D/conll2003" --freeze
-    network conll-frozen-bilstm finetune "$D/conll2003" --freeze --head bilstm
-    network conll-finetune finetune "$D/conll2003" --epochs 1
+    run_network conll-bilstm baseline "$D/conll2003" --method bilstm --vectors "$R/wiki-vectors"
+    run_network conll-frozen finetune "$D/conll2003" --freeze
+    run_network conll-frozen-bilstm finetune "$D/conll2003" --freeze --head bilstm
+    run_network conll-finetune finetune "$D/conll2003" --epochs 1
 }
 
 conll_recipe() {
-    network conll finetune "$D/conll2003" --config "$RECIPES/conll2003.toml"
+    run_network conll finetune "$D/conll2003" --config "$RECIPES/conll2003.toml"
 }
 
 own_bert_recipe() {
@@ -38,7 +44,7 @@ own_bert_recipe() {
     run own-classifier finetune "$D/ag_news" --config "$RECIPES/own_bert_finetune.toml" --model "$R/own-bert"
 }
 
-few_labels() {
+pretraining_on_ag_news() {
     run ag-bert pretrain "$D/ag_news" --preset tiny --max-time 5m
     run ag-random pretrain "$D/ag_news" --steps 0 --init random
     run ag-corpus pretrain "$D/ag_news" --steps 0 --init corpus
@@ -48,7 +54,7 @@ few_labels() {
             run "ag-100-$start-frozen-$seed" finetune "$D/ag_news" --model "$R/ag-$start" --train-size 100 --seed $seed --freeze
         done
     done
-    # An untrained network needs a higher rate and more steps. These were the best on dev.
+    # An untrained network needs a higher learning rate and more steps. These were the best on dev.
     for seed in 0 1 2; do
         tuned=(finetune "$D/ag_news" --train-size 100 --epochs 20 --seed $seed)
         run "ag-100-random-tuned-$seed" "${tuned[@]}" --model "$R/ag-random" --lr 1e-3
@@ -56,7 +62,7 @@ few_labels() {
     done
 }
 
-wikipedia() {
+pretraining_on_wikipedia() {
     run wiki-vocab vocab "$D/wikipedia" --cased
     run wiki-bert pretrain "$D/wikipedia" --vocab "$R/wiki-vocab" --max-time 20m
     run wiki-random pretrain "$D/wikipedia" --vocab "$R/wiki-vocab" --steps 0 --init random
@@ -66,25 +72,29 @@ wikipedia() {
     done
 }
 
-leaks() {
+leak_removal() {
     for data in ag_news bbc banking77 conll2003; do
-        method=$([ $data = conll2003 ] && echo crf || echo svm)
+        method=svm
+        if [ $data = conll2003 ]; then
+            method=crf
+        fi
         run "$data-kept" baseline "$D/$data" --method "$method"
         tmcli baseline "$D/$data" --method "$method" -o "$R/$data-default" --resume
     done
 }
 
-comparisons() {
+learning_curves() {
     run compare-ag compare "$D/ag_news" --train-sizes 32,128,512,2048 --seeds 3 --eval-size 2000
     run compare-sst2 compare "$D/sst2" --folds 3 --train-sizes 128,1024 --eval-size 1000
     run compare-es compare "$D/conll2002_es" --model distilbert/distilbert-base-multilingual-cased \
         --train-sizes 128,512 --eval-size 400
 }
 
-scorer() {
+scorer_checks() {
     tmcli score "$D/conlleval/output.txt"
     tmcli evaluate dslim/bert-base-NER "$D/conll2003" --decode argmax
 }
 
-(($#)) || set -- ag_news ag_recipe conll_baselines conll_networks conll_recipe own_bert_recipe few_labels wikipedia leaks comparisons scorer
-for part; do "$part"; done
+run_parts "ag_news ag_news_recipe conll_baselines conll_networks conll_recipe own_bert_recipe
+    pretraining_on_ag_news pretraining_on_wikipedia leak_removal learning_curves
+    scorer_checks" "$@"

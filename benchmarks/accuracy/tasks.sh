@@ -1,19 +1,31 @@
 #!/usr/bin/env bash
-# Makes the runs behind docs/tasks.md: benchmarks/accuracy/tasks.sh PART...
+# This script trains the models under "Other tasks" in docs/results.md.
+#
+# Usage: benchmarks/accuracy/tasks.sh [PART...]
+# Each function below is a part. With no argument, all parts run in order.
 source "$(dirname "$0")/common.sh"
 TO_GERMAN="translate English to German: "
 
 goemotions() {
     run goemotions-svm baseline "$D/goemotions"
-    network goemotions finetune "$D/goemotions"
+    run_network goemotions finetune "$D/goemotions"
 }
 
 mrpc() {
     run mrpc-svm baseline "$D/mrpc"
-    network mrpc finetune "$D/mrpc"
+    run_network mrpc finetune "$D/mrpc"
 }
 
-squad_stock() {
+# These figures are without --keep-overlap, so the part calls tmcli directly.
+mrpc_frozen() {
+    tmcli baseline "$D/mrpc" -o "$R/mrpc-svm-default" --resume
+    for encoding in separate joint; do
+        tmcli finetune "$D/mrpc" --freeze --pair-encoding $encoding -o "$R/mrpc-frozen-$encoding" --resume
+    done
+}
+
+# A model with a published score checks the SQuAD reader, the windows and the scorer.
+squad_hub_model() {
     tmcli evaluate distilbert/distilbert-base-cased-distilled-squad "$D/squad" \
         --precision "${PRECISION:-auto}"
 }
@@ -21,16 +33,15 @@ squad_stock() {
 squad() {
     python -m benchmarks.accuracy.make_squad_split "$D/squad/dev-v1.1.json.gz" "$R/squad-data"
     run squad-overlap baseline "$R/squad-data"
-    # Unlike the default model for questions, this one was never taught to mark answers.
-    network squad finetune "$R/squad-data" --model $MINILM --max-time 12m --epochs 1 \
+    # Unlike the default model for question answering, MiniLM was not fine-tuned to find answer spans.
+    run_network squad finetune "$R/squad-data" --model $MINILM --max-time 12m --epochs 1 \
         --batch-size 16
 }
 
 multi30k() {
     run multi30k-copy baseline "$D/multi30k"
-    network multi30k finetune "$D/multi30k" --prefix "$TO_GERMAN" --max-time 20m --epochs 1
+    run_network multi30k finetune "$D/multi30k" --prefix "$TO_GERMAN" --max-time 20m --epochs 1
     tmcli evaluate google-t5/t5-small "$D/multi30k" --prefix "$TO_GERMAN" --precision "${PRECISION:-auto}"
 }
 
-(($#)) || set -- goemotions mrpc squad_stock squad multi30k
-for part; do "$part"; done
+run_parts "goemotions mrpc mrpc_frozen squad_hub_model squad multi30k" "$@"

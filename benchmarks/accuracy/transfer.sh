@@ -1,34 +1,38 @@
 #!/usr/bin/env bash
-# Makes the runs behind the figures of docs/transfer.md: all parts, or those that are named.
+# This script trains the models under "Transfer learning techniques" in docs/results.md.
+#
+# Usage: benchmarks/accuracy/transfer.sh [PART...]
+# The last command lists the parts. With no argument, all parts run in order.
 source "$(dirname "$0")/common.sh"
 AG_SMALL=("$D/ag_news" --train-sizes 128 --seeds 3 --eval-size 1000 --dev-size 100)
 
-self_trained() {
-    compare "$1" "$2" --train-sizes "$3" --seeds 5 <<TOML
+# compare_self_training NAME DATA SIZE trains a frozen encoder with and without self-training.
+compare_self_training() {
+    compare_variants "$1" "$2" --train-sizes "$3" --seeds 5 <<TOML
 [variants]
 frozen = {}
 self-trained = { method = "frozen", unlabeled = "$2" }
 TOML
 }
 
-unlabeled() {
-    self_trained few "$D/ag_news" 32
+self_training() {
+    compare_self_training self-training "$D/ag_news" 32
 }
 
-skewed() {
-    python -m benchmarks.accuracy.make_imbalanced "$D/ag_news" "$R/skewed-data"
-    self_trained skewed "$R/skewed-data" 100
+self_training_imbalanced() {
+    python -m benchmarks.accuracy.make_imbalanced "$D/ag_news" "$R/imbalanced-data"
+    compare_self_training imbalanced "$R/imbalanced-data" 100
 }
 
-student() {
-    network teacher finetune "$D/ag_news" --train-size 10000
-    network student distill "$R/teacher" "$D/ag_news" --train-size 10000 --keep-layers 1 \
+distillation() {
+    run_network teacher finetune "$D/ag_news" --train-size 10000
+    run_network student distill "$R/teacher" "$D/ag_news" --train-size 10000 --keep-layers 1 \
         --unlabeled "$D/ag_news" --unlabeled-size 30000
-    network untaught finetune "$D/ag_news" --train-size 10000 --keep-layers 1
+    run_network student-without-teacher finetune "$D/ag_news" --train-size 10000 --keep-layers 1
 }
 
-restraint() {
-    compare restraint "${AG_SMALL[@]}" <<TOML
+freezing_and_lora() {
+    compare_variants freezing-and-lora "${AG_SMALL[@]}" <<TOML
 [variants]
 finetune = {}
 frozen = {}
@@ -41,10 +45,10 @@ self-trained = { method = "finetune", unlabeled = "$D/ag_news", unlabeled-size =
 TOML
 }
 
-domain() {
-    network general pretrain "$D/wikipedia" --steps 2000
-    network adapted pretrain "$D/ag_news" --model "$R/general" --steps 1000 --lr 1e-3
-    compare domain "$D/ag_news" --train-sizes 128 --seeds 3 --eval-size 1000 \
+domain_adaptation() {
+    run_network general pretrain "$D/wikipedia" --steps 2000
+    run_network adapted pretrain "$D/ag_news" --model "$R/general" --steps 1000 --lr 1e-3
+    compare_variants domain "$D/ag_news" --train-sizes 128 --seeds 3 --eval-size 1000 \
         --model "$R/general" <<TOML
 [variants]
 finetune = { track-forgetting = true }
@@ -53,22 +57,22 @@ adapted = { method = "finetune", model = "$R/adapted" }
 TOML
 }
 
-sequential() {
-    network conll finetune "$D/conll2003" --epochs 1 --model $MINILM --lr 3e-4
-    compare wnut "$D/wnut17" --train-sizes 500 --seeds 3 --eval-size 1000 <<TOML
+sequential_transfer() {
+    run_network conll-minilm finetune "$D/conll2003" --epochs 1 --model $MINILM --lr 3e-4
+    compare_variants wnut "$D/wnut17" --train-sizes 500 --seeds 3 --eval-size 1000 <<TOML
 [variants]
 finetune = { model = "$MINILM", lr = 3e-4, epochs = 6 }
-after-conll = { method = "finetune", model = "$R/conll", lr = 3e-4, epochs = 6, track-forgetting = true }
+after-conll = { method = "finetune", model = "$R/conll-minilm", lr = 3e-4, epochs = 6, track-forgetting = true }
 TOML
 }
 
-second_task() {
-    compare chunks "$D/conll2003" --train-sizes 500 --seeds 3 --eval-size 1000 --model $MINILM <<TOML
+auxiliary_task() {
+    compare_variants chunks "$D/conll2003" --train-sizes 500 --seeds 3 --eval-size 1000 --model $MINILM <<TOML
 [variants]
 finetune = { lr = 3e-4, epochs = 6 }
 with-chunks = { method = "finetune", lr = 3e-4, epochs = 6, also = [{ data = "$D/conll2003", label-column = 3 }] }
 TOML
 }
 
-(($#)) || set -- unlabeled skewed student restraint domain sequential second_task
-for part; do "$part"; done
+run_parts "self_training self_training_imbalanced distillation freezing_and_lora
+    domain_adaptation sequential_transfer auxiliary_task" "$@"

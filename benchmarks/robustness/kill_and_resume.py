@@ -1,4 +1,4 @@
-"""Kill training at random moments, resume it, and compare the model with an unbroken run's."""
+"""Kill training at random moments, resume it, and compare the weights with an unbroken run's."""
 
 import argparse
 import multiprocessing
@@ -8,15 +8,19 @@ import signal
 import sys
 import tempfile
 import time
+from multiprocessing.process import BaseProcess
 from pathlib import Path
-from typing import Any
 
 from tmcli.cli.app import app
 from tmcli.runs.folder import Draft
 from tmcli.runs.whole_files import is_draft
 
+# The trials cycle through these signals. The first one waits until a checkpoint is being saved.
 _SIGNALS = (signal.SIGKILL, signal.SIGINT, signal.SIGKILL, signal.SIGTERM, signal.SIGKILL)
-# Forked from a process that has the libraries loaded, so that the kills do not land in imports.
+_SHARED_OPTIONS = [
+    "--steps", "100", "--dropout", "0.1", "--checkpoint-every", "0.2s", "--device", "cpu",
+]  # fmt: skip
+# Each trial is forked from a process that has imported these, so that no kill lands in an import.
 _PRELOADED = [
     "tmcli.cli.running",
     "tmcli.workflows.pretrain",
@@ -29,79 +33,91 @@ _CONTEXT = multiprocessing.get_context("forkserver")
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--trials", type=int, default=20)
-    trials, chance, same = parser.parse_args().trials, random.Random(0), 0
+    parser.add_argument("--trials", type=int, default=20, help="Kill this many runs.")
+    trials = parser.parse_args().trials
     _CONTEXT.set_forkserver_preload(_PRELOADED)
-    with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(scratch)
-        _finish(["vocab", "sample:corpus", "sample:ner"], folder / "vocab")
-        commands = {
-            "pretrain": ["sample:corpus", "--vocab", str(folder / "vocab"), "--batch-size", "8"],
-            "finetune": ["sample:ner", "--model", str(folder / "pretrain")],
-        }
-        shared = [
-            "--steps",
-            "100",
-            "--dropout",
-            "0.1",
-            "--checkpoint-every",
-            "0.2s",
-            "--device",
-            "cpu",
-        ]
-        commands = {name: [name, *options, *shared] for name, options in commands.items()}
-        seconds = {name: _finish(command, folder / name) for name, command in commands.items()}
-        for trial in range(trials):
-            name, number = [*commands][trial % 2], _SIGNALS[trial % len(_SIGNALS)]
-            run, delay = folder / str(trial), chance.uniform(0.05, 0.75) * seconds[name]
-            moment = _kill(commands[name], run, number, delay, in_a_save=trial % len(_SIGNALS) == 0)
-            _finish([*commands[name], "--resume"], run)
-            equal = (
-                len({(path / "model.safetensors").read_bytes() for path in (run, folder / name)})
-                == 1
-            )
-            same += equal
-            verdict = "same" if equal else "DIFFERENT"
-            print(f"{name}, {number.name} at {delay:.2f} s, {moment}: {verdict}")
-    print(f"{same} of {trials} ended on the same bytes")
-    sys.exit(same < trials)
+    with tempfile.TemporaryDirectory() as folder:
+        identical = _run_trials(trials, Path(folder))
+    print(f"{identical} of {trials} runs ended with identical weights.")
+    if identical < trials:
+        sys.exit(1)
 
 
-def _kill(command: list[str], run: Path, number: int, delay: float, in_a_save: bool) -> str:
-    """Gives the state that the run was left in."""
-    process, checkpoint = _start(command, run), Draft(run).checkpoint
+def _run_trials(trials: int, folder: Path) -> int:
+    """Kill and resume `pretrain` and `finetune` in turn, and count the runs with intact weights."""
+    _run_to_end(["vocab", "sample:corpus", "sample:ner"], folder / "vocab")
+    arguments = {
+        "pretrain": ["sample:corpus", "--vocab", str(folder / "vocab"), "--batch-size", "8"],
+        "finetune": ["sample:ner", "--model", str(folder / "pretrain")],
+    }
+    names = list(arguments)
+    commands = {name: [name, *arguments[name], *_SHARED_OPTIONS] for name in names}
+    seconds = {name: _run_to_end(commands[name], folder / name) for name in names}
+    rng = random.Random(0)
+    identical = 0
+    for trial in range(trials):
+        name = names[trial % len(names)]
+        position = trial % len(_SIGNALS)
+        run = folder / str(trial)
+        delay = rng.uniform(0.05, 0.75) * seconds[name]
+        moment = _kill(commands[name], run, _SIGNALS[position], delay, during_save=position == 0)
+        _run_to_end([*commands[name], "--resume"], run)
+        if _weights(run) == _weights(folder / name):
+            identical += 1
+            verdict = "identical"
+        else:
+            verdict = "DIFFERENT"
+        print(f"{name}, {_SIGNALS[position].name} at {delay:.2f} s, {moment}: {verdict}")
+    return identical
 
-    def half_written() -> bool:
-        return any(map(is_draft, checkpoint.parent.glob(f".{checkpoint.name}.*")))
+
+def _weights(run: Path) -> bytes:
+    return (run / "model.safetensors").read_bytes()
+
+
+def _kill(
+    command: list[str], run: Path, signal_number: int, delay: float, during_save: bool
+) -> str:
+    """Start a tmcli command, signal it after `delay` seconds, and describe when it stopped.
+
+    With `during_save`, the signal also waits until a checkpoint is half written.
+    """
+    process = _start(command, run)
+    checkpoint = Draft(run).checkpoint
+
+    def is_saving() -> bool:
+        return any(is_draft(path) for path in checkpoint.parent.glob(f".{checkpoint.name}.*"))
 
     time.sleep(delay)
-    while in_a_save and process.is_alive() and not half_written():
+    while during_save and process.is_alive() and not is_saving():
         time.sleep(0.0005)
     if process.is_alive():
-        os.kill(process.pid, number)
+        os.kill(process.pid, signal_number)
     process.join()
-    if half_written():
+    if is_saving():
         return "during a save"
     if (run / "run.json").exists():
         return "when finished"
     return "after a checkpoint" if checkpoint.exists() else "before any checkpoint"
 
 
-def _finish(command: list[str], run: Path) -> float:
-    process, started = _start(command, run), time.perf_counter()
+def _run_to_end(command: list[str], run: Path) -> float:
+    """Run a tmcli command that writes to `run`, and return how many seconds it took."""
+    process = _start(command, run)
+    started = time.perf_counter()
     process.join()
     if process.exitcode:
-        sys.exit(f"tmcli {' '.join(command)} ended with status {process.exitcode}")
+        sys.exit(f"tmcli {' '.join(command)} ended with status {process.exitcode}.")
     return time.perf_counter() - started
 
 
-def _start(command: list[str], run: Path) -> Any:
-    process = _CONTEXT.Process(target=_quietly, args=([*command, "-o", str(run)],))
+def _start(command: list[str], run: Path) -> BaseProcess:
+    process = _CONTEXT.Process(target=_run_silently, args=([*command, "-o", str(run)],))
     process.start()
     return process
 
 
-def _quietly(arguments: list[str]) -> None:
+def _run_silently(arguments: list[str]) -> None:
     # A shell starts its background jobs with Ctrl-C ignored.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     for stream in (sys.stdout, sys.stderr):

@@ -1,7 +1,7 @@
-"""How much checking a run's digests adds to its first prediction.
+"""Measure how much time checking a run's file digests adds to its first prediction.
 
-Each trial is a new process, which times the hashing inside one `tmcli predict`. Both parts of
-the ratio then come from the same run, under the same load.
+Each trial is a new process, which times the hashing inside one `tmcli predict`. The hashing time
+and the total time therefore come from the same process, under the same load.
 """
 
 import argparse
@@ -11,7 +11,7 @@ import tempfile
 import time
 
 import tmcli
-from benchmarks.common import spread
+from benchmarks.common import median_and_range
 
 _TRIALS = 5
 _TIMED_PREDICTION = """
@@ -19,7 +19,8 @@ import atexit, sys, time
 from tmcli.cli.app import main
 from tmcli.runs import integrity
 
-spent, file_digest = [], integrity.file_digest
+spent = []
+file_digest = integrity.file_digest
 
 def timed(path):
     started = time.perf_counter()
@@ -34,32 +35,34 @@ main()
 
 
 def first_prediction(run: str) -> tuple[float, float]:
-    """Return the seconds from the start to the answer, and those of them spent on digests."""
+    """Return the seconds from launch to a run's first prediction, and the part spent on hashing."""
     command = [sys.executable, "-c", _TIMED_PREDICTION, "predict", run, "--text", "A late goal."]
     started = time.perf_counter()
     with subprocess.Popen(
         command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True
     ) as process:
         process.stdout.readline()
-        whole = time.perf_counter() - started
+        total = time.perf_counter() - started
         files, hashing = process.stdout.readline().split()
     if process.returncode or not int(files):
         sys.exit(f"{run} did not predict, or has no digests.")
-    return whole, float(hashing)
+    return total, float(hashing)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("run", nargs="?", help="Default: MiniLM, fine-tuned for one step.")
+    parser.add_argument(
+        "run", nargs="?", help="Time this run. The default is MiniLM, fine-tuned for one step."
+    )
     run = parser.parse_args().run
     with tempfile.TemporaryDirectory() as folder:
         if run is None:
             tmcli.finetune("sample:news", folder, steps=1)
         trials = [first_prediction(run or folder) for _ in range(_TRIALS)]
-    added = [100 * hashing / (whole - hashing) for whole, hashing in trials]
-    print(f"Start to first prediction: {spread([whole for whole, _ in trials])} s")
-    print(f"Checking digests: {spread([hashing for _, hashing in trials], 3)} s")
-    print(f"Added by the check: {spread(added, 1)} %")
+    added = [100 * hashing / (total - hashing) for total, hashing in trials]
+    print(f"Launch to first prediction: {median_and_range([total for total, _ in trials])} s")
+    print(f"Checking digests: {median_and_range([hashing for _, hashing in trials], 3)} s")
+    print(f"Added by the check: {median_and_range(added, 1)} %")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Fine-tuning: tmcli beside the Trainer, and beside itself with one trick off at a time."""
+"""Time tmcli's fine-tuning against the `Trainer`, or against tmcli without an optimisation."""
 
 from functools import partial
 from typing import Any
@@ -7,116 +7,121 @@ import numpy as np
 import torch
 import transformers
 
-from benchmarks.common import spread
+from benchmarks.common import median_and_range
 from benchmarks.speed import ablations, tmcli_side, transformers_side
 from benchmarks.speed.interleaving import (
     MATRIX_FLOP,
     ROUNDS,
-    WARM_UP,
+    WARM_UP_TURNS,
     Contender,
     Turn,
-    by_round,
     matrix_product,
+    print_speedups,
     race,
-    tell,
+    sum_by_round,
 )
 from tmcli.methods.transformer.adapters import hf_model_class
 from tmcli.methods.transformer.adapters.base import TrainingItem
 from tmcli.tasks import task_for
 
-# A GPU's step is too short to time alone: the host would never run ahead of it.
-STEPS_A_TURN = 10 if torch.cuda.is_available() else 1
-_TURNS_FOR_TRICKS = 15
-_AT_ITS_BEST = "the Trainer at its best"
-# With dropout, the default on a CPU falls back to a slower form of the eager one.
-_BEST_ATTENTION = "sdpa" if torch.cuda.is_available() else "eager"
+# A GPU step is too short to time alone, because the host would never run ahead of the device.
+STEPS_PER_TURN = 10 if torch.cuda.is_available() else 1
+_ABLATION_TURNS = 15
+_FASTEST_TRAINER = "the fastest Trainer"
+# On a CPU with dropout, the default attention falls back to a slower form of eager attention.
+_FASTEST_ATTENTION = "sdpa" if torch.cuda.is_available() else "eager"
+_IGNORED_LABEL = -100
 
 
-def compare(data: str, model: str, batch_size: int, without_tricks: bool) -> None:
+def compare(data: str, model: str, batch_size: int, ablate: bool) -> None:
+    """Print how fast tmcli fine-tunes a model, relative to the default and the fastest `Trainer`.
+
+    With `ablate`, the rivals are instead tmcli with one optimisation turned off at a time.
+    """
     method = tmcli_side.finetuning(data, model)
-    training_items, task, config = (
-        method.training_items,
-        method.job.task.name,
-        method.network.config,
-    )
-    grouped = transformers_side.grouped_batches(
-        [*map(len, training_items)], batch_size, STEPS_A_TURN
-    )
-    turns = _TURNS_FOR_TRICKS if without_tricks else transformers_side.SORTED_TOGETHER
-    mixed = _mixed(grouped)[: turns * STEPS_A_TURN]
-    warm_up = mixed[: WARM_UP * STEPS_A_TURN]
+    items = method.training_items
+    task = method.job.task.name
+    lengths = [len(item) for item in items]
+    grouped = transformers_side.length_grouped_batches(lengths, batch_size, STEPS_PER_TURN)
+    turns = _ABLATION_TURNS if ablate else transformers_side.BATCHES_PER_MEGABATCH
+    shuffled = _reshuffled(grouped)[: turns * STEPS_PER_TURN]
+    warm_up = shuffled[: WARM_UP_TURNS * STEPS_PER_TURN]
 
     def trainer(batches: list[list[int]], attention: str) -> Contender:
         examples = [
-            [_as_stock(training_items[i], task) for i in batch] for batch in warm_up + batches
+            [_trainer_example(items[index], task) for index in batch] for batch in warm_up + batches
         ]
-        return partial(_trainer, model, task, config.num_labels, attention, examples)
+        num_labels = method.network.config.num_labels
+        return partial(_run_trainer, model, task, num_labels, attention, examples)
 
-    tmcli = partial(tmcli_side.finetune, data, model, warm_up + mixed, STEPS_A_TURN)
-    rivals: dict[str, Contender] = (
-        {
-            f"without {name}": partial(ablations.without, name, tmcli)
-            for name in ablations.FINETUNING
+    ours = partial(tmcli_side.finetune, data, model, warm_up + shuffled, STEPS_PER_TURN)
+    if ablate:
+        rivals = ablations.rivals(ablations.FINETUNING, ours)
+    else:
+        rivals = {
+            "the default Trainer": trainer(shuffled, "sdpa"),
+            _FASTEST_TRAINER: trainer(grouped, _FASTEST_ATTENTION),
         }
-        if without_tricks
-        else {
-            "the default Trainer": trainer(mixed, "sdpa"),
-            _AT_ITS_BEST: trainer(grouped, _BEST_ATTENTION),
-        }
-    )
-    results = race({"tmcli": tmcli, "matrix": matrix_product} | rivals, WARM_UP + turns)
+    results = race({"tmcli": ours, "matrix": matrix_product} | rivals, WARM_UP_TURNS + turns)
     for name, result in results.items():
-        batches = grouped if name == _AT_ITS_BEST else mixed
-        result.work = by_round(
-            [sum(len(training_items[index]) for index in batch) for batch in batches]
-        )
-    tell(results["tmcli"], {name: results[name] for name in rivals}, "tokens")
-    ceiling = MATRIX_FLOP * turns / ROUNDS / results["matrix"].rounds
-    flop = by_round(
-        [_useful_flop([training_items[i] for i in batch], method.network) for batch in mixed]
+        batches = grouped if name == _FASTEST_TRAINER else shuffled
+        result.work = sum_by_round([sum(lengths[index] for index in batch) for batch in batches])
+    print_speedups(results["tmcli"], {name: results[name] for name in rivals}, "tokens")
+
+    peak = MATRIX_FLOP * turns / ROUNDS / results["matrix"].round_seconds
+    flop = sum_by_round(
+        [_necessary_flop([items[index] for index in batch], method.network) for batch in shuffled]
     )
-    print(f"  matrix product {spread(ceiling / 1e9, 0)} GFLOP/s")
-    print(f"  useful work {spread(100 * flop / results['tmcli'].rounds / ceiling, 0)} % of that")
+    percent_of_peak = 100 * flop / results["tmcli"].round_seconds / peak
+    print(f"  peak of a matrix product: {median_and_range(peak / 1e9, 0)} GFLOP/s")
+    print(f"  necessary arithmetic: {median_and_range(percent_of_peak, 0)} % of that peak")
 
 
-def _mixed(grouped: list[list[int]]) -> list[list[int]]:
-    """The same examples in random batches."""
-    return (
-        np.random.default_rng(0).permutation(np.ravel(grouped)).reshape(len(grouped), -1).tolist()
-    )
+def _reshuffled(batches: list[list[int]]) -> list[list[int]]:
+    """Deal the examples of these batches into random batches of the same size."""
+    indices = np.random.default_rng(0).permutation(np.ravel(batches))
+    return indices.reshape(len(batches), -1).tolist()
 
 
-def _as_stock(item: TrainingItem, task: str) -> dict[str, Any]:
-    labels = np.full(len(item), -100)
+def _trainer_example(item: TrainingItem, task: str) -> dict[str, Any]:
+    """Convert one of tmcli's training items to the dictionary that a `Trainer` collator takes."""
+    input_ids = item.sequence.ids.tolist()
+    if task != "tagging":
+        return {"input_ids": input_ids, "labels": int(item.targets[0])}
+    labels = np.full(len(item), _IGNORED_LABEL)
     labels[item.sequence.positions] = item.targets
-    wanted = labels.tolist() if task == "tagging" else int(item.targets[0])
-    return {"input_ids": item.sequence.ids.tolist(), "labels": wanted}
+    return {"input_ids": input_ids, "labels": labels.tolist()}
 
 
-def _trainer(
-    name: str, task: str, labels: int, attention: str, batches: list[list[dict]], turn: Turn
+def _run_trainer(
+    name: str, task: str, num_labels: int, attention: str, batches: list[list[dict]], turn: Turn
 ) -> None:
     model = hf_model_class(task_for(task)).from_pretrained(
-        name, num_labels=labels, attn_implementation=attention
-    )
-    collator = (
-        transformers.DataCollatorForTokenClassification
-        if task == "tagging"
-        else transformers.DataCollatorWithPadding
+        name, num_labels=num_labels, attn_implementation=attention
     )
     tokenizer = transformers.AutoTokenizer.from_pretrained(name)
-    transformers_side.train(model, collator(tokenizer), batches, STEPS_A_TURN, turn)
+    if task == "tagging":
+        collator = transformers.DataCollatorForTokenClassification(tokenizer)
+    else:
+        collator = transformers.DataCollatorWithPadding(tokenizer)
+    transformers_side.train(model, collator, batches, STEPS_PER_TURN, turn)
 
 
-def _useful_flop(training_items: list[TrainingItem], model: Any) -> int:
-    """6 × each matrix × the real tokens that pass through it. Attention is not counted."""
+def _necessary_flop(items: list[TrainingItem], model: transformers.PreTrainedModel) -> int:
+    """Return the floating-point operations that the weight matrices need for one training step.
+
+    That is 6 × each matrix's size × the unpadded tokens that pass through it. The products of
+    queries, keys and values in attention are not counted.
+    """
     config = model.config
-    width, inner = config.hidden_size, getattr(config, "intermediate_size", 0) or config.hidden_dim
-    keys_and_values, rest = 2 * width**2, 2 * width**2 + 2 * width * inner
-    tokens, positions = (
-        sum(map(len, training_items)),
-        sum(len(item.targets) for item in training_items),
-    )
-    below = (config.num_hidden_layers - 1) * (keys_and_values + rest) * tokens
+    width = config.hidden_size
+    # DistilBERT calls the width of its feed-forward layer `hidden_dim`.
+    feed_forward_width = getattr(config, "intermediate_size", 0) or config.hidden_dim
+    key_value_weights = 2 * width**2
+    other_weights = 2 * width**2 + 2 * width * feed_forward_width
+    tokens = sum(len(item) for item in items)
+    head_positions = sum(len(item.targets) for item in items)
+    lower_layers = (config.num_hidden_layers - 1) * (key_value_weights + other_weights) * tokens
     # In the last layer, only the positions that the head reads go beyond the keys and values.
-    return 6 * (below + keys_and_values * tokens + rest * positions)
+    last_layer = key_value_weights * tokens + other_weights * head_positions
+    return 6 * (lower_layers + last_layer)

@@ -1,7 +1,7 @@
-"""Contenders take turns, a step each, so that a machine's changing speed falls on all alike.
+"""Time several implementations in alternating turns, so that a change of load affects all alike.
 
-Each has a process of its own: no allocator setting or cache passes from one to another, and its
-peak memory is its own.
+Each contender has a process of its own. No allocator setting or cache can then pass from one to
+another, and each has its own peak memory. After the warm-up, the turns are summed into rounds.
 """
 
 import multiprocessing
@@ -15,85 +15,107 @@ from multiprocessing.connection import Connection
 import numpy as np
 import torch
 
-from benchmarks.common import spread
+from benchmarks.common import median_and_range
 
 Turn = Callable[[], None]
-"""Called before each piece of work and after the last. It returns when the contender may go on."""
-Contender = Callable[[Turn], None]
+"""A contender calls its `Turn` before each timed unit of work, and after the last one.
 
-ROUNDS, WARM_UP = 5, 2
+The call blocks until it is that contender's turn again.
+"""
+Contender = Callable[[Turn], None]
+"""A `Contender` is a function that does the work to be timed, pausing at each call of its turn."""
+
+ROUNDS = 5
+WARM_UP_TURNS = 2
 _MATRIX_SIDE = {"cpu": 2048, "cuda": 8192}
 MATRIX_FLOP = 2 * _MATRIX_SIDE["cuda" if torch.cuda.is_available() else "cpu"] ** 3
+"""One turn of `matrix_product` does this many floating-point operations."""
 
 
 @dataclass
 class Result:
+    """A `Result` holds one contender's seconds for each turn, and its peak memory."""
+
     seconds: list[float] = field(default_factory=list)
     peak_bytes: int = 0
     work: np.ndarray = field(default_factory=lambda: np.ones(ROUNDS))
-    """The tokens or texts of each round."""
+    """The contender processed this many tokens or texts in each round."""
 
     @property
-    def rounds(self) -> np.ndarray:
-        """The seconds of each round, warm-up left out."""
-        return by_round(self.seconds[WARM_UP:])
+    def round_seconds(self) -> np.ndarray:
+        """Return the seconds that each round took, without the warm-up turns."""
+        return sum_by_round(self.seconds[WARM_UP_TURNS:])
 
 
-def by_round(values: Sequence[float]) -> np.ndarray:
+def sum_by_round(values: Sequence[float]) -> np.ndarray:
+    """Split the values into `ROUNDS` consecutive parts, and return the sum of each part."""
     return np.array([part.sum() for part in np.array_split(np.array(values), ROUNDS)])
 
 
-def tell(ours: Result, rivals: dict[str, Result], unit: str) -> None:
-    rate = ours.work / ours.rounds
-    print(f"tmcli: {spread(rate, 0)} {unit}/s, peak {ours.peak_bytes / 1e9:.2f} GB")
+def print_speedups(ours: Result, rivals: dict[str, Result], unit: str) -> None:
+    """Print tmcli's throughput in `unit` per second, and its speed-up over each rival."""
+    throughput = ours.work / ours.round_seconds
+    print(f"tmcli: {median_and_range(throughput, 0)} {unit}/s, peak {ours.peak_bytes / 1e9:.2f} GB")
     for name, rival in rivals.items():
+        speedups = throughput / (rival.work / rival.round_seconds)
+        overall = rival.round_seconds.sum() / ours.round_seconds.sum()
         print(
-            f"  {spread(rate / (rival.work / rival.rounds))} × {name}; over all rounds "
-            f"{rival.rounds.sum() / ours.rounds.sum():.2f}; peak {rival.peak_bytes / 1e9:.2f} GB"
+            f"  {median_and_range(speedups)} × {name}; overall {overall:.2f}; "
+            f"peak {rival.peak_bytes / 1e9:.2f} GB"
         )
 
 
 def race(contenders: dict[str, Contender], turns: int) -> dict[str, Result]:
-    """`turns` includes the warm-up."""
-    context, lines, processes = multiprocessing.get_context("spawn"), {}, []
+    """Run the contenders in alternation, and return their timings. `turns` includes the warm-up."""
+    context = multiprocessing.get_context("spawn")
+    connections = {}
+    processes = []
     for name, contender in contenders.items():
-        lines[name], far_end = context.Pipe()
-        processes.append(context.Process(target=_play, args=(contender, far_end), daemon=True))
-        processes[-1].start()
-        far_end.close()
-    for line in lines.values():
-        line.recv()
+        connections[name], child_end = context.Pipe()
+        process = context.Process(target=_run_contender, args=(contender, child_end), daemon=True)
+        process.start()
+        child_end.close()
+        processes.append(process)
+    # A contender's first message says that it has finished loading.
+    for connection in connections.values():
+        connection.recv()
     results = {name: Result() for name in contenders}
     for _ in range(turns):
-        for name, line in lines.items():
-            line.send(False)
-            seconds, results[name].peak_bytes = line.recv()
+        for name, connection in connections.items():
+            connection.send(False)
+            seconds, results[name].peak_bytes = connection.recv()
             results[name].seconds.append(seconds)
-    for line, process in zip(lines.values(), processes, strict=True):
-        line.send(True)
+    for connection, process in zip(connections.values(), processes, strict=True):
+        connection.send(True)
         process.join()
     return results
 
 
 def matrix_product(turn: Turn) -> None:
-    """The machine's ceiling: one large product a turn, in the precision of training."""
+    """Multiply two large matrices in each turn, which measures the machine's peak arithmetic speed.
+
+    The product uses the precision that training uses on the device.
+    """
     device = "cuda" if torch.cuda.is_available() else "cpu"
-    side, dtype = _MATRIX_SIDE[device], torch.bfloat16 if device == "cuda" else torch.float32
+    side = _MATRIX_SIDE[device]
+    dtype = torch.bfloat16 if device == "cuda" else torch.float32
     left, right, product = torch.randn(3, side, side, device=device, dtype=dtype)
     while True:
         turn()
         torch.mm(left, right, out=product)
 
 
-def _play(contender: Contender, line: Connection) -> None:
+def _run_contender(contender: Contender, connection: Connection) -> None:
+    """Run a contender in a child process, and send the parent each turn's seconds and memory."""
     started = 0.0
 
     def turn() -> None:
         nonlocal started
         if torch.cuda.is_available():
             torch.cuda.synchronize()
-        line.send((time.perf_counter() - started, _peak_bytes()))
-        if line.recv():
+        connection.send((time.perf_counter() - started, _peak_bytes()))
+        should_stop = connection.recv()
+        if should_stop:
             sys.exit()
         started = time.perf_counter()
 
@@ -103,6 +125,6 @@ def _play(contender: Contender, line: Connection) -> None:
 def _peak_bytes() -> int:
     if torch.cuda.is_available():
         return torch.cuda.max_memory_allocated()
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (
-        1 if sys.platform == "darwin" else 1024
-    )
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    # macOS reports bytes, and Linux reports kibibytes.
+    return peak if sys.platform == "darwin" else peak * 1024

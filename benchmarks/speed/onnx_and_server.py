@@ -1,7 +1,6 @@
-"""An AG News run as int8 ONNX: its rate and score, its start-up, and a server under load."""
+"""Export an AG News model as int8 ONNX, and measure its throughput, start-up time and server."""
 
 import argparse
-import csv
 import json
 import os
 import subprocess
@@ -16,12 +15,18 @@ import numpy as np
 import psutil
 
 import tmcli
-from benchmarks.common import TMCLI, data_folder, spread
+from benchmarks.common import TMCLI, data_folder, median_and_range, read_rows
 
-_CLIENTS, _SECONDS, _TEXTS = 32, 60, 1024
+_STARTUP_TRIALS = 5
+_CLIENTS = 32
+_SINGLE_CLIENT_SECONDS = 5
+_LOAD_SECONDS = 60
+_MEMORY_READINGS = 6
+_TEXTS = 1024
 
 
-def rate(run: str, export: str) -> None:
+def throughput(run: str, export: str) -> None:
+    """Print the export's speed-up over `pipeline()`, its test accuracy and its size."""
     from benchmarks.speed.predicting import against_pipeline
 
     data = data_folder() / "ag_news"
@@ -34,65 +39,79 @@ def rate(run: str, export: str) -> None:
     )
 
 
-def start(run: str, export: str) -> None:
+def startup(run: str, export: str) -> None:
+    """Print how long `tmcli predict` takes for one text, with the export and with an SVM."""
     with tempfile.TemporaryDirectory() as svm:
         tmcli.baseline(data_folder() / "ag_news", svm, regulariser=1)
         for name, folder in (("export", export), ("SVM", svm)):
-            spans = []
-            for _ in range(5):
+            command = [*TMCLI, "predict", folder, "--text", "The striker scored twice."]
+            seconds = []
+            for _ in range(_STARTUP_TRIALS):
                 started = time.perf_counter()
-                command = [*TMCLI, "predict", folder, "--text", "The striker scored twice."]
                 subprocess.run(command, check=True, capture_output=True)
-                spans.append(time.perf_counter() - started)
-            print(f"Start to first prediction, {name}: {spread(spans)} s")
+                seconds.append(time.perf_counter() - started)
+            print(f"Launch to first prediction, {name}: {median_and_range(seconds)} s")
 
 
 def serve(run: str, export: str) -> None:
-    """The clients share the server's cores. Each has texts of its own, one to a request."""
-    with (data_folder() / "ag_news/test.csv").open(newline="", encoding="utf-8") as file:
-        texts = [row["text"] for row in csv.DictReader(file)][:_TEXTS]
+    """Print the latency and memory of `tmcli serve` with one client, and then with many.
+
+    The clients share the server's cores. Each client has its own texts, and sends one per request.
+    """
+    texts = [row["text"] for row in read_rows(data_folder() / "ag_news/test.csv")][:_TEXTS]
     expected = tmcli.load(export).predict(texts)
     command = [*TMCLI, "serve", export, "--port", "0", "--json"]
+    megabytes = []
     with psutil.Popen(command, stdout=subprocess.PIPE, text=True) as server:
         try:
+            # The server prints its address as a JSON object of three lines.
             url = json.loads("".join(server.stdout.readline() for _ in range(3)))["url"]
-            alone = _client(url, expected, time.perf_counter() + 5)
-            end, memory = time.perf_counter() + _SECONDS, []
+            alone = _send_requests(url, expected, time.perf_counter() + _SINGLE_CLIENT_SECONDS)
+            deadline = time.perf_counter() + _LOAD_SECONDS
             with ThreadPoolExecutor(_CLIENTS) as pool:
                 clients = [
-                    pool.submit(_client, url, expected[at::_CLIENTS], end) for at in range(_CLIENTS)
+                    pool.submit(_send_requests, url, expected[number::_CLIENTS], deadline)
+                    for number in range(_CLIENTS)
                 ]
-                for _ in range(6):
-                    time.sleep(_SECONDS / 6)
-                    memory.append(f"{server.memory_info().rss / 1e6:.0f}")
-            spans, right = np.concatenate([client.result() for client in clients]).T
+                for _ in range(_MEMORY_READINGS):
+                    time.sleep(_LOAD_SECONDS / _MEMORY_READINGS)
+                    megabytes.append(f"{server.memory_info().rss / 1e6:.0f}")
+            responses = [response for client in clients for response in client.result()]
         finally:
             server.terminate()
-    middle, slow = 1000 * np.percentile(spans, [50, 99])
-    print(f"One client: {1000 * np.median([span for span, _ in alone]):.1f} ms a request")
+    median, slowest = 1000 * np.percentile([seconds for seconds, _ in responses], [50, 99])
+    wrong = sum(not is_right for _, is_right in responses)
+    print(f"One client: {1000 * np.median([seconds for seconds, _ in alone]):.1f} ms per request")
     print(
-        f"{_CLIENTS} clients: {len(spans):,} requests, {int((1 - right).sum())} failed or wrong, "
-        f"{len(spans) / _SECONDS:.0f} a second; median {middle:.0f} ms, 99% under {slow:.0f} ms"
+        f"{_CLIENTS} clients: {len(responses):,} requests, {wrong} failed or wrong, "
+        f"{len(responses) / _LOAD_SECONDS:.0f} per second; median {median:.0f} ms, "
+        f"99th percentile {slowest:.0f} ms"
     )
-    print(f"Memory over the run, MB: {', '.join(memory)}")
+    print(f"Memory over the run, MB: {', '.join(megabytes)}")
 
 
-def _client(url: str, records: list[dict], end: float) -> list[tuple[float, bool]]:
-    connection, found = HTTPConnection(url.removeprefix("http://")), []
-    for record in cycle(records):
-        if (started := time.perf_counter()) > end:
+def _send_requests(url: str, expected: list[dict], deadline: float) -> list[tuple[float, bool]]:
+    """Request the texts of the expected records in a loop, until the deadline.
+
+    Return the seconds that each request took, and whether its response was the expected record.
+    """
+    connection = HTTPConnection(url.removeprefix("http://"))
+    responses = []
+    for record in cycle(expected):
+        started = time.perf_counter()
+        if started > deadline:
             break
         connection.request("POST", "/predict", json.dumps({"inputs": record["text"]}).encode())
         answer = json.load(connection.getresponse())
-        found.append((time.perf_counter() - started, answer == [record]))
-    return found
+        responses.append((time.perf_counter() - started, answer == [record]))
+    return responses
 
 
 def main() -> None:
-    cases = {case.__name__: case for case in (rate, start, serve)}
+    cases = {"throughput": throughput, "startup": startup, "serve": serve}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("run", help="a model that was fine-tuned on AG News")
-    parser.add_argument("cases", nargs="+", choices=cases)
+    parser.add_argument("run", help="This is the folder of a model fine-tuned on AG News.")
+    parser.add_argument("cases", nargs="+", choices=cases, help="Take these measurements.")
     options = parser.parse_args()
     os.environ |= {"TRANSFORMERS_VERBOSITY": "error", "HF_HUB_DISABLE_PROGRESS_BARS": "1"}
     with tempfile.TemporaryDirectory() as export:

@@ -1,41 +1,55 @@
-"""Prediction: tmcli beside `pipeline()` at its best batch size."""
+"""Time tmcli's prediction against `transformers.pipeline()` at its fastest batch size."""
 
-import csv
 import tempfile
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
+from benchmarks.common import read_rows
 from benchmarks.speed import tmcli_side, transformers_side
-from benchmarks.speed.interleaving import ROUNDS, WARM_UP, by_round, race, tell
+from benchmarks.speed.interleaving import ROUNDS, WARM_UP_TURNS, print_speedups, race, sum_by_round
 
 _BATCH_SIZES = (1, 2, 4, 8, 16, 32, 64)
-_TRIAL_TEXTS, _TURNS = 64, 20
+_TEXTS_PER_TRIAL_TURN = 64
+_TURNS = 20
 
 
 def compare(data: Path, model: str) -> None:
-    """The head is untrained, which costs the same."""
+    """Print how fast tmcli classifies with a pretrained encoder, relative to `pipeline()`.
+
+    The classification head is untrained, which takes the same time as a trained one.
+    """
     with tempfile.TemporaryDirectory() as folder:
         tmcli_side.finetuning(str(data), model).model.save(Path(folder))
         against_pipeline(data, folder, folder)
 
 
-def against_pipeline(data: Path, our_model: str, folder: str) -> None:
-    """On all of the test file. `folder` has the stock model."""
-    with (data / "test.csv").open(newline="", encoding="utf-8") as file:
-        texts = [row["text"] for row in csv.DictReader(file)]
-    trial = [texts[at * _TRIAL_TEXTS :][:_TRIAL_TEXTS] for at in range(WARM_UP + 2 * ROUNDS)]
-    chunks = trial[:WARM_UP] + [part.tolist() for part in np.array_split(np.array(texts), _TURNS)]
-    sizes = {
-        str(size): partial(transformers_side.predict, folder, trial, size) for size in _BATCH_SIZES
-    }
-    tried = race(sizes, len(trial))
-    best = int(min(tried, key=lambda size: tried[size].rounds.sum()))
+def against_pipeline(data: Path, tmcli_model: str, pipeline_model: str) -> None:
+    """Print how fast tmcli predicts all of `data/test.csv`, relative to `pipeline()`."""
+    texts = [row["text"] for row in read_rows(data / "test.csv")]
+    trial_chunks = [
+        texts[turn * _TEXTS_PER_TRIAL_TURN : (turn + 1) * _TEXTS_PER_TRIAL_TURN]
+        for turn in range(WARM_UP_TURNS + 2 * ROUNDS)
+    ]
+    batch_size = _fastest_batch_size(pipeline_model, trial_chunks)
+    timed_chunks = [part.tolist() for part in np.array_split(np.array(texts), _TURNS)]
+    chunks = trial_chunks[:WARM_UP_TURNS] + timed_chunks
     contenders = {
-        "tmcli": partial(tmcli_side.predict, our_model, chunks),
-        "pipeline": partial(transformers_side.predict, folder, chunks, best),
+        "tmcli": partial(tmcli_side.predict, tmcli_model, chunks),
+        "pipeline": partial(transformers_side.predict, pipeline_model, chunks, batch_size),
     }
-    mine, theirs = race(contenders, len(chunks)).values()
-    mine.work = theirs.work = by_round([*map(len, chunks[WARM_UP:])])
-    tell(mine, {f"pipeline() at batch size {best}": theirs}, "texts")
+    results = race(contenders, len(chunks))
+    for result in results.values():
+        result.work = sum_by_round([len(chunk) for chunk in timed_chunks])
+    rivals = {f"pipeline() at batch size {batch_size}": results["pipeline"]}
+    print_speedups(results["tmcli"], rivals, "texts")
+
+
+def _fastest_batch_size(model: str, chunks: list[list[str]]) -> int:
+    """Return the batch size at which `pipeline()` predicts these chunks of texts fastest."""
+    contenders = {
+        str(size): partial(transformers_side.predict, model, chunks, size) for size in _BATCH_SIZES
+    }
+    results = race(contenders, len(chunks))
+    return min(_BATCH_SIZES, key=lambda size: results[str(size)].round_seconds.sum())

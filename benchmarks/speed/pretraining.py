@@ -1,4 +1,4 @@
-"""Pretraining `tiny`: tmcli beside `BertForPreTraining` under the Trainer."""
+"""Time the pretraining of a `tiny` BERT against `BertForPreTraining` under the `Trainer`."""
 
 import subprocess
 import tempfile
@@ -9,44 +9,44 @@ import transformers
 
 from benchmarks.common import TMCLI
 from benchmarks.speed import ablations, tmcli_side, transformers_side
-from benchmarks.speed.interleaving import WARM_UP, Turn, by_round, race, tell
+from benchmarks.speed.interleaving import WARM_UP_TURNS, Turn, print_speedups, race, sum_by_round
 from tmcli.pretraining.masked_lm.initialisation import new_bert
 from tmcli.pretraining.masked_lm.masking import MaskedExample
 from tmcli.settings.pretraining import PretrainSettings
 
-_TURNS, _STEPS_A_TURN = 15, 3
+_TURNS = 15
+_STEPS_PER_TURN = 3
 
 
-def compare(data: str, without_tricks: bool) -> None:
-    """Both sides have the same pairs, network, share of masked words, and no dropout."""
-    steps = (WARM_UP + _TURNS) * _STEPS_A_TURN
+def compare(data: str, ablate: bool) -> None:
+    """Print how fast tmcli pretrains on a corpus, relative to the `Trainer`.
+
+    Both sides have the same sentence pairs, network and mask rate, and no dropout. With `ablate`,
+    the rivals are instead tmcli with one optimisation turned off at a time.
+    """
+    steps = (WARM_UP_TURNS + _TURNS) * _STEPS_PER_TURN
     with tempfile.TemporaryDirectory() as vocabulary:
         subprocess.run([*TMCLI, "vocab", data, "-o", vocabulary], check=True, capture_output=True)
         source = tmcli_side.pretraining(data, vocabulary).batches
-        # Even batches can be one short of the size, and the Trainer's cannot.
         batches = [source.at(step) for step in range(steps)]
-        examples = [
-            [*map(_as_stock, [*batch, batch[0]][: tmcli_side.BATCH_SIZE])] for batch in batches
-        ]
-        tmcli = partial(tmcli_side.pretrain, data, vocabulary, steps, _STEPS_A_TURN)
-        rivals = (
-            {
-                f"without {name}": partial(ablations.without, name, tmcli)
-                for name in ablations.PRETRAINING
-            }
-            if without_tricks
-            else {"the Trainer": partial(_trainer, vocabulary, examples)}
-        )
-        results = race({"tmcli": tmcli} | rivals, WARM_UP + _TURNS)
+        ours = partial(tmcli_side.pretrain, data, vocabulary, steps, _STEPS_PER_TURN)
+        if ablate:
+            rivals = ablations.rivals(ablations.PRETRAINING, ours)
+        else:
+            # One of tmcli's batches can be an example short, and the Trainer's must all be full.
+            full_batches = [[*batch, batch[0]][: tmcli_side.BATCH_SIZE] for batch in batches]
+            examples = [[_trainer_example(example) for example in batch] for batch in full_batches]
+            rivals = {"the Trainer": partial(_run_trainer, vocabulary, examples)}
+        results = race({"tmcli": ours} | rivals, WARM_UP_TURNS + _TURNS)
+    timed_batches = batches[WARM_UP_TURNS * _STEPS_PER_TURN :]
+    tokens = sum_by_round([sum(len(example) for example in batch) for batch in timed_batches])
     for result in results.values():
-        result.work = by_round(
-            [sum(map(len, batch)) for batch in batches[WARM_UP * _STEPS_A_TURN :]]
-        )
-    tell(results.pop("tmcli"), results, "tokens")
+        result.work = tokens
+    print_speedups(results["tmcli"], {name: results[name] for name in rivals}, "tokens")
 
 
-def _as_stock(masked_example: MaskedExample) -> dict[str, Any]:
-    """The pair before masking, which the Trainer's collator does."""
+def _trainer_example(masked_example: MaskedExample) -> dict[str, Any]:
+    """Return a sentence pair with its masking undone, because the `Trainer`'s collator masks it."""
     ids = masked_example.sequence.ids.copy()
     ids[masked_example.sequence.positions[1:]] = masked_example.targets
     return {
@@ -56,13 +56,14 @@ def _as_stock(masked_example: MaskedExample) -> dict[str, Any]:
     }
 
 
-def _trainer(vocabulary: str, batches: list[list[dict]], turn: Turn) -> None:
+def _run_trainer(vocabulary: str, batches: list[list[dict]], turn: Turn) -> None:
     tokenizer = transformers.AutoTokenizer.from_pretrained(vocabulary)
     config = new_bert("tiny", tokenizer, 128).config
-    config.hidden_dropout_prob = config.attention_probs_dropout_prob = 0.0
+    config.hidden_dropout_prob = 0.0
+    config.attention_probs_dropout_prob = 0.0
     collator = transformers.DataCollatorForLanguageModeling(
         tokenizer, mlm_probability=PretrainSettings.mask_rate
     )
     transformers_side.train(
-        transformers.BertForPreTraining(config), collator, batches, _STEPS_A_TURN, turn
+        transformers.BertForPreTraining(config), collator, batches, _STEPS_PER_TURN, turn
     )

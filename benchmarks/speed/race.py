@@ -1,4 +1,4 @@
-"""tmcli beside the stock tools. Prints the median of five rounds, and their range."""
+"""Time tmcli against `transformers`, and print the median and range of five rounds."""
 
 import argparse
 import os
@@ -11,9 +11,20 @@ CASES = ("minilm", "distilbert", "pretrain", "predict", "base")
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("cases", nargs="+", choices=CASES, help="base needs no network or data")
-    parser.add_argument("--batch-size", type=int, default=32, help="in fine-tuning")
-    parser.add_argument("--tricks", action="store_true", help="switch each trick off in turn")
+    parser.add_argument(
+        "cases",
+        nargs="+",
+        choices=CASES,
+        help="Run these benchmarks. Only base needs no network or data.",
+    )
+    parser.add_argument(
+        "--batch-size", type=int, default=32, help="Fine-tune with this batch size."
+    )
+    parser.add_argument(
+        "--tricks",
+        action="store_true",
+        help="Compare with tmcli itself, turning off one optimisation at a time.",
+    )
     options = parser.parse_args()
     os.environ |= {"TRANSFORMERS_VERBOSITY": "error", "HF_HUB_DISABLE_PROGRESS_BARS": "1"}
 
@@ -23,10 +34,10 @@ def main() -> None:
     print(f"{device}, {torch.get_num_threads()} threads, torch {torch.__version__}")
     for case in options.cases:
         print(f"\n{case}")
-        _run(case, options.batch_size, options.tricks)
+        _run_case(case, options.batch_size, options.tricks)
 
 
-def _run(case: str, batch_size: int, tricks: bool) -> None:
+def _run_case(case: str, batch_size: int, ablate: bool) -> None:
     from benchmarks.common import data_folder
     from benchmarks.speed import finetuning, predicting, pretraining, random_bert
     from tmcli.methods.transformer.adapters.texts import TextAdapter
@@ -34,21 +45,22 @@ def _run(case: str, batch_size: int, tricks: bool) -> None:
 
     if case == "base":
         with tempfile.TemporaryDirectory() as folder:
-            finetuning.compare(*random_bert.make_workload(Path(folder)), batch_size, tricks)
+            data, model = random_bert.make_workload(Path(folder))
+            finetuning.compare(data, model, batch_size, ablate)
     elif case == "minilm":
         finetuning.compare(
-            str(data_folder() / "ag_news"), TextAdapter.default_model, batch_size, tricks
+            str(data_folder() / "ag_news"), TextAdapter.default_model, batch_size, ablate
         )
     elif case == "distilbert":
         finetuning.compare(
-            str(data_folder() / "conll2003"), WordAdapter.default_model, batch_size, tricks
+            str(data_folder() / "conll2003"), WordAdapter.default_model, batch_size, ablate
         )
     elif case == "predict":
         predicting.compare(data_folder() / "ag_news", TextAdapter.default_model)
     else:
         for corpus in ("ag_news", "wikipedia"):
             print(corpus)
-            pretraining.compare(str(data_folder() / corpus), tricks)
+            pretraining.compare(str(data_folder() / corpus), ablate)
 
 
 if __name__ == "__main__":

@@ -1,25 +1,36 @@
-"""`python -m benchmarks.speed.student TEACHER STUDENT`: their rates on 2,000 AG News test texts."""
+"""Time a distilled student against its teacher on 2,000 AG News test texts."""
 
-import csv
-import sys
+import argparse
 from functools import partial
 
-from benchmarks.common import data_folder
+from benchmarks.common import data_folder, read_rows
 from benchmarks.speed import tmcli_side
-from benchmarks.speed.interleaving import ROUNDS, WARM_UP, race, tell
+from benchmarks.speed.interleaving import ROUNDS, WARM_UP_TURNS, print_speedups, race, sum_by_round
 
-_CHUNK = 400
+_TEXTS_PER_ROUND = 400
+_WARM_UP_TEXTS = 8
 
 
-def main(teacher: str, student: str) -> None:
-    with (data_folder() / "ag_news/test.csv").open(newline="", encoding="utf-8") as file:
-        texts = [row["text"] for row in csv.DictReader(file)]
-    chunks = [texts[:8]] * WARM_UP + [texts[at * _CHUNK :][:_CHUNK] for at in range(ROUNDS)]
-    contenders = {name: partial(tmcli_side.predict, name, chunks) for name in (student, teacher)}
-    small, large = race(contenders, len(chunks)).values()
-    small.work = large.work = small.work * _CHUNK
-    tell(small, {"the teacher": large}, "texts")
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("teacher", help="This is the teacher's run folder.")
+    parser.add_argument("student", help="This is the student's run folder.")
+    options = parser.parse_args()
+    texts = [row["text"] for row in read_rows(data_folder() / "ag_news/test.csv")]
+    timed_chunks = [
+        texts[number * _TEXTS_PER_ROUND : (number + 1) * _TEXTS_PER_ROUND]
+        for number in range(ROUNDS)
+    ]
+    chunks = [texts[:_WARM_UP_TEXTS]] * WARM_UP_TURNS + timed_chunks
+    contenders = {
+        "student": partial(tmcli_side.predict, options.student, chunks),
+        "teacher": partial(tmcli_side.predict, options.teacher, chunks),
+    }
+    results = race(contenders, len(chunks))
+    for result in results.values():
+        result.work = sum_by_round([len(chunk) for chunk in timed_chunks])
+    print_speedups(results["student"], {"the teacher": results["teacher"]}, "texts")
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()

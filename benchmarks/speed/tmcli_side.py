@@ -1,4 +1,4 @@
-"""tmcli's side of each race: the loop and the models that its commands use."""
+"""These contenders run tmcli's own training loop and models in the speed benchmarks."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -20,56 +20,66 @@ from tmcli.settings.pretraining import PretrainSettings
 from tmcli.tasks import task_for
 
 BATCH_SIZE = 32
-_NOWHERE = Path("unused")
+_UNUSED_OUTPUT = Path("unused")
 
 
 @dataclass(frozen=True)
-class _InTurns:
-    """A source of batches that waits for its turn."""
+class _BatchesInTurns:
+    """This source of batches waits for the contender's turn every `steps_per_turn` steps."""
 
     source: Callable[[int], Sequence[Any]]
     per_epoch: int
-    steps_a_turn: int
+    steps_per_turn: int
     turn: Turn
 
     def at(self, step: int) -> Sequence[Any]:
-        if step % self.steps_a_turn == 0:
+        if step % self.steps_per_turn == 0:
             self.turn()
         return self.source(step)
 
 
 def finetuning(data: str, model: str) -> Finetune:
-    settings = FinetuneSettings(data=data, model=model, output=_NOWHERE, batch_size=BATCH_SIZE)
+    """Return the fine-tuning method, prepared on the data's train split but not yet trained."""
+    settings = FinetuneSettings(
+        data=data, model=model, output=_UNUSED_OUTPUT, batch_size=BATCH_SIZE
+    )
     dataset = load_dataset(data, settings)
     examples = dataset.examples("train")
     return Finetune(Job(task_for(dataset.task), labels_of(examples), examples, [], settings))
 
 
 def pretraining(data: str, vocabulary: str) -> Pretraining:
-    settings = PretrainSettings(corpus=(data,), vocab=vocabulary, init="random", output=_NOWHERE)
+    """Return the pretraining of a randomly initialised `tiny` BERT on a corpus, ready to run."""
+    settings = PretrainSettings(
+        corpus=(data,), vocab=vocabulary, init="random", output=_UNUSED_OUTPUT
+    )
     return Pretraining(load_corpus([data], settings), settings)
 
 
 def finetune(
-    data: str, model: str, batches: list[list[int]], steps_a_turn: int, turn: Turn
+    data: str, model: str, batches: list[list[int]], steps_per_turn: int, turn: Turn
 ) -> None:
-    """Prepared on the whole training set, which decides the embedding rows that are optimised."""
+    """Fine-tune a model in timed turns, on batches that are given as indices into the train split.
+
+    The method is prepared on the whole split, which decides the embedding rows that are optimised.
+    """
     method = finetuning(data, model)
 
     def source(step: int) -> list[Any]:
         return [method.training_items[index] for index in batches[step]]
 
     with method.trainable():
-        _train(method.plan(), _InTurns(source, len(batches), steps_a_turn, turn))
+        _train(method.plan(), _BatchesInTurns(source, len(batches), steps_per_turn, turn))
 
 
-def pretrain(data: str, vocabulary: str, steps: int, steps_a_turn: int, turn: Turn) -> None:
-    """Pairs and masks are made as it goes, and that time counts."""
+def pretrain(data: str, vocabulary: str, steps: int, steps_per_turn: int, turn: Turn) -> None:
+    """Pretrain a BERT in timed turns. The time includes making the sentence pairs and masks."""
     plan = pretraining(data, vocabulary).plan()
-    _train(plan, _InTurns(plan.batches.at, steps, steps_a_turn, turn))
+    _train(plan, _BatchesInTurns(plan.batches.at, steps, steps_per_turn, turn))
 
 
 def predict(model: str, chunks: list[list[str]], turn: Turn) -> None:
+    """Predict with tmcli, one chunk of texts in each timed turn."""
     predictor = tmcli.load(model)
     for texts in chunks:
         turn()
@@ -77,5 +87,5 @@ def predict(model: str, chunks: list[list[str]], turn: Turn) -> None:
     turn()
 
 
-def _train(plan: Plan, batches: _InTurns) -> None:
+def _train(plan: Plan, batches: _BatchesInTurns) -> None:
     loop.train(replace(plan, batches=batches, length=Length(batches.per_epoch + 1)))

@@ -1,4 +1,4 @@
-"""The other side of each race: `transformers.Trainer` and `pipeline()`."""
+"""These contenders run `transformers.Trainer` and `pipeline()` in the speed benchmarks."""
 
 import tempfile
 from typing import Any
@@ -9,36 +9,37 @@ from transformers.trainer_pt_utils import get_length_grouped_indices
 
 from benchmarks.speed.interleaving import ROUNDS, Turn
 
-SORTED_TOGETHER = 50
+BATCHES_PER_MEGABATCH = 50
+"""The `Trainer`'s length grouping sorts the examples of this many batches together."""
 
 
-def grouped_batches(lengths: list[int], size: int, lots: int) -> list[list[int]]:
-    """Batches as `train_sampling_strategy="group_by_length"` draws them from the whole data.
+def length_grouped_batches(lengths: list[int], size: int, megabatches: int) -> list[list[int]]:
+    """Return batches of example indices, grouped as the `Trainer`'s `group_by_length` groups them.
 
-    It sorts 50 batches at a time. They are dealt out so that each round has long and short ones.
+    The batches are reordered so that each timed round has both long and short ones.
     """
     order = get_length_grouped_indices(lengths, size, generator=torch.Generator().manual_seed(0))
-    # The first lot is left out: the data's longest example is swapped into it.
-    places = [
-        lot * SORTED_TOGETHER + place
+    # The first megabatch is left out, because the data's longest example is swapped into it.
+    positions = [
+        megabatch * BATCHES_PER_MEGABATCH + position
         for offset in range(ROUNDS)
-        for lot in range(1, 1 + lots)
-        for place in range(offset, SORTED_TOGETHER, ROUNDS)
+        for megabatch in range(1, 1 + megabatches)
+        for position in range(offset, BATCHES_PER_MEGABATCH, ROUNDS)
     ]
-    return [order[place * size : (place + 1) * size] for place in places]
+    return [order[position * size : (position + 1) * size] for position in positions]
 
 
 def train(
-    model: Any, collator: Any, batches: list[list[dict]], steps_a_turn: int, turn: Turn
+    model: Any, collator: Any, batches: list[list[dict]], steps_per_turn: int, turn: Turn
 ) -> None:
-    """Train on these batches, in this order. All else is the Trainer's default."""
+    """Run the `Trainer` on these batches in order, in timed turns and with default settings."""
 
-    class Turns(transformers.TrainerCallback):
-        def on_train_begin(self, *args: Any, **named: Any) -> None:
+    class TurnCallback(transformers.TrainerCallback):
+        def on_train_begin(self, *args: Any, **kwargs: Any) -> None:
             turn()
 
-        def on_step_end(self, args: Any, state: Any, control: Any, **named: Any) -> None:
-            if state.global_step % steps_a_turn == 0:
+        def on_step_end(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+            if state.global_step % steps_per_turn == 0:
                 turn()
 
     with tempfile.TemporaryDirectory() as folder:
@@ -53,10 +54,11 @@ def train(
             disable_tqdm=True,
         )
     examples = [example for batch in batches for example in batch]
-    transformers.Trainer(model, arguments, collator, examples, callbacks=[Turns()]).train()
+    transformers.Trainer(model, arguments, collator, examples, callbacks=[TurnCallback()]).train()
 
 
 def predict(model: str, chunks: list[list[str]], batch_size: int, turn: Turn) -> None:
+    """Predict with `pipeline()`, one chunk of texts in each timed turn."""
     classify = transformers.pipeline("text-classification", model, batch_size=batch_size)
     for texts in chunks:
         turn()

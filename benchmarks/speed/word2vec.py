@@ -1,5 +1,6 @@
-"""`tmcli vectors train` beside gensim alone, from the same file to saved vectors."""
+"""Time `tmcli vectors train` against gensim alone on Wikipedia, and score tmcli's vectors."""
 
+import argparse
 import gzip
 import json
 import os
@@ -13,30 +14,44 @@ from gensim.utils import simple_preprocess
 
 from benchmarks.common import TMCLI, data_folder
 
+_EPOCHS = 5
+
+
+def time_gensim(corpus: Path, folder: Path) -> tuple[float, float]:
+    """Return the seconds that gensim takes to tokenise a corpus, and to train and save vectors.
+
+    gensim gets tmcli's default settings, and its fastest kind of input, which is a file of words.
+    """
+    words = folder / "words.txt"
+    started = time.perf_counter()
+    with (
+        gzip.open(corpus, "rt", encoding="utf-8") as rows,
+        words.open("w", encoding="utf-8") as file,
+    ):
+        for row in rows:
+            print(*simple_preprocess(json.loads(row)["text"], min_len=1), file=file)
+    tokenised = time.perf_counter()
+    settings = {"sg": 1, "sample": 1e-4, "alpha": 0.05, "workers": os.cpu_count()}
+    model = Word2Vec(corpus_file=str(words), vector_size=100, epochs=_EPOCHS, **settings)
+    model.wv.save_word2vec_format(str(folder / "vectors.bin"), binary=True)
+    return tokenised - started, time.perf_counter() - tokenised
+
 
 def main() -> None:
-    """gensim gets its fastest input, a file of words, and tmcli's settings."""
+    argparse.ArgumentParser(description=__doc__).parse_args()
     corpus = data_folder() / "wikipedia/articles.jsonl.gz"
     with tempfile.TemporaryDirectory() as folder:
-        words, run, started = Path(folder, "words.txt"), Path(folder, "run"), time.perf_counter()
-        with (
-            gzip.open(corpus, "rt", encoding="utf-8") as rows,
-            words.open("w", encoding="utf-8") as file,
-        ):
-            for row in rows:
-                print(*simple_preprocess(json.loads(row)["text"], min_len=1), file=file)
-        split = time.perf_counter()
-        settings = {"sg": 1, "sample": 1e-4, "alpha": 0.05, "workers": os.cpu_count()}
-        model = Word2Vec(corpus_file=str(words), vector_size=100, epochs=5, **settings)
-        model.wv.save_word2vec_format(f"{folder}/vectors.bin", binary=True)
-        bare = time.perf_counter()
-        subprocess.run([*TMCLI, "vectors", "train", corpus, "--epochs", "5", "-o", run], check=True)
-        ours = time.perf_counter() - bare
-        questions = sorted((data_folder() / "word_eval").iterdir())
-        subprocess.run([*TMCLI, "vectors", "evaluate", run, *questions], check=True)
-    theirs = bare - started
+        tokenising, training = time_gensim(corpus, Path(folder))
+        run = Path(folder, "run")
+        command = [*TMCLI, "vectors", "train", corpus, "--epochs", str(_EPOCHS), "-o", run]
+        started = time.perf_counter()
+        subprocess.run(command, check=True)
+        ours = time.perf_counter() - started
+        evaluation_files = sorted((data_folder() / "word_eval").iterdir())
+        subprocess.run([*TMCLI, "vectors", "evaluate", run, *evaluation_files], check=True)
+    theirs = tokenising + training
     print(f"tmcli: {ours:.0f} s in all, {ours / theirs:.2f} × gensim's {theirs:.0f} s")
-    print(f"Against gensim on words that are split already: {ours / (bare - split):.2f} ×")
+    print(f"Against gensim on text that is already tokenised: {ours / training:.2f} ×")
 
 
 if __name__ == "__main__":
