@@ -15,6 +15,7 @@ from tmcli.engine.plan import Length, Plan
 from tmcli.methods.base import Job
 from tmcli.methods.transformer.finetune import Finetune
 from tmcli.pretraining.masked_lm.trainer import Pretraining
+from tmcli.settings.data_options import ReadSettings
 from tmcli.settings.methods import FinetuneSettings
 from tmcli.settings.pretraining import PretrainSettings
 from tmcli.tasks import task_for
@@ -43,7 +44,7 @@ def finetuning(data: str, model: str) -> Finetune:
     settings = FinetuneSettings(
         data=data, model=model, output=_UNUSED_OUTPUT, batch_size=BATCH_SIZE
     )
-    dataset = load_dataset(data, settings)
+    dataset = load_dataset(data, ReadSettings.of(settings))
     examples = dataset.examples("train")
     return Finetune(Job(task_for(dataset.task), labels_of(examples), examples, [], settings))
 
@@ -53,7 +54,7 @@ def pretraining(data: str, vocabulary: str) -> Pretraining:
     settings = PretrainSettings(
         corpus=(data,), vocab=vocabulary, init="random", output=_UNUSED_OUTPUT
     )
-    return Pretraining(load_corpus([data], settings), settings)
+    return Pretraining(load_corpus([data], ReadSettings.of(settings)), settings)
 
 
 def finetune(
