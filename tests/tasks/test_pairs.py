@@ -5,17 +5,24 @@ import json
 import numpy as np
 import pytest
 import torch
+import transformers
 
 import tmcli
 from tests.helpers.readers import read_data
 from tmcli.data.examples import Pair
+from tmcli.data.load import load_dataset
 from tmcli.errors import InputError
 from tmcli.inference.load import ModelInfo
+from tmcli.methods.base import Job
 from tmcli.methods.linear.pair_features import OVERLAPS, overlaps
 from tmcli.methods.transformer.adapters import LOGIT_ADAPTERS
 from tmcli.methods.transformer.encoding_options import EncodingOptions
+from tmcli.methods.transformer.finetune import Finetune
 from tmcli.methods.transformer.tokenization import FastTokenizer
+from tmcli.settings.data_options import ReadSettings
+from tmcli.settings.methods import FinetuneSettings
 from tmcli.settings.model_options import LoadSettings
+from tmcli.tasks import task_for
 
 ROWS = "it is red,it has a colour,yes\nit is big,it is small,no\n"
 
@@ -133,6 +140,37 @@ def test_a_frozen_model_of_pairs_keeps_its_encoding(cli, task_bert, tmp_path, en
     assert run["model"]["encoder"]["pair_encoding"] == encoding
     again = cli("evaluate", tmp_path, "sample:pairs", "--json").json
     assert again["confusion"] == run["metrics"]["test"]["confusion"]
+
+
+@pytest.mark.parametrize("max_length", [8, 128])
+def test_a_bi_encoder_is_trained_on_the_logits_that_it_predicts(task_bert, max_length):
+    examples = load_dataset("sample:pairs", ReadSettings()).examples("train")[:12]
+    options = {"pair_encoding": "separate", "max_length": max_length}
+    settings = FinetuneSettings(data="", output="", model=str(task_bert), **options)
+    method = Finetune(Job(task_for("pairs"), ["different", "same"], examples, [], settings))
+    items = method.training_items
+    targets = torch.from_numpy(np.concatenate([item.targets for item in items]))
+    loss = method.summed_loss([item.sequence for item in items], targets)
+    logits = np.concatenate(method.model.logits([example.input for example in examples]))
+    expected = torch.nn.functional.cross_entropy(torch.from_numpy(logits), targets, reduction="sum")
+    assert loss.item() == pytest.approx(expected.item(), rel=1e-2)
+    loss.backward()
+    assert method.network.get_input_embeddings().weight.grad.abs().sum() > 0
+
+
+def test_a_fine_tuned_bi_encoder_loads_with_its_trained_encoder(cli, task_bert, tmp_path):
+    options = ["--model", task_bert, "--pair-encoding", "separate", "--steps", 5, "--lr", 1e-3]
+    cli("finetune", "sample:pairs", *options, "-o", tmp_path)
+    stored = [json.loads(line) for line in (tmp_path / "predictions/test.jsonl").open()]
+    again = tmcli.load(tmp_path).predict([[row["text"], row["text_pair"]] for row in stored])
+    assert [row["score"] for row in again] == pytest.approx(
+        [row["score"] for row in stored], abs=1e-3
+    )
+    before, after = (
+        transformers.AutoModel.from_pretrained(folder).get_input_embeddings().weight
+        for folder in (task_bert, tmp_path / "encoder")
+    )
+    assert not torch.equal(before, after)
 
 
 def test_the_overlaps_of_a_worked_example():

@@ -49,7 +49,7 @@ def _from_version_1(record: dict[str, Any]) -> dict[str, Any]:
     if "long" in settings:
         settings["add_symbols"] = False
         settings["window_length"] = settings.get("max_length")
-    if record["task"] == "pairs" and settings.get("freeze"):
+    if record["task"] == "pairs" and "long" in settings:
         settings["pair_encoding"] = "joint"
     return record | {
         "settings": settings,

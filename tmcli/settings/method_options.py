@@ -304,10 +304,10 @@ class FinetuneOptions(Settings, title="Frozen encoders and self-training"):
     )
     pair_encoding: PairEncoding | None = option(
         None,
-        "With --freeze, choose how a pair of texts is encoded: separate encodes each text alone, "
-        "as a bi-encoder does, and joint encodes both as one sequence. The default is separate, "
-        "or joint for --head bilstm.",
-        FROZEN,
+        "Choose how a pair of texts is encoded: separate embeds each text alone, as a bi-encoder "
+        "does, and joint reads both as one sequence, as a cross-encoder does. The default is "
+        "joint, but separate with --freeze unless the head is a BiLSTM.",
+        MODEL,
         tasks=PAIR_TASKS,
     )
     rounds: int = option(

@@ -186,9 +186,7 @@ class FinetuneSettings(
     """These are the settings of `tmcli finetune`, whether the encoder is trained or frozen."""
 
     def check(self) -> None:
-        check_dependencies(
-            self, freeze=["head", "layers", "pooling", "pair_encoding"], unlabeled=["rounds"]
-        )
+        check_dependencies(self, freeze=["head", "layers", "pooling"], unlabeled=["rounds"])
         if self.freeze and (given := non_default(self, _NEED_A_TRAINED_ENCODER)):
             raise InputError(
                 f"{flag(given[0])} is for an encoder that is trained, and --freeze trains none. "

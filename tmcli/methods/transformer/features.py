@@ -64,7 +64,7 @@ class EncoderFeatures:
         sequences = encoding.sequences
         sizes = encoding.counts
         if self.pooling:
-            rows = encoder.read(sequences, self._pooled, "Encoding")
+            rows = encoder.read(sequences, self.pooled_states, "Encoding")
             rows, sizes = self.adapter.head_features(rows, sizes, encoder.options)
             return rows.astype(dtype), sizes
         if self.adapter.pools:
@@ -76,7 +76,8 @@ class EncoderFeatures:
     def _states(self, runner: Runner, batch: Sequence[Encoded]) -> Tensor:
         return runner.states(batch, self.layers)
 
-    def _pooled(self, runner: Runner, batch: Sequence[Encoded]) -> Tensor:
+    def pooled_states(self, runner: Runner, batch: Sequence[Encoded]) -> Tensor:
+        """Return one pooled vector for each sequence, as (sequences, width)."""
         if self.pooling != "cls":
             batch = [_with_all_positions(sequence) for sequence in batch]
         sizes = [len(item.positions) for item in batch]

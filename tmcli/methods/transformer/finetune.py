@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 from torch import nn
 
 from tmcli.engine import loop
@@ -21,19 +22,21 @@ from tmcli.engine.plan import Length, Plan
 from tmcli.methods.base import Fitted, Job, StoredModel
 from tmcli.methods.transformer import defaults
 from tmcli.methods.transformer.adapters import LOGIT_ADAPTERS, adapter_for, hf_model_class
-from tmcli.methods.transformer.adapters.base import SummedLoss, TrainingItem
+from tmcli.methods.transformer.adapters.base import Adapter, SummedLoss, TrainingItem
 from tmcli.methods.transformer.auxiliary_tasks import (
     AuxiliaryHead,
     AuxiliaryMlm,
     joint_loss,
     training_batches,
 )
+from tmcli.methods.transformer.bi_encoder import open_bi_encoder
 from tmcli.methods.transformer.encoder import TextEncoder
 from tmcli.methods.transformer.freezing import (
     check_freezing,
     encoder_parameter_groups,
     with_frozen_layers,
 )
+from tmcli.methods.transformer.frozen import Frozen
 from tmcli.methods.transformer.hf_heads import open_with_head, output_layer
 from tmcli.methods.transformer.model import TorchTransformer
 from tmcli.methods.transformer.setup import estimate_seconds, open_pretrained, open_stored
@@ -103,16 +106,23 @@ class Finetune:
         self.job = job
         settings = job.settings
         pretrained, self.resolved = open_pretrained(job)
-        self.adapter = adapter_for(job.task)
-        encoder, kept_labels = open_with_head(pretrained, job)
-        task_defaults = self.adapter.default_options(encoder, job)
-        default_options = {
-            key: value
-            for key, value in task_defaults.items()
-            if getattr(encoder.options, key) is None
-        }
-        self.encoder = replace(encoder, options=replace(encoder.options, **default_options))
-        self.model = FinetunedModel(job.task, job.decision_rule, self.encoder)
+        self.model: TorchTransformer
+        self.adapter: Adapter
+        kept_labels: list[str] = []
+        default_options: dict[str, Any] = {"pair_encoding": "separate"}
+        if vars(settings).get("pair_encoding") == "separate":
+            self.model, self.adapter = open_bi_encoder(pretrained, job)
+        else:
+            self.adapter = adapter_for(job.task)
+            encoder, kept_labels = open_with_head(pretrained, job)
+            default_options = {
+                key: value
+                for key, value in self.adapter.default_options(encoder, job).items()
+                if getattr(encoder.options, key) is None
+            }
+            encoder = replace(encoder, options=replace(encoder.options, **default_options))
+            self.model = FinetunedModel(job.task, job.decision_rule, encoder)
+        self.encoder = self.model.encoder
         self.network = self.encoder.runner.model
         check_freezing(self.network, settings)
         self.training_items, input_count = self.main_training_items()
@@ -131,7 +141,7 @@ class Finetune:
             for objective, task in enumerate(job.also, start=1)
         ]
         self.all_modules = nn.ModuleList(
-            [self.network, *(task.head for task in self.auxiliary_heads)]
+            [*self.model.networks(), *(task.head for task in self.auxiliary_heads)]
         )
         self.mlm: AuxiliaryMlm | None = None
         if settings.aux_mlm:
@@ -172,7 +182,8 @@ class Finetune:
     def fit(self, checkpoint: Path | None) -> Fitted:
         with self.trainable():
             state = loop.train(replace(self.plan(), checkpoint=checkpoint))
-        facts = state.summary() | self.facts | {"parameters": self.network.num_parameters()}
+        parameters = nn.ModuleList(self.model.networks()).parameters()
+        facts = state.summary() | self.facts | {"parameters": sum(map(torch.numel, parameters))}
         if self.auxiliary_heads:
             facts["also"] = [task.facts() for task in self.auxiliary_heads]
         chosen = state.chosen(self.batches.per_epoch) | {
@@ -236,7 +247,9 @@ class Finetune:
         return self.job.selection_score(predictions), predictions
 
     @staticmethod
-    def load(stored: StoredModel) -> FinetunedModel:
+    def load(stored: StoredModel) -> TorchTransformer:
+        if stored.description.head.kind != HF_HEAD:
+            return Frozen.load(stored)
         task = stored.task
         rule = stored.decision_rule
         trusted = stored.settings.trust_remote_code

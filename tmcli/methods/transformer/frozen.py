@@ -73,7 +73,10 @@ class _InputFeatures:
 
 
 class FrozenModel(TorchTransformer):
-    """A `FrozenModel` is a frozen encoder with the head that was trained on its features."""
+    """A `FrozenModel` is an encoder with a head of ours that reads its features.
+
+    The encoder was frozen in training, or fine-tuned as a bi-encoder.
+    """
 
     def __init__(
         self,

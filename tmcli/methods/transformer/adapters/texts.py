@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import islice
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
@@ -33,6 +33,8 @@ _MAX_HEAD_LEARNING_RATE = 0.05
 # One cosine would otherwise be lost among the hundreds of other features of a pair.
 _COSINE_WEIGHT = 10.0
 _FIRST_POSITION = np.zeros(1, dtype=np.int64)
+
+Rows = TypeVar("Rows", np.ndarray, "Tensor")
 
 
 class TextAdapter(LogitAdapter):
@@ -174,23 +176,31 @@ class PairAdapter(TextAdapter):
     def head_features(
         self, pooled: np.ndarray, counts: list[int], options: EncodingOptions
     ) -> tuple[np.ndarray, list[int]]:
-        """Turn a frozen encoder's window embeddings into the features of each pair of texts.
-
-        Separately encoded texts u and v give u, v, |u - v| and u * v, as in InferSent (Conneau et
-        al., 2017). Their cosine is a feature too, because a sentence encoder is trained for it.
-        """
+        """Turn the embeddings of windows into the features of each pair of texts."""
         if options.pair_encoding != "separate":
             return super().head_features(pooled, counts, options)
         if not counts:
             return pooled, []
-        embeddings = unit_length(mean_of_windows(pooled, counts))
-        first = embeddings[0::2]
-        second = embeddings[1::2]
-        product = first * second
-        cosine = product.sum(axis=1, keepdims=True)
-        # The head scales all features alike, so each part is brought to about unit length here.
-        parts = [first, second, abs(first - second), product * first.shape[1] ** 0.5]
-        return np.hstack([*parts, _COSINE_WEIGHT * cosine]), [1] * len(first)
+        features = np.hstack(pair_feature_parts(unit_length(mean_of_windows(pooled, counts))))
+        return features, [1] * len(features)
+
+    def default_options(self, encoder: "TextEncoder", job: Job) -> dict[str, Any]:
+        return {"pair_encoding": "joint"}
+
+
+def pair_feature_parts(embeddings: Rows) -> list[Rows]:
+    """Return u, v, |u - v|, u * v and the cosine, for unit vectors in alternating rows u and v.
+
+    The first four are InferSent's (Conneau et al., 2017). The cosine is a feature too, because a
+    sentence encoder is trained for it.
+    """
+    first = embeddings[0::2]
+    second = embeddings[1::2]
+    product = first * second
+    cosine = product.sum(1)[:, None]
+    # The head scales all features alike, so each part is brought to about unit length here.
+    scaled_product = product * first.shape[1] ** 0.5
+    return [first, second, abs(first - second), scaled_product, _COSINE_WEIGHT * cosine]
 
 
 def _tokens_of_pairs(

@@ -1,0 +1,143 @@
+"""This module fine-tunes a bi-encoder, which embeds the two texts of a pair separately.
+
+No `transformers` class has such a head, so the model is stored as a frozen encoder's is.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import islice
+from typing import Any, cast
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+from transformers import AutoModel
+
+from tmcli.data.splits.sampling import draw
+from tmcli.engine.activation_checkpointing import in_bounded_memory
+from tmcli.engine.hf.encoders import tokens_per_pass
+from tmcli.engine.hf.loading import Pretrained
+from tmcli.engine.pooling import pooled
+from tmcli.engine.sequences import Encoded, Windowed
+from tmcli.errors import InputError
+from tmcli.methods.base import Job
+from tmcli.methods.losses import TaskLoss
+from tmcli.methods.transformer.adapters import LOGIT_ADAPTERS
+from tmcli.methods.transformer.adapters.base import SummedLoss, TrainingItem
+from tmcli.methods.transformer.adapters.texts import PairAdapter, pair_feature_parts
+from tmcli.methods.transformer.encoder import TextEncoder
+from tmcli.methods.transformer.feature_cache import FeatureCache
+from tmcli.methods.transformer.features import EncoderFeatures
+from tmcli.methods.transformer.frozen import FrozenModel
+from tmcli.methods.transformer.frozen_heads import Head
+from tmcli.methods.transformer.setup import open_for_training
+from tmcli.progress import summed_shares
+from tmcli.settings.methods import TransformerSettings
+
+# The first head is fitted on a sample, since fine-tuning goes on to train it on all pairs.
+_PAIRS_FOR_FIRST_HEAD = 2000
+_FIRST_HEAD_ITERATIONS = 50
+
+
+@dataclass(frozen=True, slots=True)
+class _EncodedPair(Windowed):
+    """An `_EncodedPair` holds the windows of both texts, so that no batch separates them."""
+
+    window_counts: tuple[int, ...] = ()
+    """These are the numbers of windows of the first and of the second text."""
+
+
+class BiEncoderAdapter(PairAdapter):
+    """This adapter gives the training items and the loss of a bi-encoder with its head."""
+
+    def __init__(self, head: Head, features: EncoderFeatures) -> None:
+        self._head = head
+        self._features = features
+
+    def training_items_for(
+        self, encoder: TextEncoder, inputs: Sequence[Any], targets: np.ndarray
+    ) -> list[TrainingItem]:
+        encoding = self.encoding(encoder, inputs)
+        remaining = iter(encoding.sequences)
+        items = []
+        for number, counts in enumerate(
+            zip(encoding.counts[0::2], encoding.counts[1::2], strict=True)
+        ):
+            windows = tuple(islice(remaining, sum(counts)))
+            ids = np.concatenate([window.ids for window in windows])
+            pair = _EncodedPair(ids, windows[0].positions, windows=windows, window_counts=counts)
+            items.append(TrainingItem(pair, targets[number : number + 1]))
+        return items
+
+    def loss(self, encoder: TextEncoder, job: Job) -> SummedLoss:
+        task_loss = TaskLoss(job, encoder.runner.model.device)
+
+        def summed_loss(sequences: list[Encoded], targets: Tensor) -> Tensor:
+            return task_loss(
+                self._pair_logits(encoder, cast(list[_EncodedPair], sequences)), targets
+            )
+
+        return summed_loss
+
+    def _pair_logits(self, encoder: TextEncoder, pairs: list[_EncodedPair]) -> Tensor:
+        """Return (pairs, outputs), with gradients for the encoder and the head."""
+        model = encoder.runner.model
+        windows = [window for pair in pairs for window in pair.windows]
+        counts = [count for pair in pairs for count in pair.window_counts]
+        embed = partial(self._features.pooled_states, encoder.runner)
+        if len(windows) == len(counts):
+            rows = embed(windows)
+        else:
+            limit = encoder.pass_tokens or tokens_per_pass(model)
+            rows = pooled(in_bounded_memory(embed, windows, limit, model.device), counts, "mean")
+        with torch.autocast(model.device.type, enabled=False):
+            features = torch.cat(pair_feature_parts(functional.normalize(rows)), dim=1)
+            return self._head(features, [1] * len(pairs))
+
+
+def open_bi_encoder(
+    pretrained: Pretrained, job: Job[TransformerSettings]
+) -> tuple[FrozenModel, BiEncoderAdapter]:
+    """Return a bi-encoder whose head fits its untrained encoder, and the adapter to train both."""
+    if job.also:
+        raise InputError("--also needs a cross-encoder. Drop it, or give --pair-encoding joint.")
+    if job.settings.keep_layers:
+        pretrained.keep_layers(job.settings.keep_layers)
+    encoder, _ = open_for_training(pretrained, AutoModel, job)
+    encoder = replace(encoder, options=replace(encoder.options, pair_encoding="separate"))
+    features = EncoderFeatures.chosen(encoder, LOGIT_ADAPTERS["pair"], None, None)
+    head = _fitted_head(encoder, features, job)
+    model = FrozenModel(job.task, job.decision_rule, FeatureCache(encoder, features), head)
+    return model, BiEncoderAdapter(head, features)
+
+
+def _fitted_head(encoder: TextEncoder, features: EncoderFeatures, job: Job) -> Head:
+    """Fit a linear head on frozen features first, as Kumar et al. (2022) advise.
+
+    With an untrained head, the first gradients would spoil what the encoder knows of similarity.
+    """
+    sample = replace(
+        job, train=draw(job.train, _PAIRS_FOR_FIRST_HEAD, job.settings.seed, cover=True)
+    )
+    with summed_shares(told=False):
+        rows, _ = features.read(encoder, [example.input for example in sample.train])
+    head = Head("linear", rows.shape[1], job.output_count, features.pooling)
+    head.standardise(rows)
+    targets = [job.task.training_targets(example, job.decision_rule) for example in sample.train]
+    inputs, right = torch.from_numpy(rows), torch.from_numpy(np.concatenate(targets))
+    task_loss = TaskLoss(job, inputs.device)
+    optimiser = torch.optim.LBFGS(
+        head.parameters(), max_iter=_FIRST_HEAD_ITERATIONS, line_search_fn="strong_wolfe"
+    )
+
+    def penalised_loss() -> Tensor:
+        optimiser.zero_grad()
+        loss = task_loss(head(inputs, []), right) + head.output.weight.square().sum()
+        loss.backward()
+        return loss.detach()
+
+    optimiser.step(penalised_loss)
+    optimiser.zero_grad()
+    return head.to(encoder.runner.model.device)
