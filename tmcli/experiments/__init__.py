@@ -1,1 +1,1 @@
-"""Train one method or many on a data set, and store each result as a run."""
+"""This package trains one method or many on a data set, and stores each result as a run."""

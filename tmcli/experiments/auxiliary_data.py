@@ -1,12 +1,14 @@
-"""What a training reads besides its labelled data: plain texts and further tasks."""
+"""This module loads unlabelled texts (--unlabeled) and auxiliary tasks (--also) for training."""
 
 import json
+from collections.abc import Callable
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from tmcli.data.corpus.unlabeled import read_unlabeled
 from tmcli.data.dataset import Dataset, digest_of, fingerprint, labels_of
+from tmcli.data.examples import Example
 from tmcli.data.leakage.copies import input_copy_key
 from tmcli.data.leakage.removal import unrelated_to
 from tmcli.data.load import load_dataset
@@ -21,17 +23,25 @@ from tmcli.settings.resolve import as_typed, resolve
 from tmcli.settings.tasks import TASKS
 from tmcli.tasks import task_for
 
-_MOST_SCORED = 1000
+T = TypeVar("T")
+
+_MAX_AUXILIARY_DEV_EXAMPLES = 1000
 
 
 @dataclass
 class AuxiliaryData:
-    """Read once for all the runs on one cut of the data, and kept clear of its dev and test."""
+    """An `AuxiliaryData` loads and caches the unlabelled texts and auxiliary tasks of a data set.
+
+    All runs on the same splits share one, so each file is read once. Texts of the main dev and
+    test splits are removed from everything that it loads.
+    """
 
     whole: Dataset
-    _read: dict[str, Any] = field(default_factory=dict)
+    """This is the main data set, before any label budget or subsample is applied."""
+    _cache: dict[str, Any] = field(default_factory=dict)
 
-    def added_to(self, job: Job[TransformerSettings]) -> Job:
+    def add_to(self, job: Job[TransformerSettings]) -> Job:
+        """Return the job with the unlabelled texts and auxiliary tasks that its settings name."""
         settings = job.settings
         labelled = {input_copy_key(example.input) for example in (*job.train, *job.selection)}
         texts = self._unlabeled(settings) if settings.unlabeled else []
@@ -41,20 +51,19 @@ class AuxiliaryData:
                 f"Every text of --unlabeled {listed(settings.unlabeled)} has a label here already. "
                 "Give other texts, or keep some labels back with --train-size."
             )
-        chosen = {input_copy_key(example.input) for example in job.selection}
-        also = [self._further(table, settings, chosen) for table in settings.also]
+        selection_keys = {input_copy_key(example.input) for example in job.selection}
+        also = [self._auxiliary_task(table, settings, selection_keys) for table in settings.also]
         return replace(job, unlabeled=unlabeled, also=also)
 
-    def _once(self, work: Any, *arguments: Any) -> Any:
-        key = repr((work.__name__, arguments))
-        if key not in self._read:
-            self._read[key] = work(*arguments)
-        return self._read[key]
+    def _cached(self, function: Callable[..., T], *arguments: Any) -> T:
+        """Return `function(*arguments)`, and compute it only the first time."""
+        key = repr((function.__name__, arguments))
+        if key not in self._cache:
+            self._cache[key] = function(*arguments)
+        return self._cache[key]
 
-    def _held_out(self) -> set[str]:
-        return {
-            input_copy_key(e.input) for split in ("dev", "test") for e in self.whole.examples(split)
-        }
+    def _held_out_examples(self) -> list[Example]:
+        return [*self.whole.examples("dev"), *self.whole.examples("test")]
 
     def _unlabeled(self, settings: TransformerSettings) -> list[Any]:
         reading = ReadSettings(
@@ -65,74 +74,94 @@ class AuxiliaryData:
             quote_char=settings.quote_char,
             task=self.whole.task,
         )
-        return self._once(self._sample, settings.unlabeled, reading, settings.unlabeled_size)
+        return self._cached(
+            self._read_unlabeled, settings.unlabeled, reading, settings.unlabeled_size
+        )
 
-    def _sample(self, names: tuple[str, ...], reading: ReadSettings, most: int) -> list[Any]:
-        return read_unlabeled(names, reading, self._held_out(), most)
+    def _read_unlabeled(
+        self, names: tuple[str, ...], reading: ReadSettings, max_texts: int
+    ) -> list[Any]:
+        held_out_keys = {input_copy_key(example.input) for example in self._held_out_examples()}
+        return read_unlabeled(names, reading, held_out_keys, max_texts)
 
-    def _further(
-        self, table: str | dict, settings: TransformerSettings, chosen: set[str]
+    def _auxiliary_task(
+        self, table: str | dict, settings: TransformerSettings, selection_keys: set[str]
     ) -> AuxiliaryTask:
-        own = _also_settings({"data": table} if isinstance(table, str) else table, settings)
-        dataset = with_budget(self._once(self._load, own), own.train_size, settings.seed)
-        scored = min(settings.eval_size or _MOST_SCORED, _MOST_SCORED)
-        dev = with_eval_size(dataset, scored, own.split_seed, ["dev"]).examples("dev")
+        """Build the auxiliary task that one --also value describes, by a path or a TOML table.
+
+        The task does not train on texts of the main selection set, whose keys are given.
+        """
+        also = _also_settings({"data": table} if isinstance(table, str) else table, settings)
+        dataset = with_budget(self._cached(self._load, also), also.train_size, settings.seed)
+        dev_size = min(
+            settings.eval_size or _MAX_AUXILIARY_DEV_EXAMPLES, _MAX_AUXILIARY_DEV_EXAMPLES
+        )
+        dev = with_eval_size(dataset, dev_size, also.split_seed, ["dev"]).examples("dev")
         examples = dataset.examples("train") + dataset.examples("selection")
-        train = [example for example in examples if input_copy_key(example.input) not in chosen]
-        if len(labels := labels_of(train)) < 2:
-            raise InputError(f"--also {own.data} has under two labels to learn. Give other data.")
-        plain = replace(settings, class_weight=None)
-        job = Job(task_for(dataset.task, labels), labels, train, dev, plain)
-        return AuxiliaryTask(own.data, own.weight, job)
+        train = [
+            example for example in examples if input_copy_key(example.input) not in selection_keys
+        ]
+        labels = labels_of(train)
+        if len(labels) < 2:
+            raise InputError(f"--also {also.data} has under two labels to learn. Give other data.")
+        unweighted = replace(settings, class_weight=None)
+        job = Job(task_for(dataset.task, labels), labels, train, dev, unweighted)
+        return AuxiliaryTask(also.data, also.weight, job)
 
     def _load(self, settings: AlsoSettings) -> Dataset:
+        """Load an auxiliary data set, and drop the main dev and test texts from its train split."""
         dataset = load_dataset(settings.data, ReadSettings.of(settings))
         if not TASKS[dataset.task].has_labels:
             raise InputError(
                 f"--also {settings.data} is {dataset.task} data. Give data with labels."
             )
         train = dataset.splits["train"]
-        held_out = [*self.whole.examples("dev"), *self.whole.examples("test")]
-        kept = unrelated_to(held_out, train.examples)
-        log.info(
-            f"Also     {settings.data}: {dataset.task}, {dataset.columns}; {len(kept):,} examples"
-            + f", without {len(train) - len(kept):,} of the main dev and test texts"
-            * (len(kept) < len(train))
-        )
+        kept = unrelated_to(self._held_out_examples(), train.examples)
+        sizes = f"{len(kept):,} examples"
+        if len(kept) < len(train):
+            sizes += f", without {len(train) - len(kept):,} of the main dev and test texts"
+        log.info(f"Also     {settings.data}: {dataset.task}, {dataset.columns}; {sizes}")
         return replace(dataset, splits=dataset.splits | {"train": replace(train, examples=kept)})
 
 
-def extra_splits(job: Job) -> dict[str, SplitRecord]:
-    """For the run's record, by which a resumed run knows that these are still the same."""
+def auxiliary_splits(job: Job) -> dict[str, SplitRecord]:
+    """Return the sizes and fingerprints of a job's auxiliary tasks and unlabelled texts.
+
+    They are stored in `run.json`, so that a resumed run can check that this data is unchanged.
+    """
     splits = {
         f"also {number}": SplitRecord(
-            size=len(own.job.train), fingerprint=fingerprint(own.job.train)
+            size=len(auxiliary.job.train), fingerprint=fingerprint(auxiliary.job.train)
         )
-        for number, own in enumerate(job.also, start=1)
+        for number, auxiliary in enumerate(job.also, start=1)
     }
-    if texts := [*job.unlabeled]:
+    if texts := list(job.unlabeled):
         splits["unlabeled"] = SplitRecord(size=len(texts), fingerprint=digest_of(texts))
     return splits
 
 
 def _also_settings(table: dict[str, Any], main: TransformerSettings) -> AlsoSettings:
-    values, known = as_typed(AlsoSettings, table), {one.name for one in fields(AlsoSettings)}
+    """Return the settings of one auxiliary task, with some defaults taken from the main task."""
+    values = as_typed(AlsoSettings, table)
+    known = {setting.name for setting in fields(AlsoSettings)}
     try:
         if unknown := sorted(values.keys() - known):
             raise InputError(
                 f"{listed(unknown)} is unknown. The keys are {listed(sorted(known), 30)}."
             )
-        # Nothing scores a further task's test split, so none is cut.
-        usual: dict[str, Any] = {"encoding": main.encoding, "split_seed": main.split_seed}
-        usual |= {"test_size": 0} if "fold" not in values else {}
-        if (
-            Path(str(values.get("data"))).expanduser().resolve()
-            == Path(main.data).expanduser().resolve()
-        ):
-            # The main dev and test rows are known again by their text.
-            if values.setdefault("text_column", [*main.text_column]) != [*main.text_column]:
-                raise InputError("On the main data, it must read the same text. Drop text-column.")
-            usual |= {"sheet": main.sheet, "group_column": main.group_column}
-        return resolve(AlsoSettings, usual | values)
+        defaults: dict[str, Any] = {"encoding": main.encoding, "split_seed": main.split_seed}
+        if "fold" not in values:
+            # Nothing scores an auxiliary task's test split, so none is split off.
+            defaults["test_size"] = 0
+        auxiliary_path = Path(str(values.get("data"))).expanduser().resolve()
+        if auxiliary_path == Path(main.data).expanduser().resolve():
+            # The main dev and test rows are recognised by their text, so it must be the same.
+            main_columns = list(main.text_column)
+            if values.setdefault("text_column", main_columns) != main_columns:
+                raise InputError(
+                    "An auxiliary task on the main data must read the same text. Drop text-column."
+                )
+            defaults |= {"sheet": main.sheet, "group_column": main.group_column}
+        return resolve(AlsoSettings, defaults | values)
     except InputError as error:
         raise InputError(f"also = {json.dumps(table, ensure_ascii=False)}: {error}") from None

@@ -1,4 +1,4 @@
-"""What the runs that a training builds on have seen of its data."""
+"""This module checks for contamination: held-out rows that a starting model or teacher has seen."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -13,59 +13,72 @@ from tmcli.runs.record import is_run
 from tmcli.runs.seen_texts import Seen
 from tmcli.settings.fields import Settings
 
-# A few held-out texts in a large corpus are chance, and change no score.
+# A large corpus holds a few held-out texts by chance, and so few do not change the score.
 _NOTABLE_SHARE_READ = 0.02
 
 
 def earlier_runs(settings: Settings) -> list[Path]:
-    """Those that the model starts from or learns from."""
-    names = filter(None, map(vars(settings).get, ("model", "teacher", "vectors")))
-    return [folder for name in dict.fromkeys(names) if is_run(folder := Path(name).expanduser())]
+    """Return the run folders that the settings name as --model, --teacher or --vectors."""
+    names = dict.fromkeys(vars(settings).get(key) for key in ("model", "teacher", "vectors"))
+    folders = [Path(name).expanduser() for name in names if name]
+    return [folder for folder in folders if is_run(folder)]
 
 
 def without_seen(dataset: Dataset, folders: Iterable[Path], keep_overlap: bool) -> Dataset:
-    """Return the data without the dev and test rows that one of these runs trained on."""
+    """Return the data set without the dev and test rows that a run in `folders` trained on.
+
+    With `keep_overlap` those rows stay. Either way, the overlap is recorded as a finding.
+    """
     for folder in folders:
         seen = Seen.read(folder)
-        for name in ("test", "dev"):
-            if name in dataset.splits:
-                dataset = _unseen(dataset, name, folder, seen, keep_overlap)
+        for split in ("test", "dev"):
+            if split in dataset.splits:
+                dataset = _without_seen_rows(dataset, split, folder, seen, keep_overlap)
     return dataset
 
 
-def _unseen(dataset: Dataset, name: str, folder: Path, seen: Seen, keep_overlap: bool) -> Dataset:
-    examples, run = dataset.examples(name), folder.resolve().name
-    of_all = f"of the {len(examples):,} {name} rows"
-    read = int(seen.read_without_labels([example.text for example in examples]).sum())
-    if read > _NOTABLE_SHARE_READ * len(examples):
+def _without_seen_rows(
+    dataset: Dataset, split: str, folder: Path, seen: Seen, keep_overlap: bool
+) -> Dataset:
+    """Remove from one split the rows that the run in `folder` trained on, and add a finding."""
+    examples = dataset.examples(split)
+    run_name = folder.resolve().name
+    of_all = f"of the {len(examples):,} {split} rows"
+    read_count = int(seen.read_without_labels([example.text for example in examples]).sum())
+    if read_count > _NOTABLE_SHARE_READ * len(examples):
         dataset = dataset.with_finding(
-            f"{name}_read_by_{run}",
-            f"{run} was trained on {read:,} {of_all}, without their labels. Scores on texts that "
-            "it has never read may be lower.",
+            f"{split}_read_by_{run_name}",
+            f"{run_name} was trained on {read_count:,} {of_all}, without their labels. Scores on "
+            "texts that it has never read may be lower.",
         )
     is_seen = seen.trained_on_copies(examples) | seen.trained_on_groups(examples)
     if not is_seen.any():
         return dataset
-    kind = f"{name}_seen_by_{run}"
-    fact = f"was trained on {is_seen.sum():,} {of_all}, or on their copies or groups"
+    kind = f"{split}_seen_by_{run_name}"
+    overlap = f"was trained on {is_seen.sum():,} {of_all}, or on their duplicates or groups"
     if keep_overlap:
-        return dataset.with_finding(kind, f"{run} {fact}. That flatters the {name} score.")
+        return dataset.with_finding(kind, f"{run_name} {overlap}. That flatters the {split} score.")
     if is_seen.all():
         raise InputError(
-            f"{folder} {fact}, so a score on them would be wrong. Give that run's split options, "
-            f"a run without --refit, or unseen texts with --{name}."
+            f"{folder} {overlap}, so a score on them would be wrong. Give that run's split "
+            f"options, a run without --refit, or unseen texts with --{split}."
         )
-    unseen = replace(dataset.splits[name], examples=list(compress(examples, ~is_seen)))
-    dataset = replace(dataset, splits=dataset.splits | {name: unseen})
-    return dataset.with_finding(kind, f"{run} {fact}. Those rows are not scored.")
+    unseen = replace(dataset.splits[split], examples=list(compress(examples, ~is_seen)))
+    dataset = replace(dataset, splits=dataset.splits | {split: unseen})
+    return dataset.with_finding(kind, f"{run_name} {overlap}. Those rows are not scored.")
 
 
-def warn_of_other_labels(folder: Path, whole: Dataset, job: Job) -> None:
-    """A label budget means little if the teacher had more."""
-    trained = {example.line for example in job.train}
-    others = [e.input for e in whole.examples("train") if e.line not in trained]
-    if Seen.read(folder).trained_on(others).any():
+def warn_if_over_budget(folder: Path, whole: Dataset, job: Job) -> None:
+    """Warn if the run in `folder` trained on rows of `whole` that the job's label budget omits.
+
+    A label budget means little if the teacher or the starting model had more labelled examples.
+    """
+    train_lines = {example.line for example in job.train}
+    omitted = [
+        example.input for example in whole.examples("train") if example.line not in train_lines
+    ]
+    if Seen.read(folder).trained_on(omitted).any():
         log.warning(
-            f"{folder} learnt from labels of this data that this run does not train on, so its "
-            "scores are not those of --train-size labels alone."
+            f"{folder} learnt from labels of this data that this run does not train on, so the "
+            "scores reflect more labelled examples than --train-size."
         )

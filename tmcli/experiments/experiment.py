@@ -1,4 +1,4 @@
-"""One method on one draw of the data: all that is known of a run before it is trained."""
+"""This module defines `Experiment`, which holds a method, its settings and its data."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -8,9 +8,9 @@ from tmcli.data.dataset import Dataset, labels_of
 from tmcli.data.labels.spellings import spelt_as
 from tmcli.data.splits.make_splits import pooled, with_budget, with_eval_size
 from tmcli.errors import InputError, listed
-from tmcli.experiments.auxiliary_data import AuxiliaryData, extra_splits
-from tmcli.experiments.earlier_runs import earlier_runs, warn_of_other_labels
-from tmcli.experiments.preparing import prepared_job, with_prepared_extras
+from tmcli.experiments.auxiliary_data import AuxiliaryData, auxiliary_splits
+from tmcli.experiments.earlier_runs import earlier_runs, warn_if_over_budget
+from tmcli.experiments.preparing import prepared_job, with_prepared_auxiliary_data
 from tmcli.experiments.run_writer import new_run
 from tmcli.inference.label_matching import match_labels
 from tmcli.inference.load import ModelInfo
@@ -29,25 +29,34 @@ from tmcli.settings.model_options import LoadSettings
 from tmcli.settings.tasks import TASKS
 from tmcli.tasks import task_for
 
-SCORED = ("dev", "test")
+SCORED_SPLITS = ("dev", "test")
 
 
-def drawn(whole: Dataset, settings: SupervisedSettings) -> Dataset:
-    """The label budget and the scored subsamples."""
+def subsampled(whole: Dataset, settings: SupervisedSettings) -> Dataset:
+    """Return the data set with train sampled to --train-size, and dev and test to --eval-size."""
     budgeted = with_budget(whole, settings.train_size, settings.seed)
-    return with_eval_size(budgeted, settings.eval_size, settings.split_seed, SCORED)
+    return with_eval_size(budgeted, settings.eval_size, settings.split_seed, SCORED_SPLITS)
 
 
 def warn_of_flaws(dataset: Dataset) -> None:
+    """Warn of dev and test labels that train lacks, and raise if a split shares none with train."""
     labels = labels_of(dataset.examples("train"))
     task = task_for(dataset.task, labels)
-    for split in (split for split in SCORED if split in dataset.splits):
-        match_labels(
-            task, labels, dataset.examples(split), f"the {split} split", "Spell them alike."
-        )
+    for split in SCORED_SPLITS:
+        if split in dataset.splits:
+            match_labels(
+                task, labels, dataset.examples(split), f"the {split} split", "Spell them alike."
+            )
 
 
 class Experiment:
+    """An `Experiment` holds all that is known of a run before training: method, settings and data.
+
+    `name` is the method's key in the registry. `whole` is the data set before the label budget
+    and --eval-size are applied, and `dataset` is the data set after. `variant` is the run's name
+    in a comparison, and `cache` is the file in which a frozen encoder's features are kept.
+    """
+
     def __init__(
         self,
         name: str,
@@ -56,55 +65,73 @@ class Experiment:
         dataset: Dataset,
         variant: str | None = None,
         cache: Path | None = None,
-        extras: AuxiliaryData | None = None,
+        auxiliary_data: AuxiliaryData | None = None,
     ) -> None:
-        """`whole` is the data before any draw, and `dataset` after."""
         check_task(name, dataset.task)
         check_for_task(settings, dataset.task)
-        self.name, self.settings, self.variant = name, settings, variant
-        self.whole, self.dataset = whole, dataset
+        self.name = name
+        self.settings = settings
+        self.variant = variant
+        self.whole = whole
+        self.dataset = dataset
         self.spec = METHODS[name]
-        train, selection = (dataset.examples(split) for split in ("train", dataset.selection_split))
+        train = dataset.examples("train")
+        selection = dataset.examples(dataset.selection_split)
         labels = _checked_labels(dataset, settings) if TASKS[dataset.task].has_labels else []
         task = task_for(dataset.task, labels, self.select_by)
         teacher = cast(DistillSettings, settings).teacher if self.spec.needs_teacher else None
         self.job: Job = prepared_job(Job(task, labels, train, selection, settings, cache), teacher)
-        self.extras = extras or AuxiliaryData(whole)
+        self.extras = auxiliary_data or AuxiliaryData(whole)
         if settings.train_size:
             for folder in earlier_runs(settings):
-                warn_of_other_labels(folder, whole, self.job)
+                warn_if_over_budget(folder, whole, self.job)
         if self.spec.is_transformer:
-            extended = self.extras.added_to(cast(Job[TransformerSettings], self.job))
-            self.job = with_prepared_extras(extended)
+            extended = self.extras.add_to(cast(Job[TransformerSettings], self.job))
+            self.job = with_prepared_auxiliary_data(extended)
 
     @property
     def select_by(self) -> str | None:
-        """The metric that was asked for, or macro F1 for skewed classes. None is the task's own."""
-        return self.settings.select_by or ("macro_f1" if self.whole.is_skewed else None)
+        """Return the metric by which models are chosen, or None for the task's default metric.
+
+        Unless --select-by names a metric, a data set with imbalanced classes uses macro F1.
+        """
+        if self.settings.select_by:
+            return self.settings.select_by
+        return "macro_f1" if self.whole.is_skewed else None
 
     def method(self, job: Job | None = None) -> Learner:
-        kind = method_for(self.name, self.dataset.task)
+        """Create the untrained learner for `job`, which defaults to this experiment's job."""
+        method_class = method_for(self.name, self.dataset.task)
         job = job or self.job
         if self.spec.needs_teacher:
-            return kind(replace(job, teacher=_teacher(cast(Job[DistillSettings], job))))
-        if self.spec.self_trains and (own := cast(Job[FinetuneSettings], job)).settings.unlabeled:
+            teacher = _load_teacher(cast(Job[DistillSettings], job))
+            return method_class(replace(job, teacher=teacher))
+        finetune_job = cast(Job[FinetuneSettings], job)
+        if self.spec.self_trains and finetune_job.settings.unlabeled:
             from tmcli.methods.transformer.self_training import SelfTraining
 
-            return SelfTraining(kind, own)
-        return kind(job)
+            return SelfTraining(method_class, finetune_job)
+        return method_class(job)
 
     def scored_inputs(self) -> list[Any]:
-        """Those that are predicted once training is over."""
-        splits = (split for split in SCORED if split != self.dataset.selection_split)
-        return self.job.task.inputs_of(e for split in splits for e in self.dataset.examples(split))
+        """Return the dev and test inputs that are predicted after training.
 
-    def job_on_all_labels(self) -> Job:
+        The selection set is left out, since it is predicted during training.
+        """
+        splits = [split for split in SCORED_SPLITS if split != self.dataset.selection_split]
+        return self.job.task.inputs_of(
+            example for split in splits for example in self.dataset.examples(split)
+        )
+
+    def refit_job(self) -> Job:
+        """Return the job for --refit, which trains on all splits and has no selection set."""
         examples = self.job.task.for_training(pooled(self.whole).examples)
         return replace(self.job, labels=labels_of(examples), train=examples, selection=[])
 
     def request(self) -> Run:
-        """The record of the run, with no results yet."""
-        dataset, job = self.dataset, self.job
+        """Return the `run.json` record of this experiment, with its settings but no results."""
+        dataset = self.dataset
+        job = self.job
         splits = {
             name: SplitRecord(
                 size=len(split),
@@ -127,7 +154,7 @@ class Experiment:
             headline_metric=job.task.headline_metric,
             data=dataset.name,
             source_fingerprint=dataset.source_fingerprint,
-            splits=splits | extra_splits(job),
+            splits=splits | auxiliary_splits(job),
             selection_split=dataset.selection_split if job.selection else None,
             group_columns=list(dataset.group_columns),
             findings=self._findings(),
@@ -145,9 +172,11 @@ class Experiment:
         return run
 
     def _findings(self) -> list[RunFinding]:
-        findings, task = dict(self.dataset.findings), self.job.task
+        """Return the data set's findings, and one for each split with labels that train lacks."""
+        findings = dict(self.dataset.findings)
+        task = self.job.task
         known = task.classes(self.job.labels)
-        for split in SCORED:
+        for split in SCORED_SPLITS:
             examples = self.dataset.examples(split)
             if count := sum(not task.classes(example.labels) <= known for example in examples):
                 findings[f"unseen_labels_in_{split}"] = (
@@ -157,7 +186,8 @@ class Experiment:
         return [RunFinding(kind=kind, summary=summary) for kind, summary in findings.items()]
 
 
-def _teacher(job: Job[DistillSettings]) -> LogitModel:
+def _load_teacher(job: Job[DistillSettings]) -> LogitModel:
+    """Load the teacher for distillation, after checking that its task and labels suit the job."""
     settings = job.settings
     info = ModelInfo.find(settings.teacher, settings.trust_remote_code)
     if job.task.input_shape == "pair":
@@ -168,8 +198,9 @@ def _teacher(job: Job[DistillSettings]) -> LogitModel:
             "that was trained for it."
         )
     if not settings.keep_label_case:
-        ours = {theirs: own for own, theirs in spelt_as(info.labels, job.labels).items()}
-        info = replace(info, labels=[ours.get(label, label) for label in info.labels])
+        to_teacher = spelt_as(info.labels, job.labels)
+        to_student = {teacher: student for student, teacher in to_teacher.items()}
+        info = replace(info, labels=[to_student.get(label, label) for label in info.labels])
     if missing := sorted(set(job.labels) - set(info.labels)):
         raise InputError(
             f"The teacher's labels ({listed(info.labels)}) lack {listed(missing)}, so it would "
@@ -181,20 +212,22 @@ def _teacher(job: Job[DistillSettings]) -> LogitModel:
 
 
 def _checked_labels(dataset: Dataset, settings: SupervisedSettings) -> list[str]:
+    """Return the labels of the train split, or raise if there are too few or too many to learn."""
     examples = dataset.examples("train")
     labels = labels_of(examples)
     if len(labels) < 2:
-        remedy = "Raise --train-size" if settings.train_size else "Add examples of another"
+        remedy = "Raise --train-size" if settings.train_size else "Add examples of another label"
         raise InputError(
             f"{dataset.name}: the training data has one label only, {listed(labels)}, in column "
             f"{dataset.columns.label}. {remedy}, or name another column with --label-column."
         )
-    # A small draw is made to cover the classes, so only a whole split can be judged by its share.
-    decisions = sum(len(example.targets) for example in examples)
-    if len(labels) > max(20, 0.9 * decisions) and not settings.train_size:
+    # A small subsample is made to cover every class, so only a whole split has a telling share
+    # of distinct values.
+    target_count = sum(len(example.targets) for example in examples)
+    if len(labels) > max(20, 0.9 * target_count) and not settings.train_size:
         raise InputError(
             f"{dataset.name}: column {dataset.columns.label} has {len(labels):,} different values "
             f"in {len(examples):,} examples, so it hardly holds labels. "
-            "Name those with --label-column."
+            "Name the column of labels with --label-column."
         )
     return labels

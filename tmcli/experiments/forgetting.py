@@ -1,8 +1,8 @@
-"""How much worse an encoder has become at what it did before it was fine-tuned."""
+"""This module measures catastrophic forgetting: how much fine-tuning harms an earlier task."""
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import torch
 
@@ -23,64 +23,85 @@ from tmcli.settings.methods import FinetuneSettings
 from tmcli.settings.model_options import LoadSettings
 from tmcli.settings.tasks import TASKS
 
-_MOST_EXAMPLES = 1000
+_DEFAULT_EVAL_SIZE = 1000
 
 
 class Forgetting:
-    """The starting model's own head is scored on the encoder as it was, and as it has become."""
+    """A `Forgetting` scores the starting model's head on the encoder before and after fine-tuning.
+
+    If the model called `name` is a supervised run, the score is its headline metric on its dev
+    texts. Otherwise the score is the masked language modelling loss on texts of `dataset`.
+    """
 
     def __init__(self, name: str, dataset: Dataset, settings: FinetuneSettings) -> None:
         loading = LoadSettings.on_same_device(settings)
-        most = settings.eval_size or _MOST_EXAMPLES
+        max_examples = settings.eval_size or _DEFAULT_EVAL_SIZE
         folder = Path(name).expanduser()
         if is_run(folder) and read_run(folder).task in TASKS:
-            self._network, self._facts, self._score = _on_source_task(name, loading, most)
+            self._probe = _source_task_probe(name, loading, max_examples)
         else:
-            self._network, self._facts, self._score = _on_masked_words(name, loading, most, dataset)
-        self._before = self._score()
+            self._probe = _masked_lm_probe(name, loading, max_examples, dataset)
+        self._score_before = self._probe.score()
 
     @torch.no_grad()
-    def measured(self, tuned: Model) -> dict[str, Any]:
+    def measure(self, tuned: Model) -> dict[str, Any]:
+        """Copy the fine-tuned encoder into the starting model, and return both models' scores."""
+        probe = self._probe
         weights = body_parameters(cast(TorchTransformer, tuned).encoder.runner.model)
-        for name, parameter in body_parameters(self._network).items():
-            # Fine-tuning may have added symbols to the end of the table of embeddings.
+        for name, parameter in body_parameters(probe.network).items():
+            # Fine-tuning may have added tokens to the end of the embedding matrix.
             parameter.copy_(weights[name][: len(parameter)])
-        before, after = self._before, self._score()
-        worse = METRICS[self._facts["metric"]].oriented(before - after)
-        return self._facts | {"before": before, "after": after, "worsened_by": worse}
+        before = self._score_before
+        after = probe.score()
+        worsened_by = METRICS[probe.facts["metric"]].oriented(before - after)
+        return probe.facts | {"before": before, "after": after, "worsened_by": worsened_by}
 
 
-_Probe = tuple[Any, dict[str, Any], Callable[[], float]]
-"""A network, what it is scored on, and how to score it."""
+class _Probe(NamedTuple):
+    """A `_Probe` holds the starting network, a description of its test, and a scoring function."""
+
+    network: Any
+    facts: dict[str, Any]
+    score: Callable[[], float]
 
 
-def _on_source_task(name: str, loading: LoadSettings, most: int) -> _Probe:
+def _source_task_probe(name: str, loading: LoadSettings, max_examples: int) -> _Probe:
+    """Return a probe that scores a supervised run on the dev texts that its folder keeps."""
     info = ModelInfo.find(name, loading.trust_remote_code)
-    remedy = "--track-forgetting scores it on those. Give the whole run, or drop the option."
-    sample = dev_sample(info, most, remedy)
+    remedy = "--track-forgetting needs dev texts to score. Give the whole run, or drop the option."
+    sample = dev_sample(info, max_examples, remedy)
     model = cast(TorchTransformer, info.model(loading))
-    task, inputs, gold = model.task, sample.inputs, sample.gold
+    task = model.task
+    gold = sample.gold
     if gold is None or info.run is None:
         raise InputError(f"{name} was refitted on its dev texts. {remedy}")
 
     def score() -> float:
-        return task.score(gold, [*map(task.answer, model.predict(inputs))])[task.headline_metric]
+        answers = [task.answer(prediction) for prediction in model.predict(sample.inputs)]
+        return task.score(gold, answers)[task.headline_metric]
 
-    facts = {"metric": task.headline_metric, "on": f"dev of {info.run.data}", "n": len(inputs)}
-    return model.encoder.runner.model, facts, score
+    facts = {
+        "metric": task.headline_metric,
+        "on": f"dev of {info.run.data}",
+        "n": len(sample.inputs),
+    }
+    return _Probe(model.encoder.runner.model, facts, score)
 
 
-def _on_masked_words(name: str, loading: LoadSettings, most: int, dataset: Dataset) -> _Probe:
+def _masked_lm_probe(
+    name: str, loading: LoadSettings, max_examples: int, dataset: Dataset
+) -> _Probe:
+    """Return a probe that computes a model's masked language modelling loss on `dataset`."""
     architectures = Pretrained.open(name, loading.trust_remote_code).config.architectures
-    model, fresh = MaskedModel.load(name, loading, paired=False)
-    if fresh:
+    model, untrained_parameters = MaskedModel.load(name, loading, paired=False)
+    if untrained_parameters:
         raise InputError(
             f"--track-forgetting has nothing to measure: {name} ({', '.join(architectures or [])}) "
-            "is no run, and has no trained head for masked words. Give a --model that is one or "
-            "has one, such as distilbert/distilbert-base-uncased."
+            "is not a run, and has no trained head for masked language modelling. Give --model a "
+            "run or a model with such a head, such as distilbert/distilbert-base-uncased."
         )
     split = "dev" if dataset.examples("dev") else "train"
-    texts = [example.text for example in draw(dataset.examples(split), most, 0)]
+    texts = [example.text for example in draw(dataset.examples(split), max_examples, 0)]
     passages = HeldPassages(texts, model.tokenizer, model.max_length)
     facts = {"metric": "mlm_loss", "on": f"{split} text of {dataset.name}", "n": len(texts)}
-    return model.model, facts, lambda: model.score(passages)["mlm_loss"]
+    return _Probe(model.model, facts, lambda: model.score(passages)["mlm_loss"])

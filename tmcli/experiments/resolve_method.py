@@ -1,4 +1,4 @@
-"""From a method's name and some settings to the method that they mean."""
+"""This module resolves a method's name and settings to one row of the method registry."""
 
 from collections.abc import Collection
 from dataclasses import fields
@@ -10,54 +10,70 @@ from tmcli.methods.registry import METHODS, called
 from tmcli.runs.record import is_run, read_run
 from tmcli.settings.fields import Settings, flag, setting_names
 
-_SWITCHES = ("gradual", "lora")
-"""Settings of `finetune` that may be named as methods."""
+_FINETUNE_SWITCHES = ("gradual", "lora")
+"""These boolean settings of `finetune` can be given as if they were the names of methods."""
 
 
 def method_named(
-    name: Any, own: dict[str, Any], shared_model: str | None = None
+    name: Any, values: dict[str, Any], shared_model: str | None = None
 ) -> tuple[str, dict[str, Any]]:
-    """The method behind a name such as `lora:MODEL`, with `own` and the settings in the name."""
+    """Resolve a name such as `lora:MODEL` to a method of the registry and its settings.
+
+    The returned settings are `values` and those that the name implies. `shared_model` is the
+    command's --model, which applies if neither `values` nor the name gives a model.
+    """
     method, _, source = str(name).partition(":")
-    if method in _SWITCHES:
-        method, own = "finetune", {method: True} | own
+    if method in _FINETUNE_SWITCHES:
+        values = {method: True} | values
+        method = "finetune"
     if method not in METHODS:
         raise InputError(
-            f"There is no method {method!r}. Give {listed([*METHODS, *_SWITCHES], 30)}, or one "
-            "with a model, as in finetune:MODEL."
+            f"There is no method {method!r}. Give {listed([*METHODS, *_FINETUNE_SWITCHES], 30)}, "
+            "or one with a model, as in finetune:MODEL."
         )
     spec = METHODS[method]
     if source:
-        own = {spec.source_setting: source} | own
-    if spec.on_lstm and _is_lstm(own.get("model") or shared_model):
-        return spec.on_lstm, own | spec.chosen_by
-    if spec.when_frozen and own.get("freeze"):
-        return spec.when_frozen, own
-    return method, own
+        values = {spec.source_setting: source} | values
+    if spec.on_lstm and _is_lstm(values.get("model") or shared_model):
+        return spec.on_lstm, values | spec.chosen_by
+    if spec.when_frozen and values.get("freeze"):
+        return spec.when_frozen, values
+    return method, values
 
 
 def narrowed(
-    name: str, settings: Settings, others: Collection[str] = ("method",)
+    name: str, settings: Settings, ignored: Collection[str] = ("method",)
 ) -> tuple[str, dict[str, Any]]:
-    """Of a command that has several methods: the one meant, and the settings given for it."""
+    """Return the method that a command's settings select, and the non-default settings for it.
+
+    Raise `InputError` if a setting does not apply to that method. The settings named in `ignored`
+    belong to the command, and are not passed on.
+    """
     given = {
         field.name: getattr(settings, field.name)
         for field in fields(settings)
-        if field.name not in others and getattr(settings, field.name) != field.default
+        if field.name not in ignored and getattr(settings, field.name) != field.default
     }
     method, given = method_named(name, given)
-    for key in sorted(given.keys() - names_of(method)):
+    if inapplicable := given.keys() - settings_of_method(method):
+        key = min(inapplicable)
         if METHODS[method].called:
             raise InputError(f"{called(method)} takes no {flag(key)}. Drop it.")
-        able = [other for other in METHODS if key in names_of(other)]
-        raise InputError(f"{flag(key)} is no setting of {method}, only of {listed(able)}. Drop it.")
+        accepting = [other for other in METHODS if key in settings_of_method(other)]
+        raise InputError(
+            f"{flag(key)} is not a setting of {method}, only of {listed(accepting)}. Drop it."
+        )
     return method, given | METHODS[method].chosen_by
 
 
-def names_of(method: str) -> set[str]:
+def settings_of_method(method: str) -> set[str]:
+    """Return the names of all settings that a method takes."""
     return setting_names(METHODS[method].settings)
 
 
 def _is_lstm(model: Any) -> bool:
+    """Return whether a --model value names a run whose encoder is an AWD-LSTM."""
+    if not model:
+        return False
     folder = Path(str(model)).expanduser()
-    return bool(model) and is_run(folder) and read_run(folder).encoder_kind == "awd-lstm"
+    return is_run(folder) and read_run(folder).encoder_kind == "awd-lstm"

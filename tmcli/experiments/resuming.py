@@ -1,4 +1,4 @@
-"""Go on with a run that began when some defaults were different."""
+"""This module resumes an unfinished run with the recipe and defaults that it was started with."""
 
 from dataclasses import fields, replace
 from typing import Any, TypeVar
@@ -12,36 +12,37 @@ from tmcli.settings.tasks import ONE_LABEL_TASKS
 
 S = TypeVar("S", bound=SupervisedSettings)
 
-# A record has what the data gave for these, which is not a default.
+# For these settings a run records values that came from the data, and not from a default.
 _READ_FROM_DATA = {"task", "text_column", "pair_column", "label_column", "select_by"}
 
 
 def run_to_resume(settings: RunOptions, method: str, oldest_recipe: int) -> Run | None:
-    """Return the record of the unfinished run that --resume can go on with, if there is one."""
-    begun = unfinished_request(settings.output) if settings.resume else None
-    if begun and begun.method == method and begun.recipe >= oldest_recipe:
-        return begun
+    """Return the record of the unfinished run that --resume can continue, if there is one."""
+    unfinished = unfinished_request(settings.output) if settings.resume else None
+    if unfinished and unfinished.method == method and unfinished.recipe >= oldest_recipe:
+        return unfinished
     return None
 
 
-def as_begun(request: Run, begun: Run, asked: RunOptions) -> Run:
-    """Return the request of a resumed run, which keeps its recipe and its own defaults."""
-    return request.model_copy(update={"recipe": begun.recipe, "requested": requested(asked)})
+def as_begun(request: Run, unfinished: Run, given: RunOptions) -> Run:
+    """Return the record for a resumed run, with the recipe revision of the `unfinished` run.
+
+    Only the settings that the user has `given` count as requested. Older defaults that were
+    restored do not, so that the run keeps its identity.
+    """
+    return request.model_copy(update={"recipe": unfinished.recipe, "requested": requested(given)})
 
 
-def with_recorded_defaults(settings: S, begun: Run) -> S:
+def with_recorded_defaults(settings: S, unfinished: Run) -> S:
     """Return the settings with the defaults that held when the unfinished run began."""
     recorded: dict[str, Any] = {}
     for field in fields(settings):
-        name, value = field.name, begun.settings.get(field.name, field.default)
-        value = tuple(value) if isinstance(value, list) else value
-        is_default = getattr(settings, name) == field.default and name not in begun.requested
-        if (
-            is_default
-            and field.metadata.get("affects_result", True)
-            and name not in _READ_FROM_DATA
-        ):
-            recorded[name] = value
-    if not settings.select_by and begun.task in ONE_LABEL_TASKS:
-        recorded["select_by"] = begun.headline_metric
+        name = field.name
+        is_default = getattr(settings, name) == field.default and name not in unfinished.requested
+        affects_result = field.metadata.get("affects_result", True)
+        if is_default and affects_result and name not in _READ_FROM_DATA:
+            value = unfinished.settings.get(name, field.default)
+            recorded[name] = tuple(value) if isinstance(value, list) else value
+    if not settings.select_by and unfinished.task in ONE_LABEL_TASKS:
+        recorded["select_by"] = unfinished.headline_metric
     return replace(settings, **recorded)

@@ -1,4 +1,4 @@
-"""The steps that every command which makes a run goes through."""
+"""This module creates a run's record and publishes its folder, for every command that makes one."""
 
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -17,12 +17,14 @@ from tmcli.settings.model_options import DeviceOptions
 from tmcli.settings.resolve import as_json, requested
 from tmcli.settings.run_options import RunOptions
 
-_ABOUT_THE_CALL = ("output", "overwrite", "resume", "dry_run")
+# These settings control one call of a command. They do not describe the run, so it omits them.
+_UNRECORDED_SETTINGS = ("output", "overwrite", "resume", "dry_run")
+_NOTABLE_HELD_OUT_SHARE = 0.15
 
 
 @dataclass(frozen=True)
 class DryRun:
-    """What a run would be, and about how long its training would take."""
+    """A `DryRun` is the result of --dry-run: the resolved settings and the expected duration."""
 
     settings: dict[str, Any]
     expected_seconds: float
@@ -32,15 +34,18 @@ class DryRun:
 
 
 def new_run(settings: Settings, **facts: Any) -> Run:
-    """The record of a run that is yet to be trained."""
-    values = {key: value for key, value in as_json(settings).items() if key not in _ABOUT_THE_CALL}
+    """Return the record of a run that is yet to be trained. `facts` are other fields of `Run`."""
+    values = {
+        key: value for key, value in as_json(settings).items() if key not in _UNRECORDED_SETTINGS
+    }
     return Run(requested=requested(settings), settings=values, **facts)
 
 
 def corpus_facts(corpus: Corpus, settings: CorpusOptions) -> dict[str, Any]:
+    """Return the fields of `Run` that describe a corpus, and warn if much of it is held out."""
     lengths = [len(text.split()) for text in corpus.documents(held_out=True)]
     held_out = len(lengths)
-    if sum(lengths) > 0.15 * corpus.words:
+    if sum(lengths) > _NOTABLE_HELD_OUT_SHARE * corpus.words:
         log.warning(
             f"The {held_out} documents held out for scoring are {sum(lengths) / corpus.words:.0%} "
             "of the text. Split the corpus into more documents to train on more of it."
@@ -57,27 +62,33 @@ def corpus_facts(corpus: Corpus, settings: CorpusOptions) -> dict[str, Any]:
 
 
 def produce(settings: RunOptions, run: Run, work: Callable[[Draft | None], None]) -> Run:
-    """Have `work` fill in the run and write its files. Only the writing process gets a draft."""
+    """Claim the output folder, call `work` to train, and publish the finished run.
+
+    `work` fills in `run` and writes the model's files into the draft that it is given. In
+    distributed training, only the main process gets a draft, and the others get None. If --resume
+    finds the run finished already, `work` is not called and the stored record is returned.
+    """
     if not is_main_process():
-        if _all_go_on(settings):
+        if _broadcast_should_train(settings):
             work(None)
         return run
-    finished = _written(settings, run, work)
-    # An export records the training time of its original.
-    trained = (
-        "" if finished.export else f"Trained in {duration(finished.timing['train_seconds'])}. "
-    )
-    log.info(f"{trained}Saved in {settings.output}")
+    finished = _write_run(settings, run, work)
+    message = f"Saved in {settings.output}"
+    # An export records the training time of its original, and trains nothing itself.
+    if finished.command != "export":
+        message = f"Trained in {duration(finished.timing['train_seconds'])}. {message}"
+    log.info(message)
     return finished
 
 
-def _written(settings: RunOptions, run: Run, work: Callable[[Draft | None], None]) -> Run:
+def _write_run(settings: RunOptions, run: Run, work: Callable[[Draft | None], None]) -> Run:
+    """Lock the output folder, call `work`, add the model card and publish the run."""
     with ExitStack() as stack:
         claimed = None
         try:
             claimed = stack.enter_context(claim(settings, run))
         finally:
-            _all_go_on(settings, isinstance(claimed, Draft))
+            _broadcast_should_train(settings, isinstance(claimed, Draft))
         if isinstance(claimed, Run):
             return claimed
         work(claimed)
@@ -87,11 +98,15 @@ def _written(settings: RunOptions, run: Run, work: Callable[[Draft | None], None
     return run
 
 
-def _all_go_on(settings: RunOptions, verdict: bool = False) -> bool:
-    """The writer's verdict. Only it sees the folder, and the others would wait for it forever."""
+def _broadcast_should_train(settings: RunOptions, should_train: bool = False) -> bool:
+    """Return the main process's value of `should_train` in every process.
+
+    Only the main process looks at the output folder. If it stopped without telling the other
+    processes, they would wait for it forever.
+    """
     if process_count() == 1 or not isinstance(settings, DeviceOptions):
-        return verdict
+        return should_train
     from tmcli.engine.devices import accelerator_for, from_all, pick_device
 
     accelerator_for(pick_device(settings))
-    return from_all(verdict)[0]
+    return from_all(should_train)[0]

@@ -1,4 +1,7 @@
-"""The trials of `tmcli tune`, on Optuna. They see the selection set and never test."""
+"""This module runs the hyperparameter search of `tmcli tune` with Optuna.
+
+Trials are scored on the selection set, and never see the test split.
+"""
 
 import gc
 import math
@@ -20,73 +23,103 @@ from tmcli.experiments.experiment import Experiment
 from tmcli.progress import Stopwatch, duration, log
 from tmcli.settings.fields import flag
 
-_RANDOM_TRIALS, _UNPRUNED_TRIALS = 6, 3
-_MOST_DRAWS = 20
+# The TPE sampler and the median pruner each need some finished trials before they can judge.
+_RANDOM_TRIALS = 6
+_UNPRUNED_TRIALS = 3
+# The search ends once this many samples in a row repeat an earlier trial.
+_MAX_SAMPLING_ATTEMPTS = 20
 
 
 def distributions(space: dict[str, Any]) -> dict[str, Any]:
-    return {name: _distribution(name, span) for name, span in space.items()}
+    """Convert each setting's list of choices or range to an Optuna distribution."""
+    return {name: _distribution(name, values) for name, values in space.items()}
 
 
-def _distribution(name: str, span: Any) -> Any:
+def _distribution(name: str, values: Any) -> Any:
     try:
-        if isinstance(span, list):
-            return CategoricalDistribution(span)
-        is_whole = isinstance(span["low"], int) and isinstance(span["high"], int)
-        return (IntDistribution if is_whole else FloatDistribution)(**span)
+        if isinstance(values, list):
+            return CategoricalDistribution(values)
+        if isinstance(values["low"], int) and isinstance(values["high"], int):
+            return IntDistribution(**values)
+        return FloatDistribution(**values)
     except (TypeError, ValueError, KeyError) as error:
         raise InputError(
-            f"[search]: {name} = {span!r} cannot be searched ({error}). Give a list of choices, or "
-            "a range as in {low = 1e-5, high = 1e-3, log = true}."
+            f"[search]: {name} = {values!r} cannot be searched ({error}). Give a list of choices, "
+            "or a range as in {low = 1e-5, high = 1e-3, log = true}."
         ) from None
 
 
 def as_flags(values: dict[str, Any]) -> str:
+    """Format settings as command-line options, such as `--lr 0.001 --epochs 3`."""
     return " ".join(f"{flag(key)} {value}" for key, value in values.items())
 
 
 @dataclass(frozen=True)
-class Outcome:
+class SearchResult:
+    """A `SearchResult` holds a record for each trial of a hyperparameter search, in order."""
+
     trials: list[dict[str, Any]]
 
     @property
-    def finished(self) -> list[dict[str, Any]]:
+    def completed(self) -> list[dict[str, Any]]:
+        """Return the trials that ran to the end, without failing or being pruned."""
         return [trial for trial in self.trials if trial["state"] == "complete"]
 
     @property
     def best(self) -> dict[str, Any]:
-        """Of equals, the earliest: the defaults stay unless something beats them."""
-        return max(self.finished, key=lambda trial: trial["score"])["settings"]
+        """Return the settings of the trial with the best score.
+
+        The earliest trial wins a tie, so the default settings stay unless something beats them.
+        """
+        return max(self.completed, key=lambda trial: trial["score"])["settings"]
 
     @property
     def seconds(self) -> float:
+        """Return the total duration of all trials."""
         return sum(trial["seconds"] for trial in self.trials)
 
     def facts(self) -> dict[str, Any]:
+        """Return the summary of the search that `run.json` stores under `training.tuning`."""
         return {
             "trials": len(self.trials),
             "pruned": sum(trial["state"] == "pruned" for trial in self.trials),
             "failed": sum(trial["state"] == "fail" for trial in self.trials),
             "best": self.best,
-            "best_score": max(trial["score"] for trial in self.finished),
+            "best_score": max(trial["score"] for trial in self.completed),
             "default_score": self.trials[0]["score"],
         }
 
 
 class Search:
-    def __init__(
-        self, space: dict[str, Any], experiment: Callable[[dict[str, Any]], Experiment], seed: int
-    ) -> None:
-        """`experiment` is the one with these values in place. It refuses those that are wrong."""
-        self.space, self.experiment, self.seed = space, experiment, seed
-        self.warnings = Warnings()
-        self.metric = experiment({}).job.task.metric
-        for name, span in space.items():
-            for value in getattr(span, "choices", None) or (span.low, span.high):
-                experiment({name: value})
+    """A `Search` looks for the hyperparameters that score best on the selection set.
 
-    def run(self, journal: Path, trials: int | None, seconds: float | None) -> Outcome:
-        """Each trial is in the journal once it ends. Time is left for one more training."""
+    `space` maps each setting to an Optuna distribution. `make_experiment` builds the experiment
+    for some values of those settings, and raises `InputError` if a value is invalid.
+    """
+
+    def __init__(
+        self,
+        space: dict[str, Any],
+        make_experiment: Callable[[dict[str, Any]], Experiment],
+        seed: int,
+    ) -> None:
+        self.space = space
+        self.make_experiment = make_experiment
+        self.seed = seed
+        self.warnings = Warnings()
+        self.metric = make_experiment({}).job.task.metric
+        # Trying every choice and both ends of every range finds invalid values before training.
+        for name, distribution in space.items():
+            choices = getattr(distribution, "choices", None)
+            for value in choices or (distribution.low, distribution.high):
+                make_experiment({name: value})
+
+    def run(self, journal: Path, max_trials: int | None, max_seconds: float | None) -> SearchResult:
+        """Run trials until `max_trials` have ended, time is up, or no untried settings are left.
+
+        Each trial is written to the `journal` file when it ends, so an interrupted search can
+        resume. The search stops in time for the best settings to be trained once more.
+        """
         optuna.logging.set_verbosity(optuna.logging.ERROR)
         study = optuna.create_study(
             study_name="tmcli",
@@ -95,64 +128,91 @@ class Search:
             pruner=optuna.pruners.MedianPruner(_UNPRUNED_TRIALS),
             load_if_exists=True,
         )
-        ended = [t.user_attrs["record"] for t in study.trials if "record" in t.user_attrs]
-        if ended:
-            log.info(f"Going on after {len(ended)} trials.")
-        while len(ended) < (trials or math.inf):
-            longest = max((trial["seconds"] for trial in ended), default=0.0)
-            if ended and seconds and Outcome(ended).seconds + 2 * longest > seconds:
-                log.info(f"The time is up after {len(ended)} trials.")
+        records = [
+            trial.user_attrs["record"] for trial in study.trials if "record" in trial.user_attrs
+        ]
+        if records:
+            log.info(f"Going on after {len(records)} trials.")
+        while len(records) < (max_trials or math.inf):
+            time_limit = math.inf
+            if records and max_seconds:
+                spent = SearchResult(records).seconds
+                longest = max(record["seconds"] for record in records)
+                if spent + 2 * longest > max_seconds:
+                    log.info(f"The time is up after {len(records)} trials.")
+                    break
+                # A trial must end within half of the time left, since it may be trained again.
+                time_limit = (max_seconds - spent) / 2
+            suggestion = self._next_trial(study, records)
+            if suggestion is None:
+                log.info(f"No untried settings are left after {len(records)} trials.")
                 break
-            if (asked := self._ask(study, ended)) is None:
-                log.info(f"No untried settings are left after {len(ended)} trials.")
-                break
-            # A trial must end within half of what is left, since it may be trained again.
-            room = (seconds - Outcome(ended).seconds) / 2 if ended and seconds else math.inf
-            ended.append(self._try(study, *asked, len(ended) + 1, time.monotonic() + room))
-        if not Outcome(ended).finished:
-            raise TrainingError(f"No trial finished. The first: {ended[0]['error']}")
-        return Outcome(ended)
+            trial, values = suggestion
+            deadline = time.monotonic() + time_limit
+            records.append(self._run_trial(study, trial, values, len(records) + 1, deadline))
+        result = SearchResult(records)
+        if not result.completed:
+            raise TrainingError(f"No trial finished. The first one failed: {records[0]['error']}")
+        return result
 
-    def _ask(self, study: Any, ended: list[dict[str, Any]]) -> tuple[Any, dict[str, Any]] | None:
-        """The first trial is of the defaults. A draw depends on the earlier trials alone."""
-        if not ended:
+    def _next_trial(
+        self, study: Any, records: list[dict[str, Any]]
+    ) -> tuple[Any, dict[str, Any]] | None:
+        """Return a new Optuna trial and its settings, or None if no untried settings are found.
+
+        The first trial uses the default settings. Later samples depend only on the seed and the
+        `records` of earlier trials, so a resumed search runs the same trials.
+        """
+        if not records:
             return study.ask(), {}
-        for draw in range(_MOST_DRAWS):
-            seed = hash((self.seed, len(ended), draw)) % 2**32
-            study.sampler = (
-                optuna.samplers.RandomSampler(seed)
-                if draw
-                else optuna.samplers.TPESampler(n_startup_trials=_RANDOM_TRIALS, seed=seed)
-            )
+        for attempt in range(_MAX_SAMPLING_ATTEMPTS):
+            seed = hash((self.seed, len(records), attempt)) % 2**32
+            if attempt == 0:
+                study.sampler = optuna.samplers.TPESampler(
+                    n_startup_trials=_RANDOM_TRIALS, seed=seed
+                )
+            else:
+                study.sampler = optuna.samplers.RandomSampler(seed)
             trial = study.ask(self.space)
             values = {
                 name: float(f"{value:.3g}") if isinstance(value, float) else value
                 for name, value in trial.params.items()
             }
-            if all(values != earlier["settings"] for earlier in ended):
+            if all(values != record["settings"] for record in records):
                 return trial, values
             study.tell(trial, state=TrialState.FAIL)
         return None
 
-    def _try(
+    def _run_trial(
         self, study: Any, trial: Any, values: dict[str, Any], number: int, deadline: float
     ) -> dict[str, Any]:
-        score, state, error = None, TrialState.COMPLETE, None
+        """Train with one trial's settings, report the result to Optuna, and return its record."""
+        score = None
+        state = TrialState.COMPLETE
+        failure = None
         with Stopwatch() as watch:
             try:
                 with self.warnings.only():
-                    score = self._score(trial, self.experiment(values), deadline)
+                    score = self._score(trial, self.make_experiment(values), deadline)
             except optuna.TrialPruned:
                 state = TrialState.PRUNED
-            except (InputError, TrainingError) as fault:
-                state, error = TrialState.FAIL, str(fault)
-        # A network refers to itself, and would stay in memory beside the next.
+            except (InputError, TrainingError) as error:
+                state = TrialState.FAIL
+                failure = str(error)
+        # A network has reference cycles, so it would stay in memory during the next trial.
         gc.collect()
-        record = {"trial": number, "settings": values, "state": state.name.lower(), "score": score}
-        record |= {"seconds": watch.seconds} | ({"error": error} if error else {})
+        record = {
+            "trial": number,
+            "settings": values,
+            "state": state.name.lower(),
+            "score": score,
+            "seconds": watch.seconds,
+        }
+        if failure:
+            record["error"] = failure
         trial.set_user_attr("record", record)
         study.tell(trial, score, state)
-        result = error or "pruned"
+        result = failure or "pruned"
         if score is not None:
             result = self.metric.format(self.metric.oriented(score))
         tried = as_flags(values) or "the defaults"
@@ -161,13 +221,18 @@ class Search:
 
     @staticmethod
     def _score(trial: Any, experiment: Experiment, deadline: float) -> float:
-        job, checks = experiment.job, count()
+        """Train an experiment and return its score on the selection set, where higher is better.
 
-        def watch(score: float) -> None:
-            trial.report(score, next(checks))
+        Raise `optuna.TrialPruned` if an intermediate score is poor or the deadline passes.
+        """
+        job = experiment.job
+        evaluation_numbers = count()
+
+        def report_score(score: float) -> None:
+            trial.report(score, next(evaluation_numbers))
             if trial.should_prune() or time.monotonic() > deadline:
                 raise optuna.TrialPruned
 
-        fitted = experiment.method(replace(job, watch=watch)).fit(None)
+        fitted = experiment.method(replace(job, watch=report_score)).fit(None)
         inputs = [example.input for example in job.selection]
         return job.selection_score(fitted.selection_predictions or fitted.model.predict(inputs))

@@ -1,4 +1,4 @@
-"""Train an experiment, score it and store it as a run. Every method goes through these steps."""
+"""This module trains an experiment, scores it and stores it as a run, for every method."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
@@ -11,7 +11,7 @@ from tmcli.data.leakage.units import unit_names, units_of
 from tmcli.data.load import load_dataset
 from tmcli.data.splits.make_splits import pooled
 from tmcli.experiments.earlier_runs import earlier_runs, without_seen
-from tmcli.experiments.experiment import SCORED, Experiment, drawn, warn_of_flaws
+from tmcli.experiments.experiment import SCORED_SPLITS, Experiment, subsampled, warn_of_flaws
 from tmcli.experiments.run_writer import produce
 from tmcli.methods.base import Fitted, Job, Learner, LogitModel, Model
 from tmcli.progress import Stopwatch, log, noted_shares, share_of_texts
@@ -25,7 +25,8 @@ from tmcli.tasks.base import Record, Task, score_predictions, with_interval
 if TYPE_CHECKING:
     from tmcli.experiments.forgetting import Forgetting
 
-_RESULTS = (
+# A refit takes these fields of `Run` from the run that was scored on held-out data.
+_RESULT_FIELDS = (
     "metrics",
     "timing",
     "training",
@@ -37,10 +38,13 @@ _RESULTS = (
 
 
 def prepared(name: str, settings: SupervisedSettings, whole: Dataset | None = None) -> Experiment:
-    """Read the data, and say what was understood."""
+    """Load the data, log how it was read and split, and return the experiment for method `name`.
+
+    If the data set is loaded already, it can be passed as `whole`.
+    """
     whole = whole or load_dataset(settings.data, ReadSettings.of(settings))
     whole = without_seen(whole, earlier_runs(settings), settings.keep_overlap)
-    dataset = drawn(whole, settings)
+    dataset = subsampled(whole, settings)
     dataset.announce()
     experiment = Experiment(name, settings, whole, dataset)
     for remark in experiment.job.task.remarks(dataset.examples("test")):
@@ -52,28 +56,35 @@ def prepared(name: str, settings: SupervisedSettings, whole: Dataset | None = No
 def run_experiment(
     experiment: Experiment, earlier: Run | None = None, request: Run | None = None
 ) -> Run:
-    """Train, score and save. With the `earlier` run of the same, only the refit is left to do."""
+    """Train an experiment, score it on dev and test, and save it as a run.
+
+    If `earlier` is a finished run of the same experiment, its scores are kept and only the refit
+    is trained. `request` is the record to fill in, and defaults to `experiment.request()`.
+    """
     run = request or experiment.request()
 
     def work(draft: Draft | None) -> None:
         if earlier:
-            for key in _RESULTS:
+            for key in _RESULT_FIELDS:
                 setattr(run, key, getattr(earlier, key))
             run.settings = earlier.settings | {"refit": True}
-        train_into(draft, run, experiment, is_scored=earlier is not None)
+        train_into(draft, run, experiment, refit_only=earlier is not None)
 
     return produce(experiment.settings, run, work)
 
 
 def train_into(
-    draft: Draft | None, run: Run, experiment: Experiment, is_scored: bool = False, stage: str = ""
+    draft: Draft | None, run: Run, experiment: Experiment, refit_only: bool = False, stage: str = ""
 ) -> None:
-    """Fill in the run and write its files."""
+    """Train an experiment, record the results in `run`, and write the model's files to `draft`.
+
+    With `refit_only`, `run` has its scores already. `stage` names a separate checkpoint file.
+    """
     with noted_shares() as shares:
-        model = _trained(draft, run, experiment, is_scored, stage)
+        model = _train(draft, run, experiment, refit_only, stage)
     run.findings = run.findings + [
-        RunFinding(kind="model_input", summary=share_of_texts(part, whole, what))
-        for what, (part, whole) in shares.items()
+        RunFinding(kind="model_input", summary=share_of_texts(count, total, problem))
+        for problem, (count, total) in shares.items()
     ]
     run.describe(model.describe())
     if draft:
@@ -81,14 +92,15 @@ def train_into(
         _write_seen(draft.files, experiment)
 
 
-def _trained(
-    draft: Draft | None, run: Run, experiment: Experiment, is_scored: bool, stage: str
+def _train(
+    draft: Draft | None, run: Run, experiment: Experiment, refit_only: bool, stage: str
 ) -> Model:
-    """Train and score, or only refit, and return the model to store."""
-    job, method = experiment.job, None if is_scored else experiment.method()
-    forgetting = _forgetting(experiment, method) if method else None
+    """Train and score a model unless `refit_only`, refit it if asked, and return the last model."""
+    method = None if refit_only else experiment.method()
+    forgetting = _forgetting_tracker(experiment, method) if method else None
     checkpoint = draft.begin(run) if draft else None
-    checkpoint = stage_checkpoint(checkpoint, stage) if stage else checkpoint
+    if stage:
+        checkpoint = stage_checkpoint(checkpoint, stage)
     if method:
         with Stopwatch() as watch:
             fitted = method.fit(checkpoint)
@@ -97,35 +109,40 @@ def _trained(
         run.started_from = method.resolved.get("model")
         run.training = fitted.facts | {"chosen": fitted.chosen}
         if forgetting:
-            run.training["forgetting"] = forgetting.measured(fitted.model)
+            run.training["forgetting"] = forgetting.measure(fitted.model)
         _score(experiment, fitted, run, draft)
         model = fitted.model
     if experiment.settings.refit:
-        job = experiment.job_on_all_labels()
-        model = _refit(experiment, job, run, checkpoint)
+        model = _refit(experiment, experiment.refit_job(), run, checkpoint)
     return model
 
 
 def _write_seen(folder: Path, experiment: Experiment) -> None:
-    job, whole = experiment.job, experiment.whole
+    """Store digests of the texts that the model trained on, and of the rows in each split."""
+    job = experiment.job
+    whole = experiment.whole
     splits = {name: split.examples for name, split in whole.splits.items()}
-    train, held_out = experiment.dataset.examples("train"), []
+    train = experiment.dataset.examples("train")
+    held_out = []
     if experiment.settings.refit:
         train = pooled(whole).examples
     elif not experiment.settings.keep_overlap:
         held_out = [*whole.examples("dev"), *whole.examples("test")]
+    unlabeled_texts = (item if isinstance(item, str) else " ".join(item) for item in job.unlabeled)
+    auxiliary_examples = [example for auxiliary in job.also for example in auxiliary.job.train]
     write_seen(
         folder,
         train,
         earlier_runs(experiment.settings),
-        plain=(item if isinstance(item, str) else " ".join(item) for item in job.unlabeled),
-        further=[example for also in job.also for example in also.job.train],
+        unlabeled_texts,
+        auxiliary_examples,
         splits=splits,
         held_out=held_out,
     )
 
 
-def _forgetting(experiment: Experiment, method: Learner) -> "Forgetting | None":
+def _forgetting_tracker(experiment: Experiment, method: Learner) -> "Forgetting | None":
+    """Score the starting model before it is fine-tuned, if --track-forgetting is given."""
     if not vars(experiment.settings).get("track_forgetting"):
         return None
     from tmcli.experiments.forgetting import Forgetting
@@ -136,44 +153,56 @@ def _forgetting(experiment: Experiment, method: Learner) -> "Forgetting | None":
 
 
 def _score(experiment: Experiment, fitted: Fitted, run: Run, draft: Draft | None) -> None:
-    job, dataset, made = experiment.job, experiment.dataset, {}
+    """Calibrate the model, score it on dev and test, and write its predictions and history."""
+    job = experiment.job
+    dataset = experiment.dataset
+    predictions_by_split = {}
     if job.selection:
         predictions = fitted.selection_predictions or _predict(fitted.model, job.selection)
-        made[dataset.selection_split] = _calibrated(job, fitted.model, predictions, run)
+        predictions = _calibrate(job, fitted.model, predictions, run)
+        predictions_by_split[dataset.selection_split] = predictions
     thresholds = fitted.model.decision_rule.thresholds
     run.thresholds = asdict(thresholds) if thresholds else None
-    for split in (split for split in SCORED if split in dataset.splits):
+    for split in SCORED_SPLITS:
+        if split not in dataset.splits:
+            continue
         examples = dataset.examples(split)
-        if split not in made:
+        if split not in predictions_by_split:
             with Stopwatch() as watch:
-                made[split] = _predict(fitted.model, examples)
+                predictions_by_split[split] = _predict(fitted.model, examples)
             run.timing[f"{split}_seconds"] = watch.seconds
-        metrics = score_predictions(job.task, examples, made[split])
-        run.metrics[split] = with_interval(
-            job.task, examples, [*map(job.task.answer, made[split])], metrics
-        )
+        predictions = predictions_by_split[split]
+        metrics = score_predictions(job.task, examples, predictions)
+        answers = [job.task.answer(prediction) for prediction in predictions]
+        run.metrics[split] = with_interval(job.task, examples, answers, metrics)
         if draft:
-            records = _stored(job.task, examples, made[split])
+            records = _prediction_records(job.task, examples, predictions)
             write_json_lines(draft.files / PREDICTIONS_FOLDER / f"{split}.jsonl", records)
     if draft:
         write_json_lines(draft.files / HISTORY_FILE, fitted.history)
 
 
-def _calibrated(job: Job, model: Model, predictions: list[Any], run: Run) -> list[Any]:
-    """Change the model as the selection set says, and give what it would now predict there."""
-    found = job.task.calibration(
-        [*map(job.task.gold, job.selection)], predictions, job.decision_rule
-    )
-    if found is None:
+def _calibrate(job: Job, model: Model, predictions: list[Any], run: Run) -> list[Any]:
+    """Fit the model's temperature and thresholds to its predictions on the selection set.
+
+    The model and the run are changed in place. Return the calibrated predictions.
+    """
+    gold = [job.task.gold(example) for example in job.selection]
+    calibration = job.task.calibration(gold, predictions, job.decision_rule)
+    if calibration is None:
         return predictions
-    cast(LogitModel, model).scale_logits(found.scale)
-    model.decision_rule = replace(model.decision_rule, thresholds=found.thresholds)
-    run.calibrated, run.temperature = True, 1 / found.scale
-    return found.predictions
+    cast(LogitModel, model).scale_logits(calibration.scale)
+    model.decision_rule = replace(model.decision_rule, thresholds=calibration.thresholds)
+    run.calibrated = True
+    run.temperature = 1 / calibration.scale
+    return calibration.predictions
 
 
 def _refit(experiment: Experiment, job: Job, run: Run, checkpoint: Path | None) -> Model:
-    """The chosen settings on every label. The run's scores stay those of the earlier model."""
+    """Train a new model with the chosen hyperparameters on all labelled examples.
+
+    No held-out data is left, so the run keeps the earlier model's scores and marks them as such.
+    """
     count = len(pooled(experiment.whole))
     log.info(f"Refit    on all {count:,} labelled examples, dev and test included")
     method = experiment.method(
@@ -183,10 +212,11 @@ def _refit(experiment: Experiment, job: Job, run: Run, checkpoint: Path | None) 
         fitted = method.fit(stage_checkpoint(checkpoint, "refit"))
     if run.temperature:
         cast(LogitModel, fitted.model).scale_logits(1 / run.temperature)
-    run.labels, run.refit = job.labels, {"examples": count, "settings": method.resolved}
+    run.labels = job.labels
+    run.refit = {"examples": count, "settings": method.resolved}
     run.timing = run.timing | {"refit_seconds": fitted.seconds or watch.seconds}
     run.metrics = {
-        split: metrics and metrics | {"of_earlier_model": True}
+        split: metrics | {"of_earlier_model": True} if metrics else metrics
         for split, metrics in run.metrics.items()
     }
     return fitted.model
@@ -196,10 +226,13 @@ def _predict(model: Model, examples: Sequence[Example]) -> list[Any]:
     return model.predict(model.task.inputs_of(examples))
 
 
-def _stored(
+def _prediction_records(
     task: Task, examples: Sequence[Example], predictions: Sequence[Any]
 ) -> Iterator[Record]:
-    """What `predict` would write, with the right answer and where the example came from."""
+    """Yield the record that `predict` would write for each example, with its gold answer.
+
+    Each record also has the example's line, its group, and its resampling unit for the bootstrap.
+    """
     units = unit_names(units_of(examples))
     for example, prediction, unit in zip(examples, predictions, units, strict=True):
         origin = {"line": example.line, "group": example.group, "unit": unit}

@@ -1,1 +1,1 @@
-"""The parts of `tmcli compare`."""
+"""This package plans and supervises the runs of `tmcli compare`."""

@@ -1,4 +1,4 @@
-"""What surrounds the runs of a comparison: its folder, its deadline and its messages."""
+"""This module gives a comparison its folder lock, its deadline and its filter for log messages."""
 
 import _thread
 import logging
@@ -17,24 +17,27 @@ from tmcli.runs.comparison import COMPARISON_FILE
 from tmcli.runs.folder import LEFT_BY_FILE_MANAGERS, check_can_write
 from tmcli.runs.whole_files import is_draft
 
-_LOCK = ".lock"
+_LOCK_FILE = ".lock"
 
 
 def check_folder(folder: Path) -> None:
+    """Raise `InputError` unless the folder is writable, and is new, empty or a comparison."""
     check_can_write(folder)
-    if folder.exists() and not (folder / COMPARISON_FILE).is_file():
-        names = {path.name for path in folder.iterdir() if not is_draft(path)}
-        if names := names - LEFT_BY_FILE_MANAGERS - {_LOCK}:
-            raise InputError(
-                f"{folder} is not a comparison, and holds {listed(sorted(names), 3)}. It is left "
-                "as it is. Give -o a new or empty folder."
-            )
+    if not folder.exists() or (folder / COMPARISON_FILE).is_file():
+        return
+    names = {path.name for path in folder.iterdir() if not is_draft(path)}
+    if foreign := names - LEFT_BY_FILE_MANAGERS - {_LOCK_FILE}:
+        raise InputError(
+            f"{folder} is not a comparison, and holds {listed(sorted(foreign), 3)}. It is left "
+            "as it is. Give -o a new or empty folder."
+        )
 
 
 @contextmanager
 def holding(folder: Path) -> Iterator[None]:
+    """Create and lock a comparison's folder, so that no other comparison writes to it meanwhile."""
     folder.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(folder / _LOCK, blocking=False)
+    lock = FileLock(folder / _LOCK_FILE, blocking=False)
     try:
         lock.acquire()
     except Timeout:
@@ -48,20 +51,25 @@ def holding(folder: Path) -> Iterator[None]:
 
 
 def finishes_by(deadline: float | None, work: Callable[[], None]) -> bool:
-    """At this `time.monotonic`, stop the work as SIGTERM would: a network saves first."""
+    """Call `work`, interrupt it at the deadline, and return whether it finished in time.
+
+    The deadline is a value of `time.monotonic()`. The interruption acts like SIGTERM, so a network
+    that is being trained saves a checkpoint first.
+    """
     if deadline is None:
         work()
         return True
-    passed = threading.Event()
+    deadline_passed = threading.Event()
 
     def interrupt() -> None:
-        passed.set()
+        deadline_passed.set()
         _thread.interrupt_main(signal.SIGTERM)
 
-    if (seconds := deadline - time.monotonic()) <= 0:
+    seconds_left = deadline - time.monotonic()
+    if seconds_left <= 0:
         return False
-    timer = threading.Timer(seconds, interrupt)
-    earlier = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    timer = threading.Timer(seconds_left, interrupt)
+    previous_handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         try:
             timer.start()
@@ -69,28 +77,33 @@ def finishes_by(deadline: float | None, work: Callable[[], None]) -> bool:
         finally:
             timer.cancel()
     except KeyboardInterrupt:
-        if not passed.is_set():
+        if not deadline_passed.is_set():
             raise
         return False
     finally:
-        signal.signal(signal.SIGTERM, earlier)
+        signal.signal(signal.SIGTERM, previous_handler)
     return True
 
 
 class Warnings(logging.Filter):
-    """Lets each warning through once and keeps it for the report. Drops the runs' own notes."""
+    """This log filter passes each distinct warning once, and drops all less severe messages.
+
+    It also keeps the warnings that it has passed, so that the report can list them.
+    """
 
     def __init__(self) -> None:
         super().__init__()
         self.told: list[str] = []
 
     def filter(self, record: logging.LogRecord) -> bool:
-        is_new = record.levelno >= logging.WARNING and record.getMessage() not in self.told
-        self.told += [record.getMessage()] * is_new
-        return is_new
+        if record.levelno < logging.WARNING or record.getMessage() in self.told:
+            return False
+        self.told.append(record.getMessage())
+        return True
 
     @contextmanager
     def only(self) -> Iterator[None]:
+        """Apply this filter to tmcli's log inside the `with` block, so only new warnings show."""
         log.addFilter(self)
         try:
             yield

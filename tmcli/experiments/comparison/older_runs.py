@@ -1,4 +1,4 @@
-"""Runs of a comparison that an older recipe made. They are kept, and not ranked."""
+"""This module handles a comparison's runs of older recipes, which are kept but not ranked."""
 
 from itertools import count
 from pathlib import Path
@@ -18,19 +18,20 @@ def holds_older_recipe(folder: Path) -> bool:
 
 
 def set_aside(folder: Path) -> None:
-    """Move such a run into a subfolder of the comparison, so that a new one can take its name."""
-    shelf = folder.parent / OLDER_FOLDER
-    shelf.mkdir(exist_ok=True)
+    """Move a run of an older recipe into `older-recipes/`, so that a new run can take its name."""
+    archive = folder.parent / OLDER_FOLDER
+    archive.mkdir(exist_ok=True)
     names = (folder.name if number == 1 else f"{folder.name}-{number}" for number in count(1))
-    place = next(shelf / name for name in names if not (shelf / name).exists())
-    folder.rename(place)
+    destination = next(archive / name for name in names if not (archive / name).exists())
+    folder.rename(destination)
     log.info(
-        f"{folder.name} was made by an older recipe, so it is trained again. It is in {place}."
+        f"{folder.name} was made by an older recipe, so it is trained again. The older run is in "
+        f"{destination}."
     )
 
 
 def older_runs(comparison: Path) -> list[str]:
-    """Return the paths of all such runs within a comparison's folder."""
+    """Return the relative paths of the runs of older recipes in a comparison's folder."""
     folders = sorted([*comparison.glob("*"), *comparison.glob(f"{OLDER_FOLDER}/*")])
     return [
         folder.relative_to(comparison).as_posix()

@@ -1,4 +1,4 @@
-"""Every run of a comparison, on draws that all methods share."""
+"""This module plans a comparison's runs, on splits and subsamples that all methods share."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from tmcli.experiments.auxiliary_data import AuxiliaryData
 from tmcli.experiments.comparison.older_runs import holds_older_recipe
 from tmcli.experiments.comparison.variants import Variant
 from tmcli.experiments.earlier_runs import earlier_runs, without_seen
-from tmcli.experiments.experiment import SCORED, Experiment
+from tmcli.experiments.experiment import SCORED_SPLITS, Experiment
 from tmcli.methods.base import Job
 from tmcli.progress import log
 from tmcli.runs.comparison import read_comparison
@@ -27,9 +27,12 @@ FEATURES_FILE = "features.sqlite"
 
 @dataclass(frozen=True)
 class Planned:
+    """This is one planned run of a comparison: a variant at one label budget, seed and fold."""
+
     variant: Variant
     experiment: Experiment
     title: str
+    """Messages refer to the run by this title."""
 
     @property
     def folder(self) -> Path:
@@ -37,7 +40,10 @@ class Planned:
 
     @cached_property
     def earlier(self) -> Run | None:
-        """The run, if it is in its folder already and is not to be replaced."""
+        """Return the finished run that is in the folder already, or None if it must be trained.
+
+        Raise `InputError` if that run was made from other data or with other settings.
+        """
         settings = self.experiment.settings
         if settings.overwrite or not is_run(settings.output) or holds_older_recipe(settings.output):
             return None
@@ -47,55 +53,78 @@ class Planned:
 
 
 class Planner:
+    """A `Planner` builds the experiments of a comparison, so that all variants get the same data.
+
+    `source` is the data set as it was read, before dev and test were split off.
+    """
+
     def __init__(self, settings: CompareSettings, source: Dataset, variants: list[Variant]) -> None:
-        self.settings, self._source = settings, source
-        # All methods are scored on the same rows, so none that any starting model has seen.
-        starts = (earlier_runs(one.settings(settings, output=settings.output)) for one in variants)
-        self._starts = list(dict.fromkeys(folder for own in starts for folder in own))
-        count, self.earlier = settings.folds, read_comparison(settings.output)
+        self.settings = settings
+        self._source = source
+        # All methods are scored on the same rows, so a row that any of their starting models has
+        # seen is left out for all of them.
+        starting_runs = [
+            folder
+            for variant in variants
+            for folder in earlier_runs(variant.settings(settings, output=settings.output))
+        ]
+        self._starting_runs = list(dict.fromkeys(starting_runs))
+        self.earlier = read_comparison(settings.output)
         self.outdated = set(self.earlier.outdated if self.earlier else ())
-        self.folds = [f"{at}/{count}" for at in range(1, count + 1)] if count else [None]
-        self._wholes: dict[str | None, tuple[Dataset, Dataset]] = {}
-        self._draws: dict[tuple, Dataset] = {}
-        self._extras: dict[str | None, AuxiliaryData] = {}
+        self.folds: list[str | None] = [None]
+        if settings.folds:
+            self.folds = [f"{fold}/{settings.folds}" for fold in range(1, settings.folds + 1)]
+        self._whole_by_fold: dict[str | None, Dataset] = {}
+        self._scored_by_fold: dict[str | None, Dataset] = {}
+        self._auxiliary_by_fold: dict[str | None, AuxiliaryData] = {}
+        self._budgeted: dict[tuple, Dataset] = {}
         first = self.scored(self.folds[0])
-        if missing := [name for name in SCORED if name not in first.splits]:
+        if missing := [name for name in SCORED_SPLITS if name not in first.splits]:
             raise InputError(
                 f"A comparison picks on dev and reports test, and there is no {missing[0]} split. "
                 f"Give more rows, a --{missing[0]}-size above 0, or --{missing[0]} FILE."
             )
-        self.sizes = self._sizes(min(len(self.scored(fold).splits["train"]) for fold in self.folds))
+        available = min(len(self.scored(fold).splits["train"]) for fold in self.folds)
+        self.budgets = self._label_budgets(available)
 
     def scored(self, fold: str | None) -> Dataset:
-        """All of train, with dev and test as they are scored."""
-        if fold not in self._wholes:
+        """Return a fold's data set: all of train, with dev and test subsampled to --eval-size."""
+        if fold not in self._scored_by_fold:
             settings = self.settings
-            cut = with_cuts(self._source, ReadSettings.of(settings, fold=fold))
-            whole = without_seen(cut, self._starts, settings.keep_overlap)
-            self._wholes[fold] = (
-                whole,
-                with_eval_size(whole, settings.eval_size, settings.split_seed, SCORED),
+            split_data = with_cuts(self._source, ReadSettings.of(settings, fold=fold))
+            whole = without_seen(split_data, self._starting_runs, settings.keep_overlap)
+            self._whole_by_fold[fold] = whole
+            self._scored_by_fold[fold] = with_eval_size(
+                whole, settings.eval_size, settings.split_seed, SCORED_SPLITS
             )
-        return self._wholes[fold][1]
+        return self._scored_by_fold[fold]
 
     def runs(self, variant: Variant) -> Iterator[Planned]:
-        """A whole curve before the next seed, so that a comparison cut short has one."""
-        first = self.settings.seed
-        for seed, size, fold in product(
-            range(first, first + self.settings.seeds), self.sizes, self.folds
-        ):
-            if seed == first or size or variant.spec.is_random:
-                parts = [variant.slug, str(size or "all"), f"seed{seed}"]
-                title = f"{variant.name}, {f'{size:,}' if size else 'all'} labels"
-                title += f", seed {seed}" * (self.settings.seeds > 1) + f", fold {fold}" * bool(
-                    fold
-                )
-                folder = "-".join(parts) + (f"-fold{fold.partition('/')[0]}" if fold else "")
-                yield Planned(variant, self._experiment(variant, folder, seed, size, fold), title)
+        """Yield a variant's planned runs, one for each seed, label budget and fold.
+
+        All budgets of one seed come before the next seed, so that a comparison that is stopped
+        early still has a whole learning curve.
+        """
+        first_seed = self.settings.seed
+        seeds = range(first_seed, first_seed + self.settings.seeds)
+        for seed, size, fold in product(seeds, self.budgets, self.folds):
+            # A deterministic method on all the examples gives the same model for every seed.
+            if seed != first_seed and not size and not variant.spec.is_random:
+                continue
+            folder = f"{variant.slug}-{size or 'all'}-seed{seed}"
+            budget = f"{size:,}" if size else "all"
+            title = f"{variant.name}, {budget} examples"
+            if self.settings.seeds > 1:
+                title += f", seed {seed}"
+            if fold:
+                folder += f"-fold{fold.partition('/')[0]}"
+                title += f", fold {fold}"
+            yield Planned(variant, self._experiment(variant, folder, seed, size, fold), title)
 
     def refit(self, variant: Variant, folder: str) -> Experiment:
-        seed, fold = self.settings.seed, self.folds[0]
-        return self._experiment(variant, folder, seed, None, fold, refit=True)
+        """Return the experiment that trains a variant again on all splits, into `folder`."""
+        seed = self.settings.seed
+        return self._experiment(variant, folder, seed, None, self.folds[0], refit=True)
 
     def _experiment(
         self,
@@ -106,51 +135,70 @@ class Planner:
         fold: str | None,
         refit: bool = False,
     ) -> Experiment:
-        shared, key = self.settings, (fold, size, seed if size else None)
-        if key not in self._draws:
-            self._draws[key] = with_budget(self.scored(fold), size, seed)
-        replaces = refit or shared.overwrite or folder in self.outdated
-        resumes = not replaces or (
-            Draft(shared.output / folder).has_checkpoint and not shared.overwrite
-        )
-        manner = {"resume": resumes, "overwrite": replaces, "refit": refit}
+        shared = self.settings
+        output = shared.output / folder
+        key = (fold, size, seed if size else None)
+        if key not in self._budgeted:
+            self._budgeted[key] = with_budget(self.scored(fold), size, seed)
+        overwrite = refit or shared.overwrite or folder in self.outdated
+        # A replacement that was interrupted resumes, unless --overwrite asks to start again.
+        resume = not overwrite or (Draft(output).has_checkpoint and not shared.overwrite)
         settings = variant.settings(
-            shared, output=shared.output / folder, seed=seed, train_size=size, fold=fold, **manner
+            shared,
+            output=output,
+            seed=seed,
+            train_size=size,
+            fold=fold,
+            resume=resume,
+            overwrite=overwrite,
+            refit=refit,
         )
-        whole, cache = self._wholes[fold][0], shared.output / FEATURES_FILE
-        extras = self._extras.setdefault(fold, AuxiliaryData(whole))
+        whole = self._whole_by_fold[fold]
+        dataset = self._budgeted[key]
+        cache = shared.output / FEATURES_FILE
+        auxiliary_data = self._auxiliary_by_fold.setdefault(fold, AuxiliaryData(whole))
         return Experiment(
-            variant.method, settings, whole, self._draws[key], variant.name, cache, extras
+            variant.method, settings, whole, dataset, variant.name, cache, auxiliary_data
         )
 
-    def _sizes(self, available: int) -> list[int | None]:
-        """Ascending, with None for all."""
-        asked = self.settings.sizes()
-        sizes: list[int | None] = [*sorted({size for size in asked if size and size < available})]
-        if too_large := [size for size in asked if size and size >= available]:
+    def _label_budgets(self, available: int) -> list[int | None]:
+        """Return the budgets of --train-sizes in ascending order, with None for all examples.
+
+        A budget that reaches the number of `available` training examples becomes None.
+        """
+        requested = self.settings.sizes()
+        sizes: list[int | None] = []
+        sizes.extend(sorted({size for size in requested if size and size < available}))
+        too_large = [size for size in requested if size and size >= available]
+        if too_large:
             log.warning(
-                f"Train has {available:,} examples, so {too_large[0]:,} labels or more is all."
+                f"Train has {available:,} examples, so a budget of {too_large[0]:,} or more uses "
+                "all of them."
             )
-        if too_large or None in asked:
+        if too_large or None in requested:
             sizes.append(None)
         if self.settings.refit and None not in sizes:
             raise InputError(
-                "--refit needs settings chosen on all labels. Add all to --train-sizes."
+                "--refit needs settings that were chosen with all training examples. Add all to "
+                "--train-sizes."
             )
         return sizes
 
 
 def expected_seconds(runs: list[Planned]) -> float:
-    """For the runs of one variant, from a short trial at each size."""
+    """Estimate how long all the runs of one variant will take, from a short trial at each budget.
+
+    If the runs share their encoded texts, as a frozen encoder's do, one trial covers them all.
+    """
     experiments = [planned.experiment for planned in runs]
     if runs[0].variant.spec.reads_once:
         jobs: list[Job] = [experiment.job for experiment in experiments]
-        others = [example.input for job in jobs for example in job.train + job.selection]
-        others += [item for experiment in experiments for item in experiment.scored_inputs()]
-        return experiments[0].method().expected_seconds(others)
-    trials = {experiment.settings.train_size: experiment for experiment in experiments}
+        inputs = [example.input for job in jobs for example in job.train + job.selection]
+        inputs += [item for experiment in experiments for item in experiment.scored_inputs()]
+        return experiments[0].method().expected_seconds(inputs)
+    by_size = {experiment.settings.train_size: experiment for experiment in experiments}
     seconds = {
-        size: trial.method().expected_seconds(trial.scored_inputs())
-        for size, trial in trials.items()
+        size: experiment.method().expected_seconds(experiment.scored_inputs())
+        for size, experiment in by_size.items()
     }
     return sum(seconds[experiment.settings.train_size] for experiment in experiments)

@@ -1,4 +1,4 @@
-"""The methods to compare, each with its name and its own settings."""
+"""This module builds a comparison's variants: the named methods and settings that it compares."""
 
 import hashlib
 import re
@@ -6,7 +6,7 @@ from dataclasses import dataclass, fields, replace
 from typing import Any
 
 from tmcli.errors import InputError, listed
-from tmcli.experiments.resolve_method import method_named, names_of
+from tmcli.experiments.resolve_method import method_named, settings_of_method
 from tmcli.methods.registry import METHODS, MethodSpec, check_task
 from tmcli.settings.data_options import LabelOptions, SplitOptions, TextOptions
 from tmcli.settings.fields import flag
@@ -15,84 +15,104 @@ from tmcli.settings.resolve import as_typed, resolve
 from tmcli.settings.run_options import LearningOptions, RunOptions
 from tmcli.settings.training import CompareSettings
 
-# A variant with its own data, draw or folder could not be compared with the others.
+# A variant with different data, splits or output folder could not be compared with the others.
 _SHARED_GROUPS = (TextOptions, LabelOptions, SplitOptions, LearningOptions, RunOptions)
-_SHARED = {one.name for group in _SHARED_GROUPS for one in fields(group)}
-_SHARED |= {"data", "fold", "eval_size", "train_size", "refit", "select_by"}
-_NOT_PASSED_ON = {"max_time", "refit", "output", "overwrite", "resume", "dry_run", "seed"}
-_EXTRAS = ("vectors", "unlabeled")
-_LONGEST_SLUG = 48
+_SHARED_SETTINGS = {setting.name for group in _SHARED_GROUPS for setting in fields(group)}
+_SHARED_SETTINGS |= {"data", "fold", "eval_size", "train_size", "refit", "select_by"}
+# A run does not inherit these settings from the `compare` command.
+_NOT_INHERITED = {"max_time", "refit", "output", "overwrite", "resume", "dry_run", "seed"}
+# These settings give extra data to the methods that can use it.
+_EXTRA_DATA_SETTINGS = ("vectors", "unlabeled")
+_MAX_SLUG_LENGTH = 48
 
 
 @dataclass(frozen=True)
 class Variant:
+    """A `Variant` is one competitor in a comparison: a method with a name and its own settings."""
+
     name: str
     method: str
-    own: dict[str, Any]
+    overrides: dict[str, Any]
+    """These settings apply to this variant alone, and take precedence over the command's."""
 
     @property
     def spec(self) -> MethodSpec:
+        """Return the registry row of the variant's method."""
         return METHODS[self.method]
 
     @property
     def slug(self) -> str:
-        """For folders. A name that had to be changed gets a digest, so that no two are alike."""
-        if re.fullmatch(rf"[a-z0-9_+-]{{1,{_LONGEST_SLUG}}}", self.name):
+        """Return the variant's name in a form that is safe in the name of a folder.
+
+        A name that has to be changed gets a short hash, so that different names stay different.
+        """
+        if re.fullmatch(rf"[a-z0-9_+-]{{1,{_MAX_SLUG_LENGTH}}}", self.name):
             return self.name
         method, _, model = self.name.partition(":")
         words = re.findall("[a-z0-9]+", f"{method} {model.rstrip('/').rsplit('/')[-1]}".lower())
         digest = hashlib.sha256(self.name.encode()).hexdigest()[:4]
-        return f"{'-'.join(words)[:_LONGEST_SLUG] or 'variant'}-{digest}"
+        return f"{'-'.join(words)[:_MAX_SLUG_LENGTH] or 'variant'}-{digest}"
 
-    def settings(self, shared: CompareSettings, **of_the_run: Any) -> SupervisedSettings:
-        kind = self.spec.settings
-        inherited = {f.name for f in fields(kind)} & vars(shared).keys() - _NOT_PASSED_ON
+    def settings(self, shared: CompareSettings, **run_values: Any) -> SupervisedSettings:
+        """Return the full settings for one run of this variant.
+
+        The variant's settings override the command's `shared` ones, and `run_values` override both.
+        """
+        settings_class = self.spec.settings
+        inherited = {setting.name for setting in fields(settings_class)} & vars(shared).keys()
+        inherited -= _NOT_INHERITED
         # The command's encoder would make a student as large as its teacher.
         if self.spec.needs_teacher:
             inherited.remove("model")
         values = {name: getattr(shared, name) for name in inherited}
         try:
-            return resolve(
-                kind, values | as_typed(kind, self.own) | self.spec.chosen_by | of_the_run
-            )
+            overrides = as_typed(settings_class, self.overrides)
+            return resolve(settings_class, values | overrides | self.spec.chosen_by | run_values)
         except InputError as error:
             raise InputError(f"The variant {self.name}: {error}") from None
 
 
 def variants_of(settings: CompareSettings, task: str) -> list[Variant]:
-    """Cheapest first."""
+    """Return the variants to compare, with the cheapest method first.
+
+    They come from --methods and the `[variants]` tables, or else are the task's default methods.
+    """
     names = [name.strip() for name in (settings.methods or "").split(",") if name.strip()]
     if not names and not settings.variants:
         names = [name for name, spec in METHODS.items() if task in spec.compared_on]
     tables = {name: {"method": name} for name in names} | settings.variants
-    variants = [_checked(name, table, task, settings.model) for name, table in tables.items()]
-    variants = [_with_extras_named(variant, settings) for variant in variants]
-    for name in _EXTRAS:
-        if getattr(settings, name) and not any(name in names_of(one.method) for one in variants):
-            able = [method for method in METHODS if name in names_of(method)]
-            raise InputError(f"None of these methods uses {flag(name)}. Add one of {listed(able)}.")
-    return sorted(variants, key=lambda variant: [*METHODS].index(variant.method))
+    variants = [_parse_variant(name, table, task, settings.model) for name, table in tables.items()]
+    variants = [_with_extra_data_in_name(variant, settings) for variant in variants]
+    for name in _EXTRA_DATA_SETTINGS:
+        accepting = [method for method in METHODS if name in settings_of_method(method)]
+        is_used = any(variant.method in accepting for variant in variants)
+        if getattr(settings, name) and not is_used:
+            raise InputError(
+                f"None of these methods uses {flag(name)}. Add one of {listed(accepting)}."
+            )
+    return sorted(variants, key=lambda variant: list(METHODS).index(variant.method))
 
 
-def _with_extras_named(variant: Variant, settings: CompareSettings) -> Variant:
-    """Or a table would set a method that had help beside one that had none, and not say so."""
-    used = [
-        n
-        for n in _EXTRAS
-        if getattr(settings, n) and n in names_of(variant.method) - {*variant.own}
-    ]
+def _with_extra_data_in_name(variant: Variant, settings: CompareSettings) -> Variant:
+    """Add `+vectors` or `+unlabeled` to the name of a variant that gets them from the command.
+
+    Otherwise a leaderboard would not show which methods had the help of extra data.
+    """
+    inherited = settings_of_method(variant.method) - variant.overrides.keys()
+    used = [name for name in _EXTRA_DATA_SETTINGS if getattr(settings, name) and name in inherited]
     return replace(variant, name="+".join([variant.name, *used]))
 
 
 def own_settings(method: str) -> set[str]:
-    """Those in which runs that are compared may differ."""
-    return names_of(method) - _SHARED
+    """Return the names of the method's settings that may differ between variants or trials."""
+    return settings_of_method(method) - _SHARED_SETTINGS
 
 
-def _checked(name: str, table: dict[str, Any], task: str, model: str | None) -> Variant:
-    own = {key.replace("-", "_"): value for key, value in table.items()}
+def _parse_variant(name: str, table: dict[str, Any], task: str, model: str | None) -> Variant:
+    """Build a variant from its TOML table, and check that its method and settings are allowed."""
+    overrides = {key.replace("-", "_"): value for key, value in table.items()}
     try:
-        method, own = method_named(own.pop("method", name), own, model)
+        method, overrides = method_named(overrides.pop("method", name), overrides, model)
     except InputError as error:
         raise InputError(f"{name}: {error}") from None
     if name in METHODS and method not in (name, METHODS[name].on_lstm):
@@ -101,11 +121,14 @@ def _checked(name: str, table: dict[str, Any], task: str, model: str | None) -> 
         )
     check_task(method, task)
     allowed = own_settings(method)
-    for key in own.keys() - allowed:
-        cause = (
-            "is the same for every method: give it to the command"
-            if key in _SHARED
-            else f"is no setting of {method}. Those are {listed(sorted(allowed), 30)}"
+    if refused := overrides.keys() - allowed:
+        key = min(refused)
+        if key in _SHARED_SETTINGS:
+            raise InputError(
+                f"{name}: {flag(key)} is the same for every method: give it to the command."
+            )
+        raise InputError(
+            f"{name}: {flag(key)} is not a setting of {method}. Its settings are "
+            f"{listed(sorted(allowed), 30)}."
         )
-        raise InputError(f"{name}: {flag(key)} {cause}.")
-    return Variant(name, method, own)
+    return Variant(name, method, overrides)
