@@ -1,1 +1,1 @@
-"""Load a trained model, and predict, explain, export or serve with it."""
+"""This package loads a trained model, and predicts, explains, exports or serves with it."""

@@ -1,7 +1,7 @@
-"""Texts on which to try a model: the dev texts that its run keeps."""
+"""This module samples the dev texts that a run folder keeps, to try the run's model on them."""
 
+import math
 from dataclasses import dataclass
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -13,23 +13,34 @@ from tmcli.runs.record import PREDICTIONS_FOLDER, damage_named, read_json_lines
 
 @dataclass(frozen=True)
 class Sample:
+    """A `Sample` holds inputs for a model, and their gold answers if those can score it fairly."""
+
     inputs: list[Any]
     gold: list[Any] | None = None
 
 
-def dev_sample(info: ModelInfo, most: int, remedy: str) -> Sample:
-    """Spread over the split, which may be sorted by label. Documents are kept together."""
-    folder, run = Path(info.name), info.run
-    records = run and read_json_lines(folder, f"{PREDICTIONS_FOLDER}/dev.jsonl")
+def dev_sample(info: ModelInfo, max_texts: int, remedy: str) -> Sample:
+    """Return up to `max_texts` of the dev texts that a run keeps among its stored predictions.
+
+    They are spread evenly over the split, which may be sorted by label. A model that reads
+    document context gets the first texts instead, so that documents stay together. If the run
+    keeps no dev texts, the error message ends with `remedy`.
+    """
+    folder = Path(info.name)
+    run = info.run
+    records = read_json_lines(folder, f"{PREDICTIONS_FOLDER}/dev.jsonl") if run else None
     if not run or not records:
         raise InputError(f"{info.name} keeps no dev texts. {remedy}")
-    in_context = info.description.encoder.context == "document"
-    step = 1 if in_context else -(-len(records) // most)
-    records = [*islice(records, 0, most * step, step)]
+    reads_documents = info.description.encoder.context == "document"
+    step = 1 if reads_documents else math.ceil(len(records) / max_texts)
+    records = records[::step][:max_texts]
     with damage_named(folder):
         task = info.scorer
-        inputs = [*map(task.recorded_input, records)]
-        if in_context:
-            inputs = [*in_documents(zip((r["group"] for r in records), inputs, strict=True))]
-        # A refitted model was trained on them.
-        return Sample(inputs, None if run.refit else [*map(task.recorded_gold, records)])
+        inputs = [task.recorded_input(record) for record in records]
+        if reads_documents:
+            groups = [record["group"] for record in records]
+            inputs = list(in_documents(zip(groups, inputs, strict=True)))
+        if run.refit:
+            # A refitted model was trained on its dev texts, so they cannot score it.
+            return Sample(inputs)
+        return Sample(inputs, [task.recorded_gold(record) for record in records])

@@ -1,4 +1,4 @@
-"""What is answered for an input with no text."""
+"""This module replaces the prediction for an empty input with nulls."""
 
 from collections.abc import Sequence
 
@@ -8,13 +8,14 @@ from tmcli.tasks.base import RawInput, Record, Task
 def null_where_empty(
     task: Task, inputs: Sequence[RawInput], records: Sequence[Record]
 ) -> list[Record]:
-    """Return the records with null for each part of the answer to an empty input.
+    """Return the prediction records, with the answer's fields set to null for each empty input.
 
-    A model gives an answer even then, such as the commonest class, and it would pass for real.
+    A model answers even an empty text, for example with the commonest class, and that answer
+    could be mistaken for a real prediction.
     """
-    of_the_input = {*task.input_keys, "tokens"}
+    input_keys = {*task.input_keys, "tokens"}
     return [
-        {key: value if key in of_the_input else None for key, value in record.items()}
+        {key: value if key in input_keys else None for key, value in record.items()}
         if task.is_empty(raw)
         else record
         for raw, record in zip(inputs, records, strict=True)

@@ -1,8 +1,13 @@
-"""The rows that `evaluate` scores: one split, read as the model's own data was, and unseen."""
+"""This module selects the rows that `tmcli evaluate` scores.
+
+It reads one split with the options that the model's run was given, and leaves out the rows that
+the model trained on.
+"""
 
 from dataclasses import dataclass, replace
 from itertools import compress
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -24,59 +29,64 @@ from tmcli.settings.fields import as_several
 from tmcli.settings.inference import EvaluateSettings
 
 CUT_OPTIONS = ("split_seed", "dev_size", "test_size")
-_READING = ("keep_label_case", "label_separator", "blank_means", "guess_groups", "task")
-_WHOLE = "all"
+_READING_OPTIONS = ("keep_label_case", "label_separator", "blank_means", "guess_groups", "task")
+# This is the name of the split when DATA has no splits and all of it is scored.
+_ALL_ROWS = "all"
 
 
 @dataclass(frozen=True)
 class EvaluationData:
-    """A data set of one split, which holds the rows to score, and what was set apart."""
+    """An `EvaluationData` holds the rows to score, and their overlap with the training data."""
 
     dataset: Dataset
     split: str
+    """This names the only split of `dataset`, which holds the rows to score."""
     trained_on: int = 0
-    """The number of rows that the model trained on, or on a copy of."""
+    """This counts the rows that are training rows of the model, or duplicates of such rows."""
     of_seen_groups: tuple[Example, ...] = ()
-    """The other rows of the groups that it trained on."""
+    """These rows are new, but the model trained on their groups, so they are scored separately."""
     overlap_kept: bool = False
-    """Whether such rows are among those to score."""
+    """This is true if the rows to score include rows or groups that the model trained on."""
 
 
 def evaluation_data(settings: EvaluateSettings, info: ModelInfo) -> EvaluationData:
-    """Read the split that the settings ask for, or else the usual one."""
-    settings = as_trained(settings, info, _READING)
+    """Read the split to evaluate a model on, and set apart the rows that the model trained on."""
+    settings = as_trained(settings, info, _READING_OPTIONS)
     if info.run and info.run.data == settings.data:
         settings = as_trained(settings, info, ("header", "quote_char"))
     layout = settings.task
     if info.task not in TOLD_APART and not settings.task:
-        settings, layout = replace(settings, task=info.scorer.name), info.scorer.unlabelled_layout
+        settings = replace(settings, task=info.scorer.name)
+        layout = info.scorer.unlabelled_layout
     columns = TrainedColumns.of(info.run.settings if info.run else {})
-    # The names of the run's columns also tell which row is the header.
+    # The names of the run's columns also help to find the header row.
     opening = ReadSettings.of(as_trained(settings, info, ("label_column",)))
     sources = open_splits(settings.data, columns.for_opening(opening))
-    split = settings.split or _usual_split(settings, sources)
+    split = settings.split or _default_split(settings, sources)
     if split in sources and split != "train" and not settings.fold:
         sources = {split: sources[split]}
     reading = columns.for_reading(
         next(iter(sources.values())), ReadSettings.of(settings, task=layout)
     )
     settings = replace(settings, text_column=reading.text_column, pair_column=reading.pair_column)
-    dataset = _read(settings, sources, info)
-    if dataset.task != (info.for_pairs() if dataset.columns.pair else info).task:
+    dataset = _read_dataset(settings, sources, info)
+    model_task = info.for_pairs().task if dataset.columns.pair else info.task
+    if dataset.task != model_task:
         raise InputError(
             f"The model does {info.task}, and this is {dataset.task} data. Give other data."
         )
     seen = Seen.read(Path(info.name)) if info.run else Seen({})
-    is_own_data = info.run and info.run.source_fingerprint == dataset.source_fingerprint
-    if is_own_data:
+    is_run_data = info.run is not None and info.run.source_fingerprint == dataset.source_fingerprint
+    if is_run_data:
         settings = as_trained(settings, info, (*CUT_OPTIONS, "fold"))
-    every = pooled(dataset).examples if "train" in dataset.splits else dataset.examples(split)
-    trained = list(compress(every, seen.trained_on([example.input for example in every])))
-    dataset = replace(dataset, splits={split: _split_of(dataset, split, settings, info, seen)})
+    all_rows = pooled(dataset).examples if "train" in dataset.splits else dataset.examples(split)
+    is_training_row = seen.trained_on([example.input for example in all_rows])
+    training_rows = list(compress(all_rows, is_training_row))
+    dataset = replace(dataset, splits={split: _find_split(dataset, split, settings, info, seen)})
     keeps_overlap = _keeps_overlap(dataset, split, settings, info, seen)
-    if info.run and is_own_data and not (seen.tables or keeps_overlap):
-        _require_own_split(info.run, dataset, split)
-    data = _unseen(dataset, split, seen, trained, keeps_overlap)
+    if info.run and is_run_data and not (seen.tables or keeps_overlap):
+        _require_recorded_split(info.run, dataset, split)
+    data = _without_training_rows(dataset, split, seen, training_rows, keeps_overlap)
     sampled = with_eval_size(data.dataset, settings.eval_size, settings.split_seed, [split])
     return replace(data, dataset=sampled)
 
@@ -84,55 +94,63 @@ def evaluation_data(settings: EvaluateSettings, info: ModelInfo) -> EvaluationDa
 def as_trained(
     settings: EvaluateSettings, info: ModelInfo, names: tuple[str, ...]
 ) -> EvaluateSettings:
-    """Return the settings with the run's values for those of these options that were left open."""
+    """Return the settings with the model's training values for the options in `names`.
+
+    An option that the user has changed from its default keeps the user's value.
+    """
     training_options = info.training_options
-    taken = {
-        name: tuple(training_options[name])
-        if isinstance(training_options[name], list)
-        else training_options[name]
-        for name in names
-        if name in training_options and getattr(settings, name) == getattr(EvaluateSettings, name)
-    }
-    return replace(settings, **taken)  # type: ignore[arg-type]
+    inherited: dict[str, Any] = {}
+    for name in names:
+        if name in training_options and getattr(settings, name) == getattr(EvaluateSettings, name):
+            value = training_options[name]
+            inherited[name] = tuple(value) if isinstance(value, list) else value
+    return replace(settings, **inherited)
 
 
-def _usual_split(settings: EvaluateSettings, sources: dict[str, Source]) -> str:
-    if _is_lone(settings, sources):
-        return _WHOLE
+def _default_split(settings: EvaluateSettings, sources: dict[str, Source]) -> str:
+    """Return the name of the split to score when --split is not given."""
+    if _has_no_splits(settings, sources):
+        return _ALL_ROWS
     # SQuAD keeps its test split secret, and has its scores reported on dev.
-    return "dev" if [*sources] == ["dev"] else "test"
+    return "dev" if list(sources) == ["dev"] else "test"
 
 
-def _is_lone(settings: EvaluateSettings, sources: dict[str, Source]) -> bool:
+def _has_no_splits(settings: EvaluateSettings, sources: dict[str, Source]) -> bool:
     """Return whether DATA is one file, or one folder of classes, with no splits."""
     path = local_path(settings.data)
-    if path is None or [*sources] != ["train"]:
+    if path is None or list(sources) != ["train"]:
         return False
     return path.is_file() or sources["train"].name == str(path)
 
 
-def _read(settings: EvaluateSettings, sources: dict[str, Source], info: ModelInfo) -> Dataset:
-    """Read with the columns that the run's options named, as far as this data has them."""
-    known = info.run.group_columns if info.run else []
-    known = known or as_several(info.training_options.get("group_column"))
-    named = ("text_column", "pair_column", "label_column")
-    for names in ((*named, "group_column"), named):
+def _read_dataset(
+    settings: EvaluateSettings, sources: dict[str, Source], info: ModelInfo
+) -> Dataset:
+    """Read the data set from the columns that the model's run named, if this data has them.
+
+    If it does not, try again without the run's group column, and then without any of its columns.
+    """
+    group_columns = info.run.group_columns if info.run else []
+    group_columns = group_columns or as_several(info.training_options.get("group_column"))
+    column_options = ("text_column", "pair_column", "label_column")
+    for names in ((*column_options, "group_column"), column_options):
         reading = ReadSettings.of(as_trained(settings, info, names))
         try:
-            return read_dataset(settings.data, sources, reading, known)
+            return read_dataset(settings.data, sources, reading, group_columns)
         except ColumnError:
             continue
-    return read_dataset(settings.data, sources, ReadSettings.of(settings), known)
+    return read_dataset(settings.data, sources, ReadSettings.of(settings), group_columns)
 
 
-def _split_of(
+def _find_split(
     dataset: Dataset, split: str, settings: EvaluateSettings, info: ModelInfo, seen: Seen
 ) -> Split:
-    if split == _WHOLE:
+    """Return the named split: as the run recorded it, as the data gives it, or newly split off."""
+    if split == _ALL_ROWS:
         return replace(dataset.splits["train"], origin="the whole file")
     if "train" in dataset.splits:
-        if own := _recorded_split(dataset, split, settings, info, seen):
-            return own
+        if recorded := _recorded_split(dataset, split, settings, info, seen):
+            return recorded
         dataset = with_cuts(dataset, ReadSettings.of(settings))
     if split not in dataset.splits:
         raise InputError(
@@ -144,91 +162,110 @@ def _split_of(
 def _recorded_split(
     dataset: Dataset, split: str, settings: EvaluateSettings, info: ModelInfo, seen: Seen
 ) -> Split | None:
-    """Return the rows that fell in the run's split, if this is its data and its way to cut."""
+    """Return the rows that the model's run recorded for a split.
+
+    Return None if the data or the split options differ from the run's, or if rows are missing.
+    """
     run = info.run
     if not run or run.source_fingerprint != dataset.source_fingerprint or split not in run.splits:
         return None
     if any(getattr(settings, name) != run.settings[name] for name in (*CUT_OPTIONS, "fold")):
         return None
-    rows = seen.rows(split)
-    if not len(rows) and not run.splits[split].sampled_from:
+    digests = seen.rows(split)
+    if not len(digests) and not run.splits[split].sampled_from:
         folder = Path(info.name)
         records = read_json_lines(folder, f"{PREDICTIONS_FOLDER}/{split}.jsonl") or []
         with damage_named(folder):
-            rows = row_digests((r["line"], info.scorer.recorded_input(r)) for r in records)
+            digests = row_digests(
+                (record["line"], info.scorer.recorded_input(record)) for record in records
+            )
     source = pooled(dataset) if settings.fold else dataset.splits["train"]
-    examples = list(compress(source.examples, _are_among(source.examples, rows)))
-    # Deleting a blank row moves the lines below it. The cut is then made again.
-    is_whole = examples and len(examples) >= len(rows)
-    return Split(examples, source.places, run.splits[split].origin) if is_whole else None
+    examples = list(compress(source.examples, _are_among(source.examples, digests)))
+    # Deleting a blank row changes the line numbers below it, and so their digests. The caller then
+    # splits the data again.
+    if not examples or len(examples) < len(digests):
+        return None
+    return Split(examples, source.places, run.splits[split].origin)
 
 
-def _are_among(examples: list[Example], rows: np.ndarray) -> np.ndarray:
-    return np.isin(row_digests((example.line, example.input) for example in examples), rows)
+def _are_among(examples: list[Example], digests: np.ndarray) -> np.ndarray:
+    """Return for each example whether the digest of its line and input is in `digests`."""
+    return np.isin(row_digests((example.line, example.input) for example in examples), digests)
 
 
 def _keeps_overlap(
     dataset: Dataset, split: str, settings: EvaluateSettings, info: ModelInfo, seen: Seen
 ) -> bool:
-    """A run's own --keep-overlap holds for its own splits only."""
+    """Return whether to score rows even if the model trained on them.
+
+    If the run was trained with --keep-overlap, that applies only to the splits that it recorded.
+    """
     if settings.keep_overlap or split == "train":
         return True
-    was_kept = info.training_options.get("keep_overlap", False)
-    return was_kept and bool(_are_among(dataset.examples(split), seen.rows(split)).all())
+    if not info.training_options.get("keep_overlap", False):
+        return False
+    return bool(_are_among(dataset.examples(split), seen.rows(split)).all())
 
 
-def _require_own_split(run: Run, dataset: Dataset, split: str) -> None:
-    """Without the run's digests, only its own cut of its data is known to be unseen."""
+def _require_recorded_split(run: Run, dataset: Dataset, split: str) -> None:
+    """Raise `InputError` unless the split is the same held-out split that the run was scored on.
+
+    Without digests of the training rows, no other part of the run's data is known to be unseen.
+    """
     settings = run.settings
     as_scored = with_eval_size(dataset, settings["eval_size"], settings["split_seed"], [split])
-    own = run.splits.get(split)
-    if run.refit or not own or own.fingerprint != as_scored.splits[split].fingerprint:
+    recorded = run.splits.get(split)
+    if run.refit or not recorded or recorded.fingerprint != as_scored.splits[split].fingerprint:
         raise InputError(
-            f"The model was trained on this data, and its folder lacks {SEEN_FILE}, which tells "
-            "on which rows. Give --split test with the run's split options, or unseen data."
+            f"The model was trained on this data, and its folder lacks {SEEN_FILE}, which records "
+            "the training rows. Give --split test with the run's split options, or unseen data."
         )
 
 
-def _unseen(
-    dataset: Dataset, split: str, seen: Seen, trained: list[Example], keep_overlap: bool
+def _without_training_rows(
+    dataset: Dataset, split: str, seen: Seen, training_rows: list[Example], keep_overlap: bool
 ) -> EvaluationData:
-    """`trained` are the training rows in this data. They show leaks that digests alone miss."""
+    """Set apart the rows of a split that duplicate a training row or share a group with one.
+
+    `training_rows` are the rows of this data that the model trained on. Their clusters of
+    near-duplicates and their groups reveal leaks that the stored digests alone would miss. With
+    `keep_overlap`, all rows are kept and the overlap is only reported.
+    """
     examples = dataset.examples(split)
-    clusters = {example.cluster for example in trained} - {None}
-    ids = {one for example in trained for one in example.ids}
-    is_copy = seen.trained_on_copies(examples) | [e.cluster in clusters for e in examples]
-    in_group = seen.trained_on_groups(examples) | [not ids.isdisjoint(e.ids) for e in examples]
-    in_group &= ~is_copy
-    is_unseen = ~(is_copy | in_group)
-    read = seen.read_without_labels([example.text for example in compress(examples, is_unseen)])
-    warn_of_share(int(read.sum()), len(read), "were trained on without their labels.")
+    clusters = {example.cluster for example in training_rows} - {None}
+    group_ids = {group_id for example in training_rows for group_id in example.ids}
+    in_cluster = [example.cluster in clusters for example in examples]
+    shares_id = [not group_ids.isdisjoint(example.ids) for example in examples]
+    is_duplicate = seen.trained_on_copies(examples) | in_cluster
+    in_group = (seen.trained_on_groups(examples) | shares_id) & ~is_duplicate
+    is_unseen = ~(is_duplicate | in_group)
+    unseen_examples = list(compress(examples, is_unseen))
+    was_read = seen.read_without_labels([example.text for example in unseen_examples])
+    warn_of_share(int(was_read.sum()), len(was_read), "were trained on without their labels.")
     if is_unseen.all():
         return EvaluationData(dataset, split)
+    duplicate_count = int(is_duplicate.sum())
     counts = {
-        "are training rows or copies of them": is_copy.sum(),
-        "belong to groups that were trained on": in_group.sum(),
+        "are training rows or duplicates of them": duplicate_count,
+        "belong to groups that were trained on": int(in_group.sum()),
     }
-    facts = " and ".join(f"{count:,} {what}" for what, count in counts.items() if count)
+    overlap = " and ".join(f"{count:,} {phrase}" for phrase, count in counts.items() if count)
     if keep_overlap:
-        log.warning(f"Of these {len(examples):,} rows, {facts}, so the score is too high.")
-        return EvaluationData(dataset, split, int(is_copy.sum()), overlap_kept=True)
-    if not is_unseen.any():
+        log.warning(f"Of these {len(examples):,} rows, {overlap}, so the score is too high.")
+        return EvaluationData(dataset, split, duplicate_count, overlap_kept=True)
+    if not unseen_examples:
         raise InputError(
-            f"Of the {len(examples):,} rows of {dataset.name}, {facts}, so none is left to score. "
-            "Give data that the model has not seen. To score these rows all the same, add "
+            f"Of the {len(examples):,} rows of {dataset.name}, {overlap}, so none is left to "
+            "score. Give data that the model has not seen. To score these rows all the same, add "
             "--keep-overlap."
         )
     dataset = dataset.with_finding(
-        "trained_on", f"Of {len(examples):,} rows, {facts}. Only the others are scored."
+        "trained_on", f"Of {len(examples):,} rows, {overlap}. Only the others are scored."
     )
-    unseen = replace(
-        dataset.splits[split],
-        examples=list(compress(examples, is_unseen)),
-        origin="new to the model",
-    )
+    unseen = replace(dataset.splits[split], examples=unseen_examples, origin="new to the model")
     return EvaluationData(
         replace(dataset, splits={split: unseen}),
         split,
-        int(is_copy.sum()),
+        duplicate_count,
         tuple(compress(examples, in_group)),
     )

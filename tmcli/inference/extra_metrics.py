@@ -1,4 +1,4 @@
-"""`evaluate --metric`: other people's metrics, through the `evaluate` library."""
+"""This module computes the metrics that --metric names, with Hugging Face's `evaluate` library."""
 
 import json
 from collections.abc import Sequence
@@ -8,30 +8,41 @@ from typing import Any
 from tmcli.errors import InputError
 from tmcli.tasks.base import Task
 
+_MAX_ERROR_LENGTH = 300
+
 
 class ExtraMetrics:
+    """This class loads the `evaluate` metrics in `names`, and computes them on a model's answers.
+
+    `arguments` are the KEY=VALUE strings of --metric-arg, which are passed to every metric.
+    """
+
     def __init__(self, names: Sequence[str], arguments: Sequence[str], task: Task) -> None:
-        self._arguments = dict(map(_parse_argument, arguments))
-        self._modules = {name: _load(name) for name in names}
+        self._arguments = dict(_parse_argument(argument) for argument in arguments)
+        self._modules = {name: _load_module(name) for name in names}
         for name, module in self._modules.items():
-            if _wants_class_numbers(module) and not task.spec.has_one_label:
+            if _takes_class_ids(module) and not task.spec.has_one_label:
                 raise InputError(
                     f"--metric {name} takes a class number for each example, and {task.name} has "
                     "none. Give a module that takes texts."
                 )
 
     def compute(self, gold: Sequence[Any], answers: Sequence[Any]) -> dict[str, Any]:
-        """Each module's result. One that wants numbers gets each label's place in sorted order."""
+        """Return each metric's result for the answers, by name, as values that JSON can hold.
+
+        A metric that takes class ids gets each label's index among the sorted labels.
+        """
         results = {}
         for name, module in self._modules.items():
-            references, predictions = gold, answers
-            if _wants_class_numbers(module):
-                references, predictions = _numbered(gold, answers)
+            references = gold
+            predictions = answers
+            if _takes_class_ids(module):
+                references, predictions = _as_class_ids(gold, answers)
             try:
                 result = module.compute(
                     predictions=predictions, references=references, **self._arguments
                 )
-            except Exception as error:  # The module is someone else's code.
+            except Exception as error:  # The module is third-party code, and can raise anything.
                 raise InputError(
                     f"--metric {name} failed: {_brief(error)}\nCheck that it suits this task, and "
                     "give what it needs with --metric-arg, as in --metric-arg average=macro."
@@ -40,40 +51,54 @@ class ExtraMetrics:
         return results
 
 
-def _load(name: str) -> Any:
+def _load_module(name: str) -> Any:
+    """Load an `evaluate` metric from the path of its script, or by its name on the Hub."""
     import evaluate
 
     evaluate.disable_progress_bar()
+    source = str(Path(name).resolve()) if Path(name).exists() else name
     try:
-        return evaluate.load(
-            str(Path(name).resolve()) if Path(name).exists() else name, keep_in_memory=True
-        )
-    except Exception as error:  # As above.
+        return evaluate.load(source, keep_in_memory=True)
+    except Exception as error:  # Loading runs third-party code, which can raise anything.
         raise InputError(
             f"--metric {name} could not be loaded: {_brief(error)}\nA name needs the Hub. Offline, "
             "give the path of the module's script."
         ) from error
 
 
-def _wants_class_numbers(module: Any) -> bool:
+def _takes_class_ids(module: Any) -> bool:
+    """Return whether an `evaluate` metric takes integers as predictions, rather than texts."""
     features = module.features[0] if isinstance(module.features, list) else module.features
     return "int" in repr(features["predictions"])
 
 
-def _numbered(gold: Sequence[Any], answers: Sequence[Any]) -> tuple[list[Any], list[Any]]:
-    """Tags are laid end to end, so that such a module scores words."""
-    references, predictions = (
-        [label for item in side for label in ([item] if isinstance(item, str) else item)]
-        for side in (gold, answers)
-    )
-    index = {label: number for number, label in enumerate(sorted({*references, *predictions}))}
-    return [index[label] for label in references], [index[label] for label in predictions]
+def _as_class_ids(gold: Sequence[Any], answers: Sequence[Any]) -> tuple[list[int], list[int]]:
+    """Convert gold and predicted labels to their indices among all the labels in sorted order.
+
+    The tag sequences of a tagger are concatenated, so that the metric scores single words.
+    """
+    references = _flattened(gold)
+    predictions = _flattened(answers)
+    ids = {label: index for index, label in enumerate(sorted({*references, *predictions}))}
+    return [ids[label] for label in references], [ids[label] for label in predictions]
 
 
-def _parse_argument(pair: str) -> tuple[str, Any]:
-    key, equals, value = pair.partition("=")
+def _flattened(answers: Sequence[Any]) -> list[str]:
+    """Return one list of labels from answers that are each a label or a sequence of tags."""
+    labels = []
+    for answer in answers:
+        if isinstance(answer, str):
+            labels.append(answer)
+        else:
+            labels.extend(answer)
+    return labels
+
+
+def _parse_argument(argument: str) -> tuple[str, Any]:
+    """Split KEY=VALUE into its parts. The value is parsed as JSON if it is valid JSON."""
+    key, equals, value = argument.partition("=")
     if not equals:
-        raise InputError(f"--metric-arg {pair}: write KEY=VALUE, as in average=macro.")
+        raise InputError(f"--metric-arg {argument}: write KEY=VALUE, as in average=macro.")
     try:
         return key, json.loads(value)
     except ValueError:
@@ -81,4 +106,5 @@ def _parse_argument(pair: str) -> tuple[str, Any]:
 
 
 def _brief(error: Exception) -> str:
-    return " ".join(str(error).split())[:300]
+    """Return the start of an exception's message, on one line."""
+    return " ".join(str(error).split())[:_MAX_ERROR_LENGTH]

@@ -1,4 +1,4 @@
-"""Matching a model's labels to the data's, by name."""
+"""This module matches a model's labels to the labels of a data set, by name."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -15,29 +15,40 @@ from tmcli.tasks.base import Task
 
 
 def match_labels(
-    task: Task, labels: Sequence[str], examples: Sequence[Example], place: str, remedy: str
+    task: Task, labels: Sequence[str], examples: Sequence[Example], data_name: str, remedy: str
 ) -> None:
-    """Refuse labels that share no name with the examples', and warn of any that are missing."""
-    known, needed = task.classes(labels), task.classes(labels_of(examples))
-    has_entities = task_for(task.name, labels_of(examples)).marks_entities
-    other_kind = has_entities != task.marks_entities and needed != {"O"}
-    if other_kind:
-        known, needed = set(labels), set(labels_of(examples))
-    if other_kind or (needed and not known & needed):
+    """Check a model's `labels` against those of the examples, and warn of any that it lacks.
+
+    Raise `InputError` if they have no label in common, or if only one side tags entities. Messages
+    call the examples `data_name`, and the error ends with `remedy`.
+    """
+    data_labels = labels_of(examples)
+    known = task.classes(labels)
+    needed = task.classes(data_labels)
+    has_entities = task_for(task.name, data_labels).marks_entities
+    tag_kinds_differ = has_entities != task.marks_entities and needed != {"O"}
+    if tag_kinds_differ:
+        known = set(labels)
+        needed = set(data_labels)
+    if tag_kinds_differ or (needed and not known & needed):
         raise InputError(
-            f"The model's labels ({listed(sorted(known))}) do not match those of {place} "
+            f"The model's labels ({listed(sorted(known))}) do not match those of {data_name} "
             f"({listed(sorted(needed))}). {remedy}"
         )
     if unseen := sorted(needed - known):
         log.warning(
-            f"Labels in {place} that the model cannot give count as errors: {listed(unseen)}."
+            f"Labels in {data_name} that the model cannot give count as errors: {listed(unseen)}."
         )
 
 
 def with_one_kind_of_tag(
     info: ModelInfo, examples: list[Example]
 ) -> tuple[ModelInfo, list[Example]]:
-    """If either the model or the data tags entities, read the other's bare tags as entities."""
+    """Return a tagger and examples that agree on whether their tags mark entities.
+
+    If either side tags entities, the other's tags without a prefix (PER for B-PER) are read as
+    entities too. Models of other tasks are returned unchanged, with their examples.
+    """
     if not info.scorer.spec.is_per_word:
         return info, examples
     tags = set(labels_of(examples)) - {"O"}
@@ -49,7 +60,10 @@ def with_one_kind_of_tag(
 
 
 def renamed(labels: Sequence[str], pairs: Sequence[str]) -> list[str]:
-    """The labels after `--label-map`. Renaming an entity type renames each of its tags."""
+    """Return the labels after applying the OLD=NEW `pairs` of --label-map.
+
+    Renaming an entity type renames each of its tags, so PER=PERSON turns B-PER into B-PERSON.
+    """
     mapping = {}
     for pair in pairs:
         old, _, new = pair.partition("=")
@@ -58,13 +72,17 @@ def renamed(labels: Sequence[str], pairs: Sequence[str]) -> list[str]:
                 f"--label-map {pair}: write OLD=NEW, with OLD one of {listed(labels)}."
             )
         mapping[old] = new
-    return [
-        label[:2] + mapping[kind]
-        if label not in mapping and (kind := _entity_type(label)) in mapping
-        else mapping.get(label, label)
-        for label in labels
-    ]
+
+    def new_name(label: str) -> str:
+        if label in mapping:
+            return mapping[label]
+        if _entity_type(label) in mapping:
+            return label[:2] + mapping[_entity_type(label)]
+        return label
+
+    return [new_name(label) for label in labels]
 
 
 def _entity_type(label: str) -> str:
+    """Return the type in a tag such as B-PER, or an empty string if the label has no prefix."""
     return label[2:] if label[1:2] == "-" else ""

@@ -1,4 +1,4 @@
-"""From a MODEL argument to something that predicts."""
+"""This module finds the model that a MODEL argument names, and loads it for prediction."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -45,18 +45,24 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class ModelInfo:
-    """What a model is, known before its weights are read."""
+    """A `ModelInfo` describes a model without reading its weights, and can then load it."""
 
     name: str
+    """This is the path of the model's folder, or the model's name on the Hugging Face Hub."""
     task: str
     labels: list[str]
     description: ModelDescription
     run: Run | None = None
+    """This is the model's `run.json`, or None for a model that another tool made."""
     is_for_entities: bool = False
-    """Whether the data has shown that its tags mark entities, though they have no prefixes."""
+    """This is true if the data shows that the model's tags mark entities without B- or I-."""
 
     @classmethod
     def find(cls, name: str, trusted: bool) -> "ModelInfo":
+        """Describe the run folder, `transformers` folder or Hub model that `name` refers to.
+
+        `trusted` is --trust-remote-code, which allows the model's own Python code to run.
+        """
         folder = Path(name).expanduser()
         if not folder.exists():
             from tmcli.engine.hf.hub import source_of
@@ -76,44 +82,54 @@ class ModelInfo:
                 f"`tmcli report {name}` names the best."
             )
         if folder.exists() and not (folder / "config.json").is_file():
-            raise InputError(f"{name} is no model: it has no run.json or config.json. Give a run.")
+            raise InputError(
+                f"{name} is not a model: it has no run.json or config.json. Give a run."
+            )
         from tmcli.methods.transformer.hf_models import describe_hf_model
 
         return cls(name, *describe_hf_model(name, trusted))
 
     def for_pairs(self) -> "ModelInfo":
-        """Return another tool's model as one that reads pairs, since its files do not say.
+        """Return this model's description, changed so that the model reads pairs of texts.
 
-        A run knows what it reads, and is returned as it is.
+        The files of another tool's classifier do not say whether it reads one text or two. A tmcli
+        run records what it reads, and is returned unchanged.
         """
         if self.run or self.task not in TASKS or self.description.encoder.input != "text":
             return self
-        alike = (spec for spec in TASKS.values() if spec.target == TASKS[self.task].target)
-        name = next((spec.name for spec in alike if "pair" in spec.input_shapes), None)
-        if name is None:
+        same_target = (spec for spec in TASKS.values() if spec.target == TASKS[self.task].target)
+        pair_task = next((spec.name for spec in same_target if "pair" in spec.input_shapes), None)
+        if pair_task is None:
             return self
         description = self.description.model_copy(deep=True)
         description.encoder.input = "pair"
-        return replace(self, task=name, description=description)
+        return replace(self, task=pair_task, description=description)
 
     @property
     def training_options(self) -> dict[str, Any]:
-        """The options of its run. Where a column's place or presence gave its role, that too."""
+        """Return the options that the model's run was given, for reading new data the same way.
+
+        The names of columns are added if the run could not tell their roles from the names: when
+        it assigned the columns by position, or when each label had a column of its own.
+        """
         if self.run is None:
             return {}
-        settings, keys = self.run.settings, ["text_column", "pair_column", "label_column"]
-        is_named = not any(map(str.isdecimal, settings.get("text_column", ())))
-        by_place = "task" in self.run.requested and self.task in (*PAIR_TASKS, "text-to-text")
-        has_flags = self.task == "multi-label" and "," in settings["label_column"]
-        kept = keys if by_place and is_named else keys[2:] * has_flags
-        return self.run.requested | {key: settings[key] for key in kept if settings[key]}
+        settings = self.run.settings
+        has_names = not any(column.isdecimal() for column in settings.get("text_column", ()))
+        by_position = "task" in self.run.requested and self.task in (*PAIR_TASKS, "text-to-text")
+        keys = []
+        if by_position and has_names:
+            keys = ["text_column", "pair_column", "label_column"]
+        elif self.task == "multi-label" and "," in settings["label_column"]:
+            keys = ["label_column"]
+        return self.run.requested | {key: settings[key] for key in keys if settings[key]}
 
     @cached_property
     def scorer(self) -> Task:
-        """Its task, with the metric by which it was chosen and its way of reading raw text."""
+        """Return the model's `Task`, with the headline metric and preprocessing of its training."""
         run = self.run
         task = task_for(self.task, self.labels, run.settings.get("select_by") if run else None)
-        # A run that tags word by word has accuracy as its headline.
+        # A tagger whose tags are not entities has accuracy as its headline metric.
         has_entities = self.is_for_entities or run is None or run.headline_metric == "f1"
         if self.task == "tagging" and has_entities and may_mark_entities(self.labels):
             task = BareTagging(self.labels)
@@ -121,13 +137,16 @@ class ModelInfo:
         task = task.with_input_shape(encoder.input)
         if run is None:
             return task
-        form = encoder.unicode_form or self._form_of_its_texts(task)
-        return task.with_preprocessing(encoder.word_splitting, form)
+        unicode_form = encoder.unicode_form or self._infer_unicode_form(task)
+        return task.with_preprocessing(encoder.word_splitting, unicode_form)
 
-    def _form_of_its_texts(self, task: Task) -> str:
-        """Return the Unicode form of the texts that it was scored on, and so was trained on."""
+    def _infer_unicode_form(self, task: Task) -> str:
+        """Return the Unicode normal form of the run's stored dev or test texts.
+
+        The training texts are not stored, but came from the same data.
+        """
         for split in ("dev", "test"):
-            # The model works without its stored predictions, so damage to those is no error here.
+            # The model works without its stored predictions, so damaged ones are ignored here.
             with suppress(InputError, KeyError, TypeError):
                 records = read_json_lines(Path(self.name), f"{PREDICTIONS_FOLDER}/{split}.jsonl")
                 if records:
@@ -140,27 +159,28 @@ class ModelInfo:
 
     @property
     def is_exported(self) -> bool:
+        """Return whether the model is an ONNX export."""
         return self.description.runtime == "onnx"
 
     def model(self, settings: LoadSettings) -> Model:
+        """Load the weights of a supervised model, and return the model ready to predict."""
         check_for_task(settings, self.task)
-        prefixed = any(tag[0] in "BI" for tag in filter(has_prefix, self.labels))
-        if self.task == "tagging" and prefixed and not is_entity_scheme(self.labels):
+        has_bio_tags = any(has_prefix(tag) and tag[0] in "BI" for tag in self.labels)
+        if self.task == "tagging" and has_bio_tags and not is_entity_scheme(self.labels):
             raise InputError(
                 f"The labels of {self.name} ({listed(self.labels)}) are not all tags like B-PER. "
                 "Rename them in its config.json, or with `evaluate --label-map`."
             )
         if settings.context == "document" and not (self.task == "tagging" and self.is_transformer):
-            raise InputError("--context document is for an encoder that tags. Leave it out.")
-        load = (
-            resolve_name("tmcli.inference.onnx.model:ExportedModel.load")
-            if self.is_exported
-            else method_for(self.run.method if self.run else "finetune", self.task).load
-        )
-        with self._damage_named():
+            raise InputError("--context document is only for a transformer tagger. Leave it out.")
+        if self.is_exported:
+            load_model = resolve_name("tmcli.inference.onnx.model:ExportedModel.load")
+        else:
+            load_model = method_for(self.run.method if self.run else "finetune", self.task).load
+        with self._explaining_errors():
             decision_rule = self._decision_rule(settings)
-            settings = self._as_trained(settings)
-            model: Model = load(
+            settings = self._with_trained_defaults(settings)
+            model: Model = load_model(
                 StoredModel(self.name, self.description, self.scorer, decision_rule, settings)
             )
         if decision_rule.may_be_iob1:
@@ -172,26 +192,33 @@ class ModelInfo:
         return self.description.head.kind == NEXT_WORD
 
     def language_model(self, settings: LoadSettings) -> LanguageModel:
-        with self._damage_named():
+        """Load the weights of a causal language model."""
+        with self._explaining_errors():
             return LanguageModel.load(Path(self.name), settings)
 
     def bert(self, settings: LoadSettings) -> "MaskedModel":
+        """Load a masked language model, with its next-sentence head if that has been trained."""
         from tmcli.pretraining.masked_lm.model import MaskedModel
 
-        with self._damage_named():
-            bert, fresh = MaskedModel.load(
-                self.name,
-                self._as_trained(settings),
-                not (self.run and self.run.settings["no_nsp"]),
+        with self._explaining_errors():
+            has_nsp = not (self.run and self.run.settings["no_nsp"])
+            model, untrained = MaskedModel.load(
+                self.name, self._with_trained_defaults(settings), has_nsp
             )
-            if fresh and not self.run and all("pooler" in k or "seq_rel" in k for k in fresh):
-                bert.paired = False
-            elif fresh:
-                raise ValueError(f"it has no trained weights for {listed(sorted(fresh), 3)}")
-        return bert
+            if untrained:
+                lacks_only_nsp = all("pooler" in key or "seq_rel" in key for key in untrained)
+                if self.run or not lacks_only_nsp:
+                    names = listed(sorted(untrained), 3)
+                    raise ValueError(f"it has no trained weights for {names}")
+                model.paired = False
+        return model
 
-    def _as_trained(self, settings: LoadSettings) -> LoadSettings:
-        """Only how it reads and answers. A folder never decides whether its own code is trusted."""
+    def _with_trained_defaults(self, settings: LoadSettings) -> LoadSettings:
+        """Fill in the unset options for encoding and decoding from the model's description.
+
+        No other option is taken from it. In particular, a folder never decides whether its own
+        code is trusted.
+        """
         trained = dict(self.description.encoder) | dict(self.description.decision_rule)
         names = {"max_length"} | setting_names(OverrideOptions) | setting_names(AnswerOptions)
         return replace(
@@ -199,20 +226,23 @@ class ModelInfo:
         )
 
     def _decision_rule(self, settings: LoadSettings) -> DecisionRule:
-        """Return the stored rule, with the user's --decode and the labels' present names."""
+        """Return the stored decision rule, with --decode and any renaming of labels applied."""
         described = self.description.decision_rule.model_dump()
         described["decode"] = settings.decode or described["decode"]
         if self.run and (thresholds := described["thresholds"]):
-            names = dict(zip(self.run.labels, self.labels, strict=True))
-            by_label = thresholds.get("by_label", {})
-            thresholds["by_label"] = {names[label]: own for label, own in by_label.items()}
+            new_names = dict(zip(self.run.labels, self.labels, strict=True))
+            thresholds["by_label"] = {
+                new_names[label]: threshold
+                for label, threshold in thresholds.get("by_label", {}).items()
+            }
         rule = self.scorer.stored_rule(self.labels, described)
         return replace(
             rule, hides_unseen_punctuation=self.description.encoder.hides_unseen_punctuation
         )
 
     @contextmanager
-    def _damage_named(self) -> Iterator[None]:
+    def _explaining_errors(self) -> Iterator[None]:
+        """Turn an error in reading the model's files into an `InputError` that names the model."""
         try:
             yield
         except READING_ERRORS as error:
@@ -222,38 +252,50 @@ class ModelInfo:
 
 
 class Predictor:
-    """A loaded model. `task` and `labels` say what it does."""
+    """A `Predictor` is a loaded model that predicts on raw texts. `tmcli.load` returns one.
+
+    `task` is the name of the model's task, and `labels` lists the labels that it can predict.
+    """
 
     def __init__(self, info: ModelInfo, settings: LoadSettings) -> None:
-        self.task, self.labels = info.task, list(info.labels)
+        self.task = info.task
+        self.labels = list(info.labels)
         self.info = info
-        pretrained = info.language_model if info.is_causal_lm else info.bert
-        self._model: Any = (pretrained if info.task == PRETRAINING else info.model)(settings)
+        self._model: Any
+        if info.task != PRETRAINING:
+            self._model = info.model(settings)
+        elif info.is_causal_lm:
+            self._model = info.language_model(settings)
+        else:
+            self._model = info.bert(settings)
 
     def predict(self, texts: str | Iterable[RawInput], top_k: int | None = None) -> list[Record]:
-        """A record for each text, list of tokens or pair, as `tmcli predict` writes it."""
+        """Return a prediction record for each input, as `tmcli predict` writes it.
+
+        An input is a text, a list of tokens, or a pair of texts. With `top_k`, each record also
+        lists that many of the most probable labels.
+        """
         if top_k is not None and top_k < 1:
             raise InputError(f"top_k is {top_k}. Give 1 or more.")
-        # Going through a table or a dictionary gives its keys.
+        # Iterating over a data frame or a dictionary would give its keys, and not its texts.
         if isinstance(texts, Mapping) or hasattr(texts, "columns"):
             raise InputError(f"This is a {type(texts).__name__}. Give its column of texts.")
         inputs = [texts] if isinstance(texts, str) else list(texts)
         for position, raw in enumerate(inputs):
-            if not isinstance(raw, str | list | tuple) or not all(
-                isinstance(part, str) for part in raw
-            ):
+            is_sequence = isinstance(raw, str | list | tuple)
+            if not is_sequence or not all(isinstance(part, str) for part in raw):
                 raise InputError(
                     f"Input {position} is {listed([repr(raw)])}. Give a text or tokens."
                 )
         if self.task == PRETRAINING:
             given = [raw if isinstance(raw, str) else " ".join(raw) for raw in inputs]
-            records = self._model.predict([*map(composed, given)], top_k)
+            records = self._model.predict([composed(text) for text in given], top_k)
             return [record | {"text": text} for record, text in zip(records, given, strict=True)]
         task = self._model.task
-        predictions, cuts = self._model.predict_with_cuts(task.prepare_all(inputs))
+        predictions, truncations = self._model.predict_with_cuts(task.prepare_all(inputs))
         records = [
-            task.record(raw, prediction, top_k) | cut
-            for raw, prediction, cut in zip(inputs, predictions, cuts, strict=True)
+            task.record(raw, prediction, top_k) | truncation
+            for raw, prediction, truncation in zip(inputs, predictions, truncations, strict=True)
         ]
         return null_where_empty(task, inputs, records)
 
@@ -267,9 +309,10 @@ def load(
     pairs: bool = False,
     trust_remote_code: bool = False,
 ) -> Predictor:
-    """Open a run folder, a `transformers` folder or a Hub model.
+    """Load a run folder, a `transformers` folder or a Hub model, and return a `Predictor` for it.
 
-    `pairs` says that a classifier from elsewhere reads two texts.
+    Set `pairs` if the model is another tool's classifier of text pairs. The other arguments are
+    the options of the same names in `tmcli predict`.
     """
     given = {
         "device": device,

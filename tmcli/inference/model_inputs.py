@@ -1,4 +1,4 @@
-"""New texts for a model, read as its own data was."""
+"""This module reads new texts for a model in the same way as its training data was read."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -19,18 +19,21 @@ from tmcli.settings.tasks import PRETRAINING, TASKS, TaskName
 def inputs_for(
     settings: PredictSettings | ExplainSettings, info: ModelInfo, pairs: Sequence[str] = ()
 ) -> Inputs:
-    """Return the texts of --text, each with its second text in `pairs`, or else those of FILE."""
-    if settings.file is None:
-        return (
-            Inputs.paired(map(Pair, settings.text, pairs)) if pairs else Inputs.bare(settings.text)
-        )
-    return file_inputs(settings.file, settings, info, settings.context)
+    """Return the inputs that the command was given: the rows of FILE, or else the --text values.
+
+    `pairs` holds the second text for each --text, if the model reads pairs.
+    """
+    if settings.file is not None:
+        return file_inputs(settings.file, settings, info, settings.context)
+    if pairs:
+        return Inputs.paired(map(Pair, settings.text, pairs))
+    return Inputs.bare(settings.text)
 
 
 def file_inputs(
     file: str, settings: TextOptions, info: ModelInfo, context: str | None = None
 ) -> Inputs:
-    """Read as the model's own data was."""
+    """Read a file of inputs for a model, with the task, columns and context of its training."""
     task = "classification" if info.task == PRETRAINING else info.scorer.unlabelled_layout
     with_context = (context or info.description.encoder.context) == "document"
     return inputs_like(file, settings, info.run, task, with_context)
@@ -43,17 +46,18 @@ def inputs_like(
     task: TaskName | None = None,
     with_context: bool = False,
 ) -> Inputs:
-    """Read a file from the columns that the run was trained on.
+    """Read a file of inputs from the columns that a run was trained on.
 
-    With no `task`, each row gives one text, and the file's content tells its format.
+    If `task` is None, each row gives one text, and the file's format is detected from its content.
     """
     reading = ReadSettings.of(settings, task=task)
-    reads_one_text = run and run.task in TASKS and task_of(run).input_shape != "pair"
-    has_columns = task or reads_one_text
-    trained = TrainedColumns.of(run.settings) if run and has_columns else TrainedColumns()
+    reads_one_text = run is not None and run.task in TASKS and task_of(run).input_shape != "pair"
+    trained = TrainedColumns()
+    if run and (task or reads_one_text):
+        trained = TrainedColumns.of(run.settings)
     source = open_inputs(file, trained.for_opening(reading))
     if isinstance(source, ConllFile) and run and not reading.text_column:
-        numbers = filter(str.isdecimal, run.requested.get("text_column", ()))
+        numbers = [column for column in run.requested.get("text_column", ()) if column.isdecimal()]
         reading = replace(reading, text_column=tuple(numbers))
     if with_context and run:
         with suppress(ColumnError):

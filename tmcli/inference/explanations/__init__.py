@@ -1,1 +1,1 @@
-"""Which words drove a prediction."""
+"""This package finds out which words drove a model's prediction, for `tmcli explain`."""

@@ -1,4 +1,4 @@
-"""Where a transformer attends from the place at which it decides."""
+"""This module extracts a transformer's attention weights for one prediction."""
 
 from typing import Any
 
@@ -14,29 +14,38 @@ from tmcli.progress import summed_shares
 
 
 @torch.inference_mode()
-def attention_of(model: TorchTransformer, item: Any, decision: int) -> dict[str, Any]:
-    """`weights` is (layers, heads, pieces), in the window that counts most for the decision."""
-    encoder, network = model.encoder, model.encoder.runner.model
-    adapter, described = LOGIT_ADAPTERS[model.task.input_shape], model.describe()
+def attention_of(model: TorchTransformer, item: Any, logit_row: int) -> dict[str, Any]:
+    """Return the attention weights from the token at which the model makes one prediction.
+
+    `logit_row` is 0 for a classifier, and the word's index for a tagger. For a long text, the
+    window that contributes most to the prediction is used. In the result, `pieces` lists the
+    tokens, and `weights` has the shape (layers, heads, tokens). `from` is the attending token's
+    position, or None if the model pools all tokens, whose attention is then averaged.
+    """
+    encoder = model.encoder
+    network = encoder.runner.model
+    adapter = LOGIT_ADAPTERS[model.task.input_shape]
     with summed_shares(told=False):
-        places = [
-            (one, at) for one in adapter.encoding(encoder, [item]).sequences for at in one.positions
-        ]
-    if adapter.pools and len(places) > 1:
+        sequences = adapter.encoding(encoder, [item]).sequences
+    candidates = [(sequence, position) for sequence in sequences for position in sequence.positions]
+    chosen = logit_row
+    if adapter.pools and len(candidates) > 1:
         (logits,) = model.window_logits([item])
-        decision = int(window_weights(logits, model.logit_scale).argmax())
-    sequence, place = places[decision]
+        chosen = int(window_weights(logits, model.logit_scale).argmax())
+    sequence, position = candidates[chosen]
     arrays = graph_inputs(sequence, takes_segments(network, encoder.tokenizer))
     inputs = {name: torch.from_numpy(ids).to(network.device) for name, ids in arrays.items()}
     network.set_attn_implementation("eager")
     layers = getattr(network.base_model(**inputs, output_attentions=True), "attentions", None)
-    if not layers or any(layer.shape[-2:] != (len(sequence),) * 2 for layer in layers):
-        raise InputError("This architecture gives no plain attention. Leave out --attention.")
+    if not layers or any(layer.shape[-2:] != (len(sequence), len(sequence)) for layer in layers):
+        raise InputError(
+            "This architecture gives no token-to-token attention matrix. Leave out --attention."
+        )
     weights = torch.cat(layers).float().cpu()
-    pieces = encoder.tokenizer.convert_ids_to_tokens(sequence.ids.tolist())
-    if described.encoder.pooling not in (None, "cls"):
-        return {"from": None, "pieces": pieces, "weights": weights.mean(dim=2).tolist()}
-    # XLNet, say, reads its label at the last piece.
+    tokens = encoder.tokenizer.convert_ids_to_tokens(sequence.ids.tolist())
+    if model.describe().encoder.pooling not in (None, "cls"):
+        return {"from": None, "pieces": tokens, "weights": weights.mean(dim=2).tolist()}
+    # Some architectures, such as XLNet, classify from the last token.
     if adapter.pools and getattr(network.config, "summary_type", None) == "last":
-        place = len(pieces) - 1
-    return {"from": int(place), "pieces": pieces, "weights": weights[:, :, place].tolist()}
+        position = len(tokens) - 1
+    return {"from": int(position), "pieces": tokens, "weights": weights[:, :, position].tolist()}

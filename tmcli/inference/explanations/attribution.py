@@ -1,4 +1,4 @@
-"""Each word's part in a margin: exact for a linear model, and by occlusion for any other."""
+"""This module attributes a prediction to words: exactly for a linear model, else by occlusion."""
 
 from collections.abc import Sequence
 from typing import cast
@@ -7,62 +7,76 @@ import numpy as np
 
 from tmcli.data.text.tokenization import fold_case
 from tmcli.inference.explanations.long_texts import occluded_in_windows
-from tmcli.inference.explanations.units import Target, TextUnits, Units, lead
+from tmcli.inference.explanations.units import Target, TextUnits, Units, label_margin
 from tmcli.methods.base import LogitModel
 from tmcli.methods.linear.features import reach_of
 from tmcli.methods.linear.model import LinearModel
 from tmcli.methods.transformer.model import TransformerModel
 from tmcli.progress import summed_shares, without_bars
 
-_VARIANTS_AT_ONCE = 256
+_OCCLUSIONS_PER_BATCH = 256
 
 
 def word_weights(model: LogitModel, units: Units, targets: Sequence[Target]) -> np.ndarray:
-    """(targets, words)"""
+    """Return each word's contribution to each target's margin, in the shape (targets, words)."""
     if not targets or not units.words:
         return np.zeros((len(targets), len(units.words)))
     with without_bars(), summed_shares(told=False):
-        encoder, weights = model.describe().encoder, None
+        encoder = model.describe().encoder
         if encoder.is_sparse:
-            return _exact(cast(LinearModel, model), units, targets)
+            return _linear_weights(cast(LinearModel, model), units, targets)
         if encoder.is_transformer:
             weights = occluded_in_windows(cast(TransformerModel, model), units, targets)
-        return _occluded(model, units, targets) if weights is None else weights
+            if weights is not None:
+                return weights
+        return _occlusion_weights(model, units, targets)
 
 
-def _exact(model: LinearModel, units: Units, targets: Sequence[Target]) -> np.ndarray:
-    """With the bias they add up to the margin. A feature of several words is shared equally."""
-    features, found = model.features, np.zeros((len(targets), len(units.words)))
+def _linear_weights(model: LinearModel, units: Units, targets: Sequence[Target]) -> np.ndarray:
+    """Return each word's exact share of a linear model's margins, in the shape (targets, words).
+
+    The shares and the bias add up to the margin. The contribution of a feature of several words,
+    such as a bigram, is divided equally among those words.
+    """
+    features = model.features
+    weights = np.zeros((len(targets), len(units.words)))
     shown = model.shown([units.input])
-    matrix, names = features.matrix(shown.inputs)[0], features.names(shown.inputs[0])
-    places = {fold_case(word): at for at, word in enumerate(units.words)}
-    # A tagger has no features for punctuation that it never saw, and skips it as a neighbour.
-    read = [0] if isinstance(units, TextUnits) else shown.places(0)
-    decisions = {place: decision for decision, place in enumerate(read)}
-    for row, target in zip(found, targets, strict=True):
-        for place in sorted(target.decisions.keys() & decisions.keys()):
-            decision = decisions[place]
-            own = matrix[[decision]]
-            parts = own.data * lead(model.weights[own.indices], target.decisions[place])
-            named = {features.columns.find(name): name for name in names[decision]}
-            for column, part in zip(own.indices, parts, strict=True):
+    matrix = features.matrix(shown.inputs)[0]
+    feature_names = features.names(shown.inputs[0])
+    word_indices = {fold_case(word): index for index, word in enumerate(units.words)}
+    # A tagger has no features for punctuation that it never saw, and skips it as a neighbour. So
+    # the rows of its feature matrix are those of only some positions in the sentence.
+    positions = [0] if isinstance(units, TextUnits) else shown.places(0)
+    row_of_position = {position: row for row, position in enumerate(positions)}
+    for target_weights, target in zip(weights, targets, strict=True):
+        for position in sorted(target.decisions.keys() & row_of_position.keys()):
+            row = row_of_position[position]
+            active = matrix[[row]]
+            margins = label_margin(model.weights[active.indices], target.decisions[position])
+            names = {features.columns.find(name): name for name in feature_names[row]}
+            for column, contribution in zip(active.indices, active.data * margins, strict=True):
                 if isinstance(units, TextUnits):
-                    owners = [places[fold_case(word)] for word in named[column].split(" ")]
+                    words = [word_indices[fold_case(word)] for word in names[column].split(" ")]
                 else:
-                    near = (decision + away for away in reach_of(named[column]))
-                    # The edge of the sentence is a fact about the word itself.
-                    owners = [read[at] if 0 <= at < len(read) else place for at in near]
-                np.add.at(row, owners, part / len(owners))
-    return found
+                    neighbours = (row + distance for distance in reach_of(names[column]))
+                    # A feature that looks past the edge of the sentence describes the word itself.
+                    words = [
+                        positions[neighbour] if 0 <= neighbour < len(positions) else position
+                        for neighbour in neighbours
+                    ]
+                np.add.at(target_weights, words, contribution / len(words))
+    return weights
 
 
-def _occluded(model: LogitModel, units: Units, targets: Sequence[Target]) -> np.ndarray:
-    """How far the margin falls without each word."""
+def _occlusion_weights(model: LogitModel, units: Units, targets: Sequence[Target]) -> np.ndarray:
+    """Return how far each target's margin falls without each word, as (targets, words)."""
 
     def margins(inputs: list) -> list[list[float]]:
         return [[target.margin(logits) for target in targets] for logits in model.logits(inputs)]
 
-    every, without = range(len(units.words)), []
-    for start in every[::_VARIANTS_AT_ONCE]:
-        without += margins([*map(units.without, every[start : start + _VARIANTS_AT_ONCE])])
-    return (np.array(margins([units.input])) - without).T
+    word_count = len(units.words)
+    occluded_margins = []
+    for start in range(0, word_count, _OCCLUSIONS_PER_BATCH):
+        batch = range(start, min(start + _OCCLUSIONS_PER_BATCH, word_count))
+        occluded_margins += margins([units.without(index) for index in batch])
+    return (np.array(margins([units.input])) - occluded_margins).T

@@ -1,4 +1,4 @@
-"""Each class's most telling words."""
+"""This module finds the words that are most indicative of each class."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -7,47 +7,65 @@ from heapq import nlargest
 import numpy as np
 
 from tmcli.data.text.private_terms import is_digest
-from tmcli.inference.explanations.units import lead
+from tmcli.inference.explanations.units import label_margin
 from tmcli.methods.linear.features import OWN_WORD
 from tmcli.methods.linear.model import LinearModel
 
-Telling = dict[str, list[tuple[str, float]]]
-_DOUBT = 2
-"""A mean is taken as if the word had also stood, to no effect, in this many more texts."""
+WordsByClass = dict[str, list[tuple[str, float]]]
+"""This maps each class to its (word, weight) pairs, with the largest weight first."""
+
+_SMOOTHING_COUNT = 2
+"""A word's mean weight is smoothed as if it also had a weight of zero in this many more texts."""
 
 
-def from_weights(model: LinearModel, most: int) -> Telling:
-    """For a tagger, the weight of the word that is tagged, under the best tag of each type.
+def from_weights(model: LinearModel, top_k: int) -> WordsByClass:
+    """Return each class's `top_k` most indicative words, from a linear model's weights.
 
-    The model has only a digest of a word that one training text had, so it cannot list that.
+    For a tagger, only the feature of the tagged word itself counts, and an entity type takes the
+    largest weight among its tags. A word that occurred in only one training text is left out,
+    because the model stores only a digest of it.
     """
-    names, labels = [*model.features.columns], model.decision_rule.labels
+    features = list(model.features.columns)
+    labels = model.decision_rule.labels
     prefix = OWN_WORD if model.task.spec.is_per_word else ""
-    rows = [at for at, name in enumerate(names) if name.startswith(prefix) and not is_digest(name)]
-    found, weights = {}, model.weights[rows]
+    rows = [
+        row
+        for row, feature in enumerate(features)
+        if feature.startswith(prefix) and not is_digest(feature)
+    ]
+    weights = model.weights[rows]
+    words_by_class = {}
     for name in sorted(model.task.classes(labels)):
-        own = [at for at, label in enumerate(labels) if model.task.classes([label]) == {name}]
-        leads = np.max([lead(weights, at) for at in own], axis=0)
-        best = np.argsort(-leads, kind="stable")[:most]
-        found[name] = [
-            (names[rows[at]].removeprefix(prefix), float(leads[at])) for at in best if leads[at] > 0
+        label_indices = [
+            index for index, label in enumerate(labels) if model.task.classes([label]) == {name}
         ]
-    return found
+        margins = np.max([label_margin(weights, index) for index in label_indices], axis=0)
+        best = np.argsort(-margins, kind="stable")[:top_k]
+        words_by_class[name] = [
+            (features[rows[index]].removeprefix(prefix), float(margins[index]))
+            for index in best
+            if margins[index] > 0
+        ]
+    return words_by_class
 
 
 def from_texts(
-    classes: Iterable[str], seen: Iterable[tuple[str, str, float]], most: int
-) -> Telling:
-    """From the (class, word, weight) of many explanations."""
+    classes: Iterable[str], attributions: Iterable[tuple[str, str, float]], top_k: int
+) -> WordsByClass:
+    """Return each class's `top_k` words with the highest mean weight over many explained texts.
+
+    `attributions` holds a (class, word, weight) triple for each word of each explanation.
+    """
     weights: dict[str, dict[str, list[float]]] = {
         name: defaultdict(list) for name in sorted(classes)
     }
-    for name, word, weight in seen:
+    for name, word, weight in attributions:
         weights[name][word].append(weight)
-    found = {}
-    for name, words in weights.items():
-        means = {word: sum(own) / (len(own) + _DOUBT) for word, own in words.items()}
-        found[name] = [
-            (w, means[w]) for w in nlargest(most, means, means.__getitem__) if means[w] > 0
-        ]
-    return found
+    words_by_class = {}
+    for name, by_word in weights.items():
+        means = {
+            word: sum(values) / (len(values) + _SMOOTHING_COUNT) for word, values in by_word.items()
+        }
+        best = nlargest(top_k, means, key=means.__getitem__)
+        words_by_class[name] = [(word, means[word]) for word in best if means[word] > 0]
+    return words_by_class

@@ -1,4 +1,4 @@
-"""Occlusion for a text that a transformer reads in windows.
+"""This module computes occlusion weights for a long text that a transformer reads in windows.
 
 Removing a word from the whole text would move every later window, which adds noise to the word's
 weight, and all windows would be read again for each word. So the windows stay where they are, and
@@ -19,18 +19,21 @@ from tmcli.methods.transformer.tokenization import SpecialTokens
 def occluded_in_windows(
     model: TransformerModel, units: Units, targets: Sequence[Target]
 ) -> np.ndarray | None:
-    """Return (targets, words): how far each margin falls without each word.
+    """Return how far each target's margin falls without each word, in the shape (targets, words).
 
     Return None unless the model reads this text in windows and pools their logits.
     """
-    if not isinstance(units, TextUnits) or not (passages := _passages(model, units.input)):
+    if not isinstance(units, TextUnits):
         return None
-    windows = [TextUnits(model.task, passage) for passage in passages]
+    windows = [TextUnits(model.task, text) for text in _window_texts(model, units.input)]
+    if not windows:
+        return None
     logits = np.concatenate(model.logits([window.input for window in windows]))
+    # For each word, this has the logits of each window that changes when the word is removed.
     changes: dict[str, dict[int, np.ndarray]] = {word: {} for word in units.words}
     for number, window in enumerate(windows):
-        without = model.logits([*map(window.without, range(len(window.words)))])
-        for word, (row,) in zip(window.words, without, strict=True):
+        occluded = model.logits([window.without(index) for index in range(len(window.words))])
+        for word, (row,) in zip(window.words, occluded, strict=True):
             changes.setdefault(word, {})[number] = row
 
     def margins(changed: dict[int, np.ndarray]) -> list[float]:
@@ -43,10 +46,11 @@ def occluded_in_windows(
     return (np.array(margins({})) - [margins(changes[word]) for word in units.words]).T
 
 
-def _passages(model: TransformerModel, text: str) -> list[str]:
-    """Return the text of each window, or nothing if the model does not pool this text's windows."""
-    fast_tokenizer, options = model.fast_tokenizer, model.options
-    special_tokens, (_, offsets) = SpecialTokens(fast_tokenizer).size, fast_tokenizer.located(text)
+def _window_texts(model: TransformerModel, text: str) -> list[str]:
+    """Return the text of each window, or an empty list if the model pools no windows for `text`."""
+    options = model.options
+    special_tokens = SpecialTokens(model.fast_tokenizer).size
+    _, offsets = model.fast_tokenizer.located(text)
     is_long = len(offsets) + special_tokens > options.max_length
     if not is_long or (options.long, options.window_pooling) != ("windows", "log-sum-exp"):
         return []

@@ -1,4 +1,4 @@
-"""What is explained, and the words among which it is shared."""
+"""This module defines what an explanation is about, and the words that it gives weights to."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -13,53 +13,69 @@ from tmcli.data.text.unicode_forms import composed, in_form, moved_spans
 from tmcli.tasks.base import RawInput, Task
 from tmcli.tasks.tagging import Tagging
 
-# It has no piece in a WordPiece vocabulary, and no entry in one of words.
+# A zero-width space is in no word vocabulary, and a WordPiece tokenizer gives no token for it.
 _UNKNOWN_WORD = "\u200b"
 
 
 @dataclass(frozen=True)
 class Target:
-    """A text's label, an entity or a word's tag."""
+    """A `Target` is one prediction to explain: a text's label, an entity, or a word's tag."""
 
     decisions: dict[int, int]
-    """For each decision that makes it up, the index of its label."""
+    """This maps each row of logits in the prediction to the index of the label to explain there.
+
+    A text has the single row 0, and a tagged sentence has a row for each word.
+    """
 
     def margin(self, logits: np.ndarray) -> float:
-        return sum(float(lead(logits[at], label)) for at, label in self.decisions.items())
+        """Return the sum of the margins of the target's labels, for logits of (rows, labels)."""
+        return sum(float(label_margin(logits[row], label)) for row, label in self.decisions.items())
 
 
-def lead(scores: np.ndarray, label: int) -> np.ndarray:
-    """A label's score less the mean of the others, along the last axis. Only that gap decides."""
+def label_margin(scores: np.ndarray, label: int) -> np.ndarray:
+    """Return one label's score minus the mean score of the other labels, along the last axis.
+
+    Only the differences between labels' scores affect a prediction.
+    """
     return scores[..., label] - np.delete(scores, label, axis=-1).mean(axis=-1)
 
 
 class TextUnits:
-    """A text's different words. One that repeats goes all at once, or its twin would stand in."""
+    """This class holds the distinct words of a text, to explain a classifier's prediction.
+
+    `spans` has the character offsets of every occurrence of each word. Occlusion removes all
+    occurrences at once, since otherwise a remaining one would hide the word's effect.
+    """
 
     def __init__(self, task: Task, raw: RawInput) -> None:
         self.input: Any = task.prepare(raw)
-        self.text, places = task.as_given(raw), defaultdict(list)
-        self._form = task.unicode_form
+        self.text = task.as_given(raw)
+        self._unicode_form = task.unicode_form
         offsets = moved_spans(term_offsets(self.input), self.input, self.text)
-        for word, span in zip(terms(self.input), offsets, strict=True):
-            places[word].append(span)
-        self.spans = [*places.values()]
-        spellings = (small_letters(composed(self.text[slice(*spans[0])])) for spans in self.spans)
-        # A word is shown as the text spells it, unless it is only a part of what is spelt there.
-        self.words = [
-            spelling if terms(spelling) == [word] else word
-            for word, spelling in zip(places, spellings, strict=True)
-        ]
+        spans_by_term = defaultdict(list)
+        for term, span in zip(terms(self.input), offsets, strict=True):
+            spans_by_term[term].append(span)
+        self.spans = list(spans_by_term.values())
+        self.words: list[str] = []
+        for term, spans in spans_by_term.items():
+            start, end = spans[0]
+            spelling = small_letters(composed(self.text[start:end]))
+            # A word is shown as the text spells it, unless that spelling holds other terms too.
+            self.words.append(spelling if terms(spelling) == [term] else term)
 
-    def without(self, unit: int) -> Any:
-        edges = [0, *(edge for span in self.spans[unit] for edge in span), len(self.text)]
+    def without(self, index: int) -> Any:
+        """Return the model's input with every occurrence of the word at `index` removed."""
+        edges = [0, *(edge for span in self.spans[index] for edge in span), len(self.text)]
         kept = zip(edges[::2], edges[1::2], strict=True)
         rest = " ".join(self.text[start:end] for start, end in kept)
-        return in_form(" ".join(rest.split()), self._form)
+        return in_form(" ".join(rest.split()), self._unicode_form)
 
 
 class WordUnits:
-    """A sentence's words. One is hidden and not removed, since each has a tag."""
+    """This class holds the words of a sentence, to explain a tagger's prediction.
+
+    Occlusion replaces a word with an unknown one instead of removing it, since each word has a tag.
+    """
 
     def __init__(self, task: Tagging, raw: RawInput) -> None:
         self.text, offsets = task.located(raw)
@@ -67,13 +83,15 @@ class WordUnits:
         self.words: Sequence[str] = list(self.input)
         self.spans = [[span] for span in offsets]
 
-    def without(self, unit: int) -> Any:
-        words = (*self.words[:unit], _UNKNOWN_WORD, *self.words[unit + 1 :])
+    def without(self, index: int) -> Any:
+        """Return the model's input with the word at `index` replaced by an unknown word."""
+        words = (*self.words[:index], _UNKNOWN_WORD, *self.words[index + 1 :])
         if not isinstance(self.input, InDocument):
             return words
-        document, place = self.input.document, self.input.place
-        changed = (*document[:place], words, *document[place + 1 :])
-        return [*in_documents((0, sentence) for sentence in changed)][place]
+        document = self.input.document
+        position = self.input.place
+        changed = (*document[:position], words, *document[position + 1 :])
+        return list(in_documents((0, sentence) for sentence in changed))[position]
 
 
 Units = TextUnits | WordUnits

@@ -1,1 +1,1 @@
-"""Encoders as ONNX graphs: writing them, and running them without torch."""
+"""This package exports transformer models to ONNX, and runs the exports without torch."""

@@ -1,4 +1,4 @@
-"""Writing an encoder, and any head of ours, as ONNX."""
+"""This module exports a transformer and its head as ONNX graphs, and quantises them to int8."""
 
 import logging
 import warnings
@@ -31,92 +31,124 @@ from tmcli.methods.transformer.model import TorchTransformer
 from tmcli.runs.description import HF_HEAD
 
 _TRACED_LENGTH = 7
+"""The head of a frozen encoder is traced on this many rows of features."""
 _TRACED_INPUT = ("a a a", "a a a a")
-"""It serves as a text, as words and as a pair."""
-_MOST_BYTES = 2**31
-"""Of one ONNX file."""
+"""The encoder is traced on this input, which is valid as a text, a list of words or a pair."""
+_MAX_ONNX_BYTES = 2**31
+"""An ONNX file without external data cannot be larger than this."""
+_BYTES_PER_PARAMETER = 4
 
 
-class _Body(nn.Module):
-    """The stock model: its logits, or with `layers`, the states of those side by side."""
+class _TransformerGraph(nn.Module):
+    """This class wraps a `transformers` model for export, so that it returns a single tensor.
 
-    def __init__(self, model: Any, layers: Sequence[int], names: list[str]) -> None:
+    The tensor is the model's logits, or the concatenated hidden states of `layers` if any are
+    given. `input_names` says which argument of the model each positional input is.
+    """
+
+    def __init__(self, model: Any, layers: Sequence[int], input_names: list[str]) -> None:
         super().__init__()
-        self.model, self.layers, self.names = model, layers, names
+        self.model = model
+        self.layers = layers
+        self.input_names = input_names
 
     def forward(self, *tensors: Tensor) -> Tensor:
-        inputs = dict(zip(self.names, tensors, strict=True))
+        inputs = dict(zip(self.input_names, tensors, strict=True))
         if not self.layers:
             return self.model(**inputs).logits
         return joined_states(self.model, self.layers, inputs)
 
 
-class _OneInput(nn.Module):
-    """`Head` for the rows of one input, whose number is then no constant of the graph."""
+class _HeadGraph(nn.Module):
+    """This class wraps a frozen encoder's head for export, to run on one input at a time.
+
+    It takes features of the shape (rows, width). Without a batch to divide up, the number of rows
+    does not become a constant of the traced graph.
+    """
 
     def __init__(self, head: Head) -> None:
         super().__init__()
         self.head = head
 
     def forward(self, features: Tensor) -> Tensor:
-        head, rows = self.head, self.head.row_by_row(features)
+        head = self.head
+        rows = head.row_by_row(features)
         if head.lstm:
-            rows = _as_one_node(head.lstm, rows)
+            rows = _onnx_lstm(head.lstm, rows)
             if head.pooling:
-                ways = {"mean": rows.mean(0), "max": rows.amax(0), "cls": rows[0]}
-                rows = ways[head.pooling][None]
+                pooled = {"mean": rows.mean(0), "max": rows.amax(0), "cls": rows[0]}
+                rows = pooled[head.pooling][None]
         return head.output(rows)
 
 
-def _as_one_node(lstm: BiLstm, rows: Tensor) -> Tensor:
-    """ONNX's own LSTM. Tracing torch's would fix the number of rows."""
+def _onnx_lstm(lstm: BiLstm, rows: Tensor) -> Tensor:
+    """Apply a BiLSTM as one ONNX `LSTM` operator, from (rows, width) to (rows, 2 * hidden).
 
-    def stacked(kind: str) -> Tensor:
+    Tracing torch's LSTM instead would fix the number of rows in the graph.
+    """
+
+    def stacked(parameter: str) -> Tensor:
         # torch's gates are input, forget, cell, output; ONNX's are input, output, forget, cell.
-        sides = (getattr(side, f"{kind}_l0").chunk(4) for side in (lstm.ahead, lstm.back))
-        return torch.stack([torch.cat([i, o, f, c]) for i, f, c, o in sides])
+        gates = (
+            getattr(direction, f"{parameter}_l0").chunk(4) for direction in (lstm.ahead, lstm.back)
+        )
+        return torch.stack([torch.cat([i, o, f, c]) for i, f, c, o in gates])
 
-    width, bias = lstm.ahead.hidden_size, torch.cat([stacked("bias_ih"), stacked("bias_hh")], dim=1)
+    hidden_size = lstm.ahead.hidden_size
+    bias = torch.cat([stacked("bias_ih"), stacked("bias_hh")], dim=1)
     states = torch.onnx.ops.symbolic(
         "LSTM",
         (rows[:, None], stacked("weight_ih"), stacked("weight_hh"), bias),
-        {"direction": "bidirectional", "hidden_size": width},
+        {"direction": "bidirectional", "hidden_size": hidden_size},
         dtype=rows.dtype,
-        shape=(rows.shape[0], 2, 1, width),
+        shape=(rows.shape[0], 2, 1, hidden_size),
     )
     return states.flatten(1)
 
 
 def write_graphs(model: TorchTransformer, folder: Path) -> ExportLayout:
-    encoder, adapter = model.encoder, LOGIT_ADAPTERS[model.task.input_shape]
-    frozen = None if model.describe().head.kind == HF_HEAD else cast(FrozenModel, model)
-    network, fast_tokenizer = encoder.runner.model, encoder.fast_tokenizer
-    if 4 * network.num_parameters() >= _MOST_BYTES:
-        raise InputError("This model is past the 2 GB of an ONNX file. `tmcli distill` it first.")
+    """Write a model's tokenizer and ONNX graphs into a folder, and return how to run them.
+
+    A fine-tuned model becomes one graph. A frozen encoder and its head become one graph each.
+    """
+    encoder = model.encoder
+    network = encoder.runner.model
+    fast_tokenizer = encoder.fast_tokenizer
+    adapter = LOGIT_ADAPTERS[model.task.input_shape]
+    if _BYTES_PER_PARAMETER * network.num_parameters() >= _MAX_ONNX_BYTES:
+        raise InputError(
+            "This model is larger than the 2 GB that an ONNX file can hold. Make a smaller one "
+            "with `tmcli distill` first."
+        )
     fast_tokenizer.backend.save(str(folder / TOKENIZER_FILE), pretty=False)
     sequence = adapter.encoding(encoder, [model.task.prepare(_TRACED_INPUT)]).sequences[0]
     sample = graph_inputs(sequence, takes_segments(network, encoder.tokenizer))
     network.set_attn_implementation("eager")
-    body = _Body(network, frozen.store.kind.layers if frozen else (), [*sample])
     inputs = {name: torch.from_numpy(ids).repeat(2, 1) for name, ids in sample.items()}
-    path, output = (ENCODER_FILE, "states") if frozen else (MODEL_FILE, "logits")
-    _write(body, inputs, (({0: "batch", 1: "pieces"},) * len(inputs),), output, folder / path)
-    if frozen:
-        features = {"features": torch.zeros(_TRACED_LENGTH, len(frozen.head.centre))}
-        _write(_OneInput(frozen.head), features, ({0: "rows"},), "logits", folder / HEAD_FILE)
-    return ExportLayout(
-        fast_tokenizer.filler, frozen is not None, frozen.store.kind.pooling if frozen else None
-    )
+    shapes = (tuple({0: "batch", 1: "pieces"} for _ in inputs),)
+    if model.describe().head.kind == HF_HEAD:
+        graph = _TransformerGraph(network, (), list(inputs))
+        _export(graph, inputs, shapes, "logits", folder / MODEL_FILE)
+        return ExportLayout(fast_tokenizer.filler, frozen=False, pooling=None)
+    frozen = cast(FrozenModel, model)
+    graph = _TransformerGraph(network, frozen.store.kind.layers, list(inputs))
+    _export(graph, inputs, shapes, "states", folder / ENCODER_FILE)
+    features = {"features": torch.zeros(_TRACED_LENGTH, len(frozen.head.centre))}
+    _export(_HeadGraph(frozen.head), features, ({0: "rows"},), "logits", folder / HEAD_FILE)
+    return ExportLayout(fast_tokenizer.filler, frozen=True, pooling=frozen.store.kind.pooling)
 
 
 def quantise(folder: Path, layout: ExportLayout) -> None:
-    """The encoder's matrices and embeddings, with a scale for each output of a matrix."""
+    """Quantise an exported encoder's weight matrices and embeddings to int8, in place.
+
+    The quantisation is dynamic, with one scale for each output channel of a matrix.
+    """
     path = folder / (ENCODER_FILE if layout.frozen else MODEL_FILE)
     import_runtime()
     from onnxruntime.quantization import QuantType, quantize_dynamic
 
     graph = onnx.load(path)
-    # The quantiser infers the shapes again, and takes the exporter's for contradictions.
+    # The quantiser infers the shapes again, and would reject the exporter's as contradictions.
     del graph.graph.value_info[:]
     with _quietly():
         quantize_dynamic(
@@ -130,17 +162,18 @@ def quantise(folder: Path, layout: ExportLayout) -> None:
         )
 
 
-def _write(
-    network: nn.Module, inputs: dict[str, Tensor], shapes: tuple, output: str, path: Path
+def _export(
+    network: nn.Module, inputs: dict[str, Tensor], dynamic_shapes: tuple, output: str, path: Path
 ) -> None:
+    """Trace a module on sample inputs, and save it as an ONNX graph with one named output."""
     try:
         with _quietly():
             program: Any = torch.onnx.export(
                 network.eval(),
-                (*inputs.values(),),
-                input_names=[*inputs],
+                tuple(inputs.values()),
+                input_names=list(inputs),
                 output_names=[output],
-                dynamic_shapes=shapes,
+                dynamic_shapes=dynamic_shapes,
                 verbose=False,
             )
     except torch.onnx.OnnxExporterError as error:
@@ -149,22 +182,26 @@ def _write(
             f"torch cannot write this architecture as ONNX ({cause}). Serve the run as it is, or "
             "`tmcli distill` it into a BERT."
         ) from error
-    # Each node carries a stack trace, with this machine's paths.
+    # Each node carries a stack trace, which would reveal paths on the exporting machine.
     ClearMetadataAndDocStringPass()(program.model)
     program.save(path, external_data=False)
 
 
 @contextmanager
 def _quietly() -> Iterator[None]:
-    """The tools advise on their own insides. The check against the original is what counts."""
-    root, silent = logging.getLogger(), logging.NullHandler()
-    before = root.manager.disable
-    # With no handler there, the quantiser's first message would configure the caller's logging.
-    root.addHandler(silent)
+    """Silence the warnings and log messages of the ONNX exporter and quantiser.
+
+    They concern those tools' internals. The export is checked against the original model anyway.
+    """
+    root = logging.getLogger()
+    null_handler = logging.NullHandler()
+    previous_level = root.manager.disable
+    # With no root handler, the quantiser's first message would configure the caller's logging.
+    root.addHandler(null_handler)
     logging.disable(logging.WARNING)
     try:
         with warnings.catch_warnings(action="ignore"):
             yield
     finally:
-        logging.disable(before)
-        root.removeHandler(silent)
+        logging.disable(previous_level)
+        root.removeHandler(null_handler)

@@ -1,4 +1,4 @@
-"""An exported model, on `onnxruntime`."""
+"""This module runs an exported model with `onnxruntime`."""
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -23,49 +23,62 @@ from tmcli.runs.processes import cores
 from tmcli.runs.record import read_run
 from tmcli.tasks.base import DecisionRule, Record, Task, per_input
 
-MODEL_FILE, ENCODER_FILE, HEAD_FILE = "model.onnx", "encoder.onnx", "head.onnx"
+MODEL_FILE = "model.onnx"
+ENCODER_FILE = "encoder.onnx"
+HEAD_FILE = "head.onnx"
 TOKENIZER_FILE = "tokenizer.json"
 _SEQUENCES_AT_ONCE = 256
+_LOG_FATAL_ERRORS_ONLY = 4
 _POOLINGS: dict[str, Any] = {"mean": np.mean, "max": np.max, "cls": lambda rows, axis: rows[0]}
 
 
 def graph_inputs(sequence: Encoded, with_segments: bool = True) -> dict[str, np.ndarray]:
-    ids, segments = sequence.ids[None].astype(np.int64), sequence.segment_ids()[None]
+    """Return a transformer's named input arrays for one sequence, each of the shape (1, tokens)."""
+    ids = sequence.ids[None].astype(np.int64)
     inputs = {"input_ids": ids, "attention_mask": np.ones_like(ids)}
-    return inputs | ({"token_type_ids": segments.astype(np.int64)} if with_segments else {})
+    if with_segments:
+        inputs["token_type_ids"] = sequence.segment_ids()[None].astype(np.int64)
+    return inputs
 
 
 class Graph:
+    """A `Graph` runs one ONNX file on a single CPU thread, and returns the file's first output."""
+
     def __init__(self, path: Path) -> None:
         onnxruntime = import_runtime()
         options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads, options.log_severity_level = 1, 4
-        # It would plan, and keep, a layout of memory for each length of text.
+        options.intra_op_num_threads = 1
+        options.log_severity_level = _LOG_FATAL_ERRORS_ONLY
+        # The runtime would otherwise plan and keep a memory layout for each sequence length.
         options.enable_mem_pattern = False
         try:
             self._session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
-        except Exception as error:  # Its errors have no base class of their own.
+        except Exception as error:  # The errors of `onnxruntime` have no common base class.
             raise ValueError(f"{path.name}: {error}") from error
-        self._names = [one.name for one in self._session.get_inputs()]
+        self._input_names = [node.name for node in self._session.get_inputs()]
 
     def __call__(self, inputs: dict[str, np.ndarray]) -> np.ndarray:
-        return self._session.run(None, {name: inputs[name] for name in self._names})[0]
+        return self._session.run(None, {name: inputs[name] for name in self._input_names})[0]
 
 
 @dataclass(frozen=True)
 class ExportLayout:
-    """What `run.json` keeps under `export`, beside the graphs."""
+    """An `ExportLayout` says how to run an export's graphs. `run.json` has it under `export`."""
 
     filler: int
+    """This token id stands in for a word for which the tokenizer gives no tokens."""
     frozen: bool
+    """This is true if the export is a frozen encoder and a head, in two separate graphs."""
     pooling: str | None
-    """How a text's states become the one row that a frozen model's head reads."""
+    """This pooling turns a text's hidden states into the one row that a separate head reads."""
 
 
 class ExportedModel(TransformerModel):
-    """Each sequence runs alone, and as many at once as there are cores.
+    """An `ExportedModel` predicts with the ONNX graphs that `tmcli export` wrote.
 
-    So nothing is padded, and int8's ranges, which a batch would share, depend on no other text.
+    Sequences are not batched: each runs alone, on one of as many threads as there are cores. So
+    nothing is padded, and the ranges of int8 activations, which a batch would share, do not depend
+    on other texts.
     """
 
     def __init__(
@@ -85,7 +98,7 @@ class ExportedModel(TransformerModel):
         self.adapter = LOGIT_ADAPTERS[task.input_shape]
         try:
             backend = Tokenizer.from_file(str(folder / TOKENIZER_FILE))
-        except Exception as error:  # `tokenizers` raises the bare class.
+        except Exception as error:  # `tokenizers` raises a plain `Exception`.
             raise ValueError(f"{TOKENIZER_FILE}: {error}") from error
         self._fast_tokenizer = FastTokenizer(backend, layout.filler)
         self.body = Graph(folder / (ENCODER_FILE if layout.frozen else MODEL_FILE))
@@ -118,16 +131,18 @@ class ExportedModel(TransformerModel):
         import_runtime()
         folder, settings, description = Path(stored.folder), stored.settings, stored.description
         if settings.device not in ("auto", "cpu") or settings.precision != "auto":
-            raise InputError("An export runs on the CPU as it is. Drop --device and --precision.")
-        most = description.encoder.max_length or 0
-        if (settings.max_length or 0) > most:
             raise InputError(
-                f"--max-length is {settings.max_length}, but this export takes {most}. Lower it, "
-                "or give it to `tmcli export`."
+                "An export always runs on the CPU, at the precision that it was exported with. "
+                "Drop --device and --precision."
             )
-        options = EncodingOptions.of(settings, settings.max_length or most).as_described(
-            description.encoder
-        )
+        exported_length = description.encoder.max_length or 0
+        if (settings.max_length or 0) > exported_length:
+            raise InputError(
+                f"--max-length is {settings.max_length}, but this export takes {exported_length}. "
+                "Lower it, or give it to `tmcli export`."
+            )
+        max_length = settings.max_length or exported_length
+        options = EncodingOptions.of(settings, max_length).as_described(description.encoder)
         layout = ExportLayout(**(read_run(folder).export or {})["layout"])
         return cls(folder, stored.task, stored.decision_rule, options, layout, description)
 
@@ -139,48 +154,53 @@ class ExportedModel(TransformerModel):
 
     def logits(self, inputs: Sequence[Any]) -> list[np.ndarray]:
         encoding = self.adapter.encode(inputs, self.fast_tokenizer, self.options)
-        sequences, nothing = (
-            encoding.sequences,
-            np.empty((0, len(self.decision_rule.outputs)), np.float32),
-        )
-        found: list[np.ndarray] = []
+        sequences = encoding.sequences
+        no_logits = np.empty((0, len(self.decision_rule.outputs)), np.float32)
+        outputs: list[np.ndarray] = []
         with track("Predicting") as show:
             for start in range(0, len(sequences), _SEQUENCES_AT_ONCE):
-                found += self._threads.map(
-                    self._read, sequences[start : start + _SEQUENCES_AT_ONCE]
-                )
-                show(len(found) / len(sequences), "")
-        if not found:
-            return [nothing] * len(inputs)
+                chunk = sequences[start : start + _SEQUENCES_AT_ONCE]
+                outputs += self._threads.map(self._run_body, chunk)
+                show(len(outputs) / len(sequences), "")
+        if not outputs:
+            return [no_logits] * len(inputs)
         counts = encoding.counts
         if self.head is None:
-            rows = np.concatenate(found)
+            rows = np.concatenate(outputs)
         else:
-            blocks, counts = self._head_inputs(found, counts)
-            rows = np.concatenate(
-                [nothing, *(self._decided(self.head, own) for own in blocks if len(own))]
-            )
+            blocks, counts = self._head_inputs(outputs, counts)
+            head_logits = [self._run_head(self.head, block) for block in blocks if len(block)]
+            rows = np.concatenate([no_logits, *head_logits])
         return self.adapter.decisions(rows, counts, self.options, self.logit_scale)
 
     def _head_inputs(
-        self, found: list[np.ndarray], positions: list[int]
+        self, outputs: list[np.ndarray], counts: list[int]
     ) -> tuple[list[np.ndarray], list[int]]:
-        """Return the blocks of rows that the head reads, and how many logits each input gets."""
-        if not self.adapter.pools:
-            return per_input(np.concatenate(found), positions), positions
-        if self.layout.pooling:
-            rows, counts = self.adapter.head_features(
-                np.concatenate(found), positions, self.options
-            )
-            return list(rows[:, None]), counts
-        if self.options.window_pooling != "mean":
-            return found, positions
-        one_each = [1] * len(positions)
-        sizes = per_input(np.array([*map(len, found)]), positions)
-        return per_input(np.concatenate(found), [own.sum() for own in sizes]), one_each
+        """Group the encoder's outputs into blocks of features, one for each call of the head.
 
-    def _read(self, sequence: Encoded) -> np.ndarray:
-        """A row for each pick, or for each piece where a head reads them all."""
+        `counts` gives each input's number of words or windows. Return the blocks, and the number
+        of rows of logits that each input will get.
+        """
+        if not self.adapter.pools:
+            return per_input(np.concatenate(outputs), counts), counts
+        if self.layout.pooling:
+            rows, row_counts = self.adapter.head_features(
+                np.concatenate(outputs), counts, self.options
+            )
+            return list(rows[:, None]), row_counts
+        if self.options.window_pooling != "mean":
+            return outputs, counts
+        # The head reads the tokens of all windows of a text as one sequence.
+        window_lengths = per_input(np.array([len(output) for output in outputs]), counts)
+        text_lengths = [lengths.sum() for lengths in window_lengths]
+        return per_input(np.concatenate(outputs), text_lengths), [1] * len(counts)
+
+    def _run_body(self, sequence: Encoded) -> np.ndarray:
+        """Run the transformer on one sequence, and return its rows of logits or hidden states.
+
+        A tagger gets a row for each word. A classifier gets one row, or a row for each token if
+        its head does the pooling.
+        """
         output = self.body(graph_inputs(sequence))
         if not self.adapter.pools:
             return output[0, sequence.positions]
@@ -188,6 +208,7 @@ class ExportedModel(TransformerModel):
             return _POOLINGS[self.layout.pooling](output[0], axis=0)[None]
         return output[0] if self.layout.frozen else output
 
-    def _decided(self, head: Graph, rows: np.ndarray) -> np.ndarray:
-        # The head was trained on features that were kept at half precision.
+    def _run_head(self, head: Graph, rows: np.ndarray) -> np.ndarray:
+        """Return the logits of a frozen encoder's head for features of the shape (rows, width)."""
+        # The head was trained on features that were stored at half precision.
         return head({"features": rows.astype(np.float16).astype(np.float32)})

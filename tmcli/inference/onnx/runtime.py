@@ -1,4 +1,4 @@
-"""The one place that imports `onnxruntime`, whose official builds send telemetry by default."""
+"""Only this module imports `onnxruntime`, whose official builds send telemetry by default."""
 
 import os
 from importlib import import_module
@@ -8,8 +8,8 @@ from tmcli.errors import require_extra
 
 
 def import_runtime() -> Any:
-    """Return `onnxruntime`, with both switches that its Privacy.md names turned off."""
-    # This is read when the library starts. It prevents the uploader and the device identifier.
+    """Import `onnxruntime` with its telemetry off, by both switches that its Privacy.md names."""
+    # The library reads this variable on import. It disables the uploader and the device identifier.
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     require_extra("onnx", "onnxruntime")
     onnxruntime = import_module("onnxruntime")

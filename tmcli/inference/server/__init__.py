@@ -1,1 +1,1 @@
-"""The web application behind `tmcli serve`."""
+"""This package holds the web application behind `tmcli serve`."""

@@ -1,4 +1,4 @@
-"""The routes, and the limits that they keep."""
+"""This module defines the prediction server's HTTP routes, and enforces its request limits."""
 
 import asyncio
 import secrets
@@ -22,19 +22,21 @@ from tmcli.tasks import task_for
 from tmcli.tasks.base import Task
 
 WARNING_HEADER = "X-Tmcli-Warning"
-_FORM = 'Send {"inputs": "a text"} or {"inputs": ["a text", "another"]}.'
+_BODY_HINT = 'Send {"inputs": "a text"} or {"inputs": ["a text", "another"]}.'
 _PAGE_POLICY = (
     "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'; connect-src 'self'"
 )
 
 
 class PredictRequest(BaseModel):
+    """This is the JSON body of a request to `POST /predict`."""
+
     model_config = ConfigDict(
         extra="forbid", strict=True, json_schema_extra={"examples": [{"inputs": ["A text."]}]}
     )
 
     inputs: str | list[str | list[str]] = Field(
-        description="A text, or a list: of texts, of lists of ready tokens, or of pairs of texts."
+        description="This is one text, or a list of texts, of token lists or of pairs of texts."
     )
     top_k: int | None = Field(None, ge=1, le=1000, description="Also list this many best labels.")
 
@@ -42,118 +44,155 @@ class PredictRequest(BaseModel):
 def application(
     predictor: Predictor, settings: ServeSettings, token: str | None, workers: int
 ) -> FastAPI:
-    """Requests are never joined into one batch, so that no answer depends on another's text."""
+    """Build the FastAPI application that serves a model's predictions on `workers` threads.
+
+    If a `token` is given, `POST /predict` requires it as a bearer token. Requests are never joined
+    into one batch, so that no answer depends on the text of another request.
+    """
     app = FastAPI(title="tmcli", version=metadata.version("tmcli"), redoc_url=None)
     # A language model reads one text, as a classifier does.
     task = task_for("classification") if predictor.task == PRETRAINING else predictor.info.scorer
     has_top_k = predictor.task == PRETRAINING or task.spec.target in ("class", "label-set")
     page = resources.files(__package__).joinpath("page.html").read_text(encoding="utf-8")
-    # The model's precision is kept in the context in which it was loaded.
-    threads, as_loaded, in_hand = ThreadPoolExecutor(workers), copy_context(), 0
+    threads = ThreadPoolExecutor(workers)
+    # The model's precision is in a context variable that was set when the model was loaded.
+    model_context = copy_context()
+    queued = 0
 
-    async def admit(
-        given: Annotated[
+    async def check_token(
+        bearer: Annotated[
             HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))
         ],
     ) -> None:
-        offered = given.credentials if given else ""
+        offered = bearer.credentials if bearer else ""
         if not secrets.compare_digest(offered.encode(), (token or "").encode()):
             advice = "The token is missing or wrong. Send the header Authorization: Bearer TOKEN."
             raise HTTPException(401, advice, {"WWW-Authenticate": "Bearer"})
 
+    authentication = [Depends(check_token)] if token else []
+
     @app.get("/", include_in_schema=False)
-    async def try_it() -> HTMLResponse:
+    async def demo_page() -> HTMLResponse:
         return HTMLResponse(page, headers={"Content-Security-Policy": _PAGE_POLICY})
 
     @app.get("/health")
     async def health() -> dict[str, Any]:
-        """It answers while the model is busy, and needs no token."""
-        limits = {key: getattr(settings, key) for key in ("max_body", "max_inputs", "max_queue")}
-        facts = {"task": predictor.task, "needs_token": bool(token), "queue": in_hand}
-        facts |= {"input_keys": task.input_keys, "has_top_k": has_top_k}
-        return {"status": "ok", **facts, "limits": limits}
+        """Return the server's task, queue length and limits.
 
-    @app.post("/predict", dependencies=[Depends(admit)] * bool(token), **_described(settings))
+        This route needs no token, and answers even while the model is busy.
+        """
+        limits = {key: getattr(settings, key) for key in ("max_body", "max_inputs", "max_queue")}
+        return {
+            "status": "ok",
+            "task": predictor.task,
+            "needs_token": bool(token),
+            "queue": queued,
+            "input_keys": task.input_keys,
+            "has_top_k": has_top_k,
+            "limits": limits,
+        }
+
+    @app.post("/predict", dependencies=authentication, **_openapi_options(settings))
     async def predict(request: Request) -> JSONResponse:
-        """A record for each input, in order, as `tmcli predict` writes them."""
-        nonlocal in_hand
-        question = _checked(await _body(request, settings.max_body), settings.max_inputs, task)
-        if in_hand >= settings.max_queue:
-            advice = f"The queue is full, with {in_hand:,} requests (--max-queue). Try again."
+        """Return a prediction record for each input, in order, as `tmcli predict` writes them."""
+        nonlocal queued
+        body = await _read_body(request, settings.max_body)
+        parsed = _parse_body(body, settings.max_inputs, task)
+        if queued >= settings.max_queue:
+            advice = f"The queue is full, with {queued:,} requests (--max-queue). Try again."
             raise HTTPException(503, advice, {"Retry-After": "1"})
-        in_hand += 1
+        queued += 1
         try:
-            job = threads.submit(as_loaded.copy().run, _answer, predictor, question)
-            return await asyncio.wrap_future(job)
+            future = threads.submit(model_context.copy().run, _answer, predictor, parsed)
+            return await asyncio.wrap_future(future)
         finally:
-            in_hand -= 1
+            queued -= 1
 
     return app
 
 
-def _described(settings: ServeSettings) -> dict[str, Any]:
-    """For the OpenAPI page. The route reads its own body, so that it can stop at the limit."""
+def _openapi_options(settings: ServeSettings) -> dict[str, Any]:
+    """Return the route options that document the body and responses of `POST /predict`.
+
+    FastAPI cannot infer them, because the route reads the body itself to stop at --max-body.
+    """
     records = {"schema": {"type": "array", "items": {"type": "object"}}}
     body = {"application/json": {"schema": PredictRequest.model_json_schema()}}
+    too_large = (
+        f"The request has over {settings.max_body:,} bytes or {settings.max_inputs:,} texts."
+    )
     return {
         "openapi_extra": {"requestBody": {"required": True, "content": body}},
         "responses": {
-            200: {"description": "The records.", "content": {"application/json": records}},
-            401: {"description": "The server has a token, and the request lacks it."},
-            413: {
-                "description": f"Over {settings.max_body:,} bytes or {settings.max_inputs:,} texts."
+            200: {
+                "description": "The response has a prediction record for each input.",
+                "content": {"application/json": records},
             },
-            422: {"description": "Malformed or empty. `detail` gives the cause."},
-            503: {"description": f"{settings.max_queue:,} requests are in hand already."},
+            401: {"description": "The server has a token, and the request lacks it."},
+            413: {"description": too_large},
+            422: {"description": "The request is malformed or empty. `detail` gives the cause."},
+            503: {"description": f"The queue is full, with {settings.max_queue:,} requests."},
         },
     }
 
 
-async def _body(request: Request, most: int) -> bytes:
+async def _read_body(request: Request, max_bytes: int) -> bytes:
+    """Read a request's body, and stop with status 413 as soon as it exceeds `max_bytes`."""
     body = bytearray()
     try:
-        async for part in request.stream():
-            body += part
-            if len(body) > most:
-                advice = f"The body is over {most:,} bytes (--max-body). Send less at once."
+        async for chunk in request.stream():
+            body += chunk
+            if len(body) > max_bytes:
+                advice = f"The body is over {max_bytes:,} bytes (--max-body). Send less at once."
                 raise HTTPException(413, advice)
     except ClientDisconnect:
-        raise HTTPException(400, "The body broke off.") from None
+        raise HTTPException(400, "The client disconnected before the body was complete.") from None
     return bytes(body)
 
 
-def _checked(body: bytes, most: int, task: Task) -> PredictRequest:
+def _parse_body(body: bytes, max_inputs: int, task: Task) -> PredictRequest:
+    """Parse a request's JSON body, or raise an HTTP error that says what is wrong with it."""
     if not body.strip():
-        raise HTTPException(422, f"The body is empty. {_FORM}")
+        raise HTTPException(422, f"The body is empty. {_BODY_HINT}")
     try:
-        question = PredictRequest.model_validate_json(body)
+        request = PredictRequest.model_validate_json(body)
     except ValidationError as error:
-        raise HTTPException(422, f"{_cause(error)} {_FORM}") from None
-    inputs = [question.inputs] if isinstance(question.inputs, str) else question.inputs
-    if len(inputs) > most:
-        advice = f"There are {len(inputs):,} inputs, and at most {most:,} are taken (--max-inputs)."
+        raise HTTPException(422, f"{_describe_error(error)} {_BODY_HINT}") from None
+    inputs = [request.inputs] if isinstance(request.inputs, str) else request.inputs
+    if len(inputs) > max_inputs:
+        advice = (
+            f"There are {len(inputs):,} inputs, and at most {max_inputs:,} are taken "
+            "(--max-inputs)."
+        )
         raise HTTPException(413, advice)
     if not inputs:
-        raise HTTPException(422, f"inputs is an empty list. {_FORM}")
-    if empty := [at for at, raw in enumerate(inputs) if task.is_empty(raw)]:
+        raise HTTPException(422, f"inputs is an empty list. {_BODY_HINT}")
+    if empty := [index for index, raw in enumerate(inputs) if task.is_empty(raw)]:
         raise HTTPException(422, f"These inputs are empty, counting from 0: {listed(empty)}.")
-    return question
+    return request
 
 
-def _cause(error: ValidationError) -> str:
+def _describe_error(error: ValidationError) -> str:
+    """Return one sentence about the first problem that validation found in a request's body."""
     problems = error.errors(include_input=False)
-    place, message = problems[0]["loc"], problems[0]["msg"]
-    if place[:1] == ("inputs",) and problems[0]["type"] != "missing":
-        at = next((key for one in problems for key in one["loc"] if isinstance(key, int)), None)
-        return "inputs is no text and no list." if at is None else f"Input {at} is no text."
-    return f"{listed(place[:1]) or 'The body'}: {message}."
+    first = problems[0]
+    field = first["loc"][:1]
+    if field != ("inputs",) or first["type"] == "missing":
+        return f"{listed(field) or 'The body'}: {first['msg']}."
+    indices = [key for problem in problems for key in problem["loc"] if isinstance(key, int)]
+    if indices:
+        return f"Input {indices[0]} is not a text."
+    return "inputs is neither a text nor a list."
 
 
-def _answer(predictor: Predictor, question: PredictRequest) -> JSONResponse:
+def _answer(predictor: Predictor, request: PredictRequest) -> JSONResponse:
+    """Predict on a request's inputs. Warnings, such as for truncation, go in a header."""
     try:
         with without_bars(), summed_shares(told=False) as shares:
-            records = predictor.predict(question.inputs, question.top_k)
+            records = predictor.predict(request.inputs, request.top_k)
     except InputError as error:
         raise HTTPException(422, str(error).replace("--top-k", "top_k")) from None
-    told = [share_of_texts(part, whole, what) for what, (part, whole) in shares.items() if part]
-    return JSONResponse(records, headers={WARNING_HEADER: " ".join(told)} if told else None)
+    warnings = [
+        share_of_texts(count, total, problem) for problem, (count, total) in shares.items() if count
+    ]
+    return JSONResponse(records, headers={WARNING_HEADER: " ".join(warnings)} if warnings else None)

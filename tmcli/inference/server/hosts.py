@@ -1,4 +1,4 @@
-"""Refuse requests that a web page from elsewhere could have made.
+"""This module refuses requests that a web page on another site could have made.
 
 By DNS rebinding, a page can point its own host name at 127.0.0.1 and then read this server's
 answers. Its requests still carry that name, in `Host` and in `Origin`.
@@ -17,17 +17,21 @@ from tmcli.errors import listed
 
 
 class OwnHostsOnly:
-    """ASGI middleware that admits this machine's own names, and those that are `allowed`."""
+    """This ASGI middleware refuses a request whose `Host` or `Origin` names another machine.
+
+    It admits loopback addresses, `localhost` and its subdomains, and the names in `allowed`.
+    """
 
     def __init__(self, app: ASGIApp, allowed: Iterable[str]) -> None:
         self.app = app
-        self.allowed = {*map(host_name, allowed)} - {""}
+        self.allowed = {host_name(address) for address in allowed} - {""}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         headers = Headers(raw=scope.get("headers", []))
         for header in ("Host", "Origin"):
             for value in headers.getlist(header):
-                if not self._admits(name := host_name(value)):
+                name = host_name(value)
+                if not self._admits(name):
                     advice = (
                         f"The request's {header} is {listed([value])}, which is not this machine. "
                         "If that is your proxy, start the server with "
@@ -45,7 +49,7 @@ class OwnHostsOnly:
 
 
 def host_name(address: str) -> str:
-    """Return the name in a URL or in `NAME:PORT`, or an empty text if there is none."""
+    """Return the host name in a URL or in `NAME:PORT`, or an empty string if there is none."""
     try:
         name = urlsplit(address if "://" in address else f"//{address}").hostname
     except ValueError:
