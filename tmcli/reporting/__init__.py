@@ -1,1 +1,1 @@
-"""Tables, charts and pages, made from run folders alone."""
+"""This package makes tables, charts and pages from run folders alone, without loading a model."""

@@ -1,4 +1,4 @@
-"""Writing the file that `-o` names."""
+"""This module checks and writes the output file that -o names, so that no input or run is lost."""
 
 import os
 from collections.abc import Iterable, Iterator
@@ -16,9 +16,10 @@ from tmcli.runs.record import RUN_FILE
 
 
 def check_writable(path: Path, inputs: Iterable[str | Path | None] = ()) -> None:
-    """Refuse a file that cannot be written, or that the command or one of its runs has read.
+    """Raise `InputError` if `path` cannot be written, or if writing it would destroy data.
 
-    `inputs` are read besides what the command's settings name.
+    It must not be a file of a run, an input of the command, or an input of a run that the command
+    reads. `inputs` are files that the command reads besides those that its settings name.
     """
     if path.is_dir() or not path.parent.is_dir():
         cause = "is a folder" if path.is_dir() else "is in a folder that does not exist"
@@ -27,22 +28,27 @@ def check_writable(path: Path, inputs: Iterable[str | Path | None] = ()) -> None
         raise InputError(f"{path} is a name that runs use themselves. Choose another.")
     if not path.is_file():
         return
-    sources = [*being_read(), *sources_in({"files": [*inputs]})]
+    sources = [*being_read(), *sources_in({"files": list(inputs)})]
     if among([path], sources):
         raise InputError(f"{path} is the input too, and would be lost. Choose another name.")
     for folder in dict.fromkeys(source.path for source in sources):
-        if (run := run_in(folder)) and was_read_by(path, folder, run):
+        run = run_in(folder)
+        if run and was_read_by(path, folder, run):
             raise InputError(
                 f"The run in {folder} was made from {path}, which would be lost. Choose another "
                 "name."
             )
-    # Replacing a file asks no permission of the file itself.
+    # Replacing a file by renaming ignores the file's own permissions, so they are checked here.
     if not whole_files.is_stream(path) and not os.access(path, os.W_OK):
         raise InputError(f"{path} is read-only. Make it writable, or choose another name.")
 
 
 def _is_part_of_run(path: Path) -> bool:
-    """A file of a run may be a link itself, or be reached through one."""
+    """Return whether `path` is one of the files that a run wrote.
+
+    The path is tried both with and without following a final symbolic link, since a run's file
+    may be a link itself, or may be reached through one.
+    """
     for file in (path.parent.resolve() / path.name, path.resolve()):
         for folder in file.parents[:2]:
             run = run_in(folder)
@@ -53,37 +59,46 @@ def _is_part_of_run(path: Path) -> bool:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Gives the path to write to. A file that is at `path` stays until that has succeeded."""
-    _announce(path)
+    """Yield a temporary path to write to, and move it to `path` if the `with` block succeeds.
+
+    Any existing file at `path` stays untouched until then.
+    """
+    _check_and_announce(path)
     with whole_files.replacing(path) as draft:
         yield draft
 
 
 @contextmanager
 def open_output(path: Path, **options: Any) -> Iterator[IO[str]]:
-    """Open a text file as `replacing` would. A pipe gets each part as it is written."""
-    _announce(path)
+    """Open a text file for writing, which replaces `path` only if the `with` block succeeds.
+
+    If `path` is a pipe, the text is written to it directly.
+    """
+    _check_and_announce(path)
     with whole_files.open_whole(path, **options) as file:
         yield file
 
 
-def _announce(path: Path) -> None:
+def _check_and_announce(path: Path) -> None:
+    """Check that `path` may be written, and log a note if an existing file will be replaced."""
     check_writable(path)
     if path.is_file() and not whole_files.is_stream(path):
         log.info(f"{path} exists, and is replaced once the new file is complete.")
 
 
 def write_whole(path: Path, parts: Iterable[str]) -> None:
+    """Write strings to a file atomically, so that a failure leaves no half-written file."""
     with open_output(path) as file:
         file.writelines(parts)
 
 
-def written(count: int, things: str, path: Path) -> dict[str, Any]:
-    """Say what a command wrote, and return the same as its result."""
-    log.info(f"Wrote {count:,} {things} to {path}")
+def written(count: int, noun: str, path: Path) -> dict[str, Any]:
+    """Log how many items a command wrote to `path`, and return the same facts as its result."""
+    log.info(f"Wrote {count:,} {noun} to {path}")
     return {"n": count, "output": str(path)}
 
 
 def unused_name(name: str, taken: list[str]) -> str:
+    """Return `name`, or if it is taken, the first free one of `name_2`, `name_3` and so on."""
     candidates = chain([name], (f"{name}_{number}" for number in range(2, len(taken) + 3)))
     return next(candidate for candidate in candidates if candidate not in taken)

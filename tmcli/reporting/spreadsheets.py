@@ -1,4 +1,4 @@
-"""CSV, TSV and Excel files in which the user's text stays text."""
+"""This module writes CSV, TSV and Excel files in which no text can be run as a formula."""
 
 import csv
 import datetime
@@ -19,13 +19,19 @@ from tmcli.reporting.output_files import check_writable, open_output, replacing,
 SPREADSHEETS = (".csv", ".tsv", ".xlsx")
 Rows = Iterable[Sequence[Any]]
 
-_EXCEL_ROWS, _EXCEL_CHARACTERS, _EXCEL_WHOLE_NUMBERS = 1_048_576, 32_767, 10**15
-_ROWS_TO_MEASURE, _WIDEST = 100, 70
+_EXCEL_MAX_ROWS = 1_048_576
+_EXCEL_MAX_CHARACTERS = 32_767
+# Excel keeps 15 significant digits, so a number from this one up is written as text.
+_EXCEL_NUMBER_LIMIT = 10**15
+# A column is as wide as its longest cell in the first rows, up to a limit in characters.
+_ROWS_TO_MEASURE = 100
+_MAX_COLUMN_WIDTH = 70
 # XML has no place for control characters. Excel writes them as _x001B_, and escapes that form too.
 _NOT_IN_XML = re.compile("[\0-\b\v-\x1f\ufffe\uffff]|_(?=x[0-9a-fA-F]{4}_)")
 
 
 def check_table_output(path: Path | None, inputs: Iterable[str | Path | None]) -> None:
+    """Check that the -o file, if one is given, is a spreadsheet or JSON, and is safe to write."""
     if path is None:
         return
     check_writable(path, inputs)
@@ -33,42 +39,52 @@ def check_table_output(path: Path | None, inputs: Iterable[str | Path | None]) -
         raise InputError(f"{path}: give -o a name that ends in .csv, .tsv, .xlsx or .json.")
 
 
-def write_records(path: Path, whole: Any, columns: list[str], rows: Rows) -> None:
-    """By the file's ending: the `whole` result as JSON, or its rows as a spreadsheet."""
+def write_records(path: Path, result: Any, columns: list[str], rows: Rows) -> None:
+    """Write the whole `result` if `path` ends in .json, and otherwise `rows` as a spreadsheet."""
     if path.suffix.lower() == ".json":
-        write_whole(path, [json.dumps(whole, indent=2, ensure_ascii=False), "\n"])
+        write_whole(path, [json.dumps(result, indent=2, ensure_ascii=False), "\n"])
     else:
         write_spreadsheet(path, columns, rows)
     log.info(f"Wrote {path}")
 
 
 def write_spreadsheet(path: Path, columns: list[str], rows: Rows, delimiter: str = ",") -> None:
-    suffix, grid = path.suffix.lower(), chain([columns], rows)
-    if suffix == ".xlsx":
+    """Write a header and rows as an Excel, TSV or CSV file, according to the path's extension.
+
+    `delimiter` applies to CSV only, where a tab is replaced with a comma.
+    """
+    extension = path.suffix.lower()
+    grid = chain([columns], rows)
+    if extension == ".xlsx":
         with replacing(path) as draft:
             _write_excel(draft, grid, path)
+    elif extension == ".tsv":
+        _write_delimited(path, grid, "\t")
     else:
-        _write_delimited(path, grid, "\t" if suffix == ".tsv" else delimiter.replace("\t", ","))
+        _write_delimited(path, grid, delimiter.replace("\t", ","))
 
 
 def _write_delimited(path: Path, grid: Rows, delimiter: str) -> None:
-    changed = 0
+    """Write a CSV or TSV file, and escape the cells that a spreadsheet would run as formulas."""
+    escaped_count = 0
     # Without a byte-order mark, Excel reads the file in a local encoding.
     with open_output(path, encoding="utf-8-sig", newline="") as file:
         writer = csv.writer(file, delimiter=delimiter)
         for row in grid:
-            texts = [*map(_as_text, row)]
-            cells = [*map(guarded, texts)]
-            changed += sum(map(str.__ne__, texts, cells))
+            texts = [_as_text(value) for value in row]
+            cells = [guarded(text) for text in texts]
+            if cells != texts:
+                escaped_count += sum(cell != text for cell, text in zip(cells, texts, strict=True))
             writer.writerow(cells)
-    if changed:
+    if escaped_count:
         log.info(
-            f"Cells that a spreadsheet would run as a formula got a ' in front: {changed:,}. "
+            f"Cells that a spreadsheet would run as a formula got a ' in front: {escaped_count:,}. "
             "An .xlsx file needs none."
         )
 
 
 def _write_excel(draft: Path, grid: Rows, path: Path) -> None:
+    """Write rows to the Excel file `draft`. Error messages name the final `path` instead."""
     from openpyxl import Workbook
     from openpyxl.cell import WriteOnlyCell
     from openpyxl.utils import get_column_letter
@@ -77,43 +93,48 @@ def _write_excel(draft: Path, grid: Rows, path: Path) -> None:
     sheet = workbook.create_sheet()
 
     def cell(value: Any, row: int) -> Any:
-        value = value.value if isinstance(value, Typed) else value
-        if value is None or value == "" or _is_native(value):
-            return None if value == "" else value
+        if isinstance(value, Typed):
+            value = value.value
+        if value is None or value == "":
+            return None
+        if _is_exact_in_excel(value):
+            return value
         text = _NOT_IN_XML.sub(lambda match: f"_x{ord(match[0]):04X}_", _as_text(value))
-        if len(text) > _EXCEL_CHARACTERS:
+        if len(text) > _EXCEL_MAX_CHARACTERS:
             raise InputError(
-                f"{path}, row {row}: an Excel cell holds {_EXCEL_CHARACTERS:,} characters, and "
+                f"{path}, row {row}: an Excel cell holds {_EXCEL_MAX_CHARACTERS:,} characters, and "
                 f"this text has {len(text):,}. Write .csv."
             )
-        made = WriteOnlyCell(sheet, text)
-        made.data_type = "s"
-        return made
+        text_cell = WriteOnlyCell(sheet, text)
+        # Without this, a text that starts with = would be stored as a formula.
+        text_cell.data_type = "s"
+        return text_cell
 
     try:
         rows = iter(grid)
-        first = [*islice(rows, _ROWS_TO_MEASURE)]
+        first_rows = list(islice(rows, _ROWS_TO_MEASURE))
         sheet.freeze_panes = "A2"
-        for number, column in enumerate(zip(*first, strict=True), start=1):
+        for number, column in enumerate(zip(*first_rows, strict=True), start=1):
             longest = max(len(_as_text(value)) for value in column)
-            sheet.column_dimensions[get_column_letter(number)].width = min(longest + 2, _WIDEST)
-        for number, row in enumerate(chain(first, rows), start=1):
-            if number > _EXCEL_ROWS:
-                raise InputError(f"{path}: an Excel sheet holds {_EXCEL_ROWS:,} rows. Write .csv.")
+            width = min(longest + 2, _MAX_COLUMN_WIDTH)
+            sheet.column_dimensions[get_column_letter(number)].width = width
+        for number, row in enumerate(chain(first_rows, rows), start=1):
+            if number > _EXCEL_MAX_ROWS:
+                raise InputError(
+                    f"{path}: an Excel sheet holds {_EXCEL_MAX_ROWS:,} rows. Write .csv."
+                )
             sheet.append([cell(value, number) for value in row])
     finally:
-        # Also after a fault, since only saving closes the library's temporary file.
+        # The workbook is saved even after an error, since only that closes its temporary file.
         workbook.save(draft)
 
 
-def _is_native(value: Any) -> bool:
-    """Whether Excel holds it exactly."""
+def _is_exact_in_excel(value: Any) -> bool:
+    """Return whether a value is a number, date or time that Excel can store without loss."""
     if isinstance(value, datetime.date | datetime.time | datetime.timedelta):
         return getattr(value, "tzinfo", None) is None
     return (
-        isinstance(value, int | float)
-        and abs(value) < _EXCEL_WHOLE_NUMBERS
-        and math.isfinite(value)
+        isinstance(value, int | float) and abs(value) < _EXCEL_NUMBER_LIMIT and math.isfinite(value)
     )
 
 

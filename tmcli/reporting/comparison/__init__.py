@@ -1,1 +1,1 @@
-"""Rank the runs of a comparison, and test the differences between them."""
+"""This package ranks the runs of a comparison, and tests the differences between them."""

@@ -1,8 +1,9 @@
-"""Where a method goes wrong on test, and where it parts from the leader."""
+"""This module picks out a method's test mistakes, and its disagreements with the leading method."""
 
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from tmcli.data.labels.tag_schemes import Span, is_entity_scheme, spans_of
 from tmcli.reporting.comparison.results import MethodResult
@@ -11,143 +12,222 @@ from tmcli.tasks.base import Record, Task
 from tmcli.tasks.gold_tags import on_same_words
 
 ERROR_KINDS = ("missed", "spurious", "wrong type", "wrong boundary")
-_SIDES = (
-    "only this is right", "only the leader is right", "this is closer", "the leader is closer",
-    "both are right", "both are wrong",
-)  # fmt: skip
-_SHOWN, _CHARACTERS, _CONTEXT_WORDS = 6, 240, 14
 
-Marked = list[tuple[str, str, bool]]
-"""A sentence in parts: the words, their entity's type or nothing, and whether that is at issue."""
+# When a method and the leader give different answers, the example gets one of these outcomes.
+_ONLY_THIS_RIGHT = "only this is right"
+_ONLY_LEADER_RIGHT = "only the leader is right"
+_THIS_CLOSER = "this is closer"
+_LEADER_CLOSER = "the leader is closer"
+_BOTH_RIGHT = "both are right"
+_BOTH_WRONG = "both are wrong"
+_OUTCOME_ORDER = (
+    _ONLY_THIS_RIGHT,
+    _ONLY_LEADER_RIGHT,
+    _THIS_CLOSER,
+    _LEADER_CLOSER,
+    _BOTH_RIGHT,
+    _BOTH_WRONG,
+)
+
+_MISTAKES_SHOWN = 6
+_MAX_CHARACTERS = 240
+# A tagged sentence is shown with this many words on each side of the first disputed span.
+_CONTEXT_WORDS = 14
+
+MarkedSentence = list[tuple[str, str, bool]]
+"""A marked sentence is a list of (text, label, is_disputed). Plain text has an empty label."""
 
 
 @dataclass(frozen=True)
 class Case:
-    """One example, with each party's answer."""
+    """A `Case` is one test example to display, with its gold answer and the methods' answers."""
 
     heading: str
-    answers: list[tuple[str, str | Marked]]
+    """This is the input text, or for a tagger the kind of error or disagreement."""
+    answers: list[tuple[str, str | MarkedSentence]]
+    """Each item names a source, such as `Gold` or `Leader`, and gives that source's answer."""
 
 
 def span_errors(gold: Sequence[str], predicted: Sequence[str]) -> list[tuple[str, Span]]:
-    """Each gold entity that was not found, by kind, and each found one that touches none."""
-    truth, guess = spans_of(gold), spans_of(predicted)
+    """Return the entity errors in one sentence's predicted tags, as (kind, span) pairs.
+
+    A gold entity that is not predicted exactly is missed, or has the wrong type or boundary. A
+    predicted entity that overlaps no gold entity is spurious.
+    """
+    gold_spans = spans_of(gold)
+    predicted_spans = spans_of(predicted)
     errors = []
-    for span in (span for span in truth if span not in guess):
-        touching = _touching(span, guess)
-        same_words = any(other[1:] == span[1:] for other in touching)
-        errors.append(
-            ("wrong type" if same_words else "wrong boundary" if touching else "missed", span)
-        )
-    return errors + [("spurious", span) for span in guess if not _touching(span, truth)]
+    for span in gold_spans:
+        if span in predicted_spans:
+            continue
+        overlapping = _overlapping(span, predicted_spans)
+        if any(_bounds(other) == _bounds(span) for other in overlapping):
+            errors.append(("wrong type", span))
+        elif overlapping:
+            errors.append(("wrong boundary", span))
+        else:
+            errors.append(("missed", span))
+    errors += [("spurious", span) for span in predicted_spans if not _overlapping(span, gold_spans)]
+    return errors
 
 
 def error_counts(records: list[Record]) -> dict[str, int]:
-    counts = Counter(kind for r in records for kind, _ in span_errors(r["gold"], r["tags"]))
+    """Count the entity errors of each kind in a tagger's stored predictions."""
+    counts = Counter(
+        kind for record in records for kind, _ in span_errors(record["gold"], record["tags"])
+    )
     return {kind: counts[kind] for kind in ERROR_KINDS}
 
 
 def type_confusions(records: list[Record]) -> Counter[tuple[str, str]]:
-    """Gold and predicted types of entities over the same words. No such entity is an empty name."""
+    """Count the (gold type, predicted type) pairs of entities that cover the same words.
+
+    If only one side has an entity on those words, the other side's type is an empty string.
+    """
     pairs: Counter[tuple[str, str]] = Counter()
     for record in records:
-        truth, guess = ({s[1:]: s.label for s in spans_of(record[key])} for key in ("gold", "tags"))
-        pairs.update((truth.get(words, ""), guess.get(words, "")) for words in truth | guess)
+        gold = {_bounds(span): span.label for span in spans_of(record["gold"])}
+        predicted = {_bounds(span): span.label for span in spans_of(record["tags"])}
+        for bounds in gold | predicted:
+            pairs[gold.get(bounds, ""), predicted.get(bounds, "")] += 1
     return pairs
 
 
-def mistakes(entry: MethodResult) -> list[Case]:
-    """The worst, and of those the most confident. For a tagger, the first of each kind."""
-    task = entry.task
-    credits = [(task.credit(r["gold"], task.recorded(r)), r) for r in entry.records]
-    wrong = sorted(
-        (one for one in credits if one[0] < 1), key=lambda one: (one[0], -one[1].get("score", 0))
-    )
-    chosen: dict[str, list[Record]] = {}
+def mistakes(result: MethodResult) -> list[Case]:
+    """Return a few of a method's worst test mistakes, with the most confident first among equals.
+
+    For an entity tagger, a few are returned for each kind of entity error.
+    """
+    task = result.task
+    wrong = []
+    for record in result.records:
+        credit = task.credit(record["gold"], task.recorded(record))
+        if credit < 1:
+            wrong.append((credit, record))
+    wrong.sort(key=lambda pair: (pair[0], -pair[1].get("score", 0)))
+    by_kind: dict[str, list[Record]] = {}
     for _, record in wrong:
-        has_spans = task.spec.is_per_word and is_entity_scheme(record["gold"] + record["tags"])
-        errors = span_errors(record["gold"], record["tags"]) if has_spans else []
-        if errors or not has_spans:
-            chosen.setdefault(errors[0][0] if errors else "", []).append(record)
+        kind = ""
+        if task.spec.is_per_word and is_entity_scheme(record["gold"] + record["tags"]):
+            errors = span_errors(record["gold"], record["tags"])
+            if not errors:
+                continue
+            kind, _ = errors[0]
+        by_kind.setdefault(kind, []).append(record)
     return [
         _case(task, kind, {"Predicted": record})
-        for kind, records in sorted(chosen.items())
-        for record in records[: max(2, _SHOWN // len(chosen))]
+        for kind, records in sorted(by_kind.items())
+        for record in records[: max(2, _MISTAKES_SHOWN // len(by_kind))]
     ]
 
 
-def disagreements(entry: MethodResult, leader: MethodResult) -> tuple[Counter[str], list[Case]]:
-    """By whose answer is better, and a few of each."""
-    task, sides = entry.task, dict[str, list[tuple[Record, Record]]]()
-    # Two runs may have split one raw text into different words.
-    for ours, theirs in map(on_same_words, zip(entry.records, leader.records, strict=True)):
-        answers = [task.recorded(record) for record in (ours, theirs)]
-        if answers[0] != answers[1]:
-            side = _side(*(task.credit(ours["gold"], answer) for answer in answers))
-            sides.setdefault(side, []).append((ours, theirs))
-    order = sorted(sides, key=_SIDES.index)
+def disagreements(result: MethodResult, leader: MethodResult) -> tuple[Counter[str], list[Case]]:
+    """Find the test examples on which a method and the leading method give different answers.
+
+    Return how many have each outcome, such as "only the leader is right", and a few of each.
+    """
+    task = result.task
+    by_outcome: dict[str, list[tuple[Record, Record]]] = {}
+    for pair in zip(result.records, leader.records, strict=True):
+        # Two runs may have split one raw text into different words.
+        record, leader_record = on_same_words(pair)
+        answer = task.recorded(record)
+        leader_answer = task.recorded(leader_record)
+        if answer != leader_answer:
+            gold = record["gold"]
+            outcome = _outcome(task.credit(gold, answer), task.credit(gold, leader_answer))
+            by_outcome.setdefault(outcome, []).append((record, leader_record))
+    outcomes = sorted(by_outcome, key=_OUTCOME_ORDER.index)
+    shown_of_each = 1 if len(outcomes) > 3 else 2
     cases = [
-        _case(task, side, {"This": ours, "Leader": theirs})
-        for side in order
-        for ours, theirs in sides[side][: 1 if len(sides) > 3 else 2]
+        _case(task, outcome, {"This": record, "Leader": leader_record})
+        for outcome in outcomes
+        for record, leader_record in by_outcome[outcome][:shown_of_each]
     ]
-    return Counter({side: len(sides[side]) for side in order}), cases
+    return Counter({outcome: len(by_outcome[outcome]) for outcome in outcomes}), cases
 
 
-def _side(ours: float, theirs: float) -> str:
-    if ours == theirs:
-        return _SIDES[4 + (ours < 1)]
-    return _SIDES[2 * (max(ours, theirs) < 1) + (theirs > ours)]
+def _outcome(credit: float, leader_credit: float) -> str:
+    """Say whose answer is better, given each answer's credit from 0 (wrong) to 1 (right)."""
+    if credit == leader_credit:
+        return _BOTH_WRONG if credit < 1 else _BOTH_RIGHT
+    if credit > leader_credit:
+        return _THIS_CLOSER if credit < 1 else _ONLY_THIS_RIGHT
+    return _LEADER_CLOSER if leader_credit < 1 else _ONLY_LEADER_RIGHT
 
 
 def _case(task: Task, kind: str, records: dict[str, Record]) -> Case:
-    """From each party's record of one example."""
-    record = next(iter(records.values()))
-    answers = [("Gold", record["gold"]), *((who, task.recorded(r)) for who, r in records.items())]
+    """Build a `Case` from several methods' predictions for one example, keyed by display name."""
+    first = next(iter(records.values()))
     if task.spec.is_per_word:
-        return _tagged(record, kind, answers)
-    scores = ["", *(f" ({r['score']:.0%})" if "score" in r else "" for r in records.values())]
-    return Case(
-        "\n".join(shortened(record[key], _CHARACTERS) for key in task.input_keys),
-        [
-            (who, (shortened(task.answer_text(said), _CHARACTERS) or "(none)") + score)
-            for (who, said), score in zip(answers, scores, strict=True)
-        ],
-    )
+        tags = {name: task.recorded(record) for name, record in records.items()}
+        return _tagging_case(first["tokens"], kind, {"Gold": first["gold"]} | tags)
+
+    def as_text(answer: Any) -> str:
+        return shortened(task.answer_text(answer), _MAX_CHARACTERS) or "(none)"
+
+    answers: list[tuple[str, str | MarkedSentence]] = [("Gold", as_text(first["gold"]))]
+    for name, record in records.items():
+        text = as_text(task.recorded(record))
+        if "score" in record:
+            text += f" ({record['score']:.0%})"
+        answers.append((name, text))
+    heading = "\n".join(shortened(first[key], _MAX_CHARACTERS) for key in task.input_keys)
+    return Case(heading, answers)
 
 
-def _tagged(record: Record, kind: str, answers: list[tuple[str, list[str]]]) -> Case:
-    has_spans = is_entity_scheme(tag for _, tags in answers for tag in tags)
-    spans = [
-        spans_of(tags) if has_spans else [Span(tag, at, at + 1) for at, tag in enumerate(tags)]
-        for _, tags in answers
-    ]
-    agreed = set.intersection(*map(set, spans))
-    focus = min((span.start for own in spans for span in own if span not in agreed), default=0)
-    shown = [[span for span in own if has_spans or span not in agreed] for own in spans]
-    marked = [_marked(record["tokens"], own, agreed, focus) for own in shown]
-    return Case(
-        kind.capitalize(), [(who, parts) for (who, _), parts in zip(answers, marked, strict=True)]
-    )
+def _tagging_case(words: list[str], kind: str, tags_by_name: dict[str, list[str]]) -> Case:
+    """Build a `Case` that shows one sentence once for each tag sequence, with disputes marked."""
+    has_entities = is_entity_scheme(tag for tags in tags_by_name.values() for tag in tags)
+
+    def spans_in(tags: list[str]) -> list[Span]:
+        if has_entities:
+            return spans_of(tags)
+        return [Span(tag, position, position + 1) for position, tag in enumerate(tags)]
+
+    spans_by_name = {name: spans_in(tags) for name, tags in tags_by_name.items()}
+    agreed = set.intersection(*(set(spans) for spans in spans_by_name.values()))
+    disputed = [span for spans in spans_by_name.values() for span in spans if span not in agreed]
+    focus = min((span.start for span in disputed), default=0)
+    answers: list[tuple[str, str | MarkedSentence]] = []
+    for name, spans in spans_by_name.items():
+        # Where every word has a tag, only the disputed tags are shown.
+        shown = [span for span in spans if has_entities or span not in agreed]
+        answers.append((name, _marked_sentence(words, shown, agreed, focus)))
+    return Case(kind.capitalize(), answers)
 
 
-def _marked(words: list[str], spans: list[Span], agreed: set[Span], focus: int) -> Marked:
-    """The words around `focus`."""
-    first, last = max(0, focus - _CONTEXT_WORDS), min(len(words), focus + _CONTEXT_WORDS)
-    parts: Marked = [("…", "", False)] * (first > 0)
-    at = first
-    for span in (span for span in spans if span.end > first and span.start < last):
-        start, end = max(span.start, first), min(span.end, last)
-        parts += [
-            (" ".join(words[at:start]), "", False),
-            (" ".join(words[start:end]), span.label, span not in agreed),
-        ]
-        at = end
-    parts += [(" ".join(words[at:last]), "", False), *[("…", "", False)] * (last < len(words))]
+def _marked_sentence(
+    words: list[str], spans: list[Span], agreed: set[Span], focus: int
+) -> MarkedSentence:
+    """Return the words around the position `focus`, split into labelled spans and plain text."""
+    first = max(0, focus - _CONTEXT_WORDS)
+    last = min(len(words), focus + _CONTEXT_WORDS)
+    parts: MarkedSentence = []
+    if first > 0:
+        parts.append(("…", "", False))
+    position = first
+    for span in spans:
+        if span.end <= first or span.start >= last:
+            continue
+        start = max(span.start, first)
+        end = min(span.end, last)
+        parts.append((" ".join(words[position:start]), "", False))
+        parts.append((" ".join(words[start:end]), span.label, span not in agreed))
+        position = end
+    parts.append((" ".join(words[position:last]), "", False))
+    if last < len(words):
+        parts.append(("…", "", False))
     return [
-        (shortened(text, _CHARACTERS), label, at_issue) for text, label, at_issue in parts if text
+        (shortened(text, _MAX_CHARACTERS), label, is_disputed)
+        for text, label, is_disputed in parts
+        if text
     ]
 
 
-def _touching(span: Span, others: list[Span]) -> list[Span]:
+def _bounds(span: Span) -> tuple[int, int]:
+    return span.start, span.end
+
+
+def _overlapping(span: Span, others: list[Span]) -> list[Span]:
     return [other for other in others if other.start < span.end and span.start < other.end]

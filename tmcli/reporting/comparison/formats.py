@@ -1,17 +1,18 @@
-"""A report in each form that it can be written in."""
+"""This module renders a report as JSON, spreadsheet rows, Markdown, LaTeX or HTML."""
 
 import json
+import re
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 from tmcli.reporting.comparison.leaderboard import Leaderboard
-from tmcli.reporting.comparison.leaderboard_tables import figures, title
+from tmcli.reporting.comparison.leaderboard_tables import leaderboard_title, row_figures
 from tmcli.reporting.comparison.report import Report
 from tmcli.reporting.tables.runs import findings_tables
 from tmcli.reporting.tables.table import TextTable, visible
 
-_LATEX = {
+_LATEX_ESCAPES = {
     "\\": r"\textbackslash{}",
     "^": r"\textasciicircum{}",
     "~": r"\textasciitilde{}",
@@ -19,50 +20,59 @@ _LATEX = {
     ">": r"\textgreater{}",
     "|": r"\textbar{}",
     '"': "''",
-    # At the start of a row, these would be read as part of the line break before.
+    # At the start of a row, these two would be read as part of the line break before it.
     "[": "{[}",
     "*": "{*}",
-    "-": "-{}",
-} | {sign: f"\\{sign}" for sign in "#$%&_{}"}
+} | {character: f"\\{character}" for character in "#$%&_{}"}
 
 
 def as_object(report: Report) -> dict[str, Any]:
+    """Return the report as the JSON object that --json prints."""
     return {
         "comparisons": [
             {
                 "data": leaderboard.run.data,
                 "task": leaderboard.run.task,
                 "headline_metric": leaderboard.run.headline_metric,
-                "best": leaderboard.leader and leaderboard.leader.name,
+                "best": leaderboard.leader.name if leaderboard.leader else None,
                 "verdict": report.verdict(leaderboard),
                 "findings": leaderboard.findings,
-                "results": _results(leaderboard),
+                "results": _result_rows(leaderboard),
             }
             for leaderboard in report.leaderboards
         ],
         "missing": [
-            entry.model_dump() for record in report.comparisons for entry in record.missing
+            missing.model_dump()
+            for comparison in report.comparisons
+            for missing in comparison.missing
         ],
         "runs": [
-            {"folder": str(result.folder), **result.run.model_dump()} for result in report.results
+            {"folder": str(stored.folder), **stored.run.model_dump()}
+            for stored in report.stored_runs
         ],
     }
 
 
 def as_rows(report: Report) -> tuple[list[str], list[list[Any]]]:
-    """One row for each method and budget. Runs with no predictions give what `run.json` has."""
+    """Return the report's column names and rows for a spreadsheet.
+
+    There is a row for each method and label budget. A run that has no stored predictions gets a
+    row with the scores from its `run.json`.
+    """
     rows = [
-        {"test_set": title(leaderboard), "metric": leaderboard.run.headline_metric}
-        | row
-        | {
+        {
+            "test_set": leaderboard_title(leaderboard),
+            "metric": leaderboard.run.headline_metric,
+            **row,
             "never_predicted": "; ".join(row["never_predicted"] or ()),
             "findings": " ".join(leaderboard.findings),
         }
         for leaderboard in report.leaderboards
-        for row in _results(leaderboard)
+        for row in _result_rows(leaderboard)
     ]
-    for result in report.others:
-        run, metric = result.run, result.run.headline_metric
+    for stored in report.other_runs:
+        run = stored.run
+        metric = run.headline_metric
         scores = {split: (metrics or {}).get(metric) for split, metrics in run.metrics.items()}
         rows.append(
             {
@@ -70,37 +80,36 @@ def as_rows(report: Report) -> tuple[list[str], list[list[Any]]]:
                 "metric": metric,
                 "method": run.method,
                 **scores,
-                "folder": str(result.folder),
+                "folder": str(stored.folder),
                 "findings": " ".join(finding.summary for finding in run.findings),
             }
         )
-    columns = [*dict.fromkeys(key for row in rows for key in row)]
+    columns = list(dict.fromkeys(key for row in rows for key in row))
     return columns, [[row.get(key) for key in columns] for row in rows]
 
 
-def _results(leaderboard: Leaderboard) -> list[dict[str, Any]]:
-    """Each entry once, in the first table that has it."""
-    rows: dict[int, dict[str, Any]] = {}
-    for standings in leaderboard.standings:
-        leader = standings[0].entry.name if leaderboard.can_rank else None
-        for standing in standings:
-            rows.setdefault(id(standing.entry), figures(standing) | {"leader": leader})
-    return [*rows.values()]
+def _result_rows(leaderboard: Leaderboard) -> list[dict[str, Any]]:
+    """Return the figures of each method result once, from the first ranking that includes it."""
+    figures: dict[int, dict[str, Any]] = {}
+    for ranking in leaderboard.rankings:
+        leader = ranking[0].result.name if leaderboard.can_rank else None
+        for row in ranking:
+            figures.setdefault(id(row.result), row_figures(row) | {"leader": leader})
+    return list(figures.values())
+
+
+def _json(report: Report) -> str:
+    return json.dumps(as_object(report), indent=2) + "\n"
 
 
 def _markdown(report: Report) -> str:
     tables = []
     for leaderboard in report.leaderboards:
-        tables += [
-            TextTable("Verdict", [], [], notes=report.verdict(leaderboard)),
-            *report.tables(leaderboard),
-        ]
+        tables.append(TextTable("Verdict", [], [], notes=report.verdict(leaderboard)))
+        tables += report.tables(leaderboard)
         tables += findings_tables(leaderboard.findings)
-    notes = (("Not in this report", report.caveats), ("To ship", report.shipped))
-    tables += [
-        *report.other_tables,
-        *(TextTable(name, [], [], notes=lines) for name, lines in notes if lines),
-    ]
+    tables += report.other_tables
+    tables += report.closing_sections()
     return "\n".join(["# Results\n", *(table.markdown() for table in tables)])
 
 
@@ -109,37 +118,37 @@ def _latex(report: Report) -> str:
     for leaderboard in report.leaderboards:
         first, *others = report.tables(leaderboard)
         tables += [replace(first, notes=[*first.notes, *leaderboard.findings]), *others]
-    return "\n".join(
-        [
-            "% Needs \\usepackage{booktabs,adjustbox}.\n",
-            *map(_latex_table, tables + report.other_tables),
-        ]
-    )
+    tables += report.other_tables
+    preamble = "% Needs \\usepackage{booktabs,adjustbox}.\n"
+    return "\n".join([preamble, *(_latex_table(table) for table in tables)])
+
+
+def _latex_escaped(text: str) -> str:
+    """Return a text on one line, with the characters that LaTeX would interpret escaped."""
+    line = visible(" ".join(text.split()))
+    escaped = "".join(_LATEX_ESCAPES.get(character, character) for character in line)
+    # LaTeX would join consecutive hyphens, as in --seeds, into a dash.
+    return re.sub("-(?=-)", "-{}", escaped)
+
+
+def _latex_row(cells: list[str]) -> str:
+    return " & ".join(_latex_escaped(cell) for cell in cells) + r" \\"
 
 
 def _latex_table(table: TextTable) -> str:
-    def escaped(text: str) -> str:
-        plain = visible(" ".join(text.split()))
-        return "".join(
-            _LATEX.get(c, c) if c != "-" or plain[at + 1 : at + 2] == "-" else c
-            for at, c in enumerate(plain)
-        )
-
-    head, *body = (" & ".join(map(escaped, row)) + r" \\" for row in (table.columns, *table.rows))
-    sides = "l" * table.text_columns + "r" * (len(table.columns) - table.text_columns)
-    caption = escaped(" ".join([f"{table.title}.", *table.notes]))
+    """Return a `booktabs` table, with the title and the notes as its caption."""
+    alignments = "l" * table.text_columns + "r" * (len(table.columns) - table.text_columns)
+    caption = _latex_escaped(" ".join([f"{table.title}.", *table.notes]))
     lines = [
         r"\begin{table}",
         r"\centering\footnotesize",
         rf"\caption{{{caption}}}",
         r"\begin{adjustbox}{max width=\linewidth}",
-        rf"\begin{{tabular}}{{{sides}}}",
-    ]
-    lines += [
+        rf"\begin{{tabular}}{{{alignments}}}",
         r"\toprule",
-        head,
+        _latex_row(table.columns),
         r"\midrule",
-        *body,
+        *(_latex_row(row) for row in table.rows),
         r"\bottomrule",
         r"\end{tabular}",
         r"\end{adjustbox}",
@@ -154,9 +163,10 @@ def _html(report: Report) -> str:
     return render(report)
 
 
-TEXTS: dict[str, Callable[[Report], str]] = {
+TEXT_RENDERERS: dict[str, Callable[[Report], str]] = {
     ".html": _html,
     ".md": _markdown,
     ".tex": _latex,
-    ".json": lambda report: json.dumps(as_object(report), indent=2) + "\n",
+    ".json": _json,
 }
+"""This maps a file extension to the function that renders a report as the text of such a file."""

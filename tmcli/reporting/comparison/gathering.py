@@ -1,4 +1,4 @@
-"""Find the runs in some folders, and make a report of them."""
+"""This module finds the finished runs in some folders, and builds a report from them."""
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -12,41 +12,53 @@ from tmcli.runs.record import is_run, is_unfinished, read_run
 from tmcli.settings.analysis import DEFAULT_MARGIN
 
 
-def gather(given: Sequence[Path], margin: float | None) -> Report:
-    """From run folders, and from folders that hold runs or comparisons."""
+def gather(paths: Sequence[Path], margin: float | None) -> Report:
+    """Build a report from run folders, and from folders that hold runs or comparisons.
+
+    `margin` is how many points a cheaper method may trail the best and still count as close. If it
+    is None, the first comparison's margin or the default is used.
+    """
     folders: dict[Path, Path] = {}
     comparisons = []
-    pending = list(given)
+    pending = list(paths)
     while pending:
         path = pending.pop(0)
-        if path.is_file() and len(given) > 1:
+        if path.is_file() and len(paths) > 1:
             log.warning(f"{path} is left out: it is a file, not a run.")
             continue
-        inside = sorted(path.iterdir()) if path.is_dir() and not is_run(path) else []
+        children = sorted(path.iterdir()) if path.is_dir() and not is_run(path) else []
         if comparison := read_comparison(path):
             comparisons.append(comparison)
         else:
-            for folder in filter(is_unfinished, inside):
+            for folder in filter(is_unfinished, children):
                 log.warning(f"{folder} is left out: it is not finished.")
-        nested = [folder for folder in inside if folder.is_dir() and read_comparison(folder)]
+        nested = [folder for folder in children if folder.is_dir() and read_comparison(folder)]
         pending += nested
         outdated = [*comparison.outdated, *comparison.older_recipe] if comparison else []
-        current = [folder for folder in inside if is_run(folder) and folder.name not in outdated]
-        for folder in current or ([] if nested or comparison else [path]):
+        runs = [folder for folder in children if is_run(folder) and folder.name not in outdated]
+        if not (runs or nested or comparison):
+            # The path must be a run itself. If it is not, reading it gives the error.
+            runs = [path]
+        for folder in runs:
             folders.setdefault(folder.resolve(), folder)
     if not folders:
         raise InputError("None of these is a finished run. Give folders that -o made.")
     if margin is None:
         margin = comparisons[0].margin if comparisons else DEFAULT_MARGIN
-    return Report(_without_repeats(folders.values()), comparisons, margin)
+    return Report(_read_distinct_runs(folders.values()), comparisons, margin)
 
 
-def _without_repeats(folders: Iterable[Path]) -> list[StoredRun]:
-    """Two comparisons often hold the same run, which would be ranked against itself."""
-    results: dict[str, StoredRun] = {}
+def _read_distinct_runs(folders: Iterable[Path]) -> list[StoredRun]:
+    """Read the runs in `folders`, and leave out any run that is identical to an earlier one.
+
+    Two comparisons often hold the same run, which would otherwise be ranked against itself.
+    """
+    distinct: dict[str, StoredRun] = {}
     for folder in folders:
         run = read_run(folder)
         key = repr((run.variant, run.identity(), run.metrics))
-        if (kept := results.setdefault(key, StoredRun(folder, run))).folder != folder:
-            log.info(f"{folder} is left out: it is the same run as {kept.folder}.")
-    return [*results.values()]
+        if key in distinct:
+            log.info(f"{folder} is left out: it is the same run as {distinct[key].folder}.")
+        else:
+            distinct[key] = StoredRun(folder, run)
+    return list(distinct.values())

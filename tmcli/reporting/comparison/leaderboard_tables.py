@@ -1,4 +1,4 @@
-"""A study's standings as tables, and as plain figures."""
+"""This module turns a leaderboard into tables to display, and into plain figures for export."""
 
 from statistics import stdev
 from typing import Any
@@ -7,7 +7,7 @@ from tmcli.methods.registry import is_trivial
 from tmcli.progress import duration
 from tmcli.reporting.comparison.leaderboard import Leaderboard, LeaderboardRow
 from tmcli.reporting.comparison.results import MethodResult
-from tmcli.reporting.comparison.verdict import p_text
+from tmcli.reporting.comparison.verdict import format_p_value
 from tmcli.reporting.tables.metrics import never_predicted
 from tmcli.reporting.tables.table import TextTable
 from tmcli.reporting.tables.training_notes import forgetting_table
@@ -15,119 +15,131 @@ from tmcli.scoring.bootstrap import FEW_UNITS
 from tmcli.scoring.calibration import calibration_error
 from tmcli.scoring.metrics import METRICS
 
-_RATE = "texts_per_second"
 
-
-def figures(standing: LeaderboardRow) -> dict[str, Any]:
-    """Scores are fractions."""
-    entry = standing.entry
-    seeds = [*entry.by_seed("test").values()]
-    scores, right = confidence(entry)
+def row_figures(row: LeaderboardRow) -> dict[str, Any]:
+    """Return the figures of one leaderboard row as JSON has them. Scores are not in percent."""
+    result = row.result
+    seed_scores = list(result.by_seed("test").values())
+    probabilities, is_correct = confidence(result)
     return {
-        "method": entry.name,
-        "labels": entry.labels_used,
-        "dev": entry.score("dev") if entry.fingerprint("dev") else None,
-        "test": entry.score("test"),
-        "low": entry.interval[0],
-        "high": entry.interval[1],
-        "macro_f1": entry.macro_f1,
-        "never_predicted": _first_metrics(entry).get("never_predicted"),
-        "difference": standing.gap,
-        "p_value": standing.p_value,
-        "seeds": len(seeds),
-        "seed_sd": stdev(seeds) if len(seeds) > 1 else None,
-        "calibrated": entry.first.run.calibrated,
-        "calibration_error": calibration_error(scores, right) if scores else None,
-        "train_seconds": entry.train_seconds,
-        "texts_per_second": entry.texts_per_second,
-        "trainable_parameters": entry.first.run.training.get("trainable_parameters"),
-        "model_bytes": entry.first.model_bytes,
-        "folder": str(entry.first.folder),
+        "method": result.name,
+        "labels": result.labels_used,
+        "dev": result.score("dev") if result.fingerprint("dev") else None,
+        "test": result.score("test"),
+        "low": result.interval[0],
+        "high": result.interval[1],
+        "macro_f1": result.macro_f1,
+        "never_predicted": _first_seed_metrics(result).get("never_predicted"),
+        "difference": row.gap,
+        "p_value": row.p_value,
+        "seeds": len(seed_scores),
+        "seed_sd": stdev(seed_scores) if len(seed_scores) > 1 else None,
+        "calibrated": result.first.run.calibrated,
+        "calibration_error": (
+            calibration_error(probabilities, is_correct) if probabilities else None
+        ),
+        "train_seconds": result.train_seconds,
+        "texts_per_second": result.texts_per_second,
+        "trainable_parameters": result.first.run.training.get("trainable_parameters"),
+        "model_bytes": result.first.model_bytes,
+        "folder": str(result.first.folder),
     }
 
 
-def _first_metrics(entry: MethodResult) -> dict[str, Any]:
-    """Return the first seed's test metrics, where the task has labels."""
-    return entry.test_metrics[0] if entry.test_metrics else {}
+def _first_seed_metrics(result: MethodResult) -> dict[str, Any]:
+    """Return the first seed's test metrics, or an empty dictionary if the task has no labels."""
+    return result.test_metrics[0] if result.test_metrics else {}
 
 
-def confidence(entry: MethodResult) -> tuple[list[float], list[bool]]:
-    """For a classifier's test predictions: each one's score, and whether it was right."""
-    records = entry.records if entry.task.gives_probabilities else []
-    return [r["score"] for r in records], [r["label"] == r["gold"] for r in records]
+def confidence(result: MethodResult) -> tuple[list[float], list[bool]]:
+    """Return the probability of each test prediction, and whether each prediction is correct.
+
+    Both lists are empty unless the method is a classifier that gives probabilities.
+    """
+    records = result.records if result.task.gives_probabilities else []
+    probabilities = [record["score"] for record in records]
+    is_correct = [record["label"] == record["gold"] for record in records]
+    return probabilities, is_correct
 
 
 def leaderboard_tables(leaderboard: Leaderboard, brief: bool = False) -> list[TextTable]:
-    """The finalists, then the smaller budgets. `brief` fits a terminal."""
-    first, *others = leaderboard.standings
-    tables = [_table(leaderboard, first, title(leaderboard), brief)]
-    for standings in others:
-        tables.append(
-            _table(leaderboard, standings, f"With {standings[0].entry.labels_used:,} labels", brief)
-        )
+    """Return the main table of a leaderboard, and then a table for each smaller label budget.
+
+    A table of forgetting follows if any run measured it. With `brief`, the tables have fewer and
+    narrower columns, to fit an 80-column terminal.
+    """
+    main, *others = leaderboard.rankings
+    tables = [_ranking_table(leaderboard, main, leaderboard_title(leaderboard), brief)]
     tables[0].notes.extend(_notes(leaderboard, brief))
-    several = len(leaderboard.standings) > 1
-    runs = {
-        entry.name + f", {entry.labels_used:,} labels" * several: [r.run for r in entry.results]
-        for entry in leaderboard.entries
-    }
-    return [*tables, *filter(None, [forgetting_table(runs)])]
+    for ranking in others:
+        heading = f"With {ranking[0].result.labels_used:,} training examples"
+        tables.append(_ranking_table(leaderboard, ranking, heading, brief))
+    runs_by_name = {}
+    for result in leaderboard.entries:
+        name = f"{result.name}, {result.labels_used:,} examples" if others else result.name
+        runs_by_name[name] = [stored.run for stored in result.stored_runs]
+    if forgetting := forgetting_table(runs_by_name):
+        tables.append(forgetting)
+    return tables
 
 
-def title(leaderboard: Leaderboard) -> str:
-    entry = leaderboard.entries[0]
-    folds = len(next(iter(entry.seeds.values())))
-    part = (
-        f", {folds} folds"
-        if folds > 1
-        else f", fold {leaderboard.run.requested['fold']}"
-        if entry.first.fold
-        else ""
-    )
-    size = len(entry.groups("test"))
-    return f"{leaderboard.run.task.capitalize()}: {leaderboard.run.data} (test {size:,}{part})"
+def leaderboard_title(leaderboard: Leaderboard) -> str:
+    """Return a title with the task, the data and its test size, and any cross-validation folds."""
+    result = leaderboard.entries[0]
+    run = leaderboard.run
+    test_set = f"test {len(result.units('test')):,}"
+    fold_count = len(next(iter(result.seeds.values())))
+    if fold_count > 1:
+        test_set += f", {fold_count} folds"
+    elif result.first.fold:
+        test_set += f", fold {run.requested['fold']}"
+    return f"{run.task.capitalize()}: {run.data} ({test_set})"
 
 
-def _table(
-    leaderboard: Leaderboard, standings: list[LeaderboardRow], heading: str, brief: bool
+def _ranking_table(
+    leaderboard: Leaderboard, ranking: list[LeaderboardRow], heading: str, brief: bool
 ) -> TextTable:
-    rows = [figures(standing) for standing in standings]
+    """Return one ranking as a table, without the columns that would be empty."""
+    rows = [row_figures(row) for row in ranking]
     metric = leaderboard.metric
 
-    def shown(key: str, sign: str = "") -> list[str]:
-        own = METRICS.get(key, metric)
-        return ["" if row[key] is None else own.format(row[key], True, sign) for row in rows]
+    def scores(key: str, sign: str = "") -> list[str]:
+        column_metric = METRICS.get(key, metric)
+        return [
+            "" if row[key] is None else column_metric.format(row[key], True, sign) for row in rows
+        ]
 
-    # A dash between the ends would be mistaken for a minus sign.
-    between = "-" if brief and metric.range[0] >= 0 else " to "
-    test = f"Test {metric.unit}" if brief else f"Test {metric.term} {metric.unit}"
+    # If a score can be negative, a dash between an interval's ends would look like a minus sign.
+    separator = "-" if brief and metric.range[0] >= 0 else " to "
+    intervals = [separator.join(ends) for ends in zip(scores("low"), scores("high"), strict=True)]
+    test_heading = f"Test {metric.unit}" if brief else f"Test {metric.term} {metric.unit}"
+    macro_f1 = [] if metric.name == "macro_f1" else scores("macro_f1")
     columns = {
         "Method": [row["method"] for row in rows],
-        "Labels": [f"{row['labels']:,}" for row in rows],
-        f"Dev {metric.unit}".strip(): shown("dev"),
-        test.strip(): shown("test"),
-        "95% interval": [
-            between.join(ends) for ends in zip(shown("low"), shown("high"), strict=True)
-        ],
-        "Macro F1" if brief else "Macro F1 %": []
-        if metric.name == "macro_f1"
-        else shown("macro_f1"),
-        "Gap" if brief else "To leader": shown("difference", "+"),
-        "p": [p_text(row["p_value"]) for row in rows],
-        "SD" if brief else "Seed SD": shown("seed_sd"),
+        "Examples": [f"{row['labels']:,}" for row in rows],
+        f"Dev {metric.unit}".strip(): scores("dev"),
+        test_heading.strip(): scores("test"),
+        "95% CI" if brief else "95% interval": intervals,
+        "Macro F1" if brief else "Macro F1 %": macro_f1,
+        "Gap" if brief else "To leader": scores("difference", "+"),
+        "p": [format_p_value(row["p_value"]) for row in rows],
+        "SD" if brief else "Seed SD": scores("seed_sd"),
         "Time" if brief else "Training": [duration(row["train_seconds"]) for row in rows],
     }
     if not brief:
-        columns["Texts/s"] = [f"{float(f'{row[_RATE]:.2g}'):,.0f}" for row in rows]
-        columns["Trained"] = [_count(row["trainable_parameters"]) for row in rows]
-        columns["Size"] = [_size(row["model_bytes"]) for row in rows]
+        columns["Texts/s"] = [_format_speed(row["texts_per_second"]) for row in rows]
+        columns["Trained"] = [_format_count(row["trainable_parameters"]) for row in rows]
+        columns["Size"] = [_format_bytes(row["model_bytes"]) for row in rows]
     filled = {name: cells for name, cells in columns.items() if any(cells)}
-    return TextTable(heading, [*filled], [[*cells] for cells in zip(*filled.values(), strict=True)])
+    cells_by_row = [list(cells) for cells in zip(*filled.values(), strict=True)]
+    return TextTable(heading, list(filled), cells_by_row)
 
 
 def _notes(leaderboard: Leaderboard, brief: bool) -> list[str]:
-    entries, notes = leaderboard.entries, []
-    if leaderboard.can_rank and len(entries) > 1:
+    """Return the notes that explain a leaderboard's main table and qualify its scores."""
+    results = leaderboard.entries
+    notes = []
+    if leaderboard.can_rank and len(results) > 1:
         notes.append(
             "Ordered by dev. p is for the test difference to the first row, with Holm's correction."
         )
@@ -135,11 +147,11 @@ def _notes(leaderboard: Leaderboard, brief: bool) -> list[str]:
         notes.append("The scores are macro F1, the mean of each label's F1.")
     elif brief and not leaderboard.metric.unit:
         notes.append(f"The scores are {leaderboard.metric.term}.")
-    for entry in leaderboard.finalists:
-        missed = never_predicted(_first_metrics(entry))
-        if missed and not is_trivial(entry.first.run):
-            notes.append(f"On test, {entry.name} {missed}.")
-    has_seeds = any(len(entry.seeds) > 1 for entry in entries)
+    for result in leaderboard.finalists:
+        missed = never_predicted(_first_seed_metrics(result))
+        if missed and not is_trivial(result.first.run):
+            notes.append(f"On test, {result.name} {missed}.")
+    has_seeds = any(len(result.seeds) > 1 for result in results)
     if has_seeds and brief:
         notes.append("SD is the spread over seeds, which the interval and p leave out.")
     elif has_seeds:
@@ -149,29 +161,45 @@ def _notes(leaderboard: Leaderboard, brief: bool) -> list[str]:
             "The verdict allows for both."
         )
     if not brief:
-        notes.append("Labels counts the labelled examples used, and Trained the parameters.")
-    groups = entries[0].groups("test")
-    if any(groups) and (units := len({*groups} - {None}) + groups.count(None)) < FEW_UNITS:
-        notes.append(f"Test has only {units} different texts or groups, so intervals are rough.")
-    elif any(groups) and not brief:
-        notes.append("Copies, and the examples of one document or group, are resampled together.")
+        notes.append(
+            "Examples counts the labelled examples used for training, and Trained counts the "
+            "trained parameters."
+        )
+    units = results[0].units("test")
+    unit_count = len(set(units) - {None}) + units.count(None)
+    if any(units) and unit_count < FEW_UNITS:
+        notes.append(
+            f"Test has only {unit_count} different texts or groups, so intervals are rough."
+        )
+    elif any(units) and not brief:
+        notes.append(
+            "Duplicates, and the examples of one document or group, are resampled together."
+        )
     if sampled_from := leaderboard.run.splits["test"].sampled_from:
-        which = "Each fold's test" if entries[0].first.fold else "Test"
-        notes.append(f"{which} is a fixed subsample, out of {sampled_from:,} (--eval-size).")
-    if refitted := [entry.name for entry in entries if entry.first.run.refit]:
-        notes.append(f"Refitted, so the scores are an earlier model's: {', '.join(refitted)}.")
+        subject = "Each fold's test" if results[0].first.fold else "Test"
+        notes.append(f"{subject} is a fixed subsample, out of {sampled_from:,} (--eval-size).")
+    if refitted := [result.name for result in results if result.first.run.refit]:
+        notes.append(
+            f"These were refitted, so the scores are an earlier model's: {', '.join(refitted)}."
+        )
     return notes
 
 
-def _count(number: int | None) -> str:
-    return "" if number is None else f"{number / 1e6:.1f} M" if number >= 1e6 else f"{number:,}"
+def _format_speed(texts_per_second: float) -> str:
+    """Format a speed as a whole number with two significant digits."""
+    rounded = float(f"{texts_per_second:.2g}")
+    return f"{rounded:,.0f}"
 
 
-def _size(count: int) -> str:
-    return (
-        f"{count / 1e6:,.0f} MB"
-        if count >= 1e7
-        else f"{count / 1e6:.1f} MB"
-        if count >= 1e5
-        else f"{count / 1e3:.1f} kB"
-    )
+def _format_count(count: int | None) -> str:
+    if count is None:
+        return ""
+    return f"{count / 1e6:.1f} M" if count >= 1e6 else f"{count:,}"
+
+
+def _format_bytes(count: int) -> str:
+    if count >= 1e7:
+        return f"{count / 1e6:,.0f} MB"
+    if count >= 1e5:
+        return f"{count / 1e6:.1f} MB"
+    return f"{count / 1e3:.1f} kB"

@@ -1,4 +1,4 @@
-"""Results from the literature, shown where the test set is the very one that they used."""
+"""This module lists published results, to show beside runs that use exactly the same test set."""
 
 from dataclasses import dataclass
 
@@ -8,14 +8,21 @@ from tmcli.runs.record import Run
 
 @dataclass(frozen=True)
 class _Benchmark:
+    """A `_Benchmark` holds the published results on one well-known test set."""
+
     name: str
     classes: int
+    """This is the number of classes or entity types in the published task."""
     metric: str
     rows: list[tuple[str, int, str]]
-    """The method, its training examples, and its score."""
+    """Each row has a method's name, its number of training examples, and its score."""
 
 
-_AG_NEWS, _CONLL, _CONLL_WITH_DEV = 120_000, 14_041, 17_291
+# These are the numbers of examples in the published training sets.
+_AG_NEWS = 120_000
+_CONLL = 14_041
+_CONLL_WITH_DEV = 17_291
+
 _BY_TEXT_FINGERPRINT = {
     "2e5016faa15cae87": _Benchmark(
         "AG News",
@@ -49,17 +56,20 @@ _BY_TEXT_FINGERPRINT = {
 
 
 def published_table(run: Run) -> TextTable | None:
+    """Return a table of published results on the run's test set, or None if none are known."""
     benchmark = _BY_TEXT_FINGERPRINT.get(run.splits["test"].text_fingerprint or "")
     metrics = run.metrics["test"] or {}
-    # The same words with other labels, CoNLL's chunks say, are another task.
-    if (
-        not benchmark
-        or len(metrics.get("per_type") or metrics.get("per_class") or ()) != benchmark.classes
-    ):
+    class_count = len(metrics.get("per_type") or metrics.get("per_class") or ())
+    # The same texts with other labels, such as CoNLL's chunk tags, are a different task.
+    if not benchmark or class_count != benchmark.classes:
         return None
+    note = (
+        "These scores come from leaderboards and model cards, and are on the whole test set. "
+        "Mind the numbers of training examples."
+    )
     return TextTable(
         f"Published on {benchmark.name}, not measured here",
-        ["Method", "Labels", benchmark.metric],
+        ["Method", "Examples", benchmark.metric],
         [[method, f"{size:,}", score] for method, size, score in benchmark.rows],
-        notes=["From leaderboards and model cards, on the whole test set. Mind the labels."],
+        notes=[note],
     )

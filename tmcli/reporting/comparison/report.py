@@ -1,4 +1,4 @@
-"""All that a report says, before it is given a form."""
+"""This module defines `Report`, the content of a report before it is rendered in any format."""
 
 from collections import defaultdict
 from dataclasses import dataclass
@@ -11,112 +11,144 @@ from tmcli.reporting.comparison.leaderboard_tables import leaderboard_tables
 from tmcli.reporting.comparison.published import published_table
 from tmcli.reporting.comparison.results import MethodResult, StoredRun
 from tmcli.reporting.comparison.verdict import verdict
-from tmcli.reporting.tables.runs import comparison, findings_tables
+from tmcli.reporting.tables.runs import findings_tables, run_tables
 from tmcli.reporting.tables.table import TextTable
 from tmcli.runs.comparison import Comparison
+
+_MAX_MISSING_RUNS_NAMED = 3
 
 
 @dataclass(frozen=True)
 class Report:
-    results: list[StoredRun]
+    """A `Report` holds a set of runs, and derives their leaderboards, verdicts and caveats."""
+
+    stored_runs: list[StoredRun]
     comparisons: list[Comparison]
+    """These are the `compare.json` records of any comparisons that the runs belong to."""
     margin: float
+    """A cheaper method counts as close to the best if it trails by at most this many points."""
 
     @cached_property
     def leaderboards(self) -> list[Leaderboard]:
-        """The largest first."""
-        scored = [result for result in self.results if result.has_predictions]
-        found = leaderboards_of(scored)
-        return sorted(
-            found, key=lambda leaderboard: -sum(len(entry.results) for entry in leaderboard.entries)
-        )
+        """Return a leaderboard for each test set, starting with the one that has the most runs."""
+
+        def run_count(leaderboard: Leaderboard) -> int:
+            return sum(len(result.stored_runs) for result in leaderboard.entries)
+
+        scored = [stored for stored in self.stored_runs if stored.has_predictions]
+        return sorted(leaderboards_of(scored), key=run_count, reverse=True)
 
     @cached_property
-    def others(self) -> list[StoredRun]:
-        """Those with no test predictions to compare: vocabularies and pretrained models, say."""
-        return [r for r in self.results if not r.has_predictions and r not in self._refits]
+    def other_runs(self) -> list[StoredRun]:
+        """Return the runs with no test predictions, such as vocabularies and pretrained models."""
+        return [
+            stored
+            for stored in self.stored_runs
+            if not stored.has_predictions and stored not in self._refits
+        ]
 
     @cached_property
     def other_tables(self) -> list[TextTable]:
-        return comparison({str(result.folder): result.run for result in self.others})
+        """Return tables of the runs that have no test predictions, and so are on no leaderboard."""
+        return run_tables({str(stored.folder): stored.run for stored in self.other_runs})
 
     @cached_property
     def caveats(self) -> list[str]:
-        """What is missing, and what was made besides the runs."""
-        runs = defaultdict(list)
-        for missing in (missing for record in self.comparisons for missing in record.missing):
-            runs[missing.variant, missing.reason].append(missing.run)
-        return [
-            f"{variant}, {len(titles)} run{'s' * (len(titles) > 1)} "
-            f"({'; '.join(title.removeprefix(f'{variant}, ') for title in titles[:3])}"
-            f"{'; ...' * (len(titles) > 3)}): {reason.rstrip('.')}."
-            for (variant, reason), titles in runs.items()
-        ] + self._left_out()
+        """Return sentences about the runs that failed, are unfinished, or are not ranked."""
+        titles_by_cause = defaultdict(list)
+        for comparison in self.comparisons:
+            for missing in comparison.missing:
+                titles_by_cause[missing.variant, missing.reason].append(missing.run)
+        lines = [
+            _missing_runs_caveat(variant, reason, titles)
+            for (variant, reason), titles in titles_by_cause.items()
+        ]
+        return lines + self._unranked_caveats()
 
     @cached_property
-    def shipped(self) -> list[str]:
-        """Where each study's model to use is."""
-        return [
-            self._model_of(leader)
-            for leader in self._leaders
-            if self.comparisons and not is_trivial(leader.first.run)
-        ]
+    def models_to_ship(self) -> list[str]:
+        """Return a sentence for each leaderboard that names the folder of its winning model.
+
+        There are none unless the report covers a comparison, and none for a trivial winner.
+        """
+        if not self.comparisons:
+            return []
+        leaders = [leader for leader in self._leaders if not is_trivial(leader.first.run)]
+        return [self._model_to_ship(leader) for leader in leaders]
 
     def verdict(self, leaderboard: Leaderboard) -> list[str]:
+        """Return the sentences that say which method on a leaderboard is best, and how surely."""
         return verdict(leaderboard, self.margin)
 
     def tables(self, leaderboard: Leaderboard) -> list[TextTable]:
-        first, *others = leaderboard_tables(leaderboard)
-        return [first, *filter(None, [published_table(leaderboard.run)]), *others]
+        """Return a leaderboard's tables, with any published results placed after the main one."""
+        tables = leaderboard_tables(leaderboard)
+        if published := published_table(leaderboard.run):
+            tables.insert(1, published)
+        return tables
+
+    def closing_sections(self) -> list[TextTable]:
+        """Return the sections that end a report: its caveats, and the models to ship."""
+        sections = {"Not in this report": self.caveats, "To ship": self.models_to_ship}
+        return [TextTable(title, [], [], notes=lines) for title, lines in sections.items() if lines]
 
     def summary(self) -> list[TextTable]:
-        """For a terminal, where the end is read first."""
+        """Return the report as brief tables for a terminal.
+
+        The most important come last, since the end of the output is what stays on the screen.
+        """
         tables = list(self.other_tables)
         for leaderboard in reversed(self.leaderboards):
             tables += findings_tables(leaderboard.findings)
             tables += reversed(leaderboard_tables(leaderboard, brief=True))
             tables.append(TextTable("Verdict", [], [], notes=self.verdict(leaderboard)))
-        notes = (("Not in this report", self.caveats), ("To ship", self.shipped))
-        return tables + [TextTable(title, [], [], notes=lines) for title, lines in notes if lines]
+        return tables + self.closing_sections()
 
-    def _left_out(self) -> list[str]:
-        used = {
-            r.folder
+    def _unranked_caveats(self) -> list[str]:
+        """Return sentences about finished runs that no leaderboard includes."""
+        ranked_folders = {
+            stored.folder
             for leaderboard in self.leaderboards
-            for entry in leaderboard.entries
-            for r in entry.results
+            for result in leaderboard.entries
+            for stored in result.stored_runs
         }
-        partial = [
-            r.folder.name for r in self.results if r.has_predictions and r.folder not in used
+        lone_folds = [
+            stored.folder.name
+            for stored in self.stored_runs
+            if stored.has_predictions and stored.folder not in ranked_folders
         ]
-        stale = [
-            refit.folder
-            for refit in self._refits
-            if not any(_is_refit_of(leader, refit) for leader in self._leaders)
-        ]
+        older = [name for comparison in self.comparisons for name in comparison.older_recipe]
         lines = []
-        if partial:
-            lines.append(f"Done, but left out until their other folds are: {listed(partial, 6)}.")
-        if older := [name for record in self.comparisons for name in record.older_recipe]:
+        if lone_folds:
             lines.append(
-                f"Kept but not ranked, since an older recipe made them: {listed(older, 6)}."
+                "These runs are done, but left out until their other folds are: "
+                f"{listed(lone_folds, 6)}."
             )
-        return lines + [
-            f"{folder} is left from an earlier comparison, and is not this winner."
-            for folder in stale
-        ]
+        if older:
+            lines.append(
+                "These runs are kept but not ranked, since an older recipe made them: "
+                f"{listed(older, 6)}."
+            )
+        for refit in self._refits:
+            if not any(_is_refit_of(leader, refit) for leader in self._leaders):
+                lines.append(
+                    f"{refit.folder} is left from an earlier comparison, and is not this winner."
+                )
+        return lines
 
-    def _model_of(self, leader: MethodResult) -> str:
-        if refit := next((refit for refit in self._refits if _is_refit_of(leader, refit)), None):
-            return (
-                f"{refit.folder} holds {refit.run.variant}, trained again on all "
-                f"{(refit.run.refit or {})['examples']:,} labels. "
-                "The scores are the earlier model's."
-            )
-        return (
-            f"{leader.first.folder} holds {leader.name}, the best on dev."
-            + " That is one fold's model; --refit trains on every row." * bool(leader.first.fold)
-        )
+    def _model_to_ship(self, leader: MethodResult) -> str:
+        """Return a sentence that names the folder of the leader's model, or of its refit."""
+        for refit in self._refits:
+            if _is_refit_of(leader, refit):
+                return (
+                    f"{refit.folder} holds {refit.run.variant}, trained again on all "
+                    f"{(refit.run.refit or {})['examples']:,} labelled examples. "
+                    "The scores are the earlier model's."
+                )
+        sentence = f"{leader.first.folder} holds {leader.name}, the best on dev."
+        if leader.first.fold:
+            sentence += " That is one fold's model; --refit trains on every row."
+        return sentence
 
     @cached_property
     def _leaders(self) -> list[MethodResult]:
@@ -124,10 +156,22 @@ class Report:
 
     @cached_property
     def _refits(self) -> list[StoredRun]:
-        refits = [r for r in self.results if r.run.refit and r.run.variant]
-        return refits if self.comparisons else []
+        """Return the runs that `compare --refit` made by training a winner again on all splits."""
+        if not self.comparisons:
+            return []
+        return [stored for stored in self.stored_runs if stored.run.refit and stored.run.variant]
 
 
-def _is_refit_of(entry: MethodResult, refit: StoredRun) -> bool:
-    asked = {key: value for key, value in refit.run.identity().items() if key != "--refit"}
-    return entry.first.run.identity() == asked
+def _missing_runs_caveat(variant: str, reason: str, titles: list[str]) -> str:
+    """Return a line that names the runs of a variant which are missing for the same reason."""
+    names = [title.removeprefix(f"{variant}, ") for title in titles[:_MAX_MISSING_RUNS_NAMED]]
+    if len(titles) > _MAX_MISSING_RUNS_NAMED:
+        names.append("...")
+    noun = "run" if len(titles) == 1 else "runs"
+    return f"{variant}, {len(titles)} {noun} ({'; '.join(names)}): {reason.rstrip('.')}."
+
+
+def _is_refit_of(result: MethodResult, refit: StoredRun) -> bool:
+    """Return whether `refit` has the method, data and options of `result`, apart from --refit."""
+    identity = {key: value for key, value in refit.run.identity().items() if key != "--refit"}
+    return result.first.run.identity() == identity

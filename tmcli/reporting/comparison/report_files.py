@@ -1,4 +1,4 @@
-"""Write a report to a file, in the format that the file's ending names."""
+"""This module writes a report to a file, in the format that the file's extension names."""
 
 import hashlib
 from collections.abc import Iterable
@@ -13,43 +13,53 @@ from tmcli.reporting.spreadsheets import SPREADSHEETS, write_spreadsheet
 from tmcli.runs.comparison import COMPARISON_FILE, REPORT_FILE
 from tmcli.runs.ownership import keep_aside
 
-_ENDINGS = (*formats.TEXTS, *SPREADSHEETS)
-_SEAL = "<!-- tmcli sha256 "
+_EXTENSIONS = (*formats.TEXT_RENDERERS, *SPREADSHEETS)
+_CHECKSUM_PREFIX = "<!-- tmcli sha256 "
 
 
 def check_report_name(
-    path: Path, inputs: Iterable[str | Path | None], within: Path | None = None
+    path: Path, inputs: Iterable[str | Path | None], new_folder: Path | None = None
 ) -> None:
-    """`within` is a folder that may be yet to be made."""
-    if path.suffix.lower() not in _ENDINGS:
-        raise InputError(f"{path}: give the report a name that ends in {listed(_ENDINGS)}.")
-    is_in_new_folder = within and not within.exists() and path.parent.resolve() == within.resolve()
+    """Raise `InputError` unless a report can be written to `path` without replacing an input.
+
+    The path may be in `new_folder` even if that does not exist yet, since the command creates it.
+    """
+    if path.suffix.lower() not in _EXTENSIONS:
+        raise InputError(f"{path}: give the report a name that ends in {listed(_EXTENSIONS)}.")
+    is_in_new_folder = (
+        new_folder is not None
+        and not new_folder.exists()
+        and path.parent.resolve() == new_folder.resolve()
+    )
     if not is_in_new_folder or path.name == COMPARISON_FILE:
         check_writable(path, inputs)
 
 
-def write_report(made: Report, path: Path) -> None:
-    check_writable(path, [result.folder for result in made.results])
-    if path.suffix.lower() in SPREADSHEETS:
-        write_spreadsheet(path, *formats.as_rows(made))
+def write_report(report: Report, path: Path) -> None:
+    """Write a report as HTML, Markdown, LaTeX, JSON or a spreadsheet, by the path's extension."""
+    check_writable(path, [stored.folder for stored in report.stored_runs])
+    extension = path.suffix.lower()
+    if extension in SPREADSHEETS:
+        write_spreadsheet(path, *formats.as_rows(report))
     elif path.name == REPORT_FILE and (path.parent / COMPARISON_FILE).is_file():
-        # `compare` writes this file unasked, so it must be able to tell that it is its own.
-        if path.is_file() and not _is_sealed(path):
+        # `compare` writes this file unasked, so a checksum shows whether a user has edited it.
+        if path.is_file() and not _has_valid_checksum(path):
             keep_aside(path)
-        page = formats.TEXTS[".html"](made)
-        write_whole(path, [page, _seal(page)])
+        page = formats.TEXT_RENDERERS[".html"](report)
+        write_whole(path, [page, _checksum_comment(page)])
     else:
-        write_whole(path, [formats.TEXTS[path.suffix.lower()](made)])
+        write_whole(path, [formats.TEXT_RENDERERS[extension](report)])
     log.info(f"Wrote {path}")
 
 
-def _seal(page: str) -> str:
-    """Return the comment that ends a page, with a digest of all before it."""
-    lines = "\n".join(page.splitlines())
-    return f"{_SEAL}{hashlib.sha256(lines.encode()).hexdigest()} -->\n"
+def _checksum_comment(page: str) -> str:
+    """Return the HTML comment that ends a page, which holds a checksum of the page's text."""
+    text = "\n".join(page.splitlines())
+    return f"{_CHECKSUM_PREFIX}{hashlib.sha256(text.encode()).hexdigest()} -->\n"
 
 
-def _is_sealed(path: Path) -> bool:
+def _has_valid_checksum(path: Path) -> bool:
+    """Return whether an HTML report is unchanged since tmcli wrote it."""
     content = path.read_text(encoding="utf-8", errors="replace")
-    page = content.rpartition(_SEAL)[0]
-    return content == page + _seal(page)
+    page = content.rpartition(_CHECKSUM_PREFIX)[0]
+    return content == page + _checksum_comment(page)

@@ -1,4 +1,4 @@
-"""Run folders, and entries: the runs of one method at one label budget, over seeds and folds."""
+"""This module reads runs' stored predictions, and pools a method's runs over seeds and folds."""
 
 from collections.abc import Hashable
 from dataclasses import dataclass
@@ -29,16 +29,20 @@ from tmcli.tasks.gold_tags import on_same_words
 
 @dataclass(frozen=True)
 class StoredRun:
+    """A `StoredRun` is a finished run on disk: its folder, and the record from its `run.json`."""
+
     folder: Path
     run: Run
 
     @property
     def has_predictions(self) -> bool:
+        """Return whether the run was scored on test, and keeps each scored split's predictions."""
         scored = [split for split, metrics in self.run.metrics.items() if metrics]
         files = (self.folder / PREDICTIONS_FOLDER / f"{split}.jsonl" for split in scored)
         return self.run.task in TASKS and "test" in scored and all(file.is_file() for file in files)
 
     def predictions(self, split: str) -> list[Record]:
+        """Read the run's stored predictions for a split, and check that none is missing."""
         name = f"{PREDICTIONS_FOLDER}/{split}.jsonl"
         records = read_json_lines(self.folder, name) or []
         if len(records) != self.run.splits[split].size:
@@ -48,46 +52,53 @@ class StoredRun:
 
     @property
     def history(self) -> list[dict[str, Any]]:
+        """Return the losses and scores that the run logged during training."""
         return read_json_lines(self.folder, HISTORY_FILE) or []
 
     @property
     def model_bytes(self) -> int:
+        """Return the size on disk of the model's files, without the run's predictions and logs."""
         names = set(self.run.files) - BESIDE_THE_MODEL
-        tops = [path for path in self.folder.iterdir() if path.name in names]
-        return sum(
-            file.stat().st_size for top in tops for file in (top, *top.rglob("*")) if file.is_file()
-        )
+        top_level = [path for path in self.folder.iterdir() if path.name in names]
+        paths = [path for top in top_level for path in (top, *top.rglob("*"))]
+        return sum(path.stat().st_size for path in paths if path.is_file())
 
     @property
     def fold(self) -> tuple[int, ...]:
-        """Its number and the count of folds, or nothing."""
-        return tuple(
-            int(part) for part in (self.run.requested.get("fold") or "").split("/") if part
-        )
+        """Return the run's (fold number, number of folds), or () without cross-validation."""
+        fold = self.run.requested.get("fold") or ""
+        return tuple(int(part) for part in fold.split("/") if part)
 
 
 @dataclass(frozen=True)
-class _Scored:
-    """What an entry's predictions on one split come to."""
+class _SplitStatistics:
+    """This class holds what is computed from one method result's predictions on one split."""
 
     counts: dict[int, np.ndarray]
+    """For each seed, this has the metric's sufficient statistics, as (examples, counts)."""
     units: list[str | None]
+    """This names each example's resampling unit, or has None if the example is a unit alone."""
     metrics: list[Metrics]
+    """This has each seed's metrics. It is empty except on the test split of a task with labels."""
 
 
 @dataclass(eq=False)
 class MethodResult:
+    """A `MethodResult` pools the runs of one method at one label budget, over seeds and folds."""
+
     name: str
     seeds: dict[int, list[StoredRun]]
-    """For each seed, its run, or a run for each fold."""
+    """This maps each seed to its runs: one run, or one for each cross-validation fold."""
 
     @property
-    def results(self) -> list[StoredRun]:
-        return [result for folds in self.seeds.values() for result in folds]
+    def stored_runs(self) -> list[StoredRun]:
+        """Return the runs of all seeds and folds."""
+        return [stored for folds in self.seeds.values() for stored in folds]
 
     @property
     def first(self) -> StoredRun:
-        return self.results[0]
+        """Return the run of the first seed and the first fold."""
+        return self.stored_runs[0]
 
     @cached_property
     def task(self) -> Task:
@@ -95,45 +106,56 @@ class MethodResult:
 
     @property
     def size(self) -> int | None:
-        """The budget that was asked for. None is all."""
+        """Return the label budget that --train-size set, or None if all examples were used."""
         return self.first.run.requested.get("train_size")
 
     @property
     def labels_used(self) -> int:
-        return round(fmean(result.run.labels_used for result in self.results))
+        """Return the mean number of labelled examples that the method's runs were trained with."""
+        return round(fmean(stored.run.labels_used for stored in self.stored_runs))
 
     @property
     def train_seconds(self) -> float:
-        return fmean(result.run.timing["train_seconds"] for result in self.results)
+        """Return the mean training time of the method's runs."""
+        return fmean(stored.run.timing["train_seconds"] for stored in self.stored_runs)
 
     @property
     def texts_per_second(self) -> float:
-        runs = [result.run for result in self.results]
+        """Return the speed at which the method's runs predicted their test splits."""
+        runs = [stored.run for stored in self.stored_runs]
         seconds = sum(run.timing["test_seconds"] for run in runs)
         return sum(run.splits["test"].size for run in runs) / max(seconds, 1e-9)
 
     def fingerprint(self, split: str) -> tuple[str, ...] | None:
-        """None where the split is missing, or is not the same under every seed."""
-        if not all(result.run.metrics.get(split) for result in self.results):
+        """Return the fingerprint of a split's examples in each fold.
+
+        Return None if any run was not scored on the split, or if the split differs between seeds.
+        """
+        if not all(stored.run.metrics.get(split) for stored in self.stored_runs):
             return None
-        each = {
-            tuple(r.run.splits[split].fingerprint for r in folds) for folds in self.seeds.values()
+        fingerprints = {
+            tuple(stored.run.splits[split].fingerprint for stored in folds)
+            for folds in self.seeds.values()
         }
-        return each.pop() if len(each) == 1 else None
+        return fingerprints.pop() if len(fingerprints) == 1 else None
 
     @cached_property
     def records(self) -> list[Record]:
-        """The first seed's predictions on test."""
-        return [record for r in next(iter(self.seeds.values())) for record in r.predictions("test")]
+        """Return the test predictions of the first seed, over all its folds."""
+        folds = next(iter(self.seeds.values()))
+        return [record for stored in folds for record in stored.predictions("test")]
 
     @property
     def test_metrics(self) -> list[Metrics]:
-        """For each seed, the metrics of its test predictions, where the task has labels."""
-        return self._read["test"].metrics
+        """Return each seed's test metrics, or an empty list if the task has no labels."""
+        return self._statistics["test"].metrics
 
     @property
     def macro_f1(self) -> float | None:
-        """On test, where the task has one. As the headline metric, it is pooled over seeds."""
+        """Return the macro F1 on test, or None if the task has no such metric.
+
+        It is the mean over seeds, except that as the headline metric it comes from pooled counts.
+        """
         if self.task.headline_metric == "macro_f1":
             return self.score("test")
         if not self.test_metrics or "macro_f1" not in self.test_metrics[0]:
@@ -141,59 +163,81 @@ class MethodResult:
         return fmean(metrics["macro_f1"] for metrics in self.test_metrics)
 
     def counts(self, split: str) -> dict[int, np.ndarray]:
-        """For each seed, a row for each example."""
-        return self._read[split].counts
+        """Return the headline metric's sufficient statistics by seed, as (examples, counts)."""
+        return self._statistics[split].counts
 
-    def groups(self, split: str) -> list[str | None]:
-        return self._read[split].units
+    def units(self, split: str) -> list[str | None]:
+        """Return the name of the group or cluster of duplicates that each example belongs to.
+
+        The bootstrap resamples such examples together. An example that is in neither has None.
+        """
+        return self._statistics[split].units
 
     def mean_counts(self, split: str) -> np.ndarray:
-        return np.mean(bootstrap.widened([*self.counts(split).values()]), axis=0)
+        """Return the headline metric's counts for each example of a split, averaged over seeds."""
+        return np.mean(bootstrap.widened(list(self.counts(split).values())), axis=0)
 
     def score(self, split: str) -> float:
+        """Return the headline metric on a split, pooled over seeds and folds."""
         return bootstrap.ratio(self.mean_counts(split), self.task.measure)
 
     def by_seed(self, split: str) -> dict[int, float]:
+        """Return the headline metric on a split for each seed, pooled over that seed's folds."""
         return {
-            seed: bootstrap.ratio(rows, self.task.measure)
-            for seed, rows in self.counts(split).items()
+            seed: bootstrap.ratio(counts, self.task.measure)
+            for seed, counts in self.counts(split).items()
         }
 
     @cached_property
     def interval(self) -> bootstrap.Interval:
-        """Of the test score, for the choice of test examples alone."""
-        return self.task.interval(bootstrap.by_unit(self.mean_counts("test"), self.groups("test")))
+        """Return the 95% confidence interval of the test score.
+
+        It allows for the sampling of test examples, but not for the variation between seeds.
+        """
+        return self.task.interval(bootstrap.by_unit(self.mean_counts("test"), self.units("test")))
 
     @cached_property
-    def _read(self) -> dict[str, _Scored]:
-        return {split: self._tally(split) for split in ("dev", "test") if self.fingerprint(split)}
+    def _statistics(self) -> dict[str, _SplitStatistics]:
+        splits = [split for split in ("dev", "test") if self.fingerprint(split)]
+        return {split: self._read_statistics(split) for split in splits}
 
-    def _tally(self, split: str) -> _Scored:
-        counts, metrics = {}, []
+    def _read_statistics(self, split: str) -> _SplitStatistics:
+        """Read each seed's predictions for a split, and compute their counts and metrics."""
+        counts = {}
+        metrics = []
         for seed, folds in self.seeds.items():
-            by_fold = [result.predictions(split) for result in folds]
-            records = [record for own in by_fold for record in own]
+            by_fold = [stored.predictions(split) for stored in folds]
+            records = [record for fold_records in by_fold for record in fold_records]
             try:
-                gold, answers = [r["gold"] for r in records], [*map(self.task.recorded, records)]
+                gold = [record["gold"] for record in records]
+                answers = [self.task.recorded(record) for record in records]
                 counts[seed] = self.task.counts(gold, answers)
                 if split == "test" and self.task.spec.has_labels:
                     metrics.append(self.task.score(gold, answers))
             except (KeyError, TypeError, ValueError) as error:
                 raise damaged(folds[0].folder, f"its {split} predictions: {error!r}") from None
         # One text can be in the dev split of several folds, and is still one example.
-        recurs = split == "dev" and len(by_fold) > 1
-        return _Scored(counts, _units(self.task, by_fold, recurs), metrics)
+        texts_recur = split == "dev" and len(by_fold) > 1
+        return _SplitStatistics(counts, _resampling_units(self.task, by_fold, texts_recur), metrics)
 
 
-def _units(task: Task, by_fold: list[list[Record]], recurs: bool) -> list[str | None]:
-    """Return a name for each prediction's unit of resampling, or None if it stands alone."""
+def _resampling_units(
+    task: Task, by_fold: list[list[Record]], texts_recur: bool
+) -> list[str | None]:
+    """Return the name of each prediction's resampling unit, or None if it is a unit by itself.
+
+    With `texts_recur`, predictions for the same text in different folds share a unit.
+    """
     keys: list[list[Hashable]] = []
     for fold, records in enumerate(by_fold):
         for record in records:
-            own: list[Hashable] = [("group", record["group"])] if record.get("group") else []
+            record_keys: list[Hashable] = []
             if record.get("unit"):
-                own = [(fold, record["unit"])]
-            if recurs or not (own or "unit" in record):
-                own.append(input_copy_key(task.recorded_input(record)))
-            keys.append(own)
+                record_keys.append((fold, record["unit"]))
+            elif record.get("group"):
+                record_keys.append(("group", record["group"]))
+            # If a record does not state its unit, its duplicates are found by their text.
+            if texts_recur or not (record_keys or "unit" in record):
+                record_keys.append(input_copy_key(task.recorded_input(record)))
+            keys.append(record_keys)
     return unit_names(units_of_keys(keys))

@@ -1,4 +1,7 @@
-"""The answer in plain sentences. Dev decides, and what the data cannot tell is undecided."""
+"""This module writes a leaderboard's verdict in plain sentences.
+
+The dev split decides which method is best. What the data cannot settle is called undecided.
+"""
 
 import math
 
@@ -10,77 +13,99 @@ from tmcli.reporting.comparison.results import MethodResult
 from tmcli.scoring.bootstrap import Difference
 from tmcli.scoring.metrics import Metric
 
+_SIGNIFICANCE_LEVEL = 0.05
+# A label budget just below the largest says nothing about the effect of doubling it.
+_MIN_BUDGET_RATIO = 1.4
+
 
 def verdict(leaderboard: Leaderboard, margin: float) -> list[str]:
-    """`margin` is in points."""
+    """Return sentences on the best method, a cheaper alternative, and the effect of more examples.
+
+    A cheaper method counts as close to the best if it trails by at most `margin` points on dev.
+    """
     leader, *others = leaderboard.finalists
     if not leaderboard.can_rank:
         return ["No winner is picked: that is done on dev, and these runs share no dev split."]
-    sentences = [_best(leaderboard, leader, others)]
-    if short := [e for e in others if e.size != leader.size and e.labels_used < leader.labels_used]:
-        sizes = listed(f"{entry.name} ({entry.labels_used:,})" for entry in short)
-        sentences.append(f"With as many labels, those that had fewer may yet do better: {sizes}.")
-    if nothing_learnt := _against_majority(leaderboard, leader):
-        sentences.append(nothing_learnt)
-    if on_rare_labels := _on_rare_labels(leader, others):
-        sentences.append(on_rare_labels)
+    sentences = [_best_method(leaderboard, leader, others)]
+    with_fewer_examples = [
+        other
+        for other in others
+        if other.size != leader.size and other.labels_used < leader.labels_used
+    ]
+    if with_fewer_examples:
+        sizes = listed(f"{other.name} ({other.labels_used:,})" for other in with_fewer_examples)
+        sentences.append(
+            f"With as many training examples, those that had fewer may yet do better: {sizes}."
+        )
+    if warning := _majority_baseline_warning(leaderboard, leader):
+        sentences.append(warning)
+    if warning := _rare_labels_warning(leader, others):
+        sentences.append(warning)
     if others:
-        sentences.append(_cheapest(leaderboard, leader, others, margin))
-    if len(contested := [budget for budget in leaderboard.budgets if len(budget) > 1]) > 1:
-        sentences.append(_order(leaderboard, contested))
-    # A budget just below the largest says nothing of a doubling.
-    if fewer := [
-        e for e in leaderboard.curves[leader.name] if 1.4 * e.labels_used <= leader.labels_used
-    ]:
-        sentences.append(_doubling(leaderboard, fewer[-1], leader))
+        sentences.append(_cheapest_close_method(leaderboard, leader, others, margin))
+    contested = [ranked for ranked in leaderboard.budgets if len(ranked) > 1]
+    if len(contested) > 1:
+        sentences.append(_leaders_across_budgets(leaderboard, contested))
+    smaller_budgets = [
+        result
+        for result in leaderboard.curves[leader.name]
+        if _MIN_BUDGET_RATIO * result.labels_used <= leader.labels_used
+    ]
+    if smaller_budgets:
+        sentences.append(_gain_from_more_examples(leaderboard, smaller_budgets[-1], leader))
     return sentences
 
 
-def _best(leaderboard: Leaderboard, leader: MethodResult, others: list[MethodResult]) -> str:
-    metric, (low, high) = leaderboard.metric, leader.interval
-    figure = (
-        f"With {leader.labels_used:,} labels, its test {metric.term} is "
+def _best_method(leaderboard: Leaderboard, leader: MethodResult, others: list[MethodResult]) -> str:
+    """Name the leader and its test score, and say whether it really beats the runner-up."""
+    metric = leaderboard.metric
+    low, high = leader.interval
+    score = (
+        f"With {leader.labels_used:,} training examples, its test {metric.term} is "
         f"{metric.format(leader.score('test'), brief=True)}{metric.unit} "
         f"(95% interval {metric.format(low, brief=True)} to {metric.format(high, brief=True)})."
     )
     if not others:
-        return f"{leader.name} is the only method here. {figure}"
-    second = others[0]
-    tied = [other.name for other in others if _ties(other, leader)]
+        return f"{leader.name} is the only method here. {score}"
+    runner_up = others[0]
+    tied = [other.name for other in others if _tie_on_dev(other, leader)]
     opening = f"ties with {listed(tied)} on dev, and wins on cost" if tied else "is best on dev"
-    gap, p_value = (
-        leaderboard.difference(leader, second, "test"),
-        leaderboard.standings[0][1].p_value,
-    )
-    if second.size != leader.size:
-        outcome = f"but that had {second.labels_used:,} labels, so the better method is undecided"
-    elif gap.is_clear and p_value is not None and p_value < 0.05:
+    gap = leaderboard.difference(leader, runner_up, "test")
+    p_value = leaderboard.rankings[0][1].p_value
+    is_significant = p_value is not None and p_value < _SIGNIFICANCE_LEVEL
+    is_ahead = metric.oriented(gap.value) > 0
+    if runner_up.size != leader.size:
         outcome = (
-            "so the lead is real"
-            if metric.oriented(gap.value) > 0
-            else "so test contradicts dev, and the choice is undecided"
+            f"but that had {runner_up.labels_used:,} training examples, so the better method is "
+            "undecided"
         )
-    elif gap.is_clear:
-        outcome = "which is too close to call once every comparison is counted, so it is undecided"
-    else:
+    elif not gap.is_clear:
         outcome = "so which of the two is better is undecided"
-    side = "from"
+    elif not is_significant:
+        outcome = "which is too close to call once every comparison is counted, so it is undecided"
+    elif is_ahead:
+        outcome = "so the lead is real"
+    else:
+        outcome = "so test contradicts dev, and the choice is undecided"
+    relation = "from"
     if gap.value:
-        side = "ahead of" if metric.oriented(gap.value) > 0 else "behind"
+        relation = "ahead of" if is_ahead else "behind"
     return (
-        f"{leader.name} {opening}. {figure} On test it is {metric.format_difference(gap.value)} "
-        f"{side} {second.name}, the runner-up "
-        f"({_range(gap, metric)}; Holm's p {p_text(p_value, True)}), {outcome}."
+        f"{leader.name} {opening}. {score} On test it is {metric.format_difference(gap.value)} "
+        f"{relation} {runner_up.name}, the runner-up ({_format_range(gap, metric)}; "
+        f"Holm's p {format_p_value(p_value, with_equals=True)}), {outcome}."
     )
 
 
-def _against_majority(leaderboard: Leaderboard, leader: MethodResult) -> str | None:
-    floor = next((e for e in leaderboard.finalists if is_trivial(e.first.run)), None)
-    if (
-        floor is None
-        or len(leaderboard.finalists) == 1
-        or _lead(leaderboard.difference(leader, floor, "dev"), leaderboard.metric)[0] > 0
-    ):
+def _majority_baseline_warning(leaderboard: Leaderboard, leader: MethodResult) -> str | None:
+    """Return a warning if the leader does not clearly beat the majority baseline on dev."""
+    finalists = leaderboard.finalists
+    baseline = next((result for result in finalists if is_trivial(result.first.run)), None)
+    if baseline is None or len(finalists) == 1:
+        return None
+    lead = leaderboard.difference(leader, baseline, "dev")
+    smallest_lead, _ = _oriented_interval(lead, leaderboard.metric)
+    if smallest_lead > 0:
         return None
     return (
         "No method is shown on dev to beat a constant answer, such as the commonest label. "
@@ -88,47 +113,59 @@ def _against_majority(leaderboard: Leaderboard, leader: MethodResult) -> str | N
     )
 
 
-def _on_rare_labels(leader: MethodResult, others: list[MethodResult]) -> str | None:
-    """Warn of a leader that wins on the common labels, and never predicts some others."""
-    if leader.macro_f1 is None or not (missed := leader.test_metrics[0]["never_predicted"]):
+def _rare_labels_warning(leader: MethodResult, others: list[MethodResult]) -> str | None:
+    """Return a warning if the leader never predicts some of the labels that occur in test."""
+    if leader.macro_f1 is None:
         return None
-    best = max(others, key=lambda entry: entry.macro_f1 or 0.0, default=leader)
-    rival = best.macro_f1 or 0.0
-    against = f", against {100 * rival:.1f}% for {best.name}" if rival > leader.macro_f1 else ""
+    missed = leader.test_metrics[0]["never_predicted"]
+    if not missed:
+        return None
+    rival = max(others, key=lambda other: other.macro_f1 or 0.0, default=leader)
+    rival_f1 = rival.macro_f1 or 0.0
+    against = ""
+    if rival_f1 > leader.macro_f1:
+        against = f", against {100 * rival_f1:.1f}% for {rival.name}"
     return (
         f"{leader.name} never predicts {len(missed):,} of the labels on test. "
         f"Its macro F1 is {100 * leader.macro_f1:.1f}%{against}."
     )
 
 
-def _cheapest(
+def _cheapest_close_method(
     leaderboard: Leaderboard, leader: MethodResult, others: list[MethodResult], margin: float
 ) -> str:
+    """Name the fastest method to train that is within `margin` points of the leader on dev.
+
+    The whole 95% interval of its gap must be within the margin. Any faster method whose interval
+    is only partly within the margin is called undecided.
+    """
     metric = leaderboard.metric
     # The margin is in points, which are hundredths.
-    least = -margin / 100
-    size = f"{-least:g}"
+    tolerance = margin / 100
+    margin_text = f"{tolerance:g}"
     if metric.scale == 100:
-        size = "1 point" if margin == 1 else f"{margin:g} points"
-    within = f"within {size} of it on dev"
-    cheaper = sorted(
-        (e for e in others if e.train_seconds < leader.train_seconds), key=lambda e: e.train_seconds
-    )
+        margin_text = "1 point" if margin == 1 else f"{margin:g} points"
+    within = f"within {margin_text} of it on dev"
+    cheaper = [other for other in others if other.train_seconds < leader.train_seconds]
     if not cheaper:
         return f"{leader.name} is the cheapest of all to train."
-    gaps = {entry: leaderboard.difference(entry, leader, "dev") for entry in cheaper}
-    shown = next((entry for entry in cheaper if _lead(gaps[entry], metric)[0] >= least), None)
-    before = cheaper[: cheaper.index(shown)] if shown else cheaper
-    undecided = listed(
-        f"{_named(e, leader)} ({_range(gaps[e], metric)})"
-        for e in before
-        if _lead(gaps[e], metric)[1] >= least
-    )
-    doubt = f" For {undecided} it is undecided: the data are too few to tell." if undecided else ""
-    if shown:
+    close = None
+    undecided = []
+    for other in sorted(cheaper, key=lambda other: other.train_seconds):
+        gap = leaderboard.difference(other, leader, "dev")
+        worst_case, best_case = _oriented_interval(gap, metric)
+        if worst_case >= -tolerance:
+            close = other
+            break
+        if best_case >= -tolerance:
+            undecided.append(f"{_name_with_budget(other, leader)} ({_format_range(gap, metric)})")
+    doubt = ""
+    if undecided:
+        doubt = f" For {listed(undecided)} it is undecided: the data are too few to tell."
+    if close:
         return (
-            f"The cheapest method that is shown to be {within} is {_named(shown, leader)}: "
-            f"it trains in {duration(shown.train_seconds)}, "
+            f"The cheapest method that is shown to be {within} is "
+            f"{_name_with_budget(close, leader)}: it trains in {duration(close.train_seconds)}, "
             f"against {duration(leader.train_seconds)}.{doubt}"
         )
     return (
@@ -136,96 +173,133 @@ def _cheapest(
     )
 
 
-def _order(leaderboard: Leaderboard, budgets: list[list[MethodResult]]) -> str:
+def _leaders_across_budgets(leaderboard: Leaderboard, budgets: list[list[MethodResult]]) -> str:
+    """Say whether one method leads on dev at every label budget, or else where the lead changes.
+
+    `budgets` has a ranked list of at least two results for each budget, from the smallest up.
+    """
     leaders = [
-        {entry.name: entry for entry in budget if _ties(entry, budget[0])} for budget in budgets
+        {result.name: result for result in ranked if _tie_on_dev(result, ranked[0])}
+        for ranked in budgets
     ]
-    span = f"from {budgets[0][0].labels_used:,} to {budgets[-1][0].labels_used:,} labels"
-    if always := [name for name in leaders[-1] if all(name in tied for tied in leaders)]:
+    always_leading = [name for name in leaders[-1] if all(name in tied for tied in leaders)]
+    if always_leading:
         has_ties = any(len(tied) > 1 for tied in leaders)
-        close = [
-            f"{b[0].labels_used:,}"
-            for b in budgets
-            if not leaderboard.difference(b[0], b[1], "dev").is_clear
-        ]
-        sizes = " and ".join(filter(None, [", ".join(close[:-1]), *close[-1:]]))
-        doubt = f" At {sizes}, dev alone does not settle it." if close else ""
-        if len({len(budget) for budget in budgets}) > 1:
-            span += ", among the methods that were trained there"
-        return f"{always[0]} leads{' or ties' * has_ties} on dev at every budget, {span}.{doubt}"
-    changes, holders = [], set(leaders[0])
-    for at in range(1, len(budgets)):
-        # A tie takes the lead from no one.
-        if not holders & leaders[at].keys():
-            changes.append(
-                _change(leaderboard, leaders[at - 1][min(holders)], budgets[at - 1], budgets[at])
-            )
-        holders = holders & leaders[at].keys() or set(leaders[at])
+        return _constant_leader(leaderboard, budgets, always_leading[0], has_ties)
+    changes = []
+    holders = set(leaders[0])
+    for index in range(1, len(budgets)):
+        # A method keeps the lead for as long as it at least ties for first place.
+        if still_leading := holders & leaders[index].keys():
+            holders = still_leading
+            continue
+        former = leaders[index - 1][min(holders)]
+        changes.append(_lead_change(leaderboard, former, budgets[index - 1], budgets[index]))
+        holders = set(leaders[index])
     return " ".join(["The order changes:", *changes])
 
 
-def _change(
+def _constant_leader(
+    leaderboard: Leaderboard, budgets: list[list[MethodResult]], name: str, has_ties: bool
+) -> str:
+    """Say that the named method leads at every label budget, and at which its lead is unclear."""
+    verb = "leads or ties" if has_ties else "leads"
+    sentence = (
+        f"{name} {verb} on dev at every budget, from {budgets[0][0].labels_used:,} to "
+        f"{budgets[-1][0].labels_used:,} training examples"
+    )
+    if len({len(ranked) for ranked in budgets}) > 1:
+        sentence += ", among the methods that were trained there"
+    unclear = [
+        f"{first.labels_used:,}"
+        for first, second, *_ in budgets
+        if not leaderboard.difference(first, second, "dev").is_clear
+    ]
+    if not unclear:
+        return f"{sentence}."
+    sizes = unclear[-1]
+    if len(unclear) > 1:
+        sizes = f"{', '.join(unclear[:-1])} and {sizes}"
+    return f"{sentence}. At {sizes}, dev alone does not settle it."
+
+
+def _lead_change(
     leaderboard: Leaderboard,
-    old: MethodResult,
+    former: MethodResult,
     before: list[MethodResult],
     after: list[MethodResult],
 ) -> str:
+    """Describe how the `former` leader loses the lead from one label budget to the next.
+
+    `before` and `after` are the ranked results at those two budgets.
+    """
     new = after[0]
-    new_then = next((entry for entry in before if entry.name == new.name), None)
-    old_now = next((entry for entry in after if entry.name == old.name), None)
+    new_before = next((result for result in before if result.name == new.name), None)
+    former_after = next((result for result in after if result.name == former.name), None)
     change = (
-        f"{old.name} leads on dev at {old.labels_used:,} labels, "
+        f"{former.name} leads on dev at {former.labels_used:,} training examples, "
         f"and {new.name} from {new.labels_used:,}"
     )
-    if new_then is None or old_now is None:
+    if new_before is None or former_after is None:
         return f"{change}, but not both were trained at both sizes."
-    if all(
-        leaderboard.difference(*pair, "dev").is_clear for pair in ((old, new_then), (new, old_now))
+    if (
+        leaderboard.difference(former, new_before, "dev").is_clear
+        and leaderboard.difference(new, former_after, "dev").is_clear
     ):
         return f"{change}. Both leads are clear."
     return f"{change}, but whether that is more than chance is undecided."
 
 
-def _ties(first: MethodResult, second: MethodResult) -> bool:
+def _tie_on_dev(first: MethodResult, second: MethodResult) -> bool:
     return math.isclose(first.score("dev"), second.score("dev"))
 
 
-def _named(entry: MethodResult, leader: MethodResult) -> str:
-    return (
-        entry.name
-        if entry.size == leader.size
-        else f"{entry.name} with {entry.labels_used:,} labels"
-    )
+def _name_with_budget(result: MethodResult, leader: MethodResult) -> str:
+    """Return a method's name, followed by its label budget if that differs from the leader's."""
+    if result.size == leader.size:
+        return result.name
+    return f"{result.name} with {result.labels_used:,} training examples"
 
 
-def _doubling(leaderboard: Leaderboard, fewer: MethodResult, more: MethodResult) -> str:
+def _gain_from_more_examples(
+    leaderboard: Leaderboard, fewer: MethodResult, more: MethodResult
+) -> str:
+    """Say how a method's test score changes between two label budgets, and for each doubling."""
     metric = leaderboard.metric
     gain = leaderboard.difference(more, fewer, "test")
     doublings = math.log2(more.labels_used / fewer.labels_used)
+    verb = "gained" if metric.oriented(gain.value) >= 0 else "lost"
     sentence = (
-        f"From {fewer.labels_used:,} to {more.labels_used:,} labels, {more.name} "
-        f"{'gained' if metric.oriented(gain.value) >= 0 else 'lost'} "
-        f"{metric.format_difference(gain.value)} "
-        f"on test ({_range(gain, metric)})"
+        f"From {fewer.labels_used:,} to {more.labels_used:,} training examples, {more.name} "
+        f"{verb} {metric.format_difference(gain.value)} on test ({_format_range(gain, metric)})"
     )
     if not math.isclose(doublings, 1):
-        each = metric.format(abs(gain.value) / doublings, brief=True)
-        sentence += f", which is {each} for each doubling"
-    return sentence + ("." if gain.is_clear else ". Whether more labels help is undecided.")
+        per_doubling = metric.format(abs(gain.value) / doublings, brief=True)
+        sentence += f", which is {per_doubling} for each doubling"
+    if gain.is_clear:
+        return f"{sentence}."
+    return f"{sentence}. Whether more examples help is undecided."
 
 
-def p_text(p_value: float | None, with_sign: bool = False) -> str:
+def format_p_value(p_value: float | None, with_equals: bool = False) -> str:
+    """Format a p-value as `0.012` or `< 0.001`, and None as an empty string.
+
+    With `with_equals`, the first form becomes `= 0.012`, so that either form can follow a `p`.
+    """
     if p_value is None:
         return ""
-    return "< 0.001" if p_value < 0.001 else f"{'= ' * with_sign}{p_value:.3f}"
+    if p_value < 0.001:
+        return "< 0.001"
+    return f"= {p_value:.3f}" if with_equals else f"{p_value:.3f}"
 
 
-def _range(difference: Difference, metric: Metric) -> str:
-    low, high = (metric.format(end, True, "+") for end in (difference.low, difference.high))
+def _format_range(difference: Difference, metric: Metric) -> str:
+    low = metric.format(difference.low, brief=True, sign="+")
+    high = metric.format(difference.high, brief=True, sign="+")
     return f"95% range {low} to {high}"
 
 
-def _lead(difference: Difference, metric: Metric) -> tuple[float, float]:
-    """Return the interval of a difference with the sign that makes a lead positive."""
+def _oriented_interval(difference: Difference, metric: Metric) -> tuple[float, float]:
+    """Return the (low, high) interval of a difference, signed so that positive means better."""
     ends = metric.oriented(difference.low), metric.oriented(difference.high)
     return min(ends), max(ends)

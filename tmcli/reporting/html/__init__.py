@@ -1,1 +1,1 @@
-"""The HTML report."""
+"""This package renders the HTML pages of reports and explanations, and draws their charts."""

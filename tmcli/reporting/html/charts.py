@@ -1,4 +1,7 @@
-"""Charts as SVG. They hold none of the user's text: the page gives the legend."""
+"""This module draws the charts of the HTML report as SVG images.
+
+The images hold none of the user's text, such as method names. The page supplies the legends.
+"""
 
 import base64
 import io
@@ -16,11 +19,12 @@ from tmcli.reporting.comparison.leaderboard import Leaderboard
 from tmcli.reporting.comparison.leaderboard_tables import confidence
 from tmcli.scoring.calibration import coverage_curve, reliability
 
-# Okabe and Ito's colours, which colour-blind readers tell apart. Shapes say the same in grey.
+# Colour-blind readers can tell Okabe and Ito's colours apart. The shapes do the same job in grey.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#555555", "#E69F00", "#56B4E9")
 _SHAPES = {"o": "●", "s": "■", "^": "▲", "D": "◆", "v": "▼", "P": "✚"}
 _CURVE_POINTS = 60
-LOOK = {
+_LOSS_POINTS = 25
+CHART_THEME = {
     "svg.fonttype": "none",
     "svg.hashsalt": "tmcli",
     "font.size": 10,
@@ -37,31 +41,41 @@ LOOK = {
 
 @dataclass(frozen=True)
 class Style:
+    """A `Style` is the colour and the matplotlib marker that stand for one method in all charts."""
+
     colour: str
     marker: str
 
     @property
     def glyph(self) -> str:
+        """Return the Unicode character that looks like the marker, for the page's legends."""
         return _SHAPES[self.marker]
 
 
 @dataclass(frozen=True)
 class Chart:
+    """A `Chart` is one SVG image of the report, with its title, caption and legend."""
+
     title: str
     caption: str
     source: str
+    """This is the image as a `data:` URL."""
     methods: list[str]
+    """The chart's legend lists these methods."""
 
 
 def styles_of(leaderboard: Leaderboard) -> dict[str, Style]:
+    """Assign a colour and a marker to each method of a leaderboard, in order of rank."""
+    markers = list(_SHAPES)
     return {
-        entry.name: Style(COLOURS[at % len(COLOURS)], [*_SHAPES][at % len(_SHAPES)])
-        for at, entry in enumerate(leaderboard.finalists)
+        result.name: Style(COLOURS[rank % len(COLOURS)], markers[rank % len(markers)])
+        for rank, result in enumerate(leaderboard.finalists)
     }
 
 
 def charts_of(leaderboard: Leaderboard) -> list[Chart]:
-    with matplotlib.rc_context(LOOK):  # type: ignore[arg-type]
+    """Draw all the charts that apply to a leaderboard."""
+    with matplotlib.rc_context(CHART_THEME):  # type: ignore[arg-type]
         return [
             chart
             for draw in (_by_labels, _by_cost, _training, _calibration)
@@ -70,8 +84,11 @@ def charts_of(leaderboard: Leaderboard) -> list[Chart]:
 
 
 def heat_map(shares: np.ndarray) -> str:
-    """A confusion matrix too large for a table, its classes numbered from 1."""
-    with matplotlib.rc_context(LOOK | {"axes.grid": False}):  # type: ignore[arg-type]
+    """Draw a confusion matrix that is too large for a table, and return the image as a data URL.
+
+    `shares` is (gold, predicted), with each row normalised. The classes are numbered from 1.
+    """
+    with matplotlib.rc_context(CHART_THEME | {"axes.grid": False}):  # type: ignore[arg-type]
         axes = _axes("Predicted class, by its number", "Gold class, by its number", 4.2)
         count = len(shares)
         image = axes.imshow(
@@ -87,34 +104,36 @@ def heat_map(shares: np.ndarray) -> str:
 
 
 def _by_labels(leaderboard: Leaderboard) -> Iterator[Chart]:
-    sizes = sorted({entry.labels_used for entry in leaderboard.entries})
+    """Yield the learning curves of test score against training examples, if any method has one."""
     if all(len(curve) < 2 for curve in leaderboard.curves.values()):
         return
-    axes, styles = _axes("Labels", _score_title(leaderboard)), styles_of(leaderboard)
+    sizes = sorted({result.labels_used for result in leaderboard.entries})
+    axes = _axes("Training examples", _score_title(leaderboard))
+    styles = styles_of(leaderboard)
     scale = leaderboard.metric.scale
+    # The axis is logarithmic, so this factor is a step of 2.8% of the plotted range.
     step = (sizes[-1] / sizes[0]) ** 0.028
-    for at, (name, style) in enumerate(styles.items()):
+    for rank, (name, style) in enumerate(styles.items()):
         curve = leaderboard.curves[name]
-        # Side by side, so that one method's box does not hide another's.
-        places = [
-            entry.labels_used * step ** ((at - (len(styles) - 1) / 2) * min(1, 5 / len(styles)))
-            for entry in curve
-        ]
+        # The methods are shifted sideways, so that one method's box does not hide another's.
+        shift = step ** ((rank - (len(styles) - 1) / 2) * min(1, 5 / len(styles)))
+        positions = [result.labels_used * shift for result in curve]
         axes.plot(
-            places,
-            [scale * e.score("test") for e in curve],
+            positions,
+            [scale * result.score("test") for result in curve],
             color=style.colour,
             marker=style.marker,
             markersize=4,
         )
-        for place, entry in zip(places, curve, strict=True):
-            if len(scores := [scale * score for score in entry.by_seed("test").values()]) > 1:
+        for position, result in zip(positions, curve, strict=True):
+            scores = [scale * score for score in result.by_seed("test").values()]
+            if len(scores) > 1:
                 line = {"color": style.colour, "linewidth": 1}
                 box = {"facecolor": f"{style.colour}40", "edgecolor": style.colour, "linewidth": 1}
                 axes.boxplot(
                     scores,
-                    positions=[place],
-                    widths=[place * (step - 1)],
+                    positions=[position],
+                    widths=[position * (step - 1)],
                     whis=(0, 100),
                     manage_ticks=False,
                     patch_artist=True,
@@ -124,38 +143,37 @@ def _by_labels(leaderboard: Leaderboard) -> Iterator[Chart]:
                     medianprops=line,
                 )
     axes.set_xscale("log")
+    # A size gets no tick if its number would collide with that of the next size.
     ticks = [
         size
-        for size, after in zip(sizes, [*sizes[1:], np.inf], strict=True)
-        if after / size > step**5
+        for size, next_size in zip(sizes, [*sizes[1:], np.inf], strict=True)
+        if next_size / size > step**5
     ]
     axes.set_xticks(ticks, [f"{size:,}" for size in ticks])
     axes.xaxis.set_minor_locator(NullLocator())
-    has_boxes = any(len(entry.seeds) > 1 for entry in leaderboard.entries)
-    caption = (
-        "Boxes span the middle half of the draws, and whiskers all of them."
-        if has_boxes
-        else "One draw at each size; --seeds shows how much draws differ."
-    )
-    yield Chart("Score against labels", caption, _source(axes), [*styles])
+    if any(len(result.seeds) > 1 for result in leaderboard.entries):
+        caption = "Boxes span the middle half of the seeds' scores, and whiskers span all of them."
+    else:
+        caption = "Each size has one sample of examples. --seeds shows how much samples differ."
+    yield Chart("Score against training examples", caption, _source(axes), list(styles))
 
 
 def _by_cost(leaderboard: Leaderboard) -> Iterator[Chart]:
-    axes, styles = (
-        _axes("Training time, seconds", _score_title(leaderboard)),
-        styles_of(leaderboard),
-    )
+    """Yield a chart of each method's test score against its training time."""
+    axes = _axes("Training time, seconds", _score_title(leaderboard))
+    styles = styles_of(leaderboard)
     scale = leaderboard.metric.scale
-    for entry in leaderboard.finalists:
-        score, style = entry.score("test"), styles[entry.name]
-        reach = [
-            [scale * max(0, score - entry.interval[0])],
-            [scale * max(0, entry.interval[1] - score)],
+    for result in leaderboard.finalists:
+        score = result.score("test")
+        style = styles[result.name]
+        error_bar = [
+            [scale * max(0, score - result.interval[0])],
+            [scale * max(0, result.interval[1] - score)],
         ]
         axes.errorbar(
-            max(entry.train_seconds, 0.01),
+            max(result.train_seconds, 0.01),
             scale * score,
-            reach,
+            error_bar,
             color=style.colour,
             marker=style.marker,
             markersize=7,
@@ -167,69 +185,72 @@ def _by_cost(leaderboard: Leaderboard) -> Iterator[Chart]:
     axes.set_xlim(10 ** np.floor(np.log10(low)), 10 ** np.ceil(np.log10(high)))
     axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,g}"))
     axes.xaxis.set_minor_locator(NullLocator())
-    caption = "At each method's largest budget, with 95% intervals. Up and to the left is better."
-    yield Chart("Score against cost", caption, _source(axes), [*styles])
+    caption = (
+        "Each method is at its largest budget, with a 95% interval. Up and to the left is better."
+    )
+    yield Chart("Score against cost", caption, _source(axes), list(styles))
 
 
 def _training(leaderboard: Leaderboard) -> Iterator[Chart]:
-    axes, styles, drawn = _axes("Share of training, %", "Training loss"), styles_of(leaderboard), []
-    for entry in leaderboard.finalists:
-        if points := [point for point in entry.first.history if "loss" in point]:
-            spans = np.array_split(np.arange(len(points)), min(len(points), 25))
-            steps = [100 * points[span[-1]]["step"] / points[-1]["step"] for span in spans]
-            losses = [fmean(points[at]["loss"] for at in span) for span in spans]
-            _line(axes, (steps, losses), styles[entry.name], every=4)
-            drawn.append(entry.name)
-    if drawn:
+    """Yield a chart of the smoothed training loss of the methods that logged one, if any did."""
+    axes = _axes("Share of training, %", "Training loss")
+    styles = styles_of(leaderboard)
+    names = []
+    for result in leaderboard.finalists:
+        if points := [point for point in result.first.history if "loss" in point]:
+            bins = np.array_split(np.arange(len(points)), min(len(points), _LOSS_POINTS))
+            progress = [100 * points[indices[-1]]["step"] / points[-1]["step"] for indices in bins]
+            losses = [fmean(points[index]["loss"] for index in indices) for indices in bins]
+            _line(axes, (progress, losses), styles[result.name], every=4)
+            names.append(result.name)
+    if names:
         axes.set_ylim(bottom=0)
-        yield Chart(
-            "Training curves",
-            "The networks at their largest budget, first seed.",
-            _source(axes),
-            drawn,
-        )
+        caption = "Each network is shown at its largest budget, for its first seed."
+        yield Chart("Training curves", caption, _source(axes), names)
 
 
 def _calibration(leaderboard: Leaderboard) -> Iterator[Chart]:
+    """Yield a reliability diagram and an accuracy-coverage curve, for a classification task."""
     if not leaderboard.finalists[0].task.gives_probabilities:
         return
-    honest = _axes("Stated probability %", "Accuracy %")
-    answered = _axes("Texts answered %", "Accuracy on those %")
-    honest.plot([0, 100], [0, 100], color="#999999", linestyle=":", linewidth=1)
+    reliability_axes = _axes("Stated probability %", "Accuracy %")
+    coverage_axes = _axes("Texts answered %", "Accuracy on those %")
+    reliability_axes.plot([0, 100], [0, 100], color="#999999", linestyle=":", linewidth=1)
     styles = styles_of(leaderboard)
-    for entry in leaderboard.finalists:
-        scores, right = confidence(entry)
-        _line(honest, 100 * reliability(scores, right).T[:2], styles[entry.name])
-        curve = coverage_curve(scores, right)
-        places = np.searchsorted(curve[:, 1], np.linspace(0.1, 1, _CURVE_POINTS)).clip(
-            max=len(curve) - 1
-        )
-        _line(answered, 100 * curve[np.unique(places)].T[1:], styles[entry.name], every=10)
+    for result in leaderboard.finalists:
+        style = styles[result.name]
+        probabilities, is_correct = confidence(result)
+        _line(reliability_axes, 100 * reliability(probabilities, is_correct).T[:2], style)
+        curve = coverage_curve(probabilities, is_correct)
+        rows = np.searchsorted(curve[:, 1], np.linspace(0.1, 1, _CURVE_POINTS))
+        rows = np.unique(rows.clip(max=len(curve) - 1))
+        _line(coverage_axes, 100 * curve[rows].T[1:], style, every=10)
+    caption = "On the dotted line, a stated probability equals the accuracy of such predictions."
+    yield Chart("Calibration", caption, _source(reliability_axes), list(styles))
+    caption = "Only the most confident predictions count as answers, as with predict --min-score."
     yield Chart(
-        "Calibration",
-        "On the dotted line, a stated probability can be taken at its word.",
-        _source(honest),
-        [*styles],
+        "Accuracy against the share answered", caption, _source(coverage_axes), list(styles)
     )
-    caption = "If only the surest texts are answered, as with predict --min-score."
-    yield Chart("Accuracy against the share answered", caption, _source(answered), [*styles])
 
 
 def _score_title(leaderboard: Leaderboard) -> str:
     return f"{leaderboard.metric.heading}, test"
 
 
-def _axes(across: str, up: str, height: float = 3.3) -> Any:
+def _axes(x_label: str, y_label: str, height: float = 3.3) -> Any:
+    """Create a figure that is `height` inches high, and return its labelled axes."""
     return Figure(figsize=(4.8, height)).add_axes(
-        (0.14, 0.5 / height, 0.82, 1 - 0.62 / height), xlabel=across, ylabel=up
+        (0.14, 0.5 / height, 0.82, 1 - 0.62 / height), xlabel=x_label, ylabel=y_label
     )
 
 
 def _line(axes: Any, points: Any, style: Style, every: int = 1) -> None:
+    """Plot `points`, given as (xs, ys), in a method's style, with a marker on every n-th point."""
     axes.plot(*points, color=style.colour, marker=style.marker, markevery=every)
 
 
 def _source(axes: Any) -> str:
+    """Return the figure as an SVG image in a `data:` URL, without metadata such as the date."""
     file = io.BytesIO()
     axes.figure.savefig(
         file, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type"))

@@ -1,4 +1,4 @@
-"""Explanations as one file that needs nothing else."""
+"""This module renders the result of `tmcli explain` as one self-contained HTML page."""
 
 from typing import Any
 
@@ -9,19 +9,21 @@ from tmcli.reporting.tables import explanations
 from tmcli.reporting.tables.table import Shaded
 
 
-def render(found: dict[str, Any], most: int) -> str:
+def render(result: dict[str, Any], max_words: int) -> str:
+    """Return the HTML page for a result of `tmcli explain`, with `max_words` in each word table."""
     return template("explanations.html").render(
-        found=found, most=most, say=explanations, layers_of=_layers_of
+        result=result, max_words=max_words, tables=explanations, shaded_layers=_shaded_layers
     )
 
 
-def _layers_of(attention: dict[str, Any]) -> list[tuple[Shaded, list[Shaded]]]:
-    """For each layer, the mean of its heads, and each head."""
+def _shaded_layers(attention: dict[str, Any]) -> list[tuple[Shaded, list[Shaded]]]:
+    """For each layer, return the tokens shaded by its mean attention, and by each head's."""
 
-    def shaded(shares: np.ndarray) -> Shaded:
-        return [*zip(attention["pieces"], (shares / (shares.max() or 1)).tolist(), strict=True)]
+    def shaded(weights: np.ndarray) -> Shaded:
+        strengths = weights / (weights.max() or 1)
+        return list(zip(attention["pieces"], strengths.tolist(), strict=True))
 
     return [
-        (shaded(heads.mean(axis=0)), [*map(shaded, heads)])
+        (shaded(heads.mean(axis=0)), [shaded(head) for head in heads])
         for heads in np.array(attention["weights"])
     ]

@@ -1,4 +1,4 @@
-"""The page's section on one method."""
+"""This module gathers the tables and examples for the HTML report's section on one method."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -10,106 +10,129 @@ from tmcli.reporting.comparison.error_analysis import Case
 from tmcli.reporting.comparison.leaderboard_tables import confidence
 from tmcli.reporting.comparison.results import MethodResult
 from tmcli.reporting.html.charts import heat_map
-from tmcli.reporting.tables.metrics import class_table, details
+from tmcli.reporting.tables.metrics import class_table, commonest_confusions, details
 from tmcli.reporting.tables.table import TextTable
 from tmcli.scoring.calibration import calibration_error, coverage_curve
 
-_MOST_IN_GRID, _MOST_IN_PICTURE, _MOST_CLASSES, _CONFUSIONS = 10, 300, 500, 10
+# A confusion matrix is a table up to the first number of classes, and a heat map up to the second.
+_MAX_CLASSES_IN_GRID = 10
+_MAX_CLASSES_IN_HEAT_MAP = 300
+_MAX_CLASSES_LISTED = 500
+_MIN_SCORES = (0.5, 0.7, 0.9, 0.99)
 _NO_ENTITY = "(none)"
 
 
 @dataclass(frozen=True)
 class Confusion:
+    """A `Confusion` holds a confusion matrix in the form in which the page shows it.
+
+    With few classes, `labels`, `counts` and `shares` make a grid. With many, those are empty, and
+    a heat map and a table of the commonest confusions replace the grid.
+    """
+
     labels: list[str]
     counts: list[list[int]]
     shares: list[list[float]]
-    picture: str | None
+    heat_map: str | None
     commonest: TextTable | None
-    """With the picture, in place of the grid, where there are many classes."""
 
 
 @dataclass(frozen=True)
-class Profile:
-    entry: MethodResult
-    classes: TextTable
-    """Or, where the task has none, all the scores."""
+class MethodSection:
+    """A `MethodSection` holds the error analysis of one method's test predictions."""
+
+    result: MethodResult
+    scores: TextTable
+    """This table has the scores of each class, or the overall scores if the task has no labels."""
     confusion: Confusion | None
-    errors: dict[str, int] | None
-    calibration: TextTable | None
+    entity_errors: dict[str, int] | None
+    abstention: TextTable | None
     mistakes: list[Case]
     disagreements: tuple[Counter[str], list[Case]] | None
 
 
-def profile_of(entry: MethodResult, leader: MethodResult | None) -> Profile:
-    records, task = entry.records, entry.task
-    metrics = task.score([r["gold"] for r in records], [*map(task.recorded, records)])
-    has_spans, labels, matrix = "per_type" in metrics, [*metrics.get("per_class", ())], None
-    if has_spans:
-        pairs, labels = error_analysis.type_confusions(records), [*metrics["per_type"], ""]
-        matrix = np.array([[pairs[gold, guess] for guess in labels] for gold in labels])
+def method_section(result: MethodResult, leader: MethodResult | None) -> MethodSection:
+    """Analyse the test predictions of a method's first seed, and compare them with the leader's."""
+    records = result.records
+    task = result.task
+    gold = [record["gold"] for record in records]
+    metrics = task.score(gold, [task.recorded(record) for record in records])
+    labels = list(metrics.get("per_class", ()))
+    confusion = None
+    entity_errors = None
+    if "per_type" in metrics:
+        types = [*metrics["per_type"], ""]
+        pairs = error_analysis.type_confusions(records)
+        matrix = np.array([[pairs[true, predicted] for predicted in types] for true in types])
+        labels = [name or _NO_ENTITY for name in types]
+        confusion = _confusion(labels, matrix)
+        entity_errors = error_analysis.error_counts(records)
     elif "confusion" in metrics:
-        labels, matrix = metrics["confusion"]["labels"], np.array(metrics["confusion"]["matrix"])
-    return Profile(
-        entry,
-        _classes(metrics, labels)
-        if task.spec.has_labels
-        else details(metrics | {"split": "test"})[-1],
-        None if matrix is None else _confusion([label or _NO_ENTITY for label in labels], matrix),
-        error_analysis.error_counts(records) if has_spans else None,
-        _calibration(entry) if task.gives_probabilities else None,
-        error_analysis.mistakes(entry),
-        error_analysis.disagreements(entry, leader) if leader and leader is not entry else None,
+        labels = [label or _NO_ENTITY for label in metrics["confusion"]["labels"]]
+        confusion = _confusion(labels, np.array(metrics["confusion"]["matrix"]))
+    if not task.spec.has_labels:
+        scores = details(metrics | {"split": "test"})[-1]
+    elif len(labels) <= _MAX_CLASSES_IN_GRID:
+        scores = class_table(metrics)
+    else:
+        scores = _weakest_classes_table(metrics, numbered=confusion is not None)
+    disagreements = None
+    if leader and leader is not result:
+        disagreements = error_analysis.disagreements(result, leader)
+    return MethodSection(
+        result,
+        scores,
+        confusion,
+        entity_errors,
+        _abstention_table(result) if task.gives_probabilities else None,
+        error_analysis.mistakes(result),
+        disagreements,
     )
 
 
-def _classes(metrics: dict, labels: list[str]) -> TextTable:
+def _weakest_classes_table(metrics: dict, numbered: bool) -> TextTable:
+    """Return the scores of each class, with the lowest F1 first.
+
+    With `numbered`, each class is prefixed with its number on the axes of the heat map.
+    """
     table = class_table(metrics)
-    if len(labels) <= _MOST_IN_GRID:
-        return table
-    parts = metrics.get("per_class") or metrics["per_type"]
-    # The numbers are those of the heat map, which sets of labels do not have.
-    numbered = [[f"{at}. {row[0]}", *row[1:]] for at, row in enumerate(table.rows, start=1)]
-    numbered = table.rows if "micro_f1" in metrics else numbered
-    order = np.argsort([part["f1"] for part in parts.values()], kind="stable")[:_MOST_CLASSES]
-    notes = [f"{len(parts) - len(order):,} better ones are in run.json."] * (
-        len(parts) > len(order)
-    )
+    rows = table.rows
+    if numbered:
+        rows = [[f"{number}. {name}", *cells] for number, (name, *cells) in enumerate(rows, 1)]
+    by_class = metrics.get("per_class") or metrics["per_type"]
+    f1_scores = [scores["f1"] for scores in by_class.values()]
+    weakest = np.argsort(f1_scores, kind="stable")[:_MAX_CLASSES_LISTED]
+    notes = []
+    if omitted := len(by_class) - len(weakest):
+        notes.append(f"{omitted:,} better ones are in run.json.")
     return TextTable(
-        f"{table.title}, weakest first", table.columns, [numbered[at] for at in order], notes=notes
+        f"{table.title}, weakest first", table.columns, [rows[row] for row in weakest], notes=notes
     )
 
 
 def _confusion(labels: list[str], matrix: np.ndarray) -> Confusion:
+    """Prepare a (gold, predicted) matrix of counts for display, in a form that suits its size."""
     shares = matrix / matrix.sum(axis=1, keepdims=True).clip(min=1)
-    if len(labels) <= _MOST_IN_GRID:
+    if len(labels) <= _MAX_CLASSES_IN_GRID:
         return Confusion(labels, matrix.tolist(), shares.tolist(), None, None)
-    wrong = np.where(np.eye(len(labels), dtype=bool), 0, matrix)
-    worst = np.unravel_index(
-        np.argsort(-wrong, axis=None, kind="stable")[:_CONFUSIONS], wrong.shape
-    )
-    rows = [
-        [labels[a], labels[b], f"{wrong[a, b]:,}"]
-        for a, b in zip(*worst, strict=True)
-        if wrong[a, b]
-    ]
-    commonest = TextTable("Commonest confusions", ["Gold", "Predicted", "Count"], rows, 2)
-    return Confusion(
-        [], [], [], heat_map(shares) if len(labels) <= _MOST_IN_PICTURE else None, commonest
-    )
+    image = heat_map(shares) if len(labels) <= _MAX_CLASSES_IN_HEAT_MAP else None
+    return Confusion([], [], [], image, commonest_confusions(labels, matrix))
 
 
-def _calibration(entry: MethodResult) -> TextTable:
-    scores, right = confidence(entry)
-    curve, rows = coverage_curve(scores, right), []
-    for least in (0.5, 0.7, 0.9, 0.99):
-        if len(above := curve[curve[:, 0] >= least]):
-            rows.append([f"{least:g}", f"{100 * above[-1, 1]:.1f}", f"{100 * above[-1, 2]:.1f}"])
-    state = (
-        "Calibrated on the selection set"
-        if entry.first.run.calibrated
-        else "Not calibrated, for lack of a selection set"
-    )
-    note = (
-        f"{state}. Calibration error on test: {100 * calibration_error(scores, right):.1f} points."
-    )
+def _abstention_table(result: MethodResult) -> TextTable:
+    """Return a classifier's coverage and accuracy on test at several values of --min-score."""
+    probabilities, is_correct = confidence(result)
+    curve = coverage_curve(probabilities, is_correct)
+    rows = []
+    for min_score in _MIN_SCORES:
+        above = curve[curve[:, 0] >= min_score]
+        if len(above):
+            _, coverage, accuracy = above[-1]
+            rows.append([f"{min_score:g}", f"{100 * coverage:.1f}", f"{100 * accuracy:.1f}"])
+    if result.first.run.calibrated:
+        note = "The model is calibrated on the selection set."
+    else:
+        note = "The model is not calibrated, for lack of a selection set."
+    error = calibration_error(probabilities, is_correct)
+    note += f" Its expected calibration error on test is {100 * error:.1f} points."
     return TextTable("Abstaining", ["--min-score", "Answered %", "Accuracy %"], rows, notes=[note])

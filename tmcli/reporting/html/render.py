@@ -1,135 +1,157 @@
-"""The report as one file that needs nothing else."""
+"""This module renders a report as one self-contained HTML page."""
 
 import shlex
 from typing import Any
 
 from tmcli.reporting.comparison.leaderboard import Leaderboard
-from tmcli.reporting.comparison.leaderboard_tables import title
+from tmcli.reporting.comparison.leaderboard_tables import leaderboard_title
 from tmcli.reporting.comparison.report import Report
 from tmcli.reporting.comparison.results import StoredRun
 from tmcli.reporting.html.charts import charts_of, styles_of
-from tmcli.reporting.html.method_section import profile_of
+from tmcli.reporting.html.method_section import method_section
 from tmcli.reporting.html.templating import template
 from tmcli.reporting.tables.table import TextTable
 from tmcli.runs.comparison import Call
+from tmcli.runs.record import Run
 from tmcli.settings.fields import as_words
 from tmcli.settings.resolve import as_toml
 from tmcli.settings.tasks import TASKS
 
-_TRAINING_KEYS = ("model", "regulariser", "lr", "batch_size", "steps", "max_length", "device")
+_SETTINGS_SHOWN = ("model", "regulariser", "lr", "batch_size", "steps", "max_length", "device")
 
 
 def render(report: Report) -> str:
+    """Return the report as an HTML page, with its styles and charts embedded."""
     leaderboards = [
         {
-            "title": title(leaderboard),
+            "title": leaderboard_title(leaderboard),
             "verdict": report.verdict(leaderboard),
             "findings": leaderboard.findings,
             "tables": report.tables(leaderboard),
             "has_leader": leaderboard.leader is not None,
             "styles": styles_of(leaderboard),
             "charts": charts_of(leaderboard),
-            "profiles": [profile_of(entry, leaderboard.leader) for entry in leaderboard.finalists],
-            "facts": [_splits(leaderboard), _settings(leaderboard)],
+            "sections": [
+                method_section(result, leaderboard.leader) for result in leaderboard.finalists
+            ],
+            "setup_tables": [_splits_table(leaderboard), _settings_table(leaderboard)],
         }
         for leaderboard in report.leaderboards
     ]
-    commands = [_repeat(call) for last in report.comparisons for call in (*last.earlier, last)]
-    commands += [_command(result) for result in report.results if not result.run.variant]
+    commands = [
+        _comparison_command(call)
+        for comparison in report.comparisons
+        for call in (*comparison.earlier, comparison)
+    ]
+    commands += [_run_command(stored) for stored in report.stored_runs if not stored.run.variant]
+    versions = {
+        f"{library} {version}"
+        for stored in report.stored_runs
+        for library, version in stored.run.versions.items()
+    }
     return template("report.html").render(
         report=report,
         data=", ".join(dict.fromkeys(leaderboard.run.data for leaderboard in report.leaderboards)),
         leaderboards=leaderboards,
         warnings=_other_warnings(report),
-        versions=sorted(
-            {f"{name} {number}" for r in report.results for name, number in r.run.versions.items()}
-        ),
+        versions=sorted(versions),
         commands=commands,
     )
 
 
 def _other_warnings(report: Report) -> list[str]:
-    """Return the comparisons' warnings, but for those that a run keeps as a finding."""
-    kept = {finding.summary for result in report.results for finding in result.run.findings}
-    warnings = dict.fromkeys(line for record in report.comparisons for line in record.warnings)
-    return [line for line in warnings if line not in kept]
+    """Return the comparisons' warnings, except those that the page already shows as findings."""
+    findings = {finding.summary for stored in report.stored_runs for finding in stored.run.findings}
+    warnings = [warning for comparison in report.comparisons for warning in comparison.warnings]
+    return [warning for warning in dict.fromkeys(warnings) if warning not in findings]
 
 
-def _splits(leaderboard: Leaderboard) -> TextTable:
-    run = leaderboard.finalists[0].first.run
-    is_cut = any(split.origin for split in run.splits.values())
-    rows = [
-        [
-            name,
-            split.origin
-            or (
-                "drawn"
-                if split.sampled_from
-                else "the rest"
-                if is_cut and name == "train"
-                else "as given"
-            ),
-            split.fingerprint,
-            f"{split.size:,}" + (f" of {split.sampled_from:,}" if split.sampled_from else ""),
-        ]
-        for name, split in run.splits.items()
-    ]
-    texts = [" + ".join(run.settings["text_column"]), run.settings.get("pair_column")]
-    columns = f"Text: {' with '.join(filter(None, texts))}. Label: {run.settings['label_column']}."
+def _splits_table(leaderboard: Leaderboard) -> TextTable:
+    """Return a table of the origin, fingerprint and size of each split of the top-ranked run."""
+    stored = leaderboard.finalists[0].first
+    run = stored.run
+    rows = []
+    for name, split in run.splits.items():
+        size = f"{split.size:,}"
+        if split.sampled_from:
+            size += f" of {split.sampled_from:,}"
+        rows.append([name, _split_origin(run, name), split.fingerprint, size])
+    text_columns = [" + ".join(run.settings["text_column"]), run.settings.get("pair_column")]
+    texts = " with ".join(column for column in text_columns if column)
     return TextTable(
-        f"Splits of {leaderboard.finalists[0].first.folder.name}",
+        f"Splits of {stored.folder.name}",
         ["Split", "Origin", "Fingerprint", "Examples"],
         rows,
-        3,
-        [columns],
+        text_columns=3,
+        notes=[f"Text: {texts}. Label: {run.settings['label_column']}."],
     )
 
 
-def _settings(leaderboard: Leaderboard) -> TextTable:
+def _split_origin(run: Run, name: str) -> str:
+    """Return a few words on where the examples of one of a run's splits came from."""
+    split = run.splits[name]
+    if split.origin:
+        return split.origin
+    if split.sampled_from:
+        return "sampled"
+    if name == "train" and any(other.origin for other in run.splits.values()):
+        return "the rest"
+    return "as given"
+
+
+def _settings_table(leaderboard: Leaderboard) -> TextTable:
+    """Return a table of each method's main hyperparameters at its largest label budget."""
     rows = []
-    for entry in leaderboard.finalists:
-        settings = entry.first.run.settings
+    for result in leaderboard.finalists:
+        settings = result.first.run.settings
         shown = (
-            f"{key} {settings[key]}" for key in _TRAINING_KEYS if settings.get(key) is not None
+            f"{key} {settings[key]}" for key in _SETTINGS_SHOWN if settings.get(key) is not None
         )
-        rows.append([entry.name, ", ".join(shown), str(entry.first.folder)])
+        rows.append([result.name, ", ".join(shown), str(result.first.folder)])
     return TextTable(
         "Settings at the largest budget",
         ["Method", "Settings", "Folder"],
         rows,
-        3,
-        ["Each run.json has them all."],
+        text_columns=3,
+        notes=["Each run's run.json has all of its settings."],
     )
 
 
-def _repeat(call: Call) -> str:
-    return _with_file(call.command, {"variants": call.variants}) if call.variants else call.command
+def _comparison_command(call: Call) -> str:
+    """Return the command line that repeats one call of `tmcli compare`, with any variants."""
+    if call.variants:
+        return _with_config_file(call.command, {"variants": call.variants})
+    return call.command
 
 
-def _with_file(command: str, tables: dict[str, Any]) -> str:
+def _with_config_file(command: str, tables: dict[str, Any]) -> str:
+    """Add --config to a command line, followed by the text of a TOML file that holds `tables`."""
     return f"{command} --config settings.toml\n\n# settings.toml\n{as_toml(tables).strip()}"
 
 
-def _command(result: StoredRun) -> str:
-    """Return the command line that made a run which is no part of a comparison."""
-    run, settings = result.run, result.run.settings
+def _run_command(stored: StoredRun) -> str:
+    """Return the command line that made a run outside any comparison."""
+    run = stored.run
+    settings = run.settings
     options = run.requested | {key: settings[key] for key in ("dev", "test") if settings.get(key)}
-    words = [run.data]
+    arguments = [run.data]
     if run.command == "export":
         # The rest of an export's record is that of the model which was exported.
-        words, options = [str(run.started_from)], {"int8": True} if settings["int8"] else {}
+        arguments = [str(run.started_from)]
+        options = {"int8": True} if settings["int8"] else {}
     elif run.command == "tune":
         options["trials"] = run.training["tuning"]["trials"]
     elif run.command == "distill":
-        words = [options.pop("teacher"), run.data]
+        arguments = [options.pop("teacher"), run.data]
     elif run.task not in TASKS:
-        words = list(settings["corpus"])
+        arguments = list(settings["corpus"])
+    # An option that holds a table has no form on the command line, and goes in a TOML file.
     tables = {}
     for key, value in options.items():
-        parts = value if isinstance(value, list) else [value]
-        if any(isinstance(part, dict) for part in parts):
+        items = value if isinstance(value, list) else [value]
+        if any(isinstance(item, dict) for item in items):
             tables[key] = value
-            continue
-        words += as_words(key, value)
-    command = shlex.join(["tmcli", *str(run.command).split(), *words, "-o", str(result.folder)])
-    return _with_file(command, tables) if tables else command
+        else:
+            arguments += as_words(key, value)
+    command = shlex.join(["tmcli", *str(run.command).split(), *arguments, "-o", str(stored.folder)])
+    return _with_config_file(command, tables) if tables else command

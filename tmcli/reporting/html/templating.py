@@ -1,4 +1,4 @@
-"""The pages' templates, in which users' text stays text."""
+"""This module loads the Jinja templates of the HTML pages, set up to escape the user's text."""
 
 from typing import Any
 
@@ -9,17 +9,20 @@ from tmcli.reporting.tables.table import visible
 
 
 def template(name: str) -> Template:
-    templates = Environment(
+    """Load a template that escapes HTML and control characters in every value that it prints."""
+    environment = Environment(
         loader=PackageLoader(__package__, "templates"),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
-        finalize=_visible,
+        finalize=_escape_control_characters,
     )
-    return templates.get_template(name)
+    return environment.get_template(name)
 
 
-def _visible(value: Any) -> Any:
-    is_text = isinstance(value, str) and not isinstance(value, Markup)
-    return "\t".join(map(visible, value.split("\t"))) if is_text else value
+def _escape_control_characters(value: Any) -> Any:
+    """Make the control characters in a string visible, except for tabs and newlines."""
+    if not isinstance(value, str) or isinstance(value, Markup):
+        return value
+    return "\t".join(visible(part) for part in value.split("\t"))

@@ -1,4 +1,4 @@
-"""Words as points in a plane."""
+"""This module draws word vectors as labelled points in two dimensions, projected by PCA."""
 
 import math
 import warnings
@@ -9,30 +9,38 @@ from typing import Any
 import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.text import Annotation
 from matplotlib.transforms import Bbox
 
 from tmcli.progress import log
-from tmcli.reporting.html.charts import COLOURS, LOOK
+from tmcli.reporting.html.charts import CHART_THEME, COLOURS
 from tmcli.reporting.tables.table import visible
 
-_PLACES = sorted(
+_LABEL_OFFSETS = sorted(
     ((side * x, y) for x in (5, 20, 40, 70) for side in (1, -1) for y in range(-60, 61, 6)),
     key=lambda offset: math.hypot(*offset),
 )
-"""Where a word may stand, in points from its dot."""
-_NEAR, _DOT_PIXELS = 10, 5
+"""A word's label is tried at these (x, y) offsets from its dot, in points, the nearest first."""
+_MAX_OFFSET_WITHOUT_LINE = 10
+"""A label that is further than this many points from its dot is joined to it by a line."""
+_DOT_RADIUS_PIXELS = 5
 
 
 def draw_words(
-    words: Sequence[str], vectors: np.ndarray, groups: Sequence[int], path: Path, form: str
+    words: Sequence[str], vectors: np.ndarray, groups: Sequence[int], path: Path, file_format: str
 ) -> None:
-    """On the first two principal components. A group has one colour."""
-    left, spreads, _ = np.linalg.svd(vectors - vectors.mean(axis=0), full_matrices=False)
-    points = np.pad(left * spreads, ((0, 0), (0, 1)))[:, :2]
-    shares = np.append(spreads**2, 0) / ((spreads**2).sum() or 1.0)
+    """Plot words on the first two principal components of their vectors, and save the image.
+
+    `vectors` is (words, dimensions). Words with the same number in `groups` get the same colour.
+    """
+    left, singular_values, _ = np.linalg.svd(vectors - vectors.mean(axis=0), full_matrices=False)
+    # The padding supplies a second component if the vectors have only one.
+    points = np.pad(left * singular_values, ((0, 0), (0, 1)))[:, :2]
+    variances = singular_values**2
+    shares = np.append(variances, 0) / (variances.sum() or 1.0)
     colours = [COLOURS[group % len(COLOURS)] for group in groups]
-    look: Any = LOOK | {"text.parse_math": False}
-    with matplotlib.rc_context(look), warnings.catch_warnings(record=True) as caught:
+    theme: Any = CHART_THEME | {"text.parse_math": False}
+    with matplotlib.rc_context(theme), warnings.catch_warnings(record=True) as caught:
         figure = Figure(figsize=(8, 6), dpi=150)
         axes = figure.add_subplot(xmargin=0.15, ymargin=0.1)
         axes.scatter(points[:, 0], points[:, 1], c=colours, s=18)
@@ -40,24 +48,29 @@ def draw_words(
         axes.set_ylabel(f"Second: {shares[1]:.0%}")
         figure.draw_without_rendering()
         dots = axes.transData.transform(points)
-        taken = [Bbox([dot - _DOT_PIXELS, dot + _DOT_PIXELS]) for dot in dots]
+        occupied = [Bbox([dot - _DOT_RADIUS_PIXELS, dot + _DOT_RADIUS_PIXELS]) for dot in dots]
         for word, point, colour in zip(words, points, colours, strict=True):
             label = axes.annotate(
                 visible(word), point, (0, 0), textcoords="offset points", va="center", color=colour
             )
-            taken.append(_place(label, taken))
-            if math.hypot(*label.xyann) > _NEAR:
+            occupied.append(_place_label(label, occupied))
+            if math.hypot(*label.xyann) > _MAX_OFFSET_WITHOUT_LINE:
                 line = {"arrowstyle": "-", "color": colour, "linewidth": 0.5, "shrinkA": 0}
                 axes.annotate("", point, label.xyann, textcoords="offset points", arrowprops=line)
-        figure.savefig(path, format=form, bbox_inches="tight")
-    if form != "svg" and any("missing from font" in str(one.message) for one in caught):
+        figure.savefig(path, format=file_format, bbox_inches="tight")
+    lacks_glyphs = any("missing from font" in str(warning.message) for warning in caught)
+    if lacks_glyphs and file_format != "svg":
         log.warning("The font lacks some of these letters, and shows boxes. Write a .svg file.")
 
 
-def _place(label: Any, taken: list[Any]) -> Any:
-    """Move it to the first place that is free, and give the box that it takes."""
-    for offset in (*_PLACES, _PLACES[0]):
+def _place_label(label: Annotation, occupied: list[Bbox]) -> Bbox:
+    """Move a label to the nearest offset at which it overlaps nothing, and return its bounding box.
+
+    If there is no such offset, the label goes right beside its dot.
+    """
+    for offset in (*_LABEL_OFFSETS, _LABEL_OFFSETS[0]):
         label.set(position=offset, ha="left" if offset[0] > 0 else "right")
-        if not (box := label.get_window_extent()).count_overlaps(taken):
+        box = label.get_window_extent()
+        if not box.count_overlaps(occupied):
             break
     return box

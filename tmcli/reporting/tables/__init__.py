@@ -1,1 +1,1 @@
-"""Turn results into tables for the terminal, Markdown and HTML."""
+"""This package turns results into tables for the terminal, Markdown and HTML."""

@@ -1,4 +1,4 @@
-"""Explanations as tables, and as shaded text."""
+"""This module turns the result of `tmcli explain` into tables and shaded text."""
 
 from typing import Any
 
@@ -8,65 +8,93 @@ from tmcli.reporting.tables.table import Shaded, TextTable
 
 Record = dict[str, Any]
 
-NOT_A_CAUSE = "Attention shows where the model looked. It does not show what caused the answer."
+ATTENTION_CAVEAT = (
+    "Attention shows where the model looked. It does not show what caused the answer."
+)
 _MEANINGS = {
-    "weights": "Exact: a word's part in the label's score, over the mean of the other labels'.",
-    "occlusion": "Occlusion: how far the label's lead over the others falls without the word.",
+    "weights": (
+        "Exact: a weight is the word's part in the label's score, less the other labels' mean."
+    ),
+    "occlusion": (
+        "Occlusion: a weight is how far the label's lead over the others falls without the word."
+    ),
 }
-_ATTENDED = 5
+_TOP_ATTENDED_TOKENS = 5
 
 
-def meaning(found: Record) -> str:
-    if "classes" not in found:
-        return _MEANINGS[found["method"]]
-    if found["method"] == "weights":
-        return "The model's own weights, over the mean of the other labels'."
-    return f"{_MEANINGS['occlusion']} These are means over {found['n']:,} dev texts."
+def meaning(result: Record) -> str:
+    """Return a note that tells the reader what the weights in a result of `tmcli explain` mean."""
+    if "classes" not in result:
+        return _MEANINGS[result["method"]]
+    if result["method"] == "weights":
+        return "These are the model's own weights for each label, less the other labels' mean."
+    return f"{_MEANINGS['occlusion']} These are means over {result['n']:,} dev texts."
 
 
 def heading(explanation: Record) -> str:
+    """Return an explanation's heading: a label and its probability, or a span and its label."""
     if "score" in explanation:
         return f"{explanation['label']} ({explanation['score']:.1%})"
     return f"{explanation['text']}: {explanation['label']}"
 
 
 def shaded(text: str, explanation: Record) -> Shaded:
-    strongest = max((abs(word["weight"]) for word in explanation["words"]), default=0) or 1.0
-    spans = [(*span, w["weight"] / strongest) for w in explanation["words"] for span in w["spans"]]
-    parts, done = [], 0
+    """Split a text into (part, strength) pairs, with each word's weight scaled into -1 to 1."""
+    words = explanation["words"]
+    largest = max((abs(word["weight"]) for word in words), default=0) or 1.0
+    spans = [(*span, word["weight"] / largest) for word in words for span in word["spans"]]
+    parts = []
+    position = 0
     for start, end, strength in sorted(spans):
-        # One letter can fold into parts of two words.
-        parts += [(text[done:start], 0.0), (text[max(start, done) : end], strength)]
-        done = max(done, end)
-    return [part for part in (*parts, (text[done:], 0.0)) if part[0]]
+        # Spans can overlap, because normalisation can turn one character into parts of two words.
+        parts.append((text[position:start], 0.0))
+        parts.append((text[max(start, position) : end], strength))
+        position = max(position, end)
+    parts.append((text[position:], 0.0))
+    return [(part, strength) for part, strength in parts if part]
 
 
-def word_table(title: str, words: list[Record], most: int) -> TextTable:
-    """The strongest either way."""
-    strongest = sorted(words, key=lambda word: -abs(word["weight"]))[:most]
+def word_table(title: str, words: list[Record], max_words: int) -> TextTable:
+    """Return a table of the words with the largest absolute weights, the most positive first."""
+    strongest = sorted(words, key=lambda word: -abs(word["weight"]))[:max_words]
     rows = [
         [word["word"], f"{word['weight']:+.3f}"]
         for word in sorted(strongest, key=lambda word: -word["weight"])
         if word["weight"]
     ]
-    return TextTable(title, ["Word", "Weight"], rows, notes=["No word counts."] * (not rows))
+    notes = [] if rows else ["No word has any weight."]
+    return TextTable(title, ["Word", "Weight"], rows, notes=notes)
 
 
-def class_tables(found: Record) -> list[TextTable]:
-    return [word_table(name, words, len(words)) for name, words in found["classes"].items()]
+def class_tables(result: Record) -> list[TextTable]:
+    """Return a table of the most indicative words for each class in a result of `tmcli explain`."""
+    return [word_table(name, words, len(words)) for name, words in result["classes"].items()]
 
 
 def attention_title(attention: Record) -> str:
-    place = attention["from"]
-    return f"Attention from {'all pieces' if place is None else attention['pieces'][place]}"
+    """Return a title that names the token whose attention is shown."""
+    position = attention["from"]
+    source = "all tokens" if position is None else attention["pieces"][position]
+    return f"Attention from {source}"
 
 
 def attention_table(attention: Record, layer: int | None) -> TextTable:
+    """Return a table of the most attended tokens for each head of a layer, counted from 1.
+
+    If `layer` is None, there is a row for each layer instead, with the mean of its heads.
+    """
     weights = np.array(attention["weights"])
+    tokens = attention["pieces"]
+    if layer:
+        distributions = weights[layer - 1]
+        title = f"{attention_title(attention)}, in layer {layer}"
+    else:
+        distributions = weights.mean(axis=1)
+        title = f"{attention_title(attention)}, the heads' mean"
     rows = []
-    for number, shares in enumerate(weights[layer - 1] if layer else weights.mean(axis=1), start=1):
-        best = np.argsort(-shares, kind="stable")[:_ATTENDED]
-        pieces = ", ".join(f"{attention['pieces'][at]} {shares[at]:.0%}" for at in best)
-        rows.append([str(number), pieces])
-    title = attention_title(attention) + (f", in layer {layer}" if layer else ", the heads' mean")
-    return TextTable(title, ["Head" if layer else "Layer", "Most attended"], rows, 2, [NOT_A_CAUSE])
+    for number, shares in enumerate(distributions, start=1):
+        top = np.argsort(-shares, kind="stable")[:_TOP_ATTENDED_TOKENS]
+        attended = ", ".join(f"{tokens[position]} {shares[position]:.0%}" for position in top)
+        rows.append([str(number), attended])
+    columns = ["Head" if layer else "Layer", "Most attended"]
+    return TextTable(title, columns, rows, text_columns=2, notes=[ATTENTION_CAVEAT])

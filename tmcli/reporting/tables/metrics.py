@@ -1,17 +1,19 @@
-"""A metrics object as tables."""
+"""This module turns a dictionary of metrics into tables of scores, classes and confusions."""
 
 import json
 from dataclasses import replace
 from typing import Any
+
+import numpy as np
 
 from tmcli.errors import listed
 from tmcli.reporting.tables.table import TextTable
 from tmcli.scoring.metrics import METRICS
 
 Metrics = dict[str, Any]
-_MOST_LABELS_IN_MATRIX, _MOST_MISTAKES = 8, 10
 
-
+_MAX_LABELS_IN_MATRIX = 8
+_MAX_CONFUSIONS = 10
 _COUNT_TITLES = {
     "support": "Examples",
     "entities": "Entities",
@@ -20,69 +22,112 @@ _COUNT_TITLES = {
 }
 
 
-def title_of(key: str) -> str:
+def column_heading(key: str) -> str:
     """Return the column heading of a metric or of a count."""
     return _COUNT_TITLES.get(key) or METRICS[key].heading
 
 
-def figure(metrics: Metrics | None, key: str) -> str:
-    """Return one metric or count as it is shown, or a dash if there is none."""
+def format_figure(metrics: Metrics | None, key: str) -> str:
+    """Format the metric or count called `key` for a table, or return a dash if it is missing."""
     value = (metrics or {}).get(key)
     if value is None:
         return "-"
     return f"{value:,}" if key in _COUNT_TITLES else METRICS[key].format(value)
 
 
-def main_figures(metrics: Metrics) -> list[str]:
-    """Return the names of the metrics that a metrics object has, in the order to show them."""
+def metric_names(metrics: Metrics) -> list[str]:
+    """Return the keys of `metrics` that are scores, in the order in which tables show them."""
     return [name for name in METRICS if name in metrics]
 
 
-def summary(title: str, by_split: dict[str, Metrics], notes: list[str]) -> TextTable:
-    keys = main_figures(next(iter(by_split.values())))
+def scores_table(title: str, by_split: dict[str, Metrics], notes: list[str]) -> TextTable:
+    """Return a table with a row of scores for each split.
+
+    Confidence intervals are put before the given `notes`, and caveats about the scores after them.
+    """
+    first = next(iter(by_split.values()))
+    keys = metric_names(first)
     rows = [
-        [split, f"{metrics['n']:,}", *(figure(metrics, key) for key in keys)]
+        [split, f"{metrics['n']:,}", *(format_figure(metrics, key) for key in keys)]
         for split, metrics in by_split.items()
     ]
-    if ranges := [f"{split} {_interval(m)}" for split, m in by_split.items() if m.get("interval")]:
-        headline = title_of(_headline(next(iter(by_split.values()))))
-        notes = [f"{headline}, 95% interval: {', '.join(ranges)}.", *notes]
-    few = [f"{name} {m['interval_units']}" for name, m in by_split.items() if "interval_units" in m]
-    if few:
-        notes = [*notes, f"An interval is rough with so few texts or groups: {', '.join(few)}."]
-    last_split, last = list(by_split.items())[-1]
-    if missed := never_predicted(last):
-        where = f"On {last_split}, the" if len(by_split) > 1 else "The"
-        notes = [*notes, f"{where} model {missed}."]
-    if size := next(iter(by_split.values())).get("vocabulary_size"):
-        notes = [*notes, f"It compares only with others on the same {size:,} words."]
+    notes = list(notes)
+    intervals = [
+        f"{split} {_format_interval(metrics)}"
+        for split, metrics in by_split.items()
+        if metrics.get("interval")
+    ]
+    if intervals:
+        headline = column_heading(_headline_metric(first))
+        notes.insert(0, f"{headline}, 95% interval: {', '.join(intervals)}.")
+    small_splits = [
+        f"{split} {metrics['interval_units']}"
+        for split, metrics in by_split.items()
+        if "interval_units" in metrics
+    ]
+    if small_splits:
+        notes.append(
+            f"An interval is rough with so few texts or groups: {', '.join(small_splits)}."
+        )
+    last_split = list(by_split)[-1]
+    if missed := never_predicted(by_split[last_split]):
+        opening = f"On {last_split}, the" if len(by_split) > 1 else "The"
+        notes.append(f"{opening} model {missed}.")
+    if size := first.get("vocabulary_size"):
+        notes.append(f"The score compares only with others on the same {size:,} words.")
     if any(metrics.get("of_earlier_model") for metrics in by_split.values()):
-        notes = [*notes, "These are the scores of the model before --refit."]
-    return TextTable(title, ["Split", "n", *map(title_of, keys)], rows, notes=notes)
+        notes.append("These are the scores of the model before --refit.")
+    columns = ["Split", "n", *(column_heading(key) for key in keys)]
+    return TextTable(title, columns, rows, notes=notes)
 
 
 def never_predicted(metrics: Metrics) -> str | None:
     """Return a phrase that names the gold labels which were never predicted, if there are any."""
-    if not (missed := metrics.get("never_predicted")):
+    missed = metrics.get("never_predicted")
+    if not missed:
         return None
-    parts = (metrics.get("per_class") or metrics["per_type"]).values()
-    present = sum(bool(part.get("support") or part.get("entities")) for part in parts)
     if len(missed) == 1:
         return f"never predicts the label {listed(missed)}"
+    by_class = metrics.get("per_class") or metrics["per_type"]
+    present = sum(1 for row in by_class.values() if row.get("support") or row.get("entities"))
     return f"never predicts {len(missed):,} of the {present:,} labels: {listed(missed, 20)}"
 
 
 def details(metrics: Metrics) -> list[TextTable]:
-    """Everything that a metrics object holds."""
+    """Return tables of all that `metrics` holds: overall scores, classes, confusions and more."""
+    tables = [scores_table("Scores", {metrics.get("split", "all"): metrics}, _notes(metrics))]
+    if seen_groups := metrics.get("seen_groups"):
+        note = "These rows are not in the scores above, which hold for new groups."
+        tables.append(
+            scores_table("Groups that the model trained on", {"known groups": seen_groups}, [note])
+        )
+    if by_kind := {key: part for key, part in metrics.items() if key.endswith("answerable")}:
+        table = scores_table("By kind of question", by_kind, [])
+        tables.append(replace(table, columns=["Kind", *table.columns[1:]]))
+    if metrics.get("per_class") or metrics.get("per_type"):
+        tables.append(class_table(metrics))
+    if "confusion" in metrics:
+        tables.append(_confusion_table(**metrics["confusion"]))
+    for name, result in metrics.get("extra", {}).items():
+        rows = [[key, json.dumps(value)] for key, value in (result or {}).items()]
+        tables.append(TextTable(name, ["Figure", "Value"], rows))
+    return tables
+
+
+def _notes(metrics: Metrics) -> list[str]:
+    """Return the notes that say which rows were scored, and how."""
     notes = []
     if metrics.get("overlap_kept"):
         notes.append("Too high: these scores include rows or groups that the model trained on.")
     elif "trained_on" in metrics:
         notes.append(
-            f"Not scored: {metrics['trained_on']:,} rows that the model trained on, or copies."
+            f"Not scored: {metrics['trained_on']:,} rows that the model trained on, or duplicates "
+            "of them."
         )
     if "sampled_from" in metrics:
-        notes.append(f"A fixed subsample, out of {metrics['sampled_from']:,} (--eval-size).")
+        notes.append(
+            f"The rows are a fixed subsample, out of {metrics['sampled_from']:,} (--eval-size)."
+        )
     if "tokens" in metrics and "entities" not in metrics:
         notes.append(f"Each of the {metrics['tokens']:,} words is scored by itself.")
     elif "tokens" in metrics:
@@ -96,61 +141,52 @@ def details(metrics: Metrics) -> list[TextTable]:
             "Some questions have no answer, but each got one. If the model was trained to give "
             "none, use it with --unanswerable."
         )
-    notes += [f"{title_of(key)}: {made}" for key, made in metrics.get("signatures", {}).items()]
-    tables = [summary("Scores", {metrics.get("split", "all"): metrics}, notes)]
-    if apart := metrics.get("seen_groups"):
-        note = "These rows are not in the scores above, which hold for new groups."
-        tables.append(summary("Groups that the model trained on", {"known groups": apart}, [note]))
-    if kinds := {key: part for key, part in metrics.items() if key.endswith("answerable")}:
-        table = summary("By kind of question", kinds, [])
-        tables.append(replace(table, columns=["Kind", *table.columns[1:]]))
-    if metrics.get("per_class") or metrics.get("per_type"):
-        tables.append(class_table(metrics))
-    if "confusion" in metrics:
-        tables.append(_confusion(**metrics["confusion"]))
-    for name, result in metrics.get("extra", {}).items():
-        rows = [[key, json.dumps(value)] for key, value in (result or {}).items()]
-        tables.append(TextTable(name, ["Figure", "Value"], rows))
-    return tables
+    for key, signature in metrics.get("signatures", {}).items():
+        notes.append(f"{column_heading(key)}: {signature}")
+    return notes
 
 
 def class_table(metrics: Metrics) -> TextTable:
-    name, parts = (
-        ("Type", metrics["per_type"]) if "per_type" in metrics else ("Class", metrics["per_class"])
-    )
-    keys = [key for key in (*METRICS, *_COUNT_TITLES) if key in next(iter(parts.values()), ())]
-    rows = [[label, *(figure(part, key) for key in keys)] for label, part in parts.items()]
-    return TextTable(f"By {name.lower()}", [name, *map(title_of, keys)], rows)
-
-
-def _headline(metrics: Metrics) -> str:
-    usual = (name for name in main_figures(metrics) if METRICS[name].is_headline)
-    return metrics.get("interval_of") or next(usual)
-
-
-def _interval(metrics: Metrics) -> str:
-    headline = _headline(metrics)
-    return " to ".join(figure({headline: end}, headline) for end in metrics["interval"])
-
-
-def _confusion(labels: list[str], matrix: list[list[int]]) -> TextTable:
-    if len(labels) <= _MOST_LABELS_IN_MATRIX:
-        rows = [
-            [label, *(f"{count:,}" for count in row)]
-            for label, row in zip(labels, matrix, strict=True)
-        ]
-        return TextTable("Confusion", ["Gold \\ predicted", *labels], rows)
-    mistakes = [
-        (count, gold, guess)
-        for gold, row in zip(labels, matrix, strict=True)
-        for guess, count in zip(labels, row, strict=True)
-        if count and gold != guess
+    """Return a table with a row of scores and counts for each class or entity type."""
+    noun = "Type" if "per_type" in metrics else "Class"
+    by_class = metrics["per_type"] if "per_type" in metrics else metrics["per_class"]
+    first = next(iter(by_class.values()), ())
+    keys = [key for key in (*METRICS, *_COUNT_TITLES) if key in first]
+    rows = [
+        [label, *(format_figure(scores, key) for key in keys)] for label, scores in by_class.items()
     ]
-    worst = sorted(mistakes, key=lambda mistake: -mistake[0])[:_MOST_MISTAKES]
-    return TextTable(
-        "Commonest confusions",
-        ["Gold", "Predicted", "Examples"],
-        [[gold, guess, f"{count:,}"] for count, gold, guess in worst],
-        text_columns=2,
-        notes=["--json has the whole matrix."],
-    )
+    return TextTable(f"By {noun.lower()}", [noun, *(column_heading(key) for key in keys)], rows)
+
+
+def commonest_confusions(labels: list[str], matrix: np.ndarray) -> TextTable:
+    """Return a table of the largest off-diagonal counts in a (gold, predicted) confusion matrix."""
+    errors = np.where(np.eye(len(labels), dtype=bool), 0, matrix)
+    largest = np.argsort(-errors, axis=None, kind="stable")[:_MAX_CONFUSIONS]
+    rows = [
+        [labels[gold], labels[predicted], f"{errors[gold, predicted]:,}"]
+        for gold, predicted in zip(*np.unravel_index(largest, errors.shape), strict=True)
+        if errors[gold, predicted]
+    ]
+    return TextTable("Commonest confusions", ["Gold", "Predicted", "Count"], rows, text_columns=2)
+
+
+def _headline_metric(metrics: Metrics) -> str:
+    """Return the name of the metric that the confidence interval in `metrics` belongs to."""
+    candidates = (name for name in metric_names(metrics) if METRICS[name].is_headline)
+    return metrics.get("interval_of") or next(candidates)
+
+
+def _format_interval(metrics: Metrics) -> str:
+    headline = _headline_metric(metrics)
+    return " to ".join(format_figure({headline: end}, headline) for end in metrics["interval"])
+
+
+def _confusion_table(labels: list[str], matrix: list[list[int]]) -> TextTable:
+    """Return the whole confusion matrix as a table, or its commonest confusions if it is large."""
+    if len(labels) > _MAX_LABELS_IN_MATRIX:
+        table = commonest_confusions(labels, np.array(matrix))
+        return replace(table, notes=["--json has the whole matrix."])
+    rows = [
+        [label, *(f"{count:,}" for count in row)] for label, row in zip(labels, matrix, strict=True)
+    ]
+    return TextTable("Confusion", ["Gold \\ predicted", *labels], rows)

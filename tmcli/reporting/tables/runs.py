@@ -1,70 +1,79 @@
-"""Runs as tables, from `run.json` alone. Those scored on different data never share one."""
+"""This module makes tables of runs from their `run.json` alone, without stored predictions."""
 
 from collections import defaultdict
 from typing import Any
 
 from tmcli.progress import duration
-from tmcli.reporting.tables.metrics import figure, main_figures, summary, title_of
+from tmcli.reporting.tables.metrics import column_heading, format_figure, metric_names, scores_table
 from tmcli.reporting.tables.table import TextTable
-from tmcli.reporting.tables.training_notes import transfer_notes
+from tmcli.reporting.tables.training_notes import training_notes
 from tmcli.runs.record import Run
 from tmcli.scoring.metrics import METRICS
 
 
 def run_summary(run: Run) -> TextTable | None:
-    """One run's scores, where it has any."""
-    if run.export:
-        return _export_table(run.export, run.headline_metric)
+    """Return a table of one run's scores, or None if it has none.
+
+    For an export, the table compares the exported model with its original.
+    """
+    if run.command == "export":
+        return _export_table(run.export or {}, run.headline_metric)
     scored = {split: metrics for split, metrics in run.metrics.items() if metrics}
-    notes = _sampling_notes(run) + transfer_notes(run)
-    return summary(f"{run.method} on {run.data}", scored, notes) if scored else None
+    notes = _sampling_notes(run) + training_notes(run)
+    return scores_table(f"{run.method} on {run.data}", scored, notes) if scored else None
 
 
 def findings_tables(findings: list[str]) -> list[TextTable]:
-    """Return a section with what was found about the data, if anything was."""
+    """Return one section that lists the findings about the data, or none if there are none."""
     return [TextTable("About the data", [], [], notes=findings)] if findings else []
 
 
 def _export_table(check: dict[str, Any], headline: str) -> TextTable:
-    before, after = check["original"], check["exported"]
-    scores = [headline] * (after[headline] is not None)
+    """Return a table of the score, speed and size of an ONNX export and of its original."""
+    original = check["original"]
+    exported = check["exported"]
+    # There is no score if the export was checked on texts without labels.
+    keys = [] if exported[headline] is None else [headline]
     rows = [
         [
             name,
-            *(figure(side, key) for key in scores),
-            f"{side['texts_per_second']:,.0f}",
-            f"{side['bytes'] / 1e6:,.1f}",
+            *(format_figure(figures, key) for key in keys),
+            f"{figures['texts_per_second']:,.0f}",
+            f"{figures['bytes'] / 1e6:,.1f}",
         ]
-        for name, side in (("original", before), ("exported", after))
+        for name, figures in (("original", original), ("exported", exported))
     ]
     note = (
         f"They give the same answer for {check['agreement']:.1%} of the texts. The export is "
-        f"{after['texts_per_second'] / before['texts_per_second']:.1f} times as fast."
+        f"{exported['texts_per_second'] / original['texts_per_second']:.1f} times as fast."
     )
-    columns = ["Model", *map(title_of, scores), "Texts/s", "MB"]
-    return TextTable(
-        f"Checked on {check['n']:,} {'dev ' * len(scores)}texts", columns, rows, 1, [note]
-    )
+    columns = ["Model", *(column_heading(key) for key in keys), "Texts/s", "MB"]
+    texts = "dev texts" if keys else "texts"
+    return TextTable(f"Checked on {check['n']:,} {texts}", columns, rows, notes=[note])
 
 
-def comparison(runs: dict[str, Run]) -> list[TextTable]:
+def run_tables(runs: dict[str, Run]) -> list[TextTable]:
+    """Return tables that compare named runs. Runs scored on different data never share a table."""
     groups: dict[tuple, dict[str, Run]] = defaultdict(dict)
     for name, run in runs.items():
         held_out = run.splits.get("test") or run.splits.get("dev")
-        # Masked-word losses and perplexities compare only on one vocabulary.
-        pieces = run.training.get("vocabulary_fingerprint")
-        groups[run.task, run.headline_metric, held_out and held_out.fingerprint, pieces][name] = run
-    return [_table(group) for group in groups.values()]
+        fingerprint = held_out.fingerprint if held_out else None
+        # MLM losses and perplexities are comparable only between models with the same vocabulary.
+        vocabulary = run.training.get("vocabulary_fingerprint")
+        groups[run.task, run.headline_metric, fingerprint, vocabulary][name] = run
+    return [_run_table(group) for group in groups.values()]
 
 
-def _table(runs: dict[str, Run]) -> TextTable:
+def _run_table(runs: dict[str, Run]) -> TextTable:
+    """Return a table of comparable runs, ordered by dev score if they share a dev split."""
     first = next(iter(runs.values()))
-    headline, notes = first.headline_metric, _sampling_notes(first)
-    devs = {
+    headline = first.headline_metric
+    notes = _sampling_notes(first)
+    dev_fingerprints = {
         run.splits["dev"].fingerprint if run.metrics.get("dev") else None for run in runs.values()
     }
     names = list(runs)
-    if len(runs) > 1 and len(devs) == 1 and None not in devs:
+    if len(runs) > 1 and len(dev_fingerprints) == 1 and None not in dev_fingerprints:
         metric = METRICS[headline]
         names.sort(key=lambda name: -metric.oriented((runs[name].metrics["dev"] or {})[headline]))
         notes.append("Ordered by the dev score, best first.")
@@ -73,40 +82,42 @@ def _table(runs: dict[str, Run]) -> TextTable:
     if any(run.refit for run in runs.values()):
         notes.append("A refitted run shows the scores of the model before it.")
     notes += dict.fromkeys(finding.summary for run in runs.values() for finding in run.findings)
-    if first.metrics.get("test"):
-        keys = [key for key in main_figures(first.metrics["test"] or {}) if key != "error_rate"]
-        shown = [
-            ("dev", headline),
-            *(("test", key) for key in keys if key in (headline, "macro_f1", "chrf")),
-        ]
+    if test_metrics := first.metrics.get("test"):
+        keys = [key for key in metric_names(test_metrics) if key in (headline, "macro_f1", "chrf")]
+        shown = [("dev", headline), *(("test", key) for key in keys)]
     else:
-        shown = [("dev", key) for key in main_figures(first.metrics.get("dev") or {})]
+        shown = [("dev", key) for key in metric_names(first.metrics.get("dev") or {})]
     rows = [
         [
             name,
             method_name(runs[name]),
             f"{runs[name].labels_used:,}",
-            *(figure(runs[name].metrics.get(split), key) for split, key in shown),
+            *(format_figure(runs[name].metrics.get(split), key) for split, key in shown),
             duration(runs[name].timing["train_seconds"]),
         ]
         for name in names
     ]
-    scores = [
+    score_headings = [
         f"{split.title()} {METRICS[key].term} {METRICS[key].unit}".strip() for split, key in shown
     ]
-    sizes = ", ".join(
-        f"{key} {s.size:,}" for key, s in first.splits.items() if key in ("dev", "test")
-    )
-    title = f"{first.task.capitalize()}: {first.data}" + (f" ({sizes})" if sizes else "")
-    return TextTable(title, ["Run", "Method", "Train", *scores, "Time"], rows, 2, notes)
+    title = f"{first.task.capitalize()}: {first.data}"
+    sizes = [
+        f"{name} {split.size:,}" for name, split in first.splits.items() if name in ("dev", "test")
+    ]
+    if sizes:
+        title += f" ({', '.join(sizes)})"
+    columns = ["Run", "Method", "Train", *score_headings, "Time"]
+    return TextTable(title, columns, rows, text_columns=2, notes=notes)
 
 
 def method_name(run: Run) -> str:
-    origin = run.started_from.rstrip("/").rsplit("/", 1)[-1] if run.started_from else ""
-    return f"{run.method} {origin}".strip()
+    """Return a run's method, followed by the short name of its starting model if it has one."""
+    model = run.started_from.rstrip("/").rsplit("/", 1)[-1] if run.started_from else ""
+    return f"{run.method} {model}".strip()
 
 
 def _sampling_notes(run: Run) -> list[str]:
+    """Return a note for each held-out split of the run that is a subsample."""
     return [
         f"{name.title()} is a fixed subsample, out of {split.sampled_from:,} (--eval-size)."
         for name, split in run.splits.items()

@@ -1,56 +1,67 @@
-"""What a run's training recorded besides its scores: forgetting, further tasks, tuning."""
+"""This module reports what a run recorded besides its scores, such as forgetting and tuning."""
 
 from statistics import fmean
-from typing import Any
 
-from tmcli.reporting.tables.metrics import figure, title_of
+from tmcli.reporting.tables.metrics import column_heading, format_figure
 from tmcli.reporting.tables.table import TextTable
 from tmcli.runs.record import BEST_FILE, Run
 
 
-def transfer_notes(run: Run) -> list[str]:
-    facts, notes = run.training, []
-    if "parameters" in facts:
+def training_notes(run: Run) -> list[str]:
+    """Return notes on a run's parameters, auxiliary tasks, forgetting, self-training and tuning."""
+    training = run.training
+    notes = []
+    if "parameters" in training:
         notes.append(
-            f"Trained {facts['trainable_parameters']:,} parameters; the model has "
-            f"{facts['parameters']:,}."
+            f"Trained {training['trainable_parameters']:,} parameters; the model has "
+            f"{training['parameters']:,}."
         )
-    for task in facts.get("also", ()):
-        if task["dev"] is not None:
-            notes.append(f"Also {task['data']}: dev {_named(task['metric'], task['dev'])}.")
-    if lost := facts.get("forgetting"):
-        before = _named(lost["metric"], lost["before"])
-        after = _figure(lost["metric"], lost["after"])
-        notes.append(f"Forgetting, on the {lost['on']}: {before} before, {after} after.")
-    if (taught := facts.get("self_training")) and taught["kept"]:
+    for auxiliary in training.get("also", ()):
+        if auxiliary["dev"] is not None:
+            score = _format_with_name(auxiliary["metric"], auxiliary["dev"])
+            notes.append(f"Also {auxiliary['data']}: dev {score}.")
+    if forgetting := training.get("forgetting"):
+        before = _format_with_name(forgetting["metric"], forgetting["before"])
+        after = _format_score(forgetting["metric"], forgetting["after"])
+        notes.append(f"Forgetting, on the {forgetting['on']}: {before} before, {after} after.")
+    self_training = training.get("self_training")
+    if self_training and self_training["kept"]:
+        pseudo_labelled = sum(self_training["pseudo_labels"].values())
+        notes.append(f"Self-training labelled {pseudo_labelled:,} more texts.")
+    if search := training.get("tuning"):
         notes.append(
-            f"Self-training labelled {sum(taught['pseudo_labels'].values()):,} more texts."
-        )
-    if search := facts.get("tuning"):
-        notes.append(
-            f"The best of {search['trials']} trials ({search['pruned']} pruned, "
+            f"This is the best of {search['trials']} trials ({search['pruned']} pruned, "
             f"{search['failed']} failed), so its {run.selection_split} score is a little high. "
             f"{BEST_FILE} has its settings."
         )
     return notes
 
 
-def forgetting_table(runs: dict[str, list[Run]]) -> TextTable | None:
-    """Each name's runs are the seeds or folds of one method."""
+def forgetting_table(runs_by_name: dict[str, list[Run]]) -> TextTable | None:
+    """Return a table of each method's catastrophic forgetting, or None if no run measured it.
+
+    The runs under one name are the seeds or folds of one method, and their scores are averaged.
+    """
     rows = []
-    for name, alike in runs.items():
-        if found := [run.training["forgetting"] for run in alike if "forgetting" in run.training]:
-            metric, keys = found[0]["metric"], ("before", "after", "worsened_by")
-            means = (_figure(metric, fmean(one[key] for one in found)) for key in keys)
-            rows.append([name, found[0]["on"], title_of(metric), *means])
+    for name, runs in runs_by_name.items():
+        results = [run.training["forgetting"] for run in runs if "forgetting" in run.training]
+        if results:
+            metric = results[0]["metric"]
+            means = [
+                _format_score(metric, fmean(result[key] for result in results))
+                for key in ("before", "after", "worsened_by")
+            ]
+            rows.append([name, results[0]["on"], column_heading(metric), *means])
+    if not rows:
+        return None
     columns = ["Method", "Scored on", "Measure", "Before", "After", "Worse by"]
-    note = "The starting model's own head, on the encoder before and after fine-tuning."
-    return TextTable("Forgetting", columns, rows, 3, [note]) if rows else None
+    note = "The starting model's own head is scored on the encoder before and after fine-tuning."
+    return TextTable("Forgetting", columns, rows, text_columns=3, notes=[note])
 
 
-def _figure(metric: str, value: Any) -> str:
-    return figure({metric: value}, metric)
+def _format_score(metric: str, value: float | None) -> str:
+    return format_figure({metric: value}, metric)
 
 
-def _named(metric: str, value: float) -> str:
-    return f"{title_of(metric)} {_figure(metric, value)}"
+def _format_with_name(metric: str, value: float) -> str:
+    return f"{column_heading(metric)} {_format_score(metric, value)}"

@@ -1,4 +1,4 @@
-"""What word vectors say, as tables."""
+"""This module makes tables of word vectors' nearest neighbours and benchmark scores."""
 
 from typing import Any
 
@@ -6,37 +6,41 @@ from tmcli.reporting.tables.table import TextTable
 
 
 def nearest_table(title: str, nearest: list[dict[str, Any]]) -> TextTable:
-    return TextTable(
-        title, ["Word", "Cosine"], [[one["word"], f"{one['cosine']:.3f}"] for one in nearest]
-    )
+    """Return a table of the nearest words to a query, with their cosine similarities."""
+    rows = [[neighbour["word"], f"{neighbour['cosine']:.3f}"] for neighbour in nearest]
+    return TextTable(title, ["Word", "Cosine"], rows)
 
 
-def question_tables(files: list[dict[str, Any]]) -> list[TextTable]:
-    """A row for each file, after the sections of any analogies."""
-    sections = [
-        TextTable(
-            one["file"],
-            ["Section", "Scored", "Accuracy %"],
-            [[name, f"{own['n']:,}", _percent(own["accuracy"])] for name, own in parts.items()],
-        )
-        for one in files
-        if (parts := one.get("sections"))
-    ]
+def question_tables(results: list[dict[str, Any]]) -> list[TextTable]:
+    """Return tables of word vectors' scores on analogy and similarity files, one result a file.
+
+    Each analogy file gets a table of its sections. The last table has a row for each file.
+    """
+    tables = []
+    for result in results:
+        if sections := result.get("sections"):
+            rows = [
+                [name, f"{section['n']:,}", _percent(section["accuracy"])]
+                for name, section in sections.items()
+            ]
+            tables.append(TextTable(result["file"], ["Section", "Scored", "Accuracy %"], rows))
     rows = [
         [
-            one["file"],
-            f"{one['n']:,} of {one['questions']:,}",
-            _percent(one["coverage"]),
-            _percent(one.get("accuracy")),
-            "-" if one.get("spearman") is None else f"{one['spearman']:.3f}",
+            result["file"],
+            f"{result['n']:,} of {result['questions']:,}",
+            _percent(result["coverage"]),
+            _percent(result.get("accuracy")),
+            "-" if result.get("spearman") is None else f"{result['spearman']:.3f}",
         ]
-        for one in files
+        for result in results
     ]
     columns = ["File", "Scored", "Coverage %", "Accuracy %", "Spearman"]
-    note = "Questions with an unknown word are not scored, so compare scores only at like coverage."
-    blank = any(one.get("spearman", 0) is None for one in files)
-    notes = [note, *["A correlation needs more known pairs, with different scores."] * blank]
-    return [*sections, TextTable("Word vectors", columns, rows, notes=notes)]
+    notes = [
+        "Questions with an unknown word are not scored, so compare scores only at like coverage."
+    ]
+    if any("spearman" in result and result["spearman"] is None for result in results):
+        notes.append("A correlation needs more known pairs, with different scores.")
+    return [*tables, TextTable("Word vectors", columns, rows, notes=notes)]
 
 
 def _percent(share: float | None) -> str:
