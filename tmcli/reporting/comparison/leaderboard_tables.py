@@ -126,7 +126,11 @@ def _ranking_table(
         "SD" if brief else "Seed SD": scores("seed_sd"),
         "Time" if brief else "Training": [duration(row["train_seconds"]) for row in rows],
     }
-    if not brief:
+    if brief:
+        # Without these spaces, the table fits 80 columns even if it has every column.
+        for name in ("p", "Time"):
+            columns[name] = [cell.replace("< ", "<") for cell in columns[name]]
+    else:
         columns["Texts/s"] = [_format_speed(row["texts_per_second"]) for row in rows]
         columns["Trained"] = [_format_count(row["trainable_parameters"]) for row in rows]
         columns["Size"] = [_format_bytes(row["model_bytes"]) for row in rows]
