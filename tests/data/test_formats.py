@@ -1,4 +1,4 @@
-"""What is particular to each format, and the limits on all of them."""
+"""These tests cover what is particular to each file format, and the size limits on all of them."""
 
 import datetime
 import gzip

@@ -1,4 +1,4 @@
-"""Labels as people write them, from the file to the score."""
+"""Labels keep their meaning from the file to the score, however people write them."""
 
 # ruff: noqa: RUF001
 

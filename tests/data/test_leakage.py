@@ -7,6 +7,7 @@ import unicodedata
 import numpy as np
 import pytest
 
+from tests.helpers.random_text import sentence, word
 from tests.helpers.readers import table
 from tmcli.data.examples import (
     LabelledPair,
@@ -19,14 +20,6 @@ from tmcli.data.examples import (
 from tmcli.data.leakage.copies import find_copies
 from tmcli.data.load import load_dataset
 from tmcli.settings.data_options import ReadSettings
-
-
-def word(chance):
-    return "".join(chance.choice("bdfgklmnprstvz") + chance.choice("aeiou") for _ in range(3))
-
-
-def sentence(chance, length=12):
-    return " ".join(word(chance) for _ in range(length))
 
 
 def coin(count, seed, length=12):
@@ -71,7 +64,7 @@ THAI = "".join(random.Random(0).choices("กขคงจฉชซญดตถท
         (THAI, f"{THAI[:70]}ฮฮ{THAI[75:]}"),
     ],
 )
-def test_these_are_copies(first, second):
+def test_these_are_duplicates(first, second):
     assert are_copies(first, second)
 
 
@@ -106,7 +99,7 @@ def test_short_texts_that_differ_in_a_word_that_matters_are_not(first, second):
         ("see what I found http://a.example/1", "RT @ann: see what I found http://a.example/2"),
     ],
 )
-def test_short_texts_are_copies_only_if_their_differences_never_change_the_label(first, second):
+def test_short_texts_are_duplicates_only_if_their_differences_never_change_the_label(first, second):
     assert are_copies(first, second, labels="aa")
     assert not are_copies(first, second, labels="ab")
 
@@ -127,7 +120,7 @@ def test_a_pair_is_a_copy_only_if_both_its_texts_are():
     assert near[0] == near[1] != near[2]
 
 
-def test_sentences_to_tag_are_copies_only_when_equal():
+def test_sentences_to_tag_are_duplicates_only_when_equal():
     texts = [f"{LONG} Oslo .", f"{LONG.upper()} oslo", f"{LONG} Lima ."]
     sentences = [TaggedSentence(tuple(t.split()), ("O",) * len(t.split())) for t in texts]
     near = find_copies(sentences).near
@@ -169,7 +162,7 @@ def test_boilerplate_is_named_and_ties_no_rows(cli, write, one_for_each_class):
     assert counts == {"boilerplate": 101, "near_duplicates": 1}
 
 
-def test_a_given_test_set_stays_whole_and_its_copies_leave_train(cli, write, tmp_path):
+def test_a_given_test_set_stays_whole_and_its_duplicates_leave_train(cli, write, tmp_path):
     train = coin(300, 0, 24)
     test = [*train[:50], *((f"{text} again", label) for text, label in train[50:100])]
     write("d/train.csv", table(train))
@@ -314,7 +307,7 @@ def test_evaluate_scores_only_unseen_rows(cli, write, tmp_path):
     assert "none is left" in cli("evaluate", tmp_path / "all", data, status=2).err
 
 
-def test_evaluate_finds_its_own_cut_after_a_blank_row_is_deleted(cli, write, tmp_path):
+def test_evaluate_finds_its_own_split_after_a_blank_row_is_deleted(cli, write, tmp_path):
     rows = coin(200, 0)
     data = write("a.csv", table([*rows[:50], ("no label", ""), *rows[50:]]))
     stored = cli("baseline", data, "-o", tmp_path / "r", "--json").json["metrics"]["test"]
@@ -382,7 +375,7 @@ def test_classes_of_one_row_count_in_the_score(cli, write, tmp_path):
     assert findings(run)["unseen_labels_in_test"].startswith("20 of 50 test rows")
 
 
-def test_copies_do_not_narrow_an_interval_or_a_p_value(cli, write, tmp_path):
+def test_duplicates_do_not_narrow_an_interval_or_a_p_value(cli, write, tmp_path):
     widths = []
     for times in (1, 20):
         data = write(f"{times}.csv", table(coin(60, 0) * times))

@@ -1,4 +1,4 @@
-"""Files to examples."""
+"""The readers turn files into examples."""
 
 import gzip
 import json
@@ -227,7 +227,7 @@ def test_public_sets_load_with_no_options(real_data, name, sizes):
     assert [len(split) for split in dataset.splits.values()] == sizes
 
 
-def test_a_further_split_is_never_scored_on_another_column(write):
+def test_an_extra_split_is_never_scored_on_another_column(write):
     folder = write("d/train.csv", "text,verified,label\na b,yes,x\n").parent
     write("d/test.csv", "text,verified\n" + "".join(f"t {n},{n % 2}\n" for n in range(8)))
     with pytest.raises(InputError, match="lacks the columns of the train data"):

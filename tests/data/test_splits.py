@@ -1,4 +1,4 @@
-"""Cuts and draws: stratified, repeatable, and free of leaks."""
+"""Splits and subsamples are stratified, repeatable and free of leaks."""
 
 import random
 from collections import Counter
@@ -27,7 +27,7 @@ def thousand(write):
     )
 
 
-def test_missing_splits_are_cut_in_proportion(thousand):
+def test_missing_splits_are_made_in_proportion(thousand):
     dataset = load_dataset(thousand, ReadSettings())
     assert {
         name: Counter(e.label for e in split.examples) for name, split in dataset.splits.items()
@@ -38,7 +38,7 @@ def test_missing_splits_are_cut_in_proportion(thousand):
     }
 
 
-def test_the_cut_is_pinned_and_follows_the_split_seed(thousand):
+def test_the_split_is_pinned_and_follows_the_split_seed(thousand):
     """Runs on one file compare only while it stays, so it must not change by accident."""
     test = load_dataset(thousand, ReadSettings()).examples("test")
     assert [example.line for example in test[:6]] == [8, 9, 13, 19, 25, 27]
@@ -74,7 +74,7 @@ def test_a_class_with_one_example_is_held_out_as_often_as_any_row():
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_smaller_draws_lie_in_larger_ones_and_cover_the_classes(seed):
+def test_smaller_subsamples_lie_in_larger_ones_and_cover_the_classes(seed):
     small, middle, large = (
         set(draw(unbalanced(500), size, seed, cover=True)) for size in (3, 40, 250)
     )

@@ -1,4 +1,4 @@
-"""Entities are found and scored as entities, however their tags are spelt."""
+"""Entities are found and scored as entities in every tagging scheme."""
 
 import json
 import random
@@ -86,7 +86,7 @@ def iob1(trained, tmp_path_factory):
     return folder
 
 
-def test_an_iob1_tagger_from_elsewhere_gives_its_entities(iob1):
+def test_an_iob1_hub_tagger_gives_its_entities(iob1):
     predictor = tmcli.load(iob1)
     (record,) = predictor.predict(SENTENCE)
     assert {"text": "Norway", "label": "LOC", "start": 23, "end": 29} in record["entities"]
@@ -116,7 +116,7 @@ def test_an_iob1_teacher_teaches_iob2():
     assert (iob2_logits(logits, DecisionRule(labels)) == logits).all()
 
 
-def test_a_tagger_from_elsewhere_with_bare_tags_gives_entities(cli, trained, iob1, tmp_path):
+def test_a_hub_tagger_with_bare_tags_gives_entities(cli, trained, iob1, tmp_path):
     folder = tmp_path / "bare"
     weights = from_elsewhere(trained("finetune", "ner"), folder, {"O": "O", "LOC": "B-LOC"})
     save_file(weights, folder / "model.safetensors")
@@ -134,7 +134,7 @@ def test_parts_of_speech_are_scored_from_a_spreadsheet(cli, write, tmp_path):
     assert cli("score", data, tmp_path / "out.csv", "--json").json == stored
 
 
-def test_macro_f1_of_word_tags_is_made_from_each_sentences_tallies():
+def test_macro_f1_of_word_tags_is_made_from_each_sentences_counts():
     chance = random.Random(0)
     gold, guess = ([chance.choices("012", [8, 1, 1], k=9) for _ in range(30)] for _ in range(2))
     task = task_for("tagging", "012", "macro_f1")

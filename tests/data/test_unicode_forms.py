@@ -60,7 +60,7 @@ def rows(samples):
 
     def make(data, split):
         plain = map(LAYOUTS[data], read(samples / data, split))
-        # The German targets have accents already, and the tiny writer knows no other words.
+        # The German targets have accents already, and the tiny T5 knows no other words.
         every = [
             {key: value if key == "target" else accented(value) for key, value in row.items()}
             for row in plain
@@ -71,7 +71,7 @@ def rows(samples):
 
 
 @pytest.fixture(scope="module")
-def model(cli, rows, tiny_writer, tmp_path_factory):
+def model(cli, rows, tiny_seq2seq, tmp_path_factory):
     """`model(method, data)` is a short run whose training rows are each in a random form."""
     home, chance = tmp_path_factory.mktemp("accented"), random.Random(0)
     texts = [value for data in LAYOUTS for row in rows(data, "train") for value in row.values()]
@@ -87,7 +87,7 @@ def model(cli, rows, tiny_writer, tmp_path_factory):
         if method == "ulmfit":
             return made("lstm", "pretrain", corpus, "--arch", "awd-lstm", "--steps", 1)
         if data == "translation":
-            return tiny_writer("t5")
+            return tiny_seq2seq("t5")
         vocabulary = made("vocab", "vocab", corpus, "--cased", "--vocab-size", 400)
         return made("bert", "pretrain", corpus, "--vocab", vocabulary, "--steps", 1, "--no-nsp")
 

@@ -1,4 +1,4 @@
-"""The commands of the README and the tutorial, as they stand there, and every link."""
+"""The commands in the README and the guides run, and every link leads somewhere."""
 
 import re
 import shlex
@@ -7,7 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.inference.test_serve import ask, serving
+from tests.helpers.server import ask, serving
+from tests.helpers.small_models import narrow_bert, short_default_training
 from tmcli.methods.transformer.adapters import LOGIT_ADAPTERS, OPEN_ENDED_ADAPTERS
 
 ROOT = Path(__file__).parents[2]
@@ -20,10 +21,10 @@ def commands(page):
 
 
 @pytest.mark.parametrize("page", ["README.md", "docs/tutorial.md", "docs/tasks.md"])
-def test_the_commands_run(cli, page, tiny_model, tiny_writer, tmp_path, monkeypatch):
+def test_the_commands_run(cli, page, tiny_model, tiny_seq2seq, tmp_path, monkeypatch):
     """Tiny models stand in for the defaults on the Hub. `.ci/run` runs the lines with `make`."""
     for adapter in (*LOGIT_ADAPTERS.values(), *OPEN_ENDED_ADAPTERS.values()):
-        model = tiny_writer("t5") if adapter.is_seq2seq else tiny_model("bert")
+        model = tiny_seq2seq("t5") if adapter.is_seq2seq else tiny_model("bert", layers=1)
         monkeypatch.setattr(adapter, "default_model", str(model))
     monkeypatch.chdir(tmp_path)
     ran = 0
@@ -36,7 +37,15 @@ def test_the_commands_run(cli, page, tiny_model, tiny_writer, tmp_path, monkeypa
             assert (status, record["text"]) == (200, "A goal.")
         elif program == "tmcli":
             ran += 1
-            assert cli(*words).out or "-o" in words
+            if "--steps" in words:
+                words[words.index("--steps") + 1] = "10"
+            with narrow_bert(), short_default_training():
+                printed = cli(*words).out
+            if "-o" in words:
+                output = Path(words[words.index("-o") + 1])
+                assert any(output.iterdir()) if output.is_dir() else output.stat().st_size
+            else:
+                assert printed
         else:
             assert program in ("make", "pip")
     assert ran >= 5

@@ -1,4 +1,4 @@
-"""Each recipe, by the command in its first line, on a sample and for two steps."""
+"""Each recipe runs with the command in its first line, on a sample and for two steps."""
 
 import shlex
 import tomllib

@@ -1,4 +1,4 @@
-"""Each of our kernels against torch's own operations."""
+"""Each of our kernels gives the results of torch's own operations."""
 
 from itertools import pairwise
 
@@ -8,6 +8,7 @@ import torch
 from torch.nn.functional import cross_entropy, scaled_dot_product_attention
 
 from tmcli.engine import loop
+from tmcli.engine.bilstm import BiLstm
 from tmcli.engine.fast import attention, chunked_loss
 from tmcli.engine.fast.dropout import Dropout, add_dropped
 from tmcli.engine.fast.layout import Layout
@@ -129,3 +130,13 @@ def test_a_gpu_step_does_not_wait_for_the_device(tiny_model, samples):
                 return plan.batches.at(step)
 
         assert loop.train(replace(plan, batches=Watched(), length=Length(1000))).steps == 1000
+
+
+def test_the_bilstm_equals_torchs_on_each_sequence():
+    torch.manual_seed(0)
+    ours, stock, sizes = BiLstm(3, 4), torch.nn.LSTM(3, 4, bidirectional=True), [5, 0, 300, 1, 290]
+    back = {f"{name}_reverse": weight for name, weight in ours.back.state_dict().items()}
+    stock.load_state_dict(ours.ahead.state_dict() | back)
+    rows = torch.randn(sum(sizes), 3)
+    expected = torch.cat([stock(part)[0] for part in rows.split(sizes) if len(part)])
+    torch.testing.assert_close(ours(rows, sizes), expected)

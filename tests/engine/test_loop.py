@@ -1,6 +1,7 @@
-"""The loop: its mathematics, its checkpoints and its failures."""
+"""These tests cover the training loop's mathematics, its checkpoints and its failures."""
 
 import copy
+import math
 import os
 import signal
 from contextlib import nullcontext
@@ -15,8 +16,8 @@ from safetensors.torch import load_file
 from torch import nn
 
 from tmcli.engine import loop
-from tmcli.engine.batches import Shuffled
-from tmcli.engine.optimiser import decay_groups, warm_up_and_decay
+from tmcli.engine.batches import ByWeight, Shuffled
+from tmcli.engine.optimiser import decay_groups, slanted_triangle, warm_up_and_decay
 from tmcli.engine.plan import Length, Plan
 from tmcli.errors import InputError, TrainingError
 
@@ -202,3 +203,21 @@ def test_a_short_run_shows_its_loss_at_every_step(monkeypatch):
     state = loop.train(regression(steps=4))
     assert [share for share, _ in shown] == [0.25, 0.5, 0.75, 1]
     assert shown[-1][1].startswith(f"loss {state.history[-1]['loss']:.3f}")
+
+
+@pytest.mark.parametrize("steps", [10, 100, 1230])
+def test_the_slanted_triangle_is_the_papers(steps):
+    cut = math.floor(steps * 0.1)
+    for step in range(steps):
+        share = step / cut if step < cut else 1 - (step - cut) / (cut * (1 / 0.1 - 1))
+        assert slanted_triangle(step / steps) == pytest.approx((1 + share * 31) / 32)
+
+
+def test_batches_by_weight_hold_every_item_once_and_are_even():
+    weights = [1 + (7 * n) % 40 for n in range(200)]
+    batches = ByWeight(range(200), weights, 20, seed=0)
+    epoch = [batches.at(step) for step in range(20, 40)]
+    assert sorted(item for batch in epoch for item in batch) == list(range(200))
+    loads = [sum(weights[item] for item in batch) for batch in epoch]
+    assert max(abs(load - sum(weights) / 20) for load in loads) < 40
+    assert all(ByWeight("abc", [1000, 1, 1], 3, seed).at(s) for seed in range(4) for s in range(3))

@@ -1,17 +1,21 @@
-"""Real processes: killed ones, several at once, and what they import."""
+"""These tests kill real processes, train with two at once, and list what a process imports."""
 
 import json
-import os
 import socket
 import subprocess
 import sys
 import time
+from contextlib import ExitStack
+from pathlib import Path
 
 import pytest
 import torch
 from safetensors.torch import load_file
 
-TMCLI = [sys.executable, "-m", "tmcli"]
+import tmcli
+from tests.helpers.processes import Forked
+
+MAIN_SCRIPT = Path(tmcli.__file__).with_name("__main__.py")
 
 
 def strings(parts):
@@ -45,15 +49,13 @@ def weights_of(folder):
 
 @pytest.mark.parametrize("training", ["finetune", "pretrain", "awd-lstm", "bilstm"], indirect=True)
 def test_a_killed_run_resumes_to_the_same_bytes(cli, training, tmp_path):
-    command = [*training, "--steps", 60, "--device", "cpu"]
+    command = [*training, "--steps", 40, "--device", "cpu"]
     cli(*command, "-o", tmp_path / "unbroken")
     folder = tmp_path / "killed"
-    with subprocess.Popen(
-        strings([*TMCLI, *command, "-o", folder, "--checkpoint-every", "0.1s"])
-    ) as process:
-        while process.poll() is None and not (folder / "unfinished/checkpoint.pt").exists():
+    with Forked("tmcli", *command, "-o", folder, "--checkpoint-every", "0.05s") as child:
+        while child.process.is_alive() and not (folder / "unfinished/checkpoint.pt").exists():
             time.sleep(0.005)
-        process.kill()
+        child.process.kill()
     assert "--resume" in cli(*command, "-o", folder, status=2).err
     assert (
         "--lr (was not given, is 0.5)"
@@ -64,33 +66,26 @@ def test_a_killed_run_resumes_to_the_same_bytes(cli, training, tmp_path):
     assert not (folder / "unfinished").exists()
 
 
-# One thread on every side: the thread count changes rounding, which SVD and Adam magnify.
-CAPTURED = {"stdout": subprocess.PIPE, "text": True, "env": os.environ | {"OMP_NUM_THREADS": "1"}}
-
-
 def launch_two(launcher, *command):
-    """What two processes print, as one JSON object."""
+    """Run a command in two processes, and return the one JSON object that they print.
+
+    `accelerate` starts new interpreters. `torchrun` forks its workers, which is much faster.
+    """
     port = free_port()
     if launcher == "accelerate":
         starts = [["accelerate.commands.launch", "--multi_gpu", "--num_processes", 2]]
-        address = ["--main_process_ip", "127.0.0.1", "--main_process_port", port]
+        options = ["--main_process_ip", "127.0.0.1", "--main_process_port", port, "-m", "tmcli"]
     else:
-        node = ["torch.distributed.run", "--nnodes", 2, "--nproc-per-node", 1, "--node-rank"]
-        starts = [[*node, rank] for rank in range(2)]
-        address = ["--master-addr", "127.0.0.1", "--master-port", port]
-    launched = [
-        subprocess.Popen(
-            strings([sys.executable, "-m", *start, *address, "-m", "tmcli", *command]), **CAPTURED
-        )
-        for start in starts
-    ]
-    try:
-        printed = "".join(process.communicate(timeout=200)[0] for process in launched)
-    finally:
-        for process in launched:
-            process.terminate()
-    assert [process.returncode for process in launched] == [0] * len(starts)
-    return json.loads(printed)
+        if launcher == "one node":
+            starts = [["torch.distributed.run", "--nproc-per-node", 2]]
+        else:
+            node = ["torch.distributed.run", "--nnodes", 2, "--nproc-per-node", 1, "--node-rank"]
+            starts = [[*node, rank] for rank in range(2)]
+        options = ["--master-addr", "127.0.0.1", "--master-port", port]
+        options += ["--start-method", "fork", "--run-path", MAIN_SCRIPT]
+    with ExitStack() as stack:
+        launched = [stack.enter_context(Forked(*start, *options, *command)) for start in starts]
+        return json.loads("".join(child.output() for child in launched))
 
 
 def test_a_second_node_stops_too_when_the_run_is_finished(cli, bert, tmp_path):
@@ -101,13 +96,13 @@ def test_a_second_node_stops_too_when_the_run_is_finished(cli, bert, tmp_path):
 
 @pytest.mark.parametrize(
     ("training", "launcher"),
-    [("finetune", "accelerate"), ("pretrain", "two nodes"), ("awd-lstm", "accelerate")],
+    [("finetune", "one node"), ("pretrain", "two nodes"), ("awd-lstm", "accelerate")],
     indirect=["training"],
 )
-def test_two_processes_train_as_one(training, launcher, tmp_path):
+def test_two_processes_train_as_one(cli, training, launcher, tmp_path):
     command = [*training, "--steps", 8, "--dropout", 0, "--device", "cpu", "--json", "-o"]
-    single = subprocess.run(strings([*TMCLI, *command, tmp_path / "one"]), check=True, **CAPTURED)
-    alone, together = json.loads(single.stdout), launch_two(launcher, *command, tmp_path / "two")
+    alone = cli(*command, tmp_path / "one").json
+    together = launch_two(launcher, *command, tmp_path / "two")
     assert losses(tmp_path / "two") == pytest.approx(losses(tmp_path / "one"), abs=1e-4)
     saved = [load_file(weights_of(tmp_path / name)) for name in ("one", "two")]
     torch.testing.assert_close(*saved, atol=2e-3, rtol=0)
@@ -129,7 +124,7 @@ distributed.init_process_group("gloo", store=distributed.HashStore(), rank=0, wo
 from_all(None)
 count()
 """
-    printed = subprocess.run([sys.executable, "-c", script], check=True, **CAPTURED).stdout
+    printed = subprocess.check_output([sys.executable, "-c", script], text=True)
     at_work, at_exit = map(int, printed.split())
     assert at_work > at_exit == 0
 

@@ -1,4 +1,4 @@
-"""`tmcli compare`, and the options that came with it: folds, refits and calibration."""
+"""These tests cover `tmcli compare`, cross-validation, refitting and calibration."""
 
 import json
 import re
@@ -13,6 +13,7 @@ import pytest
 
 import tmcli
 from tests.helpers.readers import read, table
+from tests.helpers.small_models import short_default_training
 from tmcli.methods.registry import METHODS
 from tmcli.methods.transformer.features import EncoderFeatures
 from tmcli.scoring.calibration import calibration_error
@@ -35,10 +36,12 @@ def stored(folder, split="test"):
         ("ner", ["majority", "nb", "crf", "frozen", "finetune"]),
     ],
 )
-def test_the_default_set_runs_cheapest_first_on_the_same_draws(cli, bert, tmp_path, data, methods):
-    outcome = cli(
-        "compare", f"sample:{data}", "--model", bert, "--train-sizes", 16, "--json", "-o", tmp_path
-    )
+def test_the_default_set_runs_cheapest_first_on_the_same_subsamples(
+    cli, small_bert, tmp_path, data, methods
+):
+    options = ["--model", small_bert, "--train-sizes", 16, "--json", "-o", tmp_path]
+    with short_default_training():
+        outcome = cli("compare", f"sample:{data}", *options)
     made = stamps(tmp_path)
     assert sorted(made, key=made.get) == [f"{method}-16-seed0" for method in methods]
     assert len({json.dumps(run["splits"]) for run in outcome.json["runs"]}) == 1
@@ -116,8 +119,9 @@ def test_the_report_gives_each_command_that_its_runs_need(cli, tmp_path):
     assert told_after("majority,nb,svm") == ["majority,nb,svm"]
 
 
+@short_default_training()
 def test_a_frozen_encoder_reads_each_text_once_and_is_charged_for_all(
-    cli, bert, tmp_path, monkeypatch
+    cli, small_bert, tmp_path, monkeypatch
 ):
     seen, read = Counter(), EncoderFeatures.read
 
@@ -128,13 +132,20 @@ def test_a_frozen_encoder_reads_each_text_once_and_is_charged_for_all(
 
     monkeypatch.setattr(EncoderFeatures, "read", slowly)
     monkeypatch.setattr("tmcli.workflows.compare.expected_seconds", lambda runs: 0)
-    command = [*NEWS, "--methods", f"frozen:{bert}", "--json", "-o", tmp_path / "all"]
+    command = [*NEWS, "--methods", f"frozen:{small_bert}", "--json", "-o", tmp_path / "all"]
     cli(*command, "--train-sizes", "16,64", "--seeds", 2)
     last = cli(*command, "--train-sizes", "all").json["runs"][-1]
     assert (len(seen), max(seen.values())) == (240, 1)
     assert last["timing"]["test_seconds"] > 0.004 * 48
     alone = cli(
-        "finetune", "sample:news", "--model", bert, "--freeze", "--json", "-o", tmp_path / "one"
+        "finetune",
+        "sample:news",
+        "--model",
+        small_bert,
+        "--freeze",
+        "--json",
+        "-o",
+        tmp_path / "one",
     ).json
     assert last["metrics"] == alone["metrics"]
 
@@ -146,8 +157,8 @@ def test_a_method_that_fails_is_reported_and_the_others_finish(cli, tmp_path):
     assert "finetune:no/such, 2 runs" in (tmp_path / "report.html").read_text()
 
 
-def test_a_time_limit_keeps_the_checkpoint_and_names_what_was_cut(
-    cli, bert, write, tmp_path, monkeypatch
+def test_a_time_limit_keeps_the_checkpoint_and_names_the_unfinished_runs(
+    cli, small_bert, write, tmp_path, monkeypatch
 ):
     from tmcli.engine.loop import _Loop
 
@@ -165,7 +176,7 @@ def test_a_time_limit_keeps_the_checkpoint_and_names_what_was_cut(
         return update(loop, step, done)
 
     config = write(
-        "c.toml", f'[variants.slow]\nmethod = "finetune"\nmodel = "{bert}"\nsteps = 12\n'
+        "c.toml", f'[variants.slow]\nmethod = "finetune"\nmodel = "{small_bert}"\nsteps = 12\n'
     )
     command = [*NEWS, "--methods", "nb", "--config", config, "--json", "-o", tmp_path / "all"]
     with monkeypatch.context() as patch:
@@ -182,7 +193,7 @@ def test_a_time_limit_keeps_the_checkpoint_and_names_what_was_cut(
     assert (finished["missing"], finished["runs"][-1]["training"]["steps"]) == ([], 12)
 
 
-def test_a_method_added_to_the_registry_needs_no_other_change(cli, tmp_path, monkeypatch):
+def test_compare_runs_a_method_that_is_added_to_the_registry(cli, tmp_path, monkeypatch):
     monkeypatch.setitem(METHODS, "newer", replace(METHODS["nb"], chosen_by={"regulariser": 7.0}))
     (run,) = cli(*NEWS, "--methods", "newer", "--json", "-o", tmp_path).json["runs"]
     assert (run["method"], run["settings"]["regulariser"]) == ("newer", 7)
@@ -203,7 +214,7 @@ def test_a_method_added_to_the_registry_needs_no_other_change(cli, tmp_path, mon
         ([], '[variants.a]\nmethod = "svm"\nregulariser = -1', "variant a"),
     ],
 )
-def test_a_fault_in_the_call_is_told_before_anything_is_written(
+def test_a_fault_in_the_call_is_reported_before_anything_is_written(
     cli, write, tmp_path, options, config, message
 ):
     outcome = cli(
@@ -222,19 +233,6 @@ def test_a_report_never_replaces_the_data_or_a_run(cli, samples, tmp_path):
         cli("report", tmp_path / "all", "-o", path, status=2)
 
 
-def test_evaluate_knows_training_texts_in_a_changed_file(cli, samples, write, tmp_path):
-    rows = [(e.text, e.label) for e in read(samples / "news")]
-    run = cli("baseline", write("a.csv", table(rows)), "--json", "-o", tmp_path / "run").json
-    changed = write("b.csv", table(sorted(rows)))
-    assert (
-        cli("evaluate", tmp_path / "run", changed, "--json").json["trained_on"]
-        == run["splits"]["train"]["size"]
-    )
-    assert cli("evaluate", tmp_path / "run", changed, "--split", "test", "--json").json["n"] < 32
-    own = cli("evaluate", tmp_path / "run", tmp_path / "a.csv", "--split", "test", "--json").json
-    assert (own["n"], "trained_on" in own) == (32, False)
-
-
 def test_learning_nothing_is_said_and_not_shipped(cli, write, tmp_path):
     path = write(
         "a.csv", table((f"row{n}", "rare" if n % 12 == 0 else "usual") for n in range(240))
@@ -250,7 +248,7 @@ def test_a_run_that_two_comparisons_hold_counts_once(cli, tmp_path):
     assert len(cli("report", tmp_path, "--json").json["comparisons"][0]["results"]) == 1
 
 
-def test_a_time_that_is_already_up_is_told(cli, tmp_path):
+def test_a_time_that_is_already_up_is_reported(cli, tmp_path):
     assert "cut short" in cli(*NEWS, "--max-time", "0.0001s", "-o", tmp_path, status=1).err
 
 
@@ -329,22 +327,11 @@ def test_folds_test_every_row_once_and_keep_groups_together(cli, samples, write,
     assert again["n"] == len(folds[1])
 
 
-@pytest.mark.parametrize("option", [["--refit"], ["--fold", "1/3"]])
-def test_evaluate_skips_test_rows_that_were_trained_on(cli, samples, tmp_path, option):
-    cli("baseline", "sample:news", *option, "-o", tmp_path)
-    for data in ("sample:news", samples / "news/test.csv"):
-        if option == ["--refit"]:
-            assert "none is left" in cli("evaluate", tmp_path, data, status=2).err
-        else:
-            metrics = cli("evaluate", tmp_path, data, "--json").json
-            assert (metrics["n"], metrics["trained_on"]) == (16, 32)
-
-
 @pytest.mark.parametrize(
     "command", [["baseline"], ["finetune", "--freeze"], ["finetune", "--epochs", 2]]
 )
 def test_a_refit_keeps_the_earlier_scores_and_learns_the_held_out_rows(
-    cli, bert, samples, write, tmp_path, command
+    cli, small_bert, samples, write, tmp_path, command
 ):
     test = write("test.csv", table([("zebra zebra", "Only here"), ("goal", "Sports")]))
     command = [
@@ -353,7 +340,7 @@ def test_a_refit_keeps_the_earlier_scores_and_learns_the_held_out_rows(
         "--test",
         test,
         "--json",
-        *["--model", bert] * (command[0] == "finetune"),
+        *["--model", small_bert] * (command[0] == "finetune"),
     ]
     plain, refit = (
         cli(*command, "-o", tmp_path / "a").json,
@@ -391,7 +378,7 @@ def test_a_saved_classifier_gives_the_calibrated_scores_of_its_run(trained, meth
 @pytest.mark.realdata
 @pytest.mark.parametrize("method", ["svm", "nb"])
 def test_calibrated_scores_can_be_taken_at_their_word(cli, real_data, tmp_path, method):
-    """The temperature is fitted on 400 dev rows, so one cut alone is a noisy measure."""
+    """The temperature is fitted on 400 dev rows, so one split alone is a noisy measure."""
     errors = []
     for seed in range(5):
         options = ["--method", method, "--split-seed", seed, "-o", tmp_path / str(seed)]
@@ -400,21 +387,3 @@ def test_calibrated_scores_can_be_taken_at_their_word(cli, real_data, tmp_path, 
         right = [record["label"] == record["gold"] for record in records]
         errors.append(calibration_error([record["score"] for record in records], right))
     assert sum(errors) / len(errors) < 0.04
-
-
-def test_predict_abstains_below_a_score_and_says_when_that_is_uncalibrated(cli, trained, tmp_path):
-    texts = [
-        "--text",
-        "The striker scored a goal in the final",
-        "--text",
-        "zzz",
-        "--min-score",
-        0.6,
-    ]
-    outcome = cli("predict", trained("svm", "news"), *texts)
-    assert [record["label"] for record in outcome.records] == ["Sports", None]
-    assert "not calibrated" not in outcome.err
-    assert not cli("baseline", "sample:news", "--train-size", 20, "--json", "-o", tmp_path).json[
-        "calibrated"
-    ]
-    assert "not calibrated" in cli("predict", tmp_path, *texts).err

@@ -1,4 +1,4 @@
-"""`tmcli tune`."""
+"""`tmcli tune` searches on dev alone, keeps the best trial, and can be resumed."""
 
 import json
 import signal

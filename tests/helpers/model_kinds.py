@@ -1,4 +1,4 @@
-"""Each kind of method with a sample of each task that it does, for tests of every model."""
+"""`MODELS` pairs each kind of method with samples, for the tests that run over every model."""
 
 MODELS = [
     *((method, "news") for method in ("svm", "cnn", "ulmfit", "frozen", "finetune", "distill")),

@@ -1,4 +1,4 @@
-"""Helpers for the tests of the readers."""
+"""These helpers build data files and read them back as examples."""
 
 import csv
 import io

@@ -1,4 +1,4 @@
-"""Seeded texts whose entities are given by character offsets, and a scorer that shares no code."""
+"""This module makes texts with entities at character offsets, and scores them independently."""
 
 import json
 import random

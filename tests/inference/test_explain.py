@@ -148,7 +148,7 @@ def test_an_entity_can_be_traced_to_its_neighbour(request, write, tmp_path, meth
     assert [*tmcli.explain(run)["classes"]] == ["LOC", "ORG"]
 
 
-def test_attention_is_the_stock_models_and_is_named_as_such(cli, trained, tmp_path):
+def test_attention_is_that_of_transformers_and_is_named_as_such(cli, trained, tmp_path):
     from transformers import AutoModel, AutoTokenizer
 
     folder, text = trained("finetune", "news"), "The team won the final."

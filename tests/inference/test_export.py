@@ -10,6 +10,7 @@ import pytest
 
 import tmcli
 from tmcli.inference.load import ModelInfo
+from tmcli.inference.onnx.model import ExportLayout
 from tmcli.settings.model_options import LoadSettings
 
 TEXTS = ["", "\u200b", "Oslo", "The team won the final in Oslo.", "The bank cut its rates. " * 40]
@@ -21,9 +22,8 @@ def logits(folder, **settings):
 
 
 @pytest.fixture(scope="module")
-def int8(cli, trained, runs):
-    cli("export", trained("finetune", "news"), "--int8", "-o", runs / "int8")
-    return runs / "int8"
+def int8(shared_run, trained):
+    return shared_run("int8", "export", trained("finetune", "news"), "--int8")
 
 
 @pytest.mark.parametrize(
@@ -37,7 +37,8 @@ def int8(cli, trained, runs):
     ],
 )
 def test_the_logits_are_the_originals(cli, tiny_model, tmp_path, model_type, data, options):
-    training = ["--model", tiny_model(model_type), "--steps", 6, "--lr", 0.01, "--max-length", 48]
+    encoder = tiny_model(model_type, layers=2 if "--layers" in options else 1)
+    training = ["--model", encoder, "--steps", 6, "--lr", 0.01, "--max-length", 48]
     cli("finetune", f"sample:{data}", *training, *options.split(), "-o", tmp_path / "run")
     made = cli("export", tmp_path / "run", "-o", tmp_path / "onnx", "--json").json
     theirs, ours = logits(tmp_path / "run"), logits(tmp_path / "onnx")
@@ -96,23 +97,21 @@ tmcli.load({str(int8)!r}).predict("A goal.")
     assert "imported" in subprocess.check_output([sys.executable, "-c", code], text=True)
 
 
-def test_a_wrong_graph_is_not_kept(cli, trained, tmp_path, monkeypatch):
-    from tmcli.inference.onnx import export
-
+def test_a_wrong_graph_is_not_kept(cli, trained, int8, tmp_path, monkeypatch):
     def write_the_opposite(model, folder):
+        """Write the graph that is already traced, and then negate the model's logits."""
+        for name in ("model.onnx", "tokenizer.json"):
+            shutil.copy(int8 / name, folder)
         model.scale_logits(-1)
-        layout = right(model, folder)
-        model.scale_logits(-1)
-        return layout
+        return ExportLayout(**json.loads((int8 / "run.json").read_text())["export"]["layout"])
 
-    right = export.write_graphs
-    monkeypatch.setattr(export, "write_graphs", write_the_opposite)
+    monkeypatch.setattr("tmcli.inference.onnx.export.write_graphs", write_the_opposite)
     failed = cli("export", trained("finetune", "news"), "-o", tmp_path / "onnx", status=1)
     assert "differ from the original's" in failed.err
     assert not (tmp_path / "onnx").exists()
 
 
-def test_a_stock_folder_is_checked_on_given_texts(cli, trained, write, tmp_path):
+def test_a_transformers_folder_is_checked_on_given_texts(cli, trained, write, tmp_path):
     stock = shutil.copytree(trained("finetune", "news"), tmp_path / "stock")
     (stock / "run.json").unlink()
     assert "--check-on" in cli("export", stock, "-o", tmp_path / "onnx", status=2).err

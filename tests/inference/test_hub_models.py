@@ -1,4 +1,4 @@
-"""Code that comes with a model, and a Hub that does not answer."""
+"""These tests cover a model's remote code, the Hub's cache, and a Hub that does not answer."""
 
 import json
 import os
@@ -6,20 +6,12 @@ import shutil
 import socket
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
 import tmcli
-
-
-def test_a_word_that_gives_no_piece_still_gets_its_tag(trained):
-    model = tmcli.load(trained("finetune", "ner"))
-    words = ["Ingrid", "Solberg", "flew", "to", "Norway", "."]
-    empty, unknown = model.predict([["\u200b", *words], ["☃", *words]])
-    assert empty["tags"] == unknown["tags"]
-    assert len(empty["tags"]) == 7
-    assert empty["entities"]
-
+from tests.helpers.processes import Forked
 
 CODE = """
 from pathlib import Path
@@ -54,26 +46,29 @@ def test_a_folders_own_code_runs_only_when_trusted(cli, trained, tmp_path, model
     told = cli("predict", folder, "--text", "goal", status=2 if model_type == "own" else 0).err
     assert "--trust-remote-code" in told
     assert not trace.exists()
-    # In a process of its own, since the library remembers trusted classes.
-    command = [
-        sys.executable,
-        "-m",
-        "tmcli",
-        "predict",
-        folder,
-        "--text",
-        "goal",
-        "--trust-remote-code",
-    ]
     if model_type == "own":
-        record = json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
+        # This needs another process, because transformers remembers the classes that it trusted.
+        with Forked("tmcli", "predict", folder, "--text", "goal", "--trust-remote-code") as child:
+            record = json.loads(child.output())
         assert record["score"] == pytest.approx(
             tmcli.load(trained("finetune", "news")).predict("goal")[0]["score"], abs=1e-5
         )
         assert trace.exists()
 
 
-def test_an_unreachable_hub_is_told_unless_the_model_is_cached(bert, tmp_path):
+CHECK_EACH_MODEL = """
+import gc, json, sys
+gc.disable()
+from typer.testing import CliRunner
+from tmcli.cli.app import app
+
+results = [CliRunner().invoke(app, ["check", "sample:news", "--model", m]) for m in sys.argv[1:]]
+print(json.dumps([[result.exit_code, result.stderr] for result in results]))
+gc.freeze()
+"""
+
+
+def test_an_unreachable_hub_is_reported_unless_the_model_is_cached(bert, tmp_path):
     cached = tmp_path / "hub/models--our--bert"
     shutil.copytree(
         bert, cached / "snapshots" / ("0" * 40), ignore=shutil.ignore_patterns("run.json")
@@ -84,15 +79,20 @@ def test_an_unreachable_hub_is_told_unless_the_model_is_cached(bert, tmp_path):
         unanswered.bind(("127.0.0.1", 0))
         address = f"http://127.0.0.1:{unanswered.getsockname()[1]}"
         env = os.environ | {"HF_HUB_OFFLINE": "0", "HF_HOME": str(tmp_path), "HF_ENDPOINT": address}
-        missing, present = (
-            subprocess.run(
-                [sys.executable, "-m", "tmcli", "check", "sample:news", "--model", name],
-                env=env,
-                capture_output=True,
-                text=True,
-                check=False,
-            )
-            for name in ("our/other", "our/bert")
-        )
-    assert (missing.returncode, "cannot be reached" in missing.stderr) == (2, True)
-    assert (present.returncode, "cached copy" in present.stderr) == (0, True)
+        # The Hub's client reads these variables on import, so the commands need a new interpreter.
+        command = [sys.executable, "-c", CHECK_EACH_MODEL, "our/other", "our/bert"]
+        printed = subprocess.check_output(command, env=env, text=True)
+    (missing_status, missing_error), (cached_status, cached_error) = json.loads(printed)
+    assert (missing_status, "cannot be reached" in missing_error) == (2, True)
+    assert (cached_status, "cached copy" in cached_error) == (0, True)
+
+
+@pytest.mark.parametrize("method", ["svm", "frozen"])
+def test_a_run_loads_by_its_hub_name(trained, method):
+    from huggingface_hub.constants import HF_HUB_CACHE
+
+    cached, folder = Path(HF_HUB_CACHE) / f"models--our--{method}", trained(method, "news")
+    shutil.copytree(folder, cached / "snapshots" / ("0" * 40))
+    (cached / "refs").mkdir()
+    (cached / "refs/main").write_text("0" * 40)
+    assert tmcli.load(f"our/{method}").predict("A goal") == tmcli.load(folder).predict("A goal")

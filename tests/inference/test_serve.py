@@ -1,49 +1,20 @@
-"""The server, as a real process on loopback."""
+"""These tests run the server, mostly as a real process on loopback."""
 
-import json
-import os
 import shutil
-import signal
 import socket
-import subprocess
-import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from types import SimpleNamespace
-from urllib.error import HTTPError
-from urllib.request import ProxyHandler, Request, build_opener
 
 import pytest
 from fastapi.testclient import TestClient
 
 import tmcli
+from tests.helpers.server import ask, serving
 from tmcli.inference.load import ModelInfo, Predictor
 from tmcli.inference.server.app import application
 from tmcli.settings.inference import ServeSettings
 from tmcli.tasks import task_for
-
-
-@contextmanager
-def serving(folder, *options, **environment):
-    command = [sys.executable, "-m", "tmcli", "serve", folder, "--port", 0, "--json", *options]
-    with subprocess.Popen(
-        [*map(str, command)], stdout=subprocess.PIPE, text=True, env=os.environ | environment
-    ) as process:
-        try:
-            yield json.loads("".join(process.stdout.readline() for _ in range(3)))["url"]
-        finally:
-            process.send_signal(signal.SIGTERM)
-    assert process.returncode == 130
-
-
-def ask(url, body=None, **headers):
-    data = json.dumps(body).encode() if isinstance(body, dict) else body
-    try:
-        with build_opener(ProxyHandler({})).open(Request(url, data, headers)) as response:
-            return response.status, json.load(response)
-    except HTTPError as error:
-        return error.code, json.load(error)
 
 
 @pytest.fixture(scope="module")
@@ -110,7 +81,7 @@ def test_each_of_many_clients_gets_what_predict_writes(trained, url):
         ({"inputs": "a" * 5000}, 413, "--max-body"),
     ],
 )
-def test_a_bad_request_is_told_its_cause(url, body, status, cause):
+def test_a_bad_request_is_answered_with_its_cause(url, body, status, cause):
     code, answer = ask(f"{url}/predict", body)
     assert code == status
     assert cause in answer["detail"]
@@ -151,7 +122,7 @@ def test_a_full_queue_answers_503_and_recovers():
         assert client.post("/predict", json={"inputs": "c"}).json() == [{"text": "c"}]
 
 
-def test_a_text_that_is_cut_is_told_in_a_header(trained):
+def test_a_truncated_text_is_reported_in_a_header(trained):
     settings = ServeSettings(model=str(trained("finetune", "news")), long="truncate")
     predictor = Predictor(ModelInfo.find(settings.model, trusted=False), settings)
     app = application(predictor, settings, None, 1)

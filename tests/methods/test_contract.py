@@ -1,4 +1,4 @@
-"""One contract, held by every method on every task that it does."""
+"""Every method keeps the same contract on every task that it supports."""
 
 import json
 import shutil
@@ -31,14 +31,11 @@ def run_of(folder):
 
 @every_method
 def test_a_moved_run_gives_the_predictions_that_it_stored(trained, method, data, tmp_path):
-    original = trained(method, data)
-    moved = shutil.move(original, tmp_path / "moved")
-    try:
-        stored = [json.loads(line) for line in (moved / "predictions/test.jsonl").open()]
-        model = tmcli.load(moved)
-        again = model.predict([*map(task_for(model.task).recorded_input, stored)])
-    finally:
-        shutil.move(moved, original)
+    # The fixture has renamed the run since training, so its first path no longer exists.
+    moved = shutil.copytree(trained(method, data), tmp_path / "moved")
+    stored = [json.loads(line) for line in (moved / "predictions/test.jsonl").open()]
+    model = tmcli.load(moved)
+    again = model.predict([task_for(model.task).recorded_input(record) for record in stored])
     assert len(again) == len(stored) > 30
     for before, after in zip(stored, again, strict=True):
         assert after.pop("score", 0) == pytest.approx(before.pop("score", 0), abs=1e-5)

@@ -1,4 +1,4 @@
-"""Learning from texts without labels: self-training and distillation."""
+"""Self-training and distillation learn from unlabelled texts."""
 
 import csv
 import json

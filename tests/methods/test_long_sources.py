@@ -1,4 +1,4 @@
-"""An encoder-decoder covers a long source or stops, and its records say what was cut."""
+"""An encoder-decoder reads a long source whole or stops, and its records report truncation."""
 
 import shutil
 from dataclasses import replace
@@ -33,7 +33,7 @@ def test_a_trained_translator_answers_every_sentence(translator):
     assert record.keys() == {"text", "output"}
 
 
-def test_a_model_from_elsewhere_goes_by_its_prefix_or_stops(cli, translator, tmp_path):
+def test_a_hub_model_goes_by_its_prefix_or_stops(cli, translator, tmp_path):
     stock = shutil.copytree(translator, tmp_path / "stock")
     (stock / "run.json").unlink()
     asked = [
@@ -68,13 +68,13 @@ def test_a_text_without_punctuation_is_split_between_words():
     assert max(map(len, parts)) <= 128
 
 
-def test_the_end_of_a_source_past_the_limit_is_learnt(cli, tiny_writer, write, tmp_path):
+def test_the_end_of_a_source_past_the_limit_is_learnt(cli, tiny_seq2seq, write, tmp_path):
     rows = [
         ("A man sits in the park. " * (3 + n % 3) + f"A {animal} sleeps", target)
         for n in range(6)
         for animal, target in (("dog", "Ein Hund"), ("cat", "Eine Katze"))
     ]
-    options = ["--model", tiny_writer("t5"), "--max-length", 8, "--steps", 100, "--lr", 5e-3]
+    options = ["--model", tiny_seq2seq("t5"), "--max-length", 8, "--steps", 100, "--lr", 5e-3]
     options += ["--task", "text-to-text", "--dev-size", 0, "--test-size", 0, "--dropout", 0]
     data = write("a.csv", table(rows, ("source", "target")))
     cli("finetune", data, *options, "-o", tmp_path / "run")
@@ -83,8 +83,8 @@ def test_the_end_of_a_source_past_the_limit_is_learnt(cli, tiny_writer, write, t
 
 
 @pytest.mark.parametrize("family", ["t5", "bart"])
-def test_each_window_has_the_prefix_and_the_decoder_attends_to_all(tiny_writer, family):
-    writer = ModelInfo.find(str(tiny_writer(family)), False).model(LoadSettings()).encoder.runner
+def test_each_window_has_the_prefix_and_the_decoder_attends_to_all(tiny_seq2seq, family):
+    writer = ModelInfo.find(str(tiny_seq2seq(family)), False).model(LoadSettings()).encoder.runner
     source = seq2seq_sources.in_windows("", [5, 6, *range(10, 20), 1], [5, 6, 1], 8)
     windows = [[5, 6, *range(10, 15), 1], [5, 6, *range(15, 20), 1]]
     assert [window.ids.tolist() for window in windows_of(source)] == windows
@@ -98,7 +98,7 @@ def test_each_window_has_the_prefix_and_the_decoder_attends_to_all(tiny_writer, 
     assert writer.write([source], search)[0] == stock[:, 1:].tolist()
 
 
-def test_a_record_says_what_was_cut(cli, translator):
+def test_a_record_says_what_was_truncated(cli, translator):
     def marks(*options):
         (record,) = cli("predict", translator, "--text", SENTENCES[0] * 2, *options).records
         return record.keys() - {"text", "output"}
@@ -108,8 +108,8 @@ def test_a_record_says_what_was_cut(cli, translator):
     assert marks("--max-length", 8, "--long", "truncate") == {"input_truncated"}
 
 
-def test_a_target_that_cannot_be_written_stops_training(cli, tiny_writer, write, tmp_path):
-    options = ["--model", tiny_writer("bart"), "--task", "text-to-text", "--steps", 1]
+def test_a_target_that_cannot_be_written_stops_training(cli, tiny_seq2seq, write, tmp_path):
+    options = ["--model", tiny_seq2seq("bart"), "--task", "text-to-text", "--steps", 1]
     options += ["--dev-size", 0, "--test-size", 0, "-o", tmp_path / "run"]
     for target, cause in (("Ein Auto", "cannot write"), ("Ein Hund " * 30, "writes at most 48")):
         rows = [("A cat", "Eine Katze"), ("A dog", target)]
@@ -121,14 +121,16 @@ def test_a_target_that_cannot_be_written_stops_training(cli, tiny_writer, write,
 
 
 @pytest.mark.parametrize("family", ["t5", "bart"])
-def test_dropout_zero_leaves_nothing_random(tiny_writer, family):
+def test_dropout_zero_leaves_nothing_random(tiny_seq2seq, family):
     rates = {
         "t5": {"dropout_rate": 0.3},
         "bart": dict.fromkeys(
             ["dropout", "attention_dropout", "activation_dropout", "decoder_layerdrop"], 0.3
         ),
     }
-    model = transformers.AutoModelForSeq2SeqLM.from_pretrained(tiny_writer(family), **rates[family])
+    model = transformers.AutoModelForSeq2SeqLM.from_pretrained(
+        tiny_seq2seq(family), **rates[family]
+    )
     ids = torch.arange(3, 19).view(2, 8)
     expected = model.eval()(ids, labels=ids).logits
     assert not torch.equal(model.train()(ids, labels=ids).logits, expected)

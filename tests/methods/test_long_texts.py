@@ -100,7 +100,9 @@ def test_labels_in_different_windows_are_all_given(train):
 
 
 @pytest.mark.parametrize(("long", "labels"), [("truncate", 1), ("head-tail", 2)])
-def test_a_text_is_cut_only_on_request_and_its_record_says_so(cli, train, write, long, labels):
+def test_a_text_is_truncated_only_on_request_and_its_record_says_so(
+    cli, train, write, long, labels
+):
     folder, _ = train(table(ROWS), *FROZEN, "--long", long)
     texts = write("a.txt", f"{ROWS[0][0]}\n{ROWS[1][0]}\nshort\n")
     outcome = cli("predict", folder, texts)
@@ -110,7 +112,7 @@ def test_a_text_is_cut_only_on_request_and_its_record_says_so(cli, train, write,
 
 
 @pytest.mark.parametrize("pooling", ["log-sum-exp", "mean"])
-def test_windows_pool_the_logits_of_the_stock_class(finetuned, pooling):
+def test_windows_pool_the_logits_of_the_transformers_class(finetuned, pooling):
     tokenizer = transformers.AutoTokenizer.from_pretrained(finetuned)
     text = f"{FILLER * 2} goal"
     tokens = tokenizer(text, add_special_tokens=False, verbose=False)["input_ids"]
@@ -212,7 +214,7 @@ def test_a_long_text_is_embedded_as_the_mean_of_its_windows(cli, bert, write, tm
     assert shares[1] == pytest.approx(shares[0], rel=0.3)
 
 
-def test_a_long_question_is_read_whole_unless_cutting_is_asked_for(trained):
+def test_a_long_question_is_read_whole_unless_truncation_is_asked_for(trained):
     model = opened(trained("finetune", "questions"), max_length=16)
     question, read = "the " * 30 + "a", []
 

@@ -1,4 +1,4 @@
-"""The small networks and ULMFiT's classifier. `test_contract.py` holds them to the contract."""
+"""These tests cover the small networks and ULMFiT's classifier, beyond `test_contract.py`."""
 
 import itertools
 import json
@@ -170,7 +170,7 @@ def test_settings_that_do_not_apply_are_refused(cli, lstm, tmp_path, arguments, 
     assert not any(tmp_path.iterdir())
 
 
-def test_a_network_reads_to_the_end_unless_told_to_cut(cli, trained, write):
+def test_a_network_reads_to_the_end_unless_asked_to_truncate(cli, trained, write):
     start = "the " * 600
     texts = write("texts.txt", f"{start}team match goal\n{start}bank shares profit\nthe team\n")
     whole = cli("predict", trained("cnn", "news"), texts).records

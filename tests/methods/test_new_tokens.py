@@ -10,6 +10,7 @@ import transformers
 
 import tmcli
 from tests.helpers.readers import table
+from tests.helpers.small_models import short_default_training
 from tmcli.methods.transformer.features import EncoderFeatures
 from tmcli.methods.transformer.frozen import Frozen
 from tmcli.methods.transformer.new_tokens import add_symbols, missing_symbols
@@ -92,7 +93,7 @@ def test_an_export_knows_the_symbols_and_holds_no_text(cli, tiny_model, write, t
         for n in range(30)
         for label, faces in FACES.items()
     ]
-    training = ["--model", tiny_model("bert"), "--freeze", "--lr", 0.3, "--steps", 30]
+    training = ["--model", tiny_model("bert", layers=1), "--freeze", "--lr", 0.3, "--steps", 30]
     cli("finetune", write("a.csv", table(rows)), *training, "-o", tmp_path / "run")
     cli("export", tmp_path / "run", "-o", tmp_path / "onnx")
     texts = [text for text, _ in rows[:6]]
@@ -104,15 +105,16 @@ def test_an_export_knows_the_symbols_and_holds_no_text(cli, tiny_model, write, t
     assert {one["content"] for one in added if not one["special"]} == set("".join(FACES.values()))
 
 
+@short_default_training()
 def test_runs_that_add_other_symbols_share_a_private_cache(
-    cli, bert, reviews, tmp_path, monkeypatch
+    cli, small_bert, reviews, tmp_path, monkeypatch
 ):
     read, seen = EncoderFeatures.read, []
     monkeypatch.setattr(EncoderFeatures, "read", lambda *args: seen.extend(args[2]) or read(*args))
     monkeypatch.setattr(Frozen, "expected_seconds", lambda *args: 0.0)
     with reviews.open("a", encoding="utf-8") as file:
         file.writelines(f"plain day {n},happy\n" for n in range(100, 120))
-    options = ["--methods", "frozen", "--model", bert, "--train-sizes", "4,all"]
+    options = ["--methods", "frozen", "--model", small_bert, "--train-sizes", "4,all"]
     cli("compare", reviews, *options, "-o", tmp_path / "runs")
     cache = tmp_path / "runs/features.sqlite"
     assert cache.stat().st_mode & 0o077 == 0

@@ -1,4 +1,4 @@
-"""Which weights each way to transfer moves, and what it keeps."""
+"""These tests check which weights each transfer technique changes, and which it keeps."""
 
 import json
 import math
@@ -9,8 +9,6 @@ import transformers
 from safetensors.torch import load_file
 
 import tmcli
-from tmcli.engine.batches import ByWeight
-from tmcli.engine.bilstm import BiLstm
 from tmcli.engine.optimiser import slanted_triangle
 
 TEXTS = ["Shares fell.", "The striker scored twice in the second half of the final."]
@@ -102,6 +100,8 @@ def test_lora_is_merged_as_a_change_of_low_rank(tuned, tiny_model, model_type):
 @pytest.mark.parametrize("head", ["mlp", "bilstm"])
 def test_a_deep_head_learns_and_leaves_the_encoder_alone(cli, tuned, bert, head, data):
     options = ["--freeze", "--head", head, "--layers", "0,-1", "--steps", 80, "--lr", 5e-3]
+    if head == "bilstm":
+        options += ["--batch-size", 8]
     folder, run = tuned(*options, data=f"sample:{data}")
     assert not any(changes(bert, folder / "encoder").values())
     assert run["settings"]["layers"] == "0,2"
@@ -110,14 +110,6 @@ def test_a_deep_head_learns_and_leaves_the_encoder_alone(cli, tuned, bert, head,
     seen = cli("evaluate", folder, f"sample:{data}", "--split", "train", "--json").json
     assert seen[run["headline_metric"]] > {"news": 0.5, "ner": 0.2}[data]
     assert len(tmcli.load(folder).predict(["", "word"])) == 2
-
-
-@pytest.mark.parametrize("steps", [10, 100, 1230])
-def test_the_slanted_triangle_is_the_papers(steps):
-    cut = math.floor(steps * 0.1)
-    for step in range(steps):
-        share = step / cut if step < cut else 1 - (step - cut) / (cut * (1 / 0.1 - 1))
-        assert slanted_triangle(step / steps) == pytest.approx((1 + share * 31) / 32)
 
 
 def test_the_slanted_triangle_trains_under_ten_steps(tuned, bert):
@@ -144,7 +136,7 @@ def test_a_run_that_saw_the_test_texts_is_no_start(cli, tuned, bert, tmp_path):
     assert "48 of the 48 test rows" in cli(*command, status=2).err
 
 
-def test_a_further_task_of_another_kind_is_learnt(tuned, write, samples):
+def test_an_auxiliary_task_of_another_kind_is_learnt(tuned, write, samples):
     config = write("c.toml", f'[[also]]\ndata = "{samples / "news"}"\nweight = 2\n')
     options = ["--config", config, "--steps", 60, "--lr", 2e-3]
     folder, run = tuned(*options, data="sample:ner")
@@ -157,7 +149,7 @@ def test_a_further_task_of_another_kind_is_learnt(tuned, write, samples):
     assert not any(report.values())
 
 
-def test_a_further_task_never_trains_on_the_main_test_texts(tuned, samples):
+def test_an_auxiliary_task_never_trains_on_the_main_test_texts(tuned, samples):
     _, run = tuned("--also", "sample:news", "--steps", 1, "--test", samples / "news/dev.csv")
     assert run["splits"]["also 1"]["size"] == run["splits"]["train"]["size"] == 144
     command = ["--also", samples / "news/test.csv", "--steps", 1]
@@ -165,7 +157,7 @@ def test_a_further_task_never_trains_on_the_main_test_texts(tuned, samples):
         tuned(*command, name="other")
 
 
-def test_masked_words_as_a_second_loss_lessen_forgetting(tuned):
+def test_an_auxiliary_mlm_loss_lessens_forgetting(tuned):
     options = ["--track-forgetting", "--steps", 30, "--lr", 2e-3]
     plain = tuned(*options)[1]["training"]["forgetting"]
     held = tuned(*options, "--aux-mlm", "--aux-weight", 1, name="b")[1]["training"]["forgetting"]
@@ -225,26 +217,6 @@ def test_document_context_is_the_same_in_every_command(cli, tuned, samples, froz
     assert scored == run["metrics"]["test"] | {"split": "test"}
 
 
-def test_batches_by_weight_hold_every_item_once_and_are_even():
-    weights = [1 + (7 * n) % 40 for n in range(200)]
-    batches = ByWeight(range(200), weights, 20, seed=0)
-    epoch = [batches.at(step) for step in range(20, 40)]
-    assert sorted(item for batch in epoch for item in batch) == list(range(200))
-    loads = [sum(weights[item] for item in batch) for batch in epoch]
-    assert max(abs(load - sum(weights) / 20) for load in loads) < 40
-    assert all(ByWeight("abc", [1000, 1, 1], 3, seed).at(s) for seed in range(4) for s in range(3))
-
-
-def test_the_bilstm_equals_torchs_on_each_sequence():
-    torch.manual_seed(0)
-    ours, stock, sizes = BiLstm(3, 4), torch.nn.LSTM(3, 4, bidirectional=True), [5, 0, 300, 1, 290]
-    back = {f"{name}_reverse": weight for name, weight in ours.back.state_dict().items()}
-    stock.load_state_dict(ours.ahead.state_dict() | back)
-    rows = torch.randn(sum(sizes), 3)
-    expected = torch.cat([stock(part)[0] for part in rows.split(sizes) if len(part)])
-    torch.testing.assert_close(ours(rows, sizes), expected)
-
-
 @pytest.mark.parametrize(
     ("options", "message"),
     [
@@ -262,7 +234,7 @@ def test_settings_that_cannot_work_are_refused(cli, bert, tmp_path, options, mes
     assert message in cli(*command, status=2).err
 
 
-def test_each_way_is_a_variant_in_compare(cli, bert, trained, write, tmp_path):
+def test_each_way_is_a_variant_in_compare(cli, small_bert, trained, write, tmp_path):
     variants = """[variants]
     slanted = { method = "finetune", schedule = "slanted", layer-decay = 0.9, steps = 2 }
     lora = { steps = 2 }
@@ -271,7 +243,7 @@ def test_each_way_is_a_variant_in_compare(cli, bert, trained, write, tmp_path):
     self = { method = "frozen", unlabeled = "sample:news", head = "mlp", steps = 2 }
     """
     variants += f'student = {{ method = "distill:{trained("finetune", "news")}", steps = 2 }}'
-    options = ["--model", bert, "--train-sizes", 16, "--config", write("c.toml", variants)]
+    options = ["--model", small_bert, "--train-sizes", 16, "--config", write("c.toml", variants)]
     report = cli("compare", "sample:news", *options, "--json", "-o", tmp_path / "all").json
     assert report["missing"] == []
     assert len(report["comparisons"][0]["results"]) == 6
@@ -289,7 +261,7 @@ def test_bf16_on_a_processor_follows_fp32(tuned, data):
 
 
 @pytest.mark.parametrize("kind", ["bert", "lstm"])
-def test_the_rates_that_reach_the_optimiser(request, tuned, monkeypatch, kind):
+def test_the_learning_rates_that_reach_the_optimiser(request, tuned, monkeypatch, kind):
     from tmcli.engine.optimiser import Optimiser
 
     model, rates, step = request.getfixturevalue(kind), [], Optimiser.step
@@ -310,15 +282,15 @@ def test_the_rates_that_reach_the_optimiser(request, tuned, monkeypatch, kind):
     assert max(rates[-1]) / min(rates[-1]) == pytest.approx(2.6 ** (2 if kind == "bert" else 3))
 
 
-def test_what_an_earlier_run_saw_is_known_through_any_chain(cli, tuned, lstm, bert, tmp_path):
+def test_what_an_earlier_run_saw_is_known_through_any_chain(cli, tuned, lstm, small_bert, tmp_path):
     start = ["finetune", "sample:news", "--steps", 1, "-o", tmp_path / "new", "--model"]
     refitted, _ = tuned("--refit", "--steps", 1, model=lstm, name="lstm")
     assert "would be wrong" in cli(*start, refitted, status=2).err
     refitted, _ = tuned("--refit", "--steps", 1, name="bert")
     cli("pretrain", "sample:corpus", "--model", refitted, "--steps", 1, "-o", tmp_path / "more")
     assert "would be wrong" in cli(*start, tmp_path / "more", status=2).err
-    assert "without their labels" not in cli(*start, bert).err
-    assert "without their labels" in cli(*start, bert, "--fold", "1/3", "--overwrite").err
+    assert "without their labels" not in cli(*start, small_bert).err
+    assert "without their labels" in cli(*start, small_bert, "--fold", "1/3", "--overwrite").err
     assert (
         "labels alone"
         in cli(
@@ -327,7 +299,7 @@ def test_what_an_earlier_run_saw_is_known_through_any_chain(cli, tuned, lstm, be
     )
 
 
-def test_a_further_task_on_the_same_file_never_trains_on_its_test_rows(tuned, write):
+def test_an_auxiliary_task_on_the_same_file_never_trains_on_its_test_rows(tuned, write):
     from tmcli.runs.seen_texts import Seen
 
     rows = "".join(

@@ -1,4 +1,4 @@
-"""Our paths through an encoder against the stock `transformers` classes."""
+"""Our code for running an encoder gives the results of the `transformers` classes."""
 
 import json
 
@@ -48,7 +48,7 @@ def stock_logits(model, item, task):
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 @pytest.mark.parametrize("task", ["classification", "tagging", "questions"])
 @pytest.mark.parametrize("model_type", PACKED + PADDED)
-def test_logits_and_gradients_equal_the_stock_models(
+def test_logits_and_gradients_equal_those_of_transformers(
     tiny_model, model_type, task, device, monkeypatch
 ):
     if device == "cuda" and not torch.cuda.is_available():
@@ -81,7 +81,7 @@ def test_logits_and_gradients_equal_the_stock_models(
 
 
 @pytest.mark.parametrize("model_type", ["bert", "mpnet"])
-def test_states_of_any_layer_equal_the_stock_models(tiny_model, model_type):
+def test_states_of_any_layer_equal_those_of_transformers(tiny_model, model_type):
     folder = tiny_model(model_type)
     model = transformers.AutoModel.from_pretrained(folder).eval()
     batch = random_batch("tagging", segments=False)
@@ -98,7 +98,7 @@ def test_states_of_any_layer_equal_the_stock_models(tiny_model, model_type):
 
 
 @pytest.mark.parametrize("model_type", PACKED + PADDED)
-def test_a_fine_tuned_folder_is_a_whole_stock_model(cli, tiny_model, model_type, tmp_path):
+def test_a_fine_tuned_folder_is_a_whole_transformers_model(cli, tiny_model, model_type, tmp_path):
     options = [
         "--model",
         tiny_model(model_type),
@@ -132,7 +132,7 @@ def test_a_fine_tuned_folder_is_a_whole_stock_model(cli, tiny_model, model_type,
         assert scores[0] == pytest.approx(scores[1], abs=1e-5)
 
 
-def test_a_tagger_reads_the_stock_logits_at_each_first_piece(trained):
+def test_a_tagger_reads_the_transformers_logits_at_each_first_subword(trained):
     folder = trained("finetune", "ner")
     words = ["Quentin", "Zabriskie", "of", "Norway", "visited", "Ouagadougou", "."]
     inputs = transformers.AutoTokenizer.from_pretrained(folder)(
@@ -200,7 +200,7 @@ def test_freezing_reads_each_text_once(cli, bert, tmp_path, monkeypatch):
     assert len(seen) == 240
 
 
-def test_a_stock_folder_is_scored_by_label_name(cli, trained, tmp_path):
+def test_a_transformers_folder_is_scored_by_label_name(cli, trained, tmp_path):
     folder = trained("finetune", "news")
     model = transformers.AutoModelForSequenceClassification.from_pretrained(folder)
     names = [model.config.id2label[row] for row in (3, 2, 1, 0)]

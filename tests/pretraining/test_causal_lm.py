@@ -1,4 +1,4 @@
-"""The left-to-right models: true probabilities, true perplexities, and ULMFiT's first two steps."""
+"""These tests cover causal language models: probabilities, perplexity, and ULMFiT's stages."""
 
 import json
 import math

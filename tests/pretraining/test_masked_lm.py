@@ -1,4 +1,4 @@
-"""The vocabulary, the exercises, and the pretrained model."""
+"""These tests cover the vocabulary, the masked examples and the pretrained BERT."""
 
 import json
 import subprocess
@@ -63,7 +63,7 @@ def test_the_vocabulary_is_measured_on_text_it_never_saw(cli, write, tmp_path):
     }
 
 
-def test_passages_hold_every_piece_once(tokenizer):
+def test_passages_hold_every_token_once(tokenizer):
     documents = list(load_corpus(["sample:corpus"], ReadSettings()).documents())
     _, passages = passages_of("sample:corpus", tokenizer, 32)
     assert max(len(passage.ids) for passage in passages) <= 29
@@ -133,7 +133,7 @@ def test_each_epoch_has_every_passage_under_fresh_masks(tokenizer, monkeypatch):
     assert all(masks[0][key] != masks[1][key] for key in masks[0])
 
 
-def test_the_loss_and_the_scores_are_the_stock_models(bert, tokenizer):
+def test_the_loss_and_the_scores_are_those_of_transformers(bert, tokenizer):
     ours, _ = MaskedModel.load(str(bert), LoadSettings(device="cpu"), paired=True)
     store, passages = passages_of("sample:corpus", tokenizer, 128)
     batch = ours.recipe(0.15).masked_examples(passages, np.random.default_rng(0))
@@ -163,7 +163,7 @@ def test_the_loss_and_the_scores_are_the_stock_models(bert, tokenizer):
     )
 
 
-def test_predict_fills_masks_and_judges_pairs_as_the_stock_model_does(cli, bert, tokenizer):
+def test_predict_fills_masks_and_judges_pairs_as_transformers_does(cli, bert, tokenizer):
     (record,) = cli(
         "predict", bert, "--text", "The [MASK] won. [SEP] Fans [MASK].", "--top-k", 3
     ).records

@@ -1,4 +1,4 @@
-"""Word vectors: their files, cosines and scores against gensim's, and `logreg --vectors`."""
+"""These tests compare word vectors with gensim's, and cover `logreg --vectors`."""
 
 import gzip
 import json

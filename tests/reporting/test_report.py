@@ -1,4 +1,4 @@
-"""The verdict, on runs whose every answer is set by the test; and the report in each form."""
+"""These tests check a report's verdict on runs with invented answers, and each report format."""
 
 import csv
 import json
@@ -84,7 +84,7 @@ def test_few_examples_leave_it_undecided_even_when_all_agree(made, verdict):
     assert re.search(r"For cheap \(.*\) it is undecided", verdict())
 
 
-def test_the_change_of_order_and_the_last_doubling_are_told(made, verdict):
+def test_the_change_of_order_and_the_last_doubling_are_reported(made, verdict):
     for size, early, late in ((50, 0.7, 0.5), (100, 0.75, 0.7), (400, 0.8, 0.86)):
         made("early", early, early, size=size)
         made("late", late, late, size=size)
@@ -146,14 +146,14 @@ def test_runs_on_different_test_data_are_never_ranked_together(cli, made, tmp_pa
     assert [[row["method"] for row in study["results"]] for study in leaderboards] == [["a"], ["b"]]
 
 
-def test_predictions_that_were_cut_are_named_as_damage(cli, made, tmp_path):
+def test_truncated_predictions_are_named_as_damage(cli, made, tmp_path):
     made("a", 0.9, 0.9)
     (file,) = tmp_path.glob("runs/*/predictions/test.jsonl")
     file.write_text("".join(file.read_text().splitlines(keepends=True)[:-1]))
     assert "damaged" in cli("report", tmp_path / "runs", status=2).err
 
 
-def test_entity_errors_are_told_apart():
+def test_kinds_of_entity_error_are_distinguished():
     gold = ["B-A", "O", "B-A", "B-A", "I-A", "O", "O", "B-B"]
     guess = ["O", "O", "B-B", "B-A", "O", "O", "B-A", "B-B"]
     found = [(kind, span.start) for kind, span in span_errors(gold, guess)]
@@ -239,3 +239,18 @@ def test_the_page_opens_offline_fits_its_width_and_runs_nothing(hostile, width, 
         )
         assert set(page.locator(".legend bdi").all_inner_texts()) == set(HOSTILE)
         assert " ".join(HOSTILE) in page.locator(".cases").first.inner_text()
+
+
+def test_a_report_takes_any_runs_and_names_them_by_what_differs(cli, trained, bert, tmp_path):
+    cli("baseline", "sample:news", "--regulariser", 50, "-o", tmp_path / "other")
+    folders = [trained("majority", "news"), tmp_path / "other", trained("svm", "news"), bert]
+    cli("report", *folders, trained("crf", "ner"), "-o", tmp_path / "r.md")
+    cli("report", *folders, trained("crf", "ner"), "-o", tmp_path / "r.html")
+    written = (tmp_path / "r.md").read_text()
+    *svms, majority, crf = re.findall(r"^\| ((?:svm|majority|crf)[^|]*) \|", written, re.MULTILINE)
+    assert (sorted(svms), majority, crf) == (["svm", "svm --regulariser 50.0"], "majority", "crf")
+    assert "MLM loss" in written
+    assert (
+        "baseline sample:news --regulariser 50.0 --method svm -o"
+        in (tmp_path / "r.html").read_text()
+    )

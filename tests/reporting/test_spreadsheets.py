@@ -1,4 +1,4 @@
-"""`predict` into a spreadsheet."""
+"""These tests cover the spreadsheets that `predict` writes."""
 
 import csv
 import datetime
@@ -90,7 +90,7 @@ def test_any_text_survives_a_workbook(cli, trained, write, tmp_path):
     assert [example.text for example in read(tmp_path / "out.xlsx")] == texts
 
 
-def test_a_text_too_long_for_excel_is_refused_not_cut(cli, trained, tmp_path):
+def test_a_text_too_long_for_excel_is_refused_not_truncated(cli, trained, tmp_path):
     options = ["--text", "word " * 7000, "-o", tmp_path / "out.xlsx"]
     assert "32,767" in cli("predict", trained("svm", "news"), *options, status=2).err
     assert not list(tmp_path.iterdir())

@@ -24,7 +24,10 @@ CALLS = {
     "check": (SPLITS, ".csv"),
     "compare": (f"{SPLITS} --methods nb", None),
     "baseline": (f"{SPLITS} --method logreg --vectors {{vectors}}", None),
-    "finetune": (f"{SPLITS} --model {{encoder}} --freeze --eval-size 8 --train-size 16", None),
+    "finetune": (
+        f"{SPLITS} --model {{encoder}} --freeze --steps 1 --train-size 16 --eval-size 8",
+        None,
+    ),
     "tune": (f"{SPLITS} --method nb --trials 1", None),
     "distill": (f"{{svm}} {SPLITS} --model {{encoder}} --unlabeled {{texts}} --steps 1", None),
     "vocab": ("{texts}", None),

@@ -1,4 +1,4 @@
-"""Intervals, tests and calibration, against scipy and by simulation."""
+"""These tests check intervals, p-values and calibration against scipy and by simulation."""
 
 import numpy as np
 import pytest
@@ -39,7 +39,9 @@ def test_intervals_cover_the_true_accuracy(truth):
     assert 0.93 <= share(f"accuracy {truth} covered", covered) <= 0.97
 
 
-def test_intervals_over_documents_cover_the_true_f1():
+def test_intervals_over_documents_cover_the_true_f1(monkeypatch):
+    # Fewer resamples only add noise to each interval, so the coverage is no easier to reach.
+    monkeypatch.setattr(bootstrap, "_RESAMPLES", 250)
     random = np.random.default_rng(0)
     covered = [covers(bootstrap.interval(*tagged_documents(random)), 0.8) for _ in range(TRIALS)]
     assert 0.93 <= share("F1 covered", covered) <= 0.97
@@ -52,7 +54,9 @@ def test_equally_good_classifiers_are_seldom_called_different():
     assert 0.02 <= share("classifiers called different", called) <= 0.06
 
 
-def test_equally_good_taggers_are_seldom_called_different():
+def test_equally_good_taggers_are_seldom_called_different(monkeypatch):
+    # The level of a Monte Carlo permutation test does not depend on the number of permutations.
+    monkeypatch.setattr(bootstrap, "_PERMUTATIONS", 999)
     random = np.random.default_rng(0)
     called = [bootstrap.paired_p(*tagged_documents(random, 2)) < 0.05 for _ in range(TRIALS)]
     assert 0.02 <= share("taggers called different", called) <= 0.06
@@ -70,7 +74,7 @@ def test_a_difference_allows_for_the_spread_over_seeds():
 
 
 @pytest.mark.parametrize("same", [plain([1] * 30), np.tile([36.0, 40.0], (10, 1))])
-def test_agreeing_on_a_few_units_shows_no_tie(same):
+def test_agreeing_on_a_few_resampling_units_shows_no_tie(same):
     assert bootstrap.difference(same, same).low < -0.04
 
 
@@ -111,7 +115,7 @@ def test_holms_correction():
     assert bootstrap.holm([0.04, 0.01, 0.03, 0.5]) == pytest.approx([0.09, 0.04, 0.09, 0.5])
 
 
-def test_copies_in_one_group_add_no_certainty():
+def test_duplicates_in_one_group_add_no_certainty():
     right = plain(np.arange(40) % 4 > 0)
     grouped = bootstrap.by_unit(right.repeat(25, axis=0), np.arange(40).repeat(25).tolist())
     assert bootstrap.interval(grouped) == pytest.approx(bootstrap.interval(right), abs=0.015)

@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from tests.data.test_leakage import sentence, word
+from tests.helpers.random_text import sentence, word
 from tmcli.data.dataset import labels_of
 from tmcli.data.load import load_dataset
 from tmcli.data.text.tokenization import terms
@@ -66,7 +66,7 @@ def coin_data(folder, task, way, seed):
 
 
 def ways_for(task):
-    """Sentences to tag that differ in a word are different tests, and so are no copies."""
+    """Sentences to tag that differ in a word are different tests, and so not duplicates."""
     return [way for way in WAYS if (task, way) != ("tagging", "edited")]
 
 
@@ -103,11 +103,11 @@ def test_linear_methods_score_at_chance(cli, tmp_path, task, method):
 
 
 @pytest.mark.parametrize("method", ["ffn", "frozen", "finetune"])
-def test_networks_score_at_chance(cli, bert, tmp_path, method):
+def test_networks_score_at_chance(cli, small_bert, tmp_path, method):
     command = {
         "ffn": ["baseline", "--method", "ffn", "--epochs", 4, "--lr", 0.05],
-        "frozen": ["finetune", "--model", bert, "--freeze", "--lr", 0.3],
-        "finetune": ["finetune", "--model", bert, "--epochs", 2, "--lr", 2e-3],
+        "frozen": ["finetune", "--model", small_bert, "--freeze", "--lr", 0.3],
+        "finetune": ["finetune", "--model", small_bert, "--epochs", 2, "--lr", 2e-3],
     }[method]
     assert_cover_chance(list(intervals(cli, tmp_path, command, "classification", range(1))))
 

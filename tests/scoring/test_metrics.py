@@ -1,4 +1,4 @@
-"""The scorers against independent references."""
+"""The scorers agree with independent references."""
 
 import random
 import re

@@ -41,25 +41,23 @@ def spans(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def tagger(cli, spans, runs, request):
-    """`tagger(method)` is the folder of a run on entities that are given by offsets."""
+def tagger(shared_run, spans, tmp_path_factory, request):
+    """`tagger(method)` returns the folder of a run on entities that are given by offsets."""
+    unlabelled = tmp_path_factory.mktemp("unlabelled") / "plain.txt"
+    texts = [row["text"] for row in span_rows("hyphens", 20, 4)]
+    unlabelled.write_text("\n".join(texts), encoding="utf-8")
 
     def train(method):
-        folder = runs / f"{method}-spans"
-        if not folder.exists():
-            command = ["baseline", "--method", method]
-            if method == "bilstm":
-                command += ["--epochs", 8, "--lr", 0.02, "--hidden", 32]
-            elif method in ("frozen", "finetune", "distill"):
-                command = ["distill", train("crf")] if method == "distill" else ["finetune"]
-                command += ["--model", request.getfixturevalue("bert"), "--steps", 30]
-                command += ["--freeze", "--lr", 0.3] if method == "frozen" else ["--lr", 2e-3]
-            if method == "distill":
-                plain = "\n".join(row["text"] for row in span_rows("hyphens", 20, 4))
-                (runs / "plain.txt").write_text(plain, encoding="utf-8")
-                command += ["--unlabeled", runs / "plain.txt"]
-            cli(*command, spans, "-o", folder)
-        return folder
+        command = ["baseline", "--method", method]
+        if method == "bilstm":
+            command += ["--epochs", 8, "--lr", 0.02, "--hidden", 32]
+        elif method in ("frozen", "finetune", "distill"):
+            command = ["distill", train("crf")] if method == "distill" else ["finetune"]
+            command += ["--model", request.getfixturevalue("bert"), "--steps", 30]
+            command += ["--freeze", "--lr", 0.3] if method == "frozen" else ["--lr", 2e-3]
+        if method == "distill":
+            command += ["--unlabeled", unlabelled]
+        return shared_run(f"{method}-spans", *command, spans)
 
     return train
 

@@ -1,4 +1,4 @@
-"""The further tasks, through every command that takes them."""
+"""These tests take multi-label, pairs, questions and text-to-text through every command."""
 
 import json
 
@@ -33,8 +33,8 @@ def test_predictions_in_another_order_are_refused(cli, trained, data, write):
 
 
 @every_task
-def test_compare_ranks_and_reports(cli, task_bert, tiny_writer, data, tmp_path):
-    model = tiny_writer("t5") if data == "translation" else task_bert
+def test_compare_ranks_and_reports(cli, task_bert, tiny_seq2seq, data, tmp_path):
+    model = tiny_seq2seq("t5") if data == "translation" else task_bert
     config = tmp_path / "variants.toml"
     config.write_text('[variants.short]\nmethod = "finetune"\nsteps = 2\n')
     options = [

@@ -1,4 +1,4 @@
-"""Unbalanced classes, and labels that are no classes."""
+"""These tests cover imbalanced classes, and labels that are not classes at all."""
 
 import json
 

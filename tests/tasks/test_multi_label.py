@@ -1,4 +1,4 @@
-"""Several labels a text: the three layouts, the scores, and the thresholds."""
+"""These tests cover multi-label classification: its three layouts, scores and thresholds."""
 
 import json
 
@@ -81,7 +81,7 @@ def test_every_layout_gives_the_same_examples(write, name, content, options):
         (table("label", '"(0, 5]"', "[spam]", "x"), "classification", ("(0, 5]",)),
     ],
 )
-def test_what_only_looks_like_several_labels_is_told_apart(write, content, task, first):
+def test_what_only_looks_multi_label_is_recognised(write, content, task, first):
     dataset = read_data(write("a.csv", content))
     assert (dataset.task, dataset.examples("train")[0].targets) == (task, first)
 
@@ -95,7 +95,7 @@ def test_a_second_label_counts_however_late_it_comes(write):
     )
 
 
-def test_fasttext_lines_may_have_several_labels(write):
+def test_fasttext_lines_may_be_multi_label(write):
     path = write("a.txt", "__label__a fine\n" * 1200 + "__label__a __label__b both\n")
     assert read_data(path).examples("train")[-1].targets == ("a", "b")
 
@@ -112,7 +112,7 @@ def test_a_test_split_of_single_labels_follows_train(write):
     assert {example.task for example in read_data(folder).examples("test")} == {"multi-label"}
 
 
-def test_a_cut_leaves_every_label_in_train():
+def test_a_split_leaves_every_label_in_train():
     examples = [MultiLabelledText(f"text {n}", ("common", f"rare {n % 30}")) for n in range(60)]
     kept, held = cut(examples, np.arange(60), 40, seed=0)
     assert (len(labels_of(kept)), len(held)) == (31, 30)
@@ -224,7 +224,7 @@ def test_the_likeliest_label_is_always_given_only_if_train_always_has_one(traine
     assert TASK.decode([np.array([[-3.0, -2.0]])], DecisionRule(["a", "b"]))[0]["labels"] == []
 
 
-def test_the_stock_class_gives_the_same_probabilities(trained):
+def test_the_transformers_class_gives_the_same_probabilities(trained):
     from transformers import pipeline
 
     folder, text = trained("finetune", "reviews"), "Lamp: it was cheap; the courier lost it."

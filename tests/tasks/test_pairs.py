@@ -1,4 +1,4 @@
-"""Sentence pairs: their columns, their framing, and their features."""
+"""These tests cover sentence pairs: their columns, their special tokens and their features."""
 
 import json
 
@@ -65,13 +65,13 @@ def test_bare_quotes_and_a_byte_order_mark_are_read_as_in_mrpc(write):
     assert read_data(path).examples("train")[0].input == ('"We won," he said.', "He said they won.")
 
 
-def test_a_pair_with_one_text_is_left_out_and_told(cli, write):
+def test_a_pair_with_one_text_is_left_out_and_reported(cli, write):
     path = write("a.csv", f"premise,hypothesis,label\n{ROWS}alone here,,no\n")
     assert "left out 1 with no text or no label, at line 4" in cli("check", path).err
 
 
 @pytest.mark.parametrize("limit", [8, 9, 12, 13, 64])
-def test_pairs_are_framed_and_cut_as_the_tokenizer_does(vocabulary, limit):
+def test_pairs_are_framed_and_truncated_as_the_tokenizer_does(vocabulary, limit):
     from transformers import AutoTokenizer
 
     tokenizer, random = AutoTokenizer.from_pretrained(vocabulary), np.random.default_rng(limit)
@@ -87,7 +87,7 @@ def test_pairs_are_framed_and_cut_as_the_tokenizer_does(vocabulary, limit):
 
 
 @pytest.mark.parametrize("family", ["bert", "distilbert", "roberta", "electra"])
-def test_the_stock_class_gives_the_same_probabilities(cli, tiny_model, family, tmp_path):
+def test_the_transformers_class_gives_the_same_probabilities(cli, tiny_model, family, tmp_path):
     from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
     cli(
@@ -110,7 +110,7 @@ def test_the_stock_class_gives_the_same_probabilities(cli, tiny_model, family, t
     assert ours["score"] == pytest.approx(float(logits.softmax(-1).max()), abs=1e-5)
 
 
-def test_a_classifier_from_elsewhere_reads_pairs_when_it_is_given_them(cli, trained, tmp_path):
+def test_a_hub_classifier_reads_pairs_when_it_is_given_them(cli, trained, tmp_path):
     import shutil
 
     folder = trained("finetune", "pairs")

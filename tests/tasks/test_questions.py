@@ -1,4 +1,4 @@
-"""Extractive questions: the formats, SQuAD's scores, and the windows."""
+"""These tests cover extractive question answering: the formats, SQuAD's scores and windows."""
 
 import json
 
@@ -108,7 +108,7 @@ def test_an_answer_left_empty_needs_its_meaning(write):
     assert len(read_data(path, blank_means="unlabeled").examples("train")) == 2
 
 
-def test_a_cut_keeps_an_articles_questions_together(cli, write, tmp_path):
+def test_a_split_keeps_an_articles_questions_together(cli, write, tmp_path):
     articles = [
         (f"Story {n} ends.", [{"question": f"q{n} {k}", "answers": ["ends"]} for k in range(4)])
         for n in range(20)
@@ -181,7 +181,7 @@ def test_every_answer_is_taught_in_a_window_and_found_again(trained, limit):
 
 
 @pytest.mark.parametrize("family", ["bert", "distilbert", "roberta", "electra"])
-def test_the_answer_is_the_best_span_of_the_stock_class(cli, tiny_model, family, tmp_path):
+def test_the_answer_is_the_best_span_of_the_transformers_class(cli, tiny_model, family, tmp_path):
     from transformers import AutoModelForQuestionAnswering, AutoTokenizer
 
     folder, asked = tmp_path / "run", ("Who won?", "On Monday the team from Norway won the match.")
@@ -228,7 +228,7 @@ def test_the_baseline_quotes_a_sentence_or_gives_none(cli, tmp_path):
     ]
 
 
-def test_a_model_that_never_passes_is_told_how_to(cli, trained):
+def test_a_model_that_never_abstains_gets_advice(cli, trained):
     told = cli(
         "evaluate", trained("finetune", "questions"), "sample:questions", "--no-unanswerable"
     ).out

@@ -1,10 +1,11 @@
-"""Words, windows and decoding."""
+"""These tests cover how a tagger handles words, windows and decoding."""
 
 import itertools
 
 import numpy as np
 import pytest
 
+import tmcli
 from tmcli.data.labels.tag_schemes import to_iob2
 from tmcli.methods.transformer.long_texts.windows import windows
 from tmcli.tasks import task_for
@@ -98,3 +99,12 @@ def test_another_tools_tags_are_read_as_iob1_where_most_entities_open_so(best, e
     decision_rule = DecisionRule(LABELS, may_be_iob1=True)
     for others in ([], [logits("B-A O B-B")] * 9, [logits("I-A O I-B")] * 9):
         assert TAGGING.decode([logits(best), *others], decision_rule)[0] == expected.split()
+
+
+def test_a_word_that_gives_no_token_still_gets_its_tag(trained):
+    model = tmcli.load(trained("finetune", "ner"))
+    words = ["Ingrid", "Solberg", "flew", "to", "Norway", "."]
+    empty, unknown = model.predict([["\u200b", *words], ["☃", *words]])
+    assert empty["tags"] == unknown["tags"]
+    assert len(empty["tags"]) == 7
+    assert empty["entities"]

@@ -1,4 +1,4 @@
-"""Text to text: its columns, sacrebleu's scores, and the stock class's outputs."""
+"""These tests cover text-to-text: its columns, and parity with sacrebleu and `transformers`."""
 
 import json
 
@@ -69,7 +69,7 @@ def texts(random, count, longest):
 
 @pytest.mark.parametrize(("count", "longest"), [(1, 4), (2, 6), (3, 9), (10, 7), (200, 15)])
 @pytest.mark.parametrize("references", [1, 2])
-def test_the_scores_and_their_tallies_are_sacrebleus(count, longest, references):
+def test_the_scores_and_their_counts_are_sacrebleus(count, longest, references):
     random = np.random.default_rng(count)
     outputs, *streams = (texts(random, count, longest) for _ in range(1 + references))
     streams = [[f"cat {text}" for text in stream] for stream in streams]
@@ -109,8 +109,8 @@ def test_score_takes_plain_files_and_keeps_an_empty_output(cli, write):
 
 
 @pytest.mark.parametrize("family", ["t5", "bart"])
-def test_the_loss_and_the_outputs_are_the_stock_classes(
-    cli, tiny_writer, family, samples, tmp_path
+def test_the_loss_and_the_outputs_are_those_of_transformers(
+    cli, tiny_seq2seq, family, samples, tmp_path
 ):
     from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 
@@ -128,14 +128,14 @@ def test_the_loss_and_the_outputs_are_the_stock_classes(
     ]
     options += ["--pass-tokens", 300, "--dropout", 0, "--eval-size", 2]
     start = (
-        AutoModelForSeq2SeqLM.from_pretrained(tiny_writer(family), dropout=0.0)
+        AutoModelForSeq2SeqLM.from_pretrained(tiny_seq2seq(family), dropout=0.0)
         if family == "bart"
         else None
     )
-    model = tiny_writer(family)
+    model = tiny_seq2seq(family)
     if start:
         start.save_pretrained(model := tmp_path / "start")
-        AutoTokenizer.from_pretrained(tiny_writer(family)).save_pretrained(model)
+        AutoTokenizer.from_pretrained(tiny_seq2seq(family)).save_pretrained(model)
     cli("finetune", "sample:translation", "--model", model, *options, "-o", tmp_path / "run")
     tokenizer, train = (
         AutoTokenizer.from_pretrained(tmp_path / "run"),
@@ -159,10 +159,10 @@ def test_the_loss_and_the_outputs_are_the_stock_classes(
 
 
 @pytest.mark.parametrize("options", [["--lora"], ["--freeze-layers", 0], ["--layer-decay", 0.8]])
-def test_the_ways_to_limit_the_change_train_the_decoder(cli, tiny_writer, options, tmp_path):
+def test_the_ways_to_limit_the_change_train_the_decoder(cli, tiny_seq2seq, options, tmp_path):
     from safetensors.torch import load_file
 
-    start, short = tiny_writer("t5"), ["--steps", 3, "--eval-size", 1, "--max-output", 2]
+    start, short = tiny_seq2seq("t5"), ["--steps", 3, "--eval-size", 1, "--max-output", 2]
     cli(
         "finetune", "sample:translation", "--model", start, *options, *short, "-o", tmp_path / "run"
     )
@@ -174,10 +174,10 @@ def test_the_ways_to_limit_the_change_train_the_decoder(cli, tiny_writer, option
     assert not torch.equal(before[name], after[name])
 
 
-def test_a_model_of_the_wrong_kind_is_refused(cli, tiny_writer, task_bert, tmp_path):
+def test_a_model_of_the_wrong_kind_is_refused(cli, tiny_seq2seq, task_bert, tmp_path):
     for data, model, cause in (
         ("translation", task_bert, "writes no text"),
-        ("pairs", tiny_writer("t5"), "encoder-decoder"),
+        ("pairs", tiny_seq2seq("t5"), "encoder-decoder"),
     ):
         assert (
             cause

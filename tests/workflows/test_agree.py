@@ -1,4 +1,4 @@
-"""`tmcli agree`."""
+"""`tmcli agree` measures the agreement between annotators."""
 
 import json
 import random

@@ -113,7 +113,7 @@ def test_flipped_labels_come_first(checked):
     assert sorted(rows(found)[:5]) == [("train.csv", row) for row in range(2, 7)]
 
 
-def test_a_model_adds_lengths_and_unknown_pieces(checked, bert):
+def test_a_model_adds_lengths_and_unknown_tokens(checked, bert):
     found = checked("--model", bert, train=[("the " * 300, "a"), ("the ☃ ☃", "a")])
     assert [(item["row"], item["detail"]) for item in found["lengths"]["items"]] == [
         (2, "302 pieces")

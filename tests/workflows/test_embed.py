@@ -1,4 +1,4 @@
-"""`tmcli embed`, against the stock encoder."""
+"""`tmcli embed` writes the same vectors as the `transformers` encoder."""
 
 import numpy as np
 import pytest
@@ -11,7 +11,9 @@ TEXTS = ["The striker scored twice in the final.", "Ok", "Shares fell, and fell 
 
 @pytest.mark.parametrize("model_type", ["bert", "mpnet"])
 @pytest.mark.parametrize("pooling", ["mean", "max", "cls"])
-def test_the_vectors_are_the_stock_encoders(cli, tiny_model, write, tmp_path, model_type, pooling):
+def test_the_vectors_are_those_of_transformers(
+    cli, tiny_model, write, tmp_path, model_type, pooling
+):
     folder, path = tiny_model(model_type), tmp_path / "out.npy"
     options = ["--pooling", pooling, "--layers", "1,2", "-o", path]
     cli("embed", folder, write("a.txt", "\n".join(TEXTS)), *options)

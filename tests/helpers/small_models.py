@@ -1,0 +1,33 @@
+"""This module makes training cheap for the tests that need a model but not a good one."""
+
+from contextlib import contextmanager
+
+import pytest
+
+
+@contextmanager
+def narrow_bert():
+    """Halve the width of the `tiny` BERT preset, keeping its depth and its two attention heads."""
+    from tmcli.pretraining.masked_lm import initialisation
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setitem(initialisation.PRESETS, "tiny", (2, 64))
+        patch.setattr(initialisation, "_HEAD_SIZE", 32)
+        yield
+
+
+@contextmanager
+def short_default_training(limit=12):
+    """Cap the default number of training steps, for commands that are given no `--steps`."""
+    from tmcli.engine.plan import Length
+
+    length_of = Length.of
+
+    def capped(settings, per_epoch, default_steps):
+        if default_steps is not None:
+            default_steps = min(default_steps, limit)
+        return length_of(settings, per_epoch, default_steps)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Length, "of", staticmethod(capped))
+        yield
