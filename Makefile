@@ -3,7 +3,7 @@ BIN := .venv/bin
 DEMO := runs/demo
 TMCLI := $(BIN)/tmcli
 
-.PHONY: demo test docs
+.PHONY: demo test lint pytest docs
 
 # torch goes first and alone, so that TORCH_FLAGS can point pip at a build without CUDA.
 .venv/installed: pyproject.toml constraints.txt
@@ -19,12 +19,20 @@ demo: .venv/installed
 	$(TMCLI) compare sample:news --methods majority,nb,svm,frozen,finetune --model $(DEMO)/bert \
 		--train-sizes 8,32,all --seeds 2 -o $(DEMO)/news --overwrite
 
+# mypy uses one core, so the checks run beside the tests.
 test: .venv/installed
+	$(MAKE) --no-print-directory --jobs 2 lint pytest
+
+lint: .venv/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
+
+# The tests start dozens of interpreters. Where Python writes no bytecode, each would compile tmcli.
+pytest: .venv/installed
+	$(BIN)/python -m compileall -q tmcli
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
 docs: .venv/installed
 	$(BIN)/python -m tmcli.cli.reference > docs/commands.md

@@ -3,7 +3,9 @@
 import gc
 import json
 import os
+import shutil
 import tempfile
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -248,6 +250,35 @@ def trained(shared_run, request):
         return shared_run(f"{method}-{data}", *command(method, data), f"sample:{data}")
 
     return train
+
+
+@pytest.fixture(scope="session")
+def reusing_the_trace(shared_run, trained):
+    """Return a context in which an export of `trained("finetune", "news")` is not traced again.
+
+    Tracing takes seconds, so the export copies the graph of an earlier one. All else runs as usual.
+    `logit_factor` scales the original's logits afterwards, which makes the graph a wrong one.
+    """
+
+    @contextmanager
+    def reusing(logit_factor=1):
+        from tmcli.inference.onnx.model import ExportLayout
+
+        earlier = shared_run("onnx", "export", trained("finetune", "news"))
+
+        def copy_graphs(model, folder):
+            for name in ("model.onnx", "tokenizer.json"):
+                shutil.copyfile(earlier / name, folder / name)
+            model.scale_logits(logit_factor)
+            return ExportLayout(
+                **json.loads((earlier / "run.json").read_text())["export"]["layout"]
+            )
+
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr("tmcli.inference.onnx.export.write_graphs", copy_graphs)
+            yield
+
+    return reusing
 
 
 @pytest.fixture(scope="session")

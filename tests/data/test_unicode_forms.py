@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 import tmcli
 from tests.helpers.model_kinds import MODELS
 from tests.helpers.readers import PROPERTY, read, table
+from tests.helpers.small_models import narrow_bert
 from tests.helpers.span_data import span_rows, write_rows
 from tmcli.data.text.unicode_forms import moved_spans
 from tmcli.runs.record import read_run
@@ -89,7 +90,8 @@ def model(cli, rows, tiny_seq2seq, tmp_path_factory):
         if data == "translation":
             return tiny_seq2seq("t5")
         vocabulary = made("vocab", "vocab", corpus, "--cased", "--vocab-size", 400)
-        return made("bert", "pretrain", corpus, "--vocab", vocabulary, "--steps", 1, "--no-nsp")
+        with narrow_bert(layers=1):
+            return made("bert", "pretrain", corpus, "--vocab", vocabulary, "--steps", 1, "--no-nsp")
 
     def train(method, data):
         if method == "export":

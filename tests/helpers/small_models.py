@@ -6,12 +6,12 @@ import pytest
 
 
 @contextmanager
-def narrow_bert():
-    """Halve the width of the `tiny` BERT preset, keeping its depth and its two attention heads."""
+def narrow_bert(layers=2):
+    """Halve the width of the `tiny` BERT preset, keeping its two attention heads."""
     from tmcli.pretraining.masked_lm import initialisation
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setitem(initialisation.PRESETS, "tiny", (2, 64))
+        patch.setitem(initialisation.PRESETS, "tiny", (layers, 64))
         patch.setattr(initialisation, "_HEAD_SIZE", 32)
         yield
 

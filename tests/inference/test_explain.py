@@ -65,6 +65,8 @@ def test_the_planted_word_comes_first(request, planted, tmp_path, method):
         tmcli.finetune(
             planted, run, model=fixture("bert"), freeze=frozen, lr=0.3 if frozen else 1e-3
         )
+    elif method in ("ffn", "cnn", "bilstm"):
+        tmcli.baseline(planted, run, method=method, steps=120)
     else:
         tmcli.baseline(planted, run, method=method)
     texts, labels = zip(*planted_rows(100, 1), strict=True)

@@ -10,7 +10,6 @@ import pytest
 
 import tmcli
 from tmcli.inference.load import ModelInfo
-from tmcli.inference.onnx.model import ExportLayout
 from tmcli.settings.model_options import LoadSettings
 
 TEXTS = ["", "\u200b", "Oslo", "The team won the final in Oslo.", "The bank cut its rates. " * 40]
@@ -22,8 +21,9 @@ def logits(folder, **settings):
 
 
 @pytest.fixture(scope="module")
-def int8(shared_run, trained):
-    return shared_run("int8", "export", trained("finetune", "news"), "--int8")
+def int8(shared_run, trained, reusing_the_trace):
+    with reusing_the_trace():
+        return shared_run("int8", "export", trained("finetune", "news"), "--int8")
 
 
 @pytest.mark.parametrize(
@@ -97,16 +97,9 @@ tmcli.load({str(int8)!r}).predict("A goal.")
     assert "imported" in subprocess.check_output([sys.executable, "-c", code], text=True)
 
 
-def test_a_wrong_graph_is_not_kept(cli, trained, int8, tmp_path, monkeypatch):
-    def write_the_opposite(model, folder):
-        """Write the graph that is already traced, and then negate the model's logits."""
-        for name in ("model.onnx", "tokenizer.json"):
-            shutil.copy(int8 / name, folder)
-        model.scale_logits(-1)
-        return ExportLayout(**json.loads((int8 / "run.json").read_text())["export"]["layout"])
-
-    monkeypatch.setattr("tmcli.inference.onnx.export.write_graphs", write_the_opposite)
-    failed = cli("export", trained("finetune", "news"), "-o", tmp_path / "onnx", status=1)
+def test_a_wrong_graph_is_not_kept(cli, trained, reusing_the_trace, tmp_path):
+    with reusing_the_trace(logit_factor=-1):
+        failed = cli("export", trained("finetune", "news"), "-o", tmp_path / "onnx", status=1)
     assert "differ from the original's" in failed.err
     assert not (tmp_path / "onnx").exists()
 

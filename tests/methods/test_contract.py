@@ -57,29 +57,44 @@ BY_HEART = [("finetune", "pairs"), ("distill", "pairs")]
 
 @pytest.mark.parametrize(("method", "data"), BY_HEART)
 def test_a_bert_of_ten_steps_learns_pairs_by_heart(
-    cli, trained, task_bert, samples, method, data, tmp_path
+    cli, trained, task_bert, samples, write, method, data, tmp_path
 ):
     verb = ["distill", trained("svm", data)] if method == "distill" else ["finetune"]
+    lines = (samples / data / "train.csv").read_text(encoding="utf-8").splitlines(keepends=True)
+    few = write("few.csv", "".join(lines[:33]))
     # The real dev stays near chance, so rounding would decide which step is kept.
-    options = ["--dev", samples / data / "train.csv", "--epochs", 40, "--lr", 5e-4]
-    options.append("--keep-overlap")
-    cli(*verb, f"sample:{data}", "--model", task_bert, *options, "-o", tmp_path)
-    assert run_of(tmp_path)["metrics"]["dev"]["accuracy"] > 0.8
+    options = ["--dev", few, "--keep-overlap", "--test-size", 0, "--epochs", 40, "--lr", 1e-3]
+    cli(*verb, few, "--model", task_bert, *options, "-o", tmp_path / "run")
+    assert run_of(tmp_path / "run")["metrics"]["dev"]["accuracy"] > 0.8
+
+
+# Each sample has the test score of a trivial answer, and a lower limit for any learning method.
+# The limits for entities and answers are low, because their tiny networks start from little text.
+TRIVIAL_SCORES = {"news": 0.25, "pairs": 0.5, "reviews": 0.6}
+LOWEST_SCORES = {
+    "news": 0.6,
+    "pairs": 0.7,
+    "reviews": 0.7,
+    "ner": 0.05,
+    "questions": 0.1,
+    "translation": 0.7,
+}
 
 
 @pytest.mark.parametrize(("method", "data"), [case for case in CASES if case not in BY_HEART])
 def test_it_learns(cli, trained, method, data):
     folder = trained(method, data)
-    key, chance = run_of(folder)["headline_metric"], {"news": 0.25, "pairs": 0.5, "reviews": 0.6}
-    floor = chance.get(data, 0.0)
+    key = run_of(folder)["headline_metric"]
+    trivial = TRIVIAL_SCORES.get(data, 0.0)
     seen = cli("evaluate", folder, f"sample:{data}", "--split", "train", "--json").json[key]
     unseen = run_of(folder)["metrics"]["test"][key]
     if method in ("majority", "copy"):
-        assert unseen <= floor + 0.1
+        assert unseen <= trivial + 0.1
     else:
-        assert seen > floor + 0.3 * (1 - floor)
-        # A BERT of ten steps can learn pairs only by heart.
-        assert unseen > floor or (data == "pairs" and not METHODS[method].chosen_by.get("method"))
+        assert seen > trivial + 0.3 * (1 - trivial)
+        assert unseen > LOWEST_SCORES.get(data, trivial)
+    if data == "ner" and method in ("nb", "svm", "logreg", "crf"):
+        assert unseen > 0.5
 
 
 @every_method

@@ -40,16 +40,16 @@ def test_pseudo_labels_beat_the_labels_alone_and_keep_their_shares():
     assert np.bincount(guesses[sure]) / sure.sum() == pytest.approx([0.7, 0.2, 0.1], abs=0.03)
 
 
-@pytest.mark.parametrize("way", [["--freeze"], ["--steps", 4]])
+@pytest.mark.parametrize("way", [["--freeze", "--steps", 20], ["--steps", 4]])
 def test_neither_the_files_labels_nor_test_texts_change_the_model(
-    cli, bert, samples, tmp_path, way
+    cli, small_bert, samples, tmp_path, way
 ):
     train, test = (rows_of(samples / f"news/{name}.csv") for name in ("train", "test"))
     files = {"true": train, "false": [[text, "Wrong"] for text, _ in train + test]}
     models = []
     for name, rows in files.items():
         options = ["--unlabeled", write_rows(tmp_path / f"{name}.csv", rows), "--train-size", 16]
-        command = ["finetune", "sample:news", "--model", bert, *way, *options, "--json"]
+        command = ["finetune", "sample:news", "--model", small_bert, *way, *options, "--json"]
         run = cli(*command, "-o", tmp_path / name).json
         assert run["splits"]["unlabeled"]["size"] == 160 - 16
         assert sum(run["training"]["self_training"]["pseudo_labels"].values()) > 100
@@ -64,10 +64,21 @@ def test_a_held_out_line_inside_a_document_is_left_out(write):
     assert texts == ["One line.", "Other text.\nMore."]
 
 
-def test_an_interrupted_self_training_ends_on_the_same_bytes(cli, bert, tmp_path, monkeypatch):
+def test_an_interrupted_self_training_ends_on_the_same_bytes(
+    cli, small_bert, tmp_path, monkeypatch
+):
     from tmcli.engine.optimiser import Optimiser
 
-    options = ["--model", bert, "--train-size", 16, "--unlabeled", "sample:news", "--steps", 6]
+    options = [
+        "--model",
+        small_bert,
+        "--train-size",
+        16,
+        "--unlabeled",
+        "sample:news",
+        "--steps",
+        6,
+    ]
     command, step, calls = ["finetune", "sample:news", *options, "--lora"], Optimiser.step, []
     cli(*command, "-o", tmp_path / "whole")
 

@@ -81,9 +81,9 @@ def test_self_training_guesses_from_the_deciding_window(train, write):
     assert facts["selection_score_with"] == 1
 
 
-@pytest.mark.parametrize("options", [[], FROZEN])
+@pytest.mark.parametrize("options", [[], [*FROZEN, "--pair-encoding", "joint"], FROZEN])
 def test_the_end_of_a_pair_is_read_by_default(train, options):
-    rows = [(text, f"a day {at}", label) for at, (text, label) in enumerate(ROWS)]
+    rows = [(text, f"a day {at % 3}", label) for at, (text, label) in enumerate(ROWS)]
     assert train(table(rows, ("sentence1", "sentence2", "label")), *options)[1] == 1
 
 

@@ -101,7 +101,7 @@ def test_lora_is_merged_as_a_change_of_low_rank(tuned, tiny_model, model_type):
 def test_a_deep_head_learns_and_leaves_the_encoder_alone(cli, tuned, bert, head, data):
     options = ["--freeze", "--head", head, "--layers", "0,-1", "--steps", 80, "--lr", 5e-3]
     if head == "bilstm":
-        options += ["--batch-size", 8]
+        options += ["--batch-size", 4 if data == "news" else 8]
     folder, run = tuned(*options, data=f"sample:{data}")
     assert not any(changes(bert, folder / "encoder").values())
     assert run["settings"]["layers"] == "0,2"

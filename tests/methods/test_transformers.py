@@ -178,10 +178,11 @@ def test_an_entity_at_the_end_of_a_long_sentence_is_found(trained):
 
 
 @pytest.mark.parametrize("data", ["news", "ner"])
-def test_freezing_leaves_the_encoder_as_it_was(trained, bert, data):
+def test_freezing_leaves_the_encoder_as_it_was(trained, bert, small_bert, data):
+    start = small_bert if data == "news" else bert
     folder = trained("frozen", data)
     before, after = (
-        load_file(bert / "model.safetensors"),
+        load_file(start / "model.safetensors"),
         load_file(folder / "encoder/model.safetensors"),
     )
     assert {f"bert.{name}" for name in after} == {

@@ -5,6 +5,7 @@ import os
 import shlex
 import shutil
 import time
+from contextlib import nullcontext
 from dataclasses import fields
 from pathlib import Path
 
@@ -80,7 +81,9 @@ def stored(name, tmp_path):
 
 
 @pytest.mark.parametrize("command", WRITERS, ids=lambda command: command.name)
-def test_inputs_and_a_users_own_files_survive(cli, trained, tiny_model, samples, tmp_path, command):
+def test_inputs_and_a_users_own_files_survive(
+    cli, trained, tiny_model, reusing_the_trace, samples, tmp_path, command
+):
     template, ending = CALLS[command.name]
     assert (ending is None) == ("overwrite" in {field.name for field in fields(command.settings)})
     output = run = tmp_path / "out"
@@ -120,7 +123,8 @@ def test_inputs_and_a_users_own_files_survive(cli, trained, tiny_model, samples,
     }
 
     if ending is None:
-        cli(*arguments, "-o", output, "--overwrite")
+        with reusing_the_trace() if command.name == "export" else nullcontext():
+            cli(*arguments, "-o", output, "--overwrite")
         assert read_run(run).digests.keys() <= names_in(run)
     else:
         read = [config, *(path for name, path in given.items() if f"{{{name}}}" in template)]

@@ -13,6 +13,7 @@ import pytest
 
 import tmcli
 from tests.helpers.readers import table
+from tests.helpers.small_models import narrow_bert
 from tmcli.data.examples import LabelledPair, LabelledText, Pair
 from tmcli.data.text.private_terms import private_terms
 from tmcli.methods.linear.features import EXTRACTORS, SparseFeatures
@@ -124,7 +125,8 @@ def test_a_corpus_keeps_its_numbers_unless_it_is_public(cli, data, tmp_path, com
 @pytest.mark.parametrize("arch", ["bert", "awd-lstm"])
 def test_nothing_made_from_a_pretrained_model_has_them(cli, data, tmp_path, arch):
     texts, short = data / "texts.csv", ["--steps", 1]
-    cli("pretrain", texts, "--arch", arch, *short, "-o", tmp_path / "first")
+    with narrow_bert(layers=1):
+        cli("pretrain", texts, "--arch", arch, *short, "-o", tmp_path / "first")
     cli("pretrain", texts, "--model", tmp_path / "first", *short, "-o", tmp_path / "further")
     cli("finetune", texts, "--model", tmp_path / "further", *short, "-o", tmp_path / "tuned")
     if arch == "bert":

@@ -19,7 +19,7 @@ def finished(trained, tmp_path):
     return shutil.copytree(trained("svm", "news"), tmp_path / "run")
 
 
-def test_the_record_holds_what_reports_need(trained, bert):
+def test_the_record_holds_what_reports_need(trained, small_bert):
     run = json.loads((trained("finetune", "news") / "run.json").read_text())
     assert (run["format_version"], run["task"], run["method"]) == (2, "classification", "finetune")
     assert run["labels"] == ["Business", "Sci/Tech", "Sports", "World"]
@@ -29,7 +29,7 @@ def test_the_record_holds_what_reports_need(trained, bert):
         "test": 48,
     }
     assert (run["started_from"], run["settings"]["steps"], run["settings"]["batch_size"]) == (
-        str(bert),
+        str(small_bert),
         200,
         8,
     )

@@ -35,9 +35,11 @@ def test_score_on_what_predict_writes_is_the_stored_score(
 
 
 @pytest.fixture(scope="module")
-def spans(tmp_path_factory):
+def spans(shared):
     train, dev = span_rows("hyphens", 60, 1), span_rows("hyphens", 20, 2, sloppy=0.3)
-    return write_splits(tmp_path_factory.mktemp("spans"), train=train, dev=dev, test=TEST_ROWS)
+    return shared(
+        "spans", lambda folder: write_splits(folder, train=train, dev=dev, test=TEST_ROWS)
+    )
 
 
 @pytest.fixture(scope="module")
