@@ -109,7 +109,7 @@ def test_incomplete_rows_are_left_out_with_their_lines(write, caplog):
             '{"text": "a", "text_pair": "b", "label": [1, 2]}\n',
             "line 1: this has several",
         ),
-        ("a.jsonl", '{"tokens": ["a", "b"], "tags": ["O"]}\n', "2 tokens, 1 tags"),
+        ("a.jsonl", '{"tokens": ["a", "b"], "tags": ["O"]}\n', "2 tokens, but 1 tags"),
         ("a.conll", "Ann B-PER\nleft\n", "line 2: expected 2 columns"),
         ("a.conll", "Ann B-PER\nleft VBD\n", "line 2: 'VBD' is not a tag"),
         ("a.csv", "word,tag\nAnn,B-PER\nleft,O\n", "holds tags"),

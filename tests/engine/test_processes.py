@@ -61,7 +61,7 @@ def test_a_killed_run_resumes_to_the_same_bytes(cli, training, tmp_path):
         "--lr (was not given, is 0.5)"
         in cli(*command, "-o", folder, "--resume", "--lr", 0.5, status=2).err
     )
-    assert "Going on from step" in cli(*command, "-o", folder, "--resume").err
+    assert "Resuming from step" in cli(*command, "-o", folder, "--resume").err
     assert weights_of(folder).read_bytes() == weights_of(tmp_path / "unbroken").read_bytes()
     assert not (folder / "unfinished").exists()
 

@@ -18,7 +18,7 @@ def test_tensorboard_gets_the_whole_history_across_a_resume(cli, tmp_path, monke
     with monkeypatch.context() as patch:
         patch.setattr(NetworkMethod, "_score", interrupt)
         cli(*command, status=130)
-    assert "Going on from step" in cli(*command).err
+    assert "Resuming from step" in cli(*command).err
     history = [json.loads(line) for line in (tmp_path / "history.jsonl").open()]
     logged = EventAccumulator(str(tmp_path / "logs/train")).Reload()
     for key in ("loss", "selection_score"):

@@ -45,7 +45,7 @@ def test_the_default_set_runs_cheapest_first_on_the_same_subsamples(
     made = stamps(tmp_path)
     assert sorted(made, key=made.get) == [f"{method}-16-seed0" for method in methods]
     assert len({json.dumps(run["splits"]) for run in outcome.json["runs"]}) == 1
-    assert outcome.err.index("Expected about") < outcome.err.index("frozen, 16 labels")
+    assert outcome.err.index("Expected about") < outcome.err.index("frozen, 16 examples")
     assert (tmp_path / "report.html").is_file()
 
 
@@ -186,7 +186,7 @@ def test_a_time_limit_keeps_the_checkpoint_and_names_the_unfinished_runs(
     assert 500 < timers[0][0] < 600
     assert signal.getsignal(signal.SIGTERM) is signal.default_int_handler
     assert cut["missing"] == [
-        {"variant": "slow", "run": "slow, all labels", "reason": "cut short by --max-time"}
+        {"variant": "slow", "run": "slow, all examples", "reason": "cut short by --max-time"}
     ]
     assert (tmp_path / "all/slow-all-seed0/unfinished/checkpoint.pt").is_file()
     finished = cli(*command).json
@@ -204,7 +204,7 @@ def test_compare_runs_a_method_that_is_added_to_the_registry(cli, tmp_path, monk
     [
         (["--methods", "svn"], "", "no method 'svn'"),
         (["--methods", "crf"], "", "does not do classification"),
-        (["--methods", "svm:bert"], "", "--model is no setting of svm"),
+        (["--methods", "svm:bert"], "", "--model is not a setting of svm"),
         (["--train-sizes", "32,lots"], "", "32,256,all"),
         (["--dev-size", 0, "--folds", 3], "", "no dev split"),
         (["--train-sizes", 32, "--refit"], "", "Add all"),

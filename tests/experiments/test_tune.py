@@ -69,7 +69,7 @@ def test_the_time_bounds_the_trials(cli, tmp_path):
     ("options", "search", "message"),
     [
         (["--method", "majority"], "", "nothing left to tune"),
-        (["--method", "svm", "--lr", 1], "", "--lr is no setting of svm"),
+        (["--method", "svm", "--lr", 1], "", "--lr is not a setting of svm"),
         (["--method", "svm", "--train-size", 50], "", "selection set"),
         (["--method", "svm"], "seed = [1, 2]", "not seed"),
         (["--method", "svm"], "regulariser = 3", "cannot be searched"),

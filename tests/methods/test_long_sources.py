@@ -111,7 +111,7 @@ def test_a_record_says_what_was_truncated(cli, translator):
 def test_a_target_that_cannot_be_written_stops_training(cli, tiny_seq2seq, write, tmp_path):
     options = ["--model", tiny_seq2seq("bart"), "--task", "text-to-text", "--steps", 1]
     options += ["--dev-size", 0, "--test-size", 0, "-o", tmp_path / "run"]
-    for target, cause in (("Ein Auto", "cannot write"), ("Ein Hund " * 30, "writes at most 48")):
+    for target, cause in (("Ein Auto", "cannot write"), ("Ein Hund " * 30, "generates at most 48")):
         rows = [("A cat", "Eine Katze"), ("A dog", target)]
         told = cli(
             "finetune", write("a.csv", table(rows, ("source", "target"))), *options, status=2

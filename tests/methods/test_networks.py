@@ -160,7 +160,7 @@ def test_which_of_the_lstms_weights_move(cli, lstm, tmp_path, options, parts):
         ("finetune sample:news --model LSTM --lora", "an LSTM, which takes no --lora"),
         ("baseline sample:news --method cnn --hidden 0", "Only ffn"),
         ("baseline sample:news --method cnn --freeze-vectors", "without --vectors"),
-        ("baseline sample:news --epochs 3", "no setting of svm"),
+        ("baseline sample:news --epochs 3", "not a setting of svm"),
         ("baseline sample:ner --method cnn", "These do"),
     ],
 )

@@ -182,7 +182,7 @@ def test_forgetting_starts_from_the_source_runs_score_and_is_reported(
 def test_any_masked_model_goes_on_pretraining(cli, tiny_model, model_type, tmp_path):
     command = ["pretrain", "sample:corpus", "--steps", 15, "--lr", 5e-3, "--max-length", 64]
     first = cli(*command, "--model", tiny_model(model_type), "--json", "-o", tmp_path / "a")
-    assert "no trained head for masked words" in first.err
+    assert "no trained head for masked language modelling" in first.err
     assert first.json["metrics"]["dev"]["mlm_loss"] < math.log(3000) - 0.3
     further = ["--model", tmp_path / "a", "--steps", 0, "--json", "-o", tmp_path / "b"]
     second = cli("pretrain", "sample:corpus", *further)
@@ -292,7 +292,7 @@ def test_what_an_earlier_run_saw_is_known_through_any_chain(cli, tuned, lstm, sm
     assert "without their labels" not in cli(*start, small_bert).err
     assert "without their labels" in cli(*start, small_bert, "--fold", "1/3", "--overwrite").err
     assert (
-        "labels alone"
+        "more labelled examples than --train-size"
         in cli(
             *start[:4], "-o", tmp_path / "few", "--model", tuned("--steps", 1)[0], "--train-size", 8
         ).err

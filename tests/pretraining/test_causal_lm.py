@@ -170,7 +170,7 @@ def test_going_on_adds_new_words_and_keeps_the_old(cli, models, tmp_path):
         ("--arch ngram --epochs 2", "--epochs does nothing for --arch ngram"),
         ("--arch awd-lstm --mask-rate 0.3", "--mask-rate does nothing"),
         ("--model ngram", "counted afresh"),
-        ("--model awd-lstm --arch feedforward", "is no feedforward"),
+        ("--model awd-lstm --arch feedforward", "run with --arch feedforward"),
         ("--vocab ngram", "does not suit --arch bert"),
     ],
 )

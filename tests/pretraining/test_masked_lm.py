@@ -237,7 +237,7 @@ def test_without_next_sentences_none_is_scored_or_predicted(cli, vocabulary, tmp
     ).json
     assert run["metrics"]["dev"]["nsp_accuracy"] is None
     assert (
-        "did not learn next sentences"
+        "was not trained for next-sentence prediction"
         in cli("predict", tmp_path, "--text", "a [SEP] b", status=2).err
     )
 

@@ -176,7 +176,7 @@ def test_compare_gives_vectors_to_the_methods_that_take_them(cli, word_vectors, 
     [
         ("sample:ner --method logreg", "--method bilstm"),
         ("sample:news --method svm", "only of logreg, ffn, cnn, bilstm"),
-        ("sample:news --method cnn --dimension 5", "own width"),
+        ("sample:news --method cnn --dimension 5", "already sets the size"),
     ],
 )
 def test_vectors_that_would_do_nothing_are_refused(cli, word_vectors, tmp_path, arguments, cause):

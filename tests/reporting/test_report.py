@@ -88,9 +88,13 @@ def test_the_change_of_order_and_the_last_doubling_are_reported(made, verdict):
     for size, early, late in ((50, 0.7, 0.5), (100, 0.75, 0.7), (400, 0.8, 0.86)):
         made("early", early, early, size=size)
         made("late", late, late, size=size)
-    assert "early leads on dev at 100 labels, and late from 400. Both leads are clear" in verdict()
+    assert (
+        "early leads on dev at 100 training examples, and late from 400. Both leads are clear"
+        in verdict()
+    )
     assert re.search(
-        r"From 100 to 400 labels, late gained 16.0 points .* 8.0 for each doubling", verdict()
+        r"From 100 to 400 training examples, late gained 16.0 points .* 8.0 for each doubling",
+        verdict(),
     )
 
 
@@ -105,7 +109,7 @@ def test_a_tie_is_no_change_of_order(made, verdict):
 def test_a_lead_with_more_labels_decides_nothing(made, verdict):
     made("rich", 0.9, 0.9)
     made("poor", 0.6, 0.6, size=24)
-    assert "but that had 24 labels, so the better method is undecided" in verdict()
+    assert "but that had 24 training examples, so the better method is undecided" in verdict()
 
 
 def test_a_method_that_lacks_the_largest_budget_is_not_written_off(made, verdict):

@@ -53,7 +53,7 @@ def test_an_unfinished_run_resumes_with_the_defaults_that_it_recorded(
     command = ["finetune", "sample:news", "--model", bert, "--steps", 4]
     edit(interrupted(*command), {"long": "truncate"}, recipe=1)
     outcome = cli(*command, "--resume", "-o", tmp_path, "--json")
-    assert "Going on from step" in outcome.err
+    assert "Resuming from step" in outcome.err
     assert (outcome.json["recipe"], outcome.json["settings"]["long"]) == (1, "truncate")
     assert "finished already" in cli(*command, "--resume", "-o", tmp_path).err
 

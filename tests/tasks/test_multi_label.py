@@ -140,7 +140,7 @@ def test_a_blank_cell_needs_its_meaning_and_a_null_is_unlabelled(cli, write):
         ("a.csv", table("labels", "[0 1 1]", "[1 0 0]", "[0 0 1]"), "but not their names"),
         ("a.csv", table("labels", "['a' 'b']", "a|b", "[]"), "line 3.*--label-separator"),
         ("a.jsonl", lines("labels", ["B-PER", "O"], ["O", "O"], ["O"]), "holds tags"),
-        ("a.csv", table("labels", "['a' 'b]", "['a']", "[]"), "line 2.*no well-formed list"),
+        ("a.csv", table("labels", "['a' 'b]", "['a']", "[]"), "line 2.*not a well-formed list"),
         (
             "a.csv",
             "text,a,b\n" + "some text,1,0\nmore text,0,1\n" * 15 + "odd one,1,2\n",

@@ -176,7 +176,7 @@ def test_the_ways_to_limit_the_change_train_the_decoder(cli, tiny_seq2seq, optio
 
 def test_a_model_of_the_wrong_kind_is_refused(cli, tiny_seq2seq, task_bert, tmp_path):
     for data, model, cause in (
-        ("translation", task_bert, "writes no text"),
+        ("translation", task_bert, "cannot generate text"),
         ("pairs", tiny_seq2seq("t5"), "encoder-decoder"),
     ):
         assert (

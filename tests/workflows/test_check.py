@@ -116,7 +116,7 @@ def test_flipped_labels_come_first(checked):
 def test_a_model_adds_lengths_and_unknown_tokens(checked, bert):
     found = checked("--model", bert, train=[("the " * 300, "a"), ("the ☃ ☃", "a")])
     assert [(item["row"], item["detail"]) for item in found["lengths"]["items"]] == [
-        (2, "302 pieces")
+        (2, "302 tokens")
     ]
     assert (found["unknown_pieces"]["count"], rows(found["unknown_pieces"])) == (
         2,
