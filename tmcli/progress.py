@@ -125,7 +125,7 @@ def share_of_texts(part: int, whole: int, what: str) -> str:
 
 
 @contextmanager
-def summed_shares(told: bool = True) -> Iterator[dict[str, list[int]]]:
+def summed_shares(warn: bool = True) -> Iterator[dict[str, list[int]]]:
     """Add up the counts of `warn_of_share` calls in the block, and warn once for each problem.
 
     This is for work that comes in chunks. The yielded dictionary maps each problem to its `[part,
@@ -138,7 +138,7 @@ def summed_shares(told: bool = True) -> Iterator[dict[str, list[int]]]:
         yield totals
     finally:
         _shares.set(outer)
-    if told:
+    if warn:
         for what, (part, whole) in totals.items():
             warn_of_share(part, whole, what)
 

@@ -14,7 +14,7 @@ from tmcli.engine import loop
 from tmcli.engine.plan import Length, Plan
 from tmcli.methods.base import Job
 from tmcli.methods.transformer.finetune import Finetune
-from tmcli.pretraining.masked_lm.trainer import Pretraining
+from tmcli.pretraining.masked_lm.trainer import MaskedLmTrainer
 from tmcli.settings.data_options import ReadSettings
 from tmcli.settings.methods import FinetuneSettings
 from tmcli.settings.pretraining import PretrainSettings
@@ -49,12 +49,12 @@ def finetuning(data: str, model: str) -> Finetune:
     return Finetune(Job(task_for(dataset.task), labels_of(examples), examples, [], settings))
 
 
-def pretraining(data: str, vocabulary: str) -> Pretraining:
+def pretraining(data: str, vocabulary: str) -> MaskedLmTrainer:
     """Return the pretraining of a randomly initialised `tiny` BERT on a corpus, ready to run."""
     settings = PretrainSettings(
         corpus=(data,), vocab=vocabulary, init="random", output=_UNUSED_OUTPUT
     )
-    return Pretraining(load_corpus([data], ReadSettings.of(settings)), settings)
+    return MaskedLmTrainer(load_corpus([data], ReadSettings.of(settings)), settings)
 
 
 def finetune(

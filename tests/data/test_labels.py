@@ -8,7 +8,7 @@ import pytest
 from sklearn.metrics import accuracy_score
 
 from tests.helpers.readers import read, table
-from tmcli.data.labels.spellings import one_spelling, spelt_as
+from tmcli.data.labels.spellings import match_spellings, merge_spellings
 
 ROWS = [(f"{word} {n}", word) for n in range(12) for word in ("Sport", "World")]
 
@@ -48,12 +48,12 @@ def test_labels_that_differ_in_case_are_one_class_unless_kept_apart(cli, write, 
     ],
 )
 def test_labels_are_one_class_only_if_they_are_one_word(classes):
-    renamed = one_spelling([[label for spellings in classes for label in spellings]])
+    renamed = merge_spellings([[label for spellings in classes for label in spellings]])
     assert [{renamed.get(label, label) for label in own} for own in classes] == [
         {own[0]} for own in classes
     ]
     others = {label: own[0] for own in classes for label in own[1:]}
-    assert spelt_as([own[0] for own in classes], others) == others
+    assert match_spellings([own[0] for own in classes], others) == others
 
 
 def test_entity_types_that_differ_in_case_make_one_span(write):

@@ -17,7 +17,7 @@ from tmcli.data.examples import (
     Seq2SeqExample,
     TaggedSentence,
 )
-from tmcli.data.leakage.copies import find_copies
+from tmcli.data.leakage.copies import find_duplicates
 from tmcli.data.load import load_dataset
 from tmcli.settings.data_options import ReadSettings
 
@@ -39,7 +39,7 @@ def customers(count, seed, rows=6, first=0):
 
 def are_copies(first, second, labels="ab"):
     others = [LabelledText(*row) for row in coin(50, 0)]
-    near = find_copies([*map(LabelledText, (first, second), labels), *others]).near
+    near = find_duplicates([*map(LabelledText, (first, second), labels), *others]).near
     return near[0] == near[1]
 
 
@@ -110,20 +110,20 @@ def test_many_near_duplicates_with_a_target_of_their_own_are_no_boilerplate(kind
     for text, _ in coin(20, 0, 30):
         target = tuple(sorted(chance.sample("abcdef", 3))) if kind is MultiLabelledText else (text,)
         examples += [kind(f"{text} {word(chance)}", target) for _ in range(25)]
-    assert len(set(find_copies(examples).near)) == 20
+    assert len(set(find_duplicates(examples).near)) == 20
 
 
 def test_a_pair_is_a_copy_only_if_both_its_texts_are():
     other = sentence(random.Random(3), 24)
     pairs = [(LONG, other), (f"{other} again", LONG), (LONG, "a short question")]
-    near = find_copies([LabelledPair(Pair(*pair), "a") for pair in pairs]).near
+    near = find_duplicates([LabelledPair(Pair(*pair), "a") for pair in pairs]).near
     assert near[0] == near[1] != near[2]
 
 
 def test_sentences_to_tag_are_duplicates_only_when_equal():
     texts = [f"{LONG} Oslo .", f"{LONG.upper()} oslo", f"{LONG} Lima ."]
     sentences = [TaggedSentence(tuple(t.split()), ("O",) * len(t.split())) for t in texts]
-    near = find_copies(sentences).near
+    near = find_duplicates(sentences).near
     assert near[0] == near[1] != near[2]
 
 
@@ -144,7 +144,7 @@ def test_near_duplicates_are_those_of_comparing_every_pair(seed):
         len(trigrams(one) & trigrams(other)) >= (len(trigrams(one)) + len(trigrams(other))) / 4
         for one, other in zip(originals, edited, strict=True)
     ]
-    near = find_copies([LabelledText(text, "a") for text in originals + edited]).near
+    near = find_duplicates([LabelledText(text, "a") for text in originals + edited]).near
     assert (near[:60] == near[60:]).tolist() == expected
     assert len(set(near)) == 120 - sum(expected)
     assert 10 < sum(expected) < 50

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.helpers.readers import PROPERTY, pairs, read, table, tagged, workbook
-from tmcli.data.labels.tag_schemes import SCHEMES, Span, spans_of, spelt
+from tmcli.data.labels.tag_schemes import SCHEMES, Span, spans_of, spans_to_tags
 from tmcli.errors import InputError
 
 
@@ -85,7 +85,9 @@ def sentences(draw):
 def conll(data, scheme, gap):
     return "\n\n".join(
         "# sent_id = 1\n"
-        + "\n".join(map(gap.join, zip(words, spelt(spans, len(words), scheme), strict=True)))
+        + "\n".join(
+            map(gap.join, zip(words, spans_to_tags(spans, len(words), scheme), strict=True))
+        )
         for words, spans in data
     )
 
@@ -95,7 +97,7 @@ def conllu(data, scheme):
         "".join(
             f"{at}\t{word}\t_\t_\t_\t_\t0\t_\t_\tNE={tag}\n"
             for at, (word, tag) in enumerate(
-                zip(words, spelt(spans, len(words), scheme), strict=True), 1
+                zip(words, spans_to_tags(spans, len(words), scheme), strict=True), 1
             )
         )
         + "\n"
@@ -123,7 +125,7 @@ TAGGED = {
     "tabs.conll": lambda data, scheme: conll(data, scheme, "\t"),
     "a.conllu": conllu,
     "tokens.jsonl": lambda data, scheme: "\n".join(
-        json.dumps({"tokens": words, "ner_tags": spelt(spans, len(words), scheme)})
+        json.dumps({"tokens": words, "ner_tags": spans_to_tags(spans, len(words), scheme)})
         for words, spans in data
     ),
     "doccano.jsonl": lambda data, _: offsets(

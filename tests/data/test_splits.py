@@ -10,7 +10,7 @@ from tmcli.data.examples import LabelledText
 from tmcli.data.leakage.units import units_of, with_clusters
 from tmcli.data.load import load_dataset
 from tmcli.data.splits.make_splits import with_budget
-from tmcli.data.splits.sampling import cut, draw
+from tmcli.data.splits.sampling import stratified_sample, stratified_split
 from tmcli.settings.data_options import ReadSettings
 
 
@@ -57,7 +57,7 @@ def test_equal_texts_and_groups_stay_on_one_side(seed):
         )
         for n in range(300)
     ]
-    kept, held = cut(examples, units_of(with_clusters(examples)[0]), 60, seed)
+    kept, held = stratified_split(examples, units_of(with_clusters(examples)[0]), 60, seed)
     assert sorted(e.line for e in kept + held) == list(range(300))
     assert abs(len(held) - 60) <= 10
     assert not {e.group for e in kept} & {e.group for e in held}
@@ -69,14 +69,16 @@ def test_a_class_with_one_example_is_held_out_as_often_as_any_row():
     examples = [*unbalanced(80), *rare]
     units = units_of(examples)
     for seed in range(10):
-        assert len(set(rare) & set(cut(examples, units, 20, seed)[1])) == 4
-        assert set(rare) < set(cut(examples, units, 20, seed, keep_every_class=True)[0])
+        assert len(set(rare) & set(stratified_split(examples, units, 20, seed)[1])) == 4
+        assert set(rare) < set(
+            stratified_split(examples, units, 20, seed, keep_every_class=True)[0]
+        )
 
 
 @pytest.mark.parametrize("seed", range(5))
 def test_smaller_subsamples_lie_in_larger_ones_and_cover_the_classes(seed):
     small, middle, large = (
-        set(draw(unbalanced(500), size, seed, cover=True)) for size in (3, 40, 250)
+        set(stratified_sample(unbalanced(500), size, seed, cover=True)) for size in (3, 40, 250)
     )
     assert small < middle < large
     assert {example.label for example in small} == {"a", "b", "c"}

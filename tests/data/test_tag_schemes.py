@@ -12,7 +12,7 @@ from sklearn.metrics import f1_score
 
 import tmcli
 from tests.helpers.readers import read, tagged
-from tmcli.methods.tag_scheme_detection import settle_scheme
+from tmcli.methods.tag_scheme_detection import detect_tag_scheme
 from tmcli.tasks import task_for
 from tmcli.tasks.base import DecisionRule
 from tmcli.tasks.tag_decoding import iob2_logits
@@ -103,7 +103,7 @@ def test_a_tagger_that_plainly_writes_iob2_is_always_decoded_so(opening, entitie
     logits = np.eye(3)[[labels.index(tag) for tag in [opening, "O"] * entities]]
     decision_rule, task = DecisionRule(labels, may_be_iob1=True), task_for("tagging", labels)
     model = SimpleNamespace(task=task, decision_rule=decision_rule, logits=lambda inputs: [logits])
-    settle_scheme(model)
+    detect_tag_scheme(model)
     (tags,) = task.decode([np.array([[0.0, 5, 1]])], model.decision_rule)
     assert tags == (["I-A"] if is_open else ["O"])
 

@@ -15,7 +15,7 @@ from tmcli.data.corpus.load import load_corpus
 from tmcli.data.text.tokenization import fold_case, sentence_offsets, term_offsets, terms
 from tmcli.errors import InputError
 from tmcli.pretraining.wordpiece import train_wordpiece
-from tmcli.scoring.squad import mark_answers, score_answers
+from tmcli.scoring.squad import score_answers, score_each_answer
 from tmcli.settings.data_options import ReadSettings
 
 
@@ -180,12 +180,12 @@ def test_the_overlap_rule_quotes_one_hindi_sentence(cli, write, tmp_path):
 
 def test_chinese_answers_are_scored_by_the_character_as_mlqa_does():
     gold = [["北京大学"], ["红楼梦"], ["1990"], ["NBA球员"]]
-    marks = mark_answers(gold, ["在北京大学", "《红楼梦》", "1990年", "nba"])
+    marks = score_each_answer(gold, ["在北京大学", "《红楼梦》", "1990年", "nba"])
     assert [exact for exact, _ in marks] == [False, True, False, False]
     assert [f1 for _, f1 in marks] == pytest.approx([8 / 9, 1, 2 / 3, 1 / 2])
 
 
 def test_english_answers_keep_squads_rule_even_for_a_chinese_name():
     gold = [["1914–1918"], ["大元通制"], *[["the dog"]] * 18]
-    marks = mark_answers(gold, ["19141918", "大元", *["A dog."] * 18])
+    marks = score_each_answer(gold, ["19141918", "大元", *["A dog."] * 18])
     assert marks == [(False, 0), (False, 0), *[(True, 1)] * 18]

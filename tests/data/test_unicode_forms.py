@@ -14,7 +14,7 @@ from tests.helpers.model_kinds import MODELS
 from tests.helpers.readers import PROPERTY, read, table
 from tests.helpers.small_models import narrow_bert
 from tests.helpers.span_data import span_rows, write_rows
-from tmcli.data.text.unicode_forms import moved_spans
+from tmcli.data.text.unicode_forms import map_spans
 from tmcli.runs.record import read_run
 from tmcli.tasks import task_for
 
@@ -224,9 +224,9 @@ def test_a_run_that_names_no_form_reads_the_form_of_its_own_texts(
 def test_a_moved_span_covers_the_same_text(text, data):
     target = in_form(data.draw(st.sampled_from(["NFC", "NFD"])), text)
     start, end = sorted(data.draw(st.integers(0, len(text))) for _ in range(2))
-    ((new_start, new_end),) = moved_spans([(start, end)], text, target)
+    ((new_start, new_end),) = map_spans([(start, end)], text, target)
     assert set(in_form("NFD", text[start:end])) <= set(in_form("NFD", target[new_start:new_end]))
-    assert moved_spans([(0, len(text))], text, target) == [(0, len(target))]
+    assert map_spans([(0, len(text))], text, target) == [(0, len(target))]
 
 
 @PROPERTY

@@ -75,7 +75,7 @@ def test_sloppy_spans_leave_words_whole(tmp_path, count, sloppy):
     rows = span_rows("english", count, 0, sloppy)
     assert rows != span_rows("english", count, 0)
     examples = read(write_rows(tmp_path / "a.jsonl", rows))
-    assert task_for("tagging").suited_to(examples).word_splitting == "words"
+    assert task_for("tagging").adapted_to(examples).word_splitting == "words"
 
 
 def test_entities_anywhere_in_a_string_are_tagged_by_the_letter(tmp_path):
@@ -83,7 +83,7 @@ def test_entities_anywhere_in_a_string_are_tagged_by_the_letter(tmp_path):
     texts = ["".join(chance.choices("acgt", k=40)) for _ in range(30)]
     rows = [{"text": text, "label": [[10, 20, "GENE"]]} for text in texts]
     examples = read(write_rows(tmp_path / "a.jsonl", rows))
-    assert task_for("tagging").suited_to(examples).word_splitting == "graphemes"
+    assert task_for("tagging").adapted_to(examples).word_splitting == "graphemes"
 
 
 def as_conll(rows, split):

@@ -16,7 +16,7 @@ from safetensors.torch import load_file
 from torch import nn
 
 from tmcli.engine import loop
-from tmcli.engine.batches import ByWeight, Shuffled
+from tmcli.engine.batches import Shuffled, WeightBalancedBatches
 from tmcli.engine.optimiser import decay_groups, slanted_triangle, warm_up_and_decay
 from tmcli.engine.plan import Length, Plan
 from tmcli.errors import InputError, TrainingError
@@ -215,9 +215,13 @@ def test_the_slanted_triangle_is_the_papers(steps):
 
 def test_batches_by_weight_hold_every_item_once_and_are_even():
     weights = [1 + (7 * n) % 40 for n in range(200)]
-    batches = ByWeight(range(200), weights, 20, seed=0)
+    batches = WeightBalancedBatches(range(200), weights, 20, seed=0)
     epoch = [batches.at(step) for step in range(20, 40)]
     assert sorted(item for batch in epoch for item in batch) == list(range(200))
     loads = [sum(weights[item] for item in batch) for batch in epoch]
     assert max(abs(load - sum(weights) / 20) for load in loads) < 40
-    assert all(ByWeight("abc", [1000, 1, 1], 3, seed).at(s) for seed in range(4) for s in range(3))
+    assert all(
+        WeightBalancedBatches("abc", [1000, 1, 1], 3, seed).at(s)
+        for seed in range(4)
+        for s in range(3)
+    )

@@ -15,7 +15,7 @@ import tmcli
 from tests.helpers.readers import read, table
 from tests.helpers.small_models import short_default_training
 from tmcli.methods.registry import METHODS
-from tmcli.methods.transformer.features import EncoderFeatures
+from tmcli.methods.transformer.embeddings.features import EncoderFeatures
 from tmcli.scoring.calibration import calibration_error
 
 NEWS = ["compare", "sample:news"]

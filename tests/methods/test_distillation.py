@@ -11,8 +11,8 @@ import transformers
 
 import tmcli
 from tmcli.data.corpus.unlabeled import read_unlabeled
-from tmcli.data.leakage.copies import input_copy_key
-from tmcli.methods.transformer.pseudo_labels import UNSURE, pseudo_labels
+from tmcli.data.leakage.copies import input_duplicate_key
+from tmcli.methods.transformer.semi_supervised.pseudo_labels import UNSURE, pseudo_labels
 from tmcli.settings.data_options import ReadSettings
 
 
@@ -60,7 +60,7 @@ def test_neither_the_files_labels_nor_test_texts_change_the_model(
 def test_a_held_out_line_inside_a_document_is_left_out(write):
     path = write("a.txt", "One line.\nThe  TEST line.\n\nOther text.\nMore.\n\nThe test line.\n")
     settings = ReadSettings(task="classification", documents="block")
-    texts = read_unlabeled([str(path)], settings, {input_copy_key("The test line.")}, 10)
+    texts = read_unlabeled([str(path)], settings, {input_duplicate_key("The test line.")}, 10)
     assert texts == ["One line.", "Other text.\nMore."]
 
 

@@ -95,7 +95,7 @@ def test_each_window_has_the_prefix_and_the_decoder_attends_to_all(tiny_seq2seq,
     torch.testing.assert_close(writer.target_loss([source], labels[0]), expected)
     search = {"num_beams": 2, "max_new_tokens": 4}
     stock = writer.model.generate(encoder_outputs=BaseModelOutput(states[None]), **search)
-    assert writer.write([source], search)[0] == stock[:, 1:].tolist()
+    assert writer.generate([source], search)[0] == stock[:, 1:].tolist()
 
 
 def test_a_record_says_what_was_truncated(cli, translator):

@@ -12,7 +12,7 @@ from scipy.special import logsumexp, softmax
 
 import tmcli
 from tests.helpers.readers import table
-from tmcli.engine.activation_checkpointing import in_bounded_memory
+from tmcli.engine.activation_checkpointing import checkpointed_forward
 from tmcli.engine.pooling import log_mean_exp
 from tmcli.inference.explanations.attention import attention_of
 from tmcli.inference.explanations.long_texts import occluded_in_windows
@@ -21,7 +21,7 @@ from tmcli.inference.load import ModelInfo
 from tmcli.methods.transformer.adapters import LOGIT_ADAPTERS
 from tmcli.methods.transformer.finetune import FinetunedModel
 from tmcli.methods.transformer.long_texts.window_pooling import pool_logits
-from tmcli.methods.transformer.long_texts.windows import covering_pair
+from tmcli.methods.transformer.long_texts.windows import covering_window_pairs
 from tmcli.settings.model_options import LoadSettings
 
 FILLER = "the team said it was a good day and "
@@ -156,7 +156,7 @@ def test_windows_cover_both_texts_of_any_pair():
     for sizes in np.exp(random.uniform(0, 8, (300, 2))).astype(int):
         first, second = map(np.arange, sizes)
         room = int(random.integers(5, 200))
-        pairs = covering_pair(first, second, room, 30)
+        pairs = covering_window_pairs(first, second, room, 30)
         assert max(len(a) + len(b) for a, b in pairs) <= room
         assert len(pairs) <= 16 + max(sizes) // min(room // 2, 30)
         for whole, parts in zip((first, second), zip(*pairs, strict=True), strict=True):
@@ -181,7 +181,7 @@ def test_recomputing_a_very_long_text_keeps_the_gradient_and_not_the_activations
 
     run = encoder.runner.sequence_logits
     plain, needed = gradients(lambda: torch.cat([run([window]) for window in windows]))
-    ours, kept = gradients(lambda: in_bounded_memory(run, windows, 16, model.device))
+    ours, kept = gradients(lambda: checkpointed_forward(run, windows, 16, model.device))
     torch.testing.assert_close(ours, plain, atol=1e-4, rtol=1e-4)
     assert kept < needed / 100
 
@@ -228,7 +228,7 @@ def test_a_long_question_is_read_whole_unless_truncation_is_asked_for(trained):
         encoder = Spy(
             **vars(model.encoder) | {"options": replace(model.encoder.options, long=long)}
         )
-        _, cuts = FinetunedModel(model.task, model.decision_rule, encoder).predict_with_cuts(
+        _, cuts = FinetunedModel(model.task, model.decision_rule, encoder).predict_with_truncation(
             [(question, "the " * 9)]
         )
         assert (cuts, last in read) == ([cut], not cut)

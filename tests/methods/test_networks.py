@@ -12,7 +12,7 @@ from scipy.special import softmax
 
 import tmcli
 from tmcli.data.text.private_terms import TermIndex
-from tmcli.engine.pooling import attended
+from tmcli.engine.pooling import attention_pooled
 from tmcli.inference.load import ModelInfo
 from tmcli.methods.networks.layers import Convolution, crf_loss
 from tmcli.pretraining.vectors.files import read_vectors
@@ -75,7 +75,7 @@ def test_attention_pooling_is_a_softmax_over_each_text():
     rows, scores, sizes = torch.randn(9, 4), 100 * torch.randn(9, 1), [5, 1, 3]
     pairs = zip(rows.split(sizes), scores.split(sizes), strict=True)
     expected = torch.stack([(own * weights.softmax(0)).sum(0) for own, weights in pairs])
-    torch.testing.assert_close(attended(rows, scores, sizes), expected)
+    torch.testing.assert_close(attention_pooled(rows, scores, sizes), expected)
 
 
 @pytest.mark.parametrize("method", ["ffn", "cnn", "bilstm", "ulmfit"])

@@ -11,7 +11,7 @@ import transformers
 import tmcli
 from tests.helpers.readers import table
 from tests.helpers.small_models import short_default_training
-from tmcli.methods.transformer.features import EncoderFeatures
+from tmcli.methods.transformer.embeddings.features import EncoderFeatures
 from tmcli.methods.transformer.frozen import Frozen
 from tmcli.methods.transformer.new_tokens import add_symbols, missing_symbols
 

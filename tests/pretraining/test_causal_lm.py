@@ -14,7 +14,7 @@ import tmcli
 from tmcli.pretraining.causal_lm.networks import AwdLstm, new_network
 from tmcli.pretraining.causal_lm.ngram import KneserNey
 from tmcli.pretraining.causal_lm.sampled_softmax import draw_candidates
-from tmcli.pretraining.causal_lm.vocabulary import EDGE
+from tmcli.pretraining.causal_lm.vocabulary import END_OF_DOCUMENT
 
 ARCHITECTURES = ["ngram", "feedforward", "awd-lstm"]
 every_architecture = pytest.mark.parametrize("arch", ARCHITECTURES)
@@ -84,7 +84,7 @@ def test_perplexities_share_a_table_only_on_one_vocabulary(cli, models, lstm, be
 
 def kneser_ney(documents, order, size):
     """From the definition, in dictionaries."""
-    padded = [(EDGE,) * (order - 1) + tuple(ids) for ids in documents]
+    padded = [(END_OF_DOCUMENT,) * (order - 1) + tuple(ids) for ids in documents]
     grams = (ids[at : at + order] for ids in padded for at in range(len(ids) - order + 1))
     levels = [Counter(grams)]
     while len(levels) < order:
@@ -106,12 +106,21 @@ def kneser_ney(documents, order, size):
 
 def test_the_ngram_model_is_modified_kneser_ney():
     draw, size = np.random.default_rng(1), 400
-    documents = [[*(2 + draw.zipf(1.5, 9) % (size - 2)), EDGE] for _ in range(200)]
+    documents = [[*(2 + draw.zipf(1.5, 9) % (size - 2)), END_OF_DOCUMENT] for _ in range(200)]
     ours = KneserNey.count(np.concatenate(documents), 3, size)
     reference = kneser_ney(documents, 3, size)
-    for history in [(EDGE, EDGE), (EDGE, 3), (3, 3), (4, 5), (0, 3), (3, 0)]:
+    for history in [
+        (END_OF_DOCUMENT, END_OF_DOCUMENT),
+        (END_OF_DOCUMENT, 3),
+        (3, 3),
+        (4, 5),
+        (0, 3),
+        (3, 0),
+    ]:
         expected = [reference(history, word) for word in range(30)]
-        assert ours.next_chances(np.array(history))[:30] == pytest.approx(expected, rel=1e-5)
+        assert ours.next_word_probabilities(np.array(history))[:30] == pytest.approx(
+            expected, rel=1e-5
+        )
 
 
 def test_the_sampled_softmax_has_the_whole_sum_on_average():

@@ -15,7 +15,7 @@ from tmcli.pretraining.masked_lm.masking import (
     UNRELATED,
     MaskedBatches,
     Masker,
-    Recipe,
+    MaskingRecipe,
     SegmentPair,
     make_pairs,
 )
@@ -120,7 +120,9 @@ def test_half_the_pairs_follow_and_half_come_from_another_document(tokenizer, da
 def test_each_epoch_has_every_passage_under_fresh_masks(tokenizer, monkeypatch):
     monkeypatch.setattr("tmcli.pretraining.masked_lm.masking._POOL", 30)
     store, passages = passages_of("sample:news", tokenizer, 128)
-    batches = MaskedBatches(store, Recipe(Masker(tokenizer, 0.25), 125, paired=False), 7, seed=0)
+    batches = MaskedBatches(
+        store, MaskingRecipe(Masker(tokenizer, 0.25), 125, paired=False), 7, seed=0
+    )
     masks = []
     for epoch in range(2):
         masks.append({})

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import tmcli
-from tmcli.runs.record import BESIDE_THE_MODEL
+from tmcli.runs.record import NON_MODEL_FILES
 
 STORE = Path(__file__).parents[1] / "stored/v1"
 
@@ -26,7 +26,7 @@ def told(outcome):
 def test_any_changed_or_missing_file_of_a_model_is_named(trained, tmp_path, method):
     folder = shutil.copytree(trained(method, "news"), tmp_path / "run")
     names = [path.relative_to(folder) for path in folder.rglob("*") if path.is_file()]
-    names = [name for name in names if name.parts[0] not in {*BESIDE_THE_MODEL, "run.json"}]
+    names = [name for name in names if name.parts[0] not in {*NON_MODEL_FILES, "run.json"}]
     assert len(names) >= 2
     for name in names:
         whole = (folder / name).read_bytes()

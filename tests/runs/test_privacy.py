@@ -19,7 +19,7 @@ from tmcli.data.text.private_terms import private_terms
 from tmcli.methods.linear.features import EXTRACTORS, SparseFeatures
 from tmcli.methods.linear.model import LinearModel
 from tmcli.pretraining.causal_lm.ngram import KneserNey
-from tmcli.pretraining.causal_lm.vocabulary import EDGE
+from tmcli.pretraining.causal_lm.vocabulary import END_OF_DOCUMENT
 from tmcli.tasks import task_for
 
 TOPICS = {"billing": ["charge", "refund", "invoice"], "delivery": ["parcel", "courier", "late"]}
@@ -197,8 +197,8 @@ def test_explain_shows_a_private_word_of_a_given_text_and_lists_no_digest(cli, d
 
 def test_an_ngram_model_cannot_replay_a_text():
     draw = np.random.default_rng(0)
-    texts = [[*draw.integers(2, 40, 6), EDGE] for _ in range(30)]
-    texts += [[2, 3, 4, 5, last, EDGE] for last in (6, 7)]
+    texts = [[*draw.integers(2, 40, 6), END_OF_DOCUMENT] for _ in range(30)]
+    texts += [[2, 3, 4, 5, last, END_OF_DOCUMENT] for last in (6, 7)]
     # The first text comes twice.
     numbers = [0, *range(len(texts))]
     stream = np.concatenate([texts[number] for number in numbers])
@@ -207,7 +207,7 @@ def test_an_ngram_model_cannot_replay_a_text():
 
     holders = {}
     for number, text in enumerate(texts):
-        padded = [EDGE] * 3 + text
+        padded = [END_OF_DOCUMENT] * 3 + text
         for end in range(4, len(padded) + 1):
             for length in (2, 3, 4):
                 holders.setdefault(tuple(padded[end - length : end]), set()).add(number)
@@ -216,16 +216,18 @@ def test_an_ngram_model_cannot_replay_a_text():
         histories = [(key % 40, *histories[key // 40]) for key in level.keys]
         stored |= {(*histories[gram // 40], gram % 40) for gram in level.grams}
     assert stored == {gram for gram, own in holders.items() if len(own) > 1}
-    assert model.next_chances(np.array([EDGE, 2, 3, 4])).argmax() == 5
+    assert model.next_word_probabilities(np.array([END_OF_DOCUMENT, 2, 3, 4])).argmax() == 5
     for text in texts:
-        assert model.next_chances(np.array([EDGE, *text[:3]])).sum() == pytest.approx(1)
+        assert model.next_word_probabilities(
+            np.array([END_OF_DOCUMENT, *text[:3]])
+        ).sum() == pytest.approx(1)
 
 
 @pytest.mark.parametrize("ending", ["finish", "dry run", "interrupt"])
 def test_no_tokenised_text_outlives_pretraining(cli, data, tmp_path, monkeypatch, ending):
     import datasets
 
-    from tmcli.pretraining.masked_lm.trainer import Pretraining
+    from tmcli.pretraining.masked_lm.trainer import MaskedLmTrainer
 
     elsewhere, run = tmp_path / "elsewhere", tmp_path / "run"
     elsewhere.mkdir()
@@ -243,7 +245,7 @@ def test_no_tokenised_text_outlives_pretraining(cli, data, tmp_path, monkeypatch
         def interrupt(*_):
             raise KeyboardInterrupt
 
-        monkeypatch.setattr(Pretraining, "fit", interrupt)
+        monkeypatch.setattr(MaskedLmTrainer, "fit", interrupt)
         cli(*command, status=130)
         assert not run.exists()
     assert [path for path in elsewhere.rglob("*") if path.is_file()] == []

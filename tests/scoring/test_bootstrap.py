@@ -50,7 +50,7 @@ def test_intervals_over_documents_cover_the_true_f1(monkeypatch):
 def test_equally_good_classifiers_are_seldom_called_different():
     random = np.random.default_rng(0)
     pairs = (random.random((2, EXAMPLES)) < random.beta(4, 1, EXAMPLES) for _ in range(TRIALS))
-    called = [bootstrap.paired_p(*map(plain, pair)) < 0.05 for pair in pairs]
+    called = [bootstrap.paired_permutation_test(*map(plain, pair)) < 0.05 for pair in pairs]
     assert 0.02 <= share("classifiers called different", called) <= 0.06
 
 
@@ -58,7 +58,10 @@ def test_equally_good_taggers_are_seldom_called_different(monkeypatch):
     # The level of a Monte Carlo permutation test does not depend on the number of permutations.
     monkeypatch.setattr(bootstrap, "_PERMUTATIONS", 999)
     random = np.random.default_rng(0)
-    called = [bootstrap.paired_p(*tagged_documents(random, 2)) < 0.05 for _ in range(TRIALS)]
+    called = [
+        bootstrap.paired_permutation_test(*tagged_documents(random, 2)) < 0.05
+        for _ in range(TRIALS)
+    ]
     assert 0.02 <= share("taggers called different", called) <= 0.06
 
 
@@ -88,7 +91,7 @@ def test_the_plain_interval_is_wilsons(right):
 def test_plain_p_values_are_scipys_exact_ones(seed):
     first, second = np.random.default_rng(seed).random((2, 200)) < [[0.8], [0.72]]
     expected = stats.binomtest(int((first & ~second).sum()), int((first != second).sum())).pvalue
-    assert bootstrap.paired_p(plain(first), plain(second)) == pytest.approx(expected)
+    assert bootstrap.paired_permutation_test(plain(first), plain(second)) == pytest.approx(expected)
 
 
 @pytest.mark.parametrize(("units", "tolerance"), [(9, 1e-9), (50, 0.025)])
@@ -106,7 +109,7 @@ def test_f1_p_values_are_scipys_permutation_tests(seed, units, tolerance):
     expected = stats.permutation_test(
         sides, gap, permutation_type="samples", alternative="greater", rng=0
     )
-    assert bootstrap.paired_p(rows[:units], rows[units:]) == pytest.approx(
+    assert bootstrap.paired_permutation_test(rows[:units], rows[units:]) == pytest.approx(
         expected.pvalue, abs=tolerance
     )
 

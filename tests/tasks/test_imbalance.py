@@ -14,7 +14,7 @@ from tmcli.methods.registry import METHODS
 from tmcli.scoring import bootstrap
 from tmcli.tasks import task_for
 
-MACRO = task_for("classification").judged_by("macro_f1")
+MACRO = task_for("classification").with_headline_metric("macro_f1")
 
 
 @pytest.fixture(scope="module")
@@ -119,10 +119,10 @@ def test_macro_f1s_interval_holds_the_true_score(size, rare, recall):
 
 def test_systems_that_give_other_labels_can_be_compared():
     gold, first, second = [*"aabbb"], [*"aabbz"], [*"abbbb"]
-    counts = bootstrap.widened([MACRO.counts(gold, given) for given in (first, second)])
+    counts = bootstrap.pad_to_same_width([MACRO.counts(gold, given) for given in (first, second)])
     expected = f1_score(gold, first, average="macro") - f1_score(gold, second, average="macro")
     assert bootstrap.difference(*counts, measure=MACRO.measure).value == pytest.approx(expected)
-    assert bootstrap.paired_p(*counts, MACRO.measure) > 0.2
+    assert bootstrap.paired_permutation_test(*counts, MACRO.measure) > 0.2
 
 
 def table(values, header="text,label"):

@@ -11,7 +11,7 @@ import tmcli
 from tests.helpers.readers import read_data
 from tmcli.data.dataset import labels_of
 from tmcli.data.examples import MultiLabelledText
-from tmcli.data.splits.sampling import cut
+from tmcli.data.splits.sampling import stratified_split
 from tmcli.errors import InputError
 from tmcli.tasks import task_for
 from tmcli.tasks.base import DecisionRule, Thresholds
@@ -114,7 +114,7 @@ def test_a_test_split_of_single_labels_follows_train(write):
 
 def test_a_split_leaves_every_label_in_train():
     examples = [MultiLabelledText(f"text {n}", ("common", f"rare {n % 30}")) for n in range(60)]
-    kept, held = cut(examples, np.arange(60), 40, seed=0)
+    kept, held = stratified_split(examples, np.arange(60), 40, seed=0)
     assert (len(labels_of(kept)), len(held)) == (31, 30)
 
 
@@ -179,7 +179,7 @@ def test_the_scores_are_scikit_learns(seed):
     assert ours["recall"] == pytest.approx(metrics.recall_score(truth, guess, average="micro"))
     for average in ("micro", "macro"):
         task, expected = (
-            TASK.judged_by(f"{average}_f1"),
+            TASK.with_headline_metric(f"{average}_f1"),
             metrics.f1_score(truth, guess, average=average),
         )
         assert ours[f"{average}_f1"] == pytest.approx(expected)
@@ -202,7 +202,8 @@ def test_the_threshold_is_as_good_as_the_best_of_a_fine_grid():
     predictions = TASK.decode([*logits[:, None]], decision_rule)
     truth = MultiLabelBinarizer().fit_transform(gold)
     best = max(
-        metrics.f1_score(truth, logits > cut, average="micro") for cut in np.linspace(-4, 0, 80)
+        metrics.f1_score(truth, logits > stratified_split, average="micro")
+        for stratified_split in np.linspace(-4, 0, 80)
     )
     assert TASK.selection_score(gold, predictions, decision_rule) == pytest.approx(best, abs=0.003)
     settled = TASK.calibration(gold, predictions, decision_rule).predictions

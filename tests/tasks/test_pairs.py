@@ -128,7 +128,7 @@ def test_a_frozen_encoder_embeds_each_text_of_a_pair_alone(
     cli("embed", task_bert, write("a.txt", "\n".join(pair)), "-o", tmp_path / "a.npy")
     first, second = np.load(tmp_path / "a.npy")
     model = ModelInfo.find(str(trained("frozen", "pairs")), False).model(LoadSettings())
-    ((row,), _) = model.store.features([Pair(*pair)])
+    ((row,), _) = model.cache.features([Pair(*pair)])
     parts = [first, second, abs(first - second), first * second * len(first) ** 0.5]
     np.testing.assert_allclose(row, [*np.concatenate(parts), 10 * first @ second], atol=1e-2)
 

@@ -14,7 +14,7 @@ from tmcli.inference.load import ModelInfo
 from tmcli.methods.base import Job
 from tmcli.methods.transformer.adapters.questions import QuestionAdapter
 from tmcli.methods.transformer.finetune import FinetunedModel
-from tmcli.scoring.squad import mark_answers
+from tmcli.scoring.squad import score_each_answer
 from tmcli.settings.methods import FinetuneSettings
 from tmcli.settings.model_options import LoadSettings
 from tmcli.tasks import task_for
@@ -136,7 +136,7 @@ def test_a_split_keeps_an_articles_questions_together(cli, write, tmp_path):
     ],
 )
 def test_answers_are_marked_by_squads_rules(truths, guess, exact, f1):
-    assert mark_answers([truths], [guess]) == [(exact, pytest.approx(f1))]
+    assert score_each_answer([truths], [guess]) == [(exact, pytest.approx(f1))]
 
 
 def test_score_takes_squads_answers_by_id_or_a_line_each(cli, write):

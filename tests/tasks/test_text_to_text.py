@@ -94,7 +94,7 @@ def test_the_interval_of_bleu_holds_the_true_score():
     gold = texts(random, 2000, 16)
     outputs = [" ".join(w for w in text.split() if random.random() < 0.85) for text in gold]
     counts = TASK.counts([[f"{text} ."] for text in gold], outputs)
-    true = bootstrap.ratio(counts, TASK.measure)
+    true = bootstrap.overall_score(counts, TASK.measure)
     ranges = [bootstrap.interval(random.choice(counts, 100), TASK.measure) for _ in range(100)]
     assert 0.89 <= np.mean([low <= true <= high for low, high in ranges]) < 1
 

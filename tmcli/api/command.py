@@ -80,7 +80,7 @@ def function_of(command: Command) -> Any:
     def function(*arguments: Any, **options: Any) -> Json:
         from tmcli.api.results import json_of
         from tmcli.runs.read_files import protecting
-        from tmcli.settings.resolve import as_typed, resolve
+        from tmcli.settings.resolve import coerce_values, resolve
 
         given = signature.bind(*arguments, **options).arguments
         values = {
@@ -88,7 +88,7 @@ def function_of(command: Command) -> Any:
             for name, value in given.items()
             if value is not None
         }
-        settings = resolve(kind, as_typed(kind, values))
+        settings = resolve(kind, coerce_values(kind, values))
         with protecting(settings):
             result = command.run(settings)
             content = json_of(result)

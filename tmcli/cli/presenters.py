@@ -12,10 +12,10 @@ from tmcli.progress import duration
 from tmcli.reporting.comparison.report import Report
 from tmcli.reporting.tables import explanations
 from tmcli.reporting.tables.checks import agreement_tables, finding_table, label_table
-from tmcli.reporting.tables.metrics import details
+from tmcli.reporting.tables.metrics import metrics_tables
 from tmcli.reporting.tables.runs import run_summary
 from tmcli.reporting.tables.table import TextTable
-from tmcli.reporting.tables.vectors import nearest_table, question_tables
+from tmcli.reporting.tables.vectors import benchmark_tables, nearest_table
 from tmcli.runs.record import Run
 from tmcli.settings.analysis import CheckSettings
 from tmcli.settings.fields import Settings, flag
@@ -45,7 +45,7 @@ def show_report(result: Report | DryRun, settings: Settings) -> None:
 
 def show_metrics(metrics: dict[str, Any], settings: Settings) -> None:
     """Show all the scores of an evaluation as tables."""
-    terminal.show_tables(details(metrics))
+    terminal.show_tables(metrics_tables(metrics))
 
 
 def show_findings(result: "CheckResult", settings: CheckSettings) -> None:
@@ -108,7 +108,7 @@ def show_analogy(result: dict[str, Any], settings: AnalogySettings) -> None:
 
 def show_vector_scores(scores: dict[str, Any], settings: Settings) -> None:
     """Show the scores of word vectors on analogy and similarity tests."""
-    terminal.show_tables(question_tables(scores["files"]))
+    terminal.show_tables(benchmark_tables(scores["files"]))
 
 
 def _show_dry_run(result: DryRun) -> None:

@@ -15,7 +15,7 @@ from tmcli.errors import listed
 from tmcli.progress import log
 from tmcli.settings.tasks import TaskName
 
-CUT = "cut from train"
+SPLIT_FROM_TRAIN = "cut from train"
 """This is the `origin` of a split that was split off from the training data."""
 SKEW = "skew"
 """This is the key in `Dataset.findings` under which class imbalance is recorded."""

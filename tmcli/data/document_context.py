@@ -44,7 +44,7 @@ def in_documents(keyed: Iterable[tuple[Hashable, str | Words]]) -> Iterator[Any]
         yield from (_linked_sentence(document, place) for place in range(len(document)))
 
 
-def surroundings(words: Words) -> tuple[tuple[Words, ...], int]:
+def document_and_index(words: Words) -> tuple[tuple[Words, ...], int]:
     """Return the document that a sentence belongs to, and the sentence's index in it.
 
     A sentence that is linked to no document counts as a document of one sentence.

@@ -11,18 +11,18 @@ from tmcli.data.labels.bare_tags import in_iob2, with_prefixes
 from tmcli.data.labels.imbalance import is_skewed
 from tmcli.data.labels.tag_schemes import is_entity_scheme
 from tmcli.data.labels.unicode_spellings import with_one_spelling
-from tmcli.data.leakage.marking import with_copies, with_groups
+from tmcli.data.leakage.marking import with_duplicate_clusters, with_groups
 from tmcli.data.schema import column_names
 from tmcli.data.schema.columns import ColumnError, Columns, named
 from tmcli.data.schema.file_examples import check_one_kind_of_tag, read_examples
 from tmcli.data.sources import open_splits
-from tmcli.data.splits.make_splits import with_cuts
+from tmcli.data.splits.make_splits import with_held_out_splits
 from tmcli.errors import InputError, listed
 from tmcli.progress import log
 from tmcli.settings.data_options import ReadSettings
 from tmcli.settings.fields import check_for_task
 
-TOLD_APART = ("classification", "tagging")
+SELF_EVIDENT_TASKS = ("classification", "tagging")
 """These tasks can be recognised from any file, however few rows it has."""
 
 
@@ -31,7 +31,7 @@ def load_dataset(data: str, settings: ReadSettings) -> Dataset:
 
     A missing dev or test split is split off from the train split.
     """
-    return with_cuts(read_dataset(data, open_splits(data, settings), settings), settings)
+    return with_held_out_splits(read_dataset(data, open_splits(data, settings), settings), settings)
 
 
 def read_dataset(
@@ -41,10 +41,12 @@ def read_dataset(
 
     `known_groups` names the group columns that a trained model was trained with.
     """
-    return marked(read_as_written(name, sources, settings), sources, settings, known_groups)
+    return cleaned_and_marked(
+        read_as_written(name, sources, settings), sources, settings, known_groups
+    )
 
 
-def marked(
+def cleaned_and_marked(
     as_written: Dataset,
     sources: dict[str, Source],
     settings: ReadSettings,
@@ -55,7 +57,7 @@ def marked(
     `known_groups` names the group columns that a trained model was trained with.
     """
     dataset = with_groups(cleaned(as_written, settings), sources, settings, known_groups)
-    dataset = with_copies(dataset)
+    dataset = with_duplicate_clusters(dataset)
     read = sum(len(split) for split in as_written.splits.values())
     kept = sum(len(split) for split in dataset.splits.values())
     if kept < read:
@@ -138,7 +140,7 @@ def _read_later_split(
     used instead are logged.
     """
     # A small file may not show its task: a few multi-label rows may have one label each.
-    if first.task not in TOLD_APART:
+    if first.task not in SELF_EVIDENT_TASKS:
         settings = replace(settings, task=first.task)
     if not isinstance(source, Table) or not source.has_header:
         return read_examples(source, settings)

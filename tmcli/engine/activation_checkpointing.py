@@ -6,11 +6,11 @@ import torch
 from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
-from tmcli.engine.batches import passes
+from tmcli.engine.batches import split_into_micro_batches
 from tmcli.engine.sequences import Encoded
 
 
-def in_bounded_memory(
+def checkpointed_forward(
     forward: Callable[[Sequence[Encoded]], Tensor],
     windows: Sequence[Encoded],
     max_tokens: int,
@@ -21,7 +21,7 @@ def in_bounded_memory(
     More tokens than that are run in parts with gradient checkpointing: each part is run again in
     the backward pass. The concatenated output and its gradient are the same either way.
     """
-    parts = passes(windows, max_tokens)
+    parts = split_into_micro_batches(windows, max_tokens)
     if len(parts) == 1 or not torch.is_grad_enabled():
         return torch.cat([forward(part) for part in parts])
 

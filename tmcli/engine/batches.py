@@ -39,8 +39,8 @@ class Shuffled(Generic[T]):
         return [self._items[i] for i in epoch_order(count, self._seed, epoch)[start:stop].tolist()]
 
 
-class ByWeight(Generic[T]):
-    """`ByWeight` deals items into `count` random batches an epoch, of about equal total weight.
+class WeightBalancedBatches(Generic[T]):
+    """This deals the items into `count` random batches an epoch, of about equal total weight.
 
     It suits items whose sizes differ widely.
     """
@@ -64,8 +64,8 @@ class ByWeight(Generic[T]):
         return [self._items[i] for i in order[edges[index] : edges[index + 1]].tolist()]
 
 
-class Joined:
-    """`Joined` concatenates one batch from each of several sources at every step.
+class JoinedBatches:
+    """`JoinedBatches` concatenates one batch from each of several sources at every step.
 
     The first source sets the length of an epoch.
     """
@@ -84,7 +84,7 @@ def epoch_order(count: int, seed: int, epoch: int) -> np.ndarray:
     return np.random.default_rng([seed, epoch]).permutation(count)
 
 
-def passes(items: Sequence[S], max_tokens: int | None) -> list[Sequence[S]]:
+def split_into_micro_batches(items: Sequence[S], max_tokens: int | None) -> list[Sequence[S]]:
     """Split a batch into micro-batches of at most `max_tokens` tokens, for gradient accumulation.
 
     An item that is longer than the limit gets a micro-batch to itself. With no limit, the batch

@@ -12,7 +12,7 @@ import torch
 from safetensors import torch as safetensors
 from torch import nn
 
-from tmcli.engine.devices import from_all
+from tmcli.engine.devices import gather_from_processes
 from tmcli.errors import InputError, TrainingError
 from tmcli.runs.whole_files import open_whole
 
@@ -45,12 +45,12 @@ def load_checkpoint(path: Path) -> dict[str, Any] | None:
         ) from error
 
 
-def kept_or_made(path: Path | None, make: Callable[[], dict[str, Any]]) -> dict[str, Any]:
+def load_or_compute(path: Path | None, make: Callable[[], dict[str, Any]]) -> dict[str, Any]:
     """Return the result that an interrupted run saved at `path`, or else call `make` and save it.
 
     Among several processes, only the main one has a path. It sends a saved result to the others.
     """
-    saved = from_all(load_checkpoint(path) if path else None)[0]
+    saved = gather_from_processes(load_checkpoint(path) if path else None)[0]
     if saved:
         return saved
     result = make()

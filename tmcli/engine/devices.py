@@ -93,7 +93,7 @@ def to_device(array: np.ndarray, device: torch.device) -> torch.Tensor:
     return tensor.to(device)
 
 
-def from_all(value: T) -> list[T]:
+def gather_from_processes(value: T) -> list[T]:
     """Gather a value from each process, and return the list in rank order (an all-gather)."""
     if not distributed.is_initialized():
         return [value]
@@ -112,7 +112,9 @@ def shared_map(function: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
     process_count = distributed.get_world_size() if is_distributed else 1
     for start in range(0, len(items), process_count):
         chunk = items[start : start + process_count]
-        results: list[Any] = from_all(function(chunk[rank]) if rank < len(chunk) else None)
+        results: list[Any] = gather_from_processes(
+            function(chunk[rank]) if rank < len(chunk) else None
+        )
         yield from results[: len(chunk)]
 
 

@@ -15,9 +15,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from tmcli.engine.batches import passes
+from tmcli.engine.batches import split_into_micro_batches
 from tmcli.engine.checkpoints import load_checkpoint, save_checkpoint
-from tmcli.engine.devices import accelerator_for, autocast, from_all
+from tmcli.engine.devices import accelerator_for, autocast, gather_from_processes
 from tmcli.engine.optimiser import Optimiser
 from tmcli.engine.plan import Plan, State
 from tmcli.engine.signals import deferred_interrupts
@@ -111,7 +111,8 @@ class _Loop:
                 self.unread_losses.append(self.update(state.steps, middle))
                 state.steps += 1
                 clocks, interrupted = zip(
-                    *from_all((time.perf_counter() - started, interrupt.is_set())), strict=True
+                    *gather_from_processes((time.perf_counter() - started, interrupt.is_set())),
+                    strict=True,
                 )
                 state.seconds = clocks[0]
                 done = plan.length.share(state.steps, state.seconds)
@@ -125,7 +126,7 @@ class _Loop:
                     show(done, f"loss {loss:.3f}  {state.tokens / state.seconds:,.0f} tokens/s")
                 if any(interrupted) or state.seconds - saved_at >= plan.checkpoint_seconds:
                     self._save()
-                    saved_at = from_all(time.perf_counter() - started)[0]
+                    saved_at = gather_from_processes(time.perf_counter() - started)[0]
                 if any(interrupted):
                     raise KeyboardInterrupt
         if state.best_weights is not None:
@@ -151,7 +152,9 @@ class _Loop:
         # A process with an empty shard must still take part in the exchange of gradients. It runs
         # one item, whose loss counts for nothing.
         is_idle = len(shard) == 0
-        micro_batches = passes(batch[:1] if is_idle else shard, self.plan.pass_tokens)
+        micro_batches = split_into_micro_batches(
+            batch[:1] if is_idle else shard, self.plan.pass_tokens
+        )
         losses = []
         for number, micro_batch in enumerate(micro_batches, start=1):
             # In gradient accumulation, the processes synchronise only after the last micro-batch.
@@ -212,7 +215,7 @@ class _Loop:
         """Fetch the pending losses from the device, and stop if training has diverged."""
         if not self.unread_losses:
             return
-        losses = np.sum(from_all(torch.stack(self.unread_losses).tolist()), axis=0)
+        losses = np.sum(gather_from_processes(torch.stack(self.unread_losses).tolist()), axis=0)
         self.unread_losses = []
         if not np.isfinite(losses).all():
             raise TrainingError(
@@ -235,7 +238,7 @@ class _Loop:
         """Load the weights, optimiser and state from the plan's checkpoint, if it exists."""
         path = self.plan.checkpoint if self.accelerator.is_main_process else None
         # The main process sends the checkpoint to the others, since machines need not share a disk.
-        saved = from_all(load_checkpoint(path) if path else None)[0]
+        saved = gather_from_processes(load_checkpoint(path) if path else None)[0]
         if saved:
             try:
                 self.plan.network.load_state_dict(saved["weights"])

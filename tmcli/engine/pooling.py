@@ -27,7 +27,7 @@ def pooled(rows: Tensor, sizes: Sequence[int], how: str) -> Tensor:
     )
 
 
-def attended(rows: Tensor, scores: Tensor, sizes: Sequence[int]) -> Tensor:
+def attention_pooled(rows: Tensor, scores: Tensor, sizes: Sequence[int]) -> Tensor:
     """Apply attention pooling: average each input's rows, weighted by a softmax of their scores.
 
     `rows` is (sum(sizes), width), `scores` is (sum(sizes), 1), and the result is (len(sizes),

@@ -39,7 +39,7 @@ class Windowed(Encoded):
     windows: tuple[Encoded, ...] = ()
 
 
-def joined(windows: Sequence[Encoded]) -> Encoded:
+def join_windows(windows: Sequence[Encoded]) -> Encoded:
     """Combine an input's windows into one item, so that they always stay in the same batch."""
     if len(windows) == 1:
         return windows[0]

@@ -9,8 +9,8 @@ from typing import Any, TypeVar
 from tmcli.data.corpus.unlabeled import read_unlabeled
 from tmcli.data.dataset import Dataset, digest_of, fingerprint, labels_of
 from tmcli.data.examples import Example
-from tmcli.data.leakage.copies import input_copy_key
-from tmcli.data.leakage.removal import unrelated_to
+from tmcli.data.leakage.copies import input_duplicate_key
+from tmcli.data.leakage.removal import examples_not_leaking
 from tmcli.data.load import load_dataset
 from tmcli.data.splits.make_splits import with_budget, with_eval_size
 from tmcli.errors import InputError, listed
@@ -19,7 +19,7 @@ from tmcli.progress import log
 from tmcli.runs.record import SplitRecord
 from tmcli.settings.data_options import ReadSettings
 from tmcli.settings.methods import AlsoSettings, TransformerSettings
-from tmcli.settings.resolve import as_typed, resolve
+from tmcli.settings.resolve import coerce_values, resolve
 from tmcli.settings.tasks import TASKS
 from tmcli.tasks import task_for
 
@@ -43,15 +43,15 @@ class AuxiliaryData:
     def add_to(self, job: Job[TransformerSettings]) -> Job:
         """Return the job with the unlabelled texts and auxiliary tasks that its settings name."""
         settings = job.settings
-        labelled = {input_copy_key(example.input) for example in (*job.train, *job.selection)}
+        labelled = {input_duplicate_key(example.input) for example in (*job.train, *job.selection)}
         texts = self._unlabeled(settings) if settings.unlabeled else []
-        unlabeled = [item for item in texts if input_copy_key(item) not in labelled]
+        unlabeled = [item for item in texts if input_duplicate_key(item) not in labelled]
         if texts and not unlabeled:
             raise InputError(
                 f"Every text of --unlabeled {listed(settings.unlabeled)} has a label here already. "
                 "Give other texts, or keep some labels back with --train-size."
             )
-        selection_keys = {input_copy_key(example.input) for example in job.selection}
+        selection_keys = {input_duplicate_key(example.input) for example in job.selection}
         also = [self._auxiliary_task(table, settings, selection_keys) for table in settings.also]
         return replace(job, unlabeled=unlabeled, also=also)
 
@@ -81,7 +81,9 @@ class AuxiliaryData:
     def _read_unlabeled(
         self, names: tuple[str, ...], reading: ReadSettings, max_texts: int
     ) -> list[Any]:
-        held_out_keys = {input_copy_key(example.input) for example in self._held_out_examples()}
+        held_out_keys = {
+            input_duplicate_key(example.input) for example in self._held_out_examples()
+        }
         return read_unlabeled(names, reading, held_out_keys, max_texts)
 
     def _auxiliary_task(
@@ -99,7 +101,9 @@ class AuxiliaryData:
         dev = with_eval_size(dataset, dev_size, also.split_seed, ["dev"]).examples("dev")
         examples = dataset.examples("train") + dataset.examples("selection")
         train = [
-            example for example in examples if input_copy_key(example.input) not in selection_keys
+            example
+            for example in examples
+            if input_duplicate_key(example.input) not in selection_keys
         ]
         labels = labels_of(train)
         if len(labels) < 2:
@@ -116,7 +120,7 @@ class AuxiliaryData:
                 f"--also {settings.data} is {dataset.task} data. Give data with labels."
             )
         train = dataset.splits["train"]
-        kept = unrelated_to(self._held_out_examples(), train.examples)
+        kept = examples_not_leaking(self._held_out_examples(), train.examples)
         sizes = f"{len(kept):,} examples"
         if len(kept) < len(train):
             sizes += f", without {len(train) - len(kept):,} of the main dev and test texts"
@@ -142,7 +146,7 @@ def auxiliary_splits(job: Job) -> dict[str, SplitRecord]:
 
 def _also_settings(table: dict[str, Any], main: TransformerSettings) -> AlsoSettings:
     """Return the settings of one auxiliary task, with some defaults taken from the main task."""
-    values = as_typed(AlsoSettings, table)
+    values = coerce_values(AlsoSettings, table)
     known = {setting.name for setting in fields(AlsoSettings)}
     try:
         if unknown := sorted(values.keys() - known):

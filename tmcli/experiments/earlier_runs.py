@@ -51,7 +51,7 @@ def _without_seen_rows(
             f"{run_name} was trained on {read_count:,} {of_all}, without their labels. Scores on "
             "texts that it has never read may be lower.",
         )
-    is_seen = seen.trained_on_copies(examples) | seen.trained_on_groups(examples)
+    is_seen = seen.trained_on_duplicates(examples) | seen.trained_on_groups(examples)
     if not is_seen.any():
         return dataset
     kind = f"{split}_seen_by_{run_name}"

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any, cast
 
 from tmcli.data.dataset import Dataset, labels_of
-from tmcli.data.labels.spellings import spelt_as
-from tmcli.data.splits.make_splits import pooled, with_budget, with_eval_size
+from tmcli.data.labels.spellings import match_spellings
+from tmcli.data.splits.make_splits import all_labelled_examples, with_budget, with_eval_size
 from tmcli.errors import InputError, listed
 from tmcli.experiments.auxiliary_data import AuxiliaryData, auxiliary_splits
 from tmcli.experiments.earlier_runs import earlier_runs, warn_if_over_budget
@@ -38,7 +38,7 @@ def subsampled(whole: Dataset, settings: SupervisedSettings) -> Dataset:
     return with_eval_size(budgeted, settings.eval_size, settings.split_seed, SCORED_SPLITS)
 
 
-def warn_of_flaws(dataset: Dataset) -> None:
+def check_held_out_labels(dataset: Dataset) -> None:
     """Warn of dev and test labels that train lacks, and raise if a split shares none with train."""
     labels = labels_of(dataset.examples("train"))
     task = task_for(dataset.task, labels)
@@ -81,12 +81,12 @@ class Experiment:
         task = task_for(dataset.task, labels, self.select_by)
         teacher = cast(DistillSettings, settings).teacher if self.spec.needs_teacher else None
         self.job: Job = prepared_job(Job(task, labels, train, selection, settings, cache), teacher)
-        self.extras = auxiliary_data or AuxiliaryData(whole)
+        self.auxiliary_data = auxiliary_data or AuxiliaryData(whole)
         if settings.train_size:
             for folder in earlier_runs(settings):
                 warn_if_over_budget(folder, whole, self.job)
         if self.spec.is_transformer:
-            extended = self.extras.add_to(cast(Job[TransformerSettings], self.job))
+            extended = self.auxiliary_data.add_to(cast(Job[TransformerSettings], self.job))
             self.job = with_prepared_auxiliary_data(extended)
 
     @property
@@ -108,7 +108,7 @@ class Experiment:
             return method_class(replace(job, teacher=teacher))
         finetune_job = cast(Job[FinetuneSettings], job)
         if self.spec.self_trains and finetune_job.settings.unlabeled:
-            from tmcli.methods.transformer.self_training import SelfTraining
+            from tmcli.methods.transformer.semi_supervised.self_training import SelfTraining
 
             return SelfTraining(method_class, finetune_job)
         return method_class(job)
@@ -125,7 +125,7 @@ class Experiment:
 
     def refit_job(self) -> Job:
         """Return the job for --refit, which trains on all splits and has no selection set."""
-        examples = self.job.task.for_training(pooled(self.whole).examples)
+        examples = self.job.task.for_training(all_labelled_examples(self.whole).examples)
         return replace(self.job, labels=labels_of(examples), train=examples, selection=[])
 
     def request(self) -> Run:
@@ -198,7 +198,7 @@ def _load_teacher(job: Job[DistillSettings]) -> LogitModel:
             "that was trained for it."
         )
     if not settings.keep_label_case:
-        to_teacher = spelt_as(info.labels, job.labels)
+        to_teacher = match_spellings(info.labels, job.labels)
         to_student = {teacher: student for student, teacher in to_teacher.items()}
         info = replace(info, labels=[to_student.get(label, label) for label in info.labels])
     if missing := sorted(set(job.labels) - set(info.labels)):

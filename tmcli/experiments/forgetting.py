@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, cast
 import torch
 
 from tmcli.data.dataset import Dataset
-from tmcli.data.splits.sampling import draw
+from tmcli.data.splits.sampling import stratified_sample
 from tmcli.engine.hf.layers import body_parameters
 from tmcli.engine.hf.loading import Pretrained
 from tmcli.errors import InputError
@@ -16,7 +16,7 @@ from tmcli.inference.load import ModelInfo
 from tmcli.methods.base import Model
 from tmcli.methods.transformer.model import TorchTransformer
 from tmcli.pretraining.masked_lm.model import MaskedModel
-from tmcli.pretraining.masked_lm.passages import HeldPassages
+from tmcli.pretraining.masked_lm.passages import InMemoryPassages
 from tmcli.runs.record import is_run, read_run
 from tmcli.scoring.metrics import METRICS
 from tmcli.settings.methods import FinetuneSettings
@@ -101,7 +101,9 @@ def _masked_lm_probe(
             "run or a model with such a head, such as distilbert/distilbert-base-uncased."
         )
     split = "dev" if dataset.examples("dev") else "train"
-    texts = [example.text for example in draw(dataset.examples(split), max_examples, 0)]
-    passages = HeldPassages(texts, model.tokenizer, model.max_length)
+    texts = [
+        example.text for example in stratified_sample(dataset.examples(split), max_examples, 0)
+    ]
+    passages = InMemoryPassages(texts, model.tokenizer, model.max_length)
     facts = {"metric": "mlm_loss", "on": f"{split} text of {dataset.name}", "n": len(texts)}
     return _Probe(model.model, facts, lambda: model.score(passages)["mlm_loss"])

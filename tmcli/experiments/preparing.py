@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from tmcli.data.dataset import labels_of
-from tmcli.data.text.word_splitting import finer
+from tmcli.data.text.word_splitting import finer_rule
 from tmcli.methods.base import Job
 from tmcli.runs.read_files import run_in
 
@@ -14,13 +14,13 @@ def prepared_job(job: Job, teacher: str | None = None) -> Job:
 
     The preprocessing is chosen from the training examples alone, and from the teacher's, if any.
     """
-    task = job.task.suited_to(job.train)
+    task = job.task.adapted_to(job.train)
     teacher_run = run_in(Path(teacher).expanduser()) if teacher else None
     if teacher_run and teacher_run.model:
         # The teacher tags the student's words, so they must be split at least as finely as the
         # words that the teacher was trained on.
         teacher_splitting = teacher_run.model.encoder.word_splitting
-        task = task.with_preprocessing(finer(task.word_splitting, teacher_splitting))
+        task = task.with_preprocessing(finer_rule(task.word_splitting, teacher_splitting))
     train = task.for_training(job.train)
     selection = task.for_model(job.selection)
     return replace(job, task=task, labels=labels_of(train), train=train, selection=selection)

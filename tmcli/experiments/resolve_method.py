@@ -41,7 +41,7 @@ def method_named(
     return method, values
 
 
-def narrowed(
+def select_method(
     name: str, settings: Settings, ignored: Collection[str] = ("method",)
 ) -> tuple[str, dict[str, Any]]:
     """Return the method that a command's settings select, and the non-default settings for it.

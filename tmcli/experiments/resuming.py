@@ -24,7 +24,7 @@ def run_to_resume(settings: RunOptions, method: str, oldest_recipe: int) -> Run 
     return None
 
 
-def as_begun(request: Run, unfinished: Run, given: RunOptions) -> Run:
+def resumed_request(request: Run, unfinished: Run, given: RunOptions) -> Run:
     """Return the record for a resumed run, with the recipe revision of the `unfinished` run.
 
     Only the settings that the user has `given` count as requested. Older defaults that were

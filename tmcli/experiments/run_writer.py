@@ -61,7 +61,7 @@ def corpus_facts(corpus: Corpus, settings: CorpusOptions) -> dict[str, Any]:
     }
 
 
-def produce(settings: RunOptions, run: Run, work: Callable[[Draft | None], None]) -> Run:
+def produce_run(settings: RunOptions, run: Run, work: Callable[[Draft | None], None]) -> Run:
     """Claim the output folder, call `work` to train, and publish the finished run.
 
     `work` fills in `run` and writes the model's files into the draft that it is given. In
@@ -106,7 +106,7 @@ def _broadcast_should_train(settings: RunOptions, should_train: bool = False) ->
     """
     if process_count() == 1 or not isinstance(settings, DeviceOptions):
         return should_train
-    from tmcli.engine.devices import accelerator_for, from_all, pick_device
+    from tmcli.engine.devices import accelerator_for, gather_from_processes, pick_device
 
     accelerator_for(pick_device(settings))
-    return from_all(should_train)[0]
+    return gather_from_processes(should_train)[0]

@@ -18,7 +18,7 @@ from optuna.storages.journal import JournalFileBackend, JournalStorage
 from optuna.trial import TrialState
 
 from tmcli.errors import InputError, TrainingError
-from tmcli.experiments.comparison.guards import Warnings
+from tmcli.experiments.comparison.guards import NewWarningsFilter
 from tmcli.experiments.experiment import Experiment
 from tmcli.progress import Stopwatch, duration, log
 from tmcli.settings.fields import flag
@@ -106,7 +106,7 @@ class Search:
         self.space = space
         self.make_experiment = make_experiment
         self.seed = seed
-        self.warnings = Warnings()
+        self.warnings = NewWarningsFilter()
         self.metric = make_experiment({}).job.task.metric
         # Trying every choice and both ends of every range finds invalid values before training.
         for name, distribution in space.items():
@@ -192,7 +192,7 @@ class Search:
         failure = None
         with Stopwatch() as watch:
             try:
-                with self.warnings.only():
+                with self.warnings.applied():
                     score = self._score(trial, self.make_experiment(values), deadline)
             except optuna.TrialPruned:
                 state = TrialState.PRUNED

@@ -9,10 +9,15 @@ from tmcli.data.dataset import Dataset
 from tmcli.data.examples import Example
 from tmcli.data.leakage.units import unit_names, units_of
 from tmcli.data.load import load_dataset
-from tmcli.data.splits.make_splits import pooled
+from tmcli.data.splits.make_splits import all_labelled_examples
 from tmcli.experiments.earlier_runs import earlier_runs, without_seen
-from tmcli.experiments.experiment import SCORED_SPLITS, Experiment, subsampled, warn_of_flaws
-from tmcli.experiments.run_writer import produce
+from tmcli.experiments.experiment import (
+    SCORED_SPLITS,
+    Experiment,
+    check_held_out_labels,
+    subsampled,
+)
+from tmcli.experiments.run_writer import produce_run
 from tmcli.methods.base import Fitted, Job, Learner, LogitModel, Model
 from tmcli.progress import Stopwatch, log, noted_shares, share_of_texts
 from tmcli.runs.folder import Draft, stage_checkpoint
@@ -37,7 +42,9 @@ _RESULT_FIELDS = (
 )
 
 
-def prepared(name: str, settings: SupervisedSettings, whole: Dataset | None = None) -> Experiment:
+def prepare_experiment(
+    name: str, settings: SupervisedSettings, whole: Dataset | None = None
+) -> Experiment:
     """Load the data, log how it was read and split, and return the experiment for method `name`.
 
     If the data set is loaded already, it can be passed as `whole`.
@@ -49,7 +56,7 @@ def prepared(name: str, settings: SupervisedSettings, whole: Dataset | None = No
     experiment = Experiment(name, settings, whole, dataset)
     for remark in experiment.job.task.remarks(dataset.examples("test")):
         log.info(f"Words    {remark}")
-    warn_of_flaws(dataset)
+    check_held_out_labels(dataset)
     return experiment
 
 
@@ -70,7 +77,7 @@ def run_experiment(
             run.settings = earlier.settings | {"refit": True}
         train_into(draft, run, experiment, refit_only=earlier is not None)
 
-    return produce(experiment.settings, run, work)
+    return produce_run(experiment.settings, run, work)
 
 
 def train_into(
@@ -125,7 +132,7 @@ def _write_seen(folder: Path, experiment: Experiment) -> None:
     train = experiment.dataset.examples("train")
     held_out = []
     if experiment.settings.refit:
-        train = pooled(whole).examples
+        train = all_labelled_examples(whole).examples
     elif not experiment.settings.keep_overlap:
         held_out = [*whole.examples("dev"), *whole.examples("test")]
     unlabeled_texts = (item if isinstance(item, str) else " ".join(item) for item in job.unlabeled)
@@ -203,7 +210,7 @@ def _refit(experiment: Experiment, job: Job, run: Run, checkpoint: Path | None) 
 
     No held-out data is left, so the run keeps the earlier model's scores and marks them as such.
     """
-    count = len(pooled(experiment.whole))
+    count = len(all_labelled_examples(experiment.whole))
     log.info(f"Refit    on all {count:,} labelled examples, dev and test included")
     method = experiment.method(
         replace(job, settings=replace(job.settings, **run.training["chosen"]))

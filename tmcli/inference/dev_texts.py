@@ -8,7 +8,7 @@ from typing import Any
 from tmcli.data.document_context import in_documents
 from tmcli.errors import InputError
 from tmcli.inference.load import ModelInfo
-from tmcli.runs.record import PREDICTIONS_FOLDER, damage_named, read_json_lines
+from tmcli.runs.record import PREDICTIONS_FOLDER, read_json_lines, report_damaged_run
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ def dev_sample(info: ModelInfo, max_texts: int, remedy: str) -> Sample:
     reads_documents = info.description.encoder.context == "document"
     step = 1 if reads_documents else math.ceil(len(records) / max_texts)
     records = records[::step][:max_texts]
-    with damage_named(folder):
+    with report_damaged_run(folder):
         task = info.scorer
         inputs = [task.recorded_input(record) for record in records]
         if reads_documents:

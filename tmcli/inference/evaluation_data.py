@@ -14,21 +14,31 @@ import numpy as np
 from tmcli.data.dataset import Dataset, Split
 from tmcli.data.examples import Example
 from tmcli.data.formats.detect import Source
-from tmcli.data.load import TOLD_APART, read_dataset
+from tmcli.data.load import SELF_EVIDENT_TASKS, read_dataset
 from tmcli.data.schema.columns import ColumnError
 from tmcli.data.schema.trained_columns import TrainedColumns
 from tmcli.data.sources import local_path, open_splits
-from tmcli.data.splits.make_splits import pooled, with_cuts, with_eval_size
+from tmcli.data.splits.make_splits import (
+    all_labelled_examples,
+    with_eval_size,
+    with_held_out_splits,
+)
 from tmcli.errors import InputError, listed
 from tmcli.inference.load import ModelInfo
 from tmcli.progress import log, warn_of_share
-from tmcli.runs.record import PREDICTIONS_FOLDER, SEEN_FILE, Run, damage_named, read_json_lines
+from tmcli.runs.record import (
+    PREDICTIONS_FOLDER,
+    SEEN_FILE,
+    Run,
+    read_json_lines,
+    report_damaged_run,
+)
 from tmcli.runs.seen_texts import Seen, row_digests
 from tmcli.settings.data_options import ReadSettings
-from tmcli.settings.fields import as_several
+from tmcli.settings.fields import split_joined_names
 from tmcli.settings.inference import EvaluateSettings
 
-CUT_OPTIONS = ("split_seed", "dev_size", "test_size")
+SPLIT_OPTIONS = ("split_seed", "dev_size", "test_size")
 _READING_OPTIONS = ("keep_label_case", "label_separator", "blank_means", "guess_groups", "task")
 # This is the name of the split when DATA has no splits and all of it is scored.
 _ALL_ROWS = "all"
@@ -55,7 +65,7 @@ def evaluation_data(settings: EvaluateSettings, info: ModelInfo) -> EvaluationDa
     if info.run and info.run.data == settings.data:
         settings = as_trained(settings, info, ("header", "quote_char"))
     layout = settings.task
-    if info.task not in TOLD_APART and not settings.task:
+    if info.task not in SELF_EVIDENT_TASKS and not settings.task:
         settings = replace(settings, task=info.scorer.name)
         layout = info.scorer.unlabelled_layout
     columns = TrainedColumns.of(info.run.settings if info.run else {})
@@ -78,8 +88,12 @@ def evaluation_data(settings: EvaluateSettings, info: ModelInfo) -> EvaluationDa
     seen = Seen.read(Path(info.name)) if info.run else Seen({})
     is_run_data = info.run is not None and info.run.source_fingerprint == dataset.source_fingerprint
     if is_run_data:
-        settings = as_trained(settings, info, (*CUT_OPTIONS, "fold"))
-    all_rows = pooled(dataset).examples if "train" in dataset.splits else dataset.examples(split)
+        settings = as_trained(settings, info, (*SPLIT_OPTIONS, "fold"))
+    all_rows = (
+        all_labelled_examples(dataset).examples
+        if "train" in dataset.splits
+        else dataset.examples(split)
+    )
     is_training_row = seen.trained_on([example.input for example in all_rows])
     training_rows = list(compress(all_rows, is_training_row))
     dataset = replace(dataset, splits={split: _find_split(dataset, split, settings, info, seen)})
@@ -131,7 +145,7 @@ def _read_dataset(
     If it does not, try again without the run's group column, and then without any of its columns.
     """
     group_columns = info.run.group_columns if info.run else []
-    group_columns = group_columns or as_several(info.training_options.get("group_column"))
+    group_columns = group_columns or split_joined_names(info.training_options.get("group_column"))
     column_options = ("text_column", "pair_column", "label_column")
     for names in ((*column_options, "group_column"), column_options):
         reading = ReadSettings.of(as_trained(settings, info, names))
@@ -151,7 +165,7 @@ def _find_split(
     if "train" in dataset.splits:
         if recorded := _recorded_split(dataset, split, settings, info, seen):
             return recorded
-        dataset = with_cuts(dataset, ReadSettings.of(settings))
+        dataset = with_held_out_splits(dataset, ReadSettings.of(settings))
     if split not in dataset.splits:
         raise InputError(
             f"{settings.data} has no {split} split. Give --split {listed(dataset.splits)}."
@@ -169,17 +183,17 @@ def _recorded_split(
     run = info.run
     if not run or run.source_fingerprint != dataset.source_fingerprint or split not in run.splits:
         return None
-    if any(getattr(settings, name) != run.settings[name] for name in (*CUT_OPTIONS, "fold")):
+    if any(getattr(settings, name) != run.settings[name] for name in (*SPLIT_OPTIONS, "fold")):
         return None
     digests = seen.rows(split)
     if not len(digests) and not run.splits[split].sampled_from:
         folder = Path(info.name)
         records = read_json_lines(folder, f"{PREDICTIONS_FOLDER}/{split}.jsonl") or []
-        with damage_named(folder):
+        with report_damaged_run(folder):
             digests = row_digests(
                 (record["line"], info.scorer.recorded_input(record)) for record in records
             )
-    source = pooled(dataset) if settings.fold else dataset.splits["train"]
+    source = all_labelled_examples(dataset) if settings.fold else dataset.splits["train"]
     examples = list(compress(source.examples, _are_among(source.examples, digests)))
     # Deleting a blank row changes the line numbers below it, and so their digests. The caller then
     # splits the data again.
@@ -236,7 +250,7 @@ def _without_training_rows(
     group_ids = {group_id for example in training_rows for group_id in example.ids}
     in_cluster = [example.cluster in clusters for example in examples]
     shares_id = [not group_ids.isdisjoint(example.ids) for example in examples]
-    is_duplicate = seen.trained_on_copies(examples) | in_cluster
+    is_duplicate = seen.trained_on_duplicates(examples) | in_cluster
     in_group = (seen.trained_on_groups(examples) | shares_id) & ~is_duplicate
     is_unseen = ~(is_duplicate | in_group)
     unseen_examples = list(compress(examples, is_unseen))

@@ -59,7 +59,7 @@ def with_one_kind_of_tag(
     return info, in_iob2(examples)
 
 
-def renamed(labels: Sequence[str], pairs: Sequence[str]) -> list[str]:
+def apply_label_map(labels: Sequence[str], pairs: Sequence[str]) -> list[str]:
     """Return the labels after applying the OLD=NEW `pairs` of --label-map.
 
     Renaming an entity type renames each of its tags, so PER=PERSON turns B-PER into B-PERSON.

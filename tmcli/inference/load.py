@@ -16,7 +16,7 @@ from tmcli.errors import InputError, listed
 from tmcli.inference.empty_inputs import null_where_empty
 from tmcli.methods.base import LogitModel, Model, StoredModel
 from tmcli.methods.registry import method_for
-from tmcli.methods.tag_scheme_detection import settle_scheme
+from tmcli.methods.tag_scheme_detection import detect_tag_scheme
 from tmcli.pretraining.causal_lm.model import LanguageModel
 from tmcli.runs.comparison import COMPARISON_FILE
 from tmcli.runs.description import NEXT_WORD, ModelDescription
@@ -184,7 +184,7 @@ class ModelInfo:
                 StoredModel(self.name, self.description, self.scorer, decision_rule, settings)
             )
         if decision_rule.may_be_iob1:
-            settle_scheme(cast(LogitModel, model))
+            detect_tag_scheme(cast(LogitModel, model))
         return model
 
     @property
@@ -292,7 +292,7 @@ class Predictor:
             records = self._model.predict([composed(text) for text in given], top_k)
             return [record | {"text": text} for record, text in zip(records, given, strict=True)]
         task = self._model.task
-        predictions, truncations = self._model.predict_with_cuts(task.prepare_all(inputs))
+        predictions, truncations = self._model.predict_with_truncation(task.prepare_all(inputs))
         records = [
             task.record(raw, prediction, top_k) | truncation
             for raw, prediction, truncation in zip(inputs, predictions, truncations, strict=True)

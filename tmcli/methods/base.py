@@ -29,7 +29,7 @@ class Model(Protocol):
     def predict(self, inputs: Sequence[Any]) -> list[Any]:
         """Return one prediction for each input, in order and in the task's format."""
 
-    def predict_with_cuts(self, inputs: Sequence[Any]) -> tuple[list[Any], list[Record]]:
+    def predict_with_truncation(self, inputs: Sequence[Any]) -> tuple[list[Any], list[Record]]:
         """Return the predictions, and a record of truncation flags for each input.
 
         A record is empty unless the model truncated the input or the output.
@@ -92,7 +92,7 @@ class Job(Generic[S]):
     def training_targets(self) -> list[np.ndarray]:
         """Return each training example's targets, with an entry for the text or for each word.
 
-        An entry is the index of the gold label or, in a multi-label task, a 0 or 1 for each label.
+        The task decides what an entry is, such as the index of the gold label.
         """
         return [self.task.training_targets(example, self.decision_rule) for example in self.train]
 

@@ -83,7 +83,7 @@ class MethodSpec:
     """This is true if the method trains so fast that estimating its time is not worthwhile."""
     is_random: bool = True
     """This is true if different seeds give different models on the same training examples."""
-    reads_once: bool = False
+    encodes_once: bool = False
     """This is true if the method's main cost is encoding texts, which runs share in a cache."""
     space: dict[str, Any] = field(default_factory=dict)
     """`tune` searches this space, which gives choices or a range for each hyperparameter."""
@@ -189,7 +189,7 @@ METHODS = {
         is_transformer=True,
         self_trains=True,
         on_lstm="ulmfit",
-        reads_once=True,
+        encodes_once=True,
         space=_FROZEN_SPACE,
         recipe=2,
     ),
@@ -207,7 +207,7 @@ METHODS = {
         recipe=2,
     ),
     "distill": MethodSpec(
-        "tmcli.methods.transformer.distill:Distill",
+        "tmcli.methods.transformer.semi_supervised.distillation:Distill",
         ("classification", *_PAIRS, *_WORDS),
         (),
         DistillSettings,
@@ -250,7 +250,7 @@ def called(name: str) -> str:
     return METHODS[name].called or f"The method {name}"
 
 
-def usual_baseline(task: str) -> str:
+def default_baseline(task: str) -> str:
     """Return the method that `tmcli baseline` trains if none is named."""
     return next(name for name in _DEFAULT_BASELINES if task in METHODS[name].tasks)
 

@@ -24,7 +24,7 @@ from tmcli.methods.base import Fitted, Job, Model, StoredModel
 from tmcli.runs.description import ModelDescription, describe_model
 from tmcli.settings.methods import OverlapSettings
 from tmcli.tasks.base import DecisionRule, Task
-from tmcli.tasks.questions import AnswerPrediction, quoted, unanswered
+from tmcli.tasks.questions import AnswerPrediction, answer_from_span, unanswered
 
 _FILE = "overlap.json"
 _OVERLAP_THRESHOLDS = np.linspace(0, 1, 21).round(2).tolist()
@@ -110,7 +110,7 @@ class OverlapModel(Model):
             for span, words in _words_by_sentence(passage, self.fold).items()
         }
         best = max(shares, key=shares.__getitem__, default=None)
-        return quoted(passage, *best, shares[best]) if best else unanswered(1.0)
+        return answer_from_span(passage, *best, shares[best]) if best else unanswered(1.0)
 
     def _sentence_frequency(self, word: str) -> int:
         index = self.words.find(word)

@@ -4,14 +4,14 @@ from dataclasses import replace
 
 from tmcli.methods.base import LogitModel
 from tmcli.progress import summed_shares, without_bars
-from tmcli.tasks.tag_decoding import telling_openings
+from tmcli.tasks.tag_decoding import entities_revealing_scheme
 
 _PROBE = "Maria Schmidt of Siemens met John Smith of Google in Berlin, and then flew to Japan."
 # A model for another domain finds few entities in the probe, and those few prove nothing.
 _MIN_ENTITIES = 3
 
 
-def settle_scheme(model: LogitModel) -> None:
+def detect_tag_scheme(model: LogitModel) -> None:
     """Switch a tagger to IOB2 decoding if it starts every entity of a probe sentence with B-.
 
     Otherwise the tag scheme stays undecided, and each text is decoded as IOB1 or IOB2 according to
@@ -20,9 +20,9 @@ def settle_scheme(model: LogitModel) -> None:
     labels = model.decision_rule.labels
     if not any(label.startswith("B-") for label in labels):
         return
-    with without_bars(), summed_shares(told=False):
+    with without_bars(), summed_shares(warn=False):
         (logits,) = model.logits([model.task.prepare(_PROBE)])
     tags = [labels[index] for index in logits.argmax(axis=1)]
-    prefixes = [tags[entity.start][0] for entity in telling_openings(tags)]
+    prefixes = [tags[entity.start][0] for entity in entities_revealing_scheme(tags)]
     if len(prefixes) >= _MIN_ENTITIES and "I" not in prefixes:
         model.decision_rule = replace(model.decision_rule, may_be_iob1=False)

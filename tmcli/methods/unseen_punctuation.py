@@ -65,7 +65,7 @@ class PunctuationFilter:
                 self._visible_positions[index] = positions
                 self.inputs[index] = tuple(words[position] for position in positions)
 
-    def places(self, index: int) -> Sequence[int]:
+    def positions(self, index: int) -> Sequence[int]:
         """Return the original positions of the words that were kept in the input at `index`."""
         return self._visible_positions.get(index, range(len(self._original_inputs[index])))
 

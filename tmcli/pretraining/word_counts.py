@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 from tmcli.data.corpus.load import Corpus
 from tmcli.data.text.private_terms import TermSpread, source_of
-from tmcli.data.text.tokenization import fold_case, small_letters
+from tmcli.data.text.tokenization import display_lowercase, fold_case
 from tmcli.errors import InputError
 
 
@@ -55,7 +55,7 @@ class WordCounts:
             key = self.key(word)
             if self._public or key in self._spread.shared:
                 counts[key] += count
-                usual_spellings.setdefault(key, word if self._cased else small_letters(word))
+                usual_spellings.setdefault(key, word if self._cased else display_lowercase(word))
         kept = [
             (usual_spellings[key], count) for key, count in counts.items() if count >= min_count
         ]

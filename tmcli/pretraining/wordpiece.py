@@ -16,7 +16,7 @@ from tmcli.data.text.private_terms import TermSpread, source_of
 from tmcli.data.text.tokenization import fold_case
 from tmcli.errors import InputError
 from tmcli.progress import log
-from tmcli.settings.pretraining import PIECES
+from tmcli.settings.pretraining import DEFAULT_VOCAB_TOKENS
 
 SPECIAL = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
 _INSIDE_WORD = "##"
@@ -139,7 +139,7 @@ def _alphabet(backend: Tokenizer, documents: Iterable[str], size: int | None) ->
     joining = [character for character in common if _can_continue_word(backend, character)]
     if size is None:
         # The size grows by the number of rare characters, so that they crowd out no words.
-        size = max(PIECES, round((len(common) + len(joining)) / _ALPHABET_SHARE))
+        size = max(DEFAULT_VOCAB_TOKENS, round((len(common) + len(joining)) / _ALPHABET_SHARE))
         size += len(characters) - len(common)
     return _Alphabet(characters, joining[: size - min_size], size)
 

@@ -11,7 +11,7 @@ from tmcli.errors import InputError
 from tmcli.progress import log
 from tmcli.runs import whole_files
 from tmcli.runs.comparison import COMPARISON_FILE
-from tmcli.runs.read_files import among, being_read, run_in, sources_in, was_read_by
+from tmcli.runs.read_files import being_read, input_files_among, run_in, sources_in, was_read_by
 from tmcli.runs.record import RUN_FILE
 
 
@@ -29,7 +29,7 @@ def check_writable(path: Path, inputs: Iterable[str | Path | None] = ()) -> None
     if not path.is_file():
         return
     sources = [*being_read(), *sources_in({"files": list(inputs)})]
-    if among([path], sources):
+    if input_files_among([path], sources):
         raise InputError(f"{path} is the input too, and would be lost. Choose another name.")
     for folder in dict.fromkeys(source.path for source in sources):
         run = run_in(folder)
@@ -92,7 +92,7 @@ def write_whole(path: Path, parts: Iterable[str]) -> None:
         file.writelines(parts)
 
 
-def written(count: int, noun: str, path: Path) -> dict[str, Any]:
+def log_written(count: int, noun: str, path: Path) -> dict[str, Any]:
     """Log how many items a command wrote to `path`, and return the same facts as its result."""
     log.info(f"Wrote {count:,} {noun} to {path}")
     return {"n": count, "output": str(path)}

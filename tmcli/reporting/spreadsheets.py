@@ -10,8 +10,8 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
-from tmcli.data.formats.excel import Typed
-from tmcli.data.schema.formula_escaping import guarded
+from tmcli.data.formats.excel import TypedCell
+from tmcli.data.schema.formula_escaping import escape_formula
 from tmcli.errors import InputError
 from tmcli.progress import log
 from tmcli.reporting.output_files import check_writable, open_output, replacing, write_whole
@@ -72,7 +72,7 @@ def _write_delimited(path: Path, grid: Rows, delimiter: str) -> None:
         writer = csv.writer(file, delimiter=delimiter)
         for row in grid:
             texts = [_as_text(value) for value in row]
-            cells = [guarded(text) for text in texts]
+            cells = [escape_formula(text) for text in texts]
             if cells != texts:
                 escaped_count += sum(cell != text for cell, text in zip(cells, texts, strict=True))
             writer.writerow(cells)
@@ -93,7 +93,7 @@ def _write_excel(draft: Path, grid: Rows, path: Path) -> None:
     sheet = workbook.create_sheet()
 
     def cell(value: Any, row: int) -> Any:
-        if isinstance(value, Typed):
+        if isinstance(value, TypedCell):
             value = value.value
         if value is None or value == "":
             return None

@@ -18,7 +18,7 @@ from tmcli.progress import log
 from tmcli.runs.contents import expected_files
 from tmcli.runs.digests import file_digest
 from tmcli.runs.ownership import OwnFiles, files_under, short_digest
-from tmcli.runs.read_files import among, being_read, digests_of, protecting
+from tmcli.runs.read_files import being_read, digests_of, input_files_among, protecting
 from tmcli.runs.record import (
     CARD_FILE,
     LOGS_FOLDER,
@@ -259,7 +259,7 @@ def check_clashes(settings: RunOptions, request: Run) -> None:
     """Raise an error if the run would replace one of its inputs, or a file of the user's."""
     folder = settings.output
     with protecting(settings):
-        if among([folder / RUN_FILE], being_read()):
+        if input_files_among([folder / RUN_FILE], being_read()):
             raise InputError(
                 f"{folder} is a model that this command reads, and would be lost. Give another -o."
             )

@@ -7,7 +7,7 @@ from pathlib import Path, PurePosixPath
 from tmcli.errors import InputError, listed
 from tmcli.runs.digests import file_digest
 from tmcli.runs.read_files import run_in
-from tmcli.runs.record import BESIDE_THE_MODEL, SEEN_FILE, Run, is_run, read_run
+from tmcli.runs.record import NON_MODEL_FILES, SEEN_FILE, Run, is_run, read_run
 
 _TRAINED_WEIGHTS = {f"{stem}.safetensors" for stem in ("model", "weights", "linear", "head")}
 # Intact weights can end in zeros, from a bias or a constant label, but not for this much of a file.
@@ -48,7 +48,7 @@ def check_if_run(path: Path) -> None:
 def missing_files(folder: Path, run: Run) -> list[str]:
     """Return the names of the model files that the run recorded but its folder lacks."""
     names = dict.fromkeys([*run.files, *run.digests])
-    return [name for name in names if is_of_model(name) and not (folder / name).exists()]
+    return [name for name in names if is_model_file(name) and not (folder / name).exists()]
 
 
 def changed_files(folder: Path, run: Run) -> list[str]:
@@ -59,7 +59,7 @@ def changed_files(folder: Path, run: Run) -> list[str]:
     changed = []
     for name, digest in run.digests.items():
         path = folder / name
-        if not (is_of_model(name) or name == SEEN_FILE) or not path.is_file():
+        if not (is_model_file(name) or name == SEEN_FILE) or not path.is_file():
             continue
         has_changed = file_digest(path) != digest if digest else _has_blank_end(path)
         if has_changed:
@@ -79,10 +79,10 @@ def _has_blank_end(path: Path) -> bool:
         return not any(block.strip(b"\0") for block in iter(partial(file.read, 65536), b""))
 
 
-def is_of_model(name: str) -> bool:
+def is_model_file(name: str) -> bool:
     """Return whether a path in a run folder belongs to the model, and not to the run's results.
 
     The other files may change: people edit the model card, and leave out the predictions when they
     share a model.
     """
-    return PurePosixPath(name).parts[0] not in BESIDE_THE_MODEL
+    return PurePosixPath(name).parts[0] not in NON_MODEL_FILES

@@ -10,7 +10,7 @@ from typing import Self
 from tmcli.errors import InputError, listed
 from tmcli.progress import log
 from tmcli.runs.digests import file_digest
-from tmcli.runs.read_files import among, being_read
+from tmcli.runs.read_files import being_read, input_files_among
 from tmcli.runs.record import CARD_FILE, RUN_FILE, Run, read_run
 
 # A run writes its record last, but unpacking a copy can make a file look this much newer.
@@ -44,7 +44,7 @@ class OwnFiles:
             for path in ([folder / name] if digest else folder.glob(name))
             if (path.is_symlink() or path.is_file()) and not _blocking_folder(folder, path)
         }
-        paths = sorted(names.keys() - among(names, being_read()))
+        paths = sorted(names.keys() - input_files_among(names, being_read()))
         edited = [path for path in paths if _is_edited(path, names[path], run, record)]
         return cls(folder, [path for path in paths if path not in edited], edited)
 
@@ -60,7 +60,7 @@ class OwnFiles:
                 clashes.append(blocking)
             elif os.path.lexists(path) and path not in replaceable:
                 clashes.append(path)
-        if read := among(clashes, being_read()):
+        if read := input_files_among(clashes, being_read()):
             raise InputError(
                 f"{listed(sorted(read))} is read by this command, and would be lost. Give another "
                 "-o."

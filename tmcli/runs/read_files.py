@@ -144,7 +144,7 @@ def _local_input(name: str, folder: Path | None) -> Path | None:
     return None
 
 
-def among(paths: Iterable[Path], sources: Iterable[Source]) -> set[Path]:
+def input_files_among(paths: Iterable[Path], sources: Iterable[Source]) -> set[Path]:
     """Return the `paths` that are input files of the `sources`, under any name or link."""
     by_identity: dict[tuple[int, int], set[Path]] = {}
     for path in paths:
@@ -201,7 +201,7 @@ def was_read_by(path: Path, folder: Path, run: Run) -> bool:
     # under the folder in which they were typed.
     starts = [None] if run.read_files else [None, *folder.resolve().parents]
     recorded_settings = run.settings | {"data": run.data}
-    return any(among([path], sources_in(recorded_settings, start)) for start in starts)
+    return any(input_files_among([path], sources_in(recorded_settings, start)) for start in starts)
 
 
 def _location_digest(kind: str, path: Path) -> str:

@@ -30,7 +30,7 @@ BEST_FILE = "best.toml"
 TRIALS_FILE = "trials.jsonl"
 CARD_FILE = "README.md"
 LOGS_FOLDER = "logs"
-BESIDE_THE_MODEL = {
+NON_MODEL_FILES = {
     HISTORY_FILE,
     PREDICTIONS_FOLDER,
     SEEN_FILE,
@@ -249,7 +249,7 @@ def damaged(folder: Path, cause: object) -> InputError:
 
 
 @contextmanager
-def damage_named(folder: Path) -> Iterator[None]:
+def report_damaged_run(folder: Path) -> Iterator[None]:
     """Within the block, turn any error from reading a run's files into a "damaged run" error."""
     try:
         yield

@@ -15,11 +15,11 @@ from safetensors import SafetensorError
 from safetensors import numpy as safetensors
 
 from tmcli.data.examples import Example
-from tmcli.data.leakage.copies import fingerprints, has_near_duplicate, input_copy_key
+from tmcli.data.leakage.copies import fingerprints, has_near_duplicate, input_duplicate_key
 from tmcli.data.leakage.keys import digests, text_key
 from tmcli.runs.record import SEEN_FILE, damaged
 
-MOST_PLAIN = 1_000_000
+MAX_UNLABELLED_TEXTS = 1_000_000
 """A run records the digests of at most this many unlabelled texts."""
 # These are the names of the tables in the file. A table that the file lacks counts as empty.
 _TEXTS = "digests"
@@ -36,22 +36,23 @@ def write_seen(
     folder: Path,
     train: Sequence[Example] = (),
     earlier: Sequence[Path] = (),
-    plain: Iterable[str] = (),
-    further: Sequence[Example] = (),
+    unlabelled: Iterable[str] = (),
+    auxiliary: Sequence[Example] = (),
     splits: Mapping[str, Sequence[Example]] | None = None,
     held_out: Sequence[Example] = (),
 ) -> None:
     """Write `seen.safetensors`, which records a model's training texts and each split's rows.
 
-    `further` holds the examples of auxiliary tasks, and `plain` the unlabelled texts. The model
+    `auxiliary` holds the examples of auxiliary tasks, and `unlabelled` the texts without labels.
+    The model
     also counts as having seen all that the `earlier` runs, which it learnt from, had seen. The
     `held_out` examples are known to share no duplicate or group with `train`.
     """
-    labelled = [*train, *further]
+    labelled = [*train, *auxiliary]
     bands, boilerplate = fingerprints(train)
     tables = {
         _TEXTS: digests(text_key(example.text) for example in labelled),
-        _PLAIN: digests(map(text_key, islice(plain, MOST_PLAIN))),
+        _PLAIN: digests(map(text_key, islice(unlabelled, MAX_UNLABELLED_TEXTS))),
         _COPY_KEYS: _copy_digests(example.input for example in labelled),
         _IDS: digests(group_id for example in train for group_id in example.ids),
         _BOILERPLATE: boilerplate,
@@ -69,7 +70,7 @@ def write_seen(
 
 def row_digests(rows: Iterable[tuple[int, Any]]) -> np.ndarray:
     """Return a digest of each row's line number and input."""
-    return digests(f"{line} {input_copy_key(model_input)}" for line, model_input in rows)
+    return digests(f"{line} {input_duplicate_key(model_input)}" for line, model_input in rows)
 
 
 @dataclass(frozen=True)
@@ -104,7 +105,7 @@ class Seen:
         texts = [item if isinstance(item, str) else " ".join(item) for item in inputs]
         return self._has(_COPY_KEYS, _copy_digests(inputs)) | self._has_texts(_TEXTS, texts)
 
-    def trained_on_copies(self, examples: Sequence[Example]) -> np.ndarray:
+    def trained_on_duplicates(self, examples: Sequence[Example]) -> np.ndarray:
         """Return a boolean array that marks duplicates and near-duplicates of training examples."""
         matches = self.trained_on([example.input for example in examples])
         if len(known := self.table(_NEAR_DUPLICATES)):
@@ -155,4 +156,4 @@ class Seen:
 
 
 def _copy_digests(inputs: Iterable[Any]) -> np.ndarray:
-    return digests(map(input_copy_key, inputs))
+    return digests(map(input_duplicate_key, inputs))

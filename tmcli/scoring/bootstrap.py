@@ -34,7 +34,7 @@ def ratios(sums: np.ndarray) -> np.ndarray:
     )
 
 
-def widened(counts: Sequence[np.ndarray]) -> list[np.ndarray]:
+def pad_to_same_width(counts: Sequence[np.ndarray]) -> list[np.ndarray]:
     """Pad several systems' (units, columns) counts with columns of zeros to the same width.
 
     For macro F1, a system has extra columns for the labels that it predicts and the gold data
@@ -57,7 +57,7 @@ def by_unit(counts: np.ndarray, groups: Sequence[Hashable | None]) -> np.ndarray
     return summed
 
 
-def ratio(counts: np.ndarray, measure: Measure = ratios) -> float:
+def overall_score(counts: np.ndarray, measure: Measure = ratios) -> float:
     """Return the score of all units together: `measure` of the column sums of `counts`."""
     return float(measure(counts.sum(axis=0)))
 
@@ -71,7 +71,7 @@ def interval(
     effective sample size that the bootstrap variance implies. `pseudo_counts` are extra rows of
     counts, which enter the bootstrap but not the score.
     """
-    score = ratio(counts, measure)
+    score = overall_score(counts, measure)
     size = float(len(counts))
     quantile = NormalDist().inv_cdf(0.975)
     if not _is_binary(counts):
@@ -109,11 +109,13 @@ def mean_interval(counts: np.ndarray) -> Interval | None:
     half_width = float(
         _t_quantile(units - 1) * _bootstrap([counts], ratios).std() * (units / (units - 1)) ** 0.5
     )
-    mean = ratio(counts)
+    mean = overall_score(counts)
     return mean - half_width, mean + half_width
 
 
-def paired_p(first: np.ndarray, second: np.ndarray, measure: Measure = ratios) -> float:
+def paired_permutation_test(
+    first: np.ndarray, second: np.ndarray, measure: Measure = ratios
+) -> float:
     """Return the two-sided p-value of a paired permutation test between two systems.
 
     `first` and `second` are the systems' (units, columns) counts on the same units. The null
@@ -131,7 +133,7 @@ def paired_p(first: np.ndarray, second: np.ndarray, measure: Measure = ratios) -
     is_exact = 2 ** min(len(changes), 30) <= _PERMUTATIONS
     shifts = _shifts_of_all_swaps(changes) if is_exact else _shifts_of_random_swaps(changes)
     gaps = measure(first.sum(axis=0) + shifts) - measure(second.sum(axis=0) - shifts)
-    observed_gap = abs(ratio(first, measure) - ratio(second, measure))
+    observed_gap = abs(overall_score(first, measure) - overall_score(second, measure))
     as_large = int((abs(gaps) >= observed_gap - 1e-12).sum())
     if is_exact:
         return as_large / len(gaps)
@@ -175,7 +177,7 @@ def difference(
     variance of a paired bootstrap with the variance between training seeds. `by_seed` has the
     difference under each seed, if there are several. `bounds` is the range of the metric.
     """
-    value = ratio(first, measure) - ratio(second, measure)
+    value = overall_score(first, measure) - overall_score(second, measure)
     units = len(first)
     scores = _bootstrap([first, second], measure)
     # Agreeing on a few examples does not prove two systems equal. So the variance has a floor, as

@@ -25,7 +25,7 @@ def score_answers(gold: Sequence[Sequence[str]], predicted: Sequence[str]) -> di
     A question with no gold answer is unanswerable, and the empty string is its correct answer. If
     there are such questions, the answerable and unanswerable ones are also scored separately.
     """
-    scores = mark_answers(gold, predicted)
+    scores = score_each_answer(gold, predicted)
     metrics = _mean_scores(scores) | {"unanswered": sum(not answer for answer in predicted)}
     answerable = [score for score, accepted in zip(scores, gold, strict=True) if accepted]
     unanswerable = [score for score, accepted in zip(scores, gold, strict=True) if not accepted]
@@ -36,7 +36,7 @@ def score_answers(gold: Sequence[Sequence[str]], predicted: Sequence[str]) -> di
     return metrics
 
 
-def mark_answers(
+def score_each_answer(
     gold: Sequence[Sequence[str]], predicted: Sequence[str]
 ) -> list[tuple[bool, float]]:
     """Return each predicted answer's exact match and F1, against its closest gold answer.

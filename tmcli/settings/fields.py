@@ -137,7 +137,7 @@ def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
-def as_words(name: str, value: Any, short: str | None = None) -> list[str]:
+def as_cli_arguments(name: str, value: Any, short: str | None = None) -> list[str]:
     """Return the command-line words that give a setting this value, such as `["--seed", "1"]`."""
     if isinstance(value, bool):
         return [flag(name if value else f"no_{name}")]
@@ -145,14 +145,14 @@ def as_words(name: str, value: Any, short: str | None = None) -> list[str]:
     return [word for part in parts for word in (short or flag(name), str(part))]
 
 
-def as_one(names: Iterable[str]) -> str:
+def join_names(names: Iterable[str]) -> str:
     """Join several names into one row of CSV, so that a name may itself contain a comma."""
     row = io.StringIO()
     csv.writer(row, lineterminator="").writerow(names)
     return row.getvalue()
 
 
-def as_several(joined: str | None) -> list[str]:
+def split_joined_names(joined: str | None) -> list[str]:
     """Split a row of CSV, such as the value of a repeated --group-column, into its names."""
     if not joined:
         return []

@@ -306,7 +306,8 @@ class FinetuneOptions(Settings, title="Frozen encoders and self-training"):
         None,
         "Choose how a pair of texts is encoded: separate embeds each text alone, as a bi-encoder "
         "does, and joint reads both as one sequence, as a cross-encoder does. The default is "
-        "joint, but separate with --freeze unless the head is a BiLSTM.",
+        "separate with --freeze, unless the head is a BiLSTM. Fine-tuning is joint unless the "
+        "task and the data favour a bi-encoder.",
         MODEL,
         tasks=PAIR_TASKS,
     )

@@ -10,8 +10,8 @@ from tmcli.settings.model_options import DeviceOptions, EncoderOptions
 from tmcli.settings.run_options import LearningOptions, LoopOptions, RunOptions
 
 # These are the default sizes of a WordPiece vocabulary and of a vocabulary of whole words.
-PIECES = 8192
-WORDS = 20_000
+DEFAULT_VOCAB_TOKENS = 8192
+DEFAULT_VOCAB_WORDS = 20_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,8 +20,9 @@ class VocabularyOptions(Settings, title="New vocabulary"):
 
     vocab_size: int | None = option(
         None,
-        f"Limit a new vocabulary to this many entries. The default is {PIECES:,} subword tokens "
-        f"plus the rare characters, or {WORDS:,} words for a causal language model.",
+        f"Limit a new vocabulary to this many entries. The default is {DEFAULT_VOCAB_TOKENS:,} "
+        f"subword tokens plus the rare characters, or {DEFAULT_VOCAB_WORDS:,} words for a "
+        "causal language model.",
         MODEL,
         ge=64,
     )

@@ -18,10 +18,10 @@ from tmcli.errors import InputError, listed
 from tmcli.progress import log
 from tmcli.settings.fields import (
     Settings,
-    as_one,
-    as_words,
+    as_cli_arguments,
     declared_fields,
     flag,
+    join_names,
     positional_fields,
 )
 
@@ -59,7 +59,7 @@ class Config:
                 f"{path}: these keys are for other commands or methods, and are not used here: "
                 f"{listed(unused)}"
             )
-        return as_typed(kind, {key: value for key, value in values.items() if key in used})
+        return coerce_values(kind, {key: value for key, value in values.items() if key in used})
 
 
 def resolve(kind: type[S], given: dict[str, Any], config: Config | None = None) -> S:
@@ -74,7 +74,7 @@ def resolve(kind: type[S], given: dict[str, Any], config: Config | None = None) 
             key: value for key, value in from_file.items() if key not in ("epochs", "steps")
         }
     joined = [field.name for field in fields(kind) if field.metadata.get("joined")]
-    given = given | as_typed(kind, {name: given[name] for name in joined if name in given})
+    given = given | coerce_values(kind, {name: given[name] for name in joined if name in given})
     try:
         settings = _adapter(kind).validate_python(from_file | given)
     except ValidationError as error:
@@ -127,7 +127,7 @@ def command_line(command: str, settings: Settings) -> str:
             or not field.metadata.get("has_flag", True)
         ):
             continue
-        flags_and_values = as_words(field.name, value, field.metadata.get("short"))
+        flags_and_values = as_cli_arguments(field.name, value, field.metadata.get("short"))
         if field.metadata.get("positional"):
             # A positional argument is typed as its values alone.
             words += flags_and_values[1::2]
@@ -148,7 +148,7 @@ def _error_message(
     return f"{place} is {problem['input']!r}. {problem['msg']}."
 
 
-def as_typed(kind: type[Settings], table: dict[str, Any]) -> dict[str, Any]:
+def coerce_values(kind: type[Settings], table: dict[str, Any]) -> dict[str, Any]:
     """Convert values from TOML or Python to the forms that the settings of `kind` declare.
 
     For example, `text-column = 2` then means the same as `--text-column 2`. Hyphens in keys become
@@ -173,7 +173,7 @@ def _typed(value: Any, field: Field[Any]) -> Any:
             items = list(value.values())
         return [item if isinstance(item, dict) else str(item) for item in items]
     if field.metadata.get("joined"):
-        return str(items[0]) if len(items) == 1 else as_one(map(str, items))
+        return str(items[0]) if len(items) == 1 else join_names(map(str, items))
     if field.metadata.get("comma_separated"):
         return ",".join(map(str, items))
     if field.metadata.get("takes_position"):

@@ -24,4 +24,4 @@ def task_for(name: str, labels: Iterable[str] | None = None, metric: str | None 
     task = _BY_NAME[name]()
     if task.marks_entities and labels is not None and not is_entity_scheme(filter(None, labels)):
         task = WordTagging()
-    return task.judged_by(metric)
+    return task.with_headline_metric(metric)

@@ -156,7 +156,7 @@ class Task:
         texts = raw if is_pair else ["".join(raw)]
         return not all(text.strip() for text in texts)
 
-    def judged_by(self, metric: str | None) -> Self:
+    def with_headline_metric(self, metric: str | None) -> Self:
         """Return the task with `metric` as its headline metric, or unchanged if that is None.
 
         Raise an `InputError` if `metric` is neither the headline metric nor one of `other_metrics`.
@@ -179,7 +179,7 @@ class Task:
         task.unicode_form = unicode_form
         return task
 
-    def suited_to(self, train: Sequence[Example]) -> Self:
+    def adapted_to(self, train: Sequence[Example]) -> Self:
         """Return the task with the input shape and preprocessing that suit the training examples.
 
         The default switches to pairs if the examples are pairs. Tagging chooses its word-splitting

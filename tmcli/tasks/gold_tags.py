@@ -6,7 +6,7 @@ comparing character offsets.
 
 from collections.abc import Sequence
 
-from tmcli.data.labels.tag_schemes import Span, spans_of, spread
+from tmcli.data.labels.tag_schemes import Span, expand_tag, spans_of
 from tmcli.data.schema.char_spans import in_characters, offsets_in, split_at_edges, tags_on
 from tmcli.data.text.word_splitting import Offsets
 from tmcli.scoring.spans import Tags
@@ -75,4 +75,4 @@ def on_same_words(records: Sequence[Record]) -> list[Record]:
 def _tags_of_parts(tags: Sequence[str], parts_per_word: Sequence[int]) -> list[str]:
     """Expand the tags of words into tags for their parts, which mark the same entities."""
     pairs = zip(tags, parts_per_word, strict=True)
-    return [part for tag, count in pairs for part in spread(tag, count)]
+    return [part for tag, count in pairs for part in expand_tag(tag, count)]

@@ -7,8 +7,8 @@ from typing import Any, TypedDict
 import numpy as np
 
 from tmcli.data.examples import Answer, Example, Pair
-from tmcli.data.text.unicode_forms import moved_spans
-from tmcli.scoring.squad import mark_answers, score_answers
+from tmcli.data.text.unicode_forms import map_spans
+from tmcli.scoring.squad import score_answers, score_each_answer
 from tmcli.settings.tasks import TASKS, TaskName
 from tmcli.tasks.base import Metrics, RawInput, Record, Task, composed_answers
 
@@ -27,7 +27,7 @@ class AnswerPrediction(TypedDict):
     score: float
 
 
-def quoted(passage: str, start: int, end: int, score: float) -> AnswerPrediction:
+def answer_from_span(passage: str, start: int, end: int, score: float) -> AnswerPrediction:
     """Return the prediction whose answer is `passage[start:end]`, without surrounding spaces.
 
     Some tokenizers include the space before a word in its token. A blank span means no answer.
@@ -65,7 +65,7 @@ class Questions(Task):
         passage = prepared.second
         answers = (
             Answer(passage[start:end], start)
-            for start, end in moved_spans(spans, example.input.second, passage)
+            for start, end in map_spans(spans, example.input.second, passage)
         )
         return replace(example, input=prepared, answers=tuple(answers))
 
@@ -82,10 +82,10 @@ class Questions(Task):
         return score_answers(gold, answers)
 
     def counts(self, gold: Accepted, answers: Sequence[str], strict: bool = False) -> np.ndarray:
-        return np.array([(f1, 1.0) for _, f1 in mark_answers(*self.comparable(gold, answers))])
+        return np.array([(f1, 1.0) for _, f1 in score_each_answer(*self.comparable(gold, answers))])
 
     def credit(self, gold: Sequence[str], answer: str) -> float:
-        _, f1 = mark_answers(*self.comparable([gold], [answer]))[0]
+        _, f1 = score_each_answer(*self.comparable([gold], [answer]))[0]
         return f1
 
     def record(
@@ -97,7 +97,7 @@ class Questions(Task):
         passage = record["context"]
         if start is not None and end is not None:
             # The model read a normalised passage, and the offsets must point into the user's.
-            ((start, end),) = moved_spans([(start, end)], self.prepare(raw).second, passage)
+            ((start, end),) = map_spans([(start, end)], self.prepare(raw).second, passage)
             record |= {"answer": passage[start:end], "start": start, "end": end}
         return record
 

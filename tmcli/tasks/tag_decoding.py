@@ -52,7 +52,7 @@ def iob2_logits(scores: np.ndarray, decision_rule: DecisionRule) -> np.ndarray:
     return scores
 
 
-def telling_openings(tags: Sequence[str]) -> list[Span]:
+def entities_revealing_scheme(tags: Sequence[str]) -> list[Span]:
     """Return the entities whose first tag shows whether the tag scheme is IOB1 (I-) or IOB2 (B-).
 
     An entity that directly follows another of the same type is left out, because both schemes open
@@ -73,7 +73,7 @@ def _iob1_openings(scores: np.ndarray, decision_rule: DecisionRule) -> list[Span
     if not (decision_rule.may_be_iob1 and len(scores)):
         return []
     tags = [decision_rule.labels[index] for index in scores.argmax(axis=1)]
-    entities = telling_openings(tags)
+    entities = entities_revealing_scheme(tags)
     opened_with_i = [span for span in entities if tags[span.start][0] == "I"]
     return opened_with_i if 2 * len(opened_with_i) > len(entities) else []
 

@@ -9,10 +9,10 @@ import numpy as np
 
 from tmcli.data.document_context import Words, map_sentences
 from tmcli.data.examples import Example, TaggedSentence
-from tmcli.data.labels.tag_schemes import Span, is_entity_scheme, spans_of, spread, to_iob2
+from tmcli.data.labels.tag_schemes import Span, expand_tag, is_entity_scheme, spans_of, to_iob2
 from tmcli.data.schema.char_spans import entities_of, in_characters, offsets_in
 from tmcli.data.schema.tag_cells import ENTITIES_COLUMN, entities_cell
-from tmcli.data.text.unicode_forms import composed, in_form, moved_spans
+from tmcli.data.text.unicode_forms import composed, in_form, map_spans
 from tmcli.data.text.word_splitting import DEFAULT_RULE, Offsets, split_text, split_word
 from tmcli.data.text.word_splitting_choice import (
     count_inside_words,
@@ -39,7 +39,7 @@ class Tagging(Task):
     headline_metric = "f1"
     marks_entities = True
 
-    def suited_to(self, train: Sequence[Example]) -> Self:
+    def adapted_to(self, train: Sequence[Example]) -> Self:
         """Return a copy of the task with the word-splitting rule that suits the training data."""
         sentences = cast(Sequence[TaggedSentence], train)
         annotated = [
@@ -63,7 +63,7 @@ class Tagging(Task):
             return " ".join(raw), offsets
         text = str(raw)
         normalised = in_form(raw, self.unicode_form)
-        offsets = moved_spans(split_text(normalised, self.word_splitting), normalised, text)
+        offsets = map_spans(split_text(normalised, self.word_splitting), normalised, text)
         if normalised != text:
             offsets = _without_overlaps(offsets)
         return text, offsets
@@ -134,7 +134,7 @@ class Tagging(Task):
         tags = [
             part
             for word, tag in zip(sentence.tokens, sentence.tags, strict=True)
-            for part in spread(tag, len(split_word(word, self.word_splitting)))
+            for part in expand_tag(tag, len(split_word(word, self.word_splitting)))
         ]
         return to_iob2(tags) if is_entity_scheme(tags) else tuple(tags)
 
@@ -222,7 +222,7 @@ def _composed_annotation(sentence: TaggedSentence) -> tuple[str, list[Span]]:
     raw_text = sentence.raw_text or ""
     entities = entities_of(sentence)
     text = composed(raw_text)
-    offsets = moved_spans([(entity.start, entity.end) for entity in entities], raw_text, text)
+    offsets = map_spans([(entity.start, entity.end) for entity in entities], raw_text, text)
     return text, [
         Span(entity.label, start, end)
         for entity, (start, end) in zip(entities, offsets, strict=True)

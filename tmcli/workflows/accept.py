@@ -3,7 +3,7 @@
 from tmcli.errors import listed
 from tmcli.progress import log
 from tmcli.runs.digests import file_digest
-from tmcli.runs.integrity import changed_files, is_of_model, missing_files
+from tmcli.runs.integrity import changed_files, is_model_file, missing_files
 from tmcli.runs.ownership import OwnFiles
 from tmcli.runs.record import RUN_FILE, read_run, write_record
 from tmcli.settings.inference import AcceptSettings
@@ -19,7 +19,7 @@ def accept(settings: AcceptSettings) -> dict[str, list[str]]:
     changed = changed_files(folder, run)
     removed = missing_files(folder, run)
     kept = {name: digest for name, digest in run.digests.items() if name not in removed}
-    recorded = [name for name, digest in kept.items() if digest is None and is_of_model(name)]
+    recorded = [name for name, digest in kept.items() if digest is None and is_model_file(name)]
     if not (changed or removed or recorded):
         log.info(f"The model in {folder} is as it was recorded. There is nothing to accept.")
         return {"changed": [], "removed": [], "recorded": []}

@@ -11,10 +11,10 @@ from tmcli.data.checks import labels, leakage, rows, targets
 from tmcli.data.checks.findings import Finding, FlaggedRow, rows_of, share
 from tmcli.data.dataset import Dataset
 from tmcli.data.leakage.removal import NothingLeft
-from tmcli.data.load import marked, read_as_written
+from tmcli.data.load import cleaned_and_marked, read_as_written
 from tmcli.data.sources import open_splits
-from tmcli.data.splits.make_splits import with_cuts
-from tmcli.methods.linear.label_errors import suspects
+from tmcli.data.splits.make_splits import with_held_out_splits
+from tmcli.methods.linear.label_errors import find_label_errors
 from tmcli.reporting.spreadsheets import check_table_output, write_records
 from tmcli.settings.analysis import CheckSettings
 from tmcli.settings.data_options import ReadSettings
@@ -53,7 +53,7 @@ def check(settings: CheckSettings) -> CheckResult:
     sources = open_splits(settings.data, reading)
     check_table_output(settings.output, [settings.data, settings.dev, settings.test])
     as_written = read_as_written(settings.data, sources, reading)
-    whole = marked(as_written, sources, reading)
+    whole = cleaned_and_marked(as_written, sources, reading)
     dataset = _with_training_splits(whole, reading)
     dataset.announce()
     findings = [
@@ -86,9 +86,9 @@ def _with_training_splits(whole: Dataset, settings: ReadSettings) -> Dataset:
     if "train" not in whole.splits:
         return whole
     try:
-        return with_cuts(whole, settings)
+        return with_held_out_splits(whole, settings)
     except NothingLeft:
-        return with_cuts(whole, replace(settings, keep_overlap=True))
+        return with_held_out_splits(whole, replace(settings, keep_overlap=True))
 
 
 def _table_rows(findings: list[Finding]) -> Iterator[list[Any]]:
@@ -104,7 +104,7 @@ def _mislabelled(dataset: Dataset, seed: int) -> Iterator[Finding]:
     """Yield a finding that ranks the rows whose labels a cross-validated linear model disputes."""
     all_rows = rows_of(dataset.splits.values())
     items = []
-    for suspect in suspects([example for _, example in all_rows], seed):
+    for suspect in find_label_errors([example for _, example in all_rows], seed):
         split, example = all_rows[suspect.example]
         word = f" for {example.input[suspect.decision]!r}" if dataset.task == "tagging" else ""
         items.append(

@@ -8,11 +8,16 @@ from itertools import groupby
 from tmcli.data.load import read_dataset
 from tmcli.data.sources import open_splits
 from tmcli.errors import InputError, TrainingError, listed
-from tmcli.experiments.comparison.guards import Warnings, check_folder, finishes_by, holding
+from tmcli.experiments.comparison.guards import (
+    NewWarningsFilter,
+    check_folder,
+    finishes_by,
+    locked_folder,
+)
 from tmcli.experiments.comparison.older_runs import holds_older_recipe, older_runs, set_aside
-from tmcli.experiments.comparison.planning import Planned, Planner, expected_seconds
+from tmcli.experiments.comparison.planning import PlannedRun, Planner, expected_seconds
 from tmcli.experiments.comparison.variants import Variant, variants_of
-from tmcli.experiments.experiment import warn_of_flaws
+from tmcli.experiments.experiment import check_held_out_labels
 from tmcli.experiments.run_writer import DryRun
 from tmcli.experiments.training import run_experiment
 from tmcli.methods.registry import is_trivial
@@ -54,7 +59,7 @@ def compare(settings: CompareSettings) -> Report | DryRun:
     if settings.dry_run:
         return DryRun(as_json(settings), runner.estimate(runner.pending))
     deadline = started + seconds(settings.max_time, "max_time") if settings.max_time else None
-    with holding(settings.output):
+    with locked_folder(settings.output):
         runner.write_record(_INTERRUPTED)
         in_time = finishes_by(deadline, runner.train)
         runner.write_record(_OUT_OF_TIME)
@@ -86,13 +91,13 @@ class _ComparisonRunner:
     ) -> None:
         self.settings = settings
         self.planner = planner
-        self.warnings = Warnings()
+        self.warnings = NewWarningsFilter()
         planner.scored(planner.folds[0]).announce()
         self.variants = variants
-        with self.warnings.only():
+        with self.warnings.applied():
             self.planned = [run for variant in self.variants for run in planner.runs(variant)]
             largest = max(self.planned, key=lambda run: len(run.experiment.job.train))
-            warn_of_flaws(largest.experiment.dataset)
+            check_held_out_labels(largest.experiment.dataset)
         self.pending = [run for run in self.planned if not run.earlier]
         for run in self.pending:
             if is_run(run.folder) and run.experiment.settings.overwrite:
@@ -122,7 +127,7 @@ class _ComparisonRunner:
             if run.title not in self.failures:
                 self._train(run)
 
-    def estimate(self, pending: list[Planned]) -> float:
+    def estimate(self, pending: list[PlannedRun]) -> float:
         """Log and return the expected number of seconds that the pending runs will take.
 
         A variant that cannot even start is marked as failed here, once for all its runs.
@@ -131,7 +136,7 @@ class _ComparisonRunner:
         for name, group in groupby(pending, lambda run: run.variant.name):
             runs = list(group)
             try:
-                with self.warnings.only():
+                with self.warnings.applied():
                     times[name] = expected_seconds(runs)
             except Exception as error:
                 self._fail(name, runs, error)
@@ -151,11 +156,11 @@ class _ComparisonRunner:
         leaderboards = (
             leaderboard
             for leaderboard in report.leaderboards
-            if any(result.first.folder in variant_by_folder for result in leaderboard.entries)
+            if any(result.first.folder in variant_by_folder for result in leaderboard.results)
         )
         winner = next((leaderboard.leader for leaderboard in leaderboards), None)
         if winner is None or winner.size or winner.first.folder not in variant_by_folder:
-            log.warning("No method of this command leads with all labels, so none is refitted.")
+            log.warning("No method of this command leads on all examples, so none is refitted.")
         elif is_trivial(winner.first.run):
             log.warning("No method beats a constant answer on dev, so none is refitted.")
         else:
@@ -167,8 +172,8 @@ class _ComparisonRunner:
                 is_run(folder) and read_run(folder).identity() == experiment.request().identity()
             )
             if self.settings.overwrite or not is_done:
-                log.info(f"Refit    {winner.name} on all labels, into {folder}")
-                with self.warnings.only():
+                log.info(f"Refit    {winner.name} on all examples, into {folder}")
+                with self.warnings.applied():
                     run_experiment(experiment, earlier=_over_all_folds(winner))
         self.refit_is_due = False
 
@@ -204,15 +209,15 @@ class _ComparisonRunner:
             missing=self.missing(why_missing),
             outdated=sorted(self.outdated),
             older_recipe=older_runs(folder),
-            warnings=self.warnings.told,
+            warnings=self.warnings.messages,
         )
         write_comparison(folder, record)
 
-    def _train(self, planned: Planned) -> None:
+    def _train(self, planned: PlannedRun) -> None:
         if not planned.experiment.settings.overwrite and holds_older_recipe(planned.folder):
             set_aside(planned.folder)
         try:
-            with self.warnings.only():
+            with self.warnings.applied():
                 run = run_experiment(planned.experiment)
         except Exception as error:
             self._fail(planned.title, [planned], error)
@@ -231,7 +236,7 @@ class _ComparisonRunner:
         dev_score = metric.format(score, brief=True)
         log.info(f"{position:<8} {planned.title}: dev {dev_score}, {duration(spent)}")
 
-    def _fail(self, title: str, runs: list[Planned], error: Exception) -> None:
+    def _fail(self, title: str, runs: list[PlannedRun], error: Exception) -> None:
         """Warn that these runs failed, and record the cause for the report."""
         if isinstance(error, InputError | TrainingError):
             message = str(error)

@@ -12,7 +12,7 @@ from tmcli.data.inputs import Inputs
 from tmcli.errors import InputError
 from tmcli.inference.model_inputs import inputs_like
 from tmcli.progress import summed_shares, track, warn_of_share, without_bars
-from tmcli.reporting.output_files import check_writable, replacing, unused_name, written
+from tmcli.reporting.output_files import check_writable, log_written, replacing, unused_name
 from tmcli.runs.description import TRANSFORMER, EncoderDescription
 from tmcli.runs.record import Run, is_run, read_run
 from tmcli.settings.inference import EmbedSettings
@@ -47,7 +47,7 @@ def embed(settings: EmbedSettings) -> dict[str, Any]:
         else:
             count = _write_parquet(draft, chain([first], chunks), inputs.columns())
     width = first[0].shape[1]
-    return written(count, f"vectors of {width:,} numbers", path) | {"width": width}
+    return log_written(count, f"vectors of {width:,} numbers", path) | {"width": width}
 
 
 def _chunks(inputs: Inputs, settings: EmbedSettings, run: Run | None) -> Iterator[_Chunk]:
@@ -59,7 +59,7 @@ def _chunks(inputs: Inputs, settings: EmbedSettings, run: Run | None) -> Iterato
 
     from tmcli.engine.hf.loading import Pretrained
     from tmcli.methods.transformer.adapters import LOGIT_ADAPTERS
-    from tmcli.methods.transformer.features import EncoderFeatures
+    from tmcli.methods.transformer.embeddings.features import EncoderFeatures
     from tmcli.methods.transformer.setup import WINDOW_TOKENS, open_encoder
 
     task = task_for("classification")

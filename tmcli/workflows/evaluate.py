@@ -8,16 +8,16 @@ from typing import Any
 
 from tmcli.data.corpus.load import Corpus, load_corpus
 from tmcli.data.examples import Example
-from tmcli.data.labels.spellings import all_labels, respelt, spelt_as
+from tmcli.data.labels.spellings import all_labels, match_spellings, with_labels_renamed
 from tmcli.data.labels.unicode_spellings import in_forms_of
 from tmcli.data.sources import local_path
 from tmcli.errors import InputError
-from tmcli.inference.evaluation_data import CUT_OPTIONS, as_trained, evaluation_data
+from tmcli.inference.evaluation_data import SPLIT_OPTIONS, as_trained, evaluation_data
 from tmcli.inference.extra_metrics import ExtraMetrics
-from tmcli.inference.label_matching import match_labels, renamed, with_one_kind_of_tag
+from tmcli.inference.label_matching import apply_label_map, match_labels, with_one_kind_of_tag
 from tmcli.inference.load import ModelInfo
 from tmcli.progress import log
-from tmcli.runs.seen_texts import MOST_PLAIN, Seen
+from tmcli.runs.seen_texts import MAX_UNLABELLED_TEXTS, Seen
 from tmcli.settings.data_options import ReadSettings
 from tmcli.settings.fields import flag
 from tmcli.settings.inference import EvaluateSettings
@@ -34,21 +34,21 @@ def evaluate(settings: EvaluateSettings) -> Metrics:
     local_path(settings.data)
     info = ModelInfo.find(settings.model, settings.trust_remote_code)
     if info.task == PRETRAINING:
-        return _evaluate_pretrained(info, as_trained(settings, info, CUT_OPTIONS))
+        return _evaluate_pretrained(info, as_trained(settings, info, SPLIT_OPTIONS))
 
     data = evaluation_data(settings, info)
     dataset = data.dataset
     split = dataset.splits[data.split]
     dataset.announce()
     info = info.for_pairs() if dataset.columns.pair else info
-    info = replace(info, labels=renamed(info.labels, settings.label_map))
+    info = replace(info, labels=apply_label_map(info.labels, settings.label_map))
     info, examples = with_one_kind_of_tag(info, [*split.examples, *data.of_seen_groups])
     task = info.scorer
     examples = in_forms_of(info.labels, examples)
     if dataset.is_skewed and not info.run:
-        task = task.judged_by("macro_f1")
+        task = task.with_headline_metric("macro_f1")
     if not as_trained(settings, info, ("keep_label_case",)).keep_label_case:
-        examples = respelt(examples, spelt_as(info.labels, all_labels(examples)))
+        examples = with_labels_renamed(examples, match_spellings(info.labels, all_labels(examples)))
     match_labels(
         task, info.labels, examples, settings.data, "Pair them up with --label-map OLD=NEW."
     )
@@ -117,7 +117,9 @@ def _unseen_documents(corpus: Corpus, info: ModelInfo) -> Corpus:
     seen = Seen.read(Path(info.name))
     trained_on = set(info.run.training.get("source_fingerprints", []))
     shares_a_source = not trained_on.isdisjoint(corpus.part_fingerprints)
-    if shares_a_source and (not seen.tables or info.run.splits["train"].size > MOST_PLAIN):
+    if shares_a_source and (
+        not seen.tables or info.run.splits["train"].size > MAX_UNLABELLED_TEXTS
+    ):
         # Some training documents have no stored digest, so no document is known to be unseen.
         return replace(corpus, parts=[], size=0)
 

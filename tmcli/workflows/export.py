@@ -10,7 +10,7 @@ from typing import Any, cast
 import numpy as np
 
 from tmcli.errors import InputError, TrainingError, require_extra
-from tmcli.experiments.run_writer import produce
+from tmcli.experiments.run_writer import produce_run
 from tmcli.inference.dev_texts import Sample, dev_sample
 from tmcli.inference.load import ModelInfo
 from tmcli.inference.model_inputs import file_inputs
@@ -68,7 +68,7 @@ def export(settings: ExportSettings) -> Run:
             if (seen := Path(info.name) / SEEN_FILE).is_file():
                 shutil.copyfile(seen, draft.files / SEEN_FILE)
 
-    return produce(destination, run, work)
+    return produce_run(destination, run, work)
 
 
 def _sample(settings: ExportSettings, info: ModelInfo) -> Sample:
@@ -147,14 +147,14 @@ def _write_checked(
 
     int8 = description.encoder.precision == "int8"
     original_answers, before = _measure(original, sample)
-    with track("Exporting") as show, without_bars(), summed_shares(told=False):
+    with track("Exporting") as show, without_bars(), summed_shares(warn=False):
         show(None, "tracing")
         layout = write_graphs(original, folder)
         _require_same_logits(original, load_export(), sample.inputs)
         if int8:
             show(None, "quantising")
             quantise(folder, layout)
-    with summed_shares(told=False):
+    with summed_shares(warn=False):
         exported_answers, after = _measure(load_export(), sample)
     answer_pairs = zip(original_answers, exported_answers, strict=True)
     agreement = float(np.mean([a == b for a, b in answer_pairs]))
@@ -180,7 +180,7 @@ def _measure(model: Model, sample: Sample) -> tuple[list[Any], dict[str, Any]]:
     """Run a model on the sample, and return its answers, and its speed and headline score."""
     task = model.task
     # A short warm-up keeps one-off costs out of the timing.
-    with summed_shares(told=False):
+    with summed_shares(warn=False):
         model.predict(sample.inputs[:2])
     with Stopwatch() as watch:
         answers = [task.answer(prediction) for prediction in model.predict(sample.inputs)]

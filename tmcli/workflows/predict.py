@@ -15,7 +15,7 @@ from tmcli.errors import InputError, listed
 from tmcli.inference.load import ModelInfo, Predictor
 from tmcli.inference.model_inputs import inputs_for
 from tmcli.progress import log, silently, summed_shares, track, warn_of_share, without_bars
-from tmcli.reporting.output_files import check_writable, unused_name, write_whole, written
+from tmcli.reporting.output_files import check_writable, log_written, unused_name, write_whole
 from tmcli.reporting.spreadsheets import SPREADSHEETS, write_spreadsheet
 from tmcli.runs.processes import is_main_process
 from tmcli.runs.seen_texts import Seen
@@ -84,7 +84,7 @@ class Predictions:
         """
         task = self.info.scorer
         trial = Pair("a", "a") if task.input_shape == "pair" else "a"
-        with without_bars(), summed_shares(told=False):
+        with without_bars(), summed_shares(warn=False):
             (record,) = self.predictor.predict([trial], self.settings.top_k)
         columns = list(task.cells(record))
         return [*columns, _TRAINED_ON] if self._may_hold_training_rows() else columns
@@ -181,7 +181,7 @@ def predict(settings: PredictSettings) -> Predictions | dict[str, Any]:
     if not (settings.output and is_main_process()):
         return predictions
     predictions.write(settings.output)
-    return written(predictions.count, "predictions", settings.output)
+    return log_written(predictions.count, "predictions", settings.output)
 
 
 def _abstaining(records: list[Record], min_score: float) -> list[Record]:

@@ -10,7 +10,7 @@ from tmcli.data.corpus.load import load_corpus
 from tmcli.errors import InputError
 from tmcli.experiments.earlier_runs import earlier_runs
 from tmcli.experiments.resuming import run_to_resume
-from tmcli.experiments.run_writer import DryRun, corpus_facts, new_run, produce
+from tmcli.experiments.run_writer import DryRun, corpus_facts, new_run, produce_run
 from tmcli.pretraining.base import Trainer
 from tmcli.progress import log
 from tmcli.runs.description import (
@@ -62,10 +62,10 @@ _NETWORK_SETTINGS = (
     "max_length",
     "log_to",
 )
-_NETWORK_TRAINER = "causal_lm.neural_trainer:NetworkTraining"
+_NETWORK_TRAINER = "causal_lm.neural_trainer:NeuralLmTrainer"
 _ARCHITECTURES = {
     "bert": _Architecture(
-        "masked_lm.trainer:Pretraining", "transformer", MASKED_WORD, "mlm_loss", ("order",)
+        "masked_lm.trainer:MaskedLmTrainer", "transformer", MASKED_WORD, "mlm_loss", ("order",)
     ),
     "awd-lstm": _Architecture(
         _NETWORK_TRAINER, "awd-lstm", NEXT_WORD, "perplexity", (*_BERT_SETTINGS, "order")
@@ -143,7 +143,7 @@ def pretrain(settings: PretrainSettings) -> Run | DryRun:
             write_json_lines(draft.files / HISTORY_FILE, trained.history)
             write_seen(draft.files, [], earlier_runs(settings), corpus.documents(held_out=False))
 
-    return produce(settings, run, work)
+    return produce_run(settings, run, work)
 
 
 def _architecture_of(settings: PretrainSettings) -> str:

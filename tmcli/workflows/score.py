@@ -6,7 +6,7 @@ from tmcli.data.dataset import labels_of
 from tmcli.data.labels.bare_tags import in_iob2
 from tmcli.data.labels.imbalance import is_skewed
 from tmcli.data.leakage.units import with_clusters
-from tmcli.data.predictions.labels import read_apart, read_side_by_side
+from tmcli.data.predictions.labels import read_from_two_files, read_side_by_side
 from tmcli.errors import InputError, listed
 from tmcli.progress import log
 from tmcli.settings.analysis import ScoreSettings
@@ -21,7 +21,7 @@ def score(settings: ScoreSettings) -> Metrics:
     if settings.predicted is None:
         gold, predicted = read_side_by_side(settings.gold, reading)
     else:
-        gold, predicted = read_apart(settings.gold, settings.predicted, reading)
+        gold, predicted = read_from_two_files(settings.gold, settings.predicted, reading)
     # A row with no text is left out, as in training and `evaluate`, unless no row has a text.
     has_texts = any(example.has_input for example in gold)
     is_scored = [example.is_complete if has_texts else example.is_labelled for example in gold]
@@ -57,7 +57,7 @@ def score(settings: ScoreSettings) -> Metrics:
     if task.marks_entities and (settings.strict or in_iob2(predicted) == predicted):
         gold = in_iob2(gold)
     if is_skewed(gold):
-        task = task.judged_by("macro_f1")
+        task = task.with_headline_metric("macro_f1")
     answers = [task.as_answer(task.gold(example)) for example in predicted]
     metrics = task.score([task.gold(example) for example in gold], answers, settings.strict)
     # The bootstrap resamples duplicates together, and they can be found only if there are texts.

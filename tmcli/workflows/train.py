@@ -5,11 +5,11 @@ All three train their method through the same steps.
 
 from tmcli.data.dataset import Dataset
 from tmcli.data.load import load_dataset
-from tmcli.experiments.resolve_method import narrowed
-from tmcli.experiments.resuming import as_begun, run_to_resume, with_recorded_defaults
+from tmcli.experiments.resolve_method import select_method
+from tmcli.experiments.resuming import resumed_request, run_to_resume, with_recorded_defaults
 from tmcli.experiments.run_writer import DryRun
-from tmcli.experiments.training import prepared, run_experiment
-from tmcli.methods.registry import METHODS, usual_baseline
+from tmcli.experiments.training import prepare_experiment, run_experiment
+from tmcli.methods.registry import METHODS, default_baseline
 from tmcli.progress import log
 from tmcli.runs.folder import check_output
 from tmcli.runs.record import Run
@@ -26,7 +26,7 @@ def baseline(settings: BaselineSettings) -> Run | DryRun:
         return _train(settings.method, settings)
     check_output(settings)
     whole = load_dataset(settings.data, ReadSettings.of(settings))
-    return _train(usual_baseline(whole.task), settings, whole)
+    return _train(default_baseline(whole.task), settings, whole)
 
 
 def finetune(settings: FinetuneSettings) -> Run | DryRun:
@@ -44,11 +44,11 @@ def _train(name: str, command_settings: Settings, whole: Dataset | None = None) 
 
     `whole` is the data set, if the caller has already loaded it.
     """
-    name, given = narrowed(name, command_settings)
+    name, given = select_method(name, command_settings)
     settings = resolve(METHODS[name].settings, given)
     check_output(settings)
     unfinished = run_to_resume(settings, name, METHODS[name].oldest_resumable_recipe)
-    experiment = prepared(
+    experiment = prepare_experiment(
         name, with_recorded_defaults(settings, unfinished) if unfinished else settings, whole
     )
     if not experiment.job.selection:
@@ -61,5 +61,6 @@ def _train(name: str, command_settings: Settings, whole: Dataset | None = None) 
         return DryRun(experiment.request().settings | trial.resolved, seconds)
     request = experiment.request()
     return run_experiment(
-        experiment, request=as_begun(request, unfinished, settings) if unfinished else request
+        experiment,
+        request=resumed_request(request, unfinished, settings) if unfinished else request,
     )

@@ -8,11 +8,11 @@ from typing import Any
 
 from tmcli.data.dataset import digest_of
 from tmcli.errors import InputError, listed
-from tmcli.experiments.comparison.variants import own_settings
+from tmcli.experiments.comparison.variants import variable_settings
 from tmcli.experiments.experiment import Experiment
-from tmcli.experiments.resolve_method import narrowed
-from tmcli.experiments.run_writer import DryRun, produce
-from tmcli.experiments.training import prepared, train_into
+from tmcli.experiments.resolve_method import select_method
+from tmcli.experiments.run_writer import DryRun, produce_run
+from tmcli.experiments.training import prepare_experiment, train_into
 from tmcli.methods.registry import METHODS
 from tmcli.progress import duration, log
 from tmcli.runs.folder import FEATURES_CHECKPOINT, Draft, check_output, stage_checkpoint
@@ -20,7 +20,7 @@ from tmcli.runs.processes import process_count
 from tmcli.runs.record import BEST_FILE, TRIALS_FILE, Run, write_json_lines
 from tmcli.settings.fields import flag, seconds, setting_names
 from tmcli.settings.methods import SupervisedSettings
-from tmcli.settings.resolve import as_json, as_toml, as_typed, requested, resolve
+from tmcli.settings.resolve import as_json, as_toml, coerce_values, requested, resolve
 from tmcli.settings.run_options import RunOptions
 from tmcli.settings.training import TuneSettings
 
@@ -35,8 +35,8 @@ def tune(settings: TuneSettings) -> Run | DryRun:
     if process_count() > 1:
         raise InputError("tune runs in one process. Start it without a launcher.")
     check_output(settings)
-    name, fixed = narrowed(settings.method, settings, _SEARCH_SETTINGS)
-    base = prepared(name, resolve(METHODS[name].settings, fixed))
+    name, fixed = select_method(settings.method, settings, _SEARCH_SETTINGS)
+    base = prepare_experiment(name, resolve(METHODS[name].settings, fixed))
     if not base.job.selection:
         raise InputError(
             "tune chooses on a selection set, and there is none. Give a dev split, and a "
@@ -47,8 +47,8 @@ def tune(settings: TuneSettings) -> Run | DryRun:
 
     def with_values(values: dict[str, Any]) -> Experiment:
         kind = METHODS[name].settings
-        chosen: SupervisedSettings = resolve(kind, fixed | as_typed(kind, values))
-        return Experiment(name, chosen, base.whole, base.dataset, None, cache, base.extras)
+        chosen: SupervisedSettings = resolve(kind, fixed | coerce_values(kind, values))
+        return Experiment(name, chosen, base.whole, base.dataset, None, cache, base.auxiliary_data)
 
     cache: Path | None = None
     space = distributions(_search_space(name, settings, fixed))
@@ -102,8 +102,8 @@ def tune(settings: TuneSettings) -> Run | DryRun:
         write_json_lines(draft.files / TRIALS_FILE, outcome.trials)
         (draft.files / BEST_FILE).write_text(as_toml(_repeatable(best)), encoding="utf-8")
 
-    finished = produce(settings, run, work)
-    # `produce` returns another run if --resume found the search already finished.
+    finished = produce_run(settings, run, work)
+    # `produce_run` returns another run if --resume found the search already finished.
     if finished is not run:
         done = finished.training["tuning"]["trials"]
         if done < (settings.trials or 0):
@@ -119,7 +119,7 @@ def _search_space(name: str, settings: TuneSettings, fixed: dict[str, Any]) -> d
     Settings that the user has `fixed` are left out of the default space.
     """
     configured = {key.replace("-", "_"): value for key, value in settings.search.items()}
-    allowed = own_settings(name) - METHODS[name].chosen_by.keys() - {"freeze"}
+    allowed = variable_settings(name) - METHODS[name].chosen_by.keys() - {"freeze"}
     for key in configured:
         if key not in allowed:
             raise InputError(

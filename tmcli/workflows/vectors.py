@@ -5,12 +5,12 @@ from typing import Any
 
 from tmcli.data.corpus.load import load_corpus
 from tmcli.errors import InputError, listed, require_extra
-from tmcli.experiments.run_writer import new_run, produce
+from tmcli.experiments.run_writer import new_run, produce_run
 from tmcli.pretraining.vectors.evaluation import read_questions, score_questions
 from tmcli.pretraining.vectors.files import VECTORS_FILE, read_vectors, write_vectors
 from tmcli.pretraining.word_counts import require_several_documents
 from tmcli.progress import Stopwatch
-from tmcli.reporting.output_files import check_writable, replacing, written
+from tmcli.reporting.output_files import check_writable, log_written, replacing
 from tmcli.runs.folder import Draft, check_output
 from tmcli.runs.record import Run, SplitRecord
 from tmcli.runs.seen_texts import write_seen
@@ -51,9 +51,9 @@ def train(settings: declared.TrainVectorsSettings) -> Run:
         run.settings |= resolved
         run.timing["train_seconds"] = watch.seconds
         write_vectors(vectors, draft.files / VECTORS_FILE, binary=True)
-        write_seen(draft.files, [], plain=corpus.documents())
+        write_seen(draft.files, [], unlabelled=corpus.documents())
 
-    return produce(settings, run, work)
+    return produce_run(settings, run, work)
 
 
 def similar(settings: declared.SimilarSettings) -> dict[str, Any]:
@@ -101,7 +101,7 @@ def plot(settings: declared.PlotSettings) -> dict[str, Any]:
     words = [vectors.words[row] for row in groups]
     with replacing(settings.output) as draft:
         draw_words(words, vectors.units[list(groups)], list(groups.values()), draft, ending[1:])
-    return written(len(words), "words", settings.output)
+    return log_written(len(words), "words", settings.output)
 
 
 def convert(settings: declared.ConvertSettings) -> dict[str, Any]:
@@ -110,7 +110,7 @@ def convert(settings: declared.ConvertSettings) -> dict[str, Any]:
     vectors = read_vectors(settings.model, settings.encoding)
     with replacing(settings.output) as draft:
         write_vectors(vectors, draft, binary=ending == ".bin")
-    return written(len(vectors.words), "vectors", settings.output)
+    return log_written(len(vectors.words), "vectors", settings.output)
 
 
 def _nearest_as_json(nearest: list[tuple[str, float]]) -> dict[str, Any]:

@@ -4,13 +4,13 @@ import time
 from functools import partial
 
 from tmcli.data.corpus.load import load_corpus
-from tmcli.experiments.run_writer import corpus_facts, new_run, produce
+from tmcli.experiments.run_writer import corpus_facts, new_run, produce_run
 from tmcli.pretraining.word_counts import require_several_documents
 from tmcli.progress import log, track
 from tmcli.runs.folder import Draft, check_output
 from tmcli.runs.record import Run
 from tmcli.settings.data_options import ReadSettings
-from tmcli.settings.pretraining import PIECES, VocabSettings
+from tmcli.settings.pretraining import DEFAULT_VOCAB_TOKENS, VocabSettings
 from tmcli.settings.tasks import VOCABULARY
 
 
@@ -42,7 +42,9 @@ def vocab(settings: VocabSettings) -> Run:
                 documents, settings.vocab_size, settings.cased, settings.public_corpus
             )
         run.timing["train_seconds"] = time.perf_counter() - started
-        run.settings["vocab_size"] = settings.vocab_size or max(PIECES, len(tokenizer))
+        run.settings["vocab_size"] = settings.vocab_size or max(
+            DEFAULT_VOCAB_TOKENS, len(tokenizer)
+        )
         run.training["pieces"] = len(tokenizer)
         if corpus.held_out_keys:
             run.metrics["dev"] = coverage(tokenizer, corpus.documents(held_out=True))
@@ -51,4 +53,4 @@ def vocab(settings: VocabSettings) -> Run:
         if draft:
             tokenizer.save_pretrained(draft.files)
 
-    return produce(settings, run, work)
+    return produce_run(settings, run, work)

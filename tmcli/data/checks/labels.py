@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from tmcli.data.checks.findings import Finding, FlaggedRow, rows_of, severity_by_share, share
 from tmcli.data.dataset import Dataset, Split, labels_of
 from tmcli.data.examples import Example
-from tmcli.data.labels.tag_schemes import SCHEMES, is_entity_scheme, spans_of, spelt
+from tmcli.data.labels.tag_schemes import SCHEMES, is_entity_scheme, spans_of, spans_to_tags
 from tmcli.errors import listed
 
 # A label with fewer training examples than this is reported as rare.
@@ -103,7 +103,7 @@ def _scheme_violations(sentences: list[Example], scheme: str) -> list[tuple[Exam
     violations = []
     for sentence in sentences:
         tags = sentence.targets
-        well_formed = spelt(spans_of(tags), len(tags), scheme)
+        well_formed = spans_to_tags(spans_of(tags), len(tags), scheme)
         for word, tag, expected in zip(sentence.input, tags, well_formed, strict=True):
             if tag != expected:
                 violations.append((sentence, f"{word!r} has {tag}, and is read as {expected}"))

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from tmcli.data.checks.findings import Finding, FlaggedRow, severity_by_share, share
 from tmcli.data.dataset import Dataset, Split
 from tmcli.data.examples import Example
-from tmcli.data.leakage.copies import input_copy_key
+from tmcli.data.leakage.copies import input_duplicate_key
 from tmcli.data.leakage.keys import text_key
 
 _SPLIT_PAIRS = (("train", "dev"), ("train", "test"), ("dev", "test"))
@@ -108,7 +108,7 @@ def _clusters(split: Split) -> set[int]:
 def _keyed_rows(split: Split, clusters: set[int]) -> list[tuple[str, Example]]:
     """Return the split's examples that are in these clusters, each with its exact-duplicate key."""
     return [
-        (input_copy_key(example.input), example)
+        (input_duplicate_key(example.input), example)
         for example in split.examples
         if example.cluster in clusters
     ]

@@ -7,7 +7,7 @@ from itertools import groupby
 from pathlib import Path
 
 from tmcli.data.corpus.documents import DESCRIPTIONS, documents_in, layout_of
-from tmcli.data.dataset import CUT
+from tmcli.data.dataset import SPLIT_FROM_TRAIN
 from tmcli.data.examples import Example
 from tmcli.data.formats.class_folders import has_class_folders
 from tmcli.data.formats.detect import TABLES, Source, TextFile, open_file
@@ -22,10 +22,10 @@ from tmcli.data.formats.text_files import (
 from tmcli.data.load import read_dataset
 from tmcli.data.schema.cells import joined_text
 from tmcli.data.schema.columns import label_candidates, text_columns
-from tmcli.data.schema.infer_task import flags_of, task_by_names
+from tmcli.data.schema.infer_task import indicator_columns, task_by_names
 from tmcli.data.schema.label_checks import DoubtfulTask
 from tmcli.data.sources import data_files, local_path, open_splits, split_named
-from tmcli.data.splits.make_splits import with_cuts
+from tmcli.data.splits.make_splits import with_held_out_splits
 from tmcli.errors import InputError, listed
 from tmcli.progress import log
 from tmcli.settings.data_options import ReadSettings
@@ -154,7 +154,7 @@ def _row_texts(
     name = source.name
     if isinstance(source, Table) and not task_by_names(source, settings):
         text = text_columns(source, settings)
-        flags = flags_of(source, text, settings)
+        flags = indicator_columns(source, text, settings)
         labels = [] if flags else label_candidates(source, text, settings)
         if len(labels) != 1 and not flags:
             layout = DESCRIPTIONS[settings.documents or "record"]
@@ -173,12 +173,12 @@ def _row_texts(
         # Only the texts are used here, so it does not matter that the labels look unsuitable.
         dataset = read_dataset(name, sources, replace(settings, task=error.task))
     if split and "train" in sources:
-        dataset = with_cuts(dataset, settings)
+        dataset = with_held_out_splits(dataset, settings)
     examples = dataset.examples(split or "train")
     log.info(
         f"Corpus   {name}: {dataset.columns}; text of {len(examples):,} {split or 'labelled'} rows"
     )
-    withheld = sum(len(part) for part in dataset.splits.values() if part.origin == CUT)
+    withheld = sum(len(part) for part in dataset.splits.values() if part.origin == SPLIT_FROM_TRAIN)
     if withheld and split == "train":
         log.info(
             f"         {withheld:,} stay unseen for scoring. To read all rows, give --dev-size 0 "

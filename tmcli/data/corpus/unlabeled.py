@@ -6,10 +6,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from tmcli.data.corpus.sources import corpus_parts
-from tmcli.data.document_context import in_documents, surroundings
+from tmcli.data.document_context import document_and_index, in_documents
 from tmcli.data.formats.detect import Source
 from tmcli.data.inputs import Input, inputs_of
-from tmcli.data.leakage.copies import input_copy_key
+from tmcli.data.leakage.copies import input_duplicate_key
 from tmcli.data.schema.columns import ColumnError
 from tmcli.data.text.tokenization import sentences
 from tmcli.errors import InputError, listed
@@ -22,7 +22,7 @@ def read_unlabeled(
 ) -> list[Input]:
     """Return a sample of at most `limit` distinct unlabelled inputs for the task `settings.task`.
 
-    Inputs whose `input_copy_key` is in `held_out` are left out. The sample depends only on the
+    Inputs whose `input_duplicate_key` is in `held_out` are left out. The sample depends only on the
     texts' digests, and keeps the order of the files.
     """
     seen: set[bytes] = set()
@@ -32,14 +32,16 @@ def read_unlabeled(
         """Yield each new input that is not held out, after its sampling key and its position."""
         nonlocal withheld
         for item in (item for name in names for item in _inputs(name, settings, held_out)):
-            if item is None or (key := input_copy_key(item)) in held_out:
+            if item is None or (key := input_duplicate_key(item)) in held_out:
                 withheld += 1
             elif key and (digest := _digest(key)) not in seen:
                 seen.add(digest)
                 # A document's sentences are read together, so they are sampled together, by the key
                 # of the longest.
-                anchor = item if isinstance(item, str) else max(surroundings(item)[0], key=len)
-                yield _digest(input_copy_key(anchor)), len(seen), item
+                anchor = (
+                    item if isinstance(item, str) else max(document_and_index(item)[0], key=len)
+                )
+                yield _digest(input_duplicate_key(anchor)), len(seen), item
 
     sample = sorted(heapq.nsmallest(limit, candidates()), key=lambda candidate: candidate[1])
     if not sample:
@@ -70,8 +72,8 @@ def _inputs(name: str, settings: ReadSettings, held_out: set[str]) -> Iterator[I
             if not isinstance(raw, str):
                 yield raw if settings.task == "tagging" else " ".join(raw)
                 continue
-            lines = [raw] if input_copy_key(raw) in held_out else raw.split("\n")
-            kept = [line for line in lines if input_copy_key(line) not in held_out]
+            lines = [raw] if input_duplicate_key(raw) in held_out else raw.split("\n")
+            kept = [line for line in lines if input_duplicate_key(line) not in held_out]
             yield from [None] * (len(lines) - len(kept))
             if settings.task == "tagging":
                 yield from in_documents((0, words) for line in kept for words in sentences(line))

@@ -18,7 +18,7 @@ from tmcli.data.formats.text_files import first_lines, read_lines, suffix_of
 from tmcli.data.schema import column_names
 from tmcli.errors import InputError
 from tmcli.settings.data_options import ReadSettings
-from tmcli.settings.fields import as_several
+from tmcli.settings.fields import split_joined_names
 
 TABLES = {*suffixes.GENERAL_TABLES, suffixes.CONLLU}
 """These are the endings of the formats that are read as a `Table`."""
@@ -101,7 +101,7 @@ def _known_column_names(settings: ReadSettings) -> frozenset[str]:
         *settings.text_column,
         settings.pair_column,
         settings.label_column,
-        *as_several(settings.group_column),
+        *split_joined_names(settings.group_column),
     ]
     return column_names.ALL | {
         column_names.plain(name) for name in requested if name and not name.isdigit()

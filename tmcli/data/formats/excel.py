@@ -22,7 +22,7 @@ _LARGEST_WITH_MERGED = 50_000_000
 _ESCAPED = re.compile(r"_x(?![dD][89a-fA-F])([0-9a-fA-F]{4})_")
 
 
-class Typed(str):
+class TypedCell(str):
     """This string is the text of an Excel cell that holds a number or a date.
 
     It keeps the original `value`, so that the cell can be written back with its type.
@@ -147,10 +147,10 @@ def _as_text(cell: Any) -> str:
     return _typed(value)
 
 
-def _typed(value: Any) -> Typed:
+def _typed(value: Any) -> TypedCell:
     """Return a number or a date as text that keeps its value. A time of midnight is dropped."""
     if isinstance(value, datetime.datetime) and value.time() == datetime.time():
         value = value.date()
-    text = Typed(value)
+    text = TypedCell(value)
     text.value = value
     return text

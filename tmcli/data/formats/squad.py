@@ -10,7 +10,7 @@ from tmcli.data.leakage.keys import input_key
 from tmcli.data.schema import column_names
 from tmcli.data.schema.cells import label_of, list_of, text_of
 from tmcli.data.schema.serialized_cells import deserialized
-from tmcli.data.text.unicode_forms import composed, moved_spans
+from tmcli.data.text.unicode_forms import composed, map_spans
 from tmcli.errors import InputError, listed
 
 NO_START = -1
@@ -108,7 +108,7 @@ def _locate_answer(answer: Answer, passage: str, place: str) -> Answer:
     # Whole words are tried first, so that "art" is not found inside "start".
     for pattern in (rf"(?<!\w){wanted}(?!\w)", wanted):
         if matches := [match.span() for match in re.finditer(pattern, searched)]:
-            spans = moved_spans(matches, searched, passage)
+            spans = map_spans(matches, searched, passage)
             nearest_start, nearest_end = min(spans, key=lambda span: abs(span[0] - start))
             return Answer(passage[nearest_start:nearest_end], nearest_start)
     raise InputError(

@@ -8,7 +8,7 @@ import regex
 
 from tmcli.data.examples import Example
 from tmcli.data.labels.tag_schemes import has_prefix
-from tmcli.data.text.tokenization import fold_case, small_letters
+from tmcli.data.text.tokenization import display_lowercase, fold_case
 from tmcli.data.text.unicode_forms import composed
 from tmcli.errors import listed
 from tmcli.progress import log
@@ -22,7 +22,7 @@ _MERGED_LETTER = regex.compile(r"[iI\u0130\u0131\p{Greek}]")
 _AMBIGUOUS_CAPITAL = regex.compile(r"[I\u0391-\u03ab]")
 
 
-def one_spelling(sides: Sequence[Iterable[str]], keep_case: bool = False) -> dict[str, str]:
+def merge_spellings(sides: Sequence[Iterable[str]], keep_case: bool = False) -> dict[str, str]:
     """Return a map that renames each variant spelling of a label to its class's chosen spelling.
 
     `sides` are lists of labels, such as those of each split. The chosen spelling is the commonest
@@ -53,7 +53,7 @@ def one_spelling(sides: Sequence[Iterable[str]], keep_case: bool = False) -> dic
     return {label: new for label, new in renamed.items() if new != label}
 
 
-def spelt_as(known: Sequence[str], labels: Iterable[str]) -> dict[str, str]:
+def match_spellings(known: Sequence[str], labels: Iterable[str]) -> dict[str, str]:
     """Return a map that renames the data's `labels` to the spellings of a model's `known` labels.
 
     A label is renamed only if the model has exactly one spelling of its class, and that one
@@ -80,7 +80,7 @@ def spelt_as(known: Sequence[str], labels: Iterable[str]) -> dict[str, str]:
     return renamed
 
 
-def respelt(examples: Sequence[Example], names: dict[str, str]) -> list[Example]:
+def with_labels_renamed(examples: Sequence[Example], names: dict[str, str]) -> list[Example]:
     """Return the examples with their labels renamed by `names`, a map from old to new names."""
     return [example.renamed(names) for example in examples] if names else list(examples)
 
@@ -135,7 +135,7 @@ def _merged_letters(name: str) -> list[str | None]:
     stands for gives None.
     """
     return [
-        None if _AMBIGUOUS_CAPITAL.match(letter) else small_letters(letter).casefold()
+        None if _AMBIGUOUS_CAPITAL.match(letter) else display_lowercase(letter).casefold()
         for letter in _MERGED_LETTER.findall(composed(name))
     ]
 

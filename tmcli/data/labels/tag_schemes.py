@@ -61,10 +61,10 @@ def spans_of(tags: Sequence[str], strict: bool = False) -> list[Span]:
 
 def to_iob2(tags: Sequence[str]) -> tuple[str, ...]:
     """Convert a sentence's entity tags from any supported scheme to IOB2."""
-    return tuple(spelt(spans_of(tags), len(tags)))
+    return tuple(spans_to_tags(spans_of(tags), len(tags)))
 
 
-def spelt(spans: Iterable[Span], length: int, scheme: str = "IOB2") -> list[str]:
+def spans_to_tags(spans: Iterable[Span], length: int, scheme: str = "IOB2") -> list[str]:
     """Return the tags that mark these entity spans on `length` words, in one of the `SCHEMES`."""
     first, inner, last, alone = list(SCHEMES[scheme])
     tags = ["O"] * length
@@ -76,7 +76,7 @@ def spelt(spans: Iterable[Span], length: int, scheme: str = "IOB2") -> list[str]
     return tags
 
 
-def spread(tag: str, parts: int) -> list[str]:
+def expand_tag(tag: str, parts: int) -> list[str]:
     """Expand one word's `tag` into tags for its `parts` parts, which mark the same entity.
 
     For example, `B-PER` over three parts gives `B-PER`, `I-PER`, `I-PER`.

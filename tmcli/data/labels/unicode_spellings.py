@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from tmcli.data.examples import Example
-from tmcli.data.labels.spellings import all_labels, one_spelling, respelt
+from tmcli.data.labels.spellings import all_labels, merge_spellings, with_labels_renamed
 from tmcli.data.text.unicode_forms import composed
 
 
@@ -13,7 +13,9 @@ def in_forms_of(known: Iterable[str], examples: Sequence[Example]) -> list[Examp
     for label in dict.fromkeys(known):
         first.setdefault(composed(label), label)
     forms = {label: first.get(composed(label), label) for label in set(all_labels(examples))}
-    return respelt(examples, {label: form for label, form in forms.items() if label != form})
+    return with_labels_renamed(
+        examples, {label: form for label, form in forms.items() if label != form}
+    )
 
 
 def with_one_spelling(sides: Sequence[Sequence[Example]], keep_case: bool) -> list[list[Example]]:
@@ -23,5 +25,5 @@ def with_one_spelling(sides: Sequence[Sequence[Example]], keep_case: bool) -> li
     """
     known = dict.fromkeys(label for side in sides for label in all_labels(side))
     normalised = [in_forms_of(known, side) for side in sides]
-    new_names = one_spelling([all_labels(side) for side in normalised], keep_case)
-    return [respelt(side, new_names) for side in normalised]
+    new_names = merge_spellings([all_labels(side) for side in normalised], keep_case)
+    return [with_labels_renamed(side, new_names) for side in normalised]

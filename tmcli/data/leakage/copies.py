@@ -29,7 +29,7 @@ class Duplicates:
     is_mostly_boilerplate: np.ndarray
 
 
-def find_copies(examples: Sequence[Example]) -> Duplicates:
+def find_duplicates(examples: Sequence[Example]) -> Duplicates:
     """Cluster the examples into exact duplicates and into near-duplicates."""
     texts = _DistinctTexts.of(examples)
     clusters = np.arange(len(texts.distinct))
@@ -88,7 +88,7 @@ def has_near_duplicate(queries: np.ndarray, known: np.ndarray) -> np.ndarray:
     return has_match
 
 
-def input_copy_key(model_input: str | Sequence[str]) -> str:
+def input_duplicate_key(model_input: str | Sequence[str]) -> str:
     """Return a key that a text, a list of words or a pair shares with its exact duplicates.
 
     The key ignores case, spacing, punctuation, Unicode form and the order of a pair's texts.

@@ -9,7 +9,7 @@ from tmcli.data.formats.detect import Source
 from tmcli.data.formats.table import Table
 from tmcli.data.leakage.groups import guess_group_columns, ids_in, restarts_numbering, with_ids
 from tmcli.data.leakage.units import with_clusters
-from tmcli.data.schema.columns import asked_for
+from tmcli.data.schema.columns import columns_from_option
 from tmcli.errors import listed
 from tmcli.settings.data_options import ReadSettings
 
@@ -33,7 +33,7 @@ def with_groups(
     if not tables:
         return dataset
     first, table = next(iter(tables.items()))
-    named = asked_for(table, settings.group_column, "--group-column")
+    named = columns_from_option(table, settings.group_column, "--group-column")
     ids = ids_in(table, named or known)
     is_guessed = settings.guess_groups and not (ids or settings.keep_overlap)
     if is_guessed:
@@ -58,7 +58,7 @@ def with_groups(
     return dataset.with_finding("groups", summary)
 
 
-def with_copies(dataset: Dataset) -> Dataset:
+def with_duplicate_clusters(dataset: Dataset) -> Dataset:
     """Return the data set with duplicates and near-duplicates marked by a shared `cluster` number.
 
     A cluster may span several splits. Duplicates and notable boilerplate are added to the findings.

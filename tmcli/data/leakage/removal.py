@@ -4,10 +4,10 @@ from dataclasses import replace
 
 from tmcli.data.dataset import Dataset, Split, labels_of
 from tmcli.data.examples import Example, LabelledText
-from tmcli.data.leakage.copies import find_copies
+from tmcli.data.leakage.copies import find_duplicates
 from tmcli.data.leakage.keys import copy_key
 from tmcli.data.leakage.units import group_units
-from tmcli.data.splits.sampling import cut
+from tmcli.data.splits.sampling import stratified_split
 from tmcli.errors import InputError
 from tmcli.settings.data_options import ReadSettings
 
@@ -39,7 +39,7 @@ def without_leaks(dataset: Dataset, settings: ReadSettings) -> Dataset:
     return dataset
 
 
-def unrelated_to(held_out: list[Example], others: list[Example]) -> list[Example]:
+def examples_not_leaking(held_out: list[Example], others: list[Example]) -> list[Example]:
     """Return the `others` that neither duplicate a `held_out` example nor share an id with one.
 
     The two lists may come from different data sets, with different labels or tasks.
@@ -49,7 +49,7 @@ def unrelated_to(held_out: list[Example], others: list[Example]) -> list[Example
         keys = [copy_key(example.text) for example in both]
     else:
         # The labels of two data sets are not comparable, so every near-duplicate counts.
-        keys = find_copies([LabelledText(example.text, "") for example in both]).near.tolist()
+        keys = find_duplicates([LabelledText(example.text, "") for example in both]).near.tolist()
     held_out_keys = set(keys[: len(held_out)])
     other_keys = keys[len(held_out) :]
     held_out_ids = _group_ids(held_out)
@@ -85,7 +85,7 @@ def _with_groups_returned_to_train(dataset: Dataset, held_out: str, seed: int) -
     left = [example for example in train.examples if ids.isdisjoint(example.ids)]
     if len(left) >= _LEAST_SHARE_LEFT * len(train) and _can_train(left, train):
         return dataset
-    _, scored = cut(whole.examples, group_units(whole.examples), len(whole) // 2, seed)
+    _, scored = stratified_split(whole.examples, group_units(whole.examples), len(whole) // 2, seed)
     if not scored:
         return dataset
     splits = dataset.splits | {held_out: replace(whole, examples=scored)}

@@ -11,7 +11,7 @@ from dataclasses import replace
 import numpy as np
 
 from tmcli.data.examples import Example
-from tmcli.data.leakage.copies import connected_components, find_copies, numbered
+from tmcli.data.leakage.copies import connected_components, find_duplicates, numbered
 
 # A unit with more than this share of the examples could never be held out.
 _LARGEST_SHARE = 0.25
@@ -22,7 +22,7 @@ def with_clusters(examples: Sequence[Example]) -> tuple[list[Example], np.ndarra
 
     The second result is a boolean array that says which examples are mostly boilerplate.
     """
-    duplicates = find_copies(examples)
+    duplicates = find_duplicates(examples)
     has_duplicate = np.bincount(duplicates.near)[duplicates.near] > 1
     marked = list(examples)
     for index in np.flatnonzero(has_duplicate).tolist():

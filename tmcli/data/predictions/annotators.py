@@ -14,7 +14,7 @@ from tmcli.data.labels.unicode_spellings import with_one_spelling
 from tmcli.data.leakage.keys import input_key
 from tmcli.data.predictions.columns import gold_column
 from tmcli.data.predictions.labels import read_answers
-from tmcli.data.predictions.open_ended import FREE_TASKS
+from tmcli.data.predictions.open_ended import OPEN_ENDED_TASKS
 from tmcli.data.schema import column_names
 from tmcli.data.schema.char_spans import on_shared_words
 from tmcli.data.schema.file_examples import check_one_kind_of_tag
@@ -50,7 +50,7 @@ def read_annotators(
     ]
     sides = [_read(source, reading) for source, reading in zip(sources, readings, strict=True)]
     tasks = {side[0].task for side in sides}
-    if unsupported := tasks & FREE_TASKS.keys():
+    if unsupported := tasks & OPEN_ENDED_TASKS.keys():
         raise InputError(
             f"agree compares one label for each text, pair or word, and this is "
             f"{min(unsupported)} data. Take one annotator as gold, and give both files to "

@@ -17,7 +17,12 @@ from tmcli.data.labels.unicode_spellings import with_one_spelling
 from tmcli.data.leakage.keys import text_key
 from tmcli.data.predictions.columns import both_columns, gold_column, predicted_column, scored_group
 from tmcli.data.predictions.empty_rows import without_empty_rows
-from tmcli.data.predictions.open_ended import free_task, read_beside, read_free, read_lone
+from tmcli.data.predictions.open_ended import (
+    open_ended_task,
+    read_gold_and_predicted,
+    read_gold_file,
+    read_predictions_file,
+)
 from tmcli.data.schema import column_names
 from tmcli.data.schema.cells import label_of
 from tmcli.data.schema.char_spans import on_shared_words
@@ -99,8 +104,8 @@ def _table_sides(table: Table, settings: ReadSettings) -> Sides | None:
         spans = Columns(("text",), _GOLD_ENTITIES, group, "tagging", holds_spans=True)
         log.info(f"Columns  gold = {spans.label}, predicted = {tags.label}")
         return list(table_examples(table, spans)), list(table_examples(table, tags))
-    if task := free_task(table, None, settings):
-        return read_beside(table, task, settings)
+    if task := open_ended_task(table, None, settings):
+        return read_gold_and_predicted(table, task, settings)
     if len(table.columns) < 2:
         return None
     gold_name, predicted_name = both_columns(table, settings)
@@ -117,7 +122,7 @@ def _has_gold_entities(table: Table, settings: ReadSettings) -> bool:
     return is_from_run and not (settings.label_column or settings.predicted_column)
 
 
-def read_apart(data: str, file: str, settings: ReadSettings) -> Sides:
+def read_from_two_files(data: str, file: str, settings: ReadSettings) -> Sides:
     """Read the gold examples from `data` and the predictions from `file`, which are in one order.
 
     If `data` has several splits, its test split is the gold side.
@@ -127,9 +132,11 @@ def read_apart(data: str, file: str, settings: ReadSettings) -> Sides:
         raise InputError(f"{data} has no test split. Give the file with the gold labels.")
     gold_source = splits.get("test") or next(iter(splits.values()))
     predicted_source: Source
-    if task := free_task(gold_source, Path(file), settings):
-        gold = read_lone(gold_source, task, settings)
-        predicted_source, predicted = read_free(Path(file), gold_source, gold, task, settings)
+    if task := open_ended_task(gold_source, Path(file), settings):
+        gold = read_gold_file(gold_source, task, settings)
+        predicted_source, predicted = read_predictions_file(
+            Path(file), gold_source, gold, task, settings
+        )
     else:
         column = (
             gold_column(gold_source, settings)

@@ -20,15 +20,20 @@ from tmcli.data.labels.tag_schemes import has_prefix
 from tmcli.data.predictions.columns import gold_column, scored_group
 from tmcli.data.schema import column_names, multi_label
 from tmcli.data.schema.columns import ColumnError, Columns, find_column, named, unassigned_columns
-from tmcli.data.schema.infer_task import choose_columns, flags_of, input_columns, task_by_names
-from tmcli.data.schema.label_checks import joined_among
+from tmcli.data.schema.infer_task import (
+    choose_columns,
+    indicator_columns,
+    input_columns,
+    task_by_names,
+)
+from tmcli.data.schema.label_checks import find_joined_label
 from tmcli.data.schema.table_examples import table_examples
 from tmcli.errors import InputError, listed
 from tmcli.progress import log
 from tmcli.settings.data_options import ReadSettings
 from tmcli.settings.tasks import TaskName
 
-FREE_TASKS = {
+OPEN_ENDED_TASKS = {
     "multi-label": frozenset({"labels", "label"}) | column_names.MULTI_LABEL,
     "questions": column_names.ANSWER | {"prediction_text"},
     "text-to-text": column_names.TARGET | {"translation", "hypothesis", "generated_text"},
@@ -38,7 +43,7 @@ FREE_TASKS = {
 General names such as `predicted` are recognised as well.
 """
 _REFERENCES = {"reference", "references"}
-_BESIDE = {
+_ACCOMPANYING_COLUMNS = {
     "score",
     "scores",
     "start",
@@ -57,21 +62,25 @@ _LINE = "line"
 _INPUTS = column_names.TEXT | column_names.SOURCE
 
 
-def free_task(source: Source, predicted: Path | None, settings: ReadSettings) -> TaskName | None:
+def open_ended_task(
+    source: Source, predicted: Path | None, settings: ReadSettings
+) -> TaskName | None:
     """Return the task being scored if it is multi-label, question answering or text-to-text.
 
     Otherwise return None. `predicted` is the file of predictions, or None if they are in `source`
     beside the gold answers.
     """
     if settings.task or not isinstance(source, Table):
-        return settings.task if settings.task in FREE_TASKS else None
+        return settings.task if settings.task in OPEN_ENDED_TASKS else None
     if task := task_by_names(source, settings):
-        return task if task in FREE_TASKS else None
+        return task if task in OPEN_ENDED_TASKS else None
     is_from_run = {"text", "output", "gold"} <= set(source.columns)
     has_labels = named(source.columns, column_names.LABEL | column_names.TAGS)
     if is_from_run or (named(source.columns, _REFERENCES) and not has_labels):
         return "text-to-text"
-    if settings.label_separator or _flags(source, settings, beside=predicted is None):
+    if settings.label_separator or _gold_indicator_columns(
+        source, settings, beside=predicted is None
+    ):
         return "multi-label"
     column = gold_column(source, settings) or next(
         iter(named(source.columns, column_names.MULTI_LABEL)), None
@@ -79,7 +88,7 @@ def free_task(source: Source, predicted: Path | None, settings: ReadSettings) ->
     return "multi-label" if column and _holds_sets(source, column) else None
 
 
-def read_lone(source: Source, task: TaskName, settings: ReadSettings) -> list[Example]:
+def read_gold_file(source: Source, task: TaskName, settings: ReadSettings) -> list[Example]:
     """Read the gold examples of an open-ended task from their own file, which may lack inputs."""
     table = _as_table(source, settings)
     columns = _gold_columns(table, task, settings, beside=False)
@@ -87,7 +96,7 @@ def read_lone(source: Source, task: TaskName, settings: ReadSettings) -> list[Ex
     return list(table_examples(table, columns))
 
 
-def read_beside(
+def read_gold_and_predicted(
     table: Table, task: TaskName, settings: ReadSettings
 ) -> tuple[list[Example], list[Example]]:
     """Read the gold and the predicted examples of an open-ended task from one table."""
@@ -95,10 +104,10 @@ def read_beside(
     predicted = _predicted_columns(table, gold, settings, table)
     log.info(f"Columns  gold = {gold.label}, predicted = {predicted.label}")
     examples = list(table_examples(table, gold))
-    return examples, _beside_gold(examples, table, predicted)
+    return examples, _predicted_examples(examples, table, predicted)
 
 
-def read_free(
+def read_predictions_file(
     path: Path, gold_source: Source, gold: list[Example], task: TaskName, settings: ReadSettings
 ) -> tuple[Source, list[Example]]:
     """Read the predictions of an open-ended task from their own file.
@@ -125,17 +134,17 @@ def read_free(
         template = replace(template, text=inputs.text, pair=inputs.pair)
     columns = _predicted_columns(table, replace(template, group=None), settings, gold_source)
     log.info(f"Columns  {table.name}: predicted = {columns.label}")
-    return table, _beside_gold(gold, table, columns)
+    return table, _predicted_examples(gold, table, columns)
 
 
-def _beside_gold(gold: list[Example], table: Table, columns: Columns) -> list[Example]:
+def _predicted_examples(gold: list[Example], table: Table, columns: Columns) -> list[Example]:
     """Read the predicted examples from a table, and check their labels against the gold labels.
 
     A predicted label that is several gold labels joined together is an error.
     """
     predicted = list(table_examples(table, columns))
     known = set(labels_of(gold))
-    if joined := joined_among(set(labels_of(predicted)) - known, known):
+    if joined := find_joined_label(set(labels_of(predicted)) - known, known):
         raise InputError(
             f"{table.name}: {joined[0]!r} is several of the gold labels. Write both sides with "
             f"{joined[1]!r} between labels and give it as --label-separator, or write lists."
@@ -166,7 +175,7 @@ def _gold_columns(table: Table, task: TaskName, settings: ReadSettings, beside: 
             )
         table = replace(table, columns=[name for name in table.columns if name != predicted])
     if not named(table.columns, _INPUTS) and not settings.text_column:
-        candidates = named(table.columns, FREE_TASKS[task]) or [
+        candidates = named(table.columns, OPEN_ENDED_TASKS[task]) or [
             name for name in table.columns if not column_names.is_prediction(name)
         ]
         label = gold_column(table, settings)
@@ -199,7 +208,7 @@ def _predicted_columns(
     new_columns = [
         name
         for name in free
-        if name not in gold_table.columns and column_names.plain(name) not in _BESIDE
+        if name not in gold_table.columns and column_names.plain(name) not in _ACCOMPANYING_COLUMNS
     ]
     if settings.predicted_column:
         candidates = [find_column(table, settings.predicted_column, "--predicted-column")]
@@ -216,7 +225,7 @@ def _predicted_columns(
         ):
             return replace(gold, is_gold=False)
         if not candidates and set(gold.flags).isdisjoint(free):
-            candidates = list(dict.fromkeys(named(free, FREE_TASKS[gold.task]) + new_columns))
+            candidates = list(dict.fromkeys(named(free, OPEN_ENDED_TASKS[gold.task]) + new_columns))
         if not candidates and len(free) == 1 and not (beside and gold.flags):
             candidates = free
     if len(candidates) != 1:
@@ -234,7 +243,7 @@ def _predicted_columns(
     return replace(gold, label=candidates[0], flags=(), separators=separators, is_gold=False)
 
 
-def _flags(table: Table, settings: ReadSettings, beside: bool) -> tuple[str, ...]:
+def _gold_indicator_columns(table: Table, settings: ReadSettings, beside: bool) -> tuple[str, ...]:
     """Return the 0/1 indicator columns of multi-label gold data, if the table has any.
 
     If the predictions are in the same table (`beside`), it must have a `predicted_labels` column.
@@ -245,7 +254,7 @@ def _flags(table: Table, settings: ReadSettings, beside: bool) -> tuple[str, ...
     texts = (
         tuple(named(unassigned_columns(table, settings), column_names.TEXT)) or settings.text_column
     )
-    return flags_of(table, texts, settings) if is_unambiguous and texts else ()
+    return indicator_columns(table, texts, settings) if is_unambiguous and texts else ()
 
 
 def _holds_sets(table: Table, column: str) -> bool:

@@ -10,9 +10,15 @@ from itertools import accumulate, pairwise
 from typing import Any
 
 from tmcli.data.examples import TaggedSentence
-from tmcli.data.labels.tag_schemes import Span, is_entity_scheme, spans_of, spelt, spread
+from tmcli.data.labels.tag_schemes import (
+    Span,
+    expand_tag,
+    is_entity_scheme,
+    spans_of,
+    spans_to_tags,
+)
 from tmcli.data.text.tokenization import word_offsets
-from tmcli.data.text.unicode_forms import composed, moved_spans
+from tmcli.data.text.unicode_forms import composed, map_spans
 from tmcli.data.text.word_splitting import Offsets
 from tmcli.errors import InputError, listed
 
@@ -92,7 +98,7 @@ def tags_on(words: Offsets, entities: Iterable[Span]) -> list[str]:
         after = bisect_left(starts, end)
         if first < after:
             by_word.append(Span(label, first, after))
-    return spelt(by_word, len(words))
+    return spans_to_tags(by_word, len(words))
 
 
 def on_shared_words(sentences: Sequence[TaggedSentence]) -> list[TaggedSentence]:
@@ -114,7 +120,7 @@ def on_shared_words(sentences: Sequence[TaggedSentence]) -> list[TaggedSentence]
     offsets_by_sentence = []
     for sentence, joined in zip(sentences, joined_words, strict=True):
         ends = accumulate(map(len, sentence.tokens), initial=0)
-        starts = [start for start, _ in moved_spans(list(pairwise(ends)), joined, text)]
+        starts = [start for start, _ in map_spans(list(pairwise(ends)), joined, text)]
         words = list(pairwise([*starts, len(text)]))
         offsets_by_sentence.append(words)
         if any_is_pretokenized and sentence.raw_text is not None:
@@ -143,7 +149,7 @@ def _transfer_tags(sentence: TaggedSentence, words: Offsets, shared: Offsets) ->
     return tuple(
         part
         for tag, (start, end) in zip(sentence.tags, words, strict=True)
-        for part in spread(tag, bisect_left(starts, end) - bisect_left(starts, start))
+        for part in expand_tag(tag, bisect_left(starts, end) - bisect_left(starts, start))
     )
 
 

@@ -12,7 +12,7 @@ from tmcli.data.schema import column_names
 from tmcli.data.schema.char_spans import is_span
 from tmcli.errors import InputError, listed
 from tmcli.settings.data_options import BlankMeaning, ReadSettings
-from tmcli.settings.fields import as_several
+from tmcli.settings.fields import split_joined_names
 from tmcli.settings.tasks import TaskName
 
 _DATE = re.compile(r"\d{4}-\d\d-\d\d|\d\d?[./]\d\d?[./]\d{2,4}")
@@ -73,11 +73,11 @@ def group_column(table: Table, settings: ReadSettings) -> str | None:
 
     That is the first column that --group-column names, or else the one that the format defines.
     """
-    named_groups = asked_for(table, settings.group_column, "--group-column")
+    named_groups = columns_from_option(table, settings.group_column, "--group-column")
     return named_groups[0] if named_groups else table.group_column
 
 
-def asked_for(table: Table, wanted: str | None, option: str) -> list[str]:
+def columns_from_option(table: Table, wanted: str | None, option: str) -> list[str]:
     """Return the table's columns that a repeatable option such as --group-column names.
 
     `wanted` is the option's value, which holds the names as one row of CSV.
@@ -85,7 +85,7 @@ def asked_for(table: Table, wanted: str | None, option: str) -> list[str]:
     if not wanted:
         return []
     exact_matches = named(table.columns, {column_names.plain(wanted)})
-    parts = [wanted] if exact_matches else as_several(wanted)
+    parts = [wanted] if exact_matches else split_joined_names(wanted)
     return list(dict.fromkeys(find_column(table, part, option) for part in parts))
 
 
@@ -99,7 +99,7 @@ def label_candidates(table: Table, text: tuple[str, ...], settings: ReadSettings
         return [find_column(table, settings.label_column, "--label-column")]
     if table.label_columns:
         return table.label_columns
-    groups = asked_for(table, settings.group_column, "--group-column")
+    groups = columns_from_option(table, settings.group_column, "--group-column")
     free = [name for name in table.columns if name not in (*text, *groups, table.group_column)]
     if gold := named(free, column_names.GOLD):
         return gold
@@ -159,7 +159,7 @@ def unassigned_columns(table: Table, settings: ReadSettings) -> list[str]:
         settings.pair_column,
         settings.label_column,
         settings.group_column,
-        *as_several(settings.group_column),
+        *split_joined_names(settings.group_column),
     )
     taken = {column_names.plain(name) for name in requested if name}
     return [

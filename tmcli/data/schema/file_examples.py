@@ -12,7 +12,7 @@ from tmcli.data.formats.detect import ConllFile, Source, TextFile
 from tmcli.data.labels.tag_schemes import has_prefix, is_tag
 from tmcli.data.schema.columns import ColumnError, Columns
 from tmcli.data.schema.infer_task import choose_columns
-from tmcli.data.schema.label_checks import check_labels, with_few_labels
+from tmcli.data.schema.label_checks import check_labels, collect_within_label_limit
 from tmcli.data.schema.table_examples import table_examples
 from tmcli.errors import InputError
 from tmcli.settings.data_options import ReadSettings
@@ -32,7 +32,7 @@ def read_examples(source: Source, settings: ReadSettings) -> tuple[list[Example]
     if isinstance(source, ConllFile):
         return _read_conll(source, settings)
     columns = choose_columns(source, settings)
-    examples = with_few_labels(table_examples(source, columns), source.places, columns)
+    examples = collect_within_label_limit(table_examples(source, columns), source.places, columns)
     if settings.task not in (None, columns.task):
         raise InputError(
             f"{source.name} holds {columns.task} data ({columns}), not {settings.task} data. "
@@ -96,7 +96,7 @@ def _read_conll(source: ConllFile, settings: ReadSettings) -> tuple[list[Example
         TaggedSentence(block.column(words), block.column(tags), block.lines[0], str(block.document))
         for block in blocks
     )
-    sentences = with_few_labels(stream, source.places, columns)
+    sentences = collect_within_label_limit(stream, source.places, columns)
     has_documents = sentences[-1].group != "0"
     documents = [sentence.group if has_documents else None for sentence in sentences]
     sentences = _with_context(sentences, documents)

@@ -6,7 +6,7 @@ _LOOKS_LIKE_FORMULA = re.compile(r"[\t\r]|\s*[=+\-@]")
 _HARMLESS = re.compile(r"[+-]?\d+([.,]\d+)?([eE][+-]?\d+)?|[+-]")
 
 
-def guarded(cell: str) -> str:
+def escape_formula(cell: str) -> str:
     """Put an apostrophe before a cell that looks like a formula, so that it stays text.
 
     A signed number, or a sign alone, is harmless and stays as it is.
@@ -18,6 +18,6 @@ def guarded(cell: str) -> str:
 
 def unescape_formula(cell: str) -> str:
     """Remove a cell's leading apostrophe if it was added to escape a spreadsheet formula."""
-    if cell.startswith("'") and guarded(cell[1:]) == cell:
+    if cell.startswith("'") and escape_formula(cell[1:]) == cell:
         return cell[1:]
     return cell

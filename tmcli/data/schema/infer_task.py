@@ -7,7 +7,7 @@ from tmcli.data.schema import column_names, multi_label
 from tmcli.data.schema.columns import (
     ColumnError,
     Columns,
-    asked_for,
+    columns_from_option,
     could_be_label,
     could_be_text,
     find_column,
@@ -27,7 +27,7 @@ from tmcli.data.schema.label_checks import DoubtfulTask
 from tmcli.errors import listed
 from tmcli.progress import log
 from tmcli.settings.data_options import ReadSettings
-from tmcli.settings.fields import as_one
+from tmcli.settings.fields import join_names
 from tmcli.settings.tasks import TaskName, tasks_where
 
 _TWO_TEXT_TASKS = tasks_where(lambda task: task.input_shapes == ("pair",))
@@ -44,8 +44,10 @@ def choose_columns(table: Table, settings: ReadSettings) -> Columns:
     group = group_column(table, settings)
     if columns.task == "questions":
         group = group or _article_column(table, settings)
-    if columns.task not in _RECOGNISED_BY_NAMES and (flags := flags_of(table, inputs, settings)):
-        columns = replace(columns, task="multi-label", flags=flags, label=as_one(flags))
+    if columns.task not in _RECOGNISED_BY_NAMES and (
+        flags := indicator_columns(table, inputs, settings)
+    ):
+        columns = replace(columns, task="multi-label", flags=flags, label=join_names(flags))
     else:
         label = sole_column(table, _label_columns(table, columns.task, inputs, settings), "label")
         columns = _with_label(table, columns, label, settings)
@@ -134,7 +136,7 @@ def task_by_names(table: Table, settings: ReadSettings) -> TaskName | None:
         return settings.task if settings.task in _RECOGNISED_BY_NAMES else None
     columns = table.columns
     text = [find_column(table, name, "--text-column") for name in settings.text_column]
-    requested_labels = asked_for(table, settings.label_column, "--label-column")
+    requested_labels = columns_from_option(table, settings.label_column, "--label-column")
     labels = [name for name in requested_labels or columns if name not in text]
     has_passage = settings.pair_column or named(columns, column_names.PASSAGE)
     has_question = named(text or columns, column_names.QUESTION) or (text and settings.pair_column)
@@ -154,14 +156,16 @@ def task_by_names(table: Table, settings: ReadSettings) -> TaskName | None:
     return "text-to-text" if not are_classes and _has_words(table, source_and_target[1]) else None
 
 
-def flags_of(table: Table, inputs: tuple[str, ...], settings: ReadSettings) -> tuple[str, ...]:
+def indicator_columns(
+    table: Table, inputs: tuple[str, ...], settings: ReadSettings
+) -> tuple[str, ...]:
     """Return the indicator columns of multi-label data that has one 0/1 column for each label.
 
     These are the columns that --label-column names, if it names several. Otherwise they are
     inferred, provided that no other column could be the label. The result is empty for other data.
     """
     if settings.label_column:
-        requested = asked_for(table, settings.label_column, "--label-column")
+        requested = columns_from_option(table, settings.label_column, "--label-column")
         return tuple(requested) if len(requested) > 1 else ()
     free = [name for name in unassigned_columns(table, settings) if name not in inputs]
     free = [name for name in free if not name.startswith("predicted_")]
@@ -181,7 +185,7 @@ def _label_columns(
 ) -> list[str]:
     """Return the columns that could hold the labels, answers or target texts of `task`."""
     if settings.label_column:
-        return asked_for(table, settings.label_column, "--label-column")
+        return columns_from_option(table, settings.label_column, "--label-column")
     free = [name for name in unassigned_columns(table, settings) if name not in inputs]
     texts = [name for name in free if could_be_text(table, name)]
     if task == "questions":

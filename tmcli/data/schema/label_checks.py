@@ -36,7 +36,7 @@ class DoubtfulTask(InputError):
         self.task = task
 
 
-def with_few_labels(
+def collect_within_label_limit(
     stream: Iterable[Example], places: SourceLocation, columns: Columns
 ) -> list[Example]:
     """Collect a stream of examples in a list, and raise an error once it has too many labels."""
@@ -117,7 +117,7 @@ def _refuse_sentences(examples: Sequence[Example], name: str, columns: Columns) 
         )
 
 
-def joined_among(labels: Collection[str], known: Collection[str]) -> tuple[str, str] | None:
+def find_joined_label(labels: Collection[str], known: Collection[str]) -> tuple[str, str] | None:
     """Find a label that is two or more `known` labels joined by a separator, such as `a|b`.
 
     Return that label and its separator, or None if there is no such label.
@@ -131,7 +131,7 @@ def joined_among(labels: Collection[str], known: Collection[str]) -> tuple[str, 
 
 def _refuse_joined(labels: set[str], name: str, columns: Columns) -> None:
     """Raise `DoubtfulTask` if a label looks like several of the other labels joined together."""
-    joined = joined_among(labels, labels)
+    joined = find_joined_label(labels, labels)
     # A space counts as a separator only among many distinct labels, as in a column of keywords.
     # Among a few, "very good" may be a class of its own beside "very" and "good".
     if joined and (joined[1] != " " or len(labels) > _MOST_GRADES):

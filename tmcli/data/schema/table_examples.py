@@ -124,17 +124,17 @@ def table_examples(table: Table, columns: Columns) -> Iterator[Example]:
 
 
 def _labelled_text(row: _Row) -> Example:
-    return LabelledText(row.text, _single(row), row.line, row.group)
+    return LabelledText(row.text, _single_label(row), row.line, row.group)
 
 
 def _labelled_pair(row: _Row) -> Example:
-    label = _single(row)
+    label = _single_label(row)
     # SNLI and MNLI give the label "-" to the pairs on which their annotators did not agree.
     is_undecided = (label, row.columns.label) == ("-", "gold_label")
     return LabelledPair(row.pair, "" if is_undecided else label, row.line, row.group)
 
 
-def _single(row: _Row) -> str:
+def _single_label(row: _Row) -> str:
     """Return the one label of a row, and raise an error if the row has several.
 
     Annotation tools write even one label as a list, and spaCy writes a 0 or 1 for each class.
@@ -208,7 +208,7 @@ def _question(row: _Row) -> Example:
     return Question(pair, tuple(answers), row.line, group)
 
 
-def _rewriting(row: _Row) -> Example:
+def _seq2seq_example(row: _Row) -> Example:
     """Make a text-to-text example from a row, which may have several reference outputs."""
     is_plural = column_names.plain(row.columns.label or "") in ("references", "targets")
     cell = deserialized(row.label, row.place) if is_plural else row.label
@@ -226,5 +226,5 @@ _MAKERS: dict[str, Callable[[_Row], Example]] = {
     "pairs": _labelled_pair,
     "tagging": _tagged_sentence,
     "questions": _question,
-    "text-to-text": _rewriting,
+    "text-to-text": _seq2seq_example,
 }

@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from tmcli.data.dataset import CUT, Dataset, Split
+from tmcli.data.dataset import SPLIT_FROM_TRAIN, Dataset, Split
 from tmcli.data.examples import Example
 from tmcli.data.leakage.removal import without_leaks
 from tmcli.data.leakage.units import group_units, units_of
-from tmcli.data.splits.sampling import cut, draw, folds
+from tmcli.data.splits.sampling import folds, stratified_sample, stratified_split
 from tmcli.errors import InputError, listed
 from tmcli.progress import log
 from tmcli.settings.data_options import ReadSettings, fold_numbers
@@ -24,7 +24,7 @@ _LARGEST_SELECTION_SIZE = 1000
 _FEWEST_FOR_SELECTION = 200
 
 
-def with_cuts(dataset: Dataset, settings: ReadSettings) -> Dataset:
+def with_held_out_splits(dataset: Dataset, settings: ReadSettings) -> Dataset:
     """Return the data set with train, dev and test splits that do not leak into each other.
 
     A missing dev or test split is split off from train, unless its size is set to 0. In
@@ -35,7 +35,7 @@ def with_cuts(dataset: Dataset, settings: ReadSettings) -> Dataset:
             f"{dataset.name} has only {listed(dataset.splits)}. Add a train file, or give the "
             "file to train on."
         )
-    dataset = replace(dataset, all_labelled=pooled(dataset))
+    dataset = replace(dataset, all_labelled=all_labelled_examples(dataset))
     if settings.fold:
         if settings.test_size is not None:
             raise InputError("With folds, each is the test split in turn. Leave out --test-size.")
@@ -63,7 +63,7 @@ def _with_split_off(dataset: Dataset, name: str, size: int, settings: ReadSettin
     """
     source = dataset.splits["train"]
     units = _units(source.examples, settings)
-    train, held = cut(source.examples, units, size, settings.split_seed)
+    train, held = stratified_split(source.examples, units, size, settings.split_seed)
     largest = int(np.bincount(units).max())
     if len(held) < size / 2:
         dataset = dataset.with_finding(
@@ -80,7 +80,10 @@ def _with_split_off(dataset: Dataset, name: str, size: int, settings: ReadSettin
         )
     if not held:
         return dataset
-    splits = {"train": Split(train, source.places), name: Split(held, source.places, CUT)}
+    splits = {
+        "train": Split(train, source.places),
+        name: Split(held, source.places, SPLIT_FROM_TRAIN),
+    }
     # Where recurring texts chain most groups together, the units are the groups alone, so
     # duplicates may still cross the new split.
     return without_leaks(replace(dataset, splits=dataset.splits | splits), settings)
@@ -91,7 +94,7 @@ def _units(examples: Sequence[Example], settings: ReadSettings) -> np.ndarray:
     return group_units(examples) if settings.keep_overlap else units_of(examples)
 
 
-def pooled(dataset: Dataset) -> Split:
+def all_labelled_examples(dataset: Dataset) -> Split:
     """Return all labelled examples of the data set, from every split, as one `Split`.
 
     Each file numbers its own documents, so the document numbers of files other than train are
@@ -112,7 +115,7 @@ def pooled(dataset: Dataset) -> Split:
 
 def _splits_of_fold(dataset: Dataset, fold: str, settings: ReadSettings) -> dict[str, Split]:
     """Return one cross-validation fold of all labelled examples as test, and the rest as train."""
-    pool = pooled(dataset)
+    pool = all_labelled_examples(dataset)
     number, count = fold_numbers(fold)
     assigned = folds(pool.examples, _units(pool.examples, settings), count, settings.split_seed)
     if len(set(assigned)) < count:
@@ -145,11 +148,13 @@ def with_budget(dataset: Dataset, size: int | None, seed: int) -> Dataset:
             f"--train-size is {size:,}, but train has {len(pool):,} examples. All of them are used."
         )
     places = dataset.splits["train"].places
-    sample = draw(pool, size, seed, cover=True)
+    sample = stratified_sample(pool, size, seed, cover=True)
     selection_size = 0
     if len(sample) >= _FEWEST_FOR_SELECTION:
         selection_size = min(round(_SELECTION_SHARE * len(sample)), _LARGEST_SELECTION_SIZE)
-    train, selection = cut(sample, units_of(sample), selection_size, seed, keep_every_class=True)
+    train, selection = stratified_split(
+        sample, units_of(sample), selection_size, seed, keep_every_class=True
+    )
     splits = dataset.splits | {"train": Split(train, places, sampled_from=len(pool))}
     if selection:
         splits["selection"] = Split(selection, places, "out of --train-size")
@@ -162,7 +167,9 @@ def with_eval_size(dataset: Dataset, size: int | None, seed: int, scored: Sequen
     The subsample is stratified. A size of None leaves the splits whole.
     """
     sampled = {
-        name: Split(draw(split.examples, size, seed), split.places, split.origin, len(split))
+        name: Split(
+            stratified_sample(split.examples, size, seed), split.places, split.origin, len(split)
+        )
         for name, split in dataset.splits.items()
         if name in scored and size is not None and size < len(split)
     }

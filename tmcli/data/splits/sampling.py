@@ -15,7 +15,7 @@ from tmcli.data.examples import Example
 _LARGEST_RARE_CLASS = 0.1
 
 
-def cut(
+def stratified_split(
     examples: Sequence[Example],
     units: np.ndarray,
     size: int,
@@ -53,7 +53,9 @@ def cut(
     return kept, [examples[index] for index in sorted(held)]
 
 
-def draw(examples: Sequence[Example], size: int, seed: int, cover: bool = False) -> list[Example]:
+def stratified_sample(
+    examples: Sequence[Example], size: int, seed: int, cover: bool = False
+) -> list[Example]:
     """Return a stratified subsample of `size` examples, in their original order.
 
     With the same seed, a smaller subsample is contained in a larger one. With `cover`, every class

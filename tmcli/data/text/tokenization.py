@@ -75,7 +75,7 @@ CASE_FOLDINGS: dict[str, CaseFolding] = {"any-language": fold_case, "casefold": 
 """These are the case-folding functions, under the names that `run.json` gives them."""
 
 
-def small_letters(text: str) -> str:
+def display_lowercase(text: str) -> str:
     """Return the text in lower case for display. Unlike `fold_case`, this keeps the spelling."""
     return text.replace("\N{LATIN CAPITAL LETTER I WITH DOT ABOVE}", "i").lower()
 

@@ -41,7 +41,7 @@ def grapheme_offsets(text: str) -> list[tuple[int, int]]:
     return [match.span() for match in _GRAPHEME.finditer(text)]
 
 
-def moved_spans(spans: list[tuple[int, int]], source: str, target: str) -> list[tuple[int, int]]:
+def map_spans(spans: list[tuple[int, int]], source: str, target: str) -> list[tuple[int, int]]:
     """Map character spans from `source` to `target`, the same text in another Unicode form.
 
     Both forms have the same grapheme clusters (Unicode Standard Annex 29). If a span starts or ends

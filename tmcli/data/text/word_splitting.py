@@ -58,7 +58,7 @@ def split_word(word: str, rule: str) -> list[str]:
     return [word[start:end] for start, end in _parts(word, rule)] or [word]
 
 
-def finer(first: str, second: str) -> str:
+def finer_rule(first: str, second: str) -> str:
     """Return the word-splitting rule that splits wherever either of the two given rules does."""
     first_name, *first_affixes = first.split()
     second_name, *second_affixes = second.split()

@@ -23,7 +23,9 @@ def takes_segments(model: Any, tokenizer: Any) -> bool:
     )
 
 
-def joined_states(model: Any, layers: Sequence[int], inputs: dict[str, Tensor]) -> Tensor:
+def concatenated_hidden_states(
+    model: Any, layers: Sequence[int], inputs: dict[str, Tensor]
+) -> Tensor:
     """Run the encoder, and return the hidden states of `layers`, concatenated for each token.
 
     The result is (sequences, length, len(layers) * width). Layer 0 is the embeddings, and -1 is the
@@ -77,7 +79,9 @@ class PaddedEncoder:
         The result is (positions, len(layers) * width). Layer 0 is the embeddings, and -1 is the
         last layer.
         """
-        return self._run(batch, partial(joined_states, self.model, layers), per_token=True)
+        return self._run(
+            batch, partial(concatenated_hidden_states, self.model, layers), per_token=True
+        )
 
     def _run(
         self,

@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 from transformers.modeling_outputs import BaseModelOutput
 
-from tmcli.engine.activation_checkpointing import in_bounded_memory
+from tmcli.engine.activation_checkpointing import checkpointed_forward
 from tmcli.engine.hf.padded import PaddedEncoder
 from tmcli.engine.inference import infer
 from tmcli.engine.sequences import Encoded, Windowed, batches_by_length, windows_of
@@ -43,7 +43,7 @@ class Seq2SeqRunner(PaddedEncoder):
             losses.append(output.loss * sum(map(len, group_targets)))
         return torch.stack(losses).sum()
 
-    def write(
+    def generate(
         self, sources: Sequence[Encoded], search: dict[str, Any]
     ) -> tuple[list[list[int]], list[bool]]:
         """Generate an output for each source, with `search` as the options of `generate`.
@@ -72,7 +72,9 @@ class Seq2SeqRunner(PaddedEncoder):
         if not any(isinstance(source, Windowed) for source in batch):
             return self.padded(batch)
         windows = [window for source in batch for window in windows_of(source)]
-        rows = in_bounded_memory(self._encoder_states, windows, _ENCODER_TOKENS, self.model.device)
+        rows = checkpointed_forward(
+            self._encoder_states, windows, _ENCODER_TOKENS, self.model.device
+        )
         states = rows.split([len(source) for source in batch])
         masks = [state.new_ones(len(state), dtype=torch.long) for state in states]
         return {

@@ -34,7 +34,7 @@ def check_folder(folder: Path) -> None:
 
 
 @contextmanager
-def holding(folder: Path) -> Iterator[None]:
+def locked_folder(folder: Path) -> Iterator[None]:
     """Create and lock a comparison's folder, so that no other comparison writes to it meanwhile."""
     folder.mkdir(parents=True, exist_ok=True)
     lock = FileLock(folder / _LOCK_FILE, blocking=False)
@@ -85,7 +85,7 @@ def finishes_by(deadline: float | None, work: Callable[[], None]) -> bool:
     return True
 
 
-class Warnings(logging.Filter):
+class NewWarningsFilter(logging.Filter):
     """This log filter passes each distinct warning once, and drops all less severe messages.
 
     It also keeps the warnings that it has passed, so that the report can list them.
@@ -93,16 +93,16 @@ class Warnings(logging.Filter):
 
     def __init__(self) -> None:
         super().__init__()
-        self.told: list[str] = []
+        self.messages: list[str] = []
 
     def filter(self, record: logging.LogRecord) -> bool:
-        if record.levelno < logging.WARNING or record.getMessage() in self.told:
+        if record.levelno < logging.WARNING or record.getMessage() in self.messages:
             return False
-        self.told.append(record.getMessage())
+        self.messages.append(record.getMessage())
         return True
 
     @contextmanager
-    def only(self) -> Iterator[None]:
+    def applied(self) -> Iterator[None]:
         """Apply this filter to tmcli's log inside the `with` block, so only new warnings show."""
         log.addFilter(self)
         try:

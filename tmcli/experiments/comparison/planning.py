@@ -7,7 +7,7 @@ from itertools import product
 from pathlib import Path
 
 from tmcli.data.dataset import Dataset
-from tmcli.data.splits.make_splits import with_budget, with_cuts, with_eval_size
+from tmcli.data.splits.make_splits import with_budget, with_eval_size, with_held_out_splits
 from tmcli.errors import InputError
 from tmcli.experiments.auxiliary_data import AuxiliaryData
 from tmcli.experiments.comparison.older_runs import holds_older_recipe
@@ -26,7 +26,7 @@ FEATURES_FILE = "features.sqlite"
 
 
 @dataclass(frozen=True)
-class Planned:
+class PlannedRun:
     """This is one planned run of a comparison: a variant at one label budget, seed and fold."""
 
     variant: Variant
@@ -91,7 +91,7 @@ class Planner:
         """Return a fold's data set: all of train, with dev and test subsampled to --eval-size."""
         if fold not in self._scored_by_fold:
             settings = self.settings
-            split_data = with_cuts(self._source, ReadSettings.of(settings, fold=fold))
+            split_data = with_held_out_splits(self._source, ReadSettings.of(settings, fold=fold))
             whole = without_seen(split_data, self._starting_runs, settings.keep_overlap)
             self._whole_by_fold[fold] = whole
             self._scored_by_fold[fold] = with_eval_size(
@@ -99,7 +99,7 @@ class Planner:
             )
         return self._scored_by_fold[fold]
 
-    def runs(self, variant: Variant) -> Iterator[Planned]:
+    def runs(self, variant: Variant) -> Iterator[PlannedRun]:
         """Yield a variant's planned runs, one for each seed, label budget and fold.
 
         All budgets of one seed come before the next seed, so that a comparison that is stopped
@@ -119,7 +119,7 @@ class Planner:
             if fold:
                 folder += f"-fold{fold.partition('/')[0]}"
                 title += f", fold {fold}"
-            yield Planned(variant, self._experiment(variant, folder, seed, size, fold), title)
+            yield PlannedRun(variant, self._experiment(variant, folder, seed, size, fold), title)
 
     def refit(self, variant: Variant, folder: str) -> Experiment:
         """Return the experiment that trains a variant again on all splits, into `folder`."""
@@ -185,13 +185,13 @@ class Planner:
         return sizes
 
 
-def expected_seconds(runs: list[Planned]) -> float:
+def expected_seconds(runs: list[PlannedRun]) -> float:
     """Estimate how long all the runs of one variant will take, from a short trial at each budget.
 
     If the runs share their encoded texts, as a frozen encoder's do, one trial covers them all.
     """
     experiments = [planned.experiment for planned in runs]
-    if runs[0].variant.spec.reads_once:
+    if runs[0].variant.spec.encodes_once:
         jobs: list[Job] = [experiment.job for experiment in experiments]
         inputs = [example.input for job in jobs for example in job.train + job.selection]
         inputs += [item for experiment in experiments for item in experiment.scored_inputs()]

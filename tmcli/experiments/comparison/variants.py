@@ -11,7 +11,7 @@ from tmcli.methods.registry import METHODS, MethodSpec, check_task
 from tmcli.settings.data_options import LabelOptions, SplitOptions, TextOptions
 from tmcli.settings.fields import flag
 from tmcli.settings.methods import SupervisedSettings
-from tmcli.settings.resolve import as_typed, resolve
+from tmcli.settings.resolve import coerce_values, resolve
 from tmcli.settings.run_options import LearningOptions, RunOptions
 from tmcli.settings.training import CompareSettings
 
@@ -66,7 +66,7 @@ class Variant:
             inherited.remove("model")
         values = {name: getattr(shared, name) for name in inherited}
         try:
-            overrides = as_typed(settings_class, self.overrides)
+            overrides = coerce_values(settings_class, self.overrides)
             return resolve(settings_class, values | overrides | self.spec.chosen_by | run_values)
         except InputError as error:
             raise InputError(f"The variant {self.name}: {error}") from None
@@ -103,7 +103,7 @@ def _with_extra_data_in_name(variant: Variant, settings: CompareSettings) -> Var
     return replace(variant, name="+".join([variant.name, *used]))
 
 
-def own_settings(method: str) -> set[str]:
+def variable_settings(method: str) -> set[str]:
     """Return the names of the method's settings that may differ between variants or trials."""
     return settings_of_method(method) - _SHARED_SETTINGS
 
@@ -120,7 +120,7 @@ def _parse_variant(name: str, table: dict[str, Any], task: str, model: str | Non
             f"The variant {name} is {method}, but has another method's name. Rename it."
         )
     check_task(method, task)
-    allowed = own_settings(method)
+    allowed = variable_settings(method)
     if refused := overrides.keys() - allowed:
         key = min(refused)
         if key in _SHARED_SETTINGS:

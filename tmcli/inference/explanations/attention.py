@@ -25,7 +25,7 @@ def attention_of(model: TorchTransformer, item: Any, logit_row: int) -> dict[str
     encoder = model.encoder
     network = encoder.runner.model
     adapter = LOGIT_ADAPTERS[model.task.input_shape]
-    with summed_shares(told=False):
+    with summed_shares(warn=False):
         sequences = adapter.encoding(encoder, [item]).sequences
     candidates = [(sequence, position) for sequence in sequences for position in sequence.positions]
     chosen = logit_row

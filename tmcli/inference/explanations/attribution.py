@@ -9,7 +9,7 @@ from tmcli.data.text.tokenization import fold_case
 from tmcli.inference.explanations.long_texts import occluded_in_windows
 from tmcli.inference.explanations.units import Target, TextUnits, Units, label_margin
 from tmcli.methods.base import LogitModel
-from tmcli.methods.linear.features import reach_of
+from tmcli.methods.linear.features import feature_word_offsets
 from tmcli.methods.linear.model import LinearModel
 from tmcli.methods.transformer.model import TransformerModel
 from tmcli.progress import summed_shares, without_bars
@@ -21,7 +21,7 @@ def word_weights(model: LogitModel, units: Units, targets: Sequence[Target]) -> 
     """Return each word's contribution to each target's margin, in the shape (targets, words)."""
     if not targets or not units.words:
         return np.zeros((len(targets), len(units.words)))
-    with without_bars(), summed_shares(told=False):
+    with without_bars(), summed_shares(warn=False):
         encoder = model.describe().encoder
         if encoder.is_sparse:
             return _linear_weights(cast(LinearModel, model), units, targets)
@@ -40,13 +40,13 @@ def _linear_weights(model: LinearModel, units: Units, targets: Sequence[Target])
     """
     features = model.features
     weights = np.zeros((len(targets), len(units.words)))
-    shown = model.shown([units.input])
+    shown = model.punctuation_filter([units.input])
     matrix = features.matrix(shown.inputs)[0]
     feature_names = features.names(shown.inputs[0])
     word_indices = {fold_case(word): index for index, word in enumerate(units.words)}
     # A tagger has no features for punctuation that it never saw, and skips it as a neighbour. So
     # the rows of its feature matrix are those of only some positions in the sentence.
-    positions = [0] if isinstance(units, TextUnits) else shown.places(0)
+    positions = [0] if isinstance(units, TextUnits) else shown.positions(0)
     row_of_position = {position: row for row, position in enumerate(positions)}
     for target_weights, target in zip(weights, targets, strict=True):
         for position in sorted(target.decisions.keys() & row_of_position.keys()):
@@ -58,7 +58,9 @@ def _linear_weights(model: LinearModel, units: Units, targets: Sequence[Target])
                 if isinstance(units, TextUnits):
                     words = [word_indices[fold_case(word)] for word in names[column].split(" ")]
                 else:
-                    neighbours = (row + distance for distance in reach_of(names[column]))
+                    neighbours = (
+                        row + distance for distance in feature_word_offsets(names[column])
+                    )
                     # A feature that looks past the edge of the sentence describes the word itself.
                     words = [
                         positions[neighbour] if 0 <= neighbour < len(positions) else position

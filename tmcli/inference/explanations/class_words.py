@@ -8,7 +8,7 @@ import numpy as np
 
 from tmcli.data.text.private_terms import is_digest
 from tmcli.inference.explanations.units import label_margin
-from tmcli.methods.linear.features import OWN_WORD
+from tmcli.methods.linear.features import WORD_FEATURE_PREFIX
 from tmcli.methods.linear.model import LinearModel
 
 WordsByClass = dict[str, list[tuple[str, float]]]
@@ -27,7 +27,7 @@ def from_weights(model: LinearModel, top_k: int) -> WordsByClass:
     """
     features = list(model.features.columns)
     labels = model.decision_rule.labels
-    prefix = OWN_WORD if model.task.spec.is_per_word else ""
+    prefix = WORD_FEATURE_PREFIX if model.task.spec.is_per_word else ""
     rows = [
         row
         for row, feature in enumerate(features)

@@ -11,7 +11,7 @@ import numpy as np
 
 from tmcli.inference.explanations.units import Target, TextUnits, Units
 from tmcli.methods.transformer.long_texts.window_pooling import pool_logits
-from tmcli.methods.transformer.long_texts.windows import covering
+from tmcli.methods.transformer.long_texts.windows import covering_windows
 from tmcli.methods.transformer.model import TransformerModel
 from tmcli.methods.transformer.tokenization import SpecialTokens
 
@@ -54,5 +54,5 @@ def _window_texts(model: TransformerModel, text: str) -> list[str]:
     is_long = len(offsets) + special_tokens > options.max_length
     if not is_long or (options.long, options.window_pooling) != ("windows", "log-sum-exp"):
         return []
-    windows = covering(offsets, options.window_room(special_tokens))
+    windows = covering_windows(offsets, options.window_room(special_tokens))
     return [text[window[0, 0] : window[-1, 1]] for window in windows]

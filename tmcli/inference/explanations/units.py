@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from tmcli.data.document_context import InDocument, in_documents
-from tmcli.data.text.tokenization import small_letters, term_offsets, terms
-from tmcli.data.text.unicode_forms import composed, in_form, moved_spans
+from tmcli.data.text.tokenization import display_lowercase, term_offsets, terms
+from tmcli.data.text.unicode_forms import composed, in_form, map_spans
 from tmcli.tasks.base import RawInput, Task
 from tmcli.tasks.tagging import Tagging
 
@@ -51,7 +51,7 @@ class TextUnits:
         self.input: Any = task.prepare(raw)
         self.text = task.as_given(raw)
         self._unicode_form = task.unicode_form
-        offsets = moved_spans(term_offsets(self.input), self.input, self.text)
+        offsets = map_spans(term_offsets(self.input), self.input, self.text)
         spans_by_term = defaultdict(list)
         for term, span in zip(terms(self.input), offsets, strict=True):
             spans_by_term[term].append(span)
@@ -59,7 +59,7 @@ class TextUnits:
         self.words: list[str] = []
         for term, spans in spans_by_term.items():
             start, end = spans[0]
-            spelling = small_letters(composed(self.text[start:end]))
+            spelling = display_lowercase(composed(self.text[start:end]))
             # A word is shown as the text spells it, unless that spelling holds other terms too.
             self.words.append(spelling if terms(spelling) == [term] else term)
 

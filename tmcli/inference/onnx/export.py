@@ -13,7 +13,7 @@ from onnxscript.ir.passes.common import ClearMetadataAndDocStringPass
 from torch import Tensor, nn
 
 from tmcli.engine.bilstm import BiLstm
-from tmcli.engine.hf.padded import joined_states, takes_segments
+from tmcli.engine.hf.padded import concatenated_hidden_states, takes_segments
 from tmcli.errors import InputError, listed
 from tmcli.inference.onnx.model import (
     ENCODER_FILE,
@@ -25,8 +25,8 @@ from tmcli.inference.onnx.model import (
 )
 from tmcli.inference.onnx.runtime import import_runtime
 from tmcli.methods.transformer.adapters import LOGIT_ADAPTERS
+from tmcli.methods.transformer.embeddings.heads import Head
 from tmcli.methods.transformer.frozen import FrozenModel
-from tmcli.methods.transformer.frozen_heads import Head
 from tmcli.methods.transformer.model import TorchTransformer
 from tmcli.runs.description import HF_HEAD
 
@@ -56,7 +56,7 @@ class _TransformerGraph(nn.Module):
         inputs = dict(zip(self.input_names, tensors, strict=True))
         if not self.layers:
             return self.model(**inputs).logits
-        return joined_states(self.model, self.layers, inputs)
+        return concatenated_hidden_states(self.model, self.layers, inputs)
 
 
 class _HeadGraph(nn.Module):
@@ -131,11 +131,11 @@ def write_graphs(model: TorchTransformer, folder: Path) -> ExportLayout:
         _export(graph, inputs, shapes, "logits", folder / MODEL_FILE)
         return ExportLayout(fast_tokenizer.filler, frozen=False, pooling=None)
     frozen = cast(FrozenModel, model)
-    graph = _TransformerGraph(network, frozen.store.kind.layers, list(inputs))
+    graph = _TransformerGraph(network, frozen.cache.kind.layers, list(inputs))
     _export(graph, inputs, shapes, "states", folder / ENCODER_FILE)
     features = {"features": torch.zeros(_TRACED_LENGTH, len(frozen.head.centre))}
     _export(_HeadGraph(frozen.head), features, ({0: "rows"},), "logits", folder / HEAD_FILE)
-    return ExportLayout(fast_tokenizer.filler, frozen=True, pooling=frozen.store.kind.pooling)
+    return ExportLayout(fast_tokenizer.filler, frozen=True, pooling=frozen.cache.kind.pooling)
 
 
 def quantise(folder: Path, layout: ExportLayout) -> None:

@@ -146,8 +146,10 @@ class ExportedModel(TransformerModel):
         layout = ExportLayout(**(read_run(folder).export or {})["layout"])
         return cls(folder, stored.task, stored.decision_rule, options, layout, description)
 
-    def predict_with_cuts(self, inputs: Sequence[Any]) -> tuple[list[Any], list[Record]]:
-        return self.predict(inputs), self.adapter.cuts(inputs, self.fast_tokenizer, self.options)
+    def predict_with_truncation(self, inputs: Sequence[Any]) -> tuple[list[Any], list[Record]]:
+        return self.predict(inputs), self.adapter.truncation_flags(
+            inputs, self.fast_tokenizer, self.options
+        )
 
     def predict(self, inputs: Sequence[Any]) -> list[Any]:
         return self.task.decode(self.logits(inputs), self.decision_rule)
@@ -171,7 +173,7 @@ class ExportedModel(TransformerModel):
             blocks, counts = self._head_inputs(outputs, counts)
             head_logits = [self._run_head(self.head, block) for block in blocks if len(block)]
             rows = np.concatenate([no_logits, *head_logits])
-        return self.adapter.decisions(rows, counts, self.options, self.logit_scale)
+        return self.adapter.logits_per_input(rows, counts, self.options, self.logit_scale)
 
     def _head_inputs(
         self, outputs: list[np.ndarray], counts: list[int]

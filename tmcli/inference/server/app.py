@@ -188,7 +188,7 @@ def _describe_error(error: ValidationError) -> str:
 def _answer(predictor: Predictor, request: PredictRequest) -> JSONResponse:
     """Predict on a request's inputs. Warnings, such as for truncation, go in a header."""
     try:
-        with without_bars(), summed_shares(told=False) as shares:
+        with without_bars(), summed_shares(warn=False) as shares:
             records = predictor.predict(request.inputs, request.top_k)
     except InputError as error:
         raise HTTPException(422, str(error).replace("--top-k", "top_k")) from None

@@ -19,7 +19,7 @@ from tmcli.data.text.tokenization import CaseFolding, fold_case, terms
 from tmcli.methods.linear.pair_features import OVERLAPS, overlaps, pair_features
 from tmcli.settings.tasks import InputShape
 
-OWN_WORD = "word="
+WORD_FEATURE_PREFIX = "word="
 """This prefix starts the name of the feature that holds the word being tagged."""
 
 
@@ -63,7 +63,7 @@ _FEATURE_OFFSETS = {
 }
 
 
-def reach_of(name: str) -> tuple[int, ...]:
+def feature_word_offsets(name: str) -> tuple[int, ...]:
     """Return the offsets from the tagged word of the words that a tagging feature describes.
 
     `name` comes from `window_features`. For example, `word-1=the` gives `(-1,)`.
@@ -80,7 +80,7 @@ def _spelling_features(token: str, word: str) -> tuple[str, ...]:
     sizes = range(1, min(len(word), 4) + 1)
     return (
         f"token={token}",
-        OWN_WORD + word,
+        WORD_FEATURE_PREFIX + word,
         f"shape={_word_shape(token)}",
         *(f"prefix={token[:size]}" for size in sizes),
         *(f"suffix={word[-size:]}" for size in sizes),
@@ -171,7 +171,10 @@ class SparseFeatures:
 
         A model with no features treats every token as known.
         """
-        return not self.columns or self.columns.find(OWN_WORD + self.fold(token)) is not None
+        return (
+            not self.columns
+            or self.columns.find(WORD_FEATURE_PREFIX + self.fold(token)) is not None
+        )
 
     def matrix(self, inputs: Sequence[Any]) -> tuple[sparse.csr_array, list[int]]:
         """Return the inputs' feature matrix, (rows, features), and each input's number of rows.

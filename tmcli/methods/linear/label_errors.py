@@ -34,7 +34,7 @@ class Suspect(NamedTuple):
     """
 
 
-def suspects(examples: Sequence[Example], seed: int) -> list[Suspect]:
+def find_label_errors(examples: Sequence[Example], seed: int) -> list[Suspect]:
     """Return the examples whose labels a cross-validated SVM disputes, likeliest error first.
 
     A tagged sentence is listed once, at its most disputed word.

@@ -15,7 +15,7 @@ import numpy as np
 from scipy import sparse
 
 from tmcli.data.dataset import labels_of
-from tmcli.data.splits.sampling import draw
+from tmcli.data.splits.sampling import stratified_sample
 from tmcli.data.text.private_terms import TermIndex, private_terms
 from tmcli.methods.base import Fitted, Job, StoredModel, require_words
 from tmcli.methods.linear.features import EXTRACTORS, SparseFeatures
@@ -73,7 +73,9 @@ class Linear:
 
     def expected_seconds(self, scored: Sequence[Any]) -> float:
         """Estimate the training time from a trial on a subsample. Prediction time is negligible."""
-        sample = draw(self.job.train, max(_TRIAL_EXAMPLES, len(self.job.labels)), 0, cover=True)
+        sample = stratified_sample(
+            self.job.train, max(_TRIAL_EXAMPLES, len(self.job.labels)), 0, cover=True
+        )
         share = len(sample) / len(self.job.train)
         selection = self.job.selection[: int(share * len(self.job.selection)) + 1]
         trial = replace(self.job, train=sample, selection=selection, labels=labels_of(sample))

@@ -35,18 +35,18 @@ class LinearModel(LogitModel):
     vectors: str | None = None
     """This names the word vectors that the model was trained on, if there were any."""
 
-    def shown(self, inputs: Sequence[Any]) -> PunctuationFilter:
+    def punctuation_filter(self, inputs: Sequence[Any]) -> PunctuationFilter:
         """Return a filter over the inputs that hides punctuation unseen in a tagger's training."""
         return PunctuationFilter(inputs, self.task, self.decision_rule, self.features.knows_token)
 
     def predict(self, inputs: Sequence[Any]) -> list[Any]:
-        punctuation = self.shown(inputs)
+        punctuation = self.punctuation_filter(inputs)
         return punctuation.restore_predictions(
             self.decode(*self.features.matrix(punctuation.inputs))
         )
 
     def logits(self, inputs: Sequence[Any]) -> list[np.ndarray]:
-        punctuation = self.shown(inputs)
+        punctuation = self.punctuation_filter(inputs)
         matrix, sizes = self.features.matrix(punctuation.inputs)
         return punctuation.restore_logits(per_input(self.scores(matrix), sizes))
 

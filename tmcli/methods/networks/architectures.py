@@ -18,7 +18,7 @@ from tmcli.engine.bilstm import BiLstm
 from tmcli.engine.checkpoints import load_weights, save_weights
 from tmcli.engine.devices import to_device
 from tmcli.engine.fast.dropout import Dropout
-from tmcli.engine.pooling import attended, pooled
+from tmcli.engine.pooling import attention_pooled, pooled
 from tmcli.methods.losses import TaskLoss
 from tmcli.methods.networks.base import EncodedWords, Network
 from tmcli.methods.networks.embeddings import Embeddings
@@ -162,7 +162,7 @@ class AttentiveLstm(_Recurrent):
     def forward(self, batch: Sequence[EncodedWords]) -> Tensor:
         rows, sizes = self.embedded(batch)
         rows = self.states(rows, sizes)
-        return self.output(self.dropout(attended(rows, self.attention(rows), sizes)))
+        return self.output(self.dropout(attention_pooled(rows, self.attention(rows), sizes)))
 
 
 class Tagger(_Recurrent):

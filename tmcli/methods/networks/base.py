@@ -95,7 +95,7 @@ class NetworkModel:
     weights: str | None = None
     """This names the word vectors or the language model that training started from."""
 
-    def shown(self, inputs: Sequence[Any]) -> PunctuationFilter:
+    def punctuation_filter(self, inputs: Sequence[Any]) -> PunctuationFilter:
         """Return a filter over the inputs that hides punctuation unseen in a tagger's training."""
         return PunctuationFilter(inputs, self.task, self.decision_rule, self.network.knows_token)
 
@@ -110,12 +110,12 @@ class NetworkModel:
         return [replace(item, ids=item.ids[:limit]) for item in items]
 
     def predict(self, inputs: Sequence[Any]) -> list[Any]:
-        punctuation = self.shown(inputs)
+        punctuation = self.punctuation_filter(inputs)
         return punctuation.restore_predictions(
             self.predict_encoded(self.encode(punctuation.inputs))
         )
 
-    def predict_with_cuts(self, inputs: Sequence[Any]) -> tuple[list[Any], list[Record]]:
+    def predict_with_truncation(self, inputs: Sequence[Any]) -> tuple[list[Any], list[Record]]:
         """Return the predictions, and records that flag the inputs that --max-length truncated."""
         limit = self.max_length
         truncated = [
@@ -128,7 +128,7 @@ class NetworkModel:
         return self.task.decode(self._logits(items), self.network.decision_rule(self.decision_rule))
 
     def logits(self, inputs: Sequence[Any]) -> list[np.ndarray]:
-        punctuation = self.shown(inputs)
+        punctuation = self.punctuation_filter(inputs)
         return punctuation.restore_logits(self._logits(self.encode(punctuation.inputs)))
 
     def _logits(self, items: list[EncodedWords]) -> list[np.ndarray]:
@@ -183,7 +183,9 @@ class NetworkMethod:
         encoded = self.model.encode([example.input for example in job.train])
         pairs = zip(encoded, job.training_targets(), strict=True)
         self.items = [replace(item, targets=targets) for item, targets in pairs]
-        self.punctuation = self.model.shown([example.input for example in job.selection])
+        self.punctuation = self.model.punctuation_filter(
+            [example.input for example in job.selection]
+        )
         self.selection = self.model.encode(self.punctuation.inputs)
         batch_size = settings.batch_size or self.default_batch_size()
         self.batches = Shuffled(self.items, batch_size, settings.seed)

@@ -23,9 +23,9 @@ from tmcli.methods.networks.base import EncodedWords, Network, NetworkMethod, Ne
 from tmcli.pretraining.causal_lm.networks import WEIGHTS_FILE, AwdLstm
 from tmcli.pretraining.causal_lm.vocabulary import UNKNOWN, Vocabulary, preceding
 from tmcli.progress import log
-from tmcli.runs.record import damage_named, is_run, read_run
+from tmcli.runs.record import is_run, read_run, report_damaged_run
 from tmcli.settings.methods import UlmfitSettings
-from tmcli.settings.pretraining import WORDS
+from tmcli.settings.pretraining import DEFAULT_VOCAB_WORDS
 from tmcli.settings.tasks import PRETRAINING
 
 _KIND = "awd-lstm"
@@ -82,7 +82,7 @@ class Classifier(Network):
             return
         old_size = len(self.vocabulary)
         std = self.body.words.weight.detach().std()
-        self.vocabulary = self.vocabulary.extended(texts, WORDS, public=False)
+        self.vocabulary = self.vocabulary.extended(texts, DEFAULT_VOCAB_WORDS, public=False)
         self.body.add_words(np.zeros(len(self.vocabulary)))
         self.body.bias.requires_grad_(False)
         # Embeddings learn slowly or not at all here, so the new ones must start out distinct.
@@ -133,7 +133,7 @@ class Ulmfit(NetworkMethod):
         run = read_run(folder) if settings.model and is_run(folder) else None
         if not run or run.encoder_kind != _KIND:
             raise InputError("ulmfit needs a --model from `tmcli pretrain --arch awd-lstm`.")
-        with damage_named(folder):
+        with report_damaged_run(folder):
             network = Classifier(
                 Vocabulary.inherit(folder), run.settings["preset"], len(job.labels)
             )

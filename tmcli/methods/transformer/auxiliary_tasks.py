@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from tmcli.engine.batches import Batches, ByWeight, Shuffled
+from tmcli.engine.batches import Batches, Shuffled, WeightBalancedBatches
 from tmcli.engine.devices import to_device
 from tmcli.engine.hf.encoders import Runner, runner_for
 from tmcli.engine.hf.loading import Pretrained
@@ -26,7 +26,7 @@ from tmcli.methods.transformer.hf_heads import reinitialise
 from tmcli.pretraining.masked_lm.masking import Masker, SegmentPair
 from tmcli.pretraining.masked_lm.model import (
     SCORING_MASK_RATE,
-    load_with_word_head,
+    load_with_mlm_head,
     warn_of_new_head,
 )
 
@@ -68,7 +68,9 @@ def training_batches(
     if encoder.options.context == "sentence":
         return Shuffled(training_items, batch_size, seed)
     word_counts = [len(item.targets) for item in training_items]
-    return ByWeight(training_items, word_counts, math.ceil(input_count / batch_size), seed)
+    return WeightBalancedBatches(
+        training_items, word_counts, math.ceil(input_count / batch_size), seed
+    )
 
 
 class AuxiliaryHead:
@@ -114,7 +116,7 @@ class AuxiliaryHead:
                 self.encoder, [example.input for example in job.selection]
             )
             rows = self.encoder.read(encoding.sequences, self._logits, "Scoring")
-            logits = self.adapter.decisions(rows, encoding.counts, self.encoder.options)
+            logits = self.adapter.logits_per_input(rows, encoding.counts, self.encoder.options)
             score = job.selection_score(job.task.decode(logits, job.decision_rule))
         return {
             "data": self.auxiliary_task.name,
@@ -138,7 +140,7 @@ class AuxiliaryMlm:
         self, pretrained: Pretrained, shared: TextEncoder, main: Batches, objective: int, seed: int
     ) -> None:
         model = shared.runner.model
-        self.head, untrained = load_with_word_head(pretrained, model.device)
+        self.head, untrained = load_with_mlm_head(pretrained, model.device)
         warn_of_new_head(pretrained.source, untrained)
         rows = model.get_input_embeddings().num_embeddings
         if rows > self.head.get_input_embeddings().num_embeddings:

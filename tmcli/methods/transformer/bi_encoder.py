@@ -15,8 +15,8 @@ from torch import Tensor
 from torch.nn import functional
 from transformers import AutoModel
 
-from tmcli.data.splits.sampling import draw
-from tmcli.engine.activation_checkpointing import in_bounded_memory
+from tmcli.data.splits.sampling import stratified_sample
+from tmcli.engine.activation_checkpointing import checkpointed_forward
 from tmcli.engine.hf.encoders import tokens_per_pass
 from tmcli.engine.hf.loading import Pretrained
 from tmcli.engine.pooling import pooled
@@ -27,11 +27,11 @@ from tmcli.methods.losses import TaskLoss
 from tmcli.methods.transformer.adapters import LOGIT_ADAPTERS
 from tmcli.methods.transformer.adapters.base import SummedLoss, TrainingItem
 from tmcli.methods.transformer.adapters.texts import PairAdapter, pair_feature_parts
+from tmcli.methods.transformer.embeddings.cache import FeatureCache
+from tmcli.methods.transformer.embeddings.features import EncoderFeatures
+from tmcli.methods.transformer.embeddings.heads import Head
 from tmcli.methods.transformer.encoder import TextEncoder
-from tmcli.methods.transformer.feature_cache import FeatureCache
-from tmcli.methods.transformer.features import EncoderFeatures
 from tmcli.methods.transformer.frozen import FrozenModel
-from tmcli.methods.transformer.frozen_heads import Head
 from tmcli.methods.transformer.setup import open_for_training
 from tmcli.progress import summed_shares
 from tmcli.settings.methods import TransformerSettings
@@ -91,7 +91,7 @@ class BiEncoderAdapter(PairAdapter):
             rows = embed(windows)
         else:
             limit = encoder.pass_tokens or tokens_per_pass(model)
-            rows = pooled(in_bounded_memory(embed, windows, limit, model.device), counts, "mean")
+            rows = pooled(checkpointed_forward(embed, windows, limit, model.device), counts, "mean")
         with torch.autocast(model.device.type, enabled=False):
             features = torch.cat(pair_feature_parts(functional.normalize(rows)), dim=1)
             return self._head(features, [1] * len(pairs))
@@ -119,9 +119,10 @@ def _fitted_head(encoder: TextEncoder, features: EncoderFeatures, job: Job) -> H
     With an untrained head, the first gradients would spoil what the encoder knows of similarity.
     """
     sample = replace(
-        job, train=draw(job.train, _PAIRS_FOR_FIRST_HEAD, job.settings.seed, cover=True)
+        job,
+        train=stratified_sample(job.train, _PAIRS_FOR_FIRST_HEAD, job.settings.seed, cover=True),
     )
-    with summed_shares(told=False):
+    with summed_shares(warn=False):
         rows, _ = features.read(encoder, [example.input for example in sample.train])
     head = Head("linear", rows.shape[1], job.output_count, features.pooling)
     head.standardise(rows)

@@ -12,7 +12,7 @@ import torch
 from torch import nn
 
 from tmcli.engine import loop
-from tmcli.engine.batches import Batches, Joined
+from tmcli.engine.batches import Batches, JoinedBatches
 from tmcli.engine.fast.used_embeddings import only_reachable_rows
 from tmcli.engine.hf.encoders import tokens_per_pass
 from tmcli.engine.hf.layers import body_parameters, trainable_count
@@ -69,8 +69,10 @@ class FinetunedModel(TorchTransformer):
     def predict(self, inputs: Sequence[Any]) -> list[Any]:
         return self._adapter.predict(self.encoder, inputs, self.task, self.decision_rule)
 
-    def predict_with_cuts(self, inputs: Sequence[Any]) -> tuple[list[Any], list[Record]]:
-        return self._adapter.predict_with_cuts(self.encoder, inputs, self.task, self.decision_rule)
+    def predict_with_truncation(self, inputs: Sequence[Any]) -> tuple[list[Any], list[Record]]:
+        return self._adapter.predict_with_truncation(
+            self.encoder, inputs, self.task, self.decision_rule
+        )
 
     def logits(self, inputs: Sequence[Any]) -> list[np.ndarray]:
         return LOGIT_ADAPTERS[self.task.input_shape].input_logits(self.encoder, inputs)
@@ -227,7 +229,7 @@ class Finetune:
         return Plan(
             network=self.all_modules,
             loss=partial(joint_loss, objectives, self.network.device),
-            batches=Joined(sources),
+            batches=JoinedBatches(sources),
             groups=encoder_parameter_groups(self.network, settings, learning_rate, schedule)
             + decay_groups(self.all_modules, head_learning_rate, schedule, among=heads),
             length=self.length,
@@ -241,7 +243,7 @@ class Finetune:
 
     def _score(self) -> tuple[float, list[Any]]:
         """Return the current model's score and predictions on the selection set."""
-        with summed_shares(told=not self._has_scored):
+        with summed_shares(warn=not self._has_scored):
             predictions = self.model.predict([example.input for example in self.job.selection])
         self._has_scored = True
         return self.job.selection_score(predictions), predictions

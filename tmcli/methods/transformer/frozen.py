@@ -13,7 +13,7 @@ from torch import Tensor
 from transformers import AutoModel
 
 from tmcli.engine import loop
-from tmcli.engine.batches import Shuffled, passes
+from tmcli.engine.batches import Shuffled, split_into_micro_batches
 from tmcli.engine.checkpoints import load_weights, save_weights
 from tmcli.engine.devices import to_device
 from tmcli.engine.hf.layers import trainable_count
@@ -25,10 +25,10 @@ from tmcli.methods.base import Fitted, Job, StoredModel
 from tmcli.methods.losses import TaskLoss, start_at_priors
 from tmcli.methods.transformer.adapters import LOGIT_ADAPTERS
 from tmcli.methods.transformer.adapters.base import LogitAdapter
+from tmcli.methods.transformer.embeddings.cache import FeatureCache
+from tmcli.methods.transformer.embeddings.features import EncoderFeatures
+from tmcli.methods.transformer.embeddings.heads import Head
 from tmcli.methods.transformer.encoder import TextEncoder
-from tmcli.methods.transformer.feature_cache import FeatureCache
-from tmcli.methods.transformer.features import EncoderFeatures
-from tmcli.methods.transformer.frozen_heads import Head
 from tmcli.methods.transformer.long_texts.window_pooling import TEMPERATURE
 from tmcli.methods.transformer.model import TorchTransformer
 from tmcli.methods.transformer.setup import (
@@ -88,7 +88,7 @@ class FrozenModel(TorchTransformer):
     ) -> None:
         self.task = task
         self.decision_rule = decision_rule
-        self.store = cache
+        self.cache = cache
         self.head = head
         self.adapter = cache.kind.adapter
         self._logit_scale = logit_scale
@@ -107,7 +107,7 @@ class FrozenModel(TorchTransformer):
             "torch",
             self.head.kind,
             folder=ENCODER_FOLDER,
-            layers=self.store.kind.layers,
+            layers=self.cache.kind.layers,
             pooling=self.head.pooling,
             **self.encoder.described(),
         )
@@ -115,26 +115,28 @@ class FrozenModel(TorchTransformer):
     def predict(self, inputs: Sequence[Any]) -> list[Any]:
         return self.task.decode(self.logits(inputs), self.decision_rule)
 
-    def predict_with_cuts(self, inputs: Sequence[Any]) -> tuple[list[Any], list[Record]]:
-        return self.predict(inputs), self.adapter.cuts(inputs, self.fast_tokenizer, self.options)
+    def predict_with_truncation(self, inputs: Sequence[Any]) -> tuple[list[Any], list[Record]]:
+        return self.predict(inputs), self.adapter.truncation_flags(
+            inputs, self.fast_tokenizer, self.options
+        )
 
     def logits(self, inputs: Sequence[Any]) -> list[np.ndarray]:
-        return self.logits_of(_input_features(self.store, inputs))
+        return self.logits_of(_input_features(self.cache, inputs))
 
     def window_logits(self, texts: Sequence[Any]) -> list[np.ndarray]:
-        return per_input(*self._head_logits(_input_features(self.store, texts)))
+        return per_input(*self._head_logits(_input_features(self.cache, texts)))
 
     def logits_of(self, features: list[_InputFeatures]) -> list[np.ndarray]:
         """Return each input's logits, (1 or words, labels), from features already computed."""
         rows, sizes = self._head_logits(features)
-        return self.adapter.decisions(rows, sizes, self.encoder.options, self.logit_scale)
+        return self.adapter.logits_per_input(rows, sizes, self.encoder.options, self.logit_scale)
 
     @torch.inference_mode()
     def _head_logits(self, features: list[_InputFeatures]) -> tuple[np.ndarray, list[int]]:
         """Return the head's logits for all windows or words, and each input's number of rows."""
         self.head.eval()
         blocks = [np.empty((0, len(self.decision_rule.outputs)), np.float32)]
-        for part in passes(features, _ROWS_AT_ONCE):
+        for part in split_into_micro_batches(features, _ROWS_AT_ONCE):
             if any(map(len, part)):
                 blocks.append(_forward(self.head, part).cpu().numpy())
         if self.adapter.pools:
@@ -143,7 +145,7 @@ class FrozenModel(TorchTransformer):
 
     @property
     def encoder(self) -> TextEncoder:
-        return self.store.encoder
+        return self.cache.encoder
 
     def scale_logits(self, factor: float) -> None:
         for parameter in self.head.output.parameters():
@@ -315,7 +317,7 @@ def _linear_learning_rate(encoder: TextEncoder, adapter: LogitAdapter, job: Job)
     if not adapter.pools:
         return learning_rate
     sample = job.train[:: max(1, len(job.train) // _SAMPLE_TEXTS)]
-    with summed_shares(told=False):
+    with summed_shares(warn=False):
         windows = len(adapter.encoding(encoder, [example.input for example in sample]).sequences)
     factor = min(windows / len(sample), _MAX_WINDOW_FACTOR)
     return round(min(learning_rate * factor, _MAX_LEARNING_RATE), 4)

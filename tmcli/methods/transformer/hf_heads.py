@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from tmcli.data.labels.spellings import spelt_as
+from tmcli.data.labels.spellings import match_spellings
 from tmcli.engine.hf.layers import head_layers
 from tmcli.engine.hf.loading import Pretrained
 from tmcli.errors import listed
@@ -33,7 +33,7 @@ def open_with_head(
     has_head = adapter.has_head(config) and bool(job.labels)
     old_rows = {str(label): row for row, label in config.id2label.items()} if has_head else {}
     if old_rows and not job.settings.keep_label_case:
-        spellings = spelt_as(list(old_rows), job.labels)
+        spellings = match_spellings(list(old_rows), job.labels)
         old_rows |= {label: old_rows[model_label] for label, model_label in spellings.items()}
     # A head that was trained on the top layer is of no use on a lower one.
     if job.settings.keep_layers and job.settings.keep_layers != config.num_hidden_layers:

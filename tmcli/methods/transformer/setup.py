@@ -138,7 +138,7 @@ def estimate_seconds(process: Callable[[Sequence[Any]], Any], inputs: Sequence[A
     block_size = _TRIAL_INPUTS // 4 if inputs and isinstance(inputs[0], InDocument) else 1
     starts = range(0, len(inputs), block_size * max(1, len(inputs) // _TRIAL_INPUTS))
     sample = [item for start in starts for item in inputs[start : start + block_size]]
-    with summed_shares(told=False), Stopwatch() as watch:
+    with summed_shares(warn=False), Stopwatch() as watch:
         process(sample)
     return watch.seconds * len(inputs) / max(1, len(sample))
 

@@ -24,7 +24,7 @@ class NextWordModel(Protocol):
     def losses(self, documents: Sequence[np.ndarray]) -> Iterator[tuple[int, float]]:
         """Yield each document's index and its summed negative log-likelihood, in any order."""
 
-    def next_chances(self, context_ids: np.ndarray) -> np.ndarray:
+    def next_word_probabilities(self, context_ids: np.ndarray) -> np.ndarray:
         """Return the probability of each word in the vocabulary following the context."""
 
     def parameter_count(self) -> int: ...
@@ -100,7 +100,9 @@ class LanguageModel:
         ]
 
     def _next_words(self, text: str, count: int) -> list[dict[str, Any]]:
-        probabilities = self.predictor.next_chances(preceding(self.vocabulary.encode(text)))
+        probabilities = self.predictor.next_word_probabilities(
+            preceding(self.vocabulary.encode(text))
+        )
         best = np.argsort(-probabilities, kind="stable")[:count]
         return [
             {"token": self.vocabulary.words[index], "score": float(probabilities[index])}

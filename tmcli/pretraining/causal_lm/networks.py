@@ -17,7 +17,7 @@ from torch.nn.functional import cross_entropy, dropout, linear
 from tmcli.engine.checkpoints import load_weights, save_weights
 from tmcli.engine.devices import to_device
 from tmcli.engine.inference import infer
-from tmcli.pretraining.causal_lm.vocabulary import EDGE, histories, preceding
+from tmcli.pretraining.causal_lm.vocabulary import END_OF_DOCUMENT, histories, preceding
 
 PRESETS = {
     "tiny": (128, 256, 2),
@@ -81,7 +81,7 @@ class WordModel(nn.Module):
 
         The texts are padded at the end, where the padding cannot affect any word's state.
         """
-        input_ids = np.full((max(map(len, texts)), len(texts)), EDGE)
+        input_ids = np.full((max(map(len, texts)), len(texts)), END_OF_DOCUMENT)
         for column, ids in zip(input_ids.T, texts, strict=True):
             column[: len(ids)] = ids
         memory = None
@@ -105,7 +105,7 @@ class WordModel(nn.Module):
         return ((index, float(loss)) for index, loss in infer(self, documents, run, "Scoring"))
 
     @torch.inference_mode()
-    def next_chances(self, context_ids: np.ndarray) -> np.ndarray:
+    def next_word_probabilities(self, context_ids: np.ndarray) -> np.ndarray:
         """Return the probability of each word in the vocabulary following the context."""
         self.eval()
         last_state = self.states([context_ids])[0][-1]

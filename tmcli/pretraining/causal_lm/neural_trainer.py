@@ -22,7 +22,7 @@ from tmcli.pretraining.causal_lm.networks import (
 from tmcli.pretraining.causal_lm.sampled_softmax import Windows, window_loss
 from tmcli.pretraining.causal_lm.trainer import CausalLmTrainer
 from tmcli.progress import log
-from tmcli.runs.record import damage_named, read_run
+from tmcli.runs.record import read_run, report_damaged_run
 from tmcli.settings.pretraining import PretrainSettings
 
 _WINDOW = 64
@@ -34,7 +34,7 @@ _DROPOUT = {"tiny": 0.1, "mini": 0.15, "small": 0.3, "base": 0.5}
 _WORDS_AT_ONCE = 2**22
 
 
-class NetworkTraining(CausalLmTrainer):
+class NeuralLmTrainer(CausalLmTrainer):
     """This trainer fits a feedforward or AWD-LSTM language model with a sampled softmax.
 
     It starts from random weights, or continues the run that `--model` names.
@@ -53,7 +53,7 @@ class NetworkTraining(CausalLmTrainer):
         )
         if settings.model:
             folder = Path(settings.model).expanduser()
-            with damage_named(folder):
+            with report_damaged_run(folder):
                 architecture = read_run(folder).settings
                 network = load_network(folder, architecture, self.inherited_size)
             network.add_words(counts)

@@ -93,7 +93,7 @@ class KneserNey:
             np.add.reduceat(-np.log(probabilities), np.cumsum(lengths) - lengths).tolist()
         )
 
-    def next_chances(self, context_ids: np.ndarray) -> np.ndarray:
+    def next_word_probabilities(self, context_ids: np.ndarray) -> np.ndarray:
         """Return the probability of each word in the vocabulary following the context."""
         return self._probabilities(self._histories(context_ids)[-1:], np.arange(self.size))
 

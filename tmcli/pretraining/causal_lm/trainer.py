@@ -14,10 +14,10 @@ from tmcli.errors import InputError
 from tmcli.pretraining.base import Trained
 from tmcli.pretraining.causal_lm.model import LanguageModel
 from tmcli.pretraining.causal_lm.ngram import KneserNey
-from tmcli.pretraining.causal_lm.vocabulary import EDGE, Vocabulary
+from tmcli.pretraining.causal_lm.vocabulary import END_OF_DOCUMENT, Vocabulary
 from tmcli.progress import log, track
-from tmcli.runs.record import damage_named
-from tmcli.settings.pretraining import WORDS, PretrainSettings
+from tmcli.runs.record import report_damaged_run
+from tmcli.settings.pretraining import DEFAULT_VOCAB_WORDS, PretrainSettings
 
 _TRIAL_WORDS = 100_000
 
@@ -41,17 +41,17 @@ class CausalLmTrainer:
             source = settings.model or settings.vocab
             if source:
                 folder = Path(source).expanduser()
-                with damage_named(folder):
+                with report_damaged_run(folder):
                     self.vocabulary = Vocabulary.inherit(folder)
             else:
-                size = settings.vocab_size or WORDS
+                size = settings.vocab_size or DEFAULT_VOCAB_WORDS
                 self.vocabulary = Vocabulary.learn(
                     documents(), size, settings.cased, settings.public_corpus
                 )
             self.inherited_size = len(self.vocabulary)
             if settings.model:
                 self.vocabulary = self.vocabulary.extended(
-                    documents(), WORDS, settings.public_corpus
+                    documents(), DEFAULT_VOCAB_WORDS, settings.public_corpus
                 )
             show(0.5, "tokenising")
             for text in documents():
@@ -106,4 +106,6 @@ class NgramTrainer(CausalLmTrainer):
         identities = np.fromiter(
             map(text_identity, self.corpus.documents(held_out=False)), np.int64
         )
-        return identities.repeat(np.diff(np.flatnonzero(self.stream == EDGE), prepend=-1))
+        return identities.repeat(
+            np.diff(np.flatnonzero(self.stream == END_OF_DOCUMENT), prepend=-1)
+        )

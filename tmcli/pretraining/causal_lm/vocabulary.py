@@ -22,7 +22,7 @@ from tmcli.runs.record import read_description
 
 UNKNOWN = 0
 """This is the id of `<unk>`, which stands for any word outside the vocabulary."""
-EDGE = 1
+END_OF_DOCUMENT = 1
 """This is the id of `<eos>`, which stands before and after each document."""
 VOCABULARY_FILE = "words.json"
 _SPECIAL = ["<unk>", "<eos>"]
@@ -62,7 +62,7 @@ class Vocabulary:
         return len(self.words)
 
     def encode(self, text: str) -> np.ndarray:
-        """Return the ids of a text's words, followed by the end-of-document id `EDGE`.
+        """Return the ids of a text's words, followed by the end-of-document id `END_OF_DOCUMENT`.
 
         Text in a script without spaces is split into characters.
         """
@@ -72,7 +72,7 @@ class Vocabulary:
                 ids.append(self._ids[word])
             else:
                 ids += [self._ids.get(part, UNKNOWN) for part in split_unspaced(word)]
-        return np.array([*ids, EDGE])
+        return np.array([*ids, END_OF_DOCUMENT])
 
     def _key(self, word: str) -> str:
         return word if self.cased else self.fold(word)
@@ -114,13 +114,15 @@ def histories(ids: np.ndarray, count: int) -> np.ndarray:
     """Return the last `count` words at each position along axis 0, with the latest word first.
 
     The result has shape (*ids.shape, count), and includes the position's own word. Anything before
-    a document's start, or before the first position, is filled with `EDGE`.
+    a document's start, or before the first position, is filled with `END_OF_DOCUMENT`.
     """
-    padded = np.concatenate([np.full((count - 1, *ids.shape[1:]), EDGE, ids.dtype), ids])
+    padded = np.concatenate([np.full((count - 1, *ids.shape[1:]), END_OF_DOCUMENT, ids.dtype), ids])
     recent = np.lib.stride_tricks.sliding_window_view(padded, count, axis=0)[..., ::-1]
-    return np.where(np.logical_or.accumulate(recent == EDGE, axis=-1), EDGE, recent)
+    return np.where(
+        np.logical_or.accumulate(recent == END_OF_DOCUMENT, axis=-1), END_OF_DOCUMENT, recent
+    )
 
 
 def preceding(ids: np.ndarray) -> np.ndarray:
-    """Return the model's inputs for predicting `ids`: the ids shifted right, with `EDGE` first."""
-    return np.insert(ids[:-1], 0, EDGE)
+    """Shift `ids` right behind `END_OF_DOCUMENT`, to give the inputs that predict them."""
+    return np.insert(ids[:-1], 0, END_OF_DOCUMENT)

@@ -135,8 +135,8 @@ class Masker:
 
 
 @dataclass(frozen=True)
-class Recipe:
-    """A `Recipe` says how to mask passages, and whether to make NSP pairs of them first."""
+class MaskingRecipe:
+    """A `MaskingRecipe` says how to mask passages, and whether to make NSP pairs of them first."""
 
     masker: Masker
     max_tokens: int
@@ -160,7 +160,7 @@ class MaskedBatches:
     The examples are made for one pool of about 2,000 passages at a time.
     """
 
-    def __init__(self, passages: Passages, recipe: Recipe, size: int, seed: int) -> None:
+    def __init__(self, passages: Passages, recipe: MaskingRecipe, size: int, seed: int) -> None:
         self.per_epoch = math.ceil(len(passages) / size)
         self._passages = passages
         self._recipe = recipe

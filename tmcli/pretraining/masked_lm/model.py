@@ -24,8 +24,8 @@ from tmcli.engine.hf.loading import Pretrained, save_pretrained
 from tmcli.engine.inference import infer
 from tmcli.engine.sequences import Encoded
 from tmcli.errors import InputError, listed
-from tmcli.pretraining.masked_lm.masking import FOLLOWS, MaskedExample, Masker, Recipe
-from tmcli.pretraining.masked_lm.passages import SPECIAL_TOKEN_COUNT, HeldPassages, Passages
+from tmcli.pretraining.masked_lm.masking import FOLLOWS, MaskedExample, Masker, MaskingRecipe
+from tmcli.pretraining.masked_lm.passages import SPECIAL_TOKEN_COUNT, InMemoryPassages, Passages
 from tmcli.progress import log
 from tmcli.scoring.bootstrap import by_unit, mean_interval
 from tmcli.settings.model_options import LoadSettings
@@ -37,7 +37,7 @@ _DEFAULT_TOP_K = 5
 _NO_RELATION = -1
 
 
-def load_with_word_head(pretrained: Pretrained, device: torch.device) -> tuple[Any, set[str]]:
+def load_with_mlm_head(pretrained: Pretrained, device: torch.device) -> tuple[Any, set[str]]:
     """Load a pretrained model with its masked language modelling (MLM) head.
 
     Return the model, and the names of the parameters that its checkpoint lacks.
@@ -90,7 +90,7 @@ class MaskedModel:
         if pretrained.config.model_type == "bert" and family_of(pretrained.config):
             model, new_keys = pretrained.weights(BertForPreTraining, device)
         else:
-            model, new_keys = load_with_word_head(pretrained, device)
+            model, new_keys = load_with_mlm_head(pretrained, device)
             paired = False
         if not paired:
             new_keys = {
@@ -111,10 +111,10 @@ class MaskedModel:
         digest = hashlib.sha256(vocabulary.encode()).hexdigest()[:16]
         return {"path": self._encoder.path, "vocabulary_fingerprint": digest}
 
-    def recipe(self, mask_rate: float) -> Recipe:
-        """Return the `Recipe` that turns passages into masked examples for this model."""
+    def recipe(self, mask_rate: float) -> MaskingRecipe:
+        """Return the `MaskingRecipe` that turns passages into masked examples for this model."""
         max_tokens = self.max_length - SPECIAL_TOKEN_COUNT
-        return Recipe(Masker(self.tokenizer, mask_rate), max_tokens, self.paired)
+        return MaskingRecipe(Masker(self.tokenizer, mask_rate), max_tokens, self.paired)
 
     def logits(self, batch: Sequence[Encoded]) -> tuple[Tensor, Tensor]:
         """Return the MLM logits and the next-sentence prediction (NSP) logits of a batch.
@@ -164,7 +164,7 @@ class MaskedModel:
             loss = loss + nsp_loss / pairs
         return loss
 
-    def score(self, passages: Passages | HeldPassages) -> dict[str, Any]:
+    def score(self, passages: Passages | InMemoryPassages) -> dict[str, Any]:
         """Return the MLM loss, the MLM accuracy and the NSP accuracy on the passages.
 
         The masks and pairs come from a fixed seed, at BERT's masking rate of 15%, so they do not

@@ -97,8 +97,8 @@ class Passages:
         return passages
 
 
-class HeldPassages(list[Passage]):
-    """`HeldPassages` holds the tokenised passages of a small set of documents in memory."""
+class InMemoryPassages(list[Passage]):
+    """`InMemoryPassages` holds the tokenised passages of a small set of documents in memory."""
 
     def __init__(self, documents: Iterable[str], tokenizer: Any, max_length: int) -> None:
         super().__init__(

@@ -34,7 +34,7 @@ _WARM_UP = 0.06
 _BETAS = (0.9, 0.98)
 
 
-class Pretraining:
+class MaskedLmTrainer:
     """This trainer pretrains a masked language model on a corpus.
 
     It builds a new BERT, or continues pretraining the model that `--model` names.

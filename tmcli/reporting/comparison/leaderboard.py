@@ -35,12 +35,12 @@ class LeaderboardRow:
 class Leaderboard:
     """A `Leaderboard` holds the method results that were scored on the same test examples."""
 
-    entries: list[MethodResult]
+    results: list[MethodResult]
 
     @property
     def run(self) -> Run:
         """Return one of the leaderboard's runs, for the task, data and metric that all share."""
-        return self.entries[0].first.run
+        return self.results[0].first.run
 
     @property
     def metric(self) -> Metric:
@@ -50,14 +50,14 @@ class Leaderboard:
     @cached_property
     def can_rank(self) -> bool:
         """Return whether all methods were scored on the same dev split, which ranking needs."""
-        fingerprints = {result.fingerprint("dev") for result in self.entries}
+        fingerprints = {result.fingerprint("dev") for result in self.results}
         return len(fingerprints) == 1 and None not in fingerprints
 
     @cached_property
     def curves(self) -> dict[str, list[MethodResult]]:
         """Return each method's learning curve: its results from the smallest label budget up."""
         curves = defaultdict(list)
-        for result in sorted(self.entries, key=lambda result: result.labels_used):
+        for result in sorted(self.results, key=lambda result: result.labels_used):
             curves[result.name].append(result)
         return {name: curves[name] for name in sorted(curves)}
 
@@ -75,7 +75,7 @@ class Leaderboard:
     def budgets(self) -> list[list[MethodResult]]:
         """Return a ranked list of results for each label budget, from the smallest budget up."""
         by_size = defaultdict(list)
-        for result in sorted(self.entries, key=lambda result: result.labels_used):
+        for result in sorted(self.results, key=lambda result: result.labels_used):
             by_size[result.size].append(result)
         return [self.ranked(results) for results in by_size.values()]
 
@@ -142,7 +142,9 @@ class Leaderboard:
             return [LeaderboardRow(result) for result in ranked]
         leader, *others = ranked
         p_values = [
-            bootstrap.paired_p(*_paired_counts(other, leader, "test"), leader.task.measure)
+            bootstrap.paired_permutation_test(
+                *_paired_counts(other, leader, "test"), leader.task.measure
+            )
             for other in others
         ]
         return [LeaderboardRow(leader)] + [
@@ -159,7 +161,7 @@ def _paired_counts(
     Both use the units of the method that leaves fewer examples ungrouped.
     """
     units = min(first.units(split), second.units(split), key=lambda units: units.count(None))
-    first_counts, second_counts = bootstrap.widened(
+    first_counts, second_counts = bootstrap.pad_to_same_width(
         [bootstrap.by_unit(result.mean_counts(split), units) for result in (first, second)]
     )
     return first_counts, second_counts

@@ -75,7 +75,7 @@ def leaderboard_tables(leaderboard: Leaderboard, brief: bool = False) -> list[Te
         heading = f"With {ranking[0].result.labels_used:,} training examples"
         tables.append(_ranking_table(leaderboard, ranking, heading, brief))
     runs_by_name = {}
-    for result in leaderboard.entries:
+    for result in leaderboard.results:
         name = f"{result.name}, {result.labels_used:,} examples" if others else result.name
         runs_by_name[name] = [stored.run for stored in result.stored_runs]
     if forgetting := forgetting_table(runs_by_name):
@@ -85,7 +85,7 @@ def leaderboard_tables(leaderboard: Leaderboard, brief: bool = False) -> list[Te
 
 def leaderboard_title(leaderboard: Leaderboard) -> str:
     """Return a title with the task, the data and its test size, and any cross-validation folds."""
-    result = leaderboard.entries[0]
+    result = leaderboard.results[0]
     run = leaderboard.run
     test_set = f"test {len(result.units('test')):,}"
     fold_count = len(next(iter(result.seeds.values())))
@@ -141,7 +141,7 @@ def _ranking_table(
 
 def _notes(leaderboard: Leaderboard, brief: bool) -> list[str]:
     """Return the notes that explain a leaderboard's main table and qualify its scores."""
-    results = leaderboard.entries
+    results = leaderboard.results
     notes = []
     if leaderboard.can_rank and len(results) > 1:
         notes.append(

@@ -33,7 +33,7 @@ class Report:
         """Return a leaderboard for each test set, starting with the one that has the most runs."""
 
         def run_count(leaderboard: Leaderboard) -> int:
-            return sum(len(result.stored_runs) for result in leaderboard.entries)
+            return sum(len(result.stored_runs) for result in leaderboard.results)
 
         scored = [stored for stored in self.stored_runs if stored.has_predictions]
         return sorted(leaderboards_of(scored), key=run_count, reverse=True)
@@ -109,7 +109,7 @@ class Report:
         ranked_folders = {
             stored.folder
             for leaderboard in self.leaderboards
-            for result in leaderboard.entries
+            for result in leaderboard.results
             for stored in result.stored_runs
         }
         lone_folds = [

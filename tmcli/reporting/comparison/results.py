@@ -9,16 +9,16 @@ from typing import Any
 
 import numpy as np
 
-from tmcli.data.leakage.copies import input_copy_key
+from tmcli.data.leakage.copies import input_duplicate_key
 from tmcli.data.leakage.units import unit_names, units_of_keys
 from tmcli.runs.record import (
-    BESIDE_THE_MODEL,
     HISTORY_FILE,
+    NON_MODEL_FILES,
     PREDICTIONS_FOLDER,
     Run,
-    damage_named,
     damaged,
     read_json_lines,
+    report_damaged_run,
     task_of,
 )
 from tmcli.scoring import bootstrap
@@ -47,7 +47,7 @@ class StoredRun:
         records = read_json_lines(self.folder, name) or []
         if len(records) != self.run.splits[split].size:
             raise damaged(self.folder, f"{name} lacks some of its lines")
-        with damage_named(self.folder):
+        with report_damaged_run(self.folder):
             return [on_same_words([record])[0] for record in records]
 
     @property
@@ -58,7 +58,7 @@ class StoredRun:
     @property
     def model_bytes(self) -> int:
         """Return the size on disk of the model's files, without the run's predictions and logs."""
-        names = set(self.run.files) - BESIDE_THE_MODEL
+        names = set(self.run.files) - NON_MODEL_FILES
         top_level = [path for path in self.folder.iterdir() if path.name in names]
         paths = [path for top in top_level for path in (top, *top.rglob("*"))]
         return sum(path.stat().st_size for path in paths if path.is_file())
@@ -175,16 +175,16 @@ class MethodResult:
 
     def mean_counts(self, split: str) -> np.ndarray:
         """Return the headline metric's counts for each example of a split, averaged over seeds."""
-        return np.mean(bootstrap.widened(list(self.counts(split).values())), axis=0)
+        return np.mean(bootstrap.pad_to_same_width(list(self.counts(split).values())), axis=0)
 
     def score(self, split: str) -> float:
         """Return the headline metric on a split, pooled over seeds and folds."""
-        return bootstrap.ratio(self.mean_counts(split), self.task.measure)
+        return bootstrap.overall_score(self.mean_counts(split), self.task.measure)
 
     def by_seed(self, split: str) -> dict[int, float]:
         """Return the headline metric on a split for each seed, pooled over that seed's folds."""
         return {
-            seed: bootstrap.ratio(counts, self.task.measure)
+            seed: bootstrap.overall_score(counts, self.task.measure)
             for seed, counts in self.counts(split).items()
         }
 
@@ -238,6 +238,6 @@ def _resampling_units(
                 record_keys.append(("group", record["group"]))
             # If a record does not state its unit, its duplicates are found by their text.
             if texts_recur or not (record_keys or "unit" in record):
-                record_keys.append(input_copy_key(task.recorded_input(record)))
+                record_keys.append(input_duplicate_key(task.recorded_input(record)))
             keys.append(record_keys)
     return unit_names(units_of_keys(keys))

@@ -107,7 +107,7 @@ def _by_labels(leaderboard: Leaderboard) -> Iterator[Chart]:
     """Yield the learning curves of test score against training examples, if any method has one."""
     if all(len(curve) < 2 for curve in leaderboard.curves.values()):
         return
-    sizes = sorted({result.labels_used for result in leaderboard.entries})
+    sizes = sorted({result.labels_used for result in leaderboard.results})
     axes = _axes("Training examples", _score_title(leaderboard))
     styles = styles_of(leaderboard)
     scale = leaderboard.metric.scale
@@ -151,7 +151,7 @@ def _by_labels(leaderboard: Leaderboard) -> Iterator[Chart]:
     ]
     axes.set_xticks(ticks, [f"{size:,}" for size in ticks])
     axes.xaxis.set_minor_locator(NullLocator())
-    if any(len(result.seeds) > 1 for result in leaderboard.entries):
+    if any(len(result.seeds) > 1 for result in leaderboard.results):
         caption = "Boxes span the middle half of the seeds' scores, and whiskers span all of them."
     else:
         caption = "Each size has one sample of examples. --seeds shows how much samples differ."

@@ -10,7 +10,7 @@ from tmcli.reporting.comparison.error_analysis import Case
 from tmcli.reporting.comparison.leaderboard_tables import confidence
 from tmcli.reporting.comparison.results import MethodResult
 from tmcli.reporting.html.charts import heat_map
-from tmcli.reporting.tables.metrics import class_table, commonest_confusions, details
+from tmcli.reporting.tables.metrics import class_table, commonest_confusions, metrics_tables
 from tmcli.reporting.tables.table import TextTable
 from tmcli.scoring.calibration import calibration_error, coverage_curve
 
@@ -71,7 +71,7 @@ def method_section(result: MethodResult, leader: MethodResult | None) -> MethodS
         labels = [label or _NO_ENTITY for label in metrics["confusion"]["labels"]]
         confusion = _confusion(labels, np.array(metrics["confusion"]["matrix"]))
     if not task.spec.has_labels:
-        scores = details(metrics | {"split": "test"})[-1]
+        scores = metrics_tables(metrics | {"split": "test"})[-1]
     elif len(labels) <= _MAX_CLASSES_IN_GRID:
         scores = class_table(metrics)
     else:

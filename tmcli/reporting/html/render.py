@@ -13,7 +13,7 @@ from tmcli.reporting.html.templating import template
 from tmcli.reporting.tables.table import TextTable
 from tmcli.runs.comparison import Call
 from tmcli.runs.record import Run
-from tmcli.settings.fields import as_words
+from tmcli.settings.fields import as_cli_arguments
 from tmcli.settings.resolve import as_toml
 from tmcli.settings.tasks import TASKS
 
@@ -152,6 +152,6 @@ def _run_command(stored: StoredRun) -> str:
         if any(isinstance(item, dict) for item in items):
             tables[key] = value
         else:
-            arguments += as_words(key, value)
+            arguments += as_cli_arguments(key, value)
     command = shlex.join(["tmcli", *str(run.command).split(), *arguments, "-o", str(stored.folder)])
     return _with_config_file(command, tables) if tables else command

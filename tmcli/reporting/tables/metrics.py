@@ -93,7 +93,7 @@ def never_predicted(metrics: Metrics) -> str | None:
     return f"never predicts {len(missed):,} of the {present:,} labels: {listed(missed, 20)}"
 
 
-def details(metrics: Metrics) -> list[TextTable]:
+def metrics_tables(metrics: Metrics) -> list[TextTable]:
     """Return tables of all that `metrics` holds: overall scores, classes, confusions and more."""
     tables = [scores_table("Scores", {metrics.get("split", "all"): metrics}, _notes(metrics))]
     if seen_groups := metrics.get("seen_groups"):

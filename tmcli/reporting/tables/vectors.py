@@ -11,7 +11,7 @@ def nearest_table(title: str, nearest: list[dict[str, Any]]) -> TextTable:
     return TextTable(title, ["Word", "Cosine"], rows)
 
 
-def question_tables(results: list[dict[str, Any]]) -> list[TextTable]:
+def benchmark_tables(results: list[dict[str, Any]]) -> list[TextTable]:
     """Return tables of word vectors' scores on analogy and similarity files, one result a file.
 
     Each analogy file gets a table of its sections. The last table has a row for each file.

@@ -86,14 +86,14 @@ class Adapter:
         """Run the model on the inputs, and return a prediction for each."""
         raise NotImplementedError
 
-    def predict_with_cuts(
+    def predict_with_truncation(
         self, encoder: "TextEncoder", inputs: Sequence[Any], task: Task, decision_rule: DecisionRule
     ) -> tuple[list[Any], list[Record]]:
         """Return the predictions, and for each a record that flags a truncated input or output."""
-        flags = self.cuts(inputs, encoder.fast_tokenizer, encoder.options)
+        flags = self.truncation_flags(inputs, encoder.fast_tokenizer, encoder.options)
         return self.predict(encoder, inputs, task, decision_rule), flags
 
-    def cuts(
+    def truncation_flags(
         self, inputs: Sequence[Any], fast_tokenizer: FastTokenizer, options: EncodingOptions
     ) -> list[Record]:
         """Return a record for each input, which has `input_truncated` if the input is truncated."""
@@ -136,7 +136,7 @@ class LogitAdapter(Adapter):
         """Return each input's logits from the `transformers` head, as (1 or words, labels)."""
         encoding = self.encoding(encoder, inputs)
         rows = encoder.read(encoding.sequences, self.logits, "Predicting")
-        return self.decisions(rows, encoding.counts, encoder.options, encoder.logit_scale)
+        return self.logits_per_input(rows, encoding.counts, encoder.options, encoder.logit_scale)
 
     def head_features(
         self, pooled: np.ndarray, counts: list[int], options: EncodingOptions
@@ -150,7 +150,7 @@ class LogitAdapter(Adapter):
             return unit_length(mean_of_windows(pooled, counts)), [1] * len(counts)
         return unit_length(pooled), counts
 
-    def decisions(
+    def logits_per_input(
         self,
         logits: np.ndarray,
         counts: list[int],

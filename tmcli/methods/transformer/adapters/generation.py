@@ -132,9 +132,9 @@ class GenerationAdapter(Adapter):
     def predict(
         self, encoder: "TextEncoder", inputs: Sequence[str], task: Task, decision_rule: DecisionRule
     ) -> list[str]:
-        return self.predict_with_cuts(encoder, inputs, task, decision_rule)[0]
+        return self.predict_with_truncation(encoder, inputs, task, decision_rule)[0]
 
-    def predict_with_cuts(
+    def predict_with_truncation(
         self, encoder: "TextEncoder", inputs: Sequence[str], task: Task, decision_rule: DecisionRule
     ) -> tuple[list[str], list[Record]]:
         runner = cast("Seq2SeqRunner", encoder.runner)
@@ -147,7 +147,7 @@ class GenerationAdapter(Adapter):
             for start, end in text_spans
         ]
         encoded, truncated_parts = _encode_sources(encoder, parts, prefix)
-        generated, unfinished_parts = runner.write(encoded, search)
+        generated, unfinished_parts = runner.generate(encoded, search)
         decoded = [
             encoder.tokenizer.decode(ids, skip_special_tokens=True).strip() for ids in generated
         ]

@@ -15,11 +15,11 @@ from tmcli.engine.sequences import Encoded
 from tmcli.methods.base import Job
 from tmcli.methods.transformer.adapters.base import Adapter, SummedLoss, TrainingItem
 from tmcli.methods.transformer.encoding_options import EncodingOptions
-from tmcli.methods.transformer.long_texts.windows import covering, truncated
+from tmcli.methods.transformer.long_texts.windows import covering_windows, truncated
 from tmcli.methods.transformer.tokenization import FastTokenizer, PairSpecialTokens
 from tmcli.progress import warn_of_share
 from tmcli.tasks.base import DecisionRule, Task, per_input
-from tmcli.tasks.questions import AnswerPrediction, quoted, unanswered
+from tmcli.tasks.questions import AnswerPrediction, answer_from_span, unanswered
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -155,7 +155,7 @@ def _windows(encoder: "TextEncoder", inputs: Sequence[Pair]) -> Iterator[list[_W
         if encoder.options.long == "windows":
             # A question that would crowd out its passage is split into parts, and each part is read
             # with the whole passage.
-            parts = covering(question, max(question_room, pair_room - max(1, len(tokens))))
+            parts = covering_windows(question, max(question_room, pair_room - max(1, len(tokens))))
         else:
             parts = [truncated(question, question_room, encoder.options.long)]
             if len(question) > question_room:
@@ -219,7 +219,9 @@ def _best_answer(
         return unanswered(_span_probability(no_answer_logits, 0, 0))
     start_offset = int(window.offsets[start - 1, 0])
     end_offset = int(window.offsets[end - 1, 1])
-    return quoted(passage, start_offset, end_offset, _span_probability(logits, start, end))
+    return answer_from_span(
+        passage, start_offset, end_offset, _span_probability(logits, start, end)
+    )
 
 
 def _best_span(logits: np.ndarray, max_tokens: int) -> tuple[float, int, int]:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
-from tmcli.engine.sequences import Encoded, joined, windows_of
+from tmcli.engine.sequences import Encoded, join_windows, windows_of
 from tmcli.methods.base import Job
 from tmcli.methods.transformer.adapters.base import Encoding, Forward, LogitAdapter, TrainingItem
 from tmcli.methods.transformer.encoding_options import EncodingOptions
@@ -18,7 +18,11 @@ from tmcli.methods.transformer.long_texts.window_pooling import (
     pool_logits,
     unit_length,
 )
-from tmcli.methods.transformer.long_texts.windows import covering, covering_pair, truncated
+from tmcli.methods.transformer.long_texts.windows import (
+    covering_window_pairs,
+    covering_windows,
+    truncated,
+)
 from tmcli.methods.transformer.tokenization import FastTokenizer, PairSpecialTokens, SpecialTokens
 from tmcli.progress import warn_of_share
 from tmcli.tasks.base import per_input
@@ -57,7 +61,7 @@ class TextAdapter(LogitAdapter):
             if len(tokens) <= room:
                 parts = [tokens]
             elif options.long == "windows":
-                parts = covering(tokens, options.window_room(special_tokens.size))
+                parts = covering_windows(tokens, options.window_room(special_tokens.size))
             else:
                 parts = [truncated(tokens, room, options.long)]
                 truncated_count += 1
@@ -75,7 +79,7 @@ class TextAdapter(LogitAdapter):
         room = options.max_length - SpecialTokens(fast_tokenizer).size
         return [len(tokens) > room for tokens in fast_tokenizer.arrays(inputs)]
 
-    def decisions(
+    def logits_per_input(
         self,
         logits: np.ndarray,
         counts: list[int],
@@ -91,7 +95,7 @@ class TextAdapter(LogitAdapter):
         """Return one training item for each text, with all the windows that the loss pools."""
         encoding = self.encoding(encoder, inputs)
         windows = iter(encoding.sequences)
-        texts = [joined(list(islice(windows, count))) for count in encoding.counts]
+        texts = [join_windows(list(islice(windows, count))) for count in encoding.counts]
         return [
             TrainingItem(text, target)
             for text, target in zip(texts, per_input(targets, [1] * len(texts)), strict=True)
@@ -100,7 +104,7 @@ class TextAdapter(LogitAdapter):
     def training_logits(
         self, forward: Forward, encoder: "TextEncoder", sequences: Sequence[Encoded]
     ) -> "Tensor":
-        from tmcli.engine.activation_checkpointing import in_bounded_memory
+        from tmcli.engine.activation_checkpointing import checkpointed_forward
         from tmcli.engine.hf.encoders import tokens_per_pass
         from tmcli.engine.pooling import log_mean_exp
 
@@ -109,7 +113,7 @@ class TextAdapter(LogitAdapter):
             return forward(encoder.runner, sequences)
         model = encoder.runner.model
         max_tokens = encoder.pass_tokens or tokens_per_pass(model)
-        logits = in_bounded_memory(
+        logits = checkpointed_forward(
             partial(forward, encoder.runner), windows, max_tokens, model.device
         )
         counts = [len(windows_of(sequence)) for sequence in sequences]
@@ -146,7 +150,9 @@ class PairAdapter(TextAdapter):
             if len(first) + len(second) <= room:
                 parts = [(first, second)]
             elif options.long == "windows":
-                parts = covering_pair(first, second, room, options.window_room(special_tokens.size))
+                parts = covering_window_pairs(
+                    first, second, room, options.window_room(special_tokens.size)
+                )
             else:
                 budget = _first_text_budget(len(first), len(second), room)
                 parts = [

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from tmcli.data.document_context import InDocument, Words, surroundings
+from tmcli.data.document_context import InDocument, Words, document_and_index
 from tmcli.engine.sequences import Encoded
 from tmcli.methods.base import Job
 from tmcli.methods.transformer.adapters.base import Encoding, LogitAdapter
@@ -77,7 +77,7 @@ def _passages(inputs: Sequence[Words], context: Context) -> list[tuple[Words, np
     if context == "sentence":
         return [(words, np.ones(len(words), bool)) for words in inputs]
     groups: list[tuple[tuple[Words, ...], list[int]]] = []
-    for document, index in map(surroundings, inputs):
+    for document, index in map(document_and_index, inputs):
         if groups:
             last_document, last_indices = groups[-1]
             if last_document is document and last_indices[-1] < index:

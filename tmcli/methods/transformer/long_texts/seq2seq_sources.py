@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 
 from tmcli.data.text.tokenization import sentence_offsets
-from tmcli.engine.sequences import Encoded, joined
+from tmcli.engine.sequences import Encoded, join_windows
 from tmcli.errors import InputError, listed
-from tmcli.methods.transformer.long_texts.windows import covering
+from tmcli.methods.transformer.long_texts.windows import covering_windows
 
 SHORT_SOURCE = 32
 """A translation model is trusted with a source of this many tokens, which is a sentence or two."""
@@ -120,8 +120,10 @@ def in_windows(text: str, ids: list[int], prefix_ids: list[int], max_length: int
     before = np.array(ids[:lead], np.int64)
     after = np.array(ids[len(ids) - tail :], np.int64)
     no_positions = np.zeros(0, np.int64)
-    parts = covering(body, room)
-    return joined([Encoded(np.concatenate([before, part, after]), no_positions) for part in parts])
+    parts = covering_windows(body, room)
+    return join_windows(
+        [Encoded(np.concatenate([before, part, after]), no_positions) for part in parts]
+    )
 
 
 def _common_prefix_length(first: list[int], second: list[int]) -> int:

@@ -22,7 +22,7 @@ def truncated(tokens: np.ndarray, room: int, long: Long) -> np.ndarray:
     return tokens[:room]
 
 
-def covering(tokens: np.ndarray, room: int) -> list[np.ndarray]:
+def covering_windows(tokens: np.ndarray, room: int) -> list[np.ndarray]:
     """Return the fewest evenly spaced windows of `room` tokens that cover all the tokens."""
     if len(tokens) <= room:
         return [tokens]
@@ -31,7 +31,7 @@ def covering(tokens: np.ndarray, room: int) -> list[np.ndarray]:
     return [tokens[start : start + room] for start in starts]
 
 
-def covering_pair(
+def covering_window_pairs(
     first: np.ndarray, second: np.ndarray, room: int, window: int
 ) -> list[tuple[np.ndarray, np.ndarray]]:
     """Return pairs of windows that cover both texts, with at most `room` tokens in each pair.
@@ -44,9 +44,9 @@ def covering_pair(
     shorter = min(len(first), len(second))
     if shorter <= room // 2:
         size = min(room - shorter, max(window, shorter))
-        return list(product(covering(first, size), covering(second, size)))
-    first_windows = covering(first, room // 2)
-    second_windows = covering(second, room // 2)
+        return list(product(covering_windows(first, size), covering_windows(second, size)))
+    first_windows = covering_windows(first, room // 2)
+    second_windows = covering_windows(second, room // 2)
     if len(first_windows) * len(second_windows) <= _MAX_WINDOW_PAIRS:
         return list(product(first_windows, second_windows))
     count = max(len(first_windows), len(second_windows))

@@ -12,10 +12,10 @@ from typing import Any
 
 import numpy as np
 
-from tmcli.data.document_context import surroundings
+from tmcli.data.document_context import document_and_index
 from tmcli.engine.devices import in_bf16
+from tmcli.methods.transformer.embeddings.features import EncoderFeatures
 from tmcli.methods.transformer.encoder import TextEncoder
-from tmcli.methods.transformer.features import EncoderFeatures
 from tmcli.progress import Stopwatch, summed_shares, track, without_bars
 
 _INPUTS_AT_ONCE = 512
@@ -99,7 +99,9 @@ class FeatureCache:
 
     def _key(self, item: Any) -> bytes:
         """Return an input's cache key: a digest of its text, its context and the encoder."""
-        with_context = surroundings(item) if self.encoder.options.context == "document" else item
+        with_context = (
+            document_and_index(item) if self.encoder.options.context == "document" else item
+        )
         content = json.dumps(with_context, ensure_ascii=False)
         symbols = "".join(self.encoder.symbols)
         # Runs on different rows add different symbols, and still share the texts that have none.

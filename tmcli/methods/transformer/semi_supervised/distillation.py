@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from tmcli.engine.checkpoints import kept_or_made
+from tmcli.engine.checkpoints import load_or_compute
 from tmcli.engine.hf.loading import Pretrained
 from tmcli.engine.sequences import Encoded
 from tmcli.errors import InputError
@@ -98,7 +98,7 @@ class Distill(Finetune):
         return super().expected_seconds(scored) + estimate_seconds(self.teacher.logits, self.inputs)
 
     def fit(self, checkpoint: Path | None) -> Fitted:
-        teacher_output = kept_or_made(
+        teacher_output = load_or_compute(
             stage_checkpoint(checkpoint, "teacher"), self._teacher_probabilities
         )
         self.probabilities = teacher_output["chances"].to(self.network.device)

@@ -9,18 +9,18 @@ import numpy as np
 import torch
 
 from tmcli.data.examples import LabelledText
-from tmcli.engine.checkpoints import kept_or_made
+from tmcli.engine.checkpoints import load_or_compute
 from tmcli.errors import InputError
 from tmcli.methods.base import Fitted, Job, Method
 from tmcli.methods.transformer.adapters import LOGIT_ADAPTERS
+from tmcli.methods.transformer.embeddings.cache import FeatureCache
+from tmcli.methods.transformer.embeddings.features import EncoderFeatures
 from tmcli.methods.transformer.encoder import TextEncoder
-from tmcli.methods.transformer.feature_cache import FeatureCache
-from tmcli.methods.transformer.features import EncoderFeatures
 from tmcli.methods.transformer.finetune import Finetune
 from tmcli.methods.transformer.frozen import Frozen
 from tmcli.methods.transformer.long_texts.window_pooling import window_weights
 from tmcli.methods.transformer.model import TorchTransformer
-from tmcli.methods.transformer.pseudo_labels import UNSURE, pseudo_labels
+from tmcli.methods.transformer.semi_supervised.pseudo_labels import UNSURE, pseudo_labels
 from tmcli.methods.transformer.setup import estimate_seconds
 from tmcli.progress import Stopwatch, log
 from tmcli.runs.folder import FEATURES_CHECKPOINT, stage_checkpoint
@@ -91,7 +91,9 @@ class SelfTraining:
             score = self._score(supervised_fit)
             return {"guesses": torch.from_numpy(guesses), "score": score, "seconds": watch.seconds}
 
-        first_stage = kept_or_made(stage_checkpoint(checkpoint, "guesses"), train_and_pseudo_label)
+        first_stage = load_or_compute(
+            stage_checkpoint(checkpoint, "guesses"), train_and_pseudo_label
+        )
         guesses = first_stage["guesses"].tolist()
         retraining = self.method_class(self._with_pseudo_labels(guesses))
         fitted = retraining.fit(checkpoint)

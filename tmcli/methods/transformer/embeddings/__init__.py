@@ -1,0 +1,1 @@
+"""These modules extract and cache a transformer's embeddings, and define the heads on them."""
