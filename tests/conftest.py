@@ -238,7 +238,8 @@ def trained(shared_run, request):
         if data == "translation":
             options = ["--epochs", 25, "--lr", 1e-2, "--dropout", 0, "--beams", 2]
             return ["finetune", "--model", fixture("tiny_seq2seq")("t5"), *options]
-        encoder = fixture({"news": "small_bert", "ner": "bert"}.get(data, "task_bert"))
+        encoders = {"news": "small_bert", "ner": "bert", "prices": "small_bert"}
+        encoder = fixture(encoders.get(data, "task_bert"))
         if method == "frozen":
             return ["finetune", "--model", encoder, "--freeze", "--lr", 0.3]
         verb = ["distill", train("svm", data)] if method == "distill" else ["finetune"]

@@ -24,6 +24,14 @@ mrpc_frozen() {
     done
 }
 
+# These figures are without --keep-overlap too.
+stsb() {
+    tmcli baseline "$D/stsb" -o "$R/stsb-svm" --resume
+    tmcli finetune "$D/stsb" --freeze -o "$R/stsb-frozen" --resume
+    tmcli finetune "$D/stsb" -o "$R/stsb" --resume
+    tmcli finetune "$D/stsb" --pair-encoding joint -o "$R/stsb-joint" --resume
+}
+
 # A model with a published score checks the SQuAD reader, the windows and the scorer.
 squad_hub_model() {
     tmcli evaluate distilbert/distilbert-base-cased-distilled-squad "$D/squad" \
@@ -44,4 +52,4 @@ multi30k() {
     tmcli evaluate google-t5/t5-small "$D/multi30k" --prefix "$TO_GERMAN" --precision "${PRECISION:-auto}"
 }
 
-run_parts "goemotions mrpc mrpc_frozen squad_hub_model squad multi30k" "$@"
+run_parts "goemotions mrpc mrpc_frozen stsb squad_hub_model squad multi30k" "$@"

@@ -20,6 +20,7 @@ SAMPLES = {
     "tagging": "ner",
     "questions": "questions",
     "text-to-text": "translation",
+    "regression": "prices",
 }
 CASES = [(method, SAMPLES[task]) for method, entry in METHODS.items() for task in entry.tasks]
 every_method = pytest.mark.parametrize(("method", "data"), CASES)
@@ -40,6 +41,7 @@ def test_a_moved_run_gives_the_predictions_that_it_stored(trained, method, data,
     for before, after in zip(stored, again, strict=True):
         assert after.pop("score", 0) == pytest.approx(before.pop("score", 0), abs=1e-5)
         assert after.pop("scores", {}) == pytest.approx(before.pop("scores", {}), abs=1e-5)
+        assert after.pop("value", 0) == pytest.approx(before.pop("value", 0), rel=1e-4)
         assert after.items() <= before.items()
 
 
@@ -48,7 +50,13 @@ def test_training_evaluate_and_score_agree(cli, trained, method, data):
     folder = trained(method, data)
     for split, expected in run_of(folder)["metrics"].items():
         evaluated = cli("evaluate", folder, f"sample:{data}", "--split", split, "--json").json
-        assert evaluated == expected | {"split": split}
+        # A regression head is stored in the unit of its targets, which rounds its weights.
+        errors = {
+            key: pytest.approx(expected[key])
+            for key in ("pearson", "mae", "rmse")
+            if key in expected
+        }
+        assert evaluated == expected | errors | {"split": split}
         assert cli("score", folder / "predictions" / f"{split}.jsonl", "--json").json == expected
 
 
@@ -78,6 +86,7 @@ LOWEST_SCORES = {
     "ner": 0.05,
     "questions": 0.1,
     "translation": 0.7,
+    "prices": 0.6,
 }
 
 

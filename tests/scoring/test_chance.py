@@ -45,6 +45,8 @@ def record(task, text, other, side, chance):
         return {"question": text, "context": f"{other} red blue", "answer": ANSWERS[side]}
     if task == "text-to-text":
         return {"source": text, "target": " ".join([ANSWERS[side]] * 5)}
+    if task == "regression":
+        return {"text": text, "value": side}
     return {"text": text, "label": ANSWERS[side]}
 
 
@@ -125,7 +127,10 @@ def interval_of_memory(data, task_name, keep_overlap):
         answer = task.as_answer(task.gold(nearest))
         answers.append([answer[0]] * len(example.targets) if task_name == "tagging" else answer)
     metrics = task.score([task.gold(example) for example in test], answers)
-    return with_interval(task, test, answers, metrics)["interval"]
+    # Chance is the middle of every metric's range: 0.5 for a share, and 0 for a correlation.
+    low, high = task.metric.range
+    ends = with_interval(task, test, answers, metrics)["interval"]
+    return [(end - low) / (high - low) for end in ends]
 
 
 @pytest.mark.parametrize("task", TASKS)

@@ -33,6 +33,7 @@ COMMANDS = {
     "logreg-vectors": f"baseline sample:news {FEW} --method logreg --vectors vectors",
     "crf": f"baseline sample:ner {FEW} --method crf",
     "crf-spans": "baseline spans.jsonl --method crf",
+    "svm-prices": f"baseline sample:prices {FEW}",
     "overlap": "baseline sample:questions",
     "copy": f"baseline sample:translation {FEW}",
     **{m: f"baseline sample:news {NETWORK} --method {m}" for m in ("ffn", "cnn", "bilstm")},
@@ -47,6 +48,8 @@ COMMANDS = {
     "finetune-questions": f"finetune sample:questions {TUNED} --no-unanswerable",
     "finetune-translation": "finetune sample:translation --eval-size 4 --model random-t5 "
     "--steps 150 --lr 0.02 --max-output 24",
+    "finetune-prices": f"finetune sample:prices {TUNED}",
+    "bi-encoder": f"finetune sample:pairs {TUNED} --pair-encoding separate",
     "distill": f"distill svm-news sample:news {TUNED}",
     "onnx": "export finetune-news --int8",
     "onnx-frozen": "export frozen-ner",

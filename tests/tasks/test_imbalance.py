@@ -8,7 +8,6 @@ from sklearn.metrics import f1_score
 
 import tmcli
 from tests.helpers.readers import read_data
-from tmcli.errors import InputError
 from tmcli.methods.linear.features import EXTRACTORS, SparseFeatures
 from tmcli.methods.registry import METHODS
 from tmcli.scoring import bootstrap
@@ -130,25 +129,6 @@ def table(values, header="text,label"):
 
 
 @pytest.mark.parametrize(
-    "content",
-    [
-        table(round(n * 0.37 % 5, 2) for n in range(300)),
-        table((n / 7 for n in range(8)), "text,score"),
-        table(f"{n % 40},5" for n in range(400)),
-        table((n * 137 for n in range(200)), "text,price"),
-        table(n / 3 for n in range(6000)),
-        table(18 + n % 42 for n in range(120)),
-    ],
-    ids=["scores", "few rows", "decimal commas", "prices", "past the limit of labels", "ages"],
-)
-def test_continuous_numbers_are_refused_as_such(cli, write, content, tmp_path):
-    assert (
-        "continuous numbers"
-        in cli("baseline", write("a.csv", content), "-o", tmp_path / "run", status=2).err
-    )
-
-
-@pytest.mark.parametrize(
     "values",
     [
         [n % 10 / 2 + 0.5 for n in range(100)],
@@ -163,7 +143,6 @@ def test_numbers_that_are_classes_pass(write, values):
 
 def test_the_user_has_the_last_word_and_a_corpus_needs_none(cli, write, tmp_path):
     path = write("a.csv", table(f"250.{n % 20 + 11}" for n in range(200)))
-    with pytest.raises(InputError, match="--task classification"):
-        read_data(path)
+    assert read_data(path).task == "regression"
     assert read_data(path, task="classification").task == "classification"
     cli("vocab", path, "-o", tmp_path / "vocab")

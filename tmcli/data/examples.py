@@ -303,6 +303,40 @@ class Seq2SeqExample(_Example):
         return bool(self.text.strip())
 
 
+@dataclass(frozen=True, slots=True)
+class RegressionExample(_Example):
+    """This is a text or a pair with the number to predict, which is None if it is missing."""
+
+    task: ClassVar[TaskName] = "regression"
+    input: str | Pair
+    value: float | None
+    line: int = 0
+    group: str | None = None
+
+    @property
+    def text(self) -> str:
+        return self.input if isinstance(self.input, str) else "\n".join(self.input)
+
+    @property
+    def targets(self) -> tuple[str, ...]:
+        return ("" if self.value is None else repr(self.value).removesuffix(".0"),)
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        return ()
+
+    @property
+    def has_input(self) -> bool:
+        texts = [self.input] if isinstance(self.input, str) else self.input
+        return all(text.strip() for text in texts)
+
+
 Example = (
-    LabelledText | MultiLabelledText | LabelledPair | TaggedSentence | Question | Seq2SeqExample
+    LabelledText
+    | MultiLabelledText
+    | LabelledPair
+    | TaggedSentence
+    | Question
+    | Seq2SeqExample
+    | RegressionExample
 )

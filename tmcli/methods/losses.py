@@ -1,4 +1,4 @@
-"""This module chooses the training loss of a classifier or tagger by the task's kind of target."""
+"""This module chooses the training loss of a network by the task's kind of target."""
 
 import torch
 from torch import Tensor, nn
@@ -15,7 +15,16 @@ def _binary_cross_entropy(logits: Tensor, targets: Tensor, class_weights: Tensor
     return functional.binary_cross_entropy_with_logits(logits, targets.float(), reduction="sum")
 
 
-_LOSSES = {"class": _cross_entropy, "tags": _cross_entropy, "label-set": _binary_cross_entropy}
+def _squared_error(logits: Tensor, targets: Tensor, class_weights: Tensor | None) -> Tensor:
+    return functional.mse_loss(logits[:, 0].float(), targets, reduction="sum")
+
+
+_LOSSES = {
+    "class": _cross_entropy,
+    "tags": _cross_entropy,
+    "label-set": _binary_cross_entropy,
+    "number": _squared_error,
+}
 
 
 class TaskLoss:

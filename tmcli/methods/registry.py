@@ -24,6 +24,7 @@ _TEXTS = ("classification", "multi-label")
 _PAIRS = ("pairs",)
 _WORDS = ("tagging",)
 _QUESTIONS = ("questions",)
+_NUMBERS = ("regression",)
 _SEQ2SEQ = ("text-to-text",)
 
 # These are the default search spaces for hyperparameter tuning. `lr` is the learning rate.
@@ -60,6 +61,8 @@ class MethodSpec:
     """These settings select the method among the others that its command can train."""
     called: str | None = None
     """Messages use this phrase for the method, if users do not choose the method by name."""
+    location_by_task: dict[str, str] = field(default_factory=dict)
+    """For the tasks named here, these classes implement the method in place of `location`."""
     command: str = "baseline"
     """This is the command that trains the method outside a comparison."""
     is_trivial: bool = False
@@ -154,14 +157,22 @@ _DEFAULT_BASELINES = ("svm", "overlap", "copy")
 # The methods go from the cheapest to the most expensive, and `compare` trains them in this order.
 METHODS = {
     "majority": replace(
-        _baseline("majority", "learners:Majority", LABEL_TASKS, LABEL_TASKS, is_quick=True),
+        _baseline(
+            "majority", "learners:Majority", FIXED_OUTPUT_TASKS, FIXED_OUTPUT_TASKS, is_quick=True
+        ),
+        location_by_task={"regression": "tmcli.methods.linear.regression:Mean"},
         is_trivial=True,
         space={},
     ),
     "copy": _rule("copy", "Copy", _SEQ2SEQ),
     "overlap": _rule("overlap", "Overlap", _QUESTIONS),
     "nb": _baseline("nb", "learners:NaiveBayes", LABEL_TASKS, LABEL_TASKS, is_quick=True),
-    "svm": _baseline("svm", "learners:Svm", LABEL_TASKS, _TEXTS + _PAIRS, is_quick=True),
+    "svm": replace(
+        _baseline(
+            "svm", "learners:Svm", FIXED_OUTPUT_TASKS, _TEXTS + _PAIRS + _NUMBERS, is_quick=True
+        ),
+        location_by_task={"regression": "tmcli.methods.linear.regression:Ridge"},
+    ),
     "logreg": _baseline("logreg", "logistic:Logistic", LABEL_TASKS, (), is_quick=False),
     "crf": _baseline("crf", "crf:Crf", _WORDS, _WORDS, is_quick=False),
     "ffn": _network("ffn", _TEXTS),
@@ -185,6 +196,9 @@ METHODS = {
         FinetuneSettings,
         {"freeze": True},
         called="A frozen encoder",
+        location_by_task={
+            "regression": "tmcli.methods.transformer.frozen_regression:FrozenRegression"
+        },
         command="finetune",
         is_transformer=True,
         self_trains=True,
@@ -258,4 +272,4 @@ def default_baseline(task: str) -> str:
 def method_for(name: str, task: str) -> type[Method]:
     """Import and return the class of the method `name`, checking that it supports the task."""
     check_task(name, task)
-    return resolve_name(METHODS[name].location)
+    return resolve_name(METHODS[name].location_by_task.get(task, METHODS[name].location))

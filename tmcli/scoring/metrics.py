@@ -78,6 +78,12 @@ def _unbounded(name: str, term: str, decimals: int | None, is_headline: bool = F
     )
 
 
+def _correlation(name: str, term: str, is_headline: bool = False) -> Metric:
+    return Metric(
+        name, term, range=(-1.0, 1.0), scale=1, unit="", decimals=4, is_headline=is_headline
+    )
+
+
 # Tables show metrics in this order.
 _ROWS = (
     Metric("accuracy", "accuracy", is_headline=True),
@@ -90,6 +96,10 @@ _ROWS = (
     Metric("f1", "F1", is_headline=True),
     Metric("bleu", "BLEU", unit="", is_headline=True),
     Metric("chrf", "chrF", unit=""),
+    _correlation("spearman", "Spearman", is_headline=True),
+    _correlation("pearson", "Pearson"),
+    _unbounded("mae", "MAE", None),
+    _unbounded("rmse", "RMSE", None),
     _unbounded("mlm_loss", "MLM loss", 3, is_headline=True),
     Metric("mlm_accuracy", "MLM accuracy"),
     Metric("nsp_accuracy", "NSP accuracy"),

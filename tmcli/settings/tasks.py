@@ -7,9 +7,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
-TaskName = Literal["classification", "multi-label", "pairs", "tagging", "questions", "text-to-text"]
+TaskName = Literal[
+    "classification", "multi-label", "pairs", "tagging", "questions", "text-to-text", "regression"
+]
 InputShape = Literal["text", "pair", "words"]
-Target = Literal["class", "label-set", "tags", "span", "text"]
+Target = Literal["class", "label-set", "tags", "span", "text", "number"]
 
 # A run that learns from plain text records one of these names as its task.
 PRETRAINING = "pretraining"
@@ -60,6 +62,7 @@ _ROWS = (
     TaskSpec("tagging", ("words",), "tags", "token-classification"),
     TaskSpec("questions", ("pair",), "span", "question-answering"),
     TaskSpec("text-to-text", ("text",), "text", "text-generation"),
+    TaskSpec("regression", ("text", "pair"), "number", "text-classification", "regression"),
 )
 TASKS: dict[str, TaskSpec] = {task.name: task for task in _ROWS}
 

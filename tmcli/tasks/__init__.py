@@ -7,11 +7,20 @@ from tmcli.tasks.base import Task
 from tmcli.tasks.classification import Classification, PairClassification
 from tmcli.tasks.multi_label import MultiLabel
 from tmcli.tasks.questions import Questions
+from tmcli.tasks.regression import Regression
 from tmcli.tasks.tagging import Tagging
 from tmcli.tasks.text_to_text import TextToText
 from tmcli.tasks.word_tagging import WordTagging
 
-_CLASSES = (Classification, MultiLabel, PairClassification, Tagging, Questions, TextToText)
+_CLASSES = (
+    Classification,
+    MultiLabel,
+    PairClassification,
+    Tagging,
+    Questions,
+    TextToText,
+    Regression,
+)
 _BY_NAME: dict[str, type[Task]] = {task_class.spec.name: task_class for task_class in _CLASSES}
 
 

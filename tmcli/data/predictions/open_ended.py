@@ -1,6 +1,6 @@
 """This module reads gold answers and predictions for tasks whose answer is not one label.
 
-The answer is a set of labels, a span of a passage, or a generated text.
+The answer is a set of labels, a span of a passage, a generated text, or a number.
 """
 
 from contextlib import suppress
@@ -18,6 +18,7 @@ from tmcli.data.formats.table import Table
 from tmcli.data.formats.text_files import read_lines, read_start, suffix_of
 from tmcli.data.labels.tag_schemes import has_prefix
 from tmcli.data.predictions.columns import gold_column, scored_group
+from tmcli.data.predictions.values import gold_value_columns, is_regression, open_values
 from tmcli.data.schema import column_names, multi_label
 from tmcli.data.schema.columns import ColumnError, Columns, find_column, named, unassigned_columns
 from tmcli.data.schema.infer_task import (
@@ -27,6 +28,7 @@ from tmcli.data.schema.infer_task import (
     task_by_names,
 )
 from tmcli.data.schema.label_checks import find_joined_label
+from tmcli.data.schema.regression import VALUE_NAMES, regression_inputs
 from tmcli.data.schema.table_examples import table_examples
 from tmcli.errors import InputError, listed
 from tmcli.progress import log
@@ -37,6 +39,7 @@ OPEN_ENDED_TASKS = {
     "multi-label": frozenset({"labels", "label"}) | column_names.MULTI_LABEL,
     "questions": column_names.ANSWER | {"prediction_text"},
     "text-to-text": column_names.TARGET | {"translation", "hypothesis", "generated_text"},
+    "regression": VALUE_NAMES | {"label"},
 }
 """This maps each open-ended task to the usual names of its column of predictions.
 
@@ -65,11 +68,13 @@ _INPUTS = column_names.TEXT | column_names.SOURCE
 def open_ended_task(
     source: Source, predicted: Path | None, settings: ReadSettings
 ) -> TaskName | None:
-    """Return the task being scored if it is multi-label, question answering or text-to-text.
+    """Return the task being scored if its answer is anything but one label for each text or word.
 
     Otherwise return None. `predicted` is the file of predictions, or None if they are in `source`
     beside the gold answers.
     """
+    if not settings.task and is_regression(source, predicted, settings):
+        return "regression"
     if settings.task or not isinstance(source, Table):
         return settings.task if settings.task in OPEN_ENDED_TASKS else None
     if task := task_by_names(source, settings):
@@ -121,12 +126,14 @@ def read_predictions_file(
         task=task,
     )
     gold_source = _as_table(gold_source, settings)
-    table = _by_id(path, gold_source, settings) or _as_table(
-        open_file(path, reading), settings, len(gold)
-    )
+    table = _by_id(path, gold_source, settings)
+    if table is None:
+        source = open_values(path, settings) if task == "regression" else open_file(path, reading)
+        table = _as_table(source, settings, len(gold))
     template = _gold_columns(gold_source, task, settings, beside=False)
     try:
-        inputs = input_columns(table, reading) if named(table.columns, _INPUTS) else Columns(())
+        find_inputs = regression_inputs if task == "regression" else input_columns
+        inputs = find_inputs(table, reading) if named(table.columns, _INPUTS) else Columns(())
     except ColumnError:
         inputs = Columns(())
     gold_inputs = {*template.text, template.pair} - {None}
@@ -174,6 +181,8 @@ def _gold_columns(table: Table, task: TaskName, settings: ReadSettings, beside: 
                 "Name different columns with --label-column and --predicted-column."
             )
         table = replace(table, columns=[name for name in table.columns if name != predicted])
+    if task == "regression":
+        return gold_value_columns(table, settings)
     if not named(table.columns, _INPUTS) and not settings.text_column:
         candidates = named(table.columns, OPEN_ENDED_TASKS[task]) or [
             name for name in table.columns if not column_names.is_prediction(name)

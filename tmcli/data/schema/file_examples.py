@@ -9,10 +9,18 @@ from tmcli.data.document_context import in_documents
 from tmcli.data.examples import Example, TaggedSentence
 from tmcli.data.formats import conll, suffixes
 from tmcli.data.formats.detect import ConllFile, Source, TextFile
+from tmcli.data.formats.table import Table
 from tmcli.data.labels.tag_schemes import has_prefix, is_tag
 from tmcli.data.schema.columns import ColumnError, Columns
 from tmcli.data.schema.infer_task import choose_columns
-from tmcli.data.schema.label_checks import check_labels, collect_within_label_limit
+from tmcli.data.schema.label_checks import (
+    ContinuousNumbers,
+    DoubtfulTask,
+    check_labels,
+    collect_within_label_limit,
+)
+from tmcli.data.schema.numbers import NotANumber
+from tmcli.data.schema.regression import regression_columns
 from tmcli.data.schema.table_examples import table_examples
 from tmcli.errors import InputError
 from tmcli.settings.data_options import ReadSettings
@@ -31,7 +39,24 @@ def read_examples(source: Source, settings: ReadSettings) -> tuple[list[Example]
         )
     if isinstance(source, ConllFile):
         return _read_conll(source, settings)
+    if settings.task == "regression":
+        columns = regression_columns(source, settings)
+        return list(table_examples(source, columns)), columns
     columns = choose_columns(source, settings)
+    try:
+        return _read_table(source, columns, settings), columns
+    except ContinuousNumbers:
+        if settings.task:
+            raise
+    numeric = replace(columns, task="regression")
+    try:
+        return list(table_examples(source, numeric)), numeric
+    except NotANumber as error:
+        advice = f"If each value is a class, add --task {columns.task}."
+        raise DoubtfulTask(f"{error} {advice}", columns.task) from None
+
+
+def _read_table(source: Table, columns: Columns, settings: ReadSettings) -> list[Example]:
     examples = collect_within_label_limit(table_examples(source, columns), source.places, columns)
     if settings.task not in (None, columns.task):
         raise InputError(
@@ -40,7 +65,7 @@ def read_examples(source: Source, settings: ReadSettings) -> tuple[list[Example]
         )
     if settings.task is None:
         check_labels(examples, source.name, columns)
-    return _with_context(examples, [example.group for example in examples]), columns
+    return _with_context(examples, [example.group for example in examples])
 
 
 def _with_context(examples: list[Example], documents: list[str | None]) -> list[Example]:

@@ -36,6 +36,10 @@ class DoubtfulTask(InputError):
         self.task = task
 
 
+class ContinuousNumbers(DoubtfulTask):
+    """This error means that the label column holds measurements, which call for regression."""
+
+
 def collect_within_label_limit(
     stream: Iterable[Example], places: SourceLocation, columns: Columns
 ) -> list[Example]:
@@ -74,34 +78,37 @@ def check_labels(examples: Sequence[Example], name: str, columns: Columns) -> No
         _refuse_joined(labels, name, columns)
 
 
+def are_continuous(counts: Counter[str]) -> bool:
+    """Return whether values with these counts are measurements, and not class ids or ratings."""
+    numbers = [label for label in counts if _NUMBER.fullmatch(label)]
+    if not numbers or len(numbers) < 0.8 * len(counts):
+        return False
+    whole = [int(number) for number in numbers if _WHOLE.fullmatch(number)]
+    if len(whole) < len(numbers):
+        return len(numbers) > min(_MOST_GRADES, max(5, counts.total() / 2))
+    # Class numbers count up from 0 or 1 with few gaps, and class codes each have many rows.
+    has_gaps = max(whole) - min(0, *whole) > 1.2 * len(whole)
+    are_many = len(whole) > _MOST_WHOLE_NUMBERS
+    return are_many and has_gaps and counts.total() < _FEWEST_A_CLASS * len(whole)
+
+
 def _refuse_numbers(examples: Sequence[Example], name: str, columns: Columns) -> None:
-    """Raise `DoubtfulTask` if the labels look like continuous numbers, and not like classes."""
+    """Raise an error if the labels look like continuous numbers, and not like classes."""
     if columns.task not in ONE_LABEL_TASKS:
         return
     counts = Counter(example.labels[0] for example in examples if example.is_labelled)
-    numbers = [label for label in counts if _NUMBER.fullmatch(label)]
-    if len(numbers) < 0.8 * len(counts):
-        return
-    whole = [int(number) for number in numbers if _WHOLE.fullmatch(number)]
-    if len(whole) < len(numbers):
-        is_continuous = len(numbers) > min(_MOST_GRADES, max(5, counts.total() / 2))
-    else:
-        # Class numbers count up from 0 or 1 with few gaps, and class codes each have many rows.
-        are_many = len(whole) > _MOST_WHOLE_NUMBERS
-        has_gaps = are_many and max(whole) - min(0, *whole) > 1.2 * len(whole)
-        is_continuous = has_gaps and counts.total() < _FEWEST_A_CLASS * len(whole)
-        if are_many and not is_continuous:
-            log.warning(
-                f"{name}: each of the {len(whole):,} numbers in column {columns.label} is read as "
-                "a class. If they are measurements, group them into a few: there is no regression."
-            )
-    if is_continuous:
-        raise DoubtfulTask(
-            f"{name}: column {columns.label} holds continuous numbers ({len(numbers):,} different "
-            f"ones, such as {'; '.join(numbers[:3])}), and tmcli does no regression. Group them "
-            "into a few classes, or name another column with --label-column. If each is a class, "
-            f"add --task {columns.task}.",
+    if are_continuous(counts):
+        raise ContinuousNumbers(
+            f"{name}: column {columns.label} holds continuous numbers ({len(counts):,} different "
+            f"ones, such as {'; '.join(list(counts)[:3])}), and not classes. To predict such "
+            "numbers, add --task regression.",
             columns.task,
+        )
+    whole = [label for label in counts if _WHOLE.fullmatch(label)]
+    if len(whole) > _MOST_WHOLE_NUMBERS and len(whole) >= 0.8 * len(counts):
+        log.warning(
+            f"{name}: each of the {len(whole):,} numbers in column {columns.label} is read as "
+            "a class. If they are measurements, add --task regression."
         )
 
 

@@ -13,6 +13,7 @@ from tmcli.data.examples import (
     MultiLabelledText,
     Pair,
     Question,
+    RegressionExample,
     Seq2SeqExample,
     TaggedSentence,
 )
@@ -22,6 +23,7 @@ from tmcli.data.schema import column_names, multi_label
 from tmcli.data.schema.cells import joined_text, label_of, list_of, text_of, tokens_of
 from tmcli.data.schema.char_spans import tagged_words
 from tmcli.data.schema.columns import Columns
+from tmcli.data.schema.numbers import decimal_mark_of, number_of
 from tmcli.data.schema.serialized_cells import deserialized, is_serialized
 from tmcli.data.schema.spreadsheet_errors import is_error_value
 from tmcli.errors import InputError, listed
@@ -58,6 +60,7 @@ class _Row:
     """This is true if the row was rejected or ignored in Prodigy."""
     remarks: dict[str, list[int]]
     """This maps each message template to the lines that it applies to. All rows share it."""
+    decimal_mark: str
 
     @property
     def text(self) -> str:
@@ -89,6 +92,8 @@ def table_examples(table: Table, columns: Columns) -> Iterator[Example]:
     make = _MAKERS[columns.task]
     remarks: dict[str, list[int]] = defaultdict(list)
     rejected = 0
+    is_numeric = columns.task == "regression"
+    decimal_mark = decimal_mark_of(table, str(columns.label)) if is_numeric else "."
     for line, cells in table.rows():
         place = table.places.of(line)
         group = None
@@ -108,7 +113,11 @@ def table_examples(table: Table, columns: Columns) -> Iterator[Example]:
             label = None
         if not (columns.is_gold or columns.flags or columns.label in cells):
             remarks[_NO_PREDICTION].append(line)
-        yield make(_Row(columns, cells, label, known, line, place, group, turned_down, remarks))
+        yield make(
+            _Row(
+                columns, cells, label, known, line, place, group, turned_down, remarks, decimal_mark
+            )
+        )
     if rejected:
         log.info(
             f"{table.name}: {rejected:,} rows were rejected or ignored in Prodigy, so they count "
@@ -220,6 +229,11 @@ def _seq2seq_example(row: _Row) -> Example:
     return Seq2SeqExample(row.text, references or ("",), row.line, row.group)
 
 
+def _regression_example(row: _Row) -> Example:
+    value = number_of(row.label, row.decimal_mark, row.place)
+    return RegressionExample(row.pair if row.columns.pair else row.text, value, row.line, row.group)
+
+
 _MAKERS: dict[str, Callable[[_Row], Example]] = {
     "classification": _labelled_text,
     "multi-label": _multi_labelled_text,
@@ -227,4 +241,5 @@ _MAKERS: dict[str, Callable[[_Row], Example]] = {
     "tagging": _tagged_sentence,
     "questions": _question,
     "text-to-text": _seq2seq_example,
+    "regression": _regression_example,
 }

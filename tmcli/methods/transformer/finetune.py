@@ -39,6 +39,12 @@ from tmcli.methods.transformer.freezing import (
 from tmcli.methods.transformer.frozen import Frozen
 from tmcli.methods.transformer.hf_heads import open_with_head, output_layer
 from tmcli.methods.transformer.model import TorchTransformer
+from tmcli.methods.transformer.regression import (
+    in_target_unit,
+    move_bias_to_rule,
+    standardise_head,
+    suits_bi_encoder,
+)
 from tmcli.methods.transformer.setup import estimate_seconds, open_pretrained, open_stored
 from tmcli.progress import log, summed_shares
 from tmcli.runs.description import HF_HEAD, ModelDescription, describe_model
@@ -95,7 +101,8 @@ class FinetunedModel(TorchTransformer):
 
     def save(self, folder: Path) -> None:
         self._adapter.before_saving(self.encoder)
-        self.encoder.save(folder)
+        with in_target_unit(self.encoder.runner.model, self.decision_rule):
+            self.encoder.save(folder)
 
 
 class Finetune:
@@ -112,7 +119,8 @@ class Finetune:
         self.adapter: Adapter
         kept_labels: list[str] = []
         default_options: dict[str, Any] = {"pair_encoding": "separate"}
-        if vars(settings).get("pair_encoding") == "separate":
+        asked = vars(settings).get("pair_encoding")
+        if asked == "separate" or (asked is None and suits_bi_encoder(pretrained, job)):
             self.model, self.adapter = open_bi_encoder(pretrained, job)
         else:
             self.adapter = adapter_for(job.task)
@@ -184,6 +192,7 @@ class Finetune:
     def fit(self, checkpoint: Path | None) -> Fitted:
         with self.trainable():
             state = loop.train(replace(self.plan(), checkpoint=checkpoint))
+        move_bias_to_rule(self.model)
         parameters = nn.ModuleList(self.model.networks()).parameters()
         facts = state.summary() | self.facts | {"parameters": sum(map(torch.numel, parameters))}
         if self.auxiliary_heads:
@@ -191,6 +200,8 @@ class Finetune:
         chosen = state.chosen(self.batches.per_epoch) | {
             key: self.resolved[key] for key in ("lr", "batch_size")
         }
+        if self.encoder.options.pair_encoding and "pair_encoding" in vars(self.job.settings):
+            chosen["pair_encoding"] = self.encoder.options.pair_encoding
         return Fitted(self.model, state.history, facts, chosen, state.best_extra, state.seconds)
 
     @contextmanager
@@ -261,6 +272,7 @@ class Finetune:
             raise ValueError(f"it has no trained weights for {', '.join(sorted(untrained))}")
         if task.spec.has_fixed_outputs and pretrained.config.num_labels != len(rule.outputs):
             raise ValueError("its head does not match its labels")
+        standardise_head(encoder.runner.model, rule)
         return FinetunedModel(
             task, rule, replace(encoder, logit_scale=stored.description.logit_scale)
         )

@@ -15,6 +15,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, NullLocator
 
+from tmcli.methods.registry import is_trivial
 from tmcli.reporting.comparison.leaderboard import Leaderboard
 from tmcli.reporting.comparison.leaderboard_tables import confidence
 from tmcli.scoring.calibration import coverage_curve, reliability
@@ -23,6 +24,9 @@ from tmcli.scoring.calibration import coverage_curve, reliability
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#555555", "#E69F00", "#56B4E9")
 _SHAPES = {"o": "●", "s": "■", "^": "▲", "D": "◆", "v": "▼", "P": "✚"}
 _CURVE_POINTS = 60
+_SCATTER_POINTS = 1000
+# Positive values that span more than this factor are drawn on logarithmic axes.
+_WIDEST_LINEAR_SPAN = 100
 _LOSS_POINTS = 25
 CHART_THEME = {
     "svg.fonttype": "none",
@@ -78,7 +82,7 @@ def charts_of(leaderboard: Leaderboard) -> list[Chart]:
     with matplotlib.rc_context(CHART_THEME):  # type: ignore[arg-type]
         return [
             chart
-            for draw in (_by_labels, _by_cost, _training, _calibration)
+            for draw in (_by_labels, _by_cost, _training, _calibration, _predicted_values)
             for chart in draw(leaderboard)
         ]
 
@@ -231,6 +235,36 @@ def _calibration(leaderboard: Leaderboard) -> Iterator[Chart]:
     yield Chart(
         "Accuracy against the share answered", caption, _source(coverage_axes), list(styles)
     )
+
+
+def _predicted_values(leaderboard: Leaderboard) -> Iterator[Chart]:
+    """Plot each regression model's test predictions against the true values."""
+    styles = styles_of(leaderboard)
+    for result in leaderboard.finalists:
+        if result.task.spec.target != "number" or is_trivial(result.first.run):
+            continue
+        points = np.array([(record["gold"], record["value"]) for record in result.records])
+        shown = np.random.default_rng(0).permutation(points)[:_SCATTER_POINTS]
+        axes, style = _axes("True value", "Predicted value"), styles[result.name]
+        low, high = shown.min(), shown.max()
+        if low > 0 and high > _WIDEST_LINEAR_SPAN * low:
+            axes.set(xscale="log", yscale="log")
+        else:
+            axes.ticklabel_format(scilimits=(-2, 4))
+        axes.plot([low, high], [low, high], color="#555555", linestyle=":", linewidth=1)
+        alpha = 0.8 if len(shown) < 200 else 0.35
+        axes.plot(
+            *shown.T,
+            style.marker,
+            color=style.colour,
+            markersize=3.5,
+            alpha=alpha,
+            markeredgewidth=0,
+        )
+        caption = "On the dotted line, a prediction is exact."
+        if len(shown) < len(points):
+            caption += f" A random {len(shown):,} of the {len(points):,} test examples are drawn."
+        yield Chart("Predicted against true values", caption, _source(axes), [result.name])
 
 
 def _score_title(leaderboard: Leaderboard) -> str:

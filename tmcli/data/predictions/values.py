@@ -1,0 +1,95 @@
+"""Tell whether `score` was given numbers to compare, and find the gold ones."""
+
+from collections import Counter
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from tmcli.data.formats.detect import Source, open_file
+from tmcli.data.formats.table import Table
+from tmcli.data.formats.text_files import read_lines
+from tmcli.data.predictions.columns import gold_column, scored_group
+from tmcli.data.schema import column_names
+from tmcli.data.schema.cells import label_of
+from tmcli.data.schema.columns import (
+    ColumnError,
+    Columns,
+    could_be_text,
+    sole_column,
+    unassigned_columns,
+)
+from tmcli.data.schema.infer_task import choose_columns
+from tmcli.data.schema.label_checks import are_continuous
+from tmcli.data.schema.regression import VALUE_NAMES, holds_numbers, regression_columns
+from tmcli.errors import InputError
+from tmcli.progress import silently
+from tmcli.settings.data_options import ReadSettings
+from tmcli.settings.fields import split_joined_names
+
+
+def is_regression(gold: Source, predicted: Path | None, settings: ReadSettings) -> bool:
+    """Return whether the gold answers are continuous, or the predictions are a regressor's."""
+    if not isinstance(gold, Table):
+        lines = read_lines(gold.path, settings.encoding)
+        return are_continuous(Counter(filter(None, map(str.strip, lines))))
+    column = _gold_column(gold, settings)
+    if column is None or column in gold.class_names or not holds_numbers(gold, column):
+        return False
+    theirs = gold if predicted is None else open_values(predicted, settings)
+    if isinstance(theirs, Table) and _has_predicted_values(theirs):
+        return True
+    cells = (label_of(row.get(column), None, gold.places.of(line)) for line, row in gold.rows())
+    return are_continuous(Counter(filter(None, cells)))
+
+
+def open_values(path: Path, settings: ReadSettings) -> Source:
+    """Open a file of predicted numbers, whose header may be a lone name such as `score`."""
+    # The names that the settings ask for are known to be a header, whatever their role.
+    names = (*VALUE_NAMES, settings.predicted_column or "")
+    return open_file(
+        path, ReadSettings(encoding=settings.encoding, header=settings.header, text_column=names)
+    )
+
+
+def gold_value_columns(table: Table, settings: ReadSettings) -> Columns:
+    """Find the column of gold numbers in a table, and its text columns if it has any."""
+    group = scored_group(table, settings)
+    if settings.text_column or any(could_be_text(table, name) for name in table.columns):
+        with suppress(ColumnError):
+            columns = regression_columns(table, settings)
+            return replace(columns, group=group or columns.group)
+    label = gold_column(table, settings) or sole_column(table, _unclaimed(table, settings), "label")
+    return Columns((), label, group, "regression")
+
+
+def _has_predicted_values(table: Table) -> bool:
+    """Return whether the table has the column that `predict` writes for a regression model."""
+    is_record = {"text", "value"} <= set(table.columns) and table.is_json
+    return "predicted_value" in table.columns or (is_record and "label" not in table.columns)
+
+
+def _gold_column(table: Table, settings: ReadSettings) -> str | None:
+    """Return the column that would be read as the gold labels, if there is just one."""
+    if len(split_joined_names(settings.label_column)) > 1:
+        return None
+    if column := gold_column(table, settings):
+        return column
+    unclaimed = _unclaimed(table, settings)
+    if any(could_be_text(table, name) for name in unclaimed):
+        others = [name for name in table.columns if not column_names.is_prediction(name)]
+        # The reader that follows says in its own words what is wrong with the columns.
+        with suppress(InputError), silently():
+            return choose_columns(replace(table, columns=others), settings).label
+    numeric = [name for name in unclaimed if holds_numbers(table, name)]
+    return numeric[0] if len(numeric) == len(unclaimed) == 1 else None
+
+
+def _unclaimed(table: Table, settings: ReadSettings) -> list[str]:
+    """Return the columns that are neither ids nor predictions, and that no option names."""
+    return [
+        name
+        for name in unassigned_columns(table, settings)
+        if name != settings.predicted_column
+        and not column_names.is_identifier(name)
+        and not column_names.is_prediction(name)
+    ]

@@ -1,0 +1,131 @@
+"""Read a column of numbers as people write them: `1,234.5`, `1.234,5`, `$40` or `12%`."""
+
+import math
+import re
+from typing import Any, NamedTuple
+
+from tmcli.data.formats.excel import TypedCell
+from tmcli.data.formats.table import Table
+from tmcli.data.schema.cells import text_of
+from tmcli.errors import InputError, listed
+
+_SPACES = " \u00a0\u202f"
+_WRITTEN = re.compile(
+    rf"(?P<sign>[-+]?)(?P<before>[$€£¥]?)[{_SPACES}]?(?P<digits>[-+]?[0-9.,'{_SPACES}]*[0-9]\.?)"
+    rf"(?P<exponent>[eE][-+]?[0-9]+)?[{_SPACES}]?(?P<after>[%$€£¥]?)"
+)
+
+
+def _digits_pattern(decimal_mark: str, other_mark: str) -> re.Pattern[str]:
+    grouped = rf"[1-9][0-9]{{0,2}}([{other_mark}'{_SPACES}][0-9]{{3}})+"
+    return re.compile(rf"[-+]?({grouped}|[0-9]*)([{decimal_mark}][0-9]*)?")
+
+
+_DIGITS_BY_DECIMAL_MARK = {".": _digits_pattern(".", ","), ",": _digits_pattern(",", ".")}
+
+
+class NotANumber(InputError):
+    """This error means that a cell in the target column of regression data is not a number."""
+
+
+class _Written(NamedTuple):
+    """This holds the parts of a number that was written as text."""
+
+    digits: str
+    exponent: str
+    unit: str
+
+    @classmethod
+    def of(cls, cell: Any) -> "_Written | None":
+        if not isinstance(cell, str):
+            return None
+        parts = _WRITTEN.fullmatch(cell.strip().replace("\u2212", "-"))
+        if parts is None:
+            return None
+        digits = parts["sign"] + parts["digits"]
+        return cls(digits, parts["exponent"] or "", parts["before"] + parts["after"])
+
+    def fits(self, decimal_mark: str) -> bool:
+        return bool(_DIGITS_BY_DECIMAL_MARK[decimal_mark].fullmatch(self.digits))
+
+    def value(self, decimal_mark: str) -> float:
+        plain = re.sub(rf"[^-+0-9{decimal_mark}]", "", self.digits)
+        return float(plain.replace(",", ".") + self.exponent)
+
+
+def is_number(cell: Any) -> bool:
+    """Return whether the cell holds a number, with either decimal mark."""
+    written = _Written.of(str(cell))
+    return written is not None and (written.fits(".") or written.fits(","))
+
+
+def number_of(cell: Any, decimal_mark: str, place: str) -> float | None:
+    """Return the cell's number, or None if the cell is blank."""
+    if isinstance(cell, list | dict):
+        cell = str(cell)
+    text = text_of(cell, place).strip()
+    if not text:
+        return None
+    # A cell that a JSON, Parquet or Excel file stores as a number always has a decimal point.
+    is_typed = not isinstance(cell, str) or isinstance(cell, TypedCell)
+    mark, written = "." if is_typed else decimal_mark, _Written.of(text)
+    if written and written.fits(mark) and math.isfinite(value := written.value(mark)):
+        return value
+    cause = "is not a number"
+    if written and not written.fits(mark) and is_number(text):
+        cause = f"is not written like the other numbers, whose decimal mark is {mark!r}"
+    raise NotANumber(
+        f"{place}: {listed([repr(text)])} {cause}. Regression needs a number in each row. Correct "
+        "the cell, or leave it blank to skip the row."
+    )
+
+
+def decimal_mark_of(table: Table, column: str) -> str:
+    """Return a numeric column's decimal mark. Raise an error if the mark or unit is in doubt."""
+    cells = ((line, row.get(column)) for line, row in table.rows())
+    numbers = {
+        line: written
+        for line, cell in cells
+        if not isinstance(cell, TypedCell) and (written := _Written.of(cell))
+    }
+    _require_one_unit(table, numbers)
+    misfits = {mark: sum(not one.fits(mark) for one in numbers.values()) for mark in ".,"}
+    if misfits["."] != misfits[","]:
+        return min(misfits, key=misfits.__getitem__)
+    for line, one in numbers.items():
+        if one.fits(".") and one.fits(",") and one.value(".") != one.value(","):
+            return _usual_mark(table, line, one)
+    return "."
+
+
+def _usual_mark(table: Table, line: int, number: _Written) -> str:
+    """Choose the decimal mark where every mark has three digits after it, as in `1,250`."""
+    # Where the decimal mark is a comma, spreadsheets put semicolons between the cells.
+    has_semicolons, has_point = table.delimiter == ";", "." in number.digits
+    if has_semicolons and not has_point and number.unit not in ("$", "£"):
+        return ","
+    if number.unit in ("$", "£") or (not has_semicolons and (has_point or table.delimiter == ",")):
+        return "."
+    raise InputError(
+        f"{table.places.of(line)}: {number.digits} could be {number.value('.'):g} or "
+        f"{number.value(','):g}, and no other cell of the column tells which. Save the numbers "
+        "without thousands separators, and with a decimal point, in a file with commas between "
+        "its cells."
+    )
+
+
+def _require_one_unit(table: Table, numbers: dict[int, _Written]) -> None:
+    """Refuse two currencies, or percentages beside plain numbers. A currency may be left out."""
+    first_lines: dict[str, int] = {}
+    for line, number in numbers.items():
+        # Zero is the same in any unit.
+        if number.digits.strip("-+0.,"):
+            first_lines.setdefault(number.unit, line)
+    if "%" not in first_lines:
+        first_lines.pop("", None)
+    if len(first_lines) > 1:
+        (usual, _), (other, line), *_ = first_lines.items()
+        raise InputError(
+            f"{table.places.of(line)}: this number is in {other or 'no unit'}, and an earlier one "
+            f"in {usual or 'no unit'}. Write all numbers in one unit."
+        )

@@ -1,0 +1,76 @@
+"""Find the columns of regression data: one text or a pair, and the column of numbers."""
+
+from dataclasses import replace
+
+from tmcli.data.formats.table import Table
+from tmcli.data.schema import column_names
+from tmcli.data.schema.columns import (
+    ColumnError,
+    Columns,
+    columns_from_option,
+    group_column,
+    named,
+    sole_column,
+    unassigned_columns,
+    values_of,
+)
+from tmcli.data.schema.infer_task import input_columns
+from tmcli.data.schema.numbers import is_number
+from tmcli.settings.data_options import ReadSettings
+
+VALUE_NAMES = frozenset({"value", "score", "similarity", "rating", "y"})
+
+
+def regression_columns(table: Table, settings: ReadSettings) -> Columns:
+    """Find the input and target columns of regression data, by option, name or content."""
+    inputs = regression_inputs(table, settings)
+    texts = (*inputs.text, inputs.pair)
+    label = sole_column(table, _target_candidates(table, texts, settings), "label")
+    if label in texts:
+        raise ColumnError(f"{table.name}: {label} cannot be both text and label. Name another.")
+    group = group_column(table, settings)
+    return Columns(
+        inputs.text,
+        label,
+        group,
+        "regression",
+        inputs.pair,
+        group_is_named=bool(settings.group_column),
+        unused=tuple(name for name in table.columns if name not in (*texts, label, group)),
+    )
+
+
+def regression_inputs(table: Table, settings: ReadSettings) -> Columns:
+    """Return the column of the text, or the two columns of a pair."""
+    columns = input_columns(table, replace(settings, task=None))
+    if columns.task == "text-to-text":
+        # A source and its translation, with a score for its quality, are a pair here.
+        second = sole_column(table, named(table.columns, column_names.TARGET), "pair")
+        return replace(columns, pair=second)
+    return columns
+
+
+def holds_numbers(table: Table, column: str) -> bool:
+    """Return whether most of the column's first cells are numbers."""
+    values = values_of(table, column)
+    return sum(map(is_number, values)) > len(values) / 2
+
+
+def _target_candidates(
+    table: Table, texts: tuple[str | None, ...], settings: ReadSettings
+) -> list[str]:
+    if settings.label_column:
+        return columns_from_option(table, settings.label_column, "--label-column")
+    free = [
+        name
+        for name in unassigned_columns(table, settings)
+        if name not in texts
+        and not column_names.is_identifier(name)
+        and not column_names.is_prediction(name)
+    ]
+    numeric = [name for name in free if holds_numbers(table, name)]
+    usual = column_names.LABEL | VALUE_NAMES
+    # A column of words is the last resort, so that the error gives the line of its first cell.
+    return (
+        named(numeric, column_names.GOLD) or named(numeric, usual) or numeric or named(free, usual)
+    )

@@ -1,0 +1,156 @@
+"""This module defines regression, which predicts a number for a text or for a pair of texts."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, cast
+
+import numpy as np
+
+from tmcli.data.examples import Example, RegressionExample
+from tmcli.errors import InputError
+from tmcli.scoring.bootstrap import Interval
+from tmcli.scoring.metrics import METRICS
+from tmcli.scoring.regression import correlation, correlation_interval, rank_moments, score_values
+from tmcli.settings.model_options import Decode
+from tmcli.settings.tasks import TASKS
+from tmcli.tasks.base import DecisionRule, Metrics, RawInput, Record, Task
+
+# Prices, counts and durations pass this. Squared error would then heed only their largest values.
+_MOST_SKEWNESS = 2.0
+# No target is anywhere near this large, and the exponential of a larger one could overflow.
+_LARGEST_LOGARITHM = 300.0
+_STORED_FIELDS = ("mean", "std", "log_offset", "lowest", "highest")
+
+
+@dataclass(frozen=True)
+class TargetScaling(DecisionRule):
+    """This is the decision rule of regression, which turns a head's output into the target's unit.
+
+    A head learns standardised targets, so that one learning rate suits every unit.
+    """
+
+    mean: float = 0.0
+    std: float = 1.0
+    log_offset: float | None = None
+    """If this is set, the target is first replaced by `log(target + log_offset)`."""
+    lowest: float | None = None
+    highest: float | None = None
+    """A prediction is kept within the range of the training targets, so no price is negative."""
+
+    @property
+    def outputs(self) -> list[str]:
+        return ["value" if self.log_offset is None else "log_value"]
+
+    def standardised(self, values: np.ndarray) -> np.ndarray:
+        """Convert target values to the standardised scale on which the head is trained."""
+        if self.log_offset is not None:
+            values = np.log(values + self.log_offset)
+        return (values - self.mean) / self.std
+
+    def in_target_unit(self, outputs: np.ndarray) -> np.ndarray:
+        """Turn a head's outputs into predictions in the unit of the targets."""
+        values = self.mean + self.std * outputs.astype(np.float64)
+        if self.log_offset is not None:
+            values = np.exp(values.clip(max=_LARGEST_LOGARITHM)) - self.log_offset
+        return values if self.lowest is None else values.clip(self.lowest, self.highest)
+
+
+class Regression(Task):
+    """`Regression` predicts a number for each input, in the unit of the training targets."""
+
+    spec = TASKS["regression"]
+    headline_metric = "spearman"
+
+    def with_input(self, example: Any, prepared: Any) -> Example:
+        return replace(example, input=prepared)
+
+    def initial_rule(
+        self, labels: list[str], train: Sequence[Example], decode: Decode
+    ) -> TargetScaling:
+        values = np.array([self.gold(example) for example in train])
+        if values.min() == values.max():
+            raise InputError(
+                f"Every training example has the value {values[0]:g}, so there is nothing to "
+                "learn. Add examples with other values, or name another --label-column."
+            )
+        lowest, highest = float(values.min()), float(values.max())
+        log_offset = _log_offset(values)
+        if log_offset is not None:
+            values = np.log(values + log_offset)
+        return TargetScaling(
+            [],
+            mean=float(values.mean()),
+            std=float(values.std()),
+            log_offset=log_offset,
+            lowest=lowest,
+            highest=highest,
+        )
+
+    def describe_rule(self, rule: DecisionRule) -> dict[str, Any]:
+        return {name: vars(rule)[name] for name in _STORED_FIELDS}
+
+    def stored_rule(self, labels: list[str], described: Mapping[str, Any]) -> TargetScaling:
+        # Another tool's model has none of these, and its output is taken as it is.
+        names = described.keys() & _STORED_FIELDS
+        return TargetScaling([], **{name: described[name] for name in names})
+
+    def training_targets(self, example: Example, rule: DecisionRule) -> np.ndarray:
+        values = np.array([self.gold(example)])
+        return cast(TargetScaling, rule).standardised(values).astype(np.float32)
+
+    def decode(self, scores: Sequence[np.ndarray], decision_rule: DecisionRule) -> list[float]:
+        outputs = np.array([rows[0, 0] for rows in scores])
+        return cast(TargetScaling, decision_rule).in_target_unit(outputs).tolist()
+
+    def gold(self, example: Example) -> float:
+        value = cast(RegressionExample, example).value
+        if value is None:
+            raise InputError(
+                f"The prediction at line {example.line} is blank, and regression has no score "
+                "for that. Give a number there, or take the row out of both files."
+            )
+        return value
+
+    def metrics(self, gold: Sequence[float], answers: Sequence[float]) -> Metrics:
+        return score_values(gold, answers)
+
+    def counts(
+        self, gold: Sequence[float], answers: Sequence[float], strict: bool = False
+    ) -> np.ndarray:
+        return rank_moments(gold, answers)
+
+    def measure(self, sums: np.ndarray) -> np.ndarray:
+        return correlation(sums)
+
+    def interval(self, units: np.ndarray) -> Interval:
+        return correlation_interval(units)
+
+    def credit(self, gold: float, answer: float) -> float:
+        return 1 / (1 + abs(gold - answer))
+
+    def answer_text(self, answer: float) -> str:
+        return METRICS["mae"].format(answer)
+
+    def record(self, raw: RawInput, prediction: float, top_k: int | None = None) -> Record:
+        self.refuse_top_k(top_k)
+        return self.echo(raw) | {"value": prediction}
+
+    def recorded(self, record: Record) -> float:
+        return record["value"]
+
+    def cells(self, record: Record) -> Record:
+        return {"predicted_value": record["value"]}
+
+
+def _log_offset(values: np.ndarray) -> float | None:
+    """Return what to add before the logarithm, or None if the targets are better left alone."""
+    if values.min() < 0 or _skewness(values) <= _MOST_SKEWNESS:
+        return None
+    # The smallest positive value stands in for the usual 1, which would depend on the unit.
+    offset = 0.0 if values.min() > 0 else float(values[values > 0].min())
+    is_more_even = abs(_skewness(np.log(values + offset))) < _skewness(values) / 2
+    return offset if is_more_even else None
+
+
+def _skewness(values: np.ndarray) -> float:
+    return float((((values - values.mean()) / values.std()) ** 3).mean())
