@@ -84,6 +84,14 @@ def test_class_folders_may_lie_in_split_folders(write, tmp_path):
     assert pairs(read(tmp_path, "test")) == [("test/neg/2", "neg"), ("test/pos/1", "pos")]
 
 
+@pytest.mark.parametrize("ending", [".ndjson", ".xlsm", ".iob"])
+def test_folders_of_data_files_are_not_classes(write, tmp_path, ending):
+    for name in ("first/data", "second/data"):
+        write(name + ending, "a text")
+    with pytest.raises(InputError, match="no train, dev or test split"):
+        read(tmp_path)
+
+
 def test_pretraining_never_reads_the_test_part_of_class_folders(write, tmp_path):
     for number in range(40):
         write(f"{'ab'[number % 2]}/{number}.txt", f"text {number}")

@@ -119,9 +119,9 @@ def count():
     print(sum("gloo" in p.read_text() for p in pathlib.Path("/proc/self/task").glob("*/comm")))
 atexit.register(count)  # The first registered is the last to run.
 from torch import distributed
-from tmcli.engine.devices import from_all
+from tmcli.engine.devices import gather_from_processes
 distributed.init_process_group("gloo", store=distributed.HashStore(), rank=0, world_size=1)
-from_all(None)
+gather_from_processes(None)
 count()
 """
     printed = subprocess.check_output([sys.executable, "-c", script], text=True)

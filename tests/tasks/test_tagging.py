@@ -101,6 +101,12 @@ def test_another_tools_tags_are_read_as_iob1_where_most_entities_open_so(best, e
         assert TAGGING.decode([logits(best), *others], decision_rule)[0] == expected.split()
 
 
+def test_another_tools_word_tags_are_not_searched_for_entities():
+    task = task_for("tagging", ["DT", "NN"])
+    rule = task.stored_rule(["DT", "NN"], {"decode": None})
+    assert task.decode([np.eye(2)], rule) == [["DT", "NN"]]
+
+
 def test_a_word_that_gives_no_token_still_gets_its_tag(trained):
     model = tmcli.load(trained("finetune", "ner"))
     words = ["Ingrid", "Solberg", "flew", "to", "Norway", "."]

@@ -23,9 +23,11 @@ _NETWORK = ("words.json", "weights.safetensors", "vectors.safetensors")
 _MODEL_FILES = {
     **dict.fromkeys(("majority", "nb", "svm", "logreg", "crf"), _LINEAR),
     **dict.fromkeys(("ffn", "cnn", "bilstm", "ulmfit", "awd-lstm", "feedforward"), _NETWORK),
-    **dict.fromkeys(("finetune", "distill", "bert"), _TRANSFORMER),
+    **dict.fromkeys(("distill", "bert"), _TRANSFORMER),
     **dict.fromkeys(("skipgram", "cbow"), ("vectors.bin",)),
     "frozen": _FROZEN,
+    # A fine-tuned bi-encoder is stored as a frozen encoder is.
+    "finetune": (*_TRANSFORMER, *_FROZEN),
     "overlap": ("overlap.json",),
     "ngram": ("words.json", "ngram.safetensors"),
     "wordpiece": _TOKENIZER,

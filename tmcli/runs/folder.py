@@ -125,7 +125,7 @@ class Draft:
     def publish(self, run: Run) -> None:
         """Complete the run's record, and move the new run into place over any old one."""
         self._skip_names_taken_by_user()
-        run.versions = library_versions()
+        run.versions = dict(library_versions())
         run.card_fingerprint = short_digest(self.files / CARD_FILE)
         run.files = sorted(path.name for path in self.files.iterdir())
         run.digests = {name: file_digest(self.files / name) for name in files_under(self.files)}

@@ -4,6 +4,7 @@ import json
 import platform
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from functools import cache
 from importlib import metadata
 from pathlib import Path, PureWindowsPath
 from typing import Any, Self, TypeVar
@@ -189,6 +190,7 @@ class Run(BaseModel):
         return method | {"the headline metric": self.headline_metric} | splits | flags
 
 
+@cache
 def library_versions() -> dict[str, str]:
     """Return the installed versions of Python, tmcli and the main libraries."""
     versions = {"python": platform.python_version()}

@@ -44,9 +44,8 @@ def write_seen(
     """Write `seen.safetensors`, which records a model's training texts and each split's rows.
 
     `auxiliary` holds the examples of auxiliary tasks, and `unlabelled` the texts without labels.
-    The model
-    also counts as having seen all that the `earlier` runs, which it learnt from, had seen. The
-    `held_out` examples are known to share no duplicate or group with `train`.
+    The model also counts as having seen all that the `earlier` runs, which it learnt from, had
+    seen. The `held_out` examples are known to share no duplicate or group with `train`.
     """
     labelled = [*train, *auxiliary]
     bands, boilerplate = fingerprints(train)

@@ -20,12 +20,13 @@ _MOST_MATCHES_IN_BAND = 5
 
 @dataclass(frozen=True)
 class Duplicates:
-    """`Duplicates` gives each example cluster numbers, which it shares with its duplicates."""
+    """`Duplicates` gives each example a cluster number, which it shares with its duplicates."""
 
-    equal: np.ndarray
-    """Examples that differ only in case, spacing, punctuation or pair order share this number."""
     near: np.ndarray
-    """Examples share this number if they are equal, or if a chain of near-duplicates joins them."""
+    """Examples share this number if they are equal, or if a chain of near-duplicates joins them.
+
+    Differences in case, spacing, punctuation and the order of a pair are ignored.
+    """
     is_mostly_boilerplate: np.ndarray
 
 
@@ -40,7 +41,6 @@ def find_duplicates(examples: Sequence[Example]) -> Duplicates:
         clusters = connected_components(len(clusters), links).astype(np.int64)
         is_mostly_boilerplate = shingled.is_mostly_boilerplate
     return Duplicates(
-        _number_unordered_rows(texts.numbers),
         _number_unordered_rows(clusters[texts.numbers]),
         is_mostly_boilerplate[texts.numbers].any(axis=1),
     )
