@@ -12,8 +12,8 @@ from multiprocessing.process import BaseProcess
 from pathlib import Path
 
 from tmcli.cli.app import app
+from tmcli.runs.atomic_writes import is_draft
 from tmcli.runs.folder import Draft
-from tmcli.runs.whole_files import is_draft
 
 # The trials cycle through these signals. The first one waits until a checkpoint is being saved.
 _SIGNALS = (signal.SIGKILL, signal.SIGINT, signal.SIGKILL, signal.SIGTERM, signal.SIGKILL)

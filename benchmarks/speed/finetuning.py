@@ -20,8 +20,8 @@ from benchmarks.speed.interleaving import (
     race,
     sum_by_round,
 )
-from tmcli.methods.transformer.adapters import hf_model_class
-from tmcli.methods.transformer.adapters.base import TrainingItem
+from tmcli.methods.transformer.task_adapters import hf_model_class
+from tmcli.methods.transformer.task_adapters.base import TrainingItem
 from tmcli.tasks import task_for
 
 # A GPU step is too short to time alone, because the host would never run ahead of the device.

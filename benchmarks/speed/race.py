@@ -40,8 +40,8 @@ def main() -> None:
 def _run_case(case: str, batch_size: int, ablate: bool) -> None:
     from benchmarks.common import data_folder
     from benchmarks.speed import finetuning, predicting, pretraining, random_bert
-    from tmcli.methods.transformer.adapters.texts import TextAdapter
-    from tmcli.methods.transformer.adapters.words import WordAdapter
+    from tmcli.methods.transformer.task_adapters.texts import TextAdapter
+    from tmcli.methods.transformer.task_adapters.words import WordAdapter
 
     if case == "base":
         with tempfile.TemporaryDirectory() as folder:

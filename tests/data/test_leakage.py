@@ -17,7 +17,7 @@ from tmcli.data.examples import (
     Seq2SeqExample,
     TaggedSentence,
 )
-from tmcli.data.leakage.copies import find_duplicates
+from tmcli.data.leakage.duplicates import find_duplicates
 from tmcli.data.load import load_dataset
 from tmcli.settings.data_options import ReadSettings
 

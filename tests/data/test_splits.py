@@ -7,7 +7,7 @@ import pytest
 
 from tmcli.data.corpus.load import load_corpus
 from tmcli.data.examples import LabelledText
-from tmcli.data.leakage.units import units_of, with_clusters
+from tmcli.data.leakage.clusters import units_of, with_clusters
 from tmcli.data.load import load_dataset
 from tmcli.data.splits.make_splits import with_budget
 from tmcli.data.splits.sampling import stratified_sample, stratified_split

@@ -9,7 +9,7 @@ import pytest
 
 from tests.helpers.server import ask, serving
 from tests.helpers.small_models import narrow_bert, short_default_training
-from tmcli.methods.transformer.adapters import LOGIT_ADAPTERS, OPEN_ENDED_ADAPTERS
+from tmcli.methods.transformer.task_adapters import LOGIT_ADAPTERS, OPEN_ENDED_ADAPTERS
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")), ROOT / "data/README.md"]

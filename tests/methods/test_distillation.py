@@ -11,7 +11,7 @@ import transformers
 
 import tmcli
 from tmcli.data.corpus.unlabeled import read_unlabeled
-from tmcli.data.leakage.copies import input_duplicate_key
+from tmcli.data.leakage.duplicates import input_duplicate_key
 from tmcli.methods.transformer.semi_supervised.pseudo_labels import UNSURE, pseudo_labels
 from tmcli.settings.data_options import ReadSettings
 

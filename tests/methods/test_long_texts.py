@@ -16,12 +16,12 @@ from tmcli.engine.activation_checkpointing import checkpointed_forward
 from tmcli.engine.pooling import log_mean_exp
 from tmcli.inference.explanations.attention import attention_of
 from tmcli.inference.explanations.long_texts import occluded_in_windows
-from tmcli.inference.explanations.units import Target, TextUnits
+from tmcli.inference.explanations.words import Target, TextUnits
 from tmcli.inference.load import ModelInfo
-from tmcli.methods.transformer.adapters import LOGIT_ADAPTERS
 from tmcli.methods.transformer.finetune import FinetunedModel
 from tmcli.methods.transformer.long_texts.window_pooling import pool_logits
 from tmcli.methods.transformer.long_texts.windows import covering_window_pairs
+from tmcli.methods.transformer.task_adapters import LOGIT_ADAPTERS
 from tmcli.settings.model_options import LoadSettings
 
 FILLER = "the team said it was a good day and "

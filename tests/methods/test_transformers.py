@@ -13,8 +13,8 @@ from tmcli.engine.fast import layout
 from tmcli.engine.fast.packed import PackedEncoder
 from tmcli.engine.hf.encoders import runner_for
 from tmcli.engine.sequences import Encoded
-from tmcli.methods.transformer.adapters import LOGIT_ADAPTERS, adapter_for, hf_model_class
 from tmcli.methods.transformer.encoding_options import EncodingOptions
+from tmcli.methods.transformer.task_adapters import LOGIT_ADAPTERS, adapter_for, hf_model_class
 from tmcli.methods.transformer.tokenization import FastTokenizer
 from tmcli.tasks import task_for
 

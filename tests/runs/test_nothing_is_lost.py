@@ -14,7 +14,7 @@ import pytest
 import tmcli
 from tmcli.api.commands import COMMANDS
 from tmcli.runs.contents import expected_files
-from tmcli.runs.read_files import INPUT_SETTINGS
+from tmcli.runs.input_files import INPUT_SETTINGS
 from tmcli.runs.record import CARD_FILE, read_run
 
 STORE = Path(__file__).parents[1] / "stored"

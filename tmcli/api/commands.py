@@ -6,7 +6,7 @@ Each row is a command of the command line, and a function of the Python API.
 from collections.abc import Callable
 from typing import Any, ParamSpec, cast
 
-from tmcli.api.command import ApiFunction, Command, function_of
+from tmcli.api.functions import ApiFunction, Command, function_of
 from tmcli.settings.analysis import AgreeSettings, CheckSettings, ReportSettings, ScoreSettings
 from tmcli.settings.fields import Settings
 from tmcli.settings.inference import (

@@ -8,8 +8,8 @@ from typing import Annotated, Any
 
 import typer
 
-from tmcli.api.command import Command
 from tmcli.api.commands import COMMANDS, PRETRAIN
+from tmcli.api.functions import Command
 from tmcli.cli.options import parameters
 
 app = typer.Typer(

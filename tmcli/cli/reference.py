@@ -9,8 +9,8 @@ from collections.abc import Iterable
 from dataclasses import Field
 from inspect import cleandoc
 
-from tmcli.api.command import Command
 from tmcli.api.commands import COMMANDS
+from tmcli.api.functions import Command
 from tmcli.cli.options import (
     GLOBAL_OPTIONS,
     METAVARS,

@@ -14,15 +14,15 @@ from typing import Any
 
 import typer
 
-from tmcli.api.command import Command
 from tmcli.api.commands import COMMANDS
+from tmcli.api.functions import Command
 from tmcli.api.results import json_of
 from tmcli.cli import presenters, terminal
 from tmcli.errors import InputError, TrainingError
 from tmcli.progress import log
 from tmcli.runs.folder import Draft
+from tmcli.runs.input_files import protecting
 from tmcli.runs.processes import is_main_process
-from tmcli.runs.read_files import protecting
 from tmcli.settings.fields import Settings
 from tmcli.settings.resolve import Config, resolve
 from tmcli.settings.run_options import RunOptions

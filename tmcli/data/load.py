@@ -7,10 +7,10 @@ from tmcli.data.dataset import SKEW, Dataset, Split, labels_of
 from tmcli.data.examples import Example
 from tmcli.data.formats.detect import Source
 from tmcli.data.formats.table import Table
-from tmcli.data.labels.bare_tags import in_iob2, with_prefixes
 from tmcli.data.labels.imbalance import is_skewed
 from tmcli.data.labels.tag_schemes import is_entity_scheme
 from tmcli.data.labels.unicode_spellings import with_one_spelling
+from tmcli.data.labels.unprefixed_tags import in_iob2, with_prefixes
 from tmcli.data.leakage.marking import with_duplicate_clusters, with_groups
 from tmcli.data.schema import column_names
 from tmcli.data.schema.columns import ColumnError, Columns, named

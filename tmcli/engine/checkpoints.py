@@ -14,7 +14,7 @@ from torch import nn
 
 from tmcli.engine.devices import gather_from_processes
 from tmcli.errors import InputError, TrainingError
-from tmcli.runs.whole_files import open_whole
+from tmcli.runs.atomic_writes import open_whole
 
 M = TypeVar("M", bound=nn.Module)
 

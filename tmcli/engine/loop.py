@@ -18,9 +18,9 @@ from torch import Tensor, nn
 from tmcli.engine.batches import split_into_micro_batches
 from tmcli.engine.checkpoints import load_checkpoint, save_checkpoint
 from tmcli.engine.devices import accelerator_for, autocast, gather_from_processes
+from tmcli.engine.interrupts import deferred_interrupts
 from tmcli.engine.optimiser import Optimiser
 from tmcli.engine.plan import Plan, State
-from tmcli.engine.signals import deferred_interrupts
 from tmcli.engine.tracking import tracked
 from tmcli.errors import InputError, TrainingError
 from tmcli.progress import log, track

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from tmcli.data.corpus.unlabeled import read_unlabeled
 from tmcli.data.dataset import Dataset, digest_of, fingerprint, labels_of
 from tmcli.data.examples import Example
-from tmcli.data.leakage.copies import input_duplicate_key
+from tmcli.data.leakage.duplicates import input_duplicate_key
 from tmcli.data.leakage.removal import examples_not_leaking
 from tmcli.data.load import load_dataset
 from tmcli.data.splits.make_splits import with_budget, with_eval_size

@@ -9,7 +9,7 @@ from tmcli.data.labels.spellings import match_spellings
 from tmcli.data.splits.make_splits import all_labelled_examples, with_budget, with_eval_size
 from tmcli.errors import InputError, listed
 from tmcli.experiments.auxiliary_data import AuxiliaryData, auxiliary_splits
-from tmcli.experiments.earlier_runs import earlier_runs, warn_if_over_budget
+from tmcli.experiments.contamination import earlier_runs, warn_if_over_budget
 from tmcli.experiments.preparing import prepared_job, with_prepared_auxiliary_data
 from tmcli.experiments.run_writer import new_run
 from tmcli.inference.label_matching import match_labels

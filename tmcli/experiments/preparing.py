@@ -6,7 +6,7 @@ from pathlib import Path
 from tmcli.data.dataset import labels_of
 from tmcli.data.text.word_splitting import finer_rule
 from tmcli.methods.base import Job
-from tmcli.runs.read_files import run_in
+from tmcli.runs.input_files import run_in
 
 
 def prepared_job(job: Job, teacher: str | None = None) -> Job:

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any, cast
 
 from tmcli.data.dataset import Dataset
 from tmcli.data.examples import Example
-from tmcli.data.leakage.units import unit_names, units_of
+from tmcli.data.leakage.clusters import unit_names, units_of
 from tmcli.data.load import load_dataset
 from tmcli.data.splits.make_splits import all_labelled_examples
-from tmcli.experiments.earlier_runs import earlier_runs, without_seen
+from tmcli.experiments.contamination import earlier_runs, without_seen
 from tmcli.experiments.experiment import (
     SCORED_SPLITS,
     Experiment,

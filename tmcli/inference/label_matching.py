@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from tmcli.data.dataset import labels_of
 from tmcli.data.examples import Example
-from tmcli.data.labels.bare_tags import in_iob2, with_prefixes
 from tmcli.data.labels.tag_schemes import is_entity_scheme
+from tmcli.data.labels.unprefixed_tags import in_iob2, with_prefixes
 from tmcli.errors import InputError, listed
 from tmcli.inference.load import ModelInfo
 from tmcli.progress import log

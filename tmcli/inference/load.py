@@ -9,8 +9,8 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, cast
 
-from tmcli.data.labels.bare_tags import may_mark_entities
 from tmcli.data.labels.tag_schemes import has_prefix, is_entity_scheme
+from tmcli.data.labels.unprefixed_tags import may_mark_entities
 from tmcli.data.text.unicode_forms import composed, form_of
 from tmcli.errors import InputError, listed
 from tmcli.inference.empty_inputs import null_where_empty
@@ -36,8 +36,8 @@ from tmcli.settings.model_options import AnswerOptions, LoadSettings, OverrideOp
 from tmcli.settings.resolve import resolve
 from tmcli.settings.tasks import PAIR_TASKS, PRETRAINING, TASKS
 from tmcli.tasks import task_for
-from tmcli.tasks.bare_tagging import BareTagging
 from tmcli.tasks.base import DecisionRule, RawInput, Record, Task
+from tmcli.tasks.unprefixed_tagging import UnprefixedTagging
 
 if TYPE_CHECKING:
     from tmcli.pretraining.masked_lm.model import MaskedModel
@@ -132,7 +132,7 @@ class ModelInfo:
         # A tagger whose tags are not entities has accuracy as its headline metric.
         has_entities = self.is_for_entities or run is None or run.headline_metric == "f1"
         if self.task == "tagging" and has_entities and may_mark_entities(self.labels):
-            task = BareTagging(self.labels)
+            task = UnprefixedTagging(self.labels)
         encoder = self.description.encoder
         task = task.with_input_shape(encoder.input)
         if run is None:

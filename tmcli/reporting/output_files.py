@@ -9,9 +9,9 @@ from typing import IO, Any
 
 from tmcli.errors import InputError
 from tmcli.progress import log
-from tmcli.runs import whole_files
+from tmcli.runs import atomic_writes as whole_files
 from tmcli.runs.comparison import COMPARISON_FILE
-from tmcli.runs.read_files import being_read, input_files_among, run_in, sources_in, was_read_by
+from tmcli.runs.input_files import being_read, input_files_among, run_in, sources_in, was_read_by
 from tmcli.runs.record import RUN_FILE
 
 

@@ -15,10 +15,11 @@ from filelock import FileLock, Timeout
 
 from tmcli.errors import InputError, listed
 from tmcli.progress import log
+from tmcli.runs.atomic_writes import OWNER_ONLY, copy_access, is_draft
 from tmcli.runs.contents import expected_files
 from tmcli.runs.digests import file_digest
-from tmcli.runs.ownership import OwnFiles, files_under, short_digest
-from tmcli.runs.read_files import being_read, digests_of, input_files_among, protecting
+from tmcli.runs.file_ownership import OwnFiles, files_under, short_digest
+from tmcli.runs.input_files import being_read, digests_of, input_files_among, protecting
 from tmcli.runs.record import (
     CARD_FILE,
     LOGS_FOLDER,
@@ -31,7 +32,6 @@ from tmcli.runs.record import (
     read_run,
     write_record,
 )
-from tmcli.runs.whole_files import OWNER_ONLY, copy_access, is_draft
 from tmcli.settings.run_options import RunOptions
 
 LEFT_BY_FILE_MANAGERS = {".DS_Store", "Thumbs.db"}

@@ -6,7 +6,7 @@ from pathlib import Path, PurePosixPath
 
 from tmcli.errors import InputError, listed
 from tmcli.runs.digests import file_digest
-from tmcli.runs.read_files import run_in
+from tmcli.runs.input_files import run_in
 from tmcli.runs.record import NON_MODEL_FILES, SEEN_FILE, Run, is_run, read_run
 
 _TRAINED_WEIGHTS = {f"{stem}.safetensors" for stem in ("model", "weights", "linear", "head")}

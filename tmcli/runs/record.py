@@ -14,9 +14,9 @@ from safetensors import SafetensorError
 
 from tmcli.errors import InputError
 from tmcli.progress import log
+from tmcli.runs.atomic_writes import open_whole
 from tmcli.runs.description import ModelDescription
 from tmcli.runs.migration import FORMAT_VERSION, migrate
-from tmcli.runs.whole_files import open_whole
 from tmcli.settings.fields import flag
 from tmcli.tasks import task_for
 from tmcli.tasks.base import Task

@@ -15,8 +15,8 @@ from safetensors import SafetensorError
 from safetensors import numpy as safetensors
 
 from tmcli.data.examples import Example
-from tmcli.data.leakage.copies import fingerprints, has_near_duplicate, input_duplicate_key
-from tmcli.data.leakage.keys import digests, text_key
+from tmcli.data.leakage.duplicate_keys import digests, text_key
+from tmcli.data.leakage.duplicates import fingerprints, has_near_duplicate, input_duplicate_key
 from tmcli.runs.record import SEEN_FILE, damaged
 
 MAX_UNLABELLED_TEXTS = 1_000_000

@@ -17,7 +17,7 @@ from typing import Any, Self
 import numpy as np
 
 from tmcli.data.examples import Example, Pair
-from tmcli.data.leakage.units import units_of
+from tmcli.data.leakage.clusters import units_of
 from tmcli.data.text.unicode_forms import composed, in_form
 from tmcli.data.text.word_splitting import DEFAULT_RULE
 from tmcli.errors import InputError, listed

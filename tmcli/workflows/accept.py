@@ -3,8 +3,8 @@
 from tmcli.errors import listed
 from tmcli.progress import log
 from tmcli.runs.digests import file_digest
+from tmcli.runs.file_ownership import OwnFiles
 from tmcli.runs.integrity import changed_files, is_model_file, missing_files
-from tmcli.runs.ownership import OwnFiles
 from tmcli.runs.record import RUN_FILE, read_run, write_record
 from tmcli.settings.inference import AcceptSettings
 

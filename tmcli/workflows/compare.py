@@ -14,7 +14,7 @@ from tmcli.experiments.comparison.guards import (
     finishes_by,
     locked_folder,
 )
-from tmcli.experiments.comparison.older_runs import holds_older_recipe, older_runs, set_aside
+from tmcli.experiments.comparison.older_recipes import holds_older_recipe, older_runs, set_aside
 from tmcli.experiments.comparison.planning import PlannedRun, Planner, expected_seconds
 from tmcli.experiments.comparison.variants import Variant, variants_of
 from tmcli.experiments.experiment import check_held_out_labels

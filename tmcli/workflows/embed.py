@@ -58,9 +58,9 @@ def _chunks(inputs: Inputs, settings: EmbedSettings, run: Run | None) -> Iterato
     from transformers import AutoModel
 
     from tmcli.engine.hf.loading import Pretrained
-    from tmcli.methods.transformer.adapters import LOGIT_ADAPTERS
     from tmcli.methods.transformer.embeddings.features import EncoderFeatures
     from tmcli.methods.transformer.setup import WINDOW_TOKENS, open_encoder
+    from tmcli.methods.transformer.task_adapters import LOGIT_ADAPTERS
 
     task = task_for("classification")
     trained = EncoderDescription(kind=TRANSFORMER)

@@ -8,7 +8,7 @@ from tmcli.errors import InputError, listed
 from tmcli.inference.dev_texts import dev_sample
 from tmcli.inference.explanations import class_words
 from tmcli.inference.explanations.attribution import word_weights
-from tmcli.inference.explanations.units import Target, TextUnits, Units, WordUnits
+from tmcli.inference.explanations.words import Target, TextUnits, Units, WordUnits
 from tmcli.inference.load import ModelInfo
 from tmcli.inference.model_inputs import inputs_for
 from tmcli.methods.base import LogitModel

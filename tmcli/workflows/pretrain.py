@@ -8,7 +8,7 @@ from pkgutil import resolve_name
 
 from tmcli.data.corpus.load import load_corpus
 from tmcli.errors import InputError
-from tmcli.experiments.earlier_runs import earlier_runs
+from tmcli.experiments.contamination import earlier_runs
 from tmcli.experiments.resuming import run_to_resume
 from tmcli.experiments.run_writer import DryRun, corpus_facts, new_run, produce_run
 from tmcli.pretraining.base import Trainer

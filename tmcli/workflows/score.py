@@ -3,9 +3,9 @@
 from itertools import compress
 
 from tmcli.data.dataset import labels_of
-from tmcli.data.labels.bare_tags import in_iob2
 from tmcli.data.labels.imbalance import is_skewed
-from tmcli.data.leakage.units import with_clusters
+from tmcli.data.labels.unprefixed_tags import in_iob2
+from tmcli.data.leakage.clusters import with_clusters
 from tmcli.data.predictions.labels import read_from_two_files, read_side_by_side
 from tmcli.errors import InputError, listed
 from tmcli.progress import log

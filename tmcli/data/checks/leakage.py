@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from tmcli.data.checks.findings import Finding, FlaggedRow, severity_by_share, share
 from tmcli.data.dataset import Dataset, Split
 from tmcli.data.examples import Example
-from tmcli.data.leakage.copies import input_duplicate_key
-from tmcli.data.leakage.keys import text_key
+from tmcli.data.leakage.duplicate_keys import text_key
+from tmcli.data.leakage.duplicates import input_duplicate_key
 
 _SPLIT_PAIRS = (("train", "dev"), ("train", "test"), ("dev", "test"))
 

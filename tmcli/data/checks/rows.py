@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from tmcli.data.checks.findings import Finding, FlaggedRow, rows_of, share, target_text
 from tmcli.data.dataset import Dataset, Split
 from tmcli.data.examples import Example
-from tmcli.data.leakage.keys import text_key
+from tmcli.data.leakage.duplicate_keys import text_key
 
 _Rows = list[tuple[Split, Example]]
 

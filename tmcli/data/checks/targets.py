@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from tmcli.data.checks.findings import Finding, FlaggedRow, Severity, share
 from tmcli.data.dataset import Dataset
-from tmcli.data.leakage.keys import text_key
+from tmcli.data.leakage.duplicate_keys import text_key
 
 
 def empty(dataset: Dataset) -> Iterator[Finding]:

@@ -9,7 +9,7 @@ from tmcli.data.corpus.sources import corpus_parts
 from tmcli.data.document_context import document_and_index, in_documents
 from tmcli.data.formats.detect import Source
 from tmcli.data.inputs import Input, inputs_of
-from tmcli.data.leakage.copies import input_duplicate_key
+from tmcli.data.leakage.duplicates import input_duplicate_key
 from tmcli.data.schema.columns import ColumnError
 from tmcli.data.text.tokenization import sentences
 from tmcli.errors import InputError, listed

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from tmcli.data.examples import Answer
-from tmcli.data.leakage.keys import input_key
+from tmcli.data.leakage.duplicate_keys import input_key
 from tmcli.data.schema import column_names
 from tmcli.data.schema.cells import label_of, list_of, text_of
 from tmcli.data.schema.serialized_cells import deserialized

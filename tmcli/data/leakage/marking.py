@@ -7,8 +7,8 @@ from itertools import islice
 from tmcli.data.dataset import Dataset
 from tmcli.data.formats.detect import Source
 from tmcli.data.formats.table import Table
+from tmcli.data.leakage.clusters import with_clusters
 from tmcli.data.leakage.groups import guess_group_columns, ids_in, restarts_numbering, with_ids
-from tmcli.data.leakage.units import with_clusters
 from tmcli.data.schema.columns import columns_from_option
 from tmcli.errors import listed
 from tmcli.settings.data_options import ReadSettings

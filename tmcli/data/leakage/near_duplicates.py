@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from tmcli.data.leakage.keys import digests, key_without_identifiers
+from tmcli.data.leakage.duplicate_keys import digests, key_without_identifiers
 from tmcli.data.leakage.shingles import BANDS, Shingles
 
 # Near-duplicates share half of their shingles, by Dice's coefficient.

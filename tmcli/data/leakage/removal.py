@@ -4,9 +4,9 @@ from dataclasses import replace
 
 from tmcli.data.dataset import Dataset, Split, labels_of
 from tmcli.data.examples import Example, LabelledText
-from tmcli.data.leakage.copies import find_duplicates
-from tmcli.data.leakage.keys import copy_key
-from tmcli.data.leakage.units import group_units
+from tmcli.data.leakage.clusters import group_units
+from tmcli.data.leakage.duplicate_keys import copy_key
+from tmcli.data.leakage.duplicates import find_duplicates
 from tmcli.data.splits.sampling import stratified_split
 from tmcli.errors import InputError
 from tmcli.settings.data_options import ReadSettings

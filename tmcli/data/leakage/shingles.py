@@ -14,7 +14,7 @@ import numpy as np
 import regex
 from scipy import sparse
 
-from tmcli.data.leakage.keys import digests, folded
+from tmcli.data.leakage.duplicate_keys import digests, folded
 
 _WORDS_IN_SHINGLE = 3
 # These lists of scripts are separate from those of `tokenization.py`, because stored hashes depend

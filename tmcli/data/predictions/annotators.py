@@ -9,9 +9,9 @@ from tmcli.data.examples import Example, TaggedSentence
 from tmcli.data.formats.detect import Source, open_file
 from tmcli.data.formats.source_location import SourceLocation
 from tmcli.data.formats.table import Table
-from tmcli.data.labels.bare_tags import comparable_tags
 from tmcli.data.labels.unicode_spellings import with_one_spelling
-from tmcli.data.leakage.keys import input_key
+from tmcli.data.labels.unprefixed_tags import comparable_tags
+from tmcli.data.leakage.duplicate_keys import input_key
 from tmcli.data.predictions.columns import gold_column
 from tmcli.data.predictions.labels import read_answers
 from tmcli.data.predictions.open_ended import OPEN_ENDED_TASKS

@@ -11,10 +11,10 @@ from tmcli.data.formats.conll import Block
 from tmcli.data.formats.detect import ConllFile, Source, TextFile, open_file
 from tmcli.data.formats.table import Table
 from tmcli.data.formats.text_files import read_lines
-from tmcli.data.labels.bare_tags import comparable_tags
 from tmcli.data.labels.tag_schemes import is_tag
 from tmcli.data.labels.unicode_spellings import with_one_spelling
-from tmcli.data.leakage.keys import text_key
+from tmcli.data.labels.unprefixed_tags import comparable_tags
+from tmcli.data.leakage.duplicate_keys import text_key
 from tmcli.data.predictions.columns import both_columns, gold_column, predicted_column, scored_group
 from tmcli.data.predictions.empty_rows import without_empty_rows
 from tmcli.data.predictions.open_ended import (

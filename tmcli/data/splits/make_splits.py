@@ -7,8 +7,8 @@ import numpy as np
 
 from tmcli.data.dataset import SPLIT_FROM_TRAIN, Dataset, Split
 from tmcli.data.examples import Example
+from tmcli.data.leakage.clusters import group_units, units_of
 from tmcli.data.leakage.removal import without_leaks
-from tmcli.data.leakage.units import group_units, units_of
 from tmcli.data.splits.sampling import folds, stratified_sample, stratified_split
 from tmcli.errors import InputError, listed
 from tmcli.progress import log

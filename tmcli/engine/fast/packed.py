@@ -10,10 +10,10 @@ import torch
 from torch import Tensor
 
 from tmcli.engine.devices import to_device
+from tmcli.engine.fast.architectures import Family
 from tmcli.engine.fast.attention import attend
 from tmcli.engine.fast.chunked_loss import summed_word_loss
 from tmcli.engine.fast.dropout import Dropout, add_dropped
-from tmcli.engine.fast.families import Family
 from tmcli.engine.fast.layout import Layout, length_groups
 from tmcli.engine.fast.shapes import apply_to_padded_rows, pad_row_count
 from tmcli.engine.sequences import Encoded, Ints

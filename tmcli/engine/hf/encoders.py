@@ -4,7 +4,7 @@ from typing import Any
 
 import torch
 
-from tmcli.engine.fast.families import family_of
+from tmcli.engine.fast.architectures import family_of
 from tmcli.engine.fast.packed import PackedEncoder
 from tmcli.engine.hf.padded import PaddedEncoder
 from tmcli.engine.hf.seq2seq import Seq2SeqRunner

@@ -10,7 +10,7 @@ import torch
 import transformers
 from safetensors import SafetensorError
 
-from tmcli.engine.fast.families import family_of
+from tmcli.engine.fast.architectures import family_of
 from tmcli.engine.hf.hub import source_of
 from tmcli.errors import InputError, listed
 from tmcli.progress import log

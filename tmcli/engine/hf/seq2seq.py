@@ -10,8 +10,8 @@ from torch.nn.utils.rnn import pad_sequence
 from transformers.modeling_outputs import BaseModelOutput
 
 from tmcli.engine.activation_checkpointing import checkpointed_forward
+from tmcli.engine.batch_inference import infer
 from tmcli.engine.hf.padded import PaddedEncoder
-from tmcli.engine.inference import infer
 from tmcli.engine.sequences import Encoded, Windowed, batches_by_length, windows_of
 
 _NO_TARGET = -100

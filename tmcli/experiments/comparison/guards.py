@@ -13,9 +13,9 @@ from filelock import FileLock, Timeout
 
 from tmcli.errors import InputError, listed
 from tmcli.progress import log
+from tmcli.runs.atomic_writes import is_draft
 from tmcli.runs.comparison import COMPARISON_FILE
 from tmcli.runs.folder import LEFT_BY_FILE_MANAGERS, check_can_write
-from tmcli.runs.whole_files import is_draft
 
 _LOCK_FILE = ".lock"
 

@@ -10,9 +10,9 @@ from tmcli.data.dataset import Dataset
 from tmcli.data.splits.make_splits import with_budget, with_eval_size, with_held_out_splits
 from tmcli.errors import InputError
 from tmcli.experiments.auxiliary_data import AuxiliaryData
-from tmcli.experiments.comparison.older_runs import holds_older_recipe
+from tmcli.experiments.comparison.older_recipes import holds_older_recipe
 from tmcli.experiments.comparison.variants import Variant
-from tmcli.experiments.earlier_runs import earlier_runs, without_seen
+from tmcli.experiments.contamination import earlier_runs, without_seen
 from tmcli.experiments.experiment import SCORED_SPLITS, Experiment
 from tmcli.methods.base import Job
 from tmcli.progress import log

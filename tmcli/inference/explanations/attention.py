@@ -7,9 +7,9 @@ import torch
 from tmcli.engine.hf.padded import takes_segments
 from tmcli.errors import InputError
 from tmcli.inference.onnx.model import graph_inputs
-from tmcli.methods.transformer.adapters import LOGIT_ADAPTERS
 from tmcli.methods.transformer.long_texts.window_pooling import window_weights
 from tmcli.methods.transformer.model import TorchTransformer
+from tmcli.methods.transformer.task_adapters import LOGIT_ADAPTERS
 from tmcli.progress import summed_shares
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from tmcli.data.text.tokenization import fold_case
 from tmcli.inference.explanations.long_texts import occluded_in_windows
-from tmcli.inference.explanations.units import Target, TextUnits, Units, label_margin
+from tmcli.inference.explanations.words import Target, TextUnits, Units, label_margin
 from tmcli.methods.base import LogitModel
 from tmcli.methods.linear.features import feature_word_offsets
 from tmcli.methods.linear.model import LinearModel

@@ -7,7 +7,7 @@ from heapq import nlargest
 import numpy as np
 
 from tmcli.data.text.private_terms import is_digest
-from tmcli.inference.explanations.units import label_margin
+from tmcli.inference.explanations.words import label_margin
 from tmcli.methods.linear.features import WORD_FEATURE_PREFIX
 from tmcli.methods.linear.model import LinearModel
 

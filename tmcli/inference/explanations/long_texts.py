@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tmcli.inference.explanations.units import Target, TextUnits, Units
+from tmcli.inference.explanations.words import Target, TextUnits, Units
 from tmcli.methods.transformer.long_texts.window_pooling import pool_logits
 from tmcli.methods.transformer.long_texts.windows import covering_windows
 from tmcli.methods.transformer.model import TransformerModel

@@ -24,10 +24,10 @@ from tmcli.inference.onnx.model import (
     graph_inputs,
 )
 from tmcli.inference.onnx.runtime import import_runtime
-from tmcli.methods.transformer.adapters import LOGIT_ADAPTERS
 from tmcli.methods.transformer.embeddings.heads import Head
 from tmcli.methods.transformer.frozen import FrozenModel
 from tmcli.methods.transformer.model import TorchTransformer
+from tmcli.methods.transformer.task_adapters import LOGIT_ADAPTERS
 from tmcli.runs.description import HF_HEAD
 
 _TRACED_LENGTH = 7

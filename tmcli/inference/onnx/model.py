@@ -13,9 +13,9 @@ from tmcli.engine.sequences import Encoded
 from tmcli.errors import InputError
 from tmcli.inference.onnx.runtime import import_runtime
 from tmcli.methods.base import StoredModel
-from tmcli.methods.transformer.adapters import LOGIT_ADAPTERS
 from tmcli.methods.transformer.encoding_options import EncodingOptions
 from tmcli.methods.transformer.model import TransformerModel
+from tmcli.methods.transformer.task_adapters import LOGIT_ADAPTERS
 from tmcli.methods.transformer.tokenization import FastTokenizer
 from tmcli.progress import track
 from tmcli.runs.description import ModelDescription

@@ -8,7 +8,7 @@ import numpy as np
 
 from tmcli.data.dataset import labels_of
 from tmcli.data.examples import Example
-from tmcli.data.leakage.units import units_of
+from tmcli.data.leakage.clusters import units_of
 from tmcli.data.splits.sampling import folds
 from tmcli.errors import InputError, listed
 from tmcli.methods.linear.features import EXTRACTORS, SparseFeatures

@@ -10,10 +10,10 @@ import torch
 from torch import Tensor, nn
 
 from tmcli.engine import loop
+from tmcli.engine.batch_inference import infer
 from tmcli.engine.batches import Shuffled
 from tmcli.engine.devices import accelerator_for, in_bf16, pick_device, to_device
 from tmcli.engine.hf.layers import trainable_count
-from tmcli.engine.inference import infer
 from tmcli.engine.optimiser import ParameterGroup
 from tmcli.engine.plan import Length, Plan
 from tmcli.methods.base import Fitted, Job

@@ -12,9 +12,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from tmcli.engine.batch_inference import infer
 from tmcli.engine.checkpoints import load_weights, save_weights
 from tmcli.engine.devices import pick_device
-from tmcli.engine.inference import infer
 from tmcli.engine.optimiser import ParameterGroup, decay_groups, layered_groups, schedule_named
 from tmcli.engine.pooling import pooled
 from tmcli.errors import InputError

@@ -24,15 +24,15 @@ from tmcli.engine.sequences import Encoded, Windowed
 from tmcli.errors import InputError
 from tmcli.methods.base import Job
 from tmcli.methods.losses import TaskLoss
-from tmcli.methods.transformer.adapters import LOGIT_ADAPTERS
-from tmcli.methods.transformer.adapters.base import SummedLoss, TrainingItem
-from tmcli.methods.transformer.adapters.texts import PairAdapter, pair_feature_parts
 from tmcli.methods.transformer.embeddings.cache import FeatureCache
 from tmcli.methods.transformer.embeddings.features import EncoderFeatures
 from tmcli.methods.transformer.embeddings.heads import Head
 from tmcli.methods.transformer.encoder import TextEncoder
 from tmcli.methods.transformer.frozen import FrozenModel
 from tmcli.methods.transformer.setup import open_for_training
+from tmcli.methods.transformer.task_adapters import LOGIT_ADAPTERS
+from tmcli.methods.transformer.task_adapters.base import SummedLoss, TrainingItem
+from tmcli.methods.transformer.task_adapters.texts import PairAdapter, pair_feature_parts
 from tmcli.progress import summed_shares
 from tmcli.settings.methods import TransformerSettings
 

@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
+from tmcli.engine.batch_inference import infer
 from tmcli.engine.devices import in_bf16
 from tmcli.engine.hf.encoders import Runner
 from tmcli.engine.hf.hub import revision_of
 from tmcli.engine.hf.loading import save_pretrained
-from tmcli.engine.inference import infer
 from tmcli.engine.sequences import Encoded
 from tmcli.methods.transformer.encoding_options import EncodingOptions
 from tmcli.methods.transformer.tokenization import FastTokenizer

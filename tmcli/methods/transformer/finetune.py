@@ -21,8 +21,6 @@ from tmcli.engine.optimiser import decay_groups, schedule_named
 from tmcli.engine.plan import Length, Plan
 from tmcli.methods.base import Fitted, Job, StoredModel
 from tmcli.methods.transformer import defaults
-from tmcli.methods.transformer.adapters import LOGIT_ADAPTERS, adapter_for, hf_model_class
-from tmcli.methods.transformer.adapters.base import Adapter, SummedLoss, TrainingItem
 from tmcli.methods.transformer.auxiliary_tasks import (
     AuxiliaryHead,
     AuxiliaryMlm,
@@ -46,6 +44,8 @@ from tmcli.methods.transformer.regression import (
     suits_bi_encoder,
 )
 from tmcli.methods.transformer.setup import estimate_seconds, open_pretrained, open_stored
+from tmcli.methods.transformer.task_adapters import LOGIT_ADAPTERS, adapter_for, hf_model_class
+from tmcli.methods.transformer.task_adapters.base import Adapter, SummedLoss, TrainingItem
 from tmcli.progress import log, summed_shares
 from tmcli.runs.description import HF_HEAD, ModelDescription, describe_model
 from tmcli.settings.methods import TransformerSettings

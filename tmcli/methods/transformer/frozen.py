@@ -23,8 +23,6 @@ from tmcli.engine.plan import Length, Plan
 from tmcli.engine.pooling import log_mean_exp
 from tmcli.methods.base import Fitted, Job, StoredModel
 from tmcli.methods.losses import TaskLoss, start_at_priors
-from tmcli.methods.transformer.adapters import LOGIT_ADAPTERS
-from tmcli.methods.transformer.adapters.base import LogitAdapter
 from tmcli.methods.transformer.embeddings.cache import FeatureCache
 from tmcli.methods.transformer.embeddings.features import EncoderFeatures
 from tmcli.methods.transformer.embeddings.heads import Head
@@ -37,6 +35,8 @@ from tmcli.methods.transformer.setup import (
     open_pretrained,
     open_stored,
 )
+from tmcli.methods.transformer.task_adapters import LOGIT_ADAPTERS
+from tmcli.methods.transformer.task_adapters.base import LogitAdapter
 from tmcli.progress import Stopwatch, log, summed_shares
 from tmcli.runs.description import ModelDescription, describe_model
 from tmcli.settings.methods import FinetuneSettings

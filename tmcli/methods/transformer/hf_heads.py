@@ -14,9 +14,9 @@ from tmcli.engine.hf.loading import Pretrained
 from tmcli.errors import listed
 from tmcli.methods.base import Job
 from tmcli.methods.losses import start_at_priors
-from tmcli.methods.transformer.adapters import adapter_for, hf_model_class
 from tmcli.methods.transformer.encoder import TextEncoder
 from tmcli.methods.transformer.setup import open_for_training
+from tmcli.methods.transformer.task_adapters import adapter_for, hf_model_class
 from tmcli.progress import log
 from tmcli.settings.methods import TransformerSettings
 

@@ -5,7 +5,7 @@ from typing import Any
 from tmcli.engine.hf.hub import revision_of
 from tmcli.engine.hf.loading import Pretrained
 from tmcli.errors import InputError
-from tmcli.methods.transformer.adapters import adapter_for
+from tmcli.methods.transformer.task_adapters import adapter_for
 from tmcli.runs.description import (
     HF_HEAD,
     MASKED_WORD,

@@ -17,11 +17,11 @@ from transformers import AutoModel
 from tmcli.data.splits.sampling import stratified_sample
 from tmcli.engine.hf.loading import Pretrained
 from tmcli.methods.base import Job
-from tmcli.methods.transformer.adapters import LOGIT_ADAPTERS
 from tmcli.methods.transformer.embeddings.features import EncoderFeatures
 from tmcli.methods.transformer.hf_heads import output_layer
 from tmcli.methods.transformer.model import TorchTransformer
 from tmcli.methods.transformer.setup import open_encoder
+from tmcli.methods.transformer.task_adapters import LOGIT_ADAPTERS
 from tmcli.progress import summed_shares
 from tmcli.runs.description import HF_HEAD
 from tmcli.scoring.regression import score_values

@@ -13,10 +13,10 @@ from tmcli.engine.hf.encoders import runner_for
 from tmcli.engine.hf.loading import Pretrained
 from tmcli.errors import InputError, listed
 from tmcli.methods.base import Job, StoredModel
-from tmcli.methods.transformer.adapters import adapter_for
 from tmcli.methods.transformer.encoder import TextEncoder
 from tmcli.methods.transformer.encoding_options import EncodingOptions
 from tmcli.methods.transformer.new_tokens import add_symbols, missing_symbols
+from tmcli.methods.transformer.task_adapters import adapter_for
 from tmcli.pretraining.vocabulary_coverage import coverage
 from tmcli.progress import Stopwatch, log, summed_shares
 from tmcli.settings.fields import Settings

@@ -14,9 +14,9 @@ from torch import Tensor, nn
 from torch.func import functional_call
 from torch.nn.functional import cross_entropy, dropout, linear
 
+from tmcli.engine.batch_inference import infer
 from tmcli.engine.checkpoints import load_weights, save_weights
 from tmcli.engine.devices import to_device
-from tmcli.engine.inference import infer
 from tmcli.pretraining.causal_lm.vocabulary import END_OF_DOCUMENT, histories, preceding
 
 PRESETS = {

@@ -16,12 +16,12 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 from transformers import MODEL_FOR_MASKED_LM_MAPPING, AutoModelForMaskedLM, BertForPreTraining
 
+from tmcli.engine.batch_inference import infer
 from tmcli.engine.devices import pick_device, to_device
+from tmcli.engine.fast.architectures import family_of
 from tmcli.engine.fast.chunked_loss import summed_word_loss
-from tmcli.engine.fast.families import family_of
 from tmcli.engine.hf.encoders import runner_for
 from tmcli.engine.hf.loading import Pretrained, save_pretrained
-from tmcli.engine.inference import infer
 from tmcli.engine.sequences import Encoded
 from tmcli.errors import InputError, listed
 from tmcli.pretraining.masked_lm.masking import FOLLOWS, MaskedExample, Masker, MaskingRecipe

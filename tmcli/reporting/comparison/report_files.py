@@ -11,7 +11,7 @@ from tmcli.reporting.comparison.report import Report
 from tmcli.reporting.output_files import check_writable, write_whole
 from tmcli.reporting.spreadsheets import SPREADSHEETS, write_spreadsheet
 from tmcli.runs.comparison import COMPARISON_FILE, REPORT_FILE
-from tmcli.runs.ownership import keep_aside
+from tmcli.runs.file_ownership import keep_aside
 
 _EXTENSIONS = (*formats.TEXT_RENDERERS, *SPREADSHEETS)
 _CHECKSUM_PREFIX = "<!-- tmcli sha256 "

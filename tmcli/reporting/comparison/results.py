@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from tmcli.data.leakage.copies import input_duplicate_key
-from tmcli.data.leakage.units import unit_names, units_of_keys
+from tmcli.data.leakage.clusters import unit_names, units_of_keys
+from tmcli.data.leakage.duplicates import input_duplicate_key
 from tmcli.runs.record import (
     HISTORY_FILE,
     NON_MODEL_FILES,

@@ -11,8 +11,8 @@ from tmcli.engine.hf.encoders import Runner
 from tmcli.engine.pooling import pooled
 from tmcli.engine.sequences import Encoded
 from tmcli.errors import InputError
-from tmcli.methods.transformer.adapters.base import LogitAdapter
 from tmcli.methods.transformer.encoder import TextEncoder
+from tmcli.methods.transformer.task_adapters.base import LogitAdapter
 from tmcli.settings.model_options import Pooling
 from tmcli.tasks.base import per_input
 

@@ -20,10 +20,10 @@ from tmcli.engine.sequences import Encoded
 from tmcli.errors import InputError
 from tmcli.methods.base import Fitted, Job, LogitModel
 from tmcli.methods.losses import TaskLoss
-from tmcli.methods.transformer.adapters import adapter_for
-from tmcli.methods.transformer.adapters.base import LogitAdapter, SummedLoss, TrainingItem
 from tmcli.methods.transformer.finetune import Finetune
 from tmcli.methods.transformer.setup import estimate_seconds
+from tmcli.methods.transformer.task_adapters import adapter_for
+from tmcli.methods.transformer.task_adapters.base import LogitAdapter, SummedLoss, TrainingItem
 from tmcli.progress import Stopwatch
 from tmcli.runs.folder import stage_checkpoint
 from tmcli.settings.fields import non_default

@@ -12,7 +12,6 @@ from tmcli.data.examples import LabelledText
 from tmcli.engine.checkpoints import load_or_compute
 from tmcli.errors import InputError
 from tmcli.methods.base import Fitted, Job, Method
-from tmcli.methods.transformer.adapters import LOGIT_ADAPTERS
 from tmcli.methods.transformer.embeddings.cache import FeatureCache
 from tmcli.methods.transformer.embeddings.features import EncoderFeatures
 from tmcli.methods.transformer.encoder import TextEncoder
@@ -22,6 +21,7 @@ from tmcli.methods.transformer.long_texts.window_pooling import window_weights
 from tmcli.methods.transformer.model import TorchTransformer
 from tmcli.methods.transformer.semi_supervised.pseudo_labels import UNSURE, pseudo_labels
 from tmcli.methods.transformer.setup import estimate_seconds
+from tmcli.methods.transformer.task_adapters import LOGIT_ADAPTERS
 from tmcli.progress import Stopwatch, log
 from tmcli.runs.folder import FEATURES_CHECKPOINT, stage_checkpoint
 from tmcli.runs.processes import process_count

@@ -8,9 +8,9 @@ import numpy as np
 from tmcli.data.document_context import InDocument, Words, document_and_index
 from tmcli.engine.sequences import Encoded
 from tmcli.methods.base import Job
-from tmcli.methods.transformer.adapters.base import Encoding, LogitAdapter
 from tmcli.methods.transformer.encoding_options import EncodingOptions
 from tmcli.methods.transformer.long_texts.windows import windows
+from tmcli.methods.transformer.task_adapters.base import Encoding, LogitAdapter
 from tmcli.methods.transformer.tokenization import FastTokenizer, SpecialTokens
 from tmcli.progress import warn_of_share
 from tmcli.settings.model_options import Context

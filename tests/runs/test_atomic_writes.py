@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from tmcli.runs.whole_files import open_whole, replacing
+from tmcli.runs.atomic_writes import open_whole, replacing
 
 
 def test_of_two_writers_one_wins_whole(tmp_path):

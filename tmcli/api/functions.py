@@ -79,7 +79,7 @@ def function_of(command: Command) -> Any:
 
     def function(*arguments: Any, **options: Any) -> Json:
         from tmcli.api.results import json_of
-        from tmcli.runs.read_files import protecting
+        from tmcli.runs.input_files import protecting
         from tmcli.settings.resolve import coerce_values, resolve
 
         given = signature.bind(*arguments, **options).arguments

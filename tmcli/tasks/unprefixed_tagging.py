@@ -5,13 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from tmcli.data.labels.bare_tags import prefixed_names
 from tmcli.data.labels.tag_schemes import Span, spans_of, to_iob2
+from tmcli.data.labels.unprefixed_tags import prefixed_names
 from tmcli.tasks.base import DecisionRule
 from tmcli.tasks.tagging import Tagging
 
 
-class BareTagging(Tagging):
+class UnprefixedTagging(Tagging):
     """This task is entity tagging for a model whose tags lack prefixes such as `B-` and `I-`.
 
     A prediction keeps the model's own tags. They are converted to IOB2 for scoring.

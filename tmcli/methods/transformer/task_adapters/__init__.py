@@ -7,11 +7,11 @@ imports torch at the top level.
 
 from typing import Any
 
-from tmcli.methods.transformer.adapters.base import Adapter, LogitAdapter
-from tmcli.methods.transformer.adapters.generation import GenerationAdapter
-from tmcli.methods.transformer.adapters.questions import QuestionAdapter
-from tmcli.methods.transformer.adapters.texts import PairAdapter, TextAdapter
-from tmcli.methods.transformer.adapters.words import WordAdapter
+from tmcli.methods.transformer.task_adapters.base import Adapter, LogitAdapter
+from tmcli.methods.transformer.task_adapters.generation import GenerationAdapter
+from tmcli.methods.transformer.task_adapters.questions import QuestionAdapter
+from tmcli.methods.transformer.task_adapters.texts import PairAdapter, TextAdapter
+from tmcli.methods.transformer.task_adapters.words import WordAdapter
 from tmcli.settings.tasks import InputShape, Target
 from tmcli.tasks.base import Task
 

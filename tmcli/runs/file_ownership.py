@@ -10,7 +10,7 @@ from typing import Self
 from tmcli.errors import InputError, listed
 from tmcli.progress import log
 from tmcli.runs.digests import file_digest
-from tmcli.runs.read_files import being_read, input_files_among
+from tmcli.runs.input_files import being_read, input_files_among
 from tmcli.runs.record import CARD_FILE, RUN_FILE, Run, read_run
 
 # A run writes its record last, but unpacking a copy can make a file look this much newer.

@@ -10,7 +10,6 @@ import numpy as np
 
 from tmcli.engine.sequences import Encoded, join_windows, windows_of
 from tmcli.methods.base import Job
-from tmcli.methods.transformer.adapters.base import Encoding, Forward, LogitAdapter, TrainingItem
 from tmcli.methods.transformer.encoding_options import EncodingOptions
 from tmcli.methods.transformer.long_texts.window_pooling import (
     TEMPERATURE,
@@ -22,6 +21,12 @@ from tmcli.methods.transformer.long_texts.windows import (
     covering_window_pairs,
     covering_windows,
     truncated,
+)
+from tmcli.methods.transformer.task_adapters.base import (
+    Encoding,
+    Forward,
+    LogitAdapter,
+    TrainingItem,
 )
 from tmcli.methods.transformer.tokenization import FastTokenizer, PairSpecialTokens, SpecialTokens
 from tmcli.progress import warn_of_share

@@ -13,9 +13,9 @@ import numpy as np
 from tmcli.data.examples import Pair, Question
 from tmcli.engine.sequences import Encoded
 from tmcli.methods.base import Job
-from tmcli.methods.transformer.adapters.base import Adapter, SummedLoss, TrainingItem
 from tmcli.methods.transformer.encoding_options import EncodingOptions
 from tmcli.methods.transformer.long_texts.windows import covering_windows, truncated
+from tmcli.methods.transformer.task_adapters.base import Adapter, SummedLoss, TrainingItem
 from tmcli.methods.transformer.tokenization import FastTokenizer, PairSpecialTokens
 from tmcli.progress import warn_of_share
 from tmcli.tasks.base import DecisionRule, Task, per_input

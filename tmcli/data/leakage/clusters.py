@@ -11,7 +11,7 @@ from dataclasses import replace
 import numpy as np
 
 from tmcli.data.examples import Example
-from tmcli.data.leakage.copies import connected_components, find_duplicates, numbered
+from tmcli.data.leakage.duplicates import connected_components, find_duplicates, numbered
 
 # A unit with more than this share of the examples could never be held out.
 _LARGEST_SHARE = 0.25

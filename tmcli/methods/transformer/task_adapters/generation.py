@@ -10,9 +10,9 @@ import numpy as np
 from tmcli.engine.sequences import Encoded
 from tmcli.errors import InputError, listed
 from tmcli.methods.base import Job
-from tmcli.methods.transformer.adapters.base import Adapter, SummedLoss, TrainingItem
 from tmcli.methods.transformer.long_texts import seq2seq_sources
 from tmcli.methods.transformer.long_texts.windows import truncated
+from tmcli.methods.transformer.task_adapters.base import Adapter, SummedLoss, TrainingItem
 from tmcli.methods.truncation import INPUT_TRUNCATED, OUTPUT_TRUNCATED, flag_records
 from tmcli.progress import log, warn_of_share
 from tmcli.settings.model_options import Long

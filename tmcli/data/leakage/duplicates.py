@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from tmcli.data.examples import Example, Pair
-from tmcli.data.leakage.keys import copy_key, digests
+from tmcli.data.leakage.duplicate_keys import copy_key, digests
 from tmcli.data.leakage.near_duplicates import ShingledTexts, Targets
 from tmcli.data.leakage.shingles import BANDS
 
