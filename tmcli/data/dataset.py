@@ -31,7 +31,7 @@ class Split:
     origin: str = ""
     """This says how the split was made, such as "cut from train".
 
-    It is empty if the split is simply a file.
+    It is empty if the user supplied the split.
     """
     sampled_from: int | None = None
     """If the split is a subsample, this is the number of examples before subsampling."""
@@ -41,14 +41,14 @@ class Split:
 
     @cached_property
     def fingerprint(self) -> str:
-        """Return a digest of the split's inputs and targets, in order."""
+        """Return a hash that changes if the split's inputs, gold outputs or their order change."""
         return fingerprint(self.examples)
 
     @cached_property
     def text_fingerprint(self) -> str:
-        """Return a digest of the texts that ignores their order, case, spacing and punctuation.
+        """Return a hash of the split's texts, ignoring order, case, spacing and punctuation.
 
-        The digest is therefore the same in any file layout of one data set.
+        It recognises the same texts in files that are sorted or tokenised differently.
         """
         texts = sorted(_NO_LETTER.sub("", example.text.casefold()) for example in self.examples)
         return hashlib.sha256("\n".join(texts).encode()).hexdigest()[:16]
@@ -61,31 +61,38 @@ class Split:
 
 @dataclass(frozen=True)
 class Dataset:
-    """A `Dataset` holds the splits of labelled data, with its task, columns and findings."""
+    """A `Dataset` holds the splits of labelled data, its task, and the role of each column.
+
+    Its `findings` are notes on problems in the data, such as class imbalance.
+    """
 
     name: str
     task: TaskName
     columns: Columns
     splits: dict[str, Split]
     source_fingerprint: str | None = None
-    """This is the fingerprint of the train split before any dev or test data was split off from it.
-    """
+    """This is a hash of the training examples, taken before any were held out for dev or test."""
     selection_split: str | None = "dev"
-    """This names the split that serves as the selection set, on which choices are made."""
+    """This is the name of the split that serves as validation data, or None if no split does."""
     all_labelled: Split | None = None
-    """Once the splits are made, this holds every labelled example.
+    """This holds every labelled example, and is None until the dev and test splits are made.
 
-    That includes the examples that were left out because they would leak between splits.
+    It includes the examples that were dropped to prevent leakage between splits.
     """
     group_columns: tuple[str, ...] = ()
-    """These columns gave the examples their `ids`. The user named them, or they were detected."""
+    """These are the columns that say which examples belong together, such as a customer id.
+
+    Their values are in each example's `ids`. They come from --group-column, or are detected.
+    """
     boilerplate_texts: int = 0
-    """This counts the texts that are mostly boilerplate, or is 0 if too few are to deserve a note.
+    """This counts the texts that are mostly wording shared with many others, as in a template.
+
+    It is 0 if such texts are too rare to report.
     """
     findings: dict[str, str] = field(default_factory=dict)
-    """This maps each kind of finding about the data to a short summary.
+    """This maps each kind of problem found in the data, such as "skew", to a note for the user.
 
-    The summaries are published with the model, so they must quote no text and no path.
+    The notes are published with the model, so they must not quote the data or any file path.
     """
 
     @property
@@ -94,15 +101,15 @@ class Dataset:
         return SKEW in self.findings
 
     def with_finding(self, kind: str, summary: str) -> "Dataset":
-        """Return a copy of the data set that also has `summary` as its finding of this `kind`."""
+        """Return a copy of the data set with `summary` noted as a problem of this `kind`."""
         return replace(self, findings=self.findings | {kind: summary})
 
     def examples(self, split: str | None) -> list[Example]:
-        """Return the examples of the named split, or an empty list if there is no such split."""
+        """Return the examples of `split`, such as "dev", or an empty list if it does not exist."""
         return self.splits[split].examples if split in self.splits else []
 
     def announce(self) -> None:
-        """Log the data set's name, task, columns, labels, split sizes and findings."""
+        """Log the data set's name, task, columns, labels, split sizes and any problems found."""
         labels = labels_of(
             [example for split in self.splits.values() for example in split.examples]
         )
@@ -119,7 +126,7 @@ class Dataset:
 
 
 def _log_word_level_scoring(labels: list[str]) -> None:
-    """Tell the user that these tags are scored word by word, and not as entities."""
+    """Tell the user that tags with no B- or I- prefix are scored per word, not per entity."""
     log.info("         The tags have no B- or I- prefix, so each word is scored by itself.")
     if all(label.isdecimal() for label in labels):
         log.warning("If these numbers mark entities, write them as O, B-PER and I-PER.")
@@ -131,7 +138,7 @@ def labels_of(examples: Sequence[Example]) -> list[str]:
 
 
 def fingerprint(examples: Sequence[Example]) -> str:
-    """Return a digest of the examples' inputs and targets in order, whatever their file format."""
+    """Return a hash of the examples' inputs and gold outputs, in order."""
     return digest_of([[example.input, example.targets] for example in examples])
 
 

@@ -1,6 +1,7 @@
 """This module links each sentence to the document that it comes from.
 
-The link travels with the sentence, so subsampling and batching lose no document context.
+Each sentence object refers to its whole document, so its neighbouring sentences can still be found
+after subsampling or batching.
 """
 
 from collections.abc import Callable, Hashable, Iterable, Iterator
@@ -55,9 +56,10 @@ def document_and_index(words: Words) -> tuple[tuple[Words, ...], int]:
 
 
 def map_sentences(function: Callable[[Any], Words], sentences: Iterable[Any]) -> list[Words]:
-    """Apply `function` to each sentence, and keep the results linked to their documents.
+    """Return `function(sentence)` for each sentence, keeping any link to the sentence's document.
 
-    The function is also applied to the other sentences of each document, once for each document.
+    A result is linked to a copy of the document in which `function` was applied to every sentence.
+    That copy is computed once for each document.
     """
     # Each entry keeps the original document alive, so that Python cannot reuse its `id`.
     documents: dict[int, tuple[Any, tuple[Words, ...]]] = {}

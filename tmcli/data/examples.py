@@ -32,12 +32,12 @@ class _Example:
 
     task: ClassVar[TaskName]
     ids: tuple[str, ...] = ()
-    """These identify the example's customer, author or thread.
+    """These ids say which customer, author, thread or other group the example belongs to.
 
-    Each id is prefixed with the name of its column.
+    Each id is prefixed with the name of the column that it was read from.
     """
     cluster: int | None = None
-    """The example shares this number with its duplicates and near-duplicates, if it has any."""
+    """This is the id of the example's cluster of duplicates and near-duplicates, if it has any."""
 
     @property
     def raw(self) -> Any:
@@ -51,25 +51,27 @@ class _Example:
 
     @property
     def labels(self) -> tuple[str, ...]:
-        """Return the example's targets if they come from a fixed label set, or else nothing."""
+        """Return the example's classes or tags, or `()` if its gold output is text or a number."""
         return self.targets
 
     @property
     def stratum(self) -> str:
-        """Return the value by which stratified sampling spreads the examples evenly."""
+        """Return the example's stratum for stratified sampling, such as its class."""
         return ""
 
     @property
     def kinds(self) -> tuple[str, ...]:
-        """Return the example's classes, each of which must keep an example in the train split."""
+        """Return the example's labels if the task is multi-label, or else just its stratum.
+
+        When data is held out, these values are counted so that no class vanishes from training.
+        """
         return (self.stratum,)
 
     @property
     def is_labelled(self) -> bool:
-        """Return whether the example has its gold output.
+        """Return whether the example has its gold output, that is, `targets` has no empty string.
 
-        An empty string among the targets marks a missing label. An example with no targets at all
-        is labelled: it says that no label or answer applies.
+        An example whose `targets` is `()`, such as an unanswerable question, counts as labelled.
         """
         return all(self.targets)
 
@@ -84,7 +86,7 @@ class _Example:
         return self.has_input and self.is_labelled
 
     def renamed(self, names: Mapping[str, str]) -> Self:
-        """Return the example with each label that is a key of `names` replaced by its value."""
+        """Return the example with its labels renamed. `names` maps old labels to new ones."""
         return self
 
 
@@ -138,9 +140,9 @@ class MultiLabelledText(_Example):
 
     @property
     def stratum(self) -> str:
-        """Return one of the example's labels to stratify by, chosen by a hash of the text.
+        """Return one of the example's labels, picked by a hash of its text, to stratify splits by.
 
-        If whole label sets were the strata, a rare combination could never be held out.
+        Stratifying by whole label sets would keep rare combinations out of the dev and test splits.
         """
         labels = self.label_set or ("",)
         return labels[zlib.crc32(self.text.encode()) % len(labels)]
@@ -201,14 +203,12 @@ class TaggedSentence(_Example):
     line: int = 0
     group: str | None = None
     raw_text: str | None = field(default=None, kw_only=True)
-    """This is the original text, if the file gave entities as character offsets.
+    """This is the untokenised text if the file gave entities as character offsets, or else None.
 
-    The words in `tokens` are then split at the entities' boundaries.
+    When it is set, `tokens` has a word boundary at the start and end of each entity.
     """
     annotated: "TaggedSentence | None" = field(default=None, kw_only=True)
-    """If this sentence was split again into the words that a model reads, this is the sentence as
-    it was annotated.
-    """
+    """If this sentence was re-tokenised for a model, this holds its earlier words and tags."""
 
     @property
     def input(self) -> tuple[str, ...]:
@@ -230,7 +230,7 @@ class TaggedSentence(_Example):
     def stratum(self) -> str:
         """Return the type of the sentence's first entity, or "" if it has no entity.
 
-        Stratifying by this spreads the entity types evenly with few strata.
+        Stratified sampling uses this value to give each split a similar mix of entity types.
         """
         return next((tag[2:] for tag in self.tags if tag[1:2] == "-"), "")
 
@@ -305,7 +305,10 @@ class Seq2SeqExample(_Example):
 
 @dataclass(frozen=True, slots=True)
 class RegressionExample(_Example):
-    """This is a text or a pair with the number to predict, which is None if it is missing."""
+    """A `RegressionExample` holds a text, or a pair of texts, and the number to predict for it.
+
+    That number, `value`, is None if the row is unlabelled.
+    """
 
     task: ClassVar[TaskName] = "regression"
     input: str | Pair

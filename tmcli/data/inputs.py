@@ -1,6 +1,6 @@
 """This module streams the unlabelled inputs of `predict` from a file or standard input.
 
-A row with an empty text is passed on too.
+Rows with an empty text are kept, so that the predictions line up with the input rows.
 """
 
 import os
@@ -31,7 +31,7 @@ Row = tuple[Input, dict[str, Any]]
 
 @dataclass(frozen=True)
 class Inputs:
-    """An `Inputs` holds a stream of inputs to predict on, and the layout of their file."""
+    """An `Inputs` holds a stream of inputs to predict on, with the file's columns and delimiter."""
 
     rows: Iterator[Row]
     """This yields each input together with all the cells of its row."""
@@ -66,10 +66,10 @@ def open_inputs(file: str, settings: ReadSettings) -> Source:
 
 
 def inputs_of(source: Source, settings: ReadSettings, with_context: bool) -> Inputs:
-    """Return a stream of the inputs in an opened file, ignoring any labels.
+    """Return a stream of the model inputs in an opened file, ignoring any labels.
 
-    The columns are checked at once, and each row when it is read. With `with_context`, each
-    sentence is linked to its document, so one whole document is held in memory at a time.
+    A missing column raises an error at once, and a malformed row when the stream reaches it. With
+    `with_context`, each sentence is linked to its document, which is held in memory whole.
     """
     if isinstance(source, TextFile):
         return _text_file_inputs(source.path, settings)
@@ -144,7 +144,10 @@ def _split_at_tabs(lines: Iterable[str], name: str, first_line: int) -> Iterator
 
 
 def _in_groups(rows: Iterator[Row], column: str) -> Iterator[Row]:
-    """Link each row's input to its document: the consecutive rows with one value in `column`."""
+    """Return the rows with each input linked to its document, for use as context.
+
+    A document is a sequence of consecutive rows with the same value in `column`.
+    """
     for_inputs, for_cells = tee(rows)
     keyed = ((text_of(cells.get(column), column).strip() or None, raw) for raw, cells in for_inputs)
     return zip(in_documents(keyed), (cells for _, cells in for_cells), strict=True)

@@ -23,13 +23,16 @@ from tmcli.settings.data_options import ReadSettings
 from tmcli.settings.fields import check_for_task
 
 SELF_EVIDENT_TASKS = ("classification", "tagging")
-"""These tasks can be recognised from any file, however few rows it has."""
+"""These tasks can be inferred even from a tiny file.
+
+For any other task, the dev and test files are read with the task inferred for the train file.
+"""
 
 
 def load_dataset(data: str, settings: ReadSettings) -> Dataset:
-    """Load the data with its train, dev and test splits.
+    """Load the train, dev and test splits of `data`: a file, folder, sample or Hub data set.
 
-    A missing dev or test split is split off from the train split.
+    If `data` has no dev or test split, one is held out from the training examples.
     """
     return with_held_out_splits(read_dataset(data, open_splits(data, settings), settings), settings)
 
@@ -37,9 +40,10 @@ def load_dataset(data: str, settings: ReadSettings) -> Dataset:
 def read_dataset(
     name: str, sources: dict[str, Source], settings: ReadSettings, known_groups: Sequence[str] = ()
 ) -> Dataset:
-    """Read and clean the splits that the files provide, and create no new split.
+    """Read and clean the splits in `sources`, without holding out any new dev or test split.
 
-    `known_groups` names the group columns that a trained model was trained with.
+    `known_groups` lists the columns, such as a customer id, that grouped the training examples of
+    an existing model.
     """
     return cleaned_and_marked(
         read_as_written(name, sources, settings), sources, settings, known_groups
@@ -52,9 +56,10 @@ def cleaned_and_marked(
     settings: ReadSettings,
     known_groups: Sequence[str] = (),
 ) -> Dataset:
-    """Clean the data, and mark its groups, its duplicates and any class imbalance.
+    """Return the data set cleaned, with group ids and duplicate clusters set on its examples.
 
-    `known_groups` names the group columns that a trained model was trained with.
+    Dropped rows and class imbalance are noted in its `findings`. `known_groups` lists the columns,
+    such as a customer id, that grouped the training examples of an existing model.
     """
     dataset = with_groups(cleaned(as_written, settings), sources, settings, known_groups)
     dataset = with_duplicate_clusters(dataset)
@@ -70,9 +75,9 @@ def cleaned_and_marked(
 
 
 def read_as_written(name: str, sources: dict[str, Source], settings: ReadSettings) -> Dataset:
-    """Read the splits exactly as the files have them.
+    """Read the splits in `sources` into a data set, without cleaning them.
 
-    Incomplete rows are kept, and labels and tags keep their spelling.
+    Rows that lack a text or a label are kept, and labels and tags are not normalised.
     """
     splits: dict[str, Split] = {}
     columns: list[Columns] = []
@@ -108,7 +113,10 @@ def read_as_written(name: str, sources: dict[str, Source], settings: ReadSetting
 
 
 def cleaned(dataset: Dataset, settings: ReadSettings) -> Dataset:
-    """Drop incomplete rows, give each label one spelling, and convert entity tags to IOB2."""
+    """Return the data set without the rows that lack a text or a label, and with tidy labels.
+
+    Variant spellings of a label are merged, and entity tags are converted to IOB2.
+    """
     complete = [_complete_examples(split) for split in dataset.splits.values()]
     parts = with_one_spelling(with_prefixes(complete), settings.keep_label_case)
     if is_entity_scheme(labels_of([example for part in parts for example in part])):
@@ -134,10 +142,11 @@ def _complete_examples(split: Split) -> list[Example]:
 def _read_later_split(
     source: Source, first: Columns, settings: ReadSettings
 ) -> tuple[list[Example], Columns]:
-    """Read a later split with the columns `first` that were chosen for the first split.
+    """Read a dev or test file, and return its examples and the columns that they came from.
 
-    If the file lacks those columns, its label column must be unmistakable, and the columns that are
-    used instead are logged.
+    `first` holds the columns of the first split that was read, usually train, and they are reused
+    if the table has them. If it lacks them, its label column must be clear from an option, the file
+    format or a usual name such as `label`.
     """
     # A small file may not show its task: a few multi-label rows may have one label each.
     if first.task not in SELF_EVIDENT_TASKS:

@@ -43,7 +43,7 @@ def local_path(data: str) -> Path | None:
 
 
 def _samples() -> dict[str, Path]:
-    """Return the folder of each bundled sample, by the name that a user gives for it."""
+    """Return a map from each bundled sample data set's name, `sample:NAME`, to its folder."""
     package = Path(__file__).parent.parent
     # A wheel holds the samples inside the package; a checkout holds them beside it.
     folder = package / "samples" if (package / "samples").is_dir() else package.parent / "data"
@@ -51,9 +51,9 @@ def _samples() -> dict[str, Path]:
 
 
 def open_splits(data: str, settings: ReadSettings) -> dict[str, Source]:
-    """Open the splits that `data` provides, and return them by name.
+    """Open the splits of a file, folder, sample or Hub data set, keyed "train", "dev" or "test".
 
-    A single file is the train split. Files given with --dev and --test take precedence.
+    A single file is the train split. A file given with --dev or --test replaces that split.
     """
     path = local_path(data)
     splits: dict[str, Source] = {}
@@ -81,10 +81,10 @@ def open_splits(data: str, settings: ReadSettings) -> dict[str, Source]:
 
 
 def _folder_splits(data: str, folder: Path) -> dict[str, Path]:
-    """Return the path of each split in a folder.
+    """Return the path of each split in a folder, keyed "train", "dev" or "test".
 
-    Three layouts are tried in turn: a subfolder for each split that holds a folder for each class,
-    files that are named after splits, and class folders alone, which are the train split.
+    Three layouts are tried in turn: `train/CLASS/a.txt`, `train.csv`, and `CLASS/a.txt`. In the
+    last one, the whole folder is the train split.
     """
     split_folders = [inner for inner in subfolders(folder) if split_named(inner.name)]
     with_classes = ((inner.name, inner) for inner in split_folders if has_class_folders(inner))
@@ -111,7 +111,10 @@ def data_files(folder: Path) -> list[Path]:
 
 
 def split_named(name: str) -> str | None:
-    """Return the split that a name such as `eng.testa` or `wnut17train.conll` means, if any."""
+    """Return "train", "dev" or "test" if a file, folder or sheet name implies it, or else None.
+
+    For example, `eng.testa` gives "dev", and `wnut17train.conll` gives "train".
+    """
     for split, pattern in _SPLIT_NAMES.items():
         if re.search(rf"(?<![a-z])({pattern})(?![a-z])", name.lower()):
             return split
@@ -119,9 +122,10 @@ def split_named(name: str) -> str | None:
 
 
 def _by_split(data: str, parts: Iterable[tuple[str, T]]) -> dict[str, T]:
-    """Key each (name, part) pair's part by the split that its name stands for.
+    """Return a map from split to value, given (name, value) pairs such as files by name.
 
-    Other names are skipped, and two names for the same split are an error.
+    For example, `("valid.csv", path)` gives `{"dev": path}`. A name that implies no split is
+    skipped, and two names that imply the same split are an error.
     """
     by_split: dict[str, tuple[str, T]] = {}
     for name, part in parts:

@@ -14,7 +14,7 @@ from tmcli.errors import InputError, listed
 from tmcli.progress import log
 
 Cells = tuple[int, list[str]]
-"""This pairs a line number with the cells of that row. A blank line has no cells."""
+"""A `Cells` is one row of a file: its line number and its cells. A blank line has no cells."""
 MOST_TITLE_ROWS = 5
 
 
@@ -111,10 +111,10 @@ def _every_row(grid: Iterable[Cells], places: SourceLocation) -> Iterator[Cells]
 
 
 def _title_rows(rows: list[list[str]], known_names: Collection[str]) -> int:
-    """Return the number of title rows above a table's header.
+    """Return how many rows to skip above a table's header, because they are a title or caption.
 
-    Rows are a title if each has only one filled cell, or if they hold no known column name and the
-    header below them holds at least two.
+    `known_names` holds the expected column names, such as `text`. Rows are skipped if each has only
+    one filled cell, or if they have none of those names and the header has at least two.
     """
     all_single_cells = True
     for index, cells in enumerate(rows[: MOST_TITLE_ROWS + 1]):
@@ -132,9 +132,10 @@ def _title_rows(rows: list[list[str]], known_names: Collection[str]) -> int:
 
 
 def _title_rows_above_unknown_header(rows: list[list[str]], known_names: Collection[str]) -> int:
-    """Return the number of title rows above a header that has no known column name.
+    """Return how many title rows to skip above a header that has none of the `known_names`.
 
-    Rows with one filled cell are a title if the row below them has a name for every column.
+    Leading rows with one filled cell count as a title if the next row has as many filled cells as
+    any row, and could be a header.
     """
     filled = [sum(bool(cell.strip()) for cell in cells) for cells in rows]
     title_rows = next(
@@ -153,9 +154,9 @@ def _title_rows_above_unknown_header(rows: list[list[str]], known_names: Collect
 
 
 def _unique_names(header: list[str]) -> list[str]:
-    """Return a unique name for each column of a header.
+    """Return a unique name for each column of a header, using positions counted from 1.
 
-    A column with no name is named by its position, from 1. A repeated name gets its position added.
+    For example, `["a", "", "a"]` gives `["a", "2", "a (3)"]`.
     """
     stripped = [name.strip() for name in header]
     names = []

@@ -30,10 +30,10 @@ class Block:
     lines: list[int]
     rows: list[list[str]]
     document: int
-    """This counts the `-DOCSTART-` lines before the sentence."""
+    """This numbers the sentence's document, by counting the `-DOCSTART-` lines before it."""
 
     def column(self, index: int) -> tuple[str, ...]:
-        """Return the value of each of the sentence's words in the column at `index`."""
+        """Return the sentence's column at `index`, such as its words or its tags."""
         return tuple(row[index] for row in self.rows)
 
 
@@ -86,7 +86,7 @@ def has_sentences(lines: list[str]) -> bool:
 
 
 def read_blocks(path: Path, encoding: str) -> Iterator[Block]:
-    """Yield the sentences of a CoNLL file. Every word must have as many columns as the first."""
+    """Yield the sentences of a CoNLL file. All word lines must have the same number of columns."""
     block = Block(path, [], [], 0)
     width = 0
     for number, line in enumerate(read_lines(path, encoding), start=1):
@@ -123,7 +123,10 @@ def word_column(blocks: Sequence[Block]) -> int:
 
 
 def tag_column(blocks: Sequence[Block]) -> int:
-    """Return the index of the last column that has entity tags, or else of the last column."""
+    """Return the index of a CoNLL file's tag column.
+
+    That is the last column with entity tags such as B-PER, or the last column if none has them.
+    """
     width = len(blocks[0].rows[0])
     for index in range(width - 1, word_column(blocks), -1):
         tags = {tag for block in blocks for tag in block.column(index)}

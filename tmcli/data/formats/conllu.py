@@ -68,7 +68,10 @@ def _parse_misc(misc: str) -> dict[str, str]:
 
 
 def _sentences(path: Path, encoding: str) -> Iterator[Row]:
-    """Yield each sentence's first line number, and its columns as lists with a value per word."""
+    """Yield the first line number and the columns of each sentence in a CoNLL-U file.
+
+    Each column is a list with one value for each word.
+    """
     words: list[list[str]] = []
     start = 0
     document = 0

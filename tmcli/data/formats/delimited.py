@@ -49,7 +49,7 @@ def read_delimited(path: Path, settings: TextOptions, known_names: Collection[st
 
 
 def _quoting(quote: str) -> dict[str, Any]:
-    """Return the keyword arguments that make `csv.reader` use this quote character, or none."""
+    """Return the `csv.reader` arguments that set the quote character, or turn quoting off."""
     return {"quoting": csv.QUOTE_NONE} if quote == _NO_QUOTES else {"quotechar": quote}
 
 
@@ -76,10 +76,11 @@ def _parse(path: Path, encoding: str, delimiter: str, quote: str) -> Iterator[Ce
 
 
 def _detect_delimiter(path: Path, encoding: str, quote: str, known_names: Collection[str]) -> str:
-    """Detect whether a CSV file is separated by commas, semicolons or tabs.
+    """Return the delimiter of a CSV file: a comma, a semicolon or a tab.
 
-    A delimiter that reveals a known column name wins. Otherwise the winner is the one that splits
-    the most rows into the same number of cells. The fallback is a comma.
+    A delimiter is preferred if splitting at it gives a header cell in `known_names`, such as
+    `text`. Otherwise the one that splits the most rows into the same number of cells is chosen. The
+    fallback is a comma.
     """
     lines = first_lines(path, encoding, 100)
 
@@ -99,9 +100,9 @@ def _detect_delimiter(path: Path, encoding: str, quote: str, known_names: Collec
 
 
 def _uses_quotes(path: Path, settings: TextOptions, known_names: Collection[str]) -> bool:
-    """Return whether a TSV file quotes its cells as a spreadsheet does.
+    """Return whether quotation marks in a TSV file enclose cells, as they do in CSV.
 
-    If it does not, any quotation marks are part of the texts.
+    If they do not, they are literal characters of the texts.
     """
     first_row: list[str] = []
     multiline_start = 0

@@ -21,12 +21,12 @@ from tmcli.settings.data_options import ReadSettings
 from tmcli.settings.fields import split_joined_names
 
 TABLES = {*suffixes.GENERAL_TABLES, suffixes.CONLLU}
-"""These are the endings of the formats that are read as a `Table`."""
+"""These are the file extensions of the formats that are read as a `Table`."""
 
 
 @dataclass(frozen=True)
 class PlainFile:
-    """A `PlainFile` is a file that is not read as a table. Its subclass says how to read it."""
+    """This is the base class of `ConllFile` and `TextFile`, the files that are not tables."""
 
     path: Path
 
@@ -48,13 +48,13 @@ class TextFile(PlainFile):
 
 
 Source = Table | ConllFile | TextFile
-"""A source is an opened file, folder or Hub split whose format is known."""
+"""A `Source` is a data file, folder or Hub split, opened as a table, as CoNLL or as plain text."""
 
 
 def open_file(path: Path, settings: ReadSettings) -> Source:
-    """Open a data file, or a folder of class folders, with the reader for its format.
+    """Open a data file, or a folder with a subfolder for each class, with the right reader.
 
-    The file's ending decides the format where it can, and otherwise the first lines do.
+    The format is detected from the file extension, or else from the file's first lines.
     """
     if path.is_dir() and has_class_folders(path):
         return read_class_folders(path, settings.encoding)
@@ -96,7 +96,10 @@ def open_file(path: Path, settings: ReadSettings) -> Source:
 
 
 def _known_column_names(settings: ReadSettings) -> frozenset[str]:
-    """Return the names that mark a header: the usual column names, and those given in options."""
+    """Return the column names by which a header row is recognised.
+
+    They are the usual names, such as `text` and `label`, and those in options like --text-column.
+    """
     requested = [
         *settings.text_column,
         settings.pair_column,
@@ -109,9 +112,10 @@ def _known_column_names(settings: ReadSettings) -> frozenset[str]:
 
 
 def _name_classes(table: Table, listing: Path, encoding: str) -> None:
-    """Name the class numbers in a headerless table's first column from `listing`, if it exists.
+    """Set `table.class_names` from the file `listing`, whose line N names class number N.
 
-    AG News is published like this: its classes are numbered from 1, and `classes.txt` names them.
+    This applies only if that file exists, the table has no header, and its first column holds class
+    numbers. AG News is published like this, with a `classes.txt`.
     """
     if table.has_header or not listing.is_file():
         return

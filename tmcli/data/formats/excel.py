@@ -38,9 +38,9 @@ def sheet_names(path: Path) -> list[str]:
 
 
 def read_excel(path: Path, settings: TextOptions, known_names: Collection[str]) -> Table:
-    """Read one sheet of a workbook as a table: the one named by --sheet, or the only one in use.
+    """Read one Excel sheet as a table: the --sheet one, or else the only visible sheet with data.
 
-    `known_names` holds the column names that mark a row as the header.
+    `known_names` holds the column names, such as `text`, by which a header row is recognised.
     """
     with _workbook(path) as workbook:
         sheet = _choose_sheet(path, workbook.worksheets, settings.sheet)
@@ -93,7 +93,10 @@ def _workbook(path: Path) -> Iterator[Any]:
 
 
 def _choose_sheet(path: Path, sheets: list[Any], wanted: str | None) -> Any:
-    """Return the sheet with the `wanted` name or position, or by default the only sheet in use."""
+    """Return the sheet whose name or position is `wanted`, or else raise an `InputError`.
+
+    If `wanted` is None, return the only visible sheet with data.
+    """
     if wanted is None:
         matches = [sheet for sheet in sheets if _is_in_use(sheet)] or sheets[:1]
     else:
@@ -113,7 +116,7 @@ def _is_in_use(sheet: Any) -> bool:
 
 
 def _rows(sheet: Any) -> Iterator[Cells]:
-    """Yield each row of a sheet with its number, as texts without the blank cells at the end."""
+    """Yield the number and the cell texts of each row of a sheet, without trailing blank cells."""
     merged_down = {}
     if sheet.parent.read_only:
         # Some programs record a wrong size for a sheet, and the rows beyond it would be lost.
@@ -148,7 +151,10 @@ def _as_text(cell: Any) -> str:
 
 
 def _typed(value: Any) -> TypedCell:
-    """Return a number or a date as text that keeps its value. A time of midnight is dropped."""
+    """Return a number or a date as a string whose `value` attribute holds that number or date.
+
+    A date and time at exactly midnight becomes a plain date.
+    """
     if isinstance(value, datetime.datetime) and value.time() == datetime.time():
         value = value.date()
     text = TypedCell(value)

@@ -53,7 +53,7 @@ def is_header(
 
 
 def has_known_name(cells: list[str], known_names: Collection[str]) -> bool:
-    """Return whether any of the cells is one of the known column names."""
+    """Return whether any cell is a column name in `known_names`, ignoring case and spacing."""
     return any(
         len(cell) <= _LONGEST_NAME and column_names.plain(cell) in known_names for cell in cells
     )
@@ -67,9 +67,9 @@ def _values(index: int, rows: list[list[str]]) -> list[str]:
 def _is_single_column_header(
     cell: str, values: list[str], known_names: Collection[str]
 ) -> bool | None:
-    """Return whether the first cell of a one-column table is a header, or None if in doubt.
+    """Return whether `cell`, at the top of a one-column table, is a header, or None if unsure.
 
-    Doubt is common here, because no second column helps to tell a name from a short text.
+    `values` holds the cells below it. None is common, as a short text can look like a column name.
     """
     if _is_survey_question(cell, values):
         return None
@@ -90,10 +90,11 @@ def _is_single_column_header(
 
 
 def _is_unknown_header(columns: list[tuple[str, list[str]]]) -> bool | None:
-    """Return whether a first row with no known column name is a header, or None if in doubt.
+    """Return whether a table's first row is a header, or None if unsure.
 
-    `columns` pairs each cell of that row with the values below it. A cell that resembles its values
-    is evidence for data, and a cell that differs from them is evidence for a header.
+    This is for a row with no usual column name such as `text`. `columns` pairs each of its cells
+    with the values below. A cell unlike those values, such as a word above numbers, suggests a
+    header.
     """
     is_above_codes = any(_holds_codes(values) and not _has_digit(cell) for cell, values in columns)
     is_above_classes = prod(_new_value_probability(values) for _, values in columns) < _UNLIKELY
@@ -130,7 +131,10 @@ def _holds_codes(values: list[str]) -> bool:
 
 
 def _fits_codes(cell: str, values: list[str]) -> bool:
-    """Return whether the cell is a number, or is a code like the `values` below it."""
+    """Return whether a column's top `cell` looks like data because it is a number, date or id.
+
+    A number always counts. A date or an id such as T17 counts only above similar `values`.
+    """
     if _NUMBER.fullmatch(cell):
         return True
     # Q1 or score2 above numbers is a column name, whereas T0 above T1 is a code like the others.
@@ -148,7 +152,10 @@ def _new_value_probability(values: list[str]) -> float:
 
 
 def _is_text(cell: str, values: list[str]) -> bool:
-    """Return whether the cell is too long for a column name, or is a sentence."""
+    """Return whether a column's top `cell` is too long or sentence-like to be a column name.
+
+    A survey question above its answers (`values`) is a column name, however long it is.
+    """
     if _is_survey_question(cell, values):
         return False
     is_long = len(cell) > _LONGEST_NAME or word_count(cell) > _MOST_NAME_WORDS

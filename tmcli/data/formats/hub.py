@@ -14,7 +14,7 @@ HUB_NAMES = {
     # The main branch is a loading script, which `datasets` refuses.
     "conll2003": "hf:eriktks/conll2003@refs/convert/parquet",
 }
-"""These short names may be given in place of a full Hub address."""
+"""This maps short names that users may type, such as `ag_news`, to Hugging Face Hub addresses."""
 _ADDRESS = re.compile(r"hf:(?P<path>[^:@/]+/[^:@/]+)(?::(?P<name>[^@]+))?(?:@(?P<revision>.+))?")
 _CONLL_TAGS = ["O", *(f"{side}-{kind}" for kind in ("PER", "ORG", "LOC", "MISC") for side in "BI")]
 _COPIES_OF_CONLL = ("eriktks/conll2003", "lhoestq/conll2003")
@@ -24,7 +24,7 @@ _UNNAMED_CLASSES = {
 
 
 def load_hub(data: str) -> dict[str, Table]:
-    """Load a Hub data set, and return a table for each split, under the Hub's name for it."""
+    """Load a Hugging Face Hub data set, and return a map from each split's name to its table."""
     address = _ADDRESS.fullmatch(HUB_NAMES.get(data, data))
     if address is None:
         raise InputError(f"{data} is not a Hub address. Write hf:OWNER/NAME[:CONFIG][@REVISION].")

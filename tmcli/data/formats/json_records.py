@@ -19,7 +19,8 @@ from tmcli.errors import InputError
 def read_json(path: Path, encoding: str) -> Table:
     """Read JSON Lines, a JSON array of records, or SQuAD's nested JSON as a table.
 
-    The content decides which it is, because `.json` and `.jsonl` are each used for both layouts.
+    The layout is detected from the content, because the extensions `.json` and `.jsonl` are often
+    mixed up.
     """
     if _is_json_lines(read_start(path, encoding, limits.LINE_CHARACTERS)):
         places = SourceLocation(str(path))
@@ -75,7 +76,7 @@ def _read_array(path: Path, encoding: str) -> list[Any]:
 def _records_in(value: Any) -> list[Any] | None:
     """Return the list of records in a parsed JSON document, or None if there is none.
 
-    The document is that list itself, or wraps exactly one such list, as `{"data": [...]}` does.
+    The document may be a bare list, `[...]`, or an object with one such list, `{"data": [...]}`.
     """
     if not isinstance(value, dict):
         return value if isinstance(value, list) else None
@@ -91,9 +92,10 @@ def _records_in(value: Any) -> list[Any] | None:
 
 
 def _parse(text: str, path: Path, first_line: int) -> Any:
-    """Parse JSON that starts at `first_line` of a file, and name the line in any error.
+    """Parse `text` as JSON, or raise an `InputError` that gives the faulty line of `path`.
 
-    The parser limits nesting and rejects lone surrogates, such as half of an escaped emoji.
+    `first_line` is the line of the file on which `text` starts. Very deep nesting and lone
+    surrogates, such as half of an escaped emoji, are errors too.
     """
     try:
         return from_json(text)
@@ -111,7 +113,10 @@ def _is_spacy_pair(value: Any) -> bool:
 
 
 def _record(value: Any, place: str) -> dict[str, Any]:
-    """Return a JSON object or a spaCy training example as a row's cells. Refuse anything else."""
+    """Convert a JSON object or a spaCy training example to a map from column name to cell.
+
+    Any other value raises an `InputError` that gives `place`, the value's location in the file.
+    """
     if _is_spacy_pair(value):
         return {"text": value[0]} | value[1]
     if not isinstance(value, dict):

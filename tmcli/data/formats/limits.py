@@ -1,6 +1,6 @@
-"""This module sets the limits on what an input file may hold.
+"""This module sets the size limits on input files.
 
-Each limit is far above real use, and bounds memory or time.
+They are far above what real data needs, and stop a malformed file from exhausting memory or time.
 """
 
 LINE_CHARACTERS = 8_000_000
@@ -10,9 +10,9 @@ COLUMNS = 20_000
 LABELS = 5_000
 """This is the most distinct labels that one file may have."""
 WHOLE_JSON_CHARACTERS = 150_000_000
-"""This is the most characters in a JSON array, which is parsed whole.
+"""This is the most characters allowed in a JSON file that must be parsed all at once.
 
-A JSON Lines file may be of any size.
+A JSON Lines file is streamed, so it may be of any size.
 """
 UNPACKED_EXCEL_BYTES = 500_000_000
 """This is the largest size that an Excel workbook may have once it is unzipped."""

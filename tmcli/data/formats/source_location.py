@@ -1,4 +1,4 @@
-"""This module describes where an example is in the user's own file, for messages."""
+"""This module formats an example's location, such as `train.csv, line 7`, for messages."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,19 +9,16 @@ from tmcli.errors import listed
 
 @dataclass(frozen=True)
 class SourceLocation:
-    """A `SourceLocation` names a data source, and formats positions in it for messages."""
+    """A `SourceLocation` formats locations in a data file or folder, as in `train.csv, line 7`."""
 
     name: str
     unit: str = "line"
-    """This says what the positions count, such as "line", "row" or "record"."""
+    """This is the word put before a position in messages, such as "line", "row" or "record"."""
     files: Sequence[str] = ()
-    """If each example is a file of its own, these are the file names.
-
-    Position 1 is the first file.
-    """
+    """If each example is a separate file, this lists their names, with example 1 first."""
 
     def position(self, number: int) -> int | str:
-        """Return the position as a user sees it: the number, or the name of the example's file."""
+        """Return `number`, or the name of that example's file if each example is a file."""
         return self.files[number - 1] if self.files else number
 
     def of(self, number: int) -> str:

@@ -52,8 +52,9 @@ def is_impossible(row: dict[str, Any]) -> bool:
 def answers_in(cell: Any, row: dict[str, Any], place: str) -> list[Answer]:
     """Parse the answers to one question from a table cell.
 
-    The cell holds a text, a list of texts or records, or the parallel lists `text` and
-    `answer_start` that `datasets` uses. A single text takes its offset from the rest of the `row`.
+    The cell holds one answer text, a list of texts or records, or the Hugging Face form `{"text":
+    [...], "answer_start": [...]}`. For one answer text, the character offset comes from the
+    `answer_start` column of `row`.
     """
     # An answer may itself be a quotation in round brackets, which must not be parsed as a tuple.
     if not str(cell).lstrip().startswith("("):
@@ -92,14 +93,20 @@ def _parse_answer(part: Any, place: str) -> Answer:
 
 
 def locate_answers(answers: list[Answer], passage: str, place: str) -> tuple[list[Answer], int]:
-    """Return the answers with their true offsets in the passage, and a count of wrong offsets."""
+    """Return the answers with their true offsets in the passage, and how many were corrected.
+
+    An answer that had no offset gets one, but does not count as corrected.
+    """
     located = [_locate_answer(answer, passage, place) for answer in answers]
     pairs = zip(answers, located, strict=True)
     return located, sum(given.start not in (NO_START, actual.start) for given, actual in pairs)
 
 
 def _locate_answer(answer: Answer, passage: str, place: str) -> Answer:
-    """Return the answer at its occurrence in the passage that is nearest to its given offset."""
+    """Return the answer with `start` set to where its text really occurs in the passage.
+
+    Of several occurrences, the one nearest to `answer.start` is used. No occurrence is an error.
+    """
     text, start = answer
     if start != NO_START and passage.startswith(text, start):
         return answer
@@ -118,5 +125,5 @@ def _locate_answer(answer: Answer, passage: str, place: str) -> Answer:
 
 
 def passage_name(passage: str) -> str:
-    """Return a group name derived from a passage's text, which all questions on it share."""
+    """Return `passage HASH`, an id that groups together all the questions on this passage."""
     return f"passage {hashlib.sha256(input_key(passage).encode()).hexdigest()[:12]}"

@@ -1,4 +1,4 @@
-"""This module lists the file endings of every input format. Add a new format's endings here."""
+"""This module lists the file extensions of every input format. Add new formats here."""
 
 CSV = ".csv"
 TSV = ".tsv"
@@ -9,8 +9,8 @@ CONLLU = ".conllu"
 CONLL = (".conll", ".iob", ".iob2", ".bio", ".bioes")
 
 GENERAL_TABLES = (CSV, TSV, *EXCEL, *JSON, PARQUET)
-"""These are the endings of the table formats in which a file may have any columns."""
+"""These are the extensions of the table formats with no fixed columns, unlike CoNLL-U."""
 DATA_SETS = (*GENERAL_TABLES, CONLLU, *CONLL)
-"""A file with one of these endings holds many examples, and is never a single text."""
+"""A file with one of these extensions holds many examples, and is never a single text."""
 UNSUPPORTED = (".xls", ".ods", ".numbers", ".docx", ".pdf", ".zip", ".spacy")
-"""A file with one of these endings is refused, with advice to convert it."""
+"""A file with one of these extensions is refused, with advice to convert it."""

@@ -9,7 +9,7 @@ from typing import Any
 from tmcli.data.formats.source_location import SourceLocation
 
 SAMPLE_ROWS = 1000
-"""A table's header and the roles of its columns are inferred from this many first rows."""
+"""This many rows are read from the top of a table to infer its header and its columns' roles."""
 Row = tuple[int, dict[str, Any]]
 """A row is a line number, paired with the cells by column name."""
 
@@ -27,11 +27,11 @@ class Table:
     delimiter: str = ","
     is_json: bool = False
     label_columns: list[str] = field(default_factory=list)
-    """These are the possible label columns, if the file format itself defines them."""
+    """These are the candidate label columns, in a format with fixed columns such as CoNLL-U."""
     group_column: str | None = None
     """This column identifies each row's document, if the file format itself marks documents."""
     with_empty_rows: Callable[[], Iterable[Row]] | None = None
-    """If `rows` skips the rows with no filled cell, this function yields all the rows."""
+    """This function is like `rows`, but also yields empty rows. It is None if `rows` skips none."""
 
     @property
     def name(self) -> str:
@@ -43,7 +43,7 @@ class Table:
 
     @cached_property
     def sample(self) -> list[dict[str, Any]]:
-        """Return the cells of the first rows, from which the roles of the columns are inferred."""
+        """Return the first `SAMPLE_ROWS` rows, each as a map from column name to cell."""
         return [cells for _, cells in islice(self.rows(), SAMPLE_ROWS)]
 
 

@@ -21,7 +21,7 @@ _NOT_TEXT = re.compile("[\0\udc80-\udcff]")
 
 
 def suffix_of(path: Path) -> str:
-    """Return a file's ending in lower case, ignoring `.gz`: `.csv` for `train.CSV.gz`."""
+    """Return a file's extension in lower case, ignoring `.gz`: `.csv` for `train.CSV.gz`."""
     return Path(path.name.lower().removesuffix(".gz")).suffix
 
 

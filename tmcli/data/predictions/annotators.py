@@ -36,9 +36,9 @@ class Annotator:
 def read_annotators(
     files: tuple[str, ...], columns: tuple[str, ...], settings: ReadSettings
 ) -> list[Annotator]:
-    """Read one annotator from each file, or from each of the `columns` of a single file.
+    """Read several annotators' labels: one annotator per file, or per column of a single file.
 
-    Each annotator keeps only the items that all of them labelled, in the same order.
+    Only the items that every annotator labelled are kept, in the same order for each annotator.
     """
     if columns:
         readings = [replace(settings, label_column=column) for column in columns]
@@ -141,7 +141,7 @@ def _item_keys(sources: list[Source], sides: list[list[Example]]) -> list[list[H
 
 
 def _shared_ids(sources: list[Source]) -> list[list[str]]:
-    """Return each source's values in an id column that all sources have, or else an empty list."""
+    """Return each file's list of row ids if all the files share an id column, or else `[]`."""
     tables = [source for source in sources if isinstance(source, Table)]
     if len(tables) != len(sources):
         return []
@@ -153,7 +153,7 @@ def _shared_ids(sources: list[Source]) -> list[list[str]]:
 
 
 def _numbered(keys: list[str]) -> list[Hashable]:
-    """Pair each key with the count of its earlier occurrences, so that repeats match in order."""
+    """Make keys unique by numbering repeats: `a, b, a` gives `(a, 0), (b, 0), (a, 1)`."""
     seen: Counter[str] = Counter()
     numbered: list[Hashable] = []
     for key in keys:
@@ -163,6 +163,9 @@ def _numbered(keys: list[str]) -> list[Hashable]:
 
 
 def _with_same_words(item: list[Example]) -> list[Example]:
-    """Give all annotations of one tagged sentence the same words. Other items stay unchanged."""
+    """Re-tokenise the annotators' versions of one sentence alike, so that their tags line up.
+
+    Examples of a task other than tagging are returned unchanged.
+    """
     sentences = [example for example in item if isinstance(example, TaggedSentence)]
     return list(on_shared_words(sentences)) if sentences else item

@@ -15,7 +15,10 @@ _PROVENANCE = ("line", "group", "unit")
 
 
 def gold_column(table: Table, settings: ReadSettings) -> str | None:
-    """Return the column of gold labels, or None if neither an option nor its name identifies it."""
+    """Return the column of gold labels, or None if it cannot be identified.
+
+    It is the --label-column, the table's only column, or the one with a usual name such as `gold`.
+    """
     if settings.label_column:
         return find_column(table, settings.label_column, "--label-column")
     if len(table.columns) == 1:
@@ -25,9 +28,10 @@ def gold_column(table: Table, settings: ReadSettings) -> str | None:
 
 
 def scored_group(table: Table, settings: ReadSettings) -> str | None:
-    """Return the column that groups the rows for the bootstrap, if there is one.
+    """Return the column by which rows are resampled together in the bootstrap, or else None.
 
-    The user names it with --group-column, and a run's own predictions file has one already.
+    It is the --group-column, or the `unit` or `group` column of a predictions file that tmcli
+    wrote.
     """
     if settings.group_column:
         return group_column(table, settings)
@@ -37,10 +41,10 @@ def scored_group(table: Table, settings: ReadSettings) -> str | None:
 
 
 def predicted_column(table: Table, settings: ReadSettings, gold: str | None = None) -> str | None:
-    """Return the column of predictions, or None if neither an option nor its name identifies it.
+    """Return the column of predictions, or None if it cannot be identified.
 
-    A column called `label` may be a copy of the gold labels, so it is chosen only if no other
-    column has similar values.
+    It is the --predicted-column, or one with a name such as `predicted`. A column called `label`
+    may be a copy of the gold labels, so it is chosen only if no other column has similar values.
     """
     if settings.predicted_column:
         return find_column(table, settings.predicted_column, "--predicted-column")

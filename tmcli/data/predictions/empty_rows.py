@@ -11,10 +11,10 @@ from tmcli.data.formats.table import Table
 def without_empty_rows(
     gold_source: Source, predicted_source: Source, predicted: list[Example]
 ) -> tuple[Source, list[Example]]:
-    """Drop the predictions for the gold table's empty rows, and return their source and the rest.
+    """Return `predicted_source` and `predicted` without the predictions for empty gold rows.
 
-    `predict` writes a record for an empty row, but that row is not a gold example. Nothing is
-    dropped unless there is exactly one prediction for every row, empty or not.
+    `predict` writes a prediction even for an empty row, which has no gold example. Nothing is
+    dropped unless there is exactly one prediction for every gold row, empty or not.
     """
     if not isinstance(gold_source, Table):
         return predicted_source, predicted

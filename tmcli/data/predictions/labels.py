@@ -1,6 +1,6 @@
 """This module reads another tool's predictions, and aligns them with the gold labels.
 
-Tags stay in the scheme in which they were written.
+Entity tags keep their tag scheme, such as IOB1 or BIOES.
 """
 
 from dataclasses import replace
@@ -42,7 +42,7 @@ from tmcli.settings.data_options import ReadSettings
 _GOLD_ENTITIES = "gold_entities"
 
 Sides = tuple[list[Example], list[Example]]
-"""This pairs the gold examples with the same examples under their predicted labels."""
+"""A `Sides` is two parallel lists of examples: with gold labels, and with predicted labels."""
 
 
 def read_side_by_side(file: str, settings: ReadSettings) -> Sides:
@@ -97,7 +97,7 @@ def _conll_sides(source: ConllFile, settings: ReadSettings) -> Sides | None:
 
 
 def _table_sides(table: Table, settings: ReadSettings) -> Sides | None:
-    """Read the gold and predicted columns of a table, or return None if it has too few columns."""
+    """Return the gold and predicted examples of one table, or None if it has too few columns."""
     if _has_gold_entities(table, settings):
         tags = Columns(("tokens",), "tags", task="tagging", holds_tokens=True)
         group = scored_group(table, settings)
@@ -114,18 +114,20 @@ def _table_sides(table: Table, settings: ReadSettings) -> Sides | None:
 
 
 def _has_gold_entities(table: Table, settings: ReadSettings) -> bool:
-    """Return whether the table is a run's own predictions file with gold entities as offsets.
+    """Return whether to read gold entity spans from the table's `gold_entities` column.
 
-    The answer is no if the user named the gold or the predicted column.
+    That column is in predictions files that tmcli wrote for a tagger. It is not used if
+    --label-column or --predicted-column was given.
     """
     is_from_run = {"text", "tokens", "tags", _GOLD_ENTITIES} <= set(table.columns)
     return is_from_run and not (settings.label_column or settings.predicted_column)
 
 
 def read_from_two_files(data: str, file: str, settings: ReadSettings) -> Sides:
-    """Read the gold examples from `data` and the predictions from `file`, which are in one order.
+    """Return the gold examples from `data` and the predicted examples from `file`.
 
-    If `data` has several splits, its test split is the gold side.
+    Both must list the examples in the same order. If `data` has several splits, its test split is
+    used.
     """
     splits = open_splits(data, settings)
     if len(splits) > 1 and "test" not in splits:
@@ -212,9 +214,10 @@ def _made_comparable(
     predicted: list[Example],
     settings: ReadSettings,
 ) -> Sides:
-    """Return the gold and predicted examples in a form in which they can be compared.
+    """Return the gold and predicted examples, normalised so that their labels can be compared.
 
-    Each label gets one spelling. Tags are checked, and both sides of a sentence get the same words.
+    Variant spellings of a label are merged. For tagging, malformed tags raise an error, and the
+    gold and predicted versions of each sentence are tokenised alike.
     """
     if gold and gold[0].task == "tagging":
         gold, predicted = comparable_tags([gold, predicted])
@@ -227,9 +230,9 @@ def _made_comparable(
 
 
 def _hold_same_kind_of_tag(sentences: list[Block], gold: int, predicted: int) -> bool:
-    """Return whether the CoNLL columns at the indices `gold` and `predicted` hold one kind of tag.
+    """Return whether the CoNLL column at index `gold` could be the gold tags for `predicted`.
 
-    The answer is no if the supposed gold column holds words, or tags of another kind.
+    It could if it starts with a tag such as O or B-PER, or if most predicted tags also occur in it.
     """
     if gold < 0:
         return False
@@ -241,9 +244,9 @@ def _hold_same_kind_of_tag(sentences: list[Block], gold: int, predicted: int) ->
 
 
 def _check_ids(gold: Table, predicted: Table, texts: list[str | None]) -> None:
-    """Raise an error if the two tables differ, row by row, in an id column that both have.
+    """Raise an error if the rows of the gold and predicted tables are not in the same order.
 
-    Shared columns that are named in `texts` are compared too.
+    Rows are compared on the id columns that both tables have, and on shared columns in `texts`.
     """
     shared = sorted(set(gold.columns) & set(predicted.columns)) if predicted.has_header else []
     for column in (name for name in shared if column_names.is_identifier(name) or name in texts):
@@ -260,7 +263,10 @@ def _check_ids(gold: Table, predicted: Table, texts: list[str | None]) -> None:
 
 
 def _same_input(gold: Example, predicted: Example) -> bool:
-    """Return whether a prediction can be for this gold example. A missing text matches any."""
+    """Return whether a gold and a predicted example have the same task and the same text.
+
+    A missing text matches any text. Tagged sentences must also have the same number of tags.
+    """
     if gold.task != predicted.task:
         return False
     if gold.task == "tagging" and not gold.is_labelled:
@@ -276,12 +282,18 @@ def _same_input(gold: Example, predicted: Example) -> bool:
 
 
 def _comparison_key(text: str) -> str:
-    """Normalise a text, so that it still matches after another tool has rewritten the file."""
+    """Return a normalised text for matching gold rows with predicted rows.
+
+    It ignores what another tool may have changed, such as Unicode form and formula escaping.
+    """
     return text_key(composed(unescape_formula(text)))
 
 
 def read_answers(source: Source, settings: ReadSettings) -> list[Example]:
-    """Read a file of labels as examples, whose texts are empty if the file has only labels."""
+    """Read a file of gold, predicted or annotated labels as examples.
+
+    If the file has only labels, each example's text is empty.
+    """
     if isinstance(source, TextFile):
         lines = [line.strip() for line in read_lines(source.path, settings.encoding)]
         while lines and not lines[-1]:
@@ -324,7 +336,10 @@ def _read_column(table: Table, name: str, settings: ReadSettings) -> list[Exampl
 def _with_labels_checked(
     examples: list[Example], source: Source, column: str, settings: ReadSettings
 ) -> list[Example]:
-    """Return the examples, after checking that their labels are plausible if --task is unset."""
+    """Return the examples unchanged, or raise an error if their labels do not look like classes.
+
+    Continuous numbers and free text are refused, for example. With --task, nothing is checked.
+    """
     if settings.task is None:
         check_labels(examples, source.name, Columns((), column))
     return examples

@@ -1,6 +1,7 @@
-"""This module reads gold answers and predictions for tasks whose answer is not one label.
+"""This module reads gold answers and predictions for open-ended tasks.
 
-The answer is a set of labels, a span of a passage, a generated text, or a number.
+These are multi-label classification, question answering, text-to-text and regression, whose answer
+is not one label for each text or word.
 """
 
 from contextlib import suppress
@@ -41,9 +42,9 @@ OPEN_ENDED_TASKS = {
     "text-to-text": column_names.TARGET | {"translation", "hypothesis", "generated_text"},
     "regression": VALUE_NAMES | {"label"},
 }
-"""This maps each open-ended task to the usual names of its column of predictions.
+"""This maps each task whose answer is not a class or tags to its usual prediction column names.
 
-General names such as `predicted` are recognised as well.
+Names that suit any task, such as `predicted`, are not listed, but are recognised as well.
 """
 _REFERENCES = {"reference", "references"}
 _ACCOMPANYING_COLUMNS = {
@@ -60,7 +61,7 @@ _ACCOMPANYING_COLUMNS = {
     "input_truncated",
     "output_truncated",
 }
-"""These columns accompany a prediction, but are not the prediction itself."""
+"""These columns of a predictions file hold metadata, such as confidence, and not predictions."""
 _LINE = "line"
 _INPUTS = column_names.TEXT | column_names.SOURCE
 
@@ -68,10 +69,10 @@ _INPUTS = column_names.TEXT | column_names.SOURCE
 def open_ended_task(
     source: Source, predicted: Path | None, settings: ReadSettings
 ) -> TaskName | None:
-    """Return the task being scored if its answer is anything but one label for each text or word.
+    """Return the task to score if it is multi-label, questions, text-to-text or regression.
 
-    Otherwise return None. `predicted` is the file of predictions, or None if they are in `source`
-    beside the gold answers.
+    Otherwise return None. `source` holds the gold answers. `predicted` is the file of predictions,
+    or None if `source` holds those too.
     """
     if not settings.task and is_regression(source, predicted, settings):
         return "regression"
@@ -94,7 +95,10 @@ def open_ended_task(
 
 
 def read_gold_file(source: Source, task: TaskName, settings: ReadSettings) -> list[Example]:
-    """Read the gold examples of an open-ended task from their own file, which may lack inputs."""
+    """Read gold label sets, answers, reference texts or numbers from a file with no predictions.
+
+    The examples have empty inputs if the file has no input texts.
+    """
     table = _as_table(source, settings)
     columns = _gold_columns(table, task, settings, beside=False)
     log.info(f"Columns  {table.name}: {columns}")
@@ -104,7 +108,10 @@ def read_gold_file(source: Source, task: TaskName, settings: ReadSettings) -> li
 def read_gold_and_predicted(
     table: Table, task: TaskName, settings: ReadSettings
 ) -> tuple[list[Example], list[Example]]:
-    """Read the gold and the predicted examples of an open-ended task from one table."""
+    """Return the gold and the predicted examples from one table that has columns for both.
+
+    `task` is multi-label, questions, text-to-text or regression.
+    """
     gold = _gold_columns(table, task, settings, beside=True)
     predicted = _predicted_columns(table, gold, settings, table)
     log.info(f"Columns  gold = {gold.label}, predicted = {predicted.label}")
@@ -115,9 +122,10 @@ def read_gold_and_predicted(
 def read_predictions_file(
     path: Path, gold_source: Source, gold: list[Example], task: TaskName, settings: ReadSettings
 ) -> tuple[Source, list[Example]]:
-    """Read the predictions of an open-ended task from their own file.
+    """Read a file of predicted label sets, answers, generated texts or numbers.
 
-    Return that file as a table, and the predicted examples. `gold` was read from `gold_source`.
+    Return the file as a table, and its examples. `gold` holds the gold examples, which were read
+    from a separate file, `gold_source`.
     """
     reading = ReadSettings(
         encoding=settings.encoding,
@@ -145,9 +153,9 @@ def read_predictions_file(
 
 
 def _predicted_examples(gold: list[Example], table: Table, columns: Columns) -> list[Example]:
-    """Read the predicted examples from a table, and check their labels against the gold labels.
+    """Return the predicted examples in a table.
 
-    A predicted label that is several gold labels joined together is an error.
+    Raise an error if a predicted label is several gold labels joined together, such as `a|b`.
     """
     predicted = list(table_examples(table, columns))
     known = set(labels_of(gold))
@@ -203,8 +211,8 @@ def _predicted_columns(
 ) -> Columns:
     """Return the columns from which to read the predictions in `table`.
 
-    A column with a usual label name may be a copy of the gold column, so it is chosen only if no
-    other column could hold the predictions.
+    `gold` describes the columns of `gold_table`, which may be the same table. A column with a name
+    such as `label` may be a copy of the gold labels, so it is chosen only if it has no rival.
     """
     beside = table is gold_table
     taken = [*gold.text, gold.pair]
@@ -253,10 +261,10 @@ def _predicted_columns(
 
 
 def _gold_indicator_columns(table: Table, settings: ReadSettings, beside: bool) -> tuple[str, ...]:
-    """Return the 0/1 indicator columns of multi-label gold data, if the table has any.
+    """Return the gold columns of multi-label data with one 0/1 column per label, or else `()`.
 
-    If the predictions are in the same table (`beside`), it must have a `predicted_labels` column.
-    Otherwise two 0/1 columns could equally be the gold class and the predicted class.
+    If the table also holds the predictions (`beside`), they must be in a `predicted_labels` column.
+    Without that rule, a binary task's gold and predicted columns would be taken for two labels.
     """
     predictions = [name for name in table.columns if column_names.is_prediction(name)]
     is_unambiguous = not beside or any(name.startswith("predicted_labels") for name in predictions)
@@ -267,9 +275,10 @@ def _gold_indicator_columns(table: Table, settings: ReadSettings, beside: bool) 
 
 
 def _holds_sets(table: Table, column: str) -> bool:
-    """Return whether a column holds sets of labels, and not sequences of tags.
+    """Return whether a column's lists are multi-label label sets, and not per-word tags.
 
-    Tags come in lists too, but they have a column of words beside them, or prefixes, or repeats.
+    They are taken for tags if the table has a column of words, if an item has a prefix such as B-,
+    or if a list repeats an item and the table has no text column.
     """
     if named(table.columns, column_names.TOKENS):
         return False

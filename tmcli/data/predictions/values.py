@@ -1,4 +1,4 @@
-"""Tell whether `score` was given numbers to compare, and find the gold ones."""
+"""This module detects regression data for the `score` command, and finds its gold column."""
 
 from collections import Counter
 from contextlib import suppress
@@ -28,7 +28,11 @@ from tmcli.settings.fields import split_joined_names
 
 
 def is_regression(gold: Source, predicted: Path | None, settings: ReadSettings) -> bool:
-    """Return whether the gold answers are continuous, or the predictions are a regressor's."""
+    """Return whether the data should be scored as regression.
+
+    It should if the gold values are continuous numbers, or if they are numbers and the predictions
+    are in the column that `predict` writes for a regression model.
+    """
     if not isinstance(gold, Table):
         lines = read_lines(gold.path, settings.encoding)
         return are_continuous(Counter(filter(None, map(str.strip, lines))))
@@ -43,7 +47,7 @@ def is_regression(gold: Source, predicted: Path | None, settings: ReadSettings) 
 
 
 def open_values(path: Path, settings: ReadSettings) -> Source:
-    """Open a file of predicted numbers, whose header may be a lone name such as `score`."""
+    """Open a file of predicted numbers. A first line such as `score` or `value` is its header."""
     # The names that the settings ask for are known to be a header, whatever their role.
     names = (*VALUE_NAMES, settings.predicted_column or "")
     return open_file(
@@ -85,7 +89,7 @@ def _gold_column(table: Table, settings: ReadSettings) -> str | None:
 
 
 def _unclaimed(table: Table, settings: ReadSettings) -> list[str]:
-    """Return the columns that are neither ids nor predictions, and that no option names."""
+    """Return the columns that are not ids or predictions, and that no option has given a role."""
     return [
         name
         for name in unassigned_columns(table, settings)

@@ -1,6 +1,6 @@
 """This module converts the cells of a table to texts, words and labels.
 
-In every function, `place` describes the row for error messages.
+In every function, `place` is the row's location for error messages, such as `train.csv, line 7`.
 """
 
 import math
@@ -56,7 +56,7 @@ def label_of(cell: Any, class_names: dict[str, str] | None, place: str) -> str:
 
 
 def list_of(cell: Any, place: str) -> list[Any]:
-    """Return the cell if it is a list, and otherwise raise an `InputError` that names `place`."""
+    """Return the cell if it is a list, or else raise an `InputError` with its location, `place`."""
     if not isinstance(cell, list):
         raise InputError(
             f"{place}: expected a list, found {listed([repr(cell)])}. Correct the row."

@@ -27,17 +27,17 @@ _SPAN_KEYS = (("start", "start_offset"), ("end", "end_offset"), ("label", "type"
 
 
 def is_span(item: Any) -> bool:
-    """Return whether the item looks like a span: a list or a record of start, end and label."""
+    """Return whether `item` looks like an entity span: `[start, end, label]`, or such a dict."""
     if isinstance(item, dict):
         return all(any(key in item for key in keys) for keys in _SPAN_KEYS)
     return isinstance(item, list) and len(item) == 3
 
 
 def tagged_words(text: str, items: list[Any], place: str) -> tuple[list[str], list[str]]:
-    """Split a text into words, and return them with IOB2 tags for the spans in `items`.
+    """Split a text into words, and return them and their IOB2 tags for the entity spans `items`.
 
-    Words are also split at the entities' boundaries, so the tags keep the annotation exactly. A
-    model never reads these words, because they give the boundaries away.
+    A word is also split where an entity starts or ends inside it, so that the tags match the spans
+    exactly. Such splits would leak the gold boundaries, so these words are never a model's input.
     """
     spans = sorted({_parse_span(item, text, place) for item in items}, key=lambda span: span[1:])
     for first, second in pairwise(spans):
@@ -102,10 +102,11 @@ def tags_on(words: Offsets, entities: Iterable[Span]) -> list[str]:
 
 
 def on_shared_words(sentences: Sequence[TaggedSentence]) -> list[TaggedSentence]:
-    """Return several annotations of one text with the same words, so that they can be compared.
+    """Re-tokenise several annotations of one text alike, so that their tags line up word by word.
 
-    The text is split wherever any annotation has an entity boundary, or the boundary of a word that
-    was given already split. The results have no `raw_text`, so their words are never split again.
+    Every entity boundary in any annotation becomes a word boundary, as does every word boundary in
+    a pre-tokenised annotation. Annotations of different texts, or with no entity tags, keep their
+    words. `raw_text` is always cleared, so that the results are not re-tokenised later.
     """
     joined_words = ["".join(sentence.tokens) for sentence in sentences]
     if (
@@ -139,9 +140,10 @@ def on_shared_words(sentences: Sequence[TaggedSentence]) -> list[TaggedSentence]
 
 
 def _transfer_tags(sentence: TaggedSentence, words: Offsets, shared: Offsets) -> tuple[str, ...]:
-    """Transfer a sentence's tags from its own `words` to the `shared` words.
+    """Return the sentence's tags for a new tokenisation, with one tag for each word of `shared`.
 
-    Tags that the file gave word by word keep their tag scheme. Tags from offsets are IOB2.
+    `words` and `shared` hold the character offsets of the old and the new words. A pre-tokenised
+    sentence keeps its tag scheme, and one annotated with character offsets gets IOB2.
     """
     if sentence.raw_text is not None:
         return tuple(tags_on(shared, in_characters(spans_of(sentence.tags), words)))
@@ -154,7 +156,10 @@ def _transfer_tags(sentence: TaggedSentence, words: Offsets, shared: Offsets) ->
 
 
 def _parse_span(item: Any, text: str, place: str) -> Span:
-    """Parse and check one annotated span, and return it without whitespace at its edges."""
+    """Parse an entity span in `text` from a list or a dict, and trim whitespace from its edges.
+
+    A span that is malformed, is empty or does not fit the text raises an `InputError`.
+    """
     parts = item
     if isinstance(item, dict):
         parts = [next((item[key] for key in keys if key in item), None) for keys in _SPAN_KEYS]

@@ -1,4 +1,4 @@
-"""This module lists the usual names of columns for each role, in lower case with underscores."""
+"""This module lists the usual names of text, label and other columns, in snake case."""
 
 import re
 
@@ -49,11 +49,11 @@ SOURCE = frozenset(source for source, _ in SOURCE_AND_TARGET)
 TARGET = frozenset(target for _, target in SOURCE_AND_TARGET)
 SUMMARY = frozenset({"summary", "highlights"})
 ALL = TEXT.union(LABEL, TOKENS, TAGS, PREDICTED, PASSAGE, ANSWER, SOURCE, TARGET, *PAIRS)
-"""A row that holds any of these names may be a header."""
+"""These are the usual column names, such as `text`, by which a header row is recognised."""
 
 
 def plain(name: str) -> str:
-    """Return a column name in lower case, with each run of spaces or hyphens as one underscore."""
+    """Normalise a column name for comparison, so that `Gold Label` becomes `gold_label`."""
     return re.sub(r"[\s_-]+", "_", name.strip().casefold())
 
 

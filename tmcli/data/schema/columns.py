@@ -1,4 +1,4 @@
-"""This module finds which columns of a table hold the text, the label and the group.
+"""This module finds which columns of a table hold the text, the label and the document id.
 
 If the choice is ambiguous, it raises an error and does not guess.
 """
@@ -24,12 +24,15 @@ _AMBIGUITY_HINTS = {
 
 
 class ColumnError(InputError):
-    """This error means that a column is missing, or that its role is ambiguous."""
+    """This error means that a needed column is missing, or that several columns could be it."""
 
 
 @dataclass(frozen=True)
 class Columns:
-    """A `Columns` records the role of each column of a table, and how to read its labels."""
+    """A `Columns` records which columns of a table hold the text, the label and the document id.
+
+    It also records the task, and how the label cells are to be parsed.
+    """
 
     text: tuple[str, ...]
     """The cells of these columns are joined to make the input text."""
@@ -39,14 +42,14 @@ class Columns:
     pair: str | None = None
     """This column holds the second text of a pair, or the passage of a question."""
     flags: tuple[str, ...] = ()
-    """These are the indicator columns of multi-label data that has one 0/1 column for each label.
+    """These are the label columns of multi-label data that has one 0/1 column for each label.
 
-    `label` then holds all their names, as a row of CSV.
+    When there are any, the `label` field holds their names joined with commas.
     """
     separators: tuple[str, ...] = ()
     """These strings separate the labels within one cell of multi-label data."""
     blank_means: BlankMeaning | None = None
-    """This says whether a blank label means that none applies, or that the row is unlabelled."""
+    """This says whether a blank label cell means "no label applies" or "not labelled yet"."""
     is_gold: bool = True
     """This is true if the label column holds gold labels, and false if it holds predictions."""
     holds_tokens: bool = False
@@ -54,7 +57,7 @@ class Columns:
     holds_spans: bool = False
     """This is true if the label column holds entities as character offsets."""
     group_is_named: bool = False
-    """This is true if the user named the group column with --group-column."""
+    """This is true if the `group` column was chosen with --group-column, and not detected."""
     unused: tuple[str, ...] = ()
 
     def __str__(self) -> str:
@@ -69,18 +72,19 @@ class Columns:
 
 
 def group_column(table: Table, settings: ReadSettings) -> str | None:
-    """Return the column that identifies each row's document, if there is one.
+    """Return the column that identifies each row's document, or None if there is none.
 
-    That is the first column that --group-column names, or else the one that the format defines.
+    It is the first column given with --group-column, or else the file format's own document column.
     """
     named_groups = columns_from_option(table, settings.group_column, "--group-column")
     return named_groups[0] if named_groups else table.group_column
 
 
 def columns_from_option(table: Table, wanted: str | None, option: str) -> list[str]:
-    """Return the table's columns that a repeatable option such as --group-column names.
+    """Return the table's columns that the user chose with an option such as --group-column.
 
-    `wanted` is the option's value, which holds the names as one row of CSV.
+    `wanted` is the option's value: column names or positions, joined with commas as in CSV.
+    `option` is the option's name, for error messages.
     """
     if not wanted:
         return []
@@ -90,10 +94,10 @@ def columns_from_option(table: Table, wanted: str | None, option: str) -> list[s
 
 
 def label_candidates(table: Table, text: tuple[str, ...], settings: ReadSettings) -> list[str]:
-    """Return the columns that could hold the labels, given the `text` columns.
+    """Return the columns that could hold the labels, given that the `text` columns hold the input.
 
-    A column that the user named comes first, then columns with a usual name, and last those whose
-    values look like labels. Only the first of these kinds that the table has is returned.
+    If --label-column was given, only that column is returned. Otherwise columns are sought by a
+    usual name such as `label`, and failing that, by values that look like labels.
     """
     if settings.label_column:
         return [find_column(table, settings.label_column, "--label-column")]
@@ -130,7 +134,7 @@ def label_candidates(table: Table, text: tuple[str, ...], settings: ReadSettings
 
 
 def text_columns(table: Table, settings: ReadSettings) -> tuple[str, ...]:
-    """Return the columns that hold the input text: those that the user named, or else inferred."""
+    """Return the columns that hold the input text, from --text-column or else by inference."""
     if settings.text_column:
         return tuple(find_column(table, name, "--text-column") for name in settings.text_column)
     if not table.has_header and table.class_names:
@@ -153,7 +157,10 @@ def text_columns(table: Table, settings: ReadSettings) -> tuple[str, ...]:
 
 
 def unassigned_columns(table: Table, settings: ReadSettings) -> list[str]:
-    """Return the table's columns that no option names as the text, pair, label or group."""
+    """Return the columns that the user has not given a role with an option.
+
+    The options are --text-column, --pair-column, --label-column and --group-column.
+    """
     requested = (
         *settings.text_column,
         settings.pair_column,
@@ -170,9 +177,9 @@ def unassigned_columns(table: Table, settings: ReadSettings) -> list[str]:
 
 
 def likeliest_text_columns(table: Table, columns: Sequence[str]) -> list[str]:
-    """Return those of the columns whose values look most like running text.
+    """Return those of `columns` whose values look most like running text.
 
-    Columns whose values rarely recur are preferred, and among those, columns with spaces.
+    Columns of mostly distinct values are preferred, and among them, those whose values have spaces.
     """
     candidates = [name for name in columns if could_be_text(table, name)]
     candidates = [name for name in candidates if not could_be_label(table, name)] or candidates
@@ -197,12 +204,18 @@ def find_column(table: Table, wanted: str, option: str) -> str:
 
 
 def named(columns: Sequence[str], names: Collection[str]) -> list[str]:
-    """Return the columns whose names, ignoring case and spacing, are among `names`."""
+    """Return those of `columns` that are in `names`, after converting each to snake case.
+
+    For example, the column `Gold Label` matches the name `gold_label`.
+    """
     return [column for column in columns if column_names.plain(column) in names]
 
 
 def sole_column(table: Table, candidates: list[str], role: str) -> str:
-    """Return the one candidate column for a role such as "text". Refuse none, or several."""
+    """Return the only column in `candidates`, or raise an error if there are none or several.
+
+    `role`, such as "text" or "label", tells the user in that error which column was sought.
+    """
     if len(candidates) == 1:
         return candidates[0]
     if not table.sample:
@@ -243,9 +256,10 @@ def holds_spans(table: Table, column: str) -> bool:
 
 
 def _is_labelled_with_spans(table: Table, settings: ReadSettings) -> bool:
-    """Return whether the labels are character spans, so that the raw text must be the input.
+    """Return whether the table's labels are entity spans given as character offsets.
 
-    Offsets refer to the raw text, so a column of words is the input only if it has its own tags.
+    If the table has both spans and per-word tags, the tags win, unless --label-column says
+    otherwise.
     """
     if settings.label_column:
         return holds_spans(table, find_column(table, settings.label_column, "--label-column"))
@@ -278,7 +292,7 @@ def could_be_text(table: Table, column: str) -> bool:
 
 
 def could_be_label(table: Table, column: str) -> bool:
-    """Return whether a column's values recur as classes do, and are neither dates nor ids."""
+    """Return whether a column could hold classes: its values repeat, and are not dates or ids."""
     values = values_of(table, column)
     recurs = 1 < len(set(values)) <= len(values) / 2
     return recurs and not (is_dated(table, column) or column_names.is_identifier(column))

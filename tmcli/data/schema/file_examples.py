@@ -1,4 +1,4 @@
-"""This module turns an opened file into examples, with labels and tags as they were written."""
+"""This module turns an opened file into examples, without normalising their labels or tags."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -27,7 +27,7 @@ from tmcli.settings.data_options import ReadSettings
 
 
 def read_examples(source: Source, settings: ReadSettings) -> tuple[list[Example], Columns]:
-    """Return an example for every row or sentence of a source, and the columns that were read.
+    """Return an example for each row or sentence of an opened file, and the role of each column.
 
     Examples that lack a text or a label are included.
     """
@@ -131,9 +131,10 @@ def _read_conll(source: ConllFile, settings: ReadSettings) -> tuple[list[Example
 
 
 def check_one_kind_of_tag(sides: Sequence[tuple[Source, Sequence[Example]]]) -> None:
-    """Raise an error if entity tags such as B-PER are mixed with a tag that has no prefix.
+    """Raise an error if entity tags such as B-PER are mixed with a bare tag, other than O.
 
-    Such a tag is a mistake, and would silently switch scoring from entities to single words.
+    A bare tag such as PER would silently switch scoring from entities to single words. `sides`
+    pairs each file with its examples, and all the files are checked together.
     """
     tags = {tag for _, examples in sides for example in examples for tag in example.targets}
     if not any(has_prefix(tag) and tag[0] in "BISU" for tag in tags):

@@ -38,7 +38,7 @@ _FEWEST_ARTICLES = 5
 
 
 def choose_columns(table: Table, settings: ReadSettings) -> Columns:
-    """Infer the task of a labelled table, and its input, label and group columns."""
+    """Infer a labelled table's task, and which columns hold the input, label and document id."""
     columns = input_columns(table, settings)
     inputs = (*columns.text, columns.pair) if columns.pair else columns.text
     group = group_column(table, settings)
@@ -67,7 +67,10 @@ def choose_columns(table: Table, settings: ReadSettings) -> Columns:
 
 
 def _article_column(table: Table, settings: ReadSettings) -> str | None:
-    """Return the `title` column of question answering data, if it has enough titles to split by."""
+    """Return the `title` column of question answering data, by which to group rows into articles.
+
+    Return None if there is no such column, or too few articles to share out among the splits.
+    """
     for name in named(unassigned_columns(table, settings), {"title"}):
         if len({str(cells.get(name)) for _, cells in table.rows()}) >= _FEWEST_ARTICLES:
             return name
@@ -75,9 +78,10 @@ def _article_column(table: Table, settings: ReadSettings) -> str | None:
 
 
 def _check_other_readings(table: Table, columns: Columns) -> None:
-    """Raise an error or warn if the inferred columns could well be meant in another way.
+    """Raise an error or warn if the inferred roles of the columns may not be what the user meant.
 
-    An unused column may be the second text of a pair, and two 0/1 columns may not both be labels.
+    It is an error if an unused column looks like the second text of a pair. Reading exactly two 0/1
+    columns as multi-label data gives a warning, since only one of them may be the label.
     """
     second_texts = named(
         columns.unused, column_names.PASSAGE | column_names.ANSWER | {"text2", "response"}
@@ -128,9 +132,9 @@ def _source_column(table: Table, settings: ReadSettings) -> str:
 
 
 def task_by_names(table: Table, settings: ReadSettings) -> TaskName | None:
-    """Return "pairs", "questions" or "text-to-text" if the options or column names show that task.
+    """Return "pairs", "questions" or "text-to-text" if the options or column names imply that task.
 
-    Otherwise return None: the other tasks are told apart by the cells of the label column.
+    Otherwise return None, because the other tasks are inferred from the values in the label column.
     """
     if settings.task:
         return settings.task if settings.task in _RECOGNISED_BY_NAMES else None
@@ -159,10 +163,10 @@ def task_by_names(table: Table, settings: ReadSettings) -> TaskName | None:
 def indicator_columns(
     table: Table, inputs: tuple[str, ...], settings: ReadSettings
 ) -> tuple[str, ...]:
-    """Return the indicator columns of multi-label data that has one 0/1 column for each label.
+    """Return the label columns of multi-label data that has one 0/1 column for each label.
 
-    These are the columns that --label-column names, if it names several. Otherwise they are
-    inferred, provided that no other column could be the label. The result is empty for other data.
+    They come from --label-column if it was given several times. Without that option, they are
+    inferred if no other column could be the label. For any other kind of data, return `()`.
     """
     if settings.label_column:
         requested = columns_from_option(table, settings.label_column, "--label-column")
@@ -206,9 +210,10 @@ def _label_columns(
 
 
 def _with_label(table: Table, columns: Columns, label: str, settings: ReadSettings) -> Columns:
-    """Return `columns` with `label` as the label column.
+    """Return a copy of `columns` with `label` as the label column, and the task updated to suit.
 
-    The task becomes tagging or multi-label if the cells or the options call for it.
+    Lists of words or entity spans make the task tagging. Several labels in a cell,
+    --label-separator or `--task multi-label` make it multi-label.
     """
     columns = replace(columns, label=label)
     if columns.task in _RECOGNISED_BY_NAMES:
@@ -225,7 +230,7 @@ def _with_label(table: Table, columns: Columns, label: str, settings: ReadSettin
 def _pair_columns(
     table: Table, task: TaskName, settings: ReadSettings
 ) -> tuple[tuple[str, ...], str]:
-    """Return the columns of the first text and the column of the second, for a task on pairs."""
+    """Return the columns that hold each pair's first text, and the column that holds its second."""
     text = tuple(find_column(table, name, "--text-column") for name in settings.text_column)
     pair = (
         find_column(table, settings.pair_column, "--pair-column") if settings.pair_column else None
@@ -268,9 +273,9 @@ def _pair_columns(
 
 
 def _pair_candidates(table: Table, columns: list[str]) -> list[str]:
-    """Return those of the columns that could hold one text of a pair.
+    """Return those of `columns` that could hold one text of a pair.
 
-    Columns whose values recur are kept, because one text of a pair often recurs as a label does.
+    Repeated values do not rule a column out, since one premise or passage may be in many pairs.
     """
     texts = [name for name in columns if could_be_text(table, name)]
     spaced = [name for name in texts if has_spaces(table, name)]
@@ -280,7 +285,10 @@ def _pair_candidates(table: Table, columns: list[str]) -> list[str]:
 def _first_named_pair(
     columns: list[str], pairs: tuple[tuple[str, str], ...]
 ) -> tuple[str, str] | None:
-    """Return the two columns that match the first pair of names that `columns` has, if any."""
+    """Return the first of the name `pairs` whose two names are both in `columns`, or else None.
+
+    An example is `("premise", "hypothesis")`. The names are returned as `columns` spells them.
+    """
     by_name = {column_names.plain(name): name for name in columns}
     for first, second in pairs:
         if first in by_name and second in by_name:

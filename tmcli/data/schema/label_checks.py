@@ -37,13 +37,13 @@ class DoubtfulTask(InputError):
 
 
 class ContinuousNumbers(DoubtfulTask):
-    """This error means that the label column holds measurements, which call for regression."""
+    """This error means that the label column holds continuous numbers, and not classes."""
 
 
 def collect_within_label_limit(
     stream: Iterable[Example], places: SourceLocation, columns: Columns
 ) -> list[Example]:
-    """Collect a stream of examples in a list, and raise an error once it has too many labels."""
+    """Return the examples as a list, or raise an error if there are too many distinct labels."""
     examples = []
     labels: set[str] = set()
     for example in stream:
@@ -60,9 +60,10 @@ def collect_within_label_limit(
 
 
 def check_labels(examples: Sequence[Example], name: str, columns: Columns) -> None:
-    """Raise an error if the labels look like measurements, tags, sentences or joined labels.
+    """Raise an error if the labels do not suit the task that was inferred from the data.
 
-    This check is for a task that was inferred from the data. With --task, the user decides.
+    Supposed classes may really be continuous numbers, entity tags, free text, or several labels in
+    one cell, such as `a|b`. `name` is the file's name, for the message.
     """
     labels = {label for example in examples for label in example.labels} - {""}
     _refuse_numbers(examples, name, columns)
@@ -79,7 +80,10 @@ def check_labels(examples: Sequence[Example], name: str, columns: Columns) -> No
 
 
 def are_continuous(counts: Counter[str]) -> bool:
-    """Return whether values with these counts are measurements, and not class ids or ratings."""
+    """Return whether a column's values are continuous numbers, and not class ids or ratings.
+
+    `counts` maps each distinct value to the number of rows that have it.
+    """
     numbers = [label for label in counts if _NUMBER.fullmatch(label)]
     if not numbers or len(numbers) < 0.8 * len(counts):
         return False

@@ -1,6 +1,6 @@
 """This module reads multi-label data.
 
-A row's labels are written as a list, as one cell with separators, or as a 0/1 column for each.
+A row's labels may be a list, a string such as `a|b`, or one 0/1 column for each label.
 """
 
 import re
@@ -35,9 +35,10 @@ def cats_as_list(cell: Any) -> Any:
 
 
 def labels_in_cell(cell: Any, separators: Sequence[str], place: str) -> list[Any]:
-    """Return the labels in one multi-label cell as a list, splitting a text at `separators`.
+    """Return the labels in one multi-label cell as a list, splitting a string at `separators`.
 
-    If no separators are given and the text contains a usual one, an error asks for the option.
+    If `separators` is empty and the string has `|`, `;` or `,`, an error asks for
+    --label-separator.
     """
     cell = cats_as_list(deserialized(cell, place, bare=True))
     if not isinstance(cell, str):
@@ -53,7 +54,7 @@ def labels_in_cell(cell: Any, separators: Sequence[str], place: str) -> list[Any
 
 
 def flagged_labels(cells: dict[str, Any], columns: Sequence[str], place: str) -> list[str]:
-    """Return the names of the indicator `columns` that are marked 1 or yes in this row."""
+    """Return a row's labels: the names of those 0/1 `columns` in which it has a 1 or a yes."""
     marks = {name: label_of(cells.get(name), None, place).casefold() for name in columns}
     for name, mark in marks.items():
         if mark not in _YES | _NO:
@@ -96,9 +97,10 @@ def refuse_vectors(table: Table, column: str) -> None:
 
 
 def flag_columns(table: Table, candidates: Sequence[str]) -> list[str]:
-    """Return the `candidates` that are 0/1 indicator columns, if at least two of them have a 1.
+    """Return the `candidates` that are 0/1 columns, each standing for one label.
 
-    A few typos in a column are tolerated here. Each is reported with its row when the row is read.
+    The result is empty unless at least two such columns contain a 1. A column may have a few other
+    values, which are reported as errors later, when their rows are read.
     """
     candidates = [name for name in candidates if not column_names.is_identifier(name)]
     values = {name: _filled_values(row.get(name) for row in table.sample) for name in candidates}

@@ -29,7 +29,7 @@ class NotANumber(InputError):
 
 
 class _Written(NamedTuple):
-    """This holds the parts of a number that was written as text."""
+    """A `_Written` holds the digits, exponent and unit of a number in text, such as `$1,234.5`."""
 
     digits: str
     exponent: str
@@ -54,7 +54,7 @@ class _Written(NamedTuple):
 
 
 def is_number(cell: Any) -> bool:
-    """Return whether the cell holds a number, with either decimal mark."""
+    """Return whether the cell holds a number, written with a decimal point or a decimal comma."""
     written = _Written.of(str(cell))
     return written is not None and (written.fits(".") or written.fits(","))
 
@@ -81,7 +81,10 @@ def number_of(cell: Any, decimal_mark: str, place: str) -> float | None:
 
 
 def decimal_mark_of(table: Table, column: str) -> str:
-    """Return a numeric column's decimal mark. Raise an error if the mark or unit is in doubt."""
+    """Return the decimal mark, "." or ",", that a column of numbers uses.
+
+    Raise an error if the mark is ambiguous, or if the column mixes units such as $ and %.
+    """
     cells = ((line, row.get(column)) for line, row in table.rows())
     numbers = {
         line: written
@@ -99,7 +102,10 @@ def decimal_mark_of(table: Table, column: str) -> str:
 
 
 def _usual_mark(table: Table, line: int, number: _Written) -> str:
-    """Choose the decimal mark where every mark has three digits after it, as in `1,250`."""
+    """Return the decimal mark, "." or ",", for an ambiguous number such as `1,250`.
+
+    The file's delimiter and the number's currency decide. If they cannot, raise an error.
+    """
     # Where the decimal mark is a comma, spreadsheets put semicolons between the cells.
     has_semicolons, has_point = table.delimiter == ";", "." in number.digits
     if has_semicolons and not has_point and number.unit not in ("$", "£"):
@@ -115,7 +121,10 @@ def _usual_mark(table: Table, line: int, number: _Written) -> str:
 
 
 def _require_one_unit(table: Table, numbers: dict[int, _Written]) -> None:
-    """Refuse two currencies, or percentages beside plain numbers. A currency may be left out."""
+    """Raise an error if the numbers mix two currencies, or mix percentages with other numbers.
+
+    Plain numbers may be mixed with one currency, as in `$40` and `35`.
+    """
     first_lines: dict[str, int] = {}
     for line, number in numbers.items():
         # Zero is the same in any unit.

@@ -22,7 +22,10 @@ VALUE_NAMES = frozenset({"value", "score", "similarity", "rating", "y"})
 
 
 def regression_columns(table: Table, settings: ReadSettings) -> Columns:
-    """Find the input and target columns of regression data, by option, name or content."""
+    """Return which columns of a regression table hold the input texts and the number to predict.
+
+    They are found from the user's options, or else from the columns' names and values.
+    """
     inputs = regression_inputs(table, settings)
     texts = (*inputs.text, inputs.pair)
     label = sole_column(table, _target_candidates(table, texts, settings), "label")
@@ -41,7 +44,7 @@ def regression_columns(table: Table, settings: ReadSettings) -> Columns:
 
 
 def regression_inputs(table: Table, settings: ReadSettings) -> Columns:
-    """Return the column of the text, or the two columns of a pair."""
+    """Return which columns of a regression table hold the input: one text, or a pair of texts."""
     columns = input_columns(table, replace(settings, task=None))
     if columns.task == "text-to-text":
         # A source and its translation, with a score for its quality, are a pair here.
@@ -51,7 +54,7 @@ def regression_inputs(table: Table, settings: ReadSettings) -> Columns:
 
 
 def holds_numbers(table: Table, column: str) -> bool:
-    """Return whether most of the column's first cells are numbers."""
+    """Return whether most of a column's non-blank cells in the table's first rows are numbers."""
     values = values_of(table, column)
     return sum(map(is_number, values)) > len(values) / 2
 

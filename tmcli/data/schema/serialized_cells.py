@@ -21,10 +21,10 @@ _WORDS = re.compile(r"\[[^\[\]]*,[^\[\]]*\]")
 
 
 def is_serialized(cell: Any, bare: bool = False) -> bool:
-    """Return whether a cell is a string that holds a serialised list or record.
+    """Return whether a cell is a string that holds a list or a dict, such as `["a", "b"]`.
 
-    With `bare`, lists without quotes also count, such as `[0 1]` and `[a, b]`. In a column of
-    texts, those could be meant literally.
+    With `bare`, lists of unquoted items such as `[0 1]` and `[a, b]` count too. That is off by
+    default, because an ordinary text can look like them.
     """
     forms = (_TEXTS, _NESTED, _NUMBERS, _WORDS) if bare else (_TEXTS, _NESTED)
     return isinstance(cell, str) and any(form.fullmatch(cell.strip()) for form in forms)

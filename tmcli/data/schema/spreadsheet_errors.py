@@ -28,5 +28,5 @@ _ERROR_VALUES = frozenset([*" ".join(_BY_LANGUAGE.values()).split(), *_LIBREOFFI
 
 
 def is_error_value(cell: Any) -> bool:
-    """Return whether a cell is a spreadsheet error such as `#N/A`, in any listed language."""
+    """Return whether a cell is a spreadsheet error such as `#N/A` or its German form `#NV`."""
     return isinstance(cell, str) and cell.strip() in _ERROR_VALUES

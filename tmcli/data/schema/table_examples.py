@@ -57,9 +57,12 @@ class _Row:
     place: str
     group: str | None
     is_turned_down: bool
-    """This is true if the row was rejected or ignored in Prodigy."""
+    """This is true if the annotator rejected or ignored the row in Prodigy, an annotation tool."""
     remarks: dict[str, list[int]]
-    """This maps each message template to the lines that it applies to. All rows share it."""
+    """This maps each warning's template to the line numbers that it applies to.
+
+    All the rows of a table share one such map, so that each warning is given only once.
+    """
     decimal_mark: str
 
     @property
@@ -71,9 +74,10 @@ class _Row:
         return Pair(self.text, text_of(self.cells.get(self.columns.pair or ""), self.place))
 
     def is_unlabelled(self, is_blank: bool) -> bool:
-        """Return whether this row's label is blank and --blank-means says that it is unlabelled.
+        """Return whether the row's gold label is blank and `--blank-means unlabeled` was given.
 
-        If that option was not given, a blank label is recorded, to be reported as an error later.
+        Without --blank-means, a blank gold label is ambiguous, so the row is noted for a later
+        error.
         """
         if not (is_blank and self.columns.is_gold):
             return False
@@ -87,7 +91,10 @@ class _Row:
 
 
 def table_examples(table: Table, columns: Columns) -> Iterator[Example]:
-    """Yield an example for each row of a table, and then report the problems in its rows."""
+    """Yield an example for each row of a table.
+
+    Problems that many rows may share, such as blank labels, are reported after the last row.
+    """
     known = table.class_names.get(columns.label or "")
     make = _MAKERS[columns.task]
     remarks: dict[str, list[int]] = defaultdict(list)
@@ -146,7 +153,7 @@ def _labelled_pair(row: _Row) -> Example:
 def _single_label(row: _Row) -> str:
     """Return the one label of a row, and raise an error if the row has several.
 
-    Annotation tools write even one label as a list, and spaCy writes a 0 or 1 for each class.
+    The cell may be a plain label, a list such as `["a"]`, or spaCy's `{"a": 1, "b": 0}`.
     """
     cell = multi_label.cats_as_list(deserialized(row.label, row.place, bare=True))
     # With --task, a string that looks like a list of several labels can be the name of one class.

@@ -32,7 +32,10 @@ def tags_cell(words: Iterable[str], tags: Iterable[str]) -> str:
 
 
 def has_tag_cells(table: Table, column: str | None) -> bool:
-    """Return whether this is a spreadsheet column of entities or tags that `predict` wrote."""
+    """Return whether `column` holds entities or tags as `predict` writes them in a spreadsheet.
+
+    Such a column is recognised by its name, `predicted_entities` or `predicted_tags`.
+    """
     name = column_names.plain(column or "")
     return not table.is_json and name.startswith((ENTITIES_COLUMN, TAGS_COLUMN))
 
@@ -40,7 +43,8 @@ def has_tag_cells(table: Table, column: str | None) -> bool:
 def read_tag_cells(table: Table, column: str, gold: Sequence[Example]) -> Iterator[Example]:
     """Yield a tagged sentence for each cell in a column of entities or tags that `predict` wrote.
 
-    Entity offsets refer to the row's own text if the table has one, and otherwise to the gold text.
+    Cells look like `Oslo [LOC 0-4]` or `It/PRP is/VBZ`. The offsets refer to the table's text
+    column, or if it has none, to the text of the `gold` example at the same position.
     """
     text_column = next(iter(named(table.columns, column_names.TEXT)), None)
     gold_texts = (example.raw if isinstance(example.raw, str) else example.text for example in gold)

@@ -33,47 +33,48 @@ _ANSWERS = column_names.ANSWER | column_names.TARGET | column_names.SUMMARY | co
 
 @dataclass(frozen=True)
 class TrainedColumns:
-    """A `TrainedColumns` records which columns a run read from its training file.
+    """A `TrainedColumns` records which columns of its training file a model was trained on.
 
-    They are given by name, or by position if that file had no header.
+    Each is recorded by name, or by position if that file had no header.
     """
 
     text: tuple[str, ...] = ()
     pair: str | None = None
     label: str | None = None
     unused: tuple[str, ...] = ()
-    """These are the training file's other columns.
+    """These are the columns of the training file that the model was not trained on.
 
-    None of them can stand in for an input column.
+    In a new file, a column with one of these names never replaces a missing input column.
     """
 
     @classmethod
     def of(cls, run_settings: Mapping[str, Any]) -> Self:
-        """Return the columns that are recorded in a run's stored settings."""
+        """Return the training file's columns, from the settings saved with a trained model."""
         text = tuple(run_settings.get("text_column") or ())
         unused = tuple(run_settings.get("unused_columns") or ())
         return cls(text, run_settings.get("pair_column"), run_settings.get("label_column"), unused)
 
     @property
     def inputs(self) -> tuple[str, ...]:
-        """Return the text columns, followed by the pair column if there is one."""
+        """Return the model's input columns, with the column of a pair's second text last."""
         return (*self.text, self.pair) if self.pair else self.text
 
     def for_opening(self, settings: ReadSettings) -> ReadSettings:
-        """Return settings for opening a file, in which the run's column names identify the header.
+        """Return `settings` with the input columns set to those that the model was trained on.
 
-        Columns that the user named take precedence.
+        Their names then help to recognise a new file's header row. If the user gave --text-column
+        or --pair-column, `settings` is returned unchanged.
         """
         if settings.text_column or settings.pair_column:
             return settings
         return replace(settings, text_column=self.text, pair_column=self.pair)
 
     def for_reading(self, source: Source, settings: ReadSettings) -> ReadSettings:
-        """Return the settings with the input columns to read from `source`, unless the user named
-        any.
+        """Return `settings` with the columns of `source` that the trained model should read.
 
-        The run's own columns are used if the source has them. Another column stands in for a
-        missing one only if it is the sole candidate.
+        --text-column and --pair-column take precedence, and then the columns that the model was
+        trained on. If one of those is missing, another replaces it only if it is the sole
+        candidate.
         """
         is_settled = settings.text_column or settings.pair_column or not self.text
         if is_settled or not isinstance(source, Table):
@@ -103,11 +104,14 @@ class TrainedColumns:
 
     @property
     def _is_by_position(self) -> bool:
-        """Return whether the run's input columns are positions, as in a file with no header."""
+        """Return whether the input columns are positions, as for a headerless training file."""
         return all(map(str.isdecimal, self.inputs))
 
     def _can_stand_in(self, table: Table, chosen: Columns, candidates: list[str]) -> bool:
-        """Return whether the `chosen` columns can safely replace the run's input columns."""
+        """Return whether the `chosen` columns can safely replace those the model was trained on.
+
+        `candidates` lists all the columns of `table` that could hold an input.
+        """
         unused_names = {column_names.plain(name) for name in self.unused}
         if table.has_header and named(chosen.text, unused_names):
             return False
@@ -139,9 +143,9 @@ class TrainedColumns:
 
 
 def _has_column(table: Table, name: str) -> bool:
-    """Return whether the table has the column that a run recorded as `name`.
+    """Return whether a new table has the column `name` of a model's training file.
 
-    A recorded position matches only if the table has no header and holds texts at that position.
+    In a table with no header, `name` must be a position, and the column there must hold texts.
     """
     if not table.has_header:
         return name in table.columns and _holds_texts(table, name)
