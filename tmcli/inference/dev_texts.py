@@ -1,4 +1,4 @@
-"""This module samples the dev texts that a run folder keeps, to try the run's model on them."""
+"""This module samples the dev texts that are saved with a trained model, to try the model on."""
 
 import math
 from dataclasses import dataclass
@@ -13,18 +13,18 @@ from tmcli.runs.record import PREDICTIONS_FOLDER, read_json_lines, report_damage
 
 @dataclass(frozen=True)
 class Sample:
-    """A `Sample` holds inputs for a model, and their gold answers if those can score it fairly."""
+    """A `Sample` holds inputs for a model, and their gold answers unless it trained on them."""
 
     inputs: list[Any]
     gold: list[Any] | None = None
 
 
 def dev_sample(info: ModelInfo, max_texts: int, remedy: str) -> Sample:
-    """Return up to `max_texts` of the dev texts that a run keeps among its stored predictions.
+    """Return up to `max_texts` of the dev texts that are saved in a trained model's folder.
 
-    They are spread evenly over the split, which may be sorted by label. A model that reads
-    document context gets the first texts instead, so that documents stay together. If the run
-    keeps no dev texts, the error message ends with `remedy`.
+    The texts are spread evenly over the dev split, which may be sorted by label. A model that reads
+    document context gets the first texts instead, so that documents stay together. If the folder
+    has no dev texts, raise an `InputError` that ends with the advice in `remedy`.
     """
     folder = Path(info.name)
     run = info.run

@@ -1,7 +1,7 @@
 """This module selects the rows that `tmcli evaluate` scores.
 
-It reads one split with the options that the model's run was given, and leaves out the rows that
-the model trained on.
+It reads one split with the data options that the model was trained with, and leaves out the rows
+that the model trained on.
 """
 
 from dataclasses import dataclass, replace
@@ -54,7 +54,7 @@ class EvaluationData:
     trained_on: int = 0
     """This counts the rows that are training rows of the model, or duplicates of such rows."""
     of_seen_groups: tuple[Example, ...] = ()
-    """These rows are new, but the model trained on their groups, so they are scored separately."""
+    """These rows share a group, such as an author, with a training row, and are scored apart."""
     overlap_kept: bool = False
     """This is true if the rows to score include rows or groups that the model trained on."""
 
@@ -108,7 +108,7 @@ def evaluation_data(settings: EvaluateSettings, info: ModelInfo) -> EvaluationDa
 def as_trained(
     settings: EvaluateSettings, info: ModelInfo, names: tuple[str, ...]
 ) -> EvaluateSettings:
-    """Return the settings with the model's training values for the options in `names`.
+    """Return `settings` with each option in `names` set to the value used to train the model.
 
     An option that the user has changed from its default keeps the user's value.
     """
@@ -130,7 +130,7 @@ def _default_split(settings: EvaluateSettings, sources: dict[str, Source]) -> st
 
 
 def _has_no_splits(settings: EvaluateSettings, sources: dict[str, Source]) -> bool:
-    """Return whether DATA is one file, or one folder of classes, with no splits."""
+    """Return whether the data path is one file, or one folder of class folders, without splits."""
     path = local_path(settings.data)
     if path is None or list(sources) != ["train"]:
         return False
@@ -140,9 +140,10 @@ def _has_no_splits(settings: EvaluateSettings, sources: dict[str, Source]) -> bo
 def _read_dataset(
     settings: EvaluateSettings, sources: dict[str, Source], info: ModelInfo
 ) -> Dataset:
-    """Read the data set from the columns that the model's run named, if this data has them.
+    """Read the data set, using the column options that the model was trained with if possible.
 
-    If it does not, try again without the run's group column, and then without any of its columns.
+    If a column is missing, try again without the group column used in training, and then with only
+    the column options in `settings`.
     """
     group_columns = info.run.group_columns if info.run else []
     group_columns = group_columns or split_joined_names(info.training_options.get("group_column"))
@@ -159,7 +160,11 @@ def _read_dataset(
 def _find_split(
     dataset: Dataset, split: str, settings: EvaluateSettings, info: ModelInfo, seen: Seen
 ) -> Split:
-    """Return the named split: as the run recorded it, as the data gives it, or newly split off."""
+    """Return the rows of the split called `split`, such as `test`.
+
+    The rows that had this role when the model was trained are preferred, then the data's own split
+    of that name, and then rows newly held out from the data's training split.
+    """
     if split == _ALL_ROWS:
         return replace(dataset.splits["train"], origin="the whole file")
     if "train" in dataset.splits:
@@ -176,9 +181,9 @@ def _find_split(
 def _recorded_split(
     dataset: Dataset, split: str, settings: EvaluateSettings, info: ModelInfo, seen: Seen
 ) -> Split | None:
-    """Return the rows that the model's run recorded for a split.
+    """Return the rows of `dataset` that formed `split` when the model was trained.
 
-    Return None if the data or the split options differ from the run's, or if rows are missing.
+    Return None if the data or the split options have changed since then, or if rows are missing.
     """
     run = info.run
     if not run or run.source_fingerprint != dataset.source_fingerprint or split not in run.splits:
@@ -203,16 +208,17 @@ def _recorded_split(
 
 
 def _are_among(examples: list[Example], digests: np.ndarray) -> np.ndarray:
-    """Return for each example whether the digest of its line and input is in `digests`."""
+    """Return for each example whether the hash of its line number and input is in `digests`."""
     return np.isin(row_digests((example.line, example.input) for example in examples), digests)
 
 
 def _keeps_overlap(
     dataset: Dataset, split: str, settings: EvaluateSettings, info: ModelInfo, seen: Seen
 ) -> bool:
-    """Return whether to score rows even if the model trained on them.
+    """Return whether to score the split's rows even if they overlap the model's training data.
 
-    If the run was trained with --keep-overlap, that applies only to the splits that it recorded.
+    That is so with --keep-overlap, and for the `train` split. It is also so if the model was
+    trained with --keep-overlap and all these rows were in the same split then.
     """
     if settings.keep_overlap or split == "train":
         return True
@@ -222,9 +228,10 @@ def _keeps_overlap(
 
 
 def _require_recorded_split(run: Run, dataset: Dataset, split: str) -> None:
-    """Raise `InputError` unless the split is the same held-out split that the run was scored on.
+    """Raise `InputError` unless `split` has the rows that were held out when `run` was trained.
 
-    Without digests of the training rows, no other part of the run's data is known to be unseen.
+    This is for a model whose folder lacks the hashes of its training rows, so that no other rows of
+    its data set are known to be unseen.
     """
     settings = run.settings
     as_scored = with_eval_size(dataset, settings["eval_size"], settings["split_seed"], [split])
@@ -239,11 +246,11 @@ def _require_recorded_split(run: Run, dataset: Dataset, split: str) -> None:
 def _without_training_rows(
     dataset: Dataset, split: str, seen: Seen, training_rows: list[Example], keep_overlap: bool
 ) -> EvaluationData:
-    """Set apart the rows of a split that duplicate a training row or share a group with one.
+    """Return a split's rows to score, without those that leak the model's training data.
 
-    `training_rows` are the rows of this data that the model trained on. Their clusters of
-    near-duplicates and their groups reveal leaks that the stored digests alone would miss. With
-    `keep_overlap`, all rows are kept and the overlap is only reported.
+    A row leaks if it duplicates or nearly duplicates a training row, or shares a group, such as an
+    author, with one. `seen` holds the saved hashes of the training rows, and `training_rows` are
+    those found in `dataset`. With `keep_overlap`, all rows are kept and a warning is logged.
     """
     examples = dataset.examples(split)
     clusters = {example.cluster for example in training_rows} - {None}

@@ -17,10 +17,11 @@ from tmcli.tasks.base import Task
 def match_labels(
     task: Task, labels: Sequence[str], examples: Sequence[Example], data_name: str, remedy: str
 ) -> None:
-    """Check a model's `labels` against those of the examples, and warn of any that it lacks.
+    """Compare a model's `labels` with the examples' labels, and warn of any that the model lacks.
 
-    Raise `InputError` if they have no label in common, or if only one side tags entities. Messages
-    call the examples `data_name`, and the error ends with `remedy`.
+    Raise `InputError` if no label is shared, or if only one of the two sets consists of entity
+    tags. Messages refer to the examples as `data_name`, and the error ends with the advice in
+    `remedy`.
     """
     data_labels = labels_of(examples)
     known = task.classes(labels)
@@ -44,10 +45,10 @@ def match_labels(
 def with_one_kind_of_tag(
     info: ModelInfo, examples: list[Example]
 ) -> tuple[ModelInfo, list[Example]]:
-    """Return a tagger and examples that agree on whether their tags mark entities.
+    """Return `info` and `examples`, adjusted so that both or neither treat tags as entities.
 
-    If either side tags entities, the other's tags without a prefix (PER for B-PER) are read as
-    entities too. Models of other tasks are returned unchanged, with their examples.
+    If the model or the data has tags such as B-PER, a bare tag such as PER in the other is read as
+    an entity too. Nothing changes if the model is not a tagger.
     """
     if not info.scorer.spec.is_per_word:
         return info, examples

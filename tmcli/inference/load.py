@@ -53,13 +53,13 @@ class ModelInfo:
     labels: list[str]
     description: ModelDescription
     run: Run | None = None
-    """This is the model's `run.json`, or None for a model that another tool made."""
+    """This is the content of the model's `run.json`, or None if tmcli did not train the model."""
     is_for_entities: bool = False
-    """This is true if the data shows that the model's tags mark entities without B- or I-."""
+    """This is true if the model's bare tags, such as PER, are to be scored as entities."""
 
     @classmethod
     def find(cls, name: str, trusted: bool) -> "ModelInfo":
-        """Describe the run folder, `transformers` folder or Hub model that `name` refers to.
+        """Return a `ModelInfo` for `name`: a tmcli or `transformers` model folder, or a Hub name.
 
         `trusted` is --trust-remote-code, which allows the model's own Python code to run.
         """
@@ -90,10 +90,10 @@ class ModelInfo:
         return cls(name, *describe_hf_model(name, trusted))
 
     def for_pairs(self) -> "ModelInfo":
-        """Return this model's description, changed so that the model reads pairs of texts.
+        """Return a `ModelInfo` that treats a third-party classifier as reading pairs of texts.
 
-        The files of another tool's classifier do not say whether it reads one text or two. A tmcli
-        run records what it reads, and is returned unchanged.
+        The files of such a model do not say whether it reads one text or two. A model that tmcli
+        trained does record this, so its `ModelInfo` is returned unchanged.
         """
         if self.run or self.task not in TASKS or self.description.encoder.input != "text":
             return self
@@ -107,10 +107,10 @@ class ModelInfo:
 
     @property
     def training_options(self) -> dict[str, Any]:
-        """Return the options that the model's run was given, for reading new data the same way.
+        """Return the options that the user gave to train the model, or `{}` if tmcli did not.
 
-        The names of columns are added if the run could not tell their roles from the names: when
-        it assigned the columns by position, or when each label had a column of its own.
+        They serve to read new data in the same way. The names of the training data's columns are
+        added if the columns were chosen by position, or if each label had a column of its own.
         """
         if self.run is None:
             return {}
@@ -126,7 +126,7 @@ class ModelInfo:
 
     @cached_property
     def scorer(self) -> Task:
-        """Return the model's `Task`, with the headline metric and preprocessing of its training."""
+        """Return the model's `Task`, set to the main metric and preprocessing used in training."""
         run = self.run
         task = task_for(self.task, self.labels, run.settings.get("select_by") if run else None)
         # A tagger whose tags are not entities has accuracy as its headline metric.
@@ -141,7 +141,7 @@ class ModelInfo:
         return task.with_preprocessing(encoder.word_splitting, unicode_form)
 
     def _infer_unicode_form(self, task: Task) -> str:
-        """Return the Unicode normal form of the run's stored dev or test texts.
+        """Return the Unicode normal form, such as NFC, of the dev or test texts saved with a model.
 
         The training texts are not stored, but came from the same data.
         """
@@ -214,10 +214,10 @@ class ModelInfo:
         return model
 
     def _with_trained_defaults(self, settings: LoadSettings) -> LoadSettings:
-        """Fill in the unset options for encoding and decoding from the model's description.
+        """Return `settings` with unset encoding and decoding options taken from the saved model.
 
-        No other option is taken from it. In particular, a folder never decides whether its own
-        code is trusted.
+        No other option is inherited. In particular, a model's files can never switch on
+        --trust-remote-code.
         """
         trained = dict(self.description.encoder) | dict(self.description.decision_rule)
         names = {"max_length"} | setting_names(OverrideOptions) | setting_names(AnswerOptions)
@@ -226,7 +226,10 @@ class ModelInfo:
         )
 
     def _decision_rule(self, settings: LoadSettings) -> DecisionRule:
-        """Return the stored decision rule, with --decode and any renaming of labels applied."""
+        """Return the saved rule that turns logits into predictions, with the user's overrides.
+
+        The overrides are --decode and any renaming of labels.
+        """
         described = self.description.decision_rule.model_dump()
         described["decode"] = settings.decode or described["decode"]
         if self.run and (thresholds := described["thresholds"]):
@@ -309,10 +312,10 @@ def load(
     pairs: bool = False,
     trust_remote_code: bool = False,
 ) -> Predictor:
-    """Load a run folder, a `transformers` folder or a Hub model, and return a `Predictor` for it.
+    """Load a model from a tmcli or `transformers` folder, or from the Hub, as a `Predictor`.
 
-    Set `pairs` if the model is another tool's classifier of text pairs. The other arguments are
-    the options of the same names in `tmcli predict`.
+    Set `pairs` for a classifier of text pairs that tmcli did not train. The other arguments are the
+    options of the same names in `tmcli predict`.
     """
     given = {
         "device": device,

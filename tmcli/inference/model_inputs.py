@@ -33,7 +33,7 @@ def inputs_for(
 def file_inputs(
     file: str, settings: TextOptions, info: ModelInfo, context: str | None = None
 ) -> Inputs:
-    """Read a file of inputs for a model, with the task, columns and context of its training."""
+    """Read a file of inputs to predict on, in the same way as the model's training data."""
     task = "classification" if info.task == PRETRAINING else info.scorer.unlabelled_layout
     with_context = (context or info.description.encoder.context) == "document"
     return inputs_like(file, settings, info.run, task, with_context)
@@ -46,7 +46,7 @@ def inputs_like(
     task: TaskName | None = None,
     with_context: bool = False,
 ) -> Inputs:
-    """Read a file of inputs from the columns that a run was trained on.
+    """Read a file of inputs, looking for the columns that the model in `run` was trained on.
 
     If `task` is None, each row gives one text, and the file's format is detected from its content.
     """

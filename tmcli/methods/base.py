@@ -30,9 +30,9 @@ class Model(Protocol):
         """Return one prediction for each input, in order and in the task's format."""
 
     def predict_with_truncation(self, inputs: Sequence[Any]) -> tuple[list[Any], list[Record]]:
-        """Return the predictions, and a record of truncation flags for each input.
+        """Return the predictions, and for each input a dict that says what was truncated.
 
-        A record is empty unless the model truncated the input or the output.
+        The dict may have `input_truncated` and `output_truncated`. It is empty if nothing was cut.
         """
         return self.predict(inputs), [{} for _ in inputs]
 
@@ -67,21 +67,21 @@ class Job(Generic[S]):
     labels: list[str]
     train: list[Example]
     selection: list[Example]
-    """The selection set is the validation data on which a method makes its choices."""
+    """These are the validation examples, whose score chooses checkpoints and hyperparameters."""
     settings: S
     cache: Path | None = None
-    """Runs share a frozen encoder's cached features through this file."""
+    """This file caches a frozen encoder's features, so that other training jobs can reuse them."""
     unlabeled: Sequence[Any] = ()
     also: Sequence["AuxiliaryTask"] = ()
     """These auxiliary tasks are trained jointly with the main task."""
     teacher: LogitModel | None = None
     """Distillation trains the new model to imitate this teacher model."""
     watch: Callable[[float], None] | None = None
-    """This callback gets each selection score but the last, and may raise to stop training."""
+    """This callback gets each validation score but the last, and may raise to stop training."""
 
     @cached_property
     def decision_rule(self) -> DecisionRule:
-        """Return the decision rule of a new model, before any calibration."""
+        """Return the initial, uncalibrated rule for turning a model's logits into predictions."""
         return self.task.initial_rule(self.labels, self.train, self.settings.decode)
 
     @property
@@ -90,9 +90,9 @@ class Job(Generic[S]):
         return len(self.decision_rule.outputs)
 
     def training_targets(self) -> list[np.ndarray]:
-        """Return each training example's targets, with an entry for the text or for each word.
+        """Return an array of training targets, such as gold label indices, for each example.
 
-        The task decides what an entry is, such as the index of the gold label.
+        The array has one entry for a whole text, or one for each word of a sentence to tag.
         """
         return [self.task.training_targets(example, self.decision_rule) for example in self.train]
 
@@ -119,7 +119,7 @@ class Job(Generic[S]):
         return np.log((self.label_counts + 0.5) / (len(self.train) - self.label_counts + 0.5))
 
     def selection_score(self, predictions: Sequence[Any]) -> float:
-        """Return the headline metric of predictions for the selection set. Higher is better."""
+        """Score predictions for the validation set by the task's main metric. Higher is better."""
         gold = [self.task.gold(example) for example in self.selection]
         return self.task.selection_score(gold, predictions, self.decision_rule)
 
@@ -128,7 +128,7 @@ class Job(Generic[S]):
 class AuxiliaryTask:
     """An `AuxiliaryTask` is trained jointly with the main task, on the same encoder.
 
-    The score on its selection set is only reported, and decides nothing.
+    Its validation score is only reported, and does not affect which checkpoint is kept.
     """
 
     name: str
@@ -145,11 +145,11 @@ class Fitted:
     facts: dict[str, Any] = field(default_factory=dict)
     """`run.json` stores these facts about the training under the key `training`."""
     chosen: dict[str, Any] = field(default_factory=dict)
-    """These hyperparameters would repeat the training on more data, without a selection set."""
+    """These are the hyperparameters that validation chose, for retraining without validation."""
     selection_predictions: list[Any] | None = None
-    """These are the final model's predictions for the selection set, if training made them."""
+    """These are the final model's predictions for the validation set, if training made them."""
     seconds: float | None = None
-    """This is the training time, for methods that add it up across interruptions."""
+    """This is the total training time in seconds, including any before training was resumed."""
 
 
 @dataclass(frozen=True)
@@ -157,12 +157,12 @@ class StoredModel:
     """A `StoredModel` holds everything that a method needs to load a saved model."""
 
     folder: str
-    """This is the model's folder. For another tool's model, it may be a name on the Hub."""
+    """This is the path of the model's folder, or the model's name on the Hugging Face Hub."""
     description: ModelDescription
     task: Task
     decision_rule: DecisionRule
     settings: LoadSettings
-    """These are the user's settings, with unset ones filled in from the model's description."""
+    """These are the user's loading options, with the model's saved values for those left unset."""
 
 
 class Learner(Protocol):
@@ -172,20 +172,20 @@ class Learner(Protocol):
     """These are the values that the method chose for the settings that the user left unset."""
 
     def expected_seconds(self, scored: Sequence[Any]) -> float:
-        """Estimate the time of `fit` and of predicting the `scored` inputs, from a short trial."""
+        """Estimate the seconds needed to train and then predict on `scored`, by a short trial."""
 
     def fit(self, checkpoint: Path | None) -> Fitted:
         """Train the model. A method that can be resumed saves its progress in `checkpoint`."""
 
 
 class Method(Learner, Protocol):
-    """A `Method` is the class that a registry row names, which trains and loads models.
+    """A `Method` is a learning algorithm, such as an SVM, that trains models and loads saved ones.
 
-    Its constructor checks the job, but does not train.
+    Its constructor validates the `Job` (the data and settings), and `fit` does the training.
     """
 
     def __init__(self, job: Job[Any]) -> None:
-        """Take a job whose settings are of the class that the method's registry row names."""
+        """Prepare to train on `job`, whose settings have the type in `MethodSpec.settings`."""
 
     @staticmethod
     def load(stored: StoredModel) -> Model:

@@ -1,4 +1,4 @@
-"""This module chooses the training loss of a network by the task's kind of target."""
+"""This module defines the training losses: cross-entropy, binary cross-entropy, squared error."""
 
 import torch
 from torch import Tensor, nn
@@ -28,7 +28,7 @@ _LOSSES = {
 
 
 class TaskLoss:
-    """A `TaskLoss` computes the loss for a job's task, summed over the rows of logits."""
+    """A `TaskLoss` computes the training loss that suits a task, summed over texts or words."""
 
     def __init__(self, job: Job, device: torch.device) -> None:
         self._loss = _LOSSES[job.task.spec.target]

@@ -55,29 +55,29 @@ class MethodSpec:
     """This is the `module:class` path of the class that implements the `Method` protocol."""
     tasks: tuple[str, ...]
     compared_on: tuple[str, ...]
-    """`compare` trains the method by default on these tasks."""
+    """`tmcli compare` includes the method by default for these tasks."""
     settings: type[SupervisedSettings]
     chosen_by: dict[str, Any] = field(default_factory=dict)
-    """These settings select the method among the others that its command can train."""
+    """These option values make the method's command train it, such as `{"freeze": True}`."""
     called: str | None = None
-    """Messages use this phrase for the method, if users do not choose the method by name."""
+    """Error messages start with this phrase, such as "A frozen encoder", not the method's name."""
     location_by_task: dict[str, str] = field(default_factory=dict)
-    """For the tasks named here, these classes implement the method in place of `location`."""
+    """This maps a task to the `module:class` path that replaces `location` for that task."""
     command: str = "baseline"
-    """This is the command that trains the method outside a comparison."""
+    """This is the `tmcli` subcommand that trains the method, such as `baseline` or `finetune`."""
     is_trivial: bool = False
-    """A trivial method ignores the text, so it is a floor to beat and never a model to ship."""
+    """This is true if the method ignores the text, as the majority baseline does."""
     is_transformer: bool = False
-    """A transformer method starts from a pretrained transformer.
+    """This is true if the method starts from a pretrained transformer.
 
-    It accepts unlabelled texts and auxiliary tasks.
+    Such a method accepts unlabelled texts and auxiliary tasks.
     """
     self_trains: bool = False
     """This is true if the method uses the --unlabeled texts for self-training."""
     needs_teacher: bool = False
-    """This is true if the method distils a trained teacher, which sets the default model size."""
+    """This is true if the method distils a trained teacher model into a student."""
     source_setting: str = "model"
-    """This setting receives the part after the colon in a method name such as `finetune:MODEL`."""
+    """This names the option that gets X when a method is written as NAME:X, as in `finetune:X`."""
     when_frozen: str | None = None
     """This names the method to use instead if --freeze is given."""
     on_lstm: str | None = None
@@ -87,16 +87,16 @@ class MethodSpec:
     is_random: bool = True
     """This is true if different seeds give different models on the same training examples."""
     encodes_once: bool = False
-    """This is true if the method's main cost is encoding texts, which runs share in a cache."""
+    """This is true if the method's main cost is computing embeddings, which are then cached."""
     space: dict[str, Any] = field(default_factory=dict)
-    """`tune` searches this space, which gives choices or a range for each hyperparameter."""
+    """This is the search space of `tmcli tune`: choices or a range for each hyperparameter."""
     recipe: int = 1
-    """This is the revision number of the method's recipe.
+    """This is the version number of the method's training procedure and default settings.
 
     Raise it when a change to the defaults or to the training alters the method's scores.
     """
     oldest_resumable_recipe: int = 1
-    """Checkpoints from earlier recipes than this one do not fit the current model."""
+    """Training can resume only from a checkpoint whose `recipe` version is at least this."""
 
 
 def _baseline(
@@ -245,22 +245,22 @@ def check_task(name: str, task: str) -> None:
 
 
 def recipe_of(method: str, task: str) -> int:
-    """Return the current revision number of the training recipe for a method on a task."""
+    """Return the current version number of how a method is trained and scored on a task."""
     return METHODS[method].recipe + _TASK_REVISIONS.get(task, 0)
 
 
 def has_older_recipe(run: Run) -> bool:
-    """Return whether the method's training or scoring has changed since the run was made."""
+    """Return whether a saved model was trained or scored by an older version of its method."""
     return run.method in METHODS and run.recipe < recipe_of(run.method, run.task)
 
 
 def is_trivial(run: Run) -> bool:
-    """Return whether the run's method ignores the text, as the majority baseline does."""
+    """Return whether a saved model's method ignores the text, as the majority baseline does."""
     return run.method in METHODS and METHODS[run.method].is_trivial
 
 
 def called(name: str) -> str:
-    """Return the phrase that names a method at the start of an error message."""
+    """Return how an error message refers to the method `name`, such as "The method svm"."""
     return METHODS[name].called or f"The method {name}"
 
 

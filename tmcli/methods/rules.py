@@ -72,7 +72,7 @@ class Copy(_RuleMethod):
 
 @dataclass
 class OverlapModel(Model):
-    """An `OverlapModel` answers a question with the passage's sentence that overlaps it most.
+    """An `OverlapModel` answers with the passage's sentence that best matches the question.
 
     A sentence's score is the share of the question's words that it contains, weighted by IDF.
     """
@@ -130,10 +130,10 @@ class OverlapModel(Model):
 
 
 class Overlap(_RuleMethod):
-    """The `overlap` method counts word frequencies for an `OverlapModel`.
+    """The `overlap` method trains a baseline that answers questions by word overlap.
 
-    If some training questions are unanswerable, it also chooses the no-answer threshold on the
-    selection set.
+    Training counts word frequencies for the IDF weights. If some training questions are
+    unanswerable, it also chooses the no-answer threshold on the validation set.
     """
 
     job: Job[OverlapSettings]

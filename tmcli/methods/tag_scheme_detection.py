@@ -1,4 +1,4 @@
-"""This module detects whether another tool's tagger uses IOB2, which its files do not record."""
+"""This module detects whether a third-party tagger uses IOB2, which its files do not record."""
 
 from dataclasses import replace
 

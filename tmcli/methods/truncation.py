@@ -9,5 +9,5 @@ OUTPUT_TRUNCATED = "output_truncated"
 
 
 def flag_records(key: str, flags: Sequence[bool]) -> list[Record]:
-    """Return `{key: True}` for each flag that is set, and an empty record for each other flag."""
+    """Return a dict for each boolean in `flags`: `{key: True}` if it is true, and `{}` if not."""
     return [{key: True} if flag else {} for flag in flags]

@@ -23,10 +23,11 @@ _OUTSIDE_LOGIT = 10.0
 
 
 class PunctuationFilter:
-    """A `PunctuationFilter` removes unseen punctuation before tagging, and restores it afterwards.
+    """A `PunctuationFilter` hides from a tagger the punctuation that it never saw in training.
 
-    The model tags the filtered `inputs`, and the `restore_` methods give every original word a tag.
-    The filter changes nothing if the model is not a tagger or has no O tag.
+    The tagger reads the `inputs` attribute, which lacks those marks, and the `restore_` methods
+    then put the marks back with tags. Nothing is hidden if the model is not a tagger or has no O
+    tag.
     """
 
     def __init__(
@@ -36,7 +37,7 @@ class PunctuationFilter:
         decision_rule: DecisionRule,
         is_known: Callable[[str], bool],
     ) -> None:
-        """Filter the inputs. `is_known` returns whether a token occurred in the training data."""
+        """Remove from `inputs` the punctuation for which `is_known` (seen in training) is false."""
         self._original_inputs = inputs
         self._labels = decision_rule.labels
         self.inputs = list(inputs)
@@ -66,11 +67,11 @@ class PunctuationFilter:
                 self.inputs[index] = tuple(words[position] for position in positions)
 
     def positions(self, index: int) -> Sequence[int]:
-        """Return the original positions of the words that were kept in the input at `index`."""
+        """Return the positions, before filtering, of the words kept in sentence number `index`."""
         return self._visible_positions.get(index, range(len(self._original_inputs[index])))
 
     def restore_predictions(self, predictions: list[Any]) -> list[Any]:
-        """Turn tags for the filtered inputs into tags for all the words of the original inputs."""
+        """Return each sentence's predicted tags, with tags inserted for the removed punctuation."""
         restored = list(predictions)
         for index, positions in self._visible_positions.items():
             restored[index] = self._restore_tags(
@@ -79,7 +80,7 @@ class PunctuationFilter:
         return restored
 
     def restore_logits(self, logits: list[np.ndarray]) -> list[np.ndarray]:
-        """Insert a row that predicts O for each hidden mark into the filtered inputs' logits."""
+        """Return each sentence's logits, with a row that predicts O for each removed mark."""
         restored = list(logits)
         for index, positions in self._visible_positions.items():
             rows = np.zeros(
@@ -93,9 +94,10 @@ class PunctuationFilter:
     def _restore_tags(
         self, words: Sequence[str], positions: list[int], visible_tags: list[str]
     ) -> list[str]:
-        """Return a tag for each word, given the tags of the visible words at `positions`.
+        """Return a tag for each of `words`, given `visible_tags` for the words at `positions`.
 
-        A hidden mark is tagged O, unless it joins two words of the same entity.
+        The other words are punctuation that the tagger did not see. Each is tagged O, unless it
+        joins two words of the same entity.
         """
         tags = [_OUTSIDE] * len(words)
         gap_start = 0

@@ -18,7 +18,11 @@ _OCCLUSIONS_PER_BATCH = 256
 
 
 def word_weights(model: LogitModel, units: Units, targets: Sequence[Target]) -> np.ndarray:
-    """Return each word's contribution to each target's margin, in the shape (targets, words)."""
+    """Return how much each word supports each prediction in `targets`, as (targets, words).
+
+    Support is the word's contribution to the explained label's logit minus the mean of the other
+    logits. It is exact for a sparse linear model, and is otherwise measured by hiding the word.
+    """
     if not targets or not units.words:
         return np.zeros((len(targets), len(units.words)))
     with without_bars(), summed_shares(warn=False):
@@ -33,10 +37,11 @@ def word_weights(model: LogitModel, units: Units, targets: Sequence[Target]) -> 
 
 
 def _linear_weights(model: LinearModel, units: Units, targets: Sequence[Target]) -> np.ndarray:
-    """Return each word's exact share of a linear model's margins, in the shape (targets, words).
+    """Return each word's exact contribution to a linear model's predictions, as (targets, words).
 
-    The shares and the bias add up to the margin. The contribution of a feature of several words,
-    such as a bigram, is divided equally among those words.
+    The contributions and the bias add up to the margin: the explained label's logit minus the mean
+    of the other logits. The contribution of a feature of several words, such as a bigram, is
+    divided equally among those words.
     """
     features = model.features
     weights = np.zeros((len(targets), len(units.words)))
@@ -71,7 +76,10 @@ def _linear_weights(model: LinearModel, units: Units, targets: Sequence[Target])
 
 
 def _occlusion_weights(model: LogitModel, units: Units, targets: Sequence[Target]) -> np.ndarray:
-    """Return how far each target's margin falls without each word, as (targets, words)."""
+    """Return how much hiding each word lowers each prediction's margin, as (targets, words).
+
+    The margin is the explained label's logit minus the mean of the other logits.
+    """
 
     def margins(inputs: list) -> list[list[float]]:
         return [[target.margin(logits) for target in targets] for logits in model.logits(inputs)]

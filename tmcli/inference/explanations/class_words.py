@@ -15,7 +15,7 @@ WordsByClass = dict[str, list[tuple[str, float]]]
 """This maps each class to its (word, weight) pairs, with the largest weight first."""
 
 _SMOOTHING_COUNT = 2
-"""A word's mean weight is smoothed as if it also had a weight of zero in this many more texts."""
+"""This is added to a word's count when averaging its attributions, to rank rare words lower."""
 
 
 def from_weights(model: LinearModel, top_k: int) -> WordsByClass:

@@ -19,9 +19,10 @@ from tmcli.methods.transformer.tokenization import SpecialTokens
 def occluded_in_windows(
     model: TransformerModel, units: Units, targets: Sequence[Target]
 ) -> np.ndarray | None:
-    """Return how far each target's margin falls without each word, in the shape (targets, words).
+    """Return how much removing each word of a long text lowers each margin, as (targets, words).
 
-    Return None unless the model reads this text in windows and pools their logits.
+    A target's margin is the explained label's logit minus the mean of the other logits. Return None
+    unless the model splits this text into windows and pools their logits.
     """
     if not isinstance(units, TextUnits):
         return None
@@ -47,7 +48,10 @@ def occluded_in_windows(
 
 
 def _window_texts(model: TransformerModel, text: str) -> list[str]:
-    """Return the text of each window, or an empty list if the model pools no windows for `text`."""
+    """Return the text of each window into which the model splits a long `text`.
+
+    The list is empty if the text fits the model, or if the model does not pool windows' logits.
+    """
     options = model.options
     special_tokens = SpecialTokens(model.fast_tokenizer).size
     _, offsets = model.fast_tokenizer.located(text)

@@ -1,4 +1,4 @@
-"""This module defines what an explanation is about, and the words that it gives weights to."""
+"""This module defines the predictions to explain, and the input words that get attributions."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -22,13 +22,16 @@ class Target:
     """A `Target` is one prediction to explain: a text's label, an entity, or a word's tag."""
 
     decisions: dict[int, int]
-    """This maps each row of logits in the prediction to the index of the label to explain there.
+    """This maps a position to the index of the label to explain at that position.
 
-    A text has the single row 0, and a tagged sentence has a row for each word.
+    The position is 0 for a classified text, and a word's index for a tagged sentence.
     """
 
     def margin(self, logits: np.ndarray) -> float:
-        """Return the sum of the margins of the target's labels, for logits of (rows, labels)."""
+        """Return the explained label's logit minus the mean of the other labels' logits.
+
+        `logits` is (1 or words, labels). For an entity, the result is summed over its words.
+        """
         return sum(float(label_margin(logits[row], label)) for row, label in self.decisions.items())
 
 

@@ -60,10 +60,10 @@ class _TransformerGraph(nn.Module):
 
 
 class _HeadGraph(nn.Module):
-    """This class wraps a frozen encoder's head for export, to run on one input at a time.
+    """This class wraps a frozen encoder's head for ONNX export, to run on one input at a time.
 
-    It takes features of the shape (rows, width). Without a batch to divide up, the number of rows
-    does not become a constant of the traced graph.
+    It takes features of the shape (rows, width). It does not split a batch into inputs, as `Head`
+    does, because tracing that step would fix the number of rows in the graph.
     """
 
     def __init__(self, head: Head) -> None:
@@ -107,7 +107,7 @@ def _onnx_lstm(lstm: BiLstm, rows: Tensor) -> Tensor:
 
 
 def write_graphs(model: TorchTransformer, folder: Path) -> ExportLayout:
-    """Write a model's tokenizer and ONNX graphs into a folder, and return how to run them.
+    """Write a model's tokenizer and ONNX graphs into `folder`, and return their `ExportLayout`.
 
     A fine-tuned model becomes one graph. A frozen encoder and its head become one graph each.
     """

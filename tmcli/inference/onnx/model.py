@@ -70,7 +70,7 @@ class ExportLayout:
     frozen: bool
     """This is true if the export is a frozen encoder and a head, in two separate graphs."""
     pooling: str | None
-    """This pooling turns a text's hidden states into the one row that a separate head reads."""
+    """This says how a frozen encoder's token states are pooled for the head: mean, max or cls."""
 
 
 class ExportedModel(TransformerModel):

@@ -8,7 +8,10 @@ from tmcli.errors import require_extra
 
 
 def import_runtime() -> Any:
-    """Import `onnxruntime` with its telemetry off, by both switches that its Privacy.md names."""
+    """Import and return `onnxruntime`, with its telemetry switched off.
+
+    This uses both the environment variable and the API call that its Privacy.md documents.
+    """
     # The library reads this variable on import. It disables the uploader and the device identifier.
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     require_extra("onnx", "onnxruntime")

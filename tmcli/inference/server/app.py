@@ -186,7 +186,7 @@ def _describe_error(error: ValidationError) -> str:
 
 
 def _answer(predictor: Predictor, request: PredictRequest) -> JSONResponse:
-    """Predict on a request's inputs. Warnings, such as for truncation, go in a header."""
+    """Return the predictions for a request as JSON, with any warnings in an HTTP header."""
     try:
         with without_bars(), summed_shares(warn=False) as shares:
             records = predictor.predict(request.inputs, request.top_k)

@@ -64,7 +64,7 @@ _FEATURE_OFFSETS = {
 
 
 def feature_word_offsets(name: str) -> tuple[int, ...]:
-    """Return the offsets from the tagged word of the words that a tagging feature describes.
+    """Return the positions, relative to the word being tagged, of the words that a feature uses.
 
     `name` comes from `window_features`. For example, `word-1=the` gives `(-1,)`.
     """
@@ -107,16 +107,17 @@ def _character_class(character: str) -> str:
 class Extractor:
     """An `Extractor` defines how one kind of input becomes sparse features.
 
-    Stored runs depend on the names that it gives, so add a new extractor rather than change one.
+    Saved models look their weights up by feature name, so add a new extractor rather than change
+    the names that an existing one gives.
     """
 
     kind: str
-    """This name identifies the extractor in a model's description."""
+    """This name is saved with a model, so that loading can find the same extractor."""
     names: Callable[[Any, CaseFolding], list[list[str]]]
     """This function returns an input's feature names: one row for a text, or one for each word."""
     weighting: Literal["count", "tf-idf", "mean"]
     dense_names: tuple[str, ...] = ()
-    """These name the real-valued features that every input has, which take the first columns."""
+    """These name the real-valued features, which fill the first columns of the feature matrix."""
     dense_values: Callable[[Any, Callable[[str], float], CaseFolding], list[float]] | None = None
     """This function returns an input's real-valued features, given a look-up of each word's IDF."""
 

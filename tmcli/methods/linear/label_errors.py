@@ -1,4 +1,4 @@
-"""This module finds likely label errors, as labels that a cross-validated SVM disputes."""
+"""This module finds likely label errors: examples where a cross-validated SVM disagrees."""
 
 import warnings
 from collections.abc import Sequence
@@ -25,19 +25,19 @@ class Suspect(NamedTuple):
 
     example: int
     decision: int
-    """This is the position of the disputed word in a tagged sentence, and 0 for a text."""
+    """This is the index of the word whose tag may be wrong, or 0 if a whole text is labelled."""
     suggested: str
     margin: float
-    """This is the suggested label's lead in SVM score over the given label.
+    """This is the SVM's score for the suggested label minus its score for the data's label.
 
-    If the given label's score is negative, its magnitude is added.
+    If the score for the data's label is negative, it is subtracted twice.
     """
 
 
 def find_label_errors(examples: Sequence[Example], seed: int) -> list[Suspect]:
-    """Return the examples whose labels a cross-validated SVM disputes, likeliest error first.
+    """Return the examples for which a cross-validated SVM predicts another label, likeliest first.
 
-    A tagged sentence is listed once, at its most disputed word.
+    A tagged sentence is listed once, for the word whose tag is most likely to be wrong.
     """
     if examples[0].task not in _SVM_C:
         raise InputError(
@@ -61,7 +61,10 @@ def find_label_errors(examples: Sequence[Example], seed: int) -> list[Suspect]:
 def _cross_validate(
     examples: Sequence[Example], given: np.ndarray, fold_of: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return the out-of-fold predicted label and the `Suspect.margin` of each text or word."""
+    """Return the out-of-fold SVM's label index and `Suspect.margin` for each text or word.
+
+    `given` holds the label indices in the data, and `fold_of` the fold of each text or word.
+    """
     from sklearn.svm import LinearSVC
 
     task = examples[0].task

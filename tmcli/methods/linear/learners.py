@@ -1,6 +1,6 @@
 """This module trains the SVM, Naive Bayes and majority baselines, and holds their base class.
 
-The regulariser is a hyperparameter that is chosen by grid search on the selection set.
+The regularisation strength is chosen by grid search on the validation set.
 """
 
 import time
@@ -36,8 +36,8 @@ class Linear:
     grids: ClassVar[dict[str, tuple[float, ...]]]
     """These are the values of the regulariser to try, for each task.
 
-    The first value wins ties, and is used when there is no selection set. A task with no entry uses
-    the grid for classification.
+    The first value wins ties, and is used when there is no validation set. A task with no entry
+    uses the grid for classification.
     """
 
     def __init__(self, job: Job[LinearSettings | LogisticSettings]) -> None:
@@ -57,7 +57,7 @@ class Linear:
         return self.grids.get(self.job.task.name) or self.grids["classification"]
 
     def features(self) -> tuple[SparseFeatures, sparse.csr_array]:
-        """Return the features learnt from the training inputs, and those inputs' feature matrix."""
+        """Fit a feature vocabulary on the training inputs, and return it and their matrix."""
         inputs = [example.input for example in self.job.train]
         return SparseFeatures.learn(EXTRACTORS[self.job.task.input_shape], inputs)
 
@@ -120,11 +120,14 @@ class Linear:
         return private_terms(self.job.train, columns)
 
     def targets(self) -> np.ndarray:
-        """Return the training targets as one array, with an entry for each row of the matrix."""
+        """Return the training targets as one array, with an entry for each text or tagged word."""
         return np.concatenate(self.job.training_targets())
 
     def fitted(self, estimator: Any, matrix: Any) -> tuple[np.ndarray, np.ndarray]:
-        """Fit a scikit-learn estimator, and return its weights, (features, labels), and bias."""
+        """Fit a scikit-learn estimator on `matrix`, and return its weight matrix and biases.
+
+        The weights have the shape (features, labels). A multi-label task is fitted one-vs-rest.
+        """
         targets = self.targets()
         class_weights = self.job.class_weights
         if self.job.task.spec.has_one_label:

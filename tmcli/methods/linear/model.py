@@ -36,7 +36,7 @@ class LinearModel(LogitModel):
     """This names the word vectors that the model was trained on, if there were any."""
 
     def punctuation_filter(self, inputs: Sequence[Any]) -> PunctuationFilter:
-        """Return a filter over the inputs that hides punctuation unseen in a tagger's training."""
+        """Return a filter that removes from `inputs` the punctuation a tagger never trained on."""
         return PunctuationFilter(inputs, self.task, self.decision_rule, self.features.knows_token)
 
     def predict(self, inputs: Sequence[Any]) -> list[Any]:

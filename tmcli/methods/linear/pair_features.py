@@ -1,6 +1,6 @@
 """This module extracts features of the overlap between the two texts of a pair.
 
-Stored runs depend on the names and values of these features.
+Saved models depend on the names and values of these features.
 """
 
 from collections import Counter
@@ -18,17 +18,18 @@ _SHARES = (
     "length",
 )
 OVERLAPS = tuple(f"{side} {name}" for side in ("shared", "unshared") for name in _SHARES)
-"""These name the real-valued overlap features of a pair of texts.
+"""These name the features that measure, from 0 to 1, how much the two texts of a pair overlap.
 
-Each share also appears as its complement, because Naive Bayes learns only from features that are
-present.
+Each `shared` feature x has an `unshared` twin, 1 - x, because Naive Bayes learns only from features
+that are present.
 """
 
 
 def pair_features(pair: Sequence[str], fold: CaseFolding) -> list[list[str]]:
-    """Return the feature names of a pair of texts, as a single row.
+    """Return a list that holds one list: the feature names of a pair of texts.
 
-    Each word appears twice: plain, and marked as occurring in the first text, the second or both.
+    Each word gives two features: the word itself, and a name that says which text has it, such as
+    `first=cat`, `second=cat` or `both=cat`.
     """
     first, second = (dict.fromkeys(terms(text, fold)) for text in pair)
     sides = {(True, True): "both", (True, False): "first", (False, True): "second"}
@@ -39,7 +40,7 @@ def pair_features(pair: Sequence[str], fold: CaseFolding) -> list[list[str]]:
 def overlaps(
     pair: Sequence[str], idf: Callable[[str], float], fold: CaseFolding = fold_case
 ) -> list[float]:
-    """Return a pair's overlap features, each from 0 to 1, in the order of `OVERLAPS`."""
+    """Return measures from 0 to 1 of how much two texts overlap, in the order of `OVERLAPS`."""
     texts = [terms(text, fold) for text in pair]
     first, second = (
         {word: (1 + log(count)) * idf(word) for word, count in Counter(words).items()}
@@ -68,6 +69,9 @@ def _ngram_counts(items: Sequence[str], order: int) -> dict:
 
 
 def _covered_share(bag: dict, other: dict) -> float:
-    """Return the share of the weight in `bag` that `other` also has, or 1 for an empty bag."""
+    """Return the fraction of the term weights in `bag` that `other` matches, or 1 if it is empty.
+
+    Both map terms to weights. For example, `{"b": 1}` covers 1/4 of `{"a": 2, "b": 2}`.
+    """
     shared = sum(min(weight, other.get(key, 0)) for key, weight in bag.items())
     return shared / sum(bag.values()) if bag else 1.0

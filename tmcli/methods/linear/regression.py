@@ -14,7 +14,7 @@ from tmcli.methods.linear.model import LinearModel
 
 
 class Ridge(Linear):
-    """This is `svm` for regression, since a linear SVM with squared error is ridge regression."""
+    """`Ridge` trains ridge regression, which the `svm` method uses for numeric targets."""
 
     grids: ClassVar = {"regression": (1.0, 3.0, 0.3, 10.0, 0.1, 30.0)}
 
@@ -29,7 +29,7 @@ class Ridge(Linear):
 
 
 class Mean(Linear):
-    """This is `majority` for regression, which ignores the text and predicts the mean target."""
+    """`Mean` always predicts the mean training target. It is the `majority` method's regressor."""
 
     grids: ClassVar = {"regression": (1.0,)}
 

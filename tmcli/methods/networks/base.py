@@ -66,7 +66,7 @@ class Network(nn.Module):
         raise NotImplementedError
 
     def knows_token(self, token: str) -> bool:
-        """Return whether a tagger's training covered the token. A classifier knows every token."""
+        """Return whether a tagger saw the token's characters in training. Classifiers say True."""
         return True
 
     def row_count(self, item: EncodedWords) -> int:
@@ -78,13 +78,13 @@ class Network(nn.Module):
         return loss(self(batch), targets)
 
     def decision_rule(self, rule: DecisionRule) -> DecisionRule:
-        """Return `rule` with any decoding parameters that the network learnt, such as a CRF's."""
+        """Return the decoding `rule` with any CRF transition scores that the network learnt."""
         return rule
 
 
 @dataclass
 class NetworkModel:
-    """A `NetworkModel` wraps a word-level network as a `Model` that predicts from inputs."""
+    """A `NetworkModel` wraps a word-level network, to predict from texts rather than word ids."""
 
     task: Task
     decision_rule: DecisionRule
@@ -96,7 +96,7 @@ class NetworkModel:
     """This names the word vectors or the language model that training started from."""
 
     def punctuation_filter(self, inputs: Sequence[Any]) -> PunctuationFilter:
-        """Return a filter over the inputs that hides punctuation unseen in a tagger's training."""
+        """Return a filter that removes from `inputs` the punctuation a tagger never trained on."""
         return PunctuationFilter(inputs, self.task, self.decision_rule, self.network.knows_token)
 
     def encode(self, inputs: Sequence[Any]) -> list[EncodedWords]:
@@ -116,7 +116,7 @@ class NetworkModel:
         )
 
     def predict_with_truncation(self, inputs: Sequence[Any]) -> tuple[list[Any], list[Record]]:
-        """Return the predictions, and records that flag the inputs that --max-length truncated."""
+        """Return the predictions, and a dict for each input, with `input_truncated` if cut."""
         limit = self.max_length
         truncated = [
             limit is not None and len(self.network.encode(item)) > limit for item in inputs
@@ -254,7 +254,7 @@ class NetworkMethod:
         return self.network.summed_loss(part, targets, self.task_loss) / target_count
 
     def _score(self) -> tuple[float, list[Any]]:
-        """Return the current network's score and predictions on the selection set."""
+        """Return the current network's score and predictions on the validation set."""
         predictions = self.punctuation.restore_predictions(
             self.model.predict_encoded(self.selection)
         )

@@ -39,7 +39,10 @@ class Embeddings(nn.Module):
 
     @classmethod
     def random(cls, counts: Counter[str], private: Collection[str], width: int) -> "Embeddings":
-        """Return randomly initialised, trainable embeddings for the training words in `counts`."""
+        """Return randomly initialised, trainable embeddings for the training words in `counts`.
+
+        The words in `private`, which only one training text has, are stored as hashes.
+        """
         table = _RANDOM_STD * torch.randn(len(counts) + 1, width)
         return cls._with_hashed_words(list(counts), private, len(counts), table)
 
@@ -47,9 +50,11 @@ class Embeddings(nn.Module):
     def pretrained(
         cls, counts: Counter[str], private: Collection[str], vectors: Vectors, frozen: bool
     ) -> "Embeddings":
-        """Return embeddings for the training words and for all the words of pretrained `vectors`.
+        """Return embeddings for the training words in `counts` and all the words in `vectors`.
 
-        The training words are trainable. If `frozen` is true, only those that lack a vector are.
+        Only training words are trainable, and with `frozen` only those that lack a pretrained
+        vector. Trainable words in `private`, which only one training text has, are stored as
+        hashes.
         """
         learnt = [word for word in counts if not (frozen and word in vectors.rows)]
         words = list(dict.fromkeys([*learnt, *vectors.words]))
@@ -66,7 +71,10 @@ class Embeddings(nn.Module):
     def _with_hashed_words(
         cls, words: list[str], private: Collection[str], learnt: int, table: Tensor
     ) -> "Embeddings":
-        """Return embeddings whose vocabulary holds a digest in place of each private word."""
+        """Return embeddings whose vocabulary stores the trainable words in `private` as hashes.
+
+        Those words occur in only one training text, which a saved model should not reveal.
+        """
         index, order = TermIndex.hiding(words, private, range(learnt))
         return cls(index, learnt, table[[UNKNOWN, *(position + 1 for position in order)]])
 

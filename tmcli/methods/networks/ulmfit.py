@@ -72,9 +72,9 @@ class Classifier(Network):
         return EncodedWords(preceding(self.vocabulary.encode(item)))
 
     def extend_vocabulary(self, texts: Sequence[str]) -> None:
-        """Add the texts' words to the vocabulary if many of them are unknown, as with emoji.
+        """Add the words of `texts` to the vocabulary if too large a share of tokens is unknown.
 
-        If only a few are unknown, the trained embedding of the unknown word works better.
+        If only a few tokens are unknown, the trained embedding of the unknown word works better.
         """
         ids = np.concatenate([self.vocabulary.encode(text) for text in texts])
         unknown_share = (ids == UNKNOWN).mean()

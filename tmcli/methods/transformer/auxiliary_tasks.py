@@ -61,9 +61,10 @@ def training_batches(
     batch_size: int,
     seed: int,
 ) -> Batches:
-    """Return shuffled batches of the training items, which come from `input_count` inputs.
+    """Return shuffled batches of `training_items`, which encode `input_count` texts or sentences.
 
-    With document context, a batch has about as many words to tag as `batch_size` sentences have.
+    With `--context document`, an item may span many sentences, so batches are sized to hold about
+    as many words to tag as `batch_size` sentences have.
     """
     if encoder.options.context == "sentence":
         return Shuffled(training_items, batch_size, seed)
@@ -108,7 +109,7 @@ class AuxiliaryHead:
         return self._loss(logits, targets)
 
     def facts(self) -> dict[str, Any]:
-        """Score the auxiliary task on its selection set, and return its entry for `run.json`."""
+        """Return the auxiliary task's name, weight, metric and validation score, for `run.json`."""
         job = self.auxiliary_task.job
         score = None
         if job.selection:

@@ -1,6 +1,7 @@
 """This module fine-tunes a bi-encoder, which embeds the two texts of a pair separately.
 
-No `transformers` class has such a head, so the model is stored as a frozen encoder's is.
+No `transformers` class has a head on two embeddings, so the model is saved as a `FrozenModel`: an
+encoder and a separate head.
 """
 
 from collections.abc import Sequence
@@ -43,14 +44,14 @@ _FIRST_HEAD_ITERATIONS = 50
 
 @dataclass(frozen=True, slots=True)
 class _EncodedPair(Windowed):
-    """An `_EncodedPair` holds the windows of both texts, so that no batch separates them."""
+    """An `_EncodedPair` holds the token windows of both texts of a pair as one batch item."""
 
     window_counts: tuple[int, ...] = ()
     """These are the numbers of windows of the first and of the second text."""
 
 
 class BiEncoderAdapter(PairAdapter):
-    """This adapter gives the training items and the loss of a bi-encoder with its head."""
+    """This class encodes text pairs for training a bi-encoder, and computes the training loss."""
 
     def __init__(self, head: Head, features: EncoderFeatures) -> None:
         self._head = head
@@ -82,7 +83,7 @@ class BiEncoderAdapter(PairAdapter):
         return summed_loss
 
     def _pair_logits(self, encoder: TextEncoder, pairs: list[_EncodedPair]) -> Tensor:
-        """Return (pairs, outputs), with gradients for the encoder and the head."""
+        """Return the pairs' logits as (pairs, outputs), with gradients for encoder and head."""
         model = encoder.runner.model
         windows = [window for pair in pairs for window in pair.windows]
         counts = [count for pair in pairs for count in pair.window_counts]
@@ -100,7 +101,10 @@ class BiEncoderAdapter(PairAdapter):
 def open_bi_encoder(
     pretrained: Pretrained, job: Job[TransformerSettings]
 ) -> tuple[FrozenModel, BiEncoderAdapter]:
-    """Return a bi-encoder whose head fits its untrained encoder, and the adapter to train both."""
+    """Load a bi-encoder to fine-tune, and return it with the adapter that computes its loss.
+
+    The head is first fitted on the pretrained encoder's frozen embeddings.
+    """
     if job.also:
         raise InputError("--also needs a cross-encoder. Drop it, or give --pair-encoding joint.")
     if job.settings.keep_layers:
@@ -114,9 +118,10 @@ def open_bi_encoder(
 
 
 def _fitted_head(encoder: TextEncoder, features: EncoderFeatures, job: Job) -> Head:
-    """Fit a linear head on frozen features first, as Kumar et al. (2022) advise.
+    """Return a linear head fitted on the frozen encoder's features for a sample of training pairs.
 
-    With an untrained head, the first gradients would spoil what the encoder knows of similarity.
+    Fine-tuning starts from this head, as Kumar et al. (2022) advise. The gradients from a random
+    head would distort the pretrained embeddings.
     """
     sample = replace(
         job,

@@ -22,11 +22,12 @@ _MAX_EPOCHS = 20
 
 
 def learning_rate(model: Any, target_count: int) -> float:
-    """Return the default learning rate for fine-tuning a model on `target_count` training targets.
+    """Return the default fine-tuning learning rate, given the number of training targets.
 
-    It falls with the square root of the number of weights in the linear layers: 1e-4 for MiniLM,
-    and 3.6e-5 for BERT-base. A small training set caps it, or a small model would memorise the
-    examples and forget its pretraining.
+    A target is one label or token to predict. The rate falls with the square root of the number of
+    weights in the model's linear layers: 1e-4 for MiniLM, and 3.6e-5 for BERT-base. It is capped at
+    1e-5 * sqrt(`target_count`), so that a small model does not memorise a small training set and
+    forget its pretraining.
     """
     size = sum(part.weight.numel() for part in model.modules() if isinstance(part, nn.Linear))
     by_model = 1e-4 * math.sqrt(_MINILM_WEIGHTS / size)
@@ -37,7 +38,7 @@ def learning_rate(model: Any, target_count: int) -> float:
 
 
 def adjusted_for_lora(learning_rate: float, settings: TransformerSettings) -> float:
-    """Return the default learning rate, raised if the settings ask for LoRA.
+    """Return `learning_rate`, multiplied by 10 if the settings ask for LoRA, and capped at 3e-3.
 
     Low-rank updates start from zero, and need larger steps to move the weights as far.
     """

@@ -34,7 +34,7 @@ class TextEncoder:
     logit_scale: float = 1.0
     """Calibration has multiplied the logits of the model's `transformers` head by this factor."""
     symbols: tuple[str, ...] = ()
-    """These characters were added to the tokenizer for this training run."""
+    """These characters were added to the tokenizer's vocabulary before training."""
     pass_tokens: int | None = None
     """This is the user's limit, if any, on the tokens in one forward pass of training."""
 
@@ -49,10 +49,10 @@ class TextEncoder:
         title: str,
         dtype: type = np.float32,
     ) -> np.ndarray:
-        """Run `function` on the sequences in batches, and return its output as (positions, width).
+        """Run `function` on batches of the token sequences, and return all its output rows.
 
-        There is a row for each entry in each sequence's `positions`, in order. `title` labels the
-        progress bar.
+        There is a row for each token that a sequence selects in its `positions` field, in order.
+        `title` labels the progress bar.
         """
         ends = np.cumsum([len(sequence.positions) for sequence in sequences])
 
@@ -67,7 +67,7 @@ class TextEncoder:
         return rows
 
     def described(self) -> dict[str, Any]:
-        """Return the keyword arguments that describe this encoder to `describe_model`."""
+        """Return this encoder's source, precision and options, as `describe_model` arguments."""
         return asdict(self.options) | {
             "kind": TRANSFORMER,
             "weights": self.source,

@@ -25,9 +25,9 @@ class EncodingOptions:
     """
     window_pooling: WindowPooling = "log-sum-exp"
     pair_encoding: PairEncoding | None = None
-    """This says whether a frozen encoder reads the texts of a pair jointly or separately.
+    """This says whether the two texts of a pair are encoded jointly or separately.
 
-    Every other model reads a pair jointly.
+    It is set for a frozen encoder or a bi-encoder. Every other model encodes a pair jointly.
     """
     prefix: str | None = None
     beams: int | None = None
@@ -47,9 +47,9 @@ class EncodingOptions:
         return cls(**values)
 
     def as_described(self, encoder: EncoderDescription) -> "EncodingOptions":
-        """Return these options with a stored model's window pooling and pair encoding.
+        """Return a copy with the `window_pooling` and `pair_encoding` saved with a trained model.
 
-        No flag can change those two after training.
+        No command-line option can change those two after training.
         """
         return replace(
             self,

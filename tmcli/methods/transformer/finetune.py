@@ -175,7 +175,7 @@ class Finetune:
         )
 
     def main_training_items(self) -> tuple[list[TrainingItem], int]:
-        """Return the main task's training items, and the number of inputs that they come from."""
+        """Return the main task's tokenized training data, and its number of examples."""
         return self.adapter.training_items(self.encoder, self.job), len(self.job.train)
 
     def objective(self) -> SummedLoss:
@@ -206,7 +206,7 @@ class Finetune:
 
     @contextmanager
     def trainable(self) -> Iterator[None]:
-        """Prepare the network for training, with frozen layers and LoRA, and restore it on exit.
+        """Apply layer freezing and LoRA to the network for the duration of a `with` block.
 
         Where possible, only the embeddings of the tokens in the training data are optimised.
         """
@@ -253,7 +253,7 @@ class Finetune:
         )
 
     def _score(self) -> tuple[float, list[Any]]:
-        """Return the current model's score and predictions on the selection set."""
+        """Return the current model's score and predictions on the validation set."""
         with summed_shares(warn=not self._has_scored):
             predictions = self.model.predict([example.input for example in self.job.selection])
         self._has_scored = True

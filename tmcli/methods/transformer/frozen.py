@@ -66,14 +66,14 @@ class _InputFeatures:
 
     rows: np.ndarray
     windows: list[int]
-    """This is the number of rows in each window. The head reads one window at a time."""
+    """This says how many of `rows` belong to each window of the text. The head reads each alone."""
 
     def __len__(self) -> int:
         return len(self.rows)
 
 
 class FrozenModel(TorchTransformer):
-    """A `FrozenModel` is an encoder with a head of ours that reads its features.
+    """A `FrozenModel` is a transformer encoder with a separate linear, MLP or BiLSTM head.
 
     The encoder was frozen in training, or fine-tuned as a bi-encoder.
     """
@@ -309,9 +309,10 @@ class Frozen:
 
 
 def _linear_learning_rate(encoder: TextEncoder, adapter: LogitAdapter, job: Job) -> float:
-    """Return the default learning rate of a linear head, raised for texts of several windows.
+    """Return the default learning rate of a linear head on a frozen encoder.
 
-    A head that must also find the window that decides the label has more to learn.
+    The rate grows with the mean number of windows into which the training texts are split, because
+    the head must then also learn which window decides the label.
     """
     learning_rate = adapter.head_learning_rate(job)
     if not adapter.pools:
@@ -333,7 +334,10 @@ def _input_features(cache: FeatureCache, inputs: Sequence[Any]) -> list[_InputFe
 
 
 def _window_sizes(cache: FeatureCache, inputs: Sequence[Any], sizes: list[int]) -> list[list[int]]:
-    """Return the number of feature rows in each window of each input, given the inputs' totals."""
+    """Return, for each input, how many of its feature vectors belong to each of its windows.
+
+    A long text is encoded in several windows. `sizes` is each input's total number of vectors.
+    """
     encoder = cache.encoder
     adapter = cache.kind.adapter
     if cache.kind.pooling:
@@ -349,7 +353,7 @@ def _window_sizes(cache: FeatureCache, inputs: Sequence[Any], sizes: list[int]) 
 
 
 def _features_for_head(head: str, features: EncoderFeatures) -> EncoderFeatures:
-    """Return the features that a kind of head reads.
+    """Return `features`, with pooling switched off if `head` is a BiLSTM.
 
     A BiLSTM needs every token's unpooled state, because it pools its own states.
     """

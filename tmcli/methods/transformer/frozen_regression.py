@@ -30,10 +30,11 @@ _GRADIENT_DESCENT_SETTINGS = (
 
 
 class FrozenRegression(Frozen):
-    """This is `frozen` for regression, which solves for a linear head in closed form.
+    """This method fits a linear head on a frozen encoder by closed-form ridge regression.
 
-    Leave-one-out cross-validation chooses the regulariser. Gradient descent has none, and overfits
-    a few hundred examples. Other heads are trained as they are for classification.
+    Leave-one-out cross-validation chooses the L2 penalty, without which the head would overfit a
+    few hundred examples. Gradient descent is used instead for an MLP or BiLSTM head, or if the user
+    gives an option such as --lr.
     """
 
     def __init__(self, job: Job[FinetuneSettings]) -> None:

@@ -1,4 +1,4 @@
-"""This module infers the task and the labels of a `transformers` model from another tool."""
+"""This module infers the task and the labels of a `transformers` model not trained by tmcli."""
 
 from typing import Any
 

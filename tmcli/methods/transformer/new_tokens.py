@@ -1,4 +1,4 @@
-"""This module adds tokens to a model for the training text's characters that its tokenizer lacks.
+"""This module extends a model's vocabulary with training characters that its tokenizer lacks.
 
 Only single characters are added. A tokenizer is shipped with its model, so it must not reveal any
 word of a training text.
@@ -15,22 +15,24 @@ from tokenizers import Tokenizer, models
 from torch import Tensor
 
 _MIN_TEXTS = 2
-"""A character of the inputs is added only if it occurs in at least this many texts.
+"""An unknown character is added to the vocabulary only if at least this many input texts have it.
 
 A character of one text alone teaches nothing about other texts, and could give that text away.
 """
 _RANDOM_SHARE = 0.5
-"""This is the norm of a new embedding's random part, relative to the part from its Unicode name.
+"""This is the weight of the random noise in the initial embedding of a newly added character.
 
-The random part keeps apart characters whose names are nearly the same.
+The embedding of the character's Unicode name has weight 1. The noise keeps apart characters whose
+names are nearly the same.
 """
 _SAMPLE_ROWS = 4096
 
 
 def missing_symbols(tokenizer: Any, read: Iterable[str], written: Iterable[str] = ()) -> list[str]:
-    """Return the characters that the tokenizer maps to its unknown token and that should be added.
+    """Return the characters to add to a tokenizer, which now maps them to its unknown token.
 
-    `read` holds the model's input texts, and `written` holds the texts that it must generate.
+    A character qualifies if it occurs in at least `_MIN_TEXTS` input texts (`read`), or in any text
+    that the model must generate (`written`). It is skipped if adding it would split a known token.
     """
     counts = Counter(character for text in set(read) for character in set(text))
     common = {character for character, count in counts.items() if count >= _MIN_TEXTS}
@@ -86,10 +88,11 @@ def _describing_tokens(tokenizer: Any, symbol: str) -> list[int]:
 
 
 def _initial_embeddings(table: Tensor, symbols: Sequence[str], names: list[list[int]]) -> Tensor:
-    """Return an initial embedding for each symbol, (symbols, width), from the tokens in `names`.
+    """Return an initial embedding for each new character in `symbols`, as (symbols, width).
 
-    An embedding does not depend on which other symbols are added. It lies as far from the mean of
-    the embedding table as the existing embeddings do on average.
+    Each combines random noise with the rows of `table` for the token ids in `names` that describe
+    the character. It lies as far from the table's mean as the existing embeddings do on average,
+    and does not depend on which other characters are added.
     """
     sample = table[:: max(1, len(table) // _SAMPLE_ROWS)]
     centre = sample.mean(dim=0)
@@ -115,9 +118,9 @@ def _is_unigram(tokenizer: Any) -> bool:
 
 
 def _extend_unigram(backend: Tokenizer, symbols: Sequence[str]) -> None:
-    """Append the symbols to a Unigram tokenizer's own vocabulary, instead of as added tokens.
+    """Append the symbols to a Unigram tokenizer's own vocabulary, without using `add_tokens`.
 
-    T5 would decode a space after an added token.
+    T5 would decode a space after a token that `add_tokens` had added.
     """
     description = json.loads(backend.to_str())
     vocabulary = description["model"]["vocab"]

@@ -37,9 +37,10 @@ _LEAST_CORRELATION_WITH_FEW_PAIRS = 0.4
 
 
 def suits_bi_encoder(pretrained: Pretrained, job: Job[TransformerSettings]) -> bool:
-    """Return whether the cosine of the untrained encoder already follows the targets of pairs.
+    """Return whether a regression task on text pairs should use a bi-encoder, not a cross-encoder.
 
-    A bi-encoder then starts from that correlation, whereas a cross-encoder starts from none.
+    It should if the cosine similarity of the pretrained encoder's embeddings already correlates
+    well with the targets. A cross-encoder would have to learn that correlation from scratch.
     """
     if job.task.spec.target != "number" or job.task.input_shape != "pair":
         return False
@@ -58,9 +59,10 @@ def suits_bi_encoder(pretrained: Pretrained, job: Job[TransformerSettings]) -> b
 
 
 def move_bias_to_rule(model: TorchTransformer) -> None:
-    """Move a regression head's bias into the mean of the decision rule.
+    """Zero a regression head's bias, and add it to the mean that unstandardises the head's output.
 
-    Beside a large mean, the saved bias could not hold the trained one exactly.
+    Predictions stay the same. Saving adds that mean to the bias in 32 bits, where a large mean
+    would round the trained bias away.
     """
     rule = model.decision_rule
     if isinstance(rule, TargetScaling) and model.describe().head.kind == HF_HEAD:
@@ -71,7 +73,7 @@ def move_bias_to_rule(model: TorchTransformer) -> None:
 
 @contextmanager
 def in_target_unit(model: Any, rule: DecisionRule) -> Iterator[None]:
-    """Within the block, make a regression head give unstandardised values."""
+    """Make a regression head output unstandardised values for the duration of a `with` block."""
     if not isinstance(rule, TargetScaling):
         yield
         return
@@ -86,7 +88,7 @@ def in_target_unit(model: Any, rule: DecisionRule) -> Iterator[None]:
 
 
 def standardise_head(model: Any, rule: DecisionRule) -> None:
-    """Undo `in_target_unit` for a head that has just been loaded."""
+    """Rescale a loaded regression head in place, from the target's own unit to z-scores."""
     if isinstance(rule, TargetScaling):
         layer = output_layer(model)
         layer.weight.detach().div_(rule.std)

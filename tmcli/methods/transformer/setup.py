@@ -41,7 +41,7 @@ _TRIAL_INPUTS = 64
 def open_encoder(
     pretrained: Pretrained, model_class: Any, settings: Settings
 ) -> tuple[TextEncoder, set[str]]:
-    """Load a model as a `TextEncoder`. Also return the names of the parameters its files lack."""
+    """Load a `TextEncoder`, and return it with the names of weights missing from its files."""
     loading = LoadSettings.of(settings)
     options = EncodingOptions.of(loading, pretrained.max_length(loading.max_length))
     model, untrained = pretrained.weights(model_class, pick_device(loading))
@@ -52,9 +52,9 @@ def open_encoder(
 def open_stored(
     pretrained: Pretrained, model_class: Any, stored: StoredModel
 ) -> tuple[TextEncoder, set[str]]:
-    """Load a stored model's encoder, with the encoding options that its description records.
+    """Load a saved model as a `TextEncoder`, with the encoding options that were saved with it.
 
-    Also return the names of the parameters that its files lack.
+    Also return the names of the weights that are missing from the model's files.
     """
     encoder, untrained = open_encoder(pretrained, model_class, stored.settings)
     return replace(
@@ -65,9 +65,9 @@ def open_stored(
 def open_for_training(
     pretrained: Pretrained, model_class: Any, job: Job[TransformerSettings]
 ) -> tuple[TextEncoder, set[str]]:
-    """Load an encoder for a new run, adding any training characters that its tokenizer lacks.
+    """Load a `TextEncoder` to train, adding any training characters that its tokenizer lacks.
 
-    Also return the names of the parameters that the model's files lack.
+    Also return the names of the weights that are missing from the model's files.
     """
     encoder, untrained = open_encoder(pretrained, model_class, job.settings)
     options = replace(encoder.options, **_window_settings(job, encoder.options.max_length))
@@ -93,7 +93,10 @@ def open_for_training(
 
 
 def _window_settings(job: Job[TransformerSettings], max_length: int) -> dict[str, Any]:
-    """Return the window length and pooling for a new run, if its task labels whole inputs."""
+    """Return the `window_length` and `window_pooling` with which to train on long texts.
+
+    The dict is empty unless the task gives one prediction for a whole text or pair of texts.
+    """
     if job.task.name not in WHOLE_INPUT_TASKS:
         return {}
     length = min(job.settings.window_length or WINDOW_TOKENS, max_length)
@@ -103,7 +106,7 @@ def _window_settings(job: Job[TransformerSettings], max_length: int) -> dict[str
 def open_pretrained(job: Job[TransformerSettings]) -> tuple[Pretrained, dict[str, Any]]:
     """Open the job's pretrained model, choose the device and seed torch.
 
-    Return the model, and the values that this chose for the settings, such as `max_length`.
+    Return the model, and a dict of the settings in effect, such as `device` and `max_length`.
     """
     settings = job.settings
     adapter = adapter_for(job.task)

@@ -1,4 +1,4 @@
-"""This module caches a frozen encoder's features on disk, so that runs encode each text once."""
+"""This module caches a frozen encoder's features on disk, so that each text is encoded once."""
 
 import hashlib
 import json

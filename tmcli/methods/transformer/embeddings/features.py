@@ -24,7 +24,10 @@ class EncoderFeatures:
     adapter: LogitAdapter = field(repr=False)
     layers: tuple[int, ...]
     pooling: Pooling | None
-    """Without pooling, there is a row for each word to tag, or for each subword token of a text."""
+    """This says how a text's token states become one vector: mean, max or cls.
+
+    None keeps a vector for each word to tag, or for each subword token of a text.
+    """
 
     @classmethod
     def chosen(
@@ -57,8 +60,8 @@ class EncoderFeatures:
     ) -> tuple[np.ndarray, list[int]]:
         """Encode the inputs, and return their features, (rows, width), and each input's row count.
 
-        A pooled embedding has unit length. A long text has a pooled row for each window, unless the
-        model averages its windows.
+        Without pooling, a row is a word or a subword token. With pooling, a row is a text, or one
+        window of a long text unless the windows are averaged. Pooled embeddings have unit length.
         """
         encoding = self.adapter.encoding(encoder, inputs)
         sequences = encoding.sequences

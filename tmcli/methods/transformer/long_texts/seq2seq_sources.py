@@ -18,24 +18,24 @@ from tmcli.errors import InputError, listed
 from tmcli.methods.transformer.long_texts.windows import covering_windows
 
 SHORT_SOURCE = 32
-"""A translation model is trusted with a source of this many tokens, which is a sentence or two."""
+"""By default, a text to translate is split into sentences only if it has more tokens than this."""
 _MAX_SENTENCE_TOKENS = 128
-"""A longer sentence is assumed to be text without punctuation, and is split between words."""
+"""A sentence with more tokens than this probably lacks punctuation, and is split between words."""
 _MAX_WINDOWS = 32
 """A source may have at most this many windows, to limit the memory of beam search.
 
 Each beam keeps keys and values for the whole source: about 1.6 GB for T5-small at this size.
 """
 _MIN_LENGTH_RATIO = 0.5
-"""A task counts as rewriting only if its targets are at least this long, relative to its sources.
+"""A seq2seq task is treated like translation if target length / source length is at least this.
 
 The ratio is near 1 for translations, and far lower for summaries.
 """
 _MIN_CORRELATION = 0.5
 _MIN_RELATIVE_STD = 0.2
-"""Source lengths are too uniform to correlate with target lengths below this spread.
+"""Source lengths count as uniform if their standard deviation over their mean is below this.
 
-The spread is the standard deviation of the lengths divided by their mean.
+Their correlation with the target lengths then means nothing, and is not tested.
 """
 _LENGTH_MARGIN = 1.5
 _TRANSLATORS = ("marian", "m2m_100", "nllb-moe", "fsmt")
@@ -43,9 +43,10 @@ _SUMMARISERS = ("pegasus", "pegasus_x", "bigbird_pegasus", "led")
 
 
 def split_over_for_model(config: Any, prefix: str) -> int | None:
-    """Return the default of --split-over for another tool's model, or None if it is unclear.
+    """Return the default --split-over: the source length above which each sentence is read alone.
 
-    A translation model gets `SHORT_SOURCE`. A summarisation model gets 0, which never splits.
+    It is guessed from the model's config and task prefix: `SHORT_SOURCE` tokens for a translation
+    model, 0 (never split) for a summarisation model, and None for any other.
     """
     if prefix.lower().startswith("translate") or config.model_type in _TRANSLATORS:
         return SHORT_SOURCE
@@ -57,11 +58,12 @@ def split_over_for_model(config: Any, prefix: str) -> int | None:
 
 
 def split_over_for_data(sources: Sequence[int], targets: Sequence[int], translates: bool) -> int:
-    """Return the default of --split-over, from the token counts of training sources and targets.
+    """Return the default --split-over: the source length above which each sentence is read alone.
 
-    If targets grow with their sources and are about as long, the task rewrites its source, and a
-    source that is much longer than those in training is split into sentences. Otherwise the result
-    is 0, which never splits.
+    `sources` and `targets` are the token counts of the training examples. If the model
+    `translates`, or targets grow with their sources and are at least half as long, the result is
+    1.5 times the 99th percentile of `sources`, and at least `SHORT_SOURCE`. Otherwise it is 0,
+    which never splits.
     """
     if np.std(sources) < _MIN_RELATIVE_STD * np.mean(sources):
         # Sources that are all about as long cannot show that targets grow with them.

@@ -10,10 +10,10 @@ import numpy as np
 from tmcli.settings.model_options import WindowPooling
 
 TEMPERATURE = 0.25
-"""This is the temperature of the log-sum-exp pooling of a long text's windows.
+"""This is the temperature of the log-sum-exp that pools the logits of a long text's windows.
 
 At 1, early training would pool almost like a mean, and never find the window that decides the
-label. Stored runs depend on this value.
+label. Changing this value would change the predictions of saved models.
 """
 
 

@@ -8,14 +8,14 @@ import numpy as np
 from tmcli.settings.model_options import Long
 
 _MAX_WINDOW_PAIRS = 16
-"""Two long texts are read in every combination of their windows only up to this many pairs.
+"""Every window of one text is paired with every window of another only up to this many pairs.
 
 Without a limit, the time would grow with the square of the length.
 """
 
 
 def truncated(tokens: np.ndarray, room: int, long: Long) -> np.ndarray:
-    """Return the `room` tokens that `--long truncate` or `--long head-tail` keeps."""
+    """Return at most `room` tokens: the first ones, or for `head-tail` the first and last ones."""
     if long == "head-tail" and len(tokens) > room:
         # Most of the tokens come from the end, where a text tends to conclude.
         return np.concatenate([tokens[: room // 4], tokens[room // 4 - room :]])
@@ -34,12 +34,13 @@ def covering_windows(tokens: np.ndarray, room: int) -> list[np.ndarray]:
 def covering_window_pairs(
     first: np.ndarray, second: np.ndarray, room: int, window: int
 ) -> list[tuple[np.ndarray, np.ndarray]]:
-    """Return pairs of windows that cover both texts, with at most `room` tokens in each pair.
+    """Split two texts' tokens into pairs of windows, with at most `room` tokens in each pair.
 
-    A text that fits in half of `room` is paired whole with each window of the other text. Those
-    windows have `window` tokens, or as many as the short text if that is more. If both texts are
-    long, each window is paired with every window of the other text, or, if that gives too many
-    pairs, with the window at the same relative position.
+    A text that fits in half of `room` is paired whole with each window of the longer text. Those
+    windows have `window` tokens, or the shorter text's length if that is more, as `room` allows.
+
+    If both texts are long, all combinations of their windows are returned. Above
+    `_MAX_WINDOW_PAIRS` combinations, only windows at the same relative position are paired.
     """
     shorter = min(len(first), len(second))
     if shorter <= room // 2:

@@ -106,9 +106,10 @@ class Distill(Finetune):
         return replace(fitted, seconds=(fitted.seconds or 0.0) + teacher_output["seconds"])
 
     def _teacher_probabilities(self) -> dict[str, Any]:
-        """Run the teacher on all the inputs, and return its probabilities and the time it took.
+        """Run the teacher on all the inputs, and return a dict of `chances` and `seconds`.
 
-        The probabilities are (texts or words, student's labels), under the key `chances`.
+        `chances` holds the teacher's probabilities for the student's labels, with a row for each
+        text or word. `seconds` is the time that the teacher took.
         """
         teacher = self.teacher
         run_teacher = teacher.logits if self.gives_logits else teacher.predict

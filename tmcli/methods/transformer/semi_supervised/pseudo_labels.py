@@ -17,7 +17,7 @@ _NEIGHBOURS = 15
 # A text's class probabilities are mixed with those of its neighbours, which get this weight.
 _NEIGHBOUR_WEIGHT = 0.7
 _LOGIT_STD = 3.0
-"""The logits are rescaled so that their standard deviation within a text averages this value.
+"""Pseudo-labelling rescales logits so that their standard deviation over classes averages this.
 
 A model trained on few examples would otherwise be confident of nothing.
 """
@@ -65,7 +65,8 @@ def _logits(rows: np.ndarray, classes: np.ndarray) -> np.ndarray:
 def _neighbour_graph(rows: np.ndarray, labelled_count: int, classes: int) -> sparse.csr_array:
     """Return a matrix, (unlabelled texts, all texts), that averages over each text's neighbours.
 
-    A text's neighbours are its nearest texts, and the unlabelled texts that have it among theirs.
+    B is a neighbour of A if B is among the texts nearest to A in feature space, or if B is
+    unlabelled and A is among the texts nearest to B.
     """
     nearest = min(_NEIGHBOURS, 1 + len(rows) // (4 * classes))
     index = NearestNeighbors(n_neighbors=nearest, algorithm="brute").fit(rows)
@@ -84,9 +85,9 @@ def _match_class_shares(logits: np.ndarray, shares: np.ndarray) -> np.ndarray:
 
 
 def _most_confident(probabilities: np.ndarray, shares: np.ndarray) -> np.ndarray:
-    """Label each class's most confident rows, up to its share of all rows.
+    """Return each row's most probable class, or `UNSURE` if the row is not confident enough.
 
-    The rest get `UNSURE`.
+    Class c goes only to its most confident rows, up to the fraction `shares[c]` of all the rows.
     """
     guesses = np.full(len(probabilities), UNSURE)
     best = probabilities.argmax(axis=1)

@@ -37,7 +37,7 @@ class SelfTraining:
     """`SelfTraining` wraps a transformer method so that it also learns from unlabelled texts.
 
     It trains on the labelled examples, pseudo-labels the unlabelled texts, and trains again on
-    both. The second model is kept unless it scores lower on the selection set.
+    both. The second model is kept unless it scores lower on the validation set.
 
     The rounds of pseudo-labelling train a linear model on the encoder's features, so each text is
     encoded once. In fine-tuning, the features come from the encoder after the first training.
@@ -175,7 +175,7 @@ class SelfTraining:
         return FeatureCache(encoder, features, self.job.cache if settings.freeze else None)
 
     def _score(self, fitted: Fitted) -> float | None:
-        """Return a trained model's selection score, or None if there is no selection set."""
+        """Return a trained model's validation score, or None if there is no validation set."""
         if not self.job.selection:
             return None
         inputs = [example.input for example in self.job.selection]

@@ -20,7 +20,7 @@ LOGIT_ADAPTERS: dict[InputShape, LogitAdapter] = {
     "pair": PairAdapter(),
     "words": WordAdapter(),
 }
-"""These are the adapters of the tasks with a fixed number of outputs, keyed by input shape."""
+"""This maps an input type (text, pair or words) to its adapter for labelling or regression."""
 OPEN_ENDED_ADAPTERS: dict[Target, Adapter] = {
     "span": QuestionAdapter(),
     "text": GenerationAdapter(),

@@ -23,14 +23,15 @@ if TYPE_CHECKING:
 SummedLoss = Callable[[list[Encoded], "Tensor"], "Tensor"]
 """A `SummedLoss` takes token sequences and their targets, and returns the sum of their losses."""
 Forward = Callable[["Runner", Sequence[Encoded]], "Tensor"]
-"""A `Forward` runs a model on token sequences, and returns a row for each of their `positions`."""
+"""A `Forward` runs a model on token sequences, and returns a row for each token in `positions`."""
 
 
 @dataclass(frozen=True)
 class Encoding:
     """An `Encoding` holds the token sequences for a list of inputs, in the order of the inputs.
 
-    The model gives a row of output for each entry in a sequence's `positions`.
+    A long input may have several sequences. Each sequence's `positions` field selects the tokens
+    for which the model gives a row of output.
     """
 
     sequences: list[Encoded]
@@ -89,14 +90,14 @@ class Adapter:
     def predict_with_truncation(
         self, encoder: "TextEncoder", inputs: Sequence[Any], task: Task, decision_rule: DecisionRule
     ) -> tuple[list[Any], list[Record]]:
-        """Return the predictions, and for each a record that flags a truncated input or output."""
+        """Return the predictions, and for each a dict that flags a truncated input or output."""
         flags = self.truncation_flags(inputs, encoder.fast_tokenizer, encoder.options)
         return self.predict(encoder, inputs, task, decision_rule), flags
 
     def truncation_flags(
         self, inputs: Sequence[Any], fast_tokenizer: FastTokenizer, options: EncodingOptions
     ) -> list[Record]:
-        """Return a record for each input, which has `input_truncated` if the input is truncated."""
+        """Return `{"input_truncated": True}` for each truncated input, and `{}` for the others."""
         if options.long == "windows":
             return [{} for _ in inputs]
         return flag_records(INPUT_TRUNCATED, self.would_truncate(inputs, fast_tokenizer, options))
@@ -108,13 +109,14 @@ class Adapter:
         return [False] * len(inputs)
 
     def before_saving(self, encoder: "TextEncoder") -> None:
-        """Store in the model's configuration the settings that `transformers` needs to use it."""
+        """Copy options such as the beam size into the model's config, for `transformers` to use."""
 
 
 class LogitAdapter(Adapter):
-    """A `LogitAdapter` serves a task that has a logit for each label, for each text or word.
+    """A `LogitAdapter` runs a transformer for classification, regression or tagging.
 
-    Such a task also works with a frozen encoder and with an exported model.
+    These tasks have a fixed number of logits for each text or word, so they also work with a frozen
+    encoder and with an ONNX export.
     """
 
     feature_layers: int

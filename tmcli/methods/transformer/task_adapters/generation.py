@@ -184,7 +184,7 @@ def _training_pairs(job: Job) -> tuple[list[str], list[str]]:
 
 
 def _group_by_input(values: list[Any], spans: list[list[tuple[int, int]]]) -> list[list[Any]]:
-    """Split a flat list with a value for each span into one list for each input."""
+    """Split the flat list `values` into lists with the same lengths as the lists in `spans`."""
     remaining = iter(values)
     return [list(islice(remaining, len(text_spans))) for text_spans in spans]
 
@@ -214,7 +214,7 @@ def _max_target_tokens(encoder: "TextEncoder") -> int:
 def _prefix(encoder: "TextEncoder") -> str:
     """Return the task prefix that goes before each source, such as T5's `summarize: `.
 
-    Log a warning if no prefix is set although the model was trained with some.
+    Log a warning if --prefix is not given although the model's config lists task prefixes.
     """
     tasks = getattr(encoder.runner.model.config, "task_specific_params", None) or {}
     known = [repr(task["prefix"]) for task in tasks.values() if task.get("prefix")]
@@ -240,7 +240,7 @@ def _round_trip(encoder: "TextEncoder", target: str) -> str:
 def _source_spans(
     encoder: "TextEncoder", texts: Sequence[str], prefix: str
 ) -> list[list[tuple[int, int]]]:
-    """Return the character spans of each source for which the model generates separate outputs.
+    """Return, for each source text, the character spans that the seq2seq model reads one by one.
 
     A source is one span, unless it has more tokens than --split-over and is split into sentences.
     """

@@ -37,7 +37,10 @@ class _Window:
     """A `_Window` is one input to the model: the question and a part of its passage."""
 
     sequence: Encoded
-    """The sequence's first position stands for no answer, and the others are passage tokens."""
+    """These are the model's input tokens. `positions[0]` is the token that stands for no answer.
+
+    The other `positions` are the window's passage tokens.
+    """
     offsets: np.ndarray
     """These are the character offsets in the passage of the window's tokens, as (tokens, 2)."""
     passage_offsets: np.ndarray
@@ -204,7 +207,7 @@ def _best_answer(
 ) -> AnswerPrediction:
     """Return the answer span with the highest sum of start and end logits in any window.
 
-    If `allows_no_answer`, that sum competes with the lowest no-answer score among the windows.
+    With `allows_no_answer`, predict no answer if every window's no-answer score exceeds that sum.
     """
     spans = [
         (*_best_span(logits, max_tokens), window, logits)

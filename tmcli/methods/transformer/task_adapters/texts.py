@@ -200,10 +200,11 @@ class PairAdapter(TextAdapter):
 
 
 def pair_feature_parts(embeddings: Rows) -> list[Rows]:
-    """Return u, v, |u - v|, u * v and the cosine, for unit vectors in alternating rows u and v.
+    """Return each text pair's features u, v, |u - v|, u * v and cos(u, v), the last two scaled.
 
-    The first four are InferSent's (Conneau et al., 2017). The cosine is a feature too, because a
-    sentence encoder is trained for it.
+    u is the first text's unit-length embedding, in the even rows of `embeddings`, and v is the
+    second text's, in the odd rows. The first four features are InferSent's (Conneau et al., 2017).
+    The cosine is added because a sentence encoder is trained for it.
     """
     first = embeddings[0::2]
     second = embeddings[1::2]
