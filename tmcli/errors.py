@@ -5,15 +5,18 @@ from importlib.util import find_spec
 
 
 class InputError(Exception):
-    """The call or its input has a fault. The message gives the cause and the remedy."""
+    """The user's options or data are invalid. The message gives the cause and the remedy."""
 
 
 class TrainingError(Exception):
-    """A run failed and cannot continue, although its settings and its input were valid."""
+    """Training or export failed and cannot continue, although the options and data were valid."""
 
 
 def listed(items: Iterable[object], limit: int = 12) -> str:
-    """Join items with commas for a message, shortening long items and counting any past `limit`."""
+    """Join items with commas for a message, as in `a, b and 3 more` if `limit` is 2.
+
+    An item of more than 60 characters is truncated.
+    """
     names = [str(item) if len(str(item)) <= 60 else f"{str(item)[:57]}..." for item in items]
     more = f" and {len(names) - limit:,} more" if len(names) > limit else ""
     return ", ".join(names[:limit]) + more

@@ -1,4 +1,4 @@
-"""This module lets any layer report on its work without printing.
+"""This module lets any part of tmcli report its progress without printing.
 
 It provides the logger and progress bars, which the command line displays, and a stopwatch.
 """
@@ -38,8 +38,8 @@ _SECONDS_BEFORE_ESTIMATE = 15
 def track(title: str, shortcuts: str = "") -> Iterator[Update]:
     """Show a progress bar during the block, and yield the function that updates it.
 
-    If `shortcuts` names ways to shorten the work, and the work is expected to take long, one
-    warning gives the expected time and those ways.
+    `shortcuts` is advice on saving time, such as "fewer or shorter texts". If it is given and over
+    30 minutes of work remain, one warning gives the expected time and that advice.
     """
     first: tuple[float, float] | None = None
     may_warn = bool(shortcuts)
@@ -79,7 +79,7 @@ def without_bars() -> Iterator[None]:
 
 @contextmanager
 def silently() -> Iterator[None]:
-    """Log nothing inside the block. Use it for a second pass, whose messages would be repeats."""
+    """Suppress tmcli's log messages inside the block, as when a file is read a second time."""
     was_disabled = log.disabled
     log.disabled = True
     try:
@@ -106,10 +106,10 @@ def warn_of_share(part: int, whole: int, what: str) -> None:
 
 @contextmanager
 def noted_shares() -> Iterator[dict[str, tuple[int, int]]]:
-    """Collect the warnings that `warn_of_share` logs in the block, so that a run can store them.
+    """Yield a dictionary that collects the block's warnings like "3 of 200 texts are empty".
 
-    The yielded dictionary maps each problem to its `(part, whole)` counts. If a problem is reported
-    more than once, the report that covers the most texts is kept.
+    It maps each problem that `warn_of_share` logs to its counts of affected texts and of all texts.
+    If a problem is logged more than once, the counts that cover the most texts are kept.
     """
     noted: dict[str, tuple[int, int]] = {}
     token = _noted.set(noted)
@@ -126,10 +126,11 @@ def share_of_texts(part: int, whole: int, what: str) -> str:
 
 @contextmanager
 def summed_shares(warn: bool = True) -> Iterator[dict[str, list[int]]]:
-    """Add up the counts of `warn_of_share` calls in the block, and warn once for each problem.
+    """Merge the block's warnings like "3 of 200 texts are empty" into one for each problem.
 
-    This is for work that comes in chunks. The yielded dictionary maps each problem to its `[part,
-    whole]` totals. If the argument is false, no warning is logged.
+    This is for work that calls `warn_of_share` once for each chunk of texts. The yielded dictionary
+    maps each problem to its totals of affected texts and of all texts. If `warn` is false, no
+    warning is logged.
     """
     totals: dict[str, list[int]] = {}
     outer = _shares.get()
@@ -146,14 +147,15 @@ def summed_shares(warn: bool = True) -> Iterator[dict[str, list[int]]]:
 class Stopwatch:
     """A `Stopwatch` times a `with` block, and stores the time in its `seconds` attribute.
 
-    The time includes anything passed to `add`, such as the original cost of cached features.
+    The time includes any seconds passed to `add`, such as the time that cached features once took
+    to compute.
     """
 
     _added = 0.0
 
     @classmethod
     def add(cls, seconds: float) -> None:
-        """Add time to every running stopwatch, for work that was reused from an earlier run."""
+        """Add seconds to every running stopwatch, to count work whose cached result was reused."""
         cls._added += seconds
 
     def __enter__(self) -> "Stopwatch":

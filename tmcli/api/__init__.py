@@ -1,4 +1,4 @@
-"""This package holds the command table, and makes a Python API function from each of its rows.
+"""This package lists tmcli's commands, and makes a Python API function for each of them.
 
-The command line is made from the same rows. No heavy library is imported until a command runs.
+The command line is built from the same list. No heavy library is imported until a command runs.
 """

@@ -1,6 +1,6 @@
-"""This module holds the command table.
+"""This module declares every tmcli command in the list `COMMANDS`, called the command table.
 
-Each row is a command of the command line, and a function of the Python API.
+Each entry becomes a subcommand of the command line, and a function of the Python API.
 """
 
 from collections.abc import Callable
@@ -54,7 +54,7 @@ def _command(
     has_failed: Callable[[Any], bool] | None = None,
     afterwards: Callable[[Any], None] | None = None,
 ) -> ApiFunction[P]:
-    """Add a row to the command table, and return the command's Python API function.
+    """Add a command to `COMMANDS`, and return the Python API function that runs it.
 
     Type checkers see the fields of `settings` as that function's keyword arguments.
     """
@@ -71,7 +71,8 @@ check = _command(
     presenter="show_findings",
     panel=LOOK,
     summary="Check labelled data for leaks between splits, duplicates, rare labels and labelling "
-    "mistakes. The exit status is 3 if a fault would make scores wrong.",
+    "mistakes. The exit status is 3 if a fault in the data would make evaluation scores "
+    "misleading.",
     example="tmcli check sample:news --labels -o findings.csv",
     has_failed=lambda result: result.serious,
 )
@@ -119,8 +120,8 @@ distill = _command(
     workflow="train:distill",
     presenter="show_run",
     panel=TRAIN,
-    summary="Distil a trained model into a smaller, faster student, which learns from its "
-    "probabilities.",
+    summary="Distil a trained model into a smaller, faster student, which learns from the trained "
+    "model's predicted probabilities.",
     example="tmcli distill runs/minilm sample:news --unlabeled sample:corpus -o runs/student",
 )
 vocab = _command(
@@ -176,8 +177,8 @@ export = _command(
     workflow="export:export",
     presenter="show_run",
     panel=USE,
-    summary="Export a transformer to ONNX, and check the export's predictions against the "
-    "original's.",
+    summary="Export a transformer to ONNX, and compare the ONNX model's predictions with the "
+    "PyTorch model's.",
     example="tmcli export runs/minilm --int8 -o runs/onnx",
 )
 serve = _command(
@@ -195,8 +196,8 @@ accept = _command(
     AcceptSettings,
     workflow="accept:accept",
     panel=USE,
-    summary="Record new checksums for a run's model files, so that the run still loads after you "
-    "have changed them on purpose.",
+    summary="Record new checksums for the files of a trained model, so that tmcli loads the model "
+    "again after you have edited those files on purpose.",
     example="tmcli accept runs/minilm",
 )
 embed = _command(
@@ -233,8 +234,8 @@ report = _command(
     workflow="report:report",
     presenter="show_report",
     panel=EVALUATE,
-    summary="Compare finished runs side by side, in the terminal, on an HTML page or in a table "
-    "file.",
+    summary="Compare the saved results of trained models side by side, in the terminal, on an "
+    "HTML page or in a table file.",
     example="tmcli report runs -o report.html",
 )
 vectors_train = _command(

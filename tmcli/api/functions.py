@@ -1,4 +1,4 @@
-"""This module defines a row of the command table, and makes a Python function from a row."""
+"""This module defines `Command`, and makes the Python API function that runs a command."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import MISSING, dataclass
@@ -16,7 +16,7 @@ Argument = str | PathLike[str] | Sequence[str | PathLike[str]]
 
 @dataclass(frozen=True)
 class Command:
-    """A `Command` is one row of the command table, with a command's settings, code and help."""
+    """A `Command` describes one tmcli subcommand: its settings class, its code and its help."""
 
     name: str
     settings: type[Settings]
@@ -29,7 +29,7 @@ class Command:
     summary: str
     example: str
     has_failed: Callable[[Any], bool] | None
-    """This function returns whether a result is a failed check, which gives exit status 3."""
+    """This function returns whether the result calls for exit status 3, as faulty data does."""
     afterwards: Callable[[Any], None] | None
     """This function is called with the result after it is printed. `serve` runs its server here."""
 
@@ -39,7 +39,7 @@ class Command:
         return self.name.replace(" ", "_")
 
     def run(self, settings: Settings) -> Any:
-        """Import the command's workflow, run it with the settings, and return its result."""
+        """Import the function that implements the command, and return its result for `settings`."""
         return resolve_name(f"tmcli.workflows.{self.workflow}")(settings)
 
 

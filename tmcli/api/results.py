@@ -1,4 +1,4 @@
-"""This module turns a workflow's result into JSON values, for `--json` and the Python API."""
+"""This module turns a command's result into JSON values, for `--json` and the Python API."""
 
 from typing import Any, Protocol
 
@@ -9,13 +9,13 @@ from tmcli.reporting.comparison.report import Report
 
 
 class HasJson(Protocol):
-    """A workflow's result follows this protocol if it can convert itself to JSON values."""
+    """A command's result follows this protocol if it can convert itself to JSON values."""
 
     def as_json(self) -> dict[str, Any]: ...
 
 
 def json_of(result: dict[str, Any] | BaseModel | Report | HasJson) -> dict[str, Any]:
-    """Return a workflow's result as plain dictionaries and lists, as `--json` prints it."""
+    """Return a command's result as plain dictionaries and lists, as `--json` prints it."""
     if isinstance(result, dict):
         return result
     if isinstance(result, BaseModel):

@@ -51,7 +51,7 @@ def _options(
 
 
 def _register(command: Command) -> None:
-    """Add one row of the command table to the Typer application, as a subcommand."""
+    """Add a command to the Typer application, as a subcommand of `tmcli`."""
 
     def invoke(**given: Any) -> None:
         from tmcli.cli import running

@@ -1,6 +1,6 @@
-"""This module prints each kind of result for a person to read.
+"""This module prints each kind of command result for a person to read.
 
-Each row of the command table names one of these functions as its presenter.
+A command names the function that prints its result in `Command.presenter`.
 """
 
 import json
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
 
 def show_run(result: Run | DryRun, settings: Settings) -> None:
-    """Show a run's scores, or the settings and the expected time of a dry run."""
+    """Print a trained model's scores or, for --dry-run, the settings and the expected time."""
     if isinstance(result, DryRun):
         _show_dry_run(result)
     elif table := run_summary(result):
@@ -36,7 +36,7 @@ def show_run(result: Run | DryRun, settings: Settings) -> None:
 
 
 def show_report(result: Report | DryRun, settings: Settings) -> None:
-    """Show the leaderboards and the verdict of a comparison."""
+    """Print the tables that rank the compared methods, and the advice on which one to use."""
     if isinstance(result, DryRun):
         _show_dry_run(result)
     else:
@@ -49,7 +49,7 @@ def show_metrics(metrics: dict[str, Any], settings: Settings) -> None:
 
 
 def show_findings(result: "CheckResult", settings: CheckSettings) -> None:
-    """Show the label counts and the findings of `check`, and whether any is serious."""
+    """Print the label counts and data faults from `tmcli check`, and whether any is serious."""
     tables = [label_table(result.labels)] if any(result.labels.values()) else []
     tables += [finding_table(finding) for finding in result.findings]
     verdict = "Nothing serious was found."

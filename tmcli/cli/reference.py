@@ -77,7 +77,7 @@ def _commands_with(group: type[Settings]) -> list[Command]:
 
 
 def _contents() -> str:
-    """Return a table that links to every command, with a row for each panel of `tmcli --help`."""
+    """Return a Markdown table of links to the commands, one row per section of `tmcli --help`."""
     lines = ["| Purpose | Commands |", "|---|---|"]
     for panel in dict.fromkeys(command.panel for command in COMMANDS):
         names = [command.name for command in COMMANDS if command.panel == panel]
@@ -86,9 +86,10 @@ def _contents() -> str:
 
 
 def _command_section(command: Command, shared_groups: list[type[Settings]]) -> str:
-    """Return a command's section: its arguments, its own options, and links to its shared groups.
+    """Return the Markdown that documents one command, with its arguments and options.
 
-    An option that the command redeclares with other help counts as one of its own.
+    Options from `shared_groups` are only linked to, unless the command gives them its own help
+    text.
     """
     groups = [group for group in command.settings.__bases__ if group in shared_groups]
     shared = dict(row for group in groups for row in _group_rows(group))
@@ -109,7 +110,7 @@ def _command_section(command: Command, shared_groups: list[type[Settings]]) -> s
 
 
 def _group_section(group: type[Settings]) -> str:
-    """Return the section of a shared group of options, which opens with the group's docstring."""
+    """Return the Markdown that documents a group of options which several commands share."""
     names = [command.name for command in _commands_with(group)]
     blocks = [
         f"### {_title(group)}",
@@ -127,7 +128,7 @@ def _title(group: type[Settings]) -> str:
 
 
 def _group_rows(group: type[Settings]) -> list[_Row]:
-    """Return the rows of a group's options. Positional arguments are listed under each command."""
+    """Return a Markdown table row for each option of a group, but not for positional arguments."""
     return [_row(field) for field in in_help_order(group) if not field.metadata.get("positional")]
 
 

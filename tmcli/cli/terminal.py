@@ -73,9 +73,9 @@ def show_tables(tables: list[TextTable], shaded: Shaded | None = None) -> None:
 
 
 def _shade(strength: float) -> str:
-    """Return the Rich style for a word whose weight has this signed strength, from -1 to 1.
+    """Return the Rich style that highlights a word by its effect on a prediction, from -1 to 1.
 
-    Bold and underline show the strength and the sign even on a terminal without colour.
+    Bold marks a strong effect and underline a negative one, so both show without colour too.
     """
     colour = "bright_blue" if strength > 0 else "dark_orange underline"
     if abs(strength) > 0.5:

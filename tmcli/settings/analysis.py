@@ -20,8 +20,8 @@ from tmcli.settings.model_options import EncoderOptions
 
 DEFAULT_MARGIN = 1.0
 MARGIN_HELP = (
-    "Count a cheaper method as good enough if its dev score is shown to be within this many "
-    "points of the best method's."
+    "When recommending a method, accept a cheaper one if its dev score is at most this many "
+    "points below the best method's, across the whole confidence interval of the difference."
 )
 REPORT_ENDINGS = ".html, .md, .tex, .json, .csv or .xlsx"
 STRICT_HELP = (
@@ -51,15 +51,17 @@ class CheckSettings(TextOptions, LabelOptions, SplitOptions, EncoderOptions):
     )
     tolerance: float = option(
         0.01,
-        "Treat a fault as serious once it affects this share of a split's rows. With 0, a single "
-        "row is enough.",
+        "Treat a data fault that distorts scores, such as a leak between splits, as serious (exit "
+        "status 3) once it affects this fraction of a split's rows. With 0, a single row is "
+        "enough.",
         SCORING,
         ge=0,
         le=1,
     )
     output: Path | None = option(
         None,
-        f"Write every finding, with all its rows, to this {_TABLE_ENDINGS} file.",
+        "Write every problem found in the data, with all the rows that it affects, to this "
+        f"{_TABLE_ENDINGS} file.",
         OUTPUT,
         short="-o",
     )
@@ -119,7 +121,9 @@ class ReportSettings(Settings):
     """These are the settings of `tmcli report`."""
 
     runs: tuple[Path, ...] = argument(
-        "Give the runs to compare, as run folders or as folders that hold runs.", "RUN..."
+        "Give the run folders to compare (the output folders of training commands), or folders "
+        "that contain run folders.",
+        "RUN...",
     )
     margin: float | None = option(
         None,

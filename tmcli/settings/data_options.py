@@ -21,8 +21,9 @@ CORPUS_HELP = (
     "data, the texts of its train split are used."
 )
 UNLABELED_HELP = (
-    "Also learn from the unlabelled texts in this corpus, by self-training or by distillation. "
-    "Repeat the option for several corpora."
+    "Also learn from the unlabelled texts in this corpus. Fine-tuning self-trains on them, and "
+    "distillation trains on the teacher's predictions for them. Repeat the option for several "
+    "corpora."
 )
 
 
@@ -80,8 +81,8 @@ def fold_option() -> Any:
 def eval_size_option() -> Any:
     return option(
         None,
-        "Score only a fixed subsample of this many examples from each split. By default, all "
-        "examples are scored.",
+        "Score only a fixed subsample of this many examples from each evaluated split, such as "
+        "dev or test. By default, all examples are scored.",
         SPLITS,
         ge=1,
     )
@@ -145,7 +146,7 @@ class TextOptions(Settings, title="Reading files"):
 
 @dataclass(frozen=True, kw_only=True)
 class LabelOptions(Settings, title="Task and labels"):
-    """These options name the task, and the columns with targets, second texts and groups."""
+    """These options say what the task is, and how labels, text pairs and group ids are read."""
 
     pair_column: str | None = pair_column_option()
     label_column: str | None = option(
@@ -174,9 +175,9 @@ class LabelOptions(Settings, title="Task and labels"):
     )
     group_column: str | None = option(
         None,
-        "Keep the rows that share a value in this column in the same split. Repeat the option "
-        "for several columns. By default, a column with recurring ids of customers, authors or "
-        "threads is used.",
+        "Keep the rows that share a value in this column in the same split. Repeat the option for "
+        "several columns. By default, tmcli looks for a column of recurring customer, author or "
+        "thread ids, and uses that.",
         DATA,
         metavar="COLUMN",
         joined=True,
@@ -208,29 +209,29 @@ class SplitOptions(Settings, title="Splits"):
 
     dev: Path | None = option(
         None,
-        "Read the dev (validation) split from this file. By default, it comes from the data, or "
-        "is split off from train.",
+        "Read the dev (validation) split from this file. By default, the data set's own split of "
+        "that name is used, or else one is split off from train.",
         SPLITS,
         affects_result=False,
     )
     test: Path | None = option(
         None,
-        "Read the test split from this file. By default, it comes from the data, or is split off "
-        "from train.",
+        "Read the test split from this file. By default, the data set's own split of that name is "
+        "used, or else one is split off from train.",
         SPLITS,
         affects_result=False,
     )
     dev_size: float | None = option(
         None,
-        "Split off this share (under 1) or this number of the examples as the dev split; 0 "
-        "splits off none. The default is 0.1, up to 1,000 examples.",
+        "Hold out this fraction (if under 1) or this number of examples as the dev split; 0 holds "
+        "out none. The default is 0.1, capped at 1,000 examples.",
         SPLITS,
         ge=0,
     )
     test_size: float | None = option(
         None,
-        "Split off this share (under 1) or this number of the examples as the test split; 0 "
-        "splits off none. The default is 0.2, up to 5,000 examples.",
+        "Hold out this fraction (if under 1) or this number of examples as the test split; 0 "
+        "holds out none. The default is 0.2, capped at 5,000 examples.",
         SPLITS,
         ge=0,
     )
@@ -264,15 +265,16 @@ class SplitOptions(Settings, title="Splits"):
 
 @dataclass(frozen=True, kw_only=True)
 class CorpusOptions(Settings, title="Plain-text corpora"):
-    """These options say how a corpus of plain text is read, and what a model may keep of it."""
+    """These options say how plain text is read, and whether its rarest words may be saved."""
 
     corpus: tuple[str, ...] = argument(CORPUS_HELP, "CORPUS...", affects_result=False)
     fold: str | None = fold_option()
     documents: DocumentLayout | None = documents_option()
     public_corpus: bool = option(
         False,
-        "Declare that the corpus is not private, so that the model may keep words and n-grams "
-        "that occur in only one document. By default, they are left out for privacy.",
+        "Declare that the corpus holds nothing confidential, so that the saved model may store "
+        "words and n-grams that occur in only one document. By default, such words and n-grams "
+        "are left out, because they could reveal that document's content.",
         MODEL,
     )
 

@@ -56,14 +56,14 @@ class Settings:
         return cls(**{name: getattr(source, name) for name in names} | changes)
 
     def check(self) -> None:
-        """Raise an `InputError` for invalid values that no type or bound can rule out.
+        """Raise an `InputError` for invalid values that types and numeric bounds cannot catch.
 
-        An override checks only the options of its own class. It does not call `super()`, because
-        `check_all` calls the check of every class.
+        A subclass overrides this to validate only the options that it declares. The override does
+        not call `super()`, because `check_all` calls `check` on every base class.
         """
 
     def check_all(self) -> None:
-        """Validate the settings with the checks of each option, each group and the class itself."""
+        """Run each option's validator, and the `check` method of this class and of every base."""
         for setting in fields(self):
             value = getattr(self, setting.name)
             if "check" in setting.metadata and value is not None:
@@ -74,9 +74,10 @@ class Settings:
 
     @classmethod
     def keys_for(cls, values: dict[str, Any]) -> set[str]:
-        """Return the keys to take from a TOML file, which may also hold other commands' keys.
+        """Return the names of the settings that this class takes from a --config TOML file.
 
-        `values` holds all the given settings, for a subclass whose keys depend on one of them.
+        The file may also hold other commands' settings. `values` holds everything that the user
+        gave, so that a subclass can choose the names by one value, such as `method`.
         """
         return setting_names(cls)
 
@@ -118,7 +119,7 @@ def setting_names(kind: type[Settings]) -> set[str]:
 
 
 def declared_fields(kind: type[Settings]) -> list[Field[Any]]:
-    """Return a settings class's fields: first its groups' fields in order, and then its own."""
+    """Return a settings class's fields: those of each base class in order, and then its own."""
     by_name = {setting.name: setting for setting in fields(kind)}
     names = [name for base in (*kind.__bases__, kind) for name in get_annotations(base)]
     return [by_name[name] for name in dict.fromkeys(names)]

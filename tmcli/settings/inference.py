@@ -85,8 +85,8 @@ class EvaluateSettings(
     )
     split: Literal["train", "dev", "test"] | None = option(
         None,
-        "Score this split of the data: train, dev or test. By default, a single file is scored "
-        "whole; otherwise test is scored, or dev if it is the only split.",
+        "Score this split of the data: train, dev or test. By default, data that is a single file "
+        "is scored whole. For other data, the default is test, or dev if that is the only split.",
         SPLITS,
     )
     strict: bool = option(False, STRICT_HELP, SCORING)
@@ -222,7 +222,7 @@ class EmbedSettings(TextOptions, EncoderOptions, DeviceOptions, FeatureOptions):
     model: str = argument(MODEL_HELP, "MODEL")
     file: str = argument(_FILE_HELP, "FILE")
     long: Long | None = option(
-        None, f"{LONG_HELP} {AS_TRAINED_HELP} Any other model uses windows.", MODEL
+        None, f"{LONG_HELP} {AS_TRAINED_HELP} For any other model, the default is windows.", MODEL
     )
     output: Path = option(
         MISSING,
@@ -247,15 +247,15 @@ class ExportSettings(TextOptions, EncoderOptions):
     )
     check_on: str | None = option(
         None,
-        "Compare the export's predictions with the original model's on the texts in this file. "
-        "By default, the run's dev split is used.",
+        "Compare the ONNX model's predictions with the PyTorch model's on the texts in this file. "
+        "By default, the dev texts that were saved with the trained model are used.",
         SCORING,
         metavar="FILE",
         affects_result=False,
     )
     eval_size: int = option(
         1000,
-        "Compare the export with the original model on at most this many texts.",
+        "Compare the ONNX model's predictions with the PyTorch model's on at most this many texts.",
         SCORING,
         ge=1,
         affects_result=False,

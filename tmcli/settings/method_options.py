@@ -92,9 +92,10 @@ class BalanceOptions(Settings, title="Class imbalance"):
     )
     select_by: Literal["accuracy", "micro_f1", "macro_f1"] | None = option(
         None,
-        "Make every choice, such as the best epoch or method, by this metric: accuracy, micro_f1 "
-        "(F1 pooled over all labels) or macro_f1 (the mean of each label's F1). The default is "
-        "accuracy, or macro_f1 if the classes are skewed, or micro_f1 for multi-label data.",
+        "Select the best epoch, hyperparameters and method by this validation metric: accuracy, "
+        "micro_f1 (F1 pooled over all labels) or macro_f1 (the mean of each label's F1). The "
+        "default is accuracy, or macro_f1 if the classes are skewed, or micro_f1 for multi-label "
+        "data.",
         TRAINING,
         tasks=(*ONE_LABEL_TASKS, "multi-label"),
     )
@@ -109,16 +110,17 @@ class SupervisedOptions(Settings, title="Supervised training"):
     eval_size: int | None = eval_size_option()
     train_size: int | None = option(
         None,
-        "Use only this many labelled examples. This label budget includes the selection set, on "
-        "which epochs and hyperparameters are chosen. By default, all examples are used.",
+        "Use only this many labelled examples. The number includes any that are held out as "
+        "validation data for choosing the epoch and hyperparameters. By default, all examples are "
+        "used.",
         SPLITS,
         ge=2,
     )
     decode: Decode = option("valid", DECODE_HELP, MODEL)
     refit: bool = option(
         False,
-        "After scoring, train again on the labelled examples of all splits, and save that model "
-        "instead.",
+        "After scoring, train again on train, dev and test together, and save that model in place "
+        "of the scored one.",
         TRAINING,
     )
 
@@ -134,7 +136,7 @@ class LinearOptions(Settings, title="Linear methods"):
     regulariser: float | None = option(
         None,
         "Set the strength of regularisation: 1/C for svm, logreg and crf, or the additive "
-        "smoothing for nb. By default, a few values are tried on the selection set.",
+        "smoothing for nb. By default, the best of a few values is chosen on the validation data.",
         MODEL,
         gt=0,
     )
@@ -146,9 +148,9 @@ class OverlapOptions(Settings, title="Word overlap baseline"):
 
     least_share: float | None = option(
         None,
-        "With --method overlap, give no answer unless a sentence contains at least this share of "
-        "the question's words. By default, the share is chosen on the selection set if the "
-        "training data has unanswerable questions.",
+        "With --method overlap, give no answer unless a sentence of the passage contains at least "
+        "this fraction of the question's words. By default, the fraction is tuned on the "
+        "validation data if the training data has unanswerable questions.",
         MODEL,
         ge=0,
         le=1,
@@ -189,8 +191,9 @@ class LayerOptions(Settings, title="Pretrained model and its layers"):
 
     model: str | None = option(
         None,
-        f"Start from this pretrained model. {MODEL_HELP} The default is MiniLM for texts and "
-        "pairs, a DistilBERT for tagging and question answering, and T5-small for text-to-text.",
+        f"Start from this pretrained model. {MODEL_HELP} The default is MiniLM for classification "
+        "and regression, a DistilBERT for tagging and question answering, and T5-small for "
+        "text-to-text.",
         MODEL,
         metavar="MODEL",
     )
@@ -242,8 +245,8 @@ class TransferOptions(Settings, title="Training a transformer"):
     context: Context = option("sentence", CONTEXT_HELP, MODEL)
     keep_layers: int | None = option(
         None,
-        "Keep only this many of the encoder's lowest layers, and drop the others. By default, "
-        "all are kept, except in a student that is made from its teacher.",
+        "Keep only this many of the encoder's lowest layers, and drop the others. By default, all "
+        "are kept, except that `distill` without --model keeps the lowest third.",
         MODEL,
         ge=1,
         tasks=ENCODER_TASKS,
@@ -290,7 +293,7 @@ class TransferOptions(Settings, title="Training a transformer"):
 
 @dataclass(frozen=True, kw_only=True)
 class FinetuneOptions(Settings, title="Frozen encoders and self-training"):
-    """These options cover frozen encoders, self-training and the measurement of forgetting.
+    """These options control frozen encoders, pair encoding, self-training and --track-forgetting.
 
     They do not apply to distillation.
     """
@@ -305,9 +308,10 @@ class FinetuneOptions(Settings, title="Frozen encoders and self-training"):
     pair_encoding: PairEncoding | None = option(
         None,
         "Choose how a pair of texts is encoded: separate embeds each text alone, as a bi-encoder "
-        "does, and joint reads both as one sequence, as a cross-encoder does. The default is "
-        "separate with --freeze, unless the head is a BiLSTM. Fine-tuning is joint unless the "
-        "task and the data favour a bi-encoder.",
+        "does, and joint reads both as one sequence, as a cross-encoder does. With --freeze, the "
+        "default is separate, or joint for --head bilstm. Without --freeze, it is joint, or "
+        "separate for a regression whose targets already correlate with the cosine of the two "
+        "embeddings.",
         MODEL,
         tasks=PAIR_TASKS,
     )
@@ -320,8 +324,8 @@ class FinetuneOptions(Settings, title="Frozen encoders and self-training"):
     )
     track_forgetting: bool = option(
         False,
-        "Measure catastrophic forgetting, by scoring the starting model's original task before "
-        "and after fine-tuning.",
+        "Measure catastrophic forgetting: before and after fine-tuning, score the encoder on the "
+        "task that --model was trained for, such as masked language modelling.",
         TRANSFER,
         tasks=ENCODER_TASKS,
     )
@@ -329,7 +333,7 @@ class FinetuneOptions(Settings, title="Frozen encoders and self-training"):
 
 @dataclass(frozen=True, kw_only=True)
 class DistillOptions(Settings, title="Distillation"):
-    """These options shape the distillation loss."""
+    """These options set the distillation loss's temperature and the weight of the gold labels."""
 
     temperature: float = option(
         2.0,
@@ -340,8 +344,8 @@ class DistillOptions(Settings, title="Distillation"):
     )
     label_weight: float = option(
         0.5,
-        "In distillation, give the gold label this share of a labelled example's loss. The "
-        "teacher's probabilities get the rest.",
+        "In distillation, weight a labelled example's loss against its gold label by this value, "
+        "and its loss against the teacher's probabilities by 1 minus this value.",
         TRANSFER,
         ge=0,
         le=1,

@@ -47,7 +47,7 @@ class RuleSettings(
     LearningOptions,
     RunOptions,
 ):
-    """These are the settings of a baseline that follows a fixed rule, such as `copy`."""
+    """These are the settings of a baseline that learns nothing, such as copying the source text."""
 
     method: Baseline | None = baseline_option()
 
@@ -224,9 +224,9 @@ class DistillSettings(
     )
     model: str | None = option(
         None,
-        "Start the student from this pretrained model. By default, the student is the lowest "
-        "third of the teacher's layers, or of the default encoder's if the teacher is not a "
-        "transformer.",
+        "Start the student from this pretrained model. By default, the student is a copy of the "
+        "lowest third of the teacher's layers. If the teacher is not a transformer, those layers "
+        "come from the default model of `finetune`.",
         MODEL,
         metavar="MODEL",
     )
@@ -237,7 +237,10 @@ class DistillSettings(
 
 @dataclass(frozen=True, kw_only=True)
 class AlsoSettings(TextOptions, LabelOptions, SplitOptions):
-    """These are the settings of one auxiliary task, given by --also or by a TOML `also` table."""
+    """These settings give the data and loss weight of one auxiliary task in multi-task training.
+
+    They come from --also, or from an `also` table in the --config file.
+    """
 
     fold: str | None = fold_option()
     data: str = argument(DATA_HELP, "data")

@@ -19,10 +19,10 @@ Pooling = Literal["mean", "max", "cls"]
 PairEncoding = Literal["separate", "joint"]
 
 DEFAULT_LONG: Long = "windows"
-AS_TRAINED_HELP = "By default, a run keeps the value that it was trained with."
+AS_TRAINED_HELP = "By default, a model trained by tmcli uses the value from its training."
 DECODE_HELP = (
-    "Choose how a tagger decodes its tags: valid takes the best sequence in which no I- tag "
-    "stands alone, and argmax takes each word's best tag."
+    "Choose how a tagger decodes its tags: valid takes the highest-scoring sequence in which "
+    "every I- tag continues an entity, and argmax takes each word's highest-scoring tag."
 )
 LONG_HELP = (
     "Choose how a text that is longer than --max-length is read: windows reads all of it in "
@@ -53,9 +53,10 @@ class EncoderOptions(Settings, title="Loading a model"):
     )
     max_length: int | None = option(
         None,
-        "Limit each input sequence to this many tokens. By default, a trained run keeps its "
-        "length, another transformer uses its own limit up to 512, and a network over words has "
-        "no limit. `pretrain` uses 128 for a new BERT, and 64 for a causal language model.",
+        "Limit each input sequence to this many tokens. By default, a model trained by tmcli uses "
+        "the limit from its training, any other transformer uses its own maximum (at most 512), "
+        "and a network over word embeddings has no limit. `pretrain` uses 128 for a new BERT, and "
+        "64 for a causal language model.",
         MODEL,
         ge=8,
     )
@@ -112,21 +113,22 @@ class FeatureOptions(Settings, title="Frozen features"):
 class AnswerOptions(Settings, title="Question answering and generation"):
     """These options control question answering and text generation.
 
-    A run keeps the values that it was trained with, and uses them as its defaults.
+    A model trained by tmcli saves the values from its training, and uses them as its defaults.
     """
 
     prefix: str | None = option(
         None,
         "In text-to-text tasks, put this prompt before each source text, such as 'summarize: '. "
-        "The default is a trained run's own prefix, or else none.",
+        "By default, a model trained by tmcli uses the prefix from its training, and any other "
+        "model uses none.",
         ANSWERS,
         metavar="TEXT",
         tasks=("text-to-text",),
     )
     beams: int | None = option(
         None,
-        "Generate text by beam search with this many beams; 1 is greedy decoding. The default is "
-        "a trained run's own value, or else 4.",
+        "Generate text by beam search with this many beams; 1 is greedy decoding. By default, a "
+        "model trained by tmcli uses the value from its training, and any other model uses 4.",
         ANSWERS,
         ge=1,
         le=64,
@@ -134,17 +136,19 @@ class AnswerOptions(Settings, title="Question answering and generation"):
     )
     max_output: int | None = option(
         None,
-        "Limit an extracted answer or a generated text to this many tokens. By default, the "
-        "limit follows from the lengths of the training targets.",
+        "Limit an extracted answer or a generated text to this many tokens. By default, training "
+        "sets the limit: at least 30 tokens and enough for 99% of the training answers, or for "
+        "generation twice the longest training target.",
         ANSWERS,
         ge=1,
         tasks=("questions", "text-to-text"),
     )
     split_over: int | None = option(
         None,
-        "Split a source text of more than this many tokens into sentences, and generate an "
-        "output for each, as translation needs; 0 never splits. By default, this follows from "
-        "the training data, or from the model and its prefix.",
+        "Split a source text of more than this many tokens into sentences, generate an output for "
+        "each, and join the outputs; 0 never splits. By default, long sources are split only if "
+        "the training data, the model's type or --prefix suggests a task like translation, not "
+        "summarisation.",
         ANSWERS,
         ge=0,
         tasks=("text-to-text",),
@@ -165,19 +169,22 @@ class OverrideOptions(Settings, title="Overriding a trained model"):
 
     decode: Decode | None = option(
         None,
-        f"{DECODE_HELP} {AS_TRAINED_HELP} For another tool's model, the default follows from the "
-        "tags that it predicts.",
+        f"{DECODE_HELP} {AS_TRAINED_HELP} Any other model uses valid, unless it seems to start "
+        "entities with I- tags (IOB1).",
         MODEL,
     )
     long: Long | None = option(
-        None, f"{LONG_HELP} {AS_TRAINED_HELP} Any other model uses windows.", MODEL
+        None, f"{LONG_HELP} {AS_TRAINED_HELP} For any other model, the default is windows.", MODEL
     )
     context: Context | None = option(
-        None, f"{CONTEXT_HELP} {AS_TRAINED_HELP} Any other model uses sentence.", MODEL
+        None,
+        f"{CONTEXT_HELP} {AS_TRAINED_HELP} For any other model, the default is sentence.",
+        MODEL,
     )
     window_length: int | None = option(
         None,
-        f"{WINDOW_LENGTH_HELP} {AS_TRAINED_HELP} Any other model uses windows of its full length.",
+        f"{WINDOW_LENGTH_HELP} {AS_TRAINED_HELP} For any other model, the default is the value of "
+        "--max-length.",
         MODEL,
         ge=8,
         tasks=WHOLE_INPUT_TASKS,

@@ -16,7 +16,7 @@ DEFAULT_VOCAB_WORDS = 20_000
 
 @dataclass(frozen=True, kw_only=True)
 class VocabularyOptions(Settings, title="New vocabulary"):
-    """These options shape a new vocabulary."""
+    """These options set the size and the casing of a vocabulary that is built from a corpus."""
 
     vocab_size: int | None = option(
         None,
@@ -65,14 +65,15 @@ class PretrainSettings(
     vocab: str | None = option(
         None,
         "Use the vocabulary in this folder, which comes from `tmcli vocab` or from an earlier "
-        "`pretrain` run of the same kind. By default, a new vocabulary is built from the corpus.",
+        "`pretrain` of the same kind of language model (masked or causal). By default, a new "
+        "vocabulary is built from the corpus.",
         MODEL,
         metavar="DIR",
     )
     preset: Literal["tiny", "mini", "small", "base"] = option(
         "tiny",
-        "Choose the size of a new network. A BERT has 2 layers of width 128 as tiny, 4 of width "
-        "256 as mini, 4 of width 512 as small, and 12 of width 768 as base.",
+        "Choose the size of a new network. For a BERT, tiny has 2 layers of width 128, mini has 4 "
+        "of width 256, small has 4 of width 512, and base has 12 of width 768.",
         MODEL,
     )
     model: str | None = option(

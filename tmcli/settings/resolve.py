@@ -39,9 +39,10 @@ class Config:
     """These are the names of all commands' settings. Any other key is refused as a typo."""
 
     def values_for(self, kind: type[Settings], given: dict[str, Any]) -> dict[str, Any]:
-        """Read the file, and return the values that belong to the settings class `kind`.
+        """Read the TOML file, and return its values for the settings that the class `kind` takes.
 
-        `given` holds the command line's values, which can decide which keys apply.
+        `given` holds the command line's values. One of those, such as --method, can decide which
+        settings are taken.
         """
         path = self.path
         try:
@@ -93,7 +94,10 @@ def as_json(settings: Settings) -> dict[str, Any]:
 
 
 def requested(settings: Settings) -> dict[str, Any]:
-    """Return the settings that differ from their defaults and affect the result, as JSON values."""
+    """Return the settings that the user changed from their defaults, as JSON values.
+
+    Settings declared with `affects_result=False`, such as --device, are left out.
+    """
     values = as_json(settings)
     return {
         field.name: values[field.name]
@@ -149,7 +153,7 @@ def _error_message(
 
 
 def coerce_values(kind: type[Settings], table: dict[str, Any]) -> dict[str, Any]:
-    """Convert values from TOML or Python to the forms that the settings of `kind` declare.
+    """Convert values from TOML or Python to the types that the settings class `kind` declares.
 
     For example, `text-column = 2` then means the same as `--text-column 2`. Hyphens in keys become
     underscores, and the value of an unknown key is left unchanged.
@@ -163,7 +167,7 @@ def coerce_values(kind: type[Settings], table: dict[str, Any]) -> dict[str, Any]
 
 
 def _typed(value: Any, field: Field[Any]) -> Any:
-    """Convert one value from TOML or Python to the form that its setting's declaration asks for."""
+    """Convert one value from TOML or Python to its setting's type, such as `[3, 6]` to `"3,6"`."""
     if value is None:
         return None
     items = value if isinstance(value, list | tuple) else [value]

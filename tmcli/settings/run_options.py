@@ -11,7 +11,8 @@ from tmcli.settings.fields import OUTPUT, TRAINING, Settings, option, seconds
 def output_option() -> Any:
     return option(
         MISSING,
-        "Write the run, with its model and its scores, to this folder.",
+        "Write the model, its settings and its scores to this folder, which is called a run "
+        "folder.",
         OUTPUT,
         short="-o",
         metavar="DIR",
@@ -22,8 +23,8 @@ def output_option() -> Any:
 def overwrite_option() -> Any:
     return option(
         False,
-        "Replace the run that is already in the output folder. The old run stays until the new "
-        "one has finished.",
+        "Replace the model and results that are already in the output folder. The old files stay "
+        "until the new ones are complete.",
         OUTPUT,
         affects_result=False,
     )
@@ -31,14 +32,14 @@ def overwrite_option() -> Any:
 
 @dataclass(frozen=True, kw_only=True)
 class RunOptions(Settings, title="Run folder"):
-    """These options name the run folder, and say what happens to a run that is already there."""
+    """These options name the output folder, and say whether to replace or resume what it holds."""
 
     output: Path = output_option()
     overwrite: bool = overwrite_option()
     resume: bool = option(
         False,
-        "Resume an interrupted run from its last checkpoint. If there is no checkpoint, the run "
-        "starts from the beginning.",
+        "Resume interrupted training from the last checkpoint in the output folder. If there is "
+        "no checkpoint, training starts from the beginning.",
         OUTPUT,
         affects_result=False,
     )
@@ -46,12 +47,12 @@ class RunOptions(Settings, title="Run folder"):
 
 @dataclass(frozen=True, kw_only=True)
 class LearningOptions(Settings, title="Seed and dry run"):
-    """These options set the random seed of training, and ask for a dry run in its place."""
+    """These options set the random seed, and can ask for a time estimate instead of training."""
 
     seed: int = option(
         0,
-        "Use this random seed for training, and for sampling the training examples under a label "
-        "budget.",
+        "Use this random seed for training, and for choosing the examples when only a subset is "
+        "trained on, as with --train-size.",
         TRAINING,
         ge=0,
         lt=2**32,
@@ -84,7 +85,7 @@ class LoopOptions(Settings, title="Training loop"):
     max_time: str | None = option(
         None,
         "Stop training after at most this time, such as 90s, 10m or 1h30m. The learning rate "
-        "schedule is fitted to the limit. By default, there is no time limit.",
+        "schedule is shortened to finish within that time. By default, there is no time limit.",
         TRAINING,
         metavar="TIME",
     )
@@ -112,7 +113,7 @@ class LoopOptions(Settings, title="Training loop"):
     pass_tokens: int | None = option(
         None,
         "Split each batch into forward passes of at most this many tokens, and accumulate their "
-        "gradients. Lower it if memory runs out. The default depends on the model and the "
+        "gradients. Lower the number if memory runs out. The default depends on the model and the "
         "device.",
         TRAINING,
         ge=1,

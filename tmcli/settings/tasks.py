@@ -1,6 +1,6 @@
-"""This module holds the task table. A task is the shape of an input and a kind of target.
+"""This module describes each supported task, such as tagging, by its inputs and targets.
 
-Every layer looks up a task's properties in this table, and keeps no list of task names itself.
+The rest of tmcli looks up a task's properties in `TASKS`, and keeps no list of task names itself.
 """
 
 from collections.abc import Callable
@@ -21,11 +21,11 @@ VECTORS = "vectors"
 
 @dataclass(frozen=True)
 class TaskSpec:
-    """A `TaskSpec` is one row of the task table, and describes a task's inputs and targets."""
+    """A `TaskSpec` describes the inputs and targets of one task, such as tagging or regression."""
 
     name: TaskName
     input_shapes: tuple[InputShape, ...]
-    """The task's inputs can have these shapes. All examples of one data set have the same shape."""
+    """These are the task's possible kinds of input: a text, a pair of texts or a list of words."""
     target: Target
     hub_task: str
     """The Hugging Face Hub lists the task's models under this pipeline tag."""
@@ -39,7 +39,10 @@ class TaskSpec:
 
     @property
     def has_fixed_outputs(self) -> bool:
-        """Return whether the task's head gives a fixed number of outputs for each text or word."""
+        """Return whether the model outputs a fixed-size vector for each text or word.
+
+        This is false only for question answering and text generation.
+        """
         return self.target not in ("span", "text")
 
     @property

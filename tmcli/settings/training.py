@@ -76,7 +76,8 @@ class BaselineSettings(
 ):
     """These are the settings of `tmcli baseline`, which include every baseline's options.
 
-    The settings of the chosen method then check the options that apply to it.
+    The options that apply to the chosen --method are validated later, by that method's own settings
+    class.
     """
 
     method: Baseline | None = baseline_option()
@@ -84,7 +85,7 @@ class BaselineSettings(
 
     @classmethod
     def keys_for(cls, values: dict[str, Any]) -> set[str]:
-        """Return the TOML keys of the baseline named in `values`, by default a linear one."""
+        """Return the setting names of the baseline `values["method"]`, by default the SVM's."""
         return BASELINE_SETTINGS.get(str(values.get("method")), LinearSettings).keys_for(values)
 
 
@@ -112,7 +113,8 @@ class TuneSettings(
 ):
     """These are the settings of `tmcli tune`: the search's options and every method's options.
 
-    The settings of the chosen method then check the options that apply to it.
+    The options that apply to the chosen --method are validated later, by that method's own settings
+    class.
     """
 
     method: str = option(
@@ -165,17 +167,19 @@ class CompareSettings(
     data: str = argument(DATA_HELP, "DATA")
     methods: str | None = option(
         None,
-        "Compare these methods, separated by commas, such as svm,frozen,finetune. A name can "
-        "carry a model or word vectors, as in finetune:MODEL or cnn:VECTORS. The default is a "
-        "standard set for the task.",
+        "Compare these methods, separated by commas, such as svm,frozen,finetune. To give one "
+        "method its own model or word vectors, add them after a colon, as in finetune:MODEL or "
+        "cnn:VECTORS. The default depends on the task; for classification it is "
+        "majority,nb,svm,frozen,finetune.",
         MODEL,
         metavar="A,B",
         comma_separated=True,
     )
     model: str | None = option(
         None,
-        "Use this pretrained encoder for the methods that do not name their own. The default "
-        "depends on the task, as in `finetune`.",
+        "Use this pretrained encoder for frozen, finetune and similar methods, unless --methods "
+        "gives one its own, as in finetune:MODEL. The default depends on the task, as in "
+        "`finetune`.",
         MODEL,
         metavar="MODEL",
     )
@@ -186,8 +190,8 @@ class CompareSettings(
     eval_size: int | None = eval_size_option()
     train_sizes: str = option(
         "all",
-        "Train each method with each of these numbers of labelled examples (label budgets), such "
-        "as 32,256,all.",
+        "Train each method once for each of these numbers of labelled examples, such as "
+        "32,256,all, to get a learning curve.",
         SPLITS,
         metavar="N,N",
         comma_separated=True,
@@ -209,15 +213,15 @@ class CompareSettings(
     )
     max_time: str | None = option(
         None,
-        "Stop the comparison after this time, such as 30m, and report the runs that have "
-        "finished. By default, there is no time limit.",
+        "Stop the comparison after this time, such as 30m, and report on the models that have "
+        "finished training. By default, there is no time limit.",
         TRAINING,
         metavar="TIME",
     )
     refit: bool = option(
         False,
-        "Train the best method again on the labelled examples of all splits, and save it in "
-        "DIR/refit.",
+        "Train the best method again on train, dev and test together, and save that model in the "
+        "`refit` subfolder of the output folder.",
         TRAINING,
     )
     margin: float = option(DEFAULT_MARGIN, MARGIN_HELP, SCORING, ge=0, le=100)
@@ -228,17 +232,21 @@ class CompareSettings(
         OUTPUT,
     )
     overwrite: bool = option(
-        False, "Train every run again, even if the output folder already holds it.", OUTPUT
+        False,
+        "Train every model of the comparison again, even those that are already in the output "
+        "folder.",
+        OUTPUT,
     )
     resume: bool = option(
         False,
-        "Train only the runs that the output folder lacks. `compare` also does this by default.",
+        "Train only the models that are not yet in the output folder. `compare` does this even "
+        "without the flag.",
         OUTPUT,
     )
     variants: dict[str, dict[str, Any]] = without_flag(dict)
 
     def sizes(self) -> list[int | None]:
-        """Return the label budgets that --train-sizes lists. None stands for `all`."""
+        """Return the numbers of labelled examples that --train-sizes lists, with None for `all`."""
         parts = [part.strip() for part in self.train_sizes.split(",")]
         if not all(
             part == "all" or (part.isascii() and part.isdigit() and int(part) > 1) for part in parts

@@ -55,8 +55,8 @@ class TrainVectorsSettings(CorpusOptions, TextOptions, LabelOptions, SplitOption
     )
     subsample: float = option(
         1e-4,
-        "Randomly skip some occurrences of the words whose share of the text is above this "
-        "threshold; 0 skips none.",
+        "Subsample frequent words: randomly skip some occurrences of each word whose relative "
+        "frequency is above this threshold; 0 skips none.",
         TRAINING,
         ge=0,
         lt=1,
@@ -74,8 +74,8 @@ class TrainVectorsSettings(CorpusOptions, TextOptions, LabelOptions, SplitOption
     seed: int = option(0, "Use this random seed for training.", TRAINING, ge=0, lt=2**32)
     threads: int | None = option(
         None,
-        "Train on this many threads. A run is exactly reproducible only with 1. By default, all "
-        "cores are used.",
+        "Train on this many threads. The vectors are exactly reproducible only with 1 thread. By "
+        "default, all cores are used.",
         TRAINING,
         ge=1,
         le=1024,

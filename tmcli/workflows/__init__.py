@@ -1,1 +1,1 @@
-"""This package has a module for each command, with a function from its settings to its result."""
+"""This package implements each command as a function that takes settings and returns a result."""

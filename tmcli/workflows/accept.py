@@ -1,4 +1,4 @@
-"""This module implements `tmcli accept`, which records deliberate edits to a run's model."""
+"""This module implements `tmcli accept`, which updates the checksums of an edited model's files."""
 
 from tmcli.errors import listed
 from tmcli.progress import log
@@ -10,9 +10,9 @@ from tmcli.settings.inference import AcceptSettings
 
 
 def accept(settings: AcceptSettings) -> dict[str, list[str]]:
-    """Record the current digests of a run's model files, so that the edited run loads again.
+    """Store the current checksums of a trained model's files, so that the edited model loads.
 
-    Return the names of the files that had changed, were removed, or had no digest before.
+    Return the names of the files that had changed, were removed, or had no checksum before.
     """
     folder = settings.run.expanduser()
     run = read_run(folder)

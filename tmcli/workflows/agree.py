@@ -66,7 +66,7 @@ def agree(settings: AgreeSettings) -> dict[str, Any]:
 def _disputed_labels(item: tuple[Example, ...], has_entities: bool) -> list[str]:
     """Return each annotator's label for one item, as text to display.
 
-    For tagging, the text lists that annotator's entities or tags that not all annotators share.
+    For tagging, each text lists only the entities or tags on which the annotators disagree.
     """
     if item[0].task != "tagging":
         return [example.targets[0] for example in item]

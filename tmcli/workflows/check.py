@@ -30,7 +30,7 @@ _TEXTS_AT_ONCE = 2000
 
 @dataclass(frozen=True)
 class CheckResult:
-    """A `CheckResult` holds the findings of `check`, and each split's size and label counts."""
+    """A `CheckResult` holds the faults found in a data set, its split sizes and label counts."""
 
     task: str
     sizes: dict[str, int]
@@ -39,7 +39,7 @@ class CheckResult:
 
     @property
     def serious(self) -> bool:
-        """Return whether any finding is serious, which means that it would make scores wrong."""
+        """Return whether any fault in the data is bad enough to distort evaluation scores."""
         return any(finding.severity == "serious" for finding in self.findings)
 
     def as_json(self) -> dict[str, Any]:
@@ -48,7 +48,10 @@ class CheckResult:
 
 
 def check(settings: CheckSettings) -> CheckResult:
-    """Look for faults that would spoil training or scores, in the splits that training uses."""
+    """Look for faults in labelled data, such as leaks between splits, duplicates and rare labels.
+
+    The data is split as it would be for training.
+    """
     reading = ReadSettings.of(settings)
     sources = open_splits(settings.data, reading)
     check_table_output(settings.output, [settings.data, settings.dev, settings.test])
@@ -79,9 +82,10 @@ def check(settings: CheckSettings) -> CheckResult:
 
 
 def _with_training_splits(whole: Dataset, settings: ReadSettings) -> Dataset:
-    """Return the data with the dev and test splits that training would make.
+    """Return the data set with dev and test held out, as a training command would split it.
 
-    If removing leaked rows would leave nothing, they are kept, so that `check` can report them.
+    If removing the rows that leak between splits would leave nothing, those rows are kept, so that
+    the leak can be reported.
     """
     if "train" not in whole.splits:
         return whole
@@ -92,7 +96,7 @@ def _with_training_splits(whole: Dataset, settings: ReadSettings) -> Dataset:
 
 
 def _table_rows(findings: list[Finding]) -> Iterator[list[Any]]:
-    """Yield the rows of the output table: for each finding, a summary and then its flagged rows."""
+    """Yield the rows of the -o file: a summary of each data fault, then the examples it affects."""
     for finding in findings:
         prefix = [finding.severity, finding.kind]
         yield [*prefix, "", "", "", "", f"{finding.summary} {finding.remedy}"]
@@ -101,7 +105,10 @@ def _table_rows(findings: list[Finding]) -> Iterator[list[Any]]:
 
 
 def _mislabelled(dataset: Dataset, seed: int) -> Iterator[Finding]:
-    """Yield a finding that ranks the rows whose labels a cross-validated linear model disputes."""
+    """Yield one finding that lists the rows most likely to be mislabelled, the likeliest first.
+
+    A row is listed if a linear model that was trained on other rows predicts a different label.
+    """
     all_rows = rows_of(dataset.splits.values())
     items = []
     for suspect in find_label_errors([example for _, example in all_rows], seed):

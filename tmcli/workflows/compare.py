@@ -45,7 +45,11 @@ _INTERRUPTED = "not reached before an interruption"
 
 
 def compare(settings: CompareSettings) -> Report | DryRun:
-    """Train the runs that the output folder lacks, cheapest first, and report on all its runs."""
+    """Train several methods on the same splits, and return a report that ranks them.
+
+    The quickest methods go first. Models that are already in the output folder are not trained
+    again, but are included in the report.
+    """
     started = time.monotonic()
     if process_count() > 1:
         raise InputError("compare runs in one process. Start it without a launcher.")
@@ -84,7 +88,7 @@ def compare(settings: CompareSettings) -> Report | DryRun:
 
 
 class _ComparisonRunner:
-    """This class trains a comparison's planned runs, and tracks which are pending or failed."""
+    """This class trains the models that `compare` needs, and tracks the pending and failed ones."""
 
     def __init__(
         self, settings: CompareSettings, planner: Planner, variants: list[Variant]
@@ -118,7 +122,7 @@ class _ComparisonRunner:
         log.info(status)
 
     def train(self) -> None:
-        """Train the pending runs: the quick ones first, and the others after a time estimate."""
+        """Train the pending models: first the quick ones, then the rest after a time estimate."""
         for run in [run for run in self.pending if run.variant.spec.is_quick]:
             self._train(run)
         if slow := [run for run in self.pending if not run.variant.spec.is_quick]:
@@ -128,9 +132,10 @@ class _ComparisonRunner:
                 self._train(run)
 
     def estimate(self, pending: list[PlannedRun]) -> float:
-        """Log and return the expected number of seconds that the pending runs will take.
+        """Log and return the expected number of seconds that training the `pending` models takes.
 
-        A variant that cannot even start is marked as failed here, once for all its runs.
+        If a method raises an error while its time is estimated, all its pending models are marked
+        as failed, with one warning.
         """
         times = {}
         for name, group in groupby(pending, lambda run: run.variant.name):
@@ -148,9 +153,9 @@ class _ComparisonRunner:
         return sum(times.values())
 
     def refit(self, report: Report) -> None:
-        """Train the winning method's settings on all labelled examples, into the `refit` folder.
+        """Train the report's best method again on all splits, and save it in the `refit` folder.
 
-        The winner's run on the held-out splits is not trained again.
+        The new model has no held-out data, so it reuses the scores from the comparison.
         """
         variant_by_folder = {run.folder: run.variant for run in self.planned}
         leaderboards = (
@@ -178,7 +183,7 @@ class _ComparisonRunner:
         self.refit_is_due = False
 
     def missing(self, default_reason: str) -> list[Missing]:
-        """Return the unfinished runs, each with the cause of its failure or `default_reason`."""
+        """Return an entry for each model not yet trained, with its error or `default_reason`."""
         runs = [
             Missing(
                 variant=run.variant.name,
@@ -192,9 +197,10 @@ class _ComparisonRunner:
         return runs
 
     def write_record(self, why_missing: str) -> None:
-        """Write the comparison's record to the output folder, with the runs that are missing.
+        """Write `compare.json`, which lists the planned models and why any are not yet trained.
 
-        `why_missing` is the reason that is recorded for unfinished runs that have not failed.
+        `why_missing` is the reason given for an untrained model that has not failed, such as a
+        timeout.
         """
         runs = [run.folder.name for run in self.planned]
         earlier = self.planner.earlier
@@ -237,7 +243,7 @@ class _ComparisonRunner:
         log.info(f"{position:<8} {planned.title}: dev {dev_score}, {duration(spent)}")
 
     def _fail(self, title: str, runs: list[PlannedRun], error: Exception) -> None:
-        """Warn that these runs failed, and record the cause for the report."""
+        """Warn that training these models failed, and keep the error's message for the report."""
         if isinstance(error, InputError | TrainingError):
             message = str(error)
         else:
@@ -248,7 +254,10 @@ class _ComparisonRunner:
 
 
 def _over_all_folds(winner: MethodResult) -> Run:
-    """Return the winner's first run, with the test score pooled over all folds if there are any."""
+    """Return the saved settings and scores of the first model that the best method trained.
+
+    Under cross-validation, the scores are replaced by one test score over all folds' predictions.
+    """
     run = winner.first.run
     if not winner.first.fold:
         return run

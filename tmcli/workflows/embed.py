@@ -22,7 +22,7 @@ from tmcli.tasks import task_for
 # The texts are encoded in chunks of this many, so that memory use does not grow with the file.
 _CHUNK = 2048
 _Chunk = tuple[np.ndarray, list[dict[str, Any]]]
-"""A chunk holds embeddings of shape (texts, width), and the cells of each text's input row."""
+"""A chunk holds a (texts, dimensions) array of embeddings, and each text's input row."""
 
 
 def embed(settings: EmbedSettings) -> dict[str, Any]:
@@ -53,7 +53,8 @@ def embed(settings: EmbedSettings) -> dict[str, Any]:
 def _chunks(inputs: Inputs, settings: EmbedSettings, run: Run | None) -> Iterator[_Chunk]:
     """Load the encoder, and yield the inputs' embeddings one chunk at a time.
 
-    A classification run supplies the defaults for layers, pooling and the reading of long texts.
+    If `run` describes a classifier trained by tmcli, its training settings are the defaults for
+    --layers, --pooling, --max-length and --long.
     """
     from transformers import AutoModel
 

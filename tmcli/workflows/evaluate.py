@@ -78,7 +78,10 @@ def evaluate(settings: EvaluateSettings) -> Metrics:
 
 
 def _scored(task: Task, examples: list[Example], answers: list[Any], strict: bool) -> Metrics:
-    """Return the metrics of the answers, with the headline metric's confidence interval."""
+    """Score the predicted `answers` against the examples' gold labels, and return the metrics.
+
+    The task's main metric also gets a confidence interval.
+    """
     gold = [task.gold(example) for example in examples]
     return with_interval(task, examples, answers, task.score(gold, answers, strict))
 

@@ -26,7 +26,7 @@ _UNITS: dict[str, Callable[..., Units]] = {"classification": TextUnits, "tagging
 
 
 def explain(settings: ExplainSettings) -> dict[str, Any]:
-    """Return each word's weight in each text's prediction.
+    """Return how much each word of each text contributed to the model's prediction.
 
     If no text is given, return the most indicative words of each class instead.
     """
@@ -55,7 +55,7 @@ def explain(settings: ExplainSettings) -> dict[str, Any]:
 
 
 def _check(settings: ExplainSettings, info: ModelInfo) -> None:
-    """Raise an `InputError` if the model's task or kind does not support what was asked for."""
+    """Raise an `InputError` if the model cannot be explained, or rejects --attention or --label."""
     if info.task not in _UNITS:
         raise InputError(f"explain is for {listed(_UNITS)}, and this model does {info.task}.")
     if settings.attention and (info.is_exported or not info.is_transformer):
@@ -68,7 +68,7 @@ def _check(settings: ExplainSettings, info: ModelInfo) -> None:
 def _explain_texts(
     model: LogitModel, raw_inputs: Sequence[RawInput], settings: ExplainSettings
 ) -> Iterator[Record]:
-    """Yield a record for each text, with the word weights behind each of its predicted labels."""
+    """Yield a dictionary for each text, with each word's contribution to each predicted label."""
     with track("Explaining", "fewer or shorter texts") as show, summed_shares():
         for number, raw in enumerate(raw_inputs):
             units = _UNITS[model.task.name](model.task, raw)
@@ -96,10 +96,11 @@ def _explain_texts(
 def _targets(
     model: LogitModel, units: Units, prediction: Any, only_label: str | None
 ) -> tuple[list[Target], list[Record]]:
-    """Return the parts of a prediction to explain, and the first keys of each one's record.
+    """Return the predicted labels to explain in one text, and an output dictionary for each.
 
-    A classifier has one target: its label, or `only_label`. A tagger has one for each entity or
-    word, limited to the type `only_label` if that is given.
+    A classifier gives one: its predicted label, or else `only_label` if that is set. A tagger gives
+    one for each entity or tagged word, of the type `only_label` if that is set. Each dictionary
+    holds the label, and either its probability or its span of text.
     """
     task: Any = model.task
     index = model.decision_rule.labels.index
@@ -124,7 +125,10 @@ def _targets(
 
 
 def _attention(model: LogitModel, units: Units, target: Target, layer: int | None) -> Record:
-    """Return a transformer's attention weights for one target, after validating --layer."""
+    """Return a transformer's attention weights for the text, entity or word being explained.
+
+    Raise an `InputError` if `layer` is beyond the model's last layer.
+    """
     from tmcli.inference.explanations.attention import attention_of
 
     attention = attention_of(cast(TorchTransformer, model), units.input, min(target.decisions))
@@ -139,7 +143,8 @@ def _explain_classes(
 ) -> dict[str, Any]:
     """Return each class's most indicative words.
 
-    A linear model's words come from its weights, and a network's from explaining some dev texts.
+    A model over sparse features is read from its coefficients. For any other model, the words come
+    from explaining its predictions on a sample of dev texts.
     """
     result: dict[str, Any] = {}
     if info.description.encoder.is_sparse:

@@ -35,7 +35,7 @@ _MIN_AGREEMENT = 0.97
 
 
 def export(settings: ExportSettings) -> Run:
-    """Export a transformer to ONNX as a new run, and check the export against the original."""
+    """Save a transformer as ONNX, and compare the ONNX model's predictions with PyTorch's."""
     import_runtime()
     for module in ("onnx", "onnxscript"):
         require_extra("onnx", module)
@@ -72,7 +72,10 @@ def export(settings: ExportSettings) -> Run:
 
 
 def _sample(settings: ExportSettings, info: ModelInfo) -> Sample:
-    """Return the texts on which the export is checked, from --check-on or the run's dev split."""
+    """Return the texts on which the ONNX and PyTorch models are compared.
+
+    They come from --check-on, or else from the dev texts that were saved with the trained model.
+    """
     if not settings.check_on:
         remedy = "Give texts on which to check the export: --check-on FILE."
         return dev_sample(info, settings.eval_size, remedy)
@@ -84,9 +87,9 @@ def _sample(settings: ExportSettings, info: ModelInfo) -> Sample:
 
 
 def _record(settings: ExportSettings, info: ModelInfo, original: TorchTransformer) -> Run:
-    """Return the run record of the export, which is the original's record without its scores.
+    """Return the contents of the ONNX model's `run.json`: the source model's, without scores.
 
-    The record keeps the original's data settings, so that `evaluate` makes the same splits.
+    The data settings are kept, so that `evaluate` makes the same splits for both models.
     """
     task = original.task
     run = info.run or Run(
@@ -116,7 +119,7 @@ def _record(settings: ExportSettings, info: ModelInfo, original: TorchTransforme
 def _description(
     settings: ExportSettings, info: ModelInfo, original: TorchTransformer
 ) -> ModelDescription:
-    """Return the export's model description: the original's, with ONNX as the runtime."""
+    """Return the metadata needed to load the ONNX model, adapted from the PyTorch model's."""
     description = original.describe()
     source = info.description.encoder
     description.runtime = "onnx"
@@ -134,9 +137,10 @@ def _description(
 def _write_checked(
     folder: Path, original: TorchTransformer, description: ModelDescription, sample: Sample
 ) -> dict[str, Any]:
-    """Write the ONNX files to the folder, and check their logits against the original model's.
+    """Write the ONNX files to the folder, and verify that their logits match the PyTorch model's.
 
-    Return the export's layout, and how the two models compare in answers, speed, score and size.
+    Return a dictionary with the layout of the ONNX files, the fraction of `sample` on which both
+    models predict the same, and each model's speed, score and size.
     """
     from tmcli.inference.onnx.export import quantise, write_graphs
     from tmcli.inference.onnx.model import ExportedModel
@@ -177,7 +181,7 @@ def _write_checked(
 
 
 def _measure(model: Model, sample: Sample) -> tuple[list[Any], dict[str, Any]]:
-    """Run a model on the sample, and return its answers, and its speed and headline score."""
+    """Return a model's predictions for the sample, and a dictionary of its speed and main score."""
     task = model.task
     # A short warm-up keeps one-off costs out of the timing.
     with summed_shares(warn=False):
@@ -189,9 +193,9 @@ def _measure(model: Model, sample: Sample) -> tuple[list[Any], dict[str, Any]]:
 
 
 def _require_same_logits(original: LogitModel, exported: LogitModel, inputs: list[Any]) -> None:
-    """Raise a `TrainingError` unless the unquantised export gives the original's logits.
+    """Raise a `TrainingError` unless the fp32 ONNX model's logits are close to PyTorch's.
 
-    The checked inputs range from long to short, because tracing can fix a sequence length.
+    Inputs of many lengths are compared, because tracing can hard-code one sequence length.
     """
     ordered = sorted(inputs, key=len, reverse=True)
     checked = ordered[:: math.ceil(len(ordered) / _LOGIT_CHECK_INPUTS)]

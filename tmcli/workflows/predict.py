@@ -34,7 +34,7 @@ _UNSUPPORTED_ENDINGS = {".xls", ".ods", ".parquet", ".gz"}
 
 @dataclass
 class Predictions:
-    """`Predictions` is a lazy stream with one prediction record for each input, in input order.
+    """`Predictions` is a lazy stream with a dictionary of results for each input, in input order.
 
     The model runs as the stream is read, and the stream can be read only once.
     """
@@ -47,7 +47,7 @@ class Predictions:
     """This many inputs have been predicted so far."""
 
     def records(self) -> Iterator[Record]:
-        """Yield the prediction record of each input."""
+        """Yield a dictionary for each input with the model's prediction, such as a label."""
         return (record for record, _ in self._with_cells())
 
     def as_json(self) -> dict[str, Any]:
@@ -80,7 +80,8 @@ class Predictions:
     def _added_columns(self) -> list[str]:
         """Return the names of the columns that the predictions add to a spreadsheet.
 
-        They come from predicting a dummy text, because the first real row may have no answer.
+        The names are found by predicting a dummy text, because the first real row may be empty and
+        so get no prediction.
         """
         task = self.info.scorer
         trial = Pair("a", "a") if task.input_shape == "pair" else "a"
@@ -90,10 +91,10 @@ class Predictions:
         return [*columns, _TRAINED_ON] if self._may_hold_training_rows() else columns
 
     def _may_hold_training_rows(self) -> bool:
-        """Return whether any input may be one that the model was trained on.
+        """Return whether any input may be in the model's training data.
 
-        The header needs this before any row is written, so the input is read once ahead. A pipe
-        cannot be read twice, so it counts as true.
+        This decides whether a spreadsheet gets a `trained_on` column, so the input file is scanned
+        before any row is written. A pipe cannot be read twice, so for a pipe the result is true.
         """
         if not self._seen.tables:
             return False
@@ -108,7 +109,7 @@ class Predictions:
 
     @cached_property
     def _seen(self) -> Seen:
-        """Return the digests of the model's training inputs. They are empty if none are known."""
+        """Return the hashes of the texts that the model was trained on, or none if unknown."""
         is_supervised_run = self.info.run and self.info.task != PRETRAINING
         return Seen.read(Path(self.info.name)) if is_supervised_run else Seen({})
 
@@ -125,7 +126,7 @@ class Predictions:
         ]
 
     def _with_cells(self) -> Iterator[tuple[Record, dict[str, Any]]]:
-        """Predict the inputs chunk by chunk, and yield each record with its input row's cells."""
+        """Yield each input's prediction, paired with the columns of its row in the input file."""
 
         with summed_shares():
             while chunk := list(islice(self.inputs.rows, _CHUNK)):
@@ -207,7 +208,7 @@ def _check_probabilities(info: ModelInfo) -> None:
 
 
 def _format(settings: PredictSettings) -> str:
-    """Return the output format, from --format or the file's ending. A spreadsheet is `table`."""
+    """Return `jsonl`, `json`, `conll` or `table` (a spreadsheet), from --format or -o's ending."""
     if settings.format:
         return settings.format
     suffix = suffix_of(settings.output) if settings.output else ""

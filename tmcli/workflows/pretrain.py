@@ -38,7 +38,7 @@ _OVERFITTING_GAP = 2.0
 
 @dataclass(frozen=True)
 class _Architecture:
-    """An `_Architecture` says how one choice of --arch is trained, described and scored."""
+    """An `_Architecture` holds the trainer, encoder, head and main metric for one --arch value."""
 
     trainer: str
     """This is the `module:class` of the trainer, within `tmcli.pretraining`."""
@@ -46,7 +46,7 @@ class _Architecture:
     head: str
     headline_metric: str
     unused: tuple[str, ...]
-    """These settings do not apply to the architecture, and are refused."""
+    """These settings do not apply to the architecture, so giving one of them is an error."""
 
 
 _BERT_SETTINGS = ("init", "mask_rate", "no_nsp")

@@ -1,4 +1,4 @@
-"""This module implements `tmcli report`, which compares finished runs."""
+"""This module implements `tmcli report`, which compares the saved results of trained models."""
 
 from tmcli.reporting.comparison.gathering import gather
 from tmcli.reporting.comparison.report import Report
@@ -7,7 +7,10 @@ from tmcli.settings.analysis import ReportSettings
 
 
 def report(settings: ReportSettings) -> Report:
-    """Build a report that compares the runs, and write it to a file if one is named."""
+    """Return a report that ranks trained models by their saved scores.
+
+    If -o names a file, the report is also written there.
+    """
     result = gather(settings.runs, settings.margin)
     if settings.output:
         check_report_name(settings.output, [])

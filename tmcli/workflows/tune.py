@@ -30,7 +30,10 @@ _DEFAULT_TRIALS = 20
 
 
 def tune(settings: TuneSettings) -> Run | DryRun:
-    """Search for hyperparameters on the selection set, train with the best, and score test once."""
+    """Search for the best hyperparameters on validation data, and train a final model with them.
+
+    Only the final model is scored on the test split.
+    """
     started = time.monotonic()
     if process_count() > 1:
         raise InputError("tune runs in one process. Start it without a launcher.")
@@ -114,9 +117,10 @@ def tune(settings: TuneSettings) -> Run | DryRun:
 
 
 def _search_space(name: str, settings: TuneSettings, fixed: dict[str, Any]) -> dict[str, Any]:
-    """Return the search space: the TOML file's `[search]` table, or else the method's default.
+    """Return the hyperparameters to search, each with its candidate values or its range.
 
-    Settings that the user has `fixed` are left out of the default space.
+    They come from the `[search]` table of --config, or else are the defaults of the method `name`,
+    without the settings in `fixed`, which the user has set.
     """
     configured = {key.replace("-", "_"): value for key, value in settings.search.items()}
     allowed = variable_settings(name) - METHODS[name].chosen_by.keys() - {"freeze"}
@@ -142,7 +146,7 @@ def _search_space(name: str, settings: TuneSettings, fixed: dict[str, Any]) -> d
 
 
 def _repeatable(best: Experiment) -> dict[str, Any]:
-    """Return the settings with which the method's own command trains the same model again."""
+    """Return the best trial's non-default settings, which train the same model via --config."""
     values = as_json(best.settings)
     run_options = setting_names(RunOptions)
     return {

@@ -118,7 +118,10 @@ def _nearest_as_json(nearest: list[tuple[str, float]]) -> dict[str, Any]:
 
 
 def _checked_ending(path: Path, endings: tuple[str, ...], model: str) -> str:
-    """Return the output file's ending, after checking that it is allowed and safe to write."""
+    """Return the output file's extension, after checking it is in `endings`.
+
+    Raise an `InputError` if it is not, or if the path is unwritable or would overwrite `model`.
+    """
     if path.suffix.lower() not in endings:
         raise InputError(f"{path}: give -o a name that ends in one of {listed(endings)}.")
     check_writable(path, [model])
