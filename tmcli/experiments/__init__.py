@@ -1,1 +1,1 @@
-"""This package trains one method or many on a data set, and stores each result as a run."""
+"""This package trains and scores methods on a data set, and saves each model in a run folder."""

@@ -37,11 +37,14 @@ class AuxiliaryData:
     """
 
     whole: Dataset
-    """This is the main data set, before any label budget or subsample is applied."""
+    """This is the main data set, before --train-size and --eval-size subsample its splits."""
     _cache: dict[str, Any] = field(default_factory=dict)
 
     def add_to(self, job: Job[TransformerSettings]) -> Job:
-        """Return the job with the unlabelled texts and auxiliary tasks that its settings name."""
+        """Return a copy of `job` with the texts of --unlabeled and the tasks of --also loaded.
+
+        An unlabelled text is dropped if the job already has it as a training or validation example.
+        """
         settings = job.settings
         labelled = {input_duplicate_key(example.input) for example in (*job.train, *job.selection)}
         texts = self._unlabeled(settings) if settings.unlabeled else []
@@ -89,9 +92,10 @@ class AuxiliaryData:
     def _auxiliary_task(
         self, table: str | dict, settings: TransformerSettings, selection_keys: set[str]
     ) -> AuxiliaryTask:
-        """Build the auxiliary task that one --also value describes, by a path or a TOML table.
+        """Load one --also value, a data path or a TOML table, as a task for multi-task training.
 
-        The task does not train on texts of the main selection set, whose keys are given.
+        `selection_keys` identify the main task's validation texts, which the auxiliary task must
+        not train on.
         """
         also = _also_settings({"data": table} if isinstance(table, str) else table, settings)
         dataset = with_budget(self._cached(self._load, also), also.train_size, settings.seed)
@@ -129,9 +133,10 @@ class AuxiliaryData:
 
 
 def auxiliary_splits(job: Job) -> dict[str, SplitRecord]:
-    """Return the sizes and fingerprints of a job's auxiliary tasks and unlabelled texts.
+    """Return the size and hash of each auxiliary task's train split and of the unlabelled texts.
 
-    They are stored in `run.json`, so that a resumed run can check that this data is unchanged.
+    The keys are `also 1`, `also 2` and so on, and `unlabeled`. The result is stored in `run.json`,
+    so that --resume can check that this data is unchanged.
     """
     splits = {
         f"also {number}": SplitRecord(
@@ -145,7 +150,11 @@ def auxiliary_splits(job: Job) -> dict[str, SplitRecord]:
 
 
 def _also_settings(table: dict[str, Any], main: TransformerSettings) -> AlsoSettings:
-    """Return the settings of one auxiliary task, with some defaults taken from the main task."""
+    """Parse the TOML table of one auxiliary task (--also) into validated settings.
+
+    The file encoding and the split seed default to those of the `main` task. If both tasks read the
+    same file, so do the sheet, the text columns and the group column.
+    """
     values = coerce_values(AlsoSettings, table)
     known = {setting.name for setting in fields(AlsoSettings)}
     try:

@@ -18,16 +18,17 @@ _NOTABLE_SHARE_READ = 0.02
 
 
 def earlier_runs(settings: Settings) -> list[Path]:
-    """Return the run folders that the settings name as --model, --teacher or --vectors."""
+    """Return the values of --model, --teacher and --vectors that are folders trained by tmcli."""
     names = dict.fromkeys(vars(settings).get(key) for key in ("model", "teacher", "vectors"))
     folders = [Path(name).expanduser() for name in names if name]
     return [folder for folder in folders if is_run(folder)]
 
 
 def without_seen(dataset: Dataset, folders: Iterable[Path], keep_overlap: bool) -> Dataset:
-    """Return the data set without the dev and test rows that a run in `folders` trained on.
+    """Return the data set without the dev and test rows that a model in `folders` trained on.
 
-    With `keep_overlap` those rows stay. Either way, the overlap is recorded as a finding.
+    With `keep_overlap` those rows stay. Either way, a warning about the overlap is added to the
+    data set's `findings`.
     """
     for folder in folders:
         seen = Seen.read(folder)
@@ -40,7 +41,11 @@ def without_seen(dataset: Dataset, folders: Iterable[Path], keep_overlap: bool) 
 def _without_seen_rows(
     dataset: Dataset, split: str, folder: Path, seen: Seen, keep_overlap: bool
 ) -> Dataset:
-    """Remove from one split the rows that the run in `folder` trained on, and add a finding."""
+    """Return the data set without the rows of `split` that the model in `folder` trained on.
+
+    `seen` holds hashes of that model's training data. With `keep_overlap` the rows stay. Either
+    way, a warning about the overlap is added to the data set's `findings`.
+    """
     examples = dataset.examples(split)
     run_name = folder.resolve().name
     of_all = f"of the {len(examples):,} {split} rows"
@@ -69,9 +74,10 @@ def _without_seen_rows(
 
 
 def warn_if_over_budget(folder: Path, whole: Dataset, job: Job) -> None:
-    """Warn if the run in `folder` trained on rows of `whole` that the job's label budget omits.
+    """Warn if the model in `folder` trained on examples that --train-size withholds from `job`.
 
-    A label budget means little if the teacher or the starting model had more labelled examples.
+    `whole` is the data set before subsampling. A score at a small --train-size means little if the
+    teacher or the starting model had more labelled examples.
     """
     train_lines = {example.line for example in job.train}
     omitted = [

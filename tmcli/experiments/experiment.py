@@ -39,7 +39,10 @@ def subsampled(whole: Dataset, settings: SupervisedSettings) -> Dataset:
 
 
 def check_held_out_labels(dataset: Dataset) -> None:
-    """Warn of dev and test labels that train lacks, and raise if a split shares none with train."""
+    """Warn about dev and test labels that do not occur in the train split.
+
+    Raise `InputError` if dev or test has no label in common with train.
+    """
     labels = labels_of(dataset.examples("train"))
     task = task_for(dataset.task, labels)
     for split in SCORED_SPLITS:
@@ -50,11 +53,11 @@ def check_held_out_labels(dataset: Dataset) -> None:
 
 
 class Experiment:
-    """An `Experiment` holds all that is known of a run before training: method, settings and data.
+    """An `Experiment` holds the method, the settings and the data for training one model.
 
-    `name` is the method's key in the registry. `whole` is the data set before the label budget
-    and --eval-size are applied, and `dataset` is the data set after. `variant` is the run's name
-    in a comparison, and `cache` is the file in which a frozen encoder's features are kept.
+    `name` is the method's key in `METHODS`. `whole` is the data set before --train-size and
+    --eval-size subsample it, and `dataset` is the subsample. `variant` is the name under which
+    `tmcli compare` lists the method. `cache` is the file that stores a frozen encoder's features.
     """
 
     def __init__(
@@ -114,9 +117,9 @@ class Experiment:
         return method_class(job)
 
     def scored_inputs(self) -> list[Any]:
-        """Return the dev and test inputs that are predicted after training.
+        """Return the dev and test inputs that the model must predict once it is trained.
 
-        The selection set is left out, since it is predicted during training.
+        If dev is the validation data, it is left out, since it is predicted during training.
         """
         splits = [split for split in SCORED_SPLITS if split != self.dataset.selection_split]
         return self.job.task.inputs_of(
@@ -124,7 +127,7 @@ class Experiment:
         )
 
     def refit_job(self) -> Job:
-        """Return the job for --refit, which trains on all splits and has no selection set."""
+        """Return the job for --refit, which trains on all splits and has no validation data."""
         examples = self.job.task.for_training(all_labelled_examples(self.whole).examples)
         return replace(self.job, labels=labels_of(examples), train=examples, selection=[])
 
@@ -172,7 +175,10 @@ class Experiment:
         return run
 
     def _findings(self) -> list[RunFinding]:
-        """Return the data set's findings, and one for each split with labels that train lacks."""
+        """Return the warnings about the data that are stored in `run.json`.
+
+        They are the data set's own, and one for dev or test if it has labels that train lacks.
+        """
         findings = dict(self.dataset.findings)
         task = self.job.task
         known = task.classes(self.job.labels)

@@ -27,10 +27,11 @@ _DEFAULT_EVAL_SIZE = 1000
 
 
 class Forgetting:
-    """A `Forgetting` scores the starting model's head on the encoder before and after fine-tuning.
+    """A `Forgetting` measures how much fine-tuning harms a model's score on its earlier task.
 
-    If the model called `name` is a supervised run, the score is its headline metric on its dev
-    texts. Otherwise the score is the masked language modelling loss on texts of `dataset`.
+    The starting model, `name`, is scored with its own head, first on its own encoder and later on
+    the fine-tuned one. If tmcli trained it on labelled data, the score is its main metric on its
+    own dev texts. Otherwise the score is the masked language modelling loss on texts of `dataset`.
     """
 
     def __init__(self, name: str, dataset: Dataset, settings: FinetuneSettings) -> None:
@@ -45,7 +46,10 @@ class Forgetting:
 
     @torch.no_grad()
     def measure(self, tuned: Model) -> dict[str, Any]:
-        """Copy the fine-tuned encoder into the starting model, and return both models' scores."""
+        """Return the scores on the earlier task `before` and `after` fine-tuning, in a dictionary.
+
+        To get the second score, the encoder weights of `tuned` are copied into the starting model.
+        """
         probe = self._probe
         weights = body_parameters(cast(TorchTransformer, tuned).encoder.runner.model)
         for name, parameter in body_parameters(probe.network).items():
@@ -58,7 +62,10 @@ class Forgetting:
 
 
 class _Probe(NamedTuple):
-    """A `_Probe` holds the starting network, a description of its test, and a scoring function."""
+    """A `_Probe` scores a model on the task that it had before fine-tuning, to measure forgetting.
+
+    `score` evaluates `network` with its current weights. `facts` names the metric and the data.
+    """
 
     network: Any
     facts: dict[str, Any]
@@ -66,7 +73,7 @@ class _Probe(NamedTuple):
 
 
 def _source_task_probe(name: str, loading: LoadSettings, max_examples: int) -> _Probe:
-    """Return a probe that scores a supervised run on the dev texts that its folder keeps."""
+    """Return a probe that scores the tmcli model `name` on the dev texts saved in its folder."""
     info = ModelInfo.find(name, loading.trust_remote_code)
     remedy = "--track-forgetting needs dev texts to score. Give the whole run, or drop the option."
     sample = dev_sample(info, max_examples, remedy)

@@ -10,9 +10,10 @@ from tmcli.runs.input_files import run_in
 
 
 def prepared_job(job: Job, teacher: str | None = None) -> Job:
-    """Return the job with its inputs as `predict` would prepare them from raw text.
+    """Return a copy of `job` whose examples are preprocessed as `predict` preprocesses raw text.
 
-    The preprocessing is chosen from the training examples alone, and from the teacher's, if any.
+    The preprocessing, such as a tagger's word-splitting rule, is chosen from the training examples.
+    In distillation, words are split at least as finely as the model in `teacher` splits them.
     """
     task = job.task.adapted_to(job.train)
     teacher_run = run_in(Path(teacher).expanduser()) if teacher else None

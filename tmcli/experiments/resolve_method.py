@@ -1,4 +1,4 @@
-"""This module resolves a method's name and settings to one row of the method registry."""
+"""This module works out which method of `METHODS` a user's method name and options select."""
 
 from collections.abc import Collection
 from dataclasses import fields
@@ -17,10 +17,11 @@ _FINETUNE_SWITCHES = ("gradual", "lora")
 def method_named(
     name: Any, values: dict[str, Any], shared_model: str | None = None
 ) -> tuple[str, dict[str, Any]]:
-    """Resolve a name such as `lora:MODEL` to a method of the registry and its settings.
+    """Resolve a name such as `lora:MODEL` to a key of `METHODS` and a dictionary of settings.
 
-    The returned settings are `values` and those that the name implies. `shared_model` is the
-    command's --model, which applies if neither `values` nor the name gives a model.
+    For that name, the key is `finetune` and the settings are `lora=True`, `model=MODEL` and
+    `values`. The model can change the key, since an LSTM has methods of its own. `shared_model`,
+    the command's --model, is consulted for that if neither `values` nor the name gives a model.
     """
     method, _, source = str(name).partition(":")
     if method in _FINETUNE_SWITCHES:

@@ -1,4 +1,4 @@
-"""This module resumes an unfinished run with the recipe and defaults that it was started with."""
+"""This module lets --resume continue training with the defaults that held when it began."""
 
 from dataclasses import fields, replace
 from typing import Any, TypeVar
@@ -17,7 +17,11 @@ _READ_FROM_DATA = {"task", "text_column", "pair_column", "label_column", "select
 
 
 def run_to_resume(settings: RunOptions, method: str, oldest_recipe: int) -> Run | None:
-    """Return the record of the unfinished run that --resume can continue, if there is one."""
+    """Return the record of the unfinished run in the output folder, if --resume can continue it.
+
+    Return None unless --resume is given, the run uses `method`, and its recipe (the revision number
+    of its training code) is at least `oldest_recipe`.
+    """
     unfinished = unfinished_request(settings.output) if settings.resume else None
     if unfinished and unfinished.method == method and unfinished.recipe >= oldest_recipe:
         return unfinished
@@ -25,10 +29,11 @@ def run_to_resume(settings: RunOptions, method: str, oldest_recipe: int) -> Run 
 
 
 def resumed_request(request: Run, unfinished: Run, given: RunOptions) -> Run:
-    """Return the record for a resumed run, with the recipe revision of the `unfinished` run.
+    """Return a copy of the `run.json` record `request` that matches the run being resumed.
 
-    Only the settings that the user has `given` count as requested. Older defaults that were
-    restored do not, so that the run keeps its identity.
+    The copy takes its recipe (the revision number of the training code) from `unfinished`. Its
+    `requested` field lists only the options that the user has `given`, and no restored defaults.
+    Otherwise --resume would take the two records for different runs.
     """
     return request.model_copy(update={"recipe": unfinished.recipe, "requested": requested(given)})
 

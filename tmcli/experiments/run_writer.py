@@ -1,4 +1,4 @@
-"""This module creates a run's record and publishes its folder, for every command that makes one."""
+"""This module writes a run: the output folder that holds a trained model and its `run.json`."""
 
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -34,7 +34,10 @@ class DryRun:
 
 
 def new_run(settings: Settings, **facts: Any) -> Run:
-    """Return the record of a run that is yet to be trained. `facts` are other fields of `Run`."""
+    """Return the `run.json` record for a model that is yet to be trained with `settings`.
+
+    `facts` are values for other fields of `Run`, such as `task` and `method`.
+    """
     values = {
         key: value for key, value in as_json(settings).items() if key not in _UNRECORDED_SETTINGS
     }
@@ -42,7 +45,10 @@ def new_run(settings: Settings, **facts: Any) -> Run:
 
 
 def corpus_facts(corpus: Corpus, settings: CorpusOptions) -> dict[str, Any]:
-    """Return the fields of `Run` that describe a corpus, and warn if much of it is held out."""
+    """Return a corpus's name, hash and split sizes, as keyword arguments for `Run`.
+
+    Warn if the documents that are held out for scoring hold over 15% of the words.
+    """
     lengths = [len(text.split()) for text in corpus.documents(held_out=True)]
     held_out = len(lengths)
     if sum(lengths) > _NOTABLE_HELD_OUT_SHARE * corpus.words:
@@ -62,11 +68,12 @@ def corpus_facts(corpus: Corpus, settings: CorpusOptions) -> dict[str, Any]:
 
 
 def produce_run(settings: RunOptions, run: Run, work: Callable[[Draft | None], None]) -> Run:
-    """Claim the output folder, call `work` to train, and publish the finished run.
+    """Lock the output folder, call `work` to train a model, and save and return its record.
 
-    `work` fills in `run` and writes the model's files into the draft that it is given. In
-    distributed training, only the main process gets a draft, and the others get None. If --resume
-    finds the run finished already, `work` is not called and the stored record is returned.
+    `work` fills in `run`, the `run.json` record, and writes the model's files into the `Draft` (a
+    staging folder) that it is given. In distributed training, all but the main process get None
+    instead. If --resume finds the run finished already, `work` is not called and the stored record
+    is returned.
     """
     if not is_main_process():
         if _broadcast_should_train(settings):
@@ -82,7 +89,10 @@ def produce_run(settings: RunOptions, run: Run, work: Callable[[Draft | None], N
 
 
 def _write_run(settings: RunOptions, run: Run, work: Callable[[Draft | None], None]) -> Run:
-    """Lock the output folder, call `work`, add the model card and publish the run."""
+    """Lock the output folder, call `work`, add the model card and move the files into place.
+
+    Return `run`, or without calling `work` the stored record of a run that is finished already.
+    """
     with ExitStack() as stack:
         claimed = None
         try:

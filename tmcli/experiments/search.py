@@ -1,6 +1,6 @@
 """This module runs the hyperparameter search of `tmcli tune` with Optuna.
 
-Trials are scored on the selection set, and never see the test split.
+Trials are scored on the validation data, and never see the test split.
 """
 
 import gc
@@ -91,10 +91,10 @@ class SearchResult:
 
 
 class Search:
-    """A `Search` looks for the hyperparameters that score best on the selection set.
+    """A `Search` looks for the hyperparameters that score best on the validation data.
 
-    `space` maps each setting to an Optuna distribution. `make_experiment` builds the experiment
-    for some values of those settings, and raises `InputError` if a value is invalid.
+    `space` maps each setting to an Optuna distribution. `make_experiment` builds the experiment for
+    some values of those settings, and raises `InputError` if a value is invalid.
     """
 
     def __init__(
@@ -221,7 +221,7 @@ class Search:
 
     @staticmethod
     def _score(trial: Any, experiment: Experiment, deadline: float) -> float:
-        """Train an experiment and return its score on the selection set, where higher is better.
+        """Train an experiment and return its validation score, signed so that higher is better.
 
         Raise `optuna.TrialPruned` if an intermediate score is poor or the deadline passes.
         """

@@ -1,4 +1,4 @@
-"""This module trains an experiment, scores it and stores it as a run, for every method."""
+"""This module trains a model with any supervised method, scores it and saves it in a folder."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
@@ -63,10 +63,11 @@ def prepare_experiment(
 def run_experiment(
     experiment: Experiment, earlier: Run | None = None, request: Run | None = None
 ) -> Run:
-    """Train an experiment, score it on dev and test, and save it as a run.
+    """Train a model, score it on dev and test, save it, and return its `run.json` record.
 
-    If `earlier` is a finished run of the same experiment, its scores are kept and only the refit
-    is trained. `request` is the record to fill in, and defaults to `experiment.request()`.
+    `earlier` is the record of the same experiment, finished without --refit. If it is given, its
+    scores are copied, and only the final model on all splits is trained. `request` is the record to
+    fill in, and defaults to `experiment.request()`.
     """
     run = request or experiment.request()
 
@@ -83,9 +84,10 @@ def run_experiment(
 def train_into(
     draft: Draft | None, run: Run, experiment: Experiment, refit_only: bool = False, stage: str = ""
 ) -> None:
-    """Train an experiment, record the results in `run`, and write the model's files to `draft`.
+    """Train a model, record its results in `run`, and save it in the staging folder `draft`.
 
-    With `refit_only`, `run` has its scores already. `stage` names a separate checkpoint file.
+    With `refit_only`, `run` has its scores already, and only the --refit model is trained, on all
+    splits. `stage` is a suffix for the checkpoint's file name, to keep it apart from other ones.
     """
     with noted_shares() as shares:
         model = _train(draft, run, experiment, refit_only, stage)
@@ -102,7 +104,10 @@ def train_into(
 def _train(
     draft: Draft | None, run: Run, experiment: Experiment, refit_only: bool, stage: str
 ) -> Model:
-    """Train and score a model unless `refit_only`, refit it if asked, and return the last model."""
+    """Train and score a model, retrain it on all splits if --refit is given, and return it.
+
+    With `refit_only`, the first training and the scoring are skipped.
+    """
     method = None if refit_only else experiment.method()
     forgetting = _forgetting_tracker(experiment, method) if method else None
     checkpoint = draft.begin(run) if draft else None
@@ -125,7 +130,10 @@ def _train(
 
 
 def _write_seen(folder: Path, experiment: Experiment) -> None:
-    """Store digests of the texts that the model trained on, and of the rows in each split."""
+    """Save hashes of the model's training texts and of each split's rows in `folder`.
+
+    Later commands use the hashes to avoid scoring the model on texts that it trained on.
+    """
     job = experiment.job
     whole = experiment.whole
     splits = {name: split.examples for name, split in whole.splits.items()}
@@ -149,7 +157,7 @@ def _write_seen(folder: Path, experiment: Experiment) -> None:
 
 
 def _forgetting_tracker(experiment: Experiment, method: Learner) -> "Forgetting | None":
-    """Score the starting model before it is fine-tuned, if --track-forgetting is given."""
+    """Return a `Forgetting` with the starting model's score, or None without --track-forgetting."""
     if not vars(experiment.settings).get("track_forgetting"):
         return None
     from tmcli.experiments.forgetting import Forgetting
@@ -190,9 +198,9 @@ def _score(experiment: Experiment, fitted: Fitted, run: Run, draft: Draft | None
 
 
 def _calibrate(job: Job, model: Model, predictions: list[Any], run: Run) -> list[Any]:
-    """Fit the model's temperature and thresholds to its predictions on the selection set.
+    """Fit the model's temperature and decision thresholds to its validation `predictions`.
 
-    The model and the run are changed in place. Return the calibrated predictions.
+    `model` and `run` are changed in place. Return the calibrated predictions.
     """
     gold = [job.task.gold(example) for example in job.selection]
     calibration = job.task.calibration(gold, predictions, job.decision_rule)
@@ -206,9 +214,10 @@ def _calibrate(job: Job, model: Model, predictions: list[Any], run: Run) -> list
 
 
 def _refit(experiment: Experiment, job: Job, run: Run, checkpoint: Path | None) -> Model:
-    """Train a new model with the chosen hyperparameters on all labelled examples.
+    """Train and return a new model on all labelled examples, with the chosen hyperparameters.
 
-    No held-out data is left, so the run keeps the earlier model's scores and marks them as such.
+    No held-out data is left to score it on. `run` therefore keeps the scores of the model that was
+    trained on the train split alone, and marks them `of_earlier_model`.
     """
     count = len(all_labelled_examples(experiment.whole))
     log.info(f"Refit    on all {count:,} labelled examples, dev and test included")
@@ -236,9 +245,10 @@ def _predict(model: Model, examples: Sequence[Example]) -> list[Any]:
 def _prediction_records(
     task: Task, examples: Sequence[Example], predictions: Sequence[Any]
 ) -> Iterator[Record]:
-    """Yield the record that `predict` would write for each example, with its gold answer.
+    """Yield the JSON record that `predict` would write for each example, plus its gold answer.
 
-    Each record also has the example's line, its group, and its resampling unit for the bootstrap.
+    Each record also has the example's `line` in the data file, its `group`, and its `unit`: a name
+    shared by the duplicates and group members that the bootstrap must resample together.
     """
     units = unit_names(units_of(examples))
     for example, prediction, unit in zip(examples, predictions, units, strict=True):

@@ -16,7 +16,10 @@ from tmcli.settings.fields import flag
 from tmcli.settings.tasks import TASKS
 
 _PIPELINE_ARGUMENTS = {"label-set": ", top_k=None", "tags": ', aggregation_strategy="simple"'}
-"""`transformers.pipeline` needs these to give the whole answer for a kind of target."""
+"""This maps a kind of target to extra arguments for a model card's `pipeline(...)` example.
+
+They make `transformers` return every label's score, or whole entities instead of tokens.
+"""
 _EXAMPLE_TEXT = "Ingrid Solberg flew to Norway."
 _EXAMPLE_PAIR = [_EXAMPLE_TEXT, "She took a plane."]
 _EXAMPLE_QUESTION = ["Where did she fly?", _EXAMPLE_TEXT]

@@ -18,8 +18,9 @@ from tmcli.runs.record import RUN_FILE
 def check_writable(path: Path, inputs: Iterable[str | Path | None] = ()) -> None:
     """Raise `InputError` if `path` cannot be written, or if writing it would destroy data.
 
-    It must not be a file of a run, an input of the command, or an input of a run that the command
-    reads. `inputs` are files that the command reads besides those that its settings name.
+    The protected files are those of a run (a folder with a trained model), the command's input
+    files, and the data that any model which the command reads was trained on. `inputs` adds input
+    files that the command's settings do not name.
     """
     if path.is_dir() or not path.parent.is_dir():
         cause = "is a folder" if path.is_dir() else "is in a folder that does not exist"
@@ -44,10 +45,10 @@ def check_writable(path: Path, inputs: Iterable[str | Path | None] = ()) -> None
 
 
 def _is_part_of_run(path: Path) -> bool:
-    """Return whether `path` is one of the files that a run wrote.
+    """Return whether `path` is one of the files that tmcli saved in a trained model's folder.
 
-    The path is tried both with and without following a final symbolic link, since a run's file
-    may be a link itself, or may be reached through one.
+    The path is tried both with and without following a final symbolic link, since such a file may
+    be a link itself, or may be reached through one.
     """
     for file in (path.parent.resolve() / path.name, path.resolve()):
         for folder in file.parents[:2]:
@@ -93,7 +94,7 @@ def write_whole(path: Path, parts: Iterable[str]) -> None:
 
 
 def log_written(count: int, noun: str, path: Path) -> dict[str, Any]:
-    """Log how many items a command wrote to `path`, and return the same facts as its result."""
+    """Log `Wrote <count> <noun> to <path>`, and return the count and the path for --json."""
     log.info(f"Wrote {count:,} {noun} to {path}")
     return {"n": count, "output": str(path)}
 

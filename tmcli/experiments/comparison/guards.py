@@ -1,4 +1,4 @@
-"""This module gives a comparison its folder lock, its deadline and its filter for log messages."""
+"""This module has the folder lock, the time limit and the log filter of `tmcli compare`."""
 
 import _thread
 import logging
@@ -21,7 +21,10 @@ _LOCK_FILE = ".lock"
 
 
 def check_folder(folder: Path) -> None:
-    """Raise `InputError` unless the folder is writable, and is new, empty or a comparison."""
+    """Raise `InputError` unless `tmcli compare` may use `folder` for its output.
+
+    The folder must be writable, and must be new, empty or the output of an earlier `tmcli compare`.
+    """
     check_can_write(folder)
     if not folder.exists() or (folder / COMPARISON_FILE).is_file():
         return

@@ -1,4 +1,8 @@
-"""This module handles a comparison's runs of older recipes, which are kept but not ranked."""
+"""This module finds and archives the outdated runs in the output folder of `tmcli compare`.
+
+A run's recipe is the revision number of the code that trained and scored it. Runs with an older
+recipe than the current one are kept, but not ranked.
+"""
 
 from itertools import count
 from pathlib import Path
@@ -12,13 +16,16 @@ OLDER_FOLDER = "older-recipes"
 
 
 def holds_older_recipe(folder: Path) -> bool:
-    """Return whether the folder holds a run of an older recipe, finished or not."""
+    """Return whether `folder` holds a run that predates a change to its training or scoring code.
+
+    The run may be finished or unfinished.
+    """
     run = read_run(folder) if is_run(folder) else unfinished_request(folder)
     return run is not None and has_older_recipe(run)
 
 
 def set_aside(folder: Path) -> None:
-    """Move a run of an older recipe into `older-recipes/`, so that a new run can take its name."""
+    """Move an outdated run's folder into `older-recipes/`, so that a new run can take its name."""
     archive = folder.parent / OLDER_FOLDER
     archive.mkdir(exist_ok=True)
     names = (folder.name if number == 1 else f"{folder.name}-{number}" for number in count(1))
@@ -31,7 +38,10 @@ def set_aside(folder: Path) -> None:
 
 
 def older_runs(comparison: Path) -> list[str]:
-    """Return the relative paths of the runs of older recipes in a comparison's folder."""
+    """Return the paths of the finished runs that predate a change to their training or scoring.
+
+    The paths are relative to `comparison`, an output folder of `tmcli compare`.
+    """
     folders = sorted([*comparison.glob("*"), *comparison.glob(f"{OLDER_FOLDER}/*")])
     return [
         folder.relative_to(comparison).as_posix()

@@ -27,12 +27,15 @@ FEATURES_FILE = "features.sqlite"
 
 @dataclass(frozen=True)
 class PlannedRun:
-    """This is one planned run of a comparison: a variant at one label budget, seed and fold."""
+    """A `PlannedRun` is one model that `tmcli compare` is to train.
+
+    It is one variant (a method with its settings) at one training-set size, seed and fold.
+    """
 
     variant: Variant
     experiment: Experiment
     title: str
-    """Messages refer to the run by this title."""
+    """Messages call the run by this title, such as `finetune, 100 examples, seed 1`."""
 
     @property
     def folder(self) -> Path:
@@ -40,9 +43,9 @@ class PlannedRun:
 
     @cached_property
     def earlier(self) -> Run | None:
-        """Return the finished run that is in the folder already, or None if it must be trained.
+        """Return the `run.json` of a finished run that can be reused, or None if training is due.
 
-        Raise `InputError` if that run was made from other data or with other settings.
+        Raise `InputError` if the run in the output folder was made from other data or settings.
         """
         settings = self.experiment.settings
         if settings.overwrite or not is_run(settings.output) or holds_older_recipe(settings.output):
@@ -53,7 +56,7 @@ class PlannedRun:
 
 
 class Planner:
-    """A `Planner` builds the experiments of a comparison, so that all variants get the same data.
+    """A `Planner` builds the experiments of `tmcli compare`, and gives each method the same data.
 
     `source` is the data set as it was read, before dev and test were split off.
     """
@@ -100,10 +103,10 @@ class Planner:
         return self._scored_by_fold[fold]
 
     def runs(self, variant: Variant) -> Iterator[PlannedRun]:
-        """Yield a variant's planned runs, one for each seed, label budget and fold.
+        """Yield the runs to train for a variant, one for each seed, training-set size and fold.
 
-        All budgets of one seed come before the next seed, so that a comparison that is stopped
-        early still has a whole learning curve.
+        All sizes of one seed come before the next seed, so that a comparison that is stopped early
+        still has a whole learning curve.
         """
         first_seed = self.settings.seed
         seeds = range(first_seed, first_seed + self.settings.seeds)
@@ -162,9 +165,9 @@ class Planner:
         )
 
     def _label_budgets(self, available: int) -> list[int | None]:
-        """Return the budgets of --train-sizes in ascending order, with None for all examples.
+        """Return the training-set sizes of --train-sizes in ascending order.
 
-        A budget that reaches the number of `available` training examples becomes None.
+        None, which comes last, means all examples. It replaces any size of `available` or more.
         """
         requested = self.settings.sizes()
         sizes: list[int | None] = []
@@ -186,9 +189,10 @@ class Planner:
 
 
 def expected_seconds(runs: list[PlannedRun]) -> float:
-    """Estimate how long all the runs of one variant will take, from a short trial at each budget.
+    """Estimate the total seconds that the planned runs of one method will take.
 
-    If the runs share their encoded texts, as a frozen encoder's do, one trial covers them all.
+    One estimate is made for each training-set size. If the runs share cached text features, as
+    those of a frozen encoder do, a single estimate covers all the runs.
     """
     experiments = [planned.experiment for planned in runs]
     if runs[0].variant.spec.encodes_once:

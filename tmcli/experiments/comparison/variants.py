@@ -37,7 +37,7 @@ class Variant:
 
     @property
     def spec(self) -> MethodSpec:
-        """Return the registry row of the variant's method."""
+        """Return the `MethodSpec` of the variant's method, from the `METHODS` registry."""
         return METHODS[self.method]
 
     @property
@@ -73,9 +73,10 @@ class Variant:
 
 
 def variants_of(settings: CompareSettings, task: str) -> list[Variant]:
-    """Return the variants to compare, with the cheapest method first.
+    """Return the variants (methods with settings) that `tmcli compare` trains, cheapest first.
 
-    They come from --methods and the `[variants]` tables, or else are the task's default methods.
+    The variants come from --methods and the `[variants]` tables of the configuration file. If
+    neither is given, the default methods for `task` are used.
     """
     names = [name.strip() for name in (settings.methods or "").split(",") if name.strip()]
     if not names and not settings.variants:
@@ -94,7 +95,7 @@ def variants_of(settings: CompareSettings, task: str) -> list[Variant]:
 
 
 def _with_extra_data_in_name(variant: Variant, settings: CompareSettings) -> Variant:
-    """Add `+vectors` or `+unlabeled` to the name of a variant that gets them from the command.
+    """Append `+vectors` or `+unlabeled` to a variant's name if it inherits that command option.
 
     Otherwise a leaderboard would not show which methods had the help of extra data.
     """
@@ -104,7 +105,10 @@ def _with_extra_data_in_name(variant: Variant, settings: CompareSettings) -> Var
 
 
 def variable_settings(method: str) -> set[str]:
-    """Return the names of the method's settings that may differ between variants or trials."""
+    """Return the names of the method's settings that `tmcli compare` and `tmcli tune` may vary.
+
+    The other settings, such as the data and its splits, must be the same for every model.
+    """
     return settings_of_method(method) - _SHARED_SETTINGS
 
 

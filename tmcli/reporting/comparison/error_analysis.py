@@ -35,7 +35,10 @@ _MAX_CHARACTERS = 240
 _CONTEXT_WORDS = 14
 
 MarkedSentence = list[tuple[str, str, bool]]
-"""A marked sentence is a list of (text, label, is_disputed). Plain text has an empty label."""
+"""A `MarkedSentence` is a tagged sentence for display, in (text, label, is_disputed) pieces.
+
+Untagged text has an empty label. A piece is disputed if the taggings being compared differ on it.
+"""
 
 
 @dataclass(frozen=True)
@@ -45,7 +48,7 @@ class Case:
     heading: str
     """This is the input text, or for a tagger the kind of error or disagreement."""
     answers: list[tuple[str, str | MarkedSentence]]
-    """Each item names a source, such as `Gold` or `Leader`, and gives that source's answer."""
+    """These are (name, answer) pairs to show, where the name is `Gold`, `Leader` or the like."""
 
 
 def span_errors(gold: Sequence[str], predicted: Sequence[str]) -> list[tuple[str, Span]]:
@@ -82,7 +85,7 @@ def error_counts(records: list[Record]) -> dict[str, int]:
 def type_confusions(records: list[Record]) -> Counter[tuple[str, str]]:
     """Count the (gold type, predicted type) pairs of entities that cover the same words.
 
-    If only one side has an entity on those words, the other side's type is an empty string.
+    A missed entity counts as `("PER", "")`, for example, and a spurious one as `("", "PER")`.
     """
     pairs: Counter[tuple[str, str]] = Counter()
     for record in records:
@@ -94,9 +97,10 @@ def type_confusions(records: list[Record]) -> Counter[tuple[str, str]]:
 
 
 def mistakes(result: MethodResult) -> list[Case]:
-    """Return a few of a method's worst test mistakes, with the most confident first among equals.
+    """Return a few test examples that a method got wrong, for display.
 
-    For an entity tagger, a few are returned for each kind of entity error.
+    The answers with the least partial credit come first, and ties go to the more confident one. For
+    an entity tagger, a few examples are returned for each kind of entity error.
     """
     task = result.task
     wrong = []
@@ -148,7 +152,10 @@ def disagreements(result: MethodResult, leader: MethodResult) -> tuple[Counter[s
 
 
 def _outcome(credit: float, leader_credit: float) -> str:
-    """Say whose answer is better, given each answer's credit from 0 (wrong) to 1 (right)."""
+    """Return a phrase such as "only the leader is right" that compares two methods' answers.
+
+    The arguments score the answers of one method and of the best method, from 0 (wrong) to 1.
+    """
     if credit == leader_credit:
         return _BOTH_WRONG if credit < 1 else _BOTH_RIGHT
     if credit > leader_credit:
@@ -157,7 +164,10 @@ def _outcome(credit: float, leader_credit: float) -> str:
 
 
 def _case(task: Task, kind: str, records: dict[str, Record]) -> Case:
-    """Build a `Case` from several methods' predictions for one example, keyed by display name."""
+    """Build a `Case` that shows one example's gold answer beside each method's prediction.
+
+    `records` maps a display name to a prediction. `kind` is the heading if the task is tagging.
+    """
     first = next(iter(records.values()))
     if task.spec.is_per_word:
         tags = {name: task.recorded(record) for name, record in records.items()}
@@ -177,7 +187,10 @@ def _case(task: Task, kind: str, records: dict[str, Record]) -> Case:
 
 
 def _tagging_case(words: list[str], kind: str, tags_by_name: dict[str, list[str]]) -> Case:
-    """Build a `Case` that shows one sentence once for each tag sequence, with disputes marked."""
+    """Build a `Case` that shows a sentence once for each of its taggings, under the heading `kind`.
+
+    The spans on which the taggings differ are marked.
+    """
     has_entities = is_entity_scheme(tag for tags in tags_by_name.values() for tag in tags)
 
     def spans_in(tags: list[str]) -> list[Span]:

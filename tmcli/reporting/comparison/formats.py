@@ -56,8 +56,8 @@ def as_object(report: Report) -> dict[str, Any]:
 def as_rows(report: Report) -> tuple[list[str], list[list[Any]]]:
     """Return the report's column names and rows for a spreadsheet.
 
-    There is a row for each method and label budget. A run that has no stored predictions gets a
-    row with the scores from its `run.json`.
+    There is a row for each method and training-set size. A run that has no stored predictions gets
+    a row with the scores from its `run.json`.
     """
     rows = [
         {
@@ -89,7 +89,11 @@ def as_rows(report: Report) -> tuple[list[str], list[list[Any]]]:
 
 
 def _result_rows(leaderboard: Leaderboard) -> list[dict[str, Any]]:
-    """Return the figures of each method result once, from the first ranking that includes it."""
+    """Return a dictionary of scores and costs for each method at each training-set size.
+
+    If a result is in several of the leaderboard's tables, the first table supplies its `leader` and
+    its difference from that leader.
+    """
     figures: dict[int, dict[str, Any]] = {}
     for ranking in leaderboard.rankings:
         leader = ranking[0].result.name if leaderboard.can_rank else None

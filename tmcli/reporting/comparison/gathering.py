@@ -13,10 +13,11 @@ from tmcli.settings.analysis import DEFAULT_MARGIN
 
 
 def gather(paths: Sequence[Path], margin: float | None) -> Report:
-    """Build a report from run folders, and from folders that hold runs or comparisons.
+    """Build a report from the finished runs that are at `paths` or inside those folders.
 
-    `margin` is how many points a cheaper method may trail the best and still count as close. If it
-    is None, the first comparison's margin or the default is used.
+    `margin` is how many points (hundredths) a faster-training method may score below the best on
+    dev and still count as close. If it is None, the margin that `tmcli compare` stored in the first
+    of its folders is used, or else the default.
     """
     folders: dict[Path, Path] = {}
     comparisons = []

@@ -22,13 +22,13 @@ _SAMPLING_OPTIONS = ("seed", "fold", "train_size")
 
 @dataclass(frozen=True)
 class LeaderboardRow:
-    """A `LeaderboardRow` holds one method result, and how it compares with its ranking's leader."""
+    """A `LeaderboardRow` holds a method's result and its test difference from the top row."""
 
     result: MethodResult
     gap: float | None = None
-    """This is the test score minus the leader's. It is None for the leader, or if there is none."""
+    """This is the test score minus the top row's. It is None in that row and in unranked tables."""
     p_value: float | None = None
-    """This is the p-value of the gap in a paired test, after Holm's correction."""
+    """This is the Holm-corrected p-value of `gap`, from a paired permutation test."""
 
 
 @dataclass(eq=False)
@@ -39,7 +39,7 @@ class Leaderboard:
 
     @property
     def run(self) -> Run:
-        """Return one of the leaderboard's runs, for the task, data and metric that all share."""
+        """Return the `run.json` of one run, from which to read the shared task, data and metric."""
         return self.results[0].first.run
 
     @property
@@ -55,7 +55,7 @@ class Leaderboard:
 
     @cached_property
     def curves(self) -> dict[str, list[MethodResult]]:
-        """Return each method's learning curve: its results from the smallest label budget up."""
+        """Map each method's name to its learning curve: its results by rising training-set size."""
         curves = defaultdict(list)
         for result in sorted(self.results, key=lambda result: result.labels_used):
             curves[result.name].append(result)
@@ -63,7 +63,7 @@ class Leaderboard:
 
     @cached_property
     def finalists(self) -> list[MethodResult]:
-        """Return each method's result at its largest label budget, with the best on dev first."""
+        """Return each method's result at its largest training-set size, the best on dev first."""
         return self.ranked([curve[-1] for curve in self.curves.values()])
 
     @property
@@ -73,7 +73,10 @@ class Leaderboard:
 
     @cached_property
     def budgets(self) -> list[list[MethodResult]]:
-        """Return a ranked list of results for each label budget, from the smallest budget up."""
+        """Return one list of results for each training-set size, with the smallest size first.
+
+        Within a list, the best method on dev comes first.
+        """
         by_size = defaultdict(list)
         for result in sorted(self.results, key=lambda result: result.labels_used):
             by_size[result.size].append(result)
@@ -81,10 +84,11 @@ class Leaderboard:
 
     @cached_property
     def rankings(self) -> list[list[LeaderboardRow]]:
-        """Return the rows of each table of the leaderboard.
+        """Return the leaderboard's tables, each as a list of rows with the best on dev first.
 
-        The first table has each method at its largest label budget. Then, from the largest budget
-        down, there is a table for each budget with a result that the first table lacks.
+        The first table has each method at its largest training-set size. Each further table has all
+        the methods at one size, largest size first, and is left out if the first table already
+        shows all its results.
         """
         finalists = set(self.finalists)
         others = [results for results in reversed(self.budgets) if not set(results) <= finalists]
@@ -92,9 +96,9 @@ class Leaderboard:
 
     @cached_property
     def findings(self) -> list[str]:
-        """Return the runs' findings about the data, such as duplicates or unseen labels.
+        """Return the runs' warnings about the data, such as duplicates or unseen labels.
 
-        A finding that only some methods reported is prefixed with their names.
+        A warning that only some methods gave is prefixed with the names of those methods.
         """
         reported_by = defaultdict(list)
         for result in self.finalists:
@@ -137,7 +141,7 @@ class Leaderboard:
         )
 
     def _rows(self, ranked: list[MethodResult]) -> list[LeaderboardRow]:
-        """Return a row for each ranked result, with its test gap to the first and a p-value."""
+        """Return a row per result, with its test difference from the first and a p-value."""
         if not self.can_rank:
             return [LeaderboardRow(result) for result in ranked]
         leader, *others = ranked
@@ -156,9 +160,11 @@ class Leaderboard:
 def _paired_counts(
     first: MethodResult, second: MethodResult, split: str
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return two methods' counts on a split, as equally wide arrays of (resampling units, counts).
+    """Return the metric's sufficient statistics for two methods, aligned for a paired test.
 
-    Both use the units of the method that leaves fewer examples ungrouped.
+    The two arrays have the same shape, with a row for each resampling unit: one example, or related
+    examples such as duplicates, summed. If the methods define the units differently, the definition
+    that leaves fewer examples on their own is used.
     """
     units = min(first.units(split), second.units(split), key=lambda units: units.count(None))
     first_counts, second_counts = bootstrap.pad_to_same_width(
@@ -184,7 +190,7 @@ def leaderboards_of(stored_runs: list[StoredRun]) -> list[Leaderboard]:
 
 
 def _configuration_key(run: Run) -> str:
-    """Return a key that is equal for runs that differ only in seed, fold and label budget."""
+    """Return a key that is equal for runs that differ only in seed, fold and --train-size."""
     options = {key: value for key, value in run.requested.items() if key not in _SAMPLING_OPTIONS}
     # Each fold has a different test split, so folds are matched by how many there are.
     _, _, fold_count = run.requested.get("fold", "").partition("/")
@@ -196,10 +202,11 @@ def _configuration_key(run: Run) -> str:
 
 
 def _method_results(repeats: list[StoredRun]) -> list[MethodResult]:
-    """Pool the runs of one configuration and label budget over their seeds and folds.
+    """Pool runs that differ only in seed and cross-validation fold into `MethodResult` objects.
 
-    Runs that repeat a seed each become a separate result, and so do single folds that were trained
-    outside a comparison. A comparison's folds are left out until all of them are finished.
+    Runs that have the same seed and fold are not pooled: each becomes a result of its own. So does
+    each run of an incomplete set of folds, unless `tmcli compare` made it, in which case it is left
+    out until all the folds are finished.
     """
     by_seed: dict[int, list[StoredRun]] = defaultdict(list)
     for stored in sorted(repeats, key=lambda stored: (stored.run.settings["seed"], stored.fold)):
@@ -217,9 +224,10 @@ def _method_results(repeats: list[StoredRun]) -> list[MethodResult]:
 
 
 def _assign_names(results: list[MethodResult]) -> None:
-    """Name each method result after its variant, or else after its method and starting model.
+    """Set each result's `name` to its name in `tmcli compare`, or else to its method and model.
 
-    Options, and as a last resort the folder, are added where names would otherwise be ambiguous.
+    If two names would be the same, the options that differ are appended, and as a last resort the
+    folder.
     """
     runs = [result.first.run for result in results]
     for result, run in zip(results, runs, strict=True):
@@ -247,7 +255,7 @@ def _distinguishing_options(run: Run, runs: list[Run]) -> str:
 
 
 def _value_text(value: Any) -> str:
-    """Format an option's value for a method's name. An --also table is shown by its data."""
+    """Format an option's value as text. The TOML table of an --also task becomes its data path."""
     if isinstance(value, list):
         return " ".join(_value_text(item) for item in value)
     return str(value.get("data", "...") if isinstance(value, dict) else value)

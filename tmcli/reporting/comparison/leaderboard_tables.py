@@ -17,7 +17,10 @@ from tmcli.scoring.metrics import METRICS
 
 
 def row_figures(row: LeaderboardRow) -> dict[str, Any]:
-    """Return the figures of one leaderboard row as JSON has them. Scores are not in percent."""
+    """Return a leaderboard row's scores, timings and sizes as a flat dictionary for JSON or CSV.
+
+    Scores are unscaled, so an accuracy is 0.93 and not 93.
+    """
     result = row.result
     seed_scores = list(result.by_seed("test").values())
     probabilities, is_correct = confidence(result)
@@ -52,7 +55,7 @@ def _first_seed_metrics(result: MethodResult) -> dict[str, Any]:
 
 
 def confidence(result: MethodResult) -> tuple[list[float], list[bool]]:
-    """Return the probability of each test prediction, and whether each prediction is correct.
+    """Return two lists: each predicted test label's probability, and whether that label is right.
 
     Both lists are empty unless the method is a classifier that gives probabilities.
     """
@@ -63,10 +66,10 @@ def confidence(result: MethodResult) -> tuple[list[float], list[bool]]:
 
 
 def leaderboard_tables(leaderboard: Leaderboard, brief: bool = False) -> list[TextTable]:
-    """Return the main table of a leaderboard, and then a table for each smaller label budget.
+    """Return a leaderboard's main table, and then a table for each smaller training-set size.
 
-    A table of forgetting follows if any run measured it. With `brief`, the tables have fewer and
-    narrower columns, to fit an 80-column terminal.
+    A table of catastrophic forgetting follows if any run measured it. With `brief`, the tables have
+    fewer and narrower columns, to fit an 80-column terminal.
     """
     main, *others = leaderboard.rankings
     tables = [_ranking_table(leaderboard, main, leaderboard_title(leaderboard), brief)]
@@ -140,7 +143,7 @@ def _ranking_table(
 
 
 def _notes(leaderboard: Leaderboard, brief: bool) -> list[str]:
-    """Return the notes that explain a leaderboard's main table and qualify its scores."""
+    """Return the footnotes of a leaderboard's main table: column meanings and caveats on scores."""
     results = leaderboard.results
     notes = []
     if leaderboard.can_rank and len(results) > 1:

@@ -26,7 +26,10 @@ class Report:
     comparisons: list[Comparison]
     """These are the `compare.json` records of any comparisons that the runs belong to."""
     margin: float
-    """A cheaper method counts as close to the best if it trails by at most this many points."""
+    """A faster-training method is close to the best if at most this many points behind on dev.
+
+    A point is 0.01 of the metric, such as one percentage point of accuracy.
+    """
 
     @cached_property
     def leaderboards(self) -> list[Leaderboard]:
@@ -67,9 +70,10 @@ class Report:
 
     @cached_property
     def models_to_ship(self) -> list[str]:
-        """Return a sentence for each leaderboard that names the folder of its winning model.
+        """Return a sentence for each leaderboard that names the folder of its best model.
 
-        There are none unless the report covers a comparison, and none for a trivial winner.
+        The list is empty unless the runs come from `tmcli compare`. A leaderboard gets no sentence
+        if its winner ignores the text, as the majority baseline does.
         """
         if not self.comparisons:
             return []
@@ -88,7 +92,7 @@ class Report:
         return tables
 
     def closing_sections(self) -> list[TextTable]:
-        """Return the sections that end a report: its caveats, and the models to ship."""
+        """Return the report's last sections: the omitted runs, and the best models' folders."""
         sections = {"Not in this report": self.caveats, "To ship": self.models_to_ship}
         return [TextTable(title, [], [], notes=lines) for title, lines in sections.items() if lines]
 
@@ -137,7 +141,10 @@ class Report:
         return lines
 
     def _model_to_ship(self, leader: MethodResult) -> str:
-        """Return a sentence that names the folder of the leader's model, or of its refit."""
+        """Return a sentence that says which folder holds the best method's model.
+
+        If --refit retrained that method on all splits, the retrained model's folder is named.
+        """
         for refit in self._refits:
             if _is_refit_of(leader, refit):
                 return (
@@ -163,7 +170,7 @@ class Report:
 
 
 def _missing_runs_caveat(variant: str, reason: str, titles: list[str]) -> str:
-    """Return a line that names the runs of a variant which are missing for the same reason."""
+    """Return a line that lists one method's missing runs by their `titles`, and says why."""
     names = [title.removeprefix(f"{variant}, ") for title in titles[:_MAX_MISSING_RUNS_NAMED]]
     if len(titles) > _MAX_MISSING_RUNS_NAMED:
         names.append("...")
@@ -172,6 +179,9 @@ def _missing_runs_caveat(variant: str, reason: str, titles: list[str]) -> str:
 
 
 def _is_refit_of(result: MethodResult, refit: StoredRun) -> bool:
-    """Return whether `refit` has the method, data and options of `result`, apart from --refit."""
+    """Return whether `refit` is the run of `result` retrained on all splits by --refit.
+
+    The two must have the same method, data and other options.
+    """
     identity = {key: value for key, value in refit.run.identity().items() if key != "--refit"}
     return result.first.run.identity() == identity

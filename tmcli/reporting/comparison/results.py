@@ -36,7 +36,7 @@ class StoredRun:
 
     @property
     def has_predictions(self) -> bool:
-        """Return whether the run was scored on test, and keeps each scored split's predictions."""
+        """Return whether the run has a test score, and a predictions file for each scored split."""
         scored = [split for split, metrics in self.run.metrics.items() if metrics]
         files = (self.folder / PREDICTIONS_FOLDER / f"{split}.jsonl" for split in scored)
         return self.run.task in TASKS and "test" in scored and all(file.is_file() for file in files)
@@ -72,19 +72,22 @@ class StoredRun:
 
 @dataclass(frozen=True)
 class _SplitStatistics:
-    """This class holds what is computed from one method result's predictions on one split."""
+    """This class holds the statistics computed from one method's predictions on dev or test."""
 
     counts: dict[int, np.ndarray]
-    """For each seed, this has the metric's sufficient statistics, as (examples, counts)."""
+    """This maps each seed to the metric's sufficient statistics, with one row for each example."""
     units: list[str | None]
-    """This names each example's resampling unit, or has None if the example is a unit alone."""
+    """Each example has a name here, shared with those that the bootstrap resamples with it.
+
+    Duplicates share a name, for instance. An example that is resampled on its own has None.
+    """
     metrics: list[Metrics]
     """This has each seed's metrics. It is empty except on the test split of a task with labels."""
 
 
 @dataclass(eq=False)
 class MethodResult:
-    """A `MethodResult` pools the runs of one method at one label budget, over seeds and folds."""
+    """A `MethodResult` pools one method's runs at one training-set size, over seeds and folds."""
 
     name: str
     seeds: dict[int, list[StoredRun]]
@@ -106,7 +109,7 @@ class MethodResult:
 
     @property
     def size(self) -> int | None:
-        """Return the label budget that --train-size set, or None if all examples were used."""
+        """Return the value of --train-size, or None if all training examples were used."""
         return self.first.run.requested.get("train_size")
 
     @property
@@ -127,7 +130,7 @@ class MethodResult:
         return sum(run.splits["test"].size for run in runs) / max(seconds, 1e-9)
 
     def fingerprint(self, split: str) -> tuple[str, ...] | None:
-        """Return the fingerprint of a split's examples in each fold.
+        """Return a hash of the examples in `split`, one for each cross-validation fold.
 
         Return None if any run was not scored on the split, or if the split differs between seeds.
         """
@@ -154,7 +157,8 @@ class MethodResult:
     def macro_f1(self) -> float | None:
         """Return the macro F1 on test, or None if the task has no such metric.
 
-        It is the mean over seeds, except that as the headline metric it comes from pooled counts.
+        It is the mean of the seeds' scores. If macro F1 is the metric that ranks the methods, it is
+        instead computed once, from per-class counts that are averaged over the seeds.
         """
         if self.task.headline_metric == "macro_f1":
             return self.score("test")
@@ -163,18 +167,25 @@ class MethodResult:
         return fmean(metrics["macro_f1"] for metrics in self.test_metrics)
 
     def counts(self, split: str) -> dict[int, np.ndarray]:
-        """Return the headline metric's sufficient statistics by seed, as (examples, counts)."""
+        """Map each seed to the main metric's sufficient statistics, with a row for each example.
+
+        For accuracy, a row is (1, 1) if the prediction is right and (0, 1) if it is wrong.
+        """
         return self._statistics[split].counts
 
     def units(self, split: str) -> list[str | None]:
-        """Return the name of the group or cluster of duplicates that each example belongs to.
+        """Return a name for each example, shared by examples that the bootstrap resamples together.
 
-        The bootstrap resamples such examples together. An example that is in neither has None.
+        Duplicates share a name, as do the examples of one document or --group-column value. An
+        example that is resampled on its own has None.
         """
         return self._statistics[split].units
 
     def mean_counts(self, split: str) -> np.ndarray:
-        """Return the headline metric's counts for each example of a split, averaged over seeds."""
+        """Return the main metric's sufficient statistics for each example, averaged over seeds.
+
+        For accuracy, an example's row is (the share of seeds that predict it correctly, 1).
+        """
         return np.mean(bootstrap.pad_to_same_width(list(self.counts(split).values())), axis=0)
 
     def score(self, split: str) -> float:
@@ -202,7 +213,11 @@ class MethodResult:
         return {split: self._read_statistics(split) for split in splits}
 
     def _read_statistics(self, split: str) -> _SplitStatistics:
-        """Read each seed's predictions for a split, and compute their counts and metrics."""
+        """Read each seed's predictions for a split, and compute the statistics that score them.
+
+        These are the main metric's sufficient statistics for each example, the bootstrap's
+        resampling units, and on test each seed's full metrics.
+        """
         counts = {}
         metrics = []
         for seed, folds in self.seeds.items():
@@ -224,9 +239,10 @@ class MethodResult:
 def _resampling_units(
     task: Task, by_fold: list[list[Record]], texts_recur: bool
 ) -> list[str | None]:
-    """Return the name of each prediction's resampling unit, or None if it is a unit by itself.
+    """Return a name for each prediction, shared by those that the bootstrap resamples together.
 
-    With `texts_recur`, predictions for the same text in different folds share a unit.
+    Duplicate texts share a name, as do the examples of one group. A prediction that is resampled on
+    its own gets None. With `texts_recur`, the same text in different folds also shares a name.
     """
     keys: list[list[Hashable]] = []
     for fold, records in enumerate(by_fold):

@@ -1,6 +1,6 @@
-"""This module writes a leaderboard's verdict in plain sentences.
+"""This module writes a leaderboard's conclusions, such as which method is best, as sentences.
 
-The dev split decides which method is best. What the data cannot settle is called undecided.
+The dev split decides which method is best. A difference that could be chance is called undecided.
 """
 
 import math
@@ -57,7 +57,10 @@ def verdict(leaderboard: Leaderboard, margin: float) -> list[str]:
 
 
 def _best_method(leaderboard: Leaderboard, leader: MethodResult, others: list[MethodResult]) -> str:
-    """Name the leader and its test score, and say whether it really beats the runner-up."""
+    """Return sentences that name the best method on dev and give its test score.
+
+    They also say whether its test difference from the runner-up is statistically significant.
+    """
     metric = leaderboard.metric
     low, high = leader.interval
     score = (
@@ -134,10 +137,11 @@ def _rare_labels_warning(leader: MethodResult, others: list[MethodResult]) -> st
 def _cheapest_close_method(
     leaderboard: Leaderboard, leader: MethodResult, others: list[MethodResult], margin: float
 ) -> str:
-    """Name the fastest method to train that is within `margin` points of the leader on dev.
+    """Return a sentence that names the fastest-training method that is nearly as good as `leader`.
 
-    The whole 95% interval of its gap must be within the margin. Any faster method whose interval
-    is only partly within the margin is called undecided.
+    A method qualifies if, over the whole 95% interval of its dev difference, it is at most `margin`
+    points (hundredths) behind. A faster method for which only part of the interval meets that
+    condition is reported as undecided.
     """
     metric = leaderboard.metric
     # The margin is in points, which are hundredths.
@@ -174,9 +178,10 @@ def _cheapest_close_method(
 
 
 def _leaders_across_budgets(leaderboard: Leaderboard, budgets: list[list[MethodResult]]) -> str:
-    """Say whether one method leads on dev at every label budget, or else where the lead changes.
+    """Return sentences on which method is best on dev at each training-set size.
 
-    `budgets` has a ranked list of at least two results for each budget, from the smallest up.
+    They name one method that always leads, or else the sizes at which the lead changes. `budgets`
+    has a list of at least two results, best first, for each size from the smallest up.
     """
     leaders = [
         {result.name: result for result in ranked if _tie_on_dev(result, ranked[0])}
@@ -202,7 +207,10 @@ def _leaders_across_budgets(leaderboard: Leaderboard, budgets: list[list[MethodR
 def _constant_leader(
     leaderboard: Leaderboard, budgets: list[list[MethodResult]], name: str, has_ties: bool
 ) -> str:
-    """Say that the named method leads at every label budget, and at which its lead is unclear."""
+    """Return a sentence saying that the method `name` is best on dev at every training-set size.
+
+    A second sentence lists any sizes at which its lead over the runner-up could be chance.
+    """
     verb = "leads or ties" if has_ties else "leads"
     sentence = (
         f"{name} {verb} on dev at every budget, from {budgets[0][0].labels_used:,} to "
@@ -229,9 +237,9 @@ def _lead_change(
     before: list[MethodResult],
     after: list[MethodResult],
 ) -> str:
-    """Describe how the `former` leader loses the lead from one label budget to the next.
+    """Return a sentence on how another method overtakes `former` on dev as training data grows.
 
-    `before` and `after` are the ranked results at those two budgets.
+    `before` and `after` are the results at two consecutive training-set sizes, best first.
     """
     new = after[0]
     new_before = next((result for result in before if result.name == new.name), None)
@@ -255,7 +263,7 @@ def _tie_on_dev(first: MethodResult, second: MethodResult) -> bool:
 
 
 def _name_with_budget(result: MethodResult, leader: MethodResult) -> str:
-    """Return a method's name, followed by its label budget if that differs from the leader's."""
+    """Return a method's name, with its number of training examples if the leader's differs."""
     if result.size == leader.size:
         return result.name
     return f"{result.name} with {result.labels_used:,} training examples"
@@ -264,7 +272,10 @@ def _name_with_budget(result: MethodResult, leader: MethodResult) -> str:
 def _gain_from_more_examples(
     leaderboard: Leaderboard, fewer: MethodResult, more: MethodResult
 ) -> str:
-    """Say how a method's test score changes between two label budgets, and for each doubling."""
+    """Return a sentence on how much a method's test score changes with more training examples.
+
+    It gives the change from `fewer` to `more`, in total and per doubling of the examples.
+    """
     metric = leaderboard.metric
     gain = leaderboard.difference(more, fewer, "test")
     doublings = math.log2(more.labels_used / fewer.labels_used)

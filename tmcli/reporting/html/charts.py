@@ -108,7 +108,7 @@ def heat_map(shares: np.ndarray) -> str:
 
 
 def _by_labels(leaderboard: Leaderboard) -> Iterator[Chart]:
-    """Yield the learning curves of test score against training examples, if any method has one."""
+    """Yield one chart of test score against training-set size, if any method has several sizes."""
     if all(len(curve) < 2 for curve in leaderboard.curves.values()):
         return
     sizes = sorted({result.labels_used for result in leaderboard.results})

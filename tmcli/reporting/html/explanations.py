@@ -17,7 +17,11 @@ def render(result: dict[str, Any], max_words: int) -> str:
 
 
 def _shaded_layers(attention: dict[str, Any]) -> list[tuple[Shaded, list[Shaded]]]:
-    """For each layer, return the tokens shaded by its mean attention, and by each head's."""
+    """Return the tokens paired with their attention weights, for shading in the HTML page.
+
+    Each layer gets a tuple: the (token, strength) pairs for the mean of its heads, and a list of
+    such pairs for each head. The strengths are scaled so that the largest is 1.
+    """
 
     def shaded(weights: np.ndarray) -> Shaded:
         strengths = weights / (weights.max() or 1)

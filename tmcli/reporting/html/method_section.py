@@ -120,7 +120,10 @@ def _confusion(labels: list[str], matrix: np.ndarray) -> Confusion:
 
 
 def _abstention_table(result: MethodResult) -> TextTable:
-    """Return a classifier's coverage and accuracy on test at several values of --min-score."""
+    """Return a table of a classifier's test results if it abstains below a given probability.
+
+    Each row has a threshold (--min-score), the share of texts answered, and the accuracy on those.
+    """
     probabilities, is_correct = confidence(result)
     curve = coverage_curve(probabilities, is_correct)
     rows = []

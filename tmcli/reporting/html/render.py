@@ -60,14 +60,14 @@ def render(report: Report) -> str:
 
 
 def _other_warnings(report: Report) -> list[str]:
-    """Return the comparisons' warnings, except those that the page already shows as findings."""
+    """Return the warnings that `tmcli compare` logged, without those shown as notes on the data."""
     findings = {finding.summary for stored in report.stored_runs for finding in stored.run.findings}
     warnings = [warning for comparison in report.comparisons for warning in comparison.warnings]
     return [warning for warning in dict.fromkeys(warnings) if warning not in findings]
 
 
 def _splits_table(leaderboard: Leaderboard) -> TextTable:
-    """Return a table of the origin, fingerprint and size of each split of the top-ranked run."""
+    """Return a table of the origin, content hash and size of each split of the top-ranked run."""
     stored = leaderboard.finalists[0].first
     run = stored.run
     rows = []
@@ -100,7 +100,7 @@ def _split_origin(run: Run, name: str) -> str:
 
 
 def _settings_table(leaderboard: Leaderboard) -> TextTable:
-    """Return a table of each method's main hyperparameters at its largest label budget."""
+    """Return a table of each method's main hyperparameters at its largest training-set size."""
     rows = []
     for result in leaderboard.finalists:
         settings = result.first.run.settings
@@ -118,7 +118,10 @@ def _settings_table(leaderboard: Leaderboard) -> TextTable:
 
 
 def _comparison_command(call: Call) -> str:
-    """Return the command line that repeats one call of `tmcli compare`, with any variants."""
+    """Return the command line that repeats one call of `tmcli compare`.
+
+    If the call had `[variants]` tables, the text of a TOML file that holds them is appended.
+    """
     if call.variants:
         return _with_config_file(call.command, {"variants": call.variants})
     return call.command
@@ -130,7 +133,7 @@ def _with_config_file(command: str, tables: dict[str, Any]) -> str:
 
 
 def _run_command(stored: StoredRun) -> str:
-    """Return the command line that made a run outside any comparison."""
+    """Return the `tmcli` command line that reproduces a run which `tmcli compare` did not make."""
     run = stored.run
     settings = run.settings
     options = run.requested | {key: settings[key] for key in ("dev", "test") if settings.get(key)}

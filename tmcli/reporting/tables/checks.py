@@ -31,7 +31,10 @@ def label_table(counts: dict[str, Counter[str]]) -> TextTable:
 
 
 def finding_table(finding: Finding) -> TextTable:
-    """Return a table for one finding of `tmcli check`, with its first rows and its remedy."""
+    """Return a table for one problem that `tmcli check` found in the data.
+
+    It shows the first few affected rows, and a note on how to fix the problem.
+    """
     max_rows = _MAX_SUSPECT_LABEL_ROWS if finding.kind == "suspect_labels" else _MAX_FINDING_ROWS
     items = finding.items[:max_rows]
     files = {Path(item.file).name for item in items}

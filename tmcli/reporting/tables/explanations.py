@@ -32,14 +32,18 @@ def meaning(result: Record) -> str:
 
 
 def heading(explanation: Record) -> str:
-    """Return an explanation's heading: a label and its probability, or a span and its label."""
+    """Return the heading for one explained prediction, such as `sport (93.0%)` or `Oslo: LOC`."""
     if "score" in explanation:
         return f"{explanation['label']} ({explanation['score']:.1%})"
     return f"{explanation['text']}: {explanation['label']}"
 
 
 def shaded(text: str, explanation: Record) -> Shaded:
-    """Split a text into (part, strength) pairs, with each word's weight scaled into -1 to 1."""
+    """Split `text` into (substring, strength) pairs, for highlighting the words of an explanation.
+
+    A word's strength is its weight divided by the largest absolute weight, so it is from -1 to 1.
+    The text between the weighted words has strength 0.
+    """
     words = explanation["words"]
     largest = max((abs(word["weight"]) for word in words), default=0) or 1.0
     spans = [(*span, word["weight"] / largest) for word in words for span in word["spans"]]
@@ -79,9 +83,9 @@ def attention_title(attention: Record) -> str:
 
 
 def attention_table(attention: Record, layer: int | None) -> TextTable:
-    """Return a table of the most attended tokens for each head of a layer, counted from 1.
+    """Return a table of the tokens that get the most attention, with a row for each head.
 
-    If `layer` is None, there is a row for each layer instead, with the mean of its heads.
+    `layer` counts from 1. If it is None, there is a row for each layer, averaged over its heads.
     """
     weights = np.array(attention["weights"])
     tokens = attention["pieces"]

@@ -43,7 +43,7 @@ def metric_names(metrics: Metrics) -> list[str]:
 def scores_table(title: str, by_split: dict[str, Metrics], notes: list[str]) -> TextTable:
     """Return a table with a row of scores for each split.
 
-    Confidence intervals are put before the given `notes`, and caveats about the scores after them.
+    Its footnotes are the confidence intervals, then `notes`, and then any caveats about the scores.
     """
     first = next(iter(by_split.values()))
     keys = metric_names(first)
@@ -94,7 +94,10 @@ def never_predicted(metrics: Metrics) -> str | None:
 
 
 def metrics_tables(metrics: Metrics) -> list[TextTable]:
-    """Return tables of all that `metrics` holds: overall scores, classes, confusions and more."""
+    """Return the tables that display one evaluation's `metrics`, starting with the overall scores.
+
+    Scores by class, the confusion matrix and other breakdowns follow if `metrics` has them.
+    """
     tables = [scores_table("Scores", {metrics.get("split", "all"): metrics}, _notes(metrics))]
     if seen_groups := metrics.get("seen_groups"):
         note = "These rows are not in the scores above, which hold for new groups."
@@ -115,7 +118,7 @@ def metrics_tables(metrics: Metrics) -> list[TextTable]:
 
 
 def _notes(metrics: Metrics) -> list[str]:
-    """Return the notes that say which rows were scored, and how."""
+    """Return footnotes for a table of scores, such as which rows were skipped or subsampled."""
     notes = []
     if metrics.get("overlap_kept"):
         notes.append("Too high: these scores include rows or groups that the model trained on.")

@@ -12,9 +12,9 @@ from tmcli.scoring.metrics import METRICS
 
 
 def run_summary(run: Run) -> TextTable | None:
-    """Return a table of one run's scores, or None if it has none.
+    """Return a table of the scores in one `run.json` record, or None if it has none.
 
-    For an export, the table compares the exported model with its original.
+    For `tmcli export`, the table compares the ONNX model with the model that it was exported from.
     """
     if run.command == "export":
         return _export_table(run.export or {}, run.headline_metric)
@@ -24,12 +24,18 @@ def run_summary(run: Run) -> TextTable | None:
 
 
 def findings_tables(findings: list[str]) -> list[TextTable]:
-    """Return one section that lists the findings about the data, or none if there are none."""
+    """Return a list with one text section that shows `findings`, the warnings about the data.
+
+    The list is empty if there are no warnings.
+    """
     return [TextTable("About the data", [], [], notes=findings)] if findings else []
 
 
 def _export_table(check: dict[str, Any], headline: str) -> TextTable:
-    """Return a table of the score, speed and size of an ONNX export and of its original."""
+    """Return a table of a model's score, speed and size before and after its export to ONNX.
+
+    `check` holds those measurements, and `headline` is the name of the metric to show.
+    """
     original = check["original"]
     exported = check["exported"]
     # There is no score if the export was checked on texts without labels.
@@ -53,7 +59,10 @@ def _export_table(check: dict[str, Any], headline: str) -> TextTable:
 
 
 def run_tables(runs: dict[str, Run]) -> list[TextTable]:
-    """Return tables that compare named runs. Runs scored on different data never share a table."""
+    """Return tables of the runs' scores, with a row for each run, labelled by its key in `runs`.
+
+    Runs share a table only if they have the same task, metric and evaluation data.
+    """
     groups: dict[tuple, dict[str, Run]] = defaultdict(dict)
     for name, run in runs.items():
         held_out = run.splits.get("test") or run.splits.get("dev")
@@ -117,7 +126,7 @@ def method_name(run: Run) -> str:
 
 
 def _sampling_notes(run: Run) -> list[str]:
-    """Return a note for each held-out split of the run that is a subsample."""
+    """Return a footnote for each of the dev and test splits that --eval-size subsampled."""
     return [
         f"{name.title()} is a fixed subsample, out of {split.sampled_from:,} (--eval-size)."
         for name, split in run.splits.items()

@@ -4,7 +4,10 @@ import re
 from dataclasses import dataclass, field
 
 Shaded = list[tuple[str, float]]
-"""A shaded text is a list of (part, strength), from -1 (against the label) to 1 (for it)."""
+"""A `Shaded` is a text to highlight, as (substring, strength) pairs.
+
+A strength is from -1 (evidence against the predicted label) to 1 (evidence for it).
+"""
 
 # This matches control characters other than the newline, and Unicode's bidirectional overrides.
 _CONTROL = re.compile("[\0-\t\v-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
@@ -13,7 +16,10 @@ _MARKDOWN_SIGNS = re.compile(r"[\\`*_\[\]<>|$~&#!]")
 
 @dataclass(frozen=True)
 class TextTable:
-    """A `TextTable` holds a title, formatted cells and notes. With no rows, it is just text."""
+    """A `TextTable` is a table of formatted strings, with a title above it and notes below.
+
+    One with no rows is shown as a heading and paragraphs.
+    """
 
     title: str
     columns: list[str]

@@ -8,7 +8,11 @@ from tmcli.runs.record import BEST_FILE, Run
 
 
 def training_notes(run: Run) -> list[str]:
-    """Return notes on a run's parameters, auxiliary tasks, forgetting, self-training and tuning."""
+    """Return footnotes on how a model was trained, to go under its table of scores.
+
+    They give its parameter counts, and the outcome of any auxiliary tasks, --track-forgetting,
+    self-training and hyperparameter search.
+    """
     training = run.training
     notes = []
     if "parameters" in training:

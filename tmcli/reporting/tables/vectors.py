@@ -12,9 +12,10 @@ def nearest_table(title: str, nearest: list[dict[str, Any]]) -> TextTable:
 
 
 def benchmark_tables(results: list[dict[str, Any]]) -> list[TextTable]:
-    """Return tables of word vectors' scores on analogy and similarity files, one result a file.
+    """Return tables of word vectors' scores on analogy and word-similarity benchmarks.
 
-    Each analogy file gets a table of its sections. The last table has a row for each file.
+    `results` has an item for each benchmark file. Each analogy file gets a table of its accuracy by
+    section. The last table is a summary, with a row for each file.
     """
     tables = []
     for result in results:
