@@ -16,10 +16,11 @@ def checkpointed_forward(
     max_tokens: int,
     device: torch.device,
 ) -> Tensor:
-    """Run `forward` on the windows, holding the activations of at most `max_tokens` tokens at once.
+    """Return `forward(windows)`, holding the activations of at most `max_tokens` tokens at once.
 
-    More tokens than that are run in parts with gradient checkpointing: each part is run again in
-    the backward pass. The concatenated output and its gradient are the same either way.
+    `windows` are the pieces of a long input. If their tokens exceed the limit, they are run in
+    groups with gradient checkpointing, which recomputes each group in the backward pass. This
+    changes neither the output nor its gradient.
     """
     parts = split_into_micro_batches(windows, max_tokens)
     if len(parts) == 1 or not torch.is_grad_enabled():

@@ -1,4 +1,7 @@
-"""This module makes training batches as a pure function of the step, so that resuming is exact."""
+"""This module makes training batches that depend only on the seed and the step number.
+
+Resumed training therefore gets the same batches as uninterrupted training.
+"""
 
 import math
 from collections.abc import Sequence, Sized
@@ -19,7 +22,10 @@ class Batches(Protocol):
         """Return the number of steps in one epoch."""
 
     def at(self, step: int) -> Sequence[Sized]:
-        """Return a step's whole batch, for all processes. Each item's `len` is its token count."""
+        """Return the whole batch for a training step, before it is divided among the processes.
+
+        The `len` of each item in the batch is its number of tokens.
+        """
 
 
 class Shuffled(Generic[T]):
@@ -40,9 +46,9 @@ class Shuffled(Generic[T]):
 
 
 class WeightBalancedBatches(Generic[T]):
-    """This deals the items into `count` random batches an epoch, of about equal total weight.
+    """This class deals items into `count` random batches an epoch, of about equal total size.
 
-    It suits items whose sizes differ widely.
+    `weights` gives each item's size. Use this class where the sizes differ widely.
     """
 
     def __init__(self, items: Sequence[T], weights: Sequence[int], count: int, seed: int) -> None:
@@ -65,9 +71,9 @@ class WeightBalancedBatches(Generic[T]):
 
 
 class JoinedBatches:
-    """`JoinedBatches` concatenates one batch from each of several sources at every step.
+    """A `JoinedBatches` combines several `Batches`, concatenating one batch from each per step.
 
-    The first source sets the length of an epoch.
+    An epoch has as many steps as an epoch of the first `Batches`.
     """
 
     def __init__(self, sources: Sequence[Batches]) -> None:

@@ -46,9 +46,10 @@ def load_checkpoint(path: Path) -> dict[str, Any] | None:
 
 
 def load_or_compute(path: Path | None, make: Callable[[], dict[str, Any]]) -> dict[str, Any]:
-    """Return the result that an interrupted run saved at `path`, or else call `make` and save it.
+    """Return the dictionary cached at `path`, or else compute it with `make` and cache it there.
 
-    Among several processes, only the main one has a path. It sends a saved result to the others.
+    Resumed training can thus skip a finished computation. In distributed training, only the main
+    process gets a `path`, and it sends the cached dictionary to the other processes.
     """
     saved = gather_from_processes(load_checkpoint(path) if path else None)[0]
     if saved:

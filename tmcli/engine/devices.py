@@ -55,7 +55,10 @@ def pick_device(settings: DeviceOptions) -> torch.device:
 
 
 def accelerator_for(device: torch.device) -> Accelerator:
-    """Return an `Accelerator`, which joins any other processes that a launcher has started."""
+    """Return a Hugging Face `Accelerator` for the device, for data-parallel training.
+
+    It connects this process to any others that `torchrun` or `accelerate launch` has started.
+    """
     return Accelerator(
         cpu=device.type == "cpu",
         # Accelerate fixes its precision for the life of the process, but the runs of a comparison

@@ -60,7 +60,7 @@ def expected_seconds(plan: Plan) -> float:
 
 
 class _Objective(nn.Module):
-    """This module wraps the plan's loss in a `forward` method.
+    """This `nn.Module` wraps the network and its loss function, so that `forward` gives the loss.
 
     `accelerate` synchronises gradients between processes only for a loss that `forward` computes.
     """
@@ -177,7 +177,11 @@ class _Loop:
             return self.objective(lambda loss: loss(part, batch))
 
     def _observe(self, done: float) -> None:
-        """Add an entry to the training history, and score the network, whenever each is due."""
+        """After a step, log the mean loss and score the validation data, if either is due.
+
+        The weights with the best score so far are kept. `done` is the fraction of training that is
+        complete.
+        """
         state = self.state
         checks = self.plan.checks
         is_check_due = self.plan.score is not None and done * checks >= state.checks_done + 1 - 1e-9
@@ -212,7 +216,7 @@ class _Loop:
         return {name: weight.to("cpu", copy=True) for name, weight in weights.items()}
 
     def _read_losses(self) -> None:
-        """Fetch the pending losses from the device, and stop if training has diverged."""
+        """Copy the latest losses to the CPU, and raise an error if any is NaN or infinite."""
         if not self.unread_losses:
             return
         losses = np.sum(gather_from_processes(torch.stack(self.unread_losses).tolist()), axis=0)

@@ -131,9 +131,10 @@ class Optimiser:
         )
 
     def unfreeze(self, done: float) -> None:
-        """Freeze or unfreeze each group that starts late, given the fraction of training `done`.
+        """Apply gradual unfreezing, given that the fraction `done` of training is complete.
 
-        Frozen groups get no gradients, which shortens the backward pass.
+        A parameter group is frozen until `done` reaches the group's `start`. Frozen groups get no
+        gradients, which shortens the backward pass.
         """
         for group in self._groups:
             if group.start:

@@ -20,7 +20,7 @@ _MAX_CHECKS = 8
 class Length:
     """A `Length` limits training to a number of steps, a number of seconds, or both.
 
-    Training ends at whichever limit comes first, and the learning rate schedule is fitted to it.
+    Training ends at whichever limit comes first, and the learning rate schedule ends there too.
     """
 
     steps: int | None
@@ -53,22 +53,23 @@ class Plan:
 
     network: nn.Module
     loss: Callable[[Sequence[Any], Sequence[Any]], Tensor]
-    """This takes a micro-batch and its whole batch, and returns its share of the batch's mean loss.
+    """`loss(micro_batch, batch)` returns the micro-batch's contribution to the batch's mean loss.
 
-    The shares add up to that mean, so gradient accumulation and data-parallel training give the
-    same gradient as a single pass.
+    The contributions add up to that mean, so gradient accumulation and data-parallel training give
+    the same gradient as a single pass.
     """
     batches: Batches
     groups: list[ParameterGroup]
     length: Length
     seed: int
     score: Callable[[], tuple[float, Any]] | None = None
-    """This scores the network on the selection set, with a higher score being better.
+    """This function returns the network's validation score (higher is better) and an extra value.
 
-    It also returns any value that the caller wants back from the best check, as `State.best_extra`.
+    The extra value can be anything. The one that came with the best score is kept as
+    `State.best_extra`.
     """
     watch: Callable[[float], None] | None = None
-    """This callback receives each selection score except the final one."""
+    """This callback receives each validation score during training, but not after the last step."""
     pass_tokens: int | None = None
     """A batch with more tokens than this is split into micro-batches for gradient accumulation."""
     checkpoint: Path | None = None
@@ -78,7 +79,7 @@ class Plan:
 
     @property
     def checks(self) -> int:
-        """Return how many times training scores the selection set: about once an epoch, up to 8."""
+        """Return how many times to score the validation data: about once an epoch, from 1 to 8."""
         epochs = (self.length.steps or 0) / self.batches.per_epoch
         return max(1, min(round(epochs), _MAX_CHECKS))
 
@@ -98,16 +99,20 @@ class State:
     best_score: float | None = None
     best_extra: Any = None
     best_weights: dict[str, Tensor] | None = None
-    """These are the weights of the best check so far. They are None if the final check is best."""
+    """These are the weights with the best validation score so far.
+
+    The value is None before the first score, and if the weights after the last step score best.
+    """
     history: list[dict[str, Any]] = field(default_factory=list)
     recent_losses: list[float] = field(default_factory=list)
-    """These are the losses of the steps since the last entry of the history."""
+    """These are the training losses of the steps since a mean loss was last added to `history`."""
 
     def chosen(self, per_epoch: int) -> dict[str, Any]:
-        """Return the `epochs` and `steps` settings with which to retrain on other data.
+        """Return the `epochs` and `steps` settings for retraining the model on other data.
 
-        They give as many epochs as the selected weights were trained for. `per_epoch` is the number
-        of steps in an epoch of this training.
+        `epochs` is the number of epochs up to the best validation score, or else up to the last
+        step, and `steps` is None. `per_epoch` is the number of steps in an epoch of this training.
+        The result is empty if no step was taken.
         """
         steps = self.best_step or self.steps
         return {"epochs": steps / per_epoch, "steps": None} if steps else {}

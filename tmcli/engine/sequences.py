@@ -15,9 +15,9 @@ class Encoded:
 
     ids: Ints
     positions: Ints
-    """The encoder returns its output at these positions only.
+    """These are the indices of the tokens for which the encoder returns an output.
 
-    They are, for example, `[CLS]`, each word's first subword token, or the masked tokens.
+    The tokens are, for example, `[CLS]`, each word's first subword token, or the masked tokens.
     """
     segments: Ints | None = None
 
@@ -31,16 +31,16 @@ class Encoded:
 
 @dataclass(frozen=True, slots=True)
 class Windowed(Encoded):
-    """A `Windowed` is a long input that the encoder reads in several windows.
+    """A `Windowed` is a long input that is cut into windows, each short enough for the encoder.
 
-    Its `ids` are the windows' ids, concatenated.
+    Its `ids` are the windows' token ids, concatenated.
     """
 
     windows: tuple[Encoded, ...] = ()
 
 
 def join_windows(windows: Sequence[Encoded]) -> Encoded:
-    """Combine an input's windows into one item, so that they always stay in the same batch."""
+    """Combine the pieces (windows) of a long input into one item, so that they share a batch."""
     if len(windows) == 1:
         return windows[0]
     ids = np.concatenate([window.ids for window in windows])
@@ -48,7 +48,7 @@ def join_windows(windows: Sequence[Encoded]) -> Encoded:
 
 
 def windows_of(sequence: Encoded) -> tuple[Encoded, ...]:
-    """Return the windows of a long input, or a tuple of just the sequence if it has none."""
+    """Return the pieces (windows) that a long input was cut into, or `(sequence,)` if uncut."""
     return sequence.windows if isinstance(sequence, Windowed) else (sequence,)
 
 

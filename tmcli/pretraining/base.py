@@ -18,7 +18,7 @@ class Trained:
     seconds: float
     history: list[dict[str, Any]]
     facts: dict[str, Any]
-    """`run.json` stores these values under `training`."""
+    """These statistics, such as the token count, go into `run.json` under the key `training`."""
 
 
 class Trainer(Protocol):
@@ -43,7 +43,7 @@ class Trainer(Protocol):
 
 
 def default_step_count(settings: PretrainSettings, per_epoch: int) -> int | None:
-    """Return the default number of pretraining steps, which is 3 epochs and at least 100 steps.
+    """Return the default number of pretraining steps: 3 epochs or 100 steps, whichever is more.
 
     With `--max-time` the result is None, so that training lasts for all of that time.
     """

@@ -1,7 +1,7 @@
-"""This module counts a corpus's words, to build a vocabulary that holds no private word.
+"""This module counts a corpus's words, to build a vocabulary.
 
-A model's vocabulary is stored as plain text, so a word that occurs in only one document is treated
-as private and left out.
+A model's vocabulary is stored as plain text. So by default, a word that occurs in only one document
+is left out, since it could be confidential.
 """
 
 from collections import Counter
@@ -36,7 +36,7 @@ class WordCounts:
             self._spread.add(source_of(document), map(self.key, set(words)))
 
     def key(self, word: str) -> str:
-        """Return the form under which a word is counted: case-folded, unless the count is cased."""
+        """Return the word as it is counted: unchanged if `cased` was set, or else case-folded."""
         return word if self._cased else fold_case(word)
 
     def total(self) -> int:
@@ -46,8 +46,9 @@ class WordCounts:
     def commonest(self, min_count: int) -> dict[str, int]:
         """Return the counts of the words that occur at least `min_count` times, highest first.
 
-        Each word appears under its most frequent spelling, and private words are left out. Ties are
-        ordered alphabetically, because the order of first occurrence would reveal the texts.
+        Each word appears under its most frequent spelling. Unless `public` was set, words that only
+        one document has are left out. Ties are ordered alphabetically, because the order of first
+        occurrence would reveal the texts.
         """
         counts = Counter[str]()
         usual_spellings: dict[str, str] = {}
@@ -63,9 +64,10 @@ class WordCounts:
 
 
 def require_several_documents(corpus: Corpus, public: bool) -> None:
-    """Raise an error if the corpus is a single private document.
+    """Raise an error if the corpus has only one distinct document, unless `public` is set.
 
-    Terms that occur in only one document are left out as private, so no vocabulary would remain.
+    Without `public`, a vocabulary omits every word that only one document has, to protect
+    confidential text. A single document would therefore give an empty vocabulary.
     """
     # Any corpus of two different documents has one held out.
     if not (corpus.held_out_keys or public):

@@ -35,7 +35,7 @@ class _Alphabet:
     joining: list[str]
     """These characters can continue a word, so each also needs a token with the `##` prefix."""
     size: int
-    """This is the size of the whole vocabulary, including the longer tokens."""
+    """This is the target size of the whole WordPiece vocabulary, including longer tokens."""
 
 
 def train_wordpiece(

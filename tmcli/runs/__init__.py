@@ -1,1 +1,4 @@
-"""This package writes, reads, checks and migrates run folders."""
+"""This package writes, reads, verifies and migrates runs.
+
+A run is the output folder of a training command. It holds the model, its results and `run.json`.
+"""

@@ -1,9 +1,9 @@
 """This module writes files atomically: either whole or not at all.
 
-The content goes to a temporary draft beside the file, which then replaces the file. So a failure
-leaves the old file, and if two processes write at once, the later one's file wins whole. A pipe, a
-device or an open descriptor such as `/dev/stdout` cannot be replaced, and is written to as a
-stream.
+The content goes to a temporary file in the same folder, which is then renamed over the target. So a
+failure leaves the old file intact, and if two processes write at once, the last to finish wins. A
+pipe, a device or an open descriptor such as `/dev/stdout` cannot be replaced, and is written to as
+a stream.
 """
 
 import os
@@ -81,7 +81,7 @@ def is_draft(path: Path) -> bool:
 
 
 def copy_access(old: Path, new: Path) -> None:
-    """Give the new file the mode of the old one, and its group and owner where that is allowed."""
+    """Give the file `new` the permissions of `old`, and its group and owner where allowed."""
     status = old.stat()
     if hasattr(os, "chown"):
         with suppress(OSError):
@@ -113,7 +113,7 @@ def _draft_of(path: Path) -> Iterator[Path]:
 
 
 def _descriptor_of(path: Path) -> int | None:
-    """Return the number of the descriptor that a path such as `/dev/stdout` stands for."""
+    """Return the file descriptor that a path refers to, such as 1 for `/dev/stdout`, or None."""
     for _ in range(_MAX_LINKS):
         path = path.parent.resolve() / path.name
         match = _DESCRIPTOR.fullmatch(path.as_posix())

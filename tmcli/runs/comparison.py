@@ -1,6 +1,6 @@
-"""This module reads and writes `compare.json`, the record of a comparison.
+"""This module reads and writes `compare.json`, which `tmcli compare` keeps in its output folder.
 
-It holds what cannot be learnt from the comparison's run folders.
+The file holds what the trained models' own folders do not show, such as which models are missing.
 """
 
 from pathlib import Path
@@ -16,7 +16,7 @@ REPORT_FILE = "report.html"
 
 
 class Missing(BaseModel):
-    """A `Missing` names a run that a comparison planned but lacks, and gives the reason."""
+    """A `Missing` names a model that `tmcli compare` planned but has not trained, and says why."""
 
     variant: str
     run: str
@@ -24,32 +24,44 @@ class Missing(BaseModel):
 
 
 class Call(BaseModel):
-    """A `Call` records one `tmcli compare` command, with the variants and runs it asked for."""
+    """A `Call` records one `tmcli compare` command, and the models that it was to train.
+
+    `variants` maps the name of each configuration to be compared to its settings.
+    """
 
     command: str
     variants: dict[str, dict[str, Any]] = {}
     runs: list[str] = []
-    """These are the names of the run folders that the command asked for."""
+    """These name the folders of the models that the command was to train, one folder for each."""
 
 
 class Comparison(Call):
-    """A `Comparison` is the content of `compare.json`: the latest command and its outcome."""
+    """A `Comparison` records the latest `tmcli compare` and its outcome, in `compare.json`."""
 
     format_version: int = FORMAT_VERSION
     earlier: list[Call] = []
-    """These earlier commands asked for runs in the folder that no later command asked for."""
+    """These are earlier `tmcli compare` commands with the same output folder.
+
+    Each lists only those of its model folders that no later command asked for.
+    """
     margin: float
     missing: list[Missing] = []
     outdated: list[str] = []
-    """`--overwrite` has yet to replace these runs. They stay on disk, but are not ranked."""
+    """These model folders were due to be retrained by `--overwrite`, but have not been yet.
+
+    They stay on disk, but are left out of the ranking.
+    """
     older_recipe: list[str] = []
-    """These runs used an older recipe of their method. They stay on disk, but are not ranked."""
+    """These folders hold models that an earlier release of tmcli trained by a different procedure.
+
+    They stay on disk, but are left out of the ranking.
+    """
     warnings: list[str] = []
 
     def calls_beyond(self, runs: list[str]) -> list[Call]:
-        """Return the recorded commands, oldest first, that asked for runs other than `runs`.
+        """Return the recorded `tmcli compare` commands that asked for model folders not in `runs`.
 
-        Each returned command lists only those other runs.
+        The oldest command comes first, and each lists only its folders that are not in `runs`.
         """
         calls = (
             Call(

@@ -1,4 +1,7 @@
-"""This module lists the file names that a run will need, so that clashes are found early."""
+"""This module lists the files that each training method writes to its output folder.
+
+A name clash with one of the user's files can then be reported before training starts.
+"""
 
 from tmcli.runs.record import (
     BEST_FILE,
@@ -36,10 +39,10 @@ _MODEL_FILES = {
 
 
 def expected_files(method: str, is_tuned: bool) -> list[str]:
-    """Return the names of the files that a run of this method usually writes.
+    """Return the names of the files that training by `method` usually writes to its output folder.
 
     The model card and the logs are not listed, because they are skipped if the user has files of
-    those names. A clash with an unlisted file is still found, but only after training.
+    those names. A name clash with an unlisted file is still found, but only after training.
     """
     tuning_files = (BEST_FILE, TRIALS_FILE) if is_tuned else ()
     return [*_MODEL_FILES.get(method, ()), *_RESULTS, *tuning_files]

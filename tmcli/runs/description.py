@@ -1,7 +1,7 @@
 """This module defines how `run.json` describes a model: its encoder, head and decision rule.
 
-Code that loads, explains or exports a model asks these parts what the model is. It never asks which
-method trained it.
+The decision rule turns the head's scores into predictions. Code that loads, explains or exports a
+model relies on this description, and never on the name of the training method.
 """
 
 from typing import Any, Literal
@@ -30,23 +30,29 @@ class EncoderDescription(BaseModel):
     """
 
     kind: str
-    """The kind is `transformer`, a network such as `cnn`, features such as `tf-idf`, or `rule`."""
+    """This names the type of encoder, such as `transformer`, `cnn` or `tf-idf`.
+
+    It is `rule` for a baseline that follows a fixed rule, and has no encoder.
+    """
     input: InputShape = "text"
     weights: str | None = None
     """This names the pretrained model or the word vectors that training started from."""
     revision: str | None = None
     """This is the commit of the pretrained weights, if they came from the Hugging Face Hub."""
     folder: str | None = None
-    """This subfolder of the run holds the encoder's files. None means the run's top level."""
+    """This subfolder of the model's folder holds the encoder's files. None means no subfolder."""
     unicode_form: str | None = "NFC"
-    """Input text is normalised to this Unicode form.
+    """Input text is normalised to this Unicode form, such as `NFC`.
 
-    None stands for whichever form the model's training texts were in.
+    None means that no form was recorded, so the form is inferred when the model is loaded.
     """
     word_splitting: str = "conll"
-    """This names the rule by which a tagger splits raw text into words."""
+    """This names the rule by which a tagger splits raw text into words, such as `graphemes`."""
     case_folding: str = "any-language"
-    """This names the rule by which a word-level model folds the case of its input."""
+    """This names the function by which a word-level model folds the case of its input.
+
+    `casefold` is `str.casefold`. `any-language` also merges Turkish i's and drops Greek accents.
+    """
     hides_unseen_punctuation: bool = True
     """If this is true, a word-level tagger skips punctuation that it never saw in training."""
     prefix: str | None = None
@@ -55,7 +61,10 @@ class EncoderDescription(BaseModel):
     window_length: int | None = None
     window_pooling: WindowPooling | None = None
     split_over: int | None = None
-    """A seq2seq model splits a source of more tokens than this into sentences."""
+    """A seq2seq model reads an input text of more than this many tokens sentence by sentence.
+
+    It then generates an output for each sentence. 0 means that it never does so.
+    """
     context: Context | None = None
     layers: list[int] | None = None
     """A frozen encoder's features are the hidden states of these layers."""
@@ -70,7 +79,10 @@ class EncoderDescription(BaseModel):
 
     @property
     def is_sparse(self) -> bool:
-        """Return whether each feature comes from known words, so that its weight explains it."""
+        """Return whether the features are TF-IDF, per-word features or averaged word vectors.
+
+        The predictions of such a model can be explained from its linear weights.
+        """
         return self.kind in _SPARSE_ENCODERS
 
 
@@ -86,9 +98,9 @@ class HeadDescription(BaseModel):
 
 
 class RuleDescription(BaseModel):
-    """A `RuleDescription` says how a model's decision rule turns scores into an answer.
+    """A `RuleDescription` holds the settings that turn a model's scores into predictions.
 
-    A task may add further keys.
+    Examples are the thresholds and the number of beams. A task may add further keys.
     """
 
     model_config = ConfigDict(extra="allow")
@@ -96,14 +108,20 @@ class RuleDescription(BaseModel):
     temperature: float | None = None
     thresholds: dict[str, Any] | None = None
     decode: Decode | None = None
-    """This is how a tagger decodes its tags. For a tagger, None means an unknown tag scheme."""
+    """This names the method by which a tagger turns its per-word scores into a tag sequence.
+
+    It is None for other models, and for a tagger whose tagging scheme (such as BIO) is unknown.
+    """
     beams: int | None = None
     max_output: int | None = None
     unanswerable: bool | None = None
 
 
 class ModelDescription(BaseModel):
-    """A `ModelDescription` describes a model in full, with every default resolved."""
+    """A `ModelDescription` gives a saved model's runtime, encoder, head and prediction settings.
+
+    It states the values that were used, so it does not depend on tmcli's current defaults.
+    """
 
     runtime: Runtime
     encoder: EncoderDescription
@@ -119,10 +137,10 @@ class ModelDescription(BaseModel):
 def describe_model(
     task: Task, rule: DecisionRule, runtime: Runtime, head: str, **parts: Any
 ) -> ModelDescription:
-    """Build a model's description from its task, decision rule, runtime and kind of head.
+    """Build the `ModelDescription` that `run.json` stores for a trained model.
 
-    `parts` gives the remaining fields of `EncoderDescription` and `RuleDescription`, which only the
-    model knows.
+    `head` names the kind of head, such as `linear`. `parts` holds further fields of
+    `EncoderDescription` and `RuleDescription`, such as `kind` and `max_length`.
     """
     rule_fields = {key: parts.pop(key) for key in RuleDescription.model_fields if key in parts}
     encoder = EncoderDescription(

@@ -1,4 +1,4 @@
-"""This module computes the file digests by which a run recognises the files that it wrote."""
+"""This module computes the SHA-256 digests that show whether a saved model's files have changed."""
 
 import hashlib
 from functools import lru_cache
@@ -21,7 +21,7 @@ def file_digest(path: Path) -> str:
 
 @lru_cache(maxsize=256)
 def _cached_digest(path: Path, version: tuple[int, ...]) -> str:
-    """Return a file's digest, computing it only once for each `version` of the file.
+    """Return a file's SHA-256, cached by its path and `version` (its inode, size and timestamps).
 
     One command may open a model several times, and should hash its weights only once.
     """

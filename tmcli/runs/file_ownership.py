@@ -1,4 +1,4 @@
-"""This module tells the files that a run wrote from the user's files in the same folder."""
+"""This module tells the files that tmcli wrote to an output folder apart from the user's files."""
 
 import os
 from collections.abc import Iterable
@@ -19,7 +19,7 @@ _SECONDS_OF_SLACK = 2
 
 @dataclass(frozen=True)
 class OwnFiles:
-    """`OwnFiles` lists the files that a run wrote, which a new run may replace.
+    """`OwnFiles` lists the files that tmcli wrote to an output folder, and so may replace.
 
     It excludes the files that the current command reads, and those behind a symbolic link to a
     folder.
@@ -31,9 +31,10 @@ class OwnFiles:
 
     @classmethod
     def of(cls, folder: Path, record: Path) -> Self:
-        """Sort the files that the run record `record` lists into unchanged and edited ones.
+        """Find the files that tmcli wrote to `folder`, and separate the unchanged from the edited.
 
-        If that record does not exist, the result is empty.
+        `record` is the path of the `run.json` that lists them. If it is missing, both lists are
+        empty.
         """
         if not record.is_file():
             return cls(folder, [], [])
@@ -49,9 +50,9 @@ class OwnFiles:
         return cls(folder, [path for path in paths if path not in edited], edited)
 
     def refuse_clashes(self, new_names: Iterable[str]) -> None:
-        """Raise an error if one of a new run's file names is taken by a file that no run wrote.
+        """Raise an error if writing the files `new_names` would overwrite one of the user's files.
 
-        A file that the current command reads is refused too.
+        Overwriting a file that the current command reads is an error too.
         """
         replaceable = {*self.unchanged, *self.edited}
         clashes = []
@@ -72,7 +73,7 @@ class OwnFiles:
             )
 
     def clear(self) -> None:
-        """Delete the unchanged files, and keep the edited ones under other names."""
+        """Delete the files that are as tmcli wrote them, and rename those that the user edited."""
         for path in self.edited:
             keep_aside(path)
         for path in self.unchanged:
@@ -103,13 +104,16 @@ def short_digest(path: Path) -> str | None:
 
 
 def files_under(folder: Path) -> list[str]:
-    """Return the sorted relative paths of all the files in a run folder, except `run.json`."""
+    """Return the sorted relative paths of the files in a folder and its subfolders.
+
+    The top-level `run.json` is left out.
+    """
     paths = (path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file())
     return sorted(name for name in paths if name != RUN_FILE)
 
 
 def _is_edited(path: Path, name: str, run: Run, record: Path) -> bool:
-    """Return whether the user may have changed a file since the run wrote it."""
+    """Return whether the user may have changed a file since tmcli wrote it."""
     if path.is_symlink() or name in run.accepted:
         return True
     if digest := run.digests[name]:
@@ -120,9 +124,9 @@ def _is_edited(path: Path, name: str, run: Run, record: Path) -> bool:
 
 
 def _blocking_folder(folder: Path, path: Path) -> Path | None:
-    """Return the link or file that takes the place of a folder between `folder` and `path`.
+    """Return a parent of `path`, below `folder`, that is a symbolic link or a regular file.
 
-    The result is None if nothing is in the way.
+    The result is None if every such parent is a real folder or does not exist.
     """
     for parent in path.parents:
         if parent == folder:

@@ -1,7 +1,7 @@
-"""This module writes a run folder so that no failure loses what was there before.
+"""This module writes a run (a trained model's folder) so that no failure loses the old contents.
 
-Work in progress is kept in `unfinished/`: a lock, the request, the checkpoints and the new run's
-files. The new files move into place only when all are written, with `run.json` last.
+Work in progress is kept in `unfinished/`: a lock, the command's settings, the checkpoints and the
+new files. The new files move into place only when all are written, with `run.json` last.
 """
 
 import os
@@ -46,7 +46,10 @@ _PRIVATE_FOLDER = 0o700
 
 @dataclass(frozen=True)
 class Draft:
-    """A `Draft` manages the `unfinished/` folder of a run that is being made."""
+    """A `Draft` manages an output folder's `unfinished/` subfolder, to which training writes.
+
+    The files move to the output folder itself only when they are complete.
+    """
 
     folder: Path
     resuming: bool = False
@@ -58,7 +61,7 @@ class Draft:
 
     @property
     def files(self) -> Path:
-        """Return the folder in which the new run's files are written before they are published."""
+        """Return `unfinished/new/`, which holds the new model's files until all are written."""
         return self.work / "new"
 
     @property
@@ -72,7 +75,10 @@ class Draft:
 
     @property
     def request(self) -> Path:
-        """Return the path of the record that the run began with, which `--resume` checks."""
+        """Return the path of `request.json`, which records the training's settings and data.
+
+        `--resume` compares that file with the current command.
+        """
         return self.work / "request.json"
 
     @property
@@ -84,17 +90,17 @@ class Draft:
         return any(path.suffix not in (".draft", ".lock") for path in self._checkpoints())
 
     def start_afresh(self) -> None:
-        """Empty the folders for the new run's files and for scratch files, but keep checkpoints."""
+        """Empty `unfinished/new/` and `unfinished/scratch/`, but keep the checkpoints."""
         _record_stages(self.work, [path.name for path in self._checkpoints()])
         for folder in (self.files, self.scratch):
             _remove(folder)
             folder.mkdir()
 
     def begin(self, request: Run) -> Path:
-        """Record the request as training begins, and return the path for the checkpoint.
+        """Save `request`, which describes the coming training, and return the checkpoint path.
 
-        Unless the run is resuming, old checkpoints are deleted here, once all the input has been
-        checked.
+        Unless training is resuming, old checkpoints are deleted. This is done no earlier, so that a
+        command with invalid input loses none.
         """
         if not self.resuming:
             self.drop_checkpoints()
@@ -106,9 +112,9 @@ class Draft:
             _remove(path)
 
     def tidy(self) -> bool:
-        """Delete the work files that no later command can use, and return whether none remain.
+        """Delete the temporary files in `unfinished/`, and return True if nothing can be resumed.
 
-        Checkpoints stay, as does a complete run that has not yet been moved into place.
+        Checkpoints stay, as does a complete model that has not yet been moved to the output folder.
         """
         for path in (self.scratch, *filter(is_draft, self.work.iterdir())):
             _remove(path)
@@ -123,7 +129,10 @@ class Draft:
         return True
 
     def publish(self, run: Run) -> None:
-        """Complete the run's record, and move the new run into place over any old one."""
+        """Write `run.json`, and move the new model's files from `unfinished/` to the output folder.
+
+        `run` first gets the library versions and the files' digests. Any old model is replaced.
+        """
         self._skip_names_taken_by_user()
         run.versions = dict(library_versions())
         run.card_fingerprint = short_digest(self.files / CARD_FILE)
@@ -142,7 +151,7 @@ class Draft:
             ) from None
 
     def move_into_place(self) -> None:
-        """Replace the old run's files with the new run's, leaving the user's files alone.
+        """Replace the output folder's old model files with the new ones, keeping the user's files.
 
         This is safe to repeat after a crash at any point.
         """
@@ -162,7 +171,7 @@ class Draft:
         (self.files / RUN_FILE).replace(record)
 
     def _skip_names_taken_by_user(self) -> None:
-        """Discard the new run's README or logs if the folder has the user's own of that name."""
+        """Discard the new `README.md` or `logs/` if the user has put one in the output folder."""
         owned = read_run(self.folder).files if is_run(self.folder) else []
         for name in (CARD_FILE, LOGS_FOLDER):
             is_taken = name not in owned and os.path.lexists(self.folder / name)
@@ -183,7 +192,7 @@ class Draft:
                 copy_access(self.folder / name, self.files / name)
 
     def _checkpoints(self) -> list[Path]:
-        """Return this run's checkpoint files, without any copies that the user has made."""
+        """Return the checkpoint files in `unfinished/`, without copies that the user made."""
         paths = list(self.work.glob("checkpoint*"))
         stages = self.work / _STAGES
         if self.request.exists() and not stages.exists():
@@ -196,14 +205,21 @@ class Draft:
 
 
 def unfinished_request(folder: Path) -> Run | None:
-    """Return the record with which the folder's unfinished run began, if it can be resumed."""
+    """Return the description of the settings and data of the interrupted training in `folder`.
+
+    The result is None if the folder has no checkpoint to resume from.
+    """
     draft = Draft(folder)
     is_resumable = draft.has_checkpoint and draft.request.is_file()
     return read_run(draft.work, draft.request.name) if is_resumable else None
 
 
 def stage_checkpoint(checkpoint: Path | None, stage: str) -> Path | None:
-    """Return the checkpoint path for an extra training stage, and record that the run owns it."""
+    """Return the checkpoint path for an extra training stage: `checkpoint-<stage>.pt`.
+
+    The name is added to `stages.txt`, which lists the checkpoints that tmcli may delete. The result
+    is None if `checkpoint` is None.
+    """
     if checkpoint is None:
         return None
     path = checkpoint.with_stem(f"{checkpoint.stem}-{stage}")
@@ -227,7 +243,8 @@ def check_can_write(folder: Path) -> None:
 def check_output(settings: RunOptions) -> None:
     """Raise an error if the output folder holds anything that the command may not replace.
 
-    An existing run needs `--resume` or `--overwrite`. This check changes nothing on disk.
+    A trained model or a checkpoint there needs `--resume` or `--overwrite`. A non-empty folder that
+    tmcli did not write is always refused. Nothing on disk is changed.
     """
     folder = settings.output
     draft = Draft(folder)
@@ -256,7 +273,7 @@ def check_output(settings: RunOptions) -> None:
 
 
 def check_clashes(settings: RunOptions, request: Run) -> None:
-    """Raise an error if the run would replace one of its inputs, or a file of the user's."""
+    """Raise an error if training would overwrite an input file or another of the user's files."""
     folder = settings.output
     with protecting(settings):
         if input_files_among([folder / RUN_FILE], being_read()):
@@ -269,9 +286,10 @@ def check_clashes(settings: RunOptions, request: Run) -> None:
 
 @contextmanager
 def claim(settings: RunOptions, request: Run) -> Iterator[Draft | Run]:
-    """Lock the output folder for the block, and yield the `Draft` in which to make the run.
+    """Lock the output folder for the `with` block, and yield a `Draft` to write the new model to.
 
-    If `--resume` finds that the run is already finished, yield its `Run` record instead.
+    If `--resume` finds that the training has already finished, yield the content of the folder's
+    `run.json` instead.
     """
     folder = settings.output
     draft = Draft(folder, settings.resume)
@@ -301,7 +319,7 @@ def claim(settings: RunOptions, request: Run) -> Iterator[Draft | Run]:
 
 
 def _check_work_folder(draft: Draft) -> None:
-    """Raise an error if a user's own `unfinished` file or folder is in the run's way."""
+    """Raise an error if the user's own files take the names that tmcli needs under `unfinished`."""
     is_ours = draft.lock.exists() or draft.request.exists() or is_run(draft.files)
     needed = [draft.files, draft.scratch, draft.checkpoint, draft.work / _STAGES]
     if draft.work.is_file():
@@ -314,9 +332,9 @@ def _check_work_folder(draft: Draft) -> None:
 
 
 def _prepare(draft: Draft, settings: RunOptions, request: Run) -> Draft | Run:
-    """Return the finished run if `--resume` finds one, or else the draft, ready for writing.
+    """Return the `draft`, ready for writing, or the existing `Run` if `--resume` has nothing to do.
 
-    A complete run that a crash left in the draft is moved into place first.
+    A complete model that a crash left in `unfinished/` is first moved to the output folder.
     """
     if is_run(draft.files):
         draft.move_into_place()
@@ -337,7 +355,11 @@ def _prepare(draft: Draft, settings: RunOptions, request: Run) -> Draft | Run:
 
 
 def require_same(folder: Path, earlier: Run, request: Run) -> None:
-    """Raise an error that lists the differences if `request` is not the same run as `earlier`."""
+    """Raise an error if the current command, `request`, cannot resume the `earlier` training.
+
+    The two must have the same method, headline metric, data and settings. The error lists the
+    differences.
+    """
     if earlier.method == request.method and earlier.recipe != request.recipe:
         raise InputError(
             f"The run in {folder} was begun by another release of tmcli, which trained "

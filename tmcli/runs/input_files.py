@@ -1,6 +1,6 @@
 """This module identifies input files, so that no command overwrites or deletes one.
 
-It covers the files that the current command reads, and those that a stored run has read.
+It covers the files that the current command reads, and those that a saved model was made from.
 """
 
 import hashlib
@@ -40,9 +40,10 @@ class Source:
     is_corpus: bool = False
 
     def single_files(self) -> list[Path]:
-        """Return the individual files that are read from this source.
+        """Return the data files or model files that may be read from this input path.
 
-        Folders of texts are not expanded here: `folders` returns those.
+        Some may not exist. Folders with one text in each file are not expanded here: `folders`
+        returns those.
         """
         path = self.path
         if not path.is_dir():
@@ -55,7 +56,10 @@ class Source:
         return files
 
     def folders(self) -> list[Path]:
-        """Return the folders of texts that are read: a corpus, or the parents of class folders."""
+        """Return this input's folders that hold one text in each file.
+
+        Each is a corpus folder, or a folder with one subfolder of texts for each class.
+        """
         path = self.path
         if not path.is_dir() or run_in(path):
             return []
@@ -68,7 +72,7 @@ class Source:
         return [path] if not self._split_files() and has_class_folders(path) else []
 
     def files(self) -> Iterator[Path]:
-        """Yield every file that is read from this source, including those in folders of texts."""
+        """Yield every file that may be read from this input path, including those in subfolders."""
         yield from self.single_files()
         for folder in self.folders():
             if self.is_corpus:
@@ -83,7 +87,7 @@ class Source:
 
 
 def run_in(folder: Path) -> Run | None:
-    """Return the record of the run in a folder, or None if there is no readable one.
+    """Return the parsed `run.json` of a model's folder, or None if it is missing or invalid.
 
     Other programs also write files named `run.json`, so an invalid one is not an error.
     """
@@ -97,9 +101,10 @@ _being_read: ContextVar[tuple[Source, ...]] = ContextVar("being_read", default=(
 
 @contextmanager
 def protecting(settings: Settings, config: Path | None = None) -> Iterator[None]:
-    """Within the block, protect the input files that the settings name, and the `config` file.
+    """Within the block, mark the command's input files, so that none is replaced or deleted.
 
-    The code that replaces or deletes files consults `being_read`, and leaves these alone.
+    The inputs are the paths in `settings`, and the `config` file. Code that replaces or deletes
+    files gets them from `being_read`.
     """
     sources = list(sources_in(vars(settings)))
     if config:
@@ -135,7 +140,10 @@ def sources_in(values: Mapping[str, Any], folder: Path | None = None) -> Iterato
 
 
 def _local_input(name: str, folder: Path | None) -> Path | None:
-    """Return the local path that an input's name refers to, or None if there is none."""
+    """Return the local path for a data set's or model's name, or None if it is not on disk.
+
+    A relative name is resolved against `folder`, if that is given.
+    """
     if Path(name) == STDIN:
         return STDIN
     # A name that cannot be resolved is reported by the command that reads it.
@@ -145,7 +153,10 @@ def _local_input(name: str, folder: Path | None) -> Path | None:
 
 
 def input_files_among(paths: Iterable[Path], sources: Iterable[Source]) -> set[Path]:
-    """Return the `paths` that are input files of the `sources`, under any name or link."""
+    """Return those `paths` that are the same file on disk as one that is read from `sources`.
+
+    Files are compared by device and inode, so links to an input file match too.
+    """
     by_identity: dict[tuple[int, int], set[Path]] = {}
     for path in paths:
         if path.is_file() and (identity := _file_identity(path)):
@@ -168,10 +179,11 @@ def _file_identity(path: Path) -> tuple[int, int] | None:
 
 
 def digests_of(sources: Iterable[Source]) -> list[str]:
-    """Return the digests by which a run records its input files.
+    """Return hashes that identify the input files, for the `read_files` list in `run.json`.
 
-    They reveal no path, since runs get uploaded. Each file gets a digest of its location, which
-    survives an edit, and one of its content, which survives a move.
+    Paths are not stored, since models get uploaded. Each file gets a hash of its path, which still
+    matches after an edit, and a hash of its size and first megabyte, which still matches after a
+    move.
     """
     digests = set()
     for source in sources:
@@ -185,7 +197,10 @@ def digests_of(sources: Iterable[Source]) -> list[str]:
 
 
 def was_read_by(path: Path, folder: Path, run: Run) -> bool:
-    """Return whether the file at `path` was an input of `run`, which is stored in `folder`."""
+    """Return whether the file at `path` was an input to the training of the model in `folder`.
+
+    `run` is the content of that folder's `run.json`.
+    """
     if not path.is_file():
         return False
     file = path.resolve()

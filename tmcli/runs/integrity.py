@@ -1,4 +1,4 @@
-"""This module checks that the files of a stored model are the ones that its run wrote."""
+"""This module checks that a saved model's files have not been lost or changed since training."""
 
 import shlex
 from functools import partial
@@ -15,7 +15,7 @@ _BLANK_SHARE = 0.4
 
 
 def check_model_files(folder: Path, run: Run) -> None:
-    """Raise an error if any of the files of a run's model is missing or has changed."""
+    """Raise an error if a model file that `run.json` lists is missing or has changed."""
     missing = missing_files(folder, run)
     changed = changed_files(folder, run)
     causes = []
@@ -32,9 +32,9 @@ def check_model_files(folder: Path, run: Run) -> None:
 
 
 def check_if_run(path: Path) -> None:
-    """Check the model's files if `path` is a run or a part of one, such as `encoder/`.
+    """Raise an error if `path` holds a model saved by tmcli that has missing or changed files.
 
-    Any other path is accepted without a check.
+    `path` may also be a part of the model's folder, such as `encoder/`. Any other path is ignored.
     """
     if is_run(path):
         check_model_files(path, read_run(path))
@@ -46,15 +46,15 @@ def check_if_run(path: Path) -> None:
 
 
 def missing_files(folder: Path, run: Run) -> list[str]:
-    """Return the names of the model files that the run recorded but its folder lacks."""
+    """Return the names of the model files that `run.json` lists but `folder` lacks."""
     names = dict.fromkeys([*run.files, *run.digests])
     return [name for name in names if is_model_file(name) and not (folder / name).exists()]
 
 
 def changed_files(folder: Path, run: Run) -> list[str]:
-    """Return the names of the model files that have changed since the run wrote them.
+    """Return the names of the model files that have changed since tmcli wrote them.
 
-    The record of the training texts, `seen.safetensors`, is checked too.
+    `seen.safetensors`, which holds hashes of the training texts, is checked too.
     """
     changed = []
     for name, digest in run.digests.items():
@@ -80,9 +80,9 @@ def _has_blank_end(path: Path) -> bool:
 
 
 def is_model_file(name: str) -> bool:
-    """Return whether a path in a run folder belongs to the model, and not to the run's results.
+    """Return whether a relative path in a trained model's folder is part of the model itself.
 
-    The other files may change: people edit the model card, and leave out the predictions when they
-    share a model.
+    Results, logs and the model card are not. Those may change: people edit the model card, and
+    leave out the predictions when they share a model.
     """
     return PurePosixPath(name).parts[0] not in NON_MODEL_FILES

@@ -1,4 +1,4 @@
-"""This module migrates a stored record to the current format.
+"""This module converts a `run.json` or `compare.json` of an older format to the current format.
 
 No other code looks at format versions.
 """
@@ -37,9 +37,9 @@ def migrate(record: dict[str, Any], folder: Path) -> dict[str, Any]:
 
 
 def _from_version_1(record: dict[str, Any]) -> dict[str, Any]:
-    """Convert a version 1 record to version 2.
+    """Convert the content of a `run.json` or `compare.json` from format version 1 to version 2.
 
-    Values that version 1 left implicit are filled in, so that its models predict as they did.
+    Values that version 1 left implicit are filled in, so that old models predict as they did.
     """
     record = record | {"format_version": 2}
     if "method" not in record:
@@ -67,7 +67,7 @@ def _command_of_version_1(record: dict[str, Any]) -> str:
 
 
 def _model_of_version_1(record: dict[str, Any]) -> dict[str, Any] | None:
-    """Return a version 1 run's model description, inferred from its method and settings."""
+    """Return the `model` entry that a version 1 `run.json` lacks, from its method and settings."""
     task = record["task"]
     settings = record["settings"]
     if task in ("vocabulary", "vectors"):
@@ -114,7 +114,7 @@ def _model_of_version_1(record: dict[str, Any]) -> dict[str, Any] | None:
 
 
 def _parts_of_version_1(record: dict[str, Any]) -> tuple[str, str, str]:
-    """Return the runtime, the kind of encoder and the kind of head of a version 1 run."""
+    """Return a model's runtime, kind of encoder and kind of head, from a version 1 `run.json`."""
     task = record["task"]
     method = record["method"]
     settings = record["settings"]
@@ -137,7 +137,7 @@ def _parts_of_version_1(record: dict[str, Any]) -> tuple[str, str, str]:
 
 
 def _files_of_version_1(record: dict[str, Any]) -> list[str]:
-    """Return the paths of the files that a version 1 run wrote.
+    """Return the relative paths of the files that were saved with a version 1 `run.json`.
 
     Version 1 listed a subfolder without the files in it, so those are inferred.
     """

@@ -7,12 +7,12 @@ import os
 
 
 def is_main_process() -> bool:
-    """Return whether this process has rank 0, and so writes the run folder and the terminal."""
+    """Return whether this process has rank 0, and so is the one that saves and prints results."""
     return _from_launcher(("RANK", "PMI_RANK", "OMPI_COMM_WORLD_RANK"), 0) == 0
 
 
 def process_count() -> int:
-    """Return how many processes the launcher started, or 1 if there is no launcher."""
+    """Return the number of processes in distributed training (the world size), or else 1."""
     return _from_launcher(("WORLD_SIZE", "PMI_SIZE", "OMPI_COMM_WORLD_SIZE"), 1)
 
 

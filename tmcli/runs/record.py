@@ -1,4 +1,7 @@
-"""This module defines the record in `run.json`, and reads and writes a run's JSON files."""
+"""This module defines `run.json`, and reads and writes the JSON files in a run.
+
+A run is the output folder of a training command, and `run.json` describes its model and results.
+"""
 
 import json
 import platform
@@ -40,11 +43,11 @@ NON_MODEL_FILES = {
     CARD_FILE,
     LOGS_FOLDER,
 }
-"""These files and folders of a run are not part of its model."""
+"""These files and subfolders are saved beside a trained model, but are not needed to load it."""
 EXPORTED = "onnx"
 """This is the `method` that is recorded in a folder made by `tmcli export`."""
 UNFINISHED = "unfinished"
-"""This subfolder of a run holds its work in progress, such as checkpoints."""
+"""This subfolder of an output folder holds work in progress, such as checkpoints."""
 READING_ERRORS = (OSError, ValueError, KeyError, TypeError, SafetensorError)
 _LIBRARIES = (
     "tmcli",
@@ -58,7 +61,7 @@ _LIBRARIES = (
 
 
 class SplitRecord(BaseModel):
-    """A `SplitRecord` holds the size, fingerprint and origin of one data split of a run."""
+    """A `SplitRecord` holds the size, hash and origin of a data split, as stored in `run.json`."""
 
     size: int
     fingerprint: str
@@ -66,36 +69,42 @@ class SplitRecord(BaseModel):
     sampled_from: int | None = None
     """If the split is a subsample, this is its size before subsampling."""
     text_fingerprint: str | None = None
-    """This is a digest of the test split's letters and digits, taken before any subsampling.
+    """This is a hash of the test texts, ignoring their order, case, spacing and punctuation.
 
-    It identifies a published benchmark in any file format.
+    It is taken before any subsampling, and identifies a published benchmark in any file format.
     """
 
 
 class RunFinding(BaseModel):
-    """A `RunFinding` summarises a finding about a run's data, and quotes no text, id or path."""
+    """A `RunFinding` summarises a problem found in a model's data, for storage in `run.json`.
+
+    It quotes no text, id or path, since `run.json` is shared with the model.
+    """
 
     kind: str
     summary: str
 
 
 class Run(BaseModel):
-    """A `Run` is the content of `run.json`: all that is known without loading the model."""
+    """A `Run` is the content of `run.json`: a trained model's settings, data and scores."""
 
     model_config = ConfigDict(extra="allow")
 
     format_version: int = FORMAT_VERSION
     command: str | None = None
-    """This command made the run.
+    """This names the tmcli subcommand that made the model, such as `finetune`.
 
-    For a run in a comparison, it is the command that would make the same run alone.
+    For a model from `tmcli compare`, it is the subcommand that would train that model alone.
     """
     task: str
     method: str
     recipe: int = 1
-    """This is the revision number of the method's training recipe."""
+    """This is the version number of the method's training procedure.
+
+    It rises when a release of tmcli changes how the method trains.
+    """
     variant: str | None = None
-    """This is the name of the run's variant, if the run is part of a comparison."""
+    """If `tmcli compare` trained the model, this names the compared configuration that it used."""
     headline_metric: str
     data: str
     source_fingerprint: str | None = None
@@ -109,13 +118,16 @@ class Run(BaseModel):
     """
     labels: list[str] = []
     model: ModelDescription | None = None
-    """This describes the model. It is None for a vocabulary, word vectors or an unfinished run."""
+    """This describes the model's encoder, head and prediction settings.
+
+    It is None if the output is a vocabulary or word vectors, or if training has not finished.
+    """
     started_from: str | None = None
-    """This names the pretrained model, run or vocabulary that the run started from."""
+    """This names the model or vocabulary that the training or export started from."""
     requested: dict[str, Any]
     """These are the settings that differ from their defaults and that affect the result."""
     settings: dict[str, Any]
-    """These are all the run's settings, with the values that the method resolved."""
+    """These are all the command's settings, including the values that were chosen automatically."""
     metrics: dict[str, dict[str, Any] | None] = {"dev": None, "test": None}
     findings: list[RunFinding] = []
     calibrated: bool = False
@@ -127,21 +139,24 @@ class Run(BaseModel):
     training: dict[str, Any] = {}
     versions: dict[str, str] = {}
     files: list[str] = []
-    """These are the files and folders that the run wrote at its top level."""
+    """These name the files and subfolders that tmcli wrote directly in the model's folder."""
     digests: dict[str, str | None] = {}
-    """This maps the path of each file that the run wrote to the file's SHA-256.
+    """This maps the relative path of each file that tmcli saved with the model to its SHA-256.
 
     Where the digest is not known, the value is None, and the path may be a glob pattern.
     """
     accepted: list[str] = []
-    """The user changed these files, and recorded their new digests with `tmcli accept`."""
+    """These are the model files that the user has edited, and then approved with `tmcli accept`."""
     read_files: list[str] = []
-    """These digests identify the files that the run read, by location and by content."""
+    """These are hashes of the paths and contents of the files that the model was made from.
+
+    Later commands use the hashes to avoid overwriting those files.
+    """
     card_fingerprint: str | None = None
 
     @property
     def labels_used(self) -> int:
-        """Return the number of labelled examples that the run used for training and selection."""
+        """Return the number of labelled examples used for training and for model selection."""
         return sum(self.splits[name].size for name in ("train", "selection") if name in self.splits)
 
     @property
@@ -149,16 +164,16 @@ class Run(BaseModel):
         return self.model.encoder.kind if self.model else None
 
     def describe(self, model: ModelDescription) -> None:
-        """Store the description of the run's model, with the calibration that the run records."""
+        """Set `self.model` to the description, after copying in `temperature` and `thresholds`."""
         model.decision_rule.temperature = self.temperature
         model.decision_rule.thresholds = self.thresholds
         self.model = model
 
     @model_validator(mode="after")
     def _sync_calibration(self) -> Self:
-        """Copy the top-level temperature and thresholds into the model's description.
+        """Copy the `temperature` and `thresholds` fields into `model.decision_rule`.
 
-        Users read and adjust the top-level `thresholds`, so those take precedence.
+        Users may edit the top-level `thresholds` in `run.json`, so that copy takes precedence.
         """
         if self.model:
             self.describe(self.model)
@@ -167,10 +182,10 @@ class Run(BaseModel):
     @field_validator("files", "digests")
     @classmethod
     def _require_paths_inside_run(cls, names: Any) -> Any:
-        """Reject a recorded file path that leads outside the run's folder.
+        """Reject a file path in `run.json` that leads outside the model's folder.
 
-        The listed files are deleted when the run is replaced, and a record may come from a
-        stranger.
+        The listed files are deleted when the model is overwritten, and a downloaded `run.json`
+        cannot be trusted.
         """
         for name in names:
             # Windows' rules cover both kinds of slash, and drives.
@@ -180,9 +195,10 @@ class Run(BaseModel):
         return names
 
     def identity(self) -> dict[str, Any]:
-        """Return the values that must match for a command to resume or reuse this run.
+        """Return the method, metric, data hashes and settings that must match for `--resume`.
 
-        The keys are worded for an error message that lists the differences.
+        The keys, such as "the test data", are worded for an error message that lists the
+        differences.
         """
         splits = {f"the {name} data": split.fingerprint for name, split in self.splits.items()}
         flags = {flag(name): value for name, value in self.requested.items()}
@@ -201,17 +217,20 @@ def library_versions() -> dict[str, str]:
 
 
 def is_run(folder: Path) -> bool:
-    """Return whether the folder holds a finished run, which is shown by its `run.json`."""
+    """Return whether the folder is the finished output of a tmcli command: it has a `run.json`."""
     return (folder / RUN_FILE).is_file()
 
 
 def is_unfinished(folder: Path) -> bool:
-    """Return whether the folder holds a run in progress, and no finished run."""
+    """Return whether training in the folder began but never finished: it has no `run.json` yet.
+
+    Such a folder is recognised by its `unfinished/` subfolder.
+    """
     return (folder / UNFINISHED).is_dir() and not is_run(folder)
 
 
 def read_run(folder: Path, name: str = RUN_FILE) -> Run:
-    """Read a run's record, and raise an error if the run is missing, unfinished or damaged."""
+    """Read the `run.json` in a model's folder, and raise an error if it is missing or invalid."""
     path = folder / name
     if not path.is_file():
         if is_unfinished(folder):
@@ -223,14 +242,14 @@ def read_run(folder: Path, name: str = RUN_FILE) -> Run:
 
 
 def read_description(folder: Path) -> ModelDescription:
-    """Return the description of the model in a run folder."""
+    """Return the `ModelDescription` in a folder's `run.json`, or raise an error if it has none."""
     if description := read_run(folder).model:
         return description
     raise damaged(folder, f"{RUN_FILE} does not describe a model")
 
 
 def task_of(run: Run) -> Task:
-    """Return the task by which a run's stored predictions are read and scored."""
+    """Return the `Task` that a saved model was trained for, such as tagging, with its labels."""
     task = task_for(run.task, run.labels, run.settings.get("select_by"))
     return task.with_input_shape(run.model.encoder.input) if run.model else task
 
@@ -245,14 +264,14 @@ def read_record(folder: Path, name: str, kind: type[R]) -> R:
 
 
 def damaged(folder: Path, cause: object) -> InputError:
-    """Return the error that reports a damaged run folder, with a brief form of the cause."""
+    """Return an `InputError` that says a model's folder is damaged, with `cause` in brief."""
     brief = " ".join(str(cause).split())[:200]
     return InputError(f"The run in {folder} is damaged ({brief}). Copy it again, or retrain it.")
 
 
 @contextmanager
 def report_damaged_run(folder: Path) -> Iterator[None]:
-    """Within the block, turn any error from reading a run's files into a "damaged run" error."""
+    """Within the block, turn file and parsing errors into an error that calls `folder` damaged."""
     try:
         yield
     except READING_ERRORS as error:
@@ -273,7 +292,10 @@ def write_json_lines(path: Path, records: Iterable[dict[str, Any]]) -> None:
 
 
 def read_json_lines(folder: Path, name: str) -> list[dict[str, Any]] | None:
-    """Read a run's JSON Lines file. Return None if it is missing or this user may not read it."""
+    """Return the records in the JSON Lines file `name` in `folder`.
+
+    The result is None if the file is missing, or if the user lacks permission to read it.
+    """
     if not (folder / name).is_file():
         return None
     try:

@@ -1,6 +1,6 @@
-"""This module stores digests of the rows that a run trained on or held out.
+"""This module stores hashes of the examples that a model was trained on or that were held out.
 
-They let later commands recognise those rows in any file, without storing the texts.
+The hashes let later commands recognise those examples in any file, though no text is stored.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
@@ -20,7 +20,7 @@ from tmcli.data.leakage.duplicates import fingerprints, has_near_duplicate, inpu
 from tmcli.runs.record import SEEN_FILE, damaged
 
 MAX_UNLABELLED_TEXTS = 1_000_000
-"""A run records the digests of at most this many unlabelled texts."""
+"""At most this many unlabelled training texts have their hashes saved with a model."""
 # These are the names of the tables in the file. A table that the file lacks counts as empty.
 _TEXTS = "digests"
 _PLAIN = "plain"
@@ -41,11 +41,12 @@ def write_seen(
     splits: Mapping[str, Sequence[Example]] | None = None,
     held_out: Sequence[Example] = (),
 ) -> None:
-    """Write `seen.safetensors`, which records a model's training texts and each split's rows.
+    """Write `seen.safetensors`, which holds hashes of a model's training data and of each split.
 
-    `auxiliary` holds the examples of auxiliary tasks, and `unlabelled` the texts without labels.
-    The model also counts as having seen all that the `earlier` runs, which it learnt from, had
-    seen. The `held_out` examples are known to share no duplicate or group with `train`.
+    Later commands use the hashes to detect test data that the model was trained on. `auxiliary`
+    holds the examples of auxiliary tasks, and `unlabelled` the texts without labels. `earlier`
+    holds the folders of the models that this one learnt from, whose training hashes are copied in.
+    The `held_out` examples are known to share no duplicate or group id with `train`.
     """
     labelled = [*train, *auxiliary]
     bands, boilerplate = fingerprints(train)
@@ -68,19 +69,22 @@ def write_seen(
 
 
 def row_digests(rows: Iterable[tuple[int, Any]]) -> np.ndarray:
-    """Return a digest of each row's line number and input."""
+    """Return a 64-bit hash of each row of a data file, from its line number and input text."""
     return digests(f"{line} {input_duplicate_key(model_input)}" for line, model_input in rows)
 
 
 @dataclass(frozen=True)
 class Seen:
-    """A `Seen` holds a run's digests of its data, and checks whether the run trained on a text."""
+    """A `Seen` holds hashes of a model's training data, to tell which texts it was trained on."""
 
     tables: Mapping[str, np.ndarray]
 
     @classmethod
     def read(cls, folder: Path) -> "Seen":
-        """Read a run's `seen.safetensors`. The result is empty if the folder lacks that file."""
+        """Read the hashes of a model's training data from the `seen.safetensors` in its folder.
+
+        The result is empty if the folder lacks that file.
+        """
         if not (folder / SEEN_FILE).is_file():
             return cls({})
         try:
@@ -89,17 +93,21 @@ class Seen:
             raise damaged(folder, f"{SEEN_FILE}: {error}") from None
 
     def table(self, name: str) -> np.ndarray:
-        """Return the named table of sorted digests, which is empty if the run recorded none."""
+        """Return the hashes stored under `name` in `seen.safetensors`, or an empty array."""
         return self.tables.get(name, digests([]))
 
     def rows(self, split: str) -> np.ndarray:
-        """Return the sorted `row_digests` of the rows that the run put in a split."""
+        """Return the sorted hashes of the data file's rows that went into a split, such as `test`.
+
+        `row_digests` makes each hash from a row's line number and text.
+        """
         return self.table(f"rows.{split}")
 
     def trained_on(self, inputs: Sequence[Any]) -> np.ndarray:
-        """Return a boolean array that says which inputs the run trained on.
+        """Return a boolean array that says which inputs were among the model's labelled examples.
 
-        The comparison ignores case, spacing, punctuation and the order of a pair's texts.
+        Only training examples count. The comparison ignores case, spacing, punctuation and the
+        order of a pair's texts.
         """
         texts = [item if isinstance(item, str) else " ".join(item) for item in inputs]
         return self._has(_COPY_KEYS, _copy_digests(inputs)) | self._has_texts(_TEXTS, texts)
@@ -114,7 +122,11 @@ class Seen:
         return matches
 
     def trained_on_groups(self, examples: Sequence[Example]) -> np.ndarray:
-        """Return a boolean array that marks the examples from a group that the run trained on."""
+        """Return a boolean array that marks the examples that share a group id with training data.
+
+        A group id is a value such as an author or a document. Examples that were held out when the
+        data was split are never marked.
+        """
         ids = sorted({group_id for example in examples for group_id in example.ids})
         known = {
             group_id
@@ -125,20 +137,20 @@ class Seen:
         return matches & ~self._held_out(examples) if known else matches
 
     def read_without_labels(self, texts: Sequence[str]) -> np.ndarray:
-        """Return a boolean array that says which texts the run trained on as unlabelled text."""
+        """Return a boolean array that marks the texts that were in the unlabelled training data."""
         return self._has_texts(_PLAIN, texts)
 
     def _held_out(self, examples: Sequence[Example]) -> np.ndarray:
-        """Return a boolean array that says which examples the run held out.
+        """Return a boolean array that says which examples were held out from the model's training.
 
-        Those were already checked for leakage when the data was split.
+        Those examples were already checked for leakage when the data was split.
         """
         return self._has(_HELD_OUT, _copy_digests(example.input for example in examples))
 
     def _has_texts(self, name: str, texts: Sequence[str]) -> np.ndarray:
-        """Return a boolean array that says which texts have their digest in the named table.
+        """Return a boolean array that says which texts have their hash in the stored array `name`.
 
-        The stored digests are of the texts as they were given, so both Unicode forms are tried.
+        The stored hashes are of unnormalised texts, so each text is tried in both NFC and NFD.
         """
         matches = np.zeros(len(texts), bool)
         if not len(self.table(name)):

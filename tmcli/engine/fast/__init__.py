@@ -1,1 +1,1 @@
-"""This package speeds up `transformers` models, and parity tests check that results stay equal."""
+"""This package speeds up `transformers` models without changing what they compute."""

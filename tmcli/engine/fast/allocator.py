@@ -1,4 +1,7 @@
-"""This module tunes glibc's allocator, since a step frees and allocates a gigabyte of tensors."""
+"""This module tunes glibc's memory allocator, to speed up training on a CPU.
+
+Each training step can free and allocate a gigabyte of tensors.
+"""
 
 import ctypes
 import platform

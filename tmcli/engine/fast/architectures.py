@@ -1,7 +1,8 @@
-"""This module says where each architecture that `PackedEncoder` supports keeps its modules.
+"""This module lists the BERT-like architectures that can run on batches without padding.
 
-The paths are the parameter names in the published checkpoints, so they do not change between
-releases of `transformers`.
+For each one, it gives the dotted paths at which `PackedEncoder` finds the model's submodules. The
+paths are the parameter names in the published checkpoints, so they do not change between releases
+of `transformers`.
 """
 
 from collections.abc import Callable
@@ -32,7 +33,7 @@ class LayerPaths:
 
 @dataclass(frozen=True)
 class Family:
-    """A `Family` describes one encoder architecture: the paths of its layers, and its heads."""
+    """A `Family` says where one BERT-like architecture keeps its layers, and how its heads run."""
 
     layers: str
     paths: LayerPaths
@@ -118,7 +119,10 @@ _FAMILIES = {"bert": _BERT, "distilbert": _DISTILBERT, "roberta": _ROBERTA, "xlm
 
 
 def family_of(config: Any) -> Family | None:
-    """Return the `Family` of a model's configuration, or None if it cannot run packed exactly."""
+    """Return the `Family` (module paths and heads) of a model's architecture, or None.
+
+    None means that `PackedEncoder` does not support the model, which must run on padded batches.
+    """
     # A model with custom code may have a standard `model_type` and yet compute something else.
     is_standard_encoder = not (
         getattr(config, "is_decoder", False) or getattr(config, "auto_map", None)

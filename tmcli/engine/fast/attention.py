@@ -1,4 +1,7 @@
-"""This module computes attention for a packed batch, which is padded here and nowhere else."""
+"""This module computes attention for a packed batch: sequences concatenated without padding.
+
+Where an attention kernel needs padding, the batch is padded for that computation only.
+"""
 
 from typing import Any
 
@@ -21,10 +24,10 @@ def attend(
     key_layout: Layout,
     dropout: float,
 ) -> Tensor:
-    """Compute multi-head attention within each sequence of a packed batch, with the fastest kernel.
+    """Compute multi-head attention for concatenated sequences, each attending only to itself.
 
     `query` and the result are (queries, width), and `key` and `value` are (tokens, width). The
-    layouts give each sequence's number of queries and of keys.
+    layouts give each sequence's number of queries and of keys. The fastest suitable kernel is used.
     """
     if query.is_cpu and torch.is_autocast_enabled("cpu"):
         # In bf16, the CPU would compile a kernel for each new shape of block.
@@ -46,7 +49,7 @@ def attend(
 def attend_unpadded(
     query: Tensor, key: Tensor, value: Tensor, query_layout: Layout, key_layout: Layout
 ) -> Tensor:
-    """Compute attention on a packed batch with CUDA's variable-length kernel, without padding."""
+    """Compute attention within concatenated sequences, by CUDA's variable-length kernel."""
     q, k, v = (flat.view(len(flat), key_layout.heads, -1) for flat in (query, key, value))
     max_queries = int(query_layout.lengths.max())
     max_keys = int(key_layout.lengths.max())
@@ -64,7 +67,7 @@ def attend_in_blocks(
     key_layout: Layout,
     dropout: float,
 ) -> Tensor:
-    """Compute attention on a packed batch, by padding each group of similar lengths to a block."""
+    """Compute attention within concatenated sequences, by padding groups of similar length."""
     inputs = ((query_layout, query), (key_layout, key), (key_layout, value))
     blocks = (layout.blocks(layout.pad(flat)) for layout, flat in inputs)
     attended = [
@@ -137,9 +140,9 @@ class _AttentionWithDropout(torch.autograd.Function):
 
 
 def _blocks_by_group(layouts: list[Layout], padded: list[Tensor]) -> list[list[Tensor]]:
-    """Split padded tensors into blocks, and return one list of blocks for each length group.
+    """Split padded tensors by group of similar-length sequences, and return a list per group.
 
-    Each block is a view of shape (sequences * heads, length, head size).
+    A group's list holds a view of each tensor, of shape (sequences * heads, length, head size).
     """
     groups = zip(*map(Layout.blocks, layouts, padded), strict=True)
     return [[block.flatten(0, 1) for block in blocks] for blocks in groups]

@@ -11,7 +11,10 @@ _LEVELS = 2**16
 
 
 def keep_mask(like: Tensor, rate: float) -> tuple[Tensor, float]:
-    """Return a random 0/1 dropout mask shaped as `like`, and the scale that keeps the mean."""
+    """Return a random 0/1 dropout mask with the shape of `like`, and the factor 1 / (1 - rate).
+
+    Multiplying the kept values by that factor leaves the expected output unchanged.
+    """
     dropped = min(round(rate * _LEVELS), _LEVELS - 1)
     # The seed comes from torch, so that `torch.manual_seed` governs this dropout too.
     bits = np.random.SFC64(int(torch.randint(2**62, ()))).random_raw(like.numel() // 4 + 1)

@@ -1,4 +1,4 @@
-"""This module maps a packed batch of sequences to padded blocks of similar length, and back."""
+"""This module pads concatenated sequences in groups of similar length, and unpads them again."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -20,8 +20,8 @@ _ACCELERATOR_GROUP_COST = 20_000_000
 def length_groups(lengths: Ints, heads: int, device: torch.device) -> list[slice]:
     """Split ascending `lengths` into groups of similar length, and return each group's slice.
 
-    Each group will be padded to its longest sequence. A split is made only where it saves enough
-    attention scores on padding.
+    Each group will be padded to its longest sequence. A group is split only if the attention
+    computation that this saves on padding outweighs the cost of running one more group.
     """
     min_saving = _GROUP_COST.get(device.type, _ACCELERATOR_GROUP_COST) / heads
     areas = lengths**2
@@ -54,10 +54,11 @@ class _Gather(torch.autograd.Function):
 
 @dataclass(frozen=True)
 class Layout:
-    """A `Layout` converts a packed batch between its flat form and padded blocks for attention.
+    """A `Layout` converts concatenated sequences to a padded form for attention, and back.
 
-    The flat form is (tokens, width). The padded form is (rows, head size), and holds the blocks of
-    all the length groups, concatenated.
+    The unpadded (flat) form is (tokens, width). For the padded form, each group of similar-length
+    sequences is padded to (sequences, heads, length, head size). All the groups are then flattened
+    and concatenated into one (rows, head size) tensor.
     """
 
     lengths: Ints
@@ -66,18 +67,22 @@ class Layout:
     device: torch.device
 
     def pad(self, flat: Tensor) -> Tensor:
-        """Convert (tokens, width) to the padded form, (rows, head size).
+        """Pad concatenated sequences for attention, from (tokens, width) to (rows, head size).
 
-        The padding is filled with copies of the first row.
+        The result has one row for each head at each token or padding position. The padding rows are
+        copies of the first row.
         """
         return _Gather.apply(flat.reshape(len(flat) * self.heads, -1), *self._indices)
 
     def flatten(self, padded: Tensor) -> Tensor:
-        """Convert the padded form, (rows, head size), back to (tokens, width)."""
+        """Undo `pad`: drop the padding rows and join the heads, giving (tokens, width)."""
         return padded.index_select(0, self._indices[1]).view(-1, self.heads * padded.shape[1])
 
     def blocks(self, padded: Tensor) -> list[Tensor]:
-        """Split a padded tensor into one (sequences, heads, length, head size) view per group."""
+        """Split the output of `pad` into one view for each group of similar-length sequences.
+
+        Each view has the shape (sequences, heads, length, head size).
+        """
         parts = padded.split([mask.size for mask in self._token_masks])
         return [
             part.view(*mask.shape, -1) for part, mask in zip(parts, self._token_masks, strict=True)
@@ -85,9 +90,9 @@ class Layout:
 
     @cached_property
     def biases(self) -> list[Tensor]:
-        """Return each group's additive attention mask, of shape (sequences, 1, 1, length).
+        """Return an additive attention mask for each group of similar-length sequences.
 
-        A mask is 0 at tokens and minus infinity at padding.
+        A mask is (sequences, 1, 1, length), with 0 at tokens and minus infinity at padding.
         """
         biases = (np.where(mask[:, :1, None], 0, -np.inf) for mask in self._token_masks)
         return [to_device(bias.astype(np.float32), self.device) for bias in biases]
@@ -99,12 +104,15 @@ class Layout:
 
     @cached_property
     def offsets(self) -> Tensor:
-        """Return each sequence's start in the packed batch, followed by the last one's end."""
+        """Return the cumulative sequence lengths, from 0: lengths [2, 3] give [0, 2, 5]."""
         return to_device(np.append(0, np.cumsum(self.lengths)).astype(np.int32), self.device)
 
     @cached_property
     def _token_masks(self) -> list[np.ndarray]:
-        """Return each group's (sequences, heads, length) mask, which is false at padding."""
+        """Return a mask for each group of similar-length sequences, which is false at padding.
+
+        Each mask has the shape (sequences, heads, length).
+        """
         sizes = (self.lengths[group, None, None] for group in self.groups)
         return [(np.arange(max(s.max(), 1)) < s).repeat(self.heads, axis=1) for s in sizes]
 
@@ -114,10 +122,10 @@ class Layout:
 
     @cached_property
     def _indices(self) -> tuple[Tensor, Tensor]:
-        """Return the two index tensors that map between the flat form and the padded form.
+        """Return the row indices that add padding to a batch, and those that remove it again.
 
-        The first gives the flat (token, head) row of each padded row. The second gives the padded
-        row of each flat (token, head) row.
+        A row holds one attention head of one token. The first tensor gives the unpadded row that
+        fills each padded row. The second gives the padded row that holds each unpadded row.
         """
         starts = np.cumsum(self.lengths) - self.lengths
         rows = []

@@ -1,4 +1,4 @@
-"""This module runs a `transformers` encoder's modules on a packed batch, which has no padding."""
+"""This module runs a `transformers` encoder on sequences that are concatenated, not padded."""
 
 from collections.abc import Sequence
 from operator import attrgetter
@@ -37,7 +37,7 @@ class PackedEncoder:
     def sequence_logits(self, batch: Sequence[Encoded]) -> Tensor:
         """Return the classification logits of each sequence, as (sequences, labels).
 
-        Each sequence's `positions` must hold only its first position.
+        Each sequence's `positions` must be `[0]`, the position of its `[CLS]` token.
         """
         return self._family.classify(self.model, self.states(batch))
 
@@ -100,9 +100,10 @@ class PackedEncoder:
         return states.index_select(0, input_order)
 
     def _layers(self) -> list[SimpleNamespace]:
-        """Return the modules of each transformer layer, under their names in `LayerPaths`.
+        """Return one namespace for each transformer layer, with submodules such as `query`.
 
-        They are looked up for each batch, since LoRA swaps modules in and out.
+        The attribute names are the fields of `LayerPaths`. The submodules are looked up for each
+        batch, since LoRA replaces some of them.
         """
         paths = vars(self._family.paths).items()
         layers = []

@@ -1,6 +1,6 @@
-"""This module pads tensors to a few row counts, to speed up bf16 on a CPU.
+"""This module pads tensors to a multiple of 32 rows, to speed up bf16 on a CPU.
 
-In bf16, the CPU compiles a kernel for each new shape.
+In bf16, torch compiles a CPU kernel for each new tensor shape, so fewer shapes mean less compiling.
 """
 
 from collections.abc import Callable

@@ -16,9 +16,9 @@ from tmcli.engine.sequences import Encoded
 
 
 class ReachableRows(nn.Embedding):
-    """This embedding layer trains only some `rows` of a full embedding table.
+    """This embedding layer trains only the embeddings of the token ids in `rows`.
 
-    In evaluation mode, any other token is looked up in the full table.
+    In evaluation mode, any other token is looked up in the model's original embedding table.
     """
 
     full_table: Tensor

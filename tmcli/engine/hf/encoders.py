@@ -18,7 +18,11 @@ _HOST_ACTIVATION_BYTES = 2 * 2**30
 
 
 def runner_for(model: Any, tokenizer: Any) -> Runner:
-    """Return the runner for a model: seq2seq, packed if the architecture allows it, or padded."""
+    """Return the object that runs a `transformers` model on batches of token ids.
+
+    That is a `Seq2SeqRunner` for an encoder-decoder, the faster `PackedEncoder` for a supported
+    BERT-like architecture, and a `PaddedEncoder` for any other model.
+    """
     if model.config.is_encoder_decoder:
         return Seq2SeqRunner(model, tokenizer)
     family = family_of(model.config)

@@ -19,7 +19,7 @@ _TIMEOUT_SECONDS = 10
 def source_of(name: str) -> str:
     """Resolve a model's name to a local folder, or to a Hub name that `transformers` can fetch.
 
-    A tmcli run on the Hub is downloaded, and its local folder is returned.
+    A Hub model that tmcli trained is downloaded, and its local folder is returned.
     """
     folder = Path(name).expanduser()
     if folder.exists():
@@ -44,9 +44,10 @@ def revision_of(name: str) -> str | None:
 
 @cache
 def _hub_source(name: str) -> str:
-    """Return a local folder for a tmcli run on the Hub, or the name itself for another Hub model.
+    """Return the folder or name from which to load a model on the Hugging Face Hub.
 
-    If the Hub is unreachable, return the folder of the cached copy.
+    A model that tmcli trained is downloaded, and its folder is returned. For any other model,
+    `name` is returned. If the Hub is unreachable, the result is the cached copy's folder.
     """
     if hub.is_offline_mode():
         return _cached_snapshot(name, RUN_FILE) or name

@@ -39,7 +39,7 @@ class Pretrained:
     def open(
         cls, name: str, trusted: bool = False, is_seq2seq: bool | None = False
     ) -> "Pretrained":
-        """Load the configuration and tokenizer of a local model, a run or a Hub model.
+        """Load the configuration and tokenizer of the model in a local folder or on the Hub.
 
         If `is_seq2seq` is True, the model must be an encoder-decoder, and if it is False, the model
         must not be one. None accepts either kind.
@@ -97,8 +97,8 @@ class Pretrained:
     def max_length(self, wanted: int | None) -> int:
         """Return the maximum sequence length to use, in tokens.
 
-        That is `wanted`, if it is given, or else the model's limit up to 512. A `wanted` length
-        that the model cannot take is an error.
+        That is `wanted`, if it is given, or else the smaller of 512 and the model's own limit. A
+        `wanted` length above the model's number of positions raises an error.
         """
         positions = getattr(self.config, "max_position_embeddings", -1)
         family = family_of(self.config)
@@ -170,9 +170,10 @@ def _silence_transformers() -> None:
 
 
 def _locate(name: str) -> str:
-    """Return the folder or Hub name from which to load the named transformer.
+    """Return the folder or Hub name from which `transformers` should load the model `name`.
 
-    If the name is a run, its files are checked first, and its encoder may be in a subfolder.
+    For a model that tmcli trained, the files are first checked for damage, and the result is the
+    folder or subfolder that holds the encoder.
     """
     source = source_of(name)
     folder = Path(source)
@@ -193,7 +194,7 @@ def _locate(name: str) -> str:
 
 @contextmanager
 def _explain_load_errors(name: str) -> Iterator[None]:
-    """Turn an error from loading the named model into an `InputError` that says what to do."""
+    """Turn an error from loading the model `name` into an `InputError` that says what to do."""
     _silence_transformers()
     try:
         yield

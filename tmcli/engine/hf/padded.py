@@ -89,7 +89,11 @@ class PaddedEncoder:
         forward: Callable[[dict[str, Tensor]], Tensor],
         per_token: bool,
     ) -> Tensor:
-        """Call `forward` on padded groups of the batch, and gather the rows in input order."""
+        """Call `forward` on padded groups of similar length, and join the outputs in input order.
+
+        With `per_token`, the result has a row for each of a sequence's `positions`. Otherwise it
+        has one row for each sequence.
+        """
         rows = {}
         budget = _GROUP_TOKENS.get(self.model.device.type, _ACCELERATOR_GROUP_TOKENS)
         for group in batches_by_length(batch, budget):

@@ -20,7 +20,7 @@ _NO_TARGET = -100
 _GROUP_TOKENS = {"cpu": 384}
 _ACCELERATOR_GROUP_TOKENS = 16384
 _ENCODER_TOKENS = 4096
-"""The encoder reads at most this many tokens of long sources at once."""
+"""When long source texts are encoded in windows, a batch has at most this many tokens."""
 
 
 class Seq2SeqRunner(PaddedEncoder):
@@ -46,9 +46,10 @@ class Seq2SeqRunner(PaddedEncoder):
     def generate(
         self, sources: Sequence[Encoded], search: dict[str, Any]
     ) -> tuple[list[list[int]], list[bool]]:
-        """Generate an output for each source, with `search` as the options of `generate`.
+        """Generate an output for each source sequence, passing `search` to the model's `generate`.
 
-        Return the token ids of each output, and whether the length limit truncated each one.
+        Return two lists: each output's token ids, and whether the length limit cut each output
+        short.
         """
 
         def run(batch: list[Encoded]) -> Sequence[Tensor]:

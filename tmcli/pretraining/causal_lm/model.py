@@ -41,7 +41,10 @@ class LanguageModel:
 
     @classmethod
     def load(cls, folder: Path, settings: DeviceOptions) -> "LanguageModel":
-        """Load the causal language model in a run folder. An n-gram model needs no torch."""
+        """Load a causal language model from the folder to which tmcli saved it.
+
+        Loading an n-gram model does not import torch.
+        """
         run_settings = read_run(folder).settings
         vocabulary = Vocabulary.load(folder)
         if run_settings["arch"] == "ngram":
@@ -57,9 +60,9 @@ class LanguageModel:
         self.predictor.save(folder)
 
     def facts(self) -> dict[str, Any]:
-        """Return the vocabulary's fingerprint and the parameter count, for `run.json`.
+        """Return a hash of the vocabulary and the number of parameters, to store in `run.json`.
 
-        Two perplexities are comparable only if the fingerprints are equal.
+        Two models' perplexities are comparable only if their vocabulary hashes are equal.
         """
         return {
             "vocabulary_fingerprint": self.vocabulary.fingerprint,
@@ -69,7 +72,8 @@ class LanguageModel:
     def score(self, documents: Iterable[str]) -> dict[str, Any]:
         """Return the perplexity on the documents, with its confidence interval and word counts.
 
-        Each document is read from its start. Its unknown words and its end are predicted too.
+        No context carries over between documents. The perplexity includes each `<unk>` token, and
+        the `<eos>` token that ends each document.
         """
         from tmcli.scoring.bootstrap import mean_interval
 

@@ -65,7 +65,10 @@ class WordModel(nn.Module):
         raise NotImplementedError
 
     def regularised(self, states: Tensor) -> tuple[Tensor, Tensor | float]:
-        """Return the states after output dropout, and a penalty to add to the training loss."""
+        """Return the hidden states after output dropout, and a regularisation term for the loss.
+
+        This default applies no dropout, and its term is 0.
+        """
         return states, 0.0
 
     @property
@@ -195,9 +198,9 @@ class AwdLstm(WordModel):
 
 
 def new_network(architecture: dict[str, Any], vocabulary_size: int) -> WordModel:
-    """Build an untrained language model from the settings `arch`, `preset` and `order`.
+    """Build an untrained feedforward or AWD-LSTM language model.
 
-    `architecture` holds those settings, as a run records them.
+    `architecture` holds the settings `arch`, `preset` and `order`, as stored in `run.json`.
     """
     if architecture["arch"] == "feedforward":
         return FeedForwardLm(vocabulary_size, architecture["preset"], architecture["order"])
@@ -205,7 +208,7 @@ def new_network(architecture: dict[str, Any], vocabulary_size: int) -> WordModel
 
 
 def load_network(folder: Path, architecture: dict[str, Any], vocabulary_size: int) -> WordModel:
-    """Build the language model that `architecture` describes, and load a run's weights into it."""
+    """Build the language model that `architecture` describes, with the weights in `folder`."""
     return load_weights(new_network(architecture, vocabulary_size), folder / WEIGHTS_FILE)
 
 

@@ -37,7 +37,7 @@ _WORDS_AT_ONCE = 2**22
 class NeuralLmTrainer(CausalLmTrainer):
     """This trainer fits a feedforward or AWD-LSTM language model with a sampled softmax.
 
-    It starts from random weights, or continues the run that `--model` names.
+    It starts from random weights, or from the trained model that `--model` names.
     """
 
     def __init__(

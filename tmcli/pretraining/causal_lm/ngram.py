@@ -19,18 +19,19 @@ _FALLBACK_DISCOUNTS = np.array([0.5, 1.0, 1.5])
 
 @dataclass(frozen=True)
 class _Level:
-    """A `_Level` holds the n-grams of one order, and their histories.
+    """A `_Level` holds an n-gram model's tables for one order, such as all its trigrams.
 
-    A history's id is its index in `keys`. The field names are keys in the stored file.
+    An n-gram's history is its first n - 1 words, and a history's id is its index in `keys`. The
+    field names are also used in the saved file, so they must not change.
     """
 
     keys: np.ndarray
-    """These are the histories, each encoded as `shorter_id * vocabulary_size + oldest_word`.
+    """These are the n-gram histories, each as `shorter_id * vocabulary_size + oldest_word`.
 
-    `shorter_id` is the id, in the level below, of the history without its oldest word.
+    `shorter_id` is the id, in the next lower order, of the history without its oldest word.
     """
     left_over: np.ndarray
-    """This is each history's back-off weight: the probability that it leaves to the level below."""
+    """This is each history's back-off weight: the probability mass left to the next lower order."""
     grams: np.ndarray
     """These are the n-grams, each encoded as `history_id * vocabulary_size + next_word`."""
     shares: np.ndarray
@@ -39,7 +40,7 @@ class _Level:
 
 @dataclass(frozen=True)
 class KneserNey:
-    """A `KneserNey` is an n-gram language model, with one level for each order from unigrams up."""
+    """A `KneserNey` is an n-gram language model with interpolated modified Kneser-Ney smoothing."""
 
     levels: list[_Level]
     size: int
@@ -51,9 +52,9 @@ class KneserNey:
     ) -> "KneserNey":
         """Estimate an n-gram model from a stream of word ids, for a vocabulary of `size` words.
 
-        `sources`, if given, identifies the text of each word. An n-gram that occurs in only one
-        text is then left out, because such n-grams could be chained to recover that text. Its
-        probability goes to the next lower order.
+        `sources`, if given, holds the id of the document that each word comes from. An n-gram of
+        two or more words is then left out if only one document has it, because such n-grams could
+        be chained to recover that document. Its probability goes to the next lower order.
         """
         keys = [np.zeros(1, np.int64)]
         # For each length of history, this holds the id of the history before each word.
@@ -142,13 +143,19 @@ class KneserNey:
 
 
 def _in_several_texts(grams: np.ndarray, sources: np.ndarray) -> np.ndarray:
-    """Return, for each distinct n-gram in sorted order, whether two different texts have it."""
+    """Return, for each distinct n-gram in sorted order, whether it occurs in several documents.
+
+    `grams` holds the code of each n-gram occurrence, and `sources` the id of its document.
+    """
     _, first_indices, indices = np.unique(grams, return_index=True, return_inverse=True)
     return np.bincount(indices, sources != sources[first_indices][indices]) > 0
 
 
 def _without_unused_histories(levels: list[_Level], size: int) -> Iterator[_Level]:
-    """Yield each level without the histories that have no n-gram left, renumbering the others."""
+    """Yield each n-gram order's tables without the histories (contexts) that no n-gram uses.
+
+    The remaining histories are renumbered.
+    """
     shorter = np.zeros(1, np.int64)
     for level in levels:
         used, history_ids = np.unique(level.grams // size, return_inverse=True)

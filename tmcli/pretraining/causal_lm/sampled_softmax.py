@@ -1,4 +1,4 @@
-"""This module trains on windows of a word stream with a sampled softmax over the vocabulary."""
+"""This module makes the batches and the sampled softmax loss for a causal language model."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -25,12 +25,15 @@ class Candidates:
 
     words: np.ndarray
     log_weights: np.ndarray
-    """This is the log of each word's importance weight, which keeps the softmax's sum unbiased."""
+    """These are the words' log importance weights, which are added to their logits.
+
+    They make the sampled softmax's denominator an unbiased estimate of the full softmax's.
+    """
 
 
 @dataclass(frozen=True)
 class Window:
-    """A `Window` is one training item: a span of word ids, with its batch's softmax candidates."""
+    """A `Window` is one training sequence of word ids, with the words for its sampled softmax."""
 
     ids: np.ndarray
     candidates: Candidates
@@ -102,7 +105,7 @@ def draw_candidates(
 
 
 def window_loss(network: WordModel, part: Sequence[Window], batch: Sequence[Window]) -> Tensor:
-    """Return the micro-batch `part`'s share of the whole batch's mean sampled softmax loss."""
+    """Return the micro-batch `part`'s contribution to the mean sampled softmax loss of `batch`."""
     ids = np.stack([window.ids for window in part], axis=1)
     candidates = part[0].candidates
     states, _ = network(ids[:-1])

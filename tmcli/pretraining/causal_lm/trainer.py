@@ -97,9 +97,9 @@ class NgramTrainer(CausalLmTrainer):
         return Trained(time.perf_counter() - started, [], facts)
 
     def _sources(self) -> np.ndarray | None:
-        """Return the id of the document of each word in the stream, or None for a public corpus.
+        """Return the document id of each training word, or None with `--public-corpus`.
 
-        Duplicate documents have the same id.
+        The ids serve to drop n-grams that only one document has. Duplicate documents share an id.
         """
         if self.settings.public_corpus:
             return None

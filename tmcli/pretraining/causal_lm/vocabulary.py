@@ -44,10 +44,11 @@ class Vocabulary:
         return cls(_SPECIAL, cased).extended(documents, size - len(_SPECIAL), public)
 
     def extended(self, documents: Iterable[str], size: int, public: bool) -> "Vocabulary":
-        """Return a copy that also has the `size` most frequent words of the documents.
+        """Return a copy of the vocabulary that also has the documents' `size` most frequent words.
 
-        Existing words keep their ids. Unless the documents are `public`, a word that occurs in only
-        one of them is left out.
+        Existing words keep their ids, and a word that occurs only once is not added. Unless
+        `public` is set, neither is a word that only one document has, since it could be
+        confidential.
         """
         counts = WordCounts(self.cased, public)
         for text in documents:
@@ -99,22 +100,26 @@ class Vocabulary:
 
     @classmethod
     def load(cls, folder: Path) -> "Vocabulary":
-        """Load a run's vocabulary for prediction, with the case folding that the run recorded."""
+        """Load a saved model's vocabulary, folding case as that model did in training."""
         stored = json.loads((folder / VOCABULARY_FILE).read_text(encoding="utf-8"))
         return cls(**stored, fold=CASE_FOLDINGS[read_description(folder).encoder.case_folding])
 
     @classmethod
     def inherit(cls, folder: Path) -> "Vocabulary":
-        """Load a run's vocabulary to train a new run, with the case folding that new runs use."""
+        """Load a saved model's vocabulary for further training, with the current case-folding rule.
+
+        The model's files are checked for damage first.
+        """
         check_if_run(folder)
         return replace(cls.load(folder), fold=fold_case)
 
 
 def histories(ids: np.ndarray, count: int) -> np.ndarray:
-    """Return the last `count` words at each position along axis 0, with the latest word first.
+    """Return, for each position in `ids`, its word id and the `count - 1` ids before it.
 
-    The result has shape (*ids.shape, count), and includes the position's own word. Anything before
-    a document's start, or before the first position, is filled with `END_OF_DOCUMENT`.
+    The latest comes first: `[5, 6, 7]` with a count of 2 gives `[[5, 1], [6, 5], [7, 6]]`. Anything
+    before the start of the document or the array is `END_OF_DOCUMENT`, which is 1. Positions run
+    along axis 0, and the result has the shape (*ids.shape, count).
     """
     padded = np.concatenate([np.full((count - 1, *ids.shape[1:]), END_OF_DOCUMENT, ids.dtype), ids])
     recent = np.lib.stride_tricks.sliding_window_view(padded, count, axis=0)[..., ::-1]
@@ -124,5 +129,5 @@ def histories(ids: np.ndarray, count: int) -> np.ndarray:
 
 
 def preceding(ids: np.ndarray) -> np.ndarray:
-    """Shift `ids` right behind `END_OF_DOCUMENT`, to give the inputs that predict them."""
+    """Return the id of the word before each word: `[5, 6, 7]` gives `[END_OF_DOCUMENT, 5, 6]`."""
     return np.insert(ids[:-1], 0, END_OF_DOCUMENT)

@@ -1,8 +1,8 @@
 """This module builds a new BERT, and initialises it from corpus statistics to train faster.
 
-From random weights, a small BERT predicts only word frequencies for its first minutes. It must
-learn both what words mean and which are neighbours before either lowers the loss. Both can be
-written into the initial weights.
+From random weights, a small BERT predicts only word frequencies for its first minutes. Its loss
+falls further only once it has learnt both word meanings and to attend to nearby tokens. So the
+initial weights provide both.
 """
 
 import math

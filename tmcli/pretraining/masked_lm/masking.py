@@ -24,27 +24,33 @@ _POOL = 2048
 
 @dataclass(frozen=True)
 class MaskedExample:
-    """A `MaskedExample` is a masked sequence with its original tokens and its NSP label."""
+    """A `MaskedExample` is a masked token sequence with the labels for BERT's pretraining tasks.
+
+    The labels are the tokens before masking, and the next-sentence prediction label.
+    """
 
     sequence: Encoded
-    """The sequence's `positions` are `[CLS]`, followed by the positions to predict."""
+    """This is the masked input. Its `positions` index `[CLS]`, then the tokens to predict."""
     targets: np.ndarray
-    """These are the original token ids at the positions to predict."""
+    """These are the true ids of the tokens to predict, as they were before masking."""
     relation: int | None
-    """This is the NSP label, `FOLLOWS` or `UNRELATED`. It is None if the sequence is not a pair."""
+    """This is the next-sentence label, `FOLLOWS` or `UNRELATED`, or None for a single segment."""
 
     def __len__(self) -> int:
         return len(self.sequence)
 
     @property
     def words(self) -> Encoded:
-        """Return a copy of the sequence whose `positions` are only the tokens to predict."""
+        """Return the masked input with `[CLS]` dropped from the `positions` to predict."""
         return replace(self.sequence, positions=self.sequence.positions[1:])
 
 
 @dataclass(frozen=True)
 class SegmentPair:
-    """A `SegmentPair` holds two segments' token ids and their NSP label, or one lone segment."""
+    """A `SegmentPair` holds the token ids of two text segments, and their next-sentence label.
+
+    Without next-sentence prediction, `second` and `relation` are None.
+    """
 
     first: np.ndarray
     second: np.ndarray | None = None
@@ -92,9 +98,9 @@ def make_pairs(
 
 
 def _split_point(passage: Passage, random: np.random.Generator) -> int:
-    """Return a random split point in the passage's middle half, at the strongest boundary there.
+    """Return a random token index, in the passage's middle half, at which to split it in two.
 
-    A sentence boundary is preferred, and then a word boundary.
+    The index starts a sentence if possible, or else a word, or else any token.
     """
     size = len(passage.ids)
     low = max(1, size // 4)
@@ -136,7 +142,10 @@ class Masker:
 
 @dataclass(frozen=True)
 class MaskingRecipe:
-    """A `MaskingRecipe` says how to mask passages, and whether to make NSP pairs of them first."""
+    """A `MaskingRecipe` turns tokenised passages into examples for masked language modelling.
+
+    With `paired`, it first splits them into segment pairs for next-sentence prediction.
+    """
 
     masker: Masker
     max_tokens: int
@@ -145,7 +154,7 @@ class MaskingRecipe:
     def masked_examples(
         self, passages: Sequence[Passage], random: np.random.Generator
     ) -> list[MaskedExample]:
-        """Return one masked example for each passage, as an NSP pair if `paired` is set."""
+        """Return one masked example per passage, as a next-sentence pair if `paired` is set."""
         pairs = (
             make_pairs(passages, self.max_tokens, random)
             if self.paired
@@ -155,9 +164,9 @@ class MaskingRecipe:
 
 
 class MaskedBatches:
-    """`MaskedBatches` deals passages into batches, with new pairs and masks in each epoch.
+    """`MaskedBatches` gives batches of masked language modelling examples, made anew each epoch.
 
-    The examples are made for one pool of about 2,000 passages at a time.
+    The passages are masked, and paired for next-sentence prediction, about 2,000 at a time.
     """
 
     def __init__(self, passages: Passages, recipe: MaskingRecipe, size: int, seed: int) -> None:
@@ -183,7 +192,10 @@ class MaskedBatches:
         return examples[start:stop]
 
     def _pool_start(self, pool: int) -> int:
-        """Return how many of an epoch's passages come before the pool with this index."""
+        """Return the position of a pool's first passage in the epoch's shuffled order.
+
+        A pool is a series of consecutive batches whose passages are paired and masked together.
+        """
         return self._batch_start(math.ceil(pool * self.per_epoch / self._pool_count))
 
     def _batch_start(self, index: int) -> int:

@@ -55,7 +55,10 @@ def load_with_mlm_head(pretrained: Pretrained, device: torch.device) -> tuple[An
 
 
 def warn_of_new_head(name: str, new_keys: set[str]) -> None:
-    """Warn if the model's MLM head is untrained, given the names of its new parameters."""
+    """Warn if the model `name` has no trained masked language modelling head.
+
+    `new_keys` names the parameters that its checkpoint lacked, which were randomly initialised.
+    """
     if any("pooler" not in key and "seq_relationship" not in key for key in new_keys):
         log.warning(
             f"{name} has no trained head for masked language modelling, so a new one is made. "
@@ -103,9 +106,9 @@ class MaskedModel:
         save_pretrained(self.model, self.tokenizer, folder)
 
     def facts(self) -> dict[str, Any]:
-        """Return the execution path (packed or padded) and vocabulary fingerprint, for `run.json`.
+        """Return how batches are run (`packed` or `padded`) and a vocabulary hash, for `run.json`.
 
-        Two MLM losses are comparable only if the fingerprints are equal.
+        Two models' MLM losses are comparable only if their vocabulary hashes are equal.
         """
         vocabulary = json.dumps(self.tokenizer.get_vocab(), sort_keys=True)
         digest = hashlib.sha256(vocabulary.encode()).hexdigest()[:16]
@@ -147,7 +150,10 @@ class MaskedModel:
         return heads.predictions.transform(words), heads.seq_relationship(pooled)
 
     def loss(self, part: Sequence[MaskedExample], batch: Sequence[MaskedExample]) -> Tensor:
-        """Return the micro-batch `part`'s share of the whole batch's mean MLM and NSP losses."""
+        """Return the micro-batch `part`'s contribution to the loss of the whole `batch`.
+
+        That loss is the mean masked-token loss, plus the mean next-sentence loss if there is one.
+        """
         targets, true_relations = (
             to_device(array, self.model.device) for array in _targets_and_relations(part)
         )
@@ -194,10 +200,10 @@ class MaskedModel:
         }
 
     def _example_counts(self, batch: Sequence[MaskedExample]) -> list[Tensor]:
-        """Return five sums for each masked example, from which the metrics are computed.
+        """Return five numbers for each example, which are summed over examples to give the metrics.
 
-        They are the MLM loss, the correctly predicted tokens, the masked tokens, the correctly
-        classified pairs (0 or 1), and the pairs (0 or 1).
+        They are the summed MLM loss, the number of tokens predicted correctly, the number of tokens
+        to predict, 1 if the next-sentence prediction is right, and 1 if the example is a pair.
         """
         words, nsp_logits = self.logits([example.sequence for example in batch])
         targets, true_relations = (

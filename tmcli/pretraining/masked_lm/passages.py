@@ -41,7 +41,7 @@ class Passage:
 
     ids: np.ndarray
     starts: np.ndarray
-    """This says whether each token starts a sentence, starts a word or continues a word."""
+    """Each token has a code here: 2 starts a sentence, 1 starts a word and 0 continues one."""
     document: int
     """This is the index of the document that the passage comes from."""
 

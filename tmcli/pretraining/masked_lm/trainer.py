@@ -105,7 +105,10 @@ class MaskedLmTrainer:
         return self.model.score(self.held_out)
 
     def plan(self) -> Plan:
-        """Return the plan for the training loop, without a checkpoint path."""
+        """Return the network, loss, batches and optimiser settings as a training `Plan`.
+
+        The caller sets the plan's checkpoint path.
+        """
         schedule = warm_up_and_decay(_WARM_UP)
         return Plan(
             network=self.model.model,

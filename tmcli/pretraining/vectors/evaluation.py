@@ -80,8 +80,8 @@ def score_questions(
 ) -> dict[str, Any]:
     """Score word vectors on a test: accuracy for analogies, or correlations for word pairs.
 
-    Only questions whose words all have a vector are scored, and `coverage` is their share.
-    Analogies use only the `commonest` most frequent words.
+    A question is skipped if one of its words has no vector, and `coverage` in the result is the
+    fraction that was scored. Analogies use only the vectors of the `commonest` most frequent words.
     """
     are_pairs = questions[0].score is not None
     vectors = vectors.lower_cased(None if are_pairs else commonest)

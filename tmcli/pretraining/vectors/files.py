@@ -23,7 +23,7 @@ _HEADER = re.compile(r"\s*([0-9]{1,12})[ \t]+([0-9]{1,12})\s*")
 
 
 def read_vectors(name: str, encoding: str = "utf-8") -> Vectors:
-    """Read word vectors from a text file, a `.bin` file or a run of `tmcli vectors train`."""
+    """Read word vectors from a text file, a `.bin` file or a folder from `tmcli vectors train`."""
     path = Path(name).expanduser()
     check_if_run(path)
     if is_run(path) or is_unfinished(path):

@@ -19,7 +19,7 @@ class Vectors:
     """A `Vectors` holds a list of words and one static embedding for each."""
 
     words: list[str]
-    """The words are in order of descending frequency, as in the published files."""
+    """These are the words, most frequent first, as in word2vec and GloVe files."""
     matrix: np.ndarray
     """This holds one vector for each word, with shape (words, dimension)."""
 
@@ -44,7 +44,7 @@ class Vectors:
         return Vectors(list(first_rows), self.matrix[list(first_rows.values())])
 
     def row_of(self, word: str) -> int:
-        """Return a word's row in the matrix, falling back on another case or Unicode form.
+        """Return the index of a word's vector, ignoring case and Unicode form if no word is equal.
 
         An unknown word raises an error that suggests similar spellings.
         """
