@@ -17,17 +17,20 @@ import numpy as np
 _RESAMPLES = 2000
 _PERMUTATIONS = 9999
 FEW_UNITS = 30
-"""With fewer resampling units than this, a 95% interval covers the true score too rarely."""
+"""A 95% interval from fewer independent examples or groups than this is too often wrong."""
 # Random samples are drawn in blocks of at most this many numbers, to bound memory.
 _CELLS_AT_ONCE = 2_000_000
 
 Interval = tuple[float, float]
 Measure = Callable[[np.ndarray], np.ndarray]
-"""A measure turns summed counts of shape (..., columns) into scores of shape (...)."""
+"""A `Measure` computes a metric, such as accuracy, from counts summed over the examples.
+
+It turns sums of shape (..., columns), such as (correct, total), into scores of shape (...).
+"""
 
 
 def ratios(sums: np.ndarray) -> np.ndarray:
-    """Divide the first column of (..., columns) sums by the second, giving 0 where that is 0."""
+    """Return `sums[..., 0] / sums[..., 1]`, with 0 wherever the denominator is 0."""
     numerator, denominator = sums[..., 0], sums[..., 1]
     return np.divide(
         numerator, denominator, out=np.zeros(denominator.shape), where=denominator > 1e-9
@@ -35,19 +38,20 @@ def ratios(sums: np.ndarray) -> np.ndarray:
 
 
 def pad_to_same_width(counts: Sequence[np.ndarray]) -> list[np.ndarray]:
-    """Pad several systems' (units, columns) counts with columns of zeros to the same width.
+    """Pad each system's 2-D array of counts with columns of zeros, so that all are equally wide.
 
-    For macro F1, a system has extra columns for the labels that it predicts and the gold data
-    lacks.
+    Widths can differ for macro F1, where a system has extra columns for the labels that it predicts
+    and the gold data lacks.
     """
     width = max(system.shape[1] for system in counts)
     return [np.pad(system, ((0, 0), (0, width - system.shape[1]))) for system in counts]
 
 
 def by_unit(counts: np.ndarray, groups: Sequence[Hashable | None]) -> np.ndarray:
-    """Sum (examples, columns) counts within each group, and return them as (units, columns).
+    """Sum the rows of `counts` that belong to one group, and return one row for each group.
 
-    An example whose group is None is a resampling unit by itself.
+    `counts` and `groups` have one entry for each example. An example whose group is None keeps a
+    row of its own. The returned rows are the units that the bootstrap resamples.
     """
     units: dict[Hashable, int] = {}
     keys = ((None, index) if group is None else (group,) for index, group in enumerate(groups))
@@ -58,18 +62,18 @@ def by_unit(counts: np.ndarray, groups: Sequence[Hashable | None]) -> np.ndarray
 
 
 def overall_score(counts: np.ndarray, measure: Measure = ratios) -> float:
-    """Return the score of all units together: `measure` of the column sums of `counts`."""
+    """Return a metric over all examples, by applying `measure` to the column sums of `counts`."""
     return float(measure(counts.sum(axis=0)))
 
 
 def interval(
     counts: np.ndarray, measure: Measure = ratios, pseudo_counts: np.ndarray | None = None
 ) -> Interval:
-    """Return a 95% confidence interval for a score from 0 to 1, given (units, columns) counts.
+    """Return a 95% Wilson confidence interval for a metric that lies between 0 and 1.
 
-    This is the Wilson score interval. Unless each unit is one right or wrong answer, it uses the
-    effective sample size that the bootstrap variance implies. `pseudo_counts` are extra rows of
-    counts, which enter the bootstrap but not the score.
+    `counts` has a row for each independent example or group, and `measure` turns the column sums
+    into the metric. Unless each row is one right or wrong answer, the sample size is estimated from
+    the bootstrap variance. `pseudo_counts` are extra rows that affect only that variance.
     """
     score = overall_score(counts, measure)
     size = float(len(counts))
@@ -100,8 +104,8 @@ def interval(
 def mean_interval(counts: np.ndarray) -> Interval | None:
     """Return a 95% confidence interval for a mean with no upper bound, such as a loss.
 
-    Each row of `counts` holds one unit's total and its number of items. The result is Student's t
-    interval with a bootstrap standard error, or None if there are fewer than two units.
+    Each row of `counts` is (sum of values, number of values) for one independent example or group.
+    The result is Student's t interval with a bootstrap standard error, or None for under two rows.
     """
     units = len(counts)
     if units < 2:
@@ -118,9 +122,9 @@ def paired_permutation_test(
 ) -> float:
     """Return the two-sided p-value of a paired permutation test between two systems.
 
-    `first` and `second` are the systems' (units, columns) counts on the same units. The null
-    hypothesis is that each unit's two results are exchangeable. If each unit is one right or wrong
-    answer, this is McNemar's exact test.
+    `first` and `second` hold each system's counts, such as (correct, total), with one row for each
+    independent example or group. `measure` turns column sums into the metric. The test swaps rows
+    between the systems. If each row is one right or wrong answer, this is McNemar's exact test.
     """
     from scipy import special
 
@@ -173,9 +177,10 @@ def difference(
 ) -> Difference:
     """Return the first system's score minus the second's, with a 95% confidence interval.
 
-    `first` and `second` are (units, columns) counts on the same units. The interval combines the
-    variance of a paired bootstrap with the variance between training seeds. `by_seed` has the
-    difference under each seed, if there are several. `bounds` is the range of the metric.
+    `first` and `second` hold each system's counts, with one row for each independent example or
+    group, and `measure` turns column sums into the score. The interval combines the variance of a
+    paired bootstrap with the variance between training seeds. `by_seed` has the difference under
+    each seed, if there are several. `bounds` is the range of the metric.
     """
     value = overall_score(first, measure) - overall_score(second, measure)
     units = len(first)
@@ -212,9 +217,10 @@ def _t_quantile(freedom: float) -> float:
 
 
 def _shifts_of_all_swaps(changes: np.ndarray) -> np.ndarray:
-    """Return the sum of every subset of the (units, columns) `changes`, as (subsets, columns).
+    """Return the sum of every subset of the rows of `changes`, as (2 ** rows, columns).
 
-    Each sum is what swapping those units' results between two systems adds to the first system.
+    A row is one system's counts minus another's, for one example or group. So each sum is what one
+    permutation of an exact paired test moves from one system's totals to the other's.
     """
     # The bits of a subset's number say which units it holds.
     is_swapped = (np.arange(2 ** len(changes))[:, None] >> np.arange(len(changes))) & 1
@@ -222,9 +228,10 @@ def _shifts_of_all_swaps(changes: np.ndarray) -> np.ndarray:
 
 
 def _shifts_of_random_swaps(changes: np.ndarray) -> np.ndarray:
-    """Return the sums of random subsets of the (units, columns) `changes`, one row per permutation.
+    """Return the sums of random subsets of the rows of `changes`, as (permutations, columns).
 
-    Each sum is what swapping those units' results between two systems adds to the first system.
+    A row is one system's counts minus another's, for one example or group. So each sum is what one
+    random permutation of a paired test moves from one system's totals to the other's.
     """
     # Equal rows are interchangeable, so it is enough to draw how many of each are swapped.
     distinct, repeats = np.unique(changes, axis=0, return_counts=True)
@@ -238,7 +245,8 @@ def _shifts_of_random_swaps(changes: np.ndarray) -> np.ndarray:
 def _bootstrap(systems: Sequence[np.ndarray], measure: Measure) -> np.ndarray:
     """Return each system's score on each bootstrap resample, as (resamples, systems).
 
-    Units are sampled with replacement, and all systems are scored on the same resamples.
+    Each system is an array of counts with one row for each independent example or group. The rows
+    are drawn with replacement, the same for all systems, and `measure` scores their column sums.
     """
     counts = np.hstack(systems)
     # Equal rows are interchangeable, so it is enough to draw how often each distinct row occurs.
@@ -251,6 +259,9 @@ def _bootstrap(systems: Sequence[np.ndarray], measure: Measure) -> np.ndarray:
 
 
 def _block_sizes(samples: int, width: int) -> list[int]:
-    """Split a number of random samples, of `width` numbers each, into blocks that fit in memory."""
+    """Return block sizes that add up to `samples`, such that each block fits in memory.
+
+    A block is an array of shape (block size, `width`).
+    """
     size = max(1, _CELLS_AT_ONCE // max(1, width))
     return [min(size, samples - start) for start in range(0, samples, size)]

@@ -52,7 +52,7 @@ def best_sigmoid_scale(logits: np.ndarray, is_gold: np.ndarray) -> float:
 
 
 def _scale_of_least_error(error: Callable[[float], float]) -> float:
-    """Return the scale that minimises `error`, which is a function of the scale's logarithm."""
+    """Return the factor on the logits (1 / the temperature) that minimises `error(log(factor))`."""
     from scipy.optimize import minimize_scalar
 
     # The error is flat at both extremes, where a local search could get stuck, so a grid search

@@ -1,4 +1,4 @@
-"""This module holds the metric table: the name, direction, range and format of every score."""
+"""This module defines `METRICS`, which gives each metric's name, direction, range and format."""
 
 import math
 from dataclasses import dataclass
@@ -8,13 +8,13 @@ _SIGNIFICANT_DIGITS = 4
 
 @dataclass(frozen=True)
 class Metric:
-    """A `Metric` says how one score is named, ranked and shown. It is a row of the metric table.
+    """A `Metric` says how one kind of score, such as accuracy, is named, ranked and shown.
 
     The defaults describe a fraction from 0 to 1 that is shown as a percentage.
     """
 
     name: str
-    """This is the metric's key in a metrics object, such as `macro_f1`."""
+    """This is the key, such as `macro_f1`, under which the metric's value is stored in JSON."""
     term: str
     """This is the metric's name inside a sentence, such as "macro F1"."""
     higher_is_better: bool = True
@@ -28,7 +28,7 @@ class Metric:
     None means four significant digits, which suits a value that can be of any size.
     """
     is_headline: bool = False
-    """This is true if the metric is the default headline metric of some task."""
+    """This is true if some task chooses and ranks its models by this metric by default."""
 
     @property
     def title(self) -> str:
@@ -65,7 +65,7 @@ class Metric:
 
 
 def _unbounded(name: str, term: str, decimals: int | None, is_headline: bool = False) -> Metric:
-    """Return the table row of a metric, such as a loss, that has no upper bound and is best low."""
+    """Return a `Metric`, such as a loss, that has no upper bound and is better when lower."""
     return Metric(
         name,
         term,

@@ -69,11 +69,11 @@ def macro_f1(sums: np.ndarray) -> np.ndarray:
 
 
 def class_pseudo_counts(counts: np.ndarray) -> np.ndarray:
-    """Return extra rows of `class_counts` that keep a bootstrap of macro F1 from being too sure.
+    """Return made-up rows of `class_counts` that let rare classes vary in a macro F1 bootstrap.
 
-    A class with at most one true positive gets a row with one more, and a class with at most one
-    mistake gets a row with one more. Without these rows, a rare class that was never predicted
-    correctly would score 0 in every resample.
+    Each class with at most one true positive gets a row that holds a true positive. Each class with
+    at most one mistake gets a row that holds a mistake. Otherwise a rare class that was never
+    predicted correctly would score 0 in every resample, and the interval would be too narrow.
     """
     numerators, denominators = counts.sum(axis=0).reshape(-1, 2).T
     has_few_correct = (numerators <= 2) & (denominators > 0)

@@ -13,7 +13,10 @@ _LEAST_VARIANCE = 1e-9
 
 
 def score_values(gold: Sequence[float], predicted: Sequence[float]) -> dict[str, Any]:
-    """Return the regression metrics. A correlation is 0 if either side is constant."""
+    """Return the Spearman and Pearson correlations, MAE and RMSE of predicted against gold values.
+
+    A correlation is 0 if the gold values or the predicted values are all equal.
+    """
     truth, guess = np.array(gold, np.float64), np.array(predicted, np.float64)
     errors = guess - truth
     return {
@@ -26,9 +29,10 @@ def score_values(gold: Sequence[float], predicted: Sequence[float]) -> dict[str,
 
 
 def rank_moments(gold: Sequence[float], predicted: Sequence[float]) -> np.ndarray:
-    """Return a row for each example, from whose sums `correlation` gives Spearman's coefficient.
+    """Return (1, x, y, x², y², xy) for each example, where x and y are its standardised ranks.
 
-    The ranks are those in the whole sample, and stay fixed when the rows are resampled.
+    x ranks the gold value and y the predicted one. `correlation` turns the column sums into
+    Spearman's coefficient. The ranks stay fixed when the bootstrap resamples the rows.
     """
     return _moments(_ranks(gold), _ranks(predicted))
 
@@ -44,7 +48,11 @@ def correlation(sums: np.ndarray) -> np.ndarray:
 
 
 def correlation_interval(moments: np.ndarray) -> Interval:
-    """Return a 95% bootstrap interval, by moving the correlation onto the range from 0 to 1."""
+    """Return a 95% confidence interval for a correlation, from rows of (1, x, y, x², y², xy).
+
+    The correlation is rescaled to between 0 and 1 for `bootstrap.interval`, and the ends of the
+    interval are scaled back.
+    """
     low, high = bootstrap.interval(moments, lambda sums: (correlation(sums) + 1) / 2)
     return 2 * low - 1, 2 * high - 1
 
@@ -61,7 +69,10 @@ def _moments(gold: np.ndarray, predicted: np.ndarray) -> np.ndarray:
 
 
 def _standardised(values: np.ndarray) -> np.ndarray:
-    """Standardise values, since sums of squares would lose the digits of timestamps, say."""
+    """Return the values as z-scores, or zeros if they are all equal.
+
+    Sums of squares of large raw values, such as timestamps, would lose precision.
+    """
     if values.min() == values.max():
         return np.zeros(len(values))
     return (values - values.mean()) / values.std()

@@ -35,10 +35,10 @@ class ThresholdSweep:
         measure: Measure,
         thresholds: np.ndarray | None = None,
     ) -> "ThresholdSweep":
-        """Count each label's F1 at each threshold, from (examples, labels) logits and gold labels.
+        """Return the numerator and denominator of each label's F1 at each decision threshold.
 
-        Unless `thresholds` are given, candidates are taken from the logits. An infinite logit is
-        above or below every threshold.
+        `logits` and `is_gold` are (examples, labels). Unless `thresholds` are given, candidates are
+        taken from the logits. An infinite logit is above or below every threshold.
         """
         if thresholds is None:
             thresholds = _candidate_thresholds(logits, int(is_gold.sum()))
@@ -54,7 +54,7 @@ class ThresholdSweep:
         return cls(thresholds, counts, is_gold.sum(axis=0), measure)
 
     def best_shared(self) -> np.ndarray:
-        """Return the index of the best threshold for all labels together, once for each label."""
+        """Return the index of the best single threshold for all labels, repeated for each label."""
         scores = self.measure(self.counts.reshape(len(self.thresholds), -1))
         return np.full(len(self.support), scores.argmax())
 
@@ -73,7 +73,7 @@ class ThresholdSweep:
         return chosen
 
     def score(self, chosen: np.ndarray) -> float:
-        """Return the overall score when each label uses the threshold at its index in `chosen`."""
+        """Return the F1 over all labels, where label i uses `thresholds[chosen[i]]`."""
         return float(self.measure(self._counts_at(chosen).ravel()))
 
     def _counts_at(self, chosen: np.ndarray) -> np.ndarray:
@@ -101,10 +101,11 @@ def best_thresholds(
 
 
 def _candidate_thresholds(logits: np.ndarray, positives: int) -> np.ndarray:
-    """Return the thresholds to try: 0, midpoints between the highest logits, and one above all.
+    """Return logit thresholds to try: 0, midpoints between the highest logits, and one above all.
 
-    With a midpoint, a rounding error moves no logit across the threshold. The candidates are sorted
-    by their distance from 0, so that a tie goes to the nearest.
+    `positives`, the number of gold labels, sets how many of the highest logits are used. The
+    thresholds are sorted by their distance from 0, so that a tie in score goes to the one nearest
+    0.
     """
     highest = np.sort(logits[np.isfinite(logits)])[::-1][: 4 * positives + logits.shape[1]]
     values = np.unique(highest.round(3))

@@ -25,7 +25,7 @@ _BY_NAME: dict[str, type[Task]] = {task_class.spec.name: task_class for task_cla
 
 
 def task_for(name: str, labels: Iterable[str] | None = None, metric: str | None = None) -> Task:
-    """Return the task called `name`, with `metric` as its headline metric if one is given.
+    """Return the task called `name`, set to rank models by `metric` if one is given.
 
     If the `labels` of a tagging task have no prefixes such as `B-`, they mark no entities, and the
     task that is returned decodes and scores them word by word.

@@ -1,4 +1,4 @@
-"""This module defines `Task`, the base class of every task, and the decision rule that it reads.
+"""This module defines `Task`, the base class of classification, tagging and the other tasks.
 
 An input passes through four forms. The *raw input* is what a user gives. `Task.prepare` turns that
 into the *model input*. `Task.decode` turns the model's logits into a *prediction*, and
@@ -28,7 +28,7 @@ from tmcli.settings.model_options import Decode
 from tmcli.settings.tasks import InputShape, TaskName, TaskSpec
 
 Metrics = dict[str, Any]
-"""A metrics object holds the scores of one split by name, as they are written to JSON."""
+"""A `Metrics` dictionary maps metric names, such as `accuracy`, to their values on one split."""
 Record = dict[str, Any]
 """A record is the JSON object that holds one input and the prediction for it."""
 RawInput = str | Sequence[str]
@@ -53,7 +53,7 @@ class Thresholds:
 
 @dataclass(frozen=True)
 class DecisionRule:
-    """A `DecisionRule` holds what a task needs in order to turn logits into predictions."""
+    """A `DecisionRule` holds the labels, thresholds and so on that turn logits into predictions."""
 
     labels: list[str]
     """These are the model's labels, in the order of its logits."""
@@ -65,7 +65,10 @@ class DecisionRule:
     hides_unseen_punctuation: bool = True
     """If true, a word-level tagger skips the punctuation that its training data did not have."""
     may_be_iob1: bool = False
-    """This is true for another tool's tagger, which may open an entity with I-, as IOB1 does."""
+    """If true, the tagger may open an entity with I-, as the tag scheme IOB1 does.
+
+    This is set for a model that tmcli did not train, whose tag scheme is unknown.
+    """
 
     @property
     def outputs(self) -> list[str]:
@@ -80,13 +83,13 @@ class DecisionRule:
 
 @dataclass(frozen=True)
 class Calibration:
-    """A `Calibration` holds the temperature and thresholds fitted on the selection set."""
+    """A `Calibration` holds the temperature and decision thresholds fitted on validation data."""
 
     scale: float
     """The model's logits are multiplied by this factor, which is 1 / the temperature."""
     thresholds: Thresholds | None
     predictions: list[Any]
-    """These are the predictions for the selection set with the new scale and thresholds."""
+    """These are the predictions for the validation data, after calibration."""
 
 
 class Task:
@@ -98,15 +101,15 @@ class Task:
     """
 
     spec: TaskSpec
-    """This is the task's row in the task table, `tmcli.settings.tasks.TASKS`."""
+    """This describes the task's name and input shapes, and comes from `settings.tasks.TASKS`."""
     headline_metric: str
     """Models are chosen and ranked by the metric that has this name in `METRICS`."""
     other_metrics: tuple[str, ...] = ()
-    """--select-by can make any of these metrics the headline metric."""
+    """These metrics can replace the task's default one for choosing models, with --select-by."""
     marks_entities = False
     """This is true if the task's tags mark entities, each of which may span several words."""
     gives_probabilities = False
-    """This is true if a record has one `label`, with a probability under `score`."""
+    """If true, `tmcli predict` writes one `label` per input, and its probability as `score`."""
     unicode_form = "NFC"
     """Every text is converted to this Unicode form before the model reads it."""
     word_splitting = DEFAULT_RULE
@@ -132,10 +135,10 @@ class Task:
 
     @property
     def unlabelled_layout(self) -> TaskName | None:
-        """Return the name of the task whose column rules find the inputs in an unlabelled file.
+        """Return the name of the task whose rules pick the input columns of an unlabelled file.
 
-        Return None to let the file decide, as tagging does: such a file may hold texts, lists of
-        words or CoNLL columns.
+        That is "classification" for one text and "pairs" for two. For tagging it is None, since the
+        file may hold texts, lists of words or CoNLL columns.
         """
         return _LAYOUTS[self.input_shape]
 
@@ -157,9 +160,9 @@ class Task:
         return not all(text.strip() for text in texts)
 
     def with_headline_metric(self, metric: str | None) -> Self:
-        """Return the task with `metric` as its headline metric, or unchanged if that is None.
+        """Return the task set to choose and rank models by `metric`, or unchanged if that is None.
 
-        Raise an `InputError` if `metric` is neither the headline metric nor one of `other_metrics`.
+        Raise an `InputError` if `metric` is neither `headline_metric` nor one of `other_metrics`.
         """
         if metric in (None, self.headline_metric):
             return self
@@ -210,17 +213,17 @@ class Task:
         return self.prepare_all(example.raw for example in examples)
 
     def for_model(self, examples: Sequence[Example]) -> list[Example]:
-        """Return the examples with inputs as the model reads them, and targets aligned to them."""
+        """Return the examples with each input preprocessed for the model, and targets to match."""
         return [
             self.with_input(example, prepared)
             for example, prepared in zip(examples, self.inputs_of(examples), strict=True)
         ]
 
     def for_training(self, examples: Sequence[Example]) -> list[Example]:
-        """Return the prepared examples that a model trains on.
+        """Return the examples to train on, with their inputs preprocessed for the model.
 
-        The default returns `for_model(examples)`. A task may add further examples derived from
-        them.
+        The default returns `for_model(examples)`. A task may add variants of the examples, as
+        tagging does for scripts without spaces.
         """
         return self.for_model(examples)
 
@@ -275,7 +278,7 @@ class Task:
     def initial_rule(
         self, labels: list[str], train: Sequence[Example], decode: Decode
     ) -> DecisionRule:
-        """Return the decision rule of a model that is about to be trained, before any calibration.
+        """Return the `DecisionRule`, which turns logits into predictions, for an untrained model.
 
         `labels` are the model's labels, and `decode` is the value of --decode, which only tagging
         uses.
@@ -283,14 +286,18 @@ class Task:
         return DecisionRule(labels)
 
     def describe_rule(self, rule: DecisionRule) -> dict[str, Any]:
-        """Return the JSON values that `run.json` must keep for `stored_rule` to rebuild the rule.
+        """Return the settings of a `DecisionRule` as JSON values, to be saved in `run.json`.
 
-        Leave out the labels, which are stored separately.
+        `stored_rule` rebuilds the rule from these values. Leave out the labels, which are saved
+        separately.
         """
         return {}
 
     def stored_rule(self, labels: list[str], described: Mapping[str, Any]) -> DecisionRule:
-        """Return a saved model's decision rule, from its labels and `describe_rule`'s output."""
+        """Rebuild a saved model's `DecisionRule`, which turns its logits into predictions.
+
+        `described` holds the values that `describe_rule` returned when the model was saved.
+        """
         return DecisionRule(labels)
 
     def decode(self, scores: Sequence[np.ndarray], decision_rule: DecisionRule) -> list[Any]:
@@ -298,15 +305,15 @@ class Task:
 
         An input has one row, or in tagging one for each word. A prediction is made of plain Python
         values, such as a probability for each label, and is later passed to `answer` and `record`.
-        Question answering and text-to-text do not implement this, because their methods make the
-        predictions themselves.
+        Question answering and text-to-text do not implement this, because their models return
+        finished predictions instead of logits.
         """
         raise NotImplementedError
 
     def calibration(
         self, gold: Sequence[Any], predictions: Sequence[Any], decision_rule: DecisionRule
     ) -> Calibration | None:
-        """Return a temperature and thresholds fitted to the predictions on the selection set.
+        """Return a temperature and decision thresholds fitted to predictions on validation data.
 
         Return None, as the default does, to leave the model uncalibrated.
         """
@@ -328,7 +335,7 @@ class Task:
         return list(example.targets)
 
     def stored_gold(self, example: Example) -> Record:
-        """Return the fields that hold the example's gold answer in a run's stored predictions."""
+        """Return the JSON fields that save the example's gold answer beside a prediction."""
         return {"gold": self.gold(example)}
 
     def recorded_gold(self, record: Record) -> Any:
@@ -352,10 +359,11 @@ class Task:
         return gold
 
     def score(self, gold: Sequence[Any], answers: Sequence[Any], strict: bool = False) -> Metrics:
-        """Return the metrics object for predicted answers against their gold answers.
+        """Return the task's scores by metric name, for predicted answers against gold answers.
 
-        This passes both sides through `comparable` and then calls `metrics`, which is the method
-        that a new task implements. Only entity tagging accepts `strict`.
+        This normalises both lists with `comparable` and then calls `metrics`, which is the method
+        that a new task implements. Only entity tagging accepts `strict`, which ignores entities
+        that open with a stray I- tag.
         """
         if strict:
             raise InputError(
@@ -366,7 +374,7 @@ class Task:
     def metrics(self, gold: Sequence[Any], answers: Sequence[Any]) -> Metrics:
         """Return every score of the task by name, for predicted answers against gold answers.
 
-        Both sides have passed through `comparable`. The result must have `n`, the number of
+        Both lists are already normalised by `comparable`. The result must have `n`, the number of
         examples, and a key for `headline_metric` and for each of `other_metrics`.
         """
         raise NotImplementedError
@@ -374,9 +382,9 @@ class Task:
     def selection_score(
         self, gold: Sequence[Any], predictions: Sequence[Any], decision_rule: DecisionRule
     ) -> float:
-        """Return the headline metric of the predictions, with the sign that makes higher better.
+        """Return the predictions' score on the task's main metric, negated if lower is better.
 
-        Epochs and hyperparameters are chosen by this score on the selection set.
+        Epochs and hyperparameters are chosen by this score on the validation data.
         """
         metrics = self.score(gold, [self.answer(prediction) for prediction in predictions])
         return self.metric.oriented(metrics[self.headline_metric])
@@ -384,28 +392,28 @@ class Task:
     def counts(
         self, gold: Sequence[Any], answers: Sequence[Any], strict: bool = False
     ) -> np.ndarray:
-        """Return the headline metric's sufficient statistics, as an (examples, columns) array.
+        """Return the sufficient statistics of the task's main metric, as (examples, columns).
 
-        `measure` must turn the column sums into the headline metric. For accuracy, a row is (1 if
-        correct else 0, 1). Confidence intervals and paired tests resample these rows. The answers
-        have not passed through `comparable`, so call that here if the task overrides it.
+        `measure` must turn the column sums into that metric. For accuracy, a row is (1 if correct
+        else 0, 1). Confidence intervals and paired tests resample these rows. The answers are not
+        yet normalised, so call `comparable` here if the task overrides it.
         """
         raise NotImplementedError
 
     def interval(self, units: np.ndarray) -> Interval:
-        """Return the headline metric's 95% confidence interval, as (low, high).
+        """Return the 95% confidence interval of the task's main metric, as (low, high).
 
-        `units` is (units, columns): the rows of `counts`, summed within each resampling unit. The
-        default is valid only for a metric that lies between 0 and 1.
+        `units` holds the rows that `counts` returns, summed within each set of examples that are
+        resampled together, such as duplicates. The default suits only a metric from 0 to 1.
         """
         pseudo_counts = class_pseudo_counts(units) if self.headline_metric == "macro_f1" else None
         return interval(units, self.measure, pseudo_counts)
 
     def measure(self, sums: np.ndarray) -> np.ndarray:
-        """Return the headline metric, of shape (...), from summed `counts` of shape (..., columns).
+        """Return the task's main metric, of shape (...), from summed `counts` of (..., columns).
 
         The leading axes hold bootstrap resamples, so the computation must be vectorised. The
-        default divides the first column by the second, unless the headline metric is macro F1.
+        default divides the first column by the second, unless the metric is macro F1.
         """
         return macro_f1(sums) if self.headline_metric == "macro_f1" else ratios(sums)
 
@@ -448,9 +456,10 @@ class Task:
         raise NotImplementedError
 
     def classes(self, labels: Sequence[str]) -> set[str]:
-        """Return the class names behind these labels, by which a model is matched with a data set.
+        """Return the classes that these labels stand for, to compare a model's with a data set's.
 
-        The default returns the labels themselves. Entity tagging returns the entity types.
+        The default returns the labels themselves. Entity tagging returns the entity types, such as
+        `PER` for `B-PER` and `I-PER`.
         """
         return set(labels)
 
@@ -466,9 +475,9 @@ class Task:
 def score_predictions(
     task: Task, examples: Sequence[Example], predictions: Sequence[Any], strict: bool = False
 ) -> Metrics:
-    """Return the metrics object for a model's predictions on these examples.
+    """Return the task's scores by metric name, for a model's predictions on these examples.
 
-    Every method is scored through this function.
+    Every kind of model is scored through this function, so that their scores are comparable.
     """
     answers = [task.answer(prediction) for prediction in predictions]
     return task.score([task.gold(example) for example in examples], answers, strict)
@@ -477,9 +486,10 @@ def score_predictions(
 def with_interval(
     task: Task, examples: Sequence[Example], answers: Sequence[Any], metrics: Metrics
 ) -> Metrics:
-    """Return the metrics with the headline metric's 95% confidence interval added.
+    """Return `metrics` with the 95% confidence interval of the task's main metric as `interval`.
 
-    A cluster of duplicates or the rows of one group are resampled together, as one unit.
+    The bootstrap resamples duplicates together, and likewise the rows of one group, such as a
+    customer.
     """
     gold = [task.gold(example) for example in examples]
     counts = task.counts(gold, answers, metrics.get("strict", False))
@@ -512,7 +522,10 @@ def best_labels(probabilities: Mapping[str, float], count: int) -> list[Record]:
 
 
 def top_cell(record: Record) -> Record:
-    """Return the spreadsheet cell `top` for a record's --top-k labels, or {} if it has none."""
+    """Return {"top": "label score; ..."} for a prediction's --top-k labels, or {} without them.
+
+    This is the `top` column of CSV or Excel output.
+    """
     if "top" not in record:
         return {}
     return {"top": "; ".join(f"{entry['label']} {entry['score']:.4f}" for entry in record["top"])}

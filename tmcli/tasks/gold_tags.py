@@ -1,7 +1,7 @@
 """This module compares predicted tags with gold entities that may start or end inside a word.
 
-The words of both sides are first split at the entities' boundaries, which is equivalent to
-comparing character offsets.
+The words are first split at the gold entities' boundaries, in both the gold and the predicted tags.
+That is equivalent to comparing character offsets.
 """
 
 from collections.abc import Sequence
@@ -14,10 +14,11 @@ from tmcli.tasks.base import Record
 
 
 class GoldTags(list[str]):
-    """`GoldTags` lists the tags on a model's words that best approximate the gold entities.
+    """`GoldTags` is a list of gold tags, one for each word into which a model splits a text.
 
-    An entity may start or end inside a word, so exact tags are kept too. `part_tags` has them for
-    the words as split at the entities' boundaries, and `parts_per_word` counts each word's parts.
+    These tags are approximate where a gold entity starts or ends inside a word. So such words are
+    also split into parts at the entity's edge: `part_tags` has the exact tag of every part, and
+    `parts_per_word` has the number of parts of each word.
     """
 
     def __init__(self, words: Offsets, entities: Sequence[Span]) -> None:

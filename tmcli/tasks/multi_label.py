@@ -84,9 +84,10 @@ class MultiLabel(Task):
     def selection_score(
         self, gold: Sets, predictions: Sequence[MultiLabelPrediction], decision_rule: DecisionRule
     ) -> float:
-        """Return the headline metric at the best threshold that all labels share.
+        """Return micro or macro F1 at the best decision threshold that all labels share.
 
-        Thresholds are tuned after training, so a model should not be judged at the default one.
+        Thresholds are tuned after training, so a model should not be judged at the default
+        threshold.
         """
         logits, is_gold = _logits_and_gold(gold, predictions, decision_rule.labels)
         logits = _with_top_label_forced(logits, decision_rule)
@@ -96,7 +97,7 @@ class MultiLabel(Task):
     def calibration(
         self, gold: Sets, predictions: Sequence[MultiLabelPrediction], decision_rule: DecisionRule
     ) -> Calibration | None:
-        """Fit temperature scaling, and then the thresholds that maximise the headline metric.
+        """Fit temperature scaling, then the decision thresholds with the best micro or macro F1.
 
         Return None if no example has a gold label that the model knows.
         """
@@ -202,9 +203,10 @@ def _logits_and_gold(
 
 
 def _with_top_label_forced(logits: np.ndarray, decision_rule: DecisionRule) -> np.ndarray:
-    """Return the logits with each row's highest set to infinity, if the rule has `at_least_one`.
+    """Return the logits with each row's highest set to infinity, if a label must be predicted.
 
-    That label then passes every threshold, as it does in `MultiLabel.decode`.
+    That is so if the rule's thresholds have `at_least_one`. The top label then passes every
+    threshold, as it does in `MultiLabel.decode`.
     """
     if not (decision_rule.thresholds and decision_rule.thresholds.at_least_one):
         return logits

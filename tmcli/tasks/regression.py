@@ -24,18 +24,18 @@ _STORED_FIELDS = ("mean", "std", "log_offset", "lowest", "highest")
 
 @dataclass(frozen=True)
 class TargetScaling(DecisionRule):
-    """This is the decision rule of regression, which turns a head's output into the target's unit.
+    """`TargetScaling` converts regression targets to and from the scale that a model learns.
 
-    A head learns standardised targets, so that one learning rate suits every unit.
+    A model learns standardised targets, so that one learning rate suits targets of any size.
     """
 
     mean: float = 0.0
     std: float = 1.0
     log_offset: float | None = None
-    """If this is set, the target is first replaced by `log(target + log_offset)`."""
+    """If this is set, the model learns `log(target + log_offset)` in place of the target."""
     lowest: float | None = None
     highest: float | None = None
-    """A prediction is kept within the range of the training targets, so no price is negative."""
+    """This is the largest training target. Predictions are clipped to `lowest` and `highest`."""
 
     @property
     def outputs(self) -> list[str]:
@@ -48,7 +48,7 @@ class TargetScaling(DecisionRule):
         return (values - self.mean) / self.std
 
     def in_target_unit(self, outputs: np.ndarray) -> np.ndarray:
-        """Turn a head's outputs into predictions in the unit of the targets."""
+        """Convert a model's standardised outputs back to the targets' own scale, such as prices."""
         values = self.mean + self.std * outputs.astype(np.float64)
         if self.log_offset is not None:
             values = np.exp(values.clip(max=_LARGEST_LOGARITHM)) - self.log_offset
@@ -143,7 +143,11 @@ class Regression(Task):
 
 
 def _log_offset(values: np.ndarray) -> float | None:
-    """Return what to add before the logarithm, or None if the targets are better left alone."""
+    """Return c such that a model should learn `log(target + c)`, or None to take no logarithm.
+
+    The logarithm is used if the target `values` are non-negative and strongly right-skewed, and it
+    halves their skewness. c is 0, or the smallest positive value if some value is 0.
+    """
     if values.min() < 0 or _skewness(values) <= _MOST_SKEWNESS:
         return None
     # The smallest positive value stands in for the usual 1, which would depend on the unit.

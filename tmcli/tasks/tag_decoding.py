@@ -14,9 +14,9 @@ _FORBIDDEN = -1e9
 def best_tags(scores: Sequence[np.ndarray], decision_rule: DecisionRule) -> list[list[str]]:
     """Return the best tag sequence for each text, given its logits of shape (words, labels).
 
-    Viterbi decoding applies the rule's CRF transitions and its ban on invalid sequences. A text
-    that appears to be tagged in IOB1 keeps each word's highest-scoring tag instead. No text's
-    result depends on the other texts.
+    Viterbi decoding applies any CRF transition scores in `decision_rule`, and forbids invalid tag
+    sequences if `only_valid` is set. If the model may use the IOB1 scheme and a text's tags look
+    like IOB1, each word of that text keeps its highest-scoring tag instead.
     """
     labels = decision_rule.labels
     # The last row and column stand for the start and end of the sentence, which act as an O.
@@ -38,10 +38,11 @@ def best_tags(scores: Sequence[np.ndarray], decision_rule: DecisionRule) -> list
 
 
 def iob2_logits(scores: np.ndarray, decision_rule: DecisionRule) -> np.ndarray:
-    """Return a teacher's (words, labels) logits for one text, converted to IOB2 for a student.
+    """Return a tagger's (words, labels) logits for one text, converted from IOB1 to IOB2.
 
-    If the teacher tagged the text in IOB1, the logits of B- and I- are swapped on the first word of
-    each entity that opens with I-.
+    This lets a student model learn IOB2 in distillation. If the best tags look like IOB1, the
+    logits of B- and I- are swapped on the first word of each entity that opens with I-. Otherwise
+    the logits are unchanged.
     """
     scores = scores.copy()
     labels = decision_rule.labels

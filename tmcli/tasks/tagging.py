@@ -101,10 +101,10 @@ class Tagging(Task):
         return notes
 
     def for_training(self, examples: Sequence[Example]) -> list[Example]:
-        """Return the prepared sentences, plus finer-split copies if their script has no spaces.
+        """Return the sentences to train on, plus copies split into characters where that is needed.
 
-        Raw text in a script such as Thai reaches the model split into characters. A model that is
-        trained on whole pre-tokenised words must therefore see the split form too.
+        Raw text in a script without spaces, such as Thai, reaches the model as single characters.
+        So if the training data has whole words in such a script, the model must see both forms.
         """
         sentences = cast(list[TaggedSentence], self.for_model(examples))
         pretokenised = [sentence for sentence in sentences if sentence.raw_text is None]

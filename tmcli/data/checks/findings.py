@@ -1,4 +1,4 @@
-"""This module defines the findings of `tmcli check`, and the helpers that build them."""
+"""This module defines `Finding`, one problem in the data as `tmcli check` reports it."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -12,7 +12,10 @@ Severity = Literal["serious", "warning", "note"]
 
 @dataclass(frozen=True, slots=True)
 class FlaggedRow:
-    """A `FlaggedRow` is a row that a finding concerns, with its position in the user's file."""
+    """A `FlaggedRow` is a data row that `tmcli check` lists as having a problem.
+
+    It holds the row's file, position, text and label, and in `detail` the reason.
+    """
 
     file: str
     row: int | str
@@ -22,7 +25,7 @@ class FlaggedRow:
 
     @classmethod
     def of(cls, split: Split, example: Example, detail: str = "") -> "FlaggedRow":
-        """Return the flagged row for an example of `split`.
+        """Return a `FlaggedRow` with the file, position, text and label of an example of `split`.
 
         `detail` says why the row is flagged.
         """
@@ -55,9 +58,10 @@ def share(part: int, whole: int, what: str) -> str:
 
 
 def severity_by_share(part: int, whole: int, tolerance: float) -> Severity:
-    """Return "serious" if a fault affects at least `tolerance` of the rows, and else "warning".
+    """Return "serious" if `part` is at least the share `tolerance` of `whole`, else "warning".
 
-    This suits a fault that makes scores wrong by at most the share of rows that it affects.
+    `part` counts the rows that have a fault, and `whole` counts all rows. A `part` of 0 is never
+    serious.
     """
     return "serious" if part and part >= tolerance * whole else "warning"
 

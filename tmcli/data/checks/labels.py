@@ -33,7 +33,8 @@ def label_counts(dataset: Dataset) -> dict[str, Counter[str]]:
 def balance(dataset: Dataset, tolerance: float) -> Iterator[Finding]:
     """Yield findings on class imbalance, rare labels, and labels that some split lacks.
 
-    A label that train lacks is serious if at least `tolerance` of a given dev or test file has it.
+    A label that train lacks is a serious finding if at least the share `tolerance` of the rows in
+    the user's dev or test file have such a label.
     """
     counts = label_counts(dataset)
     entities = has_entities(dataset)
@@ -80,9 +81,11 @@ def balance(dataset: Dataset, tolerance: float) -> Iterator[Finding]:
 
 
 def ill_formed(as_written: Dataset, tolerance: float) -> Iterator[Finding]:
-    """Yield a finding for the sentences that break the tag scheme of most of their file.
+    """Yield a finding for each split that has sentences with invalid entity tag sequences.
 
-    `as_written` is the data set before its tags are converted to IOB2.
+    Each split is held to the tag scheme, such as IOB2, that most of its sentences follow. The
+    finding is serious from the share `tolerance` of the sentences. `as_written` is the data set
+    before its tags are converted to IOB2.
     """
     if not has_entities(as_written):
         return

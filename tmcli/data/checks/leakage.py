@@ -1,4 +1,4 @@
-"""This module reports near-duplicates, boilerplate, and leakage between the splits."""
+"""This module reports leakage between splits, near-duplicates, and wording many texts share."""
 
 from collections.abc import Iterator
 
@@ -12,9 +12,10 @@ _SPLIT_PAIRS = (("train", "dev"), ("train", "test"), ("dev", "test"))
 
 
 def overlaps(dataset: Dataset, tolerance: float) -> Iterator[Finding]:
-    """Yield findings on the duplicates, near-duplicates and groups that two splits share.
+    """Yield findings on texts, near-duplicates and groups (such as customers) in two splits.
 
-    A leak from train is serious if it affects at least `tolerance` of the reported split's rows.
+    A finding is serious if at least the share `tolerance` of the test rows leak into train. Without
+    a test split, the dev rows count instead.
     """
     for seen, held_out in _SPLIT_PAIRS:
         if seen in dataset.splits and held_out in dataset.splits:
@@ -45,7 +46,7 @@ def near_duplicates(dataset: Dataset) -> Iterator[Finding]:
 
 
 def boilerplate(dataset: Dataset) -> Iterator[Finding]:
-    """Yield a note if many texts consist mostly of wording that they share."""
+    """Yield a note if many texts are mostly boilerplate: recurring wording, such as a footer."""
     if dataset.boilerplate_texts:
         remedy = "If it says nothing about the label, take it out: models then train faster."
         summary = dataset.findings["boilerplate"]
@@ -57,8 +58,9 @@ def _shared_texts(
 ) -> Iterator[Finding]:
     """Yield findings on the `held_out` split's texts that are duplicated in the `seen` split.
 
-    Exact duplicates and near-duplicates each get a finding. It counts the held-out texts, and lists
-    the rows of the `seen` split, since those are the rows to remove.
+    Exact duplicates and near-duplicates each get a finding. A finding counts the `held_out` texts,
+    but lists the rows of `seen`, since those are the rows to remove. It is serious if at least the
+    share `tolerance` of the `held_out` texts are duplicated.
     """
     seen_split = dataset.splits[seen]
     held_out_split = dataset.splits[held_out]
@@ -106,7 +108,10 @@ def _clusters(split: Split) -> set[int]:
 
 
 def _keyed_rows(split: Split, clusters: set[int]) -> list[tuple[str, Example]]:
-    """Return the split's examples that are in these clusters, each with its exact-duplicate key."""
+    """Return (key, example) for each example whose duplicate cluster is one of `clusters`.
+
+    Two examples have the same key if they are exact duplicates.
+    """
     return [
         (input_duplicate_key(example.input), example)
         for example in split.examples
@@ -117,7 +122,11 @@ def _keyed_rows(split: Split, clusters: set[int]) -> list[tuple[str, Example]]:
 def _shared_groups(
     dataset: Dataset, seen: str, held_out: str, tolerance: float
 ) -> Iterator[Finding]:
-    """Yield a finding on the `held_out` split's rows that share a group id with `seen`."""
+    """Yield a finding on the `held_out` split's rows whose group is also in the `seen` split.
+
+    A group is the rows that share an id, such as a customer's. The finding is serious if at least
+    the share `tolerance` of the `held_out` rows are affected.
+    """
     split = dataset.splits[held_out]
     ids = {group_id for example in dataset.examples(seen) for group_id in example.ids}
     items = [

@@ -63,7 +63,10 @@ def conflicts(dataset: Dataset) -> Iterator[Finding]:
 
 
 def _flag_conflicting(rows: _Rows) -> Iterator[FlaggedRow]:
-    """Flag each row of one text, with a note that points to a row with a different label."""
+    """Yield a `FlaggedRow` for each of these rows, which have one text but differing labels.
+
+    Its detail gives the label and position of a row that disagrees with it.
+    """
     first_targets = rows[0][1].targets
     first_different = next(row for row in rows if row[1].targets != first_targets)
     for split, example in rows:

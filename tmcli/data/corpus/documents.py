@@ -18,10 +18,11 @@ DESCRIPTIONS = {
 
 
 def layout_of(head: list[str], one_of_many: bool) -> str:
-    """Guess how a text file is divided into documents, from its first lines in `head`.
+    """Guess a text file's layout, which is the rule for dividing it into documents.
 
-    The layout is "wikitext" if the file opens with a WikiText title, "file" if the file is one of
-    many, "block" if blank lines divide its text, and otherwise "line".
+    `head` holds the file's first lines. The result is "wikitext" if they open with a WikiText
+    title, "file" (one document) if `one_of_many` says that the corpus has other files, "block" if
+    blank lines divide the text, and otherwise "line" (one document on each line).
     """
     if any(_WIKITEXT_TITLE.fullmatch(line) for line in head[:5]):
         return "wikitext"
@@ -32,9 +33,10 @@ def layout_of(head: list[str], one_of_many: bool) -> str:
 
 
 def documents_in(lines: Iterable[str], layout: str) -> Iterator[str]:
-    """Yield the documents that these lines form under the layout, without their blank lines.
+    """Divide a file's lines into documents, and yield each document without its blank lines.
 
-    If no text follows the last boundary, the last document is the empty string.
+    `layout` says where a document starts: at every line ("line"), after a blank line ("block"), at
+    a WikiText title ("wikitext"), or only at the top ("file"). The last document may be empty.
     """
     document: list[str] = []
     for line in lines:

@@ -18,7 +18,7 @@ _MOST_HELD_OUT = 2000
 
 @dataclass(frozen=True)
 class Corpus:
-    """A `Corpus` streams the documents of unlabelled text, and knows which are held out."""
+    """A `Corpus` streams unlabelled documents, of which a few are held out for evaluation."""
 
     parts: list[Documents]
     size: int
@@ -30,7 +30,7 @@ class Corpus:
     held_out_keys: frozenset[bytes]
     """These are the digests of the documents that are held out for scoring."""
     part_fingerprints: list[str]
-    """Each of these digests identifies the documents of one of the corpus's `parts`."""
+    """This list has one digest for each file or data set in `parts`, made from its documents."""
 
     def documents(self, held_out: bool | None = None) -> Iterator[str]:
         """Yield the held-out documents (`held_out=True`), the others (False), or all (None)."""

@@ -43,9 +43,9 @@ _LARGEST_EXAMPLE_BYTES = 200_000
 
 
 def open_corpus(name: str, settings: ReadSettings, split: str | None) -> list[Documents]:
-    """Return a function that streams the documents of each file or data set in the corpus `name`.
+    """Return one function for each file or data set in the corpus, which streams its documents.
 
-    Labelled data gives only the texts of its `split`.
+    `name` is a file, folder or data set. Of labelled data, only the texts of `split` are streamed.
     """
     return [
         part if callable(part) else _documents_of_splits(part, settings, split)
@@ -56,10 +56,11 @@ def open_corpus(name: str, settings: ReadSettings, split: str | None) -> list[Do
 def corpus_parts(
     name: str, settings: ReadSettings, split: str | None, one_of_many: bool = False
 ) -> list[Documents | dict[str, Source]]:
-    """Return one part for each file or data set in the corpus `name`, searching its subfolders.
+    """Return one entry for each file or data set in the corpus `name`, including its subfolders.
 
-    A part is a `Documents` function for plain text, and a map from split names to sources for any
-    other data. `one_of_many` says that an enclosing folder has other text files or subfolders.
+    Plain text gives a function that streams its documents. Other data gives a map from split names
+    to opened files. `one_of_many` says that an enclosing folder has other text files or subfolders,
+    so each text file is by default one document.
     """
     path = local_path(name)
     if path is not None and path.is_file() and _is_declared_plain_text(path, settings):
@@ -92,14 +93,18 @@ def corpus_parts(
 
 
 def _is_declared_plain_text(path: Path, settings: ReadSettings) -> bool:
-    """Return whether --documents marks this file as plain text, so that no format is detected."""
+    """Return whether to read the file as plain text, without detecting its format.
+
+    That is so if --documents has a value other than "record", and the file's suffix is not that of
+    a table format, such as `.csv`.
+    """
     return settings.documents not in (None, "record") and suffix_of(path) not in TABLES
 
 
 def _is_data_set(folder: Path, settings: ReadSettings) -> bool:
     """Return whether a folder is a data set with splits or class subfolders, not just loose texts.
 
-    A text that merely has a split's name in its own, such as `train-strike.txt`, is not a split.
+    A file such as `train-strike.txt`, whose name merely contains "train", is not taken for a split.
     """
     files = data_files(folder)
     splits = [split for file in files if (split := split_named(file.name))]
@@ -121,7 +126,11 @@ def _is_data_set(folder: Path, settings: ReadSettings) -> bool:
 def _plain_or_splits(
     sources: dict[str, Source], settings: ReadSettings, split: str | None
 ) -> Documents | dict[str, Source]:
-    """Return the documents of `split` if it is plain text, and otherwise `sources` unchanged."""
+    """Return a function that streams the documents in `split`'s file, if that is plain text.
+
+    `sources` maps split names to opened files, and is returned unchanged for any other format. The
+    train file stands in if `split` has no file.
+    """
     source = sources.get(split or "train") or sources.get("train")
     if source is None:
         names = listed(source.name for source in sources.values())
@@ -201,7 +210,11 @@ def _example_documents(examples: list[Example], join_groups: bool) -> Iterator[s
 
 
 def _split_into_documents(records: Documents, layout: str) -> Iterable[str]:
-    """Return the documents that the texts of a table's rows form under the --documents layout."""
+    """Divide the texts of a table's rows into documents, as the --documents value `layout` says.
+
+    With "record" each row is a document, and with "file" all rows form one. Any other layout, such
+    as "line", divides the text of each row.
+    """
     if layout == "record":
         return records()
     if layout == "file":
@@ -210,7 +223,10 @@ def _split_into_documents(records: Documents, layout: str) -> Iterable[str]:
 
 
 def _layout(text: TextFile, settings: ReadSettings, one_of_many: bool) -> str:
-    """Return the text file's document layout: the value of --documents, or else a guess."""
+    """Return the rule that divides the text file into documents, such as "line" or "block".
+
+    It is the value of --documents, or else a guess from the file's first lines.
+    """
     if settings.documents == "record":
         raise InputError(f"{text.name} is plain text, with no records. Give --documents line.")
     if settings.documents:

@@ -22,8 +22,9 @@ def read_unlabeled(
 ) -> list[Input]:
     """Return a sample of at most `limit` distinct unlabelled inputs for the task `settings.task`.
 
-    Inputs whose `input_duplicate_key` is in `held_out` are left out. The sample depends only on the
-    texts' digests, and keeps the order of the files.
+    `names` are the files, folders or data sets of --unlabeled. `held_out` holds the
+    `input_duplicate_key` of each dev and test input, and those inputs are left out. The sample is
+    chosen by hashing the texts, so it needs no seed. It keeps the order of the files.
     """
     seen: set[bytes] = set()
     withheld = 0
@@ -62,9 +63,10 @@ def _digest(key: str) -> bytes:
 
 
 def _inputs(name: str, settings: ReadSettings, held_out: set[str]) -> Iterator[Input | None]:
-    """Yield the inputs in the corpus `name`, and None for each held-out line that is removed.
+    """Yield the unlabelled inputs in the file, folder or data set `name`: texts or word lists.
 
-    Held-out lines are removed from a text before it is split into sentences for tagging.
+    A line of text whose `input_duplicate_key` is in `held_out` is removed, and None is yielded for
+    it so that the caller can count it. For tagging, the other lines are split into sentences.
     """
     for part in corpus_parts(name, replace(settings, task=None), "train"):
         raw_inputs = part() if callable(part) else _rows(part["train"], settings)
@@ -82,9 +84,10 @@ def _inputs(name: str, settings: ReadSettings, held_out: set[str]) -> Iterator[I
 
 
 def _rows(source: Source, settings: ReadSettings) -> Iterable[Input]:
-    """Return the input of each row, from the labelled data's text columns if this file has them.
+    """Return the text or the words of each row in a file of unlabelled data.
 
-    Otherwise the file's own text columns are guessed.
+    They come from the text columns that `settings` names, or from guessed columns if the file lacks
+    those.
     """
     reading = replace(settings, task=None, label_column=None)
     try:

@@ -18,8 +18,9 @@ _FEWEST_IN_CLASS = 10
 def is_skewed(examples: Sequence[Example]) -> bool:
     """Return whether the classes are so imbalanced that macro F1 is a better guide than accuracy.
 
-    That is so if one class has three quarters of the examples, or ten times as many as another. Of
-    the tagging tasks, only those without entities can be skewed.
+    That is so if one class has three quarters of the examples, or ten times as many as another
+    class of ten or more. Tagging data counts only if its tags mark no entities, and one tag is on
+    three quarters of the words.
     """
     if examples and examples[0].task == "tagging":
         # Parts of speech always have rare tags, so only one tag on most words counts as skew.

@@ -23,10 +23,10 @@ _AMBIGUOUS_CAPITAL = regex.compile(r"[I\u0391-\u03ab]")
 
 
 def merge_spellings(sides: Sequence[Iterable[str]], keep_case: bool = False) -> dict[str, str]:
-    """Return a map that renames each variant spelling of a label to its class's chosen spelling.
+    """Return a map from variant spellings of labels to one spelling each, such as Spam to spam.
 
-    `sides` are lists of labels, such as those of each split. The chosen spelling is the commonest
-    one in the first list that has the class. With `keep_case`, the map is empty.
+    `sides` are lists of labels, such as one for each split. The spelling that is kept is the
+    commonest one in the first list that has the label. With `keep_case`, the map is empty.
     """
     counts = [Counter(side) for side in sides]
     parts = {label: _prefix_and_name(label) for side in counts for label in side}
@@ -56,8 +56,8 @@ def merge_spellings(sides: Sequence[Iterable[str]], keep_case: bool = False) -> 
 def match_spellings(known: Sequence[str], labels: Iterable[str]) -> dict[str, str]:
     """Return a map that renames the data's `labels` to the spellings of a model's `known` labels.
 
-    A label is renamed only if the model has exactly one spelling of its class, and that one
-    differs.
+    For example, `spam` maps to `Spam` if the model knows `Spam`. A label is left out of the map if
+    the model spells it the same way, lacks it, or knows several spellings of it.
     """
     given = sorted(set(labels))
     class_of = _representatives(_prefix_and_name(label)[1] for label in (*known, *given))
@@ -96,11 +96,11 @@ def _prefix_and_name(label: str) -> tuple[str, str]:
 
 
 def _representatives(names: Iterable[str]) -> dict[str, str]:
-    """Map each label name to the one spelling that represents all spellings of its class.
+    """Map each label name to a spelling that it shares with its variants, such as Spam and SPAM.
 
-    Case folding alone would merge different words, such as Greek words with different accents. So
-    the least ambiguous spellings start the classes, and a spelling in capitals joins the class that
-    it fits.
+    Variants differ only in case, spacing, letter width or a final full stop. Words that differ in a
+    Greek accent or in the Turkish dot on an i stay apart. A name in capitals, which hides that
+    difference, joins a name that it could stand for.
     """
     representatives: dict[str, list[str]] = defaultdict(list)
     class_of = {}
@@ -120,9 +120,10 @@ def _representatives(names: Iterable[str]) -> dict[str, str]:
 
 
 def _may_be_one_word(first: str, second: str) -> bool:
-    """Return whether two names that are equal after case folding could really be the same word.
+    """Return whether two label names that are equal after case folding can be the same word.
 
-    They could unless they have a different kind of i, or different Greek accents, in some position.
+    They cannot if one has a dotted i where the other has the Turkish dotless i, or if their Greek
+    accents differ.
     """
     pairs = zip(_merged_letters(first), _merged_letters(second), strict=False)
     return all(None in pair or pair[0] == pair[1] for pair in pairs)
@@ -131,8 +132,8 @@ def _may_be_one_word(first: str, second: str) -> bool:
 def _merged_letters(name: str) -> list[str | None]:
     """Return the lower-case form of each i and each Greek letter in the name.
 
-    Case folding merges the variants of these letters. A capital that does not show which variant it
-    stands for gives None.
+    These are the letters whose dots and accents `fold_case` ignores. `I` and unaccented Greek
+    capitals give None, since each can stand for several lower-case letters.
     """
     return [
         None if _AMBIGUOUS_CAPITAL.match(letter) else display_lowercase(letter).casefold()

@@ -5,7 +5,10 @@ from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
 SCHEMES = {"IOB2": "BIIB", "IOB1": "IIII", "BIOES": "BIES", "BILOU": "BILU"}
-"""Each scheme has the prefixes of an entity's first, inner and last word, and of a lone word."""
+"""This maps each tag scheme to four tag prefixes, one for each position in an entity.
+
+The positions are the first word, an inner word, the last word, and the word of a one-word entity.
+"""
 _TAG = re.compile(r"O|[BIESLU]-\S.*")
 # A tag with one of these prefixes always starts an entity.
 _OPENS = "BSU"
@@ -91,7 +94,8 @@ def expand_tag(tag: str, parts: int) -> list[str]:
 def may_follow(previous: str, tag: str, known: Collection[str]) -> bool:
     """Return whether `tag` is valid after `previous`, for a model whose tag set is `known`.
 
-    An entity must be closed by E- or L-, and opened by B-, only if the tag set has such a tag.
+    An entity may start without B- only if `known` has no B- tag of its type. It may end without E-
+    or L- only if `known` has no such tag of its type.
     """
     if _continues(previous, tag):
         return True

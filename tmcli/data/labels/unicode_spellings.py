@@ -8,7 +8,10 @@ from tmcli.data.text.unicode_forms import composed
 
 
 def in_forms_of(known: Iterable[str], examples: Sequence[Example]) -> list[Example]:
-    """Return the examples with each label in the Unicode form of its first match in `known`."""
+    """Return the examples with their labels in the same Unicode form as the `known` labels.
+
+    A label is replaced by the first `known` label that equals it in NFC, if there is one.
+    """
     first: dict[str, str] = {}
     for label in dict.fromkeys(known):
         first.setdefault(composed(label), label)

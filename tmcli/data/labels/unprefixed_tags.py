@@ -60,10 +60,11 @@ def prefixed_names(tags: Iterable[str]) -> dict[str, str]:
 def with_prefixes(
     sides: Sequence[Sequence[Example]], are_entities: bool = False
 ) -> list[list[Example]]:
-    """Return each list of examples with its bare entity tags, such as `PER`, given IOB prefixes.
+    """Return each list of examples with entity tags such as `PER` changed to IOB, as in `I-PER`.
 
-    `sides` are lists that must be read alike, such as splits, or gold and predicted tags. So they
-    decide together whether bare tags mark entities, unless `are_entities` says that they do.
+    `sides` are lists such as the splits, or gold and predicted tags. A list that already has
+    prefixes is unchanged. The tags of the other lists are pooled, and converted only if they look
+    like entity tags. With `are_entities`, they are converted even if few words are tagged `O`.
     """
     tags_by_side = [_all_tags(side) for side in sides]
     is_bare = [not _has_prefixes(set(tags)) for tags in tags_by_side]
@@ -83,7 +84,11 @@ def with_prefixes(
 
 
 def comparable_tags(sides: Sequence[Sequence[Example]]) -> list[list[Example]]:
-    """Return several annotations of the same words, all with IOB prefixes if any marks entities."""
+    """Return the lists of tagged sentences with IOB prefixes added, so that they can be compared.
+
+    `sides` are annotations of the same words, such as gold and predicted tags. If one has `B-PER`
+    and another has `PER`, then `PER` becomes `I-PER`. Part-of-speech tags are unchanged.
+    """
     tags = {tag for side in sides for tag in _all_tags(side)}
     return with_prefixes(sides, are_entities=_has_prefixes(tags))
 

@@ -18,9 +18,10 @@ _LARGEST_SHARE = 0.25
 
 
 def with_clusters(examples: Sequence[Example]) -> tuple[list[Example], np.ndarray]:
-    """Return the examples with `cluster` set on each one that has a duplicate or near-duplicate.
+    """Return the examples with duplicates marked, and a mask of those that are mostly boilerplate.
 
-    The second result is a boolean array that says which examples are mostly boilerplate.
+    Duplicates and near-duplicates get the same number in their `cluster` field. Boilerplate is
+    wording that many texts share, such as a footer.
     """
     duplicates = find_duplicates(examples)
     has_duplicate = np.bincount(duplicates.near)[duplicates.near] > 1
@@ -31,10 +32,11 @@ def with_clusters(examples: Sequence[Example]) -> tuple[list[Example], np.ndarra
 
 
 def units_of(examples: Sequence[Example]) -> np.ndarray:
-    """Return a unit number for each example, shared by duplicates and by the rows of one group.
+    """Return an id for each example, shared by examples that must be split or resampled together.
 
-    A recurring sentence such as "Thanks!" can chain most groups into one huge unit. In that case
-    the units are the groups alone, or the clusters of duplicates alone if there are fewer of those.
+    Duplicates share an id, and so do the rows of one group, such as a customer or document. A
+    recurring sentence such as "Thanks!" can link most groups under one id. In that case only groups
+    share ids, or only duplicates if that gives fewer distinct ids.
     """
     group_keys = [_group_keys(example) for example in examples]
     if not any(group_keys):
@@ -56,14 +58,18 @@ def units_of(examples: Sequence[Example]) -> np.ndarray:
 
 
 def group_units(examples: Sequence[Example]) -> np.ndarray:
-    """Return a number for each example that the rows of one group share, ignoring duplicates."""
+    """Return an id for each example, shared by the rows of one group, such as a customer.
+
+    Unlike in `units_of`, duplicate texts do not share an id.
+    """
     return units_of_keys([_group_keys(example) for example in examples])
 
 
 def units_of_keys(keys: Sequence[Iterable[Hashable]]) -> np.ndarray:
-    """Return a unit number for each item, given the keys of each item.
+    """Return an id for each item, shared by items that have a key in common.
 
-    Items get the same number if they share a key, directly or through a chain of other items.
+    `keys` holds the keys of each item. Links are transitive, so the keys [["a"], ["a", "b"], ["b"],
+    ["c"]] give the ids [0, 0, 0, 1].
     """
     first_with_key: dict[Hashable, int] = {}
     links = [
@@ -76,14 +82,15 @@ def units_of_keys(keys: Sequence[Iterable[Hashable]]) -> np.ndarray:
 
 
 def unit_names(units: np.ndarray) -> list[str | None]:
-    """Return a name such as "unit 3" for each example's resampling unit, given the unit numbers.
+    """Return a name such as "unit 3" for each example whose id in `units` is shared, else None.
 
-    An example that shares its unit with no other example gets None.
+    Examples with the same id, such as duplicates, are resampled together in the bootstrap. The ids
+    [0, 0, 1] give ["unit 1", "unit 1", None].
     """
     sizes = np.bincount(units)
     return [f"unit {unit + 1}" if sizes[unit] > 1 else None for unit in units.tolist()]
 
 
 def _group_keys(example: Example) -> tuple[str, ...]:
-    """Return the keys of the example's groups: its document or group, if any, and its ids."""
+    """Return a string for each group that the example is in, such as its document or customer."""
     return example.ids if example.group is None else (example.group, *example.ids)

@@ -1,6 +1,6 @@
-"""This module makes keys that are equal for texts whose differences carry no meaning.
+"""This module normalises texts into keys, so that duplicates match despite case or punctuation.
 
-Runs store digests of these keys, so a change here needs a migration.
+Trained models' folders store digests of these keys, so a change here needs a migration.
 """
 
 import hashlib
@@ -49,9 +49,10 @@ def copy_key(text: str) -> str:
 
 
 def key_without_identifiers(text: str) -> str | None:
-    """Return the text's `copy_key` without reference numbers, links, email addresses and `Re:`.
+    """Return the text normalised by `copy_key`, minus reference numbers, links, emails and `Re:`.
 
-    Return None if the text has no sign of these, or if too little is left to tell texts apart.
+    So two messages that differ only in an order number get the same key. Return None if the text
+    has no sign of such identifiers, or has fewer than two other words.
     """
     reply_marks = _REPLY_MARKS.match(text)
     if not (reply_marks or "@" in text or "://" in text or _FOUR_DIGITS.search(text)):
@@ -83,7 +84,10 @@ def text_key(text: str) -> str:
 
 
 def input_key(item: str | Sequence[str]) -> str:
-    """Return a key that ignores case and whitespace, so a text and its list of words share it."""
+    """Return a text or a list of words as one case-folded string without any whitespace.
+
+    So "New York" and ["new", "york"] get the same key.
+    """
     return "".join("".join(item).casefold().split())
 
 

@@ -23,7 +23,7 @@ class Duplicates:
     """`Duplicates` gives each example a cluster number, which it shares with its duplicates."""
 
     near: np.ndarray
-    """Examples share this number if they are equal, or if a chain of near-duplicates joins them.
+    """This array has a cluster id for each example, shared by duplicates and near-duplicates.
 
     Differences in case, spacing, punctuation and the order of a pair are ignored.
     """
@@ -31,7 +31,11 @@ class Duplicates:
 
 
 def find_duplicates(examples: Sequence[Example]) -> Duplicates:
-    """Cluster the examples into exact duplicates and into near-duplicates."""
+    """Return a cluster id for each example, shared by exact duplicates and near-duplicates.
+
+    The result also says which examples are mostly boilerplate (recurring wording, such as a
+    footer).
+    """
     texts = _DistinctTexts.of(examples)
     clusters = np.arange(len(texts.distinct))
     is_mostly_boilerplate = np.zeros(len(clusters), bool)
@@ -49,11 +53,12 @@ def find_duplicates(examples: Sequence[Example]) -> Duplicates:
 def fingerprints(
     examples: Sequence[Example], boilerplate: np.ndarray | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return MinHash fingerprints for finding near-duplicates, and the hashes of the boilerplate.
+    """Return the examples' MinHash fingerprints, and the hashes of the boilerplate they leave out.
 
-    The fingerprints are (examples, BANDS) and hold no text. Two sets of them are comparable only if
-    they leave out the same `boilerplate`, which is found in the examples unless it is given.
-    Tagging examples get no fingerprints.
+    The fingerprints are (examples, BANDS), and reveal near-duplicates without holding any text.
+    Boilerplate is recurring wording, such as a footer, and is detected unless `boilerplate` gives
+    its hashes. Fingerprints are comparable only if they leave out the same boilerplate. Tagging
+    examples get no fingerprints.
     """
     if not _allows_near_duplicates(examples):
         return np.zeros((0, BANDS), np.uint32), np.zeros(0, np.uint64)
@@ -68,9 +73,10 @@ def fingerprints(
 
 
 def has_near_duplicate(queries: np.ndarray, known: np.ndarray) -> np.ndarray:
-    """Return for each query fingerprint whether a `known` one matches it in two or more bands.
+    """Return for each row of `queries` whether its text has a near-duplicate among the `known`.
 
-    Both arrays come from `fingerprints`, and have the shape (examples, BANDS).
+    Both arrays are (examples, BANDS) MinHash fingerprints from `fingerprints`. Two rows are
+    near-duplicates if they are equal in two or more columns.
     """
     # Each match of a query with a known fingerprint is coded as query * len(known) + known.
     matches = []
@@ -136,7 +142,7 @@ class _DistinctTexts:
     digests: np.ndarray
     """This array holds the digest of each distinct text's `copy_key`."""
     targets: Targets
-    """Each distinct text has the target of the first example in which it occurs."""
+    """These are the label ids of the distinct texts, each from the first example with that text."""
     numbers: np.ndarray
     """This (examples, texts per example) array holds the index of each text in `distinct`."""
 
@@ -153,10 +159,11 @@ class _DistinctTexts:
 
 
 def _targets_of(examples: Sequence[Example]) -> Targets:
-    """Return a number for each example's target, and the size of each target's class.
+    """Return an id for each example's gold label or answer, and how frequent each id's label is.
 
-    The class of a set of labels is that of its rarest label. A target without labels, such as a
-    free-text answer, has no class, and gets the size of the whole data.
+    The labels a, b, a give the ids [0, 1, 0] and the class sizes [2, 1]. For a set of labels, the
+    size is the count of its rarest label. For a target without labels, such as a free-text answer,
+    it is the number of examples.
     """
     numbers = numbered(example.targets for example in examples)
     counts = Counter(label for example in examples for label in example.labels)
@@ -169,6 +176,9 @@ def _targets_of(examples: Sequence[Example]) -> Targets:
 
 
 def _number_unordered_rows(numbers: np.ndarray) -> np.ndarray:
-    """Return an id for each row of one or two numbers, shared by rows equal in either order."""
+    """Return an id for each row of `numbers`, such that rows like (3, 5) and (5, 3) share an id.
+
+    `numbers` has one or two columns.
+    """
     codes = numbers.min(axis=1) * (numbers.max(initial=0) + 1) + numbers.max(axis=1)
     return np.unique(codes, return_inverse=True)[1]

@@ -53,9 +53,10 @@ Ids = dict[int, str]
 
 
 def ids_in(table: Table, columns: Sequence[str]) -> dict[str, Ids]:
-    """Return the ids, by line number, in each of the named columns that the table has.
+    """Return {column name: {line number: id}} for those of the `columns` that the table has.
 
-    A blank cell or a placeholder such as `unknown` is not an id, and is left out.
+    The columns hold group ids, such as customer numbers. A blank cell or a placeholder such as
+    `unknown` is not an id, and is left out.
     """
     header_of = {column_names.plain(header): header for header in table.columns}
     headers = {
@@ -77,7 +78,11 @@ def ids_in(table: Table, columns: Sequence[str]) -> dict[str, Ids]:
 def guess_group_columns(
     table: Table, unused: Sequence[str], examples: Sequence[Example]
 ) -> dict[str, Ids]:
-    """Guess which `unused` columns of the table hold group ids, and return the ids of each."""
+    """Guess which columns hold group ids, such as customer numbers, and return their ids by line.
+
+    The candidates are the `unused` columns, which hold neither the text nor the label. The result
+    is {column name: {line number: id}}.
+    """
     ranks = {name: rank for name in unused if (rank := _rank_of_name(name)) is not None}
     chosen: dict[str, Ids] = {}
     for name, ids in ids_in(table, sorted(ranks, key=ranks.__getitem__)).items():
@@ -96,9 +101,10 @@ def guess_group_columns(
 
 
 def restarts_numbering(train: Ids, other: Ids) -> bool:
-    """Return whether two files each number their groups from 0 or 1, as MELD's dialogues are.
+    """Return whether two files each number their groups, such as dialogues, afresh from 0 or 1.
 
-    Equal ids in such files do not mean the same group. `other` must have fewer groups than `train`.
+    If so, equal ids in the two files do not mean the same group. The result is False unless `other`
+    has fewer groups than `train`.
     """
     train_ids = set(train.values())
     other_ids = set(other.values())
@@ -112,7 +118,10 @@ def restarts_numbering(train: Ids, other: Ids) -> bool:
 
 
 def with_ids(examples: Sequence[Example], columns: dict[str, Ids]) -> list[Example]:
-    """Return the examples with `ids` set to their group ids, each after its column's name."""
+    """Return the examples with `ids` set to strings such as "customer 17", one for each column.
+
+    `columns` maps the name of each group column to its ids by line number.
+    """
     if not columns:
         return list(examples)
     plain = {column_names.plain(name): ids for name, ids in columns.items()}
@@ -128,9 +137,10 @@ def with_ids(examples: Sequence[Example], columns: dict[str, Ids]) -> list[Examp
 
 
 def _rank_of_name(name: str) -> int | None:
-    """Rank a column name by how surely it names a group, where a lower rank is surer.
+    """Return 0, 1 or None for how surely a column of this name holds ids that group the rows.
 
-    A source of texts such as `customerId` gets 0, any other id gets 1, and other names get None.
+    A name for a person, company or conversation, such as `customerId`, gets 0, which is the surest.
+    Any other id, such as `item_id`, gets 1. All other names get None.
     """
     words = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name)
     plain = re.sub(r"[\W_]+", "_", words.casefold()).strip("_")
@@ -142,9 +152,11 @@ def _rank_of_name(name: str) -> int | None:
 
 
 def _could_be_group_ids(ids: Ids, examples: Sequence[Example]) -> bool:
-    """Return whether a column's ids recur enough to be groups, and do not just repeat the label.
+    """Return whether a column's values could identify groups of rows, such as customers.
 
-    The answer is also no if most rows have a text that occurs under several ids.
+    There must be five or more distinct values, and some must recur. The result is False if the
+    label determines the value in most rows, or if most rows have a text that occurs under several
+    values.
     """
     rows = [(ids[example.line], example) for example in examples if example.line in ids]
     if not _FEWEST_GROUPS <= len({value for value, _ in rows}) < len(rows):

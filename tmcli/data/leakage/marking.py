@@ -26,8 +26,8 @@ def with_groups(
     """Return the data set with each example's group ids, such as its customer or thread, filled in.
 
     The ids come from the columns that --group-column names. Without that option they come from the
-    `known` columns, which a trained model used, where the data has them. Failing that, columns that
-    look like ids are guessed.
+    `known` columns, which are those that grouped a saved model's training data. If the data has
+    none of those, the columns are guessed.
     """
     tables = {name: source for name in dataset.splits if isinstance(source := sources[name], Table)}
     if not tables:
@@ -61,7 +61,8 @@ def with_groups(
 def with_duplicate_clusters(dataset: Dataset) -> Dataset:
     """Return the data set with duplicates and near-duplicates marked by a shared `cluster` number.
 
-    A cluster may span several splits. Duplicates and notable boilerplate are added to the findings.
+    A cluster may span several splits. The data set also gets notes for the user on how many rows
+    are duplicates, and on how many are mostly recurring wording, such as a footer.
     """
     examples = [example for split in dataset.splits.values() for example in split.examples]
     marked, is_mostly_boilerplate = with_clusters(examples)

@@ -33,32 +33,47 @@ _TEXTS_AT_ONCE = 5000
 
 @dataclass(frozen=True)
 class Targets:
-    """`Targets` holds the labels of distinct texts, which help tell duplicates from boilerplate."""
+    """`Targets` holds an id for each text's gold label, and the number of texts with each label.
+
+    Near-duplicate detection uses them, since duplicates share a label and a common footer need not.
+    """
 
     numbers: np.ndarray
-    """Each text has a target number here, which it shares with the texts of the same target."""
+    """This array has an id for each text, shared by texts with the same label or answer."""
     class_sizes: np.ndarray
-    """For each target number, this array holds the number of texts in that target's class."""
+    """At each label id in `numbers`, this array holds how many texts have that label."""
 
 
 @dataclass(frozen=True)
 class ShingledTexts:
-    """`ShingledTexts` holds the shingles and keys of distinct texts, without their boilerplate."""
+    """`ShingledTexts` holds the hashes by which near-duplicates among some texts are found.
+
+    They are hashes of each text's shingles (word trigrams), and of the whole text without
+    identifiers such as order numbers. Boilerplate, such as a footer under many texts, is left out.
+    """
 
     shingles: Shingles
     keys: np.ndarray
-    """Each text has the digest of its key without identifiers here, or 0 if that is boilerplate."""
+    """This array holds a hash of each whole text, ignoring identifiers such as order numbers.
+
+    It is 0 where equal hashes would not mean duplicates, as with a template that many texts fill
+    in.
+    """
     boilerplate: np.ndarray
-    """These are the hashes of the shingles and keys that were left out as boilerplate."""
+    """These are the hashes of the word trigrams and whole texts that are ignored as boilerplate.
+
+    Boilerplate is recurring wording, such as a footer, that does not make texts duplicates.
+    """
     is_mostly_boilerplate: np.ndarray
 
     @classmethod
     def finding_boilerplate(
         cls, texts: Sequence[str], exact: np.ndarray, targets: Targets
     ) -> "ShingledTexts":
-        """Split the texts into shingles, and find and remove the boilerplate that they share.
+        """Index the texts by word trigram, leaving out the boilerplate that is detected in them.
 
-        `exact` holds the digest of each text's `copy_key`.
+        Boilerplate is wording that many texts share, such as a footer. The labels in `targets` help
+        tell it from duplicated texts. `exact` holds the digest of each text's `copy_key`.
         """
         shingles = Shingles.of(texts)
         keys = _key_digests(texts, exact)
@@ -79,9 +94,10 @@ class ShingledTexts:
     def with_known_boilerplate(
         cls, texts: Sequence[str], exact: np.ndarray, boilerplate: np.ndarray
     ) -> "ShingledTexts":
-        """Split the texts into shingles, and remove the `boilerplate` found earlier in other texts.
+        """Index the texts by word trigram, leaving out the wording whose hash is in `boilerplate`.
 
-        `exact` holds the digest of each text's `copy_key`.
+        Those hashes stand for recurring wording, such as a footer, that was found earlier in other
+        texts. `exact` holds the digest of each text's `copy_key`.
         """
         return cls._without_boilerplate(Shingles.of(texts), _key_digests(texts, exact), boilerplate)
 
@@ -105,8 +121,9 @@ class ShingledTexts:
     def near_duplicates(self, labels: np.ndarray) -> np.ndarray:
         """Return the indices of the pairs of texts that are near-duplicates, as (2, pairs).
 
-        Texts are paired if they share enough shingles, or differ only in identifiers. A pair with a
-        short text must also agree in `labels`, which holds a target number for each text.
+        Texts are paired if they share about half of their word trigrams, or differ only in
+        identifiers such as order numbers. To be paired by trigrams, a text of under twenty words
+        must also have the other text's label. `labels` holds a label id for each text.
         """
         pairs = np.hstack([np.zeros((2, 0), int), *_similar_pairs(self.shingles)])
         is_short = ~self._is_long()[pairs].all(axis=0)
@@ -122,8 +139,9 @@ class ShingledTexts:
     def fingerprints(self, exact: np.ndarray) -> np.ndarray:
         """Return (texts, BANDS) hashes, of which two near-duplicates are likely to share several.
 
-        A long text gets its MinHash bands. A short text's bands are all derived from its key, or
-        from its digest in `exact` if the key is boilerplate.
+        A text of about twenty words or more gets its MinHash bands. A shorter text gets hashes of
+        the whole text, ignoring identifiers such as order numbers. If it fills in a common
+        template, its hashes come from its exact-duplicate digest in `exact` instead.
         """
         # Odd multipliers make the bands of a key differ, so that they collide independently.
         multipliers = digests(map(str, range(BANDS))) | np.uint64(1)
@@ -133,7 +151,10 @@ class ShingledTexts:
         return fingerprints
 
     def _is_long(self) -> np.ndarray:
-        """Return for each text whether it has about twenty words or more, besides boilerplate."""
+        """Return for each text whether it has about twenty words or more, not counting boilerplate.
+
+        Boilerplate is wording that many texts share, such as a footer.
+        """
         return self.shingles.counts() * self.shingles.words_per_token >= _FEWEST_IN_LONG_TEXT
 
 
@@ -147,7 +168,10 @@ def _differences_matter(agrees: np.ndarray) -> bool:
 
 
 def _key_digests(texts: Sequence[str], exact: np.ndarray) -> np.ndarray:
-    """Return the digest of each text's `key_without_identifiers`, or else its digest in `exact`."""
+    """Return a hash of each text that ignores identifiers, such as order numbers and links.
+
+    A text for which `key_without_identifiers` gives no key keeps its hash from `exact`.
+    """
     stripped = {
         index: key for index, text in enumerate(texts) if (key := key_without_identifiers(text))
     }
@@ -163,12 +187,12 @@ def _one_hot(numbers: np.ndarray) -> sparse.csr_array:
 
 
 def _is_boilerplate(postings: sparse.csr_array, targets: Targets) -> np.ndarray:
-    """Return for each shingle or key whether it is boilerplate.
+    """Return for each piece of wording whether it is boilerplate, such as a common footer.
 
-    `postings` is (shingles or keys, texts), with 1 where a text has the shingle or key. Frequent
-    wording is boilerplate unless it looks like many duplicates of one text: its texts share a
-    label, and are at most half of the texts with that label. A footer under every text, or under
-    every text of one class, will be under new texts too, and leaks nothing.
+    `postings` is (pieces, texts), with 1 where a text has the piece, which is a word trigram or a
+    whole text. A frequent piece is boilerplate unless it seems to come from many copies of one
+    text: the texts with it mostly share a label, and are at most half of that label's texts. A
+    footer under every text of one class will be under new texts too, so it leaks nothing.
     """
     labels = targets.numbers
     frequencies = np.diff(postings.indptr)

@@ -1,4 +1,4 @@
-"""This module removes the rows of one split that would leak the rows of a held-out split."""
+"""This module removes train and dev rows that duplicate a held-out row or share its group id."""
 
 from dataclasses import replace
 
@@ -24,8 +24,10 @@ class NothingLeft(InputError):
 def without_leaks(dataset: Dataset, settings: ReadSettings) -> Dataset:
     """Return the data set with no duplicates and no groups shared between its splits.
 
-    Test stays whole, dev loses the rows that leak test, and train loses those that leak either.
-    With --keep-overlap nothing is removed, and the leaks are reported as findings.
+    Test rows are kept. Dev loses the rows that duplicate a test row or share its group id, and
+    train loses the rows that overlap with dev or test in that way. If groups would nearly empty
+    train, half of the dev or test groups are dropped first. With --keep-overlap nothing is removed,
+    and the overlap is only reported.
     """
     for held_out, other in _PRECEDENCE:
         if held_out not in dataset.splits or other not in dataset.splits:
@@ -61,7 +63,11 @@ def examples_not_leaking(held_out: list[Example], others: list[Example]) -> list
 
 
 def _with_leak_reported(dataset: Dataset, held_out: str, other: str) -> Dataset:
-    """Return the data set with a finding that says how many `held_out` rows leak into `other`."""
+    """Return the data set with a note on how many rows of one split overlap with another.
+
+    The note counts the rows of the `held_out` split that duplicate a row of the `other` split, or
+    share a group id with one. No row is removed.
+    """
     whole = dataset.splits[held_out]
     leaking = len(whole) - len(_examples_not_leaking(dataset.splits[other], whole))
     if not leaking:
@@ -74,10 +80,10 @@ def _with_leak_reported(dataset: Dataset, held_out: str, other: str) -> Dataset:
 
 
 def _with_groups_returned_to_train(dataset: Dataset, held_out: str, seed: int) -> Dataset:
-    """Drop half of the held-out split's groups if removing its leaks would nearly empty train.
+    """Drop half of the `held_out` split if nearly all train rows share a group with that split.
 
-    That happens where the files were split at random, so that nearly every group is in both. Train
-    can then keep its rows of the dropped groups.
+    A group is the rows with one id, such as a customer's, and whole groups are dropped. Train must
+    later lose every group that is in `held_out`, so this leaves it some rows to train on.
     """
     whole = dataset.splits[held_out]
     train = dataset.splits["train"]
@@ -98,9 +104,10 @@ def _with_groups_returned_to_train(dataset: Dataset, held_out: str, seed: int) -
 
 
 def _with_leak_removed(dataset: Dataset, held_out: str, other: str) -> Dataset:
-    """Return the data set without the rows of the `other` split that leak the `held_out` split.
+    """Return the data set without the `other` split's rows that overlap with the `held_out` split.
 
-    Raise `NothingLeft` if that leaves too little of train.
+    A row overlaps if it duplicates a `held_out` row or shares a group id with one. Raise
+    `NothingLeft` if too little of train remains.
     """
     other_split = dataset.splits[other]
     kept = _examples_not_leaking(dataset.splits[held_out], other_split)
@@ -122,7 +129,10 @@ def _with_leak_removed(dataset: Dataset, held_out: str, other: str) -> Dataset:
 
 
 def _can_train(left: list[Example], before: Split) -> bool:
-    """Return whether any examples are left, with two or more labels if the split had that many."""
+    """Return whether the examples `left` of the split `before` are enough to train on.
+
+    There must be at least one, and they must have two different labels if `before` did.
+    """
     return bool(left) and len(labels_of(left)) >= min(2, len(labels_of(before.examples)))
 
 

@@ -1,7 +1,7 @@
 """This module splits texts into shingles (word trigrams), and computes their MinHash bands.
 
-Near-duplicates are found by the shingles that they share. Runs store hashes of the shingles, so a
-change here needs a migration.
+Near-duplicates are found by the shingles that they share. Trained models' folders store hashes of
+the shingles, so a change here needs a migration.
 """
 
 from array import array
@@ -48,7 +48,10 @@ class Shingles:
     postings: sparse.csr_array
     """This (shingles, texts) matrix has a 1 where the text has the shingle."""
     words_per_token: np.ndarray
-    """Each text has about this many words per token: 1, or less in a script without spaces."""
+    """This array holds, for each text, roughly how many words one of its tokens amounts to.
+
+    That is 1, or less for a script without spaces, whose tokens are single characters.
+    """
 
     @classmethod
     def of(cls, texts: Sequence[str]) -> "Shingles":
@@ -109,7 +112,11 @@ class Shingles:
 
 
 def _shingle_width(token: str) -> int:
-    """Return the number of tokens in a shingle that starts with this token."""
+    """Return how many tokens make a shingle (an n-gram of about three words) that starts here.
+
+    That is 3 if `token` is a word, 5 if it is a Chinese or Japanese character, and 12 if it is a
+    letter of a script such as Thai.
+    """
     if token.isascii():
         return _WORDS_IN_SHINGLE
     if _IS_SYLLABIC.match(token):
@@ -120,7 +127,7 @@ def _shingle_width(token: str) -> int:
 def _rolling_hashes(
     tokens: np.ndarray, text_ids: np.ndarray, widths: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return the hash of every shingle in a stream of tokens, and the index of its text.
+    """Return the hash of every shingle (token n-gram) in some texts, and the index of its text.
 
     The arguments have one entry for each token: its digest, the index of its text, and the length
     of the shingle that starts there. A shingle that would run past the end of its text is left out.

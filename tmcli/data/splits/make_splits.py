@@ -1,4 +1,4 @@
-"""This module turns the splits that the files provide into the splits that a run uses."""
+"""This module makes the train, dev and test splits for training from the splits in the files."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -59,7 +59,8 @@ def with_held_out_splits(dataset: Dataset, settings: ReadSettings) -> Dataset:
 def _with_split_off(dataset: Dataset, name: str, size: int, settings: ReadSettings) -> Dataset:
     """Return the data set with about `size` train examples moved to a new split called `name`.
 
-    A finding is added if the new split is much too small, or if one huge unit has to stay in train.
+    The data set gets a note for the user if the new split has under half that size, or if a huge
+    set of duplicates or a huge group has to stay in train.
     """
     source = dataset.splits["train"]
     units = _units(source.examples, settings)
@@ -90,7 +91,11 @@ def _with_split_off(dataset: Dataset, name: str, size: int, settings: ReadSettin
 
 
 def _units(examples: Sequence[Example], settings: ReadSettings) -> np.ndarray:
-    """Return each example's unit number for splitting. With --keep-overlap, only groups count."""
+    """Return an id for each example, such that examples with the same id must stay in one split.
+
+    Duplicates share an id, and so do the rows of one group, such as a customer. With
+    --keep-overlap, only the rows of one group do.
+    """
     return group_units(examples) if settings.keep_overlap else units_of(examples)
 
 
@@ -137,8 +142,9 @@ def _splits_of_fold(dataset: Dataset, fold: str, settings: ReadSettings) -> dict
 def with_budget(dataset: Dataset, size: int | None, seed: int) -> Dataset:
     """Return the data set with train reduced to a stratified subsample of `size` examples.
 
-    `size` is the label budget, and None means no limit. The selection set comes out of the same
-    budget, and a small budget has none.
+    A `size` of None changes nothing. If the subsample has 200 examples or more, a fifth of it (at
+    most 1,000) becomes the validation split "selection". A smaller subsample is all trained on, and
+    no split is then used for model selection.
     """
     if size is None:
         return dataset

@@ -24,10 +24,9 @@ def stratified_split(
 ) -> tuple[list[Example], list[Example]]:
     """Split off a stratified sample of about `size` examples, and return (the rest, the sample).
 
-    Examples with the same number in `units` stay on the same side. Each class keeps at least one
-    unit among the rest. The exception is a rare class with only one unit, which is held out as
-    often as any other unit, since new texts will have such classes too. `keep_every_class` turns
-    that exception off.
+    Examples with the same id in `units`, such as duplicates, stay on the same side. Every class
+    keeps an example in the rest, except that a rare class whose examples all share one id may go
+    whole into the sample. `keep_every_class` forbids that too.
     """
     members = _members_of_units(units)
     strata = [_commonest_stratum(examples, unit) for unit in members]
@@ -89,7 +88,10 @@ def folds(examples: Sequence[Example], units: np.ndarray, count: int, seed: int)
 
 
 def _members_of_units(units: np.ndarray) -> list[list[int]]:
-    """Return the indices of each unit's examples, given each example's unit number."""
+    """Return one list of example indices for each distinct id in `units`.
+
+    For example, the ids [7, 3, 7] give [[0, 2], [1]].
+    """
     members = defaultdict(list)
     for index, unit in enumerate(units.tolist()):
         members[unit].append(index)
@@ -97,7 +99,7 @@ def _members_of_units(units: np.ndarray) -> list[list[int]]:
 
 
 def _commonest_stratum(examples: Sequence[Example], unit: list[int]) -> str:
-    """Return the commonest stratum among the examples whose indices are in `unit`."""
+    """Return the commonest stratum (usually the label) of the examples at the indices in `unit`."""
     if len(unit) == 1:
         return examples[unit[0]].stratum
     return Counter(examples[index].stratum for index in unit).most_common(1)[0][0]

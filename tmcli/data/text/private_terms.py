@@ -1,8 +1,8 @@
-"""This module keeps private terms, such as account numbers, out of a model's files.
+"""This module keeps terms that only one training text has out of a model's files.
 
-A term is *private* if only one training text has it. A model that only looks terms up stores a
-digest in place of each private term. A model that generates or lists its terms leaves the private
-ones out.
+Such a term, an account number for example, is called *private*. A model that only looks terms up
+stores a digest in place of each private term. A model that generates or lists its terms leaves the
+private ones out.
 """
 
 import re
@@ -17,9 +17,10 @@ from tmcli.data.text.tokenization import fold_case
 T = TypeVar("T", bound=Hashable)
 
 Source = frozenset[Hashable]
-"""A `Source` holds the keys that say where a text comes from, such as its hash and its customer.
+"""A `Source` is the set of keys that say where a text comes from, such as its hash and customer.
 
-Two texts count as different only if their sources have no key in common."""
+In counting how many texts have a term, two texts whose sources share a key count as one.
+"""
 
 # No name of a linear model's feature starts with this sign.
 _DIGEST_MARK = "#"
@@ -37,16 +38,18 @@ def text_identity(text: str) -> int:
 
 
 def source_of(text: str) -> Source:
-    """Return the `Source` of a text that has no group or duplicates, such as a corpus document."""
+    """Return a `Source` (the keys that say where a text comes from) with only the text's hash.
+
+    This suits a text that has no group id or known duplicates, such as a corpus document.
+    """
     return frozenset([text_identity(text)])
 
 
 def sources_of(examples: Sequence[Example]) -> list[Source]:
-    """Return for each example the keys that link it to other examples of the same origin.
+    """Return each example's origin as a set of keys: text hashes, group ids and duplicate cluster.
 
-    When private terms are counted, examples that share a key are one text. That holds for
-    near-duplicates, for the rows of one customer, thread or document, and for pairs that share a
-    text.
+    In counting how many texts have a term, examples that share a key count as one text. So do
+    near-duplicates, the rows of one customer, thread or document, and pairs that share a text.
     """
     has_groups = len({example.group for example in examples}) > 1
     has_ids = len({example.ids for example in examples}) > 1
@@ -72,7 +75,10 @@ class TermSpread(Generic[T]):
         self._first_sources: dict[T, Source] = {}
 
     def add(self, source: Source, terms: Iterable[T]) -> None:
-        """Record the terms of one text. Texts whose sources overlap count as the same text."""
+        """Record that the `terms` occur in a text whose origin is given by the keys in `source`.
+
+        Two texts whose sources share a key, such as a customer id, count as one text.
+        """
         for term in set(terms) - self.shared:
             first = self._first_sources.setdefault(term, source)
             if first.isdisjoint(source):
@@ -94,12 +100,15 @@ def private_terms(examples: Sequence[Example], terms: Iterable[Iterable[T]]) -> 
 
 
 class TermIndex(dict[str, int]):
-    """A `TermIndex` maps terms to indices, and stores each private term as a salted digest."""
+    """A `TermIndex` maps a model's terms to indices, and can hide a term behind a salted digest.
+
+    This is for private terms: those that only one training text has, such as account numbers.
+    """
 
     def __init__(self, names: Iterable[str] = (), salt: str = "") -> None:
-        """Index the `names` from 0.
+        """Map each of the `names`, which are terms or digests of terms, to its position.
 
-        `salt` is the salt of their digests, or empty if there are none.
+        `salt` is the salt with which the digests were made, or empty if no name is a digest.
         """
         super().__init__((name, number) for number, name in enumerate(names))
         self.salt = salt
@@ -108,11 +117,11 @@ class TermIndex(dict[str, int]):
     def hiding(
         cls, terms: Sequence[str], private: Collection[str], movable: range
     ) -> tuple["TermIndex", list[int]]:
-        """Return an index of `terms` in which each `private` term is replaced by its digest.
+        """Return an index of `terms` that hides the `private` ones as digests, and its order.
 
         The entries at the `movable` positions are sorted, because terms in their order of first
-        occurrence would reveal the training texts. The second result holds each entry's original
-        position in `terms`, so that the caller can reorder its weights to match.
+        occurrence would reveal the training texts. The order lists each entry's position in
+        `terms`, so that the caller can reorder a model's weights to match.
         """
         # The salt is derived from the terms, so it differs between models and is reproducible.
         salt = _digest("\n".join(terms), "") if private else ""
@@ -130,7 +139,7 @@ class TermIndex(dict[str, int]):
 
 
 def is_digest(name: str) -> bool:
-    """Return whether a linear model's feature name is the digest of a private term."""
+    """Return whether a linear model's feature name is a digest that hides a term."""
     return name.startswith(_DIGEST_MARK)
 
 

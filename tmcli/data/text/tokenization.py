@@ -53,10 +53,10 @@ _DOT_OR_GREEK = re.compile(r"[\u0307\u0370-\u03ff]")
 
 
 def fold_case(text: str) -> str:
-    """Return the text case-folded and in Unicode NFC, so that it matches itself in capitals.
+    """Return the text case-folded and in Unicode NFC, for comparing texts regardless of case.
 
-    The language is unknown, so this goes further than `str.casefold`. The Turkish dotted and
-    dotless i are one letter, and Greek loses its accents, as it does in capitals.
+    This goes further than `str.casefold`, so as to suit any language. The Turkish dotted and
+    dotless i become one letter, and Greek loses its accents, as it does in capitals.
     """
     if text.isascii():
         return text.lower()
@@ -76,7 +76,7 @@ CASE_FOLDINGS: dict[str, CaseFolding] = {"any-language": fold_case, "casefold": 
 
 
 def display_lowercase(text: str) -> str:
-    """Return the text in lower case for display. Unlike `fold_case`, this keeps the spelling."""
+    """Return the text in lower case for display. Unlike `fold_case`, it keeps ß and accents."""
     return text.replace("\N{LATIN CAPITAL LETTER I WITH DOT ABOVE}", "i").lower()
 
 

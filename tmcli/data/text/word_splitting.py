@@ -1,7 +1,7 @@
 """This module defines the word-splitting rules by which a tagger tokenises raw text.
 
-A run stores its rule as text: a name, and then any affixes to split off, as in `words -ssa al-`. So
-the meaning of a name must never change, and a new rule gets a new name.
+A trained model's files store its rule as text: a name, and then any affixes to split off, as in
+`words -ssa al-`. So the meaning of a name must never change, and a new rule gets a new name.
 """
 
 from functools import lru_cache

@@ -29,7 +29,11 @@ _MARK = regex.compile(r"\p{M}")
 
 
 def rule_for_entities(annotated: Annotated) -> str:
-    """Return the coarsest word-splitting rule under which nearly all entities are whole words."""
+    """Return the coarsest word-splitting rule that puts word boundaries at nearly all entity edges.
+
+    A finer rule, such as "word-parts" in place of "words", is chosen only if it aligns clearly more
+    of the annotated entities.
+    """
     annotated = [(text, entities) for text, entities in annotated if entities]
     total = sum(len(entities) for _, entities in annotated)
 
@@ -84,9 +88,11 @@ def _leaves_tokens_whole(counts: Counter[str], rule: str) -> bool:
 
 
 def _affixes(annotated: Annotated, rule: str, total: int) -> list[str]:
-    """Return the prefixes (`al-`) and suffixes (`-ssa`) that annotated entities regularly exclude.
+    """Return the prefixes (`al-`) and suffixes (`-ssa`) to split off words to match the entities.
 
-    `total` is the number of entities, and `rule` is the word-splitting rule that is chosen so far.
+    These are the word parts that annotations regularly leave outside an entity, as when only `Turu`
+    is marked in `Turussa`. `rule` splits the texts into words, and `total` is the number of
+    entities.
     """
     cases = Counter(
         case for text, entities in annotated for case in _boundary_words(text, entities, rule)
