@@ -115,6 +115,8 @@ def test_incomplete_rows_are_left_out_with_their_lines(write, caplog):
         ("a.csv", "word,tag\nAnn,B-PER\nleft,O\n", "holds tags"),
         ("a.csv", "text,label\nAnn,['B-PER']\nleft,['O']\n", "holds tags"),
         ("a.json", '[{"text": "a", "label": "b"},\n{oops}]', "line 2: bad JSON"),
+        ("a.jsonl", '{"text": "a \\ud83d", "label": "b"}\n', "line 1: .* half of a character"),
+        ("a.jsonl", '{"text": "a", "label": ' + "[" * 999, "nested too deeply"),
         ("a.json", '[{"text": "a", "label": "b"}, 7]', "record 2: not a JSON object"),
         ("a.xlsx", "no workbook", "cannot be read as an Excel workbook"),
         ("a.txt", "Only words here.\n", "no labels"),

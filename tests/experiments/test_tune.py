@@ -26,6 +26,14 @@ def test_the_best_trial_on_dev_is_kept_and_its_file_repeats_it(cli, tmp_path):
     assert again["metrics"] == run["metrics"]
 
 
+def test_an_option_may_depend_on_one_that_the_method_turns_on(cli, tiny_model, tmp_path):
+    options = ["--lora-rank", 4, "--trials", 1, "--steps", 2, "--model", tiny_model("bert")]
+    run = cli("tune", "sample:news", "--method", "lora", *options, "-o", tmp_path / "a", "--json")
+    assert run.json["settings"]["lora_rank"] == 4
+    refused = cli("tune", "sample:news", *options, "-o", tmp_path / "b", status=2)
+    assert "--lora-rank does nothing without --lora" in refused.err
+
+
 def test_test_steers_nothing(cli, write, tmp_path):
     cli(*SVM, "-o", tmp_path / "a")
     cli(*SVM, "--test", write("t.conll", "Zed B-PER\nsat O\n"), "-o", tmp_path / "b")

@@ -20,6 +20,7 @@ from tmcli.inference.server.app import application
 from tmcli.scoring import bootstrap
 from tmcli.settings.inference import ServeSettings
 from tmcli.tasks import task_for
+from tmcli.tasks.regression import TargetScaling
 
 TASK = task_for("regression")
 WORDS = {"awful": 0, "poor": 1, "fair": 2, "good": 3, "great": 4, "superb": 5}
@@ -108,11 +109,35 @@ def test_numbers_are_read_as_people_write_them(write, cells, delimiter, expected
         (["1.250", "45.000"], ";", r"line 2: 1.250 could be 1.25 or 1250"),
         (["$5", "$6", "7 €"], ",", r"line 4: this number is in €"),
         (["5%", "0.06"], ",", r"line 3: this number is in no unit"),
+        (["1.5", "2.5", "10²"], ",", r"line 4: '10²' is not a number"),
+        (["1.5", "2", "3", "4", "5", "15.5"], ",", r"line 7: 15.5 is the sum of the numbers above"),
     ],
 )
 def test_a_doubtful_cell_stops_with_its_line(write, cells, delimiter, cause):
     with pytest.raises(InputError, match=cause):
         read_data(write("a.csv", table(cells, delimiter=delimiter)), task="regression")
+
+
+def test_full_width_digits_are_numbers(write):
+    path = write("a.csv", table(["\uff11\uff12\uff0e\uff15", "3"]))
+    assert values_in(path, task="regression") == [12.5, 3]
+
+
+def test_values_that_cancel_out_are_no_total(write):
+    values = [1, -1, 2, -2, 0.5, 0.5]
+    assert values_in(write("a.csv", table(values)), task="regression") == values
+
+
+def test_two_predictions_are_the_same_within_a_tenth_of_a_standard_deviation():
+    rule = TargetScaling([], mean=500.0, std=200.0)
+    assert TASK.same_answer(100.0, 119.0, rule)
+    assert not TASK.same_answer(100.0, 121.0, rule)
+
+
+@pytest.mark.parametrize("sample", ["prices", "news", "questions"])
+def test_pair_encoding_is_refused_without_a_pair_to_score(cli, tiny_model, tmp_path, sample):
+    options = ["--pair-encoding", "separate", "--model", tiny_model("bert"), "-o", tmp_path / "run"]
+    assert "--pair-encoding is for" in cli("finetune", f"sample:{sample}", *options, status=2).err
 
 
 def test_a_word_among_continuous_numbers_stops_training_but_not_a_corpus(cli, write, tmp_path):
@@ -276,7 +301,8 @@ def test_transformers_gives_the_same_values_from_the_saved_folder(cli, trained, 
 def test_an_export_of_pairs_gives_the_same_values(cli, train, tmp_path, method):
     run = train(method, overlapping_pairs())
     assert run["model"]["encoder"]["input"] == "pair"
-    cli("export", tmp_path / "run", "-o", tmp_path / "onnx")
+    export = cli("export", tmp_path / "run", "-o", tmp_path / "onnx", "--json").json["export"]
+    assert export["agreement"] == 1
     pairs = [["good team film", "good team bank"], ["poor ship " * 300, "city"]]
     ours, theirs = (tmcli.load(tmp_path / name).predict(pairs) for name in ("onnx", "run"))
     assert ours == [pytest.approx(record, abs=0.01) for record in theirs]

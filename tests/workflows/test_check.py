@@ -51,6 +51,13 @@ def test_a_leak_is_serious_and_names_both_rows(checked):
     assert checked("--tolerance", 0.1, train=train, test=leaked)["overlap"]["severity"] == "warning"
 
 
+def test_a_row_that_is_both_copied_and_reworded_in_test_is_listed_for_both(checked):
+    [(text, label)] = invented(1, 2, words=20)
+    test = [(text, label), (f"Another title {text}", label)]
+    found = checked(train=[(text, label)], test=test, status=3)
+    assert rows(found["overlap"]) == rows(found["near_overlap"]) == [("train.csv", 2)]
+
+
 def test_repeats_conflicts_and_gaps_are_listed(checked):
     train = [("same", "a"), ("Same", "a"), ("torn", "a"), ("torn", "b"), ("", "a"), ("bare", "")]
     found = checked(train=train)

@@ -19,6 +19,7 @@ from tmcli.methods.registry import METHODS, check_task, method_for, recipe_of
 from tmcli.progress import log
 from tmcli.runs.record import Run, RunFinding, SplitRecord
 from tmcli.settings.fields import check_for_task
+from tmcli.settings.method_options import FinetuneOptions
 from tmcli.settings.methods import (
     DistillSettings,
     FinetuneSettings,
@@ -84,6 +85,11 @@ class Experiment:
         task = task_for(dataset.task, labels, self.select_by)
         teacher = cast(DistillSettings, settings).teacher if self.spec.needs_teacher else None
         self.job: Job = prepared_job(Job(task, labels, train, selection, settings, cache), teacher)
+        if FinetuneOptions.of(settings).pair_encoding and self.job.task.input_shape != "pair":
+            raise InputError(
+                "--pair-encoding is for pairs of texts, and this data has one text in each row. "
+                "Drop it, or name the second text with --pair-column."
+            )
         self.auxiliary_data = auxiliary_data or AuxiliaryData(whole)
         if settings.train_size:
             for folder in earlier_runs(settings):

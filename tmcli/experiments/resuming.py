@@ -8,7 +8,7 @@ from tmcli.runs.record import Run
 from tmcli.settings.methods import SupervisedSettings
 from tmcli.settings.resolve import requested
 from tmcli.settings.run_options import RunOptions
-from tmcli.settings.tasks import ONE_LABEL_TASKS
+from tmcli.settings.tasks import CLASS_TASKS
 
 S = TypeVar("S", bound=SupervisedSettings)
 
@@ -48,6 +48,6 @@ def with_recorded_defaults(settings: S, unfinished: Run) -> S:
         if is_default and affects_result and name not in _READ_FROM_DATA:
             value = unfinished.settings.get(name, field.default)
             recorded[name] = tuple(value) if isinstance(value, list) else value
-    if not settings.select_by and unfinished.task in ONE_LABEL_TASKS:
+    if not settings.select_by and unfinished.task in CLASS_TASKS:
         recorded["select_by"] = unfinished.headline_metric
     return replace(settings, **recorded)

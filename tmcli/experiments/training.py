@@ -24,6 +24,7 @@ from tmcli.runs.folder import Draft, stage_checkpoint
 from tmcli.runs.record import HISTORY_FILE, PREDICTIONS_FOLDER, Run, RunFinding, write_json_lines
 from tmcli.runs.seen_texts import write_seen
 from tmcli.settings.data_options import ReadSettings
+from tmcli.settings.method_options import FinetuneOptions
 from tmcli.settings.methods import FinetuneSettings, SupervisedSettings
 from tmcli.tasks.base import Record, Task, score_predictions, with_interval
 
@@ -158,7 +159,7 @@ def _write_seen(folder: Path, experiment: Experiment) -> None:
 
 def _forgetting_tracker(experiment: Experiment, method: Learner) -> "Forgetting | None":
     """Return a `Forgetting` with the starting model's score, or None without --track-forgetting."""
-    if not vars(experiment.settings).get("track_forgetting"):
+    if not FinetuneOptions.of(experiment.settings).track_forgetting:
         return None
     from tmcli.experiments.forgetting import Forgetting
 

@@ -28,6 +28,7 @@ from tmcli.runs.record import (
     damaged,
     is_run,
     is_unfinished,
+    read_description,
     read_json_lines,
     read_run,
 )
@@ -71,11 +72,11 @@ class ModelInfo:
         if is_run(folder) or is_unfinished(folder):
             run = read_run(folder)
             check_model_files(folder, run)
-            if run.model is None or run.task not in (*TASKS, PRETRAINING):
+            if run.task not in (*TASKS, PRETRAINING):
                 raise InputError(
                     f"{name} is a {run.task} run, which predicts nothing. Give a model."
                 )
-            return cls(str(folder), run.task, run.labels, run.model, run)
+            return cls(str(folder), run.task, run.labels, read_description(folder), run)
         if (folder / COMPARISON_FILE).is_file():
             raise InputError(
                 f"{name} is a comparison, with a model in each of its folders. Give one of those: "

@@ -212,6 +212,7 @@ METHODS = {
         tuple(TASKS),
         tuple(TASKS),
         FinetuneSettings,
+        location_by_task={"regression": "tmcli.methods.transformer.regression:FinetuneRegression"},
         command="finetune",
         is_transformer=True,
         self_trains=True,

@@ -9,7 +9,7 @@ from typing import IO, Any
 
 from tmcli.errors import InputError
 from tmcli.progress import log
-from tmcli.runs import atomic_writes as whole_files
+from tmcli.runs import atomic_writes
 from tmcli.runs.comparison import COMPARISON_FILE
 from tmcli.runs.input_files import being_read, input_files_among, run_in, sources_in, was_read_by
 from tmcli.runs.record import RUN_FILE
@@ -40,7 +40,7 @@ def check_writable(path: Path, inputs: Iterable[str | Path | None] = ()) -> None
                 "name."
             )
     # Replacing a file by renaming ignores the file's own permissions, so they are checked here.
-    if not whole_files.is_stream(path) and not os.access(path, os.W_OK):
+    if not atomic_writes.is_stream(path) and not os.access(path, os.W_OK):
         raise InputError(f"{path} is read-only. Make it writable, or choose another name.")
 
 
@@ -65,7 +65,7 @@ def replacing(path: Path) -> Iterator[Path]:
     Any existing file at `path` stays untouched until then.
     """
     _check_and_announce(path)
-    with whole_files.replacing(path) as draft:
+    with atomic_writes.replacing(path) as draft:
         yield draft
 
 
@@ -76,14 +76,14 @@ def open_output(path: Path, **options: Any) -> Iterator[IO[str]]:
     If `path` is a pipe, the text is written to it directly.
     """
     _check_and_announce(path)
-    with whole_files.open_whole(path, **options) as file:
+    with atomic_writes.open_whole(path, **options) as file:
         yield file
 
 
 def _check_and_announce(path: Path) -> None:
     """Check that `path` may be written, and log a note if an existing file will be replaced."""
     check_writable(path)
-    if path.is_file() and not whole_files.is_stream(path):
+    if path.is_file() and not atomic_writes.is_stream(path):
         log.info(f"{path} exists, and is replaced once the new file is complete.")
 
 

@@ -1,7 +1,7 @@
 """This module defines how `run.json` describes a model: its encoder, head and decision rule.
 
-The decision rule turns the head's scores into predictions. Code that loads, explains or exports a
-model relies on this description, and never on the name of the training method.
+The decision rule turns the head's scores into predictions. The training method's class reads the
+weights. All other code that predicts, explains or exports relies on this description alone.
 """
 
 from typing import Any, Literal

@@ -17,7 +17,6 @@ from tmcli.settings.fields import (
     TRANSFER,
     Settings,
     argument,
-    check_dependencies,
     option,
 )
 from tmcli.settings.model_options import (
@@ -34,10 +33,9 @@ from tmcli.settings.model_options import (
     PairEncoding,
 )
 from tmcli.settings.tasks import (
+    CLASS_TASKS,
     ENCODER_TASKS,
     LABEL_TASKS,
-    ONE_LABEL_TASKS,
-    PAIR_TASKS,
     WHOLE_INPUT_TASKS,
 )
 
@@ -88,7 +86,7 @@ class BalanceOptions(Settings, title="Class imbalance"):
         "Set this to balanced to weight the loss so that every class counts equally, however "
         "rare it is. By default, every example counts equally.",
         TRAINING,
-        tasks=ONE_LABEL_TASKS,
+        tasks=CLASS_TASKS,
     )
     select_by: Literal["accuracy", "micro_f1", "macro_f1"] | None = option(
         None,
@@ -97,7 +95,7 @@ class BalanceOptions(Settings, title="Class imbalance"):
         "default is accuracy, or macro_f1 if the classes are skewed, or micro_f1 for multi-label "
         "data.",
         TRAINING,
-        tasks=(*ONE_LABEL_TASKS, "multi-label"),
+        tasks=(*CLASS_TASKS, "multi-label"),
     )
 
 
@@ -285,11 +283,6 @@ class TransferOptions(Settings, title="Training a transformer"):
         10_000, "Use at most this many of the texts from --unlabeled.", TRANSFER, ge=1
     )
 
-    def check(self) -> None:
-        check_dependencies(
-            self, lora=["lora_rank"], aux_mlm=["aux_weight"], unlabeled=["unlabeled_size"]
-        )
-
 
 @dataclass(frozen=True, kw_only=True)
 class FinetuneOptions(Settings, title="Frozen encoders and self-training"):
@@ -313,7 +306,7 @@ class FinetuneOptions(Settings, title="Frozen encoders and self-training"):
         "separate for a regression whose targets already correlate with the cosine of the two "
         "embeddings.",
         MODEL,
-        tasks=PAIR_TASKS,
+        tasks=WHOLE_INPUT_TASKS,
     )
     rounds: int = option(
         4,

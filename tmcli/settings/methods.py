@@ -196,7 +196,7 @@ class FinetuneSettings(
             raise InputError("--head bilstm reads a pair as one sequence. Drop --pair-encoding.")
         if self.track_forgetting and self.keep_layers:
             raise InputError("--track-forgetting needs the whole encoder. Drop --keep-layers.")
-        _check_lora(self)
+        _check_transfer_options(self)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -232,7 +232,7 @@ class DistillSettings(
     )
 
     def check(self) -> None:
-        _check_lora(self)
+        _check_transfer_options(self)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -272,7 +272,11 @@ BASELINE_SETTINGS: dict[str, type[SupervisedSettings]] = {
 }
 
 
-def _check_lora(settings: TransformerSettings) -> None:
+def _check_transfer_options(settings: TransformerSettings) -> None:
+    # `TransferOptions.check` cannot do this, since `tune --method lora` turns --lora on only later.
+    check_dependencies(
+        settings, lora=["lora_rank"], aux_mlm=["aux_weight"], unlabeled=["unlabeled_size"]
+    )
     if settings.lora and settings.gradual:
         raise InputError(
             "--lora and --gradual are two ways to limit how much the encoder changes. Give one."

@@ -1,6 +1,6 @@
 """This module describes each supported task, such as tagging, by its inputs and targets.
 
-The rest of tmcli looks up a task's properties in `TASKS`, and keeps no list of task names itself.
+Other modules look up a task's properties in `TASKS`, such as whether it has labels.
 """
 
 from collections.abc import Callable
@@ -76,7 +76,7 @@ def tasks_where(condition: Callable[[TaskSpec], bool]) -> tuple[str, ...]:
 
 
 LABEL_TASKS = tasks_where(lambda task: task.has_labels)
-ONE_LABEL_TASKS = tasks_where(lambda task: task.target == "class")
+CLASS_TASKS = tasks_where(lambda task: task.target == "class")
 PAIR_TASKS = tasks_where(lambda task: "pair" in task.input_shapes)
 FIXED_OUTPUT_TASKS = tasks_where(lambda task: task.has_fixed_outputs)
 WHOLE_INPUT_TASKS = tasks_where(lambda task: task.has_fixed_outputs and not task.is_per_word)

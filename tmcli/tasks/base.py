@@ -424,6 +424,10 @@ class Task:
         """
         return float(gold == answer)
 
+    def same_answer(self, first: Any, second: Any, rule: DecisionRule) -> bool:
+        """Return whether two models' answers count as the same, when an export is checked."""
+        return bool(first == second)
+
     def answer_text(self, answer: Any) -> str:
         """Return a predicted or gold answer as the string that a report shows."""
         return answer if isinstance(answer, str) else "; ".join(dict.fromkeys(answer))

@@ -19,6 +19,8 @@ from tmcli.tasks.base import DecisionRule, Metrics, RawInput, Record, Task
 _MOST_SKEWNESS = 2.0
 # No target is anywhere near this large, and the exponential of a larger one could overflow.
 _LARGEST_LOGARITHM = 300.0
+# Two predictions count as the same if they are within this many standard deviations of the targets.
+_SAME_ANSWER_TOLERANCE = 0.1
 _STORED_FIELDS = ("mean", "std", "log_offset", "lowest", "highest")
 
 
@@ -127,6 +129,10 @@ class Regression(Task):
 
     def credit(self, gold: float, answer: float) -> float:
         return 1 / (1 + abs(gold - answer))
+
+    def same_answer(self, first: float, second: float, rule: DecisionRule) -> bool:
+        standardised = cast(TargetScaling, rule).standardised(np.array([first, second]))
+        return bool(np.ptp(standardised) <= _SAME_ANSWER_TOLERANCE)
 
     def answer_text(self, answer: float) -> str:
         return METRICS["mae"].format(answer)

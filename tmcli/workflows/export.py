@@ -161,7 +161,9 @@ def _write_checked(
     with summed_shares(warn=False):
         exported_answers, after = _measure(load_export(), sample)
     answer_pairs = zip(original_answers, exported_answers, strict=True)
-    agreement = float(np.mean([a == b for a, b in answer_pairs]))
+    agreement = float(
+        np.mean([original.task.same_answer(a, b, original.decision_rule) for a, b in answer_pairs])
+    )
     if int8 and agreement < _MIN_AGREEMENT:
         log.warning(
             f"The export answers {1 - agreement:.1%} of the texts differently from the original. "

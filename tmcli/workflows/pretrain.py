@@ -48,6 +48,11 @@ class _Architecture:
     unused: tuple[str, ...]
     """These settings do not apply to the architecture, so giving one of them is an error."""
 
+    @property
+    def is_causal(self) -> bool:
+        """Return whether the model predicts the next word, and not masked subword tokens."""
+        return self.head == NEXT_WORD
+
 
 _BERT_SETTINGS = ("init", "mask_rate", "no_nsp")
 _NETWORK_SETTINGS = (
@@ -103,7 +108,7 @@ def pretrain(settings: PretrainSettings) -> Run | DryRun:
     )
     # The first recipe built its vocabulary differently, so a run of that recipe can be resumed
     # only if it did not build one.
-    builds_vocabulary = name != "bert" or not (settings.model or settings.vocab)
+    builds_vocabulary = architecture.is_causal or not (settings.model or settings.vocab)
     unfinished = run_to_resume(settings, name, _RECIPE if builds_vocabulary else 1)
     run.recipe = unfinished.recipe if unfinished else _RECIPE
     trainer_class: type[Trainer] = resolve_name(f"tmcli.pretraining.{architecture.trainer}")

@@ -85,6 +85,13 @@ def _shared_texts(
     if near and not near_count:
         # These held-out texts have both an equal and a nearly equal row in the other split.
         equal += near
+    if near_count and not near:
+        # Each row that a held-out text resembles is also equal to another held-out text.
+        resembled = {row.cluster: row for key, row in held_out_rows if key not in seen_keys}
+        for _, example in seen_rows:
+            if example.cluster in resembled:
+                detail = f"like {held_out_split.places.briefly(resembled[example.cluster].line)}"
+                near.append(FlaggedRow.of(seen_split, example, detail))
     severity = severity_by_share(len(held_out_rows), len(held_out_split), tolerance)
     remedy = (
         f"tmcli leaves these rows out of {seen}, unless you give --keep-overlap. Remove them "

@@ -102,9 +102,12 @@ def _parse(text: str, path: Path, first_line: int) -> Any:
     except ValueError as error:
         cause, _, place = str(error).partition(" at line ")
         line = first_line + int(place.split()[0]) - 1 if place else first_line
-        raise InputError(
-            f"{path}, line {line}: bad JSON ({cause}). Write one object on each line, or one array."
-        ) from None
+        remedy = "Write one object on each line, or one array."
+        if "hex escape" in cause:
+            remedy = "A \\u escape holds half of a character, such as an emoji. Delete the escape."
+        elif "recursion" in cause:
+            remedy = "The value is nested too deeply. Write each record as a flat object."
+        raise InputError(f"{path}, line {line}: bad JSON ({cause}). {remedy}") from None
 
 
 def _is_spacy_pair(value: Any) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from tmcli.data.examples import Example
 from tmcli.data.labels.tag_schemes import is_entity_scheme
-from tmcli.settings.tasks import ONE_LABEL_TASKS
+from tmcli.settings.tasks import CLASS_TASKS
 
 # With this share in one class, a model that reads no text has a good accuracy.
 _DOMINANT_SHARE = 0.75
@@ -27,7 +27,7 @@ def is_skewed(examples: Sequence[Example]) -> bool:
         tags = Counter(tag for example in examples for tag in example.labels)
         is_dominated = max(tags.values()) >= _DOMINANT_SHARE * tags.total()
         return len(tags) > 1 and is_dominated and not is_entity_scheme(tags)
-    if not examples or examples[0].task not in ONE_LABEL_TASKS:
+    if not examples or examples[0].task not in CLASS_TASKS:
         return False
     counts = Counter(example.labels for example in examples).values()
     if len(counts) < 2:

@@ -69,7 +69,7 @@ def _conll_sides(source: ConllFile, settings: ReadSettings) -> Sides | None:
     By default, the gold column is the one just before the predicted column, as in `conlleval`.
     """
     for_predictions = replace(settings, label_column=settings.predicted_column)
-    blocks, _, predicted_index = conll_blocks(source, for_predictions)
+    blocks, word_index, predicted_index = conll_blocks(source, for_predictions)
     sentences = list(blocks)
     if settings.label_column:
         _, _, gold_index = conll_blocks(source, settings)
@@ -85,7 +85,7 @@ def _conll_sides(source: ConllFile, settings: ReadSettings) -> Sides | None:
     def tagged_by(index: int) -> list[Example]:
         return [
             TaggedSentence(
-                block.column(0),
+                block.column(word_index),
                 block.column(index),
                 block.lines[0],
                 str(block.document) if has_documents else None,

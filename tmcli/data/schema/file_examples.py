@@ -20,7 +20,7 @@ from tmcli.data.schema.label_checks import (
     collect_within_label_limit,
 )
 from tmcli.data.schema.numbers import NotANumber
-from tmcli.data.schema.regression import regression_columns
+from tmcli.data.schema.regression import regression_columns, regression_examples
 from tmcli.data.schema.table_examples import table_examples
 from tmcli.errors import InputError
 from tmcli.settings.data_options import ReadSettings
@@ -41,7 +41,7 @@ def read_examples(source: Source, settings: ReadSettings) -> tuple[list[Example]
         return _read_conll(source, settings)
     if settings.task == "regression":
         columns = regression_columns(source, settings)
-        return list(table_examples(source, columns)), columns
+        return regression_examples(source, columns), columns
     columns = choose_columns(source, settings)
     try:
         return _read_table(source, columns, settings), columns
@@ -50,7 +50,7 @@ def read_examples(source: Source, settings: ReadSettings) -> tuple[list[Example]
             raise
     numeric = replace(columns, task="regression")
     try:
-        return list(table_examples(source, numeric)), numeric
+        return regression_examples(source, numeric), numeric
     except NotANumber as error:
         advice = f"If each value is a class, add --task {columns.task}."
         raise DoubtfulTask(f"{error} {advice}", columns.task) from None

@@ -13,7 +13,7 @@ from tmcli.data.schema.columns import Columns
 from tmcli.data.schema.multi_label import USUAL_SEPARATORS
 from tmcli.errors import InputError, listed
 from tmcli.progress import log
-from tmcli.settings.tasks import ONE_LABEL_TASKS, TaskName
+from tmcli.settings.tasks import CLASS_TASKS, TaskName
 
 _NUMBER = re.compile(r"[-+]?[$€£]?(\d+([.,]\d+)*|\.\d+)([eE][-+]?\d+)?%?")
 _WHOLE = re.compile(r"-?\d{1,18}")
@@ -98,7 +98,7 @@ def are_continuous(counts: Counter[str]) -> bool:
 
 def _refuse_numbers(examples: Sequence[Example], name: str, columns: Columns) -> None:
     """Raise an error if the labels look like continuous numbers, and not like classes."""
-    if columns.task not in ONE_LABEL_TASKS:
+    if columns.task not in CLASS_TASKS:
         return
     counts = Counter(example.labels[0] for example in examples if example.is_labelled)
     if are_continuous(counts):

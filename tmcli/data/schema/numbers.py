@@ -1,7 +1,8 @@
-"""Read a column of numbers as people write them: `1,234.5`, `1.234,5`, `$40` or `12%`."""
+"""This module reads numbers as people write them: `1,234.5`, `1.234,5`, `$40` or `12%`."""
 
 import math
 import re
+import unicodedata
 from typing import Any, NamedTuple
 
 from tmcli.data.formats.excel import TypedCell
@@ -10,6 +11,8 @@ from tmcli.data.schema.cells import text_of
 from tmcli.errors import InputError, listed
 
 _SPACES = " \u00a0\u202f"
+# Chinese and Japanese keyboards type these digits. NFKC on any other cell would turn 10² into 102.
+_FULL_WIDTH = re.compile("[\uff10-\uff19]")
 _WRITTEN = re.compile(
     rf"(?P<sign>[-+]?)(?P<before>[$€£¥]?)[{_SPACES}]?(?P<digits>[-+]?[0-9.,'{_SPACES}]*[0-9]\.?)"
     rf"(?P<exponent>[eE][-+]?[0-9]+)?[{_SPACES}]?(?P<after>[%$€£¥]?)"
@@ -39,7 +42,8 @@ class _Written(NamedTuple):
     def of(cls, cell: Any) -> "_Written | None":
         if not isinstance(cell, str):
             return None
-        parts = _WRITTEN.fullmatch(cell.strip().replace("\u2212", "-"))
+        plain = unicodedata.normalize("NFKC", cell) if _FULL_WIDTH.search(cell) else cell
+        parts = _WRITTEN.fullmatch(plain.strip().replace("\u2212", "-"))
         if parts is None:
             return None
         digits = parts["sign"] + parts["digits"]

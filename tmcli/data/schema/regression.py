@@ -1,7 +1,10 @@
-"""Find the columns of regression data: one text or a pair, and the column of numbers."""
+"""This module finds the texts and the column of numbers in a table of regression data."""
 
+import math
 from dataclasses import replace
+from typing import cast
 
+from tmcli.data.examples import Example, RegressionExample
 from tmcli.data.formats.table import Table
 from tmcli.data.schema import column_names
 from tmcli.data.schema.columns import (
@@ -16,9 +19,13 @@ from tmcli.data.schema.columns import (
 )
 from tmcli.data.schema.infer_task import input_columns
 from tmcli.data.schema.numbers import is_number
+from tmcli.data.schema.table_examples import table_examples
+from tmcli.errors import InputError
 from tmcli.settings.data_options import ReadSettings
 
 VALUE_NAMES = frozenset({"value", "score", "similarity", "rating", "y"})
+# In a shorter table, the last value could be the sum of the others by chance.
+_LEAST_VALUES_FOR_TOTAL = 6
 
 
 def regression_columns(table: Table, settings: ReadSettings) -> Columns:
@@ -51,6 +58,28 @@ def regression_inputs(table: Table, settings: ReadSettings) -> Columns:
         second = sole_column(table, named(table.columns, column_names.TARGET), "pair")
         return replace(columns, pair=second)
     return columns
+
+
+def regression_examples(table: Table, columns: Columns) -> list[Example]:
+    """Return an example for each row of a regression table.
+
+    Raise an error if the last row is a spreadsheet's total, which would dwarf every true target.
+    """
+    examples = list(table_examples(table, columns))
+    values = {
+        example.line: example.value
+        for example in cast(list[RegressionExample], examples)
+        if example.value is not None
+    }
+    if len(values) >= _LEAST_VALUES_FOR_TOTAL:
+        line, last = values.popitem()
+        is_outlier = abs(last) > 2 * max(map(abs, values.values()))
+        if is_outlier and math.isclose(last, sum(values.values()), rel_tol=1e-3):
+            raise InputError(
+                f"{table.places.of(line)}: {last:g} is the sum of the numbers above it, so this "
+                "row is a total and not an example. Delete the row."
+            )
+    return examples
 
 
 def holds_numbers(table: Table, column: str) -> bool:

@@ -25,7 +25,7 @@ from tmcli.inference.onnx.model import (
 )
 from tmcli.inference.onnx.runtime import import_runtime
 from tmcli.methods.transformer.embeddings.heads import Head
-from tmcli.methods.transformer.frozen import FrozenModel
+from tmcli.methods.transformer.frozen import EncoderWithHead
 from tmcli.methods.transformer.model import TorchTransformer
 from tmcli.methods.transformer.task_adapters import LOGIT_ADAPTERS
 from tmcli.runs.description import HF_HEAD
@@ -130,7 +130,7 @@ def write_graphs(model: TorchTransformer, folder: Path) -> ExportLayout:
         graph = _TransformerGraph(network, (), list(inputs))
         _export(graph, inputs, shapes, "logits", folder / MODEL_FILE)
         return ExportLayout(fast_tokenizer.filler, frozen=False, pooling=None)
-    frozen = cast(FrozenModel, model)
+    frozen = cast(EncoderWithHead, model)
     graph = _TransformerGraph(network, frozen.cache.kind.layers, list(inputs))
     _export(graph, inputs, shapes, "states", folder / ENCODER_FILE)
     features = {"features": torch.zeros(_TRACED_LENGTH, len(frozen.head.centre))}

@@ -1,7 +1,7 @@
 """This module fine-tunes a bi-encoder, which embeds the two texts of a pair separately.
 
-No `transformers` class has a head on two embeddings, so the model is saved as a `FrozenModel`: an
-encoder and a separate head.
+No `transformers` class has a head on two embeddings, so the model is saved with its head in a
+separate file, as a frozen encoder is.
 """
 
 from collections.abc import Sequence
@@ -29,7 +29,7 @@ from tmcli.methods.transformer.embeddings.cache import FeatureCache
 from tmcli.methods.transformer.embeddings.features import EncoderFeatures
 from tmcli.methods.transformer.embeddings.heads import Head
 from tmcli.methods.transformer.encoder import TextEncoder
-from tmcli.methods.transformer.frozen import FrozenModel
+from tmcli.methods.transformer.frozen import EncoderWithHead
 from tmcli.methods.transformer.setup import open_for_training
 from tmcli.methods.transformer.task_adapters import LOGIT_ADAPTERS
 from tmcli.methods.transformer.task_adapters.base import SummedLoss, TrainingItem
@@ -100,7 +100,7 @@ class BiEncoderAdapter(PairAdapter):
 
 def open_bi_encoder(
     pretrained: Pretrained, job: Job[TransformerSettings]
-) -> tuple[FrozenModel, BiEncoderAdapter]:
+) -> tuple[EncoderWithHead, BiEncoderAdapter]:
     """Load a bi-encoder to fine-tune, and return it with the adapter that computes its loss.
 
     The head is first fitted on the pretrained encoder's frozen embeddings.
@@ -113,7 +113,7 @@ def open_bi_encoder(
     encoder = replace(encoder, options=replace(encoder.options, pair_encoding="separate"))
     features = EncoderFeatures.chosen(encoder, LOGIT_ADAPTERS["pair"], None, None)
     head = _fitted_head(encoder, features, job)
-    model = FrozenModel(job.task, job.decision_rule, FeatureCache(encoder, features), head)
+    model = EncoderWithHead(job.task, job.decision_rule, FeatureCache(encoder, features), head)
     return model, BiEncoderAdapter(head, features)
 
 

@@ -37,17 +37,12 @@ from tmcli.methods.transformer.freezing import (
 from tmcli.methods.transformer.frozen import Frozen
 from tmcli.methods.transformer.hf_heads import open_with_head, output_layer
 from tmcli.methods.transformer.model import TorchTransformer
-from tmcli.methods.transformer.regression import (
-    in_target_unit,
-    move_bias_to_rule,
-    standardise_head,
-    suits_bi_encoder,
-)
 from tmcli.methods.transformer.setup import estimate_seconds, open_pretrained, open_stored
 from tmcli.methods.transformer.task_adapters import LOGIT_ADAPTERS, adapter_for, hf_model_class
 from tmcli.methods.transformer.task_adapters.base import Adapter, SummedLoss, TrainingItem
 from tmcli.progress import log, summed_shares
 from tmcli.runs.description import HF_HEAD, ModelDescription, describe_model
+from tmcli.settings.method_options import FinetuneOptions
 from tmcli.settings.methods import TransformerSettings
 from tmcli.tasks.base import DecisionRule, Record, Task, per_input
 
@@ -101,8 +96,7 @@ class FinetunedModel(TorchTransformer):
 
     def save(self, folder: Path) -> None:
         self._adapter.before_saving(self.encoder)
-        with in_target_unit(self.encoder.runner.model, self.decision_rule):
-            self.encoder.save(folder)
+        self.encoder.save(folder)
 
 
 class Finetune:
@@ -110,6 +104,10 @@ class Finetune:
 
     It supports LoRA, layer freezing, layer-wise learning rate decay and auxiliary tasks.
     """
+
+    model_class = FinetunedModel
+    takes_pair_encoding = True
+    """This is false for a subclass whose command has no --pair-encoding."""
 
     def __init__(self, job: Job[TransformerSettings]) -> None:
         self.job = job
@@ -119,8 +117,7 @@ class Finetune:
         self.adapter: Adapter
         kept_labels: list[str] = []
         default_options: dict[str, Any] = {"pair_encoding": "separate"}
-        asked = vars(settings).get("pair_encoding")
-        if asked == "separate" or (asked is None and suits_bi_encoder(pretrained, job)):
+        if self.uses_bi_encoder(pretrained):
             self.model, self.adapter = open_bi_encoder(pretrained, job)
         else:
             self.adapter = adapter_for(job.task)
@@ -131,7 +128,7 @@ class Finetune:
                 if getattr(encoder.options, key) is None
             }
             encoder = replace(encoder, options=replace(encoder.options, **default_options))
-            self.model = FinetunedModel(job.task, job.decision_rule, encoder)
+            self.model = self.model_class(job.task, job.decision_rule, encoder)
         self.encoder = self.model.encoder
         self.network = self.encoder.runner.model
         check_freezing(self.network, settings)
@@ -174,6 +171,10 @@ class Finetune:
             f"parameters, {self.encoder.runner.path} batches, on {self.resolved['device']}"
         )
 
+    def uses_bi_encoder(self, pretrained: Pretrained) -> bool:
+        """Return whether the two texts of a pair are to be embedded separately."""
+        return FinetuneOptions.of(self.job.settings).pair_encoding == "separate"
+
     def main_training_items(self) -> tuple[list[TrainingItem], int]:
         """Return the main task's tokenized training data, and its number of examples."""
         return self.adapter.training_items(self.encoder, self.job), len(self.job.train)
@@ -192,7 +193,6 @@ class Finetune:
     def fit(self, checkpoint: Path | None) -> Fitted:
         with self.trainable():
             state = loop.train(replace(self.plan(), checkpoint=checkpoint))
-        move_bias_to_rule(self.model)
         parameters = nn.ModuleList(self.model.networks()).parameters()
         facts = state.summary() | self.facts | {"parameters": sum(map(torch.numel, parameters))}
         if self.auxiliary_heads:
@@ -200,7 +200,7 @@ class Finetune:
         chosen = state.chosen(self.batches.per_epoch) | {
             key: self.resolved[key] for key in ("lr", "batch_size")
         }
-        if self.encoder.options.pair_encoding and "pair_encoding" in vars(self.job.settings):
+        if self.encoder.options.pair_encoding and self.takes_pair_encoding:
             chosen["pair_encoding"] = self.encoder.options.pair_encoding
         return Fitted(self.model, state.history, facts, chosen, state.best_extra, state.seconds)
 
@@ -259,8 +259,8 @@ class Finetune:
         self._has_scored = True
         return self.job.selection_score(predictions), predictions
 
-    @staticmethod
-    def load(stored: StoredModel) -> TorchTransformer:
+    @classmethod
+    def load(cls, stored: StoredModel) -> TorchTransformer:
         if stored.description.head.kind != HF_HEAD:
             return Frozen.load(stored)
         task = stored.task
@@ -272,7 +272,6 @@ class Finetune:
             raise ValueError(f"it has no trained weights for {', '.join(sorted(untrained))}")
         if task.spec.has_fixed_outputs and pretrained.config.num_labels != len(rule.outputs):
             raise ValueError("its head does not match its labels")
-        standardise_head(encoder.runner.model, rule)
-        return FinetunedModel(
+        return cls.model_class(
             task, rule, replace(encoder, logit_scale=stored.description.logit_scale)
         )

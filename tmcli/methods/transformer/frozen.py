@@ -72,8 +72,8 @@ class _InputFeatures:
         return len(self.rows)
 
 
-class FrozenModel(TorchTransformer):
-    """A `FrozenModel` is a transformer encoder with a separate linear, MLP or BiLSTM head.
+class EncoderWithHead(TorchTransformer):
+    """An `EncoderWithHead` is a transformer with a separate linear, MLP or BiLSTM head.
 
     The encoder was frozen in training, or fine-tuned as a bi-encoder.
     """
@@ -233,7 +233,9 @@ class Frozen:
         seconds = encoding.seconds + state.seconds
         return Fitted(model, state.history, facts, chosen, state.best_extra, seconds)
 
-    def _plan(self, job: Job[FinetuneSettings], cache: FeatureCache) -> tuple[Plan, FrozenModel]:
+    def _plan(
+        self, job: Job[FinetuneSettings], cache: FeatureCache
+    ) -> tuple[Plan, EncoderWithHead]:
         """Encode the job's texts and create a head. Return the training plan and the new model."""
         settings = job.settings
         resolved = self.resolved
@@ -258,7 +260,7 @@ class Frozen:
         head.standardise(features)
         start_at_priors(head.output, job)
         task_loss = TaskLoss(job, cache.encoder.runner.model.device)
-        model = FrozenModel(
+        model = EncoderWithHead(
             job.task, job.decision_rule, cache, head.to(cache.encoder.runner.model.device)
         )
 
@@ -289,7 +291,7 @@ class Frozen:
         return plan, model
 
     @staticmethod
-    def load(stored: StoredModel) -> FrozenModel:
+    def load(stored: StoredModel) -> EncoderWithHead:
         task = stored.task
         rule = stored.decision_rule
         description = stored.description
@@ -305,7 +307,7 @@ class Frozen:
         head = load_weights(Head(head_kind, width, len(rule.outputs), features.pooling), path)
         head.to(encoder.runner.model.device)
         cache = FeatureCache(encoder, _features_for_head(head_kind, features))
-        return FrozenModel(task, rule, cache, head, description.logit_scale)
+        return EncoderWithHead(task, rule, cache, head, description.logit_scale)
 
 
 def _linear_learning_rate(encoder: TextEncoder, adapter: LogitAdapter, job: Job) -> float:

@@ -11,7 +11,7 @@ import torch
 from tmcli.engine.hf.layers import trainable_count
 from tmcli.methods.base import Fitted, Job
 from tmcli.methods.transformer.embeddings.heads import Head
-from tmcli.methods.transformer.frozen import Frozen, FrozenModel
+from tmcli.methods.transformer.frozen import EncoderWithHead, Frozen
 from tmcli.methods.transformer.setup import estimate_seconds
 from tmcli.settings.fields import non_default
 from tmcli.settings.methods import FinetuneSettings
@@ -72,7 +72,9 @@ class FrozenRegression(Frozen):
         ridge = RidgeCV(alphas=_REGULARISERS).fit(rows, np.concatenate(job.training_targets()))
         head.output.weight.detach().copy_(torch.from_numpy(ridge.coef_))
         head.output.bias.detach().fill_(float(ridge.intercept_))
-        model = FrozenModel(job.task, job.decision_rule, self.cache, head.to(runner.model.device))
+        model = EncoderWithHead(
+            job.task, job.decision_rule, self.cache, head.to(runner.model.device)
+        )
         trainable = trainable_count(head)
         facts = {
             "path": runner.path,

@@ -11,7 +11,7 @@ from tmcli.progress import duration
 from tmcli.reporting.comparison.leaderboard import Leaderboard
 from tmcli.reporting.comparison.results import MethodResult
 from tmcli.scoring.bootstrap import Difference
-from tmcli.scoring.metrics import Metric
+from tmcli.scoring.metrics import METRICS, Metric
 
 _SIGNIFICANCE_LEVEL = 0.05
 # A label budget just below the largest says nothing about the effect of doubling it.
@@ -125,12 +125,13 @@ def _rare_labels_warning(leader: MethodResult, others: list[MethodResult]) -> st
         return None
     rival = max(others, key=lambda other: other.macro_f1 or 0.0, default=leader)
     rival_f1 = rival.macro_f1 or 0.0
+    macro_f1 = METRICS["macro_f1"]
     against = ""
     if rival_f1 > leader.macro_f1:
-        against = f", against {100 * rival_f1:.1f}% for {rival.name}"
+        against = f", against {macro_f1.format(rival_f1, brief=True)}% for {rival.name}"
     return (
         f"{leader.name} never predicts {len(missed):,} of the labels on test. "
-        f"Its macro F1 is {100 * leader.macro_f1:.1f}%{against}."
+        f"Its macro F1 is {macro_f1.format(leader.macro_f1, brief=True)}%{against}."
     )
 
 

@@ -44,6 +44,7 @@ class Distill(Finetune):
 
     job: Job[DistillSettings]
     adapter: LogitAdapter
+    takes_pair_encoding = False
 
     def __init__(self, job: Job[DistillSettings]) -> None:
         if job.teacher is None:
