@@ -64,12 +64,43 @@ def overlapping_pairs(rows=160):
         table(f"{n % 40},5" for n in range(400)),
         table((n * 137 for n in range(200)), "text,price"),
         table(n / 3 for n in range(6000)),
+        table(f"{n},63 €" for n in range(40)),
+        table(f"\u2212{n}.5 %" for n in range(40)),
+        "".join(f"a lamp, model {n};{n},25\n" for n in range(40)),
         table(18 + n % 42 for n in range(120)),
     ],
-    ids=["scores", "few rows", "decimal commas", "prices", "past the limit of labels", "ages"],
+    ids=[
+        "scores",
+        "few rows",
+        "decimal commas",
+        "prices",
+        "past the limit of labels",
+        "euros",
+        "percentages",
+        "no header",
+        "ages",
+    ],
 )
 def test_continuous_numbers_are_regression_unasked(write, content):
     assert read_data(write("a.csv", content)).task == "regression"
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        table(random.Random(0).choices(range(77), k=100)),
+        table((f"{1000 + 37 * n:05}" for n in range(60)), "text,district"),
+        table((f"{n % 6 + 1}.{n % 5 + 1}" for n in range(90)), "text,category"),
+    ],
+)
+def test_numbers_that_may_be_class_ids_need_a_task(write, content):
+    with pytest.raises(InputError, match=r"--task regression.*--task classification"):
+        read_data(write("a.csv", content))
+
+
+def test_decimal_commas_are_not_the_delimiter_of_a_file_with_no_header(write):
+    path = write("a.csv", "".join(f"a lamp of model {n};{n},25\n" for n in range(40)))
+    assert values_in(path, task="regression") == [n + 0.25 for n in range(40)]
 
 
 def test_star_ratings_are_regression_only_when_asked(write):
@@ -107,6 +138,7 @@ def test_numbers_are_read_as_people_write_them(write, cells, delimiter, expected
         (["1.5", "2.5", "3,5"], ",", r"line 4: '3,5' is not written like the other numbers"),
         (["1,250", "45,000"], "\t", r"line 2: 1,250 could be 1250 or 1.25"),
         (["1.250", "45.000"], ";", r"line 2: 1.250 could be 1.25 or 1250"),
+        (["998", "3.700", "1.254"], ",", r"line 3: 3.700 could be 3.7 or 3700"),
         (["$5", "$6", "7 €"], ",", r"line 4: this number is in €"),
         (["5%", "0.06"], ",", r"line 3: this number is in no unit"),
         (["1.5", "2.5", "10²"], ",", r"line 4: '10²' is not a number"),
@@ -248,6 +280,16 @@ def test_a_long_tail_does_not_hide_the_small_values(train, tmp_path, lowest):
     assert 0 <= awful["value"] < fair["value"] < 100
 
 
+def test_one_wild_target_does_not_spoil_training(cli, write, tmp_path):
+    train = write("train.csv", graded() + "\ngood team,999999")
+    test = write("test.csv", graded(rows=260))
+    options = ["--test", test, "--keep-overlap", "--dev-size", 0, "-o", tmp_path / "run"]
+    outcome = cli("baseline", train, *options, "--json")
+    assert "far outside the others, at line 202" in " ".join(outcome.err.split())
+    # Neighbouring grades are 1 apart.
+    assert outcome.json["metrics"]["test"]["mae"] < 0.5
+
+
 def test_a_prediction_stays_within_the_range_of_the_training_targets():
     examples = [RegressionExample("a text", value) for value in (1.0, 2.0, 5.0)]
     rule = TASK.initial_rule([], examples, "valid")
@@ -347,6 +389,27 @@ GOLD = [n * 0.5 + 0.25 for n in range(12)]
 def test_score_reads_other_tools_numbers(cli, write, files):
     scores = cli("score", *(write(*file) for file in files.items()), "--json").json
     assert (scores["n"], scores["mae"], scores["spearman"]) == (12, 1, pytest.approx(1))
+
+
+@pytest.mark.parametrize("header", ["y_true,y_pred", "department,predicted_label"])
+def test_score_does_not_take_class_ids_for_measurements(cli, write, header):
+    ids = random.Random(0).choices(range(1000), k=100)
+    path = write("a.csv", "\n".join([header, *(f"{n},{n}" for n in ids)]))
+    assert "--task classification" in " ".join(cli("score", path, status=2).err.split())
+    assert cli("score", path, "--task", "classification", "--json").json["accuracy"] == 1
+
+
+def test_score_does_not_take_a_pandas_index_for_the_predictions(cli, write):
+    values = [n * 37 % 40 + 0.5 for n in range(40)]
+    series = ",price\n" + "".join(f"{n},{value}\n" for n, value in enumerate(values))
+    gold = write("gold.csv", table(values, "text,price"))
+    assert cli("score", gold, write("series.csv", series), "--json").json["mae"] == 0
+
+
+def test_score_reads_predictions_that_say_which_rows_were_trained_on(cli, write):
+    rows = "".join(f"a lamp of model {n},{n}.5,{n + 1}.5,yes\n" for n in range(20))
+    path = write("a.csv", "text,price,predicted_value,trained_on\n" + rows)
+    assert cli("score", path, "--json").json["mae"] == 1
 
 
 def test_score_refuses_a_blank_prediction(cli, write):

@@ -21,7 +21,8 @@ from tmcli.settings.model_options import EncoderOptions
 DEFAULT_MARGIN = 1.0
 MARGIN_HELP = (
     "When recommending a method, accept a cheaper one if its dev score is at most this many "
-    "points below the best method's, across the whole confidence interval of the difference."
+    "points below the best method's, across the whole confidence interval of the difference. A "
+    "point is 0.01 of the score."
 )
 REPORT_ENDINGS = ".html, .md, .tex, .json, .csv or .xlsx"
 STRICT_HELP = (

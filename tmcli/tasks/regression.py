@@ -7,7 +7,8 @@ from typing import Any, cast
 import numpy as np
 
 from tmcli.data.examples import Example, RegressionExample
-from tmcli.errors import InputError
+from tmcli.errors import InputError, listed
+from tmcli.progress import log
 from tmcli.scoring.bootstrap import Interval
 from tmcli.scoring.metrics import METRICS
 from tmcli.scoring.regression import correlation, correlation_interval, rank_moments, score_values
@@ -17,6 +18,8 @@ from tmcli.tasks.base import DecisionRule, Metrics, RawInput, Record, Task
 
 # Prices, counts and durations pass this. Squared error would then heed only their largest values.
 _MOST_SKEWNESS = 2.0
+# A target is an outlier if it lies this many times the width of the middle 90% outside that middle.
+_OUTLIER_DISTANCE = 20
 # No target is anywhere near this large, and the exponential of a larger one could overflow.
 _LARGEST_LOGARITHM = 300.0
 # Two predictions count as the same if they are within this many standard deviations of the targets.
@@ -45,6 +48,8 @@ class TargetScaling(DecisionRule):
 
     def standardised(self, values: np.ndarray) -> np.ndarray:
         """Convert target values to the standardised scale on which the head is trained."""
+        if self.lowest is not None:
+            values = values.clip(self.lowest, self.highest)
         if self.log_offset is not None:
             values = np.log(values + self.log_offset)
         return (values - self.mean) / self.std
@@ -75,9 +80,17 @@ class Regression(Task):
                 f"Every training example has the value {values[0]:g}, so there is nothing to "
                 "learn. Add examples with other values, or name another --label-column."
             )
-        lowest, highest = float(values.min()), float(values.max())
+        lowest, highest = _range_without_outliers(values)
+        if outliers := [e.line for e in train if not lowest <= self.gold(e) <= highest]:
+            log.warning(
+                f"A target lies far outside the others, at line {listed(outliers)}. The others go "
+                f"from {lowest:g} to {highest:g}. Training uses the nearer of those two values "
+                "instead. If it is a mistake, correct it."
+            )
+        values = values.clip(lowest, highest)
         log_offset = _log_offset(values)
         if log_offset is not None:
+            log.info("Note     The targets have a long tail, so the model learns their logarithm.")
             values = np.log(values + log_offset)
         return TargetScaling(
             [],
@@ -148,16 +161,28 @@ class Regression(Task):
         return {"predicted_value": record["value"]}
 
 
-def _log_offset(values: np.ndarray) -> float | None:
-    """Return c such that a model should learn `log(target + c)`, or None to take no logarithm.
+def _range_without_outliers(values: np.ndarray) -> tuple[float, float]:
+    """Return the lowest and the highest target, apart from isolated outliers such as 999999.
 
-    The logarithm is used if the target `values` are non-negative and strongly right-skewed, and it
-    halves their skewness. c is 0, or the smallest positive value if some value is 0.
+    One such value would take up nearly all of the squared error. The values of a long tail are
+    not isolated, and are kept.
     """
-    if values.min() < 0 or _skewness(values) <= _MOST_SKEWNESS:
+    low, high = np.quantile(values, [0.05, 0.95])
+    margin = _OUTLIER_DISTANCE * (high - low)
+    usual = values[(values >= low - margin) & (values <= high + margin)]
+    if low == high or abs(_skewness(usual)) > _MOST_SKEWNESS:
+        usual = values
+    return float(usual.min()), float(usual.max())
+
+
+def _log_offset(values: np.ndarray) -> float | None:
+    """Return what to add before the logarithm, or None if the targets are better left alone."""
+    if _skewness(values) <= _MOST_SKEWNESS:
         return None
-    # The smallest positive value stands in for the usual 1, which would depend on the unit.
-    offset = 0.0 if values.min() > 0 else float(values[values > 0].min())
+    offset = 0.0
+    if (lowest := float(values.min())) <= 0:
+        # The step to the next lowest value stands in for the usual 1, which depends on the unit.
+        offset = float(values[values > lowest].min()) - 2 * lowest
     is_more_even = abs(_skewness(np.log(values + offset))) < _skewness(values) / 2
     return offset if is_more_even else None
 

@@ -4,6 +4,7 @@ Cells stay as they were typed: no text is turned into a number or a missing valu
 """
 
 import csv
+import re
 from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import replace
@@ -22,6 +23,7 @@ from tmcli.progress import log
 from tmcli.settings.data_options import TextOptions
 
 _NO_QUOTES = "none"
+_ENDS_IN_DECIMAL_COMMA = re.compile(r";[-+]?[0-9.]+,[0-9]+\s?[€%]?\s*$")
 
 
 class _BadQuotes(InputError):
@@ -83,6 +85,9 @@ def _detect_delimiter(path: Path, encoding: str, quote: str, known_names: Collec
     fallback is a comma.
     """
     lines = first_lines(path, encoding, 100)
+    # A comma would split rows such as `a lamp;14,63` just as evenly, but through their numbers.
+    if sum(bool(_ENDS_IN_DECIMAL_COMMA.search(line)) for line in lines) > len(lines) / 2:
+        return ";"
 
     def evidence_for(delimiter: str) -> tuple[bool, bool, int]:
         reader = csv.reader(lines, delimiter=delimiter, **_quoting(quote))

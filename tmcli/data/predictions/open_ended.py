@@ -222,6 +222,9 @@ def _predicted_columns(
         name for name in table.columns if name not in taken and not named([name], column_names.GOLD)
     ]
     free = [name for name in free if not column_names.is_identifier(name)]
+    # pandas writes its index as a first column with no name, which is then called by its position.
+    if table.has_header and len(free) > 1 and free[0] == table.columns[0] == "1":
+        free = free[1:]
     new_columns = [
         name
         for name in free

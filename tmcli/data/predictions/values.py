@@ -5,10 +5,10 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from tmcli.data.formats.detect import Source, open_file
+from tmcli.data.formats.detect import ConllFile, Source, TextFile, open_file
 from tmcli.data.formats.table import Table
 from tmcli.data.formats.text_files import read_lines
-from tmcli.data.predictions.columns import gold_column, scored_group
+from tmcli.data.predictions.columns import gold_column, predicted_column, scored_group
 from tmcli.data.schema import column_names
 from tmcli.data.schema.cells import label_of
 from tmcli.data.schema.columns import (
@@ -17,9 +17,11 @@ from tmcli.data.schema.columns import (
     could_be_text,
     sole_column,
     unassigned_columns,
+    values_of,
 )
 from tmcli.data.schema.infer_task import choose_columns
-from tmcli.data.schema.label_checks import are_continuous
+from tmcli.data.schema.label_checks import are_continuous, may_name_classes, whole_numbers
+from tmcli.data.schema.numbers import is_number
 from tmcli.data.schema.regression import VALUE_NAMES, holds_numbers, regression_columns
 from tmcli.errors import InputError
 from tmcli.progress import silently
@@ -30,20 +32,51 @@ from tmcli.settings.fields import split_joined_names
 def is_regression(gold: Source, predicted: Path | None, settings: ReadSettings) -> bool:
     """Return whether the data should be scored as regression.
 
-    It should if the gold values are continuous numbers, or if they are numbers and the predictions
-    are in the column that `predict` writes for a regression model.
+    It should if the predictions are in the column that `predict` writes for a regression model, or
+    if the gold values are continuous numbers. Whole numbers on both sides could be class ids, so
+    they count only under a name such as `price`.
     """
-    if not isinstance(gold, Table):
-        lines = read_lines(gold.path, settings.encoding)
-        return are_continuous(Counter(filter(None, map(str.strip, lines))))
-    column = _gold_column(gold, settings)
-    if column is None or column in gold.class_names or not holds_numbers(gold, column):
+    if isinstance(gold, Table) and predicted is None and _has_predicted_values(gold):
+        return True
+    column, cells = _gold_numbers(gold, settings)
+    if not cells:
         return False
     theirs = gold if predicted is None else open_values(predicted, settings)
     if isinstance(theirs, Table) and _has_predicted_values(theirs):
         return True
+    if isinstance(theirs, Table) and "predicted_label" in theirs.columns:
+        return False
+    if not are_continuous(Counter(cells)):
+        return False
+    may_be_ids = len(whole_numbers(cells)) == len(cells) and may_name_classes(column)
+    return not (may_be_ids and _predicts_whole_numbers(theirs, settings))
+
+
+def _gold_numbers(gold: Source, settings: ReadSettings) -> tuple[str, list[str]]:
+    """Return the name and the filled cells of the gold column, or no cells if it is not numeric."""
+    if not isinstance(gold, Table):
+        lines = _filled_lines(gold, settings)
+        return "1", lines if sum(map(is_number, lines)) > len(lines) / 2 else []
+    column = _gold_column(gold, settings)
+    if column is None or column in gold.class_names or not holds_numbers(gold, column):
+        return "", []
     cells = (label_of(row.get(column), None, gold.places.of(line)) for line, row in gold.rows())
-    return are_continuous(Counter(filter(None, cells)))
+    return column, list(filter(None, cells))
+
+
+def _predicts_whole_numbers(source: Source, settings: ReadSettings) -> bool:
+    """Return whether the first predictions in a file are all whole numbers."""
+    if not isinstance(source, Table):
+        cells = _filled_lines(source, settings)
+    elif column := predicted_column(source, settings):
+        cells = [str(cell) for cell in values_of(source, column)]
+    else:
+        cells = [str(cell) for cell in values_of(source, source.columns[-1])]
+    return len(whole_numbers(cells)) == len(cells)
+
+
+def _filled_lines(source: TextFile | ConllFile, settings: ReadSettings) -> list[str]:
+    return [line.strip() for line in read_lines(source.path, settings.encoding) if line.strip()]
 
 
 def open_values(path: Path, settings: ReadSettings) -> Source:

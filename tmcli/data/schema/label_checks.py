@@ -9,14 +9,20 @@ from tmcli.data.examples import Example
 from tmcli.data.formats import limits
 from tmcli.data.formats.source_location import SourceLocation
 from tmcli.data.labels.tag_schemes import is_tag
-from tmcli.data.schema.columns import Columns
+from tmcli.data.schema import column_names
+from tmcli.data.schema.columns import Columns, named
 from tmcli.data.schema.multi_label import USUAL_SEPARATORS
+from tmcli.data.schema.numbers import is_number
 from tmcli.errors import InputError, listed
 from tmcli.progress import log
 from tmcli.settings.tasks import CLASS_TASKS, TaskName
 
 _NUMBER = re.compile(r"[-+]?[$€£]?(\d+([.,]\d+)*|\.\d+)([eE][-+]?\d+)?%?")
 _WHOLE = re.compile(r"-?\d{1,18}")
+_ZERO_PADDED = re.compile(r"0\d+")
+_CLASS_NAMES = frozenset({"class", "class_index", "category", "topic", "intent", "tag"})
+# Whole numbers that lie further apart than this on average are not class ids.
+_WIDEST_ID_GAP = 4
 # Ratings in half stars, from 0 to 5, are classes.
 _MOST_GRADES = 11
 # Up to this many distinct whole numbers are always read as classes.
@@ -84,10 +90,10 @@ def are_continuous(counts: Counter[str]) -> bool:
 
     `counts` maps each distinct value to the number of rows that have it.
     """
-    numbers = [label for label in counts if _NUMBER.fullmatch(label)]
+    numbers = [label for label in counts if _NUMBER.fullmatch(label) or is_number(label)]
     if not numbers or len(numbers) < 0.8 * len(counts):
         return False
-    whole = [int(number) for number in numbers if _WHOLE.fullmatch(number)]
+    whole = whole_numbers(numbers)
     if len(whole) < len(numbers):
         return len(numbers) > min(_MOST_GRADES, max(5, counts.total() / 2))
     # Class numbers count up from 0 or 1 with few gaps, and class codes each have many rows.
@@ -96,18 +102,47 @@ def are_continuous(counts: Counter[str]) -> bool:
     return are_many and has_gaps and counts.total() < _FEWEST_A_CLASS * len(whole)
 
 
+def whole_numbers(cells: Iterable[str]) -> list[int]:
+    """Return the value of each cell that is a plain whole number, such as `7` or `-12`."""
+    plain = (cell.replace("\u2212", "-") for cell in cells)
+    return [int(cell) for cell in plain if _WHOLE.fullmatch(cell)]
+
+
+def may_name_classes(column: str) -> bool:
+    """Return whether a column's name could be that of class ids, as `label` is but not `price`."""
+    is_position = column.isdecimal()
+    return (
+        is_position
+        or column_names.is_identifier(column)
+        or bool(named([column], column_names.LABEL))
+    )
+
+
+def _may_be_class_ids(labels: Collection[str], column: str) -> bool:
+    """Return whether numbers that look continuous could also be the ids or codes of classes."""
+    if named([column], _CLASS_NAMES) or any(_ZERO_PADDED.fullmatch(label) for label in labels):
+        return True
+    whole = whole_numbers(labels)
+    if len(whole) < len(labels) or not may_name_classes(column):
+        return False
+    # A small file lacks some of the ids, but the rest still start near 0 and lie close together.
+    return 0 <= min(whole) <= _WIDEST_ID_GAP * 2 and max(whole) < _WIDEST_ID_GAP * len(whole)
+
+
 def _refuse_numbers(examples: Sequence[Example], name: str, columns: Columns) -> None:
     """Raise an error if the labels look like continuous numbers, and not like classes."""
     if columns.task not in CLASS_TASKS:
         return
     counts = Counter(example.labels[0] for example in examples if example.is_labelled)
     if are_continuous(counts):
-        raise ContinuousNumbers(
-            f"{name}: column {columns.label} holds continuous numbers ({len(counts):,} different "
-            f"ones, such as {'; '.join(list(counts)[:3])}), and not classes. To predict such "
-            "numbers, add --task regression.",
-            columns.task,
+        message = (
+            f"{name}: column {columns.label} holds {len(counts):,} different numbers, such as "
+            f"{'; '.join(list(counts)[:3])}. If they are measurements, add --task regression. If "
+            f"each is a class, add --task {columns.task}."
         )
+        if _may_be_class_ids(counts, columns.label or ""):
+            raise DoubtfulTask(message, columns.task)
+        raise ContinuousNumbers(message, columns.task)
     whole = [label for label in counts if _WHOLE.fullmatch(label)]
     if len(whole) > _MOST_WHOLE_NUMBERS and len(whole) >= 0.8 * len(counts):
         log.warning(

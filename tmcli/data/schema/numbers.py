@@ -80,7 +80,7 @@ def number_of(cell: Any, decimal_mark: str, place: str) -> float | None:
         cause = f"is not written like the other numbers, whose decimal mark is {mark!r}"
     raise NotANumber(
         f"{place}: {listed([repr(text)])} {cause}. Regression needs a number in each row. Correct "
-        "the cell, or leave it blank to skip the row."
+        "the cell, or take the row out."
     )
 
 
@@ -101,6 +101,11 @@ def decimal_mark_of(table: Table, column: str) -> str:
         return min(misfits, key=misfits.__getitem__)
     for line, one in numbers.items():
         if one.fits(".") and one.fits(",") and one.value(".") != one.value(","):
+            # Nobody writes 3.700 for 3.7 beside a plain 998, so the point may group thousands.
+            is_padded = any(re.fullmatch(r".*\...0", other.digits) for other in numbers.values())
+            has_plain = any(re.fullmatch(r"[0-9]{3}", other.digits) for other in numbers.values())
+            if is_padded and has_plain:
+                raise _ambiguous(table, line, one)
             return _usual_mark(table, line, one)
     return "."
 
@@ -116,7 +121,12 @@ def _usual_mark(table: Table, line: int, number: _Written) -> str:
         return ","
     if number.unit in ("$", "£") or (not has_semicolons and (has_point or table.delimiter == ",")):
         return "."
-    raise InputError(
+    raise _ambiguous(table, line, number)
+
+
+def _ambiguous(table: Table, line: int, number: _Written) -> InputError:
+    """Return the error for a number that can be read with either decimal mark."""
+    return InputError(
         f"{table.places.of(line)}: {number.digits} could be {number.value('.'):g} or "
         f"{number.value(','):g}, and no other cell of the column tells which. Save the numbers "
         "without thousands separators, and with a decimal point, in a file with commas between "
