@@ -148,7 +148,9 @@ class Regression(Task):
         return bool(np.ptp(standardised) <= _SAME_ANSWER_TOLERANCE)
 
     def answer_text(self, answer: float) -> str:
-        return METRICS["mae"].format(answer)
+        text = METRICS["mae"].format(answer)
+        # A number of four digits may be a year, which has no thousands separator.
+        return text.replace(",", "") if abs(answer) < 10_000 else text
 
     def record(self, raw: RawInput, prediction: float, top_k: int | None = None) -> Record:
         self.refuse_top_k(top_k)

@@ -274,7 +274,7 @@ def _score_title(leaderboard: Leaderboard) -> str:
 def _axes(x_label: str, y_label: str, height: float = 3.3) -> Any:
     """Create a figure that is `height` inches high, and return its labelled axes."""
     return Figure(figsize=(4.8, height)).add_axes(
-        (0.14, 0.5 / height, 0.82, 1 - 0.62 / height), xlabel=x_label, ylabel=y_label
+        (0.17, 0.5 / height, 0.79, 1 - 0.62 / height), xlabel=x_label, ylabel=y_label
     )
 
 
