@@ -106,10 +106,10 @@ def warn_of_share(part: int, whole: int, what: str) -> None:
 
 @contextmanager
 def noted_shares() -> Iterator[dict[str, tuple[int, int]]]:
-    """Yield a dictionary that collects the block's warnings like "3 of 200 texts are empty".
+    """Yield a dictionary that records the `warn_of_share` warnings of the `with` block.
 
-    It maps each problem that `warn_of_share` logs to its counts of affected texts and of all texts.
-    If a problem is logged more than once, the counts that cover the most texts are kept.
+    The warning "3 of 200 texts are empty" is recorded as `{"are empty": (3, 200)}`. If a problem is
+    logged more than once, the entry with the largest total number of texts is kept.
     """
     noted: dict[str, tuple[int, int]] = {}
     token = _noted.set(noted)

@@ -21,17 +21,29 @@ class Command:
     name: str
     settings: type[Settings]
     workflow: str
-    """This is the `module:function` in `tmcli.workflows` that turns settings into a result."""
+    """This names the function that implements the command, as `module:function`.
+
+    The module is in `tmcli.workflows`. The function takes the settings and returns the result.
+    """
     presenter: str | None
-    """This names the function in `tmcli.cli.presenters` that prints the result, if any does."""
+    """This names the function in `tmcli.cli.presenters` that prints the command's result.
+
+    It is None for a command that has no such function.
+    """
     panel: str
-    """The command is listed in this section of `tmcli --help`."""
+    """This is the heading under which `tmcli --help` lists the command."""
     summary: str
     example: str
     has_failed: Callable[[Any], bool] | None
-    """This function returns whether the result calls for exit status 3, as faulty data does."""
+    """This optional function takes the command's result, and returns whether a check failed.
+
+    If so, tmcli exits with status 3, as when `tmcli check` finds a serious problem in the data.
+    """
     afterwards: Callable[[Any], None] | None
-    """This function is called with the result after it is printed. `serve` runs its server here."""
+    """This optional hook receives the command's result once that has been printed.
+
+    `serve` uses the hook to start its HTTP server.
+    """
 
     @property
     def function_name(self) -> str:
@@ -44,7 +56,7 @@ class Command:
 
 
 class ApiFunction(Protocol[P]):
-    """This is the type of a command's Python function.
+    """This is the type of a Python API function that runs a command, such as `tmcli.finetune`.
 
     The function takes up to three arguments by position, and the command's options as keywords.
     """
@@ -106,7 +118,7 @@ def function_of(command: Command) -> Any:
 
 
 def _signature(kind: type[Settings]) -> Signature:
-    """Return the signature of a command's Python function, given the command's settings class.
+    """Return the signature of the Python API function whose settings class is `kind`.
 
     The positional arguments come first, then `output` if it is required, and then the options.
     """

@@ -1,4 +1,4 @@
-"""This module builds the Typer application from the command table.
+"""This module builds the Typer application, with a subcommand for each entry of `COMMANDS`.
 
 No heavy library is imported until a command runs, so that `--help` is quick.
 """

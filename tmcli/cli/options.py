@@ -45,7 +45,7 @@ GLOBAL_OPTIONS = [
 
 
 def parameters(kind: type[Settings]) -> list[Parameter]:
-    """Return the Typer parameters of the command that has this settings class.
+    """Return the Typer arguments and options of the command whose settings class is `kind`.
 
     Every parameter defaults to None, so that an omitted flag can be told from a given one.
     """
@@ -56,7 +56,7 @@ def parameters(kind: type[Settings]) -> list[Parameter]:
 
 
 def in_help_order(kind: type[Settings]) -> list[Field]:
-    """Return the settings that the command line takes, in the order of `--help`."""
+    """Return the fields of `kind` that the command line accepts, in the order of `--help`."""
     ordered = dict.fromkeys([*positional_fields(kind), *declared_fields(kind)])
     shown = (field for field in ordered if field.metadata.get("has_flag", True))
     return sorted(shown, key=lambda field: _PANELS.index(field.metadata["panel"]))

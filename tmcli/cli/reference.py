@@ -1,4 +1,4 @@
-"""This module writes the command reference, `docs/commands.md`, from the command table.
+"""This module generates the command reference, `docs/commands.md`, from `COMMANDS`.
 
 A group of options that several commands share is described once, and each command links to it.
 """
@@ -88,8 +88,8 @@ def _contents() -> str:
 def _command_section(command: Command, shared_groups: list[type[Settings]]) -> str:
     """Return the Markdown that documents one command, with its arguments and options.
 
-    Options from `shared_groups` are only linked to, unless the command gives them its own help
-    text.
+    `shared_groups` are the groups of options that have their own sections. Their options are linked
+    to instead of repeated, unless this command changes an option's help text.
     """
     groups = [group for group in command.settings.__bases__ if group in shared_groups]
     shared = dict(row for group in groups for row in _group_rows(group))
@@ -128,7 +128,10 @@ def _title(group: type[Settings]) -> str:
 
 
 def _group_rows(group: type[Settings]) -> list[_Row]:
-    """Return a Markdown table row for each option of a group, but not for positional arguments."""
+    """Return a (usage, help text) pair for each flag of the settings class `group`.
+
+    The usage is the flag as it is typed, such as `--seed N`. Positional arguments are left out.
+    """
     return [_row(field) for field in in_help_order(group) if not field.metadata.get("positional")]
 
 

@@ -56,7 +56,8 @@ def show_lines(lines: Iterable[str]) -> None:
 def show_tables(tables: list[TextTable], shaded: Shaded | None = None) -> None:
     """Print tables to standard output, each with its title and its notes.
 
-    `shaded` is a text whose words are coloured by their weights. It is printed under each title.
+    `shaded` is an optional text to print under each title, as (substring, strength) pairs. Each
+    substring is coloured by its strength, which is its effect on a prediction, from -1 to 1.
     """
     results = Console(width=None if sys.stdout.isatty() else _UNLIMITED_WIDTH, highlight=False)
     for table in tables:
@@ -86,7 +87,7 @@ def _shade(strength: float) -> str:
 
 
 def _grid(table: TextTable) -> tuple[RichTable, int]:
-    """Convert a table to a Rich table, and return it with the minimum width that it needs."""
+    """Return `table` as a Rich table, and the minimum width in characters needed to print it."""
     grid = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     min_width = 0
     for index, name in enumerate(table.columns):
@@ -108,7 +109,10 @@ def _grid(table: TextTable) -> tuple[RichTable, int]:
 
 
 class _Handler(logging.Handler):
-    """This logging handler prints each record to standard error, and marks the warnings."""
+    """This logging handler prints log messages to standard error.
+
+    Warnings and errors get the prefix `Warning: `.
+    """
 
     def emit(self, record: logging.LogRecord) -> None:
         prefix = "Warning: " if record.levelno >= logging.WARNING else ""
@@ -168,7 +172,10 @@ class _Bars:
 
 @contextmanager
 def _progress_lines(title: str) -> Iterator[progress.Update]:
-    """Report progress as an occasional line of text, for when standard error is not a terminal."""
+    """Yield a function that prints the progress of `title`, at most once every 30 seconds.
+
+    These lines replace the progress bar when standard error is not a terminal.
+    """
     last_time = time.monotonic()
     last_share = 0.0
 

@@ -85,7 +85,7 @@ class Dataset:
     Their values are in each example's `ids`. They come from --group-column, or are detected.
     """
     boilerplate_texts: int = 0
-    """This counts the texts that are mostly wording shared with many others, as in a template.
+    """This counts the texts that consist mostly of recurring wording, such as a long footer.
 
     It is 0 if such texts are too rare to report.
     """
@@ -101,7 +101,10 @@ class Dataset:
         return SKEW in self.findings
 
     def with_finding(self, kind: str, summary: str) -> "Dataset":
-        """Return a copy of the data set with `summary` noted as a problem of this `kind`."""
+        """Return a copy of the data set with the message `summary` stored in `findings[kind]`.
+
+        `findings` holds notes for the user on the data. `kind` names the topic, such as "skew".
+        """
         return replace(self, findings=self.findings | {kind: summary})
 
     def examples(self, split: str | None) -> list[Example]:

@@ -24,7 +24,10 @@ class InDocument(tuple[str, ...]):
 
 
 class TextInDocument(str):
-    """A `TextInDocument` is a sentence's raw string that also refers to the sentence's document."""
+    """A `TextInDocument` is an untokenised sentence that also carries its whole document.
+
+    It behaves as a plain string, and `document` holds all the sentences of the document.
+    """
 
     document: tuple[str, ...]
     place: int

@@ -34,14 +34,18 @@ class _Example:
     ids: tuple[str, ...] = ()
     """These ids say which customer, author, thread or other group the example belongs to.
 
-    Each id is prefixed with the name of the column that it was read from.
+    Each id is a column name followed by that column's value, as in "customer 17".
     """
     cluster: int | None = None
     """This is the id of the example's cluster of duplicates and near-duplicates, if it has any."""
 
     @property
     def raw(self) -> Any:
-        """Return the input that a user would give to `predict` for this example."""
+        """Return the example's input as a user would give it to `predict`.
+
+        It equals `input`, except that a tagged sentence gives its untokenised text if that is
+        known.
+        """
         return self.input  # type: ignore[attr-defined]
 
     @property
@@ -61,9 +65,10 @@ class _Example:
 
     @property
     def kinds(self) -> tuple[str, ...]:
-        """Return the example's labels if the task is multi-label, or else just its stratum.
+        """Return the classes that the example counts towards when dev or test data is held out.
 
-        When data is held out, these values are counted so that no class vanishes from training.
+        They are counted so that no class vanishes from training. A multi-label example gives all
+        its labels. Any other example gives one value, the `stratum` by which splits are stratified.
         """
         return (self.stratum,)
 

@@ -31,10 +31,13 @@ Row = tuple[Input, dict[str, Any]]
 
 @dataclass(frozen=True)
 class Inputs:
-    """An `Inputs` holds a stream of inputs to predict on, with the file's columns and delimiter."""
+    """An `Inputs` streams the texts to predict on, each with the other cells of its table row.
+
+    It also holds the input file's column names and its delimiter, such as a comma.
+    """
 
     rows: Iterator[Row]
-    """This yields each input together with all the cells of its row."""
+    """This yields (model input, cells by column name) for each row of the input file."""
     columns: Callable[[], list[str]]
     """This function returns the names of the columns. It may have to read the whole file."""
     delimiter: str = ","
@@ -144,9 +147,10 @@ def _split_at_tabs(lines: Iterable[str], name: str, first_line: int) -> Iterator
 
 
 def _in_groups(rows: Iterator[Row], column: str) -> Iterator[Row]:
-    """Return the rows with each input linked to its document, for use as context.
+    """Return the (input, cells) rows with each input carrying the sentences of its document.
 
-    A document is a sequence of consecutive rows with the same value in `column`.
+    A document is a sequence of consecutive rows with the same value in `column`. A model can then
+    read the neighbouring sentences as context.
     """
     for_inputs, for_cells = tee(rows)
     keyed = ((text_of(cells.get(column), column).strip() or None, raw) for raw, cells in for_inputs)

@@ -23,9 +23,9 @@ from tmcli.settings.data_options import ReadSettings
 from tmcli.settings.fields import check_for_task
 
 SELF_EVIDENT_TASKS = ("classification", "tagging")
-"""These tasks can be inferred even from a tiny file.
+"""These tasks can be inferred from a dev or test file alone, however small the file is.
 
-For any other task, the dev and test files are read with the task inferred for the train file.
+If the train file has any other task, that task is imposed on the dev and test files.
 """
 
 
@@ -42,8 +42,9 @@ def read_dataset(
 ) -> Dataset:
     """Read and clean the splits in `sources`, without holding out any new dev or test split.
 
-    `known_groups` lists the columns, such as a customer id, that grouped the training examples of
-    an existing model.
+    `name` becomes the data set's name. `known_groups` names the columns, such as `customer_id`,
+    that identified related rows when a saved model was trained. The same columns are used here,
+    unless --group-column is given.
     """
     return cleaned_and_marked(
         read_as_written(name, sources, settings), sources, settings, known_groups
@@ -56,10 +57,12 @@ def cleaned_and_marked(
     settings: ReadSettings,
     known_groups: Sequence[str] = (),
 ) -> Dataset:
-    """Return the data set cleaned, with group ids and duplicate clusters set on its examples.
+    """Drop incomplete rows, normalise labels, and mark which examples are related or duplicates.
 
-    Dropped rows and class imbalance are noted in its `findings`. `known_groups` lists the columns,
-    such as a customer id, that grouped the training examples of an existing model.
+    `as_written` is the data set as it was read from `sources`. The data set that is returned has
+    notes for the user about any dropped rows and class imbalance. Related examples share a value in
+    a column such as `customer_id`. `known_groups` names the columns that served this purpose when a
+    saved model was trained. They are used unless --group-column is given.
     """
     dataset = with_groups(cleaned(as_written, settings), sources, settings, known_groups)
     dataset = with_duplicate_clusters(dataset)
@@ -75,9 +78,10 @@ def cleaned_and_marked(
 
 
 def read_as_written(name: str, sources: dict[str, Source], settings: ReadSettings) -> Dataset:
-    """Read the splits in `sources` into a data set, without cleaning them.
+    """Read the splits in `sources` into a data set called `name`, without cleaning them.
 
-    Rows that lack a text or a label are kept, and labels and tags are not normalised.
+    `sources` maps "train", "dev" or "test" to an opened file. Rows that lack a text or a label are
+    kept, and labels and tags are not normalised.
     """
     splits: dict[str, Split] = {}
     columns: list[Columns] = []
@@ -144,9 +148,9 @@ def _read_later_split(
 ) -> tuple[list[Example], Columns]:
     """Read a dev or test file, and return its examples and the columns that they came from.
 
-    `first` holds the columns of the first split that was read, usually train, and they are reused
-    if the table has them. If it lacks them, its label column must be clear from an option, the file
-    format or a usual name such as `label`.
+    `first` describes the columns of the split that was read first, usually train. The same columns
+    are read from this file if it has them. Otherwise, a table with a header must have a label
+    column that --label-column, the file format or a usual name such as `label` identifies.
     """
     # A small file may not show its task: a few multi-label rows may have one label each.
     if first.task not in SELF_EVIDENT_TASKS:

@@ -18,9 +18,9 @@ def checkpointed_forward(
 ) -> Tensor:
     """Return `forward(windows)`, holding the activations of at most `max_tokens` tokens at once.
 
-    `windows` are the pieces of a long input. If their tokens exceed the limit, they are run in
-    groups with gradient checkpointing, which recomputes each group in the backward pass. This
-    changes neither the output nor its gradient.
+    `windows` are the tokenised pieces of a long input. If they have more than `max_tokens` tokens
+    in all, they are run in groups, and each group is recomputed in the backward pass (gradient
+    checkpointing). The output and its gradient stay the same. A single window is never split.
     """
     parts = split_into_micro_batches(windows, max_tokens)
     if len(parts) == 1 or not torch.is_grad_enabled():

@@ -29,7 +29,7 @@ class Batches(Protocol):
 
 
 class Shuffled(Generic[T]):
-    """`Shuffled` deals items into random batches of at most `size`, in a new order each epoch."""
+    """`Shuffled` divides items into random batches of at most `size` items, anew in each epoch."""
 
     def __init__(self, items: Sequence[T], size: int, seed: int) -> None:
         self.per_epoch = math.ceil(len(items) / size)
@@ -46,7 +46,7 @@ class Shuffled(Generic[T]):
 
 
 class WeightBalancedBatches(Generic[T]):
-    """This class deals items into `count` random batches an epoch, of about equal total size.
+    """This class divides items into `count` random batches per epoch, of about equal total weight.
 
     `weights` gives each item's size. Use this class where the sizes differ widely.
     """

@@ -27,9 +27,10 @@ class BiLstm(nn.Module):
         self.back = nn.LSTM(inputs, hidden)
 
     def forward(self, rows: Tensor, sizes: Sequence[int]) -> Tensor:
-        """Encode concatenated sequences, whose lengths are `sizes`.
+        """Return the LSTM's output for each token of several concatenated sequences.
 
-        `rows` is (sum(sizes), inputs), and the result is (sum(sizes), 2 * hidden).
+        `sizes` holds the sequences' lengths. `rows` is a tensor of shape (tokens, input size), and
+        the result has shape (tokens, 2 * hidden size).
         """
         lengths = np.array([size for size in sizes if size])
         starts = np.cumsum(lengths) - lengths

@@ -239,7 +239,7 @@ class _Loop:
             save_checkpoint(self.plan.checkpoint, content)
 
     def _restore(self) -> None:
-        """Load the weights, optimiser and state from the plan's checkpoint, if it exists."""
+        """Resume from the checkpoint file, if any: load the weights, optimiser and progress."""
         path = self.plan.checkpoint if self.accelerator.is_main_process else None
         # The main process sends the checkpoint to the others, since machines need not share a disk.
         saved = gather_from_processes(load_checkpoint(path) if path else None)[0]

@@ -39,7 +39,10 @@ def slanted_triangle(done: float) -> float:
 
 
 def schedule_named(name: str | None, warm_up: float) -> Schedule:
-    """Return the slanted triangular schedule for `slanted`, or else linear warm-up and decay."""
+    """Return ULMFiT's slanted triangular learning rate schedule if `name` is `slanted`.
+
+    Otherwise return a linear warm-up over the fraction `warm_up` of training, then a linear decay.
+    """
     return slanted_triangle if name == "slanted" else warm_up_and_decay(warm_up)
 
 

@@ -79,7 +79,10 @@ class Plan:
 
     @property
     def checks(self) -> int:
-        """Return how many times to score the validation data: about once an epoch, from 1 to 8."""
+        """Return how many times to score the validation data during training.
+
+        That is the number of epochs, rounded and clamped to between 1 and 8.
+        """
         epochs = (self.length.steps or 0) / self.batches.per_epoch
         return max(1, min(round(epochs), _MAX_CHECKS))
 
@@ -108,11 +111,11 @@ class State:
     """These are the training losses of the steps since a mean loss was last added to `history`."""
 
     def chosen(self, per_epoch: int) -> dict[str, Any]:
-        """Return the `epochs` and `steps` settings for retraining the model on other data.
+        """Return the settings that would retrain the model on other data for as many epochs.
 
-        `epochs` is the number of epochs up to the best validation score, or else up to the last
-        step, and `steps` is None. `per_epoch` is the number of steps in an epoch of this training.
-        The result is empty if no step was taken.
+        The epochs are counted up to the best validation score, or else up to the last step. For
+        example, a best score at step 150 with `per_epoch=100` steps in an epoch gives `{"epochs":
+        1.5, "steps": None}`. The result is empty if no step was taken.
         """
         steps = self.best_step or self.steps
         return {"epochs": steps / per_epoch, "steps": None} if steps else {}

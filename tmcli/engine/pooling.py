@@ -1,4 +1,7 @@
-"""This module pools the rows of several concatenated inputs into one row for each input."""
+"""This module pools each input's vectors, such as its token states, into a single vector.
+
+The vectors of all inputs in a batch are stacked as the rows of one matrix, without padding.
+"""
 
 from collections.abc import Sequence
 
@@ -9,9 +12,10 @@ from tmcli.engine.devices import to_device
 
 
 def pooled(rows: Tensor, sizes: Sequence[int], how: str) -> Tensor:
-    """Pool each input's rows into one, from (sum(sizes), width) to (len(sizes), width).
+    """Pool each input's vectors into one, and return a matrix with a row for each input.
 
-    `how` is `mean`, `max`, `cls` (the input's first row) or `last` (its last row).
+    `rows` stacks the vectors of all inputs, and input `i` has `sizes[i]` of them. `how` is `mean`,
+    `max`, `cls` (the input's first vector) or `last` (its last vector).
     """
     counts = np.array(sizes)
     if how == "cls":
@@ -28,10 +32,10 @@ def pooled(rows: Tensor, sizes: Sequence[int], how: str) -> Tensor:
 
 
 def attention_pooled(rows: Tensor, scores: Tensor, sizes: Sequence[int]) -> Tensor:
-    """Apply attention pooling: average each input's rows, weighted by a softmax of their scores.
+    """Apply attention pooling: average each input's vectors, weighted by a softmax of `scores`.
 
-    `rows` is (sum(sizes), width), `scores` is (sum(sizes), 1), and the result is (len(sizes),
-    width).
+    `rows` stacks the vectors of all inputs, and input `i` has `sizes[i]` of them. `scores` has the
+    shape (len(rows), 1). The result has one vector for each input.
     """
     highest = pooled(scores.detach(), sizes, "max")[_input_indices(np.array(sizes), rows)]
     weights = (scores - highest).exp()
@@ -39,9 +43,10 @@ def attention_pooled(rows: Tensor, scores: Tensor, sizes: Sequence[int]) -> Tens
 
 
 def log_mean_exp(rows: Tensor, sizes: Sequence[int], temperature: float) -> Tensor:
-    """Pool each input's rows by a smooth maximum, from (sum(sizes), width) to (len(sizes), width).
+    """Pool each input's vectors into one by a smooth maximum, `t * log(mean(exp(x / t)))`.
 
-    The result approaches the maximum at a low temperature, and the mean at a high one.
+    `rows` stacks the vectors of all inputs, and input `i` has `sizes[i]` of them. The result
+    approaches the maximum at a low `temperature` t, and the mean at a high one.
     """
     if len(rows) == len(sizes):
         return rows
@@ -52,5 +57,8 @@ def log_mean_exp(rows: Tensor, sizes: Sequence[int], temperature: float) -> Tens
 
 
 def _input_indices(counts: np.ndarray, rows: Tensor) -> Tensor:
-    """Return the index of the input that each row belongs to, given each input's count of rows."""
+    """Return the index of the input that each row belongs to: counts [2, 1] give [0, 0, 1].
+
+    `counts` holds each input's number of rows. `rows` only sets the device of the result.
+    """
     return to_device(np.arange(len(counts)).repeat(counts), rows.device)

@@ -41,9 +41,10 @@ class AuxiliaryData:
     _cache: dict[str, Any] = field(default_factory=dict)
 
     def add_to(self, job: Job[TransformerSettings]) -> Job:
-        """Return a copy of `job` with the texts of --unlabeled and the tasks of --also loaded.
+        """Return a copy of `job`, a model's training data and settings, with extra data loaded.
 
-        An unlabelled text is dropped if the job already has it as a training or validation example.
+        The extra data is the texts of --unlabeled and the auxiliary tasks of --also. An unlabelled
+        text is dropped if it duplicates a training or validation example.
         """
         settings = job.settings
         labelled = {input_duplicate_key(example.input) for example in (*job.train, *job.selection)}
@@ -94,8 +95,8 @@ class AuxiliaryData:
     ) -> AuxiliaryTask:
         """Load one --also value, a data path or a TOML table, as a task for multi-task training.
 
-        `selection_keys` identify the main task's validation texts, which the auxiliary task must
-        not train on.
+        `selection_keys` are the `input_duplicate_key` values of the main task's validation texts.
+        Examples with those keys are dropped from the auxiliary task's training data.
         """
         also = _also_settings({"data": table} if isinstance(table, str) else table, settings)
         dataset = with_budget(self._cached(self._load, also), also.train_size, settings.seed)
@@ -117,7 +118,10 @@ class AuxiliaryData:
         return AuxiliaryTask(also.data, also.weight, job)
 
     def _load(self, settings: AlsoSettings) -> Dataset:
-        """Load an auxiliary data set, and drop the main dev and test texts from its train split."""
+        """Load the data set of an auxiliary task (--also).
+
+        Training examples that overlap the main task's dev or test split are dropped.
+        """
         dataset = load_dataset(settings.data, ReadSettings.of(settings))
         if not TASKS[dataset.task].has_labels:
             raise InputError(

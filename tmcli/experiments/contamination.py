@@ -27,8 +27,8 @@ def earlier_runs(settings: Settings) -> list[Path]:
 def without_seen(dataset: Dataset, folders: Iterable[Path], keep_overlap: bool) -> Dataset:
     """Return the data set without the dev and test rows that a model in `folders` trained on.
 
-    With `keep_overlap` those rows stay. Either way, a warning about the overlap is added to the
-    data set's `findings`.
+    With `keep_overlap` those rows stay. Either way, any overlap adds a warning to
+    `Dataset.findings`, the warnings that are saved with the results.
     """
     for folder in folders:
         seen = Seen.read(folder)
@@ -44,7 +44,7 @@ def _without_seen_rows(
     """Return the data set without the rows of `split` that the model in `folder` trained on.
 
     `seen` holds hashes of that model's training data. With `keep_overlap` the rows stay. Either
-    way, a warning about the overlap is added to the data set's `findings`.
+    way, any overlap adds a warning to `Dataset.findings`, which is saved with the results.
     """
     examples = dataset.examples(split)
     run_name = folder.resolve().name
@@ -74,10 +74,11 @@ def _without_seen_rows(
 
 
 def warn_if_over_budget(folder: Path, whole: Dataset, job: Job) -> None:
-    """Warn if the model in `folder` trained on examples that --train-size withholds from `job`.
+    """Warn if the model in `folder` trained on examples that --train-size now leaves out.
 
-    `whole` is the data set before subsampling. A score at a small --train-size means little if the
-    teacher or the starting model had more labelled examples.
+    `job` holds the subsampled training examples, and `whole` is the data set before subsampling. A
+    score at a small --train-size means little if the teacher or the starting model had more
+    labelled examples.
     """
     train_lines = {example.line for example in job.train}
     omitted = [

@@ -109,7 +109,10 @@ class Experiment:
         return "macro_f1" if self.whole.is_skewed else None
 
     def method(self, job: Job | None = None) -> Learner:
-        """Create the untrained learner for `job`, which defaults to this experiment's job."""
+        """Create the `Learner`, the object whose `fit` trains a model with this method.
+
+        `job` holds the training data and the settings, and defaults to `self.job`.
+        """
         method_class = method_for(self.name, self.dataset.task)
         job = job or self.job
         if self.spec.needs_teacher:
@@ -125,7 +128,7 @@ class Experiment:
     def scored_inputs(self) -> list[Any]:
         """Return the dev and test inputs that the model must predict once it is trained.
 
-        If dev is the validation data, it is left out, since it is predicted during training.
+        Dev is left out if it serves as the validation data, since training already predicts on it.
         """
         splits = [split for split in SCORED_SPLITS if split != self.dataset.selection_split]
         return self.job.task.inputs_of(
@@ -133,12 +136,12 @@ class Experiment:
         )
 
     def refit_job(self) -> Job:
-        """Return the job for --refit, which trains on all splits and has no validation data."""
+        """Return the training data and settings for --refit: all splits, with no validation set."""
         examples = self.job.task.for_training(all_labelled_examples(self.whole).examples)
         return replace(self.job, labels=labels_of(examples), train=examples, selection=[])
 
     def request(self) -> Run:
-        """Return the `run.json` record of this experiment, with its settings but no results."""
+        """Return the initial content of the model's `run.json`: settings and splits, no results."""
         dataset = self.dataset
         job = self.job
         splits = {
@@ -181,9 +184,10 @@ class Experiment:
         return run
 
     def _findings(self) -> list[RunFinding]:
-        """Return the warnings about the data that are stored in `run.json`.
+        """Return the warnings about the data, for the `findings` field of `run.json`.
 
-        They are the data set's own, and one for dev or test if it has labels that train lacks.
+        These are the warnings already attached to the data set, plus one each for dev and test if
+        that split has labels that train lacks.
         """
         findings = dict(self.dataset.findings)
         task = self.job.task
@@ -199,7 +203,7 @@ class Experiment:
 
 
 def _load_teacher(job: Job[DistillSettings]) -> LogitModel:
-    """Load the teacher for distillation, after checking that its task and labels suit the job."""
+    """Load the --teacher model, after checking that it has the student's task and labels."""
     settings = job.settings
     info = ModelInfo.find(settings.teacher, settings.trust_remote_code)
     if job.task.input_shape == "pair":

@@ -73,7 +73,10 @@ class _Probe(NamedTuple):
 
 
 def _source_task_probe(name: str, loading: LoadSettings, max_examples: int) -> _Probe:
-    """Return a probe that scores the tmcli model `name` on the dev texts saved in its folder."""
+    """Return a `_Probe` that scores the model `name` on its own task, to measure forgetting.
+
+    tmcli must have trained the model. Up to `max_examples` of its saved dev texts are scored.
+    """
     info = ModelInfo.find(name, loading.trust_remote_code)
     remedy = "--track-forgetting needs dev texts to score. Give the whole run, or drop the option."
     sample = dev_sample(info, max_examples, remedy)
@@ -98,7 +101,10 @@ def _source_task_probe(name: str, loading: LoadSettings, max_examples: int) -> _
 def _masked_lm_probe(
     name: str, loading: LoadSettings, max_examples: int, dataset: Dataset
 ) -> _Probe:
-    """Return a probe that computes a model's masked language modelling loss on `dataset`."""
+    """Return a `_Probe` that measures forgetting by the masked language modelling loss.
+
+    The model `name` is scored on up to `max_examples` dev texts, or train texts if there is no dev.
+    """
     architectures = Pretrained.open(name, loading.trust_remote_code).config.architectures
     model, untrained_parameters = MaskedModel.load(name, loading, paired=False)
     if untrained_parameters:

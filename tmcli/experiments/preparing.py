@@ -1,4 +1,4 @@
-"""This module preprocesses a job's examples into the inputs that a model trains on."""
+"""This module preprocesses training and validation examples, such as by splitting words."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -10,10 +10,11 @@ from tmcli.runs.input_files import run_in
 
 
 def prepared_job(job: Job, teacher: str | None = None) -> Job:
-    """Return a copy of `job` whose examples are preprocessed as `predict` preprocesses raw text.
+    """Return a copy of `job` with its training and validation examples preprocessed.
 
-    The preprocessing, such as a tagger's word-splitting rule, is chosen from the training examples.
-    In distillation, words are split at least as finely as the model in `teacher` splits them.
+    The preprocessing, such as a tagger's word-splitting rule, is chosen from the training examples,
+    and `tmcli predict` later applies it too. In distillation, `teacher` is the teacher's folder,
+    and words are split at least as finely as the teacher splits them.
     """
     task = job.task.adapted_to(job.train)
     teacher_run = run_in(Path(teacher).expanduser()) if teacher else None
@@ -28,6 +29,6 @@ def prepared_job(job: Job, teacher: str | None = None) -> Job:
 
 
 def with_prepared_auxiliary_data(job: Job) -> Job:
-    """Return the job with its unlabelled texts and its auxiliary tasks preprocessed."""
+    """Return a copy of `job` with the data of --unlabeled and --also preprocessed for training."""
     also = [replace(auxiliary, job=prepared_job(auxiliary.job)) for auxiliary in job.also]
     return replace(job, unlabeled=job.task.prepare_unlabeled(job.unlabeled), also=also)

@@ -19,9 +19,9 @@ def method_named(
 ) -> tuple[str, dict[str, Any]]:
     """Resolve a name such as `lora:MODEL` to a key of `METHODS` and a dictionary of settings.
 
-    For that name, the key is `finetune` and the settings are `lora=True`, `model=MODEL` and
-    `values`. The model can change the key, since an LSTM has methods of its own. `shared_model`,
-    the command's --model, is consulted for that if neither `values` nor the name gives a model.
+    That example gives `finetune`, with `lora=True` and `model=MODEL` added to the settings in
+    `values`. An LSTM model or the `freeze` setting can select a different key. To detect an LSTM,
+    `shared_model` (the command's --model) is checked if neither `values` nor `name` gives a model.
     """
     method, _, source = str(name).partition(":")
     if method in _FINETUNE_SWITCHES:
@@ -45,10 +45,10 @@ def method_named(
 def select_method(
     name: str, settings: Settings, ignored: Collection[str] = ("method",)
 ) -> tuple[str, dict[str, Any]]:
-    """Return the method that a command's settings select, and the non-default settings for it.
+    """Return the key in `METHODS` that `name` and `settings` select, and the method's settings.
 
-    Raise `InputError` if a setting does not apply to that method. The settings named in `ignored`
-    belong to the command, and are not passed on.
+    For example, `lora` gives `finetune` with `lora=True`. Settings at their defaults, and those
+    named in `ignored`, are left out. Raise `InputError` if the method does not take a setting.
     """
     given = {
         field.name: getattr(settings, field.name)
@@ -73,7 +73,7 @@ def settings_of_method(method: str) -> set[str]:
 
 
 def _is_lstm(model: Any) -> bool:
-    """Return whether a --model value names a run whose encoder is an AWD-LSTM."""
+    """Return whether a --model value is the folder of an AWD-LSTM model that tmcli trained."""
     if not model:
         return False
     folder = Path(str(model)).expanduser()

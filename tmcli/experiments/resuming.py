@@ -1,4 +1,7 @@
-"""This module lets --resume continue training with the defaults that held when it began."""
+"""This module lets --resume keep the default settings that interrupted training began with.
+
+That matters if a later version of tmcli has changed a default.
+"""
 
 from dataclasses import fields, replace
 from typing import Any, TypeVar
@@ -29,17 +32,21 @@ def run_to_resume(settings: RunOptions, method: str, oldest_recipe: int) -> Run 
 
 
 def resumed_request(request: Run, unfinished: Run, given: RunOptions) -> Run:
-    """Return a copy of the `run.json` record `request` that matches the run being resumed.
+    """Return a copy of `request` that --resume will accept as continuing `unfinished`.
 
-    The copy takes its recipe (the revision number of the training code) from `unfinished`. Its
-    `requested` field lists only the options that the user has `given`, and no restored defaults.
-    Otherwise --resume would take the two records for different runs.
+    Both are `run.json` contents: `request` for this command, and `unfinished` for the interrupted
+    one. The copy takes `recipe`, the revision number of the training code, from `unfinished`. Its
+    `requested` field lists only the options that the user set in `given`, and no restored defaults.
     """
     return request.model_copy(update={"recipe": unfinished.recipe, "requested": requested(given)})
 
 
 def with_recorded_defaults(settings: S, unfinished: Run) -> S:
-    """Return the settings with the defaults that held when the unfinished run began."""
+    """Return `settings` with each default replaced by the value that training began with.
+
+    `unfinished` is the `run.json` of the interrupted training. Options that the user set, that do
+    not affect the result, or that are read from the data are left as they are.
+    """
     recorded: dict[str, Any] = {}
     for field in fields(settings):
         name = field.name

@@ -89,9 +89,11 @@ def produce_run(settings: RunOptions, run: Run, work: Callable[[Draft | None], N
 
 
 def _write_run(settings: RunOptions, run: Run, work: Callable[[Draft | None], None]) -> Run:
-    """Lock the output folder, call `work`, add the model card and move the files into place.
+    """Lock the output folder, call `work` to train a model, and save it with a model card.
 
-    Return `run`, or without calling `work` the stored record of a run that is finished already.
+    `work` writes into a staging folder and fills in `run`, the content of `run.json`, which is
+    returned. If --resume finds the model finished, its saved `run.json` is returned instead, and
+    `work` is not called.
     """
     with ExitStack() as stack:
         claimed = None

@@ -56,7 +56,7 @@ def as_flags(values: dict[str, Any]) -> str:
 
 @dataclass(frozen=True)
 class SearchResult:
-    """A `SearchResult` holds a record for each trial of a hyperparameter search, in order."""
+    """A `SearchResult` lists each trial's settings, score and duration, in the order tried."""
 
     trials: list[dict[str, Any]]
 
@@ -93,8 +93,9 @@ class SearchResult:
 class Search:
     """A `Search` looks for the hyperparameters that score best on the validation data.
 
-    `space` maps each setting to an Optuna distribution. `make_experiment` builds the experiment for
-    some values of those settings, and raises `InputError` if a value is invalid.
+    `space` maps each hyperparameter's name to an Optuna distribution. `make_experiment` takes a
+    dictionary of hyperparameter values and returns the `Experiment` that trains with them, or
+    raises `InputError` if a value is invalid.
     """
 
     def __init__(
@@ -160,8 +161,9 @@ class Search:
     ) -> tuple[Any, dict[str, Any]] | None:
         """Return a new Optuna trial and its settings, or None if no untried settings are found.
 
-        The first trial uses the default settings. Later samples depend only on the seed and the
-        `records` of earlier trials, so a resumed search runs the same trials.
+        `records` holds the settings and results of earlier trials. The first trial uses the default
+        settings. Later ones depend only on the seed and the earlier trials, so a resumed search
+        runs the same trials as an uninterrupted one.
         """
         if not records:
             return study.ask(), {}
@@ -186,7 +188,10 @@ class Search:
     def _run_trial(
         self, study: Any, trial: Any, values: dict[str, Any], number: int, deadline: float
     ) -> dict[str, Any]:
-        """Train with one trial's settings, report the result to Optuna, and return its record."""
+        """Train with the hyperparameters in `values`, and report the validation score to Optuna.
+
+        Return a dictionary of the trial's number, settings, final state, score and duration.
+        """
         score = None
         state = TrialState.COMPLETE
         failure = None

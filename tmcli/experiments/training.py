@@ -85,10 +85,11 @@ def run_experiment(
 def train_into(
     draft: Draft | None, run: Run, experiment: Experiment, refit_only: bool = False, stage: str = ""
 ) -> None:
-    """Train a model, record its results in `run`, and save it in the staging folder `draft`.
+    """Train a model, save it in the staging folder `draft`, and store its results in `run`.
 
-    With `refit_only`, `run` has its scores already, and only the --refit model is trained, on all
-    splits. `stage` is a suffix for the checkpoint's file name, to keep it apart from other ones.
+    `run` is the content of `run.json`. Nothing is saved if `draft` is None. With `refit_only`,
+    `run` has its scores already, and only the final model of --refit is trained, on all splits.
+    `stage` is a suffix for the checkpoint's file name, to keep several trainings' files apart.
     """
     with noted_shares() as shares:
         model = _train(draft, run, experiment, refit_only, stage)
@@ -105,9 +106,10 @@ def train_into(
 def _train(
     draft: Draft | None, run: Run, experiment: Experiment, refit_only: bool, stage: str
 ) -> Model:
-    """Train and score a model, retrain it on all splits if --refit is given, and return it.
+    """Train and score a model, and return it or, with --refit, one retrained on all splits.
 
-    With `refit_only`, the first training and the scoring are skipped.
+    Results are stored in `run`, the content of `run.json`. With `refit_only`, the first training
+    and the scoring are skipped. `train_into` explains the other arguments.
     """
     method = None if refit_only else experiment.method()
     forgetting = _forgetting_tracker(experiment, method) if method else None
@@ -158,7 +160,10 @@ def _write_seen(folder: Path, experiment: Experiment) -> None:
 
 
 def _forgetting_tracker(experiment: Experiment, method: Learner) -> "Forgetting | None":
-    """Return a `Forgetting` with the starting model's score, or None without --track-forgetting."""
+    """Score the starting model on its earlier task, to measure later how much it forgets.
+
+    Return the `Forgetting` that holds the score, or None unless --track-forgetting is given.
+    """
     if not FinetuneOptions.of(experiment.settings).track_forgetting:
         return None
     from tmcli.experiments.forgetting import Forgetting
@@ -169,7 +174,10 @@ def _forgetting_tracker(experiment: Experiment, method: Learner) -> "Forgetting 
 
 
 def _score(experiment: Experiment, fitted: Fitted, run: Run, draft: Draft | None) -> None:
-    """Calibrate the model, score it on dev and test, and write its predictions and history."""
+    """Calibrate the trained model, score it on dev and test, and store the scores in `run`.
+
+    If there is a staging folder `draft`, the predictions and the training history are saved there.
+    """
     job = experiment.job
     dataset = experiment.dataset
     predictions_by_split = {}

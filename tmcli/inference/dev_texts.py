@@ -13,7 +13,10 @@ from tmcli.runs.record import PREDICTIONS_FOLDER, read_json_lines, report_damage
 
 @dataclass(frozen=True)
 class Sample:
-    """A `Sample` holds inputs for a model, and their gold answers unless it trained on them."""
+    """A `Sample` holds some dev inputs of a model, and their gold answers.
+
+    `gold` is None if the model was also trained on the dev split, as with --refit.
+    """
 
     inputs: list[Any]
     gold: list[Any] | None = None

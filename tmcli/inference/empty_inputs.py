@@ -8,10 +8,10 @@ from tmcli.tasks.base import RawInput, Record, Task
 def null_where_empty(
     task: Task, inputs: Sequence[RawInput], records: Sequence[Record]
 ) -> list[Record]:
-    """Return the prediction records, with the answer's fields set to null for each empty input.
+    """Return the predictions in `records`, with None as the answer to each empty input.
 
-    A model answers even an empty text, for example with the commonest class, and that answer
-    could be mistaken for a real prediction.
+    Only the fields that repeat the input keep their values. A model answers even an empty text, for
+    example with the commonest class, and that could be mistaken for a real prediction.
     """
     input_keys = {*task.input_keys, "tokens"}
     return [

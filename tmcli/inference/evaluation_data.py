@@ -122,7 +122,10 @@ def as_trained(
 
 
 def _default_split(settings: EvaluateSettings, sources: dict[str, Source]) -> str:
-    """Return the name of the split to score when --split is not given."""
+    """Return the name of the split to score when --split is not given.
+
+    That is `test`, or `dev` if the data has only a dev split. Data without splits is scored whole.
+    """
     if _has_no_splits(settings, sources):
         return _ALL_ROWS
     # SQuAD keeps its test split secret, and has its scores reported on dev.
@@ -183,7 +186,8 @@ def _recorded_split(
 ) -> Split | None:
     """Return the rows of `dataset` that formed `split` when the model was trained.
 
-    Return None if the data or the split options have changed since then, or if rows are missing.
+    `seen` holds the saved hashes that identify those rows. Return None if the data or the split
+    options have changed since training, or if any of the rows cannot be found.
     """
     run = info.run
     if not run or run.source_fingerprint != dataset.source_fingerprint or split not in run.splits:
@@ -217,8 +221,9 @@ def _keeps_overlap(
 ) -> bool:
     """Return whether to score the split's rows even if they overlap the model's training data.
 
-    That is so with --keep-overlap, and for the `train` split. It is also so if the model was
-    trained with --keep-overlap and all these rows were in the same split then.
+    The answer is yes with --keep-overlap, and for the `train` split. It is also yes if the model
+    was trained with --keep-overlap, and the saved hashes in `seen` show that all these rows
+    belonged to `split` during training.
     """
     if settings.keep_overlap or split == "train":
         return True
@@ -228,10 +233,11 @@ def _keeps_overlap(
 
 
 def _require_recorded_split(run: Run, dataset: Dataset, split: str) -> None:
-    """Raise `InputError` unless `split` has the rows that were held out when `run` was trained.
+    """Raise `InputError` unless `split` has exactly the rows that it had during training.
 
-    This is for a model whose folder lacks the hashes of its training rows, so that no other rows of
-    its data set are known to be unseen.
+    `run` is the model's `run.json`. This check is for a model whose folder lacks the hashes of its
+    training rows, so that only its held-out rows are known to be unseen. A model that --refit
+    retrained on all splits always fails the check.
     """
     settings = run.settings
     as_scored = with_eval_size(dataset, settings["eval_size"], settings["split_seed"], [split])

@@ -45,10 +45,10 @@ def match_labels(
 def with_one_kind_of_tag(
     info: ModelInfo, examples: list[Example]
 ) -> tuple[ModelInfo, list[Example]]:
-    """Return `info` and `examples`, adjusted so that both or neither treat tags as entities.
+    """Return `info` and `examples`, adjusted so that the model and the data read tags alike.
 
-    If the model or the data has tags such as B-PER, a bare tag such as PER in the other is read as
-    an entity too. Nothing changes if the model is not a tagger.
+    If either has prefixed entity tags such as B-PER, a bare tag such as PER in the other is read as
+    marking an entity too. Nothing changes if the model is not a tagger.
     """
     if not info.scorer.spec.is_per_word:
         return info, examples

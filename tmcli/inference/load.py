@@ -108,10 +108,10 @@ class ModelInfo:
 
     @property
     def training_options(self) -> dict[str, Any]:
-        """Return the options that the user gave to train the model, or `{}` if tmcli did not.
+        """Return the options that the user gave to train the model, to read new data alike.
 
-        They serve to read new data in the same way. The names of the training data's columns are
-        added if the columns were chosen by position, or if each label had a column of its own.
+        The result is empty if tmcli did not train the model. The names of the training data's
+        columns are added if the columns were chosen by position, or if each label had its own.
         """
         if self.run is None:
             return {}
@@ -127,7 +127,10 @@ class ModelInfo:
 
     @cached_property
     def scorer(self) -> Task:
-        """Return the model's `Task`, set to the main metric and preprocessing used in training."""
+        """Return the `Task` that preprocesses this model's inputs and scores its predictions.
+
+        If tmcli trained the model, the main metric and the preprocessing are those of training.
+        """
         run = self.run
         task = task_for(self.task, self.labels, run.settings.get("select_by") if run else None)
         # A tagger whose tags are not entities has accuracy as its headline metric.
@@ -215,10 +218,10 @@ class ModelInfo:
         return model
 
     def _with_trained_defaults(self, settings: LoadSettings) -> LoadSettings:
-        """Return `settings` with unset encoding and decoding options taken from the saved model.
+        """Return `settings` with some unset options filled in from the saved model.
 
-        No other option is inherited. In particular, a model's files can never switch on
-        --trust-remote-code.
+        These are --max-length and the options of `OverrideOptions` and `AnswerOptions`. No other
+        option is inherited, so a model's files can never switch on --trust-remote-code.
         """
         trained = dict(self.description.encoder) | dict(self.description.decision_rule)
         names = {"max_length"} | setting_names(OverrideOptions) | setting_names(AnswerOptions)

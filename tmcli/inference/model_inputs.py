@@ -19,9 +19,9 @@ from tmcli.settings.tasks import PRETRAINING, TASKS, TaskName
 def inputs_for(
     settings: PredictSettings | ExplainSettings, info: ModelInfo, pairs: Sequence[str] = ()
 ) -> Inputs:
-    """Return the inputs that the command was given: the rows of FILE, or else the --text values.
+    """Return the inputs to predict on or explain: the rows of the input file, or else --text.
 
-    `pairs` holds the second text for each --text, if the model reads pairs.
+    `pairs` holds the second text for each --text value, if the model reads pairs of texts.
     """
     if settings.file is not None:
         return file_inputs(settings.file, settings, info, settings.context)
@@ -46,9 +46,10 @@ def inputs_like(
     task: TaskName | None = None,
     with_context: bool = False,
 ) -> Inputs:
-    """Read a file of inputs, looking for the columns that the model in `run` was trained on.
+    """Read a file of inputs, looking for the columns that a model was trained on.
 
-    If `task` is None, each row gives one text, and the file's format is detected from its content.
+    `run` is the model's `run.json`, if it has one. If `task` is None, each row gives one text, and
+    the file's format is detected from its content. `with_context` keeps each sentence's document.
     """
     reading = ReadSettings.of(settings, task=task)
     reads_one_text = run is not None and run.task in TASKS and task_of(run).input_shape != "pair"

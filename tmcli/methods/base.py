@@ -77,7 +77,10 @@ class Job(Generic[S]):
     teacher: LogitModel | None = None
     """Distillation trains the new model to imitate this teacher model."""
     watch: Callable[[float], None] | None = None
-    """This callback gets each validation score but the last, and may raise to stop training."""
+    """Training calls this function with each validation score, except after the final step.
+
+    The function may raise an exception to stop the training early.
+    """
 
     @cached_property
     def decision_rule(self) -> DecisionRule:
@@ -143,9 +146,15 @@ class Fitted:
     model: Model
     history: list[dict[str, Any]]
     facts: dict[str, Any] = field(default_factory=dict)
-    """`run.json` stores these facts about the training under the key `training`."""
+    """These are statistics of the training, such as the number of trainable parameters.
+
+    They are saved in the model's `run.json` file, under the key `training`.
+    """
     chosen: dict[str, Any] = field(default_factory=dict)
-    """These are the hyperparameters that validation chose, for retraining without validation."""
+    """These are the hyperparameter values that training settled on, such as the learning rate.
+
+    They allow the model to be trained again without a validation set.
+    """
     selection_predictions: list[Any] | None = None
     """These are the final model's predictions for the validation set, if training made them."""
     seconds: float | None = None
@@ -166,7 +175,7 @@ class StoredModel:
 
 
 class Learner(Protocol):
-    """A `Learner` is a method that has been given its `Job` and is ready to train."""
+    """A `Learner` is a learning algorithm that has its data and settings, and is ready to train."""
 
     resolved: dict[str, Any]
     """These are the values that the method chose for the settings that the user left unset."""

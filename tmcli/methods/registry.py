@@ -58,9 +58,12 @@ class MethodSpec:
     """`tmcli compare` includes the method by default for these tasks."""
     settings: type[SupervisedSettings]
     chosen_by: dict[str, Any] = field(default_factory=dict)
-    """These option values make the method's command train it, such as `{"freeze": True}`."""
+    """These option values select this method among those that share its subcommand.
+
+    For example, `{"freeze": True}` makes `tmcli finetune` train the `frozen` method.
+    """
     called: str | None = None
-    """Error messages start with this phrase, such as "A frozen encoder", not the method's name."""
+    """If set, error messages call the method by this phrase, such as "A frozen encoder"."""
     location_by_task: dict[str, str] = field(default_factory=dict)
     """This maps a task to the `module:class` path that replaces `location` for that task."""
     command: str = "baseline"
@@ -77,11 +80,14 @@ class MethodSpec:
     needs_teacher: bool = False
     """This is true if the method distils a trained teacher model into a student."""
     source_setting: str = "model"
-    """This names the option that gets X when a method is written as NAME:X, as in `finetune:X`."""
+    """This names the option that is set to X when the user writes a method as `NAME:X`.
+
+    For example, it is `model` for `finetune`, so `finetune:bert` means `--model bert`.
+    """
     when_frozen: str | None = None
     """This names the method to use instead if --freeze is given."""
     on_lstm: str | None = None
-    """This names the method to use instead if --model is an LSTM."""
+    """This names the method that replaces this one if --model is an LSTM, not a transformer."""
     is_quick: bool = False
     """This is true if the method trains so fast that estimating its time is not worthwhile."""
     is_random: bool = True
@@ -96,7 +102,10 @@ class MethodSpec:
     Raise it when a change to the defaults or to the training alters the method's scores.
     """
     oldest_resumable_recipe: int = 1
-    """Training can resume only from a checkpoint whose `recipe` version is at least this."""
+    """This is the oldest version of the method whose checkpoints training can still resume from.
+
+    Versions are the numbers in the `recipe` field.
+    """
 
 
 def _baseline(
@@ -251,7 +260,10 @@ def recipe_of(method: str, task: str) -> int:
 
 
 def has_older_recipe(run: Run) -> bool:
-    """Return whether a saved model was trained or scored by an older version of its method."""
+    """Return whether a saved model predates a change to how its method is trained or scored.
+
+    `run` is the model's saved metadata. Its `recipe` field is the method's version at that time.
+    """
     return run.method in METHODS and run.recipe < recipe_of(run.method, run.task)
 
 

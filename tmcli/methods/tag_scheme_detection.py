@@ -12,10 +12,10 @@ _MIN_ENTITIES = 3
 
 
 def detect_tag_scheme(model: LogitModel) -> None:
-    """Switch a tagger to IOB2 decoding if it starts every entity of a probe sentence with B-.
+    """Tag a fixed test sentence, and set `model` to decode IOB2 if its entities all start with B-.
 
-    Otherwise the tag scheme stays undecided, and each text is decoded as IOB1 or IOB2 according to
-    its predicted tags.
+    If any starts with I-, or too few are found, the model is unchanged. Each text is then decoded
+    as IOB1 or IOB2 according to its predicted tags.
     """
     labels = model.decision_rule.labels
     if not any(label.startswith("B-") for label in labels):

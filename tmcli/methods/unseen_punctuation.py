@@ -80,7 +80,10 @@ class PunctuationFilter:
         return restored
 
     def restore_logits(self, logits: list[np.ndarray]) -> list[np.ndarray]:
-        """Return each sentence's logits, with a row that predicts O for each removed mark."""
+        """Return each sentence's logits, with a row inserted for each hidden punctuation mark.
+
+        An inserted row predicts the tag O (outside any entity).
+        """
         restored = list(logits)
         for index, positions in self._visible_positions.items():
             rows = np.zeros(

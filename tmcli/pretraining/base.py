@@ -45,6 +45,7 @@ class Trainer(Protocol):
 def default_step_count(settings: PretrainSettings, per_epoch: int) -> int | None:
     """Return the default number of pretraining steps: 3 epochs or 100 steps, whichever is more.
 
-    With `--max-time` the result is None, so that training lasts for all of that time.
+    `per_epoch` is the number of steps in an epoch. With `--max-time` the result is None, so that
+    training lasts for all of that time.
     """
     return None if settings.max_time else max(_DEFAULT_EPOCHS * per_epoch, _MIN_DEFAULT_STEPS)

@@ -81,7 +81,7 @@ def open_output(path: Path, **options: Any) -> Iterator[IO[str]]:
 
 
 def _check_and_announce(path: Path) -> None:
-    """Check that `path` may be written, and log a note if an existing file will be replaced."""
+    """Raise an error if `path` is not safe to write, or log a note if its file will be replaced."""
     check_writable(path)
     if path.is_file() and not atomic_writes.is_stream(path):
         log.info(f"{path} exists, and is replaced once the new file is complete.")
@@ -94,7 +94,10 @@ def write_whole(path: Path, parts: Iterable[str]) -> None:
 
 
 def log_written(count: int, noun: str, path: Path) -> dict[str, Any]:
-    """Log `Wrote <count> <noun> to <path>`, and return the count and the path for --json."""
+    """Log a line such as `Wrote 20 predictions to out.csv`, where `noun` is `predictions`.
+
+    Return `{"n": count, "output": str(path)}`, for the command to print if --json is given.
+    """
     log.info(f"Wrote {count:,} {noun} to {path}")
     return {"n": count, "output": str(path)}
 

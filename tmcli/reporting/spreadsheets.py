@@ -40,7 +40,10 @@ def check_table_output(path: Path | None, inputs: Iterable[str | Path | None]) -
 
 
 def write_records(path: Path, result: Any, columns: list[str], rows: Rows) -> None:
-    """Write the whole `result` if `path` ends in .json, and otherwise `rows` as a spreadsheet."""
+    """Write a command's `result` as JSON if `path` ends in .json, or else write a spreadsheet.
+
+    The spreadsheet has the header `columns` and the cells in `rows`, and does not use `result`.
+    """
     if path.suffix.lower() == ".json":
         write_whole(path, [json.dumps(result, indent=2, ensure_ascii=False), "\n"])
     else:

@@ -94,7 +94,10 @@ def copy_access(old: Path, new: Path) -> None:
 
 @contextmanager
 def _draft_of(path: Path) -> Iterator[Path]:
-    """Yield a new temporary file beside `path`, and move it onto `path` if the block succeeds."""
+    """Yield the path of a new, empty file that replaces `path` if the `with` block succeeds.
+
+    The new file is in the same folder as the file that it replaces, so the rename is atomic.
+    """
     # A symbolic link stays, and the file that it points to is replaced.
     target = path.resolve()
     draft = target.with_name(f".{target.name[:_NAME_CHARACTERS]}.{secrets.token_hex(8)}.draft")

@@ -32,7 +32,7 @@ class Call(BaseModel):
     command: str
     variants: dict[str, dict[str, Any]] = {}
     runs: list[str] = []
-    """These name the folders of the models that the command was to train, one folder for each."""
+    """These name the folders of the models that this `tmcli compare` command planned to train."""
 
 
 class Comparison(Call):
@@ -42,7 +42,7 @@ class Comparison(Call):
     earlier: list[Call] = []
     """These are earlier `tmcli compare` commands with the same output folder.
 
-    Each lists only those of its model folders that no later command asked for.
+    If several commands asked for the same model, only the latest of them lists its folder.
     """
     margin: float
     missing: list[Missing] = []

@@ -47,27 +47,39 @@ class EncoderDescription(BaseModel):
     None means that no form was recorded, so the form is inferred when the model is loaded.
     """
     word_splitting: str = "conll"
-    """This names the rule by which a tagger splits raw text into words, such as `graphemes`."""
-    case_folding: str = "any-language"
-    """This names the function by which a word-level model folds the case of its input.
+    """This names the rule by which a tagger splits raw text into words.
 
-    `casefold` is `str.casefold`. `any-language` also merges Turkish i's and drops Greek accents.
+    For example, `conll` splits at spaces and punctuation, and `graphemes` makes each character
+    a word. `tmcli.data.text.word_splitting` defines the rules.
+    """
+    case_folding: str = "any-language"
+    """This names the function by which a model with a word vocabulary lowercases its input.
+
+    `casefold` is `str.casefold`. `any-language` also treats the Turkish dotted and dotless i as one
+    letter, and drops Greek accents.
     """
     hides_unseen_punctuation: bool = True
-    """If this is true, a word-level tagger skips punctuation that it never saw in training."""
+    """If this is true, a tagger's input omits punctuation that was not in its training data.
+
+    Such a mark then cannot change other words' tags. It is put back, with a tag, in the output.
+    """
     prefix: str | None = None
     max_length: int | None = None
     long: Long | None = None
     window_length: int | None = None
     window_pooling: WindowPooling | None = None
     split_over: int | None = None
-    """A seq2seq model reads an input text of more than this many tokens sentence by sentence.
+    """A seq2seq model splits any input longer than this many tokens into sentences.
 
-    It then generates an output for each sentence. 0 means that it never does so.
+    It generates an output for each sentence. 0 turns splitting off, and None leaves the limit to be
+    inferred from the model.
     """
     context: Context | None = None
     layers: list[int] | None = None
-    """A frozen encoder's features are the hidden states of these layers."""
+    """If the encoder is frozen, the hidden states of these layers are concatenated as features.
+
+    Layer 0 is the embeddings.
+    """
     pooling: Pooling | None = None
     pair_encoding: PairEncoding | None = None
     precision: Literal["fp32", "bf16", "int8"] = "fp32"
@@ -79,9 +91,10 @@ class EncoderDescription(BaseModel):
 
     @property
     def is_sparse(self) -> bool:
-        """Return whether the features are TF-IDF, per-word features or averaged word vectors.
+        """Return whether the features are TF-IDF, a tagger's word features or mean word vectors.
 
-        The predictions of such a model can be explained from its linear weights.
+        Such a model's predictions can be explained from its linear weights. Averaged vectors count
+        for that reason, although they are dense.
         """
         return self.kind in _SPARSE_ENCODERS
 
@@ -130,7 +143,10 @@ class ModelDescription(BaseModel):
 
     @property
     def logit_scale(self) -> float:
-        """Return the factor by which calibration has multiplied the head's logits."""
+        """Return the factor that temperature scaling applies to the logits: 1 / temperature.
+
+        The factor is 1 if the model has no temperature.
+        """
         return 1 / (self.decision_rule.temperature or 1.0)
 
 
@@ -139,7 +155,8 @@ def describe_model(
 ) -> ModelDescription:
     """Build the `ModelDescription` that `run.json` stores for a trained model.
 
-    `head` names the kind of head, such as `linear`. `parts` holds further fields of
+    `rule` turns the model's scores into predictions, `runtime` names the library that runs the
+    model, and `head` is the kind of output layer, such as `linear`. `parts` holds further fields of
     `EncoderDescription` and `RuleDescription`, such as `kind` and `max_length`.
     """
     rule_fields = {key: parts.pop(key) for key in RuleDescription.model_fields if key in parts}

@@ -33,8 +33,8 @@ class OwnFiles:
     def of(cls, folder: Path, record: Path) -> Self:
         """Find the files that tmcli wrote to `folder`, and separate the unchanged from the edited.
 
-        `record` is the path of the `run.json` that lists them. If it is missing, both lists are
-        empty.
+        `record` is the path of the `run.json` that lists those files. If it does not exist, the
+        returned `OwnFiles` lists no files.
         """
         if not record.is_file():
             return cls(folder, [], [])
@@ -73,7 +73,7 @@ class OwnFiles:
             )
 
     def clear(self) -> None:
-        """Delete the files that are as tmcli wrote them, and rename those that the user edited."""
+        """Delete tmcli's unedited files from the output folder, and rename the edited ones."""
         for path in self.edited:
             keep_aside(path)
         for path in self.unchanged:
@@ -87,7 +87,10 @@ class OwnFiles:
 
 
 def keep_aside(path: Path) -> None:
-    """Rename a file that may hold the user's edits, so that tmcli does not overwrite it."""
+    """Rename a file that may hold the user's edits, so that tmcli does not overwrite it.
+
+    For example, `README.md` becomes `README-edited-<hash>.md`, and a warning is logged.
+    """
     stem = f"{path.stem}-edited-{short_digest(path) or 'link'}"
     kept = path.with_stem(stem)
     number = 1
@@ -99,7 +102,7 @@ def keep_aside(path: Path) -> None:
 
 
 def short_digest(path: Path) -> str | None:
-    """Return the first 8 hex digits of a file's digest, or None if the path is not a file."""
+    """Return the first 8 hex digits of a file's SHA-256, or None if the path is not a file."""
     return file_digest(path)[:8] if path.is_file() else None
 
 
@@ -113,7 +116,11 @@ def files_under(folder: Path) -> list[str]:
 
 
 def _is_edited(path: Path, name: str, run: Run, record: Path) -> bool:
-    """Return whether the user may have changed a file since tmcli wrote it."""
+    """Return whether the user may have changed the file at `path` since tmcli wrote it.
+
+    `run` is the content of the `run.json` at the path `record`, which lists the file as `name`. If
+    no hash of the file was stored, its modification time decides.
+    """
     if path.is_symlink() or name in run.accepted:
         return True
     if digest := run.digests[name]:

@@ -56,7 +56,7 @@ class Draft:
 
     @property
     def work(self) -> Path:
-        """Return the `unfinished/` folder, which holds all the work in progress."""
+        """Return the output folder's `unfinished/` subfolder, where training writes its files."""
         return self.folder / UNFINISHED
 
     @property
@@ -97,10 +97,10 @@ class Draft:
             folder.mkdir()
 
     def begin(self, request: Run) -> Path:
-        """Save `request`, which describes the coming training, and return the checkpoint path.
+        """Save `request`, the planned training's settings and data, and return the checkpoint path.
 
-        Unless training is resuming, old checkpoints are deleted. This is done no earlier, so that a
-        command with invalid input loses none.
+        Unless training is resuming, old checkpoints are deleted. Call this only once the input has
+        been validated, so that a command with invalid input deletes no checkpoint.
         """
         if not self.resuming:
             self.drop_checkpoints()
@@ -112,9 +112,10 @@ class Draft:
             _remove(path)
 
     def tidy(self) -> bool:
-        """Delete the temporary files in `unfinished/`, and return True if nothing can be resumed.
+        """Delete the temporary files in `unfinished/`, and return whether it is no longer needed.
 
-        Checkpoints stay, as does a complete model that has not yet been moved to the output folder.
+        It is still needed if it holds a checkpoint, or a complete model that has not yet been moved
+        to the output folder. Those files are kept.
         """
         for path in (self.scratch, *filter(is_draft, self.work.iterdir())):
             _remove(path)
@@ -171,7 +172,10 @@ class Draft:
         (self.files / RUN_FILE).replace(record)
 
     def _skip_names_taken_by_user(self) -> None:
-        """Discard the new `README.md` or `logs/` if the user has put one in the output folder."""
+        """Discard the newly written `README.md` or `logs/` if it would replace the user's own.
+
+        One in the output folder counts as the user's unless that folder's `run.json` lists it.
+        """
         owned = read_run(self.folder).files if is_run(self.folder) else []
         for name in (CARD_FILE, LOGS_FOLDER):
             is_taken = name not in owned and os.path.lexists(self.folder / name)
@@ -205,7 +209,7 @@ class Draft:
 
 
 def unfinished_request(folder: Path) -> Run | None:
-    """Return the description of the settings and data of the interrupted training in `folder`.
+    """Return the settings and data hashes that an interrupted training saved in `folder`.
 
     The result is None if the folder has no checkpoint to resume from.
     """
@@ -228,7 +232,11 @@ def stage_checkpoint(checkpoint: Path | None, stage: str) -> Path | None:
 
 
 def logs_for(checkpoint: Path) -> Path:
-    """Return the TensorBoard log folder of the training stage that uses this checkpoint."""
+    """Return the TensorBoard log folder for the training stage that saves to `checkpoint`.
+
+    Within `unfinished/new/`, that is `logs/train` for `checkpoint.pt`, and `logs/<stage>` for
+    `checkpoint-<stage>.pt`.
+    """
     stage = checkpoint.stem.partition("-")[2] or "train"
     return Draft(checkpoint.parent.parent).files / LOGS_FOLDER / stage
 
@@ -273,7 +281,10 @@ def check_output(settings: RunOptions) -> None:
 
 
 def check_clashes(settings: RunOptions, request: Run) -> None:
-    """Raise an error if training would overwrite an input file or another of the user's files."""
+    """Raise an error if training would overwrite an input file or another of the user's files.
+
+    `request` describes the planned training, whose method determines which files get written.
+    """
     folder = settings.output
     with protecting(settings):
         if input_files_among([folder / RUN_FILE], being_read()):
@@ -319,7 +330,10 @@ def claim(settings: RunOptions, request: Run) -> Iterator[Draft | Run]:
 
 
 def _check_work_folder(draft: Draft) -> None:
-    """Raise an error if the user's own files take the names that tmcli needs under `unfinished`."""
+    """Raise an error if the user has a file at a path that training needs for its partial files.
+
+    Those paths are in the output folder, and include `unfinished/new` and `unfinished/scratch`.
+    """
     is_ours = draft.lock.exists() or draft.request.exists() or is_run(draft.files)
     needed = [draft.files, draft.scratch, draft.checkpoint, draft.work / _STAGES]
     if draft.work.is_file():
@@ -332,9 +346,10 @@ def _check_work_folder(draft: Draft) -> None:
 
 
 def _prepare(draft: Draft, settings: RunOptions, request: Run) -> Draft | Run:
-    """Return the `draft`, ready for writing, or the existing `Run` if `--resume` has nothing to do.
+    """Ready the output folder for the training that `request` describes, and return `draft`.
 
-    A complete model that a crash left in `unfinished/` is first moved to the output folder.
+    If `--resume` finds that training already finished, return the content of its `run.json`
+    instead. A complete model that a crash left in `unfinished/` is first moved into place.
     """
     if is_run(draft.files):
         draft.move_into_place()

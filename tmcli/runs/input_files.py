@@ -142,7 +142,7 @@ def sources_in(values: Mapping[str, Any], folder: Path | None = None) -> Iterato
 def _local_input(name: str, folder: Path | None) -> Path | None:
     """Return the local path for a data set's or model's name, or None if it is not on disk.
 
-    A relative name is resolved against `folder`, if that is given.
+    If `folder` is given, a relative name is resolved against it.
     """
     if Path(name) == STDIN:
         return STDIN

@@ -114,7 +114,10 @@ def _model_of_version_1(record: dict[str, Any]) -> dict[str, Any] | None:
 
 
 def _parts_of_version_1(record: dict[str, Any]) -> tuple[str, str, str]:
-    """Return a model's runtime, kind of encoder and kind of head, from a version 1 `run.json`."""
+    """Return a model's runtime, encoder and head, such as `("numpy", "tf-idf", "linear")`.
+
+    They are inferred from `record`, the content of a `run.json` in format version 1.
+    """
     task = record["task"]
     method = record["method"]
     settings = record["settings"]

@@ -104,7 +104,10 @@ class Run(BaseModel):
     It rises when a release of tmcli changes how the method trains.
     """
     variant: str | None = None
-    """If `tmcli compare` trained the model, this names the compared configuration that it used."""
+    """This is the name, such as `svm`, under which `tmcli compare` ranks the model.
+
+    The name stands for a method and its settings. It is None for a model from another command.
+    """
     headline_metric: str
     data: str
     source_fingerprint: str | None = None
@@ -123,7 +126,10 @@ class Run(BaseModel):
     It is None if the output is a vocabulary or word vectors, or if training has not finished.
     """
     started_from: str | None = None
-    """This names the model or vocabulary that the training or export started from."""
+    """This is the Hugging Face Hub name or the path of the model that was fine-tuned or exported.
+
+    For pretraining, it may name a vocabulary instead. It is None if there was no such input.
+    """
     requested: dict[str, Any]
     """These are the settings that differ from their defaults and that affect the result."""
     settings: dict[str, Any]
@@ -156,7 +162,11 @@ class Run(BaseModel):
 
     @property
     def labels_used(self) -> int:
-        """Return the number of labelled examples used for training and for model selection."""
+        """Return the number of labelled examples that training used.
+
+        That includes any part of --train-size that was held out for validation, but not the dev
+        split.
+        """
         return sum(self.splits[name].size for name in ("train", "selection") if name in self.splits)
 
     @property
@@ -164,16 +174,20 @@ class Run(BaseModel):
         return self.model.encoder.kind if self.model else None
 
     def describe(self, model: ModelDescription) -> None:
-        """Set `self.model` to the description, after copying in `temperature` and `thresholds`."""
+        """Store `model` as `self.model`, and give it this object's `temperature` and `thresholds`.
+
+        The two values are written into `model.decision_rule`, in place.
+        """
         model.decision_rule.temperature = self.temperature
         model.decision_rule.thresholds = self.thresholds
         self.model = model
 
     @model_validator(mode="after")
     def _sync_calibration(self) -> Self:
-        """Copy the `temperature` and `thresholds` fields into `model.decision_rule`.
+        """Copy the top-level `temperature` and `thresholds` into `model.decision_rule`.
 
-        Users may edit the top-level `thresholds` in `run.json`, so that copy takes precedence.
+        The file stores these values in both places. The top-level ones win, since users may edit
+        them.
         """
         if self.model:
             self.describe(self.model)
@@ -255,7 +269,10 @@ def task_of(run: Run) -> Task:
 
 
 def read_record(folder: Path, name: str, kind: type[R]) -> R:
-    """Read the JSON file `name`, migrate it to the current format, and validate it as `kind`."""
+    """Read the JSON file `name` in a model's `folder` as an instance of the pydantic class `kind`.
+
+    An older file format is converted to the current one. Invalid content raises `InputError`.
+    """
     try:
         content = json.loads((folder / name).read_text(encoding="utf-8"))
         return kind.model_validate(migrate(content, folder))
@@ -264,7 +281,10 @@ def read_record(folder: Path, name: str, kind: type[R]) -> R:
 
 
 def damaged(folder: Path, cause: object) -> InputError:
-    """Return an `InputError` that says a model's folder is damaged, with `cause` in brief."""
+    """Return an `InputError` that says a model's folder is damaged, and quotes `cause`.
+
+    `cause` is an exception or a message, and is cut to 200 characters.
+    """
     brief = " ".join(str(cause).split())[:200]
     return InputError(f"The run in {folder} is damaged ({brief}). Copy it again, or retrain it.")
 
@@ -279,7 +299,7 @@ def report_damaged_run(folder: Path) -> Iterator[None]:
 
 
 def write_record(path: Path, record: BaseModel) -> None:
-    """Write a record to a JSON file atomically."""
+    """Write the pydantic object `record` to `path` as JSON, atomically."""
     with open_whole(path) as file:
         file.write(record.model_dump_json(indent=2) + "\n")
 

@@ -97,9 +97,10 @@ class Seen:
         return self.tables.get(name, digests([]))
 
     def rows(self, split: str) -> np.ndarray:
-        """Return the sorted hashes of the data file's rows that went into a split, such as `test`.
+        """Return the sorted hashes of the rows that were in `split` when the model was trained.
 
-        `row_digests` makes each hash from a row's line number and text.
+        `split` is a name such as "test". Each hash covers a row's text and its line number in the
+        data file.
         """
         return self.table(f"rows.{split}")
 
@@ -141,9 +142,9 @@ class Seen:
         return self._has_texts(_PLAIN, texts)
 
     def _held_out(self, examples: Sequence[Example]) -> np.ndarray:
-        """Return a boolean array that says which examples were held out from the model's training.
+        """Return a boolean array that marks the examples held out when the model's data was split.
 
-        Those examples were already checked for leakage when the data was split.
+        Those examples were checked at that time for overlap with the training data.
         """
         return self._has(_HELD_OUT, _copy_digests(example.input for example in examples))
 

@@ -25,7 +25,7 @@ def score_texts(gold: References, outputs: Sequence[str]) -> dict[str, Any]:
 
 
 def bleu_counts(gold: References, outputs: Sequence[str]) -> np.ndarray:
-    """Return BLEU's sufficient statistics for each generated text, as a (texts, 10) array.
+    """Return BLEU's sufficient statistics, as an array of shape (generated texts, 10).
 
     The columns are the output length, the reference length, the matched n-grams of orders 1 to 4,
     and the total n-grams of those orders.

@@ -217,10 +217,11 @@ def _t_quantile(freedom: float) -> float:
 
 
 def _shifts_of_all_swaps(changes: np.ndarray) -> np.ndarray:
-    """Return the sum of every subset of the rows of `changes`, as (2 ** rows, columns).
+    """Return an array of shape (2 ** rows, columns) with the sum of every subset of the rows.
 
-    A row is one system's counts minus another's, for one example or group. So each sum is what one
-    permutation of an exact paired test moves from one system's totals to the other's.
+    A row of `changes` is one system's counts minus another's, for one example or group. An exact
+    paired permutation test swaps each subset between the systems, which shifts their totals by that
+    subset's sum.
     """
     # The bits of a subset's number say which units it holds.
     is_swapped = (np.arange(2 ** len(changes))[:, None] >> np.arange(len(changes))) & 1
@@ -228,10 +229,11 @@ def _shifts_of_all_swaps(changes: np.ndarray) -> np.ndarray:
 
 
 def _shifts_of_random_swaps(changes: np.ndarray) -> np.ndarray:
-    """Return the sums of random subsets of the rows of `changes`, as (permutations, columns).
+    """Return an array of shape (permutations, columns) with sums of random subsets of the rows.
 
-    A row is one system's counts minus another's, for one example or group. So each sum is what one
-    random permutation of a paired test moves from one system's totals to the other's.
+    A row of `changes` is one system's counts minus another's, for one example or group. A paired
+    permutation test swaps each subset between the systems, which shifts their totals by that
+    subset's sum.
     """
     # Equal rows are interchangeable, so it is enough to draw how many of each are swapped.
     distinct, repeats = np.unique(changes, axis=0, return_counts=True)
@@ -243,10 +245,11 @@ def _shifts_of_random_swaps(changes: np.ndarray) -> np.ndarray:
 
 
 def _bootstrap(systems: Sequence[np.ndarray], measure: Measure) -> np.ndarray:
-    """Return each system's score on each bootstrap resample, as (resamples, systems).
+    """Return bootstrap scores, as an array of shape (resamples, systems).
 
-    Each system is an array of counts with one row for each independent example or group. The rows
-    are drawn with replacement, the same for all systems, and `measure` scores their column sums.
+    Each system is an array of counts with one row for each independent example or group. Each
+    resample draws the same rows, with replacement, from every system, and `measure` turns their
+    column sums into a score.
     """
     counts = np.hstack(systems)
     # Equal rows are interchangeable, so it is enough to draw how often each distinct row occurs.

@@ -15,9 +15,9 @@ _LOG_SCALES = range(-6, 7)
 def best_scale(log_probabilities: np.ndarray, is_gold: np.ndarray) -> float:
     """Fit temperature scaling, and return the factor on the logits, which is 1 / the temperature.
 
-    Both arrays are (examples, labels), and `is_gold` is true at each example's gold label. The fit
-    minimises the squared error between the top probability and whether the top label is right.
-    Maximum likelihood would let a few wrong gold labels make every answer look uncertain.
+    Both arrays have shape (examples, labels), and `is_gold` is true at each example's gold label.
+    The fit minimises the squared error between the top probability and whether the top label is
+    right. Maximum likelihood would let a few wrong gold labels make every answer look uncertain.
     """
     from scipy.special import softmax
 
@@ -37,8 +37,8 @@ def best_scale(log_probabilities: np.ndarray, is_gold: np.ndarray) -> float:
 def best_sigmoid_scale(logits: np.ndarray, is_gold: np.ndarray) -> float:
     """Fit temperature scaling for a multi-label model, and return 1 / the temperature.
 
-    Both arrays are (examples, labels), and `is_gold` is true at each gold label. The fit minimises
-    the squared error of every label's sigmoid probability.
+    Both arrays have shape (examples, labels), and `is_gold` is true at each gold label. The fit
+    minimises the squared error of every label's sigmoid probability.
     """
     from scipy.special import expit
 
@@ -52,7 +52,10 @@ def best_sigmoid_scale(logits: np.ndarray, is_gold: np.ndarray) -> float:
 
 
 def _scale_of_least_error(error: Callable[[float], float]) -> float:
-    """Return the factor on the logits (1 / the temperature) that minimises `error(log(factor))`."""
+    """Return the factor on the logits (1 / the temperature) with the least calibration error.
+
+    `error` takes the natural logarithm of a candidate factor, and returns the error to minimise.
+    """
     from scipy.optimize import minimize_scalar
 
     # The error is flat at both extremes, where a local search could get stuck, so a grid search
@@ -62,7 +65,7 @@ def _scale_of_least_error(error: Callable[[float], float]) -> float:
 
 
 def reliability(scores: Sequence[float], right: Sequence[bool]) -> np.ndarray:
-    """Return the points of a reliability diagram, as a (bins, 3) array.
+    """Return the points of a reliability diagram, as an array of shape (bins, 3).
 
     `scores` has the probability of each predicted label, and `right` says whether that label is
     correct. The bins are of about equal size, and the columns are a bin's mean probability, its
@@ -91,10 +94,12 @@ def calibration_error(scores: Sequence[float], right: Sequence[bool]) -> float:
 
 
 def coverage_curve(scores: Sequence[float], right: Sequence[bool]) -> np.ndarray:
-    """Return the coverage and accuracy of a model that answers only at or above a threshold.
+    """Return the coverage and accuracy of a model that abstains below a confidence threshold.
 
-    The result is (thresholds, 3), with a row for each distinct score from high to low. Its columns
-    are the threshold, the share of examples that are answered, and the accuracy on those examples.
+    `scores` has the probability of each predicted label, and `right` says whether that label is
+    correct. The result is an array with a row for each distinct score, from high to low. Its
+    columns are the threshold, the share of examples that are answered, and the accuracy on those
+    examples.
     """
     order = np.argsort(scores)[::-1]
     thresholds = np.array(scores)[order]

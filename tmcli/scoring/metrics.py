@@ -32,7 +32,7 @@ class Metric:
 
     @property
     def title(self) -> str:
-        """Return the metric's name capitalised, unless its case is fixed, as in chrF."""
+        """Return the metric's name for use in a heading, such as "Macro F1" or "chrF"."""
         first_word = self.term.split()[0]
         return self.term[0].upper() + self.term[1:] if first_word.islower() else self.term
 
@@ -55,7 +55,7 @@ class Metric:
         return f"{shown:{sign}.{_SIGNIFICANT_DIGITS}g}"
 
     def format_difference(self, difference: float) -> str:
-        """Return the size of a difference between two scores, such as `1.2 points`."""
+        """Format an absolute difference in scores: 0.012 in accuracy is "1.2 points"."""
         size = self.format(abs(difference), brief=True)
         return f"{size} points" if self.scale == 100 else size
 

@@ -40,10 +40,11 @@ def score_label_sets(gold: Sets, predicted: Sets) -> dict[str, Any]:
 
 
 def class_counts(gold: Sets, predicted: Sets) -> np.ndarray:
-    """Return each example's sufficient statistics for macro F1, as (examples, 2 * labels).
+    """Return macro F1's sufficient statistics, as an array of shape (examples, 2 * labels).
 
-    Each label has two adjacent columns: the numerator and the denominator of its F1. The gold
-    labels come first and are sorted, so that different systems' columns line up.
+    Each label has two adjacent columns: the numerator (2 TP) and the denominator (2 TP + FP + FN)
+    of its F1. The gold labels come first and are sorted, so that different systems' columns line
+    up.
     """
     gold_labels = {label for labels in gold for label in labels}
     predicted_labels = {label for labels in predicted for label in labels}
@@ -60,9 +61,11 @@ def class_counts(gold: Sets, predicted: Sets) -> np.ndarray:
 
 
 def macro_f1(sums: np.ndarray) -> np.ndarray:
-    """Return macro F1, of shape (...), from summed `class_counts` of shape (..., 2 * labels).
+    """Return macro F1 from the column sums of the array that `class_counts` returns.
 
-    A label that is neither gold nor predicted is left out of the average.
+    `sums` has shape (..., 2 * labels), with the numerator and denominator of each label's F1 side
+    by side. The result has one score for each index of the leading axes. A label that is neither
+    gold nor predicted is left out of the average.
     """
     classes = sums.reshape(*sums.shape[:-1], -1, 2)
     return ratios(classes).sum(axis=-1) / (classes[..., 1] > 1e-9).sum(axis=-1).clip(min=1)

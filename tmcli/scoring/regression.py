@@ -29,10 +29,11 @@ def score_values(gold: Sequence[float], predicted: Sequence[float]) -> dict[str,
 
 
 def rank_moments(gold: Sequence[float], predicted: Sequence[float]) -> np.ndarray:
-    """Return (1, x, y, x², y², xy) for each example, where x and y are its standardised ranks.
+    """Return an array with the row (1, x, y, x², y², xy) for each example, for Spearman's rho.
 
-    x ranks the gold value and y the predicted one. `correlation` turns the column sums into
-    Spearman's coefficient. The ranks stay fixed when the bootstrap resamples the rows.
+    x is the z-score of the gold value's rank, and y is that of the predicted value's rank.
+    `correlation` turns the column sums into the coefficient. The ranks stay fixed when the
+    bootstrap resamples the rows.
     """
     return _moments(_ranks(gold), _ranks(predicted))
 
@@ -48,10 +49,10 @@ def correlation(sums: np.ndarray) -> np.ndarray:
 
 
 def correlation_interval(moments: np.ndarray) -> Interval:
-    """Return a 95% confidence interval for a correlation, from rows of (1, x, y, x², y², xy).
+    """Return a 95% confidence interval for the correlation of gold values x and predictions y.
 
-    The correlation is rescaled to between 0 and 1 for `bootstrap.interval`, and the ends of the
-    interval are scaled back.
+    `moments` holds the sums of 1, x, y, x², y² and xy, in one row for each example or group. The
+    correlation is mapped to [0, 1] for `bootstrap.interval`, and the interval is mapped back.
     """
     low, high = bootstrap.interval(moments, lambda sums: (correlation(sums) + 1) / 2)
     return 2 * low - 1, 2 * high - 1

@@ -17,7 +17,10 @@ _FEWEST_FOR_OWN_THRESHOLD = 10
 
 @dataclass(frozen=True)
 class ThresholdSweep:
-    """A `ThresholdSweep` holds the counts behind every label's F1 at every candidate threshold."""
+    """A `ThresholdSweep` holds each label's F1 counts at each candidate decision threshold.
+
+    It is used to find the best thresholds for a multi-label classifier.
+    """
 
     thresholds: np.ndarray
     counts: np.ndarray
@@ -35,10 +38,11 @@ class ThresholdSweep:
         measure: Measure,
         thresholds: np.ndarray | None = None,
     ) -> "ThresholdSweep":
-        """Return the numerator and denominator of each label's F1 at each decision threshold.
+        """Build a sweep by counting each label's F1 numerator and denominator at each threshold.
 
-        `logits` and `is_gold` are (examples, labels). Unless `thresholds` are given, candidates are
-        taken from the logits. An infinite logit is above or below every threshold.
+        `logits` and the boolean `is_gold` are arrays of shape (examples, labels). `measure` turns
+        the counts into one score, such as macro F1. Unless `thresholds` are given, candidates are
+        taken from the finite logits.
         """
         if thresholds is None:
             thresholds = _candidate_thresholds(logits, int(is_gold.sum()))
@@ -54,7 +58,11 @@ class ThresholdSweep:
         return cls(thresholds, counts, is_gold.sum(axis=0), measure)
 
     def best_shared(self) -> np.ndarray:
-        """Return the index of the best single threshold for all labels, repeated for each label."""
+        """Find the threshold that scores best when all labels share it.
+
+        Return an array with one entry for each label, all equal to that threshold's index in
+        `thresholds`.
+        """
         scores = self.measure(self.counts.reshape(len(self.thresholds), -1))
         return np.full(len(self.support), scores.argmax())
 
@@ -73,7 +81,7 @@ class ThresholdSweep:
         return chosen
 
     def score(self, chosen: np.ndarray) -> float:
-        """Return the F1 over all labels, where label i uses `thresholds[chosen[i]]`."""
+        """Return the overall F1 (micro or macro) when label i uses `thresholds[chosen[i]]`."""
         return float(self.measure(self._counts_at(chosen).ravel()))
 
     def _counts_at(self, chosen: np.ndarray) -> np.ndarray:
@@ -101,11 +109,11 @@ def best_thresholds(
 
 
 def _candidate_thresholds(logits: np.ndarray, positives: int) -> np.ndarray:
-    """Return logit thresholds to try: 0, midpoints between the highest logits, and one above all.
+    """Return candidate decision thresholds for multi-label logits of shape (examples, labels).
 
-    `positives`, the number of gold labels, sets how many of the highest logits are used. The
-    thresholds are sorted by their distance from 0, so that a tie in score goes to the one nearest
-    0.
+    The candidates are 0, midpoints between the highest logits, and a value above every finite
+    logit. The number of logits used grows with `positives`, the count of gold labels over all
+    examples. The candidates nearest to 0 come first, so that they win ties.
     """
     highest = np.sort(logits[np.isfinite(logits)])[::-1][: 4 * positives + logits.shape[1]]
     values = np.unique(highest.round(3))

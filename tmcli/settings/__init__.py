@@ -1,5 +1,5 @@
-"""This package declares every setting once.
+"""This package declares every setting of every command once, as a dataclass field.
 
-A setting's flag, its TOML key, its entry in `run.json` and its row in the command reference all
-follow from that declaration.
+That field determines the setting's flag, its key in a --config file, its entry in a trained model's
+`run.json` and its row in `docs/commands.md`.
 """

@@ -20,9 +20,9 @@ from tmcli.settings.model_options import EncoderOptions
 
 DEFAULT_MARGIN = 1.0
 MARGIN_HELP = (
-    "When recommending a method, accept a cheaper one if its dev score is at most this many "
-    "points below the best method's, across the whole confidence interval of the difference. A "
-    "point is 0.01 of the score."
+    "Recommend a cheaper method over the best-scoring one if its dev score is at most this many "
+    "points lower, even at the worst end of the difference's confidence interval. One point is "
+    "0.01, such as one percentage point of accuracy."
 )
 REPORT_ENDINGS = ".html, .md, .tex, .json, .csv or .xlsx"
 STRICT_HELP = (
@@ -52,9 +52,8 @@ class CheckSettings(TextOptions, LabelOptions, SplitOptions, EncoderOptions):
     )
     tolerance: float = option(
         0.01,
-        "Treat a data fault that distorts scores, such as a leak between splits, as serious (exit "
-        "status 3) once it affects this fraction of a split's rows. With 0, a single row is "
-        "enough.",
+        "Exit with status 3 if a problem that distorts scores, such as test rows that also occur "
+        "in train, affects this fraction of a split's rows. With 0, a single row is enough.",
         SCORING,
         ge=0,
         le=1,

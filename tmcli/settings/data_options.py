@@ -21,9 +21,9 @@ CORPUS_HELP = (
     "data, the texts of its train split are used."
 )
 UNLABELED_HELP = (
-    "Also learn from the unlabelled texts in this corpus. Fine-tuning self-trains on them, and "
-    "distillation trains on the teacher's predictions for them. Repeat the option for several "
-    "corpora."
+    "Also learn from the unlabelled texts in this corpus. Fine-tuning labels them with the model's "
+    "own predictions (self-training), and distillation labels them with the teacher's predictions. "
+    "Repeat the option for several corpora."
 )
 
 
@@ -37,7 +37,7 @@ def _check_encoding(encoding: str) -> None:
 
 
 def fold_numbers(fold: str) -> tuple[int, int]:
-    """Return the fold's number and the number of folds, from a --fold value such as `2/5`."""
+    """Parse a --fold value such as `2/5` into (2, 5): the test fold and the number of folds."""
     numbers = re.fullmatch(r"([0-9]{1,4})/([0-9]{1,4})", fold)
     if not (numbers and 1 <= int(numbers[1]) <= int(numbers[2]) > 1):
         raise InputError(f"--fold is {fold!r}. For the second of five folds, write 2/5.")
@@ -91,9 +91,10 @@ def eval_size_option() -> Any:
 def documents_option() -> Any:
     return option(
         None,
-        "Say what one document of a corpus is: a line, a block between blank lines, a whole "
-        "file, a record (a row of a table or of JSON), or a wikitext article under a '= Title =' "
-        "line. By default, this is detected from the text.",
+        "Say how the corpus is divided into documents: line makes each line a document, block "
+        "splits at blank lines, file takes each file whole, record takes each table row or JSON "
+        "object, and wikitext splits at '= Title =' lines. By default, this is detected from the "
+        "text.",
         DATA,
     )
 
@@ -122,8 +123,8 @@ class TextOptions(Settings, title="Reading files"):
     )
     sheet: str | None = option(
         None,
-        "Read this sheet of an Excel file, given by name or by position. By default, the only "
-        "sheet is read, or the sheets named train, dev and test.",
+        "Read this sheet of an Excel file, given by name or by position from 1. It is needed if "
+        "several sheets hold data, unless they are named after the splits (train, dev and test).",
         DATA,
         metavar="NAME",
         takes_position=True,
@@ -167,17 +168,17 @@ class LabelOptions(Settings, title="Task and labels"):
     )
     blank_means: BlankMeaning | None = option(
         None,
-        "Say what a blank label or answer cell means: none means that no label or answer "
-        "applies, and unlabeled means that the row is not labelled yet. There is no default, so "
-        "multi-label or question answering data with blank cells needs this option.",
+        "Say what a blank cell in the label or answer column means. Give none if the text has no "
+        "labels or the question has no answer, and unlabeled if the row has not been annotated "
+        "yet. Multi-label or question answering data with blank cells requires this option.",
         DATA,
         tasks=("multi-label", "questions"),
     )
     group_column: str | None = option(
         None,
-        "Keep the rows that share a value in this column in the same split. Repeat the option for "
-        "several columns. By default, tmcli looks for a column of recurring customer, author or "
-        "thread ids, and uses that.",
+        "Keep all rows that have the same value in this column, such as a customer id, in the same "
+        "split. Repeat the option for several columns. By default, tmcli uses a column of "
+        "recurring customer, author or thread ids if it finds one.",
         DATA,
         metavar="COLUMN",
         joined=True,
@@ -193,7 +194,7 @@ class LabelOptions(Settings, title="Task and labels"):
 
     @property
     def separators(self) -> tuple[str, ...]:
-        """Return --label-separator as a tuple, which is empty if the option was not given."""
+        """Return the value of --label-separator in a tuple, such as `("|",)`, or () if unset."""
         return (self.label_separator,) if self.label_separator else ()
 
     def check(self) -> None:
@@ -209,15 +210,15 @@ class SplitOptions(Settings, title="Splits"):
 
     dev: Path | None = option(
         None,
-        "Read the dev (validation) split from this file. By default, the data set's own split of "
-        "that name is used, or else one is split off from train.",
+        "Read the dev (validation) split from this file. By default, the data set's own dev split "
+        "is used. If it has none, dev is held out from the training data.",
         SPLITS,
         affects_result=False,
     )
     test: Path | None = option(
         None,
-        "Read the test split from this file. By default, the data set's own split of that name is "
-        "used, or else one is split off from train.",
+        "Read the test split from this file. By default, the data set's own test split is used. If "
+        "it has none, test is held out from the training data.",
         SPLITS,
         affects_result=False,
     )
@@ -251,9 +252,9 @@ class SplitOptions(Settings, title="Splits"):
     )
     keep_overlap: bool = option(
         False,
-        "Keep duplicates of dev and test rows in the train split, and also score rows that the "
-        "model was trained on. This lets data leak, so use it only to reproduce a published "
-        "figure.",
+        "Keep training rows that duplicate dev or test rows, and score even the rows that the "
+        "model was trained on. By default, such rows are left out because they inflate the scores. "
+        "Use this only to reproduce a published figure.",
         SPLITS,
     )
 
@@ -265,7 +266,10 @@ class SplitOptions(Settings, title="Splits"):
 
 @dataclass(frozen=True, kw_only=True)
 class CorpusOptions(Settings, title="Plain-text corpora"):
-    """These options say how plain text is read, and whether its rarest words may be saved."""
+    """These options say how a corpus of unlabelled text is read.
+
+    They also say whether the saved model may store words that occur in only one document.
+    """
 
     corpus: tuple[str, ...] = argument(CORPUS_HELP, "CORPUS...", affects_result=False)
     fold: str | None = fold_option()

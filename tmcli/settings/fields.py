@@ -35,9 +35,10 @@ ANSWERS = "Question answering and generation"
 class Settings:
     """This is the base class of every group of options, and of every command's settings.
 
-    A group derives from this class alone, and depends on no other group. The settings of a command
-    or a method list their groups as bases, and add the options that only they have. A group that
-    several commands share passes a `title`, which heads its section in the command reference.
+    A group is a dataclass of related options, such as `SplitOptions`, and has no other base class.
+    The settings class of a command or a method inherits from the groups that it needs, and adds its
+    own options. A group that several commands share passes the class keyword `title`, which becomes
+    its heading in `docs/commands.md`.
     """
 
     # This has no annotation, because every annotated name is taken for a setting.
@@ -48,9 +49,9 @@ class Settings:
 
     @classmethod
     def of(cls, source: "Settings", **changes: Any) -> Self:
-        """Make settings of this class from the values of the same names in `source`.
+        """Return an instance of this class, copying each field that `source` also has.
 
-        Settings that `source` lacks keep their defaults, and `changes` override both.
+        The other fields keep their defaults. Keyword arguments in `changes` override any field.
         """
         names = setting_names(cls) & setting_names(type(source))
         return cls(**{name: getattr(source, name) for name in names} | changes)
@@ -63,7 +64,11 @@ class Settings:
         """
 
     def check_all(self) -> None:
-        """Run each option's validator, and the `check` method of this class and of every base."""
+        """Validate these settings, and raise an `InputError` for the first invalid value.
+
+        This calls the `check=` function of each field that is not None, and then the `check` method
+        of each base class and of this class.
+        """
         for setting in fields(self):
             value = getattr(self, setting.name)
             if "check" in setting.metadata and value is not None:
@@ -76,8 +81,8 @@ class Settings:
     def keys_for(cls, values: dict[str, Any]) -> set[str]:
         """Return the names of the settings that this class takes from a --config TOML file.
 
-        The file may also hold other commands' settings. `values` holds everything that the user
-        gave, so that a subclass can choose the names by one value, such as `method`.
+        By default, these are all of the class's fields. A subclass may choose them by `values`, the
+        settings that the user gave in the file and as flags, such as `method`.
         """
         return setting_names(cls)
 
@@ -103,13 +108,17 @@ def option(default: Any, description: str, panel: str | None = None, **extra: An
 def argument(description: str, metavar: str, default: Any = MISSING, **extra: Any) -> Any:
     """Declare a setting that is given as a positional argument on the command line.
 
-    `comes_first=True` puts it before the arguments that the command's groups declare.
+    `description` is its help text, and `metavar` is its name in the help, such as `DATA`. `extra`
+    takes the keys that `option` takes, and `comes_first=True` puts this argument before the others.
     """
     return option(default, description, positional=True, metavar=metavar, **extra)
 
 
 def without_flag(default: Callable[[], Any]) -> Any:
-    """Declare a setting that has no flag, and so comes only from a TOML file or from Python."""
+    """Declare a setting that has no flag, and so comes only from a TOML file or from Python.
+
+    `default` is called to make the default value, like a dataclass's `default_factory`.
+    """
     return field(default_factory=default, metadata={"panel": None, "has_flag": False})
 
 
@@ -119,7 +128,7 @@ def setting_names(kind: type[Settings]) -> set[str]:
 
 
 def declared_fields(kind: type[Settings]) -> list[Field[Any]]:
-    """Return a settings class's fields: those of each base class in order, and then its own."""
+    """Return the dataclass fields of `kind`: those of its direct bases in order, then its own."""
     by_name = {setting.name: setting for setting in fields(kind)}
     names = [name for base in (*kind.__bases__, kind) for name in get_annotations(base)]
     return [by_name[name] for name in dict.fromkeys(names)]
@@ -147,14 +156,20 @@ def as_cli_arguments(name: str, value: Any, short: str | None = None) -> list[st
 
 
 def join_names(names: Iterable[str]) -> str:
-    """Join several names into one row of CSV, so that a name may itself contain a comma."""
+    """Join names, such as those of columns, into one row of CSV.
+
+    A name that contains a comma is quoted, so `["a", "b,c"]` becomes `a,"b,c"`.
+    """
     row = io.StringIO()
     csv.writer(row, lineterminator="").writerow(names)
     return row.getvalue()
 
 
 def split_joined_names(joined: str | None) -> list[str]:
-    """Split a row of CSV, such as the value of a repeated --group-column, into its names."""
+    """Split a row of CSV into names, so that `a,"b,c"` becomes `["a", "b,c"]`.
+
+    A repeated option such as --group-column stores its values in this form. None gives [].
+    """
     if not joined:
         return []
     if "\n" in joined:
@@ -163,14 +178,14 @@ def split_joined_names(joined: str | None) -> list[str]:
 
 
 def non_default(settings: Settings, names: Iterable[str]) -> list[str]:
-    """Return the `names` whose values in `settings` differ from their defaults."""
+    """Return those of the field `names` whose value in `settings` is not the field's default."""
     return [name for name in names if getattr(settings, name) != getattr(type(settings), name)]
 
 
 def check_dependencies(settings: Settings, **dependants: list[str]) -> None:
     """Raise an `InputError` if a setting is given without another setting that it depends on.
 
-    Each keyword names a required setting and lists its dependants, as in `lora=["lora_rank"]`.
+    For example, `lora=["lora_rank"]` refuses a non-default --lora-rank unless --lora is set.
     """
     for needed, names in dependants.items():
         if not getattr(settings, needed) and (given := non_default(settings, names)):
@@ -188,9 +203,9 @@ def check_for_task(settings: Settings, task: str) -> None:
 
 
 def seconds(text: str, name: str) -> float:
-    """Convert a time such as `90s`, `10m` or `1h30m` to seconds.
+    """Convert a duration such as `90s`, `10m` or `1h30m` to seconds.
 
-    `name` is the setting that the error message blames if the time is not valid.
+    If `text` is not valid, the error names the flag of the setting `name`, such as `max_time`.
     """
     total = sum(
         float(number) * _SECONDS_PER_UNIT[unit] for number, unit in _TIME_PART.findall(text)

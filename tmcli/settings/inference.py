@@ -85,8 +85,9 @@ class EvaluateSettings(
     )
     split: Literal["train", "dev", "test"] | None = option(
         None,
-        "Score this split of the data: train, dev or test. By default, data that is a single file "
-        "is scored whole. For other data, the default is test, or dev if that is the only split.",
+        "Score this split of the data: train, dev or test. By default, all rows of a single file "
+        "are scored. For data that comes in splits, the default is test, or dev if that is the "
+        "only split.",
         SPLITS,
     )
     strict: bool = option(False, STRICT_HELP, SCORING)
@@ -197,7 +198,8 @@ class ExplainSettings(InputOptions, TextOptions, EncoderOptions, DeviceOptions, 
     )
     top_k: int = option(
         10,
-        "List this many of the most influential words for each prediction or class.",
+        "List this many of the words that most affect each prediction. Without an input text, list "
+        "this many words for each class.",
         OUTPUT,
         ge=1,
     )
@@ -309,5 +311,7 @@ class AcceptSettings(Settings):
     """These are the settings of `tmcli accept`."""
 
     run: Path = argument(
-        "Give the run folder whose model files you have changed on purpose.", "RUN"
+        "Give the folder of a trained model whose files you have edited on purpose. Their "
+        "checksums are updated, so that tmcli loads the model again.",
+        "RUN",
     )

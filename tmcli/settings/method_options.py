@@ -101,15 +101,15 @@ class BalanceOptions(Settings, title="Class imbalance"):
 
 @dataclass(frozen=True, kw_only=True)
 class SupervisedOptions(Settings, title="Supervised training"):
-    """These options belong to every method that learns from labels."""
+    """These options are shared by all supervised methods, from the baselines to fine-tuning."""
 
     data: str = argument(DATA_HELP, "DATA", affects_result=False)
     fold: str | None = fold_option()
     eval_size: int | None = eval_size_option()
     train_size: int | None = option(
         None,
-        "Use only this many labelled examples. The number includes any that are held out as "
-        "validation data for choosing the epoch and hyperparameters. By default, all examples are "
+        "Use only this many labelled examples for training and validation together. Validation "
+        "examples serve to choose the best epoch and hyperparameters. By default, all examples are "
         "used.",
         SPLITS,
         ge=2,
@@ -117,8 +117,8 @@ class SupervisedOptions(Settings, title="Supervised training"):
     decode: Decode = option("valid", DECODE_HELP, MODEL)
     refit: bool = option(
         False,
-        "After scoring, train again on train, dev and test together, and save that model in place "
-        "of the scored one.",
+        "After scoring the model, train a new one on the train, dev and test splits together, and "
+        "save that one instead. The reported scores remain those of the first model.",
         TRAINING,
     )
 
@@ -133,8 +133,9 @@ class LinearOptions(Settings, title="Linear methods"):
 
     regulariser: float | None = option(
         None,
-        "Set the strength of regularisation: 1/C for svm, logreg and crf, or the additive "
-        "smoothing for nb. By default, the best of a few values is chosen on the validation data.",
+        "Set the strength of regularisation; higher is stronger. For svm, logreg and crf, this is "
+        "1/C, the inverse of the usual C parameter. For nb (Naive Bayes), it is the additive "
+        "smoothing. By default, the best of a few values is chosen on the validation data.",
         MODEL,
         gt=0,
     )
@@ -146,9 +147,10 @@ class OverlapOptions(Settings, title="Word overlap baseline"):
 
     least_share: float | None = option(
         None,
-        "With --method overlap, give no answer unless a sentence of the passage contains at least "
-        "this fraction of the question's words. By default, the fraction is tuned on the "
-        "validation data if the training data has unanswerable questions.",
+        "In question answering with --method overlap, give no answer unless some sentence of the "
+        "passage contains at least this fraction of the question's words. By default, this "
+        "threshold is tuned on the validation data if the training data has unanswerable "
+        "questions.",
         MODEL,
         ge=0,
         le=1,
@@ -164,7 +166,8 @@ class NetworkOptions(Settings, title="Small networks"):
     )
     dimension: int | None = option(
         None,
-        "Give randomly initialised word embeddings this many dimensions. The default is 100.",
+        "Set the size of the word embeddings of ffn, cnn or bilstm when no --vectors are given. "
+        "The default is 100.",
         MODEL,
         ge=1,
         le=10_000,
@@ -243,8 +246,9 @@ class TransferOptions(Settings, title="Training a transformer"):
     context: Context = option("sentence", CONTEXT_HELP, MODEL)
     keep_layers: int | None = option(
         None,
-        "Keep only this many of the encoder's lowest layers, and drop the others. By default, all "
-        "are kept, except that `distill` without --model keeps the lowest third.",
+        "Shrink the encoder to this many layers, keeping those nearest the input. By default, all "
+        "layers are kept, except that `tmcli distill` without --model gives the student the lowest "
+        "third.",
         MODEL,
         ge=1,
         tasks=ENCODER_TASKS,
@@ -280,13 +284,18 @@ class TransferOptions(Settings, title="Training a transformer"):
         (), UNLABELED_HELP, TRANSFER, metavar="CORPUS", tasks=("classification", "tagging")
     )
     unlabeled_size: int = option(
-        10_000, "Use at most this many of the texts from --unlabeled.", TRANSFER, ge=1
+        10_000,
+        "Use at most this many unlabelled texts from the corpora that --unlabeled names.",
+        TRANSFER,
+        ge=1,
     )
 
 
 @dataclass(frozen=True, kw_only=True)
 class FinetuneOptions(Settings, title="Frozen encoders and self-training"):
-    """These options control frozen encoders, pair encoding, self-training and --track-forgetting.
+    """These options control frozen encoders, the encoding of text pairs and self-training.
+
+    One option also measures catastrophic forgetting.
 
     They do not apply to distillation.
     """
@@ -300,17 +309,18 @@ class FinetuneOptions(Settings, title="Frozen encoders and self-training"):
     )
     pair_encoding: PairEncoding | None = option(
         None,
-        "Choose how a pair of texts is encoded: separate embeds each text alone, as a bi-encoder "
-        "does, and joint reads both as one sequence, as a cross-encoder does. With --freeze, the "
-        "default is separate, or joint for --head bilstm. Without --freeze, it is joint, or "
-        "separate for a regression whose targets already correlate with the cosine of the two "
-        "embeddings.",
+        "Choose how a pair of texts is encoded: separate embeds each text alone (a bi-encoder), "
+        "and joint reads both as one sequence (a cross-encoder). Fine-tuning defaults to joint, "
+        "but to separate for regression if the targets already correlate with the cosine "
+        "similarity of the two texts' embeddings. With --freeze, the default is separate, or joint "
+        "for --head bilstm.",
         MODEL,
         tasks=WHOLE_INPUT_TASKS,
     )
     rounds: int = option(
         4,
-        "Run this many rounds of pseudo-labelling when self-training on --unlabeled texts.",
+        "Self-train for this many rounds. Each round labels texts from --unlabeled with the "
+        "current model, and then trains on those pseudo-labels too.",
         TRANSFER,
         ge=1,
         le=100,

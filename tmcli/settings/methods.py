@@ -47,7 +47,7 @@ class RuleSettings(
     LearningOptions,
     RunOptions,
 ):
-    """These are the settings of a baseline that learns nothing, such as copying the source text."""
+    """These are the settings of the `copy` baseline, which outputs its source text unchanged."""
 
     method: Baseline | None = baseline_option()
 
@@ -225,8 +225,8 @@ class DistillSettings(
     model: str | None = option(
         None,
         "Start the student from this pretrained model. By default, the student is a copy of the "
-        "lowest third of the teacher's layers. If the teacher is not a transformer, those layers "
-        "come from the default model of `finetune`.",
+        "teacher that keeps only the lowest third of its layers. If the teacher is not a "
+        "transformer, the model that `tmcli finetune` uses by default is cut down in the same way.",
         MODEL,
         metavar="MODEL",
     )
@@ -239,7 +239,8 @@ class DistillSettings(
 class AlsoSettings(TextOptions, LabelOptions, SplitOptions):
     """These settings give the data and loss weight of one auxiliary task in multi-task training.
 
-    They come from --also, or from an `also` table in the --config file.
+    The option --also gives only the data. An `[[also]]` table in the --config TOML file can give
+    all of these settings.
     """
 
     fold: str | None = fold_option()

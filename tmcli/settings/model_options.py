@@ -136,19 +136,19 @@ class AnswerOptions(Settings, title="Question answering and generation"):
     )
     max_output: int | None = option(
         None,
-        "Limit an extracted answer or a generated text to this many tokens. By default, training "
-        "sets the limit: at least 30 tokens and enough for 99% of the training answers, or for "
-        "generation twice the longest training target.",
+        "Limit an extracted answer or a generated text to this many tokens. By default, the limit "
+        "is set during training. For answers, it covers 99% of the training answers and is at "
+        "least 30. For generated text, it is twice the length of the longest training target.",
         ANSWERS,
         ge=1,
         tasks=("questions", "text-to-text"),
     )
     split_over: int | None = option(
         None,
-        "Split a source text of more than this many tokens into sentences, generate an output for "
-        "each, and join the outputs; 0 never splits. By default, long sources are split only if "
-        "the training data, the model's type or --prefix suggests a task like translation, not "
-        "summarisation.",
+        "In text-to-text tasks, split a source text of more than this many tokens into sentences, "
+        "generate an output for each, and join the outputs; 0 never splits. By default, long texts "
+        "are split for translation and similar tasks, but not for summarisation. The kind of task "
+        "is inferred from the training data, the model's type or --prefix.",
         ANSWERS,
         ge=0,
         tasks=("text-to-text",),
@@ -165,7 +165,10 @@ class AnswerOptions(Settings, title="Question answering and generation"):
 
 @dataclass(frozen=True, kw_only=True)
 class OverrideOptions(Settings, title="Overriding a trained model"):
-    """These options override how a trained model reads its input and decodes its tags."""
+    """These options replace the settings that a trained model was saved with.
+
+    They say how it reads long texts, how much context it sees and how it decodes tags.
+    """
 
     decode: Decode | None = option(
         None,
@@ -193,7 +196,7 @@ class OverrideOptions(Settings, title="Overriding a trained model"):
 
 @dataclass(frozen=True, kw_only=True)
 class LoadSettings(EncoderOptions, DeviceOptions, AnswerOptions, OverrideOptions):
-    """These settings hold every option that a trained model takes when it is loaded.
+    """These are the options for loading a trained model, such as --device and --max-length.
 
     Make them from a command's settings with `LoadSettings.of(settings)`.
     """

@@ -58,15 +58,16 @@ class PretrainSettings(
     arch: Literal["bert", "awd-lstm", "feedforward", "ngram"] | None = option(
         None,
         "Choose the architecture. bert is a masked language model. The others predict the next "
-        "word: awd-lstm with an LSTM, feedforward with one hidden layer, and ngram from "
-        "Kneser-Ney counts. The default is the architecture of --model, or else bert.",
+        "word: awd-lstm is an LSTM, feedforward is a network with one hidden layer, and ngram "
+        "counts n-grams with Kneser-Ney smoothing. The default is the architecture of --model, or "
+        "else bert.",
         MODEL,
     )
     vocab: str | None = option(
         None,
-        "Use the vocabulary in this folder, which comes from `tmcli vocab` or from an earlier "
-        "`pretrain` of the same kind of language model (masked or causal). By default, a new "
-        "vocabulary is built from the corpus.",
+        "Reuse the vocabulary in this output folder of `tmcli vocab` or `tmcli pretrain`. A BERT "
+        "needs a subword vocabulary, and the other architectures need the word vocabulary of an "
+        "earlier causal language model. By default, a new vocabulary is built from the corpus.",
         MODEL,
         metavar="DIR",
     )

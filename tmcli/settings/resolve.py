@@ -36,13 +36,13 @@ class Config:
 
     path: Path
     known_keys: set[str]
-    """These are the names of all commands' settings. Any other key is refused as a typo."""
+    """These are the keys that the TOML file may contain: the setting names of all commands."""
 
     def values_for(self, kind: type[Settings], given: dict[str, Any]) -> dict[str, Any]:
         """Read the TOML file, and return its values for the settings that the class `kind` takes.
 
-        `given` holds the command line's values. One of those, such as --method, can decide which
-        settings are taken.
+        `given` holds the values from the command line, because a flag such as --method can change
+        which settings `kind` takes.
         """
         path = self.path
         try:
@@ -143,7 +143,11 @@ def command_line(command: str, settings: Settings) -> str:
 def _error_message(
     kind: type[Settings], problem: Any, given: dict[str, Any], config: Path | None
 ) -> str:
-    """Return the message for one pydantic error, naming the flag or the TOML key at fault."""
+    """Return the message for `problem`, one error from pydantic's validation of `kind`.
+
+    The message names the flag if the setting is in `given`, which holds the command line's values.
+    Otherwise, it names the key in the TOML file `config`.
+    """
     field = next(field for field in fields(kind) if field.name == problem["loc"][0])
     name = field.metadata["metavar"] if field.metadata.get("positional") else flag(field.name)
     if problem["type"] == "missing" and field.default is MISSING:
@@ -153,7 +157,7 @@ def _error_message(
 
 
 def coerce_values(kind: type[Settings], table: dict[str, Any]) -> dict[str, Any]:
-    """Convert values from TOML or Python to the types that the settings class `kind` declares.
+    """Convert the values in `table` to the field types of the settings class `kind`.
 
     For example, `text-column = 2` then means the same as `--text-column 2`. Hyphens in keys become
     underscores, and the value of an unknown key is left unchanged.
@@ -167,7 +171,10 @@ def coerce_values(kind: type[Settings], table: dict[str, Any]) -> dict[str, Any]
 
 
 def _typed(value: Any, field: Field[Any]) -> Any:
-    """Convert one value from TOML or Python to its setting's type, such as `[3, 6]` to `"3,6"`."""
+    """Convert a value from TOML or Python to the type in which the setting `field` is stored.
+
+    For example, --layers is stored as a string, so `[3, 6]` becomes `"3,6"`.
+    """
     if value is None:
         return None
     items = value if isinstance(value, list | tuple) else [value]

@@ -1,4 +1,4 @@
-"""This module declares the groups of options for the run folder and for the training loop."""
+"""This module declares the options for the output folder, the seed and the training loop."""
 
 from dataclasses import MISSING, dataclass
 from pathlib import Path
@@ -47,7 +47,7 @@ class RunOptions(Settings, title="Run folder"):
 
 @dataclass(frozen=True, kw_only=True)
 class LearningOptions(Settings, title="Seed and dry run"):
-    """These options set the random seed, and can ask for a time estimate instead of training."""
+    """These options set the random seed, and offer a dry run that estimates the training time."""
 
     seed: int = option(
         0,
@@ -71,8 +71,8 @@ class LoopOptions(Settings, title="Training loop"):
 
     epochs: float | None = option(
         None,
-        "Train for this many passes over the training data. The default depends on the method "
-        "and on the size of the data.",
+        "Train for this many passes over the training data. The default depends on the method: "
+        "fine-tuning a transformer takes 2 or 3, or up to 20 on a small data set.",
         TRAINING,
         gt=0,
     )
@@ -92,13 +92,15 @@ class LoopOptions(Settings, title="Training loop"):
     batch_size: int | None = option(
         None,
         "Use this many examples for each optimiser step, summed over all devices. The default "
-        "depends on the method and on the size of the data.",
+        "depends on the method: fine-tuning a transformer uses 8 for fewer than 200 training "
+        "examples, 16 for fewer than 2,000, and otherwise 32.",
         TRAINING,
         ge=1,
     )
     lr: float | None = option(
         None,
-        "Use this peak learning rate. The default depends on the method and on the model.",
+        "Use this peak learning rate. The default depends on the method and the model, such as up "
+        "to 1e-4 for fully fine-tuning MiniLM.",
         TRAINING,
         gt=0,
     )
@@ -113,8 +115,9 @@ class LoopOptions(Settings, title="Training loop"):
     pass_tokens: int | None = option(
         None,
         "Split each batch into forward passes of at most this many tokens, and accumulate their "
-        "gradients. Lower the number if memory runs out. The default depends on the model and the "
-        "device.",
+        "gradients. Lower the number if memory runs out. For a transformer, the default is "
+        "estimated so that the activations fit in a third of a CUDA GPU's memory, or in 2 GB on "
+        "other devices.",
         TRAINING,
         ge=1,
         affects_result=False,

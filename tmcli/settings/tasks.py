@@ -30,7 +30,10 @@ class TaskSpec:
     hub_task: str
     """The Hugging Face Hub lists the task's models under this pipeline tag."""
     problem_type: str | None = None
-    """`transformers` reads this value from a model's configuration to choose the right loss."""
+    """This is the `problem_type` of a `transformers` configuration, which selects the loss.
+
+    It is set only for multi-label classification and regression.
+    """
 
     @property
     def has_labels(self) -> bool:
@@ -39,7 +42,7 @@ class TaskSpec:
 
     @property
     def has_fixed_outputs(self) -> bool:
-        """Return whether the model outputs a fixed-size vector for each text or word.
+        """Return whether a model for this task outputs a fixed number of values per text or word.
 
         This is false only for question answering and text generation.
         """

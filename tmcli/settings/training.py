@@ -85,7 +85,10 @@ class BaselineSettings(
 
     @classmethod
     def keys_for(cls, values: dict[str, Any]) -> set[str]:
-        """Return the setting names of the baseline `values["method"]`, by default the SVM's."""
+        """Return the names of the settings that `baseline` takes from a --config TOML file.
+
+        They depend on the method that the user chose in `values["method"]`, which defaults to svm.
+        """
         return BASELINE_SETTINGS.get(str(values.get("method")), LinearSettings).keys_for(values)
 
 
@@ -111,7 +114,9 @@ class TuneSettings(
     AnswerOptions,
     DistillOptions,
 ):
-    """These are the settings of `tmcli tune`: the search's options and every method's options.
+    """These are the settings of `tmcli tune`, which searches for the best hyperparameters.
+
+    They include the options of every method that can be tuned.
 
     The options that apply to the chosen --method are validated later, by that method's own settings
     class.
@@ -140,8 +145,8 @@ class TuneSettings(
     )
     max_time: str | None = option(
         None,
-        "Fit the search and the final training into this time, such as 30m. By default, there is "
-        "no time limit.",
+        "Limit the hyperparameter search and the training of the final model to this total time, "
+        "such as 30m. By default, there is no time limit.",
         TRAINING,
         metavar="TIME",
         affects_result=False,
@@ -177,9 +182,9 @@ class CompareSettings(
     )
     model: str | None = option(
         None,
-        "Use this pretrained encoder for frozen, finetune and similar methods, unless --methods "
-        "gives one its own, as in finetune:MODEL. The default depends on the task, as in "
-        "`finetune`.",
+        "Use this pretrained model for every compared method that needs one, such as frozen and "
+        "finetune. A model named in --methods, as in finetune:MODEL, takes precedence. The default "
+        "is the model that `tmcli finetune` uses for the task, such as MiniLM for classification.",
         MODEL,
         metavar="MODEL",
     )
@@ -190,8 +195,8 @@ class CompareSettings(
     eval_size: int | None = eval_size_option()
     train_sizes: str = option(
         "all",
-        "Train each method once for each of these numbers of labelled examples, such as "
-        "32,256,all, to get a learning curve.",
+        "Train each method on each of these numbers of labelled examples, such as 32,256,all, to "
+        "get a learning curve. The value all means the whole train split.",
         SPLITS,
         metavar="N,N",
         comma_separated=True,
@@ -220,8 +225,8 @@ class CompareSettings(
     )
     refit: bool = option(
         False,
-        "Train the best method again on train, dev and test together, and save that model in the "
-        "`refit` subfolder of the output folder.",
+        "After the comparison, train the best method again on the train, dev and test splits "
+        "together. That model is saved in the `refit` subfolder of the output folder.",
         TRAINING,
     )
     margin: float = option(DEFAULT_MARGIN, MARGIN_HELP, SCORING, ge=0, le=100)
@@ -239,8 +244,8 @@ class CompareSettings(
     )
     resume: bool = option(
         False,
-        "Train only the models that are not yet in the output folder. `compare` does this even "
-        "without the flag.",
+        "Continue an interrupted comparison, skipping the models that are already trained. "
+        "`compare` always does this unless you give --overwrite, so the flag is optional.",
         OUTPUT,
     )
     variants: dict[str, dict[str, Any]] = without_flag(dict)

@@ -63,8 +63,8 @@ class TrainVectorsSettings(CorpusOptions, TextOptions, LabelOptions, SplitOption
     )
     epochs: int | None = option(
         None,
-        "Train for this many passes over the corpus. The default is 5, or up to 50 for a small "
-        "corpus.",
+        "Train for this many passes over the corpus. The default is enough passes to read 30 "
+        "million words, but at least 5 and at most 50.",
         TRAINING,
         ge=1,
     )

@@ -60,10 +60,13 @@ class DecisionRule:
     only_valid: bool = True
     """If true, a tagger predicts only the tag sequences that its tag scheme allows."""
     transitions: np.ndarray | None = None
-    """In a CRF's (labels, labels) transition scores, `[a, b]` is the score of tag b after tag a."""
+    """These are a CRF's transition scores: `transitions[a, b]` scores tag b following tag a."""
     thresholds: Thresholds | None = None
     hides_unseen_punctuation: bool = True
-    """If true, a word-level tagger skips the punctuation that its training data did not have."""
+    """If true, punctuation that a word-level tagger never saw in training is hidden from it.
+
+    The hidden marks are put back, with tags, after prediction.
+    """
     may_be_iob1: bool = False
     """If true, the tagger may open an entity with I-, as the tag scheme IOB1 does.
 
@@ -72,7 +75,7 @@ class DecisionRule:
 
     @property
     def outputs(self) -> list[str]:
-        """Return the name of each output of the model's head."""
+        """Return a name for each output unit of the model's head: by default, the labels."""
         return self.labels
 
     @cached_property
@@ -113,7 +116,7 @@ class Task:
     unicode_form = "NFC"
     """Every text is converted to this Unicode form before the model reads it."""
     word_splitting = DEFAULT_RULE
-    """A tagger splits raw text into words by the word-splitting rule of this name."""
+    """This names the rule by which a tagger splits raw text into words, such as "conll"."""
 
     def __init__(self) -> None:
         self.input_shape: InputShape = self.spec.input_shapes[0]
@@ -130,15 +133,15 @@ class Task:
 
     @property
     def input_keys(self) -> tuple[str, ...]:
-        """Return the keys under which a prediction record holds the input, one for each text."""
+        """Return the JSON keys of a prediction's input: "text", plus "text_pair" for pairs."""
         return ("text", "text_pair") if self.input_shape == "pair" else ("text",)
 
     @property
     def unlabelled_layout(self) -> TaskName | None:
-        """Return the name of the task whose rules pick the input columns of an unlabelled file.
+        """Return the name of the task whose input columns to look for in an unlabelled file.
 
-        That is "classification" for one text and "pairs" for two. For tagging it is None, since the
-        file may hold texts, lists of words or CoNLL columns.
+        That is "classification" if an input is one text, and "pairs" if it is two. For tagging it
+        is None, since the file may hold texts, lists of words or CoNLL columns.
         """
         return _LAYOUTS[self.input_shape]
 
@@ -160,9 +163,10 @@ class Task:
         return not all(text.strip() for text in texts)
 
     def with_headline_metric(self, metric: str | None) -> Self:
-        """Return the task set to choose and rank models by `metric`, or unchanged if that is None.
+        """Return a copy of the task that chooses and ranks models by the metric named `metric`.
 
-        Raise an `InputError` if `metric` is neither `headline_metric` nor one of `other_metrics`.
+        Return the task itself if `metric` is None or is already its `headline_metric`. Raise an
+        `InputError` for any other name that is not in `other_metrics`.
         """
         if metric in (None, self.headline_metric):
             return self
@@ -176,7 +180,11 @@ class Task:
         return task
 
     def with_preprocessing(self, word_splitting: str, unicode_form: str = "NFC") -> Self:
-        """Return a copy of the task that uses this word-splitting rule and this Unicode form."""
+        """Return a copy of the task with different text preprocessing.
+
+        `word_splitting` names the rule by which a tagger splits raw text into words, such as
+        "conll". `unicode_form` is the normalisation form to which every text is converted.
+        """
         task = copy.copy(self)
         task.word_splitting = word_splitting
         task.unicode_form = unicode_form
@@ -213,7 +221,10 @@ class Task:
         return self.prepare_all(example.raw for example in examples)
 
     def for_model(self, examples: Sequence[Example]) -> list[Example]:
-        """Return the examples with each input preprocessed for the model, and targets to match."""
+        """Return the examples with their inputs preprocessed for the model.
+
+        Targets that depend on the input, such as tags or character offsets, are realigned with it.
+        """
         return [
             self.with_input(example, prepared)
             for example, prepared in zip(examples, self.inputs_of(examples), strict=True)
@@ -228,7 +239,7 @@ class Task:
         return self.for_model(examples)
 
     def prepare_unlabeled(self, items: Sequence[Any]) -> list[Any]:
-        """Return the model input for each unlabelled text that `read_unlabeled` returned."""
+        """Preprocess unlabelled training texts for the model, by default into `unicode_form`."""
         return [in_form(text, self.unicode_form) for text in items]
 
     def remarks(self, examples: Sequence[Example]) -> list[str]:
@@ -240,7 +251,7 @@ class Task:
         return []
 
     def with_input(self, example: Any, prepared: Any) -> Example:
-        """Return the example with its input replaced by the `prepared` model input.
+        """Return the example with its input replaced by `prepared`, that input after preprocessing.
 
         Override this if the targets must change with the input, as character offsets or tags do.
         """
@@ -301,12 +312,13 @@ class Task:
         return DecisionRule(labels)
 
     def decode(self, scores: Sequence[np.ndarray], decision_rule: DecisionRule) -> list[Any]:
-        """Return one prediction for each input, given that input's logits of shape (rows, outputs).
+        """Turn each input's logits into a prediction, such as a probability for each label.
 
-        An input has one row, or in tagging one for each word. A prediction is made of plain Python
-        values, such as a probability for each label, and is later passed to `answer` and `record`.
+        `scores` has an array of shape (rows, outputs) for each input, with a single row, or in
+        tagging a row for each word. `decision_rule` supplies the labels and thresholds. A
+        prediction is made of plain Python values, and is later passed to `answer` and `record`.
         Question answering and text-to-text do not implement this, because their models return
-        finished predictions instead of logits.
+        finished predictions.
         """
         raise NotImplementedError
 
@@ -335,11 +347,11 @@ class Task:
         return list(example.targets)
 
     def stored_gold(self, example: Example) -> Record:
-        """Return the JSON fields that save the example's gold answer beside a prediction."""
+        """Return the JSON fields, such as {"gold": ["spam"]}, that save the gold answer."""
         return {"gold": self.gold(example)}
 
     def recorded_gold(self, record: Record) -> Any:
-        """Return the gold answer that `stored_gold` wrote into a stored prediction record."""
+        """Return the gold answer from a saved JSON prediction. This reverses `stored_gold`."""
         return record["gold"]
 
     def comparable(self, gold: Sequence[Any], answers: Sequence[Any]) -> tuple[Any, Any]:
@@ -392,28 +404,30 @@ class Task:
     def counts(
         self, gold: Sequence[Any], answers: Sequence[Any], strict: bool = False
     ) -> np.ndarray:
-        """Return the sufficient statistics of the task's main metric, as (examples, columns).
+        """Return the main metric's sufficient statistics, as an array with a row for each example.
 
-        `measure` must turn the column sums into that metric. For accuracy, a row is (1 if correct
-        else 0, 1). Confidence intervals and paired tests resample these rows. The answers are not
-        yet normalised, so call `comparable` here if the task overrides it.
+        For accuracy, a row is (1, 1) for a right answer and (0, 1) for a wrong one. `measure` must
+        turn the column sums into the metric, and confidence intervals and paired tests resample the
+        rows. The answers are not yet normalised, so call `comparable` here if the task overrides
+        it. `strict` makes entity tagging ignore entities that open with a stray I- tag.
         """
         raise NotImplementedError
 
     def interval(self, units: np.ndarray) -> Interval:
-        """Return the 95% confidence interval of the task's main metric, as (low, high).
+        """Return the low and high ends of the 95% confidence interval of the task's main metric.
 
-        `units` holds the rows that `counts` returns, summed within each set of examples that are
-        resampled together, such as duplicates. The default suits only a metric from 0 to 1.
+        `units` holds the metric's sufficient statistics from `counts`, with one row for each
+        independent example or group of examples. The default suits only a metric from 0 to 1.
         """
         pseudo_counts = class_pseudo_counts(units) if self.headline_metric == "macro_f1" else None
         return interval(units, self.measure, pseudo_counts)
 
     def measure(self, sums: np.ndarray) -> np.ndarray:
-        """Return the task's main metric, of shape (...), from summed `counts` of (..., columns).
+        """Compute the task's main metric from the column sums of the array that `counts` returns.
 
-        The leading axes hold bootstrap resamples, so the computation must be vectorised. The
-        default divides the first column by the second, unless the metric is macro F1.
+        `sums` has shape (..., columns). Its leading axes hold bootstrap resamples, and the result
+        must have one score for each. The default divides the first column by the second, unless the
+        metric is macro F1.
         """
         return macro_f1(sums) if self.headline_metric == "macro_f1" else ratios(sums)
 
@@ -425,7 +439,11 @@ class Task:
         return float(gold == answer)
 
     def same_answer(self, first: Any, second: Any, rule: DecisionRule) -> bool:
-        """Return whether two models' answers count as the same, when an export is checked."""
+        """Return whether a model and its ONNX export gave the same answer for one input.
+
+        The default tests for equality. Regression allows a small difference, which it measures on
+        the standardised scale that `rule` defines.
+        """
         return bool(first == second)
 
     def answer_text(self, answer: Any) -> str:
@@ -441,26 +459,29 @@ class Task:
         raise NotImplementedError
 
     def echo(self, raw: RawInput) -> Record:
-        """Return the fields of a prediction record that repeat the user's input text or texts."""
+        """Return the user's input as JSON fields, such as {"text": ...}, for a prediction."""
         given = self.as_given(raw)
         texts = [given] if isinstance(given, str) else given
         return dict(zip(self.input_keys, texts, strict=True))
 
     def recorded_input(self, record: Record) -> Any:
-        """Return the model input for the text or texts that a prediction record holds."""
+        """Return the text or pair in a saved JSON prediction, preprocessed for the model."""
         texts = [record[key] for key in self.input_keys]
         return self.prepare(texts if len(texts) > 1 else texts[0])
 
     def recorded(self, record: Record) -> Any:
-        """Return the predicted answer in a prediction record, in the form that `answer` gives."""
+        """Return the part of a saved JSON prediction that is scored, such as the predicted label.
+
+        The value has the same form as the result of `answer`.
+        """
         raise NotImplementedError
 
     def cells(self, record: Record) -> Record:
-        """Return the cells, by column name, that a prediction record adds to a CSV or Excel row."""
+        """Convert a JSON prediction to CSV or Excel cells, such as {"predicted_label": "spam"}."""
         raise NotImplementedError
 
     def classes(self, labels: Sequence[str]) -> set[str]:
-        """Return the classes that these labels stand for, to compare a model's with a data set's.
+        """Return the classes behind `labels`, for checking a model against a data set.
 
         The default returns the labels themselves. Entity tagging returns the entity types, such as
         `PER` for `B-PER` and `I-PER`.
@@ -490,10 +511,10 @@ def score_predictions(
 def with_interval(
     task: Task, examples: Sequence[Example], answers: Sequence[Any], metrics: Metrics
 ) -> Metrics:
-    """Return `metrics` with the 95% confidence interval of the task's main metric as `interval`.
+    """Return `metrics` plus the key `interval`: the main metric's 95% confidence interval.
 
-    The bootstrap resamples duplicates together, and likewise the rows of one group, such as a
-    customer.
+    `answers` holds the predicted answer for each example. The bootstrap resamples duplicate
+    examples as one unit, and likewise examples that share a group id, such as a customer.
     """
     gold = [task.gold(example) for example in examples]
     counts = task.counts(gold, answers, metrics.get("strict", False))
@@ -509,7 +530,10 @@ def with_interval(
 def composed_answers(
     gold: Sequence[Sequence[str]], answers: Sequence[str]
 ) -> tuple[list[list[str]], list[str]]:
-    """Return each example's accepted answers and the predicted answers, all in Unicode NFC."""
+    """Return `gold` and `answers` with every string normalised to Unicode NFC.
+
+    For each example, `gold` lists the accepted answers and `answers` holds the predicted one.
+    """
     composed_gold = [[composed(text) for text in accepted] for accepted in gold]
     return composed_gold, [composed(answer) for answer in answers]
 
@@ -520,15 +544,15 @@ def per_input(rows: np.ndarray, sizes: Sequence[int]) -> list[np.ndarray]:
 
 
 def best_labels(probabilities: Mapping[str, float], count: int) -> list[Record]:
-    """Return the `count` most probable labels, best first, each as a `label` and a `score`."""
+    """Return the `count` most probable labels, best first, as {"label": ..., "score": ...}."""
     ranked = sorted(probabilities, key=probabilities.__getitem__, reverse=True)[:count]
     return [{"label": label, "score": probabilities[label]} for label in ranked]
 
 
 def top_cell(record: Record) -> Record:
-    """Return {"top": "label score; ..."} for a prediction's --top-k labels, or {} without them.
+    """Format a JSON prediction's --top-k labels as the `top` cell of a CSV or Excel row.
 
-    This is the `top` column of CSV or Excel output.
+    The result is like {"top": "spam 0.9000; ham 0.1000"}, or is empty without --top-k.
     """
     if "top" not in record:
         return {}

@@ -16,9 +16,9 @@ from tmcli.tasks.base import Record
 class GoldTags(list[str]):
     """`GoldTags` is a list of gold tags, one for each word into which a model splits a text.
 
-    These tags are approximate where a gold entity starts or ends inside a word. So such words are
-    also split into parts at the entity's edge: `part_tags` has the exact tag of every part, and
-    `parts_per_word` has the number of parts of each word.
+    A word's tag is approximate if an entity covers only part of it, like "Paris" in "Paris-based".
+    Such words are also split at the entity's boundary: `part_tags` has the exact tag of every part,
+    and `parts_per_word` has the number of parts of each word.
     """
 
     def __init__(self, words: Offsets, entities: Sequence[Span]) -> None:
@@ -29,7 +29,11 @@ class GoldTags(list[str]):
 
 
 def split_at_gold_boundaries(gold: Tags, answers: Tags) -> tuple[Tags, Tags]:
-    """Return the gold and predicted tags, with words split where a gold entity starts or ends."""
+    """Return the gold and predicted tags, with words split where a gold entity starts or ends.
+
+    For example, if only "Paris" in the word "Paris-based" is a gold entity, the word gets two tags
+    in both sequences, one for "Paris" and one for "-based".
+    """
     split_gold: list[Sequence[str]] = []
     split_answers: list[Sequence[str]] = []
     for gold_tags, predicted_tags in zip(gold, answers, strict=True):
@@ -43,17 +47,18 @@ def split_at_gold_boundaries(gold: Tags, answers: Tags) -> tuple[Tags, Tags]:
 
 
 def gold_entities(record: Record) -> list[Span]:
-    """Return the gold entities that a stored prediction record holds, with character offsets."""
+    """Return the `gold_entities` field of a saved JSON prediction, as spans of characters."""
     return [
         Span(entity["label"], entity["start"], entity["end"]) for entity in record["gold_entities"]
     ]
 
 
 def on_same_words(records: Sequence[Record]) -> list[Record]:
-    """Return several models' stored predictions for one text, retagged on the same `tokens`.
+    """Retokenise several models' JSON predictions for one text, so that their tags line up.
 
-    The text is split at every model's word boundaries and at the gold entities' boundaries, so that
-    all `tags` line up with `gold`. Records without `gold_entities` are returned unchanged.
+    The text is split at every model's word boundaries and at the gold entities' boundaries, and
+    each prediction's `tokens`, `tags` and `gold` are rewritten to match. Nothing changes unless
+    every prediction has a `gold_entities` field.
     """
     if not all("gold_entities" in record for record in records):
         return list(records)
@@ -74,6 +79,9 @@ def on_same_words(records: Sequence[Record]) -> list[Record]:
 
 
 def _tags_of_parts(tags: Sequence[str], parts_per_word: Sequence[int]) -> list[str]:
-    """Expand the tags of words into tags for their parts, which mark the same entities."""
+    """Return a tag for each part of a word, where word i is split into `parts_per_word[i]` parts.
+
+    For example, `B-PER` on a word of two parts gives `B-PER`, `I-PER`.
+    """
     pairs = zip(tags, parts_per_word, strict=True)
     return [part for tag, count in pairs for part in expand_tag(tag, count)]

@@ -144,7 +144,11 @@ class MultiLabel(Task):
         return np.array(rows, dtype=float)
 
     def _score_of_label_counts(self, sums: np.ndarray) -> np.ndarray:
-        """Return micro or macro F1 from (..., 2 * labels) F1 numerators and denominators."""
+        """Return micro or macro F1, whichever is the task's main metric, from per-label counts.
+
+        `sums` has shape (..., 2 * labels), with the numerator and denominator of each label's F1
+        side by side.
+        """
         if self.headline_metric == "macro_f1":
             return macro_f1(sums)
         return ratios(sums.reshape(*sums.shape[:-1], -1, 2).sum(axis=-2))
@@ -187,10 +191,10 @@ def _sigmoid(logits: ArrayLike) -> np.ndarray:
 def _logits_and_gold(
     gold: Sets, predictions: Sequence[MultiLabelPrediction], labels: list[str]
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return the logits and a boolean matrix of the gold labels, both (examples, labels).
+    """Return the logits and a boolean mask of the gold labels, both of shape (examples, labels).
 
-    Gold labels that the model lacks get the last columns, with a logit of minus infinity, so they
-    are never predicted.
+    The columns follow `labels`. Any other gold label gets an extra column, with a logit of minus
+    infinity, so that it is never predicted.
     """
     unknown = {label for gold_labels in gold for label in gold_labels} - set(labels)
     columns = [*labels, *sorted(unknown)]
@@ -203,10 +207,10 @@ def _logits_and_gold(
 
 
 def _with_top_label_forced(logits: np.ndarray, decision_rule: DecisionRule) -> np.ndarray:
-    """Return the logits with each row's highest set to infinity, if a label must be predicted.
+    """Set each row's top logit to infinity in a copy, so that its label passes any threshold.
 
-    That is so if the rule's thresholds have `at_least_one`. The top label then passes every
-    threshold, as it does in `MultiLabel.decode`.
+    This mirrors `MultiLabel.decode` when every text must get a label. Unless
+    `decision_rule.thresholds.at_least_one` is set, the logits are returned unchanged.
     """
     if not (decision_rule.thresholds and decision_rule.thresholds.at_least_one):
         return logits

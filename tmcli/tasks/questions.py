@@ -28,9 +28,10 @@ class AnswerPrediction(TypedDict):
 
 
 def answer_from_span(passage: str, start: int, end: int, score: float) -> AnswerPrediction:
-    """Return the prediction whose answer is `passage[start:end]`, without surrounding spaces.
+    """Return a prediction with the answer `passage[start:end]` and the model's `score` for it.
 
-    Some tokenizers include the space before a word in its token. A blank span means no answer.
+    Surrounding spaces are trimmed, since some tokenizers include the space before a word in its
+    token. A blank span gives the prediction that the passage has no answer.
     """
     start += len(passage[start:end]) - len(passage[start:end].lstrip())
     answer = passage[start:end].rstrip()

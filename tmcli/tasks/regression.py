@@ -164,10 +164,10 @@ class Regression(Task):
 
 
 def _range_without_outliers(values: np.ndarray) -> tuple[float, float]:
-    """Return the lowest and the highest target, apart from isolated outliers such as 999999.
+    """Return the lowest and highest regression target, ignoring isolated outliers such as 999999.
 
-    One such value would take up nearly all of the squared error. The values of a long tail are
-    not isolated, and are kept.
+    One such outlier would dominate the squared error. Nothing is ignored if the other values are
+    strongly skewed too, since the extremes then belong to a long tail.
     """
     low, high = np.quantile(values, [0.05, 0.95])
     margin = _OUTLIER_DISTANCE * (high - low)
@@ -178,7 +178,11 @@ def _range_without_outliers(values: np.ndarray) -> tuple[float, float]:
 
 
 def _log_offset(values: np.ndarray) -> float | None:
-    """Return what to add before the logarithm, or None if the targets are better left alone."""
+    """Return an offset such that `log(values + offset)` reduces the skew of regression targets.
+
+    The offset is 0 if all values are positive. Return None if the values are not strongly
+    right-skewed, or if the logarithm would not halve their skewness.
+    """
     if _skewness(values) <= _MOST_SKEWNESS:
         return None
     offset = 0.0

@@ -38,11 +38,11 @@ def best_tags(scores: Sequence[np.ndarray], decision_rule: DecisionRule) -> list
 
 
 def iob2_logits(scores: np.ndarray, decision_rule: DecisionRule) -> np.ndarray:
-    """Return a tagger's (words, labels) logits for one text, converted from IOB1 to IOB2.
+    """Convert a tagger's logits for one text, of shape (words, labels), from IOB1 to IOB2.
 
-    This lets a student model learn IOB2 in distillation. If the best tags look like IOB1, the
-    logits of B- and I- are swapped on the first word of each entity that opens with I-. Otherwise
-    the logits are unchanged.
+    This lets a student model learn IOB2 in distillation. If the highest-scoring tags look like
+    IOB1, the logits of B- and I- are swapped on the first word of each entity that opens with I-.
+    Otherwise the logits are unchanged.
     """
     scores = scores.copy()
     labels = decision_rule.labels
@@ -65,11 +65,11 @@ def entities_revealing_scheme(tags: Sequence[str]) -> list[Span]:
 
 
 def _iob1_openings(scores: np.ndarray, decision_rule: DecisionRule) -> list[Span]:
-    """Return the entities that open with I-, if the text's highest-scoring tags look like IOB1.
+    """Return the entities that open with an I- tag, if one text's best tags look like IOB1.
 
-    IOB1 and IOB2 have the same tags, and a model's files do not say which scheme it learnt. IOB1
-    opens an entity with I-, which in IOB2 is a rare mistake. So a text counts as IOB1 if most of
-    its entities open with I-. For any other text the result is empty.
+    `scores` holds the text's logits, as an array of shape (words, labels). IOB1 opens an entity
+    with I-, which in IOB2 is a rare mistake, so a text counts as IOB1 if most of its entities open
+    with I-. The result is empty for any other text, or if `decision_rule.may_be_iob1` is false.
     """
     if not (decision_rule.may_be_iob1 and len(scores)):
         return []
@@ -80,10 +80,11 @@ def _iob1_openings(scores: np.ndarray, decision_rule: DecisionRule) -> list[Span
 
 
 def _viterbi(scores: np.ndarray, transitions: np.ndarray) -> list[int]:
-    """Return the label indices of the highest-scoring path through (words, labels) `scores`.
+    """Return the label indices of the highest-scoring tag sequence, by the Viterbi algorithm.
 
-    `transitions` is (labels + 1, labels + 1), and `transitions[a, b]` is added where label b
-    follows label a. Its last row and column score the start and the end of the sentence.
+    `scores` has shape (words, labels), and `transitions` has shape (labels + 1, labels + 1).
+    `transitions[a, b]` is added where label b follows label a. Its last row scores the sentence's
+    first label, and its last column scores the final label.
     """
     greedy = scores.argmax(axis=1).tolist()
     # No path can beat the greedy one if each of its transitions has the highest possible score.

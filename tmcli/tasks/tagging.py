@@ -40,7 +40,11 @@ class Tagging(Task):
     marks_entities = True
 
     def adapted_to(self, train: Sequence[Example]) -> Self:
-        """Return a copy of the task with the word-splitting rule that suits the training data."""
+        """Return a copy of the task that splits raw text into words as the training data does.
+
+        If the data has raw text, the splitting rule is chosen to fit the entities' boundaries.
+        Otherwise it is chosen to fit the data's own tokens.
+        """
         sentences = cast(Sequence[TaggedSentence], train)
         annotated = [
             _composed_annotation(sentence)
@@ -121,7 +125,10 @@ class Tagging(Task):
         return [*sentences, *split_sentences]
 
     def prepare_unlabeled(self, items: Sequence[Words]) -> list[Words]:
-        """Return pre-tokenised sentences with each word split as it would be split in raw text."""
+        """Return pre-tokenised sentences with their words split further by `word_splitting`.
+
+        The model then sees the same words as it would if the sentences were given as raw text.
+        """
 
         def split(words: Words) -> Words:
             rule = self.word_splitting
@@ -130,7 +137,10 @@ class Tagging(Task):
         return map_sentences(split, items)
 
     def _tags_of_parts(self, sentence: TaggedSentence) -> tuple[str, ...]:
-        """Return the sentence's tags after each word is split by the task's word-splitting rule."""
+        """Return a tag for each part into which `word_splitting` splits the sentence's words.
+
+        For example, a `B-LOC` word that is split in two gives `B-LOC`, `I-LOC`.
+        """
         tags = [
             part
             for word, tag in zip(sentence.tokens, sentence.tags, strict=True)
@@ -201,7 +211,10 @@ class Tagging(Task):
         return {"text": text, "tokens": tokens, "tags": prediction, "entities": entities}
 
     def spans(self, tags: Sequence[str]) -> list[Span]:
-        """Return the entities that a model's predicted tags mark, with word offsets."""
+        """Return the entities in a tag sequence, each as its type and its start and end word index.
+
+        For example, `B-PER I-PER O` gives one `PER` entity with start 0 and end 2.
+        """
         return spans_of(tags)
 
     def recorded_input(self, record: Record) -> Words:
@@ -218,7 +231,7 @@ class Tagging(Task):
 
 
 def _composed_annotation(sentence: TaggedSentence) -> tuple[str, list[Span]]:
-    """Return the sentence's raw text in Unicode NFC, and its entities with offsets in that text."""
+    """Return the sentence's raw text in Unicode NFC, and its entities as character spans of it."""
     raw_text = sentence.raw_text or ""
     entities = entities_of(sentence)
     text = composed(raw_text)

@@ -105,9 +105,10 @@ def _table_rows(findings: list[Finding]) -> Iterator[list[Any]]:
 
 
 def _mislabelled(dataset: Dataset, seed: int) -> Iterator[Finding]:
-    """Yield one finding that lists the rows most likely to be mislabelled, the likeliest first.
+    """Yield one `Finding` (an entry in the report of `tmcli check`) on likely label errors.
 
-    A row is listed if a linear model that was trained on other rows predicts a different label.
+    It lists each row for which a linear model, trained on other rows, predicts a different label.
+    The likeliest errors come first.
     """
     all_rows = rows_of(dataset.splits.values())
     items = []

@@ -122,7 +122,10 @@ class _ComparisonRunner:
         log.info(status)
 
     def train(self) -> None:
-        """Train the pending models: first the quick ones, then the rest after a time estimate."""
+        """Train the models that are still to be trained, starting with the quick methods.
+
+        An estimate of the remaining time is logged before the slow methods start.
+        """
         for run in [run for run in self.pending if run.variant.spec.is_quick]:
             self._train(run)
         if slow := [run for run in self.pending if not run.variant.spec.is_quick]:
@@ -153,9 +156,9 @@ class _ComparisonRunner:
         return sum(times.values())
 
     def refit(self, report: Report) -> None:
-        """Train the report's best method again on all splits, and save it in the `refit` folder.
+        """Retrain the comparison's best method on train, dev and test together, into `refit/`.
 
-        The new model has no held-out data, so it reuses the scores from the comparison.
+        The new model has no held-out data, so it reuses that method's scores from `report`.
         """
         variant_by_folder = {run.folder: run.variant for run in self.planned}
         leaderboards = (
@@ -183,7 +186,10 @@ class _ComparisonRunner:
         self.refit_is_due = False
 
     def missing(self, default_reason: str) -> list[Missing]:
-        """Return an entry for each model not yet trained, with its error or `default_reason`."""
+        """List the planned models that are not yet trained, each with the reason why.
+
+        The reason is the error message if training failed, and `default_reason` otherwise.
+        """
         runs = [
             Missing(
                 variant=run.variant.name,
@@ -254,9 +260,10 @@ class _ComparisonRunner:
 
 
 def _over_all_folds(winner: MethodResult) -> Run:
-    """Return the saved settings and scores of the first model that the best method trained.
+    """Return the settings and scores with which to report the winning method of a comparison.
 
-    Under cross-validation, the scores are replaced by one test score over all folds' predictions.
+    They are those of the method's first model. Under cross-validation, the scores are replaced by
+    one test score over the predictions of all folds.
     """
     run = winner.first.run
     if not winner.first.fold:

@@ -51,10 +51,10 @@ def embed(settings: EmbedSettings) -> dict[str, Any]:
 
 
 def _chunks(inputs: Inputs, settings: EmbedSettings, run: Run | None) -> Iterator[_Chunk]:
-    """Load the encoder, and yield the inputs' embeddings one chunk at a time.
+    """Load the encoder, and yield batches of embeddings, each with its rows of the input file.
 
-    If `run` describes a classifier trained by tmcli, its training settings are the defaults for
-    --layers, --pooling, --max-length and --long.
+    `run` is the model's `run.json`, if it has one. For a text classifier that tmcli trained, the
+    training settings are the defaults for --layers, --pooling, --max-length and --long.
     """
     from transformers import AutoModel
 

@@ -55,7 +55,11 @@ def explain(settings: ExplainSettings) -> dict[str, Any]:
 
 
 def _check(settings: ExplainSettings, info: ModelInfo) -> None:
-    """Raise an `InputError` if the model cannot be explained, or rejects --attention or --label."""
+    """Raise an `InputError` if `tmcli explain` cannot do what is asked with this model.
+
+    The model's task must be supported, --attention needs a transformer that was not exported to
+    ONNX, and --label must name one of the model's classes.
+    """
     if info.task not in _UNITS:
         raise InputError(f"explain is for {listed(_UNITS)}, and this model does {info.task}.")
     if settings.attention and (info.is_exported or not info.is_transformer):
@@ -96,11 +100,11 @@ def _explain_texts(
 def _targets(
     model: LogitModel, units: Units, prediction: Any, only_label: str | None
 ) -> tuple[list[Target], list[Record]]:
-    """Return the predicted labels to explain in one text, and an output dictionary for each.
+    """Return the parts of one text's prediction to explain, and a JSON description of each.
 
-    A classifier gives one: its predicted label, or else `only_label` if that is set. A tagger gives
-    one for each entity or tagged word, of the type `only_label` if that is set. Each dictionary
-    holds the label, and either its probability or its span of text.
+    A classifier has one: `only_label` if that is set, or else the predicted label. A tagger has one
+    for each entity or tagged word, limited to the type `only_label` if that is set. Each
+    description holds the label, and either its probability or its span in `units.text`.
     """
     task: Any = model.task
     index = model.decision_rule.labels.index
@@ -125,9 +129,10 @@ def _targets(
 
 
 def _attention(model: LogitModel, units: Units, target: Target, layer: int | None) -> Record:
-    """Return a transformer's attention weights for the text, entity or word being explained.
+    """Return a transformer's attention weights, in all layers, for one prediction on a text.
 
-    Raise an `InputError` if `layer` is beyond the model's last layer.
+    `units` holds the text, and `target` identifies the predicted label, entity or tag. `layer` is
+    only validated: an `InputError` is raised if it is beyond the model's last layer.
     """
     from tmcli.inference.explanations.attention import attention_of
 

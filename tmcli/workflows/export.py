@@ -87,9 +87,10 @@ def _sample(settings: ExportSettings, info: ModelInfo) -> Sample:
 
 
 def _record(settings: ExportSettings, info: ModelInfo, original: TorchTransformer) -> Run:
-    """Return the contents of the ONNX model's `run.json`: the source model's, without scores.
+    """Return the contents of the ONNX model's `run.json`, which says how the model was trained.
 
-    The data settings are kept, so that `evaluate` makes the same splits for both models.
+    They are copied from the PyTorch model's, without the scores. The data settings are kept, so
+    that `tmcli evaluate` makes the same splits for both models.
     """
     task = original.task
     run = info.run or Run(
@@ -119,7 +120,7 @@ def _record(settings: ExportSettings, info: ModelInfo, original: TorchTransforme
 def _description(
     settings: ExportSettings, info: ModelInfo, original: TorchTransformer
 ) -> ModelDescription:
-    """Return the metadata needed to load the ONNX model, adapted from the PyTorch model's."""
+    """Return the metadata needed to load the ONNX export of the PyTorch model `original`."""
     description = original.describe()
     source = info.description.encoder
     description.runtime = "onnx"

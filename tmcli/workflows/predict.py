@@ -47,7 +47,7 @@ class Predictions:
     """This many inputs have been predicted so far."""
 
     def records(self) -> Iterator[Record]:
-        """Yield a dictionary for each input with the model's prediction, such as a label."""
+        """Yield one dictionary for each input, which holds the input and the model's prediction."""
         return (record for record, _ in self._with_cells())
 
     def as_json(self) -> dict[str, Any]:
@@ -114,7 +114,7 @@ class Predictions:
         return Seen.read(Path(self.info.name)) if is_supervised_run else Seen({})
 
     def _marked(self, raw_inputs: list[Any], records: list[Record]) -> list[Record]:
-        """Return the records, with `trained_on` set where the input was in the training data."""
+        """Return the predictions, adding `trained_on: True` to those whose input was trained on."""
         if not self._seen.tables:
             return records
         known = self._seen.trained_on(raw_inputs)
@@ -186,7 +186,7 @@ def predict(settings: PredictSettings) -> Predictions | dict[str, Any]:
 
 
 def _abstaining(records: list[Record], min_score: float) -> list[Record]:
-    """Return the records, with the label set to None wherever the score is below `min_score`."""
+    """Return the predictions, with `label` set to None wherever `score` is below `min_score`."""
     doubtful = [record["score"] is not None and record["score"] < min_score for record in records]
     warn_of_share(sum(doubtful), len(records), f"score under {min_score:g}, and get no label.")
     return [
@@ -196,7 +196,11 @@ def _abstaining(records: list[Record], min_score: float) -> list[Record]:
 
 
 def _check_probabilities(info: ModelInfo) -> None:
-    """Refuse --min-score if the model gives no probabilities, and warn if it is uncalibrated."""
+    """Check that --min-score can be applied to the model that `info` describes.
+
+    Raise an `InputError` unless the model predicts one label with a probability. Warn if its
+    probabilities are not calibrated.
+    """
     if info.task == PRETRAINING or not info.scorer.gives_probabilities:
         raise InputError(
             f"--min-score is for classification and pairs; this model does {info.task}."

@@ -152,7 +152,10 @@ def pretrain(settings: PretrainSettings) -> Run | DryRun:
 
 
 def _architecture_of(settings: PretrainSettings) -> str:
-    """Return the name of the architecture to train, and check that --model or --vocab suits it."""
+    """Return the architecture to train: --arch, or else that of --model, or else "bert".
+
+    Raise an `InputError` if --model or --vocab cannot be used with that architecture.
+    """
     if not (source := settings.model or settings.vocab):
         return settings.arch or "bert"
     folder = Path(source).expanduser()

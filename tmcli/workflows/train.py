@@ -40,9 +40,10 @@ def distill(settings: DistillSettings) -> Run | DryRun:
 
 
 def _train(name: str, command_settings: Settings, whole: Dataset | None = None) -> Run | DryRun:
-    """Train the named method with a command's settings, or only estimate the time for a dry run.
+    """Train a model by the method `name`, such as "svm", and return its settings and scores.
 
-    `whole` is the data set, if the caller has already loaded it.
+    With --dry-run, return the settings and an estimate of the training time instead. `whole` is the
+    data set, if the caller has already loaded it.
     """
     name, given = select_method(name, command_settings)
     settings = resolve(METHODS[name].settings, given)

@@ -146,7 +146,7 @@ def _search_space(name: str, settings: TuneSettings, fixed: dict[str, Any]) -> d
 
 
 def _repeatable(best: Experiment) -> dict[str, Any]:
-    """Return the best trial's non-default settings, which train the same model via --config."""
+    """Return the best trial's method and non-default settings, to save as a --config file."""
     values = as_json(best.settings)
     run_options = setting_names(RunOptions)
     return {

@@ -105,7 +105,7 @@ def plot(settings: declared.PlotSettings) -> dict[str, Any]:
 
 
 def convert(settings: declared.ConvertSettings) -> dict[str, Any]:
-    """Write word vectors in word2vec's binary or text format, as the output's ending says."""
+    """Rewrite word vectors in word2vec's binary format (.bin) or text format (.txt or .vec)."""
     ending = _checked_ending(settings.output, _VECTOR_ENDINGS, settings.model)
     vectors = read_vectors(settings.model, settings.encoding)
     with replacing(settings.output) as draft:

@@ -58,7 +58,7 @@ def share(part: int, whole: int, what: str) -> str:
 
 
 def severity_by_share(part: int, whole: int, tolerance: float) -> Severity:
-    """Return "serious" if `part` is at least the share `tolerance` of `whole`, else "warning".
+    """Return "serious" if `part / whole` is at least `tolerance`, and otherwise "warning".
 
     `part` counts the rows that have a fault, and `whole` counts all rows. A `part` of 0 is never
     serious.

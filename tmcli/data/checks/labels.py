@@ -31,10 +31,10 @@ def label_counts(dataset: Dataset) -> dict[str, Counter[str]]:
 
 
 def balance(dataset: Dataset, tolerance: float) -> Iterator[Finding]:
-    """Yield findings on class imbalance, rare labels, and labels that some split lacks.
+    """Yield problem reports on class imbalance, rare labels, and labels that some split lacks.
 
-    A label that train lacks is a serious finding if at least the share `tolerance` of the rows in
-    the user's dev or test file have such a label.
+    A label that train lacks is a serious problem if at least the fraction `tolerance` of the rows
+    in the user's dev or test file have such a label.
     """
     counts = label_counts(dataset)
     entities = has_entities(dataset)
@@ -81,11 +81,11 @@ def balance(dataset: Dataset, tolerance: float) -> Iterator[Finding]:
 
 
 def ill_formed(as_written: Dataset, tolerance: float) -> Iterator[Finding]:
-    """Yield a finding for each split that has sentences with invalid entity tag sequences.
+    """Yield a problem report for each split that has invalid entity tag sequences.
 
-    Each split is held to the tag scheme, such as IOB2, that most of its sentences follow. The
-    finding is serious from the share `tolerance` of the sentences. `as_written` is the data set
-    before its tags are converted to IOB2.
+    Each split is checked against the tag scheme, such as IOB2, that fits most of its sentences. The
+    problem is serious if at least the fraction `tolerance` of the sentences break that scheme.
+    `as_written` is the data set before its tags are converted to IOB2.
     """
     if not has_entities(as_written):
         return
@@ -124,5 +124,5 @@ def _rows_with_labels(split: Split, labels: Sequence[str], entities: bool) -> li
 
 
 def _classes(example: Example, entities: bool) -> Sequence[str]:
-    """Return the type of each of the example's entities if `entities`, and else its labels."""
+    """Return the example's labels, or with `entities` the type of each entity, such as PER."""
     return [span.label for span in spans_of(example.targets)] if entities else example.labels

@@ -12,10 +12,10 @@ _SPLIT_PAIRS = (("train", "dev"), ("train", "test"), ("dev", "test"))
 
 
 def overlaps(dataset: Dataset, tolerance: float) -> Iterator[Finding]:
-    """Yield findings on texts, near-duplicates and groups (such as customers) in two splits.
+    """Yield problem reports on leakage: texts or groups, such as customers, in two splits.
 
-    A finding is serious if at least the share `tolerance` of the test rows leak into train. Without
-    a test split, the dev rows count instead.
+    Near-duplicate texts count too. A problem is serious if at least the fraction `tolerance` of the
+    test rows overlap with train. Without a test split, the dev rows count instead.
     """
     for seen, held_out in _SPLIT_PAIRS:
         if seen in dataset.splits and held_out in dataset.splits:
@@ -27,7 +27,7 @@ def overlaps(dataset: Dataset, tolerance: float) -> Iterator[Finding]:
 
 
 def near_duplicates(dataset: Dataset) -> Iterator[Finding]:
-    """Yield a finding for each split that has near-duplicates of its own earlier rows."""
+    """Yield a report for each split that lists the near-duplicates of its own earlier rows."""
     for name, split in dataset.splits.items():
         first_in_cluster: dict[int, Example] = {}
         items = []
@@ -46,7 +46,7 @@ def near_duplicates(dataset: Dataset) -> Iterator[Finding]:
 
 
 def boilerplate(dataset: Dataset) -> Iterator[Finding]:
-    """Yield a note if many texts are mostly boilerplate: recurring wording, such as a footer."""
+    """Yield a problem report if many texts are mostly recurring wording, such as a footer."""
     if dataset.boilerplate_texts:
         remedy = "If it says nothing about the label, take it out: models then train faster."
         summary = dataset.findings["boilerplate"]
@@ -56,11 +56,12 @@ def boilerplate(dataset: Dataset) -> Iterator[Finding]:
 def _shared_texts(
     dataset: Dataset, seen: str, held_out: str, tolerance: float
 ) -> Iterator[Finding]:
-    """Yield findings on the `held_out` split's texts that are duplicated in the `seen` split.
+    """Yield problem reports on the texts of one split that are duplicated in another.
 
-    Exact duplicates and near-duplicates each get a finding. A finding counts the `held_out` texts,
-    but lists the rows of `seen`, since those are the rows to remove. It is serious if at least the
-    share `tolerance` of the `held_out` texts are duplicated.
+    `held_out` and `seen` name the splits, such as "test" and "train". Exact duplicates and
+    near-duplicates are reported separately. A report counts the `held_out` texts, but lists the
+    rows of `seen`, since those are the rows to remove. The problem is serious if at least the
+    fraction `tolerance` of the `held_out` texts are duplicated.
     """
     seen_split = dataset.splits[seen]
     held_out_split = dataset.splits[held_out]
@@ -115,9 +116,9 @@ def _clusters(split: Split) -> set[int]:
 
 
 def _keyed_rows(split: Split, clusters: set[int]) -> list[tuple[str, Example]]:
-    """Return (key, example) for each example whose duplicate cluster is one of `clusters`.
+    """Return (normalised input, example) for each example in the given clusters of duplicates.
 
-    Two examples have the same key if they are exact duplicates.
+    `clusters` holds cluster ids. Exact duplicates have the same normalised input.
     """
     return [
         (input_duplicate_key(example.input), example)
@@ -129,10 +130,11 @@ def _keyed_rows(split: Split, clusters: set[int]) -> list[tuple[str, Example]]:
 def _shared_groups(
     dataset: Dataset, seen: str, held_out: str, tolerance: float
 ) -> Iterator[Finding]:
-    """Yield a finding on the `held_out` split's rows whose group is also in the `seen` split.
+    """Yield a problem report if rows of one split have a group id that another split also has.
 
-    A group is the rows that share an id, such as a customer's. The finding is serious if at least
-    the share `tolerance` of the `held_out` rows are affected.
+    `held_out` and `seen` name the splits, such as "test" and "train". A group id identifies a
+    customer, for example. The problem is serious if at least the fraction `tolerance` of the
+    `held_out` rows are affected.
     """
     split = dataset.splits[held_out]
     ids = {group_id for example in dataset.examples(seen) for group_id in example.ids}

@@ -12,7 +12,7 @@ _Rows = list[tuple[Split, Example]]
 
 
 def incomplete(as_written: Dataset) -> Iterator[Finding]:
-    """Yield a finding on the rows that have no text or no label.
+    """Yield one problem report that lists the rows with no text or no label, if there are any.
 
     `as_written` is the data set before such rows are dropped.
     """
@@ -28,7 +28,7 @@ def incomplete(as_written: Dataset) -> Iterator[Finding]:
 
 
 def duplicates(dataset: Dataset) -> Iterator[Finding]:
-    """Yield a finding for each split in which rows repeat an earlier row's text and label."""
+    """Yield a problem report for each split in which rows repeat an earlier text and its label."""
     for name, split in dataset.splits.items():
         first: dict[tuple, Example] = {}
         items = []
@@ -47,7 +47,10 @@ def duplicates(dataset: Dataset) -> Iterator[Finding]:
 
 
 def conflicts(dataset: Dataset) -> Iterator[Finding]:
-    """Yield a finding on the rows, in any split, that have the same text but different labels."""
+    """Yield a problem report that lists rows with the same text but different labels, if any.
+
+    The rows of all splits are compared with each other.
+    """
     by_text: dict[tuple[str, int], _Rows] = defaultdict(list)
     for split, example in rows_of(dataset.splits.values()):
         # Tags are comparable only if the text is split into the same number of words.
@@ -63,9 +66,9 @@ def conflicts(dataset: Dataset) -> Iterator[Finding]:
 
 
 def _flag_conflicting(rows: _Rows) -> Iterator[FlaggedRow]:
-    """Yield a `FlaggedRow` for each of these rows, which have one text but differing labels.
+    """Yield a `FlaggedRow` for each of `rows`, which share a text but differ in label.
 
-    Its detail gives the label and position of a row that disagrees with it.
+    Each result's `detail` names a row that disagrees, as in `spam at train.csv, line 7`.
     """
     first_targets = rows[0][1].targets
     first_different = next(row for row in rows if row[1].targets != first_targets)

@@ -8,7 +8,7 @@ from tmcli.data.leakage.duplicate_keys import text_key
 
 
 def empty(dataset: Dataset) -> Iterator[Finding]:
-    """Yield findings on the texts that have an empty label set and the questions with no answer."""
+    """Yield a report for each split that lists texts with no labels or questions with no answer."""
     train = dataset.examples("train")
     is_learnt = not train or any(not example.targets for example in train)
     for name, split in dataset.splits.items():
@@ -26,7 +26,7 @@ def empty(dataset: Dataset) -> Iterator[Finding]:
 
 
 def copied(dataset: Dataset) -> Iterator[Finding]:
-    """Yield a finding for each split with rows whose target text equals their source text."""
+    """Yield a problem report for each split with rows whose gold output just copies the input."""
     for name, split in dataset.splits.items():
         if items := [
             FlaggedRow.of(split, example)

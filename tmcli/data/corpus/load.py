@@ -28,9 +28,9 @@ class Corpus:
     fingerprint: str
     """This digest identifies the text of all documents, in their order."""
     held_out_keys: frozenset[bytes]
-    """These are the digests of the documents that are held out for scoring."""
+    """These are the hashes of the documents that are kept out of training, for evaluation."""
     part_fingerprints: list[str]
-    """This list has one digest for each file or data set in `parts`, made from its documents."""
+    """This list holds a hash of the documents of each file or data set that is in the corpus."""
 
     def documents(self, held_out: bool | None = None) -> Iterator[str]:
         """Yield the held-out documents (`held_out=True`), the others (False), or all (None)."""
@@ -42,10 +42,11 @@ class Corpus:
 def load_corpus(
     names: Sequence[str], settings: ReadSettings, split: str | None = "train"
 ) -> Corpus:
-    """Open the named sources as one corpus, count its words, and choose its held-out documents.
+    """Open files, folders or data sets as one corpus, and hold out a few documents for evaluation.
 
-    Labelled data is split as it would be for training, and only the texts of `split` are read. With
-    `split=None`, a single file is read whole.
+    The corpus is read once to count its documents and words. Labelled data is divided into train,
+    dev and test as for training, and only the texts of `split` are read. With `split=None`, a
+    single file is read whole.
     """
     parts = [part for name in names for part in open_corpus(name, settings, split)]
     digest = hashlib.sha256()
@@ -82,5 +83,5 @@ def _key(text: str) -> bytes:
 
 
 def _stream(parts: Sequence[Documents]) -> Iterator[str]:
-    """Yield the non-blank documents of all parts, stripped and in Unicode NFC."""
+    """Call each function in `parts`, and yield its non-blank documents, stripped and in NFC."""
     return (composed(text.strip()) for part in parts for text in part() if text.strip())

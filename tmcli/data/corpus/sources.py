@@ -43,9 +43,10 @@ _LARGEST_EXAMPLE_BYTES = 200_000
 
 
 def open_corpus(name: str, settings: ReadSettings, split: str | None) -> list[Documents]:
-    """Return one function for each file or data set in the corpus, which streams its documents.
+    """Return a function that streams documents for each file or data set in the corpus `name`.
 
-    `name` is a file, folder or data set. Of labelled data, only the texts of `split` are streamed.
+    `name` is a file, a folder or a data set. If the data is labelled, only the texts of `split`,
+    such as "train", are streamed.
     """
     return [
         part if callable(part) else _documents_of_splits(part, settings, split)
@@ -58,9 +59,10 @@ def corpus_parts(
 ) -> list[Documents | dict[str, Source]]:
     """Return one entry for each file or data set in the corpus `name`, including its subfolders.
 
-    Plain text gives a function that streams its documents. Other data gives a map from split names
-    to opened files. `one_of_many` says that an enclosing folder has other text files or subfolders,
-    so each text file is by default one document.
+    The entry for plain text is a function that streams its documents. The entry for other data is a
+    map from split names to opened files. If plain text comes in splits, only `split` is read.
+    `one_of_many` says that an enclosing folder has other text files or subfolders, so each text
+    file is by default one document.
     """
     path = local_path(name)
     if path is not None and path.is_file() and _is_declared_plain_text(path, settings):
@@ -126,10 +128,10 @@ def _is_data_set(folder: Path, settings: ReadSettings) -> bool:
 def _plain_or_splits(
     sources: dict[str, Source], settings: ReadSettings, split: str | None
 ) -> Documents | dict[str, Source]:
-    """Return a function that streams the documents in `split`'s file, if that is plain text.
+    """Return a function that streams a split's documents if it is plain text, or else `sources`.
 
-    `sources` maps split names to opened files, and is returned unchanged for any other format. The
-    train file stands in if `split` has no file.
+    `sources` maps split names to opened files. The file of `split` is used, or the train file if
+    `split` is None or has no file.
     """
     source = sources.get(split or "train") or sources.get("train")
     if source is None:
@@ -145,7 +147,11 @@ def _plain_or_splits(
 def _documents_of_splits(
     sources: dict[str, Source], settings: ReadSettings, split: str | None
 ) -> Documents:
-    """Return a function that streams the documents in one split of a table or labelled data set."""
+    """Return a function that streams the documents in one split of a table or labelled data set.
+
+    `sources` maps split names to opened files. `split` names the split to read, such as "train". If
+    it is None, the train file is read whole.
+    """
     records = _row_texts(
         sources.get(split or "train") or sources["train"], sources, settings, split
     )
@@ -155,10 +161,11 @@ def _documents_of_splits(
 def _row_texts(
     source: Source, sources: dict[str, Source], settings: ReadSettings, split: str | None
 ) -> Documents:
-    """Return a function that streams the text of each row of `source`.
+    """Return a function that streams the text of each row of the opened file `source`.
 
-    A table without one clear label column is read whole. Labelled data is split as for training,
-    and only the rows of `split` are read, so that dev and test stay unseen.
+    `sources` maps split names to all the data set's files. Labelled data is divided into train, dev
+    and test as for training, and only the rows of `split` are read. A table without one clear label
+    column is read whole.
     """
     name = source.name
     if isinstance(source, Table) and not task_by_names(source, settings):
@@ -197,9 +204,10 @@ def _row_texts(
 
 
 def _example_documents(examples: list[Example], join_groups: bool) -> Iterator[str]:
-    """Yield each example's text.
+    """Yield the examples' texts as documents, by default one document for each example.
 
-    With `join_groups`, adjacent texts of one group are one document.
+    With `join_groups`, consecutive examples with the same `group`, such as the sentences of one
+    article, are joined by newlines into one document.
     """
     for group, members in groupby(examples, lambda example: example.group):
         texts = [example.text for example in members]
@@ -210,10 +218,11 @@ def _example_documents(examples: list[Example], join_groups: bool) -> Iterator[s
 
 
 def _split_into_documents(records: Documents, layout: str) -> Iterable[str]:
-    """Divide the texts of a table's rows into documents, as the --documents value `layout` says.
+    """Return the documents in a table, where calling `records` yields the text of each row.
 
-    With "record" each row is a document, and with "file" all rows form one. Any other layout, such
-    as "line", divides the text of each row.
+    `layout` is the value of --documents. With "record" each row is a document, and with "file" all
+    rows form one. Any other value divides each row's text further: "line" gives a document per
+    line.
     """
     if layout == "record":
         return records()
@@ -225,7 +234,8 @@ def _split_into_documents(records: Documents, layout: str) -> Iterable[str]:
 def _layout(text: TextFile, settings: ReadSettings, one_of_many: bool) -> str:
     """Return the rule that divides the text file into documents, such as "line" or "block".
 
-    It is the value of --documents, or else a guess from the file's first lines.
+    The rule is the value of --documents, or else a guess from the file's first lines. `one_of_many`
+    says that the corpus has other files, so the guess is usually "file" (one document per file).
     """
     if settings.documents == "record":
         raise InputError(f"{text.name} is plain text, with no records. Give --documents line.")

@@ -22,9 +22,9 @@ def read_unlabeled(
 ) -> list[Input]:
     """Return a sample of at most `limit` distinct unlabelled inputs for the task `settings.task`.
 
-    `names` are the files, folders or data sets of --unlabeled. `held_out` holds the
-    `input_duplicate_key` of each dev and test input, and those inputs are left out. The sample is
-    chosen by hashing the texts, so it needs no seed. It keeps the order of the files.
+    `names` are the files, folders or data sets of --unlabeled. `held_out` holds the dev and test
+    inputs, normalised by `input_duplicate_key`, and matching inputs are left out. The sample is
+    chosen by hashing the texts, so no seed is needed. The inputs stay in their original order.
     """
     seen: set[bytes] = set()
     withheld = 0
@@ -63,10 +63,11 @@ def _digest(key: str) -> bytes:
 
 
 def _inputs(name: str, settings: ReadSettings, held_out: set[str]) -> Iterator[Input | None]:
-    """Yield the unlabelled inputs in the file, folder or data set `name`: texts or word lists.
+    """Yield the unlabelled texts, or word lists for tagging, in the file or data set `name`.
 
-    A line of text whose `input_duplicate_key` is in `held_out` is removed, and None is yielded for
-    it so that the caller can count it. For tagging, the other lines are split into sentences.
+    `name` may also be a folder. `held_out` holds the dev and test inputs, normalised by
+    `input_duplicate_key`. A line of text that matches one is removed, and None is yielded so that
+    the caller can count the removal. For tagging, the other lines are split into sentences.
     """
     for part in corpus_parts(name, replace(settings, task=None), "train"):
         raw_inputs = part() if callable(part) else _rows(part["train"], settings)

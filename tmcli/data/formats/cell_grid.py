@@ -25,11 +25,12 @@ def table_from_grid(
     remedy: str,
     header: bool | None = None,
 ) -> Table:
-    """Build a table from a grid of cells, by finding its header and naming its columns.
+    """Build a table from rows of cells, by finding the header and naming the columns.
 
-    `known_names` holds the column names that mark a row as the header. `header` is the value of
-    --header or --no-header, if either was given. `remedy` is the advice in the error for a row with
-    too many or too few cells.
+    Each call of `grid` yields the file's rows as (line number, cells). `places` formats those line
+    numbers for messages. `known_names` holds the column names that mark a row as the header.
+    `header` is the value of --header or --no-header, if either was given. `remedy` is the advice in
+    the error for a row with too many or too few cells.
     """
     filled = ((line, cells) for line, cells in _every_row(grid(), places) if filled_width(cells))
     head = list(islice(filled, SAMPLE_ROWS))
@@ -113,8 +114,9 @@ def _every_row(grid: Iterable[Cells], places: SourceLocation) -> Iterator[Cells]
 def _title_rows(rows: list[list[str]], known_names: Collection[str]) -> int:
     """Return how many rows to skip above a table's header, because they are a title or caption.
 
-    `known_names` holds the expected column names, such as `text`. Rows are skipped if each has only
-    one filled cell, or if they have none of those names and the header has at least two.
+    The header is the first row with an expected column name from `known_names`, such as `text`. The
+    rows above it are skipped if each has only one filled cell, or if the header has at least two
+    expected names. If no row has such a name, the header is guessed from the filled cells.
     """
     all_single_cells = True
     for index, cells in enumerate(rows[: MOST_TITLE_ROWS + 1]):

@@ -17,7 +17,8 @@ _UNLABELLED = {"unsup", "unlabeled", "unlabelled"}
 def has_class_folders(folder: Path) -> bool:
     """Return whether a folder seems to have a subfolder for each class, with one text per file.
 
-    At least two subfolders must have files, and none may start with a data file such as a CSV.
+    At least two subfolders must contain files. The result is False if the first file by name in any
+    subfolder has a format that holds many examples, such as CSV.
     """
     first_files = [files[0] for inner in subfolders(folder) if (files := visible_files(inner))]
     holds_data_sets = any(suffix_of(file) in suffixes.DATA_SETS for file in first_files)

@@ -14,8 +14,9 @@ _COLUMN = "article"
 def article_starts(sentences: Sequence[Sequence[str]]) -> list[int]:
     """Return the index of the first sentence of each article in CoNLL-2003.
 
-    Nearly every article opens with a headline that ends in a full stop, an optional byline, and a
-    dateline.
+    A sentence with a date is taken for an article's dateline. The article starts one sentence
+    earlier if that sentence ends in a full stop, as headlines do. Otherwise that sentence is taken
+    for the author's name, and the article starts two sentences earlier.
     """
     starts = []
     for index, words in enumerate(sentences):

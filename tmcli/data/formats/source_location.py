@@ -18,7 +18,10 @@ class SourceLocation:
     """If each example is a separate file, this lists their names, with example 1 first."""
 
     def position(self, number: int) -> int | str:
-        """Return `number`, or the name of that example's file if each example is a file."""
+        """Return where an example is: its line or row `number`, or else the name of its own file.
+
+        The name is used if each example is a separate file. `number` then counts the files from 1.
+        """
         return self.files[number - 1] if self.files else number
 
     def of(self, number: int) -> str:

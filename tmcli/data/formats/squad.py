@@ -23,7 +23,10 @@ def is_squad(records: list[Any]) -> bool:
 
 
 def squad_rows(articles: list[Any], name: str) -> Iterator[dict[str, Any]]:
-    """Yield a flat record for each question in SQuAD's nested articles."""
+    """Yield a dictionary for each question in SQuAD's nested articles.
+
+    Its keys are id, title, question, context and answers. `name` names the file in error messages.
+    """
     for number, article in enumerate(articles, start=1):
         try:
             title = article.get("title") or f"article {number}"
@@ -52,9 +55,10 @@ def is_impossible(row: dict[str, Any]) -> bool:
 def answers_in(cell: Any, row: dict[str, Any], place: str) -> list[Answer]:
     """Parse the answers to one question from a table cell.
 
-    The cell holds one answer text, a list of texts or records, or the Hugging Face form `{"text":
-    [...], "answer_start": [...]}`. For one answer text, the character offset comes from the
-    `answer_start` column of `row`.
+    The cell holds one answer text, a list of texts or of objects with a `text` key, or the Hugging
+    Face form `{"text": [...], "answer_start": [...]}`. For one answer text, the character offset
+    comes from the `answer_start` column of `row`. `place` is the row's location for error messages,
+    such as `train.csv, line 7`.
     """
     # An answer may itself be a quotation in round brackets, which must not be parsed as a tuple.
     if not str(cell).lstrip().startswith("("):
@@ -75,7 +79,11 @@ def answers_in(cell: Any, row: dict[str, Any], place: str) -> list[Answer]:
 
 
 def _parse_answer(part: Any, place: str) -> Answer:
-    """Parse one answer from a text or a record, and strip the spaces around it."""
+    """Parse one answer, and strip the spaces around its text.
+
+    `part` is a string, or an object such as `{"text": "Paris", "answer_start": 12}`. `place` is the
+    row's location for error messages, such as `train.csv, line 7`.
+    """
     record = part if isinstance(part, dict) else {"text": part}
     if "text" not in record:
         raise InputError(f'{place}: an answer has no "text". Write {{"text": "...", ...}}.')
@@ -95,7 +103,8 @@ def _parse_answer(part: Any, place: str) -> Answer:
 def locate_answers(answers: list[Answer], passage: str, place: str) -> tuple[list[Answer], int]:
     """Return the answers with their true offsets in the passage, and how many were corrected.
 
-    An answer that had no offset gets one, but does not count as corrected.
+    An answer that had no offset gets one, but does not count as corrected. `place` is the row's
+    location for error messages, such as `train.csv, line 7`.
     """
     located = [_locate_answer(answer, passage, place) for answer in answers]
     pairs = zip(answers, located, strict=True)
@@ -105,7 +114,8 @@ def locate_answers(answers: list[Answer], passage: str, place: str) -> tuple[lis
 def _locate_answer(answer: Answer, passage: str, place: str) -> Answer:
     """Return the answer with `start` set to where its text really occurs in the passage.
 
-    Of several occurrences, the one nearest to `answer.start` is used. No occurrence is an error.
+    If the text occurs several times, the occurrence nearest to `answer.start` is used. If it never
+    occurs, an `InputError` is raised that names `place`, the row's location in its file.
     """
     text, start = answer
     if start != NO_START and passage.startswith(text, start):

@@ -27,11 +27,17 @@ class Table:
     delimiter: str = ","
     is_json: bool = False
     label_columns: list[str] = field(default_factory=list)
-    """These are the candidate label columns, in a format with fixed columns such as CoNLL-U."""
+    """These are the names of the columns that may hold the labels, if the file format fixes them.
+
+    For CoNLL-U they are tag columns such as `upos`. For a format such as CSV, the list is empty.
+    """
     group_column: str | None = None
     """This column identifies each row's document, if the file format itself marks documents."""
     with_empty_rows: Callable[[], Iterable[Row]] | None = None
-    """This function is like `rows`, but also yields empty rows. It is None if `rows` skips none."""
+    """This function yields every row of the table, including the empty ones that `rows` skips.
+
+    It is None if `rows` skips nothing.
+    """
 
     @property
     def name(self) -> str:

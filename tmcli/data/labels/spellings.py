@@ -1,4 +1,7 @@
-"""This module merges labels that differ only in case, spacing, width or a final full stop."""
+"""This module merges labels that are spelled almost alike, such as `Spam` and `spam.`.
+
+It ignores case, spacing, a final full stop, and full-width or half-width forms of characters.
+"""
 
 import unicodedata
 from collections import Counter, defaultdict
@@ -25,8 +28,9 @@ _AMBIGUOUS_CAPITAL = regex.compile(r"[I\u0391-\u03ab]")
 def merge_spellings(sides: Sequence[Iterable[str]], keep_case: bool = False) -> dict[str, str]:
     """Return a map from variant spellings of labels to one spelling each, such as Spam to spam.
 
-    `sides` are lists of labels, such as one for each split. The spelling that is kept is the
-    commonest one in the first list that has the label. With `keep_case`, the map is empty.
+    `sides` holds lists of labels, such as one list for each split. The spelling that is kept is the
+    commonest one in the first list that has the label. `keep_case` turns all merging off, so the
+    map is then empty.
     """
     counts = [Counter(side) for side in sides]
     parts = {label: _prefix_and_name(label) for side in counts for label in side}
@@ -96,11 +100,12 @@ def _prefix_and_name(label: str) -> tuple[str, str]:
 
 
 def _representatives(names: Iterable[str]) -> dict[str, str]:
-    """Map each label name to a spelling that it shares with its variants, such as Spam and SPAM.
+    """Map each label name to one spelling that stands for all its variants, such as Spam and SPAM.
 
-    Variants differ only in case, spacing, letter width or a final full stop. Words that differ in a
-    Greek accent or in the Turkish dot on an i stay apart. A name in capitals, which hides that
-    difference, joins a name that it could stand for.
+    Variants differ only in case, spacing, full-width or half-width characters, or a final full
+    stop. Names that differ in a Greek accent or in the Turkish dot on an i are not variants.
+    Capitals can hide that difference, so a name in capitals is matched with one of the names that
+    it could spell.
     """
     representatives: dict[str, list[str]] = defaultdict(list)
     class_of = {}
@@ -130,10 +135,11 @@ def _may_be_one_word(first: str, second: str) -> bool:
 
 
 def _merged_letters(name: str) -> list[str | None]:
-    """Return the lower-case form of each i and each Greek letter in the name.
+    """Return the lower-case form of each i and each Greek letter in the name, in order.
 
-    These are the letters whose dots and accents `fold_case` ignores. `I` and unaccented Greek
-    capitals give None, since each can stand for several lower-case letters.
+    Labels are normally compared without these letters' dots and accents, so this list can tell
+    apart words that would otherwise be merged. `I` and unaccented Greek capitals give None, since
+    each can stand for several lower-case letters.
     """
     return [
         None if _AMBIGUOUS_CAPITAL.match(letter) else display_lowercase(letter).casefold()
@@ -142,6 +148,9 @@ def _merged_letters(name: str) -> list[str | None]:
 
 
 def _key(name: str) -> str:
-    """Return the name without differences of case, spacing, letter width or a final full stop."""
+    """Normalise a label name for comparison, so that "Not  Spam." equals "not spam".
+
+    Full-width and half-width characters are also replaced by their ordinary forms.
+    """
     plain = _WIDE_OR_NARROW.sub(lambda match: unicodedata.normalize("NFKC", match[0]), name)
     return _CLOSING_STOP.sub("", " ".join(fold_case(plain).split()))

@@ -92,10 +92,10 @@ def expand_tag(tag: str, parts: int) -> list[str]:
 
 
 def may_follow(previous: str, tag: str, known: Collection[str]) -> bool:
-    """Return whether `tag` is valid after `previous`, for a model whose tag set is `known`.
+    """Return whether `tag` is valid after the tag `previous`, given the model's tag set `known`.
 
-    An entity may start without B- only if `known` has no B- tag of its type. It may end without E-
-    or L- only if `known` has no such tag of its type.
+    The tag set decides the scheme. `I-PER` may follow `O` only if `known` lacks `B-PER`. `O` may
+    follow `B-PER` or `I-PER` only if `known` lacks the end tags `E-PER` and `L-PER`.
     """
     if _continues(previous, tag):
         return True

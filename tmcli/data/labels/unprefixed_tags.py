@@ -62,9 +62,10 @@ def with_prefixes(
 ) -> list[list[Example]]:
     """Return each list of examples with entity tags such as `PER` changed to IOB, as in `I-PER`.
 
-    `sides` are lists such as the splits, or gold and predicted tags. A list that already has
-    prefixes is unchanged. The tags of the other lists are pooled, and converted only if they look
-    like entity tags. With `are_entities`, they are converted even if few words are tagged `O`.
+    `sides` holds lists such as the splits, or gold and predicted tags. A list that already has
+    prefixes is unchanged. The other lists are converted only if their tags, taken together, look
+    like entity tags rather than parts of speech. That normally needs many words tagged `O`, but
+    `are_entities` waives this need.
     """
     tags_by_side = [_all_tags(side) for side in sides]
     is_bare = [not _has_prefixes(set(tags)) for tags in tags_by_side]
@@ -84,10 +85,11 @@ def with_prefixes(
 
 
 def comparable_tags(sides: Sequence[Sequence[Example]]) -> list[list[Example]]:
-    """Return the lists of tagged sentences with IOB prefixes added, so that they can be compared.
+    """Return each list of tagged sentences with IOB prefixes on entity tags that lack them.
 
-    `sides` are annotations of the same words, such as gold and predicted tags. If one has `B-PER`
-    and another has `PER`, then `PER` becomes `I-PER`. Part-of-speech tags are unchanged.
+    Each list in `sides` annotates the same words, as gold and predicted tags do. If one list has
+    `B-PER` and another has `PER`, then `PER` becomes `I-PER`, so that their entities can be
+    compared. Part-of-speech tags are unchanged.
     """
     tags = {tag for side in sides for tag in _all_tags(side)}
     return with_prefixes(sides, are_entities=_has_prefixes(tags))

@@ -35,8 +35,8 @@ def units_of(examples: Sequence[Example]) -> np.ndarray:
     """Return an id for each example, shared by examples that must be split or resampled together.
 
     Duplicates share an id, and so do the rows of one group, such as a customer or document. A
-    recurring sentence such as "Thanks!" can link most groups under one id. In that case only groups
-    share ids, or only duplicates if that gives fewer distinct ids.
+    recurring sentence such as "Thanks!" can chain many groups into one huge set. In that case the
+    examples are joined by group alone or by duplication alone, whichever gives fewer sets.
     """
     group_keys = [_group_keys(example) for example in examples]
     if not any(group_keys):
@@ -82,10 +82,10 @@ def units_of_keys(keys: Sequence[Iterable[Hashable]]) -> np.ndarray:
 
 
 def unit_names(units: np.ndarray) -> list[str | None]:
-    """Return a name such as "unit 3" for each example whose id in `units` is shared, else None.
+    """Return a name for each example's set of related examples, or None if it stands alone.
 
-    Examples with the same id, such as duplicates, are resampled together in the bootstrap. The ids
-    [0, 0, 1] give ["unit 1", "unit 1", None].
+    `units` holds an id for each example. Related examples, such as duplicates, share an id so that
+    the bootstrap resamples them together. The ids [0, 0, 1] give ["unit 1", "unit 1", None].
     """
     sizes = np.bincount(units)
     return [f"unit {unit + 1}" if sizes[unit] > 1 else None for unit in units.tolist()]

@@ -55,10 +55,10 @@ def fingerprints(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the examples' MinHash fingerprints, and the hashes of the boilerplate they leave out.
 
-    The fingerprints are (examples, BANDS), and reveal near-duplicates without holding any text.
-    Boilerplate is recurring wording, such as a footer, and is detected unless `boilerplate` gives
-    its hashes. Fingerprints are comparable only if they leave out the same boilerplate. Tagging
-    examples get no fingerprints.
+    The fingerprints are an array of shape (examples, BANDS), from which near-duplicates can be
+    found without the texts. Boilerplate is recurring wording, such as a footer, and is detected
+    unless `boilerplate` gives its hashes. Fingerprints are comparable only if they leave out the
+    same boilerplate. For tagging examples, both arrays are empty.
     """
     if not _allows_near_duplicates(examples):
         return np.zeros((0, BANDS), np.uint32), np.zeros(0, np.uint64)
@@ -73,10 +73,10 @@ def fingerprints(
 
 
 def has_near_duplicate(queries: np.ndarray, known: np.ndarray) -> np.ndarray:
-    """Return for each row of `queries` whether its text has a near-duplicate among the `known`.
+    """Return for each row of `queries` whether it is a near-duplicate of some row of `known`.
 
-    Both arrays are (examples, BANDS) MinHash fingerprints from `fingerprints`. Two rows are
-    near-duplicates if they are equal in two or more columns.
+    Both arrays have the shape (examples, BANDS), and a row holds one example's MinHash values. Two
+    rows are near-duplicates if they are equal in two or more columns.
     """
     # Each match of a query with a known fingerprint is coded as query * len(known) + known.
     matches = []
@@ -103,7 +103,11 @@ def input_duplicate_key(model_input: str | Sequence[str]) -> str:
 
 
 def connected_components(count: int, links: np.ndarray) -> np.ndarray:
-    """Return the connected component of each of a graph's `count` nodes, given (2, edges) links."""
+    """Return the id of the connected component of each node in a graph with `count` nodes.
+
+    `links` is an array of shape (2, edges), in which a column holds the indices of two linked
+    nodes.
+    """
     from scipy.sparse import csgraph
 
     graph = sparse.coo_array((np.ones(links.shape[1], bool), tuple(links)), shape=(count, count))
@@ -140,11 +144,17 @@ class _DistinctTexts:
 
     distinct: list[str]
     digests: np.ndarray
-    """This array holds the digest of each distinct text's `copy_key`."""
+    """This array holds a hash of each distinct text, ignoring case, spacing and punctuation."""
     targets: Targets
-    """These are the label ids of the distinct texts, each from the first example with that text."""
+    """This holds a label id for each distinct text, and how many of them have each label.
+
+    A text that occurs in several examples takes the label of the first.
+    """
     numbers: np.ndarray
-    """This (examples, texts per example) array holds the index of each text in `distinct`."""
+    """This array gives, for each example, the index of each of its texts in the list `distinct`.
+
+    Its shape is (examples, 2) for pairs of texts, and otherwise (examples, 1).
+    """
 
     @classmethod
     def of(cls, examples: Sequence[Example]) -> "_DistinctTexts":
@@ -159,11 +169,11 @@ class _DistinctTexts:
 
 
 def _targets_of(examples: Sequence[Example]) -> Targets:
-    """Return an id for each example's gold label or answer, and how frequent each id's label is.
+    """Return an id for each example's gold output, and a class size for each of those ids.
 
-    The labels a, b, a give the ids [0, 1, 0] and the class sizes [2, 1]. For a set of labels, the
-    size is the count of its rarest label. For a target without labels, such as a free-text answer,
-    it is the number of examples.
+    The labels a, b, a give the ids [0, 1, 0] and the class sizes [2, 1]. If an output has several
+    labels, its class size is the count of the rarest one. If it has none, as with a free-text
+    answer, its class size is the total number of examples.
     """
     numbers = numbered(example.targets for example in examples)
     counts = Counter(label for example in examples for label in example.labels)
@@ -176,9 +186,9 @@ def _targets_of(examples: Sequence[Example]) -> Targets:
 
 
 def _number_unordered_rows(numbers: np.ndarray) -> np.ndarray:
-    """Return an id for each row of `numbers`, such that rows like (3, 5) and (5, 3) share an id.
+    """Return an id for each row of `numbers`, shared by rows with the same values in any order.
 
-    `numbers` has one or two columns.
+    `numbers` is an integer array with one or two columns. The rows [3, 5] and [5, 3] share an id.
     """
     codes = numbers.min(axis=1) * (numbers.max(initial=0) + 1) + numbers.max(axis=1)
     return np.unique(codes, return_inverse=True)[1]

@@ -78,10 +78,10 @@ def ids_in(table: Table, columns: Sequence[str]) -> dict[str, Ids]:
 def guess_group_columns(
     table: Table, unused: Sequence[str], examples: Sequence[Example]
 ) -> dict[str, Ids]:
-    """Guess which columns hold group ids, such as customer numbers, and return their ids by line.
+    """Guess which columns hold group ids, such as customer numbers, and return those ids.
 
-    The candidates are the `unused` columns, which hold neither the text nor the label. The result
-    is {column name: {line number: id}}.
+    The candidates are the `unused` columns, which hold neither the text nor the label. `examples`
+    are the table's parsed rows. The result is {column name: {line number: id}}.
     """
     ranks = {name: rank for name in unused if (rank := _rank_of_name(name)) is not None}
     chosen: dict[str, Ids] = {}
@@ -103,8 +103,9 @@ def guess_group_columns(
 def restarts_numbering(train: Ids, other: Ids) -> bool:
     """Return whether two files each number their groups, such as dialogues, afresh from 0 or 1.
 
-    If so, equal ids in the two files do not mean the same group. The result is False unless `other`
-    has fewer groups than `train`.
+    If so, equal ids in the two files do not mean the same group. `train` and `other` map line
+    numbers to group ids, in the training file and in a dev or test file. The result is False unless
+    `other` has fewer groups than `train`.
     """
     train_ids = set(train.values())
     other_ids = set(other.values())
@@ -154,9 +155,9 @@ def _rank_of_name(name: str) -> int | None:
 def _could_be_group_ids(ids: Ids, examples: Sequence[Example]) -> bool:
     """Return whether a column's values could identify groups of rows, such as customers.
 
-    There must be five or more distinct values, and some must recur. The result is False if the
-    label determines the value in most rows, or if most rows have a text that occurs under several
-    values.
+    `ids` maps line numbers to the column's values. There must be five or more distinct values, and
+    some must recur. A column is rejected if it mostly just restates the label, or if most texts
+    occur with several of its values, as stock phrases that many people write do.
     """
     rows = [(ids[example.line], example) for example in examples if example.line in ids]
     if not _FEWEST_GROUPS <= len({value for value, _ in rows}) < len(rows):
@@ -193,7 +194,10 @@ def _labels_depend_on_ids(ids: Ids, examples: Sequence[Example]) -> bool:
 
 
 def _join_too_many_rows(columns: list[Ids], examples: Sequence[Example]) -> bool:
-    """Return whether grouping by all these columns would chain too many rows into one group."""
+    """Return whether grouping by all these id columns puts over a quarter of the rows together.
+
+    Rows are joined if they share an id in any column, either directly or through other rows.
+    """
     keys = [
         [(number, ids[example.line]) for number, ids in enumerate(columns) if example.line in ids]
         for example in examples

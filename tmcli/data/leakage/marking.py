@@ -23,11 +23,11 @@ def with_groups(
     settings: ReadSettings,
     known: Sequence[str] = (),
 ) -> Dataset:
-    """Return the data set with each example's group ids, such as its customer or thread, filled in.
+    """Return the data set with each example's group ids, such as its customer, filled in.
 
-    The ids come from the columns that --group-column names. Without that option they come from the
-    `known` columns, which are those that grouped a saved model's training data. If the data has
-    none of those, the columns are guessed.
+    `sources` maps split names to the opened files. The ids come from the columns that
+    --group-column names. Without that option they come from the columns in `known`, by which a
+    saved model's training data was grouped. If the data has none of those, the columns are guessed.
     """
     tables = {name: source for name in dataset.splits if isinstance(source := sources[name], Table)}
     if not tables:

@@ -35,13 +35,14 @@ _TEXTS_AT_ONCE = 5000
 class Targets:
     """`Targets` holds an id for each text's gold label, and the number of texts with each label.
 
-    Near-duplicate detection uses them, since duplicates share a label and a common footer need not.
+    Labels help to explain why texts share wording: copies of one text usually have the same label,
+    whereas texts that merely share a footer need not.
     """
 
     numbers: np.ndarray
     """This array has an id for each text, shared by texts with the same label or answer."""
     class_sizes: np.ndarray
-    """At each label id in `numbers`, this array holds how many texts have that label."""
+    """`class_sizes[i]` is the number of texts that have the label whose id is `i`."""
 
 
 @dataclass(frozen=True)
@@ -56,8 +57,8 @@ class ShingledTexts:
     keys: np.ndarray
     """This array holds a hash of each whole text, ignoring identifiers such as order numbers.
 
-    It is 0 where equal hashes would not mean duplicates, as with a template that many texts fill
-    in.
+    Texts with equal hashes count as duplicates. A text gets 0 instead if a match would mean
+    nothing, as when many unrelated texts fill in the same template.
     """
     boilerplate: np.ndarray
     """These are the hashes of the word trigrams and whole texts that are ignored as boilerplate.
@@ -73,7 +74,8 @@ class ShingledTexts:
         """Index the texts by word trigram, leaving out the boilerplate that is detected in them.
 
         Boilerplate is wording that many texts share, such as a footer. The labels in `targets` help
-        tell it from duplicated texts. `exact` holds the digest of each text's `copy_key`.
+        tell boilerplate from duplicated texts. `exact` holds a hash of each text that ignores case,
+        spacing and punctuation.
         """
         shingles = Shingles.of(texts)
         keys = _key_digests(texts, exact)
@@ -97,7 +99,7 @@ class ShingledTexts:
         """Index the texts by word trigram, leaving out the wording whose hash is in `boilerplate`.
 
         Those hashes stand for recurring wording, such as a footer, that was found earlier in other
-        texts. `exact` holds the digest of each text's `copy_key`.
+        texts. `exact` holds a hash of each text that ignores case, spacing and punctuation.
         """
         return cls._without_boilerplate(Shingles.of(texts), _key_digests(texts, exact), boilerplate)
 
@@ -119,7 +121,7 @@ class ShingledTexts:
         return cls(kept, np.where(np.isin(keys, boilerplate), 0, keys), boilerplate, is_mostly)
 
     def near_duplicates(self, labels: np.ndarray) -> np.ndarray:
-        """Return the indices of the pairs of texts that are near-duplicates, as (2, pairs).
+        """Return an array of shape (2, pairs), with the indices of two near-duplicates per column.
 
         Texts are paired if they share about half of their word trigrams, or differ only in
         identifiers such as order numbers. To be paired by trigrams, a text of under twenty words
@@ -137,11 +139,13 @@ class ShingledTexts:
         return np.hstack([pairs[:, kept], [keyed, keyed[first[numbers]]]])
 
     def fingerprints(self, exact: np.ndarray) -> np.ndarray:
-        """Return (texts, BANDS) hashes, of which two near-duplicates are likely to share several.
+        """Return an array of shape (texts, BANDS), with a row of hashes for each text.
 
-        A text of about twenty words or more gets its MinHash bands. A shorter text gets hashes of
-        the whole text, ignoring identifiers such as order numbers. If it fills in a common
-        template, its hashes come from its exact-duplicate digest in `exact` instead.
+        The rows of near-duplicates are likely to agree in several columns. A text of about twenty
+        words or more gets MinHash values. A shorter text is hashed whole, ignoring identifiers such
+        as order numbers. If many texts differ from it only in such identifiers, its entry in
+        `exact` is used instead. `exact` holds a hash of each text that ignores case, spacing and
+        punctuation.
         """
         # Odd multipliers make the bands of a key differ, so that they collide independently.
         multipliers = digests(map(str, range(BANDS))) | np.uint64(1)
@@ -170,7 +174,8 @@ def _differences_matter(agrees: np.ndarray) -> bool:
 def _key_digests(texts: Sequence[str], exact: np.ndarray) -> np.ndarray:
     """Return a hash of each text that ignores identifiers, such as order numbers and links.
 
-    A text for which `key_without_identifiers` gives no key keeps its hash from `exact`.
+    `exact` holds each text's hash with identifiers included. That hash is kept for a text that has
+    no identifiers, or has fewer than two other words.
     """
     stripped = {
         index: key for index, text in enumerate(texts) if (key := key_without_identifiers(text))
@@ -189,9 +194,11 @@ def _one_hot(numbers: np.ndarray) -> sparse.csr_array:
 def _is_boilerplate(postings: sparse.csr_array, targets: Targets) -> np.ndarray:
     """Return for each piece of wording whether it is boilerplate, such as a common footer.
 
-    `postings` is (pieces, texts), with 1 where a text has the piece, which is a word trigram or a
-    whole text. A frequent piece is boilerplate unless it seems to come from many copies of one
-    text: the texts with it mostly share a label, and are at most half of that label's texts. A
+    A piece is a word trigram or a whole text. `postings` is a matrix of shape (pieces, texts), with
+    1 where a text contains the piece. `targets` holds the texts' labels.
+
+    A frequent piece is boilerplate unless it seems to come from many copies of one text. That is so
+    if the texts that contain it mostly share a label, and are at most half of that label's texts. A
     footer under every text of one class will be under new texts too, so it leaks nothing.
     """
     labels = targets.numbers
@@ -209,7 +216,10 @@ def _is_boilerplate(postings: sparse.csr_array, targets: Targets) -> np.ndarray:
 
 
 def _similar_pairs(shingles: Shingles) -> Iterator[np.ndarray]:
-    """Yield the indices of texts that share enough shingles to be similar, in (2, pairs) arrays."""
+    """Yield batches of pairs of texts that share about half of their word trigrams, or more.
+
+    Each batch is an array of shape (2, pairs), in which a column holds the indices of two texts.
+    """
     sizes = shingles.counts()
     postings = shingles.postings[np.diff(shingles.postings.indptr) > 1]
     by_text = postings.T.tocsr()

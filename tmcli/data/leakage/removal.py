@@ -80,10 +80,11 @@ def _with_leak_reported(dataset: Dataset, held_out: str, other: str) -> Dataset:
 
 
 def _with_groups_returned_to_train(dataset: Dataset, held_out: str, seed: int) -> Dataset:
-    """Drop half of the `held_out` split if nearly all train rows share a group with that split.
+    """Drop half of the `held_out` split if removing its groups from train would leave too little.
 
-    A group is the rows with one id, such as a customer's, and whole groups are dropped. Train must
-    later lose every group that is in `held_out`, so this leaves it some rows to train on.
+    `held_out` is "dev" or "test". A group is the rows with one id, such as a customer's. To prevent
+    leakage, train later loses every group that also occurs in `held_out`. Dropping whole groups
+    from `held_out` now lets train keep its own rows of those groups.
     """
     whole = dataset.splits[held_out]
     train = dataset.splits["train"]
@@ -129,9 +130,10 @@ def _with_leak_removed(dataset: Dataset, held_out: str, other: str) -> Dataset:
 
 
 def _can_train(left: list[Example], before: Split) -> bool:
-    """Return whether the examples `left` of the split `before` are enough to train on.
+    """Return whether a split still has enough examples to train on after some were removed.
 
-    There must be at least one, and they must have two different labels if `before` did.
+    `before` is the original split, and `left` holds its remaining examples. At least one must
+    remain, and at least two different labels must remain if `before` had two or more.
     """
     return bool(left) and len(labels_of(left)) >= min(2, len(labels_of(before.examples)))
 

@@ -46,11 +46,15 @@ class Shingles:
     hashes: np.ndarray
     """This sorted array holds the hash of each distinct shingle."""
     postings: sparse.csr_array
-    """This (shingles, texts) matrix has a 1 where the text has the shingle."""
-    words_per_token: np.ndarray
-    """This array holds, for each text, roughly how many words one of its tokens amounts to.
+    """This matrix of shape (shingles, texts) has a 1 where a text contains a shingle.
 
-    That is 1, or less for a script without spaces, whose tokens are single characters.
+    A shingle is an n-gram of about three words.
+    """
+    words_per_token: np.ndarray
+    """This array holds each text's approximate ratio of words to tokens.
+
+    The ratio is 1 if the tokens are words. It is lower for a script without spaces, such as Thai,
+    whose tokens are single characters.
     """
 
     @classmethod
@@ -92,9 +96,10 @@ class Shingles:
         return np.bincount(self.postings.indices, minlength=self.postings.shape[1])
 
     def bands(self, wanted: np.ndarray) -> np.ndarray:
-        """Return the (texts, BANDS) MinHash bands of the texts that the `wanted` mask selects.
+        """Return the MinHash band hashes of the texts that the boolean mask `wanted` selects.
 
-        Each of those texts must have at least one shingle.
+        The result is an array of shape (selected texts, `BANDS`). Similar texts are likely to have
+        the same hash in some band. Each selected text must have at least one shingle (word n-gram).
         """
         by_text = self.postings.T.tocsr()[wanted]
         bands = np.zeros((by_text.shape[0], BANDS), np.uint64)
@@ -112,10 +117,10 @@ class Shingles:
 
 
 def _shingle_width(token: str) -> int:
-    """Return how many tokens make a shingle (an n-gram of about three words) that starts here.
+    """Return the number of tokens in the shingle (n-gram) that starts with `token`.
 
-    That is 3 if `token` is a word, 5 if it is a Chinese or Japanese character, and 12 if it is a
-    letter of a script such as Thai.
+    A shingle covers about three words. So the result is 3 if `token` is a word, 5 if it is a
+    Chinese or Japanese character, and 12 if it is a letter of a script such as Thai.
     """
     if token.isascii():
         return _WORDS_IN_SHINGLE

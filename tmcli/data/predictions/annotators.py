@@ -114,9 +114,10 @@ def _aligned_items(sources: list[Source], sides: list[list[Example]]) -> list[li
 
 
 def _item_keys(sources: list[Source], sides: list[list[Example]]) -> list[list[Hashable]]:
-    """Return a key for each row of each annotator, such that rows of one item have equal keys.
+    """Return a list of keys for each annotator, such that rows about the same item have equal keys.
 
-    Rows are matched by their text, or else by a shared id column, or else by their position.
+    `sources` holds each annotator's file, and `sides` holds each annotator's examples. Rows are
+    matched by their text, or else by a shared id column, or else by their position.
     """
     ids = _shared_ids(sources)
     if all(any(example.text.strip() for example in side) for side in sides):
@@ -141,7 +142,10 @@ def _item_keys(sources: list[Source], sides: list[list[Example]]) -> list[list[H
 
 
 def _shared_ids(sources: list[Source]) -> list[list[str]]:
-    """Return each file's list of row ids if all the files share an id column, or else `[]`."""
+    """Return a list of row ids for each file, read from an id column that all the files have.
+
+    Return an empty list if there is no such column.
+    """
     tables = [source for source in sources if isinstance(source, Table)]
     if len(tables) != len(sources):
         return []

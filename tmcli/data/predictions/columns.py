@@ -28,10 +28,10 @@ def gold_column(table: Table, settings: ReadSettings) -> str | None:
 
 
 def scored_group(table: Table, settings: ReadSettings) -> str | None:
-    """Return the column by which rows are resampled together in the bootstrap, or else None.
+    """Return the column whose values say which rows the bootstrap resamples together, or None.
 
-    It is the --group-column, or the `unit` or `group` column of a predictions file that tmcli
-    wrote.
+    It is the column given with --group-column. Without that option, only a predictions file that
+    tmcli wrote has one: `unit`, which links duplicates as well as related rows, or else `group`.
     """
     if settings.group_column:
         return group_column(table, settings)

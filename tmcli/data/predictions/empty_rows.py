@@ -13,8 +13,9 @@ def without_empty_rows(
 ) -> tuple[Source, list[Example]]:
     """Return `predicted_source` and `predicted` without the predictions for empty gold rows.
 
-    `predict` writes a prediction even for an empty row, which has no gold example. Nothing is
-    dropped unless there is exactly one prediction for every gold row, empty or not.
+    `predict` writes a prediction even for an empty row, but reading the gold table skips that row.
+    Nothing is dropped unless the number of predictions equals the number of rows in the gold table,
+    counting the empty ones.
     """
     if not isinstance(gold_source, Table):
         return predicted_source, predicted

@@ -97,7 +97,10 @@ def _conll_sides(source: ConllFile, settings: ReadSettings) -> Sides | None:
 
 
 def _table_sides(table: Table, settings: ReadSettings) -> Sides | None:
-    """Return the gold and predicted examples of one table, or None if it has too few columns."""
+    """Return the gold examples and the predicted examples from a table that holds both.
+
+    Return None if the table has fewer than two columns.
+    """
     if _has_gold_entities(table, settings):
         tags = Columns(("tokens",), "tags", task="tagging", holds_tokens=True)
         group = scored_group(table, settings)
@@ -179,7 +182,10 @@ def _has_inputs(examples: list[Example]) -> bool:
 def _read_labels(
     path: Path, gold: list[Example], settings: ReadSettings
 ) -> tuple[Source, list[Example]]:
-    """Read a file of predicted classes or tags, and return the opened file and its examples."""
+    """Read a file of predicted classes or tags, and return the opened file and its examples.
+
+    The `gold` examples determine the task for which the predictions are read.
+    """
     reading = ReadSettings(
         encoding=settings.encoding,
         header=settings.header,
@@ -246,7 +252,8 @@ def _hold_same_kind_of_tag(sentences: list[Block], gold: int, predicted: int) ->
 def _check_ids(gold: Table, predicted: Table, texts: list[str | None]) -> None:
     """Raise an error if the rows of the gold and predicted tables are not in the same order.
 
-    Rows are compared on the id columns that both tables have, and on shared columns in `texts`.
+    `texts` names the columns of input text. Rows are compared on those columns and on id columns,
+    as far as both tables have them.
     """
     shared = sorted(set(gold.columns) & set(predicted.columns)) if predicted.has_header else []
     for column in (name for name in shared if column_names.is_identifier(name) or name in texts):
@@ -265,7 +272,8 @@ def _check_ids(gold: Table, predicted: Table, texts: list[str | None]) -> None:
 def _same_input(gold: Example, predicted: Example) -> bool:
     """Return whether a gold and a predicted example have the same task and the same text.
 
-    A missing text matches any text. Tagged sentences must also have the same number of tags.
+    A missing text matches any text. For tagging, the two must also have the same number of tags,
+    except that a gold sentence with no tags matches any predicted sentence.
     """
     if gold.task != predicted.task:
         return False
@@ -338,7 +346,8 @@ def _with_labels_checked(
 ) -> list[Example]:
     """Return the examples unchanged, or raise an error if their labels do not look like classes.
 
-    Continuous numbers and free text are refused, for example. With --task, nothing is checked.
+    Continuous numbers and free text are refused, for example. The error names the `source` file and
+    the label `column`. If the user gave --task, nothing is checked.
     """
     if settings.task is None:
         check_labels(examples, source.name, Columns((), column))

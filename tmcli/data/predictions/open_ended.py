@@ -42,9 +42,10 @@ OPEN_ENDED_TASKS = {
     "text-to-text": column_names.TARGET | {"translation", "hypothesis", "generated_text"},
     "regression": VALUE_NAMES | {"label"},
 }
-"""This maps each task whose answer is not a class or tags to its usual prediction column names.
+"""This maps tasks to the usual names of their prediction columns, such as `translation`.
 
-Names that suit any task, such as `predicted`, are not listed, but are recognised as well.
+It covers the tasks whose answer is not one label for each text or word. Column names that suit any
+task, such as `predicted`, are recognised without being listed here.
 """
 _REFERENCES = {"reference", "references"}
 _ACCOMPANYING_COLUMNS = {
@@ -61,7 +62,7 @@ _ACCOMPANYING_COLUMNS = {
     "input_truncated",
     "output_truncated",
 }
-"""These columns of a predictions file hold metadata, such as confidence, and not predictions."""
+"""A column with one of these names holds metadata, so it is not taken for the predictions."""
 _LINE = "line"
 _INPUTS = column_names.TEXT | column_names.SOURCE
 
@@ -69,10 +70,10 @@ _INPUTS = column_names.TEXT | column_names.SOURCE
 def open_ended_task(
     source: Source, predicted: Path | None, settings: ReadSettings
 ) -> TaskName | None:
-    """Return the task to score if it is multi-label, questions, text-to-text or regression.
+    """Return the data's task if it is "multi-label", "questions", "text-to-text" or "regression".
 
-    Otherwise return None. `source` holds the gold answers. `predicted` is the file of predictions,
-    or None if `source` holds those too.
+    Return None for any other task. The task comes from --task, or else is inferred. `source` holds
+    the gold answers. `predicted` is the file of predictions, or None if `source` holds those too.
     """
     if not settings.task and is_regression(source, predicted, settings):
         return "regression"
@@ -209,10 +210,11 @@ def _gold_columns(table: Table, task: TaskName, settings: ReadSettings, beside: 
 def _predicted_columns(
     table: Table, gold: Columns, settings: ReadSettings, gold_table: Table
 ) -> Columns:
-    """Return the columns from which to read the predictions in `table`.
+    """Return a `Columns` that says which columns of `table` hold the predictions.
 
     `gold` describes the columns of `gold_table`, which may be the same table. A column with a name
-    such as `label` may be a copy of the gold labels, so it is chosen only if it has no rival.
+    such as `label` may be a copy of the gold labels, so it is chosen only if no other column could
+    hold the predictions.
     """
     beside = table is gold_table
     taken = [*gold.text, gold.pair]
@@ -266,8 +268,9 @@ def _predicted_columns(
 def _gold_indicator_columns(table: Table, settings: ReadSettings, beside: bool) -> tuple[str, ...]:
     """Return the gold columns of multi-label data with one 0/1 column per label, or else `()`.
 
-    If the table also holds the predictions (`beside`), they must be in a `predicted_labels` column.
-    Without that rule, a binary task's gold and predicted columns would be taken for two labels.
+    `beside` is true if the table also holds the predictions. In that case the result is `()` unless
+    the table has a `predicted_labels` column. Otherwise the gold and predicted 0/1 columns of a
+    binary task would be mistaken for two labels.
     """
     predictions = [name for name in table.columns if column_names.is_prediction(name)]
     is_unambiguous = not beside or any(name.startswith("predicted_labels") for name in predictions)
@@ -300,10 +303,10 @@ def _holds_sets(table: Table, column: str) -> bool:
 
 
 def _as_table(source: Source, settings: ReadSettings, count: int = 0) -> Table:
-    """Return the source as a table.
+    """Return an opened file as a table, converting a text file to one column with a row per line.
 
-    A text file becomes one column, with an answer on each line. Blank lines at the end of the file
-    are dropped, except those needed to make `count` rows.
+    `count` is the number of rows that are expected. Blank lines at the end of a text file are
+    dropped, but only while it has more than `count` lines.
     """
     if isinstance(source, Table):
         return source

@@ -30,11 +30,12 @@ from tmcli.settings.fields import split_joined_names
 
 
 def is_regression(gold: Source, predicted: Path | None, settings: ReadSettings) -> bool:
-    """Return whether the data should be scored as regression.
+    """Return whether the gold values and the predictions should be scored as regression.
 
-    It should if the predictions are in the column that `predict` writes for a regression model, or
-    if the gold values are continuous numbers. Whole numbers on both sides could be class ids, so
-    they count only under a name such as `price`.
+    They should if the predictions are in a column that `predict` writes for regression, such as
+    `predicted_value`, or if the gold values are continuous numbers. If both the gold values and the
+    predictions are whole numbers, they are taken for class ids, unless the gold column's name
+    suggests a quantity, as `price` does. `predicted` is None if `gold` holds the predictions too.
     """
     if isinstance(gold, Table) and predicted is None and _has_predicted_values(gold):
         return True
@@ -53,7 +54,10 @@ def is_regression(gold: Source, predicted: Path | None, settings: ReadSettings) 
 
 
 def _gold_numbers(gold: Source, settings: ReadSettings) -> tuple[str, list[str]]:
-    """Return the name and the filled cells of the gold column, or no cells if it is not numeric."""
+    """Return the name of the gold column, and a list of its non-blank cells.
+
+    The list is empty if no gold column is found, or if the column does not hold mostly numbers.
+    """
     if not isinstance(gold, Table):
         lines = _filled_lines(gold, settings)
         return "1", lines if sum(map(is_number, lines)) > len(lines) / 2 else []
@@ -106,7 +110,7 @@ def _has_predicted_values(table: Table) -> bool:
 
 
 def _gold_column(table: Table, settings: ReadSettings) -> str | None:
-    """Return the column that would be read as the gold labels, if there is just one."""
+    """Return the name of the column of gold labels or numbers, or None if it is ambiguous."""
     if len(split_joined_names(settings.label_column)) > 1:
         return None
     if column := gold_column(table, settings):
@@ -122,7 +126,11 @@ def _gold_column(table: Table, settings: ReadSettings) -> str | None:
 
 
 def _unclaimed(table: Table, settings: ReadSettings) -> list[str]:
-    """Return the columns that are not ids or predictions, and that no option has given a role."""
+    """Return the columns that could still hold the input text or the gold values.
+
+    This leaves out columns whose names suggest ids or predictions, and columns that the user has
+    named with an option such as --text-column.
+    """
     return [
         name
         for name in unassigned_columns(table, settings)

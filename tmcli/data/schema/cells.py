@@ -20,7 +20,11 @@ def joined_text(cells: dict[str, Any], columns: tuple[str, ...], place: str) -> 
 
 
 def text_of(cell: Any, place: str) -> str:
-    """Return a cell as a string, which is empty for a missing value. Refuse a list or a record."""
+    """Return a cell as a string, which is empty for a missing value.
+
+    If the cell holds a list, a dict or bytes, raise an error that gives the row's location,
+    `place`.
+    """
     if isinstance(cell, list | dict | bytes):
         raise InputError(
             f"{place}: expected one value, found {listed([cell])}. Each row takes one text and "

@@ -34,10 +34,11 @@ def is_span(item: Any) -> bool:
 
 
 def tagged_words(text: str, items: list[Any], place: str) -> tuple[list[str], list[str]]:
-    """Split a text into words, and return them and their IOB2 tags for the entity spans `items`.
+    """Split a text into words, and return the list of words and the list of their IOB2 tags.
 
-    A word is also split where an entity starts or ends inside it, so that the tags match the spans
-    exactly. Such splits would leak the gold boundaries, so these words are never a model's input.
+    `items` holds the entities as character offsets, such as `[0, 4, "LOC"]`, and `place` is the
+    row's location for error messages. A word is also split where an entity starts or ends inside
+    it. That reveals the gold entity boundaries, so these words are never given to a model.
     """
     spans = sorted({_parse_span(item, text, place) for item in items}, key=lambda span: span[1:])
     for first, second in pairwise(spans):
@@ -104,9 +105,10 @@ def tags_on(words: Offsets, entities: Iterable[Span]) -> list[str]:
 def on_shared_words(sentences: Sequence[TaggedSentence]) -> list[TaggedSentence]:
     """Re-tokenise several annotations of one text alike, so that their tags line up word by word.
 
-    Every entity boundary in any annotation becomes a word boundary, as does every word boundary in
-    a pre-tokenised annotation. Annotations of different texts, or with no entity tags, keep their
-    words. `raw_text` is always cleared, so that the results are not re-tokenised later.
+    The text is split at every annotation's entity boundaries, and at the word boundaries of each
+    annotation that came as a list of words. The words are left as they are if the texts differ, or
+    if the tags do not mark entities. Each returned sentence has `raw_text` set to None, so that
+    later code does not tokenise it again.
     """
     joined_words = ["".join(sentence.tokens) for sentence in sentences]
     if (
@@ -140,10 +142,11 @@ def on_shared_words(sentences: Sequence[TaggedSentence]) -> list[TaggedSentence]
 
 
 def _transfer_tags(sentence: TaggedSentence, words: Offsets, shared: Offsets) -> tuple[str, ...]:
-    """Return the sentence's tags for a new tokenisation, with one tag for each word of `shared`.
+    """Convert a sentence's tags to a new tokenisation, and return one tag for each new word.
 
-    `words` and `shared` hold the character offsets of the old and the new words. A pre-tokenised
-    sentence keeps its tag scheme, and one annotated with character offsets gets IOB2.
+    `words` holds the character offsets of the old words, and `shared` those of the new words. The
+    tags are IOB2 if the sentence was annotated with character offsets. Otherwise they keep their
+    tag scheme.
     """
     if sentence.raw_text is not None:
         return tuple(tags_on(shared, in_characters(spans_of(sentence.tags), words)))

@@ -69,9 +69,10 @@ def _read_table(source: Table, columns: Columns, settings: ReadSettings) -> list
 
 
 def _with_context(examples: list[Example], documents: list[str | None]) -> list[Example]:
-    """Link each tagged sentence to its document, given the document id of each example.
+    """Return the examples with each tagged sentence linked to the other sentences of its document.
 
-    The examples of other tasks are returned unchanged.
+    `documents` holds each example's document id, or None. Examples of tasks other than tagging are
+    returned unchanged.
     """
     if not (any(documents) and isinstance(examples[0], TaggedSentence)):
         return examples
@@ -131,10 +132,10 @@ def _read_conll(source: ConllFile, settings: ReadSettings) -> tuple[list[Example
 
 
 def check_one_kind_of_tag(sides: Sequence[tuple[Source, Sequence[Example]]]) -> None:
-    """Raise an error if entity tags such as B-PER are mixed with a bare tag, other than O.
+    """Raise an error if entity tags such as B-PER are mixed with tags that lack a prefix, like PER.
 
-    A bare tag such as PER would silently switch scoring from entities to single words. `sides`
-    pairs each file with its examples, and all the files are checked together.
+    The tag O is allowed. Any other tag without a prefix would silently switch scoring from entities
+    to single words. `sides` holds (file, examples) pairs, which are all checked together.
     """
     tags = {tag for _, examples in sides for example in examples for tag in example.targets}
     if not any(has_prefix(tag) and tag[0] in "BISU" for tag in tags):

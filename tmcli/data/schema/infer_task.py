@@ -67,9 +67,10 @@ def choose_columns(table: Table, settings: ReadSettings) -> Columns:
 
 
 def _article_column(table: Table, settings: ReadSettings) -> str | None:
-    """Return the `title` column of question answering data, by which to group rows into articles.
+    """Return the name of the `title` column, which names each question's article, as in SQuAD.
 
-    Return None if there is no such column, or too few articles to share out among the splits.
+    It is used to keep the questions about one article in the same split. Return None if there is no
+    such column, or if it has fewer than five distinct titles.
     """
     for name in named(unassigned_columns(table, settings), {"title"}):
         if len({str(cells.get(name)) for _, cells in table.rows()}) >= _FEWEST_ARTICLES:
@@ -80,8 +81,9 @@ def _article_column(table: Table, settings: ReadSettings) -> str | None:
 def _check_other_readings(table: Table, columns: Columns) -> None:
     """Raise an error or warn if the inferred roles of the columns may not be what the user meant.
 
-    It is an error if an unused column looks like the second text of a pair. Reading exactly two 0/1
-    columns as multi-label data gives a warning, since only one of them may be the label.
+    In classification, it is an error if an unused column, such as `response`, looks like a second
+    input text. If exactly two 0/1 columns are read as multi-label data, a warning is logged,
+    because the user may want to predict only one of them.
     """
     second_texts = named(
         columns.unused, column_names.PASSAGE | column_names.ANSWER | {"text2", "response"}

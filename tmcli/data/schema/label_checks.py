@@ -49,7 +49,10 @@ class ContinuousNumbers(DoubtfulTask):
 def collect_within_label_limit(
     stream: Iterable[Example], places: SourceLocation, columns: Columns
 ) -> list[Example]:
-    """Return the examples as a list, or raise an error if there are too many distinct labels."""
+    """Return the examples as a list, or raise an error once they exceed 5,000 distinct labels.
+
+    `places` gives the file name and row location for the error, and `columns` the label column.
+    """
     examples = []
     labels: set[str] = set()
     for example in stream:
@@ -119,7 +122,12 @@ def may_name_classes(column: str) -> bool:
 
 
 def _may_be_class_ids(labels: Collection[str], column: str) -> bool:
-    """Return whether numbers that look continuous could also be the ids or codes of classes."""
+    """Return whether numbers that look continuous could also be the ids or codes of classes.
+
+    They could if the `column` has a name such as `category`, if a label is zero-padded like `007`,
+    or if the labels are whole numbers that start near 0 and lie close together. That last test does
+    not apply if the column's name suggests a quantity, as `price` does.
+    """
     if named([column], _CLASS_NAMES) or any(_ZERO_PADDED.fullmatch(label) for label in labels):
         return True
     whole = whole_numbers(labels)

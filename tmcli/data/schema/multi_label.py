@@ -37,8 +37,8 @@ def cats_as_list(cell: Any) -> Any:
 def labels_in_cell(cell: Any, separators: Sequence[str], place: str) -> list[Any]:
     """Return the labels in one multi-label cell as a list, splitting a string at `separators`.
 
-    If `separators` is empty and the string has `|`, `;` or `,`, an error asks for
-    --label-separator.
+    If `separators` is empty and the string has `|`, `;` or `,`, raise an error that asks for
+    --label-separator. `place` is the row's location, for error messages.
     """
     cell = cats_as_list(deserialized(cell, place, bare=True))
     if not isinstance(cell, str):
@@ -121,7 +121,10 @@ def _filled_values(cells: Iterable[Any]) -> list[str]:
 
 
 def _are_indicators(values: list[str]) -> bool:
-    """Return whether the values are all yes or no marks such as 1 and 0, except for a few typos."""
+    """Return whether nearly all the values mean yes or no, as 1 and 0 do.
+
+    Up to 5% may be other values, such as typos. Among ten or more values, one is always allowed.
+    """
     typos = sum(value not in _YES and value not in _NO for value in values)
     allowed = _MOST_TYPOS * len(values)
     if len(values) >= 10:

@@ -64,7 +64,11 @@ def is_number(cell: Any) -> bool:
 
 
 def number_of(cell: Any, decimal_mark: str, place: str) -> float | None:
-    """Return the cell's number, or None if the cell is blank."""
+    """Parse a cell as a number, or return None if the cell is blank.
+
+    `decimal_mark` is "." or ",". If the cell is not a number, raise `NotANumber` with the row's
+    location, `place`.
+    """
     if isinstance(cell, list | dict):
         cell = str(cell)
     text = text_of(cell, place).strip()
@@ -113,7 +117,8 @@ def decimal_mark_of(table: Table, column: str) -> str:
 def _usual_mark(table: Table, line: int, number: _Written) -> str:
     """Return the decimal mark, "." or ",", for an ambiguous number such as `1,250`.
 
-    The file's delimiter and the number's currency decide. If they cannot, raise an error.
+    For example, `$` or `£` implies ".", and otherwise a semicolon-delimited file implies that a
+    comma is the decimal mark. If nothing settles the mark, raise an error that names `line`.
     """
     # Where the decimal mark is a comma, spreadsheets put semicolons between the cells.
     has_semicolons, has_point = table.delimiter == ";", "." in number.digits

@@ -31,9 +31,10 @@ def is_serialized(cell: Any, bare: bool = False) -> bool:
 
 
 def deserialized(cell: Any, place: str, bare: bool = False) -> Any:
-    """Parse a cell that holds a serialised list or record, and return any other cell unchanged.
+    """Parse a string such as `["a", "b"]` or `{"a": 1}`, and return any other cell unchanged.
 
-    With `bare`, lists without quotes are parsed too, such as `[0 1]` and `[a, b]`.
+    With `bare`, lists without quotes are parsed too, such as `[0 1]` and `[a, b]`. `place` is the
+    row's location, for error messages.
     """
     if not is_serialized(cell, bare):
         return cell

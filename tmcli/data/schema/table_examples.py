@@ -46,7 +46,7 @@ _MOVED = (
 
 @dataclass(frozen=True)
 class _Row:
-    """A `_Row` holds one table row, with everything that is needed to make an example of it."""
+    """A `_Row` holds one table row's cells and location, and says which column has which role."""
 
     columns: Columns
     cells: dict[str, Any]
@@ -59,7 +59,7 @@ class _Row:
     is_turned_down: bool
     """This is true if the annotator rejected or ignored the row in Prodigy, an annotation tool."""
     remarks: dict[str, list[int]]
-    """This maps each warning's template to the line numbers that it applies to.
+    """This maps each warning message, with its placeholders unfilled, to the lines it applies to.
 
     All the rows of a table share one such map, so that each warning is given only once.
     """
@@ -74,10 +74,10 @@ class _Row:
         return Pair(self.text, text_of(self.cells.get(self.columns.pair or ""), self.place))
 
     def is_unlabelled(self, is_blank: bool) -> bool:
-        """Return whether the row's gold label is blank and `--blank-means unlabeled` was given.
+        """Return whether the row counts as not labelled yet. `is_blank` says if its label is blank.
 
-        Without --blank-means, a blank gold label is ambiguous, so the row is noted for a later
-        error.
+        That is so only for a blank gold label with `--blank-means unlabeled`. If --blank-means was
+        not given, such a row is noted, so that an error can ask for that option after the last row.
         """
         if not (is_blank and self.columns.is_gold):
             return False
@@ -86,7 +86,11 @@ class _Row:
         return self.columns.blank_means == "unlabeled"
 
     def remark(self, warning: str, times: int = 1) -> None:
-        """Record that `warning` applies to this row, so that it is reported after the last row."""
+        """Note that `warning` applies to this row, so that it is reported once the table is read.
+
+        `warning` is a message template. `times` is how much this row adds to the message's
+        `{count}`.
+        """
         self.remarks[warning] += [self.line] * times
 
 

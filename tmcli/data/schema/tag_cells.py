@@ -64,7 +64,10 @@ def read_tag_cells(table: Table, column: str, gold: Sequence[Example]) -> Iterat
 
 
 def _entities_in(cell: str, place: str) -> list[dict[str, Any]]:
-    """Parse a cell such as `Ann Lee [PER 0-7]; Oslo [LOC 13-17]` into a record for each entity."""
+    """Parse a cell such as `Ann Lee [PER 0-7]; Oslo [LOC 13-17]` into one dict for each entity.
+
+    The keys are "text", "label", "start" and "end". `place` is the row's location, for errors.
+    """
     entities = []
     position = 0
     while position < len(cell):

@@ -62,19 +62,19 @@ class TrainedColumns:
     def for_opening(self, settings: ReadSettings) -> ReadSettings:
         """Return `settings` with the input columns set to those that the model was trained on.
 
-        Their names then help to recognise a new file's header row. If the user gave --text-column
-        or --pair-column, `settings` is returned unchanged.
+        Open a new file with these settings, so that the column names help to recognise its header
+        row. If the user gave --text-column or --pair-column, `settings` is returned unchanged.
         """
         if settings.text_column or settings.pair_column:
             return settings
         return replace(settings, text_column=self.text, pair_column=self.pair)
 
     def for_reading(self, source: Source, settings: ReadSettings) -> ReadSettings:
-        """Return `settings` with the columns of `source` that the trained model should read.
+        """Return `settings` with the input columns that a trained model should read from `source`.
 
-        --text-column and --pair-column take precedence, and then the columns that the model was
-        trained on. If one of those is missing, another replaces it only if it is the sole
-        candidate.
+        Columns given with --text-column or --pair-column take precedence. Otherwise the columns
+        that the model was trained on are used. If `source` lacks one of those, a column with
+        another name is used only if no other column could hold that input.
         """
         is_settled = settings.text_column or settings.pair_column or not self.text
         if is_settled or not isinstance(source, Table):
@@ -110,7 +110,9 @@ class TrainedColumns:
     def _can_stand_in(self, table: Table, chosen: Columns, candidates: list[str]) -> bool:
         """Return whether the `chosen` columns can safely replace those the model was trained on.
 
-        `candidates` lists all the columns of `table` that could hold an input.
+        `candidates` lists all the columns of `table` that could hold an input. A replacement is
+        unsafe if, for example, another candidate would do as well, if the two texts of a pair would
+        be swapped, or if the training file had the chosen column and the model did not use it.
         """
         unused_names = {column_names.plain(name) for name in self.unused}
         if table.has_header and named(chosen.text, unused_names):

@@ -93,8 +93,8 @@ def _with_split_off(dataset: Dataset, name: str, size: int, settings: ReadSettin
 def _units(examples: Sequence[Example], settings: ReadSettings) -> np.ndarray:
     """Return an id for each example, such that examples with the same id must stay in one split.
 
-    Duplicates share an id, and so do the rows of one group, such as a customer. With
-    --keep-overlap, only the rows of one group do.
+    Duplicate texts share an id, and so do the rows of one group, such as one customer's rows. With
+    --keep-overlap, being a duplicate is not a reason to share an id.
     """
     return group_units(examples) if settings.keep_overlap else units_of(examples)
 
@@ -102,8 +102,8 @@ def _units(examples: Sequence[Example], settings: ReadSettings) -> np.ndarray:
 def all_labelled_examples(dataset: Dataset) -> Split:
     """Return all labelled examples of the data set, from every split, as one `Split`.
 
-    Each file numbers its own documents, so the document numbers of files other than train are
-    prefixed with their split's name.
+    Document 3 of the dev file is not document 3 of the train file, so its id becomes "dev 3", and
+    likewise for the test file. Ids that come from --group-column are left unchanged.
     """
     if dataset.all_labelled:
         return dataset.all_labelled
@@ -119,7 +119,11 @@ def all_labelled_examples(dataset: Dataset) -> Split:
 
 
 def _splits_of_fold(dataset: Dataset, fold: str, settings: ReadSettings) -> dict[str, Split]:
-    """Return one cross-validation fold of all labelled examples as test, and the rest as train."""
+    """Return the train and test splits for one fold of cross-validation.
+
+    The labelled examples of all splits are pooled and divided into folds. The fold that `fold`
+    names becomes the test split, and the other folds together become the train split.
+    """
     pool = all_labelled_examples(dataset)
     number, count = fold_numbers(fold)
     assigned = folds(pool.examples, _units(pool.examples, settings), count, settings.split_seed)
@@ -143,8 +147,8 @@ def with_budget(dataset: Dataset, size: int | None, seed: int) -> Dataset:
     """Return the data set with train reduced to a stratified subsample of `size` examples.
 
     A `size` of None changes nothing. If the subsample has 200 examples or more, a fifth of it (at
-    most 1,000) becomes the validation split "selection". A smaller subsample is all trained on, and
-    no split is then used for model selection.
+    most 1,000 examples) is moved to a validation split called "selection", which is used for model
+    selection. A smaller subsample stays whole in train, and model selection then has no split.
     """
     if size is None:
         return dataset
@@ -168,9 +172,9 @@ def with_budget(dataset: Dataset, size: int | None, seed: int) -> Dataset:
 
 
 def with_eval_size(dataset: Dataset, size: int | None, seed: int, scored: Sequence[str]) -> Dataset:
-    """Return the data set with each `scored` split subsampled to at most `size` examples.
+    """Return the data set with each split named in `scored` cut down to at most `size` examples.
 
-    The subsample is stratified. A size of None leaves the splits whole.
+    The examples are a stratified random sample. A `size` of None leaves the splits whole.
     """
     sampled = {
         name: Split(

@@ -46,10 +46,11 @@ def source_of(text: str) -> Source:
 
 
 def sources_of(examples: Sequence[Example]) -> list[Source]:
-    """Return each example's origin as a set of keys: text hashes, group ids and duplicate cluster.
+    """Return, for each example, a set of keys that say where its text comes from.
 
-    In counting how many texts have a term, examples that share a key count as one text. So do
-    near-duplicates, the rows of one customer, thread or document, and pairs that share a text.
+    The keys are the hash of each of its texts, the ids of its groups (such as its customer or
+    document), and the id of its cluster of near-duplicates. When counting how many texts contain a
+    term, examples that share a key count as one text.
     """
     has_groups = len({example.group for example in examples}) > 1
     has_ids = len({example.ids for example in examples}) > 1
@@ -92,7 +93,10 @@ class TermSpread(Generic[T]):
 
 
 def private_terms(examples: Sequence[Example], terms: Iterable[Iterable[T]]) -> Collection[T]:
-    """Return the terms that occur in only one text, given the terms of each example."""
+    """Return the terms that occur in only one text. `terms` holds the terms of each example.
+
+    Duplicates count as one text, and so do the examples of one group, such as one customer's.
+    """
     spread = TermSpread[T]()
     for source, example_terms in zip(sources_of(examples), terms, strict=True):
         spread.add(source, example_terms)
@@ -117,11 +121,11 @@ class TermIndex(dict[str, int]):
     def hiding(
         cls, terms: Sequence[str], private: Collection[str], movable: range
     ) -> tuple["TermIndex", list[int]]:
-        """Return an index of `terms` that hides the `private` ones as digests, and its order.
+        """Build an index of `terms` in which each `private` term is replaced by its salted hash.
 
-        The entries at the `movable` positions are sorted, because terms in their order of first
-        occurrence would reveal the training texts. The order lists each entry's position in
-        `terms`, so that the caller can reorder a model's weights to match.
+        The entries at the positions in `movable` are sorted, because their original order could
+        reveal the training texts. Return the index and a list of each entry's original position in
+        `terms`, with which the caller can reorder a model's weights to match.
         """
         # The salt is derived from the terms, so it differs between models and is reproducible.
         salt = _digest("\n".join(terms), "") if private else ""
@@ -131,7 +135,10 @@ class TermIndex(dict[str, int]):
         return cls((names[position] for position in order), salt), order
 
     def find(self, term: str) -> int | None:
-        """Return the index of a term, stored plainly or as a digest, or None if it is unknown."""
+        """Return the index of a term, or None if the term is unknown.
+
+        The term is found whether it was stored as plain text or as a salted hash.
+        """
         number = self.get(term)
         if number is None and self.salt:
             return self.get(_digest(term, self.salt))
@@ -139,7 +146,7 @@ class TermIndex(dict[str, int]):
 
 
 def is_digest(name: str) -> bool:
-    """Return whether a linear model's feature name is a digest that hides a term."""
+    """Return whether a feature name is a salted hash that replaces a word to keep it secret."""
     return name.startswith(_DIGEST_MARK)
 
 

@@ -72,7 +72,7 @@ def fold_case(text: str) -> str:
 
 CaseFolding = Callable[[str], str]
 CASE_FOLDINGS: dict[str, CaseFolding] = {"any-language": fold_case, "casefold": str.casefold}
-"""These are the case-folding functions, under the names that `run.json` gives them."""
+"""This maps the name that a trained model's files store to its case-folding function."""
 
 
 def display_lowercase(text: str) -> str:
@@ -160,7 +160,7 @@ def sentences(line: str) -> list[tuple[str, ...]]:
 
 
 def _starts_sentence(word: str, before: list[str]) -> bool:
-    """Return whether `word` starts a new sentence, given the words of the sentence `before` it."""
+    """Return whether `word` starts a new sentence. `before` holds the current sentence's words."""
     if before[-1] in (".", "!", "?"):
         return word[0].isalnum()
     # The terminators of other scripts never mark an abbreviation, so they also end a sentence if

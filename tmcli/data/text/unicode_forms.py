@@ -17,7 +17,10 @@ def composed(text: str) -> str:
 
 
 def in_form(text: str, form: str) -> str:
-    """Return the text in the Unicode form "NFC" or "NFD", or unchanged for `AS_GIVEN`."""
+    """Return the text normalised to `form`, which is "NFC" or "NFD".
+
+    If `form` is "as given" (the constant `AS_GIVEN`), return the text unchanged.
+    """
     if form == AS_GIVEN:
         return text
     return unicodedata.normalize("NFD", text) if form == "NFD" else composed(text)

@@ -59,7 +59,11 @@ def split_word(word: str, rule: str) -> list[str]:
 
 
 def finer_rule(first: str, second: str) -> str:
-    """Return the word-splitting rule that splits wherever either of the two given rules does."""
+    """Return the word-splitting rule that splits wherever either of the two given rules does.
+
+    A rule is a name followed by any affixes to split off. For example, "words -ssa" and
+    "word-parts" give "word-parts -ssa".
+    """
     first_name, *first_affixes = first.split()
     second_name, *second_affixes = second.split()
     name = max(first_name, second_name, key=RULES.index)

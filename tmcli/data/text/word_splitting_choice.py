@@ -109,9 +109,11 @@ def _affixes(annotated: Annotated, rule: str, total: int) -> list[str]:
 def _boundary_words(
     text: str, entities: Sequence[Span], rule: str
 ) -> Iterator[tuple[str, str, str]]:
-    """Yield (word, side, affix) for the first word and for the last word of each entity.
+    """Yield a (word, side, affix) tuple for the first word and for the last word of each entity.
 
-    The side is "start" or "end", and the affix is the part of the word outside the entity, if any.
+    `rule` splits the text into words. `side` is "start" or "end", and `affix` is the part of the
+    word beyond that side of the entity. The entity `Turu` in `Turussa` gives ("Turussa", "start",
+    "") and ("Turussa", "end", "ssa").
     """
     word_at = {offset: word for word in split_text(text, rule) for offset in range(*word)}
     for _, start, end in entities:

@@ -33,12 +33,19 @@ class LayerPaths:
 
 @dataclass(frozen=True)
 class Family:
-    """A `Family` says where one BERT-like architecture keeps its layers, and how its heads run."""
+    """A `Family` describes one BERT-like architecture, so that it can be run without padding.
+
+    It holds the dotted paths of the architecture's layers, and functions that apply its
+    classification head and its masked language modelling head.
+    """
 
     layers: str
     paths: LayerPaths
     classify: Callable[[Any, Tensor], Tensor]
-    """This applies a model's classification head to `[CLS]` states of shape (texts, width)."""
+    """This function takes a model and its `[CLS]` hidden states, and returns the class logits.
+
+    The states are a tensor of shape (texts, hidden size).
+    """
     mlm_transform: Callable[[Any, Tensor], Tensor]
     """This applies a model's MLM head to hidden states, up to the vocabulary projection."""
     has_segments: bool = True
@@ -119,9 +126,9 @@ _FAMILIES = {"bert": _BERT, "distilbert": _DISTILBERT, "roberta": _ROBERTA, "xlm
 
 
 def family_of(config: Any) -> Family | None:
-    """Return the `Family` (module paths and heads) of a model's architecture, or None.
+    """Return the `Family` that locates the layers and heads of a model, given the model's config.
 
-    None means that `PackedEncoder` does not support the model, which must run on padded batches.
+    Return None if the architecture is not one that tmcli can run on batches without padding.
     """
     # A model with custom code may have a standard `model_type` and yet compute something else.
     is_standard_encoder = not (

@@ -26,8 +26,9 @@ def attend(
 ) -> Tensor:
     """Compute multi-head attention for concatenated sequences, each attending only to itself.
 
-    `query` and the result are (queries, width), and `key` and `value` are (tokens, width). The
-    layouts give each sequence's number of queries and of keys. The fastest suitable kernel is used.
+    `query` and the result are tensors of shape (total queries, hidden size). `key` and `value` have
+    shape (total tokens, hidden size). `query_layout` gives each sequence's number of queries, and
+    `key_layout` its number of keys. The fastest suitable kernel is used.
     """
     if query.is_cpu and torch.is_autocast_enabled("cpu"):
         # In bf16, the CPU would compile a kernel for each new shape of block.
@@ -49,7 +50,11 @@ def attend(
 def attend_unpadded(
     query: Tensor, key: Tensor, value: Tensor, query_layout: Layout, key_layout: Layout
 ) -> Tensor:
-    """Compute attention within concatenated sequences, by CUDA's variable-length kernel."""
+    """Compute attention for concatenated sequences, each attending only to itself.
+
+    This uses the variable-length CUDA kernel, which needs no padding and has no dropout. The
+    arguments and the result are as for `attend`.
+    """
     q, k, v = (flat.view(len(flat), key_layout.heads, -1) for flat in (query, key, value))
     max_queries = int(query_layout.lengths.max())
     max_keys = int(key_layout.lengths.max())
@@ -67,7 +72,11 @@ def attend_in_blocks(
     key_layout: Layout,
     dropout: float,
 ) -> Tensor:
-    """Compute attention within concatenated sequences, by padding groups of similar length."""
+    """Compute attention for concatenated sequences, each attending only to itself.
+
+    Sequences of similar length are padded into one block, and each block is computed separately.
+    The arguments and the result are as for `attend`.
+    """
     inputs = ((query_layout, query), (key_layout, key), (key_layout, value))
     blocks = (layout.blocks(layout.pad(flat)) for layout, flat in inputs)
     attended = [
@@ -140,9 +149,10 @@ class _AttentionWithDropout(torch.autograd.Function):
 
 
 def _blocks_by_group(layouts: list[Layout], padded: list[Tensor]) -> list[list[Tensor]]:
-    """Split padded tensors by group of similar-length sequences, and return a list per group.
+    """Split padded attention tensors into one list of views for each group of sequences.
 
-    A group's list holds a view of each tensor, of shape (sequences * heads, length, head size).
+    A group holds sequences of similar length, and `layouts[i]` describes the groups in `padded[i]`.
+    A group's list has one view of each tensor, of shape (sequences * heads, length, head size).
     """
     groups = zip(*map(Layout.blocks, layouts, padded), strict=True)
     return [[block.flatten(0, 1) for block in blocks] for blocks in groups]

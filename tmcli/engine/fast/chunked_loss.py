@@ -10,10 +10,10 @@ _LOGITS_AT_ONCE = 2**21
 
 
 def summed_word_loss(states: Tensor, decoder: nn.Linear, targets: Tensor) -> Tensor:
-    """Return the summed cross-entropy of `decoder(states)` against `targets`.
+    """Return the summed cross-entropy of the logits `decoder(states)` against `targets`.
 
-    `states` is (positions, width) and `targets` is (positions,). On a CPU, the logits are computed
-    in chunks, which saves memory.
+    `states` is a tensor of shape (positions, hidden size), and `targets` holds the correct token id
+    for each position. On a CPU, the logits are computed in chunks, which saves memory.
     """
     if not states.is_cpu:
         return nn.functional.cross_entropy(decoder(states), targets, reduction="sum")

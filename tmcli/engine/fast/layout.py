@@ -37,9 +37,10 @@ def length_groups(lengths: Ints, heads: int, device: torch.device) -> list[slice
 
 
 class _Gather(torch.autograd.Function):
-    """This function gathers rows into a padded layout, with a backward pass that is also a gather.
+    """This autograd function pads a batch by indexing, and un-pads the gradient by indexing.
 
-    That is exact because the only repeated rows are padding, which gets no gradient.
+    The usual backward pass would sum the gradients of rows that were selected more than once. No
+    sum is needed here, because the only repeats are padding, whose gradient is zero.
     """
 
     @staticmethod
@@ -56,9 +57,9 @@ class _Gather(torch.autograd.Function):
 class Layout:
     """A `Layout` converts concatenated sequences to a padded form for attention, and back.
 
-    The unpadded (flat) form is (tokens, width). For the padded form, each group of similar-length
-    sequences is padded to (sequences, heads, length, head size). All the groups are then flattened
-    and concatenated into one (rows, head size) tensor.
+    The unpadded (flat) form is a tensor of shape (tokens, hidden size). For the padded form, each
+    group of similar-length sequences is padded to the shape (sequences, heads, length, head size).
+    The groups are then flattened and concatenated into one matrix of head-sized rows.
     """
 
     lengths: Ints
@@ -67,15 +68,15 @@ class Layout:
     device: torch.device
 
     def pad(self, flat: Tensor) -> Tensor:
-        """Pad concatenated sequences for attention, from (tokens, width) to (rows, head size).
+        """Pad concatenated sequences for attention, and split each token's vector by head.
 
-        The result has one row for each head at each token or padding position. The padding rows are
-        copies of the first row.
+        `flat` has the shape (tokens, hidden size). The result has the shape (rows, head size), with
+        a row for each head at each token or padding position. Padding copies the first row.
         """
         return _Gather.apply(flat.reshape(len(flat) * self.heads, -1), *self._indices)
 
     def flatten(self, padded: Tensor) -> Tensor:
-        """Undo `pad`: drop the padding rows and join the heads, giving (tokens, width)."""
+        """Undo `pad`, and return a tensor of shape (tokens, hidden size) without the padding."""
         return padded.index_select(0, self._indices[1]).view(-1, self.heads * padded.shape[1])
 
     def blocks(self, padded: Tensor) -> list[Tensor]:
@@ -92,14 +93,14 @@ class Layout:
     def biases(self) -> list[Tensor]:
         """Return an additive attention mask for each group of similar-length sequences.
 
-        A mask is (sequences, 1, 1, length), with 0 at tokens and minus infinity at padding.
+        A mask has the shape (sequences, 1, 1, length), with 0 at tokens and -inf at padding.
         """
         biases = (np.where(mask[:, :1, None], 0, -np.inf) for mask in self._token_masks)
         return [to_device(bias.astype(np.float32), self.device) for bias in biases]
 
     @cached_property
     def padding(self) -> Tensor:
-        """Return the indices of the padding rows in a tensor that `pad` has made."""
+        """Return the indices of the rows in the output of `pad` that hold padding, not a token."""
         return to_device(np.flatnonzero(~self._is_token), self.device)
 
     @cached_property
@@ -122,10 +123,10 @@ class Layout:
 
     @cached_property
     def _indices(self) -> tuple[Tensor, Tensor]:
-        """Return the row indices that add padding to a batch, and those that remove it again.
+        """Return the two index tensors with which `pad` adds padding and `flatten` removes it.
 
-        A row holds one attention head of one token. The first tensor gives the unpadded row that
-        fills each padded row. The second gives the padded row that holds each unpadded row.
+        A row is the vector of one attention head at one token. `unpadded[first]` gives the padded
+        rows, and `padded[second]` gives the unpadded rows back.
         """
         starts = np.cumsum(self.lengths) - self.lengths
         rows = []

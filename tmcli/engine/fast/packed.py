@@ -22,7 +22,8 @@ from tmcli.engine.sequences import Encoded, Ints
 class PackedEncoder:
     """A `PackedEncoder` runs a BERT-like encoder on concatenated sequences, without padding.
 
-    Results come in input order, with one row for each of a sequence's `positions`.
+    Results come in input order, with one row for each token that a sequence lists in
+    `Encoded.positions`, such as `[CLS]` or the first subword of each word.
     """
 
     path = "packed"
@@ -35,28 +36,40 @@ class PackedEncoder:
                 owner.dropout = Dropout(original.p).train(original.training)
 
     def sequence_logits(self, batch: Sequence[Encoded]) -> Tensor:
-        """Return the classification logits of each sequence, as (sequences, labels).
+        """Return the classification logits, as a tensor of shape (sequences, labels).
 
         Each sequence's `positions` must be `[0]`, the position of its `[CLS]` token.
         """
         return self._family.classify(self.model, self.states(batch))
 
     def token_logits(self, batch: Sequence[Encoded]) -> Tensor:
-        """Return the tagging logits at each sequence's `positions`, as (positions, labels)."""
+        """Return the tagging logits for the tokens that each sequence lists in `positions`.
+
+        The result is a tensor of shape (selected tokens, labels).
+        """
         return self.model.classifier(self.model.dropout(self.states(batch)))
 
     def span_logits(self, batch: Sequence[Encoded]) -> Tensor:
-        """Return the logits for an answer's start and end at each position, as (positions, 2)."""
+        """Return the logits for an answer span to start and to end at each candidate token.
+
+        Each sequence lists its candidates in `positions`. The result has the shape (candidates, 2).
+        """
         # Of these families, only DistilBERT has dropout under this head.
         dropout = getattr(self.model, "dropout", torch.nn.Identity())
         return self.model.qa_outputs(dropout(self.states(batch)))
 
     def word_logits(self, batch: Sequence[Encoded]) -> Tensor:
-        """Return the MLM logits at each sequence's `positions`, as (positions, vocabulary size)."""
+        """Return the masked language modelling logits of the tokens in each `Encoded.positions`.
+
+        The result is a tensor of shape (selected tokens, vocabulary size).
+        """
         return self.model.get_output_embeddings()(self._mlm_states(batch))
 
     def word_loss(self, batch: Sequence[Encoded], targets: Tensor) -> Tensor:
-        """Return the masked language modelling loss, summed over the batch's `positions`."""
+        """Return the masked language modelling loss, summed over the masked tokens.
+
+        Each sequence lists those tokens in `positions`, and `targets` holds their original ids.
+        """
         decoder = self.model.get_output_embeddings()
         return summed_word_loss(self._mlm_states(batch), decoder, targets)
 
@@ -64,10 +77,10 @@ class PackedEncoder:
         return self._family.mlm_transform(self.model, self.states(batch))
 
     def states(self, batch: Sequence[Encoded], layers: Sequence[int] = (-1,)) -> Tensor:
-        """Return the hidden states of `layers` at the batch's `positions`, concatenated.
+        """Return the hidden states of the tokens that each sequence lists in `positions`.
 
-        The result is (positions, len(layers) * width). Layer 0 is the embeddings, and -1 is the
-        last layer.
+        The states of `layers` are concatenated into a tensor of shape (selected tokens, len(layers)
+        * hidden size). Layer 0 is the embeddings, and -1 is the last layer.
         """
         device = self.model.device
         heads = self.model.config.num_attention_heads
@@ -113,7 +126,7 @@ class PackedEncoder:
         return layers
 
     def _embed(self, batch: Sequence[Encoded]) -> Tensor:
-        """Return the embeddings of the concatenated sequences, as (tokens, width)."""
+        """Return the embeddings of all the batch's tokens, in the shape (tokens, hidden size)."""
         inputs = {
             "input_ids": [sequence.ids for sequence in batch],
             "position_ids": [self._position_ids(sequence.ids) for sequence in batch],
@@ -140,9 +153,11 @@ class PackedEncoder:
         query_layout: Layout,
         key_layout: Layout,
     ) -> Tensor:
-        """Return one transformer layer's output for `rows`, which attend to `context`.
+        """Return one transformer layer's output for the token states `rows`, in the same shape.
 
-        `rows` and the result are (queries, width), and `context` is (tokens, width).
+        `rows` supplies the attention queries, and `context` the keys and values. Both are tensors
+        of shape (tokens, hidden size), though `rows` may hold only some of the tokens. The two
+        layouts say how to pad them for attention.
         """
         padded_context = pad_row_count(context)
         query = layer.query(padded_context if rows is context else pad_row_count(rows))[: len(rows)]

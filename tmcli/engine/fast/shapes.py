@@ -12,18 +12,18 @@ _ROW_MULTIPLE = 32
 
 
 def apply_to_padded_rows(layers: Callable[[Tensor], Tensor], rows: Tensor) -> Tensor:
-    """Return `layers(rows)`, padding the rows for the call if that is faster (bf16 on a CPU).
+    """Return `layers(rows)`, computed on a multiple of 32 rows under bf16 on a CPU, for speed.
 
-    The layers must treat each row independently.
+    The added rows of zeros are cut from the result, so `layers` must treat each row independently.
     """
     padded = pad_row_count(rows)
     return layers(rows) if padded is rows else layers(padded)[: len(rows)]
 
 
 def pad_row_count(rows: Tensor) -> Tensor:
-    """Pad (rows, width) with zeros to a multiple of 32 rows, if running in bf16 on a CPU.
+    """Append rows of zeros to a matrix, up to a multiple of 32 rows, under bf16 on a CPU.
 
-    In any other case, return the tensor unchanged.
+    The result is then in bf16. In any other case, the matrix is returned unchanged.
     """
     if not (rows.is_cpu and torch.is_autocast_enabled("cpu")):
         return rows

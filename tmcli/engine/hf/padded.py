@@ -28,8 +28,8 @@ def concatenated_hidden_states(
 ) -> Tensor:
     """Run the encoder, and return the hidden states of `layers`, concatenated for each token.
 
-    The result is (sequences, length, len(layers) * width). Layer 0 is the embeddings, and -1 is the
-    last layer.
+    The result is a tensor of shape (sequences, length, len(layers) * hidden size). Layer 0 is the
+    embeddings, and -1 is the last layer.
     """
     output = model.base_model(**inputs, output_hidden_states=True)
     states = (*output.hidden_states[:-1], output.last_hidden_state)
@@ -51,17 +51,23 @@ class PaddedEncoder:
         self._takes_segments = takes_segments(model, tokenizer)
 
     def sequence_logits(self, batch: Sequence[Encoded]) -> Tensor:
-        """Return the classification logits of each sequence, as (sequences, labels)."""
+        """Return the classification logits, as a tensor of shape (sequences, labels)."""
         return self._run(batch, lambda inputs: self.model(**inputs).logits, per_token=False)
 
     def token_logits(self, batch: Sequence[Encoded]) -> Tensor:
-        """Return the head's logits at each sequence's `positions`, as (positions, outputs)."""
+        """Return the head's logits for the tokens that each sequence lists in `positions`.
+
+        The result is a tensor of shape (selected tokens, outputs of the head).
+        """
         return self._run(batch, lambda inputs: self.model(**inputs).logits, per_token=True)
 
     word_logits = token_logits
 
     def span_logits(self, batch: Sequence[Encoded]) -> Tensor:
-        """Return the logits for an answer's start and end at each position, as (positions, 2)."""
+        """Return the logits for an answer span to start and to end at each candidate token.
+
+        Each sequence lists its candidates in `positions`. The result has the shape (candidates, 2).
+        """
 
         def start_and_end_logits(inputs: dict[str, Tensor]) -> Tensor:
             output = self.model(**inputs)
@@ -70,14 +76,17 @@ class PaddedEncoder:
         return self._run(batch, start_and_end_logits, per_token=True)
 
     def word_loss(self, batch: Sequence[Encoded], targets: Tensor) -> Tensor:
-        """Return the masked language modelling loss, summed over the batch's `positions`."""
+        """Return the masked language modelling loss, summed over the masked tokens.
+
+        Each sequence lists those tokens in `positions`, and `targets` holds their original ids.
+        """
         return torch.nn.functional.cross_entropy(self.word_logits(batch), targets, reduction="sum")
 
     def states(self, batch: Sequence[Encoded], layers: Sequence[int] = (-1,)) -> Tensor:
-        """Return the hidden states of `layers` at the batch's `positions`, concatenated.
+        """Return the hidden states of the tokens that each sequence lists in `positions`.
 
-        The result is (positions, len(layers) * width). Layer 0 is the embeddings, and -1 is the
-        last layer.
+        The states of `layers` are concatenated into a tensor of shape (selected tokens, len(layers)
+        * hidden size). Layer 0 is the embeddings, and -1 is the last layer.
         """
         return self._run(
             batch, partial(concatenated_hidden_states, self.model, layers), per_token=True
@@ -111,7 +120,10 @@ class PaddedEncoder:
         return self._tokenizer.padding_side == "left"
 
     def padded(self, group: Sequence[Encoded]) -> dict[str, Tensor]:
-        """Pad sequences to one length, and return the model's inputs, each (sequences, length)."""
+        """Pad the sequences to one length, and return the keyword arguments for the model.
+
+        Each value, such as `input_ids`, is a tensor of shape (sequences, length).
+        """
         length = max(map(len, group))
 
         def pad(rows: list[np.ndarray], fill: int) -> Tensor:

@@ -29,8 +29,8 @@ class Seq2SeqRunner(PaddedEncoder):
     def target_loss(self, batch: Sequence[Encoded], targets: Tensor) -> Tensor:
         """Return the cross-entropy of the target tokens, summed over the batch.
 
-        `targets` holds the target token ids of all the sequences, concatenated. Each sequence has
-        as many of them as it has `positions`.
+        `batch` holds the source sequences, and `targets` their target token ids, concatenated.
+        `len(sequence.positions)` is the number of target tokens that belong to a source sequence.
         """
         sequence_targets = targets.split([len(item.positions) for item in batch])
         budget = _GROUP_TOKENS.get(self.model.device.type, _ACCELERATOR_GROUP_TOKENS)
@@ -84,7 +84,10 @@ class Seq2SeqRunner(PaddedEncoder):
         }
 
     def _encoder_states(self, windows: Sequence[Encoded]) -> Tensor:
-        """Return the encoder's states for the windows without padding, as (tokens, width)."""
+        """Encode pieces (windows) of source texts, and return the states without padding.
+
+        The result is a tensor of shape (tokens of all windows, hidden size).
+        """
         inputs = self.padded(windows)
         states = self.model.get_encoder()(**inputs).last_hidden_state
         return states[inputs["attention_mask"].bool()]

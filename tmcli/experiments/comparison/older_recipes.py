@@ -25,7 +25,10 @@ def holds_older_recipe(folder: Path) -> bool:
 
 
 def set_aside(folder: Path) -> None:
-    """Move an outdated run's folder into `older-recipes/`, so that a new run can take its name."""
+    """Move the folder of a model trained by outdated code into `older-recipes/`, beside it.
+
+    This frees the folder's name, so that the model can be trained again.
+    """
     archive = folder.parent / OLDER_FOLDER
     archive.mkdir(exist_ok=True)
     names = (folder.name if number == 1 else f"{folder.name}-{number}" for number in count(1))

@@ -43,9 +43,10 @@ class PlannedRun:
 
     @cached_property
     def earlier(self) -> Run | None:
-        """Return the `run.json` of a finished run that can be reused, or None if training is due.
+        """Return the `run.json` of this model if an earlier command finished training it.
 
-        Raise `InputError` if the run in the output folder was made from other data or settings.
+        Return None if it must be trained: it is missing or outdated, or --overwrite is given. Raise
+        `InputError` if the saved model was trained with other data or settings.
         """
         settings = self.experiment.settings
         if settings.overwrite or not is_run(settings.output) or holds_older_recipe(settings.output):
@@ -91,7 +92,10 @@ class Planner:
         self.budgets = self._label_budgets(available)
 
     def scored(self, fold: str | None) -> Dataset:
-        """Return a fold's data set: all of train, with dev and test subsampled to --eval-size."""
+        """Return the data set with all of train, and with dev and test subsampled to --eval-size.
+
+        `fold` selects a cross-validation fold, and is None without cross-validation.
+        """
         if fold not in self._scored_by_fold:
             settings = self.settings
             split_data = with_held_out_splits(self._source, ReadSettings.of(settings, fold=fold))
@@ -125,7 +129,10 @@ class Planner:
             yield PlannedRun(variant, self._experiment(variant, folder, seed, size, fold), title)
 
     def refit(self, variant: Variant, folder: str) -> Experiment:
-        """Return the experiment that trains a variant again on all splits, into `folder`."""
+        """Return the experiment for --refit, which retrains a compared method on all splits.
+
+        `variant` is the method with its settings, and `folder` names the model's output folder.
+        """
         seed = self.settings.seed
         return self._experiment(variant, folder, seed, None, self.folds[0], refit=True)
 
@@ -189,10 +196,10 @@ class Planner:
 
 
 def expected_seconds(runs: list[PlannedRun]) -> float:
-    """Estimate the total seconds that the planned runs of one method will take.
+    """Estimate the total seconds needed to train and score `runs`, which all use one method.
 
-    One estimate is made for each training-set size. If the runs share cached text features, as
-    those of a frozen encoder do, a single estimate covers all the runs.
+    One estimate is made for each training-set size. If the method encodes each text only once for
+    all the models, as a frozen encoder does, a single estimate covers them all.
     """
     experiments = [planned.experiment for planned in runs]
     if runs[0].variant.spec.encodes_once:

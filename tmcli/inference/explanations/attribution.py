@@ -18,10 +18,11 @@ _OCCLUSIONS_PER_BATCH = 256
 
 
 def word_weights(model: LogitModel, units: Units, targets: Sequence[Target]) -> np.ndarray:
-    """Return how much each word supports each prediction in `targets`, as (targets, words).
+    """Return how much each word of `units` (one input) supports each prediction in `targets`.
 
-    Support is the word's contribution to the explained label's logit minus the mean of the other
-    logits. It is exact for a sparse linear model, and is otherwise measured by hiding the word.
+    The result is an array of shape (targets, words). Support is the word's contribution to the
+    margin: the explained label's logit minus the mean of the other logits. The contribution is
+    exact for a sparse linear model, and is otherwise measured by hiding the word.
     """
     if not targets or not units.words:
         return np.zeros((len(targets), len(units.words)))
@@ -37,11 +38,11 @@ def word_weights(model: LogitModel, units: Units, targets: Sequence[Target]) -> 
 
 
 def _linear_weights(model: LinearModel, units: Units, targets: Sequence[Target]) -> np.ndarray:
-    """Return each word's exact contribution to a linear model's predictions, as (targets, words).
+    """Return each word's exact contribution to each of a linear model's predictions in `targets`.
 
-    The contributions and the bias add up to the margin: the explained label's logit minus the mean
-    of the other logits. The contribution of a feature of several words, such as a bigram, is
-    divided equally among those words.
+    The result is an array of shape (targets, words). The contributions and the bias add up to the
+    explained label's logit minus the mean of the other logits. The contribution of a feature of
+    several words, such as a bigram, is divided equally among those words.
     """
     features = model.features
     weights = np.zeros((len(targets), len(units.words)))
@@ -76,9 +77,10 @@ def _linear_weights(model: LinearModel, units: Units, targets: Sequence[Target])
 
 
 def _occlusion_weights(model: LogitModel, units: Units, targets: Sequence[Target]) -> np.ndarray:
-    """Return how much hiding each word lowers each prediction's margin, as (targets, words).
+    """Return how much hiding each word lowers the margin of each prediction in `targets`.
 
-    The margin is the explained label's logit minus the mean of the other logits.
+    The result is an array of shape (targets, words). The margin is the explained label's logit
+    minus the mean of the other logits.
     """
 
     def margins(inputs: list) -> list[list[float]]:

@@ -19,10 +19,11 @@ from tmcli.methods.transformer.tokenization import SpecialTokens
 def occluded_in_windows(
     model: TransformerModel, units: Units, targets: Sequence[Target]
 ) -> np.ndarray | None:
-    """Return how much removing each word of a long text lowers each margin, as (targets, words).
+    """Return how much removing each word of a long text lowers each prediction's margin.
 
-    A target's margin is the explained label's logit minus the mean of the other logits. Return None
-    unless the model splits this text into windows and pools their logits.
+    The result is an array of shape (targets, words). The margin is the explained label's logit
+    minus the mean of the other logits. Return None unless the model cuts this text into pieces
+    (windows) and pools their logits.
     """
     if not isinstance(units, TextUnits):
         return None

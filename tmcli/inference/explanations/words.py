@@ -30,7 +30,8 @@ class Target:
     def margin(self, logits: np.ndarray) -> float:
         """Return the explained label's logit minus the mean of the other labels' logits.
 
-        `logits` is (1 or words, labels). For an entity, the result is summed over its words.
+        `logits` is an array of shape (1, labels) for a classifier, or (words, labels) for a tagger.
+        For an entity, the result is summed over the entity's words.
         """
         return sum(float(label_margin(logits[row], label)) for row, label in self.decisions.items())
 
@@ -87,7 +88,7 @@ class WordUnits:
         self.spans = [[span] for span in offsets]
 
     def without(self, index: int) -> Any:
-        """Return the model's input with the word at `index` replaced by an unknown word."""
+        """Return the sentence as a model input, with word `index` replaced by a placeholder."""
         words = (*self.words[:index], _UNKNOWN_WORD, *self.words[index + 1 :])
         if not isinstance(self.input, InDocument):
             return words

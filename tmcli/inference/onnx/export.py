@@ -62,8 +62,9 @@ class _TransformerGraph(nn.Module):
 class _HeadGraph(nn.Module):
     """This class wraps a frozen encoder's head for ONNX export, to run on one input at a time.
 
-    It takes features of the shape (rows, width). It does not split a batch into inputs, as `Head`
-    does, because tracing that step would fix the number of rows in the graph.
+    It takes a tensor of shape (vectors, features) with the input's token vectors or pooled vector.
+    `Head` itself cannot be exported, because tracing the step that splits its batch into inputs
+    would make the number of vectors a constant of the graph.
     """
 
     def __init__(self, head: Head) -> None:
@@ -82,9 +83,10 @@ class _HeadGraph(nn.Module):
 
 
 def _onnx_lstm(lstm: BiLstm, rows: Tensor) -> Tensor:
-    """Apply a BiLSTM as one ONNX `LSTM` operator, from (rows, width) to (rows, 2 * hidden).
+    """Apply a BiLSTM to one sequence as a single ONNX `LSTM` operator.
 
-    Tracing torch's LSTM instead would fix the number of rows in the graph.
+    `rows` has the shape (tokens, features), and the result (tokens, 2 * hidden size). Tracing
+    torch's LSTM instead would make the number of tokens a constant of the graph.
     """
 
     def stacked(parameter: str) -> Tensor:

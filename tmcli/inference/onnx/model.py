@@ -33,7 +33,10 @@ _POOLINGS: dict[str, Any] = {"mean": np.mean, "max": np.max, "cls": lambda rows,
 
 
 def graph_inputs(sequence: Encoded, with_segments: bool = True) -> dict[str, np.ndarray]:
-    """Return a transformer's named input arrays for one sequence, each of the shape (1, tokens)."""
+    """Return the ONNX inputs of one sequence by name, each an array of shape (1, tokens).
+
+    They are `input_ids`, `attention_mask` and, if `with_segments` is true, `token_type_ids`.
+    """
     ids = sequence.ids[None].astype(np.int64)
     inputs = {"input_ids": ids, "attention_mask": np.ones_like(ids)}
     if with_segments:
@@ -63,7 +66,10 @@ class Graph:
 
 @dataclass(frozen=True)
 class ExportLayout:
-    """An `ExportLayout` says how to run an export's graphs. `run.json` has it under `export`."""
+    """An `ExportLayout` holds the settings that are needed to run a model's exported ONNX files.
+
+    It is stored under the key `export` in the exported model's `run.json`.
+    """
 
     filler: int
     """This token id stands in for a word for which the tokenizer gives no tokens."""
@@ -178,10 +184,11 @@ class ExportedModel(TransformerModel):
     def _head_inputs(
         self, outputs: list[np.ndarray], counts: list[int]
     ) -> tuple[list[np.ndarray], list[int]]:
-        """Group the encoder's outputs into blocks of features, one for each call of the head.
+        """Group the encoder's outputs into matrices of features, one for each call of the head.
 
-        `counts` gives each input's number of words or windows. Return the blocks, and the number
-        of rows of logits that each input will get.
+        `outputs` has an array for each encoded sequence. `counts` gives each input's number of
+        words for a tagger, or else of windows (pieces of a long text). Return the matrices, and the
+        number of logit vectors that each input will get.
         """
         if not self.adapter.pools:
             return per_input(np.concatenate(outputs), counts), counts
@@ -198,10 +205,10 @@ class ExportedModel(TransformerModel):
         return per_input(np.concatenate(outputs), text_lengths), [1] * len(counts)
 
     def _run_body(self, sequence: Encoded) -> np.ndarray:
-        """Run the transformer on one sequence, and return its rows of logits or hidden states.
+        """Run the transformer on one sequence, and return a matrix of its outputs.
 
-        A tagger gets a row for each word. A classifier gets one row, or a row for each token if
-        its head does the pooling.
+        These are hidden states for a frozen encoder, and logits otherwise. A tagger gets a row for
+        each word. A classifier gets one row, or a row for each token if its head does the pooling.
         """
         output = self.body(graph_inputs(sequence))
         if not self.adapter.pools:
@@ -211,6 +218,6 @@ class ExportedModel(TransformerModel):
         return output[0] if self.layout.frozen else output
 
     def _run_head(self, head: Graph, rows: np.ndarray) -> np.ndarray:
-        """Return the logits of a frozen encoder's head for features of the shape (rows, width)."""
+        """Return a head's logits for `rows`, a matrix of feature vectors from a frozen encoder."""
         # The head was trained on features that were stored at half precision.
         return head({"features": rows.astype(np.float16).astype(np.float32)})

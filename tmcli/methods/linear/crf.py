@@ -53,7 +53,10 @@ class Crf(Linear):
 
 
 def _dense(weights: dict[tuple[str, str], float], rows: int, columns: int) -> np.ndarray:
-    """Return CRFsuite's weights, which are keyed by (row, column) strings, as a dense array."""
+    """Convert CRFsuite's weights to an array of shape (rows, columns), with 0 for missing ones.
+
+    The keys of `weights` are indices written as strings, so `("2", "5")` means row 2, column 5.
+    """
     array = np.zeros((rows, columns), dtype=np.float32)
     for (row, column), weight in weights.items():
         array[int(row), int(column)] = weight

@@ -119,7 +119,10 @@ class Extractor:
     dense_names: tuple[str, ...] = ()
     """These name the real-valued features, which fill the first columns of the feature matrix."""
     dense_values: Callable[[Any, Callable[[str], float], CaseFolding], list[float]] | None = None
-    """This function returns an input's real-valued features, given a look-up of each word's IDF."""
+    """This function computes an input's real-valued features, in the order of `dense_names`.
+
+    Its arguments are the input, a function that returns a word's IDF, and a case-folding function.
+    """
 
 
 EXTRACTORS: dict[InputShape, Extractor] = {
@@ -178,7 +181,7 @@ class SparseFeatures:
         )
 
     def matrix(self, inputs: Sequence[Any]) -> tuple[sparse.csr_array, list[int]]:
-        """Return the inputs' feature matrix, (rows, features), and each input's number of rows.
+        """Return the sparse feature matrix of `inputs`, and the number of rows that each input has.
 
         A text or a pair has one row, and a sentence to tag has one for each word.
         """
@@ -227,7 +230,11 @@ class SparseFeatures:
 
 
 def _count_matrix(rows: Iterable[list[int]], columns: dict[str, int]) -> sparse.csr_array:
-    """Return a (rows, features) matrix of counts, given the column indices in each row."""
+    """Return a sparse matrix that counts how often each of `rows` lists each column index.
+
+    `columns`, the vocabulary, only sets the width. With three columns, `[0, 2, 2]` gives `[1, 0,
+    2]`.
+    """
     indices: list[int] = []
     ends = [0]
     for row in rows:

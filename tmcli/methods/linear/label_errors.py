@@ -28,9 +28,10 @@ class Suspect(NamedTuple):
     """This is the index of the word whose tag may be wrong, or 0 if a whole text is labelled."""
     suggested: str
     margin: float
-    """This is the SVM's score for the suggested label minus its score for the data's label.
+    """This measures how strongly the SVM rejects the example's label. Higher is more suspicious.
 
-    If the score for the data's label is negative, it is subtracted twice.
+    It is the SVM's top score minus its score for the example's label. If the latter is negative,
+    its absolute value is added as a penalty: scores of 1 and -0.5 give 1.5 + 0.5 = 2.
     """
 
 
@@ -61,9 +62,11 @@ def find_label_errors(examples: Sequence[Example], seed: int) -> list[Suspect]:
 def _cross_validate(
     examples: Sequence[Example], given: np.ndarray, fold_of: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return the out-of-fold SVM's label index and `Suspect.margin` for each text or word.
+    """Cross-validate an SVM, and return arrays of its predicted label indices and its margins.
 
-    `given` holds the label indices in the data, and `fold_of` the fold of each text or word.
+    `given` holds the dataset's label indices, and `fold_of` the fold numbers. All four arrays have
+    an entry for each text, or each word to tag. A margin (see `Suspect.margin`) measures how
+    strongly the SVM rejects the dataset's label.
     """
     from sklearn.svm import LinearSVC
 

@@ -34,7 +34,7 @@ class Linear:
     """
 
     grids: ClassVar[dict[str, tuple[float, ...]]]
-    """These are the values of the regulariser to try, for each task.
+    """This maps each task to the regularisation values (such as 1 / C) that grid search tries.
 
     The first value wins ties, and is used when there is no validation set. A task with no entry
     uses the grid for classification.
@@ -57,7 +57,7 @@ class Linear:
         return self.grids.get(self.job.task.name) or self.grids["classification"]
 
     def features(self) -> tuple[SparseFeatures, sparse.csr_array]:
-        """Fit a feature vocabulary on the training inputs, and return it and their matrix."""
+        """Return a `SparseFeatures` fitted on the training inputs, and their feature matrix."""
         inputs = [example.input for example in self.job.train]
         return SparseFeatures.learn(EXTRACTORS[self.job.task.input_shape], inputs)
 
@@ -156,7 +156,10 @@ class Linear:
         return self.arrays_of(estimator)
 
     def arrays_of(self, estimator: Any) -> tuple[np.ndarray, np.ndarray]:
-        """Return the weights, (features, labels), and bias of a fitted scikit-learn estimator."""
+        """Return the weight matrix and the bias vector of a fitted scikit-learn estimator.
+
+        The matrix has the shape (features, labels), even for a binary classifier.
+        """
         weights = estimator.coef_
         bias = estimator.intercept_
         if len(weights) == 1:

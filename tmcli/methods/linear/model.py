@@ -36,7 +36,10 @@ class LinearModel(LogitModel):
     """This names the word vectors that the model was trained on, if there were any."""
 
     def punctuation_filter(self, inputs: Sequence[Any]) -> PunctuationFilter:
-        """Return a filter that removes from `inputs` the punctuation a tagger never trained on."""
+        """Return a `PunctuationFilter` that hides from a tagger the punctuation unseen in training.
+
+        The filter's `inputs` attribute is a copy of the sentences in `inputs` without those marks.
+        """
         return PunctuationFilter(inputs, self.task, self.decision_rule, self.features.knows_token)
 
     def predict(self, inputs: Sequence[Any]) -> list[Any]:
@@ -51,11 +54,14 @@ class LinearModel(LogitModel):
         return punctuation.restore_logits(per_input(self.scores(matrix), sizes))
 
     def scores(self, matrix: sparse.csr_array) -> np.ndarray:
-        """Return the logits, (rows, labels), for a feature matrix of shape (rows, features)."""
+        """Return an array of logits, with a row for each row of `matrix` and a column per label."""
         return matrix.astype(np.float32) @ self.weights + self.bias
 
     def decode(self, matrix: sparse.csr_array, sizes: list[int]) -> list[Any]:
-        """Return a prediction for each input, from a feature matrix and each input's row count."""
+        """Return a prediction for each input, given the inputs' stacked features in `matrix`.
+
+        `sizes` gives each input's number of rows: 1 for a text, or one for each word to tag.
+        """
         return self.task.decode(per_input(self.scores(matrix), sizes), self.decision_rule)
 
     def scale_logits(self, factor: float) -> None:

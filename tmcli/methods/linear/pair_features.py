@@ -20,7 +20,8 @@ _SHARES = (
 OVERLAPS = tuple(f"{side} {name}" for side in ("shared", "unshared") for name in _SHARES)
 """These name the features that measure, from 0 to 1, how much the two texts of a pair overlap.
 
-Each `shared` feature x has an `unshared` twin, 1 - x, because Naive Bayes learns only from features
+For example, `shared cosine` is the cosine similarity of their TF-IDF vectors. A `shared` feature
+with value x has an `unshared` twin with value 1 - x, because Naive Bayes learns only from features
 that are present.
 """
 

@@ -75,7 +75,7 @@ class EmbeddingNetwork(Network):
         return EncodedWords(self.embeddings.ids(self.words_of(item, self.config.fold) or [""]))
 
     def embedded(self, batch: Sequence[EncodedWords]) -> tuple[Tensor, list[int]]:
-        """Return the batch's word embeddings, (words, width), and each input's number of words."""
+        """Return the embeddings of all words in `batch` as one tensor, and each input's length."""
         word_dropout = self.word_dropout * self.config.dropout
         rows = self.embeddings([item.ids for item in batch], word_dropout)
         return rows, [len(item) for item in batch]
@@ -146,7 +146,10 @@ class _Recurrent(EmbeddingNetwork):
         self.output = nn.Linear(widths[-1], config.labels)
 
     def states(self, rows: Tensor, sizes: list[int]) -> Tensor:
-        """Return the top BiLSTM layer's state at each word, as (words, 2 * hidden width)."""
+        """Run the BiLSTM layers, and return a tensor of shape (words, 2 * hidden size).
+
+        `rows` holds the word vectors of concatenated texts, whose lengths are `sizes`.
+        """
         for layer in self.hidden:
             rows = layer(self.dropout(rows), sizes)
         return rows
@@ -199,7 +202,7 @@ class Tagger(_Recurrent):
         return self.output(self.dropout(self.states(torch.cat([rows, characters], dim=1), sizes)))
 
     def _character_features(self, words: list[str]) -> Tensor:
-        """Return the character CNN's features, (words, width), reading each distinct word once."""
+        """Return a row of character CNN features for each word, computing repeats only once."""
         distinct = {word: index for index, word in enumerate(dict.fromkeys(words))}
         ids = [self._letter_ids.get(letter, 0) for word in distinct for letter in word or " "]
         sizes = [len(word) or 1 for word in distinct]

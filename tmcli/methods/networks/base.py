@@ -66,11 +66,14 @@ class Network(nn.Module):
         raise NotImplementedError
 
     def knows_token(self, token: str) -> bool:
-        """Return whether a tagger saw the token's characters in training. Classifiers say True."""
+        """Return whether all the characters of `token` occurred in a tagger's training data.
+
+        A network that is not a tagger always returns True.
+        """
         return True
 
     def row_count(self, item: EncodedWords) -> int:
-        """Return how many rows of logits `forward` gives for one input."""
+        """Return the number of predictions for one input: 1, or for a tagger one per word."""
         return 1
 
     def summed_loss(self, batch: Sequence[EncodedWords], targets: Tensor, loss: TaskLoss) -> Tensor:
@@ -96,7 +99,10 @@ class NetworkModel:
     """This names the word vectors or the language model that training started from."""
 
     def punctuation_filter(self, inputs: Sequence[Any]) -> PunctuationFilter:
-        """Return a filter that removes from `inputs` the punctuation a tagger never trained on."""
+        """Return a `PunctuationFilter` that hides from a tagger the punctuation unseen in training.
+
+        The filter's `inputs` attribute is a copy of the sentences in `inputs` without those marks.
+        """
         return PunctuationFilter(inputs, self.task, self.decision_rule, self.network.knows_token)
 
     def encode(self, inputs: Sequence[Any]) -> list[EncodedWords]:
@@ -116,7 +122,10 @@ class NetworkModel:
         )
 
     def predict_with_truncation(self, inputs: Sequence[Any]) -> tuple[list[Any], list[Record]]:
-        """Return the predictions, and a dict for each input, with `input_truncated` if cut."""
+        """Return the predictions, and for each input a dict that says whether it was truncated.
+
+        The dict is `{"input_truncated": True}` if the input exceeds `max_length`, and else empty.
+        """
         limit = self.max_length
         truncated = [
             limit is not None and len(self.network.encode(item)) > limit for item in inputs

@@ -27,9 +27,10 @@ class Embeddings(nn.Module):
     fixed: Tensor
 
     def __init__(self, words: TermIndex, learnt: int, table: Tensor) -> None:
-        """Build the embeddings from `table`, and make the first `learnt` words trainable.
+        """Build embeddings from the matrix `table`. `learnt` counts the leading words to train.
 
-        `table` has a row for the unknown word, which is trainable too, and then one for each word.
+        Row 0 of `table` is for unknown words and is always trained. A row follows for each of
+        `words`.
         """
         super().__init__()
         self.words = words
@@ -39,9 +40,10 @@ class Embeddings(nn.Module):
 
     @classmethod
     def random(cls, counts: Counter[str], private: Collection[str], width: int) -> "Embeddings":
-        """Return randomly initialised, trainable embeddings for the training words in `counts`.
+        """Return random, trainable embeddings of size `width` for the training words in `counts`.
 
-        The words in `private`, which only one training text has, are stored as hashes.
+        `private` holds the words that occur in only one training text. They are stored as hashes,
+        so that a saved model does not reveal them.
         """
         table = _RANDOM_STD * torch.randn(len(counts) + 1, width)
         return cls._with_hashed_words(list(counts), private, len(counts), table)
@@ -84,10 +86,10 @@ class Embeddings(nn.Module):
         return np.array([UNKNOWN if index is None else index + 1 for index in indices], np.int64)
 
     def forward(self, texts: Sequence[np.ndarray], word_dropout: float = 0.0) -> Tensor:
-        """Return the embeddings of the concatenated texts' word ids, as (words, width).
+        """Embed a batch of texts, each an array of word ids, as one tensor of shape (words, width).
 
-        In training, each word becomes the unknown word with probability `word_dropout`, which
-        trains the unknown word's embedding.
+        In training, each word is replaced by the unknown-word token with probability
+        `word_dropout`, so that this token's embedding is trained too.
         """
         ids = to_device(np.concatenate(texts), self.fixed.device)
         count = len(self.learnt.weight)

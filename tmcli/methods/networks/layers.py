@@ -23,7 +23,11 @@ class Convolution(nn.Module):
         self.filters = nn.ModuleList(nn.Linear(span * inputs, filters) for span in spans)
 
     def forward(self, rows: Tensor, sizes: Sequence[int]) -> Tensor:
-        """Convolve concatenated texts, from (sum(sizes), inputs) to (sum(sizes), width)."""
+        """Apply the filters to each text, and return a tensor of shape (positions, filters).
+
+        `rows` has an input vector for each position of the concatenated texts, whose lengths are
+        `sizes`.
+        """
         ends = np.cumsum(sizes)
         starts = ends - sizes
         text_of_row = np.arange(len(sizes)).repeat(sizes)
@@ -38,10 +42,10 @@ class Convolution(nn.Module):
 
 
 def crf_loss(logits: Tensor, transitions: Tensor, tags: Tensor, sizes: Sequence[int]) -> Tensor:
-    """Return a CRF's negative log-likelihood of the gold tags, summed over the sentences.
+    """Return a CRF's negative log-likelihood of the gold `tags`, summed over the sentences.
 
-    `logits` is (words, labels) and `tags` is (words,), for concatenated sentences whose lengths are
-    `sizes`. `transitions` is (labels, labels). The forward algorithm gives the partition function.
+    `logits` has the shape (words, labels) and `tags` the shape (words,), for concatenated sentences
+    whose lengths are `sizes`. `transitions[i, j]` is the score of tag j following tag i.
     """
     lengths = to_device(np.array(sizes), logits.device)
     is_first = torch.zeros_like(tags, dtype=torch.bool)

@@ -72,9 +72,10 @@ class Classifier(Network):
         return EncodedWords(preceding(self.vocabulary.encode(item)))
 
     def extend_vocabulary(self, texts: Sequence[str]) -> None:
-        """Add the words of `texts` to the vocabulary if too large a share of tokens is unknown.
+        """Add words from `texts` to the vocabulary if over 15% of the texts' tokens are not in it.
 
-        If only a few tokens are unknown, the trained embedding of the unknown word works better.
+        If fewer are missing, the pretrained unknown-word embedding works better than new
+        embeddings.
         """
         ids = np.concatenate([self.vocabulary.encode(text) for text in texts])
         unknown_share = (ids == UNKNOWN).mean()
@@ -94,7 +95,7 @@ class Classifier(Network):
         )
 
     def features(self, batch: Sequence[EncodedWords]) -> Tensor:
-        """Return each text's last, max-pooled and mean-pooled states, as (texts, 3 * width)."""
+        """Return one row per text: its last, max-pooled and mean-pooled states, concatenated."""
         rows = torch.cat(self.body.states([item.ids for item in batch])).float()
         sizes = [len(item) for item in batch]
         return torch.cat([pooled(rows, sizes, pooling) for pooling in _POOLINGS], dim=1)

@@ -61,10 +61,10 @@ def training_batches(
     batch_size: int,
     seed: int,
 ) -> Batches:
-    """Return shuffled batches of `training_items`, which encode `input_count` texts or sentences.
+    """Return shuffled batches of `training_items`, the tokenized form of `input_count` examples.
 
-    With `--context document`, an item may span many sentences, so batches are sized to hold about
-    as many words to tag as `batch_size` sentences have.
+    A batch normally has `batch_size` items. With `--context document`, one item may span many
+    sentences, so a batch instead has about as many words to tag as `batch_size` sentences have.
     """
     if encoder.options.context == "sentence":
         return Shuffled(training_items, batch_size, seed)
@@ -159,7 +159,7 @@ class AuxiliaryMlm:
         self._seed = seed
 
     def at(self, step: int) -> list[TrainingItem]:
-        """Return masked copies of the sequences in the main task's batch for this training step."""
+        """Return the MLM training items for `step`: masked copies of the main task's batch."""
         random = np.random.default_rng([self._seed, step, self._objective])
         batch: Sequence[Any] = self._main.at(step)
         windows = (window for item in batch for window in windows_of(item.sequence))

@@ -83,7 +83,7 @@ class BiEncoderAdapter(PairAdapter):
         return summed_loss
 
     def _pair_logits(self, encoder: TextEncoder, pairs: list[_EncodedPair]) -> Tensor:
-        """Return the pairs' logits as (pairs, outputs), with gradients for encoder and head."""
+        """Return a row of logits for each pair. Gradients flow to both the encoder and the head."""
         model = encoder.runner.model
         windows = [window for pair in pairs for window in pair.windows]
         counts = [count for pair in pairs for count in pair.window_counts]
@@ -101,9 +101,9 @@ class BiEncoderAdapter(PairAdapter):
 def open_bi_encoder(
     pretrained: Pretrained, job: Job[TransformerSettings]
 ) -> tuple[EncoderWithHead, BiEncoderAdapter]:
-    """Load a bi-encoder to fine-tune, and return it with the adapter that computes its loss.
+    """Load a bi-encoder to fine-tune, and return it with the object that computes its loss.
 
-    The head is first fitted on the pretrained encoder's frozen embeddings.
+    Its linear head is already fitted, on the embeddings that the pretrained encoder gives.
     """
     if job.also:
         raise InputError("--also needs a cross-encoder. Drop it, or give --pair-encoding joint.")

@@ -57,7 +57,7 @@ def head_learning_rate(encoder_rate: float, target_count: int) -> float:
 
 
 def batch_size(examples: int) -> int:
-    """Return the default batch size for fine-tuning on this many training examples."""
+    """Return the default fine-tuning batch size: 8 below 200 examples, 16 below 2,000, else 32."""
     if examples < 200:
         return 8
     if examples < 2000:
@@ -66,9 +66,10 @@ def batch_size(examples: int) -> int:
 
 
 def steps(examples: int, per_epoch: int) -> int:
-    """Return the default number of fine-tuning steps, given the number of steps in an epoch.
+    """Return the default number of fine-tuning steps, given `per_epoch` steps in an epoch.
 
-    A large training set gets a few epochs. A small one gets enough steps to move the weights.
+    Training lasts 3 epochs if there are fewer than 5,000 `examples`, and 2 otherwise. Epochs are
+    added until there are at least `_MIN_STEPS` steps, up to `_MAX_EPOCHS` epochs in all.
     """
     epochs = 3 if examples < 5000 else 2
     return per_epoch * max(epochs, min(math.ceil(_MIN_STEPS / per_epoch), _MAX_EPOCHS))

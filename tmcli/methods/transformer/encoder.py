@@ -1,6 +1,6 @@
 """This module defines `TextEncoder`, which runs a transformer independently of any task.
 
-Task adapters call the encoder, and the encoder never calls them.
+Task-specific code lives in `task_adapters`. It calls the encoder, which never calls it.
 """
 
 from collections.abc import Callable, Sequence
@@ -49,10 +49,11 @@ class TextEncoder:
         title: str,
         dtype: type = np.float32,
     ) -> np.ndarray:
-        """Run `function` on batches of the token sequences, and return all its output rows.
+        """Call `function` on batches of `sequences`, and return its outputs as one array.
 
-        There is a row for each token that a sequence selects in its `positions` field, in order.
-        `title` labels the progress bar.
+        `function` receives the model's `Runner` and a batch. It must return a vector for each token
+        index in each sequence's `positions` field. The array's rows are these vectors, in input
+        order. `title` labels the progress bar.
         """
         ends = np.cumsum([len(sequence.positions) for sequence in sequences])
 
@@ -67,7 +68,10 @@ class TextEncoder:
         return rows
 
     def described(self) -> dict[str, Any]:
-        """Return this encoder's source, precision and options, as `describe_model` arguments."""
+        """Return the keyword arguments for `describe_model` that describe this encoder.
+
+        They include the model's name or folder, its precision, and options such as `max_length`.
+        """
         return asdict(self.options) | {
             "kind": TRANSFORMER,
             "weights": self.source,

@@ -47,9 +47,10 @@ class EncodingOptions:
         return cls(**values)
 
     def as_described(self, encoder: EncoderDescription) -> "EncodingOptions":
-        """Return a copy with the `window_pooling` and `pair_encoding` saved with a trained model.
+        """Return a copy whose `window_pooling` and `pair_encoding` are those of a saved model.
 
-        No command-line option can change those two after training.
+        `encoder` is the description saved with that model. No command-line option can change these
+        two settings after training.
         """
         return replace(
             self,

@@ -107,7 +107,10 @@ class Finetune:
 
     model_class = FinetunedModel
     takes_pair_encoding = True
-    """This is false for a subclass whose command has no --pair-encoding."""
+    """This is true if --pair-encoding is among the options that are saved for retraining.
+
+    Distillation sets it to false, because its command has no such option.
+    """
 
     def __init__(self, job: Job[TransformerSettings]) -> None:
         self.job = job
@@ -176,11 +179,11 @@ class Finetune:
         return FinetuneOptions.of(self.job.settings).pair_encoding == "separate"
 
     def main_training_items(self) -> tuple[list[TrainingItem], int]:
-        """Return the main task's tokenized training data, and its number of examples."""
+        """Return the tokenized training data and example count, excluding auxiliary tasks."""
         return self.adapter.training_items(self.encoder, self.job), len(self.job.train)
 
     def objective(self) -> SummedLoss:
-        """Return the function that computes the main task's summed loss."""
+        """Return the loss function of the main (not auxiliary) task, which sums over a batch."""
         return self.adapter.loss(self.encoder, self.job)
 
     def expected_seconds(self, scored: Sequence[Any]) -> float:
@@ -224,7 +227,7 @@ class Finetune:
             yield
 
     def plan(self) -> Plan:
-        """Return the training loop's plan: the batches, the joint loss and the parameter groups."""
+        """Return the `Plan` that gives the training loop its batches, loss and learning rates."""
         settings = self.job.settings
         learning_rate = self.resolved["lr"]
         schedule = schedule_named(settings.schedule, _WARM_UP)

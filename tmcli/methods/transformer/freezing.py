@@ -55,5 +55,5 @@ def encoder_parameter_groups(
 
 
 def _is_layer_wise(settings: TransformerSettings) -> bool:
-    """Return whether the settings treat the transformer's layers differently from one another."""
+    """Return whether --gradual (unfreezing), --layer-decay or --freeze-layers is in use."""
     return bool(settings.gradual or settings.layer_decay or settings.freeze_layers is not None)

@@ -62,11 +62,18 @@ _MAX_LEARNING_RATE = 0.05
 
 @dataclass(frozen=True)
 class _InputFeatures:
-    """`_InputFeatures` holds a frozen encoder's features for one input, as (rows, width)."""
+    """`_InputFeatures` holds the vectors that a frozen encoder computed for one input.
+
+    `rows` is an array of shape (vectors, feature size), with a vector for each token, word or
+    window (chunk of a long text), or a single vector for the whole input.
+    """
 
     rows: np.ndarray
     windows: list[int]
-    """This says how many of `rows` belong to each window of the text. The head reads each alone."""
+    """These are the numbers of vectors in `rows` from each window (chunk) of the text.
+
+    For example, `[128, 40]` makes the head read the first 128 and the last 40 vectors separately.
+    """
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -127,13 +134,19 @@ class EncoderWithHead(TorchTransformer):
         return per_input(*self._head_logits(_input_features(self.cache, texts)))
 
     def logits_of(self, features: list[_InputFeatures]) -> list[np.ndarray]:
-        """Return each input's logits, (1 or words, labels), from features already computed."""
+        """Return an array of logits for each input, from the encoder's precomputed `features`.
+
+        Its shape is (1, labels) for a text or a pair, and (words, labels) for a sentence to tag.
+        """
         rows, sizes = self._head_logits(features)
         return self.adapter.logits_per_input(rows, sizes, self.encoder.options, self.logit_scale)
 
     @torch.inference_mode()
     def _head_logits(self, features: list[_InputFeatures]) -> tuple[np.ndarray, list[int]]:
-        """Return the head's logits for all windows or words, and each input's number of rows."""
+        """Run the head on `features`, and return the stacked logits and each input's row count.
+
+        The logits have a row for each word to tag, or for each window (chunk) of a text.
+        """
         self.head.eval()
         blocks = [np.empty((0, len(self.decision_rule.outputs)), np.float32)]
         for part in split_into_micro_batches(features, _ROWS_AT_ONCE):
@@ -236,7 +249,10 @@ class Frozen:
     def _plan(
         self, job: Job[FinetuneSettings], cache: FeatureCache
     ) -> tuple[Plan, EncoderWithHead]:
-        """Encode the job's texts and create a head. Return the training plan and the new model."""
+        """Encode the training and validation texts, and create an untrained head for the features.
+
+        Return the `Plan` that configures the training loop, and the model that contains the head.
+        """
         settings = job.settings
         resolved = self.resolved
         inputs = [example.input for example in job.train]
@@ -355,15 +371,15 @@ def _window_sizes(cache: FeatureCache, inputs: Sequence[Any], sizes: list[int]) 
 
 
 def _features_for_head(head: str, features: EncoderFeatures) -> EncoderFeatures:
-    """Return `features`, with pooling switched off if `head` is a BiLSTM.
+    """Return `features`, the choice of layers and pooling, without pooling if `head` is `bilstm`.
 
-    A BiLSTM needs every token's unpooled state, because it pools its own states.
+    A BiLSTM head reads a vector for every token, and does its own pooling afterwards.
     """
     return replace(features, pooling=None) if head == "bilstm" else features
 
 
 def _forward(head: Head, features: Sequence[_InputFeatures]) -> Tensor:
-    """Run the head on the inputs' features, and return logits as (windows or words, labels)."""
+    """Run `head`, and return a row of logits for each word to tag or window (chunk) of a text."""
     rows = to_device(np.concatenate([item.rows for item in features]), head.centre.device)
     # The head's matrix products are too small to gain from bf16.
     with torch.autocast(rows.device.type, enabled=False):

@@ -1,6 +1,7 @@
-"""This module prepares the `transformers` head of a model that is to be fine-tuned.
+"""This module prepares the task head of a `transformers` model that is to be fine-tuned.
 
-The head is new, except that it keeps the trained weights of labels that the task shares by name.
+The head is initialised afresh, unless the model already has a head with some of the new task's
+labels. Those labels, matched by name, keep their trained weights.
 """
 
 from typing import Any
@@ -24,9 +25,10 @@ from tmcli.settings.methods import TransformerSettings
 def open_with_head(
     pretrained: Pretrained, job: Job[TransformerSettings]
 ) -> tuple[TextEncoder, list[str]]:
-    """Load a pretrained model for fine-tuning, with a head that fits the job's labels.
+    """Load a pretrained model for fine-tuning, with a head for the task and labels of `job`.
 
-    Return the encoder, and the labels whose weights were kept from the model's existing head.
+    Return the model as a `TextEncoder`, and the labels whose output weights were copied from the
+    pretrained model's own head.
     """
     config = pretrained.config
     adapter = adapter_for(job.task)

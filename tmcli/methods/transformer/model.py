@@ -48,4 +48,7 @@ class TorchTransformer(TransformerModel, Protocol):
         return [self.encoder.runner.model]
 
     def window_logits(self, texts: Sequence[Any]) -> list[np.ndarray]:
-        """Return the logits of each text's windows before pooling, as (windows, labels)."""
+        """Return an array of shape (windows, labels) for each text: its logits before pooling.
+
+        A window is one of the chunks into which a long text is split to fit the model.
+        """

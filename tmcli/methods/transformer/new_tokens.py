@@ -29,7 +29,7 @@ _SAMPLE_ROWS = 4096
 
 
 def missing_symbols(tokenizer: Any, read: Iterable[str], written: Iterable[str] = ()) -> list[str]:
-    """Return the characters to add to a tokenizer, which now maps them to its unknown token.
+    """Return the characters that `tokenizer` maps to its unknown token and that are worth adding.
 
     A character qualifies if it occurs in at least `_MIN_TEXTS` input texts (`read`), or in any text
     that the model must generate (`written`). It is skipped if adding it would split a known token.
@@ -79,7 +79,11 @@ def add_symbols(model: Any, tokenizer: Any, symbols: Sequence[str]) -> None:
 
 
 def _describing_tokens(tokenizer: Any, symbol: str) -> list[int]:
-    """Return the token ids that describe a symbol: its unaccented letter, or its Unicode name."""
+    """Return the ids of existing tokens that describe the character `symbol`.
+
+    An accented letter gives its base letter, such as "e" for "é", if the tokenizer has that token.
+    Otherwise the character's Unicode name, such as "crying face", is tokenized.
+    """
     base = tokenizer.convert_tokens_to_ids(unicodedata.normalize("NFD", symbol)[0])
     if symbol.isalpha() and base not in (None, tokenizer.unk_token_id):
         return [base]
@@ -88,11 +92,12 @@ def _describing_tokens(tokenizer: Any, symbol: str) -> list[int]:
 
 
 def _initial_embeddings(table: Tensor, symbols: Sequence[str], names: list[list[int]]) -> Tensor:
-    """Return an initial embedding for each new character in `symbols`, as (symbols, width).
+    """Return a tensor with an initial embedding for each new character in `symbols`.
 
-    Each combines random noise with the rows of `table` for the token ids in `names` that describe
-    the character. It lies as far from the table's mean as the existing embeddings do on average,
-    and does not depend on which other characters are added.
+    `table` is the model's embedding matrix. For each character, `names` holds the ids of tokens
+    that describe it, such as its Unicode name. Their embeddings are mixed with random noise. The
+    result lies as far from the table's mean as the existing embeddings do on average, and does not
+    depend on which other characters are added.
     """
     sample = table[:: max(1, len(table) // _SAMPLE_ROWS)]
     centre = sample.mean(dim=0)

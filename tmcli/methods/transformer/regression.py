@@ -34,7 +34,11 @@ _LEAST_CORRELATION_WITH_FEW_PAIRS = 0.4
 
 
 class FinetunedRegressor(FinetunedModel):
-    """A `FinetunedRegressor` is a fine-tuned model that saves its head in the target's unit."""
+    """A `FinetunedRegressor` is a transformer that has been fine-tuned for regression.
+
+    Its head outputs z-scores in memory. When saved, the head is rescaled to output values in the
+    target's own unit, such as dollars.
+    """
 
     decision_rule: TargetScaling
 
@@ -56,10 +60,10 @@ class FinetunedRegressor(FinetunedModel):
         layer.bias.detach().sub_(torch.tensor(rule.mean, dtype=layer.bias.dtype)).div_(rule.std)
 
     def move_bias_to_rule(self) -> None:
-        """Zero the head's bias, and add it to the mean that unstandardises the head's output.
+        """Zero the head's bias, and raise `decision_rule.mean` so that predictions stay the same.
 
-        Predictions stay the same. Saving adds that mean to the bias in 32 bits, where a large mean
-        would round the trained bias away.
+        A prediction is `mean + std * output`, where `output` comes from the head. Saving adds
+        `mean` to the bias in 32-bit floats, where a large mean would round a trained bias away.
         """
         rule = self.decision_rule
         bias = output_layer(self.encoder.runner.model).bias.detach()

@@ -65,9 +65,10 @@ def open_stored(
 def open_for_training(
     pretrained: Pretrained, model_class: Any, job: Job[TransformerSettings]
 ) -> tuple[TextEncoder, set[str]]:
-    """Load a `TextEncoder` to train, adding any training characters that its tokenizer lacks.
+    """Load a model and its tokenizer for training, as a `TextEncoder`.
 
-    Also return the names of the weights that are missing from the model's files.
+    If the `add_symbols` setting is on, characters of the training data that the tokenizer lacks are
+    added to it. Also return the names of the weights that are missing from the model's files.
     """
     encoder, untrained = open_encoder(pretrained, model_class, job.settings)
     options = replace(encoder.options, **_window_settings(job, encoder.options.max_length))
@@ -93,8 +94,9 @@ def open_for_training(
 
 
 def _window_settings(job: Job[TransformerSettings], max_length: int) -> dict[str, Any]:
-    """Return the `window_length` and `window_pooling` with which to train on long texts.
+    """Return the settings for cutting a long text into windows and pooling their logits.
 
+    The keys are `window_length`, which is in tokens and at most `max_length`, and `window_pooling`.
     The dict is empty unless the task gives one prediction for a whole text or pair of texts.
     """
     if job.task.name not in WHOLE_INPUT_TASKS:
@@ -104,9 +106,10 @@ def _window_settings(job: Job[TransformerSettings], max_length: int) -> dict[str
 
 
 def open_pretrained(job: Job[TransformerSettings]) -> tuple[Pretrained, dict[str, Any]]:
-    """Open the job's pretrained model, choose the device and seed torch.
+    """Open the pretrained model that `job.settings` names, choose the device and seed torch.
 
-    Return the model, and a dict of the settings in effect, such as `device` and `max_length`.
+    If no model is named, the task's default model is opened. Return the model, and a dict of the
+    settings in effect, such as `device` and `max_length`.
     """
     settings = job.settings
     adapter = adapter_for(job.task)
@@ -124,7 +127,10 @@ def open_pretrained(job: Job[TransformerSettings]) -> tuple[Pretrained, dict[str
 
 
 def _check_documents(job: Job[TransformerSettings]) -> None:
-    """Raise an `InputError` unless the task and the data allow `--context document`."""
+    """Check that `--context document`, which shows a tagger nearby sentences, can be used.
+
+    Raise an `InputError` unless the task is tagging and the training data marks its documents.
+    """
     if not job.task.spec.is_per_word:
         raise InputError("--context document is for tagging. For long texts, see --long.")
     if not any(isinstance(example.input, InDocument) for example in job.train):

@@ -50,7 +50,10 @@ class FastTokenizer:
                 yield np.array(ids, dtype=np.int64)
 
     def located(self, text: str) -> tuple[np.ndarray, np.ndarray]:
-        """Return a text's subword token ids, and their character offsets as (tokens, 2)."""
+        """Return a text's subword token ids, and each token's start and end character offsets.
+
+        The offsets are an array of shape (tokens, 2).
+        """
         encoding = self.backend.encode(text, add_special_tokens=False)
         return np.array(encoding.ids, np.int64), np.array(encoding.offsets, np.int64).reshape(-1, 2)
 
@@ -76,7 +79,11 @@ class SpecialTokens:
         self.size = len(self._before) + len(self._after)
 
     def wrap(self, tokens: np.ndarray, positions: np.ndarray) -> Encoded:
-        """Add the special tokens around a text's tokens, and shift `positions` to match."""
+        """Add the special tokens, such as `[CLS]` and `[SEP]`, around a text's token ids.
+
+        `positions` holds indices into `tokens`. In the result, they are shifted to index the same
+        tokens.
+        """
         ids = np.concatenate([self._before, tokens, self._after])
         segments = None
         if self._segments.any():
@@ -106,8 +113,8 @@ class PairSpecialTokens:
     def wrap(self, first: np.ndarray, second: np.ndarray) -> Encoded:
         """Join the tokens of two texts into one sequence, with special tokens and segment ids.
 
-        The sequence's `positions` are the classification token, such as `[CLS]`, and then each
-        token of the second text.
+        The result's `positions` field holds the index of the classification token, such as `[CLS]`,
+        and then the index of each token of the second text.
         """
         before, _, between, _, after = self._ids
         parts = [before, first, between, second, after]

@@ -97,7 +97,10 @@ class LanguageModel:
         }
 
     def predict(self, texts: Sequence[str], top_k: int | None = None) -> list[dict[str, Any]]:
-        """Return a record for each text with its `top_k` likeliest next words, 5 by default."""
+        """Return a dict for each text, with its `top_k` likeliest next words under the key `next`.
+
+        If `top_k` is None, 5 words are given.
+        """
         return [
             {"text": text, "next": self._next_words(text, top_k or _DEFAULT_TOP_K)}
             for text in texts

@@ -48,7 +48,11 @@ class WordModel(nn.Module):
     """
 
     context_words = 0
-    """In a training window, this many leading positions only give context, and are not scored."""
+    """This many positions at the start of a training sequence are left out of the loss.
+
+    They only give context, as the feedforward model needs several words before its first
+    prediction.
+    """
 
     def __init__(self, vocabulary_size: int, width: int) -> None:
         super().__init__()

@@ -107,8 +107,8 @@ class KneserNey:
     def _probabilities(self, contexts: np.ndarray, words: np.ndarray) -> np.ndarray:
         """Return the probability of each of `words` after its context.
 
-        `contexts` is (len(words), order - 1), with the latest word first. A single row is used for
-        all the words.
+        `contexts` is an array of word ids, of shape (len(words), order - 1), with the latest word
+        first in each row. If it has only one row, that context is used for all the words.
         """
         probabilities = np.full(len(words), 1 / self.size)
         history = np.zeros(len(contexts), np.int64)

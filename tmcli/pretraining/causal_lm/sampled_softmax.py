@@ -85,9 +85,11 @@ class Windows:
 def draw_candidates(
     targets: np.ndarray, sampling_weights: np.ndarray, count: int, random: np.random.Generator
 ) -> Candidates:
-    """Sample `count` words for a sampled softmax, always including the `targets`.
+    """Sample `count` words for a sampled softmax, always including the word ids in `targets`.
 
-    This is priority sampling (Duffield, Lund and Thorup, 2007), which gives a sample of fixed size.
+    `sampling_weights` has a weight for each word in the vocabulary, and a higher weight makes a
+    word more likely to be drawn. The method is priority sampling (Duffield, Lund and Thorup, 2007),
+    which gives a sample of fixed size.
     """
     if count >= len(sampling_weights):
         return Candidates(

@@ -40,7 +40,11 @@ class Vocabulary:
 
     @classmethod
     def learn(cls, documents: Iterable[str], size: int, cased: bool, public: bool) -> "Vocabulary":
-        """Build a vocabulary of at most `size` entries from the documents' most frequent words."""
+        """Build a vocabulary of at most `size` entries from the documents' most frequent words.
+
+        Case is folded unless `cased` is set. Unless `public` is set, a word that only one document
+        has is left out, since it could be confidential.
+        """
         return cls(_SPECIAL, cased).extended(documents, size - len(_SPECIAL), public)
 
     def extended(self, documents: Iterable[str], size: int, public: bool) -> "Vocabulary":

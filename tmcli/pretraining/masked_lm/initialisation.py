@@ -89,8 +89,8 @@ def start_from_corpus(model: Any, passages: Passages) -> None:
 def _count_cooccurrences(passages: Passages, vocabulary_size: int) -> tuple[np.ndarray, Tensor]:
     """Return each token's count and the co-occurrence counts, from a sample of the passages.
 
-    The co-occurrence matrix is (vocabulary size, contexts), where the contexts are the most
-    frequent tokens.
+    The co-occurrence matrix has a row for each token in the vocabulary, and a column for each of
+    the most frequent tokens. An entry counts how often the two tokens occur near each other.
     """
     sample = np.unique(np.linspace(0, len(passages) - 1, _SAMPLE_PASSAGES).astype(int))
     blocks = np.array_split(sample, math.ceil(len(sample) / _PASSAGES_AT_ONCE))
@@ -118,10 +118,10 @@ def _count_cooccurrences(passages: Passages, vocabulary_size: int) -> tuple[np.n
 
 
 def _word_vectors(cooccurrences: Tensor, width: int) -> Tensor:
-    """Compute (vocabulary size, width) word vectors, overwriting the co-occurrence counts.
+    """Compute word vectors from co-occurrence counts, overwriting the counts to save memory.
 
-    The vectors are the SVD of the positive pointwise mutual information (PPMI), which skip-gram
-    approximates.
+    The result is a tensor of shape (vocabulary size, width). It comes from the SVD of the positive
+    pointwise mutual information (PPMI) matrix, a factorisation that skip-gram approximates.
     """
     context = cooccurrences.sum(dim=0).clamp(min=1) ** 0.75
     ppmi = cooccurrences.div_(cooccurrences.sum(dim=1, keepdim=True).clamp(min=1))

@@ -30,7 +30,10 @@ class MaskedExample:
     """
 
     sequence: Encoded
-    """This is the masked input. Its `positions` index `[CLS]`, then the tokens to predict."""
+    """This is the model's input, after masking.
+
+    Its `positions` field holds the index of `[CLS]`, and then the indices of the tokens to predict.
+    """
     targets: np.ndarray
     """These are the true ids of the tokens to predict, as they were before masking."""
     relation: int | None
@@ -41,7 +44,10 @@ class MaskedExample:
 
     @property
     def words(self) -> Encoded:
-        """Return the masked input with `[CLS]` dropped from the `positions` to predict."""
+        """Return the masked input, with `positions` selecting only the tokens to predict.
+
+        The token ids are unchanged. Only the index of `[CLS]` is removed from `positions`.
+        """
         return replace(self.sequence, positions=self.sequence.positions[1:])
 
 

@@ -115,7 +115,10 @@ class MaskedModel:
         return {"path": self._encoder.path, "vocabulary_fingerprint": digest}
 
     def recipe(self, mask_rate: float) -> MaskingRecipe:
-        """Return the `MaskingRecipe` that turns passages into masked examples for this model."""
+        """Return an object that turns tokenised passages into masked examples for this model.
+
+        `mask_rate` is the fraction of the tokens that the model must predict, such as 0.15.
+        """
         max_tokens = self.max_length - SPECIAL_TOKEN_COUNT
         return MaskingRecipe(Masker(self.tokenizer, mask_rate), max_tokens, self.paired)
 
@@ -220,9 +223,10 @@ class MaskedModel:
         return list(torch.cat([torch.stack(sums), by_pair], dim=1).cpu())
 
     def predict(self, texts: Sequence[str], top_k: int | None = None) -> list[dict[str, Any]]:
-        """Return a record for each text with the `top_k` likeliest tokens for each `[MASK]`.
+        """Return a dict for each text, with the `top_k` likeliest tokens for each `[MASK]`.
 
-        For a text of the form `A [SEP] B`, the record also has the probability that B follows A.
+        If `top_k` is None, 5 tokens are given. For a text of the form `A [SEP] B`, the dict also
+        has the probability that B follows A.
         """
         sequences = [self._encode(text) for text in texts]
         records: list[dict[str, Any]] = [{"text": text, "masks": []} for text in texts]
@@ -258,7 +262,10 @@ class MaskedModel:
         return records
 
     def _encode(self, text: str) -> Encoded:
-        """Tokenise a text for prediction, with `[CLS]` and each `[MASK]` as its `positions`."""
+        """Tokenise a text for prediction. A text of the form `A [SEP] B` is encoded as a pair.
+
+        The result's `positions` field holds the token indices of `[CLS]` and of each `[MASK]`.
+        """
         parts = text.replace("[MASK]", self.tokenizer.mask_token).split("[SEP]", maxsplit=1)
         if len(parts) == 2 and not self.paired:
             raise InputError(

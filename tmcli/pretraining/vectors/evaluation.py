@@ -98,7 +98,11 @@ def score_questions(
 def _score_pairs(
     vectors: Vectors, rows: np.ndarray, known: list[AnalogyQuestion]
 ) -> dict[str, Any]:
-    """Return the correlations between the word pairs' cosine similarities and people's scores."""
+    """Return the correlations between word pairs' cosine similarities and their human ratings.
+
+    `known` holds the test pairs whose words both have vectors. `rows` is an array of shape (pairs,
+    2) that holds the indices of those words in `vectors`.
+    """
     from scipy import stats
 
     scores = [question.score for question in known]
@@ -118,10 +122,11 @@ def _score_pairs(
 def _score_analogies(
     vectors: Vectors, rows: np.ndarray, known: list[AnalogyQuestion]
 ) -> dict[str, Any]:
-    """Return the accuracy on analogies, overall and by section.
+    """Return the accuracy on analogies "a is to b as c is to d", overall and by test section.
 
-    `rows` is (questions, 4). The answer is the word nearest to b - a + c, other than the three
-    given words (3CosAdd).
+    `known` holds the analogies whose words all have vectors. `rows` is an array of shape
+    (analogies, 4) that holds the indices of those words in `vectors`. The predicted d is the word
+    nearest to b - a + c, other than a, b and c (3CosAdd).
     """
     if not known:
         return {"accuracy": None, "sections": {}}

@@ -30,7 +30,7 @@ class Vectors:
 
     @cached_property
     def units(self) -> np.ndarray:
-        """Return the vectors scaled to unit length, as (words, dimension)."""
+        """Return the vectors scaled to unit length, as an array of shape (words, dimension)."""
         return unit_length(self.matrix)
 
     def lower_cased(self, limit: int | None = None) -> "Vectors":
@@ -77,9 +77,10 @@ class Vectors:
         return self._nearest(self.analogy_points(np.array([rows]))[0], rows, count)
 
     def analogy_points(self, rows: np.ndarray) -> np.ndarray:
-        """Return the unit vector of b - a + c for each analogy, as (questions, dimension).
+        """Return the unit vector of b - a + c for each analogy "a is to b as c is to what?".
 
-        `rows` is (questions, 3), and holds the matrix rows of the words a, b and c.
+        `rows` is an array of shape (analogies, 3) that holds the indices of the words a, b and c.
+        The result has shape (analogies, dimension).
         """
         first, second, third = self.units[rows.T]
         return unit_length(second - first + third)

@@ -75,7 +75,11 @@ def span_errors(gold: Sequence[str], predicted: Sequence[str]) -> list[tuple[str
 
 
 def error_counts(records: list[Record]) -> dict[str, int]:
-    """Count the entity errors of each kind in a tagger's stored predictions."""
+    """Count a tagger's entity errors of each kind, such as missed or spurious entities.
+
+    `records` has a dict for each sentence, with the true tags in `gold` and the predicted ones in
+    `tags`.
+    """
     counts = Counter(
         kind for record in records for kind, _ in span_errors(record["gold"], record["tags"])
     )
@@ -85,7 +89,9 @@ def error_counts(records: list[Record]) -> dict[str, int]:
 def type_confusions(records: list[Record]) -> Counter[tuple[str, str]]:
     """Count the (gold type, predicted type) pairs of entities that cover the same words.
 
-    A missed entity counts as `("PER", "")`, for example, and a spurious one as `("", "PER")`.
+    `records` has a dict for each sentence, with the true tags in `gold` and the predicted ones in
+    `tags`. A missed person counts as `("PER", "")`, for example, and a spurious one as `("",
+    "PER")`.
     """
     pairs: Counter[tuple[str, str]] = Counter()
     for record in records:
@@ -126,9 +132,10 @@ def mistakes(result: MethodResult) -> list[Case]:
 
 
 def disagreements(result: MethodResult, leader: MethodResult) -> tuple[Counter[str], list[Case]]:
-    """Find the test examples on which a method and the leading method give different answers.
+    """Find the test examples on which a method and the best method, `leader`, answer differently.
 
-    Return how many have each outcome, such as "only the leader is right", and a few of each.
+    Return the number of examples with each outcome, such as "only the leader is right", and one or
+    two examples of each outcome to display.
     """
     task = result.task
     by_outcome: dict[str, list[tuple[Record, Record]]] = {}
@@ -187,9 +194,10 @@ def _case(task: Task, kind: str, records: dict[str, Record]) -> Case:
 
 
 def _tagging_case(words: list[str], kind: str, tags_by_name: dict[str, list[str]]) -> Case:
-    """Build a `Case` that shows a sentence once for each of its taggings, under the heading `kind`.
+    """Build a display of one sentence as tagged by several sources, with differences marked.
 
-    The spans on which the taggings differ are marked.
+    `tags_by_name` maps a source's name, such as `Gold`, to its tag for each word. `kind` names the
+    kind of error or disagreement, and becomes the heading.
     """
     has_entities = is_entity_scheme(tag for tags in tags_by_name.values() for tag in tags)
 
@@ -213,7 +221,11 @@ def _tagging_case(words: list[str], kind: str, tags_by_name: dict[str, list[str]
 def _marked_sentence(
     words: list[str], spans: list[Span], agreed: set[Span], focus: int
 ) -> MarkedSentence:
-    """Return the words around the position `focus`, split into labelled spans and plain text."""
+    """Return an excerpt around the word at index `focus`, as labelled spans and plain text.
+
+    A span is marked as disputed unless it is in `agreed`, the spans that all compared taggings
+    have.
+    """
     first = max(0, focus - _CONTEXT_WORDS)
     last = min(len(words), focus + _CONTEXT_WORDS)
     parts: MarkedSentence = []

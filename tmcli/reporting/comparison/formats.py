@@ -89,10 +89,10 @@ def as_rows(report: Report) -> tuple[list[str], list[list[Any]]]:
 
 
 def _result_rows(leaderboard: Leaderboard) -> list[dict[str, Any]]:
-    """Return a dictionary of scores and costs for each method at each training-set size.
+    """Return a dictionary of scores, timings and sizes for each method at each training-set size.
 
-    If a result is in several of the leaderboard's tables, the first table supplies its `leader` and
-    its difference from that leader.
+    Its `leader` and `difference` refer to the top method of the first leaderboard table in which
+    that result appears.
     """
     figures: dict[int, dict[str, Any]] = {}
     for ranking in leaderboard.rankings:

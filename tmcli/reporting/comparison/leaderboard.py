@@ -39,12 +39,12 @@ class Leaderboard:
 
     @property
     def run(self) -> Run:
-        """Return the `run.json` of one run, from which to read the shared task, data and metric."""
+        """Return the first model's `run.json`, for the task, data and metric that all share."""
         return self.results[0].first.run
 
     @property
     def metric(self) -> Metric:
-        """Return the metric by which the methods are ranked."""
+        """Return the metric, such as accuracy, by which this leaderboard ranks its methods."""
         return METRICS[self.run.headline_metric]
 
     @cached_property
@@ -84,11 +84,10 @@ class Leaderboard:
 
     @cached_property
     def rankings(self) -> list[list[LeaderboardRow]]:
-        """Return the leaderboard's tables, each as a list of rows with the best on dev first.
+        """Return the leaderboard's tables, each as a list of rows with the best dev score first.
 
-        The first table has each method at its largest training-set size. Each further table has all
-        the methods at one size, largest size first, and is left out if the first table already
-        shows all its results.
+        The first table has each method at its largest training-set size. A table for each size
+        follows, largest size first, unless all that size's results are already in the first table.
         """
         finalists = set(self.finalists)
         others = [results for results in reversed(self.budgets) if not set(results) <= finalists]
@@ -141,7 +140,11 @@ class Leaderboard:
         )
 
     def _rows(self, ranked: list[MethodResult]) -> list[LeaderboardRow]:
-        """Return a row per result, with its test difference from the first and a p-value."""
+        """Return a table row for each result in `ranked`, which has the best on dev first.
+
+        If the methods share a dev split, each row after the first has its test score minus the
+        first row's, and the Holm-corrected p-value of that difference.
+        """
         if not self.can_rank:
             return [LeaderboardRow(result) for result in ranked]
         leader, *others = ranked
@@ -224,10 +227,10 @@ def _method_results(repeats: list[StoredRun]) -> list[MethodResult]:
 
 
 def _assign_names(results: list[MethodResult]) -> None:
-    """Set each result's `name` to its name in `tmcli compare`, or else to its method and model.
+    """Set each result's `name`, which identifies it in tables and charts.
 
-    If two names would be the same, the options that differ are appended, and as a last resort the
-    folder.
+    The name is the one given by `tmcli compare`, or else the method, its pretrained model and any
+    distinguishing options, such as `--lr 0.1`. If names still clash, the model's folder is added.
     """
     runs = [result.first.run for result in results]
     for result, run in zip(results, runs, strict=True):
@@ -242,7 +245,11 @@ def _assign_names(results: list[MethodResult]) -> None:
 
 
 def _distinguishing_options(run: Run, runs: list[Run]) -> str:
-    """Return the options, such as ` --lr 0.1`, in which `run` differs from others of its method."""
+    """Return the options, such as ` --lr 0.1`, that tell `run` apart from similar models in `runs`.
+
+    Similar models have the same method and pretrained model. The seed, the fold and --train-size
+    are ignored.
+    """
     namesakes = [other for other in runs if method_name(other) == method_name(run)]
     options = ""
     for key, value in run.requested.items():
@@ -255,7 +262,10 @@ def _distinguishing_options(run: Run, runs: list[Run]) -> str:
 
 
 def _value_text(value: Any) -> str:
-    """Format an option's value as text. The TOML table of an --also task becomes its data path."""
+    """Format an option's value for use in a method's name, so that `[3, 6]` becomes `3 6`.
+
+    A dictionary, such as the settings of an auxiliary task (--also), is shown as its `data` path.
+    """
     if isinstance(value, list):
         return " ".join(_value_text(item) for item in value)
     return str(value.get("data", "...") if isinstance(value, dict) else value)

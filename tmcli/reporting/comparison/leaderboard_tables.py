@@ -55,9 +55,10 @@ def _first_seed_metrics(result: MethodResult) -> dict[str, Any]:
 
 
 def confidence(result: MethodResult) -> tuple[list[float], list[bool]]:
-    """Return two lists: each predicted test label's probability, and whether that label is right.
+    """Return two lists over the test examples: the model's confidence, and whether it was right.
 
-    Both lists are empty unless the method is a classifier that gives probabilities.
+    The confidence is the probability of the predicted label, for the first seed. Both lists are
+    empty unless the method is a classifier that gives probabilities.
     """
     records = result.records if result.task.gives_probabilities else []
     probabilities = [record["score"] for record in records]
@@ -102,7 +103,10 @@ def leaderboard_title(leaderboard: Leaderboard) -> str:
 def _ranking_table(
     leaderboard: Leaderboard, ranking: list[LeaderboardRow], heading: str, brief: bool
 ) -> TextTable:
-    """Return one ranking as a table, without the columns that would be empty."""
+    """Return a table, titled `heading`, of the scores and timings of the methods in `ranking`.
+
+    Empty columns are left out. With `brief`, the table is narrowed to fit an 80-column terminal.
+    """
     rows = [row_figures(row) for row in ranking]
     metric = leaderboard.metric
 

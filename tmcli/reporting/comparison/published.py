@@ -15,7 +15,10 @@ class _Benchmark:
     """This is the number of classes or entity types in the published task."""
     metric: str
     rows: list[tuple[str, int, str]]
-    """Each row has a method's name, its number of training examples, and its score."""
+    """Each row has a published method's name, its number of training examples, and its score.
+
+    An example is `("XLNet (Yang et al. 2019)", 120_000, "95.51")`.
+    """
 
 
 # These are the numbers of examples in the published training sets.

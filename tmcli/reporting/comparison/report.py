@@ -24,11 +24,11 @@ class Report:
 
     stored_runs: list[StoredRun]
     comparisons: list[Comparison]
-    """These are the `compare.json` records of any comparisons that the runs belong to."""
+    """These hold the `compare.json` of each `tmcli compare` output folder in the report."""
     margin: float
-    """A faster-training method is close to the best if at most this many points behind on dev.
+    """This is how far a faster-training method may trail the best on dev and still count as close.
 
-    A point is 0.01 of the metric, such as one percentage point of accuracy.
+    It is in hundredths of the metric, so 1 means one percentage point of accuracy.
     """
 
     @cached_property
@@ -43,7 +43,10 @@ class Report:
 
     @cached_property
     def other_runs(self) -> list[StoredRun]:
-        """Return the runs with no test predictions, such as vocabularies and pretrained models."""
+        """Return the outputs without test predictions, such as vocabularies and language models.
+
+        Models that `tmcli compare --refit` retrained on all splits are left out.
+        """
         return [
             stored
             for stored in self.stored_runs
@@ -52,7 +55,7 @@ class Report:
 
     @cached_property
     def other_tables(self) -> list[TextTable]:
-        """Return tables of the runs that have no test predictions, and so are on no leaderboard."""
+        """Return tables of the models that have no test predictions, and so are not ranked."""
         return run_tables({str(stored.folder): stored.run for stored in self.other_runs})
 
     @cached_property
@@ -85,14 +88,21 @@ class Report:
         return verdict(leaderboard, self.margin)
 
     def tables(self, leaderboard: Leaderboard) -> list[TextTable]:
-        """Return a leaderboard's tables, with any published results placed after the main one."""
+        """Return a leaderboard's tables, and a table of published scores on its test set if known.
+
+        The published scores come second, right after the main ranking.
+        """
         tables = leaderboard_tables(leaderboard)
         if published := published_table(leaderboard.run):
             tables.insert(1, published)
         return tables
 
     def closing_sections(self) -> list[TextTable]:
-        """Return the report's last sections: the omitted runs, and the best models' folders."""
+        """Return the report's last two sections, leaving out any that is empty.
+
+        One lists the models that failed, are unfinished or are not ranked. The other names the
+        folder of each leaderboard's best model.
+        """
         sections = {"Not in this report": self.caveats, "To ship": self.models_to_ship}
         return [TextTable(title, [], [], notes=lines) for title, lines in sections.items() if lines]
 
@@ -163,14 +173,18 @@ class Report:
 
     @cached_property
     def _refits(self) -> list[StoredRun]:
-        """Return the runs that `compare --refit` made by training a winner again on all splits."""
+        """Return the winning models that `tmcli compare --refit` retrained on all splits."""
         if not self.comparisons:
             return []
         return [stored for stored in self.stored_runs if stored.run.refit and stored.run.variant]
 
 
 def _missing_runs_caveat(variant: str, reason: str, titles: list[str]) -> str:
-    """Return a line that lists one method's missing runs by their `titles`, and says why."""
+    """Return a line that says which models `tmcli compare` planned but did not train, and why.
+
+    `variant` names the compared configuration, such as `svm`, and `titles` names each of its
+    missing models.
+    """
     names = [title.removeprefix(f"{variant}, ") for title in titles[:_MAX_MISSING_RUNS_NAMED]]
     if len(titles) > _MAX_MISSING_RUNS_NAMED:
         names.append("...")
@@ -179,9 +193,9 @@ def _missing_runs_caveat(variant: str, reason: str, titles: list[str]) -> str:
 
 
 def _is_refit_of(result: MethodResult, refit: StoredRun) -> bool:
-    """Return whether `refit` is the run of `result` retrained on all splits by --refit.
+    """Return whether `refit` is the first model in `result`, retrained on all splits by --refit.
 
-    The two must have the same method, data and other options.
+    The two models must have the same method, metric, data and settings, apart from --refit.
     """
     identity = {key: value for key, value in refit.run.identity().items() if key != "--refit"}
     return result.first.run.identity() == identity

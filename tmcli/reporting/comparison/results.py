@@ -65,7 +65,7 @@ class StoredRun:
 
     @property
     def fold(self) -> tuple[int, ...]:
-        """Return the run's (fold number, number of folds), or () without cross-validation."""
+        """Return the model's cross-validation fold, such as (2, 5) for 2 of 5, or () if none."""
         fold = self.run.requested.get("fold") or ""
         return tuple(int(part) for part in fold.split("/") if part)
 
@@ -75,14 +75,18 @@ class _SplitStatistics:
     """This class holds the statistics computed from one method's predictions on dev or test."""
 
     counts: dict[int, np.ndarray]
-    """This maps each seed to the metric's sufficient statistics, with one row for each example."""
-    units: list[str | None]
-    """Each example has a name here, shared with those that the bootstrap resamples with it.
+    """This maps each seed to an array with a row of counts for each example.
 
-    Duplicates share a name, for instance. An example that is resampled on its own has None.
+    The metric is computed from the sum of the rows. For accuracy, a row is (1, 1) if the prediction
+    is right and (0, 1) if it is wrong.
+    """
+    units: list[str | None]
+    """This has a group name for each example. The bootstrap resamples each group as a whole.
+
+    Duplicate texts form a group, for instance. An example that is in no group has None.
     """
     metrics: list[Metrics]
-    """This has each seed's metrics. It is empty except on the test split of a task with labels."""
+    """This has each seed's test metrics. It is empty on dev, and for tasks such as regression."""
 
 
 @dataclass(eq=False)
@@ -95,12 +99,12 @@ class MethodResult:
 
     @property
     def stored_runs(self) -> list[StoredRun]:
-        """Return the runs of all seeds and folds."""
+        """Return this method's trained models, one for each seed and cross-validation fold."""
         return [stored for folds in self.seeds.values() for stored in folds]
 
     @property
     def first(self) -> StoredRun:
-        """Return the run of the first seed and the first fold."""
+        """Return the trained model of the first seed and, if cross-validated, the first fold."""
         return self.stored_runs[0]
 
     @cached_property
@@ -124,15 +128,16 @@ class MethodResult:
 
     @property
     def texts_per_second(self) -> float:
-        """Return the speed at which the method's runs predicted their test splits."""
+        """Return the number of test examples predicted per second, over all seeds and folds."""
         runs = [stored.run for stored in self.stored_runs]
         seconds = sum(run.timing["test_seconds"] for run in runs)
         return sum(run.splits["test"].size for run in runs) / max(seconds, 1e-9)
 
     def fingerprint(self, split: str) -> tuple[str, ...] | None:
-        """Return a hash of the examples in `split`, one for each cross-validation fold.
+        """Return a tuple with a hash of the examples in `split` for each cross-validation fold.
 
-        Return None if any run was not scored on the split, or if the split differs between seeds.
+        Without cross-validation, the tuple has one hash. Return None if any of the method's models
+        was not scored on the split, or if the split differs between seeds.
         """
         if not all(stored.run.metrics.get(split) for stored in self.stored_runs):
             return None
@@ -144,13 +149,19 @@ class MethodResult:
 
     @cached_property
     def records(self) -> list[Record]:
-        """Return the test predictions of the first seed, over all its folds."""
+        """Return the prediction for each test example by the model trained with the first seed.
+
+        With cross-validation, the predictions of all that seed's folds are concatenated.
+        """
         folds = next(iter(self.seeds.values()))
         return [record for stored in folds for record in stored.predictions("test")]
 
     @property
     def test_metrics(self) -> list[Metrics]:
-        """Return each seed's test metrics, or an empty list if the task has no labels."""
+        """Return each seed's test metrics, or an empty list if the task has no classes or tags.
+
+        Regression and text generation are such tasks.
+        """
         return self._statistics["test"].metrics
 
     @property

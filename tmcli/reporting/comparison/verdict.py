@@ -101,7 +101,11 @@ def _best_method(leaderboard: Leaderboard, leader: MethodResult, others: list[Me
 
 
 def _majority_baseline_warning(leaderboard: Leaderboard, leader: MethodResult) -> str | None:
-    """Return a warning if the leader does not clearly beat the majority baseline on dev."""
+    """Return a warning if the best method, `leader`, may be no better than a constant answer.
+
+    That is so unless the whole 95% interval of its dev difference from the majority baseline
+    favours `leader`. The result is None if that baseline was not compared with another method.
+    """
     finalists = leaderboard.finalists
     baseline = next((result for result in finalists if is_trivial(result.first.run)), None)
     if baseline is None or len(finalists) == 1:
@@ -117,7 +121,10 @@ def _majority_baseline_warning(leaderboard: Leaderboard, leader: MethodResult) -
 
 
 def _rare_labels_warning(leader: MethodResult, others: list[MethodResult]) -> str | None:
-    """Return a warning if the leader never predicts some of the labels that occur in test."""
+    """Return a warning if the best method, `leader`, never predicts some gold test labels.
+
+    The warning gives its macro F1, and the best macro F1 among `others` if that is higher.
+    """
     if leader.macro_f1 is None:
         return None
     missed = leader.test_metrics[0]["never_predicted"]
@@ -210,7 +217,9 @@ def _constant_leader(
 ) -> str:
     """Return a sentence saying that the method `name` is best on dev at every training-set size.
 
-    A second sentence lists any sizes at which its lead over the runner-up could be chance.
+    A second sentence lists any sizes at which the lead could be chance. `budgets` has a list of
+    results, best first, for each size from the smallest up. `has_ties` says whether first place is
+    shared at any size.
     """
     verb = "leads or ties" if has_ties else "leads"
     sentence = (
@@ -238,9 +247,10 @@ def _lead_change(
     before: list[MethodResult],
     after: list[MethodResult],
 ) -> str:
-    """Return a sentence on how another method overtakes `former` on dev as training data grows.
+    """Return a sentence on how the best method on dev changes between two training-set sizes.
 
-    `before` and `after` are the results at two consecutive training-set sizes, best first.
+    `before` and `after` are the results at the smaller and the larger size, best first. `former` is
+    the result that led at the smaller size.
     """
     new = after[0]
     new_before = next((result for result in before if result.name == new.name), None)
@@ -264,7 +274,10 @@ def _tie_on_dev(first: MethodResult, second: MethodResult) -> bool:
 
 
 def _name_with_budget(result: MethodResult, leader: MethodResult) -> str:
-    """Return a method's name, with its number of training examples if the leader's differs."""
+    """Return a method's name, such as `svm`, for a sentence that compares it with `leader`.
+
+    If the two have different training-set sizes, the form is `svm with 100 training examples`.
+    """
     if result.size == leader.size:
         return result.name
     return f"{result.name} with {result.labels_used:,} training examples"

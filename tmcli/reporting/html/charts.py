@@ -88,9 +88,10 @@ def charts_of(leaderboard: Leaderboard) -> list[Chart]:
 
 
 def heat_map(shares: np.ndarray) -> str:
-    """Draw a confusion matrix that is too large for a table, and return the image as a data URL.
+    """Draw a confusion matrix as a heat map, and return the image as a `data:` URL.
 
-    `shares` is (gold, predicted), with each row normalised. The classes are numbered from 1.
+    `shares[i, j]` is the fraction of gold class i that was predicted as class j. The axes number
+    the classes from 1.
     """
     with matplotlib.rc_context(CHART_THEME | {"axes.grid": False}):  # type: ignore[arg-type]
         axes = _axes("Predicted class, by its number", "Gold class, by its number", 4.2)
@@ -163,7 +164,7 @@ def _by_labels(leaderboard: Leaderboard) -> Iterator[Chart]:
 
 
 def _by_cost(leaderboard: Leaderboard) -> Iterator[Chart]:
-    """Yield a chart of each method's test score against its training time."""
+    """Yield one chart that plots test score against training time, with a point for each method."""
     axes = _axes("Training time, seconds", _score_title(leaderboard))
     styles = styles_of(leaderboard)
     scale = leaderboard.metric.scale
@@ -238,7 +239,7 @@ def _calibration(leaderboard: Leaderboard) -> Iterator[Chart]:
 
 
 def _predicted_values(leaderboard: Leaderboard) -> Iterator[Chart]:
-    """Plot each regression model's test predictions against the true values."""
+    """Yield a scatter plot of predicted against true test values for each regression method."""
     styles = styles_of(leaderboard)
     for result in leaderboard.finalists:
         if result.task.spec.target != "number" or is_trivial(result.first.run):
@@ -279,12 +280,18 @@ def _axes(x_label: str, y_label: str, height: float = 3.3) -> Any:
 
 
 def _line(axes: Any, points: Any, style: Style, every: int = 1) -> None:
-    """Plot `points`, given as (xs, ys), in a method's style, with a marker on every n-th point."""
+    """Draw a line through `points`, a pair of x values and y values, in the colour of `style`.
+
+    `every` is the spacing of the markers: 5 marks every fifth point.
+    """
     axes.plot(*points, color=style.colour, marker=style.marker, markevery=every)
 
 
 def _source(axes: Any) -> str:
-    """Return the figure as an SVG image in a `data:` URL, without metadata such as the date."""
+    """Return the matplotlib figure that holds `axes` as an SVG image in a `data:` URL.
+
+    Metadata such as the date is left out.
+    """
     file = io.BytesIO()
     axes.figure.savefig(
         file, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type"))

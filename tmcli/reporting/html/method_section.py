@@ -52,7 +52,11 @@ class MethodSection:
 
 
 def method_section(result: MethodResult, leader: MethodResult | None) -> MethodSection:
-    """Analyse the test predictions of a method's first seed, and compare them with the leader's."""
+    """Return the error analysis of a method's test predictions, for the HTML report.
+
+    Only the first seed is analysed. If `leader`, the best method on dev, is another method, the
+    analysis includes the examples on which the two disagree.
+    """
     records = result.records
     task = result.task
     gold = [record["gold"] for record in records]
@@ -91,9 +95,10 @@ def method_section(result: MethodResult, leader: MethodResult | None) -> MethodS
 
 
 def _weakest_classes_table(metrics: dict, numbered: bool) -> TextTable:
-    """Return the scores of each class, with the lowest F1 first.
+    """Return a table of the scores of each class, with the lowest F1 first.
 
-    With `numbered`, each class is prefixed with its number on the axes of the heat map.
+    With `numbered`, a class is shown as, say, `3. sport`, where 3 is its row and column in the heat
+    map of the confusion matrix.
     """
     table = class_table(metrics)
     rows = table.rows
@@ -111,7 +116,11 @@ def _weakest_classes_table(metrics: dict, numbered: bool) -> TextTable:
 
 
 def _confusion(labels: list[str], matrix: np.ndarray) -> Confusion:
-    """Prepare a (gold, predicted) matrix of counts for display, in a form that suits its size."""
+    """Prepare a confusion matrix for display: as a grid if small, or else as its commonest errors.
+
+    `matrix[i, j]` counts the examples of gold class `labels[i]` that were predicted as `labels[j]`.
+    A matrix of medium size also gets a heat map.
+    """
     shares = matrix / matrix.sum(axis=1, keepdims=True).clip(min=1)
     if len(labels) <= _MAX_CLASSES_IN_GRID:
         return Confusion(labels, matrix.tolist(), shares.tolist(), None, None)

@@ -60,7 +60,10 @@ def render(report: Report) -> str:
 
 
 def _other_warnings(report: Report) -> list[str]:
-    """Return the warnings that `tmcli compare` logged, without those shown as notes on the data."""
+    """Return the distinct warnings that `tmcli compare` logged, except those about the data.
+
+    The page shows problems in the data, such as duplicates, in a section of their own.
+    """
     findings = {finding.summary for stored in report.stored_runs for finding in stored.run.findings}
     warnings = [warning for comparison in report.comparisons for warning in comparison.warnings]
     return [warning for warning in dict.fromkeys(warnings) if warning not in findings]
@@ -120,7 +123,8 @@ def _settings_table(leaderboard: Leaderboard) -> TextTable:
 def _comparison_command(call: Call) -> str:
     """Return the command line that repeats one call of `tmcli compare`.
 
-    If the call had `[variants]` tables, the text of a TOML file that holds them is appended.
+    If a config file defined named configurations to compare (`[variants]`), the TOML text that
+    defines them is appended.
     """
     if call.variants:
         return _with_config_file(call.command, {"variants": call.variants})
@@ -128,12 +132,18 @@ def _comparison_command(call: Call) -> str:
 
 
 def _with_config_file(command: str, tables: dict[str, Any]) -> str:
-    """Add --config to a command line, followed by the text of a TOML file that holds `tables`."""
+    """Return `command` with `--config settings.toml` added, and that file's text below it.
+
+    `tables` holds the settings to put in the file. Nothing is written to disk.
+    """
     return f"{command} --config settings.toml\n\n# settings.toml\n{as_toml(tables).strip()}"
 
 
 def _run_command(stored: StoredRun) -> str:
-    """Return the `tmcli` command line that reproduces a run which `tmcli compare` did not make."""
+    """Return the `tmcli` command line that reproduces a model, rebuilt from its `run.json`.
+
+    This is for models that were not trained by `tmcli compare`.
+    """
     run = stored.run
     settings = run.settings
     options = run.requested | {key: settings[key] for key in ("dev", "test") if settings.get(key)}

@@ -31,7 +31,8 @@ def draw_words(
 ) -> None:
     """Plot words on the first two principal components of their vectors, and save the image.
 
-    `vectors` is (words, dimensions). Words with the same number in `groups` get the same colour.
+    `vectors` is an array of shape (words, dimensions). `groups` has a number for each word, and
+    words with the same number get the same colour. `file_format` is, for example, `svg` or `png`.
     """
     left, singular_values, _ = np.linalg.svd(vectors - vectors.mean(axis=0), full_matrices=False)
     # The padding supplies a second component if the vectors have only one.

@@ -162,7 +162,10 @@ def class_table(metrics: Metrics) -> TextTable:
 
 
 def commonest_confusions(labels: list[str], matrix: np.ndarray) -> TextTable:
-    """Return a table of the largest off-diagonal counts in a (gold, predicted) confusion matrix."""
+    """Return a table of the most frequent pairs of a gold label and a wrongly predicted label.
+
+    `matrix[i, j]` counts the examples of gold class `labels[i]` that were predicted as `labels[j]`.
+    """
     errors = np.where(np.eye(len(labels), dtype=bool), 0, matrix)
     largest = np.argsort(-errors, axis=None, kind="stable")[:_MAX_CONFUSIONS]
     rows = [
@@ -174,7 +177,7 @@ def commonest_confusions(labels: list[str], matrix: np.ndarray) -> TextTable:
 
 
 def _headline_metric(metrics: Metrics) -> str:
-    """Return the name of the metric that the confidence interval in `metrics` belongs to."""
+    """Return the name of the main metric in `metrics`, to which any confidence interval refers."""
     candidates = (name for name in metric_names(metrics) if METRICS[name].is_headline)
     return metrics.get("interval_of") or next(candidates)
 

@@ -12,7 +12,7 @@ from tmcli.scoring.metrics import METRICS
 
 
 def run_summary(run: Run) -> TextTable | None:
-    """Return a table of the scores in one `run.json` record, or None if it has none.
+    """Return a table of a trained model's scores on each split, or None if it has no scores.
 
     For `tmcli export`, the table compares the ONNX model with the model that it was exported from.
     """
@@ -120,7 +120,10 @@ def _run_table(runs: dict[str, Run]) -> TextTable:
 
 
 def method_name(run: Run) -> str:
-    """Return a run's method, followed by the short name of its starting model if it has one."""
+    """Return a name such as `svm`, or the method and then the pretrained model that it used.
+
+    Only the last part of the model's name is kept, so `google/mt5-small` becomes `mt5-small`.
+    """
     model = run.started_from.rstrip("/").rsplit("/", 1)[-1] if run.started_from else ""
     return f"{run.method} {model}".strip()
 

@@ -35,9 +35,10 @@ class FeatureCache:
     """This is the cache's SQLite file. If it is None, nothing is cached."""
 
     def features(self, inputs: Sequence[Any]) -> tuple[np.ndarray, list[int]]:
-        """Return the inputs' features, (rows, width), and each input's number of rows.
+        """Return the inputs' feature vectors as the rows of one array, and each input's row count.
 
-        The features are float16, in which the words of CoNLL-2003 take 1.3 GB.
+        Only inputs that are not cached yet are encoded. The array is float16 to save memory: the
+        words of CoNLL-2003 still take 1.3 GB.
         """
         if self.path is None or not inputs:
             return self._encode(inputs)

@@ -37,7 +37,12 @@ class EncoderFeatures:
         layers: str | None,
         pooling: Pooling | None,
     ) -> "EncoderFeatures":
-        """Build the features that `--layers` and `--pooling` ask for, with the task's defaults."""
+        """Return the `EncoderFeatures` that the values of --layers and --pooling ask for.
+
+        By default, a text uses the last layer with mean pooling, and a word to tag uses the last
+        four layers. `adapter` holds the code for the task's kind of input, and says which case
+        applies.
+        """
         depth = encoder.runner.model.config.num_hidden_layers
         default_layers = range(max(0, depth + 1 - adapter.feature_layers), depth + 1)
         numbers = [int(part) for part in layers.split(",")] if layers else default_layers
@@ -58,10 +63,11 @@ class EncoderFeatures:
     def read(
         self, encoder: TextEncoder, inputs: Sequence[Any], dtype: type = np.float32
     ) -> tuple[np.ndarray, list[int]]:
-        """Encode the inputs, and return their features, (rows, width), and each input's row count.
+        """Return the inputs' feature vectors as the rows of one array, and each input's row count.
 
         Without pooling, a row is a word or a subword token. With pooling, a row is a text, or one
-        window of a long text unless the windows are averaged. Pooled embeddings have unit length.
+        window (chunk) of a long text unless the windows are averaged. Pooled embeddings have unit
+        length.
         """
         encoding = self.adapter.encoding(encoder, inputs)
         sequences = encoding.sequences
@@ -80,7 +86,10 @@ class EncoderFeatures:
         return runner.states(batch, self.layers)
 
     def pooled_states(self, runner: Runner, batch: Sequence[Encoded]) -> Tensor:
-        """Return one pooled vector for each sequence, as (sequences, width)."""
+        """Run the model on `batch`, and pool each sequence's token states into one vector.
+
+        The result is a tensor of shape (sequences, feature size).
+        """
         if self.pooling != "cls":
             batch = [_with_all_positions(sequence) for sequence in batch]
         sizes = [len(item.positions) for item in batch]

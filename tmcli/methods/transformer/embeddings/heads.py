@@ -29,9 +29,10 @@ class Head(nn.Module):
     def __init__(
         self, kind: str, width: int, labels: int, pooling: Pooling | None, dropout: float = 0.0
     ) -> None:
-        """Create a head for features of size `width`.
+        """Create a head that maps feature vectors of size `width` to `labels` logits.
 
-        `pooling` sets how a BiLSTM's states are pooled into one vector for a text.
+        `kind` is `linear`, `mlp` or `bilstm`. `pooling` sets how a BiLSTM's states are pooled into
+        one vector for a text.
         """
         super().__init__()
         self.register_buffer("centre", torch.zeros(width))
@@ -47,7 +48,10 @@ class Head(nn.Module):
         nn.init.zeros_(self.output.bias)
 
     def standardise(self, features: np.ndarray) -> None:
-        """Estimate the head's centring and scaling from training features, (rows, width)."""
+        """Estimate and store the mean and scale by which the head standardises its input.
+
+        `features` holds the training set's feature vectors, one in each row.
+        """
         sample = torch.from_numpy(features[:: max(1, len(features) // _SAMPLE_ROWS)]).float()
         self.centre.copy_(sample.mean(dim=0))
         # One scale for all features keeps the encoder's geometry, which few examples cannot teach.
@@ -57,9 +61,10 @@ class Head(nn.Module):
         self.scale.fill_(1 / std)
 
     def forward(self, features: Tensor, sizes: Sequence[int]) -> Tensor:
-        """Return logits as (windows or words, labels), from features of shape (rows, width).
+        """Return logits with a row for each word to tag, or for each window (chunk) of a text.
 
-        The rows are concatenated sequences, whose lengths are `sizes`.
+        `features` is a tensor of shape (vectors, feature size). It holds concatenated sequences of
+        vectors, whose lengths are `sizes`.
         """
         rows = self.row_by_row(features)
         if self.lstm:
@@ -68,6 +73,9 @@ class Head(nn.Module):
         return self.output(rows)
 
     def row_by_row(self, features: Tensor) -> Tensor:
-        """Apply the layers that treat each row alone: standardisation and any hidden layer."""
+        """Standardise each feature vector, and apply dropout and any hidden layer to it.
+
+        These steps treat each vector independently, unlike the BiLSTM and pooling that may follow.
+        """
         rows = self.dropout((features.float() - self.centre) * self.scale)
         return self.dropout(nn.functional.gelu(self.hidden(rows))) if self.hidden else rows

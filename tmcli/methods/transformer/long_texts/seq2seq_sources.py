@@ -43,10 +43,11 @@ _SUMMARISERS = ("pegasus", "pegasus_x", "bigbird_pegasus", "led")
 
 
 def split_over_for_model(config: Any, prefix: str) -> int | None:
-    """Return the default --split-over: the source length above which each sentence is read alone.
+    """Return the default --split-over: the token count above which a source is split by sentence.
 
-    It is guessed from the model's config and task prefix: `SHORT_SOURCE` tokens for a translation
-    model, 0 (never split) for a summarisation model, and None for any other.
+    The model's purpose is guessed from `config` and from `prefix`, the text put before each source,
+    such as "summarize: ". The result is `SHORT_SOURCE` for translation, 0 (never split) for
+    summarisation, and None if the purpose is unknown.
     """
     if prefix.lower().startswith("translate") or config.model_type in _TRANSLATORS:
         return SHORT_SOURCE
@@ -58,12 +59,14 @@ def split_over_for_model(config: Any, prefix: str) -> int | None:
 
 
 def split_over_for_data(sources: Sequence[int], targets: Sequence[int], translates: bool) -> int:
-    """Return the default --split-over: the source length above which each sentence is read alone.
+    """Return the default --split-over: the token count above which a source is split by sentence.
 
-    `sources` and `targets` are the token counts of the training examples. If the model
-    `translates`, or targets grow with their sources and are at least half as long, the result is
-    1.5 times the 99th percentile of `sources`, and at least `SHORT_SOURCE`. Otherwise it is 0,
-    which never splits.
+    `sources` and `targets` are the token counts of the training examples. `translates` says whether
+    the model is known to be a translation model. The task counts as translation if so, or if the
+    targets grow with their sources and are at least half as long.
+
+    For translation, the result is 1.5 times the 99th percentile of `sources`, and at least
+    `SHORT_SOURCE`. For any other task it is 0, which turns splitting off.
     """
     if np.std(sources) < _MIN_RELATIVE_STD * np.mean(sources):
         # Sources that are all about as long cannot show that targets grow with them.
@@ -97,7 +100,10 @@ def sentence_spans(text: str, count: Callable[[str], int], limit: int) -> list[t
 
 
 def join_outputs(text: str, spans: list[tuple[int, int]], outputs: list[str]) -> str:
-    """Join the outputs generated for a text's sentences, keeping the text's line breaks."""
+    """Join `outputs`, one generated for each sentence of `text`, keeping the text's line breaks.
+
+    `spans` holds the start and end character offsets of each sentence in `text`.
+    """
     parts = outputs[:1]
     for (_, end), (start, _), output in zip(spans, spans[1:], outputs[1:], strict=False):
         parts += ["\n" * text.count("\n", end, start) or " ", output]
@@ -105,9 +111,10 @@ def join_outputs(text: str, spans: list[tuple[int, int]], outputs: list[str]) ->
 
 
 def in_windows(text: str, ids: list[int], prefix_ids: list[int], max_length: int) -> Encoded:
-    """Split a long source's token ids into windows, each with the prefix and special tokens.
+    """Split `ids`, the token ids of a long source, into windows of at most `max_length` tokens.
 
-    `prefix_ids` is the tokenizer's encoding of the task prefix alone, special tokens included.
+    Each window repeats the special tokens and the task prefix, such as "summarize: ". `prefix_ids`
+    encodes that prefix alone, with special tokens. `text` is the source, for error messages.
     """
     lead = _common_prefix_length(ids, prefix_ids)
     tail = _common_prefix_length(ids[::-1], prefix_ids[lead:][::-1])

@@ -37,7 +37,11 @@ def pool_logits(
 
 
 def mean_of_windows(rows: np.ndarray, counts: Sequence[int]) -> np.ndarray:
-    """Average (windows, width) into (texts, width), given each text's number of windows."""
+    """Average the vectors of each text's windows (chunks), and return one row for each text.
+
+    `rows` has a row for each window. For example, `counts=[2, 1]` means that the first two rows
+    belong to the first text, and the third row to the second text.
+    """
     if len(rows) == len(counts):
         return rows
     sums = np.add.reduceat(rows, _starts(counts), dtype=np.float32)
@@ -50,9 +54,10 @@ def unit_length(rows: np.ndarray) -> np.ndarray:
 
 
 def window_weights(logits: np.ndarray, logit_scale: float = 1.0) -> np.ndarray:
-    """Return how much each window of one text contributes to the text's highest pooled logit.
+    """Return the weight of each window (chunk) of a long text in the text's top label's logit.
 
-    `logits` is (windows, labels). The result is (windows,), and sums to 1.
+    `logits` is an array of shape (windows, labels), and the weights sum to 1. `logit_scale` is the
+    factor by which calibration has already multiplied the logits.
     """
     best = pool_logits(logits, [len(logits)], "log-sum-exp", logit_scale).argmax()
     scores = logits[:, best].astype(np.float64) / (TEMPERATURE * logit_scale)

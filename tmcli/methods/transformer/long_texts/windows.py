@@ -8,9 +8,10 @@ import numpy as np
 from tmcli.settings.model_options import Long
 
 _MAX_WINDOW_PAIRS = 16
-"""Every window of one text is paired with every window of another only up to this many pairs.
+"""Two long texts are read in all combinations of their windows (chunks), up to this many.
 
-Without a limit, the time would grow with the square of the length.
+Above the limit, only windows at the same relative position are paired. Without it, the time would
+grow with the square of the texts' length.
 """
 
 
@@ -34,10 +35,11 @@ def covering_windows(tokens: np.ndarray, room: int) -> list[np.ndarray]:
 def covering_window_pairs(
     first: np.ndarray, second: np.ndarray, room: int, window: int
 ) -> list[tuple[np.ndarray, np.ndarray]]:
-    """Split two texts' tokens into pairs of windows, with at most `room` tokens in each pair.
+    """Split two texts' tokens into pairs of windows (chunks), of at most `room` tokens per pair.
 
     A text that fits in half of `room` is paired whole with each window of the longer text. Those
-    windows have `window` tokens, or the shorter text's length if that is more, as `room` allows.
+    windows have `max(window, length of the shorter text)` tokens, or fewer if the pair would exceed
+    `room`.
 
     If both texts are long, all combinations of their windows are returned. Above
     `_MAX_WINDOW_PAIRS` combinations, only windows at the same relative position are paired.

@@ -38,8 +38,8 @@ _LAYER_DIVISOR = 3
 class Distill(Finetune):
     """The `distill` method fine-tunes a student transformer to match a teacher's probabilities.
 
-    The targets of its training items are row indices into two tables: `gold`, which holds the gold
-    labels, and `probabilities`, which holds the teacher's probabilities.
+    Each training target is a row index rather than a label. The loss uses that index to look up the
+    true label in `self.gold`, and the teacher's probabilities in `self.probabilities`.
     """
 
     job: Job[DistillSettings]
@@ -140,8 +140,8 @@ def _is_transformer(teacher: LogitModel) -> bool:
 def _with_student(settings: DistillSettings, teacher: LogitModel) -> DistillSettings:
     """Return the settings with a default student model filled in, unless --model names one.
 
-    The default is the lowest layers of the teacher or, if the teacher is not a torch transformer,
-    of the task's default model.
+    The default student is the teacher, cut to its lowest third of layers or to --keep-layers. If
+    the teacher is not a torch transformer, the task's default model is cut in that way instead.
     """
     if settings.model:
         return settings

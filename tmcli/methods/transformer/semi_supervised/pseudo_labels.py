@@ -54,7 +54,10 @@ def pseudo_labels(features: np.ndarray, known: list[int], rounds: int) -> np.nda
 
 
 def _logits(rows: np.ndarray, classes: np.ndarray) -> np.ndarray:
-    """Fit logistic regression on the rows that are not `UNSURE`, and return all rows' logits."""
+    """Fit logistic regression on the feature vectors in `rows`, and return the logits of each.
+
+    `classes` holds each row's class index, or `UNSURE` to leave that row out of the fit.
+    """
     model = LogisticRegression(class_weight="balanced", max_iter=_SOLVER_STEPS)
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         model.fit(rows[classes != UNSURE], classes[classes != UNSURE])
@@ -63,10 +66,12 @@ def _logits(rows: np.ndarray, classes: np.ndarray) -> np.ndarray:
 
 
 def _neighbour_graph(rows: np.ndarray, labelled_count: int, classes: int) -> sparse.csr_array:
-    """Return a matrix, (unlabelled texts, all texts), that averages over each text's neighbours.
+    """Return a sparse matrix that averages values over each unlabelled text's neighbours.
 
-    B is a neighbour of A if B is among the texts nearest to A in feature space, or if B is
-    unlabelled and A is among the texts nearest to B.
+    `rows` holds a feature vector for each text, and the first `labelled_count` texts are labelled.
+    The result has shape (unlabelled texts, all texts). B is a neighbour of A if B is among the
+    texts nearest to A, or if B is unlabelled and A is among the texts nearest to B. `classes` is
+    the number of classes: with few texts per class, fewer neighbours are used.
     """
     nearest = min(_NEIGHBOURS, 1 + len(rows) // (4 * classes))
     index = NearestNeighbors(n_neighbors=nearest, algorithm="brute").fit(rows)
@@ -85,9 +90,10 @@ def _match_class_shares(logits: np.ndarray, shares: np.ndarray) -> np.ndarray:
 
 
 def _most_confident(probabilities: np.ndarray, shares: np.ndarray) -> np.ndarray:
-    """Return each row's most probable class, or `UNSURE` if the row is not confident enough.
+    """Return each row's most probable class, or `UNSURE` if too many rows rank above it.
 
-    Class c goes only to its most confident rows, up to the fraction `shares[c]` of all the rows.
+    `shares[c]` is the largest fraction of all the rows that may get class c. With 100 rows and a
+    share of 0.2, of the rows that favour c, only the 20 that give c the highest probability get it.
     """
     guesses = np.full(len(probabilities), UNSURE)
     best = probabilities.argmax(axis=1)

@@ -129,9 +129,10 @@ class SelfTraining:
         return replace(fitted, facts=fitted.facts | {"self_training": facts}, seconds=total_seconds)
 
     def _text_vectors(self, model: TorchTransformer, texts: list[Any]) -> np.ndarray:
-        """Return one feature vector for each text, as (texts, width).
+        """Return one feature vector for each text, as an array of shape (texts, width).
 
-        A long text's vector is the mean of its windows, weighted by their part in the prediction.
+        A long text is read in several windows. Its vector is the mean of their vectors, weighted by
+        how much each window contributes to the logit of the predicted class.
         """
         rows, counts = self._feature_cache(self.supervised.encoder).features(texts)
         long = [index for index, count in enumerate(counts) if count > 1]
@@ -145,7 +146,10 @@ class SelfTraining:
         return vectors
 
     def _with_pseudo_labels(self, guesses: list[int]) -> Job[FinetuneSettings]:
-        """Return the job for the second training, with the pseudo-labelled texts added to it."""
+        """Return the training data and settings, with the pseudo-labelled texts added to the data.
+
+        `guesses` holds a class index for each unlabelled text, or `UNSURE` to leave the text out.
+        """
         job = self.job
         settings = job.settings
         pairs = zip(job.unlabeled, guesses, strict=True)
@@ -161,7 +165,7 @@ class SelfTraining:
 
     @staticmethod
     def _with_time_share(job: Job[FinetuneSettings], share: float) -> Job[FinetuneSettings]:
-        """Return the job with its --max-time, if it has one, reduced to `share` of that time."""
+        """Return `job` with its training time limit (--max-time), if any, multiplied by `share`."""
         if not job.settings.max_time:
             return job
         limit = f"{share * seconds(job.settings.max_time, 'max_time'):.3f}s"

@@ -23,7 +23,10 @@ if TYPE_CHECKING:
 SummedLoss = Callable[[list[Encoded], "Tensor"], "Tensor"]
 """A `SummedLoss` takes token sequences and their targets, and returns the sum of their losses."""
 Forward = Callable[["Runner", Sequence[Encoded]], "Tensor"]
-"""A `Forward` runs a model on token sequences, and returns a row for each token in `positions`."""
+"""A `Forward` is a function that runs a model on token sequences, and returns a tensor.
+
+The tensor has a row for each token that a sequence selects in its `positions` field.
+"""
 
 
 @dataclass(frozen=True)
@@ -36,12 +39,20 @@ class Encoding:
 
     sequences: list[Encoded]
     counts: list[int]
-    """This is the number of output rows for each input: one for each window or tagged word."""
+    """These are the numbers of rows that the model outputs for each input.
+
+    A tagger outputs a row for each word. A classifier outputs one for each window, which is a part
+    of the text that fits the model.
+    """
 
 
 @dataclass(frozen=True)
 class TrainingItem:
-    """A `TrainingItem` is a token sequence with its targets. The loss is a mean over targets."""
+    """A `TrainingItem` is one token sequence, with the targets that the model should predict.
+
+    It may have several targets, such as a tag for each word. The training loss is averaged over
+    targets rather than over items.
+    """
 
     sequence: Encoded
     targets: np.ndarray
@@ -70,11 +81,14 @@ class Adapter:
         """Set the task's entries in the `transformers` config of a model that is to be trained."""
 
     def default_options(self, encoder: "TextEncoder", job: Job) -> dict[str, Any]:
-        """Return defaults for the fields of `EncodingOptions` that depend on the training data."""
+        """Return the task's defaults for fields of `EncodingOptions`, keyed by field name.
+
+        A default may depend on the training data, as the maximum length of an answer does.
+        """
         return {}
 
     def training_items(self, encoder: "TextEncoder", job: Job) -> list[TrainingItem]:
-        """Encode the job's training examples as token sequences with their targets."""
+        """Encode the training examples in `job.train` as token sequences with their targets."""
         raise NotImplementedError
 
     def loss(self, encoder: "TextEncoder", job: Job) -> SummedLoss:
@@ -84,7 +98,10 @@ class Adapter:
     def predict(
         self, encoder: "TextEncoder", inputs: Sequence[Any], task: Task, decision_rule: DecisionRule
     ) -> list[Any]:
-        """Run the model on the inputs, and return a prediction for each."""
+        """Run the model on the inputs, and return a prediction for each.
+
+        `decision_rule` holds the labels and any thresholds that turn logits into predictions.
+        """
         raise NotImplementedError
 
     def predict_with_truncation(
@@ -135,7 +152,10 @@ class LogitAdapter(Adapter):
         return self.encode(inputs, encoder.fast_tokenizer, encoder.options)
 
     def input_logits(self, encoder: "TextEncoder", inputs: Sequence[Any]) -> list[np.ndarray]:
-        """Return each input's logits from the `transformers` head, as (1 or words, labels)."""
+        """Run the model with its own head on the inputs, and return an array of logits for each.
+
+        An array has shape (words, labels) for tagging, and shape (1, labels) for other tasks.
+        """
         encoding = self.encoding(encoder, inputs)
         rows = encoder.read(encoding.sequences, self.logits, "Predicting")
         return self.logits_per_input(rows, encoding.counts, encoder.options, encoder.logit_scale)
@@ -143,10 +163,11 @@ class LogitAdapter(Adapter):
     def head_features(
         self, pooled: np.ndarray, counts: list[int], options: EncodingOptions
     ) -> tuple[np.ndarray, list[int]]:
-        """Turn a frozen encoder's window embeddings, (windows, width), into features for a head.
+        """Turn a frozen encoder's embeddings into features for a linear head.
 
-        `counts` is each input's number of windows. Return the feature rows, and each input's number
-        of rows.
+        `pooled` is an array of shape (windows, hidden size), where a window is a part of an input
+        that fits the model. `counts` gives each input's number of windows. Return the feature rows,
+        and each input's number of rows.
         """
         if options.window_pooling == "mean":
             return unit_length(mean_of_windows(pooled, counts)), [1] * len(counts)
@@ -159,20 +180,28 @@ class LogitAdapter(Adapter):
         options: EncodingOptions,
         logit_scale: float = 1.0,
     ) -> list[np.ndarray]:
-        """Group the model's rows of logits by input, into arrays of shape (1 or words, labels).
+        """Split the model's rows of logits into an array for each input.
 
-        `counts` is each input's number of rows. The rows of a long text's windows are pooled.
+        `counts` gives each input's number of rows. An array has shape (words, labels) for tagging.
+        For other tasks it has shape (1, labels), because the rows for the parts of a long text are
+        pooled. `logit_scale` is the factor by which calibration has already multiplied the logits.
         """
         return per_input(logits, counts)
 
     def training_logits(
         self, forward: "Forward", encoder: "TextEncoder", sequences: Sequence[Encoded]
     ) -> "Tensor":
-        """Return the logits of training sequences with gradients, as (texts or words, labels)."""
+        """Run the model on training sequences with `forward`, and return logits with gradients.
+
+        The result has shape (words, labels) for tagging, and shape (texts, labels) for other tasks.
+        """
         return forward(encoder.runner, sequences)
 
     def logits(self, runner: "Runner", batch: Sequence[Encoded]) -> "Tensor":
-        """Run the model with its `transformers` head, and return logits as (positions, labels)."""
+        """Run the model with its own head, and return a tensor of logits with a column per label.
+
+        There is a row for each token that a sequence in `batch` selects in its `positions` field.
+        """
         raise NotImplementedError
 
     def head_learning_rate(self, job: Job) -> float:

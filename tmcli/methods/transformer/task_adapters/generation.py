@@ -83,7 +83,8 @@ class GenerationAdapter(Adapter):
     def training_items(self, encoder: "TextEncoder", job: Job) -> list[TrainingItem]:
         """Return a training item for each reference output of each training example.
 
-        The `positions` of an item's sequence are those of the decoder, one for each target token.
+        An item holds the source's token ids, with the reference's token ids as targets. Its
+        `sequence.positions` field numbers the target tokens from 0, and does not index the source.
         """
         texts, targets = _training_pairs(job)
         encoded, is_truncated = _encode_sources(encoder, texts, _prefix(encoder))
@@ -107,7 +108,9 @@ class GenerationAdapter(Adapter):
     ) -> None:
         """Raise an `InputError` if the tokenizer cannot represent one of the training targets.
 
-        Adding the missing characters does not always help, as with a vocabulary of whole words.
+        This can happen even after missing characters were added to the tokenizer, for example if
+        its vocabulary holds whole words. `lines` holds each target's line number, for the error
+        message.
         """
         tokenizer = encoder.tokenizer
         # Some tokenizers put spaces around an added token, which would break a word apart.
@@ -184,7 +187,10 @@ def _training_pairs(job: Job) -> tuple[list[str], list[str]]:
 
 
 def _group_by_input(values: list[Any], spans: list[list[tuple[int, int]]]) -> list[list[Any]]:
-    """Split the flat list `values` into lists with the same lengths as the lists in `spans`."""
+    """Split `values`, which has one entry for each character span, into a list for each text.
+
+    `spans` lists each text's spans. If two texts have 2 and 1, `[a, b, c]` gives `[[a, b], [c]]`.
+    """
     remaining = iter(values)
     return [list(islice(remaining, len(text_spans))) for text_spans in spans]
 
@@ -240,9 +246,10 @@ def _round_trip(encoder: "TextEncoder", target: str) -> str:
 def _source_spans(
     encoder: "TextEncoder", texts: Sequence[str], prefix: str
 ) -> list[list[tuple[int, int]]]:
-    """Return, for each source text, the character spans that the seq2seq model reads one by one.
+    """Return the (start, end) character spans that each source text is split into.
 
-    A source is one span, unless it has more tokens than --split-over and is split into sentences.
+    The seq2seq model generates an output for each span separately. A source is a single span,
+    unless it has more tokens than the --split-over limit, in which case it is split into sentences.
     """
     options = encoder.options
     limit = options.split_over
@@ -263,7 +270,10 @@ def _source_spans(
 
 
 def _require_short(encoder: "TextEncoder", texts: Sequence[str], prefix: str) -> None:
-    """Raise an `InputError` that asks for --split-over if a source exceeds the maximum length."""
+    """Raise an `InputError` if a source text, with `prefix`, is too long for the model.
+
+    The message asks the user for --split-over, which says whether to split sources into sentences.
+    """
     limit = encoder.options.max_length
     source_ids = _token_ids(encoder, [prefix + text for text in texts])
     for text, ids in zip(texts, source_ids, strict=True):
@@ -279,7 +289,10 @@ def _require_short(encoder: "TextEncoder", texts: Sequence[str], prefix: str) ->
 def _encode_sources(
     encoder: "TextEncoder", texts: Sequence[str], prefix: str
 ) -> tuple[list[Encoded], list[bool]]:
-    """Tokenize each source after the prefix. Return the sequences, and which were truncated."""
+    """Tokenize each source text with `prefix`, such as T5's `summarize: `, in front of it.
+
+    Return the token sequences, and a flag for each that is true if it was truncated.
+    """
     options = encoder.options
     encoded = []
     is_truncated = []
@@ -300,9 +313,10 @@ def _encode_sources(
 def _fit_targets(
     encoder: "TextEncoder", targets: list[list[int]], lines: list[Any]
 ) -> list[np.ndarray]:
-    """Return the targets' token ids as arrays, within the model's limit on output length.
+    """Return the training targets' token ids as arrays, within the model's output length limit.
 
-    A longer target is an error under `--long windows`, and is truncated otherwise.
+    A longer target is an error under `--long windows`, and is truncated otherwise. `lines` holds
+    each target's line number in the data file, for the error message.
     """
     limit = _max_target_tokens(encoder)
     too_long = [index for index, ids in enumerate(targets) if len(ids) > limit]
@@ -320,7 +334,10 @@ def _fit_targets(
 
 
 def _truncate_keeping_end(ids: list[int], limit: int, long: Long) -> np.ndarray:
-    """Truncate token ids to `limit`, always keeping the final end-of-sequence token."""
+    """Truncate token ids to `limit` tokens, always keeping the final end-of-sequence token.
+
+    The ids are cut from the middle if `long` is `head-tail`, and from the end otherwise.
+    """
     tokens = np.array(ids, np.int64)
     return np.concatenate([truncated(tokens[:-1], limit - 1, long), tokens[-1:]])
 

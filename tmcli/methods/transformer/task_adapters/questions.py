@@ -42,9 +42,15 @@ class _Window:
     The other `positions` are the window's passage tokens.
     """
     offsets: np.ndarray
-    """These are the character offsets in the passage of the window's tokens, as (tokens, 2)."""
+    """These are the start and end character offsets of the passage tokens in this window.
+
+    The array has shape (tokens, 2), and the offsets count from the start of the whole passage.
+    """
     passage_offsets: np.ndarray
-    """These are the character offsets of all the passage's tokens, as (tokens, 2)."""
+    """This array of shape (tokens, 2) holds each token's start and end character offsets.
+
+    It covers the whole passage, including the tokens outside this window.
+    """
     first: int
     """This is the index of the window's first passage token among all the passage's tokens."""
 
@@ -74,9 +80,10 @@ class QuestionAdapter(Adapter):
         }
 
     def training_items(self, encoder: "TextEncoder", job: Job) -> list[TrainingItem]:
-        """Return a training item for each window, whose targets are the answer's start and end.
+        """Return a training item for each window, which is a question with a part of its passage.
 
-        A window that does not hold all of the first gold answer is trained to give no answer.
+        The targets are the positions of the first and last tokens of the first gold answer. If a
+        window does not hold all of that answer, the target is "no answer".
         """
         questions = [example for example in job.train if isinstance(example, Question)]
         all_windows = _windows(encoder, [question.input for question in questions])
@@ -185,9 +192,10 @@ def _windows(encoder: "TextEncoder", inputs: Sequence[Pair]) -> Iterator[list[_W
 
 
 def _answer_positions(question: Question, window: _Window) -> np.ndarray:
-    """Return the start and end of the first gold answer, as indices into the window's positions.
+    """Return the positions of the first and last tokens of the question's first gold answer.
 
-    Both are 0, which stands for no answer, unless the whole answer lies in the window.
+    The passage tokens in `window` are numbered from 1. Both positions are 0, which stands for no
+    answer, unless the whole answer lies in the window.
     """
     if question.answers:
         text, start = question.answers[0]
@@ -207,7 +215,8 @@ def _best_answer(
 ) -> AnswerPrediction:
     """Return the answer span with the highest sum of start and end logits in any window.
 
-    With `allows_no_answer`, predict no answer if every window's no-answer score exceeds that sum.
+    A window is a part of the passage that fits the model, and a span has at most `max_tokens`
+    tokens. With `allows_no_answer`, predict no answer if every window scores that above the span.
     """
     spans = [
         (*_best_span(logits, max_tokens), window, logits)
@@ -228,9 +237,10 @@ def _best_answer(
 
 
 def _best_span(logits: np.ndarray, max_tokens: int) -> tuple[float, int, int]:
-    """Return the score, start and end of a window's best answer span of at most `max_tokens`.
+    """Return the score, start and end of the best answer span of at most `max_tokens` tokens.
 
-    `logits` is (1 + passage tokens, 2), and its first row, which stands for no answer, is skipped.
+    `logits` is an array of start and end logits, of shape (1 + passage tokens, 2). Row 0 stands for
+    no answer, and is skipped. The returned start and end are inclusive row indices.
     """
     starts, ends = logits[1:].T
     width = min(max_tokens, len(ends))
@@ -241,6 +251,9 @@ def _best_span(logits: np.ndarray, max_tokens: int) -> tuple[float, int, int]:
 
 
 def _span_probability(logits: np.ndarray, start: int, end: int) -> float:
-    """Return the product of a span's start and end probabilities, from (positions, 2) logits."""
+    """Return the probability that the answer starts at row `start` and ends at row `end`.
+
+    `logits` is an array of shape (positions, 2) that holds start logits and end logits.
+    """
     probabilities = np.exp(logits - np.logaddexp.reduce(logits.astype(np.float64), axis=0))
     return float(probabilities[start, 0] * probabilities[end, 1])

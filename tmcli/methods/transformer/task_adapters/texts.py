@@ -97,7 +97,11 @@ class TextAdapter(LogitAdapter):
     def training_items_for(
         self, encoder: "TextEncoder", inputs: Sequence[Any], targets: np.ndarray
     ) -> list[TrainingItem]:
-        """Return one training item for each text, with all the windows that the loss pools."""
+        """Return one training item for each text, with that text's entry in `targets`.
+
+        A long text is cut into windows that fit the model. They all go in one item, because their
+        logits are pooled before the loss is computed.
+        """
         encoding = self.encoding(encoder, inputs)
         windows = iter(encoding.sequences)
         texts = [join_windows(list(islice(windows, count))) for count in encoding.counts]
@@ -187,7 +191,12 @@ class PairAdapter(TextAdapter):
     def head_features(
         self, pooled: np.ndarray, counts: list[int], options: EncodingOptions
     ) -> tuple[np.ndarray, list[int]]:
-        """Turn the embeddings of windows into the features of each pair of texts."""
+        """Turn a frozen encoder's embeddings of text pairs into features for a linear head.
+
+        `pooled` has an embedding for each window (a part of the input that fits the model).
+        `counts` gives the number of windows of each pair, or of each text if the texts are encoded
+        separately. Return the feature rows, and each pair's number of rows.
+        """
         if options.pair_encoding != "separate":
             return super().head_features(pooled, counts, options)
         if not counts:
@@ -225,9 +234,10 @@ def _tokens_of_pairs(
 
 
 def _first_text_budget(first: int, second: int, room: int) -> int:
-    """Return how many tokens of a pair's first text to keep, given both lengths and the limit.
+    """Return how many tokens of a pair's first text to keep, so that the pair fits in `room`.
 
-    As in `tokenizers`, the longer text is truncated first, and then both are.
+    `first`, `second` and `room` are lengths in tokens. As in `tokenizers`, the longer text is
+    shortened until the pair fits or the lengths are equal, and after that both are shortened.
     """
     half = (room + 1) // 2 if first > second else room // 2
     return min(first, max(room - second, half))

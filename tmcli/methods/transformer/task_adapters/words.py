@@ -72,7 +72,8 @@ class WordAdapter(LogitAdapter):
 def _passages(inputs: Sequence[Words], context: Context) -> list[tuple[Words, np.ndarray]]:
     """Return the word sequences to encode, each with a mask of the words that are to be tagged.
 
-    With document context, consecutive inputs from one document share a sequence: the document.
+    If `context` is `sentence`, each input sentence is a sequence. If it is `document`, a sequence
+    is a whole document, and its mask selects the consecutive inputs that come from that document.
     """
     if context == "sentence":
         return [(words, np.ones(len(words), bool)) for words in inputs]
