@@ -56,7 +56,9 @@ def _command(
 ) -> ApiFunction[P]:
     """Add a command to `COMMANDS`, and return the Python API function that runs it.
 
-    Type checkers see the fields of `settings` as that function's keyword arguments.
+    `settings` is the command's settings class. It is typed as a callable so that type checkers see
+    its fields as the returned function's keyword arguments. The other parameters become the
+    `Command` fields of the same names.
     """
     kind = cast(type[Settings], settings)
     row = Command(name, kind, workflow, presenter, panel, summary, example, has_failed, afterwards)

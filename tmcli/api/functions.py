@@ -58,7 +58,8 @@ class Command:
 class ApiFunction(Protocol[P]):
     """This is the type of a Python API function that runs a command, such as `tmcli.finetune`.
 
-    The function takes up to three arguments by position, and the command's options as keywords.
+    The function takes the command's positional arguments, such as the data file, by position, and
+    its options as keywords. It returns the dictionary that `--json` would print.
     """
 
     @overload
@@ -120,7 +121,8 @@ def function_of(command: Command) -> Any:
 def _signature(kind: type[Settings]) -> Signature:
     """Return the signature of the Python API function whose settings class is `kind`.
 
-    The positional arguments come first, then `output` if it is required, and then the options.
+    The command's positional arguments come first. If the command requires --output, `output` comes
+    next and can also be passed by position. All other options are keyword-only.
     """
     declared = declared_fields(kind)
     leading = positional_fields(kind)

@@ -88,8 +88,9 @@ def _contents() -> str:
 def _command_section(command: Command, shared_groups: list[type[Settings]]) -> str:
     """Return the Markdown that documents one command, with its arguments and options.
 
-    `shared_groups` are the groups of options that have their own sections. Their options are linked
-    to instead of repeated, unless this command changes an option's help text.
+    `shared_groups` are the groups of options that have their own sections on the page, which this
+    section links to. A shared option is repeated here only if this command gives it a different
+    help text, as `compare` does for --overwrite.
     """
     groups = [group for group in command.settings.__bases__ if group in shared_groups]
     shared = dict(row for group in groups for row in _group_rows(group))

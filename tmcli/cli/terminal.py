@@ -56,8 +56,9 @@ def show_lines(lines: Iterable[str]) -> None:
 def show_tables(tables: list[TextTable], shaded: Shaded | None = None) -> None:
     """Print tables to standard output, each with its title and its notes.
 
-    `shaded` is an optional text to print under each title, as (substring, strength) pairs. Each
-    substring is coloured by its strength, which is its effect on a prediction, from -1 to 1.
+    `shaded` is an optional highlighted text to print under each title, split into (substring,
+    strength) pairs such as `[("great", 0.9), (" film", 0.1)]`. A strength sets the substring's
+    colour, and runs from -1 (against the explained label) to 1 (for it).
     """
     results = Console(width=None if sys.stdout.isatty() else _UNLIMITED_WIDTH, highlight=False)
     for table in tables:
@@ -172,9 +173,10 @@ class _Bars:
 
 @contextmanager
 def _progress_lines(title: str) -> Iterator[progress.Update]:
-    """Yield a function that prints the progress of `title`, at most once every 30 seconds.
+    """Yield a function that prints a line of progress, at most once every 30 seconds.
 
-    These lines replace the progress bar when standard error is not a terminal.
+    Each line starts with `title`. The function takes the fraction done (None if unknown) and a
+    status text. These lines replace the progress bar when standard error is not a terminal.
     """
     last_time = time.monotonic()
     last_share = 0.0

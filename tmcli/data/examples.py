@@ -60,23 +60,25 @@ class _Example:
 
     @property
     def stratum(self) -> str:
-        """Return the example's stratum for stratified sampling, such as its class."""
+        """Return the category, such as the class, whose share should be similar in every split."""
         return ""
 
     @property
     def kinds(self) -> tuple[str, ...]:
-        """Return the classes that the example counts towards when dev or test data is held out.
+        """Return the classes that the example belongs to, such as `("spam",)`.
 
-        They are counted so that no class vanishes from training. A multi-label example gives all
-        its labels. Any other example gives one value, the `stratum` by which splits are stratified.
+        They are counted when dev or test data is held out, so that every class keeps some training
+        examples. A multi-label text gives all its labels. A tagged sentence gives the type of its
+        first entity, and a question gives "answerable" or "unanswerable".
         """
         return (self.stratum,)
 
     @property
     def is_labelled(self) -> bool:
-        """Return whether the example has its gold output, that is, `targets` has no empty string.
+        """Return whether the example has its gold output, with no label, tag or answer left blank.
 
-        An example whose `targets` is `()`, such as an unanswerable question, counts as labelled.
+        An unanswerable question, or a multi-label text to which no label applies, counts as
+        labelled.
         """
         return all(self.targets)
 
@@ -145,9 +147,10 @@ class MultiLabelledText(_Example):
 
     @property
     def stratum(self) -> str:
-        """Return one of the example's labels, picked by a hash of its text, to stratify splits by.
+        """Return the one label that stands for this example when the data is split by class.
 
-        Stratifying by whole label sets would keep rare combinations out of the dev and test splits.
+        The label is picked from the example's labels by a hash of its text. If each combination of
+        labels were a class instead, rare combinations would never reach the dev and test splits.
         """
         labels = self.label_set or ("",)
         return labels[zlib.crc32(self.text.encode()) % len(labels)]
@@ -213,7 +216,10 @@ class TaggedSentence(_Example):
     When it is set, `tokens` has a word boundary at the start and end of each entity.
     """
     annotated: "TaggedSentence | None" = field(default=None, kw_only=True)
-    """If this sentence was re-tokenised for a model, this holds its earlier words and tags."""
+    """This is the sentence as it was annotated, before its words were re-tokenised for a model.
+
+    It is None if the sentence was not re-tokenised.
+    """
 
     @property
     def input(self) -> tuple[str, ...]:

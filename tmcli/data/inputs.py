@@ -71,8 +71,9 @@ def open_inputs(file: str, settings: ReadSettings) -> Source:
 def inputs_of(source: Source, settings: ReadSettings, with_context: bool) -> Inputs:
     """Return a stream of the model inputs in an opened file, ignoring any labels.
 
-    A missing column raises an error at once, and a malformed row when the stream reaches it. With
-    `with_context`, each sentence is linked to its document, which is held in memory whole.
+    A missing column raises an error at once. A malformed row raises an error only when it is read.
+    With `with_context`, each sentence also refers to its whole document, so that a model can read
+    the neighbouring sentences.
     """
     if isinstance(source, TextFile):
         return _text_file_inputs(source.path, settings)
@@ -147,10 +148,10 @@ def _split_at_tabs(lines: Iterable[str], name: str, first_line: int) -> Iterator
 
 
 def _in_groups(rows: Iterator[Row], column: str) -> Iterator[Row]:
-    """Return the (input, cells) rows with each input carrying the sentences of its document.
+    """Return the rows, with each row's sentence linked to the other sentences of its document.
 
-    A document is a sequence of consecutive rows with the same value in `column`. A model can then
-    read the neighbouring sentences as context.
+    Each row is a pair of a sentence and its cells by column name. Consecutive rows with the same
+    value in `column` form a document. The link lets a model read neighbouring sentences as context.
     """
     for_inputs, for_cells = tee(rows)
     keyed = ((text_of(cells.get(column), column).strip() or None, raw) for raw, cells in for_inputs)

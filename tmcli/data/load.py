@@ -149,8 +149,8 @@ def _read_later_split(
     """Read a dev or test file, and return its examples and the columns that they came from.
 
     `first` describes the columns of the split that was read first, usually train. The same columns
-    are read from this file if it has them. Otherwise, a table with a header must have a label
-    column that --label-column, the file format or a usual name such as `label` identifies.
+    are read from this file if it has them. Otherwise its columns are inferred afresh. If its header
+    shows no recognisable label column, such as `label`, an error is raised.
     """
     # A small file may not show its task: a few multi-label rows may have one label each.
     if first.task not in SELF_EVIDENT_TASKS:

@@ -16,8 +16,8 @@ _ACCELERATOR_GROUP_ROWS = 32768
 class BiLstm(nn.Module):
     """A `BiLstm` is a one-layer bidirectional LSTM over concatenated sequences.
 
-    Each direction reads its own padded copy of the batch, with the padding last. The result is
-    exact, and on a CPU it uses a fused kernel that torch's `PackedSequence` cannot use.
+    Each direction reads its own copy of the batch with the padding last, so padding never affects
+    the output. Unlike torch's `PackedSequence`, this allows the fast fused LSTM kernel on a CPU.
     """
 
     def __init__(self, inputs: int, hidden: int) -> None:

@@ -63,13 +63,13 @@ class Plan:
     length: Length
     seed: int
     score: Callable[[], tuple[float, Any]] | None = None
-    """This function returns the network's validation score (higher is better) and an extra value.
+    """This function validates the network, and returns a score (higher is better) and any details.
 
-    The extra value can be anything. The one that came with the best score is kept as
-    `State.best_extra`.
+    The details can be any value, such as the validation predictions. Those that came with the best
+    score are kept as `State.best_extra`.
     """
     watch: Callable[[float], None] | None = None
-    """This callback receives each validation score during training, but not after the last step."""
+    """This callback receives each intermediate validation score, so a search can prune a trial."""
     pass_tokens: int | None = None
     """A batch with more tokens than this is split into micro-batches for gradient accumulation."""
     checkpoint: Path | None = None
@@ -102,20 +102,21 @@ class State:
     best_score: float | None = None
     best_extra: Any = None
     best_weights: dict[str, Tensor] | None = None
-    """These are the weights with the best validation score so far.
+    """This is a copy of the weights with the best validation score so far.
 
-    The value is None before the first score, and if the weights after the last step score best.
+    It is None before the first validation. It is also None if the final weights score best, because
+    the network itself already holds those.
     """
     history: list[dict[str, Any]] = field(default_factory=list)
     recent_losses: list[float] = field(default_factory=list)
     """These are the training losses of the steps since a mean loss was last added to `history`."""
 
     def chosen(self, per_epoch: int) -> dict[str, Any]:
-        """Return the settings that would retrain the model on other data for as many epochs.
+        """Return the number of epochs that gave the best validation score, as training settings.
 
-        The epochs are counted up to the best validation score, or else up to the last step. For
-        example, a best score at step 150 with `per_epoch=100` steps in an epoch gives `{"epochs":
-        1.5, "steps": None}`. The result is empty if no step was taken.
+        For example, a best score at step 150 with `per_epoch=100` steps in an epoch gives
+        `{"epochs": 1.5, "steps": None}`. Without validation, all the steps taken are counted. The
+        result is empty if no step was taken.
         """
         steps = self.best_step or self.steps
         return {"epochs": steps / per_epoch, "steps": None} if steps else {}

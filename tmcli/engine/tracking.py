@@ -12,9 +12,10 @@ History = list[dict[str, Any]]
 
 @contextmanager
 def tracked(folder: Path | None) -> Iterator[Callable[[History], None]]:
-    """Yield a function that writes the new entries of a training history to TensorBoard.
+    """Yield a function that logs a training history as TensorBoard files in `folder`.
 
-    The first call after resuming writes all the entries. With no folder, the function does nothing.
+    Each call takes the whole history so far, and writes the entries that earlier calls have not
+    written. If `folder` is None, the function does nothing.
     """
     if folder is None:
         yield lambda history: None

@@ -95,8 +95,9 @@ class AuxiliaryData:
     ) -> AuxiliaryTask:
         """Load one --also value, a data path or a TOML table, as a task for multi-task training.
 
-        `selection_keys` are the `input_duplicate_key` values of the main task's validation texts.
-        Examples with those keys are dropped from the auxiliary task's training data.
+        `selection_keys` identifies the main task's validation texts, each by its
+        `input_duplicate_key`. An auxiliary training example that duplicates one of those texts is
+        dropped.
         """
         also = _also_settings({"data": table} if isinstance(table, str) else table, settings)
         dataset = with_budget(self._cached(self._load, also), also.train_size, settings.seed)
@@ -156,8 +157,9 @@ def auxiliary_splits(job: Job) -> dict[str, SplitRecord]:
 def _also_settings(table: dict[str, Any], main: TransformerSettings) -> AlsoSettings:
     """Parse the TOML table of one auxiliary task (--also) into validated settings.
 
-    The file encoding and the split seed default to those of the `main` task. If both tasks read the
-    same file, so do the sheet, the text columns and the group column.
+    The file encoding and the split seed default to the main task's values in `main`. If both tasks
+    read the same file, the spreadsheet's sheet and the group column are inherited too, and the text
+    columns must be the same.
     """
     values = coerce_values(AlsoSettings, table)
     known = {setting.name for setting in fields(AlsoSettings)}

@@ -126,9 +126,10 @@ class Experiment:
         return method_class(job)
 
     def scored_inputs(self) -> list[Any]:
-        """Return the dev and test inputs that the model must predict once it is trained.
+        """Return the dev and test inputs that remain to be predicted after training.
 
-        Dev is left out if it serves as the validation data, since training already predicts on it.
+        If dev is the validation data, its predictions are made during training, so only the test
+        inputs are returned.
         """
         splits = [split for split in SCORED_SPLITS if split != self.dataset.selection_split]
         return self.job.task.inputs_of(

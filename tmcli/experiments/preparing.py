@@ -10,11 +10,11 @@ from tmcli.runs.input_files import run_in
 
 
 def prepared_job(job: Job, teacher: str | None = None) -> Job:
-    """Return a copy of `job` with its training and validation examples preprocessed.
+    """Return a copy of `job` (a model's data and settings) with its examples preprocessed.
 
-    The preprocessing, such as a tagger's word-splitting rule, is chosen from the training examples,
-    and `tmcli predict` later applies it too. In distillation, `teacher` is the teacher's folder,
-    and words are split at least as finely as the teacher splits them.
+    The preprocessing, such as a tagger's word-splitting rule, is chosen from the training examples
+    and also applied to the validation examples. In distillation, `teacher` is the teacher model's
+    folder. Words are then also split wherever the teacher's rule would split them.
     """
     task = job.task.adapted_to(job.train)
     teacher_run = run_in(Path(teacher).expanduser()) if teacher else None

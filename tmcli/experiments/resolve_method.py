@@ -20,8 +20,9 @@ def method_named(
     """Resolve a name such as `lora:MODEL` to a key of `METHODS` and a dictionary of settings.
 
     That example gives `finetune`, with `lora=True` and `model=MODEL` added to the settings in
-    `values`. An LSTM model or the `freeze` setting can select a different key. To detect an LSTM,
-    `shared_model` (the command's --model) is checked if neither `values` nor `name` gives a model.
+    `values`. The key changes from `finetune` to a specialised method if `values` sets `freeze`, or
+    if the model is an LSTM. `shared_model`, the command's --model, is taken as the model for this
+    check if neither `values` nor `name` gives one.
     """
     method, _, source = str(name).partition(":")
     if method in _FINETUNE_SWITCHES:
@@ -47,8 +48,9 @@ def select_method(
 ) -> tuple[str, dict[str, Any]]:
     """Return the key in `METHODS` that `name` and `settings` select, and the method's settings.
 
-    For example, `lora` gives `finetune` with `lora=True`. Settings at their defaults, and those
-    named in `ignored`, are left out. Raise `InputError` if the method does not take a setting.
+    For example, `lora` gives `finetune` with `lora=True`. The returned dictionary omits settings
+    that have their default value or are named in `ignored`. Raise `InputError` if any remaining
+    setting does not apply to the method.
     """
     given = {
         field.name: getattr(settings, field.name)

@@ -32,11 +32,12 @@ def run_to_resume(settings: RunOptions, method: str, oldest_recipe: int) -> Run 
 
 
 def resumed_request(request: Run, unfinished: Run, given: RunOptions) -> Run:
-    """Return a copy of `request` that --resume will accept as continuing `unfinished`.
+    """Return a copy of `request`, adjusted so that --resume can continue interrupted training.
 
-    Both are `run.json` contents: `request` for this command, and `unfinished` for the interrupted
-    one. The copy takes `recipe`, the revision number of the training code, from `unfinished`. Its
-    `requested` field lists only the options that the user set in `given`, and no restored defaults.
+    `request` is the `run.json` content for this command, and `unfinished` is the one saved by the
+    interrupted command. The copy gets the revision number of the training code (`recipe`) from
+    `unfinished`. Its list of user-set options (`requested`) is rebuilt from `given`, the settings
+    as the user gave them to this command.
     """
     return request.model_copy(update={"recipe": unfinished.recipe, "requested": requested(given)})
 
@@ -44,8 +45,9 @@ def resumed_request(request: Run, unfinished: Run, given: RunOptions) -> Run:
 def with_recorded_defaults(settings: S, unfinished: Run) -> S:
     """Return `settings` with each default replaced by the value that training began with.
 
-    `unfinished` is the `run.json` of the interrupted training. Options that the user set, that do
-    not affect the result, or that are read from the data are left as they are.
+    `unfinished` is the `run.json` of the interrupted training. Three kinds of option are left
+    unchanged: those that the user set, those that do not affect the trained model, and those that
+    are detected from the data, such as column names.
     """
     recorded: dict[str, Any] = {}
     for field in fields(settings):

@@ -45,9 +45,9 @@ def new_run(settings: Settings, **facts: Any) -> Run:
 
 
 def corpus_facts(corpus: Corpus, settings: CorpusOptions) -> dict[str, Any]:
-    """Return a corpus's name, hash and split sizes, as keyword arguments for `Run`.
+    """Return a corpus's name, hash and split sizes, as fields for `run.json` (a `Run`).
 
-    Warn if the documents that are held out for scoring hold over 15% of the words.
+    Warn if the dev documents contain over 15% of the corpus's words.
     """
     lengths = [len(text.split()) for text in corpus.documents(held_out=True)]
     held_out = len(lengths)
@@ -68,12 +68,14 @@ def corpus_facts(corpus: Corpus, settings: CorpusOptions) -> dict[str, Any]:
 
 
 def produce_run(settings: RunOptions, run: Run, work: Callable[[Draft | None], None]) -> Run:
-    """Lock the output folder, call `work` to train a model, and save and return its record.
+    """Lock the output folder, call `work` to train a model, and save the model and its `run.json`.
 
-    `work` fills in `run`, the `run.json` record, and writes the model's files into the `Draft` (a
-    staging folder) that it is given. In distributed training, all but the main process get None
-    instead. If --resume finds the run finished already, `work` is not called and the stored record
-    is returned.
+    `work` writes the model's files into a staging folder (a `Draft`) and its results into `run`,
+    the content of `run.json`, which is returned. In distributed training, only the main process
+    saves files, so the other processes call `work(None)`.
+
+    If --resume finds that training has already finished, return the saved `run.json` without
+    calling `work`.
     """
     if not is_main_process():
         if _broadcast_should_train(settings):
@@ -111,10 +113,10 @@ def _write_run(settings: RunOptions, run: Run, work: Callable[[Draft | None], No
 
 
 def _broadcast_should_train(settings: RunOptions, should_train: bool = False) -> bool:
-    """Return the main process's value of `should_train` in every process.
+    """Send the main process's `should_train` to all distributed processes, and return it.
 
-    Only the main process looks at the output folder. If it stopped without telling the other
-    processes, they would wait for it forever.
+    Only the main process checks the output folder, so only it knows whether training is needed. The
+    other processes wait in this call until they are told.
     """
     if process_count() == 1 or not isinstance(settings, DeviceOptions):
         return should_train

@@ -64,11 +64,13 @@ def prepare_experiment(
 def run_experiment(
     experiment: Experiment, earlier: Run | None = None, request: Run | None = None
 ) -> Run:
-    """Train a model, score it on dev and test, save it, and return its `run.json` record.
+    """Train a model, score it on dev and test, save it, and return the content of its `run.json`.
 
-    `earlier` is the record of the same experiment, finished without --refit. If it is given, its
-    scores are copied, and only the final model on all splits is trained. `request` is the record to
-    fill in, and defaults to `experiment.request()`.
+    `request` is the initial `run.json`, with settings but no results. By default it is built from
+    `experiment`.
+
+    To add --refit (retraining on all splits) to a finished experiment, pass that experiment's
+    `run.json` as `earlier`. Its scores are then copied, and only the retraining is done.
     """
     run = request or experiment.request()
 
@@ -106,10 +108,13 @@ def train_into(
 def _train(
     draft: Draft | None, run: Run, experiment: Experiment, refit_only: bool, stage: str
 ) -> Model:
-    """Train and score a model, and return it or, with --refit, one retrained on all splits.
+    """Train a model, score it, and return it.
 
-    Results are stored in `run`, the content of `run.json`. With `refit_only`, the first training
-    and the scoring are skipped. `train_into` explains the other arguments.
+    With --refit, a second model is then trained on all splits and returned instead. With
+    `refit_only`, only that second model is trained.
+
+    The results are stored in `run`, the content of `run.json`. Checkpoints go into the staging
+    folder `draft`, if there is one, with `stage` as a suffix of their file name.
     """
     method = None if refit_only else experiment.method()
     forgetting = _forgetting_tracker(experiment, method) if method else None
@@ -254,10 +259,11 @@ def _predict(model: Model, examples: Sequence[Example]) -> list[Any]:
 def _prediction_records(
     task: Task, examples: Sequence[Example], predictions: Sequence[Any]
 ) -> Iterator[Record]:
-    """Yield the JSON record that `predict` would write for each example, plus its gold answer.
+    """Yield the JSON object that `tmcli predict` would write for each example, with extra fields.
 
-    Each record also has the example's `line` in the data file, its `group`, and its `unit`: a name
-    shared by the duplicates and group members that the bootstrap must resample together.
+    These are the gold answer, the example's `line` in the data file, its `group` (such as an
+    author) and its `unit`. Duplicates and members of one group have the same `unit`, so that
+    bootstrap confidence intervals can resample them together.
     """
     units = unit_names(units_of(examples))
     for example, prediction, unit in zip(examples, predictions, units, strict=True):

@@ -8,10 +8,10 @@ from tmcli.tasks.base import RawInput, Record, Task
 def null_where_empty(
     task: Task, inputs: Sequence[RawInput], records: Sequence[Record]
 ) -> list[Record]:
-    """Return the predictions in `records`, with None as the answer to each empty input.
+    """Return `records`, the predictions for `inputs`, with None as the answer to an empty input.
 
-    Only the fields that repeat the input keep their values. A model answers even an empty text, for
-    example with the commonest class, and that could be mistaken for a real prediction.
+    For example, an empty text keeps its `text` field, but its `label` becomes None. The model's own
+    answer, such as the commonest class, could be mistaken for a real prediction.
     """
     input_keys = {*task.input_keys, "tokens"}
     return [

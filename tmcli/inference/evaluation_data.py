@@ -54,7 +54,10 @@ class EvaluationData:
     trained_on: int = 0
     """This counts the rows that are training rows of the model, or duplicates of such rows."""
     of_seen_groups: tuple[Example, ...] = ()
-    """These rows share a group, such as an author, with a training row, and are scored apart."""
+    """These rows share a group, such as an author, with a row that the model trained on.
+
+    They get a score of their own, separate from the main score.
+    """
     overlap_kept: bool = False
     """This is true if the rows to score include rows or groups that the model trained on."""
 
@@ -143,10 +146,11 @@ def _has_no_splits(settings: EvaluateSettings, sources: dict[str, Source]) -> bo
 def _read_dataset(
     settings: EvaluateSettings, sources: dict[str, Source], info: ModelInfo
 ) -> Dataset:
-    """Read the data set, using the column options that the model was trained with if possible.
+    """Read the data set to evaluate on, looking for the columns that the model was trained on.
 
-    If a column is missing, try again without the group column used in training, and then with only
-    the column options in `settings`.
+    For example, if training used `--text-column review`, the text is read from `review` here too.
+    If the data lacks such a column, retry without training's --group-column, and then without any
+    of training's column options.
     """
     group_columns = info.run.group_columns if info.run else []
     group_columns = group_columns or split_joined_names(info.training_options.get("group_column"))
@@ -165,8 +169,9 @@ def _find_split(
 ) -> Split:
     """Return the rows of the split called `split`, such as `test`.
 
-    The rows that had this role when the model was trained are preferred, then the data's own split
-    of that name, and then rows newly held out from the data's training split.
+    If `dataset` is the data that the model was trained with, return the rows that formed this split
+    then, which the hashes in `seen` identify. Otherwise use the data's own split of that name, or
+    create the split by holding out rows from the data's train split.
     """
     if split == _ALL_ROWS:
         return replace(dataset.splits["train"], origin="the whole file")
@@ -221,9 +226,9 @@ def _keeps_overlap(
 ) -> bool:
     """Return whether to score the split's rows even if they overlap the model's training data.
 
-    The answer is yes with --keep-overlap, and for the `train` split. It is also yes if the model
-    was trained with --keep-overlap, and the saved hashes in `seen` show that all these rows
-    belonged to `split` during training.
+    The answer is yes with --keep-overlap, and for the `train` split. It is also yes when repeating
+    an evaluation from training: the model was trained with --keep-overlap, and every row was in
+    `split` then too, according to the row hashes in `seen`.
     """
     if settings.keep_overlap or split == "train":
         return True
@@ -235,9 +240,9 @@ def _keeps_overlap(
 def _require_recorded_split(run: Run, dataset: Dataset, split: str) -> None:
     """Raise `InputError` unless `split` has exactly the rows that it had during training.
 
-    `run` is the model's `run.json`. This check is for a model whose folder lacks the hashes of its
-    training rows, so that only its held-out rows are known to be unseen. A model that --refit
-    retrained on all splits always fails the check.
+    `run` is the model's `run.json`, which holds one hash for each split. This check replaces the
+    row-by-row overlap check if the model's folder lacks the hashes of its training rows. It always
+    fails after --refit, because the model has then trained on every split.
     """
     settings = run.settings
     as_scored = with_eval_size(dataset, settings["eval_size"], settings["split_seed"], [split])

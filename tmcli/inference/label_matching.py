@@ -45,10 +45,11 @@ def match_labels(
 def with_one_kind_of_tag(
     info: ModelInfo, examples: list[Example]
 ) -> tuple[ModelInfo, list[Example]]:
-    """Return `info` and `examples`, adjusted so that the model and the data read tags alike.
+    """Return `info` and `examples`, adjusted so that both agree on whether tags mark entities.
 
-    If either has prefixed entity tags such as B-PER, a bare tag such as PER in the other is read as
-    marking an entity too. Nothing changes if the model is not a tagger.
+    If the model has tags such as B-PER and the examples have plain PER, the examples' tags get B-
+    and I- prefixes. In the opposite case, `info` is marked so that the model's plain tags are
+    scored as entities. Nothing changes if the model is not a tagger.
     """
     if not info.scorer.spec.is_per_word:
         return info, examples

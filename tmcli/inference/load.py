@@ -56,7 +56,7 @@ class ModelInfo:
     run: Run | None = None
     """This is the content of the model's `run.json`, or None if tmcli did not train the model."""
     is_for_entities: bool = False
-    """This is true if the model's bare tags, such as PER, are to be scored as entities."""
+    """If true, unprefixed tags such as PER are scored as entity spans, not word by word."""
 
     @classmethod
     def find(cls, name: str, trusted: bool) -> "ModelInfo":
@@ -108,10 +108,11 @@ class ModelInfo:
 
     @property
     def training_options(self) -> dict[str, Any]:
-        """Return the options that the user gave to train the model, to read new data alike.
+        """Return the options that the user gave in training, so that new data is read the same way.
 
-        The result is empty if tmcli did not train the model. The names of the training data's
-        columns are added if the columns were chosen by position, or if each label had its own.
+        Some detected column names are added as if the user had given them: those of a task with two
+        texts that was set by --task, and the label columns of multi-label data with one column per
+        label. The result is empty if tmcli did not train the model.
         """
         if self.run is None:
             return {}
@@ -145,9 +146,10 @@ class ModelInfo:
         return task.with_preprocessing(encoder.word_splitting, unicode_form)
 
     def _infer_unicode_form(self, task: Task) -> str:
-        """Return the Unicode normal form, such as NFC, of the dev or test texts saved with a model.
+        """Infer the Unicode normal form, such as NFC, of the texts that the model was trained on.
 
-        The training texts are not stored, but came from the same data.
+        The training texts are not saved with the model, so its saved dev or test texts are examined
+        instead. If there are none, return NFC.
         """
         for split in ("dev", "test"):
             # The model works without its stored predictions, so damaged ones are ignored here.
@@ -220,8 +222,9 @@ class ModelInfo:
     def _with_trained_defaults(self, settings: LoadSettings) -> LoadSettings:
         """Return `settings` with some unset options filled in from the saved model.
 
-        These are --max-length and the options of `OverrideOptions` and `AnswerOptions`. No other
-        option is inherited, so a model's files can never switch on --trust-remote-code.
+        These are --max-length and the options of `OverrideOptions` and `AnswerOptions`, such as
+        --decode and --beams. Other options, notably --trust-remote-code, are never taken from a
+        model's files.
         """
         trained = dict(self.description.encoder) | dict(self.description.decision_rule)
         names = {"max_length"} | setting_names(OverrideOptions) | setting_names(AnswerOptions)
@@ -230,9 +233,10 @@ class ModelInfo:
         )
 
     def _decision_rule(self, settings: LoadSettings) -> DecisionRule:
-        """Return the saved rule that turns logits into predictions, with the user's overrides.
+        """Return the saved rule that turns logits into predictions, such as per-label thresholds.
 
-        The overrides are --decode and any renaming of labels.
+        --decode, if given, replaces the saved way of decoding tags. If --label-map has renamed
+        labels, the rule uses the new names.
         """
         described = self.description.decision_rule.model_dump()
         described["decode"] = settings.decode or described["decode"]

@@ -33,7 +33,11 @@ def inputs_for(
 def file_inputs(
     file: str, settings: TextOptions, info: ModelInfo, context: str | None = None
 ) -> Inputs:
-    """Read a file of inputs to predict on, in the same way as the model's training data."""
+    """Read a file of inputs to predict on, in the same way as the model's training data.
+
+    `context` is the value of --context, and defaults to the model's saved value. If it is
+    `document`, each sentence is linked to the document that contains it.
+    """
     task = "classification" if info.task == PRETRAINING else info.scorer.unlabelled_layout
     with_context = (context or info.description.encoder.context) == "document"
     return inputs_like(file, settings, info.run, task, with_context)
@@ -48,8 +52,9 @@ def inputs_like(
 ) -> Inputs:
     """Read a file of inputs, looking for the columns that a model was trained on.
 
-    `run` is the model's `run.json`, if it has one. If `task` is None, each row gives one text, and
-    the file's format is detected from its content. `with_context` keeps each sentence's document.
+    `run` is the model's `run.json`, if it has one. `task` says what to read, such as one text or a
+    pair of texts per row. If it is None, single texts are read in whichever format is detected.
+    With `with_context`, each sentence is linked to the document that contains it.
     """
     reading = ReadSettings.of(settings, task=task)
     reads_one_text = run is not None and run.task in TASKS and task_of(run).input_shape != "pair"

@@ -47,9 +47,10 @@ class LogitModel(Model, Protocol):
     """A `LogitModel` is a model that gives a fixed number of logits for each text or word."""
 
     def logits(self, inputs: Sequence[Any]) -> list[np.ndarray]:
-        """Return the logits of each input, which `predict` decodes into a prediction.
+        """Return an array of logits for each input. `predict` decodes these into predictions.
 
-        The shape is (1, labels) for a text or a pair, and (words, labels) for a sentence to tag.
+        The array has shape (1, labels) for a text or a pair, and (words, labels) for a sentence to
+        tag.
         """
 
     def scale_logits(self, factor: float) -> None:
@@ -70,16 +71,16 @@ class Job(Generic[S]):
     """These are the validation examples, whose score chooses checkpoints and hyperparameters."""
     settings: S
     cache: Path | None = None
-    """This file caches a frozen encoder's features, so that other training jobs can reuse them."""
+    """This file caches a frozen encoder's features, for reuse when another model is trained."""
     unlabeled: Sequence[Any] = ()
     also: Sequence["AuxiliaryTask"] = ()
-    """These auxiliary tasks are trained jointly with the main task."""
+    """These extra tasks, each with its own data, train the same encoder as the main task."""
     teacher: LogitModel | None = None
     """Distillation trains the new model to imitate this teacher model."""
     watch: Callable[[float], None] | None = None
-    """Training calls this function with each validation score, except after the final step.
+    """This callback receives each validation score during training, except the final one.
 
-    The function may raise an exception to stop the training early.
+    It may raise an exception to stop training, which lets `tmcli tune` abandon a poor trial.
     """
 
     @cached_property
@@ -181,7 +182,10 @@ class Learner(Protocol):
     """These are the values that the method chose for the settings that the user left unset."""
 
     def expected_seconds(self, scored: Sequence[Any]) -> float:
-        """Estimate the seconds needed to train and then predict on `scored`, by a short trial."""
+        """Estimate the seconds needed to train and then to predict the inputs in `scored`.
+
+        The estimate comes from timing a small part of the work.
+        """
 
     def fit(self, checkpoint: Path | None) -> Fitted:
         """Train the model. A method that can be resumed saves its progress in `checkpoint`."""

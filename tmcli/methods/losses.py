@@ -44,8 +44,8 @@ class TaskLoss:
 def start_at_priors(output: nn.Linear, job: Job) -> nn.Linear:
     """Set the biases of a multi-label output layer to the labels' log odds, and return the layer.
 
-    This saves the steps that training would spend on learning how frequent each label is. The layer
-    of any other task is left unchanged.
+    The odds come from the training set, so training need not spend steps on learning how frequent
+    each label is. If the task is not multi-label, `output` is returned unchanged.
     """
     if job.task.spec.target == "label-set" and output.bias is not None:
         output.bias.copy_(torch.from_numpy(job.prior_logits))

@@ -111,7 +111,11 @@ class MethodSpec:
 def _baseline(
     name: str, location: str, tasks: tuple[str, ...], compared_on: tuple[str, ...], is_quick: bool
 ) -> MethodSpec:
-    """Return the registry row of a linear baseline, whose class is at `location` in `linear/`."""
+    """Return the `MethodSpec` of a linear baseline.
+
+    `location` is its `module:class` path within `tmcli.methods.linear`. The last three arguments
+    set the `MethodSpec` fields of the same names.
+    """
     path = f"tmcli.methods.linear.{location}"
     return MethodSpec(
         path,
@@ -260,9 +264,10 @@ def recipe_of(method: str, task: str) -> int:
 
 
 def has_older_recipe(run: Run) -> bool:
-    """Return whether a saved model predates a change to how its method is trained or scored.
+    """Return whether a model was trained by an older version of its method than the current one.
 
-    `run` is the model's saved metadata. Its `recipe` field is the method's version at that time.
+    `run` is the model's saved metadata. A method's version, called its recipe, is raised whenever a
+    change to its training or scoring alters its scores.
     """
     return run.method in METHODS and run.recipe < recipe_of(run.method, run.task)
 

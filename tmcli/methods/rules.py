@@ -92,7 +92,7 @@ class OverlapModel(Model):
         return self.apply_threshold([self._best_sentence(*pair) for pair in inputs])
 
     def apply_threshold(self, answers: Sequence[AnswerPrediction]) -> list[AnswerPrediction]:
-        """Return `answers`, with "no answer" for each whose score is below `self.least_share`."""
+        """Return `answers`, with "no answer" in place of any that scores below `least_share`."""
         return [
             answer if answer["score"] >= self.least_share else unanswered(1 - answer["score"])
             for answer in answers

@@ -12,10 +12,11 @@ _MIN_ENTITIES = 3
 
 
 def detect_tag_scheme(model: LogitModel) -> None:
-    """Tag a fixed test sentence, and set `model` to decode IOB2 if its entities all start with B-.
+    """Check on a fixed test sentence whether a tagger uses IOB2, and if so make it decode IOB2.
 
-    If any starts with I-, or too few are found, the model is unchanged. Each text is then decoded
-    as IOB1 or IOB2 according to its predicted tags.
+    In IOB2 every entity starts with a B- tag, while in IOB1 most start with an I- tag. If the model
+    starts any entity with I-, or finds too few entities to tell, it is left unchanged. The scheme
+    is then guessed anew for each text, from the tags predicted for that text.
     """
     labels = model.decision_rule.labels
     if not any(label.startswith("B-") for label in labels):

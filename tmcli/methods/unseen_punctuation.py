@@ -1,7 +1,7 @@
 """This module hides from a tagger the punctuation that did not occur in its training data.
 
-To a tagger trained on queries without punctuation, a final `?` is one more unknown word, which it
-includes in the entity before it. A hidden mark cannot change the tag of any other word.
+For example, a tagger trained without punctuation may read "flights to Boston ?" and tag "Boston ?"
+as a city. Removing the `?` before tagging prevents that.
 """
 
 from collections.abc import Callable, Sequence
@@ -37,7 +37,12 @@ class PunctuationFilter:
         decision_rule: DecisionRule,
         is_known: Callable[[str], bool],
     ) -> None:
-        """Remove from `inputs` the punctuation for which `is_known` (seen in training) is false."""
+        """Copy the sentences in `inputs` to `self.inputs`, without their unseen punctuation.
+
+        `is_known` tells whether a token occurred in the training data. An unseen mark that ends a
+        sentence, such as `?`, is replaced by `.` instead if `.` is known. `decision_rule` gives the
+        model's tags, and says whether to filter at all.
+        """
         self._original_inputs = inputs
         self._labels = decision_rule.labels
         self.inputs = list(inputs)

@@ -107,10 +107,11 @@ def _normalizer(cased: bool) -> Any:
 
 
 def _pre_tokenizer(alphabet: _Alphabet, longest_word: int) -> Any:
-    """Return a pre-tokenizer that splits as BERT does, and further where a word would become [UNK].
+    """Return a pre-tokenizer that splits text into words that WordPiece can encode.
 
-    WordPiece replaces a whole word with [UNK] if it has one unknown character, or if it is very
-    long, as a stretch of Thai is.
+    It splits at spaces and punctuation, as BERT does. It also splits off each character that is not
+    in `alphabet.joining`, and cuts a word after `longest_word` characters. Otherwise one unknown
+    character, or a long stretch of unspaced Thai, would turn a whole word into [UNK].
     """
     joining = "".join(f"\\x{{{ord(character):x}}}" for character in sorted(alphabet.joining))
     word = f"[{joining}]{{1,{longest_word}}}|\\S" if joining else r"\S"
@@ -118,7 +119,11 @@ def _pre_tokenizer(alphabet: _Alphabet, longest_word: int) -> Any:
 
 
 def _alphabet(backend: Tokenizer, documents: Iterable[str], size: int | None) -> _Alphabet:
-    """Choose the single-character tokens, and the vocabulary's size if `size` is None."""
+    """Return the documents' characters as the initial tokens of a WordPiece vocabulary.
+
+    `size` is the target number of tokens in the finished vocabulary. If it is None, it becomes
+    `DEFAULT_VOCAB_TOKENS`, or more for a corpus with rare or very many different characters.
+    """
     counts = _character_counts(backend, documents)
     if not counts:
         raise InputError("The corpus holds no words. Give files that hold text.")

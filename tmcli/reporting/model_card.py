@@ -104,7 +104,11 @@ def _is_on_hub(name: str) -> bool:
 
 
 def _front_matter(run: Run, pipeline: str, is_hf_model: bool) -> str:
-    """Return the model card's YAML metadata, in the schema that the Hugging Face Hub reads."""
+    """Return the model card's YAML metadata, in the schema that the Hugging Face Hub reads.
+
+    `pipeline` is the Hub's name for the task, such as `text-classification`. `is_hf_model` says
+    whether `transformers` can load the model without tmcli.
+    """
     from huggingface_hub import EvalResult, ModelCardData
 
     results = [
@@ -134,7 +138,11 @@ def _front_matter(run: Run, pipeline: str, is_hf_model: bool) -> str:
 
 
 def _usage(run: Run, model: ModelDescription, pipeline: str, is_hf_model: bool) -> str:
-    """Return the card's section with Python code that loads the model and predicts with it."""
+    """Return the model card's section with Python code that loads the model and predicts with it.
+
+    `is_hf_model` says whether `transformers` can load the model too. `pipeline` is that library's
+    name for the task, such as `text-classification`.
+    """
     task = TASKS.get(run.task)
     is_pair = model.encoder.input == "pair"
     example: str | list[str] = _EXAMPLE_TEXT

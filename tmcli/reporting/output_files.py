@@ -18,9 +18,9 @@ from tmcli.runs.record import RUN_FILE
 def check_writable(path: Path, inputs: Iterable[str | Path | None] = ()) -> None:
     """Raise `InputError` if `path` cannot be written, or if writing it would destroy data.
 
-    The protected files are those of a run (a folder with a trained model), the command's input
-    files, and the data that any model which the command reads was trained on. `inputs` adds input
-    files that the command's settings do not name.
+    Three kinds of file are protected: the files that tmcli saved with a trained model, the current
+    command's input files, and the training data of any model that the command loads. `inputs` names
+    further files to protect.
     """
     if path.is_dir() or not path.parent.is_dir():
         cause = "is a folder" if path.is_dir() else "is in a folder that does not exist"
@@ -47,8 +47,7 @@ def check_writable(path: Path, inputs: Iterable[str | Path | None] = ()) -> None
 def _is_part_of_run(path: Path) -> bool:
     """Return whether `path` is one of the files that tmcli saved in a trained model's folder.
 
-    The path is tried both with and without following a final symbolic link, since such a file may
-    be a link itself, or may be reached through one.
+    If `path` is a symbolic link, the result is true if tmcli saved either the link or its target.
     """
     for file in (path.parent.resolve() / path.name, path.resolve()):
         for folder in file.parents[:2]:

@@ -54,7 +54,7 @@ def write_records(path: Path, result: Any, columns: list[str], rows: Rows) -> No
 def write_spreadsheet(path: Path, columns: list[str], rows: Rows, delimiter: str = ",") -> None:
     """Write a header and rows as an Excel, TSV or CSV file, according to the path's extension.
 
-    `delimiter` applies to CSV only, where a tab is replaced with a comma.
+    `delimiter` separates the cells of a CSV file. If it is a tab, a comma is used instead.
     """
     extension = path.suffix.lower()
     grid = chain([columns], rows)

@@ -32,7 +32,7 @@ class Call(BaseModel):
     command: str
     variants: dict[str, dict[str, Any]] = {}
     runs: list[str] = []
-    """These name the folders of the models that this `tmcli compare` command planned to train."""
+    """These are the names of the model folders that this `tmcli compare` command was to create."""
 
 
 class Comparison(Call):
@@ -61,7 +61,8 @@ class Comparison(Call):
     def calls_beyond(self, runs: list[str]) -> list[Call]:
         """Return the recorded `tmcli compare` commands that asked for model folders not in `runs`.
 
-        The oldest command comes first, and each lists only its folders that are not in `runs`.
+        `runs` is a list of folder names. If a command asked for the folders `a` and `b`, and `runs`
+        is `["a"]`, the command is returned with only `b`. The oldest command comes first.
         """
         calls = (
             Call(

@@ -41,8 +41,8 @@ _MODEL_FILES = {
 def expected_files(method: str, is_tuned: bool) -> list[str]:
     """Return the names of the files that training by `method` usually writes to its output folder.
 
-    The model card and the logs are not listed, because they are skipped if the user has files of
-    those names. A name clash with an unlisted file is still found, but only after training.
+    `is_tuned` adds the files of a hyperparameter search. The model card and the logs are not
+    listed, because tmcli leaves them out rather than overwrite the user's files of those names.
     """
     tuning_files = (BEST_FILE, TRIALS_FILE) if is_tuned else ()
     return [*_MODEL_FILES.get(method, ()), *_RESULTS, *tuning_files]

@@ -1,7 +1,8 @@
 """This module defines how `run.json` describes a model: its encoder, head and decision rule.
 
-The decision rule turns the head's scores into predictions. The training method's class reads the
-weights. All other code that predicts, explains or exports relies on this description alone.
+The decision rule turns the head's scores into predictions. Only the code that loads the weights
+depends on how the model was trained. Other code that predicts, explains or exports needs just this
+description.
 """
 
 from typing import Any, Literal
@@ -71,8 +72,9 @@ class EncoderDescription(BaseModel):
     split_over: int | None = None
     """A seq2seq model splits any input longer than this many tokens into sentences.
 
-    It generates an output for each sentence. 0 turns splitting off, and None leaves the limit to be
-    inferred from the model.
+    The model generates an output for each sentence. 0 turns splitting off. With None, the limit
+    depends on what the model appears to be for: translation inputs are split, but texts to
+    summarise are not.
     """
     context: Context | None = None
     layers: list[int] | None = None
@@ -93,8 +95,8 @@ class EncoderDescription(BaseModel):
     def is_sparse(self) -> bool:
         """Return whether the features are TF-IDF, a tagger's word features or mean word vectors.
 
-        Such a model's predictions can be explained from its linear weights. Averaged vectors count
-        for that reason, although they are dense.
+        A linear model on such features can be explained word by word from its weights. That is why
+        mean word vectors count as sparse here, although they are dense.
         """
         return self.kind in _SPARSE_ENCODERS
 

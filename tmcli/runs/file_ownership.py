@@ -21,8 +21,8 @@ _SECONDS_OF_SLACK = 2
 class OwnFiles:
     """`OwnFiles` lists the files that tmcli wrote to an output folder, and so may replace.
 
-    It excludes the files that the current command reads, and those behind a symbolic link to a
-    folder.
+    Two kinds of file are left out, and so are never replaced: the current command's inputs, and the
+    files in a subfolder that is a symbolic link.
     """
 
     folder: Path

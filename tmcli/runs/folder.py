@@ -112,10 +112,10 @@ class Draft:
             _remove(path)
 
     def tidy(self) -> bool:
-        """Delete the temporary files in `unfinished/`, and return whether it is no longer needed.
+        """Delete the temporary files in `unfinished/`, and return whether that folder can go too.
 
-        It is still needed if it holds a checkpoint, or a complete model that has not yet been moved
-        to the output folder. Those files are kept.
+        The folder must stay if it holds a checkpoint, or a complete model that has not yet been
+        moved to the output folder. Those files are kept.
         """
         for path in (self.scratch, *filter(is_draft, self.work.iterdir())):
             _remove(path)
@@ -174,7 +174,8 @@ class Draft:
     def _skip_names_taken_by_user(self) -> None:
         """Discard the newly written `README.md` or `logs/` if it would replace the user's own.
 
-        One in the output folder counts as the user's unless that folder's `run.json` lists it.
+        An existing `README.md` or `logs/` in the output folder counts as the user's, unless the
+        folder's `run.json` lists it as written by tmcli.
         """
         owned = read_run(self.folder).files if is_run(self.folder) else []
         for name in (CARD_FILE, LOGS_FOLDER):
@@ -196,7 +197,12 @@ class Draft:
                 copy_access(self.folder / name, self.files / name)
 
     def _checkpoints(self) -> list[Path]:
-        """Return the checkpoint files in `unfinished/`, without copies that the user made."""
+        """Return the checkpoint files that tmcli wrote to `unfinished/`.
+
+        A user's backup, such as `checkpoint-copy.pt`, is left out, because `stages.txt` does not
+        list it. If an interrupted training left no `stages.txt`, every `checkpoint*` file is
+        returned.
+        """
         paths = list(self.work.glob("checkpoint*"))
         stages = self.work / _STAGES
         if self.request.exists() and not stages.exists():
@@ -221,8 +227,9 @@ def unfinished_request(folder: Path) -> Run | None:
 def stage_checkpoint(checkpoint: Path | None, stage: str) -> Path | None:
     """Return the checkpoint path for an extra training stage: `checkpoint-<stage>.pt`.
 
-    The name is added to `stages.txt`, which lists the checkpoints that tmcli may delete. The result
-    is None if `checkpoint` is None.
+    `checkpoint` is the path of the main training's checkpoint, and the new path is in the same
+    folder. The new file name is added to `stages.txt` there, which lists the checkpoints that tmcli
+    may delete. If `checkpoint` is None, so is the result.
     """
     if checkpoint is None:
         return None
@@ -299,8 +306,9 @@ def check_clashes(settings: RunOptions, request: Run) -> None:
 def claim(settings: RunOptions, request: Run) -> Iterator[Draft | Run]:
     """Lock the output folder for the `with` block, and yield a `Draft` to write the new model to.
 
-    If `--resume` finds that the training has already finished, yield the content of the folder's
-    `run.json` instead.
+    `request` holds the method, settings and data hashes of the planned training. If `--resume`
+    finds that this training has already finished, the content of the folder's `run.json` is yielded
+    instead.
     """
     folder = settings.output
     draft = Draft(folder, settings.resume)
@@ -346,10 +354,12 @@ def _check_work_folder(draft: Draft) -> None:
 
 
 def _prepare(draft: Draft, settings: RunOptions, request: Run) -> Draft | Run:
-    """Ready the output folder for the training that `request` describes, and return `draft`.
+    """Prepare the output folder for training, and return `draft`, which manages its `unfinished/`.
 
-    If `--resume` finds that training already finished, return the content of its `run.json`
-    instead. A complete model that a crash left in `unfinished/` is first moved into place.
+    `request` holds the method, settings and data hashes of the planned training. If `--resume`
+    finds that this training has already finished, the content of its `run.json` is returned
+    instead. In either case, a complete model that a crash left in `unfinished/` is first moved to
+    the output folder.
     """
     if is_run(draft.files):
         draft.move_into_place()

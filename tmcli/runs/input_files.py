@@ -42,8 +42,9 @@ class Source:
     def single_files(self) -> list[Path]:
         """Return the data files or model files that may be read from this input path.
 
-        Some may not exist. Folders with one text in each file are not expanded here: `folders`
-        returns those.
+        Some of the paths may not exist, such as an optional `classes.txt`. For a data set that is
+        stored as one file per text, those files are not listed: `Source.folders` returns their
+        folders.
         """
         path = self.path
         if not path.is_dir():
@@ -117,7 +118,10 @@ def protecting(settings: Settings, config: Path | None = None) -> Iterator[None]
 
 
 def being_read() -> tuple[Source, ...]:
-    """Return the inputs of the current command, as registered by `protecting`."""
+    """Return the current command's input files and folders, which must not be replaced or deleted.
+
+    They are the ones that the enclosing `with protecting(...)` blocks have registered.
+    """
     return _being_read.get()
 
 
@@ -181,9 +185,9 @@ def _file_identity(path: Path) -> tuple[int, int] | None:
 def digests_of(sources: Iterable[Source]) -> list[str]:
     """Return hashes that identify the input files, for the `read_files` list in `run.json`.
 
-    Paths are not stored, since models get uploaded. Each file gets a hash of its path, which still
-    matches after an edit, and a hash of its size and first megabyte, which still matches after a
-    move.
+    Each file gets two hashes. One covers its path, and so recognises the file after an edit. The
+    other covers its size and first megabyte, and so recognises the file after a move. The paths
+    themselves are not stored, because `run.json` may be published with the model.
     """
     digests = set()
     for source in sources:

@@ -70,7 +70,7 @@ def changed_files(folder: Path, run: Run) -> list[str]:
 def _has_blank_end(path: Path) -> bool:
     """Return whether a weights file ends in a long stretch of zeros, as an interrupted copy can.
 
-    This is the one kind of damage that shows without a digest, and that loading would not notice.
+    Such a file would load without an error. This check needs no stored hash of the file.
     """
     if path.name not in _TRAINED_WEIGHTS:
         return False

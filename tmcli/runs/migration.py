@@ -142,7 +142,8 @@ def _parts_of_version_1(record: dict[str, Any]) -> tuple[str, str, str]:
 def _files_of_version_1(record: dict[str, Any]) -> list[str]:
     """Return the relative paths of the files that were saved with a version 1 `run.json`.
 
-    Version 1 listed a subfolder without the files in it, so those are inferred.
+    `record` is the content of that file. It names subfolders, such as `encoder`, but not the files
+    in them, so the usual files, such as `encoder/config.json`, are assumed.
     """
     scored = [split for split, metrics in record.get("metrics", {}).items() if metrics]
     encoder = ("config.json", "model.safetensors", "tokenizer.json", "tokenizer_config.json")

@@ -164,8 +164,8 @@ class Run(BaseModel):
     def labels_used(self) -> int:
         """Return the number of labelled examples that training used.
 
-        That includes any part of --train-size that was held out for validation, but not the dev
-        split.
+        With --train-size, some of the sampled examples may be held out for validation, and these
+        count too. The examples of the dev split do not count.
         """
         return sum(self.splits[name].size for name in ("train", "selection") if name in self.splits)
 
@@ -186,8 +186,8 @@ class Run(BaseModel):
     def _sync_calibration(self) -> Self:
         """Copy the top-level `temperature` and `thresholds` into `model.decision_rule`.
 
-        The file stores these values in both places. The top-level ones win, since users may edit
-        them.
+        `run.json` stores both values in both places. If the copies differ, the top-level copy is
+        used, since that is the one that a user may have edited.
         """
         if self.model:
             self.describe(self.model)

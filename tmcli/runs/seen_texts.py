@@ -43,10 +43,13 @@ def write_seen(
 ) -> None:
     """Write `seen.safetensors`, which holds hashes of a model's training data and of each split.
 
-    Later commands use the hashes to detect test data that the model was trained on. `auxiliary`
-    holds the examples of auxiliary tasks, and `unlabelled` the texts without labels. `earlier`
-    holds the folders of the models that this one learnt from, whose training hashes are copied in.
-    The `held_out` examples are known to share no duplicate or group id with `train`.
+    Later commands use the hashes to detect test data that the model was trained on. The training
+    data is `train`, the `unlabelled` texts, and the `auxiliary` examples of other tasks in
+    multi-task training. `earlier` lists the folders of models that this one learnt from, such as a
+    teacher, and their training data counts as this model's too.
+
+    `splits` maps each split's name to its examples. `held_out` lists examples that are already
+    known to share no duplicate or group id (such as an author) with `train`.
     """
     labelled = [*train, *auxiliary]
     bands, boilerplate = fingerprints(train)
@@ -142,16 +145,18 @@ class Seen:
         return self._has_texts(_PLAIN, texts)
 
     def _held_out(self, examples: Sequence[Example]) -> np.ndarray:
-        """Return a boolean array that marks the examples held out when the model's data was split.
+        """Return a boolean array that marks the examples that tmcli held out of training.
 
-        Those examples were checked at that time for overlap with the training data.
+        When tmcli split the data, it made sure that these examples share no duplicate or group id
+        (such as an author) with the training examples, so they need no second check.
         """
         return self._has(_HELD_OUT, _copy_digests(example.input for example in examples))
 
     def _has_texts(self, name: str, texts: Sequence[str]) -> np.ndarray:
         """Return a boolean array that says which texts have their hash in the stored array `name`.
 
-        The stored hashes are of unnormalised texts, so each text is tried in both NFC and NFD.
+        Texts were hashed without Unicode normalisation, so "é" may have been one code point or two.
+        Each text is therefore looked up in both its NFC and its NFD form.
         """
         matches = np.zeros(len(texts), bool)
         if not len(self.table(name)):

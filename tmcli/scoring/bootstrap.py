@@ -72,8 +72,10 @@ def interval(
     """Return a 95% Wilson confidence interval for a metric that lies between 0 and 1.
 
     `counts` has a row for each independent example or group, and `measure` turns the column sums
-    into the metric. Unless each row is one right or wrong answer, the sample size is estimated from
-    the bootstrap variance. `pseudo_counts` are extra rows that affect only that variance.
+    into the metric. Wilson's formula needs a sample size. If each row is one right or wrong answer,
+    that is the number of rows. Otherwise an effective sample size is estimated from the bootstrap
+    variance. `pseudo_counts` are made-up rows that are added only for that bootstrap, so that the
+    score of a rare class can vary between resamples.
     """
     score = overall_score(counts, measure)
     size = float(len(counts))
@@ -177,10 +179,12 @@ def difference(
 ) -> Difference:
     """Return the first system's score minus the second's, with a 95% confidence interval.
 
-    `first` and `second` hold each system's counts, with one row for each independent example or
-    group, and `measure` turns column sums into the score. The interval combines the variance of a
-    paired bootstrap with the variance between training seeds. `by_seed` has the difference under
-    each seed, if there are several. `bounds` is the range of the metric.
+    `first` and `second` hold each system's counts, such as (correct, total), with one row for each
+    independent example or group. `measure` turns column sums into the score, and `bounds` holds the
+    lowest and highest possible score.
+
+    The interval comes from a paired bootstrap. If the systems were trained with several random
+    seeds, `by_seed` lists the score difference for each seed, and its variance widens the interval.
     """
     value = overall_score(first, measure) - overall_score(second, measure)
     units = len(first)

@@ -65,7 +65,12 @@ class Metric:
 
 
 def _unbounded(name: str, term: str, decimals: int | None, is_headline: bool = False) -> Metric:
-    """Return a `Metric`, such as a loss, that has no upper bound and is better when lower."""
+    """Return a `Metric`, such as a loss, that has no upper bound and is better when lower.
+
+    `name` is its JSON key, and `term` is its name in a sentence. `decimals` is the number of
+    decimals shown, or None for four significant digits. `is_headline` says that some task ranks its
+    models by this metric by default.
+    """
     return Metric(
         name,
         term,

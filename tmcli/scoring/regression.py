@@ -51,8 +51,9 @@ def correlation(sums: np.ndarray) -> np.ndarray:
 def correlation_interval(moments: np.ndarray) -> Interval:
     """Return a 95% confidence interval for the correlation of gold values x and predictions y.
 
-    `moments` holds the sums of 1, x, y, x², y² and xy, in one row for each example or group. The
-    correlation is mapped to [0, 1] for `bootstrap.interval`, and the interval is mapped back.
+    `moments` holds the sums of 1, x, y, x², y² and xy, in one row for each example or group.
+    `bootstrap.interval` needs a metric from 0 to 1, so it is given (r + 1) / 2 for a correlation r,
+    and the ends of its interval are converted back to correlations.
     """
     low, high = bootstrap.interval(moments, lambda sums: (correlation(sums) + 1) / 2)
     return 2 * low - 1, 2 * high - 1

@@ -41,7 +41,8 @@ def score_each_answer(
 ) -> list[tuple[bool, float]]:
     """Return each predicted answer's exact match and F1, against its closest gold answer.
 
-    The gold answers alone decide the language, so every system's answers are normalised alike.
+    Answers are first normalised, and the rules differ between English and other languages. The
+    language is guessed from `gold` alone, so all models that share a test set get the same rules.
     """
     words_of = _english_words if _is_english(gold) else _words_of_any_language
     scores = []

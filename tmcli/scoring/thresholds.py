@@ -24,11 +24,18 @@ class ThresholdSweep:
 
     thresholds: np.ndarray
     counts: np.ndarray
-    """This (thresholds, labels, 2) array holds the numerator and the denominator of each F1."""
+    """This holds the numerator and denominator of each label's F1 at each threshold.
+
+    It is an array of shape (thresholds, labels, 2).
+    """
     support: np.ndarray
     """This array holds the number of positive examples of each label."""
     measure: Measure
-    """This function turns all labels' counts, flattened to (..., 2 * labels), into one score."""
+    """This function computes one score, such as macro F1, from the F1 counts of all labels.
+
+    It takes an array of shape (..., 2 * labels), with the numerator and denominator of each label's
+    F1 side by side.
+    """
 
     @classmethod
     def of(
@@ -38,11 +45,11 @@ class ThresholdSweep:
         measure: Measure,
         thresholds: np.ndarray | None = None,
     ) -> "ThresholdSweep":
-        """Build a sweep by counting each label's F1 numerator and denominator at each threshold.
+        """Count each label's F1 numerator and denominator at each threshold.
 
         `logits` and the boolean `is_gold` are arrays of shape (examples, labels). `measure` turns
-        the counts into one score, such as macro F1. Unless `thresholds` are given, candidates are
-        taken from the finite logits.
+        the counts into one score, such as macro F1. `thresholds` lists the logit thresholds to try.
+        By default, these are 0 and a few hundred values at most among the highest logits.
         """
         if thresholds is None:
             thresholds = _candidate_thresholds(logits, int(is_gold.sum()))
@@ -67,9 +74,11 @@ class ThresholdSweep:
         return np.full(len(self.support), scores.argmax())
 
     def best_per_label(self) -> np.ndarray:
-        """Return the index of each label's best threshold, by one pass of coordinate ascent.
+        """Tune a separate threshold for each label, and return each one's index in `thresholds`.
 
-        All labels start at the best shared threshold, and rare labels stay there.
+        Every label starts at the single threshold that is best for all labels together. Each label
+        is then tuned once, with the others fixed. A label with too few positive examples is not
+        tuned.
         """
         chosen = self.best_shared()
         for label in np.flatnonzero(self.support >= _FEWEST_FOR_OWN_THRESHOLD):
@@ -91,10 +100,11 @@ class ThresholdSweep:
 def best_thresholds(
     logits: np.ndarray, is_gold: np.ndarray, measure: Measure
 ) -> tuple[float, np.ndarray]:
-    """Return the best logit threshold for all labels together, and the threshold of each label.
+    """Return the best single logit threshold for all labels, and an array with one for each label.
 
-    `logits` and `is_gold` are (examples, labels). Every label gets the shared threshold, unless
-    per-label thresholds score higher in two-fold cross-validation.
+    `logits` and the boolean `is_gold` are arrays of shape (examples, labels). `measure` turns the
+    labels' F1 counts into the score to maximise. The returned array repeats the single threshold,
+    unless separately tuned thresholds score higher in two-fold cross-validation.
     """
     whole = ThresholdSweep.of(logits, is_gold, measure)
     even = ThresholdSweep.of(logits[0::2], is_gold[0::2], measure, whole.thresholds)
@@ -111,9 +121,10 @@ def best_thresholds(
 def _candidate_thresholds(logits: np.ndarray, positives: int) -> np.ndarray:
     """Return candidate decision thresholds for multi-label logits of shape (examples, labels).
 
-    The candidates are 0, midpoints between the highest logits, and a value above every finite
-    logit. The number of logits used grows with `positives`, the count of gold labels over all
-    examples. The candidates nearest to 0 come first, so that they win ties.
+    `positives` is the number of gold labels over all examples. Only the highest logits are used:
+    about four times that many. The candidates are 0, some midpoints between those logits, and one
+    value above them all. They are sorted by distance from 0, so that a tie goes to the threshold
+    whose probability is nearest to 0.5.
     """
     highest = np.sort(logits[np.isfinite(logits)])[::-1][: 4 * positives + logits.shape[1]]
     values = np.unique(highest.round(3))

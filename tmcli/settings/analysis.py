@@ -20,9 +20,9 @@ from tmcli.settings.model_options import EncoderOptions
 
 DEFAULT_MARGIN = 1.0
 MARGIN_HELP = (
-    "Recommend a cheaper method over the best-scoring one if its dev score is at most this many "
-    "points lower, even at the worst end of the difference's confidence interval. One point is "
-    "0.01, such as one percentage point of accuracy."
+    "Recommend a cheaper method instead of the best-scoring one if it loses at most this many "
+    "percentage points on dev. The whole confidence interval of the loss must be within this "
+    "limit: a loss of 0.2 to 1.4 points is too much for --margin 1."
 )
 REPORT_ENDINGS = ".html, .md, .tex, .json, .csv or .xlsx"
 STRICT_HELP = (
@@ -52,8 +52,9 @@ class CheckSettings(TextOptions, LabelOptions, SplitOptions, EncoderOptions):
     )
     tolerance: float = option(
         0.01,
-        "Exit with status 3 if a problem that distorts scores, such as test rows that also occur "
-        "in train, affects this fraction of a split's rows. With 0, a single row is enough.",
+        "Exit with status 3 if a problem that distorts scores affects at least this fraction of a "
+        "split's rows. For example, 0.01 fails the check if 1% of the test rows also occur in "
+        "train, and 0 fails it if any does.",
         SCORING,
         ge=0,
         le=1,

@@ -17,8 +17,8 @@ DATA_HELP = (
     "bundled sample (such as sample:news or sample:ner) or a Hub data set (hf:OWNER/NAME)."
 )
 CORPUS_HELP = (
-    "Give the corpus as text files, folders or the bundled sample:corpus. If you give labelled "
-    "data, the texts of its train split are used."
+    "Give the corpus as text files or folders, or give sample:corpus for a sample that comes with "
+    "tmcli. If you give labelled data, the texts of its train split are used."
 )
 UNLABELED_HELP = (
     "Also learn from the unlabelled texts in this corpus. Fine-tuning labels them with the model's "
@@ -168,9 +168,10 @@ class LabelOptions(Settings, title="Task and labels"):
     )
     blank_means: BlankMeaning | None = option(
         None,
-        "Say what a blank cell in the label or answer column means. Give none if the text has no "
-        "labels or the question has no answer, and unlabeled if the row has not been annotated "
-        "yet. Multi-label or question answering data with blank cells requires this option.",
+        "Say what a blank cell in the label or answer column means. The value none means that no "
+        "label applies or that the question has no answer. The value unlabeled means that the row "
+        "has not been annotated yet. Multi-label or question answering data with blank cells "
+        "requires this option.",
         DATA,
         tasks=("multi-label", "questions"),
     )
@@ -252,9 +253,10 @@ class SplitOptions(Settings, title="Splits"):
     )
     keep_overlap: bool = option(
         False,
-        "Keep training rows that duplicate dev or test rows, and score even the rows that the "
-        "model was trained on. By default, such rows are left out because they inflate the scores. "
-        "Use this only to reproduce a published figure.",
+        "Allow the same rows to be both trained on and scored, which inflates the scores. By "
+        "default, training drops the train rows that duplicate dev or test rows, and scoring "
+        "skips the rows that an already trained model was trained on. Use this only to reproduce "
+        "a published figure.",
         SPLITS,
     )
 

@@ -81,8 +81,9 @@ class Settings:
     def keys_for(cls, values: dict[str, Any]) -> set[str]:
         """Return the names of the settings that this class takes from a --config TOML file.
 
-        By default, these are all of the class's fields. A subclass may choose them by `values`, the
-        settings that the user gave in the file and as flags, such as `method`.
+        Here these are all of the class's fields. `values` maps setting names to what the user gave,
+        in the file or as flags. A subclass can use it to return fewer names: `BaselineSettings`
+        leaves out `epochs` if `values["method"]` is svm.
         """
         return setting_names(cls)
 
@@ -94,12 +95,12 @@ def option(default: Any, description: str, panel: str | None = None, **extra: An
 
     - `ge`, `gt`, `le` and `lt` are bounds, and `check` is a function that validates the value.
     - `short` is a short flag, and `metavar` names the value in the help.
-    - `negatable=True` gives a switch a `--no-` form.
+    - `negatable=True` adds the opposite of a Boolean flag, such as --no-header for --header.
     - `joined=True` makes the flag repeatable, and stores its values as one row of CSV.
     - `comma_separated=True` marks a string such as `3,6`, which TOML or Python may give as a list.
-    - `takes_position=True` marks a name, such as a column's, that may also be given as a number.
-    - `tasks` lists the only tasks for which the setting may be given.
-    - `affects_result=False` marks a setting that may differ when a run is resumed.
+    - `takes_position=True` accepts a position in place of a name, as in `sheet = 2` in TOML.
+    - `tasks` lists the only tasks, such as tagging, for which the setting may be given.
+    - `affects_result=False` marks a setting, such as --device, that may change on --resume.
     - `has_flag=False` keeps the setting off the command line.
     """
     return field(default=default, metadata={"description": description, "panel": panel, **extra})
@@ -128,7 +129,10 @@ def setting_names(kind: type[Settings]) -> set[str]:
 
 
 def declared_fields(kind: type[Settings]) -> list[Field[Any]]:
-    """Return the dataclass fields of `kind`: those of its direct bases in order, then its own."""
+    """Return the dataclass fields of the settings class `kind`, in the order of declaration.
+
+    For `class C(A, B)`, the fields declared in A come first, then those in B, then those in C.
+    """
     by_name = {setting.name: setting for setting in fields(kind)}
     names = [name for base in (*kind.__bases__, kind) for name in get_annotations(base)]
     return [by_name[name] for name in dict.fromkeys(names)]

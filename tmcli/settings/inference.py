@@ -198,8 +198,8 @@ class ExplainSettings(InputOptions, TextOptions, EncoderOptions, DeviceOptions, 
     )
     top_k: int = option(
         10,
-        "List this many of the words that most affect each prediction. Without an input text, list "
-        "this many words for each class.",
+        "List this many of the words that most affect each prediction. If you give no input text, "
+        "list this many of the words that most favour each class instead.",
         OUTPUT,
         ge=1,
     )
@@ -311,7 +311,8 @@ class AcceptSettings(Settings):
     """These are the settings of `tmcli accept`."""
 
     run: Path = argument(
-        "Give the folder of a trained model whose files you have edited on purpose. Their "
-        "checksums are updated, so that tmcli loads the model again.",
+        "Give the folder of a trained model whose files you have edited on purpose. tmcli refuses "
+        "to load a model whose files no longer match their saved checksums, and this command "
+        "saves new checksums.",
         "RUN",
     )

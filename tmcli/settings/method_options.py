@@ -1,7 +1,8 @@
 """This module declares the groups of options of the methods that learn from labels.
 
-A rule that holds for only one method is checked by that method's settings, in `methods.py`, because
-`baseline` and `tune` take the groups of several methods at once.
+A check that applies to only one method, such as that bilstm takes no --activation, belongs in that
+method's settings class in `methods.py`. Here it would also run for other methods, because
+`baseline` and `tune` inherit the groups of several methods.
 """
 
 from dataclasses import dataclass
@@ -79,7 +80,7 @@ def freeze_option() -> Any:
 
 @dataclass(frozen=True, kw_only=True)
 class BalanceOptions(Settings, title="Class imbalance"):
-    """These options say how much rare classes count, in training and in model selection."""
+    """These options weight the classes in the loss, and name the metric that selects a model."""
 
     class_weight: Literal["balanced"] | None = option(
         None,
@@ -92,8 +93,8 @@ class BalanceOptions(Settings, title="Class imbalance"):
         None,
         "Select the best epoch, hyperparameters and method by this validation metric: accuracy, "
         "micro_f1 (F1 pooled over all labels) or macro_f1 (the mean of each label's F1). The "
-        "default is accuracy, or macro_f1 if the classes are skewed, or micro_f1 for multi-label "
-        "data.",
+        "default is micro_f1 for multi-label data, and macro_f1 for imbalanced classes, such as "
+        "when one class has 75% of the examples. Otherwise, it is accuracy.",
         TRAINING,
         tasks=(*CLASS_TASKS, "multi-label"),
     )
@@ -101,16 +102,20 @@ class BalanceOptions(Settings, title="Class imbalance"):
 
 @dataclass(frozen=True, kw_only=True)
 class SupervisedOptions(Settings, title="Supervised training"):
-    """These options are shared by all supervised methods, from the baselines to fine-tuning."""
+    """These options name the labelled data, and say how much of it is trained on and scored.
+
+    They also choose how tags are decoded, and whether the final model is trained again on all
+    splits. Every supervised method takes them.
+    """
 
     data: str = argument(DATA_HELP, "DATA", affects_result=False)
     fold: str | None = fold_option()
     eval_size: int | None = eval_size_option()
     train_size: int | None = option(
         None,
-        "Use only this many labelled examples for training and validation together. Validation "
-        "examples serve to choose the best epoch and hyperparameters. By default, all examples are "
-        "used.",
+        "Use only this many labelled examples from the train split. If you give 200 or more, a "
+        "fifth of them (at most 1,000) are held out to choose the best epoch and hyperparameters. "
+        "By default, all examples are used.",
         SPLITS,
         ge=2,
     )
@@ -143,14 +148,17 @@ class LinearOptions(Settings, title="Linear methods"):
 
 @dataclass(frozen=True, kw_only=True)
 class OverlapOptions(Settings, title="Word overlap baseline"):
-    """This group holds the option of the word overlap baseline for question answering."""
+    """This group holds the threshold below which the word overlap baseline gives no answer.
+
+    That baseline answers a question from the passage's sentence that best matches its words.
+    """
 
     least_share: float | None = option(
         None,
         "In question answering with --method overlap, give no answer unless some sentence of the "
-        "passage contains at least this fraction of the question's words. By default, this "
-        "threshold is tuned on the validation data if the training data has unanswerable "
-        "questions.",
+        "passage contains at least this fraction of the question's words, weighted by IDF. If the "
+        "training data has unanswerable questions, the default is the fraction that scores best "
+        "on the validation data.",
         MODEL,
         ge=0,
         le=1,
@@ -175,8 +183,9 @@ class NetworkOptions(Settings, title="Small networks"):
     hidden: str | None = option(
         None,
         "Give the hidden layers of ffn, cnn or bilstm these sizes, such as 256,64. For cnn, a "
-        "size is the number of filters of each width. For ffn, 0 means no hidden layer. The "
-        "default is 256 for ffn, 64 for cnn and bilstm, and 128 for a bilstm tagger.",
+        "size is the number of convolution filters for each kernel width. For ffn, 0 means no "
+        "hidden layer. The default is 256 for ffn, 64 for cnn and bilstm, and 128 for a bilstm "
+        "tagger.",
         MODEL,
         metavar="N,N",
         comma_separated=True,
@@ -232,7 +241,11 @@ class LayerOptions(Settings, title="Pretrained model and its layers"):
 
 @dataclass(frozen=True, kw_only=True)
 class TransferOptions(Settings, title="Training a transformer"):
-    """These options apply whenever a transformer is trained, by fine-tuning or by distillation."""
+    """These options say how a transformer reads long texts, and how it is adapted to a task.
+
+    They cover dropping layers, LoRA, auxiliary tasks and unlabelled texts. Both fine-tuning and
+    distillation take them.
+    """
 
     long: Long = option(DEFAULT_LONG, LONG_HELP, MODEL)
     window_length: int | None = option(
@@ -247,8 +260,8 @@ class TransferOptions(Settings, title="Training a transformer"):
     keep_layers: int | None = option(
         None,
         "Shrink the encoder to this many layers, keeping those nearest the input. By default, all "
-        "layers are kept, except that `tmcli distill` without --model gives the student the lowest "
-        "third.",
+        "layers are kept. In `tmcli distill` without --model, the default is a third of the "
+        "layers, such as 4 of 12.",
         MODEL,
         ge=1,
         tasks=ENCODER_TASKS,
@@ -293,11 +306,10 @@ class TransferOptions(Settings, title="Training a transformer"):
 
 @dataclass(frozen=True, kw_only=True)
 class FinetuneOptions(Settings, title="Frozen encoders and self-training"):
-    """These options control frozen encoders, the encoding of text pairs and self-training.
+    """These options choose among the variants of fine-tuning, and do not apply to distillation.
 
-    One option also measures catastrophic forgetting.
-
-    They do not apply to distillation.
+    They freeze the encoder and choose its head, say how text pairs are encoded, set the number of
+    self-training rounds, and turn on the measurement of catastrophic forgetting.
     """
 
     freeze: bool = freeze_option()
@@ -310,10 +322,10 @@ class FinetuneOptions(Settings, title="Frozen encoders and self-training"):
     pair_encoding: PairEncoding | None = option(
         None,
         "Choose how a pair of texts is encoded: separate embeds each text alone (a bi-encoder), "
-        "and joint reads both as one sequence (a cross-encoder). Fine-tuning defaults to joint, "
-        "but to separate for regression if the targets already correlate with the cosine "
-        "similarity of the two texts' embeddings. With --freeze, the default is separate, or joint "
-        "for --head bilstm.",
+        "and joint reads both as one sequence (a cross-encoder). The default is joint, with two "
+        "exceptions that use separate. One is --freeze with a linear or mlp head. The other is "
+        "fine-tuning for regression when the pretrained model's cosine similarity of the two "
+        "texts already correlates well with the targets.",
         MODEL,
         tasks=WHOLE_INPUT_TASKS,
     )

@@ -63,7 +63,10 @@ class OverlapSettings(
     RunOptions,
     OverlapOptions,
 ):
-    """These are the settings of the word overlap baseline."""
+    """These are the settings of `tmcli baseline --method overlap`, for question answering.
+
+    That method answers a question from the passage's sentence that best matches its words.
+    """
 
     method: Baseline | None = baseline_option()
 
@@ -226,7 +229,8 @@ class DistillSettings(
         None,
         "Start the student from this pretrained model. By default, the student is a copy of the "
         "teacher that keeps only the lowest third of its layers. If the teacher is not a "
-        "transformer, the model that `tmcli finetune` uses by default is cut down in the same way.",
+        "transformer, the student is the lowest third of the default model of `tmcli finetune`, "
+        "such as MiniLM for classification.",
         MODEL,
         metavar="MODEL",
     )
@@ -239,8 +243,8 @@ class DistillSettings(
 class AlsoSettings(TextOptions, LabelOptions, SplitOptions):
     """These settings give the data and loss weight of one auxiliary task in multi-task training.
 
-    The option --also gives only the data. An `[[also]]` table in the --config TOML file can give
-    all of these settings.
+    On the command line, `--also DATA` sets only `data`. To set the other fields, such as `weight`,
+    write an `[[also]]` table in the --config TOML file.
     """
 
     fold: str | None = fold_option()

@@ -113,7 +113,7 @@ class FeatureOptions(Settings, title="Frozen features"):
 class AnswerOptions(Settings, title="Question answering and generation"):
     """These options control question answering and text generation.
 
-    A model trained by tmcli saves the values from its training, and uses them as its defaults.
+    For an option that is not given, a model trained by tmcli uses the value from its training.
     """
 
     prefix: str | None = option(
@@ -136,9 +136,10 @@ class AnswerOptions(Settings, title="Question answering and generation"):
     )
     max_output: int | None = option(
         None,
-        "Limit an extracted answer or a generated text to this many tokens. By default, the limit "
-        "is set during training. For answers, it covers 99% of the training answers and is at "
-        "least 30. For generated text, it is twice the length of the longest training target.",
+        "Limit an extracted answer or a generated text to this many tokens. For answers, the "
+        "default is the 99th percentile of the training answers' lengths, but at least 30. For "
+        "generated text, it is twice the length of the longest training target. A model that "
+        "tmcli did not train uses 30 for answers, and up to 1,024 for generated text.",
         ANSWERS,
         ge=1,
         tasks=("questions", "text-to-text"),
@@ -146,9 +147,10 @@ class AnswerOptions(Settings, title="Question answering and generation"):
     split_over: int | None = option(
         None,
         "In text-to-text tasks, split a source text of more than this many tokens into sentences, "
-        "generate an output for each, and join the outputs; 0 never splits. By default, long texts "
-        "are split for translation and similar tasks, but not for summarisation. The kind of task "
-        "is inferred from the training data, the model's type or --prefix.",
+        "generate an output for each, and join the outputs; 0 never splits. By default, "
+        "summarisation never splits, and translation splits at 32 tokens, or at a higher limit if "
+        "the model was trained on longer sources. A task also counts as translation if its "
+        "training targets grow with their sources and are at least half as long.",
         ANSWERS,
         ge=0,
         tasks=("text-to-text",),
@@ -167,13 +169,14 @@ class AnswerOptions(Settings, title="Question answering and generation"):
 class OverrideOptions(Settings, title="Overriding a trained model"):
     """These options replace the settings that a trained model was saved with.
 
-    They say how it reads long texts, how much context it sees and how it decodes tags.
+    They say how the model reads long texts, whether a tagger sees the neighbouring sentences, and
+    how a tagger decodes its tags.
     """
 
     decode: Decode | None = option(
         None,
-        f"{DECODE_HELP} {AS_TRAINED_HELP} Any other model uses valid, unless it seems to start "
-        "entities with I- tags (IOB1).",
+        f"{DECODE_HELP} {AS_TRAINED_HELP} Any other model uses valid, but switches to argmax for "
+        "a text in which it starts most entities with I- instead of B-, as the IOB1 scheme does.",
         MODEL,
     )
     long: Long | None = option(

@@ -20,9 +20,10 @@ class VocabularyOptions(Settings, title="New vocabulary"):
 
     vocab_size: int | None = option(
         None,
-        f"Limit a new vocabulary to this many entries. The default is {DEFAULT_VOCAB_TOKENS:,} "
-        f"subword tokens plus the rare characters, or {DEFAULT_VOCAB_WORDS:,} words for a "
-        "causal language model.",
+        f"Limit a new vocabulary to this many entries. A subword vocabulary defaults to "
+        f"{DEFAULT_VOCAB_TOKENS:,} tokens, or more if the corpus has rare characters or a large "
+        "alphabet, since each character needs an entry. A causal language model's vocabulary "
+        f"defaults to {DEFAULT_VOCAB_WORDS:,} words.",
         MODEL,
         ge=64,
     )

@@ -41,8 +41,8 @@ class Config:
     def values_for(self, kind: type[Settings], given: dict[str, Any]) -> dict[str, Any]:
         """Read the TOML file, and return its values for the settings that the class `kind` takes.
 
-        `given` holds the values from the command line, because a flag such as --method can change
-        which settings `kind` takes.
+        `given` holds the values from the command line. They are not returned, but can decide which
+        keys are used: with `baseline --method svm`, the file's `epochs` is ignored.
         """
         path = self.path
         try:

@@ -72,7 +72,7 @@ class LoopOptions(Settings, title="Training loop"):
     epochs: float | None = option(
         None,
         "Train for this many passes over the training data. The default depends on the method: "
-        "fine-tuning a transformer takes 2 or 3, or up to 20 on a small data set.",
+        "fine-tuning a transformer makes 2 or 3 passes, or up to 20 on a small data set.",
         TRAINING,
         gt=0,
     )
@@ -99,8 +99,8 @@ class LoopOptions(Settings, title="Training loop"):
     )
     lr: float | None = option(
         None,
-        "Use this peak learning rate. The default depends on the method and the model, such as up "
-        "to 1e-4 for fully fine-tuning MiniLM.",
+        "Use this peak learning rate. The default depends on the method and the model. For "
+        "example, it is at most 1e-4 when all of MiniLM's weights are fine-tuned.",
         TRAINING,
         gt=0,
     )
@@ -131,8 +131,8 @@ class LoopOptions(Settings, title="Training loop"):
     )
     log_to: Literal["tensorboard"] | None = option(
         None,
-        "Also log the training curves to this tool. The only choice is tensorboard; view the "
-        "curves with `tensorboard --logdir DIR`.",
+        "Also log the training curves to this tool. The only choice is tensorboard. View the "
+        "curves with `tensorboard --logdir DIR`, where DIR is the output folder.",
         OUTPUT,
         affects_result=False,
     )

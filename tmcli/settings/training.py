@@ -76,8 +76,8 @@ class BaselineSettings(
 ):
     """These are the settings of `tmcli baseline`, which include every baseline's options.
 
-    The options that apply to the chosen --method are validated later, by that method's own settings
-    class.
+    This class does not check the options of a single method. Once --method is known, the values are
+    copied to that method's settings class, such as `NetworkSettings`, and checked there.
     """
 
     method: Baseline | None = baseline_option()
@@ -116,10 +116,8 @@ class TuneSettings(
 ):
     """These are the settings of `tmcli tune`, which searches for the best hyperparameters.
 
-    They include the options of every method that can be tuned.
-
-    The options that apply to the chosen --method are validated later, by that method's own settings
-    class.
+    They include the options of every method that can be tuned. Once --method is known, the values
+    are copied to that method's settings class, such as `FinetuneSettings`, and checked there.
     """
 
     method: str = option(

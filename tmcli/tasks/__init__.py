@@ -27,8 +27,8 @@ _BY_NAME: dict[str, type[Task]] = {task_class.spec.name: task_class for task_cla
 def task_for(name: str, labels: Iterable[str] | None = None, metric: str | None = None) -> Task:
     """Return the task called `name`, set to rank models by `metric` if one is given.
 
-    If the `labels` of a tagging task have no prefixes such as `B-`, they mark no entities, and the
-    task that is returned decodes and scores them word by word.
+    `labels` matters only for tagging. If the tags mark no entities, as with `NOUN` and `VERB`, the
+    result is a `WordTagging` task, which scores each word's tag separately.
     """
     task = _BY_NAME[name]()
     if task.marks_entities and labels is not None and not is_entity_scheme(filter(None, labels)):

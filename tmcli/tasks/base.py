@@ -63,9 +63,10 @@ class DecisionRule:
     """These are a CRF's transition scores: `transitions[a, b]` scores tag b following tag a."""
     thresholds: Thresholds | None = None
     hides_unseen_punctuation: bool = True
-    """If true, punctuation that a word-level tagger never saw in training is hidden from it.
+    """If true, punctuation that a tagger never saw in training is removed from its input.
 
-    The hidden marks are put back, with tags, after prediction.
+    The marks are put back in the output with the tag O. A mark that joins two words of one entity,
+    as in "bar & grill", gets that entity's tag instead.
     """
     may_be_iob1: bool = False
     """If true, the tagger may open an entity with I-, as the tag scheme IOB1 does.
@@ -104,7 +105,10 @@ class Task:
     """
 
     spec: TaskSpec
-    """This describes the task's name and input shapes, and comes from `settings.tasks.TASKS`."""
+    """This holds the task's fixed properties, such as its name and whether it accepts text pairs.
+
+    It is the task's entry in `settings.tasks.TASKS`.
+    """
     headline_metric: str
     """Models are chosen and ranked by the metric that has this name in `METRICS`."""
     other_metrics: tuple[str, ...] = ()
@@ -138,10 +142,10 @@ class Task:
 
     @property
     def unlabelled_layout(self) -> TaskName | None:
-        """Return the name of the task whose input columns to look for in an unlabelled file.
+        """Return a task name that tells the file reader which columns an unlabelled file has.
 
-        That is "classification" if an input is one text, and "pairs" if it is two. For tagging it
-        is None, since the file may hold texts, lists of words or CoNLL columns.
+        The name is "classification" if each input is one text, and "pairs" if it is two texts. For
+        tagging it is None, since the file may hold texts, lists of words or CoNLL columns.
         """
         return _LAYOUTS[self.input_shape]
 
@@ -210,9 +214,10 @@ class Task:
         return Pair(*(in_form(text, self.unicode_form) for text in given))
 
     def prepare_all(self, raws: Iterable[RawInput]) -> list[Any]:
-        """Return the model input for each raw input, in order.
+        """Preprocess each of the user's inputs for the model, and return the results in order.
 
-        Override this if inputs depend on each other, as the sentences of a document do in tagging.
+        The default calls `prepare` on each input. Tagging overrides this to also preprocess the
+        document around each sentence, which a model may read as context.
         """
         return [self.prepare(raw) for raw in raws]
 
@@ -239,7 +244,10 @@ class Task:
         return self.for_model(examples)
 
     def prepare_unlabeled(self, items: Sequence[Any]) -> list[Any]:
-        """Preprocess unlabelled training texts for the model, by default into `unicode_form`."""
+        """Preprocess unlabelled training texts for the model.
+
+        The default only normalises each text to the task's Unicode form, such as NFC.
+        """
         return [in_form(text, self.unicode_form) for text in items]
 
     def remarks(self, examples: Sequence[Example]) -> list[str]:
@@ -291,8 +299,9 @@ class Task:
     ) -> DecisionRule:
         """Return the `DecisionRule`, which turns logits into predictions, for an untrained model.
 
-        `labels` are the model's labels, and `decode` is the value of --decode, which only tagging
-        uses.
+        `labels` are the model's labels. Regression uses the `train` examples to standardise its
+        targets. Only tagging uses `decode`: "valid" forbids invalid tag sequences, and "argmax"
+        allows them.
         """
         return DecisionRule(labels)
 
@@ -314,11 +323,10 @@ class Task:
     def decode(self, scores: Sequence[np.ndarray], decision_rule: DecisionRule) -> list[Any]:
         """Turn each input's logits into a prediction, such as a probability for each label.
 
-        `scores` has an array of shape (rows, outputs) for each input, with a single row, or in
-        tagging a row for each word. `decision_rule` supplies the labels and thresholds. A
-        prediction is made of plain Python values, and is later passed to `answer` and `record`.
-        Question answering and text-to-text do not implement this, because their models return
-        finished predictions.
+        `scores` has an array of logits for each input. Its shape is (1, outputs), or (words,
+        outputs) in tagging. `decision_rule` supplies the labels and thresholds. A prediction must
+        be made of plain Python values. Question answering and text-to-text do not implement this,
+        because their models return finished predictions.
         """
         raise NotImplementedError
 
@@ -425,9 +433,9 @@ class Task:
     def measure(self, sums: np.ndarray) -> np.ndarray:
         """Compute the task's main metric from the column sums of the array that `counts` returns.
 
-        `sums` has shape (..., columns). Its leading axes hold bootstrap resamples, and the result
-        must have one score for each. The default divides the first column by the second, unless the
-        metric is macro F1.
+        `sums` has shape (..., columns), where any leading axes index bootstrap resamples, and the
+        result must have shape (...). The default divides the first column by the second, as in
+        correct / total. If the main metric is macro F1, it averages the labels' F1 scores instead.
         """
         return macro_f1(sums) if self.headline_metric == "macro_f1" else ratios(sums)
 
@@ -441,8 +449,8 @@ class Task:
     def same_answer(self, first: Any, second: Any, rule: DecisionRule) -> bool:
         """Return whether a model and its ONNX export gave the same answer for one input.
 
-        The default tests for equality. Regression allows a small difference, which it measures on
-        the standardised scale that `rule` defines.
+        The default tests for equality. Regression allows a difference of a small fraction of the
+        training targets' standard deviation, which is stored in `rule`.
         """
         return bool(first == second)
 
@@ -481,7 +489,7 @@ class Task:
         raise NotImplementedError
 
     def classes(self, labels: Sequence[str]) -> set[str]:
-        """Return the classes behind `labels`, for checking a model against a data set.
+        """Return the set of class names that a list of labels or tags refers to.
 
         The default returns the labels themselves. Entity tagging returns the entity types, such as
         `PER` for `B-PER` and `I-PER`.
@@ -502,7 +510,8 @@ def score_predictions(
 ) -> Metrics:
     """Return the task's scores by metric name, for a model's predictions on these examples.
 
-    Every kind of model is scored through this function, so that their scores are comparable.
+    Every kind of model is scored through this function, so that their scores are comparable. With
+    `strict`, entity tagging ignores an entity that opens with I- instead of B-.
     """
     answers = [task.answer(prediction) for prediction in predictions]
     return task.score([task.gold(example) for example in examples], answers, strict)

@@ -57,8 +57,9 @@ def on_same_words(records: Sequence[Record]) -> list[Record]:
     """Retokenise several models' JSON predictions for one text, so that their tags line up.
 
     The text is split at every model's word boundaries and at the gold entities' boundaries, and
-    each prediction's `tokens`, `tags` and `gold` are rewritten to match. Nothing changes unless
-    every prediction has a `gold_entities` field.
+    each prediction's `tokens`, `tags` and `gold` are rewritten to match. This needs the gold
+    entities' character offsets, so if any prediction lacks its `gold_entities` field, all the
+    predictions are returned unchanged.
     """
     if not all("gold_entities" in record for record in records):
         return list(records)

@@ -41,7 +41,7 @@ def answer_from_span(passage: str, start: int, end: int, score: float) -> Answer
 
 
 def unanswered(score: float) -> AnswerPrediction:
-    """Return the prediction that the passage does not answer the question."""
+    """Return a prediction that the passage has no answer, with `score` as its confidence."""
     return AnswerPrediction(answer="", start=None, end=None, score=score)
 
 

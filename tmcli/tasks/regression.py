@@ -166,8 +166,9 @@ class Regression(Task):
 def _range_without_outliers(values: np.ndarray) -> tuple[float, float]:
     """Return the lowest and highest regression target, ignoring isolated outliers such as 999999.
 
-    One such outlier would dominate the squared error. Nothing is ignored if the other values are
-    strongly skewed too, since the extremes then belong to a long tail.
+    One such outlier would dominate the squared error. If the targets are strongly skewed even
+    without the outliers, as incomes are, the extremes are taken as real and the full range is
+    returned.
     """
     low, high = np.quantile(values, [0.05, 0.95])
     margin = _OUTLIER_DISTANCE * (high - low)

@@ -14,9 +14,11 @@ _FORBIDDEN = -1e9
 def best_tags(scores: Sequence[np.ndarray], decision_rule: DecisionRule) -> list[list[str]]:
     """Return the best tag sequence for each text, given its logits of shape (words, labels).
 
-    Viterbi decoding applies any CRF transition scores in `decision_rule`, and forbids invalid tag
-    sequences if `only_valid` is set. If the model may use the IOB1 scheme and a text's tags look
-    like IOB1, each word of that text keeps its highest-scoring tag instead.
+    Viterbi decoding applies any CRF transition scores in `decision_rule`. If its `only_valid` is
+    set, invalid sequences such as `O I-PER` are forbidden.
+
+    That sequence is valid in the IOB1 scheme. So if `decision_rule.may_be_iob1` is set and most of
+    a text's entities open with I-, each word of that text just gets its highest-scoring tag.
     """
     labels = decision_rule.labels
     # The last row and column stand for the start and end of the sentence, which act as an O.

@@ -42,8 +42,9 @@ class Tagging(Task):
     def adapted_to(self, train: Sequence[Example]) -> Self:
         """Return a copy of the task that splits raw text into words as the training data does.
 
-        If the data has raw text, the splitting rule is chosen to fit the entities' boundaries.
-        Otherwise it is chosen to fit the data's own tokens.
+        If the data marks entities by character offsets in raw text, the splitting rule is chosen so
+        that entities start and end at word boundaries. If the data is already split into words, the
+        rule is chosen to give similar words.
         """
         sentences = cast(Sequence[TaggedSentence], train)
         annotated = [
@@ -252,8 +253,8 @@ def _entity_records(text: str, entities: Iterable[Span]) -> list[Record]:
 def _without_overlaps(words: Offsets) -> Offsets:
     """Return the word offsets with each word starting no earlier than the previous word ends.
 
-    After offsets are mapped to another Unicode form, two words can share a grapheme. The first word
-    keeps it.
+    For example, [(0, 3), (2, 5)] becomes [(0, 3), (3, 5)]. Such overlaps can arise when offsets are
+    mapped from one Unicode normalisation form to another.
     """
     disjoint: Offsets = []
     previous_end = 0

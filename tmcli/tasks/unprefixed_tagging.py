@@ -14,7 +14,8 @@ from tmcli.tasks.tagging import Tagging
 class UnprefixedTagging(Tagging):
     """This task is entity tagging for a model whose tags lack prefixes such as `B-` and `I-`.
 
-    A prediction keeps the model's own tags. They are converted to IOB2 for scoring.
+    A prediction keeps the model's own tags, such as `PER PER O`. For scoring, they are converted to
+    IOB2, which here gives `B-PER I-PER O`.
     """
 
     def __init__(self, labels: Iterable[str]) -> None:

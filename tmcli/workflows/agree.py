@@ -64,9 +64,11 @@ def agree(settings: AgreeSettings) -> dict[str, Any]:
 
 
 def _disputed_labels(item: tuple[Example, ...], has_entities: bool) -> list[str]:
-    """Return each annotator's label for one item, as text to display.
+    """Return one string for each annotator, with the label that they gave to the same text.
 
-    For tagging, each text lists only the entities or tags on which the annotators disagree.
+    `item` holds each annotator's copy of the example. For tagging, a string lists only what the
+    annotators disagree on, such as "New York [LOC]". Whole entities are compared if `has_entities`
+    is true, and single words' tags otherwise.
     """
     if item[0].task != "tagging":
         return [example.targets[0] for example in item]

@@ -84,8 +84,9 @@ def check(settings: CheckSettings) -> CheckResult:
 def _with_training_splits(whole: Dataset, settings: ReadSettings) -> Dataset:
     """Return the data set with dev and test held out, as a training command would split it.
 
-    If removing the rows that leak between splits would leave nothing, those rows are kept, so that
-    the leak can be reported.
+    Splitting normally removes rows so that the same text is not in both train and a held-out split.
+    If that would leave too little to train on, no rows are removed, so that the overlap can
+    be reported.
     """
     if "train" not in whole.splits:
         return whole
@@ -132,7 +133,10 @@ def _mislabelled(dataset: Dataset, seed: int) -> Iterator[Finding]:
 
 
 def _tokenizer_findings(dataset: Dataset, settings: CheckSettings) -> Iterator[Finding]:
-    """Yield findings on the texts' lengths and unknown tokens under the tokenizer of --model."""
+    """Yield the `tmcli check` report entries on the texts' lengths and on unknown tokens.
+
+    Both are measured with the tokenizer of --model.
+    """
     from tmcli.engine.hf.loading import Pretrained
 
     pretrained = Pretrained.open(str(settings.model), settings.trust_remote_code, is_seq2seq=None)

@@ -158,7 +158,8 @@ class _ComparisonRunner:
     def refit(self, report: Report) -> None:
         """Retrain the comparison's best method on train, dev and test together, into `refit/`.
 
-        The new model has no held-out data, so it reuses that method's scores from `report`.
+        No data is left on which to score the new model. It is saved with the scores that `report`
+        gives for the same method when trained with data held out.
         """
         variant_by_folder = {run.folder: run.variant for run in self.planned}
         leaderboards = (
@@ -260,10 +261,11 @@ class _ComparisonRunner:
 
 
 def _over_all_folds(winner: MethodResult) -> Run:
-    """Return the settings and scores with which to report the winning method of a comparison.
+    """Return the training settings and scores of the best method in a comparison.
 
-    They are those of the method's first model. Under cross-validation, the scores are replaced by
-    one test score over the predictions of all folds.
+    A method may have several models, one for each seed or fold, and the result describes the first.
+    Under cross-validation, its only scores are test scores, computed on the pooled predictions of
+    all folds.
     """
     run = winner.first.run
     if not winner.first.fold:

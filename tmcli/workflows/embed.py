@@ -22,7 +22,10 @@ from tmcli.tasks import task_for
 # The texts are encoded in chunks of this many, so that memory use does not grow with the file.
 _CHUNK = 2048
 _Chunk = tuple[np.ndarray, list[dict[str, Any]]]
-"""A chunk holds a (texts, dimensions) array of embeddings, and each text's input row."""
+"""A chunk holds the embeddings of a batch of texts, and each text's row of the input file.
+
+The embeddings are an array of shape (texts, dimensions).
+"""
 
 
 def embed(settings: EmbedSettings) -> dict[str, Any]:
@@ -53,8 +56,9 @@ def embed(settings: EmbedSettings) -> dict[str, Any]:
 def _chunks(inputs: Inputs, settings: EmbedSettings, run: Run | None) -> Iterator[_Chunk]:
     """Load the encoder, and yield batches of embeddings, each with its rows of the input file.
 
-    `run` is the model's `run.json`, if it has one. For a text classifier that tmcli trained, the
-    training settings are the defaults for --layers, --pooling, --max-length and --long.
+    `run` holds the contents of the model's `run.json`, if it has one. If that describes a text
+    classifier, --layers, --pooling, --max-length and --long default to the values with which the
+    classifier was trained.
     """
     from transformers import AutoModel
 
@@ -97,7 +101,8 @@ def _chunks(inputs: Inputs, settings: EmbedSettings, run: Run | None) -> Iterato
 def _write_array(path: Path, chunks: Iterator[_Chunk]) -> int:
     """Stream the embeddings into a .npy file, and return their number.
 
-    The header is rewritten with the final count at the end. numpy pads it, so the count fits.
+    The file's header holds the number of rows, so it is written again at the end. numpy pads the
+    header, so a longer number does not overwrite the embeddings.
     """
     count = 0
     with path.open("wb") as file:

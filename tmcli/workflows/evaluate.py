@@ -80,7 +80,8 @@ def evaluate(settings: EvaluateSettings) -> Metrics:
 def _scored(task: Task, examples: list[Example], answers: list[Any], strict: bool) -> Metrics:
     """Score the predicted `answers` against the examples' gold labels, and return the metrics.
 
-    The task's main metric also gets a confidence interval.
+    The task's main metric also gets a confidence interval. With `strict`, entity tagging ignores an
+    entity that opens with I- instead of B-.
     """
     gold = [task.gold(example) for example in examples]
     return with_interval(task, examples, answers, task.score(gold, answers, strict))

@@ -132,7 +132,8 @@ def _attention(model: LogitModel, units: Units, target: Target, layer: int | Non
     """Return a transformer's attention weights, in all layers, for one prediction on a text.
 
     `units` holds the text, and `target` identifies the predicted label, entity or tag. `layer` is
-    only validated: an `InputError` is raised if it is beyond the model's last layer.
+    the value of --layer. It does not filter the result, but an `InputError` is raised if the model
+    has fewer layers than that.
     """
     from tmcli.inference.explanations.attention import attention_of
 

@@ -140,8 +140,9 @@ def _write_checked(
 ) -> dict[str, Any]:
     """Write the ONNX files to the folder, and verify that their logits match the PyTorch model's.
 
-    Return a dictionary with the layout of the ONNX files, the fraction of `sample` on which both
-    models predict the same, and each model's speed, score and size.
+    Return a dictionary. Its `layout` is the `ExportLayout` of the written files, `n` is the size
+    of `sample`, and `agreement` is the fraction of `sample` on which both models predict the same.
+    `original` and `exported` each hold one model's speed, score and size in bytes.
     """
     from tmcli.inference.onnx.export import quantise, write_graphs
     from tmcli.inference.onnx.model import ExportedModel

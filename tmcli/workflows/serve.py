@@ -77,10 +77,10 @@ def serve(settings: ServeSettings) -> Server:
 
 
 def _token() -> str | None:
-    """Return the bearer token from the environment, or None if the variable is not set.
+    """Return the bearer token that HTTP clients must send, or None if `TMCLI_TOKEN` is not set.
 
-    An empty token is refused: it is probably a mistake in a script, and must not turn off
-    authentication.
+    Raise an `InputError` if that environment variable has spaces or non-ASCII characters, or is
+    empty. An empty value is probably a mistake in a script, and must not turn off authentication.
     """
     token = os.environ.get(TOKEN_VARIABLE)
     if token is not None and not (token and all("!" <= letter <= "~" for letter in token)):

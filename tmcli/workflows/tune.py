@@ -119,8 +119,9 @@ def tune(settings: TuneSettings) -> Run | DryRun:
 def _search_space(name: str, settings: TuneSettings, fixed: dict[str, Any]) -> dict[str, Any]:
     """Return the hyperparameters to search, each with its candidate values or its range.
 
-    They come from the `[search]` table of --config, or else are the defaults of the method `name`,
-    without the settings in `fixed`, which the user has set.
+    They come from the `[search]` table of --config. Without that table, they are the default search
+    space of the training method `name`, such as "svm". `fixed` holds the settings to which the user
+    gave a value, and these are never searched.
     """
     configured = {key.replace("-", "_"): value for key, value in settings.search.items()}
     allowed = variable_settings(name) - METHODS[name].chosen_by.keys() - {"freeze"}

@@ -42,11 +42,12 @@ class Corpus:
 def load_corpus(
     names: Sequence[str], settings: ReadSettings, split: str | None = "train"
 ) -> Corpus:
-    """Open files, folders or data sets as one corpus, and hold out a few documents for evaluation.
+    """Open the files, folders or data sets in `names` as one corpus of documents.
 
-    The corpus is read once to count its documents and words. Labelled data is divided into train,
-    dev and test as for training, and only the texts of `split` are read. With `split=None`, a
-    single file is read whole.
+    The corpus is read once, to count its documents and words and to hold out a few documents for
+    evaluation. Labelled data is first divided into train, dev and test splits, as it is for
+    training, and the corpus gets only the texts of the split named `split`. If `split` is None, a
+    labelled file is not divided, so all its texts are read.
     """
     parts = [part for name in names for part in open_corpus(name, settings, split)]
     digest = hashlib.sha256()

@@ -60,9 +60,11 @@ def corpus_parts(
     """Return one entry for each file or data set in the corpus `name`, including its subfolders.
 
     The entry for plain text is a function that streams its documents. The entry for other data is a
-    map from split names to opened files. If plain text comes in splits, only `split` is read.
-    `one_of_many` says that an enclosing folder has other text files or subfolders, so each text
-    file is by default one document.
+    map from split names to opened files. If there are text files or folders named after splits,
+    such as `train.txt` and `test.txt`, only the one named `split` is read (train if it is None).
+
+    `one_of_many` says that `name` is a subfolder of a corpus with other text files or subfolders.
+    Each text file is then one document by default.
     """
     path = local_path(name)
     if path is not None and path.is_file() and _is_declared_plain_text(path, settings):
@@ -95,10 +97,10 @@ def corpus_parts(
 
 
 def _is_declared_plain_text(path: Path, settings: ReadSettings) -> bool:
-    """Return whether to read the file as plain text, without detecting its format.
+    """Return whether the --documents option implies that the file is plain text.
 
-    That is so if --documents has a value other than "record", and the file's suffix is not that of
-    a table format, such as `.csv`.
+    A value such as "line" or "block" implies this, but "record" (one document per table row) does
+    not. A file with a table extension, such as `.csv`, is never taken for plain text.
     """
     return settings.documents not in (None, "record") and suffix_of(path) not in TABLES
 
@@ -128,10 +130,11 @@ def _is_data_set(folder: Path, settings: ReadSettings) -> bool:
 def _plain_or_splits(
     sources: dict[str, Source], settings: ReadSettings, split: str | None
 ) -> Documents | dict[str, Source]:
-    """Return a function that streams a split's documents if it is plain text, or else `sources`.
+    """Return a function that streams the documents of one split, if its file is plain text.
 
-    `sources` maps split names to opened files. The file of `split` is used, or the train file if
-    `split` is None or has no file.
+    If the file has another format, such as CSV, return `sources` unchanged. `sources` maps split
+    names to opened files, and `split` names the split. If `split` is None or is not in `sources`,
+    the train file is used.
     """
     source = sources.get(split or "train") or sources.get("train")
     if source is None:
@@ -150,7 +153,7 @@ def _documents_of_splits(
     """Return a function that streams the documents in one split of a table or labelled data set.
 
     `sources` maps split names to opened files. `split` names the split to read, such as "train". If
-    it is None, the train file is read whole.
+    `split` is None, all rows of the train file are read, and none are held out for dev or test.
     """
     records = _row_texts(
         sources.get(split or "train") or sources["train"], sources, settings, split
@@ -163,9 +166,10 @@ def _row_texts(
 ) -> Documents:
     """Return a function that streams the text of each row of the opened file `source`.
 
-    `sources` maps split names to all the data set's files. Labelled data is divided into train, dev
-    and test as for training, and only the rows of `split` are read. A table without one clear label
-    column is read whole.
+    `sources` maps split names to all the data set's files, including `source`. Labelled data is
+    divided into train, dev and test splits, as it is for training, and only the split named `split`
+    is streamed. If a table has no labels, or it is unclear which column holds them, all its rows
+    are streamed.
     """
     name = source.name
     if isinstance(source, Table) and not task_by_names(source, settings):
@@ -232,10 +236,11 @@ def _split_into_documents(records: Documents, layout: str) -> Iterable[str]:
 
 
 def _layout(text: TextFile, settings: ReadSettings, one_of_many: bool) -> str:
-    """Return the rule that divides the text file into documents, such as "line" or "block".
+    """Return the rule that divides a text file into documents, such as "line" (one on each line).
 
     The rule is the value of --documents, or else a guess from the file's first lines. `one_of_many`
-    says that the corpus has other files, so the guess is usually "file" (one document per file).
+    says that the corpus has other files too. In that case the guess is usually "file", which makes
+    the whole file one document.
     """
     if settings.documents == "record":
         raise InputError(f"{text.name} is plain text, with no records. Give --documents line.")

@@ -63,11 +63,12 @@ def _digest(key: str) -> bytes:
 
 
 def _inputs(name: str, settings: ReadSettings, held_out: set[str]) -> Iterator[Input | None]:
-    """Yield the unlabelled texts, or word lists for tagging, in the file or data set `name`.
+    """Yield the unlabelled texts in the file, folder or data set `name`, minus dev and test texts.
 
-    `name` may also be a folder. `held_out` holds the dev and test inputs, normalised by
-    `input_duplicate_key`. A line of text that matches one is removed, and None is yielded so that
-    the caller can count the removal. For tagging, the other lines are split into sentences.
+    `held_out` holds the dev and test texts, normalised by `input_duplicate_key`. A text, or one
+    line of a text, that is in `held_out` is left out. None is yielded in its place, so that the
+    caller can count what was left out. For tagging, the texts are split into sentences, and each
+    sentence is yielded as a tuple of words.
     """
     for part in corpus_parts(name, replace(settings, task=None), "train"):
         raw_inputs = part() if callable(part) else _rows(part["train"], settings)
@@ -85,10 +86,10 @@ def _inputs(name: str, settings: ReadSettings, held_out: set[str]) -> Iterator[I
 
 
 def _rows(source: Source, settings: ReadSettings) -> Iterable[Input]:
-    """Return the text or the words of each row in a file of unlabelled data.
+    """Return the model input (a text or a tuple of words) of each row of an unlabelled file.
 
-    They come from the text columns that `settings` names, or from guessed columns if the file lacks
-    those.
+    The inputs are read from the columns that --text-column names. If this file has no such columns,
+    its text columns are guessed.
     """
     reading = replace(settings, task=None, label_column=None)
     try:

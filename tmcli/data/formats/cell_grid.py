@@ -114,9 +114,10 @@ def _every_row(grid: Iterable[Cells], places: SourceLocation) -> Iterator[Cells]
 def _title_rows(rows: list[list[str]], known_names: Collection[str]) -> int:
     """Return how many rows to skip above a table's header, because they are a title or caption.
 
-    The header is the first row with an expected column name from `known_names`, such as `text`. The
-    rows above it are skipped if each has only one filled cell, or if the header has at least two
-    expected names. If no row has such a name, the header is guessed from the filled cells.
+    The header is found by a column name from `known_names`, such as `text`. If it has two or more
+    such names, all rows above it are skipped. If it has only one, they are skipped only if each has
+    a single filled cell. If no row has such a name, the first row with several filled cells is
+    tried as the header.
     """
     all_single_cells = True
     for index, cells in enumerate(rows[: MOST_TITLE_ROWS + 1]):
@@ -134,10 +135,11 @@ def _title_rows(rows: list[list[str]], known_names: Collection[str]) -> int:
 
 
 def _title_rows_above_unknown_header(rows: list[list[str]], known_names: Collection[str]) -> int:
-    """Return how many title rows to skip above a header that has none of the `known_names`.
+    """Return how many title rows to skip above a table's header, judging by the filled cells.
 
-    Leading rows with one filled cell count as a title if the next row has as many filled cells as
-    any row, and could be a header.
+    This is for a header with none of the usual column names in `known_names`, such as `text`. The
+    first row with several filled cells is taken for the header, and the rows above it for the
+    title. The result is 0 if that row looks like data, or if another row has more filled cells.
     """
     filled = [sum(bool(cell.strip()) for cell in cells) for cells in rows]
     title_rows = next(

@@ -12,11 +12,11 @@ _COLUMN = "article"
 
 
 def article_starts(sentences: Sequence[Sequence[str]]) -> list[int]:
-    """Return the index of the first sentence of each article in CoNLL-2003.
+    """Return the index of the first sentence of each news article in CoNLL-2003.
 
-    A sentence with a date is taken for an article's dateline. The article starts one sentence
-    earlier if that sentence ends in a full stop, as headlines do. Otherwise that sentence is taken
-    for the author's name, and the article starts two sentences earlier.
+    An article opens with a headline, an optional author's name, and a dateline such as "LONDON
+    1996-08-22". The dateline is found by its date. The sentence before it is taken for the headline
+    if it ends in a full stop, and otherwise for the author's name.
     """
     starts = []
     for index, words in enumerate(sentences):

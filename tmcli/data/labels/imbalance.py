@@ -18,9 +18,11 @@ _FEWEST_IN_CLASS = 10
 def is_skewed(examples: Sequence[Example]) -> bool:
     """Return whether the classes are so imbalanced that macro F1 is a better guide than accuracy.
 
-    That is so if one class has three quarters of the examples, or ten times as many as another
-    class of ten or more. Tagging data counts only if its tags mark no entities, and one tag is on
-    three quarters of the words.
+    That is so if the largest class has at least three quarters of the examples, or at least ten
+    times as many as another class. Classes with under ten examples are ignored in that comparison.
+
+    For word tags such as parts of speech, one tag must be on at least three quarters of the words.
+    For entity tags such as `B-PER`, the result is always False.
     """
     if examples and examples[0].task == "tagging":
         # Parts of speech always have rare tags, so only one tag on most words counts as skew.

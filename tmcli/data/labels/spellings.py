@@ -95,7 +95,10 @@ def all_labels(examples: Iterable[Example]) -> Iterable[str]:
 
 
 def _prefix_and_name(label: str) -> tuple[str, str]:
-    """Split a label into its IOB prefix, if any, and its name, so that B-Per matches I-PER."""
+    """Split a label into its IOB prefix and its name, as in `B-PER` to ("B-", "PER").
+
+    A label without a prefix, such as `spam`, gives ("", "spam").
+    """
     return (label[:2], label[2:]) if has_prefix(label) else ("", label)
 
 
@@ -103,9 +106,9 @@ def _representatives(names: Iterable[str]) -> dict[str, str]:
     """Map each label name to one spelling that stands for all its variants, such as Spam and SPAM.
 
     Variants differ only in case, spacing, full-width or half-width characters, or a final full
-    stop. Names that differ in a Greek accent or in the Turkish dot on an i are not variants.
-    Capitals can hide that difference, so a name in capitals is matched with one of the names that
-    it could spell.
+    stop. Names that differ in a Greek accent or in the Turkish dot on an i are not variants. For
+    example, Turkish `kir` (dirt) stays apart from the same letters with a dotless i (countryside).
+    If both occur, `KIR` is mapped to the dotless one, as Turkish spelling requires.
     """
     representatives: dict[str, list[str]] = defaultdict(list)
     class_of = {}
@@ -135,11 +138,11 @@ def _may_be_one_word(first: str, second: str) -> bool:
 
 
 def _merged_letters(name: str) -> list[str | None]:
-    """Return the lower-case form of each i and each Greek letter in the name, in order.
+    """Return the lower-case form of each letter i and each Greek letter in a label name.
 
-    Labels are normally compared without these letters' dots and accents, so this list can tell
-    apart words that would otherwise be merged. `I` and unaccented Greek capitals give None, since
-    each can stand for several lower-case letters.
+    These letters keep their dots and accents, so the list tells apart names that differ only in
+    those marks. A capital `I` or an unaccented Greek capital gives None, because its lower-case
+    form is ambiguous. In Turkish, for example, `I` is the capital of a dotless i.
     """
     return [
         None if _AMBIGUOUS_CAPITAL.match(letter) else display_lowercase(letter).casefold()

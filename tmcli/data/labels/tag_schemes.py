@@ -46,10 +46,10 @@ def is_entity_scheme(tags: Iterable[str]) -> bool:
 
 
 def spans_of(tags: Sequence[str], strict: bool = False) -> list[Span]:
-    """Return the entities that a sentence's tags mark, as `conlleval` reads them.
+    """Return the entities that a sentence's tags mark, with offsets that count words.
 
-    The offsets count words. A stray I- tag opens an entity. With `strict`, that entity is
-    left out.
+    As in the CoNLL scorer `conlleval`, an entity may start with an I- tag, so `O I-PER` marks one
+    entity. With `strict`, an entity is left out unless it starts with a B-, S- or U- tag.
     """
     spans: list[Span] = []
     previous = "O"
@@ -92,10 +92,11 @@ def expand_tag(tag: str, parts: int) -> list[str]:
 
 
 def may_follow(previous: str, tag: str, known: Collection[str]) -> bool:
-    """Return whether `tag` is valid after the tag `previous`, given the model's tag set `known`.
+    """Return whether `tag` is valid directly after the tag `previous`.
 
-    The tag set decides the scheme. `I-PER` may follow `O` only if `known` lacks `B-PER`. `O` may
-    follow `B-PER` or `I-PER` only if `known` lacks the end tags `E-PER` and `L-PER`.
+    `known` holds all the tags that the model can predict, and so shows which tag scheme applies. If
+    it has `B-PER`, a PER entity cannot start with `I-PER`. If it has the end tag `E-PER` or
+    `L-PER`, a PER entity cannot end with `B-PER` or `I-PER`.
     """
     if _continues(previous, tag):
         return True

@@ -22,9 +22,11 @@ def in_forms_of(known: Iterable[str], examples: Sequence[Example]) -> list[Examp
 
 
 def with_one_spelling(sides: Sequence[Sequence[Example]], keep_case: bool) -> list[list[Example]]:
-    """Return several lists of examples, such as splits, with each label spelled the same in all.
+    """Return the lists of examples in `sides`, with each label spelled the same in all of them.
 
-    Unicode forms are always unified. Case, spacing and the like are unified unless `keep_case`.
+    `sides` may be the train, dev and test splits, for example. Labels that differ only in Unicode
+    form are always merged. Unless `keep_case` is set, so are labels that differ in case, spacing,
+    character width or a final full stop, such as `Spam` and `spam.`.
     """
     known = dict.fromkeys(label for side in sides for label in all_labels(side))
     normalised = [in_forms_of(known, side) for side in sides]

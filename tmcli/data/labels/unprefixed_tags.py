@@ -63,9 +63,9 @@ def with_prefixes(
     """Return each list of examples with entity tags such as `PER` changed to IOB, as in `I-PER`.
 
     `sides` holds lists such as the splits, or gold and predicted tags. A list that already has
-    prefixes is unchanged. The other lists are converted only if their tags, taken together, look
-    like entity tags rather than parts of speech. That normally needs many words tagged `O`, but
-    `are_entities` waives this need.
+    prefixes is unchanged. The other lists are converted only if their tags look like entity tags
+    rather than parts of speech, with many words tagged `O`. Set `are_entities` if the tags are
+    known to mark entities. They are then converted even if few words are tagged `O`.
     """
     tags_by_side = [_all_tags(side) for side in sides]
     is_bare = [not _has_prefixes(set(tags)) for tags in tags_by_side]
@@ -114,8 +114,8 @@ def _has_prefixes(tags: Iterable[str]) -> bool:
 def _standard_spellings(tags: Iterable[str]) -> dict[str, str]:
     """Map tags such as `B_PER`, `PER-B` or `B` to standard ones such as `B-PER` or `B-ENTITY`.
 
-    The result is empty unless every tag but `O` gives the word's position in its entity, all in the
-    same style, and some tag has the position B.
+    All tags except `O` must be written in the same one of these styles, and at least one must be a
+    B (begin) tag. Otherwise the map is empty, as it is for `B_PER` mixed with `PER-I`.
     """
     entity_tags = set(tags) - {"O"}
     for spelling in _SPELLINGS:

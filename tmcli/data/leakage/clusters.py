@@ -34,9 +34,11 @@ def with_clusters(examples: Sequence[Example]) -> tuple[list[Example], np.ndarra
 def units_of(examples: Sequence[Example]) -> np.ndarray:
     """Return an id for each example, shared by examples that must be split or resampled together.
 
-    Duplicates share an id, and so do the rows of one group, such as a customer or document. A
-    recurring sentence such as "Thanks!" can chain many groups into one huge set. In that case the
-    examples are joined by group alone or by duplication alone, whichever gives fewer sets.
+    Duplicates share an id, and so do the rows of one group, such as a customer or document.
+
+    If many customers write "Thanks!", these two rules together give them all one id. When one id
+    would cover too much of the data in this way, only one rule is applied: the one that gives fewer
+    distinct ids.
     """
     group_keys = [_group_keys(example) for example in examples]
     if not any(group_keys):
@@ -82,10 +84,10 @@ def units_of_keys(keys: Sequence[Iterable[Hashable]]) -> np.ndarray:
 
 
 def unit_names(units: np.ndarray) -> list[str | None]:
-    """Return a name for each example's set of related examples, or None if it stands alone.
+    """Turn ids of related examples into names: [0, 0, 1] gives ["unit 1", "unit 1", None].
 
-    `units` holds an id for each example. Related examples, such as duplicates, share an id so that
-    the bootstrap resamples them together. The ids [0, 0, 1] give ["unit 1", "unit 1", None].
+    `units` holds an id for each example. Related examples, such as duplicates or the rows of one
+    customer, share an id. An example that shares its id with no other gets None.
     """
     sizes = np.bincount(units)
     return [f"unit {unit + 1}" if sizes[unit] > 1 else None for unit in units.tolist()]

@@ -1,6 +1,7 @@
 """This module normalises texts into keys, so that duplicates match despite case or punctuation.
 
-Trained models' folders store digests of these keys, so a change here needs a migration.
+A saved model stores hashes of these keys. If the normalisation changes, the hashes in models that
+were saved earlier will no longer match, and will need a migration.
 """
 
 import hashlib
@@ -49,10 +50,11 @@ def copy_key(text: str) -> str:
 
 
 def key_without_identifiers(text: str) -> str | None:
-    """Return the text normalised by `copy_key`, minus reference numbers, links, emails and `Re:`.
+    """Return a key for finding duplicates that ignores reference numbers, links and emails.
 
-    So two messages that differ only in an order number get the same key. Return None if the text
-    has no sign of such identifiers, or has fewer than two other words.
+    So two messages that differ only in an order number get the same key. Case, spacing, punctuation
+    and a leading `Re:` or `Fwd:` are ignored too. Return None if the text seems to have no such
+    identifier or prefix, or if removing them leaves fewer than two words, as in "Order 12345".
     """
     reply_marks = _REPLY_MARKS.match(text)
     if not (reply_marks or "@" in text or "://" in text or _FOUR_DIGITS.search(text)):

@@ -55,10 +55,12 @@ def fingerprints(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the examples' MinHash fingerprints, and the hashes of the boilerplate they leave out.
 
-    The fingerprints are an array of shape (examples, BANDS), from which near-duplicates can be
-    found without the texts. Boilerplate is recurring wording, such as a footer, and is detected
-    unless `boilerplate` gives its hashes. Fingerprints are comparable only if they leave out the
-    same boilerplate. For tagging examples, both arrays are empty.
+    The fingerprints are an array of shape (examples, 32), from which near-duplicates can be found
+    without the texts. Boilerplate is recurring wording, such as a footer. If `boilerplate` is None,
+    it is detected in the examples. To compare fingerprints with those of an earlier call, set
+    `boilerplate` to the hashes returned by that call.
+
+    For tagging examples, both arrays are empty, because near-duplicates are not sought in tagging.
     """
     if not _allows_near_duplicates(examples):
         return np.zeros((0, BANDS), np.uint32), np.zeros(0, np.uint64)
@@ -75,8 +77,8 @@ def fingerprints(
 def has_near_duplicate(queries: np.ndarray, known: np.ndarray) -> np.ndarray:
     """Return for each row of `queries` whether it is a near-duplicate of some row of `known`.
 
-    Both arrays have the shape (examples, BANDS), and a row holds one example's MinHash values. Two
-    rows are near-duplicates if they are equal in two or more columns.
+    Both are arrays of shape (examples, 32), in which a row holds the MinHash values of one example.
+    Two rows count as near-duplicates if they are equal in two or more columns.
     """
     # Each match of a query with a known fingerprint is coded as query * len(known) + known.
     matches = []
@@ -123,7 +125,8 @@ def numbered(keys: Iterable[Hashable]) -> np.ndarray:
 def _allows_near_duplicates(examples: Sequence[Example]) -> bool:
     """Return whether near-duplicates count as duplicates in the task of these examples.
 
-    In tagging they do not, because sentences that differ in one name are different tests.
+    In tagging they do not. "Ann lives in Rome" and "Ann lives in Oslo" are nearly the same text,
+    but they test the model on different entities.
     """
     return bool(examples) and examples[0].task != "tagging"
 
@@ -169,11 +172,11 @@ class _DistinctTexts:
 
 
 def _targets_of(examples: Sequence[Example]) -> Targets:
-    """Return an id for each example's gold output, and a class size for each of those ids.
+    """Return an id for each example's gold output, and the size of the class that each id names.
 
-    The labels a, b, a give the ids [0, 1, 0] and the class sizes [2, 1]. If an output has several
-    labels, its class size is the count of the rarest one. If it has none, as with a free-text
-    answer, its class size is the total number of examples.
+    The labels a, b, a give the ids [0, 1, 0] and the class sizes [2, 1]. A combination of labels,
+    such as {sport, news}, gets one id, and its class size is the count of its rarest label. An
+    output without labels, such as a free-text answer, gets `len(examples)` as its class size.
     """
     numbers = numbered(example.targets for example in examples)
     counts = Counter(label for example in examples for label in example.labels)

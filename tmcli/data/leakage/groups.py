@@ -104,8 +104,9 @@ def restarts_numbering(train: Ids, other: Ids) -> bool:
     """Return whether two files each number their groups, such as dialogues, afresh from 0 or 1.
 
     If so, equal ids in the two files do not mean the same group. `train` and `other` map line
-    numbers to group ids, in the training file and in a dev or test file. The result is False unless
-    `other` has fewer groups than `train`.
+    numbers to group ids, in the training file and in a dev or test file. For example, ids 1 to 800
+    in `train` and 1 to 100 in `other` give True. Ids 1 to 800 in both give False, because these may
+    well be the same 800 groups.
     """
     train_ids = set(train.values())
     other_ids = set(other.values())
@@ -156,8 +157,8 @@ def _could_be_group_ids(ids: Ids, examples: Sequence[Example]) -> bool:
     """Return whether a column's values could identify groups of rows, such as customers.
 
     `ids` maps line numbers to the column's values. There must be five or more distinct values, and
-    some must recur. A column is rejected if it mostly just restates the label, or if most texts
-    occur with several of its values, as stock phrases that many people write do.
+    some must recur. The result is False if the label determines the value in most rows. It is also
+    False if most texts occur with several values, as when many customers write "Thanks".
     """
     rows = [(ids[example.line], example) for example in examples if example.line in ids]
     if not _FEWEST_GROUPS <= len({value for value, _ in rows}) < len(rows):

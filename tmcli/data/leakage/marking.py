@@ -23,11 +23,12 @@ def with_groups(
     settings: ReadSettings,
     known: Sequence[str] = (),
 ) -> Dataset:
-    """Return the data set with each example's group ids, such as its customer, filled in.
+    """Return the data set with each example's group ids, such as its customer id, filled in.
 
-    `sources` maps split names to the opened files. The ids come from the columns that
-    --group-column names. Without that option they come from the columns in `known`, by which a
-    saved model's training data was grouped. If the data has none of those, the columns are guessed.
+    `sources` maps split names to the opened files. The ids are read from the columns that
+    --group-column names, or else from the columns in `known`. `known` lists the columns that held
+    group ids when a saved model was trained. If neither gives any ids, the columns are guessed,
+    unless --no-guess-groups or --keep-overlap is given.
     """
     tables = {name: source for name in dataset.splits if isinstance(source := sources[name], Table)}
     if not tables:

@@ -57,8 +57,8 @@ class ShingledTexts:
     keys: np.ndarray
     """This array holds a hash of each whole text, ignoring identifiers such as order numbers.
 
-    Texts with equal hashes count as duplicates. A text gets 0 instead if a match would mean
-    nothing, as when many unrelated texts fill in the same template.
+    Texts with equal hashes count as duplicates, unless the hash is 0. A text gets 0 if it fills in
+    a template that unrelated texts use too, such as "Where is order 12345?".
     """
     boilerplate: np.ndarray
     """These are the hashes of the word trigrams and whole texts that are ignored as boilerplate.
@@ -123,9 +123,10 @@ class ShingledTexts:
     def near_duplicates(self, labels: np.ndarray) -> np.ndarray:
         """Return an array of shape (2, pairs), with the indices of two near-duplicates per column.
 
-        Texts are paired if they share about half of their word trigrams, or differ only in
-        identifiers such as order numbers. To be paired by trigrams, a text of under twenty words
-        must also have the other text's label. `labels` holds a label id for each text.
+        Texts are paired if they differ only in identifiers such as order numbers, or share about
+        half of their word trigrams. Shared trigrams are weak evidence if either text has under
+        about twenty words. Such a pair is kept only if its two labels agree, and the labels agree
+        in at least 90% of all such pairs. `labels` holds a label id for each text.
         """
         pairs = np.hstack([np.zeros((2, 0), int), *_similar_pairs(self.shingles)])
         is_short = ~self._is_long()[pairs].all(axis=0)
@@ -139,13 +140,15 @@ class ShingledTexts:
         return np.hstack([pairs[:, kept], [keyed, keyed[first[numbers]]]])
 
     def fingerprints(self, exact: np.ndarray) -> np.ndarray:
-        """Return an array of shape (texts, BANDS), with a row of hashes for each text.
+        """Return an array of shape (texts, 32), with a row of hashes for each text.
 
         The rows of near-duplicates are likely to agree in several columns. A text of about twenty
         words or more gets MinHash values. A shorter text is hashed whole, ignoring identifiers such
-        as order numbers. If many texts differ from it only in such identifiers, its entry in
-        `exact` is used instead. `exact` holds a hash of each text that ignores case, spacing and
-        punctuation.
+        as order numbers.
+
+        `exact` holds a hash of each text that includes its identifiers. That hash is used for a
+        short text that fills in a common template, such as "Where is order 12345?", so that the
+        text matches only its exact duplicates.
         """
         # Odd multipliers make the bands of a key differ, so that they collide independently.
         multipliers = digests(map(str, range(BANDS))) | np.uint64(1)
@@ -165,8 +168,9 @@ class ShingledTexts:
 def _differences_matter(agrees: np.ndarray) -> bool:
     """Return whether similar texts differ in label too often to be treated as duplicates.
 
-    `agrees` says for each pair of similar texts whether their labels are equal. "Turn the light on"
-    and "turn the light off" are similar too, and only their labels show that they differ.
+    `agrees` says for each pair of similar texts whether their labels are equal. The result is True
+    if under 90% of the pairs agree. This happens in data where one word decides the label, as in
+    "turn the light on" and "turn the light off".
     """
     return bool(agrees.sum() < _LEAST_AGREEMENT * len(agrees))
 
@@ -197,9 +201,10 @@ def _is_boilerplate(postings: sparse.csr_array, targets: Targets) -> np.ndarray:
     A piece is a word trigram or a whole text. `postings` is a matrix of shape (pieces, texts), with
     1 where a text contains the piece. `targets` holds the texts' labels.
 
-    A frequent piece is boilerplate unless it seems to come from many copies of one text. That is so
-    if the texts that contain it mostly share a label, and are at most half of that label's texts. A
-    footer under every text of one class will be under new texts too, so it leaks nothing.
+    A frequent piece is boilerplate unless it seems to come from many copies of one text. It seems
+    so if the texts that contain it mostly have one label, and make up at most half of the texts
+    with that label. For example, a sentence in 30 of 1,000 spam messages and nowhere else suggests
+    copies, but a footer under all 1,000 is boilerplate.
     """
     labels = targets.numbers
     frequencies = np.diff(postings.indptr)

@@ -22,12 +22,13 @@ class NothingLeft(InputError):
 
 
 def without_leaks(dataset: Dataset, settings: ReadSettings) -> Dataset:
-    """Return the data set with no duplicates and no groups shared between its splits.
+    """Return the data set with no duplicate texts and no groups shared between its splits.
 
-    Test rows are kept. Dev loses the rows that duplicate a test row or share its group id, and
-    train loses the rows that overlap with dev or test in that way. If groups would nearly empty
-    train, half of the dev or test groups are dropped first. With --keep-overlap nothing is removed,
-    and the overlap is only reported.
+    A group is the rows with one id, such as a customer's. Train loses the rows that duplicate a dev
+    or test row or are in the same group as one. Dev loses the rows that overlap with test in that
+    way. Test loses rows in only one case: if the groups in dev or test cover nearly all of train,
+    that split is first halved, so that train can keep some groups. With --keep-overlap nothing is
+    removed, and the overlap is only reported.
     """
     for held_out, other in _PRECEDENCE:
         if held_out not in dataset.splits or other not in dataset.splits:
@@ -80,11 +81,11 @@ def _with_leak_reported(dataset: Dataset, held_out: str, other: str) -> Dataset:
 
 
 def _with_groups_returned_to_train(dataset: Dataset, held_out: str, seed: int) -> Dataset:
-    """Drop half of the `held_out` split if removing its groups from train would leave too little.
+    """Halve the dev or test split if its groups, such as customers, cover nearly all of train.
 
-    `held_out` is "dev" or "test". A group is the rows with one id, such as a customer's. To prevent
-    leakage, train later loses every group that also occurs in `held_out`. Dropping whole groups
-    from `held_out` now lets train keep its own rows of those groups.
+    `held_out` is "dev" or "test". To prevent leakage, train later loses the rows of every customer
+    who is also in that split. If that would leave too little to train on, about half of the split's
+    customers are dropped from it here, so that train can keep its own rows for them.
     """
     whole = dataset.splits[held_out]
     train = dataset.splits["train"]

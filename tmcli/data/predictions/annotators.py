@@ -80,9 +80,10 @@ def _read(source: Source, settings: ReadSettings) -> list[Example]:
 
 
 def _aligned_items(sources: list[Source], sides: list[list[Example]]) -> list[list[Example]]:
-    """Return, for each item that every annotator labelled, the example from each annotator.
+    """Return a list for each text that every annotator labelled, with one example per annotator.
 
-    `sides` holds each annotator's examples. A warning names the rows that are left out.
+    `sources` holds each annotator's file, and `sides` holds each annotator's examples. Texts that
+    some annotator did not label are left out with a warning.
     """
     keyed = [
         dict(zip(keys, side, strict=True))

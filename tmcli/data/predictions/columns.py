@@ -28,10 +28,11 @@ def gold_column(table: Table, settings: ReadSettings) -> str | None:
 
 
 def scored_group(table: Table, settings: ReadSettings) -> str | None:
-    """Return the column whose values say which rows the bootstrap resamples together, or None.
+    """Return the column that groups related rows for bootstrap confidence intervals, or None.
 
-    It is the column given with --group-column. Without that option, only a predictions file that
-    tmcli wrote has one: `unit`, which links duplicates as well as related rows, or else `group`.
+    Rows with the same value in it are resampled together. It is the --group-column if one was
+    given. Otherwise, in a predictions file that tmcli wrote, it is the `unit` column (one id for
+    related rows and their duplicates), or the `group` column if the file has no `unit`.
     """
     if settings.group_column:
         return group_column(table, settings)
@@ -41,10 +42,11 @@ def scored_group(table: Table, settings: ReadSettings) -> str | None:
 
 
 def predicted_column(table: Table, settings: ReadSettings, gold: str | None = None) -> str | None:
-    """Return the column of predictions, or None if it cannot be identified.
+    """Return the column of predictions, or None if there is no likely column.
 
-    It is the --predicted-column, or one with a name such as `predicted`. A column called `label`
-    may be a copy of the gold labels, so it is chosen only if no other column has similar values.
+    It is the --predicted-column, or else a column with a name such as `predicted`. Failing that,
+    the candidates are a column named like `label` and the columns with similar values. Several
+    candidates are an error. `gold` names the column of gold labels, which is not a candidate.
     """
     if settings.predicted_column:
         return find_column(table, settings.predicted_column, "--predicted-column")

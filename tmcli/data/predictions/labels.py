@@ -236,9 +236,10 @@ def _made_comparable(
 
 
 def _hold_same_kind_of_tag(sentences: list[Block], gold: int, predicted: int) -> bool:
-    """Return whether the CoNLL column at index `gold` could be the gold tags for `predicted`.
+    """Return whether two columns of a CoNLL file could be gold and predicted tags of one kind.
 
-    It could if it starts with a tag such as O or B-PER, or if most predicted tags also occur in it.
+    `gold` and `predicted` are the columns' indices. The result is True if the gold column's first
+    value is a tag such as O or B-PER, or if most predicted tags also occur in the gold column.
     """
     if gold < 0:
         return False
@@ -272,8 +273,8 @@ def _check_ids(gold: Table, predicted: Table, texts: list[str | None]) -> None:
 def _same_input(gold: Example, predicted: Example) -> bool:
     """Return whether a gold and a predicted example have the same task and the same text.
 
-    A missing text matches any text. For tagging, the two must also have the same number of tags,
-    except that a gold sentence with no tags matches any predicted sentence.
+    If either example has no text, the texts are not compared. Tagged sentences must also have the
+    same number of tags. An unlabelled gold sentence is not scored, so it matches any sentence.
     """
     if gold.task != predicted.task:
         return False
@@ -355,9 +356,9 @@ def _with_labels_checked(
 
 
 def _holds_single_labels(table: Table, name: str) -> bool:
-    """Return whether no list in the column has more than one item.
+    """Return whether the list cells of the column `name` have at most one item each, like `["a"]`.
 
-    Annotation tools write even a single label as a list, and such a list is not a sentence's tags.
+    Annotation tools write a text's class as such a list, so it must not be read as per-word tags.
     """
     return all(len(row.get(name) or ()) < 2 for row in table.sample)
 

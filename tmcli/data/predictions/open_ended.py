@@ -62,7 +62,7 @@ _ACCOMPANYING_COLUMNS = {
     "input_truncated",
     "output_truncated",
 }
-"""A column with one of these names holds metadata, so it is not taken for the predictions."""
+"""These columns, such as a confidence `score`, may accompany predictions but never hold them."""
 _LINE = "line"
 _INPUTS = column_names.TEXT | column_names.SOURCE
 
@@ -174,9 +174,9 @@ def _predicted_examples(gold: list[Example], table: Table, columns: Columns) -> 
 
 
 def _gold_columns(table: Table, task: TaskName, settings: ReadSettings, beside: bool) -> Columns:
-    """Return the columns from which to read the gold examples of `task`.
+    """Return which columns of `table` hold the input texts and the gold answers for `task`.
 
-    `beside` says whether the same table also holds the predictions.
+    `beside` is true if `table` also holds the predictions. The --predicted-column is then skipped.
     """
     reading = replace(settings, task=task)
     if settings.predicted_column and beside:
@@ -268,9 +268,9 @@ def _predicted_columns(
 def _gold_indicator_columns(table: Table, settings: ReadSettings, beside: bool) -> tuple[str, ...]:
     """Return the gold columns of multi-label data with one 0/1 column per label, or else `()`.
 
-    `beside` is true if the table also holds the predictions. In that case the result is `()` unless
-    the table has a `predicted_labels` column. Otherwise the gold and predicted 0/1 columns of a
-    binary task would be mistaken for two labels.
+    `beside` is true if the table also holds the predictions. Two 0/1 columns could then be just the
+    gold and predicted labels of a binary task. So such a table counts as multi-label only if it has
+    a `predicted_labels` column.
     """
     predictions = [name for name in table.columns if column_names.is_prediction(name)]
     is_unambiguous = not beside or any(name.startswith("predicted_labels") for name in predictions)
@@ -305,8 +305,8 @@ def _holds_sets(table: Table, column: str) -> bool:
 def _as_table(source: Source, settings: ReadSettings, count: int = 0) -> Table:
     """Return an opened file as a table, converting a text file to one column with a row per line.
 
-    `count` is the number of rows that are expected. Blank lines at the end of a text file are
-    dropped, but only while it has more than `count` lines.
+    Blank lines at the end of a text file are dropped. Those among the first `count` lines are kept,
+    so that a file of `count` predictions can end with an empty prediction.
     """
     if isinstance(source, Table):
         return source

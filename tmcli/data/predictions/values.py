@@ -104,7 +104,10 @@ def gold_value_columns(table: Table, settings: ReadSettings) -> Columns:
 
 
 def _has_predicted_values(table: Table) -> bool:
-    """Return whether the table has the column that `predict` writes for a regression model."""
+    """Return whether the table looks like the output of `predict` for a regression model.
+
+    That output has a `predicted_value` column or, in JSON, `text` and `value` but no `label`.
+    """
     is_record = {"text", "value"} <= set(table.columns) and table.is_json
     return "predicted_value" in table.columns or (is_record and "label" not in table.columns)
 

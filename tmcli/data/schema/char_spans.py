@@ -27,7 +27,10 @@ _SPAN_KEYS = (("start", "start_offset"), ("end", "end_offset"), ("label", "type"
 
 
 def is_span(item: Any) -> bool:
-    """Return whether `item` looks like an entity span: `[start, end, label]`, or such a dict."""
+    """Return whether `item` looks like an entity span.
+
+    That is a list of three items, as in `[0, 4, "LOC"]`, or a dict with a start, end and label.
+    """
     if isinstance(item, dict):
         return all(any(key in item for key in keys) for keys in _SPAN_KEYS)
     return isinstance(item, list) and len(item) == 3
@@ -38,7 +41,7 @@ def tagged_words(text: str, items: list[Any], place: str) -> tuple[list[str], li
 
     `items` holds the entities as character offsets, such as `[0, 4, "LOC"]`, and `place` is the
     row's location for error messages. A word is also split where an entity starts or ends inside
-    it. That reveals the gold entity boundaries, so these words are never given to a model.
+    it. Do not use these words as a model's input, because the splits give away the gold entities.
     """
     spans = sorted({_parse_span(item, text, place) for item in items}, key=lambda span: span[1:])
     for first, second in pairwise(spans):
@@ -103,12 +106,11 @@ def tags_on(words: Offsets, entities: Iterable[Span]) -> list[str]:
 
 
 def on_shared_words(sentences: Sequence[TaggedSentence]) -> list[TaggedSentence]:
-    """Re-tokenise several annotations of one text alike, so that their tags line up word by word.
+    """Split several annotations of one text into the same words, so that their tags line up.
 
-    The text is split at every annotation's entity boundaries, and at the word boundaries of each
-    annotation that came as a list of words. The words are left as they are if the texts differ, or
-    if the tags do not mark entities. Each returned sentence has `raw_text` set to None, so that
-    later code does not tokenise it again.
+    For example, if one annotation marks `Turu` in `Turussa`, all get the words `Turu` and `ssa`.
+    The words stay unchanged if the texts differ, or if the tags are not entity tags. Each returned
+    sentence has `raw_text` set to None, so that later code does not tokenise it again.
     """
     joined_words = ["".join(sentence.tokens) for sentence in sentences]
     if (

@@ -245,9 +245,9 @@ def holds_tokens(table: Table, column: str) -> bool:
 
 
 def holds_spans(table: Table, column: str) -> bool:
-    """Return whether a column holds lists of entity spans.
+    """Return whether a column holds lists of entity spans, such as `[[0, 4, "LOC"]]`.
 
-    If all its lists are empty, the column's name decides.
+    A column of empty lists counts only if it has a usual name for spans, such as `entities`.
     """
     lists = _list_cells(table, column)
     if any(lists):
@@ -258,8 +258,8 @@ def holds_spans(table: Table, column: str) -> bool:
 def _is_labelled_with_spans(table: Table, settings: ReadSettings) -> bool:
     """Return whether the table's labels are entity spans given as character offsets.
 
-    If the table has both spans and per-word tags, the tags win, unless --label-column says
-    otherwise.
+    If --label-column was given, only that column is examined. Otherwise the result is False for a
+    table that also has a column of per-word tags.
     """
     if settings.label_column:
         return holds_spans(table, find_column(table, settings.label_column, "--label-column"))

@@ -122,11 +122,11 @@ def may_name_classes(column: str) -> bool:
 
 
 def _may_be_class_ids(labels: Collection[str], column: str) -> bool:
-    """Return whether numbers that look continuous could also be the ids or codes of classes.
+    """Return whether the numeric `labels` could be class ids, and not measurements.
 
-    They could if the `column` has a name such as `category`, if a label is zero-padded like `007`,
-    or if the labels are whole numbers that start near 0 and lie close together. That last test does
-    not apply if the column's name suggests a quantity, as `price` does.
+    They could if the name `column` suggests classes, as `category` does, or if a label is
+    zero-padded, like `007`. Whole numbers such as 1, 2, 4, 5, which start near 0 and have small
+    gaps, also count, except in a column named for a quantity, such as `price`.
     """
     if named([column], _CLASS_NAMES) or any(_ZERO_PADDED.fullmatch(label) for label in labels):
         return True

@@ -97,10 +97,10 @@ def refuse_vectors(table: Table, column: str) -> None:
 
 
 def flag_columns(table: Table, candidates: Sequence[str]) -> list[str]:
-    """Return the `candidates` that are 0/1 columns, each standing for one label.
+    """Return those of the `candidates` columns that mark one label each with 0/1 or yes/no.
 
-    The result is empty unless at least two such columns contain a 1. A column may have a few other
-    values, which are reported as errors later, when their rows are read.
+    A few stray values in a column are tolerated. Multi-label data needs several labels, so the
+    result is empty unless at least two of these columns have a 1 or a yes in the first rows.
     """
     candidates = [name for name in candidates if not column_names.is_identifier(name)]
     values = {name: _filled_values(row.get(name) for row in table.sample) for name in candidates}
@@ -123,7 +123,7 @@ def _filled_values(cells: Iterable[Any]) -> list[str]:
 def _are_indicators(values: list[str]) -> bool:
     """Return whether nearly all the values mean yes or no, as 1 and 0 do.
 
-    Up to 5% may be other values, such as typos. Among ten or more values, one is always allowed.
+    Up to 5% may be other values, such as typos. A list of 10 to 19 values may have one such value.
     """
     typos = sum(value not in _YES and value not in _NO for value in values)
     allowed = _MOST_TYPOS * len(values)

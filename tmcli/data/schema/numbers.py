@@ -115,10 +115,11 @@ def decimal_mark_of(table: Table, column: str) -> str:
 
 
 def _usual_mark(table: Table, line: int, number: _Written) -> str:
-    """Return the decimal mark, "." or ",", for an ambiguous number such as `1,250`.
+    """Guess the decimal mark, "." or ",", of an ambiguous number such as `1,250`.
 
-    For example, `$` or `£` implies ".", and otherwise a semicolon-delimited file implies that a
-    comma is the decimal mark. If nothing settles the mark, raise an error that names `line`.
+    The guess uses the currency and the file's delimiter. For example, `$1,250` gives ".", and
+    `1,250` in a semicolon-delimited file gives ",". If neither clue helps, raise an error that
+    points to the number's `line` in the file.
     """
     # Where the decimal mark is a comma, spreadsheets put semicolons between the cells.
     has_semicolons, has_point = table.delimiter == ";", "." in number.digits

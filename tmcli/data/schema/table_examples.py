@@ -74,10 +74,11 @@ class _Row:
         return Pair(self.text, text_of(self.cells.get(self.columns.pair or ""), self.place))
 
     def is_unlabelled(self, is_blank: bool) -> bool:
-        """Return whether the row counts as not labelled yet. `is_blank` says if its label is blank.
+        """Return whether the row's gold label is blank and --blank-means is `unlabeled`.
 
-        That is so only for a blank gold label with `--blank-means unlabeled`. If --blank-means was
-        not given, such a row is noted, so that an error can ask for that option after the last row.
+        `is_blank` says whether the label cell is blank. If the user did not say with --blank-means
+        what a blank gold label means, the row's line is saved for an error that asks for the
+        option.
         """
         if not (is_blank and self.columns.is_gold):
             return False
@@ -86,10 +87,10 @@ class _Row:
         return self.columns.blank_means == "unlabeled"
 
     def remark(self, warning: str, times: int = 1) -> None:
-        """Note that `warning` applies to this row, so that it is reported once the table is read.
+        """Save this row's line number under `warning`, to be reported once the whole table is read.
 
-        `warning` is a message template. `times` is how much this row adds to the message's
-        `{count}`.
+        `warning` is a message template, whose `{count}` placeholder is later filled with the number
+        of occurrences in the table. `times` is the number of occurrences in this row.
         """
         self.remarks[warning] += [self.line] * times
 

@@ -73,8 +73,8 @@ class TrainedColumns:
         """Return `settings` with the input columns that a trained model should read from `source`.
 
         Columns given with --text-column or --pair-column take precedence. Otherwise the columns
-        that the model was trained on are used. If `source` lacks one of those, a column with
-        another name is used only if no other column could hold that input.
+        that the model was trained on are used. A model trained on `review` also reads a file whose
+        only column of texts is `comment`, but a choice between several such columns is an error.
         """
         is_settled = settings.text_column or settings.pair_column or not self.text
         if is_settled or not isinstance(source, Table):
@@ -104,15 +104,18 @@ class TrainedColumns:
 
     @property
     def _is_by_position(self) -> bool:
-        """Return whether the input columns are positions, as for a headerless training file."""
+        """Return whether the model's input columns are recorded as numbers, such as "1", not names.
+
+        That is the case if the training file had no header row.
+        """
         return all(map(str.isdecimal, self.inputs))
 
     def _can_stand_in(self, table: Table, chosen: Columns, candidates: list[str]) -> bool:
         """Return whether the `chosen` columns can safely replace those the model was trained on.
 
-        `candidates` lists all the columns of `table` that could hold an input. A replacement is
-        unsafe if, for example, another candidate would do as well, if the two texts of a pair would
-        be swapped, or if the training file had the chosen column and the model did not use it.
+        `candidates` lists all the columns of `table` that could hold an input text. For example, a
+        model trained on `review` may read `comment` instead, but not if `table` also has texts in
+        `summary`, or if the training file had a `comment` column that the model ignored.
         """
         unused_names = {column_names.plain(name) for name in self.unused}
         if table.has_header and named(chosen.text, unused_names):
@@ -145,9 +148,10 @@ class TrainedColumns:
 
 
 def _has_column(table: Table, name: str) -> bool:
-    """Return whether a new table has the column `name` of a model's training file.
+    """Return whether `table` has the input column that was called `name` in the training file.
 
-    In a table with no header, `name` must be a position, and the column there must hold texts.
+    If `table` has no header, `name` must be a column number such as "2", and that column's values
+    must be long enough to be texts.
     """
     if not table.has_header:
         return name in table.columns and _holds_texts(table, name)

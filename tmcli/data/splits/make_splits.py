@@ -1,4 +1,7 @@
-"""This module makes the train, dev and test splits for training from the splits in the files."""
+"""This module prepares the train, dev and test splits of a data set that has been read.
+
+It holds out missing splits, makes cross-validation folds, and subsamples splits.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -27,8 +30,9 @@ _FEWEST_FOR_SELECTION = 200
 def with_held_out_splits(dataset: Dataset, settings: ReadSettings) -> Dataset:
     """Return the data set with train, dev and test splits that do not leak into each other.
 
-    A missing dev or test split is split off from train, unless its size is set to 0. In
-    cross-validation, the requested fold of all labelled examples is the test split.
+    A missing dev or test split is held out from train, unless --dev-size or --test-size is 0. For
+    cross-validation, all labelled examples are pooled and divided into folds, and the fold that
+    `settings.fold` names becomes the test split.
     """
     if "train" not in dataset.splits:
         raise InputError(
@@ -59,8 +63,9 @@ def with_held_out_splits(dataset: Dataset, settings: ReadSettings) -> Dataset:
 def _with_split_off(dataset: Dataset, name: str, size: int, settings: ReadSettings) -> Dataset:
     """Return the data set with about `size` train examples moved to a new split called `name`.
 
-    The data set gets a note for the user if the new split has under half that size, or if a huge
-    set of duplicates or a huge group has to stay in train.
+    Duplicates and related rows, such as one customer's, stay in the same split. A warning for the
+    user is stored in the data set if the new split gets fewer than `size / 2` examples, or if a
+    very large set of such rows has to stay in train.
     """
     source = dataset.splits["train"]
     units = _units(source.examples, settings)
@@ -147,8 +152,8 @@ def with_budget(dataset: Dataset, size: int | None, seed: int) -> Dataset:
     """Return the data set with train reduced to a stratified subsample of `size` examples.
 
     A `size` of None changes nothing. If the subsample has 200 examples or more, a fifth of it (at
-    most 1,000 examples) is moved to a validation split called "selection", which is used for model
-    selection. A smaller subsample stays whole in train, and model selection then has no split.
+    most 1,000 examples) is moved to a validation split called "selection", for early stopping and
+    tuning. With a smaller subsample, the model is trained on all of it, without validation.
     """
     if size is None:
         return dataset

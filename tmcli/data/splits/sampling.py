@@ -24,9 +24,9 @@ def stratified_split(
 ) -> tuple[list[Example], list[Example]]:
     """Split off a stratified sample of about `size` examples, and return (the rest, the sample).
 
-    Examples with the same id in `units`, such as duplicates, stay on the same side. Every class
-    keeps an example in the rest, except that a rare class whose examples all share one id may go
-    whole into the sample. `keep_every_class` forbids that too.
+    `units` holds an id for each example. Examples with the same id, such as duplicates, are never
+    separated. With `keep_every_class`, the sample never takes all the examples of a class. Without
+    it, the sample may take a whole class if the class is rare and its examples all share one id.
     """
     members = _members_of_units(units)
     strata = [_commonest_stratum(examples, unit) for unit in members]

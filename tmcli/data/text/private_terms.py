@@ -76,9 +76,10 @@ class TermSpread(Generic[T]):
         self._first_sources: dict[T, Source] = {}
 
     def add(self, source: Source, terms: Iterable[T]) -> None:
-        """Record that the `terms` occur in a text whose origin is given by the keys in `source`.
+        """Count one more text as containing each of the `terms`.
 
-        Two texts whose sources share a key, such as a customer id, count as one text.
+        `source` is a set of keys that identify the text, such as its hash and its customer id. A
+        term is not counted again if `source` shares a key with the first text that had the term.
         """
         for term in set(terms) - self.shared:
             first = self._first_sources.setdefault(term, source)
@@ -123,9 +124,9 @@ class TermIndex(dict[str, int]):
     ) -> tuple["TermIndex", list[int]]:
         """Build an index of `terms` in which each `private` term is replaced by its salted hash.
 
-        The entries at the positions in `movable` are sorted, because their original order could
-        reveal the training texts. Return the index and a list of each entry's original position in
-        `terms`, with which the caller can reorder a model's weights to match.
+        `movable` is the range of positions whose entries may be reordered. Those entries are
+        sorted, because their original order could reveal the training texts. Return the index and a
+        list `order`, where entry `i` came from `terms[order[i]]`, for reordering weights to match.
         """
         # The salt is derived from the terms, so it differs between models and is reproducible.
         salt = _digest("\n".join(terms), "") if private else ""

@@ -72,7 +72,10 @@ def fold_case(text: str) -> str:
 
 CaseFolding = Callable[[str], str]
 CASE_FOLDINGS: dict[str, CaseFolding] = {"any-language": fold_case, "casefold": str.casefold}
-"""This maps the name that a trained model's files store to its case-folding function."""
+"""This maps the name of each way to fold case to the function that does it.
+
+A saved model stores one of these names, so that it folds case as it did in training.
+"""
 
 
 def display_lowercase(text: str) -> str:
@@ -90,7 +93,10 @@ def terms(text: str, fold: CaseFolding = fold_case) -> list[str]:
 
 
 def split_unspaced(word: str) -> list[str]:
-    """Split a word into single characters wherever its script is written without spaces."""
+    """Split off each character of a script that is written without spaces, such as Chinese.
+
+    For example, `iPhone手机` gives `iPhone`, `手` and `机`.
+    """
     return [word] if word.isascii() else _LETTER_OR_SPACED_RUN.findall(word)
 
 
@@ -119,9 +125,9 @@ def term_offsets(text: str) -> list[tuple[int, int]]:
 
 
 def running_words(text: str) -> list[str]:
-    """Return the text's words and punctuation marks, as a word-level language model reads them.
+    """Split the text into words and punctuation marks, keeping their case.
 
-    Stored models depend on this tokenisation, so it must not change.
+    Saved word-level language models depend on this tokenisation, so it must not change.
     """
     return [word for chunk in text.split() for word in _words_between_spaces(chunk)]
 

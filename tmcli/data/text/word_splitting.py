@@ -42,7 +42,11 @@ RULES = list(_PARTS_OF_A_WORD)
 
 
 def split_text(text: str, rule: str) -> Offsets:
-    """Split the text into words by a word-splitting rule, and return their character offsets."""
+    """Split the text into words, and return the start and end character offsets of each word.
+
+    `rule` says how finely to split. It is a name from `RULES`, followed by any affixes to split
+    off. For example, "words -ssa" makes the suffix `ssa` a word of its own.
+    """
     words = word_offsets(text)
     if text.isascii() and rule in ("conll", "words"):
         return words
@@ -54,7 +58,11 @@ def split_text(text: str, rule: str) -> Offsets:
 
 
 def split_word(word: str, rule: str) -> list[str]:
-    """Split one word by a word-splitting rule, into the parts that a tagger tags separately."""
+    """Split one word into the parts that a tagger tags separately.
+
+    `rule` is a name from `RULES`, followed by any affixes to split off. For example, the rule
+    "words -ssa" splits `Turussa` into `Turu` and `ssa`.
+    """
     return [word[start:end] for start, end in _parts(word, rule)] or [word]
 
 

@@ -149,10 +149,11 @@ class _AttentionWithDropout(torch.autograd.Function):
 
 
 def _blocks_by_group(layouts: list[Layout], padded: list[Tensor]) -> list[list[Tensor]]:
-    """Split padded attention tensors into one list of views for each group of sequences.
+    """Split padded attention tensors, such as queries, keys and values, by group of sequences.
 
-    A group holds sequences of similar length, and `layouts[i]` describes the groups in `padded[i]`.
-    A group's list has one view of each tensor, of shape (sequences * heads, length, head size).
+    A group is a set of sequences that are padded to the same length. `layouts[i]` says where the
+    groups lie in `padded[i]`. In the result, item `[g][i]` is group `g`'s part of `padded[i]`, as a
+    tensor of shape (sequences * heads, length, head size).
     """
     groups = zip(*map(Layout.blocks, layouts, padded), strict=True)
     return [[block.flatten(0, 1) for block in blocks] for blocks in groups]

@@ -70,8 +70,9 @@ class Layout:
     def pad(self, flat: Tensor) -> Tensor:
         """Pad concatenated sequences for attention, and split each token's vector by head.
 
-        `flat` has the shape (tokens, hidden size). The result has the shape (rows, head size), with
-        a row for each head at each token or padding position. Padding copies the first row.
+        `flat` is a tensor of shape (tokens, hidden size). The result is a tensor of shape (rows,
+        head size), with a row for each head at each token or padding position. The padding rows are
+        not zeros but copies of row 0, so attention must mask them.
         """
         return _Gather.apply(flat.reshape(len(flat) * self.heads, -1), *self._indices)
 
@@ -123,10 +124,10 @@ class Layout:
 
     @cached_property
     def _indices(self) -> tuple[Tensor, Tensor]:
-        """Return the two index tensors with which `pad` adds padding and `flatten` removes it.
+        """Return two index tensors: one that adds padding to a batch, and one that removes it.
 
-        A row is the vector of one attention head at one token. `unpadded[first]` gives the padded
-        rows, and `padded[second]` gives the unpadded rows back.
+        Both select rows of a matrix that has a row for each attention head at each position. That
+        is, `padded = unpadded[first]` and `unpadded = padded[second]`.
         """
         starts = np.cumsum(self.lengths) - self.lengths
         rows = []

@@ -20,10 +20,7 @@ def layers_of(model: Any) -> nn.ModuleList:
 
 
 def head_layers(model: Any) -> list[nn.Linear]:
-    """Return the linear layers of the model's task head.
-
-    BERT's pooler counts as part of the head, because it was trained for next-sentence prediction.
-    """
+    """Return the linear layers of the model's task head, including BERT's pooler if it has one."""
     body = {part for name, part in model.base_model.named_modules() if "pooler" not in name}
     return [part for part in model.modules() if isinstance(part, nn.Linear) and part not in body]
 

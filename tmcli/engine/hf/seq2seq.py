@@ -29,8 +29,8 @@ class Seq2SeqRunner(PaddedEncoder):
     def target_loss(self, batch: Sequence[Encoded], targets: Tensor) -> Tensor:
         """Return the cross-entropy of the target tokens, summed over the batch.
 
-        `batch` holds the source sequences, and `targets` their target token ids, concatenated.
-        `len(sequence.positions)` is the number of target tokens that belong to a source sequence.
+        `batch` holds the source sequences, and `targets` their target token ids, concatenated. The
+        first `len(batch[0].positions)` ids are the target of `batch[0]`, and so on.
         """
         sequence_targets = targets.split([len(item.positions) for item in batch])
         budget = _GROUP_TOKENS.get(self.model.device.type, _ACCELERATOR_GROUP_TOKENS)

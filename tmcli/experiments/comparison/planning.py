@@ -92,9 +92,10 @@ class Planner:
         self.budgets = self._label_budgets(available)
 
     def scored(self, fold: str | None) -> Dataset:
-        """Return the data set with all of train, and with dev and test subsampled to --eval-size.
+        """Return the data set on which all compared methods are trained and scored.
 
-        `fold` selects a cross-validation fold, and is None without cross-validation.
+        Dev and test are subsampled to --eval-size, but train is not subsampled yet. `fold` selects
+        a cross-validation fold, and is None without cross-validation.
         """
         if fold not in self._scored_by_fold:
             settings = self.settings
@@ -172,9 +173,10 @@ class Planner:
         )
 
     def _label_budgets(self, available: int) -> list[int | None]:
-        """Return the training-set sizes of --train-sizes in ascending order.
+        """Return the training-set sizes of --train-sizes in ascending order, with None for all.
 
-        None, which comes last, means all examples. It replaces any size of `available` or more.
+        `available` is the number of training examples, and a size that reaches it becomes None. For
+        example, sizes 100, 1000 and 5000 with 800 examples give `[100, None]`.
         """
         requested = self.settings.sizes()
         sizes: list[int | None] = []
@@ -196,10 +198,11 @@ class Planner:
 
 
 def expected_seconds(runs: list[PlannedRun]) -> float:
-    """Estimate the total seconds needed to train and score `runs`, which all use one method.
+    """Estimate the total seconds needed to train and score the models in `runs`.
 
-    One estimate is made for each training-set size. If the method encodes each text only once for
-    all the models, as a frozen encoder does, a single estimate covers them all.
+    All the models must use the same method. Models with the same training-set size are assumed to
+    take equally long. With a frozen encoder, the models share cached features, so the time to
+    encode a text is counted only once.
     """
     experiments = [planned.experiment for planned in runs]
     if runs[0].variant.spec.encodes_once:

@@ -17,10 +17,13 @@ from tmcli.progress import summed_shares
 def attention_of(model: TorchTransformer, item: Any, logit_row: int) -> dict[str, Any]:
     """Return the attention weights from the token at which the model makes one prediction.
 
-    `logit_row` is 0 for a classifier, and the word's index for a tagger. For a long text, the
-    window that contributes most to the prediction is used. In the result, `pieces` lists the
-    tokens, and `weights` has the shape (layers, heads, tokens). `from` is the attending token's
-    position, or None if the model pools all tokens, whose attention is then averaged.
+    `item` is one model input. `logit_row` selects the prediction: it is 0 for a classifier, and the
+    word's index for a tagger. If a long text is cut into pieces (windows), only the window that
+    contributes most to the prediction is used.
+
+    In the result, `pieces` lists the tokens, `from` is the position of the attending token, such as
+    `[CLS]`, and `weights` is a nested list of shape (layers, heads, tokens). If the model pools all
+    tokens, `from` is None and the weights are averaged over all attending tokens.
     """
     encoder = model.encoder
     network = encoder.runner.model

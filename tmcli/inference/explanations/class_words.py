@@ -21,9 +21,9 @@ _SMOOTHING_COUNT = 2
 def from_weights(model: LinearModel, top_k: int) -> WordsByClass:
     """Return each class's `top_k` most indicative words, from a linear model's weights.
 
-    For a tagger, only the feature of the tagged word itself counts, and an entity type takes the
-    largest weight among its tags. A word that occurred in only one training text is left out,
-    because the model stores only a digest of it.
+    For a tagger, features such as suffixes and neighbouring words are ignored, and a word's weight
+    for PER is the larger of its weights for B-PER and I-PER. A word that occurred in only one
+    training text is left out, because the model stores its hash and not its spelling.
     """
     features = list(model.features.columns)
     labels = model.decision_rule.labels

@@ -49,9 +49,10 @@ def occluded_in_windows(
 
 
 def _window_texts(model: TransformerModel, text: str) -> list[str]:
-    """Return the text of each window into which the model splits a long `text`.
+    """Return the text of each piece (window) into which the model cuts a long `text`.
 
-    The list is empty if the text fits the model, or if the model does not pool windows' logits.
+    The list is empty unless the model classifies each window separately and then combines the
+    logits. For example, it is empty if the text fits in one window or is truncated.
     """
     options = model.options
     special_tokens = SpecialTokens(model.fast_tokenizer).size

@@ -31,7 +31,7 @@ from tmcli.methods.transformer.task_adapters import LOGIT_ADAPTERS
 from tmcli.runs.description import HF_HEAD
 
 _TRACED_LENGTH = 7
-"""The head of a frozen encoder is traced on this many rows of features."""
+"""This is the number of feature vectors in the dummy input used to export a head to ONNX."""
 _TRACED_INPUT = ("a a a", "a a a a")
 """The encoder is traced on this input, which is valid as a text, a list of words or a pair."""
 _MAX_ONNX_BYTES = 2**31
@@ -62,9 +62,9 @@ class _TransformerGraph(nn.Module):
 class _HeadGraph(nn.Module):
     """This class wraps a frozen encoder's head for ONNX export, to run on one input at a time.
 
-    It takes a tensor of shape (vectors, features) with the input's token vectors or pooled vector.
-    `Head` itself cannot be exported, because tracing the step that splits its batch into inputs
-    would make the number of vectors a constant of the graph.
+    It takes a tensor of shape (vectors, features), which holds the input's token vectors or its one
+    pooled vector. Exporting the batched `Head` directly would give a graph that works for only one
+    number of vectors.
     """
 
     def __init__(self, head: Head) -> None:

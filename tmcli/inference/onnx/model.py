@@ -82,9 +82,9 @@ class ExportLayout:
 class ExportedModel(TransformerModel):
     """An `ExportedModel` predicts with the ONNX graphs that `tmcli export` wrote.
 
-    Sequences are not batched: each runs alone, on one of as many threads as there are cores. So
-    nothing is padded, and the ranges of int8 activations, which a batch would share, do not depend
-    on other texts.
+    Sequences run in parallel on one thread per core, and are never batched. This avoids padding. It
+    also keeps an int8 model's prediction independent of other texts, because the scale for
+    quantising activations is computed over a whole batch.
     """
 
     def __init__(
@@ -184,11 +184,12 @@ class ExportedModel(TransformerModel):
     def _head_inputs(
         self, outputs: list[np.ndarray], counts: list[int]
     ) -> tuple[list[np.ndarray], list[int]]:
-        """Group the encoder's outputs into matrices of features, one for each call of the head.
+        """Group a frozen encoder's outputs into feature matrices, one for each call of the head.
 
-        `outputs` has an array for each encoded sequence. `counts` gives each input's number of
-        words for a tagger, or else of windows (pieces of a long text). Return the matrices, and the
-        number of logit vectors that each input will get.
+        `outputs` has an array for each sequence that the encoder read. For a tagger, `counts[i]` is
+        the number of words in input `i`. For a classifier, it is the number of pieces (windows)
+        that input `i` was cut into. Return the matrices, and the number of logit vectors that the
+        head will produce for each input.
         """
         if not self.adapter.pools:
             return per_input(np.concatenate(outputs), counts), counts
@@ -207,8 +208,10 @@ class ExportedModel(TransformerModel):
     def _run_body(self, sequence: Encoded) -> np.ndarray:
         """Run the transformer on one sequence, and return a matrix of its outputs.
 
-        These are hidden states for a frozen encoder, and logits otherwise. A tagger gets a row for
-        each word. A classifier gets one row, or a row for each token if its head does the pooling.
+        The rows are hidden states if the model is a frozen encoder with a separate head, and logits
+        otherwise. A tagger gets a row for each word, and a classifier usually gets a single row. A
+        classifier whose head reads all the token states, such as a BiLSTM, gets a row for each
+        token.
         """
         output = self.body(graph_inputs(sequence))
         if not self.adapter.pools:

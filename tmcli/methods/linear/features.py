@@ -173,7 +173,7 @@ class SparseFeatures:
     def knows_token(self, token: str) -> bool:
         """Return whether the token occurred in a tagger's training data.
 
-        A model with no features treats every token as known.
+        The majority baseline has no features to check, so it returns True for every token.
         """
         return (
             not self.columns

@@ -30,15 +30,17 @@ class Suspect(NamedTuple):
     margin: float
     """This measures how strongly the SVM rejects the example's label. Higher is more suspicious.
 
-    It is the SVM's top score minus its score for the example's label. If the latter is negative,
-    its absolute value is added as a penalty: scores of 1 and -0.5 give 1.5 + 0.5 = 2.
+    It is the SVM's top score minus its score for the example's label, plus the amount by which that
+    label's score is below 0. For example, a top score of 1 and a label score of -0.5 give
+    1.5 + 0.5 = 2.
     """
 
 
 def find_label_errors(examples: Sequence[Example], seed: int) -> list[Suspect]:
-    """Return the examples for which a cross-validated SVM predicts another label, likeliest first.
+    """Return the examples whose label a cross-validated SVM disputes, most suspicious first.
 
-    A tagged sentence is listed once, for the word whose tag is most likely to be wrong.
+    In a tagging task, a sentence with several disputed tags is listed once, with the position of
+    its most suspicious tag.
     """
     if examples[0].task not in _SVM_C:
         raise InputError(

@@ -72,7 +72,10 @@ class Linear:
         return model.weights.size + model.bias.size
 
     def expected_seconds(self, scored: Sequence[Any]) -> float:
-        """Estimate the training time from a trial on a subsample. Prediction time is negligible."""
+        """Estimate the training time in seconds, by training on a small sample of the data.
+
+        `scored`, the inputs to predict after training, is ignored because prediction is so fast.
+        """
         sample = stratified_sample(
             self.job.train, max(_TRIAL_EXAMPLES, len(self.job.labels)), 0, cover=True
         )
@@ -169,7 +172,7 @@ class Linear:
         return weights.T, bias
 
     def model(self, features: SparseFeatures, weights: np.ndarray, bias: np.ndarray) -> LinearModel:
-        """Return a `LinearModel` for the job's task, with these weights and biases in float32."""
+        """Return a `LinearModel` for the current task, with `weights` and `bias` in float32."""
         weights = np.ascontiguousarray(weights, np.float32)
         bias = np.ascontiguousarray(bias, np.float32)
         return LinearModel(self.job.task, self.job.decision_rule, features, weights, bias)

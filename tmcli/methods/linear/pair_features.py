@@ -20,9 +20,9 @@ _SHARES = (
 OVERLAPS = tuple(f"{side} {name}" for side in ("shared", "unshared") for name in _SHARES)
 """These name the features that measure, from 0 to 1, how much the two texts of a pair overlap.
 
-For example, `shared cosine` is the cosine similarity of their TF-IDF vectors. A `shared` feature
-with value x has an `unshared` twin with value 1 - x, because Naive Bayes learns only from features
-that are present.
+For example, `shared cosine` is the cosine similarity of their TF-IDF vectors. If that is 0.2,
+`unshared cosine` is 0.8. Each measure has such an opposite because Naive Bayes ignores a feature
+whose value is 0, and so could not otherwise learn from a lack of overlap.
 """
 
 
@@ -41,7 +41,10 @@ def pair_features(pair: Sequence[str], fold: CaseFolding) -> list[list[str]]:
 def overlaps(
     pair: Sequence[str], idf: Callable[[str], float], fold: CaseFolding = fold_case
 ) -> list[float]:
-    """Return measures from 0 to 1 of how much two texts overlap, in the order of `OVERLAPS`."""
+    """Return measures from 0 to 1 of how much two texts overlap, in the order of `OVERLAPS`.
+
+    `idf` returns a word's inverse document frequency, and `fold` case-folds the words.
+    """
     texts = [terms(text, fold) for text in pair]
     first, second = (
         {word: (1 + log(count)) * idf(word) for word, count in Counter(words).items()}
@@ -72,7 +75,8 @@ def _ngram_counts(items: Sequence[str], order: int) -> dict:
 def _covered_share(bag: dict, other: dict) -> float:
     """Return the fraction of the term weights in `bag` that `other` matches, or 1 if it is empty.
 
-    Both map terms to weights. For example, `{"b": 1}` covers 1/4 of `{"a": 2, "b": 2}`.
+    Both map terms to weights, and a term matches by the smaller of its two weights. For example,
+    `bag={"a": 2, "b": 2}` and `other={"b": 1}` give 1/4.
     """
     shared = sum(min(weight, other.get(key, 0)) for key, weight in bag.items())
     return shared / sum(bag.values()) if bag else 1.0

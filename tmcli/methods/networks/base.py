@@ -58,7 +58,7 @@ class Network(nn.Module):
         raise NotImplementedError
 
     def forward(self, batch: Sequence[EncodedWords]) -> Tensor:
-        """Return the batch's logits as (rows, labels), with a row for each text or tagged word."""
+        """Return logits of shape (texts, labels), or of shape (words, labels) for a tagger."""
         raise NotImplementedError
 
     def save(self, folder: Path) -> None:
@@ -94,7 +94,7 @@ class NetworkModel:
     network: Network
     max_length: int | None
     kind: str
-    """This names the network's architecture in the model's description."""
+    """This is the name of the network's architecture, such as `cnn` or `bilstm`."""
     weights: str | None = None
     """This names the word vectors or the language model that training started from."""
 

@@ -27,10 +27,10 @@ class Embeddings(nn.Module):
     fixed: Tensor
 
     def __init__(self, words: TermIndex, learnt: int, table: Tensor) -> None:
-        """Build embeddings from the matrix `table`. `learnt` counts the leading words to train.
+        """Build embeddings from the matrix `table`, of which only the first rows are trainable.
 
-        Row 0 of `table` is for unknown words and is always trained. A row follows for each of
-        `words`.
+        Row 0 is for unknown words and is always trained. A row follows for each of `words`. The
+        first `learnt` words are trained, and the rest are frozen.
         """
         super().__init__()
         self.words = words
@@ -54,9 +54,11 @@ class Embeddings(nn.Module):
     ) -> "Embeddings":
         """Return embeddings for the training words in `counts` and all the words in `vectors`.
 
-        Only training words are trainable, and with `frozen` only those that lack a pretrained
-        vector. Trainable words in `private`, which only one training text has, are stored as
-        hashes.
+        Words absent from `counts` are never trained. If `frozen` is true, neither are the words
+        that have a pretrained vector.
+
+        `private` holds the words that occur in only one training text. Those that are trained are
+        stored as hashes, so that a saved model does not reveal them.
         """
         learnt = [word for word in counts if not (frozen and word in vectors.rows)]
         words = list(dict.fromkeys([*learnt, *vectors.words]))
@@ -75,7 +77,9 @@ class Embeddings(nn.Module):
     ) -> "Embeddings":
         """Return embeddings whose vocabulary stores the trainable words in `private` as hashes.
 
-        Those words occur in only one training text, which a saved model should not reveal.
+        `private` holds the words that occur in only one training text, which a saved model should
+        not reveal. The first `learnt` of `words` are trainable. `table` has a vector for unknown
+        words, and then one for each of `words`.
         """
         index, order = TermIndex.hiding(words, private, range(learnt))
         return cls(index, learnt, table[[UNKNOWN, *(position + 1 for position in order)]])

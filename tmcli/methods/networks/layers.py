@@ -44,8 +44,9 @@ class Convolution(nn.Module):
 def crf_loss(logits: Tensor, transitions: Tensor, tags: Tensor, sizes: Sequence[int]) -> Tensor:
     """Return a CRF's negative log-likelihood of the gold `tags`, summed over the sentences.
 
-    `logits` has the shape (words, labels) and `tags` the shape (words,), for concatenated sentences
-    whose lengths are `sizes`. `transitions[i, j]` is the score of tag j following tag i.
+    The sentences are concatenated, and `sizes` gives their lengths. `logits` is a tensor of shape
+    (words, labels), and `tags` holds a label index for each word. `transitions[i, j]` is the score
+    of tag j following tag i.
     """
     lengths = to_device(np.array(sizes), logits.device)
     is_first = torch.zeros_like(tags, dtype=torch.bool)

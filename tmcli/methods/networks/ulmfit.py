@@ -74,8 +74,8 @@ class Classifier(Network):
     def extend_vocabulary(self, texts: Sequence[str]) -> None:
         """Add words from `texts` to the vocabulary if over 15% of the texts' tokens are not in it.
 
-        If fewer are missing, the pretrained unknown-word embedding works better than new
-        embeddings.
+        Otherwise add nothing, because the pretrained unknown-word embedding then represents the
+        missing words better than untrained embeddings would.
         """
         ids = np.concatenate([self.vocabulary.encode(text) for text in texts])
         unknown_share = (ids == UNKNOWN).mean()

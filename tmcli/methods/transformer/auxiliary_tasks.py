@@ -39,8 +39,9 @@ def joint_loss(
 ) -> Tensor:
     """Return the contribution of `part`, a micro-batch, to the multi-task loss of the whole batch.
 
-    That loss is the weighted sum of each objective's mean loss. `objectives` holds the weight and
-    the loss function of each objective.
+    That loss is the weighted sum of each objective's mean loss. An objective is the main task, an
+    auxiliary task or masked language modelling. `objectives` holds each one's weight, and a
+    function that returns its loss summed over the targets.
     """
     shares = []
     for objective, (weight, summed_loss) in enumerate(objectives):
@@ -63,8 +64,9 @@ def training_batches(
 ) -> Batches:
     """Return shuffled batches of `training_items`, the tokenized form of `input_count` examples.
 
-    A batch normally has `batch_size` items. With `--context document`, one item may span many
-    sentences, so a batch instead has about as many words to tag as `batch_size` sentences have.
+    A batch normally has `batch_size` items. With `--context document`, a tagger reads neighbouring
+    sentences together, so one item may hold many examples. Each batch then gets about as many words
+    to tag as `batch_size` average sentences have.
     """
     if encoder.options.context == "sentence":
         return Shuffled(training_items, batch_size, seed)
@@ -159,7 +161,7 @@ class AuxiliaryMlm:
         self._seed = seed
 
     def at(self, step: int) -> list[TrainingItem]:
-        """Return the MLM training items for `step`: masked copies of the main task's batch."""
+        """Return masked copies of the texts in the main task's batch for training step `step`."""
         random = np.random.default_rng([self._seed, step, self._objective])
         batch: Sequence[Any] = self._main.at(step)
         windows = (window for item in batch for window in windows_of(item.sequence))

@@ -38,9 +38,10 @@ def learning_rate(model: Any, target_count: int) -> float:
 
 
 def adjusted_for_lora(learning_rate: float, settings: TransformerSettings) -> float:
-    """Return `learning_rate`, multiplied by 10 if the settings ask for LoRA, and capped at 3e-3.
+    """Return `learning_rate`, multiplied by 10 if the settings ask for LoRA.
 
-    Low-rank updates start from zero, and need larger steps to move the weights as far.
+    Low-rank updates start from zero, and need larger steps to move the weights as far. With or
+    without LoRA, the result is capped at 3e-3.
     """
     if settings.lora:
         learning_rate *= _LORA_FACTOR
@@ -68,8 +69,9 @@ def batch_size(examples: int) -> int:
 def steps(examples: int, per_epoch: int) -> int:
     """Return the default number of fine-tuning steps, given `per_epoch` steps in an epoch.
 
-    Training lasts 3 epochs if there are fewer than 5,000 `examples`, and 2 otherwise. Epochs are
-    added until there are at least `_MIN_STEPS` steps, up to `_MAX_EPOCHS` epochs in all.
+    Training lasts 3 epochs if there are fewer than 5,000 `examples`, and 2 otherwise. If that gives
+    fewer than `_MIN_STEPS` steps, whole epochs are added to reach that many, but training never
+    exceeds `_MAX_EPOCHS` epochs.
     """
     epochs = 3 if examples < 5000 else 2
     return per_epoch * max(epochs, min(math.ceil(_MIN_STEPS / per_epoch), _MAX_EPOCHS))

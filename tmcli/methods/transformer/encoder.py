@@ -51,9 +51,10 @@ class TextEncoder:
     ) -> np.ndarray:
         """Call `function` on batches of `sequences`, and return its outputs as one array.
 
-        `function` receives the model's `Runner` and a batch. It must return a vector for each token
-        index in each sequence's `positions` field. The array's rows are these vectors, in input
-        order. `title` labels the progress bar.
+        `function` receives a `Runner`, which runs the model's forward pass, and a batch. Each
+        sequence's `positions` field lists the tokens whose outputs are wanted, and `function` must
+        return one vector for each such token. These vectors become the array's rows, in the order
+        of `sequences`. `title` labels the progress bar.
         """
         ends = np.cumsum([len(sequence.positions) for sequence in sequences])
 

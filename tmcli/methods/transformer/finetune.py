@@ -107,9 +107,10 @@ class Finetune:
 
     model_class = FinetunedModel
     takes_pair_encoding = True
-    """This is true if --pair-encoding is among the options that are saved for retraining.
+    """If true, the model's `pair_encoding` is added to the hyperparameters saved for retraining.
 
-    Distillation sets it to false, because its command has no such option.
+    That setting says whether the two texts of a pair are encoded jointly or separately.
+    Distillation turns this off, because its command has no --pair-encoding option.
     """
 
     def __init__(self, job: Job[TransformerSettings]) -> None:
@@ -179,7 +180,7 @@ class Finetune:
         return FinetuneOptions.of(self.job.settings).pair_encoding == "separate"
 
     def main_training_items(self) -> tuple[list[TrainingItem], int]:
-        """Return the tokenized training data and example count, excluding auxiliary tasks."""
+        """Return the main task's tokenized training data, and its number of training examples."""
         return self.adapter.training_items(self.encoder, self.job), len(self.job.train)
 
     def objective(self) -> SummedLoss:
@@ -211,7 +212,8 @@ class Finetune:
     def trainable(self) -> Iterator[None]:
         """Apply layer freezing and LoRA to the network for the duration of a `with` block.
 
-        Where possible, only the embeddings of the tokens in the training data are optimised.
+        To save work, the optimiser may also skip the embeddings of tokens that are absent from the
+        training data, since those get no gradient.
         """
         with with_frozen_layers(self.network, self.job.settings), ExitStack() as stack:
             self.facts["trainable_parameters"] = trainable_count(self.all_modules)

@@ -34,7 +34,7 @@ class FrozenRegression(Frozen):
 
     Leave-one-out cross-validation chooses the L2 penalty, without which the head would overfit a
     few hundred examples. Gradient descent is used instead for an MLP or BiLSTM head, or if the user
-    gives an option such as --lr.
+    gives an option that only gradient descent uses, such as --lr.
     """
 
     def __init__(self, job: Job[FinetuneSettings]) -> None:

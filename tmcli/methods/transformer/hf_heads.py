@@ -27,8 +27,8 @@ def open_with_head(
 ) -> tuple[TextEncoder, list[str]]:
     """Load a pretrained model for fine-tuning, with a head for the task and labels of `job`.
 
-    Return the model as a `TextEncoder`, and the labels whose output weights were copied from the
-    pretrained model's own head.
+    Return the model as a `TextEncoder`, and the labels in the training data that the pretrained
+    model's head already had. Those labels keep their trained output weights.
     """
     config = pretrained.config
     adapter = adapter_for(job.task)

@@ -32,7 +32,9 @@ def missing_symbols(tokenizer: Any, read: Iterable[str], written: Iterable[str] 
     """Return the characters that `tokenizer` maps to its unknown token and that are worth adding.
 
     A character qualifies if it occurs in at least `_MIN_TEXTS` input texts (`read`), or in any text
-    that the model must generate (`written`). It is skipped if adding it would split a known token.
+    that the model must generate (`written`). A character that occurs inside an existing token is
+    skipped, because adding it would make the tokenizer split that token. Unigram tokenizers do not
+    have that problem, so nothing is skipped for them.
     """
     counts = Counter(character for text in set(read) for character in set(text))
     common = {character for character, count in counts.items() if count >= _MIN_TEXTS}
@@ -95,9 +97,9 @@ def _initial_embeddings(table: Tensor, symbols: Sequence[str], names: list[list[
     """Return a tensor with an initial embedding for each new character in `symbols`.
 
     `table` is the model's embedding matrix. For each character, `names` holds the ids of tokens
-    that describe it, such as its Unicode name. Their embeddings are mixed with random noise. The
-    result lies as far from the table's mean as the existing embeddings do on average, and does not
-    depend on which other characters are added.
+    that describe it, such as its Unicode name. Their embeddings are mixed with random noise that is
+    seeded by the character. The mix is scaled to lie as far from the mean embedding as an average
+    existing embedding does.
     """
     sample = table[:: max(1, len(table) // _SAMPLE_ROWS)]
     centre = sample.mean(dim=0)

@@ -1,8 +1,8 @@
 """This module fine-tunes a transformer for regression.
 
-In memory the head gives standardised values, and the decision rule scales them in 64 bits, since
-the head's own arithmetic would round away the digits of a target such as a year or a timestamp.
-On disk the head gives values in the target's unit, so that `transformers` alone can use it.
+In memory, the model's head outputs z-scores, which are converted to the target's unit in 64-bit
+floats. The head's lower precision would round off large targets such as timestamps. The saved head
+outputs the target's unit directly, so that `transformers` can use it without tmcli.
 """
 
 from dataclasses import replace
@@ -60,10 +60,11 @@ class FinetunedRegressor(FinetunedModel):
         layer.bias.detach().sub_(torch.tensor(rule.mean, dtype=layer.bias.dtype)).div_(rule.std)
 
     def move_bias_to_rule(self) -> None:
-        """Zero the head's bias, and raise `decision_rule.mean` so that predictions stay the same.
+        """Move the head's bias into `decision_rule.mean`, leaving the predictions unchanged.
 
-        A prediction is `mean + std * output`, where `output` comes from the head. Saving adds
-        `mean` to the bias in 32-bit floats, where a large mean would round a trained bias away.
+        A prediction is `mean + std * output`, where `output` comes from the head. The saved head
+        holds the mean and the bias as one 32-bit sum, so a small bias would be lost beside a mean
+        such as 1e9. `decision_rule.mean` has 64 bits, which is enough for both.
         """
         rule = self.decision_rule
         bias = output_layer(self.encoder.runner.model).bias.detach()
@@ -72,7 +73,10 @@ class FinetunedRegressor(FinetunedModel):
 
 
 class FinetuneRegression(Finetune):
-    """This is the `finetune` method for regression, which may train a bi-encoder for pairs."""
+    """This is the `finetune` method for regression.
+
+    The two texts of a pair are read either together (a cross-encoder) or separately (a bi-encoder).
+    """
 
     model_class = FinetunedRegressor
 

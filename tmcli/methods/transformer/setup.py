@@ -25,10 +25,10 @@ from tmcli.settings.model_options import LoadSettings
 from tmcli.settings.tasks import WHOLE_INPUT_TASKS
 
 WINDOW_TOKENS = 128
-"""A long text is read in windows of this many tokens by default.
+"""By default, a long text is cut into windows of this many tokens, which are encoded apart.
 
-Short windows keep the passage that decides the label apart from the rest, and make attention
-cheaper.
+In a short window, the one sentence that decides the label is less diluted by other text. Attention
+also costs less.
 """
 # Above either of these limits, the model's vocabulary fits the text badly.
 _MAX_TOKENS_PER_WORD = 1.5
@@ -97,7 +97,7 @@ def _window_settings(job: Job[TransformerSettings], max_length: int) -> dict[str
     """Return the settings for cutting a long text into windows and pooling their logits.
 
     The keys are `window_length`, which is in tokens and at most `max_length`, and `window_pooling`.
-    The dict is empty unless the task gives one prediction for a whole text or pair of texts.
+    A task such as tagging, whose predictions are not for the text as a whole, gets an empty dict.
     """
     if job.task.name not in WHOLE_INPUT_TASKS:
         return {}
@@ -155,9 +155,10 @@ def estimate_seconds(process: Callable[[Sequence[Any]], Any], inputs: Sequence[A
 def _warn_of_poor_fit(
     job: Job[TransformerSettings], encoder: TextEncoder, texts: Sequence[str]
 ) -> None:
-    """Warn if the tokenizer splits the texts into too many subword tokens, or unknown ones.
+    """Warn if the tokenizer gives too many tokens per word, or too many unknown tokens.
 
-    Only plain lower-case words count, since every vocabulary splits names, numbers and codes.
+    Words with capitals, digits or punctuation are left out of the measurement, because even a
+    suitable vocabulary splits names and numbers into many tokens.
     """
     name = job.settings.model or adapter_for(job.task).default_model
     words = [word for text in texts for word in text[:2000].split() if _is_plain(word)]

@@ -84,9 +84,9 @@ class WordModel(nn.Module):
         return linear(states, self.words.weight, self.bias)
 
     def states(self, texts: Sequence[np.ndarray]) -> list[Tensor]:
-        """Return the hidden states for each text of word ids, as a (words, width) tensor.
+        """Return a tensor of hidden states for each text, of shape (words, hidden size).
 
-        The texts are padded at the end, where the padding cannot affect any word's state.
+        Each text is given as an array of word ids.
         """
         input_ids = np.full((max(map(len, texts)), len(texts)), END_OF_DOCUMENT)
         for column, ids in zip(input_ids.T, texts, strict=True):
@@ -197,7 +197,10 @@ class AwdLstm(WordModel):
         return dropped, penalty
 
     def _variational_dropout(self, rows: Tensor, multiple: float) -> Tensor:
-        """Apply dropout at `multiple` times the model's rate, with one mask for all time steps."""
+        """Apply dropout to `rows`, with the same mask at every time step (axis 0).
+
+        The dropout probability is `self.dropout * multiple`.
+        """
         return rows * dropout(torch.ones_like(rows[:1]), self.dropout * multiple, self.training)
 
 

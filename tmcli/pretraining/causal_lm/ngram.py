@@ -26,14 +26,18 @@ class _Level:
     """
 
     keys: np.ndarray
-    """These are the n-gram histories, each as `shorter_id * vocabulary_size + oldest_word`.
+    """These are the histories (the first n - 1 words of the n-grams), each encoded as an integer.
 
-    `shorter_id` is the id, in the next lower order, of the history without its oldest word.
+    The history "a b c" is `shorter_id * vocabulary_size + id of "a"`, where `shorter_id` is the
+    index of "b c" in the `keys` of the next lower order.
     """
     left_over: np.ndarray
     """This is each history's back-off weight: the probability mass left to the next lower order."""
     grams: np.ndarray
-    """These are the n-grams, each encoded as `history_id * vocabulary_size + next_word`."""
+    """These are the n-grams, each encoded as `history_id * vocabulary_size + last_word_id`.
+
+    `history_id` is the index in `keys` of the n-gram's first n - 1 words.
+    """
     shares: np.ndarray
     """This is each n-gram's discounted probability given its history, before interpolation."""
 
@@ -50,11 +54,12 @@ class KneserNey:
     def count(
         cls, stream: np.ndarray, order: int, size: int, sources: np.ndarray | None = None
     ) -> "KneserNey":
-        """Estimate an n-gram model from a stream of word ids, for a vocabulary of `size` words.
+        """Estimate an n-gram model, with n = `order`, from the word ids in `stream`.
 
-        `sources`, if given, holds the id of the document that each word comes from. An n-gram of
-        two or more words is then left out if only one document has it, because such n-grams could
-        be chained to recover that document. Its probability goes to the next lower order.
+        `size` is the number of words in the vocabulary. `sources`, if given, holds the id of each
+        word's document. N-grams of two or more words that occur in only one document are then left
+        out, so that the document cannot be rebuilt from the model. The model backs off to shorter
+        n-grams in their place.
         """
         keys = [np.zeros(1, np.int64)]
         # For each length of history, this holds the id of the history before each word.

@@ -33,7 +33,10 @@ class Candidates:
 
 @dataclass(frozen=True)
 class Window:
-    """A `Window` is one training sequence of word ids, with the words for its sampled softmax."""
+    """A `Window` is one training sequence of word ids, cut from the corpus.
+
+    `candidates` is the subset of the vocabulary over which its sampled softmax is computed.
+    """
 
     ids: np.ndarray
     candidates: Candidates
@@ -43,9 +46,10 @@ class Window:
 
 
 class Windows:
-    """`Windows` deals a stream of word ids into batches of fixed-length training windows.
+    """`Windows` cuts a corpus's word ids into sequences of equal length, and batches them.
 
-    No hidden state is carried from one window to the next, so a batch depends only on its step.
+    The network reads each sequence from a fresh hidden state, so the batch for any training step
+    can be used without running the earlier ones.
     """
 
     def __init__(

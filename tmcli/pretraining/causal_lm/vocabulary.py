@@ -110,9 +110,10 @@ class Vocabulary:
 
     @classmethod
     def inherit(cls, folder: Path) -> "Vocabulary":
-        """Load a saved model's vocabulary for further training, with the current case-folding rule.
+        """Load a saved model's vocabulary for further training, checking its files for damage.
 
-        The model's files are checked for damage first.
+        An uncased vocabulary will fold case with `fold_case`, even if the saved model used
+        `str.casefold`.
         """
         check_if_run(folder)
         return replace(cls.load(folder), fold=fold_case)

@@ -198,9 +198,9 @@ class MaskedBatches:
         return examples[start:stop]
 
     def _pool_start(self, pool: int) -> int:
-        """Return the position of a pool's first passage in the epoch's shuffled order.
+        """Return how many of an epoch's passages come before the pool with index `pool`.
 
-        A pool is a series of consecutive batches whose passages are paired and masked together.
+        A pool is a group of consecutive batches whose masked examples are all made at once.
         """
         return self._batch_start(math.ceil(pool * self.per_epoch / self._pool_count))
 

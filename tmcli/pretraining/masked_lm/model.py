@@ -106,9 +106,11 @@ class MaskedModel:
         save_pretrained(self.model, self.tokenizer, folder)
 
     def facts(self) -> dict[str, Any]:
-        """Return how batches are run (`packed` or `padded`) and a vocabulary hash, for `run.json`.
+        """Return the batch layout and a hash of the vocabulary, to store in `run.json`.
 
-        Two models' MLM losses are comparable only if their vocabulary hashes are equal.
+        The layout, under the key `path`, is `packed` if a batch's sequences are joined without
+        padding, and otherwise `padded`. Two models' masked language modelling losses are comparable
+        only if their vocabulary hashes are equal.
         """
         vocabulary = json.dumps(self.tokenizer.get_vocab(), sort_keys=True)
         digest = hashlib.sha256(vocabulary.encode()).hexdigest()[:16]

@@ -167,7 +167,12 @@ def _sentence_batches(documents: Iterable[str]) -> Iterator[list[list[str]]]:
 def _split_to_fit(
     ids: np.ndarray, starts: np.ndarray, document: int, max_tokens: int
 ) -> Iterator[Passage]:
-    """Split one document's tokens into passages, preferring sentence and then word boundaries."""
+    """Split one document's token `ids` into passages of at most `max_tokens` tokens.
+
+    A cut is made between sentences if possible, or else between words. `starts` has a code for each
+    token: 2 if it starts a sentence, 1 if it starts a word, and otherwise 0. `document` is the
+    document's index.
+    """
     start = 0
     while len(ids) - start > max_tokens:
         # The split is at the last of the strongest boundaries in the second half of the passage.

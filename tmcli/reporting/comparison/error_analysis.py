@@ -48,7 +48,11 @@ class Case:
     heading: str
     """This is the input text, or for a tagger the kind of error or disagreement."""
     answers: list[tuple[str, str | MarkedSentence]]
-    """These are (name, answer) pairs to show, where the name is `Gold`, `Leader` or the like."""
+    """These are the answers to display, each as a (source, answer) pair.
+
+    The source is `Gold` for the true answer and `Predicted` for a method's. When two methods are
+    compared, `This` is the one under study and `Leader` is the best-scoring one.
+    """
 
 
 def span_errors(gold: Sequence[str], predicted: Sequence[str]) -> list[tuple[str, Span]]:
@@ -105,8 +109,9 @@ def type_confusions(records: list[Record]) -> Counter[tuple[str, str]]:
 def mistakes(result: MethodResult) -> list[Case]:
     """Return a few test examples that a method got wrong, for display.
 
-    The answers with the least partial credit come first, and ties go to the more confident one. For
-    an entity tagger, a few examples are returned for each kind of entity error.
+    Wholly wrong answers come before partly right ones. Among equally wrong answers, the most
+    confident come first. For an entity tagger, a few examples are returned for each kind of error,
+    such as a missed entity.
     """
     task = result.task
     wrong = []

@@ -91,8 +91,9 @@ def as_rows(report: Report) -> tuple[list[str], list[list[Any]]]:
 def _result_rows(leaderboard: Leaderboard) -> list[dict[str, Any]]:
     """Return a dictionary of scores, timings and sizes for each method at each training-set size.
 
-    Its `leader` and `difference` refer to the top method of the first leaderboard table in which
-    that result appears.
+    In each dictionary, `leader` names the best method on dev, and `difference` is the test score
+    minus that method's. A method's result at its largest size is compared with the other methods at
+    their largest sizes. Any other result is compared with those of the same size.
     """
     figures: dict[int, dict[str, Any]] = {}
     for ranking in leaderboard.rankings:

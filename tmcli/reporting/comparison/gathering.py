@@ -13,11 +13,11 @@ from tmcli.settings.analysis import DEFAULT_MARGIN
 
 
 def gather(paths: Sequence[Path], margin: float | None) -> Report:
-    """Build a report from the finished runs that are at `paths` or inside those folders.
+    """Build a report on the trained models whose folders are `paths`, or are inside `paths`.
 
-    `margin` is how many points (hundredths) a faster-training method may score below the best on
-    dev and still count as close. If it is None, the margin that `tmcli compare` stored in the first
-    of its folders is used, or else the default.
+    The report suggests a faster-training method if its dev score is within `margin` of the best. A
+    margin of 1 means 0.01, such as one percentage point of accuracy. None means the margin stored
+    in the first `compare.json` found, or `DEFAULT_MARGIN` if there is no such file.
     """
     folders: dict[Path, Path] = {}
     comparisons = []

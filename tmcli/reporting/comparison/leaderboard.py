@@ -87,7 +87,7 @@ class Leaderboard:
         """Return the leaderboard's tables, each as a list of rows with the best dev score first.
 
         The first table has each method at its largest training-set size. A table for each size
-        follows, largest size first, unless all that size's results are already in the first table.
+        follows, largest first. A size gets no table if it would only repeat results from the first.
         """
         finalists = set(self.finalists)
         others = [results for results in reversed(self.budgets) if not set(results) <= finalists]
@@ -163,11 +163,11 @@ class Leaderboard:
 def _paired_counts(
     first: MethodResult, second: MethodResult, split: str
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return the metric's sufficient statistics for two methods, aligned for a paired test.
+    """Return two methods' counts for the metric, such as true positives, for a paired test.
 
-    The two arrays have the same shape, with a row for each resampling unit: one example, or related
-    examples such as duplicates, summed. If the methods define the units differently, the definition
-    that leaves fewer examples on their own is used.
+    The two arrays have the same shape, with a row for each example. Related examples, such as
+    duplicates, are summed into one row. If the two methods group the examples differently, both
+    arrays use the grouping that leaves fewer examples ungrouped.
     """
     units = min(first.units(split), second.units(split), key=lambda units: units.count(None))
     first_counts, second_counts = bootstrap.pad_to_same_width(
@@ -207,9 +207,9 @@ def _configuration_key(run: Run) -> str:
 def _method_results(repeats: list[StoredRun]) -> list[MethodResult]:
     """Pool runs that differ only in seed and cross-validation fold into `MethodResult` objects.
 
-    Runs that have the same seed and fold are not pooled: each becomes a result of its own. So does
-    each run of an incomplete set of folds, unless `tmcli compare` made it, in which case it is left
-    out until all the folds are finished.
+    With cross-validation, a seed is pooled only if it has exactly one run for each fold. If a seed
+    has too many runs or too few, each of them becomes a separate result. The exception is a seed
+    that `tmcli compare` has not finished: its runs are left out.
     """
     by_seed: dict[int, list[StoredRun]] = defaultdict(list)
     for stored in sorted(repeats, key=lambda stored: (stored.run.settings["seed"], stored.fold)):

@@ -50,7 +50,7 @@ def row_figures(row: LeaderboardRow) -> dict[str, Any]:
 
 
 def _first_seed_metrics(result: MethodResult) -> dict[str, Any]:
-    """Return the first seed's test metrics, or an empty dictionary if the task has no labels."""
+    """Return the first seed's test metrics, or `{}` if the task has no classes or tags."""
     return result.test_metrics[0] if result.test_metrics else {}
 
 

@@ -22,7 +22,8 @@ def check_report_name(
 ) -> None:
     """Raise `InputError` unless a report can be written to `path` without replacing an input.
 
-    The path may be in `new_folder` even if that does not exist yet, since the command creates it.
+    `inputs` names files that must not be replaced. The folder of `path` must exist, unless it is
+    `new_folder`, an output folder that the command is about to create.
     """
     if path.suffix.lower() not in _EXTENSIONS:
         raise InputError(f"{path}: give the report a name that ends in {listed(_EXTENSIONS)}.")
@@ -53,7 +54,7 @@ def write_report(report: Report, path: Path) -> None:
 
 
 def _checksum_comment(page: str) -> str:
-    """Return the HTML comment that ends a page, which holds a checksum of the page's text."""
+    """Return an HTML comment that holds the SHA-256 of `page`, to be appended to that page."""
     text = "\n".join(page.splitlines())
     return f"{_CHECKSUM_PREFIX}{hashlib.sha256(text.encode()).hexdigest()} -->\n"
 

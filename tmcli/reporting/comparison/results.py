@@ -81,12 +81,15 @@ class _SplitStatistics:
     is right and (0, 1) if it is wrong.
     """
     units: list[str | None]
-    """This has a group name for each example. The bootstrap resamples each group as a whole.
+    """This has a group name for each example, or None for an example that is in no group.
 
-    Duplicate texts form a group, for instance. An example that is in no group has None.
+    A group holds related examples, such as duplicate texts. The bootstrap resamples it as a whole.
     """
     metrics: list[Metrics]
-    """This has each seed's test metrics. It is empty on dev, and for tasks such as regression."""
+    """This has a dictionary of all the test metrics for each seed.
+
+    The list is empty for the dev split, and for a task without classes or tags, such as regression.
+    """
 
 
 @dataclass(eq=False)
@@ -193,9 +196,11 @@ class MethodResult:
         return self._statistics[split].units
 
     def mean_counts(self, split: str) -> np.ndarray:
-        """Return the main metric's sufficient statistics for each example, averaged over seeds.
+        """Return an array with a row of counts for each example in `split`, averaged over seeds.
 
-        For accuracy, an example's row is (the share of seeds that predict it correctly, 1).
+        The main metric is computed from the sum of the rows. For accuracy, the columns count
+        correct predictions and all predictions, so an example that 3 of 4 seeds get right has
+        (0.75, 1).
         """
         return np.mean(bootstrap.pad_to_same_width(list(self.counts(split).values())), axis=0)
 
@@ -226,8 +231,9 @@ class MethodResult:
     def _read_statistics(self, split: str) -> _SplitStatistics:
         """Read each seed's predictions for a split, and compute the statistics that score them.
 
-        These are the main metric's sufficient statistics for each example, the bootstrap's
-        resampling units, and on test each seed's full metrics.
+        The result has each example's counts for the main metric (such as true positives for F1),
+        and the groups of related examples that the bootstrap resamples together. For the test
+        split, it also has all the metrics of each seed.
         """
         counts = {}
         metrics = []
@@ -250,10 +256,11 @@ class MethodResult:
 def _resampling_units(
     task: Task, by_fold: list[list[Record]], texts_recur: bool
 ) -> list[str | None]:
-    """Return a name for each prediction, shared by those that the bootstrap resamples together.
+    """Return a group name for each prediction. The bootstrap resamples each group as a whole.
 
-    Duplicate texts share a name, as do the examples of one group. A prediction that is resampled on
-    its own gets None. With `texts_recur`, the same text in different folds also shares a name.
+    `by_fold` has a list of predictions for each cross-validation fold. A group holds related
+    examples, such as duplicate texts or the sentences of one document. A prediction in no group
+    gets None. `texts_recur` says that one text may be in several folds, and groups its copies.
     """
     keys: list[list[Hashable]] = []
     for fold, records in enumerate(by_fold):

@@ -103,8 +103,9 @@ def _best_method(leaderboard: Leaderboard, leader: MethodResult, others: list[Me
 def _majority_baseline_warning(leaderboard: Leaderboard, leader: MethodResult) -> str | None:
     """Return a warning if the best method, `leader`, may be no better than a constant answer.
 
-    That is so unless the whole 95% interval of its dev difference from the majority baseline
-    favours `leader`. The result is None if that baseline was not compared with another method.
+    The result is None if `leader` clearly beats the majority baseline on dev, which means that the
+    whole 95% interval of their difference favours `leader`. It is also None if the leaderboard
+    lacks that baseline, or has no other method.
     """
     finalists = leaderboard.finalists
     baseline = next((result for result in finalists if is_trivial(result.first.run)), None)
@@ -147,9 +148,9 @@ def _cheapest_close_method(
 ) -> str:
     """Return a sentence that names the fastest-training method that is nearly as good as `leader`.
 
-    A method qualifies if, over the whole 95% interval of its dev difference, it is at most `margin`
-    points (hundredths) behind. A faster method for which only part of the interval meets that
-    condition is reported as undecided.
+    A method is nearly as good if the 95% interval of its dev difference from `leader` shows that it
+    trails by at most `margin`. A margin of 1 means 0.01, such as one percentage point of accuracy.
+    If the interval allows both a smaller and a larger gap, the method is reported as undecided.
     """
     metric = leaderboard.metric
     # The margin is in points, which are hundredths.
@@ -217,9 +218,9 @@ def _constant_leader(
 ) -> str:
     """Return a sentence saying that the method `name` is best on dev at every training-set size.
 
-    A second sentence lists any sizes at which the lead could be chance. `budgets` has a list of
-    results, best first, for each size from the smallest up. `has_ties` says whether first place is
-    shared at any size.
+    `budgets` has a list of results, best first, for each size from the smallest up. If `has_ties`
+    is true, the sentence says "leads or ties" instead of "leads". A second sentence lists any sizes
+    at which the lead over the runner-up could be due to chance.
     """
     verb = "leads or ties" if has_ties else "leads"
     sentence = (

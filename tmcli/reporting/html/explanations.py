@@ -10,7 +10,10 @@ from tmcli.reporting.tables.table import Shaded
 
 
 def render(result: dict[str, Any], max_words: int) -> str:
-    """Return the HTML page for a result of `tmcli explain`, with `max_words` in each word table."""
+    """Return the HTML page for a result of `tmcli explain`.
+
+    Each table of influential words shows at most `max_words` words.
+    """
     return template("explanations.html").render(
         result=result, max_words=max_words, tables=explanations, shaded_layers=_shaded_layers
     )
@@ -19,8 +22,9 @@ def render(result: dict[str, Any], max_words: int) -> str:
 def _shaded_layers(attention: dict[str, Any]) -> list[tuple[Shaded, list[Shaded]]]:
     """Return the tokens paired with their attention weights, for shading in the HTML page.
 
-    Each layer gets a tuple: the (token, strength) pairs for the mean of its heads, and a list of
-    such pairs for each head. The strengths are scaled so that the largest is 1.
+    The list has a pair for each layer: the shading for the mean of its heads, and a list with the
+    shading for each head. A shading is a list of (token, weight) pairs, scaled so that its largest
+    weight is 1.
     """
 
     def shaded(weights: np.ndarray) -> Shaded:

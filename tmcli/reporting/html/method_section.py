@@ -43,7 +43,7 @@ class MethodSection:
 
     result: MethodResult
     scores: TextTable
-    """This table has the scores of each class, or the overall scores if the task has no labels."""
+    """This table scores each class. For a task such as regression, it has the overall scores."""
     confusion: Confusion | None
     entity_errors: dict[str, int] | None
     abstention: TextTable | None
@@ -119,7 +119,8 @@ def _confusion(labels: list[str], matrix: np.ndarray) -> Confusion:
     """Prepare a confusion matrix for display: as a grid if small, or else as its commonest errors.
 
     `matrix[i, j]` counts the examples of gold class `labels[i]` that were predicted as `labels[j]`.
-    A matrix of medium size also gets a heat map.
+    A matrix that is too large for the grid also gets a heat map, unless it has more than
+    `_MAX_CLASSES_IN_HEAT_MAP` classes.
     """
     shares = matrix / matrix.sum(axis=1, keepdims=True).clip(min=1)
     if len(labels) <= _MAX_CLASSES_IN_GRID:

@@ -123,8 +123,8 @@ def _settings_table(leaderboard: Leaderboard) -> TextTable:
 def _comparison_command(call: Call) -> str:
     """Return the command line that repeats one call of `tmcli compare`.
 
-    If a config file defined named configurations to compare (`[variants]`), the TOML text that
-    defines them is appended.
+    If the command took the configurations to compare from the `[variants]` table of a config file,
+    that table's TOML text is shown below the command line.
     """
     if call.variants:
         return _with_config_file(call.command, {"variants": call.variants})

@@ -18,7 +18,8 @@ _MARKDOWN_SIGNS = re.compile(r"[\\`*_\[\]<>|$~&#!]")
 class TextTable:
     """A `TextTable` is a table of formatted strings, with a title above it and notes below.
 
-    One with no rows is shown as a heading and paragraphs.
+    A table with no rows is shown as plain text: its title as a heading, and each note as a
+    paragraph.
     """
 
     title: str
@@ -59,6 +60,7 @@ def shortened(text: str, max_length: int = 70) -> str:
 def visible(text: str) -> str:
     r"""Replace control characters, except the newline, with escapes such as `\u001b`.
 
-    The user's text then cannot control a terminal. These are JSON's escapes, so JSON stays valid.
+    This stops the user's text from sending commands to a terminal. The escapes are also valid
+    inside JSON strings.
     """
     return _CONTROL.sub(lambda match: f"\\u{ord(match[0]):04x}", text)

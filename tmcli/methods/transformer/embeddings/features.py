@@ -39,9 +39,8 @@ class EncoderFeatures:
     ) -> "EncoderFeatures":
         """Return the `EncoderFeatures` that the values of --layers and --pooling ask for.
 
-        By default, a text uses the last layer with mean pooling, and a word to tag uses the last
-        four layers. `adapter` holds the code for the task's kind of input, and says which case
-        applies.
+        `adapter` says whether the task labels whole texts or tags words. By default, a whole text
+        uses the last layer with mean pooling, and a word to tag uses the last four layers.
         """
         depth = encoder.runner.model.config.num_hidden_layers
         default_layers = range(max(0, depth + 1 - adapter.feature_layers), depth + 1)
@@ -65,8 +64,9 @@ class EncoderFeatures:
     ) -> tuple[np.ndarray, list[int]]:
         """Return the inputs' feature vectors as the rows of one array, and each input's row count.
 
-        Without pooling, a row is a word or a subword token. With pooling, a row is a text, or one
-        window (chunk) of a long text unless the windows are averaged. Pooled embeddings have unit
+        Without pooling, there is a row for each word to tag, or for each subword token of a text.
+        With pooling, a short text has one row. A long text has a row for each window (chunk), or a
+        single row if the encoder's options say to average the windows. Pooled embeddings have unit
         length.
         """
         encoding = self.adapter.encoding(encoder, inputs)
@@ -97,5 +97,8 @@ class EncoderFeatures:
 
 
 def _with_all_positions(sequence: Encoded) -> Encoded:
-    """Return a copy of the sequence that asks for the model's output at every token."""
+    """Return a copy of `sequence` whose `positions` field lists every token.
+
+    The model's outputs are returned only for the tokens in `positions`.
+    """
     return replace(sequence, positions=np.arange(len(sequence)))

@@ -33,9 +33,10 @@ The ratio is near 1 for translations, and far lower for summaries.
 """
 _MIN_CORRELATION = 0.5
 _MIN_RELATIVE_STD = 0.2
-"""Source lengths count as uniform if their standard deviation over their mean is below this.
+"""Seq2seq inputs count as equally long if their lengths' std / mean is below this.
 
-Their correlation with the target lengths then means nothing, and is not tested.
+To recognise translation data, tmcli checks that longer inputs have longer outputs. It skips that
+check if the inputs are equally long, because the correlation then means nothing.
 """
 _LENGTH_MARGIN = 1.5
 _TRANSLATORS = ("marian", "m2m_100", "nllb-moe", "fsmt")
@@ -80,10 +81,10 @@ def split_over_for_data(sources: Sequence[int], targets: Sequence[int], translat
 
 
 def sentence_spans(text: str, count: Callable[[str], int], limit: int) -> list[tuple[int, int]]:
-    """Return the character offsets of each sentence, bisecting any sentence that is too long.
+    """Return the start and end character offsets of each sentence in `text`.
 
-    `count` returns the number of tokens in a text. A sentence may have `limit` tokens or
-    `_MAX_SENTENCE_TOKENS`, whichever is more.
+    A sentence with more than `max(limit, _MAX_SENTENCE_TOKENS)` tokens is halved repeatedly until
+    no piece exceeds that length. `count` returns the number of tokens in a string.
     """
     max_tokens = max(limit, _MAX_SENTENCE_TOKENS)
 
@@ -111,10 +112,11 @@ def join_outputs(text: str, spans: list[tuple[int, int]], outputs: list[str]) ->
 
 
 def in_windows(text: str, ids: list[int], prefix_ids: list[int], max_length: int) -> Encoded:
-    """Split `ids`, the token ids of a long source, into windows of at most `max_length` tokens.
+    """Split a long seq2seq input into windows (chunks) of at most `max_length` tokens.
 
-    Each window repeats the special tokens and the task prefix, such as "summarize: ". `prefix_ids`
-    encodes that prefix alone, with special tokens. `text` is the source, for error messages.
+    `ids` holds the input's token ids. Each window repeats the special tokens and the task prefix,
+    such as "summarize: ". `prefix_ids` is what the tokenizer returns for that prefix alone,
+    including special tokens. `text` is the input as a string, and is only quoted in errors.
     """
     lead = _common_prefix_length(ids, prefix_ids)
     tail = _common_prefix_length(ids[::-1], prefix_ids[lead:][::-1])

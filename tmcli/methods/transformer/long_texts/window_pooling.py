@@ -12,20 +12,23 @@ from tmcli.settings.model_options import WindowPooling
 TEMPERATURE = 0.25
 """This is the temperature of the log-sum-exp that pools the logits of a long text's windows.
 
-At 1, early training would pool almost like a mean, and never find the window that decides the
-label. Changing this value would change the predictions of saved models.
+A window is a chunk of the text. A low temperature pools like a maximum, and a high one like a mean.
+At 1, training would fail to single out the window that decides the label. Changing this value would
+change the predictions of saved models.
 """
 
 
 def pool_logits(
     logits: np.ndarray, counts: Sequence[int], pooling: WindowPooling, logit_scale: float = 1.0
 ) -> np.ndarray:
-    """Pool logits from (windows, labels) to (texts, labels), given each text's number of windows.
+    """Pool the logits of each text's windows (chunks) into an array of shape (texts, labels).
 
-    Log-sum-exp pooling is normalised by the number of windows, so that length alone raises no logit
-    and multi-label thresholds hold for texts of any length. Calibration multiplies a model's logits
-    by `logit_scale`. The temperature is scaled to match, so the pooled logits are multiplied by
-    exactly that factor.
+    `logits` is an array of shape (windows, labels), and `counts` gives each text's number of
+    windows. `pooling` is the mean or log-sum-exp. Log-sum-exp averages the exponentials instead of
+    summing them, so that a text gets no higher logits just for being long.
+
+    `logit_scale` is the factor by which calibration has already multiplied `logits`. The result is
+    the same as pooling the uncalibrated logits and then multiplying by that factor.
     """
     if len(logits) == len(counts):
         return logits
@@ -54,7 +57,7 @@ def unit_length(rows: np.ndarray) -> np.ndarray:
 
 
 def window_weights(logits: np.ndarray, logit_scale: float = 1.0) -> np.ndarray:
-    """Return the weight of each window (chunk) of a long text in the text's top label's logit.
+    """Return how much each window (chunk) of a long text counts towards the predicted label.
 
     `logits` is an array of shape (windows, labels), and the weights sum to 1. `logit_scale` is the
     factor by which calibration has already multiplied the logits.

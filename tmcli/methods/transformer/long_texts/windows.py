@@ -37,12 +37,13 @@ def covering_window_pairs(
 ) -> list[tuple[np.ndarray, np.ndarray]]:
     """Split two texts' tokens into pairs of windows (chunks), of at most `room` tokens per pair.
 
-    A text that fits in half of `room` is paired whole with each window of the longer text. Those
-    windows have `max(window, length of the shorter text)` tokens, or fewer if the pair would exceed
-    `room`.
+    If the shorter text fits in half of `room`, it is paired whole with each window of the longer
+    text. `window` is the preferred length of those windows. They are made at least as long as the
+    shorter text, but never so long that a pair exceeds `room`.
 
-    If both texts are long, all combinations of their windows are returned. Above
-    `_MAX_WINDOW_PAIRS` combinations, only windows at the same relative position are paired.
+    Otherwise both texts are split into windows of half of `room`, and all combinations are
+    returned. If that would be over `_MAX_WINDOW_PAIRS` pairs, the windows are matched in order
+    instead: start with start, middle with middle, and end with end.
     """
     shorter = min(len(first), len(second))
     if shorter <= room // 2:
@@ -65,9 +66,9 @@ def covering_window_pairs(
 def windows(words: list[list[int]], room: int) -> list[tuple[np.ndarray, np.ndarray]]:
     """Split a sequence of words to tag into half-overlapping windows of `room` subword tokens.
 
-    `words` holds each word's token ids. Each window is returned as its token ids, and the position
-    of the first token of each word that it tags. A word is tagged once, by the window whose middle
-    is nearest, so that it has context on both sides.
+    `words` holds each word's token ids. Each word is assigned to the one window whose middle is
+    nearest, so that it has context on both sides. Each window is returned as two arrays: its token
+    ids, and the positions in it at which its assigned words start.
     """
     if not words:
         return []

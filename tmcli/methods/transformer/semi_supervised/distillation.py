@@ -38,8 +38,9 @@ _LAYER_DIVISOR = 3
 class Distill(Finetune):
     """The `distill` method fine-tunes a student transformer to match a teacher's probabilities.
 
-    Each training target is a row index rather than a label. The loss uses that index to look up the
-    true label in `self.gold`, and the teacher's probabilities in `self.probabilities`.
+    The training texts, or their words for tagging, are numbered, and the loss receives these
+    numbers in place of labels. For number i, the true label is `self.gold[i]` and the teacher's
+    probabilities are `self.probabilities[i]`.
     """
 
     job: Job[DistillSettings]
@@ -82,7 +83,9 @@ class Distill(Finetune):
         """Return the summed distillation loss of Hinton, Vinyals and Dean (2015).
 
         It mixes cross-entropy on the gold labels with cross-entropy on the teacher's probabilities.
-        The squared temperature keeps the gradient of the second term at the same scale.
+        The second term is multiplied by the square of the softmax temperature, so that changing the
+        temperature does not change the size of its gradient. `targets` holds row indices into
+        `self.gold` and `self.probabilities`.
         """
         settings = self.job.settings
         gold = self.gold[targets]
@@ -140,8 +143,9 @@ def _is_transformer(teacher: LogitModel) -> bool:
 def _with_student(settings: DistillSettings, teacher: LogitModel) -> DistillSettings:
     """Return the settings with a default student model filled in, unless --model names one.
 
-    The default student is the teacher, cut to its lowest third of layers or to --keep-layers. If
-    the teacher is not a torch transformer, the task's default model is cut in that way instead.
+    The default student is a copy of the teacher with only its first layers: --keep-layers of them,
+    or else a third (4 of 12). A teacher that is not a PyTorch transformer cannot be copied, so the
+    layers then come from the task's default pretrained model.
     """
     if settings.model:
         return settings

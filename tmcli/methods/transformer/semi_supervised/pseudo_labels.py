@@ -17,9 +17,10 @@ _NEIGHBOURS = 15
 # A text's class probabilities are mixed with those of its neighbours, which get this weight.
 _NEIGHBOUR_WEIGHT = 0.7
 _LOGIT_STD = 3.0
-"""Pseudo-labelling rescales logits so that their standard deviation over classes averages this.
+"""This is the standard deviation to which logits are scaled before choosing pseudo-labels.
 
-A model trained on few examples would otherwise be confident of nothing.
+It is measured across each text's classes, and averaged over the texts. Without the scaling, a
+classifier trained on few examples would give nearly uniform probabilities.
 """
 _BALANCING_STEPS = 50
 _SOLVER_STEPS = 30
@@ -28,9 +29,10 @@ _SOLVER_STEPS = 30
 def pseudo_labels(features: np.ndarray, known: list[int], rounds: int) -> np.ndarray:
     """Return a pseudo-label (a class index or `UNSURE`) for each unlabelled row of `features`.
 
-    `features` is (texts, width). Its first `len(known)` rows are labelled, with the classes in
-    `known`. Each round accepts a larger share of each class. The classes keep the proportions that
-    they have in `known`, or the commonest class would swallow the rest.
+    `features` is an array of shape (texts, embedding size). It starts with the labelled texts,
+    whose class indices are in `known`. Each of the `rounds` trains a classifier on the labels so
+    far, and labels more texts: with 4 rounds, up to 25%, 50%, 75% and then 100% of them. A class
+    with 30% of `known` gets at most 30% of the texts, so that no class takes over.
     """
     rows = features.astype(np.float32) - features.mean(axis=0, dtype=np.float32)
     rows /= np.linalg.norm(rows, axis=1, keepdims=True).clip(1e-12)

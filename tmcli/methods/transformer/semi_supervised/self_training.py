@@ -39,8 +39,8 @@ class SelfTraining:
     It trains on the labelled examples, pseudo-labels the unlabelled texts, and trains again on
     both. The second model is kept unless it scores lower on the validation set.
 
-    The rounds of pseudo-labelling train a linear model on the encoder's features, so each text is
-    encoded once. In fine-tuning, the features come from the encoder after the first training.
+    The pseudo-labels come from a linear classifier on the first model's text embeddings. That
+    classifier is retrained over several rounds, while the embeddings are computed only once.
     """
 
     def __init__(self, method_class: type[Method], job: Job[FinetuneSettings]) -> None:

@@ -25,7 +25,8 @@ SummedLoss = Callable[[list[Encoded], "Tensor"], "Tensor"]
 Forward = Callable[["Runner", Sequence[Encoded]], "Tensor"]
 """A `Forward` is a function that runs a model on token sequences, and returns a tensor.
 
-The tensor has a row for each token that a sequence selects in its `positions` field.
+Each sequence lists in `positions` the tokens that need an output, such as `[CLS]`. The tensor has a
+row for each of those tokens.
 """
 
 
@@ -57,7 +58,7 @@ class TrainingItem:
     sequence: Encoded
     targets: np.ndarray
     objective: int = 0
-    """This is the index of the loss that the item trains, where 0 is the main task's loss."""
+    """In multi-task training, this is the index of the item's task. The main task is 0."""
 
     def __len__(self) -> int:
         return len(self.sequence)
@@ -78,7 +79,7 @@ class Adapter:
         return any(name.endswith(self.architecture) for name in config.architectures or [])
 
     def configure(self, config: Any, task: Task) -> None:
-        """Set the task's entries in the `transformers` config of a model that is to be trained."""
+        """Prepare a model's `transformers` config for the task, as by setting `problem_type`."""
 
     def default_options(self, encoder: "TextEncoder", job: Job) -> dict[str, Any]:
         """Return the task's defaults for fields of `EncodingOptions`, keyed by field name.
@@ -107,7 +108,10 @@ class Adapter:
     def predict_with_truncation(
         self, encoder: "TextEncoder", inputs: Sequence[Any], task: Task, decision_rule: DecisionRule
     ) -> tuple[list[Any], list[Record]]:
-        """Return the predictions, and for each a dict that flags a truncated input or output."""
+        """Return a list of predictions and a list of truncation flags, with an entry per input.
+
+        A flags entry is a dict such as `{"input_truncated": True}`, or `{}` if nothing was cut.
+        """
         flags = self.truncation_flags(inputs, encoder.fast_tokenizer, encoder.options)
         return self.predict(encoder, inputs, task, decision_rule), flags
 
@@ -184,7 +188,8 @@ class LogitAdapter(Adapter):
 
         `counts` gives each input's number of rows. An array has shape (words, labels) for tagging.
         For other tasks it has shape (1, labels), because the rows for the parts of a long text are
-        pooled. `logit_scale` is the factor by which calibration has already multiplied the logits.
+        pooled. If `logits` were multiplied by a factor to calibrate the probabilities, pass that
+        factor as `logit_scale`, so that the pooling can allow for it.
         """
         return per_input(logits, counts)
 
@@ -198,9 +203,10 @@ class LogitAdapter(Adapter):
         return forward(encoder.runner, sequences)
 
     def logits(self, runner: "Runner", batch: Sequence[Encoded]) -> "Tensor":
-        """Run the model with its own head, and return a tensor of logits with a column per label.
+        """Run the model and its output layer, and return logits of shape (positions, labels).
 
-        There is a row for each token that a sequence in `batch` selects in its `positions` field.
+        Each sequence in `batch` lists in `positions` the tokens that need logits, such as `[CLS]`
+        for classification, or each word's first subword token for tagging.
         """
         raise NotImplementedError
 

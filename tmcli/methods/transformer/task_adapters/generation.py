@@ -24,9 +24,9 @@ if TYPE_CHECKING:
 
 _DEFAULT_BEAMS = 4
 _MAX_OUTPUT_TOKENS = 1024
-"""This limits the output of a model that has no length limit of its own.
+"""This is the largest number of tokens to generate for a text, unless another limit is set.
 
-It leaves room to rewrite a source of 512 tokens.
+It allows for an output, such as a translation, that is twice as long as a 512-token source.
 """
 _MIN_OUTPUT_LIMIT = 32
 _NO_POSITIONS = np.zeros(0, np.int64)
@@ -84,7 +84,8 @@ class GenerationAdapter(Adapter):
         """Return a training item for each reference output of each training example.
 
         An item holds the source's token ids, with the reference's token ids as targets. Its
-        `sequence.positions` field numbers the target tokens from 0, and does not index the source.
+        `sequence.positions` field indexes the reference, so it is `[0, 1, 2]` for a reference of
+        three tokens, however long the source is.
         """
         texts, targets = _training_pairs(job)
         encoded, is_truncated = _encode_sources(encoder, texts, _prefix(encoder))
@@ -270,9 +271,10 @@ def _source_spans(
 
 
 def _require_short(encoder: "TextEncoder", texts: Sequence[str], prefix: str) -> None:
-    """Raise an `InputError` if a source text, with `prefix`, is too long for the model.
+    """Raise an `InputError` if a source text, with `prefix` before it, is too long for the model.
 
-    The message asks the user for --split-over, which says whether to split sources into sentences.
+    The message asks the user to choose, with --split-over, between one output for each sentence (as
+    in translation) and one output for the whole text (as in summarisation).
     """
     limit = encoder.options.max_length
     source_ids = _token_ids(encoder, [prefix + text for text in texts])
@@ -315,8 +317,9 @@ def _fit_targets(
 ) -> list[np.ndarray]:
     """Return the training targets' token ids as arrays, within the model's output length limit.
 
-    A longer target is an error under `--long windows`, and is truncated otherwise. `lines` holds
-    each target's line number in the data file, for the error message.
+    A target over the limit is truncated, unless the user chose `--long windows`, which never drops
+    text. In that case an `InputError` is raised. `lines` holds each target's line number in the
+    data file, for the error message.
     """
     limit = _max_target_tokens(encoder)
     too_long = [index for index, ids in enumerate(targets) if len(ids) > limit]

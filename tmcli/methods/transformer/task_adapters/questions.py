@@ -149,9 +149,10 @@ class QuestionAdapter(Adapter):
 
 
 def _windows(encoder: "TextEncoder", inputs: Sequence[Pair]) -> Iterator[list[_Window]]:
-    """Yield the windows for each pair of a question and a passage.
+    """Yield a list of windows for each (question, passage) pair in `inputs`.
 
-    Every window has the question, and overlaps the next, so that an answer lies whole in one.
+    A window is one model input: the question and as much of the passage as fits. Consecutive
+    windows overlap, so that a short answer cut off at the end of one is complete in the next.
     """
     fast_tokenizer = encoder.fast_tokenizer
     special_tokens = PairSpecialTokens(fast_tokenizer)
@@ -216,7 +217,8 @@ def _best_answer(
     """Return the answer span with the highest sum of start and end logits in any window.
 
     A window is a part of the passage that fits the model, and a span has at most `max_tokens`
-    tokens. With `allows_no_answer`, predict no answer if every window scores that above the span.
+    tokens. Each window also gives a score for "no answer". If `allows_no_answer` is true and even
+    the lowest of those scores beats the best span's score, "no answer" is returned.
     """
     spans = [
         (*_best_span(logits, max_tokens), window, logits)

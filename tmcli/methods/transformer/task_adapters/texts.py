@@ -194,8 +194,9 @@ class PairAdapter(TextAdapter):
         """Turn a frozen encoder's embeddings of text pairs into features for a linear head.
 
         `pooled` has an embedding for each window (a part of the input that fits the model).
-        `counts` gives the number of windows of each pair, or of each text if the texts are encoded
-        separately. Return the feature rows, and each pair's number of rows.
+        `counts` gives the number of windows of each pair. If `options.pair_encoding` is `separate`,
+        it has two numbers per pair instead, one for each text. Return a feature matrix, and the
+        number of its rows that belong to each pair.
         """
         if options.pair_encoding != "separate":
             return super().head_features(pooled, counts, options)
@@ -209,11 +210,12 @@ class PairAdapter(TextAdapter):
 
 
 def pair_feature_parts(embeddings: Rows) -> list[Rows]:
-    """Return each text pair's features u, v, |u - v|, u * v and cos(u, v), the last two scaled.
+    """Return five blocks of features for text pairs, each with a row per pair.
 
-    u is the first text's unit-length embedding, in the even rows of `embeddings`, and v is the
-    second text's, in the odd rows. The first four features are InferSent's (Conneau et al., 2017).
-    The cosine is added because a sentence encoder is trained for it.
+    The rows of `embeddings` alternate between a pair's first text, u, and its second, v, and have
+    unit length. The blocks are u, v, |u - v|, u * v * sqrt(embedding size) and 10 * cos(u, v). The
+    first four follow InferSent (Conneau et al., 2017). The cosine is added because sentence
+    encoders are trained to make it measure similarity.
     """
     first = embeddings[0::2]
     second = embeddings[1::2]
@@ -236,8 +238,8 @@ def _tokens_of_pairs(
 def _first_text_budget(first: int, second: int, room: int) -> int:
     """Return how many tokens of a pair's first text to keep, so that the pair fits in `room`.
 
-    `first`, `second` and `room` are lengths in tokens. As in `tokenizers`, the longer text is
-    shortened until the pair fits or the lengths are equal, and after that both are shortened.
+    `first`, `second` and `room` are lengths in tokens. Tokens are removed from whichever text is
+    longer. With room for 10, lengths of 20 and 3 become 7 and 3, and 20 and 8 become 5 and 5.
     """
     half = (room + 1) // 2 if first > second else room // 2
     return min(first, max(room - second, half))

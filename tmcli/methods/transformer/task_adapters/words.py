@@ -36,10 +36,11 @@ class WordAdapter(LogitAdapter):
     def encode(
         self, inputs: Sequence[Words], fast_tokenizer: FastTokenizer, options: EncodingOptions
     ) -> Encoding:
-        """Tokenize sentences into windows that mark the first subword token of each word to tag.
+        """Tokenize sentences, and mark the first subword token of each word to tag.
 
-        With document context, a word's window depends only on its document, and not on which of
-        the document's sentences are among the inputs.
+        Text that is too long for the model is cut into several sequences. With `--context
+        document`, the whole document is cut, so a word has the same neighbours whether `inputs`
+        holds one of the document's sentences or all of them.
         """
         if options.context == "document":
             # Several sentences in one input are each other's context.
@@ -73,7 +74,8 @@ def _passages(inputs: Sequence[Words], context: Context) -> list[tuple[Words, np
     """Return the word sequences to encode, each with a mask of the words that are to be tagged.
 
     If `context` is `sentence`, each input sentence is a sequence. If it is `document`, a sequence
-    is a whole document, and its mask selects the consecutive inputs that come from that document.
+    is a whole document. For example, if `inputs` holds a document's sentences 2 and 3, the mask is
+    true for their words, and the other sentences serve only as context.
     """
     if context == "sentence":
         return [(words, np.ones(len(words), bool)) for words in inputs]
