@@ -224,8 +224,8 @@ def test_an_unreachable_hub_set_is_explained():
         ("sst2", [6920, 872, 1821]),
     ],
 )
-def test_public_sets_load_with_no_options(real_data, name, sizes):
-    dataset = load_dataset(str(real_data / name), ReadSettings())
+def test_public_sets_load_whole_with_no_options_for_their_format(real_data, name, sizes):
+    dataset = load_dataset(str(real_data / name), ReadSettings(keep_overlap=True))
     assert [len(split) for split in dataset.splits.values()] == sizes
 
 

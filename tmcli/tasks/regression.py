@@ -40,7 +40,7 @@ class TargetScaling(DecisionRule):
     """If this is set, the model learns `log(target + log_offset)` in place of the target."""
     lowest: float | None = None
     highest: float | None = None
-    """This is the largest training target. Predictions are clipped to `lowest` and `highest`."""
+    """Predictions are clipped to `lowest` and `highest`, the range of the ordinary targets."""
 
     @property
     def outputs(self) -> list[str]:

@@ -96,10 +96,11 @@ class ShingledTexts:
     def with_known_boilerplate(
         cls, texts: Sequence[str], exact: np.ndarray, boilerplate: np.ndarray
     ) -> "ShingledTexts":
-        """Index the texts by word trigram, leaving out the wording whose hash is in `boilerplate`.
+        """Index the texts by word trigram, leaving out boilerplate that was found in other texts.
 
-        Those hashes stand for recurring wording, such as a footer, that was found earlier in other
-        texts. `exact` holds a hash of each text that ignores case, spacing and punctuation.
+        `boilerplate` holds the hashes of the trigrams and whole texts to ignore, such as those of a
+        footer. `exact` holds a hash of each text that ignores case, spacing and punctuation, from
+        which the `keys` of the texts are made.
         """
         return cls._without_boilerplate(Shingles.of(texts), _key_digests(texts, exact), boilerplate)
 

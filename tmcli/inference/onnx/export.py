@@ -33,7 +33,10 @@ from tmcli.runs.description import HF_HEAD
 _TRACED_LENGTH = 7
 """This is the number of feature vectors in the dummy input used to export a head to ONNX."""
 _TRACED_INPUT = ("a a a", "a a a a")
-"""The encoder is traced on this input, which is valid as a text, a list of words or a pair."""
+"""This is the one dummy example on which an encoder is traced for ONNX, whatever its task.
+
+A pair task reads the two strings as its two texts, and any other task reads them as one text.
+"""
 _MAX_ONNX_BYTES = 2**31
 """An ONNX file without external data cannot be larger than this."""
 _BYTES_PER_PARAMETER = 4
