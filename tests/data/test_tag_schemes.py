@@ -14,7 +14,7 @@ import tmcli
 from tests.helpers.readers import read, tagged
 from tmcli.methods.tag_scheme_detection import detect_tag_scheme
 from tmcli.tasks import task_for
-from tmcli.tasks.base import DecisionRule
+from tmcli.tasks.decision_rule import DecisionRule
 from tmcli.tasks.tag_decoding import iob2_logits
 
 SENTENCE = "Ingrid Solberg flew to Norway ."

@@ -14,7 +14,7 @@ from tmcli.data.examples import MultiLabelledText
 from tmcli.data.splits.sampling import stratified_split
 from tmcli.errors import InputError
 from tmcli.tasks import task_for
-from tmcli.tasks.base import DecisionRule, Thresholds
+from tmcli.tasks.decision_rule import DecisionRule, Thresholds
 
 TASK = task_for("multi-label")
 EXPECTED = [("late and dear", ("late", "price")), ("too dear", ("price",)), ("all fine", ())]

@@ -9,7 +9,7 @@ import tmcli
 from tmcli.data.labels.tag_schemes import to_iob2
 from tmcli.methods.transformer.long_texts.windows import windows
 from tmcli.tasks import task_for
-from tmcli.tasks.base import DecisionRule
+from tmcli.tasks.decision_rule import DecisionRule
 
 TAGGING = task_for("tagging")
 LABELS = ["B-A", "B-B", "I-A", "I-B", "O"]

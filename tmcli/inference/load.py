@@ -26,9 +26,9 @@ from tmcli.runs.record import (
     READING_ERRORS,
     Run,
     damaged,
+    description_of,
     is_run,
     is_unfinished,
-    read_description,
     read_json_lines,
     read_run,
 )
@@ -37,7 +37,8 @@ from tmcli.settings.model_options import AnswerOptions, LoadSettings, OverrideOp
 from tmcli.settings.resolve import resolve
 from tmcli.settings.tasks import PAIR_TASKS, PRETRAINING, TASKS
 from tmcli.tasks import task_for
-from tmcli.tasks.base import DecisionRule, RawInput, Record, Task
+from tmcli.tasks.base import RawInput, Record, Task
+from tmcli.tasks.decision_rule import DecisionRule
 from tmcli.tasks.unprefixed_tagging import UnprefixedTagging
 
 if TYPE_CHECKING:
@@ -76,7 +77,7 @@ class ModelInfo:
                 raise InputError(
                     f"{name} is a {run.task} run, which predicts nothing. Give a model."
                 )
-            return cls(str(folder), run.task, run.labels, read_description(folder), run)
+            return cls(str(folder), run.task, run.labels, description_of(run, folder), run)
         if (folder / COMPARISON_FILE).is_file():
             raise InputError(
                 f"{name} is a comparison, with a model in each of its folders. Give one of those: "

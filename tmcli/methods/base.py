@@ -15,7 +15,8 @@ from tmcli.errors import InputError
 from tmcli.runs.description import ModelDescription
 from tmcli.settings.methods import SupervisedSettings
 from tmcli.settings.model_options import LoadSettings
-from tmcli.tasks.base import DecisionRule, Record, Task
+from tmcli.tasks.base import Record, Task
+from tmcli.tasks.decision_rule import DecisionRule
 
 S = TypeVar("S", bound=SupervisedSettings, default=SupervisedSettings, covariant=True)
 

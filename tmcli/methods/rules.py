@@ -23,7 +23,8 @@ from tmcli.data.text.tokenization import (
 from tmcli.methods.base import Fitted, Job, Model, StoredModel
 from tmcli.runs.description import ModelDescription, describe_model
 from tmcli.settings.methods import OverlapSettings
-from tmcli.tasks.base import DecisionRule, Task
+from tmcli.tasks.base import Task
+from tmcli.tasks.decision_rule import DecisionRule
 from tmcli.tasks.questions import AnswerPrediction, answer_from_span, unanswered
 
 _FILE = "overlap.json"

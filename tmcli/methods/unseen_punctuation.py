@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 import regex
 
-from tmcli.tasks.base import DecisionRule, Task
+from tmcli.tasks.base import Task
+from tmcli.tasks.decision_rule import DecisionRule
 
 _OUTSIDE = "O"
 # Emoji count as punctuation. Currency signs do not, since they are often part of an entity.

@@ -11,7 +11,8 @@ from pydantic import BaseModel, ConfigDict
 
 from tmcli.settings.model_options import Context, Decode, Long, PairEncoding, Pooling, WindowPooling
 from tmcli.settings.tasks import InputShape
-from tmcli.tasks.base import DecisionRule, Task
+from tmcli.tasks.base import Task
+from tmcli.tasks.decision_rule import DecisionRule
 
 TRANSFORMER = "transformer"
 

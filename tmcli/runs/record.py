@@ -255,10 +255,10 @@ def read_run(folder: Path, name: str = RUN_FILE) -> Run:
     return read_record(folder, name, Run)
 
 
-def read_description(folder: Path) -> ModelDescription:
-    """Return the `ModelDescription` in a folder's `run.json`, or raise an error if it has none."""
-    if description := read_run(folder).model:
-        return description
+def description_of(run: Run, folder: Path) -> ModelDescription:
+    """Return the `ModelDescription` in `run`, or raise an error that calls `folder` damaged."""
+    if run.model:
+        return run.model
     raise damaged(folder, f"{RUN_FILE} does not describe a model")
 
 

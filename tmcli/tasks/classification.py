@@ -9,16 +9,8 @@ from tmcli.scoring.calibration import best_scale
 from tmcli.scoring.classification import score_labels
 from tmcli.scoring.multi_label import class_counts
 from tmcli.settings.tasks import TASKS
-from tmcli.tasks.base import (
-    Calibration,
-    DecisionRule,
-    Metrics,
-    RawInput,
-    Record,
-    Task,
-    best_labels,
-    top_cell,
-)
+from tmcli.tasks.base import Metrics, RawInput, Record, Task, best_labels, top_cell
+from tmcli.tasks.decision_rule import Calibration, DecisionRule
 
 Probabilities = dict[str, float]
 

@@ -15,17 +15,8 @@ from tmcli.scoring.multi_label import Sets, class_counts, macro_f1, score_label_
 from tmcli.scoring.thresholds import ThresholdSweep, best_thresholds
 from tmcli.settings.model_options import Decode
 from tmcli.settings.tasks import TASKS
-from tmcli.tasks.base import (
-    Calibration,
-    DecisionRule,
-    Metrics,
-    RawInput,
-    Record,
-    Task,
-    Thresholds,
-    best_labels,
-    top_cell,
-)
+from tmcli.tasks.base import Metrics, RawInput, Record, Task, best_labels, top_cell
+from tmcli.tasks.decision_rule import Calibration, DecisionRule, Thresholds
 
 
 class MultiLabelPrediction(TypedDict):

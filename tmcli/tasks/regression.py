@@ -14,7 +14,8 @@ from tmcli.scoring.metrics import METRICS
 from tmcli.scoring.regression import correlation, correlation_interval, rank_moments, score_values
 from tmcli.settings.model_options import Decode
 from tmcli.settings.tasks import TASKS
-from tmcli.tasks.base import DecisionRule, Metrics, RawInput, Record, Task
+from tmcli.tasks.base import Metrics, RawInput, Record, Task
+from tmcli.tasks.decision_rule import DecisionRule
 
 # Prices, counts and durations pass this. Squared error would then heed only their largest values.
 _MOST_SKEWNESS = 2.0

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from tmcli.data.labels.tag_schemes import Span, may_follow, spans_of
-from tmcli.tasks.base import DecisionRule
+from tmcli.tasks.decision_rule import DecisionRule
 
 # The penalty is finite, so that a best path exists even if the tag set allows no valid sequence.
 _FORBIDDEN = -1e9

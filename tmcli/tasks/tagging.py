@@ -23,7 +23,8 @@ from tmcli.errors import InputError
 from tmcli.scoring.spans import Tags, score_spans
 from tmcli.settings.model_options import Decode
 from tmcli.settings.tasks import TASKS
-from tmcli.tasks.base import DecisionRule, Metrics, RawInput, Record, Task
+from tmcli.tasks.base import Metrics, RawInput, Record, Task
+from tmcli.tasks.decision_rule import DecisionRule
 from tmcli.tasks.gold_tags import GoldTags, gold_entities, split_at_gold_boundaries
 from tmcli.tasks.tag_decoding import best_tags
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from tmcli.data.labels.tag_schemes import Span, spans_of, to_iob2
 from tmcli.data.labels.unprefixed_tags import prefixed_names
-from tmcli.tasks.base import DecisionRule
+from tmcli.tasks.decision_rule import DecisionRule
 from tmcli.tasks.tagging import Tagging
 
 

@@ -11,7 +11,8 @@ from tmcli.errors import InputError
 from tmcli.scoring.classification import score_labels
 from tmcli.scoring.multi_label import class_counts
 from tmcli.scoring.spans import Tags
-from tmcli.tasks.base import DecisionRule, Metrics, Record, per_input
+from tmcli.tasks.base import Metrics, Record, per_input
+from tmcli.tasks.decision_rule import DecisionRule
 from tmcli.tasks.tagging import Tagging
 
 

@@ -16,13 +16,17 @@ from tmcli.data.schema.columns import (
     Columns,
     could_be_text,
     sole_column,
-    unassigned_columns,
     values_of,
 )
 from tmcli.data.schema.infer_task import choose_columns
 from tmcli.data.schema.label_checks import are_continuous, may_name_classes, whole_numbers
-from tmcli.data.schema.numbers import is_number
-from tmcli.data.schema.regression import VALUE_NAMES, holds_numbers, regression_columns
+from tmcli.data.schema.numbers import are_mostly_numbers
+from tmcli.data.schema.regression import (
+    VALUE_NAMES,
+    holds_numbers,
+    regression_columns,
+    unclaimed_columns,
+)
 from tmcli.errors import InputError
 from tmcli.progress import silently
 from tmcli.settings.data_options import ReadSettings
@@ -60,7 +64,7 @@ def _gold_numbers(gold: Source, settings: ReadSettings) -> tuple[str, list[str]]
     """
     if not isinstance(gold, Table):
         lines = _filled_lines(gold, settings)
-        return "1", lines if sum(map(is_number, lines)) > len(lines) / 2 else []
+        return "1", lines if are_mostly_numbers(lines) else []
     column = _gold_column(gold, settings)
     if column is None or column in gold.class_names or not holds_numbers(gold, column):
         return "", []
@@ -72,10 +76,9 @@ def _predicts_whole_numbers(source: Source, settings: ReadSettings) -> bool:
     """Return whether the first predictions in a file are all whole numbers."""
     if not isinstance(source, Table):
         cells = _filled_lines(source, settings)
-    elif column := predicted_column(source, settings):
-        cells = [str(cell) for cell in values_of(source, column)]
     else:
-        cells = [str(cell) for cell in values_of(source, source.columns[-1])]
+        column = predicted_column(source, settings) or source.columns[-1]
+        cells = [str(cell) for cell in values_of(source, column)]
     return len(whole_numbers(cells)) == len(cells)
 
 
@@ -129,15 +132,6 @@ def _gold_column(table: Table, settings: ReadSettings) -> str | None:
 
 
 def _unclaimed(table: Table, settings: ReadSettings) -> list[str]:
-    """Return the columns that could still hold the input text or the gold values.
-
-    This leaves out columns whose names suggest ids or predictions, and columns that the user has
-    named with an option such as --text-column.
-    """
-    return [
-        name
-        for name in unassigned_columns(table, settings)
-        if name != settings.predicted_column
-        and not column_names.is_identifier(name)
-        and not column_names.is_prediction(name)
-    ]
+    """Return the columns that could hold the input or the gold values, not --predicted-column."""
+    columns = unclaimed_columns(table, settings)
+    return [name for name in columns if name != settings.predicted_column]

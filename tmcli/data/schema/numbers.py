@@ -3,6 +3,7 @@
 import math
 import re
 import unicodedata
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from tmcli.data.formats.excel import TypedCell
@@ -61,6 +62,11 @@ def is_number(cell: Any) -> bool:
     """Return whether the cell holds a number, written with a decimal point or a decimal comma."""
     written = _Written.of(str(cell))
     return written is not None and (written.fits(".") or written.fits(","))
+
+
+def are_mostly_numbers(cells: Sequence[Any]) -> bool:
+    """Return whether more than half of the cells hold a number."""
+    return sum(map(is_number, cells)) > len(cells) / 2
 
 
 def number_of(cell: Any, decimal_mark: str, place: str) -> float | None:

@@ -18,7 +18,7 @@ from tmcli.data.schema.columns import (
     values_of,
 )
 from tmcli.data.schema.infer_task import input_columns
-from tmcli.data.schema.numbers import is_number
+from tmcli.data.schema.numbers import are_mostly_numbers
 from tmcli.data.schema.table_examples import table_examples
 from tmcli.errors import InputError
 from tmcli.settings.data_options import ReadSettings
@@ -84,8 +84,20 @@ def regression_examples(table: Table, columns: Columns) -> list[Example]:
 
 def holds_numbers(table: Table, column: str) -> bool:
     """Return whether most of a column's non-blank cells in the table's first rows are numbers."""
-    values = values_of(table, column)
-    return sum(map(is_number, values)) > len(values) / 2
+    return are_mostly_numbers(values_of(table, column))
+
+
+def unclaimed_columns(table: Table, settings: ReadSettings) -> list[str]:
+    """Return the columns that could still hold the input text or the gold values.
+
+    This leaves out columns whose names suggest ids or predictions, and columns that the user has
+    named with an option such as --text-column.
+    """
+    return [
+        name
+        for name in unassigned_columns(table, settings)
+        if not column_names.is_identifier(name) and not column_names.is_prediction(name)
+    ]
 
 
 def _target_candidates(
@@ -93,13 +105,7 @@ def _target_candidates(
 ) -> list[str]:
     if settings.label_column:
         return columns_from_option(table, settings.label_column, "--label-column")
-    free = [
-        name
-        for name in unassigned_columns(table, settings)
-        if name not in texts
-        and not column_names.is_identifier(name)
-        and not column_names.is_prediction(name)
-    ]
+    free = [name for name in unclaimed_columns(table, settings) if name not in texts]
     numeric = [name for name in free if holds_numbers(table, name)]
     usual = column_names.LABEL | VALUE_NAMES
     # A column of words is the last resort, so that the error gives the line of its first cell.

@@ -87,7 +87,7 @@ def attend_in_blocks(
 
 
 class _AttentionWithDropout(torch.autograd.Function):
-    """This function computes attention with dropout on a CPU, with a hand-written backward pass.
+    """This function computes attention with dropout on a CPU, and has its own backward pass.
 
     The fused CPU kernel has no dropout, and autograd over the separate operations would copy each
     block many times.

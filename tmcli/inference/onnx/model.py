@@ -21,7 +21,8 @@ from tmcli.progress import track
 from tmcli.runs.description import ModelDescription
 from tmcli.runs.processes import cores
 from tmcli.runs.record import read_run
-from tmcli.tasks.base import DecisionRule, Record, Task, per_input
+from tmcli.tasks.base import Record, Task, per_input
+from tmcli.tasks.decision_rule import DecisionRule
 
 MODEL_FILE = "model.onnx"
 ENCODER_FILE = "encoder.onnx"

@@ -16,7 +16,8 @@ from tmcli.methods.base import LogitModel, StoredModel
 from tmcli.methods.linear.features import EXTRACTORS_BY_KIND, SparseFeatures
 from tmcli.methods.unseen_punctuation import PunctuationFilter
 from tmcli.runs.description import ModelDescription, describe_model
-from tmcli.tasks.base import DecisionRule, Task, per_input
+from tmcli.tasks.base import Task, per_input
+from tmcli.tasks.decision_rule import DecisionRule
 
 _NAMES_FILE = "features.json"
 _ARRAYS_FILE = "linear.safetensors"

@@ -23,7 +23,7 @@ from tmcli.methods.losses import TaskLoss
 from tmcli.methods.networks.base import EncodedWords, Network
 from tmcli.methods.networks.embeddings import Embeddings
 from tmcli.methods.networks.layers import Convolution, crf_loss
-from tmcli.tasks.base import DecisionRule
+from tmcli.tasks.decision_rule import DecisionRule
 
 _WORDS_FILE = "words.json"
 _WEIGHTS_FILE = "weights.safetensors"

@@ -23,7 +23,8 @@ from tmcli.methods.unseen_punctuation import PunctuationFilter
 from tmcli.progress import Stopwatch, log, warn_of_share, without_bars
 from tmcli.runs.description import ModelDescription, describe_model
 from tmcli.settings.methods import NetworkSettings, UlmfitSettings
-from tmcli.tasks.base import DecisionRule, Record, Task
+from tmcli.tasks.base import Record, Task
+from tmcli.tasks.decision_rule import DecisionRule
 
 # By default, a batch with more words than this is split for gradient accumulation.
 _WORDS_PER_PASS = 50_000

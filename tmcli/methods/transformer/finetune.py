@@ -44,7 +44,8 @@ from tmcli.progress import log, summed_shares
 from tmcli.runs.description import HF_HEAD, ModelDescription, describe_model
 from tmcli.settings.method_options import FinetuneOptions
 from tmcli.settings.methods import TransformerSettings
-from tmcli.tasks.base import DecisionRule, Record, Task, per_input
+from tmcli.tasks.base import Record, Task, per_input
+from tmcli.tasks.decision_rule import DecisionRule
 
 # The learning rate warms up over this share of the training.
 _WARM_UP = 0.1

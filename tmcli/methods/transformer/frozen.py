@@ -41,7 +41,8 @@ from tmcli.progress import Stopwatch, log, summed_shares
 from tmcli.runs.description import ModelDescription, describe_model
 from tmcli.settings.methods import FinetuneSettings
 from tmcli.settings.model_options import PairEncoding
-from tmcli.tasks.base import DecisionRule, Record, Task, per_input
+from tmcli.tasks.base import Record, Task, per_input
+from tmcli.tasks.decision_rule import DecisionRule
 
 _HEAD_FILE = "head.safetensors"
 _EPOCHS = 10

@@ -18,7 +18,7 @@ from tmcli.data.text.tokenization import (
 )
 from tmcli.pretraining.word_counts import WordCounts
 from tmcli.runs.integrity import check_if_run
-from tmcli.runs.record import read_description
+from tmcli.runs.record import description_of, read_run
 
 UNKNOWN = 0
 """This is the id of `<unk>`, which stands for any word outside the vocabulary."""
@@ -106,7 +106,8 @@ class Vocabulary:
     def load(cls, folder: Path) -> "Vocabulary":
         """Load a saved model's vocabulary, folding case as that model did in training."""
         stored = json.loads((folder / VOCABULARY_FILE).read_text(encoding="utf-8"))
-        return cls(**stored, fold=CASE_FOLDINGS[read_description(folder).encoder.case_folding])
+        encoder = description_of(read_run(folder), folder).encoder
+        return cls(**stored, fold=CASE_FOLDINGS[encoder.case_folding])
 
     @classmethod
     def inherit(cls, folder: Path) -> "Vocabulary":

@@ -12,7 +12,8 @@ from tmcli.methods.transformer.encoding_options import EncodingOptions
 from tmcli.methods.transformer.long_texts.window_pooling import mean_of_windows, unit_length
 from tmcli.methods.transformer.tokenization import FastTokenizer
 from tmcli.methods.truncation import INPUT_TRUNCATED, flag_records
-from tmcli.tasks.base import DecisionRule, Record, Task, per_input
+from tmcli.tasks.base import Record, Task, per_input
+from tmcli.tasks.decision_rule import DecisionRule
 
 if TYPE_CHECKING:
     from torch import Tensor

@@ -16,7 +16,8 @@ from tmcli.methods.transformer.task_adapters.base import Adapter, SummedLoss, Tr
 from tmcli.methods.truncation import INPUT_TRUNCATED, OUTPUT_TRUNCATED, flag_records
 from tmcli.progress import log, warn_of_share
 from tmcli.settings.model_options import Long
-from tmcli.tasks.base import DecisionRule, Record, Task
+from tmcli.tasks.base import Record, Task
+from tmcli.tasks.decision_rule import DecisionRule
 
 if TYPE_CHECKING:
     from tmcli.engine.hf.seq2seq import Seq2SeqRunner

@@ -18,7 +18,8 @@ from tmcli.methods.transformer.long_texts.windows import covering_windows, trunc
 from tmcli.methods.transformer.task_adapters.base import Adapter, SummedLoss, TrainingItem
 from tmcli.methods.transformer.tokenization import FastTokenizer, PairSpecialTokens
 from tmcli.progress import warn_of_share
-from tmcli.tasks.base import DecisionRule, Task, per_input
+from tmcli.tasks.base import Task, per_input
+from tmcli.tasks.decision_rule import DecisionRule
 from tmcli.tasks.questions import AnswerPrediction, answer_from_span, unanswered
 
 if TYPE_CHECKING:
