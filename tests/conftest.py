@@ -19,6 +19,7 @@ from tests.helpers.small_models import narrow_bert
 
 _CACHE = tempfile.TemporaryDirectory(prefix="tmcli-tests-")
 os.environ |= {"HF_HUB_OFFLINE": "1", "HF_HOME": _CACHE.name, "COLUMNS": "120"}
+os.environ["TMCLI_CACHE"] = str(Path(_CACHE.name, "embeddings"))
 # Each worker has one core. Processes whose results are compared also need equal thread counts,
 # because the count changes the rounding, which SVD and Adam magnify.
 os.environ.setdefault("OMP_NUM_THREADS", "1")

@@ -18,7 +18,7 @@ from tmcli.settings.inference import (
     PredictSettings,
     ServeSettings,
 )
-from tmcli.settings.methods import DistillSettings, FinetuneSettings
+from tmcli.settings.methods import DistillSettings, FinetuneSettings, ZeroshotCommandSettings
 from tmcli.settings.pretraining import PretrainSettings, VocabSettings
 from tmcli.settings.training import BaselineSettings, CompareSettings, TuneSettings
 from tmcli.settings.vectors import (
@@ -105,6 +105,16 @@ finetune = _command(
     summary="Fine-tune a pretrained transformer or LSTM, or keep it frozen and train only a head "
     "on it.",
     example="tmcli finetune sample:news -o runs/minilm",
+)
+zeroshot = _command(
+    "zeroshot",
+    ZeroshotCommandSettings,
+    workflow="train:zeroshot",
+    presenter="show_run",
+    panel=TRAIN,
+    summary="Make a text classifier from the names or descriptions of its classes, with no "
+    "labelled examples.",
+    example="tmcli zeroshot classes.txt --unlabeled sample:news -o runs/zero",
 )
 tune = _command(
     "tune",

@@ -73,7 +73,7 @@ class Dataset:
     source_fingerprint: str | None = None
     """This is a hash of the training examples, taken before any were held out for dev or test."""
     selection_split: str | None = "dev"
-    """This is the name of the split that serves as validation data, or None if no split does."""
+    """This names the split that serves as validation data, or is `cross-validation` or None."""
     all_labelled: Split | None = None
     """This holds every labelled example, and is None until the dev and test splits are made.
 

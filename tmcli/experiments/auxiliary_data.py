@@ -1,7 +1,7 @@
 """This module loads unlabelled texts (--unlabeled) and auxiliary tasks (--also) for training."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, TypeVar
@@ -15,12 +15,14 @@ from tmcli.data.load import load_dataset
 from tmcli.data.splits.make_splits import with_budget, with_eval_size
 from tmcli.errors import InputError, listed
 from tmcli.methods.base import AuxiliaryTask, Job
+from tmcli.methods.transformer.default_encoders import default_encoders
 from tmcli.progress import log
 from tmcli.runs.record import SplitRecord
 from tmcli.settings.data_options import ReadSettings
+from tmcli.settings.method_options import TransferOptions
 from tmcli.settings.methods import AlsoSettings, TransformerSettings
 from tmcli.settings.resolve import coerce_values, resolve
-from tmcli.settings.tasks import TASKS
+from tmcli.settings.tasks import TASKS, Target
 from tmcli.tasks import task_for
 
 T = TypeVar("T")
@@ -47,17 +49,24 @@ class AuxiliaryData:
         text is dropped if it duplicates a training or validation example.
         """
         settings = job.settings
+        tables = TransferOptions.of(settings).also
         labelled = {input_duplicate_key(example.input) for example in (*job.train, *job.selection)}
         texts = self._unlabeled(settings) if settings.unlabeled else []
         unlabeled = [item for item in texts if input_duplicate_key(item) not in labelled]
-        if texts and not unlabeled:
+        if texts and not unlabeled and isinstance(settings, TransferOptions):
             raise InputError(
                 f"Every text of --unlabeled {listed(settings.unlabeled)} has a label here already. "
                 "Give other texts, or keep some labels back with --train-size."
             )
         selection_keys = {input_duplicate_key(example.input) for example in job.selection}
-        also = [self._auxiliary_task(table, settings, selection_keys) for table in settings.also]
+        also = [self._auxiliary_task(table, settings, selection_keys) for table in tables]
         return replace(job, unlabeled=unlabeled, also=also)
+
+    def cached_encoders(self, target: Target, texts: Sequence[str]) -> list[str]:
+        """Return `default_encoders` for this data set, and look at its language only once."""
+        if "encoders" not in self._cache:
+            self._cache["encoders"] = default_encoders(target, texts)
+        return self._cache["encoders"]
 
     def _cached(self, function: Callable[..., T], *arguments: Any) -> T:
         """Return `function(*arguments)`, and compute it only the first time."""
@@ -140,8 +149,8 @@ class AuxiliaryData:
 def auxiliary_splits(job: Job) -> dict[str, SplitRecord]:
     """Return the size and hash of each auxiliary task's train split and of the unlabelled texts.
 
-    The keys are `also 1`, `also 2` and so on, and `unlabeled`. The result is stored in `run.json`,
-    so that --resume can check that this data is unchanged.
+    The keys are `also 1`, `also 2` and so on, `unlabeled`, and `classes` for --classes. The result
+    is stored in `run.json`, so that --resume can check that this data is unchanged.
     """
     splits = {
         f"also {number}": SplitRecord(
@@ -151,6 +160,8 @@ def auxiliary_splits(job: Job) -> dict[str, SplitRecord]:
     }
     if texts := list(job.unlabeled):
         splits["unlabeled"] = SplitRecord(size=len(texts), fingerprint=digest_of(texts))
+    if classes := sorted(job.descriptions.items()):
+        splits["classes"] = SplitRecord(size=len(classes), fingerprint=digest_of(classes))
     return splits
 
 

@@ -1,25 +1,31 @@
 """This module defines `Experiment`, which holds a method, its settings and its data."""
 
 from dataclasses import replace
-from pathlib import Path
+from random import Random
 from typing import Any, cast
 
 from tmcli.data.dataset import Dataset, labels_of
 from tmcli.data.labels.spellings import match_spellings
+from tmcli.data.splits.few_labels import CROSS_VALIDATION, SPLIT_RULE, Fold, cross_validation_folds
 from tmcli.data.splits.make_splits import all_labelled_examples, with_budget, with_eval_size
 from tmcli.errors import InputError, listed
 from tmcli.experiments.auxiliary_data import AuxiliaryData, auxiliary_splits
 from tmcli.experiments.contamination import earlier_runs, warn_if_over_budget
-from tmcli.experiments.preparing import prepared_job, with_prepared_auxiliary_data
+from tmcli.experiments.preparing import (
+    prepared_job,
+    with_class_descriptions,
+    with_prepared_auxiliary_data,
+)
 from tmcli.experiments.run_writer import new_run
 from tmcli.inference.label_matching import match_labels
 from tmcli.inference.load import ModelInfo
 from tmcli.methods.base import Job, Learner, LogitModel
+from tmcli.methods.class_names import class_texts
 from tmcli.methods.registry import METHODS, check_task, method_for, recipe_of
 from tmcli.progress import log
 from tmcli.runs.record import Run, RunFinding, SplitRecord
 from tmcli.settings.fields import check_for_task
-from tmcli.settings.method_options import FinetuneOptions
+from tmcli.settings.method_options import FinetuneOptions, LayerOptions, TransferOptions
 from tmcli.settings.methods import (
     DistillSettings,
     FinetuneSettings,
@@ -39,12 +45,11 @@ def subsampled(whole: Dataset, settings: SupervisedSettings) -> Dataset:
     return with_eval_size(budgeted, settings.eval_size, settings.split_seed, SCORED_SPLITS)
 
 
-def check_held_out_labels(dataset: Dataset) -> None:
-    """Warn about dev and test labels that do not occur in the train split.
+def check_held_out_labels(dataset: Dataset, labels: list[str]) -> None:
+    """Warn about dev and test labels that are not among a model's `labels`.
 
-    Raise `InputError` if dev or test has no label in common with train.
+    Raise `InputError` if dev or test has none of those labels.
     """
-    labels = labels_of(dataset.examples("train"))
     task = task_for(dataset.task, labels)
     for split in SCORED_SPLITS:
         if split in dataset.splits:
@@ -58,7 +63,7 @@ class Experiment:
 
     `name` is the method's key in `METHODS`. `whole` is the data set before --train-size and
     --eval-size subsample it, and `dataset` is the subsample. `variant` is the name under which
-    `tmcli compare` lists the method. `cache` is the file that stores a frozen encoder's features.
+    `tmcli compare` lists the method.
     """
 
     def __init__(
@@ -68,7 +73,6 @@ class Experiment:
         whole: Dataset,
         dataset: Dataset,
         variant: str | None = None,
-        cache: Path | None = None,
         auxiliary_data: AuxiliaryData | None = None,
     ) -> None:
         check_task(name, dataset.task)
@@ -79,24 +83,74 @@ class Experiment:
         self.whole = whole
         self.dataset = dataset
         self.spec = METHODS[name]
-        train = dataset.examples("train")
-        selection = dataset.examples(dataset.selection_split)
-        labels = _checked_labels(dataset, settings) if TASKS[dataset.task].has_labels else []
-        task = task_for(dataset.task, labels, self.select_by)
-        teacher = cast(DistillSettings, settings).teacher if self.spec.needs_teacher else None
-        self.job: Job = prepared_job(Job(task, labels, train, selection, settings, cache), teacher)
+        self.auxiliary_data = auxiliary_data or AuxiliaryData(whole)
+        self.chosen_encoder: str | None = None
+        """`tmcli compare` sets this to the encoder that replaces the default one."""
+        self.folds: list[Fold] = []
+        """These cross-validate on the training examples, if those are too few to hold any out."""
+        if dataset.selection_split == CROSS_VALIDATION:
+            train = dataset.examples("train")
+            self.folds = cross_validation_folds(dataset.task, train, settings.split_seed)
+        self.job = self._first_job()
         if FinetuneOptions.of(settings).pair_encoding and self.job.task.input_shape != "pair":
             raise InputError(
                 "--pair-encoding is for pairs of texts, and this data has one text in each row. "
                 "Drop it, or name the second text with --pair-column."
             )
-        self.auxiliary_data = auxiliary_data or AuxiliaryData(whole)
         if settings.train_size:
             for folder in earlier_runs(settings):
                 warn_if_over_budget(folder, whole, self.job)
         if self.spec.is_transformer:
             extended = self.auxiliary_data.add_to(cast(Job[TransformerSettings], self.job))
             self.job = with_prepared_auxiliary_data(extended)
+        if not self.spec.needs_labels:
+            self._hide_labels()
+        elif self.spec.cross_validates:
+            self.job = replace(self.job, folds=self.fold_jobs())
+
+    def _first_job(self) -> Job:
+        """Return the preprocessed training and validation examples, with the labels to learn."""
+        dataset = self.dataset
+        settings = self.settings
+        labels = []
+        if TASKS[dataset.task].has_labels and "train" in dataset.splits:
+            labels = _checked_labels(dataset, settings)
+        task = task_for(dataset.task, labels, self.select_by)
+        selection = dataset.examples(dataset.selection_split)
+        job: Job = Job(task, labels, dataset.examples("train"), selection, settings)
+        if job.train:
+            teacher = cast(DistillSettings, settings).teacher if self.spec.needs_teacher else None
+            job = prepared_job(job, teacher)
+        return with_class_descriptions(job) if self.spec.uses_class_names else job
+
+    def _hide_labels(self) -> None:
+        """Turn the training examples into unlabelled texts, for a method that uses no labels."""
+        job = self.job
+        limit = TransferOptions.of(self.settings).unlabeled_size
+        room = max(0, limit - len(job.unlabeled))
+        texts = Random(0).sample(
+            [example.input for example in job.train], min(room, len(job.train))
+        )
+        self.job = replace(job, train=[], selection=[], unlabeled=[*job.unlabeled, *texts])
+        splits = {name: split for name, split in self.dataset.splits.items() if name != "train"}
+        self.dataset = replace(self.dataset, splits=splits, selection_split=None)
+
+    def fold_jobs(self) -> list[Job]:
+        """Return a job for each fold, whose `selection` is the part that it does not train on."""
+        task = self.job.task
+        jobs = []
+        for train, held_out in self.folds:
+            prepared = task.for_training(train)
+            jobs.append(
+                replace(
+                    self.job,
+                    labels=labels_of(prepared),
+                    train=prepared,
+                    selection=task.for_model(held_out),
+                    folds=(),
+                )
+            )
+        return jobs
 
     @property
     def select_by(self) -> str | None:
@@ -115,6 +169,8 @@ class Experiment:
         """
         method_class = method_for(self.name, self.dataset.task)
         job = job or self.job
+        if self.spec.is_transformer and not LayerOptions.of(job.settings).model:
+            job = replace(job, default_model=self.chosen_encoder or self.encoders()[0])
         if self.spec.needs_teacher:
             teacher = _load_teacher(cast(Job[DistillSettings], job))
             return method_class(replace(job, teacher=teacher))
@@ -124,6 +180,14 @@ class Experiment:
 
             return SelfTraining(method_class, finetune_job)
         return method_class(job)
+
+    def encoders(self) -> list[str]:
+        """Return the pretrained models that suit the task and the texts, the default first."""
+        texts = [example.text for example in self.whole.examples("train")] or self.job.unlabeled
+        # With neither, only the test texts show the language. Their labels are not looked at.
+        texts = texts or [example.text for example in self.whole.examples("test")]
+        texts = texts or list(class_texts(self.job.labels, self.job.descriptions).values())
+        return self.auxiliary_data.cached_encoders(self.job.task.spec.target, texts)
 
     def scored_inputs(self) -> list[Any]:
         """Return the dev and test inputs that remain to be predicted after training.
@@ -139,7 +203,8 @@ class Experiment:
     def refit_job(self) -> Job:
         """Return the training data and settings for --refit: all splits, with no validation set."""
         examples = self.job.task.for_training(all_labelled_examples(self.whole).examples)
-        return replace(self.job, labels=labels_of(examples), train=examples, selection=[])
+        labels = sorted({*self.job.labels, *labels_of(examples)})
+        return replace(self.job, labels=labels, train=examples, selection=[], folds=())
 
     def request(self) -> Run:
         """Return the initial content of the model's `run.json`: settings and splits, no results."""
@@ -169,6 +234,7 @@ class Experiment:
             source_fingerprint=dataset.source_fingerprint,
             splits=splits | auxiliary_splits(job),
             selection_split=dataset.selection_split if job.selection else None,
+            split_rule=SPLIT_RULE,
             group_columns=list(dataset.group_columns),
             findings=self._findings(),
             labels=job.labels,
@@ -193,12 +259,13 @@ class Experiment:
         findings = dict(self.dataset.findings)
         task = self.job.task
         known = task.classes(self.job.labels)
+        source = "train" if "train" in self.whole.splits else "the list of classes"
         for split in SCORED_SPLITS:
             examples = self.dataset.examples(split)
             if count := sum(not task.classes(example.labels) <= known for example in examples):
                 findings[f"unseen_labels_in_{split}"] = (
-                    f"{count:,} of {len(examples):,} {split} rows have a label that train lacks. "
-                    "They count as errors."
+                    f"{count:,} of {len(examples):,} {split} rows have a label that {source} "
+                    "lacks. They count as errors."
                 )
         return [RunFinding(kind=kind, summary=summary) for kind, summary in findings.items()]
 

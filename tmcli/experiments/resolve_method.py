@@ -20,9 +20,9 @@ def method_named(
     """Resolve a name such as `lora:MODEL` to a key of `METHODS` and a dictionary of settings.
 
     That example gives `finetune`, with `lora=True` and `model=MODEL` added to the settings in
-    `values`. The key changes from `finetune` to a specialised method if `values` sets `freeze`, or
-    if the model is an LSTM. `shared_model`, the command's --model, is taken as the model for this
-    check if neither `values` nor `name` gives one.
+    `values`. The key changes from `finetune` to a specialised method if `values` sets `freeze` or
+    `few_shot`, or if the model is an LSTM. `shared_model`, the command's --model, is taken as the
+    model for this check if neither `values` nor `name` gives one.
     """
     method, _, source = str(name).partition(":")
     if method in _FINETUNE_SWITCHES:
@@ -36,10 +36,11 @@ def method_named(
     spec = METHODS[method]
     if source:
         values = {spec.source_setting: source} | values
-    if spec.on_lstm and _is_lstm(values.get("model") or shared_model):
+    if spec.on_lstm and is_lstm(values.get("model") or shared_model):
         return spec.on_lstm, values | spec.chosen_by
-    if spec.when_frozen and values.get("freeze"):
-        return spec.when_frozen, values
+    for switch, other in spec.switches.items():
+        if values.get(switch):
+            return other, values
     return method, values
 
 
@@ -74,7 +75,7 @@ def settings_of_method(method: str) -> set[str]:
     return setting_names(METHODS[method].settings)
 
 
-def _is_lstm(model: Any) -> bool:
+def is_lstm(model: Any) -> bool:
     """Return whether a --model value is the folder of an AWD-LSTM model that tmcli trained."""
     if not model:
         return False

@@ -230,7 +230,6 @@ class Search:
 
         Raise `optuna.TrialPruned` if an intermediate score is poor or the deadline passes.
         """
-        job = experiment.job
         evaluation_numbers = count()
 
         def report_score(score: float) -> None:
@@ -238,6 +237,14 @@ class Search:
             if trial.should_prune() or time.monotonic() > deadline:
                 raise optuna.TrialPruned
 
-        fitted = experiment.method(replace(job, watch=report_score)).fit(None)
-        inputs = [example.input for example in job.selection]
-        return job.selection_score(fitted.selection_predictions or fitted.model.predict(inputs))
+        job = experiment.job
+        if not job.selection:
+            # With few labels, a quick method is scored on every fold, and any other on the first.
+            folds = experiment.fold_jobs()
+            job = replace(job, folds=folds if experiment.spec.is_quick else folds[:1])
+        predictions = []
+        for part in job.folds or [job]:
+            fitted = experiment.method(replace(part, watch=report_score)).fit(None)
+            inputs = [example.input for example in part.selection]
+            predictions += fitted.selection_predictions or fitted.model.predict(inputs)
+        return job.selection_score(predictions)

@@ -5,7 +5,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
-from tmcli.data.dataset import Dataset
+from tmcli.data.dataset import Dataset, fingerprint
 from tmcli.data.examples import Example
 from tmcli.data.leakage.clusters import unit_names, units_of
 from tmcli.data.load import load_dataset
@@ -20,10 +20,19 @@ from tmcli.experiments.experiment import (
 from tmcli.experiments.run_writer import produce_run
 from tmcli.methods.base import Fitted, Job, Learner, LogitModel, Model
 from tmcli.progress import Stopwatch, log, noted_shares, share_of_texts
+from tmcli.reporting.tables.training_notes import cut_short_note
 from tmcli.runs.folder import Draft, stage_checkpoint
-from tmcli.runs.record import HISTORY_FILE, PREDICTIONS_FOLDER, Run, RunFinding, write_json_lines
+from tmcli.runs.record import (
+    HISTORY_FILE,
+    PREDICTIONS_FOLDER,
+    Run,
+    RunFinding,
+    SplitRecord,
+    write_json_lines,
+)
 from tmcli.runs.seen_texts import write_seen
 from tmcli.settings.data_options import ReadSettings
+from tmcli.settings.fields import flag
 from tmcli.settings.method_options import FinetuneOptions
 from tmcli.settings.methods import FinetuneSettings, SupervisedSettings
 from tmcli.tasks.base import Record, Task, score_predictions, with_interval
@@ -34,6 +43,7 @@ if TYPE_CHECKING:
 # A refit takes these fields of `Run` from the run that was scored on held-out data.
 _RESULT_FIELDS = (
     "metrics",
+    "out_of_fold",
     "timing",
     "training",
     "temperature",
@@ -57,7 +67,7 @@ def prepare_experiment(
     experiment = Experiment(name, settings, whole, dataset)
     for remark in experiment.job.task.remarks(dataset.examples("test")):
         log.info(f"Words    {remark}")
-    check_held_out_labels(dataset)
+    check_held_out_labels(dataset, experiment.job.labels)
     return experiment
 
 
@@ -130,11 +140,21 @@ def _train(
         run.training = fitted.facts | {"chosen": fitted.chosen}
         if forgetting:
             run.training["forgetting"] = forgetting.measure(fitted.model)
+        _warn_if_cut_short(run)
         _score(experiment, fitted, run, draft)
         model = fitted.model
     if experiment.settings.refit:
         model = _refit(experiment, experiment.refit_job(), run, checkpoint)
     return model
+
+
+def _warn_if_cut_short(run: Run) -> None:
+    """Warn, and record in `run`, if the user's limit left under half of the default steps."""
+    default_steps = run.training.get("default_steps", 0)
+    limits = [flag(name) for name in ("max_time", "epochs", "steps") if name in run.requested]
+    if limits and run.command != "tune" and 2 * run.training.get("steps", 0) < default_steps:
+        run.training["cut_short_by"] = " and ".join(limits)
+        log.warning(cut_short_note(run))
 
 
 def _write_seen(folder: Path, experiment: Experiment) -> None:
@@ -185,17 +205,28 @@ def _score(experiment: Experiment, fitted: Fitted, run: Run, draft: Draft | None
     """
     job = experiment.job
     dataset = experiment.dataset
+    examples_by_split = {
+        split: dataset.examples(split) for split in SCORED_SPLITS if split in dataset.splits
+    }
     predictions_by_split = {}
-    if job.selection:
-        predictions = fitted.selection_predictions or _predict(fitted.model, job.selection)
+    predictions = fitted.selection_predictions
+    if job.selection and not predictions:
+        predictions = _predict(fitted.model, job.selection)
+    if predictions:
         predictions = _calibrate(job, fitted.model, predictions, run)
+        run.selection_split = dataset.selection_split
         predictions_by_split[dataset.selection_split] = predictions
+    # A method that saw no labels can be scored on the training examples without folds.
+    has_out_of_fold = bool(experiment.folds) and (predictions or not experiment.spec.needs_labels)
+    if has_out_of_fold and "dev" not in dataset.splits:
+        examples = [example for _, held_out in experiment.folds for example in held_out]
+        run.out_of_fold = SplitRecord(size=len(examples), fingerprint=fingerprint(examples))
+        examples_by_split = {"dev": examples} | examples_by_split
+        if predictions:
+            predictions_by_split["dev"] = predictions
     thresholds = fitted.model.decision_rule.thresholds
     run.thresholds = asdict(thresholds) if thresholds else None
-    for split in SCORED_SPLITS:
-        if split not in dataset.splits:
-            continue
-        examples = dataset.examples(split)
+    for split, examples in examples_by_split.items():
         if split not in predictions_by_split:
             with Stopwatch() as watch:
                 predictions_by_split[split] = _predict(fitted.model, examples)
@@ -214,9 +245,14 @@ def _score(experiment: Experiment, fitted: Fitted, run: Run, draft: Draft | None
 def _calibrate(job: Job, model: Model, predictions: list[Any], run: Run) -> list[Any]:
     """Fit the model's temperature and decision thresholds to its validation `predictions`.
 
-    `model` and `run` are changed in place. Return the calibrated predictions.
+    `model` and `run` are changed in place, and `run` also gets the validation score. Return the
+    calibrated predictions.
     """
-    gold = [job.task.gold(example) for example in job.selection]
+    gold = [job.task.gold(example) for example in job.validation]
+    run.training["validation"] = {
+        "score": job.selection_score(predictions),
+        "log_loss": job.task.log_loss(gold, predictions, job.decision_rule),
+    }
     calibration = job.task.calibration(gold, predictions, job.decision_rule)
     if calibration is None:
         return predictions

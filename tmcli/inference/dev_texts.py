@@ -15,23 +15,27 @@ from tmcli.runs.record import PREDICTIONS_FOLDER, read_json_lines, report_damage
 class Sample:
     """A `Sample` holds some dev inputs of a model, and their gold answers.
 
-    `gold` is None if the model was also trained on the dev split, as with --refit.
+    `gold` is None if the model was also trained on the dev split, as with --refit or
+    cross-validation.
     """
 
     inputs: list[Any]
     gold: list[Any] | None = None
+    split: str = "dev"
 
 
 def dev_sample(info: ModelInfo, max_texts: int, remedy: str) -> Sample:
     """Return up to `max_texts` of the dev texts that are saved in a trained model's folder.
 
     The texts are spread evenly over the dev split, which may be sorted by label. A model that reads
-    document context gets the first texts instead, so that documents stay together. If the folder
-    has no dev texts, raise an `InputError` that ends with the advice in `remedy`.
+    document context gets the first texts instead, so that documents stay together. A model without
+    dev texts gives its test texts. If it has none either, raise an `InputError` that ends with the
+    advice in `remedy`.
     """
     folder = Path(info.name)
     run = info.run
-    records = read_json_lines(folder, f"{PREDICTIONS_FOLDER}/dev.jsonl") if run else None
+    split = "test" if run and "dev" not in run.splits and "test" in run.splits else "dev"
+    records = read_json_lines(folder, f"{PREDICTIONS_FOLDER}/{split}.jsonl") if run else None
     if not run or not records:
         raise InputError(f"{info.name} keeps no dev texts. {remedy}")
     reads_documents = info.description.encoder.context == "document"
@@ -43,7 +47,7 @@ def dev_sample(info: ModelInfo, max_texts: int, remedy: str) -> Sample:
         if reads_documents:
             groups = [record["group"] for record in records]
             inputs = list(in_documents(zip(groups, inputs, strict=True)))
-        if run.refit:
-            # A refitted model was trained on its dev texts, so they cannot score it.
+        if run.refit or split not in run.splits:
+            # The model was trained on these texts, so they cannot score it.
             return Sample(inputs)
-        return Sample(inputs, [task.recorded_gold(record) for record in records])
+        return Sample(inputs, [task.recorded_gold(record) for record in records], split)

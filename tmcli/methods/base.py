@@ -1,7 +1,7 @@
 """This module defines what every method receives (a `Job`) and returns (a trained `Model`)."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -13,6 +13,7 @@ from typing_extensions import TypeVar
 from tmcli.data.examples import Example
 from tmcli.errors import InputError
 from tmcli.runs.description import ModelDescription
+from tmcli.settings.method_options import TransferOptions
 from tmcli.settings.methods import SupervisedSettings
 from tmcli.settings.model_options import LoadSettings
 from tmcli.tasks.base import Record, Task
@@ -71,8 +72,15 @@ class Job(Generic[S]):
     selection: list[Example]
     """These are the validation examples, whose score chooses checkpoints and hyperparameters."""
     settings: S
-    cache: Path | None = None
-    """This file caches a frozen encoder's features, for reuse when another model is trained."""
+    folds: Sequence["Job"] = ()
+    """If labels are too few to hold any out, these jobs cross-validate on the training examples.
+
+    Each fold trains on most of them, and has the others as its `selection`.
+    """
+    default_model: str = ""
+    """A transformer method starts from this pretrained model if its settings name none."""
+    descriptions: Mapping[str, str] = field(default_factory=dict)
+    """This maps a label to the user's description of it, from --classes."""
     unlabeled: Sequence[Any] = ()
     also: Sequence["AuxiliaryTask"] = ()
     """These extra tasks, each with its own data, train the same encoder as the main task."""
@@ -88,6 +96,11 @@ class Job(Generic[S]):
     def decision_rule(self) -> DecisionRule:
         """Return the initial, uncalibrated rule for turning a model's logits into predictions."""
         return self.task.initial_rule(self.labels, self.train, self.settings.decode)
+
+    @property
+    def validation(self) -> list[Example]:
+        """Return the examples that judge the model: `selection`, or those of each fold in turn."""
+        return self.selection or [example for fold in self.folds for example in fold.selection]
 
     @property
     def output_count(self) -> int:
@@ -119,13 +132,26 @@ class Job(Generic[S]):
         return counts.sum() / (len(counts) * counts)
 
     @property
+    def positive_weights(self) -> np.ndarray | None:
+        """Return the weight of each label's positive examples in a transformer's multi-label loss.
+
+        It is the square root of the odds against the label. Without it, a rare label is never
+        predicted, and with the full odds it is predicted far too often.
+        """
+        settings = self.settings
+        is_on = isinstance(settings, TransferOptions) and settings.adapts_to_labels
+        if not is_on or self.task.spec.target != "label-set":
+            return None
+        return np.exp(-self.prior_logits / 2).clip(min=1)
+
+    @property
     def prior_logits(self) -> np.ndarray:
         """Return the smoothed log odds of each label in the training set of a multi-label task."""
         return np.log((self.label_counts + 0.5) / (len(self.train) - self.label_counts + 0.5))
 
     def selection_score(self, predictions: Sequence[Any]) -> float:
-        """Score predictions for the validation set by the task's main metric. Higher is better."""
-        gold = [self.task.gold(example) for example in self.selection]
+        """Score predictions for `validation` by the task's main metric. Higher is better."""
+        gold = [self.task.gold(example) for example in self.validation]
         return self.task.selection_score(gold, predictions, self.decision_rule)
 
 
@@ -158,7 +184,10 @@ class Fitted:
     They allow the model to be trained again without a validation set.
     """
     selection_predictions: list[Any] | None = None
-    """These are the final model's predictions for the validation set, if training made them."""
+    """These are the predictions for `Job.validation`, if training made them.
+
+    They come from the final model, or under cross-validation from each fold's model.
+    """
     seconds: float | None = None
     """This is the total training time in seconds, including any before training was resumed."""
 

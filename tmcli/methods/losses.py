@@ -12,7 +12,9 @@ def _cross_entropy(logits: Tensor, targets: Tensor, class_weights: Tensor | None
 
 
 def _binary_cross_entropy(logits: Tensor, targets: Tensor, class_weights: Tensor | None) -> Tensor:
-    return functional.binary_cross_entropy_with_logits(logits, targets.float(), reduction="sum")
+    return functional.binary_cross_entropy_with_logits(
+        logits, targets.float(), pos_weight=class_weights, reduction="sum"
+    )
 
 
 def _squared_error(logits: Tensor, targets: Tensor, class_weights: Tensor | None) -> Tensor:
@@ -33,8 +35,9 @@ class TaskLoss:
     def __init__(self, job: Job, device: torch.device) -> None:
         self._loss = _LOSSES[job.task.spec.target]
         self.weights = None
-        if job.class_weights is not None:
-            self.weights = torch.tensor(job.class_weights, dtype=torch.float32, device=device)
+        weights = job.positive_weights if job.class_weights is None else job.class_weights
+        if weights is not None:
+            self.weights = torch.tensor(weights, dtype=torch.float32, device=device)
 
     def __call__(self, logits: Tensor, targets: Tensor) -> Tensor:
         return self._loss(logits, targets, self.weights)
@@ -44,9 +47,12 @@ class TaskLoss:
 def start_at_priors(output: nn.Linear, job: Job) -> nn.Linear:
     """Set the biases of a multi-label output layer to the labels' log odds, and return the layer.
 
-    The odds come from the training set, so training need not spend steps on learning how frequent
-    each label is. If the task is not multi-label, `output` is returned unchanged.
+    The odds come from the training set, weighted as in the loss, so training need not spend steps
+    on learning how frequent each label is. If the task is not multi-label, `output` is returned
+    unchanged.
     """
     if job.task.spec.target == "label-set" and output.bias is not None:
         output.bias.copy_(torch.from_numpy(job.prior_logits))
+        if job.positive_weights is not None:
+            output.bias.add_(torch.from_numpy(job.positive_weights).log().to(output.bias))
     return output

@@ -7,6 +7,8 @@ from dataclasses import dataclass, field, replace
 from pkgutil import resolve_name
 from typing import Any
 
+from tmcli.data.dataset import SPLIT_FROM_TRAIN
+from tmcli.data.splits.few_labels import SPLIT_RULE, are_few
 from tmcli.errors import InputError, listed
 from tmcli.methods.base import Method
 from tmcli.runs.record import Run
@@ -17,6 +19,7 @@ from tmcli.settings.methods import (
     FinetuneSettings,
     SupervisedSettings,
     UlmfitSettings,
+    ZeroshotSettings,
 )
 from tmcli.settings.tasks import FIXED_OUTPUT_TASKS, LABEL_TASKS, TASKS
 
@@ -73,7 +76,7 @@ class MethodSpec:
     is_transformer: bool = False
     """This is true if the method starts from a pretrained transformer.
 
-    Such a method accepts unlabelled texts and auxiliary tasks.
+    Such a method has a default encoder, and accepts unlabelled texts.
     """
     self_trains: bool = False
     """This is true if the method uses the --unlabeled texts for self-training."""
@@ -84,8 +87,21 @@ class MethodSpec:
 
     For example, it is `model` for `finetune`, so `finetune:bert` means `--model bert`.
     """
-    when_frozen: str | None = None
-    """This names the method to use instead if --freeze is given."""
+    switches: dict[str, str] = field(default_factory=dict)
+    """This maps a flag, such as `freeze`, to the method that is used instead if it is given."""
+    needs_labels: bool = True
+    """This is false if the method learns from no labelled example, and so needs no train split."""
+    uses_class_names: bool = False
+    """This is true if the method reads the names of the classes, and takes --classes."""
+    only_for_few_labels: bool = False
+    """If true, `tmcli compare` includes the method by default only where the labels are few."""
+    cross_validates: bool = False
+    """This is true if the method is cheap enough to train again on each fold of few labels."""
+    preference: int = 0
+    """With few labels, `tmcli compare` prefers the method with the higher number.
+
+    The order follows the quality benchmark. Cross-validation can overrule it.
+    """
     on_lstm: str | None = None
     """This names the method that replaces this one if --model is an LSTM, not a transformer."""
     is_quick: bool = False
@@ -109,11 +125,16 @@ class MethodSpec:
 
 
 def _baseline(
-    name: str, location: str, tasks: tuple[str, ...], compared_on: tuple[str, ...], is_quick: bool
+    name: str,
+    location: str,
+    tasks: tuple[str, ...],
+    compared_on: tuple[str, ...],
+    is_quick: bool,
+    preference: int,
 ) -> MethodSpec:
     """Return the `MethodSpec` of a linear baseline.
 
-    `location` is its `module:class` path within `tmcli.methods.linear`. The last three arguments
+    `location` is its `module:class` path within `tmcli.methods.linear`. The later arguments
     set the `MethodSpec` fields of the same names.
     """
     path = f"tmcli.methods.linear.{location}"
@@ -125,6 +146,8 @@ def _baseline(
         {"method": name},
         is_quick=is_quick,
         is_random=False,
+        cross_validates=True,
+        preference=preference,
         source_setting="vectors"
         if "vectors" in setting_names(BASELINE_SETTINGS[name])
         else "model",
@@ -163,7 +186,7 @@ def _network(name: str, tasks: tuple[str, ...]) -> MethodSpec:
 
 
 # A change in how a task reads or scores its inputs is a new recipe for all its methods.
-_TASK_REVISIONS = {"tagging": 1, "questions": 1}
+_TASK_REVISIONS = {"tagging": 1, "questions": 1, "multi-label": 1}
 
 _DEFAULT_BASELINES = ("svm", "overlap", "copy")
 
@@ -171,7 +194,12 @@ _DEFAULT_BASELINES = ("svm", "overlap", "copy")
 METHODS = {
     "majority": replace(
         _baseline(
-            "majority", "learners:Majority", FIXED_OUTPUT_TASKS, FIXED_OUTPUT_TASKS, is_quick=True
+            "majority",
+            "learners:Majority",
+            FIXED_OUTPUT_TASKS,
+            FIXED_OUTPUT_TASKS,
+            is_quick=True,
+            preference=-1,
         ),
         location_by_task={"regression": "tmcli.methods.linear.regression:Mean"},
         is_trivial=True,
@@ -179,15 +207,24 @@ METHODS = {
     ),
     "copy": _rule("copy", "Copy", _SEQ2SEQ),
     "overlap": _rule("overlap", "Overlap", _QUESTIONS),
-    "nb": _baseline("nb", "learners:NaiveBayes", LABEL_TASKS, LABEL_TASKS, is_quick=True),
+    "nb": _baseline(
+        "nb", "learners:NaiveBayes", LABEL_TASKS, LABEL_TASKS, is_quick=True, preference=1
+    ),
     "svm": replace(
         _baseline(
-            "svm", "learners:Svm", FIXED_OUTPUT_TASKS, _TEXTS + _PAIRS + _NUMBERS, is_quick=True
+            "svm",
+            "learners:Svm",
+            FIXED_OUTPUT_TASKS,
+            _TEXTS + _PAIRS + _NUMBERS,
+            is_quick=True,
+            preference=3,
         ),
         location_by_task={"regression": "tmcli.methods.linear.regression:Ridge"},
     ),
-    "logreg": _baseline("logreg", "logistic:Logistic", LABEL_TASKS, (), is_quick=False),
-    "crf": _baseline("crf", "crf:Crf", _WORDS, _WORDS, is_quick=False),
+    "logreg": _baseline(
+        "logreg", "logistic:Logistic", LABEL_TASKS, (), is_quick=False, preference=2
+    ),
+    "crf": _baseline("crf", "crf:Crf", _WORDS, _WORDS, is_quick=False, preference=4),
     "ffn": _network("ffn", _TEXTS),
     "cnn": _network("cnn", _TEXTS),
     "bilstm": _network("bilstm", _TEXTS + _WORDS),
@@ -198,9 +235,23 @@ METHODS = {
         UlmfitSettings,
         called="--model is an LSTM, which",
         command="finetune",
+        preference=3,
         space=_NETWORK_SPACE,
         recipe=2,
         oldest_resumable_recipe=2,
+    ),
+    "zeroshot": MethodSpec(
+        "tmcli.methods.transformer.from_names.zeroshot:ZeroShot",
+        ("classification",),
+        ("classification",),
+        ZeroshotSettings,
+        command="zeroshot",
+        is_transformer=True,
+        needs_labels=False,
+        uses_class_names=True,
+        is_random=False,
+        encodes_once=True,
+        preference=5,
     ),
     "frozen": MethodSpec(
         "tmcli.methods.transformer.frozen:Frozen",
@@ -209,16 +260,30 @@ METHODS = {
         FinetuneSettings,
         {"freeze": True},
         called="A frozen encoder",
-        location_by_task={
-            "regression": "tmcli.methods.transformer.frozen_regression:FrozenRegression"
-        },
         command="finetune",
         is_transformer=True,
         self_trains=True,
         on_lstm="ulmfit",
         encodes_once=True,
+        cross_validates=True,
+        preference=6,
         space=_FROZEN_SPACE,
-        recipe=2,
+        recipe=3,
+    ),
+    "fewshot": MethodSpec(
+        "tmcli.methods.transformer.from_names.fewshot:FewShot",
+        _TEXTS,
+        _TEXTS,
+        FinetuneSettings,
+        {"few_shot": True},
+        called="--few-shot",
+        command="finetune",
+        is_transformer=True,
+        self_trains=True,
+        uses_class_names=True,
+        only_for_few_labels=True,
+        preference=8,
+        space=_FINETUNE_SPACE,
     ),
     "finetune": MethodSpec(
         "tmcli.methods.transformer.finetune:Finetune",
@@ -229,10 +294,11 @@ METHODS = {
         command="finetune",
         is_transformer=True,
         self_trains=True,
-        when_frozen="frozen",
+        switches={"freeze": "frozen", "few_shot": "fewshot"},
         on_lstm="ulmfit",
+        preference=7,
         space=_FINETUNE_SPACE,
-        recipe=2,
+        recipe=3,
     ),
     "distill": MethodSpec(
         "tmcli.methods.transformer.semi_supervised.distillation:Distill",
@@ -243,6 +309,7 @@ METHODS = {
         is_transformer=True,
         needs_teacher=True,
         source_setting="teacher",
+        preference=7,
         space=_FINETUNE_SPACE,
         recipe=2,
     ),
@@ -269,7 +336,22 @@ def has_older_recipe(run: Run) -> bool:
     `run` is the model's saved metadata. A method's version, called its recipe, is raised whenever a
     change to its training or scoring alters its scores.
     """
-    return run.method in METHODS and run.recipe < recipe_of(run.method, run.task)
+    if run.method not in METHODS:
+        return False
+    return run.recipe < recipe_of(run.method, run.task) or _held_out_from_few_labels(run)
+
+
+def _held_out_from_few_labels(run: Run) -> bool:
+    """Return whether an older default held out validation data that would now be trained on."""
+    if run.split_rule >= SPLIT_RULE:
+        return False
+    if "selection" in run.splits and are_few(run.task, run.labels_used, len(run.labels)):
+        return True
+    dev = run.splits.get("dev")
+    if not dev or dev.origin != SPLIT_FROM_TRAIN or "dev_size" in run.requested:
+        return False
+    total = sum(split.sampled_from or split.size for split in (run.splits["train"], dev))
+    return are_few(run.task, total, len(run.labels))
 
 
 def is_trivial(run: Run) -> bool:

@@ -26,10 +26,11 @@ _EXAMPLE_QUESTION = ["Where did she fly?", _EXAMPLE_TEXT]
 _LANGUAGE_MODEL_TASKS = {MASKED_WORD: "fill-mask", NEXT_WORD: "text-generation"}
 _PATH_SETTINGS = {
     "data", "corpus", "dev", "test", "model", "teacher", "vocab", "vectors", "unlabeled", "also",
+    "classes",
 }  # fmt: skip
 _ALWAYS_SHOWN = {
     "model", "arch", "preset", "hidden", "regulariser", "lr", "batch_size", "steps", "schedule",
-    "dropout", "max_length", "layers", "pooling", "seed", "split_seed", "int8", "beams",
+    "dropout", "max_length", "layers", "pooling", "seed", "split_seed", "int8", "beams", "prefix",
 }  # fmt: skip
 _HUB_NAME = re.compile(r"\w[\w.-]*/[\w.-]+")
 
@@ -159,6 +160,8 @@ def _usage(run: Run, model: ModelDescription, pipeline: str, is_hf_model: bool) 
     ]
     parts = ["## Use\n", _python_block(lines)]
     if is_hf_model and task and task.has_fixed_outputs:
+        if model.encoder.prefix and not is_pair:
+            text = json.dumps(model.encoder.prefix + _EXAMPLE_TEXT)
         if is_pair:
             text = json.dumps(dict(zip(("text", "text_pair"), _EXAMPLE_PAIR, strict=True)))
         arguments = _PIPELINE_ARGUMENTS.get(task.target, "")

@@ -20,7 +20,11 @@ _RESULTS = (
 )
 _TOKENIZER = ("tokenizer.json", "tokenizer_config.json")
 _TRANSFORMER = (*_TOKENIZER, "config.json", "generation_config.json", "model.safetensors")
-_FROZEN = ("head.safetensors", *(f"encoder/{name}" for name in _TRANSFORMER))
+_FROZEN = (
+    "head.safetensors",
+    "encoder/dense.safetensors",
+    *(f"encoder/{name}" for name in _TRANSFORMER),
+)
 _LINEAR = ("features.json", "linear.safetensors")
 _NETWORK = ("words.json", "weights.safetensors", "vectors.safetensors")
 _MODEL_FILES = {
@@ -28,13 +32,13 @@ _MODEL_FILES = {
     **dict.fromkeys(("ffn", "cnn", "bilstm", "ulmfit", "awd-lstm", "feedforward"), _NETWORK),
     **dict.fromkeys(("distill", "bert"), _TRANSFORMER),
     **dict.fromkeys(("skipgram", "cbow"), ("vectors.bin",)),
-    "frozen": _FROZEN,
+    **dict.fromkeys(("frozen", "fewshot", "zeroshot"), _FROZEN),
     # A fine-tuned bi-encoder is stored as a frozen encoder is.
     "finetune": (*_TRANSFORMER, *_FROZEN),
     "overlap": ("overlap.json",),
     "ngram": ("words.json", "ngram.safetensors"),
     "wordpiece": _TOKENIZER,
-    EXPORTED: ("tokenizer.json", "model.onnx", "encoder.onnx", "head.onnx"),
+    EXPORTED: ("tokenizer.json", "model.onnx", "encoder.onnx", "dense.onnx", "head.onnx"),
 }
 
 

@@ -66,6 +66,9 @@ class EncoderDescription(BaseModel):
     Such a mark then cannot change other words' tags. It is put back, with a tag, in the output.
     """
     prefix: str | None = None
+    """This prompt is put before each text, such as `query: ` for an E5 model."""
+    lowercases: bool = False
+    """If this is true, a transformer's input is lowercased before its tokenizer reads it."""
     max_length: int | None = None
     long: Long | None = None
     window_length: int | None = None
@@ -84,6 +87,10 @@ class EncoderDescription(BaseModel):
     Layer 0 is the embeddings.
     """
     pooling: Pooling | None = None
+    unpooled_tokens: int = 0
+    """Pooling skips this many tokens at the start of a sequence, which hold the prefix."""
+    dense: list[str] | None = None
+    """These layers are applied in turn to the pooled embedding, such as `["linear", "tanh"]`."""
     pair_encoding: PairEncoding | None = None
     precision: Literal["fp32", "bf16", "int8"] = "fp32"
     """The model was trained and scored, or exported, at this precision."""
@@ -108,7 +115,8 @@ class HeadDescription(BaseModel):
     kind: str
     """This names the kind of head.
 
-    It is `linear`, `mlp`, `bilstm`, `crf`, `none`, `transformers`, `masked-word` or `next-word`.
+    It is `linear`, `cosine`, `mlp`, `bilstm`, `crf`, `none`, `transformers`, `masked-word` or
+    `next-word`.
     """
     outputs: int | None = None
 

@@ -35,7 +35,8 @@ from tmcli.runs.record import (
 from tmcli.settings.run_options import RunOptions
 
 LEFT_BY_FILE_MANAGERS = {".DS_Store", "Thumbs.db"}
-FEATURES_CHECKPOINT = "checkpoint-features.sqlite"
+# An unfinished run of format 1 may hold this cache of features.
+_FEATURES_CHECKPOINT = "checkpoint-features.sqlite"
 # This file lists the checkpoints of extra training stages, to tell them from a user's copies.
 _STAGES = "stages.txt"
 # SQLite and optuna keep these beside a file while they write to it.
@@ -209,7 +210,7 @@ class Draft:
             # An unfinished run that kept no list may have given its checkpoints any such name.
             return paths
         names = stages.read_text(encoding="utf-8").splitlines() if stages.exists() else []
-        names += [self.checkpoint.name, FEATURES_CHECKPOINT]
+        names += [self.checkpoint.name, _FEATURES_CHECKPOINT]
         checkpoint_names = {name + ending for name in names for ending in _SIDE_FILES}
         return [path for path in paths if path.name in checkpoint_names]
 

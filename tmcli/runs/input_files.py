@@ -22,7 +22,7 @@ from tmcli.runs.record import RUN_FILE, Run, read_run
 from tmcli.settings.fields import Settings
 
 _CORPORA = {"corpus", "unlabeled"}
-_DATA = {"data", "dev", "test", "file", "files", "gold", "predicted", "check_on", "also"}
+_DATA = {"data", "dev", "test", "file", "files", "gold", "predicted", "check_on", "also", "classes"}
 _MODELS = {"model", "teacher", "vocab", "vectors", "metric"}
 INPUT_SETTINGS = _CORPORA | _DATA | _MODELS
 """The values of these settings name files, folders or models that a command reads."""

@@ -14,6 +14,12 @@ FORMAT_VERSION = 2
 _INPUT_SHAPES = {"pairs": "pair", "questions": "pair", "tagging": "words"}
 _SPARSE_ENCODERS = {"pairs": "pair-tf-idf", "tagging": "word-features"}
 _LINEAR_METHODS = ("majority", "nb", "svm", "logreg", "crf")
+_DEFAULT_TEXT_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
+_DEFAULT_MODELS = {
+    "tagging": "distilbert/distilbert-base-cased",
+    "questions": "distilbert/distilbert-base-cased-distilled-squad",
+    "text-to-text": "google-t5/t5-small",
+}
 _COMMANDS_BY_TASK = {"vocabulary": "vocab", "pretraining": "pretrain", "vectors": "vectors train"}
 _COMMANDS_BY_METHOD = {
     "onnx": "export",
@@ -49,6 +55,12 @@ def _from_version_1(record: dict[str, Any]) -> dict[str, Any]:
     if "long" in settings:
         settings["add_symbols"] = False
         settings["window_length"] = settings.get("max_length")
+        settings["adapts_to_labels"] = False
+        if record["task"] in ("classification", "multi-label"):
+            settings["prefix"] = ""
+        if record["method"] != "distill" and not settings.get("model"):
+            # An unfinished run did not record its default model, which was always an English one.
+            settings["model"] = _DEFAULT_MODELS.get(record["task"], _DEFAULT_TEXT_MODEL)
     if record["task"] == "pairs" and "long" in settings:
         settings["pair_encoding"] = "joint"
     return record | {

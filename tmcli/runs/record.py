@@ -114,6 +114,14 @@ class Run(BaseModel):
     """This is a digest of the training data as it was read, before any split was made."""
     splits: dict[str, SplitRecord]
     selection_split: str | None = None
+    """This names the split that chose the epoch and hyperparameters, or is `cross-validation`."""
+    out_of_fold: SplitRecord | None = None
+    """If no dev split was held out, this describes the training examples that stand in for it.
+
+    The `dev` scores and predictions are then those of models that had not seen each one's label.
+    """
+    split_rule: int = 1
+    """This is the version number of the rule that decides when validation data is held out."""
     group_columns: list[str] = []
     """Rows that share a value in these columns were kept in one split.
 
@@ -168,6 +176,10 @@ class Run(BaseModel):
         count too. The examples of the dev split do not count.
         """
         return sum(self.splits[name].size for name in ("train", "selection") if name in self.splits)
+
+    def scored_split(self, name: str) -> SplitRecord:
+        """Return the record of the examples behind the `dev` or the `test` scores."""
+        return self.out_of_fold if name == "dev" and self.out_of_fold else self.splits[name]
 
     @property
     def encoder_kind(self) -> str | None:

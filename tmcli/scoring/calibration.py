@@ -34,6 +34,19 @@ def best_scale(log_probabilities: np.ndarray, is_gold: np.ndarray) -> float:
     return _scale_of_least_error(error)
 
 
+def least_log_loss(log_probabilities: np.ndarray, is_gold: np.ndarray) -> float:
+    """Return the mean cross-entropy of the gold labels, at the temperature that minimises it.
+
+    Both arrays have shape (examples, labels), and `is_gold` is true at each example's gold label.
+    """
+    from scipy.special import log_softmax
+
+    def error(log_scale: float) -> float:
+        return -log_softmax(np.exp(log_scale) * log_probabilities, axis=1)[is_gold].mean()
+
+    return float(error(np.log(_scale_of_least_error(error))))
+
+
 def best_sigmoid_scale(logits: np.ndarray, is_gold: np.ndarray) -> float:
     """Fit temperature scaling for a multi-label model, and return 1 / the temperature.
 

@@ -212,7 +212,7 @@ class SplitOptions(Settings, title="Splits"):
     dev: Path | None = option(
         None,
         "Read the dev (validation) split from this file. By default, the data set's own dev split "
-        "is used. If it has none, dev is held out from the training data.",
+        "is used. If it has none, see --dev-size.",
         SPLITS,
         affects_result=False,
     )
@@ -226,7 +226,8 @@ class SplitOptions(Settings, title="Splits"):
     dev_size: float | None = option(
         None,
         "Hold out this fraction (if under 1) or this number of examples as the dev split; 0 holds "
-        "out none. The default is 0.1, capped at 1,000 examples.",
+        "out none. The default is 0.1, capped at 1,000 examples. With few labels, none is held out "
+        "by default, and cross-validation takes the place of dev.",
         SPLITS,
         ge=0,
     )

@@ -39,6 +39,7 @@ from tmcli.settings.model_options import (
     FeatureOptions,
     Long,
     OverrideOptions,
+    prefix_option,
 )
 from tmcli.settings.run_options import output_option, overwrite_option
 from tmcli.settings.tasks import PAIR_TASKS
@@ -226,6 +227,7 @@ class EmbedSettings(TextOptions, EncoderOptions, DeviceOptions, FeatureOptions):
     long: Long | None = option(
         None, f"{LONG_HELP} {AS_TRAINED_HELP} For any other model, the default is windows.", MODEL
     )
+    prefix: str | None = prefix_option()
     output: Path = option(
         MISSING,
         "Write the embeddings to this file: .npy holds one array, and .parquet also keeps the "
@@ -250,7 +252,7 @@ class ExportSettings(TextOptions, EncoderOptions):
     check_on: str | None = option(
         None,
         "Compare the ONNX model's predictions with the PyTorch model's on the texts in this file. "
-        "By default, the dev texts that were saved with the trained model are used.",
+        "By default, the dev or test texts that were saved with the trained model are used.",
         SCORING,
         metavar="FILE",
         affects_result=False,

@@ -32,6 +32,7 @@ from tmcli.settings.model_options import (
     Decode,
     Long,
     PairEncoding,
+    prefix_option,
 )
 from tmcli.settings.tasks import (
     CLASS_TASKS,
@@ -44,6 +45,12 @@ Baseline = Literal[
     "svm", "nb", "logreg", "crf", "majority", "ffn", "cnn", "bilstm", "overlap", "copy"
 ]
 Schedule = Literal["linear", "slanted"]
+CLASSES_HELP = (
+    "It is a text file with one class name on each line, or a table with the columns label and "
+    "description."
+)
+GRADIENT_DESCENT_SETTINGS = ("lr", "epochs", "steps", "batch_size", "dropout", "schedule", "log_to")
+"""Giving any of these makes a frozen encoder's linear head train by gradient descent."""
 
 
 def baseline_option() -> Any:
@@ -66,6 +73,27 @@ def vectors_option() -> Any:
         "logreg uses sparse features, and the networks start from random embeddings.",
         MODEL,
         metavar="PATH",
+    )
+
+
+def classes_option() -> Any:
+    return option(
+        None,
+        f"Describe the classes to fewshot and zeroshot with this file. {CLASSES_HELP} By default, "
+        "the labels of the data are the names.",
+        MODEL,
+        metavar="FILE",
+        tasks=("classification", "multi-label"),
+        affects_result=False,
+    )
+
+
+def unlabeled_size_option() -> Any:
+    return option(
+        10_000,
+        "Use at most this many unlabelled texts from the corpora that --unlabeled names.",
+        TRANSFER,
+        ge=1,
     )
 
 
@@ -113,9 +141,9 @@ class SupervisedOptions(Settings, title="Supervised training"):
     eval_size: int | None = eval_size_option()
     train_size: int | None = option(
         None,
-        "Use only this many labelled examples from the train split. If you give 200 or more, a "
-        "fifth of them (at most 1,000) are held out to choose the best epoch and hyperparameters. "
-        "By default, all examples are used.",
+        "Use only this many labelled examples from the train split, counting those that choose the "
+        "best epoch and hyperparameters. From about 1,000 examples up, a fifth of them (at most "
+        "1,000) are held out for that. By default, all examples are used.",
         SPLITS,
         ge=2,
     )
@@ -138,7 +166,8 @@ class LinearOptions(Settings, title="Linear methods"):
 
     regulariser: float | None = option(
         None,
-        "Set the strength of regularisation; higher is stronger. For svm, logreg and crf, this is "
+        "Set the strength of regularisation; higher is stronger. For svm, logreg, crf and the "
+        "linear head of --freeze, this is "
         "1/C, the inverse of the usual C parameter. For nb (Naive Bayes), it is the additive "
         "smoothing. By default, the best of a few values is chosen on the validation data.",
         MODEL,
@@ -203,7 +232,7 @@ class LayerOptions(Settings, title="Pretrained model and its layers"):
         None,
         f"Start from this pretrained model. {MODEL_HELP} The default is MiniLM for classification "
         "and regression, a DistilBERT for tagging and question answering, and T5-small for "
-        "text-to-text.",
+        "text-to-text. For texts that are not English, it is a multilingual model.",
         MODEL,
         metavar="MODEL",
     )
@@ -256,6 +285,12 @@ class TransferOptions(Settings, title="Training a transformer"):
         "Add a token for each character of the training texts that the tokenizer lacks.",
         has_flag=False,
     )
+    adapts_to_labels: bool = option(
+        True,
+        "Fit the head, the loss, the steps and the learning rate to the number of examples of each "
+        "label.",
+        has_flag=False,
+    )
     context: Context = option("sentence", CONTEXT_HELP, MODEL)
     keep_layers: int | None = option(
         None,
@@ -296,23 +331,26 @@ class TransferOptions(Settings, title="Training a transformer"):
     unlabeled: tuple[str, ...] = option(
         (), UNLABELED_HELP, TRANSFER, metavar="CORPUS", tasks=("classification", "tagging")
     )
-    unlabeled_size: int = option(
-        10_000,
-        "Use at most this many unlabelled texts from the corpora that --unlabeled names.",
-        TRANSFER,
-        ge=1,
-    )
+    unlabeled_size: int = unlabeled_size_option()
 
 
 @dataclass(frozen=True, kw_only=True)
-class FinetuneOptions(Settings, title="Frozen encoders and self-training"):
+class FinetuneOptions(Settings, title="Frozen encoders, few-shot learning and self-training"):
     """These options choose among the variants of fine-tuning, and do not apply to distillation.
 
-    They freeze the encoder and choose its head, say how text pairs are encoded, set the number of
-    self-training rounds, and turn on the measurement of catastrophic forgetting.
+    They freeze the encoder and choose its head, select `fewshot`, say how text pairs are encoded,
+    set the number of self-training rounds, and turn on the measurement of catastrophic forgetting.
     """
 
     freeze: bool = freeze_option()
+    few_shot: bool = option(
+        False,
+        "Train the fewshot method, which is the best choice for up to a few dozen examples of each "
+        "class. It fine-tunes the encoder under a cosine classifier, and also learns from the "
+        "class names if they mean something.",
+        MODEL,
+    )
+    classes: str | None = classes_option()
     head: Literal["linear", "mlp", "bilstm"] = option(
         "linear",
         "With --freeze, choose the head that is trained on the encoder's features: linear is a "
@@ -344,6 +382,29 @@ class FinetuneOptions(Settings, title="Frozen encoders and self-training"):
         TRANSFER,
         tasks=ENCODER_TASKS,
     )
+
+
+@dataclass(frozen=True, kw_only=True)
+class ZeroshotOptions(Settings, title="Zero-shot classification"):
+    """These options name the encoder of `zeroshot`, and the unlabelled texts that it reads."""
+
+    model: str | None = option(
+        None,
+        f"Embed the texts and the class names with this encoder. {MODEL_HELP} The default is "
+        "MiniLM, or a multilingual MiniLM for texts that are not English.",
+        MODEL,
+        metavar="MODEL",
+    )
+    prefix: str | None = prefix_option()
+    long: Long = option(DEFAULT_LONG, LONG_HELP, MODEL)
+    unlabeled: tuple[str, ...] = option(
+        (),
+        "Also learn from the unlabelled texts in this corpus, which usually gains several points. "
+        "Repeat the option for several corpora.",
+        TRANSFER,
+        metavar="CORPUS",
+    )
+    unlabeled_size: int = unlabeled_size_option()
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from pathlib import Path
 
 from tmcli.errors import InputError
 from tmcli.settings.data_options import (
@@ -9,10 +10,22 @@ from tmcli.settings.data_options import (
     LabelOptions,
     SplitOptions,
     TextOptions,
+    eval_size_option,
     fold_option,
 )
-from tmcli.settings.fields import MODEL, argument, check_dependencies, flag, non_default, option
+from tmcli.settings.fields import (
+    DATA,
+    MODEL,
+    SPLITS,
+    argument,
+    check_dependencies,
+    flag,
+    non_default,
+    option,
+)
 from tmcli.settings.method_options import (
+    CLASSES_HELP,
+    GRADIENT_DESCENT_SETTINGS,
     BalanceOptions,
     Baseline,
     DistillOptions,
@@ -23,7 +36,9 @@ from tmcli.settings.method_options import (
     OverlapOptions,
     SupervisedOptions,
     TransferOptions,
+    ZeroshotOptions,
     baseline_option,
+    classes_option,
     freeze_option,
     vectors_option,
 )
@@ -184,12 +199,27 @@ class FinetuneSettings(
     TransferOptions,
     FeatureOptions,
     FinetuneOptions,
+    LinearOptions,
     AnswerOptions,
 ):
     """These are the settings of `tmcli finetune`, whether the encoder is trained or frozen."""
 
     def check(self) -> None:
-        check_dependencies(self, freeze=["head", "layers", "pooling"], unlabeled=["rounds"])
+        check_dependencies(
+            self,
+            freeze=["head", "layers", "regulariser"],
+            few_shot=["classes"],
+            unlabeled=["rounds"],
+        )
+        if not self.few_shot:
+            check_dependencies(self, freeze=["pooling"])
+        elif given := non_default(self, ("freeze", "also", "aux_mlm", "track_forgetting")):
+            raise InputError(f"--few-shot cannot be combined with {flag(given[0])}. Give one.")
+        if self.regulariser and (given := non_default(self, ("head", *GRADIENT_DESCENT_SETTINGS))):
+            raise InputError(
+                f"--regulariser is for a linear head that is solved exactly, and {flag(given[0])} "
+                "is for one that is trained by gradient descent. Give one of the two."
+            )
         if self.freeze and (given := non_default(self, _NEED_A_TRAINED_ENCODER)):
             raise InputError(
                 f"{flag(given[0])} is for an encoder that is trained, and --freeze trains none. "
@@ -240,6 +270,50 @@ class DistillSettings(
 
 
 @dataclass(frozen=True, kw_only=True)
+class ZeroshotSettings(
+    SupervisedOptions,
+    TextOptions,
+    LabelOptions,
+    SplitOptions,
+    BalanceOptions,
+    LearningOptions,
+    RunOptions,
+    EncoderOptions,
+    DeviceOptions,
+    ZeroshotOptions,
+):
+    """These are the settings of the `zeroshot` method, which `compare` scores on labelled data."""
+
+    classes: str | None = classes_option()
+
+
+@dataclass(frozen=True, kw_only=True)
+class ZeroshotCommandSettings(
+    TextOptions, LearningOptions, RunOptions, EncoderOptions, DeviceOptions, ZeroshotOptions
+):
+    """These are the settings of `tmcli zeroshot`, which needs no labelled data."""
+
+    classes: str = argument(f"Give the classes in a file. {CLASSES_HELP}", "CLASSES")
+    test: Path | None = option(
+        None,
+        "Score the model on the labelled texts in this file. By default, it is not scored.",
+        SPLITS,
+    )
+    label_column: str | None = option(
+        None,
+        "Read the labels of --test from this column, given by name or by position from 1. By "
+        "default, the column is detected from the file.",
+        DATA,
+        metavar="COLUMN",
+        takes_position=True,
+    )
+    eval_size: int | None = eval_size_option()
+
+    def check(self) -> None:
+        check_dependencies(self, test=["label_column", "eval_size"], unlabeled=["unlabeled_size"])
+
+
+@dataclass(frozen=True, kw_only=True)
 class AlsoSettings(TextOptions, LabelOptions, SplitOptions):
     """These settings give the data and loss weight of one auxiliary task in multi-task training.
 
@@ -265,6 +339,7 @@ SupervisedSettings = (
     | LogisticSettings
     | NetworkSettings
     | UlmfitSettings
+    | ZeroshotSettings
     | TransformerSettings
 )
 

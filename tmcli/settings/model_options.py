@@ -5,7 +5,7 @@ They say which device the model runs on, how it encodes its input and how it dec
 
 import re
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 from tmcli.errors import InputError
 from tmcli.settings.fields import ANSWERS, FROZEN, MODEL, Settings, option
@@ -40,6 +40,18 @@ VECTORS_HELP = (
 )
 
 
+def prefix_option() -> Any:
+    return option(
+        None,
+        "Put this prompt before each text, such as 'summarize: ' for T5. By default, a model "
+        "trained by tmcli uses the prefix from its training, a sentence-transformers model uses "
+        "its default prompt, an E5 model uses 'query: ', and any other model uses none.",
+        MODEL,
+        metavar="TEXT",
+        tasks=("classification", "multi-label", "regression", "text-to-text"),
+    )
+
+
 @dataclass(frozen=True, kw_only=True)
 class EncoderOptions(Settings, title="Loading a model"):
     """These options say how a model is loaded, and how long its input sequences may be."""
@@ -54,7 +66,8 @@ class EncoderOptions(Settings, title="Loading a model"):
     max_length: int | None = option(
         None,
         "Limit each input sequence to this many tokens. By default, a model trained by tmcli uses "
-        "the limit from its training, any other transformer uses its own maximum (at most 512), "
+        "the limit from its training, any other transformer uses its own maximum (at most 512) or "
+        "the length that it declares for embeddings, "
         "and a network over word embeddings has no limit. `pretrain` uses 128 for a new BERT, and "
         "64 for a causal language model.",
         MODEL,
@@ -98,7 +111,7 @@ class FeatureOptions(Settings, title="Frozen features"):
         None,
         "Choose how a text's token vectors are pooled into one vector: mean averages them, max "
         "takes each dimension's maximum, and cls takes the first token's vector. The default is "
-        "mean.",
+        "the pooling that a sentence-transformers model declares, or else mean.",
         FROZEN,
     )
 
@@ -116,15 +129,7 @@ class AnswerOptions(Settings, title="Question answering and generation"):
     For an option that is not given, a model trained by tmcli uses the value from its training.
     """
 
-    prefix: str | None = option(
-        None,
-        "In text-to-text tasks, put this prompt before each source text, such as 'summarize: '. "
-        "By default, a model trained by tmcli uses the prefix from its training, and any other "
-        "model uses none.",
-        ANSWERS,
-        metavar="TEXT",
-        tasks=("text-to-text",),
-    )
+    prefix: str | None = prefix_option()
     beams: int | None = option(
         None,
         "Generate text by beam search with this many beams; 1 is greedy decoding. By default, a "

@@ -72,7 +72,8 @@ class LoopOptions(Settings, title="Training loop"):
     epochs: float | None = option(
         None,
         "Train for this many passes over the training data. The default depends on the method: "
-        "fine-tuning a transformer makes 2 or 3 passes, or up to 20 on a small data set.",
+        "fine-tuning a transformer makes 2 or 3 passes, 4 or 5 with under 300 examples of each "
+        "label, and up to 20 on a small data set.",
         TRAINING,
         gt=0,
     )

@@ -41,6 +41,7 @@ from tmcli.settings.method_options import (
     SupervisedOptions,
     TransferOptions,
     baseline_option,
+    classes_option,
     vectors_option,
 )
 from tmcli.settings.methods import BASELINE_SETTINGS, LinearSettings
@@ -173,7 +174,7 @@ class CompareSettings(
         "Compare these methods, separated by commas, such as svm,frozen,finetune. To give one "
         "method its own model or word vectors, add them after a colon, as in finetune:MODEL or "
         "cnn:VECTORS. The default depends on the task; for classification it is "
-        "majority,nb,svm,frozen,finetune.",
+        "majority,nb,svm,zeroshot,frozen,finetune, and with few labels also fewshot.",
         MODEL,
         metavar="A,B",
         comma_separated=True,
@@ -181,12 +182,14 @@ class CompareSettings(
     model: str | None = option(
         None,
         "Use this pretrained model for every compared method that needs one, such as frozen and "
-        "finetune. A model named in --methods, as in finetune:MODEL, takes precedence. The default "
-        "is the model that `tmcli finetune` uses for the task, such as MiniLM for classification.",
+        "finetune. A model named in --methods, as in finetune:MODEL, takes precedence. By default, "
+        "a short list of encoders is tried frozen, such as MiniLM and E5-small for classification, "
+        "and the best one is used.",
         MODEL,
         metavar="MODEL",
     )
     vectors: str | None = vectors_option()
+    classes: str | None = classes_option()
     long: Long = option(DEFAULT_LONG, LONG_HELP, MODEL)
     context: Context = option("sentence", CONTEXT_HELP, MODEL)
     unlabeled: tuple[str, ...] = option((), UNLABELED_HELP, TRANSFER, metavar="CORPUS")

@@ -283,6 +283,15 @@ class Task:
         """
         return None
 
+    def log_loss(
+        self, gold: Sequence[Any], predictions: Sequence[Any], decision_rule: DecisionRule
+    ) -> float | None:
+        """Return the predictions' calibrated cross-entropy, or None as the default does.
+
+        On few examples, it tells two encoders apart more reliably than the headline metric does.
+        """
+        return None
+
     def answer(self, prediction: Any) -> Any:
         """Return the part of a prediction that is scored, such as the most probable label.
 

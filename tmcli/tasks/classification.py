@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from tmcli.data.examples import Example
-from tmcli.scoring.calibration import best_scale
+from tmcli.scoring.calibration import best_scale, least_log_loss
 from tmcli.scoring.classification import score_labels
 from tmcli.scoring.multi_label import class_counts
 from tmcli.settings.tasks import TASKS
@@ -44,17 +44,19 @@ class Classification(Task):
 
         Return None if there is no such example.
         """
-        labels = decision_rule.labels
-        is_gold = np.array(gold, dtype=object)[:, None] == np.array(labels, dtype=object)
+        logits, is_gold = _logits_and_gold(gold, predictions, decision_rule.labels)
         is_known = is_gold.any(axis=1)
         if not is_known.any():
             return None
-        probabilities = np.array(
-            [[prediction[label] for label in labels] for prediction in predictions]
-        )
-        logits = np.log(probabilities.clip(min=np.finfo(float).tiny))
         scale = best_scale(logits[is_known], is_gold[is_known])
         return Calibration(scale, None, self.decode(list(scale * logits[:, None]), decision_rule))
+
+    def log_loss(
+        self, gold: Sequence[str], predictions: Sequence[Probabilities], decision_rule: DecisionRule
+    ) -> float | None:
+        logits, is_gold = _logits_and_gold(gold, predictions, decision_rule.labels)
+        is_known = is_gold.any(axis=1)
+        return least_log_loss(logits[is_known], is_gold[is_known]) if is_known.any() else None
 
     def answer(self, prediction: Probabilities) -> str:
         return max(prediction, key=prediction.__getitem__)
@@ -91,3 +93,19 @@ class PairClassification(Classification):
     """This task gives one label to a pair of texts, as in entailment or paraphrase detection."""
 
     spec = TASKS["pairs"]
+
+
+def _logits_and_gold(
+    gold: Sequence[str], predictions: Sequence[Probabilities], labels: list[str]
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return log probabilities and a mask of the gold labels, both of shape (examples, labels).
+
+    In cross-validation, a fold's model may lack a rare label. The mask has no entry for a gold
+    label that the model lacked.
+    """
+    probabilities = np.array(
+        [[prediction.get(label, 0.0) for label in labels] for prediction in predictions]
+    )
+    is_gold = np.array(gold, dtype=object)[:, None] == np.array(labels, dtype=object)
+    is_gold &= np.array([[label in row] for label, row in zip(gold, predictions, strict=True)])
+    return np.log(probabilities.clip(min=np.finfo(float).tiny)), is_gold

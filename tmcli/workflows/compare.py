@@ -2,12 +2,14 @@
 
 import gc
 import time
+from collections import Counter
 from functools import partial
 from itertools import groupby
 
 from tmcli.data.load import read_dataset
 from tmcli.data.sources import open_splits
 from tmcli.errors import InputError, TrainingError, listed
+from tmcli.experiments.comparison.encoder_choice import EncoderChooser, takes_chosen_encoder
 from tmcli.experiments.comparison.guards import (
     NewWarningsFilter,
     check_folder,
@@ -33,6 +35,7 @@ from tmcli.runs.record import Run, is_run, read_run
 from tmcli.scoring.metrics import METRICS
 from tmcli.settings.data_options import ReadSettings
 from tmcli.settings.fields import seconds
+from tmcli.settings.method_options import LayerOptions
 from tmcli.settings.resolve import as_json, command_line
 from tmcli.settings.training import CompareSettings
 
@@ -58,7 +61,7 @@ def compare(settings: CompareSettings) -> Report | DryRun:
         check_report_name(path, [settings.data, settings.dev, settings.test], settings.output)
     reading = ReadSettings.of(settings)
     source = read_dataset(settings.data, open_splits(settings.data, reading), reading)
-    variants = variants_of(settings, source.task)
+    variants = variants_of(settings, source)
     runner = _ComparisonRunner(settings, Planner(settings, source, variants), variants)
     if settings.dry_run:
         return DryRun(as_json(settings), runner.estimate(runner.pending))
@@ -97,11 +100,11 @@ class _ComparisonRunner:
         self.planner = planner
         self.warnings = NewWarningsFilter()
         planner.scored(planner.folds[0]).announce()
-        self.variants = variants
+        self.encoders = EncoderChooser(settings)
         with self.warnings.applied():
-            self.planned = [run for variant in self.variants for run in planner.runs(variant)]
+            self.planned = [run for variant in variants for run in planner.runs(variant)]
             largest = max(self.planned, key=lambda run: len(run.experiment.job.train))
-            check_held_out_labels(largest.experiment.dataset)
+            check_held_out_labels(largest.experiment.dataset, largest.experiment.job.labels)
         self.pending = [run for run in self.planned if not run.earlier]
         for run in self.pending:
             if is_run(run.folder) and run.experiment.settings.overwrite:
@@ -115,7 +118,7 @@ class _ComparisonRunner:
             if is_run(run.folder) and run.experiment.settings.overwrite
         }
         done = len(self.planned) - len(self.pending)
-        names = listed((variant.name for variant in self.variants), 30)
+        names = listed(dict.fromkeys(run.variant.name for run in self.planned), 30)
         status = f"Runs     {len(self.planned):,} of {names}"
         if done:
             status += f"; {done:,} are done"
@@ -129,10 +132,33 @@ class _ComparisonRunner:
         for run in [run for run in self.pending if run.variant.spec.is_quick]:
             self._train(run)
         if slow := [run for run in self.pending if not run.variant.spec.is_quick]:
+            self._choose_encoders(slow)
             self.estimate(slow)
         for run in slow:
             if run.title not in self.failures:
                 self._train(run)
+
+    def _choose_encoders(self, runs: list[PlannedRun]) -> None:
+        """Give the best encoder of the short list to each of the runs that names no encoder."""
+        needing = [run for run in runs if run.variant.spec.is_transformer]
+        chosen = Counter[str]()
+        for run in needing:
+            experiment = run.experiment
+            if LayerOptions.of(experiment.settings).model:
+                continue
+            # This comes outside the filter, so that the language and any download are announced.
+            candidates = experiment.encoders()
+            if takes_chosen_encoder(experiment):
+                if not chosen and len(candidates) > 1:
+                    log.info(f"Encoder  trying {' and '.join(candidates)}, frozen")
+                with self.warnings.applied():
+                    experiment.chosen_encoder = self.encoders.best_for(experiment)
+                chosen[experiment.chosen_encoder] += 1
+        if len(chosen) == 1:
+            log.info(f"Encoder  {listed(chosen)}")
+        elif chosen:
+            counts = (f"{name} for {count} runs" for name, count in chosen.items())
+            log.info(f"Encoder  {', '.join(counts)}")
 
     def estimate(self, pending: list[PlannedRun]) -> float:
         """Log and return the expected number of seconds that training the `pending` models takes.
@@ -168,12 +194,17 @@ class _ComparisonRunner:
             if any(result.first.folder in variant_by_folder for result in leaderboard.results)
         )
         winner = next((leaderboard.leader for leaderboard in leaderboards), None)
-        if winner is None or winner.size or winner.first.folder not in variant_by_folder:
+        if (
+            winner is None
+            or winner.size is not None
+            or winner.first.folder not in variant_by_folder
+        ):
             log.warning("No method of this command leads on all examples, so none is refitted.")
         elif is_trivial(winner.first.run):
             log.warning("No method beats a constant answer on dev, so none is refitted.")
         else:
             experiment = self.planner.refit(variant_by_folder[winner.first.folder], REFIT_FOLDER)
+            experiment.chosen_encoder = winner.first.run.started_from
             folder = experiment.settings.output
             if not self.settings.overwrite and holds_older_recipe(folder):
                 set_aside(folder)
@@ -242,12 +273,12 @@ class _ComparisonRunner:
         self.pending.remove(planned)
         self.outdated.discard(planned.folder.name)
         self.write_record(_INTERRUPTED)
-        score = (run.metrics["dev"] or {})[run.headline_metric]
-        spent = run.timing["train_seconds"]
-        metric = METRICS[run.headline_metric]
         position = f"{len(self.planned) - len(self.pending)}/{len(self.planned)}"
-        dev_score = metric.format(score, brief=True)
-        log.info(f"{position:<8} {planned.title}: dev {dev_score}, {duration(spent)}")
+        outcome = duration(run.timing["train_seconds"])
+        if dev := run.metrics["dev"]:
+            score = METRICS[run.headline_metric].format(dev[run.headline_metric], brief=True)
+            outcome = f"dev {score}, {outcome}"
+        log.info(f"{position:<8} {planned.title}: {outcome}")
 
     def _fail(self, title: str, runs: list[PlannedRun], error: Exception) -> None:
         """Warn that training these models failed, and keep the error's message for the report."""
@@ -275,5 +306,8 @@ def _over_all_folds(winner: MethodResult) -> Run:
     gold = [record["gold"] for record in records]
     test = task.score(gold, [task.recorded(record) for record in records])
     return run.model_copy(
-        update={"metrics": {"dev": None, "test": test | {"folds": winner.first.fold[1]}}}
+        update={
+            "out_of_fold": None,
+            "metrics": {"dev": None, "test": test | {"folds": winner.first.fold[1]}},
+        }
     )

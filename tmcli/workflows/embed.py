@@ -63,7 +63,9 @@ def _chunks(inputs: Inputs, settings: EmbedSettings, run: Run | None) -> Iterato
     from transformers import AutoModel
 
     from tmcli.engine.hf.loading import Pretrained
-    from tmcli.methods.transformer.embeddings.features import EncoderFeatures
+    from tmcli.methods.transformer.embeddings.cache import FeatureCache
+    from tmcli.methods.transformer.embeddings.features import open_embedder
+    from tmcli.methods.transformer.embeddings.store import EmbeddingStore
     from tmcli.methods.transformer.setup import WINDOW_TOKENS, open_encoder
     from tmcli.methods.transformer.task_adapters import LOGIT_ADAPTERS
 
@@ -78,12 +80,12 @@ def _chunks(inputs: Inputs, settings: EmbedSettings, run: Run | None) -> Iterato
         max_length=settings.max_length or trained.max_length,
         long=settings.long or trained.long,
         window_length=trained.window_length or WINDOW_TOKENS,
+        prefix=settings.prefix,
     )
     encoder, _ = open_encoder(pretrained, AutoModel, loading)
-    # A long text gets the mean of its windows, because there is no head to weight them.
-    encoder = replace(encoder, options=replace(encoder.options, window_pooling="mean"))
-    pooling = settings.pooling or trained.pooling
-    features = EncoderFeatures.chosen(encoder, LOGIT_ADAPTERS["text"], layers, pooling)
+    asked = replace(settings, layers=layers or None, max_length=loading.max_length)
+    encoder, features = open_embedder(encoder, pretrained, LOGIT_ADAPTERS["text"], asked)
+    cache = FeatureCache(encoder, features, EmbeddingStore.shared())
     count = 0
     with summed_shares(), track("Encoding") as show:
         while rows := list(islice(inputs.rows, _CHUNK)):
@@ -91,7 +93,7 @@ def _chunks(inputs: Inputs, settings: EmbedSettings, run: Run | None) -> Iterato
             is_empty = np.array([not text.strip() for text in texts])
             warn_of_share(int(is_empty.sum()), len(texts), "are empty, and get no vector.")
             with without_bars():
-                vectors, _ = features.read(encoder, texts)
+                vectors = cache.text_embeddings(texts)
             vectors[is_empty] = np.nan
             count += len(texts)
             show(None, f"{count:,} done")

@@ -16,6 +16,7 @@ from tmcli.inference.load import ModelInfo
 from tmcli.inference.model_inputs import file_inputs
 from tmcli.inference.onnx.runtime import import_runtime
 from tmcli.methods.base import LogitModel, Model
+from tmcli.methods.class_names import readable
 from tmcli.methods.transformer.model import TorchTransformer
 from tmcli.progress import Stopwatch, log, summed_shares, track, without_bars
 from tmcli.runs.description import ModelDescription
@@ -76,6 +77,13 @@ def _sample(settings: ExportSettings, info: ModelInfo) -> Sample:
 
     They come from --check-on, or else from the dev texts that were saved with the trained model.
     """
+    run = info.run
+    is_unscored = run is not None and not any(run.metrics.values())
+    if not settings.check_on and is_unscored and info.labels and info.scorer.input_shape == "text":
+        # Such a model keeps no texts. Its labels, joined in growing numbers, give several lengths.
+        names = [readable(label) for label in info.labels]
+        texts = [*names, *(" ".join(names * count) for count in (1, 2, 5))]
+        return Sample(info.scorer.prepare_all(texts))
     if not settings.check_on:
         remedy = "Give texts on which to check the export: --check-on FILE."
         return dev_sample(info, settings.eval_size, remedy)
@@ -111,6 +119,7 @@ def _record(settings: ExportSettings, info: ModelInfo, original: TorchTransforme
             "started_from": settings.model,
             "settings": run.settings | asdict(original.encoder.options) | {"int8": settings.int8},
             "metrics": {"dev": None, "test": None},
+            "out_of_fold": None,
             "timing": {"train_seconds": run.timing.get("train_seconds", 0.0)},
             "training": {},
         }
@@ -178,6 +187,7 @@ def _write_checked(
     return {
         "layout": asdict(layout),
         "n": len(sample.inputs),
+        "split": sample.split,
         "agreement": agreement,
         "original": before | {"bytes": original_bytes},
         "exported": after | {"bytes": sum(path.stat().st_size for path in folder.iterdir())},

@@ -1,10 +1,17 @@
-"""This module implements `tmcli baseline`, `tmcli finetune` and `tmcli distill`.
+"""This module implements `tmcli baseline`, `finetune`, `distill` and `zeroshot`.
 
-All three train their method through the same steps.
+All four train their method through the same steps.
 """
 
-from tmcli.data.dataset import Dataset
-from tmcli.data.load import load_dataset
+from dataclasses import replace
+
+from tmcli.data.class_descriptions import read_classes
+from tmcli.data.dataset import Dataset, labels_of
+from tmcli.data.labels.spellings import match_spellings
+from tmcli.data.load import load_dataset, read_dataset
+from tmcli.data.schema.columns import Columns
+from tmcli.data.sources import open_splits
+from tmcli.data.splits.few_labels import CROSS_VALIDATION
 from tmcli.experiments.resolve_method import select_method
 from tmcli.experiments.resuming import resumed_request, run_to_resume, with_recorded_defaults
 from tmcli.experiments.run_writer import DryRun
@@ -15,7 +22,12 @@ from tmcli.runs.folder import check_output
 from tmcli.runs.record import Run
 from tmcli.settings.data_options import ReadSettings
 from tmcli.settings.fields import Settings
-from tmcli.settings.methods import DistillSettings, FinetuneSettings
+from tmcli.settings.methods import (
+    DistillSettings,
+    FinetuneSettings,
+    ZeroshotCommandSettings,
+    ZeroshotSettings,
+)
 from tmcli.settings.resolve import resolve
 from tmcli.settings.training import BaselineSettings
 
@@ -39,6 +51,25 @@ def distill(settings: DistillSettings) -> Run | DryRun:
     return _train("distill", settings)
 
 
+def zeroshot(settings: ZeroshotCommandSettings) -> Run | DryRun:
+    """Make a classifier from class names or descriptions, and any unlabelled texts."""
+    check_output(settings)
+    whole = Dataset(settings.classes, "classification", Columns(()), {})
+    if settings.test:
+        reading = ReadSettings.of(settings, task="classification", test=None)
+        sources = open_splits(str(settings.test), reading)
+        source = sources.get("test") or next(iter(sources.values()))
+        whole = read_dataset(settings.classes, {"test": source}, reading)
+        examples = whole.examples("test")
+        classes = list(read_classes(settings.classes, settings.encoding))
+        spellings = match_spellings(classes, labels_of(examples))
+        test = replace(
+            whole.splits["test"], examples=[item.renamed(spellings) for item in examples]
+        )
+        whole = replace(whole, splits={"test": test})
+    return _train("zeroshot", ZeroshotSettings.of(settings, data=settings.classes), whole)
+
+
 def _train(name: str, command_settings: Settings, whole: Dataset | None = None) -> Run | DryRun:
     """Train a model by the method `name`, such as "svm", and return its settings and scores.
 
@@ -52,7 +83,11 @@ def _train(name: str, command_settings: Settings, whole: Dataset | None = None) 
     experiment = prepare_experiment(
         name, with_recorded_defaults(settings, unfinished) if unfinished else settings, whole
     )
-    if not experiment.job.selection:
+    if experiment.dataset.selection_split == CROSS_VALIDATION:
+        log.info(
+            "         The labels are few, so none is held out from training to choose settings."
+        )
+    elif not experiment.job.selection and experiment.spec.needs_labels:
         log.info("There is no selection set, so nothing is tuned: the settings are fixed.")
     if settings.dry_run:
         trial = experiment.method()

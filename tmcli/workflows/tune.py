@@ -3,7 +3,6 @@
 import math
 import time
 from dataclasses import fields, replace
-from pathlib import Path
 from typing import Any
 
 from tmcli.data.dataset import digest_of
@@ -15,7 +14,7 @@ from tmcli.experiments.run_writer import DryRun, produce_run
 from tmcli.experiments.training import prepare_experiment, train_into
 from tmcli.methods.registry import METHODS
 from tmcli.progress import duration, log
-from tmcli.runs.folder import FEATURES_CHECKPOINT, Draft, check_output, stage_checkpoint
+from tmcli.runs.folder import Draft, check_output, stage_checkpoint
 from tmcli.runs.processes import process_count
 from tmcli.runs.record import BEST_FILE, TRIALS_FILE, Run, write_json_lines
 from tmcli.settings.fields import flag, seconds, setting_names
@@ -40,10 +39,10 @@ def tune(settings: TuneSettings) -> Run | DryRun:
     check_output(settings)
     name, fixed = select_method(settings.method, settings, _SEARCH_SETTINGS)
     base = prepare_experiment(name, resolve(METHODS[name].settings, fixed))
-    if not base.job.selection:
+    if not base.job.selection and not base.folds:
         raise InputError(
-            "tune chooses on a selection set, and there is none. Give a dev split, and a "
-            "--train-size of 200 or more."
+            "tune chooses on a selection set or by cross-validation, and there is neither. Give "
+            "more examples, and no --dev-size 0."
         )
 
     from tmcli.experiments.search import Search, as_flags, distributions
@@ -51,9 +50,8 @@ def tune(settings: TuneSettings) -> Run | DryRun:
     def with_values(values: dict[str, Any]) -> Experiment:
         kind = METHODS[name].settings
         chosen: SupervisedSettings = resolve(kind, fixed | coerce_values(kind, values))
-        return Experiment(name, chosen, base.whole, base.dataset, None, cache, base.auxiliary_data)
+        return Experiment(name, chosen, base.whole, base.dataset, None, base.auxiliary_data)
 
-    cache: Path | None = None
     space = distributions(_search_space(name, settings, fixed))
     search = Search(space, with_values, settings.seed)
     limit = seconds(settings.max_time, "max_time") if settings.max_time else None
@@ -74,7 +72,6 @@ def tune(settings: TuneSettings) -> Run | DryRun:
         run.requested["search"] = settings.search
 
     def work(draft: Draft | None) -> None:
-        nonlocal cache
         if draft is None:
             return
         first = base.method()
@@ -88,7 +85,6 @@ def tune(settings: TuneSettings) -> Run | DryRun:
                 )
         del first
         journal = stage_checkpoint(draft.begin(run), "trials") or draft.checkpoint
-        cache = journal.with_name(FEATURES_CHECKPOINT)
         seconds_left = limit - (time.monotonic() - started) if limit else None
         outcome = search.run(journal, trials, seconds_left)
         best = with_values(outcome.best)

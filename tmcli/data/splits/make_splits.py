@@ -8,10 +8,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from tmcli.data.dataset import SPLIT_FROM_TRAIN, Dataset, Split
+from tmcli.data.dataset import SPLIT_FROM_TRAIN, Dataset, Split, labels_of
 from tmcli.data.examples import Example
 from tmcli.data.leakage.clusters import group_units, units_of
 from tmcli.data.leakage.removal import without_leaks
+from tmcli.data.splits.few_labels import CROSS_VALIDATION, are_few
 from tmcli.data.splits.sampling import folds, stratified_sample, stratified_split
 from tmcli.errors import InputError, listed
 from tmcli.progress import log
@@ -23,14 +24,15 @@ _LARGEST_DEFAULT_SIZE = {"test": 5000, "dev": 1000}
 # The selection set takes this share of a label budget, up to this number of examples.
 _SELECTION_SHARE = 0.2
 _LARGEST_SELECTION_SIZE = 1000
-# A smaller label budget than this is all used for training, and has no selection set.
+# Even a task that cannot be cross-validated trains on all of a smaller label budget than this.
 _FEWEST_FOR_SELECTION = 200
 
 
 def with_held_out_splits(dataset: Dataset, settings: ReadSettings) -> Dataset:
     """Return the data set with train, dev and test splits that do not leak into each other.
 
-    A missing dev or test split is held out from train, unless --dev-size or --test-size is 0. For
+    A missing dev or test split is held out from train, unless --dev-size or --test-size is 0. By
+    default, no dev split is held out from few labels, and cross-validation takes its place. For
     cross-validation, all labelled examples are pooled and divided into folds, and the fold that
     `settings.fold` names becomes the test split.
     """
@@ -51,6 +53,8 @@ def with_held_out_splits(dataset: Dataset, settings: ReadSettings) -> Dataset:
         if name in given:
             if wanted is not None:
                 log.warning(f"--{name}-size is not used: the data has its own {name} split.")
+        elif name == "dev" and wanted is None and _has_few_labels(dataset, settings):
+            dataset = replace(dataset, selection_split=CROSS_VALIDATION)
         elif wanted != 0:
             size = _split_size(name, wanted, total, len(dataset.splits["train"]))
             dataset = _with_split_off(dataset, name, size, settings)
@@ -58,6 +62,12 @@ def with_held_out_splits(dataset: Dataset, settings: ReadSettings) -> Dataset:
     return replace(
         dataset, splits={name: splits[name] for name in ("train", "dev", "test") if name in splits}
     )
+
+
+def _has_few_labels(dataset: Dataset, settings: ReadSettings) -> bool:
+    # The folds of one comparison differ in size, and must all get the same answer.
+    split = all_labelled_examples(dataset) if settings.fold else dataset.splits["train"]
+    return are_few(dataset.task, len(split), len(labels_of(split.examples)))
 
 
 def _with_split_off(dataset: Dataset, name: str, size: int, settings: ReadSettings) -> Dataset:
@@ -151,9 +161,9 @@ def _splits_of_fold(dataset: Dataset, fold: str, settings: ReadSettings) -> dict
 def with_budget(dataset: Dataset, size: int | None, seed: int) -> Dataset:
     """Return the data set with train reduced to a stratified subsample of `size` examples.
 
-    A `size` of None changes nothing. If the subsample has 200 examples or more, a fifth of it (at
+    A `size` of None changes nothing. Unless the labels are then few, a fifth of the subsample (at
     most 1,000 examples) is moved to a validation split called "selection", for early stopping and
-    tuning. With a smaller subsample, the model is trained on all of it, without validation.
+    tuning.
     """
     if size is None:
         return dataset
@@ -164,6 +174,9 @@ def with_budget(dataset: Dataset, size: int | None, seed: int) -> Dataset:
         )
     places = dataset.splits["train"].places
     sample = stratified_sample(pool, size, seed, cover=True)
+    if are_few(dataset.task, len(sample), len(labels_of(sample))):
+        splits = dataset.splits | {"train": Split(sample, places, sampled_from=len(pool))}
+        return replace(dataset, splits=splits, selection_split=CROSS_VALIDATION)
     selection_size = 0
     if len(sample) >= _FEWEST_FOR_SELECTION:
         selection_size = min(round(_SELECTION_SHARE * len(sample)), _LARGEST_SELECTION_SIZE)

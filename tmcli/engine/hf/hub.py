@@ -3,17 +3,19 @@
 If the Hub is unreachable, it avoids the minutes of retries that `transformers` would make.
 """
 
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
 import huggingface_hub as hub
-from huggingface_hub.errors import HfHubHTTPError, HFValidationError
+from huggingface_hub.errors import EntryNotFoundError, HfHubHTTPError, HFValidationError
 
 from tmcli.errors import InputError, listed
 from tmcli.progress import log
 from tmcli.runs.record import LOGS_FOLDER, PREDICTIONS_FOLDER, RUN_FILE, is_run
 
 _TIMEOUT_SECONDS = 10
+_WEIGHT_FILES = ("model.safetensors", "pytorch_model.bin", "model.safetensors.index.json")
 
 
 def source_of(name: str) -> str:
@@ -31,6 +33,28 @@ def source_of(name: str) -> str:
         return _hub_source(name)
     except HFValidationError:
         return name
+
+
+def is_available(name: str) -> bool:
+    """Return whether a Hub model is cached, or else whether the Hub can be reached for it."""
+    if _has_cached_weights(name):
+        return True
+    try:
+        source_of(name)
+    except InputError:
+        return False
+    return not hub.is_offline_mode()
+
+
+def has_file(source: str, file: str) -> bool:
+    """Return whether a model's folder or Hub repository has this file. Offline, ask the cache."""
+    if Path(source).exists():
+        return (Path(source) / file).is_file()
+    try:
+        hub.hf_hub_download(source, file)
+    except (EntryNotFoundError, HfHubHTTPError):
+        return False
+    return True
 
 
 def revision_of(name: str) -> str | None:
@@ -61,6 +85,7 @@ def _hub_source(name: str) -> str:
         raise
     except Exception as error:  # A failed connection raises the HTTP library's own errors.
         if isinstance(error, HfHubHTTPError) and error.response.status_code < 500:
+            _announce_download(name)
             return name
         snapshot = _cached_snapshot(name, RUN_FILE) or _cached_snapshot(name, "config.json")
         if not snapshot:
@@ -70,6 +95,22 @@ def _hub_source(name: str) -> str:
             ) from error
         log.info(f"The Hub cannot be reached, so the cached copy of {name} is used.")
         return snapshot
+
+
+def _announce_download(name: str) -> None:
+    """Tell the user that a Hub model will be downloaded, and its size, unless it is cached."""
+    if _has_cached_weights(name):
+        return
+    for file in _WEIGHT_FILES[:2]:
+        with suppress(HfHubHTTPError):
+            url = hub.hf_hub_url(name, file)
+            size = hub.get_hf_file_metadata(url, timeout=_TIMEOUT_SECONDS).size or 0
+            log.info(f"Download {name}, {size / 1e6:,.0f} MB, from the Hugging Face Hub")
+            return
+
+
+def _has_cached_weights(name: str) -> bool:
+    return any(_cached_snapshot(name, file) for file in _WEIGHT_FILES)
 
 
 def _cached_snapshot(name: str, file: str) -> str | None:

@@ -45,7 +45,7 @@ class Pretrained:
         must not be one. None accepts either kind.
         """
         source = _locate(name)
-        with _explain_load_errors(name):
+        with explain_load_errors(name):
             config = transformers.AutoConfig.from_pretrained(source, trust_remote_code=trusted)
         if config.is_encoder_decoder and is_seq2seq is False:
             raise InputError(
@@ -66,7 +66,7 @@ class Pretrained:
         Return the model, and the names of the parameters that were newly initialised because the
         checkpoint lacks them or has them in another shape.
         """
-        with _explain_load_errors(self.source):
+        with explain_load_errors(self.source):
             model, report = model_class.from_pretrained(
                 self.source,
                 config=self.config,
@@ -114,7 +114,7 @@ class Pretrained:
 
 def load_tokenizer(name: str, trusted: bool = False, must_be_fast: bool = True) -> Any:
     """Load a model's tokenizer, and check that it has a vocabulary and a padding token."""
-    with _explain_load_errors(name):
+    with explain_load_errors(name):
         tokenizer = transformers.AutoTokenizer.from_pretrained(
             _locate(name), trust_remote_code=trusted
         )
@@ -189,11 +189,13 @@ def _locate(name: str) -> str:
         if run.model.runtime == "onnx":
             raise InputError(f"{name} is an export. Give the run that it was made from.")
         return str(folder / (run.model.encoder.folder or ""))
-    return source
+    # Early releases of sentence-transformers saved the transformer in a subfolder.
+    nested = folder / "0_Transformer"
+    return str(nested) if nested.is_dir() else source
 
 
 @contextmanager
-def _explain_load_errors(name: str) -> Iterator[None]:
+def explain_load_errors(name: str) -> Iterator[None]:
     """Turn an error from loading the model `name` into an `InputError` that says what to do."""
     _silence_transformers()
     try:

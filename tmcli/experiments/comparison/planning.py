@@ -6,7 +6,8 @@ from functools import cached_property
 from itertools import product
 from pathlib import Path
 
-from tmcli.data.dataset import Dataset
+from tmcli.data.dataset import Dataset, labels_of
+from tmcli.data.splits.few_labels import CROSS_VALIDATION, are_few
 from tmcli.data.splits.make_splits import with_budget, with_eval_size, with_held_out_splits
 from tmcli.errors import InputError
 from tmcli.experiments.auxiliary_data import AuxiliaryData
@@ -21,8 +22,6 @@ from tmcli.runs.folder import Draft, require_same
 from tmcli.runs.record import Run, is_run, read_run
 from tmcli.settings.data_options import ReadSettings
 from tmcli.settings.training import CompareSettings
-
-FEATURES_FILE = "features.sqlite"
 
 
 @dataclass(frozen=True)
@@ -83,7 +82,8 @@ class Planner:
         self._auxiliary_by_fold: dict[str | None, AuxiliaryData] = {}
         self._budgeted: dict[tuple, Dataset] = {}
         first = self.scored(self.folds[0])
-        if missing := [name for name in SCORED_SPLITS if name not in first.splits]:
+        needed = ("test",) if first.selection_split == CROSS_VALIDATION else SCORED_SPLITS
+        if missing := [name for name in needed if name not in first.splits]:
             raise InputError(
                 f"A comparison picks on dev and reports test, and there is no {missing[0]} split. "
                 f"Give more rows, a --{missing[0]}-size above 0, or --{missing[0]} FILE."
@@ -115,19 +115,37 @@ class Planner:
         """
         first_seed = self.settings.seed
         seeds = range(first_seed, first_seed + self.settings.seeds)
-        for seed, size, fold in product(seeds, self.budgets, self.folds):
+        for seed, size, fold in product(seeds, self._budgets_of(variant), self.folds):
             # A deterministic method on all the examples gives the same model for every seed.
             if seed != first_seed and not size and not variant.spec.is_random:
                 continue
-            folder = f"{variant.slug}-{size or 'all'}-seed{seed}"
-            budget = f"{size:,}" if size else "all"
-            title = f"{variant.name}, {budget} examples"
+            budget = str(size or "all") if variant.spec.needs_labels else "0"
+            folder = f"{variant.slug}-{budget}-seed{seed}"
+            title = (
+                f"{variant.name}, {size:,} examples"
+                if size
+                else f"{variant.name}, {budget} examples"
+            )
             if self.settings.seeds > 1:
                 title += f", seed {seed}"
             if fold:
                 folder += f"-fold{fold.partition('/')[0]}"
                 title += f", fold {fold}"
             yield PlannedRun(variant, self._experiment(variant, folder, seed, size, fold), title)
+
+    def _budgets_of(self, variant: Variant) -> list[int | None]:
+        """Return the training-set sizes at which a variant is trained, with None for all."""
+        if not variant.spec.needs_labels:
+            # Such a method reads the training texts without their labels, so no budget limits it.
+            return [None]
+        if not (variant.is_default and variant.spec.only_for_few_labels):
+            return self.budgets
+        dataset = self.scored(self.folds[0])
+        train = dataset.examples("train")
+        label_count = len(labels_of(train))
+        return [
+            size for size in self.budgets if are_few(dataset.task, size or len(train), label_count)
+        ]
 
     def refit(self, variant: Variant, folder: str) -> Experiment:
         """Return the experiment for --refit, which retrains a compared method on all splits.
@@ -166,11 +184,8 @@ class Planner:
         )
         whole = self._whole_by_fold[fold]
         dataset = self._budgeted[key]
-        cache = shared.output / FEATURES_FILE
         auxiliary_data = self._auxiliary_by_fold.setdefault(fold, AuxiliaryData(whole))
-        return Experiment(
-            variant.method, settings, whole, dataset, variant.name, cache, auxiliary_data
-        )
+        return Experiment(variant.method, settings, whole, dataset, variant.name, auxiliary_data)
 
     def _label_budgets(self, available: int) -> list[int | None]:
         """Return the training-set sizes of --train-sizes in ascending order, with None for all.

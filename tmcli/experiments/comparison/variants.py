@@ -5,8 +5,10 @@ import re
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
+from tmcli.data.dataset import Dataset, labels_of
 from tmcli.errors import InputError, listed
-from tmcli.experiments.resolve_method import method_named, settings_of_method
+from tmcli.experiments.resolve_method import is_lstm, method_named, settings_of_method
+from tmcli.methods.class_names import class_texts
 from tmcli.methods.registry import METHODS, MethodSpec, check_task
 from tmcli.settings.data_options import LabelOptions, SplitOptions, TextOptions
 from tmcli.settings.fields import flag
@@ -34,6 +36,8 @@ class Variant:
     method: str
     overrides: dict[str, Any]
     """These settings apply to this variant alone, and take precedence over the command's."""
+    is_default: bool = False
+    """This is true if the user named no methods, so that this one runs only where it suits."""
 
     @property
     def spec(self) -> MethodSpec:
@@ -64,6 +68,8 @@ class Variant:
         # The command's encoder would make a student as large as its teacher.
         if self.spec.needs_teacher:
             inherited.remove("model")
+        if not self.spec.uses_class_names:
+            inherited.discard("classes")
         values = {name: getattr(shared, name) for name in inherited}
         try:
             overrides = coerce_values(settings_class, self.overrides)
@@ -72,18 +78,25 @@ class Variant:
             raise InputError(f"The variant {self.name}: {error}") from None
 
 
-def variants_of(settings: CompareSettings, task: str) -> list[Variant]:
+def variants_of(settings: CompareSettings, source: Dataset) -> list[Variant]:
     """Return the variants (methods with settings) that `tmcli compare` trains, cheapest first.
 
     The variants come from --methods and the `[variants]` tables of the configuration file. If
-    neither is given, the default methods for `task` are used.
+    neither is given, the default methods for the task of the data set `source` are used.
     """
     names = [name.strip() for name in (settings.methods or "").split(",") if name.strip()]
-    if not names and not settings.variants:
-        names = [name for name, spec in METHODS.items() if task in spec.compared_on]
+    task = source.task
+    uses_defaults = not names and not settings.variants
+    if uses_defaults:
+        names = _default_methods(settings, source)
     tables = {name: {"method": name} for name in names} | settings.variants
     variants = [_parse_variant(name, table, task, settings.model) for name, table in tables.items()]
-    variants = [_with_extra_data_in_name(variant, settings) for variant in variants]
+    variants = [
+        replace(_with_extra_data_in_name(variant, settings), is_default=uses_defaults)
+        for variant in variants
+    ]
+    if settings.classes and not any(variant.spec.uses_class_names for variant in variants):
+        raise InputError("None of these methods uses --classes. Add fewshot or zeroshot.")
     for name in _EXTRA_DATA_SETTINGS:
         accepting = [method for method in METHODS if name in settings_of_method(method)]
         is_used = any(variant.method in accepting for variant in variants)
@@ -92,6 +105,19 @@ def variants_of(settings: CompareSettings, task: str) -> list[Variant]:
                 f"None of these methods uses {flag(name)}. Add one of {listed(accepting)}."
             )
     return sorted(variants, key=lambda variant: list(METHODS).index(variant.method))
+
+
+def _default_methods(settings: CompareSettings, source: Dataset) -> list[str]:
+    """Return the task's default methods, without those that cannot work with this data or model."""
+    labels = labels_of(source.examples("train"))
+    has_names = bool(settings.classes) or len(class_texts(labels, {})) == len(labels)
+    names = []
+    for name, spec in METHODS.items():
+        if source.task not in spec.compared_on or not (spec.needs_labels or has_names):
+            continue
+        if not (spec.uses_class_names and is_lstm(settings.model)):
+            names.append(name)
+    return names
 
 
 def _with_extra_data_in_name(variant: Variant, settings: CompareSettings) -> Variant:

@@ -13,7 +13,7 @@ from tmcli.inference.explanations.words import Target, TextUnits, Units
 from tmcli.methods.transformer.long_texts.window_pooling import pool_logits
 from tmcli.methods.transformer.long_texts.windows import covering_windows
 from tmcli.methods.transformer.model import TransformerModel
-from tmcli.methods.transformer.tokenization import SpecialTokens
+from tmcli.methods.transformer.task_adapters.texts import reserved_tokens
 
 
 def occluded_in_windows(
@@ -55,10 +55,10 @@ def _window_texts(model: TransformerModel, text: str) -> list[str]:
     logits. For example, it is empty if the text fits in one window or is truncated.
     """
     options = model.options
-    special_tokens = SpecialTokens(model.fast_tokenizer).size
+    reserved = reserved_tokens(model.fast_tokenizer, options)
     _, offsets = model.fast_tokenizer.located(text)
-    is_long = len(offsets) + special_tokens > options.max_length
+    is_long = len(offsets) + reserved > options.max_length
     if not is_long or (options.long, options.window_pooling) != ("windows", "log-sum-exp"):
         return []
-    windows = covering_windows(offsets, options.window_room(special_tokens))
+    windows = covering_windows(offsets, options.window_room(reserved))
     return [text[window[0, 0] : window[-1, 1]] for window in windows]

@@ -16,6 +16,7 @@ from tmcli.engine.bilstm import BiLstm
 from tmcli.engine.hf.padded import concatenated_hidden_states, takes_segments
 from tmcli.errors import InputError, listed
 from tmcli.inference.onnx.model import (
+    DENSE_GRAPH_FILE,
     ENCODER_FILE,
     HEAD_FILE,
     MODEL_FILE,
@@ -25,7 +26,7 @@ from tmcli.inference.onnx.model import (
 )
 from tmcli.inference.onnx.runtime import import_runtime
 from tmcli.methods.transformer.embeddings.heads import Head
-from tmcli.methods.transformer.frozen import EncoderWithHead
+from tmcli.methods.transformer.embeddings.model import EncoderWithHead
 from tmcli.methods.transformer.model import TorchTransformer
 from tmcli.methods.transformer.task_adapters import LOGIT_ADAPTERS
 from tmcli.runs.description import HF_HEAD
@@ -82,7 +83,7 @@ class _HeadGraph(nn.Module):
             if head.pooling:
                 pooled = {"mean": rows.mean(0), "max": rows.amax(0), "cls": rows[0]}
                 rows = pooled[head.pooling][None]
-        return head.output(rows)
+        return head.logits(rows)
 
 
 def _onnx_lstm(lstm: BiLstm, rows: Tensor) -> Tensor:
@@ -114,7 +115,8 @@ def _onnx_lstm(lstm: BiLstm, rows: Tensor) -> Tensor:
 def write_graphs(model: TorchTransformer, folder: Path) -> ExportLayout:
     """Write a model's tokenizer and ONNX graphs into `folder`, and return their `ExportLayout`.
 
-    A fine-tuned model becomes one graph. A frozen encoder and its head become one graph each.
+    A fine-tuned model becomes one graph. A frozen encoder, its Dense layers if it has any, and its
+    head become one graph each.
     """
     encoder = model.encoder
     network = encoder.runner.model
@@ -140,6 +142,10 @@ def write_graphs(model: TorchTransformer, folder: Path) -> ExportLayout:
     _export(graph, inputs, shapes, "states", folder / ENCODER_FILE)
     features = {"features": torch.zeros(_TRACED_LENGTH, len(frozen.head.centre))}
     _export(_HeadGraph(frozen.head), features, ({0: "rows"},), "logits", folder / HEAD_FILE)
+    if dense := frozen.cache.kind.dense:
+        width = len(frozen.cache.kind.layers) * network.config.hidden_size
+        pooled = {"features": torch.zeros(_TRACED_LENGTH, width)}
+        _export(dense, pooled, ({0: "rows"},), "embeddings", folder / DENSE_GRAPH_FILE)
     return ExportLayout(fast_tokenizer.filler, frozen=True, pooling=frozen.cache.kind.pooling)
 
 

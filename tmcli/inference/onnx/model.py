@@ -27,6 +27,7 @@ from tmcli.tasks.decision_rule import DecisionRule
 MODEL_FILE = "model.onnx"
 ENCODER_FILE = "encoder.onnx"
 HEAD_FILE = "head.onnx"
+DENSE_GRAPH_FILE = "dense.onnx"
 TOKENIZER_FILE = "tokenizer.json"
 _SEQUENCES_AT_ONCE = 256
 _LOG_FATAL_ERRORS_ONLY = 4
@@ -110,6 +111,7 @@ class ExportedModel(TransformerModel):
         self._fast_tokenizer = FastTokenizer(backend, layout.filler)
         self.body = Graph(folder / (ENCODER_FILE if layout.frozen else MODEL_FILE))
         self.head = Graph(folder / HEAD_FILE) if layout.frozen else None
+        self.dense = Graph(folder / DENSE_GRAPH_FILE) if description.encoder.dense else None
         self._threads = ThreadPoolExecutor(cores())
 
     @property
@@ -218,7 +220,9 @@ class ExportedModel(TransformerModel):
         if not self.adapter.pools:
             return output[0, sequence.positions]
         if self.layout.pooling:
-            return _POOLINGS[self.layout.pooling](output[0], axis=0)[None]
+            start = min(self._description.encoder.unpooled_tokens, len(sequence) - 1)
+            pooled = _POOLINGS[self.layout.pooling](output[0, start:], axis=0)[None]
+            return self.dense({"features": pooled}) if self.dense else pooled
         return output[0] if self.layout.frozen else output
 
     def _run_head(self, head: Graph, rows: np.ndarray) -> np.ndarray:

@@ -1,12 +1,13 @@
 """This module trains the SVM, Naive Bayes and majority baselines, and holds their base class.
 
-The regularisation strength is chosen by grid search on the validation set.
+The regularisation strength is chosen by grid search on the validation data.
 """
 
 import time
 import warnings
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, ClassVar
@@ -20,8 +21,9 @@ from tmcli.data.text.private_terms import TermIndex, private_terms
 from tmcli.methods.base import Fitted, Job, StoredModel, require_words
 from tmcli.methods.linear.features import EXTRACTORS, SparseFeatures
 from tmcli.methods.linear.model import LinearModel
+from tmcli.methods.regulariser_search import search_regularisers
 from tmcli.methods.unseen_punctuation import PunctuationFilter
-from tmcli.progress import log, track
+from tmcli.progress import log
 from tmcli.settings.methods import LinearSettings, LogisticSettings
 
 _TRIAL_EXAMPLES = 1500
@@ -48,8 +50,6 @@ class Linear:
         self.grid = self.default_grid()
         if job.settings.regulariser:
             self.grid = (job.settings.regulariser,)
-        elif not job.selection:
-            self.grid = self.grid[:1]
         self.resolved: dict[str, Any] = {}
 
     def default_grid(self) -> tuple[float, ...]:
@@ -81,39 +81,65 @@ class Linear:
         )
         share = len(sample) / len(self.job.train)
         selection = self.job.selection[: int(share * len(self.job.selection)) + 1]
-        trial = replace(self.job, train=sample, selection=selection, labels=labels_of(sample))
+        trial = replace(
+            self.job, train=sample, selection=selection, labels=labels_of(sample), folds=()
+        )
         started = time.perf_counter()
         type(self)(trial).fit(None)
-        return (time.perf_counter() - started) / share
+        return (1 + len(self.job.folds)) * (time.perf_counter() - started) / share
 
     def fit(self, checkpoint: Path | None) -> Fitted:
+        learners = {id(part): self._for(part) for part in (self.job, *self.job.folds)}
+
+        def fit_and_predict(part: Job, regulariser: float) -> tuple[Any, list[Any]]:
+            model, predictions = learners[id(part)].fit_and_predict(regulariser)
+            return (model, regulariser), predictions
+
+        search = search_regularisers(self.job, self.grid, fit_and_predict)
+        best, regulariser = search.best
+        self.resolved = {"regulariser": regulariser}
+        features, matrix = self._training_features
+        facts = {
+            "features": len(features.columns),
+            "trainable_parameters": self.parameter_count(best),
+        }
+        # Hiding renames features without changing a prediction, so the validation ones still hold.
+        model = best.hiding(self._private_columns(matrix))
+        return Fitted(model, search.history, facts, self.resolved, search.predictions)
+
+    def fit_and_predict(self, regulariser: float) -> tuple[LinearModel, list[Any]]:
+        """Train with one regulariser, and return the model and its `selection` predictions."""
+        model = self.learn(*self._training_features, regulariser)
+        if not self.job.selection:
+            return model, []
+        punctuation, selection_features = self._selection_features
+        return model, punctuation.restore_predictions(model.decode(*selection_features))
+
+    def out_of_fold_predictions(self) -> list[Any]:
+        """Return each fold's predictions in turn, for a method with no regulariser to choose."""
+        predictions = []
+        for fold in self.job.folds:
+            model = self._for(fold).fit(None).model
+            predictions += model.predict([example.input for example in fold.selection])
+        return predictions
+
+    def _for(self, part: Job[Any]) -> "Linear":
+        """Return this learner for its own job, or a new learner for one of that job's folds."""
+        return self if part is self.job else type(self)(part)
+
+    @cached_property
+    def _training_features(self) -> tuple[SparseFeatures, sparse.csr_array]:
+        features, matrix = self.features()
+        require_words(features.columns)
+        return features, matrix
+
+    @cached_property
+    def _selection_features(self) -> tuple[PunctuationFilter, Any]:
         job = self.job
-        history: list[dict[str, Any]] = []
-        with track("Training") as show:
-            features, matrix = self.features()
-            require_words(features.columns)
-            inputs = [example.input for example in job.selection]
-            punctuation = PunctuationFilter(
-                inputs, job.task, job.decision_rule, features.knows_token
-            )
-            selection_features = features.matrix(punctuation.inputs)
-            best_score = -np.inf
-            for index, regulariser in enumerate(self.grid):
-                show(index / len(self.grid), f"regulariser {regulariser:g}")
-                model = self.learn(features, matrix, regulariser)
-                score = None
-                if job.selection:
-                    score = job.selection_score(
-                        punctuation.restore_predictions(model.decode(*selection_features))
-                    )
-                history.append({"regulariser": regulariser, "selection_score": score})
-                if (score or 0.0) > best_score:
-                    best = model
-                    best_score = score or 0.0
-                    self.resolved = {"regulariser": regulariser}
-        count = self.parameter_count(best)
-        facts = {"features": len(features.columns), "trainable_parameters": count}
-        return Fitted(best.hiding(self._private_columns(matrix)), history, facts, self.resolved)
+        features, _ = self._training_features
+        inputs = [example.input for example in job.selection]
+        punctuation = PunctuationFilter(inputs, job.task, job.decision_rule, features.knows_token)
+        return punctuation, features.matrix(punctuation.inputs)
 
     def _private_columns(self, matrix: sparse.csr_array) -> Collection[int]:
         """Return the columns of the features that occur in only one training text."""
@@ -231,4 +257,5 @@ class Majority(Linear):
         bias = np.log(counts / counts.sum()) if job.task.spec.has_one_label else job.prior_logits
         features = SparseFeatures(EXTRACTORS[self.job.task.input_shape], TermIndex())
         model = self.model(features, np.zeros((0, len(counts))), bias)
-        return Fitted(model, [], {"trainable_parameters": len(counts)})
+        facts = {"trainable_parameters": len(counts)}
+        return Fitted(model, [], facts, selection_predictions=self.out_of_fold_predictions())

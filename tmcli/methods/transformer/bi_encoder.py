@@ -26,10 +26,11 @@ from tmcli.errors import InputError
 from tmcli.methods.base import Job
 from tmcli.methods.losses import TaskLoss
 from tmcli.methods.transformer.embeddings.cache import FeatureCache
-from tmcli.methods.transformer.embeddings.features import EncoderFeatures
+from tmcli.methods.transformer.embeddings.features import EncoderFeatures, open_embedder
 from tmcli.methods.transformer.embeddings.heads import Head
+from tmcli.methods.transformer.embeddings.linear_head import fit_linear_head
+from tmcli.methods.transformer.embeddings.model import EncoderWithHead, input_features
 from tmcli.methods.transformer.encoder import TextEncoder
-from tmcli.methods.transformer.frozen import EncoderWithHead
 from tmcli.methods.transformer.setup import open_for_training
 from tmcli.methods.transformer.task_adapters import LOGIT_ADAPTERS
 from tmcli.methods.transformer.task_adapters.base import SummedLoss, TrainingItem
@@ -39,7 +40,7 @@ from tmcli.settings.methods import TransformerSettings
 
 # The first head is fitted on a sample, since fine-tuning goes on to train it on all pairs.
 _PAIRS_FOR_FIRST_HEAD = 2000
-_FIRST_HEAD_ITERATIONS = 50
+_FIRST_HEAD_REGULARISER = 2.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -111,39 +112,22 @@ def open_bi_encoder(
         pretrained.keep_layers(job.settings.keep_layers)
     encoder, _ = open_for_training(pretrained, AutoModel, job)
     encoder = replace(encoder, options=replace(encoder.options, pair_encoding="separate"))
-    features = EncoderFeatures.chosen(encoder, LOGIT_ADAPTERS["pair"], None, None)
-    head = _fitted_head(encoder, features, job)
-    model = EncoderWithHead(job.task, job.decision_rule, FeatureCache(encoder, features), head)
+    encoder, features = open_embedder(encoder, pretrained, LOGIT_ADAPTERS["pair"], job.settings)
+    cache = FeatureCache(encoder, features)
+    head = _fitted_head(cache, job)
+    model = EncoderWithHead(job.task, job.decision_rule, cache, head)
     return model, BiEncoderAdapter(head, features)
 
 
-def _fitted_head(encoder: TextEncoder, features: EncoderFeatures, job: Job) -> Head:
+def _fitted_head(cache: FeatureCache, job: Job) -> Head:
     """Return a linear head fitted on the frozen encoder's features for a sample of training pairs.
 
     Fine-tuning starts from this head, as Kumar et al. (2022) advise. The gradients from a random
     head would distort the pretrained embeddings.
     """
-    sample = replace(
-        job,
-        train=stratified_sample(job.train, _PAIRS_FOR_FIRST_HEAD, job.settings.seed, cover=True),
-    )
+    sample = stratified_sample(job.train, _PAIRS_FOR_FIRST_HEAD, job.settings.seed, cover=True)
     with summed_shares(warn=False):
-        rows, _ = features.read(encoder, [example.input for example in sample.train])
-    head = Head("linear", rows.shape[1], job.output_count, features.pooling)
-    head.standardise(rows)
-    targets = [job.task.training_targets(example, job.decision_rule) for example in sample.train]
-    inputs, right = torch.from_numpy(rows), torch.from_numpy(np.concatenate(targets))
-    task_loss = TaskLoss(job, inputs.device)
-    optimiser = torch.optim.LBFGS(
-        head.parameters(), max_iter=_FIRST_HEAD_ITERATIONS, line_search_fn="strong_wolfe"
-    )
-
-    def penalised_loss() -> Tensor:
-        optimiser.zero_grad()
-        loss = task_loss(head(inputs, []), right) + head.output.weight.square().sum()
-        loss.backward()
-        return loss.detach()
-
-    optimiser.step(penalised_loss)
-    optimiser.zero_grad()
-    return head.to(encoder.runner.model.device)
+        features = input_features(cache, [example.input for example in sample])
+    targets = [job.task.training_targets(example, job.decision_rule) for example in sample]
+    head, _ = fit_linear_head(job, features, targets, _FIRST_HEAD_REGULARISER)
+    return head.to(cache.encoder.runner.model.device)

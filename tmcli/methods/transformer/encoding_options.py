@@ -30,6 +30,8 @@ class EncodingOptions:
     It is set for a frozen encoder or a bi-encoder. Every other model encodes a pair jointly.
     """
     prefix: str | None = None
+    """This prompt is put before each text to classify or embed, or each seq2seq source."""
+    lowercases: bool = False
     beams: int | None = None
     """Beam search keeps this many hypotheses when a seq2seq model generates text."""
     max_output: int | None = None
@@ -47,15 +49,16 @@ class EncodingOptions:
         return cls(**values)
 
     def as_described(self, encoder: EncoderDescription) -> "EncodingOptions":
-        """Return a copy whose `window_pooling` and `pair_encoding` are those of a saved model.
+        """Return a copy with a saved model's `window_pooling`, `pair_encoding` and `lowercases`.
 
         `encoder` is the description saved with that model. No command-line option can change these
-        two settings after training.
+        settings after training.
         """
         return replace(
             self,
             window_pooling=encoder.window_pooling or self.window_pooling,
             pair_encoding=encoder.pair_encoding,
+            lowercases=encoder.lowercases,
         )
 
     def window_room(self, special_tokens: int) -> int:

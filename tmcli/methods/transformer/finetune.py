@@ -17,6 +17,7 @@ from tmcli.engine.fast.used_embeddings import only_reachable_rows
 from tmcli.engine.hf.encoders import tokens_per_pass
 from tmcli.engine.hf.layers import body_parameters, trainable_count
 from tmcli.engine.hf.loading import Pretrained, set_dropout
+from tmcli.engine.hf.sentence_encoders import EmbeddingSteps
 from tmcli.engine.optimiser import decay_groups, schedule_named
 from tmcli.engine.plan import Length, Plan
 from tmcli.methods.base import Fitted, Job, StoredModel
@@ -28,19 +29,25 @@ from tmcli.methods.transformer.auxiliary_tasks import (
     training_batches,
 )
 from tmcli.methods.transformer.bi_encoder import open_bi_encoder
+from tmcli.methods.transformer.embeddings.model import EncoderWithHead
 from tmcli.methods.transformer.encoder import TextEncoder
 from tmcli.methods.transformer.freezing import (
     check_freezing,
     encoder_parameter_groups,
     with_frozen_layers,
 )
-from tmcli.methods.transformer.frozen import Frozen
 from tmcli.methods.transformer.hf_heads import open_with_head, output_layer
+from tmcli.methods.transformer.initial_head import start_at_class_means, start_at_tag_frequencies
 from tmcli.methods.transformer.model import TorchTransformer
-from tmcli.methods.transformer.setup import estimate_seconds, open_pretrained, open_stored
+from tmcli.methods.transformer.setup import (
+    estimate_seconds,
+    open_pretrained,
+    open_stored,
+    with_expected_input,
+)
 from tmcli.methods.transformer.task_adapters import LOGIT_ADAPTERS, adapter_for, hf_model_class
 from tmcli.methods.transformer.task_adapters.base import Adapter, SummedLoss, TrainingItem
-from tmcli.progress import log, summed_shares
+from tmcli.progress import Stopwatch, log, summed_shares
 from tmcli.runs.description import HF_HEAD, ModelDescription, describe_model
 from tmcli.settings.method_options import FinetuneOptions
 from tmcli.settings.methods import TransformerSettings
@@ -114,26 +121,20 @@ class Finetune:
     Distillation turns this off, because its command has no --pair-encoding option.
     """
 
+    adapts_to_labels = True
+    """If true, the defaults change when there are few examples for each label.
+
+    Distillation turns this off, because its student learns from more than the labels.
+    """
+
     def __init__(self, job: Job[TransformerSettings]) -> None:
         self.job = job
         settings = job.settings
         pretrained, self.resolved = open_pretrained(job)
-        self.model: TorchTransformer
-        self.adapter: Adapter
-        kept_labels: list[str] = []
-        default_options: dict[str, Any] = {"pair_encoding": "separate"}
-        if self.uses_bi_encoder(pretrained):
-            self.model, self.adapter = open_bi_encoder(pretrained, job)
-        else:
-            self.adapter = adapter_for(job.task)
-            encoder, kept_labels = open_with_head(pretrained, job)
-            default_options = {
-                key: value
-                for key, value in self.adapter.default_options(encoder, job).items()
-                if getattr(encoder.options, key) is None
-            }
-            encoder = replace(encoder, options=replace(encoder.options, **default_options))
-            self.model = self.model_class(job.task, job.decision_rule, encoder)
+        self._kept_labels: list[str] = []
+        self.model, self.adapter = self.open_model(pretrained)
+        # Opening the model may have added training examples.
+        job = self.job
         self.encoder = self.model.encoder
         self.network = self.encoder.runner.model
         check_freezing(self.network, settings)
@@ -146,7 +147,12 @@ class Finetune:
             self.encoder, self.training_items, example_count, batch_size, settings.seed
         )
         per_epoch = self.batches.per_epoch
-        self.length = Length.of(settings, per_epoch, defaults.steps(example_count, per_epoch))
+        self._is_scarce = self.adapts_to_labels and defaults.has_scarce_labels(job)
+        default_steps = defaults.steps(example_count, per_epoch)
+        if self._is_scarce:
+            tokens = sum(map(len, self.training_items))
+            default_steps = defaults.steps_with_scarce_labels(job, per_epoch, tokens)
+        self.length = Length.of(settings, per_epoch, default_steps)
         self.target_count = sum(len(item.targets) for item in self.training_items)
         self.auxiliary_heads = [
             AuxiliaryHead(task, self.encoder, objective, batch_size)
@@ -163,18 +169,58 @@ class Finetune:
             self.all_modules.append(self.mlm.head)
         if settings.dropout is not None:
             set_dropout(self.all_modules, settings.dropout)
-        learning_rate = defaults.learning_rate(self.network, self.target_count)
-        self.resolved |= default_options | {
+        learning_rate = defaults.learning_rate(self.network, self.target_count, self._is_scarce)
+        self.resolved |= {
+            "max_length": self.encoder.options.max_length,
             "batch_size": batch_size,
             "steps": self.length.steps,
             "lr": settings.lr or defaults.adjusted_for_lora(learning_rate, settings),
             "pass_tokens": settings.pass_tokens or tokens_per_pass(self.network),
         }
-        self.facts: dict[str, Any] = {"path": self.encoder.runner.path, "kept_labels": kept_labels}
+        self.facts: dict[str, Any] = {
+            "path": self.encoder.runner.path,
+            "kept_labels": self._kept_labels,
+            "default_steps": default_steps,
+        }
         log.info(
             f"Model    {self.resolved['model']}: {self.network.num_parameters() / 1e6:.1f} M "
             f"parameters, {self.encoder.runner.path} batches, on {self.resolved['device']}"
         )
+
+    def open_model(self, pretrained: Pretrained) -> tuple[TorchTransformer, Adapter]:
+        """Load the model to train, and return it with the task adapter that computes its loss."""
+        job = self.job
+        if self.uses_bi_encoder(pretrained):
+            self.resolved["pair_encoding"] = "separate"
+            return open_bi_encoder(pretrained, job)
+        adapter = adapter_for(job.task)
+        encoder, self._kept_labels = open_with_head(pretrained, job)
+        if job.task.input_shape == "text" and job.task.spec.has_fixed_outputs:
+            encoder = with_expected_input(encoder, EmbeddingSteps.of(pretrained))
+            self.resolved["prefix"] = encoder.options.prefix
+        default_options = {
+            key: value
+            for key, value in adapter.default_options(encoder, job).items()
+            if getattr(encoder.options, key) is None
+        }
+        self.resolved |= default_options
+        encoder = replace(encoder, options=replace(encoder.options, **default_options))
+        return self.model_class(job.task, job.decision_rule, encoder), adapter
+
+    def start_head(self) -> None:
+        """Set a new head's first weights from the training data, if labels are scarce."""
+        if not self._is_scarce or self._kept_labels:
+            return
+        if self.job.task.input_shape == "text":
+            start_at_class_means(self.encoder, self.job)
+        elif self.job.task.input_shape == "words":
+            start_at_tag_frequencies(self.encoder, self.job)
+
+    def head_learning_rate(self, encoder_rate: float) -> float:
+        """Return the learning rate of the head, given that of the encoder."""
+        if self._is_scarce and self.job.task.spec.is_per_word:
+            return defaults.fast_head_learning_rate(encoder_rate)
+        return defaults.head_learning_rate(encoder_rate, self.target_count)
 
     def uses_bi_encoder(self, pretrained: Pretrained) -> bool:
         """Return whether the two texts of a pair are to be embedded separately."""
@@ -196,6 +242,8 @@ class Finetune:
         return training + estimate_seconds(self.model.predict, [*scored, *selection])
 
     def fit(self, checkpoint: Path | None) -> Fitted:
+        with Stopwatch() as starting:
+            self.start_head()
         with self.trainable():
             state = loop.train(replace(self.plan(), checkpoint=checkpoint))
         parameters = nn.ModuleList(self.model.networks()).parameters()
@@ -207,7 +255,8 @@ class Finetune:
         }
         if self.encoder.options.pair_encoding and self.takes_pair_encoding:
             chosen["pair_encoding"] = self.encoder.options.pair_encoding
-        return Fitted(self.model, state.history, facts, chosen, state.best_extra, state.seconds)
+        seconds = starting.seconds + state.seconds
+        return Fitted(self.model, state.history, facts, chosen, state.best_extra, seconds)
 
     @contextmanager
     def trainable(self) -> Iterator[None]:
@@ -236,7 +285,7 @@ class Finetune:
         schedule = schedule_named(settings.schedule, _WARM_UP)
         body = set(body_parameters(self.network).values())
         heads = [parameter for parameter in self.all_modules.parameters() if parameter not in body]
-        head_learning_rate = defaults.head_learning_rate(learning_rate, self.target_count)
+        head_learning_rate = self.head_learning_rate(learning_rate)
         objectives: list[tuple[float, SummedLoss]] = [(1.0, self.summed_loss)]
         objectives += [(task.weight, task.summed_loss) for task in self.auxiliary_heads]
         sources: list[Batches] = [self.batches, *(task.batches for task in self.auxiliary_heads)]
@@ -268,7 +317,7 @@ class Finetune:
     @classmethod
     def load(cls, stored: StoredModel) -> TorchTransformer:
         if stored.description.head.kind != HF_HEAD:
-            return Frozen.load(stored)
+            return EncoderWithHead.load(stored)
         task = stored.task
         rule = stored.decision_rule
         trusted = stored.settings.trust_remote_code

@@ -14,7 +14,8 @@ from transformers import AutoModel
 from tmcli.data.splits.sampling import stratified_sample
 from tmcli.engine.hf.loading import Pretrained
 from tmcli.methods.base import Fitted, Job, StoredModel
-from tmcli.methods.transformer.embeddings.features import EncoderFeatures
+from tmcli.methods.transformer.embeddings.cache import FeatureCache
+from tmcli.methods.transformer.embeddings.features import open_embedder
 from tmcli.methods.transformer.finetune import Finetune, FinetunedModel
 from tmcli.methods.transformer.hf_heads import output_layer
 from tmcli.methods.transformer.model import TorchTransformer
@@ -107,11 +108,10 @@ def _suits_bi_encoder(pretrained: Pretrained, job: Job[TransformerSettings]) -> 
     well with the targets. A cross-encoder would have to learn that correlation from scratch.
     """
     encoder, _ = open_encoder(pretrained, AutoModel, job.settings)
-    encoder = replace(encoder, options=replace(encoder.options, window_pooling="mean"))
-    features = EncoderFeatures.chosen(encoder, LOGIT_ADAPTERS["text"], None, None)
+    cache = FeatureCache(*open_embedder(encoder, pretrained, LOGIT_ADAPTERS["text"], job.settings))
     sample = stratified_sample(job.train, _PAIRS_TO_JUDGE, job.settings.seed)
     with summed_shares(warn=False):
-        embeddings, _ = features.read(encoder, [text for pair in sample for text in pair.input])
+        embeddings = cache.text_embeddings([text for pair in sample for text in pair.input])
     cosines = (embeddings[0::2] * embeddings[1::2]).sum(axis=1)
     gold = [job.task.gold(example) for example in sample]
     correlation = abs(score_values(gold, cosines.tolist())["spearman"])

@@ -11,8 +11,10 @@ from tmcli.data.document_context import InDocument
 from tmcli.engine.devices import accelerator_for, pick_device
 from tmcli.engine.hf.encoders import runner_for
 from tmcli.engine.hf.loading import Pretrained
+from tmcli.engine.hf.sentence_encoders import EmbeddingSteps
 from tmcli.errors import InputError, listed
 from tmcli.methods.base import Job, StoredModel
+from tmcli.methods.transformer.default_encoders import SHORT_LISTS
 from tmcli.methods.transformer.encoder import TextEncoder
 from tmcli.methods.transformer.encoding_options import EncodingOptions
 from tmcli.methods.transformer.new_tokens import add_symbols, missing_symbols
@@ -85,12 +87,22 @@ def open_for_training(
         add_symbols(encoder.runner.model, encoder.tokenizer, symbols)
         log.info(f"Symbols  {len(symbols):,} added, which the tokenizer lacked: {listed(symbols)}")
     if encoder.tokenizer.is_fast:
-        texts = [example.text for example in job.train[:: max(1, len(job.train) // _SAMPLE_TEXTS)]]
+        texts = sources[:: max(1, len(sources) // _SAMPLE_TEXTS)]
         _warn_of_poor_fit(job, encoder, texts)
     pass_tokens = job.settings.pass_tokens
     return replace(
         encoder, options=options, symbols=tuple(symbols), pass_tokens=pass_tokens
     ), untrained
+
+
+def with_expected_input(encoder: TextEncoder, steps: EmbeddingSteps) -> TextEncoder:
+    """Return the encoder with the prefix and the lowercasing that its model was pretrained with.
+
+    A prefix that the user gave takes precedence, even if it is empty.
+    """
+    options = encoder.options
+    prefix = steps.prefix if options.prefix is None else options.prefix
+    return replace(encoder, options=replace(options, prefix=prefix, lowercases=steps.lowercases))
 
 
 def _window_settings(job: Job[TransformerSettings], max_length: int) -> dict[str, Any]:
@@ -108,14 +120,14 @@ def _window_settings(job: Job[TransformerSettings], max_length: int) -> dict[str
 def open_pretrained(job: Job[TransformerSettings]) -> tuple[Pretrained, dict[str, Any]]:
     """Open the pretrained model that `job.settings` names, choose the device and seed torch.
 
-    If no model is named, the task's default model is opened. Return the model, and a dict of the
+    If no model is named, `job.default_model` is opened. Return the model, and a dict of the
     settings in effect, such as `device` and `max_length`.
     """
     settings = job.settings
     adapter = adapter_for(job.task)
     if settings.context == "document":
         _check_documents(job)
-    name = settings.model or adapter.default_model
+    name = settings.model or job.default_model
     device = pick_device(settings)
     pretrained = Pretrained.open(name, settings.trust_remote_code, adapter.is_seq2seq)
     accelerator_for(device)
@@ -160,12 +172,12 @@ def _warn_of_poor_fit(
     Words with capitals, digits or punctuation are left out of the measurement, because even a
     suitable vocabulary splits names and numbers into many tokens.
     """
-    name = job.settings.model or adapter_for(job.task).default_model
+    name = encoder.source
     words = [word for text in texts for word in text[:2000].split() if _is_plain(word)]
     fit = coverage(encoder.tokenizer, [" ".join(words)])
     if fit["pieces_per_word"] <= _MAX_TOKENS_PER_WORD and fit["unknown_rate"] <= _MAX_UNKNOWN_SHARE:
         return
-    multilingual = adapter_for(job.task).multilingual_model
+    multilingual = SHORT_LISTS[job.task.spec.target].multilingual
     # Even a multilingual vocabulary splits many scripts finely, and there is no better one to name.
     if name != multilingual:
         log.warning(

@@ -9,6 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from tmcli.methods.registry import METHODS
+from tmcli.reporting.comparison.few_labels import PreferenceRanking, rank_by_preference
 from tmcli.reporting.comparison.results import MethodResult, StoredRun
 from tmcli.reporting.tables.runs import method_name
 from tmcli.runs.record import Run
@@ -48,10 +50,23 @@ class Leaderboard:
         return METRICS[self.run.headline_metric]
 
     @cached_property
-    def can_rank(self) -> bool:
-        """Return whether all methods were scored on the same dev split, which ranking needs."""
-        fingerprints = {result.fingerprint("dev") for result in self.results}
+    def shares_dev(self) -> bool:
+        """Return whether all methods were scored on the same held-out dev split."""
+        fingerprints = {result.held_out_dev for result in self.results}
         return len(fingerprints) == 1 and None not in fingerprints
+
+    @cached_property
+    def has_few_labels(self) -> bool:
+        """Return whether no method has a dev split, because the same few labels allowed none."""
+        runs = [result.first.run for result in self.results]
+        if len({run.source_fingerprint for run in runs if run.labels_used}) != 1:
+            return False
+        return all("dev" not in run.splits and "dev_size" not in run.requested for run in runs)
+
+    @property
+    def can_rank(self) -> bool:
+        """Return whether a winner can be picked without looking at the test scores."""
+        return self.shares_dev or self.has_few_labels
 
     @cached_property
     def curves(self) -> dict[str, list[MethodResult]]:
@@ -68,7 +83,7 @@ class Leaderboard:
 
     @property
     def leader(self) -> MethodResult | None:
-        """Return the best method on dev, or None if the methods share no dev split."""
+        """Return the method to use, or None if the methods cannot be ranked."""
         return self.finalists[0] if self.can_rank else None
 
     @cached_property
@@ -109,17 +124,31 @@ class Leaderboard:
         ]
 
     def ranked(self, results: list[MethodResult]) -> list[MethodResult]:
-        """Sort method results by dev score, best first. The faster to train wins a tie.
+        """Sort method results, best first, without looking at their test scores.
 
-        The order is left as it is if the methods share no dev split.
+        On a shared dev split, the better score wins, and the cheaper method wins a tie. The order
+        of cost is that of `METHODS`, because a measured time would differ from run to run.
         """
-        if not self.can_rank:
+        if self.has_few_labels:
+            return self.by_preference(results).ranked
+        if not self.shares_dev:
             return results
+        cost = {name: position for position, name in enumerate(METHODS)}
 
-        def rank(result: MethodResult) -> tuple[float, float]:
-            return -round(self.metric.oriented(result.score("dev")), 12), result.train_seconds
+        def rank(result: MethodResult) -> tuple[float, int, str]:
+            score = round(self.metric.oriented(result.score("dev")), 12)
+            return -score, cost.get(result.first.run.method, len(cost)), result.name
 
         return sorted(results, key=rank)
+
+    def by_preference(self, results: list[MethodResult]) -> PreferenceRanking:
+        """Rank results that have no dev split, by cross-validation and an order of preference."""
+
+        def is_clearly_worse(first: MethodResult, second: MethodResult) -> bool:
+            gap = self.difference(first, second, "dev")
+            return gap.is_clear and self.metric.oriented(gap.value) < 0
+
+        return rank_by_preference(results, is_clearly_worse)
 
     def difference(
         self, first: MethodResult, second: MethodResult, split: str
@@ -220,7 +249,7 @@ def _method_results(repeats: list[StoredRun]) -> list[MethodResult]:
         fold_count = folds[0].fold[1] if folds[0].fold else 1
         if len(folds) == len({stored.fold for stored in folds}) == fold_count:
             result = MethodResult("", {seed: folds})
-            complete[result.fingerprint("test"), result.fingerprint("dev")][seed] = folds
+            complete[result.fingerprint("test"), result.held_out_dev][seed] = folds
         elif len(folds) > fold_count or not folds[0].run.variant:
             separate += [MethodResult("", {seed: [stored]}) for stored in folds]
     return [MethodResult("", seeds) for seeds in complete.values()] + separate

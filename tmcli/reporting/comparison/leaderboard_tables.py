@@ -1,8 +1,10 @@
 """This module turns a leaderboard into tables to display, and into plain figures for export."""
 
+from collections import defaultdict
 from statistics import stdev
 from typing import Any
 
+from tmcli.errors import listed
 from tmcli.methods.registry import is_trivial
 from tmcli.progress import duration
 from tmcli.reporting.comparison.leaderboard import Leaderboard, LeaderboardRow
@@ -27,7 +29,8 @@ def row_figures(row: LeaderboardRow) -> dict[str, Any]:
     return {
         "method": result.name,
         "labels": result.labels_used,
-        "dev": result.score("dev") if result.fingerprint("dev") else None,
+        "dev": result.on_dev.score("dev") if result.on_dev else None,
+        "model": result.first.run.started_from,
         "test": result.score("test"),
         "low": result.interval[0],
         "high": result.interval[1],
@@ -150,7 +153,12 @@ def _notes(leaderboard: Leaderboard, brief: bool) -> list[str]:
     """Return the footnotes of a leaderboard's main table: column meanings and caveats on scores."""
     results = leaderboard.results
     notes = []
-    if leaderboard.can_rank and len(results) > 1:
+    if leaderboard.has_few_labels:
+        notes.append(
+            "Dev is cross-validation on the training examples, which the slow methods skip. p is "
+            "for the test difference to the first row, with Holm's correction."
+        )
+    elif leaderboard.can_rank and len(results) > 1:
         notes.append(
             "Ordered by dev. p is for the test difference to the first row, with Holm's correction."
         )
@@ -158,6 +166,7 @@ def _notes(leaderboard: Leaderboard, brief: bool) -> list[str]:
         notes.append("The scores are macro F1, the mean of each label's F1.")
     elif brief and not leaderboard.metric.unit:
         notes.append(f"The scores are {leaderboard.metric.term}.")
+    notes += _encoder_notes(leaderboard)
     for result in leaderboard.finalists:
         missed = never_predicted(_first_seed_metrics(result))
         if missed and not is_trivial(result.first.run):
@@ -194,6 +203,16 @@ def _notes(leaderboard: Leaderboard, brief: bool) -> list[str]:
             f"These were refitted, so the scores are an earlier model's: {', '.join(refitted)}."
         )
     return notes
+
+
+def _encoder_notes(leaderboard: Leaderboard) -> list[str]:
+    """Return a footnote for each encoder that `compare` picked, with the methods that used it."""
+    users = defaultdict(list)
+    for result in leaderboard.finalists:
+        run = result.first.run
+        if run.variant and run.started_from and not {"model", "teacher"} & run.requested.keys():
+            users[run.started_from].append(result.name)
+    return [f"The encoder of {listed(names)} is {encoder}." for encoder, names in users.items()]
 
 
 def _format_speed(texts_per_second: float) -> str:

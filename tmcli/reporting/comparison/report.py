@@ -162,7 +162,8 @@ class Report:
                     f"{(refit.run.refit or {})['examples']:,} labelled examples. "
                     "The scores are the earlier model's."
                 )
-        sentence = f"{leader.first.folder} holds {leader.name}, the best on dev."
+        sentence = f"{leader.first.folder} holds {leader.name}"
+        sentence += ", the best on dev." if leader.held_out_dev else "."
         if leader.first.fold:
             sentence += " That is one fold's model; --refit trains on every row."
         return sentence

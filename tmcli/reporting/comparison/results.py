@@ -45,7 +45,7 @@ class StoredRun:
         """Read the run's stored predictions for a split, and check that none is missing."""
         name = f"{PREDICTIONS_FOLDER}/{split}.jsonl"
         records = read_json_lines(self.folder, name) or []
-        if len(records) != self.run.splits[split].size:
+        if len(records) != self.run.scored_split(split).size:
             raise damaged(self.folder, f"{name} lacks some of its lines")
         with report_damaged_run(self.folder):
             return [on_same_words([record])[0] for record in records]
@@ -116,7 +116,9 @@ class MethodResult:
 
     @property
     def size(self) -> int | None:
-        """Return the value of --train-size, or None if all training examples were used."""
+        """Return the value of --train-size, None for all examples, or 0 if no label was used."""
+        if not self.labels_used:
+            return 0
         return self.first.run.requested.get("train_size")
 
     @property
@@ -145,10 +147,27 @@ class MethodResult:
         if not all(stored.run.metrics.get(split) for stored in self.stored_runs):
             return None
         fingerprints = {
-            tuple(stored.run.splits[split].fingerprint for stored in folds)
+            tuple(stored.run.scored_split(split).fingerprint for stored in folds)
             for folds in self.seeds.values()
         }
         return fingerprints.pop() if len(fingerprints) == 1 else None
+
+    @property
+    def held_out_dev(self) -> tuple[str, ...] | None:
+        """Return `fingerprint("dev")`, unless dev is only cross-validation on the training data."""
+        return self.fingerprint("dev") if "dev" in self.first.run.splits else None
+
+    @cached_property
+    def on_dev(self) -> "MethodResult | None":
+        """Return the result to read this method's dev score from, or None if it has none.
+
+        That is the result itself, unless cross-validation stands in for dev. It is then the first
+        seed alone, because each seed may have drawn other training examples.
+        """
+        result = self
+        if self.first.run.out_of_fold:
+            result = MethodResult(self.name, dict([next(iter(self.seeds.items()))]))
+        return result if result.fingerprint("dev") else None
 
     @cached_property
     def records(self) -> list[Record]:

@@ -1,6 +1,7 @@
 """This module writes a leaderboard's conclusions, such as which method is best, as sentences.
 
-The dev split decides which method is best. A difference that could be chance is called undecided.
+The test split never decides which method is best. A difference that could be chance is called
+undecided.
 """
 
 import math
@@ -30,7 +31,7 @@ def verdict(leaderboard: Leaderboard, margin: float) -> list[str]:
     with_fewer_examples = [
         other
         for other in others
-        if other.size != leader.size and other.labels_used < leader.labels_used
+        if other.size != leader.size and 0 < other.labels_used < leader.labels_used
     ]
     if with_fewer_examples:
         sizes = listed(f"{other.name} ({other.labels_used:,})" for other in with_fewer_examples)
@@ -41,15 +42,17 @@ def verdict(leaderboard: Leaderboard, margin: float) -> list[str]:
         sentences.append(warning)
     if warning := _rare_labels_warning(leader, others):
         sentences.append(warning)
-    if others:
+    if others and leaderboard.has_few_labels:
+        sentences.insert(1, _why_preferred(leaderboard))
+    elif others:
         sentences.append(_cheapest_close_method(leaderboard, leader, others, margin))
     contested = [ranked for ranked in leaderboard.budgets if len(ranked) > 1]
-    if len(contested) > 1:
+    if len(contested) > 1 and leaderboard.shares_dev:
         sentences.append(_leaders_across_budgets(leaderboard, contested))
     smaller_budgets = [
         result
         for result in leaderboard.curves[leader.name]
-        if _MIN_BUDGET_RATIO * result.labels_used <= leader.labels_used
+        if 0 < _MIN_BUDGET_RATIO * result.labels_used <= leader.labels_used
     ]
     if smaller_budgets:
         sentences.append(_gain_from_more_examples(leaderboard, smaller_budgets[-1], leader))
@@ -71,13 +74,15 @@ def _best_method(leaderboard: Leaderboard, leader: MethodResult, others: list[Me
     if not others:
         return f"{leader.name} is the only method here. {score}"
     runner_up = others[0]
-    tied = [other.name for other in others if _tie_on_dev(other, leader)]
-    opening = f"ties with {listed(tied)} on dev, and wins on cost" if tied else "is best on dev"
+    opening = "is the method to use"
+    if leaderboard.shares_dev:
+        tied = [other.name for other in others if _tie_on_dev(other, leader)]
+        opening = f"ties with {listed(tied)} on dev, and wins on cost" if tied else "is best on dev"
     gap = leaderboard.difference(leader, runner_up, "test")
     p_value = leaderboard.rankings[0][1].p_value
     is_significant = p_value is not None and p_value < _SIGNIFICANCE_LEVEL
     is_ahead = metric.oriented(gap.value) > 0
-    if runner_up.size != leader.size:
+    if runner_up.size != leader.size and runner_up.labels_used and leader.labels_used:
         outcome = (
             f"but that had {runner_up.labels_used:,} training examples, so the better method is "
             "undecided"
@@ -89,7 +94,8 @@ def _best_method(leaderboard: Leaderboard, leader: MethodResult, others: list[Me
     elif is_ahead:
         outcome = "so the lead is real"
     else:
-        outcome = "so test contradicts dev, and the choice is undecided"
+        basis = "dev" if leaderboard.shares_dev else "that"
+        outcome = f"so test contradicts {basis}, and the choice is undecided"
     relation = "from"
     if gap.value:
         relation = "ahead of" if is_ahead else "behind"
@@ -98,6 +104,20 @@ def _best_method(leaderboard: Leaderboard, leader: MethodResult, others: list[Me
         f"{relation} {runner_up.name}, the runner-up ({_format_range(gap, metric)}; "
         f"Holm's p {format_p_value(p_value, with_equals=True)}), {outcome}."
     )
+
+
+def _why_preferred(leaderboard: Leaderboard) -> str:
+    """Return sentences on how the winner was picked, when labels were too few for a dev split."""
+    ranking = leaderboard.by_preference(leaderboard.finalists)
+    leader = ranking.ranked[0]
+    best = ranking.best_cross_validated
+    opening = "The labels are too few to hold out a dev split, so every method trained on them all."
+    if leader is best:
+        return f"{opening} {leader.name} has the best cross-validated score."
+    reason = f"{leader.name} comes first in a fixed order of preference, set by a benchmark"
+    if best:
+        reason += ", and cross-validation shows nothing against it"
+    return f"{opening} {reason}. To choose on held-out rows instead, give --dev-size."
 
 
 def _majority_baseline_warning(leaderboard: Leaderboard, leader: MethodResult) -> str | None:
@@ -111,7 +131,14 @@ def _majority_baseline_warning(leaderboard: Leaderboard, leader: MethodResult) -
     baseline = next((result for result in finalists if is_trivial(result.first.run)), None)
     if baseline is None or len(finalists) == 1:
         return None
-    lead = leaderboard.difference(leader, baseline, "dev")
+    rival: MethodResult | None = leader
+    if leaderboard.has_few_labels:
+        rival = leaderboard.by_preference(finalists).best_cross_validated
+    if not (rival and rival.on_dev and baseline.on_dev):
+        return None
+    if rival.on_dev.fingerprint("dev") != baseline.on_dev.fingerprint("dev"):
+        return None
+    lead = leaderboard.difference(rival.on_dev, baseline.on_dev, "dev")
     smallest_lead, _ = _oriented_interval(lead, leaderboard.metric)
     if smallest_lead > 0:
         return None

@@ -112,7 +112,9 @@ def _by_labels(leaderboard: Leaderboard) -> Iterator[Chart]:
     """Yield one chart of test score against training-set size, if any method has several sizes."""
     if all(len(curve) < 2 for curve in leaderboard.curves.values()):
         return
-    sizes = sorted({result.labels_used for result in leaderboard.results})
+    sizes = sorted({result.labels_used for result in leaderboard.results} - {0})
+    # A logarithmic axis has no zero, so a method without labels stands left of the smallest size.
+    zero = sizes[0] / max(2, (sizes[-1] / sizes[0]) ** 0.25)
     axes = _axes("Training examples", _score_title(leaderboard))
     styles = styles_of(leaderboard)
     scale = leaderboard.metric.scale
@@ -122,7 +124,7 @@ def _by_labels(leaderboard: Leaderboard) -> Iterator[Chart]:
         curve = leaderboard.curves[name]
         # The methods are shifted sideways, so that one method's box does not hide another's.
         shift = step ** ((rank - (len(styles) - 1) / 2) * min(1, 5 / len(styles)))
-        positions = [result.labels_used * shift for result in curve]
+        positions = [result.labels_used * shift or zero for result in curve]
         axes.plot(
             positions,
             [scale * result.score("test") for result in curve],
@@ -154,7 +156,10 @@ def _by_labels(leaderboard: Leaderboard) -> Iterator[Chart]:
         for size, next_size in zip(sizes, [*sizes[1:], np.inf], strict=True)
         if next_size / size > step**5
     ]
-    axes.set_xticks(ticks, [f"{size:,}" for size in ticks])
+    names = {float(size): f"{size:,}" for size in ticks}
+    if any(not result.labels_used for result in leaderboard.results):
+        names[zero] = "0"
+    axes.set_xticks(list(names), list(names.values()))
     axes.xaxis.set_minor_locator(NullLocator())
     if any(len(result.seeds) > 1 for result in leaderboard.results):
         caption = "Boxes span the middle half of the seeds' scores, and whiskers span all of them."

@@ -17,6 +17,8 @@ from tmcli.settings.fields import as_cli_arguments
 from tmcli.settings.resolve import as_toml
 from tmcli.settings.tasks import TASKS
 
+# A run records the content of these files, and does not list their names as `requested`.
+_FILE_OPTIONS = ("dev", "test", "classes")
 _SETTINGS_SHOWN = ("model", "regulariser", "lr", "batch_size", "steps", "max_length", "device")
 
 
@@ -146,12 +148,14 @@ def _run_command(stored: StoredRun) -> str:
     """
     run = stored.run
     settings = run.settings
-    options = run.requested | {key: settings[key] for key in ("dev", "test") if settings.get(key)}
+    options = run.requested | {key: settings[key] for key in _FILE_OPTIONS if settings.get(key)}
     arguments = [run.data]
     if run.command == "export":
         # The rest of an export's record is that of the model which was exported.
         arguments = [str(run.started_from)]
         options = {"int8": True} if settings["int8"] else {}
+    elif run.command == "zeroshot":
+        options.pop("classes", None)
     elif run.command == "tune":
         options["trials"] = run.training["tuning"]["trials"]
     elif run.command == "distill":

@@ -54,7 +54,7 @@ def _export_table(check: dict[str, Any], headline: str) -> TextTable:
         f"{exported['texts_per_second'] / original['texts_per_second']:.1f} times as fast."
     )
     columns = ["Model", *(column_heading(key) for key in keys), "Texts/s", "MB"]
-    texts = "dev texts" if keys else "texts"
+    texts = f"{check.get('split', 'dev')} texts" if keys else "texts"
     return TextTable(f"Checked on {check['n']:,} {texts}", columns, rows, notes=[note])
 
 
@@ -79,7 +79,8 @@ def _run_table(runs: dict[str, Run]) -> TextTable:
     headline = first.headline_metric
     notes = _sampling_notes(first)
     dev_fingerprints = {
-        run.splits["dev"].fingerprint if run.metrics.get("dev") else None for run in runs.values()
+        run.scored_split("dev").fingerprint if run.metrics.get("dev") else None
+        for run in runs.values()
     }
     names = list(runs)
     if len(runs) > 1 and len(dev_fingerprints) == 1 and None not in dev_fingerprints:

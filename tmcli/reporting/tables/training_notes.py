@@ -20,6 +20,13 @@ def training_notes(run: Run) -> list[str]:
             f"Trained {training['trainable_parameters']:,} parameters; the model has "
             f"{training['parameters']:,}."
         )
+    if "cut_short_by" in training:
+        notes.append(cut_short_note(run))
+    if run.out_of_fold and run.labels_used:
+        notes.append(
+            "The labels are too few to hold any out, so the dev scores come from cross-validation "
+            "on the training examples. The model itself is trained on all of them."
+        )
     for auxiliary in training.get("also", ()):
         if auxiliary["dev"] is not None:
             score = _format_with_name(auxiliary["metric"], auxiliary["dev"])
@@ -35,10 +42,19 @@ def training_notes(run: Run) -> list[str]:
     if search := training.get("tuning"):
         notes.append(
             f"This is the best of {search['trials']} trials ({search['pruned']} pruned, "
-            f"{search['failed']} failed), so its {run.selection_split} score is a little high. "
-            f"{BEST_FILE} has its settings."
+            f"{search['failed']} failed), so its {run.selection_split or 'validation'} score is a "
+            f"little high. {BEST_FILE} has its settings."
         )
     return notes
+
+
+def cut_short_note(run: Run) -> str:
+    """Return a sentence that says that the user's limit ended training long before the default."""
+    training = run.training
+    return (
+        f"{training['cut_short_by']} ended training after {training['steps']:,} steps, where the "
+        f"default is {training['default_steps']:,}. The model may be far from converged."
+    )
 
 
 def forgetting_table(runs_by_name: dict[str, list[Run]]) -> TextTable | None:

@@ -1,104 +1,62 @@
-"""This module caches a frozen encoder's features on disk, so that each text is encoded once."""
+"""This module computes a frozen encoder's features through a cache, to encode each text once."""
 
 import hashlib
 import json
-import sqlite3
 from collections.abc import Sequence
-from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from tmcli.data.document_context import document_and_index
 from tmcli.engine.devices import in_bf16
+from tmcli.engine.hf.layers import body_parameters
 from tmcli.methods.transformer.embeddings.features import EncoderFeatures
+from tmcli.methods.transformer.embeddings.store import EmbeddingStore, Entry
 from tmcli.methods.transformer.encoder import TextEncoder
+from tmcli.methods.transformer.long_texts.window_pooling import mean_of_windows, unit_length
+from tmcli.methods.transformer.setup import estimate_seconds
+from tmcli.methods.transformer.task_adapters import LOGIT_ADAPTERS
 from tmcli.progress import Stopwatch, summed_shares, track, without_bars
+from tmcli.tasks.base import per_input
 
 _INPUTS_AT_ONCE = 512
-_SCHEMA = (
-    "CREATE TABLE IF NOT EXISTS features (key BLOB PRIMARY KEY, rows INT, seconds REAL, data BLOB)"
-)
 
 
 @dataclass(frozen=True)
 class FeatureCache:
-    """A `FeatureCache` computes a frozen encoder's features, and keeps them in an SQLite file."""
+    """A `FeatureCache` computes an encoder's features, or reads them from an `EmbeddingStore`."""
 
     encoder: TextEncoder
     kind: EncoderFeatures
     """This says which layers and which pooling give the features."""
-    path: Path | None = None
-    """This is the cache's SQLite file. If it is None, nothing is cached."""
+    store: EmbeddingStore | None = None
+    """Without a store, nothing is cached. An encoder that is being trained must have none."""
 
     def features(self, inputs: Sequence[Any]) -> tuple[np.ndarray, list[int]]:
         """Return the inputs' feature vectors as the rows of one array, and each input's row count.
 
-        Only inputs that are not cached yet are encoded. The array is float16 to save memory: the
-        words of CoNLL-2003 still take 1.3 GB.
+        With pooling, a short text has one row, and a long one has a row for each window unless the
+        encoder's options say to average the windows. A text's embedding has unit length. The array
+        is float16 to save memory: the words of CoNLL-2003 still take 1.3 GB.
         """
-        if self.path is None or not inputs:
-            return self._encode(inputs)
-        keys = [self._key(item) for item in inputs]
-        unread = self.unread(inputs)
-        with closing(self._open(self.path)) as database:
-            self._add(database, unread)
-            query = "SELECT rows, seconds, data FROM features WHERE key = ?"
-            sizes, seconds, blocks = zip(
-                *(database.execute(query, [key]).fetchone() for key in keys), strict=True
-            )
-        # A run is charged the encoding time of its cache hits too. Otherwise whichever method ran
-        # last would look the cheapest.
-        new_keys = {self._key(item) for item in unread}
-        Stopwatch.add(
-            sum(spent for key, spent in zip(keys, seconds, strict=True) if key not in new_keys)
-        )
-        rows = np.frombuffer(bytearray().join(blocks), np.float16).reshape(sum(sizes), -1)
-        return rows, list(sizes)
+        rows, counts = self._states(inputs)
+        if self.kind.pooling:
+            rows, counts = self.kind.adapter.head_features(rows, counts, self.encoder.options)
+        return rows.astype(np.float16, copy=False), counts
 
-    def unread(self, inputs: Sequence[Any]) -> list[Any]:
-        """Return the distinct inputs whose features are not in the cache yet."""
-        known = set()
-        if self.path is not None and self.path.exists():
-            with closing(self._open(self.path)) as database:
-                known = {key for (key,) in database.execute("SELECT key FROM features")}
-        by_key = {self._key(item): item for item in inputs}
-        return [item for key, item in by_key.items() if key not in known]
+    def text_embeddings(self, texts: Sequence[str]) -> np.ndarray:
+        """Return a unit-length float32 row for each text. A long one gets its windows' mean."""
+        return unit_length(mean_of_windows(*self._states(texts)))
 
-    def _add(self, database: sqlite3.Connection, inputs: list[Any]) -> None:
-        """Encode the inputs, and store each one's features and encoding time in the database."""
-        with (
-            summed_shares(),
-            track("Encoding", "--train-sizes or --eval-size") as show,
-            without_bars(),
-        ):
-            for start in range(0, len(inputs), _INPUTS_AT_ONCE):
-                chunk = inputs[start : start + _INPUTS_AT_ONCE]
-                with Stopwatch() as watch:
-                    features, sizes = self._encode(chunk)
-                seconds_per_length = watch.seconds / sum(map(len, chunk))
-                entries = [
-                    (self._key(item), len(rows), seconds_per_length * len(item), rows.tobytes())
-                    for item, rows in zip(chunk, np.split(features, np.cumsum(sizes)), strict=False)
-                ]
-                with database:
-                    database.executemany("INSERT INTO features VALUES (?, ?, ?, ?)", entries)
-                show((start + len(chunk)) / len(inputs), "")
+    def expected_seconds(self, inputs: Sequence[Any]) -> float:
+        """Estimate the time needed to encode those of the inputs that are not cached yet."""
+        by_key = {self.key(item): item for item in self._items(inputs)}
+        known = self.store.known(list(by_key)) if self.store else set()
+        return estimate_seconds(self._encode, [by_key[key] for key in by_key if key not in known])
 
-    def _encode(self, inputs: Sequence[Any]) -> tuple[np.ndarray, list[int]]:
-        return self.kind.read(self.encoder, inputs, np.float16)
-
-    def _open(self, path: Path) -> sqlite3.Connection:
-        # Features can be traced back to their text, so only the owner may read them.
-        path.touch(mode=0o600)
-        database = sqlite3.connect(path)
-        database.execute(_SCHEMA)
-        return database
-
-    def _key(self, item: Any) -> bytes:
+    def key(self, item: Any) -> bytes:
         """Return an input's cache key: a digest of its text, its context and the encoder."""
         with_context = (
             document_and_index(item) if self.encoder.options.context == "document" else item
@@ -111,22 +69,97 @@ class FeatureCache:
         data = content.encode(errors="surrogatepass")
         return hashlib.blake2b(data, digest_size=16, key=self._encoder_digest).digest()
 
+    @property
+    def _splits_pairs(self) -> bool:
+        return self.encoder.options.pair_encoding == "separate"
+
+    def _items(self, inputs: Sequence[Any]) -> Sequence[Any]:
+        """Return the things that the encoder reads one by one: the inputs, or the pairs' texts."""
+        return [text for pair in inputs for text in pair] if self._splits_pairs else inputs
+
+    @property
+    def _stored_type(self) -> type:
+        return np.float32 if self.kind.pooling else np.float16
+
+    def _states(self, inputs: Sequence[Any]) -> tuple[np.ndarray, list[int]]:
+        """Return the result of `EncoderFeatures.states`, through the store if there is one."""
+        if self.store is None or not inputs:
+            return self._encode(self._items(inputs))
+        options = self.encoder.options
+        if options.long != "windows" or options.context == "document":
+            # Tokenizing gives the warnings, such as of truncation, that a cached text would miss.
+            self.kind.adapter.encoding(self.encoder, inputs)
+        return self._rows(self.store, self._items(inputs))
+
+    def _rows(self, store: EmbeddingStore, items: Sequence[Any]) -> tuple[np.ndarray, list[int]]:
+        """Return what `_encode` would return, but encode only the items that `store` lacks."""
+        data = bytearray()
+        counts = []
+        with track("Encoding", "--train-size or --eval-size") as show:
+            for start in range(0, len(items), _INPUTS_AT_ONCE):
+                chunk = items[start : start + _INPUTS_AT_ONCE]
+                keys = [self.key(item) for item in chunk]
+                entries = store.read(keys)
+                # A run is charged the encoding time of its cache hits too. Otherwise whichever
+                # method ran last would look the cheapest.
+                Stopwatch.add(sum(entry.seconds for entry in entries.values()))
+                unread = {
+                    key: item for key, item in zip(keys, chunk, strict=True) if key not in entries
+                }
+                if unread:
+                    new = dict(zip(unread, self._entries(list(unread.values())), strict=True))
+                    store.write(new)
+                    entries |= new
+                for key in keys:
+                    data += entries[key].data
+                    counts.append(entries[key].rows)
+                show((start + len(chunk)) / len(items), "")
+        if not data:
+            return np.empty((0, 1), self._stored_type), counts
+        return np.frombuffer(data, self._stored_type).reshape(sum(counts), -1), counts
+
+    def _entries(self, items: list[Any]) -> list[Entry]:
+        """Encode the items, and share the time that it takes among them by their lengths."""
+        with Stopwatch() as watch, summed_shares(warn=False), without_bars():
+            rows, counts = self._encode(items)
+        seconds_per_length = watch.seconds / max(1, sum(map(len, items)))
+        return [
+            Entry(len(block), seconds_per_length * len(item), block.tobytes())
+            for item, block in zip(items, per_input(rows, counts), strict=True)
+        ]
+
+    def _encode(self, items: Sequence[Any]) -> tuple[np.ndarray, list[int]]:
+        kind = self.kind
+        if self._splits_pairs:
+            kind = replace(kind, adapter=LOGIT_ADAPTERS["text"])
+        return kind.states(self.encoder, items, self._stored_type)
+
     @cached_property
     def _encoder_digest(self) -> bytes:
-        """Return a digest of everything in the encoder and its options that affects the features.
+        """Return a digest of the weights, the tokenizer and the options that affect the features.
 
-        It includes a sample of the weights, because the model in a folder can be retrained.
+        It covers every weight, because the model in a folder can be retrained.
         """
         encoder = self.encoder
+        backend = encoder.tokenizer.backend_tokenizer
         original_size = len(encoder.tokenizer) - len(encoder.symbols)
         vocabulary = sorted(
-            entry for entry in encoder.tokenizer.get_vocab().items() if entry[1] < original_size
+            entry for entry in backend.get_vocab().items() if entry[1] < original_size
         )
-        table = encoder.runner.model.get_input_embeddings().weight
-        digest = hashlib.sha256(repr((encoder.options, self.kind, vocabulary, in_bf16())).encode())
-        for name, weight in encoder.runner.model.named_parameters():
-            # No feature passes through the pooler, which is often made afresh at random.
-            if "pooler" not in name:
-                rows = weight[:original_size] if weight is table else weight
-                digest.update(rows.detach().flatten()[::101].cpu().numpy().tobytes())
+        tokenizing = (backend.normalizer, backend.pre_tokenizer, backend.post_processor)
+        # These two options apply only after the cached step.
+        options = replace(encoder.options, window_pooling="mean", pair_encoding=None)
+        model = encoder.runner.model
+        # Adding symbols changes the size of the vocabulary, but not the other texts' features.
+        config = model.config.to_dict() | {"_name_or_path": None, "vocab_size": None}
+        described = (options, self.kind, vocabulary, tokenizing, config, in_bf16())
+        digest = hashlib.sha256(repr(described).encode())
+        table = model.get_input_embeddings().weight
+        # No feature passes through the pooler, which is often made afresh at random.
+        weights = [*body_parameters(model).values()]
+        if self.kind.dense:
+            weights += self.kind.dense.parameters()
+        for weight in weights:
+            rows = weight[:original_size] if weight is table else weight
+            digest.update(rows.detach().cpu().contiguous().numpy().data)
         return digest.digest()

@@ -5,15 +5,19 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
-from torch import Tensor
+from torch import Tensor, nn
 
 from tmcli.engine.hf.encoders import Runner
+from tmcli.engine.hf.loading import Pretrained
+from tmcli.engine.hf.sentence_encoders import EmbeddingSteps
 from tmcli.engine.pooling import pooled
 from tmcli.engine.sequences import Encoded
 from tmcli.errors import InputError
 from tmcli.methods.transformer.encoder import TextEncoder
+from tmcli.methods.transformer.setup import with_expected_input
 from tmcli.methods.transformer.task_adapters.base import LogitAdapter
-from tmcli.settings.model_options import Pooling
+from tmcli.settings.fields import Settings
+from tmcli.settings.model_options import EncoderOptions, FeatureOptions, Pooling
 from tmcli.tasks.base import per_input
 
 
@@ -28,6 +32,11 @@ class EncoderFeatures:
 
     None keeps a vector for each word to tag, or for each subword token of a text.
     """
+
+    unpooled_tokens: int = 0
+    """Pooling skips this many tokens at the start of a sequence, which hold the prefix."""
+    dense: nn.Sequential | None = None
+    """A sentence encoder's own layers are applied to the pooled vector, and are never trained."""
 
     @classmethod
     def chosen(
@@ -59,25 +68,21 @@ class EncoderFeatures:
             (pooling or "mean") if adapter.pools else None,
         )
 
-    def read(
-        self, encoder: TextEncoder, inputs: Sequence[Any], dtype: type = np.float32
+    def states(
+        self, encoder: TextEncoder, inputs: Sequence[Any], dtype: type
     ) -> tuple[np.ndarray, list[int]]:
-        """Return the inputs' feature vectors as the rows of one array, and each input's row count.
+        """Return the inputs' hidden states as the rows of one array, and each input's row count.
 
         Without pooling, there is a row for each word to tag, or for each subword token of a text.
-        With pooling, a short text has one row. A long text has a row for each window (chunk), or a
-        single row if the encoder's options say to average the windows. Pooled embeddings have unit
-        length.
+        With pooling, there is a row for each window (chunk) of a text, not yet of unit length.
         """
         encoding = self.adapter.encoding(encoder, inputs)
         sequences = encoding.sequences
         sizes = encoding.counts
         if self.pooling:
-            rows = encoder.read(sequences, self.pooled_states, "Encoding")
-            rows, sizes = self.adapter.head_features(rows, sizes, encoder.options)
-            return rows.astype(dtype), sizes
+            return encoder.read(sequences, self.pooled_states, "Encoding", dtype), sizes
         if self.adapter.pools:
-            sequences = [_with_all_positions(sequence) for sequence in sequences]
+            sequences = [_from_position(sequence, 0) for sequence in sequences]
             lengths = np.array([len(sequence) for sequence in sequences])
             sizes = [int(window_lengths.sum()) for window_lengths in per_input(lengths, sizes)]
         return encoder.read(sequences, self._states, "Encoding", dtype), sizes
@@ -90,15 +95,48 @@ class EncoderFeatures:
 
         The result is a tensor of shape (sequences, feature size).
         """
-        if self.pooling != "cls":
-            batch = [_with_all_positions(sequence) for sequence in batch]
+        batch = [_from_position(sequence, self.unpooled_tokens) for sequence in batch]
+        if self.pooling == "cls":
+            batch = [replace(sequence, positions=sequence.positions[:1]) for sequence in batch]
         sizes = [len(item.positions) for item in batch]
-        return pooled(self._states(runner, batch).float(), sizes, self.pooling or "mean")
+        rows = pooled(self._states(runner, batch).float(), sizes, self.pooling or "mean")
+        return self.dense(rows).float() if self.dense else rows
 
 
-def _with_all_positions(sequence: Encoded) -> Encoded:
-    """Return a copy of `sequence` whose `positions` field lists every token.
+def open_embedder(
+    encoder: TextEncoder, pretrained: Pretrained, adapter: LogitAdapter, settings: Settings
+) -> tuple[TextEncoder, EncoderFeatures]:
+    """Set up an encoder to embed whole texts in the way that its pretrained model declares.
+
+    That covers the prefix, the length, the pooling and any Dense layers. The user's `settings` take
+    precedence. Other --layers or another --pooling leave out the Dense layers, which were not
+    trained for such input.
+    """
+    asked = FeatureOptions.of(settings)
+    steps = EmbeddingSteps.of(pretrained)
+    if steps.unsupported and not asked.pooling:
+        raise InputError(
+            f"{pretrained.name} computes its embeddings with {steps.unsupported}, which tmcli "
+            "cannot run. To use its transformer alone, give --pooling mean."
+        )
+    encoder = with_expected_input(encoder, steps)
+    options = encoder.options
+    if steps.max_length and not EncoderOptions.of(settings).max_length:
+        options = replace(options, max_length=min(steps.max_length, options.max_length))
+    features = EncoderFeatures.chosen(
+        encoder, adapter, asked.layers, asked.pooling or steps.pooling
+    )
+    declared = EncoderFeatures.chosen(encoder, adapter, None, steps.pooling)
+    if features == declared and steps.dense:
+        features = replace(features, dense=steps.dense.to(encoder.runner.model.device))
+    if options.prefix == steps.prefix:
+        features = replace(features, unpooled_tokens=steps.unpooled_tokens)
+    return replace(encoder, options=options), features
+
+
+def _from_position(sequence: Encoded, start: int) -> Encoded:
+    """Return a copy of `sequence` whose `positions` field lists every token from `start` on.
 
     The model's outputs are returned only for the tokens in `positions`.
     """
-    return replace(sequence, positions=np.arange(len(sequence)))
+    return replace(sequence, positions=np.arange(min(start, len(sequence) - 1), len(sequence)))

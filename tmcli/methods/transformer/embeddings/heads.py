@@ -1,4 +1,4 @@
-"""This module defines the linear, MLP and BiLSTM heads that read a frozen encoder's features."""
+"""This module defines the linear, cosine, MLP and BiLSTM heads on an encoder's features."""
 
 import math
 from collections.abc import Sequence
@@ -18,34 +18,48 @@ _SAMPLE_ROWS = 8192
 
 
 class Head(nn.Module):
-    """A `Head` is a linear, MLP or BiLSTM network that turns frozen features into logits.
+    """A `Head` is a small network that turns an encoder's features into logits.
 
-    It centres and scales the features first, so that one learning rate suits every encoder.
+    It centres and scales the features first, so that one learning rate suits every encoder. A
+    cosine head has a vector for each class, and its logit is `cosine_scale` times the cosine
+    between that vector and the centred embedding, plus a bias.
     """
 
     centre: Tensor
     scale: Tensor
+    cosine_scale: Tensor
 
     def __init__(
         self, kind: str, width: int, labels: int, pooling: Pooling | None, dropout: float = 0.0
     ) -> None:
         """Create a head that maps feature vectors of size `width` to `labels` logits.
 
-        `kind` is `linear`, `mlp` or `bilstm`. `pooling` sets how a BiLSTM's states are pooled into
-        one vector for a text.
+        `kind` is `linear`, `cosine`, `mlp` or `bilstm`. `pooling` sets how a BiLSTM's states are
+        pooled into one vector for a text.
         """
         super().__init__()
         self.register_buffer("centre", torch.zeros(width))
         self.register_buffer("scale", torch.ones(width))
+        if kind == "cosine":
+            self.register_buffer("cosine_scale", torch.ones(1))
         self.kind = kind
         self.pooling = pooling
         self.dropout = Dropout(dropout)
-        self.hidden = None if kind == "linear" else nn.Linear(width, _HIDDEN_WIDTH)
+        self.hidden = nn.Linear(width, _HIDDEN_WIDTH) if kind in ("mlp", "bilstm") else None
         self.lstm = BiLstm(_HIDDEN_WIDTH, _HIDDEN_WIDTH) if kind == "bilstm" else None
-        last_widths = {"linear": width, "mlp": _HIDDEN_WIDTH, "bilstm": 2 * _HIDDEN_WIDTH}
-        self.output = nn.Linear(last_widths[kind], labels)
+        last_widths = {"mlp": _HIDDEN_WIDTH, "bilstm": 2 * _HIDDEN_WIDTH}
+        self.output = nn.Linear(last_widths.get(kind, width), labels)
         nn.init.zeros_(self.output.weight)
         nn.init.zeros_(self.output.bias)
+
+    @classmethod
+    def cosine(cls, centre: np.ndarray, class_vectors: np.ndarray, scale: float) -> "Head":
+        """Return a cosine head, given its `class_vectors` as an array of shape (labels, width)."""
+        head = cls("cosine", len(centre), len(class_vectors), None)
+        head.centre.copy_(torch.from_numpy(centre))
+        head.cosine_scale.fill_(scale)
+        head.output.weight.detach().copy_(torch.from_numpy(class_vectors))
+        return head
 
     def standardise(self, features: np.ndarray) -> None:
         """Estimate and store the mean and scale by which the head standardises its input.
@@ -70,7 +84,24 @@ class Head(nn.Module):
         if self.lstm:
             rows = self.lstm(rows, sizes)
             rows = self.dropout(pooled(rows, sizes, self.pooling) if self.pooling else rows)
-        return self.output(rows)
+        return self.logits(rows)
+
+    def logits(self, rows: Tensor) -> Tensor:
+        """Apply the output layer to vectors that have passed through the rest of the head."""
+        if self.kind != "cosine":
+            return self.output(rows)
+        normalize = nn.functional.normalize
+        cosines = normalize(rows) @ normalize(self.output.weight).T
+        return self.cosine_scale * cosines + self.output.bias
+
+    @torch.no_grad()
+    def scale_logits(self, factor: float) -> None:
+        """Multiply all future logits by `factor`."""
+        self.output.bias.mul_(factor)
+        if self.kind == "cosine":
+            self.cosine_scale.mul_(factor)
+        else:
+            self.output.weight.mul_(factor)
 
     def row_by_row(self, features: Tensor) -> Tensor:
         """Standardise each feature vector, and apply dropout and any hidden layer to it.

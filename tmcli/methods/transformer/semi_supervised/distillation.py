@@ -22,7 +22,6 @@ from tmcli.methods.base import Fitted, Job, LogitModel
 from tmcli.methods.losses import TaskLoss
 from tmcli.methods.transformer.finetune import Finetune
 from tmcli.methods.transformer.setup import estimate_seconds
-from tmcli.methods.transformer.task_adapters import adapter_for
 from tmcli.methods.transformer.task_adapters.base import LogitAdapter, SummedLoss, TrainingItem
 from tmcli.progress import Stopwatch
 from tmcli.runs.folder import stage_checkpoint
@@ -46,6 +45,7 @@ class Distill(Finetune):
     job: Job[DistillSettings]
     adapter: LogitAdapter
     takes_pair_encoding = False
+    adapts_to_labels = False
 
     def __init__(self, job: Job[DistillSettings]) -> None:
         if job.teacher is None:
@@ -59,7 +59,7 @@ class Distill(Finetune):
             )
         self.temperature = job.settings.temperature if self.gives_logits else 1.0
         self.inputs = [*(example.input for example in job.train), *job.unlabeled]
-        settings = _with_student(job.settings, job.teacher)
+        settings = _with_student(job, job.teacher)
         super().__init__(replace(job, settings=settings))
         self.resolved |= {"keep_layers": settings.keep_layers, "temperature": self.temperature}
 
@@ -140,17 +140,18 @@ def _is_transformer(teacher: LogitModel) -> bool:
     return teacher.describe().encoder.is_transformer
 
 
-def _with_student(settings: DistillSettings, teacher: LogitModel) -> DistillSettings:
+def _with_student(job: Job[DistillSettings], teacher: LogitModel) -> DistillSettings:
     """Return the settings with a default student model filled in, unless --model names one.
 
     The default student is a copy of the teacher with only its first layers: --keep-layers of them,
     or else a third (4 of 12). A teacher that is not a PyTorch transformer cannot be copied, so the
     layers then come from the task's default pretrained model.
     """
+    settings = job.settings
     if settings.model:
         return settings
     can_reuse_teacher = _is_transformer(teacher) and teacher.describe().runtime == "torch"
-    model = settings.teacher if can_reuse_teacher else adapter_for(teacher.task).default_model
+    model = settings.teacher if can_reuse_teacher else job.default_model
     depth = Pretrained.open(model, settings.trust_remote_code).config.num_hidden_layers
     layers = settings.keep_layers or max(1, depth // _LAYER_DIVISOR)
     return replace(settings, model=model, keep_layers=layers)

@@ -14,17 +14,15 @@ from tmcli.errors import InputError
 from tmcli.methods.base import Fitted, Job, Method
 from tmcli.methods.transformer.embeddings.cache import FeatureCache
 from tmcli.methods.transformer.embeddings.features import EncoderFeatures
-from tmcli.methods.transformer.encoder import TextEncoder
+from tmcli.methods.transformer.embeddings.store import EmbeddingStore
 from tmcli.methods.transformer.finetune import Finetune
 from tmcli.methods.transformer.frozen import Frozen
 from tmcli.methods.transformer.long_texts.window_pooling import window_weights
 from tmcli.methods.transformer.model import TorchTransformer
 from tmcli.methods.transformer.semi_supervised.pseudo_labels import UNSURE, pseudo_labels
-from tmcli.methods.transformer.setup import estimate_seconds
 from tmcli.methods.transformer.task_adapters import LOGIT_ADAPTERS
 from tmcli.progress import Stopwatch, log
-from tmcli.runs.folder import FEATURES_CHECKPOINT, stage_checkpoint
-from tmcli.runs.processes import process_count
+from tmcli.runs.folder import stage_checkpoint
 from tmcli.settings.fields import seconds
 from tmcli.settings.methods import FinetuneSettings
 from tmcli.tasks.base import per_input
@@ -50,7 +48,8 @@ class SelfTraining:
                 "tmcli distill RUN DATA --model RUN --unlabeled CORPUS -o DIR"
             )
         self.method_class = method_class
-        self.job = job
+        # Folds would hold no pseudo-labels, and so would say nothing about this model.
+        self.job = job = replace(job, folds=())
         self.supervised = cast(
             Finetune | Frozen, method_class(self._with_time_share(job, _SUPERVISED_TIME_SHARE))
         )
@@ -58,10 +57,7 @@ class SelfTraining:
 
     def expected_seconds(self, scored: Sequence[Any]) -> float:
         job = self.job
-        cache = self._feature_cache(self.supervised.encoder)
-        encoding_seconds = estimate_seconds(
-            replace(cache, path=None).features, cache.unread(job.unlabeled)
-        )
+        encoding_seconds = self._feature_cache().expected_seconds(job.unlabeled)
         trial_job = self._with_pseudo_labels(
             [index % len(job.labels) for index in range(len(job.unlabeled))]
         )
@@ -74,9 +70,6 @@ class SelfTraining:
         )
 
     def fit(self, checkpoint: Path | None) -> Fitted:
-        if checkpoint and self.job.settings.freeze and not self.job.cache and process_count() == 1:
-            # Pseudo-labelling and the second head read the same features.
-            self.job = replace(self.job, cache=checkpoint.with_name(FEATURES_CHECKPOINT))
         job = self.job
         supervised_fit = None
 
@@ -96,12 +89,12 @@ class SelfTraining:
         )
         guesses = first_stage["guesses"].tolist()
         retraining = self.method_class(self._with_pseudo_labels(guesses))
-        fitted = retraining.fit(checkpoint)
-        if job.settings.freeze and job.cache and fitted.history:
-            # The first stage has already counted the time of encoding the cached texts.
-            retraining_seconds = fitted.history[-1]["seconds"]
-        else:
-            retraining_seconds = fitted.seconds or 0.0
+        with Stopwatch() as watch:
+            fitted = retraining.fit(checkpoint)
+        # The first stage has already counted the time that a frozen encoder took for these texts.
+        retraining_seconds = (fitted.seconds or watch.seconds) - fitted.facts.get(
+            "encoding_seconds", 0.0
+        )
         total_seconds = first_stage["seconds"] + retraining_seconds
         score = self._score(fitted)
         helps = score is None or score >= first_stage["score"]
@@ -134,7 +127,7 @@ class SelfTraining:
         A long text is read in several windows. Its vector is the mean of their vectors, weighted by
         how much each window contributes to the logit of the predicted class.
         """
-        rows, counts = self._feature_cache(self.supervised.encoder).features(texts)
+        rows, counts = self._feature_cache().features(texts)
         long = [index for index, count in enumerate(counts) if count > 1]
         if not long:
             return rows
@@ -171,12 +164,13 @@ class SelfTraining:
         limit = f"{share * seconds(job.settings.max_time, 'max_time'):.3f}s"
         return replace(job, settings=replace(job.settings, max_time=limit))
 
-    def _feature_cache(self, encoder: TextEncoder) -> FeatureCache:
-        settings = self.job.settings
-        features = EncoderFeatures.chosen(
-            encoder, LOGIT_ADAPTERS["text"], settings.layers, settings.pooling
-        )
-        return FeatureCache(encoder, features, self.job.cache if settings.freeze else None)
+    def _feature_cache(self) -> FeatureCache:
+        """Return what computes text embeddings with the encoder that was trained on the labels."""
+        method = self.supervised
+        if isinstance(method, Frozen):
+            return FeatureCache(method.encoder, method.features, EmbeddingStore.shared())
+        features = EncoderFeatures.chosen(method.encoder, LOGIT_ADAPTERS["text"], None, None)
+        return FeatureCache(method.encoder, features)
 
     def _score(self, fitted: Fitted) -> float | None:
         """Return a trained model's validation score, or None if there is no validation set."""

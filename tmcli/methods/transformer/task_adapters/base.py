@@ -68,8 +68,6 @@ class TrainingItem:
 class Adapter:
     """An `Adapter` holds a transformer's task-specific steps: encoding, loss and decoding."""
 
-    default_model: str
-    multilingual_model: str
     architecture: str
     """This is the suffix of the task's `transformers` class, such as `ForTokenClassification`."""
     is_seq2seq = False

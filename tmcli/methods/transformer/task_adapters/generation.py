@@ -10,6 +10,7 @@ import numpy as np
 from tmcli.engine.sequences import Encoded
 from tmcli.errors import InputError, listed
 from tmcli.methods.base import Job
+from tmcli.methods.transformer.default_encoders import MULTILINGUAL_SEQ2SEQ
 from tmcli.methods.transformer.long_texts import seq2seq_sources
 from tmcli.methods.transformer.long_texts.windows import truncated
 from tmcli.methods.transformer.task_adapters.base import Adapter, SummedLoss, TrainingItem
@@ -51,8 +52,6 @@ class _Seq2SeqItem(TrainingItem):
 class GenerationAdapter(Adapter):
     """A `GenerationAdapter` trains a seq2seq model, and generates its outputs by beam search."""
 
-    default_model = "google-t5/t5-small"
-    multilingual_model = "google/mt5-small"
     architecture = "ForSeq2SeqLM"
     is_seq2seq = True
 
@@ -127,7 +126,7 @@ class GenerationAdapter(Adapter):
                 raise InputError(
                     f"This model cannot write the training target {listed([repr(target)])} at line "
                     f"{line}: its tokenizer turns it into {listed([repr(decoded)])}. Give a "
-                    f"--model for that language, such as {self.multilingual_model}."
+                    f"--model for that language, such as {MULTILINGUAL_SEQ2SEQ}."
                 )
 
     def loss(self, encoder: "TextEncoder", job: Job) -> SummedLoss:

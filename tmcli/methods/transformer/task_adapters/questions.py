@@ -59,9 +59,6 @@ class _Window:
 class QuestionAdapter(Adapter):
     """A `QuestionAdapter` trains and runs a model that selects an answer span from a passage."""
 
-    # A few thousand questions teach an encoder far less than SQuAD's 88,000 taught this one.
-    default_model = "distilbert/distilbert-base-cased-distilled-squad"
-    multilingual_model = "distilbert/distilbert-base-multilingual-cased"
     architecture = "ForQuestionAnswering"
 
     def has_head(self, config: Any) -> bool:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 
 from tmcli.engine.sequences import Encoded, join_windows, windows_of
+from tmcli.errors import InputError
 from tmcli.methods.base import Job
 from tmcli.methods.transformer.encoding_options import EncodingOptions
 from tmcli.methods.transformer.long_texts.window_pooling import (
@@ -49,8 +50,6 @@ Rows = TypeVar("Rows", np.ndarray, "Tensor")
 class TextAdapter(LogitAdapter):
     """A `TextAdapter` gives one row of logits for a text, pooling the windows of a long text."""
 
-    default_model = "sentence-transformers/all-MiniLM-L6-v2"
-    multilingual_model = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
     architecture = "ForSequenceClassification"
     feature_layers = 1
     pools = True
@@ -59,21 +58,21 @@ class TextAdapter(LogitAdapter):
         self, inputs: Sequence[Any], fast_tokenizer: FastTokenizer, options: EncodingOptions
     ) -> Encoding:
         special_tokens = SpecialTokens(fast_tokenizer)
+        reserved = reserved_tokens(fast_tokenizer, options)
         encoding = Encoding([], [])
         truncated_count = 0
-        room = options.max_length - special_tokens.size
-        for tokens in fast_tokenizer.arrays(inputs):
+        room = options.max_length - reserved
+        for prefix, tokens in _prefixes_and_texts(inputs, fast_tokenizer, options):
             if len(tokens) <= room:
                 parts = [tokens]
             elif options.long == "windows":
-                parts = covering_windows(tokens, options.window_room(special_tokens.size))
+                parts = covering_windows(tokens, options.window_room(reserved))
             else:
                 parts = [truncated(tokens, room, options.long)]
                 truncated_count += 1
-            encoding.sequences.extend(
-                replace(special_tokens.wrap(part, _FIRST_POSITION), positions=_FIRST_POSITION)
-                for part in parts
-            )
+            for part in parts:
+                sequence = special_tokens.wrap(np.concatenate([prefix, part]), _FIRST_POSITION)
+                encoding.sequences.append(replace(sequence, positions=_FIRST_POSITION))
             encoding.counts.append(len(parts))
         _warn_of_truncation(truncated_count, len(inputs), options)
         return encoding
@@ -81,8 +80,9 @@ class TextAdapter(LogitAdapter):
     def would_truncate(
         self, inputs: Sequence[Any], fast_tokenizer: FastTokenizer, options: EncodingOptions
     ) -> list[bool]:
-        room = options.max_length - SpecialTokens(fast_tokenizer).size
-        return [len(tokens) > room for tokens in fast_tokenizer.arrays(inputs)]
+        room = options.max_length - reserved_tokens(fast_tokenizer, options)
+        texts = _prefixes_and_texts(inputs, fast_tokenizer, options)
+        return [len(tokens) > room for _, tokens in texts]
 
     def logits_per_input(
         self,
@@ -181,10 +181,13 @@ class PairAdapter(TextAdapter):
     def would_truncate(
         self, inputs: Sequence[Any], fast_tokenizer: FastTokenizer, options: EncodingOptions
     ) -> list[bool]:
-        pairs = _tokens_of_pairs(inputs, fast_tokenizer)
         if options.pair_encoding == "separate":
-            room = options.max_length - SpecialTokens(fast_tokenizer).size
-            return [max(len(first), len(second)) > room for first, second in pairs]
+            texts = [text for pair in inputs for text in pair]
+            is_cut = super().would_truncate(texts, fast_tokenizer, options)
+            return [
+                first or second for first, second in zip(is_cut[::2], is_cut[1::2], strict=True)
+            ]
+        pairs = _tokens_of_pairs(inputs, fast_tokenizer)
         room = options.max_length - PairSpecialTokens(fast_tokenizer).size
         return [len(first) + len(second) > room for first, second in pairs]
 
@@ -224,6 +227,42 @@ def pair_feature_parts(embeddings: Rows) -> list[Rows]:
     # The head scales all features alike, so each part is brought to about unit length here.
     scaled_product = product * first.shape[1] ** 0.5
     return [first, second, abs(first - second), scaled_product, _COSINE_WEIGHT * cosine]
+
+
+def reserved_tokens(fast_tokenizer: FastTokenizer, options: EncodingOptions) -> int:
+    """Return how many tokens of each sequence are special tokens or the prefix, and not text."""
+    reserved = SpecialTokens(fast_tokenizer).size + _prefix_length(fast_tokenizer, options)
+    if options.window_room(reserved) < 1:
+        raise InputError(
+            f"The prefix {options.prefix!r} leaves no room for the text. Shorten --prefix, or "
+            "raise --max-length and --window-length."
+        )
+    return reserved
+
+
+def _prefix_length(fast_tokenizer: FastTokenizer, options: EncodingOptions) -> int:
+    if not options.prefix:
+        return 0
+    # A trailing space belongs to the text's first token.
+    prefix = options.prefix.rstrip()
+    return len(fast_tokenizer.token_ids([prefix.lower() if options.lowercases else prefix])[0])
+
+
+def _prefixes_and_texts(
+    texts: Sequence[str], fast_tokenizer: FastTokenizer, options: EncodingOptions
+) -> Iterator[list[np.ndarray]]:
+    """Yield the token ids of the prefix and those of the text itself, for each text.
+
+    The two are tokenized as one string, as the model saw them in pretraining. They are then parted,
+    so that every window of a long text can start with the prefix.
+    """
+    if options.prefix:
+        texts = [options.prefix + text for text in texts]
+    if options.lowercases:
+        texts = [text.lower() for text in texts]
+    length = _prefix_length(fast_tokenizer, options)
+    for tokens in fast_tokenizer.arrays(texts):
+        yield [tokens[:length], tokens[length:]]
 
 
 def _tokens_of_pairs(

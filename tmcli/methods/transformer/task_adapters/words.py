@@ -25,9 +25,6 @@ if TYPE_CHECKING:
 class WordAdapter(LogitAdapter):
     """A `WordAdapter` gives a row of logits for each word, read at its first subword token."""
 
-    default_model = "distilbert/distilbert-base-cased"
-    # A model that was tuned to give one vector for a sentence tags words poorly.
-    multilingual_model = "distilbert/distilbert-base-multilingual-cased"
     architecture = "ForTokenClassification"
     # The BERT paper's feature-based tagger also reads the last four layers.
     feature_layers = 4

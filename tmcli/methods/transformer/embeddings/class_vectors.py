@@ -1,0 +1,94 @@
+"""This module computes a vector for each class, from embeddings of examples and of class names.
+
+A text is then classified by the cosine between its centred embedding and each class vector. All
+embeddings here are the unit-length rows of an array of shape (texts, width).
+"""
+
+import math
+
+import numpy as np
+from scipy.special import softmax
+
+from tmcli.methods.transformer.long_texts.window_pooling import unit_length
+
+# A class's name counts as this many of its labelled examples.
+_NAME_WEIGHT = 2.5
+# Meaningful names score 0.3 to 5 in `names_fit_examples`, and arbitrary ones about 0.
+_LEAST_NAME_AGREEMENT = 0.2
+# These are the settings of the soft k-means that moves the class vectors towards unlabelled texts.
+# More rounds help with many intents, but let the clusters of sentiment drift towards topics.
+_ROUNDS = 3
+_TEMPERATURE = 0.03
+_NAME_ANCHOR = 0.4
+
+
+def logit_scale(class_count: int) -> float:
+    """Return the factor that turns cosines into logits at the start of fine-tuning.
+
+    The more classes there are, the larger the lead that one needs for a high probability. With few
+    classes, a large factor would bring the loss to zero before the encoder has learnt anything.
+    """
+    return 2 + 2 * math.log(class_count)
+
+
+def memberships(targets: list[np.ndarray], class_count: int) -> np.ndarray:
+    """Return an array of shape (texts, classes), with a 1 for each of a text's gold labels.
+
+    `targets` holds each text's class index, or its multi-hot row.
+    """
+    stacked = np.concatenate(targets)
+    if stacked.ndim == 1:
+        return np.eye(class_count, dtype=np.float32)[stacked]
+    return stacked.astype(np.float32)
+
+
+def from_examples(
+    embeddings: np.ndarray, members: np.ndarray, names: np.ndarray | None = None
+) -> np.ndarray:
+    """Return a unit vector for each class: the centred mean of its examples and of its name.
+
+    `members` has the shape (texts, classes). `names` is a result of `centred_names`.
+    """
+    sums = members.T @ unit_length(embeddings - embeddings.mean(axis=0))
+    return unit_length(sums if names is None else sums + _NAME_WEIGHT * names)
+
+
+def centred_names(names: np.ndarray, is_named: np.ndarray) -> np.ndarray:
+    """Return the direction in which each class's name differs from the other names.
+
+    `names` has a row for each class that `is_named`. In the result, any other class has zeros.
+    """
+    centred = np.zeros((len(is_named), names.shape[1]), np.float32)
+    centred[is_named] = unit_length(names - names.mean(axis=0))
+    return centred
+
+
+def names_fit_examples(embeddings: np.ndarray, members: np.ndarray, names: np.ndarray) -> bool:
+    """Return whether examples lie closer to their own class's name than to the other names.
+
+    The test is on the mean similarity to the own name, in standard deviations of all similarities.
+    It fails for names that are arbitrary words, or that belong to other classes.
+    """
+    similarities = (embeddings - embeddings.mean(axis=0)) @ names.T
+    is_named = names.any(axis=1)
+    own = similarities[:, is_named][members[:, is_named] > 0]
+    return bool(len(own) and own.mean() > _LEAST_NAME_AGREEMENT * similarities[:, is_named].std())
+
+
+def from_unlabeled(embeddings: np.ndarray, names: np.ndarray) -> np.ndarray:
+    """Return a unit vector for each class, found by soft k-means that starts from the class names.
+
+    Each round averages a cluster's centre with its name, which keeps the cluster from drifting to
+    a topic that is no class. The vectors apply to embeddings that are centred on their mean.
+    """
+    centre = embeddings.mean(axis=0)
+    texts = unit_length(embeddings - centre)
+    # Names differ from texts in style. Centring halfway between the two removes part of that.
+    anchors = unit_length(names - (centre + names.mean(axis=0)) / 2)
+    vectors = anchors
+    for _ in range(_ROUNDS):
+        members = softmax(texts @ vectors.T / _TEMPERATURE, axis=1)
+        # A cluster of hardly any texts moves its vector only a little.
+        trust = np.minimum(members.sum(axis=0) / 10, 1)[:, None]
+        vectors = unit_length(trust * unit_length(members.T @ texts) + _NAME_ANCHOR * anchors)
+    return vectors
