@@ -15,7 +15,7 @@ import typer.main
 import typer.testing
 from filelock import FileLock
 
-from tests.helpers.small_models import narrow_bert
+from tests.helpers.small_models import NEWS_CLASSES, narrow_bert
 
 _CACHE = tempfile.TemporaryDirectory(prefix="tmcli-tests-")
 os.environ |= {"HF_HUB_OFFLINE": "1", "HF_HOME": _CACHE.name, "COLUMNS": "120"}
@@ -225,16 +225,22 @@ def word_vectors(shared_run):
 
 
 @pytest.fixture(scope="session")
-def trained(shared_run, request):
+def trained(shared, shared_run, request):
     """`trained(method, data)` returns the folder of that method's run on that sample."""
     fixture = request.getfixturevalue
+
+    def zero_shot(folder):
+        classes = folder.with_name("classes.csv")
+        classes.write_text(NEWS_CLASSES, encoding="utf-8")
+        data = ["--unlabeled", "sample:news", "--test", "sample:news"]
+        run_cli("zeroshot", classes, *data, "--model", fixture("bert"), "-o", folder)
 
     def command(method, data):
         if method in ("ffn", "cnn", "bilstm"):
             return ["baseline", "--method", method, "--epochs", 8, "--lr", 0.02, "--hidden", 32]
         if method == "ulmfit":
             return ["finetune", "--model", fixture("lstm"), "--epochs", 6, "--lr", 0.05]
-        if method not in ("finetune", "frozen", "distill"):
+        if method not in ("finetune", "frozen", "fewshot", "distill"):
             return ["baseline", "--method", method]
         if data == "translation":
             options = ["--epochs", 25, "--lr", 1e-2, "--dropout", 0, "--beams", 2]
@@ -242,13 +248,17 @@ def trained(shared_run, request):
         encoders = {"news": "small_bert", "ner": "bert", "prices": "small_bert"}
         encoder = fixture(encoders.get(data, "task_bert"))
         if method == "frozen":
-            return ["finetune", "--model", encoder, "--freeze", "--lr", 0.3]
+            return ["finetune", "--model", encoder, "--freeze"]
+        if method == "fewshot":
+            return ["finetune", "--model", encoder, "--few-shot", "--epochs", 4, "--lr", 2e-3]
         verb = ["distill", train("svm", data)] if method == "distill" else ["finetune"]
         if data == "pairs":
             return [*verb, "--model", encoder, "--epochs", 20, "--lr", 1e-3]
         return [*verb, "--model", encoder, "--epochs", 10, "--lr", 3e-3 if data == "news" else 2e-3]
 
     def train(method, data):
+        if method == "zeroshot":
+            return shared("zeroshot-news", zero_shot)
         return shared_run(f"{method}-{data}", *command(method, data), f"sample:{data}")
 
     return train

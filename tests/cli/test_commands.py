@@ -100,7 +100,7 @@ def test_a_dry_run_writes_nothing(cli, bert, tmp_path, command):
         *command.split(), "sample:news", *model, "-o", tmp_path / "r", "--dry-run", "--json"
     ).json
     assert result["expected_seconds"] > 0
-    assert command == "baseline" or result["settings"]["lr"] > 0
+    assert command == "baseline" or result["settings"]["max_length"] > 0
     assert not any(tmp_path.iterdir())
 
 

@@ -95,7 +95,7 @@ def test_folders_of_data_files_are_not_classes(write, tmp_path, ending):
 def test_pretraining_never_reads_the_test_part_of_class_folders(write, tmp_path):
     for number in range(40):
         write(f"{'ab'[number % 2]}/{number}.txt", f"text {number}")
-    assert load_corpus([str(tmp_path)], ReadSettings()).size == 28
+    assert load_corpus([str(tmp_path)], ReadSettings()).size == 32
     assert load_corpus([str(tmp_path)], ReadSettings(documents="file")).size == 40
 
 

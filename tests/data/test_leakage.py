@@ -167,7 +167,7 @@ def test_a_given_test_set_stays_whole_and_its_duplicates_leave_train(cli, write,
     test = [*train[:50], *((f"{text} again", label) for text, label in train[50:100])]
     write("d/train.csv", table(train))
     write("d/test.csv", table(test))
-    outcome = cli("baseline", tmp_path / "d", "-o", tmp_path / "r", "--json")
+    outcome = cli("baseline", tmp_path / "d", "--dev-size", 0.1, "-o", tmp_path / "r", "--json")
     run = outcome.json
     assert [run["splits"][name]["size"] for name in ("train", "dev", "test")] == [180, 20, 100]
     assert findings(run)["test_in_train"].startswith("100 of 300 train rows duplicate")
@@ -208,7 +208,7 @@ def test_with_nothing_left_to_train_on_it_stops(cli, write, tmp_path):
 )
 def test_a_recurring_id_groups_the_rows_unasked(write, name):
     path = write("a.csv", table(customers(50, 0), ("text", "label", name)))
-    dataset = load_dataset(str(path), ReadSettings())
+    dataset = load_dataset(str(path), ReadSettings(dev_size=0.1))
     sides = [{e.text.split()[-1] for e in split.examples} for split in dataset.splits.values()]
     assert [len(side) for side in sides] == [35, 5, 10]
     assert name in dataset.findings["groups"]
@@ -279,7 +279,7 @@ def test_a_recurring_text_does_not_chain_all_groups_together(write):
 def test_evaluate_scores_only_unseen_rows(cli, write, tmp_path):
     rows = coin(200, 0, 24)
     data, run = write("a.csv", table(rows)), tmp_path / "r"
-    stored = cli("baseline", data, "-o", run, "--json").json["metrics"]
+    stored = cli("baseline", data, "--dev-size", 0.1, "-o", run, "--json").json["metrics"]
     own = cli("evaluate", run, data, "--json").json
     assert (own["n"], own["trained_on"]) == (60, 140)
     assert own["accuracy"] == pytest.approx(

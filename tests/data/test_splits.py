@@ -20,21 +20,24 @@ def unbalanced(count):
 
 @pytest.fixture
 def thousand(write):
-    return str(
-        write(
-            "all.csv", "text,label\n" + "".join(f"{e.text},{e.label}\n" for e in unbalanced(1000))
-        )
-    )
+    rows = "".join(f"{example.text},{example.label}\n" for example in unbalanced(1000))
+    return str(write("all.csv", "text,label\n" + rows))
 
 
-def test_missing_splits_are_made_in_proportion(thousand):
-    dataset = load_dataset(thousand, ReadSettings())
+@pytest.fixture
+def two_thousand(write):
+    rows = "".join(f"{example.text},{example.label}\n" for example in unbalanced(2000))
+    return str(write("more.csv", "text,label\n" + rows))
+
+
+def test_missing_splits_are_made_in_proportion(two_thousand):
+    dataset = load_dataset(two_thousand, ReadSettings())
     assert {
         name: Counter(e.label for e in split.examples) for name, split in dataset.splits.items()
     } == {
-        "train": {"a": 490, "b": 140, "c": 70},
-        "dev": {"a": 70, "b": 20, "c": 10},
-        "test": {"a": 140, "b": 40, "c": 20},
+        "train": {"a": 980, "b": 280, "c": 140},
+        "dev": {"a": 140, "b": 40, "c": 20},
+        "test": {"a": 280, "b": 80, "c": 40},
     }
 
 
@@ -84,11 +87,11 @@ def test_smaller_subsamples_lie_in_larger_ones_and_cover_the_classes(seed):
     assert {example.label for example in small} == {"a", "b", "c"}
 
 
-def test_the_selection_set_comes_out_of_the_budget(thousand):
-    dataset = load_dataset(thousand, ReadSettings())
-    few, many = with_budget(dataset, 199, 0), with_budget(dataset, 300, 0)
-    assert (len(few.splits["train"]), few.selection_split) == (199, None)
-    assert [len(many.examples(name)) for name in ("train", many.selection_split)] == [240, 60]
+def test_the_selection_set_comes_out_of_the_budget(two_thousand):
+    dataset = load_dataset(two_thousand, ReadSettings())
+    few, many = with_budget(dataset, 999, 0), with_budget(dataset, 1000, 0)
+    assert (len(few.splits["train"]), few.selection_split) == (999, "cross-validation")
+    assert [len(many.examples(name)) for name in ("train", many.selection_split)] == [800, 200]
     assert many.examples("dev") == dataset.examples("dev")
 
 

@@ -9,7 +9,7 @@ import pytest
 
 from tests.helpers.server import ask, serving
 from tests.helpers.small_models import narrow_bert, short_default_training
-from tmcli.methods.transformer.task_adapters import LOGIT_ADAPTERS, OPEN_ENDED_ADAPTERS
+from tmcli.methods.transformer.default_encoders import SHORT_LISTS, ShortList
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")), ROOT / "data/README.md"]
@@ -23,14 +23,16 @@ def commands(page):
 @pytest.mark.parametrize("page", ["README.md", "docs/tutorial.md", "docs/tasks.md"])
 def test_the_commands_run(cli, page, tiny_model, tiny_seq2seq, tmp_path, monkeypatch):
     """Tiny models stand in for the defaults on the Hub. `.ci/run` runs the lines with `make`."""
-    for adapter in (*LOGIT_ADAPTERS.values(), *OPEN_ENDED_ADAPTERS.values()):
-        model = tiny_seq2seq("t5") if adapter.is_seq2seq else tiny_model("bert", layers=1)
-        monkeypatch.setattr(adapter, "default_model", str(model))
+    for target in SHORT_LISTS:
+        model = str(tiny_seq2seq("t5") if target == "text" else tiny_model("bert", layers=1))
+        monkeypatch.setitem(SHORT_LISTS, target, ShortList((model,), model))
     monkeypatch.chdir(tmp_path)
     ran = 0
     for program, *words in commands(page):
         if program == "cp":
             shutil.copy(ROOT / words[0], words[1])
+        elif program == "printf":
+            Path(words[-1]).write_text(words[0].replace("\\n", "\n"))
         elif words[0] == "serve":
             with serving(*words[1:]) as url:
                 status, (record,) = ask(f"{url}/predict", {"inputs": ["A goal."]})

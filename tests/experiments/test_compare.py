@@ -32,7 +32,7 @@ def stored(folder, split="test"):
 @pytest.mark.parametrize(
     ("data", "methods"),
     [
-        ("news", ["majority", "nb", "svm", "frozen", "finetune"]),
+        ("news", ["majority", "nb", "svm", "zeroshot", "frozen", "fewshot", "finetune"]),
         ("ner", ["majority", "nb", "crf", "frozen", "finetune"]),
     ],
 )
@@ -43,8 +43,11 @@ def test_the_default_set_runs_cheapest_first_on_the_same_subsamples(
     with short_default_training():
         outcome = cli("compare", f"sample:{data}", *options)
     made = stamps(tmp_path)
-    assert sorted(made, key=made.get) == [f"{method}-16-seed0" for method in methods]
-    assert len({json.dumps(run["splits"]) for run in outcome.json["runs"]}) == 1
+    assert sorted(made, key=made.get) == [
+        f"{method}-{0 if method == 'zeroshot' else 16}-seed0" for method in methods
+    ]
+    labelled = [run for run in outcome.json["runs"] if run["method"] != "zeroshot"]
+    assert len({json.dumps(run["splits"]) for run in labelled}) == 1
     assert outcome.err.index("Expected about") < outcome.err.index("frozen, 16 examples")
     assert (tmp_path / "report.html").is_file()
 
@@ -123,14 +126,15 @@ def test_the_report_gives_each_command_that_its_runs_need(cli, tmp_path):
 def test_a_frozen_encoder_reads_each_text_once_and_is_charged_for_all(
     cli, small_bert, tmp_path, monkeypatch
 ):
-    seen, read = Counter(), EncoderFeatures.read
+    seen, read = Counter(), EncoderFeatures.states
+    monkeypatch.setenv("TMCLI_CACHE", str(tmp_path / "cache"))
 
     def slowly(features, reader, inputs, dtype):
         seen.update(inputs)
         time.sleep(0.005 * len(inputs))
         return read(features, reader, inputs, dtype)
 
-    monkeypatch.setattr(EncoderFeatures, "read", slowly)
+    monkeypatch.setattr(EncoderFeatures, "states", slowly)
     monkeypatch.setattr("tmcli.workflows.compare.expected_seconds", lambda runs: 0)
     command = [*NEWS, "--methods", f"frozen:{small_bert}", "--json", "-o", tmp_path / "all"]
     cli(*command, "--train-sizes", "16,64", "--seeds", 2)
@@ -347,7 +351,7 @@ def test_a_refit_keeps_the_earlier_scores_and_learns_the_held_out_rows(
         cli(*command, "--refit", "-o", tmp_path / "b").json,
     )
     assert refit["metrics"] == {
-        split: m | {"of_earlier_model": True} for split, m in plain["metrics"].items()
+        split: m and m | {"of_earlier_model": True} for split, m in plain["metrics"].items()
     }
     assert refit["refit"]["examples"] == 162
     assert "Only here" in tmcli.load(tmp_path / "b").labels

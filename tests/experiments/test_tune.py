@@ -78,7 +78,7 @@ def test_the_time_bounds_the_trials(cli, tmp_path):
     [
         (["--method", "majority"], "", "nothing left to tune"),
         (["--method", "svm", "--lr", 1], "", "--lr is not a setting of svm"),
-        (["--method", "svm", "--train-size", 50], "", "selection set"),
+        (["--method", "svm", "--train-size", 4], "", "there is neither"),
         (["--method", "svm"], "seed = [1, 2]", "not seed"),
         (["--method", "svm"], "regulariser = 3", "cannot be searched"),
         (["--method", "svm"], "regulariser = [-1, 1]", "greater than 0"),

@@ -4,6 +4,14 @@ from contextlib import contextmanager
 
 import pytest
 
+# A tiny encoder knows little of what a name means, so each class is described by its usual words.
+NEWS_CLASSES = """label,description
+Business,"company shares profit market sales bank analysts percent revenue"
+Sci/Tech,"researchers scientists study data software engineers computer space"
+Sports,"team match scored goal win champions coach season final victory"
+World,"government minister troops election president officials rebels police"
+"""
+
 
 @contextmanager
 def narrow_bert(layers=2):

@@ -32,7 +32,11 @@ FILLERS = [
     "than",
     "their",
 ]
-LEARNERS = [n for n, e in METHODS.items() if "classification" in e.tasks and n != "majority"]
+LEARNERS = [
+    name
+    for name, spec in METHODS.items()
+    if "classification" in spec.tasks and spec.needs_labels and not spec.is_trivial
+]
 
 
 def planted_rows(count, seed):
@@ -58,8 +62,12 @@ def test_the_planted_word_comes_first(request, planted, tmp_path, method):
     elif method == "ulmfit":
         tmcli.finetune(planted, run, model=fixture("lstm"), lr=0.05, epochs=3)
     elif method == "distill":
-        tmcli.baseline(planted, tmp_path / "teacher")
-        tmcli.distill(tmp_path / "teacher", planted, run, model=fixture("bert"), lr=1e-3)
+        tmcli.baseline(planted, tmp_path / "teacher", dev_size=0.1)
+        tmcli.distill(
+            tmp_path / "teacher", planted, run, model=fixture("bert"), lr=1e-3, dev_size=0.1
+        )
+    elif method == "fewshot":
+        tmcli.finetune(planted, run, model=fixture("bert"), few_shot=True, lr=2e-3)
     elif method in ("finetune", "frozen"):
         frozen = method == "frozen"
         tmcli.finetune(
@@ -141,10 +149,10 @@ def test_an_entity_can_be_traced_to_its_neighbour(request, write, tmp_path, meth
         tmcli.finetune(data, run, model=request.getfixturevalue("bert"), steps=80, **head)
     else:
         tmcli.baseline(data, run, method=method, **{"steps": 80} if method == "bilstm" else {})
-    (one,) = tmcli.explain(run, text="the new city Oslo first")["texts"][0]["explanations"]
+    (one,) = tmcli.explain(run, text="the new city Oslo first year")["texts"][0]["explanations"]
     assert (one["label"], one["start"], one["end"]) == ("LOC", 13, 17)
     # A network may take either type as the default, and then it needs only the other's cue.
-    (other,) = tmcli.explain(run, text="the new team Oslo first")["texts"][0]["explanations"]
+    (other,) = tmcli.explain(run, text="the new team Oslo first year")["texts"][0]["explanations"]
     neighbours = [w for w in one["words"] + other["words"] if w["word"] != "Oslo"]
     assert max(neighbours, key=lambda w: w["weight"])["word"] in cues
     assert [*tmcli.explain(run)["classes"]] == ["LOC", "ORG"]

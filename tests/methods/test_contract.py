@@ -48,7 +48,9 @@ def test_a_moved_run_gives_the_predictions_that_it_stored(trained, method, data,
 @every_method
 def test_training_evaluate_and_score_agree(cli, trained, method, data):
     folder = trained(method, data)
-    for split, expected in run_of(folder)["metrics"].items():
+    scored = {split: metrics for split, metrics in run_of(folder)["metrics"].items() if metrics}
+    assert list(scored) == (["test"] if method == "zeroshot" else ["dev", "test"])
+    for split, expected in scored.items():
         evaluated = cli("evaluate", folder, f"sample:{data}", "--split", split, "--json").json
         # A regression head is stored in the unit of its targets, which rounds its weights.
         errors = {

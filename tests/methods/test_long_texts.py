@@ -40,6 +40,7 @@ def train(cli, bert, tmp_path_factory):
         folder = tmp_path_factory.mktemp("long")
         (folder / "data.csv").write_text(content)
         usual = ["--model", bert, "--max-length", 16, "--steps", 40, "--lr", 2e-3, "--json"]
+        usual += ["--dev-size", 0.1]
         run = cli(*verb, folder / "data.csv", *usual, *options, "-o", folder / "run").json
         return folder / "run", run["metrics"]["test"][run["headline_metric"]]
 

@@ -109,14 +109,17 @@ def test_an_export_knows_the_symbols_and_holds_no_text(cli, tiny_model, write, t
 def test_runs_that_add_other_symbols_share_a_private_cache(
     cli, small_bert, reviews, tmp_path, monkeypatch
 ):
-    read, seen = EncoderFeatures.read, []
-    monkeypatch.setattr(EncoderFeatures, "read", lambda *args: seen.extend(args[2]) or read(*args))
+    monkeypatch.setenv("TMCLI_CACHE", str(tmp_path / "cache"))
+    read, seen = EncoderFeatures.states, []
+    monkeypatch.setattr(
+        EncoderFeatures, "states", lambda *args: seen.extend(args[2]) or read(*args)
+    )
     monkeypatch.setattr(Frozen, "expected_seconds", lambda *args: 0.0)
     with reviews.open("a", encoding="utf-8") as file:
         file.writelines(f"plain day {n},happy\n" for n in range(100, 120))
     options = ["--methods", "frozen", "--model", small_bert, "--train-sizes", "4,all"]
     cli("compare", reviews, *options, "-o", tmp_path / "runs")
-    cache = tmp_path / "runs/features.sqlite"
+    cache = tmp_path / "cache/embeddings.sqlite"
     assert cache.stat().st_mode & 0o077 == 0
     assert b"plain" not in cache.read_bytes()
     counts = Counter(seen)

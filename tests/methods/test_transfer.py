@@ -151,7 +151,7 @@ def test_an_auxiliary_task_of_another_kind_is_learnt(tuned, write, samples):
 
 def test_an_auxiliary_task_never_trains_on_the_main_test_texts(tuned, samples):
     _, run = tuned("--also", "sample:news", "--steps", 1, "--test", samples / "news/dev.csv")
-    assert run["splits"]["also 1"]["size"] == run["splits"]["train"]["size"] == 144
+    assert run["splits"]["also 1"]["size"] == run["splits"]["train"]["size"] == 160
     command = ["--also", samples / "news/test.csv", "--steps", 1]
     with pytest.raises(AssertionError, match="under two labels"):
         tuned(*command, name="other")

@@ -192,13 +192,16 @@ def test_freezing_leaves_the_encoder_as_it_was(trained, bert, small_bert, data):
     assert not (folder / "config.json").exists()
 
 
-def test_freezing_reads_each_text_once(cli, bert, tmp_path, monkeypatch):
+def test_freezing_reads_each_text_once_even_without_the_cache(
+    cli, bert, samples, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("TMCLI_CACHE_MB", "0")
     states, seen = PackedEncoder.states, []
     monkeypatch.setattr(
         PackedEncoder, "states", lambda *args: seen.extend(args[1]) or states(*args)
     )
-    cli("finetune", "sample:news", "--freeze", "--model", bert, "-o", tmp_path / "run")
-    assert len(seen) == 240
+    cli("finetune", samples / "news/train.csv", "--freeze", "--model", bert, "-o", tmp_path / "run")
+    assert len(seen) == 160
 
 
 def test_a_transformers_folder_is_scored_by_label_name(cli, trained, tmp_path):

@@ -141,8 +141,8 @@ def test_logreg_on_vectors_is_scikit_learns_on_the_mean(cli, word_vectors, sampl
     from tmcli.settings.data_options import ReadSettings
 
     source = shutil.copytree(word_vectors, tmp_path / "vectors")
-    options = ["--method", "logreg", "--vectors", source, "--regulariser", 0.5, "--train-size", 160]
-    cli("baseline", "sample:news", *options, "-o", tmp_path / "run")
+    options = ["--method", "logreg", "--vectors", source, "--regulariser", 0.5, "--dev-size", 0]
+    cli("baseline", samples / "news/train.csv", "--test-size", 0, *options, "-o", tmp_path / "run")
     table = KeyedVectors.load_word2vec_format(source / "vectors.bin", binary=True)
     shutil.rmtree(source)
     dataset = load_dataset("sample:news", ReadSettings())

@@ -29,6 +29,7 @@ CALLS = {
         f"{SPLITS} --model {{encoder}} --freeze --steps 1 --train-size 16 --eval-size 8",
         None,
     ),
+    "zeroshot": ("{classes} --model {encoder} --unlabeled {texts} --test {test}", None),
     "tune": (f"{SPLITS} --method nb --trials 1", None),
     "distill": (f"{{svm}} {SPLITS} --model {{encoder}} --unlabeled {{texts}} --steps 1", None),
     "vocab": ("{texts}", None),
@@ -104,6 +105,7 @@ def test_inputs_and_a_users_own_files_survive(
         }.items()
     }
     given["texts"] = Path(shutil.copy(samples / "corpus/documents.txt", inside))
+    given["classes"] = put(inside / "names.txt", "Business\nSports\nWorld\nSci/Tech\n")
     given["vectors"] = put(inside / "words.vec", "the 1 0 2\nteam 0 1 1\nmarket 1 1 0\n")
     models = {
         "svm": lambda: trained("svm", "news"),

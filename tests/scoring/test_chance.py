@@ -82,11 +82,11 @@ def intervals(cli, tmp_path, command, task, seeds):
             yield run["metrics"]["test"]["interval"]
 
 
-def assert_cover_chance(found):
+def assert_cover_chance(found, best_chance=0.5):
     """A 95% interval misses now and then. With a leak, all of one way lie far above chance."""
-    missed = [(low, high) for low, high in found if not low <= 0.5 <= high]
+    missed = [(low, high) for low, high in found if low > best_chance or high < 0.5]
     assert len(missed) <= max(1, len(found) // 7), missed
-    assert all(low < 0.65 for low, _ in missed)
+    assert all(low < best_chance + 0.15 for low, _ in missed)
 
 
 @pytest.mark.parametrize(
@@ -101,7 +101,9 @@ def assert_cover_chance(found):
 )
 def test_linear_methods_score_at_chance(cli, tmp_path, task, method):
     command = ["baseline", "--method", method]
-    assert_cover_chance(list(intervals(cli, tmp_path, command, task, range(2))))
+    # Giving every text all four labels has a micro F1 of 2/3, and needs no knowledge either.
+    best_chance = 2 / 3 if task == "multi-label" else 0.5
+    assert_cover_chance(list(intervals(cli, tmp_path, command, task, range(2))), best_chance)
 
 
 @pytest.mark.parametrize("method", ["ffn", "frozen", "finetune"])

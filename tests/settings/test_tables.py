@@ -35,7 +35,7 @@ def test_the_choices_of_baseline_are_its_rows_of_the_registry():
     assert set(get_args(Baseline)) == BASELINE_SETTINGS.keys() == baselines
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", [name for name, row in METHODS.items() if row.needs_labels])
 def test_a_methods_command_and_tune_take_all_its_settings(method):
     commands = {command.name: setting_names(command.settings) for command in COMMANDS}
     row = METHODS[method]

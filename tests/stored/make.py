@@ -40,6 +40,8 @@ COMMANDS = {
     "bilstm-ner": f"baseline sample:ner {NETWORK} --method bilstm",
     "ulmfit": f"finetune sample:news {FEW} --model awd-lstm --steps 5",
     "frozen": f"finetune sample:news {TUNED} --freeze",
+    "fewshot": f"finetune sample:news {TUNED} --few-shot",
+    "zeroshot": "zeroshot classes.txt --model bert --unlabeled sample:news",
     "frozen-ner": f"finetune sample:ner {TUNED} --freeze --head mlp",
     **{
         f"finetune-{data}": f"finetune sample:{data} {TUNED}"
@@ -141,6 +143,7 @@ def main():
     with tempfile.TemporaryDirectory() as scratch:
         os.chdir(scratch)
         write_spans()
+        Path("classes.txt").write_text("business\nsport\nscience\n", encoding="utf-8")
         # The random T5 shares this vocabulary, and has to write German.
         Path("german.txt").write_text("Käse für größere Öfen.\nÜber Äpfel.\n", encoding="utf-8")
         for name, command in COMMANDS.items():

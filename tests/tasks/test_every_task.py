@@ -95,7 +95,7 @@ def test_a_method_that_cannot_names_those_that_can(cli, command, able, tmp_path)
 @pytest.mark.parametrize(
     ("data", "options"),
     [
-        ("news", ["--prefix", "x"]),
+        ("ner", ["--prefix", "x"]),
         ("reviews", ["--class-weight", "balanced"]),
         ("ner", ["--select-by", "macro_f1"]),
         ("questions", ["--beams", 2]),

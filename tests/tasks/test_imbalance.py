@@ -32,7 +32,9 @@ def skewed(tmp_path_factory):
 CLASSIFIERS = [name for name, entry in METHODS.items() if "classification" in entry.tasks]
 
 
-@pytest.mark.parametrize("method", [name for name in CLASSIFIERS if name != "majority"])
+@pytest.mark.parametrize(
+    "method", [name for name in CLASSIFIERS if name not in ("majority", "zeroshot")]
+)
 def test_balanced_weights_make_every_classifier_give_the_rare_class(
     cli, skewed, method, request, tmp_path
 ):
@@ -41,6 +43,8 @@ def test_balanced_weights_make_every_classifier_give_the_rare_class(
         if method in ("finetune", "frozen", "distill", "ulmfit"):
             model = request.getfixturevalue("lstm" if method == "ulmfit" else "bert")
             command = ["finetune", "--model", model, *["--freeze"] * (method == "frozen")]
+        if method == "fewshot":
+            command = ["finetune", "--few-shot", "--model", request.getfixturevalue("bert")]
         if method == "distill":
             cli(
                 "baseline",
@@ -54,7 +58,7 @@ def test_balanced_weights_make_every_classifier_give_the_rare_class(
             )
             command = ["distill", tmp_path / "teacher", "--model", model]
         if METHODS[method].is_random:
-            rate = 1e-3 if method in ("finetune", "distill") else 0.03
+            rate = 1e-3 if method in ("finetune", "fewshot", "distill") else 0.03
             command += ["--steps", 30, "--batch-size", 80, "--lr", rate, "--dropout", 0]
         cli(*command, skewed, *whole, *options, "--overwrite", "-o", tmp_path / "run")
         top = tmcli.load(tmp_path / "run").predict("team goal", top_k=2)[0]["top"]

@@ -29,8 +29,8 @@ def test_evaluate_repeats_the_runs_own_split_and_skips_its_training_rows(cli, sa
     again = cli("evaluate", tmp_path, data, "--split", "test", "--json")
     assert again.json == run["metrics"]["test"] | {"split": "test"}
     whole = cli("evaluate", tmp_path, data, "--json")
-    assert (whole.json["n"], whole.json["trained_on"]) == (76, 84)
-    assert "Of 160 rows, 84 are training rows" in whole.err
+    assert (whole.json["n"], whole.json["trained_on"]) == (60, 100)
+    assert "Of 160 rows, 100 are training rows" in whole.err
     assert "training rows" not in again.err
 
 
@@ -89,4 +89,4 @@ def test_evaluate_skips_test_rows_that_were_trained_on(cli, samples, tmp_path, o
             assert "none is left" in cli("evaluate", tmp_path, data, status=2).err
         else:
             metrics = cli("evaluate", tmp_path, data, "--json").json
-            assert (metrics["n"], metrics["trained_on"]) == (16, 32)
+            assert (metrics["n"], metrics["trained_on"]) == (13, 35)

@@ -60,7 +60,7 @@ def test_predict_abstains_below_a_score_and_says_when_that_is_uncalibrated(cli, 
     outcome = cli("predict", trained("svm", "news"), *texts)
     assert [record["label"] for record in outcome.records] == ["Sports", None]
     assert "not calibrated" not in outcome.err
-    assert not cli("baseline", "sample:news", "--train-size", 20, "--json", "-o", tmp_path).json[
+    assert not cli("baseline", "sample:news", "--train-size", 4, "--json", "-o", tmp_path).json[
         "calibrated"
     ]
     assert "not calibrated" in cli("predict", tmp_path, *texts).err

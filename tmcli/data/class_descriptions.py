@@ -58,7 +58,9 @@ def _rows(path: Path, encoding: str) -> Iterator[tuple[str, str, str]]:
     lines = [line.strip() for line in read_lines(path, encoding)]
     first = next((line for line in lines if line), "").casefold()
     if "\t" in first or (first.lstrip('"').startswith("label") and "description" in first):
-        yield from _table_rows(read_delimited(path, settings, column_names.ALL))
+        yield from _table_rows(
+            read_delimited(path, settings, column_names.ALL, is_csv="\t" not in first)
+        )
         return
     for number, line in enumerate(lines, start=1):
         yield f"{path}, line {number}", line, ""

@@ -30,16 +30,19 @@ class _BadQuotes(InputError):
     """This error means that a file's quotes do not follow the rules of CSV."""
 
 
-def read_delimited(path: Path, settings: TextOptions, known_names: Collection[str]) -> Table:
+def read_delimited(
+    path: Path, settings: TextOptions, known_names: Collection[str], is_csv: bool = False
+) -> Table:
     """Read a CSV or TSV file as a table, detecting its delimiter, quoting and header.
 
-    `known_names` holds the column names that mark a row as the header.
+    `known_names` holds the column names that mark a row as the header. With `is_csv`, the file is
+    read as CSV whatever its name.
     """
     csv.field_size_limit(2 * limits.LINE_CHARACTERS)
     encoding = settings.encoding
     quote: str | None = settings.quote_char
     delimiter = "\t"
-    if suffix_of(path) == suffixes.CSV:
+    if is_csv or suffix_of(path) == suffixes.CSV:
         delimiter = _detect_delimiter(path, encoding, quote or '"', known_names)
     if quote is None:
         is_quoted = delimiter != "\t" or _uses_quotes(path, settings, known_names)

@@ -4,11 +4,13 @@ A sentence-transformers folder declares that in files which `transformers` ignor
 reads them. tmcli then runs the same steps on its own faster path.
 """
 
+import logging
 import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from huggingface_hub import is_offline_mode
 from torch import nn
 
 from tmcli.engine.hf.dense_layers import WEIGHTLESS_LAYERS, Normalise, load_dense
@@ -80,9 +82,14 @@ def _declared_steps(pretrained: Pretrained) -> EmbeddingSteps:
     from sentence_transformers import SentenceTransformer
     from sentence_transformers.sentence_transformer import modules
 
+    # The library's notes, such as that a default prompt is set, would bury tmcli's own messages.
+    logging.getLogger("sentence_transformers").setLevel(logging.ERROR)
     with explain_load_errors(pretrained.name):
         model = SentenceTransformer(
-            source_of(pretrained.name), device="cpu", trust_remote_code=pretrained.trusted
+            source_of(pretrained.name),
+            device="cpu",
+            trust_remote_code=pretrained.trusted,
+            local_files_only=is_offline_mode(),
         )
     transformer, *later = [module for module in model if not isinstance(module, modules.Dropout)]
     prefix = model.prompts.get(model.default_prompt_name or "") or None

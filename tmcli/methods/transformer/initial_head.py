@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import nn
 
 from tmcli.data.splits.sampling import stratified_sample
 from tmcli.engine.hf.layers import head_layers
@@ -20,6 +20,7 @@ from tmcli.methods.transformer.embeddings.cache import FeatureCache
 from tmcli.methods.transformer.embeddings.features import EncoderFeatures
 from tmcli.methods.transformer.encoder import TextEncoder
 from tmcli.methods.transformer.hf_heads import output_layer
+from tmcli.methods.transformer.long_texts.window_pooling import unit_length
 from tmcli.methods.transformer.task_adapters import LOGIT_ADAPTERS
 from tmcli.progress import summed_shares
 
@@ -31,6 +32,8 @@ _TOKENS_AT_ONCE = 2048
 # A hidden layer's outputs get this standard deviation, at which tanh is still nearly linear.
 _HIDDEN_STD = 0.4
 _MAX_HIDDEN_GAIN = 2.0
+# Below this `class_vectors.agreement`, the mean states say too little about the head's own input.
+_LEAST_AGREEMENT = 0.4
 
 
 @torch.no_grad()
@@ -51,9 +54,8 @@ def start_at_class_means(encoder: TextEncoder, job: Job) -> None:
     model = encoder.runner.model
     layers = head_layers(model)
     output = output_layer(model)
-    if layers[-1] is not output or {layer.in_features for layer in layers} != {
-        model.config.hidden_size
-    }:
+    widths = {layer.in_features for layer in layers}
+    if layers[-1] is not output or output.bias is None or widths != {model.config.hidden_size}:
         # The class directions cannot be followed through a head of another shape.
         return
     adapter = LOGIT_ADAPTERS["text"]
@@ -63,38 +65,54 @@ def start_at_class_means(encoder: TextEncoder, job: Job) -> None:
     cache = FeatureCache(encoder, EncoderFeatures.chosen(encoder, adapter, None, "mean"))
     with summed_shares(warn=False):
         embeddings = cache.text_embeddings(texts)
-        sequences = adapter.encoding(encoder, texts).sequences
-    sequences = sequences[:: max(1, len(sequences) // _SAMPLE_SEQUENCES)]
+        encoding = adapter.encoding(encoder, texts)
     targets = [job.task.training_targets(example, job.decision_rule) for example in sample]
     members = class_vectors.memberships(targets, len(job.labels))
-    directions = torch.from_numpy(class_vectors.from_examples(embeddings, members)).to(model.device)
+    directions = class_vectors.from_examples(embeddings, members)
+    # A long text has a sequence for each of its windows.
+    members = members.repeat(encoding.counts, axis=0)
+    step = max(1, len(members) // _SAMPLE_SEQUENCES)
     torch.manual_seed(job.settings.seed)
-    for layer in layers:
-        inputs = _inputs_of(layer, encoder, sequences)
-        centre = inputs.mean(dim=0)
-        std = float((inputs - centre).std(correction=0)) or 1.0
-        if layer.bias is not None:
-            layer.bias.zero_()
-        if layer is output:
-            scale = class_vectors.logit_scale(len(job.labels)) / (std * layer.in_features**0.5)
-            layer.weight.copy_(scale * nn.functional.normalize(directions))
-            start_at_priors(layer, job)
-        else:
-            nn.init.orthogonal_(layer.weight, gain=min(_HIDDEN_STD / std, _MAX_HIDDEN_GAIN))
-            directions = directions @ layer.weight.T
-        if layer.bias is not None:
-            layer.bias.sub_(layer.weight @ centre)
+    for layer in layers[:-1]:
+        inputs = _inputs_of(layer, encoder, encoding.sequences[::step])
+        nn.init.orthogonal_(layer.weight, gain=min(_HIDDEN_STD / _std(inputs), _MAX_HIDDEN_GAIN))
+        directions = directions @ layer.weight.cpu().numpy().T
+        _centre(layer, inputs)
+    inputs = _inputs_of(output, encoder, encoding.sequences[::step])
+    if class_vectors.agreement(inputs, members[::step], directions) < _LEAST_AGREEMENT:
+        # In this model, the state that the head reads is unlike the mean of the token states.
+        inputs = _inputs_of(output, encoder, encoding.sequences)
+        directions = class_vectors.from_examples(inputs, members)
+    scale = class_vectors.logit_scale(len(job.labels)) / (_std(inputs) * output.in_features**0.5)
+    output.weight.copy_(torch.from_numpy(scale * unit_length(directions)))
+    _centre(output, inputs)
+    if job.task.spec.target == "label-set":
+        centring = output.bias.clone()
+        start_at_priors(output, job).bias.add_(centring)
 
 
-def _inputs_of(layer: nn.Linear, encoder: TextEncoder, sequences: list[Encoded]) -> Tensor:
-    """Classify the sequences, and return the vectors that reach `layer`, one in each row."""
+def _std(inputs: np.ndarray) -> float:
+    return float((inputs - inputs.mean(axis=0)).std()) or 1.0
+
+
+def _centre(layer: nn.Linear, inputs: np.ndarray) -> None:
+    """Set a layer's bias, if it has one, so that its outputs for these inputs have a mean of 0."""
+    if layer.bias is not None:
+        layer.bias.copy_(-layer.weight @ torch.from_numpy(inputs.mean(axis=0)).to(layer.weight))
+
+
+def _inputs_of(layer: nn.Linear, encoder: TextEncoder, sequences: list[Encoded]) -> np.ndarray:
+    """Classify the sequences, and return the vector that reaches `layer` for each, in order."""
+    runner = encoder.runner
+    # A padded runner reorders a batch before the head sees it, so it gets one sequence at a time.
+    batches = batches_by_length(sequences, _TOKENS_AT_ONCE if runner.path == "packed" else 1)
     rows = []
 
     def keep_input(module: nn.Module, arguments: tuple[Any, ...]) -> None:
-        rows.append(arguments[0].reshape(-1, layer.in_features))
+        rows.append(arguments[0].reshape(-1, layer.in_features).cpu().numpy())
 
-    encoder.runner.model.eval()
+    runner.model.eval()
     with layer.register_forward_pre_hook(keep_input):
-        for indices in batches_by_length(sequences, _TOKENS_AT_ONCE):
-            encoder.runner.sequence_logits([sequences[index] for index in indices])
-    return torch.cat(rows)
+        for indices in batches:
+            runner.sequence_logits([sequences[index] for index in indices])
+    return np.concatenate(rows)[np.argsort(np.concatenate(batches))]

@@ -7,7 +7,7 @@ another. A method that is too slow to cross-validate is judged by the frozen run
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from tmcli.methods.registry import METHODS
+from tmcli.methods.registry import METHODS, is_trivial
 from tmcli.reporting.comparison.results import MethodResult
 
 
@@ -39,8 +39,13 @@ def rank_by_preference(
         if result.on_dev and result.size == largest and result.labels_used
     ]
     best = max(cross_validated, key=_dev_score, default=None)
+    constant = next((result for result in cross_validated if is_trivial(result.first.run)), None)
 
     def is_beaten(result: MethodResult) -> bool:
+        # A method that does no better than a constant answer has earned no preference.
+        is_rival = result in cross_validated and result is not constant
+        if constant and is_rival and _dev_score(result) <= _dev_score(constant):
+            return True
         evidence = result.on_dev or _frozen_twin(result, cross_validated)
         if not (evidence and best and best.on_dev):
             return False

@@ -112,8 +112,8 @@ def _why_preferred(leaderboard: Leaderboard) -> str:
     leader = ranking.ranked[0]
     best = ranking.best_cross_validated
     opening = "The labels are too few to hold out a dev split, so every method trained on them all."
-    if leader is best:
-        return f"{opening} {leader.name} has the best cross-validated score."
+    if best and leader.on_dev and best.on_dev and _tie_on_dev(leader.on_dev, best.on_dev):
+        return f"{opening} No method has a better cross-validated score than {leader.name}."
     reason = f"{leader.name} comes first in a fixed order of preference, set by a benchmark"
     if best:
         reason += ", and cross-validation shows nothing against it"

@@ -13,7 +13,7 @@ from tmcli.methods.transformer.long_texts.window_pooling import unit_length
 
 # A class's name counts as this many of its labelled examples.
 _NAME_WEIGHT = 2.5
-# Meaningful names score 0.3 to 5 in `names_fit_examples`, and arbitrary ones about 0.
+# Meaningful names have an `agreement` of 0.3 to 5, and arbitrary ones about 0.
 _LEAST_NAME_AGREEMENT = 0.2
 # These are the settings of the soft k-means that moves the class vectors towards unlabelled texts.
 # More rounds help with many intents, but let the clusters of sentiment drift towards topics.
@@ -63,16 +63,21 @@ def centred_names(names: np.ndarray, is_named: np.ndarray) -> np.ndarray:
     return centred
 
 
-def names_fit_examples(embeddings: np.ndarray, members: np.ndarray, names: np.ndarray) -> bool:
-    """Return whether examples lie closer to their own class's name than to the other names.
+def agreement(embeddings: np.ndarray, members: np.ndarray, vectors: np.ndarray) -> float:
+    """Return how much closer the examples lie to their own class's vector than to any vector.
 
-    The test is on the mean similarity to the own name, in standard deviations of all similarities.
-    It fails for names that are arbitrary words, or that belong to other classes.
+    The result is in standard deviations of all the similarities, and is about 0 for vectors that
+    have nothing to do with the classes. A class whose vector is zero is left out.
     """
-    similarities = (embeddings - embeddings.mean(axis=0)) @ names.T
-    is_named = names.any(axis=1)
-    own = similarities[:, is_named][members[:, is_named] > 0]
-    return bool(len(own) and own.mean() > _LEAST_NAME_AGREEMENT * similarities[:, is_named].std())
+    has_vector = vectors.any(axis=1)
+    similarities = (embeddings - embeddings.mean(axis=0)) @ vectors[has_vector].T
+    own = similarities[members[:, has_vector] > 0]
+    return float(own.mean() / similarities.std()) if own.any() else 0.0
+
+
+def names_fit_examples(embeddings: np.ndarray, members: np.ndarray, names: np.ndarray) -> bool:
+    """Return whether the names match their classes, as arbitrary or shuffled names would not."""
+    return agreement(embeddings, members, names) > _LEAST_NAME_AGREEMENT
 
 
 def from_unlabeled(embeddings: np.ndarray, names: np.ndarray) -> np.ndarray:
