@@ -83,18 +83,11 @@ leak_removal() {
     done
 }
 
-learning_curves() {
-    run compare-ag compare "$D/ag_news" --train-sizes 32,128,512,2048 --seeds 3 --eval-size 2000
-    run compare-sst2 compare "$D/sst2" --folds 3 --train-sizes 128,1024 --eval-size 1000
-    run compare-es compare "$D/conll2002_es" --model distilbert/distilbert-base-multilingual-cased \
-        --train-sizes 128,512 --eval-size 400
-}
-
 scorer_checks() {
     tmcli score "$D/conlleval/output.txt"
     tmcli evaluate dslim/bert-base-NER "$D/conll2003" --decode argmax
 }
 
 run_parts "ag_news ag_news_recipe conll_baselines conll_networks conll_recipe own_bert_recipe
-    pretraining_on_ag_news pretraining_on_wikipedia leak_removal learning_curves
+    pretraining_on_ag_news pretraining_on_wikipedia leak_removal
     scorer_checks" "$@"

@@ -20,7 +20,9 @@ def commands(page):
     return [shlex.split(line, comments=True) for block in blocks for line in block.splitlines()]
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/tutorial.md", "docs/tasks.md"])
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/tutorial.md", "docs/tasks.md", "docs/few-labels.md"]
+)
 def test_the_commands_run(cli, page, tiny_model, tiny_seq2seq, tmp_path, monkeypatch):
     """Tiny models stand in for the defaults on the Hub. `.ci/run` runs the lines with `make`."""
     for target in SHORT_LISTS:
@@ -50,7 +52,7 @@ def test_the_commands_run(cli, page, tiny_model, tiny_seq2seq, tmp_path, monkeyp
                 assert printed
         else:
             assert program in ("make", "pip")
-    assert ran >= 5
+    assert ran >= 4
 
 
 def anchors(page):

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from tmcli.errors import InputError
 from tmcli.settings.data_options import (
@@ -203,6 +204,18 @@ class FinetuneSettings(
     AnswerOptions,
 ):
     """These are the settings of `tmcli finetune`, whether the encoder is trained or frozen."""
+
+    @classmethod
+    def keys_for(cls, values: dict[str, Any]) -> set[str]:
+        """Return the names of the settings that `finetune` takes from a --config TOML file.
+
+        A file that several commands share may have a `regulariser` that is meant for a baseline.
+        """
+        is_solved = values.get("freeze") and not values.keys() & {
+            "head",
+            *GRADIENT_DESCENT_SETTINGS,
+        }
+        return super().keys_for(values) - (set() if is_solved else {"regulariser"})
 
     def check(self) -> None:
         check_dependencies(
