@@ -21,8 +21,8 @@ CONTENDERS = {
     "tagging": ("crf", "frozen", "finetune", "compare"),
 }  # fmt: skip
 _FINETUNE_OPTIONS = {"frozen": {"freeze": True}, "finetune": {}, "fewshot": {"few_shot": True}}
-# With few labels, the other defaults of `compare` rank below `fewshot` whatever they score. Leaving
-# them out halves the time, and gives the same winner.
+# With few labels, `compare` ships `fewshot` unless one of these clearly beats its frozen encoder.
+# Leaving out the other default methods halves the time.
 _CAN_WIN_WITH_FEW_LABELS = "nb,svm,frozen,fewshot"
 _FEW_LABELS = 8
 

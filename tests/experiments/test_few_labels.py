@@ -79,6 +79,13 @@ def test_every_task_with_fixed_outputs_is_compared_without_dev(
         assert run["metrics"]["dev"]["n"] == run["splits"]["train"]["size"]
 
 
+def test_the_majority_baseline_is_at_chance_out_of_fold(cli, write, tmp_path):
+    rows = [f"{word} {number},{word}" for word in ("cat", "dog") for number in range(8)]
+    options = ["--method", "majority", "--test-size", 0, "--json", "-o", tmp_path / "run"]
+    run = cli("baseline", write("a.csv", "\n".join(["text,label", *rows])), *options).json
+    assert run["metrics"]["dev"]["accuracy"] == 0.5
+
+
 def test_a_class_of_one_example_counts_as_an_error_in_its_fold(cli, samples, write, tmp_path):
     lines = (samples / "news/train.csv").read_text(encoding="utf-8").splitlines()[:41]
     data = write("a.csv", "\n".join([*lines, "It will rain tomorrow.,Weather"]))
@@ -145,9 +152,12 @@ def test_only_a_run_that_the_user_cut_short_says_so(cli, small_bert, tmp_path):
 
 
 def test_tune_cross_validates_and_then_trains_on_every_label(cli, few, tmp_path):
-    run = cli("tune", *few, "--method", "svm", "--trials", 3, "--json", "-o", tmp_path).json
+    run = cli(
+        "tune", *few, "--method", "svm", "--trials", 3, "--json", "-o", tmp_path / "tuned"
+    ).json
     assert run["splits"]["train"]["size"] == 160
-    assert (160 * run["training"]["tuning"]["best_score"]) % 1 == pytest.approx(0, abs=1e-6)
+    plain = cli("baseline", *few, "--json", "-o", tmp_path / "plain").json
+    assert run["training"]["tuning"]["default_score"] == plain["metrics"]["dev"]["accuracy"]
 
 
 @short_default_training(4)

@@ -10,7 +10,7 @@ import pytest
 import tmcli
 from tests.helpers.small_models import NEWS_CLASSES
 from tmcli.data.class_descriptions import read_classes
-from tmcli.methods.class_names import class_texts
+from tmcli.methods.class_names import class_texts, match_names
 from tmcli.methods.transformer.embeddings import class_vectors
 from tmcli.methods.transformer.long_texts.window_pooling import unit_length
 
@@ -23,6 +23,9 @@ DESCRIBED = {"0": "A lost card, or a stolen one", "top_up": ""}
     [
         ("a.txt", "card, lost\ntop_up\n", NAMES),
         ("a.txt", "\ufeff\r\n card, lost \r\n\r\ntop_up", NAMES),
+        ("a.txt", "Label\ncard, lost\ntop_up\n", NAMES),
+        ("a.txt", "0: A lost card\n1: A top up", {"0": "A lost card", "1": "A top up"}),
+        ("a.txt", "card: is lost\ncard: is late", {"card: is lost": "", "card: is late": ""}),
         ("a.csv", '"card, lost"\ntop_up\n', NAMES),
         ("a.csv", 'Label\n"card, lost"\ntop_up\n', NAMES),
         ("a.csv", 'label,description\n0,"A lost card, or a stolen one"\ntop_up,\n', DESCRIBED),
@@ -46,7 +49,8 @@ def test_a_file_of_classes_is_read_as_users_save_it(write, name, content, expect
         ("a.txt", "\n", "lists no class"),
         ("a.txt", "sport\n", "one class only"),
         ("a.txt", "sport\nnews\nSport\n", "line 3: the class Sport is listed already"),
-        ("a.txt", "0\n1\nC17\n", "these mean nothing: 0, 1, C17"),
+        ("a.txt", "0\n1\nC17\n", "these are only codes: 0, 1, C17"),
+        ("a.txt", "".join(f"My order {n} has not come yet.\n" for n in range(30)), "like texts"),
         ("a.csv", "label,description\na,one\n,two\n", "line 3: this description has no label"),
         ("a.csv", "sport,games\nnews,events\n", "has the columns sport, games"),
         ("a.csv", "text,label\nA goal.,sport\nA war.,news\n", "has the columns text, label"),
@@ -64,6 +68,7 @@ def test_a_bad_file_of_classes_is_explained(cli, small_bert, write, tmp_path, na
         (["card_arrival", "AddToPlaylist"], ["card arrival", "Add To Playlist"]),
         (["comp.graphics", "体育", "खेल"], ["comp graphics", "体育", "खेल"]),
         (["windows 10", "windows 11", "linux"], ["windows 10", "windows 11", "linux"]),
+        (["retail", "B2B", "public"], ["retail", "B2B", "public"]),
         (["0", "1", "C17", "B"], []),
         (["LABEL_0", "LABEL_1"], []),
         (["class A", "class B"], []),
@@ -71,6 +76,12 @@ def test_a_bad_file_of_classes_is_explained(cli, small_bert, write, tmp_path, na
 )
 def test_names_become_words_and_codes_do_not(labels, expected):
     assert list(class_texts(labels, {}).values()) == expected
+
+
+def test_a_name_matches_the_label_that_reads_the_same():
+    labels = ["login_problem", "refund", "TopUp", "top_up"]
+    names = ["Login problem", "refund", "top up", "other"]
+    assert match_names(labels, names) == {"Login problem": "login_problem"}
 
 
 def clusters(seed, classes=6, per_class=8):
@@ -148,8 +159,11 @@ def test_a_described_class_is_learnt_without_an_example(cli, bert, samples, writ
     options = ["--few-shot", "--model", bert, "--test", samples / "news/test.csv", "--steps", 2]
     command = ["finetune", relabelled(samples, write, names), *options, "--json", "--classes"]
     outcome = cli(*command, write("classes.csv", NEWS_CLASSES), "-o", tmp_path / "run")
-    assert "learnt from their names alone: Sports" in " ".join(outcome.err.split())
+    assert "have no training example: Sports." in " ".join(outcome.err.split())
     assert outcome.json["metrics"]["test"]["per_class"]["Sports"]["recall"] > 0.4
+    extra = ["--unlabeled", "sample:news", "--unlabeled-size", 40, "-o", tmp_path / "self"]
+    guessed = cli(*command, tmp_path / "classes.csv", *extra).json["training"]["self_training"]
+    assert guessed["pseudo_labels"]["Sports"] > 0
     others = write("others.txt", "cats\ndogs")
     assert "are not the labels" in cli(*command, others, "-o", tmp_path / "no", status=2).err
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from statistics import median
 
 from tmcli.data.formats import suffixes
 from tmcli.data.formats.delimited import read_delimited
@@ -16,6 +17,9 @@ from tmcli.settings.data_options import ReadSettings
 
 _LABEL_COLUMNS = ("label", "class", "category", "intent", "topic", "labels", "classes", "name")
 _DESCRIPTION_COLUMNS = ("description", "definition", "meaning", "name")
+# A list of more than this many names, with more than this many words in most, holds texts.
+_MANY = 20
+_LONGEST_USUAL_NAME = 6
 _EXPECTED = (
     "Give a text file with one class name on each line, or a table whose first row names the "
     "columns label and description."
@@ -44,6 +48,14 @@ def read_classes(file: str, encoding: str) -> dict[str, str]:
         classes[label] = " ".join(description.split())
     if not classes:
         raise InputError(f"{file} lists no class. {_EXPECTED}")
+    if (
+        len(classes) > _MANY
+        and median(len(label.split()) for label in classes) > _LONGEST_USUAL_NAME
+    ):
+        raise InputError(
+            f"{file} has {len(classes):,} sentences, which look like texts and not like class "
+            f"names. {_EXPECTED} Give texts with --unlabeled."
+        )
     return classes
 
 
@@ -62,8 +74,21 @@ def _rows(path: Path, encoding: str) -> Iterator[tuple[str, str, str]]:
             read_delimited(path, settings, column_names.ALL, is_csv="\t" not in first)
         )
         return
-    for number, line in enumerate(lines, start=1):
-        yield f"{path}, line {number}", line, ""
+    yield from _line_rows(path, lines)
+
+
+def _line_rows(path: Path, lines: list[str]) -> Iterator[tuple[str, str, str]]:
+    """Yield the rows of a text file of names, or of lines such as `refund: Wants money back`."""
+    numbered = [(number, line) for number, line in enumerate(lines, start=1) if line]
+    if numbered and column_names.plain(numbered[0][1]) in _LABEL_COLUMNS:
+        numbered = numbered[1:]
+    parts = [line.partition(": ") for _, line in numbered]
+    # In a list such as `Billing: refund` and `Billing: invoice`, the whole line is the name.
+    are_distinct = len({name for name, _, _ in parts}) == len(parts)
+    has_descriptions = are_distinct and all(len(rest.split()) > 1 for _, _, rest in parts)
+    for (number, line), (name, _, description) in zip(numbered, parts, strict=True):
+        place = f"{path}, line {number}"
+        yield (place, name.strip(), description) if has_descriptions else (place, line, "")
 
 
 def _table_rows(table: Table) -> Iterator[tuple[str, str, str]]:

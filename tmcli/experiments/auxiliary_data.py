@@ -1,7 +1,7 @@
 """This module loads unlabelled texts (--unlabeled) and auxiliary tasks (--also) for training."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, TypeVar
@@ -15,14 +15,13 @@ from tmcli.data.load import load_dataset
 from tmcli.data.splits.make_splits import with_budget, with_eval_size
 from tmcli.errors import InputError, listed
 from tmcli.methods.base import AuxiliaryTask, Job
-from tmcli.methods.transformer.default_encoders import default_encoders
 from tmcli.progress import log
 from tmcli.runs.record import SplitRecord
 from tmcli.settings.data_options import ReadSettings
 from tmcli.settings.method_options import TransferOptions
 from tmcli.settings.methods import AlsoSettings, TransformerSettings
 from tmcli.settings.resolve import coerce_values, resolve
-from tmcli.settings.tasks import TASKS, Target
+from tmcli.settings.tasks import TASKS
 from tmcli.tasks import task_for
 
 T = TypeVar("T")
@@ -40,6 +39,8 @@ class AuxiliaryData:
 
     whole: Dataset
     """This is the main data set, before --train-size and --eval-size subsample its splits."""
+    default_encoders: list[str] = field(default_factory=list)
+    """The first run that needs a pretrained model keeps the models that suit these texts here."""
     _cache: dict[str, Any] = field(default_factory=dict)
 
     def add_to(self, job: Job[TransformerSettings]) -> Job:
@@ -61,12 +62,6 @@ class AuxiliaryData:
         selection_keys = {input_duplicate_key(example.input) for example in job.selection}
         also = [self._auxiliary_task(table, settings, selection_keys) for table in tables]
         return replace(job, unlabeled=unlabeled, also=also)
-
-    def cached_encoders(self, target: Target, texts: Sequence[str]) -> list[str]:
-        """Return `default_encoders` for this data set, and look at its language only once."""
-        if "encoders" not in self._cache:
-            self._cache["encoders"] = default_encoders(target, texts)
-        return self._cache["encoders"]
 
     def _cached(self, function: Callable[..., T], *arguments: Any) -> T:
         """Return `function(*arguments)`, and compute it only the first time."""

@@ -11,17 +11,15 @@ from tmcli.data.splits.make_splits import all_labelled_examples, with_budget, wi
 from tmcli.errors import InputError, listed
 from tmcli.experiments.auxiliary_data import AuxiliaryData, auxiliary_splits
 from tmcli.experiments.contamination import earlier_runs, warn_if_over_budget
-from tmcli.experiments.preparing import (
-    prepared_job,
-    with_class_descriptions,
-    with_prepared_auxiliary_data,
-)
+from tmcli.experiments.described_classes import with_class_descriptions
+from tmcli.experiments.preparing import prepared_job, with_prepared_auxiliary_data
 from tmcli.experiments.run_writer import new_run
 from tmcli.inference.label_matching import match_labels
 from tmcli.inference.load import ModelInfo
 from tmcli.methods.base import Job, Learner, LogitModel
 from tmcli.methods.class_names import class_texts
 from tmcli.methods.registry import METHODS, check_task, method_for, recipe_of
+from tmcli.methods.transformer.default_encoders import default_encoders
 from tmcli.progress import log
 from tmcli.runs.record import Run, RunFinding, SplitRecord
 from tmcli.settings.fields import check_for_task
@@ -183,11 +181,14 @@ class Experiment:
 
     def encoders(self) -> list[str]:
         """Return the pretrained models that suit the task and the texts, the default first."""
-        texts = [example.text for example in self.whole.examples("train")] or self.job.unlabeled
-        # With neither, only the test texts show the language. Their labels are not looked at.
-        texts = texts or [example.text for example in self.whole.examples("test")]
-        texts = texts or list(class_texts(self.job.labels, self.job.descriptions).values())
-        return self.auxiliary_data.cached_encoders(self.job.task.spec.target, texts)
+        shared = self.auxiliary_data
+        if not shared.default_encoders:
+            texts = [example.text for example in self.whole.examples("train")] or self.job.unlabeled
+            # With neither, only the test texts show the language. Their labels are not looked at.
+            texts = texts or [example.text for example in self.whole.examples("test")]
+            texts = texts or list(class_texts(self.job.labels, self.job.descriptions).values())
+            shared.default_encoders = default_encoders(self.job.task.spec.target, texts)
+        return shared.default_encoders
 
     def scored_inputs(self) -> list[Any]:
         """Return the dev and test inputs that remain to be predicted after training.

@@ -238,13 +238,12 @@ class Search:
                 raise optuna.TrialPruned
 
         job = experiment.job
-        if not job.selection:
-            # With few labels, a quick method is scored on every fold, and any other on the first.
-            folds = experiment.fold_jobs()
-            job = replace(job, folds=folds if experiment.spec.is_quick else folds[:1])
-        predictions = []
-        for part in job.folds or [job]:
-            fitted = experiment.method(replace(part, watch=report_score)).fit(None)
-            inputs = [example.input for example in part.selection]
-            predictions += fitted.selection_predictions or fitted.model.predict(inputs)
-        return job.selection_score(predictions)
+        if job.selection or (job.folds and experiment.spec.is_quick):
+            fitted = experiment.method(replace(job, watch=report_score)).fit(None)
+            inputs = [example.input for example in job.selection]
+            return job.selection_score(fitted.selection_predictions or fitted.model.predict(inputs))
+        # With few labels, a slow method is scored on one fold. It must not look at that fold to
+        # choose an epoch, since the final training has none to look at.
+        fold = experiment.fold_jobs()[0]
+        model = experiment.method(replace(fold, selection=[])).fit(None).model
+        return fold.selection_score(model.predict([example.input for example in fold.selection]))

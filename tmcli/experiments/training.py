@@ -9,6 +9,7 @@ from tmcli.data.dataset import Dataset, fingerprint
 from tmcli.data.examples import Example
 from tmcli.data.leakage.clusters import unit_names, units_of
 from tmcli.data.load import load_dataset
+from tmcli.data.splits.few_labels import CROSS_VALIDATION
 from tmcli.data.splits.make_splits import all_labelled_examples
 from tmcli.experiments.contamination import earlier_runs, without_seen
 from tmcli.experiments.experiment import (
@@ -63,7 +64,8 @@ def prepare_experiment(
     whole = whole or load_dataset(settings.data, ReadSettings.of(settings))
     whole = without_seen(whole, earlier_runs(settings), settings.keep_overlap)
     dataset = subsampled(whole, settings)
-    dataset.announce()
+    if dataset.splits:
+        dataset.announce()
     experiment = Experiment(name, settings, whole, dataset)
     for remark in experiment.job.task.remarks(dataset.examples("test")):
         log.info(f"Words    {remark}")
@@ -209,21 +211,16 @@ def _score(experiment: Experiment, fitted: Fitted, run: Run, draft: Draft | None
         split: dataset.examples(split) for split in SCORED_SPLITS if split in dataset.splits
     }
     predictions_by_split = {}
-    predictions = fitted.selection_predictions
-    if job.selection and not predictions:
-        predictions = _predict(fitted.model, job.selection)
-    if predictions:
-        predictions = _calibrate(job, fitted.model, predictions, run)
+    if validated := _validation_predictions(job, fitted):
         run.selection_split = dataset.selection_split
-        predictions_by_split[dataset.selection_split] = predictions
-    # A method that saw no labels can be scored on the training examples without folds.
-    has_out_of_fold = bool(experiment.folds) and (predictions or not experiment.spec.needs_labels)
-    if has_out_of_fold and "dev" not in dataset.splits:
-        examples = [example for _, held_out in experiment.folds for example in held_out]
+        predictions_by_split[dataset.selection_split] = _calibrate(
+            job, fitted.model, validated, run
+        )
+    if examples := _stand_ins_for_dev(experiment, is_cross_validated=bool(validated)):
         run.out_of_fold = SplitRecord(size=len(examples), fingerprint=fingerprint(examples))
         examples_by_split = {"dev": examples} | examples_by_split
-        if predictions:
-            predictions_by_split["dev"] = predictions
+        if validated:
+            predictions_by_split["dev"] = predictions_by_split[CROSS_VALIDATION]
     thresholds = fitted.model.decision_rule.thresholds
     run.thresholds = asdict(thresholds) if thresholds else None
     for split, examples in examples_by_split.items():
@@ -240,6 +237,24 @@ def _score(experiment: Experiment, fitted: Fitted, run: Run, draft: Draft | None
             write_json_lines(draft.files / PREDICTIONS_FOLDER / f"{split}.jsonl", records)
     if draft:
         write_json_lines(draft.files / HISTORY_FILE, fitted.history)
+
+
+def _validation_predictions(job: Job, fitted: Fitted) -> list[Any]:
+    """Return the predictions for `job.validation`, or none if the method was not validated."""
+    if fitted.selection_predictions:
+        return fitted.selection_predictions
+    return _predict(fitted.model, job.selection) if job.selection else []
+
+
+def _stand_ins_for_dev(experiment: Experiment, is_cross_validated: bool) -> list[Example]:
+    """Return the training examples, fold by fold, if they can take the place of a dev split.
+
+    They can if the method was cross-validated on them, or if it never saw their labels.
+    """
+    is_fair = is_cross_validated or not experiment.spec.needs_labels
+    if "dev" in experiment.dataset.splits or not is_fair:
+        return []
+    return [example for _, held_out in experiment.folds for example in held_out]
 
 
 def _calibrate(job: Job, model: Model, predictions: list[Any], run: Run) -> list[Any]:

@@ -18,7 +18,8 @@ _FEWEST_TO_CROSS_VALIDATE_A_GRID = 200
 class RegulariserSearch(Generic[M]):
     """A `RegulariserSearch` holds the winner of a grid search, trained on all training examples."""
 
-    best: M
+    model: M
+    regulariser: float | None
     predictions: list[Any] | None
     """These are the winning value's predictions for `Job.validation`, if there is any such data."""
     history: list[dict[str, Any]]
@@ -48,7 +49,7 @@ def search_regularisers(
             history.append({"regulariser": regulariser, "selection_score": score})
             if best_score is None or (score or 0.0) > best_score:
                 best_score = score or 0.0
-                best, best_regulariser, best_predictions = model, regulariser, predictions
+                best_model, best_regulariser, best_predictions = model, regulariser, predictions
         if job.folds:
-            best, _ = fit_and_predict(job, best_regulariser)
-    return RegulariserSearch(best, best_predictions or None, history)
+            best_model, _ = fit_and_predict(job, best_regulariser)
+    return RegulariserSearch(best_model, best_regulariser, best_predictions or None, history)

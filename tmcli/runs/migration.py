@@ -58,6 +58,8 @@ def _from_version_1(record: dict[str, Any]) -> dict[str, Any]:
         settings["adapts_to_labels"] = False
         if record["task"] in ("classification", "multi-label"):
             settings["prefix"] = ""
+        if record["method"] == "frozen" and record["task"] != "tagging":
+            settings["pooling"] = settings.get("pooling") or "mean"
         if record["method"] != "distill" and not settings.get("model"):
             # An unfinished run did not record its default model, which was always an English one.
             settings["model"] = _DEFAULT_MODELS.get(record["task"], _DEFAULT_TEXT_MODEL)

@@ -194,7 +194,9 @@ class _ComparisonRunner:
             if any(result.first.folder in variant_by_folder for result in leaderboard.results)
         )
         winner = next((leaderboard.leader for leaderboard in leaderboards), None)
-        if (
+        if winner and not winner.labels_used:
+            log.warning(f"{winner.name} leads, and learns from no labels, so nothing is refitted.")
+        elif (
             winner is None
             or winner.size is not None
             or winner.first.folder not in variant_by_folder

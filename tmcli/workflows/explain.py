@@ -156,7 +156,8 @@ def _explain_classes(
     if info.description.encoder.is_sparse:
         top_words = class_words.from_weights(cast(LinearModel, model), settings.top_k)
     else:
-        inputs = dev_sample(info, _DEV_TEXTS, "Give a text to explain, with --text.").inputs
+        sample = dev_sample(info, _DEV_TEXTS, "Give a text to explain, with --text.")
+        inputs = sample.inputs
         weighted_words = (
             (explanation["label"], word["word"], word["weight"])
             for text in _explain_texts(model, inputs, replace(settings, label=None))
@@ -165,7 +166,7 @@ def _explain_classes(
         )
         names = model.task.classes(model.decision_rule.labels)
         top_words = class_words.from_texts(names, weighted_words, settings.top_k)
-        result["n"] = len(inputs)
+        result |= {"n": len(inputs), "split": sample.split}
     result["classes"] = {
         name: [{"word": word, "weight": weight} for word, weight in words]
         for name, words in top_words.items()

@@ -7,15 +7,16 @@ from dataclasses import replace
 
 from tmcli.data.class_descriptions import read_classes
 from tmcli.data.dataset import Dataset, labels_of
-from tmcli.data.labels.spellings import match_spellings
 from tmcli.data.load import load_dataset, read_dataset
 from tmcli.data.schema.columns import Columns
 from tmcli.data.sources import open_splits
 from tmcli.data.splits.few_labels import CROSS_VALIDATION
+from tmcli.errors import InputError
 from tmcli.experiments.resolve_method import select_method
 from tmcli.experiments.resuming import resumed_request, run_to_resume, with_recorded_defaults
 from tmcli.experiments.run_writer import DryRun
 from tmcli.experiments.training import prepare_experiment, run_experiment
+from tmcli.methods.class_names import match_names
 from tmcli.methods.registry import METHODS, default_baseline
 from tmcli.progress import log
 from tmcli.runs.folder import check_output
@@ -56,13 +57,18 @@ def zeroshot(settings: ZeroshotCommandSettings) -> Run | DryRun:
     check_output(settings)
     whole = Dataset(settings.classes, "classification", Columns(()), {})
     if settings.test:
-        reading = ReadSettings.of(settings, task="classification", test=None)
+        reading = ReadSettings.of(settings, test=None)
         sources = open_splits(str(settings.test), reading)
         source = sources.get("test") or next(iter(sources.values()))
         whole = read_dataset(settings.classes, {"test": source}, reading)
+        if whole.task != "classification":
+            raise InputError(
+                f"zeroshot gives each text one class, and {settings.test} is {whole.task} data. "
+                "Give a --test file with one label in each row."
+            )
         examples = whole.examples("test")
         classes = list(read_classes(settings.classes, settings.encoding))
-        spellings = match_spellings(classes, labels_of(examples))
+        spellings = match_names(classes, labels_of(examples))
         test = replace(
             whole.splits["test"], examples=[item.renamed(spellings) for item in examples]
         )

@@ -47,7 +47,8 @@ def read_unlabeled(
     sample = sorted(heapq.nsmallest(limit, candidates()), key=lambda candidate: candidate[1])
     if not sample:
         raise InputError(
-            f"--unlabeled {listed(names)} has no text outside dev and test. Give other texts."
+            f"--unlabeled {listed(names)} has no text outside dev and test, whose texts must stay "
+            "unseen. Give other texts."
         )
     message = f"Extra    {len(sample):,} of {len(seen):,} different unlabelled texts"
     if len(seen) > limit:

@@ -13,7 +13,10 @@ from tmcli.settings.tasks import TASKS
 CROSS_VALIDATION = "cross-validation"
 """This is a data set's `selection_split` if its labels are too few to hold any out."""
 SPLIT_RULE = 2
-"""This is the version number of `are_few`, which each run records. Under version 1, none was."""
+"""Each run records this version number of the rule for holding out validation data.
+
+Version 1 held it out however few the labels were.
+"""
 FOLDS = 5
 
 _FEW_EXAMPLES = 1000

@@ -8,7 +8,12 @@ from functools import cache
 from pathlib import Path
 
 import huggingface_hub as hub
-from huggingface_hub.errors import EntryNotFoundError, HfHubHTTPError, HFValidationError
+from huggingface_hub.errors import (
+    EntryNotFoundError,
+    HfHubHTTPError,
+    HFValidationError,
+    LocalEntryNotFoundError,
+)
 
 from tmcli.errors import InputError, listed
 from tmcli.progress import log
@@ -52,6 +57,14 @@ def has_file(source: str, file: str) -> bool:
         return (Path(source) / file).is_file()
     try:
         hub.hf_hub_download(source, file)
+    except LocalEntryNotFoundError:
+        # The cache also remembers which files a repository lacks.
+        if hub.try_to_load_from_cache(source, file) is None:
+            log.warning(
+                f"The Hub cannot be asked whether {source} has a {file}, so the model is read "
+                "without it. If it is a sentence-transformers model, use it once while online."
+            )
+        return False
     except (EntryNotFoundError, HfHubHTTPError):
         return False
     return True

@@ -13,7 +13,6 @@ from tmcli.data.dataset import Dataset
 from tmcli.data.splits.few_labels import CROSS_VALIDATION
 from tmcli.data.splits.make_splits import with_eval_size
 from tmcli.data.splits.sampling import stratified_sample
-from tmcli.errors import InputError
 from tmcli.experiments.comparison.older_recipes import holds_older_recipe, set_aside
 from tmcli.experiments.comparison.variants import Variant
 from tmcli.experiments.experiment import Experiment
@@ -68,7 +67,7 @@ class EncoderChooser:
         for name in candidates:
             try:
                 runs[name] = self._try(name, experiment, sample, seed)
-            except InputError as error:
+            except Exception as error:  # As with a method, one that fails does not stop the others.
                 log.warning(f"The encoder {name} is left out. {' '.join(str(error).split())}")
         return best_encoder(runs) if runs else candidates[0]
 

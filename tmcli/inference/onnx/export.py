@@ -138,15 +138,15 @@ def write_graphs(model: TorchTransformer, folder: Path) -> ExportLayout:
         _export(graph, inputs, shapes, "logits", folder / MODEL_FILE)
         return ExportLayout(fast_tokenizer.filler, frozen=False, pooling=None)
     frozen = cast(EncoderWithHead, model)
-    graph = _TransformerGraph(network, frozen.cache.kind.layers, list(inputs))
+    graph = _TransformerGraph(network, frozen.cache.extractor.layers, list(inputs))
     _export(graph, inputs, shapes, "states", folder / ENCODER_FILE)
     features = {"features": torch.zeros(_TRACED_LENGTH, len(frozen.head.centre))}
     _export(_HeadGraph(frozen.head), features, ({0: "rows"},), "logits", folder / HEAD_FILE)
-    if dense := frozen.cache.kind.dense:
-        width = len(frozen.cache.kind.layers) * network.config.hidden_size
+    if dense := frozen.cache.extractor.dense:
+        width = len(frozen.cache.extractor.layers) * network.config.hidden_size
         pooled = {"features": torch.zeros(_TRACED_LENGTH, width)}
         _export(dense, pooled, ({0: "rows"},), "embeddings", folder / DENSE_GRAPH_FILE)
-    return ExportLayout(fast_tokenizer.filler, frozen=True, pooling=frozen.cache.kind.pooling)
+    return ExportLayout(fast_tokenizer.filler, frozen=True, pooling=frozen.cache.extractor.pooling)
 
 
 def quantise(folder: Path, layout: ExportLayout) -> None:

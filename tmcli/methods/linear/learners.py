@@ -10,7 +10,7 @@ from dataclasses import replace
 from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 import numpy as np
 from scipy import sparse
@@ -89,15 +89,16 @@ class Linear:
         return (1 + len(self.job.folds)) * (time.perf_counter() - started) / share
 
     def fit(self, checkpoint: Path | None) -> Fitted:
-        learners = {id(part): self._for(part) for part in (self.job, *self.job.folds)}
+        # Each fold has a learner of its own, which computes its features once for the whole grid.
+        fold_learners = [type(self)(cast(Job[Any], fold)) for fold in self.job.folds]
 
-        def fit_and_predict(part: Job, regulariser: float) -> tuple[Any, list[Any]]:
-            model, predictions = learners[id(part)].fit_and_predict(regulariser)
-            return (model, regulariser), predictions
+        def fit_part(part: Job, regulariser: float) -> tuple[LinearModel, list[Any]]:
+            learner = next((each for each in fold_learners if each.job is part), self)
+            return learner.fit_and_predict(regulariser)
 
-        search = search_regularisers(self.job, self.grid, fit_and_predict)
-        best, regulariser = search.best
-        self.resolved = {"regulariser": regulariser}
+        search = search_regularisers(self.job, self.grid, fit_part)
+        best = search.model
+        self.resolved = {"regulariser": search.regulariser}
         features, matrix = self._training_features
         facts = {
             "features": len(features.columns),
@@ -115,17 +116,15 @@ class Linear:
         punctuation, selection_features = self._selection_features
         return model, punctuation.restore_predictions(model.decode(*selection_features))
 
-    def out_of_fold_predictions(self) -> list[Any]:
-        """Return each fold's predictions in turn, for a method with no regulariser to choose."""
-        predictions = []
-        for fold in self.job.folds:
-            model = self._for(fold).fit(None).model
-            predictions += model.predict([example.input for example in fold.selection])
-        return predictions
+    def constant(self, model: LinearModel, parameter_count: int) -> Fitted:
+        """Return the result of a method whose model ignores the text.
 
-    def _for(self, part: Job[Any]) -> "Linear":
-        """Return this learner for its own job, or a new learner for one of that job's folds."""
-        return self if part is self.job else type(self)(part)
+        That one model answers for every fold. A fold's own model would score below chance, since
+        the commonest label of its training part is the rarest of the part that it holds out.
+        """
+        predictions = model.predict([example.input for example in self.job.validation])
+        facts = {"trainable_parameters": parameter_count}
+        return Fitted(model, [], facts, selection_predictions=predictions)
 
     @cached_property
     def _training_features(self) -> tuple[SparseFeatures, sparse.csr_array]:
@@ -257,5 +256,4 @@ class Majority(Linear):
         bias = np.log(counts / counts.sum()) if job.task.spec.has_one_label else job.prior_logits
         features = SparseFeatures(EXTRACTORS[self.job.task.input_shape], TermIndex())
         model = self.model(features, np.zeros((0, len(counts))), bias)
-        facts = {"trainable_parameters": len(counts)}
-        return Fitted(model, [], facts, selection_predictions=self.out_of_fold_predictions())
+        return self.constant(model, len(counts))

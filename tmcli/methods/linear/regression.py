@@ -37,5 +37,4 @@ class Mean(Linear):
         features = SparseFeatures(EXTRACTORS[self.job.task.input_shape], TermIndex())
         # The targets are standardised, so their mean is zero.
         model = self.model(features, np.zeros((0, 1)), np.zeros(1))
-        facts = {"trainable_parameters": 1}
-        return Fitted(model, [], facts, selection_predictions=self.out_of_fold_predictions())
+        return self.constant(model, 1)

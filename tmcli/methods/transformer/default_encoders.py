@@ -64,7 +64,7 @@ def default_encoders(target: Target, texts: Sequence[str]) -> list[str]:
     short_list = SHORT_LISTS[target]
     if language := foreign_language(texts):
         log.info(
-            f"Language Many of the texts are not English (mostly {language}), so the default model "
+            f"Language Much of the text is not English (mostly {language}), so the default model "
             f"is multilingual: {short_list.multilingual}"
         )
         return [short_list.multilingual]

@@ -20,9 +20,10 @@ _MAX_LEARNING_RATE = 3e-3
 # A small data set gets extra epochs to reach this many steps, up to the limit on epochs.
 _MIN_STEPS = 80
 _MAX_EPOCHS = 20
-# Labels are scarce if there are fewer than this many examples for each class or tag, and very
-# scarce if there are fewer than a tenth of that.
+# Labels are scarce if there are fewer than this many examples for each class or tag.
 _SCARCE_PER_LABEL = 300
+# With fewer than this many for each, training gets one more epoch.
+_EXTRA_EPOCH_PER_LABEL = 30
 # A tagger with scarce labels trains for at least this many steps, and this many for each tag.
 _MIN_TAGGING_STEPS = 150
 _STEPS_PER_TAG = 8
@@ -79,7 +80,7 @@ def head_learning_rate(encoder_rate: float, target_count: int) -> float:
 
 
 def fast_head_learning_rate(encoder_rate: float) -> float:
-    """Return the learning rate of a head that has much to learn from scarce labels."""
+    """Return the learning rate of a head that has much to learn in few steps."""
     return max(encoder_rate, min(10 * encoder_rate, 1e-3))
 
 
@@ -109,8 +110,7 @@ def steps_with_scarce_labels(job: Job, per_epoch: int, tokens_per_epoch: int) ->
     The minimum number of steps grows with a tagger's number of tags. A text classifier needs no
     such rule, because its head starts at the class means.
     """
-    is_very_scarce = len(job.train) < _SCARCE_PER_LABEL / 10 * len(job.labels)
-    epochs = 5 if is_very_scarce else 4
+    epochs = 5 if len(job.train) < _EXTRA_EPOCH_PER_LABEL * len(job.labels) else 4
     min_steps = _MIN_STEPS
     max_epochs = _MAX_EPOCHS
     if job.task.spec.is_per_word:

@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from torch import nn
 
+from tmcli.data.examples import Example
 from tmcli.engine import loop
 from tmcli.engine.batches import Batches, JoinedBatches
 from tmcli.engine.fast.used_embeddings import only_reachable_rows
@@ -121,10 +122,10 @@ class Finetune:
     Distillation turns this off, because its command has no --pair-encoding option.
     """
 
-    adapts_to_labels = True
-    """If true, the defaults change when there are few examples for each label.
+    learns_from_labels_alone = True
+    """If true, the defaults change when the labels are scarce.
 
-    Distillation turns this off, because its student learns from more than the labels.
+    Distillation turns this off, because its student also learns from a teacher.
     """
 
     def __init__(self, job: Job[TransformerSettings]) -> None:
@@ -133,8 +134,8 @@ class Finetune:
         pretrained, self.resolved = open_pretrained(job)
         self._kept_labels: list[str] = []
         self.model, self.adapter = self.open_model(pretrained)
-        # Opening the model may have added training examples.
-        job = self.job
+        if extra_examples := self.extra_examples():
+            self.job = job = replace(job, train=[*job.train, *extra_examples])
         self.encoder = self.model.encoder
         self.network = self.encoder.runner.model
         check_freezing(self.network, settings)
@@ -147,7 +148,7 @@ class Finetune:
             self.encoder, self.training_items, example_count, batch_size, settings.seed
         )
         per_epoch = self.batches.per_epoch
-        self._is_scarce = self.adapts_to_labels and defaults.has_scarce_labels(job)
+        self._is_scarce = self.learns_from_labels_alone and defaults.has_scarce_labels(job)
         default_steps = defaults.steps(example_count, per_epoch)
         if self._is_scarce:
             tokens = sum(map(len, self.training_items))
@@ -206,6 +207,10 @@ class Finetune:
         self.resolved |= default_options
         encoder = replace(encoder, options=replace(encoder.options, **default_options))
         return self.model_class(job.task, job.decision_rule, encoder), adapter
+
+    def extra_examples(self) -> list[Example]:
+        """Return the examples that the method adds to the training data: by default, none."""
+        return []
 
     def start_head(self) -> None:
         """Set a new head's first weights from the training data, if labels are scarce."""

@@ -9,9 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-from transformers import AutoModel
 
-from tmcli.data.examples import Example
 from tmcli.engine import loop
 from tmcli.engine.batches import Shuffled
 from tmcli.engine.devices import to_device
@@ -20,11 +18,10 @@ from tmcli.engine.plan import Length, Plan
 from tmcli.engine.pooling import log_mean_exp
 from tmcli.methods.base import Fitted, Job, StoredModel
 from tmcli.methods.losses import TaskLoss, start_at_priors
-from tmcli.methods.regulariser_search import search_regularisers
 from tmcli.methods.transformer.embeddings.cache import FeatureCache
-from tmcli.methods.transformer.embeddings.features import EncoderFeatures, open_embedder
+from tmcli.methods.transformer.embeddings.frozen_encoder import open_frozen
 from tmcli.methods.transformer.embeddings.heads import Head
-from tmcli.methods.transformer.embeddings.linear_head import fit_linear_head, regularisers
+from tmcli.methods.transformer.embeddings.linear_head import solve_linear_head
 from tmcli.methods.transformer.embeddings.model import (
     EncoderWithHead,
     InputFeatures,
@@ -36,17 +33,11 @@ from tmcli.methods.transformer.embeddings.model import (
 from tmcli.methods.transformer.embeddings.store import EmbeddingStore
 from tmcli.methods.transformer.encoder import TextEncoder
 from tmcli.methods.transformer.long_texts.window_pooling import TEMPERATURE
-from tmcli.methods.transformer.setup import (
-    open_for_training,
-    open_pretrained,
-)
-from tmcli.methods.transformer.task_adapters import LOGIT_ADAPTERS
 from tmcli.methods.transformer.task_adapters.base import LogitAdapter
 from tmcli.progress import Stopwatch, log, summed_shares
 from tmcli.settings.fields import non_default
 from tmcli.settings.method_options import GRADIENT_DESCENT_SETTINGS
 from tmcli.settings.methods import FinetuneSettings
-from tmcli.settings.model_options import PairEncoding
 from tmcli.tasks.base import per_input
 
 _EPOCHS = 10
@@ -109,9 +100,10 @@ class Frozen:
             return False
         if settings.regulariser or job.task.spec.target == "number":
             return True
+        # Only a solved head is cross-validated, so folds ask for it at any size.
         width = len(self.features.layers) * self.encoder.runner.model.config.hidden_size
         values = width * sum(map(len, job.training_targets()))
-        return settings.adapts_to_labels and values <= _MAX_VALUES_TO_SOLVE
+        return settings.adapts_to_labels and (bool(job.folds) or values <= _MAX_VALUES_TO_SOLVE)
 
     def _resolve_gradient_descent(self) -> None:
         job = self.job
@@ -144,49 +136,11 @@ class Frozen:
         return encoding_seconds + loop.expected_seconds(plan)
 
     def fit(self, checkpoint: Path | None) -> Fitted:
-        return self._solve() if self._is_solved else self._descend(checkpoint)
-
-    def _solve(self) -> Fitted:
-        """Fit a linear head, with the regulariser that scores best on the validation data."""
-        job = self.job
-        with Stopwatch() as encoding:
-            features = self._features_by_key()
-
-        def features_of(examples: Sequence[Example]) -> list[InputFeatures]:
-            return [features[self.cache.key(example.input)] for example in examples]
-
-        def fit_and_predict(part: Job, regulariser: float | None) -> tuple[Any, list[Any]]:
-            head, used = fit_linear_head(
-                part, features_of(part.train), part.training_targets(), regulariser
-            )
-            head.to(self.encoder.runner.model.device)
-            model = EncoderWithHead(part.task, part.decision_rule, self.cache, head)
-            logits = model.logits_of(features_of(part.selection))
-            return (model, used), part.task.decode(logits, part.decision_rule)
-
-        given = job.settings.regulariser
-        search = search_regularisers(job, [given] if given else regularisers(job), fit_and_predict)
-        model, regulariser = search.best
-        facts = model.parameter_counts() | {
-            "regulariser": regulariser,
-            "encoding_seconds": encoding.seconds,
-        }
-        chosen = {}
-        if job.task.spec.has_labels:
-            chosen["regulariser"] = self.resolved["regulariser"] = regulariser
-        return Fitted(model, search.history, facts, chosen, search.predictions)
-
-    def _features_by_key(self) -> dict[bytes, InputFeatures]:
-        """Encode each input of the job and of its folds once, and index them by their cache key."""
-        features: dict[bytes, InputFeatures] = {}
-        for part in (self.job, *self.job.folds):
-            for examples in (part.train, part.selection):
-                keyed = [(self.cache.key(example.input), example.input) for example in examples]
-                unread = [(key, item) for key, item in keyed if key not in features]
-                if unread:
-                    keys, inputs = zip(*unread, strict=True)
-                    features.update(zip(keys, input_features(self.cache, inputs), strict=True))
-        return features
+        if not self._is_solved:
+            return self._descend(checkpoint)
+        fitted = solve_linear_head(self.job, self.cache)
+        self.resolved |= fitted.chosen
+        return fitted
 
     def _descend(self, checkpoint: Path | None) -> Fitted:
         """Train the head by mini-batch gradient descent."""
@@ -235,7 +189,7 @@ class Frozen:
 
         def loss(part: Sequence[_TrainingItem], batch: Sequence[_TrainingItem]) -> Tensor:
             logits = run_head(head, part)
-            if cache.kind.adapter.pools:
+            if cache.extractor.adapter.pools:
                 logits = log_mean_exp(logits, [len(item.windows) for item in part], TEMPERATURE)
             targets = to_device(np.concatenate([item.targets for item in part]), logits.device)
             return task_loss(logits, targets) / sum(len(item.targets) for item in batch)
@@ -262,32 +216,6 @@ class Frozen:
     @staticmethod
     def load(stored: StoredModel) -> EncoderWithHead:
         return EncoderWithHead.load(stored)
-
-
-def open_frozen(job: Job[FinetuneSettings]) -> tuple[TextEncoder, EncoderFeatures, dict[str, Any]]:
-    """Load the job's encoder, and return it with its features and the settings now in effect."""
-    settings = job.settings
-    pretrained, resolved = open_pretrained(job)
-    if settings.keep_layers:
-        pretrained.keep_layers(settings.keep_layers)
-    encoder, _ = open_for_training(pretrained, AutoModel, job)
-    if job.task.input_shape == "pair":
-        default: PairEncoding = "joint" if settings.head == "bilstm" else "separate"
-        options = replace(encoder.options, pair_encoding=settings.pair_encoding or default)
-        encoder = replace(encoder, options=options)
-        resolved["pair_encoding"] = options.pair_encoding
-    adapter = LOGIT_ADAPTERS[job.task.input_shape]
-    if adapter.pools and encoder.options.pair_encoding != "joint":
-        encoder, features = open_embedder(encoder, pretrained, adapter, settings)
-    else:
-        features = EncoderFeatures.chosen(encoder, adapter, settings.layers, settings.pooling)
-    resolved |= {
-        "max_length": encoder.options.max_length,
-        "prefix": encoder.options.prefix,
-        "layers": ",".join(map(str, features.layers)),
-        "pooling": features.pooling,
-    }
-    return encoder, features, resolved
 
 
 def _linear_learning_rate(encoder: TextEncoder, adapter: LogitAdapter, job: Job) -> float:

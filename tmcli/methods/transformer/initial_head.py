@@ -10,13 +10,13 @@ import numpy as np
 import torch
 from torch import nn
 
-from tmcli.data.splits.sampling import stratified_sample
 from tmcli.engine.hf.layers import head_layers
 from tmcli.engine.sequences import Encoded, batches_by_length
 from tmcli.methods.base import Job
 from tmcli.methods.losses import start_at_priors
 from tmcli.methods.transformer.embeddings import class_vectors
 from tmcli.methods.transformer.embeddings.cache import FeatureCache
+from tmcli.methods.transformer.embeddings.class_samples import ClassSample
 from tmcli.methods.transformer.embeddings.features import EncoderFeatures
 from tmcli.methods.transformer.encoder import TextEncoder
 from tmcli.methods.transformer.hf_heads import output_layer
@@ -24,8 +24,6 @@ from tmcli.methods.transformer.long_texts.window_pooling import unit_length
 from tmcli.methods.transformer.task_adapters import LOGIT_ADAPTERS
 from tmcli.progress import summed_shares
 
-# The class means are estimated from this many examples for each class, on average.
-_EXAMPLES_PER_CLASS = 32
 # The mean and the spread of a layer's input are measured on this many sequences.
 _SAMPLE_SEQUENCES = 128
 _TOKENS_AT_ONCE = 2048
@@ -59,18 +57,13 @@ def start_at_class_means(encoder: TextEncoder, job: Job) -> None:
         # The class directions cannot be followed through a head of another shape.
         return
     adapter = LOGIT_ADAPTERS["text"]
-    size = _EXAMPLES_PER_CLASS * len(job.labels)
-    sample = stratified_sample(job.train, size, job.settings.seed, cover=True)
-    texts = [example.text for example in sample]
-    cache = FeatureCache(encoder, EncoderFeatures.chosen(encoder, adapter, None, "mean"))
+    features = EncoderFeatures.chosen(encoder, adapter, None, "mean")
+    sample = ClassSample.of(job, FeatureCache(encoder, features))
+    directions = class_vectors.from_examples(sample.embeddings, sample.members)
     with summed_shares(warn=False):
-        embeddings = cache.text_embeddings(texts)
-        encoding = adapter.encoding(encoder, texts)
-    targets = [job.task.training_targets(example, job.decision_rule) for example in sample]
-    members = class_vectors.memberships(targets, len(job.labels))
-    directions = class_vectors.from_examples(embeddings, members)
+        encoding = adapter.encoding(encoder, sample.texts)
     # A long text has a sequence for each of its windows.
-    members = members.repeat(encoding.counts, axis=0)
+    members = sample.members.repeat(encoding.counts, axis=0)
     step = max(1, len(members) // _SAMPLE_SEQUENCES)
     torch.manual_seed(job.settings.seed)
     for layer in layers[:-1]:

@@ -23,7 +23,7 @@ from tmcli.pretraining.vocabulary_coverage import coverage
 from tmcli.progress import Stopwatch, log, summed_shares
 from tmcli.settings.fields import Settings
 from tmcli.settings.methods import TransformerSettings
-from tmcli.settings.model_options import LoadSettings
+from tmcli.settings.model_options import AnswerOptions, LoadSettings
 from tmcli.settings.tasks import WHOLE_INPUT_TASKS
 
 WINDOW_TOKENS = 128
@@ -125,6 +125,8 @@ def open_pretrained(job: Job[TransformerSettings]) -> tuple[Pretrained, dict[str
     """
     settings = job.settings
     adapter = adapter_for(job.task)
+    if AnswerOptions.of(settings).prefix and job.task.input_shape == "pair":
+        raise InputError("--prefix is for single texts, and this data has pairs. Drop it.")
     if settings.context == "document":
         _check_documents(job)
     name = settings.model or job.default_model

@@ -78,7 +78,7 @@ class Leaderboard:
 
     @cached_property
     def finalists(self) -> list[MethodResult]:
-        """Return each method's result at its largest training-set size, the best on dev first."""
+        """Return each method's result at its largest training-set size, the best first."""
         return self.ranked([curve[-1] for curve in self.curves.values()])
 
     @property
@@ -90,7 +90,7 @@ class Leaderboard:
     def budgets(self) -> list[list[MethodResult]]:
         """Return one list of results for each training-set size, with the smallest size first.
 
-        Within a list, the best method on dev comes first.
+        Within a list, the best method comes first.
         """
         by_size = defaultdict(list)
         for result in sorted(self.results, key=lambda result: result.labels_used):
@@ -99,7 +99,7 @@ class Leaderboard:
 
     @cached_property
     def rankings(self) -> list[list[LeaderboardRow]]:
-        """Return the leaderboard's tables, each as a list of rows with the best dev score first.
+        """Return the leaderboard's tables, each as a list of rows with the best method first.
 
         The first table has each method at its largest training-set size. A table for each size
         follows, largest first. A size gets no table if it would only repeat results from the first.
@@ -169,9 +169,9 @@ class Leaderboard:
         )
 
     def _rows(self, ranked: list[MethodResult]) -> list[LeaderboardRow]:
-        """Return a table row for each result in `ranked`, which has the best on dev first.
+        """Return a table row for each result in `ranked`, which has the best method first.
 
-        If the methods share a dev split, each row after the first has its test score minus the
+        If the methods can be ranked, each row after the first has its test score minus the
         first row's, and the Holm-corrected p-value of that difference.
         """
         if not self.can_rank:

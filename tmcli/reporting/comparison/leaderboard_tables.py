@@ -153,14 +153,12 @@ def _notes(leaderboard: Leaderboard, brief: bool) -> list[str]:
     """Return the footnotes of a leaderboard's main table: column meanings and caveats on scores."""
     results = leaderboard.results
     notes = []
-    if leaderboard.has_few_labels:
+    if any(result.first.run.out_of_fold for result in results):
+        notes.append("Dev is cross-validation on the training examples, which slow methods skip.")
+    if leaderboard.can_rank and len(results) > 1:
+        order = "Ordered by dev. " if leaderboard.shares_dev else ""
         notes.append(
-            "Dev is cross-validation on the training examples, which the slow methods skip. p is "
-            "for the test difference to the first row, with Holm's correction."
-        )
-    elif leaderboard.can_rank and len(results) > 1:
-        notes.append(
-            "Ordered by dev. p is for the test difference to the first row, with Holm's correction."
+            f"{order}p is for the test difference to the first row, with Holm's correction."
         )
     if brief and leaderboard.run.headline_metric == "macro_f1":
         notes.append("The scores are macro F1, the mean of each label's F1.")
@@ -211,7 +209,9 @@ def _encoder_notes(leaderboard: Leaderboard) -> list[str]:
     for result in leaderboard.finalists:
         run = result.first.run
         if run.variant and run.started_from and not {"model", "teacher"} & run.requested.keys():
-            users[run.started_from].append(result.name)
+            # Each seed and fold chooses for itself.
+            encoders = sorted({str(stored.run.started_from) for stored in result.stored_runs})
+            users[" or ".join(encoders)].append(result.name)
     return [f"The encoder of {listed(names)} is {encoder}." for encoder, names in users.items()]
 
 

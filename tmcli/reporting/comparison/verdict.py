@@ -111,11 +111,17 @@ def _why_preferred(leaderboard: Leaderboard) -> str:
     ranking = leaderboard.by_preference(leaderboard.finalists)
     leader = ranking.ranked[0]
     best = ranking.best_cross_validated
-    opening = "The labels are too few to hold out a dev split, so every method trained on them all."
+    opening = "The labels are too few to hold out a dev split."
     if best and leader.on_dev and best.on_dev and _tie_on_dev(leader.on_dev, best.on_dev):
-        return f"{opening} No method has a better cross-validated score than {leader.name}."
+        return (
+            f"{opening} Of the methods that learn from labels, none has a better cross-validated "
+            f"score than {leader.name}."
+        )
     reason = f"{leader.name} comes first in a fixed order of preference, set by a benchmark"
-    if best:
+    ruled_out = [result.name for result in ranking.beaten if not is_trivial(result.first.run)]
+    if ruled_out:
+        reason = f"Cross-validation speaks against {listed(ruled_out)}. Of the others, {reason}"
+    elif best:
         reason += ", and cross-validation shows nothing against it"
     return f"{opening} {reason}. To choose on held-out rows instead, give --dev-size."
 
@@ -132,7 +138,7 @@ def _majority_baseline_warning(leaderboard: Leaderboard, leader: MethodResult) -
     if baseline is None or len(finalists) == 1:
         return None
     rival: MethodResult | None = leader
-    if leaderboard.has_few_labels:
+    if leaderboard.has_few_labels and not leader.on_dev:
         rival = leaderboard.by_preference(finalists).best_cross_validated
     if not (rival and rival.on_dev and baseline.on_dev):
         return None

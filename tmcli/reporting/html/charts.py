@@ -124,7 +124,7 @@ def _by_labels(leaderboard: Leaderboard) -> Iterator[Chart]:
         curve = leaderboard.curves[name]
         # The methods are shifted sideways, so that one method's box does not hide another's.
         shift = step ** ((rank - (len(styles) - 1) / 2) * min(1, 5 / len(styles)))
-        positions = [result.labels_used * shift or zero for result in curve]
+        positions = [each.labels_used * shift if each.labels_used else zero for each in curve]
         axes.plot(
             positions,
             [scale * result.score("test") for result in curve],

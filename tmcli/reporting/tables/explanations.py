@@ -28,7 +28,7 @@ def meaning(result: Record) -> str:
         return _MEANINGS[result["method"]]
     if result["method"] == "weights":
         return "These are the model's own weights for each label, less the other labels' mean."
-    return f"{_MEANINGS['occlusion']} These are means over {result['n']:,} dev texts."
+    return f"{_MEANINGS['occlusion']} These are means over {result['n']:,} {result['split']} texts."
 
 
 def heading(explanation: Record) -> str:

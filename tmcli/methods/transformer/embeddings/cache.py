@@ -29,7 +29,7 @@ class FeatureCache:
     """A `FeatureCache` computes an encoder's features, or reads them from an `EmbeddingStore`."""
 
     encoder: TextEncoder
-    kind: EncoderFeatures
+    extractor: EncoderFeatures
     """This says which layers and which pooling give the features."""
     store: EmbeddingStore | None = None
     """Without a store, nothing is cached. An encoder that is being trained must have none."""
@@ -42,8 +42,8 @@ class FeatureCache:
         is float16 to save memory: the words of CoNLL-2003 still take 1.3 GB.
         """
         rows, counts = self._states(inputs)
-        if self.kind.pooling:
-            rows, counts = self.kind.adapter.head_features(rows, counts, self.encoder.options)
+        if self.extractor.pooling:
+            rows, counts = self.extractor.adapter.head_features(rows, counts, self.encoder.options)
         return rows.astype(np.float16, copy=False), counts
 
     def text_embeddings(self, texts: Sequence[str]) -> np.ndarray:
@@ -79,7 +79,7 @@ class FeatureCache:
 
     @property
     def _stored_type(self) -> type:
-        return np.float32 if self.kind.pooling else np.float16
+        return np.float32 if self.extractor.pooling else np.float16
 
     def _states(self, inputs: Sequence[Any]) -> tuple[np.ndarray, list[int]]:
         """Return the result of `EncoderFeatures.states`, through the store if there is one."""
@@ -88,7 +88,7 @@ class FeatureCache:
         options = self.encoder.options
         if options.long != "windows" or options.context == "document":
             # Tokenizing gives the warnings, such as of truncation, that a cached text would miss.
-            self.kind.adapter.encoding(self.encoder, inputs)
+            self.extractor.adapter.encoding(self.encoder, inputs)
         return self._rows(self.store, self._items(inputs))
 
     def _rows(self, store: EmbeddingStore, items: Sequence[Any]) -> tuple[np.ndarray, list[int]]:
@@ -129,10 +129,10 @@ class FeatureCache:
         ]
 
     def _encode(self, items: Sequence[Any]) -> tuple[np.ndarray, list[int]]:
-        kind = self.kind
+        extractor = self.extractor
         if self._splits_pairs:
-            kind = replace(kind, adapter=LOGIT_ADAPTERS["text"])
-        return kind.states(self.encoder, items, self._stored_type)
+            extractor = replace(extractor, adapter=LOGIT_ADAPTERS["text"])
+        return extractor.states(self.encoder, items, self._stored_type)
 
     @cached_property
     def _encoder_digest(self) -> bytes:
@@ -152,13 +152,13 @@ class FeatureCache:
         model = encoder.runner.model
         # Adding symbols changes the size of the vocabulary, but not the other texts' features.
         config = model.config.to_dict() | {"_name_or_path": None, "vocab_size": None}
-        described = (options, self.kind, vocabulary, tokenizing, config, in_bf16())
+        described = (options, self.extractor, vocabulary, tokenizing, config, in_bf16())
         digest = hashlib.sha256(repr(described).encode())
         table = model.get_input_embeddings().weight
         # No feature passes through the pooler, which is often made afresh at random.
         weights = [*body_parameters(model).values()]
-        if self.kind.dense:
-            weights += self.kind.dense.parameters()
+        if self.extractor.dense:
+            weights += self.extractor.dense.parameters()
         for weight in weights:
             rows = weight[:original_size] if weight is table else weight
             digest.update(rows.detach().cpu().contiguous().numpy().data)

@@ -20,6 +20,8 @@ _LEAST_NAME_AGREEMENT = 0.2
 _ROUNDS = 3
 _TEMPERATURE = 0.03
 _NAME_ANCHOR = 0.4
+# A cluster of fewer texts than this moves its vector less.
+_FULL_CLUSTER = 10
 
 
 def logit_scale(class_count: int) -> float:
@@ -29,17 +31,6 @@ def logit_scale(class_count: int) -> float:
     classes, a large factor would bring the loss to zero before the encoder has learnt anything.
     """
     return 2 + 2 * math.log(class_count)
-
-
-def memberships(targets: list[np.ndarray], class_count: int) -> np.ndarray:
-    """Return an array of shape (texts, classes), with a 1 for each of a text's gold labels.
-
-    `targets` holds each text's class index, or its multi-hot row.
-    """
-    stacked = np.concatenate(targets)
-    if stacked.ndim == 1:
-        return np.eye(class_count, dtype=np.float32)[stacked]
-    return stacked.astype(np.float32)
 
 
 def from_examples(
@@ -93,7 +84,6 @@ def from_unlabeled(embeddings: np.ndarray, names: np.ndarray) -> np.ndarray:
     vectors = anchors
     for _ in range(_ROUNDS):
         members = softmax(texts @ vectors.T / _TEMPERATURE, axis=1)
-        # A cluster of hardly any texts moves its vector only a little.
-        trust = np.minimum(members.sum(axis=0) / 10, 1)[:, None]
+        trust = np.minimum(members.sum(axis=0) / _FULL_CLUSTER, 1)[:, None]
         vectors = unit_length(trust * unit_length(members.T @ texts) + _NAME_ANCHOR * anchors)
     return vectors

@@ -5,17 +5,27 @@ value suits every encoder.
 """
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from tmcli.data.examples import Example
 from tmcli.engine.pooling import log_mean_exp
-from tmcli.methods.base import Job
+from tmcli.methods.base import Fitted, Job
 from tmcli.methods.losses import TaskLoss, start_at_priors
+from tmcli.methods.regulariser_search import search_regularisers
+from tmcli.methods.transformer.embeddings.cache import FeatureCache
 from tmcli.methods.transformer.embeddings.heads import Head
-from tmcli.methods.transformer.embeddings.model import InputFeatures
+from tmcli.methods.transformer.embeddings.model import (
+    EncoderWithHead,
+    InputFeatures,
+    input_features,
+)
 from tmcli.methods.transformer.long_texts.window_pooling import TEMPERATURE
+from tmcli.progress import Stopwatch
+from tmcli.settings.methods import FinetuneSettings
 
 _MAX_ITERATIONS = 300
 _RIDGE_REGULARISERS = np.logspace(-3, 3, 13)
@@ -23,7 +33,48 @@ _RIDGE_REGULARISERS = np.logspace(-3, 3, 13)
 _GRID_FACTORS = (1, 1 / 3, 1 / 10, 3)
 
 
-def regularisers(job: Job) -> list[float | None]:
+def solve_linear_head(job: Job[FinetuneSettings], cache: FeatureCache) -> Fitted:
+    """Fit a linear head on a frozen encoder, with the regulariser that validates best."""
+    with Stopwatch() as encoding:
+        features = _features_by_key(job, cache)
+    used_regularisers = {}
+
+    def features_of(examples: Sequence[Example]) -> list[InputFeatures]:
+        return [features[cache.key(example.input)] for example in examples]
+
+    def fit_part(part: Job, regulariser: float | None) -> tuple[EncoderWithHead, list[Any]]:
+        head, used_regularisers[regulariser] = fit_linear_head(
+            part, features_of(part.train), part.training_targets(), regulariser
+        )
+        head.to(cache.encoder.runner.model.device)
+        model = EncoderWithHead(part.task, part.decision_rule, cache, head)
+        logits = model.logits_of(features_of(part.selection))
+        return model, part.task.decode(logits, part.decision_rule)
+
+    given = job.settings.regulariser
+    search = search_regularisers(job, [given] if given else _regularisers(job), fit_part)
+    facts = search.model.parameter_counts() | {
+        "regulariser": used_regularisers[search.regulariser],
+        "encoding_seconds": encoding.seconds,
+    }
+    chosen = {"regulariser": search.regulariser} if search.regulariser else {}
+    return Fitted(search.model, search.history, facts, chosen, search.predictions)
+
+
+def _features_by_key(job: Job, cache: FeatureCache) -> dict[bytes, InputFeatures]:
+    """Encode each input of the job and of its folds once, and index them by their cache key."""
+    features: dict[bytes, InputFeatures] = {}
+    for part in (job, *job.folds):
+        for examples in (part.train, part.selection):
+            keyed = [(cache.key(example.input), example.input) for example in examples]
+            unread = [(key, item) for key, item in keyed if key not in features]
+            if unread:
+                keys, inputs = zip(*unread, strict=True)
+                features.update(zip(keys, input_features(cache, inputs), strict=True))
+    return features
+
+
+def _regularisers(job: Job) -> list[float | None]:
     """Return the regularisers that are worth trying for a job, with the best guess first.
 
     The more examples a class has, the more they overlap with other classes, and the stronger the

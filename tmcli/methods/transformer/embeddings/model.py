@@ -73,7 +73,7 @@ class EncoderWithHead(TorchTransformer):
         self.decision_rule = decision_rule
         self.cache = cache
         self.head = head
-        self.adapter = cache.kind.adapter
+        self.adapter = cache.extractor.adapter
         self._logit_scale = logit_scale
 
     @property
@@ -84,7 +84,7 @@ class EncoderWithHead(TorchTransformer):
         return [self.encoder.runner.model, self.head]
 
     def describe(self) -> ModelDescription:
-        kind = self.cache.kind
+        kind = self.cache.extractor
         return describe_model(
             self.task,
             self.decision_rule,
@@ -146,8 +146,8 @@ class EncoderWithHead(TorchTransformer):
     def save(self, folder: Path) -> None:
         self.encoder.save(folder / ENCODER_FOLDER)
         save_weights(self.head, folder / _HEAD_FILE)
-        if self.cache.kind.dense:
-            save_weights(self.cache.kind.dense, folder / ENCODER_FOLDER / DENSE_FILE)
+        if self.cache.extractor.dense:
+            save_weights(self.cache.extractor.dense, folder / ENCODER_FOLDER / DENSE_FILE)
 
     def parameter_counts(self) -> dict[str, Any]:
         """Return the facts that `run.json` records about a model whose encoder was not trained."""
@@ -201,8 +201,8 @@ def window_sizes_of(
     A long text is encoded in several windows. `sizes` is each input's total number of vectors.
     """
     encoder = cache.encoder
-    adapter = cache.kind.adapter
-    if cache.kind.pooling:
+    adapter = cache.extractor.adapter
+    if cache.extractor.pooling:
         return [[1] * size for size in sizes]
     windows = [[size] for size in sizes]
     if adapter.pools and encoder.options.window_pooling != "mean":

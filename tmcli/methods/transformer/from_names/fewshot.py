@@ -8,7 +8,6 @@ steps are enough for any number of classes.
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 
 import numpy as np
 import torch
@@ -16,7 +15,6 @@ from torch import Tensor
 from transformers import AutoModel
 
 from tmcli.data.examples import Example, LabelledText, MultiLabelledText
-from tmcli.data.splits.sampling import stratified_sample
 from tmcli.engine.hf.encoders import Runner
 from tmcli.engine.hf.loading import Pretrained
 from tmcli.engine.sequences import Encoded
@@ -25,6 +23,7 @@ from tmcli.methods.losses import start_at_priors
 from tmcli.methods.transformer import defaults
 from tmcli.methods.transformer.embeddings import class_vectors
 from tmcli.methods.transformer.embeddings.cache import FeatureCache
+from tmcli.methods.transformer.embeddings.class_samples import ClassSample
 from tmcli.methods.transformer.embeddings.features import EncoderFeatures, open_embedder
 from tmcli.methods.transformer.embeddings.heads import Head
 from tmcli.methods.transformer.embeddings.model import EncoderWithHead
@@ -38,8 +37,6 @@ from tmcli.progress import Stopwatch, log, summed_shares
 # The names of a few classes are repeated, until an epoch has this many or each comes four times.
 _NAMES_PER_EPOCH = 24
 _MAX_NAME_REPEATS = 4
-# The first class vectors are computed from this many examples for each class, on average.
-_EXAMPLES_PER_CLASS = 64
 
 
 class _CosineAdapter(TextAdapter):
@@ -69,48 +66,46 @@ class FewShot(Finetune):
         encoder, features = open_embedder(encoder, pretrained, LOGIT_ADAPTERS["text"], job.settings)
         self.resolved |= {"prefix": encoder.options.prefix, "pooling": features.pooling}
         with Stopwatch() as watch, summed_shares(warn=False):
-            head = self._first_head(FeatureCache(encoder, features, EmbeddingStore.shared()))
-        self._head_seconds = watch.seconds
-        head.to(encoder.runner.model.device)
-        model = EncoderWithHead(job.task, job.decision_rule, FeatureCache(encoder, features), head)
-        return model, _CosineAdapter(head, features)
-
-    def _first_head(self, cache: FeatureCache) -> Head:
-        """Return the head to start from, and add the useful class names to the training data."""
-        job = self.job
-        size = _EXAMPLES_PER_CLASS * len(job.labels)
-        sample = stratified_sample(job.train, size, job.settings.seed, cover=True)
-        embeddings = cache.text_embeddings([example.text for example in sample])
-        targets = [job.task.training_targets(example, job.decision_rule) for example in sample]
-        members = class_vectors.memberships(targets, len(job.labels))
-        texts = class_texts(job.labels, job.descriptions)
-        names = None
-        if len(texts) > 1:
-            is_named = np.array([label in texts for label in job.labels])
-            names = class_vectors.centred_names(self._embed(cache, texts), is_named)
-            # A class that has no example can be learnt from its name alone, however weak that is.
-            if job.label_counts.all() and not class_vectors.names_fit_examples(
-                embeddings, members, names
-            ):
-                names = None
+            cache = FeatureCache(encoder, features, EmbeddingStore.shared())
+            sample = ClassSample.of(job, cache)
+            names = self._name_vectors(cache, sample)
+        self._embedding_seconds = watch.seconds
         self._uses_names = names is not None
-        if self._uses_names:
-            self.job = replace(job, train=[*job.train, *self._name_examples(texts)])
-            log.info(f"Names    of {len(texts):,} classes are learnt from, beside the examples")
-        else:
-            log.info("Names    of the classes are not used, because they do not match the examples")
-        vectors = class_vectors.from_examples(embeddings, members, names)
+        vectors = class_vectors.from_examples(sample.embeddings, sample.members, names)
         scale = class_vectors.logit_scale(len(job.labels))
-        head = Head.cosine(embeddings.mean(axis=0), vectors, scale)
-        start_at_priors(head.output, self.job)
-        return head
+        self._head = Head.cosine(sample.embeddings.mean(axis=0), vectors, scale)
+        self._head.to(encoder.runner.model.device)
+        uncached = FeatureCache(encoder, features)
+        model = EncoderWithHead(job.task, job.decision_rule, uncached, self._head)
+        return model, _CosineAdapter(self._head, features)
 
-    def _embed(self, cache: FeatureCache, texts: dict[str, str]) -> np.ndarray:
-        return cache.text_embeddings(self.job.task.prepare_all(texts.values()))
+    def _name_vectors(self, cache: FeatureCache, sample: ClassSample) -> np.ndarray | None:
+        """Return the centred embeddings of the class names, or None if the names are of no use."""
+        job = self.job
+        texts = class_texts(job.labels, job.descriptions)
+        if len(texts) < 2:
+            log.info(
+                "Names    The class names are codes, so they are not used. --classes can describe "
+                "them."
+            )
+            return None
+        embeddings = cache.text_embeddings(job.task.prepare_all(texts.values()))
+        is_named = np.array([label in texts for label in job.labels])
+        names = class_vectors.centred_names(embeddings, is_named)
+        # A class that has no example must be learnt from its name, however weak the names are.
+        is_needed = not job.label_counts.all()
+        if is_needed or class_vectors.names_fit_examples(sample.embeddings, sample.members, names):
+            log.info(f"Names    The model also learns from the names of {len(texts):,} classes.")
+            return names
+        log.info("Names    The class names are not used, because they do not match the examples.")
+        return None
 
-    def _name_examples(self, texts: dict[str, str]) -> list[Example]:
+    def extra_examples(self) -> list[Example]:
         """Return training examples that consist of a class's name and description."""
+        if not self._uses_names:
+            return []
         task = self.job.task
+        texts = class_texts(self.job.labels, self.job.descriptions)
         examples: list[Example] = []
         for label, text in texts.items():
             if task.spec.has_one_label:
@@ -120,8 +115,9 @@ class FewShot(Finetune):
         return examples * min(math.ceil(_NAMES_PER_EPOCH / len(texts)), _MAX_NAME_REPEATS)
 
     def start_head(self) -> None:
-        # `open_model` has made the head already, and its time belongs to the training.
-        Stopwatch.add(self._head_seconds)
+        """Set the head's biases. Its vectors were set when the model was opened."""
+        start_at_priors(self._head.output, self.job)
+        Stopwatch.add(self._embedding_seconds)
         self.facts["uses_class_names"] = self._uses_names
 
     def head_learning_rate(self, encoder_rate: float) -> float:

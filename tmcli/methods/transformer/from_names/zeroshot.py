@@ -12,10 +12,10 @@ from tmcli.methods.base import Fitted, Job, StoredModel
 from tmcli.methods.class_names import class_texts
 from tmcli.methods.transformer.embeddings import class_vectors
 from tmcli.methods.transformer.embeddings.cache import FeatureCache
+from tmcli.methods.transformer.embeddings.frozen_encoder import open_frozen
 from tmcli.methods.transformer.embeddings.heads import Head
 from tmcli.methods.transformer.embeddings.model import EncoderWithHead
 from tmcli.methods.transformer.embeddings.store import EmbeddingStore
-from tmcli.methods.transformer.frozen import open_frozen
 from tmcli.progress import log
 from tmcli.settings.methods import FinetuneSettings, ZeroshotSettings
 
@@ -41,7 +41,7 @@ class ZeroShot:
         self._texts = class_texts(job.labels, job.descriptions)
         if unnamed := [label for label in job.labels if label not in self._texts]:
             raise InputError(
-                f"zeroshot goes by what the class names mean, and these mean nothing: "
+                f"zeroshot goes by what the class names mean, and these are only codes: "
                 f"{listed(unnamed)}. Give the classes as a table with the columns label and "
                 "description."
             )

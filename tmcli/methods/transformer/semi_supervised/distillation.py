@@ -45,7 +45,7 @@ class Distill(Finetune):
     job: Job[DistillSettings]
     adapter: LogitAdapter
     takes_pair_encoding = False
-    adapts_to_labels = False
+    learns_from_labels_alone = False
 
     def __init__(self, job: Job[DistillSettings]) -> None:
         if job.teacher is None:

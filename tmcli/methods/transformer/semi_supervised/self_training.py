@@ -77,9 +77,11 @@ class SelfTraining:
             nonlocal supervised_fit
             with Stopwatch() as watch:
                 supervised_fit = self.supervised.fit(stage_checkpoint(checkpoint, "labels"))
-                texts = [*(example.input for example in job.train), *job.unlabeled]
+                # `fewshot` adds the class names, and they are all that some classes have.
+                labelled = self.supervised.job
+                texts = [*(example.input for example in labelled.train), *job.unlabeled]
                 features = self._text_vectors(cast(TorchTransformer, supervised_fit.model), texts)
-                known = [ids[0] for ids in job.training_targets()]
+                known = [ids[0] for ids in labelled.training_targets()]
                 guesses = pseudo_labels(features, known, job.settings.rounds)
             score = self._score(supervised_fit)
             return {"guesses": torch.from_numpy(guesses), "score": score, "seconds": watch.seconds}
