@@ -24,7 +24,8 @@ compare_variants() {
     local name=$1
     shift
     cat >"$R/$name.toml"
-    run_network "$name" compare "$@" --config "$R/$name.toml"
+    # The techniques are compared on one encoder, unless an OPTION or a variant names another.
+    run_network "$name" compare --model sentence-transformers/all-MiniLM-L6-v2 "$@" --config "$R/$name.toml"
 }
 
 # run_parts ALL_PARTS [PART...] calls each PART, or every function in ALL_PARTS if none is named.
