@@ -105,10 +105,11 @@ def model(cli, rows, tiny_seq2seq, tmp_path_factory):
         command = ["baseline", "--method", method]
         if method in ("cnn", "bilstm"):
             command += ["--epochs", 3, "--lr", 0.02, "--hidden", 16]
-        elif method in ("ulmfit", "frozen", "finetune", "distill"):
+        elif method in ("ulmfit", "frozen", "fewshot", "finetune", "distill"):
             command = ["distill", train("svm", data)] if method == "distill" else ["finetune"]
             command += ["--model", start(method, data), "--steps", 4, "--lr", 2e-3]
             command += ["--freeze"] if method == "frozen" else []
+            command += ["--few-shot"] if method == "fewshot" else []
             command += ["--beams", 1, "--max-output", 6] if data == "translation" else []
         return made(f"{method}-{data}", *command, home / data)
 

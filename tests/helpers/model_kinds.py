@@ -3,7 +3,6 @@
 MODELS = [
     *((method, "news") for method in ("svm", "cnn", "ulmfit", "frozen", "finetune", "distill")),
     ("fewshot", "news"),
-    ("zeroshot", "news"),
     *((method, "ner") for method in ("crf", "bilstm", "frozen", "finetune")),
     ("svm", "reviews"),
     ("frozen", "reviews"),

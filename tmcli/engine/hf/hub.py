@@ -41,8 +41,8 @@ def source_of(name: str) -> str:
 
 
 def is_available(name: str) -> bool:
-    """Return whether a Hub model is cached, or else whether the Hub can be reached for it."""
-    if _has_cached_weights(name):
+    """Return whether a model is a folder or is cached, or else whether the Hub can be reached."""
+    if Path(name).exists() or _has_cached_weights(name):
         return True
     try:
         source_of(name)
@@ -57,9 +57,11 @@ def has_file(source: str, file: str) -> bool:
         return (Path(source) / file).is_file()
     try:
         hub.hf_hub_download(source, file)
-    except LocalEntryNotFoundError:
-        # The cache also remembers which files a repository lacks.
-        if hub.try_to_load_from_cache(source, file) is None:
+    except LocalEntryNotFoundError as error:
+        # A mirror of the Hub may answer 403 for a missing file. The cache remembers a 404.
+        cause = error.__cause__
+        is_refused = isinstance(cause, HfHubHTTPError) and cause.response.status_code == 403
+        if not is_refused and hub.try_to_load_from_cache(source, file) is None:
             log.warning(
                 f"The Hub cannot be asked whether {source} has a {file}, so the model is read "
                 "without it. If it is a sentence-transformers model, use it once while online."
