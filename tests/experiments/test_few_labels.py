@@ -255,6 +255,25 @@ def test_a_download_is_announced_with_its_size(monkeypatch):
     assert lines == ["Download owner/model, 91 MB, from the Hugging Face Hub"]
 
 
+@pytest.mark.parametrize(("status", "warnings"), [(404, 0), (503, 1)])
+def test_only_an_unanswered_question_about_a_models_files_warns(monkeypatch, status, warnings):
+    from unittest.mock import MagicMock
+
+    from huggingface_hub.errors import HfHubHTTPError, LocalEntryNotFoundError
+
+    from tmcli.engine.hf import hub
+
+    def download(name, file):
+        cause = HfHubHTTPError("failed", response=MagicMock(status_code=status))
+        raise LocalEntryNotFoundError(file) from cause
+
+    lines = []
+    monkeypatch.setattr(hub.hub, "hf_hub_download", download)
+    monkeypatch.setattr(hub.log, "warning", lines.append)
+    assert not hub.has_file("owner/model", "modules.json")
+    assert len(lines) == warnings
+
+
 GERMAN = [
     "Die Mannschaft hat das Endspiel gestern Abend knapp gewonnen.",
     "Die Bank erhöht ihre Zinsen zum dritten Mal in diesem Jahr.",

@@ -58,10 +58,10 @@ def has_file(source: str, file: str) -> bool:
     try:
         hub.hf_hub_download(source, file)
     except LocalEntryNotFoundError as error:
-        # A mirror of the Hub may answer 403 for a missing file. The cache remembers a 404.
+        # A mirror's answer for a missing file also ends here. The cache remembers the Hub's own.
         cause = error.__cause__
-        is_refused = isinstance(cause, HfHubHTTPError) and cause.response.status_code == 403
-        if not is_refused and hub.try_to_load_from_cache(source, file) is None:
+        is_absent = isinstance(cause, HfHubHTTPError) and cause.response.status_code in (403, 404)
+        if not is_absent and hub.try_to_load_from_cache(source, file) is None:
             log.warning(
                 f"The Hub cannot be asked whether {source} has a {file}, so the model is read "
                 "without it. If it is a sentence-transformers model, use it once while online."
