@@ -14,6 +14,7 @@ from tmcli.data.splits.few_labels import CROSS_VALIDATION
 from tmcli.data.splits.make_splits import with_eval_size
 from tmcli.data.splits.sampling import stratified_sample
 from tmcli.experiments.comparison.older_recipes import holds_older_recipe, set_aside
+from tmcli.experiments.comparison.planning import sample_name
 from tmcli.experiments.comparison.variants import Variant
 from tmcli.experiments.experiment import Experiment
 from tmcli.experiments.training import run_experiment
@@ -50,9 +51,7 @@ class EncoderChooser:
         """Return the encoder that validates best on the training sample of this experiment."""
         settings = experiment.settings
         seed = settings.seed if settings.train_size else self._settings.seed
-        sample = f"{settings.train_size or 'all'}-seed{seed}"
-        if settings.fold:
-            sample += f"-fold{settings.fold.partition('/')[0]}"
+        sample = sample_name(settings.train_size, seed, settings.fold)
         if sample not in self._chosen:
             self._chosen[sample] = self._choose(experiment, sample, seed)
         return self._chosen[sample]

@@ -119,17 +119,13 @@ class Planner:
             # A deterministic method on all the examples gives the same model for every seed.
             if seed != first_seed and not size and not variant.spec.is_random:
                 continue
-            budget = str(size or "all") if variant.spec.needs_labels else "0"
-            folder = f"{variant.slug}-{budget}-seed{seed}"
-            title = (
-                f"{variant.name}, {size:,} examples"
-                if size
-                else f"{variant.name}, {budget} examples"
-            )
+            label_budget = size if variant.spec.needs_labels else 0
+            folder = f"{variant.slug}-{sample_name(label_budget, seed, fold)}"
+            budget = "all" if label_budget is None else f"{label_budget:,}"
+            title = f"{variant.name}, {budget} examples"
             if self.settings.seeds > 1:
                 title += f", seed {seed}"
             if fold:
-                folder += f"-fold{fold.partition('/')[0]}"
                 title += f", fold {fold}"
             yield PlannedRun(variant, self._experiment(variant, folder, seed, size, fold), title)
 
@@ -210,6 +206,16 @@ class Planner:
                 "--train-sizes."
             )
         return sizes
+
+
+def sample_name(size: int | None, seed: int, fold: str | None) -> str:
+    """Return the part of a run's folder name that says which examples it trains on.
+
+    For example, 128 examples with seed 1 on fold `2/5` give `128-seed1-fold2`. A `size` of None
+    stands for all examples.
+    """
+    name = f"{'all' if size is None else size}-seed{seed}"
+    return f"{name}-fold{fold.partition('/')[0]}" if fold else name
 
 
 def expected_seconds(runs: list[PlannedRun]) -> float:

@@ -149,10 +149,11 @@ class Finetune:
         )
         per_epoch = self.batches.per_epoch
         self._is_scarce = self.learns_from_labels_alone and defaults.has_scarce_labels(job)
-        default_steps = defaults.steps(example_count, per_epoch)
         if self._is_scarce:
             tokens = sum(map(len, self.training_items))
             default_steps = defaults.steps_with_scarce_labels(job, per_epoch, tokens)
+        else:
+            default_steps = defaults.steps(example_count, per_epoch)
         self.length = Length.of(settings, per_epoch, default_steps)
         self.target_count = sum(len(item.targets) for item in self.training_items)
         self.auxiliary_heads = [

@@ -100,10 +100,14 @@ class Frozen:
             return False
         if settings.regulariser or job.task.spec.target == "number":
             return True
+        if not settings.adapts_to_labels:
+            return False
         # Only a solved head is cross-validated, so folds ask for it at any size.
+        if job.folds:
+            return True
         width = len(self.features.layers) * self.encoder.runner.model.config.hidden_size
         values = width * sum(map(len, job.training_targets()))
-        return settings.adapts_to_labels and (bool(job.folds) or values <= _MAX_VALUES_TO_SOLVE)
+        return values <= _MAX_VALUES_TO_SOLVE
 
     def _resolve_gradient_descent(self) -> None:
         job = self.job
