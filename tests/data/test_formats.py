@@ -144,8 +144,8 @@ def test_rows_that_were_turned_down_in_prodigy_are_no_examples(write, caplog):
         ([[4, 99, "X"]], "outside the text"),
         ([[-3, 2, "X"]], "outside the text"),
         ([[0, 5, "X"], [2, 9, "Y"]], "overlap"),
-        ([["0", 3, "X"]], "is not a span"),
-        ([{"start": 3, "end": 6, "label": "X", "text": "Ann"}], "UTF-16"),
+        ([["a", 3, "X"]], "is not a span"),
+        ([{"start": 3, "end": 6, "label": "X", "text": "Lee"}], "not 'Lee'"),
     ],
 )
 def test_a_bad_span_is_named_with_its_line(cli, write, found, cause):

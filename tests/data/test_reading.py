@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.helpers.readers import pairs, read, table, workbook
-from tmcli.data.formats.conll_articles import article_starts
+from tmcli.data.formats.tagged.conll_articles import article_starts
 from tmcli.data.load import load_dataset
 from tmcli.errors import InputError
 from tmcli.settings.data_options import ReadSettings

@@ -11,7 +11,12 @@ from tmcli.experiments.run_writer import DryRun
 from tmcli.progress import duration
 from tmcli.reporting.comparison.report import Report
 from tmcli.reporting.tables import explanations
-from tmcli.reporting.tables.checks import agreement_tables, finding_table, label_table
+from tmcli.reporting.tables.checks import (
+    agreement_tables,
+    example_table,
+    finding_table,
+    label_table,
+)
 from tmcli.reporting.tables.metrics import metrics_tables
 from tmcli.reporting.tables.runs import run_summary
 from tmcli.reporting.tables.table import TextTable
@@ -49,8 +54,10 @@ def show_metrics(metrics: dict[str, Any], settings: Settings) -> None:
 
 
 def show_findings(result: "CheckResult", settings: CheckSettings) -> None:
-    """Print the label counts and data faults from `tmcli check`, and whether any is serious."""
-    tables = [label_table(result.labels)] if any(result.labels.values()) else []
+    """Print the first examples, the label counts and the data faults from `tmcli check`."""
+    tables = [example_table(result.examples)]
+    if any(result.labels.values()):
+        tables.append(label_table(result.labels))
     tables += [finding_table(finding) for finding in result.findings]
     verdict = "Nothing serious was found."
     if result.serious:

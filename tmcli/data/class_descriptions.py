@@ -5,9 +5,9 @@ from pathlib import Path
 from statistics import median
 
 from tmcli.data.formats import suffixes
-from tmcli.data.formats.delimited import read_delimited
 from tmcli.data.formats.detect import open_file
-from tmcli.data.formats.table import Table
+from tmcli.data.formats.grids.delimited import read_delimited
+from tmcli.data.formats.table import Table, with_bad_rows_checked
 from tmcli.data.formats.text_files import read_lines, suffix_of
 from tmcli.data.schema import column_names
 from tmcli.data.schema.cells import label_of, text_of
@@ -70,9 +70,8 @@ def _rows(path: Path, encoding: str) -> Iterator[tuple[str, str, str]]:
     lines = [line.strip() for line in read_lines(path, encoding)]
     first = next((line for line in lines if line), "").casefold()
     if "\t" in first or (first.lstrip('"').startswith("label") and "description" in first):
-        yield from _table_rows(
-            read_delimited(path, settings, column_names.ALL, is_csv="\t" not in first)
-        )
+        table = read_delimited(path, settings, column_names.ALL, "\t" if "\t" in first else None)
+        yield from _table_rows(with_bad_rows_checked(table, skip=False))
         return
     yield from _line_rows(path, lines)
 

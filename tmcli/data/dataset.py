@@ -89,6 +89,8 @@ class Dataset:
 
     It is 0 if such texts are too rare to report.
     """
+    skipped_rows: dict[str, dict[int, str]] = field(default_factory=dict)
+    """For each split's file, this maps each line that --skip-bad-rows left out to its fault."""
     findings: dict[str, str] = field(default_factory=dict)
     """This maps each kind of problem found in the data, such as "skew", to a note for the user.
 

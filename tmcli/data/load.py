@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from tmcli.data.checks.plausibility import refuse_implausible
 from tmcli.data.dataset import SKEW, Dataset, Split, labels_of
 from tmcli.data.examples import Example
-from tmcli.data.formats.detect import Source
+from tmcli.data.formats.detect import Source, TextFile
 from tmcli.data.formats.table import Table
 from tmcli.data.labels.imbalance import is_skewed
+from tmcli.data.labels.label_rows import with_label_rows_joined
 from tmcli.data.labels.tag_schemes import is_entity_scheme
 from tmcli.data.labels.unicode_spellings import with_one_spelling
 from tmcli.data.labels.unprefixed_tags import in_iob2, with_prefixes
@@ -38,17 +40,23 @@ def load_dataset(data: str, settings: ReadSettings) -> Dataset:
 
 
 def read_dataset(
-    name: str, sources: dict[str, Source], settings: ReadSettings, known_groups: Sequence[str] = ()
+    name: str,
+    sources: dict[str, Source],
+    settings: ReadSettings,
+    known_groups: Sequence[str] = (),
+    model_labels: Sequence[str] = (),
 ) -> Dataset:
     """Read and clean the splits in `sources`, without holding out any new dev or test split.
 
     `name` becomes the data set's name. `known_groups` names the columns, such as `customer_id`,
     that identified related rows when a saved model was trained. The same columns are used here,
-    unless --group-column is given.
+    unless --group-column is given. `model_labels` holds that model's labels. They have settled what
+    the data is, so it is then not checked for plausibility.
     """
-    return cleaned_and_marked(
-        read_as_written(name, sources, settings), sources, settings, known_groups
-    )
+    as_written = read_as_written(name, sources, settings)
+    if not model_labels:
+        refuse_implausible(as_written, sources, settings)
+    return cleaned_and_marked(as_written, sources, settings, known_groups, model_labels)
 
 
 def cleaned_and_marked(
@@ -56,21 +64,27 @@ def cleaned_and_marked(
     sources: dict[str, Source],
     settings: ReadSettings,
     known_groups: Sequence[str] = (),
+    model_labels: Sequence[str] = (),
 ) -> Dataset:
     """Drop incomplete rows, normalise labels, and mark which examples are related or duplicates.
 
     `as_written` is the data set as it was read from `sources`. The data set that is returned has
     notes for the user about any dropped rows and class imbalance. Related examples share a value in
     a column such as `customer_id`. `known_groups` names the columns that served this purpose when a
-    saved model was trained. They are used unless --group-column is given.
+    saved model was trained. They are used unless --group-column is given. `model_labels` holds that
+    model's labels.
     """
-    dataset = with_groups(cleaned(as_written, settings), sources, settings, known_groups)
+    dataset = cleaned(as_written, settings, model_labels)
+    dataset = with_groups(dataset, sources, settings, known_groups)
     dataset = with_duplicate_clusters(dataset)
     read = sum(len(split) for split in as_written.splits.values())
     kept = sum(len(split) for split in dataset.splits.values())
     if kept < read:
         summary = f"{read - kept:,} of {read:,} rows have no text or no label, and are left out."
         dataset = dataset.with_finding("incomplete", summary)
+    if skipped := sum(map(len, dataset.skipped_rows.values())):
+        summary = f"{skipped:,} rows could not be read, and are left out by --skip-bad-rows."
+        dataset = dataset.with_finding("bad_rows", summary)
     if is_skewed(next(iter(dataset.splits.values())).examples):
         summary = "The classes are skewed, so accuracy hides the rare ones. Judge by macro F1."
         dataset = dataset.with_finding(SKEW, summary)
@@ -85,6 +99,7 @@ def read_as_written(name: str, sources: dict[str, Source], settings: ReadSetting
     """
     splits: dict[str, Split] = {}
     columns: list[Columns] = []
+    skipped_rows: dict[str, dict[int, str]] = {}
     for split in ("train", "dev", "test"):
         if split not in sources:
             continue
@@ -93,6 +108,13 @@ def read_as_written(name: str, sources: dict[str, Source], settings: ReadSetting
             examples, chosen = _read_later_split(source, columns[0], settings)
         else:
             examples, chosen = read_examples(source, settings)
+        if not isinstance(source, TextFile) and (bad := source.bad_rows.messages):
+            skipped_rows[split] = dict(sorted(bad.items()))
+            examples = [example for example in examples if example.line not in bad]
+            if not examples:
+                raise InputError(f"No row is left. {source.bad_rows.listing()}")
+        if chosen.task == "multi-label" and not chosen.flags:
+            examples = with_label_rows_joined(examples, source.name)
         if columns and examples and not any(any(example.targets) for example in examples):
             log.warning(f"{source.name} has no labels, so it is not used as the {split} split.")
             continue
@@ -113,16 +135,16 @@ def read_as_written(name: str, sources: dict[str, Source], settings: ReadSetting
     if "tagging" in tasks.values():
         check_one_kind_of_tag([(sources[split], part.examples) for split, part in splits.items()])
     check_for_task(settings, columns[0].task)
-    return Dataset(name, next(iter(tasks.values())), columns[0], splits)
+    return Dataset(name, next(iter(tasks.values())), columns[0], splits, skipped_rows=skipped_rows)
 
 
-def cleaned(dataset: Dataset, settings: ReadSettings) -> Dataset:
+def cleaned(dataset: Dataset, settings: ReadSettings, model_labels: Sequence[str] = ()) -> Dataset:
     """Return the data set without the rows that lack a text or a label, and with tidy labels.
 
     Variant spellings of a label are merged, and entity tags are converted to IOB2.
     """
     complete = [_complete_examples(split) for split in dataset.splits.values()]
-    parts = with_one_spelling(with_prefixes(complete), settings.keep_label_case)
+    parts = with_one_spelling(with_prefixes(complete), settings.keep_label_case, model_labels)
     if is_entity_scheme(labels_of([example for part in parts for example in part])):
         parts = [in_iob2(part) for part in parts]
     splits = {

@@ -6,14 +6,17 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
-from tmcli.data.formats import suffixes
+from tmcli.data.annotation_tools.brat import is_brat_folder
+from tmcli.data.formats import limits, suffixes
 from tmcli.data.formats.class_folders import has_class_folders
-from tmcli.data.formats.detect import Source, open_file
-from tmcli.data.formats.excel import sheet_names
+from tmcli.data.formats.detect import Source, open_file, open_json_document
+from tmcli.data.formats.grids.excel import sheet_names
 from tmcli.data.formats.hub import HUB_NAMES, load_hub
+from tmcli.data.formats.json_records import read_json_document, record_lists
 from tmcli.data.formats.table import with_language_columns
-from tmcli.data.formats.text_files import subfolders, suffix_of, visible_files
+from tmcli.data.formats.text_files import read_start, subfolders, suffix_of, visible_files
 from tmcli.errors import InputError, listed
+from tmcli.progress import log
 from tmcli.settings.data_options import ReadSettings
 
 T = TypeVar("T")
@@ -23,6 +26,7 @@ _SPLIT_NAMES = {
     "dev": "dev|devel|development|val|valid|validation|testa",
     "test": "test|testing|testb",
 }
+_SPLIT_KEY = re.compile(r'"\w*(train|dev|val|test)\w*"\s*:\s*\[', re.IGNORECASE)
 _NOT_DATA = re.compile(r"readme|licen[cs]e|.*\.(py|pl|sh|zip)$", re.IGNORECASE)
 
 
@@ -66,6 +70,8 @@ def open_splits(data: str, settings: ReadSettings) -> dict[str, Source]:
     elif sheets := _sheet_splits(path, settings):
         for name, sheet in sheets.items():
             splits[name] = open_file(path, replace(settings, sheet=sheet))
+    elif lists := _json_splits(path, settings):
+        splits.update(lists)
     else:
         files = {"train": path}
     if not (splits or files):
@@ -84,12 +90,15 @@ def _folder_splits(data: str, folder: Path) -> dict[str, Path]:
     """Return the path of each split in a folder, keyed "train", "dev" or "test".
 
     Three layouts are tried in turn: `train/CLASS/a.txt`, `train.csv`, and `CLASS/a.txt`. In the
-    last one, the whole folder is the train split.
+    last one, the whole folder is the train split. A folder of brat files may take the place of a
+    folder of classes.
     """
     split_folders = [inner for inner in subfolders(folder) if split_named(inner.name)]
-    with_classes = ((inner.name, inner) for inner in split_folders if has_class_folders(inner))
-    if folders := _by_split(data, with_classes):
+    filled = [inner for inner in split_folders if is_brat_folder(inner) or has_class_folders(inner)]
+    if folders := _by_split(data, ((inner.name, inner) for inner in filled)):
         return folders
+    if is_brat_folder(folder):
+        return {"train": folder}
     if files := _by_split(data, ((file.name, file) for file in data_files(folder))):
         return files
     if has_class_folders(folder) and split_folders != subfolders(folder):
@@ -103,6 +112,28 @@ def _sheet_splits(path: Path, settings: ReadSettings) -> dict[str, str]:
         return {}
     sheets = _by_split(str(path), ((name, name) for name in sheet_names(path)))
     return sheets if "train" in sheets and len(sheets) > 1 else {}
+
+
+def _json_splits(path: Path, settings: ReadSettings) -> dict[str, Source]:
+    """Open each split of a JSON file such as `{"train": [...], "test": [...]}`, or return {}."""
+    if suffix_of(path) not in suffixes.JSON:
+        return {}
+    # This spares a large file without splits from being parsed twice.
+    start = read_start(path, settings.encoding, limits.LINE_CHARACTERS)
+    if not (start.lstrip().startswith("{") and _SPLIT_KEY.search(start)):
+        return {}
+    lists = record_lists(read_json_document(path, settings.encoding))
+    # CLINC150 has the keys `train` and `oos_train`, of which the first is the split.
+    exact = [key for key in lists if re.fullmatch("|".join(_SPLIT_NAMES.values()), key.lower())]
+    keys = _by_split(str(path), ((key, key) for key in exact or lists))
+    if len(keys) < 2:
+        return {}
+    if unread := [key for key in lists if key not in keys.values()]:
+        log.info(f"{path}: the lists {listed(unread)} are not splits, and are not read.")
+    return {
+        split: open_json_document(lists[key], f"{path} [{key}]", settings)
+        for split, key in keys.items()
+    }
 
 
 def data_files(folder: Path) -> list[Path]:

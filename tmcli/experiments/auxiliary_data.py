@@ -74,11 +74,9 @@ class AuxiliaryData:
         return [*self.whole.examples("dev"), *self.whole.examples("test")]
 
     def _unlabeled(self, settings: TransformerSettings) -> list[Any]:
-        reading = ReadSettings(
+        reading = ReadSettings.of(settings).for_other_file(
             text_column=settings.text_column,
             group_column=settings.group_column,
-            encoding=settings.encoding,
-            header=settings.header,
             quote_char=settings.quote_char,
             task=self.whole.task,
         )

@@ -237,6 +237,7 @@ class Experiment:
             selection_split=dataset.selection_split if job.selection else None,
             split_rule=SPLIT_RULE,
             group_columns=list(dataset.group_columns),
+            skipped_rows={name: list(rows) for name, rows in dataset.skipped_rows.items()},
             findings=self._findings(),
             labels=job.labels,
         )
@@ -297,7 +298,7 @@ def _load_teacher(job: Job[DistillSettings]) -> LogitModel:
 
 
 def _checked_labels(dataset: Dataset, settings: SupervisedSettings) -> list[str]:
-    """Return the labels of the train split, or raise if there are too few or too many to learn."""
+    """Return the labels of the train split, or raise if there are too few to learn."""
     examples = dataset.examples("train")
     labels = labels_of(examples)
     if len(labels) < 2:
@@ -305,14 +306,5 @@ def _checked_labels(dataset: Dataset, settings: SupervisedSettings) -> list[str]
         raise InputError(
             f"{dataset.name}: the training data has one label only, {listed(labels)}, in column "
             f"{dataset.columns.label}. {remedy}, or name another column with --label-column."
-        )
-    # A small subsample is made to cover every class, so only a whole split has a telling share
-    # of distinct values.
-    target_count = sum(len(example.targets) for example in examples)
-    if len(labels) > max(20, 0.9 * target_count) and not settings.train_size:
-        raise InputError(
-            f"{dataset.name}: column {dataset.columns.label} has {len(labels):,} different values "
-            f"in {len(examples):,} examples, so it hardly holds labels. "
-            "Name the column of labels with --label-column."
         )
     return labels

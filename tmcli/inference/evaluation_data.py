@@ -39,7 +39,16 @@ from tmcli.settings.fields import split_joined_names
 from tmcli.settings.inference import EvaluateSettings
 
 SPLIT_OPTIONS = ("split_seed", "dev_size", "test_size")
-_READING_OPTIONS = ("keep_label_case", "label_separator", "blank_means", "guess_groups", "task")
+_READING_OPTIONS = (
+    "keep_label_case",
+    "label_separator",
+    "blank_means",
+    "keep_longest_span",
+    "guess_groups",
+    "task",
+)
+# These describe one file, so they are taken over only for the file that the model was trained on.
+_FILE_OPTIONS = ("header", "delimiter", "quote_char", "offset_unit", "skip_bad_rows")
 # This is the name of the split when DATA has no splits and all of it is scored.
 _ALL_ROWS = "all"
 
@@ -66,7 +75,7 @@ def evaluation_data(settings: EvaluateSettings, info: ModelInfo) -> EvaluationDa
     """Read the split to evaluate a model on, and set apart the rows that the model trained on."""
     settings = as_trained(settings, info, _READING_OPTIONS)
     if info.run and info.run.data == settings.data:
-        settings = as_trained(settings, info, ("header", "quote_char"))
+        settings = as_trained(settings, info, _FILE_OPTIONS)
     layout = settings.task
     if info.task not in SELF_EVIDENT_TASKS and not settings.task:
         settings = replace(settings, task=info.scorer.name)
@@ -158,10 +167,12 @@ def _read_dataset(
     for names in ((*column_options, "group_column"), column_options):
         reading = ReadSettings.of(as_trained(settings, info, names))
         try:
-            return read_dataset(settings.data, sources, reading, group_columns)
+            return read_dataset(settings.data, sources, reading, group_columns, info.labels)
         except ColumnError:
             continue
-    return read_dataset(settings.data, sources, ReadSettings.of(settings), group_columns)
+    return read_dataset(
+        settings.data, sources, ReadSettings.of(settings), group_columns, info.labels
+    )
 
 
 def _find_split(

@@ -10,7 +10,7 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
-from tmcli.data.formats.excel import TypedCell
+from tmcli.data.formats.grids.excel import TypedCell
 from tmcli.data.schema.formula_escaping import escape_formula
 from tmcli.errors import InputError
 from tmcli.progress import log

@@ -127,6 +127,8 @@ class Run(BaseModel):
 
     The user named the columns, or tmcli detected them.
     """
+    skipped_rows: dict[str, list[int]] = {}
+    """For each split's file, these are the lines of the rows that --skip-bad-rows left out."""
     labels: list[str] = []
     model: ModelDescription | None = None
     """This describes the model's encoder, head and prediction settings.

@@ -74,9 +74,9 @@ class AgreeSettings(TextOptions, LabelOptions):
     """These are the settings of `tmcli agree`."""
 
     files: tuple[str, ...] = argument(
-        "Give one file of labels from each annotator, or a single file that has a column for "
-        "each annotator.",
-        "A B [C...]",
+        "Give one file of labels from each annotator, a single file that has a column for each "
+        "annotator, or a Label Studio export with several annotations of a task.",
+        "FILE...",
     )
     annotator_column: tuple[str, ...] = option(
         (),
@@ -93,9 +93,9 @@ class AgreeSettings(TextOptions, LabelOptions):
     )
 
     def check(self) -> None:
-        has_several_files = len(self.files) > 1 and not self.annotator_column
+        has_only_files = bool(self.files) and not self.annotator_column
         has_several_columns = len(self.files) == 1 and len(self.annotator_column) > 1
-        if not (has_several_files or has_several_columns):
+        if not (has_only_files or has_several_columns):
             raise InputError(
                 "Give two files or more, or one file and --annotator-column twice or more."
             )

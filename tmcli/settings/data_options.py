@@ -11,7 +11,9 @@ from tmcli.settings.fields import DATA, MODEL, SPLITS, Settings, argument, flag,
 from tmcli.settings.tasks import PAIR_TASKS, TaskName
 
 BlankMeaning = Literal["none", "unlabeled"]
-DocumentLayout = Literal["line", "block", "file", "record", "wikitext"]
+DocumentLayout = Literal["line", "block", "file", "record", "wikitext", "wikiextractor"]
+OffsetUnit = Literal["characters", "utf-16"]
+_DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
 DATA_HELP = (
     "Give the labelled data as a file, a folder, a known data set (ag_news or conll2003), a "
     "bundled sample (such as sample:news or sample:ner) or a Hub data set (hf:OWNER/NAME)."
@@ -34,6 +36,18 @@ def _check_encoding(encoding: str) -> None:
         raise InputError(
             f"--encoding {encoding} is unknown. Try utf-8, utf-16, cp1252 or latin-1."
         ) from None
+
+
+def _check_delimiter(delimiter: str) -> None:
+    if delimiter not in _DELIMITER_NAMES and (len(delimiter) != 1 or delimiter in '\r\n"'):
+        raise InputError(
+            f"--delimiter is {delimiter!r}. Give one character, such as ';', or tab or space."
+        )
+
+
+def _check_quote_char(quote: str) -> None:
+    if quote != "none" and (len(quote) != 1 or quote in " \t\r\n,;|"):
+        raise InputError(f"--quote-char is {quote!r}. Give one quotation mark, or none.")
 
 
 def fold_numbers(fold: str) -> tuple[int, int]:
@@ -93,8 +107,8 @@ def documents_option() -> Any:
         None,
         "Say how the corpus is divided into documents: line makes each line a document, block "
         "splits at blank lines, file takes each file whole, record takes each table row or JSON "
-        "object, and wikitext splits at '= Title =' lines. By default, this is detected from the "
-        "text.",
+        "object, wikitext splits at '= Title =' lines, and wikiextractor at <doc> lines. By "
+        "default, this is detected from the text.",
         DATA,
     )
 
@@ -136,13 +150,40 @@ class TextOptions(Settings, title="Reading files"):
         DATA,
         negatable=True,
     )
-    quote_char: Literal['"', "'", "none"] | None = option(
+    delimiter: str | None = option(
         None,
-        'Say which character encloses the cells of a CSV or TSV file: a double quote ("), a '
-        "single quote ('), or none if cells are never quoted. By default, this is detected from "
-        "the file.",
+        "Split the rows of a table in a text file at this character, such as ';', or give tab or "
+        "space. By default, this is detected from the file.",
+        DATA,
+        metavar="C",
+        check=_check_delimiter,
+    )
+    quote_char: str | None = option(
+        None,
+        'Say which character encloses the cells of a CSV or TSV file, such as a double quote (") '
+        "or a single quote ('), or give none if cells are never quoted. By default, this is "
+        "detected from the file.",
+        DATA,
+        metavar="C",
+        check=_check_quote_char,
+    )
+    skip_bad_rows: bool = option(
+        False,
+        "Go on without the rows that cannot be read, such as those with a broken quote or a span "
+        "outside the text. A run records their line numbers. By default, they stop the command.",
         DATA,
     )
+
+    @property
+    def cell_delimiter(self) -> str | None:
+        """Return the character that --delimiter names, or None if the option was not given."""
+        return _DELIMITER_NAMES.get(self.delimiter or "", self.delimiter)
+
+    def check(self) -> None:
+        if self.delimiter and self.cell_delimiter == self.quote_char:
+            raise InputError(
+                "--delimiter and --quote-char are the same. Give different characters."
+            )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -170,10 +211,24 @@ class LabelOptions(Settings, title="Task and labels"):
         None,
         "Say what a blank cell in the label or answer column means. The value none means that no "
         "label applies or that the question has no answer. The value unlabeled means that the row "
-        "has not been annotated yet. Multi-label or question answering data with blank cells "
-        "requires this option.",
+        "has not been annotated yet. Multi-label data, question answering data or a column of "
+        "spans with blank cells requires this option.",
         DATA,
-        tasks=("multi-label", "questions"),
+        tasks=("multi-label", "questions", "tagging"),
+    )
+    offset_unit: OffsetUnit | None = option(
+        None,
+        "Say whether the offsets of entities count characters, as Python does, or UTF-16 units, as "
+        "browser tools do. The two differ after an emoji. By default, this is detected from the "
+        "file.",
+        DATA,
+        tasks=("tagging",),
+    )
+    keep_longest_span: bool = option(
+        False,
+        "Where entity spans overlap, keep the longest one. By default, such a row is an error.",
+        DATA,
+        tasks=("tagging",),
     )
     group_column: str | None = option(
         None,
@@ -296,3 +351,11 @@ class ReadSettings(TextOptions, LabelOptions, SplitOptions):
     fold: str | None = fold_option()
     documents: DocumentLayout | None = documents_option()
     predicted_column: str | None = predicted_column_option()
+
+    def for_other_file(self, **changes: Any) -> "ReadSettings":
+        """Return settings for a second file, such as predictions, that has columns of its own.
+
+        They keep only the options that say how a file is written, and then apply `changes`.
+        """
+        kept = ("encoding", "header", "delimiter", "skip_bad_rows", "offset_unit")
+        return ReadSettings(**{name: getattr(self, name) for name in kept} | changes)

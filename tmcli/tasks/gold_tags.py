@@ -7,7 +7,7 @@ That is equivalent to comparing character offsets.
 from collections.abc import Sequence
 
 from tmcli.data.labels.tag_schemes import Span, expand_tag, spans_of
-from tmcli.data.schema.char_spans import in_characters, offsets_in, split_at_edges, tags_on
+from tmcli.data.spans.char_spans import in_characters, offsets_in, split_at_edges, tags_on
 from tmcli.data.text.word_splitting import Offsets
 from tmcli.scoring.spans import Tags
 from tmcli.tasks.base import Record

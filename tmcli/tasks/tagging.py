@@ -10,8 +10,8 @@ import numpy as np
 from tmcli.data.document_context import Words, map_sentences
 from tmcli.data.examples import Example, TaggedSentence
 from tmcli.data.labels.tag_schemes import Span, expand_tag, is_entity_scheme, spans_of, to_iob2
-from tmcli.data.schema.char_spans import entities_of, in_characters, offsets_in
 from tmcli.data.schema.tag_cells import ENTITIES_COLUMN, entities_cell
+from tmcli.data.spans.char_spans import entities_of, in_characters, offsets_in
 from tmcli.data.text.unicode_forms import composed, in_form, map_spans
 from tmcli.data.text.word_splitting import DEFAULT_RULE, Offsets, split_text, split_word
 from tmcli.data.text.word_splitting_choice import (

@@ -9,6 +9,7 @@ import numpy as np
 
 from tmcli.data.checks import labels, leakage, rows, targets
 from tmcli.data.checks.findings import Finding, FlaggedRow, rows_of, share
+from tmcli.data.checks.plausibility import refuse_implausible
 from tmcli.data.dataset import Dataset
 from tmcli.data.leakage.removal import NothingLeft
 from tmcli.data.load import cleaned_and_marked, read_as_written
@@ -36,6 +37,8 @@ class CheckResult:
     sizes: dict[str, int]
     labels: dict[str, Counter[str]]
     findings: list[Finding]
+    examples: list[FlaggedRow]
+    """These are the first examples as they were understood, to compare with the file."""
 
     @property
     def serious(self) -> bool:
@@ -44,7 +47,8 @@ class CheckResult:
 
     def as_json(self) -> dict[str, Any]:
         findings = [asdict(finding) for finding in self.findings]
-        return vars(self) | {"serious": self.serious, "findings": findings}
+        examples = [asdict(example) for example in self.examples]
+        return vars(self) | {"serious": self.serious, "findings": findings, "examples": examples}
 
 
 def check(settings: CheckSettings) -> CheckResult:
@@ -56,6 +60,7 @@ def check(settings: CheckSettings) -> CheckResult:
     sources = open_splits(settings.data, reading)
     check_table_output(settings.output, [settings.data, settings.dev, settings.test])
     as_written = read_as_written(settings.data, sources, reading)
+    refuse_implausible(as_written, sources, reading)
     whole = cleaned_and_marked(as_written, sources, reading)
     dataset = _with_training_splits(whole, reading)
     dataset.announce()
@@ -68,6 +73,7 @@ def check(settings: CheckSettings) -> CheckResult:
         *leakage.near_duplicates(whole),
         *leakage.boilerplate(whole),
         *rows.incomplete(as_written),
+        *rows.skipped(as_written),
         *targets.empty(dataset),
         *targets.copied(whole),
         *(_tokenizer_findings(whole, settings) if settings.model else ()),
@@ -75,7 +81,9 @@ def check(settings: CheckSettings) -> CheckResult:
     ]
     findings.sort(key=lambda finding: _SEVERITY_ORDER.index(finding.severity))
     sizes = {name: len(split) for name, split in dataset.splits.items()}
-    result = CheckResult(dataset.task, sizes, labels.label_counts(dataset), findings)
+    result = CheckResult(
+        dataset.task, sizes, labels.label_counts(dataset), findings, rows.first_examples(whole)
+    )
     if settings.output:
         write_records(settings.output, result.as_json(), _COLUMNS, _table_rows(findings))
     return result

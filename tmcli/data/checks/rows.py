@@ -2,13 +2,17 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 
 from tmcli.data.checks.findings import Finding, FlaggedRow, rows_of, share, target_text
 from tmcli.data.dataset import Dataset, Split
-from tmcli.data.examples import Example
+from tmcli.data.examples import Example, TaggedSentence
+from tmcli.data.labels.tag_schemes import is_entity_scheme, spans_of
 from tmcli.data.leakage.duplicate_keys import text_key
 
 _Rows = list[tuple[Split, Example]]
+
+_EXAMPLES_SHOWN = 3
 
 
 def incomplete(as_written: Dataset) -> Iterator[Finding]:
@@ -76,3 +80,35 @@ def _flag_conflicting(rows: _Rows) -> Iterator[FlaggedRow]:
         other_split, other = first_different if example.targets == first_targets else rows[0]
         detail = f"{target_text(other) or 'none'} at {other_split.places.briefly(other.line)}"
         yield FlaggedRow.of(split, example, detail)
+
+
+def skipped(dataset: Dataset) -> Iterator[Finding]:
+    """Yield a `Finding` that lists the rows that --skip-bad-rows left out, if there are any."""
+    items = [
+        FlaggedRow(
+            split.places.name, split.places.position(line), "", "", message.partition(": ")[2]
+        )
+        for name, split in dataset.splits.items()
+        for line, message in dataset.skipped_rows.get(name, {}).items()
+    ]
+    if items:
+        summary = f"{len(items):,} rows could not be read, and are left out."
+        yield Finding(
+            "bad_rows", "warning", len(items), summary, "Correct them to use them.", items
+        )
+
+
+def first_examples(dataset: Dataset) -> list[FlaggedRow]:
+    """Return the first examples of the data, with each entity shown beside its type."""
+    split = next(iter(dataset.splits.values()))
+    shown = []
+    for example in split.examples[:_EXAMPLES_SHOWN]:
+        row = FlaggedRow.of(split, example)
+        if isinstance(example, TaggedSentence) and is_entity_scheme(example.tags):
+            entities = (
+                f"{' '.join(example.tokens[start:end])} [{label}]"
+                for label, start, end in spans_of(example.tags)
+            )
+            row = replace(row, label="; ".join(entities))
+        shown.append(row)
+    return shown

@@ -6,7 +6,8 @@ from functools import partial
 from itertools import groupby
 from pathlib import Path
 
-from tmcli.data.corpus.documents import DESCRIPTIONS, documents_in, layout_of
+from tmcli.data.annotation_tools.brat import is_brat_folder
+from tmcli.data.corpus.documents import DESCRIPTIONS, WIKIEXTRACTOR_FILE, documents_in, layout_of
 from tmcli.data.dataset import SPLIT_FROM_TRAIN
 from tmcli.data.examples import Example
 from tmcli.data.formats.class_folders import has_class_folders
@@ -19,7 +20,7 @@ from tmcli.data.formats.text_files import (
     suffix_of,
     visible_files,
 )
-from tmcli.data.load import read_dataset
+from tmcli.data.load import cleaned_and_marked, read_as_written
 from tmcli.data.schema.cells import joined_text
 from tmcli.data.schema.columns import label_candidates, text_columns
 from tmcli.data.schema.infer_task import indicator_columns, task_by_names
@@ -110,6 +111,8 @@ def _is_data_set(folder: Path, settings: ReadSettings) -> bool:
 
     A file such as `train-strike.txt`, whose name merely contains "train", is not taken for a split.
     """
+    if is_brat_folder(folder):
+        return True
     files = data_files(folder)
     splits = [split for file in files if (split := split_named(file.name))]
     has_split_files = len(set(splits)) > 1 and len(splits) * 2 >= len(files)
@@ -120,6 +123,8 @@ def _is_data_set(folder: Path, settings: ReadSettings) -> bool:
     if settings.documents or files or not has_class_folders(folder):
         return False
     texts = [file for inner in subfolders(folder) for file in visible_files(inner)]
+    if all(WIKIEXTRACTOR_FILE.match(file.name) for file in texts):
+        return False
     return settings.task == "classification" or (
         len(texts) >= _FEWEST_IN_CLASSES
         and all(file.stat().st_size < _LARGEST_EXAMPLE_BYTES for file in texts)
@@ -187,11 +192,12 @@ def _row_texts(
             return lambda: (
                 joined_text(cells, text, source.places.of(line)) for line, cells in source.rows()
             )
+    # Only the texts are used here, so it does not matter if the labels look unsuitable.
     try:
-        dataset = read_dataset(name, sources, settings)
+        as_written = read_as_written(name, sources, settings)
     except DoubtfulTask as error:
-        # Only the texts are used here, so it does not matter that the labels look unsuitable.
-        dataset = read_dataset(name, sources, replace(settings, task=error.task))
+        as_written = read_as_written(name, sources, replace(settings, task=error.task))
+    dataset = cleaned_and_marked(as_written, sources, settings)
     if split and "train" in sources:
         dataset = with_held_out_splits(dataset, settings)
     examples = dataset.examples(split or "train")

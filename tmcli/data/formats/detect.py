@@ -1,20 +1,33 @@
 """This module detects the format of a file, and opens the file with the right reader."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
-from tmcli.data.formats import conll, suffixes
+from tmcli.data.annotation_tools import brat, doccano, label_studio, prodigy, rasa, unsupported
+from tmcli.data.formats import suffixes
+from tmcli.data.formats.bad_rows import BadRows
 from tmcli.data.formats.class_folders import has_class_folders, read_class_folders
-from tmcli.data.formats.conllu import is_conllu, read_conllu
-from tmcli.data.formats.delimited import read_delimited
-from tmcli.data.formats.excel import read_excel
 from tmcli.data.formats.fasttext import is_fasttext, read_fasttext
-from tmcli.data.formats.header_detection import has_known_name
-from tmcli.data.formats.json_records import read_json
+from tmcli.data.formats.grids.delimited import read_delimited
+from tmcli.data.formats.grids.dialects import delimiter_of_text_file
+from tmcli.data.formats.grids.excel import read_excel
+from tmcli.data.formats.grids.header_detection import has_known_name
+from tmcli.data.formats.json_records import (
+    is_json_lines_file,
+    json_document_table,
+    json_lines_table,
+    read_json_document,
+)
 from tmcli.data.formats.parquet import read_parquet
 from tmcli.data.formats.source_location import SourceLocation
-from tmcli.data.formats.table import Table, with_language_columns
+from tmcli.data.formats.table import Table, with_bad_rows_checked, with_language_columns
+from tmcli.data.formats.tagged import conll
+from tmcli.data.formats.tagged.conllu import is_conllu, read_conllu
+from tmcli.data.formats.tagged.sentence_lines import read_sentence_lines, tag_separator
+from tmcli.data.formats.tagged.word_rows import with_words_in_sentences
 from tmcli.data.formats.text_files import first_lines, read_lines, suffix_of
+from tmcli.data.labels.tag_schemes import is_tag
 from tmcli.data.schema import column_names
 from tmcli.errors import InputError
 from tmcli.settings.data_options import ReadSettings
@@ -39,8 +52,11 @@ class PlainFile:
         return SourceLocation(self.name)
 
 
+@dataclass(frozen=True)
 class ConllFile(PlainFile):
     """A `ConllFile` is a file in CoNLL columns, with one word on each line."""
+
+    bad_rows: BadRows = field(default_factory=BadRows, compare=False)
 
 
 class TextFile(PlainFile):
@@ -52,46 +68,127 @@ Source = Table | ConllFile | TextFile
 
 
 def open_file(path: Path, settings: ReadSettings) -> Source:
-    """Open a data file, or a folder with a subfolder for each class, with the right reader.
+    """Open a data file, a folder of brat files or a folder of class folders with the right reader.
 
     The format is detected from the file extension, or else from the file's first lines.
     """
+    source = _open(path, settings)
+    return _interpreted(source, settings) if isinstance(source, Table) else source
+
+
+def open_json_document(document: Any, name: str, settings: ReadSettings) -> Table:
+    """Open a parsed JSON document, or one list of records in it, as a table called `name`."""
+    return _interpreted(_document_table(document, name, settings), settings)
+
+
+def _open(path: Path, settings: ReadSettings) -> Source:
+    if path.is_dir() and brat.is_brat_folder(path):
+        return brat.read_brat(path, settings.encoding)
     if path.is_dir() and has_class_folders(path):
         return read_class_folders(path, settings.encoding)
     if not path.is_file():
         cause = "is not an ordinary file" if path.exists() else "does not exist"
         raise InputError(f"{path} {cause}. Check the path.")
     suffix = suffix_of(path)
-    encoding = settings.encoding
-    known_names = _known_column_names(settings)
-    if suffix in suffixes.UNSUPPORTED:
-        raise InputError(f"{path}: {suffix} files are not read. Save it as CSV, .xlsx or JSON.")
+    unsupported.refuse_by_suffix(path)
     if suffix == suffixes.PARQUET:
-        return with_language_columns(read_parquet(path))
+        return read_parquet(path)
     if suffix in suffixes.EXCEL:
-        return read_excel(path, settings, known_names)
-    if suffix in suffixes.JSON:
-        return with_language_columns(read_json(path, encoding))
-    if suffix != suffixes.CSV:
-        lines = first_lines(path, encoding, 300)
-        filled = [line for line in lines if line.strip()]
-        if suffix == suffixes.CONLLU or is_conllu(lines):
-            return read_conllu(path, encoding)
-        if is_fasttext(lines):
-            return read_fasttext(path, encoding)
-        has_header = bool(filled) and has_known_name(
-            filled[0].split("\t"), known_names - column_names.TAGS - column_names.TOKENS
-        )
-        looks_like_conll = conll.has_entity_tags(filled) or (
-            conll.has_sentences(lines) and not has_header
-        )
-        if settings.task in (None, "tagging") and (suffix in suffixes.CONLL or looks_like_conll):
-            return ConllFile(path)
-        has_tabs = bool(filled) and all("\t" in line.lstrip() for line in filled)
-        if suffix != suffixes.TSV and not has_tabs:
-            return ConllFile(path) if settings.task == "tagging" else TextFile(path)
-    table = read_delimited(path, settings, known_names)
-    _name_classes(table, path.with_name("classes.txt"), encoding)
+        return read_excel(path, settings, _known_column_names(settings))
+    if suffix not in suffixes.JSON:
+        return _open_text(path, settings)
+    document = read_json_document(path, settings.encoding)
+    if document is None:
+        return json_lines_table(path, settings.encoding)
+    return _document_table(document, str(path), settings)
+
+
+def _document_table(document: Any, name: str, settings: ReadSettings) -> Table:
+    unsupported.refuse_json(document, name)
+    if rasa.is_rasa_json(document):
+        return rasa.read_rasa_json(document, name, settings.task)
+    return json_document_table(document, name)
+
+
+def _interpreted(table: Table, settings: ReadSettings) -> Table:
+    """Apply the conventions of the tool that wrote a table, if its columns show which one did."""
+    if table.sample:
+        unsupported.refuse_json(table.sample[0], table.name)
+    if label_studio.is_export(table):
+        table = label_studio.read_export(table)
+    elif prodigy.is_export(table) and settings.label_column != "answer":
+        table = prodigy.read_export(table)
+    elif doccano.is_export(table):
+        table = doccano.read_export(table)
+    elif settings.task in (None, "tagging") and not table.text_column:
+        table = with_words_in_sentences(table, settings.task == "tagging") or table
+    return with_bad_rows_checked(with_language_columns(table), settings.skip_bad_rows)
+
+
+def _open_text(path: Path, settings: ReadSettings) -> Source:
+    """Open a text file in the format that its first lines show, whatever its name."""
+    suffix = suffix_of(path)
+    encoding = settings.encoding
+    lines = first_lines(path, encoding, 300)
+    filled = [line for line in lines if line.strip()]
+    unsupported.refuse_text(filled, path)
+    delimiter = settings.cell_delimiter
+    # The option may be meant for another of the command's files.
+    if delimiter and (suffix == suffixes.CSV or any(delimiter in line for line in filled[:5])):
+        return _read_table(path, settings, delimiter)
+    may_tag = settings.task in (None, "tagging")
+    if suffix == suffixes.CSV:
+        if may_tag and conll.has_entity_tags(filled) and conll.has_sentences(lines):
+            return _conll_file(path, settings)
+        return _read_table(path, settings, None)
+    if suffix == suffixes.CONLLU or is_conllu(lines):
+        return read_conllu(path, encoding)
+    if suffix in suffixes.YAML and rasa.is_rasa_yaml(lines):
+        return rasa.read_rasa_yaml(path, encoding, settings.task)
+    if is_json_lines_file(filled):
+        return json_lines_table(path, encoding)
+    if is_fasttext(lines):
+        return read_fasttext(path, encoding)
+    if may_tag and (separator := tag_separator(filled)):
+        return read_sentence_lines(path, encoding, separator)
+    has_tabs = bool(filled) and all("\t" in line.lstrip() for line in filled)
+    if may_tag and (suffix in suffixes.CONLL or _looks_like_conll(lines, settings)):
+        return _open_words(path, settings, lines, has_tabs)
+    if suffix == suffixes.TSV or has_tabs:
+        return _read_table(path, settings, "\t")
+    if delimiter := delimiter_of_text_file(filled):
+        return _read_table(path, settings, delimiter)
+    return _conll_file(path, settings) if settings.task == "tagging" else TextFile(path)
+
+
+def _looks_like_conll(lines: list[str], settings: ReadSettings) -> bool:
+    filled = [line for line in lines if line.strip()]
+    text_names = _known_column_names(settings) - column_names.TAGS - column_names.WORD
+    has_header = bool(filled) and has_known_name(filled[0].split("\t"), text_names)
+    return conll.has_entity_tags(filled) or (conll.has_sentences(lines) and not has_header)
+
+
+def _open_words(path: Path, settings: ReadSettings, lines: list[str], has_tabs: bool) -> Source:
+    """Open a file with a word on each line: CoNLL, or a table whose sentences have ids."""
+    first = conll.split_columns(lines[0]) if lines else []
+    has_blank_lines = any(not line.strip() for line in "".join(lines).strip().split("\n"))
+    if len(first) > 2 and not has_blank_lines:
+        reading = replace(settings, header=not any(map(is_tag, first)))
+        if not has_tabs:
+            reading = replace(reading, quote_char="none")
+        table = _read_table(path, reading, "\t" if has_tabs else " ")
+        if sentences := with_words_in_sentences(table, is_tagging=True):
+            return sentences
+    return _conll_file(path, settings)
+
+
+def _conll_file(path: Path, settings: ReadSettings) -> ConllFile:
+    return ConllFile(path, BadRows(str(path), settings.skip_bad_rows))
+
+
+def _read_table(path: Path, settings: ReadSettings, delimiter: str | None) -> Table:
+    table = read_delimited(path, settings, _known_column_names(settings), delimiter)
+    _name_classes(table, path.with_name("classes.txt"), settings.encoding)
     return table
 
 

@@ -3,10 +3,10 @@
 import re
 from functools import partial
 
-from tmcli.data.formats.conll_articles import with_articles
 from tmcli.data.formats.parquet import class_names_of
 from tmcli.data.formats.source_location import SourceLocation
 from tmcli.data.formats.table import Table
+from tmcli.data.formats.tagged.conll_articles import with_articles
 from tmcli.errors import InputError
 
 HUB_NAMES = {

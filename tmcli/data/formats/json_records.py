@@ -1,6 +1,6 @@
 """This module reads JSON Lines files and JSON arrays of objects."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -9,35 +9,121 @@ from typing import Any
 from pydantic_core import from_json
 
 from tmcli.data.formats import limits
+from tmcli.data.formats.bad_rows import BadRow, BadRows
+from tmcli.data.formats.grids.header_rows import is_usual_header
 from tmcli.data.formats.source_location import SourceLocation
 from tmcli.data.formats.squad import is_squad, squad_rows
 from tmcli.data.formats.table import SAMPLE_ROWS, Row, Table
 from tmcli.data.formats.text_files import read_lines, read_start
-from tmcli.errors import InputError
+from tmcli.errors import InputError, listed
 
 
-def read_json(path: Path, encoding: str) -> Table:
-    """Read JSON Lines, a JSON array of records, or SQuAD's nested JSON as a table.
+def is_json_lines_file(lines: list[str]) -> bool:
+    """Return whether a file of any name is JSON Lines, given its first lines that are not blank."""
+    if not lines or not all(line.lstrip().startswith("{") for line in lines):
+        return False
+    try:
+        return bool(from_json(lines[0]))
+    except ValueError:
+        return False
+
+
+def read_json_document(path: Path, encoding: str) -> Any:
+    """Return the value of a file that is one JSON document, or None if it is JSON Lines.
 
     The layout is detected from the content, because the extensions `.json` and `.jsonl` are often
     mixed up.
     """
     if _is_json_lines(read_start(path, encoding, limits.LINE_CHARACTERS)):
-        places = SourceLocation(str(path))
-        rows = partial(_line_rows, path, encoding)
-    else:
-        places = SourceLocation(str(path), "record")
-        records = _read_array(path, encoding)
-        if is_squad(records):
-            places = SourceLocation(str(path), "question")
-            records = list(squad_rows(records, str(path)))
-        numbered = [
-            (number, _record(item, places.of(number)))
-            for number, item in enumerate(records, start=1)
-        ]
-        rows = partial(iter, numbered)
+        return None
+    text = read_start(path, encoding, limits.WHOLE_JSON_CHARACTERS + 1)
+    if len(text) > limits.WHOLE_JSON_CHARACTERS:
+        raise InputError(
+            f"{path}: a JSON array may hold {limits.WHOLE_JSON_CHARACTERS:,} characters. "
+            "Write it as JSON Lines, one object on each line."
+        )
+    return _parse(text, path, 1)
+
+
+def json_lines_table(path: Path, encoding: str) -> Table:
+    """Return a table that streams the records of a JSON Lines file."""
+
+    def values() -> Iterator[tuple[int, Any]]:
+        for number, line in enumerate(read_lines(path, encoding), start=1):
+            if line.strip():
+                try:
+                    yield number, _parse(line.rstrip(), path, number)
+                except BadRow as error:
+                    yield number, error
+
+    return _table(SourceLocation(str(path)), values)
+
+
+def json_document_table(document: Any, name: str) -> Table:
+    """Return a table of the records in a parsed JSON document: an array, or SQuAD's articles."""
+    records = _records_in(document)
+    if records is None:
+        if lists := record_lists(document):
+            raise InputError(
+                f"{name} holds several lists of records ({listed(lists)}). Save the one to read in "
+                "a file of its own. For labelled data, you may instead call them train, dev and "
+                "test."
+            )
+        raise InputError(f'{name} holds no list of records. Write [{{"text": "...", ...}}, ...].')
+    places = SourceLocation(name, "record")
+    if is_squad(records):
+        places = SourceLocation(name, "question")
+        records = list(squad_rows(records, name))
+    return _table(places, partial(enumerate, records, 1))
+
+
+def record_lists(document: Any) -> dict[str, list[Any]]:
+    """Return those values of a JSON object that are lists of records, by their keys."""
+    if not isinstance(document, dict):
+        return {}
+    if any(isinstance(document.get(key), str) for key in ("text", "data", "question")):
+        return {}
+    return {
+        key: items
+        for key, items in document.items()
+        if isinstance(items, list)
+        and _is_record(next((item for item in items if item is not None), None))
+    }
+
+
+def _table(places: SourceLocation, values: Callable[[], Iterable[tuple[int, Any]]]) -> Table:
+    """Return a table with a row for each of the numbered JSON `values`, except for nulls.
+
+    A value is an object, a spaCy training example, or a list of cells such as `["text", "label"]`.
+    A `BadRow` stands for a line that is not JSON.
+    """
+    bad_rows = BadRows()
+    first_number, first = next((pair for pair in values() if pair[1] is not None), (0, None))
+    # These name the cells, if the records are lists.
+    names: list[str] = []
+    has_header = False
+    if first and _is_list_of_cells(first):
+        has_header = all(isinstance(cell, str) for cell in first) and is_usual_header(first)
+        names = first if has_header else [str(number) for number in range(1, len(first) + 1)]
+
+    def rows() -> Iterator[Row]:
+        for number, value in values():
+            if value is None or (has_header and number == first_number):
+                continue
+            if isinstance(value, dict):
+                yield number, value
+            elif _is_spacy_pair(value):
+                yield number, {"text": value[0]} | value[1]
+            elif names and isinstance(value, list) and len(value) == len(names):
+                yield number, dict(zip(names, value, strict=True))
+            else:
+                advice = 'not a JSON object. Write each record as {"text": "...", ...}.'
+                message = str(value) if isinstance(value, BadRow) else None
+                bad_rows.add(number, message or f"{places.of(number)}: {advice}")
+                yield number, {}
+
     keys = dict.fromkeys(key for _, cells in islice(rows(), SAMPLE_ROWS) for key in cells)
-    return Table(places, list(keys), rows, is_json=True)
+    return Table(places, list(keys), rows, has_header or not names, is_json=True, bad_rows=bad_rows)
 
 
 def _is_json_lines(start: str) -> bool:
@@ -50,27 +136,14 @@ def _is_json_lines(start: str) -> bool:
         # that does not parse is a faulty record of JSON Lines.
         continues = first.rstrip().endswith(("{", "[")) or len(first) >= limits.LINE_CHARACTERS
         return not (first.startswith("[") or (first.startswith("{") and continues))
-    return bool(rest) or _is_spacy_pair(value) or _records_in(value) is None
+    if rest or _is_spacy_pair(value):
+        return True
+    return not (isinstance(value, list) or record_lists(value) or _is_wrapper(value))
 
 
-def _line_rows(path: Path, encoding: str) -> Iterator[Row]:
-    for number, line in enumerate(read_lines(path, encoding), start=1):
-        if line.strip():
-            yield number, _record(_parse(line.rstrip(), path, number), f"{path}, line {number}")
-
-
-def _read_array(path: Path, encoding: str) -> list[Any]:
-    """Parse the whole file as one JSON document, and return its list of records."""
-    text = read_start(path, encoding, limits.WHOLE_JSON_CHARACTERS + 1)
-    if len(text) > limits.WHOLE_JSON_CHARACTERS:
-        raise InputError(
-            f"{path}: a JSON array may hold {limits.WHOLE_JSON_CHARACTERS:,} characters. "
-            "Write it as JSON Lines, one object on each line."
-        )
-    records = _records_in(_parse(text, path, 1))
-    if records is None:
-        raise InputError(f'{path} holds no list of records. Write [{{"text": "...", ...}}, ...].')
-    return records
+def _is_wrapper(value: Any) -> bool:
+    """Return whether the value is an object around one other object, as in Rasa's JSON."""
+    return isinstance(value, dict) and len(value) == 1 and any(map(record_lists, value.values()))
 
 
 def _records_in(value: Any) -> list[Any] | None:
@@ -78,21 +151,14 @@ def _records_in(value: Any) -> list[Any] | None:
 
     The document may be a bare list, `[...]`, or an object with one such list, `{"data": [...]}`.
     """
-    if not isinstance(value, dict):
-        return value if isinstance(value, list) else None
-    lists = [
-        items
-        for items in value.values()
-        if isinstance(items, list)
-        and items
-        and (isinstance(items[0], dict) or _is_spacy_pair(items[0]))
-    ]
-    is_record = any(isinstance(value.get(key), str) for key in ("text", "data", "question"))
-    return lists[0] if len(lists) == 1 and not is_record else None
+    if isinstance(value, list):
+        return value
+    lists = list(record_lists(value).values())
+    return lists[0] if len(lists) == 1 else None
 
 
 def _parse(text: str, path: Path, first_line: int) -> Any:
-    """Parse `text` as JSON, or raise an `InputError` that gives the faulty line of `path`.
+    """Parse `text` as JSON, or raise a `BadRow` that gives the faulty line of `path`.
 
     `first_line` is the line of the file on which `text` starts. Very deep nesting and lone
     surrogates, such as half of an escaped emoji, are errors too.
@@ -107,7 +173,7 @@ def _parse(text: str, path: Path, first_line: int) -> Any:
             remedy = "A \\u escape holds half of a character, such as an emoji. Delete the escape."
         elif "recursion" in cause:
             remedy = "The value is nested too deeply. Write each record as a flat object."
-        raise InputError(f"{path}, line {line}: bad JSON ({cause}). {remedy}") from None
+        raise BadRow(f"{path}, line {line}: bad JSON ({cause}). {remedy}") from None
 
 
 def _is_spacy_pair(value: Any) -> bool:
@@ -115,15 +181,12 @@ def _is_spacy_pair(value: Any) -> bool:
     return isinstance(value, list) and [type(item) for item in value] == [str, dict]
 
 
-def _record(value: Any, place: str) -> dict[str, Any]:
-    """Convert a JSON object or a spaCy training example to a map from column name to cell.
+def _is_list_of_cells(value: Any) -> bool:
+    """Return whether the value is a row without column names, such as `["A text", "a label"]`."""
+    if not isinstance(value, list) or _is_spacy_pair(value):
+        return False
+    return 2 <= len(value) <= limits.COLUMNS and any(isinstance(cell, str | list) for cell in value)
 
-    Any other value raises an `InputError` that gives `place`, the value's location in the file.
-    """
-    if _is_spacy_pair(value):
-        return {"text": value[0]} | value[1]
-    if not isinstance(value, dict):
-        raise InputError(
-            f'{place}: not a JSON object. Write each record as {{"text": "...", ...}}.'
-        )
-    return value
+
+def _is_record(value: Any) -> bool:
+    return isinstance(value, dict) or _is_spacy_pair(value) or _is_list_of_cells(value)

@@ -16,3 +16,9 @@ A JSON Lines file is streamed, so it may be of any size.
 """
 UNPACKED_EXCEL_BYTES = 500_000_000
 """This is the largest size that an Excel workbook may have once it is unzipped."""
+YAML_CHARACTERS = 20_000_000
+"""This is the most characters allowed in a YAML file."""
+NESTING = 200
+"""This is the deepest nesting allowed in a YAML file. The JSON parser has the same limit."""
+BAD_ROWS = 100_000
+"""This is the most rows of one file that may be unreadable, even with --skip-bad-rows."""

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from tmcli.data.examples import Answer
+from tmcli.data.formats.bad_rows import BadRow
 from tmcli.data.leakage.duplicate_keys import input_key
 from tmcli.data.schema import column_names
 from tmcli.data.schema.cells import label_of, list_of, text_of
@@ -66,7 +67,7 @@ def answers_in(cell: Any, row: dict[str, Any], place: str) -> list[Answer]:
     if isinstance(cell, dict) and isinstance(texts := cell.get("text"), list):
         starts = list_of(cell.get("answer_start") or [None] * len(texts), place)
         if len(starts) != len(texts):
-            raise InputError(
+            raise BadRow(
                 f"{place}: there are {len(texts)} answers and {len(starts)} starts. "
                 "Give each answer one answer_start."
             )
@@ -86,11 +87,11 @@ def _parse_answer(part: Any, place: str) -> Answer:
     """
     record = part if isinstance(part, dict) else {"text": part}
     if "text" not in record:
-        raise InputError(f'{place}: an answer has no "text". Write {{"text": "...", ...}}.')
+        raise BadRow(f'{place}: an answer has no "text". Write {{"text": "...", ...}}.')
     text = text_of(record["text"], place)
     start = label_of(record.get("answer_start", record.get("start")), None, place) or str(NO_START)
     if not re.fullmatch(r"-1|[0-9]{1,12}", start):
-        raise InputError(
+        raise BadRow(
             f"{place}: answer_start is {listed([start])!r}. Give the number of characters before "
             "the answer, or leave it out."
         )
@@ -115,7 +116,7 @@ def _locate_answer(answer: Answer, passage: str, place: str) -> Answer:
     """Return the answer with `start` set to where its text really occurs in the passage.
 
     If the text occurs several times, the occurrence nearest to `answer.start` is used. If it never
-    occurs, an `InputError` is raised that names `place`, the row's location in its file.
+    occurs, `BadRow` is raised that names `place`, the row's location in its file.
     """
     text, start = answer
     if start != NO_START and passage.startswith(text, start):
@@ -128,7 +129,7 @@ def _locate_answer(answer: Answer, passage: str, place: str) -> Answer:
             spans = map_spans(matches, searched, passage)
             nearest_start, nearest_end = min(spans, key=lambda span: abs(span[0] - start))
             return Answer(passage[nearest_start:nearest_end], nearest_start)
-    raise InputError(
+    raise BadRow(
         f"{place}: the answer {listed([text])!r} is not in its passage. Copy it from there, letter "
         "for letter. For answers such as yes and no, add --task pairs."
     )

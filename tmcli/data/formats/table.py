@@ -1,11 +1,13 @@
 """This module defines `Table`, which every reader returns except those of CoNLL and plain text."""
 
+from collections import deque
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import islice
 from typing import Any
 
+from tmcli.data.formats.bad_rows import BadRows
 from tmcli.data.formats.source_location import SourceLocation
 
 SAMPLE_ROWS = 1000
@@ -38,6 +40,18 @@ class Table:
 
     It is None if `rows` skips nothing.
     """
+    bad_rows: BadRows = field(default_factory=BadRows)
+    """This collects the rows that cannot be read. `rows` yields blank cells for each of them."""
+    text_column: str | None = None
+    """This column holds the text, if the file format fixes it."""
+    is_unlabelled: Callable[[dict[str, Any]], bool] | None = None
+    """This function says whether a row lacks confirmed labels, if the format records that."""
+    allows_overlaps: bool = False
+    """This is true if entities may be nested in this format. The outer ones are then read."""
+    annotators: Callable[[], dict[str, "Table"]] | None = None
+    """This function returns each annotator's own table, if the file records who labelled what."""
+    notes: list[str] = field(default_factory=list)
+    """These sentences tell the user how the labels were read. They are logged with the labels."""
 
     @property
     def name(self) -> str:
@@ -49,8 +63,26 @@ class Table:
 
     @cached_property
     def sample(self) -> list[dict[str, Any]]:
-        """Return the first `SAMPLE_ROWS` rows, each as a map from column name to cell."""
-        return [cells for _, cells in islice(self.rows(), SAMPLE_ROWS)]
+        """Return the good ones among the first `SAMPLE_ROWS` rows, as maps from column to cell."""
+        with self.bad_rows.postponed():
+            rows = list(islice(self.rows(), SAMPLE_ROWS))
+        return [cells for line, cells in rows if line not in self.bad_rows.messages]
+
+
+def with_bad_rows_checked(table: Table, skip: bool) -> Table:
+    """Return a table whose bad rows stop the command, or only cause a warning if `skip` is true."""
+    bad_rows = table.bad_rows
+    bad_rows.name, bad_rows.skip = table.name, skip
+    checked = replace(
+        table,
+        rows=lambda: bad_rows.checked(table.rows()),
+        with_empty_rows=lambda: bad_rows.checked(table.every_row()),
+    )
+    checked.sample = table.sample
+    if len(bad_rows.messages) > len(table.sample):
+        # With so few good rows, an error about the columns would hide the real cause.
+        deque(checked.rows(), maxlen=0)
+    return checked
 
 
 def with_language_columns(table: Table) -> Table:

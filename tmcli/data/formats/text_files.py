@@ -20,6 +20,10 @@ _HIDDEN = re.compile(r"\.|~\$|__MACOSX$|Thumbs\.db$|desktop\.ini$")
 _NOT_TEXT = re.compile("[\0\udc80-\udcff]")
 
 
+class NotText(InputError):
+    """This error means that a file is not text in the encoding in which it was read."""
+
+
 def suffix_of(path: Path) -> str:
     """Return a file's extension in lower case, ignoring `.gz`: `.csv` for `train.CSV.gz`."""
     return Path(path.name.lower().removesuffix(".gz")).suffix
@@ -102,8 +106,8 @@ def _open(path: Path, encoding: str) -> IO[str]:
     return path.open(encoding=encoding, errors=errors, newline="")
 
 
-def _not_text(place: str, encoding: str) -> InputError:
-    return InputError(
+def _not_text(place: str, encoding: str) -> NotText:
+    return NotText(
         f"{place}: this is not {encoding} text, or holds a NUL byte. Save the file as UTF-8, or "
         "name its encoding with --encoding (cp1252 and utf-16 are usual on Windows)."
     )

@@ -1,15 +1,15 @@
-"""This module converts between entity spans and tags in the IOB1, IOB2, BIOES and BILOU schemes."""
+"""This module converts between entity spans and tags in the schemes IOB2, BIOES and others."""
 
 import re
 from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
-SCHEMES = {"IOB2": "BIIB", "IOB1": "IIII", "BIOES": "BIES", "BILOU": "BILU"}
+SCHEMES = {"IOB2": "BIIB", "IOB1": "IIII", "BIOES": "BIES", "BILOU": "BILU", "BMES": "BMES"}
 """This maps each tag scheme to four tag prefixes, one for each position in an entity.
 
 The positions are the first word, an inner word, the last word, and the word of a one-word entity.
 """
-_TAG = re.compile(r"O|[BIESLU]-\S.*")
+_TAG = re.compile(r"O|[BIMESLU]-\S.*")
 # A tag with one of these prefixes always starts an entity.
 _OPENS = "BSU"
 # A tag with one of these prefixes always ends an entity.
@@ -35,6 +35,12 @@ def is_tag(text: str) -> bool:
 def has_prefix(text: str) -> bool:
     """Return whether the text is an entity tag with a prefix, such as `B-PER`."""
     return text != "O" and is_tag(text)
+
+
+def is_tag_sequence(text: str) -> bool:
+    """Return whether the text is several entity tags between spaces or commas, as in `B-PER O`."""
+    parts = text.replace(",", " ").split()
+    return len(parts) > 1 and all(map(is_tag, parts))
 
 
 def is_entity_scheme(tags: Iterable[str]) -> bool:
@@ -100,8 +106,8 @@ def may_follow(previous: str, tag: str, known: Collection[str]) -> bool:
     """
     if _continues(previous, tag):
         return True
-    left_open = previous[0] in "BI" and any(end + previous[1:] in known for end in "EL")
-    stray = tag[0] in "IEL" and "B" + tag[1:] in known
+    left_open = previous[0] in "BIM" and any(end + previous[1:] in known for end in "EL")
+    stray = tag[0] in "IMEL" and "B" + tag[1:] in known
     return not (left_open or stray)
 
 

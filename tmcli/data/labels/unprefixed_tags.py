@@ -19,8 +19,8 @@ _LEAST_SHARE_OUTSIDE = 0.2
 _PARTS_OF_SPEECH = ({"NOUN", "VERB"}, {"NN", "VB"}, {"N", "V"})
 _UNTYPED = "ENTITY"
 _SPELLINGS = (
-    re.compile(r"(?P<place>[BIESLU])(?:[-_:](?P<type>\S.*))?", re.IGNORECASE),
-    re.compile(r"(?P<type>.+)[-_:](?P<place>[BIESLU])", re.IGNORECASE),
+    re.compile(r"(?P<place>[BIMESLU])(?:[-_:](?P<type>\S.*))?", re.IGNORECASE),
+    re.compile(r"(?P<type>.+)[-_:](?P<place>[BIMESLU])", re.IGNORECASE),
 )
 
 

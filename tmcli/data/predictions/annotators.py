@@ -16,8 +16,8 @@ from tmcli.data.predictions.columns import gold_column
 from tmcli.data.predictions.labels import read_answers
 from tmcli.data.predictions.open_ended import OPEN_ENDED_TASKS
 from tmcli.data.schema import column_names
-from tmcli.data.schema.char_spans import on_shared_words
 from tmcli.data.schema.file_examples import check_one_kind_of_tag
+from tmcli.data.spans.char_spans import on_shared_words
 from tmcli.data.text.unicode_forms import composed
 from tmcli.errors import InputError
 from tmcli.progress import log
@@ -36,7 +36,7 @@ class Annotator:
 def read_annotators(
     files: tuple[str, ...], columns: tuple[str, ...], settings: ReadSettings
 ) -> list[Annotator]:
-    """Read several annotators' labels: one annotator per file, or per column of a single file.
+    """Read the labels of several annotators, each from a file, a column or a part of one export.
 
     Only the items that every annotator labelled are kept, in the same order for each annotator.
     """
@@ -48,6 +48,10 @@ def read_annotators(
     sources = [
         open_file(Path(file), reading) for file, reading in zip(files, readings, strict=True)
     ]
+    names = columns or files
+    if len(sources) == 1:
+        tables = _tables_of_annotators(sources[0])
+        names, sources, readings = tuple(tables), list(tables.values()), [settings] * len(tables)
     sides = [_read(source, reading) for source, reading in zip(sources, readings, strict=True)]
     tasks = {side[0].task for side in sides}
     if unsupported := tasks & OPEN_ENDED_TASKS.keys():
@@ -64,10 +68,20 @@ def read_annotators(
     items = _aligned_items(sources, with_one_spelling(sides, settings.keep_label_case))
     return [
         Annotator(name, source.places, list(examples))
-        for name, source, examples in zip(
-            columns or files, sources, zip(*items, strict=True), strict=True
-        )
+        for name, source, examples in zip(names, sources, zip(*items, strict=True), strict=True)
     ]
+
+
+def _tables_of_annotators(source: Source) -> dict[str, Table]:
+    """Return a table for each annotator in one export, or raise an error if it has just one."""
+    tables = source.annotators() if isinstance(source, Table) and source.annotators else {}
+    if len(tables) < 2:
+        raise InputError(
+            f"{source.name} has no text with annotations by several people. Give two files or "
+            "more, or one file and --annotator-column twice or more, or a Label Studio export with "
+            "several annotations of a task."
+        )
+    return tables
 
 
 def _read(source: Source, settings: ReadSettings) -> list[Example]:

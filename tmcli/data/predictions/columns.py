@@ -23,6 +23,8 @@ def gold_column(table: Table, settings: ReadSettings) -> str | None:
         return find_column(table, settings.label_column, "--label-column")
     if len(table.columns) == 1:
         return table.columns[0]
+    if table.annotators and table.label_columns:
+        return table.label_columns[0] if len(table.label_columns) == 1 else None
     candidates = named(table.columns, column_names.GOLD) or named(table.columns, _LABEL_NAMES)
     return candidates[0] if len(candidates) == 1 else None
 

@@ -7,9 +7,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from tmcli.data.examples import Example, LabelledPair, LabelledText, Pair, TaggedSentence
-from tmcli.data.formats.conll import Block
 from tmcli.data.formats.detect import ConllFile, Source, TextFile, open_file
 from tmcli.data.formats.table import Table
+from tmcli.data.formats.tagged.conll import Block
 from tmcli.data.formats.text_files import read_lines
 from tmcli.data.labels.tag_schemes import is_tag
 from tmcli.data.labels.unicode_spellings import with_one_spelling
@@ -24,8 +24,7 @@ from tmcli.data.predictions.open_ended import (
     read_predictions_file,
 )
 from tmcli.data.schema import column_names
-from tmcli.data.schema.cells import label_of
-from tmcli.data.schema.char_spans import on_shared_words
+from tmcli.data.schema.cells import written_label_of
 from tmcli.data.schema.columns import Columns, holds_tokens, named
 from tmcli.data.schema.file_examples import check_one_kind_of_tag, conll_blocks, read_examples
 from tmcli.data.schema.formula_escaping import unescape_formula
@@ -34,6 +33,7 @@ from tmcli.data.schema.label_checks import check_labels
 from tmcli.data.schema.table_examples import table_examples
 from tmcli.data.schema.tag_cells import has_tag_cells, read_tag_cells
 from tmcli.data.sources import local_path, open_splits
+from tmcli.data.spans.char_spans import on_shared_words
 from tmcli.data.text.unicode_forms import composed
 from tmcli.errors import InputError, listed
 from tmcli.progress import log
@@ -186,13 +186,15 @@ def _read_labels(
 
     The `gold` examples determine the task for which the predictions are read.
     """
-    reading = ReadSettings(
-        encoding=settings.encoding,
-        header=settings.header,
+    reading = settings.for_other_file(
+        keep_longest_span=settings.keep_longest_span,
         label_column=settings.predicted_column,
         task="tagging" if gold and gold[0].task == "tagging" else "classification",
     )
     predicted_source = open_file(path, reading)
+    if isinstance(predicted_source, ConllFile):
+        # Predictions follow the gold tags, as in the input of `conlleval`.
+        reading = replace(reading, label_column=str(conll_blocks(predicted_source, reading)[2] + 1))
     if isinstance(predicted_source, Table):
         reading = replace(reading, label_column=predicted_column(predicted_source, settings))
         if reading.task == "tagging" and has_tag_cells(predicted_source, reading.label_column):
@@ -287,7 +289,11 @@ def _same_input(gold: Example, predicted: Example) -> bool:
         return True
     gold_key = _comparison_key(gold.text)
     predicted_key = _comparison_key(predicted.text)
-    return not gold_key or not predicted_key or gold_key == predicted_key
+    if not gold_key or not predicted_key or gold_key == predicted_key:
+        return True
+    # One file may have a title before the text, and the other the text alone.
+    shorter, longer = sorted((gold_key, predicted_key), key=len)
+    return gold.task != "tagging" and longer.endswith(f" {shorter}")
 
 
 def _comparison_key(text: str) -> str:
@@ -307,7 +313,7 @@ def read_answers(source: Source, settings: ReadSettings) -> list[Example]:
         lines = [line.strip() for line in read_lines(source.path, settings.encoding)]
         while lines and not lines[-1]:
             lines.pop()
-        labels = (label_of(line, None, "") for line in lines)
+        labels = (written_label_of(line, None, "") for line in lines)
         label_only: list[Example] = [
             LabelledText("", label, number) for number, label in enumerate(labels, start=1)
         ]
@@ -327,6 +333,7 @@ def _has_text(table: Table, settings: ReadSettings) -> bool:
     named_task = task_by_names(table, settings)
     return bool(
         named_task
+        or table.text_column
         or settings.text_column
         or named(table.columns, column_names.TEXT | column_names.TOKENS | {"data"})
     )

@@ -128,9 +128,7 @@ def read_predictions_file(
     Return the file as a table, and its examples. `gold` holds the gold examples, which were read
     from a separate file, `gold_source`.
     """
-    reading = ReadSettings(
-        encoding=settings.encoding,
-        header=settings.header,
+    reading = settings.for_other_file(
         label_column=settings.predicted_column,
         task=task,
     )
@@ -260,9 +258,15 @@ def _predicted_columns(
     if candidates[0].startswith("predicted_labels"):
         # `predict` wrote this column, with its own separator.
         separators += (multi_label.WRITTEN_SEPARATOR,)
-    if gold.task == "multi-label":
-        multi_label.refuse_vectors(table, candidates[0])
-    return replace(gold, label=candidates[0], flags=(), separators=separators, is_gold=False)
+    is_multi_hot = gold.task == "multi-label" and multi_label.multi_hot_length(table, candidates[0])
+    if is_multi_hot and not multi_label.multi_hot_length(gold_table, gold.label or ""):
+        raise InputError(
+            f"{table.name}: column {candidates[0]} holds a 0 or 1 for each label, but not their "
+            "names. Write a list of the labels that apply, or a column for each label."
+        )
+    return replace(
+        gold, label=candidates[0], flags=(), name_columns=(), separators=separators, is_gold=False
+    )
 
 
 def _gold_indicator_columns(table: Table, settings: ReadSettings, beside: bool) -> tuple[str, ...]:

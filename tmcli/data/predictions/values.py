@@ -90,9 +90,7 @@ def open_values(path: Path, settings: ReadSettings) -> Source:
     """Open a file of predicted numbers. A first line such as `score` or `value` is its header."""
     # The names that the settings ask for are known to be a header, whatever their role.
     names = (*VALUE_NAMES, settings.predicted_column or "")
-    return open_file(
-        path, ReadSettings(encoding=settings.encoding, header=settings.header, text_column=names)
-    )
+    return open_file(path, settings.for_other_file(text_column=names))
 
 
 def gold_value_columns(table: Table, settings: ReadSettings) -> Columns:

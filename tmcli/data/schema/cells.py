@@ -4,14 +4,14 @@ In every function, `place` is the row's location for error messages, such as `tr
 """
 
 import math
-import re
 from typing import Any
 
+from tmcli.data.formats.bad_rows import BadRow
+from tmcli.data.labels.numeric_labels import without_zero_decimals
 from tmcli.data.schema.formula_escaping import unescape_formula
+from tmcli.data.schema.serialized_cells import deserialized
 from tmcli.data.schema.spreadsheet_errors import is_error_value
-from tmcli.errors import InputError, listed
-
-_WHOLE_NUMBER = re.compile(r"(-?\d+)\.0+")
+from tmcli.errors import listed
 
 
 def joined_text(cells: dict[str, Any], columns: tuple[str, ...], place: str) -> str:
@@ -26,7 +26,7 @@ def text_of(cell: Any, place: str) -> str:
     `place`.
     """
     if isinstance(cell, list | dict | bytes):
-        raise InputError(
+        raise BadRow(
             f"{place}: expected one value, found {listed([cell])}. Each row takes one text and "
             "one label; name their columns with --text-column and --label-column."
         )
@@ -34,25 +34,31 @@ def text_of(cell: Any, place: str) -> str:
 
 
 def tokens_of(cell: Any, place: str) -> tuple[str, ...]:
-    """Return a cell that holds a list of words as a tuple of strings."""
-    return tuple(text_of(token, place) for token in list_of(cell, place))
+    """Return a cell that holds a list of words, which may be serialised, as a tuple of strings."""
+    return tuple(text_of(token, place) for token in list_of(deserialized(cell, place), place))
 
 
 def label_of(cell: Any, class_names: dict[str, str] | None, place: str) -> str:
+    """Return the label in a cell as `written_label_of` does, but with "1.0" shortened to "1"."""
+    return without_zero_decimals(written_label_of(cell, class_names, place))
+
+
+def written_label_of(cell: Any, class_names: dict[str, str] | None, place: str) -> str:
     """Return the label in a cell, or the empty string if the label is missing.
 
-    The number 1, the text "1" and 1.0 are the same class. A spreadsheet's error value, such as
-    #N/A, is a missing label. `class_names`, if given, maps class numbers to their names.
+    The numbers 1 and 1.0 give "1", but the text "1.0" stays, because it may be a code. A
+    spreadsheet's error value, such as #N/A, is a missing label. `class_names`, if given, maps class
+    numbers to their names.
     """
     if is_error_value(cell):
         return ""
     label = unescape_formula(text_of(cell, place).strip())
-    if whole := _WHOLE_NUMBER.fullmatch(label):
-        label = whole[1]
+    if class_names is not None or not isinstance(cell, str):
+        label = without_zero_decimals(label)
     if class_names is None or not label:
         return label
     if label not in class_names:
-        raise InputError(
+        raise BadRow(
             f"{place}: class {label} has no name. The classes with names are "
             f"{listed(class_names)}. Correct the row."
         )
@@ -60,9 +66,7 @@ def label_of(cell: Any, class_names: dict[str, str] | None, place: str) -> str:
 
 
 def list_of(cell: Any, place: str) -> list[Any]:
-    """Return the cell if it is a list, or else raise an `InputError` with its location, `place`."""
+    """Return the cell if it is a list, or else raise `BadRow` with its location, `place`."""
     if not isinstance(cell, list):
-        raise InputError(
-            f"{place}: expected a list, found {listed([repr(cell)])}. Correct the row."
-        )
+        raise BadRow(f"{place}: expected a list, found {listed([repr(cell)])}. Correct the row.")
     return cell

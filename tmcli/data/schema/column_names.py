@@ -13,6 +13,10 @@ LABEL = GOLD | frozenset(
 )
 TOKENS = frozenset({"tokens", "words"})
 TAGS = frozenset({"ner_tags", "tags", "ner", "labels"})
+WORD = TOKENS | {"word", "token", "form", "char"}
+"""These name the column of words in a table that has a row for each word."""
+WORD_TAG = TAGS | {"tag", "label", "pos", "ner_tag", "pos_tag", "entity", "iob", "bio", "upos"}
+TITLE = frozenset({"title", "subject", "headline", "heading", "summary", "review_title"})
 SPANS = frozenset({"spans", "entities", "ents"})
 PREDICTED = frozenset({"predicted", "prediction", "predictions", "pred", "y_pred", "y_hat"}) | {
     f"predicted_{what}" for what in ("label", "labels", "answer", "output")
@@ -48,13 +52,21 @@ SOURCE_AND_TARGET = (
 SOURCE = frozenset(source for source, _ in SOURCE_AND_TARGET)
 TARGET = frozenset(target for _, target in SOURCE_AND_TARGET)
 SUMMARY = frozenset({"summary", "highlights"})
-ALL = TEXT.union(LABEL, TOKENS, TAGS, PREDICTED, PASSAGE, ANSWER, SOURCE, TARGET, *PAIRS)
+_WORD_ROWS = frozenset({"word", "token", "sentence_#", "sentence_id", "sentence_idx", "sent_id"})
+ALL = TEXT.union(
+    _WORD_ROWS, LABEL, TOKENS, TAGS, PREDICTED, PASSAGE, ANSWER, SOURCE, TARGET, *PAIRS
+)
 """These are the usual column names, such as `text`, by which a header row is recognised."""
 
 
 def plain(name: str) -> str:
     """Normalise a column name for comparison, so that `Gold Label` becomes `gold_label`."""
     return re.sub(r"[\s_-]+", "_", name.strip().casefold())
+
+
+def without_number(name: str) -> str:
+    """Return a normalised column name without its number, as in `Labels (5)` or `label_2`."""
+    return re.sub(r"[_.]?(\(\d+\)|\d+)$", "", plain(name))
 
 
 def is_prediction(name: str) -> bool:

@@ -5,17 +5,28 @@ If the choice is ambiguous, it raises an error and does not guess.
 
 import re
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
+from tmcli.data.formats.bad_rows import BadRow
 from tmcli.data.formats.table import Table
 from tmcli.data.schema import column_names
-from tmcli.data.schema.char_spans import is_span
+from tmcli.data.schema.serialized_cells import is_serialized
+from tmcli.data.spans.spellings import is_span, span_items
 from tmcli.errors import InputError, listed
-from tmcli.settings.data_options import BlankMeaning, ReadSettings
+from tmcli.settings.data_options import BlankMeaning, OffsetUnit, ReadSettings
 from tmcli.settings.fields import split_joined_names
 from tmcli.settings.tasks import TaskName
 
-_DATE = re.compile(r"\d{4}-\d\d-\d\d|\d\d?[./]\d\d?[./]\d{2,4}")
+_DATE = re.compile(r"\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[./]\d\d?[./]\d{2,4}")
+_DAY_OR_MONTH = "(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun|Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)"
+# This matches a whole cell such as `Mon Apr 06 22:19:45 PDT 2009` or `2024/03/01 9:00 AM GMT+1`.
+_TIMESTAMP = re.compile(
+    r"(?=.*\d:\d\d|.*\d{4})"
+    rf"(?:{_DAY_OR_MONTH}[a-z]{{0,6}}|UTC|[A-Z]{{2,3}}T|[AP]M|[ap]m|[-+\d\s.,:/TZ])++"
+)
+# A column with no name is an overflow if at most this share of its cells is filled.
+_MOST_OVERFLOW_SHARE = 0.25
 # These hints end the error for a role that several columns could have.
 _AMBIGUITY_HINTS = {
     "label": ", or repeat that option if each column holds 0 or 1 for one label",
@@ -46,6 +57,8 @@ class Columns:
 
     When there are any, the `label` field holds their names joined with commas.
     """
+    name_columns: tuple[str, ...] = ()
+    """These are the label columns of multi-label data that has one label's name in each column."""
     separators: tuple[str, ...] = ()
     """These strings separate the labels within one cell of multi-label data."""
     blank_means: BlankMeaning | None = None
@@ -56,6 +69,10 @@ class Columns:
     """This is true if the text column holds lists of words."""
     holds_spans: bool = False
     """This is true if the label column holds entities as character offsets."""
+    offset_unit: OffsetUnit | None = "characters"
+    """This is the unit of those offsets. If it is None, it is detected from the whole file."""
+    keeps_longest_span: bool = False
+    """This is true if the longest of overlapping entities is read. Otherwise they are an error."""
     group_is_named: bool = False
     """This is true if the `group` column was chosen with --group-column, and not detected."""
     unused: tuple[str, ...] = ()
@@ -64,7 +81,7 @@ class Columns:
         roles = {
             "text": " + ".join(self.text),
             "pair": self.pair,
-            "label": self.label,
+            "label": " + ".join(self.name_columns) or self.label,
             "group": self.group,
         }
         used = ", ".join(f"{role} = {listed([name])}" for role, name in roles.items() if name)
@@ -102,7 +119,7 @@ def label_candidates(table: Table, text: tuple[str, ...], settings: ReadSettings
     if settings.label_column:
         return [find_column(table, settings.label_column, "--label-column")]
     if table.label_columns:
-        return table.label_columns
+        return _suiting_task(table, table.label_columns, settings.task) or table.label_columns
     groups = columns_from_option(table, settings.group_column, "--group-column")
     free = [name for name in table.columns if name not in (*text, *groups, table.group_column)]
     if gold := named(free, column_names.GOLD):
@@ -114,7 +131,8 @@ def label_candidates(table: Table, text: tuple[str, ...], settings: ReadSettings
     spans = [name for name in free if holds_spans(table, name)]
     if spans and settings.task in (None, "tagging"):
         classes = [name for name in named(free, column_names.LABEL) if could_be_label(table, name)]
-        return spans + [name for name in classes if name not in spans and not settings.task]
+        if settings.task or any(values_of(table, name) for name in spans) or not classes:
+            return spans + [name for name in classes if name not in spans and not settings.task]
     free = [name for name in free if name not in spans]
     if usual := named(free, column_names.LABEL):
         return usual
@@ -133,10 +151,19 @@ def label_candidates(table: Table, text: tuple[str, ...], settings: ReadSettings
     ]
 
 
+def _suiting_task(table: Table, columns: list[str], task: TaskName | None) -> list[str]:
+    """Return those of the label `columns` that hold spans for tagging, and the others otherwise."""
+    if task is None:
+        return columns
+    return [name for name in columns if holds_spans(table, name) == (task == "tagging")]
+
+
 def text_columns(table: Table, settings: ReadSettings) -> tuple[str, ...]:
     """Return the columns that hold the input text, from --text-column or else by inference."""
     if settings.text_column:
         return tuple(find_column(table, name, "--text-column") for name in settings.text_column)
+    if table.text_column:
+        return (table.text_column,)
     if not table.has_header and table.class_names:
         return tuple(table.columns[1:])
     tokens = [
@@ -149,11 +176,12 @@ def text_columns(table: Table, settings: ReadSettings) -> tuple[str, ...]:
     ):
         return (sole_column(table, tokens, "text"),)
     free = unassigned_columns(table, settings)
-    return (
-        sole_column(
-            table, named(free, column_names.TEXT) or likeliest_text_columns(table, free), "text"
-        ),
-    )
+    usual = [name for name in named(free, column_names.TEXT) if not holds_spans(table, name)]
+    candidates = usual or likeliest_text_columns(table, free)
+    if len(candidates) == 2 and len(titles := named(candidates, column_names.TITLE)) == 1:
+        # A title is joined to the text later, for those tasks that allow it.
+        candidates.remove(titles[0])
+    return (sole_column(table, candidates, "text"),)
 
 
 def unassigned_columns(table: Table, settings: ReadSettings) -> list[str]:
@@ -241,6 +269,9 @@ def values_of(table: Table, column: str) -> list[str]:
 def holds_tokens(table: Table, column: str) -> bool:
     """Return whether a column holds lists of plain values, such as words or their tags."""
     lists = _list_cells(table, column)
+    if not lists and column_names.plain(column) in column_names.TOKENS:
+        values = values_of(table, column)
+        return sum(map(is_serialized, values)) > len(values) / 2
     return bool(lists) and not any(isinstance(item, dict | list) for cell in lists for item in cell)
 
 
@@ -249,9 +280,15 @@ def holds_spans(table: Table, column: str) -> bool:
 
     A column of empty lists counts only if it has a usual name for spans, such as `entities`.
     """
-    lists = _list_cells(table, column)
+    lists = []
+    for row in table.sample:
+        with suppress(BadRow):
+            if isinstance(cell := span_items(row.get(column), column), list):
+                if cell and is_span(cell[0]):
+                    return True
+                lists.append(cell)
     if any(lists):
-        return any(is_span(cell[0]) for cell in lists if cell)
+        return False
     return bool(lists) and column_names.plain(column) in column_names.SPANS
 
 
@@ -283,11 +320,13 @@ def could_be_text(table: Table, column: str) -> bool:
     values = values_of(table, column)
     if any(isinstance(row.get(column), dict | list) for row in table.sample):
         return False
+    if is_overflow(table, column) or _are_timestamps(values) or holds_spans(table, column):
+        return False
     has_letters = sum(any(map(str.isalpha, value)) for value in values) > len(values) / 2
     return (
         has_letters
         and not column_names.is_identifier(column)
-        and column_names.plain(column) not in column_names.LABEL
+        and column_names.without_number(column) not in column_names.LABEL
     )
 
 
@@ -295,10 +334,24 @@ def could_be_label(table: Table, column: str) -> bool:
     """Return whether a column could hold classes: its values repeat, and are not dates or ids."""
     values = values_of(table, column)
     recurs = 1 < len(set(values)) <= len(values) / 2
-    return recurs and not (is_dated(table, column) or column_names.is_identifier(column))
+    if not recurs or is_overflow(table, column):
+        return False
+    return not (is_dated(table, column) or column_names.is_identifier(column))
+
+
+def is_overflow(table: Table, column: str) -> bool:
+    """Return whether a column has no name in the header and few values, which spilled into it."""
+    is_unnamed = (
+        table.has_header and not table.is_json and column == str(table.columns.index(column) + 1)
+    )
+    return is_unnamed and len(values_of(table, column)) <= _MOST_OVERFLOW_SHARE * len(table.sample)
 
 
 def is_dated(table: Table, column: str) -> bool:
     """Return whether most cells of the column are dates."""
     values = values_of(table, column)
-    return sum(map(bool, map(_DATE.match, values))) > len(values) / 2
+    return sum(map(bool, map(_DATE.match, values))) > len(values) / 2 or _are_timestamps(values)
+
+
+def _are_timestamps(values: list[str]) -> bool:
+    return sum(bool(_TIMESTAMP.fullmatch(value[:60])) for value in values) > len(values) / 2

@@ -1,15 +1,19 @@
 """This module turns an opened file into examples, without normalising their labels or tags."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain, islice
 from typing import cast
 
 from tmcli.data.document_context import in_documents
 from tmcli.data.examples import Example, TaggedSentence
-from tmcli.data.formats import conll, suffixes
+from tmcli.data.formats import suffixes
+from tmcli.data.formats.bad_rows import BadRowsFound
 from tmcli.data.formats.detect import ConllFile, Source, TextFile
 from tmcli.data.formats.table import Table
+from tmcli.data.formats.tagged import conll
+from tmcli.data.formats.tagged.conll import Block
+from tmcli.data.formats.tagged.conll_columns import gold_tag_column, last_tag_column, word_column
 from tmcli.data.labels.tag_schemes import has_prefix, is_tag
 from tmcli.data.schema.columns import ColumnError, Columns
 from tmcli.data.schema.infer_task import choose_columns
@@ -19,11 +23,13 @@ from tmcli.data.schema.label_checks import (
     check_labels,
     collect_within_label_limit,
 )
-from tmcli.data.schema.numbers import NotANumber
 from tmcli.data.schema.regression import regression_columns, regression_examples
 from tmcli.data.schema.table_examples import table_examples
 from tmcli.errors import InputError
+from tmcli.progress import log
 from tmcli.settings.data_options import ReadSettings
+
+_SENTENCES_EXAMINED = 200
 
 
 def read_examples(source: Source, settings: ReadSettings) -> tuple[list[Example], Columns]:
@@ -39,6 +45,14 @@ def read_examples(source: Source, settings: ReadSettings) -> tuple[list[Example]
         )
     if isinstance(source, ConllFile):
         return _read_conll(source, settings)
+    for note in source.notes:
+        log.info(f"{source.name}: {note}")
+    # The bad rows that choosing the columns meets are reported with those of the label column.
+    with source.bad_rows.postponed():
+        return _read_any_table(source, settings)
+
+
+def _read_any_table(source: Table, settings: ReadSettings) -> tuple[list[Example], Columns]:
     if settings.task == "regression":
         columns = regression_columns(source, settings)
         return regression_examples(source, columns), columns
@@ -51,7 +65,9 @@ def read_examples(source: Source, settings: ReadSettings) -> tuple[list[Example]
     numeric = replace(columns, task="regression")
     try:
         return regression_examples(source, numeric), numeric
-    except NotANumber as error:
+    except BadRowsFound as error:
+        # These rows are bad only as numbers, and the file may yet be read as classes.
+        source.bad_rows.messages.clear()
         advice = f"If each value is a class, add --task {columns.task}."
         raise DoubtfulTask(f"{error} {advice}", columns.task) from None
 
@@ -86,24 +102,37 @@ def _with_context(examples: list[Example], documents: list[str | None]) -> list[
 
 
 def conll_blocks(
-    source: ConllFile, settings: ReadSettings
-) -> tuple[Iterator[conll.Block], int, int]:
-    """Return a CoNLL file's sentences, the index of its word column, and that of its tag column."""
-    blocks = conll.read_blocks(source.path, settings.encoding)
-    first = list(islice(blocks, 200))
-    if not first:
-        raise InputError(f"{source.path} has no sentences. Give a word and its tag on each line.")
-    width = len(first[0].rows[0])
+    source: ConllFile,
+    settings: ReadSettings,
+    tag_column: Callable[[list[Block]], int] = last_tag_column,
+) -> tuple[Iterator[Block], int, int]:
+    """Return a CoNLL file's sentences, the index of its word column, and that of its tag column.
 
-    def index(given: str | None, default: int) -> int:
-        if given and not (given.isdecimal() and 1 <= int(given) <= width):
+    `tag_column` finds the tags in the first sentences, unless --label-column names them.
+    """
+    bad_rows = source.bad_rows
+    blocks = conll.read_blocks(source.path, settings.encoding, bad_rows)
+    first = list(islice(blocks, _SENTENCES_EXAMINED))
+    good = [block for block in first if block.lines[0] not in bad_rows.messages]
+    if not good:
+        advice = f"{source.path} has no sentences. Give a word and its tag on each line."
+        raise InputError(bad_rows.listing() if first else advice)
+    width = len(good[0].rows[0])
+    names = conll.column_names_of(source.path, settings.encoding)
+
+    def index(given: str | None, find: Callable[[list[Block]], int]) -> int:
+        if not given:
+            return find(good)
+        if given in names:
+            return names.index(given)
+        if not (given.isdecimal() and 1 <= int(given) <= width):
             raise ColumnError(
                 f"{source.path} has no column {given!r}. Give a number, 1 to {width}."
             )
-        return int(given) - 1 if given else default
+        return int(given) - 1
 
-    words = index(next(iter(settings.text_column), None), conll.word_column(first))
-    return chain(first, blocks), words, index(settings.label_column, conll.tag_column(first))
+    words = index(next(iter(settings.text_column), None), word_column)
+    return bad_rows.checked(chain(first, blocks)), words, index(settings.label_column, tag_column)
 
 
 def _read_conll(source: ConllFile, settings: ReadSettings) -> tuple[list[Example], Columns]:
@@ -112,7 +141,7 @@ def _read_conll(source: ConllFile, settings: ReadSettings) -> tuple[list[Example
             f"{source.path}: CoNLL data is grouped by its -DOCSTART- lines. "
             "Leave out --group-column."
         )
-    blocks, words, tags = conll_blocks(source, settings)
+    blocks, words, tags = conll_blocks(source, settings, gold_tag_column)
     if words == tags:
         raise ColumnError(
             f"{source.path}: column {tags + 1} cannot be both word and tag. Add a column of tags."

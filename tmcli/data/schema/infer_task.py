@@ -15,6 +15,7 @@ from tmcli.data.schema.columns import (
     has_spaces,
     holds_spans,
     holds_tokens,
+    is_overflow,
     label_candidates,
     likeliest_text_columns,
     named,
@@ -23,8 +24,8 @@ from tmcli.data.schema.columns import (
     unassigned_columns,
     values_of,
 )
-from tmcli.data.schema.label_checks import DoubtfulTask
-from tmcli.errors import listed
+from tmcli.data.schema.further_columns import label_name_columns, with_title
+from tmcli.data.schema.tag_lists import word_and_tag_columns
 from tmcli.progress import log
 from tmcli.settings.data_options import ReadSettings
 from tmcli.settings.fields import join_names
@@ -39,31 +40,57 @@ _FEWEST_ARTICLES = 5
 
 def choose_columns(table: Table, settings: ReadSettings) -> Columns:
     """Infer a labelled table's task, and which columns hold the input, label and document id."""
-    columns = input_columns(table, settings)
-    inputs = (*columns.text, columns.pair) if columns.pair else columns.text
-    group = group_column(table, settings)
-    if columns.task == "questions":
-        group = group or _article_column(table, settings)
-    if columns.task not in _RECOGNISED_BY_NAMES and (
-        flags := indicator_columns(table, inputs, settings)
-    ):
-        columns = replace(columns, task="multi-label", flags=flags, label=join_names(flags))
+    if tagged := word_and_tag_columns(table, settings):
+        columns = Columns(tagged[:1], tagged[1], task="tagging", holds_tokens=True)
     else:
-        label = sole_column(table, _label_columns(table, columns.task, inputs, settings), "label")
-        columns = _with_label(table, columns, label, settings)
-    if both := [name for name in columns.flags or [columns.label] if name in inputs]:
+        columns = _with_labels(table, input_columns(table, settings), settings)
+    inputs = (*columns.text, columns.pair)
+    labels = columns.flags or columns.name_columns or (columns.label,)
+    if both := [name for name in labels if name in inputs]:
         raise ColumnError(
             f"{table.name}: {both[0]} cannot be both text and label. Name another column with "
             "--text-column or --label-column."
         )
-    used = {*inputs, *columns.flags, columns.label, group}
+    group = group_column(table, settings)
+    used = {*inputs, *labels}
     if columns.task == "questions":
+        group = group or _article_column(table, settings)
         used |= {"answer_start", "is_impossible"}
-    unused = tuple(name for name in table.columns if name not in used)
-    columns = replace(columns, unused=unused, blank_means=settings.blank_means)
-    if not (settings.task or settings.text_column or settings.label_column):
-        _check_other_readings(table, columns)
-    return replace(columns, group=group, group_is_named=bool(settings.group_column))
+    columns = replace(
+        columns,
+        group=group,
+        group_is_named=bool(settings.group_column),
+        unused=tuple(name for name in table.columns if name not in used and name != group),
+        blank_means=settings.blank_means,
+        offset_unit=settings.offset_unit,
+        keeps_longest_span=settings.keep_longest_span or table.allows_overlaps,
+    )
+    if len(columns.flags) == 2 and not (settings.task or settings.label_column):
+        log.warning(
+            f"{table.name}: {' and '.join(columns.flags)} are read as two labels. If only one is "
+            "to be learnt, name it with --label-column."
+        )
+    if columns.task in ("classification", "multi-label"):
+        return with_title(table, columns, settings)
+    return columns
+
+
+def _with_labels(table: Table, columns: Columns, settings: ReadSettings) -> Columns:
+    """Return the input `columns` with the label column or columns added, and the task to suit."""
+    inputs = (*columns.text, columns.pair) if columns.pair else columns.text
+    may_have_several = columns.task not in _RECOGNISED_BY_NAMES
+    if may_have_several and (flags := indicator_columns(table, inputs, settings)):
+        columns = replace(columns, task="multi-label", label=join_names(flags))
+        if multi_label.hold_names(table, flags):
+            return replace(columns, name_columns=flags, separators=settings.separators)
+        return replace(columns, flags=flags)
+    candidates = _label_columns(table, columns.task, inputs, settings)
+    if may_have_several and candidates and not columns.holds_tokens:
+        names = label_name_columns(table, candidates[0], settings)
+        if set(candidates) <= set(names):
+            columns = replace(columns, task="multi-label", label=names[0], name_columns=names)
+            return replace(columns, separators=settings.separators)
+    return _with_label(table, columns, sole_column(table, candidates, "label"), settings)
 
 
 def _article_column(table: Table, settings: ReadSettings) -> str | None:
@@ -76,31 +103,6 @@ def _article_column(table: Table, settings: ReadSettings) -> str | None:
         if len({str(cells.get(name)) for _, cells in table.rows()}) >= _FEWEST_ARTICLES:
             return name
     return None
-
-
-def _check_other_readings(table: Table, columns: Columns) -> None:
-    """Raise an error or warn if the inferred roles of the columns may not be what the user meant.
-
-    In classification, it is an error if an unused column, such as `response`, looks like a second
-    input text. If exactly two 0/1 columns are read as multi-label data, a warning is logged,
-    because the user may want to predict only one of them.
-    """
-    second_texts = named(
-        columns.unused, column_names.PASSAGE | column_names.ANSWER | {"text2", "response"}
-    )
-    second_texts = [name for name in second_texts if has_spaces(table, name)]
-    if columns.task == "classification" and second_texts:
-        raise DoubtfulTask(
-            f"{table.name}: is column {second_texts[0]} a part of the input? If so, add "
-            f"--pair-column {second_texts[0]}. To read {listed(columns.text)} alone, name it with "
-            "--text-column.",
-            columns.task,
-        )
-    if len(columns.flags) == 2:
-        log.warning(
-            f"{table.name}: {' and '.join(columns.flags)} are read as two labels. If only one is "
-            "to be learnt, name it with --label-column."
-        )
 
 
 def input_columns(table: Table, settings: ReadSettings) -> Columns:
@@ -140,6 +142,8 @@ def task_by_names(table: Table, settings: ReadSettings) -> TaskName | None:
     """
     if settings.task:
         return settings.task if settings.task in _RECOGNISED_BY_NAMES else None
+    if table.text_column and not (settings.text_column or settings.pair_column):
+        return None
     columns = table.columns
     text = [find_column(table, name, "--text-column") for name in settings.text_column]
     requested_labels = columns_from_option(table, settings.label_column, "--label-column")
@@ -206,7 +210,10 @@ def _label_columns(
     # In a small table no label need recur, so the last resort is any filled column. The values are
     # checked once they are read.
     filled = [
-        name for name in free if values_of(table, name) and not column_names.is_identifier(name)
+        name
+        for name in free
+        if values_of(table, name)
+        and not (column_names.is_identifier(name) or is_overflow(table, name))
     ]
     return label_candidates(table, inputs, settings) or texts or filled
 
@@ -224,7 +231,6 @@ def _with_label(table: Table, columns: Columns, label: str, settings: ReadSettin
         return replace(columns, task="tagging", holds_spans=holds_spans(table, label))
     is_requested = settings.task == "multi-label" or settings.label_separator
     if is_requested or (not settings.task and multi_label.holds_multiple_labels(table, label)):
-        multi_label.refuse_vectors(table, label)
         return replace(columns, task="multi-label", separators=settings.separators)
     return columns
 

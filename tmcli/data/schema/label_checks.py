@@ -8,6 +8,7 @@ from itertools import product
 from tmcli.data.examples import Example
 from tmcli.data.formats import limits
 from tmcli.data.formats.source_location import SourceLocation
+from tmcli.data.labels.numeric_labels import without_zero_decimals
 from tmcli.data.labels.tag_schemes import is_tag
 from tmcli.data.schema import column_names
 from tmcli.data.schema.columns import Columns, named
@@ -80,8 +81,8 @@ def check_labels(examples: Sequence[Example], name: str, columns: Columns) -> No
     if are_tags and columns.task != "tagging":
         raise InputError(
             f"{name}: column {columns.label} holds tags ({listed(sorted(labels), 3)}). "
-            "For tagging, give CoNLL columns, or JSON Lines with lists of tokens and tags. "
-            f"If these are classes, add --task {columns.task}."
+            "For tagging, mark where each sentence starts, with a column of sentence ids or an "
+            f"empty row. If these are classes, add --task {columns.task}."
         )
     if columns.task == "classification":
         _refuse_sentences(examples, name, columns)
@@ -101,8 +102,15 @@ def are_continuous(counts: Counter[str]) -> bool:
         return len(numbers) > min(_MOST_GRADES, max(5, counts.total() / 2))
     # Class numbers count up from 0 or 1 with few gaps, and class codes each have many rows.
     has_gaps = max(whole) - min(0, *whole) > 1.2 * len(whole)
-    are_many = len(whole) > _MOST_WHOLE_NUMBERS
+    are_many = len(whole) > _MOST_WHOLE_NUMBERS or are_nearly_all_different(
+        len(whole), counts.total()
+    )
     return are_many and has_gaps and counts.total() < _FEWEST_A_CLASS * len(whole)
+
+
+def are_nearly_all_different(distinct: int, total: int) -> bool:
+    """Return whether `total` labels with so many `distinct` values can hardly be classes."""
+    return distinct > max(20, 0.9 * total)
 
 
 def whole_numbers(cells: Iterable[str]) -> list[int]:
@@ -141,7 +149,9 @@ def _refuse_numbers(examples: Sequence[Example], name: str, columns: Columns) ->
     """Raise an error if the labels look like continuous numbers, and not like classes."""
     if columns.task not in CLASS_TASKS:
         return
-    counts = Counter(example.labels[0] for example in examples if example.is_labelled)
+    counts: Counter[str] = Counter()
+    for label, count in Counter(e.labels[0] for e in examples if e.is_labelled).items():
+        counts[without_zero_decimals(label)] += count
     if are_continuous(counts):
         message = (
             f"{name}: column {columns.label} holds {len(counts):,} different numbers, such as "
@@ -183,9 +193,30 @@ def find_joined_label(labels: Collection[str], known: Collection[str]) -> tuple[
     return None
 
 
+def _find_partly_known(labels: set[str]) -> tuple[str, str] | None:
+    """Find a label such as `a|b` whose parts seem to be labels, although they may not occur alone.
+
+    Return that label and its separator, or None. A part seems to be a label if it is one, or if it
+    is the first part of one label and a later part of another, which no path in a hierarchy is.
+    """
+    for separator in "|;#,\n/+&":
+        split = {
+            label: [part.strip() for part in label.split(separator)] for label in sorted(labels)
+        }
+        split = {label: parts for label, parts in split.items() if len(parts) > 1 and all(parts)}
+        later = {part for parts in split.values() for part in parts[1:] if part != parts[0]}
+        # These separators also occur in the names of classes, so they need more evidence.
+        is_common_in_names = separator in "/+&" or (separator == "," and len(split) < 3)
+        for label, parts in split.items():
+            known = [part in labels for part in parts]
+            if all(known) or (not is_common_in_names and (any(known) or parts[0] in later)):
+                return label, separator
+    return None
+
+
 def _refuse_joined(labels: set[str], name: str, columns: Columns) -> None:
     """Raise `DoubtfulTask` if a label looks like several of the other labels joined together."""
-    joined = find_joined_label(labels, labels)
+    joined = _find_partly_known(labels) or find_joined_label(labels, labels)
     # A space counts as a separator only among many distinct labels, as in a column of keywords.
     # Among a few, "very good" may be a class of its own beside "very" and "good".
     if joined and (joined[1] != " " or len(labels) > _MOST_GRADES):

@@ -5,21 +5,26 @@ A row's labels may be a list, a string such as `a|b`, or one 0/1 column for each
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from itertools import islice
+from statistics import mode
 from typing import Any
 
+from tmcli.data.formats.bad_rows import BadRow
 from tmcli.data.formats.table import SAMPLE_ROWS, Table
 from tmcli.data.schema import column_names
-from tmcli.data.schema.cells import label_of
+from tmcli.data.schema.cells import label_of, list_of
 from tmcli.data.schema.serialized_cells import deserialized, is_serialized
 from tmcli.errors import InputError, listed
 
 USUAL_SEPARATORS = "|;,"
 WRITTEN_SEPARATOR = "; "
 """`predict` puts this between the labels that it writes into one cell of a spreadsheet."""
+# A list of one label, such as `[billing]`, has no comma to show that it is a list.
+_ONE_IN_BRACKETS = re.compile(r"\[([^\[\]]*)\]")
 _YES = {"1", "true", "yes", "y", "x"}
 _NO = {"0", "false", "no", "n", ""}
-_BINARY_VALUES = (0, 1, "0", "1", "0.", "1.")
+_BINARY_VALUES = (0, 1, "0", "1", "0.", "1.", "0.0", "1.0")
 # An indicator column is still recognised if this share of its values are typos.
 _MOST_TYPOS = 0.05
 
@@ -43,6 +48,8 @@ def labels_in_cell(cell: Any, separators: Sequence[str], place: str) -> list[Any
     cell = cats_as_list(deserialized(cell, place, bare=True))
     if not isinstance(cell, str):
         return cell if isinstance(cell, list) else [cell]
+    if bracketed := _ONE_IN_BRACKETS.fullmatch(cell.strip()):
+        cell = bracketed[1]
     if separators:
         return re.split("|".join(map(re.escape, separators)), cell)
     if separator := next((separator for separator in USUAL_SEPARATORS if separator in cell), None):
@@ -58,7 +65,7 @@ def flagged_labels(cells: dict[str, Any], columns: Sequence[str], place: str) ->
     marks = {name: label_of(cells.get(name), None, place).casefold() for name in columns}
     for name, mark in marks.items():
         if mark not in _YES | _NO:
-            raise InputError(
+            raise BadRow(
                 f"{place}: column {name} holds {listed([mark])!r}. Write 1 where that label "
                 "applies and 0 where it does not, or name the labels with --label-column."
             )
@@ -76,24 +83,44 @@ def holds_multiple_labels(table: Table, column: str) -> bool:
 def _list_cells(table: Table, column: str) -> Iterator[list[Any]]:
     """Yield the cells of a column that are lists or serialised lists, from all the rows."""
     for line, row in table.rows():
-        cell = cats_as_list(deserialized(row.get(column), table.places.of(line), bare=True))
-        if isinstance(cell, list):
-            yield cell
+        # A malformed list is reported with the other bad rows, when the examples are made.
+        with suppress(BadRow):
+            cell = cats_as_list(deserialized(row.get(column), table.places.of(line), bare=True))
+            if isinstance(cell, list):
+                yield cell
 
 
-def refuse_vectors(table: Table, column: str) -> None:
-    """Raise an error if a column holds multi-hot vectors, and not lists of label names.
+def multi_hot_length(table: Table, column: str) -> int:
+    """Return the length of a column's multi-hot vectors, such as `[1, 0, 0]`, or 0 if it has none.
 
     Read as lists of names, `[0, 1, 0]` and `[1, 0, 0]` would both mean the labels 0 and 1.
     """
     lists = list(islice(_list_cells(table, column), SAMPLE_ROWS))
-    are_binary = all(value in _BINARY_VALUES for cell in lists for value in cell)
-    if are_binary and len({len(cell) for cell in lists}) == 1 and len(lists[0]) > 1:
-        raise InputError(
-            f"{table.name}: column {column} holds a 0 or 1 for each label, as in "
-            f"{listed([lists[0]])}, but not their names. Write a list of the labels that apply, "
-            "or a column for each label."
+    if not lists or not all(value in _BINARY_VALUES for cell in lists for value in cell):
+        return 0
+    # A list of the labels 0 and 1 is no longer than this, and in this order.
+    if all([float(value) for value in cell] in ([], [0], [1], [0, 1]) for cell in lists):
+        return 0
+    return mode(map(len, lists))
+
+
+def multi_hot_labels(cell: Any, length: int, place: str) -> list[str]:
+    """Return the positions of the ones in a multi-hot vector, counted from 0, as label names."""
+    vector = list_of(deserialized(cell, place, bare=True), place)
+    if len(vector) != length or not all(value in _BINARY_VALUES for value in vector):
+        raise BadRow(
+            f"{place}: {listed([cell])} is not a list of {length} zeros and ones like the others. "
+            "Give a 0 or a 1 for each label."
         )
+    return [str(position) for position, value in enumerate(vector) if float(value)]
+
+
+def hold_names(table: Table, columns: Sequence[str]) -> bool:
+    """Return whether label columns hold names of labels, and not a 0 or 1 for one label each."""
+    values = _filled_values(row.get(name) for row in table.sample for name in columns)
+    return sum(value in _YES or value in _NO for value in values) < len(values) / 2 and any(
+        map(str.isalpha, "".join(values))
+    )
 
 
 def flag_columns(table: Table, candidates: Sequence[str]) -> list[str]:

@@ -6,7 +6,8 @@ import unicodedata
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from tmcli.data.formats.excel import TypedCell
+from tmcli.data.formats.bad_rows import BadRow
+from tmcli.data.formats.grids.excel import TypedCell
 from tmcli.data.formats.table import Table
 from tmcli.data.schema.cells import text_of
 from tmcli.errors import InputError, listed
@@ -28,7 +29,7 @@ def _digits_pattern(decimal_mark: str, other_mark: str) -> re.Pattern[str]:
 _DIGITS_BY_DECIMAL_MARK = {".": _digits_pattern(".", ","), ",": _digits_pattern(",", ".")}
 
 
-class NotANumber(InputError):
+class NotANumber(BadRow):
     """This error means that a cell in the target column of regression data is not a number."""
 
 

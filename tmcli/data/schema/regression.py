@@ -17,6 +17,7 @@ from tmcli.data.schema.columns import (
     unassigned_columns,
     values_of,
 )
+from tmcli.data.schema.further_columns import with_title
 from tmcli.data.schema.infer_task import input_columns
 from tmcli.data.schema.numbers import are_mostly_numbers
 from tmcli.data.schema.table_examples import table_examples
@@ -39,7 +40,7 @@ def regression_columns(table: Table, settings: ReadSettings) -> Columns:
     if label in texts:
         raise ColumnError(f"{table.name}: {label} cannot be both text and label. Name another.")
     group = group_column(table, settings)
-    return Columns(
+    columns = Columns(
         inputs.text,
         label,
         group,
@@ -48,6 +49,7 @@ def regression_columns(table: Table, settings: ReadSettings) -> Columns:
         group_is_named=bool(settings.group_column),
         unused=tuple(name for name in table.columns if name not in (*texts, label, group)),
     )
+    return with_title(table, columns, settings)
 
 
 def regression_inputs(table: Table, settings: ReadSettings) -> Columns:

@@ -10,12 +10,13 @@ from typing import Any
 
 from pydantic_core import from_json
 
-from tmcli.errors import InputError, listed
+from tmcli.data.formats.bad_rows import BadRow
+from tmcli.errors import listed
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*["]"""
 # NumPy writes no commas between strings, and Python's parser would concatenate those strings.
 _TEXTS = re.compile(rf"[\[({{]\s*(?:(?:{_QUOTED})\s*(?:,\s*)?)+[\])}}]")
-_NESTED = re.compile(r"""\[\s*(\]|[{'"].*\])|\{\s*['"].*\}""", re.DOTALL)
+_NESTED = re.compile(r"""\[\s*(\]|([{'"]|[(\[]\s*[\d'"]).*\])|\{\s*['"].*\}""", re.DOTALL)
 _NUMBERS = re.compile(r"\[\s*\d[\d.\s,]*\]")
 _WORDS = re.compile(r"\[[^\[\]]*,[^\[\]]*\]")
 
@@ -26,8 +27,10 @@ def is_serialized(cell: Any, bare: bool = False) -> bool:
     With `bare`, lists of unquoted items such as `[0 1]` and `[a, b]` count too. That is off by
     default, because an ordinary text can look like them.
     """
+    if not (isinstance(cell, str) and cell.lstrip()[:1] in ("[", "{", "(")):
+        return False
     forms = (_TEXTS, _NESTED, _NUMBERS, _WORDS) if bare else (_TEXTS, _NESTED)
-    return isinstance(cell, str) and any(form.fullmatch(cell.strip()) for form in forms)
+    return any(form.fullmatch(cell.strip()) for form in forms)
 
 
 def deserialized(cell: Any, place: str, bare: bool = False) -> Any:
@@ -49,7 +52,7 @@ def deserialized(cell: Any, place: str, bare: bool = False) -> Any:
             return [ast.literal_eval(quoted) for quoted in re.findall(_QUOTED, text)]
         return ast.literal_eval(_WithoutArrays().visit(ast.parse(text, mode="eval")))
     except (ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
-        raise InputError(
+        raise BadRow(
             f"{place}: {listed([cell])} is not a well-formed list. Write it as JSON."
         ) from None
 

@@ -11,9 +11,11 @@ from tmcli.data.examples import Example, TaggedSentence
 from tmcli.data.formats.table import Table
 from tmcli.data.schema import column_names
 from tmcli.data.schema.cells import text_of
-from tmcli.data.schema.char_spans import tagged_words
 from tmcli.data.schema.columns import named
 from tmcli.data.schema.formula_escaping import unescape_formula
+from tmcli.data.spans.char_spans import tagged_words
+from tmcli.data.spans.locating import SpanLocator
+from tmcli.data.spans.spellings import WrittenSpan
 from tmcli.errors import InputError, listed
 
 ENTITIES_COLUMN = "predicted_entities"
@@ -59,14 +61,16 @@ def read_tag_cells(table: Table, column: str, gold: Sequence[Example]) -> Iterat
             continue
         if text_column:
             text = unescape_formula(text_of(cells.get(text_column), place))
-        words, tags = tagged_words(text, _entities_in(cell, place), place)
+        locator = SpanLocator(text)
+        entities = [locator.entity(span, "characters", place) for span in _entities_in(cell, place)]
+        words, tags = tagged_words(text, entities, place)
         yield TaggedSentence(tuple(words), tuple(tags), line, raw_text=text)
 
 
-def _entities_in(cell: str, place: str) -> list[dict[str, Any]]:
-    """Parse a cell such as `Ann Lee [PER 0-7]; Oslo [LOC 13-17]` into one dict for each entity.
+def _entities_in(cell: str, place: str) -> list[WrittenSpan]:
+    """Parse a cell such as `Ann Lee [PER 0-7]; Oslo [LOC 13-17]` into spans.
 
-    The keys are "text", "label", "start" and "end". `place` is the row's location, for errors.
+    `place` is the row's location, for errors.
     """
     entities = []
     position = 0
@@ -77,6 +81,6 @@ def _entities_in(cell: str, place: str) -> list[dict[str, Any]]:
                 "`Oslo [LOC 4-8]`, with `; ` between them."
             )
         text, label, start, end = match.groups()
-        entities.append({"text": text, "label": label, "start": int(start), "end": int(end)})
+        entities.append(WrittenSpan(label, int(start), int(end), text))
         position = match.end()
     return entities

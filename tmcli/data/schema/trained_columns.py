@@ -7,7 +7,7 @@ from statistics import median
 from typing import Any, Self
 
 from tmcli.data.formats.detect import Source
-from tmcli.data.formats.header_detection import word_count
+from tmcli.data.formats.grids.header_detection import word_count
 from tmcli.data.formats.table import Table
 from tmcli.data.schema import column_names
 from tmcli.data.schema.columns import (

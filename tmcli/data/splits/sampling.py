@@ -31,7 +31,9 @@ def stratified_split(
     members = _members_of_units(units)
     strata = [_commonest_stratum(examples, unit) for unit in members]
     left = Counter(kind for example in examples for kind in example.kinds)
-    largest_rare = 0 if keep_every_class else _LARGEST_RARE_CLASS * len(examples)
+    # If most examples are a class of their own, a sample of them could only be scored as wrong.
+    are_singletons = sum(count == 1 for count in left.values()) > max(len(examples) / 2, 10)
+    largest_rare = 0 if keep_every_class or are_singletons else _LARGEST_RARE_CLASS * len(examples)
     totals = left.copy()
     held: set[int] = set()
     for index in _stratified_order(strata, Random(f"cut {seed}")):

@@ -43,7 +43,7 @@ class Logistic(Linear):
                     "tagging, use --method bilstm."
                 )
             counts = Counter(word for example in job.train for word in terms(example.text))
-            self.vectors = vectors_for(name, counts)
+            self.vectors = vectors_for(name, counts, job.settings.encoding)
         super().__init__(job)
 
     def default_grid(self) -> tuple[float, ...]:

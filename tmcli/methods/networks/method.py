@@ -63,7 +63,7 @@ class WordNetwork(NetworkMethod):
         require_words(counts)
         private = private_terms(job.train, texts)
         if settings.vectors:
-            vectors = vectors_for(settings.vectors, counts)
+            vectors = vectors_for(settings.vectors, counts, settings.encoding)
             embeddings = Embeddings.pretrained(counts, private, vectors, settings.freeze_vectors)
         else:
             embeddings = Embeddings.random(

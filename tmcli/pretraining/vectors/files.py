@@ -127,8 +127,9 @@ def _binary_rows(path: Path, encoding: str) -> Iterator[tuple[str, np.ndarray]]:
     from gensim.models import KeyedVectors
 
     try:
+        # The word2vec tool cuts a long word at a number of bytes, even inside a character.
         table = KeyedVectors.load_word2vec_format(
-            str(path.absolute()), binary=True, encoding=encoding
+            str(path.absolute()), binary=True, encoding=encoding, unicode_errors="replace"
         )
         if not np.isfinite(table.vectors).all():
             raise ValueError("some numbers are not finite")

@@ -4,7 +4,7 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from tmcli.data.checks.findings import Finding
+from tmcli.data.checks.findings import Finding, FlaggedRow
 from tmcli.reporting.tables.table import TextTable, shortened
 
 # Each kind of table shows at most this many rows.
@@ -12,6 +12,12 @@ _MAX_FINDING_ROWS = 3
 _MAX_SUSPECT_LABEL_ROWS = 10
 _MAX_LABEL_ROWS = 20
 _MAX_DISAGREEMENT_ROWS = 10
+
+
+def example_table(examples: list[FlaggedRow]) -> TextTable:
+    """Return a table of the data's first examples, as tmcli understood them."""
+    rows = [[str(item.row), shortened(item.text), shortened(item.label)] for item in examples]
+    return TextTable("The first examples, as read", ["Row", "Text", "Label"], rows, text_columns=3)
 
 
 def label_table(counts: dict[str, Counter[str]]) -> TextTable:

@@ -10,7 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from tmcli.data.formats import limits
-from tmcli.data.formats.cell_grid import Cells, filled_width, table_from_grid
+from tmcli.data.formats.bad_rows import BadRows
+from tmcli.data.formats.grids.cell_grid import table_from_grid
+from tmcli.data.formats.grids.header_rows import Cells, filled_width
 from tmcli.data.formats.source_location import SourceLocation
 from tmcli.data.formats.table import Table
 from tmcli.errors import InputError, listed
@@ -20,6 +22,7 @@ from tmcli.settings.data_options import TextOptions
 _LARGEST_WITH_MERGED = 50_000_000
 # Excel escapes control characters as `_x000D_`. Surrogates are not matched.
 _ESCAPED = re.compile(r"_x(?![dD][89a-fA-F])([0-9a-fA-F]{4})_")
+_FIXED_POINT = re.compile(r"0+\.(0+)")
 
 
 class TypedCell(str):
@@ -53,7 +56,7 @@ def read_excel(path: Path, settings: TextOptions, known_names: Collection[str]) 
             yield number, (cells + [""] * widest)[:widest] if cells else []
 
     places = SourceLocation(f"{path} [{sheet.title}]", "row")
-    return table_from_grid(places, padded, known_names, remedy="", header=settings.header)
+    return table_from_grid(places, padded, known_names, settings.header, BadRows())
 
 
 @contextmanager
@@ -147,16 +150,22 @@ def _as_text(cell: Any) -> str:
     if isinstance(value, int) and set(cell.number_format) == {"0"} and len(cell.number_format) > 1:
         # The number 7 in the format 000 shows as 007.
         return f"{value:0{len(cell.number_format)}d}"
+    if isinstance(value, int | float) and (fixed := _FIXED_POINT.fullmatch(cell.number_format)):
+        # The code 1.10 is stored as 1.1. A format that would round the value is not applied.
+        shown = f"{value:0{len(fixed[0])}.{len(fixed[1])}f}"
+        if float(shown) == value and not isinstance(value, bool):
+            return _typed(value, shown)
     return _typed(value)
 
 
-def _typed(value: Any) -> TypedCell:
+def _typed(value: Any, shown: str | None = None) -> TypedCell:
     """Return a number or a date as a string whose `value` attribute holds that number or date.
 
-    A date and time at exactly midnight becomes a plain date.
+    The string is `shown`, if that is given. A date and time at exactly midnight becomes a plain
+    date.
     """
     if isinstance(value, datetime.datetime) and value.time() == datetime.time():
         value = value.date()
-    text = TypedCell(value)
+    text = TypedCell(shown or value)
     text.value = value
     return text

@@ -7,9 +7,9 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import accumulate, pairwise
-from typing import Any
 
 from tmcli.data.examples import TaggedSentence
+from tmcli.data.formats.bad_rows import BadRow
 from tmcli.data.labels.tag_schemes import (
     Span,
     expand_tag,
@@ -20,39 +20,36 @@ from tmcli.data.labels.tag_schemes import (
 from tmcli.data.text.tokenization import word_offsets
 from tmcli.data.text.unicode_forms import composed, map_spans
 from tmcli.data.text.word_splitting import Offsets
-from tmcli.errors import InputError, listed
-
-# These are the keys under which annotation tools store a span's start, end and label.
-_SPAN_KEYS = (("start", "start_offset"), ("end", "end_offset"), ("label", "type", "tag"))
+from tmcli.errors import listed
 
 
-def is_span(item: Any) -> bool:
-    """Return whether `item` looks like an entity span.
-
-    That is a list of three items, as in `[0, 4, "LOC"]`, or a dict with a start, end and label.
-    """
-    if isinstance(item, dict):
-        return all(any(key in item for key in keys) for keys in _SPAN_KEYS)
-    return isinstance(item, list) and len(item) == 3
-
-
-def tagged_words(text: str, items: list[Any], place: str) -> tuple[list[str], list[str]]:
+def tagged_words(text: str, entities: Iterable[Span], place: str) -> tuple[list[str], list[str]]:
     """Split a text into words, and return the list of words and the list of their IOB2 tags.
 
-    `items` holds the entities as character offsets, such as `[0, 4, "LOC"]`, and `place` is the
-    row's location for error messages. A word is also split where an entity starts or ends inside
-    it. Do not use these words as a model's input, because the splits give away the gold entities.
+    `entities` are in character offsets, and `place` is the row's location for error messages. A
+    word is also split where an entity starts or ends inside it. Do not use these words as a model's
+    input, because the splits give away the gold entities.
     """
-    spans = sorted({_parse_span(item, text, place) for item in items}, key=lambda span: span[1:])
+    spans = sorted(set(entities), key=lambda span: span[1:])
     for first, second in pairwise(spans):
         if second.start < first.end:
             shown = (f"{text[start:end]!r} ({start} to {end})" for _, start, end in (first, second))
-            raise InputError(
+            raise BadRow(
                 f"{place}: the spans {listed(shown)} overlap. A word can have only one tag, so "
-                "keep one of them."
+                "keep one of them, or add --keep-longest-span."
             )
     words = [part for parts in split_at_edges(word_offsets(text), spans) for part in parts]
     return [text[start:end] for start, end in words], tags_on(words, spans)
+
+
+def longest_spans(entities: Iterable[Span]) -> list[Span]:
+    """Return the entities without those that overlap a longer one, or an earlier one as long."""
+    kept: list[Span] = []
+    for span in sorted(entities, key=lambda span: span.start - span.end):
+        index = bisect_right(kept, span.start, key=lambda other: other.end)
+        if index == len(kept) or span.end <= kept[index].start:
+            kept.insert(index, span)
+    return kept
 
 
 def offsets_in(text: str, words: Iterable[str]) -> Offsets:
@@ -158,30 +155,3 @@ def _transfer_tags(sentence: TaggedSentence, words: Offsets, shared: Offsets) ->
         for tag, (start, end) in zip(sentence.tags, words, strict=True)
         for part in expand_tag(tag, bisect_left(starts, end) - bisect_left(starts, start))
     )
-
-
-def _parse_span(item: Any, text: str, place: str) -> Span:
-    """Parse an entity span in `text` from a list or a dict, and trim whitespace from its edges.
-
-    A span that is malformed, is empty or does not fit the text raises an `InputError`.
-    """
-    parts = item
-    if isinstance(item, dict):
-        parts = [next((item[key] for key in keys if key in item), None) for keys in _SPAN_KEYS]
-    is_well_formed = is_span(item) and [type(part) for part in parts] == [int, int, str]
-    if not is_well_formed or not parts[2].strip():
-        raise InputError(f'{place}: {listed([item])} is not a span. Write [start, end, "TYPE"].')
-    start, end, label = parts
-    covered = text[start:end]
-    if not (0 <= start < end <= len(text) and covered.strip()):
-        raise InputError(
-            f"{place}: the span {start} to {end} is empty or lies outside the text, which has "
-            f"{len(text)} characters. Count characters from 0, with the end left out."
-        )
-    quoted = item.get("text") if isinstance(item, dict) else None
-    if isinstance(quoted, str) and quoted.strip() != covered.strip():
-        raise InputError(
-            f"{place}: the span {start} to {end} is {listed([covered])!r}, "
-            f"not {listed([quoted])!r}. Count in Unicode characters, not in bytes or UTF-16 units."
-        )
-    return Span(label.strip(), end - len(covered.lstrip()), start + len(covered.rstrip()))

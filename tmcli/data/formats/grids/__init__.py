@@ -1,0 +1,1 @@
+"""This package reads the files whose rows are plain cells: CSV, TSV and Excel."""

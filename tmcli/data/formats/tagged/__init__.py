@@ -1,0 +1,1 @@
+"""This package reads the layouts that give a tag for each word, such as CoNLL columns."""

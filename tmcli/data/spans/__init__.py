@@ -1,0 +1,1 @@
+"""This package reads entities that are given as offsets into a text."""
