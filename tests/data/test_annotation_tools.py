@@ -515,3 +515,26 @@ def test_a_yaml_tag_runs_no_code(write, tmp_path):
     content = f"nlu:\n- intent: a\n  examples: [hi]\nx: !!python/object/apply:os.mkdir ['{made}']\n"
     assert pairs(read(write("a.yml", content))) == [("hi", "a")]
     assert not made.exists()
+
+
+def test_tasks_of_joined_exports_stay_apart_although_their_ids_clash(write):
+    expected = [(f"今天天气很好{n}", "好坏"[n // 4]) for n in range(8)]
+    rows = [row | {"id": row["id"] % 4} for row in studio_rows(expected)]
+    assert pairs(read(write("a.csv", studio_csv(rows)))) == expected
+
+
+def test_only_an_accepted_row_of_prodigy_is_labelled(write):
+    answers = ["accept", "reject", "ignore", None]
+    rows = [{"text": f"Ann {a}", "spans": [[0, 3, "PER"]], "answer": a} for a in answers]
+    assert [one.raw_text for one in read(write("a.json", json.dumps(rows)))] == ["Ann accept"]
+
+
+def test_several_annotators_in_prodigy_vote_and_can_be_compared(cli, write):
+    rows = [
+        {"text": text, "accept": [label], "answer": "accept", "_annotator_id": f"user{user}"}
+        for text, labels in {"one text": "aab", "two texts": "bbb"}.items()
+        for user, label in enumerate(labels)
+    ]
+    path = write("a.json", json.dumps(rows))
+    assert pairs(read(path)) == [("one text", "a"), ("two texts", "b")]
+    assert len(cli("agree", path, "--json").json["differences"]) == 1

@@ -90,6 +90,8 @@ def label_sets(path, **options):
     ("name", "content"),
     [
         ("a.csv", table([("one text", "[a, b]"), ("two texts", "[b]"), ("a third", "[a]")])),
+        ("a.csv", table([("one text", "{b,a}"), ("two texts", "{b}"), ("a third", "{a}")])),
+        ("a.csv", table([("one text", "<a><b>"), ("two texts", "<b>"), ("a third", "<a>")])),
         ("a.csv", "text,label1,label2\none text,a,b\ntwo texts,b,\na third,a,\n"),
         ("a.txt", "__label__a, __label__b one text\n__label__b two texts\n__label__a a third\n"),
         ("a.txt", "__label__a,__label__b one text\n__label__b two texts\n__label__a a third\n"),
@@ -207,6 +209,18 @@ RUNNING_TEXT = [
             "--text-column notes",
         ),
         ("a.csv", table([("Ann left", '[[0, 3, "PER"]]'), ("Bo left", "")]), "--blank-means"),
+        ("a.csv", "text,label,label2\n" + lines("{0},{1},urgent"), "further labels"),
+        ("a.csv", "text,start,end,label\n" + lines("{0},0,2,{1}"), "one entity with its offsets"),
+        (
+            "a.csv",
+            'text,label\n"open,billing\n' + lines("{0},{1}") + 'a 15",billing\n',
+            "look like rows",
+        ),
+        (
+            "a.jsonl",
+            spanned("张三去了", {"start": 0, "end": 1, "type": "P", "entity": "张三"}) * 12,
+            "inclusive",
+        ),
         ("a.conll", "Ann B-PER\nleft O\n. O\n" * 9, "no blank line"),
         ("a.conll", conll("Ann left Oslo", "B-PER O O", "O O B-LOC"), "2, 3 each hold entities"),
         ("a.jsonl", spanned("Anna left", [0, 3, "PER"]) * 12, "inclusive"),
@@ -334,7 +348,7 @@ def test_bad_rows_are_listed_together_and_can_be_skipped(write, name, good, bad)
         ("a.conll", "Ann B-PER\nleft O\n\nBo B-PER\ncame\n\nCy B-PER\nsat O\n"),
         (
             "a.csv",
-            "sentence_id,word,tag\n1,Ann,B-PER\n1,left,O\n2,Bo,B-PER\n2,,,O\n3,Cy,B-PER\n3,sat,O\n",
+            "sentence_id,word,tag\n1,Ann,B-PER\n1,left,O\n2,Bo,B-PER\n2,,,O\n2,too,O\n3,Cy,B-PER\n3,sat,O\n",
         ),
     ],
 )
@@ -415,3 +429,45 @@ def test_a_word_that_word2vec_cut_inside_a_character_is_tolerated(cli, write):
     assert (
         "кошка" in cli("vectors", "similar", write("a.bin", b"3 2\n" + b"".join(rows)), "кот").out
     )
+
+
+def test_a_bad_word_between_two_sentences_leaves_no_half_sentence(write):
+    rows = "1,Ann,B-PER\n1,left,O\n2,Bo,x,B-PER\n2,Lee,I-PER\n3,Cy,B-PER\n3,sat,O\n"
+    path = write("a.csv", "sentence_id,word,tag\n" + rows)
+    assert [one.tokens for one in read(path, skip_bad_rows=True)] == [("Cy", "sat")]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        'text,label\n"a cell\nwith a "bad" quote, yes\nover lines",billing\n' + table(ROWS, None),
+        "hello, there friend,billing\n" + table(ROWS, None),
+    ],
+)
+def test_no_part_of_a_bad_row_becomes_data(write, content):
+    assert pairs(read(write("a.csv", content), skip_bad_rows=True)) == ROWS
+
+
+def test_spans_under_a_new_key_are_not_taken_for_no_entities(write):
+    late = json.dumps({"text": "In 2020", "entities": [["2020", 3, 7, "DATE"]]})
+    with pytest.raises(InputError, match="line 1001: the spans are under entities"):
+        read(write("a.jsonl", GOOD_SPANS[0] * 1000 + late))
+    assert read(write("a.jsonl", late))[0].tags == ("O", "B-DATE")
+
+
+def test_sentence_ids_may_start_again_in_each_document(write):
+    rows = [
+        (doc, 0, word, tag) for doc in range(3) for word, tag in [("Ann", "B-PER"), ("left", "O")]
+    ]
+    path = write(
+        "a.csv",
+        table(
+            [*rows[:3], ("", "", "", ""), *rows[3:]], ("doc_id", "sentence_id", "token", "label")
+        ),
+    )
+    assert tagged(read(path)) == [(("Ann", "left"), ("B-PER", "O"))] * 3
+
+
+def test_tags_in_one_cell_are_read_under_a_conll_name_too(write):
+    path = write("a.iob", "Ann left\tB-PER O\nBo came home\tB-PER O O\n")
+    assert tagged(read(path))[1] == (("Bo", "came", "home"), ("B-PER", "O", "O"))

@@ -83,7 +83,7 @@ def cleaned_and_marked(
         summary = f"{read - kept:,} of {read:,} rows have no text or no label, and are left out."
         dataset = dataset.with_finding("incomplete", summary)
     if skipped := sum(map(len, dataset.skipped_rows.values())):
-        summary = f"{skipped:,} rows could not be read, and are left out by --skip-bad-rows."
+        summary = f"--skip-bad-rows left out the rows that could not be read: {skipped:,}."
         dataset = dataset.with_finding("bad_rows", summary)
     if is_skewed(next(iter(dataset.splits.values())).examples):
         summary = "The classes are skewed, so accuracy hides the rare ones. Judge by macro F1."

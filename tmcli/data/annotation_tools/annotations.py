@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from tmcli.data.formats.source_location import SourceLocation
-from tmcli.data.formats.table import Table
+from tmcli.data.formats.table import SAMPLE_ROWS, Table
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class AnnotatedRow:
     annotations: list[Annotation]
 
 
-def settled_table(table: Table, rows: list[AnnotatedRow], label_columns: list[str]) -> Table:
+def adjudicated_table(table: Table, rows: list[AnnotatedRow], label_columns: list[str]) -> Table:
     """Return `table` with `rows` as its rows, and one answer in each of the `label_columns`.
 
     An annotation that is marked as ground truth wins. Otherwise the commonest answer does. In a
@@ -44,14 +44,20 @@ def settled_table(table: Table, rows: list[AnnotatedRow], label_columns: list[st
 
     def table_of(annotations: list[list[Annotation]]) -> Table:
         answered = [
-            (row.line, row.cells | {name: _settled(given, name) for name in label_columns})
+            (row.line, row.cells | {name: _majority_vote(given, name) for name in label_columns})
             for row, given in zip(rows, annotations, strict=True)
         ]
         return replace(annotated, rows=answered.copy)
 
     def annotators() -> dict[str, Table]:
         by_name = _by_annotator(rows)
-        return {name: replace(table_of(own), notes=[]) for name, own in by_name.items()}
+        tables = {name: replace(table_of(own), notes=[]) for name, own in by_name.items()}
+        for own_table in tables.values():
+            # An annotator who marked nothing must be read with the same columns as the others.
+            own_table.sample = [row.cells | one.answers for row in rows for one in row.annotations][
+                :SAMPLE_ROWS
+            ]
+        return tables
 
     notes = [*table.notes, *_notes(rows, label_columns, table.places)]
     return replace(table_of([row.annotations for row in rows]), annotators=annotators, notes=notes)
@@ -61,19 +67,21 @@ def _latest_of_each(annotations: list[Annotation]) -> list[Annotation]:
     """Return each person's latest annotation, or their ground truth, so that nobody votes twice."""
     latest: dict[str | int, Annotation] = {}
     for index, annotation in enumerate(sorted(annotations, key=lambda one: one.is_ground_truth)):
+        # Each anonymous annotation gets its own key, and reinserting keeps the order of age.
         key = annotation.annotator or index
         latest.pop(key, None)
         latest[key] = annotation
     return list(latest.values())
 
 
-def _settled(annotations: list[Annotation], column: str) -> Any:
+def _majority_vote(annotations: list[Annotation], column: str) -> Any:
     """Return the winning answer in `column`, or None if there is no annotation."""
     trusted = [one for one in annotations if one.is_ground_truth] or annotations
     answers = [annotation.answers.get(column) for annotation in reversed(trusted)]
     if len(answers) < 2:
         return answers[0] if answers else None
     votes = Counter(map(_key, answers))
+    # `max` returns the first of equals, which is the latest.
     return max(answers, key=lambda answer: (votes[_key(answer)], answer not in (None, [], "")))
 
 

@@ -96,8 +96,10 @@ def _entities(path: Path, encoding: str, text: str, counts: Counter[str]) -> lis
 
 
 def _is_shifted(span: dict[str, Any], text: str) -> bool:
+    """Return whether a span's offsets are one too high for the text that it quotes."""
     start, end, quoted = span["start"], span["end"], span["text"].split()
-    return text[start - 1 : end - 1].split() == quoted != text[start:end].split()
+    fits_as_written = text[start:end].split() == quoted
+    return not fits_as_written and text[start - 1 : end - 1].split() == quoted
 
 
 def _parts(offsets: str, text: str) -> list[tuple[int, int]]:

@@ -10,11 +10,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from tmcli.data.annotation_tools.annotations import AnnotatedRow, Annotation, settled_table
+from tmcli.data.annotation_tools.annotations import AnnotatedRow, Annotation, adjudicated_table
 from tmcli.data.formats.table import Row, Table
 
-# A label may end in the separator, as in `C##Java`.
-_SEPARATOR = re.compile(r"(?<=.)#(?=[^#])")
+# A label may end in the separator, as in `C##Java`, or have it after a space, as in `Issue #1`.
+_SEPARATOR = re.compile(r"(?<=\S)#(?=[^#\s])")
 
 
 def is_export(table: Table) -> bool:
@@ -38,7 +38,9 @@ def _read_csv(table: Table) -> Table:
             label = cells.get("label", "")
             yield line, cells | {"label": _SEPARATOR.split(label) if label.strip() else label}
 
-    return replace(table, rows=rows, text_column="text")
+    return replace(
+        table, rows=rows, text_column="text", notes=["doccano puts # between a text's labels."]
+    )
 
 
 def _has_user_annotations(cells: dict[str, Any]) -> bool:
@@ -67,4 +69,4 @@ def _read_user_annotations(table: Table) -> Table:
         # The export does not tell a text with no label from one that nobody has seen.
         rows.append(AnnotatedRow(line, own, annotations or [Annotation("", {"label": []})]))
     note = "doccano gives each label by its number here. A newer doccano exports the names."
-    return settled_table(replace(table, label_columns=["label"], notes=[note]), rows, ["label"])
+    return adjudicated_table(replace(table, label_columns=["label"], notes=[note]), rows, ["label"])

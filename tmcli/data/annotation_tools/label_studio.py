@@ -6,13 +6,15 @@ for each annotation, with a column for each data field and for each control, suc
 
 from collections import defaultdict
 from dataclasses import replace
+from itertools import islice
 from typing import Any
 
-from tmcli.data.annotation_tools.annotations import AnnotatedRow, Annotation, settled_table
+from tmcli.data.annotation_tools.annotations import AnnotatedRow, Annotation, adjudicated_table
 from tmcli.data.formats.bad_rows import BadRow
-from tmcli.data.formats.table import Row, Table
+from tmcli.data.formats.source_location import SourceLocation
+from tmcli.data.formats.table import SAMPLE_ROWS, Row, Table
 from tmcli.data.schema import column_names
-from tmcli.data.schema.columns import could_be_label, has_spaces, named, values_of
+from tmcli.data.schema.columns import could_be_label, named, values_of
 from tmcli.data.schema.serialized_cells import deserialized
 from tmcli.errors import listed
 
@@ -74,7 +76,7 @@ def _read_tasks(table: Table) -> Table:
     fields = [name for name in span_fields if isinstance(table.sample[0]["data"].get(name), str)]
     text_column = fields[0] if len(fields) == 1 else None
     table = replace(table, label_columns=with_lists or list(controls), text_column=text_column)
-    settled = settled_table(table, rows, list(controls))
+    settled = adjudicated_table(table, rows, list(controls))
     # Without any annotation, these are tasks to import, whose data may have labels of its own.
     return settled if controls else replace(settled, is_unlabelled=None)
 
@@ -112,7 +114,7 @@ def _answers(results: list[dict[str, Any]]) -> dict[str, Any]:
     """Return the answer of each control in one annotation. Relations are not controls."""
     values = defaultdict(list)
     for result in results:
-        if "from_name" in result:
+        if isinstance(result.get("from_name"), str):
             values[result["from_name"]].append(result["value"])
     answers = {name: _answer(parts) for name, parts in values.items()}
     return {name: answer for name, answer in answers.items() if answer is not None}
@@ -122,9 +124,12 @@ def _answer(values: list[dict[str, Any]]) -> Any:
     """Return the spans, the labels or the single value that one control holds, or else None."""
     if any("start" in value for value in values):
         # A choice that describes one span, and not the whole text, has offsets but no labels.
-        spans = [value for value in values if value.get("labels") or value.get("hypertextlabels")]
-        keys = ("start", "end", "text", "labels")
-        return [{key: span[key] for key in keys if key in span} for span in spans] or None
+        spans = [
+            {key: value.get(key) for key in ("start", "end", "text")} | {"labels": labels}
+            for value in values
+            if (labels := value.get("labels") or value.get("hypertextlabels"))
+        ]
+        return spans or None
     first = values[0]
     for key in _LIST_KEYS:
         if key in first:
@@ -138,32 +143,25 @@ def _answer(values: list[dict[str, Any]]) -> Any:
 
 def _read_annotation_rows(table: Table) -> Table:
     """Read JSON-MIN or CSV, and join the rows that annotate the same task."""
-    controls = _controls(table)
-    by_task: dict[tuple[str, ...], list[Row]] = defaultdict(list)
+    # A task's own data recurs with each of its annotations, and would then look like labels.
+    first_rows = {
+        str(cells.get("id")): (line, cells) for line, cells in islice(table.rows(), SAMPLE_ROWS)
+    }
+    controls = _controls(table, replace(table, rows=first_rows.values))
     data_columns = [name for name in table.columns if name not in {*_BOOKKEEPING, *controls}]
     # The texts are part of the key, because the ids of two joined exports may clash.
-    key_columns = ["id", *(name for name in data_columns if has_spaces(table, name))]
+    key_columns = ["id", *(name for name in data_columns if _is_text(table, name))]
+    by_task: dict[tuple[str, ...], list[Row]] = defaultdict(list)
     for line, cells in table.rows():
-        key = [str(cells.get(name)) for name in key_columns]
-        by_task[tuple(key) if cells.get("id") not in (None, "") else (f"line {line}",)].append(
-            (line, cells)
-        )
+        key = tuple(str(cells.get(name)) for name in key_columns)
+        if cells.get("id") in (None, ""):
+            key = (f"line {line}",)
+        by_task[key].append((line, cells))
     rows = []
     for task_rows in by_task.values():
         line, first = task_rows[0]
-        task_rows.sort(key=lambda row: _age(row[1].get("updated_at"), row[1].get("annotation_id")))
         try:
-            annotations = [
-                Annotation(
-                    _annotator_name(cells.get("annotator")),
-                    {
-                        name: _cell_answer(cells.get(name), table.places.of(number))
-                        for name in controls
-                    },
-                )
-                for number, cells in task_rows
-                if _is_annotated(cells)
-            ]
+            annotations = _row_annotations(task_rows, controls, table.places)
         except BadRow as error:
             table.bad_rows.add(line, str(error))
             annotations = []
@@ -174,7 +172,24 @@ def _read_annotation_rows(table: Table) -> Table:
     with_lists = [
         name for name in controls if any(_is_structured(row.get(name)) for row in table.sample)
     ]
-    return settled_table(replace(table, label_columns=with_lists or controls), rows, controls)
+    return adjudicated_table(replace(table, label_columns=with_lists or controls), rows, controls)
+
+
+def _row_annotations(
+    rows: list[Row], controls: list[str], places: SourceLocation
+) -> list[Annotation]:
+    """Return the annotations in one task's rows of JSON-MIN or CSV, with the oldest first."""
+    annotations = []
+    for line, cells in sorted(
+        rows, key=lambda row: _age(row[1].get("updated_at"), row[1].get("annotation_id"))
+    ):
+        if _is_annotated(cells):
+            answers = {name: _cell_answer(cells.get(name), places.of(line)) for name in controls}
+            is_ground_truth = str(cells.get("ground_truth")).lower() == "true"
+            annotations.append(
+                Annotation(_annotator_name(cells.get("annotator")), answers, is_ground_truth)
+            )
+    return annotations
 
 
 def _is_annotated(cells: dict[str, Any]) -> bool:
@@ -192,10 +207,11 @@ def _is_structured(cell: Any) -> bool:
     )
 
 
-def _controls(table: Table) -> list[str]:
+def _controls(table: Table, tasks: Table) -> list[str]:
     """Return the columns of JSON-MIN or CSV that could be controls, and not the tasks' own data.
 
-    The export does not tell them apart, so the user is asked if several columns look like labels.
+    `tasks` is the table with one row for each task. The export does not tell the two kinds apart,
+    so the user is asked if several columns look like labels.
     """
     unannotated = [cells for cells in table.sample if not _is_annotated(cells)]
     names = [
@@ -211,7 +227,7 @@ def _controls(table: Table) -> list[str]:
             for name in candidates
             if any(_is_structured(cells.get(name)) for cells in table.sample)
             or named([name], column_names.LABEL)
-            or (could_be_label(table, name) and not _is_text(table, name))
+            or (could_be_label(tasks, name) and not _is_text(table, name))
         ]
         if controls:
             return controls

@@ -5,15 +5,20 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
+from tmcli.data.annotation_tools.annotations import AnnotatedRow, Annotation, adjudicated_table
 from tmcli.data.formats.table import Row, Table
+from tmcli.data.schema import column_names
 
 _ANSWERS = ("accept", "reject", "ignore")
+_LABEL_KEYS = column_names.LABEL | column_names.SPANS
 
 
 def is_export(table: Table) -> bool:
-    """Return whether a table is JSON whose answers are all accept, reject or ignore."""
-    answers = [cells["answer"] for cells in table.sample if "answer" in cells]
-    return table.is_json and bool(answers) and all(answer in _ANSWERS for answer in answers)
+    """Return whether a table is JSON with labels, and with answers such as accept and reject."""
+    answers = [cells["answer"] for cells in table.sample if cells.get("answer")]
+    has_labels = not _LABEL_KEYS.isdisjoint(table.columns)
+    known = sum(answer in _ANSWERS for answer in answers)
+    return table.is_json and has_labels and known > len(answers) / 2
 
 
 def read_export(table: Table) -> Table:
@@ -21,28 +26,67 @@ def read_export(table: Table) -> Table:
 
     If every row asks whether one and the same label applies, a rejection is the class `not LABEL`.
     """
-    asked = set()
-    counts: Counter[str] = Counter()
-    for _, cells in table.rows():
-        if cells:
-            asked.add(None if "spans" in cells or "accept" in cells else str(cells.get("label")))
-            counts["single span" if _is_about_one_span(cells) else str(cells.get("answer"))] += 1
+    asked_labels = set()
+    has_other_answers = False
+    answers: Counter[str] = Counter()
+    single_spans = 0
+    for cells in filter(None, (cells for _, cells in table.rows())):
+        if "spans" in cells or "accept" in cells or not isinstance(cells.get("label"), str):
+            has_other_answers = True
+        else:
+            asked_labels.add(cells["label"])
+        if _is_about_one_span(cells):
+            single_spans += 1
+        else:
+            answers[str(cells.get("answer"))] += 1
     table = replace(table, text_column="text" if "text" in table.columns else None)
-    if len(asked) == 1 and isinstance(table.sample[0].get("label"), str) and None not in asked:
-        return _read_decisions(table, table.sample[0]["label"], counts["ignore"])
+    if len(asked_labels) == 1 and not has_other_answers:
+        undecided = answers.total() - answers["accept"] - answers["reject"]
+        return _adjudicated(_read_decisions(table, asked_labels.pop(), undecided))
+    if "accept" in table.columns and "spans" not in table.columns:
+        table = replace(table, label_columns=["accept"])
     notes = []
-    if turned_down := counts["reject"] + counts["ignore"]:
+    if unaccepted := answers.total() - answers["accept"]:
         notes.append(
-            f"{turned_down:,} rows were rejected or ignored in Prodigy, so they count as "
-            "unlabelled."
+            f"{unaccepted:,} rows were rejected, ignored or not answered in Prodigy, so they count "
+            "as unlabelled."
         )
-    if counts["single span"]:
+    if single_spans:
         notes.append(
-            f"{counts['single span']:,} rows accept or reject one suggested span, and do not say "
-            "what other entities the text has, so they count as unlabelled. Complete them with "
-            "Prodigy's ner.silver-to-gold."
+            f"{single_spans:,} rows accept or reject one suggested span, and do not say what other "
+            "entities the text has, so they count as unlabelled. Complete them with Prodigy's "
+            "ner.silver-to-gold."
         )
-    return replace(table, is_unlabelled=_is_unconfirmed, notes=notes)
+    return _adjudicated(replace(table, is_unlabelled=_is_unconfirmed, notes=notes))
+
+
+def _adjudicated(table: Table) -> Table:
+    """Return a table with one row for each text, if several people annotated the same texts."""
+    label_columns = table.label_columns or [
+        name for name in ("spans", "accept") if name in table.columns
+    ]
+    if not label_columns or "_annotator_id" not in table.columns:
+        return table
+    rows: dict[str, AnnotatedRow] = {}
+    for line, cells in table.rows():
+        row = rows.setdefault(str(cells.get("text") or line), AnnotatedRow(line, cells, []))
+        answers = {name: _comparable(cells.get(name, [])) for name in label_columns}
+        if (
+            cells
+            and None not in answers.values()
+            and not (table.is_unlabelled and table.is_unlabelled(cells))
+        ):
+            row.annotations.append(Annotation(str(cells.get("_annotator_id")), answers))
+    if all(len({one.annotator for one in row.annotations}) < 2 for row in rows.values()):
+        return table
+    return adjudicated_table(table, list(rows.values()), label_columns)
+
+
+def _comparable(answer: Any) -> Any:
+    """Return an answer without the keys of a span that say where it came from."""
+    if not (isinstance(answer, list) and all(isinstance(item, dict) for item in answer)):
+        return answer
+    return [{key: span.get(key) for key in ("start", "end", "label")} for span in answer]
 
 
 def _is_about_one_span(cells: dict[str, Any]) -> bool:
@@ -51,7 +95,7 @@ def _is_about_one_span(cells: dict[str, Any]) -> bool:
 
 
 def _is_unconfirmed(cells: dict[str, Any]) -> bool:
-    return cells.get("answer") in ("reject", "ignore") or _is_about_one_span(cells)
+    return cells.get("answer") != "accept" or _is_about_one_span(cells)
 
 
 def _read_decisions(table: Table, label: str, ignored: int) -> Table:

@@ -26,7 +26,8 @@ from tmcli.settings.tasks import TaskName
 # a list of such objects.
 _ENTITY = re.compile(
     r"\[(?P<text>[^\[\]]+)\]"
-    r"(?:\((?P<type>[^:()]+)(?::[^()]*)?\)|(?P<object>\{[^{}]+\})|\[(?P<objects>\s*\{[^\[\]]+)\])"
+    r"(?:\((?P<type>[^:()]+)(?::[^()]*)?\)|(?P<object>\{(?:[^{}]|\{[^{}]*\})+\})"
+    r"|\[(?P<objects>\s*\{[^\[\]]+)\])"
 )
 
 
@@ -50,15 +51,27 @@ def read_rasa_yaml(path: Path, encoding: str, task: TaskName | None) -> Table:
     bad_rows = BadRows()
     rows: list[Row] = []
     sections = _values(_parse_yaml(path, encoding), "nlu")
-    for item in (
-        item for nlu in sections if isinstance(nlu, yaml.SequenceNode) for item in nlu.value
-    ):
-        intents = [node.value for node in _values(item, "intent")]
-        for examples in _values(item, "examples") if intents else ():
-            for line, written in _examples(examples):
+    items = [item for nlu in sections if isinstance(nlu, yaml.SequenceNode) for item in nlu.value]
+    for item in items:
+        for intent in _values(item, "intent"):
+            examples = [
+                example for node in _values(item, "examples") for example in _examples(node)
+            ]
+            if not isinstance(intent, yaml.ScalarNode) or not _values(item, "examples"):
+                line = intent.start_mark.line + 1
+                bad_rows.add(
+                    line,
+                    f"{places.of(line)}: an intent needs a name and `examples`. Add what is "
+                    "missing.",
+                )
+                rows.append((line, {}))
+                continue
+            for line, written in examples:
                 try:
                     text, entities = _without_markup(written, places.of(line))
-                    rows.append((line, {"text": text, "intent": intents[0], "entities": entities}))
+                    rows.append(
+                        (line, {"text": text, "intent": intent.value, "entities": entities})
+                    )
                 except BadRow as error:
                     bad_rows.add(line, str(error))
                     rows.append((line, {}))
@@ -116,6 +129,10 @@ def _examples(node: yaml.Node) -> Iterator[tuple[int, str | None]]:
     The examples are the lines of one string, each after a dash, or a list of `text` entries.
     """
     if isinstance(node, yaml.ScalarNode):
+        if node.style != "|" and node.end_mark.line > node.start_mark.line + 1:
+            # YAML has joined these lines into one.
+            yield node.start_mark.line + 1, None
+            return
         first_line = node.start_mark.line + (2 if node.style == "|" else 1)
         for line, text in enumerate(map(str.strip, node.value.split("\n")), start=first_line):
             if text:
@@ -129,7 +146,9 @@ def _examples(node: yaml.Node) -> Iterator[tuple[int, str | None]]:
 def _without_markup(written: str | None, place: str) -> tuple[str, list[list[Any]]]:
     """Return an example's plain text, and its entities as `[start, end, type]`."""
     if written is None:
-        raise BadRow(f"{place}: this is not an example. Start each example with a dash.")
+        raise BadRow(
+            f"{place}: this is not an example. Write `examples: |`, and a dash before each one."
+        )
     text = ""
     entities = []
     position = 0

@@ -6,12 +6,15 @@ from typing import Any
 
 from tmcli.data.formats import suffixes
 from tmcli.data.formats.text_files import suffix_of
+from tmcli.data.schema import column_names
+from tmcli.data.spans.spellings import is_span
 from tmcli.errors import InputError
 
 _SPAN_FORM = '{"text": "Ann left", "spans": [[0, 3, "PER"]]}'
 _AS_SPANS = (
     f"Write JSON Lines such as {_SPAN_FORM}, where the end is the first character after the entity."
 )
+_AS_TAGS = 'Write JSON Lines such as {"tokens": ["Ann", "left"], "tags": ["B-PER", "O"]}.'
 _AS_CONLL = "Export the project from WebAnno or INCEpTION as CoNLL 2002."
 _TEXT_FORMATS = (
     (r"#FORMAT=WebAnno", "WebAnno TSV", _AS_CONLL),
@@ -62,6 +65,22 @@ def refuse_json(value: Any, name: str) -> None:
         )
     if "points" in _first_object(record.get("annotation")):
         raise _not_read(name, "a Dataturks export", f"{_AS_SPANS} Add 1 to each of its ends.")
+    mentions = record.get("label")
+    if (
+        isinstance(mentions, dict)
+        and mentions
+        and all(isinstance(v, dict) for v in mentions.values())
+    ):
+        raise _not_read(name, "in the layout of CLUENER", f"{_AS_SPANS} Add 1 to each of its ends.")
+    has_spans = any(
+        isinstance(cell, list) and any(map(is_span, cell[:1])) for cell in record.values()
+    )
+    if (
+        has_spans
+        and "tokens" in record
+        and not record.keys() & (column_names.TEXT | column_names.TAGS)
+    ):
+        raise _not_read(name, "annotated with spans that count words", _AS_TAGS)
     if "luis_schema_version" in record:
         raise _not_read(name, "a LUIS application", f"Save its utterances as CSV. {_AS_SPANS}")
     if {"data_row", "projects"} <= record.keys():

@@ -29,6 +29,7 @@ from tmcli.data.schema.columns import (
 )
 from tmcli.data.schema.label_checks import are_nearly_all_different
 from tmcli.data.schema.serialized_cells import is_serialized
+from tmcli.data.spans.spellings import is_span
 from tmcli.data.text.tokenization import terms
 from tmcli.errors import InputError, listed
 from tmcli.progress import log
@@ -37,6 +38,7 @@ from tmcli.settings.data_options import ReadSettings
 _ROWS_EXAMINED = 1000
 _NEARLY_ALL = 0.9
 _FEWEST_ROWS = 10
+_FEWEST_WORDS = 50
 _ROW_NUMBER = re.compile(r"(?i)((sentence|sent|row|line|id)\W*)?\d{1,7}(\.0)?")
 _JSON = re.compile(r"""\s*(\[\s*[\[{("']|\{\s*["']).*""", re.DOTALL)
 # Running text has at least this share of punctuation marks among its tokens, and names have none.
@@ -69,6 +71,8 @@ def refuse_implausible(
     if settings.task or dataset.task not in ("classification", "multi-label", "pairs"):
         return
     _refuse_structured_labels(examples, source.name, columns)
+    if isinstance(source, Table) and not settings.label_column:
+        _refuse_telling_columns(source, columns)
     if len(examples) >= _FEWEST_ROWS:
         if not settings.text_column:
             _refuse_texts(examples, source.name, columns)
@@ -139,11 +143,10 @@ def _refuse_tags_as_words(examples: Sequence[Example], name: str, columns: Colum
     """Raise an error if the supposed words are numbers or tags, or the supposed tags are words."""
     words = [word for example in examples for word in example.input]
     tags = [tag for example in examples for tag in example.targets]
-    if len(words) < _FEWEST_ROWS * 5 or (
-        is_entity_scheme(tags) and not all(map(str.isdecimal, words))
-    ):
-        return
-    if len(set(tags)) > 2 * len(set(words)) or all(map(str.isdecimal, words)):
+    words_are_numbers = all(map(str.isdecimal, words))
+    # A vocabulary is normally far larger than a tag set.
+    seem_swapped = not is_entity_scheme(tags) and len(set(tags)) > 2 * len(set(words))
+    if len(words) >= _FEWEST_WORDS and (words_are_numbers or seem_swapped):
         raise InputError(
             f"{name}: the words were read from column {columns.text[0]} ({listed(words[:4])}) and "
             f"the tags from column {columns.label} ({listed(tags[:4])}), which seem to be the "
@@ -188,17 +191,35 @@ def _refuse_structured_labels(examples: Sequence[Example], name: str, columns: C
     labels = list(dict.fromkeys(label for example in examples for label in example.labels))
     sequences = [label for label in labels if is_tag_sequence(label)]
     records = [label for label in labels if _JSON.fullmatch(label)]
-    causes = {
-        "tags. For tagging, give one tag for each word of the text, with spaces between the "
-        "words": sequences,
-        'JSON. Write a plain label, a list of labels, or spans such as [[0, 3, "PER"]]': records,
-    }
-    for cause, found in causes.items():
-        if len(found) > len(labels) / 2:
+    if len(sequences) > len(labels) / 2:
+        example = sequences[0]
+        cause = "These look like tags. For tagging, give one tag for each word of the text."
+    elif len(records) > len(labels) / 2:
+        example = records[0]
+        cause = 'These look like JSON. Write labels, or spans such as [[0, 3, "PER"]].'
+    else:
+        return
+    raise InputError(
+        f"{name}: column {columns.label} was read as classes, such as {listed([example])!r}. "
+        f"{cause} Another column can be named with --label-column. If they are classes, add "
+        f"--task {columns.task}."
+    )
+
+
+def _refuse_telling_columns(table: Table, columns: Columns) -> None:
+    """Raise an error if unused columns show that a row has a span, or further labels."""
+    if is_span(table.sample[0]) and columns.task == "classification":
+        raise InputError(
+            f"{table.name}: each row seems to hold one entity with its offsets. For tagging, give "
+            'each text one row, with a column of spans such as [[0, 3, "PER"]]. If each row is a '
+            "text with a class, add --task classification."
+        )
+    stem = column_names.without_number(columns.label or "")
+    for name in columns.unused:
+        if stem and column_names.without_number(name) == stem and values_of(table, name):
             raise InputError(
-                f"{name}: column {columns.label} was read as classes, such as "
-                f"{listed(found[:1])!r}, but these look like {cause}. Another column can be named "
-                f"with --label-column. If they are classes, add --task {columns.task}."
+                f"{table.name}: does column {name} hold further labels beside {columns.label}? If "
+                "so, add --task multi-label. Otherwise name the labels with --label-column."
             )
 
 

@@ -92,7 +92,7 @@ def skipped(dataset: Dataset) -> Iterator[Finding]:
         for line, message in dataset.skipped_rows.get(name, {}).items()
     ]
     if items:
-        summary = f"{len(items):,} rows could not be read, and are left out."
+        summary = f"--skip-bad-rows left out the rows that could not be read: {len(items):,}."
         yield Finding(
             "bad_rows", "warning", len(items), summary, "Correct them to use them.", items
         )

@@ -27,7 +27,7 @@ from tmcli.data.formats.tagged.conllu import is_conllu, read_conllu
 from tmcli.data.formats.tagged.sentence_lines import read_sentence_lines, tag_separator
 from tmcli.data.formats.tagged.word_rows import with_words_in_sentences
 from tmcli.data.formats.text_files import first_lines, read_lines, suffix_of
-from tmcli.data.labels.tag_schemes import is_tag
+from tmcli.data.labels.tag_schemes import is_tag, is_tag_sequence
 from tmcli.data.schema import column_names
 from tmcli.errors import InputError
 from tmcli.settings.data_options import ReadSettings
@@ -116,13 +116,18 @@ def _interpreted(table: Table, settings: ReadSettings) -> Table:
         unsupported.refuse_json(table.sample[0], table.name)
     if label_studio.is_export(table):
         table = label_studio.read_export(table)
-    elif prodigy.is_export(table) and settings.label_column != "answer":
+    elif prodigy.is_export(table) and not _learns_answers(table, settings):
         table = prodigy.read_export(table)
     elif doccano.is_export(table):
         table = doccano.read_export(table)
     elif settings.task in (None, "tagging") and not table.text_column:
         table = with_words_in_sentences(table, settings.task == "tagging") or table
     return with_bad_rows_checked(with_language_columns(table), settings.skip_bad_rows)
+
+
+def _learns_answers(table: Table, settings: ReadSettings) -> bool:
+    """Return whether --label-column names Prodigy's column of accept and reject."""
+    return settings.label_column in ("answer", str(table.columns.index("answer") + 1))
 
 
 def _open_text(path: Path, settings: ReadSettings) -> Source:
@@ -152,6 +157,8 @@ def _open_text(path: Path, settings: ReadSettings) -> Source:
     if may_tag and (separator := tag_separator(filled)):
         return read_sentence_lines(path, encoding, separator)
     has_tabs = bool(filled) and all("\t" in line.lstrip() for line in filled)
+    if has_tabs and any(is_tag_sequence(line.rpartition("\t")[2]) for line in filled):
+        return _read_table(path, settings, "\t")
     if may_tag and (suffix in suffixes.CONLL or _looks_like_conll(lines, settings)):
         return _open_words(path, settings, lines, has_tabs)
     if suffix == suffixes.TSV or has_tabs:

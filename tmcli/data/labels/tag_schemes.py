@@ -38,9 +38,12 @@ def has_prefix(text: str) -> bool:
 
 
 def is_tag_sequence(text: str) -> bool:
-    """Return whether the text is several entity tags between spaces or commas, as in `B-PER O`."""
+    """Return whether the text is several entity tags between spaces or commas, as in `B-PER O`.
+
+    A longer sequence may end in another label, as ATIS's end in the intent.
+    """
     parts = text.replace(",", " ").split()
-    return len(parts) > 1 and all(map(is_tag, parts))
+    return len(parts) > 1 and all(map(is_tag, parts[: max(2, len(parts) - 1)]))
 
 
 def is_entity_scheme(tags: Iterable[str]) -> bool:

@@ -177,6 +177,9 @@ def text_columns(table: Table, settings: ReadSettings) -> tuple[str, ...]:
         return (sole_column(table, tokens, "text"),)
     free = unassigned_columns(table, settings)
     usual = [name for name in named(free, column_names.TEXT) if not holds_spans(table, name)]
+    if table.annotators and "text" in usual:
+        # A column such as `comment` is then the annotators' own.
+        usual = ["text"]
     candidates = usual or likeliest_text_columns(table, free)
     if len(candidates) == 2 and len(titles := named(candidates, column_names.TITLE)) == 1:
         # A title is joined to the text later, for those tasks that allow it.
@@ -210,6 +213,7 @@ def likeliest_text_columns(table: Table, columns: Sequence[str]) -> list[str]:
     Columns of mostly distinct values are preferred, and among them, those whose values have spaces.
     """
     candidates = [name for name in columns if could_be_text(table, name)]
+    candidates = [name for name in candidates if len(set(values_of(table, name))) > 1] or candidates
     candidates = [name for name in candidates if not could_be_label(table, name)] or candidates
     return [name for name in candidates if has_spaces(table, name)] or candidates
 

@@ -21,7 +21,7 @@ USUAL_SEPARATORS = "|;,"
 WRITTEN_SEPARATOR = "; "
 """`predict` puts this between the labels that it writes into one cell of a spreadsheet."""
 # A list of one label, such as `[billing]`, has no comma to show that it is a list.
-_ONE_IN_BRACKETS = re.compile(r"\[([^\[\]]*)\]")
+_ONE_IN_BRACKETS = re.compile(r"\[[^\[\]]*\]|\{[^{}]*\}|<[^<>]+>")
 _YES = {"1", "true", "yes", "y", "x"}
 _NO = {"0", "false", "no", "n", ""}
 _BINARY_VALUES = (0, 1, "0", "1", "0.", "1.", "0.0", "1.0")
@@ -49,7 +49,7 @@ def labels_in_cell(cell: Any, separators: Sequence[str], place: str) -> list[Any
     if not isinstance(cell, str):
         return cell if isinstance(cell, list) else [cell]
     if bracketed := _ONE_IN_BRACKETS.fullmatch(cell.strip()):
-        cell = bracketed[1]
+        cell = bracketed[0][1:-1]
     if separators:
         return re.split("|".join(map(re.escape, separators)), cell)
     if separator := next((separator for separator in USUAL_SEPARATORS if separator in cell), None):

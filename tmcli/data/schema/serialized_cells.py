@@ -18,7 +18,8 @@ _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*["]"""
 _TEXTS = re.compile(rf"[\[({{]\s*(?:(?:{_QUOTED})\s*(?:,\s*)?)+[\])}}]")
 _NESTED = re.compile(r"""\[\s*(\]|([{'"]|[(\[]\s*[\d'"]).*\])|\{\s*['"].*\}""", re.DOTALL)
 _NUMBERS = re.compile(r"\[\s*\d[\d.\s,]*\]")
-_WORDS = re.compile(r"\[[^\[\]]*,[^\[\]]*\]")
+# These are a bare list, an array of PostgreSQL and the tags of Stack Exchange.
+_WORDS = re.compile(r"\[[^\[\]]*,[^\[\]]*\]|\{[^{}:]*,[^{}:]*\}|(<[^<>\s]+>){2,}")
 
 
 def is_serialized(cell: Any, bare: bool = False) -> bool:
@@ -27,7 +28,7 @@ def is_serialized(cell: Any, bare: bool = False) -> bool:
     With `bare`, lists of unquoted items such as `[0 1]` and `[a, b]` count too. That is off by
     default, because an ordinary text can look like them.
     """
-    if not (isinstance(cell, str) and cell.lstrip()[:1] in ("[", "{", "(")):
+    if not (isinstance(cell, str) and cell.lstrip()[:1] in ("[", "{", "(", "<")):
         return False
     forms = (_TEXTS, _NESTED, _NUMBERS, _WORDS) if bare else (_TEXTS, _NESTED)
     return any(form.fullmatch(cell.strip()) for form in forms)
@@ -45,7 +46,7 @@ def deserialized(cell: Any, place: str, bare: bool = False) -> Any:
         return from_json(cell)
     text = cell.strip()
     if not is_serialized(text):
-        separator = r"[\s,]+" if _NUMBERS.fullmatch(text) else ","
+        separator = r"[\s,]+" if _NUMBERS.fullmatch(text) else ",|><"
         return re.split(separator, text[1:-1].strip())
     try:
         if _TEXTS.fullmatch(text):

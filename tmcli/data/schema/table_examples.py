@@ -36,7 +36,7 @@ from tmcli.data.schema.tag_lists import tags_in_cell, words_in_cell
 from tmcli.data.spans.char_spans import longest_spans, tagged_words
 from tmcli.data.spans.locating import SpanLocator
 from tmcli.data.spans.offset_units import SpannedText, detect_offset_unit
-from tmcli.data.spans.spellings import written_spans
+from tmcli.data.spans.spellings import is_span, written_spans
 from tmcli.errors import InputError, listed
 from tmcli.progress import log
 from tmcli.settings.data_options import OffsetUnit
@@ -226,6 +226,8 @@ def _multi_labelled_text(row: _Row) -> Example:
         labels = multi_label.flagged_labels(row.cells, columns.flags, row.place)
     elif row.reading.multi_hot_length and not is_blank:
         labels = multi_label.multi_hot_labels(row.label, row.reading.multi_hot_length, row.place)
+    elif columns.name_columns and not columns.separators:
+        labels = [written_label_of(cell, None, row.place) for cell in cells]
     else:
         labels = [
             written_label_of(part, row.reading.class_names, row.place)
@@ -255,6 +257,17 @@ def _sentence_with_spans(row: _Row) -> Example:
     text = row.text
     locator = SpanLocator(text)
     spans = written_spans(row.label, row.place)
+    if row.columns.label not in row.cells:
+        for key, cell in row.cells.items():
+            if (
+                key not in row.reading.table.columns
+                and isinstance(cell, list)
+                and any(map(is_span, cell))
+            ):
+                raise BadRow(
+                    f"{row.place}: the spans are under {key}, and in the first rows under "
+                    f"{row.columns.label}. Use one key in the whole file."
+                )
     entities = list(
         dict.fromkeys(locator.entity(span, row.reading.offset_unit, row.place) for span in spans)
     )

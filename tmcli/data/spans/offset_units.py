@@ -67,13 +67,19 @@ def detect_offset_unit(rows: Iterable[SpannedText], places: SourceLocation) -> O
     unit: OffsetUnit = max(_UNITS, key=votes.__getitem__)
     # A span that quotes its own text is found in either unit.
     unquoted = [row for row in affected if any(span.quoted is None for span in row.spans)]
-    if unquoted and not votes[unit] >= _LEAST_SHARE_OF_VOTES * votes.total() > 0:
+    is_clear = votes.total() > 0 and votes[unit] >= _LEAST_SHARE_OF_VOTES * votes.total()
+    if unquoted and not is_clear:
         row = next((row for row in unquoted if _vote(row, known) != unit), unquoted[0])
         characters, utf16 = (listed(map(repr, _entities(row, each)), 3) for each in _UNITS)
         raise InputError(
             f"{places.of(row.line)}: after an emoji, the offsets give {characters} if they count "
             f"characters, and {utf16} if they count UTF-16 units, as browser tools do. The rest of "
             "the file does not settle it. Add --offset-unit characters or --offset-unit utf-16."
+        )
+    if outvoted := [row.line for row in unquoted if _vote(row, known) not in (None, unit)]:
+        log.warning(
+            f"{places.name}: the offsets are read as {unit}, but the other unit would suit "
+            f"{places.among(outvoted)} better. Check the spans there."
         )
     if unit == "utf-16":
         log.info(
@@ -125,6 +131,8 @@ def _fault_points(text: str, position: tuple[int, int] | None, known: set[str]) 
 
 def _cut(text: str, span: WrittenSpan) -> str:
     """Return how a span cuts a word: at its "start", one letter "short" of its end, or else ""."""
+    if span.surface == text[span.start : span.end + 1] != text[span.start : span.end]:
+        return "short"
     if span.quoted is not None or " " not in text or not 0 <= span.start < span.end:
         return ""
     if span.start and _LATIN_LETTERS.match(text, span.start - 1):
@@ -136,15 +144,15 @@ def _cut(text: str, span: WrittenSpan) -> str:
 
 def _refuse_cut_words(cuts: Counter[str], name: str) -> None:
     """Raise an error if nearly all spans cut words in one way, as offsets of another kind do."""
-    causes = {
-        "short": "end one letter before the end of a word, so their ends seem to be inclusive. "
-        "Add 1 to each end",
-        "start": "start inside a word, so they may count from 1, or count words or bytes. Count "
-        "characters from 0",
-    }
-    for kind, cause in causes.items():
-        if cuts[kind] >= max(_FEWEST_CUT_SPANS, _MOST_CUT_SHARE * cuts.total()):
-            raise InputError(
-                f"{name}: {cuts[kind]:,} of {cuts.total():,} spans {cause}. If the spans are "
-                "right, add --offset-unit characters."
-            )
+    fewest = max(_FEWEST_CUT_SPANS, _MOST_CUT_SHARE * cuts.total())
+    override = "If the spans are right, add --offset-unit characters."
+    if cuts["short"] >= fewest:
+        raise InputError(
+            f"{name}: {cuts['short']:,} of {cuts.total():,} spans end one letter before the end of "
+            f"a word, so their ends seem to be inclusive. Add 1 to each end. {override}"
+        )
+    if cuts["start"] >= fewest:
+        raise InputError(
+            f"{name}: {cuts['start']:,} of {cuts.total():,} spans start inside a word, so they may "
+            f"count from 1, or count words or bytes. Count characters from 0. {override}"
+        )

@@ -21,7 +21,7 @@ _LABEL_KEYS = (
     "label", "labels", "type", "tag", "tagname", "entitygroup", "entitytype", "labelname",
     "category", "class", "entity",
 )  # fmt: skip
-_SURFACE_KEYS = ("value", "name", "word", "mention", "entityvalue")
+_SURFACE_KEYS = ("value", "name", "word", "mention", "entityvalue", "entity")
 _OFFSET = re.compile(r"-?\d{1,12}(\.0+)?")
 
 
@@ -77,14 +77,14 @@ def _from_list(parts: list[Any]) -> list[WrittenSpan]:
     The orders are `[0, 3, "PER"]`, `["PER", 0, 3]`, `[0, 3, "PER", "Ann"]` and spaCy's usual
     `("Ann", 0, 3, "PER")`.
     """
-    if _offset(parts[0]) is not None and _offset(parts[1]) is not None:
-        start, end, label, *others = parts
-    else:
-        first, start, end, *others = parts
-        label, others = (others[0], [first]) if others else (first, [])
-    if not isinstance(label, str) or (_OFFSET.fullmatch(label) and isinstance(start, str)):
-        return []
-    return _spans([label], _offset(start), _offset(end), None, next(iter(others), None))
+    match parts:
+        case [str(surface), int(start), int(end), str(label)]:
+            return _spans([label], start, end, None, surface)
+        case [start, end, str(label), *others] if _offset(label) is None or isinstance(start, int):
+            return _spans([label], _offset(start), _offset(end), None, next(iter(others), None))
+        case [str(label), int(start), int(end)]:
+            return _spans([label], start, end, None, None)
+    return []
 
 
 def _from_object(item: dict[Any, Any]) -> list[WrittenSpan]:
@@ -99,6 +99,9 @@ def _from_object(item: dict[Any, Any]) -> list[WrittenSpan]:
         start, end = map(_offset, pair)
     elif start is not None and end is None and (length := _offset(values.get("length"))):
         end = start + length
+    # Some tools use `type` to say what kind of annotation this is.
+    if values.get("type") in ("span", "entity") and "entity" in values:
+        del values["type"]
     label = first_of(_LABEL_KEYS)
     labels = label if isinstance(label, list) else [label]
     return _spans(labels, start, end, values.get("text"), first_of(_SURFACE_KEYS))

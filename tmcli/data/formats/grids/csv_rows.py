@@ -1,12 +1,16 @@
 """This module splits the lines of a CSV or TSV file into cells, going on after a broken quote."""
 
 import csv
+import re
 from collections import deque
 from collections.abc import Iterable, Iterator
+from itertools import islice
 from typing import Any, NamedTuple
 
 from tmcli.data.formats import limits
 from tmcli.errors import InputError
+
+_LINES_TO_FIND_QUOTE = 50
 
 
 class Dialect(NamedTuple):
@@ -66,6 +70,29 @@ def parse_rows(
                     "none."
                 ) from None
             yield number, None
-            number += 1
-            again.extendleft(reversed(row_lines[1:]))
+            lines_ahead = [*row_lines, *again]
+            lines_ahead += islice(unread, max(0, _LINES_TO_FIND_QUOTE - len(lines_ahead)))
+            length = _length_of_broken_row(lines_ahead, dialect)
+            number += length
+            again = deque(lines_ahead[length:])
             row_lines.clear()
+
+
+def _length_of_broken_row(lines: list[str], dialect: Dialect) -> int:
+    """Return how many of the `lines` belong to the row with a broken quote that starts them.
+
+    The row goes on to a later line if that closes a quoted cell before any line opens one.
+    """
+    quote, delimiter = re.escape(dialect.quote or '"'), re.escape(dialect.delimiter)
+    opening = re.compile(rf"(^|{delimiter}) *{quote}(?!{delimiter}|\s*$)")
+    closing = re.compile(rf"[^{delimiter}]{quote}({delimiter}|\s*$)|^{quote}({delimiter}|\s*$)")
+    openings = list(opening.finditer(lines[0]))
+    if not openings or closing.search(lines[0], openings[-1].end()):
+        return 1
+    for count, line in enumerate(lines[1:], start=2):
+        opened, closed = opening.search(line), closing.search(line)
+        if closed and not (opened and opened.start() <= closed.start()):
+            return count
+        if opened:
+            break
+    return 1

@@ -3,6 +3,7 @@
 Cells stay as they were typed: no text is turned into a number or a missing value.
 """
 
+import shlex
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -41,8 +42,27 @@ def read_delimited(
                     "texts, add --quote-char none.",
                 )
                 cells = [""]
+            elif not settings.quote_char and _has_swallowed_rows(cells, dialect.delimiter):
+                bad_rows.add(
+                    line,
+                    f"{places.of(line)}: a quote opens here, and encloses later lines that look "
+                    "like rows. Close the quote. If they are one text, add --quote-char "
+                    f"{shlex.quote(quote)}.",
+                )
+                cells = [""]
             yield line, cells
 
     remedy = f"Correct the row. A text with {dialect.delimiter!r} needs double quotes around it."
     table = table_from_grid(places, grid, known_names, settings.header, bad_rows, remedy)
     return replace(table, delimiter=dialect.delimiter)
+
+
+def _has_swallowed_rows(cells: list[str], delimiter: str) -> bool:
+    """Return whether a cell of several lines holds whole rows, with a label like its own row's."""
+    for cell in cells:
+        if "\n" in cell:
+            rows = [line.strip().split(delimiter) for line in cell.split("\n")[:-1]]
+            edges = {edge for row in rows for edge in (row[0], row[-1])} - {""}
+            if len(rows) > 1 and min(map(len, rows)) >= len(cells) > 1 and edges & set(cells):
+                return True
+    return False

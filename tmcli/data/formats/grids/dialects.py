@@ -160,7 +160,7 @@ def _tsv_uses_quotes(path: Path, settings: TextOptions, known_names: Collection[
         first_row = first_row or cells
         widest = max(widest, len(cells))
     if faults:
-        return _count_quoted_rows(path, settings.encoding) >= faults
+        return _evidence_of_quoting(path, settings.encoding) >= faults
     if widest > 1 or not multiline_start:
         return True
     # With one column, no tab shows whether quotes enclose a cell or belong to two texts.
@@ -177,19 +177,28 @@ def _tsv_uses_quotes(path: Path, settings: TextOptions, known_names: Collection[
     return False
 
 
-def _count_quoted_rows(path: Path, encoding: str) -> int:
-    """Return how many rows of a TSV file show that a program quoted its cells.
+def _evidence_of_quoting(path: Path, encoding: str) -> int:
+    """Return how many rows show that a program quoted a TSV file's cells, less those against it.
 
     A doubled quote inside an enclosed cell shows it. A text may well be one whole quotation, so
-    other enclosed cells count only if most rows have one. A row with a quote in a cell that is not
-    enclosed counts against it, because no such program writes that.
+    other enclosed cells count only if most rows have one. No such program writes a quote inside a
+    cell that is not enclosed.
     """
-    rows = enclosed = doubled = stray = 0
-    for line in read_lines(path, encoding):
-        with_quotes = [cell for cell in line.rstrip("\r\n").split("\t") if '"' in cell]
-        inner = [cell[1:-1] for cell in with_quotes if _ENCLOSED.fullmatch(cell)]
-        rows += bool(line.strip())
-        enclosed += bool(inner)
-        doubled += any('""' in cell and cell.strip('"') for cell in inner)
-        stray += any('"' in cell[1:-1].replace('""', "") and cell[0] != '"' for cell in with_quotes)
-    return (enclosed if enclosed > rows / 2 else doubled) - stray
+    counts: Counter[str] = Counter()
+    for line in filter(str.strip, read_lines(path, encoding)):
+        cells = line.rstrip("\r\n").split("\t")
+        enclosed = [cell[1:-1] for cell in cells if _ENCLOSED.fullmatch(cell)]
+        counts["rows"] += 1
+        if enclosed:
+            counts["enclosed"] += 1
+        if any('""' in text and text.strip('"') for text in enclosed):
+            counts["doubled"] += 1
+        if any(map(_has_stray_quote, cells)):
+            counts["stray"] += 1
+    if counts["enclosed"] > counts["rows"] / 2:
+        return counts["enclosed"] - counts["stray"]
+    return counts["doubled"] - counts["stray"]
+
+
+def _has_stray_quote(cell: str) -> bool:
+    return not cell.startswith('"') and '"' in cell[:-1].replace('""', "")

@@ -7,6 +7,7 @@ from collections.abc import Collection
 from math import prod
 from statistics import median
 
+from tmcli.data.labels.tag_schemes import is_tag_sequence
 from tmcli.data.schema import column_names
 
 # No column has a longer name than this, unless it is a survey's question.
@@ -43,10 +44,13 @@ def is_header(
     ]
     if sum(column_names.plain(cell) in known_names for cell, _ in columns) >= min(2, len(columns)):
         return True
-    if any(cell in values for cell, values in columns):
+    if any(cell in values or is_tag_sequence(cell) for cell, values in columns):
         return False
     if has_known_name(first, known_names):
         return True
+    # A row that is wider than all those below it is a row of data with a stray delimiter.
+    if len(others) > 2 and all(len(row) < len(columns) for row in others):
+        return False
     if len(first) == 1:
         return _is_single_column_header(*columns[0], known_names)
     return _is_unknown_header(columns)

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
-from statistics import median
+from statistics import median, mode
 
 from tmcli.data.formats.grids.header_detection import has_known_name, is_header, word_count
 from tmcli.data.formats.grids.survey_headers import extra_header_rows
@@ -23,7 +23,7 @@ class TableTop:
     """A `TableTop` says where a table's data starts, and what its columns are called."""
 
     first: list[str]
-    """This is the header, or the first row of data if there is no header."""
+    """This is the header, or a typical row of data if there is no header."""
     has_header: bool
     data_start: int
     """This is the first line that may hold data."""
@@ -40,7 +40,7 @@ def table_top(
     """
     rows = [cells for _, cells in head]
     if header is False:
-        return TableTop(rows[0], has_header=False, data_start=1)
+        return _without_header(rows)
     if extra := extra_header_rows(rows):
         lines = [line for line, _ in head[1 : extra + 1]]
         log.info(f"{places.name}: the survey's header goes on at {places.among(lines)}.")
@@ -56,7 +56,7 @@ def table_top(
             "of data. Add --header if it names the columns, or --no-header if it is data."
         )
     if not has_header:
-        return TableTop(first, has_header=False, data_start=1)
+        return _without_header(rows)
     titles = _count_titles(rows, index)
     if titles:
         log.info(f"{places.of(head[titles][0])}: the table starts here, under a title.")
@@ -64,6 +64,13 @@ def table_top(
         log.info(f"{places.of(line)}: this is the header, and the rows above it are data too.")
         return TableTop(first, True, head[titles][0], line)
     return TableTop(first, True, line + 1, line)
+
+
+def _without_header(rows: list[list[str]]) -> TableTop:
+    # The first row may itself have too many cells.
+    width = mode(map(len, rows))
+    typical = next(cells for cells in rows if len(cells) == width)
+    return TableTop(typical, has_header=False, data_start=1)
 
 
 def is_usual_header(cells: list[str]) -> bool:

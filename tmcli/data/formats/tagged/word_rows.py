@@ -17,6 +17,7 @@ from tmcli.data.schema import column_names
 from tmcli.data.schema.columns import has_spaces, named
 
 _SENTENCE_ID_NAME = re.compile(r"(sentence|sent)_?(#|id|idx|no|nr|num|number|index)?")
+_DOCUMENT_ID_NAMES = {"doc", "doc_id", "document", "document_id", "article_id", "file", "filename"}
 _ID = re.compile(r"\D{0,20}\d[\w.-]*")
 SENTENCE_ENDS = frozenset(".!?\u2026\u3002\uff01\uff1f\u0964\u061f")
 # A column counts as words, or as tags, if this share of its values are.
@@ -25,17 +26,19 @@ _NEARLY_ALL = 0.9
 
 @dataclass(frozen=True)
 class _Layout:
-    """A `_Layout` names the columns with the words, the sentence ids and the words' numbers."""
+    """A `_Layout` names the columns with the words, and any that number them or their sentences."""
 
     word: str
     sentence_id: str | None = None
     word_number: str | None = None
+    document_id: str | None = None
 
     def starts_sentence(self, cells: dict[str, str], first: dict[str, str]) -> bool:
         """Return whether a row starts a new sentence, given the `first` row of the current one."""
-        if self.sentence_id:
+        for name in filter(None, (self.document_id, self.sentence_id)):
             # Kaggle's file gives the id only beside a sentence's first word.
-            return cells[self.sentence_id].strip() not in ("", first[self.sentence_id].strip())
+            if cells[name].strip() not in ("", first[name].strip()):
+                return True
         return bool(self.word_number and cells[self.word_number] == first[self.word_number])
 
 
@@ -55,15 +58,7 @@ def with_words_in_sentences(table: Table, is_tagging: bool) -> Table | None:
     if layout is None:
         return None
     head = list(_sentences(islice(table.every_row(), SAMPLE_ROWS), table, layout))
-    is_named = _is_named_for_sentences(layout.sentence_id) and layout.word in named(
-        table.columns, column_names.WORD
-    )
-    # A list of words may number its rows under a name such as `sentence_id`.
-    is_named = is_named and (len(head) < len(table.sample) or bool(entity_columns))
-    if not is_named and not 1 < len(head) <= len(table.sample) / 2:
-        return None
-    ended = sum(rows[-1][1][layout.word].strip() in SENTENCE_ENDS for rows in head)
-    if not (is_named or is_tagging or entity_columns or ended > len(head) / 2):
+    if not _look_like_sentences(head, layout, is_tagging or bool(entity_columns)):
         return None
     # A column such as a document id has one value for a whole sentence.
     word_columns = [
@@ -81,6 +76,18 @@ def with_words_in_sentences(table: Table, is_tagging: bool) -> Table | None:
     return _sentence_table(table, layout, word_columns, tag_columns, blank_is_outside)
 
 
+def _look_like_sentences(sentences: list[list[Row]], layout: _Layout, are_tagged: bool) -> bool:
+    """Return whether groups of rows are sentences. `are_tagged` says that the words have tags."""
+    word_count = sum(map(len, sentences))
+    if _is_named_for_sentences(layout.sentence_id) and named([layout.word], column_names.WORD):
+        # A list of words may number its rows under a name such as `sentence_id`.
+        return are_tagged or len(sentences) < word_count
+    if len(sentences) < 2 or word_count < 2 * len(sentences):
+        return False
+    ended = sum(rows[-1][1][layout.word].strip() in SENTENCE_ENDS for rows in sentences)
+    return are_tagged or ended > len(sentences) / 2
+
+
 def _sentence_table(
     table: Table,
     layout: _Layout,
@@ -95,7 +102,8 @@ def _sentence_table(
         for words in _sentences(table.every_row(), table, layout):
             line, first = words[0]
             if bad_lines := [number for number, _ in words if number in table.bad_rows.messages]:
-                bad_rows.add(line, table.bad_rows.messages[bad_lines[0]])
+                extent = f"It affects the words from {table.places.unit} {line} to {words[-1][0]}."
+                bad_rows.add(line, f"{table.bad_rows.messages[bad_lines[0]]} {extent}")
                 yield line, {}
                 continue
             lists = {name: [cells[name] for _, cells in words] for name in word_columns}
@@ -109,21 +117,32 @@ def _sentence_table(
         with_empty_rows=None,
         bad_rows=bad_rows,
         text_column=layout.word,
+        group_column=layout.document_id,
         label_columns=tag_columns,
         notes=["Each row is a word, so the rows are joined into sentences."],
     )
 
 
 def _sentences(rows: Iterable[Row], table: Table, layout: _Layout) -> Iterator[list[Row]]:
-    """Yield the rows of each sentence, with every cell as a string."""
+    """Yield the rows of each sentence, with every cell as a string.
+
+    A bad row between two sentences could belong to either, so the two are yielded as one.
+    """
     sentence: list[Row] = []
+    first: dict[str, str] = {}
     for line, written in rows:
         cells = {name: _text(written.get(name)) for name in table.columns}
-        is_bad = line in table.bad_rows.messages
-        is_empty = not is_bad and not any(map(str.strip, cells.values()))
-        if sentence and not is_bad and (is_empty or layout.starts_sentence(cells, sentence[0][1])):
-            yield sentence
-            sentence = []
+        if line in table.bad_rows.messages:
+            sentence.append((line, cells))
+            continue
+        is_empty = not any(map(str.strip, cells.values()))
+        if is_empty and (layout.word_number or _is_named_for_sentences(layout.sentence_id)):
+            continue
+        if is_empty or not first or layout.starts_sentence(cells, first):
+            if sentence and (is_empty or sentence[-1][0] not in table.bad_rows.messages):
+                yield sentence
+                sentence = []
+            first = {} if is_empty else cells
         if not is_empty:
             sentence.append((line, cells))
     if sentence:
@@ -147,11 +166,13 @@ def _layout(
     usual = named(words, column_names.WORD) or named(words, column_names.TEXT)
     word = usual[0] if usual else max(words, key=lambda name: len(set(values[name])))
     numbers = [name for name in candidates if _are_word_numbers(values[name])]
+    document_id = next(iter(named(candidates, _DOCUMENT_ID_NAMES)), None)
     if numbers:
-        return _Layout(word, word_number=numbers[0])
+        return _Layout(word, word_number=numbers[0], document_id=document_id)
     # A sentence id changes more often than a document id.
     ids = [name for name in ids if _is_named_for_sentences(name)] or ids
-    return _Layout(word, max(ids, key=lambda name: _count_changes(values[name]), default=None))
+    sentence_id = max(ids, key=lambda name: _count_changes(values[name]), default=None)
+    return _Layout(word, sentence_id, document_id=document_id)
 
 
 def _text(cell: Any) -> str:
