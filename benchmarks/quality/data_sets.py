@@ -41,7 +41,7 @@ def write_draw(name: str, budget: int, seed: int, split: str, size: int, folder:
 
     The scored rows are the same for every budget and seed.
     """
-    dataset = _dataset(name)
+    dataset = load(name)
     train = Random(seed).sample(dataset.examples("train"), len(dataset.examples("train")))
     if dataset.task == "classification":
         by_class = defaultdict(list)
@@ -56,7 +56,7 @@ def write_draw(name: str, budget: int, seed: int, split: str, size: int, folder:
         folder / "train.jsonl", folder / "scored.jsonl", folder / "names.txt", data_folder() / name
     )
     for path, examples in ((draw.train, sample), (draw.scored, scored)):
-        lines = (json.dumps(_record(example)) + "\n" for example in examples)
+        lines = (json.dumps(as_record(example)) + "\n" for example in examples)
         path.write_text("".join(lines), encoding="utf-8")
     labels = sorted({label for example in train for label in example.labels})
     draw.classes.write_text("\n".join(labels), encoding="utf-8")
@@ -65,16 +65,17 @@ def write_draw(name: str, budget: int, seed: int, split: str, size: int, folder:
 
 def task_of(name: str) -> str:
     """Return the task of a data set, such as `classification`."""
-    return _dataset(name).task
+    return load(name).task
 
 
 @cache
-def _dataset(name: str):
+def load(name: str):
     """Load a data set, without the training rows that duplicate its dev or test rows."""
     return load_dataset(str(data_folder() / name), ReadSettings())
 
 
-def _record(example) -> dict:
+def as_record(example) -> dict:
+    """Return an example as a line of JSON Lines that tmcli reads."""
     if example.task == "tagging":
         return {"tokens": list(example.input), "tags": list(example.targets)}
     if example.task == "multi-label":

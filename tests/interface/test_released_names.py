@@ -36,7 +36,13 @@ def unlisted_removals(recorded, current, changelog):
 
 
 def test_the_flags_stay():
-    assert unlisted_removals(RECORDED["flags"], record.flags(), CHANGELOG) == []
+    current = record.flags()
+    for command, names in current.items():
+        # A flag that no longer has fixed choices takes any of its former ones.
+        with_choices = {name.partition("=")[0] for name in names if "=" in name}
+        former = RECORDED["flags"].get(command, "").split()
+        names.update([name for name in former if name.partition("=")[0] in names - with_choices])
+    assert unlisted_removals(RECORDED["flags"], current, CHANGELOG) == []
 
 
 def test_the_python_names_stay():

@@ -136,8 +136,7 @@ def test_a_blank_cell_needs_its_meaning_and_a_null_is_unlabelled(cli, write):
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("a.jsonl", lines("labels", [0, 1, 1], [1, 0, 0], [0, 0, 1]), "but not their names"),
-        ("a.csv", table("labels", "[0 1 1]", "[1 0 0]", "[0 0 1]"), "but not their names"),
+        ("a.csv", table("labels", "[0 1 1]", "[1 0 0]", "[0 1]"), "line 4.*3 zeros and ones"),
         ("a.csv", table("labels", "['a' 'b']", "a|b", "[]"), "line 3.*--label-separator"),
         ("a.jsonl", lines("labels", ["B-PER", "O"], ["O", "O"], ["O"]), "holds tags"),
         ("a.csv", table("labels", "['a' 'b]", "['a']", "[]"), "line 2.*not a well-formed list"),

@@ -18,6 +18,7 @@ from tmcli.settings.inference import (
     PredictSettings,
     ServeSettings,
 )
+from tmcli.settings.labelling import SelectSettings
 from tmcli.settings.methods import DistillSettings, FinetuneSettings, ZeroshotCommandSettings
 from tmcli.settings.pretraining import PretrainSettings, VocabSettings
 from tmcli.settings.training import BaselineSettings, CompareSettings, TuneSettings
@@ -77,6 +78,16 @@ check = _command(
     "misleading.",
     example="tmcli check sample:news --labels -o findings.csv",
     has_failed=lambda result: result.serious,
+)
+select = _command(
+    "select",
+    SelectSettings,
+    workflow="select:select",
+    presenter="show_selection",
+    panel=LOOK,
+    summary="Choose the texts that are most worth labelling, and write them for a spreadsheet or "
+    "an annotation tool.",
+    example="tmcli select sample:news -n 20 -o batch.xlsx",
 )
 compare = _command(
     "compare",

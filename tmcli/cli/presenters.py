@@ -16,6 +16,7 @@ from tmcli.reporting.tables.checks import (
     example_table,
     finding_table,
     label_table,
+    selection_table,
 )
 from tmcli.reporting.tables.metrics import metrics_tables
 from tmcli.reporting.tables.runs import run_summary
@@ -79,6 +80,11 @@ def show_predictions(result: "Predictions | dict[str, Any]", settings: Settings)
     """Print the predictions as they are made, unless they went to a file."""
     if not isinstance(result, dict):
         terminal.show_lines(result.lines())
+
+
+def show_selection(result: dict[str, Any], settings: Settings) -> None:
+    """Print the first texts that `tmcli select` chose, and what to do with the file."""
+    terminal.show_tables([selection_table(result)])
 
 
 def show_explanations(result: dict[str, Any], settings: ExplainSettings) -> None:

@@ -91,6 +91,8 @@ class Dataset:
     """
     skipped_rows: dict[str, dict[int, str]] = field(default_factory=dict)
     """For each split's file, this maps each line that --skip-bad-rows left out to its fault."""
+    additions: tuple[Split, ...] = ()
+    """These are the files of --add, which join the train split once dev and test are made."""
     findings: dict[str, str] = field(default_factory=dict)
     """This maps each kind of problem found in the data, such as "skew", to a note for the user.
 

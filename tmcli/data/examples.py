@@ -38,6 +38,15 @@ class _Example:
     """
     cluster: int | None = None
     """This is the id of the example's cluster of duplicates and near-duplicates, if it has any."""
+    selected_by: str = ""
+    """This says how `tmcli select` drew the text: by `uncertainty`, `diversity` or at `random`."""
+    row_id: str | None = None
+    """This is the example's value in the --id-column."""
+
+    @property
+    def is_chosen(self) -> bool:
+        """Return whether the text was chosen for labelling, and so is no random sample."""
+        return self.selected_by not in ("", "random")
 
     @property
     def raw(self) -> Any:

@@ -6,15 +6,20 @@ Rows with an empty text are kept, so that the predictions line up with the input
 import os
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from itertools import chain, tee
+from itertools import chain, count, tee
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+from pydantic_core import to_jsonable_python
+
+from tmcli.data.annotation_tools.brat import is_brat_folder
 from tmcli.data.document_context import in_documents
 from tmcli.data.examples import Pair
+from tmcli.data.formats.class_folders import has_class_folders
 from tmcli.data.formats.detect import ConllFile, Source, TextFile, open_file
-from tmcli.data.formats.table import Table
+from tmcli.data.formats.table import Table, with_bad_rows_checked
 from tmcli.data.formats.text_files import STDIN, read_lines
+from tmcli.data.formats.text_folders import read_text_folder
 from tmcli.data.schema.cells import joined_text, text_of, tokens_of
 from tmcli.data.schema.columns import group_column
 from tmcli.data.schema.file_examples import conll_blocks
@@ -26,7 +31,14 @@ from tmcli.settings.tasks import PAIR_TASKS
 
 Input = str | tuple[str, ...]
 """An input is a raw text, a tuple of words, or a pair of texts."""
-Row = tuple[Input, dict[str, Any]]
+
+
+class InputRow(NamedTuple):
+    """An `InputRow` holds a model's input, the cells of its row, and the row's line number."""
+
+    raw: Input
+    cells: dict[str, Any]
+    line: int
 
 
 @dataclass(frozen=True)
@@ -36,23 +48,35 @@ class Inputs:
     It also holds the input file's column names and its delimiter, such as a comma.
     """
 
-    rows: Iterator[Row]
-    """This yields (model input, cells by column name) for each row of the input file."""
+    rows: Iterator[InputRow]
     columns: Callable[[], list[str]]
     """This function returns the names of the columns. It may have to read the whole file."""
     delimiter: str = ","
+    input_columns: tuple[str, ...] = ("text", "text_pair")
+    """These columns hold the model's input."""
+
+    def other_cells(self, row: InputRow) -> dict[str, Any]:
+        """Return a row's cells without those of the model's input, as values that JSON can hold."""
+        others = {name: cell for name, cell in row.cells.items() if name not in self.input_columns}
+        return to_jsonable_python(others, inf_nan_mode="null", bytes_mode="base64", fallback=str)
 
     @classmethod
-    def bare(cls, inputs: Iterable[Input]) -> "Inputs":
+    def bare(cls, inputs: Iterable[Input], lines: Iterable[int] | None = None) -> "Inputs":
         """Wrap texts or tuples of words as rows that have the single column `text`."""
-        rows = ((raw, {"text": raw if isinstance(raw, str) else " ".join(raw)}) for raw in inputs)
+        rows = (
+            InputRow(raw, {"text": raw if isinstance(raw, str) else " ".join(raw)}, line)
+            for raw, line in zip(inputs, lines or count(1), strict=False)
+        )
         return cls(rows, lambda: ["text"])
 
     @classmethod
     def paired(cls, pairs: Iterable[Pair]) -> "Inputs":
         """Wrap pairs of texts as rows that have the columns `text` and `text_pair`."""
         columns = ["text", "text_pair"]
-        rows = ((pair, dict(zip(columns, pair, strict=True))) for pair in pairs)
+        rows = (
+            InputRow(pair, dict(zip(columns, pair, strict=True)), line)
+            for line, pair in enumerate(pairs, start=1)
+        )
         return cls(rows, columns.copy)
 
 
@@ -62,6 +86,15 @@ def open_inputs(file: str, settings: ReadSettings) -> Source:
     if path != STDIN and not os.path.lexists(path):
         raise InputError(
             f"{listed([file])} does not exist. Check the path, or give a text with --text."
+        )
+    # A tagger's offsets refer to the files as they are, and class folders are read trimmed.
+    if (
+        path.is_dir()
+        and not is_brat_folder(path)
+        and not (settings.task and has_class_folders(path))
+    ):
+        return with_bad_rows_checked(
+            read_text_folder(path, settings.encoding), settings.skip_bad_rows
         )
     # A pipe can be read only once, so its first lines cannot be used to detect the format.
     is_pipe = path == STDIN or (path.exists() and not path.is_file() and not path.is_dir())
@@ -92,7 +125,7 @@ def _text_file_inputs(path: Path, settings: ReadSettings) -> Inputs:
         next(lines, None)
     if takes_pairs:
         return Inputs.paired(_split_at_tabs(lines, name, first_line=2 if settings.header else 1))
-    return Inputs.bare(lines)
+    return Inputs.bare(lines, count(2 if settings.header else 1))
 
 
 def _conll_inputs(source: ConllFile, settings: ReadSettings, with_context: bool) -> Inputs:
@@ -101,27 +134,28 @@ def _conll_inputs(source: ConllFile, settings: ReadSettings, with_context: bool)
     has_documents = with_context and any(
         block.document for block in conll_blocks(source, settings)[0]
     )
+    blocks, for_lines = tee(blocks)
     keyed = (
         (block.document if has_documents else None, block.column(word_index)) for block in blocks
     )
-    return Inputs.bare(in_documents(keyed))
+    return Inputs.bare(in_documents(keyed), (block.lines[0] for block in for_lines))
 
 
 def _table_inputs(table: Table, settings: ReadSettings, with_context: bool) -> Inputs:
     columns = input_columns(table, settings)
     log.info(f"Input    {table.name}: {columns}{'' if table.has_header else '; no header'}")
 
-    def rows() -> Iterator[Row]:
+    def rows() -> Iterator[InputRow]:
         for line, cells in table.every_row():
             place = table.places.of(line)
             if columns.holds_tokens:
-                yield tokens_of(cells.get(columns.text[0]) or [], place), cells
+                yield InputRow(tokens_of(cells.get(columns.text[0]) or [], place), cells, line)
                 continue
             text = joined_text(cells, columns.text, place)
             if columns.pair:
-                yield Pair(text, text_of(cells.get(columns.pair), place)), cells
+                yield InputRow(Pair(text, text_of(cells.get(columns.pair), place)), cells, line)
             else:
-                yield text, cells
+                yield InputRow(text, cells, line)
 
     def every_column() -> list[str]:
         """Return all the table's column names. In JSON, even the last record may add a key."""
@@ -130,9 +164,11 @@ def _table_inputs(table: Table, settings: ReadSettings, with_context: bool) -> I
         keys = (key for _, cells in table.rows() for key in cells)
         return list(dict.fromkeys(chain(table.columns, keys)))
 
-    if with_context and (group := group_column(table, settings)):
-        return Inputs(_in_groups(rows(), group), every_column, table.delimiter)
-    return Inputs(rows(), every_column, table.delimiter)
+    group = group_column(table, settings) if with_context else None
+    names = (*columns.text, columns.pair) if columns.pair else columns.text
+    return Inputs(
+        _in_groups(rows(), group) if group else rows(), every_column, table.delimiter, names
+    )
 
 
 def _split_at_tabs(lines: Iterable[str], name: str, first_line: int) -> Iterator[Pair]:
@@ -147,12 +183,15 @@ def _split_at_tabs(lines: Iterable[str], name: str, first_line: int) -> Iterator
         yield Pair(*texts)
 
 
-def _in_groups(rows: Iterator[Row], column: str) -> Iterator[Row]:
+def _in_groups(rows: Iterator[InputRow], column: str) -> Iterator[InputRow]:
     """Return the rows, with each row's sentence linked to the other sentences of its document.
 
-    Each row is a pair of a sentence and its cells by column name. Consecutive rows with the same
+    Consecutive rows with the same
     value in `column` form a document. The link lets a model read neighbouring sentences as context.
     """
     for_inputs, for_cells = tee(rows)
-    keyed = ((text_of(cells.get(column), column).strip() or None, raw) for raw, cells in for_inputs)
-    return zip(in_documents(keyed), (cells for _, cells in for_cells), strict=True)
+    keyed = (
+        (text_of(cells.get(column), column).strip() or None, raw) for raw, cells, _ in for_inputs
+    )
+    linked = zip(in_documents(keyed), for_cells, strict=True)
+    return (row._replace(raw=raw) for raw, row in linked)

@@ -2,18 +2,21 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from tmcli.data.checks.plausibility import refuse_implausible
+from tmcli.data.checks.unreviewed import refuse_unreviewed
 from tmcli.data.dataset import SKEW, Dataset, Split, labels_of
 from tmcli.data.examples import Example
 from tmcli.data.formats.detect import Source, TextFile
 from tmcli.data.formats.table import Table
 from tmcli.data.labels.imbalance import is_skewed
 from tmcli.data.labels.label_rows import with_label_rows_joined
+from tmcli.data.labels.spellings import all_labels, match_spellings, with_labels_renamed
 from tmcli.data.labels.tag_schemes import is_entity_scheme
-from tmcli.data.labels.unicode_spellings import with_one_spelling
+from tmcli.data.labels.unicode_spellings import in_forms_of, with_one_spelling
 from tmcli.data.labels.unprefixed_tags import in_iob2, with_prefixes
-from tmcli.data.leakage.marking import with_duplicate_clusters, with_groups
+from tmcli.data.leakage.marking import with_duplicate_clusters, with_groups, with_row_marks
 from tmcli.data.schema import column_names
 from tmcli.data.schema.columns import ColumnError, Columns, named
 from tmcli.data.schema.file_examples import check_one_kind_of_tag, read_examples
@@ -54,6 +57,7 @@ def read_dataset(
     the data is, so it is then not checked for plausibility.
     """
     as_written = read_as_written(name, sources, settings)
+    refuse_unreviewed(sources[next(iter(as_written.splits))], as_written.columns, settings)
     if not model_labels:
         refuse_implausible(as_written, sources, settings)
     return cleaned_and_marked(as_written, sources, settings, known_groups, model_labels)
@@ -76,7 +80,10 @@ def cleaned_and_marked(
     """
     dataset = cleaned(as_written, settings, model_labels)
     dataset = with_groups(dataset, sources, settings, known_groups)
-    dataset = with_duplicate_clusters(dataset)
+    dataset = with_duplicate_clusters(with_row_marks(dataset, sources, settings.id_column))
+    if "train" in dataset.splits and settings.add:
+        additions = (_read_addition(file, dataset, settings) for file in settings.add)
+        dataset = replace(dataset, additions=tuple(additions))
     read = sum(len(split) for split in as_written.splits.values())
     kept = sum(len(split) for split in dataset.splits.values())
     if kept < read:
@@ -155,6 +162,41 @@ def cleaned(dataset: Dataset, settings: ReadSettings, model_labels: Sequence[str
     return replace(dataset, splits=splits, source_fingerprint=digest)
 
 
+def _read_addition(file: str, dataset: Dataset, settings: ReadSettings) -> Split:
+    """Read a file of --add, and return its complete examples with `dataset`'s spellings."""
+    settings = replace(settings, dev=None, test=None, sheet=None, add=())
+    source = next(iter(open_splits(file, settings).values()))
+    names = source.columns if isinstance(source, Table) else []
+    if not set(dataset.group_columns) <= set(names):
+        settings = replace(settings, group_column=None)
+    examples, columns = _read_later_split(source, dataset.columns, settings)
+    refuse_unreviewed(source, columns, settings)
+    if not any(example.is_complete for example in examples):
+        raise InputError(f"--add {file} has no labelled row. Fill in its labels, or leave it out.")
+    if columns.task != dataset.task:
+        raise InputError(
+            f"--add {file} is {columns.task} data, and {dataset.name} is {dataset.task} data. Give "
+            "files of one task, or name the task with --task."
+        )
+    known = labels_of([example for split in dataset.splits.values() for example in split.examples])
+    added = Dataset(file, dataset.task, columns, {"train": Split(examples, source.places)})
+    added = cleaned(added, settings, known)
+    if dataset.group_columns:
+        added = with_groups(
+            added, {"train": source}, replace(settings, guess_groups=False), dataset.group_columns
+        )
+    examples = in_forms_of(
+        known, with_row_marks(added, {"train": source}, settings.id_column).examples("train")
+    )
+    if not settings.keep_label_case:
+        examples = with_labels_renamed(examples, match_spellings(known, all_labels(examples)))
+    if dataset.task == "tagging":
+        check_one_kind_of_tag(
+            [(source, examples), (TextFile(Path(dataset.name)), dataset.examples("train"))]
+        )
+    return Split(examples, source.places)
+
+
 def _complete_examples(split: Split) -> list[Example]:
     """Return the examples that have both an input and a label, and warn about the others."""
     if lines := [example.line for example in split.examples if not example.is_complete]:
@@ -178,6 +220,12 @@ def _read_later_split(
     if first.task not in SELF_EVIDENT_TASKS:
         settings = replace(settings, task=first.task)
     if not isinstance(source, Table) or not source.has_header:
+        return read_examples(source, settings)
+    if source.was_handed_out:
+        # The labels are in the column that tmcli made for them, whatever the train file calls it.
+        settings = replace(settings, label_column=None, text_column=(), pair_column=None)
+        if not source.text_column and {*first.text, first.pair} - {None} <= set(source.columns):
+            settings = replace(settings, text_column=first.text, pair_column=first.pair)
         return read_examples(source, settings)
     label_columns = first.flags or [first.label]
     needed = {*first.text, *label_columns, first.pair} - {None}

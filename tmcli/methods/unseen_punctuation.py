@@ -12,6 +12,7 @@ import regex
 
 from tmcli.tasks.base import Task
 from tmcli.tasks.decision_rule import DecisionRule
+from tmcli.tasks.scored_tags import ScoredTags
 
 _OUTSIDE = "O"
 # Emoji count as punctuation. Currency signs do not, since they are often part of an entity.
@@ -80,9 +81,9 @@ class PunctuationFilter:
         """Return each sentence's predicted tags, with tags inserted for the removed punctuation."""
         restored = list(predictions)
         for index, positions in self._visible_positions.items():
-            restored[index] = self._restore_tags(
-                self._original_inputs[index], positions, predictions[index]
-            )
+            visible = predictions[index]
+            tags = self._restore_tags(self._original_inputs[index], positions, visible)
+            restored[index] = ScoredTags(tags, visible.lattice, positions)
         return restored
 
     def restore_logits(self, logits: list[np.ndarray]) -> list[np.ndarray]:

@@ -1,5 +1,6 @@
 """This module checks and writes the output file that -o names, so that no input or run is lost."""
 
+import json
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -105,3 +106,19 @@ def unused_name(name: str, taken: list[str]) -> str:
     """Return `name`, or if it is taken, the first free one of `name_2`, `name_3` and so on."""
     candidates = chain([name], (f"{name}_{number}" for number in range(2, len(taken) + 3)))
     return next(candidate for candidate in candidates if candidate not in taken)
+
+
+def as_json_lines(records: Iterable[dict[str, Any]]) -> Iterator[str]:
+    """Yield each record as a line of JSON."""
+    for record in records:
+        yield json.dumps(record, ensure_ascii=False) + "\n"
+
+
+def as_json_array(records: Iterable[dict[str, Any]]) -> Iterator[str]:
+    """Yield the text of one JSON array, a record at a time, so that memory use stays constant."""
+    yield "["
+    separator = "\n"
+    for record in records:
+        yield separator + json.dumps(record, ensure_ascii=False)
+        separator = ",\n"
+    yield "\n]\n"

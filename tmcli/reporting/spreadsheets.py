@@ -5,8 +5,8 @@ import datetime
 import json
 import math
 import re
-from collections.abc import Iterable, Sequence
-from itertools import chain, islice
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain, islice, zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +26,7 @@ _EXCEL_NUMBER_LIMIT = 10**15
 # A column is as wide as its longest cell in the first rows, up to a limit in characters.
 _ROWS_TO_MEASURE = 100
 _MAX_COLUMN_WIDTH = 70
+_CHOICES_SHEET = "choices"
 # XML has no place for control characters. Excel writes them as _x001B_, and escapes that form too.
 _NOT_IN_XML = re.compile("[\0-\b\v-\x1f\ufffe\uffff]|_(?=x[0-9a-fA-F]{4}_)")
 
@@ -51,16 +52,28 @@ def write_records(path: Path, result: Any, columns: list[str], rows: Rows) -> No
     log.info(f"Wrote {path}")
 
 
-def write_spreadsheet(path: Path, columns: list[str], rows: Rows, delimiter: str = ",") -> None:
+def write_spreadsheet(
+    path: Path,
+    columns: list[str],
+    rows: Rows,
+    delimiter: str = ",",
+    choices: Mapping[str, Sequence[str]] | None = None,
+) -> None:
     """Write a header and rows as an Excel, TSV or CSV file, according to the path's extension.
 
     `delimiter` separates the cells of a CSV file. If it is a tab, a comma is used instead.
+    `choices` maps some columns to the values that Excel offers there in a drop-down list.
     """
     extension = path.suffix.lower()
     grid = chain([columns], rows)
     if extension == ".xlsx":
         with replacing(path) as draft:
-            _write_excel(draft, grid, path)
+            by_position = {
+                columns.index(name) + 1: values
+                for name, values in (choices or {}).items()
+                if values
+            }
+            _write_excel(draft, grid, path, by_position)
     elif extension == ".tsv":
         _write_delimited(path, grid, "\t")
     else:
@@ -86,14 +99,19 @@ def _write_delimited(path: Path, grid: Rows, delimiter: str) -> None:
         )
 
 
-def _write_excel(draft: Path, grid: Rows, path: Path) -> None:
-    """Write rows to the Excel file `draft`. Error messages name the final `path` instead."""
+def _write_excel(draft: Path, grid: Rows, path: Path, choices: Mapping[int, Sequence[str]]) -> None:
+    """Write rows to the Excel file `draft`. Error messages name the final `path` instead.
+
+    `choices` maps a column's position, from 1, to the values of its drop-down list.
+    """
     from openpyxl import Workbook
     from openpyxl.cell import WriteOnlyCell
+    from openpyxl.styles import Alignment
     from openpyxl.utils import get_column_letter
 
     workbook = Workbook(write_only=True)
     sheet = workbook.create_sheet()
+    wrapped = Alignment(wrap_text=True, vertical="top")
 
     def cell(value: Any, row: int) -> Any:
         if isinstance(value, TypedCell):
@@ -111,6 +129,9 @@ def _write_excel(draft: Path, grid: Rows, path: Path) -> None:
         text_cell = WriteOnlyCell(sheet, text)
         # Without this, a text that starts with = would be stored as a formula.
         text_cell.data_type = "s"
+        if choices and len(text) > _MAX_COLUMN_WIDTH:
+            # A person who labels a text must see all of it.
+            text_cell.alignment = wrapped
         return text_cell
 
     try:
@@ -118,7 +139,7 @@ def _write_excel(draft: Path, grid: Rows, path: Path) -> None:
         first_rows = list(islice(rows, _ROWS_TO_MEASURE))
         sheet.freeze_panes = "A2"
         for number, column in enumerate(zip(*first_rows, strict=True), start=1):
-            longest = max(len(_as_text(value)) for value in column)
+            longest = max(len(_as_text(value)) for value in (*column, *choices.get(number, ())))
             width = min(longest + 2, _MAX_COLUMN_WIDTH)
             sheet.column_dimensions[get_column_letter(number)].width = width
         for number, row in enumerate(chain(first_rows, rows), start=1):
@@ -127,9 +148,29 @@ def _write_excel(draft: Path, grid: Rows, path: Path) -> None:
                     f"{path}: an Excel sheet holds {_EXCEL_MAX_ROWS:,} rows. Write .csv."
                 )
             sheet.append([cell(value, number) for value in row])
+        if choices:
+            # A list inside a validation may have only 255 characters, so a hidden sheet holds them.
+            lists = workbook.create_sheet(_CHOICES_SHEET)
+            lists.sheet_state = "hidden"
+            for values in zip_longest(*choices.values()):
+                lists.append([cell(value, 0) for value in values])
+            _add_drop_downs(sheet, choices, number)
     finally:
         # The workbook is saved even after an error, since only that closes its temporary file.
         workbook.save(draft)
+
+
+def _add_drop_downs(sheet: Any, choices: Mapping[int, Sequence[str]], last_row: int) -> None:
+    """Offer the hidden sheet's lists in some columns. Any other value may still be typed."""
+    from openpyxl.utils import get_column_letter
+    from openpyxl.worksheet.datavalidation import DataValidation
+
+    for source, (position, values) in enumerate(choices.items(), start=1):
+        source_letter, letter = get_column_letter(source), get_column_letter(position)
+        cells = f"{_CHOICES_SHEET}!${source_letter}$1:${source_letter}${len(values)}"
+        validation = DataValidation(type="list", formula1=cells, allow_blank=True)
+        validation.add(f"{letter}2:{letter}{max(2, last_row)}")
+        sheet.data_validations.append(validation)
 
 
 def _is_exact_in_excel(value: Any) -> bool:

@@ -69,6 +69,8 @@ class EncoderDescription(BaseModel):
     """This prompt is put before each text, such as `query: ` for an E5 model."""
     lowercases: bool = False
     """If this is true, a transformer's input is lowercased before its tokenizer reads it."""
+    added_symbols: int = 0
+    """The last this many tokens of the vocabulary are characters that training added."""
     max_length: int | None = None
     long: Long | None = None
     window_length: int | None = None

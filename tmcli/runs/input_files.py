@@ -14,8 +14,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from tmcli.data.annotation_tools.brat import is_brat_folder
 from tmcli.data.formats.class_folders import has_class_folders
-from tmcli.data.formats.text_files import STDIN, subfolders, visible_files
+from tmcli.data.formats.text_files import STDIN, files_below, subfolders, visible_files
 from tmcli.data.sources import data_files, local_path, split_named
 from tmcli.errors import InputError
 from tmcli.runs.record import RUN_FILE, Run, read_run
@@ -23,7 +24,8 @@ from tmcli.settings.fields import Settings
 
 _CORPORA = {"corpus", "unlabeled"}
 _DATA = {"data", "dev", "test", "file", "files", "gold", "predicted", "check_on", "also", "classes"}
-_MODELS = {"model", "teacher", "vocab", "vectors", "metric"}
+_DATA |= {"add", "pool", "labeled"}
+_MODELS = {"model", "teacher", "vocab", "vectors", "metric", "encoder"}
 INPUT_SETTINGS = _CORPORA | _DATA | _MODELS
 """The values of these settings name files, folders or models that a command reads."""
 # This matches the names of the files that `transformers` reads in a model's folder.
@@ -38,6 +40,8 @@ class Source:
 
     path: Path
     is_corpus: bool = False
+    is_inputs: bool = False
+    """This is true for the texts to predict on, which may be a folder with one in each file."""
 
     def single_files(self) -> list[Path]:
         """Return the data files or model files that may be read from this input path.
@@ -67,6 +71,8 @@ class Source:
         splits = [subfolder for subfolder in subfolders(path) if split_named(subfolder.name)]
         if nested := [subfolder for subfolder in splits if has_class_folders(subfolder)]:
             return nested
+        if is_brat_folder(path) or (self.is_inputs and not has_class_folders(path)):
+            return [path]
         if self.is_corpus:
             has_train = any(split_named(file.name) == "train" for file in self._split_files())
             return [] if has_train else [path]
@@ -79,9 +85,7 @@ class Source:
             if self.is_corpus:
                 yield from (file for file in folder.rglob("*") if file.is_file())
             else:
-                yield from (
-                    file for subfolder in subfolders(folder) for file in visible_files(subfolder)
-                )
+                yield from files_below(folder)
 
     def _split_files(self) -> list[Path]:
         return [file for file in data_files(self.path) if split_named(file.name)]
@@ -140,7 +144,7 @@ def sources_in(values: Mapping[str, Any], folder: Path | None = None) -> Iterato
                 if isinstance(item, Mapping):
                     yield from sources_in(item, folder)
                 elif item and (path := _local_input(str(item), folder)):
-                    yield Source(path, key in _CORPORA)
+                    yield Source(path, key in _CORPORA, key in ("file", "pool"))
 
 
 def _local_input(name: str, folder: Path | None) -> Path | None:

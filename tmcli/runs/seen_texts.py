@@ -144,13 +144,19 @@ class Seen:
         """Return a boolean array that marks the texts that were in the unlabelled training data."""
         return self._has_texts(_PLAIN, texts)
 
+    def held_out(self, inputs: Sequence[Any]) -> np.ndarray:
+        """Return a boolean array that marks the inputs that were in dev or test."""
+        if not len(self.table(_HELD_OUT)):
+            return np.zeros(len(inputs), bool)
+        return self._has(_HELD_OUT, _copy_digests(inputs))
+
     def _held_out(self, examples: Sequence[Example]) -> np.ndarray:
         """Return a boolean array that marks the examples that tmcli held out of training.
 
         When tmcli split the data, it made sure that these examples share no duplicate or group id
         (such as an author) with the training examples, so they need no second check.
         """
-        return self._has(_HELD_OUT, _copy_digests(example.input for example in examples))
+        return self.held_out([example.input for example in examples])
 
     def _has_texts(self, name: str, texts: Sequence[str]) -> np.ndarray:
         """Return a boolean array that says which texts have their hash in the stored array `name`.

@@ -81,6 +81,17 @@ def pair_column_option() -> Any:
     )
 
 
+def id_column_option() -> Any:
+    return option(
+        None,
+        "Treat two rows as the same example if they have the same value in this column, even if "
+        "the text was edited. By default, only the texts are compared.",
+        DATA,
+        metavar="COLUMN",
+        takes_position=True,
+    )
+
+
 def fold_option() -> Any:
     return option(
         None,
@@ -216,6 +227,13 @@ class LabelOptions(Settings, title="Task and labels"):
         DATA,
         tasks=("multi-label", "questions", "tagging"),
     )
+    unchanged_means: Literal["accepted", "unlabeled"] | None = option(
+        None,
+        "Say what it means if a text comes back from doccano just as tmcli handed it out, because "
+        "doccano's export does not say who approved what. Give accepted if you exported only the "
+        "approved texts, or unlabeled to leave such texts out.",
+        DATA,
+    )
     offset_unit: OffsetUnit | None = option(
         None,
         "Say whether the offsets of entities count characters, as Python does, or UTF-16 units, as "
@@ -278,6 +296,16 @@ class SplitOptions(Settings, title="Splits"):
         SPLITS,
         affects_result=False,
     )
+    add: tuple[str, ...] = option(
+        (),
+        "Add the labelled rows of this file to the training split, and leave dev and test as they "
+        "are without it. A later label of a text replaces an earlier one. Repeat the option for "
+        "several files, with the newest last.",
+        SPLITS,
+        metavar="FILE",
+        affects_result=False,
+    )
+    id_column: str | None = id_column_option()
     dev_size: float | None = option(
         None,
         "Hold out this fraction (if under 1) or this number of examples as the dev split; 0 holds "

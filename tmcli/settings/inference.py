@@ -29,6 +29,7 @@ from tmcli.settings.fields import (
     check_dependencies,
     option,
 )
+from tmcli.settings.labelling import ToolFormat
 from tmcli.settings.model_options import (
     AS_TRAINED_HELP,
     LONG_HELP,
@@ -45,8 +46,8 @@ from tmcli.settings.run_options import output_option, overwrite_option
 from tmcli.settings.tasks import PAIR_TASKS
 
 _FILE_HELP = (
-    "Give the input texts as a text file, a table or a CoNLL file, or give - to read standard "
-    "input."
+    "Give the input texts as a text file, a table, a CoNLL file or a folder of text files, or "
+    "give - to read standard input."
 )
 
 
@@ -141,8 +142,8 @@ class PredictSettings(
     )
     min_score: float | None = option(
         None,
-        "In single-label classification of texts or pairs, give no label if the best label's "
-        "probability is below this value. By default, every input gets a label.",
+        "Give a text no label if the best label's probability is below this value. For a tagger, "
+        "leave out each entity whose probability is below it. By default, nothing is left out.",
         OUTPUT,
         ge=0,
         le=1,
@@ -156,17 +157,22 @@ class PredictSettings(
     )
     output: Path | None = option(
         None,
-        "Write the predictions to this file. A .csv, .tsv or .xlsx file also keeps the input's "
-        "columns. By default, the predictions go to standard output.",
+        "Write the predictions to this file. The input's other columns are kept, and an .xlsx file "
+        "also has columns in which to review the predictions. By default, the predictions go to "
+        "standard output.",
         OUTPUT,
         short="-o",
     )
-    format: Literal["jsonl", "json", "conll"] | None = option(
-        None,
-        "Choose the output format: jsonl has one JSON record on each line, json is one array, "
-        "and conll has one word and its tag on each line. The default follows the output file's "
-        "ending, or else is jsonl.",
-        OUTPUT,
+    format: Literal["jsonl", "json", "conll", "table", "review", "entities", ToolFormat] | None = (
+        option(
+            None,
+            "Choose the output format: jsonl has one JSON record on each line, json is one array, "
+            "and conll has one word and its tag on each line. For a spreadsheet, table adds the "
+            "predictions, review also adds columns in which to accept or correct them, and "
+            "entities has a row for each entity. The other values write a file to import into an "
+            "annotation tool. The default follows the output file's ending, or else is jsonl.",
+            OUTPUT,
+        )
     )
 
     def check(self) -> None:

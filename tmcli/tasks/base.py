@@ -292,6 +292,24 @@ class Task:
         """
         return None
 
+    def uncertainty(self, prediction: Any, rule: DecisionRule) -> float:
+        """Return a number that is higher the more a label for this input would teach the model.
+
+        `tmcli select` needs this and `doubt` for every task that has labels.
+        """
+        raise NotImplementedError
+
+    def doubt(self, prediction: Any, rule: DecisionRule) -> str:
+        """Return a sentence that tells a person what the model is unsure of in a prediction."""
+        raise NotImplementedError
+
+    def above_min_score(self, record: Record, min_score: float) -> Record:
+        """Return a JSON prediction without what has a probability below `min_score`.
+
+        Only tasks that have `gives_probabilities` or `marks_entities` implement this.
+        """
+        raise NotImplementedError
+
     def answer(self, prediction: Any) -> Any:
         """Return the part of a prediction that is scored, such as the most probable label.
 

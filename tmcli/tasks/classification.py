@@ -1,5 +1,6 @@
 """This module defines the tasks that give one label to a text or to a pair of texts."""
 
+import heapq
 from collections.abc import Sequence
 
 import numpy as np
@@ -57,6 +58,20 @@ class Classification(Task):
         logits, is_gold = _logits_and_gold(gold, predictions, decision_rule.labels)
         is_known = is_gold.any(axis=1)
         return least_log_loss(logits[is_known], is_gold[is_known]) if is_known.any() else None
+
+    def uncertainty(self, prediction: Probabilities, rule: DecisionRule) -> float:
+        """Return 1 minus the margin between the two most probable labels."""
+        first, second = heapq.nlargest(2, prediction.values())
+        return 1 - (first - second)
+
+    def doubt(self, prediction: Probabilities, rule: DecisionRule) -> str:
+        first, second = (
+            f"{top['label']} ({top['score']:.0%})" for top in best_labels(prediction, 2)
+        )
+        return f"The model is torn between {first} and {second}."
+
+    def above_min_score(self, record: Record, min_score: float) -> Record:
+        return record | {"label": None} if record["score"] < min_score else record
 
     def answer(self, prediction: Probabilities) -> str:
         return max(prediction, key=prediction.__getitem__)

@@ -1,5 +1,6 @@
 """This module defines multi-label classification, which gives each text any number of labels."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from typing import Any, TypedDict
@@ -119,6 +120,16 @@ class MultiLabel(Task):
         )
         return Calibration(scale, thresholds, calibrated)
 
+    def uncertainty(self, prediction: MultiLabelPrediction, rule: DecisionRule) -> float:
+        """Return how near the closest decision is, as minus its distance in logits."""
+        return -min(_distances(prediction, rule).values())
+
+    def doubt(self, prediction: MultiLabelPrediction, rule: DecisionRule) -> str:
+        distances = _distances(prediction, rule)
+        label = min(distances, key=distances.__getitem__)
+        probability = float(_sigmoid(prediction["logits"][label]))
+        return f"The model is unsure whether {label} applies ({probability:.0%})."
+
     def answer(self, prediction: MultiLabelPrediction) -> list[str]:
         return sorted(prediction["labels"])
 
@@ -173,6 +184,16 @@ class MultiLabel(Task):
             "predicted_labels": WRITTEN_SEPARATOR.join(record["labels"]),
             "predicted_scores": WRITTEN_SEPARATOR.join(scores),
         } | top_cell(record)
+
+
+def _distances(prediction: MultiLabelPrediction, rule: DecisionRule) -> dict[str, float]:
+    """Return how far each label's logit is from its threshold."""
+    thresholds = rule.thresholds or Thresholds()
+    distances = {}
+    for label, logit in prediction["logits"].items():
+        threshold = min(max(thresholds.by_label.get(label, thresholds.shared), 1e-9), 1 - 1e-9)
+        distances[label] = abs(logit - math.log(threshold / (1 - threshold)))
+    return distances
 
 
 def _sigmoid(logits: ArrayLike) -> np.ndarray:

@@ -6,6 +6,7 @@ import numpy as np
 
 from tmcli.data.labels.tag_schemes import Span, may_follow, spans_of
 from tmcli.tasks.decision_rule import DecisionRule
+from tmcli.tasks.scored_tags import ScoredTags, TagLattice
 
 # The penalty is finite, so that a best path exists even if the tag set allows no valid sequence.
 _FORBIDDEN = -1e9
@@ -30,13 +31,13 @@ def best_tags(scores: Sequence[np.ndarray], decision_rule: DecisionRule) -> list
         transitions[is_forbidden] = _FORBIDDEN
     if decision_rule.transitions is not None:
         transitions[:-1, :-1] += decision_rule.transitions
-    paths = (
-        logits.argmax(axis=1)
-        if _iob1_openings(logits, decision_rule)
-        else _viterbi(logits, transitions)
-        for logits in scores
-    )
-    return [[labels[index] for index in path] for path in paths]
+    predictions: list[list[str]] = []
+    for logits in scores:
+        used = np.zeros_like(transitions) if _iob1_openings(logits, decision_rule) else transitions
+        path = _viterbi(logits, used)
+        tags = [labels[index] for index in path]
+        predictions.append(ScoredTags(tags, TagLattice(logits, used, labels, path)))
+    return predictions
 
 
 def iob2_logits(scores: np.ndarray, decision_rule: DecisionRule) -> np.ndarray:

@@ -1,5 +1,6 @@
 """This module defines entity tagging (named entity recognition), which gives each word a tag."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import accumulate
@@ -26,6 +27,7 @@ from tmcli.settings.tasks import TASKS
 from tmcli.tasks.base import Metrics, RawInput, Record, Task
 from tmcli.tasks.decision_rule import DecisionRule
 from tmcli.tasks.gold_tags import GoldTags, gold_entities, split_at_gold_boundaries
+from tmcli.tasks.scored_tags import ScoredTags
 from tmcli.tasks.tag_decoding import best_tags
 
 # If more than this share of pre-tokenised words are in scripts without spaces, the data is too
@@ -208,9 +210,32 @@ class Tagging(Task):
     def record(self, raw: RawInput, prediction: list[str], top_k: int | None = None) -> Record:
         self.refuse_top_k(top_k)
         text, offsets = self.located(raw)
-        entities = _entity_records(text, in_characters(self.spans(prediction), offsets))
+        spans = self.spans(prediction)
+        entities = _entity_records(text, in_characters(spans, offsets))
+        if isinstance(prediction, ScoredTags):
+            for entity, span in zip(entities, spans, strict=True):
+                entity["score"] = prediction.entity_score(span)
         tokens = [text[start:end] for start, end in offsets]
-        return {"text": text, "tokens": tokens, "tags": prediction, "entities": entities}
+        return {"text": text, "tokens": tokens, "tags": list(prediction), "entities": entities}
+
+    def above_min_score(self, record: Record, min_score: float) -> Record:
+        """Return the record without its doubtful entities, whose words are tagged O instead."""
+        tags = list(record["tags"])
+        entities = []
+        for entity, (_, start, end) in zip(record["entities"], self.spans(tags), strict=True):
+            if entity["score"] < min_score:
+                tags[start:end] = ["O"] * (end - start)
+            else:
+                entities.append(entity)
+        return record | {"tags": tags, "entities": entities}
+
+    def uncertainty(self, prediction: ScoredTags, rule: DecisionRule) -> float:
+        """Return the tags' negative log probability per word, so that length does not count."""
+        return -prediction.lattice.log_probability() / max(1, len(prediction))
+
+    def doubt(self, prediction: ScoredTags, rule: DecisionRule) -> str:
+        probability = math.exp(prediction.lattice.log_probability())
+        return f"The model gives its tags for this text a probability of {probability:.0%}."
 
     def spans(self, tags: Sequence[str]) -> list[Span]:
         """Return the entities in a tag sequence, each as its type and its start and end word index.

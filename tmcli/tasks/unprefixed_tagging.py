@@ -2,12 +2,14 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 
 from tmcli.data.labels.tag_schemes import Span, spans_of, to_iob2
 from tmcli.data.labels.unprefixed_tags import prefixed_names
 from tmcli.tasks.decision_rule import DecisionRule
+from tmcli.tasks.scored_tags import ScoredTags
 from tmcli.tasks.tagging import Tagging
 
 
@@ -29,7 +31,10 @@ class UnprefixedTagging(Tagging):
         labels = self._prefixed(decision_rule.labels)
         bare_names = dict(zip(labels, decision_rule.labels, strict=True))
         decoded = super().decode(scores, replace(decision_rule, labels=labels))
-        return [[bare_names[tag] for tag in tags] for tags in decoded]
+        return [
+            ScoredTags((bare_names[tag] for tag in tags), tags.lattice)
+            for tags in cast(list[ScoredTags], decoded)
+        ]
 
     def answer(self, prediction: Sequence[str]) -> list[str]:
         return list(to_iob2(self._prefixed(prediction)))

@@ -10,6 +10,7 @@ import numpy as np
 from tmcli.data.checks import labels, leakage, rows, targets
 from tmcli.data.checks.findings import Finding, FlaggedRow, rows_of, share
 from tmcli.data.checks.plausibility import refuse_implausible
+from tmcli.data.checks.unreviewed import refuse_unreviewed
 from tmcli.data.dataset import Dataset
 from tmcli.data.leakage.removal import NothingLeft
 from tmcli.data.load import cleaned_and_marked, read_as_written
@@ -60,6 +61,7 @@ def check(settings: CheckSettings) -> CheckResult:
     sources = open_splits(settings.data, reading)
     check_table_output(settings.output, [settings.data, settings.dev, settings.test])
     as_written = read_as_written(settings.data, sources, reading)
+    refuse_unreviewed(sources[next(iter(as_written.splits))], as_written.columns, reading)
     refuse_implausible(as_written, sources, reading)
     whole = cleaned_and_marked(as_written, sources, reading)
     dataset = _with_training_splits(whole, reading)

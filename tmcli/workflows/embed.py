@@ -1,7 +1,6 @@
 """This module implements `tmcli embed`, which writes an embedding for each text."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -13,10 +12,8 @@ from tmcli.errors import InputError
 from tmcli.inference.model_inputs import inputs_like
 from tmcli.progress import summed_shares, track, warn_of_share, without_bars
 from tmcli.reporting.output_files import check_writable, log_written, replacing, unused_name
-from tmcli.runs.description import TRANSFORMER, EncoderDescription
 from tmcli.runs.record import Run, is_run, read_run
 from tmcli.settings.inference import EmbedSettings
-from tmcli.settings.model_options import LoadSettings
 from tmcli.tasks import task_for
 
 # The texts are encoded in chunks of this many, so that memory use does not grow with the file.
@@ -60,36 +57,15 @@ def _chunks(inputs: Inputs, settings: EmbedSettings, run: Run | None) -> Iterato
     classifier, --layers, --pooling, --max-length and --long default to the values with which the
     classifier was trained.
     """
-    from transformers import AutoModel
-
-    from tmcli.engine.hf.loading import Pretrained
-    from tmcli.methods.transformer.embeddings.cache import FeatureCache
-    from tmcli.methods.transformer.embeddings.features import open_embedder
-    from tmcli.methods.transformer.embeddings.store import EmbeddingStore
-    from tmcli.methods.transformer.setup import WINDOW_TOKENS, open_encoder
-    from tmcli.methods.transformer.task_adapters import LOGIT_ADAPTERS
+    from tmcli.methods.transformer.embeddings.text_embedder import open_text_embedder
 
     task = task_for("classification")
-    trained = EncoderDescription(kind=TRANSFORMER)
-    if run and run.model and run.task == task.name:
-        trained = run.model.encoder
-    layers = settings.layers or ",".join(map(str, trained.layers or ()))
-    pretrained = Pretrained.open(settings.model, settings.trust_remote_code)
-    loading = replace(
-        LoadSettings.on_same_device(settings),
-        max_length=settings.max_length or trained.max_length,
-        long=settings.long or trained.long,
-        window_length=trained.window_length or WINDOW_TOKENS,
-        prefix=settings.prefix,
-    )
-    encoder, _ = open_encoder(pretrained, AutoModel, loading)
-    asked = replace(settings, layers=layers or None, max_length=loading.max_length)
-    encoder, features = open_embedder(encoder, pretrained, LOGIT_ADAPTERS["text"], asked)
-    cache = FeatureCache(encoder, features, EmbeddingStore.shared())
+    trained = run.model.encoder if run and run.model and run.task == task.name else None
+    cache = open_text_embedder(settings.model, settings, trained)
     count = 0
     with summed_shares(), track("Encoding") as show:
         while rows := list(islice(inputs.rows, _CHUNK)):
-            texts = [task.prepare(raw) for raw, _ in rows]
+            texts = [task.prepare(row.raw) for row in rows]
             is_empty = np.array([not text.strip() for text in texts])
             warn_of_share(int(is_empty.sum()), len(texts), "are empty, and get no vector.")
             with without_bars():
@@ -97,7 +73,7 @@ def _chunks(inputs: Inputs, settings: EmbedSettings, run: Run | None) -> Iterato
             vectors[is_empty] = np.nan
             count += len(texts)
             show(None, f"{count:,} done")
-            yield vectors, [cells for _, cells in rows]
+            yield vectors, [row.cells for row in rows]
 
 
 def _write_array(path: Path, chunks: Iterator[_Chunk]) -> int:

@@ -35,7 +35,7 @@ def explain(settings: ExplainSettings) -> dict[str, Any]:
     info = ModelInfo.find(settings.model, settings.trust_remote_code)
     _check(settings, info)
     has_texts = settings.file or settings.text
-    raw_inputs = [raw for raw, _ in inputs_for(settings, info).rows] if has_texts else []
+    raw_inputs = [row.raw for row in inputs_for(settings, info).rows] if has_texts else []
     if has_texts and not raw_inputs:
         raise InputError(f"{settings.file} has no texts. Give a file with one in each row or line.")
     model = cast(LogitModel, info.model(LoadSettings.of(settings)))

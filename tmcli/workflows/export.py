@@ -88,7 +88,7 @@ def _sample(settings: ExportSettings, info: ModelInfo) -> Sample:
         remedy = "Give texts on which to check the export: --check-on FILE."
         return dev_sample(info, settings.eval_size, remedy)
     rows = file_inputs(settings.check_on, settings, info).rows
-    inputs = info.scorer.prepare_all(raw for raw, _ in islice(rows, settings.eval_size))
+    inputs = info.scorer.prepare_all(row.raw for row in islice(rows, settings.eval_size))
     if not any(inputs):
         raise InputError(f"{settings.check_on} holds no text. Give --check-on another file.")
     return Sample(inputs)

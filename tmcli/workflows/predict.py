@@ -1,6 +1,8 @@
 """This module implements `tmcli predict`, which streams a model's predictions for new texts."""
 
-import json
+import operator
+import re
+from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,14 +10,34 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from tmcli.data.annotation_tools.handouts import LabelSchema
+from tmcli.data.annotation_tools.review_sheets import LABEL_COLUMN
 from tmcli.data.examples import Pair
 from tmcli.data.formats.text_files import suffix_of
-from tmcli.data.inputs import Inputs
+from tmcli.data.inputs import InputRow, Inputs
+from tmcli.data.schema import column_names
+from tmcli.data.schema.columns import named
 from tmcli.errors import InputError, listed
 from tmcli.inference.load import ModelInfo, Predictor
 from tmcli.inference.model_inputs import inputs_for
 from tmcli.progress import log, silently, summed_shares, track, warn_of_share, without_bars
-from tmcli.reporting.output_files import check_writable, log_written, unused_name, write_whole
+from tmcli.reporting.labelling_files import (
+    TOOLS,
+    check_tool_output,
+    handout_of,
+    label_schema,
+    refuse_to_replace_answers,
+    review_choices,
+    write_for_tool,
+)
+from tmcli.reporting.output_files import (
+    as_json_array,
+    as_json_lines,
+    check_writable,
+    log_written,
+    unused_name,
+    write_whole,
+)
 from tmcli.reporting.spreadsheets import SPREADSHEETS, write_spreadsheet
 from tmcli.runs.processes import is_main_process
 from tmcli.runs.seen_texts import Seen
@@ -23,11 +45,12 @@ from tmcli.settings.fields import check_for_task
 from tmcli.settings.inference import PredictSettings
 from tmcli.settings.model_options import LoadSettings
 from tmcli.settings.tasks import PRETRAINING
-from tmcli.tasks.base import Record
+from tmcli.tasks.base import Record, Task
 
 # A chunk is large enough to sort into batches of similar length, and small enough for memory.
 _CHUNK = 2048
 _TRAINED_ON = "trained_on"
+_ENTITY_COLUMNS = ["file", "line", "type", "text", "start", "end", "score"]
 _SUPPORTED_ENDINGS = (".jsonl", ".json", ".conll", *SPREADSHEETS)
 _UNSUPPORTED_ENDINGS = {".xls", ".ods", ".parquet", ".gz"}
 
@@ -47,34 +70,77 @@ class Predictions:
     """This many inputs have been predicted so far."""
 
     def records(self) -> Iterator[Record]:
-        """Yield one dictionary for each input, which holds the input and the model's prediction."""
-        return (record for record, _ in self._with_cells())
+        """Yield one dictionary for each input, with the input, the prediction and other columns."""
+        for record, row in self._with_rows():
+            if columns := self.inputs.other_cells(row):
+                record = record | {column_names.OWN_COLUMNS: columns}
+            yield record
 
     def as_json(self) -> dict[str, Any]:
         return {"predictions": list(self.records())}
 
     def lines(self) -> Iterator[str]:
         """Yield the predictions as text in the output format: JSON Lines, JSON or CoNLL."""
-        return _WRITERS[_format(self.settings)](self.records())
+        return _WRITERS[_format(self.settings, self.info)](self.records())
 
     def write(self, path: Path) -> None:
-        """Write the predictions to a file. A spreadsheet also keeps the input's columns."""
-        if _format(self.settings) != "table":
+        """Write the predictions to a file, in the format that --format or the file's name gives."""
+        kind = _format(self.settings, self.info)
+        if kind in _WRITERS:
             write_whole(path, self._with_progress(self.lines()))
-            return
+        elif kind == "entities":
+            self._write_entities(path)
+        elif kind in TOOLS:
+            handouts = (
+                handout_of(record, self.inputs.other_cells(row), {})
+                for record, row in self._with_rows()
+            )
+            log.info(write_for_tool(path, kind, self._with_progress(handouts), _schema(self.info)))
+        else:
+            self._write_table(path, for_review=kind == "review")
+
+    def _write_table(self, path: Path, for_review: bool) -> None:
+        """Write the input's columns and the predictions, and `for_review` columns for a person."""
         task = self.info.scorer
         input_columns = self.inputs.columns()
         added = self._added_columns()
+        choices = {}
+        if for_review:
+            label = next(iter(named(input_columns, {LABEL_COLUMN})), LABEL_COLUMN)
+            choices = review_choices(_schema(self.info), label)
+            added[1:1] = [name for name in choices if name not in input_columns]
 
         def rows() -> Iterator[list[Any]]:
-            for record, cells in self._with_cells():
+            for record, row in self._with_rows():
                 has_answer = not task.is_empty(task.recorded_input(record))
                 answer = task.cells(record) if has_answer else {}
                 if has_answer:
                     answer[_TRAINED_ON] = "yes" if record.get(_TRAINED_ON) else "no"
-                yield [*map(cells.get, input_columns), *map(answer.get, added)]
+                yield [*map(row.cells.get, input_columns), *map(answer.get, added)]
 
         columns = input_columns + [unused_name(name, input_columns) for name in added]
+        write_spreadsheet(
+            path, columns, self._with_progress(rows()), self.inputs.delimiter, choices
+        )
+
+    def _write_entities(self, path: Path) -> None:
+        """Write a row for each entity, with the other columns of its text."""
+        source = self.settings.file or ""
+        is_folder = bool(source) and Path(source).is_dir()
+        own = [name for name in self.inputs.columns() if name not in self.inputs.input_columns]
+        if is_folder:
+            own.remove("file")
+
+        def rows() -> Iterator[list[Any]]:
+            for record, row in self._with_rows():
+                file = row.cells["file"] if is_folder else source
+                breaks = [match.start() for match in re.finditer("\n", record["text"])]
+                for entity in record["entities"] or ():
+                    line = bisect_left(breaks, entity["start"]) + 1 if is_folder else row.line
+                    found = [entity[key] for key in ("label", "text", "start", "end")]
+                    yield [file, line, *found, round(entity["score"], 4), *map(row.cells.get, own)]
+
+        columns = _ENTITY_COLUMNS + [unused_name(name, _ENTITY_COLUMNS) for name in own]
         write_spreadsheet(path, columns, self._with_progress(rows()), self.inputs.delimiter)
 
     def _added_columns(self) -> list[str]:
@@ -103,7 +169,7 @@ class Predictions:
         with silently():
             rows = inputs_for(self.settings, self.info, self.settings.pair).rows
             while chunk := list(islice(rows, _CHUNK)):
-                if self._seen.trained_on([raw for raw, _ in chunk]).any():
+                if self._seen.trained_on([row.raw for row in chunk]).any():
                     return True
         return False
 
@@ -125,12 +191,11 @@ class Predictions:
             for record, is_known in zip(records, known, strict=True)
         ]
 
-    def _with_cells(self) -> Iterator[tuple[Record, dict[str, Any]]]:
-        """Yield each input's prediction, paired with the columns of its row in the input file."""
-
+    def _with_rows(self) -> Iterator[tuple[Record, InputRow]]:
+        """Yield each input's prediction, paired with its row of the input file."""
         with summed_shares():
             while chunk := list(islice(self.inputs.rows, _CHUNK)):
-                raw_inputs: list[Any] = [raw for raw, _ in chunk]
+                raw_inputs: list[Any] = [row.raw for row in chunk]
                 if self.settings.tokens:
                     raw_inputs = [
                         raw.split() if isinstance(raw, str) else raw for raw in raw_inputs
@@ -144,8 +209,8 @@ class Predictions:
                     empty = sum(map(self.info.scorer.is_empty, raw_inputs))
                     warn_of_share(empty, len(raw_inputs), "are empty, and get no answer.")
                 if self.settings.min_score is not None:
-                    records = _abstaining(records, self.settings.min_score)
-                yield from zip(records, (cells for _, cells in chunk), strict=True)
+                    records = _abstaining(self.info.scorer, records, self.settings.min_score)
+                yield from zip(records, chunk, strict=True)
 
     def _with_progress(self, rows: Iterable[Any]) -> Iterator[Any]:
         """Yield the rows unchanged, while showing how many inputs have been predicted."""
@@ -160,6 +225,7 @@ def predict(settings: PredictSettings) -> Predictions | dict[str, Any]:
     """Write the predictions to a file, or return them as a stream if no file is named."""
     if settings.output:
         check_writable(settings.output, [settings.file])
+        refuse_to_replace_answers(settings.output)
         if settings.output.suffix.lower() in _UNSUPPORTED_ENDINGS:
             raise InputError(
                 f"{settings.output}: give -o a name that ends in one of "
@@ -168,10 +234,7 @@ def predict(settings: PredictSettings) -> Predictions | dict[str, Any]:
     info = ModelInfo.find(settings.model, settings.trust_remote_code)
     info = info.for_pairs() if settings.pair or settings.pair_column else info
     check_for_task(settings, info.task)
-    if info.task != "tagging" and (settings.tokens or _format(settings) == "conll"):
-        raise InputError(f"--tokens and CoNLL output are for tagging; this model does {info.task}.")
-    if info.task == PRETRAINING and _format(settings) == "table":
-        raise InputError("This model predicts words, which fit no spreadsheet. Write .jsonl.")
+    _check_format(settings, info)
     if settings.min_score is not None:
         _check_probabilities(info)
     log.info(f"Task     {info.task}")
@@ -185,25 +248,64 @@ def predict(settings: PredictSettings) -> Predictions | dict[str, Any]:
     return log_written(predictions.count, "predictions", settings.output)
 
 
-def _abstaining(records: list[Record], min_score: float) -> list[Record]:
-    """Return the predictions, with `label` set to None wherever `score` is below `min_score`."""
-    doubtful = [record["score"] is not None and record["score"] < min_score for record in records]
-    warn_of_share(sum(doubtful), len(records), f"score under {min_score:g}, and get no label.")
-    return [
-        record | {"label": None} if is_doubtful else record
-        for record, is_doubtful in zip(records, doubtful, strict=True)
+def _abstaining(task: Task, records: list[Record], min_score: float) -> list[Record]:
+    """Return the predictions without the labels or entities that score below `min_score`."""
+    kept = [
+        record
+        if task.is_empty(task.recorded_input(record))
+        else task.above_min_score(record, min_score)
+        for record in records
     ]
+    outcome = f"score under {min_score:g}, and get no label."
+    if task.marks_entities:
+        outcome = f"have entities that score under {min_score:g}, which are left out."
+    warn_of_share(sum(map(operator.ne, kept, records)), len(records), outcome)
+    return kept
+
+
+def _schema(info: ModelInfo) -> LabelSchema:
+    """Return what a person would be asked for, or raise an error if the task has no such form."""
+    schema = None if info.task == PRETRAINING else label_schema(info.scorer, info.labels)
+    if schema is None:
+        raise InputError(
+            "Only classes, label sets and entities can be reviewed, and this model does "
+            f"{info.task}. Leave out --format."
+        )
+    return schema
+
+
+def _check_format(settings: PredictSettings, info: ModelInfo) -> None:
+    """Raise an error if the output format does not suit the model or the output file's name."""
+    kind = _format(settings, info)
+    if info.task != "tagging" and (settings.tokens or kind == "conll"):
+        raise InputError(f"--tokens and CoNLL output are for tagging; this model does {info.task}.")
+    if kind in _WRITERS:
+        return
+    if info.task == PRETRAINING:
+        raise InputError("This model predicts words, which fit no spreadsheet. Write .jsonl.")
+    if settings.output is None:
+        raise InputError(f"--format {kind} is written to a file. Name one with -o.")
+    if kind in TOOLS:
+        check_tool_output(settings.output, kind, _schema(info))
+    elif suffix_of(settings.output) not in SPREADSHEETS:
+        raise InputError(
+            f"For --format {kind}, give -o a name that ends in {listed(SPREADSHEETS)}."
+        )
+    elif kind == "entities" and not info.scorer.marks_entities:
+        raise InputError("--format entities is for a tagger of entities. Leave it out.")
 
 
 def _check_probabilities(info: ModelInfo) -> None:
     """Check that --min-score can be applied to the model that `info` describes.
 
-    Raise an `InputError` unless the model predicts one label with a probability. Warn if its
-    probabilities are not calibrated.
+    Raise an `InputError` unless the model predicts one label, or entities, with a probability. Warn
+    if its probabilities are not calibrated.
     """
-    if info.task == PRETRAINING or not info.scorer.gives_probabilities:
+    if info.task == PRETRAINING or not (
+        info.scorer.gives_probabilities or info.scorer.marks_entities
+    ):
         raise InputError(
-            f"--min-score is for classification and pairs; this model does {info.task}."
+            f"--min-score is for classification, pairs and entities; this model does {info.task}."
         )
     if not (info.run and info.run.calibrated):
         log.warning(
@@ -211,29 +313,16 @@ def _check_probabilities(info: ModelInfo) -> None:
         )
 
 
-def _format(settings: PredictSettings) -> str:
-    """Return `jsonl`, `json`, `conll` or `table` (a spreadsheet), from --format or -o's ending."""
+def _format(settings: PredictSettings, info: ModelInfo) -> str:
+    """Return the value of --format, or else the format that -o's ending implies."""
     if settings.format:
         return settings.format
     suffix = suffix_of(settings.output) if settings.output else ""
+    if suffix == ".xlsx" and info.task != PRETRAINING and label_schema(info.scorer, info.labels):
+        return "review"
     if suffix in SPREADSHEETS:
         return "table"
     return suffix[1:] if suffix[1:] in _WRITERS else "jsonl"
-
-
-def _as_json_lines(records: Iterable[Record]) -> Iterator[str]:
-    for record in records:
-        yield json.dumps(record, ensure_ascii=False) + "\n"
-
-
-def _as_json_array(records: Iterable[Record]) -> Iterator[str]:
-    """Yield the text of one JSON array, a record at a time, so that memory use stays constant."""
-    yield "["
-    separator = "\n"
-    for record in records:
-        yield separator + json.dumps(record, ensure_ascii=False)
-        separator = ",\n"
-    yield "\n]\n"
 
 
 def _as_conll(records: Iterable[Record]) -> Iterator[str]:
@@ -246,4 +335,4 @@ def _as_conll(records: Iterable[Record]) -> Iterator[str]:
         yield "".join(f"{word}\t{tag}\n" for word, tag in pairs) + "\n"
 
 
-_WRITERS = {"jsonl": _as_json_lines, "json": _as_json_array, "conll": _as_conll}
+_WRITERS = {"jsonl": as_json_lines, "json": as_json_array, "conll": _as_conll}

@@ -8,7 +8,7 @@ from typing import Any
 from tmcli.data.formats.bad_rows import BadRow, BadRows
 from tmcli.data.formats.source_location import SourceLocation
 from tmcli.data.formats.table import Row, Table
-from tmcli.data.formats.text_files import read_lines, subfolders, visible_files
+from tmcli.data.formats.text_files import files_below, read_lines, subfolders, visible_files
 
 # This matches an entity such as `T1<TAB>PER 0 3;8 11<TAB>Ann Lee`, which has two fragments.
 _ENTITY = re.compile(r"T\S*\s+(\S+) (\d{1,12} \d{1,12}(?:;\d{1,12} \d{1,12})*)(?:\s(.*))?")
@@ -27,7 +27,7 @@ def is_brat_folder(folder: Path) -> bool:
 
 def read_brat(folder: Path, encoding: str) -> Table:
     """Return a table with the text and the entities of each document in a folder or below it."""
-    files = _text_files(folder)
+    files = [file for file in files_below(folder) if file.suffix == ".txt"]
     names = [file.relative_to(folder).as_posix() for file in files]
     bad_rows = BadRows()
     counts: Counter[str] = Counter()
@@ -61,12 +61,6 @@ def read_brat(folder: Path, encoding: str) -> Table:
         allows_overlaps=True,
         notes=[f"{counts[kind]:,} {note}" for kind, note in notes.items() if counts[kind]],
     )
-
-
-def _text_files(folder: Path) -> list[Path]:
-    files = [file for file in visible_files(folder) if file.suffix == ".txt"]
-    inner_folders = [inner for inner in subfolders(folder) if not inner.is_symlink()]
-    return files + [file for inner in inner_folders for file in _text_files(inner)]
 
 
 def _entities(path: Path, encoding: str, text: str, counts: Counter[str]) -> list[dict[str, Any]]:

@@ -1,9 +1,10 @@
-"""This module reads the two exports of doccano that differ from ordinary tables.
+"""This module writes texts for doccano, and reads those of its exports that need special care.
 
 Its CSV joins a text's labels with `#`. Its old JSON Lines list the annotations of all users, and
 give each label by its number.
 """
 
+import json
 import re
 from collections import defaultdict
 from collections.abc import Iterator
@@ -11,10 +12,75 @@ from dataclasses import replace
 from typing import Any
 
 from tmcli.data.annotation_tools.annotations import AnnotatedRow, Annotation, adjudicated_table
+from tmcli.data.annotation_tools.handouts import Handout, LabelSchema, was_handed_out
 from tmcli.data.formats.table import Row, Table
+from tmcli.data.schema.columns import holds_spans
+from tmcli.data.schema.serialized_cells import deserialized
+from tmcli.data.spans.spellings import is_span, written_spans
+from tmcli.errors import InputError, listed
+from tmcli.settings.data_options import OffsetUnit
 
+_PREFILLED = "prefilled"
 # A label may end in the separator, as in `C##Java`, or have it after a space, as in `Issue #1`.
 _SEPARATOR = re.compile(r"(?<=\S)#(?=[^#\s])")
+
+
+def record_for_import(handout: Handout, schema: LabelSchema) -> dict[str, Any]:
+    """Return a line of JSON Lines to import. doccano shows its other keys as metadata.
+
+    doccano cannot tell an imported label from a person's. So a suggested class is only shown, since
+    choosing it takes no longer than confirming it. Entities are marked, and are also recorded under
+    `prefilled`, which shows later whether anyone has changed them.
+    """
+
+    # doccano counts offsets in the browser, where an emoji takes two UTF-16 units.
+    def units(offset: int) -> int:
+        return len(handout.text[:offset].encode("utf-16-le")) // 2
+
+    spans = [[units(one["start"]), units(one["end"]), one["label"]] for one in handout.entities]
+    record = handout.fields() | {"label": spans}
+    if schema.target != "class":
+        record[_PREFILLED] = json.dumps(spans, ensure_ascii=False)
+    return record
+
+
+def label_list(schema: LabelSchema) -> str:
+    """Return the JSON that doccano imports as a project's labels."""
+    return (
+        json.dumps([{"text": name} for name in schema.classes], ensure_ascii=False, indent=1) + "\n"
+    )
+
+
+def has_prefilled_labels(table: Table) -> bool:
+    return _PREFILLED in table.columns and was_handed_out(table)
+
+
+def with_unchanged_rows_settled(table: Table, unchanged_means: str | None) -> Table:
+    """Return a table in which a text that nobody changed counts as --unchanged-means says."""
+    label = "entities" if "entities" in table.columns else "label"
+
+    def answer(cell: Any) -> set[Any]:
+        items = deserialized(cell or [], table.name)
+        if isinstance(items, list) and all(map(is_span, items)):
+            return {span[:3] for span in written_spans(items, table.name)}
+        return {str(items)}
+
+    def is_unlabelled(cells: dict[str, Any]) -> bool:
+        is_unchanged = answer(cells.get(label)) == answer(cells.get(_PREFILLED))
+        if is_unchanged and unchanged_means is None:
+            raise InputError(
+                f"{table.name}: some texts, such as {listed([cells.get('text')])!r}, are just as "
+                "tmcli handed them out, and doccano does not say whether anyone saw them. If you "
+                "exported only the approved texts, add --unchanged-means accepted. Otherwise add "
+                "--unchanged-means unlabeled."
+            )
+        return is_unchanged and unchanged_means == "unlabeled"
+
+    has_spans = holds_spans(table, label) or holds_spans(table, _PREFILLED)
+    unit: OffsetUnit | None = "utf-16" if has_spans else None
+    return replace(
+        table, label_columns=[label], is_unlabelled=is_unlabelled, usual_offset_unit=unit
+    )
 
 
 def is_export(table: Table) -> bool:

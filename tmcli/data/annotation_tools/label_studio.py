@@ -1,4 +1,4 @@
-"""This module reads Label Studio's exports: JSON, JSON-MIN and CSV.
+"""This module writes tasks for Label Studio, and reads its exports: JSON, JSON-MIN and CSV.
 
 JSON has a record for each task, with its `data` and its `annotations`. JSON-MIN and CSV have a row
 for each annotation, with a column for each data field and for each control, such as `<Choices>`.
@@ -8,8 +8,10 @@ from collections import defaultdict
 from dataclasses import replace
 from itertools import islice
 from typing import Any
+from xml.etree import ElementTree
 
 from tmcli.data.annotation_tools.annotations import AnnotatedRow, Annotation, adjudicated_table
+from tmcli.data.annotation_tools.handouts import Handout, LabelSchema, was_handed_out
 from tmcli.data.formats.bad_rows import BadRow
 from tmcli.data.formats.source_location import SourceLocation
 from tmcli.data.formats.table import SAMPLE_ROWS, Row, Table
@@ -25,6 +27,48 @@ _BOOKKEEPING = frozenset(
 # These keys hold the answer of a control that gives a list, and of one that gives a single value.
 _LIST_KEYS = ("labels", "choices", "taxonomy")
 _VALUE_KEYS = ("rating", "number", "text")
+# More classes than this are offered in a list that can be searched.
+_MOST_CHOICES_SHOWN = 20
+
+
+def task_for_import(handout: Handout) -> dict[str, Any]:
+    """Return a task whose suggestion is a prediction, which is no label until it is submitted."""
+    source = {"from_name": "label", "to_name": "text"}
+    results: list[dict[str, Any]] = []
+    for number, entity in enumerate(handout.entities):
+        value = {key: entity[key] for key in ("start", "end", "text")} | {
+            "labels": [entity["label"]]
+        }
+        results.append(source | {"id": f"entity{number}", "type": "labels", "value": value})
+    if handout.labels:
+        results.append(source | {"type": "choices", "value": {"choices": handout.labels}})
+    prediction: dict[str, Any] = {"model_version": "tmcli", "result": results}
+    if handout.score is not None:
+        prediction["score"] = handout.score
+    return {"data": handout.fields(), "predictions": [prediction] if results else []}
+
+
+def labelling_config(schema: LabelSchema) -> str:
+    """Return the XML that sets up a project's labelling interface for `task_for_import`'s tasks."""
+    view = ElementTree.Element("View")
+    is_tagging = schema.target == "tags"
+    if not is_tagging:
+        ElementTree.SubElement(view, "Text", name="text", value="$text")
+    if schema.has_pairs:
+        ElementTree.SubElement(view, "Text", name="text_pair", value="$text_pair")
+    control = ElementTree.SubElement(
+        view, "Labels" if is_tagging else "Choices", name="label", toName="text"
+    )
+    if is_tagging:
+        # The types stand above the text, where they stay in sight of a long one's start.
+        ElementTree.SubElement(view, "Text", name="text", value="$text")
+    else:
+        control.set("choice", "multiple" if schema.target == "label-set" else "single")
+        control.set("layout", "select" if len(schema.classes) > _MOST_CHOICES_SHOWN else "inline")
+    for name in schema.classes:
+        ElementTree.SubElement(control, "Label" if is_tagging else "Choice", value=name)
+    ElementTree.indent(view)
+    return ElementTree.tostring(view, encoding="unicode") + "\n"
 
 
 def is_export(table: Table) -> bool:
@@ -213,6 +257,8 @@ def _controls(table: Table, tasks: Table) -> list[str]:
     `tasks` is the table with one row for each task. The export does not tell the two kinds apart,
     so the user is asked if several columns look like labels.
     """
+    if was_handed_out(table):
+        return ["label"]
     unannotated = [cells for cells in table.sample if not _is_annotated(cells)]
     names = [
         name

@@ -1,4 +1,4 @@
-"""This module reads what Prodigy's `db-out` writes, in which each row has the person's `answer`."""
+"""This module writes tasks for Prodigy, and reads its `db-out`, in which a row has an `answer`."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -6,15 +6,59 @@ from dataclasses import replace
 from typing import Any
 
 from tmcli.data.annotation_tools.annotations import AnnotatedRow, Annotation, adjudicated_table
+from tmcli.data.annotation_tools.handouts import Handout, LabelSchema, was_handed_out
 from tmcli.data.formats.table import Row, Table
+from tmcli.data.labels.tag_schemes import Span, spans_of
 from tmcli.data.schema import column_names
+from tmcli.data.spans.char_spans import split_at_edges, tags_on
+from tmcli.data.text.tokenization import word_offsets
 
 _ANSWERS = ("accept", "reject", "ignore")
 _LABEL_KEYS = column_names.LABEL | column_names.SPANS
 
 
+def task_for_import(handout: Handout, schema: LabelSchema) -> dict[str, Any]:
+    """Return a task for the `choice` or the `ner_manual` interface, with the suggestion marked."""
+    task = handout.fields() | {"meta": handout.marks}
+    if schema.target != "tags":
+        style = "multiple" if schema.target == "label-set" else "single"
+        options = [{"id": name, "text": name} for name in schema.classes]
+        return task | {
+            "options": options,
+            "accept": handout.labels,
+            "config": {"choice_style": style},
+        }
+    # Prodigy refuses a span that does not follow its tokens, so the task brings its own.
+    text = handout.text
+    entities = [Span(one["label"], one["start"], one["end"]) for one in handout.entities]
+    words = [part for parts in split_at_edges(word_offsets(text), entities) for part in parts]
+    tokens = [
+        {
+            "text": text[start:end],
+            "start": start,
+            "end": end,
+            "id": number,
+            "ws": text[end : end + 1].isspace(),
+        }
+        for number, (start, end) in enumerate(words)
+    ]
+    spans = [
+        {
+            "start": words[first][0],
+            "end": words[after - 1][1],
+            "token_start": first,
+            "token_end": after - 1,
+            "label": label,
+        }
+        for label, first, after in spans_of(tags_on(words, entities))
+    ]
+    return task | {"tokens": tokens, "spans": spans}
+
+
 def is_export(table: Table) -> bool:
     """Return whether a table is JSON with labels, and with answers such as accept and reject."""
+    if was_handed_out(table) and "meta" in table.columns:
+        return not {"accept", "spans"}.isdisjoint(table.columns)
     answers = [cells["answer"] for cells in table.sample if cells.get("answer")]
     has_labels = not _LABEL_KEYS.isdisjoint(table.columns)
     known = sum(answer in _ANSWERS for answer in answers)
@@ -45,6 +89,8 @@ def read_export(table: Table) -> Table:
         return _adjudicated(_read_decisions(table, asked_labels.pop(), undecided))
     if "accept" in table.columns and "spans" not in table.columns:
         table = replace(table, label_columns=["accept"])
+    elif "spans" in table.columns:
+        table = replace(table, usual_offset_unit="characters")
     notes = []
     if unaccepted := answers.total() - answers["accept"]:
         notes.append(

@@ -39,7 +39,7 @@ _ROWS_EXAMINED = 1000
 _NEARLY_ALL = 0.9
 _FEWEST_ROWS = 10
 _FEWEST_WORDS = 50
-_ROW_NUMBER = re.compile(r"(?i)((sentence|sent|row|line|id)\W*)?\d{1,7}(\.0)?")
+_ROW_NUMBER = re.compile(r"(?i)(sentence: ?)?\d{1,7}(\.0)?")
 _JSON = re.compile(r"""\s*(\[\s*[\[{("']|\{\s*["']).*""", re.DOTALL)
 # Running text has at least this share of punctuation marks among its tokens, and names have none.
 _LEAST_PUNCTUATION_SHARE = 0.03

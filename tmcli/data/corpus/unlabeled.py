@@ -98,4 +98,4 @@ def _rows(source: Source, settings: ReadSettings) -> Iterable[Input]:
     except ColumnError:
         guessing = replace(reading, text_column=(), group_column=None)
         inputs = inputs_of(source, guessing, with_context=True)
-    return (raw for raw, _ in inputs.rows)
+    return (row.raw for row in inputs.rows)

@@ -5,6 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from tmcli.data.annotation_tools import brat, doccano, label_studio, prodigy, rasa, unsupported
+from tmcli.data.annotation_tools.handouts import was_handed_out, with_own_columns
+from tmcli.data.annotation_tools.review_sheets import is_review_sheet, read_review_sheet
 from tmcli.data.formats import suffixes
 from tmcli.data.formats.bad_rows import BadRows
 from tmcli.data.formats.class_folders import has_class_folders, read_class_folders
@@ -120,14 +122,23 @@ def _interpreted(table: Table, settings: ReadSettings) -> Table:
         table = prodigy.read_export(table)
     elif doccano.is_export(table):
         table = doccano.read_export(table)
+    elif is_review_sheet(table) and not was_handed_out(table):
+        table = read_review_sheet(table, settings)
     elif settings.task in (None, "tagging") and not table.text_column:
         table = with_words_in_sentences(table, settings.task == "tagging") or table
+    if doccano.has_prefilled_labels(table):
+        table = doccano.with_unchanged_rows_settled(table, settings.unchanged_means)
+    if was_handed_out(table):
+        table = with_own_columns(table)
+        if column_names.DECISION in table.columns:
+            table = read_review_sheet(table, settings)
     return with_bad_rows_checked(with_language_columns(table), settings.skip_bad_rows)
 
 
 def _learns_answers(table: Table, settings: ReadSettings) -> bool:
     """Return whether --label-column names Prodigy's column of accept and reject."""
-    return settings.label_column in ("answer", str(table.columns.index("answer") + 1))
+    position = table.columns.index("answer") + 1 if "answer" in table.columns else None
+    return settings.label_column in ("answer", str(position))
 
 
 def _open_text(path: Path, settings: ReadSettings) -> Source:

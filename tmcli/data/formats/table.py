@@ -9,6 +9,7 @@ from typing import Any
 
 from tmcli.data.formats.bad_rows import BadRows
 from tmcli.data.formats.source_location import SourceLocation
+from tmcli.settings.data_options import OffsetUnit
 
 SAMPLE_ROWS = 1000
 """This many rows are read from the top of a table to infer its header and its columns' roles."""
@@ -50,6 +51,10 @@ class Table:
     """This is true if entities may be nested in this format. The outer ones are then read."""
     annotators: Callable[[], dict[str, "Table"]] | None = None
     """This function returns each annotator's own table, if the file records who labelled what."""
+    usual_offset_unit: OffsetUnit | None = None
+    """The offsets count in this unit, if the format has one and the rows show no other."""
+    was_handed_out: bool = False
+    """This is true if `select` or `predict` wrote the file, for a person to label or review."""
     notes: list[str] = field(default_factory=list)
     """These sentences tell the user how the labels were read. They are logged with the labels."""
 

@@ -39,6 +39,12 @@ def subfolders(folder: Path) -> list[Path]:
     return [path for path in _visible(folder) if path.is_dir()]
 
 
+def files_below(folder: Path) -> list[Path]:
+    """Return the visible files in a folder and below it, without following links to folders."""
+    inner_folders = [inner for inner in subfolders(folder) if not inner.is_symlink()]
+    return visible_files(folder) + [file for inner in inner_folders for file in files_below(inner)]
+
+
 def _visible(folder: Path) -> list[Path]:
     return [path for path in sorted(folder.iterdir()) if not _HIDDEN.match(path.name)]
 

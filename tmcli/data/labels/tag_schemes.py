@@ -63,7 +63,7 @@ def spans_of(tags: Sequence[str], strict: bool = False) -> list[Span]:
     spans: list[Span] = []
     previous = "O"
     for index, tag in enumerate(tags):
-        if _continues(previous, tag):
+        if continues(previous, tag):
             spans[-1] = spans[-1]._replace(end=index + 1)
         elif tag != "O":
             spans.append(Span(tag[2:], index, index + 1))
@@ -107,14 +107,14 @@ def may_follow(previous: str, tag: str, known: Collection[str]) -> bool:
     it has `B-PER`, a PER entity cannot start with `I-PER`. If it has the end tag `E-PER` or
     `L-PER`, a PER entity cannot end with `B-PER` or `I-PER`.
     """
-    if _continues(previous, tag):
+    if continues(previous, tag):
         return True
     left_open = previous[0] in "BIM" and any(end + previous[1:] in known for end in "EL")
     stray = tag[0] in "IMEL" and "B" + tag[1:] in known
     return not (left_open or stray)
 
 
-def _continues(previous: str, tag: str) -> bool:
+def continues(previous: str, tag: str) -> bool:
     """Return whether `tag` continues the entity of the `previous` tag."""
     return (
         tag != "O"

@@ -83,6 +83,7 @@ def guess_group_columns(
     The candidates are the `unused` columns, which hold neither the text nor the label. `examples`
     are the table's parsed rows. The result is {column name: {line number: id}}.
     """
+    unused = [name for name in unused if not column_names.is_written_by_tmcli(name)]
     ranks = {name: rank for name in unused if (rank := _rank_of_name(name)) is not None}
     chosen: dict[str, Ids] = {}
     for name, ids in ids_in(table, sorted(ranks, key=ranks.__getitem__)).items():

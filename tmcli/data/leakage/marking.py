@@ -1,4 +1,4 @@
-"""This module marks the examples of a data set with their group ids and duplicate clusters."""
+"""This module marks the examples of a data set with their ids and their duplicate clusters."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -9,7 +9,8 @@ from tmcli.data.formats.detect import Source
 from tmcli.data.formats.table import Table
 from tmcli.data.leakage.clusters import with_clusters
 from tmcli.data.leakage.groups import guess_group_columns, ids_in, restarts_numbering, with_ids
-from tmcli.data.schema.columns import columns_from_option
+from tmcli.data.schema import column_names
+from tmcli.data.schema.columns import columns_from_option, find_column
 from tmcli.errors import listed
 from tmcli.settings.data_options import ReadSettings
 
@@ -57,6 +58,49 @@ def with_groups(
     if is_guessed:
         summary += " --group-column names another column, and --no-guess-groups turns this off."
     return dataset.with_finding("groups", summary)
+
+
+def with_row_marks(
+    dataset: Dataset, sources: Mapping[str, Source], id_column: str | None
+) -> Dataset:
+    """Return the data set with each example's --id-column value, and with how `select` drew it."""
+    for name, split in dataset.splits.items():
+        table = sources[name]
+        if not isinstance(table, Table):
+            continue
+        id_name = find_column(table, id_column, "--id-column") if id_column else ""
+        values = ids_in(table, [column_names.SELECTED_BY, *filter(None, [id_name])])
+        if not values:
+            continue
+        drawn, ids = values.get(column_names.SELECTED_BY, {}), values.get(id_name, {})
+        examples = [
+            replace(example, selected_by=drawn.get(example.line, ""), row_id=ids.get(example.line))
+            for example in split.examples
+        ]
+        dataset = replace(
+            dataset, splits=dataset.splits | {name: replace(split, examples=examples)}
+        )
+        dataset = with_note_on_chosen_rows(dataset, name)
+    return dataset
+
+
+def with_note_on_chosen_rows(dataset: Dataset, split: str) -> Dataset:
+    """Return the data set with a finding if `tmcli select` chose some rows of `split`."""
+    examples = dataset.examples(split)
+    chosen = sum(example.is_chosen for example in examples)
+    if not chosen:
+        return dataset
+    summary = (
+        f"{chosen:,} {split} rows were chosen by `tmcli select`, and are not typical of new texts. "
+        f"The {split} score therefore misleads. Score on a batch from `tmcli select --random`."
+    )
+    if split == "train":
+        summary = (
+            f"{chosen:,} rows were chosen by `tmcli select`, and are not typical of new texts. No "
+            "test split is cut from them. Any other score on them, such as a dev score, can rank "
+            "methods, but does not tell how well they do."
+        )
+    return dataset.with_finding(f"chosen_in_{split}", summary)
 
 
 def with_duplicate_clusters(dataset: Dataset) -> Dataset:

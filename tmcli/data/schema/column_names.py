@@ -52,6 +52,12 @@ SOURCE_AND_TARGET = (
 SOURCE = frozenset(source for source, _ in SOURCE_AND_TARGET)
 TARGET = frozenset(target for _, target in SOURCE_AND_TARGET)
 SUMMARY = frozenset({"summary", "highlights"})
+# tmcli writes these columns into the files that it hands out for labelling.
+DECISION = "accept_or_skip"
+SELECTED_BY = "selected_by"
+REASON = "selection_reason"
+SUGGESTION = "suggestion"
+OWN_COLUMNS = "columns"
 _WORD_ROWS = frozenset({"word", "token", "sentence_#", "sentence_id", "sentence_idx", "sent_id"})
 ALL = TEXT.union(
     _WORD_ROWS, LABEL, TOKENS, TAGS, PREDICTED, PASSAGE, ANSWER, SOURCE, TARGET, *PAIRS
@@ -77,6 +83,11 @@ def is_prediction(name: str) -> bool:
     words = set(plain(name).split("_"))
     score_words = {"score", "scores", "prob", "proba", "probability", "confidence"}
     return plain(name) in PREDICTED or bool(words & PREDICTED and not words & score_words)
+
+
+def is_written_by_tmcli(name: str) -> bool:
+    """Return whether `predict` or `select` added this column, so that it is not the user's data."""
+    return name in (DECISION, SELECTED_BY, REASON, "trained_on") or name.startswith("predicted_")
 
 
 def is_identifier(name: str) -> bool:

@@ -293,7 +293,8 @@ def holds_spans(table: Table, column: str) -> bool:
                 lists.append(cell)
     if any(lists):
         return False
-    return bool(lists) and column_names.plain(column) in column_names.SPANS
+    is_for_spans = table.usual_offset_unit is not None and column in table.label_columns
+    return bool(lists) and (is_for_spans or column_names.plain(column) in column_names.SPANS)
 
 
 def _is_labelled_with_spans(table: Table, settings: ReadSettings) -> bool:
@@ -323,6 +324,8 @@ def could_be_text(table: Table, column: str) -> bool:
     """Return whether most values of a column have letters, and its name suggests no id or label."""
     values = values_of(table, column)
     if any(isinstance(row.get(column), dict | list) for row in table.sample):
+        return False
+    if column_names.is_written_by_tmcli(column):
         return False
     if is_overflow(table, column) or _are_timestamps(values) or holds_spans(table, column):
         return False

@@ -143,7 +143,7 @@ def task_by_names(table: Table, settings: ReadSettings) -> TaskName | None:
     if settings.task:
         return settings.task if settings.task in _RECOGNISED_BY_NAMES else None
     if table.text_column and not (settings.text_column or settings.pair_column):
-        return None
+        return "pairs" if "text_pair" in table.columns else None
     columns = table.columns
     text = [find_column(table, name, "--text-column") for name in settings.text_column]
     requested_labels = columns_from_option(table, settings.label_column, "--label-column")

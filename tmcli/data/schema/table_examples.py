@@ -78,7 +78,9 @@ class _Reading:
         decimal_mark = decimal_mark_of(table, label) if columns.task == "regression" else "."
         offset_unit = columns.offset_unit or "characters"
         if columns.holds_spans and not columns.offset_unit:
-            offset_unit = detect_offset_unit(_spanned_texts(table, columns), table.places)
+            offset_unit = detect_offset_unit(
+                _spanned_texts(table, columns), table.places, table.usual_offset_unit
+            )
         length = multi_label.multi_hot_length(table, label) if columns.task == "multi-label" else 0
         if length:
             log.info(

@@ -79,6 +79,8 @@ class TrainedColumns:
         is_settled = settings.text_column or settings.pair_column or not self.text
         if is_settled or not isinstance(source, Table):
             return settings
+        if source.text_column and not self.pair:
+            return settings
         if all(_has_column(source, name) for name in self.inputs):
             return self.for_opening(settings)
         candidates = self._candidates(source, settings)

@@ -47,8 +47,13 @@ class SpannedText(NamedTuple):
     spans: list[WrittenSpan]
 
 
-def detect_offset_unit(rows: Iterable[SpannedText], places: SourceLocation) -> OffsetUnit:
-    """Return the unit in which the rows' offsets count, or raise an error if that is unclear."""
+def detect_offset_unit(
+    rows: Iterable[SpannedText], places: SourceLocation, usual: OffsetUnit | None
+) -> OffsetUnit:
+    """Return the unit in which the rows' offsets count, or raise an error if that is unclear.
+
+    If the format has a `usual` unit, that is the answer unless the rows clearly show the other.
+    """
     affected = []
     known: set[str] = set()
     cuts: Counter[str] = Counter()
@@ -68,7 +73,9 @@ def detect_offset_unit(rows: Iterable[SpannedText], places: SourceLocation) -> O
     # A span that quotes its own text is found in either unit.
     unquoted = [row for row in affected if any(span.quoted is None for span in row.spans)]
     is_clear = votes.total() > 0 and votes[unit] >= _LEAST_SHARE_OF_VOTES * votes.total()
-    if unquoted and not is_clear:
+    if usual and not is_clear:
+        unit = usual
+    elif unquoted and not is_clear:
         row = next((row for row in unquoted if _vote(row, known) != unit), unquoted[0])
         characters, utf16 = (listed(map(repr, _entities(row, each)), 3) for each in _UNITS)
         raise InputError(
@@ -81,7 +88,7 @@ def detect_offset_unit(rows: Iterable[SpannedText], places: SourceLocation) -> O
             f"{places.name}: the offsets are read as {unit}, but the other unit would suit "
             f"{places.among(outvoted)} better. Check the spans there."
         )
-    if unit == "utf-16":
+    if unit == "utf-16" and affected:
         log.info(
             f"{places.name}: the offsets count UTF-16 units, as browser tools write them. That "
             f"moves the entities of {len(affected):,} texts with an emoji or a rare character."

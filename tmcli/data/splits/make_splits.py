@@ -12,12 +12,15 @@ from tmcli.data.dataset import SPLIT_FROM_TRAIN, Dataset, Split, labels_of
 from tmcli.data.examples import Example
 from tmcli.data.leakage.clusters import group_units, units_of
 from tmcli.data.leakage.removal import without_leaks
+from tmcli.data.splits.additions import with_additions
 from tmcli.data.splits.few_labels import CROSS_VALIDATION, are_few
 from tmcli.data.splits.sampling import folds, stratified_sample, stratified_split
 from tmcli.errors import InputError, listed
 from tmcli.progress import log
 from tmcli.settings.data_options import ReadSettings, fold_numbers
 
+NO_TEST = "no_test"
+"""This key of `Dataset.findings` says why no test split could be held out."""
 # By default, a missing split takes this share of train, up to this number of examples.
 _DEFAULT_SHARE = {"test": 0.2, "dev": 0.1}
 _LARGEST_DEFAULT_SIZE = {"test": 5000, "dev": 1000}
@@ -34,7 +37,7 @@ def with_held_out_splits(dataset: Dataset, settings: ReadSettings) -> Dataset:
     A missing dev or test split is held out from train, unless --dev-size or --test-size is 0. By
     default, no dev split is held out from few labels, and cross-validation takes its place. For
     cross-validation, all labelled examples are pooled and divided into folds, and the fold that
-    `settings.fold` names becomes the test split.
+    `settings.fold` names becomes the test split. The rows of --add join train last.
     """
     if "train" not in dataset.splits:
         raise InputError(
@@ -55,13 +58,49 @@ def with_held_out_splits(dataset: Dataset, settings: ReadSettings) -> Dataset:
                 log.warning(f"--{name}-size is not used: the data has its own {name} split.")
         elif name == "dev" and wanted is None and _has_few_labels(dataset, settings):
             dataset = replace(dataset, selection_split=CROSS_VALIDATION)
+        elif (
+            name == "test"
+            and wanted != 0
+            and any(one.is_chosen for one in dataset.examples("train"))
+        ):
+            dataset = _with_test_of_unchosen_rows(dataset, settings)
         elif wanted != 0:
             size = _split_size(name, wanted, total, len(dataset.splits["train"]))
             dataset = _with_split_off(dataset, name, size, settings)
     splits = dataset.splits
-    return replace(
-        dataset, splits={name: splits[name] for name in ("train", "dev", "test") if name in splits}
-    )
+    ordered: dict[str, Split] = {
+        name: splits[name] for name in ("train", "dev", "test") if name in splits
+    }
+    return with_additions(replace(dataset, splits=ordered), settings.keep_overlap)
+
+
+def _with_test_of_unchosen_rows(dataset: Dataset, settings: ReadSettings) -> Dataset:
+    """Hold out a test split from those training rows that `tmcli select` did not choose.
+
+    They are split as if they were alone, so test stays the same when chosen rows are appended. If
+    all of them were drawn with --random, they were meant for testing, and are the whole test split.
+    """
+    source = dataset.splits["train"]
+    chosen = [example for example in source.examples if example.is_chosen]
+    others = [example for example in source.examples if not example.is_chosen]
+    if not others:
+        remedy = "Label a batch from `tmcli select POOL --random`, and give it with --test."
+        if settings.test_size:
+            raise InputError(
+                f"{dataset.name}: a test split of chosen texts would mislead. {remedy}"
+            )
+        return dataset.with_finding(
+            NO_TEST, f"There is no test split, because every row was chosen. {remedy}"
+        )
+    train: list[Example] = []
+    test = others
+    if settings.test_size or not all(example.selected_by for example in others):
+        size = _split_size("test", settings.test_size, len(others), len(others))
+        train, test = stratified_split(others, _units(others, settings), size, settings.split_seed)
+    splits = {"train": Split([*train, *chosen], source.places)}
+    if test:
+        splits["test"] = Split(test, source.places, SPLIT_FROM_TRAIN)
+    return without_leaks(replace(dataset, splits=dataset.splits | splits), settings)
 
 
 def _has_few_labels(dataset: Dataset, settings: ReadSettings) -> bool:
@@ -141,15 +180,22 @@ def _splits_of_fold(dataset: Dataset, fold: str, settings: ReadSettings) -> dict
     """
     pool = all_labelled_examples(dataset)
     number, count = fold_numbers(fold)
-    assigned = folds(pool.examples, _units(pool.examples, settings), count, settings.split_seed)
+    # The texts that `tmcli select` chose are never tested on.
+    train = [example for example in pool.examples if example.is_chosen]
+    eligible = [example for example in pool.examples if not example.is_chosen]
+    if not eligible:
+        raise InputError(
+            f"{dataset.name}: folds of chosen texts would mislead. Label a batch from `tmcli "
+            "select POOL --random`, and give it with --test."
+        )
+    assigned = folds(eligible, _units(eligible, settings), count, settings.split_seed)
     if len(set(assigned)) < count:
         raise InputError(
             f"{dataset.name} has too few different texts or groups for {count} folds. Ask for "
             "fewer folds."
         )
-    train = []
     test = []
-    for example, fold_index in zip(pool.examples, assigned, strict=True):
+    for example, fold_index in zip(eligible, assigned, strict=True):
         if fold_index == number - 1:
             test.append(example)
         else:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from tmcli.data.dataset import Dataset, labels_of
 from tmcli.data.splits.few_labels import CROSS_VALIDATION, are_few
-from tmcli.data.splits.make_splits import with_budget, with_eval_size, with_held_out_splits
+from tmcli.data.splits.make_splits import NO_TEST, with_budget, with_eval_size, with_held_out_splits
 from tmcli.errors import InputError
 from tmcli.experiments.auxiliary_data import AuxiliaryData
 from tmcli.experiments.comparison.older_recipes import holds_older_recipe
@@ -84,6 +84,8 @@ class Planner:
         first = self.scored(self.folds[0])
         needed = ("test",) if first.selection_split == CROSS_VALIDATION else SCORED_SPLITS
         if missing := [name for name in needed if name not in first.splits]:
+            if NO_TEST in first.findings:
+                raise InputError(f"A comparison reports test scores. {first.findings[NO_TEST]}")
             raise InputError(
                 f"A comparison picks on dev and reports test, and there is no {missing[0]} split. "
                 f"Give more rows, a --{missing[0]}-size above 0, or --{missing[0]} FILE."

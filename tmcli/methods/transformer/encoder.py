@@ -76,6 +76,7 @@ class TextEncoder:
         return asdict(self.options) | {
             "kind": TRANSFORMER,
             "weights": self.source,
+            "added_symbols": len(self.symbols),
             "revision": revision_of(self.source),
             "precision": "bf16" if in_bf16() else "fp32",
         }

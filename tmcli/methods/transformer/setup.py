@@ -59,9 +59,13 @@ def open_stored(
     Also return the names of the weights that are missing from the model's files.
     """
     encoder, untrained = open_encoder(pretrained, model_class, stored.settings)
-    return replace(
-        encoder, options=encoder.options.as_described(stored.description.encoder)
-    ), untrained
+    described = stored.description.encoder
+    size = len(encoder.tokenizer)
+    symbols = encoder.tokenizer.convert_ids_to_tokens(
+        list(range(size - described.added_symbols, size))
+    )
+    options = encoder.options.as_described(described)
+    return replace(encoder, options=options, symbols=tuple(symbols)), untrained
 
 
 def open_for_training(

@@ -210,15 +210,39 @@ def leaderboards_of(stored_runs: list[StoredRun]) -> list[Leaderboard]:
     by_configuration: dict[Hashable, list[StoredRun]] = defaultdict(list)
     for stored in stored_runs:
         budget = stored.run.requested.get("train_size")
-        by_configuration[_configuration_key(stored.run), budget].append(stored)
+        by_configuration[_configuration_key(stored.run), budget, _added_files(stored.run)].append(
+            stored
+        )
     by_test: dict[Hashable, list[MethodResult]] = defaultdict(list)
     for repeats in by_configuration.values():
         for result in _method_results(repeats):
             run = result.first.run
             by_test[run.task, run.headline_metric, result.fingerprint("test")].append(result)
     for results in by_test.values():
+        _mark_earlier_rounds(results)
         _assign_names(results)
     return [Leaderboard(results) for results in by_test.values()]
+
+
+def _added_files(run: Run) -> tuple[str, ...]:
+    return tuple(run.settings.get("add") or ())
+
+
+def _mark_earlier_rounds(results: list[MethodResult]) -> None:
+    """Mark the results that differ from another only in having fewer rows from --add.
+
+    The rounds of one method then form its learning curve, as several --train-sizes do.
+    """
+    if not any(_added_files(result.first.run) for result in results):
+        return
+    by_data: dict[str | None, list[MethodResult]] = defaultdict(list)
+    for result in results:
+        if result.size is None:
+            by_data[result.first.run.source_fingerprint].append(result)
+    for rounds in by_data.values():
+        most_labels = max(result.labels_used for result in rounds)
+        for result in rounds:
+            result.is_earlier_round = result.labels_used < most_labels
 
 
 def _configuration_key(run: Run) -> str:

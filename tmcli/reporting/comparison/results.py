@@ -99,6 +99,8 @@ class MethodResult:
     name: str
     seeds: dict[int, list[StoredRun]]
     """This maps each seed to its runs: one run, or one for each cross-validation fold."""
+    is_earlier_round: bool = False
+    """This is true if the same method was later trained on the same data with more labels."""
 
     @property
     def stored_runs(self) -> list[StoredRun]:
@@ -116,9 +118,14 @@ class MethodResult:
 
     @property
     def size(self) -> int | None:
-        """Return the value of --train-size, None for all examples, or 0 if no label was used."""
+        """Return the value of --train-size, None for all examples, or 0 if no label was used.
+
+        An earlier round of labelling gives its number of labels.
+        """
         if not self.labels_used:
             return 0
+        if self.is_earlier_round:
+            return self.labels_used
         return self.first.run.requested.get("train_size")
 
     @property

@@ -110,7 +110,8 @@ def heat_map(shares: np.ndarray) -> str:
 
 def _by_labels(leaderboard: Leaderboard) -> Iterator[Chart]:
     """Yield one chart of test score against training-set size, if any method has several sizes."""
-    if all(len(curve) < 2 for curve in leaderboard.curves.values()):
+    has_rounds = any(result.is_earlier_round for result in leaderboard.results)
+    if not has_rounds and all(len(curve) < 2 for curve in leaderboard.curves.values()):
         return
     sizes = sorted({result.labels_used for result in leaderboard.results} - {0})
     # A logarithmic axis has no zero, so a method without labels stands left of the smallest size.
@@ -163,6 +164,8 @@ def _by_labels(leaderboard: Leaderboard) -> Iterator[Chart]:
     axes.xaxis.set_minor_locator(NullLocator())
     if any(len(result.seeds) > 1 for result in leaderboard.results):
         caption = "Boxes span the middle half of the seeds' scores, and whiskers span all of them."
+    elif has_rounds:
+        caption = "Each point is a round of labelling, scored on the same test examples."
     else:
         caption = "Each size has one sample of examples. --seeds shows how much samples differ."
     yield Chart("Score against training examples", caption, _source(axes), list(styles))

@@ -18,7 +18,7 @@ from tmcli.settings.resolve import as_toml
 from tmcli.settings.tasks import TASKS
 
 # A run records the content of these files, and does not list their names as `requested`.
-_FILE_OPTIONS = ("dev", "test", "classes")
+_FILE_OPTIONS = ("dev", "test", "add", "classes")
 _SETTINGS_SHOWN = ("model", "regulariser", "lr", "batch_size", "steps", "max_length", "device")
 
 

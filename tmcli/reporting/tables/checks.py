@@ -1,4 +1,4 @@
-"""This module turns the results of `tmcli check` and `tmcli agree` into tables."""
+"""This module turns the results of `tmcli check`, `agree` and `select` into tables."""
 
 from collections import Counter
 from pathlib import Path
@@ -11,6 +11,7 @@ from tmcli.reporting.tables.table import TextTable, shortened
 _MAX_FINDING_ROWS = 3
 _MAX_SUSPECT_LABEL_ROWS = 10
 _MAX_LABEL_ROWS = 20
+_MAX_CHOSEN_ROWS = 5
 _MAX_DISAGREEMENT_ROWS = 10
 
 
@@ -53,6 +54,18 @@ def finding_table(finding: Finding) -> TextTable:
         note = f"In {files.pop()}. {note}"
     title = f"{finding.severity.title()}: {finding.summary}"
     return TextTable(title, ["Row", "Text", "Label", "Detail"], rows, text_columns=4, notes=[note])
+
+
+def selection_table(result: dict[str, Any]) -> TextTable:
+    """Return a table of the first texts that `tmcli select` chose, with the next steps as notes."""
+    rows = [
+        [str(item["row"]), shortened(item["text"]), shortened(item["selection_reason"], 70)]
+        for item in result["chosen"][:_MAX_CHOSEN_ROWS]
+    ]
+    title = f"The first of {result['n']:,} chosen texts"
+    return TextTable(
+        title, ["Row", "Text", "Why"], rows, text_columns=3, notes=result["next_steps"]
+    )
 
 
 def agreement_tables(result: dict[str, Any]) -> list[TextTable]:

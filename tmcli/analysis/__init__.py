@@ -1,0 +1,1 @@
+"""This package studies unlabelled texts, to choose which to label."""
