@@ -152,6 +152,8 @@ class FeatureCache:
         model = encoder.runner.model
         # Adding symbols changes the size of the vocabulary, but not the other texts' features.
         config = model.config.to_dict() | {"_name_or_path": None, "vocab_size": None}
+        # A pretrained model's files name the class that has its pretraining heads.
+        config["architectures"] = [type(model).__name__]
         described = (options, self.extractor, vocabulary, tokenizing, config, in_bf16())
         digest = hashlib.sha256(repr(described).encode())
         table = model.get_input_embeddings().weight
