@@ -91,12 +91,14 @@ def select(settings: SelectSettings) -> dict[str, Any]:
         ]
         _write_sheet(settings, candidates, rows, records, answers, schema)
         instructions = review_instructions(schema, has_suggestions)
-    use = "--test" if settings.random else "--add, or as DATA if these are your first labels"
+    use = "Then give the labelled file to a training command with --add, or as DATA at first."
+    if settings.random:
+        use = "Then give the labelled file to a training command with --test."
     chosen = [
         {"row": row.line, "text": record["text"]} | mark
         for row, record, mark in zip(rows, records, marks, strict=True)
     ]
-    next_steps = [instructions, f"Then train with the labelled file as {use}."]
+    next_steps = [instructions, use]
     return log_written(len(rows), "texts", path) | {"chosen": chosen, "next_steps": next_steps}
 
 
