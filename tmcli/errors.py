@@ -22,6 +22,11 @@ def listed(items: Iterable[object], limit: int = 12) -> str:
     return ", ".join(names[:limit]) + more
 
 
+def counted(count: int, noun: str) -> str:
+    """Return a number with a noun whose plural adds an s, as in `1 row` or `1,200 rows`."""
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
 def require_extra(extra: str, module: str) -> None:
     """Raise an `InputError` that says how to install tmcli's `extra`, if `module` is missing."""
     if find_spec(module) is None:

@@ -402,3 +402,77 @@ def test_json_keeps_the_other_columns(trained, write):
     path = write("in.csv", table([("007", "A goal.", "x")], ("id", "text", "label")))
     (record,) = tmcli.predict(trained("svm", "news"), path)["predictions"]
     assert record["columns"] == {"id": "007", "label": "x"}
+
+
+def _save_rows(path, rows):
+    with path.open("w", encoding="utf-8", newline="") as file:
+        writer = csv.DictWriter(file, list(rows[0]))
+        writer.writeheader()
+        writer.writerows(rows)
+
+
+@pytest.fixture
+def news_model(tmp_path):
+    tmcli.baseline("sample:news", tmp_path / "news")
+    return tmp_path / "news"
+
+
+def test_predict_keeps_a_review_sheet_in_which_only_labels_were_typed(news_model, pool, tmp_path):
+    sheet = tmp_path / "review.csv"
+    for _ in range(2):
+        tmcli.predict(news_model, pool, output=sheet, format="review")
+    rows = rows_of(sheet)
+    rows[0]["label"] = "sports"
+    _save_rows(sheet, rows)
+    with pytest.raises(InputError, match="has been filled in"):
+        tmcli.predict(news_model, pool, output=sheet, format="review")
+
+
+@pytest.mark.parametrize("tool", ["label-studio", "doccano", "prodigy"])
+def test_a_tools_export_is_not_overwritten(news_model, pool, tmp_path, tool):
+    path = tmp_path / ("batch.json" if tool == "label-studio" else "batch.jsonl")
+    for _ in range(2):
+        tmcli.select(pool, path, number=5, model=news_model, format=tool)
+    if tool == "label-studio":
+        tasks = json.loads(path.read_text(encoding="utf-8"))
+        tasks[0]["annotations"] = [{"result": tasks[0]["predictions"][0]["result"]}]
+        path.write_text(json.dumps(tasks), encoding="utf-8")
+    else:
+        records = records_of(path)
+        answer = {"label": ["x"]} if tool == "doccano" else {"answer": "accept", "accept": ["x"]}
+        path.write_text(lines(record | answer for record in records), encoding="utf-8")
+    with pytest.raises(InputError, match="has been filled in"):
+        tmcli.select(pool, path, number=5, model=news_model, format=tool)
+
+
+def test_old_labels_can_be_reviewed(news_model, write, tmp_path):
+    old = write("old.csv", table((text, "old") for text in TEXTS[:4]))
+    sheet = tmp_path / "review.csv"
+    tmcli.predict(news_model, old, output=sheet, format="review")
+    rows = rows_of(sheet)
+    rows[0]["accept_or_skip"] = "accept"
+    rows[1]["corrected_label"] = "typed"
+    rows[2]["accept_or_skip"] = "skip"
+    _save_rows(sheet, rows)
+    labels = tmcli.check(sheet)["labels"]["train"]
+    assert labels == {rows[0]["predicted_label"]: 1, "typed": 1, "old": 1}
+
+
+def test_an_entity_sheet_with_an_id_first_is_scored_and_needs_a_suggestion(write, tmp_path):
+    tmcli.baseline("sample:ner", tmp_path / "crf", method="crf")
+    texts = ["Ingrid Solberg flew to Norway.", "We saw Ingrid Solberg in the old town."]
+    pool = write("pool.csv", table(enumerate(texts, 100), ("id", "text")))
+    sheet = tmp_path / "sheet.csv"
+    tmcli.select(pool, sheet, number=2, model=tmp_path / "crf", random=True)
+    rows = rows_of(sheet)
+    _save_rows(sheet, [row | {"label": "Ingrid Solberg [PER]"} for row in rows])
+    assert tmcli.evaluate(tmp_path / "crf", sheet)["entities"] == 2
+    _save_rows(sheet, [row | {"accept_or_skip": "accept"} for row in rows])
+    with pytest.raises(InputError, match="no suggestion to accept"):
+        tmcli.evaluate(tmp_path / "crf", sheet)
+
+
+def test_select_keeps_a_column_that_only_resembles_a_prediction(write, tmp_path):
+    pool = write("pool.csv", table(enumerate(TEXTS), ("predicted_revenue", "text")))
+    tmcli.select(pool, tmp_path / "batch.csv", number=3, random=True)
+    assert all(row["predicted_revenue"] for row in rows_of(tmp_path / "batch.csv"))

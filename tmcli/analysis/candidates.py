@@ -42,6 +42,11 @@ def read_candidates(settings: SelectSettings, info: ModelInfo | None, task: Task
     """Read the pool, and leave out its empty, labelled, trained-on and held-out texts."""
     run = info.run if info else None
     inputs, rows, label_column = _read(_split_files(settings.pool)["train"], settings, run, task)
+    if settings.id_column and settings.id_column not in inputs.columns():
+        raise InputError(
+            f"{settings.pool} has no column {settings.id_column!r}. Give --id-column one of "
+            f"{listed(inputs.columns())}."
+        )
     seen = Seen.read(Path(info.name)) if info and run else Seen({})
     rows = [row for row in rows if not task.is_empty(row.raw)]
     labelled = [row for row in rows if _has_label(row, label_column)]
@@ -88,11 +93,6 @@ def _read(
     inputs = inputs_like(file, settings, run, task.unlabelled_layout)
     rows = list(inputs.rows)
     columns = [name for name in inputs.columns() if name not in inputs.input_columns]
-    if settings.id_column and settings.id_column not in columns:
-        raise InputError(
-            f"{file} has no column {settings.id_column!r}. Give --id-column one of "
-            f"{listed(columns)}."
-        )
     trained = run.settings.get("label_column") if run else None
     usual = named(columns, {"label", "labels"}) or [name for name in columns if name == trained]
     return inputs, rows, next(iter(usual), None)

@@ -91,7 +91,9 @@ def choose_diverse(pool: Pool, count: int, seed: int, embed: Embed) -> list[Choi
     clusters = cluster(candidates, count + len(labelled), seed)
     nearest = (vectors[len(sample) :] @ candidates[clusters.representatives].T).argmax(axis=1)
     sizes = clusters.sizes
-    need = sizes / (1 + np.bincount(nearest, minlength=len(sizes))) ** 2
+    labelled_per_cluster = np.bincount(nearest, minlength=len(sizes))
+    # The square puts even a large cluster that has labels behind most of those that have none.
+    priority = sizes / (1 + labelled_per_cluster) ** 2
     return [
         Choice(
             int(sample[clusters.representatives[number]]),
@@ -99,7 +101,7 @@ def choose_diverse(pool: Pool, count: int, seed: int, embed: Embed) -> list[Choi
             "It is typical of a group of similar texts, which is "
             f"{sizes[number] / len(sample):.1%} of the pool.",
         )
-        for number in np.argsort(-need, kind="stable")[:count]
+        for number in np.argsort(-priority, kind="stable")[:count]
     ]
 
 

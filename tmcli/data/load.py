@@ -222,11 +222,7 @@ def _read_later_split(
     if not isinstance(source, Table) or not source.has_header:
         return read_examples(source, settings)
     if source.was_handed_out:
-        # The labels are in the column that tmcli made for them, whatever the train file calls it.
-        settings = replace(settings, label_column=None, text_column=(), pair_column=None)
-        if not source.text_column and {*first.text, first.pair} - {None} <= set(source.columns):
-            settings = replace(settings, text_column=first.text, pair_column=first.pair)
-        return read_examples(source, settings)
+        return read_examples(source, _settings_for_handout(source, first, settings))
     label_columns = first.flags or [first.label]
     needed = {*first.text, *label_columns, first.pair} - {None}
     if needed <= set(source.columns):
@@ -249,3 +245,14 @@ def _read_later_split(
     examples, columns = read_examples(source, settings)
     log.info(f"Columns  {source.name}: {columns}")
     return examples, columns
+
+
+def _settings_for_handout(table: Table, first: Columns, settings: ReadSettings) -> ReadSettings:
+    """Return the settings for reading a file from `select` or `predict` beside the train file.
+
+    Its labels are in the column that tmcli made for them, whatever the train file calls its own.
+    """
+    input_columns = {*first.text, first.pair} - {None}
+    if not table.text_column and input_columns <= set(table.columns):
+        return replace(settings, label_column=None, text_column=first.text, pair_column=first.pair)
+    return replace(settings, label_column=None, text_column=(), pair_column=None)

@@ -11,6 +11,7 @@ from tmcli.data.annotation_tools.handouts import Handout, LabelSchema
 from tmcli.data.formats.detect import open_file
 from tmcli.data.formats.table import Table
 from tmcli.data.schema import column_names
+from tmcli.data.schema.file_examples import read_examples
 from tmcli.errors import InputError
 from tmcli.progress import silently
 from tmcli.reporting.output_files import as_json_array, as_json_lines, write_whole
@@ -52,9 +53,12 @@ def handout_of(record: Record, columns: dict[str, Any], marks: dict[str, str]) -
     )
 
 
-def review_choices(schema: LabelSchema, label_column: str) -> dict[str, list[str]]:
+def review_choices(
+    schema: LabelSchema, label_column: str, has_suggestions: bool
+) -> dict[str, list[str]]:
     """Return the values that Excel offers in the label column and in the column of decisions."""
-    decisions = [review_sheets.ACCEPT, review_sheets.SKIP]
+    decisions = [review_sheets.ACCEPT] if has_suggestions else []
+    decisions.append(review_sheets.SKIP)
     if schema.target != "class":
         decisions.append(review_sheets.NONE)
     classes = [] if schema.target == "tags" else schema.classes
@@ -75,21 +79,26 @@ def review_instructions(schema: LabelSchema, has_suggestions: bool) -> str:
 
 
 def refuse_to_replace_answers(path: Path) -> None:
-    """Raise an error if `path` is a spreadsheet from tmcli in which a person has begun to label."""
-    has_answers = False
-    if path.is_file() and path.suffix.lower() in (*SPREADSHEETS, ".jsonl"):
+    """Raise an error if `path` is a file from tmcli in which a person has begun to label."""
+    if path.is_file() and path.suffix.lower() in (*SPREADSHEETS, ".jsonl", ".json"):
+        has_answers = False
         with silently(), suppress(InputError):
-            table = open_file(path, ReadSettings(skip_bad_rows=True))
-            if isinstance(table, Table) and column_names.DECISION in table.columns:
-                # In the output of `predict`, the label column may be the input's own.
-                names = [column_names.DECISION]
-                if column_names.SELECTED_BY in table.columns:
-                    names += table.label_columns
-                has_answers = any(cells.get(name) for _, cells in table.rows() for name in names)
-    if has_answers:
-        raise InputError(
-            f"{path} has been filled in, and its labels would be lost. Choose another name."
-        )
+            has_answers = _has_answers(path)
+        if has_answers:
+            raise InputError(
+                f"{path} has been filled in, and its labels would be lost. Choose another name."
+            )
+
+
+def _has_answers(path: Path) -> bool:
+    reading = ReadSettings(skip_bad_rows=True, unchanged_means="unlabeled", keep_longest_span=True)
+    table = open_file(path, reading)
+    if not isinstance(table, Table) or not table.was_handed_out:
+        return False
+    if review_sheets.is_review_sheet(table) and review_sheets.has_answers(table):
+        return True
+    examples, _ = read_examples(table, reading)
+    return bool(table.bad_rows.messages) or any(one.is_complete and one.targets for one in examples)
 
 
 def check_tool_output(path: Path, tool: ToolFormat, schema: LabelSchema) -> None:

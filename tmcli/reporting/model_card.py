@@ -26,7 +26,7 @@ _EXAMPLE_QUESTION = ["Where did she fly?", _EXAMPLE_TEXT]
 _LANGUAGE_MODEL_TASKS = {MASKED_WORD: "fill-mask", NEXT_WORD: "text-generation"}
 _PATH_SETTINGS = {
     "data", "corpus", "dev", "test", "model", "teacher", "vocab", "vectors", "unlabeled", "also",
-    "classes",
+    "classes", "add",
 }  # fmt: skip
 _ALWAYS_SHOWN = {
     "model", "arch", "preset", "hidden", "regulariser", "lr", "batch_size", "steps", "schedule",

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from tmcli.data.annotation_tools.handouts import LabelSchema
-from tmcli.data.annotation_tools.review_sheets import LABEL_COLUMN
+from tmcli.data.annotation_tools.review_sheets import CORRECTION_COLUMN, LABEL_COLUMN
 from tmcli.data.examples import Pair
 from tmcli.data.formats.text_files import suffix_of
 from tmcli.data.inputs import InputRow, Inputs
@@ -100,15 +100,19 @@ class Predictions:
             self._write_table(path, for_review=kind == "review")
 
     def _write_table(self, path: Path, for_review: bool) -> None:
-        """Write the input's columns and the predictions, and `for_review` columns for a person."""
+        """Write the input's columns and the predictions.
+
+        If `for_review` is set, also add empty columns for a person's label and decision.
+        """
         task = self.info.scorer
         input_columns = self.inputs.columns()
         added = self._added_columns()
         choices = {}
         if for_review:
-            label = next(iter(named(input_columns, {LABEL_COLUMN})), LABEL_COLUMN)
-            choices = review_choices(_schema(self.info), label)
-            added[1:1] = [name for name in choices if name not in input_columns]
+            label = CORRECTION_COLUMN if named(input_columns, {LABEL_COLUMN}) else LABEL_COLUMN
+            choices = review_choices(_schema(self.info), label, has_suggestions=True)
+            suggestion, *others = added
+            added = [suggestion, *(name for name in choices if name not in input_columns), *others]
 
         def rows() -> Iterator[list[Any]]:
             for record, row in self._with_rows():

@@ -156,19 +156,22 @@ def _record(task: Task, row: InputRow, choice: Choice) -> Record:
 
 def _own_cells(candidates: Candidates, cells: dict[str, Any]) -> dict[str, Any]:
     """Return a pool row's cells without earlier suggestions, and with its label renamed."""
-    return {
-        f"old_{name}" if name == candidates.label_column else name: cell
-        for name, cell in cells.items()
-        if not column_names.is_written_by_tmcli(name)
-        if name != candidates.label_column or cell not in (None, "")
-    }
+    own = {}
+    for name, cell in cells.items():
+        if name == candidates.label_column:
+            if cell not in (None, ""):
+                own[f"old_{name}"] = cell
+        elif not column_names.is_written_by_tmcli(name):
+            own[name] = cell
+    return own
 
 
 def _answer_cells(predicted: Record, schema: LabelSchema) -> dict[str, Any]:
     """Return the suggestion, beside it the empty cells for a person, and then any scores."""
     suggestion = review_sheets.SUGGESTION_COLUMNS[schema.target]
     cells: dict[str, Any] = {}
-    # Even without a suggestion, the column's name records that the label is not a single class.
+    # This placeholder puts the suggestion to the left of the label. Even without a suggestion, the
+    # column's name records that the label is not a single class.
     if predicted or schema.target != "class":
         cells[suggestion] = None
     return cells | {review_sheets.LABEL_COLUMN: None, column_names.DECISION: None} | predicted
@@ -205,5 +208,6 @@ def _write_sheet(
         [(cells | answer).get(name) for name in columns]
         for cells, answer in zip(own, answers, strict=True)
     ]
-    choices = review_choices(schema, review_sheets.LABEL_COLUMN)
+    has_suggestions = bool(settings.model) and not settings.random
+    choices = review_choices(schema, review_sheets.LABEL_COLUMN, has_suggestions)
     write_spreadsheet(settings.output, columns, grid, inputs.delimiter, choices)

@@ -29,8 +29,8 @@ def record_for_import(handout: Handout, schema: LabelSchema) -> dict[str, Any]:
     """Return a line of JSON Lines to import. doccano shows its other keys as metadata.
 
     doccano cannot tell an imported label from a person's. So a suggested class is only shown, since
-    choosing it takes no longer than confirming it. Entities are marked, and are also recorded under
-    `prefilled`, which shows later whether anyone has changed them.
+    choosing it takes no longer than confirming it. Entities and label sets are filled in, and are
+    also recorded under `prefilled`, which shows later whether anyone has changed them.
     """
 
     # doccano counts offsets in the browser, where an emoji takes two UTF-16 units.
@@ -38,10 +38,10 @@ def record_for_import(handout: Handout, schema: LabelSchema) -> dict[str, Any]:
         return len(handout.text[:offset].encode("utf-16-le")) // 2
 
     spans = [[units(one["start"]), units(one["end"]), one["label"]] for one in handout.entities]
-    record = handout.fields() | {"label": spans}
-    if schema.target != "class":
-        record[_PREFILLED] = json.dumps(spans, ensure_ascii=False)
-    return record
+    if schema.target == "class":
+        return handout.fields() | {"label": []}
+    answer = spans if schema.target == "tags" else handout.labels
+    return handout.fields() | {"label": answer, _PREFILLED: json.dumps(answer, ensure_ascii=False)}
 
 
 def label_list(schema: LabelSchema) -> str:
@@ -63,7 +63,7 @@ def with_unchanged_rows_settled(table: Table, unchanged_means: str | None) -> Ta
         items = deserialized(cell or [], table.name)
         if isinstance(items, list) and all(map(is_span, items)):
             return {span[:3] for span in written_spans(items, table.name)}
-        return {str(items)}
+        return set(map(str, items)) if isinstance(items, list) else {str(items)}
 
     def is_unlabelled(cells: dict[str, Any]) -> bool:
         is_unchanged = answer(cells.get(label)) == answer(cells.get(_PREFILLED))

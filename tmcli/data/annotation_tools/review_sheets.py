@@ -17,11 +17,13 @@ from tmcli.data.schema.formula_escaping import unescape_formula
 from tmcli.data.schema.multi_label import WRITTEN_SEPARATOR
 from tmcli.data.schema.serialized_cells import is_serialized
 from tmcli.data.schema.tag_cells import ENTITIES_COLUMN
-from tmcli.errors import listed
+from tmcli.errors import counted, listed
 from tmcli.settings.data_options import ReadSettings
 from tmcli.settings.tasks import Target
 
 LABEL_COLUMN = "label"
+CORRECTION_COLUMN = "corrected_label"
+"""A person's answer goes in this column if the input of `predict` has a `label` of its own."""
 ACCEPT = "accept"
 SKIP = "skip"
 NONE = "none"
@@ -49,7 +51,9 @@ def is_review_sheet(table: Table) -> bool:
 
 def has_answers(table: Table) -> bool:
     """Return whether any row of a review sheet has a label or a decision."""
-    names = [column_names.DECISION, *named(table.columns, {LABEL_COLUMN})]
+    names = [column_names.DECISION, CORRECTION_COLUMN]
+    if CORRECTION_COLUMN not in table.columns:
+        names += named(table.columns, {LABEL_COLUMN})
     return any(cells.get(name) not in (None, "") for _, cells in table.rows() for name in names)
 
 
@@ -58,7 +62,8 @@ def read_review_sheet(table: Table, settings: ReadSettings) -> Table:
     label = next(iter(named(table.columns, {LABEL_COLUMN})), LABEL_COLUMN)
     if column_names.SELECTED_BY not in table.columns and not has_answers(table):
         # Nobody has reviewed these predictions, and the input may have labels in another column.
-        added = (label, column_names.DECISION)
+        empty = CORRECTION_COLUMN if CORRECTION_COLUMN in table.columns else label
+        added = (empty, column_names.DECISION)
         return replace(table, columns=[name for name in table.columns if name not in added])
     target, suggestion = _suggestion_column(table, settings)
     text_names = (
@@ -83,7 +88,9 @@ def read_review_sheet(table: Table, settings: ReadSettings) -> Table:
 
     return replace(
         table,
-        columns=list(dict.fromkeys([*table.columns, label])),
+        columns=[
+            name for name in dict.fromkeys([*table.columns, label]) if name != CORRECTION_COLUMN
+        ],
         rows=lambda: rows(table.rows()),
         with_empty_rows=lambda: rows(table.every_row()),
         label_columns=[label],
@@ -117,14 +124,24 @@ def _answer(cells: dict[str, Any], label: str, suggestion: str, target: Target, 
         )
     if decision == SKIP:
         return None
-    typed = cells.get(label)
-    if typed is not None and str(typed).strip():
+    has_own_labels = CORRECTION_COLUMN in cells
+    typed = cells.get(CORRECTION_COLUMN if has_own_labels else label)
+    if _is_filled(typed):
         return typed
-    if decision == ACCEPT and cells.get(suggestion) not in (None, ""):
+    if decision == NONE:
+        return []
+    if decision != ACCEPT:
+        return cells[label] if has_own_labels and _is_filled(cells.get(label)) else None
+    if _is_filled(cells.get(suggestion)):
         return cells[suggestion]
-    if decision == ACCEPT and target == "class":
+    if target == "class" or cells.get(column_names.SELECTED_BY) in ("random", "diversity"):
         raise BadRow(f"{place}: there is no suggestion to accept. Fill in the column {label}.")
-    return [] if decision else None
+    # The model suggested that nothing applies.
+    return []
+
+
+def _is_filled(cell: Any) -> bool:
+    return cell is not None and bool(str(cell).strip())
 
 
 def _spans(cell: str, text: str, place: str) -> list[dict[str, Any]]:
@@ -153,9 +170,9 @@ def _spans(cell: str, text: str, place: str) -> list[dict[str, Any]]:
         starts = _free_places(words, text, spans)
         if len(starts) != len(labels):
             raise BadRow(
-                f"{place}: {listed([words])!r} is listed {len(labels)} times, and occurs in the "
-                f"text {len(starts)} times. Copy it from the text, and list it once for each "
-                "occurrence, or give its offsets, as in `Oslo [LOC 13-17]`."
+                f"{place}: {listed([words])!r} is listed {counted(len(labels), 'time')}, and "
+                f"occurs in the text {counted(len(starts), 'time')}. Copy it from the text, and "
+                "list it once for each occurrence, or give its offsets, as in `Oslo [LOC 13-17]`."
             )
         for start, label in zip(starts, labels, strict=True):
             spans.append({"start": start, "end": start + len(words), "label": label, "text": words})

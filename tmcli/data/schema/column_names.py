@@ -58,6 +58,21 @@ SELECTED_BY = "selected_by"
 REASON = "selection_reason"
 SUGGESTION = "suggestion"
 OWN_COLUMNS = "columns"
+ABSTAIN = "abstain"
+_WRITTEN_BY_TMCLI = frozenset({DECISION, SELECTED_BY, REASON, ABSTAIN, "trained_on"}) | {
+    f"predicted_{what}"
+    for what in (
+        "label",
+        "labels",
+        "score",
+        "scores",
+        "entities",
+        "tags",
+        "value",
+        "answer",
+        "output",
+    )
+}
 _WORD_ROWS = frozenset({"word", "token", "sentence_#", "sentence_id", "sentence_idx", "sent_id"})
 ALL = TEXT.union(
     _WORD_ROWS, LABEL, TOKENS, TAGS, PREDICTED, PASSAGE, ANSWER, SOURCE, TARGET, *PAIRS
@@ -87,7 +102,7 @@ def is_prediction(name: str) -> bool:
 
 def is_written_by_tmcli(name: str) -> bool:
     """Return whether `predict` or `select` added this column, so that it is not the user's data."""
-    return name in (DECISION, SELECTED_BY, REASON, "trained_on") or name.startswith("predicted_")
+    return without_number(name) in _WRITTEN_BY_TMCLI
 
 
 def is_identifier(name: str) -> bool:

@@ -63,9 +63,10 @@ class TrainedColumns:
         """Return `settings` with the input columns set to those that the model was trained on.
 
         Open a new file with these settings, so that the column names help to recognise its header
-        row. If the user gave --text-column or --pair-column, `settings` is returned unchanged.
+        row. `settings` is returned unchanged if the user gave --text-column or --pair-column, or if
+        the model knows only the positions of its columns, which may differ in the new file.
         """
-        if settings.text_column or settings.pair_column:
+        if settings.text_column or settings.pair_column or self._is_by_position:
             return settings
         return replace(settings, text_column=self.text, pair_column=self.pair)
 
@@ -82,7 +83,7 @@ class TrainedColumns:
         if source.text_column and not self.pair:
             return settings
         if all(_has_column(source, name) for name in self.inputs):
-            return self.for_opening(settings)
+            return replace(settings, text_column=self.text, pair_column=self.pair)
         candidates = self._candidates(source, settings)
         chosen = None
         with suppress(ColumnError):

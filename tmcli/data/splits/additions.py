@@ -3,6 +3,7 @@
 from dataclasses import replace
 from difflib import get_close_matches
 
+from tmcli.data.annotation_tools.review_sheets import ACCEPT, NONE, SKIP
 from tmcli.data.dataset import Dataset, Split, labels_of
 from tmcli.data.examples import Example
 from tmcli.data.labels.tag_schemes import has_prefix
@@ -10,7 +11,8 @@ from tmcli.data.leakage.clusters import with_clusters
 from tmcli.data.leakage.duplicates import input_duplicate_key
 from tmcli.data.leakage.marking import with_note_on_chosen_rows
 from tmcli.data.leakage.removal import examples_not_leaking
-from tmcli.errors import listed
+from tmcli.data.schema.column_names import DECISION
+from tmcli.errors import counted, listed
 from tmcli.progress import log
 
 # A new label that is at least this similar to a known one may be a slip, as `sport` is for
@@ -44,12 +46,14 @@ def with_additions(dataset: Dataset, keep_overlap: bool) -> Dataset:
         f"--add gave {len(added):,} rows, and train grew from {len(earlier):,} to {len(train):,}."
     )
     if replaced := len(earlier) + len(usable) - len(train):
-        summary += f" {replaced:,} older labels of the same texts or ids are replaced."
+        summary += f" That replaced {counted(replaced, 'older label')} of the same texts or ids."
     if left_out := len(added) - len(usable):
         summary += (
             f" {left_out:,} added rows repeat a dev or test row or share its group, and are left "
             "out, so that the scores compare between rounds."
         )
+    if "test" not in dataset.splits and any(one.selected_by == "random" for one in added):
+        log.warning("--add trains on rows that were drawn at random. To score on them, use --test.")
     result = replace(
         dataset,
         splits=dataset.splits | {"train": replace(dataset.splits["train"], examples=train)},
@@ -99,20 +103,18 @@ def _with_new_labels_named(
     dataset: Dataset, earlier: list[Example], added: list[Example]
 ) -> Dataset:
     """Return the data set with a finding that names the new labels, and warn of likely slips."""
-    known, used = (
-        {
-            label[2:] if has_prefix(label) and dataset.task == "tagging" else label
-            for label in labels_of(examples)
-        }
-        for examples in (earlier, added)
-    )
-    if dataset.task == "tagging":
-        used.discard("O")
+    known = _class_names(earlier, dataset.task)
+    used = _class_names(added, dataset.task)
     new = sorted(used - known)
     if not new:
         return dataset
-    summary = f"--add brings new labels, which dev and test cannot score: {listed(new)}."
+    summary = f"--add brings new labels, which dev and test cannot score: {listed(map(repr, new))}."
     for label in new:
+        parts = {part.strip() for part in label.split(",")}
+        if label.casefold() in (ACCEPT, SKIP, NONE):
+            log.warning(f"{label!r} is read as a new label. Does it belong in {DECISION}?")
+        elif parts <= known:
+            log.warning(f"{label!r} is read as one new label. Put ; between several labels.")
         others = {other.casefold(): other for other in sorted(known | used) if other != label}
         for match in get_close_matches(label.casefold(), others, 1, _SLIP_SIMILARITY):
             log.warning(
@@ -120,3 +122,11 @@ def _with_new_labels_named(
                 "of its own."
             )
     return dataset.with_finding("new_labels", summary)
+
+
+def _class_names(examples: list[Example], task: str) -> set[str]:
+    """Return the examples' labels, or for tags the entity types."""
+    labels = labels_of(examples)
+    if task != "tagging":
+        return set(labels)
+    return {label[2:] if has_prefix(label) else label for label in labels} - {"O"}
