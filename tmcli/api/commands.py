@@ -21,6 +21,7 @@ from tmcli.settings.inference import (
 from tmcli.settings.labelling import SelectSettings
 from tmcli.settings.methods import DistillSettings, FinetuneSettings, ZeroshotCommandSettings
 from tmcli.settings.pretraining import PretrainSettings, VocabSettings
+from tmcli.settings.production import CalibrateSettings, DriftSettings
 from tmcli.settings.training import BaselineSettings, CompareSettings, TuneSettings
 from tmcli.settings.vectors import (
     AnalogySettings,
@@ -52,7 +53,7 @@ def _command(
     summary: str,
     example: str,
     presenter: str | None = None,
-    has_failed: Callable[[Any], bool] | None = None,
+    has_failed: Callable[[Any, Any], bool] | None = None,
     afterwards: Callable[[Any], None] | None = None,
 ) -> ApiFunction[P]:
     """Add a command to `COMMANDS`, and return the Python API function that runs it.
@@ -77,7 +78,7 @@ check = _command(
     "mistakes. The exit status is 3 if a fault in the data would make evaluation scores "
     "misleading.",
     example="tmcli check sample:news --labels -o findings.csv",
-    has_failed=lambda result: result.serious,
+    has_failed=lambda result, settings: result.serious,
 )
 select = _command(
     "select",
@@ -97,6 +98,9 @@ compare = _command(
     panel=TRAIN,
     summary="Train several methods on the same splits, and report which one to use.",
     example="tmcli compare sample:news -o runs/news --train-sizes 16,64,all",
+    has_failed=lambda report, settings: (
+        settings.fail_on_error and not settings.dry_run and report.has_failures
+    ),
 )
 baseline = _command(
     "baseline",
@@ -172,8 +176,20 @@ evaluate = _command(
     workflow="evaluate:evaluate",
     presenter="show_metrics",
     panel=EVALUATE,
-    summary="Score a trained model on labelled data, or a language model on plain text.",
+    summary="Score a trained model on labelled data, or a language model on plain text. The exit "
+    "status is 3 if the model fails --fail-under or --against.",
     example="tmcli evaluate runs/svm sample:news",
+    has_failed=lambda metrics, settings: settings.has_gate and not metrics["gate"]["passed"],
+)
+calibrate = _command(
+    "calibrate",
+    CalibrateSettings,
+    workflow="calibrate:calibrate",
+    presenter="show_run",
+    panel=USE,
+    summary="Make a model that abstains on doubtful and unknown texts, so that its other answers "
+    "have a promised precision.",
+    example="tmcli calibrate runs/svm --target-precision 0.8 -o runs/safe",
 )
 predict = _command(
     "predict",
@@ -213,6 +229,17 @@ serve = _command(
     "variable TMCLI_TOKEN is set, requests must send it as a bearer token.",
     example="tmcli serve runs/onnx --port 8000",
     afterwards=lambda server: server.run(),
+)
+drift = _command(
+    "drift",
+    DriftSettings,
+    workflow="drift:drift",
+    presenter="show_drift",
+    panel=USE,
+    summary="Check without labels whether new texts differ from a model's data enough to matter. "
+    "The exit status is 3 if they do.",
+    example="tmcli drift runs/svm texts.csv -o drift.html",
+    has_failed=lambda result, settings: result["drifted"],
 )
 accept = _command(
     "accept",

@@ -34,8 +34,8 @@ class Command:
     """This is the heading under which `tmcli --help` lists the command."""
     summary: str
     example: str
-    has_failed: Callable[[Any], bool] | None
-    """This optional function takes the command's result, and returns whether a check failed.
+    has_failed: Callable[[Any, Any], bool] | None
+    """This optional function takes the result and the settings, and returns whether a check failed.
 
     If so, tmcli exits with status 3, as when `tmcli check` finds a serious problem in the data.
     """
@@ -122,11 +122,13 @@ def _signature(kind: type[Settings]) -> Signature:
     """Return the signature of the Python API function whose settings class is `kind`.
 
     The command's positional arguments come first. If the command requires --output, `output` comes
-    next and can also be passed by position. All other options are keyword-only.
+    next and can also be passed by position, unless an argument is optional. All other options are
+    keyword-only.
     """
     declared = declared_fields(kind)
     leading = positional_fields(kind)
-    leading += [field for field in declared if field.name == "output" and field.default is MISSING]
+    if all(field.default is MISSING for field in leading):
+        leading += [one for one in declared if one.name == "output" and one.default is MISSING]
     parameters = [
         Parameter(
             field.name,

@@ -13,6 +13,7 @@ from tmcli.settings.fields import (
     ANSWERS,
     DATA,
     FROZEN,
+    GATE,
     MODEL,
     OUTPUT,
     SCORING,
@@ -28,7 +29,20 @@ from tmcli.settings.fields import (
 
 # Typer's own <bool> reads as if a switch took a value.
 METAVARS = {int: "N", float: "X", Path: "FILE", bool: ""}
-_PANELS = [None, SERVER, MODEL, TRAINING, TRANSFER, FROZEN, ANSWERS, SCORING, DATA, SPLITS, OUTPUT]
+_PANELS = [
+    None,
+    SERVER,
+    MODEL,
+    TRAINING,
+    TRANSFER,
+    FROZEN,
+    ANSWERS,
+    SCORING,
+    GATE,
+    DATA,
+    SPLITS,
+    OUTPUT,
+]
 
 
 # Every command takes these options, which are not settings. Each has a name, a type and a help.

@@ -18,7 +18,9 @@ from tmcli.reporting.tables.checks import (
     label_table,
     selection_table,
 )
+from tmcli.reporting.tables.drift import drift_tables
 from tmcli.reporting.tables.metrics import metrics_tables
+from tmcli.reporting.tables.production import calibration_tables
 from tmcli.reporting.tables.runs import run_summary
 from tmcli.reporting.tables.table import TextTable
 from tmcli.reporting.tables.vectors import benchmark_tables, nearest_table
@@ -37,8 +39,10 @@ def show_run(result: Run | DryRun, settings: Settings) -> None:
     """Print a trained model's scores or, for --dry-run, the settings and the expected time."""
     if isinstance(result, DryRun):
         _show_dry_run(result)
-    elif table := run_summary(result):
+        return
+    if result.command != "calibrate" and (table := run_summary(result)):
         terminal.show_tables([table])
+    terminal.show_tables(calibration_tables(result))
 
 
 def show_report(result: Report | DryRun, settings: Settings) -> None:
@@ -85,6 +89,11 @@ def show_predictions(result: "Predictions | dict[str, Any]", settings: Settings)
 def show_selection(result: dict[str, Any], settings: Settings) -> None:
     """Print the first texts that `tmcli select` chose, and what to do with the file."""
     terminal.show_tables([selection_table(result)])
+
+
+def show_drift(result: dict[str, Any], settings: Settings) -> None:
+    """Print how the new texts differ from the reference, and last whether that matters."""
+    terminal.show_tables(drift_tables(result))
 
 
 def show_explanations(result: dict[str, Any], settings: ExplainSettings) -> None:

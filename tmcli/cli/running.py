@@ -90,7 +90,7 @@ def _run_and_show(command: Command, settings: Settings, as_json: bool) -> None:
     elif command.presenter:
         getattr(presenters, command.presenter)(result, settings)
     sys.stdout.flush()
-    if command.has_failed and command.has_failed(result):
+    if command.has_failed and command.has_failed(result, settings):
         raise typer.Exit(CHECK_FAILED)
     if command.afterwards:
         command.afterwards(result)

@@ -3,6 +3,7 @@
 import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from datetime import datetime
 from typing import Any, ClassVar, NamedTuple, Self
 
 from tmcli.settings.tasks import TaskName
@@ -42,6 +43,8 @@ class _Example:
     """This says how `tmcli select` drew the text: by `uncertainty`, `diversity` or at `random`."""
     row_id: str | None = None
     """This is the example's value in the --id-column."""
+    time: datetime | None = None
+    """This is the example's value in the --time-column."""
 
     @property
     def is_chosen(self) -> bool:

@@ -21,6 +21,7 @@ from tmcli.data.schema import column_names
 from tmcli.data.schema.columns import ColumnError, Columns, named
 from tmcli.data.schema.file_examples import check_one_kind_of_tag, read_examples
 from tmcli.data.sources import open_splits
+from tmcli.data.splits.by_time import with_times
 from tmcli.data.splits.make_splits import with_held_out_splits
 from tmcli.errors import InputError, listed
 from tmcli.progress import log
@@ -79,7 +80,7 @@ def cleaned_and_marked(
     model's labels.
     """
     dataset = cleaned(as_written, settings, model_labels)
-    dataset = with_groups(dataset, sources, settings, known_groups)
+    dataset = with_times(with_groups(dataset, sources, settings, known_groups), sources, settings)
     dataset = with_duplicate_clusters(with_row_marks(dataset, sources, settings.id_column))
     if "train" in dataset.splits and settings.add:
         additions = (_read_addition(file, dataset, settings) for file in settings.add)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from tmcli.data.corpus.load import Corpus
+from tmcli.inference.load import ModelInfo
 from tmcli.progress import duration, log
 from tmcli.reporting.model_card import card
 from tmcli.runs.folder import Draft, claim
@@ -42,6 +43,22 @@ def new_run(settings: Settings, **facts: Any) -> Run:
         key: value for key, value in as_json(settings).items() if key not in _UNRECORDED_SETTINGS
     }
     return Run(requested=requested(settings), settings=values, **facts)
+
+
+def record_of(info: ModelInfo, method: str) -> Run:
+    """Return a model's `run.json` record, or a bare one with `method` if tmcli did not train it."""
+    return info.run or Run(
+        task=info.task,
+        method=method,
+        headline_metric=info.scorer.headline_metric,
+        data="unknown data",
+        splits={},
+        labels=info.labels,
+        started_from=info.name,
+        requested={},
+        settings={},
+        timing={"train_seconds": 0.0},
+    )
 
 
 def corpus_facts(corpus: Corpus, settings: CorpusOptions) -> dict[str, Any]:
@@ -83,8 +100,8 @@ def produce_run(settings: RunOptions, run: Run, work: Callable[[Draft | None], N
         return run
     finished = _write_run(settings, run, work)
     message = f"Saved in {settings.output}"
-    # An export records the training time of its original, and trains nothing itself.
-    if finished.command != "export":
+    # These commands record the training time of the original model, and train nothing themselves.
+    if finished.command not in ("export", "calibrate"):
         message = f"Trained in {duration(finished.timing['train_seconds'])}. {message}"
     log.info(message)
     return finished

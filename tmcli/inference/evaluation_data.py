@@ -14,6 +14,8 @@ import numpy as np
 from tmcli.data.dataset import Dataset, Split
 from tmcli.data.examples import Example
 from tmcli.data.formats.detect import Source
+from tmcli.data.labels.spellings import all_labels, match_spellings, with_labels_renamed
+from tmcli.data.labels.unicode_spellings import in_forms_of
 from tmcli.data.load import SELF_EVIDENT_TASKS, read_dataset
 from tmcli.data.schema.columns import ColumnError
 from tmcli.data.schema.trained_columns import TrainedColumns
@@ -23,7 +25,8 @@ from tmcli.data.splits.make_splits import (
     with_eval_size,
     with_held_out_splits,
 )
-from tmcli.errors import InputError, listed
+from tmcli.errors import InputError, counted, listed
+from tmcli.inference.label_matching import match_labels, with_one_kind_of_tag
 from tmcli.inference.load import ModelInfo
 from tmcli.progress import log, warn_of_share
 from tmcli.runs.record import (
@@ -71,8 +74,13 @@ class EvaluationData:
     """This is true if the rows to score include rows or groups that the model trained on."""
 
 
-def evaluation_data(settings: EvaluateSettings, info: ModelInfo) -> EvaluationData:
-    """Read the split to evaluate a model on, and set apart the rows that the model trained on."""
+def evaluation_data(
+    settings: EvaluateSettings, info: ModelInfo, prefers_dev: bool = False
+) -> EvaluationData:
+    """Read the split to evaluate a model on, and set apart the rows that the model trained on.
+
+    With `prefers_dev`, the default split is dev if there is one, which leaves test for a check.
+    """
     settings = as_trained(settings, info, _READING_OPTIONS)
     if info.run and info.run.data == settings.data:
         settings = as_trained(settings, info, _FILE_OPTIONS)
@@ -85,6 +93,9 @@ def evaluation_data(settings: EvaluateSettings, info: ModelInfo) -> EvaluationDa
     opening = ReadSettings.of(as_trained(settings, info, ("label_column",)))
     sources = open_splits(settings.data, columns.for_opening(opening))
     split = settings.split or _default_split(settings, sources)
+    has_dev = "dev" in sources or bool(info.run and "dev" in info.run.splits and "train" in sources)
+    if prefers_dev and has_dev and split == "test" and not settings.split:
+        split = "dev"
     if split in sources and split != "train" and not settings.fold:
         sources = {split: sources[split]}
     reading = columns.for_reading(
@@ -98,7 +109,8 @@ def evaluation_data(settings: EvaluateSettings, info: ModelInfo) -> EvaluationDa
             f"The model does {info.task}, and this is {dataset.task} data. Give other data."
         )
     seen = Seen.read(Path(info.name)) if info.run else Seen({})
-    is_run_data = info.run is not None and info.run.source_fingerprint == dataset.source_fingerprint
+    trained_source = info.run.source_fingerprint if info.run else None
+    is_run_data = trained_source is not None and trained_source == dataset.source_fingerprint
     if is_run_data:
         settings = as_trained(settings, info, (*SPLIT_OPTIONS, "fold"))
     all_rows = (
@@ -115,6 +127,45 @@ def evaluation_data(settings: EvaluateSettings, info: ModelInfo) -> EvaluationDa
     data = _without_training_rows(dataset, split, seen, training_rows, keeps_overlap)
     sampled = with_eval_size(data.dataset, settings.eval_size, settings.split_seed, [split])
     return replace(data, dataset=sampled)
+
+
+def without_rows_seen_by(data: EvaluationData, other: ModelInfo) -> EvaluationData:
+    """Return the rows to score without those that a second model trained on, or their groups."""
+    split = data.dataset.splits[data.split]
+    seen = Seen.read(Path(other.name)) if other.run else Seen({})
+    if other.run and not seen.tables:
+        log.warning(f"{other.name} lacks {SEEN_FILE}, so its training rows cannot be left out.")
+    is_seen = seen.trained_on_duplicates(split.examples) | seen.trained_on_groups(split.examples)
+    if data.overlap_kept or not is_seen.any():
+        return data
+    if is_seen.all():
+        raise InputError(
+            f"{other.name} was trained on all {len(split):,} rows that are left to score. Give "
+            "data that neither model has seen."
+        )
+    unseen = replace(split, examples=list(compress(split.examples, ~is_seen)))
+    dataset = replace(data.dataset, splits={data.split: unseen}).with_finding(
+        "trained_on_by_other",
+        f"The model of --against was trained on {counted(int(is_seen.sum()), 'row')}, on their "
+        "duplicates or on their groups. Neither model is scored on those.",
+    )
+    return replace(data, dataset=dataset, trained_on=data.trained_on + int(is_seen.sum()))
+
+
+def with_model_labels(
+    settings: EvaluateSettings, info: ModelInfo, examples: list[Example]
+) -> tuple[ModelInfo, list[Example]]:
+    """Return the model and the examples with one spelling of each label, and one kind of tag.
+
+    Raise an `InputError` if they have no label in common.
+    """
+    info, examples = with_one_kind_of_tag(info, examples)
+    examples = in_forms_of(info.labels, examples)
+    if not as_trained(settings, info, ("keep_label_case",)).keep_label_case:
+        examples = with_labels_renamed(examples, match_spellings(info.labels, all_labels(examples)))
+    remedy = "Pair them up with --label-map OLD=NEW in `tmcli evaluate`, or spell them alike."
+    match_labels(info.scorer, info.labels, examples, settings.data, remedy)
+    return info, examples
 
 
 def as_trained(
@@ -209,6 +260,8 @@ def _recorded_split(
     if not run or run.source_fingerprint != dataset.source_fingerprint or split not in run.splits:
         return None
     if any(getattr(settings, name) != run.settings[name] for name in (*SPLIT_OPTIONS, "fold")):
+        return None
+    if settings.time_column not in (None, run.settings.get("time_column")):
         return None
     digests = seen.rows(split)
     if not len(digests) and not run.splits[split].sampled_from:

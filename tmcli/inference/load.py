@@ -13,13 +13,15 @@ from tmcli.data.labels.tag_schemes import has_prefix, is_entity_scheme
 from tmcli.data.labels.unprefixed_tags import may_mark_entities
 from tmcli.data.text.unicode_forms import composed, form_of
 from tmcli.errors import InputError, listed
+from tmcli.inference.abstention.answers import UNKNOWN
+from tmcli.inference.abstention.rule import pinned, predicted, with_abstention
 from tmcli.inference.empty_inputs import null_where_empty
 from tmcli.methods.base import LogitModel, Model, StoredModel
 from tmcli.methods.registry import method_for
 from tmcli.methods.tag_scheme_detection import detect_tag_scheme
 from tmcli.pretraining.causal_lm.model import LanguageModel
 from tmcli.runs.comparison import COMPARISON_FILE
-from tmcli.runs.description import NEXT_WORD, ModelDescription
+from tmcli.runs.description import NEXT_WORD, Abstention, ModelDescription
 from tmcli.runs.integrity import check_model_files
 from tmcli.runs.record import (
     PREDICTIONS_FOLDER,
@@ -123,7 +125,7 @@ class ModelInfo:
         keys = []
         if by_position and has_names:
             keys = ["text_column", "pair_column", "label_column"]
-        elif self.task == "multi-label" and "," in settings["label_column"]:
+        elif self.task == "multi-label" and "," in settings.get("label_column", ""):
             keys = ["label_column"]
         return self.run.requested | {key: settings[key] for key in keys if settings[key]}
 
@@ -161,6 +163,11 @@ class ModelInfo:
         return "NFC"
 
     @property
+    def abstention(self) -> Abstention | None:
+        """Return the rule by which the model abstains, if `tmcli calibrate` gave it one."""
+        return self.description.decision_rule.abstention
+
+    @property
     def is_transformer(self) -> bool:
         return self.description.encoder.is_transformer
 
@@ -172,6 +179,8 @@ class ModelInfo:
     def model(self, settings: LoadSettings) -> Model:
         """Load the weights of a supervised model, and return the model ready to predict."""
         check_for_task(settings, self.task)
+        if self.abstention:
+            settings = pinned(settings, self.description)
         has_bio_tags = any(has_prefix(tag) and tag[0] in "BI" for tag in self.labels)
         if self.task == "tagging" and has_bio_tags and not is_entity_scheme(self.labels):
             raise InputError(
@@ -285,7 +294,7 @@ class Predictor:
         """Return a prediction record for each input, as `tmcli predict` writes it.
 
         An input is a text, a list of tokens, or a pair of texts. With `top_k`, each record also
-        lists that many of the most probable labels.
+        lists that many of the most probable labels. A model from `tmcli calibrate` adds `abstain`.
         """
         if top_k is not None and top_k < 1:
             raise InputError(f"top_k is {top_k}. Give 1 or more.")
@@ -304,12 +313,16 @@ class Predictor:
             records = self._model.predict([composed(text) for text in given], top_k)
             return [record | {"text": text} for record, text in zip(records, given, strict=True)]
         task = self._model.task
-        predictions, truncations = self._model.predict_with_truncation(task.prepare_all(inputs))
-        records = [
-            task.record(raw, prediction, top_k) | truncation
-            for raw, prediction, truncation in zip(inputs, predictions, truncations, strict=True)
-        ]
-        return null_where_empty(task, inputs, records)
+        result = predicted(self._model, inputs, top_k)
+        rule = self.info.abstention
+        records = with_abstention(task, rule, result) if rule else result.records
+        records = null_where_empty(task, inputs, records)
+        if rule:
+            # A null would tell a program that it can trust the answer, and there is none.
+            for raw, record in zip(inputs, records, strict=True):
+                if task.is_empty(raw):
+                    record["abstain"] = UNKNOWN
+        return records
 
 
 def load(

@@ -8,6 +8,7 @@ from typing import Any
 
 from tmcli.errors import listed
 from tmcli.reporting.tables.metrics import metric_names
+from tmcli.reporting.tables.production import calibration_tables
 from tmcli.reporting.tables.runs import findings_tables, run_summary
 from tmcli.reporting.tables.table import TextTable
 from tmcli.runs.description import HF_HEAD, MASKED_WORD, NEXT_WORD, ModelDescription
@@ -62,6 +63,7 @@ def card(run: Run, model: ModelDescription) -> str:
     tables = []
     if scores := run_summary(run):
         tables.append(scores if run.command == "export" else replace(scores, title="Scores"))
+    tables += calibration_tables(run)[-1:]
     tables += [
         TextTable("Data", ["Split", "Size"], split_rows, notes=[f"From {run.data}."]),
         *findings_tables([finding.summary for finding in run.findings]),
@@ -159,7 +161,8 @@ def _usage(run: Run, model: ModelDescription, pipeline: str, is_hf_model: bool) 
         f"print(model.predict([{text}]))",
     ]
     parts = ["## Use\n", _python_block(lines)]
-    if is_hf_model and task and task.has_fixed_outputs:
+    # `transformers` would not abstain, and so would not keep a calibrated model's promise.
+    if is_hf_model and task and task.has_fixed_outputs and not run.abstention:
         if model.encoder.prefix and not is_pair:
             text = json.dumps(model.encoder.prefix + _EXAMPLE_TEXT)
         if is_pair:

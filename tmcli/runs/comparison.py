@@ -13,6 +13,8 @@ from tmcli.runs.record import read_record, write_record
 
 COMPARISON_FILE = "compare.json"
 REPORT_FILE = "report.html"
+FAILED = "failed: "
+"""The reason for a missing model starts with this if its training raised an error."""
 
 
 class Missing(BaseModel):
@@ -21,6 +23,11 @@ class Missing(BaseModel):
     variant: str
     run: str
     reason: str
+
+    @property
+    def has_failed(self) -> bool:
+        """Return whether training raised an error, and did not merely run out of time."""
+        return self.reason.startswith(FAILED)
 
 
 class Call(BaseModel):

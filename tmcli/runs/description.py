@@ -95,7 +95,7 @@ class EncoderDescription(BaseModel):
     """These layers are applied in turn to the pooled embedding, such as `["linear", "tanh"]`."""
     pair_encoding: PairEncoding | None = None
     precision: Literal["fp32", "bf16", "int8"] = "fp32"
-    """The model was trained and scored, or exported, at this precision."""
+    """The model was trained and scored, exported or calibrated at this precision."""
 
     @property
     def is_transformer(self) -> bool:
@@ -123,6 +123,35 @@ class HeadDescription(BaseModel):
     outputs: int | None = None
 
 
+class Abstention(BaseModel):
+    """An `Abstention` says when a model from `tmcli calibrate` declines to answer.
+
+    An answer is a class, one label of several, or an entity.
+    """
+
+    target_precision: float
+    """At least this share of the accepted answers is right. 0 means that nothing is promised."""
+    confidence: float
+    """This is the probability that calibration found a threshold which keeps the promise."""
+    unknown_rate: float
+    """At most this share of ordinary texts is expected to be flagged as unknown."""
+    slope: float = 1.0
+    intercept: float = 0.0
+    """Platt scaling with this slope and intercept turns an answer's score into a probability."""
+    threshold: float = 0.0
+    """An answer is accepted if its probability is at least this."""
+    by_class: dict[str, float] | None = None
+    """With --per-class, these thresholds replace `threshold`. Other classes are never accepted."""
+    unknown_below: float | None = None
+    """A text is unknown if its highest logit is below this."""
+
+    def accepts(self, label: str, probability: float) -> bool:
+        """Return whether an answer of this class and probability is confident enough."""
+        if self.by_class is None:
+            return probability >= self.threshold
+        return label in self.by_class and probability >= self.by_class[label]
+
+
 class RuleDescription(BaseModel):
     """A `RuleDescription` holds the settings that turn a model's scores into predictions.
 
@@ -141,6 +170,7 @@ class RuleDescription(BaseModel):
     beams: int | None = None
     max_output: int | None = None
     unanswerable: bool | None = None
+    abstention: Abstention | None = None
 
 
 class ModelDescription(BaseModel):

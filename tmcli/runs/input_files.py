@@ -24,8 +24,8 @@ from tmcli.settings.fields import Settings
 
 _CORPORA = {"corpus", "unlabeled"}
 _DATA = {"data", "dev", "test", "file", "files", "gold", "predicted", "check_on", "also", "classes"}
-_DATA |= {"add", "pool", "labeled"}
-_MODELS = {"model", "teacher", "vocab", "vectors", "metric", "encoder"}
+_DATA |= {"add", "pool", "labeled", "unknown", "reference"}
+_MODELS = {"model", "teacher", "vocab", "vectors", "metric", "encoder", "against"}
 INPUT_SETTINGS = _CORPORA | _DATA | _MODELS
 """The values of these settings name files, folders or models that a command reads."""
 # This matches the names of the files that `transformers` reads in a model's folder.

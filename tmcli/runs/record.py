@@ -18,7 +18,7 @@ from safetensors import SafetensorError
 from tmcli.errors import InputError
 from tmcli.progress import log
 from tmcli.runs.atomic_writes import open_whole
-from tmcli.runs.description import ModelDescription
+from tmcli.runs.description import Abstention, ModelDescription
 from tmcli.runs.migration import FORMAT_VERSION, migrate
 from tmcli.settings.fields import flag
 from tmcli.tasks import task_for
@@ -29,6 +29,7 @@ R = TypeVar("R", bound=BaseModel)
 RUN_FILE = "run.json"
 HISTORY_FILE = "history.jsonl"
 PREDICTIONS_FOLDER = "predictions"
+CALIBRATION_FILE = f"{PREDICTIONS_FOLDER}/calibration.jsonl"
 SEEN_FILE = "seen.safetensors"
 BEST_FILE = "best.toml"
 TRIALS_FILE = "trials.jsonl"
@@ -151,6 +152,8 @@ class Run(BaseModel):
     thresholds: dict[str, Any] | None = None
     refit: dict[str, Any] | None = None
     export: dict[str, Any] | None = None
+    calibration: dict[str, Any] | None = None
+    """For a model that abstains, this says which rows calibrated it, and how it did on them."""
     timing: dict[str, float] = {}
     training: dict[str, Any] = {}
     versions: dict[str, str] = {}
@@ -182,6 +185,11 @@ class Run(BaseModel):
     def scored_split(self, name: str) -> SplitRecord:
         """Return the record of the examples behind the `dev` or the `test` scores."""
         return self.out_of_fold if name == "dev" and self.out_of_fold else self.splits[name]
+
+    @property
+    def abstention(self) -> Abstention | None:
+        """Return the rule by which the model abstains, if `tmcli calibrate` gave it one."""
+        return self.model.decision_rule.abstention if self.model else None
 
     @property
     def encoder_kind(self) -> str | None:

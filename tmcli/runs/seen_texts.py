@@ -29,6 +29,7 @@ _NEAR_DUPLICATES = "near_duplicates"
 _IDS = "ids"
 _BOILERPLATE = "boilerplate"
 _HELD_OUT = "held_out"
+_CALIBRATED = "calibrated"
 _INHERITED = (_TEXTS, _PLAIN, _COPY_KEYS, _IDS)
 
 
@@ -69,6 +70,12 @@ def write_seen(
         tables[f"rows.{name}"] = row_digests((example.line, example.input) for example in rows)
     sorted_tables = {name: np.unique(table) for name, table in tables.items()}
     (folder / SEEN_FILE).write_bytes(safetensors.save(sorted_tables | {_NEAR_DUPLICATES: bands}))
+
+
+def write_seen_with_calibration(folder: Path, original: "Seen", inputs: Sequence[Any]) -> None:
+    """Write a model's hashes to `folder`, with those of the `inputs` that calibrated it."""
+    tables = dict(original.tables) | {_CALIBRATED: np.unique(_copy_digests(inputs))}
+    (folder / SEEN_FILE).write_bytes(safetensors.save(tables))
 
 
 def row_digests(rows: Iterable[tuple[int, Any]]) -> np.ndarray:
@@ -149,6 +156,10 @@ class Seen:
         if not len(self.table(_HELD_OUT)):
             return np.zeros(len(inputs), bool)
         return self._has(_HELD_OUT, _copy_digests(inputs))
+
+    def calibrated_on(self, inputs: Sequence[Any]) -> np.ndarray:
+        """Return a boolean array that marks the inputs on which `tmcli calibrate` was run."""
+        return self._has(_CALIBRATED, _copy_digests(inputs))
 
     def _held_out(self, examples: Sequence[Example]) -> np.ndarray:
         """Return a boolean array that marks the examples that tmcli held out of training.

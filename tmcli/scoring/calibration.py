@@ -1,4 +1,4 @@
-"""This module fits temperature scaling, and measures the expected calibration error.
+"""This module fits temperature and Platt scaling, and measures the expected calibration error.
 
 A classifier is calibrated if the answers to which it gives 90% are right nine times in ten.
 """
@@ -75,6 +75,36 @@ def _scale_of_least_error(error: Callable[[float], float]) -> float:
     # comes first. Ties go to the scale that is nearest to 1.
     rough = min(sorted(_LOG_SCALES, key=abs), key=error)
     return float(np.exp(minimize_scalar(error, bounds=(rough - 1, rough + 1)).x))
+
+
+def fit_platt_scaling(scores: np.ndarray, is_right: np.ndarray) -> tuple[float, float]:
+    """Return the slope and intercept that turn scores into probabilities of being right.
+
+    The slope is positive, so the order of the scores is kept. A weak prior holds the map near the
+    identity when there are few answers.
+    """
+    from scipy.optimize import minimize
+
+    log_odds = _log_odds(scores)
+
+    def loss(parameters: np.ndarray) -> float:
+        slope, intercept = parameters
+        logits = slope * log_odds + intercept
+        prior = (np.log(slope) ** 2 + intercept**2 / 4) / 2
+        return float((np.logaddexp(0, logits) - is_right * logits).sum() + prior)
+
+    slope, intercept = minimize(loss, [1.0, 0.0], bounds=[(0.01, 10), (None, None)]).x
+    return float(slope), float(intercept)
+
+
+def platt_scaled(scores: np.ndarray, slope: float, intercept: float) -> np.ndarray:
+    """Return the probabilities that `fit_platt_scaling`'s slope and intercept give the scores."""
+    return np.exp(-np.logaddexp(0, -(slope * _log_odds(scores) + intercept)))
+
+
+def _log_odds(scores: np.ndarray) -> np.ndarray:
+    clipped = scores.clip(1e-15, 1 - 1e-15)
+    return np.log(clipped) - np.log1p(-clipped)
 
 
 def reliability(scores: Sequence[float], right: Sequence[bool]) -> np.ndarray:

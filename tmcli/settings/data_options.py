@@ -92,6 +92,16 @@ def id_column_option() -> Any:
     )
 
 
+def time_format_option() -> Any:
+    return option(
+        None,
+        "Read the dates of --time-column in this format, such as %d/%m/%Y, or give day-first or "
+        "month-first. By default, the format is detected from the file.",
+        DATA,
+        metavar="F",
+    )
+
+
 def fold_option() -> Any:
     return option(
         None,
@@ -306,6 +316,16 @@ class SplitOptions(Settings, title="Splits"):
         affects_result=False,
     )
     id_column: str | None = id_column_option()
+    time_column: str | None = option(
+        None,
+        "Train on the past and test on the future, by the dates in this column: the latest rows "
+        "become the test split, and those before them dev. By default, rows are held out at "
+        "random.",
+        SPLITS,
+        metavar="COLUMN",
+        takes_position=True,
+    )
+    time_format: str | None = time_format_option()
     dev_size: float | None = option(
         None,
         "Hold out this fraction (if under 1) or this number of examples as the dev split; 0 holds "
@@ -345,6 +365,8 @@ class SplitOptions(Settings, title="Splits"):
     )
 
     def check(self) -> None:
+        if self.time_format and not self.time_column:
+            raise InputError("--time-format needs the column of dates. Add --time-column.")
         for name, size in (("dev_size", self.dev_size), ("test_size", self.test_size)):
             if size and size > 1 and size % 1:
                 raise InputError(f"{flag(name)} is {size}. Give a share under 1 or a whole count.")

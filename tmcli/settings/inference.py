@@ -42,6 +42,7 @@ from tmcli.settings.model_options import (
     OverrideOptions,
     prefix_option,
 )
+from tmcli.settings.production import GateOptions
 from tmcli.settings.run_options import output_option, overwrite_option
 from tmcli.settings.tasks import PAIR_TASKS
 
@@ -78,6 +79,7 @@ class EvaluateSettings(
     DeviceOptions,
     AnswerOptions,
     OverrideOptions,
+    GateOptions,
 ):
     """These are the settings of `tmcli evaluate`."""
 
@@ -113,6 +115,12 @@ class EvaluateSettings(
         "the option for several arguments.",
         SCORING,
         metavar="KEY=VALUE",
+    )
+    unknown: str | None = option(
+        None,
+        "Also measure how well the model flags the texts in this file, which belong to no class.",
+        SCORING,
+        metavar="FILE",
     )
     fold: str | None = fold_option()
     eval_size: int | None = eval_size_option()
@@ -293,6 +301,12 @@ class ServeSettings(EncoderOptions, DeviceOptions, AnswerOptions, OverrideOption
         metavar="NAME",
     )
     port: int = option(8000, "Listen on this port; 0 takes any free port.", SERVER, ge=0, le=65535)
+    log: Path | None = option(
+        None,
+        "Append each prediction to this JSON Lines file, with its time and the model's identity. "
+        "The file holds your users' texts, so by default nothing is logged.",
+        SERVER,
+    )
     max_body: int = option(
         1_000_000,
         "Refuse a request whose body has more than this many bytes, with HTTP status 413.",

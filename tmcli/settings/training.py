@@ -230,6 +230,13 @@ class CompareSettings(
         "together. That model is saved in the `refit` subfolder of the output folder.",
         TRAINING,
     )
+    fail_on_error: bool = option(
+        False,
+        "Exit with status 3 if any method failed. By default, the status is 0 if at least one "
+        "finished.",
+        OUTPUT,
+        affects_result=False,
+    )
     margin: float = option(DEFAULT_MARGIN, MARGIN_HELP, SCORING, ge=0, le=100)
     report: tuple[Path, ...] = option(
         (),

@@ -16,6 +16,12 @@ from tmcli.tasks.decision_rule import Calibration, DecisionRule
 Probabilities = dict[str, float]
 
 
+class Softmax(dict[str, float]):
+    """A `Softmax` maps each label to its probability, and keeps the logits that gave them."""
+
+    logits: np.ndarray
+
+
 class Classification(Task):
     """This task gives each text one label. A prediction maps every label to its probability."""
 
@@ -27,10 +33,11 @@ class Classification(Task):
     def decode(
         self, scores: Sequence[np.ndarray], decision_rule: DecisionRule
     ) -> list[Probabilities]:
-        predictions = []
+        predictions: list[Probabilities] = []
         for (logits,) in scores:
             weights = np.exp(logits.astype(np.float64) - logits.max())
-            probabilities = dict.fromkeys(decision_rule.labels, 0.0)
+            probabilities = Softmax(dict.fromkeys(decision_rule.labels, 0.0))
+            probabilities.logits = logits
             softmax = (weights / weights.sum()).tolist()
             # Probabilities are added up, because --label-map can give two outputs the same name.
             for label, probability in zip(decision_rule.labels, softmax, strict=True):

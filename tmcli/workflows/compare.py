@@ -28,7 +28,7 @@ from tmcli.reporting.comparison.gathering import gather
 from tmcli.reporting.comparison.report import Report
 from tmcli.reporting.comparison.report_files import check_report_name, write_report
 from tmcli.reporting.comparison.results import MethodResult
-from tmcli.runs.comparison import REPORT_FILE, Comparison, Missing, write_comparison
+from tmcli.runs.comparison import FAILED, REPORT_FILE, Comparison, Missing, write_comparison
 from tmcli.runs.folder import check_clashes
 from tmcli.runs.processes import process_count
 from tmcli.runs.record import Run, is_run, read_run
@@ -290,7 +290,7 @@ class _ComparisonRunner:
             message = f"{type(error).__name__}: {error}"
         cause = " ".join(message.split())[:400]
         log.warning(f"{title} failed, and the others go on. {cause}")
-        self.failures |= dict.fromkeys((run.title for run in runs), f"failed: {cause}")
+        self.failures |= dict.fromkeys((run.title for run in runs), FAILED + cause)
 
 
 def _over_all_folds(winner: MethodResult) -> Run:

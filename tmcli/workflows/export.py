@@ -10,10 +10,14 @@ from typing import Any, cast
 import numpy as np
 
 from tmcli.errors import InputError, TrainingError, require_extra
-from tmcli.experiments.run_writer import produce_run
+from tmcli.experiments.run_writer import produce_run, record_of
+from tmcli.inference.abstention.fitting import fit_abstention
+from tmcli.inference.abstention.saving import save_abstention
 from tmcli.inference.dev_texts import Sample, dev_sample
+from tmcli.inference.labelled_rows import LabelledRows
 from tmcli.inference.load import ModelInfo
 from tmcli.inference.model_inputs import file_inputs
+from tmcli.inference.onnx.model import ExportedModel, ExportLayout
 from tmcli.inference.onnx.runtime import import_runtime
 from tmcli.methods.base import LogitModel, Model
 from tmcli.methods.class_names import readable
@@ -21,7 +25,7 @@ from tmcli.methods.transformer.model import TorchTransformer
 from tmcli.progress import Stopwatch, log, summed_shares, track, without_bars
 from tmcli.runs.description import ModelDescription
 from tmcli.runs.folder import Draft, check_output
-from tmcli.runs.record import EXPORTED, SEEN_FILE, Run
+from tmcli.runs.record import CALIBRATION_FILE, EXPORTED, SEEN_FILE, Run
 from tmcli.settings.inference import ExportSettings
 from tmcli.settings.model_options import LoadSettings
 from tmcli.settings.run_options import RunOptions
@@ -53,6 +57,7 @@ def export(settings: ExportSettings) -> Run:
             "`serve` take it as it is."
         )
     sample = _sample(settings, info)
+    calibration_rows = _calibration_rows(info)
     # The original runs on the CPU, as the export will, so that their speeds can be compared.
     loading = LoadSettings(
         device="cpu", trust_remote_code=settings.trust_remote_code, max_length=settings.max_length
@@ -66,10 +71,31 @@ def export(settings: ExportSettings) -> Run:
         if draft:
             draft.begin(run)
             run.export = _write_checked(draft.files, original, description, sample)
+            if info.abstention:
+                layout = ExportLayout(**run.export["layout"])
+                exported = _load_export(draft.files, original, layout, description)
+                labelled = calibration_rows.predicted_by(exported)
+                per_class = info.abstention.by_class is not None
+                rule = fit_abstention(original.task, labelled, info.abstention, per_class)
+                save_abstention(draft.files, run, original.task, rule, labelled)
             if (seen := Path(info.name) / SEEN_FILE).is_file():
                 shutil.copyfile(seen, draft.files / SEEN_FILE)
 
     return produce_run(destination, run, work)
+
+
+def _calibration_rows(info: ModelInfo) -> LabelledRows:
+    """Return the rows on which a model that abstains was calibrated, or else no rows.
+
+    An export computes slightly different scores, so its promise must be measured again.
+    """
+    rows = LabelledRows.stored(info, CALIBRATION_FILE) if info.abstention else LabelledRows([], [])
+    if info.abstention and not rows:
+        raise InputError(
+            f"{info.name} lacks {CALIBRATION_FILE}, so its export cannot be calibrated again. "
+            "Export the original model, and then run `tmcli calibrate` on the export."
+        )
+    return rows
 
 
 def _sample(settings: ExportSettings, info: ModelInfo) -> Sample:
@@ -79,6 +105,8 @@ def _sample(settings: ExportSettings, info: ModelInfo) -> Sample:
     """
     run = info.run
     is_unscored = run is not None and not any(run.metrics.values())
+    if not settings.check_on and is_unscored and (stored := _calibration_rows(info)):
+        return Sample(info.scorer.prepare_all(stored.inputs[: settings.eval_size]))
     if not settings.check_on and is_unscored and info.labels and info.scorer.input_shape == "text":
         # Such a model keeps no texts. Its labels, joined in growing numbers, give several lengths.
         names = [readable(label) for label in info.labels]
@@ -100,17 +128,7 @@ def _record(settings: ExportSettings, info: ModelInfo, original: TorchTransforme
     They are copied from the PyTorch model's, without the scores. The data settings are kept, so
     that `tmcli evaluate` makes the same splits for both models.
     """
-    task = original.task
-    run = info.run or Run(
-        task=task.name,
-        method=EXPORTED,
-        headline_metric=task.headline_metric,
-        data="unknown data",
-        splits={},
-        labels=info.labels,
-        requested={},
-        settings={},
-    )
+    run = record_of(info, EXPORTED)
     return run.model_copy(
         update={
             "method": EXPORTED,
@@ -154,23 +172,20 @@ def _write_checked(
     `original` and `exported` each hold one model's speed, score and size in bytes.
     """
     from tmcli.inference.onnx.export import quantise, write_graphs
-    from tmcli.inference.onnx.model import ExportedModel
-
-    def load_export() -> ExportedModel:
-        rule = original.decision_rule
-        return ExportedModel(folder, original.task, rule, original.options, layout, description)
 
     int8 = description.encoder.precision == "int8"
     original_answers, before = _measure(original, sample)
     with track("Exporting") as show, without_bars(), summed_shares(warn=False):
         show(None, "tracing")
         layout = write_graphs(original, folder)
-        _require_same_logits(original, load_export(), sample.inputs)
+        exported = _load_export(folder, original, layout, description)
+        _require_same_logits(original, exported, sample.inputs)
         if int8:
             show(None, "quantising")
             quantise(folder, layout)
+            exported = _load_export(folder, original, layout, description)
     with summed_shares(warn=False):
-        exported_answers, after = _measure(load_export(), sample)
+        exported_answers, after = _measure(exported, sample)
     answer_pairs = zip(original_answers, exported_answers, strict=True)
     agreement = float(
         np.mean([original.task.same_answer(a, b, original.decision_rule) for a, b in answer_pairs])
@@ -192,6 +207,13 @@ def _write_checked(
         "original": before | {"bytes": original_bytes},
         "exported": after | {"bytes": sum(path.stat().st_size for path in folder.iterdir())},
     }
+
+
+def _load_export(
+    folder: Path, original: TorchTransformer, layout: ExportLayout, description: ModelDescription
+) -> ExportedModel:
+    rule = original.decision_rule
+    return ExportedModel(folder, original.task, rule, original.options, layout, description)
 
 
 def _measure(model: Model, sample: Sample) -> tuple[list[Any], dict[str, Any]]:

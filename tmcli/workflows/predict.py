@@ -18,6 +18,7 @@ from tmcli.data.inputs import InputRow, Inputs
 from tmcli.data.schema import column_names
 from tmcli.data.schema.columns import named
 from tmcli.errors import InputError, listed
+from tmcli.inference.abstention.answers import table_cells
 from tmcli.inference.load import ModelInfo, Predictor
 from tmcli.inference.model_inputs import inputs_for
 from tmcli.progress import log, silently, summed_shares, track, warn_of_share, without_bars
@@ -117,7 +118,7 @@ class Predictions:
         def rows() -> Iterator[list[Any]]:
             for record, row in self._with_rows():
                 has_answer = not task.is_empty(task.recorded_input(record))
-                answer = task.cells(record) if has_answer else {}
+                answer = table_cells(task, record) if has_answer else {}
                 if has_answer:
                     answer[_TRAINED_ON] = "yes" if record.get(_TRAINED_ON) else "no"
                 yield [*map(row.cells.get, input_columns), *map(answer.get, added)]
@@ -134,6 +135,7 @@ class Predictions:
         own = [name for name in self.inputs.columns() if name not in self.inputs.input_columns]
         if is_folder:
             own.remove("file")
+        marks = [column_names.ABSTAIN] if self.info.abstention else []
 
         def rows() -> Iterator[list[Any]]:
             for record, row in self._with_rows():
@@ -142,9 +144,11 @@ class Predictions:
                 for entity in record["entities"] or ():
                     line = bisect_left(breaks, entity["start"]) + 1 if is_folder else row.line
                     found = [entity[key] for key in ("label", "text", "start", "end")]
-                    yield [file, line, *found, round(entity["score"], 4), *map(row.cells.get, own)]
+                    scored = [round(entity["score"], 4), *map(entity.get, marks)]
+                    yield [file, line, *found, *scored, *map(row.cells.get, own)]
 
-        columns = _ENTITY_COLUMNS + [unused_name(name, _ENTITY_COLUMNS) for name in own]
+        added = _ENTITY_COLUMNS + marks
+        columns = added + [unused_name(name, added) for name in own]
         write_spreadsheet(path, columns, self._with_progress(rows()), self.inputs.delimiter)
 
     def _added_columns(self) -> list[str]:
@@ -157,7 +161,7 @@ class Predictions:
         trial = Pair("a", "a") if task.input_shape == "pair" else "a"
         with without_bars(), summed_shares(warn=False):
             (record,) = self.predictor.predict([trial], self.settings.top_k)
-        columns = list(task.cells(record))
+        columns = list(table_cells(task, record))
         return [*columns, _TRAINED_ON] if self._may_hold_training_rows() else columns
 
     def _may_hold_training_rows(self) -> bool:
@@ -212,6 +216,9 @@ class Predictions:
                 if self.info.task != PRETRAINING:
                     empty = sum(map(self.info.scorer.is_empty, raw_inputs))
                     warn_of_share(empty, len(raw_inputs), "are empty, and get no answer.")
+                if self.info.abstention:
+                    abstained = sum(bool(record["abstain"]) for record in records)
+                    warn_of_share(abstained, len(records), "are marked abstain, and need a person.")
                 if self.settings.min_score is not None:
                     records = _abstaining(self.info.scorer, records, self.settings.min_score)
                 yield from zip(records, chunk, strict=True)
@@ -283,6 +290,8 @@ def _check_format(settings: PredictSettings, info: ModelInfo) -> None:
     kind = _format(settings, info)
     if info.task != "tagging" and (settings.tokens or kind == "conll"):
         raise InputError(f"--tokens and CoNLL output are for tagging; this model does {info.task}.")
+    if kind == "conll" and info.abstention:
+        raise InputError("CoNLL cannot show where this model abstains. Write .jsonl or .csv.")
     if kind in _WRITERS:
         return
     if info.task == PRETRAINING:

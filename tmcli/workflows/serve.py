@@ -71,6 +71,8 @@ def serve(settings: ServeSettings) -> Server:
             f"Limits   {settings.max_body:,} bytes and {settings.max_inputs:,} texts a request, "
             f"{settings.max_queue:,} requests at once; {'a' if token else 'no'} token"
         )
+        if settings.log:
+            log.info(f"Log      {settings.log}, which will hold the texts of all requests")
         log.info(f"Serving  {url} (Ctrl-C stops it)")
         on_failure.pop_all()
     return Server(url, app, listener)

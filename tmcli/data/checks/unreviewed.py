@@ -15,6 +15,8 @@ _OPTIONAL_KEYS = {
     "text",
     "text_pair",
     "top",
+    "abstain",
+    "doubtful_labels",
     "trained_on",
     "input_truncated",
     column_names.OWN_COLUMNS,

@@ -22,6 +22,7 @@ from tmcli.data.formats.json_records import (
     read_json_document,
 )
 from tmcli.data.formats.parquet import read_parquet
+from tmcli.data.formats.server_log import is_server_log
 from tmcli.data.formats.source_location import SourceLocation
 from tmcli.data.formats.table import Table, with_bad_rows_checked, with_language_columns
 from tmcli.data.formats.tagged import conll
@@ -124,6 +125,8 @@ def _interpreted(table: Table, settings: ReadSettings) -> Table:
         table = doccano.read_export(table)
     elif is_review_sheet(table) and not was_handed_out(table):
         table = read_review_sheet(table, settings)
+    elif is_server_log(table):
+        table = replace(table, text_column="text")
     elif settings.task in (None, "tagging") and not table.text_column:
         table = with_words_in_sentences(table, settings.task == "tagging") or table
     if doccano.has_prefilled_labels(table):

@@ -29,7 +29,8 @@ def with_groups(
     `sources` maps split names to the opened files. The ids are read from the columns that
     --group-column names, or else from the columns in `known`. `known` lists the columns that held
     group ids when a saved model was trained. If neither gives any ids, the columns are guessed,
-    unless --no-guess-groups or --keep-overlap is given.
+    unless --no-guess-groups or --keep-overlap is given. They are not guessed with --time-column
+    either, because the same customers do return in the future.
     """
     tables = {name: source for name in dataset.splits if isinstance(source := sources[name], Table)}
     if not tables:
@@ -37,7 +38,9 @@ def with_groups(
     first, table = next(iter(tables.items()))
     named = columns_from_option(table, settings.group_column, "--group-column")
     ids = ids_in(table, named or known)
-    is_guessed = settings.guess_groups and not (ids or settings.keep_overlap)
+    is_guessed = settings.guess_groups and not (
+        ids or settings.keep_overlap or settings.time_column
+    )
     if is_guessed:
         ids = guess_group_columns(table, dataset.columns.unused, dataset.examples(first))
     if not ids:

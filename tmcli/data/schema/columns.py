@@ -190,13 +190,14 @@ def text_columns(table: Table, settings: ReadSettings) -> tuple[str, ...]:
 def unassigned_columns(table: Table, settings: ReadSettings) -> list[str]:
     """Return the columns that the user has not given a role with an option.
 
-    The options are --text-column, --pair-column, --label-column and --group-column.
+    The options are --text-column, --pair-column, --label-column, --group-column and --time-column.
     """
     requested = (
         *settings.text_column,
         settings.pair_column,
         settings.label_column,
         settings.group_column,
+        settings.time_column,
         *split_joined_names(settings.group_column),
     )
     taken = {column_names.plain(name) for name in requested if name}

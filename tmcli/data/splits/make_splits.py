@@ -13,6 +13,7 @@ from tmcli.data.examples import Example
 from tmcli.data.leakage.clusters import group_units, units_of
 from tmcli.data.leakage.removal import without_leaks
 from tmcli.data.splits.additions import with_additions
+from tmcli.data.splits.by_time import latest_split_off, with_note_on_periods
 from tmcli.data.splits.few_labels import CROSS_VALIDATION, are_few
 from tmcli.data.splits.sampling import folds, stratified_sample, stratified_split
 from tmcli.errors import InputError, listed
@@ -46,6 +47,10 @@ def with_held_out_splits(dataset: Dataset, settings: ReadSettings) -> Dataset:
         )
     dataset = replace(dataset, all_labelled=all_labelled_examples(dataset))
     if settings.fold:
+        if settings.time_column:
+            raise InputError(
+                "Folds would train on the future. Leave out --time-column or the folds."
+            )
         if settings.test_size is not None:
             raise InputError("With folds, each is the test split in turn. Leave out --test-size.")
         dataset = replace(dataset, splits=_splits_of_fold(dataset, settings.fold, settings))
@@ -71,7 +76,10 @@ def with_held_out_splits(dataset: Dataset, settings: ReadSettings) -> Dataset:
     ordered: dict[str, Split] = {
         name: splits[name] for name in ("train", "dev", "test") if name in splits
     }
-    return with_additions(replace(dataset, splits=ordered), settings.keep_overlap)
+    dataset = replace(dataset, splits=ordered)
+    if settings.time_column:
+        dataset = with_note_on_periods(dataset)
+    return with_additions(dataset, settings.keep_overlap)
 
 
 def _with_test_of_unchosen_rows(dataset: Dataset, settings: ReadSettings) -> Dataset:
@@ -96,7 +104,7 @@ def _with_test_of_unchosen_rows(dataset: Dataset, settings: ReadSettings) -> Dat
     test = others
     if settings.test_size or not all(example.selected_by for example in others):
         size = _split_size("test", settings.test_size, len(others), len(others))
-        train, test = stratified_split(others, _units(others, settings), size, settings.split_seed)
+        train, test = _split(others, size, settings)
     splits = {"train": Split([*train, *chosen], source.places)}
     if test:
         splits["test"] = Split(test, source.places, SPLIT_FROM_TRAIN)
@@ -117,10 +125,11 @@ def _with_split_off(dataset: Dataset, name: str, size: int, settings: ReadSettin
     very large set of such rows has to stay in train.
     """
     source = dataset.splits["train"]
-    units = _units(source.examples, settings)
-    train, held = stratified_split(source.examples, units, size, settings.split_seed)
-    largest = int(np.bincount(units).max())
-    if len(held) < size / 2:
+    train, held = _split(source.examples, size, settings)
+    largest = (
+        0 if settings.time_column else int(np.bincount(_units(source.examples, settings)).max())
+    )
+    if len(held) < size / 2 and not settings.time_column:
         dataset = dataset.with_finding(
             f"small_{name}",
             f"{name.title()} has {len(held):,} rows instead of {size:,}, because duplicates and "
@@ -142,6 +151,15 @@ def _with_split_off(dataset: Dataset, name: str, size: int, settings: ReadSettin
     # Where recurring texts chain most groups together, the units are the groups alone, so
     # duplicates may still cross the new split.
     return without_leaks(replace(dataset, splits=dataset.splits | splits), settings)
+
+
+def _split(
+    examples: Sequence[Example], size: int, settings: ReadSettings
+) -> tuple[list[Example], list[Example]]:
+    """Return the examples to keep and about `size` to hold out: the latest, or a random sample."""
+    if settings.time_column:
+        return latest_split_off(examples, size)
+    return stratified_split(examples, _units(examples, settings), size, settings.split_seed)
 
 
 def _units(examples: Sequence[Example], settings: ReadSettings) -> np.ndarray:

@@ -13,19 +13,32 @@ from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from starlette.requests import ClientDisconnect
 
+from tmcli.data.examples import Pair
 from tmcli.errors import InputError, listed
 from tmcli.inference.load import Predictor
+from tmcli.inference.server.prediction_log import PredictionLog
+from tmcli.inference.text_vectors import plain_text
 from tmcli.progress import share_of_texts, summed_shares, without_bars
 from tmcli.settings.inference import ServeSettings
 from tmcli.settings.tasks import PRETRAINING
 from tmcli.tasks import task_for
-from tmcli.tasks.base import Task
+from tmcli.tasks.base import RawInput, Task
 
 WARNING_HEADER = "X-Tmcli-Warning"
 _BODY_HINT = 'Send {"inputs": "a text"} or {"inputs": ["a text", "another"]}.'
 _PAGE_POLICY = (
     "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'; connect-src 'self'"
 )
+
+
+class IdentifiedInput(BaseModel):
+    """This is an input with an `id`, which comes back with its prediction."""
+
+    model_config = ConfigDict(extra="forbid", strict=True)
+
+    id: str | int | None = None
+    text: str | list[str] = Field(description="This is a text, or a list of tokens.")
+    text_pair: str | None = Field(None, description="This is the second text of a pair.")
 
 
 class PredictRequest(BaseModel):
@@ -35,10 +48,28 @@ class PredictRequest(BaseModel):
         extra="forbid", strict=True, json_schema_extra={"examples": [{"inputs": ["A text."]}]}
     )
 
-    inputs: str | list[str | list[str]] = Field(
-        description="This is one text, or a list of texts, of token lists or of pairs of texts."
+    inputs: str | IdentifiedInput | list[str | list[str] | IdentifiedInput] = Field(
+        description="This is one input or a list. An input is a text, a list of tokens, a pair of "
+        "texts, or an object with `text` and `id`."
     )
     top_k: int | None = Field(None, ge=1, le=1000, description="Also list this many best labels.")
+
+    @property
+    def items(self) -> list[str | list[str] | IdentifiedInput]:
+        return self.inputs if isinstance(self.inputs, list) else [self.inputs]
+
+    @property
+    def raw_inputs(self) -> list[RawInput]:
+        """Return the inputs as a model takes them, without their ids."""
+        raw: list[RawInput] = []
+        for item in self.items:
+            if not isinstance(item, IdentifiedInput):
+                raw.append(item)
+            elif item.text_pair is None:
+                raw.append(item.text)
+            else:
+                raw.append(Pair(plain_text(item.text), item.text_pair))
+        return raw
 
 
 def application(
@@ -54,6 +85,7 @@ def application(
     task = task_for("classification") if predictor.task == PRETRAINING else predictor.info.scorer
     has_top_k = predictor.task == PRETRAINING or task.spec.target in ("class", "label-set")
     page = resources.files(__package__).joinpath("page.html").read_text(encoding="utf-8")
+    log = PredictionLog(settings.log, predictor.info) if settings.log else None
     threads = ThreadPoolExecutor(workers)
     # The model's precision is in a context variable that was set when the model was loaded.
     model_context = copy_context()
@@ -103,7 +135,7 @@ def application(
             raise HTTPException(503, advice, {"Retry-After": "1"})
         queued += 1
         try:
-            future = threads.submit(model_context.copy().run, _answer, predictor, parsed)
+            future = threads.submit(model_context.copy().run, _answer, predictor, parsed, log)
             return await asyncio.wrap_future(future)
         finally:
             queued -= 1
@@ -158,7 +190,7 @@ def _parse_body(body: bytes, max_inputs: int, task: Task) -> PredictRequest:
         request = PredictRequest.model_validate_json(body)
     except ValidationError as error:
         raise HTTPException(422, f"{_describe_error(error)} {_BODY_HINT}") from None
-    inputs = [request.inputs] if isinstance(request.inputs, str) else request.inputs
+    inputs = request.raw_inputs
     if len(inputs) > max_inputs:
         advice = (
             f"There are {len(inputs):,} inputs, and at most {max_inputs:,} are taken "
@@ -181,17 +213,28 @@ def _describe_error(error: ValidationError) -> str:
         return f"{listed(field) or 'The body'}: {first['msg']}."
     indices = [key for problem in problems for key in problem["loc"] if isinstance(key, int)]
     if indices:
-        return f"Input {indices[0]} is not a text."
-    return "inputs is neither a text nor a list."
+        return f"Input {indices[0]} is not a text, or an object with text and id."
+    return "inputs is neither a text, a list, nor an object with text and id."
 
 
-def _answer(predictor: Predictor, request: PredictRequest) -> JSONResponse:
+def _answer(
+    predictor: Predictor, request: PredictRequest, log: PredictionLog | None
+) -> JSONResponse:
     """Return the predictions for a request as JSON, with any warnings in an HTTP header."""
     try:
         with without_bars(), summed_shares(warn=False) as shares:
-            records = predictor.predict(request.inputs, request.top_k)
+            records = predictor.predict(request.raw_inputs, request.top_k)
     except InputError as error:
         raise HTTPException(422, str(error).replace("--top-k", "top_k")) from None
+    for position, item in enumerate(request.items):
+        if isinstance(item, IdentifiedInput) and item.id is not None:
+            records[position] = {"id": item.id} | records[position]
+    if log:
+        try:
+            log.append(records)
+        except OSError as error:
+            # An audit must not miss a prediction, so none is given that could not be logged.
+            raise HTTPException(503, f"The log cannot be written: {error.strerror}.") from None
     warnings = [
         share_of_texts(count, total, problem) for problem, (count, total) in shares.items() if count
     ]

@@ -180,6 +180,16 @@ class SparseFeatures:
             or self.columns.find(WORD_FEATURE_PREFIX + self.fold(token)) is not None
         )
 
+    def lacks_words_of(self, item: Any) -> bool:
+        """Return whether the input is a text of which training saw no word.
+
+        Punctuation does not count, and a model without features, such as `majority`, lacks none.
+        """
+        if not isinstance(item, str) or not self.columns:
+            return False
+        words = (term for term in terms(item, self.fold) if any(map(str.isalnum, term)))
+        return all(self.columns.find(word) is None for word in words)
+
     def matrix(self, inputs: Sequence[Any]) -> tuple[sparse.csr_array, list[int]]:
         """Return the sparse feature matrix of `inputs`, and the number of rows that each input has.
 

@@ -55,10 +55,15 @@ def _read_distinct_runs(folders: Iterable[Path]) -> list[StoredRun]:
     Two comparisons often hold the same run, which would otherwise be ranked against itself.
     """
     distinct: dict[str, StoredRun] = {}
-    for folder in folders:
-        run = read_run(folder)
+    runs = {folder: read_run(folder) for folder in folders}
+    originals = {
+        repr(run.identity()): folder for folder, run in runs.items() if run.command != "calibrate"
+    }
+    for folder, run in runs.items():
         key = repr((run.variant, run.identity(), run.metrics))
-        if key in distinct:
+        if run.command == "calibrate" and (original := originals.get(repr(run.identity()))):
+            log.info(f"{folder} is left out: it is a calibrated copy of {original}.")
+        elif key in distinct:
             log.info(f"{folder} is left out: it is the same run as {distinct[key].folder}.")
         else:
             distinct[key] = StoredRun(folder, run)

@@ -58,6 +58,11 @@ class Report:
         """Return tables of the models that have no test predictions, and so are not ranked."""
         return run_tables({str(stored.folder): stored.run for stored in self.other_runs})
 
+    @property
+    def has_failures(self) -> bool:
+        """Return whether the training of any planned model raised an error."""
+        return any(one.has_failed for call in self.comparisons for one in call.missing)
+
     @cached_property
     def caveats(self) -> list[str]:
         """Return sentences about the runs that failed, are unfinished, or are not ranked."""

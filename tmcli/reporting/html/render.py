@@ -154,6 +154,11 @@ def _run_command(stored: StoredRun) -> str:
         # The rest of an export's record is that of the model which was exported.
         arguments = [str(run.started_from)]
         options = {"int8": True} if settings["int8"] else {}
+    elif run.command == "calibrate" and run.calibration and (rule := run.abstention):
+        arguments = list(filter(None, [run.calibration["model"], run.calibration["data"]]))
+        options = rule.model_dump(include={"target_precision", "confidence", "unknown_rate"})
+        if rule.by_class is not None:
+            options["per_class"] = True
     elif run.command == "zeroshot":
         options.pop("classes", None)
     elif run.command == "tune":

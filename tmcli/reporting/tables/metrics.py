@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from tmcli.errors import listed
+from tmcli.reporting.tables.production import accepted_by_class, gate_tables
 from tmcli.reporting.tables.table import TextTable
 from tmcli.scoring.metrics import METRICS
 
@@ -114,19 +115,34 @@ def metrics_tables(metrics: Metrics) -> list[TextTable]:
     for name, result in metrics.get("extra", {}).items():
         rows = [[key, json.dumps(value)] for key, value in (result or {}).items()]
         tables.append(TextTable(name, ["Figure", "Value"], rows))
+    if abstention := metrics.get("abstention"):
+        title = f"Accepted {abstention['noun']}, by predicted class"
+        tables.append(accepted_by_class(abstention, title))
+    if "gate" in metrics:
+        tables += gate_tables(metrics["gate"])
     return tables
 
 
 def _notes(metrics: Metrics) -> list[str]:
     """Return footnotes for a table of scores, such as which rows were skipped or subsampled."""
     notes = []
+    trainee = "either model" if metrics.get("gate", {}).get("against") else "the model"
     if metrics.get("overlap_kept"):
         notes.append("Too high: these scores include rows or groups that the model trained on.")
     elif "trained_on" in metrics:
         notes.append(
-            f"Not scored: {metrics['trained_on']:,} rows that the model trained on, or duplicates "
+            f"Not scored: {metrics['trained_on']:,} rows that {trainee} trained on, or duplicates "
             "of them."
         )
+    calibrated_on = metrics.get("abstention", {}).get("calibrated_on")
+    if calibrated_on == metrics["n"]:
+        notes.append("The threshold was chosen on these rows, so they do not test the promise.")
+    elif calibrated_on:
+        notes.append(
+            f"Coverage and answered accuracy leave out the {calibrated_on:,} calibration rows."
+        )
+    if "unknown_n" in metrics and "unknown_recall" not in metrics:
+        notes.append("For the recall of unknown texts, first run `tmcli calibrate`.")
     if "sampled_from" in metrics:
         notes.append(
             f"The rows are a fixed subsample, out of {metrics['sampled_from']:,} (--eval-size)."

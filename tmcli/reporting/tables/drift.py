@@ -1,0 +1,2 @@
+def drift_tables(r):
+    return []
