@@ -1,7 +1,7 @@
 """This module holds labelled inputs, from a data set or from the predictions stored in a run."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -11,7 +11,8 @@ from tmcli.data.leakage.clusters import unit_names, units_of
 from tmcli.inference.abstention.rule import Predicted, predicted
 from tmcli.inference.load import ModelInfo
 from tmcli.methods.base import Model
-from tmcli.runs.record import PREDICTIONS_FOLDER, read_json_lines, report_damaged_run
+from tmcli.runs.input_files import run_in
+from tmcli.runs.record import EXPORTED, PREDICTIONS_FOLDER, read_json_lines, report_damaged_run
 from tmcli.tasks.base import Record, Task
 
 _STORED_FIELDS = ("gold", "gold_entities", "line", "group", "unit")
@@ -65,6 +66,11 @@ class LabelledRows:
         )
         if is_cut_from_chosen or f"chosen_in_{split}" in findings:
             return cls([], [])
+        # An export keeps no texts, but the model that it came from may still be there.
+        if run.method == EXPORTED and run.started_from:
+            original = run_in(Path(run.started_from))
+            if original and original.splits == run.splits:
+                info = replace(info, name=run.started_from)
         return cls.stored(info, f"{PREDICTIONS_FOLDER}/{split}.jsonl")
 
     def predicted_by(self, model: Model) -> Predicted:

@@ -157,8 +157,8 @@ class DriftSettings(TextOptions, EncoderOptions, DeviceOptions):
     )
     output: Path | None = option(
         None,
-        "Write a page to this .html file, or write the unfamiliar texts to this .xlsx, .csv or "
-        ".tsv file for labelling.",
+        "Write a page to this .html file, or write the unfamiliar texts to this .xlsx, .csv, .tsv "
+        "or .jsonl file for labelling.",
         OUTPUT,
         short="-o",
     )

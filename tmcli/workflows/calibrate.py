@@ -164,7 +164,6 @@ def _copy_model(info: ModelInfo, model: Model, folder: Path) -> None:
     for name in filter(is_model_file, info.run.files):
         source = Path(info.name) / name
         (shutil.copytree if source.is_dir() else shutil.copyfile)(source, folder / name)
-    (folder / PREDICTIONS_FOLDER).mkdir()
     for split in ("dev", "test"):
         name = f"{PREDICTIONS_FOLDER}/{split}.jsonl"
         if records := read_json_lines(Path(info.name), name):

@@ -11,10 +11,8 @@ from tmcli.analysis.selection import (
     choose_diverse,
     choose_uncertain,
 )
-from tmcli.data.annotation_tools import review_sheets
 from tmcli.data.annotation_tools.handouts import LabelSchema
 from tmcli.data.class_descriptions import read_classes
-from tmcli.data.examples import Pair
 from tmcli.data.inputs import InputRow
 from tmcli.data.schema import column_names
 from tmcli.errors import InputError, listed
@@ -34,12 +32,11 @@ from tmcli.reporting.labelling_files import (
     handout_of,
     label_schema,
     refuse_to_replace_answers,
-    review_choices,
     review_instructions,
     write_for_tool,
 )
-from tmcli.reporting.output_files import as_json_lines, check_writable, log_written, write_whole
-from tmcli.reporting.spreadsheets import SPREADSHEETS, write_spreadsheet
+from tmcli.reporting.labelling_sheets import SHEET_ENDINGS, own_cells, write_sheet
+from tmcli.reporting.output_files import check_writable, log_written
 from tmcli.settings.labelling import TF_IDF, SelectSettings
 from tmcli.settings.model_options import LoadSettings
 from tmcli.settings.tasks import PRETRAINING
@@ -58,9 +55,9 @@ def select(settings: SelectSettings) -> dict[str, Any]:
     task, schema = _task_and_schema(settings, info)
     if settings.format:
         check_tool_output(path, settings.format, schema)
-    elif path.suffix.lower() not in (*SPREADSHEETS, ".jsonl"):
+    elif path.suffix.lower() not in SHEET_ENDINGS:
         raise InputError(
-            f"{path}: give -o a name that ends in {listed(SPREADSHEETS)} or .jsonl, or name an "
+            f"{path}: give -o a name that ends in {listed(SHEET_ENDINGS)}, or name an "
             "annotation tool with --format."
         )
     candidates = read_candidates(settings, info, task)
@@ -79,17 +76,17 @@ def select(settings: SelectSettings) -> dict[str, Any]:
     ]
     if settings.format:
         handouts = [
-            handout_of(record, _own_cells(candidates, candidates.inputs.other_cells(row)), mark)
+            handout_of(
+                record, own_cells(candidates.inputs.other_cells(row), candidates.label_column), mark
+            )
             for record, row, mark in zip(records, rows, marks, strict=True)
         ]
         instructions = write_for_tool(path, settings.format, handouts, schema)
     else:
         has_suggestions = choices[0].prediction is not None
-        answers = [
-            _answer_cells(task.cells(record) if has_suggestions else {}, schema) | mark
-            for record, mark in zip(records, marks, strict=True)
-        ]
-        _write_sheet(settings, candidates, rows, records, answers, schema)
+        write_sheet(
+            path, candidates.inputs, rows, records, marks, task, schema, candidates.label_column
+        )
         instructions = review_instructions(schema, has_suggestions)
     use = "Then give the labelled file to a training command with --add, or as DATA at first."
     if settings.random:
@@ -152,62 +149,3 @@ def _record(task: Task, row: InputRow, choice: Choice) -> Record:
     return (
         task.echo(row.raw) if choice.prediction is None else task.record(row.raw, choice.prediction)
     )
-
-
-def _own_cells(candidates: Candidates, cells: dict[str, Any]) -> dict[str, Any]:
-    """Return a pool row's cells without earlier suggestions, and with its label renamed."""
-    own = {}
-    for name, cell in cells.items():
-        if name == candidates.label_column:
-            if cell not in (None, ""):
-                own[f"old_{name}"] = cell
-        elif not column_names.is_written_by_tmcli(name):
-            own[name] = cell
-    return own
-
-
-def _answer_cells(predicted: Record, schema: LabelSchema) -> dict[str, Any]:
-    """Return the suggestion, beside it the empty cells for a person, and then any scores."""
-    suggestion = review_sheets.SUGGESTION_COLUMNS[schema.target]
-    cells: dict[str, Any] = {}
-    # This placeholder puts the suggestion to the left of the label. Even without a suggestion, the
-    # column's name records that the label is not a single class.
-    if predicted or schema.target != "class":
-        cells[suggestion] = None
-    return cells | {review_sheets.LABEL_COLUMN: None, column_names.DECISION: None} | predicted
-
-
-def _write_sheet(
-    settings: SelectSettings,
-    candidates: Candidates,
-    rows: list[InputRow],
-    records: list[Record],
-    answers: list[dict[str, Any]],
-    schema: LabelSchema,
-) -> None:
-    """Write the chosen rows with their `answers` cells, as a spreadsheet or as JSON Lines."""
-    inputs = candidates.inputs
-    if settings.output.suffix.lower() == ".jsonl":
-        lines = [
-            {key: record[key] for key in ("text", "text_pair") if key in record}
-            | answer
-            | {column_names.OWN_COLUMNS: _own_cells(candidates, inputs.other_cells(row))}
-            for row, record, answer in zip(rows, records, answers, strict=True)
-        ]
-        write_whole(settings.output, as_json_lines(lines))
-        return
-    own = []
-    for row, record in zip(rows, records, strict=True):
-        cells = row.cells
-        if not isinstance(row.raw, str | Pair):
-            # An entity's offsets refer to the words as one text.
-            cells = {"text": record["text"]} | inputs.other_cells(row)
-        own.append(_own_cells(candidates, cells))
-    columns = list(dict.fromkeys(name for cells in [*own, *answers] for name in cells))
-    grid = [
-        [(cells | answer).get(name) for name in columns]
-        for cells, answer in zip(own, answers, strict=True)
-    ]
-    has_suggestions = bool(settings.model) and not settings.random
-    choices = review_choices(schema, review_sheets.LABEL_COLUMN, has_suggestions)
-    write_spreadsheet(settings.output, columns, grid, inputs.delimiter, choices)
