@@ -29,6 +29,7 @@ def test_the_commands_run(cli, page, tiny_model, tiny_seq2seq, tmp_path, monkeyp
         model = str(tiny_seq2seq("t5") if target == "text" else tiny_model("bert", layers=1))
         monkeypatch.setitem(SHORT_LISTS, target, ShortList((model,), model))
     monkeypatch.chdir(tmp_path)
+    (tmp_path / "data").symlink_to(ROOT / "data")
     ran = 0
     for program, *words in commands(page):
         if program == "cp":
