@@ -225,7 +225,7 @@ def test_an_int8_export_is_calibrated_again(cli, trained, reusing_the_trace, tmp
 
 def test_a_report_does_not_rank_a_model_against_its_calibrated_copy(folder):
     assert len(tmcli.report([folder / "svm", folder / "safe"])["runs"]) == 1
-    tmcli.report([folder / "safe"], output=[folder / "report.html"])
+    tmcli.report([folder / "safe"], output=folder / "report.html")
     assert "tmcli calibrate" in (folder / "report.html").read_text(encoding="utf-8")
 
 

@@ -84,6 +84,9 @@ def evaluation_data(
     settings = as_trained(settings, info, _READING_OPTIONS)
     if info.run and info.run.data == settings.data:
         settings = as_trained(settings, info, _FILE_OPTIONS)
+    if "time_column" in info.training_options:
+        # Training on the past guessed no groups, because the same customers return in the future.
+        settings = replace(settings, guess_groups=False)
     layout = settings.task
     if info.task not in SELF_EVIDENT_TASKS and not settings.task:
         settings = replace(settings, task=info.scorer.name)

@@ -316,6 +316,35 @@ METHODS = {
 }
 
 
+# A report calls each method by this name, for a reader who does not know the short one.
+FULL_NAMES = {
+    "majority": "a constant answer",
+    "copy": "a copy of the input",
+    "overlap": "the sentence that shares most words with the question",
+    "nb": "Naive Bayes on word counts",
+    "svm": "a linear support vector machine on word counts",
+    "logreg": "logistic regression",
+    "crf": "a conditional random field on word features",
+    "ffn": "a feed-forward network on word vectors",
+    "cnn": "a convolutional network on word vectors",
+    "bilstm": "a bidirectional LSTM",
+    "ulmfit": "a fine-tuned LSTM language model",
+    "zeroshot": "a pretrained encoder that reads only the class names",
+    "frozen": "a frozen pretrained encoder with a small trained head",
+    "fewshot": "a pretrained encoder, fine-tuned for few labels",
+    "finetune": "a fine-tuned pretrained transformer",
+    "distill": "a distilled student of a larger model",
+}
+
+
+def cost_rank(run: Run) -> int:
+    """Return a number that is higher the more a run's method costs to train.
+
+    A measured time would differ from run to run, and so would any choice that depends on it.
+    """
+    return list(METHODS).index(run.method) if run.method in METHODS else len(METHODS)
+
+
 def check_task(name: str, task: str) -> None:
     """Raise an `InputError` unless the method `name` exists and supports the task."""
     if name not in METHODS:

@@ -42,6 +42,17 @@ class Call(BaseModel):
     """These are the names of the model folders that this `tmcli compare` command was to create."""
 
 
+class SubsetCurve(BaseModel):
+    """A `SubsetCurve` holds the test scores of one run's method on subsets of its training data."""
+
+    run: str
+    """This is the name of the run's folder."""
+    identity: str
+    """This is a digest of the run's data and settings, which shows whether it is still that run."""
+    points: list[tuple[int, float]]
+    """Each is a number of labels and a score. The first is the run's own."""
+
+
 class Comparison(Call):
     """A `Comparison` records the latest `tmcli compare` and its outcome, in `compare.json`."""
 
@@ -64,6 +75,8 @@ class Comparison(Call):
     They stay on disk, but are left out of the ranking.
     """
     warnings: list[str] = []
+    subsets: SubsetCurve | None = None
+    """The report's forecast for more labels comes from this curve."""
 
     def calls_beyond(self, runs: list[str]) -> list[Call]:
         """Return the recorded `tmcli compare` commands that asked for model folders not in `runs`.

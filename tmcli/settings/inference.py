@@ -213,8 +213,8 @@ class ExplainSettings(InputOptions, TextOptions, EncoderOptions, DeviceOptions, 
     )
     top_k: int = option(
         10,
-        "List this many of the words that most affect each prediction. If you give no input text, "
-        "list this many of the words that most favour each class instead.",
+        "List up to this many words for each prediction, and as many against it. If you give no "
+        "input text, list this many of the words that most favour each class instead.",
         OUTPUT,
         ge=1,
     )

@@ -3,6 +3,7 @@
 import gc
 import time
 from collections import Counter
+from dataclasses import replace
 from functools import partial
 from itertools import groupby
 
@@ -18,12 +19,13 @@ from tmcli.experiments.comparison.guards import (
 )
 from tmcli.experiments.comparison.older_recipes import holds_older_recipe, older_runs, set_aside
 from tmcli.experiments.comparison.planning import PlannedRun, Planner, expected_seconds
+from tmcli.experiments.comparison.subsets import identity_of, stand_in, subset_curve
 from tmcli.experiments.comparison.variants import Variant, variants_of
 from tmcli.experiments.experiment import check_held_out_labels
 from tmcli.experiments.run_writer import DryRun
 from tmcli.experiments.training import run_experiment
 from tmcli.methods.registry import is_trivial
-from tmcli.progress import duration, log
+from tmcli.progress import duration, log, silently, without_bars
 from tmcli.reporting.comparison.gathering import gather
 from tmcli.reporting.comparison.report import Report
 from tmcli.reporting.comparison.report_files import check_report_name, write_report
@@ -42,6 +44,9 @@ from tmcli.settings.training import CompareSettings
 REFIT_FOLDER = "refit"
 # If the remaining runs will take longer than this, a note says how to shorten the comparison.
 _LONG_WAIT_SECONDS = 300
+# The runs for the forecast add at most this share to the time, or else this many seconds.
+_FORECAST_SHARE = 0.2
+_LEAST_FORECAST_SECONDS = 1
 # The report gives one of these reasons for a run that is missing but did not fail.
 _OUT_OF_TIME = "cut short by --max-time"
 _INTERRUPTED = "not reached before an interruption"
@@ -76,6 +81,12 @@ def compare(settings: CompareSettings) -> Report | DryRun:
                 f"No method finished. {' '.join(f'({reason})' for reason in reasons)}"
             )
         report = gather([settings.output], settings.margin)
+        if in_time:
+            in_time = finishes_by(
+                deadline, partial(runner.train_on_subsets, report, time.monotonic() - started)
+            )
+            runner.write_record(_OUT_OF_TIME)
+            report = replace(report, comparisons={settings.output: runner.record(_OUT_OF_TIME)})
         if settings.refit and in_time:
             in_time = finishes_by(deadline, partial(runner.refit, report))
             runner.write_record(_OUT_OF_TIME)
@@ -112,6 +123,9 @@ class _ComparisonRunner:
         self.failures: dict[str, str] = {}
         """This maps the title of each failed run to the reason for its failure."""
         self.refit_is_due = settings.refit
+        self.subsets = (
+            planner.earlier.subsets if planner.earlier and not settings.overwrite else None
+        )
         self.outdated = planner.outdated | {
             run.folder.name
             for run in self.pending
@@ -181,6 +195,26 @@ class _ComparisonRunner:
             log.info("         To shorten it, use --methods, --train-sizes or --max-time.")
         return sum(times.values())
 
+    def train_on_subsets(self, report: Report, seconds_so_far: float) -> None:
+        """Measure how a cheap method's score grows with the labels, unless that is known."""
+        planned_by_folder = {run.folder: run for run in self.planned}
+        for leaderboard in report.leaderboards:
+            result = stand_in(leaderboard)
+            if not (result and (planned := planned_by_folder.get(result.first.folder))):
+                continue
+            run = result.first.run
+            if self.subsets and self.subsets.identity == identity_of(run):
+                return
+            # A comparison that was resumed has spent its time in earlier commands.
+            recorded = sum(sum(stored.run.timing.values()) for stored in report.stored_runs)
+            allowed = max(_LEAST_FORECAST_SECONDS, _FORECAST_SHARE * max(seconds_so_far, recorded))
+            try:
+                with silently(), without_bars():
+                    self.subsets = subset_curve(planned, run, allowed)
+            except (InputError, TrainingError) as error:
+                log.warning(f"There is no forecast for more labels. {error}")
+            return
+
     def refit(self, report: Report) -> None:
         """Retrain the comparison's best method on train, dev and test together, into `refit/`.
 
@@ -242,11 +276,15 @@ class _ComparisonRunner:
         `why_missing` is the reason given for an untrained model that has not failed, such as a
         timeout.
         """
+        write_comparison(self.settings.output, self.record(why_missing))
+
+    def record(self, why_missing: str) -> Comparison:
+        """Return the content of `compare.json`."""
         runs = [run.folder.name for run in self.planned]
         earlier = self.planner.earlier
         calls = earlier.calls_beyond(runs) if earlier else []
         folder = self.settings.output
-        record = Comparison(
+        return Comparison(
             command=command_line("compare", self.settings),
             variants=self.settings.variants,
             runs=runs,
@@ -256,8 +294,8 @@ class _ComparisonRunner:
             outdated=sorted(self.outdated),
             older_recipe=older_runs(folder),
             warnings=self.warnings.messages,
+            subsets=self.subsets,
         )
-        write_comparison(folder, record)
 
     def _train(self, planned: PlannedRun) -> None:
         if not planned.experiment.settings.overwrite and holds_older_recipe(planned.folder):

@@ -18,7 +18,7 @@ from tmcli.progress import log, summed_shares, track, warn_of_share, without_bar
 from tmcli.reporting.output_files import check_writable, write_whole
 from tmcli.settings.inference import ExplainSettings
 from tmcli.settings.model_options import LoadSettings
-from tmcli.tasks.base import RawInput, Record
+from tmcli.tasks.base import RawInput, Record, best_labels
 
 # A network's most indicative words for each class are estimated from this many dev texts.
 _DEV_TEXTS = 200
@@ -40,7 +40,8 @@ def explain(settings: ExplainSettings) -> dict[str, Any]:
         raise InputError(f"{settings.file} has no texts. Give a file with one in each row or line.")
     model = cast(LogitModel, info.model(LoadSettings.of(settings)))
     result: dict[str, Any] = {
-        "method": "weights" if info.description.encoder.is_sparse else "occlusion"
+        "model": settings.model,
+        "method": "weights" if info.description.encoder.is_sparse else "occlusion",
     }
     if has_texts:
         result["texts"] = list(_explain_texts(model, raw_inputs, settings))
@@ -109,8 +110,10 @@ def _targets(
     task: Any = model.task
     index = model.decision_rule.labels.index
     if task.gives_probabilities:
-        label = task.answer(prediction) if only_label is None else only_label
-        return [Target({0: index(label)})], [{"label": label, "score": prediction[label]}]
+        (answer,) = best_labels(prediction, 1)
+        label = answer["label"] if only_label is None else only_label
+        explanation = {"label": label, "score": prediction[label], "predicted": answer}
+        return [Target({0: index(label)})], [explanation]
     spans = task.spans(prediction)
     if not task.marks_entities:
         spans = [(tag, position, position + 1) for position, tag in enumerate(prediction)]

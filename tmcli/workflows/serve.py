@@ -46,7 +46,7 @@ class Server:
 
 def serve(settings: ServeSettings) -> Server:
     """Open the port and load the model, and return a server that is ready to run."""
-    for module in ("fastapi", "uvicorn"):
+    for module in ("fastapi", "fastapi_offline", "uvicorn"):
         require_extra("serve", module)
     from tmcli.inference.server.app import application
     from tmcli.inference.server.hosts import OwnHostsOnly

@@ -5,20 +5,26 @@ import secrets
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
 from importlib import metadata, resources
+from pathlib import Path
 from typing import Annotated, Any
 
 from fastapi import Depends, FastAPI, HTTPException, Request
 from fastapi.responses import HTMLResponse, JSONResponse
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
+from fastapi_offline import FastAPIOffline
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from starlette.requests import ClientDisconnect
 
 from tmcli.data.examples import Pair
 from tmcli.errors import InputError, listed
-from tmcli.inference.load import Predictor
-from tmcli.inference.server.prediction_log import PredictionLog
+from tmcli.inference.abstention.answers import answer_form
+from tmcli.inference.load import ModelInfo, Predictor
+from tmcli.inference.server.prediction_log import PredictionLog, model_id
+from tmcli.inference.server.schema import predict_operation
 from tmcli.inference.text_vectors import plain_text
 from tmcli.progress import share_of_texts, summed_shares, without_bars
+from tmcli.reporting.tables.production import promise
+from tmcli.scoring.metrics import METRICS
 from tmcli.settings.inference import ServeSettings
 from tmcli.settings.tasks import PRETRAINING
 from tmcli.tasks import task_for
@@ -37,22 +43,17 @@ class IdentifiedInput(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True)
 
     id: str | int | None = None
-    text: str | list[str] = Field(description="This is a text, or a list of tokens.")
-    text_pair: str | None = Field(None, description="This is the second text of a pair.")
+    text: str | list[str]
+    text_pair: str | None = None
 
 
 class PredictRequest(BaseModel):
     """This is the JSON body of a request to `POST /predict`."""
 
-    model_config = ConfigDict(
-        extra="forbid", strict=True, json_schema_extra={"examples": [{"inputs": ["A text."]}]}
-    )
+    model_config = ConfigDict(extra="forbid", strict=True)
 
-    inputs: str | IdentifiedInput | list[str | list[str] | IdentifiedInput] = Field(
-        description="This is one input or a list. An input is a text, a list of tokens, a pair of "
-        "texts, or an object with `text` and `id`."
-    )
-    top_k: int | None = Field(None, ge=1, le=1000, description="Also list this many best labels.")
+    inputs: str | IdentifiedInput | list[str | list[str] | IdentifiedInput]
+    top_k: int | None = Field(None, ge=1, le=1000)
 
     @property
     def items(self) -> list[str | list[str] | IdentifiedInput]:
@@ -80,7 +81,7 @@ def application(
     If a `token` is given, `POST /predict` requires it as a bearer token. Requests are never joined
     into one batch, so that no answer depends on the text of another request.
     """
-    app = FastAPI(title="tmcli", version=metadata.version("tmcli"), redoc_url=None)
+    app = FastAPIOffline(title="tmcli", version=metadata.version("tmcli"), redoc_url=None)
     # A language model reads one text, as a classifier does.
     task = task_for("classification") if predictor.task == PRETRAINING else predictor.info.scorer
     has_top_k = predictor.task == PRETRAINING or task.spec.target in ("class", "label-set")
@@ -91,13 +92,17 @@ def application(
     model_context = copy_context()
     queued = 0
 
-    async def check_token(
-        bearer: Annotated[
-            HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))
-        ],
-    ) -> None:
+    bearer_scheme = HTTPBearer(auto_error=False)
+    about = _about(predictor.info)
+
+    def is_authorised(bearer: HTTPAuthorizationCredentials | None) -> bool:
         offered = bearer.credentials if bearer else ""
-        if not secrets.compare_digest(offered.encode(), (token or "").encode()):
+        return not token or secrets.compare_digest(offered.encode(), token.encode())
+
+    async def check_token(
+        bearer: Annotated[HTTPAuthorizationCredentials | None, Depends(bearer_scheme)],
+    ) -> None:
+        if not is_authorised(bearer):
             advice = "The token is missing or wrong. Send the header Authorization: Bearer TOKEN."
             raise HTTPException(401, advice, {"WWW-Authenticate": "Bearer"})
 
@@ -108,13 +113,14 @@ def application(
         return HTMLResponse(page, headers={"Content-Security-Policy": _PAGE_POLICY})
 
     @app.get("/health")
-    async def health() -> dict[str, Any]:
+    async def health(request: Request) -> dict[str, Any]:
         """Return the server's task, queue length and limits.
 
-        This route needs no token, and answers even while the model is busy.
+        This route answers without a token, and even while the model is busy. The model's name,
+        labels and score are added unless the server has a token and the request lacks it.
         """
         limits = {key: getattr(settings, key) for key in ("max_body", "max_inputs", "max_queue")}
-        return {
+        status = {
             "status": "ok",
             "task": predictor.task,
             "needs_token": bool(token),
@@ -123,8 +129,11 @@ def application(
             "has_top_k": has_top_k,
             "limits": limits,
         }
+        return status | about if is_authorised(await bearer_scheme(request)) else status
 
-    @app.post("/predict", dependencies=authentication, **_openapi_options(settings))
+    operation = predict_operation(predictor, task, has_top_k, settings, shows_labels=not token)
+
+    @app.post("/predict", dependencies=authentication, **operation)
     async def predict(request: Request) -> JSONResponse:
         """Return a prediction record for each input, in order, as `tmcli predict` writes them."""
         nonlocal queued
@@ -143,28 +152,29 @@ def application(
     return app
 
 
-def _openapi_options(settings: ServeSettings) -> dict[str, Any]:
-    """Return the route options that document the body and responses of `POST /predict`.
-
-    FastAPI cannot infer them, because the route reads the body itself to stop at --max-body.
-    """
-    records = {"schema": {"type": "array", "items": {"type": "object"}}}
-    body = {"application/json": {"schema": PredictRequest.model_json_schema()}}
-    too_large = (
-        f"The request has over {settings.max_body:,} bytes or {settings.max_inputs:,} texts."
-    )
+def _about(info: ModelInfo) -> dict[str, Any]:
+    """Return the model's name, labels and held-out score, without any path of this machine."""
+    run = info.run
+    score = None
+    for split in ("dev", "test"):
+        if run and (metrics := run.metrics.get(split)) and run.headline_metric in metrics:
+            metric = METRICS[run.headline_metric]
+            value = metrics[metric.name]
+            text = (
+                f"{metric.title} {metric.format(value, brief=True)}{metric.unit} on "
+                f"{metrics['n']:,} {split} examples"
+            )
+            score = {"metric": metric.name, "split": split, "value": value, "text": text}
+    path = Path(info.name)
     return {
-        "openapi_extra": {"requestBody": {"required": True, "content": body}},
-        "responses": {
-            200: {
-                "description": "The response has a prediction record for each input.",
-                "content": {"application/json": records},
-            },
-            401: {"description": "The server has a token, and the request lacks it."},
-            413: {"description": too_large},
-            422: {"description": "The request is malformed or empty. `detail` gives the cause."},
-            503: {"description": f"The queue is full, with {settings.max_queue:,} requests."},
-        },
+        "model": path.resolve().name if path.is_dir() else info.name,
+        "model_id": model_id(info),
+        "method": run.method if run else None,
+        "labels": info.labels,
+        "score": score,
+        "promise": promise(info.abstention, answer_form(info.scorer).noun)
+        if info.abstention
+        else None,
     }
 
 

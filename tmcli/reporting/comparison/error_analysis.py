@@ -50,7 +50,7 @@ class Case:
     answers: list[tuple[str, str | MarkedSentence]]
     """These are the answers to display, each as a (source, answer) pair.
 
-    The source is `Gold` for the true answer and `Predicted` for a method's. When two methods are
+    The source is `True` for the true answer and `Predicted` for a method's. When two methods are
     compared, `This` is the one under study and `Leader` is the best-scoring one.
     """
 
@@ -130,7 +130,7 @@ def mistakes(result: MethodResult) -> list[Case]:
             kind, _ = errors[0]
         by_kind.setdefault(kind, []).append(record)
     return [
-        _case(task, kind, {"Predicted": record})
+        case_of(task, kind, {"Predicted": record})
         for kind, records in sorted(by_kind.items())
         for record in records[: max(2, _MISTAKES_SHOWN // len(by_kind))]
     ]
@@ -156,7 +156,7 @@ def disagreements(result: MethodResult, leader: MethodResult) -> tuple[Counter[s
     outcomes = sorted(by_outcome, key=_OUTCOME_ORDER.index)
     shown_of_each = 1 if len(outcomes) > 3 else 2
     cases = [
-        _case(task, outcome, {"This": record, "Leader": leader_record})
+        case_of(task, outcome, {"This": record, "Leader": leader_record})
         for outcome in outcomes
         for record, leader_record in by_outcome[outcome][:shown_of_each]
     ]
@@ -175,7 +175,7 @@ def _outcome(credit: float, leader_credit: float) -> str:
     return _LEADER_CLOSER if leader_credit < 1 else _ONLY_LEADER_RIGHT
 
 
-def _case(task: Task, kind: str, records: dict[str, Record]) -> Case:
+def case_of(task: Task, kind: str, records: dict[str, Record]) -> Case:
     """Build a `Case` that shows one example's gold answer beside each method's prediction.
 
     `records` maps a display name to a prediction. `kind` is the heading if the task is tagging.
@@ -183,12 +183,12 @@ def _case(task: Task, kind: str, records: dict[str, Record]) -> Case:
     first = next(iter(records.values()))
     if task.spec.is_per_word:
         tags = {name: task.recorded(record) for name, record in records.items()}
-        return _tagging_case(first["tokens"], kind, {"Gold": first["gold"]} | tags)
+        return _tagging_case(first["tokens"], kind, {"True": first["gold"]} | tags)
 
     def as_text(answer: Any) -> str:
         return shortened(task.answer_text(answer), _MAX_CHARACTERS) or "(none)"
 
-    answers: list[tuple[str, str | MarkedSentence]] = [("Gold", as_text(first["gold"]))]
+    answers: list[tuple[str, str | MarkedSentence]] = [("True", as_text(first["gold"]))]
     for name, record in records.items():
         text = as_text(task.recorded(record))
         if "score" in record:
@@ -201,7 +201,7 @@ def _case(task: Task, kind: str, records: dict[str, Record]) -> Case:
 def _tagging_case(words: list[str], kind: str, tags_by_name: dict[str, list[str]]) -> Case:
     """Build a display of one sentence as tagged by several sources, with differences marked.
 
-    `tags_by_name` maps a source's name, such as `Gold`, to its tag for each word. `kind` names the
+    `tags_by_name` maps a source's name, such as `True`, to its tag for each word. `kind` names the
     kind of error or disagreement, and becomes the heading.
     """
     has_entities = is_entity_scheme(tag for tags in tags_by_name.values() for tag in tags)

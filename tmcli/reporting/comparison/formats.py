@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import asdict, replace
 from typing import Any
 
 from tmcli.reporting.comparison.leaderboard import Leaderboard
@@ -35,6 +35,8 @@ def as_object(report: Report) -> dict[str, Any]:
                 "task": leaderboard.run.task,
                 "headline_metric": leaderboard.run.headline_metric,
                 "best": leaderboard.leader.name if leaderboard.leader else None,
+                "decision": report.decision(leaderboard).as_table().notes,
+                "forecast": [asdict(one) for one in report.decision(leaderboard).forecasts],
                 "verdict": report.verdict(leaderboard),
                 "findings": leaderboard.findings,
                 "results": _result_rows(leaderboard),
@@ -43,7 +45,7 @@ def as_object(report: Report) -> dict[str, Any]:
         ],
         "missing": [
             missing.model_dump()
-            for comparison in report.comparisons
+            for comparison in report.comparisons.values()
             for missing in comparison.missing
         ],
         "runs": [
@@ -110,11 +112,12 @@ def _json(report: Report) -> str:
 def _markdown(report: Report) -> str:
     tables = []
     for leaderboard in report.leaderboards:
+        tables.append(report.decision(leaderboard).as_table(f"Decision for {leaderboard.run.data}"))
         tables.append(TextTable("Verdict", [], [], notes=report.verdict(leaderboard)))
         tables += report.tables(leaderboard)
-        tables += findings_tables(leaderboard.findings)
+        tables += findings_tables(leaderboard.findings) + report.caveat_tables(leaderboard)
     tables += report.other_tables
-    tables += report.closing_sections()
+    tables += report.caveat_tables(None)
     return "\n".join(["# Results\n", *(table.markdown() for table in tables)])
 
 

@@ -7,7 +7,7 @@ from tmcli.errors import InputError
 from tmcli.progress import log
 from tmcli.reporting.comparison.report import Report
 from tmcli.reporting.comparison.results import StoredRun
-from tmcli.runs.comparison import read_comparison
+from tmcli.runs.comparison import Comparison, read_comparison
 from tmcli.runs.record import is_run, is_unfinished, read_run
 from tmcli.settings.analysis import DEFAULT_MARGIN
 
@@ -20,7 +20,7 @@ def gather(paths: Sequence[Path], margin: float | None) -> Report:
     in the first `compare.json` found, or `DEFAULT_MARGIN` if there is no such file.
     """
     folders: dict[Path, Path] = {}
-    comparisons = []
+    comparisons: dict[Path, Comparison] = {}
     pending = list(paths)
     while pending:
         path = pending.pop(0)
@@ -29,7 +29,7 @@ def gather(paths: Sequence[Path], margin: float | None) -> Report:
             continue
         children = sorted(path.iterdir()) if path.is_dir() and not is_run(path) else []
         if comparison := read_comparison(path):
-            comparisons.append(comparison)
+            comparisons[path] = comparison
         else:
             for folder in filter(is_unfinished, children):
                 log.warning(f"{folder} is left out: it is not finished.")
@@ -45,7 +45,7 @@ def gather(paths: Sequence[Path], margin: float | None) -> Report:
     if not folders:
         raise InputError("None of these is a finished run. Give folders that -o made.")
     if margin is None:
-        margin = comparisons[0].margin if comparisons else DEFAULT_MARGIN
+        margin = next((one.margin for one in comparisons.values()), DEFAULT_MARGIN)
     return Report(_read_distinct_runs(folders.values()), comparisons, margin)
 
 

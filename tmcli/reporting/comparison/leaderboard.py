@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from tmcli.methods.registry import METHODS
+from tmcli.methods.registry import cost_rank
 from tmcli.reporting.comparison.few_labels import PreferenceRanking, rank_by_preference
 from tmcli.reporting.comparison.results import MethodResult, StoredRun
 from tmcli.reporting.tables.runs import method_name
@@ -126,18 +126,16 @@ class Leaderboard:
     def ranked(self, results: list[MethodResult]) -> list[MethodResult]:
         """Sort method results, best first, without looking at their test scores.
 
-        On a shared dev split, the better score wins, and the cheaper method wins a tie. The order
-        of cost is that of `METHODS`, because a measured time would differ from run to run.
+        On a shared dev split, the better score wins, and the cheaper method wins a tie.
         """
         if self.has_few_labels:
             return self.by_preference(results).ranked
         if not self.shares_dev:
             return results
-        cost = {name: position for position, name in enumerate(METHODS)}
 
         def rank(result: MethodResult) -> tuple[float, int, str]:
             score = round(self.metric.oriented(result.score("dev")), 12)
-            return -score, cost.get(result.first.run.method, len(cost)), result.name
+            return -score, cost_rank(result.first.run), result.name
 
         return sorted(results, key=rank)
 

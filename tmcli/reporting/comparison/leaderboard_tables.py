@@ -141,9 +141,9 @@ def _ranking_table(
         for name in ("p", "Time"):
             columns[name] = [cell.replace("< ", "<") for cell in columns[name]]
     else:
-        columns["Texts/s"] = [_format_speed(row["texts_per_second"]) for row in rows]
+        columns["Texts/s"] = [format_speed(row["texts_per_second"]) for row in rows]
         columns["Trained"] = [_format_count(row["trainable_parameters"]) for row in rows]
-        columns["Size"] = [_format_bytes(row["model_bytes"]) for row in rows]
+        columns["Size"] = [format_bytes(row["model_bytes"]) for row in rows]
     filled = {name: cells for name, cells in columns.items() if any(cells)}
     cells_by_row = [list(cells) for cells in zip(*filled.values(), strict=True)]
     return TextTable(heading, list(filled), cells_by_row)
@@ -180,6 +180,12 @@ def _notes(leaderboard: Leaderboard, brief: bool) -> list[str]:
         )
     if not brief:
         notes.append(
+            "Dev is the held-out rows on which every choice was made. Test is further held-out "
+            "rows, which decide nothing."
+            if leaderboard.shares_dev
+            else "Test is held-out rows, which decide nothing."
+        )
+        notes.append(
             "Examples counts the labelled examples used for training, and Trained counts the "
             "trained parameters."
         )
@@ -215,7 +221,7 @@ def _encoder_notes(leaderboard: Leaderboard) -> list[str]:
     return [f"The encoder of {listed(names)} is {encoder}." for encoder, names in users.items()]
 
 
-def _format_speed(texts_per_second: float) -> str:
+def format_speed(texts_per_second: float) -> str:
     """Format a speed as a whole number with two significant digits."""
     rounded = float(f"{texts_per_second:.2g}")
     return f"{rounded:,.0f}"
@@ -227,7 +233,8 @@ def _format_count(count: int | None) -> str:
     return f"{count / 1e6:.1f} M" if count >= 1e6 else f"{count:,}"
 
 
-def _format_bytes(count: int) -> str:
+def format_bytes(count: int) -> str:
+    """Format a size in megabytes, or in kilobytes if it is small."""
     if count >= 1e7:
         return f"{count / 1e6:,.0f} MB"
     if count >= 1e5:

@@ -3,9 +3,10 @@
 from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 
 from tmcli.errors import listed
-from tmcli.methods.registry import is_trivial
+from tmcli.reporting.comparison.decision import Decision, decide
 from tmcli.reporting.comparison.leaderboard import Leaderboard, leaderboards_of
 from tmcli.reporting.comparison.leaderboard_tables import leaderboard_tables
 from tmcli.reporting.comparison.published import published_table
@@ -23,8 +24,8 @@ class Report:
     """A `Report` holds a set of runs, and derives their leaderboards, verdicts and caveats."""
 
     stored_runs: list[StoredRun]
-    comparisons: list[Comparison]
-    """These hold the `compare.json` of each `tmcli compare` output folder in the report."""
+    comparisons: dict[Path, Comparison]
+    """This maps each `tmcli compare` output folder in the report to its `compare.json`."""
     margin: float
     """This is how far a faster-training method may trail the best on dev and still count as close.
 
@@ -61,32 +62,43 @@ class Report:
     @property
     def has_failures(self) -> bool:
         """Return whether the training of any planned model raised an error."""
-        return any(one.has_failed for call in self.comparisons for one in call.missing)
+        return any(one.has_failed for call in self.comparisons.values() for one in call.missing)
 
-    @cached_property
-    def caveats(self) -> list[str]:
-        """Return sentences about the runs that failed, are unfinished, or are not ranked."""
+    def caveats(self, leaderboard: Leaderboard | None) -> list[str]:
+        """Return sentences on a leaderboard's runs that failed, are unfinished, or are not ranked.
+
+        With None, return those that belong to no leaderboard.
+        """
+        comparisons = self._comparisons_of(leaderboard)
         titles_by_cause = defaultdict(list)
-        for comparison in self.comparisons:
+        for comparison in comparisons.values():
             for missing in comparison.missing:
                 titles_by_cause[missing.variant, missing.reason].append(missing.run)
         lines = [
             _missing_runs_caveat(variant, reason, titles)
             for (variant, reason), titles in titles_by_cause.items()
         ]
-        return lines + self._unranked_caveats()
+        return lines + self._unranked_caveats(comparisons)
 
-    @cached_property
-    def models_to_ship(self) -> list[str]:
-        """Return a sentence for each leaderboard that names the folder of its best model.
+    def warnings(self, leaderboard: Leaderboard) -> list[str]:
+        """Return the distinct warnings that `compare` logged, except for findings on the data."""
+        findings = {one.summary for stored in self.stored_runs for one in stored.run.findings}
+        logged = [
+            line for one in self._comparisons_of(leaderboard).values() for line in one.warnings
+        ]
+        return [warning for warning in dict.fromkeys(logged) if warning not in findings]
 
-        The list is empty unless the runs come from `tmcli compare`. A leaderboard gets no sentence
-        if its winner ignores the text, as the majority baseline does.
-        """
-        if not self.comparisons:
-            return []
-        leaders = [leader for leader in self._leaders if not is_trivial(leader.first.run)]
-        return [self._model_to_ship(leader) for leader in leaders]
+    def decision(self, leaderboard: Leaderboard) -> Decision:
+        """Return which model of a leaderboard to use, and what to do next."""
+        leader = leaderboard.leader
+        refit = next((one for one in self._refits if leader and _is_refit_of(leader, one)), None)
+        finalists = {result.first.folder for result in leaderboard.finalists}
+        curves = (
+            comparison.subsets.points
+            for folder, comparison in self.comparisons.items()
+            if comparison.subsets and folder / comparison.subsets.run in finalists
+        )
+        return decide(leaderboard, refit, next(curves, []))
 
     def verdict(self, leaderboard: Leaderboard) -> list[str]:
         """Return the sentences that say which method on a leaderboard is best, and how surely."""
@@ -102,29 +114,44 @@ class Report:
             tables.insert(1, published)
         return tables
 
-    def closing_sections(self) -> list[TextTable]:
-        """Return the report's last two sections, leaving out any that is empty.
-
-        One lists the models that failed, are unfinished or are not ranked. The other names the
-        folder of each leaderboard's best model.
-        """
-        sections = {"Not in this report": self.caveats, "To ship": self.models_to_ship}
-        return [TextTable(title, [], [], notes=lines) for title, lines in sections.items() if lines]
+    def caveat_tables(self, leaderboard: Leaderboard | None) -> list[TextTable]:
+        """Return a list with one section that holds the `caveats`, or an empty list."""
+        lines = self.caveats(leaderboard)
+        return [TextTable("Not in this report", [], [], notes=lines)] if lines else []
 
     def summary(self) -> list[TextTable]:
         """Return the report as brief tables for a terminal.
 
         The most important come last, since the end of the output is what stays on the screen.
         """
-        tables = list(self.other_tables)
+        tables = [*self.other_tables, *self.caveat_tables(None)]
         for leaderboard in reversed(self.leaderboards):
             tables += findings_tables(leaderboard.findings)
             tables += reversed(leaderboard_tables(leaderboard, brief=True))
             tables.append(TextTable("Verdict", [], [], notes=self.verdict(leaderboard)))
-        return tables + self.closing_sections()
+            tables += self.caveat_tables(leaderboard)
+            tables.append(
+                self.decision(leaderboard).as_table(f"Decision for {leaderboard.run.data}")
+            )
+        return tables
 
-    def _unranked_caveats(self) -> list[str]:
-        """Return sentences about finished runs that no leaderboard includes."""
+    def _comparisons_of(self, leaderboard: Leaderboard | None) -> dict[Path, Comparison]:
+        """Return the comparisons whose runs are on a leaderboard, or with None, on none at all."""
+
+        def first_leaderboard(folder: Path) -> Leaderboard | None:
+            for candidate in self.leaderboards:
+                if any(result.first.folder.parent == folder for result in candidate.results):
+                    return candidate
+            return None
+
+        return {
+            folder: comparison
+            for folder, comparison in self.comparisons.items()
+            if first_leaderboard(folder) is leaderboard
+        }
+
+    def _unranked_caveats(self, comparisons: dict[Path, Comparison]) -> list[str]:
+        """Return sentences about the comparisons' finished runs that no leaderboard includes."""
         ranked_folders = {
             stored.folder
             for leaderboard in self.leaderboards
@@ -135,8 +162,9 @@ class Report:
             stored.folder.name
             for stored in self.stored_runs
             if stored.has_predictions and stored.folder not in ranked_folders
+            if stored.folder.parent in comparisons
         ]
-        older = [name for comparison in self.comparisons for name in comparison.older_recipe]
+        older = [name for comparison in comparisons.values() for name in comparison.older_recipe]
         lines = []
         if lone_folds:
             lines.append(
@@ -149,29 +177,12 @@ class Report:
                 f"{listed(older, 6)}."
             )
         for refit in self._refits:
-            if not any(_is_refit_of(leader, refit) for leader in self._leaders):
+            is_current = any(_is_refit_of(leader, refit) for leader in self._leaders)
+            if refit.folder.parent in comparisons and not is_current:
                 lines.append(
                     f"{refit.folder} is left from an earlier comparison, and is not this winner."
                 )
         return lines
-
-    def _model_to_ship(self, leader: MethodResult) -> str:
-        """Return a sentence that says which folder holds the best method's model.
-
-        If --refit retrained that method on all splits, the retrained model's folder is named.
-        """
-        for refit in self._refits:
-            if _is_refit_of(leader, refit):
-                return (
-                    f"{refit.folder} holds {refit.run.variant}, trained again on all "
-                    f"{(refit.run.refit or {})['examples']:,} labelled examples. "
-                    "The scores are the earlier model's."
-                )
-        sentence = f"{leader.first.folder} holds {leader.name}"
-        sentence += ", the best on dev." if leader.held_out_dev else "."
-        if leader.first.fold:
-            sentence += " That is one fold's model; --refit trains on every row."
-        return sentence
 
     @cached_property
     def _leaders(self) -> list[MethodResult]:

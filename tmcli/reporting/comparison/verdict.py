@@ -7,7 +7,7 @@ undecided.
 import math
 
 from tmcli.errors import listed
-from tmcli.methods.registry import is_trivial
+from tmcli.methods.registry import cost_rank, is_trivial
 from tmcli.progress import duration
 from tmcli.reporting.comparison.leaderboard import Leaderboard
 from tmcli.reporting.comparison.results import MethodResult
@@ -38,8 +38,11 @@ def verdict(leaderboard: Leaderboard, margin: float) -> list[str]:
         sentences.append(
             f"With as many training examples, those that had fewer may yet do better: {sizes}."
         )
-    if warning := _majority_baseline_warning(leaderboard, leader):
-        sentences.append(warning)
+    if not beats_constant_answer(leaderboard):
+        sentences.append(
+            "No method is shown to beat a constant answer, such as the commonest label. Look at "
+            "each method's mistakes before you use any."
+        )
     if warning := _rare_labels_warning(leader, others):
         sentences.append(warning)
     if others and leaderboard.has_few_labels:
@@ -77,10 +80,13 @@ def _best_method(leaderboard: Leaderboard, leader: MethodResult, others: list[Me
     opening = "is the method to use"
     if leaderboard.shares_dev:
         tied = [other.name for other in others if _tie_on_dev(other, leader)]
-        opening = f"ties with {listed(tied)} on dev, and wins on cost" if tied else "is best on dev"
+        opening = (
+            f"ties with {listed(tied)} on dev, and is chosen as the cheaper"
+            if tied
+            else "is best on dev"
+        )
     gap = leaderboard.difference(leader, runner_up, "test")
     p_value = leaderboard.rankings[0][1].p_value
-    is_significant = p_value is not None and p_value < _SIGNIFICANCE_LEVEL
     is_ahead = metric.oriented(gap.value) > 0
     if runner_up.size != leader.size and runner_up.labels_used and leader.labels_used:
         outcome = (
@@ -88,8 +94,8 @@ def _best_method(leaderboard: Leaderboard, leader: MethodResult, others: list[Me
             "undecided"
         )
     elif not gap.is_clear:
-        outcome = "so which of the two is better is undecided"
-    elif not is_significant:
+        outcome = "so the test rows leave undecided which of the two is better"
+    elif not is_lead_real(leaderboard, runner_up):
         outcome = "which is too close to call once every comparison is counted, so it is undecided"
     elif is_ahead:
         outcome = "so the lead is real"
@@ -126,32 +132,29 @@ def _why_preferred(leaderboard: Leaderboard) -> str:
     return f"{opening} {reason}. To choose on held-out rows instead, give --dev-size."
 
 
-def _majority_baseline_warning(leaderboard: Leaderboard, leader: MethodResult) -> str | None:
-    """Return a warning if the best method, `leader`, may be no better than a constant answer.
+def is_lead_real(leaderboard: Leaderboard, other: MethodResult) -> bool:
+    """Return whether the test difference between the leader and a finalist is beyond chance."""
+    p_value = next(row.p_value for row in leaderboard.rankings[0] if row.result is other)
+    gap = leaderboard.difference(leaderboard.finalists[0], other, "test")
+    return gap.is_clear and p_value is not None and p_value < _SIGNIFICANCE_LEVEL
 
-    The result is None if `leader` clearly beats the majority baseline on dev, which means that the
-    whole 95% interval of their difference favours `leader`. It is also None if the leaderboard
-    lacks that baseline, or has no other method.
+
+def beats_constant_answer(leaderboard: Leaderboard) -> bool:
+    """Return whether dev or test clearly shows the leader to be better than the majority baseline.
+
+    The result is also true if the leaderboard lacks that baseline, or has no other method.
     """
-    finalists = leaderboard.finalists
-    baseline = next((result for result in finalists if is_trivial(result.first.run)), None)
-    if baseline is None or len(finalists) == 1:
-        return None
-    rival: MethodResult | None = leader
-    if leaderboard.has_few_labels and not leader.on_dev:
-        rival = leaderboard.by_preference(finalists).best_cross_validated
-    if not (rival and rival.on_dev and baseline.on_dev):
-        return None
-    if rival.on_dev.fingerprint("dev") != baseline.on_dev.fingerprint("dev"):
-        return None
-    lead = leaderboard.difference(rival.on_dev, baseline.on_dev, "dev")
-    smallest_lead, _ = _oriented_interval(lead, leaderboard.metric)
-    if smallest_lead > 0:
-        return None
-    return (
-        "No method is shown on dev to beat a constant answer, such as the commonest label. "
-        "Look at each method's mistakes before you use any."
-    )
+    leader, *others = leaderboard.finalists
+    baseline = next((one for one in leaderboard.finalists if is_trivial(one.first.run)), None)
+    if baseline is None or not others:
+        return True
+    if baseline is leader:
+        return False
+    leads = [leaderboard.difference(leader, baseline, "test")]
+    first, second = leader.on_dev, baseline.on_dev
+    if first and second and first.fingerprint("dev") == second.fingerprint("dev"):
+        leads.append(leaderboard.difference(first, second, "dev"))
+    return any(_oriented_interval(lead, leaderboard.metric)[0] > 0 for lead in leads)
 
 
 def _rare_labels_warning(leader: MethodResult, others: list[MethodResult]) -> str | None:
@@ -192,12 +195,14 @@ def _cheapest_close_method(
     if metric.scale == 100:
         margin_text = "1 point" if margin == 1 else f"{margin:g} points"
     within = f"within {margin_text} of it on dev"
-    cheaper = [other for other in others if other.train_seconds < leader.train_seconds]
+    cheaper = [
+        other for other in others if cost_rank(other.first.run) < cost_rank(leader.first.run)
+    ]
     if not cheaper:
         return f"{leader.name} is the cheapest of all to train."
     close = None
     undecided = []
-    for other in sorted(cheaper, key=lambda other: other.train_seconds):
+    for other in sorted(cheaper, key=lambda other: cost_rank(other.first.run)):
         gap = leaderboard.difference(other, leader, "dev")
         worst_case, best_case = _oriented_interval(gap, metric)
         if worst_case >= -tolerance:
@@ -229,10 +234,12 @@ def _leaders_across_budgets(leaderboard: Leaderboard, budgets: list[list[MethodR
         {result.name: result for result in ranked if _tie_on_dev(result, ranked[0])}
         for ranked in budgets
     ]
-    always_leading = [name for name in leaders[-1] if all(name in tied for tied in leaders)]
-    if always_leading:
+    winner = budgets[-1][0].name
+    if all(winner in tied for tied in leaders):
         has_ties = any(len(tied) > 1 for tied in leaders)
-        return _constant_leader(leaderboard, budgets, always_leading[0], has_ties)
+        return _constant_leader(leaderboard, budgets, winner, has_ties)
+    # The last lead goes to the chosen method alone, so that no other seems to be the winner.
+    leaders[-1] = {winner: budgets[-1][0]}
     changes = []
     holders = set(leaders[0])
     for index in range(1, len(budgets)):
@@ -257,7 +264,7 @@ def _constant_leader(
     """
     verb = "leads or ties" if has_ties else "leads"
     sentence = (
-        f"{name} {verb} on dev at every budget, from {budgets[0][0].labels_used:,} to "
+        f"{name} {verb} on dev at every size, from {budgets[0][0].labels_used:,} to "
         f"{budgets[-1][0].labels_used:,} training examples"
     )
     if len({len(ranked) for ranked in budgets}) > 1:
@@ -322,22 +329,18 @@ def _gain_from_more_examples(
 ) -> str:
     """Return a sentence on how much a method's test score changes with more training examples.
 
-    It gives the change from `fewer` to `more`, in total and per doubling of the examples.
+    It gives the change from `fewer` to `more`.
     """
     metric = leaderboard.metric
     gain = leaderboard.difference(more, fewer, "test")
-    doublings = math.log2(more.labels_used / fewer.labels_used)
     verb = "gained" if metric.oriented(gain.value) >= 0 else "lost"
     sentence = (
         f"From {fewer.labels_used:,} to {more.labels_used:,} training examples, {more.name} "
         f"{verb} {metric.format_difference(gain.value)} on test ({_format_range(gain, metric)})"
     )
-    if not math.isclose(doublings, 1):
-        per_doubling = metric.format(abs(gain.value) / doublings, brief=True)
-        sentence += f", which is {per_doubling} for each doubling"
     if gain.is_clear:
         return f"{sentence}."
-    return f"{sentence}. Whether more examples help is undecided."
+    return f"{sentence}. That change could be chance."
 
 
 def format_p_value(p_value: float | None, with_equals: bool = False) -> str:

@@ -87,27 +87,6 @@ def charts_of(leaderboard: Leaderboard) -> list[Chart]:
         ]
 
 
-def heat_map(shares: np.ndarray) -> str:
-    """Draw a confusion matrix as a heat map, and return the image as a `data:` URL.
-
-    `shares[i, j]` is the fraction of gold class i that was predicted as class j. The axes number
-    the classes from 1.
-    """
-    with matplotlib.rc_context(CHART_THEME | {"axes.grid": False}):  # type: ignore[arg-type]
-        axes = _axes("Predicted class, by its number", "Gold class, by its number", 4.2)
-        count = len(shares)
-        image = axes.imshow(
-            100 * shares,
-            cmap="Blues",
-            vmin=0,
-            vmax=100,
-            interpolation="none",
-            extent=(0.5, count + 0.5, count + 0.5, 0.5),
-        )
-        axes.figure.colorbar(image, label="% of the gold class")
-        return _source(axes)
-
-
 def _by_labels(leaderboard: Leaderboard) -> Iterator[Chart]:
     """Yield one chart of test score against training-set size, if any method has several sizes."""
     has_rounds = any(result.is_earlier_round for result in leaderboard.results)
@@ -199,7 +178,8 @@ def _by_cost(leaderboard: Leaderboard) -> Iterator[Chart]:
     axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,g}"))
     axes.xaxis.set_minor_locator(NullLocator())
     caption = (
-        "Each method is at its largest budget, with a 95% interval. Up and to the left is better."
+        "Each method is at its largest training size, with a 95% interval. Up and to the left is "
+        "better."
     )
     yield Chart("Score against cost", caption, _source(axes), list(styles))
 
@@ -218,7 +198,7 @@ def _training(leaderboard: Leaderboard) -> Iterator[Chart]:
             names.append(result.name)
     if names:
         axes.set_ylim(bottom=0)
-        caption = "Each network is shown at its largest budget, for its first seed."
+        caption = "Each network is shown at its largest training size, for its first seed."
         yield Chart("Training curves", caption, _source(axes), names)
 
 
@@ -280,10 +260,10 @@ def _score_title(leaderboard: Leaderboard) -> str:
     return f"{leaderboard.metric.heading}, test"
 
 
-def _axes(x_label: str, y_label: str, height: float = 3.3) -> Any:
-    """Create a figure that is `height` inches high, and return its labelled axes."""
-    return Figure(figsize=(4.8, height)).add_axes(
-        (0.17, 0.5 / height, 0.79, 1 - 0.62 / height), xlabel=x_label, ylabel=y_label
+def _axes(x_label: str, y_label: str) -> Any:
+    """Create a figure, and return its labelled axes."""
+    return Figure(figsize=(4.8, 3.3)).add_axes(
+        (0.17, 0.15, 0.79, 0.81), xlabel=x_label, ylabel=y_label
     )
 
 

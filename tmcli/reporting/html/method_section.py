@@ -5,36 +5,29 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tmcli.methods.registry import is_trivial
 from tmcli.reporting.comparison import error_analysis
+from tmcli.reporting.comparison.confusions import ConfusedPair, confused_pairs
 from tmcli.reporting.comparison.error_analysis import Case
 from tmcli.reporting.comparison.leaderboard_tables import confidence
 from tmcli.reporting.comparison.results import MethodResult
-from tmcli.reporting.html.charts import heat_map
-from tmcli.reporting.tables.metrics import class_table, commonest_confusions, metrics_tables
+from tmcli.reporting.tables.metrics import class_table, metrics_tables
 from tmcli.reporting.tables.table import TextTable
 from tmcli.scoring.calibration import calibration_error, coverage_curve
 
-# A confusion matrix is a table up to the first number of classes, and a heat map up to the second.
 _MAX_CLASSES_IN_GRID = 10
-_MAX_CLASSES_IN_HEAT_MAP = 300
-_MAX_CLASSES_LISTED = 500
+_MAX_CLASSES_LISTED = 2000
 _MIN_SCORES = (0.5, 0.7, 0.9, 0.99)
 _NO_ENTITY = "(none)"
 
 
 @dataclass(frozen=True)
 class Confusion:
-    """A `Confusion` holds a confusion matrix in the form in which the page shows it.
-
-    With few classes, `labels`, `counts` and `shares` make a grid. With many, those are empty, and
-    a heat map and a table of the commonest confusions replace the grid.
-    """
+    """A `Confusion` holds a small confusion matrix, and each count's share of its row."""
 
     labels: list[str]
     counts: list[list[int]]
     shares: list[list[float]]
-    heat_map: str | None
-    commonest: TextTable | None
 
 
 @dataclass(frozen=True)
@@ -45,6 +38,7 @@ class MethodSection:
     scores: TextTable
     """This table scores each class. For a task such as regression, it has the overall scores."""
     confusion: Confusion | None
+    pairs: list[ConfusedPair]
     entity_errors: dict[str, int] | None
     abstention: TextTable | None
     mistakes: list[Case]
@@ -61,7 +55,6 @@ def method_section(result: MethodResult, leader: MethodResult | None) -> MethodS
     task = result.task
     gold = [record["gold"] for record in records]
     metrics = task.score(gold, [task.recorded(record) for record in records])
-    labels = list(metrics.get("per_class", ()))
     confusion = None
     entity_errors = None
     if "per_type" in metrics:
@@ -76,10 +69,8 @@ def method_section(result: MethodResult, leader: MethodResult | None) -> MethodS
         confusion = _confusion(labels, np.array(metrics["confusion"]["matrix"]))
     if not task.spec.has_labels:
         scores = metrics_tables(metrics | {"split": "test"})[-1]
-    elif len(labels) <= _MAX_CLASSES_IN_GRID:
-        scores = class_table(metrics)
     else:
-        scores = _weakest_classes_table(metrics, numbered=confusion is not None)
+        scores = _weakest_classes_table(metrics)
     disagreements = None
     if leader and leader is not result:
         disagreements = error_analysis.disagreements(result, leader)
@@ -87,23 +78,20 @@ def method_section(result: MethodResult, leader: MethodResult | None) -> MethodS
         result,
         scores,
         confusion,
+        confused_pairs(result),
         entity_errors,
-        _abstention_table(result) if task.gives_probabilities else None,
+        _abstention_table(result)
+        if task.gives_probabilities and not is_trivial(result.first.run)
+        else None,
         error_analysis.mistakes(result),
         disagreements,
     )
 
 
-def _weakest_classes_table(metrics: dict, numbered: bool) -> TextTable:
-    """Return a table of the scores of each class, with the lowest F1 first.
-
-    With `numbered`, a class is shown as, say, `3. sport`, where 3 is its row and column in the heat
-    map of the confusion matrix.
-    """
+def _weakest_classes_table(metrics: dict) -> TextTable:
+    """Return a table of the scores of each class, with the lowest F1 first."""
     table = class_table(metrics)
     rows = table.rows
-    if numbered:
-        rows = [[f"{number}. {name}", *cells] for number, (name, *cells) in enumerate(rows, 1)]
     by_class = metrics.get("per_class") or metrics["per_type"]
     f1_scores = [scores["f1"] for scores in by_class.values()]
     weakest = np.argsort(f1_scores, kind="stable")[:_MAX_CLASSES_LISTED]
@@ -115,21 +103,18 @@ def _weakest_classes_table(metrics: dict, numbered: bool) -> TextTable:
     )
 
 
-def _confusion(labels: list[str], matrix: np.ndarray) -> Confusion:
-    """Prepare a confusion matrix for display: as a grid if small, or else as its commonest errors.
+def _confusion(labels: list[str], matrix: np.ndarray) -> Confusion | None:
+    """Return a confusion matrix for display, or None if it has too many classes to be read.
 
     `matrix[i, j]` counts the examples of gold class `labels[i]` that were predicted as `labels[j]`.
-    A matrix that is too large for the grid also gets a heat map, unless it has more than
-    `_MAX_CLASSES_IN_HEAT_MAP` classes.
     """
+    if len(labels) > _MAX_CLASSES_IN_GRID:
+        return None
     shares = matrix / matrix.sum(axis=1, keepdims=True).clip(min=1)
-    if len(labels) <= _MAX_CLASSES_IN_GRID:
-        return Confusion(labels, matrix.tolist(), shares.tolist(), None, None)
-    image = heat_map(shares) if len(labels) <= _MAX_CLASSES_IN_HEAT_MAP else None
-    return Confusion([], [], [], image, commonest_confusions(labels, matrix))
+    return Confusion(labels, matrix.tolist(), shares.tolist())
 
 
-def _abstention_table(result: MethodResult) -> TextTable:
+def _abstention_table(result: MethodResult) -> TextTable | None:
     """Return a table of a classifier's test results if it abstains below a given probability.
 
     Each row has a threshold (--min-score), the share of texts answered, and the accuracy on those.
@@ -148,4 +133,6 @@ def _abstention_table(result: MethodResult) -> TextTable:
         note = "The model is not calibrated, for lack of a selection set."
     error = calibration_error(probabilities, is_correct)
     note += f" Its expected calibration error on test is {100 * error:.1f} points."
-    return TextTable("Abstaining", ["--min-score", "Answered %", "Accuracy %"], rows, notes=[note])
+    note += " For a promised precision, use `tmcli calibrate`."
+    columns = ["Probability at least", "Answered %", "Accuracy %"]
+    return TextTable("Answering only when sure", columns, rows, notes=[note]) if rows else None

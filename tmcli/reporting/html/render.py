@@ -1,8 +1,15 @@
 """This module renders a report as one self-contained HTML page."""
 
+import base64
+import hashlib
 import shlex
+from importlib import resources
 from typing import Any
 
+from markupsafe import Markup
+
+from tmcli.reporting.comparison.confusions import suspect_labels
+from tmcli.reporting.comparison.decision import full_name
 from tmcli.reporting.comparison.leaderboard import Leaderboard
 from tmcli.reporting.comparison.leaderboard_tables import leaderboard_title
 from tmcli.reporting.comparison.report import Report
@@ -24,25 +31,10 @@ _SETTINGS_SHOWN = ("model", "regulariser", "lr", "batch_size", "steps", "max_len
 
 def render(report: Report) -> str:
     """Return the report as an HTML page, with its styles and charts embedded."""
-    leaderboards = [
-        {
-            "title": leaderboard_title(leaderboard),
-            "verdict": report.verdict(leaderboard),
-            "findings": leaderboard.findings,
-            "tables": report.tables(leaderboard),
-            "has_leader": leaderboard.leader is not None,
-            "styles": styles_of(leaderboard),
-            "charts": charts_of(leaderboard),
-            "sections": [
-                method_section(result, leaderboard.leader) for result in leaderboard.finalists
-            ],
-            "setup_tables": [_splits_table(leaderboard), _settings_table(leaderboard)],
-        }
-        for leaderboard in report.leaderboards
-    ]
+    leaderboards = [_leaderboard_parts(report, leaderboard) for leaderboard in report.leaderboards]
     commands = [
         _comparison_command(call)
-        for comparison in report.comparisons
+        for comparison in report.comparisons.values()
         for call in (*comparison.earlier, comparison)
     ]
     commands += [_run_command(stored) for stored in report.stored_runs if not stored.run.variant]
@@ -51,24 +43,43 @@ def render(report: Report) -> str:
         for stored in report.stored_runs
         for library, version in stored.run.versions.items()
     }
+    # The page's security policy allows this one script, by its digest.
+    script = (
+        resources.files(__package__).joinpath("templates/tables.js").read_text(encoding="utf-8")
+    )
     return template("report.html").render(
         report=report,
         data=", ".join(dict.fromkeys(leaderboard.run.data for leaderboard in report.leaderboards)),
         leaderboards=leaderboards,
-        warnings=_other_warnings(report),
+        script=Markup(script),
+        script_digest=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
         versions=sorted(versions),
         commands=commands,
     )
 
 
-def _other_warnings(report: Report) -> list[str]:
-    """Return the distinct warnings that `tmcli compare` logged, except those about the data.
-
-    The page shows problems in the data, such as duplicates, in a section of their own.
-    """
-    findings = {finding.summary for stored in report.stored_runs for finding in stored.run.findings}
-    warnings = [warning for comparison in report.comparisons for warning in comparison.warnings]
-    return [warning for warning in dict.fromkeys(warnings) if warning not in findings]
+def _leaderboard_parts(report: Report, leaderboard: Leaderboard) -> dict[str, Any]:
+    """Return everything that the page shows about one data set."""
+    finalists = leaderboard.finalists
+    suspect_count, suspects = suspect_labels(finalists[0], finalists)
+    return {
+        "title": leaderboard_title(leaderboard),
+        "data": leaderboard.run.data,
+        "decision": report.decision(leaderboard),
+        "verdict": report.verdict(leaderboard),
+        "findings": leaderboard.findings,
+        "caveats": report.caveats(leaderboard),
+        "warnings": report.warnings(leaderboard),
+        "tables": report.tables(leaderboard),
+        "has_leader": leaderboard.leader is not None,
+        "styles": styles_of(leaderboard),
+        "full_names": {result.name: full_name(result) for result in finalists},
+        "charts": charts_of(leaderboard),
+        "sections": [method_section(result, leaderboard.leader) for result in finalists],
+        "suspect_count": suspect_count,
+        "suspects": suspects,
+        "setup_tables": [_splits_table(leaderboard), _settings_table(leaderboard)],
+    }
 
 
 def _splits_table(leaderboard: Leaderboard) -> TextTable:
@@ -114,7 +125,7 @@ def _settings_table(leaderboard: Leaderboard) -> TextTable:
         )
         rows.append([result.name, ", ".join(shown), str(result.first.folder)])
     return TextTable(
-        "Settings at the largest budget",
+        "Settings at the largest training size",
         ["Method", "Settings", "Folder"],
         rows,
         text_columns=3,

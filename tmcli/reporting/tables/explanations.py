@@ -24,8 +24,12 @@ _TOP_ATTENDED_TOKENS = 5
 
 def meaning(result: Record) -> str:
     """Return a note that tells the reader what the weights in a result of `tmcli explain` mean."""
+    return f"The model is {result['model']}. {_meaning_of_weights(result)}"
+
+
+def _meaning_of_weights(result: Record) -> str:
     if "classes" not in result:
-        return _MEANINGS[result["method"]]
+        return f"{_MEANINGS[result['method']]} The copies of a word share its weight."
     if result["method"] == "weights":
         return "These are the model's own weights for each label, less the other labels' mean."
     return f"{_MEANINGS['occlusion']} These are means over {result['n']:,} {result['split']} texts."
@@ -34,38 +38,44 @@ def meaning(result: Record) -> str:
 def heading(explanation: Record) -> str:
     """Return the heading for one explained prediction, such as `sport (93.0%)` or `Oslo: LOC`."""
     if "score" in explanation:
-        return f"{explanation['label']} ({explanation['score']:.1%})"
+        title = f"{explanation['label']} ({explanation['score']:.1%})"
+        answer = explanation["predicted"]
+        if answer["label"] == explanation["label"]:
+            return title
+        return f"{title}, but the model's answer is {answer['label']} ({answer['score']:.1%})"
     return f"{explanation['text']}: {explanation['label']}"
 
 
 def shaded(text: str, explanation: Record) -> Shaded:
     """Split `text` into (substring, strength) pairs, for highlighting the words of an explanation.
 
-    A word's strength is its weight divided by the largest absolute weight, so it is from -1 to 1.
-    The text between the weighted words has strength 0.
+    The copies of a word share its weight equally. A copy's strength is its share divided by the
+    largest absolute share, so it is from -1 to 1. The text between the weighted words has strength
+    0.
     """
-    words = explanation["words"]
-    largest = max((abs(word["weight"]) for word in words), default=0) or 1.0
-    spans = [(*span, word["weight"] / largest) for word in words for span in word["spans"]]
+    spans = [
+        (*span, word["weight"] / len(word["spans"]))
+        for word in explanation["words"]
+        for span in word["spans"]
+    ]
+    largest = max((abs(share) for _, _, share in spans), default=0) or 1.0
     parts = []
     position = 0
-    for start, end, strength in sorted(spans):
+    for start, end, share in sorted(spans):
         # Spans can overlap, because normalisation can turn one character into parts of two words.
         parts.append((text[position:start], 0.0))
-        parts.append((text[max(start, position) : end], strength))
+        parts.append((text[max(start, position) : end], share / largest))
         position = max(position, end)
     parts.append((text[position:], 0.0))
-    return [(part, strength) for part, strength in parts if part]
+    return [(part.replace("\r\n", "\n"), strength) for part, strength in parts if part]
 
 
 def word_table(title: str, words: list[Record], max_words: int) -> TextTable:
-    """Return a table of the words with the largest absolute weights, the most positive first."""
-    strongest = sorted(words, key=lambda word: -abs(word["weight"]))[:max_words]
-    rows = [
-        [word["word"], f"{word['weight']:+.3f}"]
-        for word in sorted(strongest, key=lambda word: -word["weight"])
-        if word["weight"]
-    ]
+    """Return a table of up to `max_words` words for a label, and then as many against it."""
+    ranked = sorted(words, key=lambda word: -word["weight"])
+    in_favour = [word for word in ranked if word["weight"] > 0][:max_words]
+    against = [word for word in ranked if word["weight"] < 0][-max_words:]
+    rows = [[word["word"], f"{word['weight']:+.3f}"] for word in (*in_favour, *against)]
     notes = [] if rows else ["No word has any weight."]
     return TextTable(title, ["Word", "Weight"], rows, notes=notes)
 

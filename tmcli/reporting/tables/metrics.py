@@ -178,18 +178,26 @@ def class_table(metrics: Metrics) -> TextTable:
 
 
 def commonest_confusions(labels: list[str], matrix: np.ndarray) -> TextTable:
-    """Return a table of the most frequent pairs of a gold label and a wrongly predicted label.
+    """Return a table of the pairs of classes that are mixed up most, in both directions.
 
     `matrix[i, j]` counts the examples of gold class `labels[i]` that were predicted as `labels[j]`.
     """
-    errors = np.where(np.eye(len(labels), dtype=bool), 0, matrix)
+    errors = np.triu(matrix + matrix.T, 1)
     largest = np.argsort(-errors, axis=None, kind="stable")[:_MAX_CONFUSIONS]
     rows = [
-        [labels[gold], labels[predicted], f"{errors[gold, predicted]:,}"]
-        for gold, predicted in zip(*np.unravel_index(largest, errors.shape), strict=True)
-        if errors[gold, predicted]
+        [
+            labels[first],
+            labels[second],
+            f"{errors[first, second]:,}",
+            f"{matrix[first, second]:,}",
+            f"{matrix[second, first]:,}",
+        ]
+        for first, second in zip(*np.unravel_index(largest, errors.shape), strict=True)
+        if errors[first, second]
     ]
-    return TextTable("Commonest confusions", ["Gold", "Predicted", "Count"], rows, text_columns=2)
+    return TextTable(
+        "Commonest confusions", ["A", "B", "Mistakes", "A as B", "B as A"], rows, text_columns=2
+    )
 
 
 def _headline_metric(metrics: Metrics) -> str:
