@@ -17,7 +17,7 @@ _STEPS = 100
 # A lower target is offered in steps of one point, down to this one.
 _LOWEST_OFFER = 50
 # An estimate of the labels needed allows for the error probability being split over several starts.
-_TYPICAL_STARTS = 3
+_TYPICAL_STARTS = 4
 
 
 @dataclass(frozen=True)
@@ -54,9 +54,9 @@ def guaranteed_threshold(answers: ScoredAnswers, target: float, confidence: floa
     of the same kind. It is 0 if every answer may be kept, and None if no threshold can be shown.
 
     Thresholds are tested from strict to lenient, until one fails. One early mistake would end such
-    a sequence, so the error probability is split over several starting points, and a sequence that
-    passes a starting point adds that point's share to its own. This is the fallback procedure of
-    Wiens (2003), which bounds the probability that any accepted threshold is invalid.
+    a sequence, so it is begun at several starting points, which share the error probability
+    equally. With many answers, that split also leaves a margin for the sampling error of a later
+    test set.
     """
     ranked = answers.ranked
     starts = _starting_sizes(len(ranked), target, 1 - confidence)
@@ -67,14 +67,13 @@ def guaranteed_threshold(answers: ScoredAnswers, target: float, confidence: floa
     steps = [*range(starts[0], len(ranked), math.ceil(len(ranked) / _STEPS)), len(ranked)]
     start_sizes = ends[np.searchsorted(ends, starts)]
     sizes = np.union1d(start_sizes, ends[np.searchsorted(ends, steps)])
-    level = 0.0
+    level = (1 - confidence) / len(set(start_sizes))
+    is_testing = False
     accepted = 0
     for size in sizes.tolist():
-        level += (1 - confidence) * np.mean(start_sizes == size)
-        if level and _p_value(ranked.where(np.arange(size)), target) <= level:
-            accepted = size
-        else:
-            level = 0.0
+        if is_testing or size in start_sizes:
+            is_testing = _p_value(ranked.where(np.arange(size)), target) <= level
+            accepted = size if is_testing else accepted
     if accepted == len(ranked):
         return 0.0
     return float(ranked.scores[accepted - 1]) if accepted else None

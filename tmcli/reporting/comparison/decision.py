@@ -8,13 +8,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import fmean
 
-from tmcli.methods.registry import FULL_NAMES, cost_rank, is_trivial
+from tmcli.methods.registry import FULL_NAMES, METHODS, cost_rank, is_trivial
 from tmcli.progress import duration
 from tmcli.reporting.comparison.leaderboard import Leaderboard
 from tmcli.reporting.comparison.leaderboard_tables import format_bytes, format_speed
 from tmcli.reporting.comparison.results import MethodResult, StoredRun
 from tmcli.reporting.comparison.verdict import beats_constant_answer, is_lead_real
 from tmcli.reporting.tables.table import TextTable
+from tmcli.runs.description import TRANSFORMER
 from tmcli.scoring.forecast import Forecast, forecast
 from tmcli.scoring.metrics import Metric
 
@@ -162,7 +163,7 @@ def _cost(result: MethodResult, refit: StoredRun | None) -> str:
 
 
 def _cheaper(leaderboard: Leaderboard, leader: MethodResult) -> str:
-    """Return sentences on the best method that costs less, preferring one without a transformer."""
+    """Return sentences on the best method that costs less, preferring one that trains quickly."""
     cheaper = [
         result
         for result in leaderboard.finalists
@@ -171,9 +172,8 @@ def _cheaper(leaderboard: Leaderboard, leader: MethodResult) -> str:
     ]
     if not cheaper:
         return "No useful method here costs less."
-    other = next(
-        (one for one in cheaper if one.first.run.encoder_kind != "transformer"), cheaper[0]
-    )
+    quick = [one for one in cheaper if METHODS[one.first.run.method].cross_validates]
+    other = (quick or cheaper)[0]
     metric = leaderboard.metric
     gap = metric.oriented(leader.score("test") - other.score("test"))
     judgement = "The test rows are too few to say which of the two is better, so either will do."
@@ -184,6 +184,12 @@ def _cheaper(leaderboard: Leaderboard, leader: MethodResult) -> str:
                 "It did better on the test rows but not on the rows that made the choice, so "
                 "either will do."
             )
+    plain = next((one for one in cheaper if one.first.run.encoder_kind != TRANSFORMER), other)
+    if plain is not other:
+        judgement += (
+            f" Without a transformer, {plain.name} scores {_shown(metric, plain.score('test'))} at "
+            f"{format_speed(plain.texts_per_second)} texts a second."
+        )
     name = full_name(other)
     return (
         f"{name[0].upper()}{name[1:]} scores {_shown(metric, other.score('test'))}. It trains in "
