@@ -12,12 +12,13 @@ TMCLI := $(BIN)/tmcli
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev]"
 	touch $@
 
+# Offline, the methods that need the pretrained encoder are skipped, and the report lists them.
 demo: .venv/installed
-	$(TMCLI) vocab sample:corpus sample:news -o $(DEMO)/vocab --overwrite
-	$(TMCLI) pretrain sample:corpus sample:news --vocab $(DEMO)/vocab --steps 120 -o $(DEMO)/bert --overwrite
+	$(TMCLI) vocab sample:corpus sample:tickets -o $(DEMO)/vocab --overwrite
+	$(TMCLI) pretrain sample:corpus sample:tickets --vocab $(DEMO)/vocab --steps 120 -o $(DEMO)/bert --overwrite
 	$(TMCLI) compare sample:ner --methods majority,nb,crf -o $(DEMO)/ner --overwrite
-	$(TMCLI) compare sample:news --methods majority,nb,svm,frozen,finetune --model $(DEMO)/bert \
-		--train-sizes 8,32,all --seeds 2 -o $(DEMO)/news --overwrite
+	$(TMCLI) compare sample:tickets --methods majority,nb,svm,frozen:$(DEMO)/bert,zeroshot,frozen,fewshot \
+		--model sentence-transformers/all-MiniLM-L6-v2 --train-sizes 96,all -o $(DEMO)/tickets --overwrite
 
 # mypy uses one core, so the checks run beside the tests.
 test: .venv/installed

@@ -76,6 +76,8 @@ def _compare(name: str, size: int, options: argparse.Namespace) -> dict:
     methods = (
         options.methods.replace("svm", "crf") if dataset.task == "tagging" else options.methods
     )
+    # A larger sample could seem skewed, and would then be ranked by another metric.
+    metric = None if dataset.task == "tagging" else "accuracy"
     with TemporaryDirectory() as temporary:
         folder = Path(temporary)
         for split, examples in samples.items():
@@ -83,7 +85,12 @@ def _compare(name: str, size: int, options: argparse.Namespace) -> dict:
             (folder / f"{split}.jsonl").write_text("".join(lines), encoding="utf-8")
         model = None if methods in ("svm", "crf") else options.model
         (result,) = tmcli.compare(
-            folder, folder / "runs", methods=methods, model=model, task=dataset.task
+            folder,
+            folder / "runs",
+            methods=methods,
+            model=model,
+            task=dataset.task,
+            select_by=metric,
         )["comparisons"]
         subsets = json.loads((folder / "runs/compare.json").read_text())["subsets"]
     scores = {row["method"]: row["test"] for row in result["results"]}

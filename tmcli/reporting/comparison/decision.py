@@ -20,8 +20,9 @@ from tmcli.scoring.forecast import Forecast, forecast
 from tmcli.scoring.metrics import Metric
 
 _FEWEST_TEST_EXAMPLES = 40
-# More labels are advised if twice as many are expected to gain this much.
+# More labels are advised if twice as many should gain this much, and this much for each thousand.
 _WORTHWHILE_GAIN = 0.02
+_WORTHWHILE_GAIN_PER_THOUSAND = 0.01
 _NEARLY_PERFECT = 0.99
 # A size just below the largest, or far below it, says little about the effect of doubling it.
 _USEFUL_SIZE_RATIOS = (1.4, 16)
@@ -251,10 +252,11 @@ def _steps(leader: MethodResult, folder: Path, forecasts: list[Forecast]) -> lis
         return steps
     run = leader.first.run
     held_out = run.splits.get("dev") or run.splits["test"]
-    if forecasts and forecasts[0].score - leader.score("test") >= _WORTHWHILE_GAIN:
-        sentence = "More labels are worth it. To choose the texts to label:"
+    worthwhile = max(_WORTHWHILE_GAIN, _WORTHWHILE_GAIN_PER_THOUSAND * leader.labels_used / 1000)
+    if forecasts and forecasts[0].score - leader.score("test") >= worthwhile:
+        sentence = "Then improve it with more labels. This chooses the texts to label:"
         steps.append((sentence, f"tmcli select texts.csv -n 100 --model {model} -o batch.xlsx"))
     elif held_out.size >= _ROWS_TO_CALIBRATE and folder == leader.first.folder:
-        sentence = "To have it pass doubtful texts to a person:"
+        sentence = "Then, to have it pass doubtful texts to a person:"
         steps.append((sentence, f"tmcli calibrate {model} -o calibrated"))
     return steps

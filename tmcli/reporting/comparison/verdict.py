@@ -208,7 +208,8 @@ def _cheapest_close_method(
         if worst_case >= -tolerance:
             close = other
             break
-        if best_case >= -tolerance:
+        # The decision calls a method clearly worse if test shows that, so it is not undecided.
+        if best_case >= -tolerance and not is_lead_real(leaderboard, other):
             undecided.append(f"{_name_with_budget(other, leader)} ({_format_range(gap, metric)})")
     doubt = ""
     if undecided:
@@ -338,9 +339,7 @@ def _gain_from_more_examples(
         f"From {fewer.labels_used:,} to {more.labels_used:,} training examples, {more.name} "
         f"{verb} {metric.format_difference(gain.value)} on test ({_format_range(gain, metric)})"
     )
-    if gain.is_clear:
-        return f"{sentence}."
-    return f"{sentence}. That change could be chance."
+    return f"{sentence}."
 
 
 def format_p_value(p_value: float | None, with_equals: bool = False) -> str:

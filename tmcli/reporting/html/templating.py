@@ -29,7 +29,7 @@ def template(name: str) -> Template:
 
 def _prose(sentence: str) -> Markup:
     """Escape a message, and set its `quoted` parts as code."""
-    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", escape(visible(sentence))))
+    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(visible(sentence)))))
 
 
 def _breakable(name: str) -> Markup:
