@@ -22,10 +22,11 @@ def test_the_demo_runs_from_vocabulary_to_comparison(cli, tmp_path):
     for line in lines:
         with narrow_bert(), short_default_training():
             printed = cli(*shlex.split(line)).out
-    run = json.loads((tmp_path / "news/finetune-all-seed0/run.json").read_text())
-    assert run["started_from"] == str(tmp_path / "bert")
-    assert "Verdict" in printed
-    assert "Not in this report" not in printed
+    run = json.loads((tmp_path / "tickets/compare.json").read_text())
+    # The tests are offline, so this is what the demo does without the pretrained encoder.
+    assert {one["variant"] for one in run["missing"]} == {"zeroshot", "frozen", "fewshot"}
+    assert f"frozen:{tmp_path}/bert" in printed
+    assert "may be better: zeroshot, frozen, fewshot" in printed
 
 
 def test_the_command_reference_is_current():

@@ -4,7 +4,6 @@ import shutil
 import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from types import SimpleNamespace
 
 import pytest
 from fastapi.testclient import TestClient
@@ -14,7 +13,6 @@ from tests.helpers.server import ask, serving
 from tmcli.inference.load import ModelInfo, Predictor
 from tmcli.inference.server.app import application
 from tmcli.settings.inference import ServeSettings
-from tmcli.tasks import task_for
 
 
 @pytest.fixture(scope="module")
@@ -72,7 +70,7 @@ def test_each_of_many_clients_gets_what_predict_writes(trained, url):
         ({}, 422, "inputs: Field required"),
         ({"inputs": "a", "topk": 1}, 422, "topk"),
         ({"inputs": "a", "top_k": 0}, 422, "top_k"),
-        ({"inputs": None}, 422, "neither a text nor a list"),
+        ({"inputs": None}, 422, "neither a text, a list"),
         ({"inputs": ["a", 3]}, 422, "Input 1 is not a text"),
         ({"inputs": []}, 422, "empty list"),
         ({"inputs": " "}, 422, "are empty"),
@@ -97,20 +95,52 @@ def test_it_states_its_limits(url):
     assert "5,000 bytes" in described["responses"]["413"]["description"]
 
 
-def test_a_full_queue_answers_503_and_recovers():
+@pytest.mark.parametrize(
+    ("method", "data"),
+    [
+        ("svm", "news"),
+        ("crf", "ner"),
+        ("svm", "reviews"),
+        ("svm", "pairs"),
+        ("overlap", "questions"),
+        ("copy", "translation"),
+        ("svm", "prices"),
+    ],
+)
+def test_the_schemas_example_works_and_its_reply_is_described(trained, method, data):
+    client = TestClient(
+        application(tmcli.load(trained(method, data)), ServeSettings(model=""), None, 1)
+    )
+    operation = client.get("/openapi.json").json()["paths"]["/predict"]["post"]
+    request = operation["requestBody"]["content"]["application/json"]
+    reply = operation["responses"]["200"]["content"]["application/json"]
+    (record,) = client.post("/predict", json=request["example"]).json()
+    assert [record] == reply["example"]
+    assert record.keys() == reply["schema"]["items"]["properties"].keys() - {"id"}
+    with_top_k = client.post("/predict", json=request["example"] | {"top_k": 1})
+    assert ("top_k" in request["schema"]["properties"]) == (with_top_k.status_code == 200)
+
+
+def test_the_model_and_its_labels_are_behind_the_token(trained):
+    client = TestClient(
+        application(tmcli.load(trained("svm", "news")), ServeSettings(model=""), "secret", 1)
+    )
+    assert all("Sports" not in client.get(route).text for route in ("/health", "/openapi.json"))
+    health = client.get("/health", headers={"Authorization": "Bearer secret"}).json()
+    assert (health["model"], health["labels"][2]) == ("svm-news", "Sports")
+
+
+def test_a_full_queue_answers_503_and_recovers(trained):
     entered, released = threading.Event(), threading.Event()
 
     def predict(texts, top_k):
         entered.set()
         released.wait(60)
-        return [{"text": texts}]
+        return [{"text": texts[0]}]
 
-    slow = SimpleNamespace(
-        task="classification",
-        info=SimpleNamespace(scorer=task_for("classification")),
-        predict=predict,
-    )
+    slow = tmcli.load(trained("svm", "news"))
     app = application(slow, ServeSettings(model="slow", max_queue=1), None, 1)
+    slow.predict = predict
     with TestClient(app) as client, ThreadPoolExecutor() as threads:
         first = threads.submit(client.post, "/predict", json={"inputs": "a"})
         entered.wait(60)
@@ -162,7 +192,10 @@ def test_the_page_shows_an_answer_and_fetches_nothing_else(trained):
         page.wait_for_selector("mark")
         page.evaluate("document.querySelectorAll('mark small').forEach((label) => label.remove())")
         assert page.inner_text("#answer").replace(" ", "") == text.replace(" ", "")
-    assert fetched == [f"{url}/", f"{url}/health", f"{url}/predict"]
+        page.fill("#text", "it rains")
+        page.click("button")
+        page.get_by_text("No entities were found").wait_for()
+    assert set(fetched) == {f"{url}/", f"{url}/health", f"{url}/predict"}
 
 
 @pytest.mark.parametrize(("method", "data"), [("svm", "pairs"), ("overlap", "questions")])

@@ -10,6 +10,7 @@ import pytest
 from scipy import stats
 
 from tests.helpers.readers import table
+from tmcli.methods.registry import METHODS
 from tmcli.reporting.comparison.error_analysis import span_errors
 from tmcli.runs.record import Run, SplitRecord, write_json_lines, write_record
 
@@ -36,7 +37,7 @@ def made(tmp_path):
         sizes = {"train": (size or 1000, "x"), "dev": (count, "d"), "test": (count, test_set)}
         run = Run(
             task="classification",
-            method="svm",
+            method=name if name in METHODS else "svm",
             variant=name,
             headline_metric="accuracy",
             data="made",
@@ -93,7 +94,7 @@ def test_the_change_of_order_and_the_last_doubling_are_reported(made, verdict):
         in verdict()
     )
     assert re.search(
-        r"From 100 to 400 training examples, late gained 16.0 points .* 8.0 for each doubling",
+        r"From 100 to 400 training examples, late gained 16.0 points on test",
         verdict(),
     )
 
@@ -102,7 +103,7 @@ def test_a_tie_is_no_change_of_order(made, verdict):
     for size, seconds in ((50, 0.5), (100, 2)):
         made("one", 0.9, 0.9, size=size)
         made("other", 0.9, 0.9, seconds, size=size)
-    assert "leads or ties on dev at every budget" in verdict()
+    assert "leads or ties on dev at every size" in verdict()
     assert "At 50 and 100, dev alone does not settle it" in verdict()
 
 
@@ -132,7 +133,45 @@ def test_a_lead_within_the_spread_over_seeds_is_undecided(made, verdict):
     for seed, (first, second) in enumerate([(0.9, 0.7), (0.7, 0.8), (0.85, 0.8)]):
         made("first", first, first, seed=seed)
         made("second", second, second, seed=seed)
-    assert "p < 0.001), so which of the two is better is undecided" in verdict()
+    assert "p < 0.001), so the test rows leave undecided which of the two is better" in verdict()
+
+
+def test_the_decision_names_the_model_its_cost_the_alternative_and_comes_last(cli, made, tmp_path):
+    made("svm", 0.8, 0.8, seconds=2)
+    made("finetune", 0.9, 0.9, seconds=600)
+    made("finetune", 0.86, 0.86, size=250)
+    *_, decision = cli("report", tmp_path / "runs").out.split("\n\n")
+    assert decision.splitlines()[1] == "Use a fine-tuned pretrained transformer (finetune)."
+    for phrase in (
+        "right on 90% (probably 89% to 91%)",
+        "trained in 10 min",
+        "(svm) scores 80%",
+        "clearly worse",
+        "twice the labelled examples (2,000)",
+        f"tmcli predict {tmp_path}/runs/finetune-None-0 ",
+    ):
+        assert phrase in decision
+
+
+@pytest.mark.parametrize(("test", "is_useful"), [(0.7, True), (0.5, False)])
+def test_decision_and_verdict_agree_on_beating_a_constant_answer(
+    cli, made, tmp_path, test, is_useful
+):
+    made("majority", 0.5, 0.5, count=100)
+    made("svm", 0.51, test, count=100)
+    (study,) = cli("report", tmp_path / "runs", "--json").json["comparisons"]
+    verdict = " ".join(study["verdict"])
+    assert study["decision"][0].startswith("Use" if is_useful else "Do not use")
+    assert ("the lead is real" in verdict) == is_useful
+    assert ("No method is shown to beat" in verdict) != is_useful
+
+
+def test_a_perfect_score_gets_no_forecast(cli, made, tmp_path):
+    made("svm", 1, 1)
+    made("svm", 0.9, 0.9, size=250)
+    (study,) = cli("report", tmp_path / "runs", "--json").json["comparisons"]
+    assert study["forecast"] == []
+    assert "cannot show any gain" in " ".join(study["decision"])
 
 
 def test_p_values_are_holm_corrected_against_the_leader(cli, made, tmp_path):
@@ -224,7 +263,7 @@ def test_names_stay_text_in_the_terminal_and_in_every_export(hostile):
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")
 @pytest.mark.parametrize(("width", "medium"), [(1280, "screen"), (360, "screen"), (690, "print")])
-def test_the_page_opens_offline_fits_its_width_and_runs_nothing(hostile, width, medium):
+def test_the_page_opens_offline_fits_its_width_and_runs_no_text(hostile, width, medium):
     from playwright.sync_api import sync_playwright
 
     address, asked = (hostile[0] / "report.html").as_uri(), []
@@ -235,11 +274,13 @@ def test_the_page_opens_offline_fits_its_width_and_runs_nothing(hostile, width, 
         page.emulate_media(media=medium)
         page.goto(address)
         assert asked == [address]
-        assert page.locator("script").count() == 0
+        assert page.locator("script").count() == 1
         assert page.evaluate("document.documentElement.scrollWidth") <= width
-        assert (
-            page.evaluate("[...document.images].map(image => image.naturalWidth > 0)")
-            == [True] * 10
+        assert page.evaluate("[...document.images].map(one => one.naturalWidth > 0)") == [True] * 4
+        page.evaluate("document.querySelectorAll('details').forEach(one => one.open = true)")
+        assert page.evaluate(
+            "[...document.querySelectorAll('.scroll')].every(one => one.scrollWidth <= "
+            "one.clientWidth + 1)"
         )
         assert set(page.locator(".legend bdi").all_inner_texts()) == set(HOSTILE)
         assert " ".join(HOSTILE) in page.locator(".cases").first.inner_text()

@@ -1,7 +1,7 @@
 """This module extrapolates a learning curve, to forecast the score with more labels.
 
-The error is taken to fall as a power of the number of labels, and a little more slowly with each
-doubling, since part of it never goes away. The constants were set on dev splits.
+The log odds of the score are taken to grow linearly with the log of the number of labels. For a
+high score, that is the usual power law of the error. The constants were set on dev splits.
 """
 
 import math
@@ -10,13 +10,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-# Each doubling reduces the log of the error by this share of what the one before it did.
+# Part of the error never goes away, so a second doubling gains this share of the first.
 _DAMPING = 0.8
-# The range is this share of the expected gain, and this multiple of the score's standard error.
-_GAIN_UNCERTAINTY = 0.6
-_SAMPLING_UNCERTAINTY = 1.3
+# The range combines this share of the expected gain with this multiple of the standard error.
+_GAIN_UNCERTAINTY = 0.65
+_SAMPLING_UNCERTAINTY = 1.5
 _LEAST_UNCERTAINTY = 0.005
-_STEEPEST_EXPONENT = 0.8
+_STEEPEST_SLOPE = 1.0
+_SCORE_LIMITS = (0.02, 0.995)
 
 
 @dataclass(frozen=True)
@@ -37,18 +38,19 @@ def forecast(
     `curve` has (labels, score) points of at least two sizes. Only its slope is used, so it may come
     from a cheaper method. A perfect score is 1.
     """
+    from scipy.special import expit, logit
+
     sizes, scores = np.array(curve).T
-    slope = np.polyfit(np.log(sizes), np.log((1 - scores).clip(min=0.005)), 1)[0]
-    exponent = float(np.clip(-slope, 0, _STEEPEST_EXPONENT))
+    fitted = np.polyfit(np.log2(sizes), logit(scores.clip(*_SCORE_LIMITS)), 1)[0]
+    slope = np.clip(fitted, 0, _STEEPEST_SLOPE)
     forecasts = []
-    for doublings in (1, 2):
-        steps = sum(_DAMPING**step for step in range(1, doublings + 1))
-        expected = 1 - (1 - score) * 2 ** (-exponent * steps)
+    for doublings, steps in ((1, 1.0), (2, 1 + _DAMPING)):
+        expected = float(expit(logit(np.clip(score, *_SCORE_LIMITS)) + slope * steps))
         half_width = math.hypot(
             _GAIN_UNCERTAINTY * (expected - score),
             _SAMPLING_UNCERTAINTY * standard_error,
             _LEAST_UNCERTAINTY * doublings,
         )
-        low, high = max(min(0.0, score), expected - half_width), min(1.0, expected + half_width)
+        low, high = max(0.0, expected - half_width), min(1.0, expected + half_width)
         forecasts.append(Forecast(labels * 2**doublings, expected, low, high))
     return forecasts

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import fmean
 
-from tmcli.methods.registry import FULL_NAMES, METHODS, cost_rank, is_trivial
+from tmcli.methods.registry import FULL_NAMES, METHODS, is_trivial
 from tmcli.progress import duration
 from tmcli.reporting.comparison.leaderboard import Leaderboard
 from tmcli.reporting.comparison.leaderboard_tables import format_bytes, format_speed
@@ -168,8 +168,7 @@ def _cheaper(leaderboard: Leaderboard, leader: MethodResult) -> str:
     cheaper = [
         result
         for result in leaderboard.finalists
-        if cost_rank(result.first.run) < cost_rank(leader.first.run)
-        and not is_trivial(result.first.run)
+        if result.is_cheaper_than(leader) and not is_trivial(result.first.run)
     ]
     if not cheaper:
         return "No useful method here costs less."

@@ -98,7 +98,20 @@ class Report:
             for folder, comparison in self.comparisons.items()
             if comparison.subsets and folder / comparison.subsets.run in finalists
         )
-        return decide(leaderboard, refit, next(curves, []))
+        decision = decide(leaderboard, refit, next(curves, []))
+        planned = (
+            one.variant
+            for call in self._comparisons_of(leaderboard).values()
+            for one in call.missing
+        )
+        if untried := [
+            name for name in dict.fromkeys(planned) if name not in (*leaderboard.curves, "refit")
+        ]:
+            decision.facts["Skipped"] = (
+                f"These methods did not finish, and one of them may be better: {listed(untried)}. "
+                '"Not in this report" says why.'
+            )
+        return decision
 
     def verdict(self, leaderboard: Leaderboard) -> list[str]:
         """Return the sentences that say which method on a leaderboard is best, and how surely."""

@@ -11,6 +11,7 @@ import numpy as np
 
 from tmcli.data.leakage.clusters import unit_names, units_of_keys
 from tmcli.data.leakage.duplicates import input_duplicate_key
+from tmcli.methods.registry import cost_rank
 from tmcli.runs.record import (
     HISTORY_FILE,
     NON_MODEL_FILES,
@@ -144,6 +145,16 @@ class MethodResult:
         runs = [stored.run for stored in self.stored_runs]
         seconds = sum(run.timing["test_seconds"] for run in runs)
         return sum(run.splits["test"].size for run in runs) / max(seconds, 1e-9)
+
+    def is_cheaper_than(self, other: "MethodResult") -> bool:
+        """Return whether this method costs less to train, by a rule that timing noise cannot sway.
+
+        Two variants of one method differ only if one takes over twice as long, and a second more.
+        """
+        own, theirs = cost_rank(self.first.run), cost_rank(other.first.run)
+        if own != theirs:
+            return own < theirs
+        return 2 * self.train_seconds + 1 < other.train_seconds
 
     def fingerprint(self, split: str) -> tuple[str, ...] | None:
         """Return a tuple with a hash of the examples in `split` for each cross-validation fold.

@@ -195,14 +195,14 @@ def _cheapest_close_method(
     if metric.scale == 100:
         margin_text = "1 point" if margin == 1 else f"{margin:g} points"
     within = f"within {margin_text} of it on dev"
-    cheaper = [
-        other for other in others if cost_rank(other.first.run) < cost_rank(leader.first.run)
-    ]
+    cheaper = [other for other in others if other.is_cheaper_than(leader)]
     if not cheaper:
         return f"{leader.name} is the cheapest of all to train."
     close = None
     undecided = []
-    for other in sorted(cheaper, key=lambda other: cost_rank(other.first.run)):
+    for other in sorted(
+        cheaper, key=lambda other: (cost_rank(other.first.run), other.train_seconds)
+    ):
         gap = leaderboard.difference(other, leader, "dev")
         worst_case, best_case = _oriented_interval(gap, metric)
         if worst_case >= -tolerance:
