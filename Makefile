@@ -1,9 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
+FLOORS := .venv-floors
 DEMO := runs/demo
 TMCLI := $(BIN)/tmcli
 
-.PHONY: demo test lint pytest docs
+.PHONY: demo test test-floors lint pytest docs
 
 # torch goes first and alone, so that TORCH_FLAGS can point pip at a build without CUDA.
 .venv/installed: pyproject.toml constraints.txt
@@ -34,6 +35,14 @@ lint: .venv/installed
 pytest: .venv/installed
 	$(BIN)/python -m compileall -q tmcli
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
+
+# This runs the tests on the oldest versions that pyproject.toml allows, in an environment of its own.
+test-floors:
+	$(PYTHON) -m venv $(FLOORS)
+	$(PYTHON) tests/floors.py > $(FLOORS)/floors.txt
+	$(FLOORS)/bin/pip install --quiet $(TORCH_FLAGS) "$$(grep '^torch==' $(FLOORS)/floors.txt)"
+	$(FLOORS)/bin/pip install --quiet --constraint $(FLOORS)/floors.txt --editable ".[dev]"
+	OMP_NUM_THREADS=1 $(FLOORS)/bin/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
 docs: .venv/installed
 	$(BIN)/python -m tmcli.cli.reference > docs/commands.md

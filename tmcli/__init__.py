@@ -1,6 +1,7 @@
 """tmcli does transfer learning on text. This module is its Python API.
 
-`__all__` holds a function for each command, and `load`, `Predictor` and `InputError`.
+`__all__` holds a function for each command, and `load`, `Predictor`, `TextClassifier` and
+`InputError`.
 """
 
 from importlib import import_module
@@ -10,6 +11,7 @@ from tmcli.errors import InputError as InputError
 
 if TYPE_CHECKING:
     from tmcli.api.commands import *  # noqa: F403
+    from tmcli.api.estimator import TextClassifier as TextClassifier
     from tmcli.inference.load import Predictor as Predictor
     from tmcli.inference.load import load as load
 else:
@@ -19,6 +21,8 @@ else:
             return __dir__()
         if name in ("load", "Predictor"):
             return getattr(import_module("tmcli.inference.load"), name)
+        if name == "TextClassifier":
+            return import_module("tmcli.api.estimator").TextClassifier
         if name in __dir__():
             return getattr(import_module("tmcli.api.commands"), name)
         raise AttributeError(f"module 'tmcli' has no attribute {name!r}")
@@ -26,4 +30,4 @@ else:
     def __dir__() -> list[str]:
         commands = import_module("tmcli.api.commands").COMMANDS
         functions = [command.function_name for command in commands]
-        return sorted(["InputError", "Predictor", "load", *functions])
+        return sorted(["InputError", "Predictor", "TextClassifier", "load", *functions])

@@ -26,6 +26,7 @@ display: ContextVar[Display] = ContextVar("display", default=no_display)
 
 # These hold the counts of the innermost `summed_shares` and `noted_shares` blocks.
 _shares: ContextVar[dict[str, list[int]] | None] = ContextVar("shares", default=None)
+_split: ContextVar[str] = ContextVar("split", default="")
 _noted: ContextVar[dict[str, tuple[int, int]] | None] = ContextVar("noted", default=None)
 
 # Work that is expected to take longer than this gets a warning.
@@ -121,7 +122,18 @@ def noted_shares() -> Iterator[dict[str, tuple[int, int]]]:
 
 def share_of_texts(part: int, whole: int, what: str) -> str:
     """Return a sentence such as "3 of 200 texts (1.5%) are empty.", which ends with `what`."""
-    return f"{part:,} of {whole:,} texts ({part / whole:.1%}) {what}"
+    texts = f"{_split.get()} texts".strip()
+    return f"{part:,} of {whole:,} {texts} ({part / whole:.1%}) {what}"
+
+
+@contextmanager
+def in_split(name: str) -> Iterator[None]:
+    """Name the split in the block's warnings, as in "3 of 200 test texts are empty"."""
+    token = _split.set(name)
+    try:
+        yield
+    finally:
+        _split.reset(token)
 
 
 @contextmanager

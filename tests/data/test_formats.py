@@ -132,10 +132,11 @@ def test_a_span_inside_a_word_is_read_exactly(write):
 
 def test_rows_that_were_turned_down_in_prodigy_are_no_examples(write, caplog):
     path = write(
-        "a.jsonl", spans("Ann", [0, 3, "PER"], answer="reject") + spans("Lee", [0, 3, "PER"])
+        "a.jsonl",
+        spans("Ann", [0, 3, "PER"], answer="reject") + spans("Lee", [0, 3, "PER"], answer="accept"),
     )
     assert tagged(read(path)) == [(("Lee",), ("B-PER",))]
-    assert "left out 1" in caplog.text
+    assert "1 rows were rejected" in caplog.text
 
 
 @pytest.mark.parametrize(

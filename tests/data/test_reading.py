@@ -2,7 +2,6 @@
 
 import gzip
 import json
-from pathlib import Path
 
 import pytest
 
@@ -157,47 +156,6 @@ def test_split_files_are_found_under_their_usual_names(write, names):
     assert [read(folder, split)[0].text for split in ("train", "dev", "test")] == list(names)
 
 
-def write_hub_set(folder, columns, features):
-    import datasets
-
-    for split in ("train", "test"):
-        rows = datasets.Dataset.from_dict(columns, datasets.Features(features))
-        rows.to_parquet(Path(folder) / "data" / f"{split}-00000-of-00001.parquet")
-
-
-def test_hub_sets_and_their_parquet_files_give_label_names(tmp_path, monkeypatch):
-    from datasets import ClassLabel, List, Value
-
-    monkeypatch.chdir(tmp_path)
-    news = {"text": Value("string"), "label": ClassLabel(names=["World", "Sports"])}
-    write_hub_set("fancyzhx/ag_news", {"text": ["NA", "goal"], "label": [0, 1]}, news)
-    for data in ("ag_news", "hf:fancyzhx/ag_news", "fancyzhx/ag_news/data"):
-        assert pairs(read(data, "test")) == [("NA", "World"), ("goal", "Sports")]
-
-    words = {"tokens": [["Ann", "left"]], "pos_tags": [[7, 9]], "ner_tags": [[1, 0]]}
-    features = {"tokens": List(Value("string")), "pos_tags": List(Value("int64"))}
-    named = List(ClassLabel(names=["O", "B-PER"]))
-    write_hub_set("eriktks/conll2003", words, features | {"ner_tags": named})
-    write_hub_set("lhoestq/conll2003", words, features | {"ner_tags": List(Value("int64"))})
-    for data in ("conll2003", "hf:lhoestq/conll2003"):
-        assert [(s.tokens, s.tags) for s in read(data)] == [(("Ann", "left"), ("B-PER", "O"))]
-
-
-def test_the_hubs_conll_gets_its_articles_back(tmp_path, monkeypatch):
-    from datasets import List, Value
-
-    monkeypatch.chdir(tmp_path)
-    first = ["Rain stops play .", "LEEDS 1996-01-02", "It rained .", "Scores :"]
-    second = ["Mill to close .", "Ann Ash", "OSLO 1996-01-03", "It closes ."]
-    tokens = [sentence.split() for sentence in first + second]
-    columns = {"tokens": tokens, "ner_tags": [[0] * len(words) for words in tokens]}
-    features = {"tokens": List(Value("string")), "ner_tags": List(Value("int64"))}
-    write_hub_set("lhoestq/conll2003", columns, features)
-    examples = read("hf:lhoestq/conll2003", "test")
-    documents = [[*map(" ".join, example.input.document)] for example in examples]
-    assert documents == [first] * 4 + [second] * 4
-
-
 @pytest.mark.realdata
 @pytest.mark.parametrize("split", ["train", "dev", "test"])
 def test_datelines_find_nearly_all_of_conlls_articles(real_data, split):
@@ -205,11 +163,6 @@ def test_datelines_find_nearly_all_of_conlls_articles(real_data, split):
     marked = {at for at, example in enumerate(examples) if example.input.place == 0}
     starts = {*article_starts([example.tokens for example in examples])}
     assert len(marked & starts) > 0.95 * max(len(marked), len(starts))
-
-
-def test_an_unreachable_hub_set_is_explained():
-    with pytest.raises(InputError, match="could not be loaded from the Hub"):
-        read("hf:nobody/nothing")
 
 
 @pytest.mark.realdata

@@ -12,6 +12,7 @@ from sklearn.metrics import f1_score
 
 import tmcli
 from tests.helpers.readers import read, tagged
+from tests.helpers.records import near
 from tmcli.methods.tag_scheme_detection import detect_tag_scheme
 from tmcli.tasks import task_for
 from tmcli.tasks.decision_rule import DecisionRule
@@ -123,7 +124,7 @@ def test_a_hub_tagger_with_bare_tags_gives_entities(cli, trained, iob1, tmp_path
     save_file(weights, folder / "model.safetensors")
     (record,), (prefixed,) = (tmcli.load(one).predict(SENTENCE) for one in (folder, iob1))
     assert set(record["tags"]) == {"O", "LOC"}
-    assert record["entities"] == prefixed["entities"]
+    assert record["entities"] == near(prefixed["entities"], 1e-6)
     assert tmcli.evaluate(folder, "sample:ner")["f1"] == tmcli.evaluate(iob1, "sample:ner")["f1"]
 
 

@@ -54,7 +54,7 @@ def test_the_default_set_runs_cheapest_first_on_the_same_subsamples(
 
 def test_the_winners_folder_is_named(cli, tmp_path):
     told = cli(*NEWS, "--methods", "majority,svm", "-o", tmp_path).out
-    assert told.strip().endswith(f"{tmp_path / 'svm-all-seed0'} holds svm, the best on dev.")
+    assert f"tmcli predict {tmp_path / 'svm-all-seed0'} " in told.strip().splitlines()[-1]
     with pytest.raises(tmcli.InputError, match="is a comparison"):
         tmcli.load(tmp_path)
 
@@ -300,7 +300,7 @@ def test_a_refit_has_the_scores_of_its_own_comparison_and_is_not_offered_once_st
     assert (test["n"], test["accuracy"]) == (240, study["results"][0]["test"])
 
     def offered(outcome):
-        return set(re.findall(r"([\w-]+)\sholds", outcome.out.partition("To ship")[2]))
+        return set(re.findall(r"tmcli predict \S*/([\w-]+)", outcome.out))
 
     assert offered(cli("report", tmp_path)) == {"nb-all-seed0", "refit"}
     other_cut = ["--methods", "majority,nb", "--folds", 2, "--split-seed", 1, "--overwrite"]

@@ -96,3 +96,21 @@ def test_a_run_loads_by_its_hub_name(trained, method):
     (cached / "refs").mkdir()
     (cached / "refs/main").write_text("0" * 40)
     assert tmcli.load(f"our/{method}").predict("A goal") == tmcli.load(folder).predict("A goal")
+
+
+@pytest.mark.parametrize("verb", ["finetune", "pretrain"])
+def test_a_revision_is_loaded_and_every_run_records_its_commit(tiny_model, tmp_path, verb):
+    from huggingface_hub.constants import HF_HUB_CACHE
+
+    cached = Path(HF_HUB_CACHE) / f"models--our--{verb}"
+    (cached / "refs").mkdir(parents=True)
+    for branch, commit, layers in (("main", "a" * 40, 2), ("v1", "b" * 40, 1)):
+        shutil.copytree(tiny_model("bert", layers), cached / "snapshots" / commit)
+        (cached / "refs" / branch).write_text(commit)
+    train = getattr(tmcli, verb)
+    for pin, commit, layers in (("", "a", 2), ("@v1", "b", 1), ("@" + "b" * 40, "b", 1)):
+        run = train("sample:news", tmp_path, model=f"our/{verb}{pin}", steps=1, overwrite=True)
+        assert run["model"]["encoder"]["revision"] == commit * 40
+        assert json.loads((tmp_path / "config.json").read_text())["num_hidden_layers"] == layers
+    with pytest.raises(tmcli.InputError, match="revision v2"):
+        train("sample:news", tmp_path, model=f"our/{verb}@v2", overwrite=True)

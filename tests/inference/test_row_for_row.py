@@ -109,7 +109,7 @@ def check_output(path, model, rows, keys):
         assert [record[key] for record in records] == [record[key] for record in alone]
     else:
         written = rows_written(path)
-        own = [name for name in written[0] if name != "id" and not name.startswith("predicted_")]
+        own = [name for name in written[0] if name != "id"][: len(keys)]
         assert [[row[name] for name in own] for row in written] == texts
         for row, record in zip(written, alone, strict=True):
             if record[key] is None:
@@ -245,7 +245,7 @@ def test_no_row_shifts_the_others(cli, trained, write, content, texts):
     records = cli("predict", trained("svm", "news"), path, "--min-score", 0, "--top-k", 2).records
     assert [record["text"] for record in records] == texts
     empty = {"text": "", "label": None, "score": None, "top": None}
-    assert [record == empty for record in records] == [not text for text in texts]
+    assert [record.items() >= empty.items() for record in records] == [not text for text in texts]
 
 
 def test_no_rows_make_an_empty_json_array(cli, trained, write, tmp_path):

@@ -1,5 +1,7 @@
 """These tests run the server, mostly as a real process on loopback."""
 
+import asyncio
+import json
 import shutil
 import socket
 import threading
@@ -115,7 +117,8 @@ def test_the_schemas_example_works_and_its_reply_is_described(trained, method, d
     request = operation["requestBody"]["content"]["application/json"]
     reply = operation["responses"]["200"]["content"]["application/json"]
     (record,) = client.post("/predict", json=request["example"]).json()
-    assert [record] == reply["example"]
+    # FastAPI leaves nulls out of the schema.
+    assert [{key: value for key, value in record.items() if value is not None}] == reply["example"]
     assert record.keys() == reply["schema"]["items"]["properties"].keys() - {"id"}
     with_top_k = client.post("/predict", json=request["example"] | {"top_k": 1})
     assert ("top_k" in request["schema"]["properties"]) == (with_top_k.status_code == 200)
@@ -205,3 +208,42 @@ def test_two_texts_are_sent_as_a_list(trained, method, data):
     assert client.post("/predict", json={"inputs": [pair]}).json() == model.predict([pair])
     for inputs in ("alone", pair, [[*pair, "third"]], [[pair[0], " "]]):
         assert client.post("/predict", json={"inputs": inputs}).status_code == 422
+
+
+def test_a_reply_with_too_many_candidates_is_refused(bert):
+    app = application(tmcli.load(bert), ServeSettings(model="", max_candidates=100), None, 1)
+    replies = [
+        TestClient(app).post("/predict", json={"inputs": ["[MASK] " * 10] * count, "top_k": 5})
+        for count in (2, 3)
+    ]
+    assert [reply.status_code for reply in replies] == [200, 413]
+
+
+def test_the_work_of_a_client_that_has_left_is_dropped(trained):
+    predictor = tmcli.load(trained("svm", "news"))
+    app = application(predictor, ServeSettings(model=""), None, 1)
+    has_left, predicted = threading.Event(), []
+
+    def predict(texts, top_k):
+        has_left.wait(60)
+        predicted.extend(texts)
+        return [{} for _ in texts]
+
+    predictor.predict = predict
+    body = json.dumps({"inputs": ["word " * 500] * 256}).encode()
+    messages = [{"type": "http.request", "body": body}]
+
+    async def receive():
+        if messages:
+            return messages.pop()
+        asyncio.get_running_loop().call_soon(has_left.set)
+        return {"type": "http.disconnect"}
+
+    async def send(message):
+        pass
+
+    request = {"type": "http", "method": "POST", "path": "/predict", "query_string": b""}
+    headers = [(b"host", b"127.0.0.1"), (b"content-type", b"application/json")]
+    asyncio.run(app(request | {"headers": headers}, receive, send))
+    assert has_left.is_set()
+    assert len(predicted) < 256

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 import tmcli
+from tests.helpers.records import near
 from tmcli.methods.registry import METHODS
 from tmcli.runs.migration import FORMAT_VERSION
 from tmcli.runs.record import read_run
@@ -24,12 +25,13 @@ def stored(tmp_path_factory):
     return folder
 
 
-def near(expected, margin):
-    if isinstance(expected, dict):
-        return {key: near(value, margin) for key, value in expected.items()}
-    if isinstance(expected, list):
-        return [near(value, margin) for value in expected]
-    return pytest.approx(expected, abs=margin) if isinstance(expected, float) else expected
+def with_keys_of(old, new):
+    """Return `new` without the keys that a later release has added, at any depth."""
+    if isinstance(old, dict):
+        return {key: with_keys_of(value, new[key]) for key, value in old.items()}
+    if isinstance(old, list):
+        return [with_keys_of(*pair) for pair in zip(old, new, strict=True)]
+    return new
 
 
 @pytest.mark.parametrize("name", PREDICTING)
@@ -38,12 +40,7 @@ def test_it_predicts_as_it_did(stored, name):
     records = tmcli.load(stored / name).predict(expected["inputs"])
     # Processors differ in how they add up int8 products.
     margin = 0.02 if read_run(stored / name).settings.get("int8") else 1e-4
-    # A later release may add keys.
-    kept = [
-        {key: new[key] for key in old}
-        for new, old in zip(records, expected["records"], strict=True)
-    ]
-    assert kept == near(expected["records"], margin)
+    assert with_keys_of(expected["records"], records) == near(expected["records"], margin)
 
 
 def test_every_task_and_kind_of_model_is_stored(stored):

@@ -6,6 +6,7 @@ import pytest
 
 import tmcli
 from tests.helpers.model_kinds import MODELS
+from tests.helpers.records import near, without
 from tests.helpers.span_data import f1_at_offsets, span_rows, write_rows, write_splits
 from tmcli.runs.record import read_json_lines, read_run
 
@@ -16,10 +17,8 @@ TEST_ROWS = span_rows("hyphens", 30, 3, sloppy=0.3)
 
 def assert_stored_as_predicted(folder, split, records):
     stored = read_json_lines(folder, f"predictions/{split}.jsonl")
-    for kept, record in zip(stored, records, strict=True):
-        for key, value in record.items():
-            expected = pytest.approx(value, abs=2e-3) if key in ("score", "scores") else value
-            assert kept[key] == expected
+    for kept, record in zip(stored, without("columns", records), strict=True):
+        assert {key: kept[key] for key in record} == near(record, 2e-3)
 
 
 @pytest.mark.parametrize("split", ["dev", "test"])
@@ -112,10 +111,7 @@ def test_an_explanation_is_of_the_entities_that_predict_gives(cli, tagger):
     (record,) = cli("predict", tagger("crf"), *text).records
     (explained,) = cli("explain", tagger("crf"), *text, "--json").json["texts"]
     assert [entity["text"] for entity in record["entities"]] == ["Malmo\u0308", "Zoe\u0308"]
-    assert record["entities"] == [
-        {key: value for key, value in one.items() if key != "words"}
-        for one in explained["explanations"]
-    ]
+    assert without("score", record["entities"]) == without("words", explained["explanations"])
 
 
 def test_raw_texts_have_the_same_document_context_in_predict(cli, bert, tmp_path):

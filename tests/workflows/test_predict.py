@@ -3,16 +3,18 @@
 import json
 
 import tmcli
+from tests.helpers.records import without
 
 
 def test_predict_keeps_every_row_in_order_across_chunks(cli, trained, write, monkeypatch):
-    monkeypatch.setattr("tmcli.workflows.predict._CHUNK", 2)
+    monkeypatch.setattr("tmcli.inference.jobs.blocks._BLOCK_ROWS", 2)
     texts = ["The striker scored a goal", "", "NA", "Shares and profit fell", "two\nlines"]
     path = write("in.csv", "id,text\n" + "".join(f'{n},"{text}"\n' for n, text in enumerate(texts)))
     folder = trained("svm", "news")
     records = cli("predict", folder, path).records
     assert [record["text"] for record in records] == texts
-    assert records == tmcli.load(folder).predict(texts)
+    assert without("columns", records) == tmcli.load(folder).predict(texts)
+    assert [record["columns"] for record in records] == [{"id": str(n)} for n in range(5)]
 
 
 def test_predict_writes_conll_that_score_reads(cli, trained, samples, tmp_path):
@@ -26,7 +28,9 @@ def test_predict_writes_conll_that_score_reads(cli, trained, samples, tmp_path):
 def test_predict_takes_raw_text_or_ready_tokens(cli, trained):
     command = ["predict", trained("crf", "ner"), "--text", "She flew to  Norway, alone."]
     (raw,), (ready,) = cli(*command).records, cli(*command, "--tokens").records
-    assert raw["entities"] == [{"text": "Norway", "label": "LOC", "start": 13, "end": 19}]
+    assert without("score", raw["entities"]) == [
+        {"text": "Norway", "label": "LOC", "start": 13, "end": 19}
+    ]
     assert ready["tokens"] == ["She", "flew", "to", "Norway,", "alone."]
 
 

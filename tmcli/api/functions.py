@@ -11,7 +11,16 @@ from tmcli.settings.fields import Settings, declared_fields, positional_fields
 
 P = ParamSpec("P")
 Json = dict[str, Any]
-Argument = str | PathLike[str] | Sequence[str | PathLike[str]]
+
+
+class Frame(Protocol):
+    """A `Frame` is a pandas DataFrame or Series, or a `datasets` Dataset or DatasetDict."""
+
+    @property
+    def shape(self) -> Any: ...
+
+
+Argument = str | PathLike[str] | Frame | Sequence[str | PathLike[str] | Frame]
 
 
 @dataclass(frozen=True)
@@ -52,6 +61,9 @@ class Command:
 
     def run(self, settings: Settings) -> Any:
         """Import the function that implements the command, and return its result for `settings`."""
+        from tmcli.data.formats import limits
+
+        limits.factor.set(getattr(settings, "limit_factor", 1))
         return resolve_name(f"tmcli.workflows.{self.workflow}")(settings)
 
 
@@ -92,17 +104,28 @@ def function_of(command: Command) -> Any:
 
     def function(*arguments: Any, **options: Any) -> Json:
         from tmcli.api.results import json_of
+        from tmcli.data.formats.frames import is_frame, lending
         from tmcli.runs.input_files import protecting
         from tmcli.settings.resolve import coerce_values, resolve
 
+        frames: dict[str, Any] = {}
+
+        def plain(name: str, value: Any) -> Any:
+            """Return a path as a string, and a table in memory as a name for it."""
+            if isinstance(value, list | tuple):
+                return [plain(f"{name} {number}", item) for number, item in enumerate(value, 1)]
+            if not is_frame(value):
+                return fspath(value) if isinstance(value, PathLike) else value
+            if name == "text":
+                return list(value)
+            label = f"{type(value).__name__} ({name})"
+            frames[label] = value
+            return label
+
         given = signature.bind(*arguments, **options).arguments
-        values = {
-            name: fspath(value) if isinstance(value, PathLike) else value
-            for name, value in given.items()
-            if value is not None
-        }
+        values = {name: plain(name, value) for name, value in given.items() if value is not None}
         settings = resolve(kind, coerce_values(kind, values))
-        with protecting(settings):
+        with lending(frames), protecting(settings):
             result = command.run(settings)
             content = json_of(result)
             if command.afterwards:

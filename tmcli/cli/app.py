@@ -7,10 +7,20 @@ from inspect import Signature
 from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from tmcli.api.commands import COMMANDS, PRETRAIN
 from tmcli.api.functions import Command
 from tmcli.cli.options import parameters
+
+
+class _Subcommand(TyperCommand):
+    def get_help_option(self, ctx: Any) -> Any:
+        """Return the --help flag without the type `<bool>` that Typer would show beside it."""
+        if option := super().get_help_option(ctx):
+            option.metavar = ""
+        return option
+
 
 app = typer.Typer(
     help="tmcli does transfer learning on text. It trains and compares methods from Naive Bayes to "
@@ -64,7 +74,11 @@ def _register(command: Command) -> None:
     group, _, name = command.name.rpartition(" ")
     panel = None if group else command.panel
     add = _GROUPS[group].command(
-        name, help=command.summary, epilog=f"Example: {command.example}", rich_help_panel=panel
+        name,
+        cls=_Subcommand,
+        help=command.summary,
+        epilog=f"Example: {command.example}",
+        rich_help_panel=panel,
     )
     add(invoke)
 

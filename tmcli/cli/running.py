@@ -24,6 +24,7 @@ from tmcli.runs.folder import Draft
 from tmcli.runs.input_files import protecting
 from tmcli.runs.processes import is_main_process
 from tmcli.settings.fields import Settings
+from tmcli.settings.inference import JobOptions
 from tmcli.settings.resolve import Config, resolve
 from tmcli.settings.run_options import RunOptions
 from tmcli.settings.training import CompareSettings
@@ -74,6 +75,8 @@ def _interruption_message(settings: Settings | None) -> str:
     if isinstance(settings, CompareSettings):
         return "Interrupted. Repeat the command to go on."
     if isinstance(settings, RunOptions) and Draft(settings.output).has_checkpoint:
+        return "Interrupted. Repeat the command with --resume to go on."
+    if isinstance(settings, JobOptions) and getattr(settings, "output", None):
         return "Interrupted. Repeat the command with --resume to go on."
     return "Interrupted."
 

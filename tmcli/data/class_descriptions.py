@@ -6,6 +6,7 @@ from statistics import median
 
 from tmcli.data.formats import suffixes
 from tmcli.data.formats.detect import open_file
+from tmcli.data.formats.frames import is_lent
 from tmcli.data.formats.grids.delimited import read_delimited
 from tmcli.data.formats.table import Table, with_bad_rows_checked
 from tmcli.data.formats.text_files import read_lines, suffix_of
@@ -29,7 +30,7 @@ _EXPECTED = (
 def read_classes(file: str, encoding: str) -> dict[str, str]:
     """Return each class's description by its label, in the file's order. It may be empty."""
     path = Path(file).expanduser()
-    if not path.is_file():
+    if not (path.is_file() or is_lent(file)):
         raise InputError(f"{file} is not a file. {_EXPECTED}")
     classes: dict[str, str] = {}
     first_places: dict[str, str] = {}
@@ -62,7 +63,7 @@ def read_classes(file: str, encoding: str) -> dict[str, str]:
 def _rows(path: Path, encoding: str) -> Iterator[tuple[str, str, str]]:
     """Yield the location, the label and the description of each row or line."""
     settings = ReadSettings(encoding=encoding, header=True)
-    if suffix_of(path) in (*suffixes.GENERAL_TABLES, *suffixes.UNSUPPORTED):
+    if is_lent(path) or suffix_of(path) in (*suffixes.GENERAL_TABLES, *suffixes.UNSUPPORTED):
         source = open_file(path, settings)
         if isinstance(source, Table):
             yield from _table_rows(source)

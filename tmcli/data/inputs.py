@@ -4,8 +4,8 @@ Rows with an empty text are kept, so that the predictions line up with the input
 """
 
 import os
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
 from itertools import chain, count, tee
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -17,6 +17,8 @@ from tmcli.data.document_context import in_documents
 from tmcli.data.examples import Pair
 from tmcli.data.formats.class_folders import has_class_folders
 from tmcli.data.formats.detect import ConllFile, Source, TextFile, open_file
+from tmcli.data.formats.frames import is_lent
+from tmcli.data.formats.parquet import common_types, parquet_parts
 from tmcli.data.formats.table import Table, with_bad_rows_checked
 from tmcli.data.formats.text_files import STDIN, read_lines
 from tmcli.data.formats.text_folders import read_text_folder
@@ -54,11 +56,27 @@ class Inputs:
     delimiter: str = ","
     input_columns: tuple[str, ...] = ("text", "text_pair")
     """These columns hold the model's input."""
+    arrow_types: Mapping[str, Any] = field(default_factory=dict)
+    """These are the Arrow types of the columns, if the input is Parquet."""
 
     def other_cells(self, row: InputRow) -> dict[str, Any]:
         """Return a row's cells without those of the model's input, as values that JSON can hold."""
         others = {name: cell for name, cell in row.cells.items() if name not in self.input_columns}
         return to_jsonable_python(others, inf_nan_mode="null", bytes_mode="base64", fallback=str)
+
+    @classmethod
+    def joined(cls, first: "Inputs", *others: "Inputs") -> "Inputs":
+        """Return the rows of several files in turn, with the columns of them all."""
+        if not others:
+            return first
+        parts = [first, *others]
+        return cls(
+            chain.from_iterable(part.rows for part in parts),
+            lambda: list(dict.fromkeys(name for part in parts for name in part.columns())),
+            first.delimiter,
+            tuple(dict.fromkeys(name for part in parts for name in part.input_columns)),
+            common_types([part.arrow_types for part in parts]),
+        )
 
     @classmethod
     def bare(cls, inputs: Iterable[Input], lines: Iterable[int] | None = None) -> "Inputs":
@@ -83,14 +101,14 @@ class Inputs:
 def open_inputs(file: str, settings: ReadSettings) -> Source:
     """Open a file of inputs in its detected format. A pipe is always read as plain text."""
     path = Path(file)
-    if path != STDIN and not os.path.lexists(path):
+    if path != STDIN and not (os.path.lexists(path) or is_lent(file)):
         raise InputError(
             f"{listed([file])} does not exist. Check the path, or give a text with --text."
         )
     # A tagger's offsets refer to the files as they are, and class folders are read trimmed.
     if (
         path.is_dir()
-        and not is_brat_folder(path)
+        and not (is_brat_folder(path) or parquet_parts(path))
         and not (settings.task and has_class_folders(path))
     ):
         return with_bad_rows_checked(
@@ -167,7 +185,11 @@ def _table_inputs(table: Table, settings: ReadSettings, with_context: bool) -> I
     group = group_column(table, settings) if with_context else None
     names = (*columns.text, columns.pair) if columns.pair else columns.text
     return Inputs(
-        _in_groups(rows(), group) if group else rows(), every_column, table.delimiter, names
+        _in_groups(rows(), group) if group else rows(),
+        every_column,
+        table.delimiter,
+        names,
+        table.arrow_types,
     )
 
 

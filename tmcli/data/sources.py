@@ -10,9 +10,12 @@ from tmcli.data.annotation_tools.brat import is_brat_folder
 from tmcli.data.formats import limits, suffixes
 from tmcli.data.formats.class_folders import has_class_folders
 from tmcli.data.formats.detect import Source, open_file, open_json_document
+from tmcli.data.formats.frames import is_lent, lent_tables
 from tmcli.data.formats.grids.excel import sheet_names
 from tmcli.data.formats.hub import HUB_NAMES, load_hub
 from tmcli.data.formats.json_records import read_json_document, record_lists
+from tmcli.data.formats.parquet import parquet_parts
+from tmcli.data.formats.split_names import SPLIT_NAMES, split_named
 from tmcli.data.formats.table import with_language_columns
 from tmcli.data.formats.text_files import read_start, subfolders, suffix_of, visible_files
 from tmcli.errors import InputError, listed
@@ -21,11 +24,6 @@ from tmcli.settings.data_options import ReadSettings
 
 T = TypeVar("T")
 
-_SPLIT_NAMES = {
-    "train": "train|training",
-    "dev": "dev|devel|development|val|valid|validation|testa",
-    "test": "test|testing|testb",
-}
 _SPLIT_KEY = re.compile(r'"\w*(train|dev|val|test)\w*"\s*:\s*\[', re.IGNORECASE)
 _NOT_DATA = re.compile(r"readme|licen[cs]e|.*\.(py|pl|sh|zip)$", re.IGNORECASE)
 
@@ -33,7 +31,7 @@ _NOT_DATA = re.compile(r"readme|licen[cs]e|.*\.(py|pl|sh|zip)$", re.IGNORECASE)
 def local_path(data: str) -> Path | None:
     """Return the path of a file, folder or bundled sample, or None for a Hub data set."""
     path = Path(data).expanduser()
-    if data and path.exists():
+    if (data and path.exists()) or is_lent(data):
         return path
     if data.startswith("hf:") or data in HUB_NAMES:
         return None
@@ -63,8 +61,11 @@ def open_splits(data: str, settings: ReadSettings) -> dict[str, Source]:
     splits: dict[str, Source] = {}
     files: dict[str, Path] = {}
     if path is None:
-        tables = ((name, with_language_columns(table)) for name, table in load_hub(data).items())
-        splits.update(_by_split(data, tables))
+        splits.update(load_hub(data))
+    elif is_lent(data) and len(tables := lent_tables(data)) > 1:
+        splits.update(
+            _by_split(data, ((key, with_language_columns(table)) for key, table in tables.items()))
+        )
     elif path.is_dir():
         files = _folder_splits(data, path)
     elif sheets := _sheet_splits(path, settings):
@@ -83,7 +84,17 @@ def open_splits(data: str, settings: ReadSettings) -> dict[str, Source]:
         files["dev"] = settings.dev
     if settings.test:
         files["test"] = settings.test
-    return splits | {name: open_file(file, settings) for name, file in files.items()}
+    return splits | {name: _open_split(file, name, settings) for name, file in files.items()}
+
+
+def _open_split(file: Path, split: str, settings: ReadSettings) -> Source:
+    """Open a file, or the split of a Hub data set that --dev or --test names."""
+    if not file.as_posix().startswith("hf:"):
+        return open_file(file, settings)
+    tables = load_hub(file.as_posix())
+    if len(tables) > 1 and split not in tables:
+        raise InputError(f"{file} has no {split} split. Name another, as in {file}[train].")
+    return tables.get(split) or next(iter(tables.values()))
 
 
 def _folder_splits(data: str, folder: Path) -> dict[str, Path]:
@@ -101,6 +112,8 @@ def _folder_splits(data: str, folder: Path) -> dict[str, Path]:
         return {"train": folder}
     if files := _by_split(data, ((file.name, file) for file in data_files(folder))):
         return files
+    if parquet_parts(folder) and not split_folders:
+        return {"train": folder}
     if has_class_folders(folder) and split_folders != subfolders(folder):
         return {"train": folder}
     return {}
@@ -119,12 +132,12 @@ def _json_splits(path: Path, settings: ReadSettings) -> dict[str, Source]:
     if suffix_of(path) not in suffixes.JSON:
         return {}
     # This spares a large file without splits from being parsed twice.
-    start = read_start(path, settings.encoding, limits.LINE_CHARACTERS)
+    start = read_start(path, settings.encoding, limits.raised(limits.LINE_CHARACTERS))
     if not (start.lstrip().startswith("{") and _SPLIT_KEY.search(start)):
         return {}
     lists = record_lists(read_json_document(path, settings.encoding))
     # CLINC150 has the keys `train` and `oos_train`, of which the first is the split.
-    exact = [key for key in lists if re.fullmatch("|".join(_SPLIT_NAMES.values()), key.lower())]
+    exact = [key for key in lists if re.fullmatch("|".join(SPLIT_NAMES.values()), key.lower())]
     keys = _by_split(str(path), ((key, key) for key in exact or lists))
     if len(keys) < 2:
         return {}
@@ -139,17 +152,6 @@ def _json_splits(path: Path, settings: ReadSettings) -> dict[str, Source]:
 def data_files(folder: Path) -> list[Path]:
     """Return the files in a folder, except hidden files, scripts, ZIPs, READMEs and licences."""
     return [file for file in visible_files(folder) if not _NOT_DATA.match(file.name)]
-
-
-def split_named(name: str) -> str | None:
-    """Return "train", "dev" or "test" if a file, folder or sheet name implies it, or else None.
-
-    For example, `eng.testa` gives "dev", and `wnut17train.conll` gives "train".
-    """
-    for split, pattern in _SPLIT_NAMES.items():
-        if re.search(rf"(?<![a-z])({pattern})(?![a-z])", name.lower()):
-            return split
-    return None
 
 
 def _by_split(data: str, parts: Iterable[tuple[str, T]]) -> dict[str, T]:

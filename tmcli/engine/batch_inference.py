@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from tmcli.engine.devices import autocast, shared_map
+from tmcli.engine.devices import autocast, in_bf16, shared_map
 from tmcli.engine.sequences import batches_by_length
 from tmcli.progress import track
 
@@ -27,10 +27,11 @@ def infer(
     """
     model.eval()
     budget = _INFERENCE_TOKENS.get(model.device.type, _ACCELERATOR_INFERENCE_TOKENS)
+    uses_bf16 = in_bf16(model)
     batches = batches_by_length(sequences, budget)
 
     def run_batch(indices: list[int]) -> list[np.ndarray]:
-        with torch.inference_mode(), autocast(model.device):
+        with torch.inference_mode(), autocast(model.device, uses_bf16):
             return [part.float().cpu().numpy() for part in run([sequences[i] for i in indices])]
 
     total_tokens = sum(map(len, sequences))

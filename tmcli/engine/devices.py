@@ -4,7 +4,6 @@ import atexit
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
-from contextvars import ContextVar
 from functools import cache
 from typing import Any, TypeVar
 
@@ -16,20 +15,20 @@ from torch import distributed
 
 from tmcli.engine.fast.allocator import keep_freed_memory
 from tmcli.errors import InputError
+from tmcli.runs.processes import process_count
 from tmcli.settings.model_options import DeviceOptions
 
 T = TypeVar("T")
 R = TypeVar("R")
 
-
-_in_bf16: ContextVar[bool] = ContextVar("in_bf16", default=False)
+M = TypeVar("M", bound=torch.nn.Module)
+_BF16_MARK = "computes_in_bf16"
 
 
 def pick_device(settings: DeviceOptions) -> torch.device:
-    """Return the device that the settings ask for, and set the precision that `autocast` uses.
+    """Return the device that the settings ask for, and check that it has their precision.
 
-    The `auto` device prefers CUDA, then MPS, then the CPU. The `auto` precision is bf16 on a CUDA
-    device that supports it, and fp32 elsewhere.
+    The `auto` device prefers CUDA, then MPS, then the CPU.
     """
     name: str = settings.device
     available = {
@@ -47,8 +46,6 @@ def pick_device(settings: DeviceOptions) -> torch.device:
             f"--precision is bf16, but this {name} device has no bf16 instructions, so it would be "
             "several times slower. Leave the option out."
         )
-    is_bf16_by_default = settings.precision == "auto" and name == "cuda" and _has_bf16(name)
-    _in_bf16.set(is_bf16_by_default or settings.precision == "bf16")
     if name == "cuda":
         return torch.device(name, int(os.environ.get("LOCAL_RANK", 0)))
     return torch.device(name)
@@ -60,7 +57,10 @@ def accelerator_for(device: torch.device) -> Accelerator:
     It connects this process to any others that `torchrun` or `accelerate launch` has started.
     """
     return Accelerator(
-        cpu=device.type == "cpu",
+        # Accelerate fixes its device for the life of the process too. One process needs none, since
+        # the model is on its device already, so a later run may use another.
+        cpu=device.type == "cpu" and process_count() > 1,
+        device_placement=process_count() > 1,
         # Accelerate fixes its precision for the life of the process, but the runs of a comparison
         # may differ in precision. So `autocast` applies mixed precision instead.
         mixed_precision="no",
@@ -68,17 +68,28 @@ def accelerator_for(device: torch.device) -> Accelerator:
     )
 
 
-def autocast(device: torch.device) -> AbstractContextManager:
-    """Return a context that applies the mixed precision chosen by `pick_device`.
+def place(model: M, settings: DeviceOptions) -> M:
+    """Move a model to the device that the settings ask for, and give it their precision.
 
-    Training and scoring both use it. The weights stay in fp32.
+    The precision belongs to the model, so that loading another model cannot change it. The `auto`
+    precision is bf16 on a CUDA device that supports it, and fp32 elsewhere.
     """
-    return torch.autocast(device.type, torch.bfloat16, enabled=_in_bf16.get())
+    device = pick_device(settings)
+    is_bf16_by_default = (
+        settings.precision == "auto" and device.type == "cuda" and _has_bf16("cuda")
+    )
+    setattr(model, _BF16_MARK, is_bf16_by_default or settings.precision == "bf16")
+    return model.to(device)
 
 
-def in_bf16() -> bool:
-    """Return whether `pick_device` has chosen bf16 mixed precision."""
-    return _in_bf16.get()
+def in_bf16(model: torch.nn.Module) -> bool:
+    """Return whether `place` chose bf16 mixed precision for a model, or for one that it wraps."""
+    return any(vars(module).get(_BF16_MARK) for module in model.modules())
+
+
+def autocast(device: torch.device, uses_bf16: bool) -> AbstractContextManager:
+    """Return a context for mixed precision, in which the weights stay in fp32."""
+    return torch.autocast(device.type, torch.bfloat16, enabled=uses_bf16)
 
 
 def _has_bf16(kind: str) -> bool:

@@ -17,14 +17,13 @@ from torch import Tensor, nn
 
 from tmcli.engine.batches import split_into_micro_batches
 from tmcli.engine.checkpoints import load_checkpoint, save_checkpoint
-from tmcli.engine.devices import accelerator_for, autocast, gather_from_processes
+from tmcli.engine.devices import accelerator_for, autocast, gather_from_processes, in_bf16
 from tmcli.engine.interrupts import deferred_interrupts
 from tmcli.engine.optimiser import Optimiser
 from tmcli.engine.plan import Plan, State
 from tmcli.engine.tracking import tracked
 from tmcli.errors import InputError, TrainingError
 from tmcli.progress import log, track
-from tmcli.runs.folder import logs_for
 
 _HISTORY_POINTS = 100
 # Reading a loss makes the host wait for the device, so a GPU's losses are read many at a time.
@@ -80,6 +79,7 @@ class _Loop:
     def __init__(self, plan: Plan) -> None:
         self.plan = plan
         self.device = next(plan.network.parameters()).device
+        self.uses_bf16 = in_bf16(plan.network)
         self.accelerator = accelerator_for(self.device)
         self.objective = self.accelerator.prepare(_Objective(plan))
         self.optimiser = Optimiser(plan.groups)
@@ -95,13 +95,10 @@ class _Loop:
         saved_at = state.seconds
         done = plan.length.share(state.steps, state.seconds)
         plan.network.train()
-        log_folder = None
-        if plan.log_to and plan.checkpoint and self.accelerator.is_main_process:
-            log_folder = logs_for(plan.checkpoint)
         with (
             deferred_interrupts() as interrupt,
             track("Training", _WAYS_TO_SAVE_TIME) as show,
-            tracked(log_folder) as log_history,
+            tracked(plan.checkpoint) as log_history,
         ):
             log_history(state.history)
             while done < 1:
@@ -173,7 +170,7 @@ class _Loop:
 
     def _loss(self, part: Sequence[Any], batch: Sequence[Any]) -> Tensor:
         # The batch is passed in a closure, because DDP would search a list's items for tensors.
-        with autocast(self.device):
+        with autocast(self.device, self.uses_bf16):
             return self.objective(lambda loss: loss(part, batch))
 
     def _observe(self, done: float) -> None:
@@ -232,7 +229,8 @@ class _Loop:
         self._read_losses()
         if self.plan.checkpoint and self.accelerator.is_main_process:
             content = {
-                "state": vars(self.state),
+                # Predictions are objects, which a checkpoint that runs no code cannot hold.
+                "state": vars(self.state) | {"best_extra": None},
                 "weights": self.plan.network.state_dict(),
                 "adamw": self.optimiser.adamw.state_dict(),
             }
@@ -252,7 +250,7 @@ class _Loop:
                     "starting model or its vocabulary has changed. Start again with --overwrite."
                 ) from error
             self.optimiser.adamw.load_state_dict(saved["adamw"])
-            self.state = State(**saved["state"])
+            self.state = State(**saved["state"] | {"best_extra": None})
             log.info(f"Resuming from step {self.state.steps:,}.")
 
 

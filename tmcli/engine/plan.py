@@ -66,7 +66,7 @@ class Plan:
     """This function validates the network, and returns a score (higher is better) and any details.
 
     The details can be any value, such as the validation predictions. Those that came with the best
-    score are kept as `State.best_extra`.
+    score are kept as `State.best_extra`, which is None if that score came before a resumption.
     """
     watch: Callable[[float], None] | None = None
     """This callback receives each intermediate validation score, so a search can prune a trial."""
@@ -75,7 +75,6 @@ class Plan:
     checkpoint: Path | None = None
     checkpoint_seconds: float = math.inf
     """A checkpoint is saved whenever this many seconds have passed since the last one."""
-    log_to: str | None = None
 
     @property
     def checks(self) -> int:

@@ -11,7 +11,7 @@ from tmcli.progress import duration, log
 from tmcli.reporting.model_card import card
 from tmcli.runs.folder import Draft, claim
 from tmcli.runs.processes import is_main_process, process_count
-from tmcli.runs.record import CARD_FILE, Run, SplitRecord
+from tmcli.runs.record import CARD_FILE, LOGS_FOLDER, Run, SplitRecord
 from tmcli.settings.data_options import CorpusOptions
 from tmcli.settings.fields import Settings
 from tmcli.settings.model_options import DeviceOptions
@@ -122,7 +122,13 @@ def _write_run(settings: RunOptions, run: Run, work: Callable[[Draft | None], No
             _broadcast_should_train(settings, isinstance(claimed, Draft))
         if isinstance(claimed, Run):
             return claimed
-        work(claimed)
+        if settings.log_to:
+            from tmcli.engine.tracking import tracking
+
+            with tracking(settings.log_to, run, settings.output, claimed.files / LOGS_FOLDER):
+                work(claimed)
+        else:
+            work(claimed)
         if run.model:
             (claimed.files / CARD_FILE).write_text(card(run, run.model), encoding="utf-8")
         claimed.publish(run)

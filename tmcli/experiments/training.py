@@ -20,7 +20,7 @@ from tmcli.experiments.experiment import (
 )
 from tmcli.experiments.run_writer import produce_run
 from tmcli.methods.base import Fitted, Job, Learner, LogitModel, Model
-from tmcli.progress import Stopwatch, log, noted_shares, share_of_texts
+from tmcli.progress import Stopwatch, in_split, log, noted_shares, share_of_texts
 from tmcli.reporting.tables.training_notes import cut_short_note
 from tmcli.runs.folder import Draft, stage_checkpoint
 from tmcli.runs.record import (
@@ -225,7 +225,7 @@ def _score(experiment: Experiment, fitted: Fitted, run: Run, draft: Draft | None
     run.thresholds = asdict(thresholds) if thresholds else None
     for split, examples in examples_by_split.items():
         if split not in predictions_by_split:
-            with Stopwatch() as watch:
+            with Stopwatch() as watch, in_split(split):
                 predictions_by_split[split] = _predict(fitted.model, examples)
             run.timing[f"{split}_seconds"] = watch.seconds
         predictions = predictions_by_split[split]
@@ -243,7 +243,8 @@ def _validation_predictions(job: Job, fitted: Fitted) -> list[Any]:
     """Return the predictions for `job.validation`, or none if the method was not validated."""
     if fitted.selection_predictions:
         return fitted.selection_predictions
-    return _predict(fitted.model, job.selection) if job.selection else []
+    with in_split("validation"):
+        return _predict(fitted.model, job.selection) if job.selection else []
 
 
 def _stand_ins_for_dev(experiment: Experiment, is_cross_validated: bool) -> list[Example]:

@@ -23,8 +23,9 @@ def inputs_for(
 
     `pairs` holds the second text for each --text value, if the model reads pairs of texts.
     """
-    if settings.file is not None:
-        return file_inputs(settings.file, settings, info, settings.context)
+    if settings.file:
+        files = (file_inputs(file, settings, info, settings.context) for file in settings.file)
+        return Inputs.joined(*files)
     if pairs:
         return Inputs.paired(map(Pair, settings.text, pairs))
     return Inputs.bare(settings.text)

@@ -10,6 +10,9 @@ from tmcli.settings.pretraining import PretrainSettings
 _DEFAULT_EPOCHS = 3
 _MIN_DEFAULT_STEPS = 100
 
+DEFAULT_TOP_K = 5
+"""A language model lists this many words for each position, unless --top-k is given."""
+
 
 @dataclass(frozen=True)
 class Trained:

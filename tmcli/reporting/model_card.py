@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from tmcli.data.formats.hub import HUB_NAMES
 from tmcli.errors import listed
 from tmcli.reporting.tables.metrics import metric_names
 from tmcli.reporting.tables.production import calibration_tables
@@ -117,7 +118,7 @@ def _front_matter(run: Run, pipeline: str, is_hf_model: bool) -> str:
     results = [
         EvalResult(
             task_type=pipeline,
-            dataset_type=run.data,
+            dataset_type=_dataset_id(run.data),
             dataset_name=run.data,
             dataset_split=split,
             metric_type=name,
@@ -138,6 +139,14 @@ def _front_matter(run: Run, pipeline: str, is_hf_model: bool) -> str:
         eval_results=results or None,
     )
     return f"---\n{data.to_yaml()}\n---\n"
+
+
+def _dataset_id(data: str) -> str:
+    """Return a data set's name in the form of a Hub id, which is all that the Hub accepts."""
+    name = HUB_NAMES.get(data, data)
+    if on_hub := _HUB_NAME.match(name.removeprefix("hf:")):
+        return on_hub[0]
+    return re.sub(r"[^A-Za-z0-9_]+", "-", name).strip("-") or "unknown"
 
 
 def _usage(run: Run, model: ModelDescription, pipeline: str, is_hf_model: bool) -> str:

@@ -1,5 +1,7 @@
 """This module checks and writes the output file that -o names, so that no input or run is lost."""
 
+import gzip
+import io
 import json
 import os
 from collections.abc import Iterable, Iterator
@@ -14,6 +16,8 @@ from tmcli.runs import atomic_writes
 from tmcli.runs.comparison import COMPARISON_FILE
 from tmcli.runs.input_files import being_read, input_files_among, run_in, sources_in, was_read_by
 from tmcli.runs.record import RUN_FILE
+
+_GZIP_LEVEL = 4
 
 
 def check_writable(path: Path, inputs: Iterable[str | Path | None] = ()) -> None:
@@ -73,10 +77,21 @@ def replacing(path: Path) -> Iterator[Path]:
 def open_output(path: Path, **options: Any) -> Iterator[IO[str]]:
     """Open a text file for writing, which replaces `path` only if the `with` block succeeds.
 
-    If `path` is a pipe, the text is written to it directly.
+    If `path` is a pipe, the text is written to it directly. A name that ends in .gz is compressed.
     """
     _check_and_announce(path)
-    with atomic_writes.open_whole(path, **options) as file:
+    if path.suffix.lower() != ".gz":
+        with atomic_writes.open_whole(path, **options) as file:
+            yield file
+        return
+    # Without a name or a time in its header, the same text gives the same file.
+    with (
+        atomic_writes.open_whole(path, "wb") as raw,
+        gzip.GzipFile("", "wb", _GZIP_LEVEL, raw, mtime=0) as packed,
+        io.TextIOWrapper(
+            packed, options.get("encoding", "utf-8"), newline=options.get("newline")
+        ) as file,
+    ):
         yield file
 
 

@@ -2,15 +2,19 @@
 
 import csv
 import datetime
+import errno
 import json
 import math
+import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from itertools import chain, islice, zip_longest
 from pathlib import Path
 from typing import Any
 
 from tmcli.data.formats.grids.excel import TypedCell
+from tmcli.data.formats.text_files import suffix_of
 from tmcli.data.schema.formula_escaping import escape_formula
 from tmcli.errors import InputError
 from tmcli.progress import log
@@ -64,10 +68,10 @@ def write_spreadsheet(
     `delimiter` separates the cells of a CSV file. If it is a tab, a comma is used instead.
     `choices` maps some columns to the values that Excel offers there in a drop-down list.
     """
-    extension = path.suffix.lower()
+    extension = suffix_of(path)
     grid = chain([columns], rows)
     if extension == ".xlsx":
-        with replacing(path) as draft:
+        with replacing(path) as draft, _naming_failed_writes(path):
             by_position = {
                 columns.index(name) + 1: values
                 for name, values in (choices or {}).items()
@@ -80,6 +84,17 @@ def write_spreadsheet(
         _write_delimited(path, grid, delimiter.replace("\t", ","))
 
 
+@contextmanager
+def _naming_failed_writes(path: Path) -> Iterator[None]:
+    """Turn the bare code that lxml gives for a failed write, such as IO_EFBIG, into an OSError."""
+    try:
+        yield
+    except Exception as error:  # openpyxl uses lxml only if that is installed.
+        if code := getattr(errno, str(error).removeprefix("IO_"), None):
+            raise OSError(code, os.strerror(code), str(path)) from error
+        raise
+
+
 def _write_delimited(path: Path, grid: Rows, delimiter: str) -> None:
     """Write a CSV or TSV file, and escape the cells that a spreadsheet would run as formulas."""
     escaped_count = 0
@@ -87,7 +102,7 @@ def _write_delimited(path: Path, grid: Rows, delimiter: str) -> None:
     with open_output(path, encoding="utf-8-sig", newline="") as file:
         writer = csv.writer(file, delimiter=delimiter)
         for row in grid:
-            texts = [_as_text(value) for value in row]
+            texts = [cell_text(value) for value in row]
             cells = [escape_formula(text) for text in texts]
             if cells != texts:
                 escaped_count += sum(cell != text for cell, text in zip(cells, texts, strict=True))
@@ -120,7 +135,7 @@ def _write_excel(draft: Path, grid: Rows, path: Path, choices: Mapping[int, Sequ
             return None
         if _is_exact_in_excel(value):
             return value
-        text = _NOT_IN_XML.sub(lambda match: f"_x{ord(match[0]):04X}_", _as_text(value))
+        text = _NOT_IN_XML.sub(lambda match: f"_x{ord(match[0]):04X}_", cell_text(value))
         if len(text) > _EXCEL_MAX_CHARACTERS:
             raise InputError(
                 f"{path}, row {row}: an Excel cell holds {_EXCEL_MAX_CHARACTERS:,} characters, and "
@@ -139,7 +154,7 @@ def _write_excel(draft: Path, grid: Rows, path: Path, choices: Mapping[int, Sequ
         first_rows = list(islice(rows, _ROWS_TO_MEASURE))
         sheet.freeze_panes = "A2"
         for number, column in enumerate(zip(*first_rows, strict=True), start=1):
-            longest = max(len(_as_text(value)) for value in (*column, *choices.get(number, ())))
+            longest = max(len(cell_text(value)) for value in (*column, *choices.get(number, ())))
             width = min(longest + 2, _MAX_COLUMN_WIDTH)
             sheet.column_dimensions[get_column_letter(number)].width = width
         for number, row in enumerate(chain(first_rows, rows), start=1):
@@ -182,7 +197,8 @@ def _is_exact_in_excel(value: Any) -> bool:
     )
 
 
-def _as_text(value: Any) -> str:
+def cell_text(value: Any) -> str:
+    """Return a cell's value as text, with a list or a dictionary as JSON."""
     if isinstance(value, list | dict):
         return json.dumps(value, ensure_ascii=False, default=str)
     return "" if value is None else str(value)

@@ -16,8 +16,11 @@ from typing import Any
 
 from tmcli.data.annotation_tools.brat import is_brat_folder
 from tmcli.data.formats.class_folders import has_class_folders
+from tmcli.data.formats.parquet import parquet_parts
+from tmcli.data.formats.split_names import split_named
 from tmcli.data.formats.text_files import STDIN, files_below, subfolders, visible_files
-from tmcli.data.sources import data_files, local_path, split_named
+from tmcli.data.formats.text_folders import plain_text_files
+from tmcli.data.sources import data_files, local_path
 from tmcli.errors import InputError
 from tmcli.runs.record import RUN_FILE, Run, read_run
 from tmcli.settings.fields import Settings
@@ -53,7 +56,7 @@ class Source:
         path = self.path
         if not path.is_dir():
             return [path, path.parent / "classes.txt"]
-        files = [*self._split_files(), path / "classes.txt"]
+        files = [*self._split_files(), *parquet_parts(path), path / "classes.txt"]
         if run := run_in(path):
             files += [path / name for name in (RUN_FILE, *run.digests)]
         elif (path / "config.json").is_file():
@@ -85,7 +88,7 @@ class Source:
             if self.is_corpus:
                 yield from (file for file in folder.rglob("*") if file.is_file())
             else:
-                yield from files_below(folder)
+                yield from plain_text_files(folder) if self.is_inputs else files_below(folder)
 
     def _split_files(self) -> list[Path]:
         return [file for file in data_files(self.path) if split_named(file.name)]

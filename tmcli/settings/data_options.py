@@ -194,6 +194,15 @@ class TextOptions(Settings, title="Reading files"):
         "outside the text. A run records their line numbers. By default, they stop the command.",
         DATA,
     )
+    limit_factor: int = option(
+        1,
+        "Multiply the limits on the size of the input, such as the length of a line and the "
+        "number of labels, by this factor.",
+        DATA,
+        ge=1,
+        le=100,
+        affects_result=False,
+    )
 
     @property
     def cell_delimiter(self) -> str | None:

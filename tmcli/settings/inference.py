@@ -43,12 +43,12 @@ from tmcli.settings.model_options import (
     prefix_option,
 )
 from tmcli.settings.production import GateOptions
-from tmcli.settings.run_options import output_option, overwrite_option
+from tmcli.settings.run_options import output_option, overwrite_option, scheduler_option
 from tmcli.settings.tasks import PAIR_TASKS
 
 _FILE_HELP = (
-    "Give the input texts as a text file, a table, a CoNLL file or a folder of text files, or "
-    "give - to read standard input."
+    "Give the input texts as text files, tables, CoNLL files, or folders of text files or of "
+    "Parquet parts, or give - to read standard input. Several are read in turn."
 )
 
 
@@ -57,7 +57,7 @@ class InputOptions(Settings, title="Input texts"):
     """These options name a trained model and the texts that it is run on."""
 
     model: str = argument(MODEL_HELP, "MODEL")
-    file: str | None = argument(_FILE_HELP, "[FILE|-]", None)
+    file: tuple[str, ...] = argument(_FILE_HELP, "[FILE...]", ())
     text: tuple[str, ...] = option(
         (),
         "Use this text as the input, instead of a FILE. Repeat the option for several texts.",
@@ -68,6 +68,16 @@ class InputOptions(Settings, title="Input texts"):
     def check(self) -> None:
         if self.file and self.text:
             raise InputError("Give the input in one way: a FILE, - for standard input, or --text.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class JobOptions(Settings, title="Large jobs"):
+    """These options let a long job go on after a stop, or run on several machines."""
+
+    resume: bool = option(
+        False, "Go on from where a stopped job with the same -o left off.", OUTPUT
+    )
+    scheduler: str | None = scheduler_option()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -129,7 +139,13 @@ class EvaluateSettings(
 
 @dataclass(frozen=True, kw_only=True)
 class PredictSettings(
-    InputOptions, TextOptions, EncoderOptions, DeviceOptions, AnswerOptions, OverrideOptions
+    InputOptions,
+    TextOptions,
+    EncoderOptions,
+    DeviceOptions,
+    AnswerOptions,
+    OverrideOptions,
+    JobOptions,
 ):
     """These are the settings of `tmcli predict`."""
 
@@ -166,8 +182,8 @@ class PredictSettings(
     output: Path | None = option(
         None,
         "Write the predictions to this file. The input's other columns are kept, and an .xlsx file "
-        "also has columns in which to review the predictions. By default, the predictions go to "
-        "standard output.",
+        "also has columns in which to review the predictions. Give .parquet for Parquet, or add "
+        ".gz to compress text. By default, the predictions go to standard output.",
         OUTPUT,
         short="-o",
     )
@@ -186,6 +202,8 @@ class PredictSettings(
     def check(self) -> None:
         if not (self.file or self.text):
             raise InputError("Give the input: a FILE, - for standard input, or --text.")
+        if self.resume and not self.output:
+            raise InputError("--resume needs the stopped job's output file. Name it with -o.")
         if self.pair and len(self.pair) != len(self.text):
             raise InputError("Give --pair once for each --text. For a FILE, see --pair-column.")
 
@@ -233,19 +251,19 @@ class ExplainSettings(InputOptions, TextOptions, EncoderOptions, DeviceOptions, 
 
 
 @dataclass(frozen=True, kw_only=True)
-class EmbedSettings(TextOptions, EncoderOptions, DeviceOptions, FeatureOptions):
+class EmbedSettings(TextOptions, EncoderOptions, DeviceOptions, FeatureOptions, JobOptions):
     """These are the settings of `tmcli embed`."""
 
     model: str = argument(MODEL_HELP, "MODEL")
-    file: str = argument(_FILE_HELP, "FILE")
+    file: tuple[str, ...] = argument(_FILE_HELP, "FILE...")
     long: Long | None = option(
         None, f"{LONG_HELP} {AS_TRAINED_HELP} For any other model, the default is windows.", MODEL
     )
     prefix: str | None = prefix_option()
     output: Path = option(
         MISSING,
-        "Write the embeddings to this file: .npy holds one array, and .parquet also keeps the "
-        "input's columns.",
+        "Write the embeddings to this file: .npy holds one array, and .parquet, .jsonl and "
+        ".jsonl.gz also keep the input's columns.",
         OUTPUT,
         short="-o",
     )
@@ -316,6 +334,13 @@ class ServeSettings(EncoderOptions, DeviceOptions, AnswerOptions, OverrideOption
     max_inputs: int = option(
         256,
         "Refuse a request that has more than this many texts, with HTTP status 413.",
+        SERVER,
+        ge=1,
+    )
+    max_candidates: int = option(
+        100_000,
+        "Refuse a request whose reply would list more than this many labels or words through "
+        "top_k, with HTTP status 413.",
         SERVER,
         ge=1,
     )

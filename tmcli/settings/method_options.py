@@ -49,7 +49,7 @@ CLASSES_HELP = (
     "It is a text file with one class name on each line, or a table with the columns label and "
     "description."
 )
-GRADIENT_DESCENT_SETTINGS = ("lr", "epochs", "steps", "batch_size", "dropout", "schedule", "log_to")
+GRADIENT_DESCENT_SETTINGS = ("lr", "epochs", "steps", "batch_size", "dropout", "schedule")
 """Giving any of these makes a frozen encoder's linear head train by gradient descent."""
 
 

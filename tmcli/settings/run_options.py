@@ -20,6 +20,18 @@ def output_option() -> Any:
     )
 
 
+def scheduler_option() -> Any:
+    return option(
+        None,
+        "Send the work to the Dask cluster whose scheduler has this address, such as "
+        "tcp://127.0.0.1:8786. Its workers must see the same files. By default, all work is done "
+        "in this process.",
+        OUTPUT,
+        metavar="ADDRESS",
+        affects_result=False,
+    )
+
+
 def overwrite_option() -> Any:
     return option(
         False,
@@ -43,6 +55,25 @@ class RunOptions(Settings, title="Run folder"):
         OUTPUT,
         affects_result=False,
     )
+    log_to: Literal["tensorboard", "mlflow", "wandb"] | None = option(
+        None,
+        "Also log each run's settings, training curves and scores to tensorboard, mlflow or "
+        "wandb. The last two are set up by their own environment variables, such as "
+        "MLFLOW_TRACKING_URI.",
+        OUTPUT,
+        affects_result=False,
+    )
+
+    def check(self) -> None:
+        if self.log_to:
+            require_extra(self.log_to, self.log_to)
+        for value in vars(self).values():
+            for name in map(str, value if isinstance(value, tuple) else [value]):
+                # Python reads the bytes of such a name as lone surrogates, which JSON cannot hold.
+                if any("\udc80" <= character <= "\udcff" for character in name):
+                    raise InputError(
+                        f"The name {name!a} is not UTF-8, so run.json cannot record it. Rename it."
+                    )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -130,17 +161,8 @@ class LoopOptions(Settings, title="Training loop"):
         metavar="TIME",
         affects_result=False,
     )
-    log_to: Literal["tensorboard"] | None = option(
-        None,
-        "Also log the training curves to this tool. The only choice is tensorboard. View the "
-        "curves with `tensorboard --logdir DIR`, where DIR is the output folder.",
-        OUTPUT,
-        affects_result=False,
-    )
 
     def check(self) -> None:
-        if self.log_to:
-            require_extra(self.log_to, self.log_to)
         if self.epochs is not None and self.steps is not None:
             raise InputError("--epochs and --steps both set the length of training. Give one.")
         seconds(self.checkpoint_every, "checkpoint_every")

@@ -56,7 +56,7 @@ from tmcli.settings.model_options import (
     FeatureOptions,
     Long,
 )
-from tmcli.settings.run_options import LearningOptions, LoopOptions, RunOptions
+from tmcli.settings.run_options import LearningOptions, LoopOptions, RunOptions, scheduler_option
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -230,6 +230,7 @@ class CompareSettings(
         "together. That model is saved in the `refit` subfolder of the output folder.",
         TRAINING,
     )
+    scheduler: str | None = scheduler_option()
     fail_on_error: bool = option(
         False,
         "Exit with status 3 if any method failed. By default, the status is 0 if at least one "

@@ -268,8 +268,8 @@ class Task:
         """Turn each input's logits into a prediction, such as a probability for each label.
 
         `scores` has an array of logits for each input. Its shape is (1, outputs), or (words,
-        outputs) in tagging. `decision_rule` supplies the labels and thresholds. A prediction must
-        be made of plain Python values. Question answering and text-to-text do not implement this,
+        outputs) in tagging. `decision_rule` supplies the labels and thresholds.
+        Question answering and text-to-text do not implement this,
         because their models return finished predictions.
         """
         raise NotImplementedError

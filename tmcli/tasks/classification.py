@@ -1,7 +1,8 @@
 """This module defines the tasks that give one label to a text or to a pair of texts."""
 
 import heapq
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
 
 import numpy as np
 
@@ -13,13 +14,32 @@ from tmcli.settings.tasks import TASKS
 from tmcli.tasks.base import Metrics, RawInput, Record, Task, best_labels, top_cell
 from tmcli.tasks.decision_rule import Calibration, DecisionRule
 
-Probabilities = dict[str, float]
+Probabilities = Mapping[str, float]
 
 
-class Softmax(dict[str, float]):
-    """A `Softmax` maps each label to its probability, and keeps the logits that gave them."""
+class Softmax(Mapping[str, float]):
+    """A `Softmax` maps each label to its probability, and keeps the highest logit.
 
-    logits: np.ndarray
+    It wraps an array, since a dictionary for each text would be slow with thousands of labels.
+    """
+
+    def __init__(self, index: dict[str, int], probabilities: np.ndarray, top_logit: float) -> None:
+        self.index = index
+        self.probabilities = probabilities
+        self.top_logit = top_logit
+
+    def __getitem__(self, label: str) -> float:
+        return float(self.probabilities[self.index[label]])
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.index)
+
+    def __len__(self) -> int:
+        return len(self.index)
+
+    def best(self) -> str:
+        """Return the most probable label."""
+        return next(islice(self.index, int(self.probabilities.argmax()), None))
 
 
 class Classification(Task):
@@ -33,16 +53,16 @@ class Classification(Task):
     def decode(
         self, scores: Sequence[np.ndarray], decision_rule: DecisionRule
     ) -> list[Probabilities]:
+        # Probabilities are added up, because --label-map can give two outputs the same name.
+        index = {label: number for number, label in enumerate(dict.fromkeys(decision_rule.labels))}
+        columns = np.array([index[label] for label in decision_rule.labels])
         predictions: list[Probabilities] = []
         for (logits,) in scores:
-            weights = np.exp(logits.astype(np.float64) - logits.max())
-            probabilities = Softmax(dict.fromkeys(decision_rule.labels, 0.0))
-            probabilities.logits = logits
-            softmax = (weights / weights.sum()).tolist()
-            # Probabilities are added up, because --label-map can give two outputs the same name.
-            for label, probability in zip(decision_rule.labels, softmax, strict=True):
-                probabilities[label] += probability
-            predictions.append(probabilities)
+            top_logit = float(logits.max())
+            weights = np.exp(logits.astype(np.float64) - top_logit)
+            predictions.append(
+                Softmax(index, np.bincount(columns, weights / weights.sum()), top_logit)
+            )
         return predictions
 
     def calibration(
@@ -81,6 +101,8 @@ class Classification(Task):
         return record | {"label": None} if record["score"] < min_score else record
 
     def answer(self, prediction: Probabilities) -> str:
+        if isinstance(prediction, Softmax):
+            return prediction.best()
         return max(prediction, key=prediction.__getitem__)
 
     def gold(self, example: Example) -> str:
@@ -125,9 +147,14 @@ def _logits_and_gold(
     In cross-validation, a fold's model may lack a rare label. The mask has no entry for a gold
     label that the model lacked.
     """
-    probabilities = np.array(
-        [[prediction.get(label, 0.0) for label in labels] for prediction in predictions]
-    )
-    is_gold = np.array(gold, dtype=object)[:, None] == np.array(labels, dtype=object)
-    is_gold &= np.array([[label in row] for label, row in zip(gold, predictions, strict=True)])
+    index = {label: column for column, label in enumerate(labels)}
+    probabilities = np.zeros((len(predictions), len(labels)))
+    is_gold = np.zeros(probabilities.shape, bool)
+    for row, (label, prediction) in enumerate(zip(gold, predictions, strict=True)):
+        if isinstance(prediction, Softmax) and list(prediction.index) == labels:
+            probabilities[row] = prediction.probabilities
+        else:
+            probabilities[row] = [prediction.get(name, 0.0) for name in labels]
+        if label in prediction and label in index:
+            is_gold[row, index[label]] = True
     return np.log(probabilities.clip(min=np.finfo(float).tiny)), is_gold

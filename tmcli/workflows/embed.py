@@ -1,125 +1,133 @@
 """This module implements `tmcli embed`, which writes an embedding for each text."""
 
+import io
 from collections.abc import Iterator
-from itertools import chain, islice
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from tmcli.data.inputs import Inputs
-from tmcli.errors import InputError
+from tmcli.data.formats.text_files import suffix_of
+from tmcli.data.inputs import InputRow, Inputs
+from tmcli.data.schema import column_names
+from tmcli.errors import InputError, listed
+from tmcli.inference.jobs.blocks import BlockStore, run_blocks, storing
+from tmcli.inference.jobs.work import EmbedWork
 from tmcli.inference.model_inputs import inputs_like
-from tmcli.progress import summed_shares, track, warn_of_share, without_bars
-from tmcli.reporting.output_files import check_writable, log_written, replacing, unused_name
-from tmcli.runs.record import Run, is_run, read_run
+from tmcli.inference.text_vectors import plain_text
+from tmcli.progress import summed_shares, track
+from tmcli.reporting.output_files import (
+    as_json_lines,
+    check_writable,
+    log_written,
+    replacing,
+    unused_name,
+    write_whole,
+)
+from tmcli.reporting.parquet_files import write_parquet
+from tmcli.runs.cluster import Cluster, connected
+from tmcli.runs.processes import is_main_process
+from tmcli.runs.record import is_run, read_run
 from tmcli.settings.inference import EmbedSettings
-from tmcli.tasks import task_for
 
-# The texts are encoded in chunks of this many, so that memory use does not grow with the file.
-_CHUNK = 2048
-_Chunk = tuple[np.ndarray, list[dict[str, Any]]]
-"""A chunk holds the embeddings of a batch of texts, and each text's row of the input file.
+_ENDINGS = (".npy", ".parquet", ".jsonl", ".jsonl.gz")
 
-The embeddings are an array of shape (texts, dimensions).
-"""
+
+class _Embeddings:
+    """This class streams each input row with its embedding, and counts the rows."""
+
+    def __init__(
+        self, inputs: Inputs, work: EmbedWork, store: BlockStore | None, cluster: Cluster | None
+    ) -> None:
+        self._blocks = run_blocks(inputs.rows, work, store, cluster)
+        self.count = 0
+
+    def __iter__(self) -> Iterator[tuple[InputRow, np.ndarray]]:
+        with track("Encoding") as show:
+            for rows, payload in self._blocks:
+                self.count += len(rows)
+                show(None, f"{self.count:,} done")
+                yield from zip(rows, np.load(io.BytesIO(payload)), strict=True)
 
 
 def embed(settings: EmbedSettings) -> dict[str, Any]:
     """Write a unit-length embedding for each text, in input order.
 
-    An empty text gets a row of NaN in a .npy file, or null in a .parquet file.
+    An empty text gets a row of NaN in a .npy file, and null in any other.
     """
     path = settings.output
-    ending = path.suffix.lower()
-    if ending not in (".npy", ".parquet"):
-        raise InputError(f"{path}: give -o a name that ends in .npy or .parquet.")
-    check_writable(path, [settings.file])
+    if not is_main_process():
+        return {}
+    if not path.name.lower().endswith(_ENDINGS):
+        raise InputError(f"{path}: give -o a name that ends in {listed(_ENDINGS)}.")
+    check_writable(path, settings.file)
     folder = Path(settings.model).expanduser()
     run = read_run(folder) if is_run(folder) else None
-    inputs = inputs_like(settings.file, settings, run)
-    chunks = _chunks(inputs, settings, run)
-    if (first := next(chunks, None)) is None:
-        raise InputError(f"{settings.file} has no texts. Give a file with one in each row or line.")
-    with replacing(path) as draft:
-        if ending == ".npy":
-            count = _write_array(draft, chain([first], chunks))
-        else:
-            count = _write_parquet(draft, chain([first], chunks), inputs.columns())
-    width = first[0].shape[1]
-    return log_written(count, f"vectors of {width:,} numbers", path) | {"width": width}
+    inputs = Inputs.joined(*(inputs_like(file, settings, run) for file in settings.file))
+    is_classifier = run and run.task == "classification"
+    work = EmbedWork(settings, run.model.encoder if is_classifier and run and run.model else None)
+    with (
+        connected(settings.scheduler) as cluster,
+        storing(path, work.identity, settings.resume) as store,
+        summed_shares(),
+    ):
+        embeddings = _Embeddings(inputs, work, store, cluster)
+        stream = iter(embeddings)
+        if (first := next(stream, None)) is None:
+            raise InputError(
+                f"{listed(settings.file)} has no texts. Give a file with one in each row or line."
+            )
+        width = len(first[1])
+        write = {".npy": _write_array, ".parquet": _write_parquet, ".jsonl": _write_lines}[
+            suffix_of(path)
+        ]
+        write(path, chain([first], stream), inputs, width)
+    work.release()
+    return log_written(embeddings.count, f"vectors of {width:,} numbers", path) | {"width": width}
 
 
-def _chunks(inputs: Inputs, settings: EmbedSettings, run: Run | None) -> Iterator[_Chunk]:
-    """Load the encoder, and yield batches of embeddings, each with its rows of the input file.
-
-    `run` holds the contents of the model's `run.json`, if it has one. If that describes a text
-    classifier, --layers, --pooling, --max-length and --long default to the values with which the
-    classifier was trained.
-    """
-    from tmcli.methods.transformer.embeddings.text_embedder import open_text_embedder
-
-    task = task_for("classification")
-    trained = run.model.encoder if run and run.model and run.task == task.name else None
-    cache = open_text_embedder(settings.model, settings, trained)
-    count = 0
-    with summed_shares(), track("Encoding") as show:
-        while rows := list(islice(inputs.rows, _CHUNK)):
-            texts = [task.prepare(row.raw) for row in rows]
-            is_empty = np.array([not text.strip() for text in texts])
-            warn_of_share(int(is_empty.sum()), len(texts), "are empty, and get no vector.")
-            with without_bars():
-                vectors = cache.text_embeddings(texts)
-            vectors[is_empty] = np.nan
-            count += len(texts)
-            show(None, f"{count:,} done")
-            yield vectors, [row.cells for row in rows]
+_Stream = Iterator[tuple[InputRow, np.ndarray]]
 
 
-def _write_array(path: Path, chunks: Iterator[_Chunk]) -> int:
-    """Stream the embeddings into a .npy file, and return their number.
+def _write_array(path: Path, stream: _Stream, inputs: Inputs, width: int) -> None:
+    """Stream the embeddings into a .npy file.
 
     The file's header holds the number of rows, so it is written again at the end. numpy pads the
     header, so a longer number does not overwrite the embeddings.
     """
+    header = np.lib.format.header_data_from_array_1_0(np.empty((0, width), np.float32))
     count = 0
-    with path.open("wb") as file:
-        for vectors, _ in chunks:
-            header = np.lib.format.header_data_from_array_1_0(vectors)
-            if not count:
-                np.lib.format.write_array_header_1_0(file, header)
-            file.write(vectors.tobytes())
-            count += len(vectors)
+    with replacing(path) as draft, draft.open("wb") as file:
+        np.lib.format.write_array_header_1_0(file, header)
+        for _, vector in stream:
+            file.write(vector.astype(np.float32).tobytes())
+            count += 1
         file.seek(0)
-        np.lib.format.write_array_header_1_0(file, header | {"shape": (count, vectors.shape[1])})
-    return count
+        np.lib.format.write_array_header_1_0(file, header | {"shape": (count, width)})
 
 
-def _write_parquet(path: Path, chunks: Iterator[_Chunk], columns: list[str]) -> int:
-    """Stream the embeddings into a Parquet file, and return their number.
-
-    The input's own columns come first, as strings, and then the `embedding` column.
-    """
+def _write_parquet(path: Path, stream: _Stream, inputs: Inputs, width: int) -> None:
+    """Write the input's own columns, and then the `embedding` column."""
     import pyarrow as arrow
-    from pyarrow import parquet
 
-    def table(vectors: np.ndarray, rows: list[dict[str, Any]]) -> Any:
-        arrays = {}
-        for name in columns:
-            cells = [row.get(name) for row in rows]
-            strings = [None if cell is None else str(cell) for cell in cells]
-            arrays[name] = arrow.array(strings, "string")
-        missing = arrow.array(np.isnan(vectors[:, 0]))
-        embedding = arrow.FixedSizeListArray.from_arrays(
-            vectors.ravel(), vectors.shape[1], mask=missing
-        )
-        return arrow.table(arrays | {unused_name("embedding", columns): embedding})
+    columns = inputs.columns()
+    name = unused_name("embedding", columns)
+    rows = (
+        [*map(row.cells.get, columns), None if np.isnan(vector[0]) else vector]
+        for row, vector in stream
+    )
+    types = {**inputs.arrow_types, name: arrow.list_(arrow.float32(), width)}
+    write_parquet(path, [*columns, name], rows, types)
 
-    tables = (table(*chunk) for chunk in chunks)
-    count = 0
-    first = next(tables)
-    with parquet.ParquetWriter(path, first.schema) as writer:
-        for part in chain([first], tables):
-            writer.write_table(part)
-            count += len(part)
-    return count
+
+def _write_lines(path: Path, stream: _Stream, inputs: Inputs, width: int) -> None:
+    records = (
+        {
+            "text": plain_text(row.raw),
+            "embedding": None if np.isnan(vector[0]) else vector.tolist(),
+            column_names.OWN_COLUMNS: inputs.other_cells(row),
+        }
+        for row, vector in stream
+    )
+    write_whole(path, as_json_lines(records))

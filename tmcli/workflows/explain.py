@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, cast
 
+import numpy as np
+
 from tmcli.errors import InputError, listed
 from tmcli.inference.dev_texts import dev_sample
 from tmcli.inference.explanations import class_words
@@ -22,6 +24,7 @@ from tmcli.tasks.base import RawInput, Record, best_labels
 
 # A network's most indicative words for each class are estimated from this many dev texts.
 _DEV_TEXTS = 200
+_WORDS_PER_ENTITY = 50
 _UNITS: dict[str, Callable[..., Units]] = {"classification": TextUnits, "tagging": WordUnits}
 
 
@@ -31,13 +34,15 @@ def explain(settings: ExplainSettings) -> dict[str, Any]:
     If no text is given, return the most indicative words of each class instead.
     """
     if settings.output:
-        check_writable(settings.output, [settings.file])
+        check_writable(settings.output, settings.file)
     info = ModelInfo.find(settings.model, settings.trust_remote_code)
     _check(settings, info)
     has_texts = settings.file or settings.text
     raw_inputs = [row.raw for row in inputs_for(settings, info).rows] if has_texts else []
     if has_texts and not raw_inputs:
-        raise InputError(f"{settings.file} has no texts. Give a file with one in each row or line.")
+        raise InputError(
+            f"{listed(settings.file)} has no texts. Give a file with one in each row or line."
+        )
     model = cast(LogitModel, info.model(LoadSettings.of(settings)))
     result: dict[str, Any] = {
         "model": settings.model,
@@ -88,14 +93,26 @@ def _explain_texts(
             for explanation, target, weights in zip(
                 explanations, targets, word_weights(model, units, targets), strict=True
             ):
-                words = zip(units.words, weights.tolist(), units.spans, strict=True)
-                explanation["words"] = [
-                    {"word": word, "weight": weight, "spans": [list(span) for span in spans]}
-                    for word, weight, spans in sorted(words, key=lambda item: -item[1])
-                ]
+                explanation["words"] = _listed_words(units, weights)
                 if settings.attention:
                     explanation["attention"] = _attention(model, units, target, settings.layer)
             yield {"text": units.text, "explanations": explanations}
+
+
+def _listed_words(units: Units, weights: np.ndarray) -> list[Record]:
+    """Return the words with their weights and spans, the most supportive first."""
+    listed_indices = np.arange(len(weights))
+    if isinstance(units, WordUnits):
+        # Each entity has a list, so listing a long text whole would take quadratic space.
+        listed_indices = np.sort(np.argsort(-np.abs(weights), kind="stable")[:_WORDS_PER_ENTITY])
+    return [
+        {
+            "word": units.words[index],
+            "weight": float(weights[index]),
+            "spans": [list(span) for span in units.spans[index]],
+        }
+        for index in sorted(listed_indices.tolist(), key=lambda index: -weights[index])
+    ]
 
 
 def _targets(

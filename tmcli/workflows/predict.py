@@ -1,27 +1,31 @@
 """This module implements `tmcli predict`, which streams a model's predictions for new texts."""
 
+import json
 import operator
 import re
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from tmcli.data.annotation_tools.handouts import LabelSchema
 from tmcli.data.annotation_tools.review_sheets import CORRECTION_COLUMN, LABEL_COLUMN
 from tmcli.data.examples import Pair
+from tmcli.data.formats.frames import is_lent
+from tmcli.data.formats.suffixes import PARQUET
 from tmcli.data.formats.text_files import suffix_of
 from tmcli.data.inputs import InputRow, Inputs
 from tmcli.data.schema import column_names
 from tmcli.data.schema.columns import named
 from tmcli.errors import InputError, listed
 from tmcli.inference.abstention.answers import table_cells
-from tmcli.inference.load import ModelInfo, Predictor
+from tmcli.inference.jobs.blocks import BlockStore, in_blocks, run_blocks, storing
+from tmcli.inference.jobs.work import PredictWork
+from tmcli.inference.load import ModelInfo
 from tmcli.inference.model_inputs import inputs_for
-from tmcli.progress import log, silently, summed_shares, track, warn_of_share, without_bars
+from tmcli.progress import log, silently, summed_shares, track, warn_of_share
 from tmcli.reporting.labelling_files import (
     TOOLS,
     check_tool_output,
@@ -39,7 +43,9 @@ from tmcli.reporting.output_files import (
     unused_name,
     write_whole,
 )
+from tmcli.reporting.parquet_files import write_parquet
 from tmcli.reporting.spreadsheets import SPREADSHEETS, write_spreadsheet
+from tmcli.runs.cluster import connected
 from tmcli.runs.processes import is_main_process
 from tmcli.runs.seen_texts import Seen
 from tmcli.settings.fields import check_for_task
@@ -48,12 +54,13 @@ from tmcli.settings.model_options import LoadSettings
 from tmcli.settings.tasks import PRETRAINING
 from tmcli.tasks.base import Record, Task
 
-# A chunk is large enough to sort into batches of similar length, and small enough for memory.
-_CHUNK = 2048
+_ROWS_PER_UPDATE = 2048
+_ARROW_TYPES = {float: "float64", int: "int64"}
 _TRAINED_ON = "trained_on"
+_YES_OR_NO = {True: "yes", False: "no"}
 _ENTITY_COLUMNS = ["file", "line", "type", "text", "start", "end", "score"]
-_SUPPORTED_ENDINGS = (".jsonl", ".json", ".conll", *SPREADSHEETS)
-_UNSUPPORTED_ENDINGS = {".xls", ".ods", ".parquet", ".gz"}
+_SUPPORTED_ENDINGS = (".jsonl", ".json", ".conll", PARQUET, *SPREADSHEETS)
+_UNSUPPORTED_ENDINGS = (".xls", ".ods", ".parquet.gz", ".xlsx.gz")
 
 
 @dataclass
@@ -65,8 +72,9 @@ class Predictions:
 
     settings: PredictSettings
     info: ModelInfo
-    predictor: Predictor
+    work: PredictWork
     inputs: Inputs
+    store: BlockStore | None = None
     count: int = 0
     """This many inputs have been predicted so far."""
 
@@ -107,7 +115,12 @@ class Predictions:
         """
         task = self.info.scorer
         input_columns = self.inputs.columns()
-        added = self._added_columns()
+        is_parquet = suffix_of(path) == PARQUET
+        trial = self._trial_cells()
+        added = list(trial)
+        # A Parquet column that is never true costs less than a scan of a large input.
+        if self._seen.tables and (is_parquet or self._may_hold_training_rows()):
+            added.append(_TRAINED_ON)
         choices = {}
         if for_review:
             label = CORRECTION_COLUMN if named(input_columns, {LABEL_COLUMN}) else LABEL_COLUMN
@@ -120,18 +133,31 @@ class Predictions:
                 has_answer = not task.is_empty(task.recorded_input(record))
                 answer = table_cells(task, record) if has_answer else {}
                 if has_answer:
-                    answer[_TRAINED_ON] = "yes" if record.get(_TRAINED_ON) else "no"
+                    was_trained = bool(record.get(_TRAINED_ON))
+                    answer[_TRAINED_ON] = was_trained if is_parquet else _YES_OR_NO[was_trained]
                 yield [*map(row.cells.get, input_columns), *map(answer.get, added)]
 
         columns = input_columns + [unused_name(name, input_columns) for name in added]
-        write_spreadsheet(
-            path, columns, self._with_progress(rows()), self.inputs.delimiter, choices
+        if not is_parquet:
+            write_spreadsheet(
+                path, columns, self._with_progress(rows()), self.inputs.delimiter, choices
+            )
+            return
+        kinds = {
+            key: _ARROW_TYPES[type(cell)]
+            for key, cell in trial.items()
+            if type(cell) in _ARROW_TYPES
+        }
+        kinds[_TRAINED_ON] = "bool"
+        types = {unused_name(key, input_columns): kind for key, kind in kinds.items()}
+        write_parquet(
+            path, columns, self._with_progress(rows()), {**types, **self.inputs.arrow_types}
         )
 
     def _write_entities(self, path: Path) -> None:
         """Write a row for each entity, with the other columns of its text."""
-        source = self.settings.file or ""
-        is_folder = bool(source) and Path(source).is_dir()
+        (source,) = self.settings.file or ("",)
+        is_folder = bool(source) and Path(source).is_dir() and not self.inputs.arrow_types
         own = [name for name in self.inputs.columns() if name not in self.inputs.input_columns]
         if is_folder:
             own.remove("file")
@@ -151,18 +177,16 @@ class Predictions:
         columns = added + [unused_name(name, added) for name in own]
         write_spreadsheet(path, columns, self._with_progress(rows()), self.inputs.delimiter)
 
-    def _added_columns(self) -> list[str]:
-        """Return the names of the columns that the predictions add to a spreadsheet.
+    def _trial_cells(self) -> Record:
+        """Return the cells of a prediction, which give the names and types of the added columns.
 
-        The names are found by predicting a dummy text, because the first real row may be empty and
-        so get no prediction.
+        A dummy text is predicted, because the first real row may be empty and so get no prediction.
         """
         task = self.info.scorer
         trial = Pair("a", "a") if task.input_shape == "pair" else "a"
-        with without_bars(), summed_shares(warn=False):
-            (record,) = self.predictor.predict([trial], self.settings.top_k)
-        columns = list(table_cells(task, record))
-        return [*columns, _TRAINED_ON] if self._may_hold_training_rows() else columns
+        with silently(), summed_shares(warn=False), connected(self.settings.scheduler) as cluster:
+            ((_, payload),) = run_blocks(iter([InputRow(trial, {}, 0)]), self.work, None, cluster)
+        return table_cells(task, json.loads(payload)[0])
 
     def _may_hold_training_rows(self) -> bool:
         """Return whether any input may be in the model's training data.
@@ -170,16 +194,13 @@ class Predictions:
         This decides whether a spreadsheet gets a `trained_on` column, so the input file is scanned
         before any row is written. A pipe cannot be read twice, so for a pipe the result is true.
         """
-        if not self._seen.tables:
-            return False
-        if self.settings.file and not Path(self.settings.file).is_file():
+        if not all(Path(file).is_file() or is_lent(file) for file in self.settings.file):
             return True
         with silently():
             rows = inputs_for(self.settings, self.info, self.settings.pair).rows
-            while chunk := list(islice(rows, _CHUNK)):
-                if self._seen.trained_on([row.raw for row in chunk]).any():
-                    return True
-        return False
+            return any(
+                self._seen.trained_on([row.raw for row in block]).any() for block in in_blocks(rows)
+            )
 
     @cached_property
     def _seen(self) -> Seen:
@@ -201,17 +222,10 @@ class Predictions:
 
     def _with_rows(self) -> Iterator[tuple[Record, InputRow]]:
         """Yield each input's prediction, paired with its row of the input file."""
-        with summed_shares():
-            while chunk := list(islice(self.inputs.rows, _CHUNK)):
-                raw_inputs: list[Any] = [row.raw for row in chunk]
-                if self.settings.tokens:
-                    raw_inputs = [
-                        raw.split() if isinstance(raw, str) else raw for raw in raw_inputs
-                    ]
-                # A progress bar would restart for each chunk, and get mixed up with the results.
-                with without_bars():
-                    records = self.predictor.predict(raw_inputs, self.settings.top_k)
-                records = self._marked(raw_inputs, records)
+        with summed_shares(), connected(self.settings.scheduler) as cluster:
+            for chunk, payload in run_blocks(self.inputs.rows, self.work, self.store, cluster):
+                raw_inputs = [row.raw for row in chunk]
+                records = self._marked(raw_inputs, json.loads(payload))
                 self.count += len(chunk)
                 if self.info.task != PRETRAINING:
                     empty = sum(map(self.info.scorer.is_empty, raw_inputs))
@@ -222,22 +236,26 @@ class Predictions:
                 if self.settings.min_score is not None:
                     records = _abstaining(self.info.scorer, records, self.settings.min_score)
                 yield from zip(records, chunk, strict=True)
+        self.work.release()
 
     def _with_progress(self, rows: Iterable[Any]) -> Iterator[Any]:
         """Yield the rows unchanged, while showing how many inputs have been predicted."""
         with track("Predicting") as show:
             for number, row in enumerate(rows):
-                if number % _CHUNK == 0:
+                if number % _ROWS_PER_UPDATE == 0:
                     show(None, f"{self.count:,} done")
                 yield row
 
 
 def predict(settings: PredictSettings) -> Predictions | dict[str, Any]:
     """Write the predictions to a file, or return them as a stream if no file is named."""
+    if not is_main_process():
+        # Under a launcher such as torchrun, the first process does the whole job.
+        return {}
     if settings.output:
-        check_writable(settings.output, [settings.file])
+        check_writable(settings.output, settings.file)
         refuse_to_replace_answers(settings.output)
-        if settings.output.suffix.lower() in _UNSUPPORTED_ENDINGS:
+        if settings.output.name.lower().endswith(_UNSUPPORTED_ENDINGS):
             raise InputError(
                 f"{settings.output}: give -o a name that ends in one of "
                 f"{listed(_SUPPORTED_ENDINGS)}."
@@ -252,10 +270,15 @@ def predict(settings: PredictSettings) -> Predictions | dict[str, Any]:
     if info.labels:
         log.info(f"Labels   {len(info.labels)}: {listed(info.labels)}")
     inputs = inputs_for(settings, info, settings.pair)
-    predictions = Predictions(settings, info, Predictor(info, LoadSettings.of(settings)), inputs)
-    if not (settings.output and is_main_process()):
-        return predictions
-    predictions.write(settings.output)
+    work = PredictWork(info, LoadSettings.of(settings), settings.top_k, settings.tokens)
+    if not settings.scheduler:
+        # A model that cannot be loaded is reported before any output is begun.
+        work.model()
+    if not settings.output:
+        return Predictions(settings, info, work, inputs)
+    with storing(settings.output, work.identity, settings.resume) as store:
+        predictions = Predictions(settings, info, work, inputs, store)
+        predictions.write(settings.output)
     return log_written(predictions.count, "predictions", settings.output)
 
 
@@ -300,7 +323,12 @@ def _check_format(settings: PredictSettings, info: ModelInfo) -> None:
         raise InputError(f"--format {kind} is written to a file. Name one with -o.")
     if kind in TOOLS:
         check_tool_output(settings.output, kind, _schema(info))
-    elif suffix_of(settings.output) not in SPREADSHEETS:
+    elif kind == "entities" and len(settings.file) > 1:
+        raise InputError("--format entities takes one file or one folder. Give them one at a time.")
+    elif suffix_of(settings.output) not in SPREADSHEETS and (kind, suffix_of(settings.output)) != (
+        "table",
+        PARQUET,
+    ):
         raise InputError(
             f"For --format {kind}, give -o a name that ends in {listed(SPREADSHEETS)}."
         )
@@ -333,7 +361,7 @@ def _format(settings: PredictSettings, info: ModelInfo) -> str:
     suffix = suffix_of(settings.output) if settings.output else ""
     if suffix == ".xlsx" and info.task != PRETRAINING and label_schema(info.scorer, info.labels):
         return "review"
-    if suffix in SPREADSHEETS:
+    if suffix in (*SPREADSHEETS, PARQUET):
         return "table"
     return suffix[1:] if suffix[1:] in _WRITERS else "jsonl"
 

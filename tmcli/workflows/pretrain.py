@@ -65,7 +65,6 @@ _NETWORK_SETTINGS = (
     "lr",
     "dropout",
     "max_length",
-    "log_to",
 )
 _NETWORK_TRAINER = "causal_lm.neural_trainer:NeuralLmTrainer"
 _ARCHITECTURES = {
@@ -139,7 +138,10 @@ def pretrain(settings: PretrainSettings) -> Run | DryRun:
                 "learn the corpus by heart. Give it more text, or train for fewer steps."
             )
         encoder = EncoderDescription(
-            kind=architecture.encoder, weights=settings.model, max_length=run.settings["max_length"]
+            kind=architecture.encoder,
+            weights=settings.model,
+            revision=_revision(settings.model),
+            max_length=run.settings["max_length"],
         )
         head = HeadDescription(kind=architecture.head)
         run.describe(ModelDescription(runtime="torch", encoder=encoder, head=head))
@@ -179,3 +181,12 @@ def _architecture_of(settings: PretrainSettings) -> str:
             "model's run. Change --vocab, or leave it out."
         )
     return name
+
+
+def _revision(model: str | None) -> str | None:
+    """Return the commit of the Hub model that pretraining began from, if there is one."""
+    if not model or Path(model).expanduser().is_dir():
+        return None
+    from tmcli.engine.hf.hub import revision_of
+
+    return revision_of(model)

@@ -90,11 +90,11 @@ def _with_label_column(table: Table, task: TaskName | None) -> Table:
 
 def _parse_yaml(path: Path, encoding: str) -> yaml.Node:
     """Return the file's tree of nodes, which keeps line numbers and leaves `no` a string."""
-    text = read_start(path, encoding, limits.YAML_CHARACTERS + 1)
-    if len(text) > limits.YAML_CHARACTERS:
+    text = read_start(path, encoding, limits.raised(limits.YAML_CHARACTERS) + 1)
+    if len(text) > limits.raised(limits.YAML_CHARACTERS):
         raise InputError(
-            f"{path}: a YAML file may hold {limits.YAML_CHARACTERS:,} characters. Save the "
-            "examples as CSV or JSON Lines."
+            f"{path}: a YAML file may hold {limits.raised(limits.YAML_CHARACTERS):,} characters. "
+            f"Save the examples as CSV or JSON Lines. {limits.REMEDY}"
         )
     try:
         depth = 0

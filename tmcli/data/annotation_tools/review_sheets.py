@@ -54,7 +54,7 @@ def has_answers(table: Table) -> bool:
     names = [column_names.DECISION, CORRECTION_COLUMN]
     if CORRECTION_COLUMN not in table.columns:
         names += named(table.columns, {LABEL_COLUMN})
-    return any(cells.get(name) not in (None, "") for _, cells in table.rows() for name in names)
+    return any(cells.get(name) not in (None, "", []) for _, cells in table.rows() for name in names)
 
 
 def read_review_sheet(table: Table, settings: ReadSettings) -> Table:

@@ -12,6 +12,7 @@ from tmcli.data.dataset import SPLIT_FROM_TRAIN
 from tmcli.data.examples import Example
 from tmcli.data.formats.class_folders import has_class_folders
 from tmcli.data.formats.detect import TABLES, Source, TextFile, open_file
+from tmcli.data.formats.split_names import split_named
 from tmcli.data.formats.table import Table
 from tmcli.data.formats.text_files import (
     first_lines,
@@ -25,7 +26,7 @@ from tmcli.data.schema.cells import joined_text
 from tmcli.data.schema.columns import label_candidates, text_columns
 from tmcli.data.schema.infer_task import indicator_columns, task_by_names
 from tmcli.data.schema.label_checks import DoubtfulTask
-from tmcli.data.sources import data_files, local_path, open_splits, split_named
+from tmcli.data.sources import data_files, local_path, open_splits
 from tmcli.data.splits.make_splits import with_held_out_splits
 from tmcli.errors import InputError, listed
 from tmcli.progress import log

@@ -43,10 +43,10 @@ class BadRows:
     def add(self, line: int, message: str) -> None:
         """Record a bad row, or raise an error if the file has too many to be worth reading on."""
         self.messages.setdefault(line, message)
-        if len(self.messages) > limits.BAD_ROWS:
+        if len(self.messages) > limits.raised(limits.BAD_ROWS):
             raise InputError(
-                f"More than {limits.BAD_ROWS:,} rows cannot be read. The first is at "
-                f"{self.messages[min(self.messages)]}"
+                f"More than {limits.raised(limits.BAD_ROWS):,} rows cannot be read. The first is "
+                f"at {self.messages[min(self.messages)]} {limits.REMEDY}"
             )
 
     @contextmanager

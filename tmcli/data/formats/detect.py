@@ -11,6 +11,7 @@ from tmcli.data.formats import suffixes
 from tmcli.data.formats.bad_rows import BadRows
 from tmcli.data.formats.class_folders import has_class_folders, read_class_folders
 from tmcli.data.formats.fasttext import is_fasttext, read_fasttext
+from tmcli.data.formats.frames import is_lent, lent_tables
 from tmcli.data.formats.grids.delimited import read_delimited
 from tmcli.data.formats.grids.dialects import delimiter_of_text_file
 from tmcli.data.formats.grids.excel import read_excel
@@ -21,7 +22,7 @@ from tmcli.data.formats.json_records import (
     json_lines_table,
     read_json_document,
 )
-from tmcli.data.formats.parquet import read_parquet
+from tmcli.data.formats.parquet import parquet_parts, read_parquet, read_parquet_parts
 from tmcli.data.formats.server_log import is_server_log
 from tmcli.data.formats.source_location import SourceLocation
 from tmcli.data.formats.table import Table, with_bad_rows_checked, with_language_columns
@@ -85,6 +86,13 @@ def open_json_document(document: Any, name: str, settings: ReadSettings) -> Tabl
 
 
 def _open(path: Path, settings: ReadSettings) -> Source:
+    if is_lent(path):
+        table, *others = lent_tables(path).values()
+        if others:
+            raise InputError(f"{path} has several splits. Give one of them.")
+        return table
+    if path.is_dir() and (parts := parquet_parts(path)):
+        return read_parquet_parts(path, parts)
     if path.is_dir() and brat.is_brat_folder(path):
         return brat.read_brat(path, settings.encoding)
     if path.is_dir() and has_class_folders(path):

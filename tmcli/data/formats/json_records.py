@@ -34,13 +34,20 @@ def read_json_document(path: Path, encoding: str) -> Any:
     The layout is detected from the content, because the extensions `.json` and `.jsonl` are often
     mixed up.
     """
-    if _is_json_lines(read_start(path, encoding, limits.LINE_CHARACTERS)):
+    if _is_json_lines(read_start(path, encoding, limits.raised(limits.LINE_CHARACTERS))):
         return None
-    text = read_start(path, encoding, limits.WHOLE_JSON_CHARACTERS + 1)
-    if len(text) > limits.WHOLE_JSON_CHARACTERS:
+    text = read_start(path, encoding, limits.raised(limits.WHOLE_JSON_CHARACTERS) + 1)
+    if len(text) > limits.raised(limits.WHOLE_JSON_CHARACTERS):
         raise InputError(
-            f"{path}: a JSON array may hold {limits.WHOLE_JSON_CHARACTERS:,} characters. "
-            "Write it as JSON Lines, one object on each line."
+            f"{path}: a JSON array may hold {limits.raised(limits.WHOLE_JSON_CHARACTERS):,} "
+            "characters. "
+            "Write it as JSON Lines, one object on each line. " + limits.REMEDY
+        )
+    most = limits.raised(limits.WHOLE_JSON_CONTAINERS)
+    if text.count("{") + text.count("[") > most:
+        raise InputError(
+            f"{path}: a JSON array may hold {most:,} objects and lists. Write it as JSON Lines, "
+            f"one object on each line. {limits.REMEDY}"
         )
     return _parse(text, path, 1)
 
@@ -134,7 +141,9 @@ def _is_json_lines(start: str) -> bool:
     except ValueError:
         # An array, or an object that wraps one, continues past its first line. Any other first line
         # that does not parse is a faulty record of JSON Lines.
-        continues = first.rstrip().endswith(("{", "[")) or len(first) >= limits.LINE_CHARACTERS
+        continues = first.rstrip().endswith(("{", "[")) or len(first) >= limits.raised(
+            limits.LINE_CHARACTERS
+        )
         return not (first.startswith("[") or (first.startswith("{") and continues))
     if rest or _is_spacy_pair(value):
         return True
@@ -185,7 +194,9 @@ def _is_list_of_cells(value: Any) -> bool:
     """Return whether the value is a row without column names, such as `["A text", "a label"]`."""
     if not isinstance(value, list) or _is_spacy_pair(value):
         return False
-    return 2 <= len(value) <= limits.COLUMNS and any(isinstance(cell, str | list) for cell in value)
+    return 2 <= len(value) <= limits.raised(limits.COLUMNS) and any(
+        isinstance(cell, str | list) for cell in value
+    )
 
 
 def _is_record(value: Any) -> bool:

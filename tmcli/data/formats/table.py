@@ -55,6 +55,8 @@ class Table:
     """The offsets count in this unit, if the format has one and the rows show no other."""
     was_handed_out: bool = False
     """This is true if `select` or `predict` wrote the file, for a person to label or review."""
+    arrow_types: dict[str, Any] = field(default_factory=dict)
+    """These are the Arrow types of the columns, if the file is Parquet."""
     notes: list[str] = field(default_factory=list)
     """These sentences tell the user how the labels were read. They are logged with the labels."""
 

@@ -54,15 +54,19 @@ def read_lines(path: Path, encoding: str) -> Iterator[str]:
 
     A line that is too long, or is not valid in the encoding, raises an `InputError`.
     """
+    longest = limits.raised(limits.LINE_CHARACTERS)
+    allowance = limits.raised(limits.FREE_CHARACTERS)
+    mean_length = limits.raised(limits.MEAN_LINE_CHARACTERS)
     with _opened(path, encoding) as file:
-        lines = iter(partial(file.readline, limits.LINE_CHARACTERS + 1), "")
-        for number, line in enumerate(lines, start=1):
+        for number, line in enumerate(iter(partial(file.readline, longest + 1), ""), start=1):
             if _NOT_TEXT.search(line):
                 raise _not_text(f"{path}, line {number}", encoding)
-            if len(line) > limits.LINE_CHARACTERS:
+            allowance += mean_length - len(line)
+            if len(line) > longest or allowance < 0:
                 raise InputError(
-                    f"{path}, line {number}: a line may have {limits.LINE_CHARACTERS:,} "
-                    "characters. Split it, with a text or a paragraph on each line."
+                    f"{path}, line {number}: a line may have {longest:,} characters, and the lines "
+                    f"of a large file {mean_length:,} on average. Put a text or a paragraph on "
+                    "each line. " + limits.REMEDY
                 )
             yield line.removeprefix("\ufeff")
 
@@ -74,7 +78,7 @@ def first_lines(path: Path, encoding: str, count: int) -> list[str]:
     for line in islice(read_lines(path, encoding), count):
         lines.append(line)
         size += len(line)
-        if size > limits.LINE_CHARACTERS:
+        if size > limits.raised(limits.LINE_CHARACTERS):
             break
     return lines
 

@@ -11,15 +11,20 @@ from tmcli.data.formats.text_files import NotText, files_below, read_lines, suff
 from tmcli.errors import InputError, listed
 from tmcli.progress import log
 
+_OTHER_FORMATS = (*suffixes.DATA_SETS, *suffixes.UNSUPPORTED)
+
+
+def plain_text_files(folder: Path) -> list[Path]:
+    """Return the files in a folder or below it that hold one text each."""
+    return [file for file in files_below(folder) if suffix_of(file) not in _OTHER_FORMATS]
+
 
 def read_text_folder(folder: Path, encoding: str) -> Table:
     """Return a table with the name and the unchanged text of each file in a folder or below it."""
-    files = files_below(folder)
-    other_formats = (*suffixes.DATA_SETS, *suffixes.UNSUPPORTED)
-    texts = [file for file in files if suffix_of(file) not in other_formats]
+    texts = plain_text_files(folder)
     if not texts:
         raise InputError(f"{folder} has no text files. Give a folder of .txt files, or one table.")
-    if others := [file.name for file in files if suffix_of(file) in other_formats]:
+    if others := [file.name for file in files_below(folder) if suffix_of(file) in _OTHER_FORMATS]:
         log.warning(
             f"{folder}: these files are not plain text, and are not read: {listed(others)}."
         )

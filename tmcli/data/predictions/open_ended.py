@@ -59,6 +59,8 @@ _ACCOMPANYING_COLUMNS = {
     "unit",
     "gold",
     "trained_on",
+    column_names.OWN_COLUMNS,
+    column_names.ABSTAIN,
     "input_truncated",
     "output_truncated",
 }
@@ -330,7 +332,9 @@ def _by_id(path: Path, gold: Table, settings: ReadSettings) -> Table | None:
         return None
     answers = None
     with suppress(ValueError):
-        answers = from_json(read_start(path, settings.encoding, limits.WHOLE_JSON_CHARACTERS))
+        answers = from_json(
+            read_start(path, settings.encoding, limits.raised(limits.WHOLE_JSON_CHARACTERS))
+        )
     ids = [str(cells.get("id")) for _, cells in gold.rows()]
     if not isinstance(answers, dict) or answers.keys().isdisjoint(ids):
         return None

@@ -50,21 +50,27 @@ class ContinuousNumbers(DoubtfulTask):
 def collect_within_label_limit(
     stream: Iterable[Example], places: SourceLocation, columns: Columns
 ) -> list[Example]:
-    """Return the examples as a list, or raise an error once they exceed 5,000 distinct labels.
+    """Return the examples as a list, or raise an error if they or their labels are too many.
 
     `places` gives the file name and row location for the error, and `columns` the label column.
     """
     examples = []
     labels: set[str] = set()
+    most_examples, most_labels = map(limits.raised, (limits.EXAMPLES, limits.LABELS))
     for example in stream:
         examples.append(example)
         labels.update(example.labels)
-        if len(labels) > limits.LABELS:
+        if len(examples) > most_examples:
+            raise InputError(
+                f"{places.name} has more than {most_examples:,} labelled rows. Train on a sample "
+                f"of them. {limits.REMEDY}"
+            )
+        if len(labels) > most_labels:
             check_labels(examples, places.name, columns)
             raise InputError(
                 f"{places.of(example.line)}: column {columns.label} has more than "
-                f"{limits.LABELS:,} different values up to this row, which is too many for labels. "
-                "Name the column of labels with --label-column."
+                f"{most_labels:,} different values up to this row, which is too many for labels. "
+                f"Name the column of labels with --label-column. {limits.REMEDY}"
             )
     return examples
 

@@ -39,12 +39,15 @@ def attend(
     if dropout and query.is_cpu:
         return _AttentionWithDropout.apply(query, key, value, query_layout, key_layout, dropout)
     # torch's variable-length kernel has no dropout, so training with it stays on padded blocks.
-    suits_flash = (
-        query.dtype == torch.bfloat16 and query.shape[1] // key_layout.heads in _FLASH_HEAD_SIZES
-    )
-    if query.is_cuda and suits_flash and not dropout:
+    if query.is_cuda and not dropout and suits_flash(query, key_layout.heads):
         return attend_unpadded(query, key, value, query_layout, key_layout)
     return attend_in_blocks(query, key, value, query_layout, key_layout, dropout)
+
+
+def suits_flash(query: Tensor, heads: int) -> bool:
+    """Return whether flash attention can take these queries. Windows builds of torch lack it."""
+    has_shape = query.dtype == torch.bfloat16 and query.shape[1] // heads in _FLASH_HEAD_SIZES
+    return has_shape and torch.backends.cuda.is_flash_attention_available()
 
 
 def attend_unpadded(
@@ -79,11 +82,22 @@ def attend_in_blocks(
     """
     inputs = ((query_layout, query), (key_layout, key), (key_layout, value))
     blocks = (layout.blocks(layout.pad(flat)) for layout, flat in inputs)
+    # The MPS kernel refuses dropout if its inputs need no gradient, as in a frozen layer.
+    kernel = _plain_attention if dropout and _is_mps(query) else scaled_dot_product_attention
     attended = [
-        scaled_dot_product_attention(q, k, v, bias.to(q.dtype), dropout).flatten(0, 2)
+        kernel(q, k, v, bias.to(q.dtype), dropout).flatten(0, 2)
         for q, k, v, bias in zip(*blocks, key_layout.biases, strict=True)
     ]
     return query_layout.flatten(torch.cat(attended))
+
+
+def _is_mps(tensor: Tensor) -> bool:
+    return tensor.device.type == "mps"
+
+
+def _plain_attention(q: Tensor, k: Tensor, v: Tensor, bias: Tensor, dropout: float) -> Tensor:
+    probabilities = (q @ k.mT * q.shape[-1] ** -0.5 + bias).softmax(dim=-1)
+    return torch.nn.functional.dropout(probabilities, dropout) @ v
 
 
 class _AttentionWithDropout(torch.autograd.Function):

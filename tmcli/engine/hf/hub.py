@@ -3,6 +3,7 @@
 If the Hub is unreachable, it avoids the minutes of retries that `transformers` would make.
 """
 
+import re
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -21,12 +22,15 @@ from tmcli.runs.record import LOGS_FOLDER, PREDICTIONS_FOLDER, RUN_FILE, is_run
 
 _TIMEOUT_SECONDS = 10
 _WEIGHT_FILES = ("model.safetensors", "pytorch_model.bin", "model.safetensors.index.json")
+_SMALL_FILES = ("*.json", "*.txt", "*.model", "*.spm", "*.py", "*.onnx")
+_UNUSED_FILES = [f"{folder}/*" for folder in (PREDICTIONS_FOLDER, LOGS_FOLDER, "onnx", "openvino")]
 
 
 def source_of(name: str) -> str:
     """Resolve a model's name to a local folder, or to a Hub name that `transformers` can fetch.
 
-    A Hub model that tmcli trained is downloaded, and its local folder is returned.
+    A Hub model that tmcli trained is downloaded, and its local folder is returned. So is a model
+    that `NAME@REVISION` pins to a branch, a tag or a commit.
     """
     folder = Path(name).expanduser()
     if folder.exists():
@@ -35,14 +39,14 @@ def source_of(name: str) -> str:
     if beside_runs or name.startswith(("/", ".", "~")):
         raise InputError(f"{name} does not exist. Check the path of the model.")
     try:
-        return _hub_source(name)
+        return _pinned_snapshot(name) if "@" in name else _hub_source(name)
     except HFValidationError:
         return name
 
 
 def is_available(name: str) -> bool:
     """Return whether a model is a folder or is cached, or else whether the Hub can be reached."""
-    if Path(name).exists() or _has_cached_weights(name):
+    if Path(name).exists() or ("@" not in name and _has_cached_weights(name)):
         return True
     try:
         source_of(name)
@@ -74,11 +78,35 @@ def has_file(source: str, file: str) -> bool:
 
 def revision_of(name: str) -> str | None:
     """Return the commit hash of a cached Hub model, or None for a local folder."""
-    if Path(name).expanduser().exists():
-        return None
+    folder: str | None = name if Path(name).expanduser().exists() else source_of(name)
+    if not Path(folder or "").expanduser().exists():
+        folder = _cached_snapshot(name, "config.json") or _cached_snapshot(name, RUN_FILE)
     # The cache names each snapshot's folder after its commit.
-    snapshot = _cached_snapshot(name, "config.json") or _cached_snapshot(name, RUN_FILE)
-    return Path(snapshot).name if snapshot else None
+    commit = re.search(r"/snapshots/([0-9a-f]{40})(/|$)", Path(folder or "").as_posix())
+    return commit[1] if commit else None
+
+
+@cache
+def _pinned_snapshot(address: str) -> str:
+    """Download the files of `NAME@REVISION`, or find them in the cache, and return their folder."""
+    name, _, revision = address.partition("@")
+    try:
+        for weights in ("*.safetensors", "pytorch_model*.bin"):
+            folder = hub.snapshot_download(
+                name,
+                revision=revision,
+                allow_patterns=[*_SMALL_FILES, weights],
+                ignore_patterns=_UNUSED_FILES,
+                etag_timeout=_TIMEOUT_SECONDS,
+            )
+            if any(Path(folder).rglob(weights)):
+                break
+    except (OSError, HfHubHTTPError) as error:
+        raise InputError(
+            f"The revision {revision} of {name} could not be fetched ({listed([error])}). Check "
+            "the name, the revision and the connection."
+        ) from error
+    return folder
 
 
 @cache
@@ -94,8 +122,7 @@ def _hub_source(name: str) -> str:
         hub.get_hf_file_metadata(hub.hf_hub_url(name, RUN_FILE), timeout=_TIMEOUT_SECONDS)
         if '"headline_metric"' not in Path(hub.hf_hub_download(name, RUN_FILE)).read_text("utf-8"):
             return name
-        unused = [f"{PREDICTIONS_FOLDER}/*", f"{LOGS_FOLDER}/*"]
-        return hub.snapshot_download(name, ignore_patterns=unused)
+        return hub.snapshot_download(name, ignore_patterns=_UNUSED_FILES)
     except HFValidationError:
         raise
     except Exception as error:  # A failed connection raises the HTTP library's own errors.

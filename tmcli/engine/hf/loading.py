@@ -104,6 +104,8 @@ class Pretrained:
         family = family_of(self.config)
         if family and family.positions_follow_padding:
             positions -= self.config.pad_token_id + 1
+        elif self.config.model_type == "mpnet":
+            positions -= 2
         if wanted and 0 < positions < wanted:
             raise InputError(
                 f"--max-length is {wanted}, but this model takes {positions}. Lower it."

@@ -70,7 +70,7 @@ class EmbeddingSteps:
 
 def _is_e5(name: str) -> bool:
     """Return whether a Hub name or a folder's path is that of an E5 model."""
-    path = Path(name)
+    path = Path(name.partition("@")[0])
     # In the Hub's cache, the files lie in `models--OWNER--NAME/snapshots/COMMIT`.
     if path.parent.name == "snapshots":
         path = path.parent.parent

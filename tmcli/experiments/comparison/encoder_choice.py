@@ -7,7 +7,7 @@ test row, not even under --folds.
 """
 
 from dataclasses import replace
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 
 from tmcli.data.dataset import Dataset
 from tmcli.data.splits.few_labels import CROSS_VALIDATION
@@ -15,11 +15,13 @@ from tmcli.data.splits.make_splits import with_eval_size
 from tmcli.data.splits.sampling import stratified_sample
 from tmcli.experiments.comparison.older_recipes import holds_older_recipe, set_aside
 from tmcli.experiments.comparison.planning import sample_name
+from tmcli.experiments.comparison.remote import train_on
 from tmcli.experiments.comparison.variants import Variant
 from tmcli.experiments.experiment import Experiment
 from tmcli.experiments.training import run_experiment
 from tmcli.methods.registry import METHODS
 from tmcli.progress import log
+from tmcli.runs.cluster import Cluster
 from tmcli.runs.record import Run
 from tmcli.settings.method_options import LayerOptions
 from tmcli.settings.training import CompareSettings
@@ -45,33 +47,56 @@ class EncoderChooser:
 
     def __init__(self, settings: CompareSettings) -> None:
         self._settings = settings
+        self._tried: dict[Path, Run | Exception] = {}
         self._chosen: dict[str, str] = {}
+
+    def try_on(self, cluster: Cluster, experiments: list[Experiment]) -> None:
+        """Train on a cluster all the candidates that `best_for` will need for these experiments."""
+        trials = {
+            one.settings.output: one for each in experiments for one in self._trials(each).values()
+        }
+        folders = list(trials)
+        for index, outcome in train_on(cluster, list(trials.values())):
+            self._tried[folders[index]] = outcome
 
     def best_for(self, experiment: Experiment) -> str:
         """Return the encoder that validates best on the training sample of this experiment."""
-        settings = experiment.settings
-        seed = settings.seed if settings.train_size else self._settings.seed
-        sample = sample_name(settings.train_size, seed, settings.fold)
+        sample, _ = self._sample_of(experiment)
         if sample not in self._chosen:
-            self._chosen[sample] = self._choose(experiment, sample, seed)
+            self._chosen[sample] = self._choose(experiment)
         return self._chosen[sample]
 
-    def _choose(self, experiment: Experiment, sample: str, seed: int) -> str:
+    def _sample_of(self, experiment: Experiment) -> tuple[str, int]:
+        """Return the name and the seed of an experiment's sample of training examples."""
+        settings = experiment.settings
+        seed = settings.seed if settings.train_size else self._settings.seed
+        return sample_name(settings.train_size, seed, settings.fold), seed
+
+    def _choose(self, experiment: Experiment) -> str:
+        runs = {}
+        for name, trial in self._trials(experiment).items():
+            try:
+                outcome = self._tried.get(trial.settings.output) or run_experiment(trial)
+            except Exception as error:  # As with a method, one that fails does not stop the others.
+                outcome = error
+            if isinstance(outcome, Run):
+                runs[name] = outcome
+            else:
+                log.warning(f"The encoder {name} is left out. {' '.join(str(outcome).split())}")
+        return best_encoder(runs) if runs else experiment.encoders()[0]
+
+    def _trials(self, experiment: Experiment) -> dict[str, Experiment]:
+        """Return a frozen experiment for each candidate, or none if there is nothing to choose."""
         candidates = experiment.encoders()
         can_validate = experiment.folds or experiment.job.selection
         can_freeze = experiment.dataset.task in METHODS["frozen"].tasks
         if len(candidates) == 1 or not (can_validate and can_freeze):
-            return candidates[0]
-        runs = {}
-        for name in candidates:
-            try:
-                runs[name] = self._try(name, experiment, sample, seed)
-            except Exception as error:  # As with a method, one that fails does not stop the others.
-                log.warning(f"The encoder {name} is left out. {' '.join(str(error).split())}")
-        return best_encoder(runs) if runs else candidates[0]
+            return {}
+        return {name: self._trial(name, experiment) for name in candidates}
 
-    def _try(self, name: str, experiment: Experiment, sample: str, seed: int) -> Run:
-        """Train a frozen run of one encoder, or read that run if it is finished already."""
+    def _trial(self, name: str, experiment: Experiment) -> Experiment:
+        """Return the frozen experiment of one encoder, which resumes if it is finished already."""
+        sample, seed = self._sample_of(experiment)
         shared = self._settings
         output = shared.output / ENCODERS_FOLDER / f"{PurePosixPath(name).name.lower()}-{sample}"
         if holds_older_recipe(output) and not shared.overwrite:
@@ -84,9 +109,10 @@ class EncoderChooser:
             fold=experiment.settings.fold,
             resume=not shared.overwrite,
             overwrite=shared.overwrite,
+            log_to=None,
         )
         dataset = _for_choosing(experiment.dataset, seed)
-        return run_experiment(Experiment("frozen", settings, experiment.whole, dataset))
+        return Experiment("frozen", settings, experiment.whole, dataset)
 
 
 def best_encoder(runs: dict[str, Run]) -> str:

@@ -52,7 +52,7 @@ def top_logits_of(model: Model, prepared: Sequence[Any], predictions: Sequence[A
 
 def _top_logit(task: Task, prediction: Any) -> float:
     if isinstance(prediction, Softmax):
-        return float(prediction.logits.max())
+        return prediction.top_logit
     return max(prediction["logits"].values()) if task.spec.target == "label-set" else np.inf
 
 

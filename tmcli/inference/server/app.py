@@ -1,11 +1,12 @@
 """This module defines the prediction server's HTTP routes, and enforces its request limits."""
 
 import asyncio
+import re
 import secrets
 from concurrent.futures import ThreadPoolExecutor
-from contextvars import copy_context
 from importlib import metadata, resources
 from pathlib import Path
+from threading import Event
 from typing import Annotated, Any
 
 from fastapi import Depends, FastAPI, HTTPException, Request
@@ -22,6 +23,7 @@ from tmcli.inference.load import ModelInfo, Predictor
 from tmcli.inference.server.prediction_log import PredictionLog, model_id
 from tmcli.inference.server.schema import predict_operation
 from tmcli.inference.text_vectors import plain_text
+from tmcli.pretraining.base import DEFAULT_TOP_K
 from tmcli.progress import share_of_texts, summed_shares, without_bars
 from tmcli.reporting.tables.production import promise
 from tmcli.scoring.metrics import METRICS
@@ -31,6 +33,9 @@ from tmcli.tasks import task_for
 from tmcli.tasks.base import RawInput, Task
 
 WARNING_HEADER = "X-Tmcli-Warning"
+# Between slices of this many inputs, the work for a client that has left is dropped.
+_INPUTS_AT_ONCE = 32
+_MASK = re.compile(r"\[MASK\]|<mask>")
 _BODY_HINT = 'Send {"inputs": "a text"} or {"inputs": ["a text", "another"]}.'
 _PAGE_POLICY = (
     "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'; connect-src 'self'"
@@ -88,8 +93,6 @@ def application(
     page = resources.files(__package__).joinpath("page.html").read_text(encoding="utf-8")
     log = PredictionLog(settings.log, predictor.info) if settings.log else None
     threads = ThreadPoolExecutor(workers)
-    # The model's precision is in a context variable that was set when the model was loaded.
-    model_context = copy_context()
     queued = 0
 
     bearer_scheme = HTTPBearer(auto_error=False)
@@ -139,14 +142,18 @@ def application(
         nonlocal queued
         body = await _read_body(request, settings.max_body)
         parsed = _parse_body(body, settings.max_inputs, task)
+        _check_reply_size(parsed, predictor, settings.max_candidates)
         if queued >= settings.max_queue:
             advice = f"The queue is full, with {queued:,} requests (--max-queue). Try again."
             raise HTTPException(503, advice, {"Retry-After": "1"})
         queued += 1
+        has_left = Event()
+        watcher = asyncio.create_task(_note_departure(request, has_left))
         try:
-            future = threads.submit(model_context.copy().run, _answer, predictor, parsed, log)
+            future = threads.submit(_answer, predictor, parsed, log, has_left)
             return await asyncio.wrap_future(future)
         finally:
+            watcher.cancel()
             queued -= 1
 
     return app
@@ -214,6 +221,28 @@ def _parse_body(body: bytes, max_inputs: int, task: Task) -> PredictRequest:
     return request
 
 
+def _check_reply_size(request: PredictRequest, predictor: Predictor, most: int) -> None:
+    """Raise an HTTP error if the reply would list more than `most` labels or words."""
+    lists = len(request.items)
+    each = min(request.top_k or 1, len(predictor.labels))
+    if predictor.task == PRETRAINING:
+        lists = sum(max(1, len(_MASK.findall(plain_text(raw)))) for raw in request.raw_inputs)
+        each = request.top_k or DEFAULT_TOP_K
+    if lists * each > most:
+        advice = (
+            f"The reply would list {lists * each:,} candidates, and at most {most:,} are given "
+            "(--max-candidates). Lower top_k, or send less at once."
+        )
+        raise HTTPException(413, advice)
+
+
+async def _note_departure(request: Request, has_left: Event) -> None:
+    """Set the event when the client disconnects. The request's body must have been read."""
+    while (await request.receive())["type"] != "http.disconnect":
+        pass
+    has_left.set()
+
+
 def _describe_error(error: ValidationError) -> str:
     """Return one sentence about the first problem that validation found in a request's body."""
     problems = error.errors(include_input=False)
@@ -228,12 +257,16 @@ def _describe_error(error: ValidationError) -> str:
 
 
 def _answer(
-    predictor: Predictor, request: PredictRequest, log: PredictionLog | None
+    predictor: Predictor, request: PredictRequest, log: PredictionLog | None, has_left: Event
 ) -> JSONResponse:
     """Return the predictions for a request as JSON, with any warnings in an HTTP header."""
     try:
         with without_bars(), summed_shares(warn=False) as shares:
-            records = predictor.predict(request.raw_inputs, request.top_k)
+            inputs, records = request.raw_inputs, []
+            for start in range(0, len(inputs), _INPUTS_AT_ONCE):
+                if has_left.is_set():
+                    raise HTTPException(400, "The client disconnected before the reply.")
+                records += predictor.predict(inputs[start : start + _INPUTS_AT_ONCE], request.top_k)
     except InputError as error:
         raise HTTPException(422, str(error).replace("--top-k", "top_k")) from None
     for position, item in enumerate(request.items):

@@ -14,9 +14,11 @@ from typing import Any, Literal
 import numpy as np
 from scipy import sparse
 
+from tmcli.data.formats import limits
 from tmcli.data.text.private_terms import TermIndex
 from tmcli.data.text.tokenization import CaseFolding, fold_case, terms
 from tmcli.methods.linear.pair_features import OVERLAPS, overlaps, pair_features
+from tmcli.progress import log
 from tmcli.settings.tasks import InputShape
 
 WORD_FEATURE_PREFIX = "word="
@@ -147,11 +149,12 @@ class SparseFeatures:
 
     @classmethod
     def learn(
-        cls, extractor: Extractor, inputs: Sequence[Any]
+        cls, extractor: Extractor, inputs: Sequence[Any], most: int | None = None
     ) -> tuple["SparseFeatures", sparse.csr_array]:
         """Learn the feature vocabulary and the IDF from `inputs`.
 
-        Return the fitted `SparseFeatures`, and the feature matrix of those inputs.
+        Return the fitted `SparseFeatures`, and the feature matrix of those inputs. Only the `most`
+        features that are in the most rows are kept.
         """
         from sklearn.feature_extraction.text import TfidfTransformer
 
@@ -160,6 +163,16 @@ class SparseFeatures:
         counts = _count_matrix(
             ([columns.setdefault(name, len(columns)) for name in row] for row in rows), columns
         )
+        if most is not None and len(columns) > most:
+            log.warning(
+                f"With so many labels, only the commonest {most:,} of {len(columns):,} features "
+                f"are kept. {limits.REMEDY}"
+            )
+            frequencies = np.bincount(counts.indices, minlength=len(columns)).astype(float)
+            frequencies[: len(extractor.dense_names)] = np.inf
+            kept = np.sort(np.argsort(-frequencies, kind="stable")[:most])
+            names = list(columns)
+            columns, counts = TermIndex([names[column] for column in kept]), counts[:, kept]
         idf = None
         if extractor.weighting == "tf-idf" and columns:
             idf = TfidfTransformer().fit(counts).idf_

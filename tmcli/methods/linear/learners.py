@@ -16,14 +16,16 @@ import numpy as np
 from scipy import sparse
 
 from tmcli.data.dataset import labels_of
+from tmcli.data.formats import limits
 from tmcli.data.splits.sampling import stratified_sample
 from tmcli.data.text.private_terms import TermIndex, private_terms
+from tmcli.errors import InputError
 from tmcli.methods.base import Fitted, Job, StoredModel, require_words
 from tmcli.methods.linear.features import EXTRACTORS, SparseFeatures
 from tmcli.methods.linear.model import LinearModel
 from tmcli.methods.regulariser_search import search_regularisers
 from tmcli.methods.unseen_punctuation import PunctuationFilter
-from tmcli.progress import log
+from tmcli.progress import duration, log
 from tmcli.settings.methods import LinearSettings, LogisticSettings
 
 _TRIAL_EXAMPLES = 1500
@@ -42,8 +44,20 @@ class Linear:
     uses the grid for classification.
     """
 
+    only_counts: ClassVar = False
+    """This is true if training only counts, and so stays quick with thousands of labels."""
+
     def __init__(self, job: Job[LinearSettings | LogisticSettings]) -> None:
         self.job = job
+        most = limits.raised(limits.ONE_VS_REST_LABELS)
+        if len(job.labels) > most and not self.only_counts:
+            # An SVM takes about 5 ms for each label and each thousand examples.
+            seconds = 0.005 * len(job.labels) * len(job.train) / 1000 * len(self.default_grid())
+            raise InputError(
+                f"This method takes up to {most:,} labels. With {len(job.labels):,}, it would "
+                f"train for very roughly {duration(seconds)}. Use `baseline --method nb` or "
+                f"`finetune --freeze`. {limits.REMEDY}"
+            )
         # This import takes a second, which inside `fit` would count as training time.
         from sklearn import feature_extraction, linear_model, naive_bayes, svm  # noqa: F401
 
@@ -59,7 +73,8 @@ class Linear:
     def features(self) -> tuple[SparseFeatures, sparse.csr_array]:
         """Return a `SparseFeatures` fitted on the training inputs, and their feature matrix."""
         inputs = [example.input for example in self.job.train]
-        return SparseFeatures.learn(EXTRACTORS[self.job.task.input_shape], inputs)
+        most = limits.raised(limits.LINEAR_WEIGHTS) // self.job.output_count
+        return SparseFeatures.learn(EXTRACTORS[self.job.task.input_shape], inputs, most)
 
     def learn(
         self, features: SparseFeatures, matrix: sparse.csr_array, regulariser: float
@@ -229,6 +244,7 @@ class Svm(Linear):
 class NaiveBayes(Linear):
     """The `nb` method trains multinomial Naive Bayes. Its regulariser is the additive smoothing."""
 
+    only_counts: ClassVar = True
     grids: ClassVar = {
         "classification": (0.1, 0.03, 0.3, 0.01, 1.0),
         "tagging": (0.1, 0.03, 0.01, 0.3),
@@ -239,7 +255,21 @@ class NaiveBayes(Linear):
     ) -> LinearModel:
         from sklearn.naive_bayes import MultinomialNB
 
-        return self.model(features, *self.fitted(MultinomialNB(alpha=regulariser), matrix))
+        if not self.job.task.spec.has_one_label:
+            return self.model(features, *self.fitted(MultinomialNB(alpha=regulariser), matrix))
+        # scikit-learn would make a dense array of examples times labels, and several of the
+        # weights.
+        targets, class_weights = self.targets(), self.job.class_weights
+        ones = np.ones(len(targets)) if class_weights is None else class_weights[targets]
+        shape = (len(targets), self.job.output_count)
+        members = sparse.csr_array((ones, (np.arange(len(targets)), targets)), shape=shape)
+        weights = (matrix.T @ members).astype(np.float32).toarray(order="C")
+        totals = weights.sum(axis=0, dtype=np.float64) + regulariser * len(weights)
+        weights += regulariser
+        np.log(weights, out=weights)
+        weights -= np.log(totals)
+        sizes = members.sum(axis=0)
+        return self.model(features, weights, np.log(sizes / sizes.sum()))
 
     def arrays_of(self, estimator: Any) -> tuple[np.ndarray, np.ndarray]:
         return estimator.feature_log_prob_.T, estimator.class_log_prior_
@@ -248,6 +278,7 @@ class NaiveBayes(Linear):
 class Majority(Linear):
     """The `majority` method ignores the text, and scores each label by its training frequency."""
 
+    only_counts: ClassVar = True
     grids: ClassVar = {"classification": ()}
 
     def fit(self, checkpoint: Path | None) -> Fitted:

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from tmcli.engine import loop
 from tmcli.engine.batch_inference import infer
 from tmcli.engine.batches import Shuffled
-from tmcli.engine.devices import accelerator_for, in_bf16, pick_device, to_device
+from tmcli.engine.devices import accelerator_for, in_bf16, pick_device, place, to_device
 from tmcli.engine.hf.layers import trainable_count
 from tmcli.engine.optimiser import ParameterGroup
 from tmcli.engine.plan import Length, Plan
@@ -164,7 +164,7 @@ class NetworkModel:
             kind=self.kind,
             weights=self.weights,
             max_length=self.max_length,
-            precision="bf16" if in_bf16() else "fp32",
+            precision="bf16" if in_bf16(self.network) else "fp32",
         )
 
     def save(self, folder: Path) -> None:
@@ -184,7 +184,7 @@ class NetworkMethod:
         accelerator_for(device)
         torch.manual_seed(settings.seed)
         self.resolved: dict[str, Any] = {"device": device.type}
-        self.network = self.build().to(device)
+        self.network = place(self.build(), settings)
         start_at_priors(self.network.output, job)
         self.task_loss = TaskLoss(job, device)
         self.model = NetworkModel(
@@ -254,7 +254,6 @@ class NetworkMethod:
             watch=job.watch,
             pass_tokens=job.settings.pass_tokens or _WORDS_PER_PASS,
             checkpoint_seconds=job.settings.checkpoint_seconds,
-            log_to=job.settings.log_to,
         )
 
     def _loss(self, part: Sequence[EncodedWords], batch: Sequence[EncodedWords]) -> Tensor:

@@ -8,7 +8,7 @@ from typing import Any
 
 from tmcli.data.text.private_terms import private_terms
 from tmcli.data.text.tokenization import CASE_FOLDINGS, fold_case
-from tmcli.engine.devices import pick_device
+from tmcli.engine.devices import place
 from tmcli.engine.optimiser import ParameterGroup, decay_groups, warm_up_and_decay
 from tmcli.errors import InputError
 from tmcli.methods.base import Job, StoredModel, require_words
@@ -109,7 +109,7 @@ class WordNetwork(NetworkMethod):
         network = network_class.load(
             folder, replace(config, fold=CASE_FOLDINGS[encoder.case_folding])
         )
-        network.to(pick_device(settings))
+        place(network, settings)
         return NetworkModel(
             stored.task, stored.decision_rule, network, settings.max_length, encoder.kind
         )

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 
 from tmcli.engine.batch_inference import infer
 from tmcli.engine.checkpoints import load_weights, save_weights
-from tmcli.engine.devices import pick_device
+from tmcli.engine.devices import place
 from tmcli.engine.optimiser import ParameterGroup, decay_groups, layered_groups, schedule_named
 from tmcli.engine.pooling import pooled
 from tmcli.errors import InputError
@@ -198,7 +198,7 @@ class Ulmfit(NetworkMethod):
     def load(stored: StoredModel) -> NetworkModel:
         rule = stored.decision_rule
         settings = stored.settings
-        network = _load_classifier(Path(stored.folder), len(rule.labels)).to(pick_device(settings))
+        network = place(_load_classifier(Path(stored.folder), len(rule.labels)), settings)
         return NetworkModel(stored.task, rule, network, settings.max_length, _KIND)
 
 

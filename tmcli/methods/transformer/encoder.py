@@ -78,7 +78,7 @@ class TextEncoder:
             "weights": self.source,
             "added_symbols": len(self.symbols),
             "revision": revision_of(self.source),
-            "precision": "bf16" if in_bf16() else "fp32",
+            "precision": "bf16" if in_bf16(self.runner.model) else "fp32",
         }
 
     def save(self, folder: Path) -> None:

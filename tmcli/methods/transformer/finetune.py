@@ -48,7 +48,7 @@ from tmcli.methods.transformer.setup import (
 )
 from tmcli.methods.transformer.task_adapters import LOGIT_ADAPTERS, adapter_for, hf_model_class
 from tmcli.methods.transformer.task_adapters.base import Adapter, SummedLoss, TrainingItem
-from tmcli.progress import Stopwatch, log, summed_shares
+from tmcli.progress import Stopwatch, in_split, log, summed_shares
 from tmcli.runs.description import HF_HEAD, ModelDescription, describe_model
 from tmcli.settings.method_options import FinetuneOptions
 from tmcli.settings.methods import TransformerSettings
@@ -234,7 +234,8 @@ class Finetune:
 
     def main_training_items(self) -> tuple[list[TrainingItem], int]:
         """Return the main task's tokenized training data, and its number of training examples."""
-        return self.adapter.training_items(self.encoder, self.job), len(self.job.train)
+        with in_split("training"):
+            return self.adapter.training_items(self.encoder, self.job), len(self.job.train)
 
     def objective(self) -> SummedLoss:
         """Return the loss function of the main (not auxiliary) task, which sums over a batch."""
@@ -310,12 +311,11 @@ class Finetune:
             watch=self.job.watch,
             pass_tokens=self.resolved["pass_tokens"],
             checkpoint_seconds=settings.checkpoint_seconds,
-            log_to=settings.log_to,
         )
 
     def _score(self) -> tuple[float, list[Any]]:
         """Return the current model's score and predictions on the validation set."""
-        with summed_shares(warn=not self._has_scored):
+        with in_split("validation"), summed_shares(warn=not self._has_scored):
             predictions = self.model.predict([example.input for example in self.job.selection])
         self._has_scored = True
         return self.job.selection_score(predictions), predictions

@@ -34,7 +34,7 @@ from tmcli.methods.transformer.embeddings.store import EmbeddingStore
 from tmcli.methods.transformer.encoder import TextEncoder
 from tmcli.methods.transformer.long_texts.window_pooling import TEMPERATURE
 from tmcli.methods.transformer.task_adapters.base import LogitAdapter
-from tmcli.progress import Stopwatch, log, summed_shares
+from tmcli.progress import Stopwatch, in_split, log, summed_shares
 from tmcli.settings.fields import non_default
 from tmcli.settings.method_options import GRADIENT_DESCENT_SETTINGS
 from tmcli.settings.methods import FinetuneSettings
@@ -167,8 +167,10 @@ class Frozen:
         settings = job.settings
         resolved = self.resolved
         inputs = [example.input for example in job.train]
-        features, sizes = cache.features(inputs)
-        selection = input_features(cache, [example.input for example in job.selection])
+        with in_split("training"):
+            features, sizes = cache.features(inputs)
+        with in_split("validation"):
+            selection = input_features(cache, [example.input for example in job.selection])
         windows = window_sizes_of(cache, inputs, sizes)
         items = [
             _TrainingItem(rows, window_sizes, targets)
@@ -213,7 +215,6 @@ class Frozen:
             watch=job.watch,
             pass_tokens=settings.pass_tokens,
             checkpoint_seconds=settings.checkpoint_seconds,
-            log_to=settings.log_to,
         )
         return plan, model
 

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from tmcli.data.document_context import InDocument
-from tmcli.engine.devices import accelerator_for, pick_device
+from tmcli.engine.devices import accelerator_for, pick_device, place
 from tmcli.engine.hf.encoders import runner_for
 from tmcli.engine.hf.loading import Pretrained
 from tmcli.engine.hf.sentence_encoders import EmbeddingSteps
@@ -47,7 +47,7 @@ def open_encoder(
     loading = LoadSettings.of(settings)
     options = EncodingOptions.of(loading, pretrained.max_length(loading.max_length))
     model, untrained = pretrained.weights(model_class, pick_device(loading))
-    runner = runner_for(model, pretrained.tokenizer)
+    runner = runner_for(place(model, loading), pretrained.tokenizer)
     return TextEncoder(pretrained.name, runner, pretrained.tokenizer, options), untrained
 
 

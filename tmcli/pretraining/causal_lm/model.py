@@ -9,13 +9,13 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from tmcli.pretraining.base import DEFAULT_TOP_K
 from tmcli.pretraining.causal_lm.ngram import KneserNey
 from tmcli.pretraining.causal_lm.vocabulary import UNKNOWN, Vocabulary, preceding
 from tmcli.runs.record import read_run
 from tmcli.settings.model_options import DeviceOptions
 
 _DOCUMENTS_AT_ONCE = 2048
-_DEFAULT_TOP_K = 5
 
 
 class NextWordModel(Protocol):
@@ -49,11 +49,11 @@ class LanguageModel:
         vocabulary = Vocabulary.load(folder)
         if run_settings["arch"] == "ngram":
             return cls(vocabulary, KneserNey.load(folder, run_settings["order"], len(vocabulary)))
-        from tmcli.engine.devices import pick_device
+        from tmcli.engine.devices import place
         from tmcli.pretraining.causal_lm.networks import load_network
 
         network = load_network(folder, run_settings, len(vocabulary))
-        return cls(vocabulary, network.to(pick_device(settings)))
+        return cls(vocabulary, place(network, settings))
 
     def save(self, folder: Path) -> None:
         self.vocabulary.save(folder)
@@ -102,8 +102,7 @@ class LanguageModel:
         If `top_k` is None, 5 words are given.
         """
         return [
-            {"text": text, "next": self._next_words(text, top_k or _DEFAULT_TOP_K)}
-            for text in texts
+            {"text": text, "next": self._next_words(text, top_k or DEFAULT_TOP_K)} for text in texts
         ]
 
     def _next_words(self, text: str, count: int) -> list[dict[str, Any]]:

@@ -9,7 +9,7 @@ import torch
 
 from tmcli.data.corpus.load import Corpus
 from tmcli.engine import loop
-from tmcli.engine.devices import accelerator_for, pick_device
+from tmcli.engine.devices import accelerator_for, pick_device, place
 from tmcli.engine.optimiser import decay_groups, warm_up_and_decay
 from tmcli.engine.plan import Length, Plan
 from tmcli.pretraining.base import Trained, default_step_count
@@ -63,7 +63,7 @@ class NeuralLmTrainer(CausalLmTrainer):
             network.bias.detach().copy_(unigram_log_probabilities(counts))
         preset = architecture["preset"]
         network.dropout = _DROPOUT[preset] if settings.dropout is None else settings.dropout
-        self.model = LanguageModel(self.vocabulary, network.to(device))
+        self.model = LanguageModel(self.vocabulary, place(network, settings))
         window = settings.max_length or _WINDOW
         batch_size = settings.batch_size or _BATCH_SIZE
         batches = Windows(
@@ -81,7 +81,6 @@ class NeuralLmTrainer(CausalLmTrainer):
             seed=settings.seed,
             pass_tokens=settings.pass_tokens,
             checkpoint_seconds=settings.checkpoint_seconds,
-            log_to=settings.log_to,
         )
         self.resolved |= {
             "preset": preset,

@@ -17,13 +17,14 @@ from torch.nn.functional import cross_entropy
 from transformers import MODEL_FOR_MASKED_LM_MAPPING, AutoModelForMaskedLM, BertForPreTraining
 
 from tmcli.engine.batch_inference import infer
-from tmcli.engine.devices import pick_device, to_device
+from tmcli.engine.devices import pick_device, place, to_device
 from tmcli.engine.fast.architectures import family_of
 from tmcli.engine.fast.chunked_loss import summed_word_loss
 from tmcli.engine.hf.encoders import runner_for
 from tmcli.engine.hf.loading import Pretrained, save_pretrained
 from tmcli.engine.sequences import Encoded
 from tmcli.errors import InputError, listed
+from tmcli.pretraining.base import DEFAULT_TOP_K
 from tmcli.pretraining.masked_lm.masking import FOLLOWS, MaskedExample, Masker, MaskingRecipe
 from tmcli.pretraining.masked_lm.passages import SPECIAL_TOKEN_COUNT, InMemoryPassages, Passages
 from tmcli.progress import log
@@ -32,7 +33,6 @@ from tmcli.settings.model_options import LoadSettings
 
 SCORING_MASK_RATE = 0.15
 _SCORING_POOL = 4096
-_DEFAULT_TOP_K = 5
 # This is the NSP label of a sequence that is not a pair.
 _NO_RELATION = -1
 
@@ -99,7 +99,7 @@ class MaskedModel:
             new_keys = {
                 key for key in new_keys if "pooler" not in key and "seq_relationship" not in key
             }
-        return cls(model, pretrained.tokenizer, max_length, paired), new_keys
+        return cls(place(model, settings), pretrained.tokenizer, max_length, paired), new_keys
 
     def save(self, folder: Path) -> None:
         self.tokenizer.model_max_length = self.max_length
@@ -239,7 +239,7 @@ class MaskedModel:
             log.warning(
                 f"{without_target:,} texts have nothing to predict. Write [MASK], or A [SEP] B."
             )
-        count = min(top_k or _DEFAULT_TOP_K, len(self.tokenizer))
+        count = min(top_k or DEFAULT_TOP_K, len(self.tokenizer))
 
         def run(batch: Sequence[Encoded]) -> list[Tensor]:
             words, nsp_logits = self.logits(batch)

@@ -9,7 +9,7 @@ import torch
 
 from tmcli.data.corpus.load import Corpus
 from tmcli.engine import loop
-from tmcli.engine.devices import accelerator_for, pick_device
+from tmcli.engine.devices import accelerator_for, pick_device, place
 from tmcli.engine.hf.encoders import tokens_per_pass
 from tmcli.engine.hf.loading import load_tokenizer, set_dropout
 from tmcli.engine.optimiser import decay_groups, warm_up_and_decay
@@ -60,7 +60,7 @@ class MaskedLmTrainer:
             if not settings.model and settings.init == "corpus":
                 show(0.8, "word statistics")
                 start_from_corpus(self.model.model, self.train)
-        model = self.model.model.to(device)
+        model = place(self.model.model, settings)
         set_dropout(model, settings.dropout or 0.0)
         batch_size = settings.batch_size or _BATCH_SIZE
         recipe = self.model.recipe(settings.mask_rate)
@@ -119,7 +119,6 @@ class MaskedLmTrainer:
             seed=self.settings.seed,
             pass_tokens=self.resolved["pass_tokens"],
             checkpoint_seconds=self.settings.checkpoint_seconds,
-            log_to=self.settings.log_to,
         )
 
 

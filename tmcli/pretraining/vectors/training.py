@@ -1,6 +1,7 @@
 """This module trains word2vec with gensim, from a tokenised file that is read in parallel."""
 
 import math
+import sys
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 import numpy as np
 from gensim.models import Word2Vec
 from gensim.models.callbacks import CallbackAny2Vec
+from gensim.models.word2vec import LineSentence
 
 from tmcli.data.text.tokenization import terms
 from tmcli.errors import InputError, TrainingError
@@ -66,7 +68,7 @@ def train_vectors(
     model.build_vocab_from_freq({key: kept[word] for key, word in spellings.items()})
     with track("Training", "--epochs or less text") as show:
         progress = [_Progress(show, epochs)]
-        model.train(corpus_file=str(scratch), total_words=total, epochs=epochs, callbacks=progress)
+        model.train(**_corpus_of(scratch), total_words=total, epochs=epochs, callbacks=progress)
     if not np.isfinite(model.wv.vectors).all():
         raise TrainingError(
             "Training diverged: the vectors are not finite. Start again with a lower --lr."
@@ -74,6 +76,16 @@ def train_vectors(
     facts = {"words": len(kept), "tokens": total, "unknown_rate": unknown_rate}
     vectors = Vectors([spellings[key] for key in model.wv.index_to_key], model.wv.vectors)
     return vectors, {"epochs": epochs, "threads": threads}, facts
+
+
+def _corpus_of(path: Path) -> dict[str, Any]:
+    """Return gensim's argument for a file of words.
+
+    Its fast reader cannot open a path on Windows that is not ASCII, so Python then reads the file.
+    """
+    if sys.platform == "win32" and not str(path).isascii():
+        return {"corpus_iterable": LineSentence(str(path))}
+    return {"corpus_file": str(path)}
 
 
 def _write_words(documents: Iterable[str], counts: WordCounts, path: Path) -> None:

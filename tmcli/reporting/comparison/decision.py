@@ -44,6 +44,8 @@ class Decision:
     steps: list[tuple[str, str]] = field(default_factory=list)
     """Each is a sentence, and the command that does it."""
     forecasts: list[Forecast] = field(default_factory=list)
+    folder: Path | None = None
+    """This folder holds the model to use, if there is one."""
 
     def as_table(self, title: str = "Decision") -> TextTable:
         """Return the decision as lines of text, for a terminal or for Markdown."""
@@ -88,7 +90,7 @@ def decide(
     forecasts = _forecasts(leaderboard, leader, subsets)
     facts["More labels"] = _more_labels(leader, forecasts)
     headline = f"Use {full_name(leader)}."
-    return Decision(headline, facts, _steps(leader, folder, forecasts), forecasts)
+    return Decision(headline, facts, _steps(leader, folder, forecasts), forecasts, folder)
 
 
 def full_name(result: MethodResult) -> str:

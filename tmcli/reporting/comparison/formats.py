@@ -35,6 +35,7 @@ def as_object(report: Report) -> dict[str, Any]:
                 "task": leaderboard.run.task,
                 "headline_metric": leaderboard.run.headline_metric,
                 "best": leaderboard.leader.name if leaderboard.leader else None,
+                "model": str(report.decision(leaderboard).folder or "") or None,
                 "decision": report.decision(leaderboard).as_table().notes,
                 "forecast": [asdict(one) for one in report.decision(leaderboard).forecasts],
                 "verdict": report.verdict(leaderboard),

@@ -64,7 +64,7 @@ def method_section(result: MethodResult, leader: MethodResult | None) -> MethodS
         labels = [name or _NO_ENTITY for name in types]
         confusion = _confusion(labels, matrix)
         entity_errors = error_analysis.error_counts(records)
-    elif "confusion" in metrics:
+    elif "matrix" in metrics.get("confusion", ()):
         labels = [label or _NO_ENTITY for label in metrics["confusion"]["labels"]]
         confusion = _confusion(labels, np.array(metrics["confusion"]["matrix"]))
     if not task.spec.has_labels:

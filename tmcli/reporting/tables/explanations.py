@@ -20,6 +20,7 @@ _MEANINGS = {
     ),
 }
 _TOP_ATTENDED_TOKENS = 5
+_CONTEXT_CHARACTERS = 300
 
 
 def meaning(result: Record) -> str:
@@ -59,14 +60,20 @@ def shaded(text: str, explanation: Record) -> Shaded:
         for span in word["spans"]
     ]
     largest = max((abs(share) for _, _, share in spans), default=0) or 1.0
-    parts = []
-    position = 0
+    first, last = 0, len(text)
+    if "start" in explanation:
+        # A long text is not repeated whole for each of its entities.
+        first = max(first, explanation["start"] - _CONTEXT_CHARACTERS)
+        last = min(last, explanation["end"] + _CONTEXT_CHARACTERS)
+    spans = [span for span in spans if first <= span[0] and span[1] <= last]
+    parts = [("…" if first else "", 0.0)]
+    position = first
     for start, end, share in sorted(spans):
         # Spans can overlap, because normalisation can turn one character into parts of two words.
         parts.append((text[position:start], 0.0))
         parts.append((text[max(start, position) : end], share / largest))
         position = max(position, end)
-    parts.append((text[position:], 0.0))
+    parts.append((text[position:last] + ("…" if last < len(text) else ""), 0.0))
     return [(part.replace("\r\n", "\n"), strength) for part, strength in parts if part]
 
 

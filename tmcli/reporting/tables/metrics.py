@@ -1,14 +1,14 @@
 """This module turns a dictionary of metrics into tables of scores, classes and confusions."""
 
 import json
+from collections import Counter
 from dataclasses import replace
 from typing import Any
-
-import numpy as np
 
 from tmcli.errors import listed
 from tmcli.reporting.tables.production import accepted_by_class, gate_tables
 from tmcli.reporting.tables.table import TextTable
+from tmcli.scoring.classification import confusion_cells
 from tmcli.scoring.metrics import METRICS
 
 Metrics = dict[str, Any]
@@ -111,7 +111,7 @@ def metrics_tables(metrics: Metrics) -> list[TextTable]:
     if metrics.get("per_class") or metrics.get("per_type"):
         tables.append(class_table(metrics))
     if "confusion" in metrics:
-        tables.append(_confusion_table(**metrics["confusion"]))
+        tables.append(_confusion_table(metrics["confusion"]))
     for name, result in metrics.get("extra", {}).items():
         rows = [[key, json.dumps(value)] for key, value in (result or {}).items()]
         tables.append(TextTable(name, ["Figure", "Value"], rows))
@@ -177,27 +177,19 @@ def class_table(metrics: Metrics) -> TextTable:
     return TextTable(f"By {noun.lower()}", [noun, *(column_heading(key) for key in keys)], rows)
 
 
-def commonest_confusions(labels: list[str], matrix: np.ndarray) -> TextTable:
-    """Return a table of the pairs of classes that are mixed up most, in both directions.
-
-    `matrix[i, j]` counts the examples of gold class `labels[i]` that were predicted as `labels[j]`.
-    """
-    errors = np.triu(matrix + matrix.T, 1)
-    largest = np.argsort(-errors, axis=None, kind="stable")[:_MAX_CONFUSIONS]
+def _commonest_confusions(confusion: Metrics) -> TextTable:
+    """Return a table of the pairs of classes that are mixed up most, in both directions."""
+    labels, cells = confusion["labels"], Counter(confusion_cells(confusion))
+    totals: Counter[tuple[int, int]] = Counter()
+    for (row, column), count in cells.items():
+        if row != column:
+            totals[min(row, column), max(row, column)] += count
     rows = [
-        [
-            labels[first],
-            labels[second],
-            f"{errors[first, second]:,}",
-            f"{matrix[first, second]:,}",
-            f"{matrix[second, first]:,}",
-        ]
-        for first, second in zip(*np.unravel_index(largest, errors.shape), strict=True)
-        if errors[first, second]
+        [labels[a], labels[b], f"{total:,}", f"{cells[a, b]:,}", f"{cells[b, a]:,}"]
+        for (a, b), total in totals.most_common(_MAX_CONFUSIONS)
     ]
-    return TextTable(
-        "Commonest confusions", ["A", "B", "Mistakes", "A as B", "B as A"], rows, text_columns=2
-    )
+    columns = ["A", "B", "Mistakes", "A as B", "B as A"]
+    return TextTable("Commonest confusions", columns, rows, 2, ["--json has the whole matrix."])
 
 
 def _headline_metric(metrics: Metrics) -> str:
@@ -211,11 +203,12 @@ def _format_interval(metrics: Metrics) -> str:
     return " to ".join(format_figure({headline: end}, headline) for end in metrics["interval"])
 
 
-def _confusion_table(labels: list[str], matrix: list[list[int]]) -> TextTable:
+def _confusion_table(confusion: Metrics) -> TextTable:
     """Return the whole confusion matrix as a table, or its commonest confusions if it is large."""
+    labels = confusion["labels"]
     if len(labels) > _MAX_LABELS_IN_MATRIX:
-        table = commonest_confusions(labels, np.array(matrix))
-        return replace(table, notes=["--json has the whole matrix."])
+        return _commonest_confusions(confusion)
+    matrix = confusion["matrix"]
     rows = [
         [label, *(f"{count:,}" for count in row)] for label, row in zip(labels, matrix, strict=True)
     ]

@@ -93,11 +93,12 @@ def table_from_grid(
 def _every_row(grid: Iterable[Cells], places: SourceLocation) -> Iterator[Cells]:
     """Yield every row of the grid, including empty ones, except blank lines at the end."""
     blank: list[int] = []
+    most = limits.raised(limits.COLUMNS)
     for line, cells in grid:
-        if len(cells) > limits.COLUMNS:
+        if len(cells) > most:
             raise InputError(
-                f"{places.of(line)}: a row may have {limits.COLUMNS:,} cells, and this has "
-                f"{len(cells):,}. Check the line ends and the quotes."
+                f"{places.of(line)}: a row may have {most:,} cells, and this has "
+                f"{len(cells):,}. Check the line ends and the quotes. {limits.REMEDY}"
             )
         if cells:
             if blank:

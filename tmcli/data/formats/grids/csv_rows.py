@@ -21,7 +21,7 @@ class Dialect(NamedTuple):
 
     def reader(self, lines: Iterable[str], strict: bool = True) -> Iterator[list[str]]:
         """Return a `csv.reader`. Unless it is `strict`, it tolerates broken quotes."""
-        csv.field_size_limit(2 * limits.LINE_CHARACTERS)
+        csv.field_size_limit(2 * limits.raised(limits.LINE_CHARACTERS))
         quoting: dict[str, Any] = {"quotechar": self.quote}
         if self.quote is None:
             quoting = {"quoting": csv.QUOTE_NONE}

@@ -72,7 +72,7 @@ def delimiter_of_text_file(lines: list[str]) -> str | None:
 
 
 def _rows(lines: list[str], dialect: Dialect) -> list[list[str]]:
-    parsed = (row[: limits.COLUMNS] for row in dialect.reader(lines, strict=False))
+    parsed = (row[: limits.raised(limits.COLUMNS)] for row in dialect.reader(lines, strict=False))
     return [row for row in parsed if filled_width(row)]
 
 

@@ -13,13 +13,12 @@ from tmcli.data.formats import limits
 from tmcli.data.formats.bad_rows import BadRows
 from tmcli.data.formats.grids.cell_grid import table_from_grid
 from tmcli.data.formats.grids.header_rows import Cells, filled_width
+from tmcli.data.formats.grids.merged_cells import merged_ranges, with_merged_cells
 from tmcli.data.formats.source_location import SourceLocation
 from tmcli.data.formats.table import Table
 from tmcli.errors import InputError, listed
 from tmcli.settings.data_options import TextOptions
 
-# Merged cells need openpyxl's slow mode, so they are ignored above this unpacked size in bytes.
-_LARGEST_WITH_MERGED = 50_000_000
 # Excel escapes control characters as `_x000D_`. Surrogates are not matched.
 _ESCAPED = re.compile(r"_x(?![dD][89a-fA-F])([0-9a-fA-F]{4})_")
 _FIXED_POINT = re.compile(r"0+\.(0+)")
@@ -47,7 +46,7 @@ def read_excel(path: Path, settings: TextOptions, known_names: Collection[str]) 
     """
     with _workbook(path) as workbook:
         sheet = _choose_sheet(path, workbook.worksheets, settings.sheet)
-        grid = list(_rows(sheet))
+        grid = list(with_merged_cells(_rows(sheet), merged_ranges(path, sheet.title)))
     # A sheet stores no empty cells at the end of a row.
     widest = max((filled_width(cells) for _, cells in grid), default=0)
 
@@ -67,23 +66,16 @@ def _workbook(path: Path) -> Iterator[Any]:
     try:
         with zipfile.ZipFile(path) as archive:
             size = sum(entry.file_size for entry in archive.infolist())
-            has_merged = size <= _LARGEST_WITH_MERGED and any(
-                b"mergeCell " in archive.read(name)
-                for name in archive.namelist()
-                if "worksheets/" in name
-            )
-        if size > limits.UNPACKED_EXCEL_BYTES:
+        if size > limits.raised(limits.UNPACKED_EXCEL_BYTES):
             raise InputError(
                 f"{path} unpacks to {size:,} bytes, and a workbook may have "
-                f"{limits.UNPACKED_EXCEL_BYTES:,}. Save the sheet as CSV."
+                f"{limits.raised(limits.UNPACKED_EXCEL_BYTES):,}. Save the sheet as CSV. "
+                f"{limits.REMEDY}"
             )
-        # openpyxl reports merged cells only in its slow mode, which is not read-only.
-        # Its warnings are about styles and other things that are not read here.
+        # openpyxl's warnings are about styles and other things that are not read here.
         with (
             warnings.catch_warnings(action="ignore"),
-            closing(
-                openpyxl.load_workbook(path, read_only=not has_merged, data_only=True)
-            ) as workbook,
+            closing(openpyxl.load_workbook(path, read_only=True, data_only=True)) as workbook,
         ):
             yield workbook
     except (InputError, MemoryError):
@@ -120,25 +112,10 @@ def _is_in_use(sheet: Any) -> bool:
 
 def _rows(sheet: Any) -> Iterator[Cells]:
     """Yield the number and the cell texts of each row of a sheet, without trailing blank cells."""
-    merged_down = {}
-    if sheet.parent.read_only:
-        # Some programs record a wrong size for a sheet, and the rows beyond it would be lost.
-        sheet.reset_dimensions()
-    else:
-        merged_down = {
-            (row, block.min_col): block.start_cell
-            for block in sheet.merged_cells.ranges
-            for row in range(block.min_row, block.max_row + 1)
-        }
+    # Some programs record a wrong size for a sheet, and the rows beyond it would be lost.
+    sheet.reset_dimensions()
     for number, row in enumerate(sheet.iter_rows(min_row=1), start=1):
         cells = [_as_text(cell) for cell in row]
-        # A label that is merged down beside several texts applies to each of them. Empty rows are
-        # not filled in, so a title that is merged over several rows stays one row.
-        if merged_down and filled_width(cells):
-            cells = [
-                _as_text(merged_down.get((number, column), cell))
-                for column, cell in enumerate(row, 1)
-            ]
         yield number, cells[: filled_width(cells)]
 
 

@@ -154,7 +154,7 @@ class FeatureCache:
         config = model.config.to_dict() | {"_name_or_path": None, "vocab_size": None}
         # A pretrained model's files name the class that has its pretraining heads.
         config["architectures"] = [type(model).__name__]
-        described = (options, self.extractor, vocabulary, tokenizing, config, in_bf16())
+        described = (options, self.extractor, vocabulary, tokenizing, config, in_bf16(model))
         digest = hashlib.sha256(repr(described).encode())
         table = model.get_input_embeddings().weight
         # No feature passes through the pooler, which is often made afresh at random.

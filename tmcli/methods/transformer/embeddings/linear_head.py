@@ -24,7 +24,7 @@ from tmcli.methods.transformer.embeddings.model import (
     input_features,
 )
 from tmcli.methods.transformer.long_texts.window_pooling import TEMPERATURE
-from tmcli.progress import Stopwatch
+from tmcli.progress import Stopwatch, in_split
 from tmcli.settings.methods import FinetuneSettings
 
 _MAX_ITERATIONS = 300
@@ -65,12 +65,13 @@ def _features_by_key(job: Job, cache: FeatureCache) -> dict[bytes, InputFeatures
     """Encode each input of the job and of its folds once, and index them by their cache key."""
     features: dict[bytes, InputFeatures] = {}
     for part in (job, *job.folds):
-        for examples in (part.train, part.selection):
+        for split, examples in (("training", part.train), ("validation", part.selection)):
             keyed = [(cache.key(example.input), example.input) for example in examples]
             unread = [(key, item) for key, item in keyed if key not in features]
             if unread:
                 keys, inputs = zip(*unread, strict=True)
-                features.update(zip(keys, input_features(cache, inputs), strict=True))
+                with in_split(split):
+                    features.update(zip(keys, input_features(cache, inputs), strict=True))
     return features
 
 

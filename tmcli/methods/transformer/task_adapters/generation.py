@@ -235,6 +235,11 @@ def _token_ids(encoder: "TextEncoder", texts: Sequence[str]) -> list[list[int]]:
 
 
 def _target_ids(encoder: "TextEncoder", targets: list[str]) -> list[list[int]]:
+    if getattr(encoder.tokenizer, "tgt_lang", "") is None:
+        raise InputError(
+            f"{encoder.source} translates into many languages, and its tokenizer names none. Save "
+            "a copy whose tokenizer has src_lang and tgt_lang set, and give that as --model."
+        )
     return encoder.tokenizer(text_target=targets, verbose=False)["input_ids"]
 
 

@@ -1,0 +1,118 @@
+"""This module holds the work that `predict` and `embed` do on one block, here or on a worker.
+
+Each kind of work is a small value that can be sent to a worker. The model is loaded on first use,
+and the process keeps it for the job's next block.
+"""
+
+import io
+import json
+import secrets
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tmcli.inference.load import ModelInfo, Predictor
+from tmcli.progress import warn_of_share
+from tmcli.runs.description import EncoderDescription
+from tmcli.settings.inference import EmbedSettings
+from tmcli.settings.model_options import LoadSettings
+from tmcli.tasks import task_for
+
+_MODEL_FILES = (".json", ".safetensors", ".bin", ".onnx")
+# This holds the model of the latest job, by the job's random name.
+_loaded: dict[str, Any] = {}
+
+
+@dataclass(frozen=True)
+class _ModelWork:
+    job: str = field(default_factory=secrets.token_hex, kw_only=True)
+
+    def model(self) -> Any:
+        """Return the job's model, loading it in place of any other if this process lacks it."""
+        if self.job not in _loaded:
+            _loaded.clear()
+            _loaded[self.job] = self.load()
+        return _loaded[self.job]
+
+    def load(self) -> Any:
+        raise NotImplementedError
+
+    def release(self) -> None:
+        """Free the model's memory in this process."""
+        _loaded.pop(self.job, None)
+
+
+@dataclass(frozen=True)
+class PredictWork(_ModelWork):
+    """`PredictWork` turns a block of inputs into a JSON array of prediction records."""
+
+    info: ModelInfo
+    loading: LoadSettings
+    top_k: int | None
+    splits_at_spaces: bool
+
+    @property
+    def identity(self) -> str:
+        """Return a string that changes with anything that changes the predictions."""
+        return repr(
+            [
+                _stamp(self.info.name),
+                self.info.task,
+                self.loading,
+                self.top_k,
+                self.splits_at_spaces,
+            ]
+        )
+
+    def load(self) -> Predictor:
+        return Predictor(self.info, self.loading)
+
+    def __call__(self, inputs: list[Any]) -> bytes:
+        if self.splits_at_spaces:
+            inputs = [raw.split() if isinstance(raw, str) else raw for raw in inputs]
+        return json.dumps(self.model().predict(inputs, self.top_k)).encode()
+
+
+@dataclass(frozen=True)
+class EmbedWork(_ModelWork):
+    """`EmbedWork` turns a block of texts into the bytes of a .npy file, with NaN for empty ones."""
+
+    settings: EmbedSettings
+    trained: EncoderDescription | None
+    """For a classifier, this gives the defaults of --layers, --max-length and --long."""
+
+    @property
+    def identity(self) -> str:
+        """Return a string that changes with anything that changes the embeddings."""
+        settings = self.settings
+        return repr(
+            [_stamp(settings.model), LoadSettings.of(settings), settings.layers, settings.pooling]
+        )
+
+    def load(self) -> Any:
+        from tmcli.methods.transformer.embeddings.text_embedder import open_text_embedder
+
+        return open_text_embedder(self.settings.model, self.settings, self.trained)
+
+    def __call__(self, inputs: list[Any]) -> bytes:
+        texts = task_for("classification").prepare_all(inputs)
+        is_empty = np.array([not text.strip() for text in texts])
+        warn_of_share(int(is_empty.sum()), len(texts), "are empty, and get no vector.")
+        vectors = self.model().text_embeddings(texts)
+        vectors[is_empty] = np.nan
+        file = io.BytesIO()
+        np.save(file, vectors)
+        return file.getvalue()
+
+
+def _stamp(model: str) -> list[Any]:
+    """Return the names, sizes and times of a model's files, or its commit if it is on the Hub."""
+    folder = Path(model).expanduser()
+    if not folder.is_dir():
+        from tmcli.engine.hf.hub import revision_of
+
+        return [model, revision_of(model)]
+    files = sorted(path for path in folder.rglob("*") if path.suffix in _MODEL_FILES)
+    return [(path.name, path.stat().st_size, path.stat().st_mtime_ns) for path in files]
