@@ -20,10 +20,11 @@ def test_the_shell_gets_completions_and_the_version(cli):
 
 
 @pytest.mark.skipif(os.name != "posix", reason="It needs a pseudo-terminal")
-def test_colour_is_for_terminals_that_want_it(trained):
+def test_colour_is_for_terminals_that_want_it(trained, monkeypatch):
+    monkeypatch.delenv("NO_COLOR", raising=False)
     command = ["-m", "tmcli", "explain", str(trained("svm", "news")), "--text", "The team won."]
     on_terminal = ["-c", f"import pty, sys; pty.spawn([sys.executable, *{command!r}])"]
     colour = re.compile(r"\x1b\[[0-9;]*\b[39][0-8](;[0-9;]*)?m")
-    assert colour.search(python(*on_terminal, TERM="xterm", NO_COLOR=""))
+    assert colour.search(python(*on_terminal, TERM="xterm"))
     assert not colour.search(python(*on_terminal, TERM="xterm", NO_COLOR="1"))
     assert "\x1b" not in python(*command, TERM="xterm")

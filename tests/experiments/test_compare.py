@@ -135,7 +135,7 @@ def test_a_frozen_encoder_reads_each_text_once_and_is_charged_for_all(
         return read(features, reader, inputs, dtype)
 
     monkeypatch.setattr(EncoderFeatures, "states", slowly)
-    monkeypatch.setattr("tmcli.workflows.compare.expected_seconds", lambda runs: 0)
+    monkeypatch.setattr("tmcli.experiments.comparison.runner.expected_seconds", lambda runs: 0)
     command = [*NEWS, "--methods", f"frozen:{small_bert}", "--json", "-o", tmp_path / "all"]
     cli(*command, "--train-sizes", "16,64", "--seeds", 2)
     last = cli(*command, "--train-sizes", "all").json["runs"][-1]

@@ -65,13 +65,22 @@ def flags(command=None, name=""):
     for subname, subcommand in getattr(command, "commands", {}).items():
         found |= flags(subcommand, f"{name} {subname}".strip())
     names = set()
+    hints = getattr(command.callback, "__annotations__", {})
+    annotations = {key: _plain_type(hint) for key, hint in hints.items()}
     for parameter in command.params:
         if parameter.param_type_name == "option":
             names |= {*parameter.opts, *parameter.secondary_opts}
-            kind = parameter.type_descriptor.annotation
+            kind = annotations.get(parameter.name)
             if get_origin(kind) is Literal:
                 names |= {f"{parameter.opts[0]}={choice}" for choice in get_args(kind)}
     return found | {name or "tmcli": names}
+
+
+def _plain_type(hint):
+    """Return the type inside `Annotated[X | None, ...]`."""
+    while get_args(hint) and get_origin(hint) is not Literal:
+        hint = get_args(hint)[0]
+    return hint
 
 
 def python_names():

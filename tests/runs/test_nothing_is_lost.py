@@ -39,7 +39,7 @@ CALLS = {
     "predict": ("{svm} {test}", ".csv"),
     "select": ("{texts} -n 3 --model {svm} --labeled {test}", ".csv"),
     "calibrate": ("{svm} {test} --target-precision 0.6", None),
-    "drift": ("{svm} {texts} --reference {test}", ".html"),
+    "drift": ("{svm} {second} --reference {test}", ".html"),
     "explain": ("{svm} {test}", ".html"),
     "embed": ("{encoder} {test}", ".npy"),
     "agree": ("{test} {second}", ".csv"),

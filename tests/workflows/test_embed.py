@@ -48,7 +48,7 @@ def test_an_empty_text_keeps_its_row_and_gets_no_vector(cli, bert, write, tmp_pa
 
 def test_what_cannot_be_embedded_is_refused(cli, trained, bert, write, tmp_path):
     file = write("a.txt", "A text.")
-    assert ".npy or .parquet" in cli("embed", bert, file, "-o", tmp_path / "a.csv", status=2).err
+    assert ".npy, .parquet" in cli("embed", bert, file, "-o", tmp_path / "a.csv", status=2).err
     assert (
         "svm" in cli("embed", trained("svm", "news"), file, "-o", tmp_path / "a.npy", status=2).err
     )

@@ -87,8 +87,12 @@ class Source:
         for folder in self.folders():
             if self.is_corpus:
                 yield from (file for file in folder.rglob("*") if file.is_file())
+            elif is_brat_folder(folder):
+                yield from files_below(folder)
             else:
-                yield from plain_text_files(folder) if self.is_inputs else files_below(folder)
+                yield from plain_text_files(folder)
+                for subfolder in subfolders(folder):
+                    yield from files_below(subfolder)
 
     def _split_files(self) -> list[Path]:
         return [file for file in data_files(self.path) if split_named(file.name)]

@@ -61,7 +61,7 @@ def embed(settings: EmbedSettings) -> dict[str, Any]:
         return {}
     if not path.name.lower().endswith(_ENDINGS):
         raise InputError(f"{path}: give -o a name that ends in {listed(_ENDINGS)}.")
-    check_writable(path, settings.file)
+    check_writable(path)
     folder = Path(settings.model).expanduser()
     run = read_run(folder) if is_run(folder) else None
     inputs = Inputs.joined(*(inputs_like(file, settings, run) for file in settings.file))
@@ -117,7 +117,8 @@ def _write_parquet(path: Path, stream: _Stream, inputs: Inputs, width: int) -> N
         [*map(row.cells.get, columns), None if np.isnan(vector[0]) else vector]
         for row, vector in stream
     )
-    types = {**inputs.arrow_types, name: arrow.list_(arrow.float32(), width)}
+    # Older Parquet readers fail on a null in a list of fixed size.
+    types = {**inputs.arrow_types, name: arrow.list_(arrow.float32())}
     write_parquet(path, [*columns, name], rows, types)
 
 

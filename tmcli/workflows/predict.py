@@ -253,7 +253,7 @@ def predict(settings: PredictSettings) -> Predictions | dict[str, Any]:
         # Under a launcher such as torchrun, the first process does the whole job.
         return {}
     if settings.output:
-        check_writable(settings.output, settings.file)
+        check_writable(settings.output)
         refuse_to_replace_answers(settings.output)
         if settings.output.name.lower().endswith(_UNSUPPORTED_ENDINGS):
             raise InputError(

@@ -98,6 +98,7 @@ def _pinned_snapshot(address: str) -> str:
                 allow_patterns=[*_SMALL_FILES, weights],
                 ignore_patterns=_UNUSED_FILES,
                 etag_timeout=_TIMEOUT_SECONDS,
+                local_files_only=hub.is_offline_mode(),
             )
             if any(Path(folder).rglob(weights)):
                 break

@@ -124,4 +124,4 @@ def _declared_steps(pretrained: Pretrained) -> EmbeddingSteps:
 def _is_plain_dense(module: Any) -> bool:
     """Return whether a Dense module is only a linear layer followed by a known activation."""
     is_known = type(module.activation_function) in WEIGHTLESS_LAYERS.values()
-    return is_known and not module.use_residual
+    return is_known and not module.get_config_dict().get("use_residual")

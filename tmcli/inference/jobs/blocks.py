@@ -100,7 +100,8 @@ def storing(output: Path | None, identity: str, resume: bool) -> Iterator[BlockS
         is_done = True
     finally:
         lock.release()
-        if is_done or not any(folder.glob("*.block")):
+        # One block is quickly made again, so a small job that fails leaves nothing behind.
+        if is_done or len(list(folder.glob("*.block"))) <= 1:
             shutil.rmtree(folder)
     if store.reused_rows:
         log.info(f"Resumed  {store.reused_rows:,} rows were done already")

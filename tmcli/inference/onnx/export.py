@@ -1,9 +1,10 @@
 """This module exports a transformer and its head as ONNX graphs, and quantises them to int8."""
 
+import io
 import logging
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import Any, cast
 
@@ -178,7 +179,8 @@ def _export(
 ) -> None:
     """Trace a module on sample inputs, and save it as an ONNX graph with one named output."""
     try:
-        with _quietly():
+        # Some versions of the exporter print notes, which would spoil the output of --json.
+        with _quietly(), redirect_stdout(io.StringIO()):
             program: Any = torch.onnx.export(
                 network.eval(),
                 tuple(inputs.values()),
