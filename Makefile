@@ -4,7 +4,7 @@ FLOORS := .venv-floors
 DEMO := runs/demo
 TMCLI := $(BIN)/tmcli
 
-.PHONY: demo test test-floors lint pytest docs
+.PHONY: demo test test-floors gpu-check lint pytest docs
 
 # torch goes first and alone, so that TORCH_FLAGS can point pip at a build without CUDA.
 .venv/installed: pyproject.toml constraints.txt
@@ -43,6 +43,14 @@ test-floors:
 	$(FLOORS)/bin/pip install --quiet $(TORCH_FLAGS) "$$(grep '^torch==' $(FLOORS)/floors.txt)"
 	$(FLOORS)/bin/pip install --quiet --constraint $(FLOORS)/floors.txt --editable ".[dev]"
 	OMP_NUM_THREADS=1 $(FLOORS)/bin/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
+
+# This needs no network and no data. GPU_PYTHON may be any Python that has tmcli and its dev extra.
+GPU_PYTHON ?= $(BIN)/python
+gpu-check: $(if $(filter $(BIN)/python,$(GPU_PYTHON)),.venv/installed)
+	$(GPU_PYTHON) -c "import sys, torch; torch.cuda.is_available() or sys.exit('torch finds no CUDA device.')"
+	$(GPU_PYTHON) -m pytest -m gpu
+	$(GPU_PYTHON) -m benchmarks.gpu_check
+	$(GPU_PYTHON) -m benchmarks.speed.race base
 
 docs: .venv/installed
 	$(BIN)/python -m tmcli.cli.reference > docs/commands.md

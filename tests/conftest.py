@@ -240,6 +240,9 @@ def trained(shared, shared_run, request):
             return ["baseline", "--method", method, "--epochs", 8, "--lr", 0.02, "--hidden", 32]
         if method == "ulmfit":
             return ["finetune", "--model", fixture("lstm"), "--epochs", 6, "--lr", 0.05]
+        if method == "static":
+            student = ["--student", "static", "--model", fixture("small_bert"), "--steps", 60]
+            return ["distill", train("svm", data), *student]
         if method not in ("finetune", "frozen", "fewshot", "distill"):
             return ["baseline", "--method", method]
         if data == "translation":

@@ -36,7 +36,7 @@ FINETUNING: dict[str, dict[str, Any]] = {
         "tmcli.engine.fast.attention.keep_mask": _torch_mask,
     },
     "the CPU attention kernel": {"tmcli.engine.fast.packed.attend": attend_in_blocks},
-    "keeping freed memory": {"tmcli.engine.devices.keep_freed_memory": lambda: None},
+    "keeping freed memory": {"tmcli.engine.loop.keep_freed_memory": lambda: None},
 }
 PRETRAINING: dict[str, dict[str, Any]] = {
     "the chunked MLM loss": {"tmcli.pretraining.masked_lm.model.summed_word_loss": _whole_logits},

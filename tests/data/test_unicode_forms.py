@@ -105,6 +105,9 @@ def model(cli, rows, tiny_seq2seq, tmp_path_factory):
         command = ["baseline", "--method", method]
         if method in ("cnn", "bilstm"):
             command += ["--epochs", 3, "--lr", 0.02, "--hidden", 16]
+        elif method == "static":
+            command = ["distill", train("svm", data), "--student", "static", "--steps", 4]
+            command += ["--model", start("distill", data)]
         elif method in ("ulmfit", "frozen", "fewshot", "finetune", "distill"):
             command = ["distill", train("svm", data)] if method == "distill" else ["finetune"]
             command += ["--model", start(method, data), "--steps", 4, "--lr", 2e-3]

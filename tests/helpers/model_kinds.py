@@ -3,6 +3,7 @@
 MODELS = [
     *((method, "news") for method in ("svm", "cnn", "ulmfit", "frozen", "finetune", "distill")),
     ("fewshot", "news"),
+    ("static", "news"),
     *((method, "ner") for method in ("crf", "bilstm", "frozen", "finetune")),
     ("svm", "reviews"),
     ("frozen", "reviews"),

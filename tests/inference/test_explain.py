@@ -61,11 +61,10 @@ def test_the_planted_word_comes_first(request, planted, tmp_path, method):
         tmcli.baseline(planted, run, method="logreg", vectors=fixture("word_vectors"))
     elif method == "ulmfit":
         tmcli.finetune(planted, run, model=fixture("lstm"), lr=0.05, epochs=3)
-    elif method == "distill":
+    elif method in ("distill", "static"):
         tmcli.baseline(planted, tmp_path / "teacher", dev_size=0.1)
-        tmcli.distill(
-            tmp_path / "teacher", planted, run, model=fixture("bert"), lr=1e-3, dev_size=0.1
-        )
+        options = {"model": fixture("bert"), "lr": 1e-3, "dev_size": 0.1}
+        tmcli.distill(tmp_path / "teacher", planted, run, **options, **METHODS[method].chosen_by)
     elif method == "fewshot":
         tmcli.finetune(planted, run, model=fixture("bert"), few_shot=True, lr=2e-3)
     elif method in ("finetune", "frozen"):

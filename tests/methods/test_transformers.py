@@ -1,6 +1,7 @@
 """Our code for running an encoder gives the results of the `transformers` classes."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,17 +10,19 @@ import transformers
 from safetensors.torch import load_file
 
 import tmcli
+from tests.helpers.processes import python
 from tmcli.engine.fast import layout
 from tmcli.engine.fast.packed import PackedEncoder
 from tmcli.engine.hf.encoders import runner_for
 from tmcli.engine.sequences import Encoded
+from tmcli.methods.transformer.default_encoders import SHORT_LISTS
 from tmcli.methods.transformer.encoding_options import EncodingOptions
 from tmcli.methods.transformer.task_adapters import LOGIT_ADAPTERS, adapter_for, hf_model_class
 from tmcli.methods.transformer.tokenization import FastTokenizer
 from tmcli.tasks import task_for
 
-PACKED = ["bert", "distilbert", "roberta", "xlm-roberta"]
-PADDED = ["modernbert", "xlnet", "mpnet"]
+PACKED = ["bert", "distilbert", "roberta", "xlm-roberta", "mpnet"]
+PADDED = ["modernbert", "xlnet"]
 TEXTS = ["Shares fell.", "The striker scored twice in the second half of the final, and won.", "Ok"]
 
 
@@ -80,7 +83,7 @@ def test_logits_and_gradients_equal_those_of_transformers(
     torch.testing.assert_close(*gradients, atol=2e-4, rtol=1e-3)
 
 
-@pytest.mark.parametrize("model_type", ["bert", "mpnet"])
+@pytest.mark.parametrize("model_type", ["bert", "mpnet", "modernbert"])
 def test_states_of_any_layer_equal_those_of_transformers(tiny_model, model_type):
     folder = tiny_model(model_type)
     model = transformers.AutoModel.from_pretrained(folder).eval()
@@ -241,3 +244,33 @@ def test_a_vocabulary_that_fits_badly_is_named_with_a_multilingual_model(
         ).err
     )
     assert "multilingual" not in cli("finetune", "sample:news", *options, "-o", tmp_path / "en").err
+
+
+LISTED = {
+    name
+    for target in ("class", "tags", "span")
+    for name in (*SHORT_LISTS[target].english, SHORT_LISTS[target].multilingual)
+}
+PARITY = """
+import sys, numpy, torch, transformers
+from tmcli.engine.hf.encoders import runner_for
+from tmcli.engine.sequences import Encoded
+
+model = transformers.AutoModel.from_pretrained(sys.argv[1]).eval()
+tokenizer = transformers.AutoTokenizer.from_pretrained(sys.argv[1])
+texts = tokenizer(["Ann flew to Oslo.", "My card has not come, and it is late. " * 20])["input_ids"]
+runner = runner_for(model, tokenizer)
+ours = runner.states([Encoded(numpy.array(ids), numpy.arange(len(ids))) for ids in texts])
+theirs = torch.cat([model(torch.tensor([ids])).last_hidden_state[0] for ids in texts])
+print(runner.path, (ours - theirs).abs().max().item())
+"""
+
+
+@pytest.mark.realdata
+@pytest.mark.parametrize("name", [*sorted(LISTED), "sentence-transformers/all-mpnet-base-v2"])
+def test_each_listed_encoder_takes_the_packed_path_and_equals_transformers(real_data, name):
+    # The other tests are offline, with a cache of their own.
+    cache = str(Path.home() / ".cache/huggingface")
+    path, difference = python("-c", PARITY, name, HF_HUB_OFFLINE="0", HF_HOME=cache).split()
+    assert path == "packed"
+    assert float(difference) < 1e-3

@@ -53,6 +53,7 @@ COMMANDS = {
     "finetune-prices": f"finetune sample:prices {TUNED}",
     "bi-encoder": f"finetune sample:pairs {TUNED} --pair-encoding separate",
     "distill": f"distill svm-news sample:news {TUNED}",
+    "static": "distill svm-news sample:news --student static --model bert --steps 20",
     "onnx": "export finetune-news --int8",
     "onnx-frozen": "export frozen-ner",
     "compare": "compare sample:news --methods majority,nb --train-sizes 8,16 --eval-size 8",

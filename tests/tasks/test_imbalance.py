@@ -45,7 +45,7 @@ def test_balanced_weights_make_every_classifier_give_the_rare_class(
             command = ["finetune", "--model", model, *["--freeze"] * (method == "frozen")]
         if method == "fewshot":
             command = ["finetune", "--few-shot", "--model", request.getfixturevalue("bert")]
-        if method == "distill":
+        if METHODS[method].needs_teacher:
             cli(
                 "baseline",
                 skewed,
@@ -57,7 +57,9 @@ def test_balanced_weights_make_every_classifier_give_the_rare_class(
                 tmp_path / "teacher",
             )
             command = ["distill", tmp_path / "teacher", "--model", model]
-        if METHODS[method].is_random:
+        if method == "static":
+            command += ["--student", "static", "--steps", 30, "--batch-size", 80]
+        elif METHODS[method].is_random:
             rate = 1e-3 if method in ("finetune", "fewshot", "distill") else 0.03
             command += ["--steps", 30, "--batch-size", 80, "--lr", rate, "--dropout", 0]
         cli(*command, skewed, *whole, *options, "--overwrite", "-o", tmp_path / "run")

@@ -24,6 +24,7 @@ from tmcli.inference.load import ModelInfo
 from tmcli.methods.registry import METHODS
 from tmcli.progress import warn_of_share
 from tmcli.runs.file_ownership import files_under
+from tmcli.runs.processes import share_cores
 from tmcli.runs.record import RUN_FILE
 from tmcli.settings.data_options import ReadSettings
 from tmcli.settings.model_options import LoadSettings
@@ -62,6 +63,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
 
         No test rows are held out. With many labels, the method holds out dev rows as usual.
         """
+        share_cores()
         inputs = _inputs_of(X)
         y = column_or_1d(y, warn=True)
         check_consistent_length(inputs, y)

@@ -62,7 +62,9 @@ class Command:
     def run(self, settings: Settings) -> Any:
         """Import the function that implements the command, and return its result for `settings`."""
         from tmcli.data.formats import limits
+        from tmcli.runs.processes import share_cores
 
+        share_cores()
         limits.factor.set(getattr(settings, "limit_factor", 1))
         return resolve_name(f"tmcli.workflows.{self.workflow}")(settings)
 

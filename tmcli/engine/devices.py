@@ -13,7 +13,6 @@ from accelerate import Accelerator
 from accelerate.utils import DistributedDataParallelKwargs
 from torch import distributed
 
-from tmcli.engine.fast.allocator import keep_freed_memory
 from tmcli.errors import InputError
 from tmcli.runs.processes import process_count
 from tmcli.settings.model_options import DeviceOptions
@@ -40,7 +39,6 @@ def pick_device(settings: DeviceOptions) -> torch.device:
         name = next(kind for kind, is_available in available.items() if is_available)
     elif not available[name]:
         raise InputError(f"--device is {name}, but torch finds no such device. Use --device cpu.")
-    keep_freed_memory()
     if settings.precision == "bf16" and not _has_bf16(name):
         raise InputError(
             f"--precision is bf16, but this {name} device has no bf16 instructions, so it would be "

@@ -18,6 +18,7 @@ from torch import Tensor, nn
 from tmcli.engine.batches import split_into_micro_batches
 from tmcli.engine.checkpoints import load_checkpoint, save_checkpoint
 from tmcli.engine.devices import accelerator_for, autocast, gather_from_processes, in_bf16
+from tmcli.engine.fast.allocator import keep_freed_memory
 from tmcli.engine.interrupts import deferred_interrupts
 from tmcli.engine.optimiser import Optimiser
 from tmcli.engine.plan import Plan, State
@@ -77,6 +78,7 @@ class _Loop:
     """A `_Loop` carries out one `Plan`, and holds the optimiser and the training state."""
 
     def __init__(self, plan: Plan) -> None:
+        keep_freed_memory()
         self.plan = plan
         self.device = next(plan.network.parameters()).device
         self.uses_bf16 = in_bf16(plan.network)

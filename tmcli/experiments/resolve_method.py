@@ -39,7 +39,7 @@ def method_named(
     if spec.on_lstm and is_lstm(values.get("model") or shared_model):
         return spec.on_lstm, values | spec.chosen_by
     for switch, other in spec.switches.items():
-        if values.get(switch):
+        if values.get(switch) == METHODS[other].chosen_by[switch]:
             return other, values
     return method, values
 

@@ -17,12 +17,13 @@ from tmcli.inference.abstention.answers import UNKNOWN
 from tmcli.inference.abstention.rule import pinned, predicted, with_abstention
 from tmcli.inference.empty_inputs import null_where_empty
 from tmcli.methods.base import LogitModel, Model, StoredModel
-from tmcli.methods.registry import method_for
+from tmcli.methods.registry import loader_for
 from tmcli.methods.tag_scheme_detection import detect_tag_scheme
 from tmcli.pretraining.causal_lm.model import LanguageModel
 from tmcli.runs.comparison import COMPARISON_FILE
 from tmcli.runs.description import NEXT_WORD, Abstention, ModelDescription
 from tmcli.runs.integrity import check_model_files
+from tmcli.runs.processes import share_cores
 from tmcli.runs.record import (
     PREDICTIONS_FOLDER,
     READING_ERRORS,
@@ -192,7 +193,7 @@ class ModelInfo:
         if self.is_exported:
             load_model = resolve_name("tmcli.inference.onnx.model:ExportedModel.load")
         else:
-            load_model = method_for(self.run.method if self.run else "finetune", self.task).load
+            load_model = loader_for(self.run.method if self.run else "finetune", self.task)
         with self._explaining_errors():
             decision_rule = self._decision_rule(settings)
             settings = self._with_trained_defaults(settings)
@@ -339,6 +340,7 @@ def load(
     Set `pairs` for a classifier of text pairs that tmcli did not train. The other arguments are the
     options of the same names in `tmcli predict`.
     """
+    share_cores()
     given = {
         "device": device,
         "decode": decode,

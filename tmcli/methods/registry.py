@@ -3,6 +3,7 @@
 A method's code is imported only when the method is used.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pkgutil import resolve_name
 from typing import Any
@@ -10,7 +11,7 @@ from typing import Any
 from tmcli.data.dataset import SPLIT_FROM_TRAIN
 from tmcli.data.splits.few_labels import SPLIT_RULE, are_few
 from tmcli.errors import InputError, listed
-from tmcli.methods.base import Method
+from tmcli.methods.base import Method, Model, StoredModel
 from tmcli.runs.record import Run
 from tmcli.settings.fields import setting_names
 from tmcli.settings.methods import (
@@ -69,6 +70,8 @@ class MethodSpec:
     """If set, error messages call the method by this phrase, such as "A frozen encoder"."""
     location_by_task: dict[str, str] = field(default_factory=dict)
     """This maps a task to the `module:class` path that replaces `location` for that task."""
+    loader: str | None = None
+    """If set, this function loads the model, so that predicting does not import torch."""
     command: str = "baseline"
     """This is the `tmcli` subcommand that trains the method, such as `baseline` or `finetune`."""
     is_trivial: bool = False
@@ -88,7 +91,7 @@ class MethodSpec:
     For example, it is `model` for `finetune`, so `finetune:bert` means `--model bert`.
     """
     switches: dict[str, str] = field(default_factory=dict)
-    """This maps a flag, such as `freeze`, to the method that is used instead if it is given."""
+    """This maps a flag, such as `freeze`, to the method that it selects in place of this one."""
     needs_labels: bool = True
     """This is false if the method learns from no labelled example, and so needs no train split."""
     uses_class_names: bool = False
@@ -300,6 +303,21 @@ METHODS = {
         space=_FINETUNE_SPACE,
         recipe=3,
     ),
+    "static": MethodSpec(
+        "tmcli.methods.static.training:Static",
+        ("classification",),
+        (),
+        DistillSettings,
+        {"student": "static"},
+        called="A static student",
+        loader="tmcli.methods.static.model:StaticStudent.load",
+        command="distill",
+        is_transformer=True,
+        needs_teacher=True,
+        source_setting="teacher",
+        preference=4,
+        space={"lr": {"low": 3e-4, "high": 1e-2, "log": True}, "epochs": [3, 6, 20]},
+    ),
     "distill": MethodSpec(
         "tmcli.methods.transformer.semi_supervised.distillation:Distill",
         ("classification", *_PAIRS, *_WORDS),
@@ -309,6 +327,7 @@ METHODS = {
         is_transformer=True,
         needs_teacher=True,
         source_setting="teacher",
+        switches={"student": "static"},
         preference=7,
         space=_FINETUNE_SPACE,
         recipe=2,
@@ -333,6 +352,7 @@ FULL_NAMES = {
     "frozen": "a frozen pretrained encoder with a small trained head",
     "fewshot": "a pretrained encoder, fine-tuned for few labels",
     "finetune": "a fine-tuned pretrained transformer",
+    "static": "a distilled table of token vectors",
     "distill": "a distilled student of a larger model",
 }
 
@@ -402,3 +422,10 @@ def method_for(name: str, task: str) -> type[Method]:
     """Import and return the class of the method `name`, checking that it supports the task."""
     check_task(name, task)
     return resolve_name(METHODS[name].location_by_task.get(task, METHODS[name].location))
+
+
+def loader_for(name: str, task: str) -> Callable[[StoredModel], Model]:
+    """Import and return the function that loads a stored model of the method `name`."""
+    check_task(name, task)
+    loader = METHODS[name].loader
+    return resolve_name(loader) if loader else method_for(name, task).load

@@ -35,6 +35,11 @@ _MODEL_FILES = {
     **dict.fromkeys(("frozen", "fewshot", "zeroshot"), _FROZEN),
     # A fine-tuned bi-encoder is stored as a frozen encoder is.
     "finetune": (*_TRANSFORMER, *_FROZEN),
+    "static": (
+        "head.safetensors",
+        "encoder/modules.json",
+        *(f"encoder/{name}" for name in ("config.json", "model.safetensors", "tokenizer.json")),
+    ),
     "overlap": ("overlap.json",),
     "ngram": ("words.json", "ngram.safetensors"),
     "wordpiece": _TOKENIZER,

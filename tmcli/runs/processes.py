@@ -4,6 +4,9 @@ The rank and world size come from `torchrun`, `accelerate launch` or MPI.
 """
 
 import os
+from functools import cache
+
+_SPINS_BEFORE_SLEEP = 1000
 
 
 def is_main_process() -> bool:
@@ -26,3 +29,21 @@ def cores() -> int:
     from joblib import cpu_count
 
     return cpu_count()
+
+
+@cache
+def share_cores() -> None:
+    """Set up the numerical libraries to share the machine. Call this before torch is imported.
+
+    The user's own environment variables take precedence.
+    """
+    # A waiting OpenMP thread spins for milliseconds. If another program has taken a core, it spins
+    # on the core that the thread it waits for needs.
+    if "OMP_WAIT_POLICY" not in os.environ:
+        os.environ.setdefault("GOMP_SPINCOUNT", str(_SPINS_BEFORE_SLEEP))
+    # torch and BLAS count the host's cores, and would exceed a container's quota.
+    if "OMP_NUM_THREADS" not in os.environ and cores() < (os.cpu_count() or 1):
+        from threadpoolctl import threadpool_limits
+
+        os.environ["OMP_NUM_THREADS"] = str(cores())
+        threadpool_limits(cores())

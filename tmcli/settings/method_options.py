@@ -409,8 +409,14 @@ class ZeroshotOptions(Settings, title="Zero-shot classification"):
 
 @dataclass(frozen=True, kw_only=True)
 class DistillOptions(Settings, title="Distillation"):
-    """These options set the distillation loss's temperature and the weight of the gold labels."""
+    """These options choose the kind of student, and set the distillation loss."""
 
+    student: Literal["transformer", "static"] = option(
+        "transformer",
+        "Train this kind of student. A transformer has fewer layers than its teacher. A static "
+        "student has only a vector for each token, and classifies far faster, without torch.",
+        MODEL,
+    )
     temperature: float = option(
         2.0,
         "In distillation, divide the teacher's and the student's logits by this temperature. A "

@@ -245,6 +245,12 @@ class FinetuneSettings(
         _check_transfer_options(self)
 
 
+_FOR_TRANSFORMER_STUDENTS = (
+    *("keep_layers", "freeze_layers", "gradual", "layer_decay", "lora", "dropout"),
+    *("also", "aux_mlm", "max_length", "long", "window_length"),
+)
+
+
 @dataclass(frozen=True, kw_only=True)
 class DistillSettings(
     SupervisedOptions,
@@ -273,13 +279,19 @@ class DistillSettings(
         "Start the student from this pretrained model. By default, the student is a copy of the "
         "teacher that keeps only the lowest third of its layers. If the teacher is not a "
         "transformer, the student is the lowest third of the default model of `tmcli finetune`, "
-        "such as MiniLM for classification.",
+        "such as MiniLM for classification. A static student takes only its tokens and their "
+        "first vectors from that model.",
         MODEL,
         metavar="MODEL",
     )
 
     def check(self) -> None:
         _check_transfer_options(self)
+        if self.student == "static" and (given := non_default(self, _FOR_TRANSFORMER_STUDENTS)):
+            raise InputError(
+                f"A static student has no layers and reads whole texts, so {flag(given[0])} does "
+                "nothing. Drop it."
+            )
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -55,15 +55,20 @@ class Classification(Task):
     ) -> list[Probabilities]:
         # Probabilities are added up, because --label-map can give two outputs the same name.
         index = {label: number for number, label in enumerate(dict.fromkeys(decision_rule.labels))}
-        columns = np.array([index[label] for label in decision_rule.labels])
-        predictions: list[Probabilities] = []
-        for (logits,) in scores:
-            top_logit = float(logits.max())
-            weights = np.exp(logits.astype(np.float64) - top_logit)
-            predictions.append(
-                Softmax(index, np.bincount(columns, weights / weights.sum()), top_logit)
-            )
-        return predictions
+        if not len(scores):
+            return []
+        logits = np.concatenate(scores).astype(np.float64)
+        top_logits = logits.max(axis=1)
+        logits -= top_logits[:, None]
+        probabilities = np.exp(logits, out=logits)
+        probabilities /= probabilities.sum(axis=1, keepdims=True)
+        if len(index) < len(decision_rule.labels):
+            columns = [index[label] for label in decision_rule.labels]
+            probabilities = probabilities @ np.eye(len(index))[columns]
+        return [
+            Softmax(index, row, top_logit)
+            for row, top_logit in zip(probabilities, top_logits.tolist(), strict=True)
+        ]
 
     def calibration(
         self, gold: Sequence[str], predictions: Sequence[Probabilities], decision_rule: DecisionRule

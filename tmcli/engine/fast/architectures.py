@@ -9,6 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
+import torch
 from torch import Tensor
 from torch.nn.functional import gelu
 
@@ -51,6 +52,11 @@ class Family:
     has_segments: bool = True
     positions_follow_padding: bool = False
     """This is true if position ids start at the padding token's id plus one, as in RoBERTa."""
+    position_bias: Callable[[Any, int], Tensor] | None = None
+    """This gives a model's bias on the attention scores of a sequence of some length, as in MPNet.
+
+    The result has the shape (heads, query positions, key positions).
+    """
 
 
 def _bert_head(model: Any, cls_states: Tensor) -> Tensor:
@@ -75,6 +81,11 @@ def _distilbert_mlm_transform(model: Any, states: Tensor) -> Tensor:
 
 def _roberta_mlm_transform(model: Any, states: Tensor) -> Tensor:
     return model.lm_head.layer_norm(gelu(model.lm_head.dense(states)))
+
+
+def _mpnet_position_bias(model: Any, length: int) -> Tensor:
+    shape_of_input = torch.empty(1, length, device=model.device)
+    return model.base_model.encoder.compute_position_bias(shape_of_input)[0]
 
 
 _BERT = Family(
@@ -122,7 +133,28 @@ _DISTILBERT = Family(
     mlm_transform=_distilbert_mlm_transform,
     has_segments=False,
 )
-_FAMILIES = {"bert": _BERT, "distilbert": _DISTILBERT, "roberta": _ROBERTA, "xlm-roberta": _ROBERTA}
+_MPNET = replace(
+    _ROBERTA,
+    paths=replace(
+        _BERT.paths,
+        query="attention.attn.q",
+        key="attention.attn.k",
+        value="attention.attn.v",
+        attention_dropout="attention.attn.dropout",
+        attention_output="attention.attn.o",
+        attention_output_dropout="attention.dropout",
+        attention_norm="attention.LayerNorm",
+    ),
+    has_segments=False,
+    position_bias=_mpnet_position_bias,
+)
+_FAMILIES = {
+    "bert": _BERT,
+    "distilbert": _DISTILBERT,
+    "roberta": _ROBERTA,
+    "xlm-roberta": _ROBERTA,
+    "mpnet": _MPNET,
+}
 
 
 def family_of(config: Any) -> Family | None:

@@ -23,19 +23,23 @@ def attend(
     query_layout: Layout,
     key_layout: Layout,
     dropout: float,
+    biases: list[Tensor] | None = None,
 ) -> Tensor:
     """Compute multi-head attention for concatenated sequences, each attending only to itself.
 
     `query` and the result are tensors of shape (total queries, hidden size). `key` and `value` have
     shape (total tokens, hidden size). `query_layout` gives each sequence's number of queries, and
-    `key_layout` its number of keys. The fastest suitable kernel is used.
+    `key_layout` its number of keys. `biases` can replace the additive masks of `key_layout`. The
+    fastest suitable kernel is used.
     """
     if query.is_cpu and torch.is_autocast_enabled("cpu"):
         # In bf16, the CPU would compile a kernel for each new shape of block.
         with torch.autocast("cpu", enabled=False):
             return attend(
-                query.float(), key.float(), value.float(), query_layout, key_layout, dropout
+                query.float(), key.float(), value.float(), query_layout, key_layout, dropout, biases
             )
+    if biases:
+        return attend_in_blocks(query, key, value, query_layout, key_layout, dropout, biases)
     if dropout and query.is_cpu:
         return _AttentionWithDropout.apply(query, key, value, query_layout, key_layout, dropout)
     # torch's variable-length kernel has no dropout, so training with it stays on padded blocks.
@@ -74,6 +78,7 @@ def attend_in_blocks(
     query_layout: Layout,
     key_layout: Layout,
     dropout: float,
+    biases: list[Tensor] | None = None,
 ) -> Tensor:
     """Compute attention for concatenated sequences, each attending only to itself.
 
@@ -86,7 +91,7 @@ def attend_in_blocks(
     kernel = _plain_attention if dropout and _is_mps(query) else scaled_dot_product_attention
     attended = [
         kernel(q, k, v, bias.to(q.dtype), dropout).flatten(0, 2)
-        for q, k, v, bias in zip(*blocks, key_layout.biases, strict=True)
+        for q, k, v, bias in zip(*blocks, biases or key_layout.biases, strict=True)
     ]
     return query_layout.flatten(torch.cat(attended))
 

@@ -94,6 +94,9 @@ class PackedEncoder:
         starts = np.repeat(np.cumsum(lengths) - lengths, counts)
         positions = to_device(np.concatenate([item.positions for item in ordered]) + starts, device)
 
+        token_biases = self._biases([np.arange(length) for length in lengths], token_layout)
+        position_biases = self._biases([item.positions for item in ordered], token_layout)
+
         stack = self._layers()
         depths = [layer % (len(stack) + 1) for layer in layers]
         hidden = self._embed(ordered)
@@ -101,16 +104,40 @@ class PackedEncoder:
         for depth, layer in enumerate(stack[:-1]):
             if depth in depths:
                 states_by_depth[depth] = hidden.index_select(0, positions)
-            hidden = self._apply_layer(layer, hidden, hidden, token_layout, token_layout)
+            hidden = self._apply_layer(
+                layer, hidden, hidden, token_layout, token_layout, token_biases
+            )
         # The last layer is computed only at `positions`. The other tokens serve as keys and values.
         last = len(stack)
         states_by_depth[last - 1] = hidden.index_select(0, positions)
         states_by_depth[last] = self._apply_layer(
-            stack[-1], states_by_depth[last - 1], hidden, position_layout, token_layout
+            stack[-1],
+            states_by_depth[last - 1],
+            hidden,
+            position_layout,
+            token_layout,
+            position_biases,
         )
         input_order = to_device(np.argsort(np.repeat(order, counts), kind="stable"), device)
         states = torch.cat([states_by_depth[depth] for depth in depths], dim=1)
         return states.index_select(0, input_order)
+
+    def _biases(self, queries: list[Ints], key_layout: Layout) -> list[Tensor] | None:
+        """Return each length group's mask plus its relative position bias, if the model has one.
+
+        `queries` has the positions of each sequence's queries. A result has the shape (sequences,
+        heads, queries, keys).
+        """
+        if not self._family.position_bias:
+            return None
+        table = self._family.position_bias(self.model, int(key_layout.lengths.max()))
+        biases = []
+        for group, mask in zip(key_layout.groups, key_layout.biases, strict=True):
+            width = max(1, *map(len, queries[group]))
+            padded = np.stack([np.pad(row, (0, width - len(row))) for row in queries[group]])
+            bias = table[:, to_device(padded, mask.device), : mask.shape[-1]]
+            biases.append(bias.transpose(0, 1) + mask)
+        return biases
 
     def _layers(self) -> list[SimpleNamespace]:
         """Return one namespace for each transformer layer, with submodules such as `query`.
@@ -142,7 +169,7 @@ class PackedEncoder:
     def _position_ids(self, ids: Ints) -> Ints:
         if not self._family.positions_follow_padding:
             return np.arange(len(ids))
-        padding = self.model.config.pad_token_id
+        padding = self.model.base_model.embeddings.padding_idx
         return np.cumsum(ids != padding) * (ids != padding) + padding
 
     def _apply_layer(
@@ -152,6 +179,7 @@ class PackedEncoder:
         context: Tensor,
         query_layout: Layout,
         key_layout: Layout,
+        biases: list[Tensor] | None,
     ) -> Tensor:
         """Return one transformer layer's output for the token states `rows`, in the same shape.
 
@@ -162,9 +190,8 @@ class PackedEncoder:
         padded_context = pad_row_count(context)
         query = layer.query(padded_context if rows is context else pad_row_count(rows))[: len(rows)]
         key, value = (part(padded_context)[: len(context)] for part in (layer.key, layer.value))
-        attended = attend(
-            query, key, value, query_layout, key_layout, _dropout_rate(layer.attention_dropout)
-        )
+        dropout = _dropout_rate(layer.attention_dropout)
+        attended = attend(query, key, value, query_layout, key_layout, dropout, biases)
         update = apply_to_padded_rows(layer.attention_output, attended)
         rows = layer.attention_norm(
             add_dropped(rows, update, _dropout_rate(layer.attention_output_dropout))

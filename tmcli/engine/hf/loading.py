@@ -102,10 +102,11 @@ class Pretrained:
         """
         positions = getattr(self.config, "max_position_embeddings", -1)
         family = family_of(self.config)
-        if family and family.positions_follow_padding:
-            positions -= self.config.pad_token_id + 1
-        elif self.config.model_type == "mpnet":
+        if self.config.model_type == "mpnet":
+            # MPNet's positions start at 2, whatever its padding token is.
             positions -= 2
+        elif family and family.positions_follow_padding:
+            positions -= self.config.pad_token_id + 1
         if wanted and 0 < positions < wanted:
             raise InputError(
                 f"--max-length is {wanted}, but this model takes {positions}. Lower it."

@@ -13,6 +13,7 @@ from torch import Tensor
 
 from tmcli.engine.batch_inference import infer
 from tmcli.engine.devices import in_bf16
+from tmcli.engine.fast.packed import PackedEncoder
 from tmcli.engine.hf.encoders import Runner
 from tmcli.engine.hf.hub import revision_of
 from tmcli.engine.hf.loading import save_pretrained
@@ -62,7 +63,9 @@ class TextEncoder:
             return function(self.runner, batch).cpu().split([len(item.positions) for item in batch])
 
         rows: np.ndarray = np.empty((0, 1), dtype)
-        for index, output in infer(self.runner.model, sequences, run, title):
+        # The code of an arbitrary `transformers` model may keep state between calls.
+        is_thread_safe = isinstance(self.runner, PackedEncoder)
+        for index, output in infer(self.runner.model, sequences, run, title, is_thread_safe):
             if not len(rows):
                 rows = np.empty((ends[-1], output.shape[1]), dtype)
             rows[ends[index] - len(output) : ends[index]] = output

@@ -151,11 +151,25 @@ def _by_labels(leaderboard: Leaderboard) -> Iterator[Chart]:
 
 
 def _by_cost(leaderboard: Leaderboard) -> Iterator[Chart]:
-    """Yield one chart that plots test score against training time, with a point for each method."""
-    axes = _axes("Training time, seconds", _score_title(leaderboard))
+    """Yield charts of test score against training time and against the speed of predicting."""
+    intervals = "Each method is at its largest training size, with a 95% interval."
+    styles = list(styles_of(leaderboard))
+    seconds = [result.train_seconds for result in leaderboard.finalists]
+    source = _scores_against(leaderboard, seconds, "Training time, seconds")
+    yield Chart("Score against cost", f"{intervals} Up and to the left is better.", source, styles)
+    speeds = [result.texts_per_second for result in leaderboard.finalists]
+    source = _scores_against(leaderboard, speeds, "Texts a second")
+    yield Chart(
+        "Score against speed", f"{intervals} Up and to the right is better.", source, styles
+    )
+
+
+def _scores_against(leaderboard: Leaderboard, values: list[float], title: str) -> str:
+    """Plot each finalist's test score against its value, on a log scale."""
+    axes = _axes(title, _score_title(leaderboard))
     styles = styles_of(leaderboard)
     scale = leaderboard.metric.scale
-    for result in leaderboard.finalists:
+    for result, value in zip(leaderboard.finalists, values, strict=True):
         score = result.score("test")
         style = styles[result.name]
         error_bar = [
@@ -163,7 +177,7 @@ def _by_cost(leaderboard: Leaderboard) -> Iterator[Chart]:
             [scale * max(0, result.interval[1] - score)],
         ]
         axes.errorbar(
-            max(result.train_seconds, 0.01),
+            max(value, 0.01),
             scale * score,
             error_bar,
             color=style.colour,
@@ -175,13 +189,9 @@ def _by_cost(leaderboard: Leaderboard) -> Iterator[Chart]:
     axes.margins(x=0.1)
     low, high = axes.get_xlim()
     axes.set_xlim(10 ** np.floor(np.log10(low)), 10 ** np.ceil(np.log10(high)))
-    axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,g}"))
+    axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.10g}"))
     axes.xaxis.set_minor_locator(NullLocator())
-    caption = (
-        "Each method is at its largest training size, with a 95% interval. Up and to the left is "
-        "better."
-    )
-    yield Chart("Score against cost", caption, _source(axes), list(styles))
+    return _source(axes)
 
 
 def _training(leaderboard: Leaderboard) -> Iterator[Chart]:
