@@ -31,6 +31,15 @@ distillation() {
     run_network student-without-teacher finetune "$D/ag_news" --train-size 10000 --keep-layers 1
 }
 
+static_student() {
+    local name
+    for name in banking77 clinc150 ag_news; do
+        run_network "$name-teacher" finetune "$D/$name" --freeze --train-size 1000 --eval-size 3000
+        run_network "$name-static" distill "$R/$name-teacher" "$D/$name" --student static \
+            --train-size 1000 --eval-size 3000 --unlabeled "$D/$name"
+    done
+}
+
 freezing_and_lora() {
     compare_variants freezing-and-lora "${AG_SMALL[@]}" <<TOML
 [variants]
@@ -74,5 +83,5 @@ with-chunks = { method = "finetune", lr = 3e-4, epochs = 6, also = [{ data = "$D
 TOML
 }
 
-run_parts "self_training self_training_imbalanced distillation freezing_and_lora
+run_parts "self_training self_training_imbalanced distillation static_student freezing_and_lora
     domain_adaptation sequential_transfer auxiliary_task" "$@"

@@ -40,7 +40,7 @@ def test_balanced_weights_make_every_classifier_give_the_rare_class(
 ):
     def chance_of_rare(*options):
         command = ["baseline", "--method", method]
-        if method in ("finetune", "frozen", "distill", "ulmfit"):
+        if method in ("finetune", "frozen", "distill", "static", "ulmfit"):
             model = request.getfixturevalue("lstm" if method == "ulmfit" else "bert")
             command = ["finetune", "--model", model, *["--freeze"] * (method == "frozen")]
         if method == "fewshot":
