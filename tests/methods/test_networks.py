@@ -12,9 +12,10 @@ from scipy.special import softmax
 
 import tmcli
 from tmcli.data.text.private_terms import TermIndex
+from tmcli.engine.convolution import Convolution
 from tmcli.engine.pooling import attention_pooled
 from tmcli.inference.load import ModelInfo
-from tmcli.methods.networks.layers import Convolution, crf_loss
+from tmcli.methods.networks.crf import crf_loss
 from tmcli.pretraining.vectors.files import read_vectors
 from tmcli.settings.model_options import LoadSettings
 

@@ -175,8 +175,12 @@ class Experiment:
         finetune_job = cast(Job[FinetuneSettings], job)
         if self.spec.self_trains and finetune_job.settings.unlabeled:
             from tmcli.methods.transformer.semi_supervised.self_training import SelfTraining
+            from tmcli.methods.transformer.semi_supervised.tagger_self_training import (
+                TaggerSelfTraining,
+            )
 
-            return SelfTraining(method_class, finetune_job)
+            wrapper = TaggerSelfTraining if job.task.spec.is_per_word else SelfTraining
+            return wrapper(method_class, finetune_job)
         return method_class(job)
 
     def encoders(self) -> list[str]:

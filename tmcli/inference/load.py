@@ -21,7 +21,7 @@ from tmcli.methods.registry import loader_for
 from tmcli.methods.tag_scheme_detection import detect_tag_scheme
 from tmcli.pretraining.causal_lm.model import LanguageModel
 from tmcli.runs.comparison import COMPARISON_FILE
-from tmcli.runs.description import NEXT_WORD, Abstention, ModelDescription
+from tmcli.runs.description import NEXT_WORD, NO_HEAD, Abstention, ModelDescription
 from tmcli.runs.integrity import check_model_files
 from tmcli.runs.processes import share_cores
 from tmcli.runs.record import (
@@ -80,7 +80,15 @@ class ModelInfo:
                 raise InputError(
                     f"{name} is a {run.task} run, which predicts nothing. Give a model."
                 )
-            return cls(str(folder), run.task, run.labels, description_of(run, folder), run)
+            description = description_of(run, folder)
+            if run.task == PRETRAINING and description.head.kind == NO_HEAD:
+                use = (
+                    "--model to finetune or embed"
+                    if description.encoder.is_transformer
+                    else "--vectors to baseline"
+                )
+                raise InputError(f"{name} is an encoder, which predicts nothing. Give it as {use}.")
+            return cls(str(folder), run.task, run.labels, description, run)
         if (folder / COMPARISON_FILE).is_file():
             raise InputError(
                 f"{name} is a comparison, with a model in each of its folders. Give one of those: "

@@ -231,6 +231,7 @@ METHODS = {
     "ffn": _network("ffn", _TEXTS),
     "cnn": _network("cnn", _TEXTS),
     "bilstm": _network("bilstm", _TEXTS + _WORDS),
+    **{name: _network(name, _TEXTS) for name in ("dpcnn", "charcnn", "vdcnn")},
     "ulmfit": MethodSpec(
         "tmcli.methods.networks.ulmfit:Ulmfit",
         _TEXTS,
@@ -347,6 +348,9 @@ FULL_NAMES = {
     "ffn": "a feed-forward network on word vectors",
     "cnn": "a convolutional network on word vectors",
     "bilstm": "a bidirectional LSTM",
+    "dpcnn": "a deep pyramid convolutional network on words",
+    "charcnn": "a convolutional network on characters",
+    "vdcnn": "a very deep convolutional network on characters",
     "ulmfit": "a fine-tuned LSTM language model",
     "zeroshot": "a pretrained encoder that reads only the class names",
     "frozen": "a frozen pretrained encoder with a small trained head",

@@ -1,8 +1,11 @@
 """This module defines the interface that every language model trainer implements."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
+
+import numpy as np
 
 from tmcli.data.corpus.load import Corpus
 from tmcli.settings.pretraining import PretrainSettings
@@ -43,6 +46,13 @@ class Trainer(Protocol):
 
     def score(self) -> dict[str, Any]:
         """Return the model's metrics on the held-out documents."""
+
+
+class Encoding(Protocol):
+    """An `Encoding` is a trainer whose model can embed texts, as `--probe` requires."""
+
+    def embed(self, texts: Sequence[str]) -> np.ndarray:
+        """Return one vector for each text, from the model's current weights."""
 
 
 def default_step_count(settings: PretrainSettings, per_epoch: int) -> int | None:

@@ -12,7 +12,7 @@ from tmcli.reporting.tables.metrics import metric_names
 from tmcli.reporting.tables.production import calibration_tables
 from tmcli.reporting.tables.runs import findings_tables, run_summary
 from tmcli.reporting.tables.table import TextTable
-from tmcli.runs.description import HF_HEAD, MASKED_WORD, NEXT_WORD, ModelDescription
+from tmcli.runs.description import HF_HEAD, MASKED_WORD, NEXT_WORD, NO_HEAD, ModelDescription
 from tmcli.runs.record import Run
 from tmcli.settings.fields import flag
 from tmcli.settings.tasks import TASKS
@@ -25,10 +25,14 @@ They make `transformers` return every label's score, or whole entities instead o
 _EXAMPLE_TEXT = "Ingrid Solberg flew to Norway."
 _EXAMPLE_PAIR = [_EXAMPLE_TEXT, "She took a plane."]
 _EXAMPLE_QUESTION = ["Where did she fly?", _EXAMPLE_TEXT]
-_LANGUAGE_MODEL_TASKS = {MASKED_WORD: "fill-mask", NEXT_WORD: "text-generation"}
+_LANGUAGE_MODEL_TASKS = {
+    MASKED_WORD: "fill-mask",
+    NEXT_WORD: "text-generation",
+    NO_HEAD: "feature-extraction",
+}
 _PATH_SETTINGS = {
     "data", "corpus", "dev", "test", "model", "teacher", "vocab", "vectors", "unlabeled", "also",
-    "classes", "add",
+    "classes", "add", "probe",
 }  # fmt: skip
 _ALWAYS_SHOWN = {
     "model", "arch", "preset", "hidden", "regulariser", "lr", "batch_size", "steps", "schedule",
@@ -49,7 +53,9 @@ def card(run: Run, model: ModelDescription) -> str:
     data = _without_folders(run.settings.get("corpus", run.data))
     run = run.model_copy(update={"data": data if isinstance(data, str) else ", ".join(data)})
     is_hf_model = model.runtime == "torch" and model.head.kind in (HF_HEAD, MASKED_WORD)
-    pipeline = _LANGUAGE_MODEL_TASKS.get(model.head.kind) or TASKS[run.task].hub_task
+    pipeline = (
+        TASKS[run.task].hub_task if run.task in TASKS else _LANGUAGE_MODEL_TASKS[model.head.kind]
+    )
     about = [f"This is a {run.task} model, made with tmcli. Its whole record is in run.json."]
     if run.started_from:
         about.append(f"It started from {_without_folders(run.started_from)}.")
@@ -156,6 +162,13 @@ def _usage(run: Run, model: ModelDescription, pipeline: str, is_hf_model: bool) 
     name for the task, such as `text-classification`.
     """
     task = TASKS.get(run.task)
+    if task is None and model.head.kind == NO_HEAD:
+        command = (
+            "finetune DATA --model ."
+            if model.encoder.is_transformer
+            else "baseline DATA --method bilstm --vectors ."
+        )
+        return f"## Use\n\nThis is an encoder to build on, as in `tmcli {command} -o DIR`.\n"
     is_pair = model.encoder.input == "pair"
     example: str | list[str] = _EXAMPLE_TEXT
     if model.head.kind == MASKED_WORD:

@@ -30,6 +30,8 @@ _NETWORK = ("words.json", "weights.safetensors", "vectors.safetensors")
 _MODEL_FILES = {
     **dict.fromkeys(("majority", "nb", "svm", "logreg", "crf"), _LINEAR),
     **dict.fromkeys(("ffn", "cnn", "bilstm", "ulmfit", "awd-lstm", "feedforward"), _NETWORK),
+    **dict.fromkeys(("dpcnn", "charcnn", "vdcnn"), _NETWORK),
+    **dict.fromkeys(("elmo", "flair"), ("encoder.json", "weights.safetensors")),
     **dict.fromkeys(("distill", "bert"), _TRANSFORMER),
     **dict.fromkeys(("skipgram", "cbow"), ("vectors.bin",)),
     **dict.fromkeys(("frozen", "fewshot", "zeroshot"), _FROZEN),

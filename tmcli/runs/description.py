@@ -20,6 +20,7 @@ TRANSFORMER = "transformer"
 HF_HEAD = "transformers"
 MASKED_WORD = "masked-word"
 NEXT_WORD = "next-word"
+NO_HEAD = "none"
 
 Runtime = Literal["numpy", "torch", "onnx"]
 _SPARSE_ENCODERS = ("tf-idf", "pair-tf-idf", "word-features", "mean-vectors")

@@ -27,7 +27,7 @@ from tmcli.settings.fields import Settings
 
 _CORPORA = {"corpus", "unlabeled"}
 _DATA = {"data", "dev", "test", "file", "files", "gold", "predicted", "check_on", "also", "classes"}
-_DATA |= {"add", "pool", "labeled", "unknown", "reference"}
+_DATA |= {"add", "pool", "labeled", "unknown", "reference", "probe"}
 _MODELS = {"model", "teacher", "vocab", "vectors", "metric", "encoder", "against"}
 INPUT_SETTINGS = _CORPORA | _DATA | _MODELS
 """The values of these settings name files, folders or models that a command reads."""

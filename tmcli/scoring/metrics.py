@@ -112,6 +112,7 @@ _ROWS = (
     _unbounded("mlm_loss", "MLM loss", 3, is_headline=True),
     Metric("mlm_accuracy", "MLM accuracy"),
     Metric("nsp_accuracy", "NSP accuracy"),
+    Metric("crop_accuracy", "crop accuracy", is_headline=True),
     _unbounded("perplexity", "perplexity", 1, is_headline=True),
     _unbounded("pieces_per_word", "tokens per word", 3),
     Metric("unknown_rate", "unknown", higher_is_better=False),

@@ -42,8 +42,9 @@ from tmcli.settings.tasks import (
 )
 
 Baseline = Literal[
-    "svm", "nb", "logreg", "crf", "majority", "ffn", "cnn", "bilstm", "overlap", "copy"
-]
+    "svm", "nb", "logreg", "crf", "majority", "ffn", "cnn", "bilstm", "dpcnn", "charcnn", "vdcnn",
+    "overlap", "copy",
+]  # fmt: skip
 Schedule = Literal["linear", "slanted"]
 CLASSES_HELP = (
     "It is a text file with one class name on each line, or a table with the columns label and "
@@ -59,7 +60,8 @@ def baseline_option() -> Any:
         "Choose the method to train. The linear methods are svm (a support vector machine), nb "
         "(Naive Bayes), logreg (logistic regression) and crf (a conditional random field, for "
         "tagging). The small networks over word embeddings are ffn (feedforward), cnn "
-        "(convolutional) and bilstm. majority gives a constant answer, overlap answers a "
+        "(convolutional), bilstm and dpcnn (a deep pyramid CNN). charcnn and vdcnn are deep CNNs "
+        "over characters. majority gives a constant answer, overlap answers a "
         "question by word overlap, and copy returns the source text. The default is svm, or "
         "overlap for question answering, or copy for text-to-text.",
         MODEL,
@@ -69,7 +71,8 @@ def baseline_option() -> Any:
 def vectors_option() -> Any:
     return option(
         None,
-        f"Use pretrained word vectors in logreg, ffn, cnn or bilstm. {VECTORS_HELP} By default, "
+        f"Use pretrained word vectors in logreg or a network over words. {VECTORS_HELP} A network "
+        "also takes the folder of a pretrained elmo or flair, for contextual vectors. By default, "
         "logreg uses sparse features, and the networks start from random embeddings.",
         MODEL,
         metavar="PATH",
@@ -203,24 +206,26 @@ class NetworkOptions(Settings, title="Small networks"):
     )
     dimension: int | None = option(
         None,
-        "Set the size of the word embeddings of ffn, cnn or bilstm when no --vectors are given. "
-        "The default is 100.",
+        "Set the size of a network's embeddings when no --vectors are given. The default is 100 "
+        "for words, 32 for charcnn and 16 for vdcnn.",
         MODEL,
         ge=1,
         le=10_000,
     )
     hidden: str | None = option(
         None,
-        "Give the hidden layers of ffn, cnn or bilstm these sizes, such as 256,64. For cnn, a "
+        "Give a network's hidden layers these sizes, such as 256,64. For cnn, a "
         "size is the number of convolution filters for each kernel width. For ffn, 0 means no "
         "hidden layer. The default is 256 for ffn, 64 for cnn and bilstm, and 128 for a bilstm "
-        "tagger.",
+        "tagger. For charcnn, each size is a convolution's, and for vdcnn and dpcnn a block's.",
         MODEL,
         metavar="N,N",
         comma_separated=True,
     )
     activation: Literal["relu", "gelu", "tanh", "sigmoid"] = option(
-        "relu", "Use this activation function in the hidden layers of ffn and cnn.", MODEL
+        "relu",
+        "Use this activation function in a network's hidden layers, unless it is an LSTM.",
+        MODEL,
     )
 
 
@@ -374,6 +379,7 @@ class FinetuneOptions(Settings, title="Frozen encoders, few-shot learning and se
         TRANSFER,
         ge=1,
         le=100,
+        tasks=("classification",),
     )
     track_forgetting: bool = option(
         False,

@@ -134,7 +134,7 @@ class NetworkSettings(
     LoopOptions,
     NetworkOptions,
 ):
-    """These are the settings of the feedforward network, the CNN and the BiLSTM."""
+    """These are the settings of the small networks, such as the CNN and the BiLSTM."""
 
     method: Baseline | None = baseline_option()
     vectors: str | None = vectors_option()
@@ -153,6 +153,10 @@ class NetworkSettings(
                 f"--hidden is {self.hidden!r}. Give widths under 10,000, as in 256,64. Only ffn "
                 "takes 0."
             )
+        if self.vectors and self.method in ("charcnn", "vdcnn"):
+            raise InputError(f"{self.method} reads characters, and not words. Leave out --vectors.")
+        if self.method == "dpcnn" and len(set(map(int, (self.hidden or "1").split(",")))) > 1:
+            raise InputError("The blocks of dpcnn are equally wide. Give --hidden as in 64,64,64.")
         if self.method == "bilstm" and non_default(self, ["activation"]):
             raise InputError(
                 "--activation is for ffn and cnn. An LSTM's activations are fixed, so leave it out."
@@ -370,7 +374,7 @@ SupervisedSettings = (
 
 BASELINE_SETTINGS: dict[str, type[SupervisedSettings]] = {
     **dict.fromkeys(("svm", "nb", "crf", "majority"), LinearSettings),
-    **dict.fromkeys(("ffn", "cnn", "bilstm"), NetworkSettings),
+    **dict.fromkeys(("ffn", "cnn", "bilstm", "dpcnn", "charcnn", "vdcnn"), NetworkSettings),
     "overlap": OverlapSettings,
     "copy": RuleSettings,
     "logreg": LogisticSettings,

@@ -56,12 +56,13 @@ class PretrainSettings(
 ):
     """These are the settings of `tmcli pretrain`."""
 
-    arch: Literal["bert", "awd-lstm", "feedforward", "ngram"] | None = option(
+    arch: Literal["bert", "awd-lstm", "feedforward", "ngram", "elmo", "flair"] | None = option(
         None,
         "Choose the architecture. bert is a masked language model. The others predict the next "
         "word: awd-lstm is an LSTM, feedforward is a network with one hidden layer, and ngram "
-        "counts n-grams with Kneser-Ney smoothing. The default is the architecture of --model, or "
-        "else bert.",
+        "counts n-grams with Kneser-Ney smoothing. elmo reads words and flair reads characters, "
+        "each with an LSTM in both directions, to give contextual vectors for `baseline "
+        "--vectors`. The default is the architecture of --model, or else bert.",
         MODEL,
     )
     vocab: str | None = option(
@@ -100,6 +101,21 @@ class PretrainSettings(
     )
     no_nsp: bool = option(
         False, "Pretrain a BERT without the next-sentence prediction (NSP) objective.", MODEL
+    )
+    contrastive: bool = option(
+        False,
+        "Add a contrastive loss, in which two crops of one document find each other in the batch. "
+        "It improves the embeddings of whole texts. A --model with no head for masked words, such "
+        "as a sentence encoder, is trained with this loss alone.",
+        MODEL,
+    )
+    probe: str | None = option(
+        None,
+        "Report whether pretraining helped, from the frozen encoder's accuracy before and after "
+        "it on this labelled data, with 8 labels for each class.",
+        MODEL,
+        metavar="DATA",
+        affects_result=False,
     )
     order: int = option(
         4,

@@ -5,17 +5,19 @@ import time
 from dataclasses import dataclass, replace
 from pathlib import Path
 from pkgutil import resolve_name
+from typing import cast
 
 from tmcli.data.corpus.load import load_corpus
 from tmcli.errors import InputError
 from tmcli.experiments.contamination import earlier_runs
 from tmcli.experiments.resuming import run_to_resume
 from tmcli.experiments.run_writer import DryRun, corpus_facts, new_run, produce_run
-from tmcli.pretraining.base import Trainer
+from tmcli.pretraining.base import Encoding, Trainer
 from tmcli.progress import log
 from tmcli.runs.description import (
     MASKED_WORD,
     NEXT_WORD,
+    NO_HEAD,
     EncoderDescription,
     HeadDescription,
     ModelDescription,
@@ -54,7 +56,9 @@ class _Architecture:
         return self.head == NEXT_WORD
 
 
-_BERT_SETTINGS = ("init", "mask_rate", "no_nsp")
+_BERT_SETTINGS = ("init", "mask_rate", "no_nsp", "contrastive")
+_CAUSAL_UNUSED = (*_BERT_SETTINGS, "probe")
+_BIDIRECTIONAL_UNUSED = (*_BERT_SETTINGS, "order", "model", "vocab", "cased", "dropout")
 _NETWORK_SETTINGS = (
     "model",
     "preset",
@@ -72,28 +76,56 @@ _ARCHITECTURES = {
         "masked_lm.trainer:MaskedLmTrainer", "transformer", MASKED_WORD, "mlm_loss", ("order",)
     ),
     "awd-lstm": _Architecture(
-        _NETWORK_TRAINER, "awd-lstm", NEXT_WORD, "perplexity", (*_BERT_SETTINGS, "order")
+        _NETWORK_TRAINER, "awd-lstm", NEXT_WORD, "perplexity", (*_CAUSAL_UNUSED, "order")
     ),
     "feedforward": _Architecture(
-        _NETWORK_TRAINER, "feedforward", NEXT_WORD, "perplexity", _BERT_SETTINGS
+        _NETWORK_TRAINER, "feedforward", NEXT_WORD, "perplexity", _CAUSAL_UNUSED
     ),
     "ngram": _Architecture(
         "causal_lm.trainer:NgramTrainer",
         "ngram",
         NEXT_WORD,
         "perplexity",
-        _BERT_SETTINGS + _NETWORK_SETTINGS,
+        _CAUSAL_UNUSED + _NETWORK_SETTINGS,
+    ),
+    "elmo": _Architecture(
+        "bidirectional.trainer:ElmoTrainer", "elmo", NO_HEAD, "perplexity", _BIDIRECTIONAL_UNUSED
+    ),
+    "flair": _Architecture(
+        "bidirectional.trainer:FlairTrainer",
+        "flair",
+        NO_HEAD,
+        "perplexity",
+        (*_BIDIRECTIONAL_UNUSED, "vocab_size"),
     ),
 }
+_SENTENCE_ENCODER = _Architecture(
+    "contrastive.trainer:ContrastiveTrainer",
+    "transformer",
+    NO_HEAD,
+    "crop_accuracy",
+    ("order", "mask_rate", "no_nsp", "pass_tokens"),
+)
 
 
 def pretrain(settings: PretrainSettings) -> Run | DryRun:
     """Train a new language model or continue training one, and score it on held-out documents."""
     name = _architecture_of(settings)
     architecture = _ARCHITECTURES[name]
+    subject = f"--arch {name}"
+    if name == "bert" and settings.contrastive and settings.model:
+        from tmcli.pretraining.contrastive.trainer import lacks_mlm_head
+
+        if lacks_mlm_head(settings.model, settings.trust_remote_code):
+            architecture, subject = _SENTENCE_ENCODER, "a model with no head for masked words"
     if unused := non_default(settings, architecture.unused):
-        raise InputError(f"{flag(unused[0])} does nothing for --arch {name}. Leave it out.")
+        raise InputError(f"{flag(unused[0])} does nothing for {subject}. Leave it out.")
     check_output(settings)
+    probe = None
+    if settings.probe:
+        from tmcli.pretraining.probe import Probe
+
+        probe = Probe.of(settings.probe, ReadSettings.of(settings))
     corpus = load_corpus(settings.corpus, ReadSettings.of(settings))
     if len(corpus.held_out_keys) < 2:
         raise InputError(
@@ -126,12 +158,16 @@ def pretrain(settings: PretrainSettings) -> Run | DryRun:
         started = time.perf_counter()
         trainer = make_trainer(draft.work if draft else None)
         run.timing["setup_seconds"] = time.perf_counter() - started
+        before = probe.counts(cast(Encoding, trainer).embed) if probe else None
         trained = trainer.fit(draft.begin(run) if draft else None)
         run.timing["train_seconds"] = trained.seconds
         seen = {"source_fingerprints": corpus.part_fingerprints[:_MAX_FINGERPRINTS]}
         run.training = trained.facts | seen
         run.metrics["dev"] = scores = trainer.score()
-        loss = math.log(scores[metric]) if metric == "perplexity" else scores[metric]
+        if probe and before is not None:
+            after = probe.counts(cast(Encoding, trainer).embed)
+            run.training["probe"] = probe.compare(before, after)
+        loss = math.log(scores[metric]) if metric == "perplexity" else scores.get("mlm_loss", 0)
         if trained.history and loss > trained.history[-1]["loss"] + _OVERFITTING_GAP:
             log.warning(
                 "The loss is far higher on held-out text than in training: the model has begun to "
@@ -142,6 +178,7 @@ def pretrain(settings: PretrainSettings) -> Run | DryRun:
             weights=settings.model,
             revision=_revision(settings.model),
             max_length=run.settings["max_length"],
+            prefix=run.settings.pop("prefix", None),
         )
         head = HeadDescription(kind=architecture.head)
         run.describe(ModelDescription(runtime="torch", encoder=encoder, head=head))
@@ -164,6 +201,11 @@ def _architecture_of(settings: PretrainSettings) -> str:
     method = read_run(folder).method if is_run(folder) else "bert"
     source_architecture = method if method in _ARCHITECTURES else "bert"
     name = settings.arch or (source_architecture if settings.model else "bert")
+    if source_architecture in ("elmo", "flair"):
+        raise InputError(
+            f"{source} keeps no output layer, so it cannot be trained further. Give all the text, "
+            "and neither --model nor --vocab."
+        )
     if settings.model and source_architecture == "ngram":
         raise InputError(
             "An n-gram model cannot be trained further, and is counted afresh. Give all the text, "

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -13,16 +13,19 @@ from safetensors import torch as safetensors
 from torch import Tensor, nn
 
 from tmcli.data.text.private_terms import TermIndex
-from tmcli.data.text.tokenization import CaseFolding, fold_case, terms
+from tmcli.data.text.tokenization import CaseFolding, fold_case, running_words, terms
 from tmcli.engine.bilstm import BiLstm
 from tmcli.engine.checkpoints import load_weights, save_weights
+from tmcli.engine.convolution import Convolution
 from tmcli.engine.devices import to_device
 from tmcli.engine.fast.dropout import Dropout
 from tmcli.engine.pooling import attention_pooled, pooled
 from tmcli.methods.losses import TaskLoss
 from tmcli.methods.networks.base import EncodedWords, Network
+from tmcli.methods.networks.contextual import ContextualVectors
+from tmcli.methods.networks.crf import crf_loss
 from tmcli.methods.networks.embeddings import Embeddings
-from tmcli.methods.networks.layers import Convolution, crf_loss
+from tmcli.pretraining.bidirectional.encoders import ContextConfig
 from tmcli.tasks.decision_rule import DecisionRule
 
 _WORDS_FILE = "words.json"
@@ -47,6 +50,8 @@ class NetworkConfig:
     letters: str = ""
     """These are the characters for which a tagger has embeddings."""
     fold: CaseFolding = fold_case
+    context: ContextConfig | None = None
+    """If set, each word also gets a frozen vector from this ELMo or Flair."""
 
 
 class EmbeddingNetwork(Network):
@@ -63,6 +68,8 @@ class EmbeddingNetwork(Network):
         self.embeddings = embeddings
         self.config = config
         self.dropout = Dropout(config.dropout)
+        self.context = ContextualVectors(config.context) if config.context else None
+        self.input_width = embeddings.width + (self.context.encoder.width if self.context else 0)
         self.activation = _ACTIVATIONS[config.activation]()
 
     @staticmethod
@@ -70,7 +77,15 @@ class EmbeddingNetwork(Network):
         """Return the case-folded words of one input, as they are looked up in the embeddings."""
         return terms(item, fold)
 
+    @staticmethod
+    def spellings_of(item: Any) -> tuple[str, ...]:
+        """Return the words and punctuation of one input as written, for contextual vectors."""
+        return tuple(running_words(item)) or ("",)
+
     def encode(self, item: str) -> EncodedWords:
+        if self.context:
+            spellings = self.spellings_of(item)
+            return EncodedWords(self.embeddings.ids(map(self.config.fold, spellings)), spellings)
         # A text with no words is one unknown word.
         return EncodedWords(self.embeddings.ids(self.words_of(item, self.config.fold) or [""]))
 
@@ -78,11 +93,20 @@ class EmbeddingNetwork(Network):
         """Return the embeddings of all words in `batch` as one tensor, and each input's length."""
         word_dropout = self.word_dropout * self.config.dropout
         rows = self.embeddings([item.ids for item in batch], word_dropout)
+        if self.context:
+            sentences = [tuple(item.spellings[: len(item)]) for item in batch]
+            rows = torch.cat([rows, self.context(sentences)], dim=1)
         return rows, [len(item) for item in batch]
 
     def save(self, folder: Path) -> None:
         index = self.embeddings.words
-        words = {"words": list(index), "salt": index.salt, "letters": self.config.letters}
+        words: dict[str, Any] = {
+            "words": list(index),
+            "salt": index.salt,
+            "letters": self.config.letters,
+        }
+        if self.config.context:
+            words["context"] = asdict(self.config.context)
         (folder / _WORDS_FILE).write_text(json.dumps(words), encoding="utf-8")
         (folder / _FIXED_FILE).write_bytes(safetensors.save({"fixed": self.embeddings.fixed.cpu()}))
         save_weights(self, folder / _WEIGHTS_FILE)
@@ -95,7 +119,8 @@ class EmbeddingNetwork(Network):
         learnt = len(stored["words"]) - len(fixed)
         index = TermIndex(stored["words"], stored.get("salt", ""))
         embeddings = Embeddings(index, learnt, nn.functional.pad(fixed, (0, 0, learnt + 1, 0)))
-        network = cls(embeddings, replace(config, letters=stored["letters"]))
+        context = ContextConfig(**stored["context"]) if "context" in stored else None
+        network = cls(embeddings, replace(config, letters=stored["letters"], context=context))
         return load_weights(network, folder / _WEIGHTS_FILE)
 
 
@@ -106,7 +131,7 @@ class FeedForward(EmbeddingNetwork):
 
     def __init__(self, embeddings: Embeddings, config: NetworkConfig) -> None:
         super().__init__(embeddings, config)
-        widths = [embeddings.width, *config.hidden]
+        widths = [self.input_width, *config.hidden]
         self.hidden = nn.ModuleList(nn.Linear(*pair) for pair in pairwise(widths))
         self.output = nn.Linear(widths[-1], config.labels)
 
@@ -123,7 +148,7 @@ class Convolutional(EmbeddingNetwork):
     def __init__(self, embeddings: Embeddings, config: NetworkConfig) -> None:
         super().__init__(embeddings, config)
         self.hidden = nn.ModuleList()
-        width = embeddings.width
+        width = self.input_width
         for filters in config.hidden:
             self.hidden.append(Convolution(width, filters, _KERNEL_SIZES))
             width = filters * len(_KERNEL_SIZES)
@@ -141,7 +166,7 @@ class _Recurrent(EmbeddingNetwork):
 
     def __init__(self, embeddings: Embeddings, config: NetworkConfig, extra_width: int = 0) -> None:
         super().__init__(embeddings, config)
-        widths = [embeddings.width + extra_width, *(2 * width for width in config.hidden)]
+        widths = [self.input_width + extra_width, *(2 * width for width in config.hidden)]
         self.hidden = nn.ModuleList(map(BiLstm, widths, config.hidden))
         self.output = nn.Linear(widths[-1], config.labels)
 
@@ -187,6 +212,10 @@ class Tagger(_Recurrent):
     @staticmethod
     def words_of(item: Sequence[str], fold: CaseFolding) -> list[str]:
         return [fold(word) for word in item]
+
+    @staticmethod
+    def spellings_of(item: Sequence[str]) -> tuple[str, ...]:
+        return tuple(item)
 
     def knows_token(self, token: str) -> bool:
         # Pretrained vectors may include a punctuation mark, but its characters have embeddings only

@@ -49,6 +49,8 @@ class Network(nn.Module):
 
     output: nn.Linear
     head_kind = "linear"
+    unit = "words"
+    """The network's --max-length counts these."""
 
     @property
     def device(self) -> torch.device:
@@ -112,7 +114,10 @@ class NetworkModel:
         limit = self.max_length
         if not limit:
             return items
-        warning = f"are longer than {limit} words. The model reads only their start (--max-length)."
+        warning = (
+            f"are longer than {limit} {self.network.unit}. The model reads only their start "
+            "(--max-length)."
+        )
         warn_of_share(sum(len(item) > limit for item in items), len(items), warning)
         return [replace(item, ids=item.ids[:limit]) for item in items]
 

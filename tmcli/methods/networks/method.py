@@ -1,4 +1,4 @@
-"""This module trains the neural baselines: `baseline --method ffn`, `cnn` and `bilstm`."""
+"""This module trains the neural baselines, such as `baseline --method cnn`."""
 
 import math
 from collections import Counter
@@ -12,15 +12,16 @@ from tmcli.engine.devices import place
 from tmcli.engine.optimiser import ParameterGroup, decay_groups, warm_up_and_decay
 from tmcli.errors import InputError
 from tmcli.methods.base import Job, StoredModel, require_words
-from tmcli.methods.networks import architectures
+from tmcli.methods.networks import architectures, deep_cnns
 from tmcli.methods.networks.architectures import EmbeddingNetwork, NetworkConfig
 from tmcli.methods.networks.base import NetworkMethod, NetworkModel
 from tmcli.methods.networks.embeddings import Embeddings
 from tmcli.methods.word_vectors import vectors_for
-from tmcli.runs.record import read_run
+from tmcli.pretraining.bidirectional.encoders import ContextualEncoder
+from tmcli.runs.integrity import check_if_run
+from tmcli.runs.record import is_run, read_run, report_damaged_run
 from tmcli.settings.methods import NetworkSettings
 
-_EMBEDDING_DIMENSION = 100
 # The learning rate warms up over this share of the training.
 _WARM_UP = 0.03
 # A small data set gets extra epochs to reach this many steps, up to the limit on epochs.
@@ -37,6 +38,7 @@ class _Recipe:
     dropout: float
     learning_rate: float
     epochs: int
+    dimension: int = 100
 
 
 _RECIPES = {
@@ -44,11 +46,14 @@ _RECIPES = {
     ("cnn", "text"): _Recipe(architectures.Convolutional, "64", 0.4, 3e-3, 4),
     ("bilstm", "text"): _Recipe(architectures.AttentiveLstm, "64", 0.4, 4e-3, 4),
     ("bilstm", "words"): _Recipe(architectures.Tagger, "128", 0.5, 4e-3, 15),
+    ("dpcnn", "text"): _Recipe(deep_cnns.Dpcnn, "64,64,64,64", 0.4, 3e-3, 4),
+    ("charcnn", "text"): _Recipe(deep_cnns.CharCnn, "128,128,96,96,96,96", 0.2, 2e-3, 6, 32),
+    ("vdcnn", "text"): _Recipe(deep_cnns.Vdcnn, "48,64,128,128", 0.1, 2e-3, 5, 16),
 }
 
 
 class WordNetwork(NetworkMethod):
-    """`WordNetwork` is the method that trains the `ffn`, `cnn` and `bilstm` baselines."""
+    """`WordNetwork` is the method that trains a small network from its embeddings up."""
 
     job: Job[NetworkSettings]
 
@@ -59,16 +64,18 @@ class WordNetwork(NetworkMethod):
         is_tagger = job.task.spec.is_per_word
         _check_length(is_tagger, settings.max_length)
         texts = [recipe.network.words_of(example.input, fold_case) for example in job.train]
+        encoder = _contextual_encoder(settings)
+        if encoder:
+            spellings = [recipe.network.spellings_of(example.input) for example in job.train]
+            texts = [[*map(fold_case, words)] for words in spellings]
         counts = Counter(word for words in texts for word in words)
         require_words(counts)
         private = private_terms(job.train, texts)
-        if settings.vectors:
+        if settings.vectors and not encoder:
             vectors = vectors_for(settings.vectors, counts, settings.encoding)
             embeddings = Embeddings.pretrained(counts, private, vectors, settings.freeze_vectors)
         else:
-            embeddings = Embeddings.random(
-                counts, private, settings.dimension or _EMBEDDING_DIMENSION
-            )
+            embeddings = Embeddings.random(counts, private, settings.dimension or recipe.dimension)
             self.resolved["dimension"] = embeddings.width
         self.resolved |= {
             "hidden": settings.hidden or recipe.hidden,
@@ -79,7 +86,14 @@ class WordNetwork(NetworkMethod):
         if is_tagger:
             letters = "".join(sorted({letter for example in job.train for letter in example.text}))
         config = _network_config(vars(settings) | self.resolved, job.decision_rule.outputs, letters)
-        return recipe.network(embeddings, config)
+        network = recipe.network(
+            embeddings, replace(config, context=encoder.config if encoder else None)
+        )
+        if encoder and network.context:
+            network.context.encoder.load_state_dict(encoder.state_dict())
+            place(network, settings)
+            network.context.remember([words[: settings.max_length] for words in spellings])
+        return network
 
     def origin(self) -> tuple[str, str | None]:
         return str(self.job.settings.method), self.job.settings.vectors
@@ -113,6 +127,16 @@ class WordNetwork(NetworkMethod):
         return NetworkModel(
             stored.task, stored.decision_rule, network, settings.max_length, encoder.kind
         )
+
+
+def _contextual_encoder(settings: NetworkSettings) -> ContextualEncoder | None:
+    """Load the ELMo or Flair that --vectors names, or return None for any other value."""
+    folder = Path(settings.vectors or "").expanduser()
+    if not (settings.vectors and is_run(folder) and read_run(folder).method in ("elmo", "flair")):
+        return None
+    check_if_run(folder)
+    with report_damaged_run(folder):
+        return ContextualEncoder.load(folder)
 
 
 def _network_config(

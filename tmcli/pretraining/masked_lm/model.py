@@ -77,7 +77,7 @@ class MaskedModel:
         self.tokenizer = tokenizer
         self.max_length = max_length
         self.paired = paired
-        self._encoder = runner_for(model, tokenizer)
+        self.runner = runner_for(model, tokenizer)
 
     @classmethod
     def load(
@@ -114,7 +114,7 @@ class MaskedModel:
         """
         vocabulary = json.dumps(self.tokenizer.get_vocab(), sort_keys=True)
         digest = hashlib.sha256(vocabulary.encode()).hexdigest()[:16]
-        return {"path": self._encoder.path, "vocabulary_fingerprint": digest}
+        return {"path": self.runner.path, "vocabulary_fingerprint": digest}
 
     def recipe(self, mask_rate: float) -> MaskingRecipe:
         """Return an object that turns tokenised passages into masked examples for this model.
@@ -133,7 +133,7 @@ class MaskedModel:
         """
         if not self.paired:
             is_word = np.concatenate([np.arange(len(item.positions)) > 0 for item in batch])
-            words = self._encoder.word_logits(batch)[to_device(is_word, self.model.device)]
+            words = self.runner.word_logits(batch)[to_device(is_word, self.model.device)]
             return words, words.new_zeros(len(batch), 2)
         words, nsp_logits = self._head_outputs(batch)
         return self.model.cls.predictions.decoder(words), nsp_logits
@@ -144,7 +144,7 @@ class MaskedModel:
         Their shapes are (masked positions, width) and (sequences, 2). The heads are applied at no
         other positions.
         """
-        states = self._encoder.states(batch)
+        states = self.runner.states(batch)
         is_first = np.concatenate([np.arange(len(item.positions)) == 0 for item in batch])
         first, words = (
             states.index_select(0, to_device(np.flatnonzero(rows), states.device))
@@ -164,7 +164,7 @@ class MaskedModel:
         )
         count = sum(len(example.targets) for example in batch)
         if not self.paired:
-            return self._encoder.word_loss([example.words for example in part], targets) / count
+            return self.runner.word_loss([example.words for example in part], targets) / count
         words, nsp_logits = self._head_outputs([example.sequence for example in part])
         loss = summed_word_loss(words, self.model.cls.predictions.decoder, targets) / count
         pairs = sum(example.relation is not None for example in batch)

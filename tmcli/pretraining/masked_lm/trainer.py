@@ -1,14 +1,18 @@
 """This module pretrains a masked language model, from scratch or from a pretrained model."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
+from torch import Tensor
 
 from tmcli.data.corpus.load import Corpus
 from tmcli.engine import loop
+from tmcli.engine.batches import Batches, JoinedBatches
 from tmcli.engine.devices import accelerator_for, pick_device, place
 from tmcli.engine.hf.encoders import tokens_per_pass
 from tmcli.engine.hf.loading import load_tokenizer, set_dropout
@@ -16,10 +20,18 @@ from tmcli.engine.optimiser import decay_groups, warm_up_and_decay
 from tmcli.engine.plan import Length, Plan
 from tmcli.errors import InputError
 from tmcli.pretraining.base import Trained, default_step_count
+from tmcli.pretraining.contrastive.crops import (
+    CropBatches,
+    CropPairs,
+    Cropper,
+    contrastive_loss,
+    crop_accuracy,
+)
 from tmcli.pretraining.masked_lm.initialisation import new_bert, start_from_corpus
-from tmcli.pretraining.masked_lm.masking import MaskedBatches
+from tmcli.pretraining.masked_lm.masking import MaskedBatches, MaskedExample
 from tmcli.pretraining.masked_lm.model import MaskedModel, warn_of_new_head
 from tmcli.pretraining.masked_lm.passages import Passages
+from tmcli.pretraining.transformer_embeddings import text_embeddings
 from tmcli.pretraining.wordpiece import train_wordpiece
 from tmcli.progress import log, track
 from tmcli.runs.integrity import check_if_run
@@ -32,6 +44,10 @@ _LEARNING_RATES = {"tiny": 2e-3, "mini": 1e-3, "small": 5e-4, "base": 2e-4}
 _CONTINUED_LEARNING_RATE = 1e-4
 _WARM_UP = 0.06
 _BETAS = (0.9, 0.98)
+# With --contrastive, a step has this many pairs of crops for each passage with masked words.
+_CROP_PAIRS_PER_PASSAGE = 4
+# This is high, so that the embeddings keep topics and do not tell every document apart.
+_CROP_TEMPERATURE = 0.2
 
 
 class MaskedLmTrainer:
@@ -64,7 +80,11 @@ class MaskedLmTrainer:
         set_dropout(model, settings.dropout or 0.0)
         batch_size = settings.batch_size or _BATCH_SIZE
         recipe = self.model.recipe(settings.mask_rate)
-        self.batches = MaskedBatches(self.train, recipe, batch_size, settings.seed)
+        self.batches: Batches = MaskedBatches(self.train, recipe, batch_size, settings.seed)
+        if settings.contrastive:
+            pairs = _CROP_PAIRS_PER_PASSAGE * batch_size
+            crops = CropBatches(self.train, Cropper(self.model.tokenizer), pairs, settings.seed)
+            self.batches = JoinedBatches([self.batches, crops])
         steps = default_step_count(settings, self.batches.per_epoch)
         self.length = Length.of(settings, self.batches.per_epoch, steps)
         default_learning_rate = (
@@ -85,6 +105,8 @@ class MaskedLmTrainer:
         if settings.model:
             self.resolved |= {"preset": None, "init": None}
         objectives = "masked words and next sentences" if self.model.paired else "masked words"
+        if settings.contrastive:
+            objectives += ", with contrastive crops"
         log.info(f"Task     pretraining: {objectives}")
         log.info(f"Splits   train {len(self.train):,} passages, held out {len(self.held_out):,}")
         log.info(
@@ -102,7 +124,27 @@ class MaskedLmTrainer:
         return Trained(state.seconds, state.history, state.summary() | self.model.facts() | count)
 
     def score(self) -> dict[str, Any]:
-        return self.model.score(self.held_out)
+        scores = self.model.score(self.held_out)
+        if self.settings.contrastive:
+            cropper = Cropper(self.model.tokenizer)
+            scores["crop_accuracy"] = crop_accuracy(self.model.runner, cropper, self.held_out)
+        return scores
+
+    def embed(self, texts: Sequence[str]) -> np.ndarray:
+        model = self.model
+        return text_embeddings(model.runner, model.tokenizer, texts, model.max_length)
+
+    def _loss(self, part: Sequence[Any], batch: Sequence[Any]) -> Tensor:
+        """Return a micro-batch's share of the masked words' loss, plus the loss of any crops."""
+        losses = [
+            contrastive_loss(self.model.runner, item, _CROP_TEMPERATURE)
+            for item in part
+            if isinstance(item, CropPairs)
+        ]
+        if masked := [item for item in part if isinstance(item, MaskedExample)]:
+            all_masked = [item for item in batch if isinstance(item, MaskedExample)]
+            losses.append(self.model.loss(masked, all_masked))
+        return torch.stack(losses).sum()
 
     def plan(self) -> Plan:
         """Return the network, loss, batches and optimiser settings as a training `Plan`.
@@ -112,7 +154,7 @@ class MaskedLmTrainer:
         schedule = warm_up_and_decay(_WARM_UP)
         return Plan(
             network=self.model.model,
-            loss=self.model.loss,
+            loss=self._loss,
             batches=self.batches,
             groups=decay_groups(self.model.model, self.resolved["lr"], schedule, betas=_BETAS),
             length=self.length,

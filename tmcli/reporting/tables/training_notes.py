@@ -1,6 +1,7 @@
 """This module reports what a run recorded besides its scores, such as forgetting and tuning."""
 
 from statistics import fmean
+from typing import Any
 
 from tmcli.reporting.tables.metrics import column_heading, format_figure
 from tmcli.reporting.tables.table import TextTable
@@ -35,10 +36,13 @@ def training_notes(run: Run) -> list[str]:
         before = _format_with_name(forgetting["metric"], forgetting["before"])
         after = _format_score(forgetting["metric"], forgetting["after"])
         notes.append(f"Forgetting, on the {forgetting['on']}: {before} before, {after} after.")
+    if probe := training.get("probe"):
+        notes.append(_probe_note(probe))
     self_training = training.get("self_training")
     if self_training and self_training["kept"]:
         pseudo_labelled = sum(self_training["pseudo_labels"].values())
-        notes.append(f"Self-training labelled {pseudo_labelled:,} more texts.")
+        unit = "words" if run.task == "tagging" else "texts"
+        notes.append(f"Self-training labelled {pseudo_labelled:,} more {unit}.")
     if search := training.get("tuning"):
         notes.append(
             f"This is the best of {search['trials']} trials ({search['pruned']} pruned, "
@@ -46,6 +50,26 @@ def training_notes(run: Run) -> list[str]:
             f"little high. {BEST_FILE} has its settings."
         )
     return notes
+
+
+def _probe_note(probe: dict[str, Any]) -> str:
+    """Return sentences that say whether pretraining helped a frozen encoder."""
+    note = (
+        f"Probe on {probe['data']}: with {probe['labels']:,} labels, the frozen encoder's accuracy "
+        f"went from {probe['before']:.1%} to {probe['after']:.1%}."
+    )
+    if not probe["interval"]:
+        return note
+    low, high = probe["interval"]
+    outcome = "made no clear difference"
+    if low > 0:
+        outcome = "helped"
+    elif high < 0:
+        outcome = "did harm"
+    return (
+        f"{note} Pretraining {outcome}: the 95% interval of the change is {100 * low:+.1f} to "
+        f"{100 * high:+.1f} points."
+    )
 
 
 def cut_short_note(run: Run) -> str:

@@ -8,10 +8,9 @@ from typing import Any, cast
 import numpy as np
 import torch
 
-from tmcli.data.examples import LabelledText
+from tmcli.data.examples import Example, LabelledText
 from tmcli.engine.checkpoints import load_or_compute
-from tmcli.errors import InputError
-from tmcli.methods.base import Fitted, Job, Method
+from tmcli.methods.base import Fitted, Job, Method, Model
 from tmcli.methods.transformer.embeddings.cache import FeatureCache
 from tmcli.methods.transformer.embeddings.features import EncoderFeatures
 from tmcli.methods.transformer.embeddings.store import EmbeddingStore
@@ -42,11 +41,6 @@ class SelfTraining:
     """
 
     def __init__(self, method_class: type[Method], job: Job[FinetuneSettings]) -> None:
-        if job.task.name != "classification":
-            raise InputError(
-                "--unlabeled self-trains classifiers. For tagging, train without it, and then: "
-                "tmcli distill RUN DATA --model RUN --unlabeled CORPUS -o DIR"
-            )
         self.method_class = method_class
         # Folds would hold no pseudo-labels, and so would say nothing about this model.
         self.job = job = replace(job, folds=())
@@ -58,7 +52,7 @@ class SelfTraining:
     def expected_seconds(self, scored: Sequence[Any]) -> float:
         job = self.job
         encoding_seconds = self._feature_cache().expected_seconds(job.unlabeled)
-        trial_job = self._with_pseudo_labels(
+        trial_job = self.with_pseudo_labels(
             [index % len(job.labels) for index in range(len(job.unlabeled))]
         )
         if job.settings.freeze:
@@ -77,12 +71,7 @@ class SelfTraining:
             nonlocal supervised_fit
             with Stopwatch() as watch:
                 supervised_fit = self.supervised.fit(stage_checkpoint(checkpoint, "labels"))
-                # `fewshot` adds the class names, and they are all that some classes have.
-                labelled = self.supervised.job
-                texts = [*(example.input for example in labelled.train), *job.unlabeled]
-                features = self._text_vectors(cast(TorchTransformer, supervised_fit.model), texts)
-                known = [ids[0] for ids in labelled.training_targets()]
-                guesses = pseudo_labels(features, known, job.settings.rounds)
+                guesses = self.guesses(supervised_fit.model)
             score = self._score(supervised_fit)
             return {"guesses": torch.from_numpy(guesses), "score": score, "seconds": watch.seconds}
 
@@ -90,7 +79,7 @@ class SelfTraining:
             stage_checkpoint(checkpoint, "guesses"), train_and_pseudo_label
         )
         guesses = first_stage["guesses"].tolist()
-        retraining = self.method_class(self._with_pseudo_labels(guesses))
+        retraining = self.method_class(self.with_pseudo_labels(guesses))
         with Stopwatch() as watch:
             fitted = retraining.fit(checkpoint)
         # The first stage has already counted the time that a frozen encoder took for these texts.
@@ -123,6 +112,22 @@ class SelfTraining:
             fitted = replace(supervised_fit, chosen=supervised_fit.chosen | {"unlabeled": ()})
         return replace(fitted, facts=fitted.facts | {"self_training": facts}, seconds=total_seconds)
 
+    def guesses(self, model: Model) -> np.ndarray:
+        """Return a label's index, or `UNSURE`, for each unlabelled text."""
+        # `fewshot` adds the class names, and they are all that some classes have.
+        labelled = self.supervised.job
+        texts = [*(example.input for example in labelled.train), *self.job.unlabeled]
+        features = self._text_vectors(cast(TorchTransformer, model), texts)
+        known = [ids[0] for ids in labelled.training_targets()]
+        return pseudo_labels(features, known, self.job.settings.rounds)
+
+    def pseudo_labelled(self, guesses: list[int]) -> list[Example]:
+        """Return the unlabelled texts that have a guess, as examples."""
+        pairs = zip(self.job.unlabeled, guesses, strict=True)
+        return [
+            LabelledText(text, self.job.labels[guess]) for text, guess in pairs if guess != UNSURE
+        ]
+
     def _text_vectors(self, model: TorchTransformer, texts: list[Any]) -> np.ndarray:
         """Return one feature vector for each text, as an array of shape (texts, width).
 
@@ -140,17 +145,11 @@ class SelfTraining:
             vectors[index] = window_weights(logits) @ windows[index]
         return vectors
 
-    def _with_pseudo_labels(self, guesses: list[int]) -> Job[FinetuneSettings]:
-        """Return the training data and settings, with the pseudo-labelled texts added to the data.
-
-        `guesses` holds a class index for each unlabelled text, or `UNSURE` to leave the text out.
-        """
+    def with_pseudo_labels(self, guesses: list[int]) -> Job[FinetuneSettings]:
+        """Return the job with the pseudo-labelled texts added to its training data."""
         job = self.job
         settings = job.settings
-        pairs = zip(job.unlabeled, guesses, strict=True)
-        pseudo_labelled = [
-            LabelledText(text, job.labels[guess]) for text, guess in pairs if guess != UNSURE
-        ]
+        pseudo_labelled = self.pseudo_labelled(guesses)
         is_large = len(pseudo_labelled) > max(2000, len(job.train))
         if is_large and not settings.freeze and settings.epochs is None and settings.steps is None:
             # With more epochs, the encoder would memorise the wrong pseudo-labels.

@@ -1,4 +1,4 @@
-"""This module holds a convolution layer and the CRF loss, both for batches without padding."""
+"""This module holds convolution and local max pooling, for batches without padding."""
 
 from collections.abc import Sequence
 
@@ -41,21 +41,26 @@ class Convolution(nn.Module):
         return torch.cat([layer(windows[:, : layer.in_features]) for layer in self.filters], dim=1)
 
 
-def crf_loss(logits: Tensor, transitions: Tensor, tags: Tensor, sizes: Sequence[int]) -> Tensor:
-    """Return a CRF's negative log-likelihood of the gold `tags`, summed over the sentences.
+def strided_max_pool(rows: Tensor, sizes: Sequence[int], stride: int) -> tuple[Tensor, list[int]]:
+    """Take the maximum over windows of 3 positions, `stride` apart, within each text.
 
-    The sentences are concatenated, and `sizes` gives their lengths. `logits` is a tensor of shape
-    (words, labels), and `tags` holds a label index for each word. `transitions[i, j]` is the score
-    of tag j following tag i.
+    Return the pooled rows and each text's new length. A text's last window may be shorter.
     """
-    lengths = to_device(np.array(sizes), logits.device)
-    is_first = torch.zeros_like(tags, dtype=torch.bool)
-    is_first[lengths.cumsum(0) - lengths] = True
-    gold_transitions = transitions[tags.roll(1), tags] * ~is_first
-    gold_score = logits.gather(1, tags[:, None]).sum() + gold_transitions.sum()
-    first, *others = pad_sequence(list(logits.float().split(list(sizes)))).unbind()
-    alphas = [first]
-    for emissions in others:
-        alphas.append((alphas[-1][:, :, None] + transitions).logsumexp(dim=1) + emissions)
-    final_alphas = torch.stack(alphas)[lengths - 1, torch.arange(len(sizes), device=logits.device)]
-    return final_alphas.logsumexp(dim=1).sum() - gold_score
+    lengths = np.array(sizes)
+    counts = -(-lengths // stride)
+    ends = lengths.cumsum()
+    numbers = np.arange(counts.sum()) - (counts.cumsum() - counts).repeat(counts)
+    firsts = (ends - lengths).repeat(counts) + stride * numbers
+    sources = np.minimum(firsts[:, None] + np.arange(3), ends.repeat(counts)[:, None] - 1)
+    windows = rows.index_select(0, to_device(sources.ravel(), rows.device))
+    return windows.view(len(sources), 3, -1).max(dim=1).values, counts.tolist()
+
+
+def k_max_pool(rows: Tensor, sizes: Sequence[int], k: int) -> Tensor:
+    """Return each filter's `k` highest values in each text, in the shape (texts, k * filters).
+
+    The values go from the highest down. They must not be negative, since zeros fill a short text.
+    """
+    padded = pad_sequence(list(rows.split(list(sizes))), batch_first=True)
+    padded = nn.functional.pad(padded, (0, 0, 0, max(0, k - padded.shape[1])))
+    return padded.topk(k, dim=1).values.flatten(1)

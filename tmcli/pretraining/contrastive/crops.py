@@ -1,0 +1,113 @@
+"""This module cuts pairs of crops from passages, and computes their contrastive loss (InfoNCE)."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import cross_entropy, normalize
+
+from tmcli.engine.batches import Shuffled
+from tmcli.engine.devices import autocast, in_bf16, to_device
+from tmcli.engine.hf.encoders import Runner
+from tmcli.engine.pooling import pooled
+from tmcli.engine.sequences import Encoded
+from tmcli.pretraining.masked_lm.passages import INSIDE_WORD, Passage, Passages
+
+_CROP_TOKENS = 24
+_SCORED_PAIRS = 64
+
+
+@dataclass(frozen=True)
+class CropPairs:
+    """`CropPairs` holds two adjacent crops of each of some passages.
+
+    Each crop must find its partner among all the others, so the pairs are never split across
+    micro-batches or processes.
+    """
+
+    first: list[Encoded]
+    second: list[Encoded]
+    documents: np.ndarray
+
+    def __len__(self) -> int:
+        return sum(map(len, self.first + self.second))
+
+
+class Cropper:
+    """A `Cropper` cuts crops for one tokenizer, and puts the special tokens around them."""
+
+    def __init__(self, tokenizer: Any, prefix: str | None = None) -> None:
+        prefix_ids = tokenizer(prefix or "", add_special_tokens=False)["input_ids"]
+        self._before = [tokenizer.cls_token_id, *prefix_ids]
+        self._after = [tokenizer.sep_token_id]
+
+    def pairs(self, passages: Sequence[Passage], random: np.random.Generator) -> CropPairs:
+        """Return two crops of each passage, which meet at a random start of a word."""
+        first, second = [], []
+        for passage in passages:
+            size = len(passage.ids)
+            margin = max(1, min(_CROP_TOKENS // 2, size // 3))
+            cuts = margin + np.flatnonzero(
+                passage.starts[margin : size - margin + 1] != INSIDE_WORD
+            )
+            cut = int(random.choice(cuts)) if len(cuts) else size // 2
+            # A passage of one token is its own partner.
+            first.append(self._encoded(passage.ids[max(0, cut - _CROP_TOKENS) : max(1, cut)]))
+            second.append(self._encoded(passage.ids[cut : cut + _CROP_TOKENS]))
+        return CropPairs(first, second, np.array([passage.document for passage in passages]))
+
+    def _encoded(self, ids: np.ndarray) -> Encoded:
+        whole = np.concatenate([self._before, ids, self._after])
+        return Encoded(whole, np.arange(len(whole)))
+
+
+class CropBatches:
+    """`CropBatches` gives one `CropPairs` for each training step, cropped anew in each epoch."""
+
+    def __init__(self, passages: Passages, cropper: Cropper, size: int, seed: int) -> None:
+        self._passages = passages
+        self._cropper = cropper
+        self._seed = seed
+        self._indices = Shuffled(range(len(passages)), size, seed + 1)
+        self.per_epoch = self._indices.per_epoch
+
+    def at(self, step: int) -> list[CropPairs]:
+        random = np.random.default_rng([self._seed, step, 3])
+        return [self._cropper.pairs(self._passages.take(self._indices.at(step)), random)]
+
+
+def mean_embeddings(runner: Runner, sequences: Sequence[Encoded]) -> Tensor:
+    """Return each sequence's mean hidden state at unit length, in the shape (sequences, width)."""
+    states = runner.states(sequences).float()
+    return normalize(pooled(states, [len(item.positions) for item in sequences], "mean"))
+
+
+def _similarities(runner: Runner, pairs: CropPairs) -> Tensor:
+    """Return the cosine of each first crop with each second one."""
+    first, second = mean_embeddings(runner, pairs.first + pairs.second).chunk(2)
+    # Another passage of the same document is no negative example.
+    is_related = (pairs.documents[:, None] == pairs.documents) & ~np.eye(len(first), dtype=bool)
+    return (first @ second.T).float().masked_fill(to_device(is_related, first.device), -torch.inf)
+
+
+def contrastive_loss(runner: Runner, pairs: CropPairs, temperature: float) -> Tensor:
+    """Return the mean cross-entropy with which each crop picks its partner, in both directions."""
+    logits = _similarities(runner, pairs) / temperature
+    partners = torch.arange(len(logits), device=logits.device)
+    return (cross_entropy(logits, partners) + cross_entropy(logits.T, partners)) / 2
+
+
+@torch.inference_mode()
+def crop_accuracy(runner: Runner, cropper: Cropper, passages: Passages) -> float:
+    """Return the share of the passages whose first crop is nearest to its partner, among 64."""
+    model = runner.model.eval()
+    batches = CropBatches(passages, cropper, _SCORED_PAIRS, seed=0)
+    found = 0
+    with autocast(model.device, in_bf16(model)):
+        for step in range(batches.per_epoch):
+            nearest = _similarities(runner, *batches.at(step)).argmax(dim=1).cpu()
+            found += int((nearest == torch.arange(len(nearest))).sum())
+    return found / len(passages)

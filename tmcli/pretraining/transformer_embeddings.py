@@ -1,0 +1,30 @@
+"""This module embeds texts with a transformer that is being pretrained."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tmcli.engine.batch_inference import infer
+from tmcli.engine.hf.encoders import Runner
+from tmcli.engine.sequences import Encoded
+from tmcli.pretraining.contrastive.crops import mean_embeddings
+
+
+def text_embeddings(
+    runner: Runner, tokenizer: Any, texts: Sequence[str], max_length: int
+) -> np.ndarray:
+    """Return the mean-pooled embedding of the first `max_length` tokens of each text."""
+    encoded = [np.array(ids) for ids in tokenizer(list(texts), verbose=False)["input_ids"]]
+    # The tokenizer is saved later, and would remember that it was asked to truncate.
+    cut = [np.append(ids[:-1][: max_length - 1], ids[-1]) for ids in encoded]
+    sequences = [Encoded(ids, np.arange(len(ids))) for ids in cut]
+    rows = dict(
+        infer(
+            runner.model,
+            sequences,
+            lambda batch: mean_embeddings(runner, batch).unbind(),
+            "Probing",
+        )
+    )
+    return np.stack([rows[index] for index in range(len(texts))])
