@@ -98,5 +98,13 @@ def test_mistakes_are_named():
         tmcli.TextClassifier().predict(TEXTS)
     with pytest.raises(ValueError, match="Row 1 of X"):
         tmcli.TextClassifier().fit(["a", None], [0, 1])
-    with pytest.raises(tmcli.InputError, match="colour"):
-        tmcli.TextClassifier(colour=1).fit(TEXTS, LABELS)
+    with pytest.raises(ValueError, match="missing labels"):
+        tmcli.TextClassifier().fit(["a", "b"], pd.Series(["x", None]))
+    for option in ("colour", "group_column", "test_size"):
+        with pytest.raises(tmcli.InputError, match=f"not take {option}. It takes .*regulariser"):
+            tmcli.TextClassifier(**{option: 1}).fit(TEXTS, LABELS)
+
+
+def test_nullable_whole_numbers_stay_whole():
+    y = pd.Series([len(label) for label in LABELS], dtype="Int64")
+    assert tmcli.TextClassifier("nb").fit(TEXTS, y).predict(TEXTS).dtype.kind == "i"

@@ -7,6 +7,7 @@ import pickle
 import datasets
 import pandas as pd
 import pytest
+from pyarrow import parquet
 
 import tmcli
 from tests.helpers.topics import topic_rows
@@ -78,3 +79,22 @@ def test_a_comparison_shows_its_report_and_is_still_a_dictionary(frame, tmp_path
     report = tmcli.compare(frame, tmp_path, methods=["majority", "nb"])
     assert "Naive Bayes" in html.unescape(report._repr_html_())
     assert pickle.loads(pickle.dumps(report)) == json.loads(json.dumps(report))
+
+
+def test_a_frame_keeps_its_types_in_parquet(trained, frame, tmp_path):
+    frame["id"] = pd.array([None, *range(149)], "Int64")
+    frame["at"] = pd.date_range("2024-01-01", periods=150, tz="UTC")
+    frame["label"] = frame.label.astype("category")
+    tmcli.predict(trained("svm", "news"), frame, output=tmp_path / "a.parquet")
+    written = parquet.read_table(tmp_path / "a.parquet")
+    assert written["id"].to_pylist()[:3] == [None, 0, 1]
+    assert written["at"].to_pylist() == frame["at"].tolist()
+    assert written["label"].to_pylist() == frame.label.tolist()
+
+
+def test_a_dictionary_of_frames_gives_the_splits_and_a_set_gives_several_labels(frame, tmp_path):
+    frame["label"] = [
+        {label, "any"} if row % 2 else {label} for row, label in enumerate(frame.label)
+    ]
+    run = tmcli.baseline({"train": frame[:100], "test": frame[100:]}, tmp_path, method="nb")
+    assert (run["task"], run["metrics"]["test"]["n"]) == ("multi-label", 50)

@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+from tests.helpers.processes import python
+
 
 def test_tensorboard_gets_the_whole_history_across_a_resume(cli, tmp_path, monkeypatch):
     from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
@@ -54,23 +56,33 @@ def test_mlflow_gets_each_run_of_a_comparison(cli, tmp_path, monkeypatch):
     assert {point.step: point.value for point in curve} == {e["step"]: e["loss"] for e in history}
 
 
-def test_wandb_gets_each_run_of_a_comparison_offline(cli, tmp_path, monkeypatch):
-    monkeypatch.setenv("WANDB_MODE", "offline")
-    monkeypatch.setenv("WANDB_ERROR_REPORTING", "false")
-    for name in ("DIR", "CONFIG_DIR", "CACHE_DIR", "DATA_DIR"):
-        monkeypatch.setenv(f"WANDB_{name}", str(tmp_path))
-    import wandb
+WITH_WANDB = """
+import json, sys, wandb, tmcli
 
-    logged, finish = {}, wandb.Run.finish
+logged, finish = {}, wandb.Run.finish
 
-    def record(run, *arguments, **options):
-        logged[run.name] = run.summary["test/accuracy"]
-        finish(run, *arguments, **options)
+def record(run, *arguments, **options):
+    logged[run.name] = run.summary["test/accuracy"]
+    finish(run, *arguments, **options)
 
-    monkeypatch.setattr(wandb.Run, "finish", record)
-    try:
-        cli(*COMPARE, "--log-to", "wandb", "-o", tmp_path / "all")
-    finally:
-        wandb.teardown()
-    assert logged == accuracies(tmp_path / "all")
+wandb.Run.finish = record
+tmcli.compare("sample:news", sys.argv[1], methods="nb,ffn", train_sizes=32, log_to="wandb")
+print(json.dumps(logged))
+"""
+
+
+def test_wandb_gets_each_run_of_a_comparison_offline(tmp_path):
+    folders = {
+        f"WANDB_{name}": str(tmp_path) for name in ("DIR", "CONFIG_DIR", "CACHE_DIR", "DATA_DIR")
+    }
+    # In a new process, no earlier training has set accelerate up.
+    printed = python(
+        "-c",
+        WITH_WANDB,
+        tmp_path / "all",
+        WANDB_MODE="offline",
+        WANDB_ERROR_REPORTING="false",
+        **folders,
+    )
+    assert json.loads(printed) == accuracies(tmp_path / "all")
     assert len(list(tmp_path.glob("wandb/offline-run-*/*.wandb"))) == 2

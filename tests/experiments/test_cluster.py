@@ -12,6 +12,7 @@ import pytest
 from distributed import Client, LocalCluster
 
 from tests.helpers.topics import topic_table
+from tmcli.runs.cluster import Cluster
 
 
 @pytest.fixture(scope="module")
@@ -73,3 +74,12 @@ def test_a_scheduler_that_does_not_answer_is_named(cli, tmp_path, monkeypatch):
         address = f"tcp://127.0.0.1:{unanswered.getsockname()[1]}"
         told = cli("compare", "sample:news", "-o", tmp_path, "--scheduler", address, status=2).err
     assert "No Dask scheduler answers" in told
+
+
+def test_a_worker_logs_where_the_command_was_told_to(client, monkeypatch):
+    monkeypatch.setenv("WANDB_MODE", "offline")
+    monkeypatch.setenv("WANDB_API_KEY", "secret")
+    cluster = Cluster(client)
+    seen = [cluster.submit(os.getenv, name).result() for name in ("WANDB_MODE", "WANDB_API_KEY")]
+    assert seen == ["offline", None]
+    assert set(client.run(os.getenv, "WANDB_MODE").values()) == {None}

@@ -124,3 +124,14 @@ def test_under_a_launcher_only_the_first_process_predicts(trained, parts, tmp_pa
         monkeypatch.setenv("RANK", rank)
         tmcli.predict(model, parts, output=tmp_path / "out.csv")
         assert (tmp_path / "out.csv").exists() == (rank == "0")
+
+
+def test_whole_numbers_and_floats_in_two_parts_stay_numbers(cli, trained, tmp_path):
+    for name, ids in {"a": [1, 2], "b": [3.0, None]}.items():
+        parquet.write_table(
+            arrow.table({"id": ids, "text": TEXTS[:2]}), tmp_path / f"{name}.parquet"
+        )
+    command = ["predict", trained("svm", "news"), tmp_path / "a.parquet", tmp_path / "b.parquet"]
+    cli(*command, "-o", tmp_path / "out.parquet")
+    assert parquet.read_table(tmp_path / "out.parquet")["id"].to_pylist() == [1, 2, 3, None]
+    assert "ends in" in cli(*command, "-o", tmp_path / "out.csv.zst", status=2).err

@@ -1,6 +1,7 @@
 """`drift` raises the alarm for shifts that matter, and `--time-column` splits by date."""
 
 import csv
+import json
 from datetime import date, datetime, timedelta
 
 import numpy as np
@@ -199,3 +200,24 @@ def test_the_past_is_trained_on_and_the_future_is_tested(tmp_path):
     assert (again["n"], again["accuracy"]) == (len(test), run["metrics"]["test"]["accuracy"])
     with pytest.raises(InputError, match="would train on the future"):
         tmcli.compare(tmp_path / "data.xlsx", tmp_path / "c", time_column="created", folds=3)
+
+
+def test_empty_rows_raise_the_alarm_and_repeats_are_pointed_out(cli, model, write):
+    rows = topic_rows(200, 1, clarity=0.5)
+    blanked = tmcli.drift(model, write("a.csv", table([*rows, *[("", "alpha")] * 600])))
+    assert (blanked["alarms"], blanked["empty"]) == (["empty"], 600)
+    told = cli("drift", model, write("b.csv", table([*rows, *rows[:1] * 600]))).out
+    assert "75% of the texts repeat" in told
+
+
+def test_a_batch_from_the_servers_log_hides_the_models_answer(write, tmp_path):
+    served = {
+        "time": "2024-01-01",
+        "model": "m",
+        "model_id": "1",
+        "prediction": {"label": "served"},
+    }
+    lines = [json.dumps(served | {"text": text}) for text, _ in topic_rows(30, 0)]
+    tmcli.select(write("log.jsonl", "\n".join(lines)), tmp_path / "a.csv", number=5, random=True)
+    batch = (tmp_path / "a.csv").read_text(encoding="utf-8")
+    assert ("2024-01-01" in batch, "served" in batch) == (True, False)

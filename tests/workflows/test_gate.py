@@ -36,7 +36,8 @@ def test_the_floor_is_inclusive_and_sets_the_exit_status(cli, folder):
     [
         (["--fail-under", 90], "write 0.9"),
         (["--fail-under", 0.1, "--fail-metric", "error_rate"], "higher is better"),
-        (["--fail-under", 0.1, "--fail-metric", "coverage"], "is not measured here"),
+        (["--fail-under", 0.1, "--fail-metric", "coverage"], "cannot use --fail-metric"),
+        (["--fail-under-class", 0.1, "--fail-metric", "macro_f1"], "precision, recall, f1"),
         (["--max-drop", 0.1], "--against"),
         (["--fail-metric", "macro_f1"], "needs --fail-under"),
     ],
@@ -44,6 +45,18 @@ def test_the_floor_is_inclusive_and_sets_the_exit_status(cli, folder):
 def test_a_gate_that_could_not_work_is_refused(cli, folder, options, message):
     error = cli("evaluate", folder / "full", folder / "test.csv", *options, status=2).err
     assert message in " ".join(error.split())
+
+
+def test_a_drop_in_points_cannot_switch_the_gate_off(cli, folder):
+    command = ["evaluate", folder / "tenth", folder / "test.csv", "--against", folder / "full"]
+    assert "write 0.01" in cli(*command, "--max-drop", 1, status=2).err
+
+
+def test_a_floor_on_accuracy_goes_with_one_on_each_recall(folder):
+    floors = {"fail_under": 0.1, "fail_under_class": 0.1, "fail_metric": "recall"}
+    gate = tmcli.evaluate(folder / "full", folder / "test.csv", **floors)["gate"]
+    assert gate["metric"] == "accuracy"
+    assert "recall of every class" in gate["checks"][1]["message"]
 
 
 def test_a_worse_model_fails_and_the_flips_add_up(cli, folder):
@@ -84,7 +97,7 @@ def test_rows_that_either_model_trained_on_are_left_out(folder, write):
 def test_the_gate_works_for_other_tasks(cli, trained, old, new, data):
     worse, better = trained(new, data), trained(old, data)
     assert (
-        "The gate is failed"
+        "fails the gate"
         in cli("evaluate", worse, f"sample:{data}", "--against", better, status=3).out
     )
     cli("evaluate", better, f"sample:{data}", "--against", worse)

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from tmcli.analysis.selection import Pool
+from tmcli.data.formats.server_log import LOG_KEYS
 from tmcli.data.formats.split_names import split_named
 from tmcli.data.inputs import InputRow, Inputs
 from tmcli.data.leakage.duplicates import input_duplicate_key
@@ -48,6 +49,11 @@ def read_candidates(settings: SelectSettings, info: ModelInfo | None, task: Task
             f"{settings.pool} has no column {settings.id_column!r}. Give --id-column one of "
             f"{listed(inputs.columns())}."
         )
+    if set(columns := inputs.columns()) >= LOG_KEYS:
+        # The server's answer would sway whoever labels the text, and so flatter the model.
+        inputs = replace(inputs, columns=lambda: [name for name in columns if name != "prediction"])
+        for row in rows:
+            row.cells.pop("prediction", None)
     seen = Seen.read(Path(info.name)) if info and run else Seen({})
     rows = [row for row in rows if not task.is_empty(row.raw)]
     labelled = [row for row in rows if _has_label(row, label_column)]

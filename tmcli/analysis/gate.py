@@ -36,21 +36,31 @@ def check_gate_options(options: GateOptions, task: Task, available: Metrics) -> 
     """Raise an `InputError` unless the gate's options suit a model with the `available` metrics."""
     if options.fail_under_class is not None and not task.spec.has_labels:
         raise InputError(f"--fail-under-class needs classes, and this model does {task.name}.")
-    name = options.fail_metric or task.headline_metric
     names = [key for key in METRICS if key in available]
     if options.fail_under is None and not options.against:
-        names = [task.headline_metric, *_CLASS_METRICS]
-    if name not in names:
-        raise InputError(f"--fail-metric {name} is not measured here. Give one of {listed(names)}.")
+        names = []
+    if options.fail_under_class is not None:
+        names = list(dict.fromkeys([*names, *_CLASS_METRICS]))
+    if options.fail_metric and options.fail_metric not in names:
+        raise InputError(
+            f"These checks cannot use --fail-metric {options.fail_metric}. Give one of "
+            f"{listed(names)}."
+        )
+    metric = _overall_metric(options, task, available)
+    low, high = metric.range
+    # No gate is meant to allow half of the whole scale, so that is a slip in the unit.
+    if options.max_drop is not None and options.max_drop >= (high - low) / 2:
+        raise InputError(
+            f"--max-drop is {options.max_drop:g}, and {metric.term} runs from {low:g} to {high:g}. "
+            "For one point, write 0.01."
+        )
     if options.fail_under is None:
         return
-    metric = METRICS[name]
     if not metric.higher_is_better:
         raise InputError(
             f"--fail-under needs a metric for which higher is better, and {metric.term} is not "
             "one. Name another with --fail-metric, or use --against."
         )
-    low, high = metric.range
     if not low <= options.fail_under <= high:
         raise InputError(
             f"--fail-under is {options.fail_under:g}, and {metric.term} runs from {low:g} to "
@@ -58,17 +68,27 @@ def check_gate_options(options: GateOptions, task: Task, available: Metrics) -> 
         )
 
 
+def _overall_metric(options: GateOptions, task: Task, available: Metrics) -> Metric:
+    """Return the metric of --fail-under and --against.
+
+    That is the headline metric if --fail-metric names one that only each class has, such as recall.
+    """
+    name = options.fail_metric or task.headline_metric
+    return METRICS[name if name in available else task.headline_metric]
+
+
 def gate(options: GateOptions, new: Evaluated, old: Evaluated | None) -> dict[str, Any]:
     """Apply the gate's checks to the `new` model, and return the outcome as JSON values.
 
     `old` is the model of --against, evaluated on the same examples.
     """
-    metric = METRICS[options.fail_metric or new.task.headline_metric]
+    metric = _overall_metric(options, new.task, new.metrics)
     checks = []
     if options.fail_under is not None:
         checks.append(_floor_check(metric, new.metrics[metric.name], options.fail_under))
     if options.fail_under_class is not None:
-        class_metric = metric if metric.name in _CLASS_METRICS else METRICS["f1"]
+        name = options.fail_metric or "f1"
+        class_metric = METRICS[name if name in _CLASS_METRICS else "f1"]
         checks.append(_class_check(class_metric, new.metrics, options.fail_under_class))
     comparison = None
     if old:

@@ -26,9 +26,16 @@ from tmcli.progress import warn_of_share
 from tmcli.runs.file_ownership import files_under
 from tmcli.runs.processes import share_cores
 from tmcli.runs.record import RUN_FILE
-from tmcli.settings.data_options import ReadSettings
+from tmcli.settings.data_options import LabelOptions, ReadSettings, SplitOptions, TextOptions
+from tmcli.settings.fields import setting_names
+from tmcli.settings.methods import SupervisedSettings
 from tmcli.settings.model_options import LoadSettings
 from tmcli.settings.resolve import coerce_values, resolve
+
+# These options read, split or write files. scikit-learn does that work, so they would do nothing.
+_FOR_FILES = setting_names(TextOptions) | setting_names(LabelOptions) | setting_names(SplitOptions)
+_FOR_FILES |= {"data", "output", "overwrite", "resume", "dry_run", "fold"}
+_FOR_FILES -= {"dev_size", "split_seed"}
 
 
 class TextClassifier(ClassifierMixin, BaseEstimator):
@@ -65,31 +72,38 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         """
         share_cores()
         inputs = _inputs_of(X)
-        y = column_or_1d(y, warn=True)
+        y = _labels_of(y)
         check_consistent_length(inputs, y)
-        check_classification_targets(y)
         classes, numbers = np.unique(y, return_inverse=True)
         names = [str(label) for label in classes.tolist()]
         if len(classes) < 2 or not all(names):
             raise ValueError(f"y needs two classes or more, with no empty name: {listed(names)}.")
-        given = {
-            key: fspath(value) if isinstance(value, PathLike) else value
-            for key, value in self._options.items()
-            if value is not None
-        }
-        name, options = method_named(self.method, given)
-        if unknown := sorted(options.keys() - settings_of_method(name)):
-            raise InputError(f"{listed(unknown)} is not a setting of {name}.")
         folder = TemporaryDirectory(prefix="tmcli-")
-        spec = METHODS[name]
-        fixed = spec.chosen_by | {"data": "X", "output": folder.name, "test_size": 0}
-        settings = resolve(spec.settings, coerce_values(spec.settings, options) | fixed)
+        name, settings = self._method_and_settings(folder.name)
         dataset = _dataset(inputs, [names[number] for number in numbers])
         whole = with_held_out_splits(dataset, ReadSettings.of(settings))
         run_experiment(prepare_experiment(name, settings, whole))
         self.classes_ = classes
         self._load(folder, LoadSettings.on_same_device(settings))
         return self
+
+    def _method_and_settings(self, output: str) -> tuple[str, SupervisedSettings]:
+        """Return the method's name and its validated settings, for training into `output`."""
+        given = {
+            key: fspath(value) if isinstance(value, PathLike) else value
+            for key, value in self._options.items()
+            if value is not None
+        }
+        name, options = method_named(self.method, given)
+        allowed = settings_of_method(name) - _FOR_FILES
+        if unknown := sorted(options.keys() - allowed):
+            raise InputError(
+                f"A TextClassifier of {name} does not take {listed(unknown)}. It takes "
+                f"{listed(sorted(allowed), 60)}."
+            )
+        spec = METHODS[name]
+        fixed = spec.chosen_by | {"data": "X", "output": output, "test_size": 0}
+        return name, resolve(spec.settings, coerce_values(spec.settings, options) | fixed)
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Return the probability of each of `classes_`, in an array of shape (texts, classes)."""
@@ -107,7 +121,14 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
     def save(self, folder: str | PathLike[str]) -> None:
         """Write the trained model to a new folder, which every tmcli command takes as a model."""
         check_is_fitted(self)
-        shutil.copytree(self._folder.name, folder)
+        target = Path(folder)
+        if target.exists():
+            raise InputError(f"{target} exists. Give a new folder.")
+        target.mkdir(parents=True)
+        # The temporary folder is private, and the copy gets a new folder's usual permissions.
+        mode = target.stat().st_mode
+        shutil.copytree(self._folder.name, target, dirs_exist_ok=True)
+        target.chmod(mode)
 
     def _load(self, folder: TemporaryDirectory[str], loading: LoadSettings) -> None:
         self._folder = folder
@@ -134,6 +155,18 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
                 path.parent.mkdir(parents=True, exist_ok=True)
                 path.write_bytes(content)
             self._load(folder, self._loading)
+
+
+def _labels_of(y: Any) -> np.ndarray:
+    """Return the classes `y` as a vector, or raise an error if one is missing."""
+    if hasattr(y, "isna"):
+        if np.any(y.isna()):
+            raise ValueError("y has missing labels. Leave those rows out.")
+        # scikit-learn would turn the nullable integers and booleans of pandas into floats.
+        y = y.to_numpy().tolist()
+    labels = column_or_1d(y, warn=True)
+    check_classification_targets(labels)
+    return labels
 
 
 def _inputs_of(X: Any) -> list[Any]:

@@ -17,7 +17,9 @@ S = TypeVar("S", bound=Sized)
 
 T = TypeVar("T")
 
+# With fewer batches than this for each thread, some cores would be idle for much of the time.
 _LEAST_BATCHES_PER_THREAD = 3
+# A batch has at most this many tokens. On a CPU, a larger one only misses the cache more often.
 _INFERENCE_TOKENS = {"cpu": 1024}
 _ACCELERATOR_INFERENCE_TOKENS = 32768
 
@@ -32,8 +34,9 @@ def infer(
     """Run batched inference, and yield each sequence's index with its output.
 
     `run` takes a batch and returns one tensor for each of its sequences. The longest sequences come
-    first, because batches of similar length are fastest. `title` labels the progress bar. If `run`
-    `is_thread_safe`, each core of a CPU takes batches of its own.
+    first, because batches of similar length are fastest. `title` labels the progress bar. If
+    several threads may call `run` at once, set `is_thread_safe`, and each core takes batches of its
+    own.
     """
     model.eval()
     budget = _INFERENCE_TOKENS.get(model.device.type, _ACCELERATOR_INFERENCE_TOKENS)
@@ -50,7 +53,7 @@ def infer(
     results = _on_each_core(run_batch, batches) if is_parallel else shared_map(run_batch, batches)
     total_tokens = sum(map(len, sequences))
     tokens_done = 0
-    with track(title, "--train-size, --eval-size or a smaller --model") as update:
+    with track(title, "fewer texts or a smaller model") as update:
         for indices, outputs in zip(batches, results, strict=True):
             yield from zip(indices, outputs, strict=True)
             tokens_done += sum(len(sequences[index]) for index in indices)

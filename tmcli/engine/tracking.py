@@ -7,6 +7,7 @@ from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
+from accelerate import PartialState
 from accelerate.tracking import GeneralTracker, MLflowTracker, TensorBoardTracker, WandBTracker
 
 from tmcli.runs.folder import logs_for
@@ -25,6 +26,8 @@ def tracking(tool: str, run: Run, output: Path, logs: Path) -> Iterator[None]:
     The run is named after its `output` folder. TensorBoard's files go into `logs`.
     """
     name = "/".join(output.resolve().parts[-2:] if run.variant else output.resolve().parts[-1:])
+    # accelerate's trackers log through its process state, which a linear baseline has not set up.
+    PartialState()
     tracker: GeneralTracker
     if tool == "mlflow":
         tracker = MLflowTracker(_PROJECT, run_name=name)

@@ -167,7 +167,8 @@ def with_model_labels(
     if not as_trained(settings, info, ("keep_label_case",)).keep_label_case:
         examples = with_labels_renamed(examples, match_spellings(info.labels, all_labels(examples)))
     remedy = "Pair them up with --label-map OLD=NEW in `tmcli evaluate`, or spell them alike."
-    match_labels(info.scorer, info.labels, examples, settings.data, remedy)
+    model = info.name if settings.against else "the model"
+    match_labels(info.scorer, info.labels, examples, settings.data, remedy, model)
     return info, examples
 
 

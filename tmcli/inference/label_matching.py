@@ -15,7 +15,12 @@ from tmcli.tasks.base import Task
 
 
 def match_labels(
-    task: Task, labels: Sequence[str], examples: Sequence[Example], data_name: str, remedy: str
+    task: Task,
+    labels: Sequence[str],
+    examples: Sequence[Example],
+    data_name: str,
+    remedy: str,
+    model: str = "the model",
 ) -> None:
     """Compare a model's `labels` with the examples' labels, and warn of any that the model lacks.
 
@@ -38,7 +43,7 @@ def match_labels(
         )
     if unseen := sorted(needed - known):
         log.warning(
-            f"Labels in {data_name} that the model cannot give count as errors: {listed(unseen)}."
+            f"Labels in {data_name} that {model} cannot give count as errors: {listed(unseen)}."
         )
 
 

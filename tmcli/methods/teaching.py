@@ -81,8 +81,8 @@ class Teaching:
             logits / self.temperature, self._probabilities[rows], by_class, reduction="none"
         )
         hard = cross_entropy(logits, gold, by_class, ignore_index=_NO_LABEL, reduction="none")
-        weights = (gold != _NO_LABEL) * self._job.settings.label_weight
-        return (weights * hard + (1 - weights) * self.temperature**2 * soft).sum()
+        hard_share = (gold != _NO_LABEL) * self._job.settings.label_weight
+        return (hard_share * hard + (1 - hard_share) * self.temperature**2 * soft).sum()
 
     def _teacher_output(self) -> dict[str, Any]:
         """Run the teacher on all the inputs, and return a dict of `chances` and `seconds`.
@@ -91,9 +91,9 @@ class Teaching:
         text or word. `seconds` is the time that the teacher took.
         """
         teacher = self.teacher
-        run_teacher = teacher.logits if self._gives_logits else teacher.predict
+        predict = teacher.logits if self._gives_logits else teacher.predict
         with Stopwatch() as watch:
-            outputs = run_teacher(self.inputs)
+            outputs = predict(self.inputs)
         if self._gives_logits and teacher.task.spec.is_per_word:
             # Another tool's model may have learnt IOB1, and the student learns IOB2.
             outputs = [iob2_logits(logits, teacher.decision_rule) for logits in outputs]

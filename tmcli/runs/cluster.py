@@ -3,21 +3,29 @@
 Dask does the scheduling, and runs a task again if its worker dies.
 """
 
+import os
 import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import CancelledError
 from contextlib import chdir, contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
 from tmcli.data.formats import limits
-from tmcli.errors import InputError, counted, listed, require_extra
+from tmcli.errors import InputError, TrainingError, counted, listed, require_extra
 from tmcli.progress import log
 
 T = TypeVar("T")
 _TIMEOUT_SECONDS = 10
 # Each worker has this many tasks sent ahead, so that it never waits for its next input.
 _TASKS_AHEAD = 3
+_TRACKER_VARIABLES = (
+    *("MLFLOW_TRACKING_URI", "MLFLOW_EXPERIMENT_NAME", "MLFLOW_DISABLE_TELEMETRY", "MLFLOW_TAGS"),
+    *("WANDB_MODE", "WANDB_PROJECT", "WANDB_ENTITY", "WANDB_BASE_URL", "WANDB_DIR"),
+    "WANDB_ERROR_REPORTING",
+)
 
 
 class Cluster:
@@ -28,28 +36,22 @@ class Cluster:
 
     def submit(self, function: Callable[..., Any], *arguments: Any, priority: int = 0) -> Any:
         """Start `function(*arguments)` on a worker, and return its future."""
-        # Dask warns of large arguments, but only arguments survive the death of a worker.
+        # Dask advises `scatter` for large arguments, but scattered data dies with its worker.
         with warnings.catch_warnings(action="ignore", category=UserWarning):
-            call = _Call(function, arguments, Path.cwd(), limits.factor.get())
+            call = _Call(function, arguments, Path.cwd(), limits.factor.get(), _tracker_variables())
             return self._client.submit(_Call.run, call, pure=False, priority=priority)
 
-    def in_order(self, calls: Iterable[T | Callable[[], T]]) -> Iterator[T]:
-        """Yield the result of each call in order, while the workers run the next ones.
+    def in_order(self, calls: Iterable[Callable[[], T] | None]) -> Iterator[T | None]:
+        """Yield the result of each call in order, while the workers run the next few.
 
-        An item that is not callable is its own result. Only a few items are read ahead.
+        None stands for a call that is not needed, and gives None.
         """
-        waiting: deque[tuple[Any, bool]] = deque()
-
-        def oldest() -> T:
-            item, is_future = waiting.popleft()
-            return item.result() if is_future else item
-
+        futures: deque[Any] = deque()
         for call in calls:
-            waiting.append((self.submit(call), True) if callable(call) else (call, False))
-            while len(waiting) > _TASKS_AHEAD * max(1, len(self._client.nthreads())):
-                yield oldest()
-        while waiting:
-            yield oldest()
+            futures.append(self.submit(call) if call else None)
+            while len(futures) > _TASKS_AHEAD * max(1, len(self._client.nthreads())):
+                yield _result_of(futures.popleft())
+        yield from map(_result_of, futures)
 
     def as_completed(self, futures: Iterable[Any]) -> Iterator[Any]:
         """Yield the futures as they finish."""
@@ -58,20 +60,24 @@ class Cluster:
         return as_completed(list(futures), loop=self._client.loop)
 
 
-class _Call:
-    """A `_Call` is a function call that runs in the command's folder and with its limits."""
+def _result_of(future: Any) -> Any:
+    return None if future is None else future.result()
 
-    def __init__(
-        self,
-        function: Callable[..., Any],
-        arguments: tuple[Any, ...],
-        folder: Path,
-        limit_factor: int,
-    ) -> None:
-        self.function = function
-        self.arguments = arguments
-        self.folder = folder
-        self.limit_factor = limit_factor
+
+def _tracker_variables() -> dict[str, str]:
+    """Return the environment variables that say where --log-to logs, but none with a secret."""
+    return {name: os.environ[name] for name in _TRACKER_VARIABLES if name in os.environ}
+
+
+@dataclass(frozen=True)
+class _Call:
+    """A `_Call` is a function call that runs in the command's folder, limits and trackers."""
+
+    function: Callable[..., Any]
+    arguments: tuple[Any, ...]
+    folder: Path
+    limit_factor: int
+    variables: dict[str, str]
 
     def run(self) -> Any:
         if not self.folder.is_dir():
@@ -79,8 +85,15 @@ class _Call:
                 f"A worker cannot see {self.folder}. Run on a file system that all share."
             )
         limits.factor.set(self.limit_factor)
-        with chdir(self.folder):
-            return self.function(*self.arguments)
+        own = _tracker_variables()
+        os.environ.update(self.variables)
+        try:
+            with chdir(self.folder):
+                return self.function(*self.arguments)
+        finally:
+            for name in self.variables:
+                del os.environ[name]
+            os.environ.update(own)
 
 
 @contextmanager
@@ -91,6 +104,7 @@ def connected(address: str | None) -> Iterator[Cluster | None]:
         return
     require_extra("dask", "distributed")
     from distributed import Client
+    from distributed.comm import CommClosedError
 
     try:
         client = Client(address, timeout=_TIMEOUT_SECONDS, set_as_default=False)
@@ -109,5 +123,12 @@ def connected(address: str | None) -> Iterator[Cluster | None]:
         waiting = "" if threads else "; waiting for some"
         log.info(f"Cluster  {counted(len(threads), 'worker')} at {address}{waiting}")
         yield Cluster(client)
+    except Exception as error:
+        if client.status == "running" and not isinstance(error, CommClosedError | CancelledError):
+            raise
+        raise TrainingError(
+            f"The Dask scheduler at {address} was lost. The finished work is kept: start the "
+            "cluster again, and repeat the command, with --resume for predict and embed."
+        ) from error
     finally:
         client.close()

@@ -61,9 +61,9 @@ class CalibrateSettings(TextOptions, LabelOptions, EncoderOptions, DeviceOptions
     unknown_rate: float | None = option(
         None,
         "Flag the texts that seem to belong to no class as unknown, and allow this share of "
-        f"ordinary texts to be flagged too. 0 turns this off. The default is "
-        f"{DEFAULT_UNKNOWN_RATE}, or 0 for entities and for data in which a text may have no "
-        "label.",
+        "ordinary texts to be flagged too. 0 flags only a text in which a linear model knows no "
+        f"word. The default is {DEFAULT_UNKNOWN_RATE}, or 0 for entities and for data in which a "
+        "text may have no label.",
         SCORING,
         ge=0,
         le=0.5,

@@ -153,7 +153,11 @@ def _error_message(
     if problem["type"] == "missing" and field.default is MISSING:
         return f"{name} is missing. {field.metadata['description']}"
     place = name if field.name in given else f"{config}: {field.name}"
-    return f"{place} is {problem['input']!r}. {problem['msg']}."
+    message = f"{place} is {problem['input']!r}. {problem['msg']}."
+    bounds = problem.get("ctx", {})
+    if bounds.get("lt", bounds.get("le", 2)) <= 1 < float(problem["input"]) <= 100:
+        message += f" For {float(problem['input']):g}%, write {float(problem['input']) / 100:g}."
+    return message
 
 
 def coerce_values(kind: type[Settings], table: dict[str, Any]) -> dict[str, Any]:

@@ -22,6 +22,8 @@ from tmcli.settings.production import DriftSettings
 from tmcli.settings.tasks import PRETRAINING
 
 _EXAMPLES = 5
+# So many empty rows point to a fault upstream.
+_EMPTY_SHARE = 0.2
 
 
 def drift(settings: DriftSettings) -> dict[str, Any]:
@@ -55,6 +57,8 @@ def drift(settings: DriftSettings) -> dict[str, Any]:
     latest = next((row for row in reversed(by_month) if "drifted" in row), None)
     if latest and latest["drifted"] and not result["drifted"]:
         result |= {"drifted": True, "alarms": ["latest_month"]}
+    if sample.empty >= _EMPTY_SHARE * (sample.empty + sample.total):
+        result |= {"drifted": True, "alarms": [*result["alarms"], "empty"]}
     unfamiliar = np.flatnonzero(is_new & seen.observed.is_unfamiliar)
     found = []
     if result.pop("has_unfamiliar") or result["drifted"]:
@@ -64,6 +68,8 @@ def drift(settings: DriftSettings) -> dict[str, Any]:
         "model": settings.model,
         "file": settings.file,
         "texts_in_file": sample.total,
+        "empty": sample.empty,
+        "repeated_share": sample.repeated_share,
         "trained_on": sample.trained_on,
         "reference": {"name": reference_name, "n": len(reference), "accuracy": seen.accuracy},
         "classes": class_changes(before, now, seen.class_names),

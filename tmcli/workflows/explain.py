@@ -43,6 +43,10 @@ def explain(settings: ExplainSettings) -> dict[str, Any]:
         raise InputError(
             f"{listed(settings.file)} has no texts. Give a file with one in each row or line."
         )
+    if info.abstention and has_texts:
+        log.info(
+            "These probabilities are the model's before calibration. `predict` has the others."
+        )
     model = cast(LogitModel, info.model(LoadSettings.of(settings)))
     result: dict[str, Any] = {
         "model": settings.model,

@@ -53,7 +53,7 @@ def export(settings: ExportSettings) -> Run:
     if info.task not in FIXED_OUTPUT_TASKS or not info.is_transformer or info.is_exported:
         raise InputError(
             f"export takes a transformer that scores a text or its words, and this is "
-            f"{info.run.method if info.run else 'a model'} for {info.task}. `predict` and "
+            f"a {info.run.method if info.run else 'Hub'} model for {info.task}. `predict` and "
             "`serve` take it as it is."
         )
     sample = _sample(settings, info)

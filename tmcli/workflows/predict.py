@@ -60,7 +60,10 @@ _TRAINED_ON = "trained_on"
 _YES_OR_NO = {True: "yes", False: "no"}
 _ENTITY_COLUMNS = ["file", "line", "type", "text", "start", "end", "score"]
 _SUPPORTED_ENDINGS = (".jsonl", ".json", ".conll", PARQUET, *SPREADSHEETS)
-_UNSUPPORTED_ENDINGS = (".xls", ".ods", ".parquet.gz", ".xlsx.gz")
+_UNSUPPORTED_ENDINGS = (
+    *(".xls", ".ods", ".pq", ".arrow", ".feather", ".parquet.gz", ".xlsx.gz"),
+    *(".zst", ".bz2", ".xz", ".zip"),
+)
 
 
 @dataclass

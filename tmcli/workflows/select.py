@@ -3,6 +3,8 @@
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from tmcli.analysis.candidates import Candidates, read_candidates
 from tmcli.analysis.selection import (
     Choice,
@@ -16,6 +18,7 @@ from tmcli.data.class_descriptions import read_classes
 from tmcli.data.inputs import InputRow
 from tmcli.data.schema import column_names
 from tmcli.errors import InputError, listed
+from tmcli.inference.abstention.rule import Predicted, with_abstention
 from tmcli.inference.load import ModelInfo
 from tmcli.inference.text_vectors import (
     Embed,
@@ -70,6 +73,14 @@ def select(settings: SelectSettings) -> dict[str, Any]:
         )
     rows = [candidates.rows[choice.index] for choice in choices]
     records = [_record(task, row, choice) for row, choice in zip(rows, choices, strict=True)]
+    if info and info.abstention and not settings.random:
+        # The scores are then those that `predict` gives. Whether it would abstain is left out.
+        calibrated = with_abstention(
+            task, info.abstention, Predicted(records, np.full(len(records), np.inf))
+        )
+        records = [
+            {key: new[key] for key in old} for old, new in zip(records, calibrated, strict=True)
+        ]
     marks = [
         {column_names.SELECTED_BY: choice.selected_by, column_names.REASON: choice.reason}
         for choice in choices

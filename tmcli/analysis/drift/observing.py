@@ -56,7 +56,8 @@ def observe(
         names = sorted(task.classes(info.labels))
         classes = _class_counts(model, records, names)
         accuracy = _recorded_accuracy(info)
-        if reference.fields[0]:
+        has_gold_labels = bool(reference.fields[0])
+        if has_gold_labels:
             is_right = _are_right(model, records[:count], reference.fields)
             accuracy = float(is_right.mean())
             chance_right = _chances(certainty, is_right)

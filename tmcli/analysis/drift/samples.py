@@ -19,6 +19,8 @@ from tmcli.errors import InputError, counted, listed
 from tmcli.inference.labelled_rows import LabelledRows
 from tmcli.inference.load import ModelInfo
 from tmcli.inference.model_inputs import file_inputs
+from tmcli.inference.text_vectors import plain_text
+from tmcli.progress import log
 from tmcli.runs.record import CALIBRATION_FILE
 from tmcli.runs.seen_texts import Seen
 from tmcli.settings.data_options import TextOptions
@@ -37,6 +39,10 @@ class Sample:
     """The file has this many texts."""
     trained_on: int
     """This many of the sampled texts were left out, because the model was trained on them."""
+    empty: int
+    """Besides its texts, the file has this many rows with none."""
+    repeated_share: float
+    """This share of the sampled texts was left out, because they repeat an earlier one."""
 
 
 def read_sample(file: str, options: TextOptions, info: ModelInfo, size: int) -> Sample:
@@ -44,20 +50,25 @@ def read_sample(file: str, options: TextOptions, info: ModelInfo, size: int) -> 
     inputs = file_inputs(file, options, info)
     random = Random(0)
     reservoir: list[InputRow] = []
-    total = 0
-    for total, row in enumerate(
-        (row for row in inputs.rows if not info.scorer.is_empty(row.raw)), 1
-    ):
+    total = empty = 0
+    for row in inputs.rows:
+        if info.scorer.is_empty(row.raw):
+            empty += 1
+            continue
+        total += 1
         if total <= size:
             reservoir.append(row)
         elif (position := random.randrange(total)) < size:
             reservoir[position] = row
     reservoir.sort(key=lambda row: row.line)
     rows = list(compress(reservoir, _are_first(row.raw for row in reservoir)))
-    # A model is surer of its training texts than of any new ones, so they would hide a shift.
+    # A model scores its training texts unlike any new ones, which would hide or feign a shift.
     seen = Seen.read(Path(info.name)) if info.run else Seen({})
-    unseen = list(compress(rows, ~seen.trained_on([row.raw for row in rows])))
-    return Sample(inputs, unseen, total, len(rows) - len(unseen))
+    was_seen = seen.trained_on([row.raw for row in rows])
+    was_seen |= seen.read_without_labels([plain_text(row.raw) for row in rows])
+    unseen = list(compress(rows, ~was_seen))
+    repeated_share = 1 - len(rows) / len(reservoir) if rows else 0.0
+    return Sample(inputs, unseen, total, len(rows) - len(unseen), empty, repeated_share)
 
 
 def _are_first(inputs: Iterable[Any]) -> Iterator[bool]:
@@ -108,7 +119,13 @@ def read_reference(
     # A text on both sides would be compared with itself.
     new_keys = {input_duplicate_key(row.raw) for row in new.rows}
     apart = [index for index in indices if input_duplicate_key(rows.inputs[index]) not in new_keys]
-    indices = apart if len(apart) >= FEWEST_TEXTS else indices
+    if len(apart) >= FEWEST_TEXTS:
+        indices = apart
+    else:
+        log.warning(
+            f"{settings.file} holds the reference's own texts, so the comparison says little. Give "
+            "texts that came later."
+        )
     indices = sorted(Random(0).sample(indices, min(len(indices), _LARGEST_REFERENCE)))
     return LabelledRows([rows.inputs[i] for i in indices], [rows.fields[i] for i in indices]), name
 

@@ -11,7 +11,8 @@ import numpy as np
 
 from tmcli.scoring.bootstrap import holm
 
-# These sizes of a shift raise the alarm. Ordinary years of news stay well below the last two.
+# These sizes of a shift raise the alarm. From one ordinary year of Wikipedia's current events
+# to the next, the last two are far smaller.
 _ACCURACY_DROP = 0.05
 _CLASS_SHIFT = 0.2
 _UNFAMILIAR_SHARE = 0.35

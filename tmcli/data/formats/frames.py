@@ -5,7 +5,7 @@ readers look it up by that name.
 """
 
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
@@ -19,10 +19,12 @@ _lent: ContextVar[Mapping[str, Any] | None] = ContextVar("frames", default=None)
 
 
 def is_frame(value: Any) -> bool:
-    """Return whether a value is a DataFrame, a Series, a Dataset or a DatasetDict.
+    """Return whether a value is a DataFrame, a Series, a Dataset or a dictionary of them.
 
     Neither library is imported, since a caller who holds such an object has done that.
     """
+    if type(value) is dict:
+        return bool(value) and all(map(is_frame, value.values()))
     libraries = {kind.__module__.partition(".")[0] for kind in type(value).__mro__}
     return not libraries.isdisjoint(("pandas", "datasets"))
 
@@ -56,7 +58,10 @@ def table_of(frame: Any, name: str) -> Table:
     if hasattr(frame, "with_format"):
         plain = frame.with_format(None)
         names = class_names_of(plain.features or {})
-        return Table(places, plain.column_names, lambda: enumerate(plain, 1), class_names=names)
+        schema = plain.features.arrow_schema if plain.features else ()
+        table = Table(places, plain.column_names, lambda: enumerate(plain, 1), class_names=names)
+        table.arrow_types = {field.name: field.type for field in schema}
+        return table
     if frame.ndim == 1:
         frame = frame.to_frame("text" if frame.name is None else frame.name)
     if any(frame.index.names) and not frame.columns.isin(frame.index.names).any():
@@ -68,7 +73,26 @@ def table_of(frame: Any, name: str) -> Table:
 
     def rows() -> Iterator[Row]:
         for number, row in enumerate(cells.itertuples(index=False, name=None), start=1):
-            plain_cells = (cell.tolist() if hasattr(cell, "tolist") else cell for cell in row)
-            yield number, dict(zip(columns, plain_cells, strict=True))
+            yield number, dict(zip(columns, map(_plain, row), strict=True))
 
-    return Table(places, columns, rows)
+    return Table(places, columns, rows, arrow_types=_arrow_types(frame))
+
+
+def _plain(cell: Any) -> Any:
+    """Return a numpy value, a tuple or a set as the value that JSON would give."""
+    if isinstance(cell, set | frozenset):
+        return sorted(cell, key=str)
+    if isinstance(cell, tuple):
+        return list(cell)
+    return cell.tolist() if hasattr(cell, "tolist") else cell
+
+
+def _arrow_types(frame: Any) -> dict[str, Any]:
+    """Return the Arrow type of each of a DataFrame's columns whose values have one."""
+    import pyarrow as arrow
+
+    types = {}
+    for name, column in frame.items():
+        with suppress(arrow.ArrowException):
+            types[str(name)] = arrow.array(column, from_pandas=True).type
+    return types

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -84,14 +85,20 @@ def read_parquet_parts(folder: Path, parts: list[Path]) -> Table:
 
 
 def common_types(parts: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
-    """Return the Arrow type of each column that has one type in all the Parquet `parts`."""
+    """Return the Arrow type that holds a column's values in all the `parts`, where there is one.
+
+    For example, whole numbers in one part and floats in another give floats.
+    """
     if not all(parts):
         return {}
-    types = {
-        name: {part[name] for part in parts if name in part and str(part[name]) != "null"}
-        for name in chain(*parts)
-    }
-    return {name: found.pop() for name, found in types.items() if len(found) == 1}
+    import pyarrow as arrow
+
+    types = {}
+    for name in dict.fromkeys(chain(*parts)):
+        schemas = [arrow.schema({name: part[name]}) for part in parts if name in part]
+        with suppress(arrow.ArrowException):
+            types[name] = arrow.unify_schemas(schemas, promote_options="permissive").types[0]
+    return {name: kind for name, kind in types.items() if not arrow.types.is_null(kind)}
 
 
 def class_names_of(features: Any) -> dict[str, dict[str, str]]:

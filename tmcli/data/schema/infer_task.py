@@ -60,7 +60,7 @@ def choose_columns(table: Table, settings: ReadSettings) -> Columns:
         columns,
         group=group,
         group_is_named=bool(settings.group_column),
-        unused=tuple(name for name in table.columns if name not in used and name != group),
+        unused=tuple(name for name in table.columns if name not in (*used, group)),
         blank_means=settings.blank_means,
         offset_unit=settings.offset_unit,
         keeps_longest_span=settings.keep_longest_span or table.allows_overlaps,

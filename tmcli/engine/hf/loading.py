@@ -215,4 +215,6 @@ def explain_load_errors(name: str) -> Iterator[None]:
             if Path(name).exists()
             else "Check the path or the Hub name, and the connection. Offline, give a local folder."
         )
+        if not Path(name).exists():
+            cause = f"There is no such folder, and the Hub did not give it: {cause}"
         raise InputError(f"The model {name} could not be loaded. {cause}\n{remedy}") from error

@@ -22,6 +22,9 @@ from tmcli.scoring.guarantees import (
 )
 from tmcli.tasks.base import Record, Task
 
+# An estimate of more than this many times the rows is too far from the data to be given.
+_MOST_GROWTH = 20
+
 
 def fit_abstention(
     task: Task, labelled: Predicted, wanted: Abstention, per_class: bool
@@ -60,9 +63,7 @@ def fit_abstention(
         label = max(by_class, key=lambda name: int(by_class[name].is_right.sum()), default="")
         noun = f"{answer_form(task).noun} of the class {label}"
         refusal = _refusal(by_class.get(label, answers), rule, len(labelled.records), noun)
-        raise InputError(
-            f"{refusal} No other class can be promised either. Try without --per-class."
-        )
+        raise InputError(f"{refusal} No other class can be promised either.")
     return rule
 
 
@@ -104,7 +105,12 @@ def _refusal(answers: ScoredAnswers, rule: Abstention, rows: int, noun: str) -> 
     growth = growth_needed(answers, target, rule.confidence)
     if len(answers) < fewest:
         message += f"It takes at least {fewest:,} {noun}, and there are {len(answers):,}. "
-    if growth is not None:
+    if growth is not None and growth > _MOST_GROWTH:
+        message += (
+            f"The most confident {noun} are barely that precise, so it would take over "
+            f"{_MOST_GROWTH} times as many rows. A better model is the surer way. "
+        )
+    elif growth is not None:
         # The estimate is rough, so it is rounded up to two digits.
         needed = max(growth, 1.5) * rows
         step = 10 ** max(0, int(math.log10(needed)) - 1)
@@ -112,13 +118,14 @@ def _refusal(answers: ScoredAnswers, rule: Abstention, rows: int, noun: str) -> 
             f"About {step * math.ceil(needed / step):,} rows like these are needed. `tmcli select "
             "--random` draws more to label. "
         )
-    elif len(answers) >= fewest:
+    elif not answers.is_right.all():
         message += f"Even the most confident {noun} are wrong too often, so train a better model. "
     if offer := best_promise(answers, target, rule.confidence):
-        share = np.mean(answers.scores >= offer[1])
+        precision, threshold = offer
+        share = np.mean(answers.scores >= threshold)
         return (
-            f"{message}What can be promised now is {offer[0]:.0%}, for {share:.0%} of the {noun}: "
-            f"give --target-precision {offer[0]:g}."
+            f"{message}What can be promised now is {precision:.0%}, for {share:.0%} of the {noun}: "
+            f"give --target-precision {precision:g}."
         )
     return (
         f"{message}Nothing can be promised now. To flag only unknown texts, give "

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from filelock import FileLock, Timeout
 
@@ -89,12 +89,14 @@ def storing(output: Path | None, identity: str, resume: bool) -> Iterator[BlockS
         raise InputError(f"Another job is writing {output}. Wait, or choose another -o.") from None
     store = BlockStore(folder, identity, resume)
     is_done = False
+    had_work = any(folder.glob("*.block"))
     try:
-        if any(folder.glob("*.block")):
+        if had_work:
             _remove_drafts(output)
             if not resume:
                 log.warning(
-                    f"A stopped job left its work in {folder}. To go on from there, add --resume."
+                    f"A stopped job left its work in {folder}, and this job starts afresh. To go "
+                    "on from there instead, press Ctrl-C and add --resume."
                 )
         yield store
         is_done = True
@@ -105,6 +107,10 @@ def storing(output: Path | None, identity: str, resume: bool) -> Iterator[BlockS
             shutil.rmtree(folder)
     if store.reused_rows:
         log.info(f"Resumed  {store.reused_rows:,} rows were done already")
+    elif resume and had_work:
+        log.info(
+            "The stopped job had another model, other options or other texts, so none was reused."
+        )
 
 
 def _remove_drafts(output: Path) -> None:
@@ -114,43 +120,50 @@ def _remove_drafts(output: Path) -> None:
             path.unlink()
 
 
+class _Block(NamedTuple):
+    rows: list[InputRow]
+    path: Path | None
+    """The block's result is kept in this file, if the job has a store."""
+
+
 def run_blocks(
     rows: Iterator[InputRow], work: Work, store: BlockStore | None, cluster: Cluster | None
 ) -> Iterator[tuple[list[InputRow], bytes]]:
     """Yield each block of rows in order, with the result of `work` on its inputs."""
-    pending: deque[tuple[list[InputRow], Path | None]] = deque()
+    # The workers run ahead of the results, so the blocks that are under way wait here.
+    under_way: deque[_Block] = deque()
 
-    def calls() -> Iterator[bytes | Callable[[], bytes]]:
-        for block in in_blocks(rows):
-            inputs = [row.raw for row in block]
+    def calls() -> Iterator[Callable[[], bytes] | None]:
+        for block_rows in in_blocks(rows):
+            inputs = [row.raw for row in block_rows]
             path = store.path_of(inputs) if store else None
-            if store and path and store.has(path):
-                store.reused_rows += len(block)
-                pending.append((block, None))
-                yield path.read_bytes()
-            else:
-                pending.append((block, path))
-                yield partial(_with_warnings, work, inputs)
+            is_done = bool(store and path and store.has(path))
+            under_way.append(_Block(block_rows, path))
+            yield None if is_done else partial(_packed_result, work, inputs)
 
-    results = (
-        cluster.in_order(calls())
-        if cluster
-        else (one() if callable(one) else one for one in calls())
-    )
+    results = cluster.in_order(calls()) if cluster else (call and call() for call in calls())
     for result in results:
-        block, path = pending.popleft()
-        if path:
-            with open_whole(path, "wb") as file:
+        block = under_way.popleft()
+        if store and block.path and result is None:
+            store.reused_rows += len(block.rows)
+            result = block.path.read_bytes()
+        elif block.path:
+            with open_whole(block.path, "wb") as file:
                 file.write(result)
-        warnings, _, payload = result.partition(b"\n")
-        for problem, (part, whole) in json.loads(warnings).items():
-            warn_of_share(part, whole, problem)
-        yield block, payload
+        yield block.rows, _unpacked(result or b"")
 
 
-def _with_warnings(work: Work, inputs: list[Any]) -> bytes:
+def _packed_result(work: Work, inputs: list[Any]) -> bytes:
     """Return the result of `work`, after a line with its counts of truncated texts and the like."""
     # A progress bar would restart for each block, and get mixed up with the results.
     with without_bars(), summed_shares(warn=False) as shares:
         payload = work(inputs)
     return json.dumps(shares).encode() + b"\n" + payload
+
+
+def _unpacked(packed: bytes) -> bytes:
+    """Return the result that `_packed_result` packed, and add its counts to the warnings."""
+    shares, _, payload = packed.partition(b"\n")
+    for problem, (part, whole) in json.loads(shares).items():
+        warn_of_share(part, whole, problem)
+    return payload

@@ -21,27 +21,29 @@ from tmcli.settings.model_options import LoadSettings
 from tmcli.tasks import task_for
 
 _MODEL_FILES = (".json", ".safetensors", ".bin", ".onnx")
-# This holds the model of the latest job, by the job's random name.
+# This holds the model of the latest job, by the job's `cache_key`.
 _loaded: dict[str, Any] = {}
 
 
 @dataclass(frozen=True)
 class _ModelWork:
-    job: str = field(default_factory=secrets.token_hex, kw_only=True)
+    """This base class loads a job's model once in each process."""
+
+    cache_key: str = field(default_factory=secrets.token_hex, kw_only=True)
 
     def model(self) -> Any:
         """Return the job's model, loading it in place of any other if this process lacks it."""
-        if self.job not in _loaded:
+        if self.cache_key not in _loaded:
             _loaded.clear()
-            _loaded[self.job] = self.load()
-        return _loaded[self.job]
+            _loaded[self.cache_key] = self.load()
+        return _loaded[self.cache_key]
 
     def load(self) -> Any:
         raise NotImplementedError
 
     def release(self) -> None:
         """Free the model's memory in this process."""
-        _loaded.pop(self.job, None)
+        _loaded.pop(self.cache_key, None)
 
 
 @dataclass(frozen=True)
@@ -58,7 +60,7 @@ class PredictWork(_ModelWork):
         """Return a string that changes with anything that changes the predictions."""
         return repr(
             [
-                _stamp(self.info.name),
+                _model_fingerprint(self.info.name),
                 self.info.task,
                 self.loading,
                 self.top_k,
@@ -88,7 +90,12 @@ class EmbedWork(_ModelWork):
         """Return a string that changes with anything that changes the embeddings."""
         settings = self.settings
         return repr(
-            [_stamp(settings.model), LoadSettings.of(settings), settings.layers, settings.pooling]
+            [
+                _model_fingerprint(settings.model),
+                LoadSettings.of(settings),
+                settings.layers,
+                settings.pooling,
+            ]
         )
 
     def load(self) -> Any:
@@ -107,7 +114,7 @@ class EmbedWork(_ModelWork):
         return file.getvalue()
 
 
-def _stamp(model: str) -> list[Any]:
+def _model_fingerprint(model: str) -> list[Any]:
     """Return the names, sizes and times of a model's files, or its commit if it is on the Hub."""
     folder = Path(model).expanduser()
     if not folder.is_dir():

@@ -34,6 +34,10 @@ class StaticStudent(LogitModel):
     """The tokenizer and the initial vectors came from this transformer."""
     revision: str | None
 
+    def __post_init__(self) -> None:
+        # model2vec sets itself up on first use, which must not count as time to predict.
+        self.encoder.encode([""])
+
     def predict(self, inputs: Sequence[Any]) -> list[Any]:
         return self.task.decode(self.logits(inputs), self.decision_rule)
 

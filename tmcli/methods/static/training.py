@@ -95,13 +95,16 @@ class Static:
         self._tokenizer.no_truncation()
         self._tokenizer.no_padding()
         size = self._tokenizer.get_vocab_size()
-        # model2vec leaves out the unknown token, so its own tokenising is used in training too.
-        texts = self._encoder(np.zeros((size, 1), np.float32)).tokenize(self._teaching.inputs)
-        self._trained_tokens = np.array(sorted({token for text in texts for token in text}))
+        # model2vec leaves out the unknown token. A model with no real vectors yet tokenises the
+        # training texts, so that they are read as `predict` will read them.
+        token_ids = self._static_model(np.zeros((size, 1), np.float32)).tokenize(
+            self._teaching.inputs
+        )
+        self._trained_tokens = np.array(sorted({token for ids in token_ids for token in ids}))
         require_words(self._trained_tokens.tolist())
         items = [
-            _Item(np.searchsorted(self._trained_tokens, text), row)
-            for row, text in enumerate(texts)
+            _Item(np.searchsorted(self._trained_tokens, ids), row)
+            for row, ids in enumerate(token_ids)
         ]
         batch_size = settings.batch_size or _BATCH_SIZE
         self._batches = Shuffled(items, batch_size, settings.seed)
@@ -193,19 +196,20 @@ class Static:
         return StaticStudent(
             self._job.task,
             self._job.decision_rule,
-            self._encoder(vectors),
+            self._static_model(vectors),
             _LOGIT_SCALE * arrays["head.weight"].T,
             _LOGIT_SCALE * arrays["head.bias"],
             source,
             revision_of(source),
         )
 
-    def _encoder(self, vectors: np.ndarray) -> StaticModel:
+    def _static_model(self, vectors: np.ndarray) -> StaticModel:
         return StaticModel(vectors, self._tokenizer, normalize=True, max_length=None)
 
 
 def _token_vectors(transformer: TextEncoder, tokens: Sequence[int]) -> np.ndarray:
     """Return the transformer's mean-pooled embedding of each token, read as a text of its own."""
+    # A sample shows where the special tokens go, as in `[CLS] token [SEP]`.
     sample = transformer.tokenizer("a", return_special_tokens_mask=True)
     is_special = np.array(sample["special_tokens_mask"], bool)
     specials = np.array(sample["input_ids"])[is_special]

@@ -14,6 +14,8 @@ _TEXTS_PER_PAIR = 12
 # Two classes may be one if each is taken for the other at least this often, and this many times.
 _MERGE_SHARE = 0.12
 _MERGE_COUNT = 3
+# A weak model confuses all classes, so the pair must also account for this share of their mistakes.
+_MERGE_SHARE_OF_MISTAKES = 0.75
 _SURE = 0.9
 _MOST_SUSPECTS = 10
 
@@ -62,8 +64,10 @@ def confused_pairs(result: MethodResult) -> list[ConfusedPair]:
             case_of(task, "", {"Predicted": one})
             for one in list(records.values())[:_TEXTS_PER_PAIR]
         ]
-        may_be_one = all(
-            count(a, b) >= max(_MERGE_COUNT, _MERGE_SHARE * support[a]) for a, b in directions
+        may_be_one = len(support) > 2 and all(
+            count(a, b) >= max(_MERGE_COUNT, _MERGE_SHARE * support[a])
+            and count(a, b) >= _MERGE_SHARE_OF_MISTAKES * sum(count(a, other) for other in support)
+            for a, b in directions
         )
         found.append(
             ConfusedPair(

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import fmean
 
+from tmcli.errors import listed
 from tmcli.methods.registry import FULL_NAMES, METHODS, is_trivial
 from tmcli.progress import duration
 from tmcli.reporting.comparison.leaderboard import Leaderboard
@@ -27,6 +28,7 @@ _NEARLY_PERFECT = 0.99
 # A size just below the largest, or far below it, says little about the effect of doubling it.
 _USEFUL_SIZE_RATIOS = (1.4, 16)
 _ROWS_TO_CALIBRATE = 300
+_FAR_FASTER = 2
 _MEANINGS = {
     "spearman": "1 would mean that it puts all texts in the right order, and 0 is chance",
     "bleu": "100 would mean that every output equals its reference",
@@ -83,6 +85,13 @@ def decide(
         )
         step = ("Next, look for faults in the data, and then label more examples:", command)
         return Decision("Do not use any of these models yet.", facts, [step])
+    if missed := leader.test_metrics[0].get("never_predicted"):
+        facts["Quality"] += f" On those examples it never answered {listed(missed, 5)}."
+    constant = next((one for one in leaderboard.finalists if is_trivial(one.first.run)), None)
+    if constant and leaderboard.metric.name == "accuracy":
+        facts["Quality"] += (
+            f" A constant answer scores {_shown(leaderboard.metric, constant.score('test'))}."
+        )
     folder = refit.folder if refit else leader.first.folder
     facts["Cost"] = _cost(leader, refit)
     if len(leaderboard.finalists) > 1:
@@ -173,7 +182,7 @@ def _cheaper(leaderboard: Leaderboard, leader: MethodResult) -> str:
         if result.is_cheaper_than(leader) and not is_trivial(result.first.run)
     ]
     if not cheaper:
-        return "No useful method here costs less."
+        return _faster(leaderboard, leader) or "No useful method here costs less."
     quick = [one for one in cheaper if METHODS[one.first.run.method].cross_validates]
     other = (quick or cheaper)[0]
     metric = leaderboard.metric
@@ -198,6 +207,18 @@ def _cheaper(leaderboard: Leaderboard, leader: MethodResult) -> str:
         f"{duration(other.train_seconds)}, and answers {format_speed(other.texts_per_second)} "
         f"texts a second. {judgement}"
     )
+
+
+def _faster(leaderboard: Leaderboard, leader: MethodResult) -> str | None:
+    """Return a sentence on the best method that predicts far faster, such as a student, if any."""
+    for other in leaderboard.finalists:
+        is_faster = other.texts_per_second > _FAR_FASTER * leader.texts_per_second
+        if is_faster and other.first.run.command == "distill":
+            return (
+                f"The student {other.name} scores {_shown(leaderboard.metric, other.score('test'))}"
+                f", and answers {format_speed(other.texts_per_second)} texts a second."
+            )
+    return None
 
 
 def _forecasts(

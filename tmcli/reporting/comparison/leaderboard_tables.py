@@ -142,7 +142,7 @@ def _ranking_table(
             columns[name] = [cell.replace("< ", "<") for cell in columns[name]]
     else:
         columns["Texts/s"] = [format_speed(row["texts_per_second"]) for row in rows]
-        columns["Trained"] = [_format_count(row["trainable_parameters"]) for row in rows]
+        columns["Parameters"] = [_format_count(row["trainable_parameters"]) for row in rows]
         columns["Size"] = [format_bytes(row["model_bytes"]) for row in rows]
     filled = {name: cells for name, cells in columns.items() if any(cells)}
     cells_by_row = [list(cells) for cells in zip(*filled.values(), strict=True)]
@@ -186,7 +186,7 @@ def _notes(leaderboard: Leaderboard, brief: bool) -> list[str]:
             else "Test is held-out rows, which decide nothing."
         )
         notes.append(
-            "Examples counts the labelled examples used for training, and Trained counts the "
+            "Examples counts the labelled examples used for training, and Parameters counts the "
             "trained parameters."
         )
     units = results[0].units("test")

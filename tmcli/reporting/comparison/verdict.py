@@ -93,6 +93,8 @@ def _best_method(leaderboard: Leaderboard, leader: MethodResult, others: list[Me
             f"but that had {runner_up.labels_used:,} training examples, so the better method is "
             "undecided"
         )
+    elif not gap.is_clear and p_value is not None and p_value < _SIGNIFICANCE_LEVEL:
+        outcome = "which is borderline, so it is undecided"
     elif not gap.is_clear:
         outcome = "so the test rows leave undecided which of the two is better"
     elif not is_lead_real(leaderboard, runner_up):

@@ -189,7 +189,9 @@ def _scores_against(leaderboard: Leaderboard, values: list[float], title: str) -
     axes.margins(x=0.1)
     low, high = axes.get_xlim()
     axes.set_xlim(10 ** np.floor(np.log10(low)), 10 ** np.ceil(np.log10(high)))
-    axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.10g}"))
+    axes.xaxis.set_major_formatter(
+        FuncFormatter(lambda value, _: f"{value / 1000:g}k" if value >= 1000 else f"{value:g}")
+    )
     axes.xaxis.set_minor_locator(NullLocator())
     return _source(axes)
 

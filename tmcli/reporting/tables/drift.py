@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from tmcli.errors import counted
+from tmcli.errors import counted, listed
 from tmcli.reporting.tables.table import TextTable, shortened
 
 Result = dict[str, Any]
@@ -13,12 +13,20 @@ _ALARMS = {
     "classes": "the mix of classes has changed much",
     "unfamiliar": "many are of a kind that the reference lacks",
     "latest_month": "the latest month has drifted, although the whole file has not",
+    "empty": "many rows have no text",
 }
+_NOTABLE_DROP = 0.05
+_NOTABLE_REPEATS = 0.2
 
 
 def headline(result: Result) -> str:
     """Return whether the texts have drifted, as a title."""
-    return "The texts have drifted" if result["drifted"] else "No drift that matters was found"
+    if result["drifted"]:
+        return "The texts have drifted"
+    estimate = result["estimated_accuracy"]
+    if estimate is not None and result["reference"]["accuracy"] - estimate >= _NOTABLE_DROP:
+        return "The accuracy may have fallen, but these texts do not prove it"
+    return "No drift that matters was found"
 
 
 def verdict(result: Result) -> list[str]:
@@ -33,6 +41,13 @@ def verdict(result: Result) -> list[str]:
             f"The estimated accuracy is {result['estimated_accuracy']:.0%}, against "
             f"{reference['accuracy']:.0%} on the reference. Without labels, it is a rough figure."
         )
+    if months := [row["month"] for row in result["months"] if row.get("drifted")]:
+        sentences.append(f"These months have drifted: {listed(months)}.")
+    if result["repeated_share"] >= _NOTABLE_REPEATS:
+        sentences.append(
+            f"{result['repeated_share']:.0%} of the texts repeat another, and count only once. The "
+            "accuracy over all rows can be very different, so look at the commonest texts."
+        )
     if result["clusters"]:
         sentences.append(
             f"About {result['unfamiliar_share']:.0%} of the texts are of an unfamiliar kind."
@@ -42,12 +57,14 @@ def verdict(result: Result) -> list[str]:
             "To measure the loss, label a batch from `tmcli select --random`. To repair it, write "
             "the unfamiliar texts with -o FILE.xlsx, label them, and train with --add."
         )
-    elif min(result["n"], reference["n"]) < 200:
-        sentences.append("With so few texts, only a large shift would have been found.")
+    elif (fewest := min(result["n"], reference["n"])) < 200:
+        sentences.append(f"With {fewest} texts on one side, only a large shift can be found.")
     basis = (
         f"{result['n']:,} distinct texts, of the {result['texts_in_file']:,} in the file, were "
         f"compared with {reference['n']:,} from {reference['name']}."
     )
+    if result["empty"]:
+        basis += f" The file also has {counted(result['empty'], 'empty row')}."
     if result["trained_on"]:
         basis += (
             f" Left out: {counted(result['trained_on'], 'text')} that the model was trained on."

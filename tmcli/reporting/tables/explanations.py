@@ -13,7 +13,7 @@ ATTENTION_CAVEAT = (
 )
 _MEANINGS = {
     "weights": (
-        "Exact: a weight is the word's part in the label's score, less the other labels' mean."
+        "A weight is exactly what the word adds to this label's lead over the other labels."
     ),
     "occlusion": (
         "Occlusion: a weight is how far the label's lead over the others falls without the word."

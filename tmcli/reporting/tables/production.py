@@ -27,8 +27,8 @@ def promise(rule: Abstention, noun: str) -> str:
         )
     if rule.unknown_below is not None:
         sentences.append(
-            f"A text that seems to belong to no class is flagged unknown, and so are about "
-            f"{100 * rule.unknown_rate:g}% of ordinary texts."
+            f"The {100 * rule.unknown_rate:g}% of ordinary texts that fit the classes worst are "
+            "flagged unknown. That catches some texts of no class, but not all."
         )
     return " ".join(sentences) or "The model promises no precision."
 
@@ -44,7 +44,8 @@ def calibration_tables(run: Run) -> list[TextTable]:
     figures = calibration["abstention"]
     notes = [promise(rule, figures["noun"])]
     if rule.target_precision and rule.by_class is None:
-        notes.append(f"An accepted score is at least {rule.threshold:.4f}.")
+        if rule.threshold:
+            notes.append(f"An accepted score is at least {rule.threshold:.4f}.")
         notes += _weak_classes_note(figures, rule.target_precision)
     if rule.by_class is not None and (never := sorted(figures["by_class"].keys() - rule.by_class)):
         notes.append(
@@ -144,5 +145,5 @@ def gate_tables(gate: dict[str, Any]) -> list[TextTable]:
         f"{'Passed' if check['passed'] else 'Failed'} {check['option']}. {check['message']}"
         for check in gate["checks"]
     ]
-    title = "The gate is passed" if gate["passed"] else "The gate is failed"
+    title = "The model passes the gate" if gate["passed"] else "The model fails the gate"
     return [*tables, TextTable(title, [], [], notes=notes)]
