@@ -62,7 +62,8 @@ def compare(data: str, model: str, batch_size: int, ablate: bool) -> None:
             "the default Trainer": trainer(shuffled, "sdpa"),
             _FASTEST_TRAINER: trainer(grouped, _FASTEST_ATTENTION),
         }
-    results = race({"tmcli": ours, "matrix": matrix_product} | rivals, WARM_UP_TURNS + turns)
+    contenders = {"tmcli": ours, "matrix": matrix_product} | rivals
+    results = race(contenders, WARM_UP_TURNS + turns, ["tmcli", *(rivals if ablate else ())])
     for name, result in results.items():
         batches = grouped if name == _FASTEST_TRAINER else shuffled
         result.work = sum_by_round([sum(lengths[index] for index in batch) for batch in batches])

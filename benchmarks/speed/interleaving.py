@@ -5,17 +5,21 @@ another, and each has its own peak memory. After the warm-up, the turns are summ
 """
 
 import multiprocessing
+import os
 import resource
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from multiprocessing.connection import Connection
+from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import torch
 
 from benchmarks.common import median_and_range
+from tmcli.runs.processes import SPINS_BEFORE_SLEEP
 
 Turn = Callable[[], None]
 """A contender calls its `Turn` before each timed unit of work, and after the last one.
@@ -65,15 +69,22 @@ def print_speedups(ours: Result, rivals: dict[str, Result], unit: str) -> None:
         )
 
 
-def race(contenders: dict[str, Contender], turns: int) -> dict[str, Result]:
-    """Run the contenders in alternation, and return their timings. `turns` includes the warm-up."""
+def race(
+    contenders: dict[str, Contender], turns: int, ours: Collection[str] = ("tmcli",)
+) -> dict[str, Result]:
+    """Run the contenders in alternation, and return their timings. `turns` includes the warm-up.
+
+    Those named in `ours` get the OpenMP setting that a tmcli command makes before it loads torch.
+    """
     context = multiprocessing.get_context("spawn")
     connections = {}
     processes = []
     for name, contender in contenders.items():
         connections[name], child_end = context.Pipe()
         process = context.Process(target=_run_contender, args=(contender, child_end), daemon=True)
-        process.start()
+        setting = {"GOMP_SPINCOUNT": str(SPINS_BEFORE_SLEEP)} if name in ours else {}
+        with patch.dict(os.environ, setting):
+            process.start()
         child_end.close()
         processes.append(process)
     # A contender's first message says that it has finished loading.
@@ -125,6 +136,8 @@ def _run_contender(contender: Contender, connection: Connection) -> None:
 def _peak_bytes() -> int:
     if torch.cuda.is_available():
         return torch.cuda.max_memory_allocated()
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    # macOS reports bytes, and Linux reports kibibytes.
-    return peak if sys.platform == "darwin" else peak * 1024
+    if sys.platform != "linux":
+        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    # On Linux, `getrusage` would include the peak of the parent process.
+    status = Path("/proc/self/status").read_text()
+    return 1024 * int(status.partition("VmHWM:")[2].split()[0])

@@ -6,7 +6,7 @@ import platform
 import tempfile
 from pathlib import Path
 
-CASES = ("minilm", "distilbert", "pretrain", "predict", "base")
+CASES = ("minilm", "distilbert", "pretrain", "predict", "static", "base")
 
 
 def main() -> None:
@@ -40,8 +40,7 @@ def main() -> None:
 def _run_case(case: str, batch_size: int, ablate: bool) -> None:
     from benchmarks.common import data_folder
     from benchmarks.speed import finetuning, predicting, pretraining, random_bert
-    from tmcli.methods.transformer.task_adapters.texts import TextAdapter
-    from tmcli.methods.transformer.task_adapters.words import WordAdapter
+    from tmcli.methods.transformer.default_encoders import SHORT_LISTS
 
     if case == "base":
         with tempfile.TemporaryDirectory() as folder:
@@ -49,14 +48,16 @@ def _run_case(case: str, batch_size: int, ablate: bool) -> None:
             finetuning.compare(data, model, batch_size, ablate)
     elif case == "minilm":
         finetuning.compare(
-            str(data_folder() / "ag_news"), TextAdapter.default_model, batch_size, ablate
+            str(data_folder() / "ag_news"), SHORT_LISTS["class"].english[0], batch_size, ablate
         )
     elif case == "distilbert":
         finetuning.compare(
-            str(data_folder() / "conll2003"), WordAdapter.default_model, batch_size, ablate
+            str(data_folder() / "conll2003"), SHORT_LISTS["tags"].english[0], batch_size, ablate
         )
     elif case == "predict":
-        predicting.compare(data_folder() / "ag_news", TextAdapter.default_model)
+        predicting.compare(data_folder() / "ag_news", SHORT_LISTS["class"].english[0])
+    elif case == "static":
+        predicting.compare_static(data_folder() / "banking77", SHORT_LISTS["class"].english[0])
     else:
         for corpus in ("ag_news", "wikipedia"):
             print(corpus)

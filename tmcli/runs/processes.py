@@ -6,7 +6,7 @@ The rank and world size come from `torchrun`, `accelerate launch` or MPI.
 import os
 from functools import cache
 
-_SPINS_BEFORE_SLEEP = 1000
+SPINS_BEFORE_SLEEP = 1000
 
 
 def is_main_process() -> bool:
@@ -40,7 +40,7 @@ def share_cores() -> None:
     # A waiting OpenMP thread spins for milliseconds. If another program has taken a core, it spins
     # on the core that the thread it waits for needs.
     if "OMP_WAIT_POLICY" not in os.environ:
-        os.environ.setdefault("GOMP_SPINCOUNT", str(_SPINS_BEFORE_SLEEP))
+        os.environ.setdefault("GOMP_SPINCOUNT", str(SPINS_BEFORE_SLEEP))
     # torch and BLAS count the host's cores, and would exceed a container's quota.
     if "OMP_NUM_THREADS" not in os.environ and cores() < (os.cpu_count() or 1):
         from threadpoolctl import threadpool_limits
