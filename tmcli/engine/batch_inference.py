@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from tmcli.engine.devices import autocast, in_bf16, shared_map
+from tmcli.engine.fast.allocator import return_freed_memory
 from tmcli.engine.sequences import batches_by_length
 from tmcli.progress import track
 from tmcli.runs.processes import process_count
@@ -19,6 +20,7 @@ T = TypeVar("T")
 
 # With fewer batches than this for each thread, some cores would be idle for much of the time.
 _LEAST_BATCHES_PER_THREAD = 3
+_BATCHES_PER_TRIM = 8
 # A batch has at most this many tokens. On a CPU, a larger one only misses the cache more often.
 _INFERENCE_TOKENS = {"cpu": 1024}
 _ACCELERATOR_INFERENCE_TOKENS = 32768
@@ -54,7 +56,9 @@ def infer(
     total_tokens = sum(map(len, sequences))
     tokens_done = 0
     with track(title, "fewer texts or a smaller model") as update:
-        for indices, outputs in zip(batches, results, strict=True):
+        for number, (indices, outputs) in enumerate(zip(batches, results, strict=True), start=1):
+            if number % _BATCHES_PER_TRIM == 0:
+                return_freed_memory()
             yield from zip(indices, outputs, strict=True)
             tokens_done += sum(len(sequences[index]) for index in indices)
             update(tokens_done / total_tokens, "")
