@@ -53,6 +53,9 @@ def _cases(folder: Path) -> dict[str, tuple[str, dict]]:
         "bert": ("pretrain", corpus | brief),
         "awd-lstm": ("pretrain", corpus | brief | {"arch": "awd-lstm"}),
         "feedforward": ("pretrain", corpus | brief | {"arch": "feedforward"}),
+        "contrastive": ("pretrain", corpus | {"contrastive": True, "steps": 5}),
+        "elmo": ("pretrain", corpus | {"arch": "elmo", "steps": 5}),
+        "flair": ("pretrain", corpus | {"arch": "flair", "steps": 5}),
         "finetune": ("finetune", news | bert),
         "lora": ("finetune", news | bert | {"lora": True}),
         "gradual": ("finetune", news | bert | {"gradual": True}),
@@ -63,9 +66,10 @@ def _cases(folder: Path) -> dict[str, tuple[str, dict]]:
         "static": ("distill", news | brief | teacher | {"student": "static"}),
         "seq2seq": ("finetune", bert | {"data": "sample:translation", "model": folder / "t5"}),
     }
-    for method in ("ffn", "cnn", "bilstm"):
+    for method in ("ffn", "cnn", "bilstm", "dpcnn", "charcnn", "vdcnn"):
         cases[method] = ("baseline", news | brief | {"method": method})
     cases["bilstm-tagger"] = ("baseline", brief | {"data": "sample:ner", "method": "bilstm"})
+    cases["elmo-tagger"] = ("baseline", cases["bilstm-tagger"][1] | {"vectors": folder / "elmo"})
     for sample in ("ner", "reviews", "pairs", "questions", "prices"):
         cases[f"bert-{sample}"] = ("finetune", bert | {"data": f"sample:{sample}"})
     return cases

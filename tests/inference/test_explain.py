@@ -72,7 +72,7 @@ def test_the_planted_word_comes_first(request, planted, tmp_path, method):
         tmcli.finetune(
             planted, run, model=fixture("bert"), freeze=frozen, lr=0.3 if frozen else 1e-3
         )
-    elif method in ("ffn", "cnn", "bilstm"):
+    elif method in ("ffn", "cnn", "bilstm", "dpcnn", "charcnn", "vdcnn"):
         tmcli.baseline(planted, run, method=method, steps=120)
     else:
         tmcli.baseline(planted, run, method=method)

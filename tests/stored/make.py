@@ -38,6 +38,10 @@ COMMANDS = {
     "copy": f"baseline sample:translation {FEW}",
     **{m: f"baseline sample:news {NETWORK} --method {m}" for m in ("ffn", "cnn", "bilstm")},
     "bilstm-ner": f"baseline sample:ner {NETWORK} --method bilstm",
+    **{m: f"baseline sample:news {NETWORK} --method {m}" for m in ("dpcnn", "charcnn", "vdcnn")},
+    **{arch: f"pretrain sample:news --arch {arch} --steps 1" for arch in ("elmo", "flair")},
+    "bilstm-elmo": f"baseline sample:ner {FEW} --method bilstm --vectors elmo --hidden 4 --steps 9",
+    "cnn-flair": f"baseline sample:news {FEW} --method cnn --vectors flair --hidden 4 --steps 30",
     "ulmfit": f"finetune sample:news {FEW} --model awd-lstm --steps 5",
     "frozen": f"finetune sample:news {TUNED} --freeze",
     "fewshot": f"finetune sample:news {TUNED} --few-shot",
@@ -132,7 +136,10 @@ def answers(folder):
     """What a later release must predict with it."""
     if not (folder / "run.json").exists():
         return {}
-    task = json.loads((folder / "run.json").read_text())["task"]
+    record = json.loads((folder / "run.json").read_text())
+    if record["method"] in ("elmo", "flair"):
+        return {}
+    task = record["task"]
     if task in ("vocabulary", "vectors"):
         return {}
     inputs = INPUTS.get(task, TEXTS)

@@ -11,22 +11,30 @@ from tmcli.progress import track
 
 _CACHE_BYTES = 2**31
 _SENTENCES_AT_ONCE = 1000
+_LEAST_STD = 0.01
 # This brings the vectors to about the scale of pretrained word embeddings.
-_INITIAL_SCALE = 0.5
+_INITIAL_SCALE = 0.4
 
 
 class ContextualVectors(nn.Module):
     """This layer mixes the layers of a frozen encoder with learnt weights, as ELMo does."""
+
+    mean: Tensor
+    std: Tensor
+    """These standardise each feature. What all words share would otherwise swamp the network."""
 
     def __init__(self, config: ContextConfig) -> None:
         super().__init__()
         self.encoder = config.build().requires_grad_(False)
         self.layer_logits = nn.Parameter(torch.zeros(self.encoder.vector_layers))
         self.scale = nn.Parameter(torch.tensor(_INITIAL_SCALE))
+        shape = (self.encoder.vector_layers, self.encoder.width)
+        self.register_buffer("mean", torch.zeros(shape))
+        self.register_buffer("std", torch.ones(shape))
         self._cache: dict[tuple[str, ...], Tensor] = {}
 
     def remember(self, sentences: Sequence[tuple[str, ...]]) -> None:
-        """Encode the training sentences once for all epochs, as far as 2 GB of memory hold them."""
+        """Measure the features on the training sentences, and keep up to 2 GB of them."""
         word_bytes = 2 * self.encoder.vector_layers * self.encoder.width
         fitting = np.searchsorted(word_bytes * np.cumsum([*map(len, sentences)]), _CACHE_BYTES)
         with track("Encoding") as show:
@@ -34,12 +42,20 @@ class ContextualVectors(nn.Module):
                 show(start / fitting, "")
                 part = sentences[start : start + _SENTENCES_AT_ONCE]
                 self._cache.update(zip(part, self.encoder.word_vectors(part), strict=True))
+        sample = sentences[:: max(1, len(sentences) // _SENTENCES_AT_ONCE)]
+        layers = self._layers(sample).float()
+        self.mean.copy_(layers.mean(dim=0))
+        self.std.copy_(layers.std(dim=0, correction=0).clamp(min=_LEAST_STD))
 
     def forward(self, sentences: Sequence[tuple[str, ...]]) -> Tensor:
         """Return a vector for each word of the sentences, in the shape (words, width)."""
+        layers = (self._layers(sentences) - self.mean) / self.std
+        return self.scale * (self.layer_logits.softmax(dim=0)[:, None] * layers).sum(dim=1)
+
+    def _layers(self, sentences: Sequence[tuple[str, ...]]) -> Tensor:
+        """Return the encoder's output, in the shape (words, layers, width)."""
         new = [words for words in sentences if words not in self._cache]
         computed = dict(zip(new, self.encoder.word_vectors(new), strict=True))
-        layers = torch.cat(
+        return torch.cat(
             [computed[words] if words in computed else self._cache[words] for words in sentences]
         )
-        return self.scale * (self.layer_logits.softmax(dim=0)[:, None] * layers).sum(dim=1)

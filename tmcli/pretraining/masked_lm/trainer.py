@@ -47,7 +47,7 @@ _BETAS = (0.9, 0.98)
 # With --contrastive, a step has this many pairs of crops for each passage with masked words.
 _CROP_PAIRS_PER_PASSAGE = 4
 # This is high, so that the embeddings keep topics and do not tell every document apart.
-_CROP_TEMPERATURE = 0.2
+_CROP_TEMPERATURE = 0.35
 
 
 class MaskedLmTrainer:
@@ -78,7 +78,10 @@ class MaskedLmTrainer:
                 start_from_corpus(self.model.model, self.train)
         model = place(self.model.model, settings)
         set_dropout(model, settings.dropout or 0.0)
-        batch_size = settings.batch_size or _BATCH_SIZE
+        # The crops make a step large enough, and more steps teach more in the same time.
+        batch_size = settings.batch_size or (
+            _BATCH_SIZE // 2 if settings.contrastive else _BATCH_SIZE
+        )
         recipe = self.model.recipe(settings.mask_rate)
         self.batches: Batches = MaskedBatches(self.train, recipe, batch_size, settings.seed)
         if settings.contrastive:
