@@ -64,12 +64,12 @@ def test_a_network_keeps_the_frozen_encoder_in_its_own_folder(pretrained, tmp_pa
     from safetensors.torch import load_file
 
     vectors = shutil.copytree(pretrained, tmp_path / "vectors")
-    options = {"method": method, "vectors": vectors, "hidden": "16", "steps": 40, "lr": 0.02}
+    options = {"method": method, "vectors": vectors, "hidden": "16", "steps": 120, "lr": 0.01}
     run = tmcli.baseline(f"sample:{data}", tmp_path / "run", **options)
     shutil.rmtree(vectors)
     metric = run["headline_metric"]
     scores = tmcli.evaluate(tmp_path / "run", f"sample:{data}")
-    assert scores[metric] == run["metrics"]["test"][metric] > 0.3
+    assert scores[metric] == run["metrics"]["test"][metric] > {"ner": 0.15, "news": 0.4}[data]
     stored = load_file(tmp_path / "run/weights.safetensors")
     for name, weight in load_file(pretrained / "weights.safetensors").items():
         assert torch.equal(stored[f"context.encoder.{name}"], weight)

@@ -133,7 +133,7 @@ def test_a_lead_within_the_spread_over_seeds_is_undecided(made, verdict):
     for seed, (first, second) in enumerate([(0.9, 0.7), (0.7, 0.8), (0.85, 0.8)]):
         made("first", first, first, seed=seed)
         made("second", second, second, seed=seed)
-    assert "p < 0.001), so the test rows leave undecided which of the two is better" in verdict()
+    assert "p < 0.001), which is borderline, so it is undecided" in verdict()
 
 
 def test_the_decision_names_the_model_its_cost_the_alternative_and_comes_last(cli, made, tmp_path):
@@ -276,7 +276,7 @@ def test_the_page_opens_offline_fits_its_width_and_runs_no_text(hostile, width, 
         assert asked == [address]
         assert page.locator("script").count() == 1
         assert page.evaluate("document.documentElement.scrollWidth") <= width
-        assert page.evaluate("[...document.images].map(one => one.naturalWidth > 0)") == [True] * 4
+        assert page.evaluate("[...document.images].map(one => one.naturalWidth > 0)") == [True] * 5
         page.evaluate("document.querySelectorAll('details').forEach(one => one.open = true)")
         assert page.evaluate(
             "[...document.querySelectorAll('.scroll')].every(one => one.scrollWidth <= "

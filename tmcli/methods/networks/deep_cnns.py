@@ -31,10 +31,23 @@ class CharacterNetwork(EmbeddingNetwork):
         return list(" ".join(fold(item).split()))
 
 
+class _BatchNorm(nn.BatchNorm1d):
+    """This batch normalisation uses its running statistics for a single row, which has none."""
+
+    def forward(self, rows: Tensor) -> Tensor:
+        if len(rows) > 1:
+            return super().forward(rows)
+        return nn.functional.batch_norm(
+            rows, self.running_mean, self.running_var, self.weight, self.bias
+        )
+
+
 class CharCnn(CharacterNetwork):
     """`CharCnn` has six convolutions and two dense layers (Zhang, Zhao and LeCun, 2015).
 
     The first two convolutions have kernels of 7 and are pooled by 3. The others have kernels of 3.
+    Unlike the paper's network, it normalises its layers and its pooled features. Without that, it
+    stays at chance for hundreds of steps, which is the whole training on a small data set.
     """
 
     def __init__(self, embeddings: Embeddings, config: NetworkConfig) -> None:
@@ -46,6 +59,7 @@ class CharCnn(CharacterNetwork):
                 pairwise([self.input_width, *config.hidden]), spans, strict=False
             )
         )
+        self.norm = _BatchNorm(config.hidden[-1])
         width = 2 * config.hidden[-1]
         self.dense = nn.ModuleList([nn.Linear(config.hidden[-1], width), nn.Linear(width, width)])
         self.output = nn.Linear(width, config.labels)
@@ -61,8 +75,8 @@ class CharCnn(CharacterNetwork):
             rows = layer(rows, sizes)
             if depth < len(_CHARCNN_KERNEL_SIZES):
                 rows, sizes = strided_max_pool(rows, sizes, 3)
-            rows = self.activation(rows)
-        rows = pooled(rows, sizes, "max")
+            rows = self.activation(nn.functional.layer_norm(rows, rows.shape[1:]))
+        rows = self.norm(pooled(rows, sizes, "max"))
         for layer in self.dense:
             rows = self.dropout(self.activation(layer(rows)))
         return self.output(rows)
@@ -74,14 +88,10 @@ class _NormalisedConvolution(nn.Module):
     def __init__(self, inputs: int, filters: int) -> None:
         super().__init__()
         self.convolution = Convolution(inputs, filters, [3])
-        self.norm = nn.BatchNorm1d(filters)
+        self.norm = _BatchNorm(filters)
 
     def forward(self, rows: Tensor, sizes: list[int]) -> Tensor:
-        rows = self.convolution(rows, sizes)
-        # Batch statistics need two positions, which one very short text may not have.
-        if self.training and len(rows) == 1:
-            return self.norm(rows.repeat(2, 1))[:1].relu()
-        return self.norm(rows).relu()
+        return self.norm(self.convolution(rows, sizes)).relu()
 
 
 class Vdcnn(CharacterNetwork):

@@ -85,7 +85,7 @@ def decide(
         )
         step = ("Next, look for faults in the data, and then label more examples:", command)
         return Decision("Do not use any of these models yet.", facts, [step])
-    if missed := leader.test_metrics[0].get("never_predicted"):
+    if leader.test_metrics and (missed := leader.test_metrics[0].get("never_predicted")):
         facts["Quality"] += f" On those examples it never answered {listed(missed, 5)}."
     constant = next((one for one in leaderboard.finalists if is_trivial(one.first.run)), None)
     if constant and leaderboard.metric.name == "accuracy":
