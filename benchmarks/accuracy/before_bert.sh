@@ -40,6 +40,18 @@ scratch = { method = "ulmfit", model = "$R/untrained", gradual = false, layer-de
 TOML
 }
 
+contextual_vectors() {
+    for arch in elmo flair; do
+        run_network $arch pretrain "$D/conll2003" "$D/ag_news" --arch $arch --max-time 30m
+    done
+    compare_variants contextual "$D/conll2003" --train-sizes 1000 <<TOML
+[variants]
+bilstm = {}
+elmo = { method = "bilstm", vectors = "$R/elmo" }
+flair = { method = "bilstm", vectors = "$R/flair" }
+TOML
+}
+
 # This part needs the runs of word_vectors and ulmfit. docs/ladder.png shows its results.
 learning_curves() {
     run_network bert pretrain "$D/ag_news" --steps 2500
@@ -53,4 +65,4 @@ minilm = { method = "finetune" }
 TOML
 }
 
-run_parts "word_vectors mean_vector_classifier language_models ulmfit learning_curves" "$@"
+run_parts "word_vectors mean_vector_classifier language_models ulmfit contextual_vectors learning_curves" "$@"

@@ -17,6 +17,12 @@ ag_news() {
     run_network ag-finetune finetune "$D/ag_news" --train-size 10000
 }
 
+deep_cnns() {
+    for method in dpcnn charcnn vdcnn; do
+        run_network ag-$method baseline "$D/ag_news" --method $method
+    done
+}
+
 ag_news_recipe() {
     run_network ag finetune "$D/ag_news" --config "$RECIPES/ag_news.toml"
 }
@@ -62,6 +68,23 @@ pretraining_on_ag_news() {
     done
 }
 
+contrastive_pretraining() {
+    run ag-contrastive pretrain "$D/ag_news" --preset tiny --contrastive --max-time 5m --probe "$D/ag_news"
+    run vectors-news vectors train "$D/ag_news" --epochs 10
+    compare_variants contrastive "$D/ag_news" --train-sizes 100 --seeds 5 --model "$R/ag-contrastive" <<TOML
+[variants]
+frozen = {}
+fewshot = {}
+vectors = { method = "logreg", vectors = "$R/vectors-news" }
+TOML
+}
+
+adapting_minilm() {
+    for data in banking77 wiki_events; do
+        run "$data-adapted" pretrain "$D/$data" --model $MINILM --contrastive --steps 140 --probe "$D/$data"
+    done
+}
+
 pretraining_on_wikipedia() {
     run wiki-vocab vocab "$D/wikipedia" --cased
     run wiki-bert pretrain "$D/wikipedia" --vocab "$R/wiki-vocab" --max-time 20m
@@ -88,6 +111,6 @@ scorer_checks() {
     tmcli evaluate dslim/bert-base-NER "$D/conll2003" --decode argmax
 }
 
-run_parts "ag_news ag_news_recipe conll_baselines conll_networks conll_recipe own_bert_recipe
-    pretraining_on_ag_news pretraining_on_wikipedia leak_removal
+run_parts "ag_news deep_cnns ag_news_recipe conll_baselines conll_networks conll_recipe own_bert_recipe
+    pretraining_on_ag_news contrastive_pretraining adapting_minilm pretraining_on_wikipedia leak_removal
     scorer_checks" "$@"

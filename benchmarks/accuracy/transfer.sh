@@ -24,6 +24,14 @@ self_training_imbalanced() {
     compare_self_training imbalanced "$R/imbalanced-data" 100
 }
 
+self_training_tagger() {
+    compare_variants self-trained-tagger "$D/conll2003" --train-sizes 100 --seeds 3 --eval-size 1000 <<TOML
+[variants]
+frozen = {}
+self-trained = { method = "frozen", unlabeled = "$D/conll2003", unlabeled-size = 2000 }
+TOML
+}
+
 distillation() {
     run_network teacher finetune "$D/ag_news" --train-size 10000
     run_network student distill "$R/teacher" "$D/ag_news" --train-size 10000 --keep-layers 1 \
@@ -83,5 +91,5 @@ with-chunks = { method = "finetune", lr = 3e-4, epochs = 6, also = [{ data = "$D
 TOML
 }
 
-run_parts "self_training self_training_imbalanced distillation static_student freezing_and_lora
-    domain_adaptation sequential_transfer auxiliary_task" "$@"
+run_parts "self_training self_training_imbalanced self_training_tagger distillation static_student
+    freezing_and_lora domain_adaptation sequential_transfer auxiliary_task" "$@"
