@@ -4,7 +4,7 @@ import numpy as np
 
 import tmcli
 from tmcli.methods.transformer.semi_supervised.tagger_self_training import (
-    surest,
+    most_confident,
     with_commonest_types,
 )
 
@@ -18,8 +18,8 @@ def test_a_name_gets_the_type_of_most_of_its_mentions():
 
 
 def test_sentences_without_entities_do_not_crowd_out_the_others():
-    doubts, kinds = np.array([0.2, 0.1, 0.9, 0.8]), np.array([0, 0, 1, 1])
-    assert surest(doubts, kinds, 0.5).tolist() == [False, True, False, True]
+    uncertainties, entity_counts = np.array([0.2, 0.1, 0.9, 0.8]), np.array([0, 0, 1, 1])
+    assert most_confident(uncertainties, entity_counts, 0.5).tolist() == [False, True, False, True]
 
 
 def test_a_tagger_trains_on_its_own_tags_and_keeps_its_score(bert, tmp_path):

@@ -117,8 +117,8 @@ def test_the_probe_finds_that_adapting_a_random_encoder_helps(cli, write, tmp_pa
 def test_the_probe_never_scores_a_row_that_it_trained_on(write):
     probe = Probe.of(str(write("a.csv", topic_table(300, 0))), ReadSettings())
     # Features that tell every row apart, and nothing else, can only be learnt by heart.
-    by_heart = probe.counts(lambda texts: np.eye(len(texts)))
-    perfect = probe.counts(lambda texts: (probe.labels[:, None] == np.unique(probe.labels)) * 1.0)
+    by_heart = probe.measure(lambda texts: np.eye(len(texts)))
+    perfect = probe.measure(lambda texts: (probe.labels[:, None] == np.unique(probe.labels)) * 1.0)
     result = probe.compare(by_heart, perfect)
     assert (result["before"], result["after"]) == (pytest.approx(1 / 3, abs=0.07), 1)
     assert probe.compare(perfect, perfect)["interval"] == [0, 0]

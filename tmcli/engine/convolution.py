@@ -9,6 +9,8 @@ from torch.nn.utils.rnn import pad_sequence
 
 from tmcli.engine.devices import to_device
 
+_POOL_SIZE = 3
+
 
 class Convolution(nn.Module):
     """A `Convolution` applies 1D filters of several kernel sizes (`spans`) to a batch of texts.
@@ -47,13 +49,17 @@ def strided_max_pool(rows: Tensor, sizes: Sequence[int], stride: int) -> tuple[T
     Return the pooled rows and each text's new length. A text's last window may be shorter.
     """
     lengths = np.array(sizes)
-    counts = -(-lengths // stride)
     ends = lengths.cumsum()
-    numbers = np.arange(counts.sum()) - (counts.cumsum() - counts).repeat(counts)
-    firsts = (ends - lengths).repeat(counts) + stride * numbers
-    sources = np.minimum(firsts[:, None] + np.arange(3), ends.repeat(counts)[:, None] - 1)
+    starts = ends - lengths
+    counts = (lengths + stride - 1) // stride
+    text_of_window = np.arange(len(sizes)).repeat(counts)
+    index_in_text = np.arange(counts.sum()) - (counts.cumsum() - counts)[text_of_window]
+    window_starts = starts[text_of_window] + stride * index_in_text
+    positions = window_starts[:, None] + np.arange(_POOL_SIZE)
+    # A window that runs past its text repeats the last position, which changes no maximum.
+    sources = np.minimum(positions, ends[text_of_window, None] - 1)
     windows = rows.index_select(0, to_device(sources.ravel(), rows.device))
-    return windows.view(len(sources), 3, -1).max(dim=1).values, counts.tolist()
+    return windows.view(len(sources), _POOL_SIZE, -1).max(dim=1).values, counts.tolist()
 
 
 def k_max_pool(rows: Tensor, sizes: Sequence[int], k: int) -> Tensor:

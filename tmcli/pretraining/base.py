@@ -48,8 +48,8 @@ class Trainer(Protocol):
         """Return the model's metrics on the held-out documents."""
 
 
-class Encoding(Protocol):
-    """An `Encoding` is a trainer whose model can embed texts, as `--probe` requires."""
+class EmbeddingTrainer(Protocol):
+    """An `EmbeddingTrainer` is a trainer whose model can embed texts, as `--probe` requires."""
 
     def embed(self, texts: Sequence[str]) -> np.ndarray:
         """Return one vector for each text, from the model's current weights."""

@@ -217,7 +217,8 @@ class NetworkOptions(Settings, title="Small networks"):
         "Give a network's hidden layers these sizes, such as 256,64. For cnn, a "
         "size is the number of convolution filters for each kernel width. For ffn, 0 means no "
         "hidden layer. The default is 256 for ffn, 64 for cnn and bilstm, and 128 for a bilstm "
-        "tagger. For charcnn, each size is a convolution's, and for vdcnn and dpcnn a block's.",
+        "tagger. For charcnn, a size is the number of filters in one convolution, and for vdcnn "
+        "and dpcnn in each convolution of one block.",
         MODEL,
         metavar="N,N",
         comma_separated=True,

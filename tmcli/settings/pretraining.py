@@ -13,6 +13,9 @@ from tmcli.settings.run_options import LearningOptions, LoopOptions, RunOptions
 DEFAULT_VOCAB_TOKENS = 8192
 DEFAULT_VOCAB_WORDS = 20_000
 
+BIDIRECTIONAL_ARCHITECTURES = ("elmo", "flair")
+"""These values of --arch give encoders of contextual vectors, which predict nothing."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class VocabularyOptions(Settings, title="New vocabulary"):
@@ -58,7 +61,7 @@ class PretrainSettings(
 
     arch: Literal["bert", "awd-lstm", "feedforward", "ngram", "elmo", "flair"] | None = option(
         None,
-        "Choose the architecture. bert is a masked language model. The others predict the next "
+        "Choose the architecture. bert is a masked language model. Three others predict the next "
         "word: awd-lstm is an LSTM, feedforward is a network with one hidden layer, and ngram "
         "counts n-grams with Kneser-Ney smoothing. elmo reads words and flair reads characters, "
         "each with an LSTM in both directions, to give contextual vectors for `baseline "
@@ -104,15 +107,16 @@ class PretrainSettings(
     )
     contrastive: bool = option(
         False,
-        "Add a contrastive loss, in which two crops of one document find each other in the batch. "
-        "It improves the embeddings of whole texts. A --model with no head for masked words, such "
-        "as a sentence encoder, is trained with this loss alone.",
+        "Add a contrastive loss (InfoNCE), which gives two adjacent spans (crops) of a document "
+        "similar embeddings. It improves the embeddings of whole texts. A --model with no head for "
+        "masked words, such as a sentence encoder, is trained with this loss alone.",
         MODEL,
     )
     probe: str | None = option(
         None,
-        "Report whether pretraining helped, from the frozen encoder's accuracy before and after "
-        "it on this labelled data, with 8 labels for each class.",
+        "Report whether pretraining helped, by a linear probe on this labelled data. Logistic "
+        "regression on the frozen encoder learns from 8 examples of each class, and its accuracy "
+        "before and after pretraining is compared.",
         MODEL,
         metavar="DATA",
         affects_result=False,

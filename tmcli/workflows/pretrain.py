@@ -5,14 +5,14 @@ import time
 from dataclasses import dataclass, replace
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import cast
+from typing import Any, cast
 
 from tmcli.data.corpus.load import load_corpus
 from tmcli.errors import InputError
 from tmcli.experiments.contamination import earlier_runs
 from tmcli.experiments.resuming import run_to_resume
 from tmcli.experiments.run_writer import DryRun, corpus_facts, new_run, produce_run
-from tmcli.pretraining.base import Encoding, Trainer
+from tmcli.pretraining.base import EmbeddingTrainer, Trained, Trainer
 from tmcli.progress import log
 from tmcli.runs.description import (
     MASKED_WORD,
@@ -27,7 +27,7 @@ from tmcli.runs.record import HISTORY_FILE, Run, is_run, read_run, write_json_li
 from tmcli.runs.seen_texts import write_seen
 from tmcli.settings.data_options import ReadSettings
 from tmcli.settings.fields import flag, non_default
-from tmcli.settings.pretraining import PretrainSettings
+from tmcli.settings.pretraining import BIDIRECTIONAL_ARCHITECTURES, PretrainSettings
 from tmcli.settings.tasks import PRETRAINING
 
 # This is the revision of the pretraining recipe, which each run records.
@@ -99,6 +99,7 @@ _ARCHITECTURES = {
         (*_BIDIRECTIONAL_UNUSED, "vocab_size"),
     ),
 }
+# With --contrastive, this replaces "bert" if --model has no head for masked words.
 _SENTENCE_ENCODER = _Architecture(
     "contrastive.trainer:ContrastiveTrainer",
     "transformer",
@@ -158,21 +159,16 @@ def pretrain(settings: PretrainSettings) -> Run | DryRun:
         started = time.perf_counter()
         trainer = make_trainer(draft.work if draft else None)
         run.timing["setup_seconds"] = time.perf_counter() - started
-        before = probe.counts(cast(Encoding, trainer).embed) if probe else None
+        before = probe.measure(cast(EmbeddingTrainer, trainer).embed) if probe else None
         trained = trainer.fit(draft.begin(run) if draft else None)
         run.timing["train_seconds"] = trained.seconds
         seen = {"source_fingerprints": corpus.part_fingerprints[:_MAX_FINGERPRINTS]}
         run.training = trained.facts | seen
         run.metrics["dev"] = scores = trainer.score()
         if probe and before is not None:
-            after = probe.counts(cast(Encoding, trainer).embed)
+            after = probe.measure(cast(EmbeddingTrainer, trainer).embed)
             run.training["probe"] = probe.compare(before, after)
-        loss = math.log(scores[metric]) if metric == "perplexity" else scores.get("mlm_loss", 0)
-        if trained.history and loss > trained.history[-1]["loss"] + _OVERFITTING_GAP:
-            log.warning(
-                "The loss is far higher on held-out text than in training: the model has begun to "
-                "learn the corpus by heart. Give it more text, or train for fewer steps."
-            )
+        _warn_of_overfitting(trained, scores, metric)
         encoder = EncoderDescription(
             kind=architecture.encoder,
             weights=settings.model,
@@ -190,6 +186,21 @@ def pretrain(settings: PretrainSettings) -> Run | DryRun:
     return produce_run(settings, run, work)
 
 
+def _warn_of_overfitting(trained: Trained, scores: dict[str, Any], metric: str) -> None:
+    """Warn if the held-out loss is far above the last training loss.
+
+    `metric` names the headline metric among the held-out `scores`. Crop accuracy gives no loss.
+    """
+    if not trained.history or metric == "crop_accuracy":
+        return
+    loss = math.log(scores[metric]) if metric == "perplexity" else scores[metric]
+    if loss > trained.history[-1]["loss"] + _OVERFITTING_GAP:
+        log.warning(
+            "The loss is far higher on held-out text than in training: the model has begun to "
+            "learn the corpus by heart. Give it more text, or train for fewer steps."
+        )
+
+
 def _architecture_of(settings: PretrainSettings) -> str:
     """Return the architecture to train: --arch, or else that of --model, or else "bert".
 
@@ -201,7 +212,7 @@ def _architecture_of(settings: PretrainSettings) -> str:
     method = read_run(folder).method if is_run(folder) else "bert"
     source_architecture = method if method in _ARCHITECTURES else "bert"
     name = settings.arch or (source_architecture if settings.model else "bert")
-    if source_architecture in ("elmo", "flair"):
+    if source_architecture in BIDIRECTIONAL_ARCHITECTURES:
         raise InputError(
             f"{source} keeps no output layer, so it cannot be trained further. Give all the text, "
             "and neither --model nor --vocab."

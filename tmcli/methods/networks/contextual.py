@@ -10,7 +10,9 @@ from tmcli.pretraining.bidirectional.encoders import ContextConfig
 from tmcli.progress import track
 
 _CACHE_BYTES = 2**31
+_HALF_PRECISION_BYTES = 2
 _SENTENCES_AT_ONCE = 1000
+# This floor keeps a nearly constant feature from being scaled up into noise.
 _LEAST_STD = 0.01
 # This brings the vectors to about the scale of pretrained word embeddings.
 _INITIAL_SCALE = 0.4
@@ -21,7 +23,10 @@ class ContextualVectors(nn.Module):
 
     mean: Tensor
     std: Tensor
-    """These standardise each feature. What all words share would otherwise swamp the network."""
+    """`mean` and `std` standardise each feature.
+
+    The vectors of all words have a large part in common, which would swamp their differences.
+    """
 
     def __init__(self, config: ContextConfig) -> None:
         super().__init__()
@@ -33,13 +38,17 @@ class ContextualVectors(nn.Module):
         self.register_buffer("std", torch.ones(shape))
         self._cache: dict[tuple[str, ...], Tensor] = {}
 
-    def remember(self, sentences: Sequence[tuple[str, ...]]) -> None:
-        """Measure the features on the training sentences, and keep up to 2 GB of them."""
-        word_bytes = 2 * self.encoder.vector_layers * self.encoder.width
-        fitting = np.searchsorted(word_bytes * np.cumsum([*map(len, sentences)]), _CACHE_BYTES)
+    def fit(self, sentences: Sequence[tuple[str, ...]]) -> None:
+        """Estimate each feature's mean and standard deviation from the training sentences.
+
+        The encoder is frozen, so up to 2 GB of these sentences' vectors are cached for all epochs.
+        """
+        word_bytes = _HALF_PRECISION_BYTES * self.encoder.vector_layers * self.encoder.width
+        total_bytes = word_bytes * np.cumsum([len(words) for words in sentences])
+        cached_count = np.searchsorted(total_bytes, _CACHE_BYTES)
         with track("Encoding") as show:
-            for start in range(0, fitting, _SENTENCES_AT_ONCE):
-                show(start / fitting, "")
+            for start in range(0, cached_count, _SENTENCES_AT_ONCE):
+                show(start / cached_count, "")
                 part = sentences[start : start + _SENTENCES_AT_ONCE]
                 self._cache.update(zip(part, self.encoder.word_vectors(part), strict=True))
         sample = sentences[:: max(1, len(sentences) // _SENTENCES_AT_ONCE)]

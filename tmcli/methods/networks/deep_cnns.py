@@ -16,7 +16,9 @@ from tmcli.methods.networks.architectures import EmbeddingNetwork, NetworkConfig
 from tmcli.methods.networks.base import EncodedWords
 from tmcli.methods.networks.embeddings import Embeddings
 
+# The first layers of `CharCnn` have these kernel sizes, and only they are followed by pooling.
 _CHARCNN_KERNEL_SIZES = (7, 7)
+# This is the k of k-max pooling, as in the paper.
 _VDCNN_KEPT_VALUES = 8
 
 
@@ -32,7 +34,10 @@ class CharacterNetwork(EmbeddingNetwork):
 
 
 class _BatchNorm(nn.BatchNorm1d):
-    """This batch normalisation uses its running statistics for a single row, which has none."""
+    """This batch normalisation also trains on a single row, which has no variance of its own.
+
+    Such a row is normalised by the running statistics.
+    """
 
     def forward(self, rows: Tensor) -> Tensor:
         if len(rows) > 1:
@@ -52,13 +57,10 @@ class CharCnn(CharacterNetwork):
 
     def __init__(self, embeddings: Embeddings, config: NetworkConfig) -> None:
         super().__init__(embeddings, config)
-        spans = [*_CHARCNN_KERNEL_SIZES, *[3] * len(config.hidden)]
-        self.hidden = nn.ModuleList(
-            Convolution(inputs, filters, [span])
-            for (inputs, filters), span in zip(
-                pairwise([self.input_width, *config.hidden]), spans, strict=False
-            )
-        )
+        self.hidden = nn.ModuleList()
+        for depth, (inputs, filters) in enumerate(pairwise([self.input_width, *config.hidden])):
+            kernel_size = _CHARCNN_KERNEL_SIZES[depth] if depth < len(_CHARCNN_KERNEL_SIZES) else 3
+            self.hidden.append(Convolution(inputs, filters, [kernel_size]))
         self.norm = _BatchNorm(config.hidden[-1])
         width = 2 * config.hidden[-1]
         self.dense = nn.ModuleList([nn.Linear(config.hidden[-1], width), nn.Linear(width, width)])
@@ -74,7 +76,7 @@ class CharCnn(CharacterNetwork):
         for depth, layer in enumerate(self.hidden):
             rows = layer(rows, sizes)
             if depth < len(_CHARCNN_KERNEL_SIZES):
-                rows, sizes = strided_max_pool(rows, sizes, 3)
+                rows, sizes = strided_max_pool(rows, sizes, stride=3)
             rows = self.activation(nn.functional.layer_norm(rows, rows.shape[1:]))
         rows = self.norm(pooled(rows, sizes, "max"))
         for layer in self.dense:
@@ -119,8 +121,8 @@ class Vdcnn(CharacterNetwork):
         rows = self.first(rows, sizes)
         block: Any
         for depth, block in enumerate(self.hidden):
-            if depth:
-                rows, sizes = strided_max_pool(rows, sizes, 2)
+            if depth > 0:
+                rows, sizes = strided_max_pool(rows, sizes, stride=2)
             for layer in block:
                 rows = layer(rows, sizes)
         rows = k_max_pool(rows, sizes, _VDCNN_KEPT_VALUES)
@@ -150,8 +152,8 @@ class Dpcnn(EmbeddingNetwork):
         rows = self.regions(self.dropout(rows), sizes)
         block: Any
         for depth, block in enumerate(self.hidden):
-            if depth:
-                rows, sizes = strided_max_pool(rows, sizes, 2)
+            if depth > 0:
+                rows, sizes = strided_max_pool(rows, sizes, stride=2)
             update = rows
             for layer in block:
                 update = layer(self.activation(update), sizes)

@@ -21,6 +21,7 @@ from tmcli.pretraining.bidirectional.encoders import ContextualEncoder
 from tmcli.runs.integrity import check_if_run
 from tmcli.runs.record import is_run, read_run, report_damaged_run
 from tmcli.settings.methods import NetworkSettings
+from tmcli.settings.pretraining import BIDIRECTIONAL_ARCHITECTURES
 
 # The learning rate warms up over this share of the training.
 _WARM_UP = 0.03
@@ -39,6 +40,7 @@ class _Recipe:
     learning_rate: float
     epochs: int
     dimension: int = 100
+    """This is the size of the embeddings, unless --dimension or --vectors is given."""
 
 
 _RECIPES = {
@@ -47,8 +49,10 @@ _RECIPES = {
     ("bilstm", "text"): _Recipe(architectures.AttentiveLstm, "64", 0.4, 4e-3, 4),
     ("bilstm", "words"): _Recipe(architectures.Tagger, "128", 0.5, 4e-3, 15),
     ("dpcnn", "text"): _Recipe(deep_cnns.Dpcnn, "64,64,64,64", 0.4, 3e-3, 4),
-    ("charcnn", "text"): _Recipe(deep_cnns.CharCnn, "128,128,96,96,96,96", 0.2, 2e-3, 6, 32),
-    ("vdcnn", "text"): _Recipe(deep_cnns.Vdcnn, "48,64,128,128", 0.1, 2e-3, 5, 16),
+    ("charcnn", "text"): _Recipe(
+        deep_cnns.CharCnn, "128,128,96,96,96,96", 0.2, 2e-3, 6, dimension=32
+    ),
+    ("vdcnn", "text"): _Recipe(deep_cnns.Vdcnn, "48,64,128,128", 0.1, 2e-3, 5, dimension=16),
 }
 
 
@@ -66,8 +70,9 @@ class WordNetwork(NetworkMethod):
         texts = [recipe.network.words_of(example.input, fold_case) for example in job.train]
         encoder = _contextual_encoder(settings)
         if encoder:
+            # Each word's embedding is joined to its contextual vector, so both need the same words.
             spellings = [recipe.network.spellings_of(example.input) for example in job.train]
-            texts = [[*map(fold_case, words)] for words in spellings]
+            texts = [[fold_case(word) for word in words] for words in spellings]
         counts = Counter(word for words in texts for word in words)
         require_words(counts)
         private = private_terms(job.train, texts)
@@ -92,7 +97,7 @@ class WordNetwork(NetworkMethod):
         if encoder and network.context:
             network.context.encoder.load_state_dict(encoder.state_dict())
             place(network, settings)
-            network.context.remember([words[: settings.max_length] for words in spellings])
+            network.context.fit([words[: settings.max_length] for words in spellings])
         return network
 
     def origin(self) -> tuple[str, str | None]:
@@ -131,8 +136,10 @@ class WordNetwork(NetworkMethod):
 
 def _contextual_encoder(settings: NetworkSettings) -> ContextualEncoder | None:
     """Load the ELMo or Flair that --vectors names, or return None for any other value."""
-    folder = Path(settings.vectors or "").expanduser()
-    if not (settings.vectors and is_run(folder) and read_run(folder).method in ("elmo", "flair")):
+    if not settings.vectors:
+        return None
+    folder = Path(settings.vectors).expanduser()
+    if not is_run(folder) or read_run(folder).method not in BIDIRECTIONAL_ARCHITECTURES:
         return None
     check_if_run(folder)
     with report_damaged_run(folder):

@@ -23,6 +23,7 @@ BOUNDARY = "\n"
 _CONFIG_FILE = "encoder.json"
 _WEIGHTS_FILE = "weights.safetensors"
 _WORDS_AT_ONCE = 2048
+# These sizes shape the saved weights, and `encoder.json` does not record them.
 _ELMO_CHARACTER_WIDTH = 16
 _ELMO_KERNEL_SIZES = (1, 2, 3, 4, 5)
 _ELMO_LAYERS = 2
@@ -36,6 +37,7 @@ class ContextConfig:
     """A `ContextConfig` holds what is needed to build an ELMo or Flair encoder."""
 
     arch: str
+    """This is `elmo` or `flair`."""
     hidden: int
     """This is the size of the LSTM in each direction."""
     letters: str
@@ -46,7 +48,10 @@ class ContextConfig:
 
 
 class ContextualEncoder(nn.Module):
-    """This base class holds a forward and a backward stack of LSTMs, which never see each other."""
+    """This base class holds a forward stack of LSTMs, `ahead`, and a backward one, `back`.
+
+    The stacks share no states, since either would show the other the token that it must predict.
+    """
 
     vector_layers: int
     """Each word gets a vector from this many layers."""
@@ -58,9 +63,8 @@ class ContextualEncoder(nn.Module):
         self.config = config
         self.width = 2 * config.hidden
         self.letters = nn.Embedding(len(config.letters) + 1, character_width)
-        self.ahead, self.back = (
-            nn.ModuleList(nn.LSTM(inputs, config.hidden) for _ in range(layers)) for _ in range(2)
-        )
+        self.ahead = nn.ModuleList(nn.LSTM(inputs, config.hidden) for _ in range(layers))
+        self.back = nn.ModuleList(nn.LSTM(inputs, config.hidden) for _ in range(layers))
         self._letter_ids = {letter: index for index, letter in enumerate(config.letters, start=1)}
 
     @property
@@ -68,19 +72,23 @@ class ContextualEncoder(nn.Module):
         return self.letters.weight.device
 
     def letter_ids(self, text: str) -> np.ndarray:
+        """Return the id of each character of `text`, which is 0 for an unknown character."""
         return np.array([self._letter_ids.get(letter, 0) for letter in text], np.int64)
 
     def states(self, rows: Tensor, sizes: Sequence[int]) -> Tensor:
-        """Run both stacks on concatenated sequences, whose inputs are `rows`.
+        """Run both stacks of LSTMs on a batch of sequences, and return every layer's states.
 
-        The result has the shape (tokens, layers, 2, hidden size), with the forward state first.
+        `rows` has an input vector for each token of the concatenated sequences, whose lengths are
+        `sizes`. The result has the shape (tokens, layers, 2, hidden size), with the forward state
+        first.
         """
         lengths = np.array(sizes)
         starts = lengths.cumsum() - lengths
         sequence = np.arange(len(lengths)).repeat(lengths)
         position = np.arange(len(rows)) - starts[sequence]
+        position_from_end = lengths[sequence] - 1 - position
         directions = []
-        for stack, step in ((self.ahead, position), (self.back, lengths[sequence] - 1 - position)):
+        for stack, step in ((self.ahead, position), (self.back, position_from_end)):
             # Each direction has its padding last, where it affects no state that is kept.
             sources = np.zeros((lengths.max(), len(lengths)), np.int64)
             sources[step, sequence] = np.arange(len(rows))
@@ -90,12 +98,14 @@ class ContextualEncoder(nn.Module):
             layers = []
             for depth, lstm in enumerate(stack):
                 output, _ = lstm(hidden)
-                hidden = hidden + output if depth else output
+                # Each layer after the first has a residual connection.
+                hidden = output if depth == 0 else hidden + output
                 layers.append(hidden.flatten(0, 1).index_select(0, kept))
             directions.append(torch.stack(layers, dim=1))
         return torch.stack(directions, dim=2)
 
     def _word_vectors(self, sentences: Sequence[Sentence]) -> Tensor:
+        """Return the vectors of all the sentences' words, in the shape (words, layers, width)."""
         raise NotImplementedError
 
     @torch.no_grad()
@@ -108,10 +118,12 @@ class ContextualEncoder(nn.Module):
         for indices in batches_by_length(sentences, _WORDS_AT_ONCE):
             batch = [sentences[index] for index in indices]
             rows = nn.functional.layer_norm(self._word_vectors(batch).float(), [self.width]).half()
-            vectors.update(zip(indices, rows.split([*map(len, batch)]), strict=True))
+            sizes = [len(words) for words in batch]
+            vectors.update(zip(indices, rows.split(sizes), strict=True))
         return [vectors[index] for index in range(len(sentences))]
 
     def save(self, folder: Path) -> None:
+        """Write the encoder's configuration and weights into `folder`."""
         (folder / _CONFIG_FILE).write_text(json.dumps(asdict(self.config)), encoding="utf-8")
         save_weights(self, folder / _WEIGHTS_FILE)
 
@@ -133,7 +145,7 @@ class Elmo(ContextualEncoder):
         self.highway = nn.Linear(self.spelling.width, 2 * self.spelling.width)
         self.projection = nn.Linear(self.spelling.width, config.hidden)
 
-    def spelt(self, words: Sequence[str]) -> Tensor:
+    def embed_words(self, words: Sequence[str]) -> Tensor:
         """Return a vector for each word from its characters alone, computing repeats only once."""
         distinct = {word: index for index, word in enumerate(dict.fromkeys(words))}
         # The spaces mark each word's edges, so that filters can find prefixes and suffixes.
@@ -143,11 +155,14 @@ class Elmo(ContextualEncoder):
         rows = pooled(rows, sizes, "max").relu()
         gate, update = self.highway(rows).chunk(2, dim=1)
         rows = self.projection(rows + gate.sigmoid() * (update.relu() - rows))
-        return rows.index_select(0, to_device(np.array([*map(distinct.get, words)]), self.device))
+        order = np.array([distinct[word] for word in words])
+        return rows.index_select(0, to_device(order, self.device))
 
     def _word_vectors(self, sentences: Sequence[Sentence]) -> Tensor:
-        rows = self.spelt([word for words in sentences for word in (BOUNDARY, *words, BOUNDARY)])
+        tokens = [word for words in sentences for word in (BOUNDARY, *words, BOUNDARY)]
+        rows = self.embed_words(tokens)
         states = self.states(rows, [len(words) + 2 for words in sentences]).flatten(2)
+        # The lowest layer is the character CNN's vector, doubled to be as wide as both directions.
         layers = torch.cat([rows.repeat(1, 2)[:, None], states], dim=1)
         is_word = np.concatenate([[False, *[True] * len(words), False] for words in sentences])
         return layers.index_select(0, to_device(np.flatnonzero(is_word), self.device))
@@ -169,12 +184,13 @@ class Flair(ContextualEncoder):
         before, after = [], []
         start = 0
         for text, words in zip(texts, sentences, strict=True):
+            # These are the positions of the spaces around the words. The first follows `BOUNDARY`.
             spaces = start + np.cumsum([1, *(len(word) + 1 for word in words)])
             before.append(spaces[:-1])
             after.append(spaces[1:])
             start += len(text)
         rows = self.letters(to_device(self.letter_ids("".join(texts)), self.device))
-        states = self.states(rows, [*map(len, texts)])
+        states = self.states(rows, [len(text) for text in texts])
         ahead = states[to_device(np.concatenate(after), self.device), :, 0]
         back = states[to_device(np.concatenate(before), self.device), :, 1]
         return torch.cat([ahead, back], dim=2)

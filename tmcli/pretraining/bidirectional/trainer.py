@@ -32,12 +32,16 @@ from tmcli.pretraining.causal_lm.sampled_softmax import Candidates, draw_candida
 from tmcli.progress import log, track
 from tmcli.settings.pretraining import DEFAULT_VOCAB_WORDS, PretrainSettings
 
+# At most this many characters get an embedding, and the others count as unknown.
 _MOST_LETTERS = 5000
 _BATCH_SIZE = 32
 _WARM_UP = 0.03
 _BETAS = (0.9, 0.98)
 # The sampled softmax covers a batch's own tokens, and at least this many others.
 _NEGATIVES = 1024
+# Negatives are drawn by their frequency to this power, as in word2vec.
+_SAMPLING_EXPONENT = 0.75
+# Scoring takes the full softmax, which is slow, so it reads at most this many windows.
 _MOST_SCORED_WINDOWS = 1000
 
 
@@ -59,6 +63,7 @@ class _LanguageModel(nn.Module):
         super().__init__()
         self.encoder = encoder
         self.output = nn.Linear(encoder.config.hidden, len(counts))
+        # The bias starts at the unigram log probabilities, which then need not be learnt.
         self.output.bias.detach().copy_(torch.from_numpy(np.log((counts + 1) / (counts + 1).sum())))
 
     @property
@@ -74,8 +79,11 @@ class _BidirectionalTrainer:
 
     arch: str
     hidden_sizes: ClassVar[dict[str, int]]
+    """These are the sizes of the LSTM for each value of --preset."""
     window: int
+    """A window has this many tokens, unless --max-length is given."""
     learning_rate: float
+    """This is the default learning rate of the tiny preset."""
 
     def __init__(
         self, corpus: Corpus, settings: PretrainSettings, scratch: Path | None = None
@@ -84,33 +92,33 @@ class _BidirectionalTrainer:
         accelerator_for(device)
         torch.manual_seed(settings.seed)
         self._seed = settings.seed
-        self._numbers: dict[str, int] = {}
+        self._token_ids: dict[str, int] = {}
         with track("Preparing"):
-            self._stream, counts = self._stored(corpus.documents(held_out=False), scratch)
-            self._held_out, _ = self._stored(corpus.documents(held_out=True), scratch)
-        self._spellings = list(self._numbers)
-        counts = np.pad(counts, (0, len(self._spellings) - len(counts)))
+            self._stream, counts = self._tokenised(corpus.documents(held_out=False), scratch)
+            self._held_out, _ = self._tokenised(corpus.documents(held_out=True), scratch)
+        self._tokens = list(self._token_ids)
+        # Tokens that occur only in the held-out text have the count 0.
+        counts = np.pad(counts, (0, len(self._tokens) - len(counts)))
         # The commonest tokens have outputs of their own, and all others share the output 0.
-        most = min(int(np.count_nonzero(counts)), settings.vocab_size or DEFAULT_VOCAB_WORDS)
+        kept = min(int(np.count_nonzero(counts)), settings.vocab_size or DEFAULT_VOCAB_WORDS)
         self._output_of = np.zeros(len(counts), np.int64)
-        self._output_of[np.argsort(-counts, kind="stable")[:most]] = 1 + np.arange(most)
+        self._output_of[np.argsort(-counts, kind="stable")[:kept]] = 1 + np.arange(kept)
         output_counts = np.bincount(self._output_of, counts)
-        self._sampling_weights = (output_counts + 1) ** 0.75
+        self._sampling_weights = (output_counts + 1) ** _SAMPLING_EXPONENT
         config = ContextConfig(self.arch, self.hidden_sizes[settings.preset], self._letters(counts))
         self.model = config.build()
         self._network = place(_LanguageModel(self.model, output_counts), settings)
-        self._length = min(settings.max_length or self.window, len(self._stream))
-        if self._length < 2:
+        self._window_length = min(settings.max_length or self.window, len(self._stream))
+        if self._window_length < 2:
             raise InputError("A window needs two tokens or more. Raise --max-length.")
         batch_size = settings.batch_size or _BATCH_SIZE
         self._starts = Shuffled(
-            range(0, len(self._stream), self._length), batch_size, settings.seed
+            range(0, len(self._stream), self._window_length), batch_size, settings.seed
         )
         self.per_epoch = self._starts.per_epoch
         # A wider LSTM needs a lower learning rate.
-        rate = (
-            settings.lr or self.learning_rate * (self.hidden_sizes["tiny"] / config.hidden) ** 0.5
-        )
+        width_factor = (self.hidden_sizes["tiny"] / config.hidden) ** 0.5
+        rate = settings.lr or self.learning_rate * width_factor
         self._plan = Plan(
             network=self._network,
             loss=lambda part, batch: self._losses(part).sum() / len(batch),
@@ -126,7 +134,7 @@ class _BidirectionalTrainer:
         self.resolved: dict[str, Any] = {
             "device": device.type,
             "cased": True,
-            "max_length": self._length,
+            "max_length": self._window_length,
             "batch_size": batch_size,
             "steps": self._plan.length.steps,
             "lr": rate,
@@ -143,15 +151,16 @@ class _BidirectionalTrainer:
         raise NotImplementedError
 
     def inputs(self, tokens: np.ndarray) -> Tensor:
-        """Return the LSTM's input vector for each of these token numbers."""
+        """Return the LSTM's input vector for each of these token ids."""
         raise NotImplementedError
 
     def at(self, step: int) -> list[_Window]:
         """Return a training step's windows. Their boundaries shift with each epoch."""
-        shift = np.random.default_rng([self._seed, step // self.per_epoch, 1]).integers(
-            self._length
+        epoch = step // self.per_epoch
+        shift = np.random.default_rng([self._seed, epoch, 1]).integers(self._window_length)
+        positions = (
+            np.array(self._starts.at(step))[:, None] + shift + np.arange(self._window_length)
         )
-        positions = np.array(self._starts.at(step))[:, None] + shift + np.arange(self._length)
         tokens = self._stream[positions % len(self._stream)]
         targets = np.unique(self._output_of[tokens])
         random = np.random.default_rng([self._seed, step, 2])
@@ -171,11 +180,11 @@ class _BidirectionalTrainer:
     def score(self) -> dict[str, Any]:
         """Return the perplexity for each token of the held-out text, over both directions."""
         outputs = len(self._sampling_weights)
-        everything = Candidates(np.arange(outputs), np.zeros(outputs, np.float32))
-        length = min(self._length, len(self._held_out))
+        full_softmax = Candidates(np.arange(outputs), np.zeros(outputs, np.float32))
+        length = min(self._window_length, len(self._held_out))
         count = min(len(self._held_out) // length, _MOST_SCORED_WINDOWS)
         rows = self._held_out[: count * length].reshape(count, length)
-        windows = [_Window(row, everything) for row in rows]
+        windows = [_Window(row, full_softmax) for row in rows]
         losses = infer(
             self._network, windows, lambda batch: self._losses(batch).unbind(), "Scoring"
         )
@@ -191,39 +200,43 @@ class _BidirectionalTrainer:
         return np.stack(rows)
 
     def _losses(self, windows: Sequence[_Window]) -> Tensor:
-        """Return each window's mean loss over both directions. They must be equally long."""
+        """Return each window's mean loss over both directions.
+
+        The windows must be equally long, and share their candidates.
+        """
         tokens = np.stack([window.tokens for window in windows])
-        states = self.model.states(self.inputs(tokens.ravel()), [*map(len, windows)])
+        states = self.model.states(self.inputs(tokens.ravel()), [len(one) for one in windows])
         top = states[:, -1].view(*tokens.shape, 2, -1)
         candidates = windows[0].candidates
-        targets = np.searchsorted(candidates.words, self._output_of[tokens])
-        words, log_weights, targets = (
-            to_device(array, top.device)
-            for array in (
-                candidates.words,
-                candidates.log_weights,
-                np.concatenate([targets[:, 1:], targets[:, :-1]], axis=1).ravel(),
-            )
-        )
+        columns = np.searchsorted(candidates.words, self._output_of[tokens])
+        # A forward state predicts the next token, and a backward state the previous one.
+        features = torch.cat([top[:, :-1, 0], top[:, 1:, 1]], dim=1).flatten(0, 1)
+        targets = np.concatenate([columns[:, 1:], columns[:, :-1]], axis=1).ravel()
+        words = to_device(candidates.words, top.device)
         output = self._network.output
         logits = nn.functional.linear(
-            torch.cat([top[:, :-1, 0], top[:, 1:, 1]], dim=1).flatten(0, 1),
+            features,
             output.weight.index_select(0, words),
-            output.bias.index_select(0, words) + log_weights,
+            output.bias.index_select(0, words) + to_device(candidates.log_weights, top.device),
         )
-        losses = nn.functional.cross_entropy(logits, targets, reduction="none")
+        losses = nn.functional.cross_entropy(
+            logits, to_device(targets, top.device), reduction="none"
+        )
         return losses.view(len(windows), -1).mean(dim=1)
 
-    def _stored(
+    def _tokenised(
         self, documents: Iterator[str], scratch: Path | None
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Return the numbers of the documents' tokens, memory-mapped, and each number's count."""
-        numbers = self._numbers
+        """Return the ids of the documents' tokens as a memory-mapped array, and each id's count.
+
+        A token that has not been seen before gets the next free id.
+        """
+        token_ids = self._token_ids
         counts: Counter[int] = Counter()
         with tempfile.TemporaryFile(dir=scratch) as file:
             for text in documents:
                 ids = [
-                    numbers.setdefault(token, len(numbers))
+                    token_ids.setdefault(token, len(token_ids))
                     for line in text.splitlines()
                     for words in sentences(line)
                     for token in self.tokens_of(words)
@@ -234,13 +247,17 @@ class _BidirectionalTrainer:
                 raise InputError("The corpus is too small to train and score on. Give more text.")
             file.flush()
             stream = np.asarray(np.memmap(file, np.int32, "r"))
-        return stream, np.array([counts[number] for number in range(len(numbers))])
+        return stream, np.array([counts[index] for index in range(len(token_ids))])
 
     def _letters(self, counts: np.ndarray) -> str:
-        """Return the commonest characters of the training text. A single one stays unknown."""
+        """Return the commonest characters of the training text, given each token's count.
+
+        A character that occurs only once is left out, so that the unknown character is trained too.
+        """
+        # ELMo puts spaces around each word, so the space is needed although no token has one.
         letters = Counter({" ": 2})
-        for spelling, count in zip(self._spellings, counts.tolist(), strict=True):
-            for letter in spelling:
+        for token, count in zip(self._tokens, counts.tolist(), strict=True):
+            for letter in token:
                 letters[letter] += count
         return "".join(
             sorted(one for one, count in letters.most_common(_MOST_LETTERS) if count > 1)
@@ -260,7 +277,7 @@ class ElmoTrainer(_BidirectionalTrainer):
         return (*words, BOUNDARY)
 
     def inputs(self, tokens: np.ndarray) -> Tensor:
-        return self.model.spelt([self._spellings[number] for number in tokens.tolist()])
+        return self.model.embed_words([self._tokens[index] for index in tokens.tolist()])
 
 
 class FlairTrainer(_BidirectionalTrainer):
@@ -275,5 +292,5 @@ class FlairTrainer(_BidirectionalTrainer):
         return f" {' '.join(words)} {BOUNDARY}"
 
     def inputs(self, tokens: np.ndarray) -> Tensor:
-        text = "".join([self._spellings[number] for number in tokens.tolist()])
+        text = "".join([self._tokens[index] for index in tokens.tolist()])
         return self.model.letters(to_device(self.model.letter_ids(text), self.model.device))

@@ -1,4 +1,8 @@
-"""This module cuts pairs of crops from passages, and computes their contrastive loss (InfoNCE)."""
+"""This module cuts pairs of crops from passages, and computes their contrastive loss (InfoNCE).
+
+A crop is a short span of a passage's tokens. Two adjacent crops are a positive pair, and the crops
+of the other documents in the batch are their negatives.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,16 +11,18 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import cross_entropy, normalize
+from torch.nn.functional import cross_entropy
 
 from tmcli.engine.batches import Shuffled
 from tmcli.engine.devices import autocast, in_bf16, to_device
 from tmcli.engine.hf.encoders import Runner
-from tmcli.engine.pooling import pooled
 from tmcli.engine.sequences import Encoded
 from tmcli.pretraining.masked_lm.passages import INSIDE_WORD, Passage, Passages
+from tmcli.pretraining.transformer_embeddings import mean_embeddings
 
+# A crop has at most this many tokens, besides the special ones.
 _CROP_TOKENS = 24
+# Crop accuracy depends on the number of negatives, so scoring ignores --batch-size.
 _SCORED_PAIRS = 64
 
 
@@ -24,13 +30,14 @@ _SCORED_PAIRS = 64
 class CropPairs:
     """`CropPairs` holds two adjacent crops of each of some passages.
 
-    Each crop must find its partner among all the others, so the pairs are never split across
-    micro-batches or processes.
+    The pairs are each other's negatives. They form a single item of a batch, so that they are never
+    split across micro-batches or processes.
     """
 
     first: list[Encoded]
     second: list[Encoded]
     documents: np.ndarray
+    """This holds the number of the document that each pair comes from."""
 
     def __len__(self) -> int:
         return sum(map(len, self.first + self.second))
@@ -49,12 +56,12 @@ class Cropper:
         first, second = [], []
         for passage in passages:
             size = len(passage.ids)
+            # The cut stays this far from both ends, so that neither crop is very short.
             margin = max(1, min(_CROP_TOKENS // 2, size // 3))
-            cuts = margin + np.flatnonzero(
-                passage.starts[margin : size - margin + 1] != INSIDE_WORD
-            )
+            starts_word = passage.starts[margin : size - margin + 1] != INSIDE_WORD
+            cuts = margin + np.flatnonzero(starts_word)
             cut = int(random.choice(cuts)) if len(cuts) else size // 2
-            # A passage of one token is its own partner.
+            # A passage of one token gives that token to both crops.
             first.append(self._encoded(passage.ids[max(0, cut - _CROP_TOKENS) : max(1, cut)]))
             second.append(self._encoded(passage.ids[cut : cut + _CROP_TOKENS]))
         return CropPairs(first, second, np.array([passage.document for passage in passages]))
@@ -79,22 +86,16 @@ class CropBatches:
         return [self._cropper.pairs(self._passages.take(self._indices.at(step)), random)]
 
 
-def mean_embeddings(runner: Runner, sequences: Sequence[Encoded]) -> Tensor:
-    """Return each sequence's mean hidden state at unit length, in the shape (sequences, width)."""
-    states = runner.states(sequences).float()
-    return normalize(pooled(states, [len(item.positions) for item in sequences], "mean"))
-
-
 def _similarities(runner: Runner, pairs: CropPairs) -> Tensor:
-    """Return the cosine of each first crop with each second one."""
+    """Return the cosine of each first crop with each second one, in the shape (pairs, pairs)."""
     first, second = mean_embeddings(runner, pairs.first + pairs.second).chunk(2)
-    # Another passage of the same document is no negative example.
+    # Another passage of the same document has the same topic, and would be a false negative.
     is_related = (pairs.documents[:, None] == pairs.documents) & ~np.eye(len(first), dtype=bool)
     return (first @ second.T).float().masked_fill(to_device(is_related, first.device), -torch.inf)
 
 
 def contrastive_loss(runner: Runner, pairs: CropPairs, temperature: float) -> Tensor:
-    """Return the mean cross-entropy with which each crop picks its partner, in both directions."""
+    """Return the mean cross-entropy of matching each crop to its partner, in both directions."""
     logits = _similarities(runner, pairs) / temperature
     partners = torch.arange(len(logits), device=logits.device)
     return (cross_entropy(logits, partners) + cross_entropy(logits.T, partners)) / 2
@@ -102,12 +103,16 @@ def contrastive_loss(runner: Runner, pairs: CropPairs, temperature: float) -> Te
 
 @torch.inference_mode()
 def crop_accuracy(runner: Runner, cropper: Cropper, passages: Passages) -> float:
-    """Return the share of the passages whose first crop is nearest to its partner, among 64."""
+    """Return the share of the passages whose first crop is nearest to their own second crop.
+
+    Each first crop is compared with the second crops of at most 64 passages.
+    """
     model = runner.model.eval()
     batches = CropBatches(passages, cropper, _SCORED_PAIRS, seed=0)
-    found = 0
+    correct = 0
     with autocast(model.device, in_bf16(model)):
         for step in range(batches.per_epoch):
-            nearest = _similarities(runner, *batches.at(step)).argmax(dim=1).cpu()
-            found += int((nearest == torch.arange(len(nearest))).sum())
-    return found / len(passages)
+            (pairs,) = batches.at(step)
+            nearest = _similarities(runner, pairs).argmax(dim=1).cpu()
+            correct += int((nearest == torch.arange(len(nearest))).sum())
+    return correct / len(passages)

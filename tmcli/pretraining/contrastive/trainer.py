@@ -36,14 +36,18 @@ from tmcli.settings.pretraining import PretrainSettings
 
 _PASSAGE_TOKENS = 128
 _BATCH_SIZE = 64
-# An encoder that is good already is changed only gently.
+# The encoder is already trained, so the learning rate is as low as in fine-tuning.
 _LEARNING_RATE = 2e-5
 _TEMPERATURE = 0.05
 _WARM_UP = 0.1
 
 
 def lacks_mlm_head(name: str, trusted: bool) -> bool:
-    """Return whether a model is a sentence encoder, or another that was saved without that head."""
+    """Return whether a model has no usable head for masked language modelling (MLM).
+
+    A sentence-transformers model, which has `modules.json`, counts as having none. Its
+    configuration may still name the class of the masked language model that it started from.
+    """
     classes = Pretrained.open(name, trusted).config.architectures or ()
     has_head = any(one.endswith(("ForMaskedLM", "ForPreTraining")) for one in classes)
     return not has_head or has_file(source_of(name), "modules.json")
@@ -51,6 +55,8 @@ def lacks_mlm_head(name: str, trusted: bool) -> bool:
 
 @dataclass(frozen=True)
 class _Encoder:
+    """An `_Encoder` is a transformer without a head, and its tokenizer."""
+
     model: Any
     tokenizer: Any
 
@@ -70,11 +76,12 @@ class ContrastiveTrainer:
         pretrained = Pretrained.open(str(settings.model), settings.trust_remote_code)
         tokenizer = pretrained.tokenizer
         steps = EmbeddingSteps.of(pretrained)
-        is_plain = steps.pooling == "mean" and not (steps.dense or steps.unsupported)
-        if not is_plain or steps.lowercases or None in (tokenizer.cls_token, tokenizer.sep_token):
+        has_other_steps = steps.dense or steps.unsupported or steps.lowercases
+        is_bert_like = None not in (tokenizer.cls_token, tokenizer.sep_token)
+        if steps.pooling != "mean" or has_other_steps or not is_bert_like:
             raise InputError(
                 "--contrastive adapts a BERT-like encoder whose embedding is the mean of its "
-                f"hidden states, and {settings.model} has other steps. Give another --model."
+                f"hidden states, and {settings.model} embeds differently. Give another --model."
             )
         model = place(pretrained.weights(AutoModel, device)[0], settings)
         set_dropout(model, settings.dropout or 0.0)
@@ -92,13 +99,13 @@ class ContrastiveTrainer:
         batch_size = settings.batch_size or _BATCH_SIZE
         batches = CropBatches(train, self._cropper, batch_size, settings.seed)
         learning_rate = settings.lr or _LEARNING_RATE
-        one_epoch = None if settings.max_time else batches.per_epoch
+        default_steps = None if settings.max_time else batches.per_epoch
         self._plan = Plan(
             network=model,
             loss=lambda part, batch: contrastive_loss(self._runner, part[0], _TEMPERATURE),
             batches=batches,
             groups=decay_groups(model, learning_rate, warm_up_and_decay(_WARM_UP)),
-            length=Length.of(settings, batches.per_epoch, one_epoch),
+            length=Length.of(settings, batches.per_epoch, default_steps),
             seed=settings.seed,
             checkpoint_seconds=settings.checkpoint_seconds,
         )

@@ -44,9 +44,11 @@ _LEARNING_RATES = {"tiny": 2e-3, "mini": 1e-3, "small": 5e-4, "base": 2e-4}
 _CONTINUED_LEARNING_RATE = 1e-4
 _WARM_UP = 0.06
 _BETAS = (0.9, 0.98)
+# The crops add to each step's work, so --contrastive takes fewer passages and makes more steps.
+_CONTRASTIVE_BATCH_SIZE = 16
 # With --contrastive, a step has this many pairs of crops for each passage with masked words.
 _CROP_PAIRS_PER_PASSAGE = 4
-# This is high, so that the embeddings keep topics and do not tell every document apart.
+# The temperature is high, so that the embeddings keep topics and do not tell every document apart.
 _CROP_TEMPERATURE = 0.35
 
 
@@ -78,10 +80,8 @@ class MaskedLmTrainer:
                 start_from_corpus(self.model.model, self.train)
         model = place(self.model.model, settings)
         set_dropout(model, settings.dropout or 0.0)
-        # The crops make a step large enough, and more steps teach more in the same time.
-        batch_size = settings.batch_size or (
-            _BATCH_SIZE // 2 if settings.contrastive else _BATCH_SIZE
-        )
+        default_batch_size = _CONTRASTIVE_BATCH_SIZE if settings.contrastive else _BATCH_SIZE
+        batch_size = settings.batch_size or default_batch_size
         recipe = self.model.recipe(settings.mask_rate)
         self.batches: Batches = MaskedBatches(self.train, recipe, batch_size, settings.seed)
         if settings.contrastive:

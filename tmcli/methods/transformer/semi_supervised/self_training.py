@@ -71,7 +71,7 @@ class SelfTraining:
             nonlocal supervised_fit
             with Stopwatch() as watch:
                 supervised_fit = self.supervised.fit(stage_checkpoint(checkpoint, "labels"))
-                guesses = self.guesses(supervised_fit.model)
+                guesses = self.guess_labels(supervised_fit.model)
             score = self._score(supervised_fit)
             return {"guesses": torch.from_numpy(guesses), "score": score, "seconds": watch.seconds}
 
@@ -112,7 +112,7 @@ class SelfTraining:
             fitted = replace(supervised_fit, chosen=supervised_fit.chosen | {"unlabeled": ()})
         return replace(fitted, facts=fitted.facts | {"self_training": facts}, seconds=total_seconds)
 
-    def guesses(self, model: Model) -> np.ndarray:
+    def guess_labels(self, model: Model) -> np.ndarray:
         """Return a label's index, or `UNSURE`, for each unlabelled text."""
         # `fewshot` adds the class names, and they are all that some classes have.
         labelled = self.supervised.job
@@ -121,7 +121,7 @@ class SelfTraining:
         known = [ids[0] for ids in labelled.training_targets()]
         return pseudo_labels(features, known, self.job.settings.rounds)
 
-    def pseudo_labelled(self, guesses: list[int]) -> list[Example]:
+    def examples_from(self, guesses: list[int]) -> list[Example]:
         """Return the unlabelled texts that have a guess, as examples."""
         pairs = zip(self.job.unlabeled, guesses, strict=True)
         return [
@@ -149,7 +149,7 @@ class SelfTraining:
         """Return the job with the pseudo-labelled texts added to its training data."""
         job = self.job
         settings = job.settings
-        pseudo_labelled = self.pseudo_labelled(guesses)
+        pseudo_labelled = self.examples_from(guesses)
         is_large = len(pseudo_labelled) > max(2000, len(job.train))
         if is_large and not settings.freeze and settings.epochs is None and settings.steps is None:
             # With more epochs, the encoder would memorise the wrong pseudo-labels.
