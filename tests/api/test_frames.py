@@ -92,6 +92,12 @@ def test_a_frame_keeps_its_types_in_parquet(trained, frame, tmp_path):
     assert written["label"].to_pylist() == frame.label.tolist()
 
 
+def test_ids_beyond_64_bits_are_written_to_parquet_as_text(trained, frame, tmp_path):
+    frame["id"] = [2**70 + row for row in range(len(frame))]
+    tmcli.predict(trained("svm", "news"), frame, output=tmp_path / "a.parquet")
+    assert parquet.read_table(tmp_path / "a.parquet")["id"][0].as_py() == str(2**70)
+
+
 def test_a_dictionary_of_frames_gives_the_splits_and_a_set_gives_several_labels(frame, tmp_path):
     frame["label"] = [
         {label, "any"} if row % 2 else {label} for row, label in enumerate(frame.label)

@@ -93,6 +93,7 @@ def _arrow_types(frame: Any) -> dict[str, Any]:
 
     types = {}
     for name, column in frame.items():
-        with suppress(arrow.ArrowException):
+        # Arrow raises Python's own errors for integers beyond 64 bits and for lone surrogates.
+        with suppress(arrow.ArrowException, OverflowError, UnicodeEncodeError):
             types[str(name)] = arrow.array(column, from_pandas=True).type
     return types
