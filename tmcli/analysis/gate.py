@@ -36,11 +36,11 @@ def check_gate_options(options: GateOptions, task: Task, available: Metrics) -> 
     """Raise an `InputError` unless the gate's options suit a model with the `available` metrics."""
     if options.fail_under_class is not None and not task.spec.has_labels:
         raise InputError(f"--fail-under-class needs classes, and this model does {task.name}.")
-    names = [key for key in METRICS if key in available]
-    if options.fail_under is None and not options.against:
-        names = []
+    names = []
+    if options.fail_under is not None or options.against:
+        names += [name for name in METRICS if name in available]
     if options.fail_under_class is not None:
-        names = list(dict.fromkeys([*names, *_CLASS_METRICS]))
+        names += [name for name in _CLASS_METRICS if name not in names]
     if options.fail_metric and options.fail_metric not in names:
         raise InputError(
             f"These checks cannot use --fail-metric {options.fail_metric}. Give one of "
@@ -48,7 +48,7 @@ def check_gate_options(options: GateOptions, task: Task, available: Metrics) -> 
         )
     metric = _overall_metric(options, task, available)
     low, high = metric.range
-    # No gate is meant to allow half of the whole scale, so that is a slip in the unit.
+    # Nobody means to allow a drop of half the metric's range. Such a value is meant as points.
     if options.max_drop is not None and options.max_drop >= (high - low) / 2:
         raise InputError(
             f"--max-drop is {options.max_drop:g}, and {metric.term} runs from {low:g} to {high:g}. "
@@ -87,8 +87,9 @@ def gate(options: GateOptions, new: Evaluated, old: Evaluated | None) -> dict[st
     if options.fail_under is not None:
         checks.append(_floor_check(metric, new.metrics[metric.name], options.fail_under))
     if options.fail_under_class is not None:
-        name = options.fail_metric or "f1"
-        class_metric = METRICS[name if name in _CLASS_METRICS else "f1"]
+        class_metric = METRICS["f1"]
+        if options.fail_metric in _CLASS_METRICS:
+            class_metric = METRICS[options.fail_metric]
         checks.append(_class_check(class_metric, new.metrics, options.fail_under_class))
     comparison = None
     if old:

@@ -33,9 +33,12 @@ from tmcli.settings.model_options import LoadSettings
 from tmcli.settings.resolve import coerce_values, resolve
 
 # These options read, split or write files. scikit-learn does that work, so they would do nothing.
-_FOR_FILES = setting_names(TextOptions) | setting_names(LabelOptions) | setting_names(SplitOptions)
-_FOR_FILES |= {"data", "output", "overwrite", "resume", "dry_run", "fold"}
-_FOR_FILES -= {"dev_size", "split_seed"}
+_FILE_OPTIONS = (
+    setting_names(TextOptions) | setting_names(LabelOptions) | setting_names(SplitOptions)
+)
+_FILE_OPTIONS |= {"data", "output", "overwrite", "resume", "dry_run", "fold"}
+# These two still apply, since the estimator holds out its own validation split.
+_FILE_OPTIONS -= {"dev_size", "split_seed"}
 
 
 class TextClassifier(ClassifierMixin, BaseEstimator):
@@ -95,7 +98,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
             if value is not None
         }
         name, options = method_named(self.method, given)
-        allowed = settings_of_method(name) - _FOR_FILES
+        allowed = settings_of_method(name) - _FILE_OPTIONS
         if unknown := sorted(options.keys() - allowed):
             raise InputError(
                 f"A TextClassifier of {name} does not take {listed(unknown)}. It takes "

@@ -20,6 +20,7 @@ T = TypeVar("T")
 
 # With fewer batches than this for each thread, some cores would be idle for much of the time.
 _LEAST_BATCHES_PER_THREAD = 3
+# Freed memory goes back to the kernel after this many batches, since that takes time too.
 _BATCHES_PER_TRIM = 8
 # A batch has at most this many tokens. On a CPU, a larger one only misses the cache more often.
 _INFERENCE_TOKENS = {"cpu": 1024}

@@ -84,7 +84,7 @@ class Probe:
         return counts
 
     def compare(self, before: np.ndarray, after: np.ndarray) -> dict[str, Any]:
-        """Return the accuracies from two results of `measure`, and a paired interval of the gain."""
+        """Return the accuracies in two results of `measure`, and the gain's paired interval."""
         gains = np.column_stack([after[:, 0] - before[:, 0], after[:, 1]])
         interval = mean_interval(by_unit(gains, self.clusters))
         return {

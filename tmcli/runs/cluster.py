@@ -21,11 +21,12 @@ T = TypeVar("T")
 _TIMEOUT_SECONDS = 10
 # Each worker has this many tasks sent ahead, so that it never waits for its next input.
 _TASKS_AHEAD = 3
+# These say where --log-to logs. The variables for keys and passwords are not sent to workers.
 _TRACKER_VARIABLES = (
-    *("MLFLOW_TRACKING_URI", "MLFLOW_EXPERIMENT_NAME", "MLFLOW_DISABLE_TELEMETRY", "MLFLOW_TAGS"),
-    *("WANDB_MODE", "WANDB_PROJECT", "WANDB_ENTITY", "WANDB_BASE_URL", "WANDB_DIR"),
+    "MLFLOW_TRACKING_URI", "MLFLOW_EXPERIMENT_NAME", "MLFLOW_DISABLE_TELEMETRY", "MLFLOW_TAGS",
+    "WANDB_MODE", "WANDB_PROJECT", "WANDB_ENTITY", "WANDB_BASE_URL", "WANDB_DIR",
     "WANDB_ERROR_REPORTING",
-)
+)  # fmt: skip
 
 
 class Cluster:
@@ -65,13 +66,16 @@ def _result_of(future: Any) -> Any:
 
 
 def _tracker_variables() -> dict[str, str]:
-    """Return the environment variables that say where --log-to logs, but none with a secret."""
+    """Return this process's values of the environment variables that configure --log-to."""
     return {name: os.environ[name] for name in _TRACKER_VARIABLES if name in os.environ}
 
 
 @dataclass(frozen=True)
 class _Call:
-    """A `_Call` is a function call that runs in the command's folder, limits and trackers."""
+    """A `_Call` runs a function on a worker as it would run in the command's own process.
+
+    It has the same working folder, the same limits on input and the same settings for --log-to.
+    """
 
     function: Callable[..., Any]
     arguments: tuple[Any, ...]
@@ -85,7 +89,7 @@ class _Call:
                 f"A worker cannot see {self.folder}. Run on a file system that all share."
             )
         limits.factor.set(self.limit_factor)
-        own = _tracker_variables()
+        workers_own = _tracker_variables()
         os.environ.update(self.variables)
         try:
             with chdir(self.folder):
@@ -93,7 +97,7 @@ class _Call:
         finally:
             for name in self.variables:
                 del os.environ[name]
-            os.environ.update(own)
+            os.environ.update(workers_own)
 
 
 @contextmanager

@@ -155,8 +155,12 @@ def _error_message(
     place = name if field.name in given else f"{config}: {field.name}"
     message = f"{place} is {problem['input']!r}. {problem['msg']}."
     bounds = problem.get("ctx", {})
-    if bounds.get("lt", bounds.get("le", 2)) <= 1 < float(problem["input"]) <= 100:
-        message += f" For {float(problem['input']):g}%, write {float(problem['input']) / 100:g}."
+    upper_bound = bounds.get("lt", bounds.get("le"))
+    if upper_bound is not None and upper_bound <= 1:
+        # The setting is a share, so a value above 1 was probably meant as a percentage.
+        value = float(problem["input"])
+        if 1 < value <= 100:
+            message += f" For {value:g}%, write {value / 100:g}."
     return message
 
 

@@ -22,7 +22,7 @@ from tmcli.settings.production import DriftSettings
 from tmcli.settings.tasks import PRETRAINING
 
 _EXAMPLES = 5
-# So many empty rows point to a fault upstream.
+# This share of empty rows raises an alarm, since it points to a fault in the source of the texts.
 _EMPTY_SHARE = 0.2
 
 

@@ -44,9 +44,7 @@ def explain(settings: ExplainSettings) -> dict[str, Any]:
             f"{listed(settings.file)} has no texts. Give a file with one in each row or line."
         )
     if info.abstention and has_texts:
-        log.info(
-            "These probabilities are the model's before calibration. `predict` has the others."
-        )
+        log.info("These probabilities are not calibrated. `predict` gives the calibrated ones.")
     model = cast(LogitModel, info.model(LoadSettings.of(settings)))
     result: dict[str, Any] = {
         "model": settings.model,

@@ -61,9 +61,9 @@ _YES_OR_NO = {True: "yes", False: "no"}
 _ENTITY_COLUMNS = ["file", "line", "type", "text", "start", "end", "score"]
 _SUPPORTED_ENDINGS = (".jsonl", ".json", ".conll", PARQUET, *SPREADSHEETS)
 _UNSUPPORTED_ENDINGS = (
-    *(".xls", ".ods", ".pq", ".arrow", ".feather", ".parquet.gz", ".xlsx.gz"),
-    *(".zst", ".bz2", ".xz", ".zip"),
-)
+    ".xls", ".ods", ".pq", ".arrow", ".feather", ".parquet.gz", ".xlsx.gz",
+    ".zst", ".bz2", ".xz", ".zip",
+)  # fmt: skip
 
 
 @dataclass

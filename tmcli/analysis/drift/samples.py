@@ -40,7 +40,7 @@ class Sample:
     trained_on: int
     """This many of the sampled texts were left out, because the model was trained on them."""
     empty: int
-    """Besides its texts, the file has this many rows with none."""
+    """The file has this many rows with no text, which `total` does not count."""
     repeated_share: float
     """This share of the sampled texts was left out, because they repeat an earlier one."""
 
@@ -62,7 +62,8 @@ def read_sample(file: str, options: TextOptions, info: ModelInfo, size: int) -> 
             reservoir[position] = row
     reservoir.sort(key=lambda row: row.line)
     rows = list(compress(reservoir, _are_first(row.raw for row in reservoir)))
-    # A model scores its training texts unlike any new ones, which would hide or feign a shift.
+    # A model scores its training texts differently from new ones, which could hide a shift or
+    # suggest a false one.
     seen = Seen.read(Path(info.name)) if info.run else Seen({})
     was_seen = seen.trained_on([row.raw for row in rows])
     was_seen |= seen.read_without_labels([plain_text(row.raw) for row in rows])

@@ -1,4 +1,4 @@
-"""This module tunes glibc's memory allocator, for speed in training and for memory in inference.
+"""This module tunes glibc's memory allocator, to train faster and to predict in less memory.
 
 Each training step can free and allocate a gigabyte of tensors.
 """

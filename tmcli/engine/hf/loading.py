@@ -210,11 +210,11 @@ def explain_load_errors(name: str) -> Iterator[None]:
                 "If you have read it or trust its authors, add --trust-remote-code."
             ) from error
         cause = " ".join(str(error).split("\n")[0].split())[:240]
-        remedy = (
-            "Give a complete `transformers` folder or run."
-            if Path(name).exists()
-            else "Check the path or the Hub name, and the connection. Offline, give a local folder."
-        )
-        if not Path(name).exists():
+        if Path(name).exists():
+            remedy = "Give a complete `transformers` folder or run."
+        else:
             cause = f"There is no such folder, and the Hub did not give it: {cause}"
+            remedy = (
+                "Check the path or the Hub name, and the connection. Offline, give a local folder."
+            )
         raise InputError(f"The model {name} could not be loaded. {cause}\n{remedy}") from error

@@ -22,7 +22,7 @@ from tmcli.scoring.guarantees import (
 )
 from tmcli.tasks.base import Record, Task
 
-# An estimate of more than this many times the rows is too far from the data to be given.
+# An estimate of the rows needed is too unreliable to give if it exceeds this many times the data.
 _MOST_GROWTH = 20
 
 

@@ -108,9 +108,7 @@ def storing(output: Path | None, identity: str, resume: bool) -> Iterator[BlockS
     if store.reused_rows:
         log.info(f"Resumed  {store.reused_rows:,} rows were done already")
     elif resume and had_work:
-        log.info(
-            "The stopped job had another model, other options or other texts, so none was reused."
-        )
+        log.info("No work was reused, since the stopped job had another model, options or texts.")
 
 
 def _remove_drafts(output: Path) -> None:
@@ -121,6 +119,8 @@ def _remove_drafts(output: Path) -> None:
 
 
 class _Block(NamedTuple):
+    """A `_Block` is a group of rows that is computed and stored as a whole."""
+
     rows: list[InputRow]
     path: Path | None
     """The block's result is kept in this file, if the job has a store."""
@@ -134,6 +134,7 @@ def run_blocks(
     under_way: deque[_Block] = deque()
 
     def calls() -> Iterator[Callable[[], bytes] | None]:
+        """Yield the call that computes each block, or None if its result is stored already."""
         for block_rows in in_blocks(rows):
             inputs = [row.raw for row in block_rows]
             path = store.path_of(inputs) if store else None
@@ -141,7 +142,10 @@ def run_blocks(
             under_way.append(_Block(block_rows, path))
             yield None if is_done else partial(_packed_result, work, inputs)
 
-    results = cluster.in_order(calls()) if cluster else (call and call() for call in calls())
+    if cluster:
+        results = cluster.in_order(calls())
+    else:
+        results = (call() if call else None for call in calls())
     for result in results:
         block = under_way.popleft()
         if store and block.path and result is None:

@@ -35,7 +35,7 @@ class StaticStudent(LogitModel):
     revision: str | None
 
     def __post_init__(self) -> None:
-        # model2vec sets itself up on first use, which must not count as time to predict.
+        # model2vec sets itself up on first use, which must not be timed as part of a prediction.
         self.encoder.encode([""])
 
     def predict(self, inputs: Sequence[Any]) -> list[Any]:

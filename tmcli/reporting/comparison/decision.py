@@ -28,6 +28,7 @@ _NEARLY_PERFECT = 0.99
 # A size just below the largest, or far below it, says little about the effect of doubling it.
 _USEFUL_SIZE_RATIOS = (1.4, 16)
 _ROWS_TO_CALIBRATE = 300
+# A student is mentioned only if it predicts more than this many times as fast as the best model.
 _FAR_FASTER = 2
 _MEANINGS = {
     "spearman": "1 would mean that it puts all texts in the right order, and 0 is chance",
@@ -182,7 +183,7 @@ def _cheaper(leaderboard: Leaderboard, leader: MethodResult) -> str:
         if result.is_cheaper_than(leader) and not is_trivial(result.first.run)
     ]
     if not cheaper:
-        return _faster(leaderboard, leader) or "No useful method here costs less."
+        return _faster_student(leaderboard, leader) or "No useful method here costs less."
     quick = [one for one in cheaper if METHODS[one.first.run.method].cross_validates]
     other = (quick or cheaper)[0]
     metric = leaderboard.metric
@@ -209,8 +210,8 @@ def _cheaper(leaderboard: Leaderboard, leader: MethodResult) -> str:
     )
 
 
-def _faster(leaderboard: Leaderboard, leader: MethodResult) -> str | None:
-    """Return a sentence on the best method that predicts far faster, such as a student, if any."""
+def _faster_student(leaderboard: Leaderboard, leader: MethodResult) -> str | None:
+    """Return a sentence on the best distilled student that predicts far faster, if there is one."""
     for other in leaderboard.finalists:
         is_faster = other.texts_per_second > _FAR_FASTER * leader.texts_per_second
         if is_faster and other.first.run.command == "distill":

@@ -15,7 +15,9 @@ _ALARMS = {
     "latest_month": "the latest month has drifted, although the whole file has not",
     "empty": "many rows have no text",
 }
+# An estimated drop in accuracy of this size is mentioned even if it is not significant.
 _NOTABLE_DROP = 0.05
+# Repeated texts are mentioned if they make up this share of the sample.
 _NOTABLE_REPEATS = 0.2
 
 
