@@ -11,8 +11,6 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
 from tmcli.errors import InputError, listed
 from tmcli.progress import log
 from tmcli.runs.atomic_writes import OWNER_ONLY, copy_access, is_draft
@@ -20,6 +18,7 @@ from tmcli.runs.contents import expected_files
 from tmcli.runs.digests import file_digest
 from tmcli.runs.file_ownership import OwnFiles, files_under, short_digest
 from tmcli.runs.input_files import being_read, digests_of, input_files_among, protecting
+from tmcli.runs.locks import acquire_lock
 from tmcli.runs.record import (
     CARD_FILE,
     LOGS_FOLDER,
@@ -316,13 +315,7 @@ def claim(settings: RunOptions, request: Run) -> Iterator[Draft | Run]:
     new_folders = [path for path in (folder, *folder.absolute().parents) if not path.exists()]
     _check_work_folder(draft)
     draft.work.mkdir(_PRIVATE_FOLDER, parents=True, exist_ok=True)
-    lock = FileLock(draft.lock, blocking=False)
-    try:
-        lock.acquire()
-    except Timeout:
-        raise InputError(
-            f"Another run is writing to {folder}. Wait, or choose another -o."
-        ) from None
+    lock = acquire_lock(draft.lock, "run", folder)
     try:
         check_output(settings)
         with protecting(settings):

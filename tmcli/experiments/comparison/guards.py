@@ -9,13 +9,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
 from tmcli.errors import InputError, listed
 from tmcli.progress import log
 from tmcli.runs.atomic_writes import is_draft
 from tmcli.runs.comparison import COMPARISON_FILE
 from tmcli.runs.folder import LEFT_BY_FILE_MANAGERS, check_can_write
+from tmcli.runs.locks import acquire_lock
 
 _LOCK_FILE = ".lock"
 
@@ -40,13 +39,7 @@ def check_folder(folder: Path) -> None:
 def locked_folder(folder: Path) -> Iterator[None]:
     """Create and lock a comparison's folder, so that no other comparison writes to it meanwhile."""
     folder.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(folder / _LOCK_FILE, blocking=False)
-    try:
-        lock.acquire()
-    except Timeout:
-        raise InputError(
-            f"Another comparison is writing to {folder}. Wait, or choose another -o."
-        ) from None
+    lock = acquire_lock(folder / _LOCK_FILE, "comparison", folder)
     try:
         yield
     finally:

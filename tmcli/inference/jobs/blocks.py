@@ -14,13 +14,12 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from filelock import FileLock, Timeout
-
 from tmcli.data.inputs import InputRow
 from tmcli.errors import InputError
 from tmcli.progress import log, summed_shares, warn_of_share, without_bars
 from tmcli.runs.atomic_writes import is_draft, is_stream, open_whole
 from tmcli.runs.cluster import Cluster
+from tmcli.runs.locks import acquire_lock
 
 Work = Callable[[list[Any]], bytes]
 """A `Work` function takes a block's inputs, and returns their results as bytes."""
@@ -82,11 +81,7 @@ def storing(output: Path | None, identity: str, resume: bool) -> Iterator[BlockS
         )
     folder.mkdir(_PRIVATE_FOLDER, exist_ok=True)
     (folder / _MARK_FILE).touch()
-    lock = FileLock(folder / "lock", blocking=False)
-    try:
-        lock.acquire()
-    except Timeout:
-        raise InputError(f"Another job is writing {output}. Wait, or choose another -o.") from None
+    lock = acquire_lock(folder / "lock", "job", output)
     store = BlockStore(folder, identity, resume)
     is_done = False
     had_work = any(folder.glob("*.block"))
