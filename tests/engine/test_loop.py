@@ -33,7 +33,7 @@ def regression(steps=12, dropout=0.0, **changes):
         rows = torch.stack(list(part))
         return (network(rows[:, :4])[:, 0] - 9 * rows[:, 4]).square().sum() / len(batch)
 
-    groups = decay_groups(network, 0.05, warm_up_and_decay(0.25), weight_decay=0.1)
+    groups = decay_groups(network, 0.05, warm_up_and_decay(0.25))
     return replace(
         Plan(network, loss, Shuffled(list(POINTS), 8, 0), groups, Length(steps), seed=0), **changes
     )
@@ -48,7 +48,7 @@ def test_the_loop_is_adamw_with_clipping_and_a_linear_schedule():
     loop.train(ours)
     matrices, biases = ([p for p in plain.network.parameters() if p.ndim == n] for n in (2, 1))
     adamw = torch.optim.AdamW(
-        [{"params": matrices, "weight_decay": 0.1}, {"params": biases, "weight_decay": 0}]
+        [{"params": matrices, "weight_decay": 0.01}, {"params": biases, "weight_decay": 0}]
     )
     for step in range(12):
         for group in adamw.param_groups:

@@ -10,6 +10,9 @@ from dataclasses import dataclass, replace
 import torch
 from torch import nn
 
+# This is AdamW's default in torch, and BERT's.
+_WEIGHT_DECAY = 0.01
+
 Schedule = Callable[[float], float]
 """A schedule maps the fraction of training that is done to a fraction of the peak learning rate."""
 
@@ -64,7 +67,6 @@ def decay_groups(
     network: nn.Module,
     learning_rate: float,
     schedule: Schedule,
-    weight_decay: float = 0.01,
     betas: tuple[float, float] = (0.9, 0.999),
     among: Collection[nn.Parameter] | None = None,
 ) -> list[ParameterGroup]:
@@ -87,7 +89,7 @@ def decay_groups(
         else:
             others.append(parameter)
     return [
-        ParameterGroup(decaying, learning_rate, schedule, weight_decay, betas),
+        ParameterGroup(decaying, learning_rate, schedule, _WEIGHT_DECAY, betas),
         ParameterGroup(others, learning_rate, schedule, 0.0, betas),
     ]
 

@@ -477,15 +477,14 @@ class Task:
 
 
 def score_predictions(
-    task: Task, examples: Sequence[Example], predictions: Sequence[Any], strict: bool = False
+    task: Task, examples: Sequence[Example], predictions: Sequence[Any]
 ) -> Metrics:
     """Return the task's scores by metric name, for a model's predictions on these examples.
 
-    Every kind of model is scored through this function, so that their scores are comparable. With
-    `strict`, entity tagging ignores an entity that opens with I- instead of B-.
+    Every kind of model is scored through this function, so that their scores are comparable.
     """
     answers = [task.answer(prediction) for prediction in predictions]
-    return task.score([task.gold(example) for example in examples], answers, strict)
+    return task.score([task.gold(example) for example in examples], answers)
 
 
 def with_interval(
