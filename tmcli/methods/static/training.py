@@ -24,8 +24,8 @@ from tmcli.engine.optimiser import ParameterGroup, schedule_named
 from tmcli.engine.plan import Length, Plan
 from tmcli.engine.sequences import Encoded, Ints
 from tmcli.methods.base import Fitted, Job, require_words
+from tmcli.methods.soft_targets import SoftTargets
 from tmcli.methods.static.model import StaticStudent
-from tmcli.methods.teaching import Teaching
 from tmcli.methods.transformer.encoder import TextEncoder
 from tmcli.methods.transformer.setup import estimate_seconds, open_for_training, open_pretrained
 from tmcli.progress import Stopwatch
@@ -45,7 +45,7 @@ _LOGIT_SCALE = 10
 
 @dataclass(frozen=True)
 class _Item:
-    """An `_Item` is one training text, with its row in `Teaching`."""
+    """An `_Item` is one training text, with its row in `SoftTargets`."""
 
     slots: Ints
     """These are the positions of the text's tokens among the tokens that are trained."""
@@ -86,9 +86,9 @@ class Static:
     def __init__(self, job: Job[DistillSettings]) -> None:
         self._job = job
         settings = job.settings
-        self._teaching = Teaching(job)
+        self._soft_targets = SoftTargets(job)
         pretrained, opened = open_pretrained(
-            replace(job, default_model=self._teaching.default_student)
+            replace(job, default_model=self._soft_targets.default_student)
         )
         self._transformer, _ = open_for_training(pretrained, AutoModel, job)
         self._tokenizer = Tokenizer.from_str(self._transformer.tokenizer.backend_tokenizer.to_str())
@@ -98,7 +98,7 @@ class Static:
         # model2vec leaves out the unknown token. A model with no real vectors yet tokenises the
         # training texts, so that they are read as `predict` will read them.
         token_ids = self._static_model(np.zeros((size, 1), np.float32)).tokenize(
-            self._teaching.inputs
+            self._soft_targets.inputs
         )
         self._trained_tokens = np.array(sorted({token for ids in token_ids for token in ids}))
         require_words(self._trained_tokens.tolist())
@@ -122,12 +122,12 @@ class Static:
         plan, _ = self._plan(np.ones((size, width), np.float32))
         return (
             estimate_seconds(lambda tokens: _token_vectors(self._transformer, tokens), range(size))
-            + estimate_seconds(self._teaching.teacher.logits, self._teaching.inputs)
+            + estimate_seconds(self._soft_targets.teacher.logits, self._soft_targets.inputs)
             + loop.expected_seconds(plan)
         )
 
     def fit(self, checkpoint: Path | None) -> Fitted:
-        teacher_seconds = self._teaching.run_teacher(checkpoint)
+        teacher_seconds = self._soft_targets.run_teacher(checkpoint)
         with Stopwatch() as encoding:
             table = _token_vectors(self._transformer, range(self._tokenizer.get_vocab_size()))
         # What all tokens share says nothing about a text, and would dominate every sum.
@@ -154,11 +154,11 @@ class Static:
         settings = job.settings
         network = place(_Network(table[self._trained_tokens], len(job.labels)), settings)
         device = network.vectors.device
-        self._teaching.to(device)
+        self._soft_targets.to(device)
 
         def loss(part: Sequence[_Item], batch: Sequence[_Item]) -> Tensor:
             rows = to_device(np.array([item.row for item in part]), device)
-            return self._teaching.summed_loss(network(part), rows) / len(batch)
+            return self._soft_targets.summed_loss(network(part), rows) / len(batch)
 
         def score() -> tuple[float, list[Any]]:
             inputs = [example.input for example in job.selection]

@@ -14,7 +14,7 @@ from torch import Tensor
 from tmcli.engine.hf.loading import Pretrained
 from tmcli.engine.sequences import Encoded
 from tmcli.methods.base import Fitted, Job
-from tmcli.methods.teaching import Teaching
+from tmcli.methods.soft_targets import SoftTargets
 from tmcli.methods.transformer.finetune import Finetune
 from tmcli.methods.transformer.setup import estimate_seconds
 from tmcli.methods.transformer.task_adapters.base import LogitAdapter, SummedLoss, TrainingItem
@@ -33,32 +33,34 @@ class Distill(Finetune):
     learns_from_labels_alone = False
 
     def __init__(self, job: Job[DistillSettings]) -> None:
-        self.teaching = Teaching(job)
-        settings = _with_student(job.settings, self.teaching.default_student)
+        self.soft_targets = SoftTargets(job)
+        settings = _with_student(job.settings, self.soft_targets.default_student)
         super().__init__(replace(job, settings=settings))
         self.resolved["keep_layers"] = settings.keep_layers
-        self.resolved["temperature"] = self.teaching.temperature
+        self.resolved["temperature"] = self.soft_targets.temperature
 
     def main_training_items(self) -> tuple[list[TrainingItem], int]:
-        teaching = self.teaching
-        teaching.to(self.network.device)
-        rows = np.arange(teaching.row_count)
-        items = self.adapter.training_items_for(self.encoder, teaching.inputs, rows)
-        return items, len(teaching.inputs)
+        soft_targets = self.soft_targets
+        soft_targets.to(self.network.device)
+        rows = np.arange(soft_targets.row_count)
+        items = self.adapter.training_items_for(self.encoder, soft_targets.inputs, rows)
+        return items, len(soft_targets.inputs)
 
     def objective(self) -> SummedLoss:
         return self._summed_loss
 
     def _summed_loss(self, sequences: list[Encoded], targets: Tensor) -> Tensor:
         logits = self.adapter.training_logits(self.adapter.logits, self.encoder, sequences)
-        return self.teaching.summed_loss(logits, targets)
+        return self.soft_targets.summed_loss(logits, targets)
 
     def expected_seconds(self, scored: Sequence[Any]) -> float:
-        teacher_seconds = estimate_seconds(self.teaching.teacher.logits, self.teaching.inputs)
+        teacher_seconds = estimate_seconds(
+            self.soft_targets.teacher.logits, self.soft_targets.inputs
+        )
         return super().expected_seconds(scored) + teacher_seconds
 
     def fit(self, checkpoint: Path | None) -> Fitted:
-        teacher_seconds = self.teaching.run_teacher(checkpoint)
+        teacher_seconds = self.soft_targets.run_teacher(checkpoint)
         fitted = super().fit(checkpoint)
         return replace(fitted, seconds=(fitted.seconds or 0.0) + teacher_seconds)
 

@@ -1,4 +1,4 @@
-"""This module holds what every kind of student needs: a teacher's probabilities, and the loss."""
+"""This module computes a teacher's probabilities (soft targets), and the distillation loss."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -22,8 +22,8 @@ from tmcli.tasks.tag_decoding import iob2_logits
 _NO_LABEL = -1
 
 
-class Teaching:
-    """A `Teaching` runs the teacher on a job's texts, and scores a student against it.
+class SoftTargets:
+    """`SoftTargets` runs the teacher on a job's texts, and gives any student's loss.
 
     The labelled and then the unlabelled texts, or their words for tagging, are numbered. The loss
     receives these row numbers in place of labels.
