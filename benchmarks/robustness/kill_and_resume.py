@@ -25,7 +25,7 @@ _PRELOADED = [
     "tmcli.cli.running",
     "tmcli.workflows.pretrain",
     "tmcli.workflows.train",
-    "tmcli.methods.transformer.finetune",
+    "tmcli.methods.transformer.finetuning.finetune",
     "tmcli.pretraining.masked_lm.trainer",
 ]
 _CONTEXT = multiprocessing.get_context("forkserver")

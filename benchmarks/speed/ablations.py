@@ -29,7 +29,9 @@ FINETUNING: dict[str, dict[str, Any]] = {
         "tmcli.engine.fast.packed.length_groups": lambda lengths, *_: [slice(0, len(lengths))]
     },
     "used embedding rows": {
-        "tmcli.methods.transformer.finetune.only_reachable_rows": lambda *_: nullcontext()
+        "tmcli.methods.transformer.finetuning.finetune.only_reachable_rows": lambda *_: (
+            nullcontext()
+        )
     },
     "16-bit dropout": {
         "tmcli.engine.fast.dropout.keep_mask": _torch_mask,

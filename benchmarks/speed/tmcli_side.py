@@ -13,7 +13,7 @@ from tmcli.data.load import load_dataset
 from tmcli.engine import loop
 from tmcli.engine.plan import Length, Plan
 from tmcli.methods.base import Job
-from tmcli.methods.transformer.finetune import Finetune
+from tmcli.methods.transformer.finetuning.finetune import Finetune
 from tmcli.pretraining.masked_lm.trainer import MaskedLmTrainer
 from tmcli.settings.data_options import ReadSettings
 from tmcli.settings.methods import FinetuneSettings

@@ -184,7 +184,8 @@ def test_training_only_the_reachable_rows_changes_nothing(
     command = ["finetune", "sample:news", "--model", tiny_model(model_type), "--steps", 8, "--json"]
     ours = cli(*command, "-o", tmp_path / "rows").json
     monkeypatch.setattr(
-        "tmcli.methods.transformer.finetune.only_reachable_rows", lambda *_: nullcontext()
+        "tmcli.methods.transformer.finetuning.finetune.only_reachable_rows",
+        lambda *_: nullcontext(),
     )
     whole = cli(*command, "-o", tmp_path / "whole").json
     assert ours["metrics"] == whole["metrics"]

@@ -14,7 +14,7 @@ MODULES = [
     "tmcli.cli.running",
     "tmcli.workflows.pretrain",
     "tmcli.workflows.train",
-    "tmcli.methods.transformer.finetune",
+    "tmcli.methods.transformer.finetuning.finetune",
     "tmcli.pretraining.masked_lm.trainer",
 ]
 

@@ -18,7 +18,7 @@ from tmcli.inference.explanations.attention import attention_of
 from tmcli.inference.explanations.long_texts import occluded_in_windows
 from tmcli.inference.explanations.words import Target, TextUnits
 from tmcli.inference.load import ModelInfo
-from tmcli.methods.transformer.finetune import FinetunedModel
+from tmcli.methods.transformer.finetuning.finetune import FinetunedModel
 from tmcli.methods.transformer.long_texts.window_pooling import pool_logits
 from tmcli.methods.transformer.long_texts.windows import covering_window_pairs
 from tmcli.methods.transformer.task_adapters import LOGIT_ADAPTERS

@@ -16,7 +16,7 @@ from tmcli.inference.load import ModelInfo
 from tmcli.methods.base import Job
 from tmcli.methods.linear.pair_features import OVERLAPS, overlaps
 from tmcli.methods.transformer.encoding_options import EncodingOptions
-from tmcli.methods.transformer.finetune import Finetune
+from tmcli.methods.transformer.finetuning.finetune import Finetune
 from tmcli.methods.transformer.task_adapters import LOGIT_ADAPTERS
 from tmcli.methods.transformer.tokenization import FastTokenizer
 from tmcli.settings.data_options import ReadSettings

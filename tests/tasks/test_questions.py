@@ -12,7 +12,7 @@ from tmcli.data.examples import Answer, Pair, Question
 from tmcli.errors import InputError
 from tmcli.inference.load import ModelInfo
 from tmcli.methods.base import Job
-from tmcli.methods.transformer.finetune import FinetunedModel
+from tmcli.methods.transformer.finetuning.finetune import FinetunedModel
 from tmcli.methods.transformer.task_adapters.questions import QuestionAdapter
 from tmcli.scoring.squad import score_each_answer
 from tmcli.settings.methods import FinetuneSettings

@@ -290,11 +290,13 @@ METHODS = {
         space=_FINETUNE_SPACE,
     ),
     "finetune": MethodSpec(
-        "tmcli.methods.transformer.finetune:Finetune",
+        "tmcli.methods.transformer.finetuning.finetune:Finetune",
         tuple(TASKS),
         tuple(TASKS),
         FinetuneSettings,
-        location_by_task={"regression": "tmcli.methods.transformer.regression:FinetuneRegression"},
+        location_by_task={
+            "regression": "tmcli.methods.transformer.finetuning.regression:FinetuneRegression"
+        },
         command="finetune",
         is_transformer=True,
         self_trains=True,

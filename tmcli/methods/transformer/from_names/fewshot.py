@@ -20,7 +20,6 @@ from tmcli.engine.hf.loading import Pretrained
 from tmcli.engine.sequences import Encoded
 from tmcli.methods.class_names import class_texts
 from tmcli.methods.losses import start_at_priors
-from tmcli.methods.transformer import defaults
 from tmcli.methods.transformer.embeddings import class_vectors
 from tmcli.methods.transformer.embeddings.cache import FeatureCache
 from tmcli.methods.transformer.embeddings.class_samples import ClassSample
@@ -28,7 +27,8 @@ from tmcli.methods.transformer.embeddings.features import EncoderFeatures, open_
 from tmcli.methods.transformer.embeddings.heads import Head
 from tmcli.methods.transformer.embeddings.model import EncoderWithHead
 from tmcli.methods.transformer.embeddings.store import EmbeddingStore
-from tmcli.methods.transformer.finetune import Finetune
+from tmcli.methods.transformer.finetuning import defaults
+from tmcli.methods.transformer.finetuning.finetune import Finetune
 from tmcli.methods.transformer.setup import open_for_training
 from tmcli.methods.transformer.task_adapters import LOGIT_ADAPTERS
 from tmcli.methods.transformer.task_adapters.texts import TextAdapter

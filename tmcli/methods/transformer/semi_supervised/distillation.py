@@ -15,7 +15,7 @@ from tmcli.engine.hf.loading import Pretrained
 from tmcli.engine.sequences import Encoded
 from tmcli.methods.base import Fitted, Job
 from tmcli.methods.soft_targets import SoftTargets
-from tmcli.methods.transformer.finetune import Finetune
+from tmcli.methods.transformer.finetuning.finetune import Finetune
 from tmcli.methods.transformer.setup import estimate_seconds
 from tmcli.methods.transformer.task_adapters.base import LogitAdapter, SummedLoss, TrainingItem
 from tmcli.settings.methods import DistillSettings

@@ -14,7 +14,7 @@ from tmcli.methods.base import Fitted, Job, Method, Model
 from tmcli.methods.transformer.embeddings.cache import FeatureCache
 from tmcli.methods.transformer.embeddings.features import EncoderFeatures
 from tmcli.methods.transformer.embeddings.store import EmbeddingStore
-from tmcli.methods.transformer.finetune import Finetune
+from tmcli.methods.transformer.finetuning.finetune import Finetune
 from tmcli.methods.transformer.frozen import Frozen
 from tmcli.methods.transformer.long_texts.window_pooling import window_weights
 from tmcli.methods.transformer.model import TorchTransformer

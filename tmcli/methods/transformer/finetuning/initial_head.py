@@ -19,7 +19,7 @@ from tmcli.methods.transformer.embeddings.cache import FeatureCache
 from tmcli.methods.transformer.embeddings.class_samples import ClassSample
 from tmcli.methods.transformer.embeddings.features import EncoderFeatures
 from tmcli.methods.transformer.encoder import TextEncoder
-from tmcli.methods.transformer.hf_heads import output_layer
+from tmcli.methods.transformer.finetuning.hf_heads import output_layer
 from tmcli.methods.transformer.long_texts.window_pooling import unit_length
 from tmcli.methods.transformer.task_adapters import LOGIT_ADAPTERS
 from tmcli.progress import summed_shares

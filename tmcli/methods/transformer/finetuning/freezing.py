@@ -7,7 +7,7 @@ from typing import Any
 from tmcli.engine.hf.layers import body_parameters, layers_of, levels_of
 from tmcli.engine.optimiser import ParameterGroup, Schedule, decay_groups, layered_groups
 from tmcli.errors import InputError
-from tmcli.methods.transformer.lora import with_lora
+from tmcli.methods.transformer.finetuning.lora import with_lora
 from tmcli.settings.methods import TransformerSettings
 
 

@@ -22,23 +22,26 @@ from tmcli.engine.hf.sentence_encoders import EmbeddingSteps
 from tmcli.engine.optimiser import decay_groups, schedule_named
 from tmcli.engine.plan import Length, Plan
 from tmcli.methods.base import Fitted, Job, StoredModel
-from tmcli.methods.transformer import defaults
-from tmcli.methods.transformer.auxiliary_tasks import (
+from tmcli.methods.transformer.embeddings.model import EncoderWithHead
+from tmcli.methods.transformer.encoder import TextEncoder
+from tmcli.methods.transformer.finetuning import defaults
+from tmcli.methods.transformer.finetuning.auxiliary_tasks import (
     AuxiliaryHead,
     AuxiliaryMlm,
     joint_loss,
     training_batches,
 )
-from tmcli.methods.transformer.bi_encoder import open_bi_encoder
-from tmcli.methods.transformer.embeddings.model import EncoderWithHead
-from tmcli.methods.transformer.encoder import TextEncoder
-from tmcli.methods.transformer.freezing import (
+from tmcli.methods.transformer.finetuning.bi_encoder import open_bi_encoder
+from tmcli.methods.transformer.finetuning.freezing import (
     check_freezing,
     encoder_parameter_groups,
     with_frozen_layers,
 )
-from tmcli.methods.transformer.hf_heads import open_with_head, output_layer
-from tmcli.methods.transformer.initial_head import start_at_class_means, start_at_tag_frequencies
+from tmcli.methods.transformer.finetuning.hf_heads import open_with_head, output_layer
+from tmcli.methods.transformer.finetuning.initial_head import (
+    start_at_class_means,
+    start_at_tag_frequencies,
+)
 from tmcli.methods.transformer.model import TorchTransformer
 from tmcli.methods.transformer.setup import (
     estimate_seconds,

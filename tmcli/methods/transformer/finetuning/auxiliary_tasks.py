@@ -20,7 +20,7 @@ from tmcli.engine.sequences import Encoded, windows_of
 from tmcli.methods.base import AuxiliaryTask
 from tmcli.methods.losses import TaskLoss, start_at_priors
 from tmcli.methods.transformer.encoder import TextEncoder
-from tmcli.methods.transformer.hf_heads import reinitialise
+from tmcli.methods.transformer.finetuning.hf_heads import reinitialise
 from tmcli.methods.transformer.task_adapters import LOGIT_ADAPTERS
 from tmcli.methods.transformer.task_adapters.base import SummedLoss, TrainingItem
 from tmcli.pretraining.masked_lm.masking import Masker, SegmentPair

@@ -16,8 +16,8 @@ from tmcli.engine.hf.loading import Pretrained
 from tmcli.methods.base import Fitted, Job, StoredModel
 from tmcli.methods.transformer.embeddings.cache import FeatureCache
 from tmcli.methods.transformer.embeddings.features import open_embedder
-from tmcli.methods.transformer.finetune import Finetune, FinetunedModel
-from tmcli.methods.transformer.hf_heads import output_layer
+from tmcli.methods.transformer.finetuning.finetune import Finetune, FinetunedModel
+from tmcli.methods.transformer.finetuning.hf_heads import output_layer
 from tmcli.methods.transformer.model import TorchTransformer
 from tmcli.methods.transformer.setup import open_encoder
 from tmcli.methods.transformer.task_adapters import LOGIT_ADAPTERS

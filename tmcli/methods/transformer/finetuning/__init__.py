@@ -1,0 +1,1 @@
+"""This package fine-tunes a transformer, with its head, LoRA, freezing and auxiliary tasks."""
