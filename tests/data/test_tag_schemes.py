@@ -16,7 +16,7 @@ from tests.helpers.records import near
 from tmcli.methods.tag_scheme_detection import detect_tag_scheme
 from tmcli.tasks import task_for
 from tmcli.tasks.decision_rule import DecisionRule
-from tmcli.tasks.tag_decoding import iob2_logits
+from tmcli.tasks.tagging.tag_decoding import iob2_logits
 
 SENTENCE = "Ingrid Solberg flew to Norway ."
 

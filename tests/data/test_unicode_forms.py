@@ -208,7 +208,7 @@ def test_a_run_that_names_no_form_reads_the_form_of_its_own_texts(
     for split in ("train", "dev"):
         write_rows(tmp_path / f"data/{split}.jsonl", in_form(trained_on, rows("ner", split)))
     with monkeypatch.context() as patch:
-        patch.setattr("tmcli.tasks.tagging.in_form", lambda text, form: text)
+        patch.setattr("tmcli.tasks.tagging.entities.in_form", lambda text, form: text)
         cli("baseline", tmp_path / "data", "--test-size", 0, "-o", tmp_path / "run")
         sentences = [row["tokens"] for row in rows("ner", "test")]
         before = tmcli.load(tmp_path / "run").predict(in_form(trained_on, sentences))

@@ -20,7 +20,7 @@ from tmcli.errors import InputError
 from tmcli.methods.transformer.embeddings.features import EncoderFeatures
 from tmcli.settings.data_options import ReadSettings
 from tmcli.tasks.decision_rule import DecisionRule
-from tmcli.tasks.tag_decoding import best_tags
+from tmcli.tasks.tagging.tag_decoding import best_tags
 
 WORDS = [
     "team",

@@ -42,7 +42,7 @@ from tmcli.settings.tasks import PAIR_TASKS, PRETRAINING, TASKS
 from tmcli.tasks import task_for
 from tmcli.tasks.base import RawInput, Record, Task
 from tmcli.tasks.decision_rule import DecisionRule
-from tmcli.tasks.unprefixed_tagging import UnprefixedTagging
+from tmcli.tasks.tagging.unprefixed_tagging import UnprefixedTagging
 
 if TYPE_CHECKING:
     from tmcli.pretraining.masked_lm.model import MaskedModel

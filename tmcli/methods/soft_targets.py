@@ -17,7 +17,7 @@ from tmcli.progress import Stopwatch
 from tmcli.runs.folder import stage_checkpoint
 from tmcli.settings.fields import non_default
 from tmcli.settings.methods import DistillSettings
-from tmcli.tasks.tag_decoding import iob2_logits
+from tmcli.tasks.tagging.tag_decoding import iob2_logits
 
 _NO_LABEL = -1
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from tmcli.methods.base import LogitModel
 from tmcli.progress import summed_shares, without_bars
-from tmcli.tasks.tag_decoding import entities_revealing_scheme
+from tmcli.tasks.tagging.tag_decoding import entities_revealing_scheme
 
 _PROBE = "Maria Schmidt of Siemens met John Smith of Google in Berlin, and then flew to Japan."
 # A model for another domain finds few entities in the probe, and those few prove nothing.

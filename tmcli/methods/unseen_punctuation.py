@@ -12,7 +12,7 @@ import regex
 
 from tmcli.tasks.base import Task
 from tmcli.tasks.decision_rule import DecisionRule
-from tmcli.tasks.scored_tags import ScoredTags
+from tmcli.tasks.tagging.scored_tags import ScoredTags
 
 _OUTSIDE = "O"
 # Emoji count as punctuation. Currency signs do not, since they are often part of an entity.

@@ -8,9 +8,9 @@ from tmcli.tasks.classification import Classification, PairClassification
 from tmcli.tasks.multi_label import MultiLabel
 from tmcli.tasks.questions import Questions
 from tmcli.tasks.regression import Regression
-from tmcli.tasks.tagging import Tagging
+from tmcli.tasks.tagging.entities import Tagging
+from tmcli.tasks.tagging.word_tagging import WordTagging
 from tmcli.tasks.text_to_text import TextToText
-from tmcli.tasks.word_tagging import WordTagging
 
 _CLASSES = (
     Classification,

@@ -10,7 +10,7 @@ from tmcli.data.labels.tag_schemes import spans_of
 from tmcli.data.spans.char_spans import in_characters, offsets_in
 from tmcli.settings.tasks import Target
 from tmcli.tasks.base import Record, Task
-from tmcli.tasks.gold_tags import gold_entities
+from tmcli.tasks.tagging.gold_tags import gold_entities
 
 LOW_CONFIDENCE = "low_confidence"
 UNKNOWN = "unknown"

@@ -11,7 +11,7 @@ from tmcli.data.document_context import InDocument, in_documents
 from tmcli.data.text.tokenization import display_lowercase, term_offsets, terms
 from tmcli.data.text.unicode_forms import composed, in_form, map_spans
 from tmcli.tasks.base import RawInput, Task
-from tmcli.tasks.tagging import Tagging
+from tmcli.tasks.tagging.entities import Tagging
 
 # A zero-width space is in no word vocabulary, and a WordPiece tokenizer gives no token for it.
 _UNKNOWN_WORD = "\u200b"

@@ -9,7 +9,7 @@ from tmcli.data.labels.tag_schemes import Span, is_entity_scheme, spans_of
 from tmcli.reporting.comparison.results import MethodResult
 from tmcli.reporting.tables.table import shortened
 from tmcli.tasks.base import Record, Task
-from tmcli.tasks.gold_tags import on_same_words
+from tmcli.tasks.tagging.gold_tags import on_same_words
 
 ERROR_KINDS = ("missed", "spurious", "wrong type", "wrong boundary")
 

@@ -25,7 +25,7 @@ from tmcli.runs.record import (
 from tmcli.scoring import bootstrap
 from tmcli.settings.tasks import TASKS
 from tmcli.tasks.base import Metrics, Record, Task
-from tmcli.tasks.gold_tags import on_same_words
+from tmcli.tasks.tagging.gold_tags import on_same_words
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ import numpy as np
 
 from tmcli.data.labels.tag_schemes import Span, may_follow, spans_of
 from tmcli.tasks.decision_rule import DecisionRule
-from tmcli.tasks.scored_tags import ScoredTags, TagLattice
+from tmcli.tasks.tagging.scored_tags import ScoredTags, TagLattice
 
 # The penalty is finite, so that a best path exists even if the tag set allows no valid sequence.
 _FORBIDDEN = -1e9

@@ -13,7 +13,7 @@ from tmcli.scoring.multi_label import class_counts
 from tmcli.scoring.spans import Tags
 from tmcli.tasks.base import Metrics, Record, per_input
 from tmcli.tasks.decision_rule import DecisionRule
-from tmcli.tasks.tagging import Tagging
+from tmcli.tasks.tagging.entities import Tagging
 
 
 class WordTagging(Tagging):

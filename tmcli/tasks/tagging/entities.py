@@ -26,9 +26,9 @@ from tmcli.settings.model_options import Decode
 from tmcli.settings.tasks import TASKS
 from tmcli.tasks.base import Metrics, RawInput, Record, Task
 from tmcli.tasks.decision_rule import DecisionRule
-from tmcli.tasks.gold_tags import GoldTags, gold_entities, split_at_gold_boundaries
-from tmcli.tasks.scored_tags import ScoredTags
-from tmcli.tasks.tag_decoding import best_tags
+from tmcli.tasks.tagging.gold_tags import GoldTags, gold_entities, split_at_gold_boundaries
+from tmcli.tasks.tagging.scored_tags import ScoredTags
+from tmcli.tasks.tagging.tag_decoding import best_tags
 
 # If more than this share of pre-tokenised words are in scripts without spaces, the data is too
 # unlike split raw text to be trained on alone.

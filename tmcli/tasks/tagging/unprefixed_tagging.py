@@ -9,8 +9,8 @@ import numpy as np
 from tmcli.data.labels.tag_schemes import Span, spans_of, to_iob2
 from tmcli.data.labels.unprefixed_tags import prefixed_names
 from tmcli.tasks.decision_rule import DecisionRule
-from tmcli.tasks.scored_tags import ScoredTags
-from tmcli.tasks.tagging import Tagging
+from tmcli.tasks.tagging.entities import Tagging
+from tmcli.tasks.tagging.scored_tags import ScoredTags
 
 
 class UnprefixedTagging(Tagging):
