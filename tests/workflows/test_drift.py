@@ -12,9 +12,9 @@ import tmcli
 from tests.helpers.readers import table
 from tests.helpers.topics import topic_rows, topic_table
 from tmcli.analysis.drift.shift import Observed, judge
+from tmcli.data.cells.dates import read_dates
 from tmcli.data.formats.source_location import SourceLocation
 from tmcli.data.load import load_dataset
-from tmcli.data.schema.dates import read_dates
 from tmcli.errors import InputError
 from tmcli.settings.data_options import ReadSettings
 

@@ -5,12 +5,12 @@ from pathlib import Path
 from typing import Any
 
 from tmcli.analysis.selection import Pool
+from tmcli.data.cells.values import label_of
 from tmcli.data.formats.server_log import LOG_KEYS
 from tmcli.data.formats.split_names import split_named
 from tmcli.data.inputs import InputRow, Inputs
 from tmcli.data.leakage.duplicates import input_duplicate_key
 from tmcli.data.schema import column_names
-from tmcli.data.schema.cells import label_of
 from tmcli.data.schema.columns import ColumnError, named
 from tmcli.data.sources import data_files, local_path
 from tmcli.errors import InputError, listed

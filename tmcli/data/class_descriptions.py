@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from statistics import median
 
+from tmcli.data.cells.values import label_of, text_of
 from tmcli.data.formats import suffixes
 from tmcli.data.formats.detect import open_file
 from tmcli.data.formats.frames import is_lent
@@ -11,7 +12,6 @@ from tmcli.data.formats.grids.delimited import read_delimited
 from tmcli.data.formats.table import Table, with_bad_rows_checked
 from tmcli.data.formats.text_files import read_lines, suffix_of
 from tmcli.data.schema import column_names
-from tmcli.data.schema.cells import label_of, text_of
 from tmcli.data.text.unicode_forms import composed
 from tmcli.errors import InputError, listed
 from tmcli.settings.data_options import ReadSettings

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 from pydantic_core import to_jsonable_python
 
 from tmcli.data.annotation_tools.brat import is_brat_folder
+from tmcli.data.cells.values import joined_text, text_of, tokens_of
 from tmcli.data.document_context import in_documents
 from tmcli.data.examples import Pair
 from tmcli.data.formats.class_folders import has_class_folders
@@ -22,7 +23,6 @@ from tmcli.data.formats.parquet import common_types, parquet_parts
 from tmcli.data.formats.table import Table, with_bad_rows_checked
 from tmcli.data.formats.text_files import STDIN, read_lines
 from tmcli.data.formats.text_folders import read_text_folder
-from tmcli.data.schema.cells import joined_text, text_of, tokens_of
 from tmcli.data.schema.columns import group_column
 from tmcli.data.schema.file_examples import conll_blocks
 from tmcli.data.schema.infer_task import input_columns

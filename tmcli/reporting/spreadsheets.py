@@ -13,9 +13,9 @@ from itertools import chain, islice, zip_longest
 from pathlib import Path
 from typing import Any
 
+from tmcli.data.cells.formula_escaping import escape_formula
 from tmcli.data.formats.grids.excel import TypedCell
 from tmcli.data.formats.text_files import suffix_of
-from tmcli.data.schema.formula_escaping import escape_formula
 from tmcli.errors import InputError
 from tmcli.progress import log
 from tmcli.reporting.output_files import check_writable, open_output, replacing, write_whole

@@ -8,13 +8,13 @@ from random import Random
 from typing import Any
 
 from tmcli.analysis.drift.shift import FEWEST_TEXTS
+from tmcli.data.cells.dates import read_dates
 from tmcli.data.dataset import SPLIT_FROM_TRAIN
 from tmcli.data.formats.source_location import SourceLocation
 from tmcli.data.inputs import InputRow, Inputs
 from tmcli.data.leakage.duplicates import input_duplicate_key
 from tmcli.data.schema import column_names
 from tmcli.data.schema.columns import named
-from tmcli.data.schema.dates import read_dates
 from tmcli.errors import InputError, counted, listed
 from tmcli.inference.labelled_rows import LabelledRows
 from tmcli.inference.load import ModelInfo

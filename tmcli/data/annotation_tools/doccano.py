@@ -13,9 +13,9 @@ from typing import Any
 
 from tmcli.data.annotation_tools.annotations import AnnotatedRow, Annotation, adjudicated_table
 from tmcli.data.annotation_tools.handouts import Handout, LabelSchema, was_handed_out
+from tmcli.data.cells.serialized_cells import deserialized
 from tmcli.data.formats.table import Row, Table
 from tmcli.data.schema.columns import holds_spans
-from tmcli.data.schema.serialized_cells import deserialized
 from tmcli.data.spans.spellings import is_span, written_spans
 from tmcli.errors import InputError, listed
 from tmcli.settings.data_options import OffsetUnit

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import Any
 
+from tmcli.data.cells.serialized_cells import deserialized
 from tmcli.data.formats.table import SAMPLE_ROWS, Row, Table
 from tmcli.data.schema import column_names
 from tmcli.data.schema.multi_label import WRITTEN_SEPARATOR
-from tmcli.data.schema.serialized_cells import deserialized
 from tmcli.data.schema.tag_cells import entities_cell
 from tmcli.settings.tasks import Target
 

@@ -12,12 +12,12 @@ from xml.etree import ElementTree
 
 from tmcli.data.annotation_tools.annotations import AnnotatedRow, Annotation, adjudicated_table
 from tmcli.data.annotation_tools.handouts import Handout, LabelSchema, was_handed_out
+from tmcli.data.cells.serialized_cells import deserialized
 from tmcli.data.formats.bad_rows import BadRow
 from tmcli.data.formats.source_location import SourceLocation
 from tmcli.data.formats.table import SAMPLE_ROWS, Row, Table
 from tmcli.data.schema import column_names
 from tmcli.data.schema.columns import could_be_label, named, values_of
-from tmcli.data.schema.serialized_cells import deserialized
 from tmcli.errors import listed
 
 _BOOKKEEPING = frozenset(

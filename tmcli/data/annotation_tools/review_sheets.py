@@ -8,14 +8,14 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
+from tmcli.data.cells.formula_escaping import unescape_formula
+from tmcli.data.cells.serialized_cells import is_serialized
+from tmcli.data.cells.values import joined_text, text_of
 from tmcli.data.formats.bad_rows import BadRow
 from tmcli.data.formats.table import Row, Table
 from tmcli.data.schema import column_names
-from tmcli.data.schema.cells import joined_text, text_of
 from tmcli.data.schema.columns import named, text_columns
-from tmcli.data.schema.formula_escaping import unescape_formula
 from tmcli.data.schema.multi_label import WRITTEN_SEPARATOR
-from tmcli.data.schema.serialized_cells import is_serialized
 from tmcli.data.schema.tag_cells import ENTITIES_COLUMN
 from tmcli.errors import counted, listed
 from tmcli.settings.data_options import ReadSettings

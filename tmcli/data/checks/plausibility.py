@@ -9,6 +9,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from statistics import median
 
+from tmcli.data.cells.serialized_cells import is_serialized
 from tmcli.data.dataset import Dataset, Split
 from tmcli.data.examples import Example
 from tmcli.data.formats.detect import ConllFile, Source
@@ -28,7 +29,6 @@ from tmcli.data.schema.columns import (
     values_of,
 )
 from tmcli.data.schema.label_checks import are_nearly_all_different
-from tmcli.data.schema.serialized_cells import is_serialized
 from tmcli.data.spans.spellings import is_span
 from tmcli.data.text.tokenization import terms
 from tmcli.errors import InputError, listed

@@ -7,6 +7,7 @@ from itertools import groupby
 from pathlib import Path
 
 from tmcli.data.annotation_tools.brat import is_brat_folder
+from tmcli.data.cells.values import joined_text
 from tmcli.data.corpus.documents import DESCRIPTIONS, WIKIEXTRACTOR_FILE, documents_in, layout_of
 from tmcli.data.dataset import SPLIT_FROM_TRAIN
 from tmcli.data.examples import Example
@@ -22,7 +23,6 @@ from tmcli.data.formats.text_files import (
     visible_files,
 )
 from tmcli.data.load import cleaned_and_marked, read_as_written
-from tmcli.data.schema.cells import joined_text
 from tmcli.data.schema.columns import label_candidates, text_columns
 from tmcli.data.schema.infer_task import indicator_columns, task_by_names
 from tmcli.data.schema.label_checks import DoubtfulTask

@@ -5,12 +5,12 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from tmcli.data.cells.serialized_cells import deserialized
+from tmcli.data.cells.values import label_of, list_of, text_of
 from tmcli.data.examples import Answer
 from tmcli.data.formats.bad_rows import BadRow
 from tmcli.data.leakage.duplicate_keys import input_key
 from tmcli.data.schema import column_names
-from tmcli.data.schema.cells import label_of, list_of, text_of
-from tmcli.data.schema.serialized_cells import deserialized
 from tmcli.data.text.unicode_forms import composed, map_spans
 from tmcli.errors import InputError, listed
 

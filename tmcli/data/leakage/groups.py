@@ -7,13 +7,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from tmcli.data.cells.values import label_of
 from tmcli.data.examples import Example
 from tmcli.data.formats.table import Table
 from tmcli.data.leakage.clusters import units_of_keys
 from tmcli.data.leakage.duplicate_keys import copy_key
 from tmcli.data.leakage.duplicates import numbered
 from tmcli.data.schema import column_names
-from tmcli.data.schema.cells import label_of
 from tmcli.data.schema.columns import is_dated
 
 # These words name a source of texts, with or without a suffix such as `_id`.

@@ -6,6 +6,8 @@ Entity tags keep their tag scheme, such as IOB1 or BIOES.
 from dataclasses import replace
 from pathlib import Path
 
+from tmcli.data.cells.formula_escaping import unescape_formula
+from tmcli.data.cells.values import written_label_of
 from tmcli.data.examples import Example, LabelledPair, LabelledText, Pair, TaggedSentence
 from tmcli.data.formats.detect import ConllFile, Source, TextFile, open_file
 from tmcli.data.formats.table import Table
@@ -24,10 +26,8 @@ from tmcli.data.predictions.open_ended import (
     read_predictions_file,
 )
 from tmcli.data.schema import column_names
-from tmcli.data.schema.cells import written_label_of
 from tmcli.data.schema.columns import Columns, holds_tokens, named
 from tmcli.data.schema.file_examples import check_one_kind_of_tag, conll_blocks, read_examples
-from tmcli.data.schema.formula_escaping import unescape_formula
 from tmcli.data.schema.infer_task import task_by_names
 from tmcli.data.schema.label_checks import check_labels
 from tmcli.data.schema.table_examples import table_examples

@@ -5,12 +5,13 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+from tmcli.data.cells.numbers import are_mostly_numbers
+from tmcli.data.cells.values import label_of
 from tmcli.data.formats.detect import ConllFile, Source, TextFile, open_file
 from tmcli.data.formats.table import Table
 from tmcli.data.formats.text_files import read_lines
 from tmcli.data.predictions.columns import gold_column, predicted_column, scored_group
 from tmcli.data.schema import column_names
-from tmcli.data.schema.cells import label_of
 from tmcli.data.schema.columns import (
     ColumnError,
     Columns,
@@ -20,7 +21,6 @@ from tmcli.data.schema.columns import (
 )
 from tmcli.data.schema.infer_task import choose_columns
 from tmcli.data.schema.label_checks import are_continuous, may_name_classes, whole_numbers
-from tmcli.data.schema.numbers import are_mostly_numbers
 from tmcli.data.schema.regression import (
     VALUE_NAMES,
     holds_numbers,

@@ -8,10 +8,10 @@ from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
+from tmcli.data.cells.serialized_cells import is_serialized
 from tmcli.data.formats.bad_rows import BadRow
 from tmcli.data.formats.table import Table
 from tmcli.data.schema import column_names
-from tmcli.data.schema.serialized_cells import is_serialized
 from tmcli.data.spans.spellings import is_span, span_items
 from tmcli.errors import InputError, listed
 from tmcli.settings.data_options import BlankMeaning, OffsetUnit, ReadSettings

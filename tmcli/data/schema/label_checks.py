@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from itertools import product
 
+from tmcli.data.cells.numbers import is_number
 from tmcli.data.examples import Example
 from tmcli.data.formats import limits
 from tmcli.data.formats.source_location import SourceLocation
@@ -13,7 +14,6 @@ from tmcli.data.labels.tag_schemes import is_tag
 from tmcli.data.schema import column_names
 from tmcli.data.schema.columns import Columns, named
 from tmcli.data.schema.multi_label import USUAL_SEPARATORS
-from tmcli.data.schema.numbers import is_number
 from tmcli.errors import InputError, listed
 from tmcli.progress import log
 from tmcli.settings.tasks import CLASS_TASKS, TaskName

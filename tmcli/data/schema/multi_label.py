@@ -10,11 +10,11 @@ from itertools import islice
 from statistics import mode
 from typing import Any
 
+from tmcli.data.cells.serialized_cells import deserialized, is_serialized
+from tmcli.data.cells.values import label_of, list_of
 from tmcli.data.formats.bad_rows import BadRow
 from tmcli.data.formats.table import SAMPLE_ROWS, Table
 from tmcli.data.schema import column_names
-from tmcli.data.schema.cells import label_of, list_of
-from tmcli.data.schema.serialized_cells import deserialized, is_serialized
 from tmcli.errors import InputError, listed
 
 USUAL_SEPARATORS = "|;,"

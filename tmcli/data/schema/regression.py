@@ -4,6 +4,7 @@ import math
 from dataclasses import replace
 from typing import cast
 
+from tmcli.data.cells.numbers import are_mostly_numbers
 from tmcli.data.examples import Example, RegressionExample
 from tmcli.data.formats.table import Table
 from tmcli.data.schema import column_names
@@ -19,7 +20,6 @@ from tmcli.data.schema.columns import (
 )
 from tmcli.data.schema.further_columns import with_title
 from tmcli.data.schema.infer_task import input_columns
-from tmcli.data.schema.numbers import are_mostly_numbers
 from tmcli.data.schema.table_examples import table_examples
 from tmcli.errors import InputError
 from tmcli.settings.data_options import ReadSettings

@@ -6,6 +6,15 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+from tmcli.data.cells.numbers import decimal_mark_of, number_of
+from tmcli.data.cells.serialized_cells import deserialized, is_serialized
+from tmcli.data.cells.spreadsheet_errors import is_error_value
+from tmcli.data.cells.values import (
+    joined_text,
+    label_of,
+    text_of,
+    written_label_of,
+)
 from tmcli.data.examples import (
     Answer,
     Example,
@@ -22,16 +31,7 @@ from tmcli.data.formats import squad
 from tmcli.data.formats.bad_rows import BadRow
 from tmcli.data.formats.table import Table
 from tmcli.data.schema import column_names, multi_label
-from tmcli.data.schema.cells import (
-    joined_text,
-    label_of,
-    text_of,
-    written_label_of,
-)
 from tmcli.data.schema.columns import Columns
-from tmcli.data.schema.numbers import decimal_mark_of, number_of
-from tmcli.data.schema.serialized_cells import deserialized, is_serialized
-from tmcli.data.schema.spreadsheet_errors import is_error_value
 from tmcli.data.schema.tag_lists import tags_in_cell, words_in_cell
 from tmcli.data.spans.char_spans import longest_spans, tagged_words
 from tmcli.data.spans.locating import SpanLocator

@@ -7,12 +7,12 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
+from tmcli.data.cells.formula_escaping import unescape_formula
+from tmcli.data.cells.values import text_of
 from tmcli.data.examples import Example, TaggedSentence
 from tmcli.data.formats.table import Table
 from tmcli.data.schema import column_names
-from tmcli.data.schema.cells import text_of
 from tmcli.data.schema.columns import named
-from tmcli.data.schema.formula_escaping import unescape_formula
 from tmcli.data.spans.char_spans import tagged_words
 from tmcli.data.spans.locating import SpanLocator
 from tmcli.data.spans.spellings import WrittenSpan

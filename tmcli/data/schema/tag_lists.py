@@ -8,11 +8,12 @@ from contextlib import suppress
 from itertools import permutations
 from typing import Any
 
+from tmcli.data.cells.serialized_cells import deserialized
+from tmcli.data.cells.values import list_of, tokens_of
 from tmcli.data.formats.bad_rows import BadRow
 from tmcli.data.formats.table import Table
 from tmcli.data.labels.tag_schemes import is_tag, is_tag_sequence
 from tmcli.data.schema import column_names
-from tmcli.data.schema.cells import list_of, tokens_of
 from tmcli.data.schema.columns import (
     columns_from_option,
     find_column,
@@ -20,7 +21,6 @@ from tmcli.data.schema.columns import (
     sole_column,
     values_of,
 )
-from tmcli.data.schema.serialized_cells import deserialized
 from tmcli.settings.data_options import ReadSettings
 
 _ROWS_EXAMINED = 50

@@ -3,9 +3,9 @@
 import re
 from typing import Any, NamedTuple
 
+from tmcli.data.cells.serialized_cells import deserialized
+from tmcli.data.cells.values import list_of
 from tmcli.data.formats.bad_rows import BadRow
-from tmcli.data.schema.cells import list_of
-from tmcli.data.schema.serialized_cells import deserialized
 from tmcli.errors import listed
 
 # The keys are compared in lower case and without underscores, so `start_char` equals `startChar`.

@@ -6,12 +6,12 @@ from datetime import datetime
 
 import numpy as np
 
+from tmcli.data.cells.dates import read_dates
 from tmcli.data.dataset import Dataset
 from tmcli.data.examples import Example
 from tmcli.data.formats.detect import Source
 from tmcli.data.formats.table import Table
 from tmcli.data.schema.columns import find_column
-from tmcli.data.schema.dates import read_dates
 from tmcli.errors import InputError
 from tmcli.settings.data_options import ReadSettings
 

@@ -6,11 +6,11 @@ In every function, `place` is the row's location for error messages, such as `tr
 import math
 from typing import Any
 
+from tmcli.data.cells.formula_escaping import unescape_formula
+from tmcli.data.cells.serialized_cells import deserialized
+from tmcli.data.cells.spreadsheet_errors import is_error_value
 from tmcli.data.formats.bad_rows import BadRow
 from tmcli.data.labels.numeric_labels import without_zero_decimals
-from tmcli.data.schema.formula_escaping import unescape_formula
-from tmcli.data.schema.serialized_cells import deserialized
-from tmcli.data.schema.spreadsheet_errors import is_error_value
 from tmcli.errors import listed
 
 

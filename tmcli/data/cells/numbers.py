@@ -6,10 +6,10 @@ import unicodedata
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from tmcli.data.cells.values import text_of
 from tmcli.data.formats.bad_rows import BadRow
 from tmcli.data.formats.grids.excel import TypedCell
 from tmcli.data.formats.table import Table
-from tmcli.data.schema.cells import text_of
 from tmcli.errors import InputError, listed
 
 _SPACES = " \u00a0\u202f"

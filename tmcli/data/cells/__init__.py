@@ -1,0 +1,1 @@
+"""This package reads the value in a cell of a table, such as a text, list, number or date."""
