@@ -10,13 +10,12 @@ from dataclasses import dataclass, replace
 import torch
 from torch import nn
 
-# This is AdamW's default in torch, and BERT's.
-_WEIGHT_DECAY = 0.01
-
 Schedule = Callable[[float], float]
 """A schedule maps the fraction of training that is done to a fraction of the peak learning rate."""
 
 _MAX_GRADIENT_NORM = 1.0
+# This is AdamW's default in torch, and BERT's.
+_WEIGHT_DECAY = 0.01
 # These are `cut_frac` and `ratio` of ULMFiT's slanted triangular schedule (Howard and Ruder, 2018).
 _SLANTED_WARM_UP = 0.1
 _SLANTED_RATIO = 32
