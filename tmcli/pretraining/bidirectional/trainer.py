@@ -109,8 +109,6 @@ class _BidirectionalTrainer:
         self.model = config.build()
         self._network = place(_LanguageModel(self.model, output_counts), settings)
         self._window_length = min(settings.max_length or self.window, len(self._stream))
-        if self._window_length < 2:
-            raise InputError("A window needs two tokens or more. Raise --max-length.")
         batch_size = settings.batch_size or _BATCH_SIZE
         self._starts = Shuffled(
             range(0, len(self._stream), self._window_length), batch_size, settings.seed
