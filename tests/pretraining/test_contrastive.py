@@ -94,6 +94,12 @@ def test_an_adapted_e5_keeps_its_prefix_and_predicts_nothing(cli, tiny_model, tm
     assert "predicts nothing" in cli("predict", tmp_path / "a", "--text", "a", status=2).err
 
 
+def test_a_batch_without_negatives_is_refused(tiny_model, tmp_path):
+    options = {"model": tiny_model("bert"), "contrastive": True, "batch_size": 1}
+    with pytest.raises(tmcli.InputError, match="--batch-size"):
+        tmcli.pretrain("sample:news", tmp_path / "run", **options)
+
+
 def test_the_probe_finds_that_adapting_a_random_encoder_helps(cli, write, tmp_path):
     rows = topic_rows(1800, 0, clarity=0.5)
     # Each document repeats its topic, so that its two crops have that in common.

@@ -70,6 +70,11 @@ class ContrastiveTrainer:
     def __init__(
         self, corpus: Corpus, settings: PretrainSettings, scratch: Path | None = None
     ) -> None:
+        if settings.batch_size == 1:
+            raise InputError(
+                "--contrastive takes its negative examples from the batch, so a batch of one "
+                "teaches nothing. Raise --batch-size."
+            )
         device = pick_device(settings)
         accelerator_for(device)
         torch.manual_seed(settings.seed)
