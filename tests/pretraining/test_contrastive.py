@@ -94,6 +94,12 @@ def test_an_adapted_e5_keeps_its_prefix_and_predicts_nothing(cli, tiny_model, tm
     assert "predicts nothing" in cli("predict", tmp_path / "a", "--text", "a", status=2).err
 
 
+def test_a_batch_without_negatives_is_refused(tiny_model, tmp_path):
+    options = {"model": tiny_model("bert"), "contrastive": True, "batch_size": 1}
+    with pytest.raises(tmcli.InputError, match="--batch-size"):
+        tmcli.pretrain("sample:news", tmp_path / "run", **options)
+
+
 def test_the_probe_finds_that_adapting_a_random_encoder_helps(cli, write, tmp_path):
     rows = topic_rows(1800, 0, clarity=0.5)
     # Each document repeats its topic, so that its two crops have that in common.
@@ -117,8 +123,8 @@ def test_the_probe_finds_that_adapting_a_random_encoder_helps(cli, write, tmp_pa
 def test_the_probe_never_scores_a_row_that_it_trained_on(write):
     probe = Probe.of(str(write("a.csv", topic_table(300, 0))), ReadSettings())
     # Features that tell every row apart, and nothing else, can only be learnt by heart.
-    by_heart = probe.counts(lambda texts: np.eye(len(texts)))
-    perfect = probe.counts(lambda texts: (probe.labels[:, None] == np.unique(probe.labels)) * 1.0)
+    by_heart = probe.measure(lambda texts: np.eye(len(texts)))
+    perfect = probe.measure(lambda texts: (probe.labels[:, None] == np.unique(probe.labels)) * 1.0)
     result = probe.compare(by_heart, perfect)
     assert (result["before"], result["after"]) == (pytest.approx(1 / 3, abs=0.07), 1)
     assert probe.compare(perfect, perfect)["interval"] == [0, 0]

@@ -14,6 +14,8 @@ Schedule = Callable[[float], float]
 """A schedule maps the fraction of training that is done to a fraction of the peak learning rate."""
 
 _MAX_GRADIENT_NORM = 1.0
+# This is AdamW's default in torch, and BERT's.
+_WEIGHT_DECAY = 0.01
 # These are `cut_frac` and `ratio` of ULMFiT's slanted triangular schedule (Howard and Ruder, 2018).
 _SLANTED_WARM_UP = 0.1
 _SLANTED_RATIO = 32
@@ -64,7 +66,6 @@ def decay_groups(
     network: nn.Module,
     learning_rate: float,
     schedule: Schedule,
-    weight_decay: float = 0.01,
     betas: tuple[float, float] = (0.9, 0.999),
     among: Collection[nn.Parameter] | None = None,
 ) -> list[ParameterGroup]:
@@ -87,7 +88,7 @@ def decay_groups(
         else:
             others.append(parameter)
     return [
-        ParameterGroup(decaying, learning_rate, schedule, weight_decay, betas),
+        ParameterGroup(decaying, learning_rate, schedule, _WEIGHT_DECAY, betas),
         ParameterGroup(others, learning_rate, schedule, 0.0, betas),
     ]
 

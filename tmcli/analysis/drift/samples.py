@@ -8,13 +8,13 @@ from random import Random
 from typing import Any
 
 from tmcli.analysis.drift.shift import FEWEST_TEXTS
+from tmcli.data.cells.dates import read_dates
 from tmcli.data.dataset import SPLIT_FROM_TRAIN
 from tmcli.data.formats.source_location import SourceLocation
 from tmcli.data.inputs import InputRow, Inputs
 from tmcli.data.leakage.duplicates import input_duplicate_key
 from tmcli.data.schema import column_names
 from tmcli.data.schema.columns import named
-from tmcli.data.schema.dates import read_dates
 from tmcli.errors import InputError, counted, listed
 from tmcli.inference.labelled_rows import LabelledRows
 from tmcli.inference.load import ModelInfo
@@ -40,7 +40,7 @@ class Sample:
     trained_on: int
     """This many of the sampled texts were left out, because the model was trained on them."""
     empty: int
-    """Besides its texts, the file has this many rows with none."""
+    """The file has this many rows with no text, which `total` does not count."""
     repeated_share: float
     """This share of the sampled texts was left out, because they repeat an earlier one."""
 
@@ -62,7 +62,8 @@ def read_sample(file: str, options: TextOptions, info: ModelInfo, size: int) -> 
             reservoir[position] = row
     reservoir.sort(key=lambda row: row.line)
     rows = list(compress(reservoir, _are_first(row.raw for row in reservoir)))
-    # A model scores its training texts unlike any new ones, which would hide or feign a shift.
+    # A model scores its training texts differently from new ones, which could hide a shift or
+    # suggest a false one.
     seen = Seen.read(Path(info.name)) if info.run else Seen({})
     was_seen = seen.trained_on([row.raw for row in rows])
     was_seen |= seen.read_without_labels([plain_text(row.raw) for row in rows])
