@@ -158,9 +158,7 @@ class NetworkSettings(
         if self.method == "dpcnn" and len(set(map(int, (self.hidden or "1").split(",")))) > 1:
             raise InputError("The blocks of dpcnn are equally wide. Give --hidden as in 64,64,64.")
         if self.method == "bilstm" and non_default(self, ["activation"]):
-            raise InputError(
-                "--activation is for ffn and cnn. An LSTM's activations are fixed, so leave it out."
-            )
+            raise InputError("An LSTM's activations are fixed, so leave --activation out.")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -85,7 +85,7 @@ class CharCnn(CharacterNetwork):
 
 
 class _NormalisedConvolution(nn.Module):
-    """This layer is a convolution with a kernel of 3, batch normalisation and ReLU."""
+    """This layer is a convolution with a kernel of 3, followed by batch normalisation."""
 
     def __init__(self, inputs: int, filters: int) -> None:
         super().__init__()
@@ -93,7 +93,7 @@ class _NormalisedConvolution(nn.Module):
         self.norm = _BatchNorm(filters)
 
     def forward(self, rows: Tensor, sizes: list[int]) -> Tensor:
-        return self.norm(self.convolution(rows, sizes)).relu()
+        return self.norm(self.convolution(rows, sizes))
 
 
 class Vdcnn(CharacterNetwork):
@@ -124,7 +124,7 @@ class Vdcnn(CharacterNetwork):
             if depth > 0:
                 rows, sizes = strided_max_pool(rows, sizes, stride=2)
             for layer in block:
-                rows = layer(rows, sizes)
+                rows = self.activation(layer(rows, sizes))
         rows = k_max_pool(rows, sizes, _VDCNN_KEPT_VALUES)
         for layer in self.dense:
             rows = self.dropout(self.activation(layer(rows)))
