@@ -77,5 +77,13 @@ def test_a_network_keeps_the_frozen_encoder_in_its_own_folder(pretrained, tmp_pa
 
 def test_it_is_no_model_to_predict_with_or_to_continue(cli, pretrained, tmp_path):
     assert "--vectors" in cli("predict", pretrained, "--text", "a", status=2).err
+    linear = ["--method", "logreg", "--vectors", pretrained, "-o", tmp_path]
+    assert "--method bilstm" in cli("baseline", "sample:news", *linear, status=2).err
     again = cli("pretrain", "sample:news", "--model", pretrained, "-o", tmp_path, status=2)
     assert "cannot be trained further" in again.err
+
+
+def test_the_size_of_a_corpus_counts_each_chinese_character_as_a_word(cli, write, tmp_path):
+    corpus = write("a.txt", "".join(f"我的 iPhone手机 {number}\n" for number in range(30)))
+    options = ["--arch", "flair", "--steps", 1, "--documents", "line", "-o", tmp_path / "run"]
+    assert "30 documents, 180 words" in cli("pretrain", corpus, *options).err

@@ -147,10 +147,17 @@ def test_the_decision_names_the_model_its_cost_the_alternative_and_comes_last(cl
         "trained in 10 min",
         "(svm) scores 80%",
         "clearly worse",
-        "twice the labelled examples (2,000)",
+        "twice the training examples (2,000)",
         f"tmcli predict {tmp_path}/runs/finetune-None-0 ",
     ):
         assert phrase in decision
+
+
+@pytest.mark.parametrize(("test", "advice"), [(0.85, "either will do"), (0.8, "may well be worse")])
+def test_an_unproven_gap_is_called_a_tie_only_if_it_is_small(cli, made, tmp_path, test, advice):
+    made("svm", 0.8, test, count=100, seconds=2)
+    made("finetune", 0.9, 0.85, count=100, seconds=600)
+    assert advice in " ".join(cli("report", tmp_path / "runs").out.split())
 
 
 @pytest.mark.parametrize(("test", "is_useful"), [(0.7, True), (0.5, False)])

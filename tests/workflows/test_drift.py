@@ -81,6 +81,14 @@ def test_a_significant_but_trivial_shift_is_no_alarm():
     assert not result["drifted"]
 
 
+def test_the_estimate_is_never_below_guessing():
+    classes = np.eye(4)[np.arange(100) % 4]
+    before, after = (
+        Observed(np.zeros(100, bool), start + np.arange(100), classes=classes) for start in (100, 0)
+    )
+    assert judge(before, after, 0.9)["estimated_accuracy"] == 0.25
+
+
 def test_a_shift_in_the_latest_month_is_not_diluted(model, write):
     rows = [
         (*row, f"2024-{1 + i % 11:02}-15") for i, row in enumerate(topic_rows(4000, 1, clarity=0.5))

@@ -65,7 +65,8 @@ def select_method(
             raise InputError(f"{called(method)} takes no {flag(key)}. Drop it.")
         accepting = [other for other in METHODS if key in settings_of_method(other)]
         raise InputError(
-            f"{flag(key)} is not a setting of {method}, only of {listed(accepting)}. Drop it."
+            f"{flag(key)} is not a setting of {method}, only of {listed(accepting)}. Drop it, or "
+            "use such a method."
         )
     return method, given | METHODS[method].chosen_by
 

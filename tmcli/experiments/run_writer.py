@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from tmcli.data.corpus.load import Corpus
+from tmcli.data.text.tokenization import word_count
 from tmcli.inference.load import ModelInfo
 from tmcli.progress import duration, log
 from tmcli.reporting.model_card import card
@@ -66,7 +67,7 @@ def corpus_facts(corpus: Corpus, settings: CorpusOptions) -> dict[str, Any]:
 
     Warn if the dev documents contain over 15% of the corpus's words.
     """
-    lengths = [len(text.split()) for text in corpus.documents(held_out=True)]
+    lengths = [word_count(text) for text in corpus.documents(held_out=True)]
     held_out = len(lengths)
     if sum(lengths) > _NOTABLE_HELD_OUT_SHARE * corpus.words:
         log.warning(

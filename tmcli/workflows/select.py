@@ -99,7 +99,10 @@ def select(settings: SelectSettings) -> dict[str, Any]:
             path, candidates.inputs, rows, records, marks, task, schema, candidates.label_column
         )
         instructions = review_instructions(schema, has_suggestions)
-    use = "Then give the labelled file to a training command with --add, or as DATA at first."
+    use = (
+        "Then give the labelled file to a training command with --add, or as DATA at first. Chosen "
+        "texts cannot test a model, so if you have no test file, label one from --random too."
+    )
     if settings.random:
         use = "Then give the labelled file to a training command with --test."
     chosen = [

@@ -61,6 +61,9 @@ def judge(reference: Observed, new: Observed, accuracy: float | None) -> dict[st
         if reference.chance_right is not None and new.chance_right is not None:
             by_confidence = accuracy + new.chance_right.mean() - reference.chance_right.mean()
             estimate = min(estimate, by_confidence)
+        if reference.classes is not None and (reference.classes.sum(axis=1) == 1).all():
+            # Even on texts that it knows nothing about, a classifier is right by chance.
+            estimate = max(estimate, min(accuracy, 1 / reference.classes.shape[1]))
         estimate = float(np.clip(estimate, 0, 1))
     drop = misfit if accuracy is None or estimate is None else accuracy - estimate
     # A new footer makes every text unfamiliar, but does not matter if the answers are as before.

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from tmcli.data.corpus.sources import Documents, open_corpus
+from tmcli.data.text.tokenization import word_count
 from tmcli.data.text.unicode_forms import composed
 from tmcli.errors import InputError, listed
 from tmcli.progress import log
@@ -24,7 +25,7 @@ class Corpus:
     size: int
     """This is the number of documents in the corpus, including the held-out ones."""
     words: int
-    """This is the number of whitespace-separated words in the corpus."""
+    """This is the number of words in the corpus, as `word_count` counts them."""
     fingerprint: str
     """This digest identifies the text of all documents, in their order."""
     held_out_keys: frozenset[bytes]
@@ -64,7 +65,7 @@ def load_corpus(
             digest.update(key)
             part_digest.update(key)
             size += 1
-            words += len(text.split())
+            words += word_count(text)
             smallest.append(key)
             if len(smallest) > 10 * _MOST_HELD_OUT:
                 smallest = heapq.nsmallest(_MOST_HELD_OUT, set(smallest))

@@ -100,8 +100,8 @@ def with_note_on_chosen_rows(dataset: Dataset, split: str) -> Dataset:
     if split == "train":
         summary = (
             f"{chosen:,} rows were chosen by `tmcli select`, and are not typical of new texts. No "
-            "test split is cut from them. Any other score on them, such as a dev score, can rank "
-            "methods, but does not tell how well they do."
+            "test split is cut from them, so the test score is unaffected. A dev score on them can "
+            "rank methods, but does not tell how well they do."
         )
     return dataset.with_finding(f"chosen_in_{split}", summary)
 

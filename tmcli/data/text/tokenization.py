@@ -43,6 +43,7 @@ _CLOSING_MARK = regex.compile(r"[\p{Close_Punctuation}\p{Final_Punctuation}]")
 # Scripts without spaces are split into characters, so that word bigrams are character bigrams.
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 _TERM = regex.compile(rf"[\w--[{_UNSPACED}]]+|[{_UNSPACED}\p{{So}}\p{{Sc}}!?]", regex.VERSION1)
+_UNSPACED_LETTER = regex.compile(rf"[{_UNSPACED}]")
 _LETTER_OR_SPACED_RUN = regex.compile(rf"[{_UNSPACED}]|[^{_UNSPACED}]+")
 # Capitalisation adds or removes these marks: the dot of an i, and the accents of Greek letters.
 _MARKS_LOST_IN_CAPITALS = regex.compile(
@@ -98,6 +99,14 @@ def split_unspaced(word: str) -> list[str]:
     For example, `iPhone手机` gives `iPhone`, `手` and `机`.
     """
     return [word] if word.isascii() else _LETTER_OR_SPACED_RUN.findall(word)
+
+
+def word_count(text: str) -> int:
+    """Count the words between spaces. In a script without spaces, each character counts as one."""
+    chunks = text.split()
+    if text.isascii() or not _UNSPACED_LETTER.search(text):
+        return len(chunks)
+    return sum(len(split_unspaced(chunk)) for chunk in chunks)
 
 
 def unspaced_share(text: str) -> float:

@@ -15,6 +15,7 @@ from tmcli.pretraining.vectors.word_vectors import Vectors
 from tmcli.progress import log
 from tmcli.runs.integrity import check_if_run
 from tmcli.runs.record import is_run, is_unfinished, read_run
+from tmcli.settings.pretraining import BIDIRECTIONAL_ARCHITECTURES
 from tmcli.settings.tasks import VECTORS
 
 VECTORS_FILE = "vectors.bin"
@@ -27,8 +28,16 @@ def read_vectors(name: str, encoding: str = "utf-8") -> Vectors:
     path = Path(name).expanduser()
     check_if_run(path)
     if is_run(path) or is_unfinished(path):
-        if (task := read_run(path).task) != VECTORS:
-            raise InputError(f"{name} is a {task} run. Give a folder from `tmcli vectors train`.")
+        run = read_run(path)
+        if run.method in BIDIRECTIONAL_ARCHITECTURES:
+            raise InputError(
+                f"{name} has contextual vectors, which only a network takes. Give it to "
+                "`tmcli baseline` with --method bilstm, cnn, ffn or dpcnn."
+            )
+        if run.task != VECTORS:
+            raise InputError(
+                f"{name} is a {run.task} run. Give a folder from `tmcli vectors train`."
+            )
         path, encoding = path / VECTORS_FILE, "utf-8"
     if not path.is_file():
         raise InputError(

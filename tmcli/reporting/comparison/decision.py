@@ -91,7 +91,8 @@ def decide(
     constant = next((one for one in leaderboard.finalists if is_trivial(one.first.run)), None)
     if constant and leaderboard.metric.name == "accuracy":
         facts["Quality"] += (
-            f" A constant answer scores {_shown(leaderboard.metric, constant.score('test'))}."
+            " Always giving the commonest answer scores "
+            f"{_shown(leaderboard.metric, constant.score('test'))}."
         )
     folder = refit.folder if refit else leader.first.folder
     facts["Cost"] = _cost(leader, refit)
@@ -189,6 +190,11 @@ def _cheaper(leaderboard: Leaderboard, leader: MethodResult) -> str:
     metric = leaderboard.metric
     gap = metric.oriented(leader.score("test") - other.score("test"))
     judgement = "The test rows are too few to say which of the two is better, so either will do."
+    if gap >= _WORTHWHILE_GAIN and metric.scale == 100:
+        judgement = (
+            "That may well be worse, though the test rows are too few to prove it. Take it only "
+            "if the cost matters more."
+        )
     if is_lead_real(leaderboard, other):
         judgement = "That is clearly worse, so take it only if the cost matters more."
         if gap < 0:
@@ -248,7 +254,7 @@ def _more_labels(leader: MethodResult, forecasts: list[Forecast]) -> str:
             for one in forecasts
         )
         return (
-            f"With twice the labelled examples ({forecasts[0].labels:,}), expect about {twice}. "
+            f"With twice the training examples ({forecasts[0].labels:,}), expect about {twice}. "
             f"With four times as many, expect about {four_times}."
         )
     if leader.score("test") >= _NEARLY_PERFECT:
@@ -266,8 +272,8 @@ def _steps(leader: MethodResult, folder: Path, forecasts: list[Forecast]) -> lis
     model = shlex.quote(str(folder))
     steps = [
         (
-            "Next, run it on your own file of texts:",
-            f"tmcli predict {model} texts.csv -o answers.csv",
+            "Next, run it on your own file of texts, in place of TEXTS.csv:",
+            f"tmcli predict {model} TEXTS.csv -o answers.csv",
         )
     ]
     task = leader.task
@@ -278,7 +284,7 @@ def _steps(leader: MethodResult, folder: Path, forecasts: list[Forecast]) -> lis
     worthwhile = max(_WORTHWHILE_GAIN, _WORTHWHILE_GAIN_PER_THOUSAND * leader.labels_used / 1000)
     if forecasts and forecasts[0].score - leader.score("test") >= worthwhile:
         sentence = "Then improve it with more labels. This chooses the texts to label:"
-        steps.append((sentence, f"tmcli select texts.csv -n 100 --model {model} -o batch.xlsx"))
+        steps.append((sentence, f"tmcli select TEXTS.csv -n 100 --model {model} -o more.xlsx"))
     elif held_out.size >= _ROWS_TO_CALIBRATE and folder == leader.first.folder:
         sentence = "Then, to have it pass doubtful texts to a person:"
         steps.append((sentence, f"tmcli calibrate {model} -o calibrated"))

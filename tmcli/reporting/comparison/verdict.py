@@ -122,7 +122,7 @@ def _why_preferred(leaderboard: Leaderboard) -> str:
     opening = "The labels are too few to hold out a dev split."
     if best and leader.on_dev and best.on_dev and _tie_on_dev(leader.on_dev, best.on_dev):
         return (
-            f"{opening} Of the methods that learn from labels, none has a better cross-validated "
+            f"{opening} Of the methods that were cross-validated, none has a better "
             f"score than {leader.name}."
         )
     reason = f"{leader.name} comes first in a fixed order of preference, set by a benchmark"

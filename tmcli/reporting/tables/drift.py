@@ -25,10 +25,14 @@ def headline(result: Result) -> str:
     """Return whether the texts have drifted, as a title."""
     if result["drifted"]:
         return "The texts have drifted"
-    estimate = result["estimated_accuracy"]
-    if estimate is not None and result["reference"]["accuracy"] - estimate >= _NOTABLE_DROP:
+    if _may_have_fallen(result):
         return "The accuracy may have fallen, but these texts do not prove it"
     return "No drift that matters was found"
+
+
+def _may_have_fallen(result: Result) -> bool:
+    estimate = result["estimated_accuracy"]
+    return estimate is not None and result["reference"]["accuracy"] - estimate >= _NOTABLE_DROP
 
 
 def verdict(result: Result) -> list[str]:
@@ -58,6 +62,11 @@ def verdict(result: Result) -> list[str]:
         sentences.append(
             "To measure the loss, label a batch from `tmcli select --random`. To repair it, write "
             "the unfamiliar texts with -o FILE.xlsx, label them, and train with --add."
+        )
+    elif _may_have_fallen(result):
+        sentences.append(
+            "There is no alarm, because the change in the model's answers is within chance. To be "
+            "sure, label a batch from `tmcli select --random`, and run `tmcli evaluate` on it."
         )
     elif (fewest := min(result["n"], reference["n"])) < 200:
         sentences.append(f"With {fewest} texts on one side, only a large shift can be found.")

@@ -43,6 +43,11 @@ def calibration_tables(run: Run) -> list[TextTable]:
         by_rows["test"] = test
     figures = calibration["abstention"]
     notes = [promise(rule, figures["noun"])]
+    if figures["noun"] == "answers":
+        notes.append(
+            f"Expect it to answer about {calibration['coverage']:.0%} of the texts, and to abstain "
+            "on the others."
+        )
     if rule.target_precision and rule.by_class is None:
         if rule.threshold:
             notes.append(f"An accepted score is at least {rule.threshold:.4f}.")
@@ -93,8 +98,8 @@ def _weak_classes_note(figures: dict[str, Any], target: float) -> list[str]:
         return []
     weak.sort(key=lambda name: by_class[name]["precision"])
     return [
-        f"The promise is for the total. These classes fall short of it: {listed(weak, 6)}. See "
-        "--per-class."
+        "The promise is for the total. On these rows, some classes fall short of it: "
+        f"{listed(weak, 6)}. See --per-class."
     ]
 
 
