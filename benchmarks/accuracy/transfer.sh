@@ -25,7 +25,8 @@ self_training_imbalanced() {
 }
 
 self_training_tagger() {
-    compare_variants self-trained-tagger "$D/conll2003" --train-sizes 100 --seeds 3 --eval-size 1000 <<TOML
+    compare_variants self-trained-tagger "$D/conll2003" --train-sizes 100 --seeds 3 --eval-size 1000 \
+        --model distilbert/distilbert-base-cased <<TOML
 [variants]
 frozen = {}
 self-trained = { method = "frozen", unlabeled = "$D/conll2003", unlabeled-size = 2000 }

@@ -43,6 +43,17 @@ def test_crops_are_adjacent_short_and_never_empty(tokenizer):
             assert len(passage.ids) == 1 or (np.diff(joined) == 1).all()
 
 
+def test_only_the_crops_of_a_short_passage_overlap(tokenizer):
+    pairs = Cropper(tokenizer, overlap_short=True).pairs(
+        passages([1, 2, 12, 24, 25], range(5)), np.random.default_rng(0)
+    )
+    shared = [
+        len(set(first.ids[1:-1]) & set(second.ids[1:-1]))
+        for first, second in zip(pairs.first, pairs.second, strict=True)
+    ]
+    assert shared == [1, 2, 8, 16, 0]
+
+
 def test_the_loss_is_infonce_without_negatives_from_the_same_document(tiny_model, tokenizer):
     model = transformers.AutoModel.from_pretrained(tiny_model("bert")).eval()
     documents = [0, 1, 1, 2]

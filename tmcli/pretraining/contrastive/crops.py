@@ -44,9 +44,15 @@ class CropPairs:
 
 
 class Cropper:
-    """A `Cropper` cuts crops for one tokenizer, and puts the special tokens around them."""
+    """A `Cropper` cuts crops for one tokenizer, and puts the special tokens around them.
 
-    def __init__(self, tokenizer: Any, prefix: str | None = None) -> None:
+    With `overlap_short`, the two crops of a passage that is no longer than one crop overlap.
+    """
+
+    def __init__(
+        self, tokenizer: Any, prefix: str | None = None, overlap_short: bool = False
+    ) -> None:
+        self._overlap_short = overlap_short
         prefix_ids = tokenizer(prefix or "", add_special_tokens=False)["input_ids"]
         self._before = [tokenizer.cls_token_id, *prefix_ids]
         self._after = [tokenizer.sep_token_id]
@@ -61,9 +67,12 @@ class Cropper:
             starts_word = passage.starts[margin : size - margin + 1] != INSIDE_WORD
             cuts = margin + np.flatnonzero(starts_word)
             cut = int(random.choice(cuts)) if len(cuts) else size // 2
+            overlap = margin if self._overlap_short and size <= _CROP_TOKENS else 0
             # A passage of one token gives that token to both crops.
-            first.append(self._encoded(passage.ids[max(0, cut - _CROP_TOKENS) : max(1, cut)]))
-            second.append(self._encoded(passage.ids[cut : cut + _CROP_TOKENS]))
+            end = max(1, cut + overlap)
+            start = max(0, cut - overlap)
+            first.append(self._encoded(passage.ids[max(0, cut - _CROP_TOKENS) : end]))
+            second.append(self._encoded(passage.ids[start : cut + _CROP_TOKENS]))
         return CropPairs(first, second, np.array([passage.document for passage in passages]))
 
     def _encoded(self, ids: np.ndarray) -> Encoded:

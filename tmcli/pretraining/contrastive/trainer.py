@@ -38,7 +38,8 @@ _PASSAGE_TOKENS = 128
 _BATCH_SIZE = 64
 # The encoder is already trained, so the learning rate is as low as in fine-tuning.
 _LEARNING_RATE = 2e-5
-_TEMPERATURE = 0.05
+# A lower temperature would push apart texts of one class, which are among the negatives.
+_TEMPERATURE = 0.2
 _WARM_UP = 0.1
 
 
@@ -93,7 +94,8 @@ class ContrastiveTrainer:
         self.model = _Encoder(model, tokenizer)
         self._runner = runner_for(model, tokenizer)
         self._prefix = steps.prefix
-        self._cropper = Cropper(tokenizer, steps.prefix)
+        # The halves of one short sentence share little meaning, and matching them harms an encoder.
+        self._cropper = Cropper(tokenizer, steps.prefix, overlap_short=True)
         max_length = pretrained.max_length(settings.max_length or steps.max_length)
         tokenizer.model_max_length = max_length
         with track("Preparing"):
