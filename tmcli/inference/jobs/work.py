@@ -6,6 +6,7 @@ and the process keeps it for the job's next block.
 
 import io
 import json
+import os
 import secrets
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from tmcli.engine.fast.allocator import keep_freed_memory
 from tmcli.inference.load import ModelInfo, Predictor
 from tmcli.progress import warn_of_share
 from tmcli.runs.description import EncoderDescription
@@ -35,6 +37,9 @@ class _ModelWork:
         """Return the job's model, loading it in place of any other if this process lacks it."""
         if self.cache_key not in _loaded:
             _loaded.clear()
+            # Dask sets this for its workers, which then fault in every large tensor's pages anew.
+            if "MALLOC_TRIM_THRESHOLD_" in os.environ:
+                keep_freed_memory()
             _loaded[self.cache_key] = self.load()
         return _loaded[self.cache_key]
 
