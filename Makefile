@@ -7,10 +7,11 @@ TMCLI := $(BIN)/tmcli
 .PHONY: demo test test-floors gpu-check lint pytest docs
 
 # torch goes first and alone, so that TORCH_FLAGS can point pip at a build without CUDA.
+# seqeval has no wheel, and the pip of Debian 12 can build it only with --use-pep517.
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet $(TORCH_FLAGS) "$$(grep '^torch==' constraints.txt)"
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev]"
+	$(BIN)/pip install --quiet --use-pep517 --constraint constraints.txt --editable ".[dev]"
 	touch $@
 
 # Offline, the methods that need the pretrained encoder are skipped, and the report lists them.
@@ -41,7 +42,7 @@ test-floors:
 	$(PYTHON) -m venv $(FLOORS)
 	$(PYTHON) tests/floors.py > $(FLOORS)/floors.txt
 	$(FLOORS)/bin/pip install --quiet $(TORCH_FLAGS) "$$(grep '^torch==' $(FLOORS)/floors.txt)"
-	$(FLOORS)/bin/pip install --quiet --constraint $(FLOORS)/floors.txt --editable ".[dev]"
+	$(FLOORS)/bin/pip install --quiet --use-pep517 --constraint $(FLOORS)/floors.txt --editable ".[dev]"
 	OMP_NUM_THREADS=1 $(FLOORS)/bin/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
 # This needs no network and no data. GPU_PYTHON may be any Python that has tmcli and its dev extra.
