@@ -172,7 +172,7 @@ def test_compare_prefers_fewshot_unless_cross_validation_rules_its_encoder_out(
     winner, verdict = best(bert, "pretrained", "majority,frozen,fewshot,finetune")
     assert (winner, "fixed order of preference" in verdict) == ("fewshot", True)
     winner, verdict = best(tiny_model("bert"), "random", "majority,svm,frozen,fewshot")
-    assert (winner, "better cross-validated score than svm" in verdict) == ("svm", True)
+    assert (winner, "none has a better score than svm" in verdict) == ("svm", True)
 
 
 def test_a_tie_on_dev_goes_to_the_cheaper_method_whatever_the_clock_says(cli, write, tmp_path):

@@ -113,9 +113,9 @@ def test_a_batch_without_negatives_is_refused(tiny_model, tmp_path):
 
 def test_the_probe_finds_that_adapting_a_random_encoder_helps(cli, write, tmp_path):
     rows = topic_rows(1800, 0, clarity=0.5)
-    # Each document repeats its topic, so that its two crops have that in common.
+    # Each document repeats its topic, and is so long that its two crops share nothing else.
     by_topic = sorted(rows, key=lambda row: row[1])
-    documents = [(" ".join(text for text, _ in by_topic[at : at + 3]),) for at in range(0, 1800, 3)]
+    documents = [(" ".join(text for text, _ in by_topic[at : at + 6]),) for at in range(0, 1800, 6)]
     corpus = write("corpus.csv", table(documents, ("text",)))
     tmcli.pretrain(corpus, tmp_path / "start", steps=0, init="random")
     transformers.AutoModel.from_pretrained(tmp_path / "start").save_pretrained(tmp_path / "plain")
