@@ -99,6 +99,29 @@ def test_a_folder_that_is_no_run_is_never_touched(cli, write, tmp_path, name):
     assert contents(tmp_path) == before
 
 
+def test_a_kill_before_the_lock_leaves_a_usable_output(cli, write, tmp_path):
+    (tmp_path / "run/unfinished").mkdir(parents=True)
+    cli(*BASELINE, "-o", tmp_path / "run")
+    (tmp_path / "out.jsonl.unfinished").mkdir()
+    cli("predict", tmp_path / "run", write("in.txt", "A late goal\n"), "-o", tmp_path / "out.jsonl")
+    assert json.loads((tmp_path / "out.jsonl").read_text())["text"] == "A late goal"
+    assert not list(tmp_path.rglob("*unfinished"))
+
+
+def test_the_output_stays_untouched_until_every_node_has_checked_it(
+    cli, bert, tmp_path, monkeypatch
+):
+    output_existed = []
+
+    def gather(settings, value):
+        output_existed.append(settings.output.exists())
+        return [value]
+
+    monkeypatch.setattr("tmcli.experiments.run_writer._gather", gather)
+    cli("finetune", "sample:news", "--model", bert, "--steps", 1, "-o", tmp_path / "run")
+    assert output_existed == [False, True]
+
+
 def test_two_runs_cannot_write_to_one_folder(cli, tmp_path):
     (tmp_path / "unfinished").mkdir()
     with FileLock(tmp_path / "unfinished/lock"):

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 from tmcli.data.corpus.load import Corpus
 from tmcli.data.text.tokenization import word_count
@@ -19,6 +19,7 @@ from tmcli.settings.model_options import DeviceOptions
 from tmcli.settings.resolve import as_json, requested
 from tmcli.settings.run_options import RunOptions
 
+T = TypeVar("T")
 # These settings control one call of a command. They do not describe the run, so it omits them.
 _UNRECORDED_SETTINGS = ("output", "overwrite", "resume", "dry_run")
 _NOTABLE_HELD_OUT_SHARE = 0.15
@@ -95,6 +96,9 @@ def produce_run(settings: RunOptions, run: Run, work: Callable[[Draft | None], N
     If --resume finds that training has already finished, return the saved `run.json` without
     calling `work`.
     """
+    # Each process has checked the output folder. The main one may change it only when all are done,
+    # or a slower node would find it half prepared, and refuse it.
+    _wait_for_other_processes(settings)
     if not is_main_process():
         if _broadcast_should_train(settings):
             work(None)
@@ -136,15 +140,25 @@ def _write_run(settings: RunOptions, run: Run, work: Callable[[Draft | None], No
     return run
 
 
+def _wait_for_other_processes(settings: RunOptions) -> None:
+    """Return once every distributed process has made this call (a barrier)."""
+    _gather(settings, None)
+
+
 def _broadcast_should_train(settings: RunOptions, should_train: bool = False) -> bool:
     """Send the main process's `should_train` to all distributed processes, and return it.
 
-    Only the main process checks the output folder, so only it knows whether training is needed. The
+    Only the main process locks the output folder, so only it knows whether training is needed. The
     other processes wait in this call until they are told.
     """
+    return _gather(settings, should_train)[0]
+
+
+def _gather(settings: RunOptions, value: T) -> list[T]:
+    """Connect to any other distributed processes, and return each one's `value` in rank order."""
     if process_count() == 1 or not isinstance(settings, DeviceOptions):
-        return should_train
+        return [value]
     from tmcli.engine.devices import accelerator_for, gather_from_processes, pick_device
 
     accelerator_for(pick_device(settings))
-    return gather_from_processes(should_train)[0]
+    return gather_from_processes(value)

@@ -255,6 +255,11 @@ def check_can_write(folder: Path) -> None:
         raise InputError(f"{existing} is not a folder that can be written to. Choose another -o.")
 
 
+def is_empty_folder(path: Path) -> bool:
+    """Return whether `path` is a folder with nothing in it."""
+    return path.is_dir() and not any(path.iterdir())
+
+
 def check_output(settings: RunOptions) -> None:
     """Raise an error if the output folder holds anything that the command may not replace.
 
@@ -269,8 +274,10 @@ def check_output(settings: RunOptions) -> None:
     if is_run(folder):
         read_run(folder)
     elif not (is_run(draft.files) or draft.request.exists()):
-        ours = {UNFINISHED} if draft.lock.exists() else set()
-        names = {path.name for path in folder.iterdir()} - ours - LEFT_BY_FILE_MANAGERS
+        names = {path.name for path in folder.iterdir()} - LEFT_BY_FILE_MANAGERS
+        # `unfinished/` is empty if a command was killed before it could create the lock.
+        if draft.lock.exists() or is_empty_folder(draft.work):
+            names.discard(UNFINISHED)
         if names:
             raise InputError(
                 f"{folder} is not a run, and holds {listed(sorted(names), 3)}. It is left as it "

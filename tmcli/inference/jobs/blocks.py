@@ -19,6 +19,7 @@ from tmcli.errors import InputError
 from tmcli.progress import log, summed_shares, warn_of_share, without_bars
 from tmcli.runs.atomic_writes import is_draft, is_stream, open_whole
 from tmcli.runs.cluster import Cluster
+from tmcli.runs.folder import is_empty_folder
 from tmcli.runs.locks import acquire_lock
 
 Work = Callable[[list[Any]], bytes]
@@ -75,7 +76,7 @@ def storing(output: Path | None, identity: str, resume: bool) -> Iterator[BlockS
         yield None
         return
     folder = output.with_name(f"{output.name[:200]}.unfinished")
-    if folder.exists() and not (folder / _MARK_FILE).is_file():
+    if folder.exists() and not ((folder / _MARK_FILE).is_file() or is_empty_folder(folder)):
         raise InputError(
             f"{folder} is your own, and the job needs that name. Move it, or give another -o."
         )
