@@ -2,6 +2,7 @@
 
 import json
 import os
+import platform
 import signal
 import socket
 import time
@@ -83,3 +84,43 @@ def test_a_worker_logs_where_the_command_was_told_to(client, monkeypatch):
     seen = [cluster.submit(os.getenv, name).result() for name in ("WANDB_MODE", "WANDB_API_KEY")]
     assert seen == ["offline", None]
     assert set(client.run(os.getenv, "WANDB_MODE").values()) == {None}
+
+
+@pytest.mark.parametrize(
+    ("given", "sent"),
+    [
+        ("https://user:secret@127.0.0.1:5000/runs", "https://127.0.0.1:5000/runs"),
+        ("postgresql+psycopg2://user:s/e@t@127.0.0.1/db", "postgresql+psycopg2://127.0.0.1/db"),
+        ("sqlite:////data/team@2/mlflow.db", "sqlite:////data/team@2/mlflow.db"),
+    ],
+)
+def test_a_password_in_a_url_is_not_sent(client, monkeypatch, given, sent):
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", given)
+    assert Cluster(client).submit(os.getenv, "MLFLOW_TRACKING_URI").result() == sent
+
+
+def test_a_worker_keeps_its_own_password_for_the_same_server(client, monkeypatch):
+    name, workers_own = "MLFLOW_TRACKING_URI", "https://worker:own@127.0.0.1:5000"
+    monkeypatch.setenv(name, "https://user:secret@127.0.0.1:5000")
+    client.wait_for_workers(2)
+    client.run(lambda: os.environ.update({name: workers_own}))
+    try:
+        assert Cluster(client).submit(os.getenv, name).result() == workers_own
+    finally:
+        client.run(lambda: os.environ.pop(name))
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="tunes glibc's allocator")
+def test_a_worker_that_predicts_reuses_freed_memory(cli, client, trained, write, tmp_path):
+    def page_faults_of_a_second_allocation():
+        import resource
+
+        bytearray(30_000_000)
+        before = resource.getrusage(resource.RUSAGE_THREAD).ru_minflt
+        bytearray(30_000_000)
+        return resource.getrusage(resource.RUSAGE_THREAD).ru_minflt - before
+
+    command = ["predict", trained("svm", "news"), write("in.csv", topic_table(20, 0))]
+    cli(*command, "-o", tmp_path / "out.csv", "--scheduler", client.scheduler.address)
+    # Only the worker that got the one block has predicted. New memory would take 7,000 faults.
+    assert min(client.run(page_faults_of_a_second_allocation).values()) < 1000

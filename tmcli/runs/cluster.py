@@ -4,6 +4,7 @@ Dask does the scheduling, and runs a task again if its worker dies.
 """
 
 import os
+import re
 import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -21,12 +22,14 @@ T = TypeVar("T")
 _TIMEOUT_SECONDS = 10
 # Each worker has this many tasks sent ahead, so that it never waits for its next input.
 _TASKS_AHEAD = 3
-# These say where --log-to logs. The variables for keys and passwords are not sent to workers.
+# These say where --log-to logs. Keys and passwords are not sent, since Dask does not encrypt.
 _TRACKER_VARIABLES = (
     "MLFLOW_TRACKING_URI", "MLFLOW_EXPERIMENT_NAME", "MLFLOW_DISABLE_TELEMETRY", "MLFLOW_TAGS",
     "WANDB_MODE", "WANDB_PROJECT", "WANDB_ENTITY", "WANDB_BASE_URL", "WANDB_DIR",
     "WANDB_ERROR_REPORTING",
 )  # fmt: skip
+# A third slash starts a file's path, which may have an @ of its own.
+_CREDENTIALS = re.compile(r"(?<=://)[^/].*@")
 
 
 class Cluster:
@@ -37,9 +40,12 @@ class Cluster:
 
     def submit(self, function: Callable[..., Any], *arguments: Any, priority: int = 0) -> Any:
         """Start `function(*arguments)` on a worker, and return its future."""
+        variables = {
+            name: _without_credentials(value) for name, value in _tracker_variables().items()
+        }
         # Dask advises `scatter` for large arguments, but scattered data dies with its worker.
         with warnings.catch_warnings(action="ignore", category=UserWarning):
-            call = _Call(function, arguments, Path.cwd(), limits.factor.get(), _tracker_variables())
+            call = _Call(function, arguments, Path.cwd(), limits.factor.get(), variables)
             return self._client.submit(_Call.run, call, pure=False, priority=priority)
 
     def in_order(self, calls: Iterable[Callable[[], T] | None]) -> Iterator[T | None]:
@@ -70,6 +76,11 @@ def _tracker_variables() -> dict[str, str]:
     return {name: os.environ[name] for name in _TRACKER_VARIABLES if name in os.environ}
 
 
+def _without_credentials(value: str) -> str:
+    """Remove the user name and password from a URL, and return any other value as it is."""
+    return _CREDENTIALS.sub("", value)
+
+
 @dataclass(frozen=True)
 class _Call:
     """A `_Call` runs a function on a worker as it would run in the command's own process.
@@ -90,7 +101,10 @@ class _Call:
             )
         limits.factor.set(self.limit_factor)
         workers_own = _tracker_variables()
-        os.environ.update(self.variables)
+        for name, value in self.variables.items():
+            # A worker's own URL for the same server may hold the password that was not sent.
+            if name not in workers_own or _without_credentials(workers_own[name]) != value:
+                os.environ[name] = value
         try:
             with chdir(self.folder):
                 return self.function(*self.arguments)
