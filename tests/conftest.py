@@ -93,6 +93,26 @@ def write(tmp_path):
     return write_file
 
 
+@pytest.fixture
+def interrupted(cli, tmp_path, monkeypatch):
+    """`interrupted(*command)` leaves a checkpoint, and returns the file of its request."""
+    from tmcli.engine import loop
+
+    def run(*command):
+        save = loop.save_checkpoint
+
+        def save_and_stop(*arguments, **options):
+            save(*arguments, **options)
+            raise KeyboardInterrupt
+
+        with monkeypatch.context() as patch:
+            patch.setattr(loop, "save_checkpoint", save_and_stop)
+            cli(*command, "--checkpoint-every", "0.001s", "-o", tmp_path, status=130)
+        return tmp_path / "unfinished/request.json"
+
+    return run
+
+
 @pytest.fixture(scope="session")
 def samples():
     return Path(__file__).parent.parent / "data"

@@ -20,6 +20,7 @@ from benchmarks.speed.interleaving import (
     race,
     sum_by_round,
 )
+from tmcli.engine.precision import in_bf16
 from tmcli.methods.transformer.task_adapters import hf_model_class
 from tmcli.methods.transformer.task_adapters.base import TrainingItem
 from tmcli.tasks import task_for
@@ -41,18 +42,19 @@ def compare(data: str, model: str, batch_size: int, ablate: bool) -> None:
     method = tmcli_side.finetuning(data, model)
     items = method.training_items
     task = method.job.task.name
+    uses_bf16 = in_bf16(method.network)
     lengths = [len(item) for item in items]
     grouped = transformers_side.length_grouped_batches(lengths, batch_size, STEPS_PER_TURN)
     turns = _ABLATION_TURNS if ablate else transformers_side.BATCHES_PER_MEGABATCH
     shuffled = _reshuffled(grouped)[: turns * STEPS_PER_TURN]
     warm_up = shuffled[: WARM_UP_TURNS * STEPS_PER_TURN]
 
-    def trainer(batches: list[list[int]], attention: str) -> Contender:
+    def trainer(batches: list[list[int]], attention: str, bf16_on_cpu: bool = False) -> Contender:
         examples = [
             [_trainer_example(items[index], task) for index in batch] for batch in warm_up + batches
         ]
         num_labels = method.network.config.num_labels
-        return partial(_run_trainer, model, task, num_labels, attention, examples)
+        return partial(_run_trainer, model, task, num_labels, attention, bf16_on_cpu, examples)
 
     ours = partial(tmcli_side.finetune, data, model, warm_up + shuffled, STEPS_PER_TURN)
     if ablate:
@@ -62,10 +64,14 @@ def compare(data: str, model: str, batch_size: int, ablate: bool) -> None:
             "the default Trainer": trainer(shuffled, "sdpa"),
             _FASTEST_TRAINER: trainer(grouped, _FASTEST_ATTENTION),
         }
-    contenders = {"tmcli": ours, "matrix": matrix_product} | rivals
+        if uses_bf16 and not torch.cuda.is_available():
+            for attention in ("eager", "sdpa"):
+                name = f"{_FASTEST_TRAINER} in bf16, with {attention} attention"
+                rivals[name] = trainer(grouped, attention, bf16_on_cpu=True)
+    contenders = {"tmcli": ours, "matrix": partial(matrix_product, uses_bf16)} | rivals
     results = race(contenders, WARM_UP_TURNS + turns, ["tmcli", *(rivals if ablate else ())])
     for name, result in results.items():
-        batches = grouped if name == _FASTEST_TRAINER else shuffled
+        batches = grouped if name.startswith(_FASTEST_TRAINER) else shuffled
         result.work = sum_by_round([sum(lengths[index] for index in batch) for batch in batches])
     print_speedups(results["tmcli"], {name: results[name] for name in rivals}, "tokens")
 
@@ -95,7 +101,13 @@ def _trainer_example(item: TrainingItem, task: str) -> dict[str, Any]:
 
 
 def _run_trainer(
-    name: str, task: str, num_labels: int, attention: str, batches: list[list[dict]], turn: Turn
+    name: str,
+    task: str,
+    num_labels: int,
+    attention: str,
+    bf16_on_cpu: bool,
+    batches: list[list[dict]],
+    turn: Turn,
 ) -> None:
     model = hf_model_class(task_for(task)).from_pretrained(
         name, num_labels=num_labels, attn_implementation=attention
@@ -105,7 +117,7 @@ def _run_trainer(
         collator = transformers.DataCollatorForTokenClassification(tokenizer)
     else:
         collator = transformers.DataCollatorWithPadding(tokenizer)
-    transformers_side.train(model, collator, batches, STEPS_PER_TURN, turn)
+    transformers_side.train(model, collator, batches, STEPS_PER_TURN, turn, bf16_on_cpu)
 
 
 def _necessary_flop(items: list[TrainingItem], model: transformers.PreTrainedModel) -> int:

@@ -102,14 +102,11 @@ def race(
     return results
 
 
-def matrix_product(turn: Turn) -> None:
-    """Multiply two large matrices in each turn, which measures the machine's peak arithmetic speed.
-
-    The product uses the precision that training uses on the device.
-    """
+def matrix_product(uses_bf16: bool, turn: Turn) -> None:
+    """Multiply two large matrices in each turn, to measure the machine's peak arithmetic speed."""
     device = "cuda" if torch.cuda.is_available() else "cpu"
     side = _MATRIX_SIDE[device]
-    dtype = torch.bfloat16 if device == "cuda" else torch.float32
+    dtype = torch.bfloat16 if uses_bf16 else torch.float32
     left, right, product = torch.randn(3, side, side, device=device, dtype=dtype)
     while True:
         turn()

@@ -2,7 +2,6 @@
 
 import argparse
 import os
-import platform
 import tempfile
 from pathlib import Path
 
@@ -30,11 +29,20 @@ def main() -> None:
 
     import torch
 
-    device = torch.cuda.get_device_name() if torch.cuda.is_available() else platform.machine()
+    device = torch.cuda.get_device_name() if torch.cuda.is_available() else _processor()
     print(f"{device}, {torch.get_num_threads()} threads, torch {torch.__version__}")
     for case in options.cases:
         print(f"\n{case}")
         _run_case(case, options.batch_size, options.tricks)
+
+
+def _processor() -> str:
+    """Return the CPU's name, with those of its instruction sets that decide the speed."""
+    import torch
+
+    capabilities = torch.cpu.get_capabilities()
+    names = ("avx2", "avx512_f", "avx512_vnni", "avx512_bf16", "amx_bf16")
+    return f"{capabilities['cpu_name']} ({', '.join(filter(capabilities.get, names))})"
 
 
 def _run_case(case: str, batch_size: int, ablate: bool) -> None:

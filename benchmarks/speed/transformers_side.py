@@ -30,7 +30,12 @@ def length_grouped_batches(lengths: list[int], size: int, megabatches: int) -> l
 
 
 def train(
-    model: Any, collator: Any, batches: list[list[dict]], steps_per_turn: int, turn: Turn
+    model: Any,
+    collator: Any,
+    batches: list[list[dict]],
+    steps_per_turn: int,
+    turn: Turn,
+    bf16_on_cpu: bool = False,
 ) -> None:
     """Run the `Trainer` on these batches in order, in timed turns and with default settings."""
 
@@ -47,7 +52,8 @@ def train(
             folder,
             per_device_train_batch_size=len(batches[0]),
             train_sampling_strategy="sequential",
-            bf16=torch.cuda.is_available(),
+            bf16=bf16_on_cpu or torch.cuda.is_available(),
+            use_cpu=bf16_on_cpu,
             dataloader_pin_memory=torch.cuda.is_available(),
             save_strategy="no",
             logging_strategy="no",

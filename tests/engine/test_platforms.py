@@ -8,7 +8,7 @@ import pytest
 import torch
 
 import tmcli
-from tmcli.engine import devices
+from tmcli.engine import devices, precision
 from tmcli.engine.fast import attention
 from tmcli.engine.fast.layout import Layout
 from tmcli.settings.model_options import DeviceOptions
@@ -39,11 +39,11 @@ def test_one_process_may_train_on_two_devices():
 
 
 def test_a_model_keeps_its_precision_when_another_is_loaded(trained, monkeypatch):
-    monkeypatch.setattr(devices, "_has_bf16", lambda kind: True)
+    monkeypatch.setattr(devices, "has_bf16", lambda kind: True)
     exact = tmcli.load(trained("finetune", "news"), device="cpu")
     before = exact.predict("The striker scored")
     other = devices.place(torch.nn.Linear(1, 1), DeviceOptions(device="cpu", precision="bf16"))
-    assert devices.in_bf16(torch.nn.Sequential(other))
+    assert precision.in_bf16(torch.nn.Sequential(other))
     assert exact.predict("The striker scored") == before
 
 

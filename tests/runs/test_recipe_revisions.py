@@ -2,9 +2,6 @@
 
 import json
 
-import pytest
-
-from tmcli.engine import loop
 from tmcli.runs.record import read_run
 
 
@@ -26,25 +23,6 @@ def test_compare_keeps_older_runs_and_ranks_none_of_them(cli, tmp_path):
     assert read_run(tmp_path / "older-recipes/nb-all-seed0").recipe == 1
     assert (tmp_path / "older-recipes/nb-all-seed0/mine.txt").read_text() == "mine"
     assert "majority-all-seed0, older-recipes/nb-all-seed0" in cli("report", tmp_path).out
-
-
-@pytest.fixture
-def interrupted(cli, tmp_path, monkeypatch):
-    """`interrupted(*command)` leaves a checkpoint, and returns the file of its request."""
-
-    def run(*command):
-        save = loop.save_checkpoint
-
-        def save_and_stop(*arguments, **options):
-            save(*arguments, **options)
-            raise KeyboardInterrupt
-
-        with monkeypatch.context() as patch:
-            patch.setattr(loop, "save_checkpoint", save_and_stop)
-            cli(*command, "--checkpoint-every", "0.001s", "-o", tmp_path, status=130)
-        return tmp_path / "unfinished/request.json"
-
-    return run
 
 
 def test_an_unfinished_run_resumes_with_the_defaults_that_it_recorded(

@@ -8,8 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from tmcli.engine.devices import autocast, in_bf16, shared_map
+from tmcli.engine.devices import shared_map
 from tmcli.engine.fast.allocator import return_freed_memory
+from tmcli.engine.precision import autocast, bf16_scope
 from tmcli.engine.sequences import batches_by_length
 from tmcli.progress import track
 from tmcli.runs.processes import process_count
@@ -43,16 +44,19 @@ def infer(
     """
     model.eval()
     budget = _INFERENCE_TOKENS.get(model.device.type, _ACCELERATOR_INFERENCE_TOKENS)
-    uses_bf16 = in_bf16(model)
+    scope = bf16_scope(model)
     batches = batches_by_length(sequences, budget)
 
     def run_batch(indices: list[int]) -> list[np.ndarray]:
-        with torch.inference_mode(), autocast(model.device, uses_bf16):
+        with torch.inference_mode(), autocast(model.device, scope):
             return [part.float().cpu().numpy() for part in run([sequences[i] for i in indices])]
 
     is_alone_on_cpu = model.device.type == "cpu" and process_count() == 1
     has_enough_work = len(batches) >= _LEAST_BATCHES_PER_THREAD * torch.get_num_threads()
-    is_parallel = is_thread_safe and is_alone_on_cpu and has_enough_work
+    # In bf16, a product that several threads share gives slightly different numbers. A text would
+    # then get another answer in a small file than in a large one.
+    wants_one_thread = has_enough_work or scope != "nowhere"
+    is_parallel = is_thread_safe and is_alone_on_cpu and wants_one_thread
     results = _on_each_core(run_batch, batches) if is_parallel else shared_map(run_batch, batches)
     total_tokens = sum(map(len, sequences))
     tokens_done = 0

@@ -1,9 +1,9 @@
-"""This module picks the device and the precision, and exchanges values between processes."""
+"""This module picks the device, and exchanges values between processes."""
 
 import atexit
 import os
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager
+from dataclasses import replace
 from functools import cache
 from typing import Any, TypeVar
 
@@ -13,6 +13,7 @@ from accelerate import Accelerator
 from accelerate.utils import DistributedDataParallelKwargs
 from torch import distributed
 
+from tmcli.engine.precision import has_bf16, set_precision
 from tmcli.errors import InputError
 from tmcli.runs.processes import process_count
 from tmcli.settings.model_options import DeviceOptions
@@ -21,7 +22,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 M = TypeVar("M", bound=torch.nn.Module)
-_BF16_MARK = "computes_in_bf16"
+S = TypeVar("S", bound=DeviceOptions)
 
 
 def pick_device(settings: DeviceOptions) -> torch.device:
@@ -39,7 +40,7 @@ def pick_device(settings: DeviceOptions) -> torch.device:
         name = next(kind for kind, is_available in available.items() if is_available)
     elif not available[name]:
         raise InputError(f"--device is {name}, but torch finds no such device. Use --device cpu.")
-    if settings.precision == "bf16" and not _has_bf16(name):
+    if settings.precision == "bf16" and not has_bf16(name):
         raise InputError(
             f"--precision is bf16, but this {name} device has no bf16 instructions, so it would be "
             "several times slower. Leave the option out."
@@ -67,34 +68,17 @@ def accelerator_for(device: torch.device) -> Accelerator:
 
 
 def place(model: M, settings: DeviceOptions) -> M:
-    """Move a model to the device that the settings ask for, and give it their precision.
-
-    The precision belongs to the model, so that loading another model cannot change it. The `auto`
-    precision is bf16 on a CUDA device that supports it, and fp32 elsewhere.
-    """
+    """Move a model to the device that the settings ask for, and give it their precision."""
     device = pick_device(settings)
-    is_bf16_by_default = (
-        settings.precision == "auto" and device.type == "cuda" and _has_bf16("cuda")
-    )
-    setattr(model, _BF16_MARK, is_bf16_by_default or settings.precision == "bf16")
+    set_precision(model, device, settings.precision)
     return model.to(device)
 
 
-def in_bf16(model: torch.nn.Module) -> bool:
-    """Return whether `place` chose bf16 mixed precision for a model, or for one that it wraps."""
-    return any(vars(module).get(_BF16_MARK) for module in model.modules())
-
-
-def autocast(device: torch.device, uses_bf16: bool) -> AbstractContextManager:
-    """Return a context for mixed precision, in which the weights stay in fp32."""
-    return torch.autocast(device.type, torch.bfloat16, enabled=uses_bf16)
-
-
-def _has_bf16(kind: str) -> bool:
-    if kind == "cpu":
-        capabilities = torch.cpu.get_capabilities()
-        return any(capabilities.get(name) for name in ("avx512_bf16", "amx_bf16", "bf16"))
-    return kind == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+def with_fp32_on_cpu(settings: S) -> S:
+    """Return the settings with the `auto` precision replaced by fp32, if they run on a CPU."""
+    if settings.precision == "auto" and pick_device(settings).type == "cpu":
+        return replace(settings, precision="fp32")
+    return settings
 
 
 def to_device(array: np.ndarray, device: torch.device) -> torch.Tensor:

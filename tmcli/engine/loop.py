@@ -17,11 +17,12 @@ from torch import Tensor, nn
 
 from tmcli.engine.batches import split_into_micro_batches
 from tmcli.engine.checkpoints import load_checkpoint, save_checkpoint
-from tmcli.engine.devices import accelerator_for, autocast, gather_from_processes, in_bf16
+from tmcli.engine.devices import accelerator_for, gather_from_processes
 from tmcli.engine.fast.allocator import keep_freed_memory
 from tmcli.engine.interrupts import deferred_interrupts
 from tmcli.engine.optimiser import Optimiser
 from tmcli.engine.plan import Plan, State
+from tmcli.engine.precision import autocast, bf16_scope, in_bf16, undo_automatic_bf16
 from tmcli.engine.tracking import tracked
 from tmcli.errors import InputError, TrainingError
 from tmcli.progress import log, track
@@ -81,7 +82,7 @@ class _Loop:
         keep_freed_memory()
         self.plan = plan
         self.device = next(plan.network.parameters()).device
-        self.uses_bf16 = in_bf16(plan.network)
+        self.bf16_scope = bf16_scope(plan.network)
         self.accelerator = accelerator_for(self.device)
         self.objective = self.accelerator.prepare(_Objective(plan))
         self.optimiser = Optimiser(plan.groups)
@@ -172,7 +173,7 @@ class _Loop:
 
     def _loss(self, part: Sequence[Any], batch: Sequence[Any]) -> Tensor:
         # The batch is passed in a closure, because DDP would search a list's items for tensors.
-        with autocast(self.device, self.uses_bf16):
+        with autocast(self.device, self.bf16_scope):
             return self.objective(lambda loss: loss(part, batch))
 
     def _observe(self, done: float) -> None:
@@ -235,6 +236,7 @@ class _Loop:
                 "state": vars(self.state) | {"best_extra": None},
                 "weights": self.plan.network.state_dict(),
                 "adamw": self.optimiser.adamw.state_dict(),
+                "in_bf16": in_bf16(self.plan.network),
             }
             save_checkpoint(self.plan.checkpoint, content)
 
@@ -253,6 +255,10 @@ class _Loop:
                 ) from error
             self.optimiser.adamw.load_state_dict(saved["adamw"])
             self.state = State(**saved["state"] | {"best_extra": None})
+            # Training that began in fp32 stays in it, even on a CPU that would now choose bf16.
+            if self.device.type == "cpu" and not saved.get("in_bf16"):
+                undo_automatic_bf16(self.plan.network)
+                self.bf16_scope = bf16_scope(self.plan.network)
             log.info(f"Resuming from step {self.state.steps:,}.")
 
 

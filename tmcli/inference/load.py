@@ -243,8 +243,13 @@ class ModelInfo:
 
         These are --max-length and the options of `OverrideOptions` and `AnswerOptions`, such as
         --decode and --beams. Other options, notably --trust-remote-code, are never taken from a
-        model's files.
+        model's files. A run that was scored in fp32 also predicts in fp32 on a CPU.
         """
+        is_torch_run = self.run and self.description.runtime == "torch"
+        if is_torch_run and self.description.encoder.precision == "fp32":
+            from tmcli.engine.devices import with_fp32_on_cpu
+
+            settings = with_fp32_on_cpu(settings)
         trained = dict(self.description.encoder) | dict(self.description.decision_rule)
         names = {"max_length"} | setting_names(OverrideOptions) | setting_names(AnswerOptions)
         return replace(

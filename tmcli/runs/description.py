@@ -96,7 +96,11 @@ class EncoderDescription(BaseModel):
     """These layers are applied in turn to the pooled embedding, such as `["linear", "tanh"]`."""
     pair_encoding: PairEncoding | None = None
     precision: Literal["fp32", "bf16", "int8"] = "fp32"
-    """The model was trained and scored, exported or calibrated at this precision."""
+    """The model was scored, exported or calibrated at this precision.
+
+    On a CPU it predicts at this precision too, except that bf16 gives way to fp32 where it would be
+    slower. A calibrated model never changes its precision.
+    """
 
     @property
     def is_transformer(self) -> bool:

@@ -52,6 +52,8 @@ def _from_version_1(record: dict[str, Any]) -> dict[str, Any]:
         # This is a `compare.json`, whose content is the same in both versions.
         return record
     settings = dict(record["settings"])
+    if settings.get("precision") == "auto" and settings.get("device") != "cuda":
+        settings["precision"] = "fp32"
     if "long" in settings:
         settings["add_symbols"] = False
         settings["window_length"] = settings.get("max_length")
@@ -114,8 +116,6 @@ def _model_of_version_1(record: dict[str, Any]) -> dict[str, Any] | None:
         encoder["layers"] = settings["layers"].split(",")
     if settings.get("int8"):
         encoder["precision"] = "int8"
-    elif settings.get("precision") == "bf16" and runtime == "torch":
-        encoder["precision"] = "bf16"
     rule = {name: settings.get(name) for name in ("beams", "max_output", "unanswerable")}
     if task == "tagging":
         rule["decode"] = settings.get("decode")

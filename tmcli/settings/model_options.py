@@ -89,7 +89,9 @@ class DeviceOptions(Settings, title="Device and precision"):
     precision: Literal["auto", "fp32", "bf16"] = option(
         "auto",
         "Compute matrix products at this precision: fp32 is full precision, bf16 is bfloat16 "
-        "mixed precision, and auto is bf16 on a CUDA GPU that supports it and fp32 elsewhere.",
+        "mixed precision, and auto is bf16 where that is faster: on a CUDA GPU that supports it, "
+        "and for a BERT-like model on a CPU with fast bf16 instructions. On a CPU, auto is fp32 "
+        "for `embed` and for a model that was trained in fp32.",
         MODEL,
     )
 

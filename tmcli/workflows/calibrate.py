@@ -45,7 +45,7 @@ def calibrate(settings: CalibrateSettings) -> Run:
         info, rows, origin = _rows_of_data(settings, info)
     else:
         rows, origin = _stored_rows(settings, info)
-    # A GPU would choose bf16 by default, and a CPU could then not repeat the arithmetic.
+    # This machine might choose bf16 by default, and another could then not repeat the arithmetic.
     is_pinned = info.description.runtime == "torch" and settings.precision == "auto"
     loading = LoadSettings.of(settings, precision="fp32" if is_pinned else settings.precision)
     model = info.model(loading)

@@ -58,9 +58,12 @@ def export(settings: ExportSettings) -> Run:
         )
     sample = _sample(settings, info)
     calibration_rows = _calibration_rows(info)
-    # The original runs on the CPU, as the export will, so that their speeds can be compared.
+    # The original runs on the CPU and in fp32, as the export will, so that they can be compared.
     loading = LoadSettings(
-        device="cpu", trust_remote_code=settings.trust_remote_code, max_length=settings.max_length
+        device="cpu",
+        precision="auto" if info.abstention else "fp32",
+        trust_remote_code=settings.trust_remote_code,
+        max_length=settings.max_length,
     )
     original = cast(TorchTransformer, info.model(loading))
     run = _record(settings, info, original)

@@ -38,6 +38,9 @@ def attend(
             return attend(
                 query.float(), key.float(), value.float(), query_layout, key_layout, dropout, biases
             )
+    needs_padding = query_layout.needs_padding or key_layout.needs_padding
+    if query.is_cpu and not (dropout or needs_padding):
+        return _attend_in_equal_blocks(query, key, value, query_layout, key_layout, biases)
     if biases:
         return attend_in_blocks(query, key, value, query_layout, key_layout, dropout, biases)
     if dropout and query.is_cpu:
@@ -94,6 +97,32 @@ def attend_in_blocks(
         for q, k, v, bias in zip(*blocks, biases or key_layout.biases, strict=True)
     ]
     return query_layout.flatten(torch.cat(attended))
+
+
+def _attend_in_equal_blocks(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    query_layout: Layout,
+    key_layout: Layout,
+    biases: list[Tensor] | None,
+) -> Tensor:
+    """Compute attention without dropout, where the sequences of each group have the same length.
+
+    Nothing is padded or masked, so a sequence's result does not depend on the other sequences.
+    """
+    blocks = zip(
+        query_layout.unpadded_blocks(query),
+        key_layout.unpadded_blocks(key),
+        key_layout.unpadded_blocks(value),
+        strict=True,
+    )
+    attended = []
+    for group, (q, k, v) in enumerate(blocks):
+        if q.numel():
+            block = scaled_dot_product_attention(q, k, v, biases[group] if biases else None)
+            attended.append(block.transpose(1, 2).flatten(0, 1))
+    return torch.cat(attended).flatten(1) if attended else query
 
 
 def _is_mps(tensor: Tensor) -> bool:

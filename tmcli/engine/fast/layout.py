@@ -36,6 +36,12 @@ def length_groups(lengths: Ints, heads: int, device: torch.device) -> list[slice
     return [slice(*pair) for pair in pairwise([0, *split_points(0, len(lengths)), len(lengths)])]
 
 
+def equal_length_groups(lengths: Ints, counts: Ints) -> list[slice]:
+    """Return a slice for each run of sequences that are equal in both `lengths` and `counts`."""
+    changes = np.flatnonzero((np.diff(lengths) != 0) | (np.diff(counts) != 0)) + 1
+    return [slice(*pair) for pair in pairwise([0, *changes.tolist(), len(lengths)])]
+
+
 class _Gather(torch.autograd.Function):
     """This autograd function pads a batch by indexing, and un-pads the gradient by indexing.
 
@@ -88,6 +94,20 @@ class Layout:
         parts = padded.split([mask.size for mask in self._token_masks])
         return [
             part.view(*mask.shape, -1) for part, mask in zip(parts, self._token_masks, strict=True)
+        ]
+
+    @cached_property
+    def needs_padding(self) -> bool:
+        """Return whether any group has sequences of different lengths."""
+        return any(np.ptp(self.lengths[group]) for group in self.groups)
+
+    def unpadded_blocks(self, flat: Tensor) -> list[Tensor]:
+        """Return what `blocks(pad(flat))` would, without a copy, if no group needs padding."""
+        shapes = [(group.stop - group.start, self.lengths[group.start]) for group in self.groups]
+        parts = flat.split([int(count * length) for count, length in shapes])
+        return [
+            part.view(*shape, self.heads, flat.shape[1] // self.heads).transpose(1, 2)
+            for part, shape in zip(parts, shapes, strict=True)
         ]
 
     @cached_property

@@ -1,6 +1,7 @@
 """This module runs a `transformers` encoder on sequences that are concatenated, not padded."""
 
 from collections.abc import Sequence
+from functools import partial
 from operator import attrgetter
 from types import SimpleNamespace
 from typing import Any
@@ -13,9 +14,10 @@ from tmcli.engine.devices import to_device
 from tmcli.engine.fast.architectures import Family
 from tmcli.engine.fast.attention import attend
 from tmcli.engine.fast.chunked_loss import summed_word_loss
+from tmcli.engine.fast.cpu_bf16 import TiledLinear, filler_sequences
 from tmcli.engine.fast.dropout import Dropout, add_dropped
-from tmcli.engine.fast.layout import Layout, length_groups
-from tmcli.engine.fast.shapes import apply_to_padded_rows, pad_row_count
+from tmcli.engine.fast.layout import Layout, equal_length_groups, length_groups
+from tmcli.engine.precision import bf16_scope
 from tmcli.engine.sequences import Encoded, Ints
 
 
@@ -31,6 +33,9 @@ class PackedEncoder:
     def __init__(self, model: Any, family: Family) -> None:
         self.model = model
         self._family = family
+        self._tiled: dict[torch.nn.Linear, TiledLinear] = {}
+        # Loading weights, such as those of the best epoch, outdates their bf16 copies.
+        model.base_model.register_load_state_dict_post_hook(partial(_clear, self._tiled))
         for owner in (model.base_model.embeddings, model):
             if original := getattr(owner, "dropout", None):
                 owner.dropout = Dropout(original.p).train(original.training)
@@ -82,13 +87,32 @@ class PackedEncoder:
         The states of `layers` are concatenated into a tensor of shape (selected tokens, len(layers)
         * hidden size). Layer 0 is the embeddings, and -1 is the last layer.
         """
+        if bf16_scope(self.model) != "transformer layers":
+            return self._states(batch, layers, self._layers())
+        with torch.autocast("cpu", torch.bfloat16):
+            if torch.is_inference_mode_enabled():
+                return self._states(batch, layers, self._tiled_layers())
+            # Training is about to change the weights, so their bf16 copies will be out of date.
+            self._tiled.clear()
+            states = self._states([*batch, *filler_sequences(batch)], layers, self._layers())
+            return states[: sum(len(sequence.positions) for sequence in batch)]
+
+    def _states(
+        self, batch: Sequence[Encoded], layers: Sequence[int], stack: list[SimpleNamespace]
+    ) -> Tensor:
+        """Return the result of `states`, computed with the transformer layers in `stack`."""
         device = self.model.device
         heads = self.model.config.num_attention_heads
         order = np.argsort([len(sequence) for sequence in batch], kind="stable")
         ordered = [batch[index] for index in order]
         lengths = np.array([len(sequence) for sequence in ordered])
         counts = np.array([len(sequence.positions) for sequence in ordered])
-        groups = length_groups(lengths, heads, device)
+        # Inference sorts all its sequences by length, so a batch has few lengths and needs no
+        # padding. A training batch is random.
+        if device.type == "cpu" and torch.is_inference_mode_enabled():
+            groups = equal_length_groups(lengths, counts)
+        else:
+            groups = length_groups(lengths, heads, device)
         token_layout = Layout(lengths, groups, heads, device)
         position_layout = Layout(counts, groups, heads, device)
         starts = np.repeat(np.cumsum(lengths) - lengths, counts)
@@ -97,7 +121,6 @@ class PackedEncoder:
         token_biases = self._biases([np.arange(length) for length in lengths], token_layout)
         position_biases = self._biases([item.positions for item in ordered], token_layout)
 
-        stack = self._layers()
         depths = [layer % (len(stack) + 1) for layer in layers]
         hidden = self._embed(ordered)
         states_by_depth = {}
@@ -152,6 +175,18 @@ class PackedEncoder:
             layers.append(SimpleNamespace(**modules))
         return layers
 
+    def _tiled_layers(self) -> list[SimpleNamespace]:
+        """Return the result of `_layers`, with a `TiledLinear` in place of each linear layer."""
+        layers = self._layers()
+        for layer in layers:
+            for name, module in vars(layer).items():
+                if type(module) is not torch.nn.Linear:
+                    continue
+                if module not in self._tiled:
+                    self._tiled[module] = TiledLinear(module)
+                setattr(layer, name, self._tiled[module])
+        return layers
+
     def _embed(self, batch: Sequence[Encoded]) -> Tensor:
         """Return the embeddings of all the batch's tokens, in the shape (tokens, hidden size)."""
         inputs = {
@@ -187,19 +222,23 @@ class PackedEncoder:
         of shape (tokens, hidden size), though `rows` may hold only some of the tokens. The two
         layouts say how to pad them for attention.
         """
-        padded_context = pad_row_count(context)
-        query = layer.query(padded_context if rows is context else pad_row_count(rows))[: len(rows)]
-        key, value = (part(padded_context)[: len(context)] for part in (layer.key, layer.value))
+        # Autocast would convert the states once for each of the three projections.
+        inputs = context.bfloat16() if torch.is_autocast_enabled(context.device.type) else context
+        query = layer.query(inputs if rows is context else rows)
+        key = layer.key(inputs)
+        value = layer.value(inputs)
         dropout = _dropout_rate(layer.attention_dropout)
         attended = attend(query, key, value, query_layout, key_layout, dropout, biases)
-        update = apply_to_padded_rows(layer.attention_output, attended)
+        update = layer.attention_output(attended)
         rows = layer.attention_norm(
             add_dropped(rows, update, _dropout_rate(layer.attention_output_dropout))
         )
-        update = apply_to_padded_rows(
-            lambda rows: layer.ffn_down(layer.activation(layer.ffn_up(rows))), rows
-        )
+        update = layer.ffn_down(layer.activation(layer.ffn_up(rows)))
         return layer.ffn_norm(add_dropped(rows, update, _dropout_rate(layer.ffn_dropout)))
+
+
+def _clear(cache: dict[Any, Any], *_: Any) -> None:
+    cache.clear()
 
 
 def _dropout_rate(dropout: torch.nn.Dropout | None) -> float:

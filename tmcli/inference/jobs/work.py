@@ -104,9 +104,12 @@ class EmbedWork(_ModelWork):
         )
 
     def load(self) -> Any:
+        from tmcli.engine.devices import with_fp32_on_cpu
         from tmcli.methods.transformer.embeddings.text_embedder import open_text_embedder
 
-        return open_text_embedder(self.settings.model, self.settings, self.trained)
+        # Users store these vectors, and compare them with ones from other machines and libraries.
+        settings = with_fp32_on_cpu(self.settings)
+        return open_text_embedder(settings.model, settings, self.trained)
 
     def __call__(self, inputs: list[Any]) -> bytes:
         texts = task_for("classification").prepare_all(inputs)

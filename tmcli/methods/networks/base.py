@@ -12,10 +12,11 @@ from torch import Tensor, nn
 from tmcli.engine import loop
 from tmcli.engine.batch_inference import infer
 from tmcli.engine.batches import Shuffled
-from tmcli.engine.devices import accelerator_for, in_bf16, pick_device, place, to_device
+from tmcli.engine.devices import accelerator_for, pick_device, place, to_device
 from tmcli.engine.hf.layers import trainable_count
 from tmcli.engine.optimiser import ParameterGroup
 from tmcli.engine.plan import Length, Plan
+from tmcli.engine.precision import precision_of
 from tmcli.methods.base import Fitted, Job
 from tmcli.methods.losses import TaskLoss, start_at_priors
 from tmcli.methods.truncation import INPUT_TRUNCATED, flag_records
@@ -169,7 +170,7 @@ class NetworkModel:
             kind=self.kind,
             weights=self.weights,
             max_length=self.max_length,
-            precision="bf16" if in_bf16(self.network) else "fp32",
+            precision=precision_of(self.network),
         )
 
     def save(self, folder: Path) -> None:

@@ -12,11 +12,11 @@ import numpy as np
 from torch import Tensor
 
 from tmcli.engine.batch_inference import infer
-from tmcli.engine.devices import in_bf16
 from tmcli.engine.fast.packed import PackedEncoder
 from tmcli.engine.hf.encoders import Runner
 from tmcli.engine.hf.hub import revision_of
 from tmcli.engine.hf.loading import save_pretrained
+from tmcli.engine.precision import precision_of
 from tmcli.engine.sequences import Encoded
 from tmcli.methods.transformer.encoding_options import EncodingOptions
 from tmcli.methods.transformer.tokenization import FastTokenizer
@@ -81,7 +81,7 @@ class TextEncoder:
             "weights": self.source,
             "added_symbols": len(self.symbols),
             "revision": revision_of(self.source),
-            "precision": "bf16" if in_bf16(self.runner.model) else "fp32",
+            "precision": precision_of(self.runner.model),
         }
 
     def save(self, folder: Path) -> None:

@@ -14,8 +14,9 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from tmcli.engine.batches import Shuffled
-from tmcli.engine.devices import autocast, in_bf16, to_device
+from tmcli.engine.devices import to_device
 from tmcli.engine.hf.encoders import Runner
+from tmcli.engine.precision import autocast, bf16_scope
 from tmcli.engine.sequences import Encoded
 from tmcli.pretraining.masked_lm.passages import INSIDE_WORD, Passage, Passages
 from tmcli.pretraining.transformer_embeddings import mean_embeddings
@@ -119,7 +120,7 @@ def crop_accuracy(runner: Runner, cropper: Cropper, passages: Passages) -> float
     model = runner.model.eval()
     batches = CropBatches(passages, cropper, _SCORED_PAIRS, seed=0)
     correct = 0
-    with autocast(model.device, in_bf16(model)):
+    with autocast(model.device, bf16_scope(model)):
         for step in range(batches.per_epoch):
             (pairs,) = batches.at(step)
             nearest = _similarities(runner, pairs).argmax(dim=1).cpu()

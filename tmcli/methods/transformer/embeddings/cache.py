@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from tmcli.data.document_context import document_and_index
-from tmcli.engine.devices import in_bf16
 from tmcli.engine.hf.layers import body_parameters
+from tmcli.engine.precision import in_bf16
 from tmcli.methods.transformer.embeddings.features import EncoderFeatures
 from tmcli.methods.transformer.embeddings.store import EmbeddingStore, Entry
 from tmcli.methods.transformer.encoder import TextEncoder
