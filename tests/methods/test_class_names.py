@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import shlex
 
 import numpy as np
 import pytest
@@ -152,6 +153,18 @@ def test_codes_as_names_change_nothing(small_bert, samples, write, tmp_path):
         assert (run["method"], run["training"]["uses_class_names"]) == ("fewshot", False)
         scores.append(tmcli.load(tmp_path / codes[0]).predict("The team won.")[0]["score"])
     assert scores[0] == scores[1]
+
+
+def test_the_commands_that_zeroshot_suggests_run(cli, small_bert, samples, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "classes.csv").write_text(NEWS_CLASSES)
+    (tmp_path / "TEXTS.csv").write_bytes((samples / "news/train.csv").read_bytes())
+    printed = cli("zeroshot", "classes.csv", "--model", small_bert, "-o", "my model").out
+    for line in printed.splitlines():
+        if line.startswith("  tmcli "):
+            cli(*shlex.split(line)[1:])
+    assert (tmp_path / "answers.csv").is_file()
+    assert (tmp_path / "batch.xlsx").is_file()
 
 
 def test_a_described_class_is_learnt_without_an_example(cli, bert, samples, write, tmp_path):

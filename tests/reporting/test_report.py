@@ -19,7 +19,7 @@ HOSTILE = ["<script>alert(1)</script>", "=1+1", "[red]", "$x_1$", "a|b", "\\inpu
 
 @pytest.fixture
 def made(tmp_path):
-    def make(name, dev, test, seconds=1.0, size=None, seed=0, count=4000, test_set="t"):
+    def make(name, dev, test, seconds=1.0, size=None, seed=0, count=4000, test_set="t", **more):
         """A classifier that is right on the first `dev` and `test` shares of the examples."""
         folder = tmp_path / "runs" / f"{name}-{size}-{seed}"
         folder.mkdir(parents=True)
@@ -47,6 +47,7 @@ def made(tmp_path):
             settings={"seed": seed},
             metrics={"dev": {"accuracy": dev}, "test": {"accuracy": test}},
             timing={"train_seconds": seconds, "test_seconds": 1},
+            **more,
         )
         write_record(folder / "run.json", run)
 
@@ -171,6 +172,14 @@ def test_decision_and_verdict_agree_on_beating_a_constant_answer(
     assert study["decision"][0].startswith("Use" if is_useful else "Do not use")
     assert ("the lead is real" in verdict) == is_useful
     assert ("No method is shown to beat" in verdict) != is_useful
+
+
+@pytest.mark.parametrize("kept", [True, False])
+def test_the_decision_names_self_training_only_if_it_was_kept(cli, made, tmp_path, kept):
+    made("svm", 0.8, 0.8)
+    made("frozen", 0.9, 0.9, training={"self_training": {"kept": kept}})
+    (study,) = cli("report", tmp_path / "runs", "--json").json["comparisons"]
+    assert ("self-trained on unlabelled texts" in study["decision"][0]) == kept
 
 
 def test_a_perfect_score_gets_no_forecast(cli, made, tmp_path):

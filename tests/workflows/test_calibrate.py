@@ -50,6 +50,7 @@ def test_the_command_checks_the_promise_on_test_and_reports_each_class(cli, fold
     result = cli("calibrate", folder / "svm", "-o", tmp_path / "safe")
     assert "With 95% confidence, at least 95% of the accepted answers are right" in result.out
     assert all(name in result.out for name in ("alpha", "beta", "gamma"))
+    assert f"tmcli serve {tmp_path}/safe --log served.jsonl" in result.out
     run = json.loads((tmp_path / "safe/run.json").read_text())
     again = tmcli.evaluate(tmp_path / "safe", folder / "data.csv", split="test")
     assert run["metrics"]["test"]["coverage"] == again["coverage"]

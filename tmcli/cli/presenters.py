@@ -21,13 +21,15 @@ from tmcli.reporting.tables.checks import (
 from tmcli.reporting.tables.drift import drift_tables
 from tmcli.reporting.tables.metrics import metrics_tables
 from tmcli.reporting.tables.production import calibration_tables
-from tmcli.reporting.tables.runs import run_summary
+from tmcli.reporting.tables.runs import next_steps, run_summary
 from tmcli.reporting.tables.table import TextTable
 from tmcli.reporting.tables.vectors import benchmark_tables, nearest_table
 from tmcli.runs.record import Run
 from tmcli.settings.analysis import CheckSettings
 from tmcli.settings.fields import Settings, flag
 from tmcli.settings.inference import ExplainSettings
+from tmcli.settings.methods import ZeroshotCommandSettings
+from tmcli.settings.production import CalibrateSettings
 from tmcli.settings.vectors import AnalogySettings, SimilarSettings
 
 if TYPE_CHECKING:
@@ -43,6 +45,8 @@ def show_run(result: Run | DryRun, settings: Settings) -> None:
     if result.command != "calibrate" and (table := run_summary(result)):
         terminal.show_tables([table])
     terminal.show_tables(calibration_tables(result))
+    if isinstance(settings, ZeroshotCommandSettings | CalibrateSettings):
+        terminal.show_tables([next_steps(result.command, settings.output)])
 
 
 def show_report(result: Report | DryRun, settings: Settings) -> None:

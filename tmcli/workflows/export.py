@@ -207,7 +207,8 @@ def _write_checked(
         "n": len(sample.inputs),
         "split": sample.split,
         "agreement": agreement,
-        "original": before | {"bytes": original_bytes},
+        "original": before
+        | {"bytes": original_bytes, "precision": original.describe().encoder.precision},
         "exported": after | {"bytes": sum(path.stat().st_size for path in folder.iterdir())},
     }
 

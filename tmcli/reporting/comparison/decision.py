@@ -110,6 +110,9 @@ def full_name(result: MethodResult) -> str:
     name = FULL_NAMES.get(run.method, run.method)
     if run.method == "svm" and not result.task.spec.has_labels:
         name = "ridge regression on word counts"
+    self_training = run.training.get("self_training")
+    if self_training and self_training["kept"]:
+        name += ", self-trained on unlabelled texts"
     encoder = Path(run.started_from or "").name
     if encoder and encoder not in result.name:
         return f"{name} ({result.name}, from {encoder})"

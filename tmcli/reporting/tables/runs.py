@@ -1,6 +1,8 @@
 """This module makes tables of runs from their `run.json` alone, without stored predictions."""
 
+import shlex
 from collections import defaultdict
+from pathlib import Path
 from typing import Any
 
 from tmcli.progress import duration
@@ -9,6 +11,22 @@ from tmcli.reporting.tables.table import TextTable
 from tmcli.reporting.tables.training_notes import training_notes
 from tmcli.runs.record import Run
 from tmcli.scoring.metrics import METRICS
+
+# These commands start or end the way from class names to production, and so name what follows.
+_NEXT_STEPS = {
+    "zeroshot": (
+        "Run it on your own file of texts, in place of TEXTS.csv:",
+        "  tmcli predict {model} TEXTS.csv -o answers.csv",
+        "To improve it, label the texts that this command chooses:",
+        "  tmcli select TEXTS.csv -n 100 --model {model} -o batch.xlsx",
+    ),
+    "calibrate": (
+        "Serve it, and keep a log of the texts that it is sent:",
+        "  tmcli serve {model} --log served.jsonl",
+        "Later, check whether those texts have changed:",
+        "  tmcli drift {model} served.jsonl",
+    ),
+}
 
 
 def run_summary(run: Run) -> TextTable | None:
@@ -21,6 +39,12 @@ def run_summary(run: Run) -> TextTable | None:
     scored = {split: metrics for split, metrics in run.metrics.items() if metrics}
     notes = _sampling_notes(run) + training_notes(run)
     return scores_table(f"{run.method} on {run.data}", scored, notes) if scored else None
+
+
+def next_steps(command: str, folder: Path) -> TextTable:
+    """Return the commands to run on the model that `zeroshot` or `calibrate` saved in `folder`."""
+    lines = [line.format(model=shlex.quote(str(folder))) for line in _NEXT_STEPS[command]]
+    return TextTable("Next", [], [], notes=lines)
 
 
 def findings_tables(findings: list[str]) -> list[TextTable]:
@@ -51,7 +75,8 @@ def _export_table(check: dict[str, Any], headline: str) -> TextTable:
     ]
     note = (
         f"They give the same answer for {check['agreement']:.1%} of the texts. The export is "
-        f"{exported['texts_per_second'] / original['texts_per_second']:.1f} times as fast."
+        f"{exported['texts_per_second'] / original['texts_per_second']:.1f} times as fast as "
+        f"the original in {original.get('precision', 'fp32')}."
     )
     columns = ["Model", *(column_heading(key) for key in keys), "Texts/s", "MB"]
     texts = f"{check.get('split', 'dev')} texts" if keys else "texts"
