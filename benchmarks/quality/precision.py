@@ -1,18 +1,30 @@
-"""Train in fp32 and in bf16 on the same rows with the same seeds, and print the difference."""
+"""Train in fp32 and in bf16 on the same rows with the same seeds, and print the difference.
+
+On a CPU without bf16 instructions, their arithmetic is emulated.
+"""
 
 import argparse
 import logging
 import statistics
+import warnings
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
+from unittest.mock import patch
+
+import torch
 
 import tmcli
 from benchmarks.common import data_folder
+from tmcli.engine.precision import has_bf16
 
 # Each set has these training rows, and steps of fine-tuning. Short texts can afford more steps.
 _SIZES = {"banking77": (2000, 300), "ag_news": (2000, 100), "conll2003": (1000, 100)}
-_SCORED_ROWS = 3000
+_SCORED_ROWS = 2000
 _SEEDS = (0, 1, 2)
+# The kernels that are registered with a library last only as long as it does.
+_KERNELS = torch.library.Library("aten", "IMPL")
 
 
 def main() -> None:
@@ -20,6 +32,9 @@ def main() -> None:
     parser.add_argument("--sets", nargs="+", choices=list(_SIZES), default=list(_SIZES))
     options = parser.parse_args()
     logging.getLogger("tmcli").setLevel(logging.ERROR)
+    if not has_bf16("cpu"):
+        print("This CPU has no bf16 instructions, so they are emulated.\n")
+        _emulate_bf16()
     print("| Data | Method | fp32 | bf16 | Change for each seed |\n|---|---|---:|---:|---|")
     for name in options.sets:
         for method in ("finetune", "frozen"):
@@ -41,10 +56,32 @@ def _score(name: str, method: str, precision: str, seed: int) -> float:
             train_size=rows,
             eval_size=_SCORED_ROWS,
             precision=precision,
+            device="cpu",
             seed=seed,
             **options,
         )
     return 100 * run["metrics"]["test"][run["headline_metric"]]
+
+
+def _emulate_bf16() -> None:
+    """Make this process multiply bf16 matrices as bf16 instructions do, at the speed of fp32."""
+    warnings.filterwarnings("ignore", "(?s).*Overriding a previously registered kernel")
+    aten = torch.ops.aten
+    for operator in (aten.mm.default, aten.addmm.default, aten.addmm.out):
+        original = torch.library.get_kernel(operator, "CPU")
+        _KERNELS.impl(operator, partial(_multiply, original), "CPU", with_keyset=True)
+    capabilities = {**torch.cpu.get_capabilities(), "amx_bf16": True}
+    patch("torch.cpu.get_capabilities", return_value=capabilities).start()
+
+
+def _multiply(original: Any, keys: Any, *matrices: torch.Tensor, **options: Any) -> torch.Tensor:
+    """Add up the products of bf16 inputs in fp32, and round the result to bf16."""
+    if matrices[0].dtype != torch.bfloat16:
+        return original.call_boxed(keys, *matrices, **options)
+    inputs = [matrix.float() for matrix in matrices]
+    out = options.pop("out", None)
+    product = torch.mm(*inputs) if len(inputs) == 2 else torch.addmm(*inputs, **options)
+    return product.bfloat16() if out is None else out.copy_(product)
 
 
 if __name__ == "__main__":
