@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
+import tmcli
 from tests.helpers.readers import table
 from tmcli.methods.registry import METHODS
 from tmcli.reporting.comparison.error_analysis import span_errors
@@ -180,6 +181,17 @@ def test_the_decision_names_self_training_only_if_it_was_kept(cli, made, tmp_pat
     made("frozen", 0.9, 0.9, training={"self_training": {"kept": kept}})
     (study,) = cli("report", tmp_path / "runs", "--json").json["comparisons"]
     assert ("self-trained on unlabelled texts" in study["decision"][0]) == kept
+
+
+def test_labels_that_were_left_unused_come_before_labelling_more(tmp_path):
+    options = {"methods": "majority,nb"}
+    part = tmcli.compare("sample:tickets", tmp_path / "part", train_sizes="96", **options)
+    whole = tmcli.compare("sample:tickets", tmp_path / "whole", **options)
+    advice = [" ".join(report["comparisons"][0]["decision"]) for report in (part, whole)]
+    assert f"The data already has {whole['runs'][0]['splits']['train']['size']}," in advice[0]
+    assert "tmcli select" not in advice[0]
+    assert "already has" not in advice[1]
+    assert "tmcli select" in advice[1]
 
 
 def test_a_perfect_score_gets_no_forecast(cli, made, tmp_path):

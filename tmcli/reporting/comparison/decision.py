@@ -28,6 +28,8 @@ _NEARLY_PERFECT = 0.99
 # A size just below the largest, or far below it, says little about the effect of doubling it.
 _USEFUL_SIZE_RATIOS = (1.4, 16)
 _ROWS_TO_CALIBRATE = 300
+# A model that trained on this share of the labels has little to gain from the rest.
+_MOST_LABELS = 0.9
 # A student is mentioned only if it predicts more than this many times as fast as the best model.
 _FAR_FASTER = 2
 _MEANINGS = {
@@ -100,8 +102,16 @@ def decide(
         facts["Cheaper"] = _cheaper(leaderboard, leader)
     forecasts = _forecasts(leaderboard, leader, subsets)
     facts["More labels"] = _more_labels(leader, forecasts)
-    headline = f"Use {full_name(leader)}."
-    return Decision(headline, facts, _steps(leader, folder, forecasts), forecasts, folder)
+    available = leader.first.run.splits["train"].sampled_from or 0
+    has_unused_labels = not refit and 0 < leader.labels_used < _MOST_LABELS * available
+    if has_unused_labels:
+        facts["More labels"] += (
+            f" The data already has {available:,}, so train on those before you label more. For "
+            "that, give `compare` the option --train-sizes all."
+        )
+    should_label = _is_worth_labelling(leader, forecasts) and not has_unused_labels
+    steps = _steps(leader, folder, should_label)
+    return Decision(f"Use {full_name(leader)}.", facts, steps, forecasts, folder)
 
 
 def full_name(result: MethodResult) -> str:
@@ -188,7 +198,11 @@ def _cheaper(leaderboard: Leaderboard, leader: MethodResult) -> str:
     ]
     if not cheaper:
         return _faster_student(leaderboard, leader) or "No useful method here costs less."
-    quick = [one for one in cheaper if METHODS[one.first.run.method].cross_validates]
+    quick = [
+        one
+        for one in cheaper
+        if METHODS[one.first.run.method].cross_validates or not one.labels_used
+    ]
     other = (quick or cheaper)[0]
     metric = leaderboard.metric
     gap = metric.oriented(leader.score("test") - other.score("test"))
@@ -199,7 +213,9 @@ def _cheaper(leaderboard: Leaderboard, leader: MethodResult) -> str:
             "if the cost matters more."
         )
     if is_lead_real(leaderboard, other):
-        judgement = "That is clearly worse, so take it only if the cost matters more."
+        judgement = (
+            "On the same examples it is clearly worse, so take it only if the cost matters more."
+        )
         if gap < 0:
             judgement = (
                 "It did better on the test rows but not on the rows that made the choice, so "
@@ -208,14 +224,17 @@ def _cheaper(leaderboard: Leaderboard, leader: MethodResult) -> str:
     plain = next((one for one in cheaper if one.first.run.encoder_kind != TRANSFORMER), other)
     if plain is not other:
         judgement += (
-            f" Without a transformer, {plain.name} scores {_shown(metric, plain.score('test'))} at "
-            f"{format_speed(plain.texts_per_second)} texts a second."
+            f" Without a transformer, {full_name(plain)} scores "
+            f"{_shown(metric, plain.score('test'))} at {format_speed(plain.texts_per_second)} "
+            "texts a second."
         )
     name = full_name(other)
+    training = f"trains in {duration(other.train_seconds)}"
+    if not other.labels_used:
+        training = "needs no labels"
     return (
-        f"{name[0].upper()}{name[1:]} scores {_shown(metric, other.score('test'))}. It trains in "
-        f"{duration(other.train_seconds)}, and answers {format_speed(other.texts_per_second)} "
-        f"texts a second. {judgement}"
+        f"{name[0].upper()}{name[1:]} scores {_shown(metric, other.score('test'))}. It {training}, "
+        f"and answers {format_speed(other.texts_per_second)} texts a second. {judgement}"
     )
 
 
@@ -270,7 +289,13 @@ def _more_labels(leader: MethodResult, forecasts: list[Forecast]) -> str:
     return f"Their effect cannot be told yet. {reason}"
 
 
-def _steps(leader: MethodResult, folder: Path, forecasts: list[Forecast]) -> list[tuple[str, str]]:
+def _is_worth_labelling(leader: MethodResult, forecasts: list[Forecast]) -> bool:
+    """Return whether twice the labels are forecast to gain enough for the work of labelling."""
+    worthwhile = max(_WORTHWHILE_GAIN, _WORTHWHILE_GAIN_PER_THOUSAND * leader.labels_used / 1000)
+    return bool(forecasts) and forecasts[0].score - leader.score("test") >= worthwhile
+
+
+def _steps(leader: MethodResult, folder: Path, should_label: bool) -> list[tuple[str, str]]:
     """Return the command that uses the model, and one that improves it or makes it safe."""
     model = shlex.quote(str(folder))
     steps = [
@@ -284,8 +309,7 @@ def _steps(leader: MethodResult, folder: Path, forecasts: list[Forecast]) -> lis
         return steps
     run = leader.first.run
     held_out = run.splits.get("dev") or run.splits["test"]
-    worthwhile = max(_WORTHWHILE_GAIN, _WORTHWHILE_GAIN_PER_THOUSAND * leader.labels_used / 1000)
-    if forecasts and forecasts[0].score - leader.score("test") >= worthwhile:
+    if should_label:
         sentence = "Then improve it with more labels. This chooses the texts to label:"
         steps.append((sentence, f"tmcli select TEXTS.csv -n 100 --model {model} -o more.xlsx"))
     elif held_out.size >= _ROWS_TO_CALIBRATE and folder == leader.first.folder:
