@@ -18,6 +18,7 @@ from tmcli.engine.devices import place
 from tmcli.engine.fast.cpu_bf16 import filler_sequences
 from tmcli.engine.hf.encoders import runner_for
 from tmcli.engine.sequences import Encoded
+from tmcli.inference.jobs.work import PredictWork
 from tmcli.inference.load import ModelInfo, Predictor
 from tmcli.settings.model_options import DeviceOptions, LoadSettings
 
@@ -179,11 +180,46 @@ def test_calibrate_embed_and_export_stay_in_fp32(use_cpu, cli, small_bert, write
     assert scores(tmp_path / "onnx") == pytest.approx(scores(run, precision="fp32"), abs=1e-5)
 
 
+def test_a_model_calibrated_in_bf16_says_why_it_cannot_run(use_cpu, cli, trained, tmp_path):
+    model = trained("finetune", "news")
+    use_cpu(AMX)
+    tmcli.calibrate(model, output=tmp_path, target_precision=0, precision="bf16")
+    use_cpu(AVX2)
+    assert "was calibrated in bf16" in cli("predict", tmp_path, "--text", "A goal.", status=2).err
+
+
+def test_a_prediction_job_reuses_no_block_of_another_precision(use_cpu, small_bert, tmp_path):
+    use_cpu(AMX)
+    identities = {}
+    for name in ("auto", "fp32"):
+        tmcli.finetune("sample:news", tmp_path / name, model=small_bert, steps=1, precision=name)
+    for name in ("auto", "fp32"):
+        work = PredictWork(ModelInfo.find(str(tmp_path / name), False), LoadSettings(), None, False)
+        for cpu in (AMX, AVX2):
+            use_cpu(cpu)
+            identities.setdefault(name, set()).add(work.identity)
+    assert (len(identities["auto"]), len(identities["fp32"])) == (2, 1)
+
+
+def test_a_run_begun_in_bf16_finishes_elsewhere_with_a_warning(
+    use_cpu, cli, small_bert, interrupted, tmp_path
+):
+    command = ["finetune", "sample:news", "--model", small_bert, "--steps", 4]
+    use_cpu(AMX)
+    interrupted(*command)
+    use_cpu(AVX2)
+    outcome = cli(*command, "--resume", "-o", tmp_path, "--json")
+    assert "The run began in bf16" in outcome.err
+    assert outcome.json["settings"]["precision"] == "fp32"
+
+
+@pytest.mark.parametrize("way", [[], ["--refit"], ["--freeze"]])
 @pytest.mark.parametrize(("first_cpu", "expected"), [(AMX, "bf16"), (AVX2, "fp32")])
 def test_a_run_resumes_exactly_at_the_precision_that_it_began_with(
-    use_cpu, cli, small_bert, interrupted, tmp_path, tmp_path_factory, first_cpu, expected
+    use_cpu, cli, small_bert, interrupted, tmp_path, tmp_path_factory, first_cpu, expected, way
 ):
-    command = ["finetune", "sample:news", "--model", small_bert, "--steps", 4, "--dev-size", 0.1]
+    options = ["--model", small_bert, "--steps", 4, "--dev-size", 0.1, *way]
+    command = ["finetune", "sample:news", *options]
     unbroken = tmp_path_factory.mktemp("unbroken")
     use_cpu(first_cpu)
     cli(*command, "-o", unbroken)
@@ -191,5 +227,8 @@ def test_a_run_resumes_exactly_at_the_precision_that_it_began_with(
     use_cpu(AMX)
     run = cli(*command, "--resume", "-o", tmp_path, "--json").json
     assert run["model"]["encoder"]["precision"] == expected
-    weights = [(folder / "model.safetensors").read_bytes() for folder in (tmp_path, unbroken)]
-    assert weights[0] == weights[1]
+    resumed, whole = (
+        [file.read_bytes() for file in sorted(folder.rglob("*.safetensors"))]
+        for folder in (tmp_path, unbroken)
+    )
+    assert resumed == whole != []

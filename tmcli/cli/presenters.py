@@ -45,8 +45,10 @@ def show_run(result: Run | DryRun, settings: Settings) -> None:
     if result.command != "calibrate" and (table := run_summary(result)):
         terminal.show_tables([table])
     terminal.show_tables(calibration_tables(result))
-    if isinstance(settings, ZeroshotCommandSettings | CalibrateSettings):
-        terminal.show_tables([next_steps(result.command, settings.output)])
+    if isinstance(settings, ZeroshotCommandSettings):
+        terminal.show_tables([next_steps("zeroshot", settings.output)])
+    elif isinstance(settings, CalibrateSettings):
+        terminal.show_tables([next_steps("calibrate", settings.output)])
 
 
 def show_report(result: Report | DryRun, settings: Settings) -> None:

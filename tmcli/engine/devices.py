@@ -43,7 +43,7 @@ def pick_device(settings: DeviceOptions) -> torch.device:
     if settings.precision == "bf16" and not has_bf16(name):
         raise InputError(
             f"--precision is bf16, but this {name} device has no bf16 instructions, so it would be "
-            "several times slower. Leave the option out."
+            "several times slower. Leave the option out, or use a machine that has them."
         )
     if name == "cuda":
         return torch.device(name, int(os.environ.get("LOCAL_RANK", 0)))

@@ -259,6 +259,11 @@ class _Loop:
             if self.device.type == "cpu" and not saved.get("in_bf16"):
                 undo_automatic_bf16(self.plan.network)
                 self.bf16_scope = bf16_scope(self.plan.network)
+            if saved.get("in_bf16") and not in_bf16(self.plan.network):
+                log.warning(
+                    "The run began in bf16, which is not the faster precision on this machine. It "
+                    "goes on in fp32, and so ends with slightly other weights than an unbroken run."
+                )
             log.info(f"Resuming from step {self.state.steps:,}.")
 
 

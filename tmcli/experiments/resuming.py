@@ -57,6 +57,9 @@ def with_recorded_defaults(settings: S, unfinished: Run) -> S:
         if is_default and affects_result and name not in _READ_FROM_DATA:
             value = unfinished.settings.get(name, field.default)
             recorded[name] = tuple(value) if isinstance(value, list) else value
+    # A run that began in bf16 must still be able to finish on a machine that lacks it.
+    if recorded.get("precision") == "bf16":
+        del recorded["precision"]
     if not settings.select_by and unfinished.task in CLASS_TASKS:
         recorded["select_by"] = unfinished.headline_metric
     return replace(settings, **recorded)

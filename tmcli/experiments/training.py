@@ -130,6 +130,9 @@ def _train(
     """
     method = None if refit_only else experiment.method()
     forgetting = _forgetting_tracker(experiment, method) if method else None
+    if method and "precision" in method.resolved:
+        # The default depends on the machine, and --resume may run on another one.
+        run.settings["precision"] = method.resolved["precision"]
     checkpoint = draft.begin(run) if draft else None
     if stage:
         checkpoint = stage_checkpoint(checkpoint, stage)

@@ -190,6 +190,7 @@ class ModelInfo:
         check_for_task(settings, self.task)
         if self.abstention:
             settings = pinned(settings, self.description)
+            self._check_calibrated_precision(settings)
         has_bio_tags = any(has_prefix(tag) and tag[0] in "BI" for tag in self.labels)
         if self.task == "tagging" and has_bio_tags and not is_entity_scheme(self.labels):
             raise InputError(
@@ -237,6 +238,19 @@ class ModelInfo:
                     raise ValueError(f"it has no trained weights for {names}")
                 model.paired = False
         return model
+
+    def _check_calibrated_precision(self, settings: LoadSettings) -> None:
+        """Raise an `InputError` if the model was calibrated in bf16, and the device lacks that."""
+        if settings.precision != "bf16":
+            return
+        from tmcli.engine.devices import pick_device
+        from tmcli.engine.precision import has_bf16
+
+        if not has_bf16(pick_device(replace(settings, precision="auto")).type):
+            raise InputError(
+                f"{self.name} was calibrated in bf16, for which this machine has no instructions. "
+                "Run `calibrate` on the original model again, without --precision."
+            )
 
     def _with_trained_defaults(self, settings: LoadSettings) -> LoadSettings:
         """Return `settings` with some unset options filled in from the saved model.

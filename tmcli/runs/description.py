@@ -98,8 +98,8 @@ class EncoderDescription(BaseModel):
     precision: Literal["fp32", "bf16", "int8"] = "fp32"
     """The model was scored, exported or calibrated at this precision.
 
-    On a CPU it predicts at this precision too, except that bf16 gives way to fp32 where it would be
-    slower. A calibrated model never changes its precision.
+    On a CPU, a model in fp32 also predicts in fp32. One in bf16 predicts in bf16 only where that is
+    the default for its kind of network. A calibrated model never changes its precision.
     """
 
     @property

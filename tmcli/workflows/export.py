@@ -58,7 +58,8 @@ def export(settings: ExportSettings) -> Run:
         )
     sample = _sample(settings, info)
     calibration_rows = _calibration_rows(info)
-    # The original runs on the CPU and in fp32, as the export will, so that they can be compared.
+    # The original runs on the CPU and in fp32, as the export will, so that they can be compared. A
+    # calibrated model keeps the precision of its promise.
     loading = LoadSettings(
         device="cpu",
         precision="auto" if info.abstention else "fp32",

@@ -223,7 +223,9 @@ class PackedEncoder:
         layouts say how to pad them for attention.
         """
         # Autocast would convert the states once for each of the three projections.
-        inputs = context.bfloat16() if torch.is_autocast_enabled(context.device.type) else context
+        inputs = context
+        if torch.is_autocast_enabled(context.device.type):
+            inputs = context.to(torch.get_autocast_dtype(context.device.type))
         query = layer.query(inputs if rows is context else rows)
         key = layer.key(inputs)
         value = layer.value(inputs)

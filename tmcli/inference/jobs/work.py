@@ -68,10 +68,21 @@ class PredictWork(_ModelWork):
                 _model_fingerprint(self.info.name),
                 self.info.task,
                 self.loading,
+                self._may_choose_bf16(),
                 self.top_k,
                 self.splits_at_spaces,
             ]
         )
+
+    def _may_choose_bf16(self) -> bool:
+        """Return whether the default precision can be bf16 for this model on this machine's CPU."""
+        if self.info.description.runtime != "torch" or self.loading.precision != "auto":
+            return False
+        if self.info.run and self.info.description.encoder.precision == "fp32":
+            return False
+        from tmcli.engine.precision import cpu_gains_from_bf16
+
+        return cpu_gains_from_bf16()
 
     def load(self) -> Predictor:
         return Predictor(self.info, self.loading)

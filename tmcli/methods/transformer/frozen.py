@@ -89,7 +89,8 @@ class Frozen:
             self._resolve_gradient_descent()
         log.info(
             f"Model    {self.resolved['model']}: frozen, with a {settings.head} head, "
-            f"{self.encoder.runner.path} batches, on {self.resolved['device']}"
+            f"{self.encoder.runner.path} batches, on {self.resolved['device']} in "
+            f"{self.resolved['precision']}"
         )
 
     def _can_solve(self) -> bool:

@@ -18,6 +18,7 @@ from tmcli.engine.hf.encoders import tokens_per_pass
 from tmcli.engine.hf.loading import load_tokenizer, set_dropout
 from tmcli.engine.optimiser import decay_groups, warm_up_and_decay
 from tmcli.engine.plan import Length, Plan
+from tmcli.engine.precision import precision_of
 from tmcli.errors import InputError
 from tmcli.pretraining.base import Trained, default_step_count
 from tmcli.pretraining.contrastive.crops import (
@@ -115,7 +116,8 @@ class MaskedLmTrainer:
         log.info(
             f"Model    {model.config.model_type}, {model.config.num_hidden_layers} layers of width "
             f"{model.config.hidden_size}, {len(self.model.tokenizer):,} tokens: "
-            f"{model.num_parameters() / 1e6:.1f} M parameters, on {device.type}"
+            f"{model.num_parameters() / 1e6:.1f} M parameters, on {device.type} in "
+            f"{precision_of(model)}"
         )
 
     def expected_seconds(self) -> float:

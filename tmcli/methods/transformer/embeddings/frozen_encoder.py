@@ -5,6 +5,7 @@ from typing import Any
 
 from transformers import AutoModel
 
+from tmcli.engine.precision import precision_of
 from tmcli.methods.base import Job
 from tmcli.methods.transformer.embeddings.features import EncoderFeatures, open_embedder
 from tmcli.methods.transformer.encoder import TextEncoder
@@ -39,5 +40,6 @@ def open_frozen(job: Job[FinetuneSettings]) -> tuple[TextEncoder, EncoderFeature
         "prefix": encoder.options.prefix,
         "layers": ",".join(map(str, features.layers)),
         "pooling": features.pooling,
+        "precision": precision_of(encoder.runner.model),
     }
     return encoder, features, resolved

@@ -21,6 +21,7 @@ from tmcli.engine.hf.loading import Pretrained, set_dropout
 from tmcli.engine.hf.sentence_encoders import EmbeddingSteps
 from tmcli.engine.optimiser import decay_groups, schedule_named
 from tmcli.engine.plan import Length, Plan
+from tmcli.engine.precision import precision_of
 from tmcli.methods.base import Fitted, Job, StoredModel
 from tmcli.methods.transformer.embeddings.model import EncoderWithHead
 from tmcli.methods.transformer.encoder import TextEncoder
@@ -176,6 +177,7 @@ class Finetune:
             set_dropout(self.all_modules, settings.dropout)
         learning_rate = defaults.learning_rate(self.network, self.target_count, self._is_scarce)
         self.resolved |= {
+            "precision": precision_of(self.encoder.runner.model),
             "max_length": self.encoder.options.max_length,
             "batch_size": batch_size,
             "steps": self.length.steps,
@@ -189,7 +191,8 @@ class Finetune:
         }
         log.info(
             f"Model    {self.resolved['model']}: {self.network.num_parameters() / 1e6:.1f} M "
-            f"parameters, {self.encoder.runner.path} batches, on {self.resolved['device']}"
+            f"parameters, {self.encoder.runner.path} batches, on {self.resolved['device']} in "
+            f"{self.resolved['precision']}"
         )
 
     def open_model(self, pretrained: Pretrained) -> tuple[TorchTransformer, Adapter]:

@@ -51,8 +51,12 @@ class ZeroShot:
         # No label shows which window of a long text matters, so all count alike.
         encoder = replace(encoder, options=replace(encoder.options, window_pooling="mean"))
         self._cache = FeatureCache(encoder, features, EmbeddingStore.shared())
-        self.resolved = {key: resolved[key] for key in ("model", "device", "max_length", "prefix")}
-        log.info(f"Model    {resolved['model']}: frozen, on {resolved['device']}")
+        names = ("model", "device", "precision", "max_length", "prefix")
+        self.resolved = {name: resolved[name] for name in names}
+        log.info(
+            f"Model    {resolved['model']}: frozen, on {resolved['device']} in "
+            f"{resolved['precision']}"
+        )
 
     def expected_seconds(self, scored: Sequence[Any]) -> float:
         return self._cache.expected_seconds([*self.job.unlabeled, *scored])
