@@ -29,7 +29,9 @@ self_training_tagger() {
         --model distilbert/distilbert-base-cased <<TOML
 [variants]
 frozen = {}
-self-trained = { method = "frozen", unlabeled = "$D/conll2003", unlabeled-size = 2000 }
+frozen-self-trained = { method = "frozen", unlabeled = "$D/conll2003", unlabeled-size = 2000 }
+finetune = {}
+finetune-self-trained = { method = "finetune", unlabeled = "$D/conll2003", unlabeled-size = 2000 }
 TOML
 }
 
