@@ -7,6 +7,7 @@ import argparse
 import logging
 import statistics
 import warnings
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -17,12 +18,16 @@ import torch
 
 import tmcli
 from benchmarks.common import data_folder
+from tmcli.engine.fast.cpu_bf16 import filler_sequences
+from tmcli.engine.fast.packed import PackedEncoder
 from tmcli.engine.precision import has_bf16
+from tmcli.engine.sequences import Encoded
 
 # Each set has these training rows, and steps of fine-tuning. Short texts can afford more steps.
 _SIZES = {"banking77": (2000, 300), "ag_news": (2000, 100), "conll2003": (1000, 100)}
 _SCORED_ROWS = 2000
 _SEEDS = (0, 1, 2)
+_STATES = PackedEncoder.states
 # The kernels that are registered with a library last only as long as it does.
 _KERNELS = torch.library.Library("aten", "IMPL")
 
@@ -49,7 +54,8 @@ def _score(name: str, method: str, precision: str, seed: int) -> float:
     """Train one model, and return its headline metric on the test rows, in percent."""
     rows, steps = _SIZES[name]
     options = {"freeze": True} if method == "frozen" else {"steps": steps}
-    with TemporaryDirectory() as folder:
+    states = _states_with_fillers if precision == "fp32" else _STATES
+    with TemporaryDirectory() as folder, patch.object(PackedEncoder, "states", states):
         run = tmcli.finetune(
             data_folder() / name,
             Path(folder) / "run",
@@ -61,6 +67,19 @@ def _score(name: str, method: str, precision: str, seed: int) -> float:
             **options,
         )
     return 100 * run["metrics"]["test"][run["headline_metric"]]
+
+
+def _states_with_fillers(
+    encoder: PackedEncoder, batch: Sequence[Encoded], layers: Sequence[int] = (-1,)
+) -> torch.Tensor:
+    """Add bf16's filler sequences to a training batch in fp32, so that both draw the same dropout.
+
+    Other dropout masks alone move a score by up to a point, which would hide the effect of bf16.
+    """
+    if torch.is_inference_mode_enabled():
+        return _STATES(encoder, batch, layers)
+    states = _STATES(encoder, [*batch, *filler_sequences(batch)], layers)
+    return states[: sum(len(sequence.positions) for sequence in batch)]
 
 
 def _emulate_bf16() -> None:
