@@ -75,7 +75,7 @@ def place(model: M, settings: DeviceOptions) -> M:
 
 
 def with_fp32_on_cpu(settings: S) -> S:
-    """Return the settings with the `auto` precision replaced by fp32, if they run on a CPU."""
+    """Return the settings with fp32 in place of the `auto` precision, if their device is a CPU."""
     if settings.precision == "auto" and pick_device(settings).type == "cpu":
         return replace(settings, precision="fp32")
     return settings

@@ -82,7 +82,6 @@ class _Loop:
         keep_freed_memory()
         self.plan = plan
         self.device = next(plan.network.parameters()).device
-        self.bf16_scope = bf16_scope(plan.network)
         self.accelerator = accelerator_for(self.device)
         self.objective = self.accelerator.prepare(_Objective(plan))
         self.optimiser = Optimiser(plan.groups)
@@ -173,7 +172,7 @@ class _Loop:
 
     def _loss(self, part: Sequence[Any], batch: Sequence[Any]) -> Tensor:
         # The batch is passed in a closure, because DDP would search a list's items for tensors.
-        with autocast(self.device, self.bf16_scope):
+        with autocast(self.device, bf16_scope(self.plan.network)):
             return self.objective(lambda loss: loss(part, batch))
 
     def _observe(self, done: float) -> None:
@@ -258,7 +257,6 @@ class _Loop:
             # Training that began in fp32 stays in it, even on a CPU that would now choose bf16.
             if self.device.type == "cpu" and not saved.get("in_bf16"):
                 undo_automatic_bf16(self.plan.network)
-                self.bf16_scope = bf16_scope(self.plan.network)
             if saved.get("in_bf16") and not in_bf16(self.plan.network):
                 log.warning(
                     "The run began in bf16, which is not the faster precision on this machine. It "

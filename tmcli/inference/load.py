@@ -185,6 +185,12 @@ class ModelInfo:
         """Return whether the model is an ONNX export."""
         return self.description.runtime == "onnx"
 
+    @property
+    def is_torch_run_in_fp32(self) -> bool:
+        """Return whether this is a tmcli run whose torch network was scored in fp32."""
+        is_torch_run = self.run is not None and self.description.runtime == "torch"
+        return is_torch_run and self.description.encoder.precision == "fp32"
+
     def model(self, settings: LoadSettings) -> Model:
         """Load the weights of a supervised model, and return the model ready to predict."""
         check_for_task(settings, self.task)
@@ -259,8 +265,7 @@ class ModelInfo:
         --decode and --beams. Other options, notably --trust-remote-code, are never taken from a
         model's files. A run that was scored in fp32 also predicts in fp32 on a CPU.
         """
-        is_torch_run = self.run and self.description.runtime == "torch"
-        if is_torch_run and self.description.encoder.precision == "fp32":
+        if self.is_torch_run_in_fp32:
             from tmcli.engine.devices import with_fp32_on_cpu
 
             settings = with_fp32_on_cpu(settings)

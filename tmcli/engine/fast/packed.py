@@ -100,7 +100,7 @@ class PackedEncoder:
     def _states(
         self, batch: Sequence[Encoded], layers: Sequence[int], stack: list[SimpleNamespace]
     ) -> Tensor:
-        """Return the result of `states`, computed with the transformer layers in `stack`."""
+        """Run the transformer layers in `stack`, and return the selected tokens' hidden states."""
         device = self.model.device
         heads = self.model.config.num_attention_heads
         order = np.argsort([len(sequence) for sequence in batch], kind="stable")
@@ -176,7 +176,7 @@ class PackedEncoder:
         return layers
 
     def _tiled_layers(self) -> list[SimpleNamespace]:
-        """Return the result of `_layers`, with a `TiledLinear` in place of each linear layer."""
+        """Return the transformer layers for bf16 inference, with each linear layer tiled."""
         layers = self._layers()
         for layer in layers:
             for name, module in vars(layer).items():

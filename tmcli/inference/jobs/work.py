@@ -78,7 +78,7 @@ class PredictWork(_ModelWork):
         """Return whether the default precision can be bf16 for this model on this machine's CPU."""
         if self.info.description.runtime != "torch" or self.loading.precision != "auto":
             return False
-        if self.info.run and self.info.description.encoder.precision == "fp32":
+        if self.info.is_torch_run_in_fp32:
             return False
         from tmcli.engine.precision import cpu_gains_from_bf16
 
